@@ -1,0 +1,6 @@
+//! A register-regression gate for GPU code.
+#![allow(dead_code, unused_imports)]
+
+mod model;
+
+fn main() {}

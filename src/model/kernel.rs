@@ -1,0 +1,88 @@
+//! One compiled function on one architecture.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+/// A string that many rows share.
+pub type Text = Arc<str>;
+
+/// The name of a record whose log gives none.
+pub const UNNAMED: &str = "(unnamed)";
+
+/// What a compiler reported. `None` is unknown, never zero. Sizes are bytes.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct Figures {
+    /// `None` for a device function.
+    pub registers: Option<u32>,
+    pub spill_stores: Option<u32>,
+    pub spill_loads: Option<u32>,
+    /// The function's own frame.
+    pub stack: Option<u32>,
+    /// The frame together with those of its callees.
+    pub cumulative_stack: Option<u32>,
+    pub shared: Option<u32>,
+    pub local: Option<u32>,
+    /// The declared maximum of threads per block.
+    pub launch_bound: Option<u32>,
+}
+
+impl Figures {
+    /// Spill stores plus spill loads, where the compiler printed them.
+    pub fn spill_bytes(&self) -> Option<u32> {
+        Some(self.spill_stores?.saturating_add(self.spill_loads?))
+    }
+
+    /// The stack that a launch needs: with callees, where that is known.
+    pub fn total_stack(&self) -> Option<u32> {
+        self.cumulative_stack.max(self.stack)
+    }
+}
+
+/// Figures together with what they mean for a launch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Standing {
+    #[serde(flatten)]
+    pub figures: Figures,
+    /// The policy's block size, else the launch bound.
+    pub block_size: Option<u32>,
+    /// The largest block that launches, the bound included.
+    pub max_block_size: Option<u32>,
+}
+
+/// A kernel, or a device function, on one architecture.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Kernel {
+    /// The stable name. Readers leave it empty and `names::assign` fills it.
+    pub name: Text,
+    /// As the compiler spelled it. A baseline's rows and nameless records have none.
+    pub symbol: Option<Text>,
+    /// Such as `sm_90a`.
+    pub arch: Option<Text>,
+    pub figures: Figures,
+    /// Sorted codes of ptxas's performance notes, such as `wgmma-serialized`.
+    pub notes: Vec<Text>,
+    /// How many compiles gave this row.
+    pub copies: u32,
+    /// The file that was being compiled, as the build spelled it. A hint; never stored.
+    pub source: Option<Text>,
+    /// Read from a binary, so that no `launch_bound` means that it has none.
+    pub bound_known: bool,
+}
+
+impl Kernel {
+    pub fn new(symbol: Option<Text>, arch: Option<Text>, figures: Figures) -> Self {
+        Self {
+            name: Text::default(),
+            symbol,
+            arch,
+            figures,
+            notes: Vec::new(),
+            copies: 1,
+            source: None,
+            bound_known: false,
+        }
+    }
+}

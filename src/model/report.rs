@@ -1,0 +1,89 @@
+//! The judgement of one run.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Diagnostic, Finding, Level, Shard};
+
+/// The order is best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Pass,
+    Fail,
+    Unmeasured,
+    BuildFailed,
+}
+
+impl Verdict {
+    /// The verdict that these diagnostics force, if any.
+    pub fn from_diagnostics(diagnostics: &[Diagnostic]) -> Option<Self> {
+        let errors = diagnostics.iter().filter(|d| d.level == Level::Error);
+        errors
+            .map(|d| {
+                if d.code == Diagnostic::BUILD_FAILED {
+                    Self::BuildFailed
+                } else {
+                    Self::Unmeasured
+                }
+            })
+            .max()
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Fail => "fail",
+            Self::Unmeasured => "unmeasured",
+            Self::BuildFailed => "build-failed",
+        }
+    }
+
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Pass => 0,
+            Self::Fail => 1,
+            Self::BuildFailed => 3,
+            Self::Unmeasured => 4,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ToolchainChange {
+    pub before: String,
+    pub after: String,
+}
+
+/// What `check` and `diff` print.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Report {
+    pub version: u32,
+    pub verdict: Verdict,
+    pub variant: String,
+    pub shard: Option<Shard>,
+    /// Set when the compiler differs from the baseline's. Reports lead with it.
+    pub toolchain_change: Option<ToolchainChange>,
+    /// The distinct rows (kernel, architecture, figures) that were measured.
+    pub measured: usize,
+    /// How many of them were compared with a row of the baseline.
+    pub paired: usize,
+    pub diagnostics: Vec<Diagnostic>,
+    /// Worst first.
+    pub findings: Vec<Finding>,
+    /// The command that accepts this run's figures, where there is one.
+    pub accept: Option<String>,
+}
+
+impl Report {
+    pub const VERSION: u32 = 1;
+
+    /// The findings and diagnostics at this level.
+    pub fn count(&self, level: Level) -> usize {
+        let findings = self.findings.iter().map(|finding| finding.level);
+        let diagnostics = self.diagnostics.iter().map(|diagnostic| diagnostic.level);
+        findings
+            .chain(diagnostics)
+            .filter(|&found| found == level)
+            .count()
+    }
+}

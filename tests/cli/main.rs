@@ -1,0 +1,4 @@
+//! Tests of the `regguard` command, as one binary.
+#![allow(dead_code)]
+
+mod support;

@@ -1,0 +1,189 @@
+//! A throwaway repository in which to run `regguard`, with a scrubbed environment.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const REGGUARD: &str = env!("CARGO_BIN_EXE_regguard");
+pub const SOURCE_ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// Variables of the machine that would change what regguard or a build does.
+const SCRUBBED_PREFIXES: [&str; 14] = [
+    "GITHUB_",
+    "RUNNER_",
+    "REGGUARD_",
+    "NVCC_",
+    "CUDA",
+    "CCACHE_",
+    "CCC_",
+    "GIT_",
+    "MAKE",
+    "MFLAGS",
+    "GNUMAKEFLAGS",
+    "RUST_LOG",
+    "NO_COLOR",
+    "CLICOLOR",
+];
+
+/// Where the tests keep toolkits between runs.
+pub fn cache_dir() -> PathBuf {
+    std::env::var_os("REGGUARD_TEST_CACHE").map_or_else(
+        || Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"),
+        PathBuf::from,
+    )
+}
+
+pub struct Project {
+    dir: TempDir,
+}
+
+impl Project {
+    /// An empty git repository.
+    pub fn new() -> Self {
+        let project = Self {
+            dir: TempDir::new().unwrap(),
+        };
+        project.git(&["init", "-q", "-b", "main"]);
+        project
+    }
+
+    pub fn root(&self) -> &Path {
+        self.dir.path()
+    }
+
+    pub fn path(&self, path: &str) -> PathBuf {
+        self.root().join(path)
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) -> &Self {
+        let path = self.path(path);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, content).unwrap();
+        self
+    }
+
+    #[cfg(unix)]
+    pub fn write_script(&self, path: &str, content: &str) -> &Self {
+        // Copied by another process: a descriptor open for writing here could leak into
+        // another test's child and make the script "busy".
+        let draft = format!("{path}.draft");
+        self.write(&draft, content);
+        Run::of(self.program("install").args(["-m", "755", &draft, path])).exits(0);
+        std::fs::remove_file(self.path(&draft)).unwrap();
+        self
+    }
+
+    pub fn read(&self, path: &str) -> String {
+        std::fs::read_to_string(self.path(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
+    }
+
+    /// Any program, set to run in this project.
+    pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        for (name, _) in std::env::vars_os() {
+            if SCRUBBED_PREFIXES
+                .iter()
+                .any(|prefix| name.to_string_lossy().starts_with(prefix))
+            {
+                command.env_remove(name);
+            }
+        }
+        command
+            .current_dir(self.root())
+            .env("REGGUARD_CACHE_DIR", cache_dir());
+        command
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = self.program(REGGUARD);
+        command.args(args);
+        command
+    }
+
+    /// Runs `regguard` with arguments split as a shell would.
+    pub fn run(&self, line: &str) -> Run {
+        Run::of(self.command(&[]).args(shlex::split(line).unwrap()))
+    }
+
+    #[track_caller]
+    pub fn git(&self, args: &[&str]) -> String {
+        let identity = [
+            "-c",
+            "user.name=test",
+            "-c",
+            "user.email=test@example.invalid",
+            "-c",
+            "commit.gpgsign=false",
+        ];
+        Run::of(self.program("git").args(identity).args(args))
+            .exits(0)
+            .stdout
+    }
+}
+
+/// A finished process.
+pub struct Run {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Run {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command
+            .output()
+            .unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        Self {
+            code: output.status.code(),
+            stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+        }
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "{self}");
+        self
+    }
+
+    /// Asserts that either stream holds this text.
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(
+            self.stdout.contains(text) || self.stderr.contains(text),
+            "no {text:?} in\n{self}"
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}\n{self}"))
+    }
+
+    /// The JSON report's findings under one rule.
+    #[track_caller]
+    pub fn findings(&self, rule: &str) -> Vec<Value> {
+        let report = self.json();
+        report["findings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|f| f["rule"] == rule)
+            .cloned()
+            .collect()
+    }
+}
+
+impl std::fmt::Display for Run {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "--- stdout\n{}\n--- stderr\n{}",
+            self.stdout, self.stderr
+        )
+    }
+}
