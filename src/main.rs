@@ -2,5 +2,6 @@
 #![allow(dead_code, unused_imports)]
 
 mod model;
+mod read;
 
 fn main() {}

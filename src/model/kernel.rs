@@ -70,6 +70,11 @@ pub struct Kernel {
     pub source: Option<Text>,
     /// Read from a binary, so that no `launch_bound` means that it has none.
     pub bound_known: bool,
+    /// The `-maxrregcount` that ptxas said it applied to this kernel. A hint; never stored.
+    pub register_cap: Option<u32>,
+    /// ptxas said that the kernel's own launch bounds or `__maxnreg__` overrode that flag.
+    /// A hint; never stored.
+    pub ignores_cap: bool,
 }
 
 impl Kernel {
@@ -83,6 +88,8 @@ impl Kernel {
             copies: 1,
             source: None,
             bound_known: false,
+            register_cap: None,
+            ignores_cap: false,
         }
     }
 }

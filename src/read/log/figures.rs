@@ -1,0 +1,186 @@
+//! The lists of labelled figures: `Used 32 registers, 128 bytes smem` and the frame line.
+
+use super::lines::{after, number};
+use crate::model::Figures;
+
+/// A `Used` line of ptxas, or a `used` line of the linker.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    pub registers: u32,
+    pub shared: Option<u32>,
+    pub local: Option<u32>,
+    pub cumulative_stack: Option<u32>,
+    /// The size of `cmem[0]`, which holds the parameters and differs between architectures.
+    pub parameters: Option<u32>,
+}
+
+impl Usage {
+    /// Whether both give a kernel the same figures.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        self.figures(None) == other.figures(None)
+    }
+
+    pub fn figures(&self, frame: Option<Frame>) -> Figures {
+        Figures {
+            registers: Some(self.registers),
+            shared: self.shared,
+            local: self.local,
+            cumulative_stack: self.cumulative_stack,
+            ..frame.map(Frame::figures).unwrap_or_default()
+        }
+    }
+}
+
+/// The line after `Function properties for NAME`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Frame {
+    pub stack: u32,
+    pub spill_stores: u32,
+    pub spill_loads: u32,
+}
+
+impl Frame {
+    pub fn spills(self) -> bool {
+        self.spill_stores > 0 || self.spill_loads > 0
+    }
+
+    pub fn figures(self) -> Figures {
+        Figures {
+            stack: Some(self.stack),
+            spill_stores: Some(self.spill_stores),
+            spill_loads: Some(self.spill_loads),
+            ..Figures::default()
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Label {
+    Registers,
+    Shared,
+    Local,
+    Parameters,
+    Constant,
+    CumulativeStack,
+    LinkedStack,
+    Frame,
+    SpillStores,
+    SpillLoads,
+    Unused,
+}
+
+/// A label comes before any that it starts with.
+const LABELS: [(&str, Label); 17] = [
+    ("registers", Label::Registers),
+    ("barriers", Label::Unused),
+    ("bytes stack frame", Label::Frame),
+    ("bytes spill stores", Label::SpillStores),
+    ("bytes spill loads", Label::SpillLoads),
+    ("bytes cmem[0]", Label::Parameters),
+    ("bytes smem", Label::Shared),
+    ("bytes cmem", Label::Constant),
+    ("bytes cumulative stack size", Label::CumulativeStack),
+    ("bytes lmem", Label::Local),
+    ("bytes gmem", Label::Unused),
+    ("stack", Label::LinkedStack),
+    ("textures", Label::Unused),
+    ("surfaces", Label::Unused),
+    ("samplers", Label::Unused),
+    ("register", Label::Registers),
+    ("barrier", Label::Unused),
+];
+
+/// The figures of one line, by label.
+#[derive(Default)]
+pub struct Fields<'a> {
+    values: [Option<u32>; Label::Unused as usize + 1],
+    /// A well-formed field with a label that is not known.
+    pub unknown: Option<&'a str>,
+    /// What follows the last field, such as `(target: sm_80)`.
+    pub suffix: &'a str,
+}
+
+impl<'a> Fields<'a> {
+    /// `None` if any field is malformed or cut short.
+    pub fn parse(mut text: &'a str) -> Option<Self> {
+        let mut fields = Self::default();
+        loop {
+            let rest = fields.read_one(text)?.trim_ascii_start();
+            let Some(next) = rest.strip_prefix(',') else {
+                fields.suffix = rest;
+                // More figures with no comma before them are the remains of another line.
+                let torn = rest.contains("bytes") || rest.contains("registers");
+                return (!torn).then_some(fields);
+            };
+            text = next;
+        }
+    }
+
+    fn read_one(&mut self, field: &'a str) -> Option<&'a str> {
+        let text = after(field, "Used").or_else(|| after(field, "used"));
+        let (mut value, mut text) = number(text.unwrap_or(field))?;
+        while let Some(addend) = after(text, "+") {
+            let (more, rest) = number(addend)?;
+            (value, text) = (value.checked_add(more)?, rest);
+        }
+        let known = LABELS
+            .iter()
+            .find_map(|&(words, label)| Some((label, after(text, words)?)));
+        let Some((label, mut rest)) = known else {
+            return self.skip_unknown(text);
+        };
+        if label == Label::Constant && rest.starts_with('[') && !rest.contains("proj") {
+            rest = number(&rest[1..])?.1.strip_prefix(']')?;
+        }
+        let glued = text[..text.len() - rest.len()].ends_with(|c: char| c != ' ')
+            && rest.starts_with(char::is_alphanumeric);
+        let repeated = self.values[label as usize].replace(value).is_some()
+            && !matches!(label, Label::Constant | Label::Unused);
+        (!glued && !repeated).then_some(rest)
+    }
+
+    fn skip_unknown(&mut self, text: &'a str) -> Option<&'a str> {
+        let end = text.find([',', '(', '[']).unwrap_or(text.len());
+        let label = text[..end].trim();
+        let cut_short = LABELS.iter().any(|(words, _)| words.starts_with(label));
+        let wordy = label.chars().all(|c| c.is_ascii_lowercase() || c == ' ');
+        self.unknown = Some(label);
+        (text.starts_with(' ') && wordy && !cut_short).then_some(&text[end..])
+    }
+
+    fn get(&self, label: Label) -> Option<u32> {
+        self.values[label as usize]
+    }
+
+    pub fn usage(&self) -> Option<Usage> {
+        Some(Usage {
+            registers: self.get(Label::Registers)?,
+            shared: self.get(Label::Shared).or(Some(0)),
+            local: self.get(Label::Local),
+            cumulative_stack: self
+                .get(Label::CumulativeStack)
+                .or(self.get(Label::LinkedStack)),
+            parameters: self.get(Label::Parameters),
+        })
+    }
+
+    pub fn frame(&self) -> Option<Frame> {
+        Some(Frame {
+            stack: self.get(Label::Frame)?,
+            spill_stores: self.get(Label::SpillStores)?,
+            spill_loads: self.get(Label::SpillLoads)?,
+        })
+    }
+
+    /// Only the linker prints a bare `N stack`.
+    pub fn is_linkers(&self) -> bool {
+        self.get(Label::LinkedStack).is_some()
+    }
+
+    /// Whether the line got as far as `smem` or `cmem`, after which ptxas prints nothing of use.
+    pub fn reaches_memory(&self) -> bool {
+        [Label::Shared, Label::Parameters, Label::Constant]
+            .into_iter()
+            .any(|label| self.get(label).is_some())
+    }
+}
