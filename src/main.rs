@@ -1,6 +1,9 @@
 //! A register-regression gate for GPU code.
 #![allow(dead_code, unused_imports)]
 
+mod build;
+mod compilers;
+mod console;
 mod model;
 mod read;
 

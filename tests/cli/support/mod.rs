@@ -1,5 +1,7 @@
 //! A throwaway repository in which to run `regguard`, with a scrubbed environment.
 
+pub mod cuda;
+
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;

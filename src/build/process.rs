@@ -1,0 +1,206 @@
+//! Waits for a child process, and passes signals on so that nothing is left running.
+//!
+//! Children stay in our process group: there they can read the terminal, and whoever kills the
+//! group kills them too.
+
+use std::collections::BTreeSet;
+use std::io::{self, IsTerminal};
+use std::path::Path;
+use std::process::{Child, ExitStatus};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::procfs::{self, Process};
+
+/// How long a build has to clean up before it is killed. Actions allows a step 7.5 s.
+const GRACE: Duration = Duration::from_secs(5);
+pub const TICK: Duration = Duration::from_millis(10);
+const INTERRUPT: i32 = 2;
+const KILL: i32 = 9;
+
+#[derive(Default)]
+struct Handlers {
+    /// The signal that arrived, or 0.
+    caught: Arc<AtomicUsize>,
+    /// Whether signals have their default effect, as they do while nobody catches them.
+    fatal: Arc<AtomicBool>,
+    catchers: Mutex<usize>,
+}
+
+static HANDLERS: LazyLock<Handlers> = LazyLock::new(|| {
+    let handlers = Handlers::default();
+    if let Err(error) = system::install(&handlers) {
+        tracing::warn!("signals will not be passed on: {error}");
+    }
+    handlers
+});
+
+/// While one lives, a signal to end is held back; it takes effect when the last is dropped.
+/// Make it before whatever must be cleaned up.
+pub struct Signals {
+    run_dir: Option<Box<Path>>,
+}
+
+impl Signals {
+    pub fn catch() -> Self {
+        Self::count(|catchers| catchers + 1);
+        Self { run_dir: None }
+    }
+
+    /// Also stops the processes of this gated build whose parents are gone.
+    pub(super) fn cover(&mut self, run_dir: &Path) {
+        self.run_dir = Some(run_dir.into());
+    }
+
+    fn count(change: fn(usize) -> usize) -> usize {
+        let mut catchers = HANDLERS
+            .catchers
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        *catchers = change(*catchers);
+        HANDLERS.fatal.store(*catchers == 0, SeqCst);
+        *catchers
+    }
+
+    pub fn caught(&self) -> Option<i32> {
+        i32::try_from(HANDLERS.caught.load(SeqCst))
+            .ok()
+            .filter(|&signal| signal != 0)
+    }
+
+    /// Waits for `child`. Meanwhile calls `tick`, which says how long to pause.
+    pub fn wait(
+        &self,
+        child: &mut Child,
+        mut tick: impl FnMut() -> Duration,
+    ) -> io::Result<ExitStatus> {
+        loop {
+            if self.caught().is_some() {
+                self.pass_on(Some(child));
+                return child.wait();
+            }
+            if let Some(status) = child.try_wait()? {
+                return Ok(status);
+            }
+            std::thread::sleep(tick());
+        }
+    }
+
+    /// Gives the signal that was caught, if any, to all that we started, and kills what remains.
+    pub(super) fn pass_on(&self, mut child: Option<&mut Child>) {
+        let Some(signal) = self.caught() else { return };
+        let mut running = BTreeSet::from_iter(child.as_ref().map(|child| Process(child.id())));
+        // A terminal gives Ctrl-C to the whole group, and a second one can cut a clean-up short.
+        let from_terminal = signal == INTERRUPT && io::stderr().is_terminal();
+        let head_start = if from_terminal {
+            GRACE / 5
+        } else {
+            Duration::ZERO
+        };
+        for (signal, patience) in [
+            (None, head_start),
+            (Some(signal), GRACE),
+            (Some(KILL), GRACE),
+        ] {
+            running = self.with_relatives(running);
+            for process in &running {
+                signal.inspect(|&signal| system::send(*process, signal));
+            }
+            let deadline = Instant::now() + patience;
+            while !running.is_empty() && Instant::now() < deadline {
+                std::thread::sleep(TICK);
+                running.retain(|&process| match &mut child {
+                    Some(child) if child.id() == process.0 => matches!(child.try_wait(), Ok(None)),
+                    _ => process.is_running(),
+                });
+            }
+        }
+    }
+
+    fn with_relatives(&self, mut known: BTreeSet<Process>) -> BTreeSet<Process> {
+        if let Some(run_dir) = &self.run_dir {
+            known.extend(
+                Process::all()
+                    .into_iter()
+                    .filter(|process| process.carries(run_dir)),
+            );
+        }
+        known.insert(Process::this());
+        let mut all = procfs::with_descendants(known);
+        all.remove(&Process::this());
+        all
+    }
+}
+
+impl Drop for Signals {
+    fn drop(&mut self) {
+        if Self::count(|catchers| catchers - 1) == 0
+            && let Some(signal) = self.caught()
+        {
+            system::die_of(signal);
+        }
+    }
+}
+
+/// Ends this process the way that a child ended.
+pub fn exit_like(status: ExitStatus) -> ! {
+    #[cfg(unix)]
+    if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
+        system::die_of(signal);
+    }
+    std::process::exit(status.code().unwrap_or(1))
+}
+
+#[cfg(unix)]
+mod system {
+    use rustix::process::{Pid, Signal, kill_process};
+    use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+    use signal_hook::{flag, low_level};
+
+    use super::{Handlers, Process};
+
+    pub fn install(handlers: &Handlers) -> std::io::Result<()> {
+        for signal in [SIGINT, SIGTERM, SIGQUIT, SIGHUP] {
+            let under_nohup = signal == SIGHUP && Process::this().ignores(signal);
+            if !under_nohup {
+                flag::register_conditional_default(signal, handlers.fatal.clone())?;
+                flag::register_usize(signal, handlers.caught.clone(), signal as usize)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn send(process: Process, signal: i32) {
+        if let Some(pid) = i32::try_from(process.0).ok().and_then(Pid::from_raw)
+            && let Some(signal) = Signal::from_named_raw(signal)
+        {
+            // It may have ended since it was listed.
+            let _ = kill_process(pid, signal);
+        }
+    }
+
+    pub fn die_of(signal: i32) -> ! {
+        // A container's first process is immune to its own signals.
+        if std::process::id() != 1 {
+            let _ = low_level::emulate_default_handler(signal);
+        }
+        std::process::exit(128 + signal)
+    }
+}
+
+/// The console gives Ctrl-C to every process attached to it, so nothing needs catching.
+#[cfg(not(unix))]
+mod system {
+    use super::{Handlers, Process};
+
+    pub fn install(_: &Handlers) -> std::io::Result<()> {
+        Ok(())
+    }
+
+    pub fn send(_: Process, _: i32) {}
+
+    pub fn die_of(signal: i32) -> ! {
+        std::process::exit(128 + signal)
+    }
+}
