@@ -1,0 +1,228 @@
+//! Fat binaries: a 16-byte header, then one entry for each target.
+//!
+//! NVIDIA does not document the layout. An entry's header, as nvcc 12.0 to 13.4 write it:
+//!
+//! | Offset | Field |
+//! |---|---|
+//! | 0 | kind, u16 |
+//! | 2 | version, u16 |
+//! | 4 | length of the header, u32; in a group, the offset in the group's plain bytes |
+//! | 8 | length of the padded payload, u64 |
+//! | 16 | compressed length, u32 |
+//! | 40 | flags, u64 |
+//! | 56 | plain length, u64 |
+//! | 64 | a group's count of members, u32, and from 72 their headers |
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
+
+use super::window::{Window, room, u16_at, u32_at, u64_at};
+use super::{Contents, Cubin, Reader};
+
+pub const MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
+const HEADER_LEN: u64 = 16;
+const ENTRY_LEN: u64 = 64;
+const MAX_ENTRY_LEN: u64 = 1 << 20;
+
+const CUBIN: u16 = 2;
+/// Entries compressed together by `--concat`.
+const GROUP: u16 = 0x100;
+/// PTX, LTO IR and Tile IR.
+const INTERMEDIATE: [u16; 3] = [1, 8, 0x80];
+
+const LZ4: u64 = 0x2000;
+const ZSTD: u64 = 0x8000;
+const FAMILY_SPECIFIC: u64 = 0x20_0000;
+
+/// Where a cubin lies in an entry's plain bytes.
+struct Slot {
+    offset: u64,
+    /// `None` is the whole entry.
+    len: Option<u64>,
+    family_specific: bool,
+}
+
+impl Reader {
+    /// Reads fat binaries that follow one another, as a linker lays them out.
+    pub(super) fn read_fatbins(&mut self, mut file: Window, contents: &mut Contents) -> Result<()> {
+        let mut buffer = Vec::new();
+        let (mut offset, mut found) = (0, false);
+        while offset < file.len() {
+            let head = file.load(offset, (file.len() - offset).min(256), &mut buffer)?;
+            let padding = head.iter().take_while(|byte| **byte == 0).count();
+            if padding > 0 {
+                offset += padding as u64;
+                continue;
+            }
+            ensure!(
+                head.starts_with(&MAGIC),
+                "no fat binary starts at offset {offset} of its GPU code"
+            );
+            let version = u16_at(head, 4)?;
+            ensure!(
+                version == 1 && u64::from(u16_at(head, 6)?) == HEADER_LEN,
+                "a fat binary has an unknown layout (version {version})"
+            );
+            let len = u64_at(head, 8)?;
+            self.read_entries(file.part(offset + HEADER_LEN, len)?, contents)?;
+            offset += HEADER_LEN + len;
+            found = true;
+        }
+        ensure!(found || file.len() == 0, "its GPU code is all zeros");
+        Ok(())
+    }
+
+    fn read_entries(&mut self, mut fatbin: Window, contents: &mut Contents) -> Result<()> {
+        let mut buffer = Vec::new();
+        let mut offset = 0;
+        while offset < fatbin.len() {
+            let header_len = u32_at(fatbin.load(offset, ENTRY_LEN, &mut buffer)?, 4)?.into();
+            ensure!(
+                (ENTRY_LEN..=MAX_ENTRY_LEN).contains(&header_len),
+                "a fat binary's entry has a header of {header_len} bytes"
+            );
+            let header = fatbin.load(offset, header_len, &mut buffer)?;
+            let len = u64_at(header, 8)?;
+            let payload = fatbin.part(offset + header_len, len)?;
+            let slots = slots(header, contents)?;
+            if !slots.is_empty() {
+                contents
+                    .cubins
+                    .extend(self.unpack(header, payload, &slots)?);
+            }
+            offset += header_len + len;
+        }
+        Ok(())
+    }
+
+    fn unpack(
+        &mut self,
+        header: &[u8],
+        mut payload: Window,
+        slots: &[Slot],
+    ) -> Result<Vec<Arc<Cubin>>> {
+        let compression = u64_at(header, 40)? & (LZ4 | ZSTD);
+        let (stored_len, plain_len) = match compression {
+            0 => (payload.len(), payload.len()),
+            _ => (u32_at(header, 16)?.into(), u64_at(header, 56)?),
+        };
+        self.spend(plain_len)?;
+        let stored = payload.load(0, stored_len, &mut self.stored)?;
+        let key = xxh3_128_with_seed(stored, xxh3_64(header));
+        if let Some(cubins) = self.entries.get(&key) {
+            return Ok(cubins.clone());
+        }
+        let plain = match compression {
+            0 => stored,
+            _ => decompress(compression, stored, plain_len, &mut self.plain)?,
+        };
+        let cubins: Vec<_> = slots
+            .iter()
+            .map(|slot| slot.read(plain))
+            .collect::<Result<_>>()?;
+        self.entries.insert(key, cubins.clone());
+        Ok(cubins)
+    }
+}
+
+impl Slot {
+    fn read(&self, plain: &[u8]) -> Result<Arc<Cubin>> {
+        let rest = plain.get(usize::try_from(self.offset)?..);
+        let bytes = match self.len {
+            Some(len) => rest.and_then(|rest| rest.get(..usize::try_from(len).ok()?)),
+            None => rest,
+        };
+        let bytes = bytes.context("a cubin lies outside its group")?;
+        ensure!(
+            super::cubin::is_cubin(bytes),
+            "a fat binary's entry is damaged, or compressed in an unknown way"
+        );
+        Cubin::parse(bytes, self.family_specific).map(Arc::new)
+    }
+}
+
+/// The cubins that an entry's header announces.
+fn slots(header: &[u8], contents: &mut Contents) -> Result<Vec<Slot>> {
+    let is_group = u16_at(header, 0)? == GROUP;
+    let members = if is_group {
+        group_members(header)?
+    } else {
+        vec![header]
+    };
+    let mut slots = Vec::new();
+    for member in members {
+        match u16_at(member, 0)? {
+            CUBIN => slots.push(Slot {
+                offset: if is_group {
+                    u32_at(member, 4)?.into()
+                } else {
+                    0
+                },
+                len: is_group.then_some(u64_at(member, 8)?),
+                family_specific: u64_at(member, 40)? & FAMILY_SPECIFIC != 0,
+            }),
+            kind if INTERMEDIATE.contains(&kind) => contents.has_intermediate_code = true,
+            kind => bail!("a fat binary has an entry of unknown kind {kind:#x}"),
+        }
+    }
+    Ok(slots)
+}
+
+/// A member's header does not state its own length, and names and options may trail it. The
+/// next one is the first with the group's version that starts where this one's payload ends.
+fn group_members(header: &[u8]) -> Result<Vec<&[u8]>> {
+    let version = u16_at(header, 2)?;
+    let mut members = Vec::new();
+    let (mut position, mut end) = (72, 0_u64);
+    for _ in 0..u32_at(header, 64)? {
+        let follows = |at: &usize| {
+            u16_at(header, at + 2).is_ok_and(|found| found == version)
+                && u32_at(header, at + 4).is_ok_and(|offset| u64::from(offset) == end)
+        };
+        let start = (position..header.len()).step_by(8).find(follows);
+        let start = start.context("a --concat group has an unknown layout")?;
+        let member = &header[start..];
+        end = end.saturating_add(u64_at(member, 8)?);
+        position = start + ENTRY_LEN as usize;
+        members.push(member);
+    }
+    let plain_len = u64_at(header, 56)?;
+    ensure!(
+        !members.is_empty() && (plain_len == 0 || plain_len == end),
+        "a --concat group's members do not add up to its size"
+    );
+    Ok(members)
+}
+
+fn decompress<'a>(
+    compression: u64,
+    stored: &[u8],
+    len: u64,
+    buffer: &'a mut Vec<u8>,
+) -> Result<&'a [u8]> {
+    // What each format can reach at best: a length byte of LZ4, a run block of zstd.
+    let best_ratio = if compression == LZ4 { 255 } else { 1 << 15 };
+    ensure!(
+        len <= stored.len() as u64 * best_ratio,
+        "{} compressed bytes cannot unpack to the stated {len}",
+        stored.len()
+    );
+    let plain = room(buffer, len)?;
+    let written = match compression {
+        LZ4 => lz4_flex::block::decompress_into(stored, plain)
+            .map_err(|error| anyhow!("its LZ4 data is damaged: {error}"))?,
+        _ => zstd_safe::decompress(plain, stored).map_err(|code| {
+            anyhow!(
+                "its zstd data is damaged: {}",
+                zstd_safe::get_error_name(code)
+            )
+        })?,
+    };
+    ensure!(
+        written == plain.len(),
+        "a cubin unpacks to {written} bytes, not the stated {len}"
+    );
+    Ok(plain)
+}

@@ -1,0 +1,183 @@
+//! Kernel figures from compiled files, with no CUDA tool.
+//!
+//! Wheels and archives (`bundle`) hold host files (`host`), whose sections hold fat binaries
+//! (`fatbin`), whose entries are cubins (`cubin`). One cubin is in memory at a time.
+
+mod bundle;
+mod cubin;
+mod fatbin;
+mod host;
+mod target;
+mod window;
+
+use std::collections::HashMap;
+use std::io::{Read, Seek, Write};
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+
+pub use cubin::{Cubin, Stage};
+use window::Window;
+
+/// How many of a file's first bytes [`is_binary`] wants.
+pub const HEAD_LEN: u64 = 64;
+/// The most that one cubin, or one `--concat` group of them, may unpack to.
+const MAX_CUBIN: u64 = 1 << 30;
+/// The most that one file may unpack to in all.
+const MAX_UNPACKED: u64 = 64 << 30;
+/// A wheel's archive's object's fat binary is the deepest that tools make.
+const MAX_DEPTH: u32 = 4;
+
+/// What a file is to a build.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Kind {
+    #[default]
+    Cubin,
+    Fatbin,
+    Object,
+    Archive,
+    /// An executable or a shared library.
+    Program,
+    Wheel,
+}
+
+impl Kind {
+    /// Whether it gathers the output of many compiles, which may be other people's.
+    pub fn is_bundle(self) -> bool {
+        matches!(self, Self::Archive | Self::Program | Self::Wheel)
+    }
+}
+
+/// The GPU code of one file.
+#[derive(Debug, Default)]
+pub struct Contents {
+    pub kind: Kind,
+    /// A cubin that the file holds twice is listed twice.
+    pub cubins: Vec<Arc<Cubin>>,
+    /// It holds PTX or other code that no ptxas has seen yet.
+    pub has_intermediate_code: bool,
+    /// The files that a thin archive refers to, relative to its folder.
+    pub thin_members: Vec<String>,
+}
+
+/// Room for one unpacked member of a wheel.
+pub trait Scratch: Read + Write + Seek {}
+
+impl<T: Read + Write + Seek> Scratch for T {}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Format {
+    Cubin,
+    Fatbin,
+    Host(host::Format),
+    Archive,
+    Zip,
+}
+
+impl Format {
+    fn of(head: &[u8]) -> Option<Self> {
+        if cubin::is_cubin(head) {
+            Some(Self::Cubin)
+        } else if head.starts_with(&fatbin::MAGIC) {
+            Some(Self::Fatbin)
+        } else if head.starts_with(b"!<arch>\n") || head.starts_with(b"!<thin>\n") {
+            Some(Self::Archive)
+        } else if head.starts_with(b"PK\x03\x04") {
+            Some(Self::Zip)
+        } else {
+            host::Format::of(head).map(Self::Host)
+        }
+    }
+}
+
+/// Whether a file that starts so is for [`Reader::read`].
+pub fn is_binary(head: &[u8]) -> bool {
+    Format::of(head).is_some()
+}
+
+/// Whether a file that starts so is a zip, as a wheel is.
+pub fn is_zip(head: &[u8]) -> bool {
+    Format::of(head) == Some(Format::Zip)
+}
+
+/// Reads files, and unpacks code that several of them share only once.
+#[derive(Default)]
+pub struct Reader {
+    /// By the hash of a fat binary's entry, as stored.
+    entries: HashMap<u128, Vec<Arc<Cubin>>>,
+    stored: Vec<u8>,
+    plain: Vec<u8>,
+    /// How much the current file has unpacked to.
+    unpacked: u64,
+}
+
+impl Reader {
+    /// Reads a whole file. Anything in it that is damaged or unknown is an error.
+    pub fn read(
+        &mut self,
+        mut source: impl Read + Seek,
+        scratch: &mut dyn Scratch,
+    ) -> Result<Contents> {
+        self.unpacked = 0;
+        let mut file = Window::whole(&mut source)?;
+        let mut contents = Contents::default();
+        contents.kind = match Format::of(&file.head()?) {
+            Some(Format::Zip) => {
+                self.read_wheel(file, scratch, &mut contents)?;
+                Kind::Wheel
+            }
+            Some(format) => self.read_as(format, file, 0, &mut contents)?,
+            None if file.len() == 0 => bail!("it is empty"),
+            None => bail!("it does not start as a cubin, fatbin, object, library or wheel does"),
+        };
+        Ok(contents)
+    }
+
+    fn read_as(
+        &mut self,
+        format: Format,
+        mut file: Window,
+        depth: u32,
+        contents: &mut Contents,
+    ) -> Result<Kind> {
+        if depth > MAX_DEPTH {
+            bail!("archives are nested more than {MAX_DEPTH} deep");
+        }
+        Ok(match format {
+            Format::Cubin => {
+                let bytes = file.load(0, file.len(), &mut self.stored)?;
+                contents.cubins.push(Arc::new(Cubin::parse(bytes, false)?));
+                Kind::Cubin
+            }
+            Format::Fatbin => {
+                self.read_fatbins(file, contents)?;
+                Kind::Fatbin
+            }
+            Format::Host(format) => {
+                let (kind, sections) = format.fatbin_sections(&mut file)?;
+                for (offset, len) in sections {
+                    self.read_fatbins(file.part(offset, len)?, contents)?;
+                }
+                kind
+            }
+            Format::Archive => {
+                self.read_archive(file, depth, contents)?;
+                Kind::Archive
+            }
+            // A zip inside another file is data.
+            Format::Zip => Kind::Wheel,
+        })
+    }
+
+    /// Counts bytes that are about to be unpacked against the file's limit.
+    fn spend(&mut self, bytes: u64) -> Result<()> {
+        self.unpacked = self.unpacked.saturating_add(bytes);
+        if self.unpacked > MAX_UNPACKED {
+            bail!(
+                "it unpacks to more than the limit of {} GiB",
+                MAX_UNPACKED >> 30
+            );
+        }
+        Ok(())
+    }
+}

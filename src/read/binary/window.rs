@@ -1,0 +1,122 @@
+//! Bounded access to a part of a file.
+
+use std::io::{self, Read, Seek, SeekFrom};
+
+use anyhow::{Context, Result, ensure};
+
+/// Whatever a binary can be read from.
+pub trait Source: Read + Seek {}
+
+impl<T: Read + Seek> Source for T {}
+
+/// A range of a source, addressed from zero. Nothing outside it can be read.
+pub struct Window<'a> {
+    source: &'a mut dyn Source,
+    start: u64,
+    len: u64,
+    position: u64,
+}
+
+impl<'a> Window<'a> {
+    pub fn whole(source: &'a mut dyn Source) -> io::Result<Self> {
+        let len = source.seek(SeekFrom::End(0))?;
+        Ok(Self {
+            source,
+            start: 0,
+            len,
+            position: 0,
+        })
+    }
+
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    pub fn part(&mut self, offset: u64, len: u64) -> Result<Window<'_>> {
+        ensure!(
+            offset.checked_add(len).is_some_and(|end| end <= self.len),
+            "it is cut short: {len} bytes are expected at offset {offset}, of {} in all",
+            self.len
+        );
+        Ok(Window {
+            source: self.source,
+            start: self.start + offset,
+            len,
+            position: 0,
+        })
+    }
+
+    /// Reads a range into `buffer`, which grows only once the range is known to exist.
+    pub fn load<'b>(&mut self, offset: u64, len: u64, buffer: &'b mut Vec<u8>) -> Result<&'b [u8]> {
+        let mut part = self.part(offset, len)?;
+        let bytes = room(buffer, len)?;
+        part.read_exact(bytes)?;
+        Ok(bytes)
+    }
+
+    /// The first bytes, enough to tell a format by.
+    pub fn head(&mut self) -> Result<Vec<u8>> {
+        let mut head = Vec::new();
+        self.load(0, self.len.min(super::HEAD_LEN), &mut head)?;
+        Ok(head)
+    }
+}
+
+impl Read for Window<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let left = self.len.saturating_sub(self.position);
+        if left == 0 {
+            return Ok(0);
+        }
+        self.source
+            .seek(SeekFrom::Start(self.start + self.position))?;
+        let count = (&mut self.source).take(left).read(buffer)?;
+        self.position += count as u64;
+        Ok(count)
+    }
+}
+
+impl Seek for Window<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(offset) => Some(offset),
+            SeekFrom::End(step) => self.len.checked_add_signed(step),
+            SeekFrom::Current(step) => self.position.checked_add_signed(step),
+        };
+        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.position)
+    }
+}
+
+/// The first `len` bytes of a reused buffer, within the limit on one cubin.
+pub fn room(buffer: &mut Vec<u8>, len: u64) -> Result<&mut [u8]> {
+    ensure!(
+        len <= super::MAX_CUBIN,
+        "a cubin of {len} bytes is over the limit of {} GiB",
+        super::MAX_CUBIN >> 30
+    );
+    let len = usize::try_from(len)?;
+    if buffer.len() < len {
+        *buffer = Vec::new();
+        // Zeroed by the system, so a page costs nothing until it is written.
+        *buffer = vec![0; len];
+    }
+    Ok(&mut buffer[..len])
+}
+
+fn field<const N: usize>(bytes: &[u8], offset: usize) -> Result<[u8; N]> {
+    let field = bytes.get(offset..).and_then(<[u8]>::first_chunk);
+    field.copied().context("a record is cut short")
+}
+
+pub fn u16_at(bytes: &[u8], offset: usize) -> Result<u16> {
+    field(bytes, offset).map(u16::from_le_bytes)
+}
+
+pub fn u32_at(bytes: &[u8], offset: usize) -> Result<u32> {
+    field(bytes, offset).map(u32::from_le_bytes)
+}
+
+pub fn u64_at(bytes: &[u8], offset: usize) -> Result<u64> {
+    field(bytes, offset).map(u64::from_le_bytes)
+}
