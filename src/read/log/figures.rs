@@ -142,7 +142,8 @@ impl<'a> Fields<'a> {
     fn skip_unknown(&mut self, text: &'a str) -> Option<&'a str> {
         let end = text.find([',', '(', '[']).unwrap_or(text.len());
         let label = text[..end].trim();
-        let cut_short = LABELS.iter().any(|(words, _)| words.starts_with(label));
+        let cut_short = label.starts_with("bytes sm")
+            || LABELS.iter().any(|(words, _)| words.starts_with(label));
         let wordy = label.chars().all(|c| c.is_ascii_lowercase() || c == ' ');
         self.unknown = Some(label);
         (text.starts_with(' ') && wordy && !cut_short).then_some(&text[end..])

@@ -119,7 +119,7 @@ fn with_link(kernel: &Kernel, usage: &Usage) -> Kernel {
     let compiled = kernel.figures;
     let figures = Figures {
         registers: Some(usage.registers),
-        shared: usage.shared,
+        shared: usage.shared.map(|bytes| own_shared(kernel, bytes)),
         local: usage.local.or(compiled.local),
         cumulative_stack: usage.cumulative_stack,
         stack: compiled.stack.or(usage.cumulative_stack),
@@ -129,6 +129,15 @@ fn with_link(kernel: &Kernel, usage: &Usage) -> Kernel {
         figures,
         ..kernel.clone()
     }
+}
+
+/// For sm_90 alone the linker counts the system's share of shared memory. ptxas never does.
+fn own_shared(kernel: &Kernel, linked: u32) -> u32 {
+    const RESERVED: u32 = 1024;
+    let counts_reserved = matches!(kernel.arch.as_deref(), Some("sm_90" | "sm_90a"));
+    let own = linked.checked_sub(RESERVED);
+    own.filter(|&own| counts_reserved && Some(own) >= kernel.figures.shared)
+        .unwrap_or(linked)
 }
 
 fn archs<'a>(rows: &Namesakes<'a>) -> BTreeSet<&'a Arch> {

@@ -285,9 +285,10 @@ pub fn is_cut_opening(line: &str) -> bool {
     };
     match tool_tag(line) {
         Some(tag) => opens(tag.body, &[ENTRY, PROPERTIES, "Used", "used"]),
+        None if !line.is_empty() && "ptxas".starts_with(line) => true,
         None => tool_names(line).any(|(at, tool)| {
             let rest = &line[at + tool.len()..];
-            !rest.is_empty() && opens(rest, &["info"]) || at == 0 && rest.is_empty()
+            !rest.is_empty() && opens(rest, &["info"])
         }),
     }
 }

@@ -13,6 +13,8 @@ mod problems;
 mod reader;
 mod records;
 mod remarks;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashSet;
 use std::io::{self, Read};

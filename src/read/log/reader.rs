@@ -11,7 +11,7 @@ use super::figures::{Fields, Usage};
 use super::lines::{self, Extent, Line, Splitter};
 use super::message::{self, MAX_NAME_BYTES, Message};
 use super::problems::Problems;
-use super::records::{Assembler, Entry, Event, Records};
+use super::records::{Assembler, Entry, Event, Gap, Records};
 use super::remarks::Remarks;
 use crate::model::Text;
 
@@ -29,6 +29,10 @@ static RECORD_TEXT: LazyLock<Regex> = LazyLock::new(|| {
                    |[0-9] +bytes +(stack +frame,|spill +stores)";
     Regex::new(phrases).unwrap()
 });
+
+/// What is left of a line of figures that has lost its beginning.
+static FIGURES_TAIL: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"bytes +([slc]mem|spill +loads)|registers, +used").unwrap());
 
 /// Reads one stream of output, in pieces of any size.
 pub struct LogReader {
@@ -126,7 +130,7 @@ impl State {
             return;
         }
         let hinted = message::is_unwrapped(&text) || HINTS.is_match(&text);
-        if hinted && line.extent == Extent::Unterminated && message::is_cut_opening(&text) {
+        if line.extent == Extent::Unterminated && message::is_cut_opening(&text) {
             return self.problems.cut_line(line.number);
         }
         match hinted.then(|| message::parse(&text)).flatten() {
@@ -134,6 +138,9 @@ impl State {
                 if let Some(event) = self.event(message, line, &text) {
                     self.assemble(event, line.number, &text);
                 }
+            }
+            None if line.number == 1 && FIGURES_TAIL.is_match(&text) => {
+                self.problems.gap(&Gap::Beginning { line: 1 });
             }
             None if hinted && RECORD_TEXT.is_match(&text) => {
                 self.problems.untagged(line.number, &text);

@@ -164,6 +164,8 @@ impl Assembler {
             self.held_from = line;
         }
         match event {
+            // Runs that overlap cannot be told apart from here on, and count as one.
+            Event::Start(_) if !self.held.is_empty() => self.run.exempt_count = usize::MAX,
             Event::Start(exempt_count) => self.start_run(Some(line), exempt_count),
             Event::Entry(entry) => self.open_entry(entry),
             Event::Properties(symbol) => {
