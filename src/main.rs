@@ -4,7 +4,10 @@
 mod build;
 mod compilers;
 mod console;
+mod gpu;
 mod model;
+mod names;
 mod read;
+mod render;
 
 fn main() {}

@@ -1,0 +1,75 @@
+//! Findings as people read them: one group per template and level, worst first.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use crate::model::{Finding, Level, Report, Rule};
+use crate::names;
+
+pub struct Group<'a> {
+    pub level: Level,
+    /// What the findings' kernels share, such as `ns::attention`.
+    pub template: Cow<'a, str>,
+    /// Never empty; worst first.
+    pub findings: Vec<&'a Finding>,
+}
+
+/// Every finding but those that [`library_churn`] and [`toolchain_line`] stand for.
+pub fn of(report: &Report) -> Vec<Group<'_>> {
+    let mut groups: Vec<Group> = Vec::new();
+    let mut index: HashMap<(Level, Cow<str>), usize> = HashMap::new();
+    for finding in report
+        .findings
+        .iter()
+        .filter(|finding| !is_summarised(finding))
+    {
+        let template = names::template(&finding.name);
+        let at = *index
+            .entry((finding.level, template.clone()))
+            .or_insert_with(|| {
+                groups.push(Group {
+                    level: finding.level,
+                    template,
+                    findings: Vec::new(),
+                });
+                groups.len() - 1
+            });
+        groups[at].findings.push(finding);
+    }
+    groups
+}
+
+fn is_summarised(finding: &Finding) -> bool {
+    finding.library_churn || (finding.rule == Rule::Toolchain && finding.level == Level::Notice)
+}
+
+/// One sentence for all the library kernels that changed along with their library.
+pub fn library_churn(report: &Report) -> Option<String> {
+    let churn = || {
+        report
+            .findings
+            .iter()
+            .filter(|finding| finding.library_churn)
+    };
+    churn().next()?;
+    let count = |rule: Rule| churn().filter(|finding| finding.rule == rule).count();
+    let (new, gone, renamed) = (
+        count(Rule::NewKernel),
+        count(Rule::MissingKernel),
+        count(Rule::Renamed),
+    );
+    let changed = churn().count() - new - gone - renamed;
+    Some(format!(
+        "The CUB/Thrust version changed, so its kernels are not gated in this run: \
+         {new} new, {gone} gone, {renamed} renamed, {changed} with other figures."
+    ))
+}
+
+/// What a report leads with when the compiler changed.
+pub fn toolchain_line(report: &Report) -> Option<String> {
+    let change = report.toolchain_change.as_ref()?;
+    Some(format!(
+        "The toolchain changed: {} → {}. That alone can move these figures, with no edit to the source.",
+        change.before, change.after
+    ))
+}
