@@ -1,6 +1,7 @@
 //! A register-regression gate for GPU code.
 #![allow(dead_code, unused_imports)]
 
+mod binaries;
 mod build;
 mod compilers;
 mod console;

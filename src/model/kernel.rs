@@ -75,6 +75,9 @@ pub struct Kernel {
     /// ptxas said that the kernel's own launch bounds or `__maxnreg__` overrode that flag.
     /// A hint; never stored.
     pub ignores_cap: bool,
+    /// For a device function: the kernels that ptxas reported just before it, which tell its
+    /// cubin from that of a namesake. A hint; never stored.
+    pub printed_after: Vec<Text>,
 }
 
 impl Kernel {
@@ -90,6 +93,7 @@ impl Kernel {
             bound_known: false,
             register_cap: None,
             ignores_cap: false,
+            printed_after: Vec::new(),
         }
     }
 }

@@ -1,2 +1,3 @@
 pub mod binary;
+pub mod join;
 pub mod log;

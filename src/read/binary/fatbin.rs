@@ -86,7 +86,7 @@ impl Reader {
             let header = fatbin.load(offset, header_len, &mut buffer)?;
             let len = u64_at(header, 8)?;
             let payload = fatbin.part(offset + header_len, len)?;
-            let slots = slots(header, contents)?;
+            let slots = slots(header)?;
             if !slots.is_empty() {
                 contents
                     .cubins
@@ -144,7 +144,7 @@ impl Slot {
 }
 
 /// The cubins that an entry's header announces.
-fn slots(header: &[u8], contents: &mut Contents) -> Result<Vec<Slot>> {
+fn slots(header: &[u8]) -> Result<Vec<Slot>> {
     let is_group = u16_at(header, 0)? == GROUP;
     let members = if is_group {
         group_members(header)?
@@ -163,7 +163,7 @@ fn slots(header: &[u8], contents: &mut Contents) -> Result<Vec<Slot>> {
                 len: is_group.then_some(u64_at(member, 8)?),
                 family_specific: u64_at(member, 40)? & FAMILY_SPECIFIC != 0,
             }),
-            kind if INTERMEDIATE.contains(&kind) => contents.has_intermediate_code = true,
+            kind if INTERMEDIATE.contains(&kind) => {}
             kind => bail!("a fat binary has an entry of unknown kind {kind:#x}"),
         }
     }

@@ -8,6 +8,8 @@ mod cubin;
 mod fatbin;
 mod host;
 mod target;
+#[cfg(test)]
+mod tests;
 mod window;
 
 use std::collections::HashMap;
@@ -54,8 +56,6 @@ pub struct Contents {
     pub kind: Kind,
     /// A cubin that the file holds twice is listed twice.
     pub cubins: Vec<Arc<Cubin>>,
-    /// It holds PTX or other code that no ptxas has seen yet.
-    pub has_intermediate_code: bool,
     /// The files that a thin archive refers to, relative to its folder.
     pub thin_members: Vec<String>,
 }

@@ -16,7 +16,7 @@ mod remarks;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::io::{self, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -24,6 +24,7 @@ use flate2::read::MultiGzDecoder;
 
 use crate::model::{Diagnostic, Kernel, Measurement, Text};
 use clues::Clues;
+pub use message::without_clone_number;
 pub use reader::LogReader;
 use records::Records;
 
@@ -92,6 +93,18 @@ impl Log {
         self.clues.read_flags(words);
     }
 
+    pub fn is_tangled(&self) -> bool {
+        !self.records.tangles.is_empty()
+    }
+
+    /// The kernels that ptxas was seen to compile.
+    pub fn symbols(&self) -> impl Iterator<Item = &str> {
+        let compiled = self.records.compiled.iter();
+        let tangled = self.records.tangles.iter().flat_map(|t| &t.symbols);
+        let symbols = compiled.filter_map(|row| row.kernel.symbol.as_ref());
+        symbols.chain(tangled).map(|symbol| &**symbol)
+    }
+
     /// Untangles the records for which figures read from binaries prove whose line is whose.
     pub fn settle(&mut self, witness: &[Kernel]) {
         let settled = knot::settle(&mut self.records.tangles, witness);
@@ -129,11 +142,17 @@ impl Log {
 }
 
 /// ptxas prints a callee again for each kernel and each clone: repeats say nothing new.
-fn distinct(mut functions: Vec<Kernel>) -> Vec<Kernel> {
-    let mut seen = HashSet::new();
-    functions.retain(|row| {
-        let original = row.symbol.as_deref().map(message::without_clone_number);
-        seen.insert((original.map(str::to_owned), row.arch.clone(), row.figures))
-    });
-    functions
+fn distinct(functions: Vec<Kernel>) -> Vec<Kernel> {
+    let mut places = HashMap::new();
+    let mut kept: Vec<Kernel> = Vec::new();
+    for row in functions {
+        let original = row.symbol.as_deref().map(without_clone_number);
+        let key = (original.map(str::to_owned), row.arch.clone(), row.figures);
+        let place = *places.entry(key).or_insert(kept.len());
+        match kept.get_mut(place) {
+            Some(first) => first.printed_after.extend(row.printed_after),
+            None => kept.push(row),
+        }
+    }
+    kept
 }

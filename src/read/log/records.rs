@@ -283,7 +283,9 @@ impl Assembler {
 
     fn add_function(&mut self, symbol: Text, frame: Frame) {
         if frame.spills() {
-            let function = Kernel::new(Some(symbol), self.run.arch.clone(), frame.figures());
+            let mut function = Kernel::new(Some(symbol), self.run.arch.clone(), frame.figures());
+            let before = self.records.compiled[self.run.first_kernel..].last();
+            (function.printed_after).extend(before.and_then(|row| row.kernel.symbol.clone()));
             self.records.functions.push(function);
         }
     }

@@ -1,0 +1,154 @@
+//! Which files of a folder may be binaries of the project.
+
+use std::ffi::OsStr;
+use std::fs::Metadata;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use anyhow::{Context, Result};
+use ignore::{DirEntry, WalkBuilder};
+
+/// Version control, packages of other languages, and where CMake and Meson try the compiler.
+const SKIPPED_FOLDERS: [&str; 10] = [
+    ".git",
+    ".hg",
+    ".svn",
+    ".ccache",
+    "node_modules",
+    "__pycache__",
+    "CompilerIdCUDA",
+    "CMakeScratch",
+    "CMakeTmp",
+    "meson-private",
+];
+
+/// Most of a tree is told from a binary by name, with no call to the system.
+const TEXT_EXTENSIONS: [&str; 36] = [
+    "c", "cc", "cpp", "cxx", "cu", "cuh", "h", "hh", "hpp", "hxx", "inl", "inc", "f", "f90", "F",
+    "F90", "cuf", "py", "pyi", "pyc", "rs", "js", "d", "ii", "ptx", "cmake", "make", "json", "yml",
+    "yaml", "txt", "md", "rst", "html", "png", "jpg",
+];
+
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    let extension = path.extension().and_then(OsStr::to_str);
+    extension.is_some_and(|extension| extensions.contains(&extension))
+}
+
+/// In a folder, other zips are not output of the build.
+pub fn is_wheel(path: &Path) -> bool {
+    has_extension(path, &["whl"])
+}
+
+/// Whether a file that does not start as a binary was meant to. An `.o`, `.a` or `.so` may be
+/// bitcode or a linker script, but is neither blank nor cut within its first bytes.
+pub fn is_damaged(path: &Path, head: &[u8]) -> bool {
+    let is_blank = head.len() < 8 || head.iter().all(|byte| *byte == 0);
+    let host = ["o", "obj", "a", "lib", "so", "dll", "pyd", "exe"];
+    has_extension(path, &["cubin", "fatbin", "whl"]) || (is_blank && has_extension(path, &host))
+}
+
+fn is_skipped_folder(path: &Path) -> bool {
+    let name = |path: &Path| Some(path.file_name()?.to_string_lossy().into_owned());
+    let own = name(path).unwrap_or_default();
+    // `CMakeFiles/3.28.1` holds the programs by which CMake identifies the compilers.
+    let is_probes = own.starts_with(|c: char| c.is_ascii_digit())
+        && !own.ends_with(".dir")
+        && path.parent().and_then(name).as_deref() == Some("CMakeFiles");
+    is_probes || SKIPPED_FOLDERS.contains(&own.as_str())
+}
+
+fn is_folder(entry: &DirEntry) -> bool {
+    entry.file_type().is_some_and(|kind| kind.is_dir())
+}
+
+fn is_environment(entry: &DirEntry) -> bool {
+    entry.depth() > 0 && is_folder(entry) && entry.file_name() == "site-packages"
+}
+
+/// Ignore files do not apply, since build folders are what they hide. Links to folders are not
+/// followed. An environment is listed, but only entered if `enter_environments`.
+fn walk(root: &Path, enter_environments: bool) -> ignore::Walk {
+    let keep = move |entry: &DirEntry| {
+        let parent = entry.path().parent().and_then(Path::file_name);
+        let in_environment = entry.depth() > 1 && parent.is_some_and(|p| p == "site-packages");
+        match is_folder(entry) {
+            _ if in_environment && !enter_environments => false,
+            true => !is_skipped_folder(entry.path()),
+            false => !has_extension(entry.path(), &TEXT_EXTENSIONS),
+        }
+    };
+    let mut walk = WalkBuilder::new(root);
+    walk.standard_filters(false).filter_entry(keep).build()
+}
+
+/// The files below an input folder, sorted.
+pub fn in_folder(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for entry in walk(folder, true) {
+        let entry = entry.with_context(|| format!("cannot list {}", folder.display()))?;
+        let is_file = entry.file_type().is_some_and(|kind| kind.is_file());
+        if is_file || (entry.path_is_symlink() && entry.path().is_file()) {
+            files.push(entry.into_path());
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+/// The files written since then, sorted, and the Python environments, which are not searched.
+pub fn written(root: &Path, since: SystemTime) -> (Vec<PathBuf>, Vec<PathBuf>) {
+    let (mut files, mut environments) = (Vec::new(), Vec::new());
+    for entry in walk(root, false).flatten() {
+        if is_environment(&entry) {
+            environments.push(entry.into_path());
+        } else if size_if_written(&entry, since).is_some() {
+            files.push(entry.into_path());
+        }
+    }
+    files.sort();
+    environments.sort();
+    (files, environments)
+}
+
+/// The files written into an environment since then, smallest first.
+pub fn installed(environment: &Path, since: SystemTime) -> impl Iterator<Item = PathBuf> + use<> {
+    let sized = |entry: DirEntry| Some((size_if_written(&entry, since)?, entry.into_path()));
+    let mut files: Vec<_> = walk(environment, true)
+        .flatten()
+        .filter_map(sized)
+        .collect();
+    files.sort();
+    files.into_iter().map(|(_, path)| path)
+}
+
+fn size_if_written(entry: &DirEntry, since: SystemTime) -> Option<u64> {
+    entry.file_type().filter(|kind| kind.is_file())?;
+    let metadata = entry.metadata().ok()?;
+    is_written(&metadata, since).then_some(metadata.len())
+}
+
+pub fn is_written(metadata: &Metadata, since: SystemTime) -> bool {
+    let is_after = |time: SystemTime| {
+        let whole_seconds = (time.duration_since(UNIX_EPOCH)).is_ok_and(|t| t.subsec_nanos() == 0);
+        // Some file systems keep whole seconds. The others take a clock that lags by a tick.
+        let lag = Duration::from_millis(if whole_seconds { 1000 } else { 4 });
+        time.checked_add(lag).is_none_or(|time| time >= since)
+    };
+    metadata.modified().is_ok_and(is_after) && changed(metadata).is_none_or(is_after)
+}
+
+/// Unlike the time of modification, this one cannot have been set in the future.
+#[cfg(unix)]
+fn changed(metadata: &Metadata) -> Option<SystemTime> {
+    use std::os::unix::fs::MetadataExt;
+    let seconds = metadata.ctime().try_into().ok()?;
+    UNIX_EPOCH.checked_add(Duration::new(
+        seconds,
+        metadata.ctime_nsec().try_into().ok()?,
+    ))
+}
+
+#[cfg(not(unix))]
+fn changed(_: &Metadata) -> Option<SystemTime> {
+    None
+}
