@@ -18,6 +18,8 @@ pub struct Compile {
     pub program: PathBuf,
     /// As the build gave them, without the verbose flags.
     pub args: Vec<OsString>,
+    /// The same with options files expanded, while they existed: Ninja deletes its own.
+    pub words: Vec<String>,
     pub dir: PathBuf,
     /// The compiler itself.
     pub compiler: PathBuf,
@@ -40,12 +42,13 @@ impl Compile {
                 compiler.clone()
             },
             args: args.to_vec(),
+            words: expand(args, dir),
             dir: dir.to_owned(),
             compiler,
             environment: environment.clone(),
         };
         family
-            .makes_device_code(compile.compiler.as_os_str(), &compile.words())
+            .makes_device_code(compile.compiler.as_os_str(), &compile.words)
             .then_some(compile)
     }
 
@@ -60,34 +63,31 @@ impl Compile {
         command
     }
 
-    /// The arguments, each followed by those of the options file that it names.
-    pub(super) fn words(&self) -> Vec<String> {
-        let mut words: Vec<String> = Vec::new();
-        let mut previous = "".into();
-        for arg in self.args.iter().map(|arg| arg.to_string_lossy()) {
-            let file = ["@", "-qoptfile=", "--options-file=", "-optf="]
-                .iter()
-                .find_map(|prefix| arg.strip_prefix(prefix))
-                .or((previous == "--options-file" || previous == "-optf").then_some(&arg));
-            let text = file.and_then(|file| read_options(&self.dir.join(file)));
-            words.push(arg.to_string());
-            words.extend(
-                text.and_then(|text| shlex::split(&text))
-                    .unwrap_or_default(),
-            );
-            previous = arg;
-        }
-        words
-    }
-
     /// The file being compiled, if there is just one.
     pub(super) fn source(&self) -> Option<String> {
-        let mut sources = self
-            .words()
-            .into_iter()
-            .filter(|word| compilers::is_source(word));
-        sources.next().filter(|_| sources.next().is_none())
+        let mut sources = self.words.iter().filter(|word| compilers::is_source(word));
+        sources.next().filter(|_| sources.next().is_none()).cloned()
     }
+}
+
+/// The arguments, each followed by those of the options file that it names.
+fn expand(args: &[OsString], dir: &Path) -> Vec<String> {
+    let mut words: Vec<String> = Vec::new();
+    let mut previous = "".into();
+    for arg in args.iter().map(|arg| arg.to_string_lossy()) {
+        let file = ["@", "-qoptfile=", "--options-file=", "-optf="]
+            .iter()
+            .find_map(|prefix| arg.strip_prefix(prefix))
+            .or((previous == "--options-file" || previous == "-optf").then_some(&arg));
+        let text = file.and_then(|file| read_options(&dir.join(file)));
+        words.push(arg.to_string());
+        words.extend(
+            text.and_then(|text| shlex::split(&text))
+                .unwrap_or_default(),
+        );
+        previous = arg;
+    }
+    words
 }
 
 /// Only a plain file: reading a pipe would take the options from the compiler.

@@ -79,7 +79,7 @@ pub fn run(command: &[OsString], toolkit: Option<&Toolkit>, relay: Relay) -> Res
     let known = direct.into_iter().chain(launched).collect();
     let (compiles, mut diagnostics) = watch.finish(known);
     for compile in &compiles {
-        log.saw_command(compile.words());
+        log.saw_command(&compile.words);
     }
     let compilers: BTreeSet<_> = compiles
         .iter()

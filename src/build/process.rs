@@ -143,6 +143,29 @@ impl Drop for Signals {
     }
 }
 
+/// Kills a child and all that it started.
+pub fn kill_with_descendants(child: &mut Child) {
+    // Each is stopped first, so that none starts another that would be missed.
+    let mut stopped = BTreeSet::new();
+    let mut found = BTreeSet::from([Process(child.id())]);
+    while found != stopped {
+        found
+            .difference(&stopped)
+            .for_each(|&process| system::stop(process));
+        stopped = found;
+        found = procfs::with_descendants(stopped.clone());
+    }
+    found
+        .iter()
+        .for_each(|&process| system::send(process, KILL));
+    // Either fails only if the child has ended already.
+    let _ = child.kill().and_then(|()| child.wait());
+    let deadline = Instant::now() + GRACE;
+    while found.iter().any(|process| process.is_running()) && Instant::now() < deadline {
+        std::thread::sleep(TICK);
+    }
+}
+
 /// Ends this process the way that a child ended.
 pub fn exit_like(status: ExitStatus) -> ! {
     #[cfg(unix)]
@@ -180,6 +203,10 @@ mod system {
         }
     }
 
+    pub fn stop(process: Process) {
+        send(process, Signal::STOP.as_raw());
+    }
+
     pub fn die_of(signal: i32) -> ! {
         // A container's first process is immune to its own signals.
         if std::process::id() != 1 {
@@ -199,6 +226,8 @@ mod system {
     }
 
     pub fn send(_: Process, _: i32) {}
+
+    pub fn stop(_: Process) {}
 
     pub fn die_of(signal: i32) -> ! {
         std::process::exit(128 + signal)

@@ -147,7 +147,7 @@ fn is_verbose(compile: &Compile) -> bool {
     let signs = ["ptxas", "ptxinfo", "-W@", "-res-usage", "-resource-usage"];
     carried
         || compile
-            .words()
+            .words
             .iter()
             .any(|word| signs.iter().any(|sign| word.contains(sign)))
 }
