@@ -6,6 +6,7 @@ mod build;
 mod compilers;
 mod console;
 mod gpu;
+mod locate;
 mod model;
 mod names;
 mod read;

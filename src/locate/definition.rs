@@ -1,0 +1,65 @@
+//! What the scanners find in a source file.
+
+use std::ops::Range;
+
+/// A function or routine with a body.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Definition {
+    /// Without its scope. Fortran names are in lower case.
+    pub name: String,
+    /// The named namespaces, classes or module around it, outermost first.
+    pub scope: Vec<String>,
+    pub line: u32,
+    /// From the start of its head to the end of its body.
+    pub lines: Range<u32>,
+    pub fortran: bool,
+    /// The words before the name, such as `__global__` or a macro that stands for it.
+    pub specifiers: Vec<String>,
+    pub template: Template,
+    pub parameters: Vec<String>,
+    /// The byte at which the qualified name starts, where an attribute can be put.
+    pub name_start: usize,
+    pub limits: Vec<Limit>,
+}
+
+impl Definition {
+    /// The names that a symbol may give it: NVHPC joins a module and its routine with `_`.
+    pub fn keys(&self) -> impl Iterator<Item = String> {
+        let module = self.scope.first().filter(|_| self.fortran);
+        let joined = module.map(|module| format!("{module}_{}", self.name));
+        std::iter::once(self.name.clone()).chain(joined)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Template {
+    #[default]
+    No,
+    Primary,
+    /// With the arguments written after the name; none where they are deduced.
+    Specialised(Vec<String>),
+}
+
+/// An attribute that limits a kernel's registers.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Limit {
+    pub kind: LimitKind,
+    /// The text of each argument, and the bytes of the file that hold it.
+    pub arguments: Vec<(String, Range<usize>)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LimitKind {
+    LaunchBounds,
+    Maxnreg,
+}
+
+impl LimitKind {
+    pub fn of(word: &str) -> Option<Self> {
+        match word {
+            "__launch_bounds__" | "launch_bounds" => Some(Self::LaunchBounds),
+            "__maxnreg__" => Some(Self::Maxnreg),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! One pass over a repository's sources.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::mpsc;
+
+use ignore::{WalkBuilder, WalkState};
+
+use super::definition::Definition;
+use super::macros::{self, Define, TELLING_WORDS};
+use super::{cpp, fortran, tokens};
+
+/// Larger files are data.
+const MAX_FILE_SIZE: u64 = 32 << 20;
+
+/// What one file holds of interest.
+pub struct Scanned {
+    /// From the root, with forward slashes.
+    pub path: String,
+    pub definitions: Vec<Definition>,
+    pub defines: Vec<Define>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Language {
+    Cpp,
+    Fortran { fixed_form: bool },
+}
+
+impl Language {
+    fn of(path: &Path) -> Option<Self> {
+        match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
+            "cu" | "cuh" | "c" | "cc" | "cpp" | "cxx" | "c++" | "h" | "hh" | "hpp" | "hxx"
+            | "hu" | "inl" | "inc" | "ipp" | "tpp" | "tcc" | "icc" | "hip" | "cuda" => {
+                Some(Self::Cpp)
+            }
+            "cuf" | "f90" | "f95" | "f03" | "f08" | "f18" | "fpp" | "fypp" => {
+                Some(Self::Fortran { fixed_form: false })
+            }
+            "f" | "for" | "f77" | "ftn" => Some(Self::Fortran { fixed_form: true }),
+            _ => None,
+        }
+    }
+}
+
+pub fn is_fortran(path: &Path) -> bool {
+    Language::of(path).is_some_and(|language| language != Language::Cpp)
+}
+
+/// Scans the files that git does not ignore for the `wanted` names. Unreadable ones are skipped.
+pub fn walk(root: &Path, wanted: &HashSet<String>) -> Vec<Scanned> {
+    let (sender, receiver) = mpsc::channel();
+    let walker = WalkBuilder::new(root)
+        .parents(false)
+        .require_git(false)
+        .build_parallel();
+    walker.run(|| {
+        Box::new(|entry| {
+            let found = entry.ok().and_then(|entry| read(root, &entry, wanted));
+            match found.map(|found| sender.send(found)) {
+                Some(Err(_)) => WalkState::Quit,
+                _ => WalkState::Continue,
+            }
+        })
+    });
+    let mut files: Vec<Scanned> = receiver.try_iter().collect();
+    files.sort_by(|a, b| a.path.cmp(&b.path));
+    files
+}
+
+fn read(root: &Path, entry: &ignore::DirEntry, wanted: &HashSet<String>) -> Option<Scanned> {
+    Language::of(entry.path())?;
+    if !entry.file_type()?.is_file() || entry.metadata().ok()?.len() > MAX_FILE_SIZE {
+        return None;
+    }
+    let text = std::fs::read(entry.path()).ok()?;
+    scan(&from_root(root, entry.path())?, &text, wanted)
+}
+
+/// The path as reports spell it, if it is under the root.
+pub fn from_root(root: &Path, path: &Path) -> Option<String> {
+    let parts = path.strip_prefix(root).ok()?.iter();
+    let parts: Option<Vec<&str>> = parts.map(|part| part.to_str()).collect();
+    Some(parts?.join("/"))
+}
+
+pub fn scan(path: &str, text: &[u8], wanted: &HashSet<String>) -> Option<Scanned> {
+    let (definitions, defines) = match Language::of(Path::new(path))? {
+        Language::Cpp => {
+            let telling = |word: &str| wanted.contains(word) || TELLING_WORDS.contains(&word);
+            text.split(|&byte| !tokens::is_word_byte(byte))
+                .find(|word| !word.is_empty() && str::from_utf8(word).is_ok_and(telling))?;
+            let lexed = tokens::lex(text);
+            let defines = lexed.defines.iter().filter_map(|line| macros::define(line));
+            let definitions = cpp::definitions(text, &lexed.code, |name| wanted.contains(name));
+            (definitions, defines.collect())
+        }
+        Language::Fortran { fixed_form } => {
+            let mut routines = fortran::definitions(&String::from_utf8_lossy(text), fixed_form);
+            routines.retain(|routine| routine.keys().any(|key| wanted.contains(&key)));
+            (routines, Vec::new())
+        }
+    };
+    Some(Scanned {
+        path: path.to_owned(),
+        definitions,
+        defines,
+    })
+}
