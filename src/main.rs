@@ -8,7 +8,13 @@ mod console;
 mod gpu;
 mod locate;
 mod model;
+mod baseline;
+mod judge;
 mod names;
+mod pairing;
+mod policy;
+mod rules;
+mod yaml;
 mod read;
 mod render;
 

@@ -39,6 +39,17 @@ impl Figures {
     pub fn total_stack(&self) -> Option<u32> {
         self.cumulative_stack.max(self.stack)
     }
+
+    /// Without the figures that add nothing, which one tool prints and another leaves out.
+    pub fn stored(self) -> Self {
+        Self {
+            cumulative_stack: self
+                .cumulative_stack
+                .filter(|&bytes| bytes > self.stack.unwrap_or(0)),
+            local: self.local.filter(|&bytes| bytes > 0),
+            ..self
+        }
+    }
 }
 
 /// Figures together with what they mean for a launch.

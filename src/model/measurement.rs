@@ -54,6 +54,13 @@ impl Measurement {
         self.toolchain = Some(all.join(", "));
     }
 
+    /// Whether every kernel has spill counts, so that a function which spills would be listed.
+    pub fn sees_spills(&self) -> bool {
+        self.kernels
+            .iter()
+            .all(|kernel| kernel.figures.spill_bytes().is_some())
+    }
+
     /// Why this cannot be judged, if it cannot.
     pub fn failure(&self) -> Option<Verdict> {
         Verdict::from_diagnostics(&self.diagnostics)

@@ -1,0 +1,10 @@
+# Annotates, and never exits 1. A build that failed or measured nothing still exits 3 or 4.
+extends: default
+rules:
+  launch: warning
+  occupancy: warning
+  spills: warning
+  budget: warning
+  missing-kernel: warning
+  unmeasured-spills: warning
+  no-baseline: warning

@@ -1,0 +1,17 @@
+# Fails on what costs something: a launch that stops working, lost occupancy, more spills.
+rules:
+  launch: error
+  occupancy: error
+  spills: error
+  budget: error
+  missing-kernel: error
+  unmeasured-spills: error
+  no-baseline: error
+  stack: warning
+  shared-memory: warning
+  new-kernel: warning
+  compiler-note: warning
+  registers: notice
+  renamed: notice
+  improved: notice
+  toolchain: notice

@@ -1,0 +1,8 @@
+# Any rise, and anything not yet in the baseline, is an error.
+extends: default
+rules:
+  registers: error
+  stack: error
+  shared-memory: error
+  new-kernel: error
+  compiler-note: error

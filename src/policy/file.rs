@@ -1,0 +1,76 @@
+//! A policy as it is written. The comments here are the JSON Schema's descriptions.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::model::{Level, Rule};
+
+/// Which findings fail a regguard check.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a policy, with keys such as `rules` and `kernels`"
+)]
+#[schemars(title = "regguard policy")]
+pub struct File {
+    /// The preset that this policy starts from.
+    pub extends: Option<Preset>,
+    /// The level of each rule, for every kernel.
+    pub rules: Option<BTreeMap<Rule, Level>>,
+    /// The builds that the bot waits for. Without this, just `default`.
+    pub variants: Option<BTreeMap<String, Option<Variant>>>,
+    /// Settings for some kernels. Later entries win.
+    pub kernels: Option<Vec<Entry>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Preset {
+    /// Fails on a launch that stops working, lost occupancy and more spills.
+    Default,
+    /// Any rise, and anything not yet in the baseline, is an error.
+    Strict,
+    /// Annotates, and never exits 1.
+    Advisory,
+}
+
+/// One toolkit or build configuration, with a baseline of its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "`{}` or `{shards: N}`")]
+pub struct Variant {
+    /// The number of jobs that this build is split over.
+    #[schemars(range(min = 1, max = 256))]
+    pub shards: Option<u32>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "an entry such as `match: \"name*\"`")]
+pub struct Entry {
+    /// A kernel's name, or a glob on it, with or without its parameters.
+    #[serde(rename = "match")]
+    pub name: String,
+    /// A glob on the architecture, such as `sm_8*`.
+    pub arch: Option<String>,
+    /// A glob on the variant.
+    pub variant: Option<String>,
+    /// The threads per block that the kernel is launched with.
+    #[schemars(range(min = 1, max = 1024))]
+    pub block_size: Option<u32>,
+    /// The bytes of dynamic shared memory that the kernel is launched with.
+    pub dynamic_shared: Option<u32>,
+    /// A budget for registers per thread.
+    pub max_registers: Option<u32>,
+    /// A budget for bytes of spill stores, and for bytes of spill loads.
+    pub max_spill_bytes: Option<u32>,
+    /// A budget for bytes of stack, callees included.
+    pub max_stack: Option<u32>,
+    /// A budget for bytes of static shared memory.
+    pub max_shared: Option<u32>,
+    /// The level of each rule, for these kernels.
+    pub rules: Option<BTreeMap<Rule, Level>>,
+    /// Why this entry exists. For readers only.
+    #[expect(dead_code, reason = "written for people")]
+    pub reason: Option<String>,
+}
