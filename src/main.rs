@@ -2,20 +2,28 @@
 #![allow(dead_code, unused_imports)]
 
 mod binaries;
+mod baseline;
 mod build;
+mod cli;
+mod commands;
 mod compilers;
 mod console;
+mod files;
 mod gpu;
 mod locate;
 mod model;
 mod baseline;
 mod judge;
+mod model;
 mod names;
 mod pairing;
 mod policy;
-mod rules;
-mod yaml;
 mod read;
 mod render;
+mod rules;
+mod workspace;
+mod yaml;
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    cli::run()
+}

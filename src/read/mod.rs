@@ -1,3 +1,33 @@
+//! Bytes to a measurement.
+
 pub mod binary;
 pub mod join;
 pub mod log;
+pub mod measurement;
+
+/// How many of an input's first bytes tell its kind.
+pub const HEAD_BYTES: u64 = 64 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Binary,
+    Baseline,
+    Measurement,
+    Log,
+}
+
+impl Kind {
+    pub fn of(head: &[u8]) -> Self {
+        if binary::is_binary(head) {
+            return Self::Binary;
+        }
+        let text = crate::files::decode(head, head.len()).unwrap_or_default();
+        if measurement::looks_like(&text) {
+            Self::Measurement
+        } else if crate::baseline::looks_like(&text) {
+            Self::Baseline
+        } else {
+            Self::Log
+        }
+    }
+}

@@ -1,8 +1,91 @@
 //! Reports and measurements as text. Each format escapes its own output; none decides anything.
 
+pub mod changes;
 pub mod groups;
+pub mod json;
+pub mod staircase;
+pub mod table;
+pub mod text;
 
-use crate::model::{Level, Report, Verdict};
+use std::io::{self, Write};
+
+use crate::gpu::Arch;
+use crate::judge::{self, Scope};
+use crate::model::{Kernel, Level, Measurement, Report, Standing, Verdict};
+use crate::policy::Policy;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    Markdown,
+    Sarif,
+    Github,
+}
+
+pub fn report(format: Format, report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    match format {
+        Format::Text => text::report(report, out),
+        Format::Json => json::write(report, out),
+        Format::Markdown | Format::Sarif | Format::Github => {
+            Err(io::Error::other("this format is not available"))
+        }
+    }
+}
+
+/// A measurement to be listed.
+pub struct Listing<'a> {
+    pub measurement: &'a Measurement,
+    pub scope: &'a Scope,
+    pub policy: &'a Policy,
+}
+
+impl Listing<'_> {
+    fn standing(&self, row: &Kernel) -> Standing {
+        let arch = row.arch.as_deref().and_then(Arch::find);
+        self.policy
+            .settings(row, &self.scope.variant)
+            .standing(row.figures, arch)
+    }
+}
+
+pub fn listing(format: Format, listing: &Listing, out: &mut dyn Write) -> io::Result<()> {
+    match format {
+        Format::Text => table::write(listing, out),
+        Format::Json => json::measurement(listing, out),
+        // These hold findings, and a listing has only diagnostics.
+        Format::Markdown | Format::Sarif | Format::Github => report(
+            format,
+            &judge::unjudged(listing.measurement, listing.scope),
+            out,
+        ),
+    }
+}
+
+/// A unified diff that `git apply` takes. `old` is `None` for a new file.
+pub fn patch(path: &str, old: Option<&str>, new: &str) -> String {
+    let from = old.map_or_else(|| "/dev/null".to_owned(), |_| format!("a/{path}"));
+    let diff = similar::TextDiff::configure()
+        .algorithm(similar::Algorithm::Patience)
+        .diff_lines(old.unwrap_or_default(), new);
+    diff.unified_diff()
+        .header(&from, &format!("b/{path}"))
+        .to_string()
+}
+
+/// Words as a line for a POSIX shell.
+pub fn command_line(words: &[impl AsRef<str>]) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./=,:+@%".contains(c);
+    let quote = |word: &str| match word {
+        _ if !word.is_empty() && word.chars().all(is_plain) => word.to_owned(),
+        _ => shlex::try_quote(word).unwrap_or_default().into_owned(),
+    };
+    words
+        .iter()
+        .map(|word| quote(word.as_ref()))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
 
 /// `1 error`, `2 errors`.
 pub fn counted(count: usize, noun: &str) -> String {

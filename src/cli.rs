@@ -1,0 +1,107 @@
+//! The command line: its subcommands, and what holds for all of them.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{ArgAction, CommandFactory, Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+use crate::commands::{self, output};
+use crate::policy::Policy;
+
+const EXAMPLES: &str = "\
+Examples:
+  regguard update -- make -B      record the baseline, then commit .regguard/
+  regguard check -- make -B       fail if a kernel got worse
+  regguard diff old.log new.log   judge two logs or binaries, with no baseline
+
+Exit codes:
+  0  passed, perhaps with warnings    3  the build failed
+  1  a finding at level error         4  no trustworthy measurement
+  2  wrong usage, a bad policy or baseline, an I/O or GitHub failure";
+
+/// A register-regression gate for CUDA and GPU Fortran builds. It needs no GPU.
+#[derive(Parser)]
+#[command(name = "regguard", version, after_help = EXAMPLES, max_term_width = 100)]
+struct Cli {
+    /// Run as if started in DIR
+    #[arg(
+        short = 'C',
+        value_name = "DIR",
+        global = true,
+        help_heading = "General"
+    )]
+    directory: Option<PathBuf>,
+    /// Log what regguard does to standard error; twice for more. RUST_LOG overrides it
+    #[arg(short, long, action = ArgAction::Count, global = true, help_heading = "General")]
+    verbose: u8,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Measure, compare with the baseline, report
+    Check(commands::check::Args),
+    /// Measure, write the baseline
+    Update(commands::update::Args),
+    /// Measure, list the kernels
+    Show(commands::show::Args),
+    /// Judge two inputs; needs no repository
+    Diff(commands::diff::Args),
+    /// Show what a register count costs on an architecture
+    Occupancy(commands::occupancy::Args),
+    /// Print the policy's JSON Schema, for completion in editors
+    Schema,
+    /// Print a completion script for a shell
+    #[command(
+        after_help = "Example:\n  regguard completions bash > ~/.local/share/bash-completion/completions/regguard"
+    )]
+    Completions { shell: clap_complete::Shell },
+}
+
+pub fn run() -> ExitCode {
+    let cli = Cli::parse();
+    start_logging(cli.verbose);
+    ExitCode::from(dispatch(cli).unwrap_or_else(|error| {
+        crate::console::note(format_args!("error: {error:#}"));
+        2
+    }))
+}
+
+fn dispatch(cli: Cli) -> Result<u8> {
+    if let Some(directory) = &cli.directory {
+        std::env::set_current_dir(directory)
+            .with_context(|| format!("-C {}", directory.display()))?;
+        // Makefiles read $(PWD) from the environment.
+        // SAFETY: no other thread has been started yet.
+        unsafe { std::env::set_var("PWD", std::env::current_dir()?) };
+    }
+    match cli.command {
+        Command::Check(args) => commands::check::run(&args),
+        Command::Update(args) => commands::update::run(&args),
+        Command::Show(args) => commands::show::run(&args),
+        Command::Diff(args) => commands::diff::run(&args),
+        Command::Occupancy(args) => commands::occupancy::run(&args),
+        Command::Schema => output::print(|out| writeln!(out, "{:#}", Policy::schema())).map(|()| 0),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "regguard", &mut script);
+            output::print(|out| out.write_all(&script)).map(|()| 0)
+        }
+    }
+}
+
+fn start_logging(verbose: u8) {
+    let level = ["off", "regguard=debug", "regguard=trace"][usize::from(verbose.min(2))];
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(level));
+    let timer = tracing_subscriber::fmt::time::uptime();
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_timer(timer)
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false)
+        .init();
+}

@@ -1,0 +1,119 @@
+//! `regguard check`
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::measure::measure;
+use super::options::{Coverage, Source, Standard};
+use super::output::Output;
+use crate::judge::judge;
+use crate::model::{Measurement, Report, Rule, Verdict};
+use crate::policy::DEFAULT_VARIANT;
+use crate::workspace::Workspace;
+use crate::{baseline, files};
+
+const EXAMPLES: &str = "\
+Examples:
+  regguard check -- make -B -j8
+  regguard check --cuda 13.0 -- nvcc -c -arch=sm_80 kernels.cu
+  regguard check build/ -- cmake --build build     an incremental build, completed from its binaries
+  regguard check build.log --output json=report.json";
+
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    pub source: Source,
+    #[command(flatten)]
+    pub coverage: Coverage,
+    #[command(flatten)]
+    pub standard: Standard,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+pub fn run(args: &Args) -> Result<u8> {
+    let workspace = Workspace::find()?;
+    let policy = workspace.policy(args.standard.policy.as_deref())?;
+    // A bad baseline should not cost a build, so it is read first. Only a saved measurement can name another.
+    let expected = args.standard.baseline_path(
+        &workspace,
+        args.coverage.variant.as_deref().unwrap_or(DEFAULT_VARIANT),
+    );
+    let early = (!args.source.build.is_empty())
+        .then(|| read_baseline(&workspace, &expected))
+        .transpose()?;
+    let measured = measure(&args.source, &args.coverage)?;
+    let path = args
+        .standard
+        .baseline_path(&workspace, &measured.scope.variant);
+    let baseline = early
+        .filter(|_| path == expected)
+        .map_or_else(|| read_baseline(&workspace, &path), Ok)?;
+
+    let mut report = judge(
+        baseline.as_ref(),
+        &measured.measurement,
+        &policy,
+        &measured.scope,
+    );
+    tracing::debug!(findings = report.findings.len(), "judged");
+    report.accept = has_something_to_accept(&report).then(|| accept_command(args));
+    args.output.report(&report)?;
+    Ok(report.verdict.exit_code())
+}
+
+pub fn read_baseline(workspace: &Workspace, path: &Path) -> Result<Option<Measurement>> {
+    let text = files::read_text(path, baseline::MAX_BASELINE_BYTES)?;
+    text.map(|text| baseline::parse(&text, &workspace.label(path)))
+        .transpose()
+}
+
+fn has_something_to_accept(report: &Report) -> bool {
+    // These come from the policy or from what the run could see; a new baseline does not end them.
+    let is_absolute = |rule: Rule| matches!(rule, Rule::Budget | Rule::UnmeasuredSpills);
+    matches!(report.verdict, Verdict::Pass | Verdict::Fail)
+        && report
+            .findings
+            .iter()
+            .any(|finding| !is_absolute(finding.rule))
+}
+
+/// The same run as an `update`.
+fn accept_command(args: &Args) -> String {
+    let mut words = vec!["regguard".to_owned(), "update".to_owned()];
+    let Args {
+        source,
+        coverage,
+        standard,
+        ..
+    } = args;
+    let baseline = standard
+        .baseline
+        .as_ref()
+        .map(|path| path.display().to_string());
+    let options = [
+        ("--variant", &coverage.variant),
+        ("--baseline", &baseline),
+        ("--arch", &coverage.arch),
+        ("--cuda", &source.cuda),
+    ];
+    for (option, value) in options {
+        words.extend(
+            value
+                .iter()
+                .flat_map(|value| [option.to_owned(), value.clone()]),
+        );
+    }
+    words.extend((coverage.partial || coverage.shard.is_some()).then(|| "--partial".to_owned()));
+    words.extend(source.inputs.iter().map(|path| path.display().to_string()));
+    words.extend((!source.build.is_empty()).then(|| "--".to_owned()));
+    words.extend(
+        source
+            .build
+            .iter()
+            .map(|word| word.to_string_lossy().into_owned()),
+    );
+    crate::render::command_line(&words)
+}

@@ -1,0 +1,219 @@
+//! From inputs and a build to one named measurement.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::options::{Coverage, Source};
+use crate::build::{self, Compile, Relay, Toolkit};
+use crate::judge::{self, Scope};
+use crate::model::{Diagnostic, Measurement, Shard};
+use crate::policy::DEFAULT_VARIANT;
+use crate::read::log::{self, Log};
+use crate::read::{self, Kind, measurement};
+use crate::{baseline, files, names};
+
+const NO_KERNELS: &str = "no-kernels";
+
+pub struct Measured {
+    pub measurement: Measurement,
+    pub scope: Scope,
+    /// The compile commands of the build that was run, where they are known.
+    pub compiles: Vec<Compile>,
+    pub toolkit: Option<Toolkit>,
+}
+
+/// What has been read so far.
+#[derive(Default)]
+struct Parts {
+    log: Log,
+    /// Baselines and saved measurements.
+    saved: Measurement,
+    variants: BTreeSet<String>,
+    shards: Vec<Shard>,
+}
+
+pub fn measure(source: &Source, coverage: &Coverage) -> Result<Measured> {
+    ensure!(
+        !source.inputs.is_empty() || !source.build.is_empty(),
+        "nothing to measure: give a build after `--`, as in `-- make`, or a log or a binary"
+    );
+    let mut parts = Parts::default();
+    let (mut compiles, mut toolkit) = (Vec::new(), None);
+    if source.build.is_empty() {
+        ensure!(
+            source.cuda.is_none(),
+            "--cuda chooses the compiler for a build; give the build after `--`"
+        );
+    } else {
+        toolkit = source
+            .cuda
+            .as_deref()
+            .map(build::toolkit::provide)
+            .transpose()?;
+        let build = build::run(&source.build, toolkit.as_ref(), Relay::detect())?;
+        parts.log = build.log;
+        parts.saved.toolchain = build.toolchain;
+        parts.saved.diagnostics = build.diagnostics;
+        parts.saved.diagnostics.extend(
+            build
+                .failure
+                .map(|failure| Diagnostic::error(Diagnostic::BUILD_FAILED, failure)),
+        );
+        compiles = build.compiles;
+    }
+    // Inputs are read after the build, which may write them, or fail to.
+    if parts.saved.failure().is_none() {
+        for path in &source.inputs {
+            parts.read(path)?;
+        }
+    }
+    let scope = parts.scope(coverage)?;
+    let measurement = parts.finish(&scope, coverage.arch.as_deref(), !source.build.is_empty());
+    tracing::debug!(
+        kernels = measurement.kernels.len(),
+        functions = measurement.functions.len(),
+        "measured"
+    );
+    Ok(Measured {
+        measurement,
+        scope,
+        compiles,
+        toolkit,
+    })
+}
+
+impl Parts {
+    fn read(&mut self, path: &Path) -> Result<()> {
+        if path == Path::new("-") {
+            return self.read_stream(std::io::stdin().lock(), "standard input");
+        }
+        let label = path.display().to_string();
+        if !path.exists() && which::which(path).is_ok() {
+            bail!("there is no file `{label}`; to run it as the build, put `--` before it");
+        }
+        self.read_stream(fs_err::File::open(path)?, &label)
+    }
+
+    fn read_stream(&mut self, mut input: impl Read, label: &str) -> Result<()> {
+        let unreadable = || format!("cannot read {label}");
+        let mut head = Vec::new();
+        input
+            .by_ref()
+            .take(read::HEAD_BYTES)
+            .read_to_end(&mut head)
+            .with_context(unreadable)?;
+        let kind = Kind::of(&head);
+        tracing::debug!(input = label, ?kind, "reading");
+        let input = head.as_slice().chain(input);
+        match kind {
+            Kind::Log => self
+                .log
+                .absorb(log::read(input, label).with_context(unreadable)?),
+            Kind::Baseline => {
+                let text =
+                    files::decode(input, baseline::MAX_BASELINE_BYTES).with_context(unreadable)?;
+                self.saved.absorb(baseline::parse(&text, label)?);
+            }
+            Kind::Measurement => {
+                let text = files::decode(input, measurement::MAX_MEASUREMENT_BYTES)
+                    .with_context(unreadable)?;
+                let saved = measurement::parse(text.as_bytes()).with_context(unreadable)?;
+                self.variants.insert(saved.variant);
+                self.shards.extend(saved.shard);
+                self.saved.absorb(saved.measurement);
+            }
+            Kind::Binary => bail!("{label} is a binary; give the build's log"),
+        }
+        Ok(())
+    }
+
+    /// A saved measurement brings its variant along.
+    fn scope(&self, coverage: &Coverage) -> Result<Scope> {
+        let saved = self
+            .variants
+            .iter()
+            .filter(|&variant| variant != DEFAULT_VARIANT);
+        let variants: BTreeSet<&str> = coverage
+            .variant
+            .iter()
+            .chain(saved)
+            .map(String::as_str)
+            .collect();
+        ensure!(
+            variants.len() <= 1,
+            "the inputs and --variant name different variants ({}); judge each variant in a run of its own",
+            Vec::from_iter(variants).join(", ")
+        );
+        let variant = variants
+            .first()
+            .map_or(DEFAULT_VARIANT, |variant| variant)
+            .to_owned();
+        Ok(Scope {
+            variant,
+            shard: coverage.shard,
+            partial: coverage.partial || coverage.shard.is_some(),
+        })
+    }
+
+    fn finish(self, scope: &Scope, arch: Option<&str>, ran_build: bool) -> Measurement {
+        let mut measurement = self.log.into_measurement(arch);
+        let mut saved = self.saved;
+        for row in saved
+            .kernels
+            .iter_mut()
+            .chain(&mut saved.functions)
+            .filter(|row| row.arch.is_none())
+        {
+            row.arch = arch.map(Into::into);
+        }
+        // Whether an architecture is known depends on this run's --arch and release.
+        saved
+            .diagnostics
+            .retain(|diagnostic| diagnostic.code != judge::UNKNOWN_ARCH);
+        measurement.absorb(saved);
+        names::assign(&mut measurement);
+        measurement
+            .diagnostics
+            .extend(measurement::shard_problem(&self.shards, scope.partial));
+        let is_explained = |diagnostic: &Diagnostic| {
+            [NO_KERNELS, Diagnostic::BUILD_FAILED].contains(&diagnostic.code.as_str())
+        };
+        if measurement.kernels.is_empty() {
+            // An empty shard's warning does not excuse an empty whole.
+            measurement
+                .diagnostics
+                .retain(|diagnostic| diagnostic.code != NO_KERNELS);
+            if !measurement.diagnostics.iter().any(is_explained) {
+                measurement
+                    .diagnostics
+                    .push(no_kernels(scope.partial, ran_build));
+            }
+        }
+        measurement
+    }
+}
+
+fn no_kernels(partial: bool, ran_build: bool) -> Diagnostic {
+    if partial {
+        return Diagnostic::warning(
+            NO_KERNELS,
+            "no kernels were measured; nothing in this part of the build was checked",
+        );
+    }
+    let flag = if ran_build {
+        "the build hides its compiler's output, unsets NVCC_APPEND_FLAGS, or uses an sccache older than 0.9 \
+         (put `regguard launch` before the compiler)"
+    } else {
+        "the build ran without `-Xptxas -v`, or its standard error was not saved (let regguard run the build)"
+    };
+    let message = format!(
+        "no kernels were measured. Likely causes:\n\
+         - nothing was rebuilt (build from clean, as with `make -B`; or give the build folder as an input; or use --partial)\n\
+         - {flag}\n\
+         - the targets are PTX only, such as `code=compute_80`, so ptxas never ran (add an `sm_` target)"
+    );
+    Diagnostic::error(NO_KERNELS, message)
+}

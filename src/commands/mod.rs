@@ -1,0 +1,10 @@
+//! A file per subcommand, and what several of them share. Each `run` returns the exit code.
+
+pub mod check;
+pub mod diff;
+pub mod measure;
+pub mod occupancy;
+pub mod options;
+pub mod output;
+pub mod show;
+pub mod update;

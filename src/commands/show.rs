@@ -1,0 +1,46 @@
+//! `regguard show`
+
+use anyhow::Result;
+
+use super::measure::measure;
+use super::options::{Coverage, Source, Standard};
+use super::output::Output;
+use crate::judge::unknown_archs;
+use crate::model::Verdict;
+use crate::render::{self, Listing};
+use crate::workspace::Workspace;
+
+const EXAMPLES: &str = "\
+Examples:
+  regguard show -- nvcc -c -arch=sm_80 kernels.cu
+  regguard show libkernels.so
+  regguard show --shard 1/2 --format json -- make part1 > part1.json";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    source: Source,
+    #[command(flatten)]
+    coverage: Coverage,
+    #[command(flatten)]
+    standard: Standard,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub fn run(args: &Args) -> Result<u8> {
+    let workspace = Workspace::find()?;
+    let policy = workspace.policy(args.standard.policy.as_deref())?;
+    let mut measured = measure(&args.source, &args.coverage)?;
+    let unknown = unknown_archs(&measured.measurement);
+    measured.measurement.diagnostics.extend(unknown);
+    let listing = Listing {
+        measurement: &measured.measurement,
+        scope: &measured.scope,
+        policy: &policy,
+    };
+    args.output
+        .write(|format, out| render::listing(format, &listing, out))?;
+    Ok(measured.measurement.failure().map_or(0, Verdict::exit_code))
+}

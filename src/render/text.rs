@@ -1,0 +1,200 @@
+//! Reports for a terminal. The destination takes the colours out where they are not wanted.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+
+use super::groups::{self, Group};
+use super::verdict_line;
+use crate::model::{Diagnostic, Finding, Fix, Level, Report, Verdict};
+
+/// Every error is listed; of a template's lesser findings, this many.
+const SHOWN_PER_GROUP: usize = 5;
+
+pub const BOLD: Style = Style::new().bold();
+const DIM: Style = Style::new().dimmed();
+
+fn colour(level: Level) -> Style {
+    let colour = match level {
+        Level::Error => AnsiColor::Red,
+        Level::Warning => AnsiColor::Yellow,
+        Level::Notice | Level::Off => AnsiColor::Cyan,
+    };
+    colour.on_default().bold()
+}
+
+/// Text from a build or a file, on one line and with nothing that a terminal would act on.
+pub fn inert(text: &str) -> Cow<'_, str> {
+    if text.contains(char::is_control) {
+        text.replace(char::is_control, "\u{fffd}").into()
+    } else {
+        text.into()
+    }
+}
+
+pub fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    if let Some(line) = groups::toolchain_line(report) {
+        writeln!(out, "{BOLD}{}{BOLD:#}\n", inert(&line))?;
+    }
+    let (errors, others): (Vec<_>, Vec<_>) = report
+        .diagnostics
+        .iter()
+        .partition(|d| d.level == Level::Error);
+    errors.into_iter().try_for_each(|d| diagnostic(d, out))?;
+    groups::of(report)
+        .iter()
+        .try_for_each(|group| write_group(group, out))?;
+    others.into_iter().try_for_each(|d| diagnostic(d, out))?;
+    if let Some(line) = groups::library_churn(report) {
+        writeln!(out, "{line}\n")?;
+    }
+    if let Some(command) = &report.accept {
+        writeln!(out, "To accept these figures:\n  {}\n", inert(command))?;
+    }
+    let style = if report.verdict == Verdict::Pass {
+        AnsiColor::Green.on_default().bold()
+    } else {
+        colour(Level::Error)
+    };
+    writeln!(out, "{style}{}{style:#}", verdict_line(report))
+}
+
+pub fn diagnostic(diagnostic: &Diagnostic, out: &mut dyn Write) -> io::Result<()> {
+    let style = colour(diagnostic.level);
+    write!(
+        out,
+        "{style}{}[{}]{style:#}: ",
+        diagnostic.level,
+        inert(&diagnostic.code)
+    )?;
+    indented(&diagnostic.message, "", "  ", out)?;
+    writeln!(out)
+}
+
+fn indented(text: &str, first: &str, rest: &str, out: &mut dyn Write) -> io::Result<()> {
+    let mut lines = text.lines().enumerate();
+    lines.try_for_each(|(index, line)| {
+        writeln!(
+            out,
+            "{}{}",
+            if index == 0 { first } else { rest },
+            inert(&line.replace('\t', "    "))
+        )
+    })
+}
+
+fn write_group(group: &Group, out: &mut dyn Write) -> io::Result<()> {
+    let style = colour(group.level);
+    let first = group.findings[0];
+    let is_one_kernel = group
+        .findings
+        .iter()
+        .all(|finding| finding.name == first.name);
+    let title = if is_one_kernel {
+        &*first.name
+    } else {
+        &group.template
+    };
+    writeln!(
+        out,
+        "{style}{}{style:#}: {BOLD}{}{BOLD:#}",
+        group.level,
+        inert(title)
+    )?;
+
+    let limit = if group.level == Level::Error {
+        usize::MAX
+    } else {
+        SHOWN_PER_GROUP
+    };
+    let mut location = None;
+    // Instantiations often share a fix, which is then shown once.
+    let mut said = HashSet::new();
+    for finding in group.findings.iter().take(limit) {
+        if let Some(place) = finding
+            .location
+            .as_ref()
+            .filter(|&place| Some(place) != location)
+        {
+            writeln!(out, "  {DIM}at{DIM:#} {}", inert(&place.to_string()))?;
+            location = Some(place);
+        }
+        let subject = [
+            Some(&*finding.name).filter(|_| !is_one_kernel),
+            finding.arch.as_deref(),
+        ];
+        let subject: String = subject
+            .iter()
+            .flatten()
+            .map(|part| format!(" {part}"))
+            .collect();
+        writeln!(
+            out,
+            "  {style}[{}]{style:#}{}: {}",
+            finding.rule,
+            inert(&subject),
+            inert(&finding.message)
+        )?;
+        write_remedies(finding, &mut said, out)?;
+    }
+    if let Some(more) = group
+        .findings
+        .len()
+        .checked_sub(limit)
+        .filter(|&more| more > 0)
+    {
+        writeln!(out, "  and {more} more; --format json lists them all")?;
+    }
+    writeln!(out)
+}
+
+fn write_remedies<'a>(
+    finding: &'a Finding,
+    said: &mut HashSet<(&'a str, Option<&'a str>)>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    for fix in finding
+        .fixes
+        .iter()
+        .filter(|fix| said.insert((&fix.text, fix.note.as_deref())))
+    {
+        write_fix(fix, out)?;
+    }
+    if let Some(advice) = finding
+        .advice
+        .as_deref()
+        .filter(|advice| said.insert((advice, None)))
+    {
+        indented(advice, "    ", "    ", out)?;
+    }
+    if let Some(policy) = &finding.policy {
+        writeln!(
+            out,
+            "    {DIM}level set by {}{DIM:#}",
+            inert(&policy.to_string())
+        )?;
+    }
+    if let Some(waiver) = &finding.waiver {
+        writeln!(
+            out,
+            "    {DIM}to waive, add under `kernels:` in the policy:  {}{DIM:#}",
+            inert(waiver)
+        )?;
+    }
+    Ok(())
+}
+
+fn write_fix(fix: &Fix, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(
+        out,
+        "    fix ({}): {BOLD}{}{BOLD:#}",
+        fix.status.as_str(),
+        inert(&fix.text)
+    )?;
+    let mut details = [&fix.note, &fix.build_line, &fix.patch]
+        .into_iter()
+        .flatten();
+    details.try_for_each(|text| indented(text, "      ", "      ", out))
+}
