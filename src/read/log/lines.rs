@@ -117,7 +117,8 @@ fn skip_escape(chars: &mut impl Iterator<Item = char>) {
     match chars.next() {
         Some('[') => drop(chars.find(|char| ('@'..='~').contains(char))),
         Some(']') => {
-            if chars.find(|char| matches!(char, '\x07' | '\x1b')) == Some('\x1b') {
+            let end = chars.find(|char| matches!(char, '\x07' | '\x1b'));
+            if end == Some('\x1b') {
                 chars.next();
             }
         }

@@ -133,6 +133,12 @@ impl Problems {
         self.add(Level::Warning, CUT, line, text);
     }
 
+    pub fn no_frames(&mut self, line: u64) {
+        let text = "the lines with stack and spills are missing, as after `grep ptxas`, so those \
+                    figures are unknown. Use the unfiltered log.";
+        self.add(Level::Warning, "filtered-log", line, text);
+    }
+
     pub fn gap(&mut self, gap: &Gap) {
         let (line, what) = match gap {
             _ if self.lost_a_line => return,

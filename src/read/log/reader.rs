@@ -261,6 +261,9 @@ impl State {
         for gap in records.gaps.drain(..) {
             self.problems.gap(&gap);
         }
+        if let Some(line) = records.frameless_from {
+            self.problems.no_frames(line);
+        }
         self.remarks.finish(&mut records, &mut self.problems);
         let clues = self.scout.finish(&mut records);
         Log {

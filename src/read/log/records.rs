@@ -83,6 +83,8 @@ pub struct Records {
     pub functions: Vec<Kernel>,
     pub tangles: Vec<Tangle>,
     pub gaps: Vec<Gap>,
+    /// The first record's line, in a log from which the frame lines were removed.
+    pub frameless_from: Option<u64>,
     /// A device function was compiled by itself, as under `-rdc` and `-G`.
     pub has_separate_functions: bool,
 }
@@ -102,6 +104,7 @@ impl Records {
         self.functions.extend(other.functions);
         self.tangles.extend(other.tangles);
         self.gaps.extend(other.gaps);
+        self.frameless_from = self.frameless_from.or(other.frameless_from);
         self.has_separate_functions |= other.has_separate_functions;
     }
 
@@ -149,6 +152,7 @@ pub struct Assembler {
     first_without_name: Option<u64>,
     has_entries: bool,
     has_names: bool,
+    has_frames: bool,
 }
 
 impl Assembler {
@@ -168,6 +172,7 @@ impl Assembler {
             Event::Start(_) if !self.held.is_empty() => self.run.exempt_count = usize::MAX,
             Event::Start(exempt_count) => self.start_run(Some(line), exempt_count),
             Event::Entry(entry) => self.open_entry(entry),
+            Event::Properties(_) if self.records.frameless_from.is_some() => {}
             Event::Properties(symbol) => {
                 self.has_names = true;
                 self.open_frames += 1;
@@ -178,11 +183,15 @@ impl Assembler {
                 self.loosen(None, frame);
             }
             Event::Frame(frame) => {
+                self.has_frames = true;
                 self.open_frames -= 1;
                 self.close(Step::Frame(frame));
             }
             Event::Usage(usage) if self.open_entries == 0 => self.usage_alone(&usage, line),
             Event::Usage(usage) => {
+                if self.open_frames > 0 && !self.has_frames {
+                    self.expect_no_frames();
+                }
                 self.open_entries -= 1;
                 self.close(Step::Usage(usage));
             }
@@ -234,6 +243,14 @@ impl Assembler {
         }
         self.open_entries += 1;
         self.held.push(Step::Entry(entry));
+    }
+
+    /// `grep ptxas` drops every frame line. If one comes after all, it is found to have no name.
+    fn expect_no_frames(&mut self) {
+        self.records.frameless_from = Some(self.held_from);
+        self.open_frames = 0;
+        self.held
+            .retain(|step| !matches!(step, Step::Properties(_)));
     }
 
     fn close(&mut self, step: Step) {

@@ -91,6 +91,22 @@ fn a_last_line_without_a_line_end_gives_only_what_it_proves() {
 }
 
 #[test]
+fn a_log_may_lack_all_its_frame_lines_but_not_some() {
+    let whole = record("a", "sm_80", 30) + &frame("f", 8) + &record("b", "sm_80", 40);
+    let lines = whole.split_inclusive('\n');
+    let filtered: String = lines.filter(|line| line.contains("ptxas")).collect();
+    let measurement = measure(&filtered);
+    assert_eq!(
+        rows(&measurement.kernels),
+        ["a sm_80 30 ?/? ? 0", "b sm_80 40 ?/? ? 0"]
+    );
+    said(&measurement, Level::Warning, "filtered-log");
+    assert_eq!(measurement.failure(), None);
+    error(format!("{filtered}{whole}"), "cut-log");
+    error(format!("{whole}{filtered}"), "cut-log");
+}
+
+#[test]
 fn a_cut_gzip_stream_is_an_error() {
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
     gzip.write_all(record("k", "sm_80", 30).as_bytes()).unwrap();
