@@ -53,6 +53,8 @@ enum Command {
     Diff(commands::diff::Args),
     /// Show what a register count costs on an architecture
     Occupancy(commands::occupancy::Args),
+    /// Write a policy and the GitHub workflows for this repository
+    Init(commands::init::Args),
     /// Print the policy's JSON Schema, for completion in editors
     Schema,
     /// Print a completion script for a shell
@@ -85,6 +87,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
         Command::Show(args) => commands::show::run(&args),
         Command::Diff(args) => commands::diff::run(&args),
         Command::Occupancy(args) => commands::occupancy::run(&args),
+        Command::Init(args) => commands::init::run(&args),
         Command::Schema => output::print(|out| writeln!(out, "{:#}", Policy::schema())).map(|()| 0),
         Command::Completions { shell } => {
             let mut script = Vec::new();

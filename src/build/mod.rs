@@ -198,7 +198,7 @@ fn fingerprint(text: &str) -> String {
 }
 
 /// What a program prints on both streams, if it succeeds.
-fn ask(command: &mut Command) -> Option<String> {
+pub fn ask(command: &mut Command) -> Option<String> {
     let output = command
         .output()
         .ok()

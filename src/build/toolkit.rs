@@ -18,7 +18,7 @@ use crate::model::Diagnostic;
 pub use version::Version;
 
 /// Earlier wheels hold ptxas but no nvcc.
-const FIRST_MAJOR: u32 = 13;
+pub const FIRST_MAJOR: u32 = 13;
 
 /// A folder with `bin/nvcc` in it.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,0 +1,164 @@
+//! `regguard init`, and the workflows that it writes.
+
+use crate::support::{Project, Run, SOURCE_ROOT, cuda};
+
+const GATE: &str = ".github/workflows/regguard.yml";
+const BOT: &str = ".github/workflows/regguard-bot.yml";
+const POLICY: &str = ".regguard/policy.yml";
+
+const KERNEL: &str = "__global__ void fill(float *data) { data[threadIdx.x] = 1; }\n";
+const MAKEFILE: &str = "fill.cubin: fill.cu\n\tnvcc -arch=sm_80 -cubin fill.cu\n";
+
+fn yaml(project: &Project, path: &str) -> serde_json::Value {
+    serde_yaml::from_str(&project.read(path)).unwrap()
+}
+
+fn init(project: &Project) -> Run {
+    project.run(&format!("init --cuda {}", cuda::OLD)).exits(0)
+}
+
+/// Runs the `regguard update` that `init` prints, as a user would paste it.
+fn follow(project: &Project, init: &Run) {
+    let line = init
+        .stdout
+        .lines()
+        .find_map(|line| line.trim().strip_prefix("regguard "));
+    project.run(line.unwrap()).exits(0);
+    assert!(
+        project
+            .read(".regguard/baselines/default.yml")
+            .contains("\"fill\"")
+    );
+}
+
+#[test]
+fn the_printed_step_records_a_baseline_that_the_workflows_build_passes() {
+    for makefile in ["gpu code/Makefile", "unrelated/Makefile"] {
+        let project = Project::new();
+        project
+            .write("gpu code/fill.cu", KERNEL)
+            .write(makefile, MAKEFILE);
+        follow(&project, &init(&project));
+        let step = &yaml(&project, GATE)["jobs"]["check"]["steps"][1]["with"];
+        let [cuda, build] = ["cuda", "run"].map(|input| step[input].as_str().unwrap());
+        Run::of(&mut project.command(&["check", "--cuda", cuda, "--", "sh", "-ec", build]))
+            .exits(0);
+    }
+}
+
+#[test]
+#[ignore = "needs cmake"]
+fn the_printed_step_works_for_cmake() {
+    let project = Project::new();
+    let lists = "cmake_minimum_required(VERSION 3.18)\nset(CMAKE_CUDA_ARCHITECTURES 80)\n\
+                 project(demo CUDA)\nadd_library(demo fill.cu)\n";
+    project
+        .write("fill.cu", KERNEL)
+        .write("CMakeLists.txt", lists);
+    follow(&project, &init(&project));
+}
+
+#[test]
+fn nothing_is_overwritten() {
+    let project = Project::new();
+    project
+        .write(POLICY, "extends: strict\n")
+        .write(BOT, "mine")
+        .write("src/a.cu", "");
+    let run = project.run("-C src init").exits(0);
+    run.says(&format!("Kept  {POLICY}"))
+        .says(&format!("Wrote {GATE}"));
+    assert_eq!(
+        [project.read(POLICY), project.read(BOT)],
+        ["extends: strict\n", "mine"]
+    );
+}
+
+#[test]
+fn the_gate_also_runs_weekly_and_on_the_default_branch() {
+    let project = Project::new();
+    project.git(&["checkout", "-qb", "feature"]);
+    project.git(&[
+        "symbolic-ref",
+        "refs/remotes/origin/HEAD",
+        "refs/remotes/origin/dev/\"c++\"",
+    ]);
+    init(&project);
+    let gate = yaml(&project, GATE);
+    assert_eq!(gate["on"]["push"]["branches"][0], r#"dev/"c\+\+""#);
+    assert_eq!(gate["on"]["schedule"][0]["cron"], "17 5 * * 1");
+    assert_eq!(
+        gate["jobs"]["check"]["permissions"],
+        serde_json::json!({"contents": "read"})
+    );
+    assert_eq!(
+        yaml(&project, BOT)["on"]["workflow_run"]["workflows"][0],
+        gate["name"]
+    );
+}
+
+#[test]
+fn fortran_is_told_to_bring_its_compiler() {
+    let project = Project::new();
+    project
+        .write("Makefile", "FC = mpif90")
+        .write("pack.F90", "");
+    init(&project)
+        .says("your Fortran compiler")
+        .says("regguard update -- make");
+    assert!(!project.read(GATE).contains("cuda:"));
+}
+
+#[test]
+fn the_action_can_be_chosen_and_bad_options_write_nothing() {
+    let project = Project::new();
+    project
+        .run("init --action 'a/b@v1 # c'")
+        .exits(2)
+        .says("OWNER/NAME@REF");
+    project.run("init --cuda 12.4").exits(2).says("container:");
+    assert!(!project.path(".regguard").exists());
+    let pinned = format!("my-org/regguard@{}", "0f".repeat(20));
+    project.run(&format!("init --action {pinned}")).exits(0);
+    assert_eq!(
+        project
+            .read(BOT)
+            .matches(&format!("uses: {pinned}\n"))
+            .count(),
+        2
+    );
+}
+
+#[test]
+#[ignore = "needs actionlint and zizmor"]
+fn every_workflow_passes_the_linters() {
+    let lint = |project: &Project, root: &str| {
+        Run::of(project.program("actionlint").current_dir(root)).exits(0);
+        Run::of(
+            project
+                .program("zizmor")
+                .args(["--offline", &format!("{root}/.github/workflows")]),
+        )
+        .exits(0);
+    };
+    for file in [
+        "CMakeLists.txt",
+        "a b/Makefile",
+        "setup.py",
+        "pyproject.toml",
+        "a.cuf",
+        "a.cu",
+    ] {
+        let project = Project::new();
+        init(project.write(file, "import torch"));
+        lint(&project, project.root().to_str().unwrap());
+    }
+    let own = Project::new();
+    for name in ["ci.yml", "release.yml"].map(|name| format!(".github/workflows/{name}")) {
+        own.write(
+            &name,
+            std::fs::read(format!("{SOURCE_ROOT}/{name}")).unwrap(),
+        );
+    }
+    lint(&own, own.root().to_str().unwrap());
+}
