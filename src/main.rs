@@ -1,8 +1,8 @@
 //! A register-regression gate for GPU code.
 #![allow(dead_code, unused_imports)]
 
-mod binaries;
 mod baseline;
+mod binaries;
 mod build;
 mod cli;
 mod commands;
@@ -14,6 +14,9 @@ mod init;
 mod locate;
 mod model;
 mod judge;
+mod judge;
+mod locate;
+mod model;
 mod names;
 mod pairing;
 mod policy;

@@ -1,6 +1,6 @@
 //! What `update` takes from a measurement into a baseline.
 
-use crate::model::{Figures, Kernel, Measurement, Text};
+use crate::model::{Figures, Kernel, Measurement, Text, spells_out};
 use crate::names;
 use crate::pairing::{self, Group, Pair};
 use crate::policy::Pattern;
@@ -74,8 +74,12 @@ fn header(old: &Measurement, new: &Measurement, selection: Selection) -> Measure
         second.libraries.clone()
     };
     libraries.extend(first.libraries.clone());
+    let toolchain = match (&first.toolchain, &second.toolchain) {
+        (Some(short), Some(whole)) if spells_out(whole, short) => Some(whole),
+        (first, second) => first.as_ref().or(second.as_ref()),
+    };
     Measurement {
-        toolchain: first.toolchain.clone().or(second.toolchain.clone()),
+        toolchain: toolchain.cloned(),
         libraries,
         ..Measurement::default()
     }

@@ -20,6 +20,7 @@ use memory::Memory;
 
 /// A wheel's member that is larger is unpacked to a temporary file.
 const SCRATCH_IN_MEMORY: usize = 4 << 20;
+pub const UNREADABLE: &str = "unreadable-binary";
 const MAX_UNREADABLE: usize = 10;
 
 /// The binaries of one measurement.
@@ -28,28 +29,43 @@ pub struct Binaries {
     scratch: SpooledTempFile,
     /// When the build started, if one ran.
     built_since: Option<SystemTime>,
+    /// The compilers that it ran.
+    toolchain: Option<String>,
     files: Vec<Binary>,
     /// Whether each file that was tried, by its real path, has machine code or is unreadable.
     tried: HashMap<PathBuf, bool>,
     diagnostics: Vec<Diagnostic>,
 }
 
-impl Binaries {
-    /// To be made after the build, since inputs may be its output.
-    pub fn new(built_since: Option<SystemTime>) -> Self {
+impl Default for Binaries {
+    fn default() -> Self {
         Self {
             reader: Reader::default(),
             scratch: SpooledTempFile::new(SCRATCH_IN_MEMORY),
-            built_since,
+            built_since: None,
+            toolchain: None,
             files: Vec::new(),
             tried: HashMap::new(),
             diagnostics: Vec::new(),
         }
     }
+}
+
+impl Binaries {
+    /// Those of a build that has ended. Even a failed one's are remembered, since the next
+    /// will not compile them again.
+    pub fn after_build(started: SystemTime, toolchain: Option<String>) -> Self {
+        Self {
+            built_since: Some(started),
+            toolchain,
+            ..Self::default()
+        }
+    }
 
     /// Whether an input is for [`Self::add_input`]. A damaged binary may only show by its name.
-    pub fn accepts(path: &Path, head: &[u8]) -> bool {
-        binary::is_binary(head) || find::is_damaged(path, head)
+    pub fn accepts(path: &Path) -> bool {
+        let is_binary = |head: Vec<u8>| binary::is_binary(&head) || find::is_damaged(path, &head);
+        path.is_dir() || (path.is_file() && head(path).is_ok_and(is_binary))
     }
 
     /// Adds a binary, or a folder with all that is below it.
@@ -103,7 +119,10 @@ impl Binaries {
             project: &project.to_string_lossy(),
             recall: &|hash| memory.recall(hash),
         };
-        let logged = log.into_measurement(arch);
+        let mut logged = log.into_measurement(arch);
+        if let Some(toolchain) = &self.toolchain {
+            logged.add_toolchain(toolchain);
+        }
         let (mut measurement, memos) = join::join(logged, &self.files, ran_build, &past);
         measurement.diagnostics.extend(self.diagnostics);
         if let Err(error) = memory.remember(&memos) {
@@ -144,11 +163,9 @@ impl Binaries {
 
     /// Adds a file of a folder if it is a binary. Returns as [`Self::add_file`] does.
     fn add_found(&mut self, path: &Path, named: bool) -> bool {
-        let mut head = Vec::new();
-        let read = File::open(path).and_then(|f| f.take(binary::HEAD_LEN).read_to_end(&mut head));
-        let is_binary = match read {
-            Ok(_) if binary::is_zip(&head) => find::is_wheel(path),
-            Ok(_) => binary::is_binary(&head) || (named && find::is_damaged(path, &head)),
+        let is_binary = match head(path) {
+            Ok(head) if binary::is_zip(&head) => find::is_wheel(path),
+            Ok(head) => binary::is_binary(&head) || (named && find::is_damaged(path, &head)),
             Err(_) => named,
         };
         is_binary && self.add_file(path, named)
@@ -201,7 +218,6 @@ impl Binaries {
 
     /// An input must be read. A file that a build happened to write only adds to the log.
     fn unreadable(&mut self, label: &str, error: &anyhow::Error, named: bool) {
-        const CODE: &str = "unreadable-binary";
         let (level, advice) = match named {
             true => (
                 Level::Error,
@@ -210,11 +226,26 @@ impl Binaries {
             ),
             false => (Level::Warning, "Launch bounds in it were not seen."),
         };
-        if self.diagnostics.iter().filter(|d| d.code == CODE).count() < MAX_UNREADABLE {
+        if self
+            .diagnostics
+            .iter()
+            .filter(|d| d.code == UNREADABLE)
+            .count()
+            < MAX_UNREADABLE
+        {
             let message = format!("Cannot read {label}: {error:#}. {advice}");
-            self.diagnostics.push(Diagnostic::new(level, CODE, message));
+            self.diagnostics
+                .push(Diagnostic::new(level, UNREADABLE, message));
         }
     }
+}
+
+fn head(path: &Path) -> std::io::Result<Vec<u8>> {
+    let mut head = Vec::with_capacity(binary::HEAD_LEN as usize);
+    File::open(path)?
+        .take(binary::HEAD_LEN)
+        .read_to_end(&mut head)?;
+    Ok(head)
 }
 
 fn no_machine_code(path: &Path) -> Diagnostic {

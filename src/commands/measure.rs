@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::options::{Coverage, Source};
+use crate::binaries::{self, Binaries};
 use crate::build::{self, Compile, Relay, Toolkit};
 use crate::judge::{self, Scope};
 use crate::model::{Diagnostic, Measurement, Shard};
@@ -29,6 +30,7 @@ pub struct Measured {
 #[derive(Default)]
 struct Parts {
     log: Log,
+    binaries: Binaries,
     /// Baselines and saved measurements.
     saved: Measurement,
     variants: BTreeSet<String>,
@@ -55,7 +57,7 @@ pub fn measure(source: &Source, coverage: &Coverage) -> Result<Measured> {
             .transpose()?;
         let build = build::run(&source.build, toolkit.as_ref(), Relay::detect())?;
         parts.log = build.log;
-        parts.saved.toolchain = build.toolchain;
+        parts.binaries = Binaries::after_build(build.started, build.toolchain);
         parts.saved.diagnostics = build.diagnostics;
         parts.saved.diagnostics.extend(
             build
@@ -89,6 +91,9 @@ impl Parts {
     fn read(&mut self, path: &Path) -> Result<()> {
         if path == Path::new("-") {
             return self.read_stream(std::io::stdin().lock(), "standard input");
+        }
+        if Binaries::accepts(path) {
+            return self.binaries.add_input(path);
         }
         let label = path.display().to_string();
         if !path.exists() && which::which(path).is_ok() {
@@ -125,7 +130,7 @@ impl Parts {
                 self.shards.extend(saved.shard);
                 self.saved.absorb(saved.measurement);
             }
-            Kind::Binary => bail!("{label} is a binary; give the build's log"),
+            Kind::Binary => self.binaries.add_stream(input, label)?,
         }
         Ok(())
     }
@@ -159,7 +164,7 @@ impl Parts {
     }
 
     fn finish(self, scope: &Scope, arch: Option<&str>, ran_build: bool) -> Measurement {
-        let mut measurement = self.log.into_measurement(arch);
+        let mut measurement = self.binaries.join(self.log, arch);
         let mut saved = self.saved;
         for row in saved
             .kernels
@@ -179,7 +184,8 @@ impl Parts {
             .diagnostics
             .extend(measurement::shard_problem(&self.shards, scope.partial));
         let is_explained = |diagnostic: &Diagnostic| {
-            [NO_KERNELS, Diagnostic::BUILD_FAILED].contains(&diagnostic.code.as_str())
+            [NO_KERNELS, Diagnostic::BUILD_FAILED, binaries::UNREADABLE]
+                .contains(&diagnostic.code.as_str())
         };
         if measurement.kernels.is_empty() {
             // An empty shard's warning does not excuse an empty whole.

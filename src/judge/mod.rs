@@ -7,6 +7,7 @@ use std::collections::{BTreeSet, HashSet};
 use crate::gpu::Arch;
 use crate::model::{
     Diagnostic, Finding, Level, Measurement, Report, Rule, Shard, ToolchainChange, Verdict,
+    spells_out,
 };
 use crate::pairing;
 use crate::policy::{DEFAULT_VARIANT, Policy};
@@ -121,7 +122,10 @@ pub fn unjudged(measurement: &Measurement, scope: &Scope) -> Report {
 fn toolchain_change(before: &Measurement, after: &Measurement) -> Option<ToolchainChange> {
     let (before, after) = before.toolchain.clone().zip(after.toolchain.clone())?;
     // Part of a build may use only some of the compilers.
-    let is_known = |compiler: &str| before.split(", ").any(|known| known == compiler);
+    let is_known = |compiler: &str| {
+        let is_same = |known| spells_out(known, compiler) || spells_out(compiler, known);
+        before.split(", ").any(is_same)
+    };
     (!after.split(", ").all(is_known)).then_some(ToolchainChange { before, after })
 }
 

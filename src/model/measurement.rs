@@ -67,6 +67,13 @@ impl Measurement {
     }
 }
 
+/// Whether `known` is this compiler, perhaps with more of its version: most cubins of CUDA 12
+/// only say `nvcc 12.4`.
+pub fn spells_out(known: &str, compiler: &str) -> bool {
+    let rest = known.strip_prefix(compiler);
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
 /// Part `index` of `count`, counted from 1 and written `K/N`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]

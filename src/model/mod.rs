@@ -9,5 +9,5 @@ mod report;
 pub use diagnostic::{Diagnostic, Level};
 pub use finding::{Finding, Fix, FixKind, FixStatus, Location, Rule, SourceEdit};
 pub use kernel::{Figures, Kernel, Standing, Text, UNNAMED};
-pub use measurement::{Measurement, Shard};
+pub use measurement::{Measurement, Shard, spells_out};
 pub use report::{Report, ToolchainChange, Verdict};

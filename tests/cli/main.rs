@@ -2,6 +2,10 @@
 #![allow(dead_code)]
 
 mod install;
+#[cfg(unix)]
+mod binaries;
+#[cfg(unix)]
+mod incremental;
 mod support;
 mod init;
 mod logs;

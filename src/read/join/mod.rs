@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::SystemTime;
 
 use super::binary::{Contents, Stage};
-use crate::model::{Kernel, Measurement, Text};
+use crate::model::{Kernel, Level, Measurement, Text, spells_out};
 pub use memo::Memo;
 use namesakes::{Namesakes, Outcome, Row};
 use unit::Unit;
@@ -81,7 +81,7 @@ pub fn join(
         outcome.add(namesakes);
     }
 
-    let memos = match ran_build && has_log {
+    let memos = match ran_build && has_log && is_whole(&log) {
         true => memo::learn(&units, &outcome, &log, past.project),
         false => Vec::new(),
     };
@@ -94,6 +94,12 @@ pub fn join(
     log.kernels = outcome.kernels;
     log.kernels.extend(nameless);
     (log, memos)
+}
+
+/// A tangled or cut log may lack a function's spills. A compile that failed wrote no cubin.
+fn is_whole(log: &Measurement) -> bool {
+    let mut errors = log.diagnostics.iter().filter(|d| d.level == Level::Error);
+    errors.all(|error| error.code == "compiler-error")
 }
 
 fn is_device_runtime(row: &Kernel) -> bool {
@@ -158,7 +164,7 @@ fn set_toolchain<'a>(measurement: &mut Measurement, units: impl Iterator<Item = 
     let of_run = measurement.toolchain.take().unwrap_or_default();
     for toolchain in &stated {
         let known = stated.iter().copied().chain(of_run.split(", "));
-        let mut whole = known.filter(|other| other.starts_with(&format!("{toolchain}.")));
+        let mut whole = known.filter(|other| other != toolchain && spells_out(other, toolchain));
         measurement.add_toolchain(whole.next().unwrap_or(toolchain));
     }
 }

@@ -226,6 +226,10 @@ fn linked_figures_win_and_take_the_spills_of_their_object() {
         without_build(&[], &[given("k.o", &[&object])]),
         "k 24/-, warning unlinked-rdc"
     );
+    assert_eq!(
+        without_build(&[], &[given("lib.so", &[&object])]),
+        "k 24/-, warning unlinked-rdc"
+    );
     let files = [given("k.o", &[&object]), given("link.o", &[&linked])];
     assert_eq!(without_build(&[logged("k", 24, 4)], &files), "k 38/4");
 

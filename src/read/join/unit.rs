@@ -21,7 +21,7 @@ pub struct Unit<'a> {
     pub is_fresh: bool,
     /// No older file holds it.
     pub is_new: bool,
-    /// The linker had it at hand for a program.
+    /// It is in a program beside final code, so the device linker had it at hand.
     pub is_in_program: bool,
 }
 
@@ -29,7 +29,11 @@ impl<'a> Unit<'a> {
     fn new(cubin: &'a Cubin, files: Vec<&'a Binary>, past: &Past) -> Self {
         let memo = (past.recall)(cubin.hash).filter(|memo| memo.fits(cubin));
         let is_own_file = |file: &&Binary| file.named || file.contents.kind == Kind::Object;
-        let is_program = |file: &&Binary| matches!(file.contents.kind, Kind::Program | Kind::Wheel);
+        let is_program = |file: &&Binary| {
+            let mut cubins = file.contents.cubins.iter();
+            matches!(file.contents.kind, Kind::Program | Kind::Wheel)
+                && cubins.any(|cubin| cubin.stage != Stage::Relocatable)
+        };
         Self {
             cubin,
             copies: copies(&files),

@@ -1,6 +1,8 @@
 //! A throwaway repository in which to run `regguard`, with a scrubbed environment.
 
 pub mod cuda;
+pub mod cuobjdump;
+pub mod workshop;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};

@@ -1,0 +1,217 @@
+//! Builds that are joined to their binaries, and that compile only part or nothing.
+
+use serde_json::{Value, json};
+
+use crate::support::workshop::{Workshop, codes, looping};
+use crate::support::{Run, SOURCE_ROOT, cuda};
+
+const BASELINE: &str = ".regguard/baselines/default.yml";
+const CHECK: &str = "check --format json build -- make";
+
+/// `a.cu` and `b.cu` become objects and a library in the ignored folder `build`.
+fn library(flags: &str) -> Workshop {
+    let shop = Workshop::new();
+    let makefile = format!(
+        "NVCC = nvcc -arch=sm_80 -Xcompiler -fPIC {flags}\n\
+         build/lib.so: build/a.o build/b.o\n\t$(NVCC) -shared $^ -o $@\n\
+         build/%.o: %.cu\n\tmkdir -p build && $(NVCC) -c $< -o $@\n"
+    );
+    shop.write("Makefile", makefile)
+        .write(".gitignore", "build\n");
+    shop
+}
+
+/// The findings as `rule name`.
+fn findings(run: &Run) -> Vec<String> {
+    let describe = |f: &Value| format!("{} {}", f["rule"], f["name"]).replace('"', "");
+    run.json()["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(describe)
+        .collect()
+}
+
+#[test]
+fn a_build_that_compiles_nothing_gives_the_last_ones_verdict() {
+    let mut shop = library("");
+    shop.write("a.cu", looping("a", "1024, 2", 32))
+        .write("b.cu", looping("b", "256", 8));
+    shop.run("update -- make").exits(0);
+    let baseline = shop.read(BASELINE);
+    let clean = shop.run(CHECK).exits(0);
+    assert!(
+        findings(&clean).is_empty() && codes(&clean).is_empty(),
+        "{clean}"
+    );
+
+    shop.write("a.cu", looping("a", "1024, 2", 40));
+    let first = shop.run(CHECK).exits(1);
+    assert_eq!(findings(&first), ["spills a"]);
+    assert_eq!(shop.run(CHECK).exits(1).json(), first.json());
+    // With no input, the relinked library still brings the object that was left alone.
+    shop.write("b.cu", looping("b", "256", 8));
+    let relinked = shop.run("check --format json -- make").exits(1);
+    assert_eq!(findings(&relinked), ["spills a"]);
+    assert_eq!(
+        shop.git(&["status", "--porcelain", "--ignored"])
+            .lines()
+            .count(),
+        6
+    );
+
+    shop.forget();
+    let blind = shop.run(CHECK).exits(1);
+    assert_eq!(blind.findings("unmeasured-spills")[0]["name"], "a");
+    let update = shop.run("update build");
+    assert!(
+        shop.read(BASELINE) == baseline || update.stderr.contains("spill"),
+        "{update}"
+    );
+}
+
+#[test]
+fn what_a_failed_build_did_compile_is_remembered() {
+    let shop = library("");
+    shop.write("a.cu", looping("a", "1024, 2", 32))
+        .write("b.cu", "#error not yet");
+    shop.run("show -- make").exits(3);
+    shop.write("b.cu", "");
+    let kernels = &shop.run("show --format json build -- make").exits(0).json()["kernels"];
+    assert!(kernels[0]["spill_stores"].as_u64() > Some(0), "{kernels}");
+}
+
+#[test]
+fn a_device_functions_spills_are_remembered() {
+    let mut shop = library("");
+    let source = |values| {
+        cuda::function("__device__ __noinline__ void callee", values)
+            + "__global__ void __launch_bounds__(1024, 2) a(float* p) { callee(p); }\n"
+    };
+    shop.write("a.cu", source(40)).write("b.cu", "");
+    shop.run("update -- make").exits(0);
+    assert!(shop.read(BASELINE).contains("callee"));
+    assert_eq!(findings(&shop.run(CHECK).exits(0)), [""; 0]);
+    shop.write("a.cu", source(60));
+    let first = shop.run(CHECK).exits(1);
+    assert_eq!(first.findings("spills")[0]["name"], "callee");
+    assert_eq!(shop.run(CHECK).exits(1).json(), first.json());
+    shop.forget();
+    assert_eq!(
+        shop.run(CHECK).exits(1).findings("unmeasured-spills")[0]["name"],
+        "callee"
+    );
+}
+
+#[test]
+fn a_changed_callee_under_rdc_is_seen_through_the_link() {
+    let shop = library("-rdc=true");
+    let caller = "__device__ void callee(volatile float*);\n\
+        __global__ void a(float* p) { callee(p); }\nvoid launch() { a<<<1, 1>>>(0); }";
+    let callee = |values| cuda::function("__device__ void callee", values);
+    shop.write("a.cu", caller).write("b.cu", callee(4));
+    shop.run("update -- make").exits(0);
+    let clean = shop.run(CHECK).exits(0);
+    assert!(
+        findings(&clean).is_empty() && codes(&clean).is_empty(),
+        "{clean}"
+    );
+    shop.write("b.cu", callee(60));
+    let first = shop.run(CHECK).exits(1);
+    assert_eq!(first.findings("occupancy")[0]["after"]["spill_stores"], 0);
+    assert_eq!(shop.run(CHECK).exits(1).json(), first.json());
+}
+
+#[test]
+fn a_regression_shows_beside_a_library_that_was_not_linked_again() {
+    let shop = library("");
+    shop.write("a.cu", looping("a", "1024", 26))
+        .write("b.cu", "");
+    shop.run("update -- make").exits(0);
+    shop.write("a.cu", looping("a", "1024", 32));
+    assert_eq!(
+        shop.run(&format!("{CHECK} build/a.o"))
+            .exits(1)
+            .findings("occupancy")
+            .len(),
+        1
+    );
+}
+
+#[test]
+fn what_a_build_only_copies_or_damages_does_not_change_its_measurement() {
+    let shop = Workshop::new();
+    shop.write("k.cu", looping("k", "128", 4));
+    let fixtures = format!("{SOURCE_ROOT}/tests/fixtures/binaries");
+    let script = format!(
+        "nvcc -arch=sm_80 --keep -c k.cu\n\
+         cp '{fixtures}/library.a' '{fixtures}/12.0.cubin' .\nhead -c 900 k.o > cut.o\n"
+    );
+    shop.write("build.sh", script);
+    let run = shop.run("show --format json -- sh build.sh").exits(0);
+    let kernels = &run.json()["kernels"];
+    assert_eq!(
+        (
+            kernels.as_array().unwrap().len(),
+            &kernels[0]["launch_bound"]
+        ),
+        (1, &json!(128))
+    );
+    assert_eq!(codes(&run), ["prebuilt-kernels", "unreadable-binary"]);
+    shop.run("show -- cp library.a copy.a").exits(4);
+}
+
+#[test]
+fn a_package_installed_into_an_environment_gives_its_bounds() {
+    let shop = Workshop::new();
+    shop.write("k.cu", looping("k", "128", 4));
+    let script = format!(
+        "mkdir -p .venv/lib/site-packages/own && cd .venv/lib/site-packages\n\
+         nvcc -arch=sm_80 -cubin ../../../k.cu -o own/k.cubin\n\
+         cat '{SOURCE_ROOT}/tests/fixtures/binaries/13.4-concat.fatbin' > other.fatbin\n"
+    );
+    shop.write("build.sh", script);
+    let run = shop.run("show --format json -- sh build.sh").exits(0);
+    assert!(
+        run.json()["kernels"][0]["launch_bound"] == 128 && codes(&run).is_empty(),
+        "{run}"
+    );
+}
+
+#[test]
+fn the_device_runtimes_kernels_are_not_the_projects() {
+    let shop = Workshop::new();
+    let source = "__global__ void copy(int* p) { cudaMemcpyAsync(p, p + 4, 4, cudaMemcpyDeviceToDevice); }\n\
+        int main() { copy<<<1, 1>>>(0); }";
+    shop.write("k.cu", source);
+    for line in ["-- nvcc -arch=sm_80 -rdc=true k.cu -o app", "app"] {
+        let run = shop.run(&format!("show --format json {line}")).exits(0);
+        assert_eq!(
+            cuda::registers(&run).into_keys().collect::<Vec<_>>(),
+            ["copy sm_80"]
+        );
+        assert_eq!(codes(&run), [""; 0]);
+    }
+}
+
+#[test]
+#[ignore = "needs cmake and ninja"]
+fn a_cmake_tree_holds_the_projects_kernels_once() {
+    let shop = Workshop::new();
+    let lists = "cmake_minimum_required(VERSION 3.18)\nset(CMAKE_CUDA_ARCHITECTURES 80)\n\
+        project(p CUDA)\nadd_library(k SHARED k.cu)\ninclude(CheckSourceCompiles)\n\
+        check_source_compiles(CUDA \"__global__ void probe() {}\nint main() {}\" WORKS)\n";
+    shop.write("CMakeLists.txt", lists)
+        .write("k.cu", looping("k", "1024, 2", 32));
+    let build = "sh -c 'cmake -G Ninja -B build --debug-trycompile > /dev/null && ninja -C build'";
+    shop.run(&format!("update -- {build}")).exits(0);
+    let baseline = shop.read(BASELINE);
+    assert_eq!(baseline.matches("name:").count(), 1, "{baseline}");
+    let check = shop
+        .run("check --format json build -- ninja -C build")
+        .exits(0);
+    assert!(
+        findings(&check).is_empty() && codes(&check).is_empty(),
+        "{check}"
+    );
+}
