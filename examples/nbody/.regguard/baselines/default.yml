@@ -1,0 +1,7 @@
+version: 1
+toolchain: nvcc 13.0.88
+kernels:
+  - name: "accelerate"
+    sm_80: {registers: 55}
+  - name: "integrate"
+    sm_80: {registers: 22}
