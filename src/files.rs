@@ -28,7 +28,7 @@ pub fn read_text(path: &Path, limit: usize) -> Result<Option<String>> {
 }
 
 /// Replaces a file in one step, so that a kill or a full disk leaves the old one whole.
-pub fn write_atomically(path: &Path, text: &str) -> Result<()> {
+pub fn write_atomically(path: &Path, text: impl AsRef<[u8]>) -> Result<()> {
     let write = || -> io::Result<()> {
         // Through a symbolic link, not over it.
         let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
@@ -40,7 +40,7 @@ pub fn write_atomically(path: &Path, text: &str) -> Result<()> {
         if let Ok(old) = std::fs::metadata(&path) {
             draft.as_file().set_permissions(old.permissions())?;
         }
-        draft.as_file_mut().write_all(text.as_bytes())?;
+        draft.as_file_mut().write_all(text.as_ref())?;
         draft.as_file().sync_all()?;
         draft.persist(&path).map(drop).map_err(|error| error.error)
     };

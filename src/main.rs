@@ -1,6 +1,7 @@
 //! A register-regression gate for GPU code.
 #![allow(dead_code, unused_imports)]
 
+mod advice;
 mod baseline;
 mod binaries;
 mod build;
@@ -20,6 +21,7 @@ mod policy;
 mod read;
 mod render;
 mod rules;
+mod trials;
 mod workspace;
 mod yaml;
 

@@ -4,14 +4,16 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use super::fixes;
 use super::measure::measure;
 use super::options::{Coverage, Source, Standard};
 use super::output::Output;
+use crate::advice::gate::Gate;
 use crate::judge::judge;
 use crate::model::{Measurement, Report, Rule, Verdict};
 use crate::policy::DEFAULT_VARIANT;
 use crate::workspace::Workspace;
-use crate::{baseline, files};
+use crate::{baseline, files, trials};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -31,6 +33,8 @@ pub struct Args {
     pub standard: Standard,
     #[command(flatten)]
     pub output: Output,
+    #[command(flatten)]
+    pub fixes: fixes::Options,
 }
 
 pub fn run(args: &Args) -> Result<u8> {
@@ -60,7 +64,27 @@ pub fn run(args: &Args) -> Result<u8> {
     );
     tracing::debug!(findings = report.findings.len(), "judged");
     report.accept = has_something_to_accept(&report).then(|| accept_command(args));
+    let gate = Gate {
+        policy: &policy,
+        variant: &measured.scope.variant,
+    };
+    let (located, needs) =
+        fixes::suggest(&workspace.root, &mut report, &measured.measurement, &gate);
+    let run = trials::Run {
+        root: &workspace.root,
+        command: &args.source.build,
+        compiles: &measured.compiles,
+        measurement: &measured.measurement,
+        baseline: baseline.as_ref(),
+        partial: measured.scope.partial,
+        located: &located,
+        gate,
+    };
+    trials::try_fixes(run, &needs, args.fixes.budget(), &mut report);
     args.output.report(&report)?;
+    if args.fixes.fix {
+        trials::apply_fixes(&workspace.root, &report)?;
+    }
     Ok(report.verdict.exit_code())
 }
 

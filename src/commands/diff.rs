@@ -4,9 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
+use super::fixes;
 use super::measure::measure;
 use super::options::{Coverage, Source};
 use super::output::Output;
+use crate::advice::gate::Gate;
 use crate::judge::judge;
 use crate::model::Level;
 use crate::workspace::Workspace;
@@ -73,7 +75,12 @@ pub fn run(args: &Args) -> Result<u8> {
         .filter(|diagnostic| diagnostic.level <= Level::Warning);
     new.measurement.diagnostics.splice(..0, doubts.cloned());
 
-    let report = judge(Some(&old), &new.measurement, &policy, &new.scope);
+    let mut report = judge(Some(&old), &new.measurement, &policy, &new.scope);
+    let gate = Gate {
+        policy: &policy,
+        variant: &new.scope.variant,
+    };
+    fixes::suggest(&workspace.root, &mut report, &new.measurement, &gate);
     args.output.report(&report)?;
     Ok(report.verdict.exit_code())
 }

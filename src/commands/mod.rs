@@ -2,6 +2,7 @@
 
 pub mod check;
 pub mod diff;
+mod fixes;
 pub mod init;
 pub mod measure;
 pub mod occupancy;

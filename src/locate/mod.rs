@@ -35,7 +35,10 @@ pub fn locate(root: &Path, report: &mut Report, measurement: &Measurement) -> Lo
     let wanted: HashSet<String> = placeable
         .flat_map(|finding| index::keys(&names::origin(&finding.name, None).routine))
         .collect();
-    if wanted.is_empty() {
+    // Outside a repository the root is the working folder, which may be no project at all.
+    let is_project = root.parent().is_some() && std::env::home_dir().as_deref() != Some(root)
+        || root.join(".git").exists();
+    if wanted.is_empty() || !is_project {
         let sites = vec![Vec::new(); report.findings.len()];
         return Located {
             sites,

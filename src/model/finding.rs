@@ -182,7 +182,7 @@ pub struct Fix {
 }
 
 /// Whole lines of one file, replaced.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SourceEdit {
     /// From the repository's root, with forward slashes.
     pub path: String,

@@ -193,8 +193,16 @@ fn write_fix(fix: &Fix, out: &mut dyn Write) -> io::Result<()> {
         fix.status.as_str(),
         inert(&fix.text)
     )?;
-    let mut details = [&fix.note, &fix.build_line, &fix.patch]
-        .into_iter()
-        .flatten();
-    details.try_for_each(|text| indented(text, "      ", "      ", out))
+    for text in [&fix.note, &fix.build_line].into_iter().flatten() {
+        indented(text, "      ", "      ", out)?;
+    }
+    // A patch applies only as it is: at the margin, and with its tabs.
+    for line in fix.patch.iter().flat_map(|patch| patch.lines()) {
+        writeln!(
+            out,
+            "{}",
+            Vec::from_iter(line.split('\t').map(inert)).join("\t")
+        )?;
+    }
+    Ok(())
 }

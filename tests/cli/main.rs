@@ -6,6 +6,7 @@ mod install;
 mod binaries;
 #[cfg(unix)]
 mod incremental;
+mod fixes;
 mod support;
 mod init;
 mod logs;

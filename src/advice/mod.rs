@@ -1,0 +1,64 @@
+//! What might mend a finding, and how a trial of it is judged.
+
+pub mod candidate;
+pub mod gate;
+pub mod harm;
+pub mod need;
+pub mod paste;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+
+use crate::compilers::Family;
+use crate::locate::Site;
+use crate::model::{Finding, Kernel, Measurement, Report, Text};
+use crate::names;
+use candidate::{Limiter, Offer};
+use gate::Gate;
+use need::Need;
+
+/// Gives findings their untried fixes and their advice. `sites` goes with `report.findings`.
+/// Returns the findings for which a fix is worth trying.
+pub fn suggest(
+    report: &mut Report,
+    measurement: &Measurement,
+    sites: &[Vec<Site>],
+    gate: &Gate,
+) -> Vec<Need> {
+    let needs = need::of(&mut report.findings, gate);
+    let mut capped: HashMap<(&Text, &Option<Text>), &Kernel> = HashMap::new();
+    if !needs.is_empty() {
+        let rows = measurement.kernels.iter();
+        let rows = rows.filter(|row| row.ignores_cap || row.register_cap.is_some());
+        capped.extend(rows.map(|row| ((&row.name, &row.arch), row)));
+    }
+    for need in &needs {
+        let (finding, sites) = (&mut report.findings[need.finding], &sites[need.finding]);
+        let row = capped.get(&(&finding.name, &finding.arch)).copied();
+        let offer = Offer {
+            family: family(measurement, finding, sites),
+            limiter: Limiter::seen(finding, row, sites),
+            has_maxnreg: false,
+            site: Site::sole(sites),
+        };
+        offer.suggest(need, finding);
+    }
+    needs
+}
+
+/// The compiler that built a kernel: by the toolchain, or else by how the kernel is named.
+fn family(measurement: &Measurement, finding: &Finding, sites: &[Site]) -> Family {
+    let named = || {
+        let symbol = finding.symbol.as_deref().unwrap_or(&finding.name);
+        let like_fortran = symbol.ends_with('_') && !symbol.contains(char::is_uppercase);
+        let fortran = (sites.first()).map_or(like_fortran, |site| site.definition.fortran);
+        Family::of_toolchain(names::producer(symbol).or(fortran.then_some("nvhpc"))?)
+    };
+    // nvcc compiles no Fortran and no regions, though it may be the only compiler that was seen.
+    (measurement.toolchain.as_deref())
+        .and_then(Family::of_toolchain)
+        .filter(|&family| family != Family::Nvcc)
+        .or_else(named)
+        .unwrap_or(Family::Nvcc)
+}
