@@ -94,7 +94,7 @@ fn outline(text: &str, label: &str) -> Result<Lines> {
     let mut open: Vec<Open> = Vec::new();
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| {
-            let hint = "indent with spaces, and put quotes around a value that starts with or holds * [ { : or #";
+            let hint = syntax_hint(text);
             anyhow!("{label}:{}: not valid YAML: {}; {hint}", error.marker().line(), error.info())
         })?;
         let line = span.start.line() as u32;
@@ -140,6 +140,18 @@ fn outline(text: &str, label: &str) -> Result<Lines> {
         }
     }
     Ok(Lines(lines))
+}
+
+/// The likeliest remedy. Pasted text has faults that the parser's message does not name.
+fn syntax_hint(text: &str) -> String {
+    if let Some(index) = text.lines().position(|line| line.contains('\u{a0}')) {
+        format!("line {} has a no-break space; type a plain one", index + 1)
+    } else if text.lines().any(|line| line.starts_with("```")) {
+        "remove the ``` lines that were pasted with the text".to_owned()
+    } else {
+        "indent with spaces, and put quotes around a value that starts with or holds * [ { : or #"
+            .to_owned()
+    }
 }
 
 fn explain(error: &serde_yaml::Error, label: &str) -> anyhow::Error {

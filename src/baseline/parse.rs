@@ -44,8 +44,8 @@ impl std::error::Error for Refusal {}
 /// Whether a file that starts like this is a baseline, and not a log.
 pub fn looks_like(head: &str) -> bool {
     let mut lines = head
-        .lines()
-        .filter(|line| !line.trim().is_empty() && !line.starts_with(['#', '-']));
+        .split(['\n', '\r'])
+        .filter(|line| !line.trim().is_empty() && !line.starts_with(['#', '-', '`']));
     let is_key = |line: &str| {
         ["version", "toolchain", "libraries", "kernels", "functions"].contains(&key_of(line))
     };

@@ -147,3 +147,18 @@ fn an_endless_line_is_not_held_in_memory() {
     );
     assert_eq!(run.exits(0).json(), shown(&project, LOG));
 }
+
+#[test]
+fn a_pasted_baseline_is_not_taken_for_a_log() {
+    let project = Project::new();
+    let baseline = "version: 1\nkernels:\n  - name: k\n    sm_80: {registers: 8}\n";
+    let read = shown(&project, baseline.replace('\n', "\r"));
+    assert_eq!(read["kernels"][0]["registers"], 8);
+    project.write("fenced", format!("```yaml\n{baseline}```\n"));
+    project.run("show fenced").exits(2).says("remove the ```");
+    project.write("spaced", baseline.replace("version: ", "version:\u{a0}"));
+    project
+        .run("show spaced")
+        .exits(2)
+        .says("line 1 has a no-break space");
+}
