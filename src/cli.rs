@@ -55,6 +55,10 @@ enum Command {
     Occupancy(commands::occupancy::Args),
     /// Write a policy and the GitHub workflows for this repository
     Init(commands::init::Args),
+    /// Say which compiler stage moved a count between two toolkits
+    Blame(commands::blame::Args),
+    /// Run a compiler so that a gated build sees its figures; used like ccache
+    Launch(commands::launch::Args),
     /// Print the policy's JSON Schema, for completion in editors
     Schema,
     /// Print a completion script for a shell
@@ -88,6 +92,8 @@ fn dispatch(cli: Cli) -> Result<u8> {
         Command::Diff(args) => commands::diff::run(&args),
         Command::Occupancy(args) => commands::occupancy::run(&args),
         Command::Init(args) => commands::init::run(&args),
+        Command::Blame(args) => commands::blame::run(&args),
+        Command::Launch(args) => commands::launch::run(&args),
         Command::Schema => output::print(|out| writeln!(out, "{:#}", Policy::schema())).map(|()| 0),
         Command::Completions { shell } => {
             let mut script = Vec::new();

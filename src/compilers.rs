@@ -65,7 +65,6 @@ const TABLE: [Row; 5] = [
         version_pattern: r"clang version (\d+(?:\.\d+)+)",
         device_flags: &[
             "-xcuda",
-            "cuda",
             "--cuda-gpu-arch",
             "--offload-arch=sm_",
             "-fopenmp-targets=nvptx",
@@ -99,7 +98,7 @@ const TABLE: [Row; 5] = [
     },
     Row {
         family: Family::Pgi,
-        name: "pgi",
+        name: "nvhpc",
         programs: &["pgfortran", "pgf90", "pgf95", "pgcc", "pgc++"],
         verbose: &["-Mcuda=ptxinfo"],
         cap: &["-Mcuda=maxregcount:"],
@@ -163,7 +162,13 @@ impl Family {
         let mut names = toolchain.split(", ").map(|one| one.split(' ').next());
         let name = names.next()??;
         let row = TABLE.iter().find(|row| row.name == name)?;
-        names.all(|other| other == Some(name)).then_some(row.family)
+        // PGI became NVHPC in 2020, and versions are years.
+        let family = if toolchain.starts_with("nvhpc 1") {
+            Self::Pgi
+        } else {
+            row.family
+        };
+        names.all(|other| other == Some(name)).then_some(family)
     }
 
     /// The names of the compilers that take flags from their command line alone.
@@ -208,20 +213,20 @@ impl Family {
 
     /// Whether this command line reaches the GPU tools. A host-only one may refuse their flags.
     pub fn makes_device_code(self, program: &OsStr, args: &[impl AsRef<str>]) -> bool {
-        let args = || args.iter().map(AsRef::as_ref);
+        let args: Vec<&str> = args.iter().map(AsRef::as_ref).collect();
         let flags = self.row().device_flags;
         let for_host = |arg: &str| arg.ends_with("=multicore") || arg.ends_with("=host");
-        let turns_on = |arg: &str| {
-            let matches =
-                |flag: &&str| arg == *flag || flag.starts_with('-') && arg.starts_with(flag);
-            flags.iter().any(matches) && !for_host(arg)
-        };
+        let turns_on = |arg: &str| flags.iter().any(|flag| arg.starts_with(flag)) && !for_host(arg);
         let device = flags.is_empty()
             || plain_name(program) == "xlcuf"
-            || args().any(|arg| turns_on(arg) || is_device_source(arg));
-        device
-            && args().any(|arg| !arg.starts_with('-'))
-            && !args().any(|arg| NO_CODE_FLAGS.contains(&arg))
+            || args.windows(2).any(|pair| pair == ["-x", "cuda"])
+            || args
+                .iter()
+                .any(|arg| turns_on(arg) || is_device_source(arg));
+        // XL's `-M` writes dependencies while it compiles.
+        let stops_early =
+            |arg: &&str| NO_CODE_FLAGS.contains(arg) && (self, *arg) != (Self::Xl, "-M");
+        device && args.iter().any(|arg| !arg.starts_with('-')) && !args.iter().any(stops_early)
     }
 }
 
@@ -276,7 +281,7 @@ mod tests {
     #[test]
     fn each_family_has_its_own_row() {
         for row in &TABLE {
-            assert_eq!(row.family.row().name, row.name);
+            assert_eq!(row.family.row().family, row.family);
         }
     }
 
@@ -299,6 +304,7 @@ mod tests {
     #[test]
     fn a_mixed_toolchain_has_no_one_family() {
         assert_eq!(Family::of_toolchain("xl 16.1.1.2"), Some(Family::Xl));
+        assert_eq!(Family::of_toolchain("nvhpc 19.10"), Some(Family::Pgi));
         assert_eq!(
             Family::of_toolchain("nvcc 12.4.1, nvcc 13.0.88"),
             Some(Family::Nvcc)
@@ -344,7 +350,7 @@ mod tests {
             (
                 Family::Pgi,
                 "\npgf90 (aka nvfortran) 21.9-0 64-bit",
-                "pgi 21.9",
+                "nvhpc 21.9",
             ),
         ] {
             assert_eq!(family.toolchain(banner).as_deref(), Some(toolchain));
@@ -359,7 +365,8 @@ mod tests {
             ("nvcc --version", false),
             ("nvcc -M a.cu", false),
             ("clang++ -x cuda -c a.cpp", true),
-            ("clang++ -Werror -c cuda_host.cpp", false),
+            ("clang++ -I cuda -c cuda_host.cpp", false),
+            ("xlf -M -qcuda -c a.F90", true),
             ("xlf_r -qcuda -c a.F90", true),
             ("xlcuf -c a.F90", true),
             ("xlc -qsmp=omp -c a.c", false),

@@ -45,8 +45,8 @@ impl Environment {
         environment.append("NVCC_APPEND_FLAGS", &Family::Nvcc.verbose_flags().join(" "));
         // `Used N registers` names no kernel, so parallel compiles must not mix their lines.
         environment.append("GNUMAKEFLAGS", "--output-sync=target");
-        environment.configure_clang(run_dir);
         ccache::configure(&mut environment, run_dir);
+        environment.configure_clang(run_dir);
         shims::install(&mut environment, run_dir)?;
         Ok(environment)
     }

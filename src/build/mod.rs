@@ -9,6 +9,7 @@ mod procfs;
 mod relay;
 mod shims;
 mod spool;
+pub mod stages;
 pub mod toolkit;
 mod watch;
 mod wrappers;
@@ -87,10 +88,14 @@ pub fn run(command: &[OsString], toolkit: Option<&Toolkit>, relay: Relay) -> Res
         .chain(ccache.compilers())
         .collect();
     diagnostics.extend(toolkit.and_then(|toolkit| toolkit.warn_if_unused(&compilers)));
+    let toolchain = toolchain(&compilers);
+    if toolchain.is_some() {
+        log.forget_banners();
+    }
     Ok(Build {
         log,
         failure: failure(&command[0], status?),
-        toolchain: toolchain(&compilers),
+        toolchain,
         compiles,
         diagnostics,
         started,

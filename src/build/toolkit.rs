@@ -59,6 +59,23 @@ impl Toolkit {
         compile::version(Family::Nvcc, self.program("nvcc"))
     }
 
+    /// The release, such as 13.0.2. Only wheels record it; for others this is the series, 13.0.
+    pub fn release(&self) -> Option<Version> {
+        self.root
+            .ancestors()
+            .nth(2)
+            .and_then(pip::installed)
+            .or_else(|| {
+                let toolchain = self.toolchain()?;
+                toolchain
+                    .strip_prefix("nvcc ")?
+                    .rsplit_once('.')?
+                    .0
+                    .parse()
+                    .ok()
+            })
+    }
+
     /// Makes this the toolkit that build systems find.
     pub fn select(&self, environment: &mut Environment) -> Result<()> {
         for name in ["CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT"] {

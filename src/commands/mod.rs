@@ -1,9 +1,11 @@
 //! A file per subcommand, and what several of them share. Each `run` returns the exit code.
 
+pub mod blame;
 pub mod check;
 pub mod diff;
 mod fixes;
 pub mod init;
+pub mod launch;
 pub mod measure;
 pub mod occupancy;
 pub mod options;

@@ -1,5 +1,6 @@
 //! Reports and measurements as text. Each format escapes its own output; none decides anything.
 
+pub mod blame;
 pub mod changes;
 pub mod groups;
 pub mod json;

@@ -10,3 +10,8 @@ mod fixes;
 mod support;
 mod init;
 mod logs;
+mod blame;
+mod builds;
+mod launcher;
+mod running;
+mod toolkits;

@@ -62,18 +62,18 @@ pub fn install(wanted: &Version, target: &Path, signals: &Signals) -> Result<Ver
              access to its index"
         );
     }
-    let mut names = fs_err::read_dir(target)?
-        .flatten()
-        .map(|entry| entry.file_name());
-    names
-        .find_map(|name| {
-            let version = name
-                .to_str()?
-                .strip_prefix("cuda_toolkit-")?
-                .strip_suffix(".dist-info")?;
-            version.split(".post").next()?.parse().ok()
-        })
-        .with_context(|| format!("pip reported success but did not install {PACKAGE}"))
+    installed(target).with_context(|| format!("pip reported success but did not install {PACKAGE}"))
+}
+
+/// The release that pip installed in this folder.
+pub fn installed(target: &Path) -> Option<Version> {
+    target.read_dir().ok()?.flatten().find_map(|entry| {
+        let name = entry.file_name().into_string().ok()?;
+        let version = name
+            .strip_prefix("cuda_toolkit-")?
+            .strip_suffix(".dist-info")?;
+        version.split(".post").next()?.parse().ok()
+    })
 }
 
 pub fn versions() -> Result<Vec<Version>> {

@@ -77,6 +77,11 @@ impl Clues {
         }
     }
 
+    pub fn forget_toolchains(&mut self) {
+        self.toolchains.clear();
+        self.clang = None;
+    }
+
     pub fn toolchains(&self) -> impl Iterator<Item = &String> {
         let clang = self.clang.iter().filter(|_| self.toolchains.is_empty());
         self.toolchains.iter().chain(clang)

@@ -88,6 +88,11 @@ impl Log {
         }
     }
 
+    /// Drops the versions that banners gave, which may be of a compiler that compiled nothing.
+    pub fn forget_banners(&mut self) {
+        self.clues.forget_toolchains();
+    }
+
     /// Takes note of a compile command of this build: it may show `-rdc`, `-dlto` or `-G`.
     pub fn saw_command(&mut self, words: impl IntoIterator<Item = impl AsRef<str>>) {
         self.clues.read_flags(words);
