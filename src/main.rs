@@ -4,8 +4,6 @@
 mod advice;
 mod baseline;
 mod binaries;
-mod baseline;
-mod binaries;
 mod blame;
 mod build;
 mod cli;
@@ -18,9 +16,6 @@ mod init;
 mod locate;
 mod model;
 mod judge;
-mod judge;
-mod locate;
-mod model;
 mod names;
 mod pairing;
 mod policy;
