@@ -10,7 +10,7 @@ use super::options::{Coverage, Source};
 use crate::binaries::{self, Binaries};
 use crate::build::{self, Compile, Relay, Toolkit};
 use crate::judge::{self, Scope};
-use crate::model::{Diagnostic, Measurement, Shard};
+use crate::model::{Diagnostic, Level, Measurement, Shard};
 use crate::policy::DEFAULT_VARIANT;
 use crate::read::log::{self, Log};
 use crate::read::{self, Kind, measurement};
@@ -184,8 +184,7 @@ impl Parts {
             .diagnostics
             .extend(measurement::shard_problem(&self.shards, scope.partial));
         let is_explained = |diagnostic: &Diagnostic| {
-            [NO_KERNELS, Diagnostic::BUILD_FAILED, binaries::UNREADABLE]
-                .contains(&diagnostic.code.as_str())
+            diagnostic.level == Level::Error || diagnostic.code == binaries::UNREADABLE
         };
         if measurement.kernels.is_empty() {
             // An empty shard's warning does not excuse an empty whole.

@@ -114,6 +114,7 @@ fn a_log_that_cannot_be_trusted_is_exit_4() {
     ] {
         let run = checked(log).exits(4).says(explanation);
         assert_eq!(run.json()["verdict"], "unmeasured");
+        assert!(!run.stdout.contains("no-kernels"), "{run}");
     }
 }
 

@@ -152,6 +152,7 @@ pub struct Assembler {
     first_without_name: Option<u64>,
     has_entries: bool,
     has_names: bool,
+    last_named: Option<Text>,
     has_frames: bool,
 }
 
@@ -175,6 +176,7 @@ impl Assembler {
             Event::Properties(_) if self.records.frameless_from.is_some() => {}
             Event::Properties(symbol) => {
                 self.has_names = true;
+                self.last_named = Some(symbol.clone());
                 self.open_frames += 1;
                 self.held.push(Step::Properties(symbol));
             }
@@ -339,8 +341,11 @@ impl Assembler {
     fn doubt_last_kernel(&mut self, line: u64) {
         if self.records.compiled.len() > self.run.first_kernel {
             let last = self.records.compiled.pop();
-            let symbols = last.and_then(|row| row.kernel.symbol).into_iter().collect();
-            let tangle = Tangle::of(&self.label, line, symbols);
+            let symbols = [
+                last.and_then(|row| row.kernel.symbol),
+                self.last_named.take(),
+            ];
+            let tangle = Tangle::of(&self.label, line, symbols.into_iter().flatten().collect());
             self.records.tangles.push(tangle);
         }
     }

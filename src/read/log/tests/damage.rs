@@ -24,6 +24,13 @@ fn overlapping_records_are_an_error_unless_every_reading_agrees() {
 }
 
 #[test]
+fn a_used_line_too_many_puts_the_kernel_before_it_in_doubt() {
+    let text = entry("a", "sm_80") + &frame("a", 0) + &frame("b", 0) + &used(30) + &used(40);
+    assert!(error(&text, "tangled-output").contains("belong to a, b."));
+    assert_eq!(measure(&text).kernels, []);
+}
+
+#[test]
 fn job_numbers_keep_streams_apart() {
     let (a, b) = (record("a", "sm_80", 30), record("b", "sm_90", 40));
     for (one, two) in [("1>", "12>  "), ("#7 1.25 ", "#11 509.5 ")] {
