@@ -2,6 +2,7 @@
 
 pub mod cuda;
 pub mod cuobjdump;
+pub mod ptxas;
 pub mod workshop;
 
 use std::ffi::OsStr;
