@@ -230,9 +230,9 @@ fn a_functor_that_spills_inside_a_library_kernel_fails() {
          struct Reverse {
            volatile float* x;
            __device__ void operator()(int at) const {
-             float v[N];
-             _Pragma(\"unroll\") for (int i = 0; i < N; i++) v[i] = x[at + i];
-             _Pragma(\"unroll\") for (int i = 0; i < N; i++) x[at + i] = v[N - 1 - i];
+             float v[TERMS];
+             _Pragma(\"unroll\") for (int i = 0; i < TERMS; i++) v[i] = x[at + i];
+             _Pragma(\"unroll\") for (int i = 0; i < TERMS; i++) x[at + i] = v[TERMS - 1 - i];
            }
          };
          void run(float* x) { cub::DeviceFor::Bulk(100, Reverse{x}); }",
@@ -241,14 +241,14 @@ fn a_functor_that_spills_inside_a_library_kernel_fails() {
         "--format json --cuda {} -- nvcc -cubin -arch=sm_80 k.cu",
         cuda::OLD
     );
-    project.run(&format!("update {build} -DN=2")).exits(0);
+    project.run(&format!("update {build} -DTERMS=2")).exits(0);
     assert!(
         project
             .read(".regguard/baselines/default.yml")
             .contains("libraries: {cub: 300001")
     );
     let spills = project
-        .run(&format!("check --try-fixes 0 {build} -DN=300"))
+        .run(&format!("check --try-fixes 0 {build} -DTERMS=300"))
         .exits(1)
         .findings("spills");
     assert!(
