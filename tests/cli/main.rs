@@ -19,4 +19,3 @@ mod builds;
 mod launcher;
 mod running;
 mod toolkits;
-mod support;
