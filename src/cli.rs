@@ -1,7 +1,7 @@
 //! The command line: its subcommands, and what holds for all of them.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
@@ -59,6 +59,11 @@ enum Command {
     Blame(commands::blame::Args),
     /// Run a compiler so that a gated build sees its figures; used like ccache
     Launch(commands::launch::Args),
+    /// Handle the current GitHub event: report a run of the gate, or answer `/regguard`
+    Bot(commands::bot::Args),
+    /// A step of the GitHub Action
+    #[command(hide = true)]
+    Action { step: commands::action::Step },
     /// Print the policy's JSON Schema, for completion in editors
     Schema,
     /// Print a completion script for a shell
@@ -73,17 +78,14 @@ pub fn run() -> ExitCode {
     start_logging(cli.verbose);
     ExitCode::from(dispatch(cli).unwrap_or_else(|error| {
         crate::console::note(format_args!("error: {error:#}"));
+        commands::workflow::annotate_error(&error);
         2
     }))
 }
 
 fn dispatch(cli: Cli) -> Result<u8> {
     if let Some(directory) = &cli.directory {
-        std::env::set_current_dir(directory)
-            .with_context(|| format!("-C {}", directory.display()))?;
-        // Makefiles read $(PWD) from the environment.
-        // SAFETY: no other thread has been started yet.
-        unsafe { std::env::set_var("PWD", std::env::current_dir()?) };
+        enter(directory).with_context(|| format!("-C {}", directory.display()))?;
     }
     match cli.command {
         Command::Check(args) => commands::check::run(&args),
@@ -94,6 +96,8 @@ fn dispatch(cli: Cli) -> Result<u8> {
         Command::Init(args) => commands::init::run(&args),
         Command::Blame(args) => commands::blame::run(&args),
         Command::Launch(args) => commands::launch::run(&args),
+        Command::Bot(args) => commands::bot::run(&args).map(|()| 0),
+        Command::Action { step } => commands::action::run(step),
         Command::Schema => output::print(|out| writeln!(out, "{:#}", Policy::schema())).map(|()| 0),
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -101,6 +105,15 @@ fn dispatch(cli: Cli) -> Result<u8> {
             output::print(|out| out.write_all(&script)).map(|()| 0)
         }
     }
+}
+
+/// Changes the working directory. Call it before any thread is started.
+pub fn enter(directory: &Path) -> Result<()> {
+    std::env::set_current_dir(directory)?;
+    // Makefiles read $(PWD) from the environment.
+    // SAFETY: there is no other thread.
+    unsafe { std::env::set_var("PWD", std::env::current_dir()?) };
+    Ok(())
 }
 
 fn start_logging(verbose: u8) {

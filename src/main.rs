@@ -11,6 +11,7 @@ mod commands;
 mod compilers;
 mod console;
 mod files;
+mod github;
 mod gpu;
 mod init;
 mod judge;

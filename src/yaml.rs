@@ -95,7 +95,11 @@ fn outline(text: &str, label: &str) -> Result<Lines> {
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| {
             let hint = syntax_hint(text);
-            anyhow!("{label}:{}: not valid YAML: {}; {hint}", error.marker().line(), error.info())
+            anyhow!(
+                "{label}:{}: not valid YAML: {}; {hint}",
+                error.marker().line(),
+                error.info()
+            )
         })?;
         let line = span.start.line() as u32;
         let word = match &event {

@@ -10,8 +10,9 @@ use super::options::{Coverage, Source, Standard};
 use super::output::Output;
 use crate::advice::gate::Gate;
 use crate::judge::judge;
-use crate::model::{Measurement, Report, Rule, Verdict};
+use crate::model::Measurement;
 use crate::policy::DEFAULT_VARIANT;
+use crate::render::Listing;
 use crate::workspace::Workspace;
 use crate::{baseline, files, trials};
 
@@ -63,7 +64,9 @@ pub fn run(args: &Args) -> Result<u8> {
         &measured.scope,
     );
     tracing::debug!(findings = report.findings.len(), "judged");
-    report.accept = has_something_to_accept(&report).then(|| accept_command(args));
+    report.accept = report
+        .has_something_to_accept()
+        .then(|| accept_command(args));
     let gate = Gate {
         policy: &policy,
         variant: &measured.scope.variant,
@@ -81,6 +84,12 @@ pub fn run(args: &Args) -> Result<u8> {
         gate,
     };
     trials::try_fixes(run, &needs, args.fixes.budget(), &mut report);
+    let listing = Listing {
+        measurement: &measured.measurement,
+        scope: &measured.scope,
+        policy: &policy,
+    };
+    super::workflow::finish_check(args, &workspace, &listing, &mut report)?;
     args.output.report(&report)?;
     if args.fixes.fix {
         trials::apply_fixes(&workspace.root, &report)?;
@@ -92,16 +101,6 @@ pub fn read_baseline(workspace: &Workspace, path: &Path) -> Result<Option<Measur
     let text = files::read_text(path, baseline::MAX_BASELINE_BYTES)?;
     text.map(|text| baseline::parse(&text, &workspace.label(path)))
         .transpose()
-}
-
-fn has_something_to_accept(report: &Report) -> bool {
-    // These come from the policy or from what the run could see; a new baseline does not end them.
-    let is_absolute = |rule: Rule| matches!(rule, Rule::Budget | Rule::UnmeasuredSpills);
-    matches!(report.verdict, Verdict::Pass | Verdict::Fail)
-        && report
-            .findings
-            .iter()
-            .any(|finding| !is_absolute(finding.rule))
 }
 
 /// The same run as an `update`.

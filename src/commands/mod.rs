@@ -1,6 +1,8 @@
 //! A file per subcommand, and what several of them share. Each `run` returns the exit code.
 
+pub mod action;
 pub mod blame;
+pub mod bot;
 pub mod check;
 pub mod diff;
 mod fixes;
@@ -12,3 +14,4 @@ pub mod options;
 pub mod output;
 pub mod show;
 pub mod update;
+pub mod workflow;

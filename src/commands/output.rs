@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 
+use crate::github::step;
 use crate::model::Report;
 use crate::render::{self, Format};
 
@@ -40,15 +41,26 @@ fn destination(text: &str) -> Result<(Format, PathBuf), String> {
 
 impl Output {
     pub fn report(&self, report: &Report) -> Result<()> {
-        self.write(|format, out| render::report(format, report, out))
+        let written = self.write(|format, out| render::report(format, report, out));
+        super::workflow::publish(self, report);
+        written
     }
 
     /// Calls `render` for each destination. One that cannot be written does not stop the others.
     pub fn write(&self, render: impl Fn(Format, &mut dyn Write) -> io::Result<()>) -> Result<()> {
         let format = self.format.unwrap_or(Format::Text);
+        let shown = |out: &mut dyn Write| {
+            if !step::is_running() {
+                return render(format, out);
+            }
+            let mut bytes = Vec::new();
+            render(format, &mut bytes)?;
+            let text = String::from_utf8_lossy(&bytes);
+            out.write_all(render::github::defuse_format(format, &text).as_bytes())
+        };
         let mut result = match format {
-            Format::Text => print_styled(|out| render(format, out)),
-            _ => print(|out| render(format, out)),
+            Format::Text => print_styled(shown),
+            _ => print(shown),
         };
         for (format, path) in &self.files {
             let write = || -> io::Result<()> {
@@ -77,7 +89,7 @@ pub fn print_styled(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Res
     forgive_closed_pipe(buffered(anstream::stdout().lock(), write))
 }
 
-fn buffered(
+pub fn buffered(
     sink: impl Write,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {

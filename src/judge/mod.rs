@@ -116,6 +116,7 @@ pub fn unjudged(measurement: &Measurement, scope: &Scope) -> Report {
         diagnostics,
         findings: Vec::new(),
         accept: None,
+        accepted: None,
     }
 }
 

@@ -48,6 +48,7 @@ fn place_row(
         diagnostics: Vec::new(),
         findings: vec![finding],
         accept: None,
+        accepted: None,
     };
     locate(root.path(), &mut report, &measurement);
     let location = report.findings[0].location.as_ref();

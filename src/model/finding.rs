@@ -96,6 +96,11 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// What makes it the same finding in another report.
+    pub fn key(&self) -> (Rule, Text, Option<Text>) {
+        (self.rule, self.name.clone(), self.arch.clone())
+    }
+
     pub fn new(rule: Rule, level: Level, name: Text, message: String) -> Self {
         Self {
             rule,

@@ -10,4 +10,4 @@ pub use diagnostic::{Diagnostic, Level};
 pub use finding::{Finding, Fix, FixKind, FixStatus, Location, Rule, SourceEdit};
 pub use kernel::{Figures, Kernel, Standing, Text, UNNAMED};
 pub use measurement::{Measurement, Shard, spells_out};
-pub use report::{Report, ToolchainChange, Verdict};
+pub use report::{Accepted, Report, ToolchainChange, Verdict};

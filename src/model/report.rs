@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Diagnostic, Finding, Level, Shard};
+use super::{Diagnostic, Finding, Level, Rule, Shard};
 
 /// The order is best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -54,6 +54,15 @@ pub struct ToolchainChange {
     pub after: String,
 }
 
+/// What a pull request lets through, against its base branch.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Accepted {
+    pub baseline_changed: bool,
+    pub policy_diff: Option<String>,
+    /// The errors and warnings that the base branch's baseline and policy would have given.
+    pub findings: Vec<Finding>,
+}
+
 /// What `check` and `diff` print.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
@@ -72,10 +81,23 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// The command that accepts this run's figures, where there is one.
     pub accept: Option<String>,
+    /// Set when a pull request changes the baseline or the policy.
+    pub accepted: Option<Accepted>,
 }
 
 impl Report {
     pub const VERSION: u32 = 1;
+
+    /// Whether a new baseline would end a finding.
+    pub fn has_something_to_accept(&self) -> bool {
+        // These come from the policy or from what the run could see.
+        let is_absolute = |rule: Rule| matches!(rule, Rule::Budget | Rule::UnmeasuredSpills);
+        self.verdict <= Verdict::Fail
+            && self
+                .findings
+                .iter()
+                .any(|finding| !is_absolute(finding.rule))
+    }
 
     /// The findings and diagnostics at this level.
     pub fn count(&self, level: Level) -> usize {

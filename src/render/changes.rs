@@ -10,12 +10,9 @@ use crate::{baseline, pairing};
 /// Of each kind of change, this many are listed; `git diff` has the rest.
 const SHOWN: usize = 40;
 
-pub fn write(
-    old: &Measurement,
-    new: &Measurement,
-    label: &str,
-    out: &mut dyn Write,
-) -> io::Result<()> {
+/// A line for each change, then how many rows were changed, removed and added.
+pub fn lines(old: &Measurement, new: &Measurement) -> (Vec<String>, [usize; 3]) {
+    let mut all = Vec::new();
     if let Some(toolchain) = new
         .toolchain
         .as_ref()
@@ -26,7 +23,7 @@ pub fn write(
             .as_ref()
             .map(|was| format!("{was} → "))
             .unwrap_or_default();
-        writeln!(out, "toolchain: {}", inert(&(was + toolchain)))?;
+        all.push(format!("toolchain: {was}{toolchain}"));
     }
     let groups = [
         (&old.kernels, &new.kernels),
@@ -56,15 +53,25 @@ pub fn write(
         }
     }
     for lines in [&changed, &removed, &added] {
-        lines
-            .iter()
-            .take(SHOWN)
-            .try_for_each(|line| writeln!(out, "{}", inert(line)))?;
+        all.extend(lines.iter().take(SHOWN).cloned());
         if lines.len() > SHOWN {
-            writeln!(out, "  and {} more", lines.len() - SHOWN)?;
+            all.push(format!("  and {} more", lines.len() - SHOWN));
         }
     }
-    let (changed, removed, added) = (counted(changed.len(), "row"), removed.len(), added.len());
+    (all, [changed.len(), removed.len(), added.len()])
+}
+
+pub fn write(
+    old: &Measurement,
+    new: &Measurement,
+    label: &str,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let (lines, [changed, removed, added]) = lines(old, new);
+    lines
+        .iter()
+        .try_for_each(|line| writeln!(out, "{}", inert(line)))?;
+    let changed = counted(changed, "row");
     writeln!(
         out,
         "Wrote {}: {changed} changed, {added} added, {removed} removed",

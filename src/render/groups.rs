@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use crate::model::{Finding, Level, Report, Rule};
+use crate::model::{Accepted, Finding, Level, Report, Rule};
 use crate::names;
 
 pub struct Group<'a> {
@@ -63,6 +63,23 @@ pub fn library_churn(report: &Report) -> Option<String> {
         "The CUB/Thrust version changed, so its kernels are not gated in this run: \
          {new} new, {gone} gone, {renamed} renamed, {changed} with other figures."
     ))
+}
+
+/// What introduces the findings that a pull request accepted.
+pub fn accepted_line(accepted: &Accepted) -> String {
+    let changed = match (accepted.baseline_changed, accepted.policy_diff.is_some()) {
+        (true, true) => "the baseline and the policy",
+        (true, false) => "the baseline",
+        (false, _) => "the policy",
+    };
+    let effect = match accepted.findings.len() {
+        0 => "which hides no error or warning in this build".to_owned(),
+        count => format!(
+            "and so accepts {} against the base branch",
+            super::counted(count, "finding")
+        ),
+    };
+    format!("This pull request changes {changed}, {effect}.")
 }
 
 /// What a report leads with when the compiler changed.

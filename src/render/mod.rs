@@ -2,8 +2,13 @@
 
 pub mod blame;
 pub mod changes;
+pub mod comment;
+pub mod github;
 pub mod groups;
 pub mod json;
+pub mod markdown;
+pub mod markup;
+mod sarif;
 pub mod staircase;
 pub mod table;
 pub mod text;
@@ -28,9 +33,11 @@ pub fn report(format: Format, report: &Report, out: &mut dyn Write) -> io::Resul
     match format {
         Format::Text => text::report(report, out),
         Format::Json => json::write(report, out),
-        Format::Markdown | Format::Sarif | Format::Github => {
-            Err(io::Error::other("this format is not available"))
+        Format::Markdown => {
+            out.write_all(markdown::report(report, markdown::Page::UNBOUNDED).as_bytes())
         }
+        Format::Sarif => out.write_all(sarif::report(report).as_bytes()),
+        Format::Github => out.write_all(github::report(report).as_bytes()),
     }
 }
 
@@ -54,8 +61,9 @@ pub fn listing(format: Format, listing: &Listing, out: &mut dyn Write) -> io::Re
     match format {
         Format::Text => table::write(listing, out),
         Format::Json => json::measurement(listing, out),
+        Format::Markdown => out.write_all(markdown::listing(listing).as_bytes()),
         // These hold findings, and a listing has only diagnostics.
-        Format::Markdown | Format::Sarif | Format::Github => report(
+        Format::Sarif | Format::Github => report(
             format,
             &judge::unjudged(listing.measurement, listing.scope),
             out,

@@ -50,6 +50,18 @@ pub fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     if let Some(line) = groups::library_churn(report) {
         writeln!(out, "{line}\n")?;
     }
+    if let Some(accepted) = &report.accepted {
+        writeln!(out, "{BOLD}{}{BOLD:#}", groups::accepted_line(accepted))?;
+        for finding in &accepted.findings {
+            writeln!(
+                out,
+                "  [{}] {}",
+                finding.rule,
+                inert(&super::github::row(finding))
+            )?;
+        }
+        writeln!(out)?;
+    }
     if let Some(command) = &report.accept {
         writeln!(out, "To accept these figures:\n  {}\n", inert(command))?;
     }

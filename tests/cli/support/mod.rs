@@ -1,7 +1,9 @@
 //! A throwaway repository in which to run `regguard`, with a scrubbed environment.
 
+pub mod act;
 pub mod cuda;
 pub mod cuobjdump;
+pub mod github;
 pub mod ptxas;
 pub mod workshop;
 

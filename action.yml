@@ -1,0 +1,131 @@
+name: regguard
+description: Fail a pull request whose GPU kernels lose occupancy, spill more or stop launching
+branding:
+  icon: shield
+  color: green
+
+inputs:
+  mode:
+    description: "`check` gates a build; `bot` comments on the pull request and answers `/regguard`"
+    default: check
+  run:
+    description: The build, as a shell script
+    default: ""
+  inputs:
+    description: Build logs, binaries or measurements to read, as paths or globs, one a line
+    default: ""
+  variant:
+    description: The baseline to use, one per toolkit or build configuration
+    default: default
+  shard:
+    description: K/N, where this job builds one part of the variant
+    default: ""
+  partial:
+    description: "`true` where only part of the project is rebuilt"
+    default: "false"
+  policy:
+    description: A policy file or a preset; otherwise .regguard/policy.yml, if there is one
+    default: ""
+  working-directory:
+    description: Where to build, from the workspace
+    default: .
+  cuda:
+    description: An nvcc version to install and build with, such as 13.0
+    default: ""
+  args:
+    description: Further options for `regguard check`, such as `--output sarif=regguard.sarif`
+    default: ""
+  upload:
+    description: "`false` uploads no artifact, and so leaves the bot nothing to report"
+    default: "true"
+  binary:
+    description: A preinstalled regguard to use
+    default: ""
+  token:
+    description: For the bot, and to read the base branch. The build never sees it
+    default: ${{ github.token }}
+
+outputs:
+  verdict:
+    description: pass, fail, build-failed or unmeasured
+    value: ${{ steps.check.outputs.verdict }}
+  errors:
+    description: The number of errors
+    value: ${{ steps.check.outputs.errors }}
+  warnings:
+    description: The number of warnings
+    value: ${{ steps.check.outputs.warnings }}
+  report:
+    description: The path of the JSON report
+    value: ${{ steps.check.outputs.report }}
+  artifact-name:
+    description: The name under which the bot looks for this job's artifact
+    value: ${{ steps.check.outputs.artifact-name }}
+  artifact-path:
+    description: The folder that holds the artifact's files
+    value: ${{ steps.check.outputs.artifact-path }}
+
+# A composite, because a Docker action cannot see the job's toolkit.
+runs:
+  using: composite
+  steps:
+    - name: Install regguard
+      id: install
+      shell: ${{ runner.os == 'Windows' && 'bash' || 'sh' }}
+      env:
+        BINARY: ${{ inputs.binary }}
+      run: |
+        [ -n "$BINARY" ] || cargo install --locked --path "$GITHUB_ACTION_PATH" --root "$RUNNER_TEMP/regguard"
+        echo "path=${BINARY:-$RUNNER_TEMP/regguard/bin/regguard}" >> "$GITHUB_OUTPUT"
+
+    - name: Read the base branch
+      id: base
+      if: inputs.mode == 'check'
+      shell: ${{ runner.os == 'Windows' && 'bash' || 'sh' }}
+      env:
+        REGGUARD: ${{ steps.install.outputs.path }}
+        REGGUARD_INPUT_VARIANT: ${{ inputs.variant }}
+        REGGUARD_INPUT_POLICY: ${{ inputs.policy }}
+        REGGUARD_INPUT_WORKING_DIRECTORY: ${{ inputs.working-directory }}
+        REGGUARD_INPUT_ARGS: ${{ inputs.args }}
+        GITHUB_TOKEN: ${{ inputs.token }}
+      run: exec "$REGGUARD" action base
+
+    - name: Check registers
+      id: check
+      if: inputs.mode != 'bot'
+      shell: ${{ runner.os == 'Windows' && 'bash' || 'sh' }}
+      env:
+        REGGUARD: ${{ steps.install.outputs.path }}
+        REGGUARD_BASE_FILE: ${{ steps.base.outputs.file }}
+        REGGUARD_INPUT_MODE: ${{ inputs.mode }}
+        REGGUARD_INPUT_RUN: ${{ inputs.run }}
+        REGGUARD_INPUT_INPUTS: ${{ inputs.inputs }}
+        REGGUARD_INPUT_VARIANT: ${{ inputs.variant }}
+        REGGUARD_INPUT_SHARD: ${{ inputs.shard }}
+        REGGUARD_INPUT_PARTIAL: ${{ inputs.partial }}
+        REGGUARD_INPUT_POLICY: ${{ inputs.policy }}
+        REGGUARD_INPUT_WORKING_DIRECTORY: ${{ inputs.working-directory }}
+        REGGUARD_INPUT_CUDA: ${{ inputs.cuda }}
+        REGGUARD_INPUT_ARGS: ${{ inputs.args }}
+      run: exec "$REGGUARD" action check
+
+    # The verdict stands without it, and the bot reports a job that has no artifact.
+    - name: Upload the measurement
+      if: always() && inputs.upload != 'false' && steps.check.outputs.artifact-path != ''
+      continue-on-error: true
+      uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
+      with:
+        name: ${{ steps.check.outputs.artifact-name }}
+        path: ${{ steps.check.outputs.artifact-path }}
+        overwrite: true
+
+    - name: Run the bot
+      if: inputs.mode == 'bot'
+      shell: ${{ runner.os == 'Windows' && 'bash' || 'sh' }}
+      env:
+        REGGUARD: ${{ steps.install.outputs.path }}
+        REGGUARD_INPUT_POLICY: ${{ inputs.policy }}
+        REGGUARD_INPUT_WORKING_DIRECTORY: ${{ inputs.working-directory }}
+        GITHUB_TOKEN: ${{ inputs.token }}
+      run: exec "$REGGUARD" bot

@@ -1,0 +1,197 @@
+//! The calls that regguard makes on one repository, and the parts of their replies that it reads.
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::client::{Client, Refusal, optional};
+use super::variable;
+use crate::render::markup::url_path;
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct User {
+    pub login: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct RepositoryId {
+    pub id: u64,
+    pub full_name: String,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Branch {
+    #[serde(rename = "ref")]
+    pub name: String,
+    pub sha: String,
+    /// `None` once a fork is deleted.
+    pub repo: Option<RepositoryId>,
+}
+
+impl Branch {
+    pub fn repository_id(&self) -> Option<u64> {
+        self.repo.as_ref().map(|repository| repository.id)
+    }
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Pull {
+    pub number: u64,
+    pub state: String,
+    pub head: Branch,
+    pub base: Branch,
+    /// Absent from lists.
+    #[serde(default)]
+    pub maintainer_can_modify: bool,
+}
+
+impl Pull {
+    pub fn is_from_fork(&self) -> bool {
+        self.head.repository_id() != self.base.repository_id()
+    }
+}
+
+/// A comment on the conversation or on a line. Times are RFC 3339 in UTC, so they sort as text.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Comment {
+    pub id: u64,
+    #[serde(default)]
+    pub body: String,
+    /// `None` once an account is deleted.
+    pub user: Option<User>,
+    pub created_at: String,
+    pub updated_at: String,
+}
+
+impl Comment {
+    pub fn is_by(&self, login: &str) -> bool {
+        self.user.as_ref().is_some_and(|user| user.login == login)
+    }
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Artifact {
+    pub id: u64,
+    pub name: String,
+    pub size_in_bytes: u64,
+    pub expired: bool,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct ChangedFile {
+    pub filename: String,
+    /// Absent for a binary or very large change.
+    pub patch: Option<String>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Object {
+    pub sha: String,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Commit {
+    pub sha: String,
+    pub message: String,
+    pub parents: Vec<Object>,
+}
+
+/// The repository in which the workflow runs.
+pub struct Repository {
+    pub client: Client,
+    /// `owner/name`.
+    pub name: String,
+}
+
+impl Repository {
+    pub fn from_environment() -> Result<Self> {
+        Ok(Self {
+            client: Client::from_environment()?,
+            name: variable("GITHUB_REPOSITORY")?,
+        })
+    }
+
+    /// The API path of something in this repository.
+    pub fn path(&self, tail: &str) -> String {
+        format!("/repos/{}/{tail}", self.name)
+    }
+
+    /// Whom the token acts as. `GET /user` would refuse a workflow's token.
+    pub fn own_login(&self) -> Result<String> {
+        let data = match self.client.graphql("query { viewer { login } }", json!({})) {
+            Err(error) if Refusal::of(&error).is_some_and(|r| r.status != 429) => Value::Null,
+            other => other?,
+        };
+        Ok(data["viewer"]["login"]
+            .as_str()
+            .unwrap_or("github-actions[bot]")
+            .to_owned())
+    }
+
+    pub fn can_write(&self, login: &str) -> Result<bool> {
+        let path = self.path(&format!("collaborators/{}/permission", url_path(login)));
+        let reply: Value = optional(self.client.get(&path))?.unwrap_or_default();
+        Ok(matches!(
+            reply["permission"].as_str(),
+            Some("admin" | "write")
+        ))
+    }
+
+    pub fn pull(&self, number: u64) -> Result<Pull> {
+        self.client.get(&self.path(&format!("pulls/{number}")))
+    }
+
+    /// A run from a fork lists no pull requests, so they are found by their branch.
+    pub fn open_pulls(&self, owner: &str, branch: &str) -> Result<Vec<Pull>> {
+        let head = url_path(&format!("{owner}:{branch}"));
+        self.client
+            .list(&self.path(&format!("pulls?state=open&head={head}")), None)
+    }
+
+    pub fn changed_files(&self, pull: u64) -> Result<Vec<ChangedFile>> {
+        self.client
+            .list(&self.path(&format!("pulls/{pull}/files")), None)
+    }
+
+    pub fn artifacts(&self, run: u64) -> Result<Vec<Artifact>> {
+        let path = self.path(&format!("actions/runs/{run}/artifacts"));
+        Ok(optional(self.client.list(&path, Some("artifacts")))?.unwrap_or_default())
+    }
+
+    pub fn artifact_zip(&self, id: u64, limit: usize) -> Result<Vec<u8>> {
+        self.client
+            .download(&self.path(&format!("actions/artifacts/{id}/zip")), limit)
+    }
+
+    fn contents(&self, path: &str, revision: &str) -> Result<Option<Vec<u8>>> {
+        let tail = format!("contents/{}?ref={}", url_path(path), url_path(revision));
+        optional(self.client.get_raw(&self.path(&tail)))
+    }
+
+    /// Whether a file or a folder is there.
+    pub fn has(&self, path: &str, revision: &str) -> Result<bool> {
+        Ok(self.contents(path, revision)?.is_some())
+    }
+
+    pub fn file(&self, path: &str, revision: &str) -> Result<Option<String>> {
+        let text = self.contents(path, revision)?.map(String::from_utf8);
+        text.transpose()
+            .with_context(|| format!("{path} at {revision} is not UTF-8"))
+    }
+
+    pub fn commit(&self, sha: &str) -> Result<Commit> {
+        self.client
+            .get(&self.path(&format!("git/commits/{}", url_path(sha))))
+    }
+
+    pub fn branch_tip(&self, branch: &str) -> Result<Commit> {
+        let reply: Value = self
+            .client
+            .get(&self.path(&format!("git/ref/heads/{}", url_path(branch))))?;
+        self.commit(
+            reply["object"]["sha"]
+                .as_str()
+                .context("a branch without a commit")?,
+        )
+    }
+}

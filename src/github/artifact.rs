@@ -1,0 +1,126 @@
+//! What one job of the gate hands to the bot. The pull request's code made it, so it is untrusted.
+
+use std::io::{Cursor, Read};
+
+use anyhow::{Context, Result, ensure};
+use zip::ZipArchive;
+
+use super::terms::Terms;
+use crate::model::{Measurement, Report, Shard};
+use crate::{policy, read};
+
+pub const PREFIX: &str = "regguard-";
+pub const REPORT: &str = "report.json";
+pub const MEASUREMENT: &str = "measurement.json";
+pub const TERMS: &str = "terms.json";
+
+pub const LARGEST_ZIP: usize = 32 << 20;
+/// What the artifacts of one run may expand to, together.
+pub const MOST_EXPANDED: u64 = 512 << 20;
+
+/// One job of the matrix.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Leg {
+    pub variant: String,
+    pub shard: Option<Shard>,
+}
+
+impl Leg {
+    pub fn of(report: &Report) -> Self {
+        Self {
+            variant: report.variant.clone(),
+            shard: report.shard,
+        }
+    }
+
+    pub fn all(variant: &str, shards: Option<u32>) -> Vec<Self> {
+        let leg = |shard| Self {
+            variant: variant.to_owned(),
+            shard,
+        };
+        match shards {
+            None | Some(1) => vec![leg(None)],
+            Some(count) => (1..=count)
+                .map(|index| leg(Some(Shard { index, count })))
+                .collect(),
+        }
+    }
+
+    pub fn artifact_name(&self) -> String {
+        match self.shard.filter(|shard| shard.count > 1) {
+            Some(Shard { index, count }) => format!("{PREFIX}{}-{index}-of-{count}", self.variant),
+            None => format!("{PREFIX}{}", self.variant),
+        }
+    }
+}
+
+pub struct Upload {
+    pub report: Report,
+    pub measurement: Measurement,
+    pub terms: Terms,
+}
+
+impl Upload {
+    /// Reads three files, by name and in memory, taking their sizes from `allowance`.
+    pub fn unzip(name: &str, zip: &[u8], allowance: &mut u64) -> Result<Self> {
+        let mut archive = ZipArchive::new(Cursor::new(zip)).context("it is not a zip file")?;
+        let mut file = |name: &str| -> Result<Vec<u8>> {
+            let entry = archive
+                .by_name(name)
+                .with_context(|| format!("it holds no {name}"))?;
+            let size = entry.size();
+            ensure!(
+                size <= *allowance,
+                "{name} expands to more than the bot reads"
+            );
+            *allowance -= size;
+            // The declared size may be a lie.
+            let mut bytes = Vec::new();
+            entry
+                .take(size)
+                .read_to_end(&mut bytes)
+                .with_context(|| format!("{name} is damaged"))?;
+            Ok(bytes)
+        };
+        let report: Report = serde_json::from_slice(&file(REPORT)?).context(REPORT)?;
+        ensure!(
+            report.version == Report::VERSION,
+            "another release of regguard wrote it; use the same in both workflows"
+        );
+        policy::check_variant_name(&report.variant)?;
+        ensure!(
+            Leg::of(&report).artifact_name() == name,
+            "it holds another job's report"
+        );
+        Ok(Self {
+            report,
+            measurement: read::measurement::parse(&file(MEASUREMENT)?)
+                .context(MEASUREMENT)?
+                .measurement,
+            terms: serde_json::from_slice(&file(TERMS)?).context(TERMS)?,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn a_small_zip_cannot_expand_without_limit() {
+        let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
+        zip.start_file(REPORT, zip::write::SimpleFileOptions::default())
+            .unwrap();
+        zip.write_all(&[b' '; 10_000]).unwrap();
+        let zip = zip.finish().unwrap().into_inner();
+        let error = Upload::unzip("regguard-default", &zip, &mut 9_999)
+            .err()
+            .unwrap();
+        assert_eq!(
+            error.to_string(),
+            "report.json expands to more than the bot reads"
+        );
+    }
+}

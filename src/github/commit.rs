@@ -1,0 +1,218 @@
+//! One commit on a pull request's branch, and only on top of the head that was reported.
+
+use std::io::{Seek, Write};
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
+
+use super::api::{Pull, Repository};
+use super::client::Refusal;
+use super::variable;
+
+pub struct Change {
+    pub headline: String,
+    pub body: String,
+    pub files: Vec<File>,
+}
+
+pub struct File {
+    /// From the repository's root.
+    pub path: String,
+    /// `None` for a new file.
+    pub old: Option<String>,
+    pub new: String,
+}
+
+pub enum Outcome {
+    Committed(String),
+    HeadMoved,
+    /// The branch cannot be written to, for this reason.
+    Refused(String),
+}
+
+pub fn commit(repository: &Repository, pull: &Pull, change: &Change) -> Result<Outcome> {
+    if pull.is_from_fork() {
+        to_fork(repository, pull, change)
+    } else {
+        to_branch(repository, pull, change)
+    }
+}
+
+const MUTATION: &str = "mutation($input: CreateCommitOnBranchInput!) \
+    { createCommitOnBranch(input: $input) { commit { oid } } }";
+
+fn to_branch(repository: &Repository, pull: &Pull, change: &Change) -> Result<Outcome> {
+    let addition =
+        |file: &File| json!({"path": file.path, "contents": BASE64_STANDARD.encode(&file.new)});
+    let input = json!({
+        "branch": {"repositoryNameWithOwner": repository.name, "branchName": pull.head.name},
+        "expectedHeadOid": pull.head.sha,
+        "message": {"headline": change.headline, "body": change.body},
+        "fileChanges": {"additions": change.files.iter().map(addition).collect::<Vec<_>>()},
+    });
+    let error = match repository.client.graphql(MUTATION, json!({"input": input})) {
+        Ok(data) => {
+            let sha = data["createCommitOnBranch"]["commit"]["oid"].as_str();
+            return Ok(Outcome::Committed(
+                sha.context("GitHub named no new commit")?.to_owned(),
+            ));
+        }
+        Err(error) => error,
+    };
+    // After a lost reply, the second try is refused because of the first one's commit.
+    let tip = repository.branch_tip(&pull.head.name)?;
+    let follows_head = matches!(&tip.parents[..], [parent] if parent.sha == pull.head.sha);
+    match Refusal::of(&error) {
+        _ if follows_head && tip.message.trim_end().ends_with(change.body.trim_end()) => {
+            Ok(Outcome::Committed(tip.sha))
+        }
+        _ if tip.sha != pull.head.sha => Ok(Outcome::HeadMoved),
+        Some(refusal) if refusal.status != 429 => Ok(Outcome::Refused(refusal.to_string())),
+        _ => Err(error),
+    }
+}
+
+/// GitHub's API does not write to forks, but git may.
+fn to_fork(repository: &Repository, pull: &Pull, change: &Change) -> Result<Outcome> {
+    let Some(fork) = pull
+        .head
+        .repo
+        .as_ref()
+        .filter(|_| pull.maintainer_can_modify)
+    else {
+        return Ok(Outcome::Refused(
+            "the fork does not allow edits by maintainers".to_owned(),
+        ));
+    };
+    let scratch = tempfile::tempdir()?;
+    let git = Git {
+        folder: scratch.path(),
+        url: format!("{}/{}.git", variable("GITHUB_SERVER_URL")?, fork.full_name),
+        token: repository.client.token(),
+    };
+    Ok(match git.push(pull, change) {
+        Ok(outcome) => outcome,
+        Err(_) if repository.pull(pull.number)?.head.sha != pull.head.sha => Outcome::HeadMoved,
+        Err(error) => Outcome::Refused(format!("{error:#}")),
+    })
+}
+
+/// Git in an empty bare repository, so that nothing of the fork is checked out.
+struct Git<'a> {
+    folder: &'a Path,
+    url: String,
+    token: &'a str,
+}
+
+impl Git<'_> {
+    fn push(&self, pull: &Pull, change: &Change) -> Result<Outcome> {
+        let head = &pull.head.sha;
+        let branch = format!("refs/heads/{}", pull.head.name);
+        self.run(&["init", "--quiet", "--bare", "--template="], "")?;
+        self.run(
+            &[
+                "fetch",
+                "--quiet",
+                "--depth=1",
+                "--no-tags",
+                &self.url,
+                &branch,
+            ],
+            "",
+        )?;
+        if self.run(&["rev-parse", "FETCH_HEAD"], "")? != *head {
+            return Ok(Outcome::HeadMoved);
+        }
+        self.run(&["read-tree", head], "")?;
+        for file in &change.files {
+            let blob = self.run(&["hash-object", "-w", "--stdin"], &file.new)?;
+            self.run(
+                &[
+                    "update-index",
+                    "--add",
+                    "--cacheinfo",
+                    "100644",
+                    &blob,
+                    &file.path,
+                ],
+                "",
+            )?;
+        }
+        let tree = self.run(&["write-tree"], "")?;
+        let message = format!("{}\n\n{}", change.headline, change.body);
+        let commit = self.run(
+            &["commit-tree", "--no-gpg-sign", &tree, "-p", head],
+            &message,
+        )?;
+        let lease = format!("--force-with-lease={branch}:{head}");
+        let pushed = self.run(
+            &[
+                "push",
+                "--quiet",
+                &lease,
+                &self.url,
+                &format!("{commit}:{branch}"),
+            ],
+            "",
+        );
+        // A push can arrive although its reply is lost.
+        let arrived = || {
+            self.run(&["ls-remote", &self.url, &branch], "")
+                .is_ok_and(|tip| tip.starts_with(&commit))
+        };
+        match pushed {
+            Err(error) if !arrived() => Err(error),
+            _ => Ok(Outcome::Committed(commit)),
+        }
+    }
+
+    fn run(&self, args: &[&str], input: &str) -> Result<String> {
+        let credentials = BASE64_STANDARD.encode(format!("x-access-token:{}", self.token));
+        // Through the environment, since other processes can read a command line.
+        let settings = [
+            (
+                "http.extraHeader",
+                &*format!("Authorization: Basic {credentials}"),
+            ),
+            ("http.followRedirects", "false"),
+            ("http.lowSpeedLimit", "1"),
+            ("http.lowSpeedTime", "60"),
+            ("credential.helper", ""),
+            ("user.name", "github-actions[bot]"),
+            (
+                "user.email",
+                "41898282+github-actions[bot]@users.noreply.github.com",
+            ),
+        ];
+        let mut command = Command::new("git");
+        for (index, (key, value)) in settings.iter().enumerate() {
+            command.env(format!("GIT_CONFIG_KEY_{index}"), key);
+            command.env(format!("GIT_CONFIG_VALUE_{index}"), value);
+        }
+        let mut stdin = tempfile::tempfile()?;
+        stdin
+            .write_all(input.as_bytes())
+            .and_then(|()| stdin.rewind())?;
+        let output = command
+            .args(args)
+            .current_dir(self.folder)
+            .env("GIT_DIR", self.folder)
+            .env("GIT_CONFIG_COUNT", settings.len().to_string())
+            .env("GIT_TERMINAL_PROMPT", "0")
+            .env("GIT_TRACE_REDACT", "1")
+            .stdin(stdin)
+            .output()
+            .context("cannot run git")?;
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        ensure!(
+            output.status.success(),
+            "`git {}` failed: {}",
+            args[0],
+            stderr.trim()
+        );
+        Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    }
+}

@@ -1,0 +1,35 @@
+//! Everything that knows of GitHub: the workflow step, its artifact, and the bot's calls.
+
+pub mod acceptance;
+pub mod api;
+pub mod artifact;
+pub mod base;
+mod client;
+pub mod command;
+pub mod comments;
+pub mod commit;
+pub mod event;
+pub mod matrix;
+mod retry;
+pub mod step;
+pub mod suggest;
+pub mod terms;
+
+use anyhow::{Context, Result};
+
+pub use client::Refusal;
+
+/// A variable that a runner sets. An empty one counts as absent.
+pub fn variable(name: &str) -> Result<String> {
+    let value = std::env::var(name).ok().filter(|value| !value.is_empty());
+    value.with_context(|| format!("{name} is not set; this runs as a step of a GitHub workflow"))
+}
+
+/// The address of a page of the workflow's repository, such as `actions/runs/1`.
+pub fn page_url(tail: &str) -> Result<String> {
+    Ok(format!(
+        "{}/{}/{tail}",
+        variable("GITHUB_SERVER_URL")?,
+        variable("GITHUB_REPOSITORY")?
+    ))
+}

@@ -1,0 +1,174 @@
+//! Verified source fixes as suggested changes, each offered once.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::api::{ChangedFile, Comment, Pull, Repository};
+use crate::model::{Finding, Fix, FixStatus, SourceEdit};
+use crate::render::markup::{block, code, digest, prose};
+
+/// More would bury the review.
+const MOST: usize = 10;
+const LONGEST_EDIT: usize = 10_000;
+
+struct Suggestion<'a> {
+    finding: &'a Finding,
+    fix: &'a Fix,
+    edit: &'a SourceEdit,
+}
+
+/// Posts, as one review, the suggestions that are in the diff and were not made before.
+pub fn post(
+    repository: &Repository,
+    pull: &Pull,
+    own_login: &str,
+    findings: &[&Finding],
+) -> Result<usize> {
+    let mut suggestions = verified(findings);
+    if suggestions.is_empty() {
+        return Ok(0);
+    }
+    let path = |tail| repository.path(&format!("pulls/{}/{tail}", pull.number));
+    let made = || -> Result<HashSet<String>> {
+        let comments: Vec<Comment> = repository.client.list(&path("comments"), None)?;
+        let own = comments.iter().filter(|comment| comment.is_by(own_login));
+        Ok(own
+            .filter_map(|comment| comment.body.lines().next())
+            .map(str::to_owned)
+            .collect())
+    };
+    let (files, earlier) = (repository.changed_files(pull.number)?, made()?);
+    suggestions.retain(|s| is_in_diff(s.edit, &files) && !earlier.contains(&s.marker()));
+    suggestions.truncate(MOST);
+    let Some(first) = suggestions.first() else {
+        return Ok(0);
+    };
+    let review = json!({
+        "commit_id": pull.head.sha,
+        "event": "COMMENT",
+        "body": "regguard compiled each of these changes and measured the result.",
+        "comments": suggestions.iter().map(Suggestion::json).collect::<Vec<_>>(),
+    });
+    repository.client.post(&path("reviews"), &review, || {
+        Ok(made()?.contains(&first.marker()))
+    })?;
+    Ok(suggestions.len())
+}
+
+/// The best verified edit of each line, unless it was rejected for another variant.
+fn verified<'a>(findings: &[&'a Finding]) -> Vec<Suggestion<'a>> {
+    let with_status = |status| {
+        findings.iter().flat_map(move |&finding| {
+            let fixes = finding.fixes.iter().filter(move |fix| fix.status == status);
+            fixes.filter_map(move |fix| {
+                Some(Suggestion {
+                    finding,
+                    fix,
+                    edit: fix.edit.as_ref()?,
+                })
+            })
+        })
+    };
+    let key = |edit: &'a SourceEdit| (&edit.path, edit.line, &edit.new);
+    let rejected: HashSet<_> = with_status(FixStatus::Rejected)
+        .map(|s| key(s.edit))
+        .collect();
+    let mut places = HashSet::new();
+    with_status(FixStatus::Verified)
+        .filter(|s| !rejected.contains(&key(s.edit)) && s.edit.new.len() <= LONGEST_EDIT)
+        .filter(|s| places.insert((&s.edit.path, s.edit.line)))
+        .collect()
+}
+
+impl Suggestion<'_> {
+    /// Without the line's number, which later pushes move.
+    fn marker(&self) -> String {
+        let key = json!([
+            self.finding.name,
+            self.edit.path,
+            self.edit.old,
+            self.edit.new
+        ]);
+        format!("<!-- regguard suggestion {} -->", digest(&key.to_string()))
+    }
+
+    fn json(&self) -> Value {
+        let Self { finding, fix, edit } = self;
+        let body = format!(
+            "{}\n{}: {}\n\n{}Verified: {}",
+            self.marker(),
+            code(&finding.name),
+            prose(&finding.message),
+            block(
+                "suggestion",
+                &edit.new.lines().collect::<Vec<_>>().join("\n")
+            ),
+            prose(fix.note.as_deref().unwrap_or("it removes this finding.")),
+        );
+        let last = edit.line as usize + edit.old.lines().count() - 1;
+        let mut comment = json!({"path": edit.path, "line": last, "side": "RIGHT", "body": body});
+        if last > edit.line as usize {
+            comment["start_line"] = edit.line.into();
+            comment["start_side"] = "RIGHT".into();
+        }
+        comment
+    }
+}
+
+/// Whether one hunk shows exactly these lines at this place. The edit was made on the merge
+/// commit, where they may stand elsewhere.
+fn is_in_diff(edit: &SourceEdit, files: &[ChangedFile]) -> bool {
+    let old: Vec<&str> = edit.old.lines().collect();
+    let shows = |hunk: &str| {
+        let mut lines = hunk.lines();
+        let start: u32 = lines
+            .next()?
+            .split_once('+')?
+            .1
+            .split([',', ' '])
+            .next()?
+            .parse()
+            .ok()?;
+        let right = lines.filter_map(|line| line.strip_prefix([' ', '+']));
+        let there = right
+            .skip(edit.line.checked_sub(start)? as usize)
+            .take(old.len());
+        Some(there.eq(old.iter().map(|line| line.trim_end_matches('\r'))))
+    };
+    let patch = files
+        .iter()
+        .find(|file| file.filename == edit.path)
+        .and_then(|file| file.patch.as_ref());
+    !old.is_empty()
+        && patch.is_some_and(|patch| patch.split("\n@@").any(|hunk| shows(hunk) == Some(true)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_edit_must_match_the_right_side_of_one_hunk() {
+        let patch = "@@ -1,2 +1,2 @@\n a\n-x\n+b\n@@ -9 +9,2 @@ a+b\n i\n+j";
+        let files = [ChangedFile {
+            filename: "k.cu".into(),
+            patch: Some(patch.into()),
+        }];
+        let shown = |path: &str, line, old: &str| {
+            is_in_diff(
+                &SourceEdit {
+                    path: path.into(),
+                    line,
+                    old: old.into(),
+                    new: String::new(),
+                },
+                &files,
+            )
+        };
+        assert!(shown("k.cu", 1, "a\nb") && shown("k.cu", 10, "j"));
+        assert!(!shown("k.cu", 2, "x") && !shown("k.cu", 9, "j") && !shown("k.cu", 2, "b\ni"));
+        assert!(!shown("other.cu", 1, "a") && !shown("k.cu", 1, ""));
+    }
+}

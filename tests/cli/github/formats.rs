@@ -1,0 +1,143 @@
+//! The `markdown`, `github` and `sarif` formats outside Actions.
+
+use super::story::{GOOD, SOURCE, WORSE, log};
+use super::{holds, lacks};
+use crate::support::Project;
+
+/// Two templates of three instances each that lose a step, among 200 harmless rises.
+fn upgrade() -> Project {
+    let kernels = |step, harmless| {
+        let templates = ["gemm", "scan"]
+            .iter()
+            .flat_map(|name| (1..=3).map(move |n| (format!("_Z4{name}ILi{n}EEvv"), step)));
+        log(&templates
+            .chain((0..200).map(|n| (format!("other_{n}"), harmless)))
+            .collect::<Vec<_>>())
+    };
+    let project = Project::new();
+    project
+        .write("old.log", kernels(56, 20))
+        .write("new.log", kernels(72, 24));
+    project
+}
+
+#[test]
+fn markdown_shows_the_errors_on_one_screen_and_folds_the_rest() {
+    let markdown = upgrade()
+        .run("diff old.log new.log --format markdown")
+        .exits(1)
+        .stdout;
+    let (open, folded) = markdown.split_once("<details>").unwrap();
+    holds(
+        open,
+        &[
+            "6 errors",
+            "`gemm<1>`",
+            "`gemm<2>`",
+            "`gemm<3>`",
+            "`scan<1>`",
+            "`scan<2>`",
+            "`scan<3>`",
+        ],
+    );
+    lacks(open, &["other_"]);
+    assert!(open.lines().count() <= 36, "{open}");
+    assert_eq!(folded.matches("`other_").count(), 200);
+}
+
+#[test]
+fn annotations_are_one_per_template_and_count_what_is_left() {
+    let stdout = upgrade()
+        .run("diff old.log new.log --format github")
+        .exits(1)
+        .stdout;
+    let lines: Vec<&str> = stdout.lines().collect();
+    holds(
+        lines[0],
+        &[
+            "::error title=regguard occupancy%3A gemm::gemm<1> on sm_70",
+            "%0Agemm<3> on sm_70",
+        ],
+    );
+    holds(lines[1], &["::error title=regguard occupancy%3A scan::"]);
+    assert!(
+        lines[2..12]
+            .iter()
+            .all(|line| line.starts_with("::notice "))
+    );
+    holds(lines[11], &["191 more findings"]);
+    holds(lines[12], &["regguard: Failed: 6 errors"]);
+}
+
+#[test]
+fn a_toolchain_change_leads_every_format() {
+    let project = Project::new();
+    for (name, registers, version) in [("old", 56, "12.4.131"), ("new", 72, "13.0.88")] {
+        let kernels = format!("kernels:\n  - name: pack\n    sm_70: {{registers: {registers}}}\n");
+        project.write(
+            name,
+            format!("version: 1\ntoolchain: nvcc {version}\n{kernels}"),
+        );
+    }
+    for format in ["markdown", "github"] {
+        let text = project
+            .run(&format!("diff old new --format {format}"))
+            .exits(1)
+            .stdout;
+        assert!(
+            text.find("nvcc 12.4.131 → nvcc 13.0.88").unwrap() < text.find("56 → 72").unwrap(),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn sarif_fingerprints_outlast_figures_and_lines() {
+    let project = Project::new();
+    project
+        .write("a b.cu", SOURCE)
+        .write("build.log", log(GOOD))
+        .run("update build.log")
+        .exits(0);
+    let results = |kernels| {
+        project.write("build.log", log(kernels));
+        project
+            .run("check build.log --format sarif")
+            .exits(1)
+            .json()["runs"][0]["results"]
+            .clone()
+    };
+    let first = results(WORSE);
+    let place = &first[0]["locations"][0]["physicalLocation"];
+    assert_eq!(
+        (
+            &place["artifactLocation"]["uri"],
+            &place["region"]["startLine"]
+        ),
+        (&"a%20b.cu".into(), &2.into())
+    );
+    assert_eq!(
+        (&first[0]["ruleId"], &first[0]["level"]),
+        (&"occupancy".into(), &"error".into())
+    );
+    project.write("a b.cu", format!("\n{SOURCE}"));
+    let second = results(&[("pack", 128), ("scan", 40)]);
+    assert_eq!(
+        second[0]["partialFingerprints"],
+        first[0]["partialFingerprints"]
+    );
+    assert_ne!(
+        second[1]["partialFingerprints"],
+        first[0]["partialFingerprints"]
+    );
+}
+
+#[test]
+fn show_lists_kernels_in_markdown() {
+    let project = Project::new();
+    project.write("build.log", log(WORSE));
+    project
+        .run("show build.log --format markdown")
+        .exits(0)
+        .says("| `pack` | sm_70 | 72 |");
+}
