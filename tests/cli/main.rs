@@ -5,27 +5,20 @@ mod baselines;
 #[cfg(unix)]
 mod binaries;
 #[cfg(unix)]
-mod binaries;
 mod blame;
 mod builds;
-mod fixes;
 mod fixes;
 mod gate;
 mod github;
 #[cfg(unix)]
 mod incremental;
 #[cfg(unix)]
-mod incremental;
 mod init;
-mod init;
-mod install;
 mod install;
 mod interface;
 mod judging;
 mod launcher;
 mod logs;
-mod logs;
 mod running;
-mod support;
 mod support;
 mod toolkits;
