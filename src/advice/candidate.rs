@@ -205,7 +205,9 @@ fn minimum_blocks(arch: &Arch, threads: u32, count: u32, goal: Goal) -> Option<u
     if goal.loosens() {
         return Some(fitting(count).max(1));
     }
-    Some(fitting(count + 1) + 1).filter(|&blocks| fits(arch, threads, blocks))
+    // Where `count` is inside a step of whole blocks, it takes the step below.
+    let blocks = fitting(count).max(fitting(count + 1) + 1);
+    Some(blocks).filter(|&blocks| fits(arch, threads, blocks))
 }
 
 /// ptxas ignores minimum blocks that no SM can hold.
