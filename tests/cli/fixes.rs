@@ -190,7 +190,7 @@ fn a_flag_that_harms_a_neighbour_gives_way_to_maxnreg() {
 fn bounded(arguments: &str) -> String {
     let head =
         format!("constexpr int WARPS = 8;\n__global__ void __launch_bounds__({arguments})\ngather");
-    gather(&head, "8")
+    gather(&head, "1")
 }
 
 #[test]

@@ -80,6 +80,28 @@ fn cmake_with_ninja_and_response_files_gets_its_line() {
 }
 
 #[test]
+#[ignore = "needs clang-19"]
+fn clang_is_run_again_with_its_own_flag() {
+    let project = Project::new();
+    let ptxas = cuda::bin(cuda::OLD).join("ptxas");
+    let build = format!(
+        "clang++-19 -O2 -x cuda --cuda-gpu-arch=sm_80 --cuda-device-only -nocudainc -nocudalib --ptxas-path={} -c k.cu",
+        ptxas.display()
+    );
+    let source = |values| {
+        "#define __global__ __attribute__((global))\n".to_owned() + &cuda::kernel("k", values)
+    };
+    regress(&project, &build, "k.cu", &source(8), &source(48));
+    let fix = fix(
+        &check(&project, &build).exits(1),
+        "maxrregcount",
+        "rejected",
+    );
+    assert_eq!(fix["text"], "-Xcuda-ptxas --maxrregcount=32");
+    assert_eq!(fix["result"]["registers"], 32);
+}
+
+#[test]
 fn a_compile_that_was_not_seen_is_found_in_the_database() {
     let project = Project::new();
     regress(&project, NVCC, "k.cu", &plain(1), &plain(8));
