@@ -7,6 +7,8 @@ mod binaries;
 #[cfg(unix)]
 mod blame;
 mod builds;
+#[cfg(unix)]
+mod docs;
 mod fixes;
 mod gate;
 mod github;

@@ -1,0 +1,28 @@
+# Invented figures that, with after.yml and policy.yml, set off each rule once.
+version: 1
+toolchain: nvcc 13.0.88
+kernels:
+  - name: "attention"
+    sm_90a: {registers: 168}
+  - name: "blur"
+    sm_80: {registers: 40}
+  - name: "copy"
+    sm_80: {registers: 16}
+  - name: "decode"
+    sm_80: {registers: 64, spill_stores: 16, spill_loads: 16, stack: 16}
+  - name: "histogram"
+    sm_80: {registers: 24, shared: 1024}
+  - name: "old_sort"
+    sm_80: {registers: 32}
+  - name: "pack"
+    sm_70: {registers: 56}
+  - name: "rope<float>"
+    sm_80: {registers: 20}
+  - name: "scan"
+    sm_80: {registers: 80}
+  - name: "solve"
+    sm_80: {registers: 128}
+  - name: "traverse"
+    sm_80: {registers: 32, stack: 64}
+  - name: "unpack"
+    sm_70: {registers: 56}
