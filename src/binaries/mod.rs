@@ -20,7 +20,7 @@ use memory::Memory;
 
 /// A wheel's member that is larger is unpacked to a temporary file.
 const SCRATCH_IN_MEMORY: usize = 4 << 20;
-pub const UNREADABLE: &str = "unreadable-binary";
+const UNREADABLE: &str = "unreadable-binary";
 const MAX_UNREADABLE: usize = 10;
 
 /// The binaries of one measurement.

@@ -7,10 +7,10 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::options::{Coverage, Source};
-use crate::binaries::{self, Binaries};
+use crate::binaries::Binaries;
 use crate::build::{self, Compile, Relay, Toolkit};
 use crate::judge::{self, Scope};
-use crate::model::{Diagnostic, Level, Measurement, Shard};
+use crate::model::{Diagnostic, Measurement, Shard};
 use crate::policy::DEFAULT_VARIANT;
 use crate::read::log::{self, Log};
 use crate::read::{self, Kind, measurement};
@@ -183,15 +183,12 @@ impl Parts {
         measurement
             .diagnostics
             .extend(measurement::shard_problem(&self.shards, scope.partial));
-        let is_explained = |diagnostic: &Diagnostic| {
-            diagnostic.level == Level::Error || diagnostic.code == binaries::UNREADABLE
-        };
         if measurement.kernels.is_empty() {
             // An empty shard's warning does not excuse an empty whole.
             measurement
                 .diagnostics
                 .retain(|diagnostic| diagnostic.code != NO_KERNELS);
-            if !measurement.diagnostics.iter().any(is_explained) {
+            if measurement.failure().is_none() {
                 measurement
                     .diagnostics
                     .push(no_kernels(scope.partial, ran_build));

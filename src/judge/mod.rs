@@ -161,9 +161,8 @@ fn run_findings(has_baseline: bool, report: &Report, policy: &Policy) -> Vec<Fin
     let no_baseline = (!has_baseline).then(|| {
         let message = format!(
             "there is no baseline for the variant `{}` yet, so nothing is gated; \
-             run `regguard update` on the same build and commit {}",
-            report.variant,
-            crate::baseline::path_of(&report.variant)
+             run `regguard update` on the same build and commit the file that it writes",
+            report.variant
         );
         finding(Rule::NoBaseline, "(baseline)", message)
     });

@@ -392,3 +392,18 @@ fn nothing_measured_never_passes_unless_partial() {
     project.run("check empty.json").exits(4);
     project.run("check empty.json full.log").exits(4);
 }
+
+#[test]
+#[cfg(unix)]
+fn a_build_that_wrote_only_a_damaged_binary_measured_nothing() {
+    let project = Project::new();
+    project.write(
+        "cut",
+        &include_bytes!("../fixtures/binaries/12.0.cubin")[..200],
+    );
+    project
+        .run("update -- cp cut k.cubin")
+        .exits(4)
+        .says("unreadable-binary")
+        .says("no kernels");
+}
