@@ -22,6 +22,8 @@ const SKIPPED_FOLDERS: [&str; 10] = [
     "meson-private",
 ];
 
+const PACKAGES: &str = "site-packages";
+
 /// Most of a tree is told from a binary by name, with no call to the system.
 const TEXT_EXTENSIONS: [&str; 36] = [
     "c", "cc", "cpp", "cxx", "cu", "cuh", "h", "hh", "hpp", "hxx", "inl", "inc", "f", "f90", "F",
@@ -39,14 +41,6 @@ pub fn is_wheel(path: &Path) -> bool {
     has_extension(path, &["whl"])
 }
 
-/// Whether a file that does not start as a binary was meant to. An `.o`, `.a` or `.so` may be
-/// bitcode or a linker script, but is neither blank nor cut within its first bytes.
-pub fn is_damaged(path: &Path, head: &[u8]) -> bool {
-    let is_blank = head.len() < 8 || head.iter().all(|byte| *byte == 0);
-    let host = ["o", "obj", "a", "lib", "so", "dll", "pyd", "exe"];
-    has_extension(path, &["cubin", "fatbin", "whl"]) || (is_blank && has_extension(path, &host))
-}
-
 fn is_skipped_folder(path: &Path) -> bool {
     let name = |path: &Path| Some(path.file_name()?.to_string_lossy().into_owned());
     let own = name(path).unwrap_or_default();
@@ -61,21 +55,24 @@ fn is_folder(entry: &DirEntry) -> bool {
     entry.file_type().is_some_and(|kind| kind.is_dir())
 }
 
+/// The root of a virtual or conda environment.
 fn is_environment(entry: &DirEntry) -> bool {
-    entry.depth() > 0 && is_folder(entry) && entry.file_name() == "site-packages"
+    let has = |name| entry.path().join(name).exists();
+    entry.depth() > 0 && is_folder(entry) && (has("pyvenv.cfg") || has("conda-meta"))
+}
+
+fn is_package(entry: &DirEntry) -> bool {
+    let parent = entry.path().parent();
+    parent.is_some_and(|parent| parent.ends_with(PACKAGES))
 }
 
 /// Ignore files do not apply, since build folders are what they hide. Links to folders are not
-/// followed. An environment is listed, but only entered if `enter_environments`.
-fn walk(root: &Path, enter_environments: bool) -> ignore::Walk {
-    let keep = move |entry: &DirEntry| {
-        let parent = entry.path().parent().and_then(Path::file_name);
-        let in_environment = entry.depth() > 1 && parent.is_some_and(|p| p == "site-packages");
-        match is_folder(entry) {
-            _ if in_environment && !enter_environments => false,
-            true => !is_skipped_folder(entry.path()),
-            false => !has_extension(entry.path(), &TEXT_EXTENSIONS),
-        }
+/// followed.
+fn walk(root: &Path, skip: fn(&DirEntry) -> bool) -> ignore::Walk {
+    let keep = move |entry: &DirEntry| match is_folder(entry) {
+        _ if skip(entry) => false,
+        true => !is_skipped_folder(entry.path()),
+        false => !has_extension(entry.path(), &TEXT_EXTENSIONS),
     };
     let mut walk = WalkBuilder::new(root);
     walk.standard_filters(false).filter_entry(keep).build()
@@ -84,7 +81,7 @@ fn walk(root: &Path, enter_environments: bool) -> ignore::Walk {
 /// The files below an input folder, sorted.
 pub fn in_folder(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
-    for entry in walk(folder, true) {
+    for entry in walk(folder, is_environment) {
         let entry = entry.with_context(|| format!("cannot list {}", folder.display()))?;
         let is_file = entry.file_type().is_some_and(|kind| kind.is_file());
         if is_file || (entry.path_is_symlink() && entry.path().is_file()) {
@@ -95,11 +92,11 @@ pub fn in_folder(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// The files written since then, sorted, and the Python environments, which are not searched.
+/// The files written since then, sorted, and the folders of Python packages, which are not searched.
 pub fn written(root: &Path, since: SystemTime) -> (Vec<PathBuf>, Vec<PathBuf>) {
     let (mut files, mut environments) = (Vec::new(), Vec::new());
-    for entry in walk(root, false).flatten() {
-        if is_environment(&entry) {
+    for entry in walk(root, is_package).flatten() {
+        if is_folder(&entry) && entry.file_name() == PACKAGES {
             environments.push(entry.into_path());
         } else if size_if_written(&entry, since).is_some() {
             files.push(entry.into_path());
@@ -113,7 +110,7 @@ pub fn written(root: &Path, since: SystemTime) -> (Vec<PathBuf>, Vec<PathBuf>) {
 /// The files written into an environment since then, smallest first.
 pub fn installed(environment: &Path, since: SystemTime) -> impl Iterator<Item = PathBuf> + use<> {
     let sized = |entry: DirEntry| Some((size_if_written(&entry, since)?, entry.into_path()));
-    let mut files: Vec<_> = walk(environment, true)
+    let mut files: Vec<_> = walk(environment, |_| false)
         .flatten()
         .filter_map(sized)
         .collect();

@@ -64,7 +64,8 @@ impl Binaries {
 
     /// Whether an input is for [`Self::add_input`]. A damaged binary may only show by its name.
     pub fn accepts(path: &Path) -> bool {
-        let is_binary = |head: Vec<u8>| binary::is_binary(&head) || find::is_damaged(path, &head);
+        let is_named_so = binary::has_binary_name(&path.to_string_lossy());
+        let is_binary = |head: Vec<u8>| is_named_so || binary::is_binary(&head);
         path.is_dir() || (path.is_file() && head(path).is_ok_and(is_binary))
     }
 
@@ -165,7 +166,8 @@ impl Binaries {
     fn add_found(&mut self, path: &Path, named: bool) -> bool {
         let is_binary = match head(path) {
             Ok(head) if binary::is_zip(&head) => find::is_wheel(path),
-            Ok(head) => binary::is_binary(&head) || (named && find::is_damaged(path, &head)),
+            Ok(head) if binary::is_binary(&head) => true,
+            Ok(head) => named && binary::is_damaged(&path.to_string_lossy(), &head),
             Err(_) => named,
         };
         is_binary && self.add_file(path, named)

@@ -244,7 +244,10 @@ fn binaries_settle_a_tangled_log_and_expose_a_wrong_one() {
 #[test]
 fn a_folder_gives_all_its_kernels_but_not_cmakes_probes() {
     let project = Project::new();
-    project.write(".gitignore", "build\n");
+    project
+        .write(".gitignore", "build\n")
+        .write("build/env/pyvenv.cfg", "");
+    project.write("build/env/lib/other.so", fixture("12.9.fatbin"));
     project.write("build/.hidden/kernel.cubin", fixture("12.0.cubin"));
     project.write("build/CMakeFiles/2d.dir/k.cu.obj", fixture("windows.obj"));
     project

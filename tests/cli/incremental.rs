@@ -32,6 +32,14 @@ fn findings(run: &Run) -> Vec<String> {
         .collect()
 }
 
+/// What a report found. Its fixes differ where no compile was seen that they could be tried on.
+fn judged(run: &Run) -> Value {
+    let report = run.json();
+    let findings = report["findings"].as_array().unwrap().iter();
+    let findings = findings.map(|f| ["rule", "level", "name", "message"].map(|key| &f[key]));
+    json!([findings.collect::<Vec<_>>(), report["diagnostics"]])
+}
+
 #[test]
 fn a_build_that_compiles_nothing_gives_the_last_ones_verdict() {
     let mut shop = library("");
@@ -48,7 +56,7 @@ fn a_build_that_compiles_nothing_gives_the_last_ones_verdict() {
     shop.write("a.cu", looping("a", "1024, 2", 40));
     let first = shop.run(CHECK).exits(1);
     assert_eq!(findings(&first), ["spills a"]);
-    assert_eq!(shop.run(CHECK).exits(1).json(), first.json());
+    assert_eq!(judged(&shop.run(CHECK).exits(1)), judged(&first));
     // With no input, the relinked library still brings the object that was left alone.
     shop.write("b.cu", looping("b", "256", 8));
     let relinked = shop.run("check --format json -- make").exits(1);
@@ -95,7 +103,7 @@ fn a_device_functions_spills_are_remembered() {
     shop.write("a.cu", source(60));
     let first = shop.run(CHECK).exits(1);
     assert_eq!(first.findings("spills")[0]["name"], "callee");
-    assert_eq!(shop.run(CHECK).exits(1).json(), first.json());
+    assert_eq!(judged(&shop.run(CHECK).exits(1)), judged(&first));
     shop.forget();
     assert_eq!(
         shop.run(CHECK).exits(1).findings("unmeasured-spills")[0]["name"],
@@ -119,7 +127,7 @@ fn a_changed_callee_under_rdc_is_seen_through_the_link() {
     shop.write("b.cu", callee(60));
     let first = shop.run(CHECK).exits(1);
     assert_eq!(first.findings("occupancy")[0]["after"]["spill_stores"], 0);
-    assert_eq!(shop.run(CHECK).exits(1).json(), first.json());
+    assert_eq!(judged(&shop.run(CHECK).exits(1)), judged(&first));
 }
 
 #[test]
@@ -192,6 +200,9 @@ fn the_device_runtimes_kernels_are_not_the_projects() {
         );
         assert_eq!(codes(&run), [""; 0]);
     }
+    let runtime = cuda::bin(cuda::NEW).join("../lib/libcudadevrt.a");
+    let alone = shop.run(&format!("show '{}'", runtime.display()));
+    alone.exits(0).says("memcpy_3d_device");
 }
 
 #[test]

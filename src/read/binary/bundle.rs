@@ -8,7 +8,7 @@ use object::read::archive::ArchiveFile;
 use zip::ZipArchive;
 
 use super::window::Window;
-use super::{Contents, Format, HEAD_LEN, Reader, Scratch};
+use super::{Contents, Format, HEAD_LEN, Reader, Scratch, UNKNOWN_START, is_damaged};
 
 /// The most that one member of a wheel may unpack to.
 const MAX_MEMBER: u64 = 8 << 30;
@@ -34,7 +34,7 @@ impl Reader {
             };
             let mut read = || {
                 let mut member = file.part(offset, len)?;
-                if let Some(format) = Format::of(&member.head()?) {
+                if let Some(format) = member_format(&name, &member.head()?)? {
                     self.read_as(format, member, depth + 1, contents)?;
                 }
                 anyhow::Ok(())
@@ -55,7 +55,7 @@ impl Reader {
         for index in 0..wheel.len() {
             let member = wheel.by_index(index)?;
             let name = String::from_utf8_lossy(member.name_raw()).into_owned();
-            self.read_zipped(member.size(), member, scratch, contents)
+            self.read_zipped(&name, member.size(), member, scratch, contents)
                 .with_context(|| format!("member {name:?}"))?;
         }
         Ok(())
@@ -64,6 +64,7 @@ impl Reader {
     /// A deflated stream cannot seek, so a binary is unpacked into `scratch` first.
     fn read_zipped(
         &mut self,
+        name: &str,
         len: u64,
         mut member: impl Read,
         mut scratch: &mut dyn Scratch,
@@ -71,7 +72,7 @@ impl Reader {
     ) -> Result<()> {
         let mut head = Vec::new();
         member.by_ref().take(HEAD_LEN).read_to_end(&mut head)?;
-        let Some(format) = Format::of(&head).filter(|format| *format != Format::Zip) else {
+        let Some(format) = member_format(name, &head)? else {
             return Ok(());
         };
         ensure!(
@@ -89,6 +90,13 @@ impl Reader {
         self.read_as(format, unpacked.part(0, len)?, 1, contents)?;
         Ok(())
     }
+}
+
+/// `None` for data, which a zip inside another file is too.
+fn member_format(name: &str, head: &[u8]) -> Result<Option<Format>> {
+    let format = Format::of(head);
+    ensure!(format.is_some() || !is_damaged(name, head), UNKNOWN_START);
+    Ok(format.filter(|format| *format != Format::Zip))
 }
 
 fn members(file: &mut Window) -> Result<Vec<Member>> {

@@ -7,6 +7,7 @@ mod bundle;
 mod cubin;
 mod fatbin;
 mod host;
+mod naming;
 mod target;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 pub use cubin::{Cubin, Stage};
+pub use naming::{has_binary_name, is_damaged};
 use window::Window;
 
 /// How many of a file's first bytes [`is_binary`] wants.
@@ -29,6 +31,8 @@ const MAX_CUBIN: u64 = 1 << 30;
 const MAX_UNPACKED: u64 = 64 << 30;
 /// A wheel's archive's object's fat binary is the deepest that tools make.
 const MAX_DEPTH: u32 = 4;
+
+const UNKNOWN_START: &str = "it does not start as a cubin, fatbin, object, library or wheel does";
 
 /// What a file is to a build.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -128,7 +132,7 @@ impl Reader {
             }
             Some(format) => self.read_as(format, file, 0, &mut contents)?,
             None if file.len() == 0 => bail!("it is empty"),
-            None => bail!("it does not start as a cubin, fatbin, object, library or wheel does"),
+            None => bail!(UNKNOWN_START),
         };
         Ok(contents)
     }
@@ -164,8 +168,7 @@ impl Reader {
                 self.read_archive(file, depth, contents)?;
                 Kind::Archive
             }
-            // A zip inside another file is data.
-            Format::Zip => Kind::Wheel,
+            Format::Zip => bail!("a wheel is nested in another file"),
         })
     }
 

@@ -133,6 +133,14 @@ fn a_wheel_gives_the_cubins_of_all_its_members() {
     ]);
     assert_eq!(read(&bytes).unwrap().cubins.len(), 3);
     let cut = wheel(&[("pkg/ext.so", &fixture("powerpc64le.o")[..900])]);
+    refuses(
+        &patched(
+            fixture("library.a"),
+            memchr::memmem::find(&fixture("library.a"), b"ELF").unwrap(),
+            b"?",
+        ),
+        "member \"aarch64.o\": it does not start as",
+    );
     refuses(&cut, "member \"pkg/ext.so\": it is cut short");
 }
 

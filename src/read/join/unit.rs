@@ -23,6 +23,8 @@ pub struct Unit<'a> {
     pub is_new: bool,
     /// It is in a program beside final code, so the device linker had it at hand.
     pub is_in_program: bool,
+    /// The device runtime's library is all that was given, so its kernels are what is wanted.
+    keeps_runtime: bool,
 }
 
 impl<'a> Unit<'a> {
@@ -42,6 +44,7 @@ impl<'a> Unit<'a> {
             is_fresh: files.iter().any(|file| file.fresh),
             is_new: files.iter().all(|file| file.fresh),
             is_in_program: files.iter().any(is_program),
+            keeps_runtime: false,
             memo,
             files,
         }
@@ -50,7 +53,8 @@ impl<'a> Unit<'a> {
     /// The project's kernels, each with its index in the cubin.
     pub fn kernels(&self) -> impl Iterator<Item = (usize, &'a Kernel)> + use<'a> {
         let all = self.cubin.kernels.iter().enumerate();
-        all.filter(|(_, kernel)| !is_device_runtime(kernel))
+        let keeps_runtime = self.keeps_runtime;
+        all.filter(move |(_, kernel)| keeps_runtime || !is_device_runtime(kernel))
     }
 
     pub fn is_relocatable(&self) -> bool {
@@ -93,7 +97,12 @@ pub fn distinct<'a>(binaries: &'a [Binary], past: &Past) -> Vec<Unit<'a>> {
             found[place].1.push(file);
         }
     }
-    let unit = |(cubin, files)| Unit::new(cubin, files, past);
+    let mut kernels = found.iter().flat_map(|(cubin, _)| &cubin.kernels);
+    let keeps_runtime = matches!(binaries, [only] if only.named) && kernels.all(is_device_runtime);
+    let unit = |(cubin, files)| Unit {
+        keeps_runtime,
+        ..Unit::new(cubin, files, past)
+    };
     found.into_iter().map(unit).collect()
 }
 

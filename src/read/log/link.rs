@@ -136,8 +136,7 @@ fn own_shared(kernel: &Kernel, linked: u32) -> u32 {
     const RESERVED: u32 = 1024;
     let counts_reserved = matches!(kernel.arch.as_deref(), Some("sm_90" | "sm_90a"));
     let own = linked.checked_sub(RESERVED);
-    own.filter(|&own| counts_reserved && Some(own) >= kernel.figures.shared)
-        .unwrap_or(linked)
+    own.filter(|_| counts_reserved).unwrap_or(linked)
 }
 
 fn archs<'a>(rows: &Namesakes<'a>) -> BTreeSet<&'a Arch> {

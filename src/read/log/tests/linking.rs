@@ -46,6 +46,13 @@ fn targets_pick_the_architecture_and_reserved_shared_memory_is_left_out() {
 }
 
 #[test]
+fn reserved_shared_memory_is_left_out_where_the_link_drops_unused_variables() {
+    let compiled = record("k", "sm_90", 24).replace("registers", "registers, 2051 bytes smem");
+    let text = compiled + &link("k", 24, 1040, "sm_90");
+    assert_eq!(kernels(text), ["k sm_90 24 0/0 0 16"]);
+}
+
+#[test]
 fn a_link_without_a_target_is_placed_only_on_proof() {
     let (a, b) = (record("k", "sm_80", 24), record("k", "sm_86", 24));
     let (low, high) = (link("k", 50, 0, ""), link("k", 60, 0, ""));
