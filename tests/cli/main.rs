@@ -20,14 +20,7 @@ mod install;
 mod interface;
 mod judging;
 #[cfg(unix)]
-mod binaries;
-mod blame;
-mod builds;
-mod fixes;
 #[cfg(unix)]
-mod incremental;
-mod init;
-mod install;
 mod launcher;
 mod logs;
 mod running;
