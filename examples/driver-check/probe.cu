@@ -5,7 +5,8 @@
 
 #include "nbody.h"
 
-constexpr int count = 1024 * 32 * bodies_per_thread;
+// Threads enough to fill 132 SMs twice over at 1,024 each; with too few, occupancy cannot matter.
+constexpr int count = 2 * 132 * 1024 * bodies_per_thread;
 static int disagreements = 0;
 
 static void must(cudaError_t status) {
@@ -29,13 +30,13 @@ static cudaError_t launch(int block, const float4* bodies, float3* accelerations
   return status;
 }
 
-// The fastest of five launches.
+// The faster of two launches.
 static float milliseconds(int block, const float4* bodies, float3* accelerations) {
   cudaEvent_t start, end;
   must(cudaEventCreate(&start));
   must(cudaEventCreate(&end));
   float best = 1e30f;
-  for (int round = 0; round < 5; round++) {
+  for (int round = 0; round < 2; round++) {
     float time;
     must(cudaEventRecord(start));
     must(launch(block, bodies, accelerations));
