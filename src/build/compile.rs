@@ -71,7 +71,7 @@ impl Compile {
 }
 
 /// The arguments, each followed by those of the options file that it names.
-fn expand(args: &[OsString], dir: &Path) -> Vec<String> {
+pub(super) fn expand(args: &[OsString], dir: &Path) -> Vec<String> {
     let mut words: Vec<String> = Vec::new();
     let mut previous = "".into();
     for arg in args.iter().map(|arg| arg.to_string_lossy()) {

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Toolkit, cache_dir, ccache, shims};
+use super::{Toolkit, cache_dir, fingerprint, shims};
 use crate::compilers::Family;
 
 /// Set inside a gated build, to the folder where launchers leave their records.
@@ -45,10 +45,25 @@ impl Environment {
         environment.append("NVCC_APPEND_FLAGS", &Family::Nvcc.verbose_flags().join(" "));
         // `Used N registers` names no kernel, so parallel compiles must not mix their lines.
         environment.append("GNUMAKEFLAGS", "--output-sync=target");
-        ccache::configure(&mut environment, run_dir);
+        environment.configure_ccache();
         environment.configure_clang(run_dir);
         shims::install(&mut environment, run_dir)?;
         Ok(environment)
+    }
+
+    /// ccache does not hash the variables that carry our flags, so entries made without them
+    /// would be hits that print nothing. A namespace of our own holds entries that replay them.
+    fn configure_ccache(&mut self) {
+        let carriers = [
+            "NVCC_PREPEND_FLAGS",
+            "NVCC_APPEND_FLAGS",
+            "CCC_OVERRIDE_OPTIONS",
+        ];
+        let flags = carriers.map(|name| self.text(name)).join("\n");
+        self.append(
+            "CCACHE_NAMESPACE",
+            &format!("regguard-{}", fingerprint(&flags)),
+        );
     }
 
     /// The flags go in a configuration file, because clang does not report that file's flags as

@@ -1,6 +1,5 @@
 //! Runs a build with the flags that make its compilers print their figures.
 
-mod ccache;
 mod compile;
 mod environment;
 pub mod launcher;
@@ -66,7 +65,6 @@ pub fn run(command: &[OsString], toolkit: Option<&Toolkit>, relay: Relay) -> Res
         environment.set(environment::LAUNCHED, "1");
         compile.family.verbose_flags()
     });
-    let ccache = ccache::Journal::open(&environment);
     let mut watch = Watch::new(spool.path());
     let started = SystemTime::now();
 
@@ -85,7 +83,6 @@ pub fn run(command: &[OsString], toolkit: Option<&Toolkit>, relay: Relay) -> Res
     let compilers: BTreeSet<_> = compiles
         .iter()
         .map(|compile| (compile.family, compile.compiler.clone()))
-        .chain(ccache.compilers())
         .collect();
     diagnostics.extend(toolkit.and_then(|toolkit| toolkit.warn_if_unused(&compilers)));
     let toolchain = toolchain(&compilers);

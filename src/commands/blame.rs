@@ -125,7 +125,9 @@ impl Trials {
                 }),
                 Err(refusal) => {
                     let (front_end, ptxas) = (&names[front_end as usize], &names[ptxas as usize]);
-                    let reason = refusal.lines().next().unwrap_or("it gave no reason");
+                    // Without its lead, which names a scratch file.
+                    let line = refusal.lines().next().unwrap_or("it gave no reason");
+                    let reason = line.split_once(" : ").map_or(line, |(_, reason)| reason);
                     let message =
                         format!("the ptxas of {ptxas} refused the PTX of {front_end}: {reason}");
                     report

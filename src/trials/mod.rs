@@ -5,7 +5,7 @@
 //! limits on registers: running ptxas alone would predict other figures.
 
 mod apply;
-mod arguments;
+pub mod arguments;
 mod database;
 mod includes;
 mod lab;

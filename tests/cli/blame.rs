@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::support::cuda::{self, NEW, OLD, path_with};
 use crate::support::{Project, Run};
 
-const COMPILE: &str = "nvcc -arch=sm_86 -c k.cu -o out/k.o -MD -MF k.d";
+const COMPILE: &str = "nvcc -arch=sm_86 -c k.cu -o out/k.o -MD -MF k.d -Xcompiler -MMD";
 
 fn project() -> Project {
     let project = Project::new();
@@ -82,7 +82,10 @@ fn what_cannot_be_blamed_is_explained() {
     blame(&format!("{OLD} -- make"))
         .exits(2)
         .says("needs the nvcc command");
-    blame("/nowhere -- nvcc k.cu")
+    blame(&format!("{OLD} -- nvcc absent.cu"))
+        .exits(2)
+        .says("a .cu file that exists");
+    blame("/nowhere -- nvcc bad.cu")
         .exits(2)
         .says("neither a folder");
     blame(&format!("{OLD} -- nvcc -c bad.cu"))
