@@ -69,21 +69,40 @@ outputs:
 runs:
   using: composite
   steps:
-    - name: Install regguard
-      id: install
+    - name: Download regguard
+      id: download
+      if: inputs.binary == ''
       shell: ${{ runner.os == 'Windows' && 'bash' || 'sh' }}
-      env:
-        BINARY: ${{ inputs.binary }}
-      run: |
-        [ -n "$BINARY" ] || cargo install --locked --path "$GITHUB_ACTION_PATH" --root "$RUNNER_TEMP/regguard"
-        echo "path=${BINARY:-$RUNNER_TEMP/regguard/bin/regguard}" >> "$GITHUB_OUTPUT"
+      run: sh "$GITHUB_ACTION_PATH/.github/action/install.sh" download
+
+    # The bot's token can write, so it runs nothing that a build could have left in a cache.
+    - name: Restore a build of regguard
+      id: cache
+      if: steps.download.outputs.cache-key != '' && inputs.mode != 'bot'
+      uses: actions/cache/restore@668228422ae6a00e4ad889ee87cd7109ec5666a7 # v5.0.4
+      with:
+        path: ${{ steps.download.outputs.cache-dir }}
+        key: ${{ steps.download.outputs.cache-key }}
+
+    - name: Build regguard
+      id: build
+      if: steps.download.outputs.cache-key != ''
+      shell: ${{ runner.os == 'Windows' && 'bash' || 'sh' }}
+      run: sh "$GITHUB_ACTION_PATH/.github/action/install.sh" build
+
+    - name: Save the build of regguard
+      if: steps.build.outputs.path != '' && inputs.mode != 'bot' && steps.cache.outputs.cache-hit != 'true'
+      uses: actions/cache/save@668228422ae6a00e4ad889ee87cd7109ec5666a7 # v5.0.4
+      with:
+        path: ${{ steps.download.outputs.cache-dir }}
+        key: ${{ steps.download.outputs.cache-key }}
 
     - name: Read the base branch
       id: base
       if: inputs.mode == 'check'
       shell: ${{ runner.os == 'Windows' && 'bash' || 'sh' }}
       env:
-        REGGUARD: ${{ steps.install.outputs.path }}
+        REGGUARD: ${{ inputs.binary || steps.download.outputs.path || steps.build.outputs.path }}
         REGGUARD_INPUT_VARIANT: ${{ inputs.variant }}
         REGGUARD_INPUT_POLICY: ${{ inputs.policy }}
         REGGUARD_INPUT_WORKING_DIRECTORY: ${{ inputs.working-directory }}
@@ -96,7 +115,7 @@ runs:
       if: inputs.mode != 'bot'
       shell: ${{ runner.os == 'Windows' && 'bash' || 'sh' }}
       env:
-        REGGUARD: ${{ steps.install.outputs.path }}
+        REGGUARD: ${{ inputs.binary || steps.download.outputs.path || steps.build.outputs.path }}
         REGGUARD_BASE_FILE: ${{ steps.base.outputs.file }}
         REGGUARD_INPUT_MODE: ${{ inputs.mode }}
         REGGUARD_INPUT_RUN: ${{ inputs.run }}
@@ -124,7 +143,7 @@ runs:
       if: inputs.mode == 'bot'
       shell: ${{ runner.os == 'Windows' && 'bash' || 'sh' }}
       env:
-        REGGUARD: ${{ steps.install.outputs.path }}
+        REGGUARD: ${{ inputs.binary || steps.download.outputs.path || steps.build.outputs.path }}
         REGGUARD_INPUT_POLICY: ${{ inputs.policy }}
         REGGUARD_INPUT_WORKING_DIRECTORY: ${{ inputs.working-directory }}
         GITHUB_TOKEN: ${{ inputs.token }}

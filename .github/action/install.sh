@@ -1,5 +1,5 @@
 #!/bin/sh
-# Puts regguard on a runner for action.yml. install.ps1 is the same for Windows.
+# Puts regguard on a runner for action.yml. On Windows it runs in Git's bash.
 #
 #   install.sh download   Fetch the release that SHA256SUMS, beside this file, pins.
 #                         Outputs `path`; or, if there is none to be had, `cache-dir` and
@@ -11,6 +11,11 @@ set -eu
 
 source_dir=$(cd "$(dirname "$0")/../.." && pwd)
 install_dir=${RUNNER_TEMP:?}/regguard-install
+case ${RUNNER_OS:-} in
+# Windows on Arm runs the x86-64 binary too.
+Windows) platform=windows-x86_64 exe=.exe ;;
+*) platform=$(uname -s | tr '[:upper:]' '[:lower:]')-$(uname -m) exe= ;;
+esac
 
 output() { printf '%s=%s\n' "$1" "$2" >>"${GITHUB_OUTPUT:?}"; }
 fail() { echo "::error title=Cannot install regguard::$1" && exit 2; }
@@ -31,10 +36,6 @@ fetch() {
     fi
 }
 
-platform() {
-    printf '%s-%s' "$(uname -s | tr '[:upper:]' '[:lower:]')" "$(uname -m)"
-}
-
 # By content, because a branch's name says nothing of what it holds.
 source_key() (
     cd "$source_dir"
@@ -47,12 +48,12 @@ fall_back() {
     echo "$1 Building regguard from source."
     key=$(source_key)
     output cache-dir "$install_dir/$key"
-    output cache-key "regguard-$(platform)-$key"
+    output cache-key "regguard-$platform-$key"
 }
 
 download() {
     version=$(manifest version)
-    asset=regguard-$version-$(platform)
+    asset=regguard-$version-$platform$exe
     sums=$source_dir/.github/action/SHA256SUMS
     pinned=$([ ! -f "$sums" ] || awk -v asset="$asset" '$2 == asset { print $1 }' "$sums")
     [ -n "$pinned" ] || { fall_back "This revision pins no release of $asset." && return; }
@@ -67,18 +68,18 @@ download() {
         fail "The checksum of $url is $found, not the pinned $pinned. The file was not run. Check the release or its mirror."
     fi
     chmod +x "$draft"
-    mv "$draft" "$install_dir/regguard"
-    output path "$install_dir/regguard"
+    mv "$draft" "$install_dir/regguard$exe"
+    output path "$install_dir/regguard$exe"
 }
 
 build() {
     root=$install_dir/$(source_key)
-    if [ ! -x "$root/bin/regguard" ]; then
+    if [ ! -f "$root/bin/regguard$exe" ]; then
         has cargo || fail "There is no release to download and no cargo to build one. Use a released tag of the Action, or install Rust $(manifest rust-version) or later first."
         # From its own folder, so that the project's Rust settings do not apply.
         (cd "$source_dir" && cargo install --locked --path . --root "$root" --target-dir "$install_dir/target")
     fi
-    output path "$root/bin/regguard"
+    output path "$root/bin/regguard$exe"
 }
 
 case ${1:-} in

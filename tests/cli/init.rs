@@ -1,5 +1,7 @@
 //! `regguard init`, and the workflows that it writes.
 
+use crate::support::act::{act, isolated};
+use crate::support::github::Hub;
 use crate::support::{Project, Run, SOURCE_ROOT, cuda};
 
 const GATE: &str = ".github/workflows/regguard.yml";
@@ -161,4 +163,43 @@ fn every_workflow_passes_the_linters() {
         );
     }
     lint(&own, own.root().to_str().unwrap());
+}
+
+#[test]
+#[ignore = "needs act and unshare"]
+fn the_workflows_run_as_written() {
+    isolated(
+        || drop(cuda::bin(cuda::OLD)),
+        || {
+            let project = Project::new();
+            let commit = || {
+                project.git(&["add", "-A"]);
+                project.git(&["commit", "-qm", "change"]);
+            };
+            project.write("fill.cu", KERNEL).write("Makefile", MAKEFILE);
+            follow(&project, &init(project.write(".gitignore", "*.cubin\n")));
+            commit();
+            let hub = Hub::new(&project);
+            (hub.state().rest_path, hub.state().graphql_path) = ("", "/graphql");
+            let uses = &yaml(&project, BOT)["jobs"]["report"]["steps"][0]["uses"];
+            let run = |event, path| act(&project, &hub, &event, path, uses.as_str().unwrap());
+
+            project.git(&["checkout", "-qb", "work"]);
+            project.write("fill.cu", "__global__ void other(int, int) {}\n");
+            commit();
+            hub.push(&project);
+            let red = run(hub.pull_request_event(), GATE).exits(1);
+            run(hub.finish_run(&red.uploads()), BOT).exits(0);
+            let accept = format!("/regguard accept {}", hub.head());
+            assert!(hub.bot_comments()[0].contains(&accept));
+            run(hub.comment("maintainer", &accept), BOT).exits(0);
+            hub.pull(&project);
+
+            // This time there is no release, so the Action builds itself and saves the result.
+            let no_release = "env:\n  REGGUARD_RELEASES_URL: file:///none\n";
+            project.write(GATE, project.read(GATE) + no_release);
+            let green = run(hub.pull_request_event(), GATE).exits(0);
+            green.run.says("holds []").says("holds [regguard]");
+        },
+    );
 }

@@ -1,13 +1,12 @@
-//! The Action's install scripts, against releases on a loopback server.
+//! The Action's install script, against releases on a loopback server.
 #![cfg(target_os = "linux")]
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use sha2::{Digest, Sha256};
 use tiny_http::{Response, Server};
 
-use crate::support::{Project, Run, SOURCE_ROOT};
+use crate::support::{Project, Run, release};
 
 const RELEASE: &str = "#!/bin/sh\necho released\n";
 
@@ -15,24 +14,14 @@ const RELEASE: &str = "#!/bin/sh\necho released\n";
 struct Checkout {
     project: Project,
     server: Arc<Server>,
-    launch: &'static [&'static str],
+    os: &'static str,
     asset: String,
 }
 
 impl Checkout {
-    fn for_sh(served: Option<&'static str>) -> Self {
-        let arch = std::env::consts::ARCH.replace("powerpc64", "ppc64le");
-        let asset = format!("regguard-1.2.3-linux-{arch}");
-        Self::new(&["sh", ".github/action/install.sh"], asset, served)
-    }
-
-    fn for_powershell(served: Option<&'static str>) -> Self {
-        let launch = &["pwsh", "-NoProfile", ".github/action/install.ps1"];
-        Self::new(launch, "regguard-1.2.3-windows-x86_64.exe".into(), served)
-    }
-
     /// The checkout pins [`RELEASE`], and the server answers with `served`.
-    fn new(launch: &'static [&str], asset: String, served: Option<&'static str>) -> Self {
+    fn new(os: &'static str, served: Option<&'static str>) -> Self {
+        let asset = release::asset(os);
         let server = Arc::new(Server::http("127.0.0.1:0").unwrap());
         let home = format!("http://{}/o/r", server.server_addr());
         let wanted = format!("/o/r/releases/download/v1.2.3/{asset}");
@@ -46,31 +35,13 @@ impl Checkout {
                 request.respond(response).unwrap();
             }
         });
-        let script = launch.last().unwrap();
-        let package = "name = \"regguard\"\nversion = \"1.2.3\"\n";
-        let digest = Sha256::digest(RELEASE);
-        let sum: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
         let project = Project::new();
-        project
-            .write(
-                script,
-                std::fs::read(format!("{SOURCE_ROOT}/{script}")).unwrap(),
-            )
-            .write(
-                ".github/action/SHA256SUMS",
-                format!("00  {asset}.whl\n{sum}  {asset}\n"),
-            )
-            .write(
-                "Cargo.toml",
-                format!("[package]\n{package}repository = \"{home}\"\n"),
-            )
-            .write("Cargo.lock", format!("version = 4\n[[package]]\n{package}"))
-            .write("policies/default.yml", "")
-            .write("src/main.rs", "fn main() { println!(\"built\") }");
+        let main = "fn main() { println!(\"built\") }";
+        release::write_checkout(project.root(), &home, &asset, RELEASE, main);
         Self {
             project,
             server,
-            launch,
+            os,
             asset,
         }
     }
@@ -79,12 +50,10 @@ impl Checkout {
     fn step(&self, command: &str) -> (Run, HashMap<String, String>) {
         self.project.write("outputs", "");
         let run = Run::of(
-            (self.project.program(self.launch[0]))
-                .args(&self.launch[1..])
-                .arg(command)
+            (self.project.program("sh"))
+                .args([release::SCRIPT, command])
                 .env("no_proxy", "127.0.0.1")
-                .env("POWERSHELL_TELEMETRY_OPTOUT", "1")
-                .env("POWERSHELL_UPDATECHECK", "Off")
+                .env("RUNNER_OS", self.os)
                 .env("RUNNER_TEMP", self.project.path("runner temp"))
                 .env("GITHUB_OUTPUT", self.project.path("outputs")),
         );
@@ -99,24 +68,6 @@ impl Checkout {
         run.exits(0);
         outputs
     }
-
-    #[track_caller]
-    fn refuses_the_download(&self) {
-        let (run, outputs) = self.step("download");
-        run.exits(2).says("not the pinned").says(&self.asset);
-        assert!(outputs.is_empty());
-        let left = self.project.path("runner temp/regguard-install").read_dir();
-        assert_eq!(left.unwrap().count(), 0);
-    }
-
-    #[track_caller]
-    fn keys_the_cache_by_content(&self) {
-        let before = self.outputs("download");
-        assert!(!before.contains_key("path"));
-        assert_eq!(self.outputs("download"), before);
-        self.project.write("policies/default.yml", "# changed");
-        assert_ne!(self.outputs("download")["cache-key"], before["cache-key"]);
-    }
 }
 
 impl Drop for Checkout {
@@ -127,26 +78,41 @@ impl Drop for Checkout {
 
 #[test]
 fn the_pinned_release_is_downloaded() {
-    let checkout = Checkout::for_sh(Some(RELEASE));
+    let checkout = Checkout::new("Linux", Some(RELEASE));
     let path = &checkout.outputs("download")["path"];
     Run::of(&mut checkout.project.program(path)).says("released");
 }
 
 #[test]
 fn a_wrong_checksum_fails_and_leaves_no_file() {
-    Checkout::for_sh(Some("#!/bin/sh\necho other\n")).refuses_the_download();
+    let checkout = Checkout::new("Linux", Some("#!/bin/sh\necho other\n"));
+    let (run, outputs) = checkout.step("download");
+    run.exits(2).says("not the pinned").says(&checkout.asset);
+    assert!(outputs.is_empty());
+    let left = checkout
+        .project
+        .path("runner temp/regguard-install")
+        .read_dir();
+    assert_eq!(left.unwrap().count(), 0);
 }
 
 #[test]
 fn a_revision_that_pins_nothing_downloads_nothing() {
-    let checkout = Checkout::for_sh(Some(RELEASE));
+    let checkout = Checkout::new("Linux", Some(RELEASE));
     std::fs::remove_file(checkout.project.path(".github/action/SHA256SUMS")).unwrap();
-    checkout.keys_the_cache_by_content();
+    let before = checkout.outputs("download");
+    assert!(!before.contains_key("path"));
+    assert_eq!(checkout.outputs("download"), before);
+    checkout.project.write("policies/default.yml", "# changed");
+    assert_ne!(
+        checkout.outputs("download")["cache-key"],
+        before["cache-key"]
+    );
 }
 
 #[test]
 fn without_a_release_the_source_is_built_once() {
-    let checkout = Checkout::for_sh(None);
+    let checkout = Checkout::new("Linux", None);
     let cache_dir = &checkout.outputs("download")["cache-dir"];
     let (first, outputs) = checkout.step("build");
     first.exits(0).says("Compiling");
@@ -157,16 +123,9 @@ fn without_a_release_the_source_is_built_once() {
 }
 
 #[test]
-#[ignore = "needs pwsh"]
-fn the_powershell_script_does_the_same() {
-    let checkout = Checkout::for_powershell(Some(RELEASE));
+fn windows_gets_its_own_binary() {
+    let checkout = Checkout::new("Windows", Some(RELEASE));
     let path = &checkout.outputs("download")["path"];
+    assert!(path.ends_with("regguard.exe"));
     assert_eq!(checkout.project.read(path), RELEASE);
-    Checkout::for_powershell(Some("other")).refuses_the_download();
-    let checkout = Checkout::for_powershell(None);
-    checkout.keys_the_cache_by_content();
-    let cache_dir = &checkout.outputs("download")["cache-dir"];
-    let (run, outputs) = checkout.step("build");
-    run.exits(0).says("Compiling");
-    assert!(outputs["path"].starts_with(cache_dir));
 }

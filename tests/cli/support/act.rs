@@ -9,7 +9,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::github::{Event, Hub, TOKEN};
-use super::{Project, REGGUARD, Run, SOURCE_ROOT};
+use super::{Project, REGGUARD, Run, SOURCE_ROOT, release};
 
 const INSIDE: &str = "TEST_IS_ISOLATED";
 
@@ -24,6 +24,19 @@ runs:
     - shell: sh
       env: {NAME: "${{ inputs.name }}", FROM: "${{ inputs.path }}"}
       run: cp -r "$FROM" "$TEST_UPLOADS/$NAME"
+"#;
+
+/// Stands in for actions/cache/restore and actions/cache/save. It holds nothing.
+const CACHE: &str = r#"
+name: cache
+description: Says what it was given
+inputs: {key: {description: key}, path: {description: path}}
+runs:
+  using: composite
+  steps:
+    - shell: sh
+      env: {KEY: "${{ inputs.key }}", DIR: "${{ inputs.path }}"}
+      run: echo "cache $KEY holds [$(ls "$DIR/bin" 2>/dev/null)]"
 "#;
 
 /// Runs `prepare` with the network, then this test again, as `test`, in a namespace without one.
@@ -76,6 +89,16 @@ pub fn act(project: &Project, hub: &Hub, event: &Event, workflow: &str, action: 
         .split_whitespace()
         .find(|word| word.starts_with("actions/upload-artifact@"));
 
+    release::write_forwarding_release(Path::new(&own), Path::new(&folder("releases")));
+    let cache = folder("cache");
+    for step in ["cache/restore", "cache/save"] {
+        std::fs::write(format!("{}/action.yml", folder(step)), CACHE).unwrap();
+    }
+    let cache_revision = manifest
+        .split_whitespace()
+        .find_map(|word| word.strip_prefix("actions/cache/save@"));
+    let cache = format!("actions/cache@{}={cache}", cache_revision.unwrap());
+
     let binaries = Path::new(REGGUARD).parent().unwrap().display();
     let mut command = project.program("act");
     command
@@ -110,6 +133,7 @@ pub fn act(project: &Project, hub: &Hub, event: &Event, workflow: &str, action: 
             "--local-repository",
             &format!("{}={upload}", upload_action.unwrap()),
         ])
+        .args(["--local-repository", &cache])
         .envs(["XDG_CACHE_HOME", "XDG_CONFIG_HOME"].map(|name| (name, &home)))
         .env(
             "PATH",
