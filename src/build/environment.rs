@@ -16,6 +16,8 @@ pub const RUN: &str = "REGGUARD_RUN";
 pub const LAUNCHED: &str = "REGGUARD_LAUNCHED";
 /// This program, for shims to call.
 pub const EXE: &str = "REGGUARD_EXE";
+/// nvcc puts these before and after its arguments.
+pub const NVCC_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
 
 /// All the variables of a process.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,12 +56,8 @@ impl Environment {
     /// ccache does not hash the variables that carry our flags, so entries made without them
     /// would be hits that print nothing. A namespace of our own holds entries that replay them.
     fn configure_ccache(&mut self) {
-        let carriers = [
-            "NVCC_PREPEND_FLAGS",
-            "NVCC_APPEND_FLAGS",
-            "CCC_OVERRIDE_OPTIONS",
-        ];
-        let flags = carriers.map(|name| self.text(name)).join("\n");
+        let carriers = NVCC_VARIABLES.into_iter().chain(["CCC_OVERRIDE_OPTIONS"]);
+        let flags = Vec::from_iter(carriers.map(|name| self.text(name))).join("\n");
         self.append(
             "CCACHE_NAMESPACE",
             &format!("regguard-{}", fingerprint(&flags)),
@@ -83,6 +81,13 @@ impl Environment {
             self.set("CCC_OVERRIDE_OPTIONS", "#");
         }
         self.append("CCC_OVERRIDE_OPTIONS", &format!("^{file} ^--config"));
+    }
+
+    /// All the arguments that nvcc acts on when it is given these.
+    pub fn with_nvcc_flags(&self, words: &[String]) -> Vec<String> {
+        let [before, after] =
+            NVCC_VARIABLES.map(|name| shlex::split(&self.text(name)).unwrap_or_default());
+        [&before[..], words, &after].concat()
     }
 
     /// A variable's value, unless it is empty.

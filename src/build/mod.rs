@@ -27,7 +27,7 @@ use crate::compilers::Family;
 use crate::model::Diagnostic;
 use crate::read::log::Log;
 pub use compile::Compile;
-pub use environment::Environment;
+pub use environment::{Environment, NVCC_VARIABLES};
 use process::Signals;
 use relay::Relaying;
 pub use relay::{Relay, Screen};
@@ -78,6 +78,7 @@ pub fn run(command: &[OsString], toolkit: Option<&Toolkit>, relay: Relay) -> Res
     let known = direct.into_iter().chain(launched).collect();
     let (compiles, mut diagnostics) = watch.finish(known);
     for compile in &compiles {
+        tracing::debug!(program = ?compile.program, args = ?compile.args, "compiled");
         log.saw_command(&compile.words);
     }
     let compilers: BTreeSet<_> = compiles

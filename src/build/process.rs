@@ -87,7 +87,7 @@ impl Signals {
         }
     }
 
-    /// Gives the signal that was caught, if any, to all that we started, and kills what remains.
+    /// Gives the signal that was caught, if any, to the whole build, and kills what remains.
     pub(super) fn pass_on(&self, mut child: Option<&mut Child>) {
         let Some(signal) = self.caught() else { return };
         let mut running = BTreeSet::from_iter(child.as_ref().map(|child| Process(child.id())));
@@ -126,10 +126,7 @@ impl Signals {
                     .filter(|process| process.carries(run_dir)),
             );
         }
-        known.insert(Process::this());
-        let mut all = procfs::with_descendants(known);
-        all.remove(&Process::this());
-        all
+        procfs::with_descendants(known)
     }
 }
 

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use super::process::{Signals, TICK};
-use super::{Environment, Toolkit, compile, spool};
+use super::{Environment, NVCC_VARIABLES, Toolkit, compile, spool};
 use crate::compilers::{self, Family};
 use crate::read::log::{Log, LogReader};
 use crate::trials::arguments::Arguments;
@@ -46,6 +46,7 @@ impl Recipe {
         );
         let dir = std::env::current_dir()?;
         let words = compile::expand(&Vec::from_iter(words.cloned()), &dir);
+        let words = Environment::inherited().with_nvcc_flags(&words);
         let existing = |path: &str| Some(dir.join(path)).filter(|path| path.exists());
         let arguments = Arguments::parse(Family::Nvcc, &words, &existing);
         ensure!(
@@ -53,7 +54,7 @@ impl Recipe {
             "the command gives ptxas nothing to do: it must name a .cu file that exists, and not stop at -ptx"
         );
         Ok(Self {
-            options: arguments.words(&|_| None),
+            options: without_threads(arguments.words(&|_| None)),
             sources: arguments.sources,
         })
     }
@@ -67,6 +68,10 @@ impl Recipe {
         let scratch = spool::create()?;
         let mut environment = Environment::inherited();
         toolkit.select(&mut environment)?;
+        // The options hold these already.
+        NVCC_VARIABLES
+            .into_iter()
+            .for_each(|name| environment.remove(name));
         let mut compiled = Compiled {
             scratch,
             assemblies: Vec::new(),
@@ -107,6 +112,21 @@ impl Compiled {
         }
         Ok(Ok(log))
     }
+}
+
+/// With `--threads`, a dry run fails or redirects each step.
+fn without_threads(options: Vec<String>) -> Vec<String> {
+    let mut kept = Vec::new();
+    let mut options = options.into_iter();
+    while let Some(option) = options.next() {
+        let name = option.trim_end_matches(|c: char| c.is_ascii_digit() || c == '=');
+        if name != "-t" && name != "--threads" {
+            kept.push(option);
+        } else if name == option {
+            options.next();
+        }
+    }
+    kept
 }
 
 fn read(output: &str) -> Log {

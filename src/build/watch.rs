@@ -159,7 +159,7 @@ fn unmeasured(cause: &str, files: &BTreeSet<String>) -> Diagnostic {
         names += &format!(" and {} more", files.len() - NAMED);
     }
     let message = format!(
-        "any kernels in {names} were not measured: {cause}. \
+        "the compiler's report on {names} did not arrive: {cause}. \
          Put `regguard launch` before the compiler, or measure the binaries"
     );
     Diagnostic::warning("unmeasured-compile", message)

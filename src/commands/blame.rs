@@ -112,6 +112,9 @@ impl Trials {
         report
             .diagnostics
             .extend(unpaired(&old, &new, report.compared));
+        if report.compared == 0 {
+            return Ok(None);
+        }
         let mut crossed = Vec::new();
         for (ptx, front_end, ptxas) in [
             (old_ptx, Side::Old, Side::New),

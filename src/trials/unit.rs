@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use super::arguments::{Arguments, Role};
 use super::includes::Includes;
 use crate::advice::paste::{self, Recipe};
-use crate::build::{Compile, Environment};
+use crate::build::{Compile, Environment, NVCC_VARIABLES};
 use crate::compilers::Family;
 use crate::locate;
 use crate::model::SourceEdit;
@@ -37,7 +37,6 @@ pub struct Unit<'a> {
 }
 
 pub const OUTPUT: &str = "trial.out";
-const NVCC_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
 
 /// The units of these compiles. `root` has its links resolved.
 pub fn all<'a>(compiles: &'a [Compile], root: &'a Path) -> Vec<Unit<'a>> {
@@ -78,11 +77,10 @@ fn resolve(path: &Path) -> Option<PathBuf> {
 }
 
 fn words(compile: &Compile) -> Vec<String> {
-    let [before, after] = NVCC_VARIABLES.map(|name| match compile.family {
-        Family::Nvcc => shlex::split(&compile.environment.text(name)).unwrap_or_default(),
-        _ => Vec::new(),
-    });
-    [&before[..], &compile.words, &after].concat()
+    match compile.family {
+        Family::Nvcc => compile.environment.with_nvcc_flags(&compile.words),
+        _ => compile.words.clone(),
+    }
 }
 
 impl Unit<'_> {

@@ -66,12 +66,12 @@ fn bisecting_names_the_release_and_passes_over_one_that_cannot_be_had() {
 
 #[test]
 fn one_toolkit_against_itself_moves_nothing() {
-    let run = project()
-        .run(&format!(
-            "blame --format json --old {OLD} --new {OLD} -- {COMPILE}"
-        ))
-        .exits(0);
-    assert_eq!(run.json()["kernels"], json!([]));
+    let archs = "-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90";
+    let line = format!("blame --format json --old {OLD} --new {OLD} -- nvcc {archs} -t 2 -c k.cu");
+    let report = project().run(&line).exits(0).json();
+    assert_eq!(report["compared"], 4);
+    assert_eq!(report["kernels"], json!([]));
+    assert_eq!(report["diagnostics"], json!([]));
 }
 
 #[test]

@@ -289,8 +289,8 @@ fn compiles_that_cannot_report_are_named() {
         "sh -c '{CUBIN} k.cu; {CUBIN} quiet.cu 2>/dev/null; env -u NVCC_APPEND_FLAGS {CUBIN} bare.cu'"
     );
     gate(&project, "show", &build)
-        .says("quiet.cu were not measured: the build discards")
-        .says("bare.cu were not measured: the build drops");
+        .says("quiet.cu did not arrive: the build discards")
+        .says("bare.cu did not arrive: the build drops");
 }
 
 #[cfg(target_os = "linux")]
