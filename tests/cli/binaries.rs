@@ -110,7 +110,7 @@ fn nvidias_own_libraries_equal_cuobjdump() {
         python(format!(
             "python3 -m pip download --no-deps --platform {platform} -d dist {package}"
         ));
-        python(format!("python3 -m zipfile -e dist/*.whl ."));
+        python("python3 -m zipfile -e dist/*.whl .".to_owned());
         let rows = cuobjdump::assert_equal(&project, Path::new(library));
         assert!(rows.len() > 1000, "{}", rows.len());
         let wheel = project.run("show --format json dist").exits(0);

@@ -116,7 +116,7 @@ fn group<'a>(
     let mut nameless = Vec::new();
     for row in logged {
         match &row.symbol {
-            Some(symbol) => groups.entry(symbol).or_default().logged.push(row),
+            Some(symbol) => groups.entry(symbol).or_default().add_record(row),
             None => nameless.push(row.clone()),
         }
     }

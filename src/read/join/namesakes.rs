@@ -17,8 +17,24 @@ pub struct Row<'a> {
 
 #[derive(Default)]
 pub struct Namesakes<'a> {
-    pub logged: Vec<&'a Kernel>,
+    /// All different: a library's kernel can be in each of a thousand files.
+    logged: Vec<&'a Kernel>,
+    /// The records that say the same as one of those.
+    repeats: Vec<&'a Kernel>,
     pub built: Vec<Row<'a>>,
+}
+
+impl<'a> Namesakes<'a> {
+    pub fn add_record(&mut self, record: &'a Kernel) {
+        match self.logged.iter().any(|known| says_the_same(known, record)) {
+            true => self.repeats.push(record),
+            false => self.logged.push(record),
+        }
+    }
+}
+
+fn says_the_same(a: &Kernel, b: &Kernel) -> bool {
+    a.figures == b.figures && a.arch == b.arch && a.notes == b.notes
 }
 
 impl Row<'_> {
@@ -98,7 +114,7 @@ impl<'a> Outcome<'a> {
     {
         let current = units.iter().filter(|unit| unit.is_fresh || !ran_build);
         let mut reported: HashSet<_> = current.map(|unit| unit.cubin.hash).collect();
-        for Namesakes { logged, built } in groups {
+        for Namesakes { logged, built, .. } in groups {
             for row in built {
                 if !logged.iter().any(|record| row.explains(record)) {
                     reported.remove(&row.unit.cubin.hash);
@@ -143,12 +159,19 @@ impl<'a> Outcome<'a> {
             if records.is_empty() {
                 unexplained.push(*row);
             }
+            // Of a relocatable kernel, only the linker prints the stack with callees.
+            let is_linkers = |record: &&Kernel| record.figures.cumulative_stack.is_some();
+            if row.unit.is_relocatable() && records.iter().any(is_linkers) {
+                self.linked.insert(row.unit.cubin.hash);
+            }
             self.add_row(row, &sources, &records, &mut left);
         }
         let foreign = group.built.iter().filter(|row| !self.measures(row.unit));
         unexplained.extend(foreign);
         for record in left {
-            self.add_record(record, group, &unexplained);
+            let repeats = group.repeats.iter().filter(|r| says_the_same(r, record));
+            let repeats: u32 = repeats.map(|repeat| repeat.copies).sum();
+            self.add_record(record, repeats, group, &unexplained);
         }
     }
 
@@ -157,13 +180,13 @@ impl<'a> Outcome<'a> {
         let is_of = |record: &&Kernel| {
             // A file that the build left alone only stands in for output that was not found.
             let fresh_one = |other: &Row| other.unit.is_fresh && other.explains(record);
-            let may_be = row.unit.is_fresh || !group.built.iter().any(fresh_one);
+            let may_be = || row.unit.is_fresh || !group.built.iter().any(fresh_one);
             let before_link = |source: &Row| {
                 source.explains(record) && record.figures.registers <= row.kernel.figures.registers
             };
             let as_remembered = (row.remembered().zip(Unseen::of(record)))
                 .is_none_or(|(remembered, logged)| *remembered == logged);
-            (row.explains(record) || sources.iter().any(before_link)) && may_be && as_remembered
+            (row.explains(record) || sources.iter().any(before_link)) && as_remembered && may_be()
         };
         group.logged.iter().copied().filter(is_of).collect()
     }
@@ -204,8 +227,15 @@ impl<'a> Outcome<'a> {
     }
 
     /// Adds a record that no cubin's kernel stands for.
-    fn add_record(&mut self, record: &'a Kernel, group: &Namesakes, unexplained: &[Row<'a>]) {
+    fn add_record(
+        &mut self,
+        record: &'a Kernel,
+        repeats: u32,
+        group: &Namesakes,
+        unexplained: &[Row<'a>],
+    ) {
         let mut kernel = record.clone();
+        kernel.copies += repeats;
         let alike = || group.built.iter().filter(|row| row.explains(record));
         if let Some(bound) = unanimous(alike().map(|row| row.kernel.figures.launch_bound)) {
             kernel.figures.launch_bound = bound;

@@ -18,8 +18,7 @@ pub fn report(found: &mut Vec<Diagnostic>, units: &[Unit], outcome: &Outcome, ra
     };
     let unlinked = files(&|unit| {
         let is_linked = unit.is_in_program || outcome.linked.contains(&unit.cubin.hash);
-        // A log that reports the cubin says itself whether it saw a link.
-        unit.is_relocatable() && outcome.measures(unit) && !is_linked && !outcome.is_reported(unit)
+        unit.is_relocatable() && outcome.measures(unit) && !is_linked
     });
     if !outcome.linked.is_empty() || unlinked.is_some() {
         found.retain(|diagnostic| diagnostic.code != UNLINKED);

@@ -251,13 +251,31 @@ fn linked_figures_win_and_take_the_spills_of_their_object() {
 }
 
 #[test]
+fn a_link_that_only_the_log_saw_still_wins() {
+    let files = [written(
+        "k.o",
+        &[&cubin(1, Stage::Relocatable, &[("k", 24)])],
+    )];
+    let mut record = logged("k", 38, 4);
+    record.figures.cumulative_stack = Some(288);
+    assert_eq!(Machine::default().build(&[record], &files), "k 38/4");
+}
+
+#[test]
+fn records_with_no_cubin_keep_their_count() {
+    let log = [logged("a", 32, 0), logged("k", 40, 0), logged("k", 40, 0)];
+    let files = [given("a.o", &[&whole(1, &[("a", 32)])])];
+    assert_eq!(without_build(&log, &files), "a 32/0, k 40/0x2?");
+}
+
+#[test]
 fn an_old_link_does_not_hide_a_new_object() {
     let object = cubin(1, Stage::Relocatable, &[("k", 30)]);
     let linked = cubin(2, Stage::Linked, &[("k", 38)]);
     let files = [written("k.o", &[&object]), given("app", &[&linked])];
     assert_eq!(
         Machine::default().build(&[logged("k", 30, 64)], &files),
-        "k 30/64, k 38/-"
+        "k 30/64, k 38/-, warning unlinked-rdc"
     );
 }
 
