@@ -3,6 +3,7 @@
 //! `cargo bench` runs every section, and `cargo bench -- logs scaling` runs those. It needs Linux,
 //! g++, make and Python with pip, which installs the peers and nvcc under `target/`.
 
+mod binaries;
 mod harness;
 mod logs;
 mod overhead;
@@ -18,6 +19,7 @@ type Section = fn(&mut Bench) -> Result<()>;
 const SECTIONS: &[(&str, Section)] = &[
     ("logs", logs::against_peers),
     ("scaling", logs::scaling),
+    ("binaries", binaries::run),
     ("overhead", overhead::run),
 ];
 
