@@ -24,7 +24,7 @@ fn a_run_annotates_and_summarises_with_no_option_and_leaves_json_whole() {
             &[
                 "::error file=src/kernels.cu,line=2,title=",
                 "56 → 72",
-                "Fix (untried): -Xptxas -maxrregcount=56",
+                "Fix (untried): -maxrregcount=56",
             ],
         );
         holds(
