@@ -4,9 +4,13 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::client::{Client, Refusal, optional};
+use super::client::Client;
+use super::exchange::{Refusal, optional};
 use super::variable;
 use crate::render::markup::url_path;
+
+/// Whom a workflow's own token acts as.
+pub const WORKFLOW_LOGIN: &str = "github-actions[bot]";
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct User {
@@ -122,10 +126,11 @@ impl Repository {
             Err(error) if Refusal::of(&error).is_some_and(|r| r.status != 429) => Value::Null,
             other => other?,
         };
-        Ok(data["viewer"]["login"]
-            .as_str()
-            .unwrap_or("github-actions[bot]")
-            .to_owned())
+        Ok(match data["viewer"]["login"].as_str() {
+            // GraphQL drops the suffix in places, and comments always have it.
+            None | Some("github-actions") => WORKFLOW_LOGIN.to_owned(),
+            Some(login) => login.to_owned(),
+        })
     }
 
     pub fn can_write(&self, login: &str) -> Result<bool> {
@@ -182,6 +187,17 @@ impl Repository {
     pub fn commit(&self, sha: &str) -> Result<Commit> {
         self.client
             .get(&self.path(&format!("git/commits/{}", url_path(sha))))
+    }
+
+    pub fn merge_base(&self, base: &str, head: &str) -> Result<String> {
+        let range = url_path(&format!("{base}...{head}"));
+        let reply: Value = self
+            .client
+            .get(&self.path(&format!("compare/{range}?per_page=1")))?;
+        Ok(reply["merge_base_commit"]["sha"]
+            .as_str()
+            .context("no common commit")?
+            .to_owned())
     }
 
     pub fn branch_tip(&self, branch: &str) -> Result<Commit> {

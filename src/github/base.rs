@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 
 use super::api::Repository;
 use super::event::Event;
@@ -17,6 +17,9 @@ const SAVED: &str = "REGGUARD_BASE_FILE";
 type Saved = Result<Option<Terms>, String>;
 
 /// The same files as in `terms`, at the base. `None` outside a pull request.
+///
+/// The base is the commit that the checkout builds on. The branch's tip can be older or newer,
+/// which would put other people's changes down to this pull request.
 pub fn read(root: &Path, terms: &Terms) -> Result<Option<Terms>> {
     if let Ok(path) = variable(SAVED) {
         return serde_json::from_slice::<Saved>(&fs_err::read(path)?)?.map_err(anyhow::Error::msg);
@@ -28,28 +31,42 @@ pub fn read(root: &Path, terms: &Terms) -> Result<Option<Terms>> {
     else {
         return Ok(None);
     };
-    let git = Git(root);
-    let source: Box<dyn Source> = match git.base(event, tip) {
-        Ok(commit)
+    let (git, head) = (Git(root), event.head_sha());
+    if let Some(commit) = git.base(tip, head) {
+        return with_files(terms, |path| git.file(path, &commit)).map(Some);
+    }
+    ensure!(
+        variable("GITHUB_TOKEN").is_ok(),
+        "its commit is not in this checkout; set `fetch-depth: 2` on actions/checkout"
+    );
+    let repository = Repository::from_environment()?;
+    let commit = match head {
+        Some(head)
             if git
-                .run(&["cat-file", "-e", &format!("{commit}^{{tree}}")])
-                .is_some() =>
+                .run(&["rev-parse", "HEAD"])
+                .is_some_and(|at| at.trim() == head) =>
         {
-            Box::new(git)
+            repository.merge_base(tip, head)?
         }
-        _ if variable("GITHUB_TOKEN").is_ok() => Box::new(Repository::from_environment()?),
-        _ => bail!("its commit is not in this checkout; set `fetch-depth: 2` on actions/checkout"),
+        _ => {
+            let parents = repository.commit(&variable("GITHUB_SHA")?)?.parents;
+            let parents: Vec<&str> = parents.iter().map(|parent| &*parent.sha).collect();
+            merged_into(&parents, head).unwrap_or(tip).to_owned()
+        }
     };
-    let commit = source.base(event, tip)?;
+    with_files(terms, |path| repository.file(path, &commit)).map(Some)
+}
+
+fn with_files(terms: &Terms, file: impl Fn(&str) -> Result<Option<String>>) -> Result<Terms> {
     let policy = match &terms.policy_path {
-        Some(path) => source.read(path, &commit)?.unwrap_or_default(),
+        Some(path) => file(path)?.unwrap_or_default(),
         None => terms.policy.clone(),
     };
-    Ok(Some(Terms {
-        baseline: source.read(&terms.baseline_path, &commit)?,
+    Ok(Terms {
+        baseline: file(&terms.baseline_path)?,
         policy,
         ..terms.clone()
-    }))
+    })
 }
 
 /// Keeps what [`read`] gives, a failure too, for a later step.
@@ -58,17 +75,10 @@ pub fn save(root: &Path, terms: &Terms, to: &Path) -> Result<()> {
     Ok(fs_err::write(to, serde_json::to_vec(&saved)?)?)
 }
 
-trait Source {
-    /// The commit of the base branch that the measured commit builds on. The event's `tip` can be
-    /// older or newer, which would put other people's changes down to this pull request.
-    fn base(&self, event: &Event, tip: &str) -> Result<String>;
-    fn read(&self, path: &str, commit: &str) -> Result<Option<String>>;
-}
-
 /// The first parent, if these are the parents of the pull request's merge commit.
-fn merged_into(parents: &[&str], event: &Event) -> Option<String> {
-    match parents {
-        [base, head] if event.head_sha() == Some(head) => Some((*base).to_owned()),
+fn merged_into<'a>(parents: &[&'a str], head: Option<&str>) -> Option<&'a str> {
+    match *parents {
+        [base, second] if head == Some(second) => Some(base),
         _ => None,
     }
 }
@@ -92,10 +102,9 @@ impl Git<'_> {
             .ok()
             .filter(|_| output.status.success())
     }
-}
 
-impl Source for Git<'_> {
-    fn base(&self, event: &Event, tip: &str) -> Result<String> {
+    /// The base commit, if the checkout has it.
+    fn base(&self, tip: &str, head: Option<&str>) -> Option<String> {
         // The object names its parents even where a shallow clone lacks them.
         let object = self
             .run(&["cat-file", "commit", "HEAD"])
@@ -104,12 +113,15 @@ impl Source for Git<'_> {
         let parents: Vec<&str> = header
             .filter_map(|line| line.strip_prefix("parent "))
             .collect();
-        merged_into(&parents, event)
-            .or_else(|| Some(self.run(&["merge-base", "HEAD", tip])?.trim().to_owned()))
-            .context("no common commit")
+        let commit = match merged_into(&parents, head) {
+            Some(parent) => parent.to_owned(),
+            None => self.run(&["merge-base", "HEAD", tip])?.trim().to_owned(),
+        };
+        self.run(&["cat-file", "-e", &format!("{commit}^{{tree}}")])
+            .map(|_| commit)
     }
 
-    fn read(&self, path: &str, commit: &str) -> Result<Option<String>> {
+    fn file(&self, path: &str, commit: &str) -> Result<Option<String>> {
         let listed = self.run(&["--literal-pathspecs", "ls-tree", commit, "--", path]);
         if listed
             .with_context(|| format!("{path} is not in the repository"))?
@@ -121,17 +133,5 @@ impl Source for Git<'_> {
         Ok(Some(text.with_context(|| {
             format!("git cannot read {path} at {commit}")
         })?))
-    }
-}
-
-impl Source for Repository {
-    fn base(&self, event: &Event, tip: &str) -> Result<String> {
-        let commit = self.commit(&variable("GITHUB_SHA")?)?;
-        let parents: Vec<&str> = commit.parents.iter().map(|parent| &*parent.sha).collect();
-        Ok(merged_into(&parents, event).unwrap_or_else(|| tip.to_owned()))
-    }
-
-    fn read(&self, path: &str, commit: &str) -> Result<Option<String>> {
-        self.file(path, commit)
     }
 }

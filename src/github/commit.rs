@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
-use super::api::{Pull, Repository};
-use super::client::Refusal;
+use super::api::{Pull, Repository, WORKFLOW_LOGIN};
+use super::exchange::Refusal;
 use super::variable;
 
 pub struct Change {
@@ -181,7 +181,7 @@ impl Git<'_> {
             ("http.lowSpeedLimit", "1"),
             ("http.lowSpeedTime", "60"),
             ("credential.helper", ""),
-            ("user.name", "github-actions[bot]"),
+            ("user.name", WORKFLOW_LOGIN),
             (
                 "user.email",
                 "41898282+github-actions[bot]@users.noreply.github.com",

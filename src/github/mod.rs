@@ -9,6 +9,7 @@ pub mod command;
 pub mod comments;
 pub mod commit;
 pub mod event;
+mod exchange;
 pub mod matrix;
 mod retry;
 pub mod step;
@@ -17,7 +18,7 @@ pub mod terms;
 
 use anyhow::{Context, Result};
 
-pub use client::Refusal;
+pub use exchange::Refusal;
 
 /// A variable that a runner sets. An empty one counts as absent.
 pub fn variable(name: &str) -> Result<String> {

@@ -49,6 +49,8 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     pub const BUILD_FAILED: &str = "build-failed";
+    /// A job of the matrix left no artifact.
+    pub const NEVER_REPORTED: &str = "never-reported";
 
     pub fn new(level: Level, code: &str, message: impl Into<String>) -> Self {
         Self {

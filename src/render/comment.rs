@@ -1,9 +1,9 @@
 //! The bot's one comment on a pull request, for the whole matrix.
 
 use super::markdown::{Body, Page, body, verdict_icon};
-use super::markup::{block, code, fit};
+use super::markup::{block, code, fit, folded, html_code};
 use super::{counted, verdict_line};
-use crate::model::{Level, Report, Verdict};
+use crate::model::{Diagnostic, Finding, Level, Report, Rule, Verdict};
 
 /// The least room in which a variant's section still says something.
 const LEAST_SECTION: usize = 8_000;
@@ -44,17 +44,13 @@ impl Comment<'_> {
         let room = page
             .room
             .saturating_sub(top.len() + next.len() + footer.len() + 200);
-        let shown = reports.len().min(room / LEAST_SECTION);
-        let page = Page {
-            room: room / shown.max(1) - 200,
-            ..page
-        };
+        let page = Page { room, ..page };
         let middle = match reports[..] {
             [only] if self.reports.len() == 1 => {
                 let Body { open, rest } = body(only, page);
                 [open, next, rest].concat()
             }
-            _ => sections(&reports, shown, page) + &next,
+            _ => sections(&reports, page) + &next,
         };
         [top, middle, footer].concat()
     }
@@ -70,7 +66,7 @@ impl Comment<'_> {
             _ if worst == Verdict::Pass && !self.reports.iter().any(is_open) => {
                 match self.is_clean() {
                     true => "Passed: clean now".to_owned(),
-                    false => "Passed: clean now, by accepting these figures".to_owned(),
+                    false => "Passed: clean now, with accepted regressions".to_owned(),
                 }
             }
             _ if worst == Verdict::Pass && self.is_stale() => {
@@ -88,11 +84,12 @@ impl Comment<'_> {
         }
     }
 
+    fn findings(&self) -> impl Iterator<Item = &Finding> {
+        self.reports.iter().flat_map(|report| &report.findings)
+    }
+
     fn is_stale(&self) -> bool {
-        self.reports
-            .iter()
-            .flat_map(|report| &report.findings)
-            .any(|finding| finding.stale)
+        self.findings().any(|finding| finding.stale)
     }
 
     fn next_step(&self, worst: Verdict) -> String {
@@ -101,6 +98,12 @@ impl Comment<'_> {
                 return "Nothing can be accepted until every job has been measured.\n\n".to_owned();
             }
             _ if !self.reports.iter().any(Report::has_something_to_accept) => return String::new(),
+            _ if self
+                .findings()
+                .all(|finding| finding.rule == Rule::NoBaseline) =>
+            {
+                "To commit these figures as the first baseline"
+            }
             Verdict::Pass if self.is_stale() => {
                 "**These figures are not gated until they are in the baseline.** To commit them"
             }
@@ -139,7 +142,8 @@ fn accepts_errors(report: &Report) -> bool {
         .accepted
         .iter()
         .flat_map(|accepted| &accepted.findings);
-    accepted.any(|finding| finding.level == Level::Error)
+    // Deleting a kernel costs nothing.
+    accepted.any(|finding| finding.level == Level::Error && finding.rule != Rule::MissingKernel)
 }
 
 fn title(report: &Report) -> String {
@@ -158,7 +162,7 @@ fn overview(reports: &[&Report], room: usize) -> String {
     }
     let rows = reports
         .iter()
-        .map(|report| format!("| {} | {} |\n", title(report), verdict_line(report)));
+        .map(|report| format!("| {} | {} |\n", title(report), result(report)));
     let (rows, shown) = fit(rows, room);
     let more =
         (shown < reports.len()).then(|| format!("| and {} more | |\n", reports.len() - shown));
@@ -168,12 +172,44 @@ fn overview(reports: &[&Report], room: usize) -> String {
     )
 }
 
-fn sections(reports: &[&Report], shown: usize, page: Page) -> String {
-    let section = |report: &&Report| {
-        let Body { open, rest } = body(report, page);
-        format!("#### {}\n\n{open}{rest}", title(report))
+fn result(report: &Report) -> String {
+    if report
+        .diagnostics
+        .iter()
+        .any(|diagnostic| diagnostic.code == Diagnostic::NEVER_REPORTED)
+    {
+        return "Not judged: a job never reported".to_owned();
+    }
+    let cause = report
+        .toolchain_change
+        .as_ref()
+        .map(|_| ". **The toolchain changed**");
+    verdict_line(report) + cause.unwrap_or_default()
+}
+
+/// Variants tend to repeat each other, so of those that were judged only the first is open.
+fn sections(reports: &[&Report], page: Page) -> String {
+    let most = reports.len().min(page.room / LEAST_SECTION).max(1);
+    let share = Page {
+        room: (page.room / most).saturating_sub(300),
+        ..page
     };
-    let text: String = reports[..shown].iter().map(section).collect();
+    let first_judged = reports
+        .iter()
+        .position(|report| report.verdict <= Verdict::Fail);
+    let section = |(index, report): (usize, &&Report)| {
+        let Body { open, rest } = body(report, share);
+        if first_judged.is_none_or(|first| index <= first) {
+            return format!("#### {}\n\n{open}{rest}", title(report));
+        }
+        let summary = format!(
+            "{} {}",
+            verdict_icon(report.verdict),
+            html_code(&report.variant)
+        );
+        folded(&summary, &(open + &rest))
+    };
+    let (text, shown) = fit(reports.iter().enumerate().map(section), page.room);
     match reports.len() - shown {
         0 => text,
         more => format!(

@@ -9,7 +9,7 @@ use regex::Regex;
 use super::groups::{self, Group};
 use super::markup::shorten;
 use super::{Format, counted, verdict_line};
-use crate::model::{Finding, FixStatus, Level, Location, Report};
+use crate::model::{Finding, Fix, FixStatus, Level, Location, Report};
 
 /// The runner drops a step's further annotations of a level, and cuts longer messages.
 const MOST_PER_LEVEL: usize = 10;
@@ -147,13 +147,17 @@ pub fn row(finding: &Finding) -> String {
     format!("{}{arch}: {}", shorten(&finding.name, 200), finding.message)
 }
 
+pub fn fix_label(fix: &Fix) -> String {
+    match fix.status {
+        FixStatus::Rejected => "Tried and rejected, do not use".to_owned(),
+        status => format!("Fix ({})", status.as_str()),
+    }
+}
+
 /// A finding's fixes and advice, in a line of plain text each.
 pub fn remedy(finding: &Finding) -> impl Iterator<Item = String> {
     let fixes = finding.fixes.iter().map(|fix| {
-        let label = match fix.status {
-            FixStatus::Rejected => "Tried and rejected, do not use".to_owned(),
-            status => format!("Fix ({})", status.as_str()),
-        };
+        let label = fix_label(fix);
         format!(
             "{label}: {}. {}",
             fix.text,

@@ -1,7 +1,5 @@
 //! Markdown in which other people's text stays text, and which stays within a size.
 
-use std::fmt::Write;
-
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use sha2::{Digest, Sha256};
 
@@ -44,21 +42,23 @@ fn whole_code(text: &str) -> String {
     let text = one_line(text);
     // A table is cut at pipes before backticks are read.
     if text.contains('|') || text.trim().is_empty() {
-        return format!("<code>{}</code>", entities(&text));
+        return html_code(&text);
     }
     let ticks = backticks(&text, 1);
     let pad = if ticks.len() > 1 { " " } else { "" };
     format!("{ticks}{pad}{text}{pad}{ticks}")
 }
 
-fn entities(text: &str) -> String {
-    text.chars().fold(String::new(), |mut out, c| {
-        match c.is_ascii_punctuation() {
-            true => drop(write!(out, "&#{};", u32::from(c))),
-            false => out.push(c),
-        }
-        out
-    })
+/// Inline code for where backticks do not work.
+pub fn html_code(text: &str) -> String {
+    let entity = |c: char| match c.is_ascii_punctuation() || c.is_control() {
+        true => format!("&#{};", u32::from(c)),
+        false => c.to_string(),
+    };
+    format!(
+        "<code>{}</code>",
+        text.chars().map(entity).collect::<String>()
+    )
 }
 
 /// A sentence. What it holds in backticks becomes code, and so does any word that Markdown or
@@ -117,7 +117,7 @@ pub fn block(language: &str, text: &str) -> String {
     )
 }
 
-/// `summary` is HTML, so it must hold nobody else's text.
+/// `summary` is HTML: other people's text goes through [`html_code`].
 pub fn folded(summary: &str, body: &str) -> String {
     format!("<details><summary>{summary}</summary>\n\n{body}</details>\n\n")
 }

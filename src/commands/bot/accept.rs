@@ -4,12 +4,12 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::collect::Collector;
 use super::{Bot, Setup, replies};
-use crate::github::acceptance;
 use crate::github::api::{Comment, Pull};
 use crate::github::command::Accept;
 use crate::github::comments::{Conversation, Sticky};
 use crate::github::commit::{self, Change, File, Outcome};
 use crate::github::matrix::Variant;
+use crate::github::{acceptance, page_url};
 use crate::model::Level;
 use crate::policy::Pattern;
 use crate::{baseline, console, render};
@@ -106,9 +106,10 @@ fn accept(
         request.globs.join("` or `")
     );
 
+    let comment_url = page_url(&format!("pull/{}#issuecomment-{}", pull.number, command.id))?;
     let change = Change {
         headline: format!("Accept register figures, as {login} asked"),
-        body: replies::commit_body(login, &pull, command, &changes),
+        body: replies::commit_body(login, &pull, &comment_url, &changes),
         files,
     };
     Ok(match commit::commit(&bot.repository, &pull, &change)? {

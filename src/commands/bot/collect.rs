@@ -86,7 +86,10 @@ impl<'a> Collector<'a> {
                 "This job never reported: the run has no artifact `{name}`. See the job's log, or, if there is \
                  no such job, correct `variants` in the default branch's policy."
             );
-            return Ok((leg, Err(Diagnostic::error("never-reported", message))));
+            return Ok((
+                leg,
+                Err(Diagnostic::error(Diagnostic::NEVER_REPORTED, message)),
+            ));
         };
         self.used.push(artifact.id);
         let upload = self.download(&artifact)?.map_err(|error| {

@@ -1,6 +1,6 @@
 //! What the bot answers, and what its commit says.
 
-use crate::github::api::{Comment, Pull};
+use crate::github::api::{Pull, WORKFLOW_LOGIN};
 use crate::github::artifact::{MEASUREMENT, PREFIX};
 use crate::github::comments::ROOM;
 use crate::github::commit::File;
@@ -43,8 +43,9 @@ fn listed(changes: &[String]) -> String {
     lines.join("\n")
 }
 
-pub fn commit_body(login: &str, pull: &Pull, command: &Comment, changes: &[String]) -> String {
-    // GitHub acts on `@name`, `fixes #1`, links and `[skip ci]` in a commit's message, and git on trailers.
+pub fn commit_body(login: &str, pull: &Pull, comment_url: &str, changes: &[String]) -> String {
+    // In a commit's message, GitHub acts on `@name`, `fixes #1`, links and `[skip ci]`.
+    // The indent keeps a line from being a trailer.
     let quiet = listed(changes)
         .replace(['@', '#'], " ")
         .replace("://", ": //")
@@ -55,17 +56,15 @@ pub fn commit_body(login: &str, pull: &Pull, command: &Comment, changes: &[Strin
         .map(|line| format!("  {}", line.replace(char::is_control, " ")))
         .collect();
     format!(
-        "{}\n\nMeasured for {}.\nAccepted by {login} in comment {} on #{}.",
+        "{}\n\nMeasured for {}.\nAccepted by {login} in {comment_url}",
         quiet.join("\n"),
         pull.head.sha,
-        command.id,
-        pull.number
     )
 }
 
 pub fn committed(sha: &str, changes: &[String], own_login: &str) -> String {
     let next = match own_login {
-        "github-actions[bot]" => {
+        WORKFLOW_LOGIN => {
             "GitHub holds back the checks of a workflow's own commit: press **Approve workflows to run** below. \
              Where there is no such button, close and reopen this pull request."
         }

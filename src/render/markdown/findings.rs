@@ -1,7 +1,8 @@
-//! Findings and their fixes in Markdown.
+//! Findings in Markdown.
 
+use super::fixes::{best_fix, remedy};
 use super::{Page, level_icon, table};
-use crate::model::{Finding, Fix, FixStatus, Level, Report};
+use crate::model::{Finding, Level, Report, Rule};
 use crate::render::counted;
 use crate::render::groups::Group;
 use crate::render::markup::{block, code, fit, folded, prose};
@@ -9,10 +10,9 @@ use crate::render::markup::{block, code, fit, folded, prose};
 /// What fits on one screen.
 const OPEN_GROUPS: usize = 3;
 const OPEN_ROWS: usize = 9;
-/// A longer patch is no small fix; the JSON has it.
-const LONGEST_PATCH: usize = 3000;
 
-/// The first errors or, without any, the first warnings and ungated gains; and the findings that they leave.
+/// The first errors or, without any, the first warnings and ungated gains.
+/// Also returns the findings that they leave.
 pub fn worst<'a>(groups: &[Group<'a>], page: Page) -> (String, Vec<&'a Finding>) {
     let has_errors = groups.iter().any(|group| group.level == Level::Error);
     let is_open = |group: &&Group| match group.level {
@@ -53,64 +53,73 @@ fn rows_each(groups: &[&Group]) -> usize {
 fn section(group: &Group, rows: usize, page: Page) -> String {
     let shown = &group.findings[..rows.min(group.findings.len())];
     let first = shown[0];
-    let title = if shown.len() == 1 {
+    let icon = level_icon(group.level);
+    if first.rule == Rule::NoBaseline {
+        return format!("{icon} **No baseline:** {}\n\n", prose(&first.message));
+    }
+    let is_one_kernel = shown.iter().all(|finding| finding.name == first.name);
+    let title = if is_one_kernel {
         &*first.name
     } else {
         &group.template
     };
-    let mut text = format!("{} **{}**", level_icon(group.level), code(title));
-    if let Some(location) = &first.location {
-        text += &format!(" in {}", page.link(location));
-    }
+    let mut text = format!(
+        "{icon} **{}**{} · {}",
+        code(title),
+        place(first, page),
+        first.rule
+    );
     if shown.len() < group.findings.len() {
-        text += &format!(" (the worst {} of {})", shown.len(), group.findings.len());
+        text += &format!(" · the worst {} of {}", shown.len(), group.findings.len());
     }
-    text += "\n\n";
     text += &match shown {
-        [only] => format!("{}{}\n\n", arch_prefix(only), described(only, page)),
-        _ => group_table(shown, page),
+        [only] if only.arch.is_some() => {
+            format!("\n\nOn {}, {}\n\n", arch(only), described(only, page))
+        }
+        [only] => format!("\n\n{}\n\n", described(only, page)),
+        _ => format!("\n\n{}", group_table(shown, page)),
     };
     let mended = shown.iter().find(|finding| !finding.fixes.is_empty());
     text + &remedy(mended.unwrap_or(&first), shown)
 }
 
-fn arch_prefix(finding: &Finding) -> String {
-    finding
-        .arch
+fn place(finding: &Finding, page: Page) -> String {
+    let link = finding
+        .location
         .as_ref()
-        .map(|arch| format!("On {}: ", prose(arch)))
-        .unwrap_or_default()
+        .map(|location| format!(" in {}", page.link(location)));
+    link.unwrap_or_default()
 }
 
 pub fn arch(finding: &Finding) -> String {
     prose(finding.arch.as_deref().unwrap_or_default())
 }
 
-/// The message, with its rule and the policy line that set its level.
+/// The message, with the change in bold before its cost, and the policy line that set the level.
 fn described(finding: &Finding, page: Page) -> String {
+    let message = match finding.message.split_once(": ") {
+        Some((change, cost)) if change.contains('→') => {
+            format!("**{}**: {}", prose(change), prose(cost))
+        }
+        _ => prose(&finding.message),
+    };
     let policy = finding
         .policy
         .as_ref()
-        .map(|line| format!(", set in {}", page.link(line)));
-    format!(
-        "{} <sub>{}{}</sub>",
-        prose(&finding.message),
-        finding.rule,
-        policy.unwrap_or_default()
-    )
+        .map(|line| format!(" (level set in {})", page.link(line)));
+    message + &policy.unwrap_or_default()
 }
 
+/// A row repeats neither the place nor the rule of its group's heading.
 fn group_table(findings: &[&Finding], page: Page) -> String {
+    let first = findings[0];
     let cells = |finding: &&Finding| {
-        let elsewhere = finding
-            .location
-            .as_ref()
-            .filter(|_| finding.location != findings[0].location);
-        let place = elsewhere.map(|location| format!(" in {}", page.link(location)));
+        let place = (finding.location != first.location).then(|| place(finding, page));
+        let rule = (finding.rule != first.rule).then(|| format!("{}: ", finding.rule));
         vec![
             code(&finding.name) + &place.unwrap_or_default(),
             arch(finding),
-            described(finding, page),
+            rule.unwrap_or_default() + &described(finding, page),
         ]
     };
     table(
@@ -118,65 +127,6 @@ fn group_table(findings: &[&Finding], page: Page) -> String {
         findings.iter().map(cells),
         usize::MAX,
     )
-}
-
-fn best_fix(finding: &Finding) -> Option<&Fix> {
-    finding
-        .fixes
-        .iter()
-        .find(|fix| fix.status != FixStatus::Rejected)
-}
-
-/// The best fix ready to paste, the others in a line each, then the advice.
-fn remedy(finding: &Finding, among: &[&Finding]) -> String {
-    let note = |fix: &Fix| {
-        fix.note
-            .as_deref()
-            .map(|note| format!(" {}", prose(note)))
-            .unwrap_or_default()
-    };
-    let fix_text = |finding| best_fix(finding).map(|fix| (&fix.text, fix.status));
-    let best = best_fix(finding);
-    let mut text = String::new();
-    if let Some(fix) = best {
-        let is_for_all = among
-            .iter()
-            .all(|other| fix_text(other) == fix_text(finding));
-        let whom = if is_for_all {
-            String::new()
-        } else {
-            format!(" for {} on {}", code(&finding.name), arch(finding))
-        };
-        text += &format!(
-            "**Fix ({})**{whom}: {}.{}\n\n",
-            fix.status.as_str(),
-            code(&fix.text),
-            note(fix)
-        );
-        text += &pasteable(fix).unwrap_or_default();
-    }
-    let others = finding.fixes.iter().filter(|&fix| Some(fix) != best);
-    for fix in others.take(4) {
-        let label = match fix.status {
-            FixStatus::Verified => "Also verified",
-            FixStatus::Untried => "Untried",
-            FixStatus::Rejected => "Tried and rejected, do not use",
-        };
-        text += &format!("- {label}: {}.{}\n", code(&fix.text), note(fix));
-    }
-    if finding.fixes.len() > usize::from(best.is_some()) {
-        text.push('\n');
-    }
-    if let Some(advice) = &finding.advice {
-        text += &format!("**Advice:** {}\n\n", prose(advice));
-    }
-    text
-}
-
-fn pasteable(fix: &Fix) -> Option<String> {
-    let patch = fix.patch.as_ref().map(|patch| ("diff", patch));
-    let (language, text) = patch.or(fix.build_line.as_ref().map(|line| ("", line)))?;
-    (text.len() <= LONGEST_PATCH).then(|| block(language, text))
 }
 
 /// The folded table of the findings that [`worst`] left.
@@ -191,10 +141,6 @@ pub fn others(findings: &[&Finding], page: Page) -> String {
         .map(|same| counted(same.len(), same[0].level.as_str()))
         .collect();
     let cells = |finding: &&Finding| {
-        let place = finding
-            .location
-            .as_ref()
-            .map(|location| format!(" in {}", page.link(location)));
         let fix = best_fix(finding)
             .map(|fix| format!("<br>Fix ({}): {}", fix.status.as_str(), code(&fix.text)));
         vec![
@@ -202,14 +148,15 @@ pub fn others(findings: &[&Finding], page: Page) -> String {
                 "{} {}{}",
                 level_icon(finding.level),
                 code(&finding.name),
-                place.unwrap_or_default()
+                place(finding, page)
             ),
             arch(finding),
+            finding.rule.to_string(),
             described(finding, page) + &fix.unwrap_or_default(),
         ]
     };
     let table = table(
-        &["Kernel", "Arch", "What changed"],
+        &["Kernel", "Arch", "Rule", "What changed"],
         findings.iter().map(cells),
         page.room,
     );

@@ -2,6 +2,7 @@
 
 mod accepted;
 mod findings;
+mod fixes;
 mod kernels;
 
 use super::markup::{block, code, fit, folded, prose, url_path};
@@ -107,7 +108,7 @@ pub struct Body {
 pub fn body(report: &Report, page: Page) -> Body {
     let mut open = String::new();
     if let Some(line) = groups::toolchain_line(report) {
-        open += &format!("> [!IMPORTANT]\n> {}\n\n", prose(&line));
+        open += &format!("> ⚠️ **{}**\n\n", prose(&line));
     }
     open += &diagnostics(&report.diagnostics, page.after(&open).share(4));
     let groups = groups::of(report);

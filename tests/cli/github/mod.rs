@@ -2,6 +2,7 @@
 
 mod accept;
 mod formats;
+mod matrix;
 mod network;
 mod report;
 mod schemas;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::story::{BASELINE, GOOD, Job, POLICY, SOURCE, Story, WORSE, log};
+use super::story::{GOOD, Job, SOURCE, Story, WORSE};
 use super::{holds, lacks};
 use crate::support::github::BOT;
 
@@ -45,126 +45,6 @@ fn a_stale_baseline_gets_a_short_comment_and_a_harmless_rise_gets_none() {
         );
         assert!(comment.lines().count() < 20, "{comment}");
     }
-}
-
-fn matrix() -> Story {
-    Story::with(|project| {
-        project.write(POLICY, "variants:\n  old: {}\n  new: {shards: 2}\n");
-        project
-            .write("1.log", log(&GOOD[..1]))
-            .write("2.log", log(&GOOD[1..]));
-        for variant in ["old", "new"] {
-            project
-                .run(&format!("update --variant {variant} build.log"))
-                .exits(0);
-        }
-    })
-}
-
-fn leg(story: &Story, variant: &str, shard: &str, input: &str) -> Job {
-    story.action(
-        story.checkout(1),
-        &[("VARIANT", variant), ("SHARD", shard), ("INPUTS", input)],
-    )
-}
-
-fn legs(story: &Story) -> [Job; 3] {
-    [
-        leg(story, "old", "", "build.log"),
-        leg(story, "new", "1/2", "1.log"),
-        leg(story, "new", "2/2", "2.log"),
-    ]
-}
-
-#[test]
-fn a_job_that_never_reported_or_was_not_measured_is_no_pass_and_blocks_accept() {
-    let story = matrix();
-    let jobs = legs(&story);
-    assert_eq!(story.report_on(&jobs), "");
-    let comment = story.report_on(&jobs[1..]);
-    holds(
-        &comment,
-        &[
-            "❌ regguard",
-            "| ❌ `old` |",
-            "| ✅ `new` |",
-            "never reported",
-            "`regguard-old`",
-        ],
-    );
-    lacks(&comment, &["/regguard accept"]);
-    holds(
-        &story.say("admin", "/regguard accept"),
-        &["Not accepted", "`old` was not measured"],
-    );
-    holds(
-        &story.report_on(&jobs[..2]),
-        &["| ❌ `new` |", "Shard 2/2", "never reported"],
-    );
-
-    let [old, first, _] = jobs;
-    let broken = story.action(
-        story.checkout(1),
-        &[("VARIANT", "new"), ("SHARD", "2/2"), ("RUN", "exit 1")],
-    );
-    holds(
-        &story.report_on(&[old, first, broken]),
-        &["| ❌ `new` | Not judged: the build failed |"],
-    );
-    holds(
-        &story.say("admin", "/regguard accept"),
-        &["Not accepted", "the build failed"],
-    );
-}
-
-#[test]
-fn shards_are_judged_together_and_the_matrix_is_accepted_in_one_commit() {
-    let story = matrix();
-    story
-        .project
-        .write("1.log", log(&WORSE[..1]))
-        .write("2.log", log(&[("blur", 200)]));
-    let jobs = legs(story.builds(WORSE));
-    assert_eq!(jobs[2].run.code, Some(0));
-    let comment = story.report_on(&jobs);
-    holds(
-        comment.split("#### ❌ `new`").nth(1).unwrap(),
-        &[
-            "missing-kernel",
-            "`scan`",
-            "kernels.cu#L2",
-            "-maxrregcount=56",
-        ],
-    );
-
-    holds(&story.say("admin", "/regguard accept"), &["**Accepted**"]);
-    story.hub.pull(&story.project);
-    assert_eq!(
-        story.project.git(&["diff", "--name-only", "HEAD^"]),
-        ".regguard/baselines/new.yml\n.regguard/baselines/old.yml\n"
-    );
-    story
-        .project
-        .run("check --variant new 1.log 2.log")
-        .exits(0)
-        .says("no findings");
-}
-
-#[test]
-fn a_variant_that_the_pull_request_adds_is_shown_but_names_no_file() {
-    let story = Story::new();
-    story
-        .project
-        .write(POLICY, "variants: {default: {}, extra: {}}\n");
-    story.builds(WORSE);
-    let comment = story.report_on(&[story.gate(), leg(&story, "extra", "", "build.log")]);
-    holds(&comment, &["| ❌ `extra` |", "not among the `variants`"]);
-    story.say("admin", "/regguard accept");
-    story.hub.pull(&story.project);
-    assert_eq!(
-        story.project.git(&["diff", "--name-only", "HEAD^"]).trim(),
-        BASELINE
-    );
 }
 
 #[test]

@@ -23,6 +23,7 @@ fn every_call_matches_githubs_schemas() {
     touch_kernel(&story);
     story.report_on(&[gate_with_fix(&story, "verified")]);
     story.report_on(&[gate_with_fix(story.push(), "verified")]);
+    story.action(story.checkout_head(), &[("INPUTS", "build.log")]);
     story.say("contributor", "/regguard accept");
     story.hub.fail("createCommitOnBranch", Fault::LoseReply);
     story.say("maintainer", "/regguard accept");
@@ -51,7 +52,7 @@ fn every_call_matches_githubs_schemas() {
         problems.len() == 3 && problems.iter().all(is_planted),
         "{result:#}"
     );
-    assert_eq!(result["seen"].as_array().unwrap().len(), 20, "{result:#}");
+    assert_eq!(result["seen"].as_array().unwrap().len(), 21, "{result:#}");
 }
 
 #[test]

@@ -143,7 +143,8 @@ fn an_edited_baseline_passes_and_shows_what_it_accepted_but_not_what_main_did() 
     });
     let through_api = story.gate();
     let through_git = story.step(story.checkout(2), "check build.log", &[]);
-    for job in [through_api, through_git] {
+    let on_the_head = story.action(story.checkout_head(), &[("INPUTS", "build.log")]);
+    for job in [through_api, through_git, on_the_head] {
         let summary = job.exits(0).summary();
         holds(
             &summary,

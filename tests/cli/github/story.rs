@@ -116,6 +116,15 @@ impl Story {
         checkout
     }
 
+    /// The head alone, as actions/checkout leaves it when given that as its `ref`.
+    pub fn checkout_head(&self) -> Project {
+        let checkout = self.checkout(1);
+        let from = format!("file://{}", self.project.root().display());
+        checkout.git(&["fetch", "-q", "--depth=1", &from, "work"]);
+        checkout.git(&["checkout", "-q", "FETCH_HEAD"]);
+        checkout
+    }
+
     /// Runs `regguard` as a step of the pull request's workflow.
     pub fn step(&self, checkout: Project, line: &str, variables: &[(&str, &str)]) -> Job {
         let merge = self

@@ -87,6 +87,10 @@ fn read(state: &State, request: &Request, parts: &[&str]) -> Option<Response> {
             let sha = state.git(&["rev-parse", "--verify", &format!("refs/{}", name.join("/"))])?;
             ok(json!({"object": {"sha": sha}}))
         }
+        ["compare", range] => {
+            let (base, head) = range.split_once("...")?;
+            ok(json!({"merge_base_commit": {"sha": state.git(&["merge-base", base, head])?}}))
+        }
         ["git", "commits", sha] => {
             let show = |format| state.git(&["show", "-s", format, sha]);
             let parents = show("--format=%P")?;
