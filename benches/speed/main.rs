@@ -4,7 +4,9 @@
 //! g++, make and Python with pip, which installs the peers and nvcc under `target/`.
 
 mod binaries;
+mod fixes;
 mod harness;
+mod locating;
 mod logs;
 mod overhead;
 
@@ -21,6 +23,8 @@ const SECTIONS: &[(&str, Section)] = &[
     ("scaling", logs::scaling),
     ("binaries", binaries::run),
     ("overhead", overhead::run),
+    ("fixes", fixes::run),
+    ("locating", locating::run),
 ];
 
 fn main() -> Result<ExitCode> {

@@ -5,7 +5,6 @@ use crate::compilers::Family;
 use crate::gpu::{Arch, WARP};
 use crate::locate::{LimitKind, Site};
 use crate::model::{Finding, Fix, FixKind, FixStatus, Kernel};
-use crate::names;
 
 pub const WHOLE_FILE: &str = "The flag covers every kernel in the file.";
 const MAY_SPILL: &str = "Check that nothing starts to spill: that can cost more than it gains.";
@@ -39,9 +38,7 @@ impl Limiter {
         // An attribute can be switched off by the preprocessor, which a binary would show.
         let may_be_bounded = !row.is_some_and(|row| row.bound_known);
         let unexplained = row.is_some_and(|row| row.ignores_cap)
-            || may_be_bounded
-                && (sites.iter().any(|site| site.limited_by_macro)
-                    || names::is_library(&finding.name));
+            || may_be_bounded && sites.iter().any(|site| site.limited_by_macro);
         if bound.is_some() || may_be_bounded && written(LimitKind::LaunchBounds) {
             Self::LaunchBounds(bound.or_else(literal))
         } else if written(LimitKind::Maxnreg) {

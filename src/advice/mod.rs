@@ -12,11 +12,14 @@ use std::collections::HashMap;
 
 use crate::compilers::Family;
 use crate::locate::Site;
-use crate::model::{Finding, Kernel, Measurement, Report, Text};
+use crate::model::{Finding, Kernel, Measurement, Report};
 use crate::names;
 use candidate::{Limiter, Offer};
 use gate::Gate;
 use need::Need;
+
+const LIBRARY: &str = "The library sets this kernel's launch bounds, so no pin applies. \
+                       Look at the functor and the types that it is given.";
 
 /// Gives findings their untried fixes and their advice. `sites` goes with `report.findings`.
 /// Returns the findings for which a fix is worth trying.
@@ -26,16 +29,26 @@ pub fn suggest(
     sites: &[Vec<Site>],
     gate: &Gate,
 ) -> Vec<Need> {
-    let needs = need::of(&mut report.findings, gate);
-    let mut capped: HashMap<(&Text, &Option<Text>), &Kernel> = HashMap::new();
-    if !needs.is_empty() {
-        let rows = measurement.kernels.iter();
-        let rows = rows.filter(|row| row.ignores_cap || row.register_cap.is_some());
-        capped.extend(rows.map(|row| ((&row.name, &row.arch), row)));
+    let mut needs = need::of(&mut report.findings, gate);
+    if needs.is_empty() {
+        return needs;
     }
-    for need in &needs {
+    let telling = |row: &&Kernel| row.ignores_cap || row.register_cap.is_some() || row.bound_known;
+    let rows: HashMap<_, &Kernel> = (measurement.kernels.iter().filter(telling))
+        .map(|row| ((&row.name, &row.arch, row.figures.registers), row))
+        .collect();
+    needs.retain(|need| {
         let (finding, sites) = (&mut report.findings[need.finding], &sites[need.finding]);
-        let row = capped.get(&(&finding.name, &finding.arch)).copied();
+        let registers = finding.after.and_then(|after| after.figures.registers);
+        let row = rows
+            .get(&(&finding.name, &finding.arch, registers))
+            .copied();
+        let unbounded =
+            row.is_some_and(|row| row.bound_known && row.figures.launch_bound.is_none());
+        if names::is_library(&finding.name) && !unbounded {
+            finding.advice = Some(LIBRARY.to_owned());
+            return false;
+        }
         let offer = Offer {
             family: family(measurement, finding, sites),
             limiter: Limiter::seen(finding, row, sites),
@@ -43,7 +56,8 @@ pub fn suggest(
             site: Site::sole(sites),
         };
         offer.suggest(need, finding);
-    }
+        true
+    });
     needs
 }
 

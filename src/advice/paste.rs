@@ -85,14 +85,15 @@ pub fn cmake_line(variable: &str, source: &str, target: &str, flags: &[String]) 
 pub struct Recipe<'a> {
     pub family: Family,
     pub fortran: bool,
+    /// The command already caps registers.
+    pub capped: bool,
     /// The source's file name.
     pub source: &'a str,
     /// As the command spelled it.
     pub output: &'a str,
 }
 
-/// Sets the flags for one target, and not for its prerequisites. nvcc reads a variable of its
-/// own; another compiler needs one that the recipe uses.
+/// Sets the flags for one target, and not for its prerequisites.
 pub fn make_line(makefile: &str, recipe: &Recipe, flags: &[String]) -> String {
     let (target, command) = rule_of(makefile, recipe);
     let target = target.map_or_else(
@@ -105,13 +106,35 @@ pub fn make_line(makefile: &str, recipe: &Recipe, flags: &[String]) -> String {
         },
         str::to_owned,
     );
-    let mut words = command.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-    let variable = match recipe.family {
-        Family::Nvcc => "export NVCC_APPEND_FLAGS",
-        _ => (words.find(|word| word.contains("FLAGS") || word.contains("OPT")))
-            .unwrap_or(if recipe.fortran { "FFLAGS" } else { "CPPFLAGS" }),
-    };
+    let variable = flags_variable(makefile, command, recipe);
     format!("{target}: private {variable} += {}", flags.join(" "))
+}
+
+/// The recipe's own variable, since ccache does not see what nvcc reads from the environment.
+/// nvcc's serves where no variable surely reaches it, or comes after a cap that it already has.
+fn flags_variable(makefile: &str, command: &str, recipe: &Recipe) -> String {
+    let words = command.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    let mut variables = words.filter(|word| word.contains("FLAGS") || word.contains("OPT"));
+    if recipe.family != Family::Nvcc {
+        let usual = if recipe.fortran { "FFLAGS" } else { "CPPFLAGS" };
+        return format!("override {}", variables.next().unwrap_or(usual));
+    }
+    let runs_nvcc = |line: &&str| {
+        line.starts_with('\t') && line.contains(" -c") && line.to_lowercase().contains("nvcc")
+    };
+    let is_sure = |name: &&str| {
+        name.starts_with("NVCC")
+            && !name.contains("LD")
+            && !recipe.capped
+            && makefile
+                .lines()
+                .filter(runs_nvcc)
+                .all(|line| line.contains(name))
+    };
+    match variables.find(is_sure) {
+        Some(name) => format!("override {name}"),
+        None => "export NVCC_APPEND_FLAGS".to_owned(),
+    }
 }
 
 /// The recipe line that compiles the source, and its target if that may differ from the output.
@@ -152,6 +175,7 @@ mod tests {
         let recipe = Recipe {
             family,
             fortran: family == Family::Xl,
+            capped: false,
             source,
             output: "obj/k.o",
         };
@@ -166,12 +190,17 @@ mod tests {
             line(pattern, Family::Nvcc, "k.cu"),
             format!("obj/k.o{nvcc}")
         );
+        let flagged = "obj/%.o: %.cu\n\t$(NVCC) $(NVCCFLAGS) -c $< -o $@\n";
+        assert_eq!(
+            line(flagged, Family::Nvcc, "k.cu"),
+            "obj/k.o: private override NVCCFLAGS += -maxrregcount=40"
+        );
         let phony = "all:\n\t@nvcc -c src/k.cu -o obj/k.o\n";
         assert_eq!(line(phony, Family::Nvcc, "k.cu"), format!("all{nvcc}"));
         let fortran = "%.o: %.c\n\t$(CC) $(CFLAGS) -c $<\n%.o: %.F90\n\t$(FC) $(F90FLAGS) -c $<\n";
         assert_eq!(
             line(fortran, Family::Xl, "k.F90"),
-            "obj/k.o: private F90FLAGS += -Xptxas -maxrregcount=40"
+            "obj/k.o: private override F90FLAGS += -Xptxas -maxrregcount=40"
         );
     }
 

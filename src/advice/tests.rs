@@ -115,6 +115,13 @@ fn launch_bounds_rule_the_flag_out_wherever_they_are_seen() {
 }
 
 #[test]
+fn a_library_kernel_gets_no_pin() {
+    let [before, after] = rise("_ZN3cub4scanEv", 56, 72);
+    let finding = advise(&before, &after, DEFAULT, "");
+    assert!(finding.fixes.is_empty() && finding.advice.unwrap().contains("functor"));
+}
+
+#[test]
 fn a_spill_is_never_offered_a_tighter_cap() {
     let usage = |usage| measure(&record("k", "sm_13", usage));
     let before = usage("64 registers, 100+0 bytes lmem");

@@ -1,5 +1,6 @@
 //! Runs a build with the flags that make its compilers print their figures.
 
+mod ccache;
 mod compile;
 mod environment;
 pub mod launcher;
@@ -65,6 +66,7 @@ pub fn run(command: &[OsString], toolkit: Option<&Toolkit>, relay: Relay) -> Res
         environment.set(environment::LAUNCHED, "1");
         compile.family.verbose_flags()
     });
+    ccache::keep_log(&mut environment, spool.path());
     let mut watch = Watch::new(spool.path());
     let started = SystemTime::now();
 
@@ -76,7 +78,11 @@ pub fn run(command: &[OsString], toolkit: Option<&Toolkit>, relay: Relay) -> Res
     let (mut log, launched) = relaying.finish()?;
 
     let known = direct.into_iter().chain(launched).collect();
-    let (compiles, mut diagnostics) = watch.finish(known);
+    let (mut compiles, mut diagnostics) = watch.finish(known);
+    let place = |compile: &Compile| (compile.dir.clone(), compile.source());
+    let seen = BTreeSet::from_iter(compiles.iter().map(place));
+    let cached = ccache::compiles(&environment, spool.path()).into_iter();
+    compiles.extend(cached.filter(|hit| !seen.contains(&place(hit))));
     for compile in &compiles {
         tracing::debug!(program = ?compile.program, args = ?compile.args, "compiled");
         log.saw_command(&compile.words);

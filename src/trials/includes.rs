@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::LazyLock;
 
-use regex::bytes::Regex;
+use regex::bytes::{Captures, Regex};
 
 static INCLUDE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?mi-u)^[ \t]*#?[ \t]*include[ \t]*["<']([^">'\n]+)"#).expect("a valid pattern")
@@ -59,6 +59,23 @@ impl Includes {
         let known = self.is_file.entry(path.to_owned());
         *known.or_insert_with(|| path.is_file())
     }
+}
+
+/// Points each include that is given by its full path at `copy` of it, where there is one.
+pub fn redirected(text: &[u8], copy: impl Fn(&Path) -> Option<PathBuf>) -> Vec<u8> {
+    let redirect = |found: &Captures| {
+        let name = PathBuf::from(&*String::from_utf8_lossy(&found[1]));
+        let directive = &found[0][..found[0].len() - found[1].len()];
+        match name
+            .is_absolute()
+            .then(|| copy(&without_dots(&name)))
+            .flatten()
+        {
+            Some(copy) => [directive, copy.to_string_lossy().as_bytes()].concat(),
+            None => found[0].to_vec(),
+        }
+    };
+    INCLUDE.replace_all(text, redirect).into_owned()
 }
 
 fn without_dots(path: &Path) -> PathBuf {

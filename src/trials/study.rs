@@ -12,12 +12,11 @@ use crate::advice::paste;
 use crate::compilers::Family;
 use crate::locate::{Query, Site};
 use crate::model::{Figures, Finding, FixKind, Kernel};
-use crate::names;
 
 /// A kernel with no known source is looked for in a build of no more files than this.
 const MOST_SEARCHED: usize = 8;
 
-const NO_COMMAND: &str = "no command that compiles it was seen, as when a compiler cache answers; \
+const NO_COMMAND: &str = "no command that compiles it was seen, as when sccache answers; \
                           put `regguard launch` before the compiler and its cache";
 pub const RELOCATABLE: &str = "with relocatable device code the link sets the final figures, and \
                                a trial compiles without linking";
@@ -296,7 +295,9 @@ impl<'a> Study<'a> {
                 rows.iter()
                     .filter(|(key, row)| self.is_defined_at(key, row, site)),
             );
-            reproduced.extend(rows.iter().filter_map(|row| self.measured(row)));
+            if self.may_hold(unit, &case.need) {
+                reproduced.extend(rows.iter().filter_map(|row| self.measured(row)));
+            }
             if !rows.is_empty() && self.units[unit].reads(&site.path) {
                 units.push(unit);
             }
@@ -349,9 +350,7 @@ impl<'a> Study<'a> {
         let elsewhere = (baseline.iter().flat_map(|baseline| &baseline.kernels))
             .filter(is_relative)
             .filter(|row| !reproduced.iter().any(|known| same(known, row)));
-        measured
-            .chain(elsewhere)
-            .find(|row| !names::is_library(&row.name))
+        measured.chain(elsewhere).next()
     }
 }
 

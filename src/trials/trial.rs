@@ -38,12 +38,14 @@ impl Plan {
     }
 }
 
+/// Each function with its unit, or the status of a trial that gave no figures, and why.
+type Compared<'a> = Result<Vec<(usize, &'a Key, Touched)>, (FixStatus, String)>;
+
 /// A plan that has been run.
 pub struct Trial<'a> {
     pub plan: &'a Plan,
     study: &'a Study<'a>,
-    /// Or the status of a trial that gave no figures, and why.
-    touched: Result<Vec<(usize, &'a Key, Touched)>, (FixStatus, String)>,
+    touched: Compared<'a>,
     /// For each touched function that is worse off, its place in `touched` and how.
     harms: Vec<(usize, String)>,
 }
@@ -174,7 +176,9 @@ impl<'a> Trial<'a> {
                 "It has {figures}, and the {others} other kernels compiled with it are unharmed."
             ),
         };
-        if self.plan.site.is_none() {
+        if self.plan.candidate.kind == FixKind::Maxnreg {
+            note += " The attribute needs CUDA 12.4 or later.";
+        } else if self.plan.site.is_none() {
             note = format!("{note} {WHOLE_FILE}");
             if units.any(|unit| unit.arguments.capped) {
                 note += " Put it in place of the build's present cap, or after it.";
@@ -204,11 +208,7 @@ pub fn not_tried(why: &str) -> String {
     format!("Not tried: {why}.")
 }
 
-fn touched<'a>(
-    plan: &Plan,
-    study: &Study,
-    lab: &'a Lab,
-) -> Result<Vec<(usize, &'a Key, Touched)>, (FixStatus, String)> {
+fn touched<'a>(plan: &Plan, study: &Study, lab: &'a Lab) -> Compared<'a> {
     let untried = |why: &str| (FixStatus::Untried, not_tried(why));
     let mut touched = Vec::new();
     for job in plan.jobs() {

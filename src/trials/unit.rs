@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::arguments::{Arguments, Role};
-use super::includes::Includes;
+use super::includes::{self, Includes};
 use crate::advice::paste::{self, Recipe};
 use crate::build::{Compile, Environment, NVCC_VARIABLES};
 use crate::compilers::Family;
@@ -149,7 +149,8 @@ impl Unit<'_> {
             }
             let copy = inside(tree, file);
             fs_err::create_dir_all(copy.parent().unwrap_or(tree))?;
-            fs_err::write(copy, text)?;
+            let copied = |path: &Path| self.files.contains(path).then(|| inside(tree, path));
+            fs_err::write(copy, includes::redirected(&text, copied))?;
         }
         for folder in self.arguments.paths(Role::IncludeFolder) {
             fs_err::create_dir_all(inside(tree, folder))?;
@@ -192,6 +193,7 @@ impl Unit<'_> {
         let recipe = Recipe {
             family: self.compile.family,
             fortran: locate::is_fortran(source),
+            capped: self.arguments.capped,
             source: source.to_str()?,
             output: self.arguments.output.as_deref().or(object.to_str())?,
         };

@@ -7,7 +7,7 @@ use super::study::{Case, Study};
 use super::trial::{Plan, Proposal, Trial, not_tried};
 use crate::advice::need::Need;
 use crate::locate;
-use crate::model::{Finding, Fix, FixKind, FixStatus};
+use crate::model::{Finding, Fix, FixKind, FixStatus, Rule};
 
 pub fn is_mended(case: &Case, study: &Study, lab: &Lab) -> bool {
     plans(case).any(|plan| Trial::new(plan, study, lab).mends(case))
@@ -99,9 +99,15 @@ fn settle(
         .first()
         .is_some_and(|fix| fix.status == FixStatus::Rejected)
     {
-        let accept = accept.unwrap_or("regguard update");
+        // A new baseline does not end a finding about a budget.
+        let way_out = match accept.filter(|_| finding.rule != Rule::Budget) {
+            Some(command) => format!("accept it: {command}"),
+            None => "raise the policy's limit.".to_owned(),
+        };
+        let earlier = finding.advice.take().map(|advice| advice + " ");
         finding.advice = Some(format!(
-            "Every fix that was tried is rejected. Change the kernel or, if the cost is intended, accept it: {accept}"
+            "Every fix that was tried is rejected. {}If the cost is intended, {way_out}",
+            earlier.unwrap_or_default()
         ));
     }
 }

@@ -80,6 +80,25 @@ fn cmake_with_ninja_and_response_files_gets_its_line() {
 }
 
 #[test]
+#[ignore = "needs ccache"]
+fn a_compile_that_ccache_answered_is_tried() {
+    let project = Project::new();
+    let build = "env CCACHE_DIR=cache ccache nvcc -arch=sm_80 -c k.cu";
+    regress(&project, build, "k.cu", &plain(1), &plain(8));
+    regguard(&project, "show", build).exits(0);
+    fix(&check(&project, build).exits(1), "maxrregcount", "verified");
+}
+
+#[test]
+fn an_edit_reaches_a_file_that_a_unity_build_includes_by_its_full_path() {
+    let project = Project::new();
+    project.write("k.cu", format!("#include {:?}\n", project.path("part.cu")));
+    regress(&project, NVCC, "part.cu", &plain(1), &plain(8));
+    let fix = fix(&check(&project, NVCC).exits(1), "maxnreg", "verified");
+    assert_eq!(fix["edit"]["path"], "part.cu");
+}
+
+#[test]
 #[ignore = "needs clang-19"]
 fn clang_is_run_again_with_its_own_flag() {
     let project = Project::new();

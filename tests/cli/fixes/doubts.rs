@@ -26,6 +26,31 @@ fn a_saved_log_and_a_budget_of_zero_compile_nothing() {
 }
 
 #[test]
+fn the_sources_are_walked_once_and_only_for_findings() {
+    let project = Project::new();
+    let log = |count: u32| {
+        let record = |nth| {
+            format!(
+                "ptxas info : Compiling entry function 'k{nth}' for 'sm_80'\nptxas info : Used {count} registers\n"
+            )
+        };
+        String::from_iter((0..3).map(record))
+    };
+    project.write("old.log", log(32)).write("new.log", log(64));
+    project.write("k.cu", "\nextern \"C\" __global__ void k0() {}");
+    let diff = |new| {
+        Run::of(
+            project
+                .command(&["diff", "old.log", new])
+                .env("RUST_LOG", "debug"),
+        )
+    };
+    let walks = |run: Run| run.stderr.matches("for kernels").count();
+    assert_eq!(walks(diff("new.log").exits(1).says("k.cu:2")), 1);
+    assert_eq!(walks(diff("old.log").exits(0)), 0);
+}
+
+#[test]
 fn a_control_must_reproduce_the_figures() {
     let project = Project::new();
     regress(&project, NVCC, "k.cu", &plain(1), &plain(8));
