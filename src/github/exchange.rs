@@ -138,6 +138,9 @@ where
 pub fn cause(error: &(dyn std::error::Error + 'static)) -> anyhow::Error {
     match error.source() {
         Some(source) => cause(source),
+        None if error.to_string().contains("certificate") => {
+            anyhow!("{error}; for a private authority, set SSL_CERT_FILE")
+        }
         None => anyhow!("no reply from GitHub: {error}"),
     }
 }

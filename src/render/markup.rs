@@ -51,9 +51,11 @@ fn whole_code(text: &str) -> String {
 
 /// Inline code for where backticks do not work.
 pub fn html_code(text: &str) -> String {
-    let entity = |c: char| match c.is_ascii_punctuation() || c.is_control() {
-        true => format!("&#{};", u32::from(c)),
-        false => c.to_string(),
+    let entity = |c: char| match c {
+        // E-mail addresses are found after entities are read, but not across a tag.
+        '@' => "&#64;<wbr>".to_owned(),
+        _ if c.is_ascii_punctuation() || c.is_control() => format!("&#{};", u32::from(c)),
+        _ => c.to_string(),
     };
     format!(
         "<code>{}</code>",
@@ -165,6 +167,7 @@ mod tests {
             code(r"operator\|*"),
             "<code>operator&#92;&#124;&#42;</code>"
         );
+        assert_eq!(code("a@b.co|"), "<code>a&#64;<wbr>b&#46;co&#124;</code>");
         assert_eq!(block("diff", "```\n"), "````diff\n```\n````\n\n");
     }
 

@@ -4,8 +4,8 @@ pub mod act;
 pub mod cuda;
 pub mod cuobjdump;
 pub mod github;
-pub mod release;
 pub mod ptxas;
+pub mod release;
 pub mod workshop;
 
 use std::ffi::OsStr;
