@@ -73,7 +73,7 @@ impl Terms {
             findings.extend(
                 edits
                     .into_iter()
-                    .filter(|edit| !known.contains(&edit.key())),
+                    .filter(|edit| edit.before != edit.after && !known.contains(&edit.key())),
             );
         }
         let mut standing = HashMap::new();
