@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::output::Output;
-use crate::blame::{self, Blame, Moved, Pairing, Rows, Side, Step};
+use crate::blame::{self, Blame, Pairing, Rows, Side, Step};
 use crate::build::process::Signals;
 use crate::build::stages::{Compiled, Recipe};
 use crate::build::toolkit::{self, Toolkit, Version};

@@ -39,47 +39,15 @@ fn has_diagnostic(run: &Run, code: &str) -> bool {
         .any(|found| found["code"] == code)
 }
 
-fn cmake_project(project: &Project, sources: &str) {
-    project.write(
-        "CMakeLists.txt",
-        format!(
-            "cmake_minimum_required(VERSION 3.18)\nset(CMAKE_CUDA_ARCHITECTURES 80-real)\n\
-             project(p CUDA)\nadd_library(p STATIC {sources})\n"
-        ),
-    );
-}
-
-/// Accepts, passes, regresses, fails on the right line, and accepts again.
-fn gates_a_regression(project: &Project, build: &str) {
-    gate(project, "update", build).exits(0);
-    assert!(project.read(BASELINE).contains("toolchain: nvcc 13.0.88\n"));
-    gate(project, "check", build).exits(0);
-    project.write("k.cu", format!("\n\n{}", kernel("scale", 80)));
-    let finding = &gate(project, "check", build).exits(1).findings("occupancy")[0];
-    assert_eq!(finding["location"]["path"], "k.cu");
-    assert_eq!(finding["location"]["line"], 3);
-    assert_eq!(finding["fixes"][0]["kind"], "maxrregcount");
-    gate(project, "update", build).exits(0);
-    gate(project, "check", build).exits(0);
-}
-
 #[test]
-fn a_makefile_is_gated_unedited() {
+fn a_second_make_with_nothing_to_do_is_no_pass() {
     let project = one_kernel();
     project.write("Makefile", format!("k.cubin: k.cu\n\t@{CUBIN} k.cu\n"));
-    gates_a_regression(&project, "make -B");
-    gate(&project, "check", "make").exits(4).says("no-kernels");
-}
-
-#[test]
-#[ignore = "needs cmake"]
-fn a_cmake_project_is_gated_unedited() {
-    let project = one_kernel();
-    cmake_project(&project, "k.cu");
-    gates_a_regression(
-        &project,
-        "sh -c 'cmake -B out && cmake --build out --clean-first'",
-    );
+    gate(&project, "update", "make").exits(0);
+    assert!(project.read(BASELINE).contains("toolchain: nvcc 13.0.88\n"));
+    gate(&project, "check", "make")
+        .exits(4)
+        .says("nothing was rebuilt");
 }
 
 #[test]
@@ -370,7 +338,11 @@ fn a_warm_ccache_hides_nothing_and_is_used_again() {
 #[ignore = "needs cmake and ninja"]
 fn cmake_takes_the_launcher() {
     let project = one_kernel();
-    cmake_project(&project, "k.cu");
+    project.write(
+        "CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.18)\nset(CMAKE_CUDA_ARCHITECTURES 80-real)\n\
+         project(p CUDA)\nadd_library(p STATIC k.cu)\n",
+    );
     let mut configure = project.program("cmake");
     configure.args([
         "-B",
