@@ -127,7 +127,8 @@ runs:
         REGGUARD_INPUT_WORKING_DIRECTORY: ${{ inputs.working-directory }}
         REGGUARD_INPUT_CUDA: ${{ inputs.cuda }}
         REGGUARD_INPUT_ARGS: ${{ inputs.args }}
-      run: exec "$REGGUARD" action check
+      # One stream, so that the runner reads the end of the pause before the annotations.
+      run: exec "$REGGUARD" action check 2>&1
 
     # The verdict stands without it, and the bot reports a job that has no artifact.
     - name: Upload the measurement

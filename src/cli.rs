@@ -1,6 +1,5 @@
 //! The command line: its subcommands, and what holds for all of them.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 

@@ -1,5 +1,4 @@
 //! A register-regression gate for GPU code.
-#![allow(dead_code, unused_imports)]
 
 mod advice;
 mod baseline;

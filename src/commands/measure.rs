@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::options::{Coverage, Source};
 use crate::binaries::Binaries;
-use crate::build::{self, Compile, Relay, Toolkit};
+use crate::build::{self, Compile, Relay};
 use crate::judge::{self, Scope};
 use crate::model::{Diagnostic, Measurement, Shard};
 use crate::policy::DEFAULT_VARIANT;
@@ -23,7 +23,6 @@ pub struct Measured {
     pub scope: Scope,
     /// The compile commands of the build that was run, where they are known.
     pub compiles: Vec<Compile>,
-    pub toolkit: Option<Toolkit>,
 }
 
 /// What has been read so far.
@@ -43,14 +42,14 @@ pub fn measure(source: &Source, coverage: &Coverage) -> Result<Measured> {
         "nothing to measure: give a build after `--`, as in `-- make`, or a log or a binary"
     );
     let mut parts = Parts::default();
-    let (mut compiles, mut toolkit) = (Vec::new(), None);
+    let mut compiles = Vec::new();
     if source.build.is_empty() {
         ensure!(
             source.cuda.is_none(),
             "--cuda chooses the compiler for a build; give the build after `--`"
         );
     } else {
-        toolkit = source
+        let toolkit = source
             .cuda
             .as_deref()
             .map(build::toolkit::provide)
@@ -83,7 +82,6 @@ pub fn measure(source: &Source, coverage: &Coverage) -> Result<Measured> {
         measurement,
         scope,
         compiles,
-        toolkit,
     })
 }
 

@@ -1,5 +1,4 @@
 //! Tests of the `regguard` command, as one binary.
-#![allow(dead_code)]
 
 mod baselines;
 #[cfg(unix)]
