@@ -142,9 +142,15 @@ fn numbered_regions<'a>(symbols: &[&'a str]) -> HashMap<usize, (Region<'a>, usiz
 }
 
 fn in_parallel(items: &[usize], name: impl Fn(usize) -> Text + Sync) -> Vec<Text> {
-    let threads = thread::available_parallelism()
-        .map_or(1, usize::from)
-        .min(MAX_THREADS);
+    if items.is_empty() {
+        return Vec::new();
+    }
+    // Asking for the number of processors reads several files.
+    let threads = match items.len() > SYMBOLS_PER_THREAD {
+        true => thread::available_parallelism().map_or(1, usize::from),
+        false => 1,
+    };
+    let threads = threads.min(MAX_THREADS);
     let share = items.len().div_ceil(threads).max(SYMBOLS_PER_THREAD);
     let work = |chunk: &[usize]| chunk.iter().map(|&at| name(at)).collect::<Vec<Text>>();
     thread::scope(|scope| {

@@ -105,7 +105,9 @@ impl fmt::Write for Bounded {
 }
 
 fn clean_demangled(name: String) -> String {
-    if DEMANGLED_NOISE.is_match(&name) {
+    // Compiling the pattern takes longer than reading a small input.
+    let signs = ["_INTERNAL", "CUB_", "THRUST_", "_V_", "cuda::"];
+    if signs.iter().any(|sign| name.contains(sign)) && DEMANGLED_NOISE.is_match(&name) {
         DEMANGLED_NOISE.replace_all(&name, "$keep").into_owned()
     } else {
         name

@@ -25,7 +25,9 @@ pub fn versions(symbol: &str) -> impl Iterator<Item = (&str, u32)> {
         Regex::new(r"(cub|thrust)(?:[0-9]+|::)(?:CUB|THRUST|_V)_([0-9]{6,7})")
             .expect("a valid pattern")
     });
-    VERSION.captures_iter(symbol).filter_map(|found| {
+    let may_have_one = symbol.contains("cub") || symbol.contains("thrust");
+    let all = may_have_one.then(|| VERSION.captures_iter(symbol));
+    all.into_iter().flatten().filter_map(|found| {
         let (_, [library, version]) = found.extract();
         Some((library, version.parse().ok()?))
     })

@@ -45,9 +45,15 @@ const SCHEMES: [(Option<&str>, &str); 7] = [
 ];
 
 /// Text that every symbol of some scheme holds, to spare most symbols the patterns.
-static HINT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"_gpu|_omp_|__xl_|nvkernel_|\$ck_L|julia_|ptxcall_").expect("a valid pattern")
-});
+const HINTS: [&str; 7] = [
+    "_gpu",
+    "_omp_",
+    "__xl_",
+    "nvkernel_",
+    "$ck_L",
+    "julia_",
+    "ptxcall_",
+];
 
 static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     SCHEMES
@@ -71,7 +77,7 @@ pub struct Region<'a> {
 }
 
 pub fn parse(symbol: &str) -> Option<Region<'_>> {
-    if !HINT.is_match(symbol) {
+    if !HINTS.iter().any(|hint| symbol.contains(hint)) {
         return None;
     }
     let (found, producer) = PATTERNS
