@@ -1,6 +1,7 @@
 //! CUDA toolkits, installed from NVIDIA's wheels into the cache.
 
 mod pip;
+mod request;
 mod version;
 
 use std::collections::BTreeSet;
@@ -15,6 +16,7 @@ use super::{cache_dir, compile};
 use crate::compilers::Family;
 use crate::console;
 use crate::model::Diagnostic;
+pub use request::Request;
 pub use version::Version;
 
 /// Earlier wheels hold ptxas but no nvcc.
@@ -119,12 +121,12 @@ impl Toolkit {
     }
 }
 
-/// The toolkit of this version. `13.0` is the newest `13.0.*` in the cache, or else the newest
+/// The toolkit that `--cuda` names. `13.0` is the newest `13.0.*` in the cache, or else the newest
 /// that is published.
-pub fn provide(version: &str) -> Result<Toolkit> {
-    let wanted: Version = version.parse()?;
+pub fn provide(request: &str) -> Result<Toolkit> {
+    let wanted: Request = request.parse()?;
     ensure!(
-        wanted.major() >= FIRST_MAJOR,
+        wanted.version.major() >= FIRST_MAJOR,
         "NVIDIA publishes nvcc as a wheel only from CUDA {FIRST_MAJOR}.0 on. Install CUDA {wanted} \
          another way (NVIDIA's installer, an nvidia/cuda image, or conda-forge's cuda-nvcc) and \
          put its bin folder on PATH in place of asking for a version"
@@ -146,13 +148,14 @@ pub fn published() -> Result<Vec<Version>> {
     Ok(versions)
 }
 
-fn cached(dir: &Path, wanted: &Version) -> Option<Toolkit> {
+fn cached(dir: &Path, wanted: &Request) -> Option<Toolkit> {
     let installed = dir.read_dir().ok()?.flatten().filter_map(|entry| {
-        let version: Version = entry.file_name().to_str()?.parse().ok()?;
-        Some((version, Toolkit::in_wheels(&entry.path())?))
+        let held: Request = entry.file_name().to_str()?.parse().ok()?;
+        (held.libraries == wanted.libraries)
+            .then_some((held.version, Toolkit::in_wheels(&entry.path())?))
     });
     let newest = installed
-        .filter(|(version, _)| wanted.covers(version))
+        .filter(|(version, _)| wanted.version.covers(version))
         .max_by(|a, b| a.0.cmp(&b.0));
     newest.map(|(_, toolkit)| toolkit)
 }
@@ -169,7 +172,7 @@ fn await_turn(dir: &Path) -> Result<std::fs::File> {
 }
 
 /// The toolkit gets its name only when it is whole, so that nobody uses half of one.
-fn install(dir: &Path, wanted: &Version) -> Result<Toolkit> {
+fn install(dir: &Path, wanted: &Request) -> Result<Toolkit> {
     let signals = Signals::catch();
     let staging = tempfile::Builder::new()
         .prefix("partial-")
@@ -188,7 +191,11 @@ fn install(dir: &Path, wanted: &Version) -> Result<Toolkit> {
     Toolkit::in_wheels(&wheels)
         .with_context(no_nvcc)?
         .complete()?;
-    let home = dir.join(version.to_string());
+    let held = Request {
+        version: version.clone(),
+        ..wanted.clone()
+    };
+    let home = dir.join(held.to_string());
     if Toolkit::in_wheels(&home).is_none() {
         if home.exists() {
             fs_err::rename(&home, staging.path().join("damaged"))?;
@@ -197,7 +204,7 @@ fn install(dir: &Path, wanted: &Version) -> Result<Toolkit> {
     }
     let toolkit = Toolkit::in_wheels(&home).with_context(no_nvcc)?;
     console::note(format!(
-        "Installed CUDA {version} in {}. NVIDIA's licence applies to it: https://docs.nvidia.com/cuda/eula/",
+        "Installed CUDA {held} in {}. NVIDIA's licence applies to it: https://docs.nvidia.com/cuda/eula/",
         toolkit.root.display()
     ));
     Ok(toolkit)

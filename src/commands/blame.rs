@@ -10,7 +10,7 @@ use super::output::Output;
 use crate::blame::{self, Blame, Pairing, Rows, Side, Step};
 use crate::build::process::Signals;
 use crate::build::stages::{Compiled, Recipe};
-use crate::build::toolkit::{self, Toolkit, Version};
+use crate::build::toolkit::{self, Request, Toolkit, Version};
 use crate::build::{Relay, Screen};
 use crate::model::{Diagnostic, Measurement, Verdict};
 use crate::read::log::Log;
@@ -80,7 +80,7 @@ fn find(name: &str) -> Result<Toolkit> {
     let dir = Path::new(name);
     match Toolkit::at(dir).or_else(|| Toolkit::in_wheels(dir)) {
         Some(toolkit) => Ok(toolkit),
-        None if name.parse::<Version>().is_ok() => toolkit::provide(name),
+        None if name.parse::<Request>().is_ok() => toolkit::provide(name),
         None => {
             bail!("`{name}` is neither a folder with bin/nvcc in it nor a version such as 13.0")
         }

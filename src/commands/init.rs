@@ -7,13 +7,14 @@ use anyhow::{Result, ensure};
 
 use super::output;
 use crate::build::ask;
-use crate::build::toolkit::{FIRST_MAJOR, Version};
+use crate::build::toolkit::{FIRST_MAJOR, Request};
 use crate::files;
 use crate::init::{ActionRef, Recipe, Setup};
 use crate::workspace::Workspace;
 
-/// How much of a build file is searched for signs of the GPU.
-const MAX_BUILD_FILE_BYTES: usize = 1 << 20;
+/// How much of a file is searched for signs of the GPU and its libraries.
+const MAX_SEARCHED_BYTES: usize = 1 << 20;
+const CXX: [&str; 8] = ["cu", "cuh", "c", "cc", "cpp", "cxx", "h", "hpp"];
 
 const EXAMPLES: &str = "\
 Examples:
@@ -23,9 +24,9 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The nvcc that the workflow installs
+    /// The nvcc that the workflow installs, with the CUDA libraries that the sources include
     #[arg(long, value_name = "VERSION", default_value = "13.0")]
-    cuda: Version,
+    cuda: Request,
     /// The Action that the workflows use [default: the release of this version]
     #[arg(long, value_name = "OWNER/NAME@REF")]
     action: Option<ActionRef>,
@@ -33,19 +34,30 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<u8> {
     ensure!(
-        args.cuda.major() >= FIRST_MAJOR,
+        args.cuda.version.major() >= FIRST_MAJOR,
         "the Action can install nvcc from CUDA {FIRST_MAJOR}.0 on. For an older one, run `regguard \
          init`, then replace the workflow's `cuda:` with a `container:` that has that toolkit"
     );
     let root = Workspace::find()?.root;
+    let listed = list_files(&root);
+    let read = |file: &Path| {
+        let text = files::read_text(&root.join(file), MAX_SEARCHED_BYTES);
+        text.ok().flatten().unwrap_or_default()
+    };
+    let mut cuda = args.cuda.clone();
+    let is_cxx = |file: &&PathBuf| {
+        file.extension()
+            .is_some_and(|found| CXX.iter().any(|known| found == *known))
+    };
+    listed
+        .iter()
+        .filter(is_cxx)
+        .for_each(|file| cuda.add_included(&read(file)));
     let setup = Setup {
-        recipe: Recipe::detect(&list_files(&root), |file| {
-            let text = files::read_text(&root.join(file), MAX_BUILD_FILE_BYTES);
-            text.ok().flatten().unwrap_or_default()
-        }),
+        recipe: Recipe::detect(&listed, read),
         default_branch: default_branch(&root),
         action: args.action.clone(),
-        cuda: args.cuda.to_string(),
+        cuda: cuda.to_string(),
     };
     let mut report = format!("Found {}.\n", setup.recipe.found);
     for (name, text) in setup.files() {

@@ -18,7 +18,7 @@ pub struct Source {
     /// The build command, run as given, with no shell
     #[arg(last = true, value_name = "BUILD")]
     pub build: Vec<OsString>,
-    /// Put that nvcc (13.0, 13.4.3) first on the build's PATH, installing NVIDIA's wheels when needed
+    /// Put that nvcc (13.0, 13.4.3, 13.0+cublas) first on the build's PATH, installing NVIDIA's wheels when needed
     #[arg(long, value_name = "VERSION")]
     pub cuda: Option<String>,
 }

@@ -10,6 +10,7 @@ use crate::support::{Project, Run};
 const PIP: &str = r#"#!/bin/sh
 case "$*" in *--version) exit ;; *==13.1.*) ;; *) echo "No matching distribution" >&2; exit 1 ;; esac
 echo >> installs
+echo "$*" > asked
 while [ "$1" != --target ]; do shift; done
 cuda=$2/nvidia/cu13
 mkdir -p "$cuda/bin" "$cuda/lib" "$cuda/nvvm" "$2/cuda_toolkit-13.1.2.0.dist-info"
@@ -39,6 +40,18 @@ fn ask_for(project: &Project, version: &str) -> Command {
         .env("PATH", path_with(&[project.path("bin")]))
         .env("REGGUARD_CACHE_DIR", project.path("cache"));
     command
+}
+
+#[test]
+fn libraries_are_installed_beside_a_plain_toolkit() {
+    let project = with_stand_in_pip();
+    for version in ["13.1", "13.1+curand+cublas", "13.1+cublas+curand", "13.1"] {
+        Run::of(&mut ask_for(&project, version)).exits(4);
+    }
+    assert_eq!(project.read("installs"), "\n\n");
+    assert!(project.read("asked").contains(",cublas,curand]==13.1.*"));
+    project.write("k.cu", "#include <cublas_v2.h>\n");
+    project.run("init").exits(0).says("--cuda 13.0+cublas ");
 }
 
 #[test]

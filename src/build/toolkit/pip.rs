@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 
-use super::Version;
+use super::{Request, Version};
 use crate::build::ask;
 use crate::build::process::{Signals, TICK};
 
@@ -43,7 +43,9 @@ fn pip() -> Result<Command> {
 }
 
 /// Installs the newest release that `wanted` covers, and says which that is.
-pub fn install(wanted: &Version, target: &Path, signals: &Signals) -> Result<Version> {
+pub fn install(wanted: &Request, target: &Path, signals: &Signals) -> Result<Version> {
+    let extras =
+        Vec::from_iter([EXTRAS].into_iter().chain(wanted.libraries.iter().copied())).join(",");
     let mut child = pip()?
         .args([
             "install",
@@ -52,7 +54,7 @@ pub fn install(wanted: &Version, target: &Path, signals: &Signals) -> Result<Ver
             "--target",
         ])
         .arg(target)
-        .arg(format!("{PACKAGE}[{EXTRAS}]=={wanted}.*"))
+        .arg(format!("{PACKAGE}[{extras}]=={}.*", wanted.version))
         .stdout(io::stderr())
         .spawn()?;
     if !signals.wait(&mut child, || TICK)?.success() {
