@@ -87,7 +87,10 @@ fn dispatch(cli: Cli) -> Result<u8> {
         enter(directory).with_context(|| format!("-C {}", directory.display()))?;
     }
     match cli.command {
-        Command::Check(args) => commands::check::run(&args),
+        Command::Check(args) => commands::check::run(&commands::check::Args {
+            directory: cli.directory,
+            ..args
+        }),
         Command::Update(args) => commands::update::run(&args),
         Command::Show(args) => commands::show::run(&args),
         Command::Diff(args) => commands::diff::run(&args),

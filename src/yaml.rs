@@ -72,7 +72,12 @@ pub fn quoted(text: &str) -> String {
 
 /// The end of a message about a word that is not one of `valid`.
 pub fn suggestion(word: &str, valid: &[&str]) -> String {
-    let word = word.to_lowercase();
+    let word = match word.to_lowercase().as_str() {
+        "false" | "no" | "none" | "ignore" | "allow" | "disabled" if valid.contains(&"off") => {
+            "off".to_owned()
+        }
+        word => word.to_owned(),
+    };
     let likeness = |other: &&&str| {
         strsim::jaro_winkler(&word, other) + strsim::normalized_damerau_levenshtein(&word, other)
     };

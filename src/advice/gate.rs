@@ -1,6 +1,6 @@
 //! The policy, as it applies to this run.
 
-use crate::model::{Figures, Finding, Kernel};
+use crate::model::{Figures, Finding, Kernel, Text};
 use crate::policy::{Policy, Settings};
 
 #[derive(Clone, Copy)]
@@ -11,16 +11,20 @@ pub struct Gate<'a> {
 
 impl Gate<'_> {
     pub fn settings(&self, kernel: &Kernel) -> Settings {
-        self.policy.settings(kernel, self.variant)
+        self.policy.settings([kernel], self.variant)
     }
 
     pub fn settings_for(&self, finding: &Finding) -> Settings {
         let figures = finding
             .after
             .map_or_else(Figures::default, |after| after.figures);
-        self.settings(&Kernel {
-            name: finding.name.clone(),
-            ..Kernel::new(finding.symbol.clone(), finding.arch.clone(), figures)
-        })
+        let row = |name: &Text, symbol| Kernel {
+            name: name.clone(),
+            ..Kernel::new(symbol, finding.arch.clone(), figures)
+        };
+        let current = row(&finding.name, finding.symbol.clone());
+        let previous = finding.previous_name.as_ref().map(|name| row(name, None));
+        self.policy
+            .settings([&current].into_iter().chain(&previous), self.variant)
     }
 }

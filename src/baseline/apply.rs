@@ -1,8 +1,10 @@
 //! What `update` takes from a measurement into a baseline.
 
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
 use crate::model::{Figures, Kernel, Measurement, Text, spells_out};
 use crate::names;
-use crate::pairing::{self, Group, Pair};
+use crate::pairing::{self, Group, Kinship, Pair};
 use crate::policy::Pattern;
 
 /// Which changes to take. The default is all of them.
@@ -32,6 +34,7 @@ impl Selection<'_> {
     }
 }
 
+#[derive(Default)]
 pub struct Update {
     pub baseline: Measurement,
     /// Kernels whose spill counts this run could not see, and whose old counts were kept.
@@ -41,66 +44,128 @@ pub struct Update {
 }
 
 pub fn apply(old: &Measurement, new: &Measurement, selection: Selection) -> Update {
-    let mut update = Update {
-        baseline: header(old, new, selection),
-        spills_kept: Vec::new(),
-        spills_lost: Vec::new(),
-    };
-    let kernels = pairing::groups(&old.kernels, &new.kernels, selection.partial);
-    update.baseline.kernels = update.merge(
-        &kernels,
-        selection,
-        selection.partial || selection.improved_only,
-    );
-    // A function is listed only while it spills, so its absence is a gain where spills are seen.
-    let functions = pairing::groups(&old.functions, &new.functions, selection.partial);
-    update.baseline.functions = update.merge(
-        &functions,
-        selection,
-        selection.partial || !new.sees_spills(),
-    );
+    let mut update = Update::default();
+    let groups = pairing::groups(&old.kernels, &new.kernels, selection.partial);
+    let keeps_kernels = selection.partial || selection.improved_only;
+    let kernels = update.merge(&groups, selection, keeps_kernels);
+
+    // A function is listed only while it spills, so its absence is a gain where all spills were seen.
+    let is_part =
+        selection.partial || (keeps_kernels && groups.iter().any(|group| group.after.is_empty()));
+    let groups = pairing::groups(&old.functions, &new.functions, selection.partial);
+    let functions = update.merge(&groups, selection, is_part || !new.sees_spills());
+    if !is_part && !new.sees_spills() {
+        let unseen = groups.iter().filter(|group| group.after.is_empty());
+        update
+            .spills_kept
+            .extend(unseen.map(|group| group.before[0].name.clone()));
+    }
     update.spills_kept.dedup();
     update.spills_lost.dedup();
+    update.baseline = Measurement {
+        toolchain: toolchain(old, new, selection),
+        libraries: libraries(old, new, &kernels, selection),
+        kernels,
+        functions,
+        diagnostics: Vec::new(),
+    };
     update
 }
 
-/// The toolchain and libraries, which describe most of the rows.
-fn header(old: &Measurement, new: &Measurement, selection: Selection) -> Measurement {
+/// The compilers that most of the rows are from.
+fn toolchain(old: &Measurement, new: &Measurement, selection: Selection) -> Option<String> {
     let mostly_old = !selection.only.is_empty() || selection.improved_only;
     let (first, second) = if mostly_old { (old, new) } else { (new, old) };
-    let mut libraries = if selection.is_full() {
-        Default::default()
+    let (Some(first), Some(second)) = (&first.toolchain, &second.toolchain) else {
+        return first.toolchain.clone().or(second.toolchain.clone());
+    };
+    let mut all = Measurement::default();
+    all.add_toolchain(if spells_out(second, first) {
+        second
     } else {
-        second.libraries.clone()
-    };
-    libraries.extend(first.libraries.clone());
-    let toolchain = match (&first.toolchain, &second.toolchain) {
-        (Some(short), Some(whole)) if spells_out(whole, short) => Some(whole),
-        (first, second) => first.as_ref().or(second.as_ref()),
-    };
-    Measurement {
-        toolchain: toolchain.cloned(),
-        libraries,
-        ..Measurement::default()
+        first
+    });
+    if selection.partial {
+        // The part that was not rebuilt may be another compiler's.
+        let family = |compiler: &str| compiler.split(' ').next().map(str::to_owned);
+        let is_other = |compiler: &&str| {
+            first
+                .split(", ")
+                .all(|known| family(known) != family(compiler))
+        };
+        second
+            .split(", ")
+            .filter(is_other)
+            .for_each(|compiler| all.add_toolchain(compiler));
     }
+    all.toolchain
+}
+
+/// The new versions, unless a selection left some of the old version's kernels in place.
+fn libraries(
+    old: &Measurement,
+    new: &Measurement,
+    kept: &[Kernel],
+    selection: Selection,
+) -> BTreeMap<String, u32> {
+    fn names(rows: &[Kernel]) -> BTreeSet<&Text> {
+        rows.iter()
+            .map(|row| &row.name)
+            .filter(|name| names::is_library(name))
+            .collect()
+    }
+    if selection.is_full() {
+        return new.libraries.clone();
+    }
+    let is_selective = !selection.only.is_empty() || selection.improved_only;
+    let is_old = is_selective && names(kept) != names(&new.kernels);
+    let [first, last] = if is_old { [new, old] } else { [old, new] };
+    first
+        .libraries
+        .clone()
+        .into_iter()
+        .chain(last.libraries.clone())
+        .collect()
 }
 
 impl Update {
     fn merge(&mut self, groups: &[Group], selection: Selection, keep_absent: bool) -> Vec<Kernel> {
         // A row that pairs with several is in several groups, and must be written once.
-        let mut written = std::collections::HashSet::new();
+        let mut written = HashSet::new();
         let mut rows = Vec::new();
         let mut push = |source: &Kernel, nth: usize, row: Kernel| {
             if written.insert((std::ptr::from_ref(source), nth)) {
                 rows.push(row);
             }
         };
+        // Numbers shift together, or two lambdas would end up under one name.
+        let renumbered = groups
+            .iter()
+            .filter(|group| group.kinship == Kinship::Renumbered && !selection.improved_only);
+        let reused: HashSet<&Text> = renumbered
+            .filter_map(|group| Some(&group.after.first()?.name))
+            .collect();
         for group in groups {
             if !selection.covers(group) {
-                group
+                let name = group
+                    .after
+                    .first()
+                    .map(|row| &row.name)
+                    .filter(|name| reused.contains(name));
+                for row in group
                     .before
                     .iter()
-                    .for_each(|row| push(row, 0, row.clone()));
+                    .filter(|row| name.is_some() || !reused.contains(&row.name))
+                {
+                    push(
+                        row,
+                        0,
+                        Kernel {
+                            name: name.unwrap_or(&row.name).clone(),
+                            ..row.clone()
+                        },
+                    );
+                }
                 continue;
             }
             for (nth, pair) in group.pairs(selection.partial).iter().enumerate() {

@@ -190,6 +190,52 @@ fn a_partial_update_keeps_the_namesake_that_was_not_rebuilt() {
 }
 
 #[test]
+fn accepting_one_lambda_renumbers_the_others() {
+    let lambdas = |counts: &[u32]| {
+        let entry = |(index, count): (usize, &u32)| {
+            format!("{{name: 'l#{}', sm_80: {{registers: {count}}}}}", index + 1)
+        };
+        Vec::from_iter(counts.iter().enumerate().map(entry)).join(", ")
+    };
+    let only = [Pattern::new("l#1").unwrap()];
+    let selection = Selection {
+        only: &only,
+        ..Selection::default()
+    };
+    assert_eq!(
+        updated(&lambdas(&[32, 64]), &lambdas(&[128, 32, 64]), selection).0,
+        "l#1 sm_80: {registers: 128} l#2 sm_80: {registers: 32} l#3 sm_80: {registers: 64}"
+    );
+}
+
+#[test]
+fn what_was_not_rebuilt_keeps_its_functions_and_its_compiler() {
+    let old = parse(&V1.replace("13.0.88", "13.0.88, xl 16.1.1.2"), "b.yml").unwrap();
+    let part = "version: 1\ntoolchain: nvcc 13.4.92\nkernels: [{name: k, sm_80: {registers: 8}}]";
+    let (part, all) = (parse(part, "b.yml").unwrap(), Selection::default());
+    let improved = apply(
+        &old,
+        &part,
+        Selection {
+            improved_only: true,
+            ..all
+        },
+    )
+    .baseline;
+    assert_eq!(print(&improved), print(&old));
+    let partial = apply(
+        &old,
+        &part,
+        Selection {
+            partial: true,
+            ..all
+        },
+    )
+    .baseline;
+    assert_eq!(partial.toolchain.unwrap(), "nvcc 13.4.92, xl 16.1.1.2");
+}
+
+#[test]
 fn what_a_run_cannot_see_is_kept_or_reported() {
     let old = "{name: k, sm_80: {registers: 32, spill_stores: 4, spill_loads: 4, stack: 8, launch_bound: 256}}";
     let (text, update) = updated(

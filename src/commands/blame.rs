@@ -1,6 +1,6 @@
 //! `regguard blame`: which compiler stage moved a kernel's figures between two toolkits.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::Path;
 
@@ -63,7 +63,15 @@ pub fn run(args: &Args) -> Result<u8> {
         ..Blame::default()
     };
     let signals = Signals::catch();
-    let trials = Trials { recipe, signals };
+    let requests = [&args.old, &args.new]
+        .into_iter()
+        .filter_map(|name| name.parse::<Request>().ok());
+    let libraries = requests.flat_map(|request| request.libraries).collect();
+    let trials = Trials {
+        recipe,
+        signals,
+        libraries,
+    };
     if let Some(ends) = trials.compare(&toolkits, &mut report)?
         && args.bisect
         && !report.kernels.is_empty()
@@ -96,6 +104,8 @@ fn measure(log: Log) -> Measurement {
 struct Trials {
     recipe: Recipe,
     signals: Signals,
+    /// What each toolkit of a bisection is installed with.
+    libraries: BTreeSet<&'static str>,
 }
 
 impl Trials {
@@ -213,7 +223,11 @@ impl Trials {
 
     fn rows_of(&self, release: &Version) -> Result<Rows> {
         ensure!(self.signals.caught().is_none(), "interrupted");
-        let toolkit = toolkit::provide(&release.to_string())?;
+        let request = Request {
+            version: release.clone(),
+            libraries: self.libraries.clone(),
+        };
+        let toolkit = toolkit::provide(&request.to_string())?;
         console::note(format!("Compiling with CUDA {release}"));
         match self.recipe.compile(&toolkit, &self.signals)? {
             Ok(compiled) => Ok(blame::rows(&measure(compiled.log))),

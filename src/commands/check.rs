@@ -1,6 +1,6 @@
 //! `regguard check`
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -9,6 +9,7 @@ use super::measure::measure;
 use super::options::{Coverage, Source, Standard};
 use super::output::Output;
 use crate::advice::gate::Gate;
+use crate::github::step;
 use crate::judge::judge;
 use crate::model::Measurement;
 use crate::policy::DEFAULT_VARIANT;
@@ -36,6 +37,9 @@ pub struct Args {
     pub output: Output,
     #[command(flatten)]
     pub fixes: fixes::Options,
+    /// The `-C` that this run was started with.
+    #[arg(skip)]
+    pub directory: Option<PathBuf>,
 }
 
 pub fn run(args: &Args) -> Result<u8> {
@@ -66,7 +70,7 @@ pub fn run(args: &Args) -> Result<u8> {
     tracing::debug!(findings = report.findings.len(), "judged");
     report.accept = report
         .has_something_to_accept()
-        .then(|| accept_command(args));
+        .then(|| accept_command(args, &workspace));
     let gate = Gate {
         policy: &policy,
         variant: &measured.scope.variant,
@@ -104,8 +108,22 @@ pub fn read_baseline(workspace: &Workspace, path: &Path) -> Result<Option<Measur
 }
 
 /// The same run as an `update`.
-fn accept_command(args: &Args) -> String {
-    let mut words = vec!["regguard".to_owned(), "update".to_owned()];
+fn accept_command(args: &Args, workspace: &Workspace) -> String {
+    // A workflow's reader stands at the repository's root, and not in the step's working directory.
+    let directory = match step::is_running() {
+        true => Some(workspace.label(Path::new("."))).filter(|here| !here.is_empty()),
+        false => args
+            .directory
+            .as_ref()
+            .map(|path| path.display().to_string()),
+    };
+    let mut words = vec!["regguard".to_owned()];
+    words.extend(
+        directory
+            .into_iter()
+            .flat_map(|path| ["-C".to_owned(), path]),
+    );
+    words.push("update".to_owned());
     let Args {
         source,
         coverage,

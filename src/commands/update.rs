@@ -84,7 +84,12 @@ pub fn run(args: &Args) -> Result<u8> {
     refuse_unmatched(&args.only, [&old.baseline, new])?;
 
     let update = baseline::apply(&old.baseline, new, selection);
-    let warnings = spill_warnings(&update);
+    let mut warnings = spill_warnings(&update);
+    warnings.extend(scope.shard.map(|_| {
+    let message = "one shard cannot tell its kernels from namesakes and overloads in the others, and replaces those; \
+                   to be sure, update from every shard's measurement at once";
+    Diagnostic::warning("one-shard", message)
+}));
     let mut updated = update.baseline;
     updated.diagnostics = [new.diagnostics.clone(), warnings].concat();
     let text = baseline::print(&updated);
@@ -202,7 +207,7 @@ fn spill_warnings(update: &Update) -> Vec<Diagnostic> {
     let kept = warning(
         "spills-kept",
         &update.spills_kept,
-        "the baseline keeps its old ones for kernels that look unchanged",
+        "the baseline keeps its old ones for device functions, and for kernels that look unchanged",
     );
     let lost = warning(
         "spills-now-unknown",

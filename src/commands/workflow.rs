@@ -46,15 +46,6 @@ pub fn finish_check(
     }
     let terms = terms(args, workspace, &report.variant)?;
     compare_with_base(workspace, &terms, listing.measurement, report);
-    // Its reader is not in the step's working directory.
-    let here = workspace.label(&std::env::current_dir()?);
-    if let Some(command) = report.accept.as_mut().filter(|_| !here.is_empty()) {
-        *command = command.replacen(
-            "regguard",
-            &render::command_line(&["regguard", "-C", &here]),
-            1,
-        );
-    }
     if variable("GITHUB_OUTPUT").is_ok() {
         hand_over(&terms, listing, report)?;
     }

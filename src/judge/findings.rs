@@ -2,10 +2,10 @@
 
 use super::Scope;
 use crate::gpu::Arch;
-use crate::model::{Figures, Finding, Kernel, Level, Measurement, Rule};
+use crate::model::{Finding, Kernel, Level, Measurement, Rule};
 use crate::pairing::{Group, Kinship, Pair};
 use crate::policy::{Pattern, Policy, Settings};
-use crate::rules::{self, Change, Hit, Weight};
+use crate::rules::{Change, Hit, Weight};
 use crate::{names, yaml};
 
 const NAMESAKES: &str = "several kernels have this name, and are compared in sorted order";
@@ -20,7 +20,7 @@ pub struct Judge<'a> {
     pub library_changed: bool,
 }
 
-fn hit(rule: Rule, message: impl Into<String>, weight: Weight) -> Hit {
+pub(super) fn hit(rule: Rule, message: impl Into<String>, weight: Weight) -> Hit {
     Hit {
         rule,
         message: message.into(),
@@ -31,6 +31,7 @@ fn hit(rule: Rule, message: impl Into<String>, weight: Weight) -> Hit {
 
 impl Judge<'_> {
     pub fn kernel(&self, group: &Group) -> Vec<Finding> {
+        let namesakes = group.has_namesakes();
         let findings = group
             .pairs(self.scope.partial)
             .into_iter()
@@ -43,70 +44,20 @@ impl Judge<'_> {
                     // With no baseline, what spills today is not a regression. Absolute limits still hold.
                     hits.retain(|hit| matches!(hit.rule, Rule::Launch | Rule::Budget));
                 }
-                self.findings(hits, group, &pair, &settings)
+                self.findings(hits, group, namesakes, &pair, &settings)
             });
         worst_of_each_rule(findings.collect())
     }
 
-    /// A device function is listed only while it spills, so its coming and going mean something else.
-    pub fn function(&self, group: &Group) -> Vec<Finding> {
-        let Some(baseline) = self.before else {
-            return Vec::new();
-        };
-        let findings = group.pairs(self.scope.partial).into_iter().flat_map(|mut pair| {
-            pair.before = pair.before.or_else(|| counterpart(&baseline.functions, pair.after?));
-            let settings = self.settings(&pair);
-            let hits = match (pair.before, pair.after) {
-                (Some(before), None) => self.function_absent(before).into_iter().collect(),
-                (None, Some(_)) if !baseline.kernels.is_empty() && baseline.kernels.iter().all(|row| row.figures.spill_bytes().is_none()) => {
-                    vec![hit(Rule::NewKernel, "this device function spills, and the baseline has no spill counts to compare", Weight::Gain)]
-                }
-                _ => self.compare(&pair, &settings).into_iter().chain(renamed(group, &pair)).collect(),
-            };
-            self.findings(hits, group, &pair, &settings)
-        });
-        worst_of_each_rule(findings.collect())
+    /// An entry written for the old name still holds for a renamed kernel.
+    pub(super) fn settings(&self, pair: &Pair) -> Settings {
+        let is_renamed =
+            |before: &&Kernel| pair.after.is_none_or(|after| after.name != before.name);
+        let rows = pair.after.into_iter().chain(pair.before.filter(is_renamed));
+        self.policy.settings(rows, &self.scope.variant)
     }
 
-    fn function_absent(&self, before: &Kernel) -> Option<Hit> {
-        if self.scope.partial || counterpart(&self.after.functions, before).is_some() {
-            return None;
-        }
-        let Figures {
-            spill_stores,
-            spill_loads,
-            ..
-        } = before.figures;
-        Some(if self.after.sees_spills() {
-            hit(
-                Rule::Improved,
-                "this device function no longer spills, or is gone",
-                Weight::Gain,
-            )
-        } else {
-            hit(
-                Rule::UnmeasuredSpills,
-                rules::unmeasured(spill_stores?, spill_loads?),
-                Weight::Usual,
-            )
-        })
-    }
-
-    fn settings(&self, pair: &Pair) -> Settings {
-        let settings = |row: &Kernel| self.policy.settings(row, &self.scope.variant);
-        match pair.after.map(settings) {
-            Some(current) if current != self.policy.general => current,
-            // An entry written for the old name still holds for a renamed kernel.
-            current => pair
-                .before
-                .filter(|before| pair.after.is_none_or(|after| after.name != before.name))
-                .map(settings)
-                .or(current)
-                .unwrap_or(self.policy.general),
-        }
-    }
-
-    fn compare(&self, pair: &Pair, settings: &Settings) -> Vec<Hit> {
+    pub(super) fn compare(&self, pair: &Pair, settings: &Settings) -> Vec<Hit> {
         let Some((after, figures)) = pair.after.zip(pair.after_figures()) else {
             return Vec::new();
         };
@@ -133,7 +84,11 @@ impl Judge<'_> {
         let recount = |how: &str| format!("{how} kernels of this name have {registers} registers");
         match (pair.before, pair.after) {
             (Some(_), Some(_)) => None,
-            (Some(_), None) if self.scope.partial => None,
+            // Shards are judged together later, with every namesake.
+            (Some(_), None) if self.scope.partial => (!group.after.is_empty() && self.scope.shard.is_none()).then(|| {
+                let message = "only some kernels of this name were rebuilt, and which ones is a guess; check a full build";
+                hit(Rule::Registers, message, Weight::Raised)
+            }),
             (Some(_), None) if group.is_recount(pair) => {
                 Some(hit(Rule::Registers, recount("fewer"), Weight::Raised))
             }
@@ -153,10 +108,11 @@ impl Judge<'_> {
         }
     }
 
-    fn findings(
+    pub(super) fn findings(
         &self,
         hits: Vec<Hit>,
         group: &Group,
+        namesakes: bool,
         pair: &Pair,
         settings: &Settings,
     ) -> Vec<Finding> {
@@ -165,7 +121,7 @@ impl Judge<'_> {
         };
         let arch = row.arch.as_deref().and_then(Arch::find);
         let library_churn = self.library_changed && names::is_library(&row.name);
-        let namesakes = group.has_namesakes();
+
         let previous_name = pair
             .before
             .map(|before| &before.name)
@@ -211,14 +167,14 @@ impl Judge<'_> {
                 ..Finding::new(hit.rule, level(hit), row.name.clone(), message)
             }
         };
-        // A cause that the policy lets pass must not hide an effect that it does not.
-        let is_shown = |hit: &&Hit| match level(hit) {
-            Level::Off => false,
-            Level::Error => hit
-                .covered_by
-                .iter()
-                .all(|&cause| settings.rule(cause).level != Level::Error),
-            _ => hit.covered_by.is_empty(),
+        // A cause that the policy lets pass must not hide an effect that the policy cares about.
+        let is_shown = |hit: &&Hit| {
+            let is_worse = |cause: &Rule| level(hit) < settings.rule(*cause).level;
+            let is_wanted = level(hit) == Level::Error
+                || hit.rule == Rule::Occupancy
+                || settings.rule(hit.rule).line.is_some();
+            level(hit) != Level::Off
+                && (hit.covered_by.is_empty() || (is_wanted && hit.covered_by.iter().all(is_worse)))
         };
         hits.iter().filter(is_shown).map(finding).collect()
     }
@@ -235,7 +191,7 @@ fn level(hit: &Hit, settings: &Settings, namesakes: bool) -> Level {
     }
 }
 
-fn renamed(group: &Group, pair: &Pair) -> Option<Hit> {
+pub(super) fn renamed(group: &Group, pair: &Pair) -> Option<Hit> {
     let (before, after) = pair.before.zip(pair.after)?;
     (before.name != after.name && group.kinship != Kinship::SameSignaturePartial).then(|| {
         let guess = group
@@ -249,17 +205,6 @@ fn renamed(group: &Group, pair: &Pair) -> Option<Hit> {
             Weight::Usual,
         )
     })
-}
-
-/// The same function on the other side, where one of the two logs does not show its architecture.
-fn counterpart<'a>(others: &'a [Kernel], row: &Kernel) -> Option<&'a Kernel> {
-    let start = others.partition_point(|other| other.name < row.name);
-    let named = others[start..]
-        .iter()
-        .take_while(|other| other.name == row.name);
-    named
-        .filter(|other| other.arch.is_some() != row.arch.is_some())
-        .max_by_key(|other| other.figures.spill_bytes())
 }
 
 fn waiver<'a>(row: &Kernel, hits: impl Iterator<Item = &'a Hit>) -> String {
@@ -277,7 +222,7 @@ fn waiver<'a>(row: &Kernel, hits: impl Iterator<Item = &'a Hit>) -> String {
 }
 
 /// Namesakes give several pairs, but a rule reports a kernel once.
-fn worst_of_each_rule(mut findings: Vec<Finding>) -> Vec<Finding> {
+pub(super) fn worst_of_each_rule(mut findings: Vec<Finding>) -> Vec<Finding> {
     super::sort(&mut findings);
     let mut seen = [false; Rule::ALL.len()];
     findings.retain(|finding| !std::mem::replace(&mut seen[finding.rule as usize], true));

@@ -1,6 +1,7 @@
 //! A baseline, a measurement and a policy give a report.
 
 mod findings;
+mod functions;
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -74,6 +75,9 @@ pub fn judge(
     report
         .findings
         .extend(run_findings(before.is_some(), &report, policy));
+    report
+        .findings
+        .extend(judge.library_changed.then(library_finding));
     sort(&mut report.findings);
     // Several old kernels may have become one.
     let mut seen = HashSet::new();
@@ -145,6 +149,21 @@ fn library_changed(before: &Measurement, after: &Measurement) -> bool {
     after.libraries.iter().any(differs)
         || (before.libraries.is_empty() != after.libraries.is_empty()
             && (unversioned(before) || unversioned(after)))
+}
+
+/// Even with no other finding, the baseline must be updated for library kernels to be gated again.
+fn library_finding() -> Finding {
+    let message = "the CUB/Thrust version changed, so its kernels are not gated until the baseline is updated";
+    Finding {
+        stale: true,
+        library_churn: true,
+        ..Finding::new(
+            Rule::Toolchain,
+            Level::Notice,
+            "(libraries)".into(),
+            message.to_owned(),
+        )
+    }
 }
 
 /// The findings that are about no one kernel.

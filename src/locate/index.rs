@@ -106,9 +106,15 @@ impl Index {
                 words.any(|word| word.to_ascii_lowercase().contains("device"))
             });
         }
-        if sites.len() > 1 {
+        let is_doubtful = |site: &Site| scope_fit(&origin, symbol, &site.definition) == Fit::Maybe;
+        if sites.len() > 1 || sites.iter().any(|site| is_doubtful(site)) {
             let demangled = symbol.map_or_else(|| name.to_owned(), names::stable);
-            by_signature(&mut sites, &Signature::parse(&demangled, &origin.routine));
+            let signature = Signature::parse(&demangled, &origin.routine);
+            // Other namespaces and other parameters together make another function.
+            sites.retain(|site| {
+                !is_doubtful(site) || signature.parameters(&site.definition) != Fit::No
+            });
+            by_signature(&mut sites, &signature);
         }
         if let Some(hint) = query.hint.filter(|_| sites.len() > 1) {
             keep_best(&mut sites, |site| shared_tail(&site.path, hint));

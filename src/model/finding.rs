@@ -66,7 +66,7 @@ impl fmt::Display for Rule {
 pub struct Finding {
     pub rule: Rule,
     pub level: Level,
-    /// The kernel's name; `(toolchain)` or `(baseline)` for the rules about a whole run.
+    /// The kernel's name; `(toolchain)`, `(libraries)` or `(baseline)` for the rules about a whole run.
     pub name: Text,
     pub symbol: Option<Text>,
     pub arch: Option<Text>,

@@ -143,7 +143,19 @@ fn respell(name: &str, detail: Detail) -> String {
     static ANONYMOUS: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"<unnamed>|_GLOBAL__N_[0-9A-Za-z_]*"));
     static INT_CAST: LazyLock<Regex> = LazyLock::new(|| pattern(r"\(int\)(-?[0-9])"));
+    static SUFFIXED: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"([<, ])(-?[0-9]+)(ull|ll|ul|l|u)(?-u:\b)"));
     let name = ANONYMOUS.replace_all(name.trim(), syntax::ANONYMOUS);
+    let name = SUFFIXED.replace_all(&name, |found: &regex::Captures| {
+        let kind = match &found[3] {
+            "u" => "unsigned int",
+            "l" => "long",
+            "ul" => "unsigned long",
+            "ll" => "long long",
+            _ => "unsigned long long",
+        };
+        format!("{}({kind}){}", &found[1], &found[2])
+    });
     let name = INT_CAST
         .replace_all(&name, "$1")
         .replace("(bool)1", "true")

@@ -78,6 +78,7 @@ const GOLDEN: &[(&str, &str)] = &[
     ("julia_step_1234", "step::{region#1}"),
     ("void attention<128, true>(float*)", "attention<128, true>"),
     ("void attention<(int)128, (bool)1>(float *)", "attention<128, true>"),
+    ("void en<(M)1, -3, 4u, 5l>(float*)", "en<(M)1, -3, (unsigned int)4, (long)5>"),
     ("<unnamed>::anon(float *)", "(anonymous namespace)::anon"),
     ("_Z2laIZN30_INTERNAL_4d607af6_4_n_cu_cfun2hsEPfEUnvdl0_PFvPfE2hs1_EvT_", "_Z2laIZN2hsEPfEUnvdl0_PFvPfE2hs1_EvT_"),
     ("_ZN32_GLOBAL__N__4d607af6_4_n_cu_cfun1kIUnvdl0_EEvT_", "_ZN12_GLOBAL__N_11kIUnvdl0_EEvT_"),

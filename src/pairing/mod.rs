@@ -75,7 +75,7 @@ pub fn groups<'a>(before: &'a [Kernel], after: &'a [Kernel], partial: bool) -> V
         linked: Vec::new(),
     };
     // Equal names pair the wrong lambdas once one is inserted, so those are set aside first.
-    let shifted = numbered::set_aside(&mut pool);
+    let shifted = numbered::set_aside(&mut pool, partial);
     pool.link_equal_names();
     numbered::link(&mut pool, shifted);
     renames::link(&mut pool, partial);

@@ -16,7 +16,7 @@ pub(super) struct Family<'a> {
 }
 
 /// Takes the families whose set of numbers changed out of the pool.
-pub(super) fn set_aside<'a>(pool: &mut Pool<'a>) -> Vec<Family<'a>> {
+pub(super) fn set_aside<'a>(pool: &mut Pool<'a>, partial: bool) -> Vec<Family<'a>> {
     let mut families: BTreeMap<String, Family> = BTreeMap::new();
     for (side, is_before) in [(&pool.before, true), (&pool.after, false)] {
         for &named in side.iter().filter(|named| named[0].name.contains('#')) {
@@ -38,7 +38,8 @@ pub(super) fn set_aside<'a>(pool: &mut Pool<'a>) -> Vec<Family<'a>> {
             .iter()
             .map(|(numbers, _)| numbers)
             .eq(after.iter().map(|(numbers, _)| numbers));
-        (1..=MAX_CELLS).contains(&(before.len() * after.len())) && !same_numbers
+        let may_be_unbuilt = partial && after.len() < before.len();
+        (1..=MAX_CELLS).contains(&(before.len() * after.len())) && !same_numbers && !may_be_unbuilt
     });
     let taken = shifted
         .iter()
@@ -63,12 +64,12 @@ pub(super) fn link<'a>(pool: &mut Pool<'a>, families: Vec<Family<'a>>) {
         let cost =
             |old: Named, new: Named| 2 * distance(old, new) + u64::from(old[0].name != new[0].name);
         let pairs: Vec<(usize, usize)> = if before.len() <= after.len() {
-            align(before.len(), after.len(), |old, new| {
+            let partners = align(before.len(), after.len(), |old, new| {
                 cost(before[old], after[new])
+            });
+            with_doubts(&partners, after.len(), |old| {
+                distance(before[old], after[partners[old]]) > 0
             })
-            .into_iter()
-            .enumerate()
-            .collect()
         } else {
             align(after.len(), before.len(), |new, old| {
                 cost(before[old], after[new])
@@ -93,6 +94,23 @@ pub(super) fn link<'a>(pool: &mut Pool<'a>, families: Vec<Family<'a>>) {
                 .map(|&(old, new)| (before[old], after[new], Kinship::Renumbered)),
         );
     }
+}
+
+/// Each old name with its partner. One that changed may just as well be a spare name next to
+/// that partner, so those are judged against it too.
+fn with_doubts(
+    partners: &[usize],
+    many: usize,
+    changed: impl Fn(usize) -> bool,
+) -> Vec<(usize, usize)> {
+    let pair = |new: usize| match partners.binary_search(&new) {
+        Ok(old) => Some((old, new)),
+        Err(next) => {
+            let mut neighbours = next.saturating_sub(1)..partners.len().min(next + 1);
+            neighbours.find(|&old| changed(old)).map(|old| (old, new))
+        }
+    };
+    (0..many).filter_map(pair).collect()
 }
 
 /// For each of `few` items, its partner among `many`: in order, and at the least total cost.

@@ -143,6 +143,24 @@ fn an_inserted_lambda_shifts_those_after_it() {
 }
 
 #[test]
+fn an_appended_lambda_does_not_stand_in_for_one_that_regressed() {
+    assert_eq!(
+        paired("{l#1}=32; {l#2}=32", "{l#1}=32; {l#2}=128; {l#3}=16"),
+        [
+            "{l#1}=32 to {l#1}=32",
+            "{l#2}=32 to {l#2}=128",
+            "{l#2}=32 to {l#3}=16"
+        ]
+    );
+}
+
+#[test]
+fn a_lambda_that_was_not_rebuilt_shifts_nothing() {
+    let pairs = describe(&rows("{l#1}=32; {l#2}=64"), &rows("{l#1}=56"), true);
+    assert_eq!(pairs, ["{l#1}=32 to {l#1}=56", "{l#2}=64 to -"]);
+}
+
+#[test]
 fn namesakes_pair_in_sorted_order() {
     assert_eq!(
         paired("k=22; k=64", "k=48; k=64"),

@@ -15,6 +15,7 @@ use file::{File, Preset};
 pub use pattern::Pattern;
 pub use settings::{Budgets, Setting, Settings};
 
+use crate::gpu::Arch;
 use crate::model::{Diagnostic, Kernel, Level, Location, Measurement, Rule, Shard};
 use crate::yaml::{self, Lines};
 
@@ -110,13 +111,18 @@ impl Policy {
         Self::preset(PRESETS[preset as usize].0).expect("the name is from the table")
     }
 
-    /// What holds for one kernel.
-    pub fn settings(&self, kernel: &Kernel, variant: &str) -> Settings {
+    /// What holds for one kernel, given its row under each name that it goes by.
+    pub fn settings<'a>(
+        &self,
+        rows: impl IntoIterator<Item = &'a Kernel, IntoIter: Clone>,
+        variant: &str,
+    ) -> Settings {
+        let rows = rows.into_iter();
         let mut settings = self.general;
         for entry in self
             .entries
             .iter()
-            .filter(|entry| entry.applies(kernel, variant))
+            .filter(|entry| rows.clone().any(|row| entry.applies(row, variant)))
         {
             settings.block_size = entry.block_size.or(settings.block_size);
             settings.dynamic_shared = entry.dynamic_shared.unwrap_or(settings.dynamic_shared);
@@ -144,17 +150,29 @@ impl Policy {
                 .iter()
                 .flat_map(|one| one.kernels.iter().chain(&one.functions))
         };
-        let unused = self.entries.iter().filter(|entry| {
-            // With several variants, another one may build the entry's architecture.
-            let for_another_build =
-                self.variants.len() > 1 && !rows().any(|row| entry.covers_arch(row));
-            entry.covers_variant(variant)
-                && !for_another_build
-                && !rows().any(|row| entry.applies(row, variant))
+        // Another build may have the entry's variant, or its architecture if there is such a one.
+        let is_for_another_build = |entry: &Entry| {
+            if !entry.covers_variant(variant) {
+                let is_undeclared = !self.variants.contains_key(variant);
+                return is_undeclared
+                    || self
+                        .variants
+                        .keys()
+                        .any(|other| entry.covers_variant(other));
+            }
+            let mut archs = Arch::all()
+                .iter()
+                .flat_map(|arch| ["", "a", "f"].map(|end| format!("sm_{}{end}", arch.number)));
+            self.variants.len() > 1
+                && !rows().any(|row| entry.covers_arch(row.arch.as_deref()))
+                && archs.any(|arch| entry.covers_arch(Some(&arch)))
+        };
+        let unused = (self.entries.iter()).filter(|entry| {
+            !rows().any(|row| entry.applies(row, variant)) && !is_for_another_build(entry)
         });
         let warning = |entry: &Entry| {
             let message = format!(
-                "{}:{}: `{}` matches no kernel; correct it against the names from `regguard show`, or remove it",
+                "{}:{}: `{}` matches no kernel; compare its name, `arch` and `variant` with `regguard show` and the policy's `variants`, or remove it",
                 self.label,
                 entry.line,
                 entry.name.text()
@@ -186,16 +204,16 @@ impl Entry {
             .is_none_or(|pattern| pattern.matches(variant))
     }
 
-    fn covers_arch(&self, kernel: &Kernel) -> bool {
+    fn covers_arch(&self, arch: Option<&str>) -> bool {
         self.arch
             .as_ref()
-            .is_none_or(|pattern| pattern.matches(kernel.arch.as_deref().unwrap_or("unknown")))
+            .is_none_or(|pattern| pattern.matches(arch.unwrap_or("unknown")))
     }
 
     fn applies(&self, kernel: &Kernel, variant: &str) -> bool {
         self.name
             .matches_kernel(&kernel.name, kernel.symbol.as_deref())
-            && self.covers_arch(kernel)
+            && self.covers_arch(kernel.arch.as_deref())
             && self.covers_variant(variant)
     }
 }

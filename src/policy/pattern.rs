@@ -78,6 +78,8 @@ fn escape_braced(text: &str) -> String {
         let bracketed = last == '[' && text[at + c.len_utf8()..].starts_with(']');
         let is_text = match c {
             _ if last == '\\' || bracketed => false,
+            // An array of unknown size, where `[]]` is a bracketed `]`.
+            '[' => text[at..].starts_with("[]") && !text[at..].starts_with("[]]"),
             '{' => {
                 open.push(BRACED.iter().any(|start| text[at..].starts_with(start)));
                 open.last() == Some(&true)

@@ -55,7 +55,7 @@ fn later_entries_win_and_levels_know_their_line() {
                 - match: k\n    arch: sm_8*\n    block_size: 64\n    rules:\n      spills: off\n  \
                 - {match: k, variant: old*, block_size: 32}\n";
     let policy = Policy::parse(text, "p.yml").unwrap();
-    let settings = policy.settings(&kernel("k", None), "default");
+    let settings = policy.settings([&kernel("k", None)], "default");
     assert_eq!(
         (settings.block_size, settings.budgets.stack),
         (Some(64), Some(8))
@@ -82,11 +82,11 @@ fn later_entries_win_and_levels_know_their_line() {
         }
     );
     assert_eq!(
-        policy.settings(&kernel("k", None), "older").block_size,
+        policy.settings([&kernel("k", None)], "older").block_size,
         Some(32)
     );
     assert_eq!(
-        policy.settings(&kernel("j", None), "older").block_size,
+        policy.settings([&kernel("j", None)], "older").block_size,
         Some(256)
     );
 }
@@ -157,6 +157,7 @@ fn awkward_names_can_be_matched() {
         lambda,
         "k<int [3], float**>",
         "k<a?, \\b>",
+        "k<float []>",
         "step::{region#1}",
     ] {
         assert!(

@@ -25,6 +25,18 @@ pub fn lines(old: &Measurement, new: &Measurement) -> (Vec<String>, [usize; 3]) 
             .unwrap_or_default();
         all.push(format!("toolchain: {was}{toolchain}"));
     }
+    for (library, version) in new
+        .libraries
+        .iter()
+        .filter(|(name, version)| old.libraries.get(*name) != Some(version))
+    {
+        let was = old
+            .libraries
+            .get(library)
+            .map(|was| format!("{was} → "))
+            .unwrap_or_default();
+        all.push(format!("{library}: {was}{version}"));
+    }
     let groups = [
         (&old.kernels, &new.kernels),
         (&old.functions, &new.functions),

@@ -58,9 +58,9 @@ pub fn library_churn(report: &Report) -> Option<String> {
         count(Rule::MissingKernel),
         count(Rule::Renamed),
     );
-    let changed = churn().count() - new - gone - renamed;
+    let changed = churn().count() - new - gone - renamed - count(Rule::Toolchain);
     Some(format!(
-        "The CUB/Thrust version changed, so its kernels are not gated in this run: \
+        "The CUB/Thrust version changed, so its kernels are not gated until the baseline is updated: \
          {new} new, {gone} gone, {renamed} renamed, {changed} with other figures."
     ))
 }

@@ -52,7 +52,7 @@ impl Listing<'_> {
     fn standing(&self, row: &Kernel) -> Standing {
         let arch = row.arch.as_deref().and_then(Arch::find);
         self.policy
-            .settings(row, &self.scope.variant)
+            .settings([row], &self.scope.variant)
             .standing(row.figures, arch)
     }
 }

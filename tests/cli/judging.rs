@@ -1,11 +1,11 @@
-//! What `check` and `diff` make of two sets of figures, and of a policy.
+//! What `check` and `diff` make of two sets of figures.
 
 use serde_json::{Value, json};
 
 use crate::support::ptxas::{log, record, spilling};
 use crate::support::{Project, Run};
 
-fn diff_with(policy: &str, old: &str, new: &str) -> Run {
+pub fn diff_with(policy: &str, old: &str, new: &str) -> Run {
     let project = Project::new();
     project
         .write(".regguard/policy.yml", policy)
@@ -14,12 +14,12 @@ fn diff_with(policy: &str, old: &str, new: &str) -> Run {
     project.run("diff old.log new.log --format json")
 }
 
-fn diff(old: &str, new: &str) -> Run {
+pub fn diff(old: &str, new: &str) -> Run {
     diff_with("", old, new)
 }
 
 /// Each finding as `level rule`.
-fn outline(run: &Run) -> Vec<String> {
+pub fn outline(run: &Run) -> Vec<String> {
     let line =
         |finding: &Value| format!("{} {}", finding["level"], finding["rule"]).replace('"', "");
     run.json()["findings"]
@@ -172,7 +172,7 @@ fn library_kernels_are_excused_only_by_a_new_library_version() {
     diff(&cub(200802, 0), &cub(200802, 64)).exits(1);
     assert_eq!(
         outline(&diff(&cub(200802, 0), &cub(300001, 64)).exits(0)),
-        ["notice spills"]
+        ["notice spills", "notice toolchain"]
     );
     let own = |registers| log(&[("_Z1kv", registers)]);
     diff(&(cub(200802, 0) + &own(32)), &(cub(300001, 0) + &own(64))).exits(1);
@@ -191,109 +191,6 @@ fn old_spills_pass_and_new_ones_fail() {
         outline(&diff(&more, &old).exits(1)),
         ["error missing-kernel"]
     );
-}
-
-#[test]
-fn presets_change_levels() {
-    let (old, free, costly) = (log(&[("k", 24)]), log(&[("k", 25)]), log(&[("k", 64)]));
-    diff(&old, &free).exits(0);
-    diff_with("extends: strict", &old, &free).exits(1);
-    diff_with("extends: strict", &old, &log(&[("k", 24), ("j", 8)])).exits(1);
-    assert_eq!(
-        outline(&diff_with("extends: advisory", &old, &costly).exits(0)),
-        ["warning occupancy"]
-    );
-    diff_with("extends: advisory", &old, "").exits(4);
-}
-
-#[test]
-fn a_block_size_silences_a_step_or_makes_it_a_launch_error() {
-    let policy = |size: u32| format!("kernels:\n  - match: k\n    block_size: {size}\n");
-    for size in [1, 32] {
-        assert_eq!(
-            outline(&diff_with(&policy(size), &log(&[("k", 40)]), &log(&[("k", 48)])).exits(0)),
-            ["notice registers"]
-        );
-    }
-    let run = diff_with(
-        &policy(1024),
-        &record("k", "sm_70", 56),
-        &record("k", "sm_70", 72),
-    )
-    .exits(1);
-    assert_eq!(outline(&run), ["error launch"]);
-}
-
-#[test]
-fn a_finding_names_the_line_that_set_its_level() {
-    let policy = "rules:\n  registers: warning\nkernels:\n  - match: j\n    rules:\n      registers: error\n  - match: typo\n";
-    let run = diff_with(
-        policy,
-        &log(&[("j", 8), ("k", 8)]),
-        &log(&[("j", 9), ("k", 9)]),
-    )
-    .exits(1);
-    let lines: Vec<Value> = run
-        .findings("registers")
-        .iter()
-        .map(|finding| finding["policy"].clone())
-        .collect();
-    assert_eq!(
-        lines,
-        [6, 2].map(|line| json!({"path": ".regguard/policy.yml", "line": line}))
-    );
-    run.says("unused-policy-entry")
-        .says(".regguard/policy.yml:7: `typo` matches no kernel");
-}
-
-#[test]
-fn the_waivers_shown_waive_exactly_their_errors() {
-    let awkward = "_Z1kIA3_PPfZ3runiiEUliiE_EvT0_";
-    for preset in ["default", "strict"] {
-        let (old, new) = (
-            log(&[(awkward, 32), ("gone", 8)]),
-            spilling(awkward, "sm_80", 64, 8),
-        );
-        let report = diff_with(&format!("extends: {preset}"), &old, &new)
-            .exits(1)
-            .json();
-        let waivers = report["findings"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|finding| finding["waiver"].as_str().unwrap());
-        let policy = format!(
-            "extends: {preset}\nkernels:\n{}",
-            waivers.collect::<Vec<_>>().join("\n")
-        );
-        assert_eq!(
-            diff_with(&policy, &old, &new).exits(0).json()["diagnostics"],
-            json!([])
-        );
-        diff_with(&policy, &(old + &log(&[("other", 8)])), &new).exits(1);
-    }
-}
-
-#[test]
-fn a_rule_that_is_off_hides_no_other_error() {
-    let policy = "rules: {spills: off, registers: error}";
-    let run = diff_with(policy, &log(&[("k", 24)]), &spilling("k", "sm_80", 32, 8)).exits(1);
-    assert_eq!(outline(&run), ["error registers"]);
-}
-
-#[test]
-fn a_bad_policy_is_refused_before_the_build_runs() {
-    let project = Project::new();
-    project.write(".regguard/policy.yml", "rules:\n  ocupancy: off\n");
-    project
-        .run("check -- touch built")
-        .exits(2)
-        .says(".regguard/policy.yml:2: unknown rule `ocupancy`; did you mean `occupancy`?");
-    assert!(!project.path("built").exists());
-    project
-        .run("check --policy stict -- true")
-        .exits(2)
-        .says("did you mean `strict`?");
 }
 
 #[test]
@@ -406,4 +303,62 @@ fn a_build_that_wrote_only_a_damaged_binary_measured_nothing() {
         .exits(4)
         .says("unreadable-binary")
         .says("no kernels");
+}
+
+#[test]
+fn a_new_library_version_asks_for_the_update_that_gates_it_again() {
+    let project = Project::new();
+    let cub = |version: u32, bytes: u32| {
+        spilling(
+            &format!("_ZN3cub16CUB_{version}_SM_806ReduceIiEEvv"),
+            "sm_80",
+            32,
+            bytes,
+        )
+    };
+    project
+        .write("old.log", cub(200802, 0))
+        .write("new.log", cub(300001, 0))
+        .write("worse.log", cub(300001, 64));
+    project.run("update old.log").exits(0);
+    project
+        .run("-C . check new.log")
+        .exits(0)
+        .says("not gated until")
+        .says("regguard -C . update new.log");
+    project
+        .run("update --only 'cub::*' new.log")
+        .exits(0)
+        .says("cub: 200802 → 300001");
+    project.run("check worse.log").exits(1);
+}
+
+#[test]
+fn a_function_that_begins_to_spill_is_not_one_that_stopped() {
+    let function = |symbol: &str, bytes: u32| {
+        let frame = format!(
+            "{bytes} bytes stack frame, {bytes} bytes spill stores, {bytes} bytes spill loads"
+        );
+        log(&[("k", 32)])
+            + &format!("ptxas info    : Function properties for {symbol}\n    {frame}\n")
+    };
+    diff(&function("_ZN1x1fEv", 100), &function("_ZN1y1fEv", 80))
+        .exits(1)
+        .says("now spills");
+    diff(&function("_ZN1x1fEv", 100), &function("_ZN1y1fEv", 100))
+        .exits(0)
+        .says("was x::f");
+}
+
+#[test]
+fn some_of_several_namesakes_get_a_warning() {
+    let project = Project::new();
+    project
+        .write("all.log", log(&[("k", 22), ("k", 64)]))
+        .write("one.log", log(&[("k", 64)]));
+    project
+        .run("diff all.log one.log --partial")
+        .exits(0)
+        .says("only some kernels of this name")
+        .says("1 warning");
 }

@@ -22,6 +22,7 @@ mod judging;
 #[cfg(unix)]
 mod launcher;
 mod logs;
+mod policies;
 mod running;
 mod support;
 mod toolkits;
