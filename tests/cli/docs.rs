@@ -30,12 +30,15 @@ fn blocks<'a>(text: &'a str, language: &str) -> Vec<&'a str> {
 
 fn checkout() -> Project {
     let project = Project::new();
-    Run::of(
-        project
-            .program("cp")
-            .args(["-R", &format!("{SOURCE_ROOT}/examples"), "."]),
-    )
-    .exits(0);
+    std::fs::create_dir(project.path("tests")).unwrap();
+    for folder in ["examples", "tests/data"] {
+        Run::of(
+            project
+                .program("cp")
+                .args(["-R", &format!("{SOURCE_ROOT}/{folder}"), folder]),
+        )
+        .exits(0);
+    }
     project
 }
 
