@@ -18,6 +18,7 @@ mod locate;
 mod model;
 mod names;
 mod pairing;
+mod parallel;
 mod policy;
 mod read;
 mod render;

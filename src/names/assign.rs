@@ -4,16 +4,16 @@
 //! numbered by their order.
 
 use std::collections::{BTreeSet, HashMap};
-use std::thread;
 
 use super::region::{self, Region};
 use super::{Detail, cxx, library, routine_name};
-use crate::model::{Diagnostic, Kernel, Measurement, Text, UNNAMED};
+use crate::model::{Diagnostic, Figures, Kernel, Measurement, Text, UNNAMED};
+use crate::parallel;
 
-/// Room for the demangler to reach its recursion limit in an unoptimised build.
-const STACK_BYTES: usize = 64 << 20;
+/// A symbol this short cannot nest deeply enough to need a thread's large stack.
+const SHALLOW_BYTES: usize = 128;
 const SYMBOLS_PER_THREAD: usize = 2000;
-const MAX_THREADS: usize = 8;
+
 const STILL_MANGLED: &str = "mangled-name";
 
 /// Names every row that has a symbol, records library versions, sorts, and merges equal rows.
@@ -42,16 +42,19 @@ pub fn assign(measurement: &mut Measurement) {
 
 /// Sorts by name, architecture and figures, and makes one row of those that are equal in these.
 pub fn sort_and_merge(rows: &mut Vec<Kernel>) {
-    fn key(row: &Kernel) -> impl Ord {
-        (&row.name, &row.arch, &row.figures, &row.notes)
+    fn key(row: &Kernel) -> (&Option<Text>, &Figures, &[Text]) {
+        (&row.arch, &row.figures, &row.notes)
     }
-    rows.sort_unstable_by(|a, b| {
-        key(a)
-            .cmp(&key(b))
-            .then_with(|| (&a.symbol, &a.source).cmp(&(&b.symbol, &b.source)))
-    });
+    if !rows.is_sorted_by_key(|row| &row.name) {
+        rows.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+    }
+    for named in rows.chunk_by_mut(|a, b| a.name == b.name) {
+        named.sort_unstable_by(|a, b| {
+            (key(a), &a.symbol, &a.source).cmp(&(key(b), &b.symbol, &b.source))
+        });
+    }
     rows.dedup_by(|next, kept| {
-        let equal = key(next) == key(kept);
+        let equal = key(next) == key(kept) && next.name == kept.name;
         if equal {
             kept.copies = kept.copies.saturating_add(next.copies);
             kept.bound_known |= next.bound_known;
@@ -60,8 +63,9 @@ pub fn sort_and_merge(rows: &mut Vec<Kernel>) {
     });
 }
 
+/// Leaves the rows in the order of their names, unless some have no symbol.
 fn name_rows(rows: &mut [Kernel]) {
-    let mut index: HashMap<&str, usize> = HashMap::new();
+    let mut index: HashMap<&str, usize> = HashMap::with_capacity(rows.len());
     let mut symbols: Vec<&str> = Vec::new();
     let mut place = |symbol| {
         *index.entry(symbol).or_insert_with(|| {
@@ -73,17 +77,42 @@ fn name_rows(rows: &mut [Kernel]) {
         .iter()
         .map(|row| row.symbol.as_deref().map(&mut place))
         .collect();
-    let names = names_of(&symbols);
-    for (row, place) in rows.iter_mut().zip(places) {
-        match place {
+    let (names, by_name) = names_of(&symbols);
+    for (row, place) in rows.iter_mut().zip(&places) {
+        match *place {
             Some(place) => row.name = names[place].clone(),
             None if row.name.is_empty() => row.name = UNNAMED.into(),
             None => {}
         }
     }
+    // Comparing ranks is far cheaper than comparing names with long common starts.
+    let mut ranks = vec![0; names.len()];
+    by_name
+        .into_iter()
+        .enumerate()
+        .for_each(|(rank, at)| ranks[at] = rank);
+    let mut order = Vec::from_iter(0..rows.len());
+    order.sort_unstable_by_key(|&row| places[row].map(|at| ranks[at]));
+    permute(rows, order);
 }
 
-fn names_of(symbols: &[&str]) -> Vec<Text> {
+/// Moves `rows[order[at]]` to `at`, for every `at`.
+fn permute(rows: &mut [Kernel], mut order: Vec<usize>) {
+    for start in 0..rows.len() {
+        let mut at = start;
+        loop {
+            let from = std::mem::replace(&mut order[at], at);
+            if from == start || from == at {
+                break;
+            }
+            rows.swap(at, from);
+            at = from;
+        }
+    }
+}
+
+/// Each symbol's name, and the symbols' positions in the order of their names.
+fn names_of(symbols: &[&str]) -> (Vec<Text>, Vec<usize>) {
     let regions = numbered_regions(symbols);
     let name = |at: usize, detail: Detail| -> Text {
         match regions.get(&at) {
@@ -91,8 +120,16 @@ fn names_of(symbols: &[&str]) -> Vec<Text> {
             None => routine_name(symbols[at], detail).into(),
         }
     };
+    let spell = |some: &[usize], detail: Detail| -> Vec<Text> {
+        if some.len() < SYMBOLS_PER_THREAD
+            && some.iter().all(|&at| symbols[at].len() < SHALLOW_BYTES)
+        {
+            return some.iter().map(|&at| name(at, detail)).collect();
+        }
+        parallel::map(some, SYMBOLS_PER_THREAD, |&at| name(at, detail))
+    };
     let all: Vec<usize> = (0..symbols.len()).collect();
-    let mut names = in_parallel(&all, |at| name(at, Detail::Name));
+    let mut names = spell(&all, Detail::Name);
 
     let mut by_name = all;
     by_name.sort_unstable_by_key(|&at| &names[at]);
@@ -100,8 +137,7 @@ fn names_of(symbols: &[&str]) -> Vec<Text> {
         .chunk_by(|&a, &b| names[a] == names[b])
         .filter(|group| group.len() > 1);
     let sharing: Vec<&[usize]> = sharing.collect();
-    let mut signatures =
-        in_parallel(&sharing.concat(), |at| name(at, Detail::Signature)).into_iter();
+    let mut signatures = spell(&sharing.concat(), Detail::Signature).into_iter();
     for group in sharing {
         let signatures: Vec<Text> = signatures.by_ref().take(group.len()).collect();
         if signatures
@@ -114,7 +150,9 @@ fn names_of(symbols: &[&str]) -> Vec<Text> {
                 .for_each(|(&at, signature)| names[at] = signature);
         }
     }
-    names
+    // Only overloads can be out of order now, and this sort is quick on that.
+    by_name.sort_by_key(|&at| &names[at]);
+    (names, by_name)
 }
 
 /// The regions among the symbols, by position, each with its place in its routine.
@@ -139,40 +177,6 @@ fn numbered_regions<'a>(symbols: &[&'a str]) -> HashMap<usize, (Region<'a>, usiz
         (at, (region, ordinal))
     });
     numbered.collect()
-}
-
-fn in_parallel(items: &[usize], name: impl Fn(usize) -> Text + Sync) -> Vec<Text> {
-    if items.is_empty() {
-        return Vec::new();
-    }
-    // Asking for the number of processors reads several files.
-    let threads = match items.len() > SYMBOLS_PER_THREAD {
-        true => thread::available_parallelism().map_or(1, usize::from),
-        false => 1,
-    };
-    let threads = threads.min(MAX_THREADS);
-    let share = items.len().div_ceil(threads).max(SYMBOLS_PER_THREAD);
-    let work = |chunk: &[usize]| chunk.iter().map(|&at| name(at)).collect::<Vec<Text>>();
-    thread::scope(|scope| {
-        let spawn = |chunk| {
-            thread::Builder::new()
-                .stack_size(STACK_BYTES)
-                .spawn_scoped(scope, move || work(chunk))
-        };
-        let workers: Vec<_> = items
-            .chunks(share)
-            .map(|chunk| (chunk, spawn(chunk)))
-            .collect();
-        let results = workers
-            .into_iter()
-            .flat_map(|(chunk, worker)| match worker {
-                Ok(worker) => worker
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-                Err(_) => work(chunk),
-            });
-        results.collect()
-    })
 }
 
 fn still_mangled(kernels: &[Kernel]) -> Option<Diagnostic> {

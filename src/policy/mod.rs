@@ -54,7 +54,7 @@ struct Entry {
 impl Policy {
     pub fn preset(name: &str) -> Option<Self> {
         let (name, text) = PRESETS.iter().find(|(preset, _)| *preset == name)?;
-        let (file, _): (File, _) = yaml::parse(text, name).expect("presets are tested");
+        let file: File = serde_yaml::from_str(text).expect("presets are tested");
         let mut policy = file.extends.map_or_else(Self::empty, Self::extending);
         policy.label = (*name).to_owned();
         for (rule, level) in file.rules.into_iter().flatten() {

@@ -6,6 +6,10 @@ use serde::Serialize;
 
 use super::Listing;
 use crate::model::{Kernel, Report, Standing, Text};
+use crate::parallel;
+
+const ROWS_PER_CHUNK: usize = 1000;
+const CHUNKS_IN_MEMORY: usize = 16;
 
 pub fn write(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
     serde_json::to_writer_pretty(&mut *out, value)?;
@@ -49,7 +53,7 @@ fn identity(row: &Kernel) -> Identity<'_> {
 }
 
 /// What `show` prints: one row to a line, which keeps a large one small and easy to search.
-pub fn measurement(listing: &Listing, out: &mut dyn Write) -> io::Result<()> {
+pub fn measurement<'a>(listing: &Listing<'a>, out: &mut dyn Write) -> io::Result<()> {
     let Listing {
         measurement, scope, ..
     } = listing;
@@ -70,41 +74,49 @@ pub fn measurement(listing: &Listing, out: &mut dyn Write) -> io::Result<()> {
         "\"libraries\":{},",
         serde_json::json!(measurement.libraries)
     )?;
-    write_rows("diagnostics", measurement.diagnostics.iter(), out)?;
+    write_rows("diagnostics", &measurement.diagnostics, |one| one, out)?;
     out.write_all(b",")?;
-    let kernels = measurement.kernels.iter().map(|row| KernelRow {
+    let kernel = |row: &'a Kernel| KernelRow {
         identity: identity(row),
         standing: listing.standing(row),
         notes: &row.notes,
         copies: row.copies,
         bound_known: row.bound_known,
-    });
-    write_rows("kernels", kernels, out)?;
+    };
+    write_rows("kernels", &measurement.kernels, kernel, out)?;
     out.write_all(b",")?;
-    let functions = measurement.functions.iter().map(|row| FunctionRow {
+    let function = |row: &'a Kernel| FunctionRow {
         identity: identity(row),
         spill_stores: row.figures.spill_stores,
         spill_loads: row.figures.spill_loads,
         stack: row.figures.stack,
         copies: row.copies,
-    });
-    write_rows("functions", functions, out)?;
+    };
+    write_rows("functions", &measurement.functions, function, out)?;
     writeln!(out, "}}")
 }
 
-fn write_rows(
+fn write_rows<'a, T: Sync, R: Serialize>(
     key: &str,
-    rows: impl Iterator<Item = impl Serialize>,
+    items: &'a [T],
+    row: impl Fn(&'a T) -> R + Sync,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     write!(out, "\n\"{key}\":[")?;
-    let mut line = Vec::new();
-    for row in rows {
-        let separator: &[u8] = if line.is_empty() { b"\n" } else { b",\n" };
-        line.clear();
-        line.extend(separator);
-        serde_json::to_writer(&mut line, &row)?;
-        out.write_all(&line)?;
+    let print = |chunk: &&'a [T]| {
+        let mut text = Vec::new();
+        for item in *chunk {
+            text.extend(b",\n");
+            serde_json::to_writer(&mut text, &row(item))?;
+        }
+        io::Result::Ok(text)
+    };
+    // The first row has no comma before it.
+    let mut skip = 1;
+    for batch in Vec::from_iter(items.chunks(ROWS_PER_CHUNK)).chunks(CHUNKS_IN_MEMORY) {
+        for text in parallel::map(batch, 1, print) {
+            out.write_all(&text?[std::mem::take(&mut skip)..])?;
+        }
     }
     out.write_all(b"]")
 }

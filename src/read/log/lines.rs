@@ -128,17 +128,19 @@ fn skip_escape(chars: &mut impl Iterator<Item = char>) {
 }
 
 /// What follows `phrase` at the start of `text`. A space in the phrase stands for any number.
+#[inline]
 pub fn after<'a>(text: &'a str, phrase: &str) -> Option<&'a str> {
     let text = text.trim_ascii_start();
     if let Some(rest) = text.strip_prefix(phrase) {
         return Some(rest.trim_ascii_start());
     }
-    if text.as_bytes().first() != phrase.as_bytes().first() {
-        return None;
-    }
-    phrase.split(' ').try_fold(text, |rest, word| {
-        Some(rest.strip_prefix(word)?.trim_ascii_start())
-    })
+    let rest = phrase
+        .bytes()
+        .try_fold(text.as_bytes(), |rest, byte| match byte {
+            b' ' => Some(rest.trim_ascii_start()),
+            _ => rest.strip_prefix(&[byte]),
+        })?;
+    Some(text[text.len() - rest.len()..].trim_ascii_start())
 }
 
 /// The number at the start of `text`, and what follows it.
