@@ -75,6 +75,7 @@ impl Process {
             .is_some_and(|state| !state.starts_with(['Z', 'X']))
     }
 
+    #[cfg(unix)]
     pub fn ignores(self, signal: i32) -> bool {
         let mask = self
             .status("SigIgn:")

@@ -1,6 +1,7 @@
 //! A measurement as a table.
 
 use std::io::{self, Write};
+use std::iter::repeat_n;
 
 use super::text::{self, BOLD, inert};
 use super::{Listing, counted};
@@ -65,20 +66,23 @@ pub fn summary(listing: &Listing) -> String {
         + &toolchain.unwrap_or_default()
 }
 
+/// Padded by hand, since `format!` with widths was most of the time of listing a binary.
+fn line(cells: &[&str; 9]) -> String {
+    let padding = |cell: &str, width: usize| repeat_n(' ', width.saturating_sub(cell.len()));
+    let [arch, figures @ .., name] = cells;
+    let mut line = String::with_capacity(96 + name.len());
+    line.push_str(arch);
+    line.extend(padding(arch, 8));
+    line.push(' ');
+    for (cell, title) in figures.iter().zip(&COLUMNS[1..]) {
+        line.extend(padding(cell, title.len().max(6)));
+        line.extend([cell, "  "]);
+    }
+    line + name
+}
+
 pub fn write(listing: &Listing, out: &mut dyn Write) -> io::Result<()> {
     let measurement = listing.measurement;
-    let line = |cells: &[&str]| {
-        let figures = cells[1..8]
-            .iter()
-            .zip(&COLUMNS[1..])
-            .map(|(cell, title)| format!("{cell:>0$}  ", title.len().max(6)));
-        format!(
-            "{:<8} {}{}",
-            cells[0],
-            figures.collect::<String>(),
-            cells[8]
-        )
-    };
     if !measurement.kernels.is_empty() {
         writeln!(out, "{BOLD}{}{BOLD:#}", line(&COLUMNS))?;
         for row in measurement.kernels.iter().chain(&measurement.functions) {
