@@ -42,5 +42,8 @@ pub fn run(args: &Args) -> Result<u8> {
     };
     args.output
         .write(|format, out| render::listing(format, &listing, out))?;
-    Ok(measured.measurement.failure().map_or(0, Verdict::exit_code))
+    let exit = measured.measurement.failure().map_or(0, Verdict::exit_code);
+    // The process ends next, which is quicker than freeing each row.
+    std::mem::forget(measured.measurement);
+    Ok(exit)
 }

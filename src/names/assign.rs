@@ -3,7 +3,9 @@
 //! A name depends on its neighbours twice: overloads keep their parameters, and regions are
 //! numbered by their order.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
+
+use foldhash::{HashMap, HashMapExt};
 
 use super::region::{self, Region};
 use super::{Detail, cxx, library, routine_name};
@@ -12,7 +14,7 @@ use crate::parallel;
 
 /// A symbol this short cannot nest deeply enough to need a thread's large stack.
 const SHALLOW_BYTES: usize = 128;
-const SYMBOLS_PER_THREAD: usize = 2000;
+const SYMBOLS_PER_SHARE: usize = 1000;
 
 const STILL_MANGLED: &str = "mangled-name";
 
@@ -121,12 +123,12 @@ fn names_of(symbols: &[&str]) -> (Vec<Text>, Vec<usize>) {
         }
     };
     let spell = |some: &[usize], detail: Detail| -> Vec<Text> {
-        if some.len() < SYMBOLS_PER_THREAD
+        if some.len() < SYMBOLS_PER_SHARE
             && some.iter().all(|&at| symbols[at].len() < SHALLOW_BYTES)
         {
             return some.iter().map(|&at| name(at, detail)).collect();
         }
-        parallel::map(some, SYMBOLS_PER_THREAD, |&at| name(at, detail))
+        parallel::map(some, SYMBOLS_PER_SHARE, |&at| name(at, detail))
     };
     let all: Vec<usize> = (0..symbols.len()).collect();
     let mut names = spell(&all, Detail::Name);

@@ -5,10 +5,12 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::Listing;
-use crate::model::{Kernel, Report, Standing, Text};
+use crate::model::{Diagnostic, Kernel, Report, Standing};
 use crate::parallel;
 
 const ROWS_PER_CHUNK: usize = 1000;
+/// Room for a row with a name of the usual length.
+const ROW_BYTES: usize = 512;
 const CHUNKS_IN_MEMORY: usize = 16;
 
 pub fn write(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
@@ -16,44 +18,58 @@ pub fn write(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out)
 }
 
-#[derive(Serialize)]
-struct KernelRow<'a> {
-    #[serde(flatten)]
-    identity: Identity<'a>,
-    #[serde(flatten)]
-    standing: Standing,
-    notes: &'a [Text],
-    copies: u32,
-    bound_known: bool,
+/// Appends an object. serde would search every key for characters to escape, which is most of
+/// the time of printing a large measurement.
+macro_rules! object {
+    ($text:ident, $first:ident: $start:expr, $($key:ident: $value:expr,)*) => {{
+        $text.extend(concat!("{\"", stringify!($first), "\":").as_bytes());
+        serde_json::to_writer(&mut *$text, &$start)?;
+        $(
+            $text.extend(concat!(",\"", stringify!($key), "\":").as_bytes());
+            serde_json::to_writer(&mut *$text, &$value)?;
+        )*
+        $text.push(b'}');
+    }};
 }
 
-#[derive(Serialize)]
-struct FunctionRow<'a> {
-    #[serde(flatten)]
-    identity: Identity<'a>,
-    spill_stores: Option<u32>,
-    spill_loads: Option<u32>,
-    stack: Option<u32>,
-    copies: u32,
+fn kernel(row: &Kernel, standing: Standing, text: &mut Vec<u8>) -> serde_json::Result<()> {
+    let figures = standing.figures;
+    object!(text,
+        name: row.name,
+        symbol: row.symbol,
+        arch: row.arch,
+        registers: figures.registers,
+        spill_stores: figures.spill_stores,
+        spill_loads: figures.spill_loads,
+        stack: figures.stack,
+        cumulative_stack: figures.cumulative_stack,
+        shared: figures.shared,
+        local: figures.local,
+        launch_bound: figures.launch_bound,
+        block_size: standing.block_size,
+        max_block_size: standing.max_block_size,
+        notes: row.notes,
+        copies: row.copies,
+        bound_known: row.bound_known,
+    );
+    Ok(())
 }
 
-#[derive(Serialize)]
-struct Identity<'a> {
-    name: &'a str,
-    symbol: Option<&'a str>,
-    arch: Option<&'a str>,
-}
-
-fn identity(row: &Kernel) -> Identity<'_> {
-    Identity {
-        name: &row.name,
-        symbol: row.symbol.as_deref(),
-        arch: row.arch.as_deref(),
-    }
+fn function(row: &Kernel, text: &mut Vec<u8>) -> serde_json::Result<()> {
+    object!(text,
+        name: row.name,
+        symbol: row.symbol,
+        arch: row.arch,
+        spill_stores: row.figures.spill_stores,
+        spill_loads: row.figures.spill_loads,
+        stack: row.figures.stack,
+        copies: row.copies,
+    );
+    Ok(())
 }
 
 /// What `show` prints: one row to a line, which keeps a large one small and easy to search.
-pub fn measurement<'a>(listing: &Listing<'a>, out: &mut dyn Write) -> io::Result<()> {
+pub fn measurement(listing: &Listing, out: &mut dyn Write) -> io::Result<()> {
     let Listing {
         measurement, scope, ..
     } = listing;
@@ -74,40 +90,28 @@ pub fn measurement<'a>(listing: &Listing<'a>, out: &mut dyn Write) -> io::Result
         "\"libraries\":{},",
         serde_json::json!(measurement.libraries)
     )?;
-    write_rows("diagnostics", &measurement.diagnostics, |one| one, out)?;
+    let diagnostic = |one: &Diagnostic, text: &mut Vec<u8>| serde_json::to_writer(text, one);
+    write_rows("diagnostics", &measurement.diagnostics, diagnostic, out)?;
     out.write_all(b",")?;
-    let kernel = |row: &'a Kernel| KernelRow {
-        identity: identity(row),
-        standing: listing.standing(row),
-        notes: &row.notes,
-        copies: row.copies,
-        bound_known: row.bound_known,
-    };
+    let kernel = |row: &Kernel, text: &mut Vec<u8>| kernel(row, listing.standing(row), text);
     write_rows("kernels", &measurement.kernels, kernel, out)?;
     out.write_all(b",")?;
-    let function = |row: &'a Kernel| FunctionRow {
-        identity: identity(row),
-        spill_stores: row.figures.spill_stores,
-        spill_loads: row.figures.spill_loads,
-        stack: row.figures.stack,
-        copies: row.copies,
-    };
     write_rows("functions", &measurement.functions, function, out)?;
     writeln!(out, "}}")
 }
 
-fn write_rows<'a, T: Sync, R: Serialize>(
+fn write_rows<T: Sync>(
     key: &str,
-    items: &'a [T],
-    row: impl Fn(&'a T) -> R + Sync,
+    items: &[T],
+    row: impl Fn(&T, &mut Vec<u8>) -> serde_json::Result<()> + Sync,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     write!(out, "\n\"{key}\":[")?;
-    let print = |chunk: &&'a [T]| {
-        let mut text = Vec::new();
+    let print = |chunk: &&[T]| {
+        let mut text = Vec::with_capacity(chunk.len() * ROW_BYTES);
         for item in *chunk {
             text.extend(b",\n");
-            serde_json::to_writer(&mut text, &row(item))?;
+            row(item, &mut text)?;
         }
         io::Result::Ok(text)
     };

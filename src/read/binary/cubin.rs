@@ -1,8 +1,7 @@
 //! A cubin: an ELF file with the code of one compile or device link, for one architecture.
 
-use std::collections::HashMap;
-
 use anyhow::{Context, Result, bail, ensure};
+use foldhash::{HashMap, HashMapExt};
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, SectionHeader64};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};

@@ -109,7 +109,8 @@ impl<'a> Fields<'a> {
             let Some(next) = rest.strip_prefix(',') else {
                 fields.suffix = rest;
                 // More figures with no comma before them are the remains of another line.
-                let torn = rest.contains("bytes") || rest.contains("registers");
+                let torn =
+                    !rest.is_empty() && (rest.contains("bytes") || rest.contains("registers"));
                 return (!torn).then_some(fields);
             };
             text = next;

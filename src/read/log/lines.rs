@@ -128,18 +128,16 @@ fn skip_escape(chars: &mut impl Iterator<Item = char>) {
 }
 
 /// What follows `phrase` at the start of `text`. A space in the phrase stands for any number.
-#[inline]
+#[inline(always)]
 pub fn after<'a>(text: &'a str, phrase: &str) -> Option<&'a str> {
-    let text = text.trim_ascii_start();
-    if let Some(rest) = text.strip_prefix(phrase) {
-        return Some(rest.trim_ascii_start());
+    let mut rest = text.as_bytes().trim_ascii_start();
+    for byte in phrase.as_bytes() {
+        rest = match (byte, rest) {
+            (b' ', _) => rest.trim_ascii_start(),
+            (_, [first, rest @ ..]) if first == byte => rest,
+            _ => return None,
+        };
     }
-    let rest = phrase
-        .bytes()
-        .try_fold(text.as_bytes(), |rest, byte| match byte {
-            b' ' => Some(rest.trim_ascii_start()),
-            _ => rest.strip_prefix(&[byte]),
-        })?;
     Some(text[text.len() - rest.len()..].trim_ascii_start())
 }
 

@@ -12,6 +12,8 @@ pub const MAX_NAME_BYTES: usize = 256 << 10;
 
 const ENTRY: &str = "Compiling entry function";
 const PROPERTIES: &str = "Function properties for";
+/// Most kernels have this line, so it is worth knowing by sight.
+const EMPTY_FRAME: &str = "    0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads";
 
 pub enum Message<'a> {
     /// `N bytes gmem`, with which one run of ptxas starts its report.
@@ -54,6 +56,9 @@ struct Tag<'a> {
 
 /// `None` for a line that is not from ptxas or the linker.
 pub fn parse(line: &str) -> Option<Message<'_>> {
+    if line == EMPTY_FRAME {
+        return Some(Message::Frame(Frame::default()));
+    }
     let Some(tag) = tool_tag(line) else {
         return frame(line).or_else(|| record(bare_tag(line)?, false));
     };

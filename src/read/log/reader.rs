@@ -1,8 +1,9 @@
 //! Takes a build's output as it comes and hands each line to whatever reads its kind.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use foldhash::HashSet;
 use regex::Regex;
 
 use super::Log;
