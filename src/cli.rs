@@ -119,6 +119,9 @@ pub fn enter(directory: &Path) -> Result<()> {
 }
 
 fn start_logging(verbose: u8) {
+    if verbose == 0 && std::env::var_os(EnvFilter::DEFAULT_ENV).is_none() {
+        return;
+    }
     let level = ["off", "regguard=debug", "regguard=trace"][usize::from(verbose.min(2))];
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(level));
     let timer = tracing_subscriber::fmt::time::uptime();

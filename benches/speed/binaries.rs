@@ -71,27 +71,21 @@ fn objects(bench: &mut Bench, bin: &Path) -> Result<()> {
         .env("PYTHONPATH", &peer)
         .env("CUXRAY_NO_FETCH", "1")
         .env("CUXRAY_TOOLCHAIN", cuxray_tools(bench, bin)?);
-    let regguard = for_each_object(bench, env!("CARGO_BIN_EXE_regguard"), "show");
     let cuobjdump = for_each_object(bench, bin.join("cuobjdump"), "-res-usage");
     println!("{OBJECTS} objects of 66 rows (plain, LZ4, zstd), one process a file");
-    let [ours, cuobjdump, cuxray] = bench.compare(
-        7,
-        [
+    // A round against cuobjdump is so short that it takes many to see past the machine's noise.
+    for (peer, command, rounds, target) in [
+        ("cuobjdump -res-usage", cuobjdump, 101, 1.0),
+        ("cuxray ls --no-cache", cuxray, 5, 30.0),
+    ] {
+        let regguard = for_each_object(bench, env!("CARGO_BIN_EXE_regguard"), "show");
+        let cases = [
             Case::new("regguard show", regguard, 0),
-            Case::new("cuobjdump -res-usage", cuobjdump, 0),
-            Case::new("cuxray ls --no-cache", cuxray, 0),
-        ],
-    )?;
-    bench.at_least(
-        "times as fast as cuobjdump",
-        cuobjdump.seconds / ours.seconds,
-        1.0,
-    );
-    bench.at_least(
-        "times as fast as cuxray",
-        cuxray.seconds / ours.seconds,
-        30.0,
-    );
+            Case::new(peer, command, 0),
+        ];
+        let [ours, theirs] = bench.compare(rounds, cases)?;
+        bench.at_least("times as fast", theirs.seconds / ours.seconds, target);
+    }
     Ok(())
 }
 

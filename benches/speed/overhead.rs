@@ -1,6 +1,8 @@
 //! What a passing gate adds to a real build.
 
-use anyhow::Result;
+use std::process::Command;
+
+use anyhow::{Result, bail};
 
 use crate::harness::{Bench, Case};
 
@@ -11,6 +13,9 @@ all: $(patsubst %,part%.o,$(shell seq $(PARTS)))
 part%.o: kernels.cu
 \tnvcc -O3 -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90 -DPART=$* -c $< -o $@
 ";
+
+/// make, leaving its own wall, user and system seconds in the file `times`.
+const TIMED_MAKE: &str = r#"LC_ALL=C TIMEFORMAT='%R %U %S'; { time make "$@" 2>&1; } 2> times"#;
 
 const SOURCE: &str = "
 template <int Part, int Taps>
@@ -30,6 +35,7 @@ template void launch<PART, 32>(float*);
 
 pub fn run(bench: &mut Bench) -> Result<()> {
     std::fs::write(bench.path("Makefile"), MAKEFILE)?;
+    std::fs::write(bench.path("timed-make"), TIMED_MAKE)?;
     std::fs::write(bench.path("kernels.cu"), SOURCE)?;
     let inherited = std::env::var_os("PATH").unwrap_or_default();
     let path = std::env::join_paths(
@@ -38,7 +44,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     let build = |gate: Option<&str>, parts: u32| {
         let mut command = gate.map_or_else(
             || bench.program("make", &[]),
-            |gate| bench.regguard(&format!("{gate} -- make")),
+            |gate| bench.regguard(&format!("{gate} -- bash timed-make")),
         );
         command
             .args(["-B", "-j2", &format!("PARTS={parts}")])
@@ -56,11 +62,30 @@ pub fn run(bench: &mut Bench) -> Result<()> {
             Case::new("regguard check -- make -j2", build(Some("check"), parts), 0),
         ],
     )?;
+    let own = own_share(bench, build(Some("check"), parts))?;
     bench.at_least("the build, seconds", plain.seconds, MIN_SECONDS);
     bench.at_most(
         "added by the gate, percent",
         100.0 * (gated.seconds / plain.seconds - 1.0),
         2.0,
     );
+    bench.at_most(
+        "the gate's own time in one build, percent",
+        100.0 * own,
+        2.0,
+    );
     Ok(())
+}
+
+/// Two builds can differ by more than the gate adds, so this looks inside one: the wall time
+/// around make, plus the processor time that was not make's, over make's wall time. It counts
+/// some work twice, and leaves out what the compiler spends on printing its figures.
+fn own_share(bench: &Bench, mut gated: Command) -> Result<f64> {
+    let whole = bench.once(&mut gated, 0)?;
+    let times = std::fs::read_to_string(bench.path("times"))?;
+    let times: Result<Vec<f64>, _> = times.split_whitespace().map(str::parse).collect();
+    let [wall, user, system] = times?[..] else {
+        bail!("bash did not time make");
+    };
+    Ok((whole.seconds - wall + whole.cpu_seconds - user - system) / wall)
 }

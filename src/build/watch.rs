@@ -14,12 +14,14 @@ use super::procfs::Process;
 use crate::compilers::Family;
 use crate::model::Diagnostic;
 
-/// Looking takes at most one part in this many of a core, unless that would miss compiles.
-const PAUSE_PER_LOOK: u32 = 30;
+/// A long build is looked at less often, which keeps the cost near 1% of a core. A CUDA compile
+/// lasts several of the longest pauses.
+const AGE_PER_PAUSE: u32 = 20;
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 
 pub struct Watch {
     run_dir: PathBuf,
+    started: Instant,
     /// Older than the build, or compilers of some other build.
     strangers: BTreeSet<Process>,
     /// The build's compilers that are running.
@@ -33,6 +35,7 @@ impl Watch {
     pub fn new(run_dir: &Path) -> Self {
         Self {
             run_dir: run_dir.to_owned(),
+            started: Instant::now(),
             strangers: Process::all(),
             running: BTreeSet::new(),
             seen: Vec::new(),
@@ -42,7 +45,6 @@ impl Watch {
 
     /// Notes the compilers that have started, and says when to look again.
     pub fn look(&mut self) -> Duration {
-        let start = Instant::now();
         let all = Process::all();
         self.strangers.retain(|process| all.contains(process));
         self.running.retain(|process| process.link("exe").is_some());
@@ -51,7 +53,7 @@ impl Watch {
                 self.examine(process);
             }
         }
-        (start.elapsed() * PAUSE_PER_LOOK).clamp(TICK, LONGEST_PAUSE)
+        (self.started.elapsed() / AGE_PER_PAUSE).clamp(TICK, LONGEST_PAUSE)
     }
 
     pub fn is_compiling(&self) -> bool {

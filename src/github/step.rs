@@ -14,7 +14,7 @@ const LARGEST_SUMMARY: usize = 1 << 20;
 
 /// Whether this process is a step of a workflow.
 pub fn is_running() -> bool {
-    variable("GITHUB_ACTIONS").is_ok_and(|value| value == "true")
+    std::env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true")
 }
 
 fn append(name: &str, text: &str) -> Result<()> {
