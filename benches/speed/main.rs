@@ -1,7 +1,7 @@
 //! regguard's speed and memory, as ratios against peers in the same run.
 //!
-//! `cargo bench` runs every section, and `cargo bench -- logs scaling` runs those. It needs Linux, bash,
-//! g++, make and Python with pip, which installs the peers and nvcc under `target/`.
+//! `cargo bench` runs every section, and `cargo bench -- logs scaling` runs those. It needs Linux,
+//! bash, g++, make and Python with pip, which installs the peers and nvcc under `target/`.
 
 mod binaries;
 mod fixes;
