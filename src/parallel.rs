@@ -24,9 +24,15 @@ pub fn map<T: Sync, U: Send>(items: &[T], share: usize, work: impl Fn(&T) -> U +
         }
     };
     thread::scope(|scope| {
-        for _ in 0..threads.min(shares).min(MAX_THREADS) {
+        let spawn = |_| {
             let builder = thread::Builder::new().stack_size(STACK_BYTES);
-            drop(builder.spawn_scoped(scope, drain));
+            builder.spawn_scoped(scope, drain).ok()
+        };
+        let workers = Vec::from_iter((0..threads.min(shares).min(MAX_THREADS)).filter_map(spawn));
+        for worker in workers {
+            if let Err(panic) = worker.join() {
+                std::panic::resume_unwind(panic);
+            }
         }
     });
     // Nothing is left, unless no thread could be started.
