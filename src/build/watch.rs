@@ -12,7 +12,7 @@ use super::environment::LAUNCHED;
 use super::process::TICK;
 use super::procfs::Process;
 use crate::compilers::Family;
-use crate::model::Diagnostic;
+use crate::model::{Diagnostic, some_of};
 
 /// A long build is looked at less often, which keeps the cost near 1% of a core. A CUDA compile
 /// lasts several of the longest pauses.
@@ -156,10 +156,7 @@ fn is_verbose(compile: &Compile) -> bool {
 
 fn unmeasured(cause: &str, files: &BTreeSet<String>) -> Diagnostic {
     const NAMED: usize = 5;
-    let mut names = Vec::from_iter(files.iter().take(NAMED).cloned()).join(", ");
-    if files.len() > NAMED {
-        names += &format!(" and {} more", files.len() - NAMED);
-    }
+    let names = some_of(files.iter(), NAMED);
     let message = format!(
         "the compiler's report on {names} did not arrive: {cause}. \
          Put `regguard launch` before the compiler, or measure the binaries"

@@ -9,7 +9,7 @@ use super::options::{Coverage, Source, Standard};
 use super::output::Output;
 use crate::baseline::{self, Refusal, Selection, Update};
 use crate::judge::{Scope, judge, unjudged};
-use crate::model::{Diagnostic, Measurement, Text};
+use crate::model::{Diagnostic, Measurement, Text, some_of};
 use crate::policy::{DEFAULT_VARIANT, Pattern, Policy};
 use crate::render::{self, Format};
 use crate::workspace::Workspace;
@@ -192,15 +192,9 @@ fn refuse_unmatched(globs: &[Pattern], sides: [&Measurement; 2]) -> Result<()> {
 
 fn spill_warnings(update: &Update) -> Vec<Diagnostic> {
     let warning = |code: &str, names: &[Text], outcome: &str| {
-        let shown: Vec<&str> = names.iter().take(5).map(AsRef::as_ref).collect();
-        let more = if names.len() > shown.len() {
-            format!(" and {} more", names.len() - shown.len())
-        } else {
-            String::new()
-        };
         let message = format!(
-            "this run cannot see spill counts, so {outcome}: {}{more}. To measure them, update from a build or its log",
-            shown.join(", ")
+            "this run cannot see spill counts, so {outcome}: {}. To measure them, update from a build or its log",
+            some_of(names.iter(), 5)
         );
         (!names.is_empty()).then(|| Diagnostic::warning(code, message))
     };

@@ -6,7 +6,7 @@ mod kernel;
 mod measurement;
 mod report;
 
-pub use diagnostic::{Diagnostic, Level};
+pub use diagnostic::{Diagnostic, Level, some_of};
 pub use finding::{Finding, Fix, FixKind, FixStatus, Location, Rule, SourceEdit};
 pub use kernel::{Figures, Kernel, Standing, Text, UNNAMED};
 pub use measurement::{Measurement, Shard, spells_out};

@@ -159,16 +159,13 @@ fn namesakes_cannot_hide_behind_each_other() {
     assert_eq!(through_a_baseline(&[22, 22], &[22, 22, 22]), [""; 0]);
 }
 
+fn cub(version: u32, spill_bytes: u32) -> String {
+    let symbol = format!("_ZN3cub16CUB_{version}_SM_806ReduceIiEEvv");
+    spilling(&symbol, "sm_80", 32, spill_bytes)
+}
+
 #[test]
 fn library_kernels_are_excused_only_by_a_new_library_version() {
-    let cub = |version: u32, bytes: u32| {
-        spilling(
-            &format!("_ZN3cub16CUB_{version}_SM_806ReduceIiEEvv"),
-            "sm_80",
-            32,
-            bytes,
-        )
-    };
     diff(&cub(200802, 0), &cub(200802, 64)).exits(1);
     assert_eq!(
         outline(&diff(&cub(200802, 0), &cub(300001, 64)).exits(0)),
@@ -308,14 +305,6 @@ fn a_build_that_wrote_only_a_damaged_binary_measured_nothing() {
 #[test]
 fn a_new_library_version_asks_for_the_update_that_gates_it_again() {
     let project = Project::new();
-    let cub = |version: u32, bytes: u32| {
-        spilling(
-            &format!("_ZN3cub16CUB_{version}_SM_806ReduceIiEEvv"),
-            "sm_80",
-            32,
-            bytes,
-        )
-    };
     project
         .write("old.log", cub(200802, 0))
         .write("new.log", cub(300001, 0))

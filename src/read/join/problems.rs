@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::namesakes::{Disagreement, Outcome};
 use super::unit::Unit;
-use crate::model::{Diagnostic, Figures, Level};
+use crate::model::{Diagnostic, Figures, Level, some_of};
 
 const MAX_LISTED: usize = 5;
 const UNLINKED: &str = "unlinked-rdc";
@@ -41,12 +41,7 @@ pub fn report(found: &mut Vec<Diagnostic>, units: &[Unit], outcome: &Outcome, ra
 
 fn list<'a>(labels: impl IntoIterator<Item = &'a str>) -> Option<String> {
     let labels: BTreeSet<&str> = labels.into_iter().collect();
-    let shown: Vec<&str> = labels.iter().copied().take(MAX_LISTED).collect();
-    match labels.len() - shown.len() {
-        0 if shown.is_empty() => None,
-        0 => Some(shown.join(", ")),
-        more => Some(format!("{} and {more} more", shown.join(", "))),
-    }
+    (!labels.is_empty()).then(|| some_of(labels.iter(), MAX_LISTED))
 }
 
 pub fn stale(files: &[&str]) -> Option<Diagnostic> {

@@ -6,7 +6,7 @@ use super::knot::Tangle;
 use super::lines::{MAX_LINE_BYTES, excerpt};
 use super::message::MAX_NAME_BYTES;
 use super::records::Gap;
-use crate::model::{Diagnostic, Level, Text};
+use crate::model::{Diagnostic, Level, Text, some_of};
 
 /// How many diagnostics of one kind are spelled out, and how many names in one of them.
 const MAX_OF_A_KIND: usize = 10;
@@ -211,12 +211,7 @@ pub fn bounded(diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
 fn list<'a>(symbols: impl Iterator<Item = &'a Text>) -> String {
     let mut seen = BTreeSet::new();
     let distinct: Vec<&Text> = symbols.filter(|&symbol| seen.insert(symbol)).collect();
-    let shown = distinct.iter().take(MAX_NAMES);
-    let names = shown.map(|s| excerpt(s)).collect::<Vec<_>>().join(", ");
-    match distinct.len().saturating_sub(MAX_NAMES) {
-        0 => names,
-        more => format!("{names} and {more} more"),
-    }
+    some_of(distinct.iter().map(|symbol| excerpt(symbol)), MAX_NAMES)
 }
 
 pub fn cut_archive(label: &str) -> Diagnostic {
