@@ -10,7 +10,7 @@ use crate::support::{Project, Run, cuda};
 mod builds;
 mod doubts;
 
-const NVCC: &str = "nvcc -arch=sm_80 -cubin k.cu";
+pub const NVCC: &str = "nvcc -arch=sm_80 -cubin k.cu";
 
 /// With 1 field it takes 32 registers on sm_80. With 8, ptxas takes 40 but can do with 32.
 fn gather(head: &str, fields: &str) -> String {
@@ -23,7 +23,7 @@ fn gather(head: &str, fields: &str) -> String {
     )
 }
 
-fn plain(fields: u32) -> String {
+pub fn plain(fields: u32) -> String {
     gather("__global__ void gather", &fields.to_string())
 }
 

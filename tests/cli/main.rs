@@ -24,5 +24,6 @@ mod launcher;
 mod logs;
 mod policies;
 mod running;
+mod snapshots;
 mod support;
 mod toolkits;

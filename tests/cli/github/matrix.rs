@@ -3,7 +3,7 @@
 use super::story::{BASELINE, GOOD, Job, POLICY, Story, WORSE, log};
 use super::{holds, lacks};
 
-fn matrix() -> Story {
+pub fn matrix() -> Story {
     Story::with(|project| {
         project.write(POLICY, "variants:\n  old: {}\n  new: {shards: 2}\n");
         project
@@ -24,7 +24,7 @@ fn leg(story: &Story, variant: &str, shard: &str, input: &str) -> Job {
     )
 }
 
-fn legs(story: &Story) -> [Job; 3] {
+pub fn legs(story: &Story) -> [Job; 3] {
     [
         leg(story, "old", "", "build.log"),
         leg(story, "new", "1/2", "1.log"),

@@ -2,12 +2,12 @@
 
 mod accept;
 mod formats;
-mod matrix;
+pub mod matrix;
 mod network;
 mod report;
 mod schemas;
 mod step;
-mod story;
+pub mod story;
 mod workflows;
 
 #[track_caller]

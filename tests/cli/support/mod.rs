@@ -6,6 +6,7 @@ pub mod cuobjdump;
 pub mod github;
 pub mod ptxas;
 pub mod release;
+pub mod scrub;
 pub mod workshop;
 
 use std::ffi::OsStr;
@@ -19,7 +20,7 @@ pub const REGGUARD: &str = env!("CARGO_BIN_EXE_regguard");
 pub const SOURCE_ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// Variables of the machine that would change what regguard or a build does.
-const SCRUBBED_PREFIXES: [&str; 14] = [
+const SCRUBBED_PREFIXES: [&str; 15] = [
     "GITHUB_",
     "RUNNER_",
     "REGGUARD_",
@@ -34,6 +35,7 @@ const SCRUBBED_PREFIXES: [&str; 14] = [
     "RUST_LOG",
     "NO_COLOR",
     "CLICOLOR",
+    "COLUMNS",
 ];
 
 /// Where the tests keep toolkits between runs.

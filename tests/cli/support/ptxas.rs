@@ -21,3 +21,9 @@ pub fn log(kernels: &[(&str, u32)]) -> String {
         .map(|&(symbol, registers)| record(symbol, "sm_80", registers))
         .collect()
 }
+
+/// A log after the line in which an nvcc, such as `13.0.88`, names itself.
+pub fn built_by(nvcc: &str, log: &str) -> String {
+    let (release, _) = nvcc.rsplit_once('.').unwrap();
+    format!("Cuda compilation tools, release {release}, V{nvcc}\n{log}")
+}
