@@ -104,7 +104,12 @@ fn tried_fixes() {
     project.write("k.cu", crate::fixes::plain(8));
     let outputs = "--output markdown=report.md --output json=report.json";
     let line = format!("check {outputs} {build}");
-    let run = project.run(&line).exits(1);
+    let mut run = project.run(&line).exits(1);
+    // The trials run side by side, and announce themselves in any order.
+    let mut notes: Vec<&str> = run.stderr.split_inclusive('\n').collect();
+    let first = notes.iter().position(|note| note.contains("trying fixes"));
+    notes[first.unwrap()..].sort_unstable();
+    run.stderr = notes.concat();
     Transcript::default()
         .ran(&line, &run)
         .file(&project, "report.md")
