@@ -11,7 +11,7 @@ fn project_with(kernels: &[(&str, u32)]) -> Project {
     project
 }
 
-fn update(project: &Project, options: &str, kernels: &[(&str, u32)]) -> crate::support::Run {
+fn update(project: &Project, options: &str, kernels: &[(&str, u32)]) -> crate::support::Ended {
     project
         .write("build.log", log(kernels))
         .run(&format!("update {options} build.log"))
@@ -185,12 +185,9 @@ fn a_kill_or_a_full_disk_leaves_the_old_file_whole() {
     );
     for (prelude, code) in [("trap '' XFSZ;", Some(2)), ("", None)] {
         let script = format!("{prelude} ulimit -c 0; ulimit -f 2; exec \"$0\" update big.log");
-        let run = Run::of(project.program("sh").args(["-c", &script, REGGUARD]));
-        assert_eq!(
-            (run.code, project.read(BASELINE)),
-            (code, old.clone()),
-            "{run}"
-        );
+        let run = Run::of(project.program("sh").args(["-c", &script, REGGUARD]))
+            .ends_with_one_of(&[code]);
+        assert_eq!(project.read(BASELINE), old, "{run}");
     }
 }
 

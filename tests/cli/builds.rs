@@ -4,12 +4,12 @@
 use std::collections::BTreeMap;
 
 use crate::support::cuda::{self, NEW, OLD, function, kernel, registers};
-use crate::support::{Project, REGGUARD, Run};
+use crate::support::{Ended, Project, REGGUARD, Run};
 
 const BASELINE: &str = ".regguard/baselines/default.yml";
 const CUBIN: &str = "nvcc -arch=sm_80 -cubin";
 
-fn gate(project: &Project, action: &str, build: &str) -> Run {
+fn gate(project: &Project, action: &str, build: &str) -> Ended {
     let format = if action == "update" {
         ""
     } else {
@@ -95,11 +95,12 @@ fn parallel_builds_give_the_figures_of_a_serial_one() {
         &project,
         "show",
         "sh -c 'ls *.cu | xargs -P4 -n1 nvcc -arch=sm_80 -cubin'",
-    );
+    )
+    .ends_with_one_of(&[Some(0), Some(4)]);
     if run.code == Some(0) {
         assert_eq!(registers(&run), serial);
     } else {
-        run.exits(4).says("tangled-output");
+        run.says("tangled-output");
     }
 }
 
@@ -257,6 +258,7 @@ fn compiles_that_cannot_report_are_named() {
         "sh -c '{CUBIN} k.cu; {CUBIN} quiet.cu 2>/dev/null; env -u NVCC_APPEND_FLAGS {CUBIN} bare.cu'"
     );
     gate(&project, "show", &build)
+        .exits(0)
         .says("quiet.cu did not arrive: the build discards")
         .says("bare.cu did not arrive: the build drops");
 }

@@ -68,14 +68,15 @@ fn replay(name: &Path, session: &str) {
             "exec 2>&1; {}",
             command.replace("cargo run -- ", "regguard ")
         );
+        println!("{name:?}: {command}");
         let run = Run::of(
             project
                 .program("sh")
                 .args(["-c", &script])
                 .current_dir(&folder)
                 .env("PATH", &path),
-        );
-        assert_eq!(run.code, Some(code), "{name:?}: {command}\n{run}");
+        )
+        .exits(code);
         let mut printed = run.stdout.lines();
         for line in expected.lines().filter(|line| line.trim() != "...") {
             let is_it = |other: &str| {
@@ -128,11 +129,9 @@ fn other_commands_use_options_that_exist() {
                 .split(['#', '>', '|'])
                 .next()
                 .unwrap();
-            let run = project.run(&format!("{options} --help"));
-            assert!(
-                run.code == Some(0) && run.stdout.contains("Usage:"),
-                "{name:?}: {command}\n{run}"
-            );
+            println!("{name:?}: {command}");
+            let run = project.run(&format!("{options} --help")).exits(0);
+            assert!(run.stdout.contains("Usage:"), "{name:?}: {command}\n{run}");
             parsed += 1;
         }
     }
@@ -177,7 +176,10 @@ fn the_sample_files_open() {
         .exits(0);
     project.write("m.json", blocks(&page("docs/json.md"), "json")[0]);
     let documented: serde_json::Value = serde_json::from_str(&project.read("m.json")).unwrap();
-    assert_eq!(project.run("show m.json --format json").json(), documented);
+    assert_eq!(
+        project.run("show m.json --format json").exits(0).json(),
+        documented
+    );
 }
 
 #[test]

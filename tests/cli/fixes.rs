@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::support::{Project, Run, cuda};
+use crate::support::{Ended, Project, Run, cuda};
 
 mod builds;
 mod doubts;
@@ -27,11 +27,11 @@ pub fn plain(fields: u32) -> String {
     gather("__global__ void gather", &fields.to_string())
 }
 
-fn regguard(project: &Project, command: &str, build: &str) -> Run {
+fn regguard(project: &Project, command: &str, build: &str) -> Ended {
     project.run(&format!("{command} --cuda {} -- {build}", cuda::OLD))
 }
 
-fn check(project: &Project, build: &str) -> Run {
+fn check(project: &Project, build: &str) -> Ended {
     regguard(project, "check --format json", build)
 }
 

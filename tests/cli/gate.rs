@@ -1,6 +1,6 @@
 //! The main job with real nvcc: update, check, regress, check, accept.
 
-use crate::support::{Project, Run, SOURCE_ROOT, cuda};
+use crate::support::{Ended, Project, SOURCE_ROOT, cuda};
 
 fn example_file(name: &str) -> String {
     std::fs::read_to_string(format!("{SOURCE_ROOT}/examples/nbody/{name}")).unwrap()
@@ -183,7 +183,7 @@ fn the_baseline_is_the_same_from_any_folder_and_output_kind() {
 #[test]
 fn an_inserted_lambda_raises_no_alarm_and_hides_no_regression() {
     let project = Project::new();
-    let build = |command: &str, terms: &[u32]| -> Run {
+    let build = |command: &str, terms: &[u32]| -> Ended {
         let launch = |terms: &u32| {
             format!("each<<<1, 1>>>([=] __device__(int i) {{ work<{terms}>(x + i); }});\n")
         };

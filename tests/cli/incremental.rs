@@ -71,7 +71,7 @@ fn a_build_that_compiles_nothing_gives_the_last_ones_verdict() {
     shop.forget();
     let blind = shop.run(CHECK).exits(1);
     assert_eq!(blind.findings("unmeasured-spills")[0]["name"], "a");
-    let update = shop.run("update build");
+    let update = shop.run("update build").exits(0);
     assert!(
         shop.read(BASELINE) == baseline || update.stderr.contains("spill"),
         "{update}"

@@ -47,7 +47,8 @@ impl Checkout {
     }
 
     /// Runs one step, and returns its outputs too.
-    fn step(&self, command: &str) -> (Run, HashMap<String, String>) {
+    #[track_caller]
+    fn step(&self, command: &str, code: i32) -> (Run, HashMap<String, String>) {
         self.project.write("outputs", "");
         let run = Run::of(
             (self.project.program("sh"))
@@ -56,7 +57,8 @@ impl Checkout {
                 .env("RUNNER_OS", self.os)
                 .env("RUNNER_TEMP", self.project.path("runner temp"))
                 .env("GITHUB_OUTPUT", self.project.path("outputs")),
-        );
+        )
+        .exits(code);
         let text = self.project.read("outputs");
         let pairs = text.lines().map(|line| line.split_once('=').unwrap());
         (run, pairs.map(|(k, v)| (k.into(), v.into())).collect())
@@ -64,9 +66,7 @@ impl Checkout {
 
     #[track_caller]
     fn outputs(&self, command: &str) -> HashMap<String, String> {
-        let (run, outputs) = self.step(command);
-        run.exits(0);
-        outputs
+        self.step(command, 0).1
     }
 }
 
@@ -80,14 +80,16 @@ impl Drop for Checkout {
 fn the_pinned_release_is_downloaded() {
     let checkout = Checkout::new("Linux", Some(RELEASE));
     let path = &checkout.outputs("download")["path"];
-    Run::of(&mut checkout.project.program(path)).says("released");
+    Run::of(&mut checkout.project.program(path))
+        .exits(0)
+        .says("released");
 }
 
 #[test]
 fn a_wrong_checksum_fails_and_leaves_no_file() {
     let checkout = Checkout::new("Linux", Some("#!/bin/sh\necho other\n"));
-    let (run, outputs) = checkout.step("download");
-    run.exits(2).says("not the pinned").says(&checkout.asset);
+    let (run, outputs) = checkout.step("download", 2);
+    run.says("not the pinned").says(&checkout.asset);
     assert!(outputs.is_empty());
     let left = checkout
         .project
@@ -114,11 +116,13 @@ fn a_revision_that_pins_nothing_downloads_nothing() {
 fn without_a_release_the_source_is_built_once() {
     let checkout = Checkout::new("Linux", None);
     let cache_dir = &checkout.outputs("download")["cache-dir"];
-    let (first, outputs) = checkout.step("build");
-    first.exits(0).says("Compiling");
+    let (first, outputs) = checkout.step("build", 0);
+    first.says("Compiling");
     assert!(outputs["path"].starts_with(cache_dir));
-    Run::of(&mut checkout.project.program(&outputs["path"])).says("built");
-    let (second, again) = checkout.step("build");
+    Run::of(&mut checkout.project.program(&outputs["path"]))
+        .exits(0)
+        .says("built");
+    let (second, again) = checkout.step("build", 0);
     assert_eq!((second.stderr.as_str(), again), ("", outputs));
 }
 

@@ -33,7 +33,7 @@ fn a_measurement_has_the_documented_shape() {
         .exits(0);
     assert_eq!(run.json(), expected);
     assert_eq!(
-        project.run("show out/m.json --format json").stdout,
+        project.run("show out/m.json --format json").exits(0).stdout,
         run.stdout
     );
 }
@@ -71,6 +71,7 @@ fn colour_needs_a_terminal_and_obeys_no_color() {
                 .command(&["diff", "old.log", "new.log"])
                 .envs(variables.iter().copied()),
         )
+        .exits(1)
         .stdout
         .contains('\x1b')
     };
@@ -105,14 +106,21 @@ fn a_closed_pipe_changes_no_exit_code() {
 #[test]
 fn logging_is_off_until_asked_for() {
     let project = regressed();
-    assert_eq!(project.run("show new.log").stderr, "");
-    assert!(project.run("show new.log -v").stderr.contains("DEBUG"));
+    assert_eq!(project.run("show new.log").exits(0).stderr, "");
+    assert!(
+        project
+            .run("show new.log -v")
+            .exits(0)
+            .stderr
+            .contains("DEBUG")
+    );
     assert!(
         Run::of(
             project
                 .command(&["show", "new.log"])
                 .env("RUST_LOG", "debug")
         )
+        .exits(0)
         .stderr
         .contains("DEBUG")
     );
@@ -174,6 +182,7 @@ fn occupancy_draws_the_staircase() {
         .says("8 registers fewer (64) for 32 warps");
     let answer = project
         .run("occupancy --arch sm_80 --registers 32 --shared 40000 --block-size 256 --format json")
+        .exits(0)
         .json();
     assert_eq!(
         [

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::support::ptxas::{log, record, spilling};
-use crate::support::{Project, Run};
+use crate::support::{Ended, Project, Run};
 
-pub fn diff_with(policy: &str, old: &str, new: &str) -> Run {
+pub fn diff_with(policy: &str, old: &str, new: &str) -> Ended {
     let project = Project::new();
     project
         .write(".regguard/policy.yml", policy)
@@ -14,7 +14,7 @@ pub fn diff_with(policy: &str, old: &str, new: &str) -> Run {
     project.run("diff old.log new.log --format json")
 }
 
-pub fn diff(old: &str, new: &str) -> Run {
+pub fn diff(old: &str, new: &str) -> Ended {
     diff_with("", old, new)
 }
 
@@ -128,35 +128,35 @@ fn namesakes_cannot_hide_behind_each_other() {
             .map(|&count| ("_Z1kPf", count))
             .collect::<Vec<_>>())
     };
-    let through_a_baseline = |old: &[u32], new: &[u32]| {
+    let through_a_baseline = |old: &[u32], new: &[u32], code| {
         let project = Project::new();
         project
             .write("old.log", namesakes(old))
             .write("new.log", namesakes(new));
         project.run("update old.log").exits(0);
-        outline(&project.run("check new.log --format json"))
+        outline(&project.run("check new.log --format json").exits(code))
     };
     assert_eq!(
-        through_a_baseline(&[22, 64], &[48, 64]),
+        through_a_baseline(&[22, 64], &[48, 64], 1),
         ["error occupancy"]
     );
     assert_eq!(
-        through_a_baseline(&[32, 32, 64], &[32, 64, 64]),
+        through_a_baseline(&[32, 32, 64], &[32, 64, 64], 1),
         ["error occupancy"]
     );
     assert_eq!(
-        through_a_baseline(&[22, 64], &[24, 64]),
+        through_a_baseline(&[22, 64], &[24, 64], 0),
         ["warning registers"]
     );
     assert_eq!(
-        through_a_baseline(&[22, 22, 64], &[22, 64]),
+        through_a_baseline(&[22, 22, 64], &[22, 64], 0),
         ["warning registers"]
     );
     assert_eq!(
-        through_a_baseline(&[22, 64], &[64]),
+        through_a_baseline(&[22, 64], &[64], 1),
         ["error missing-kernel"]
     );
-    assert_eq!(through_a_baseline(&[22, 22], &[22, 22, 22]), [""; 0]);
+    assert_eq!(through_a_baseline(&[22, 22], &[22, 22, 22], 0), [""; 0]);
 }
 
 fn cub(version: u32, spill_bytes: u32) -> String {

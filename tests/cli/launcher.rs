@@ -5,7 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 
 use crate::support::cuda::{path_with, registers};
-use crate::support::{Project, REGGUARD, Run};
+use crate::support::{Ended, Project, REGGUARD, Run};
 
 /// A compiler that reports one kernel, named after its source, whose count is the file's text.
 /// It writes slowly, so that two at once would mix their lines.
@@ -61,7 +61,7 @@ fn on_site(project: &Project, program: &str) -> Command {
     command
 }
 
-fn show(project: &Project, build: &str) -> Run {
+fn show(project: &Project, build: &str) -> Ended {
     Run::of(
         on_site(project, REGGUARD)
             .args(["show", "--format", "json", "--"])

@@ -6,7 +6,7 @@ use std::io::Write;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
-use crate::support::{Project, Run};
+use crate::support::{Ended, Project, Run};
 
 /// Recorded from nvcc 13.0.
 const LOG: &str = "\
@@ -31,7 +31,7 @@ fn shown(project: &Project, log: impl AsRef<[u8]>) -> Value {
 }
 
 /// `check` on this log, against a baseline of [`LOG`].
-fn checked(log: impl AsRef<[u8]>) -> Run {
+fn checked(log: impl AsRef<[u8]>) -> Ended {
     let project = Project::new();
     project.write("old.log", LOG).write("build.log", log);
     project.run("update old.log").exits(0);

@@ -1,5 +1,8 @@
 //! Tests of the `regguard` command, as one binary.
 
+// A run whose exit code nobody states must not compile.
+#![deny(unused_must_use)]
+
 mod baselines;
 #[cfg(unix)]
 mod binaries;

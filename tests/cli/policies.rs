@@ -113,20 +113,16 @@ fn a_bad_policy_is_refused_before_the_build_runs() {
 fn a_rule_that_is_off_hides_no_warning_that_was_asked_for() {
     let (old, new) = (log(&[("k", 32)]), log(&[("k", 128)]));
     assert_eq!(
-        outline(&diff_with("rules: {occupancy: off}", &old, &new)),
+        outline(&diff_with("rules: {occupancy: off}", &old, &new).exits(0)),
         [""; 0]
     );
     assert_eq!(
-        outline(&diff_with(
-            "rules: {occupancy: off, registers: warning}",
-            &old,
-            &new
-        )),
+        outline(&diff_with("rules: {occupancy: off, registers: warning}", &old, &new).exits(0)),
         ["warning registers"]
     );
     let policy = "extends: advisory\nrules: {launch: off}\nkernels: [{match: k, block_size: 1024}]";
     assert_eq!(
-        outline(&diff_with(policy, &old, &new)),
+        outline(&diff_with(policy, &old, &new).exits(0)),
         ["warning occupancy"]
     );
 }

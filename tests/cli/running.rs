@@ -170,11 +170,15 @@ fn assert_all_gone(project: &Project) {
 fn inside_actions_the_output_is_fenced_however_the_build_ends() {
     let project = Project::new();
     let mut tokens = std::collections::BTreeSet::new();
-    for ending in ["exit 0", "exit 1", "kill $PPID; exec sleep 600"] {
+    for (ending, code) in [
+        ("exit 0", Some(4)),
+        ("exit 1", Some(3)),
+        ("kill $PPID; exec sleep 600", None),
+    ] {
         let script = format!("echo ready; printf ::error::forged; {ending}");
         let (mut child, mut output, mut seen) = start(&project, &script, true);
         output.read_to_string(&mut seen).unwrap();
-        child.wait().unwrap();
+        assert_eq!(child.wait().unwrap().code(), code, "{seen}");
         let token = seen
             .lines()
             .next()

@@ -125,7 +125,10 @@ fn a_compile_that_was_not_seen_is_found_in_the_database() {
     let project = Project::new();
     regress(&project, NVCC, "k.cu", &plain(1), &plain(8));
     // As a cache does, this build prints what an earlier compile printed.
-    project.write("cached.log", regguard(&project, "show", NVCC).stderr);
+    project.write(
+        "cached.log",
+        regguard(&project, "show", NVCC).exits(0).stderr,
+    );
     let run = check(&project, "cat cached.log").exits(1);
     assert_says(
         &fix(&run, "maxrregcount", "untried")["note"],

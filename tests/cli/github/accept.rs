@@ -59,7 +59,7 @@ fn accept_commits_what_update_would_write_and_the_gate_turns_green() {
 #[test]
 fn accept_makes_the_first_baseline() {
     let story = Story::with(|_| ());
-    holds(&story.report(), &["no baseline", "/regguard accept "]);
+    holds(&story.report(1), &["no baseline", "/regguard accept "]);
     holds(&story.say("admin", "/regguard accept"), &["**Accepted**"]);
     story.hub.pull(&story.project);
     story.gate().exits(0).run.says("no findings");
@@ -68,7 +68,7 @@ fn accept_makes_the_first_baseline() {
 #[test]
 fn globs_accept_only_their_kernels() {
     let story = Story::new();
-    story.builds(&[("pack", 72), ("scan", 64)]).report();
+    story.builds(&[("pack", 72), ("scan", 64)]).report(1);
     declines(
         &story,
         "admin",
@@ -91,7 +91,9 @@ fn globs_accept_only_their_kernels() {
 fn a_partial_run_keeps_what_it_did_not_build() {
     let story = Story::new();
     let checkout = story.builds(&WORSE[..1]).checkout(1);
-    story.report_on(&[story.action(checkout, &[("INPUTS", "build.log"), ("PARTIAL", "true")])]);
+    story.report_on(&[story
+        .action(checkout, &[("INPUTS", "build.log"), ("PARTIAL", "true")])
+        .exits(1)]);
     story.say("admin", "/regguard accept");
     story.hub.pull(&story.project);
     holds(&story.project.read(BASELINE), &["registers: 72", "scan"]);
@@ -157,7 +159,7 @@ fn only_the_reported_commit_of_an_open_pull_request_is_accepted() {
     declines(&story, "admin", "/regguard accept", "has moved");
     // The new report overtakes a comment that was written about the old one.
     let overtaken = story.hub.comment("admin", "/regguard accept");
-    story.report();
+    story.report(1);
     holds(
         &story.answer(&overtaken),
         &["Not accepted", "changed after you commented"],
@@ -186,7 +188,7 @@ fn a_push_at_the_last_moment_is_not_overwritten_or_built_upon() {
         } else {
             Story::new()
         };
-        story.builds(WORSE).report();
+        story.builds(WORSE).report(1);
         commit(&story.project);
         let (from, pushed) = (
             story.project.root().to_owned(),
@@ -223,7 +225,7 @@ fn an_expired_or_replaced_artifact_is_not_accepted() {
 #[test]
 fn an_artifact_cannot_choose_the_file() {
     let story = Story::new();
-    let job = story.builds(WORSE).gate();
+    let job = story.builds(WORSE).gate().exits(1);
     let terms = job.artifact().join("terms.json");
     let moved = std::fs::read_to_string(&terms)
         .unwrap()
@@ -243,7 +245,7 @@ fn what_main_changed_meanwhile_stays_out_or_asks_for_an_update() {
     };
     let story = Story::with(|main| update(main, 56, 32));
     story.on_main(|main| update(main, 56, 64));
-    story.builds(&kernels(72, 32)).report();
+    story.builds(&kernels(72, 32)).report(1);
     story.say("admin", "/regguard accept");
     story.hub.pull(&story.project);
     holds(
@@ -253,7 +255,9 @@ fn what_main_changed_meanwhile_stays_out_or_asks_for_an_update() {
     story.gate().exits(0);
 
     story.project.write("more.log", log(&kernels(72, 128)));
-    story.report_on(&[story.action(story.push().checkout(1), &[("INPUTS", "more.log")])]);
+    story.report_on(&[story
+        .action(story.push().checkout(1), &[("INPUTS", "more.log")])
+        .exits(1)]);
     declines(
         &story,
         "admin",
@@ -265,7 +269,7 @@ fn what_main_changed_meanwhile_stays_out_or_asks_for_an_update() {
 #[test]
 fn a_fork_needs_the_whole_sha_and_then_gets_the_commit() {
     let story = Story::new().in_fork(true);
-    story.builds(WORSE).report();
+    story.builds(WORSE).report(1);
     declines(&story, "admin", "/regguard accept", &accept_head(&story));
     declines(&story, "admin", &accept_head(&story)[..30], "whole commit");
     story.hub.fail("POST .*git-receive-pack", Fault::LoseReply);
@@ -289,7 +293,7 @@ fn a_fork_that_cannot_be_written_to_gets_one_command_that_works() {
         story.hub.state().fork_refuses_pushes = true;
         story
             .builds(&[WORSE[0], GOOD[1], ("$(touch${IFS}ran)", 20)])
-            .report();
+            .report(1);
         let head = story.hub.head();
         let reply = story.say("admin", &accept_head(&story));
         holds(&reply, &["cannot write to this branch"]);
@@ -310,7 +314,7 @@ fn a_fork_that_cannot_be_written_to_gets_one_command_that_works() {
 fn a_patch_too_large_for_a_comment_becomes_a_download() {
     let story = Story::with(|_| ()).in_fork(false);
     let kernels: Vec<_> = (0..500).map(|n| (format!("kernel_{n:0100}"), 32)).collect();
-    let jobs = [story.builds(&kernels).gate()];
+    let jobs = [story.builds(&kernels).gate().exits(1)];
     story.report_on(&jobs);
     let reply = story.say("admin", &accept_head(&story));
     let command = reply.split("```sh\n").nth(1).unwrap().trim_end_matches('`');

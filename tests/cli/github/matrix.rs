@@ -2,6 +2,7 @@
 
 use super::story::{BASELINE, GOOD, Job, POLICY, Story, WORSE, log};
 use super::{holds, lacks};
+use crate::support::Ended;
 
 pub fn matrix() -> Story {
     Story::with(|project| {
@@ -17,25 +18,26 @@ pub fn matrix() -> Story {
     })
 }
 
-fn leg(story: &Story, variant: &str, shard: &str, input: &str) -> Job {
+fn leg(story: &Story, variant: &str, shard: &str, input: &str) -> Ended<Job> {
     story.action(
         story.checkout(1),
         &[("VARIANT", variant), ("SHARD", shard), ("INPUTS", input)],
     )
 }
 
-pub fn legs(story: &Story) -> [Job; 3] {
+#[track_caller]
+pub fn legs(story: &Story, codes: [i32; 3]) -> [Job; 3] {
     [
-        leg(story, "old", "", "build.log"),
-        leg(story, "new", "1/2", "1.log"),
-        leg(story, "new", "2/2", "2.log"),
+        leg(story, "old", "", "build.log").exits(codes[0]),
+        leg(story, "new", "1/2", "1.log").exits(codes[1]),
+        leg(story, "new", "2/2", "2.log").exits(codes[2]),
     ]
 }
 
 #[test]
 fn a_job_that_never_reported_or_was_not_measured_is_no_pass_and_blocks_accept() {
     let story = matrix();
-    let jobs = legs(&story);
+    let jobs = legs(&story, [0; 3]);
     assert_eq!(story.report_on(&jobs), "");
     let comment = story.report_on(&jobs[1..]);
     holds(
@@ -59,10 +61,12 @@ fn a_job_that_never_reported_or_was_not_measured_is_no_pass_and_blocks_accept() 
     );
 
     let [old, first, _] = jobs;
-    let broken = story.action(
-        story.checkout(1),
-        &[("VARIANT", "new"), ("SHARD", "2/2"), ("RUN", "exit 1")],
-    );
+    let broken = story
+        .action(
+            story.checkout(1),
+            &[("VARIANT", "new"), ("SHARD", "2/2"), ("RUN", "exit 1")],
+        )
+        .exits(3);
     holds(
         &story.report_on(&[old, first, broken]),
         &["| ❌ `new` | Not judged: the build failed |"],
@@ -80,8 +84,7 @@ fn shards_are_judged_together_and_the_matrix_is_accepted_in_one_commit() {
         .project
         .write("1.log", log(&WORSE[..1]))
         .write("2.log", log(&[("blur", 200)]));
-    let jobs = legs(story.builds(WORSE));
-    assert_eq!(jobs[2].run.code, Some(0));
+    let jobs = legs(story.builds(WORSE), [1, 1, 0]);
     let comment = story.report_on(&jobs);
     holds(
         comment.split("<summary>❌ <code>old").next().unwrap(),
@@ -113,7 +116,10 @@ fn a_variant_that_the_pull_request_adds_is_shown_but_names_no_file() {
         .project
         .write(POLICY, "variants: {default: {}, extra: {}}\n");
     story.builds(WORSE);
-    let comment = story.report_on(&[story.gate(), leg(&story, "extra", "", "build.log")]);
+    let comment = story.report_on(&[
+        story.gate().exits(1),
+        leg(&story, "extra", "", "build.log").exits(1),
+    ]);
     holds(&comment, &["| ❌ `extra` |", "not among the `variants`"]);
     story.say("admin", "/regguard accept");
     story.hub.pull(&story.project);
@@ -127,7 +133,7 @@ fn a_variant_that_the_pull_request_adds_is_shown_but_names_no_file() {
 fn a_last_job_judges_the_shards_artifacts_as_a_whole() {
     let story = matrix();
     story.project.write("2.log", log(&[("blur", 200)]));
-    let [_, first, second] = legs(story.push());
+    let [_, first, second] = legs(story.push(), [0; 3]);
     for (jobs, code) in [(&[&first, &second][..], 1), (&[&first], 4)] {
         let checkout = story.checkout(1);
         for (index, job) in jobs.iter().enumerate() {

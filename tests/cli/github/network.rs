@@ -29,7 +29,7 @@ fn lost_replies_duplicate_no_comment_suggestion_or_commit() {
 #[test]
 fn rate_limits_server_errors_and_silence_are_waited_out() {
     let story = Story::new();
-    let event = story.finish(&[story.builds(WORSE).gate()]);
+    let event = story.finish(&[story.builds(WORSE).gate().exits(1)]);
     story
         .hub
         .fail("GET .*/pulls", Fault::Refuse(429, &[("retry-after", "2")]));
@@ -54,7 +54,7 @@ fn rate_limits_server_errors_and_silence_are_waited_out() {
 #[test]
 fn a_refusal_or_a_long_limit_fails_the_job_and_claims_nothing() {
     let story = Story::new();
-    let event = story.finish(&[story.builds(WORSE).gate()]);
+    let event = story.finish(&[story.builds(WORSE).gate().exits(1)]);
     story.hub.fail("/zip", Fault::Refuse(403, &[]));
     story
         .hub

@@ -9,8 +9,8 @@ use crate::support::github::BOT;
 #[test]
 fn one_comment_follows_the_pull_request_and_a_clean_one_gets_none() {
     let story = Story::new();
-    assert_eq!(story.report(), "");
-    let comment = story.builds(WORSE).report();
+    assert_eq!(story.report(0), "");
+    let comment = story.builds(WORSE).report(1);
     let head = story.hub.head();
     let link = format!("/example/solver/blob/{head}/src/kernels.cu#L2)");
     holds(
@@ -24,7 +24,7 @@ fn one_comment_follows_the_pull_request_and_a_clean_one_gets_none() {
             &format!("\n/regguard accept {head}\n"),
         ],
     );
-    let comment = story.builds(GOOD).report();
+    let comment = story.builds(GOOD).report(0);
     holds(&comment, &["✅", "clean now"]);
     lacks(&comment, &["pack", "accept"]);
     assert_eq!(story.hub.bot_comments().len(), 1);
@@ -33,12 +33,12 @@ fn one_comment_follows_the_pull_request_and_a_clean_one_gets_none() {
 #[test]
 fn a_stale_baseline_gets_a_short_comment_and_a_harmless_rise_gets_none() {
     let story = Story::new();
-    assert_eq!(story.builds(&[("pack", 55), ("scan", 31)]).report(), "");
+    assert_eq!(story.builds(&[("pack", 55), ("scan", 31)]).report(0), "");
     for (kernels, named) in [
         (&[("pack", 48), ("scan", 32)][..], "56 → 48"),
         (&[GOOD[0], GOOD[1], ("blur", 20)], "`blur`"),
     ] {
-        let comment = story.builds(kernels).report();
+        let comment = story.builds(kernels).report(0);
         holds(
             comment.split("<details>").next().unwrap(),
             &["✅", "out of date", named, "/regguard accept "],
@@ -50,7 +50,7 @@ fn a_stale_baseline_gets_a_short_comment_and_a_harmless_rise_gets_none() {
 #[test]
 fn runs_that_are_not_the_gates_latest_word_change_nothing() {
     let story = Story::new();
-    let job = [story.builds(WORSE).gate()];
+    let job = [story.builds(WORSE).gate().exits(1)];
     let changes = [
         ("/workflow_run/event", json!("push")),
         ("/workflow_run/conclusion", json!("action_required")),
@@ -73,7 +73,7 @@ fn runs_that_are_not_the_gates_latest_word_change_nothing() {
 #[test]
 fn artifacts_that_are_damaged_huge_or_another_jobs_are_no_pass() {
     let story = Story::new();
-    let job = [story.gate()];
+    let job = [story.gate().exits(0)];
     for (zip, reason) in [
         (b"junk".to_vec(), "not a zip"),
         (vec![0; 33 << 20], "larger than 32 MiB"),
@@ -88,6 +88,7 @@ fn artifacts_that_are_damaged_huge_or_another_jobs_are_no_pass() {
     ] {
         let job = story
             .gate()
+            .exits(0)
             .tamper(|report| report["variant"] = variant.into());
         holds(&story.report_on(&[job]), &["❌", reason]);
     }
@@ -97,7 +98,7 @@ fn artifacts_that_are_damaged_huge_or_another_jobs_are_no_pass() {
 fn markdown_html_and_mentions_stay_text() {
     let story = Story::new();
     let nasty = "@everyone <img src=x> [a](b) #1\n# heading `";
-    let job = story.builds(WORSE).gate().tamper(|report| {
+    let job = story.builds(WORSE).gate().exits(1).tamper(|report| {
         let finding = &mut report["findings"][0];
         for pointer in [
             "/name",
@@ -144,7 +145,7 @@ pub fn gate_with_fix(story: &Story, status: &str) -> Job {
         .unwrap()
         .to_owned();
     let new = old.replace("void", "void __maxnreg__(56)");
-    story.gate().tamper(|report| {
+    story.gate().exits(1).tamper(|report| {
         report["findings"][0]["fixes"] = json!([{
             "kind": "maxnreg", "value": 56, "text": "__maxnreg__(56)", "status": status, "note": "It gives 56 registers.",
             "patch": format!("-{old}\n+{new}\n"), "edit": {"path": "src/kernels.cu", "line": 2, "old": old, "new": new},
@@ -207,8 +208,8 @@ fn the_comment_is_found_on_a_later_page_and_a_forged_marker_is_not_it() {
     for _ in 0..230 {
         story.hub.comment("contributor", "Any news?");
     }
-    story.report();
-    story.builds(GOOD).report();
+    story.report(1);
+    story.builds(GOOD).report(0);
     let own = story.hub.bot_comments();
     assert_eq!(own.len(), 3);
     holds(&own[2], &["clean now"]);

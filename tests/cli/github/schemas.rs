@@ -23,7 +23,9 @@ fn every_call_matches_githubs_schemas() {
     touch_kernel(&story);
     story.report_on(&[gate_with_fix(&story, "verified")]);
     story.report_on(&[gate_with_fix(story.push(), "verified")]);
-    story.action(story.checkout_head(), &[("INPUTS", "build.log")]);
+    story
+        .action(story.checkout_head(), &[("INPUTS", "build.log")])
+        .exits(1);
     story.say("contributor", "/regguard accept");
     story.hub.fail("createCommitOnBranch", Fault::LoseReply);
     story.say("maintainer", "/regguard accept");

@@ -86,8 +86,8 @@ fn wrong_inputs_are_named() {
     for (input, named) in cases {
         story
             .action(story.checkout(1), &[("INPUTS", "build.log"), input])
-            .run
             .exits(2)
+            .run
             .says(named);
     }
 }
@@ -158,11 +158,12 @@ fn an_edited_baseline_passes_and_shows_what_it_accepted_but_not_what_main_did() 
     }
     story
         .step(story.checkout(2), "check build.log", &[])
+        .exits(0)
         .run
         .says("changes the baseline")
         .says("56 → 72");
     holds(
-        &story.report(),
+        &story.report(0),
         &["Passed", "| 56 registers | 72 registers |"],
     );
 }
@@ -235,11 +236,14 @@ fn neither_names_nor_the_builds_output_act_as_commands() {
         .copied()
         .chain(formats.iter().map(String::as_str))
     {
-        let job = story.step(
-            story.checkout(2),
-            &format!("{line} -- cat noise.txt build.log"),
-            &[],
-        );
+        let code = i32::from(line.ends_with("strict"));
+        let job = story
+            .step(
+                story.checkout(2),
+                &format!("{line} -- cat noise.txt build.log"),
+                &[],
+            )
+            .exits(code);
         for command in job.commands() {
             let is_own = ["::error ", "::warning ", "::notice "]
                 .iter()

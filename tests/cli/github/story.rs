@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use crate::support::github::{Event, FORK, GATE_WORKFLOW, Hub, TOKEN, UPSTREAM};
-use crate::support::{Project, Run};
+use crate::support::{Ended, Project, Run};
 
 pub const BASELINE: &str = ".regguard/baselines/default.yml";
 pub const POLICY: &str = ".regguard/policy.yml";
@@ -64,7 +64,7 @@ impl Story {
     /// A regression that the bot has reported.
     pub fn reported() -> Self {
         let story = Self::new();
-        story.builds(WORSE).report();
+        story.builds(WORSE).report(1);
         story
     }
 
@@ -126,7 +126,7 @@ impl Story {
     }
 
     /// Runs `regguard` as a step of the pull request's workflow.
-    pub fn step(&self, checkout: Project, line: &str, variables: &[(&str, &str)]) -> Job {
+    pub fn step(&self, checkout: Project, line: &str, variables: &[(&str, &str)]) -> Ended<Job> {
         let merge = self
             .hub
             .state()
@@ -143,14 +143,11 @@ impl Story {
             .env("GITHUB_OUTPUT", checkout.path(".runner/output"))
             .env("GITHUB_STEP_SUMMARY", checkout.path(".runner/summary"))
             .envs(variables.iter().copied());
-        Job {
-            run: Run::of(&mut command),
-            checkout,
-        }
+        Run::of(&mut command).map(|run| Job { run, checkout })
     }
 
     /// The Action's steps, with inputs such as `("VARIANT", "old")`.
-    pub fn action(&self, checkout: Project, inputs: &[(&str, &str)]) -> Job {
+    pub fn action(&self, checkout: Project, inputs: &[(&str, &str)]) -> Ended<Job> {
         let names: Vec<_> = inputs
             .iter()
             .map(|(name, _)| format!("REGGUARD_INPUT_{name}"))
@@ -165,18 +162,17 @@ impl Story {
             "action base",
             &[&inputs[..], &[("GITHUB_TOKEN", TOKEN)]].concat(),
         );
-        if base.run.code != Some(0) {
-            return base;
-        }
-        let file = base.output("file");
-        self.step(
-            base.checkout,
-            "action check",
-            &[&inputs[..], &[("REGGUARD_BASE_FILE", &file)]].concat(),
-        )
+        base.and_then(|base| {
+            let file = base.output("file");
+            self.step(
+                base.checkout,
+                "action check",
+                &[&inputs[..], &[("REGGUARD_BASE_FILE", &file)]].concat(),
+            )
+        })
     }
 
-    pub fn gate(&self) -> Job {
+    pub fn gate(&self) -> Ended<Job> {
         self.action(self.checkout(1), &[("INPUTS", "build.log")])
     }
 
@@ -185,9 +181,10 @@ impl Story {
             .finish_run(&jobs.iter().map(Job::artifact).collect::<Vec<_>>())
     }
 
-    /// Runs the gate, then the bot, and returns the sticky comment, if any.
-    pub fn report(&self) -> String {
-        self.report_on(&[self.gate()])
+    /// Runs the gate, which must exit with `code`, then the bot. Returns the sticky comment, if any.
+    #[track_caller]
+    pub fn report(&self, code: i32) -> String {
+        self.report_on(&[self.gate().exits(code)])
     }
 
     pub fn report_on(&self, jobs: &[Job]) -> String {
@@ -215,15 +212,13 @@ pub fn commit(project: &Project) {
     project.git(&["commit", "-q", "--allow-empty", "-m", "Work"]);
 }
 
-impl Job {
-    #[track_caller]
-    pub fn exits(self, code: i32) -> Self {
-        Self {
-            run: self.run.exits(code),
-            ..self
-        }
+impl AsRef<Run> for Job {
+    fn as_ref(&self) -> &Run {
+        &self.run
     }
+}
 
+impl Job {
     #[track_caller]
     pub fn output(&self, name: &str) -> String {
         let all = self.checkout.read(".runner/output");

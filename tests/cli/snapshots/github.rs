@@ -93,7 +93,7 @@ fn accepting() {
 fn a_matrix() {
     let story = matrix();
     story.project.write("1.log", log(&WORSE[..1]));
-    let jobs = legs(story.builds(WORSE));
+    let jobs = legs(story.builds(WORSE), [1, 1, 0]);
     Transcript::default()
         .bot(&story, &story.finish(&jobs[1..]))
         .pin("bot-matrix-incomplete");

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::github::{Event, Hub, TOKEN};
-use super::{Project, REGGUARD, Run, SOURCE_ROOT, release};
+use super::{Ended, Project, REGGUARD, Run, SOURCE_ROOT, release};
 
 const INSIDE: &str = "TEST_IS_ISOLATED";
 
@@ -70,7 +70,13 @@ pub struct Workflow {
 
 /// Runs one workflow file of the project. In it, `action` (such as `owner/name@v1`) is this
 /// repository's Action, and `regguard` on PATH is the binary under test.
-pub fn act(project: &Project, hub: &Hub, event: &Event, workflow: &str, action: &str) -> Workflow {
+pub fn act(
+    project: &Project,
+    hub: &Hub,
+    event: &Event,
+    workflow: &str,
+    action: &str,
+) -> Ended<Workflow> {
     assert!(
         std::env::var_os(INSIDE).is_some(),
         "act runs only inside `isolated`"
@@ -147,21 +153,16 @@ pub fn act(project: &Project, hub: &Hub, event: &Event, workflow: &str, action: 
     {
         command.args(["--env", &format!("{name}={value}")]);
     }
-    Workflow {
-        run: Run::of(&mut command),
-        scratch,
+    Run::of(&mut command).map(|run| Workflow { run, scratch })
+}
+
+impl AsRef<Run> for Workflow {
+    fn as_ref(&self) -> &Run {
+        &self.run
     }
 }
 
 impl Workflow {
-    #[track_caller]
-    pub fn exits(self, code: i32) -> Self {
-        Self {
-            run: self.run.exits(code),
-            ..self
-        }
-    }
-
     /// The records of one workflow command, such as `error`, `summary` or `set-output`.
     pub fn commands(&self, name: &str) -> Vec<Value> {
         let records = self

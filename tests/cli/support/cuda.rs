@@ -14,9 +14,11 @@ pub const NEW: &str = "13.4.3";
 /// The folder that holds this version's nvcc and ptxas.
 pub fn bin(version: &str) -> PathBuf {
     let project = Project::new();
-    let run = project.run(&format!(
-        r#"show --cuda {version} -- sh -c 'printf %s "$CUDA_HOME" > home'"#
-    ));
+    let run = project
+        .run(&format!(
+            r#"show --cuda {version} -- sh -c 'printf %s "$CUDA_HOME" > home'"#
+        ))
+        .exits(4);
     assert!(project.path("home").exists(), "{run}");
     PathBuf::from(project.read("home")).join("bin")
 }

@@ -114,7 +114,7 @@ impl Project {
     }
 
     /// Runs `regguard` with arguments split as a shell would.
-    pub fn run(&self, line: &str) -> Run {
+    pub fn run(&self, line: &str) -> Ended {
         Run::of(self.command(&[]).args(shlex::split(line).unwrap()))
     }
 
@@ -134,6 +134,44 @@ impl Project {
     }
 }
 
+/// What a process left, which is given only to a test that states how the process ended.
+#[must_use = "state the exit code with `exits`"]
+pub struct Ended<T = Run>(T);
+
+impl<T: AsRef<Run>> Ended<T> {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> T {
+        self.ends_with_one_of(&[Some(code)])
+    }
+
+    /// For an outcome that is left to chance. `None` is death by a signal.
+    #[track_caller]
+    pub fn ends_with_one_of(self, codes: &[Option<i32>]) -> T {
+        let run = self.0.as_ref();
+        assert!(
+            codes.contains(&run.code),
+            "ended with {:?}, not {codes:?}\n{run}",
+            run.code
+        );
+        self.0
+    }
+
+    /// As a shell's `&&`: the next process runs only if this one succeeded.
+    pub fn and_then(self, next: impl FnOnce(T) -> Self) -> Self {
+        match self.0.as_ref().code {
+            Some(0) => next(self.0),
+            _ => self,
+        }
+    }
+}
+
+impl Ended {
+    /// Keeps the run with what else it left.
+    pub fn map<T>(self, wrap: impl FnOnce(Run) -> T) -> Ended<T> {
+        Ended(wrap(self.0))
+    }
+}
+
 /// A finished process.
 pub struct Run {
     pub code: Option<i32>,
@@ -141,22 +179,22 @@ pub struct Run {
     pub stderr: String,
 }
 
+impl AsRef<Run> for Run {
+    fn as_ref(&self) -> &Run {
+        self
+    }
+}
+
 impl Run {
-    pub fn of(command: &mut Command) -> Self {
+    pub fn of(command: &mut Command) -> Ended {
         let output = command
             .output()
             .unwrap_or_else(|error| panic!("{command:?}: {error}"));
-        Self {
+        Ended(Self {
             code: output.status.code(),
             stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
             stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
-        }
-    }
-
-    #[track_caller]
-    pub fn exits(self, code: i32) -> Self {
-        assert_eq!(self.code, Some(code), "{self}");
-        self
+        })
     }
 
     /// Asserts that either stream holds this text.

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::{Project, REGGUARD, Run, cuda};
+use super::{Ended, Project, REGGUARD, Run, cuda};
 
 pub struct Workshop {
     project: Project,
@@ -32,7 +32,7 @@ impl Workshop {
         command
     }
 
-    pub fn run(&self, line: &str) -> Run {
+    pub fn run(&self, line: &str) -> Ended {
         Run::of(self.prepared(REGGUARD).args(shlex::split(line).unwrap()))
     }
 

@@ -17,7 +17,7 @@ use tempfile::TempDir;
 pub use self::server::Fault;
 use self::server::Server;
 pub use self::state::{Artifact, BOT, BRANCH, FORK, PULL, State, TOKEN, UPSTREAM};
-use super::{Project, Run};
+use super::{Ended, Project, Run};
 
 pub const GATE_WORKFLOW: &str = ".github/workflows/regguard.yml";
 
@@ -179,24 +179,25 @@ impl Hub {
     }
 
     /// Runs `regguard bot` with no checkout.
-    pub fn bot(&self, event: &Event) -> Run {
+    pub fn bot(&self, event: &Event) -> Ended {
         self.bot_with(event, |_| ())
     }
 
-    pub fn bot_with(&self, event: &Event, adjust: impl FnOnce(&mut Command)) -> Run {
+    pub fn bot_with(&self, event: &Event, adjust: impl FnOnce(&mut Command)) -> Ended {
         let empty = Project::new();
         let mut command = empty.command(&["bot"]);
         self.inside(event, &mut command)
             .env("GITHUB_TOKEN", TOKEN)
             .env("RUST_LOG", "trace");
         adjust(&mut command);
-        let run = Run::of(&mut command);
-        assert!(
-            !run.to_string().contains(TOKEN),
-            "the token was printed:\n{run}"
-        );
-        assert_eq!(self.state().complaints, [""; 0]);
-        run
+        Run::of(&mut command).map(|run| {
+            assert!(
+                !run.to_string().contains(TOKEN),
+                "the token was printed:\n{run}"
+            );
+            assert_eq!(self.state().complaints, [""; 0]);
+            run
+        })
     }
 
     /// Spoils the next request whose method, path and body, joined by spaces, match the regex.
