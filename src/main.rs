@@ -1,31 +1,28 @@
 //! A register-regression gate for GPU code.
+//!
+//! The modules stand in the order of the flow, and each uses only those above it.
 
-mod advice;
-mod baseline;
-mod binaries;
-mod blame;
-mod build;
-mod cli;
-mod commands;
-mod compilers;
-mod console;
-mod files;
-mod github;
-mod gpu;
-mod init;
-mod judge;
-mod locate;
+mod util;
+
 mod model;
-mod names;
-mod pairing;
-mod parallel;
-mod policy;
-mod read;
-mod render;
-mod rules;
-mod trials;
-mod workspace;
-mod yaml;
+
+mod target;
+
+mod config;
+
+mod measure;
+
+mod compare;
+
+mod source;
+
+mod report;
+
+mod fix;
+
+mod github;
+
+mod cli;
 
 fn main() -> std::process::ExitCode {
     cli::run()

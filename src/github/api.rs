@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::client::Client;
 use super::exchange::{Refusal, optional};
 use super::variable;
-use crate::render::markup::url_path;
+use crate::report::markup::url_path;
 
 /// Whom a workflow's own token acts as.
 pub const WORKFLOW_LOGIN: &str = "github-actions[bot]";

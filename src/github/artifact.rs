@@ -5,9 +5,9 @@ use std::io::{Cursor, Read};
 use anyhow::{Context, Result, ensure};
 use zip::ZipArchive;
 
-use super::terms::Terms;
-use crate::model::{Measurement, Report, Shard};
-use crate::{policy, read};
+use crate::config::gate_files::GateFiles;
+use crate::measure::saved;
+use crate::model::{Measurement, Report, Shard, check_variant_name};
 
 pub const PREFIX: &str = "regguard-";
 pub const REPORT: &str = "report.json";
@@ -57,7 +57,7 @@ impl Leg {
 pub struct Upload {
     pub report: Report,
     pub measurement: Measurement,
-    pub terms: Terms,
+    pub terms: GateFiles,
 }
 
 impl Upload {
@@ -87,14 +87,14 @@ impl Upload {
             report.version == Report::VERSION,
             "another release of regguard wrote it; use the same in both workflows"
         );
-        policy::check_variant_name(&report.variant)?;
+        check_variant_name(&report.variant)?;
         ensure!(
             Leg::of(&report).artifact_name() == name,
             "it holds another job's report"
         );
         Ok(Self {
             report,
-            measurement: read::measurement::parse(&file(MEASUREMENT)?)
+            measurement: saved::parse(&file(MEASUREMENT)?)
                 .context(MEASUREMENT)?
                 .measurement,
             terms: serde_json::from_slice(&file(TERMS)?).context(TERMS)?,

@@ -7,20 +7,20 @@ use anyhow::{Context, Result, ensure};
 
 use super::api::Repository;
 use super::event::Event;
-use super::terms::Terms;
 use super::variable;
+use crate::config::gate_files::GateFiles;
 
 /// Names a file that [`save`] wrote. The Action reads the base in a step of its own, so that the
 /// build never sees a token.
 const SAVED: &str = "REGGUARD_BASE_FILE";
 
-type Saved = Result<Option<Terms>, String>;
+type Saved = Result<Option<GateFiles>, String>;
 
 /// The same files as in `terms`, at the base. `None` outside a pull request.
 ///
 /// The base is the commit that the checkout builds on. The branch's tip can be older or newer,
 /// which would put other people's changes down to this pull request.
-pub fn read(root: &Path, terms: &Terms) -> Result<Option<Terms>> {
+pub fn read(root: &Path, terms: &GateFiles) -> Result<Option<GateFiles>> {
     if let Ok(path) = variable(SAVED) {
         return serde_json::from_slice::<Saved>(&fs_err::read(path)?)?.map_err(anyhow::Error::msg);
     }
@@ -57,12 +57,15 @@ pub fn read(root: &Path, terms: &Terms) -> Result<Option<Terms>> {
     with_files(terms, |path| repository.file(path, &commit)).map(Some)
 }
 
-fn with_files(terms: &Terms, file: impl Fn(&str) -> Result<Option<String>>) -> Result<Terms> {
+fn with_files(
+    terms: &GateFiles,
+    file: impl Fn(&str) -> Result<Option<String>>,
+) -> Result<GateFiles> {
     let policy = match &terms.policy_path {
         Some(path) => file(path)?.unwrap_or_default(),
         None => terms.policy.clone(),
     };
-    Ok(Terms {
+    Ok(GateFiles {
         baseline: file(&terms.baseline_path)?,
         policy,
         ..terms.clone()
@@ -70,7 +73,7 @@ fn with_files(terms: &Terms, file: impl Fn(&str) -> Result<Option<String>>) -> R
 }
 
 /// Keeps what [`read`] gives, a failure too, for a later step.
-pub fn save(root: &Path, terms: &Terms, to: &Path) -> Result<()> {
+pub fn save(root: &Path, terms: &GateFiles, to: &Path) -> Result<()> {
     let saved: Saved = read(root, terms).map_err(|error| format!("{error:#}"));
     Ok(fs_err::write(to, serde_json::to_vec(&saved)?)?)
 }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::exchange::{Host, Refusal, Reply, Request, cause, read};
 use super::{retry, variable};
-use crate::console;
+use crate::util::console;
 
 const MOST_PAGES: u32 = 100;
 

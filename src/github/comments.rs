@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::api::{Comment, Repository};
-use crate::console;
+use crate::util::console;
 
 /// GitHub takes 65,536 characters; this is in bytes, and leaves a margin.
 pub const ROOM: usize = 60_000;

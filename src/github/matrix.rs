@@ -5,23 +5,23 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Result, ensure};
 
 use super::artifact::{Leg, Upload};
-use super::terms::Terms;
-use crate::judge::{Scope, judge, unjudged};
-use crate::model::{Accepted, Diagnostic, Finding, Measurement, Report, Verdict};
-use crate::names;
+use crate::compare::judge;
+use crate::config::gate_files::GateFiles;
+use crate::model::{Accepted, Diagnostic, Finding, Measurement, Report, Scope, Verdict};
+use crate::target::names;
 
 pub struct Variant {
     pub legs: Vec<Leg>,
     pub report: Report,
     /// Absent unless every job gave a measurement that can be trusted.
-    pub measured: Option<(Measurement, Terms)>,
+    pub measured: Option<(Measurement, GateFiles)>,
 }
 
 /// A job's upload, or why there is none.
 pub type Part = (Leg, Result<Upload, Diagnostic>);
 
 pub fn combine(name: &str, parts: Vec<Part>) -> Variant {
-    let mut report = unjudged(
+    let mut report = Report::unjudged(
         &Measurement::default(),
         &Scope {
             variant: name.to_owned(),
@@ -107,7 +107,11 @@ fn add_new(findings: &mut Vec<Finding>, more: Vec<Finding>) {
 
 /// Only the whole build shows a missing kernel or a rename. The jobs had the source, so their
 /// locations and fixes are kept.
-fn judge_together(report: &mut Report, measurement: &Measurement, terms: &[Terms]) -> Result<()> {
+fn judge_together(
+    report: &mut Report,
+    measurement: &Measurement,
+    terms: &[GateFiles],
+) -> Result<()> {
     ensure!(
         terms.len() == 1,
         "The shards ran with different baselines or policies. Run all of the jobs again."

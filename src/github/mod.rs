@@ -1,9 +1,9 @@
 //! Everything that knows of GitHub: the workflow step, its artifact, and the bot's calls.
 
-pub mod acceptance;
 pub mod api;
 pub mod artifact;
 pub mod base;
+pub mod bot;
 mod client;
 pub mod command;
 pub mod comments;
@@ -14,7 +14,7 @@ pub mod matrix;
 mod retry;
 pub mod step;
 pub mod suggest;
-pub mod terms;
+pub mod workflow;
 
 use anyhow::{Context, Result};
 

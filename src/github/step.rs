@@ -7,15 +7,10 @@ use anyhow::{Result, ensure};
 
 use super::{page_url, variable};
 use crate::model::Report;
-use crate::render::markdown::{self, Page};
+use crate::report::markdown::{self, Page};
 
 /// The runner drops a larger summary whole.
 const LARGEST_SUMMARY: usize = 1 << 20;
-
-/// Whether this process is a step of a workflow.
-pub fn is_running() -> bool {
-    std::env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true")
-}
 
 fn append(name: &str, text: &str) -> Result<()> {
     if let Ok(path) = variable(name) {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::api::{ChangedFile, Comment, Pull, Repository};
 use crate::model::{Finding, Fix, FixStatus, SourceEdit};
-use crate::render::markup::{block, code, digest, prose};
+use crate::report::markup::{block, code, digest, prose};
 
 /// More would bury the review.
 const MOST: usize = 10;

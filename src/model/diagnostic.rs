@@ -72,22 +72,3 @@ impl Diagnostic {
         Self::new(Level::Notice, code, message)
     }
 }
-
-/// At most `most` names for a message: `a, b and 3 more`.
-pub fn some_of(names: impl ExactSizeIterator<Item = impl fmt::Display>, most: usize) -> String {
-    let more = names.len().saturating_sub(most);
-    let shown = Vec::from_iter(names.take(most).map(|name| name.to_string())).join(", ");
-    match more {
-        0 => shown,
-        _ => format!("{shown} and {more} more"),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn names_past_the_limit_are_counted() {
-        let lists = [0, 2, 5].map(|count| super::some_of(0..count, 2));
-        assert_eq!(lists, ["", "0, 1", "0, 1 and 3 more"]);
-    }
-}

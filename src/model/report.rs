@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Diagnostic, Finding, Level, Rule, Shard};
+use super::{Diagnostic, Finding, Level, Measurement, Rule, Scope, Shard};
 
 /// The order is best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -87,6 +87,25 @@ pub struct Report {
 
 impl Report {
     pub const VERSION: u32 = 1;
+
+    /// A report with the measurement's diagnostics and no findings.
+    pub fn unjudged(measurement: &Measurement, scope: &Scope) -> Self {
+        let mut diagnostics = measurement.diagnostics.clone();
+        diagnostics.sort_by_key(|diagnostic| diagnostic.level);
+        Self {
+            version: Self::VERSION,
+            verdict: measurement.failure().unwrap_or(Verdict::Pass),
+            variant: scope.variant.clone(),
+            shard: scope.shard,
+            toolchain_change: None,
+            measured: measurement.kernels.len(),
+            paired: 0,
+            diagnostics,
+            findings: Vec::new(),
+            accept: None,
+            accepted: None,
+        }
+    }
 
     /// Whether a new baseline would end a finding.
     pub fn has_something_to_accept(&self) -> bool {

@@ -1,0 +1,188 @@
+//! `regguard action`: the steps of action.yml, which passes its inputs in the environment.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Parser;
+
+use super::check;
+use crate::config::workspace::Workspace;
+use crate::github::{base, step, variable};
+use crate::model::DEFAULT_VARIANT;
+use crate::target::compilers::Family;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Step {
+    /// Read the base branch's baseline and policy for the next step
+    Base,
+    /// Run the gate
+    Check,
+}
+
+#[derive(Parser)]
+#[command(
+    name = "regguard check",
+    no_binary_name = true,
+    args_override_self = true
+)]
+struct Line {
+    #[command(flatten)]
+    args: check::Args,
+}
+
+fn input(name: &str) -> Option<String> {
+    let value = variable(&format!(
+        "REGGUARD_INPUT_{}",
+        name.to_uppercase().replace('-', "_")
+    ))
+    .ok()?;
+    Some(value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+pub fn run(step: Step) -> Result<u8> {
+    if let Some(mode) = input("mode") {
+        ensure!(
+            mode == "check",
+            "the input `mode` is `check` or `bot`, not `{mode}`"
+        );
+    }
+    if let Some(folder) = input("working-directory") {
+        crate::cli::enter(Path::new(&folder))
+            .with_context(|| format!("working-directory {folder}"))?;
+    }
+    let mut args = options()?;
+    match step {
+        Step::Base => save_base(&args).map(|()| 0),
+        Step::Check => {
+            args.source.build.extend(
+                input("run")
+                    .iter()
+                    .flat_map(|script| build(script))
+                    .map(Into::into),
+            );
+            for line in input("inputs").unwrap_or_default().lines() {
+                args.source
+                    .inputs
+                    .extend(paths(line.trim(), !args.source.build.is_empty())?);
+            }
+            ensure!(
+                !args.source.build.is_empty() || !args.source.inputs.is_empty(),
+                "nothing to measure: give the Action a build as `run`, or logs or binaries as `inputs`"
+            );
+            check::run(&args)
+        }
+    }
+}
+
+fn options() -> Result<check::Args> {
+    let given = ["variant", "shard", "policy", "cuda"]
+        .map(|name| Some(format!("--{name}={}", input(name)?)));
+    let mut words: Vec<String> = given.into_iter().flatten().collect();
+    match input("partial")
+        .map(|value| value.to_lowercase())
+        .as_deref()
+    {
+        Some("true") => words.push("--partial".to_owned()),
+        Some("false") | None => {}
+        Some(other) => bail!("the input `partial` is `true` or `false`, not `{other}`"),
+    }
+    words.extend(
+        shlex::split(&input("args").unwrap_or_default())
+            .context("the input `args` leaves a quote open")?,
+    );
+    let line = Line::try_parse_from(words).map_err(|error| {
+        let text = error.to_string();
+        anyhow::anyhow!(
+            "the Action's inputs: {}",
+            text.split("\n\n")
+                .next()
+                .unwrap_or_default()
+                .trim_start_matches("error: ")
+        )
+    })?;
+    Ok(line.args)
+}
+
+fn save_base(args: &check::Args) -> Result<()> {
+    let workspace = Workspace::find()?;
+    let terms = args.gate_files(
+        &workspace,
+        args.coverage.variant.as_deref().unwrap_or(DEFAULT_VARIANT),
+    )?;
+    let file = step::scratch()?.join("base.json");
+    base::save(&workspace.root, &terms, &file)?;
+    step::set_output("file", &file.to_string_lossy())
+}
+
+/// The command that runs a script as a workflow's `run` would. One plain command needs no shell,
+/// and a compiler that is run directly can be given its flags directly.
+fn build(script: &str) -> Vec<String> {
+    let words: Vec<&str> = script.split(' ').filter(|word| !word.is_empty()).collect();
+    let is_program = |name: &str| {
+        Family::of_program(name).is_some() || (!name.contains('/') && which::which(name).is_ok())
+    };
+    let is_plain = crate::util::shell::command_line(&words) == words.join(" ");
+    let command = if is_plain && !words[0].contains('=') && is_program(words[0]) {
+        words
+    } else if which::which("bash").is_ok() {
+        vec!["bash", "-eo", "pipefail", "-c", script]
+    } else {
+        vec!["sh", "-ec", script]
+    };
+    command.into_iter().map(str::to_owned).collect()
+}
+
+/// What one line of `inputs` names. With a build, a path need not exist yet.
+fn paths(line: &str, has_build: bool) -> Result<Vec<PathBuf>> {
+    if Path::new(line).exists() {
+        return Ok(vec![line.into()]);
+    }
+    let mut paths = Vec::new();
+    for word in shlex::split(&line.replace('\\', "/"))
+        .with_context(|| format!("`inputs` leaves a quote open: {line}"))?
+    {
+        if word.contains(['*', '?']) {
+            ensure!(
+                !has_build,
+                "`inputs` has the glob {word}, whose files `run` has yet to make; name their folder instead"
+            );
+            paths.extend(expand(&word)?);
+        } else {
+            paths.push(word.into());
+        }
+    }
+    Ok(paths)
+}
+
+fn expand(glob: &str) -> Result<Vec<PathBuf>> {
+    let glob = if Path::new(glob).is_absolute() || glob.starts_with("./") {
+        glob.to_owned()
+    } else {
+        format!("./{glob}")
+    };
+    let matcher = globset::GlobBuilder::new(&glob)
+        .literal_separator(true)
+        .build()?
+        .compile_matcher();
+    let is_literal = |part: &std::path::Component| {
+        !part
+            .as_os_str()
+            .to_string_lossy()
+            .contains(['*', '?', '[', '{'])
+    };
+    let start: PathBuf = Path::new(&glob)
+        .components()
+        .take_while(is_literal)
+        .collect();
+    let walk = ignore::WalkBuilder::new(start)
+        .standard_filters(false)
+        .sort_by_file_name(Ord::cmp)
+        .build();
+    let found: Vec<PathBuf> = walk
+        .flatten()
+        .map(ignore::DirEntry::into_path)
+        .filter(|path| matcher.is_match(path))
+        .collect();
+    ensure!(!found.is_empty(), "no file matches {glob} in `inputs`");
+    Ok(found)
+}

@@ -1,0 +1,276 @@
+//! `regguard blame`: which compiler stage moved a kernel's figures between two toolkits.
+
+mod attribution;
+mod print;
+mod stages;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::output::Output;
+use crate::measure::log::Log;
+use crate::measure::run::process::Signals;
+use crate::measure::run::{Relay, Screen};
+use crate::measure::toolkit::{self, Request, Toolkit, Version};
+use crate::model::{Diagnostic, Measurement, Verdict};
+use crate::report::{self, Format};
+use crate::target::names;
+use crate::util::console;
+use crate::util::words::counted;
+use attribution::{Blame, Pairing, Rows, Side, Step};
+use stages::{Compiled, Recipe};
+
+const EXAMPLES: &str = "\
+Examples:
+  regguard blame --old 13.0 --new 13.4 -- nvcc -arch=sm_86 -c kernel.cu
+  regguard blame --old /usr/local/cuda-12.4 --new 13.4 --bisect -- nvcc -arch=sm_80 -c kernel.cu";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The toolkit before: its folder, or a version as for --cuda
+    #[arg(long, value_name = "TOOLKIT")]
+    old: String,
+    /// The toolkit after
+    #[arg(long, value_name = "TOOLKIT")]
+    new: String,
+    /// Also find the first published toolkit between them at which each kernel moved
+    #[arg(long)]
+    bisect: bool,
+    /// The nvcc command that compiles the kernels
+    #[arg(last = true, required = true, value_name = "NVCC")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub fn run(args: &Args) -> Result<u8> {
+    let files = args.output.files.iter().map(|(format, _)| format);
+    let mut formats = args.output.format.iter().chain(files);
+    ensure!(
+        formats.all(|format| matches!(format, Format::Text | Format::Json)),
+        "`blame` prints text or json"
+    );
+    let recipe = Recipe::new(&args.command)?;
+    let toolkits = [find(&args.old)?, find(&args.new)?];
+    let name = |toolkit: &Toolkit| {
+        let nvcc = toolkit.program("nvcc");
+        toolkit
+            .toolchain()
+            .with_context(|| format!("`{} --version` gave no version", nvcc.display()))
+    };
+    let mut report = Blame {
+        version: 1,
+        old: name(&toolkits[0])?,
+        new: name(&toolkits[1])?,
+        ..Blame::default()
+    };
+    let signals = Signals::catch();
+    let requests = [&args.old, &args.new]
+        .into_iter()
+        .filter_map(|name| name.parse::<Request>().ok());
+    let libraries = requests.flat_map(|request| request.libraries).collect();
+    let trials = Trials {
+        recipe,
+        signals,
+        libraries,
+    };
+    if let Some(ends) = trials.compare(&toolkits, &mut report)?
+        && args.bisect
+        && !report.kernels.is_empty()
+    {
+        trials.bisect(&toolkits, ends, &mut report)?;
+    }
+    drop(trials);
+    args.output
+        .write(|format, out| print::write(format, &report, out))?;
+    Ok(Verdict::from_diagnostics(&report.diagnostics).map_or(0, Verdict::exit_code))
+}
+
+fn find(name: &str) -> Result<Toolkit> {
+    let dir = Path::new(name);
+    match Toolkit::at(dir).or_else(|| Toolkit::in_wheels(dir)) {
+        Some(toolkit) => Ok(toolkit),
+        None if name.parse::<Request>().is_ok() => toolkit::provide(name),
+        None => {
+            bail!("`{name}` is neither a folder with bin/nvcc in it nor a version such as 13.0")
+        }
+    }
+}
+
+fn measure(log: Log) -> Measurement {
+    let mut measurement = log.into_measurement(None);
+    names::assign(&mut measurement);
+    measurement
+}
+
+struct Trials {
+    recipe: Recipe,
+    signals: Signals,
+    /// What each toolkit of a bisection is installed with.
+    libraries: BTreeSet<&'static str>,
+}
+
+impl Trials {
+    /// Fills the report, and returns what each toolkit gave unless either gave nothing.
+    fn compare(&self, toolkits: &[Toolkit; 2], report: &mut Blame) -> Result<Option<[Rows; 2]>> {
+        let names = [report.old.clone(), report.new.clone()];
+        let Some((old_ptx, old)) = self.compile(&toolkits[0], &names[0], report)? else {
+            return Ok(None);
+        };
+        let Some((new_ptx, new)) = self.compile(&toolkits[1], &names[1], report)? else {
+            return Ok(None);
+        };
+        report.compared = old.keys().filter(|key| new.contains_key(key)).count();
+        report
+            .diagnostics
+            .extend(unpaired(&old, &new, report.compared));
+        if report.compared == 0 {
+            return Ok(None);
+        }
+        let mut crossed = Vec::new();
+        for (ptx, front_end, ptxas) in [
+            (old_ptx, Side::Old, Side::New),
+            (new_ptx, Side::New, Side::Old),
+        ] {
+            match ptx.assemble(&toolkits[ptxas as usize], &self.signals)? {
+                Ok(log) => crossed.push(Pairing {
+                    front_end,
+                    ptxas,
+                    result: attribution::rows(&measure(log)),
+                }),
+                Err(refusal) => {
+                    let (front_end, ptxas) = (&names[front_end as usize], &names[ptxas as usize]);
+                    // Without its lead, which names a scratch file.
+                    let line = refusal.lines().next().unwrap_or("it gave no reason");
+                    let reason = line.split_once(" : ").map_or(line, |(_, reason)| reason);
+                    let message =
+                        format!("the ptxas of {ptxas} refused the PTX of {front_end}: {reason}");
+                    report
+                        .diagnostics
+                        .push(Diagnostic::notice("pairing-refused", message));
+                }
+            }
+        }
+        report.kernels = attribution::attribute(&old, &new, &crossed);
+        Ok(Some([old, new]))
+    }
+
+    fn compile(
+        &self,
+        toolkit: &Toolkit,
+        name: &str,
+        report: &mut Blame,
+    ) -> Result<Option<(Compiled, Rows)>> {
+        console::note(format!("Compiling with {name}"));
+        let mut compiled = match self.recipe.compile(toolkit, &self.signals)? {
+            Ok(compiled) => compiled,
+            Err(output) => {
+                Screen::open(Relay::detect()).show(output.as_bytes());
+                let message =
+                    format!("the command failed with {name}; its output is on standard error");
+                report
+                    .diagnostics
+                    .push(Diagnostic::error(Diagnostic::BUILD_FAILED, message));
+                return Ok(None);
+            }
+        };
+        let measurement = measure(std::mem::take(&mut compiled.log));
+        let (rows, trusted) = (
+            attribution::rows(&measurement),
+            measurement.failure().is_none(),
+        );
+        for diagnostic in measurement.diagnostics {
+            if !report.diagnostics.contains(&diagnostic) {
+                report.diagnostics.push(diagnostic);
+            }
+        }
+        Ok(trusted.then_some((compiled, rows)))
+    }
+
+    /// Searches the releases between the two toolkits, from the earlier to the later.
+    fn bisect(&self, toolkits: &[Toolkit; 2], rows: [Rows; 2], report: &mut Blame) -> Result<()> {
+        let release =
+            |toolkit: &Toolkit| toolkit.release().context("cannot tell a toolkit's release");
+        let [old, new] = rows;
+        let mut ends = [(release(&toolkits[0])?, old), (release(&toolkits[1])?, new)];
+        ends.sort_by(|a, b| a.0.cmp(&b.0));
+        let [(first, first_rows), (last, last_rows)] = ends;
+        let between = |one: &Version| first < *one && *one < last && !first.covers(one);
+        let mut releases = vec![first.clone()];
+        releases.extend(toolkit::published()?.into_iter().filter(between));
+        releases.push(last);
+
+        let end = releases.len() - 1;
+        let mut tried = BTreeMap::from([(0, Some(first_rows)), (end, Some(last_rows))]);
+        for kernel in &mut report.kernels {
+            let key = kernel.key();
+            let mut figures = |at: usize| {
+                let rows = tried.entry(at).or_insert_with(|| {
+                    let rows = self.rows_of(&releases[at]);
+                    rows.map_err(|error| report.diagnostics.push(skipped(&releases[at], &error)))
+                        .ok()
+                });
+                rows.as_ref().map(|rows| rows.get(&key).copied())
+            };
+            let start = figures(0).flatten().unwrap_or_default();
+            let (unmoved, moved) = attribution::bisect(end, |at| {
+                Some(figures(at)?.is_none_or(|found| kernel.differ(&start, &found)))
+            });
+            kernel.bisect = Some(Step {
+                last_unmoved: releases[unmoved].to_string(),
+                first_moved: releases[moved].to_string(),
+                before: figures(unmoved).flatten().unwrap_or(start),
+                after: figures(moved).flatten(),
+            });
+        }
+        Ok(())
+    }
+
+    fn rows_of(&self, release: &Version) -> Result<Rows> {
+        ensure!(self.signals.caught().is_none(), "interrupted");
+        let request = Request {
+            version: release.clone(),
+            libraries: self.libraries.clone(),
+        };
+        let toolkit = toolkit::provide(&request.to_string())?;
+        console::note(format!("Compiling with CUDA {release}"));
+        match self.recipe.compile(&toolkit, &self.signals)? {
+            Ok(compiled) => Ok(attribution::rows(&measure(compiled.log))),
+            Err(output) => bail!(
+                "the command failed: {}",
+                output.lines().next().unwrap_or_default()
+            ),
+        }
+    }
+}
+
+fn skipped(release: &Version, error: &anyhow::Error) -> Diagnostic {
+    Diagnostic::warning(
+        "toolkit-skipped",
+        format!("CUDA {release} was left out of the search: {error:#}"),
+    )
+}
+
+/// What to say of the kernels that only one toolkit made.
+fn unpaired(old: &Rows, new: &Rows, compared: usize) -> Option<Diagnostic> {
+    let alone = old.len() + new.len() - 2 * compared;
+    if old.is_empty() || new.is_empty() {
+        let message = "ptxas compiled no kernels. The command needs a .cu file with a kernel and a real \
+                       architecture (sm_80, not compute_80), and must not have -dlto";
+        Some(Diagnostic::error("no-kernels", message))
+    } else if compared == 0 {
+        let message = "the toolkits made no kernel in common. Their default architectures may differ: \
+                       name one with -arch";
+        Some(Diagnostic::error("no-kernels", message))
+    } else {
+        let message = format!(
+            "only one of the toolkits made {}, which cannot be compared",
+            counted(alone, "kernel row")
+        );
+        (alone > 0).then(|| Diagnostic::notice("unpaired-kernels", message))
+    }
+}

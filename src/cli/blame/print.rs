@@ -1,0 +1,107 @@
+//! What `blame` prints.
+
+use std::io::{self, Write};
+
+use super::attribution::{self, Blame, Moved, Side, Stage};
+use crate::model::Figures;
+use crate::report::text::{self, inert};
+use crate::report::{Format, json};
+use crate::util::words::counted;
+
+/// In the order of [`attribution::cost`].
+const COLUMNS: [&str; 5] = [
+    "registers",
+    "spill stores",
+    "spill loads",
+    "stack",
+    "shared",
+];
+
+pub fn write(format: Format, blame: &Blame, out: &mut dyn Write) -> io::Result<()> {
+    if format == Format::Json {
+        return json::write(blame, out);
+    }
+    for kernel in &blame.kernels {
+        write_kernel(blame, kernel, out)?;
+    }
+    for diagnostic in &blame.diagnostics {
+        text::diagnostic(diagnostic, out)?;
+    }
+    if blame.compared == 0 {
+        return writeln!(out, "Nothing was compared");
+    }
+    let (moved, compared) = (blame.kernels.len(), counted(blame.compared, "kernel row"));
+    writeln!(
+        out,
+        "From {} to {}: {moved} of {compared} moved",
+        blame.old, blame.new
+    )
+}
+
+fn write_kernel(blame: &Blame, kernel: &Moved, out: &mut dyn Write) -> io::Result<()> {
+    let cause = match kernel.stage {
+        Some(Stage::FrontEnd) => "the front end moved it",
+        Some(Stage::Ptxas) => "ptxas moved it",
+        Some(Stage::Both) => "both the front end and ptxas moved it",
+        None => "the stage is unknown, as neither ptxas took the other's PTX",
+    };
+    let arch = kernel.arch.as_deref().unwrap_or("an unknown architecture");
+    writeln!(
+        out,
+        "{} on {arch}: {}; {cause}",
+        inert(&kernel.name),
+        change(&kernel.before, &kernel.after)
+    )?;
+    let version = |side| {
+        if side == Side::Old {
+            &blame.old
+        } else {
+            &blame.new
+        }
+    };
+    let width = blame.old.len().max(blame.new.len());
+    writeln!(
+        out,
+        "  {:width$}  {:width$}  {}",
+        "front end",
+        "ptxas",
+        COLUMNS.join("  ")
+    )?;
+    for pairing in &kernel.pairings {
+        write!(
+            out,
+            "  {:width$}  {:width$}",
+            version(pairing.front_end),
+            version(pairing.ptxas)
+        )?;
+        for (column, value) in COLUMNS.iter().zip(cells(&pairing.result)) {
+            write!(out, "  {value:>0$}", column.len())?;
+        }
+        writeln!(out)?;
+    }
+    if let Some(step) = &kernel.bisect {
+        let what = step.after.map_or("it is gone".to_owned(), |after| {
+            change(&step.before, &after)
+        });
+        writeln!(
+            out,
+            "  First moved in {}, after {}: {what}",
+            step.first_moved, step.last_unmoved
+        )?;
+    }
+    writeln!(out)
+}
+
+fn cells(figures: &Figures) -> [String; 5] {
+    attribution::cost(figures).map(|value| value.map_or("?".to_owned(), |value| value.to_string()))
+}
+
+/// `registers 56 → 40`, for each figure that differs.
+fn change(before: &Figures, after: &Figures) -> String {
+    let figures = COLUMNS
+        .iter()
+        .zip(cells(before).into_iter().zip(cells(after)));
+    let changes = figures.filter(|(_, (before, after))| before != after);
+    Vec::from_iter(changes.map(|(name, (before, after))| format!("{name} {before} → {after}")))
+        .join(", ")
+}

@@ -1,0 +1,159 @@
+//! Runs nvcc's two stages apart: its front end, which writes PTX, and ptxas.
+
+use std::ffi::OsString;
+use std::io::{Read, Seek};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
+
+use crate::measure::log::{Log, LogReader};
+use crate::measure::run::process::{Signals, TICK};
+use crate::measure::run::{Environment, NVCC_VARIABLES, compile, spool};
+use crate::measure::toolkit::Toolkit;
+use crate::target::arguments::Arguments;
+use crate::target::compilers::{self, Family};
+
+/// What a tool printed when it failed.
+pub type Refusal = String;
+
+/// An nvcc command, without its choice of toolkit and of outputs.
+pub struct Recipe {
+    options: Vec<String>,
+    sources: Vec<PathBuf>,
+}
+
+/// One toolkit's PTX, kept in a scratch folder.
+pub struct Compiled {
+    scratch: TempDir,
+    /// The arguments of each run of ptxas.
+    assemblies: Vec<Vec<String>>,
+    /// What the toolkit's own ptxas reported.
+    pub log: Log,
+}
+
+impl Recipe {
+    pub fn new(command: &[OsString]) -> Result<Self> {
+        let mut words = command
+            .iter()
+            .skip_while(|word| compilers::is_launcher(word));
+        let program = words.next().context("no command after `--`")?;
+        ensure!(
+            Family::of_program(program) == Some(Family::Nvcc),
+            "blame needs the nvcc command that compiles the kernel, not `{}`, as in: \
+             -- nvcc -arch=sm_80 -c kernel.cu. `make -n` or compile_commands.json shows it",
+            program.display()
+        );
+        let dir = std::env::current_dir()?;
+        let words = compile::expand(&Vec::from_iter(words.cloned()), &dir);
+        let words = Environment::inherited().with_nvcc_flags(&words);
+        let existing = |path: &str| Some(dir.join(path)).filter(|path| path.exists());
+        let arguments = Arguments::parse(Family::Nvcc, &words, &existing);
+        ensure!(
+            !arguments.sources.is_empty(),
+            "the command gives ptxas nothing to do: it must name a .cu file that exists, and not stop at -ptx"
+        );
+        Ok(Self {
+            options: without_threads(arguments.words(&|_| None)),
+            sources: arguments.sources,
+        })
+    }
+
+    /// Compiles with this toolkit, writing nothing outside a scratch folder.
+    pub fn compile(
+        &self,
+        toolkit: &Toolkit,
+        signals: &Signals,
+    ) -> Result<Result<Compiled, Refusal>> {
+        let scratch = spool::create()?;
+        let mut environment = Environment::inherited();
+        toolkit.select(&mut environment)?;
+        // The options hold these already.
+        NVCC_VARIABLES
+            .into_iter()
+            .for_each(|name| environment.remove(name));
+        let mut compiled = Compiled {
+            scratch,
+            assemblies: Vec::new(),
+            log: Log::default(),
+        };
+        compiled.log.saw_command(&self.options);
+        for (index, source) in self.sources.iter().enumerate() {
+            // Two sources may have one name.
+            let dir = compiled.scratch.path().join(index.to_string());
+            fs_err::create_dir(&dir)?;
+            let mut nvcc = environment.command(toolkit.program("nvcc"));
+            nvcc.args(&self.options)
+                .args(["-Xptxas", "-v", "-fatbin", "--keep", "--keep-dir"]);
+            nvcc.arg(&dir).arg("-odir").arg(&dir).arg(source);
+            match capture(&mut nvcc, signals)? {
+                Ok(output) => compiled.log.absorb(read(&output)),
+                Err(refusal) => return Ok(Err(refusal)),
+            }
+            let plan = capture(nvcc.arg("--dryrun"), signals)?.map_err(anyhow::Error::msg)?;
+            let runs = plan
+                .lines()
+                .filter_map(|line| line.strip_prefix("#$ ptxas "));
+            compiled.assemblies.extend(runs.filter_map(shlex::split));
+        }
+        Ok(Ok(compiled))
+    }
+}
+
+impl Compiled {
+    /// What another toolkit's ptxas makes of this PTX.
+    pub fn assemble(&self, toolkit: &Toolkit, signals: &Signals) -> Result<Result<Log, Refusal>> {
+        let mut log = Log::default();
+        for args in &self.assemblies {
+            match capture(Command::new(toolkit.program("ptxas")).args(args), signals)? {
+                Ok(output) => log.absorb(read(&output)),
+                Err(refusal) => return Ok(Err(refusal)),
+            }
+        }
+        Ok(Ok(log))
+    }
+}
+
+/// With `--threads`, a dry run fails or redirects each step.
+fn without_threads(options: Vec<String>) -> Vec<String> {
+    let mut kept = Vec::new();
+    let mut options = options.into_iter();
+    while let Some(option) = options.next() {
+        let name = option.trim_end_matches(|c: char| c.is_ascii_digit() || c == '=');
+        if name != "-t" && name != "--threads" {
+            kept.push(option);
+        } else if name == option {
+            options.next();
+        }
+    }
+    kept
+}
+
+fn read(output: &str) -> Log {
+    let mut reader = LogReader::new("the compiler's output");
+    reader.push(output.as_bytes());
+    reader.finish()
+}
+
+fn capture(command: &mut Command, signals: &Signals) -> Result<Result<String, Refusal>> {
+    let mut file = tempfile::tempfile()?;
+    command
+        .stdin(Stdio::null())
+        .stdout(file.try_clone()?)
+        .stderr(file.try_clone()?);
+    let mut child = command
+        .spawn()
+        .with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    let status = signals.wait(&mut child, || TICK)?;
+    ensure!(signals.caught().is_none(), "interrupted");
+    let mut output = Vec::new();
+    file.rewind()?;
+    file.read_to_end(&mut output)?;
+    let output = String::from_utf8_lossy(&output).into_owned();
+    Ok(if status.success() {
+        Ok(output)
+    } else {
+        Err(output)
+    })
+}

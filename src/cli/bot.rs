@@ -1,0 +1,33 @@
+//! `regguard bot`
+
+use anyhow::Result;
+
+use crate::github::bot::{self, Project};
+
+const EXAMPLES: &str = "\
+This is what the Action runs with `mode: bot`, on `workflow_run` and `issue_comment`. It needs
+GITHUB_TOKEN and the runner's variables. `regguard init` writes the workflow.";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The gate's working directory, from the repository's root
+    #[arg(
+        long,
+        value_name = "DIR",
+        env = "REGGUARD_INPUT_WORKING_DIRECTORY",
+        default_value = "."
+    )]
+    working_directory: String,
+    /// The gate's policy, if it names one; its `variants` are the jobs to wait for
+    #[arg(long, value_name = "PATH|PRESET", env = "REGGUARD_INPUT_POLICY")]
+    policy: Option<String>,
+}
+
+pub fn run(args: &Args) -> Result<u8> {
+    bot::run(&Project {
+        working_directory: &args.working_directory,
+        policy: args.policy.as_deref(),
+    })?;
+    Ok(0)
+}

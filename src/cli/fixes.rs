@@ -1,0 +1,44 @@
+//! Puts a report's findings on their source lines and gives them their fixes.
+
+use std::path::Path;
+use std::time::Duration;
+
+use crate::fix::advice;
+use crate::fix::advice::need::Need;
+use crate::fix::gate::Gate;
+use crate::model::{Measurement, Report};
+use crate::source::{self, Located};
+
+#[derive(clap::Args, Clone, Debug, Default)]
+pub struct Options {
+    /// Apply the verified source edits. The exit code is still that of the build as it was
+    #[arg(long, requires = "build")]
+    pub fix: bool,
+    /// The time for compiling candidate fixes; 0 tries none [default: 120]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub try_fixes: Option<Duration>,
+}
+
+impl Options {
+    pub fn budget(&self) -> Duration {
+        self.try_fixes.unwrap_or(Duration::from_secs(120))
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok();
+    (seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()))
+        .ok_or("give a number of seconds, such as 300")
+}
+
+/// Adds locations, untried fixes and advice, and returns what trials would start from.
+pub fn suggest(
+    root: &Path,
+    report: &mut Report,
+    measurement: &Measurement,
+    gate: &Gate,
+) -> (Located, Vec<Need>) {
+    let located = source::locate(root, report, measurement);
+    let needs = advice::suggest(report, measurement, &located.sites, gate);
+    (located, needs)
+}

@@ -1,0 +1,27 @@
+//! `regguard launch`: stands before a compiler, as ccache does.
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+
+use crate::measure::run::launcher;
+
+const EXAMPLES: &str = "\
+Examples:
+  regguard check -- make FC='regguard launch mpif90'
+  cmake -B build -DCMAKE_CUDA_COMPILER_LAUNCHER='regguard;launch'";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Called by a shim on PATH
+    #[arg(long, hide = true)]
+    shim: bool,
+    /// The compiler and its arguments
+    #[arg(value_name = "COMPILER", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+pub fn run(args: &Args) -> Result<u8> {
+    match launcher::launch(&args.command, args.shim)? {}
+}

@@ -1,0 +1,62 @@
+//! `regguard occupancy`
+
+use anyhow::{Context, Result, ensure};
+
+use super::options;
+use super::output::Output;
+use crate::report::staircase::Occupancy;
+use crate::target::nvidia::Arch;
+
+const EXAMPLES: &str = "\
+Examples:
+  regguard occupancy --arch sm_70 --registers 72
+  regguard occupancy --arch sm_90 --registers 128 --shared 32768 --block-size 256";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The architecture, from sm_10 on
+    #[arg(long, value_name = "sm_NN", value_parser = options::arch)]
+    arch: String,
+    /// Registers per thread
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=255))]
+    registers: u32,
+    /// Shared memory per block, static and dynamic; it counts only with --block-size
+    #[arg(long, value_name = "BYTES", default_value_t = 0)]
+    shared: u32,
+    /// Threads per block
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    block_size: Option<u32>,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub fn run(args: &Args) -> Result<u8> {
+    let arch = Arch::find(&args.arch).with_context(|| {
+        let known: Vec<String> = Arch::all()
+            .iter()
+            .map(|arch| format!("sm_{}", arch.number))
+            .collect();
+        format!(
+            "the limits of {} are not known; these are: {}",
+            args.arch,
+            known.join(", ")
+        )
+    })?;
+    ensure!(
+        args.registers <= arch.max_registers,
+        "{} allows at most {} registers per thread",
+        args.arch,
+        arch.max_registers
+    );
+    let occupancy = Occupancy::new(
+        &args.arch,
+        arch,
+        args.registers,
+        args.shared,
+        args.block_size,
+    );
+    args.output
+        .write(|format, out| occupancy.write(format, out))?;
+    Ok(0)
+}

@@ -1,0 +1,97 @@
+//! The options that say what to measure and what to judge it by.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use crate::config::workspace::Workspace;
+use crate::measure::Request;
+use crate::model::{Shard, check_variant_name};
+use crate::target::nvidia;
+
+/// What to measure.
+#[derive(clap::Args, Clone, Debug, Default)]
+pub struct Source {
+    /// A build log (`-` is standard input), a binary or a folder of them, a baseline, or a measurement
+    #[arg(value_name = "INPUT")]
+    pub inputs: Vec<PathBuf>,
+    /// The build command, run as given, with no shell
+    #[arg(last = true, value_name = "BUILD")]
+    pub build: Vec<OsString>,
+    /// Put that nvcc (13.0, 13.4.3, 13.0+cublas) first on the build's PATH, installing NVIDIA's wheels when needed
+    #[arg(long, value_name = "VERSION")]
+    pub cuda: Option<String>,
+}
+
+/// What the measurement is a measurement of.
+#[derive(clap::Args, Clone, Debug, Default)]
+pub struct Coverage {
+    /// Use .regguard/baselines/NAME.yml; one variant per toolkit or build configuration [default: default]
+    #[arg(long, value_name = "NAME", value_parser = variant)]
+    pub variant: Option<String>,
+    /// This run is one part of a variant's build; implies --partial
+    #[arg(long, value_name = "K/N")]
+    pub shard: Option<Shard>,
+    /// Only part was rebuilt: absent kernels are neither findings nor removed
+    #[arg(long)]
+    pub partial: bool,
+    /// The architecture of records whose log names none
+    #[arg(long, value_name = "sm_NN", value_parser = arch)]
+    pub arch: Option<String>,
+}
+
+/// What to judge by.
+#[derive(clap::Args, Clone, Debug, Default)]
+pub struct Standard {
+    /// Use this baseline file
+    #[arg(long, value_name = "PATH")]
+    pub baseline: Option<PathBuf>,
+    /// A policy file, or default, strict or advisory [default: .regguard/policy.yml if present]
+    #[arg(long, value_name = "PATH|PRESET")]
+    pub policy: Option<String>,
+}
+
+impl Standard {
+    pub fn baseline_path(&self, workspace: &Workspace, variant: &str) -> PathBuf {
+        self.baseline
+            .clone()
+            .unwrap_or_else(|| workspace.baseline_path(variant))
+    }
+}
+
+fn variant(name: &str) -> Result<String> {
+    check_variant_name(name).map(|()| name.to_owned())
+}
+
+pub fn arch(name: &str) -> Result<String> {
+    ensure!(
+        nvidia::is_arch_name(name),
+        "an architecture is written like sm_80 or sm_90a"
+    );
+    Ok(name.to_owned())
+}
+
+impl Coverage {
+    /// A request with nothing to measure yet.
+    pub fn request(&self) -> Request<'_> {
+        Request {
+            variant: self.variant.as_deref(),
+            shard: self.shard,
+            partial: self.partial,
+            arch: self.arch.as_deref(),
+            ..Request::default()
+        }
+    }
+}
+
+impl Source {
+    pub fn request<'a>(&'a self, coverage: &'a Coverage) -> Request<'a> {
+        Request {
+            inputs: &self.inputs,
+            build: &self.build,
+            cuda: self.cuda.as_deref(),
+            ..coverage.request()
+        }
+    }
+}

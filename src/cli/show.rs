@@ -1,0 +1,49 @@
+//! `regguard show`
+
+use anyhow::Result;
+
+use super::options::{Coverage, Source, Standard};
+use super::output::Output;
+use crate::compare::unknown_archs;
+use crate::config::workspace::Workspace;
+use crate::measure::measure;
+use crate::model::Verdict;
+use crate::report::{self, Listing};
+
+const EXAMPLES: &str = "\
+Examples:
+  regguard show -- nvcc -c -arch=sm_80 kernels.cu
+  regguard show libkernels.so
+  regguard show --shard 1/2 --format json -- make part1 > part1.json";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    source: Source,
+    #[command(flatten)]
+    coverage: Coverage,
+    #[command(flatten)]
+    standard: Standard,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub fn run(args: &Args) -> Result<u8> {
+    let workspace = Workspace::find()?;
+    let policy = workspace.policy(args.standard.policy.as_deref())?;
+    let mut measured = measure(&args.source.request(&args.coverage))?;
+    let unknown = unknown_archs(&measured.measurement);
+    measured.measurement.diagnostics.extend(unknown);
+    let listing = Listing {
+        measurement: &measured.measurement,
+        scope: &measured.scope,
+        policy: &policy,
+    };
+    args.output
+        .write(|format, out| report::listing(format, &listing, out))?;
+    let exit = measured.measurement.failure().map_or(0, Verdict::exit_code);
+    // The process ends next, which is quicker than freeing each row.
+    std::mem::forget(measured.measurement);
+    Ok(exit)
+}

@@ -1,0 +1,71 @@
+//! What a pull request lets through by editing the baseline or the policy.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+use similar::TextDiff;
+
+use super::judge;
+use crate::config::gate_files::GateFiles;
+use crate::model::{Accepted, Finding, Level, Measurement, Report, Rule, Scope};
+
+/// What `report` would hold under the base branch's files and does not under `files`.
+pub fn since(
+    files: &GateFiles,
+    base: &GateFiles,
+    measurement: &Measurement,
+    report: &Report,
+) -> Result<Option<Accepted>> {
+    // A checkout may have changed the ends of lines.
+    let baseline_changed = match (&base.baseline, &files.baseline) {
+        (Some(old), Some(new)) => !old.lines().eq(new.lines()),
+        (old, new) => old != new,
+    };
+    let policy_changed = !base.policy.lines().eq(files.policy.lines());
+    if !baseline_changed && !policy_changed {
+        return Ok(None);
+    }
+    let (old, policy) = (base.baseline()?, base.policy()?);
+    let scope = Scope {
+        variant: report.variant.clone(),
+        shard: report.shard,
+        partial: files.partial || report.shard.is_some(),
+    };
+    let mut findings = judge(old.as_ref(), measurement, &policy, &scope).findings;
+    // A baseline can be loosened further than this build needs.
+    if let (Some(old), Some(new)) = (&old, files.baseline()?.filter(|_| baseline_changed)) {
+        let whole = Scope {
+            shard: None,
+            partial: false,
+            ..scope
+        };
+        let known: HashSet<_> = findings.iter().map(Finding::key).collect();
+        let edits = judge(Some(old), &new, &policy, &whole).findings;
+        findings.extend(
+            edits
+                .into_iter()
+                .filter(|edit| edit.before != edit.after && !known.contains(&edit.key())),
+        );
+    }
+    let mut standing = HashMap::new();
+    for finding in &report.findings {
+        standing.entry(finding.key()).or_insert(finding.level);
+    }
+    findings.retain(|finding| {
+        let still_stands = standing
+            .get(&finding.key())
+            .is_some_and(|&level| level <= finding.level);
+        finding.level <= Level::Warning && finding.rule != Rule::NoBaseline && !still_stands
+    });
+    findings.sort_by_key(|finding| (finding.level, finding.rule));
+    let diff = || {
+        TextDiff::from_lines(&base.policy, &files.policy)
+            .unified_diff()
+            .to_string()
+    };
+    Ok(Some(Accepted {
+        baseline_changed,
+        policy_diff: policy_changed.then(diff),
+        findings,
+    }))
+}

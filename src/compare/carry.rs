@@ -1,0 +1,103 @@
+//! The baseline that an `accept` commits.
+//!
+//! The gate measured the merge commit, but the commit goes on the pull request's head. So only
+//! the entries that changed are carried over, and only where the head has what the gate saw.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, bail};
+
+use super::update::{self, Selection};
+use crate::config::baseline;
+use crate::config::gate_files::GateFiles;
+use crate::config::policy::Pattern;
+use crate::model::{Function, Measurement, Text};
+
+pub struct Acceptance {
+    pub before: Measurement,
+    pub after: Measurement,
+}
+
+/// `None` when nothing would change.
+pub fn accept(
+    terms: &GateFiles,
+    measurement: &Measurement,
+    only: &[Pattern],
+    head: Option<&str>,
+) -> Result<Option<Acceptance>> {
+    let parse = |text: &str| baseline::parse(text, &terms.baseline_path);
+    let seen = terms.baseline()?.unwrap_or_default();
+    let selection = Selection {
+        only,
+        improved_only: false,
+        partial: terms.partial,
+    };
+    // Through the text, which drops what a baseline does not keep.
+    let wanted = parse(&baseline::print(
+        &update::apply(&seen, measurement, selection).baseline,
+    ))?;
+    let is_empty = wanted.kernels.is_empty() && wanted.functions.is_empty();
+    if wanted == seen || (is_empty && terms.baseline.is_none()) {
+        return Ok(None);
+    }
+    if head.is_some() != terms.baseline.is_some() {
+        bail!("the base branch has added or removed the baseline");
+    }
+    let before = head.map(parse).transpose()?.unwrap_or_default();
+    let after = Measurement {
+        toolchain: carry(
+            "the toolchain",
+            &seen.toolchain,
+            &wanted.toolchain,
+            &before.toolchain,
+        )?
+        .clone(),
+        libraries: carry(
+            "the libraries",
+            &seen.libraries,
+            &wanted.libraries,
+            &before.libraries,
+        )?
+        .clone(),
+        kernels: carry_entries(&seen.kernels, &wanted.kernels, &before.kernels)?,
+        functions: carry_entries(&seen.functions, &wanted.functions, &before.functions)?,
+        diagnostics: Vec::new(),
+    };
+    Ok(Some(Acceptance { before, after }))
+}
+
+fn carry<T: PartialEq>(what: &str, seen: T, wanted: T, head: T) -> Result<T> {
+    if seen == wanted {
+        Ok(head)
+    } else if seen == head {
+        Ok(wanted)
+    } else {
+        bail!("the base branch has changed the entry for `{what}` too")
+    }
+}
+
+fn carry_entries(
+    seen: &[Function],
+    wanted: &[Function],
+    head: &[Function],
+) -> Result<Vec<Function>> {
+    let [seen, wanted, head] = [seen, wanted, head].map(by_name);
+    let names: BTreeSet<_> = wanted
+        .keys()
+        .chain(head.keys())
+        .chain(seen.keys())
+        .collect();
+    let mut rows = Vec::new();
+    for name in names {
+        let entry = carry(name, seen.get(name), wanted.get(name), head.get(name))?;
+        rows.extend(entry.copied().unwrap_or_default().iter().cloned());
+    }
+    Ok(rows)
+}
+
+/// A parsed baseline is sorted by name.
+fn by_name(rows: &[Function]) -> BTreeMap<&Text, &[Function]> {
+    rows.chunk_by(|a, b| a.name == b.name)
+        .map(|entry| (&entry[0].name, entry))
+        .collect()
+}

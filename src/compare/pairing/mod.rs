@@ -1,0 +1,162 @@
+//! Which row of the baseline is which row of the measurement.
+
+mod numbered;
+mod renames;
+mod rows;
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Ordering;
+
+pub use rows::Pair;
+
+use crate::model::Function;
+
+/// Why two names are taken for one kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MatchKind {
+    SameName,
+    /// The same function, named without its parameters now that no overload was measured.
+    SameSignature,
+    /// As [`Self::SameSignature`], where the overload may just not have been rebuilt.
+    SameSignaturePartial,
+    Parameters,
+    TemplateArguments,
+    Namespace,
+    Renumbered,
+}
+
+impl MatchKind {
+    /// What the guess rests on; `None` where the pair is certain.
+    pub fn guess(self) -> Option<&'static str> {
+        match self {
+            Self::SameName | Self::SameSignature | Self::SameSignaturePartial => None,
+            Self::Parameters => Some("the names differ only in parameters"),
+            Self::TemplateArguments => Some("the other template arguments are the same"),
+            Self::Namespace => Some("the names differ only in namespaces"),
+            Self::Renumbered => {
+                Some("lambdas or regions were renumbered, and are paired by order and figures")
+            }
+        }
+    }
+}
+
+/// The rows of one kernel on one architecture. One side is empty for a new or a missing kernel.
+#[derive(Clone, Copy, Debug)]
+pub struct Group<'a> {
+    pub before: &'a [Function],
+    pub after: &'a [Function],
+    pub match_kind: MatchKind,
+}
+
+impl Group<'_> {
+    /// Whether the baseline's name is still the right one, whatever this run calls the kernel.
+    pub fn keeps_old_name(&self) -> bool {
+        self.match_kind == MatchKind::SameSignaturePartial
+    }
+}
+
+/// All the rows that have one name.
+type Named<'a> = &'a [Function];
+
+/// Names that are still to be paired, and the pairs made so far.
+struct Pool<'a> {
+    before: Vec<Named<'a>>,
+    after: Vec<Named<'a>>,
+    linked: Vec<(Named<'a>, Named<'a>, MatchKind)>,
+}
+
+/// Pairs two sorted lists of rows. Every row is in a group; a row that pairs with several is in several.
+pub fn groups<'a>(before: &'a [Function], after: &'a [Function], partial: bool) -> Vec<Group<'a>> {
+    let named = |rows: &'a [Function]| rows.chunk_by(|a, b| a.name == b.name).collect();
+    let mut pool = Pool {
+        before: named(before),
+        after: named(after),
+        linked: Vec::new(),
+    };
+    // Equal names pair the wrong lambdas once one is inserted, so those are set aside first.
+    let shifted = numbered::set_aside(&mut pool, partial);
+    pool.link_equal_names();
+    numbered::link(&mut pool, shifted);
+    renames::link(&mut pool, partial);
+
+    let unpaired = pool
+        .before
+        .iter()
+        .map(|&rows| (rows, &[][..]))
+        .chain(pool.after.iter().map(|&rows| (&[][..], rows)));
+    let unpaired = unpaired.map(|(before, after)| (before, after, MatchKind::SameName));
+    let mut groups = Vec::with_capacity(after.len());
+    for (before, after, match_kind) in pool.linked.iter().copied().chain(unpaired) {
+        let by_arch = |rows: &'a [Function]| rows.chunk_by(|a, b| a.arch == b.arch);
+        let joined = join(by_arch(before), by_arch(after), |a, b| {
+            a[0].arch.cmp(&b[0].arch)
+        });
+        groups.extend(joined.map(|(before, after)| Group {
+            before,
+            after,
+            match_kind,
+        }));
+    }
+    groups
+}
+
+impl Pool<'_> {
+    fn link_equal_names(&mut self) {
+        let (before, after) = (
+            std::mem::take(&mut self.before),
+            std::mem::take(&mut self.after),
+        );
+        for sides in join(before.into_iter(), after.into_iter(), |a, b| {
+            a[0].name.cmp(&b[0].name)
+        }) {
+            match sides {
+                (before, []) => self.before.push(before),
+                ([], after) => self.after.push(after),
+                (before, after) => self.linked.push((before, after, MatchKind::SameName)),
+            }
+        }
+    }
+}
+
+/// Walks two sorted lists together; the side that lacks an item is empty.
+fn join<'a>(
+    before: impl Iterator<Item = &'a [Function]>,
+    after: impl Iterator<Item = &'a [Function]>,
+    order: impl Fn(&[Function], &[Function]) -> Ordering,
+) -> impl Iterator<Item = (&'a [Function], &'a [Function])> {
+    let (mut before, mut after) = (before.peekable(), after.peekable());
+    std::iter::from_fn(move || {
+        let order = match (before.peek(), after.peek()) {
+            (Some(a), Some(b)) => order(a, b),
+            (Some(_), None) => Ordering::Less,
+            (None, Some(_)) => Ordering::Greater,
+            (None, None) => return None,
+        };
+        Some((
+            before.next_if(|_| order.is_le()).unwrap_or(&[]),
+            after.next_if(|_| order.is_ge()).unwrap_or(&[]),
+        ))
+    })
+}
+
+/// How unlike two kernels' figures are, over the architectures that both have. 0 is equal.
+fn distance(before: Named, after: Named) -> u64 {
+    let apart = |a: &Function, b: &Function| -> u64 {
+        let figures = |row: &Function| {
+            let f = &row.figures;
+            [f.registers, f.spill_bytes(), f.total_stack(), f.shared]
+        };
+        let both = figures(a).into_iter().zip(figures(b));
+        both.filter_map(|(a, b)| Some(u64::from(a?.abs_diff(b?).min(255))))
+            .sum()
+    };
+    let nearest = |row: &Function| {
+        before
+            .iter()
+            .filter(|old| old.arch == row.arch)
+            .map(|old| apart(old, row))
+            .min()
+    };
+    after.iter().filter_map(nearest).sum()
+}

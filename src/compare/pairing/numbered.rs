@@ -1,0 +1,137 @@
+//! Lambdas and regions, whose numbers shift when one is inserted or removed.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::{MatchKind, Named, Pool, distance};
+use crate::target::names;
+
+/// Past this many candidate pairs, a family is paired by its names as they are.
+const MAX_CELLS: usize = 1 << 20;
+
+/// Names that differ only in their numbers, in the order of those numbers.
+#[derive(Default)]
+pub(super) struct Family<'a> {
+    before: Vec<(Vec<u32>, Named<'a>)>,
+    after: Vec<(Vec<u32>, Named<'a>)>,
+}
+
+/// Takes the families whose set of numbers changed out of the pool.
+pub(super) fn set_aside<'a>(pool: &mut Pool<'a>, partial: bool) -> Vec<Family<'a>> {
+    let mut families: BTreeMap<String, Family> = BTreeMap::new();
+    for (side, is_before) in [(&pool.before, true), (&pool.after, false)] {
+        for &named in side.iter().filter(|named| named[0].name.contains('#')) {
+            let (plain, numbers) = names::unnumbered(&named[0].name);
+            let family = families.entry(plain).or_default();
+            if is_before {
+                &mut family.before
+            } else {
+                &mut family.after
+            }
+            .push((numbers, named));
+        }
+    }
+    let mut shifted: Vec<Family> = families.into_values().collect();
+    shifted.retain_mut(|Family { before, after }| {
+        before.sort_by(|a, b| a.0.cmp(&b.0));
+        after.sort_by(|a, b| a.0.cmp(&b.0));
+        let same_numbers = before
+            .iter()
+            .map(|(numbers, _)| numbers)
+            .eq(after.iter().map(|(numbers, _)| numbers));
+        let may_be_unbuilt = partial && after.len() < before.len();
+        (1..=MAX_CELLS).contains(&(before.len() * after.len())) && !same_numbers && !may_be_unbuilt
+    });
+    let taken = shifted
+        .iter()
+        .flat_map(|family| family.before.iter().chain(&family.after));
+    let taken: HashSet<_> = taken
+        .map(|(_, named)| std::ptr::from_ref(&named[0].name))
+        .collect();
+    for side in [&mut pool.before, &mut pool.after] {
+        side.retain(|named| !taken.contains(&std::ptr::from_ref(&named[0].name)));
+    }
+    shifted
+}
+
+/// Pairs each family's names in order. Those left over are new or gone.
+pub(super) fn link<'a>(pool: &mut Pool<'a>, families: Vec<Family<'a>>) {
+    for family in families {
+        let named = |side: Vec<(Vec<u32>, Named<'a>)>| -> Vec<Named<'a>> {
+            side.into_iter().map(|(_, named)| named).collect()
+        };
+        let (before, after) = (named(family.before), named(family.after));
+        // Among equally good alignments, the one that keeps names wins.
+        let cost =
+            |old: Named, new: Named| 2 * distance(old, new) + u64::from(old[0].name != new[0].name);
+        let pairs: Vec<(usize, usize)> = if before.len() <= after.len() {
+            let partners = align(before.len(), after.len(), |old, new| {
+                cost(before[old], after[new])
+            });
+            with_doubts(&partners, after.len(), |old| {
+                distance(before[old], after[partners[old]]) > 0
+            })
+        } else {
+            align(after.len(), before.len(), |new, old| {
+                cost(before[old], after[new])
+            })
+            .into_iter()
+            .zip(0..)
+            .collect()
+        };
+        let rest = |side: &[Named<'a>], used: HashSet<usize>| -> Vec<Named<'a>> {
+            (0..side.len())
+                .filter(|at| !used.contains(at))
+                .map(|at| side[at])
+                .collect()
+        };
+        pool.before
+            .extend(rest(&before, pairs.iter().map(|pair| pair.0).collect()));
+        pool.after
+            .extend(rest(&after, pairs.iter().map(|pair| pair.1).collect()));
+        pool.linked.extend(
+            pairs
+                .iter()
+                .map(|&(old, new)| (before[old], after[new], MatchKind::Renumbered)),
+        );
+    }
+}
+
+/// Each old name with its partner. One that changed may just as well be a spare name next to
+/// that partner, so those are judged against it too.
+fn with_doubts(
+    partners: &[usize],
+    many: usize,
+    changed: impl Fn(usize) -> bool,
+) -> Vec<(usize, usize)> {
+    let pair = |new: usize| match partners.binary_search(&new) {
+        Ok(old) => Some((old, new)),
+        Err(next) => {
+            let mut neighbours = next.saturating_sub(1)..partners.len().min(next + 1);
+            neighbours.find(|&old| changed(old)).map(|old| (old, new))
+        }
+    };
+    (0..many).filter_map(pair).collect()
+}
+
+/// For each of `few` items, its partner among `many`: in order, and at the least total cost.
+fn align(few: usize, many: usize, cost: impl Fn(usize, usize) -> u64) -> Vec<usize> {
+    let spare = many - few;
+    // best[item][skipped]: the least cost of pairing `item` and all later ones, with that many passed over.
+    let mut best = vec![vec![0; spare + 1]; few + 1];
+    for item in (0..few).rev() {
+        for skipped in (0..=spare).rev() {
+            let here = cost(item, item + skipped) + best[item + 1][skipped];
+            best[item][skipped] = best[item]
+                .get(skipped + 1)
+                .map_or(here, |&later| here.min(later));
+        }
+    }
+    let mut skipped = 0;
+    let partner = |item: usize| {
+        while best[item][skipped] != cost(item, item + skipped) + best[item + 1][skipped] {
+            skipped += 1;
+        }
+        item + skipped
+    };
+    (0..few).map(partner).collect()
+}

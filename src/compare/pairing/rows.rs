@@ -1,0 +1,143 @@
+//! Pairing the rows inside one group, which are several where namesakes differ.
+
+use super::Group;
+use crate::model::{Figures, Function, distinct};
+use crate::target::nvidia::Arch;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Pair<'a> {
+    pub before: Option<&'a Function>,
+    pub after: Option<&'a Function>,
+    /// How many of the namesakes this pair stands for.
+    pub copies: u32,
+}
+
+impl Pair<'_> {
+    /// The measured figures, with the stored launch bound where the run could not see bounds.
+    pub fn after_figures(&self) -> Option<Figures> {
+        let after = self.after?;
+        let mut figures = after.figures;
+        if !after.bound_known && figures.launch_bound.is_none() {
+            // ptxas never exceeds the registers that a bound allows, so such a bound was removed.
+            let arch = after.arch.as_deref().and_then(Arch::find);
+            let largest = arch
+                .zip(figures.registers)
+                .map(|(arch, registers)| arch.max_block_size(registers));
+            let stored = self.before.and_then(|before| before.figures.launch_bound);
+            let unchanged = self
+                .before
+                .is_some_and(|before| before.figures.registers == figures.registers);
+            figures.launch_bound =
+                stored.filter(|&bound| unchanged || largest.is_none_or(|largest| bound <= largest));
+        }
+        Some(figures)
+    }
+}
+
+/// A row, and how many namesakes have its figures.
+type Counted<'a> = (&'a Function, u32);
+
+/// Equal in everything that both rows know.
+fn alike(a: &Function, b: &Function) -> bool {
+    let figures = |f: &Figures| {
+        [
+            f.registers,
+            f.spill_stores,
+            f.spill_loads,
+            f.total_stack(),
+            f.shared,
+            f.launch_bound,
+        ]
+    };
+    figures(&a.figures)
+        .into_iter()
+        .zip(figures(&b.figures))
+        .all(|(a, b)| a.is_none() || b.is_none() || a == b)
+}
+
+impl<'a> Group<'a> {
+    /// Whether several kernels of this name differ in their figures.
+    pub fn has_namesakes(&self) -> bool {
+        [self.before, self.after]
+            .iter()
+            .any(|rows| rows.len() > 1 && distinct(rows).len() > 1)
+    }
+
+    pub fn pairs(&self, partial: bool) -> Vec<Pair<'a>> {
+        let (mut before, mut after) = (distinct(self.before), distinct(self.after));
+        // A baseline does not count equal namesakes, so its one row stands for any number.
+        if let [(only, _)] = before[..]
+            && !after.is_empty()
+        {
+            return after
+                .iter()
+                .map(|&(row, copies)| Pair {
+                    before: Some(only),
+                    after: Some(row),
+                    copies,
+                })
+                .collect();
+        }
+        let total = |rows: &[Counted]| {
+            rows.iter()
+                .map(|&(_, copies)| u64::from(copies))
+                .sum::<u64>()
+        };
+        let mut pairs = Vec::new();
+        if partial || total(&before) != total(&after) {
+            // Sorted order says nothing once a namesake came or went: pair those that kept their figures.
+            for old in &mut before {
+                pairs.extend(
+                    after
+                        .iter_mut()
+                        .filter(|new| alike(old.0, new.0))
+                        .filter_map(|new| draw(old, new)),
+                );
+            }
+        }
+        // The rest in sorted order. Where some are left over, the lowest old figures meet the
+        // highest new ones, so that no rise is missed.
+        if total(&after) > total(&before) {
+            let mut spare = total(&after) - total(&before);
+            for (row, copies) in &mut after {
+                let unpaired = spare.min(u64::from(*copies)) as u32;
+                pairs.extend((unpaired > 0).then_some(Pair {
+                    before: None,
+                    after: Some(*row),
+                    copies: unpaired,
+                }));
+                (*copies, spare) = (*copies - unpaired, spare - u64::from(unpaired));
+            }
+        }
+        for old in &mut before {
+            pairs.extend(after.iter_mut().filter_map(|new| draw(old, new)));
+            pairs.extend((old.1 > 0).then_some(Pair {
+                before: Some(old.0),
+                after: None,
+                copies: old.1,
+            }));
+        }
+        pairs
+    }
+
+    /// Whether a row with no partner only makes one more or one fewer of figures that both sides have.
+    pub fn is_recount(&self, pair: &Pair) -> bool {
+        match (pair.before, pair.after) {
+            (Some(row), None) => self.after.iter().any(|other| alike(row, other)),
+            (None, Some(row)) => self.before.iter().any(|other| alike(row, other)),
+            _ => false,
+        }
+    }
+}
+
+/// Pairs as many copies as both have left.
+fn draw<'a>(old: &mut Counted<'a>, new: &mut Counted<'a>) -> Option<Pair<'a>> {
+    let copies = old.1.min(new.1);
+    old.1 -= copies;
+    new.1 -= copies;
+    (copies > 0).then_some(Pair {
+        before: Some(old.0),
+        after: Some(new.0),
+        copies,
+    })
+}

@@ -1,0 +1,186 @@
+use super::*;
+use crate::model::Figures;
+
+/// Rows on one architecture from `name=registers; ...`.
+fn rows(text: &str) -> Vec<Function> {
+    let row = |item: &str| {
+        let (name, registers) = item.trim().rsplit_once('=').unwrap();
+        let figures = Figures {
+            registers: registers.parse().ok(),
+            ..Figures::default()
+        };
+        Function {
+            name: name.into(),
+            ..Function::new(None, Some("sm_80".into()), figures)
+        }
+    };
+    let mut rows = text.split(';').map(row).collect();
+    crate::model::sort_and_merge(&mut rows);
+    rows
+}
+
+fn describe(before: &[Function], after: &[Function], partial: bool) -> Vec<String> {
+    let side = |row: Option<&Function>| {
+        row.map_or("-".to_owned(), |row| {
+            format!("{}={}", row.name, row.figures.registers.unwrap())
+        })
+    };
+    let pairs = groups(before, after, partial)
+        .into_iter()
+        .flat_map(|group| group.pairs(partial));
+    let mut lines: Vec<String> = pairs
+        .map(|pair| format!("{} to {}", side(pair.before), side(pair.after)))
+        .collect();
+    lines.sort();
+    lines
+}
+
+fn paired(before: &str, after: &str) -> Vec<String> {
+    describe(&rows(before), &rows(after), false)
+}
+
+#[test]
+fn overloads_pair_across_changed_parameters() {
+    assert_eq!(
+        paired("f(int)=8; f(char)=9", "f(int, int)=20; f(char)=9"),
+        ["f(char)=9 to f(char)=9", "f(int)=8 to f(int, int)=20"]
+    );
+    assert_eq!(
+        paired("k<run(int)::{lambda#1}>=8", "k<run(char)::{lambda#1}>=9").len(),
+        1
+    );
+}
+
+#[test]
+fn a_new_overload_is_new_only_if_the_old_kernel_is_found_unchanged() {
+    assert_eq!(
+        paired("f=32", "f(int)=32; f(char)=64"),
+        ["- to f(char)=64", "f=32 to f(int)=32"]
+    );
+    assert_eq!(
+        paired("f=32", "f(int)=20; f(char)=64"),
+        ["f=32 to f(char)=64", "f=32 to f(int)=20"]
+    );
+}
+
+#[test]
+fn a_symbol_tells_which_overload_is_left() {
+    let (before, mut after) = (rows("f(int)=32; f(float*)=64"), rows("f=32"));
+    after[0].symbol = Some("_Z1fPf".into());
+    assert_eq!(
+        describe(&before, &after, false),
+        ["f(float*)=64 to f=32", "f(int)=32 to -"]
+    );
+    assert!(groups(&before, &after, true)[0].keeps_old_name());
+    after[0].symbol = Some("_Z1fPd".into());
+    assert_eq!(
+        describe(&before, &after, true),
+        ["- to f=32", "f(float*)=64 to -", "f(int)=32 to -"]
+    );
+}
+
+#[test]
+fn template_arguments_may_be_added_or_removed_anywhere() {
+    assert_eq!(
+        paired("k<a>=8; k<b>=9", "k<a, x>=8; k<b, x>=9; k<b, y>=30"),
+        [
+            "k<a>=8 to k<a, x>=8",
+            "k<b>=9 to k<b, x>=9",
+            "k<b>=9 to k<b, y>=30"
+        ]
+    );
+    assert_eq!(
+        paired("k<1>=8; k<2>=9", "k<1, 1>=8; k<1, 2>=9"),
+        ["k<1>=8 to k<1, 1>=8", "k<2>=9 to k<1, 2>=9"]
+    );
+    assert_eq!(paired("k=8", "k<256>=8"), ["k=8 to k<256>=8"]);
+    assert_eq!(paired("k<a, x>=8", "k<a>=8"), ["k<a, x>=8 to k<a>=8"]);
+    assert_eq!(
+        paired("k<128>=8", "k<256>=8"),
+        ["- to k<256>=8", "k<128>=8 to -"]
+    );
+}
+
+#[test]
+fn namespaces_may_move_unless_the_build_is_partial() {
+    assert_eq!(
+        paired("a::k<a::T>=8", "b::c::k<b::T>=9"),
+        ["a::k<a::T>=8 to b::c::k<b::T>=9"]
+    );
+    assert_eq!(
+        paired("k<1>=8", "(anonymous namespace)::k<1, 2>=9").len(),
+        1
+    );
+    assert_eq!(
+        describe(&rows("a::k=8"), &rows("b::k=64"), true),
+        ["- to b::k=64", "a::k=8 to -"]
+    );
+    assert_eq!(paired("a::{region#1}=8", "b::{region#1}=8").len(), 2);
+}
+
+#[test]
+fn an_inserted_lambda_shifts_those_after_it() {
+    assert_eq!(
+        paired("{l#1}=16; {l#2}=64", "{l#1}=90; {l#2}=16; {l#3}=66"),
+        [
+            "- to {l#1}=90",
+            "{l#1}=16 to {l#2}=16",
+            "{l#2}=64 to {l#3}=66"
+        ]
+    );
+    assert_eq!(
+        paired("{l#1}=16; {l#2}=64", "{l#2}=64; {l#3}=64"),
+        ["{l#1}=16 to {l#2}=64", "{l#2}=64 to {l#3}=64"]
+    );
+    assert_eq!(
+        paired("{l#9}=16; {l#10}=64", "{l#9}=64"),
+        ["{l#10}=64 to {l#9}=64", "{l#9}=16 to -"]
+    );
+    assert_eq!(
+        paired("{l#1}=16", "{l#1}=16; {l#2}=16"),
+        ["- to {l#2}=16", "{l#1}=16 to {l#1}=16"]
+    );
+}
+
+#[test]
+fn an_appended_lambda_does_not_stand_in_for_one_that_regressed() {
+    assert_eq!(
+        paired("{l#1}=32; {l#2}=32", "{l#1}=32; {l#2}=128; {l#3}=16"),
+        [
+            "{l#1}=32 to {l#1}=32",
+            "{l#2}=32 to {l#2}=128",
+            "{l#2}=32 to {l#3}=16"
+        ]
+    );
+}
+
+#[test]
+fn a_lambda_that_was_not_rebuilt_shifts_nothing() {
+    let pairs = describe(&rows("{l#1}=32; {l#2}=64"), &rows("{l#1}=56"), true);
+    assert_eq!(pairs, ["{l#1}=32 to {l#1}=56", "{l#2}=64 to -"]);
+}
+
+#[test]
+fn namesakes_pair_in_sorted_order() {
+    assert_eq!(
+        paired("k=22; k=64", "k=48; k=64"),
+        ["k=22 to k=48", "k=64 to k=64"]
+    );
+    assert_eq!(
+        paired("k=32; k=32; k=64", "k=32; k=64; k=64"),
+        ["k=32 to k=32", "k=32 to k=64", "k=64 to k=64"]
+    );
+    assert_eq!(
+        paired("k=22; k=64", "k=64; k=64"),
+        ["k=22 to k=64", "k=64 to k=64"]
+    );
+    assert_eq!(paired("k=22; k=64", "k=64"), ["k=22 to -", "k=64 to k=64"]);
+    assert_eq!(
+        paired("k=22; k=64", "k=10; k=48; k=64"),
+        ["- to k=10", "k=22 to k=48", "k=64 to k=64"]
+    );
+    assert_eq!(
+        paired("k=32", "k=32; k=48"),
+        ["k=32 to k=32", "k=32 to k=48"]
+    );
+}

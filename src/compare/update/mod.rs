@@ -1,0 +1,261 @@
+//! What `update` takes from a measurement into a baseline.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use super::pairing::{self, Group, MatchKind, Pair};
+use crate::config::policy::Pattern;
+use crate::model::{Figures, Function, Measurement, Text, sort_and_merge, spells_out};
+use crate::target::names;
+
+/// Which changes to take. The default is all of them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Selection<'a> {
+    /// If any are given, only the kernels that match one, by their old or new name.
+    pub only: &'a [Pattern],
+    /// Only rows in which no figure rose. Nothing is added, and no kernel is removed.
+    pub improved_only: bool,
+    /// Only part was measured: what is absent stays.
+    pub partial: bool,
+}
+
+impl Selection<'_> {
+    /// Whether the result owes nothing to the old baseline's list of kernels.
+    pub fn is_full(&self) -> bool {
+        self.only.is_empty() && !self.improved_only && !self.partial
+    }
+
+    fn covers(&self, group: &Group) -> bool {
+        let matches = |row: &Function| {
+            self.only
+                .iter()
+                .any(|glob| glob.matches_kernel(&row.name, row.symbol.as_deref()))
+        };
+        self.only.is_empty() || group.before.iter().chain(group.after).any(matches)
+    }
+}
+
+#[derive(Default)]
+pub struct Update {
+    pub baseline: Measurement,
+    /// Kernels whose spill counts this run could not see, and whose old counts were kept.
+    pub spills_kept: Vec<Text>,
+    /// Kernels whose spill counts were known and no longer are.
+    pub spills_lost: Vec<Text>,
+}
+
+pub fn apply(old: &Measurement, new: &Measurement, selection: Selection) -> Update {
+    let mut update = Update::default();
+    let groups = pairing::groups(&old.kernels, &new.kernels, selection.partial);
+    let keeps_kernels = selection.partial || selection.improved_only;
+    let kernels = update.merge(&groups, selection, keeps_kernels);
+
+    // A function is listed only while it spills, so its absence is a gain where all spills were seen.
+    let is_part =
+        selection.partial || (keeps_kernels && groups.iter().any(|group| group.after.is_empty()));
+    let groups = pairing::groups(&old.functions, &new.functions, selection.partial);
+    let functions = update.merge(&groups, selection, is_part || !new.sees_spills());
+    if !is_part && !new.sees_spills() {
+        let unseen = groups.iter().filter(|group| group.after.is_empty());
+        update
+            .spills_kept
+            .extend(unseen.map(|group| group.before[0].name.clone()));
+    }
+    update.spills_kept.dedup();
+    update.spills_lost.dedup();
+    update.baseline = Measurement {
+        toolchain: toolchain(old, new, selection),
+        libraries: libraries(old, new, &kernels, selection),
+        kernels,
+        functions,
+        diagnostics: Vec::new(),
+    };
+    update
+}
+
+/// The compilers that most of the rows are from.
+fn toolchain(old: &Measurement, new: &Measurement, selection: Selection) -> Option<String> {
+    let mostly_old = !selection.only.is_empty() || selection.improved_only;
+    let (first, second) = if mostly_old { (old, new) } else { (new, old) };
+    let (Some(first), Some(second)) = (&first.toolchain, &second.toolchain) else {
+        return first.toolchain.clone().or(second.toolchain.clone());
+    };
+    let mut all = Measurement::default();
+    all.add_toolchain(if spells_out(second, first) {
+        second
+    } else {
+        first
+    });
+    if selection.partial {
+        // The part that was not rebuilt may be another compiler's.
+        let family = |compiler: &str| compiler.split(' ').next().map(str::to_owned);
+        let is_other = |compiler: &&str| {
+            first
+                .split(", ")
+                .all(|known| family(known) != family(compiler))
+        };
+        second
+            .split(", ")
+            .filter(is_other)
+            .for_each(|compiler| all.add_toolchain(compiler));
+    }
+    all.toolchain
+}
+
+/// The new versions, unless a selection left some of the old version's kernels in place.
+fn libraries(
+    old: &Measurement,
+    new: &Measurement,
+    kept: &[Function],
+    selection: Selection,
+) -> BTreeMap<String, u32> {
+    fn names(rows: &[Function]) -> BTreeSet<&Text> {
+        rows.iter()
+            .map(|row| &row.name)
+            .filter(|name| names::is_library(name))
+            .collect()
+    }
+    if selection.is_full() {
+        return new.libraries.clone();
+    }
+    let is_selective = !selection.only.is_empty() || selection.improved_only;
+    let is_old = is_selective && names(kept) != names(&new.kernels);
+    let [first, last] = if is_old { [new, old] } else { [old, new] };
+    first
+        .libraries
+        .clone()
+        .into_iter()
+        .chain(last.libraries.clone())
+        .collect()
+}
+
+impl Update {
+    fn merge(
+        &mut self,
+        groups: &[Group],
+        selection: Selection,
+        keep_absent: bool,
+    ) -> Vec<Function> {
+        // A row that pairs with several is in several groups, and must be written once.
+        let mut written = HashSet::new();
+        let mut rows = Vec::new();
+        let mut push = |source: &Function, nth: usize, row: Function| {
+            if written.insert((std::ptr::from_ref(source), nth)) {
+                rows.push(row);
+            }
+        };
+        // Numbers shift together, or two lambdas would end up under one name.
+        let renumbered = groups
+            .iter()
+            .filter(|group| group.match_kind == MatchKind::Renumbered && !selection.improved_only);
+        let reused: HashSet<&Text> = renumbered
+            .filter_map(|group| Some(&group.after.first()?.name))
+            .collect();
+        for group in groups {
+            if !selection.covers(group) {
+                let name = group
+                    .after
+                    .first()
+                    .map(|row| &row.name)
+                    .filter(|name| reused.contains(name));
+                for row in group
+                    .before
+                    .iter()
+                    .filter(|row| name.is_some() || !reused.contains(&row.name))
+                {
+                    push(
+                        row,
+                        0,
+                        Function {
+                            name: name.unwrap_or(&row.name).clone(),
+                            ..row.clone()
+                        },
+                    );
+                }
+                continue;
+            }
+            for (nth, pair) in group.pairs(selection.partial).iter().enumerate() {
+                let counted = |row: Function| Function {
+                    copies: pair.copies,
+                    ..row
+                };
+                match (
+                    pair.before,
+                    self.taken(pair, group, selection.improved_only),
+                ) {
+                    (_, Some((source, row))) => push(source, nth, counted(row)),
+                    (Some(before), None) if keep_absent || pair.after.is_some() => {
+                        push(before, nth, counted(before.clone()))
+                    }
+                    _ => {}
+                }
+            }
+        }
+        sort_and_merge(&mut rows);
+        rows
+    }
+
+    /// The measured row and what to store for it, if it is to be taken.
+    fn taken<'a>(
+        &mut self,
+        pair: &Pair<'a>,
+        group: &Group,
+        improved_only: bool,
+    ) -> Option<(&'a Function, Function)> {
+        let after = pair.after?;
+        let mut row = Function {
+            figures: pair.after_figures()?,
+            ..after.clone()
+        };
+        let Some(before) = pair.before else {
+            return (!improved_only).then_some((after, row));
+        };
+        if group.keeps_old_name() {
+            row.name = before.name.clone();
+        }
+        let lost = before.figures.spill_bytes().is_some() && row.figures.spill_bytes().is_none();
+        let visible = |figures: &Figures| (figures.registers, figures.total_stack());
+        let kept = lost && visible(&before.figures) == visible(&row.figures);
+        if kept {
+            row.figures.spill_stores = before.figures.spill_stores;
+            row.figures.spill_loads = before.figures.spill_loads;
+            row.notes = before.notes.clone();
+        }
+        if improved_only {
+            // A new bound can excuse a later rise, and a new name may be a wrong guess.
+            row.figures.launch_bound = before.figures.launch_bound;
+            if row.name != before.name || !is_no_worse(&row, before) {
+                return None;
+            }
+        }
+        if kept && before.figures.spill_bytes() > Some(0) {
+            self.spills_kept.push(row.name.clone());
+        } else if lost && !kept {
+            self.spills_lost.push(row.name.clone());
+        }
+        Some((after, row))
+    }
+}
+
+fn is_no_worse(row: &Function, before: &Function) -> bool {
+    let figures = |f: &Figures| {
+        [
+            f.registers,
+            f.spill_stores,
+            f.spill_loads,
+            f.total_stack(),
+            f.shared,
+            f.local.or(Some(0)),
+        ]
+    };
+    let within = |(new, old): (Option<u32>, Option<u32>)| {
+        old.is_none_or(|old| new.is_some_and(|new| new <= old))
+    };
+    figures(&row.figures)
+        .into_iter()
+        .zip(figures(&before.figures))
+        .all(within)
+        && row.notes.iter().all(|note| before.notes.contains(note))
+}

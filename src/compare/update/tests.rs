@@ -1,0 +1,176 @@
+use proptest::prelude::*;
+
+use super::*;
+use crate::config::baseline::{parse, print};
+use crate::model::arbitrary::{any_measurement, config};
+
+const V1: &str = include_str!("../../../tests/data/baseline-v1.yml");
+
+fn updated(old: &str, new: &str, selection: Selection) -> (String, Update) {
+    let read = |rows: &str| parse(&format!("version: 1\nkernels: [{rows}]"), "b.yml").unwrap();
+    let update = apply(&read(old), &read(new), selection);
+    let text = print(&update.baseline)
+        .replace("version: 1\nkernels:\n", "")
+        .replace("  - name: ", "");
+    (
+        text.split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ")
+            .replace('"', ""),
+        update,
+    )
+}
+
+const OLD: &str = "{name: a, sm_80: {registers: 32}}, {name: b, sm_80: {registers: 40, stack: 8}}, {name: gone, sm_80: {registers: 8}}";
+const NEW: &str = "{name: a, sm_80: {registers: 30}}, {name: b, sm_80: {registers: 38, stack: 16}}, {name: new, sm_80: {registers: 9}}";
+
+#[test]
+fn selections_take_what_they_say() {
+    let (a32, a30) = ("a sm_80: {registers: 32}", "a sm_80: {registers: 30}");
+    let (b40, b38) = (
+        "b sm_80: {registers: 40, stack: 8}",
+        "b sm_80: {registers: 38, stack: 16}",
+    );
+    let (gone, new) = ("gone sm_80: {registers: 8}", "new sm_80: {registers: 9}");
+    let all = Selection::default();
+    let only = [Pattern::new("{b,gone}").unwrap()];
+    assert_eq!(updated(OLD, NEW, all).0, [a30, b38, new].join(" "));
+    assert_eq!(
+        updated(
+            OLD,
+            NEW,
+            Selection {
+                partial: true,
+                ..all
+            }
+        )
+        .0,
+        [a30, b38, gone, new].join(" ")
+    );
+    assert_eq!(
+        updated(
+            OLD,
+            NEW,
+            Selection {
+                improved_only: true,
+                ..all
+            }
+        )
+        .0,
+        [a30, b40, gone].join(" ")
+    );
+    assert_eq!(
+        updated(OLD, NEW, Selection { only: &only, ..all }).0,
+        [a32, b38].join(" ")
+    );
+}
+
+#[test]
+fn a_partial_update_keeps_the_namesake_that_was_not_rebuilt() {
+    let old = "{name: k, sm_80: [{registers: 22}, {registers: 64}]}";
+    let partial = Selection {
+        partial: true,
+        ..Selection::default()
+    };
+    assert_eq!(
+        updated(old, "{name: k, sm_80: {registers: 24}}", partial).0,
+        "k sm_80: [{registers: 24}, {registers: 64}]"
+    );
+    assert_eq!(
+        updated(old, "{name: k, sm_80: {registers: 64}}", partial).0,
+        "k sm_80: [{registers: 22}, {registers: 64}]"
+    );
+}
+
+#[test]
+fn accepting_one_lambda_renumbers_the_others() {
+    let lambdas = |counts: &[u32]| {
+        let entry = |(index, count): (usize, &u32)| {
+            format!("{{name: 'l#{}', sm_80: {{registers: {count}}}}}", index + 1)
+        };
+        Vec::from_iter(counts.iter().enumerate().map(entry)).join(", ")
+    };
+    let only = [Pattern::new("l#1").unwrap()];
+    let selection = Selection {
+        only: &only,
+        ..Selection::default()
+    };
+    assert_eq!(
+        updated(&lambdas(&[32, 64]), &lambdas(&[128, 32, 64]), selection).0,
+        "l#1 sm_80: {registers: 128} l#2 sm_80: {registers: 32} l#3 sm_80: {registers: 64}"
+    );
+}
+
+#[test]
+fn what_was_not_rebuilt_keeps_its_functions_and_its_compiler() {
+    let old = parse(&V1.replace("13.0.88", "13.0.88, xl 16.1.1.2"), "b.yml").unwrap();
+    let part = "version: 1\ntoolchain: nvcc 13.4.92\nkernels: [{name: k, sm_80: {registers: 8}}]";
+    let (part, all) = (parse(part, "b.yml").unwrap(), Selection::default());
+    let improved = apply(
+        &old,
+        &part,
+        Selection {
+            improved_only: true,
+            ..all
+        },
+    )
+    .baseline;
+    assert_eq!(print(&improved), print(&old));
+    let partial = apply(
+        &old,
+        &part,
+        Selection {
+            partial: true,
+            ..all
+        },
+    )
+    .baseline;
+    assert_eq!(partial.toolchain.unwrap(), "nvcc 13.4.92, xl 16.1.1.2");
+}
+
+#[test]
+fn what_a_run_cannot_see_is_kept_or_reported() {
+    let old = "{name: k, sm_80: {registers: 32, spill_stores: 4, spill_loads: 4, stack: 8, launch_bound: 256}}";
+    let (text, update) = updated(
+        old,
+        "{name: k, sm_80: {registers: 32, stack: 8, spills: unknown}}",
+        Selection::default(),
+    );
+    assert_eq!(
+        text,
+        "k sm_80: {registers: 32, spill_stores: 4, spill_loads: 4, stack: 8, launch_bound: 256}"
+    );
+    assert_eq!((update.spills_kept.len(), update.spills_lost.len()), (1, 0));
+    let (text, update) = updated(
+        old,
+        "{name: k, sm_80: {registers: 40, spills: unknown}}",
+        Selection::default(),
+    );
+    assert_eq!(
+        text,
+        "k sm_80: {registers: 40, launch_bound: 256, spills: unknown}"
+    );
+    assert_eq!((update.spills_kept.len(), update.spills_lost.len()), (0, 1));
+}
+
+proptest! {
+    #![proptest_config(config())]
+
+    #[test]
+    fn what_is_printed_reads_back_and_passes(measurement in any_measurement()) {
+        let text = print(&measurement);
+        let baseline = parse(&text, "b.yml").unwrap();
+        prop_assert_eq!(print(&baseline), text);
+        let report = crate::compare::judge(Some(&baseline), &measurement, &Default::default(), &Default::default());
+        prop_assert_eq!(report.findings, []);
+    }
+
+    #[test]
+    fn a_full_update_stores_every_measured_row_once(old in any_measurement(), mut new in any_measurement()) {
+        for row in &mut new.kernels {
+            (row.figures.spill_stores, row.figures.spill_loads) = (Some(0), Some(0));
+        }
+        crate::model::sort_and_merge(&mut new.kernels);
+        prop_assert_eq!(print(&apply(&old, &new, Selection::default()).baseline), print(&new));
+    }
+}

@@ -1,0 +1,77 @@
+//! A baseline's one spelling: sorted, and with nothing that differs between two builds of a commit.
+
+use std::fmt::Write;
+
+use super::{UNKNOWN, VERSION, cell};
+use crate::model::{Function, Measurement, distinct};
+use crate::util::yaml;
+
+/// The rows must be named and sorted.
+pub fn print(measurement: &Measurement) -> String {
+    let mut out = format!("version: {VERSION}\n");
+    if let Some(toolchain) = &measurement.toolchain {
+        let _ = writeln!(out, "toolchain: {}", cell::scalar(toolchain));
+    }
+    let libraries = measurement
+        .libraries
+        .iter()
+        .map(|(name, version)| format!("{}: {version}", cell::scalar(name)));
+    if let Some(libraries) = libraries.reduce(|all, next| format!("{all}, {next}")) {
+        let _ = writeln!(out, "libraries: {{{libraries}}}");
+    }
+    out.push_str(if measurement.kernels.is_empty() {
+        "kernels: []\n"
+    } else {
+        "kernels:\n"
+    });
+    write_rows(&mut out, &measurement.kernels);
+    if !measurement.functions.is_empty() {
+        out.push_str("functions:\n");
+        write_rows(&mut out, &measurement.functions);
+    }
+    out
+}
+
+fn write_rows(out: &mut String, rows: &[Function]) {
+    for named in rows.chunk_by(|a, b| a.name == b.name) {
+        let _ = writeln!(out, "  - name: {}", yaml::quoted(&named[0].name));
+        let mut archs: Vec<&[Function]> = named.chunk_by(|a, b| a.arch == b.arch).collect();
+        // By length first, which puts sm_90 before sm_100.
+        archs.sort_by_key(|rows| {
+            rows[0]
+                .arch
+                .as_ref()
+                .map(|arch| arch.trim_end_matches(char::is_alphabetic).len())
+        });
+        for rows in archs {
+            let _ = write!(
+                out,
+                "    {}: ",
+                cell::scalar(rows[0].arch.as_deref().unwrap_or(UNKNOWN))
+            );
+            write_namesakes(out, rows);
+            out.push('\n');
+        }
+    }
+}
+
+/// The figures of one name on one architecture, as the file has them.
+pub fn print_figures(rows: &[Function]) -> String {
+    let mut out = String::new();
+    write_namesakes(&mut out, rows);
+    out
+}
+
+fn write_namesakes(out: &mut String, rows: &[Function]) {
+    match distinct(rows).as_slice() {
+        // No count here: one more file that includes a kernel must not change the baseline.
+        [(row, _)] => cell::write(out, row, 1),
+        namesakes => {
+            for (index, (row, copies)) in namesakes.iter().enumerate() {
+                out.push_str(if index == 0 { "[" } else { ", " });
+                cell::write(out, row, *copies);
+            }
+            out.push(']');
+        }
+    }
+}

@@ -1,0 +1,205 @@
+use super::*;
+use crate::model::Figures;
+
+fn kernel(name: &str, symbol: Option<&str>) -> Function {
+    Function {
+        name: name.into(),
+        ..Function::new(
+            symbol.map(Into::into),
+            Some("sm_80".into()),
+            Figures::default(),
+        )
+    }
+}
+
+fn refusal(text: &str) -> String {
+    format!("{:#}", Policy::parse(text, "p.yml").unwrap_err())
+}
+
+#[test]
+fn presets_set_every_rule() {
+    for (index, (rule, name)) in Rule::ALL.into_iter().enumerate() {
+        assert_eq!(
+            (rule as usize, serde_json::to_value(rule).unwrap()),
+            (index, name.into())
+        );
+        let level = |preset: &str| Policy::preset(preset).unwrap().general.rule(rule).level;
+        assert!(
+            level("strict") <= level("default") && level("default") <= level("advisory"),
+            "{rule}"
+        );
+        assert!(
+            matches!(level("advisory"), Level::Warning | Level::Notice),
+            "{rule}"
+        );
+    }
+}
+
+#[test]
+fn an_empty_file_is_the_default() {
+    for text in [
+        "",
+        "# nothing yet\n",
+        "---\n",
+        "rules:\nkernels:\nvariants:\n",
+    ] {
+        let policy = Policy::parse(text, "p.yml").unwrap();
+        assert_eq!(policy.general, Policy::default().general);
+        assert_eq!(policy.variants.keys().collect::<Vec<_>>(), ["default"]);
+    }
+}
+
+#[test]
+fn later_entries_win_and_levels_know_their_line() {
+    let text = "extends: strict\nrules:\n  stack: notice\nkernels:\n  - match: '*'\n    block_size: 256\n    max_stack: 8\n  \
+                - match: k\n    arch: sm_8*\n    block_size: 64\n    rules:\n      spills: off\n  \
+                - {match: k, variant: old*, block_size: 32}\n";
+    let policy = Policy::parse(text, "p.yml").unwrap();
+    let settings = policy.settings([&kernel("k", None)], "default");
+    assert_eq!(
+        (settings.block_size, settings.budgets.stack),
+        (Some(64), Some(8))
+    );
+    assert_eq!(
+        settings.rule(Rule::Spills),
+        Setting {
+            level: Level::Off,
+            line: Some(12)
+        }
+    );
+    assert_eq!(
+        settings.rule(Rule::Stack),
+        Setting {
+            level: Level::Notice,
+            line: Some(3)
+        }
+    );
+    assert_eq!(
+        settings.rule(Rule::Registers),
+        Setting {
+            level: Level::Error,
+            line: None
+        }
+    );
+    assert_eq!(
+        policy.settings([&kernel("k", None)], "older").block_size,
+        Some(32)
+    );
+    assert_eq!(
+        policy.settings([&kernel("j", None)], "older").block_size,
+        Some(256)
+    );
+}
+
+#[test]
+fn mistakes_name_their_line_and_the_nearest_word() {
+    for (text, start) in [
+        (
+            "\nkernel: []\n",
+            "p.yml:2: unknown key `kernel`; did you mean `kernels`?",
+        ),
+        (
+            "rules:\n  stack: off\n  ocupancy: off\n",
+            "p.yml:3: unknown rule `ocupancy`; did you mean `occupancy`?",
+        ),
+        (
+            "rules:\n  spills: warn\n",
+            "p.yml:2: unknown level `warn`; did you mean `warning`?",
+        ),
+        (
+            "extends: strikt\n",
+            "p.yml:1: unknown value `strikt`; did you mean `strict`?",
+        ),
+        (
+            "kernels:\n  - match: a\n    max_regs: 3\n",
+            "p.yml:3: unknown key `max_regs`; did you mean `max_registers`?",
+        ),
+        (
+            "kernels:\n  - match: a\n    rules: {spill: off}\n",
+            "p.yml:3: unknown rule `spill`; did you mean `spills`?",
+        ),
+        (
+            "rules:\n  spills: off\n  spills: error\n",
+            "p.yml:3: duplicate key `spills`, first given on line 2",
+        ),
+        (
+            "kernels:\n  - arch: sm_80\n    match: 'a[b'\n",
+            "p.yml:3: bad glob `a[b`",
+        ),
+        (
+            "kernels:\n  - match: a\n    block_size: 0\n",
+            "p.yml:3: `block_size`",
+        ),
+        (
+            "kernels:\n  - match: a\n    max_stack: -1\n",
+            "p.yml:3: kernels[0].max_stack: invalid type",
+        ),
+        ("kernels:\n  - match: *all\n", "p.yml:2: not valid YAML"),
+        (
+            "variants:\n  ../up: {}\n",
+            "p.yml:2: \"../up\" cannot name a variant",
+        ),
+        (
+            "rules:\n<<<<<<< HEAD\n",
+            "p.yml:2: the policy holds git conflict markers",
+        ),
+    ] {
+        assert!(refusal(text).starts_with(start), "{}", refusal(text));
+    }
+    assert!(refusal(&"[".repeat(100_000)).starts_with("p.yml:1: "));
+    assert!(refusal(&"#".repeat(MAX_POLICY_BYTES + 1)).contains("larger than a policy may be"));
+}
+
+#[test]
+fn awkward_names_can_be_matched() {
+    let lambda = "apply<run(int, float)::{lambda(int, int)#2}>";
+    for name in [
+        lambda,
+        "k<int [3], float**>",
+        "k<a?, \\b>",
+        "k<float []>",
+        "step::{region#1}",
+    ] {
+        assert!(
+            Pattern::new(name).unwrap().matches_kernel(name, None),
+            "{name}"
+        );
+        let exact = Pattern::new(&Pattern::exactly(name)).unwrap();
+        assert!(
+            exact.matches_kernel(name, None) && !exact.matches_kernel("k<int 3, floaty>", None),
+            "{name}"
+        );
+    }
+    for glob in [
+        "apply<*{lambda(int, int)#?}>",
+        "apply<run(*)::{lambda*",
+        "{apply,map}<*",
+        "*#2}>",
+    ] {
+        assert!(
+            Pattern::new(glob).unwrap().matches_kernel(lambda, None),
+            "{glob}"
+        );
+    }
+}
+
+#[test]
+fn parameters_are_optional_on_both_sides() {
+    let matches = |glob: &str, name: &str| {
+        Pattern::new(glob)
+            .unwrap()
+            .matches_kernel(name, Some("_Z1fPf"))
+    };
+    assert!(matches("f", "f(float*)") && matches("f(float*)", "f") && matches("f(fl*)", "f"));
+    assert!(!matches("f(int)", "f") && !matches("f(int)", "f(float*)"));
+}
+
+#[test]
+fn the_committed_schema_is_current() {
+    let committed: serde_json::Value =
+        serde_json::from_str(include_str!("../../../policies/schema.json")).unwrap();
+    assert!(
+        committed == Policy::schema(),
+        "run `cargo run -- schema > policies/schema.json`"
+    );
+}

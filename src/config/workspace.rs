@@ -1,0 +1,94 @@
+//! Where a project's policy and baselines are.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use super::baseline;
+use super::policy::{MAX_POLICY_BYTES, PRESETS, Policy};
+use crate::util::files;
+
+/// The policy file, from the folder that holds `.regguard`.
+pub const POLICY_PATH: &str = ".regguard/policy.yml";
+
+pub struct Workspace {
+    /// The repository's root, which the paths in a report start from.
+    pub root: PathBuf,
+    /// The folder that holds `.regguard`, or will.
+    pub home: PathBuf,
+}
+
+impl Workspace {
+    /// The one around the working directory.
+    pub fn find() -> Result<Self> {
+        let here = std::env::current_dir().context("cannot read the working directory")?;
+        // A checkout made without git, as in a slim container, has no `.git`.
+        let checkout = std::env::var_os("GITHUB_WORKSPACE")
+            .and_then(|path| Path::new(&path).canonicalize().ok());
+        let is_root =
+            |folder: &&Path| folder.join(".git").exists() || Some(*folder) == checkout.as_deref();
+        let root = here.ancestors().find(is_root);
+        let mut inside = here
+            .ancestors()
+            .take_while(|folder| root.is_none_or(|root| folder.starts_with(root)));
+        let home = inside
+            .find(|folder| folder.join(".regguard").is_dir())
+            .or(root)
+            .unwrap_or(&here);
+        tracing::debug!(?root, ?home, "found the workspace");
+        Ok(Self {
+            root: root.unwrap_or(home).to_owned(),
+            home: home.to_owned(),
+        })
+    }
+
+    /// A path as reports spell it: from the root where it is below the root, with forward slashes.
+    pub fn label(&self, path: &Path) -> String {
+        let absolute = path
+            .canonicalize()
+            .or_else(|_| std::path::absolute(path))
+            .unwrap_or_default();
+        let root = self.root.canonicalize().unwrap_or_default();
+        let relative = absolute.strip_prefix(root).unwrap_or(path);
+        relative
+            .to_string_lossy()
+            .replace(std::path::MAIN_SEPARATOR, "/")
+    }
+
+    pub fn baseline_path(&self, variant: &str) -> PathBuf {
+        self.home.join(baseline::path_of(variant))
+    }
+
+    /// The file that `--policy` names, or the default one; `None` for a preset. It may not exist.
+    pub fn policy_path(&self, choice: Option<&str>) -> Option<PathBuf> {
+        match choice {
+            None => Some(self.home.join(POLICY_PATH)),
+            Some(choice) => PRESETS
+                .iter()
+                .all(|(name, _)| *name != choice)
+                .then(|| choice.into()),
+        }
+    }
+
+    /// `choice` is the value of `--policy`.
+    pub fn policy(&self, choice: Option<&str>) -> Result<Policy> {
+        let Some(path) = self.policy_path(choice) else {
+            return choice.and_then(Policy::preset).context("no such preset");
+        };
+        match (files::read_text(&path, MAX_POLICY_BYTES)?, choice) {
+            (Some(text), _) => Policy::parse(&text, &self.label(&path)),
+            (None, Some(choice)) => {
+                let suggestion =
+                    crate::util::words::suggestion(choice, &PRESETS.map(|(name, _)| name));
+                bail!("--policy {choice} is neither a file nor a preset; {suggestion}")
+            }
+            (None, None) if path.with_extension("yaml").exists() => {
+                bail!(
+                    "{} is not read; rename it to policy.yml",
+                    self.label(&path.with_extension("yaml"))
+                )
+            }
+            (None, None) => Ok(Policy::default()),
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! What might mend a finding, and how a trial of it is judged.
+
+pub mod candidate;
+pub mod need;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+
+use super::gate::Gate;
+use crate::model::{Finding, Function, Measurement, Report};
+use crate::source::Site;
+use crate::target::compilers::Family;
+use crate::target::names;
+use candidate::{Limiter, Offer};
+use need::Need;
+
+const LIBRARY: &str = "The library sets this kernel's launch bounds, so no pin applies. \
+                       Look at the functor and the types that it is given.";
+
+/// Gives findings their untried fixes and their advice. `sites` goes with `report.findings`.
+/// Returns the findings for which a fix is worth trying.
+pub fn suggest(
+    report: &mut Report,
+    measurement: &Measurement,
+    sites: &[Vec<Site>],
+    gate: &Gate,
+) -> Vec<Need> {
+    let mut needs = need::of(&mut report.findings, gate);
+    if needs.is_empty() {
+        return needs;
+    }
+    let telling =
+        |row: &&Function| row.ignores_cap || row.register_cap.is_some() || row.bound_known;
+    let rows: HashMap<_, &Function> = (measurement.kernels.iter().filter(telling))
+        .map(|row| ((&row.name, &row.arch, row.figures.registers), row))
+        .collect();
+    needs.retain(|need| {
+        let (finding, sites) = (&mut report.findings[need.finding], &sites[need.finding]);
+        let registers = finding.after.and_then(|after| after.figures.registers);
+        let row = rows
+            .get(&(&finding.name, &finding.arch, registers))
+            .copied();
+        let unbounded =
+            row.is_some_and(|row| row.bound_known && row.figures.launch_bound.is_none());
+        if names::is_library(&finding.name) && !unbounded {
+            finding.advice = Some(LIBRARY.to_owned());
+            return false;
+        }
+        let offer = Offer {
+            family: family(measurement, finding, sites),
+            limiter: Limiter::seen(finding, row, sites),
+            has_maxnreg: false,
+            site: Site::sole(sites),
+        };
+        offer.suggest(need, finding);
+        true
+    });
+    needs
+}
+
+/// The compiler that built a kernel: by the toolchain, or else by how the kernel is named.
+fn family(measurement: &Measurement, finding: &Finding, sites: &[Site]) -> Family {
+    let named = || {
+        let symbol = finding.symbol.as_deref().unwrap_or(&finding.name);
+        let like_fortran = symbol.ends_with('_') && !symbol.contains(char::is_uppercase);
+        let fortran = (sites.first()).map_or(like_fortran, |site| site.definition.fortran);
+        Family::of_toolchain(names::producer(symbol).or(fortran.then_some("nvhpc"))?)
+    };
+    // nvcc compiles no Fortran and no regions, though it may be the only compiler that was seen.
+    (measurement.toolchain.as_deref())
+        .and_then(Family::of_toolchain)
+        .filter(|&family| family != Family::Nvcc)
+        .or_else(named)
+        .unwrap_or(Family::Nvcc)
+}

@@ -1,0 +1,159 @@
+//! The register count at which a finding would be gone.
+
+use std::collections::HashMap;
+
+use crate::fix::gate::Gate;
+use crate::model::{Finding, Rule, Standing};
+use crate::target::nvidia::Arch;
+
+/// A finding that another register count might mend.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Need {
+    /// Its place in the report.
+    pub finding: usize,
+    pub goal: Goal,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Goal {
+    /// At most this many registers.
+    Tighten(u32),
+    /// Room for this many, or failing that for the second count.
+    Loosen(u32, Option<u32>),
+}
+
+impl Goal {
+    /// How many counts a goal can name.
+    pub const ATTEMPTS: usize = 2;
+
+    pub fn registers(self, attempt: usize) -> Option<u32> {
+        match (self, attempt) {
+            (Self::Tighten(count) | Self::Loosen(count, _), 0) => Some(count),
+            (Self::Loosen(_, count), 1) => count,
+            _ => None,
+        }
+    }
+
+    pub fn loosens(self) -> bool {
+        matches!(self, Self::Loosen(..))
+    }
+}
+
+/// Fewer registers than this are no use to any compiler.
+const FEWEST_REGISTERS: u32 = 8;
+const MOST_REGISTERS: u32 = 255;
+
+const SPILLING_FUNCTION: &str = "A device function gets the registers that its callers are \
+    allowed. Loosen their cap or launch bounds, or keep fewer values live; a tighter cap only \
+    adds spills.";
+const SPILLING_AT_LIMIT: &str = "It already has every register that it can use, so no cap \
+    helps: keep fewer values live, for example by unrolling less.";
+const SPILLING_ALREADY: &str = "No pin is offered: the kernel spills, and would spill more.";
+const NOT_REGISTERS: &str = "No register count mends this, so no pin is offered.";
+
+/// The needs of these findings. One that no count mends gets advice in place of a need.
+pub fn of(findings: &mut [Finding], gate: &Gate) -> Vec<Need> {
+    let goals: Vec<(usize, Result<Goal, &str>)> = (findings.iter().enumerate())
+        .filter_map(|(at, finding)| Some((at, goal(finding, gate)?)))
+        .collect();
+    // A kernel's findings share one pin, and get none while it needs more registers.
+    let kernel = |finding: &Finding| {
+        let figures = finding.after.map(|after| after.figures);
+        (finding.name.clone(), finding.arch.clone(), figures)
+    };
+    let mut pins: HashMap<_, Option<u32>> = HashMap::new();
+    for (at, goal) in &goals {
+        let pin = match goal {
+            Ok(Goal::Tighten(count)) => Some(*count),
+            Ok(Goal::Loosen(..)) | Err(SPILLING_AT_LIMIT) => None,
+            Err(_) => continue,
+        };
+        let shared = pins.entry(kernel(&findings[*at])).or_insert(pin);
+        *shared = pin.min(*shared);
+    }
+    let mut needs = Vec::new();
+    for (finding, goal) in goals {
+        let shared = goal.and_then(|goal| match goal {
+            Goal::Tighten(_) => (pins[&kernel(&findings[finding])])
+                .map(Goal::Tighten)
+                .ok_or(SPILLING_ALREADY),
+            Goal::Loosen(..) => Ok(goal),
+        });
+        match shared {
+            Ok(goal) => needs.push(Need { finding, goal }),
+            Err(advice) => findings[finding].advice = Some(advice.to_owned()),
+        }
+    }
+    needs
+}
+
+fn goal(finding: &Finding, gate: &Gate) -> Option<Result<Goal, &'static str>> {
+    let mendable = [Rule::Launch, Rule::Occupancy, Rule::Spills, Rule::Budget];
+    if !mendable.contains(&finding.rule) || finding.library_churn {
+        return None;
+    }
+    let after = finding.after?;
+    let Some(registers) = after.figures.registers else {
+        return (finding.rule == Rule::Spills).then_some(Err(SPILLING_FUNCTION));
+    };
+    let arch = finding.arch.as_deref().and_then(Arch::find);
+    let settings = gate.settings_for(finding);
+    let budgets = settings.budgets;
+    let most_spilled = after.figures.spill_stores.max(after.figures.spill_loads);
+    let old_count = finding.before.and_then(|before| before.figures.registers);
+    let pin = match (finding.rule, arch) {
+        (Rule::Spills, _) => return Some(loosened(arch, old_count, &after)),
+        (Rule::Budget, _)
+            if budgets.spill_bytes.is_some() && most_spilled > budgets.spill_bytes =>
+        {
+            return Some(loosened(arch, old_count, &after));
+        }
+        (Rule::Budget, _) => budgets.registers,
+        (_, None) => old_count,
+        (_, Some(arch)) => top_of_old_step(arch, finding.before, &after, settings.dynamic_shared),
+    };
+    let pin = pin.filter(|pin| (FEWEST_REGISTERS..registers).contains(pin));
+    Some(pin.map(Goal::Tighten).ok_or(NOT_REGISTERS))
+}
+
+/// The most registers with which the kernel launches and has its old occupancy.
+fn top_of_old_step(
+    arch: &Arch,
+    before: Option<Standing>,
+    after: &Standing,
+    dynamic_shared: u32,
+) -> Option<u32> {
+    let warps = |standing: &Standing, count: u32| {
+        let shared = standing
+            .figures
+            .shared
+            .unwrap_or(0)
+            .saturating_add(dynamic_shared);
+        let block_size = after
+            .block_size
+            .map(|size| standing.block_size.unwrap_or(size));
+        arch.resident_warps(count, shared, block_size)
+    };
+    let old = before.and_then(|before| Some(warps(&before, before.figures.registers?)));
+    let within_bound =
+        after.figures.launch_bound.is_none() || after.block_size <= after.figures.launch_bound;
+    (FEWEST_REGISTERS..after.figures.registers?.min(arch.max_registers + 1))
+        .rfind(|&count| warps(after, count) >= old.unwrap_or(0).max(1))
+        .filter(|_| within_bound)
+}
+
+/// The top of the old step where the count fell, else the rest of this step; then the next step.
+fn loosened(arch: Option<&Arch>, old: Option<u32>, after: &Standing) -> Result<Goal, &'static str> {
+    const UNKNOWN_STEP: u32 = 8;
+    let most = arch.map_or(MOST_REGISTERS, |arch| arch.max_registers);
+    let top = |count: u32| match arch {
+        Some(arch) => arch.top_of_step(count, after.block_size),
+        None => count.next_multiple_of(UNKNOWN_STEP).min(most),
+    };
+    let now = after.figures.registers.unwrap_or(0);
+    if now >= most {
+        return Err(SPILLING_AT_LIMIT);
+    }
+    let first = top(old.unwrap_or(0).clamp(now + 1, most));
+    Ok(Goal::Loosen(first, (first < most).then(|| top(first + 1))))
+}

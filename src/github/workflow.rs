@@ -1,0 +1,98 @@
+//! What a run does in addition when it is a step of a GitHub workflow.
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::artifact::{self, Leg};
+use super::{base, step, variable};
+use crate::compare::accepted;
+use crate::config::gate_files::GateFiles;
+use crate::config::workspace::Workspace;
+use crate::model::{Diagnostic, Level, Measurement, Report};
+use crate::report::{self, Format, Listing};
+use crate::util::{actions, console, files};
+
+/// Completes the report of a `check`, and leaves the step's outputs and the artifact's files.
+pub fn finish_check(
+    terms: &GateFiles,
+    workspace: &Workspace,
+    listing: &Listing,
+    report: &mut Report,
+) -> Result<()> {
+    compare_with_base(workspace, terms, listing.measurement, report);
+    if variable("GITHUB_OUTPUT").is_ok() {
+        hand_over(terms, listing, report)?;
+    }
+    Ok(())
+}
+
+fn compare_with_base(
+    workspace: &Workspace,
+    terms: &GateFiles,
+    measurement: &Measurement,
+    report: &mut Report,
+) {
+    let base = base::read(&workspace.root, terms);
+    match base.and_then(|base| base.map_or(Ok(None), |base| accepted::since(terms, &base, measurement, report))) {
+        Ok(accepted) => report.accepted = accepted,
+        Err(error) => report.diagnostics.push(Diagnostic::notice(
+            "base-unreadable",
+            format!("the base branch cannot be read, so what this pull request changes in the baseline or the policy is not shown: {error:#}"),
+        )),
+    }
+}
+
+fn hand_over(terms: &GateFiles, listing: &Listing, report: &Report) -> Result<()> {
+    let name = Leg::of(report).artifact_name();
+    let folder = step::scratch()?.join(&name);
+    fs_err::create_dir(&folder)?;
+    let create = |name| fs_err::File::create(folder.join(name));
+    files::buffered(create(artifact::REPORT)?, |out| {
+        report::json::write(report, out)
+    })?;
+    files::buffered(create(artifact::MEASUREMENT)?, |out| {
+        report::json::measurement(listing, out)
+    })?;
+    files::buffered(create(artifact::TERMS)?, |out| {
+        report::json::write(terms, out)
+    })?;
+    let path = |path: &Path| path.display().to_string();
+    let outputs = [
+        ("verdict", report.verdict.as_str().to_owned()),
+        ("errors", report.count(Level::Error).to_string()),
+        ("warnings", report.count(Level::Warning).to_string()),
+        ("report", path(&folder.join(artifact::REPORT))),
+        ("artifact-name", name),
+        ("artifact-path", path(&folder)),
+    ];
+    outputs
+        .iter()
+        .try_for_each(|(name, value)| step::set_output(name, value))
+}
+
+/// Annotates and writes the job's summary. Neither can change the verdict.
+pub fn publish(shown: Option<Format>, report: &Report) {
+    if !actions::is_running() {
+        return;
+    }
+    // The runner reads both streams, and a format for programs must stay whole.
+    let annotations = report::github::annotations(report);
+    let _ = match shown {
+        Some(Format::Github) => Ok(()),
+        None | Some(Format::Text) => std::io::stdout().write_all(annotations.as_bytes()),
+        Some(_) => std::io::stderr().write_all(annotations.as_bytes()),
+    };
+    if let Err(error) = step::summarise(report) {
+        console::note(format_args!("no job summary was written: {error:#}"));
+    }
+}
+
+/// Shows an error that ends the run where a pull request's reader looks.
+pub fn annotate_error(error: &anyhow::Error) {
+    if actions::is_running() {
+        let _ =
+            std::io::stderr().write_all(report::github::error(&format!("{error:#}")).as_bytes());
+    }
+}

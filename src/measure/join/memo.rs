@@ -1,0 +1,178 @@
+//! What a log said of a cubin that the cubin itself does not show.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::namesakes::Outcome;
+use super::unit::Unit;
+use crate::measure::binary::Cubin;
+use crate::measure::log::without_clone_number;
+use crate::model::{Figures, Function, Measurement, Text};
+
+/// How many checkouts that built one cubin are remembered.
+const MAX_PROJECTS: usize = 16;
+
+/// A kernel's spill stores, spill loads and performance notes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unseen(u32, u32, Vec<Text>);
+
+impl Unseen {
+    pub fn of(record: &Function) -> Option<Self> {
+        let figures = &record.figures;
+        let notes = record.notes.clone();
+        Some(Self(figures.spill_stores?, figures.spill_loads?, notes))
+    }
+
+    pub fn apply(&self, kernel: &mut Function) {
+        kernel.figures.spill_stores = Some(self.0);
+        kernel.figures.spill_loads = Some(self.1);
+        kernel.notes.clone_from(&self.2);
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Callee {
+    symbol: Option<Text>,
+    arch: Option<Text>,
+    figures: Figures,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Memo {
+    /// The working directories whose builds compiled it, the latest last.
+    projects: Vec<String>,
+    toolchain: Option<String>,
+    /// In the cubin's order.
+    kernels: Vec<Option<Unseen>>,
+    /// The device functions that spill.
+    functions: Vec<Callee>,
+}
+
+impl Memo {
+    pub(super) fn fits(&self, cubin: &Cubin) -> bool {
+        self.kernels.len() == cubin.kernels.len()
+    }
+
+    pub(super) fn is_of(&self, project: &str) -> bool {
+        self.projects.iter().any(|known| known == project)
+    }
+
+    pub(super) fn toolchain(&self) -> Option<&str> {
+        self.toolchain.as_deref()
+    }
+
+    pub(super) fn kernel(&self, index: usize) -> Option<&Unseen> {
+        self.kernels.get(index)?.as_ref()
+    }
+
+    pub(super) fn functions(&self) -> impl Iterator<Item = Function> {
+        let row = |f: &Callee| Function::new(f.symbol.clone(), f.arch.clone(), f.figures);
+        self.functions.iter().map(row)
+    }
+
+    fn add_project(&mut self, project: &str) {
+        if !self.is_of(project) {
+            self.projects.push(project.to_owned());
+            let excess = self.projects.len().saturating_sub(MAX_PROJECTS);
+            self.projects.drain(..excess);
+        }
+    }
+}
+
+/// The new or changed memos of the cubins that a build's log reports.
+pub fn learn(
+    units: &[Unit],
+    outcome: &Outcome,
+    log: &Measurement,
+    project: &str,
+) -> Vec<(u128, Memo)> {
+    let reported: Vec<&Unit> = units.iter().filter(|u| outcome.is_reported(u)).collect();
+    let mut learned = Vec::new();
+    for (unit, functions) in reported.iter().zip(functions_of(&reported, &log.functions)) {
+        let cubin = unit.cubin;
+        let mut memo = unit.memo.clone().unwrap_or_else(|| Memo {
+            projects: Vec::new(),
+            toolchain: log.toolchain.clone().filter(|one| !one.contains(", ")),
+            kernels: vec![None; cubin.kernels.len()],
+            functions,
+        });
+        memo.add_project(project);
+        for (index, known) in memo.kernels.iter_mut().enumerate() {
+            if let Some(unseen) = outcome.unseen.get(&(cubin.hash, index)) {
+                *known = Some(unseen.clone());
+            }
+        }
+        let is_empty = memo.functions.is_empty() && unit.kernels().next().is_none();
+        if !is_empty && unit.memo.as_ref() != Some(&memo) {
+            learned.push((cubin.hash, memo));
+        }
+    }
+    learned
+}
+
+/// For each unit, the log's spilling functions that it holds.
+fn functions_of(units: &[&Unit], logged: &[Function]) -> Vec<Vec<Callee>> {
+    let mut functions = vec![Vec::new(); units.len()];
+    if logged.is_empty() {
+        return functions;
+    }
+    let mut holders: HashMap<&str, BTreeSet<usize>> = HashMap::new();
+    for (place, unit) in units.iter().enumerate() {
+        for name in unit
+            .cubin
+            .functions
+            .iter()
+            .flat_map(|symbol| spellings(symbol))
+        {
+            holders.entry(name).or_default().insert(place);
+        }
+    }
+    for row in logged {
+        let name = row.symbol.as_deref().map(without_clone_number);
+        let places = name
+            .and_then(|name| holders.get(name))
+            .into_iter()
+            .flatten();
+        let fits = |place: &usize| {
+            row.arch
+                .iter()
+                .all(|arch| *arch == units[*place].cubin.arch)
+        };
+        let mut places: Vec<usize> = places.copied().filter(fits).collect();
+        // It belongs to the compile that made it, not to each link that holds it.
+        prefer(&mut places, |place| units[place].is_relocatable());
+        let before: HashSet<&Text> = row.printed_after.iter().collect();
+        prefer(&mut places, |place| {
+            let kernels = units[place].cubin.kernels.iter();
+            kernels
+                .flat_map(|k| &k.symbol)
+                .any(|symbol| before.contains(symbol))
+        });
+        for place in places {
+            functions[place].push(Callee {
+                symbol: row.symbol.clone(),
+                arch: row.arch.clone(),
+                figures: row.figures,
+            });
+        }
+    }
+    functions
+}
+
+/// What a log may call a cubin's function: `$kernel$function` is the kernel's own copy.
+fn spellings(symbol: &str) -> impl Iterator<Item = &str> {
+    let symbol = without_clone_number(symbol);
+    let tails = symbol
+        .match_indices('$')
+        .take(8)
+        .map(|(at, _)| &symbol[at + 1..]);
+    tails.chain([symbol])
+}
+
+/// Keeps only the better places, if there are any.
+fn prefer(places: &mut Vec<usize>, is_better: impl Fn(usize) -> bool) {
+    if places.iter().any(|place| is_better(*place)) {
+        places.retain(|place| is_better(*place));
+    }
+}

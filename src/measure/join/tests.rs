@@ -1,0 +1,340 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::*;
+use crate::measure::binary::{Cubin, Kind};
+use crate::model::Figures;
+
+/// A kernel as a cubin shows it.
+fn built(symbol: &str, registers: u32) -> Function {
+    let figures = Figures {
+        registers: Some(registers),
+        stack: Some(16),
+        shared: Some(0),
+        launch_bound: Some(256),
+        ..Figures::default()
+    };
+    Function::new(Some(symbol.into()), Some("sm_80".into()), figures)
+}
+
+fn logged(symbol: &str, registers: u32, spills: u32) -> Function {
+    let mut kernel = built(symbol, registers);
+    kernel.figures.launch_bound = None;
+    kernel.figures.spill_stores = Some(spills);
+    kernel.figures.spill_loads = Some(spills);
+    kernel
+}
+
+fn cubin(hash: u128, stage: Stage, kernels: &[(&str, u32)]) -> Cubin {
+    Cubin {
+        hash,
+        stage,
+        arch: "sm_80".into(),
+        toolchain: Some("nvcc 12.4".to_owned()),
+        kernels: kernels.iter().map(|(name, n)| built(name, *n)).collect(),
+        functions: Vec::new(),
+    }
+}
+
+fn whole(hash: u128, kernels: &[(&str, u32)]) -> Cubin {
+    cubin(hash, Stage::Whole, kernels)
+}
+
+/// A file that the build wrote. Its name gives its kind, and objects are older than the rest.
+fn written(label: &str, cubins: &[&Cubin]) -> Binary {
+    let (kind, age) = match label.rsplit('.').next() {
+        Some("o") => (Kind::Object, 1),
+        Some("cubin") => (Kind::Cubin, 1),
+        _ => (Kind::Program, 2),
+    };
+    Binary {
+        label: label.to_owned(),
+        contents: Contents {
+            kind,
+            cubins: cubins.iter().map(|c| Arc::new((*c).clone())).collect(),
+            ..Contents::default()
+        },
+        named: false,
+        fresh: true,
+        modified: SystemTime::UNIX_EPOCH + Duration::from_secs(age),
+    }
+}
+
+/// An input that no build touched.
+fn given(label: &str, cubins: &[&Cubin]) -> Binary {
+    Binary {
+        named: true,
+        fresh: false,
+        ..written(label, cubins)
+    }
+}
+
+/// Runs that share a memory.
+#[derive(Default)]
+struct Machine {
+    memos: HashMap<u128, Memo>,
+    project: &'static str,
+}
+
+impl Machine {
+    fn join(&mut self, log: Measurement, files: &[Binary], ran_build: bool) -> Measurement {
+        let past = Past {
+            project: self.project,
+            recall: &|hash| self.memos.get(&hash).cloned(),
+        };
+        let (measurement, memos) = join(log, files, ran_build, &past);
+        self.memos.extend(memos);
+        measurement
+    }
+
+    fn build(&mut self, kernels: &[Function], files: &[Binary]) -> String {
+        summary(&self.join(log(kernels), files, true))
+    }
+}
+
+fn log(kernels: &[Function]) -> Measurement {
+    Measurement {
+        kernels: kernels.to_vec(),
+        ..Measurement::default()
+    }
+}
+
+fn without_build(kernels: &[Function], files: &[Binary]) -> String {
+    summary(&Machine::default().join(log(kernels), files, false))
+}
+
+/// `symbol registers/spills`, with `x` for copies and `?` for no bound, then the diagnostics.
+fn summary(measurement: &Measurement) -> String {
+    let row = |kernel: &Function| {
+        let (symbol, figures) = (kernel.symbol.as_deref().unwrap(), kernel.figures);
+        let spills = figures
+            .spill_stores
+            .map_or("-".to_owned(), |n| n.to_string());
+        let copies = (kernel.copies > 1).then(|| format!("x{}", kernel.copies));
+        let bound = if figures.launch_bound.is_some() {
+            ""
+        } else {
+            "?"
+        };
+        let registers = figures.registers.unwrap_or(0);
+        format!(
+            "{symbol} {registers}/{spills}{}{bound}",
+            copies.unwrap_or_default()
+        )
+    };
+    let rows = measurement.kernels.iter().chain(&measurement.functions);
+    let mut parts: Vec<String> = rows.map(row).collect();
+    parts.sort();
+    let diagnostics = measurement.diagnostics.iter();
+    parts.extend(diagnostics.map(|d| format!("{} {}", d.level, d.code)));
+    parts.join(", ")
+}
+
+#[test]
+fn one_compile_is_one_kernel_in_however_many_files() {
+    let a = whole(1, &[("k", 32)]);
+    let names = ["a.cubin", "a.o", "lib.so", "app"];
+    let files = names.map(|name| written(name, &[&a]));
+    assert_eq!(
+        Machine::default().build(&[logged("k", 32, 8)], &files),
+        "k 32/8"
+    );
+    let files = [
+        given("a.o", &[&a]),
+        given("b.o", &[&a]),
+        given("lib.so", &[&a, &a]),
+    ];
+    assert_eq!(without_build(&[], &files), "k 32/-x2");
+}
+
+#[test]
+fn namesakes_keep_their_own_spills_across_runs() {
+    let (a, b) = (whole(1, &[("k", 32)]), whole(2, &[("k", 40)]));
+    let mut machine = Machine::default();
+    let files = [written("a.o", &[&a]), written("b.o", &[&b])];
+    let both = [logged("k", 40, 4), logged("k", 32, 8)];
+    assert_eq!(machine.build(&both, &files), "k 32/8, k 40/4");
+    let changed = whole(3, &[("k", 40)]);
+    let files = [written("a.o", &[&changed]), given("b.o", &[&b])];
+    assert_eq!(
+        machine.build(&[logged("k", 40, 12)], &files),
+        "k 40/12, k 40/4"
+    );
+}
+
+#[test]
+fn namesakes_that_differ_in_spills_alone_are_not_guessed_at() {
+    let (a, b) = (whole(1, &[("k", 32)]), whole(2, &[("k", 32)]));
+    let mut machine = Machine::default();
+    let both = [logged("k", 32, 4), logged("k", 32, 8)];
+    let files = [written("a.o", &[&a]), written("b.o", &[&b])];
+    assert_eq!(machine.build(&both, &files), "k 32/4, k 32/8");
+    assert_eq!(machine.build(&[], &[given("a.o", &[&a])]), "k 32/-");
+}
+
+#[test]
+fn a_prebuilt_library_is_not_measured_even_if_it_shares_a_kernel() {
+    let own = whole(1, &[("k", 32), ("empty", 4)]);
+    let theirs = whole(2, &[("gemm", 200), ("empty", 4), ("k", 64)]);
+    let log = [logged("k", 32, 0), logged("empty", 4, 0)];
+    assert_eq!(
+        Machine::default().build(&log, &[written("app", &[&theirs, &own])]),
+        "empty 4/0, k 32/0, notice prebuilt-kernels"
+    );
+}
+
+#[test]
+fn a_relinked_library_brings_this_projects_older_objects_only() {
+    let (a, b) = (whole(1, &[("a", 32)]), whole(2, &[("b", 40)]));
+    let library = [written("lib.so", &[&a, &b])];
+    let mut machine = Machine::default();
+    machine.build(&[logged("a", 32, 0), logged("b", 40, 4)], &library);
+    assert_eq!(
+        machine.build(&[logged("a", 32, 0)], &library),
+        "a 32/0, b 40/4"
+    );
+    machine.project = "elsewhere";
+    assert_eq!(
+        machine.build(&[logged("a", 32, 0)], &library),
+        "a 32/0, notice prebuilt-kernels"
+    );
+}
+
+#[test]
+fn an_object_written_in_silence_is_measured_with_a_warning() {
+    let files = [written("a.o", &[&whole(1, &[("k", 32)])])];
+    assert_eq!(
+        Machine::default().build(&[], &files),
+        "k 32/-, warning unlogged-kernels"
+    );
+}
+
+#[test]
+fn the_object_of_a_renamed_source_is_left_out() {
+    let (old, new) = (whole(1, &[("k", 32)]), whole(2, &[("k", 40)]));
+    let mut files = vec![given("old.o", &[&old]), given("new.o", &[&new])];
+    assert_eq!(without_build(&[], &files), "k 32/-, k 40/-");
+    files.push(given("lib.so", &[&new]));
+    assert_eq!(without_build(&[], &files), "k 40/-, notice stale-object");
+}
+
+#[test]
+fn linked_figures_win_and_take_the_spills_of_their_object() {
+    let object = cubin(1, Stage::Relocatable, &[("k", 24)]);
+    let linked = cubin(2, Stage::Linked, &[("k", 38)]);
+    assert_eq!(
+        without_build(&[], &[given("k.o", &[&object])]),
+        "k 24/-, warning unlinked-rdc"
+    );
+    assert_eq!(
+        without_build(&[], &[given("lib.so", &[&object])]),
+        "k 24/-, warning unlinked-rdc"
+    );
+    let files = [given("k.o", &[&object]), given("link.o", &[&linked])];
+    assert_eq!(without_build(&[logged("k", 24, 4)], &files), "k 38/4");
+
+    let mut machine = Machine::default();
+    let app = [written("app", &[&object, &linked])];
+    assert_eq!(machine.build(&[logged("k", 38, 4)], &app), "k 38/4");
+    // Only the callee is compiled again, so the linker alone speaks of the kernel.
+    let relinked = cubin(3, Stage::Linked, &[("k", 90)]);
+    let mut record = built("k", 90);
+    record.arch = None;
+    assert_eq!(
+        machine.build(&[record], &[written("app", &[&object, &relinked])]),
+        "k 90/4"
+    );
+    assert_eq!(
+        machine.build(&[], &[given("link.o", &[&relinked])]),
+        "k 90/4"
+    );
+}
+
+#[test]
+fn a_link_that_only_the_log_saw_still_wins() {
+    let files = [written(
+        "k.o",
+        &[&cubin(1, Stage::Relocatable, &[("k", 24)])],
+    )];
+    let mut record = logged("k", 38, 4);
+    record.figures.cumulative_stack = Some(288);
+    assert_eq!(Machine::default().build(&[record], &files), "k 38/4");
+}
+
+#[test]
+fn records_with_no_cubin_keep_their_count() {
+    let log = [logged("a", 32, 0), logged("k", 40, 0), logged("k", 40, 0)];
+    let files = [given("a.o", &[&whole(1, &[("a", 32)])])];
+    assert_eq!(without_build(&log, &files), "a 32/0, k 40/0x2?");
+}
+
+#[test]
+fn an_old_link_does_not_hide_a_new_object() {
+    let object = cubin(1, Stage::Relocatable, &[("k", 30)]);
+    let linked = cubin(2, Stage::Linked, &[("k", 38)]);
+    let files = [written("k.o", &[&object]), given("app", &[&linked])];
+    assert_eq!(
+        Machine::default().build(&[logged("k", 30, 64)], &files),
+        "k 30/64, k 38/-, warning unlinked-rdc"
+    );
+}
+
+#[test]
+fn a_disagreement_is_an_error_where_both_must_be_of_one_compile() {
+    let (a, log) = (whole(1, &[("k", 40)]), [logged("k", 32, 0)]);
+    let error = "k 40/-, error binary-disagrees";
+    assert_eq!(without_build(&log, &[given("a.o", &[&a])]), error);
+    let mut machine = Machine::default();
+    assert_eq!(machine.build(&log, &[written("a.o", &[&a])]), error);
+    assert_eq!(
+        machine.build(&log, &[given("old.so", &[&a])]),
+        "k 32/0?, k 40/-, warning binary-disagrees"
+    );
+    assert!(machine.memos.is_empty());
+}
+
+#[test]
+fn a_saved_log_is_joined_but_not_remembered() {
+    let (mut machine, files) = (
+        Machine::default(),
+        [given("a.o", &[&whole(1, &[("k", 32)])])],
+    );
+    let joined = machine.join(log(&[logged("k", 32, 8)]), &files, false);
+    assert_eq!(
+        (summary(&joined).as_str(), machine.memos.len()),
+        ("k 32/8", 0)
+    );
+}
+
+#[test]
+fn a_function_is_remembered_with_the_cubin_that_holds_it() {
+    let with_callee = |hash, kernel: &str| Cubin {
+        functions: vec![format!("${kernel}$f").into()],
+        ..whole(hash, &[(kernel, 32)])
+    };
+    let callee = |kernel: &str, spills| Function {
+        printed_after: vec![kernel.into()],
+        ..logged("f", 0, spills)
+    };
+    let (a, b) = (with_callee(1, "a"), with_callee(2, "b"));
+    let first = Measurement {
+        functions: vec![callee("a", 20), callee("b", 24)],
+        toolchain: Some("nvcc 12.4.131".to_owned()),
+        ..log(&[logged("a", 32, 0), logged("b", 32, 0)])
+    };
+    let mut machine = Machine::default();
+    machine.join(first, &[written("a.o", &[&a]), written("b.o", &[&b])], true);
+    let later = machine.join(log(&[]), &[given("b.o", &[&b])], true);
+    assert_eq!(summary(&later), "b 32/0, f 0/24?");
+    assert_eq!(later.toolchain.as_deref(), Some("nvcc 12.4.131"));
+}
+
+#[test]
+fn the_device_runtimes_kernels_are_nobodys() {
+    let symbol = "__nv_static_51__e2ed4461_22_cuda_device_runtime_cu_7fda2f79_309047__Z6memcpy";
+    let linked = cubin(1, Stage::Linked, &[(symbol, 20), ("k", 32)]);
+    assert_eq!(
+        without_build(&[built(symbol, 20)], &[given("app", &[&linked])]),
+        "k 32/-"
+    );
+}

@@ -1,0 +1,202 @@
+//! Records whose lines overlap: attributed where every reading agrees, otherwise a tangle.
+
+use std::collections::{HashMap, HashSet};
+
+use super::figures::{Frame, Usage};
+use super::records::{Compiled, Entry, Gap};
+use crate::model::{Function, Text};
+
+/// One line of ptxas's record.
+pub enum Step {
+    Entry(Entry),
+    Properties(Text),
+    Frame(Frame),
+    Usage(Usage),
+}
+
+/// Records of which the text cannot prove whose figures are whose.
+#[derive(Clone, Debug)]
+pub struct Tangle {
+    pub label: Text,
+    pub line: u64,
+    pub symbols: Vec<Text>,
+    /// Filled when only the `Used` lines are in doubt, which binaries can settle.
+    entries: Vec<(Entry, Option<Frame>)>,
+    usages: Vec<Usage>,
+}
+
+impl Tangle {
+    pub fn of(label: &Text, line: u64, symbols: Vec<Text>) -> Self {
+        Self {
+            label: label.clone(),
+            line,
+            symbols,
+            entries: Vec::new(),
+            usages: Vec::new(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Untied {
+    pub kernels: Vec<Compiled>,
+    pub functions: Vec<(Text, Frame)>,
+    pub tangle: Option<Tangle>,
+    pub gap: Option<Gap>,
+}
+
+/// Attributes a stretch of lines in which every record that opens is closed.
+pub fn untie(steps: &[Step], label: &Text, line: u64) -> Untied {
+    let mut untied = Untied::default();
+    let tangled = || Tangle::of(label, line, symbols(steps));
+    let Some(entries) = frames(steps).and_then(|all| framed(steps, all, &mut untied.functions))
+    else {
+        untied.tangle = Some(tangled());
+        return untied;
+    };
+    // A ptxas that prints frames prints one for each kernel.
+    let prints_frames = steps.iter().any(|step| matches!(step, Step::Frame(_)));
+    if prints_frames && entries.iter().any(|(_, frame)| frame.is_none()) {
+        let symbols = symbols(steps);
+        untied.gap = Some(Gap::End { line, symbols });
+        return untied;
+    }
+    let usages: Vec<Usage> = (steps.iter())
+        .filter_map(|step| match step {
+            Step::Usage(usage) => Some(*usage),
+            _ => None,
+        })
+        .collect();
+    let same_kernel = |a: &Entry, b: &Entry| a.symbol == b.symbol && a.arch == b.arch;
+    let namesakes = entries.windows(2).all(|w| same_kernel(&w[0].0, &w[1].0));
+    if namesakes || usages.windows(2).all(|w| w[0].agrees_with(&w[1])) {
+        let parameters = usages.first().and_then(|usage| usage.parameters);
+        let parameters = parameters.filter(|&p| usages.iter().all(|u| u.parameters == Some(p)));
+        untied.kernels = (entries.into_iter().zip(usages))
+            .map(|((entry, frame), usage)| {
+                entry.complete(
+                    frame,
+                    &Usage {
+                        parameters,
+                        ..usage
+                    },
+                )
+            })
+            .collect();
+    } else {
+        untied.tangle = Some(Tangle {
+            entries,
+            usages,
+            ..tangled()
+        });
+    }
+    untied
+}
+
+/// The kernels that these lines name, or else the functions.
+pub fn symbols(steps: &[Step]) -> Vec<Text> {
+    let has_entries = steps.iter().any(|step| matches!(step, Step::Entry(_)));
+    (steps.iter())
+        .filter_map(|step| match step {
+            Step::Entry(entry) => Some(entry.symbol.clone()),
+            Step::Properties(symbol) if !has_entries => Some(symbol.clone()),
+            _ => None,
+        })
+        .collect()
+}
+
+/// Each name with its frame. `None` if frames that differ came while several names waited.
+fn frames(steps: &[Step]) -> Option<Vec<(Text, Frame)>> {
+    let mut paired = Vec::new();
+    let (mut names, mut frames) = (Vec::new(), Vec::new());
+    for step in steps {
+        match step {
+            Step::Properties(symbol) => names.push(symbol.clone()),
+            Step::Frame(frame) => frames.push(*frame),
+            _ => continue,
+        }
+        if names.len() == frames.len() {
+            if !all_equal(&names) && !all_equal(&frames) {
+                return None;
+            }
+            paired.extend(names.drain(..).zip(frames.drain(..)));
+        }
+    }
+    Some(paired)
+}
+
+fn all_equal<T: PartialEq>(items: &[T]) -> bool {
+    items.windows(2).all(|pair| pair[0] == pair[1])
+}
+
+/// Each entry with its frame; other frames go to `functions`. `None` if namesakes' frames differ.
+fn framed(
+    steps: &[Step],
+    frames: Vec<(Text, Frame)>,
+    functions: &mut Vec<(Text, Frame)>,
+) -> Option<Vec<(Entry, Option<Frame>)>> {
+    let entries = steps.iter().filter_map(|step| match step {
+        Step::Entry(entry) => Some(entry),
+        _ => None,
+    });
+    let kernels: HashSet<&Text> = entries.clone().map(|entry| &entry.symbol).collect();
+    let mut own = HashMap::new();
+    for (symbol, frame) in frames {
+        if !kernels.contains(&symbol) {
+            functions.push((symbol, frame));
+        } else if *own.entry(symbol).or_insert(frame) != frame {
+            return None;
+        }
+    }
+    let with_frame = |entry: &Entry| (entry.clone(), own.get(&entry.symbol).copied());
+    Some(entries.map(with_frame).collect())
+}
+
+/// Registers and shared memory, by which a `Used` line is matched with a binary's kernel.
+type Mark = (Option<u32>, Option<u32>);
+
+/// Removes the tangles that the witness resolves, and returns their kernels.
+pub fn settle(tangles: &mut Vec<Tangle>, witness: &[Function]) -> Vec<Compiled> {
+    if tangles.is_empty() {
+        return Vec::new();
+    }
+    // `None` where namesakes in the binaries disagree.
+    let mut marks: HashMap<_, Option<Mark>> = HashMap::new();
+    for row in witness {
+        let mark = Some((row.figures.registers, row.figures.shared));
+        let key = (row.symbol.as_deref(), row.arch.as_deref());
+        let known = marks.entry(key).or_insert(mark);
+        *known = known.filter(|_| *known == mark);
+    }
+    let mut settled = Vec::new();
+    tangles.retain(|tangle| {
+        let kernels = settle_one(tangle, |entry| {
+            *marks.get(&(Some(&*entry.symbol), entry.arch.as_deref()))?
+        });
+        kernels.map(|kernels| settled.extend(kernels)).is_none()
+    });
+    settled
+}
+
+/// Succeeds if the `Used` lines are exactly those that the witness expects.
+fn settle_one(tangle: &Tangle, expected: impl Fn(&Entry) -> Option<Mark>) -> Option<Vec<Compiled>> {
+    let mut lines: HashMap<Mark, (Usage, usize)> = HashMap::new();
+    for usage in &tangle.usages {
+        let mark = (Some(usage.registers), usage.shared);
+        let (common, count) = lines.entry(mark).or_insert((*usage, 0));
+        // What the lines of one mark do not share stays unknown.
+        let agreed = |a: Option<u32>, b| a.filter(|_| a == b);
+        common.cumulative_stack = agreed(common.cumulative_stack, usage.cumulative_stack);
+        common.local = agreed(common.local, usage.local);
+        common.parameters = agreed(common.parameters, usage.parameters);
+        *count += 1;
+    }
+    let kernels = tangle.entries.iter().map(|(entry, frame)| {
+        let (usage, left) = lines.get_mut(&expected(entry)?)?;
+        *left = left.checked_sub(1)?;
+        Some(entry.clone().complete(*frame, usage))
+    });
+    kernels
+        .collect::<Option<Vec<_>>>()
+        .filter(|kernels| !kernels.is_empty())
+}

@@ -1,0 +1,104 @@
+//! One run of a compiler, with all that it takes to run it again.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde::{Deserialize, Serialize};
+
+use super::environment::{Environment, LAUNCHED, RUN};
+use super::{ask, wrappers};
+use crate::target::compilers::{self, Family};
+
+/// A command that makes device code.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Compile {
+    pub family: Family,
+    /// What to run: the compiler, or its MPI wrapper. Never ccache or another launcher.
+    pub program: PathBuf,
+    /// As the build gave them, without the verbose flags.
+    pub args: Vec<OsString>,
+    /// The same with options files expanded, while they existed: Ninja deletes its own.
+    pub words: Vec<String>,
+    pub dir: PathBuf,
+    /// The compiler itself.
+    pub compiler: PathBuf,
+    pub environment: Environment,
+}
+
+impl Compile {
+    /// The compile that this command line is, if it is one.
+    pub fn of(command: &[OsString], environment: &Environment, dir: &Path) -> Option<Self> {
+        let start = command
+            .iter()
+            .position(|word| !compilers::is_launcher(word))?;
+        let (program, args) = command[start..].split_first()?;
+        let (family, compiler) = wrappers::compiler_behind(program, environment, dir)?;
+        let compile = Self {
+            family,
+            program: if compilers::is_mpi_wrapper(program) {
+                environment.find(program, dir).into_iter().next()?
+            } else {
+                compiler.clone()
+            },
+            args: args.to_vec(),
+            words: expand(args, dir),
+            dir: dir.to_owned(),
+            compiler,
+            environment: environment.clone(),
+        };
+        family
+            .makes_device_code(compile.compiler.as_os_str(), &compile.words)
+            .then_some(compile)
+    }
+
+    /// The program, set to run where and as it did but apart from any build. It has no
+    /// arguments yet.
+    pub fn command(&self) -> Command {
+        let mut command = self.environment.command(&self.program);
+        command
+            .current_dir(&self.dir)
+            .env_remove(RUN)
+            .stdin(Stdio::null());
+        command
+    }
+
+    /// The file being compiled, if there is just one.
+    pub(super) fn source(&self) -> Option<String> {
+        let mut sources = self.words.iter().filter(|word| compilers::is_source(word));
+        sources.next().filter(|_| sources.next().is_none()).cloned()
+    }
+}
+
+/// The arguments, each followed by those of the options file that it names.
+pub fn expand(args: &[OsString], dir: &Path) -> Vec<String> {
+    let mut words: Vec<String> = Vec::new();
+    let mut previous = "".into();
+    for arg in args.iter().map(|arg| arg.to_string_lossy()) {
+        let file = ["@", "-qoptfile=", "--options-file=", "-optf="]
+            .iter()
+            .find_map(|prefix| arg.strip_prefix(prefix))
+            .or((previous == "--options-file" || previous == "-optf").then_some(&arg));
+        let text = file.and_then(|file| read_options(&dir.join(file)));
+        words.push(arg.to_string());
+        words.extend(
+            text.and_then(|text| shlex::split(&text))
+                .unwrap_or_default(),
+        );
+        previous = arg;
+    }
+    words
+}
+
+/// Only a plain file: reading a pipe would take the options from the compiler.
+fn read_options(path: &Path) -> Option<String> {
+    path.is_file().then(|| std::fs::read_to_string(path).ok())?
+}
+
+/// The toolchain that a compiler says it is, such as `nvcc 13.0.88`.
+pub fn version(family: Family, compiler: impl AsRef<OsStr>) -> Option<String> {
+    let mut question = Command::new(compiler);
+    family.toolchain(&ask(question
+        .arg(family.version_flag())
+        .env(LAUNCHED, "1"))?)
+}

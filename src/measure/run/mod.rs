@@ -1,0 +1,214 @@
+//! Runs a build with the flags that make its compilers print their figures.
+
+mod ccache;
+pub mod compile;
+pub mod environment;
+pub mod launcher;
+pub mod process;
+mod procfs;
+mod relay;
+mod shims;
+pub mod spool;
+mod watch;
+mod wrappers;
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, PipeReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus};
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, Result, anyhow};
+use sha2::{Digest, Sha256};
+
+use super::log::Log;
+use super::toolkit::Toolkit;
+use crate::model::Diagnostic;
+use crate::target::compilers::Family;
+pub use compile::Compile;
+pub use environment::{Environment, NVCC_VARIABLES};
+use process::Signals;
+use relay::Relaying;
+pub use relay::{Relay, Screen};
+use watch::Watch;
+
+/// How long to wait for output once the command has ended and no compiler is running.
+const LINGER: Duration = Duration::from_secs(2);
+
+/// A finished build.
+pub struct Build {
+    pub log: Log,
+    /// How the command failed, if it did.
+    pub failure: Option<String>,
+    /// The compilers that are known to have run, as in `Measurement::toolchain`.
+    pub toolchain: Option<String>,
+    /// The commands that are known to have made device code.
+    pub compiles: Vec<Compile>,
+    /// What may have kept kernels out of the log.
+    pub diagnostics: Vec<Diagnostic>,
+    pub started: SystemTime,
+}
+
+/// Runs `command`, with no shell, and relays its output to standard error.
+///
+/// On a signal this stops the whole build, cleans up and ends the process with that signal.
+pub fn build(command: &[OsString], toolkit: Option<&Toolkit>, relay: Relay) -> Result<Build> {
+    let mut signals = Signals::catch();
+    let spool = spool::create()?;
+    signals.cover(spool.path());
+    let mut environment = Environment::for_build(toolkit, spool.path())?;
+    let direct = Compile::of(command, &environment, &std::env::current_dir()?);
+    let added = direct.as_ref().map_or(&[][..], |compile| {
+        // The flags go on the command line, so no shim need add them.
+        environment.set(environment::LAUNCHED, "1");
+        compile.family.verbose_flags()
+    });
+    ccache::keep_log(&mut environment, spool.path());
+    let mut watch = Watch::new(spool.path());
+    let started = SystemTime::now();
+
+    let (mut child, output) = start(command, added, &environment)?;
+    let relaying = Relaying::start(output, relay, spool.path());
+    let status = signals.wait(&mut child, || watch.look());
+    await_stragglers(&relaying, &mut watch, &signals);
+    signals.pass_on(None);
+    let (mut log, launched) = relaying.finish()?;
+
+    let known = direct.into_iter().chain(launched).collect();
+    let (mut compiles, mut diagnostics) = watch.finish(known);
+    let place = |compile: &Compile| (compile.dir.clone(), compile.source());
+    let seen = BTreeSet::from_iter(compiles.iter().map(place));
+    let cached = ccache::compiles(&environment, spool.path()).into_iter();
+    compiles.extend(cached.filter(|hit| !seen.contains(&place(hit))));
+    for compile in &compiles {
+        tracing::debug!(program = ?compile.program, args = ?compile.args, "compiled");
+        log.saw_command(&compile.words);
+    }
+    let compilers: BTreeSet<_> = compiles
+        .iter()
+        .map(|compile| (compile.family, compile.compiler.clone()))
+        .collect();
+    diagnostics.extend(toolkit.and_then(|toolkit| toolkit.warn_if_unused(&compilers)));
+    let toolchain = toolchain(&compilers);
+    if toolchain.is_some() {
+        log.forget_banners();
+    }
+    Ok(Build {
+        log,
+        failure: failure(&command[0], status?),
+        toolchain,
+        compiles,
+        diagnostics,
+        started,
+    })
+}
+
+/// Both streams share one pipe, so that their lines keep their order.
+fn start(
+    command: &[OsString],
+    added: &[&str],
+    environment: &Environment,
+) -> Result<(Child, PipeReader)> {
+    let (program, args) = command
+        .split_first()
+        .context("no build command after `--`")?;
+    let (output, input) = io::pipe()?;
+    let child = environment
+        .command(program)
+        .args(args)
+        .args(added)
+        .stdout(input.try_clone()?)
+        .stderr(input)
+        .spawn()
+        .map_err(|error| cannot_run(program, &error))?;
+    Ok((child, output))
+}
+
+fn cannot_run(program: &OsStr, error: &io::Error) -> anyhow::Error {
+    let name = program.to_string_lossy();
+    if error.kind() != io::ErrorKind::NotFound {
+        return anyhow!("cannot run `{name}`: {error}");
+    }
+    let hint = if name.contains([' ', '\n', ';', '|', '&']) {
+        let line = shlex::try_quote(&name).unwrap_or_default();
+        format!("No shell reads the command; for a shell line write: -- sh -c {line}")
+    } else if name.contains('=') {
+        format!("No shell reads the command; to set a variable write: -- env {name} ...")
+    } else if Family::of_program(program) == Some(Family::Nvcc) {
+        "Put the CUDA toolkit on PATH, or let `--cuda 13.0` install one".to_owned()
+    } else if Path::new(program).is_file() {
+        "If it is a script here, start it with `./` and check its `#!` line".to_owned()
+    } else {
+        "Check its spelling and PATH".to_owned()
+    };
+    anyhow!("the command `{name}` was not found. {hint}")
+}
+
+/// A compile left in the background is still part of the build. A daemon that merely inherited
+/// the pipe is not, and may never close it.
+fn await_stragglers(relaying: &Relaying, watch: &mut Watch, signals: &Signals) {
+    let mut last_compile = Instant::now();
+    let mut pause = Duration::from_millis(1);
+    while !relaying.is_closed() && signals.caught().is_none() {
+        std::thread::sleep(pause);
+        pause = watch.look();
+        if watch.is_compiling() {
+            last_compile = Instant::now();
+        } else if last_compile.elapsed() > LINGER {
+            return;
+        }
+    }
+}
+
+fn failure(program: &OsStr, status: ExitStatus) -> Option<String> {
+    let program = program.to_string_lossy();
+    (!status.success()).then(|| match status.code() {
+        Some(code) => format!("the build failed: `{program}` exited with code {code}"),
+        None => format!("the build failed: `{program}` was ended by {status}"),
+    })
+}
+
+fn toolchain(compilers: &BTreeSet<(Family, PathBuf)>) -> Option<String> {
+    let versions: BTreeSet<String> = compilers
+        .iter()
+        .filter_map(|(family, compiler)| compile::version(*family, compiler))
+        .collect();
+    (!versions.is_empty()).then(|| Vec::from_iter(versions).join(", "))
+}
+
+/// Where toolkits and whatever else outlasts a run are kept. It may not exist yet.
+pub fn cache_dir() -> Result<PathBuf> {
+    let variable = |name| {
+        Some(PathBuf::from(
+            std::env::var_os(name).filter(|v| !v.is_empty())?,
+        ))
+    };
+    let dir = variable("REGGUARD_CACHE_DIR")
+        .or_else(|| {
+            let caches = variable("XDG_CACHE_HOME")
+                .or_else(|| variable("LOCALAPPDATA"))
+                .or_else(|| Some(std::env::home_dir()?.join(".cache")))?;
+            Some(caches.join("regguard"))
+        })
+        .context("there is no home folder to keep a cache in; set REGGUARD_CACHE_DIR")?;
+    Ok(std::path::absolute(dir)?)
+}
+
+/// A short name that is the same for the same text.
+fn fingerprint(text: &str) -> String {
+    let digest = Sha256::digest(text);
+    digest[..6]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
+}
+
+/// What a program prints on both streams, if it succeeds.
+pub fn ask(command: &mut Command) -> Option<String> {
+    let output = command
+        .output()
+        .ok()
+        .filter(|output| output.status.success())?;
+    Some(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
+}

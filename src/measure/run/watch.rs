@@ -1,0 +1,166 @@
+//! Learns which compilers a build really runs, by looking at its processes.
+//!
+//! PATH cannot say: a Makefile or a CMake cache may name any other nvcc.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::Compile;
+use super::environment::LAUNCHED;
+use super::process::TICK;
+use super::procfs::Process;
+use crate::model::Diagnostic;
+use crate::target::compilers::Family;
+use crate::util::words::some_of;
+
+/// A long build is looked at less often, which keeps the cost near 1% of a core. A CUDA compile
+/// lasts several of the longest pauses.
+const AGE_PER_PAUSE: u32 = 20;
+const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+
+pub struct Watch {
+    run_dir: PathBuf,
+    started: Instant,
+    /// Older than the build, or compilers of some other build.
+    strangers: BTreeSet<Process>,
+    /// The build's compilers that are running.
+    running: BTreeSet<Process>,
+    seen: Vec<Compile>,
+    /// Why a compile's figures cannot reach us, and for which files.
+    hidden: BTreeMap<&'static str, BTreeSet<String>>,
+}
+
+impl Watch {
+    pub fn new(run_dir: &Path) -> Self {
+        Self {
+            run_dir: run_dir.to_owned(),
+            started: Instant::now(),
+            strangers: Process::all(),
+            running: BTreeSet::new(),
+            seen: Vec::new(),
+            hidden: BTreeMap::new(),
+        }
+    }
+
+    /// Notes the compilers that have started, and says when to look again.
+    pub fn look(&mut self) -> Duration {
+        let all = Process::all();
+        self.strangers.retain(|process| all.contains(process));
+        self.running.retain(|process| process.link("exe").is_some());
+        for process in all {
+            if !self.strangers.contains(&process) && !self.running.contains(&process) {
+                self.examine(process);
+            }
+        }
+        (self.started.elapsed() / AGE_PER_PAUSE).clamp(TICK, LONGEST_PAUSE)
+    }
+
+    pub fn is_compiling(&self) -> bool {
+        !self.running.is_empty()
+    }
+
+    fn examine(&mut self, process: Process) -> Option<()> {
+        let exe = process.link("exe")?;
+        Family::of_program(&exe)?;
+        let (mut command, environment) = (process.command_line()?, process.environment()?);
+        let (dir, errors) = (process.link("cwd")?, process.link("fd/2"));
+        // What was read is of one program only if the process has not turned into another.
+        (process.link("exe")? == exe).then_some(())?;
+        let mut ancestors = process
+            .ancestors()
+            .take_while(|&one| one != Process::this());
+        if ancestors.any(|ancestor| self.running.contains(&ancestor)) {
+            return None;
+        }
+        if !process.carries(&self.run_dir) && !process.ancestors().any(|one| one == Process::this())
+        {
+            self.strangers.insert(process);
+            return None;
+        }
+        self.running.insert(process);
+        // A launcher keeps its own record, and `-cc1` is clang running itself.
+        let recorded = environment.get(LAUNCHED).is_some() && process.carries(&self.run_dir);
+        if recorded || command.get(1).is_some_and(|first| first == "-cc1") {
+            return None;
+        }
+        // The name that it was called by matters: clang and clang++ are one file.
+        let called = environment.find(&command[0], &dir).into_iter();
+        let mut same = called.filter(|path| path.canonicalize().is_ok_and(|real| real == exe));
+        command[0] = same
+            .find(|path| Family::of_program(path).is_some())
+            .unwrap_or(exe)
+            .into();
+        self.note(
+            Compile::of(&command, &environment, &dir)?,
+            errors.as_deref(),
+        );
+        Some(())
+    }
+
+    fn note(&mut self, compile: Compile, errors: Option<&Path>) {
+        let cause = if errors == Some(Path::new("/dev/null")) {
+            "the build discards the compiler's output"
+        } else if is_verbose(&compile) {
+            return self.seen.push(compile);
+        } else if compile.family.reads_environment() {
+            "the build drops the variable that carries the verbose flags"
+        } else {
+            "the build runs the compiler by its path, so no verbose flag was added"
+        };
+        self.hidden
+            .entry(cause)
+            .or_default()
+            .extend(compile.source());
+    }
+
+    /// All the compiles, with those that are `known` otherwise, and what was wrong with any.
+    pub fn finish(self, mut known: Vec<Compile>) -> (Vec<Compile>, Vec<Diagnostic>) {
+        known.extend(self.seen);
+        let mut distinct: BTreeSet<(PathBuf, PathBuf, Vec<OsString>)> = BTreeSet::new();
+        known.retain(|one| {
+            distinct.insert((one.dir.clone(), one.program.clone(), one.args.clone()))
+        });
+        let hidden = self
+            .hidden
+            .into_iter()
+            .filter(|(_, files)| !files.is_empty());
+        (
+            known,
+            hidden
+                .map(|(cause, files)| unmeasured(cause, &files))
+                .collect(),
+        )
+    }
+}
+
+fn is_verbose(compile: &Compile) -> bool {
+    let carried = match compile.family {
+        Family::Clang => compile
+            .environment
+            .text("CCC_OVERRIDE_OPTIONS")
+            .contains("--config"),
+        Family::Nvcc => compile
+            .environment
+            .text("NVCC_APPEND_FLAGS")
+            .contains("-Xptxas"),
+        _ => false,
+    };
+    let signs = ["ptxas", "ptxinfo", "-W@", "-res-usage", "-resource-usage"];
+    carried
+        || compile
+            .words
+            .iter()
+            .any(|word| signs.iter().any(|sign| word.contains(sign)))
+}
+
+fn unmeasured(cause: &str, files: &BTreeSet<String>) -> Diagnostic {
+    const NAMED: usize = 5;
+    let names = some_of(files.iter(), NAMED);
+    let message = format!(
+        "the compiler's report on {names} did not arrive: {cause}. \
+         Put `regguard launch` before the compiler, or measure the binaries"
+    );
+    Diagnostic::warning("unmeasured-compile", message)
+}

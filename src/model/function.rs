@@ -1,0 +1,148 @@
+//! One compiled function on one architecture.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+/// A string that many rows share.
+pub type Text = Arc<str>;
+
+/// The name of a record whose log gives none.
+pub const UNNAMED: &str = "(unnamed)";
+
+/// What a compiler reported. `None` is unknown, never zero. Sizes are bytes.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct Figures {
+    /// `None` for a device function.
+    pub registers: Option<u32>,
+    pub spill_stores: Option<u32>,
+    pub spill_loads: Option<u32>,
+    /// The function's own frame.
+    pub stack: Option<u32>,
+    /// The frame together with those of its callees.
+    pub cumulative_stack: Option<u32>,
+    pub shared: Option<u32>,
+    pub local: Option<u32>,
+    /// The declared maximum of threads per block.
+    pub launch_bound: Option<u32>,
+}
+
+impl Figures {
+    /// Spill stores plus spill loads, where the compiler printed them.
+    pub fn spill_bytes(&self) -> Option<u32> {
+        Some(self.spill_stores?.saturating_add(self.spill_loads?))
+    }
+
+    /// The stack that a launch needs: with callees, where that is known.
+    pub fn total_stack(&self) -> Option<u32> {
+        self.cumulative_stack.max(self.stack)
+    }
+
+    /// Without the figures that add nothing, which one tool prints and another leaves out.
+    pub fn stored(self) -> Self {
+        Self {
+            cumulative_stack: self
+                .cumulative_stack
+                .filter(|&bytes| bytes > self.stack.unwrap_or(0)),
+            local: self.local.filter(|&bytes| bytes > 0),
+            ..self
+        }
+    }
+}
+
+/// Figures together with what they mean for a launch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Standing {
+    #[serde(flatten)]
+    pub figures: Figures,
+    /// The policy's block size, else the launch bound.
+    pub block_size: Option<u32>,
+    /// The largest block that launches, the bound included.
+    pub max_block_size: Option<u32>,
+}
+
+/// A kernel, or a device function, on one architecture.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Function {
+    /// The stable name. Readers leave it empty and `names::assign` fills it.
+    pub name: Text,
+    /// As the compiler spelled it. A baseline's rows and nameless records have none.
+    pub symbol: Option<Text>,
+    /// Such as `sm_90a`.
+    pub arch: Option<Text>,
+    pub figures: Figures,
+    /// Sorted codes of ptxas's performance notes, such as `wgmma-serialized`.
+    pub notes: Vec<Text>,
+    /// How many compiles gave this row.
+    pub copies: u32,
+    /// The file that was being compiled, as the build spelled it. A hint; never stored.
+    pub source: Option<Text>,
+    /// Read from a binary, so that no `launch_bound` means that it has none.
+    pub bound_known: bool,
+    /// The `-maxrregcount` that ptxas said it applied to this kernel. A hint; never stored.
+    pub register_cap: Option<u32>,
+    /// ptxas said that the kernel's own launch bounds or `__maxnreg__` overrode that flag.
+    /// A hint; never stored.
+    pub ignores_cap: bool,
+    /// For a device function: the kernels that ptxas reported just before it, which tell its
+    /// cubin from that of a namesake. A hint; never stored.
+    pub printed_after: Vec<Text>,
+}
+
+impl Function {
+    pub fn new(symbol: Option<Text>, arch: Option<Text>, figures: Figures) -> Self {
+        Self {
+            name: Text::default(),
+            symbol,
+            arch,
+            figures,
+            notes: Vec::new(),
+            copies: 1,
+            source: None,
+            bound_known: false,
+            register_cap: None,
+            ignores_cap: false,
+            printed_after: Vec::new(),
+        }
+    }
+}
+
+/// Sorts by name, architecture and figures, and makes one row of those that are equal in these.
+pub fn sort_and_merge(rows: &mut Vec<Function>) {
+    fn key(row: &Function) -> (&Option<Text>, &Figures, &[Text]) {
+        (&row.arch, &row.figures, &row.notes)
+    }
+    if !rows.is_sorted_by_key(|row| &row.name) {
+        rows.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+    }
+    for named in rows.chunk_by_mut(|a, b| a.name == b.name) {
+        named.sort_unstable_by(|a, b| {
+            (key(a), &a.symbol, &a.source).cmp(&(key(b), &b.symbol, &b.source))
+        });
+    }
+    rows.dedup_by(|next, kept| {
+        let equal = key(next) == key(kept) && next.name == kept.name;
+        if equal {
+            kept.copies = kept.copies.saturating_add(next.copies);
+            kept.bound_known |= next.bound_known;
+        }
+        equal
+    });
+}
+
+/// The rows that a baseline would tell apart, in sorted order.
+pub fn distinct(rows: &[Function]) -> Vec<(&Function, u32)> {
+    fn key<'a>((row, _): &(&'a Function, u32)) -> impl Ord + use<'a> {
+        (row.figures.stored(), &row.notes)
+    }
+    let mut counted: Vec<_> = rows.iter().map(|row| (row, row.copies)).collect();
+    counted.sort_by_key(key);
+    counted.dedup_by(|next, kept| {
+        let equal = key(next) == key(kept);
+        kept.1 = kept.1.saturating_add(if equal { next.1 } else { 0 });
+        equal
+    });
+    counted
+}

@@ -1,0 +1,243 @@
+//! A report as the workflow commands that make annotations.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use super::groups::{self, Group};
+use super::markup::shorten;
+use super::{Format, verdict_line};
+use crate::model::{Finding, Fix, FixStatus, Level, Location, Report};
+use crate::util::actions::defuse;
+use crate::util::words::counted;
+
+/// The runner drops a step's further annotations of a level, and cuts longer messages.
+const MOST_PER_LEVEL: usize = 10;
+const LONGEST_MESSAGE: usize = 4000;
+const ROWS: usize = 5;
+
+struct Annotation<'a> {
+    level: Level,
+    title: String,
+    location: Option<&'a Location>,
+    message: String,
+    /// How many findings and diagnostics it stands for.
+    covers: usize,
+}
+
+/// The `github` format: the annotations, then the verdict.
+pub fn report(report: &Report) -> String {
+    format!(
+        "{}regguard: {}\n",
+        annotations(report),
+        verdict_line(report)
+    )
+}
+
+/// Worst first, one per template, and a last notice that counts the rest.
+pub fn annotations(report: &Report) -> String {
+    let groups = groups::of(report);
+    let mut left = report.diagnostics.len()
+        + groups
+            .iter()
+            .map(|group| group.findings.len())
+            .sum::<usize>();
+    let mut templates = HashSet::new();
+    let worst = groups
+        .iter()
+        .filter(|group| templates.insert(&group.template));
+    let mut all = about_the_run(report);
+    all.extend(worst.map(|group| about_a_group(group, report)));
+    all.sort_by_key(|annotation| annotation.level);
+
+    let mut text = String::new();
+    for same in all.chunk_by(|a, b| a.level == b.level) {
+        let most = MOST_PER_LEVEL - usize::from(same[0].level == Level::Notice);
+        for annotation in same.iter().take(most) {
+            left -= annotation.covers;
+            text += &annotation.command();
+        }
+    }
+    if left > 0 {
+        text += &remark(format!(
+            "{} in the job summary.",
+            counted(left, "more finding")
+        ))
+        .command();
+    }
+    text
+}
+
+/// The annotation for an error that leaves no report.
+pub fn error(message: &str) -> String {
+    Annotation {
+        level: Level::Error,
+        ..remark(message.to_owned())
+    }
+    .command()
+}
+
+fn remark(message: String) -> Annotation<'static> {
+    Annotation {
+        level: Level::Notice,
+        title: "regguard".to_owned(),
+        location: None,
+        message,
+        covers: 0,
+    }
+}
+
+fn about_the_run(report: &Report) -> Vec<Annotation<'_>> {
+    let lines = [
+        groups::toolchain_line(report),
+        report.accepted.as_ref().map(groups::accepted_line),
+        groups::library_churn(report),
+    ];
+    let diagnostics = report.diagnostics.iter().map(|diagnostic| Annotation {
+        level: diagnostic.level,
+        title: format!("regguard: {}", diagnostic.code),
+        covers: 1,
+        ..remark(diagnostic.message.clone())
+    });
+    lines
+        .into_iter()
+        .flatten()
+        .map(remark)
+        .chain(diagnostics)
+        .collect()
+}
+
+fn about_a_group<'a>(group: &Group<'a>, report: &Report) -> Annotation<'a> {
+    let first = group.findings[0];
+    // An annotation is read alone, on a line that its reader may never have touched.
+    let mut lines: Vec<String> = groups::toolchain_line(report).into_iter().collect();
+    lines.extend(group.findings.iter().take(ROWS).map(|finding| row(finding)));
+    if group.findings.len() > ROWS {
+        lines.push(format!(
+            "And {} more of this template.",
+            group.findings.len() - ROWS
+        ));
+    }
+    lines.extend(remedy(first));
+    let variant = (report.variant != "default").then(|| format!(" ({})", report.variant));
+    Annotation {
+        level: group.level,
+        title: format!(
+            "regguard{} {}: {}",
+            variant.unwrap_or_default(),
+            first.rule,
+            group.template
+        ),
+        location: group
+            .findings
+            .iter()
+            .find_map(|finding| finding.location.as_ref()),
+        message: lines.join("\n"),
+        covers: group.findings.len(),
+    }
+}
+
+/// One finding in a line of plain text.
+pub fn row(finding: &Finding) -> String {
+    let arch = finding
+        .arch
+        .as_ref()
+        .map(|arch| format!(" on {arch}"))
+        .unwrap_or_default();
+    format!("{}{arch}: {}", shorten(&finding.name, 200), finding.message)
+}
+
+pub fn fix_label(fix: &Fix) -> String {
+    match fix.status {
+        FixStatus::Rejected => "Tried and rejected, do not use".to_owned(),
+        status => format!("Fix ({})", status.as_str()),
+    }
+}
+
+/// A finding's fixes and advice, in a line of plain text each.
+pub fn remedy(finding: &Finding) -> impl Iterator<Item = String> {
+    let fixes = finding.fixes.iter().map(|fix| {
+        let label = fix_label(fix);
+        format!(
+            "{label}: {}. {}",
+            fix.text,
+            fix.note.as_deref().unwrap_or_default()
+        )
+        .trim_end()
+        .to_owned()
+    });
+    fixes.chain(finding.advice.clone())
+}
+
+impl Annotation<'_> {
+    fn command(&self) -> String {
+        let mut place = String::new();
+        if let Some(location) = self.location {
+            place = format!("file={},", property(&location.path));
+            place.extend(location.line.map(|line| format!("line={line},")));
+        }
+        let title = property(&shorten(&self.title, 200));
+        let message = data(&shorten(&self.message, LONGEST_MESSAGE));
+        format!("::{} {place}title={title}::{message}\n", self.level)
+    }
+}
+
+fn data(text: &str) -> String {
+    defuse(text)
+        .replace('%', "%25")
+        .replace('\r', "%0D")
+        .replace('\n', "%0A")
+}
+
+fn property(text: &str) -> String {
+    data(text).replace(':', "%3A").replace(',', "%2C")
+}
+
+/// The same for a whole output. JSON keeps its value, and none of its lines starts with a colon.
+pub fn defuse_format(format: Format, text: &str) -> Cow<'_, str> {
+    match (format, defuse(text)) {
+        (Format::Github, _) => text.into(),
+        (Format::Json | Format::Sarif, Cow::Owned(_)) => text.replace('#', r"\u0023").into(),
+        (_, defused) => defused,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_form_of_command_survives() {
+        assert_eq!(
+            defuse("a::b\n \t::error::x\r::a\n#c"),
+            "a::b\n \t: :error::x\r: :a\n#c"
+        );
+        assert_eq!(
+            defuse("k###[error]x #\u{200b}#[y"),
+            "k### [error]x #\u{200b}# [y"
+        );
+        assert_eq!(defuse("\x1b[1m::set-output"), "\x1b[1m: :set-output");
+        let json = defuse_format(Format::Json, r###"{"name": "\\##[error]"}"###);
+        assert!(!json.contains("##["));
+        assert_eq!(
+            serde_json::from_str::<serde_json::Value>(&json).unwrap()["name"],
+            r"\##[error]"
+        );
+    }
+
+    #[test]
+    fn properties_and_messages_are_escaped() {
+        let location = Location {
+            path: "a,b:c%.cu".into(),
+            line: Some(3),
+        };
+        let annotation = Annotation {
+            location: Some(&location),
+            title: "n::k<1, 2>".into(),
+            ..remark("5%0A\r\nz".into())
+        };
+        assert_eq!(
+            annotation.command(),
+            "::notice file=a%2Cb%3Ac%25.cu,line=3,title=n%3A%3Ak<1%2C 2>::5%250A%0D%0Az\n"
+        );
+    }
+}

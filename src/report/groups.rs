@@ -1,0 +1,93 @@
+//! Findings as people read them: one group per template and level, worst first.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use crate::model::{Accepted, Finding, Level, Report, Rule};
+use crate::target::names;
+use crate::util::words::counted;
+
+pub struct Group<'a> {
+    pub level: Level,
+    /// What the findings' kernels share, such as `ns::attention`.
+    pub template: Cow<'a, str>,
+    /// Never empty; worst first.
+    pub findings: Vec<&'a Finding>,
+}
+
+/// Every finding but those that [`library_churn`] and [`toolchain_line`] stand for.
+pub fn of(report: &Report) -> Vec<Group<'_>> {
+    let mut groups: Vec<Group> = Vec::new();
+    let mut index: HashMap<(Level, Cow<str>), usize> = HashMap::new();
+    for finding in report
+        .findings
+        .iter()
+        .filter(|finding| !is_summarised(finding))
+    {
+        let template = names::template(&finding.name);
+        let at = *index
+            .entry((finding.level, template.clone()))
+            .or_insert_with(|| {
+                groups.push(Group {
+                    level: finding.level,
+                    template,
+                    findings: Vec::new(),
+                });
+                groups.len() - 1
+            });
+        groups[at].findings.push(finding);
+    }
+    groups
+}
+
+fn is_summarised(finding: &Finding) -> bool {
+    finding.library_churn || (finding.rule == Rule::Toolchain && finding.level == Level::Notice)
+}
+
+/// One sentence for all the library kernels that changed along with their library.
+pub fn library_churn(report: &Report) -> Option<String> {
+    let churn = || {
+        report
+            .findings
+            .iter()
+            .filter(|finding| finding.library_churn)
+    };
+    churn().next()?;
+    let count = |rule: Rule| churn().filter(|finding| finding.rule == rule).count();
+    let (new, gone, renamed) = (
+        count(Rule::NewKernel),
+        count(Rule::MissingKernel),
+        count(Rule::Renamed),
+    );
+    let changed = churn().count() - new - gone - renamed - count(Rule::Toolchain);
+    Some(format!(
+        "The CUB/Thrust version changed, so its kernels are not gated until the baseline is updated: \
+         {new} new, {gone} gone, {renamed} renamed, {changed} with other figures."
+    ))
+}
+
+/// What introduces the findings that a pull request accepted.
+pub fn accepted_line(accepted: &Accepted) -> String {
+    let changed = match (accepted.baseline_changed, accepted.policy_diff.is_some()) {
+        (true, true) => "the baseline and the policy",
+        (true, false) => "the baseline",
+        (false, _) => "the policy",
+    };
+    let effect = match accepted.findings.len() {
+        0 => "which hides no error or warning in this build".to_owned(),
+        count => format!(
+            "and so accepts {} against the base branch",
+            counted(count, "finding")
+        ),
+    };
+    format!("This pull request changes {changed}, {effect}.")
+}
+
+/// What a report leads with when the compiler changed.
+pub fn toolchain_line(report: &Report) -> Option<String> {
+    let change = report.toolchain_change.as_ref()?;
+    Some(format!(
+        "The toolchain changed: {} → {}. That alone can move these figures, with no edit to the source.",
+        change.before, change.after
+    ))
+}

@@ -1,0 +1,188 @@
+//! Chooses among the definitions that share a kernel's name.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::definition::{Definition, Limit, LimitKind, Template};
+use super::macros::Macros;
+use super::signature::{Fit, Signature};
+use super::walk::Scanned;
+use crate::model::Text;
+use crate::target::names::{self, Origin};
+
+/// A definition, and what the repository's macros add to it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Site {
+    /// From the repository's root, with forward slashes.
+    pub path: Text,
+    pub definition: Arc<Definition>,
+    /// A macro in its head stands for launch bounds or `__maxnreg__`.
+    pub limited_by_macro: bool,
+    /// Marked `__global__`.
+    kernel: bool,
+}
+
+impl Site {
+    pub fn sole(sites: &[Self]) -> Option<&Self> {
+        sites.first().filter(|_| sites.len() == 1)
+    }
+
+    /// Its limit, if it has just one and that is of this kind.
+    pub fn limit(&self, kind: LimitKind) -> Option<&Limit> {
+        let limits = &self.definition.limits;
+        (limits.first()).filter(|limit| limits.len() == 1 && limit.kind == kind)
+    }
+}
+
+/// What is known of the function to be found.
+#[derive(Clone, Copy)]
+pub struct Query<'a> {
+    pub name: &'a str,
+    pub symbol: Option<&'a str>,
+    /// A kernel, and not a device function.
+    pub kernel: bool,
+    /// The file that was being compiled.
+    pub hint: Option<&'a str>,
+}
+
+#[derive(Default)]
+pub struct Index {
+    by_name: HashMap<String, Vec<Site>>,
+}
+
+/// The names under which a routine's definition may be filed. Fortran compilers change the case
+/// and append underscores.
+pub fn keys(routine: &str) -> impl Iterator<Item = String> + use<> {
+    let fortran = routine.trim_end_matches('_').to_ascii_lowercase();
+    let fortran = (fortran != routine).then_some(fortran);
+    let keys = std::iter::once(routine.to_owned()).chain(fortran);
+    keys.filter(|key| !key.is_empty())
+}
+
+impl Index {
+    pub(super) fn new(mut files: Vec<Scanned>) -> Self {
+        let defines = files.iter_mut().flat_map(|file| file.defines.drain(..));
+        let macros = Macros::new(&defines.collect::<Vec<_>>());
+        let mut by_name: HashMap<String, Vec<Site>> = HashMap::new();
+        for file in files {
+            let path = Text::from(file.path);
+            for definition in file.definitions {
+                let words = || definition.specifiers.iter();
+                let site = Site {
+                    path: path.clone(),
+                    limited_by_macro: words().any(|word| macros.limits_registers(word)),
+                    kernel: words().any(|word| macros.is_global(word)),
+                    definition: Arc::new(definition),
+                };
+                for key in site.definition.keys() {
+                    by_name.entry(key).or_default().push(site.clone());
+                }
+            }
+        }
+        Self { by_name }
+    }
+
+    pub fn sites(&self, query: Query) -> Vec<Site> {
+        let Query { name, symbol, .. } = query;
+        let origin = names::origin(name, symbol);
+        let mut sites: Vec<&Site> = keys(&origin.routine)
+            .flat_map(|key| {
+                let exact = key == origin.routine;
+                let sites = self.by_name.get(&key).into_iter().flatten();
+                sites.filter(move |site| exact || site.definition.fortran)
+            })
+            .filter(|site| origin.region || site.kernel == query.kernel)
+            .filter(|site| scope_fit(&origin, symbol, &site.definition) != Fit::No)
+            .collect();
+        if let Some(line) = origin.line {
+            keep_best(&mut sites, |site| site.definition.lines.contains(&line));
+        }
+        keep_best(&mut sites, |site| {
+            scope_fit(&origin, symbol, &site.definition)
+        });
+        if !query.kernel {
+            keep_best(&mut sites, |site| {
+                let mut words = site.definition.specifiers.iter();
+                words.any(|word| word.to_ascii_lowercase().contains("device"))
+            });
+        }
+        let is_doubtful = |site: &Site| scope_fit(&origin, symbol, &site.definition) == Fit::Maybe;
+        if sites.len() > 1 || sites.iter().any(|site| is_doubtful(site)) {
+            let demangled = symbol.map_or_else(|| name.to_owned(), names::stable);
+            let signature = Signature::parse(&demangled, &origin.routine);
+            // Other namespaces and other parameters together make another function.
+            sites.retain(|site| {
+                !is_doubtful(site) || signature.parameters(&site.definition) != Fit::No
+            });
+            by_signature(&mut sites, &signature);
+        }
+        if let Some(hint) = query.hint.filter(|_| sites.len() > 1) {
+            keep_best(&mut sites, |site| shared_tail(&site.path, hint));
+        }
+        sites.into_iter().cloned().collect()
+    }
+}
+
+fn by_signature(sites: &mut Vec<&Site>, signature: &Signature) {
+    keep_best(sites, |site| signature.form(&site.definition));
+    keep_best(sites, |site| {
+        signature.parameters(&site.definition) != Fit::No
+    });
+    keep_best(sites, |site| {
+        signature.specialisation(&site.definition) != Fit::No
+    });
+    keep_best(sites, |site| {
+        signature.specialisation(&site.definition) == Fit::Yes
+    });
+    // Two overloads in one file cannot both have these parameters; namesakes in two files can.
+    let exact = |site: &Site| {
+        !matches!(site.definition.template, Template::Specialised(_))
+            && signature.parameters(&site.definition) == Fit::Yes
+    };
+    let decided: Vec<&Site> = sites.iter().copied().filter(|site| exact(site)).collect();
+    sites.retain(|site| {
+        exact(site)
+            || matches!(site.definition.template, Template::Specialised(_))
+            || decided.iter().all(|other| other.path != site.path)
+    });
+}
+
+/// Macros can open namespaces, and name them, so the source may show fewer than the symbol.
+fn scope_fit(origin: &Origin, symbol: Option<&str>, definition: &Definition) -> Fit {
+    if definition.fortran {
+        let same = |module: &String| origin.scope.iter().all(|s| s.eq_ignore_ascii_case(module));
+        let mangled = symbol.is_some_and(|symbol| symbol.contains("_Z"));
+        return match definition.scope.first() {
+            _ if mangled => Fit::No,
+            Some(module) if !same(module) => Fit::No,
+            None if !origin.scope.is_empty() => Fit::No,
+            _ => Fit::Yes,
+        };
+    }
+    let extern_c = origin.scope.is_empty() && symbol.is_some_and(|symbol| !symbol.contains("_Z"));
+    let is_macro = |name: &&String| !name.contains(|c: char| c.is_ascii_lowercase());
+    let mut actual = origin.scope.iter();
+    let mut written = definition.scope.iter().filter(|name| !is_macro(name));
+    if origin.fortran {
+        Fit::No
+    } else if extern_c || origin.scope == definition.scope {
+        Fit::Yes
+    } else if written.all(|name| actual.any(|other| other == name)) {
+        Fit::Maybe
+    } else {
+        Fit::No
+    }
+}
+
+/// How many trailing components two paths share.
+fn shared_tail(path: &str, hint: &str) -> usize {
+    let pairs = path.rsplit('/').zip(hint.rsplit(['/', '\\']));
+    pairs.take_while(|(a, b)| a == b).count()
+}
+
+/// Keeps the sites with the highest score: for a test, those that pass, unless none does.
+fn keep_best<T: Ord>(sites: &mut Vec<&Site>, score: impl Fn(&Site) -> T) {
+    if let Some(best) = sites.iter().map(|site| score(site)).max() {
+        sites.retain(|site| score(site) == best);
+    }
+}

@@ -1,0 +1,177 @@
+//! Naming all the rows of one build together.
+//!
+//! A name depends on its neighbours twice: overloads keep their parameters, and regions are
+//! numbered by their order.
+
+use std::collections::BTreeSet;
+
+use foldhash::{HashMap, HashMapExt};
+
+use super::region::{self, Region};
+use super::{Detail, cxx, library, routine_name};
+use crate::model::{Diagnostic, Function, Measurement, Text, UNNAMED, sort_and_merge};
+use crate::util::parallel;
+
+/// A symbol this short cannot nest deeply enough to need a thread's large stack.
+const SHALLOW_BYTES: usize = 128;
+const SYMBOLS_PER_SHARE: usize = 1000;
+
+const STILL_MANGLED: &str = "mangled-name";
+
+/// Names every row that has a symbol, records library versions, sorts, and merges equal rows.
+pub fn assign(measurement: &mut Measurement) {
+    for rows in [&mut measurement.kernels, &mut measurement.functions] {
+        name_rows(rows);
+        sort_and_merge(rows);
+    }
+    let symbols = measurement
+        .kernels
+        .iter()
+        .filter_map(|kernel| kernel.symbol.as_deref());
+    for (name, version) in symbols.flat_map(library::versions) {
+        match measurement.libraries.get_mut(name) {
+            Some(known) => *known = version.max(*known),
+            None => drop(measurement.libraries.insert(name.to_owned(), version)),
+        }
+    }
+    measurement
+        .diagnostics
+        .retain(|diagnostic| diagnostic.code != STILL_MANGLED);
+    measurement
+        .diagnostics
+        .extend(still_mangled(&measurement.kernels));
+}
+
+/// Leaves the rows in the order of their names, unless some have no symbol.
+fn name_rows(rows: &mut [Function]) {
+    let mut index: HashMap<&str, usize> = HashMap::with_capacity(rows.len());
+    let mut symbols: Vec<&str> = Vec::new();
+    let mut place = |symbol| {
+        *index.entry(symbol).or_insert_with(|| {
+            symbols.push(symbol);
+            symbols.len() - 1
+        })
+    };
+    let places: Vec<Option<usize>> = rows
+        .iter()
+        .map(|row| row.symbol.as_deref().map(&mut place))
+        .collect();
+    let (names, by_name) = names_of(&symbols);
+    for (row, place) in rows.iter_mut().zip(&places) {
+        match *place {
+            Some(place) => row.name = names[place].clone(),
+            None if row.name.is_empty() => row.name = UNNAMED.into(),
+            None => {}
+        }
+    }
+    // Comparing ranks is far cheaper than comparing names with long common starts.
+    let mut ranks = vec![0; names.len()];
+    by_name
+        .into_iter()
+        .enumerate()
+        .for_each(|(rank, at)| ranks[at] = rank);
+    let mut order = Vec::from_iter(0..rows.len());
+    order.sort_unstable_by_key(|&row| places[row].map(|at| ranks[at]));
+    permute(rows, order);
+}
+
+/// Moves `rows[order[at]]` to `at`, for every `at`.
+fn permute(rows: &mut [Function], mut order: Vec<usize>) {
+    for start in 0..rows.len() {
+        let mut at = start;
+        loop {
+            let from = std::mem::replace(&mut order[at], at);
+            if from == start || from == at {
+                break;
+            }
+            rows.swap(at, from);
+            at = from;
+        }
+    }
+}
+
+/// Each symbol's name, and the symbols' positions in the order of their names.
+fn names_of(symbols: &[&str]) -> (Vec<Text>, Vec<usize>) {
+    let regions = numbered_regions(symbols);
+    let name = |at: usize, detail: Detail| -> Text {
+        match regions.get(&at) {
+            Some((region, ordinal)) => region.name(detail, Some(*ordinal)).into(),
+            None => routine_name(symbols[at], detail).into(),
+        }
+    };
+    let spell = |some: &[usize], detail: Detail| -> Vec<Text> {
+        if some.len() < SYMBOLS_PER_SHARE
+            && some.iter().all(|&at| symbols[at].len() < SHALLOW_BYTES)
+        {
+            return some.iter().map(|&at| name(at, detail)).collect();
+        }
+        parallel::map(some, SYMBOLS_PER_SHARE, |&at| name(at, detail))
+    };
+    let all: Vec<usize> = (0..symbols.len()).collect();
+    let mut names = spell(&all, Detail::Name);
+
+    let mut by_name = all;
+    by_name.sort_unstable_by_key(|&at| &names[at]);
+    let sharing = by_name
+        .chunk_by(|&a, &b| names[a] == names[b])
+        .filter(|group| group.len() > 1);
+    let sharing: Vec<&[usize]> = sharing.collect();
+    let mut signatures = spell(&sharing.concat(), Detail::Signature).into_iter();
+    for group in sharing {
+        let signatures: Vec<Text> = signatures.by_ref().take(group.len()).collect();
+        if signatures
+            .iter()
+            .any(|signature| *signature != signatures[0])
+        {
+            group
+                .iter()
+                .zip(signatures)
+                .for_each(|(&at, signature)| names[at] = signature);
+        }
+    }
+    // Only overloads can be out of order now, and this sort is quick on that.
+    by_name.sort_by_key(|&at| &names[at]);
+    (names, by_name)
+}
+
+/// The regions among the symbols, by position, each with its place in its routine.
+fn numbered_regions<'a>(symbols: &[&'a str]) -> HashMap<usize, (Region<'a>, usize)> {
+    let regions = symbols
+        .iter()
+        .enumerate()
+        .filter_map(|(at, symbol)| Some((at, region::parse(symbol)?)));
+    let regions: Vec<(usize, Region)> = regions.collect();
+    let routine = |region: &Region<'a>| (region.file, region.module, region.routine);
+    let mut places: HashMap<_, BTreeSet<_>> = HashMap::new();
+    for (_, region) in &regions {
+        places
+            .entry(routine(region))
+            .or_default()
+            .insert((region.line, region.counter));
+    }
+    let numbered = regions.into_iter().map(|(at, region)| {
+        let ordinal = places[&routine(&region)]
+            .range(..=(region.line, region.counter))
+            .count();
+        (at, (region, ordinal))
+    });
+    numbered.collect()
+}
+
+fn still_mangled(kernels: &[Function]) -> Option<Diagnostic> {
+    let mut names: Vec<&Text> = kernels
+        .iter()
+        .map(|kernel| &kernel.name)
+        .filter(|name| cxx::is_mangled(name))
+        .collect();
+    names.dedup();
+    let first: String = names.first()?.chars().take(80).collect();
+    let message = format!(
+        "kernels whose symbol is in a form that the demangler does not know, or past its limits ({} levels, {} KiB), \
+         are gated under their mangled names: {}, such as {first}",
+        cxx::MAX_DEPTH,
+        cxx::MAX_NAME_BYTES / 1024,
+        names.len(),
+    );
+    Some(Diagnostic::notice(STILL_MANGLED, message))
+}

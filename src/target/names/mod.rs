@@ -1,0 +1,80 @@
+//! From a compiler's symbol to a name that stays the same from build to build.
+
+mod assign;
+mod cxx;
+mod fortran;
+mod library;
+mod region;
+mod syntax;
+#[cfg(test)]
+mod tests;
+
+pub use assign::assign;
+pub use cxx::is_mangled;
+pub use library::is_library;
+pub use syntax::{
+    split_arguments, template, unnumbered, unqualified, without_any_parameters, without_parameters,
+};
+
+/// How much of a C++ function's signature a name holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Detail {
+    Name,
+    Signature,
+}
+
+/// The name of anything but a region.
+fn routine_name(symbol: &str, detail: Detail) -> String {
+    fortran::name(symbol).unwrap_or_else(|| cxx::name(symbol, detail))
+}
+
+/// The symbol's full signature, without a return type and without anything unstable.
+/// A region's number is left out, since it depends on the other regions of its routine.
+pub fn stable(symbol: &str) -> String {
+    match region::parse(symbol) {
+        Some(region) => region.name(Detail::Signature, None),
+        None => routine_name(symbol, Detail::Signature),
+    }
+}
+
+/// The compiler that a symbol's spelling gives away, as a toolchain names it.
+pub fn producer(symbol: &str) -> Option<&'static str> {
+    match region::parse(symbol) {
+        Some(region) => region.producer,
+        None => fortran::name(symbol).map(|_| "xl"),
+    }
+}
+
+/// What a name and its symbol tell about the source.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Origin {
+    /// The function's own identifier; for a region, that of the routine around it.
+    /// NVHPC's Fortran spelling, `module_name_`, cannot be split and stays whole.
+    pub routine: String,
+    /// The named namespaces, classes or module around it, outermost first.
+    pub scope: Vec<String>,
+    /// An OpenACC or OpenMP region, and not a function of its own.
+    pub region: bool,
+    /// The region's line, where its symbol has one.
+    pub line: Option<u32>,
+    /// Certainly Fortran.
+    pub fortran: bool,
+}
+
+pub fn origin(name: &str, symbol: Option<&str>) -> Origin {
+    let path = template(name);
+    let mut scope: Vec<String> = path
+        .split("::")
+        .filter(|part| !part.starts_with(['(', '{']))
+        .map(str::to_owned)
+        .collect();
+    Origin {
+        routine: scope.pop().unwrap_or_default(),
+        scope,
+        region: name.contains(region::MARK),
+        line: symbol
+            .and_then(region::parse)
+            .and_then(|region| region.line),
+        fortran: symbol.is_some_and(fortran::is_module_procedure),
+    }
+}

@@ -1,0 +1,190 @@
+//! How many warps and blocks fit on an SM.
+
+use super::arch::{Allocation, Arch};
+
+/// Threads per warp.
+pub const WARP: u32 = 32;
+
+/// A range of register counts that all give the same occupancy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct Step {
+    pub min_registers: u32,
+    pub max_registers: u32,
+    pub warps_per_sm: u32,
+}
+
+impl Arch {
+    /// The warps that fit by the register limit alone.
+    pub fn warps_per_sm(&self, registers: u32) -> u32 {
+        self.warps_by_registers(registers).min(self.max_warps)
+    }
+
+    /// The largest block that launches.
+    pub fn max_block_size(&self, registers: u32) -> u32 {
+        let warps = match self.allocation {
+            Allocation::PerBlock { .. } => self.warps_by_registers(registers),
+            Allocation::PerWarp {
+                unit, launch_banks, ..
+            } => {
+                let warps = self.registers_per_block / registers_per_warp(registers, unit);
+                warps - warps % launch_banks
+            }
+        };
+        (warps * WARP).min(self.max_threads_per_block)
+    }
+
+    /// The blocks that fit, or 0 where such a block does not launch.
+    /// `shared` is static plus dynamic, as the kernel asks for it.
+    pub fn blocks_per_sm(&self, registers: u32, shared: u32, block_size: u32) -> u32 {
+        if block_size == 0
+            || block_size > self.max_block_size(registers)
+            || shared > self.shared_per_block
+        {
+            return 0;
+        }
+        let warps = block_size.div_ceil(WARP);
+        let by_registers = match self.allocation {
+            Allocation::PerBlock { unit } => {
+                let asked = warps.next_multiple_of(2) * WARP * registers.max(1);
+                self.registers / asked.next_multiple_of(unit)
+            }
+            Allocation::PerWarp { .. } => self.warps_by_registers(registers) / warps,
+        };
+        let taken = (shared + self.shared_reserved).next_multiple_of(self.shared_unit);
+        let by_shared = self.shared.checked_div(taken).unwrap_or(u32::MAX);
+        by_registers
+            .min(by_shared)
+            .min(self.max_warps / warps)
+            .min(self.max_blocks)
+    }
+
+    /// The warps that fit: in whole blocks where the block size is known, else by registers alone.
+    pub fn resident_warps(&self, registers: u32, shared: u32, block_size: Option<u32>) -> u32 {
+        match block_size {
+            Some(size) => self.blocks_per_sm(registers, shared, size) * size.div_ceil(WARP),
+            None => self.warps_per_sm(registers),
+        }
+    }
+
+    /// The most shared memory that one block can have.
+    pub fn max_shared_per_block(&self) -> u32 {
+        self.shared_per_block
+    }
+
+    /// The highest register count that keeps the occupancy of `registers`.
+    pub fn top_of_step(&self, registers: u32, block_size: Option<u32>) -> u32 {
+        let warps = self.resident_warps(registers, 0, block_size);
+        let same = |count: &u32| self.resident_warps(*count, 0, block_size) == warps;
+        (registers..=self.max_registers)
+            .take_while(same)
+            .last()
+            .unwrap_or(registers)
+    }
+
+    /// Occupancy against registers, from the fewest registers up.
+    pub fn staircase(&self, shared: u32, block_size: Option<u32>) -> Vec<Step> {
+        let mut steps: Vec<Step> = Vec::new();
+        for registers in 1..=self.max_registers {
+            let warps_per_sm = self.resident_warps(registers, shared, block_size);
+            match steps.last_mut() {
+                Some(step) if step.warps_per_sm == warps_per_sm => step.max_registers = registers,
+                _ => steps.push(Step {
+                    min_registers: registers,
+                    max_registers: registers,
+                    warps_per_sm,
+                }),
+            }
+        }
+        steps
+    }
+
+    fn warps_by_registers(&self, registers: u32) -> u32 {
+        match self.allocation {
+            Allocation::PerBlock { .. } => {
+                self.registers / registers_per_warp(registers, 1) / 2 * 2
+            }
+            Allocation::PerWarp { unit, banks, .. } => {
+                self.registers / banks / registers_per_warp(registers, unit) * banks
+            }
+        }
+    }
+}
+
+fn registers_per_warp(registers: u32, unit: u32) -> u32 {
+    // The clamp keeps a figure from a damaged input from overflowing; such a kernel fits nowhere.
+    (registers.clamp(1, 1 << 20) * WARP).next_multiple_of(unit)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn arch(name: &str) -> &'static Arch {
+        Arch::find(name).unwrap_or_else(|| panic!("{name}"))
+    }
+
+    fn check_table(csv: &str) -> usize {
+        let rows = csv.lines().skip(1).map(|line| {
+            let (name, rest) = line.split_once(',').unwrap();
+            let n: Vec<u32> = rest.split(',').map(|cell| cell.parse().unwrap()).collect();
+            let blocks = arch(name).blocks_per_sm(n[0], n[1], n[2]);
+            assert_eq!(
+                (blocks, arch(name).max_block_size(n[0])),
+                (n[3], n[4]),
+                "{line}"
+            );
+            if let Some(&launched) = n.get(5) {
+                assert_eq!(blocks > 0, launched == 1, "{line}");
+            }
+        });
+        rows.count()
+    }
+
+    #[test]
+    fn equals_nvidias_calculator() {
+        assert_eq!(
+            check_table(include_str!("../../../tests/data/occupancy-calculator.csv")),
+            2000
+        );
+    }
+
+    #[test]
+    fn equals_an_h200s_driver() {
+        assert_eq!(
+            check_table(include_str!("../../../tests/data/occupancy-h200.csv")),
+            1008
+        );
+    }
+
+    #[test]
+    fn old_parts_round_per_block() {
+        assert_eq!(arch("sm_11").max_block_size(65), 64);
+        assert_eq!(arch("sm_13").max_block_size(64), 256);
+        assert_eq!(arch("sm_10").blocks_per_sm(10, 0, 256), 3);
+        assert_eq!(arch("sm_10").blocks_per_sm(11, 0, 256), 2);
+        assert_eq!(arch("sm_20").warps_per_sm(20), 48);
+        assert_eq!(arch("sm_20").max_block_size(63), 512);
+    }
+
+    #[test]
+    fn a_step_ends_at_its_last_count() {
+        assert_eq!(arch("sm_70").top_of_step(56, None), 56);
+        assert_eq!(arch("sm_80").top_of_step(152, None), 168);
+        assert_eq!(arch("sm_80").top_of_step(40, Some(1024)), 64);
+    }
+
+    #[test]
+    fn suffixes_name_the_same_part() {
+        assert_eq!(arch("sm_90a"), arch("sm_90"));
+        assert_eq!(arch("sm_100f"), arch("sm_100"));
+        assert!(Arch::find("sm_999").is_none() && Arch::find("sm_+80").is_none());
+    }
+
+    #[test]
+    fn absurd_figures_fit_nowhere() {
+        for arch in Arch::all() {
+            assert_eq!(arch.blocks_per_sm(u32::MAX, u32::MAX, u32::MAX), 0);
+            assert_eq!(arch.max_block_size(u32::MAX), 0);
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! Messages and progress, on standard error.
+
+use std::fmt::Display;
+use std::io::Write;
+
+use super::actions;
+
+/// Prints one line. A closed pipe is no reason to stop a run.
+pub fn note(message: impl Display) {
+    let mut line = format!("regguard: {message}");
+    if actions::is_running() {
+        line = actions::defuse(&line).into_owned();
+    }
+    let _ = writeln!(anstream::stderr().lock(), "{line}");
+}

@@ -1,0 +1,10 @@
+//! Plumbing that knows nothing of GPUs: one of each.
+
+pub mod actions;
+pub mod console;
+pub mod diff;
+pub mod files;
+pub mod parallel;
+pub mod shell;
+pub mod words;
+pub mod yaml;
