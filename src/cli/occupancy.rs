@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use super::options;
 use super::output::Output;
 use crate::report::staircase::Occupancy;
-use crate::target::nvidia::Arch;
+use crate::target::{self, Load};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -32,11 +32,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<u8> {
-    let arch = Arch::find(&args.arch).with_context(|| {
-        let known: Vec<String> = Arch::all()
-            .iter()
-            .map(|arch| format!("sm_{}", arch.number))
-            .collect();
+    let arch = target::find(&args.arch).with_context(|| {
+        let known: Vec<String> = target::known_archs().collect();
         format!(
             "the limits of {} are not known; these are: {}",
             args.arch,
@@ -44,18 +41,16 @@ pub fn run(args: &Args) -> Result<u8> {
         )
     })?;
     ensure!(
-        args.registers <= arch.max_registers,
+        args.registers <= arch.max_registers(),
         "{} allows at most {} registers per thread",
         args.arch,
-        arch.max_registers
+        arch.max_registers()
     );
-    let occupancy = Occupancy::new(
-        &args.arch,
-        arch,
-        args.registers,
-        args.shared,
-        args.block_size,
-    );
+    let load = Load {
+        dynamic_shared: args.shared,
+        ..Load::of_registers(args.registers, args.block_size)
+    };
+    let occupancy = Occupancy::new(&args.arch, arch, &load);
     args.output
         .write(|format, out| occupancy.write(format, out))?;
     Ok(0)

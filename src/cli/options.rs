@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use crate::config::workspace::Workspace;
 use crate::measure::Request;
 use crate::model::{Shard, check_variant_name};
-use crate::target::nvidia;
+use crate::target;
 
 /// What to measure.
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -66,7 +66,7 @@ fn variant(name: &str) -> Result<String> {
 
 pub fn arch(name: &str) -> Result<String> {
     ensure!(
-        nvidia::is_arch_name(name),
+        target::is_arch_name(name),
         "an architecture is written like sm_80 or sm_90a"
     );
     Ok(name.to_owned())

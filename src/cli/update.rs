@@ -12,7 +12,7 @@ use crate::config::baseline::{self, Refusal};
 use crate::config::policy::{Pattern, Policy};
 use crate::config::workspace::Workspace;
 use crate::measure::measure;
-use crate::model::{DEFAULT_VARIANT, Diagnostic, Measurement, Report, Scope, Text};
+use crate::model::{Code, DEFAULT_VARIANT, Diagnostic, Measurement, Report, Scope, Text};
 use crate::report::{self, Format};
 use crate::util::words::some_of;
 use crate::util::{console, files};
@@ -90,7 +90,7 @@ pub fn run(args: &Args) -> Result<u8> {
     warnings.extend(scope.shard.map(|_| {
     let message = "one shard cannot tell its kernels from namesakes and overloads in the others, and replaces those; \
                    to be sure, update from every shard's measurement at once";
-    Diagnostic::warning("one-shard", message)
+    Code::OneShard.says(message)
 }));
     let mut updated = update.baseline;
     updated.diagnostics = [new.diagnostics.clone(), warnings].concat();
@@ -104,7 +104,7 @@ pub fn run(args: &Args) -> Result<u8> {
     updated
         .diagnostics
         .iter()
-        .for_each(|d| console::note(format_args!("{}[{}]: {}", d.level, d.code, d.message)));
+        .for_each(|d| console::note(format_args!("{}[{}]: {}", d.level, d.id(), d.message)));
     args.output.write(|format, out| match format {
         Format::Text if args.dry_run && changed => {
             out.write_all(crate::util::diff::patch(&label, old.text.as_deref(), &text).as_bytes())
@@ -193,20 +193,20 @@ fn refuse_unmatched(globs: &[Pattern], sides: [&Measurement; 2]) -> Result<()> {
 }
 
 fn spill_warnings(update: &Update) -> Vec<Diagnostic> {
-    let warning = |code: &str, names: &[Text], outcome: &str| {
+    let warning = |code: Code, names: &[Text], outcome: &str| {
         let message = format!(
             "this run cannot see spill counts, so {outcome}: {}. To measure them, update from a build or its log",
             some_of(names.iter(), 5)
         );
-        (!names.is_empty()).then(|| Diagnostic::warning(code, message))
+        (!names.is_empty()).then(|| code.says(message))
     };
     let kept = warning(
-        "spills-kept",
+        Code::SpillsKept,
         &update.spills_kept,
         "the baseline keeps its old ones for device functions, and for kernels that look unchanged",
     );
     let lost = warning(
-        "spills-now-unknown",
+        Code::SpillsNowUnknown,
         &update.spills_lost,
         "they are now unknown for kernels that changed",
     );

@@ -20,7 +20,7 @@ impl Gate<'_> {
             .map_or_else(Figures::default, |after| after.figures);
         let row = |name: &Text, symbol| Function {
             name: name.clone(),
-            ..Function::new(symbol, finding.arch.clone(), figures)
+            ..Function::kernel(symbol, finding.arch.clone(), figures)
         };
         let current = row(&finding.name, finding.symbol.clone());
         let previous = finding.previous_name.as_ref().map(|name| row(name, None));

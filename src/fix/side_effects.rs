@@ -1,14 +1,16 @@
 //! What a trial did to a kernel. This goes by the figures, not by a policy's levels.
 
-use super::advice::candidate::{self, Candidate};
-use crate::compare::rules::{Change, Weight};
+use super::advice::candidate::Candidate;
+use crate::compare::rules::{self, Change, Weight};
 use crate::config::policy::Settings;
-use crate::model::{Figures, FixKind, Rule, Standing, Text};
-use crate::target::nvidia::Arch;
+use crate::model::{Figures, FixKind, Kind, Metric, Rule, Standing, Text};
+use crate::report::sentence::Sentence;
+use crate::target;
 
 /// A kernel or device function of a file that was compiled without and with a fix.
 #[derive(Clone, Debug)]
 pub struct Touched {
+    pub kind: Kind,
     pub name: Text,
     pub arch: Option<Text>,
     pub settings: Settings,
@@ -26,8 +28,16 @@ impl Touched {
 
     /// What the rule says of the trial's figures against `before`, if it fires.
     pub fn fires(&self, rule: Rule, before: Option<Figures>) -> Option<String> {
-        let mut hits = self.change(before, self.trial).hits().into_iter();
-        Some(hits.find(|hit| hit.rule == rule)?.message)
+        self.fired(rule, before).map(|(_, sentence)| sentence)
+    }
+
+    fn fired(&self, rule: Rule, before: Option<Figures>) -> Option<(Weight, String)> {
+        let mut fired = rules::on_figures(&self.change(before, self.trial)).into_iter();
+        let hit = fired.find(|fired| fired.rule == rule)?.hit;
+        Some((
+            hit.weight,
+            Sentence::new(rule, self.kind, &hit.evidence).to_string(),
+        ))
     }
 
     pub fn result(&self) -> Standing {
@@ -45,7 +55,7 @@ impl Touched {
 
     fn misfit(&self, candidate: Candidate) -> Option<String> {
         let (name, threads) = (self.arch.as_deref()?, self.edited_bound?);
-        let fits = candidate::fits(Arch::find(name)?, threads, candidate.value);
+        let fits = target::find(name)?.has_room_for(candidate.value, threads);
         (candidate.kind == FixKind::LaunchBounds && !fits).then(|| {
             format!("asks for more blocks of {threads} threads than an SM of {name} holds")
         })
@@ -66,12 +76,8 @@ impl Touched {
     }
 
     fn failed_launch(&self) -> Option<String> {
-        let mut hits = self
-            .change(Some(self.control), self.trial)
-            .hits()
-            .into_iter();
-        let hit = hits.find(|hit| hit.rule == Rule::Launch && hit.weight != Weight::Accepted)?;
-        Some(format!("fails to launch ({})", hit.message))
+        let (weight, sentence) = self.fired(Rule::Launch, Some(self.control))?;
+        (weight != Weight::Inherited).then(|| format!("fails to launch ({sentence})"))
     }
 
     fn less_occupancy(&self, loosens: bool) -> Option<String> {
@@ -85,7 +91,10 @@ impl Touched {
     }
 
     fn over_budget(&self) -> Option<String> {
-        let (limit, count) = (self.settings.budgets.registers?, self.trial.registers?);
+        let (limit, count) = (
+            self.settings.budgets.of(Metric::Registers)?,
+            self.trial.registers?,
+        );
         (count > limit && Some(count) > self.control.registers)
             .then(|| format!("uses {count} registers, above its budget of {limit}"))
     }

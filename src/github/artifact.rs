@@ -7,7 +7,8 @@ use zip::ZipArchive;
 
 use crate::config::gate_files::GateFiles;
 use crate::measure::saved;
-use crate::model::{Measurement, Report, Shard, check_variant_name};
+use crate::model::{Measurement, Report, Shard, check_variant_name, json};
+use crate::report::json::v1;
 
 pub const PREFIX: &str = "regguard-";
 pub const REPORT: &str = "report.json";
@@ -82,11 +83,12 @@ impl Upload {
                 .with_context(|| format!("{name} is damaged"))?;
             Ok(bytes)
         };
-        let report: Report = serde_json::from_slice(&file(REPORT)?).context(REPORT)?;
+        let report: v1::Report = serde_json::from_slice(&file(REPORT)?).context(REPORT)?;
         ensure!(
-            report.version == Report::VERSION,
+            report.version == json::VERSION,
             "another release of regguard wrote it; use the same in both workflows"
         );
+        let report = Report::from(report);
         check_variant_name(&report.variant)?;
         ensure!(
             Leg::of(&report).artifact_name() == name,

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::artifact::{Leg, Upload};
 use crate::compare::judge;
 use crate::config::gate_files::GateFiles;
-use crate::model::{Accepted, Diagnostic, Finding, Measurement, Report, Scope, Verdict};
+use crate::model::{Accepted, Code, Diagnostic, Finding, Measurement, Report, Scope, Verdict};
 use crate::target::names;
 
 pub struct Variant {
@@ -51,7 +51,7 @@ pub fn combine(name: &str, parts: Vec<Part>) -> Variant {
         if is_sharded && let Err(error) = judge_together(&mut report, &measurement, &all_terms) {
             report
                 .diagnostics
-                .push(Diagnostic::error("shards-differ", format!("{error:#}")));
+                .push(Code::ShardsDiffer.says(format!("{error:#}")));
         }
     }
     report.verdict = verdict(&report, &measurement);
@@ -71,10 +71,7 @@ fn verdict(report: &Report, measurement: &Measurement) -> Verdict {
 
 fn about(leg: &Leg, diagnostic: Diagnostic) -> Diagnostic {
     match leg.shard {
-        Some(shard) => Diagnostic {
-            message: format!("Shard {shard}: {}", diagnostic.message),
-            ..diagnostic
-        },
+        Some(shard) => diagnostic.about(format_args!("Shard {shard}")),
         None => diagnostic,
     }
 }
@@ -155,13 +152,13 @@ fn judge_together(
     let mut codes: HashSet<String> = whole
         .diagnostics
         .iter()
-        .map(|diagnostic| diagnostic.code.clone())
+        .map(|diagnostic| diagnostic.id().to_owned())
         .collect();
     whole.diagnostics.extend(
         report
             .diagnostics
             .drain(..)
-            .filter(|diagnostic| codes.insert(diagnostic.code.clone())),
+            .filter(|diagnostic| codes.insert(diagnostic.id().to_owned())),
     );
     *report = Report {
         accepted: report.accepted.take(),

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::api::{ChangedFile, Comment, Pull, Repository};
 use crate::model::{Finding, Fix, FixStatus, SourceEdit};
 use crate::report::markup::{block, code, digest, prose};
+use crate::report::sentence::Sentence;
 
 /// More would bury the review.
 const MOST: usize = 10;
@@ -100,7 +101,7 @@ impl Suggestion<'_> {
             "{}\n{}: {}\n\n{}Verified: {}",
             self.marker(),
             code(&finding.name),
-            prose(&finding.message),
+            prose(&Sentence::of(finding).to_string()),
             block(
                 "suggestion",
                 &edit.new.lines().collect::<Vec<_>>().join("\n")

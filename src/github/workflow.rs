@@ -10,7 +10,7 @@ use super::{base, step, variable};
 use crate::compare::accepted;
 use crate::config::gate_files::GateFiles;
 use crate::config::workspace::Workspace;
-use crate::model::{Diagnostic, Level, Measurement, Report};
+use crate::model::{Code, Level, Measurement, Report};
 use crate::report::{self, Format, Listing};
 use crate::util::{actions, console, files};
 
@@ -37,9 +37,7 @@ fn compare_with_base(
     let base = base::read(&workspace.root, terms);
     match base.and_then(|base| base.map_or(Ok(None), |base| accepted::since(terms, &base, measurement, report))) {
         Ok(accepted) => report.accepted = accepted,
-        Err(error) => report.diagnostics.push(Diagnostic::notice(
-            "base-unreadable",
-            format!("the base branch cannot be read, so what this pull request changes in the baseline or the policy is not shown: {error:#}"),
+        Err(error) => report.diagnostics.push(Code::BaseUnreadable.says(format!("the base branch cannot be read, so what this pull request changes in the baseline or the policy is not shown: {error:#}"),
         )),
     }
 }
@@ -50,7 +48,7 @@ fn hand_over(terms: &GateFiles, listing: &Listing, report: &Report) -> Result<()
     fs_err::create_dir(&folder)?;
     let create = |name| fs_err::File::create(folder.join(name));
     files::buffered(create(artifact::REPORT)?, |out| {
-        report::json::write(report, out)
+        report::json::report(report, out)
     })?;
     files::buffered(create(artifact::MEASUREMENT)?, |out| {
         report::json::measurement(listing, out)

@@ -18,7 +18,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::config::baseline;
-use crate::model::{DEFAULT_VARIANT, Diagnostic, Measurement, Scope, Shard};
+use crate::model::{Code, DEFAULT_VARIANT, Diagnostic, Measurement, Scope, Shard};
 use crate::target::names;
 use crate::util::files;
 
@@ -26,8 +26,6 @@ use built::Binaries;
 use input::Kind;
 use log::Log;
 use run::{Compile, Relay};
-
-const NO_KERNELS: &str = "no-kernels";
 
 /// What to measure, and what it is a measurement of.
 #[derive(Clone, Copy, Default)]
@@ -57,6 +55,8 @@ struct Parts {
     binaries: Binaries,
     /// Baselines and saved measurements.
     saved: Measurement,
+    /// What saved measurements with no kernels said of that. It does not excuse an empty whole.
+    empty_parts: Vec<Diagnostic>,
     variants: BTreeSet<String>,
     shards: Vec<Shard>,
 }
@@ -79,11 +79,10 @@ pub fn measure(request: &Request) -> Result<Measured> {
         parts.log = build.log;
         parts.binaries = Binaries::after_build(build.started, build.toolchain);
         parts.saved.diagnostics = build.diagnostics;
-        parts.saved.diagnostics.extend(
-            build
-                .failure
-                .map(|failure| Diagnostic::error(Diagnostic::BUILD_FAILED, failure)),
-        );
+        parts
+            .saved
+            .diagnostics
+            .extend(build.failure.map(|failure| Code::BuildFailed.says(failure)));
         compiles = build.compiles;
     }
     // Inputs are read after the build, which may write them, or fail to.
@@ -144,7 +143,10 @@ impl Parts {
             Kind::Measurement => {
                 let text =
                     files::decode(input, saved::MAX_MEASUREMENT_BYTES).with_context(unreadable)?;
-                let saved = saved::parse(text.as_bytes()).with_context(unreadable)?;
+                let mut saved = saved::parse(text.as_bytes()).with_context(unreadable)?;
+                let diagnostics = &mut saved.measurement.diagnostics;
+                self.empty_parts
+                    .extend(diagnostics.extract_if(.., |d| d.is(Code::NoKernels)));
                 self.variants.insert(saved.variant);
                 self.shards.extend(saved.shard);
                 self.saved.absorb(saved.measurement);
@@ -192,25 +194,18 @@ impl Parts {
         {
             row.arch = arch.map(Into::into);
         }
-        // Whether an architecture is known depends on this run's --arch and release.
-        saved
-            .diagnostics
-            .retain(|diagnostic| diagnostic.code != "unknown-arch");
+
         measurement.absorb(saved);
         names::assign(&mut measurement);
         measurement
             .diagnostics
             .extend(saved::shard_problem(&self.shards, scope.partial));
-        if measurement.kernels.is_empty() {
-            // An empty shard's warning does not excuse an empty whole.
+        if !measurement.kernels.is_empty() {
+            measurement.diagnostics.extend(self.empty_parts);
+        } else if measurement.failure().is_none() {
             measurement
                 .diagnostics
-                .retain(|diagnostic| diagnostic.code != NO_KERNELS);
-            if measurement.failure().is_none() {
-                measurement
-                    .diagnostics
-                    .push(no_kernels(scope.partial, ran_build));
-            }
+                .push(no_kernels(scope.partial, ran_build));
         }
         measurement
     }
@@ -218,8 +213,7 @@ impl Parts {
 
 fn no_kernels(partial: bool, ran_build: bool) -> Diagnostic {
     if partial {
-        return Diagnostic::warning(
-            NO_KERNELS,
+        return Code::NoKernels.says_mildly(
             "no kernels were measured; nothing in this part of the build was checked",
         );
     }
@@ -235,5 +229,5 @@ fn no_kernels(partial: bool, ran_build: bool) -> Diagnostic {
          - {flag}\n\
          - the targets are PTX only, such as `code=compute_80`, so ptxas never ran (add an `sm_` target)"
     );
-    Diagnostic::error(NO_KERNELS, message)
+    Code::NoKernels.says(message)
 }

@@ -1,13 +1,11 @@
 //! What `show --format json` prints, read back.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::Deserialize;
 
 use crate::model::{
-    DEFAULT_VARIANT, Diagnostic, Figures, Function, Measurement, Report, Shard, Text,
-    check_variant_name,
+    Code, DEFAULT_VARIANT, Diagnostic, Function, Measurement, Shard, check_variant_name, json,
 };
 
 pub const MAX_MEASUREMENT_BYTES: usize = 1 << 30;
@@ -18,47 +16,6 @@ pub struct Saved {
     pub variant: String,
     pub shard: Option<Shard>,
     pub measurement: Measurement,
-}
-
-#[derive(Deserialize)]
-struct File {
-    version: u32,
-    variant: Option<String>,
-    shard: Option<Shard>,
-    toolchain: Option<String>,
-    #[serde(default)]
-    libraries: BTreeMap<String, u32>,
-    #[serde(default)]
-    diagnostics: Vec<Diagnostic>,
-    kernels: Option<Vec<Row>>,
-    #[serde(default)]
-    functions: Vec<Row>,
-}
-
-#[derive(Deserialize)]
-struct Row {
-    name: Text,
-    symbol: Option<Text>,
-    arch: Option<Text>,
-    #[serde(flatten)]
-    figures: Figures,
-    #[serde(default)]
-    notes: Vec<Text>,
-    copies: Option<u32>,
-    #[serde(default)]
-    bound_known: bool,
-}
-
-impl From<Row> for Function {
-    fn from(row: Row) -> Self {
-        Self {
-            name: row.name,
-            notes: row.notes,
-            copies: row.copies.unwrap_or(1).max(1),
-            bound_known: row.bound_known,
-            ..Self::new(row.symbol, row.arch, row.figures)
-        }
-    }
 }
 
 /// Whether a file that starts like this is JSON of ours, and not a log.
@@ -88,40 +45,48 @@ pub fn parse(bytes: &[u8]) -> Result<Saved> {
         "it is larger than a measurement may be ({} GiB)",
         MAX_MEASUREMENT_BYTES >> 30
     );
-    let file: File = serde_json::from_slice(bytes)
+    let json::File {
+        head,
+        mut diagnostics,
+        kernels,
+        functions,
+    } = serde_json::from_slice(bytes)
         .context("it is not a whole measurement, as `regguard show --format json` prints")?;
     ensure!(
-        file.version == Report::VERSION,
+        head.version == json::VERSION,
         "it is a version {} measurement; upgrade regguard",
-        file.version
+        head.version
     );
-    let Some(kernels) = file.kernels else {
+    let Some(kernels) = kernels else {
         bail!(
             "it lists no `kernels`. A report is no input: save a measurement with `regguard show --format json`"
         );
     };
+    let kernels = Vec::from_iter(kernels.into_iter().map(Function::from));
+    let functions = Vec::from_iter(functions.into_iter().map(Function::from));
     if let Some(row) = kernels.iter().find(|row| row.figures.registers.is_none()) {
         bail!("the kernel `{}` has no `registers`", row.name);
     }
     let mut archs = kernels
         .iter()
-        .chain(&file.functions)
+        .chain(&functions)
         .filter_map(|row| row.arch.as_deref());
     if let Some(arch) = archs.find(|arch| !crate::config::baseline::is_arch_key(arch)) {
         bail!("{arch:?} is not an architecture");
     }
-    let variant = file.variant.unwrap_or_else(|| DEFAULT_VARIANT.to_owned());
+    let variant = head.variant.unwrap_or_else(|| DEFAULT_VARIANT.to_owned());
     check_variant_name(&variant)?;
+    diagnostics.retain(|diagnostic| !diagnostic.is_derived());
     let measurement = Measurement {
-        toolchain: file.toolchain,
-        libraries: file.libraries,
-        kernels: kernels.into_iter().map(Function::from).collect(),
-        functions: file.functions.into_iter().map(Function::from).collect(),
-        diagnostics: file.diagnostics,
+        toolchain: head.toolchain,
+        libraries: head.libraries,
+        kernels,
+        functions,
+        diagnostics,
     };
     Ok(Saved {
         variant,
-        shard: file.shard,
+        shard: head.shard,
         measurement,
     })
 }
@@ -142,7 +107,7 @@ pub fn shard_problem(shards: &[Shard], partial: bool) -> Option<Diagnostic> {
             "the shards {} are not parts of one build; give each of 1/N to N/N once",
             list(shards)
         );
-        return Some(Diagnostic::error("mixed-shards", message));
+        return Some(Code::MixedShards.says(message));
     }
     let absent: Vec<Shard> = (1..=count)
         .map(|index| Shard { index, count })
@@ -150,6 +115,6 @@ pub fn shard_problem(shards: &[Shard], partial: bool) -> Option<Diagnostic> {
         .collect();
     (!partial && !absent.is_empty()).then(|| {
         let message = format!("no measurement of shard {} was given; give every shard, or judge part of the build with --partial", list(&absent));
-        Diagnostic::error("missing-shard", message)
+        Code::MissingShard.says(message)
     })
 }

@@ -34,7 +34,7 @@ pub fn any_measurement() -> impl Strategy<Value = Measurement> {
                 Function {
                     name: name.into(),
                     copies,
-                    ..Function::new(None, arch.map(Into::into), figures)
+                    ..Function::kernel(None, arch.map(Into::into), figures)
                 }
             },
         );

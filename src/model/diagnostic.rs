@@ -1,74 +1,171 @@
-//! Remarks about a run as a whole.
+//! Remarks about a run as a whole, and the table of their kinds.
 
-use std::fmt;
-
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// How much something matters. The order is worst first.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum Level {
-    Error,
-    Warning,
-    Notice,
-    Off,
+use super::Level::{self, Error, Notice, Warning};
+use crate::util::table;
+
+table! {
+    /// docs/diagnostics.md explains each, and a test keeps it so.
+    pub enum Code: Row {
+        // The run
+        BuildFailed => row("build-failed", Error),
+        NoKernels => row("no-kernels", Error).or(Warning),
+        UnmeasuredCompile => row("unmeasured-compile", Warning),
+        OtherCompiler => row("other-compiler", Warning),
+        UnlinkedRdc => row("unlinked-rdc", Warning).or(Notice),
+        MixedShards => row("mixed-shards", Error),
+        MissingShard => row("missing-shard", Error),
+        UnknownArch => row("unknown-arch", Warning).derived(),
+        MangledName => row("mangled-name", Notice).derived(),
+        // Logs
+        CompilerError => row("compiler-error", Error),
+        TangledOutput => row("tangled-output", Error),
+        CutLog => row("cut-log", Error).or(Warning),
+        FilteredLog => row("filtered-log", Warning),
+        UnreadableLine => row("unreadable-line", Error).or(Warning),
+        LineTooLong => row("line-too-long", Error),
+        NameTooLong => row("name-too-long", Error),
+        AmbiguousLink => row("ambiguous-link", Error),
+        LinkedNamesakes => row("linked-namesakes", Notice),
+        NotLinked => row("not-linked", Notice),
+        PerformanceNote => row("performance-note", Warning),
+        UnrecordedSpills => row("unrecorded-spills", Warning),
+        // Binaries
+        UnreadableBinary => row("unreadable-binary", Error).or(Warning),
+        BinaryDisagrees => row("binary-disagrees", Error).or(Warning),
+        NoGpuCode => row("no-gpu-code", Warning),
+        UnloggedKernels => row("unlogged-kernels", Warning),
+        PrebuiltKernels => row("prebuilt-kernels", Notice),
+        StaleObject => row("stale-object", Notice),
+        CacheNotWritten => row("cache-not-written", Notice),
+        // The policy and `update`
+        UnusedPolicyEntry => row("unused-policy-entry", Warning),
+        OneShard => row("one-shard", Warning),
+        SpillsKept => row("spills-kept", Warning),
+        SpillsNowUnknown => row("spills-now-unknown", Warning),
+        // GitHub
+        BaseUnreadable => row("base-unreadable", Notice),
+        NeverReported => row("never-reported", Error),
+        UnreadableArtifact => row("unreadable-artifact", Error),
+        ShardsDiffer => row("shards-differ", Error),
+        UnlistedVariant => row("unlisted-variant", Warning),
+        // `blame`
+        PairingRefused => row("pairing-refused", Notice),
+        ToolkitSkipped => row("toolkit-skipped", Warning),
+        UnpairedKernels => row("unpaired-kernels", Notice),
+    }
 }
 
-impl Level {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Error => "error",
-            Self::Warning => "warning",
-            Self::Notice => "notice",
-            Self::Off => "off",
+struct Row {
+    id: &'static str,
+    /// `Error` means that the measurement is incomplete.
+    level: Level,
+    /// The level of a case that is in doubt, or that costs no figure.
+    milder: Level,
+    /// It follows from the rows, so each run works it out again and none reads it back.
+    is_derived: bool,
+}
+
+const fn row(id: &'static str, level: Level) -> Row {
+    Row {
+        id,
+        level,
+        milder: level,
+        is_derived: false,
+    }
+}
+
+impl Row {
+    const fn or(self, milder: Level) -> Self {
+        Self { milder, ..self }
+    }
+
+    const fn derived(self) -> Self {
+        Self {
+            is_derived: true,
+            ..self
         }
     }
 }
 
-impl fmt::Display for Level {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
+impl Code {
+    pub fn id(self) -> &'static str {
+        self.row().id
+    }
+
+    pub fn find(id: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|code| code.id() == id)
+    }
+
+    /// `message` is plain text: the cause, then what to do.
+    pub fn says(self, message: impl Into<String>) -> Diagnostic {
+        Diagnostic {
+            code: self.id().to_owned(),
+            level: self.row().level,
+            message: message.into(),
+        }
+    }
+
+    /// The same at the code's milder level.
+    pub fn says_mildly(self, message: impl Into<String>) -> Diagnostic {
+        Diagnostic {
+            level: self.row().milder,
+            ..self.says(message)
+        }
     }
 }
 
 /// Something about the run and not about one kernel.
 ///
 /// One at level `error` means that the measurement cannot be trusted: exit 4, or exit 3 for
-/// [`Diagnostic::BUILD_FAILED`].
+/// [`Code::BuildFailed`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Diagnostic {
-    /// Stable and in kebab case, such as `tangled-output`.
-    pub code: String,
+    /// Text, since a file from a later release may hold a code that is not in the table.
+    code: String,
     pub level: Level,
-    /// Plain text: the cause, then what to do.
     pub message: String,
 }
 
 impl Diagnostic {
-    pub const BUILD_FAILED: &str = "build-failed";
-    /// A job of the matrix left no artifact.
-    pub const NEVER_REPORTED: &str = "never-reported";
-
-    pub fn new(level: Level, code: &str, message: impl Into<String>) -> Self {
-        Self {
-            code: code.to_owned(),
-            level,
-            message: message.into(),
-        }
+    pub fn id(&self) -> &str {
+        &self.code
     }
 
-    pub fn error(code: &str, message: impl Into<String>) -> Self {
-        Self::new(Level::Error, code, message)
+    pub fn is(&self, code: Code) -> bool {
+        self.code == code.id()
     }
 
-    pub fn warning(code: &str, message: impl Into<String>) -> Self {
-        Self::new(Level::Warning, code, message)
+    pub fn is_derived(&self) -> bool {
+        Code::find(&self.code).is_some_and(|code| code.row().is_derived)
     }
 
-    pub fn notice(code: &str, message: impl Into<String>) -> Self {
-        Self::new(Level::Notice, code, message)
+    /// Puts what it is about, such as a file or a shard, before the message.
+    pub fn about(mut self, subject: impl std::fmt::Display) -> Self {
+        self.message = format!("{subject}: {}", self.message);
+        self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_manual_lists_each_code_with_its_levels_and_no_other() {
+        let manual = include_str!("../../docs/diagnostics.md");
+        let rows = manual.lines().filter(|line| line.starts_with("| `"));
+        let listed = rows
+            .map(|line| Vec::from_iter(line.split('|').skip(1).take(2).map(str::trim)).join(" "));
+        let expected = Code::ALL.iter().map(|code| match code.row() {
+            Row {
+                id, level, milder, ..
+            } if level == milder => format!("`{id}` {level}"),
+            Row {
+                id, level, milder, ..
+            } => format!("`{id}` {level} or {milder}"),
+        });
+        assert_eq!(Vec::from_iter(listed), Vec::from_iter(expected));
     }
 }

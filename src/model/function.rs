@@ -4,53 +4,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Compiler, Figures};
+
 /// A string that many rows share.
 pub type Text = Arc<str>;
 
 /// The name of a record whose log gives none.
 pub const UNNAMED: &str = "(unnamed)";
-
-/// What a compiler reported. `None` is unknown, never zero. Sizes are bytes.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
-pub struct Figures {
-    /// `None` for a device function.
-    pub registers: Option<u32>,
-    pub spill_stores: Option<u32>,
-    pub spill_loads: Option<u32>,
-    /// The function's own frame.
-    pub stack: Option<u32>,
-    /// The frame together with those of its callees.
-    pub cumulative_stack: Option<u32>,
-    pub shared: Option<u32>,
-    pub local: Option<u32>,
-    /// The declared maximum of threads per block.
-    pub launch_bound: Option<u32>,
-}
-
-impl Figures {
-    /// Spill stores plus spill loads, where the compiler printed them.
-    pub fn spill_bytes(&self) -> Option<u32> {
-        Some(self.spill_stores?.saturating_add(self.spill_loads?))
-    }
-
-    /// The stack that a launch needs: with callees, where that is known.
-    pub fn total_stack(&self) -> Option<u32> {
-        self.cumulative_stack.max(self.stack)
-    }
-
-    /// Without the figures that add nothing, which one tool prints and another leaves out.
-    pub fn stored(self) -> Self {
-        Self {
-            cumulative_stack: self
-                .cumulative_stack
-                .filter(|&bytes| bytes > self.stack.unwrap_or(0)),
-            local: self.local.filter(|&bytes| bytes > 0),
-            ..self
-        }
-    }
-}
 
 /// Figures together with what they mean for a launch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,9 +23,17 @@ pub struct Standing {
     pub max_block_size: Option<u32>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Kernel,
+    /// It runs in its callers' registers, and is a row only while it spills.
+    DeviceFunction,
+}
+
 /// A kernel, or a device function, on one architecture.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Function {
+    pub kind: Kind,
     /// The stable name. Readers leave it empty and `names::assign` fills it.
     pub name: Text,
     /// As the compiler spelled it. A baseline's rows and nameless records have none.
@@ -73,6 +41,8 @@ pub struct Function {
     /// Such as `sm_90a`.
     pub arch: Option<Text>,
     pub figures: Figures,
+    /// The compiler that made it, where that is known. Never stored.
+    pub producer: Option<Arc<Compiler>>,
     /// Sorted codes of ptxas's performance notes, such as `wgmma-serialized`.
     pub notes: Vec<Text>,
     /// How many compiles gave this row.
@@ -92,8 +62,17 @@ pub struct Function {
 }
 
 impl Function {
-    pub fn new(symbol: Option<Text>, arch: Option<Text>, figures: Figures) -> Self {
+    pub fn device_function(symbol: Option<Text>, arch: Option<Text>, figures: Figures) -> Self {
         Self {
+            kind: Kind::DeviceFunction,
+            ..Self::kernel(symbol, arch, figures)
+        }
+    }
+
+    pub fn kernel(symbol: Option<Text>, arch: Option<Text>, figures: Figures) -> Self {
+        Self {
+            kind: Kind::Kernel,
+            producer: None,
             name: Text::default(),
             symbol,
             arch,

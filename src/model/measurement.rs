@@ -2,14 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{Diagnostic, Function, Verdict};
+use super::{Diagnostic, Function, Toolchain, Verdict};
 
 /// Everything that was measured. A baseline is a measurement without symbols.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Measurement {
-    /// The compiler's family, a space and its version: `nvcc 13.0.88`, `xl 16.1.1.2`,
-    /// `nvhpc 24.7`, `clang 19.1.7`. Several are sorted and joined by `, `.
-    pub toolchain: Option<String>,
+    pub toolchain: Toolchain,
     /// The versions of the kernel libraries seen in symbols, such as `cub`.
     pub libraries: BTreeMap<String, u32>,
     pub kernels: Vec<Function>,
@@ -28,9 +26,7 @@ impl Measurement {
                 rows.extend(more)
             }
         }
-        if let Some(toolchain) = &other.toolchain {
-            self.add_toolchain(toolchain);
-        }
+        self.toolchain.extend(other.toolchain.compilers().cloned());
         self.libraries.extend(other.libraries);
         append(&mut self.kernels, other.kernels);
         append(&mut self.functions, other.functions);
@@ -39,15 +35,6 @@ impl Measurement {
                 self.diagnostics.push(diagnostic);
             }
         }
-    }
-
-    /// Records that this compiler took part.
-    pub fn add_toolchain(&mut self, toolchain: &str) {
-        let known = self.toolchain.iter().flat_map(|known| known.split(", "));
-        let mut all: Vec<&str> = known.chain(toolchain.split(", ")).collect();
-        all.sort_unstable();
-        all.dedup();
-        self.toolchain = Some(all.join(", "));
     }
 
     /// Whether every kernel has spill counts, so that a function which spills would be listed.
@@ -61,11 +48,4 @@ impl Measurement {
     pub fn failure(&self) -> Option<Verdict> {
         Verdict::from_diagnostics(&self.diagnostics)
     }
-}
-
-/// Whether `known` is this compiler, perhaps with more of its version: most cubins of CUDA 12
-/// only say `nvcc 12.4`.
-pub fn spells_out(known: &str, compiler: &str) -> bool {
-    let rest = known.strip_prefix(compiler);
-    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }

@@ -1,17 +1,32 @@
-//! The values that flow from a build to a report. Their serialized forms are the public JSON.
+//! The values that flow from a build to a report.
 
 #[cfg(test)]
 pub mod arbitrary;
 mod diagnostic;
+mod evidence;
 mod finding;
+mod fix;
 mod function;
+pub mod json;
+mod level;
 mod measurement;
+mod metric;
 mod report;
+mod rule;
 mod scope;
+mod toolchain;
 
-pub use diagnostic::{Diagnostic, Level};
-pub use finding::{Finding, Fix, FixKind, FixStatus, Location, Rule, SourceEdit};
-pub use function::{Figures, Function, Standing, Text, UNNAMED, distinct, sort_and_merge};
-pub use measurement::{Measurement, spells_out};
+pub use diagnostic::{Code, Diagnostic};
+pub use evidence::{Basis, Effect, Evidence, Moved, Obstacle, OccupancyChange, Overrun};
+pub use finding::{Finding, Location};
+pub use fix::{Fix, FixKind, FixStatus, SourceEdit};
+pub use function::{Function, Kind, Standing, Text, UNNAMED, distinct, sort_and_merge};
+pub use level::Level;
+pub use measurement::Measurement;
+pub(crate) use metric::with_metrics;
+pub use metric::{Figures, Metric, Stored};
 pub use report::{Accepted, Report, ToolchainChange, Verdict};
+pub use rule::Rule;
+pub(crate) use rule::with_rules;
 pub use scope::{DEFAULT_VARIANT, Scope, Shard, check_variant_name};
+pub use toolchain::{Compiler, Toolchain};

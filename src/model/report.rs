@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Diagnostic, Finding, Level, Measurement, Rule, Scope, Shard};
+use super::{Code, Diagnostic, Finding, Level, Measurement, Rule, Scope, Shard, Toolchain};
 
 /// The order is best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -20,7 +20,7 @@ impl Verdict {
         let errors = diagnostics.iter().filter(|d| d.level == Level::Error);
         errors
             .map(|d| {
-                if d.code == Diagnostic::BUILD_FAILED {
+                if d.is(Code::BuildFailed) {
                     Self::BuildFailed
                 } else {
                     Self::Unmeasured
@@ -50,12 +50,23 @@ impl Verdict {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ToolchainChange {
-    pub before: String,
-    pub after: String,
+    pub before: Toolchain,
+    pub after: Toolchain,
+}
+
+impl ToolchainChange {
+    pub fn between(before: &Toolchain, after: &Toolchain) -> Option<Self> {
+        // Part of a build may use only some of the compilers.
+        let is_same = after.compilers().all(|compiler| before.has(compiler));
+        (before.is_known() && !is_same).then(|| Self {
+            before: before.clone(),
+            after: after.clone(),
+        })
+    }
 }
 
 /// What a pull request lets through, against its base branch.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Accepted {
     pub baseline_changed: bool,
     pub policy_diff: Option<String>,
@@ -64,9 +75,8 @@ pub struct Accepted {
 }
 
 /// What `check` and `diff` print.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Report {
-    pub version: u32,
     pub verdict: Verdict,
     pub variant: String,
     pub shard: Option<Shard>,
@@ -86,14 +96,11 @@ pub struct Report {
 }
 
 impl Report {
-    pub const VERSION: u32 = 1;
-
     /// A report with the measurement's diagnostics and no findings.
     pub fn unjudged(measurement: &Measurement, scope: &Scope) -> Self {
         let mut diagnostics = measurement.diagnostics.clone();
         diagnostics.sort_by_key(|diagnostic| diagnostic.level);
         Self {
-            version: Self::VERSION,
             verdict: measurement.failure().unwrap_or(Verdict::Pass),
             variant: scope.variant.clone(),
             shard: scope.shard,
@@ -116,6 +123,22 @@ impl Report {
                 .findings
                 .iter()
                 .any(|finding| !is_absolute(finding.rule))
+    }
+
+    /// Whether something is left to mend or to accept.
+    pub fn is_open(&self) -> bool {
+        self.verdict != Verdict::Pass
+            || self
+                .findings
+                .iter()
+                .any(|finding| finding.stale || finding.level <= Level::Warning)
+    }
+
+    /// Whether the pull request lets an error through by editing the baseline or the policy.
+    pub fn accepts_errors(&self) -> bool {
+        let mut accepted = self.accepted.iter().flat_map(|accepted| &accepted.findings);
+        // Deleting a kernel costs nothing.
+        accepted.any(|finding| finding.level == Level::Error && finding.rule != Rule::MissingKernel)
     }
 
     /// The findings and diagnostics at this level.

@@ -14,17 +14,16 @@ const SHOWN: usize = 40;
 /// A line for each change, then how many rows were changed, removed and added.
 pub fn lines(old: &Measurement, new: &Measurement) -> (Vec<String>, [usize; 3]) {
     let mut all = Vec::new();
-    if let Some(toolchain) = new
-        .toolchain
-        .as_ref()
-        .filter(|_| new.toolchain != old.toolchain)
-    {
+    if new.toolchain.is_known() && new.toolchain != old.toolchain {
         let was = old
             .toolchain
-            .as_ref()
-            .map(|was| format!("{was} → "))
-            .unwrap_or_default();
-        all.push(format!("toolchain: {was}{toolchain}"));
+            .is_known()
+            .then(|| format!("{} → ", old.toolchain));
+        all.push(format!(
+            "toolchain: {}{}",
+            was.unwrap_or_default(),
+            new.toolchain
+        ));
     }
     for (library, version) in new
         .libraries

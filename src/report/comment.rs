@@ -3,7 +3,7 @@
 use super::markdown::{Body, Page, body, verdict_icon};
 use super::markup::{block, code, fit, folded, html_code};
 use super::verdict_line;
-use crate::model::{Diagnostic, Finding, Level, Report, Rule, Verdict};
+use crate::model::{Code, Finding, Report, Rule, Verdict};
 use crate::util::words::counted;
 
 /// The least room in which a variant's section still says something.
@@ -24,7 +24,7 @@ impl Comment<'_> {
         !self
             .reports
             .iter()
-            .any(|report| is_open(report) || accepts_errors(report))
+            .any(|report| report.is_open() || report.accepts_errors())
     }
 
     pub fn markdown(&self, page: Page) -> String {
@@ -41,7 +41,7 @@ impl Comment<'_> {
         let top = top + &overview(&reports, page.room / 8);
         let (next, footer) = (self.next_step(worst), self.footer());
 
-        reports.retain(|report| is_open(report) || report.accepted.is_some());
+        reports.retain(|report| report.is_open() || report.accepted.is_some());
         let room = page
             .room
             .saturating_sub(top.len() + next.len() + footer.len() + 200);
@@ -64,7 +64,7 @@ impl Comment<'_> {
                 .count()
         };
         match self.reports {
-            _ if worst == Verdict::Pass && !self.reports.iter().any(is_open) => {
+            _ if worst == Verdict::Pass && !self.reports.iter().any(Report::is_open) => {
                 match self.is_clean() {
                     true => "Passed: clean now".to_owned(),
                     false => "Passed: clean now, with accepted regressions".to_owned(),
@@ -108,7 +108,7 @@ impl Comment<'_> {
             Verdict::Pass if self.is_stale() => {
                 "**These figures are not gated until they are in the baseline.** To commit them"
             }
-            _ if self.reports.iter().any(is_open) => {
+            _ if self.reports.iter().any(Report::is_open) => {
                 "**Is this intended?** To commit these figures as the baseline"
             }
             _ => return String::new(),
@@ -127,24 +127,6 @@ impl Comment<'_> {
             self.run_url
         )
     }
-}
-
-/// Whether something is left to mend or to accept.
-fn is_open(report: &Report) -> bool {
-    report.verdict != Verdict::Pass
-        || report
-            .findings
-            .iter()
-            .any(|finding| finding.stale || finding.level <= Level::Warning)
-}
-
-fn accepts_errors(report: &Report) -> bool {
-    let mut accepted = report
-        .accepted
-        .iter()
-        .flat_map(|accepted| &accepted.findings);
-    // Deleting a kernel costs nothing.
-    accepted.any(|finding| finding.level == Level::Error && finding.rule != Rule::MissingKernel)
 }
 
 fn title(report: &Report) -> String {
@@ -177,7 +159,7 @@ fn result(report: &Report) -> String {
     if report
         .diagnostics
         .iter()
-        .any(|diagnostic| diagnostic.code == Diagnostic::NEVER_REPORTED)
+        .any(|diagnostic| diagnostic.is(Code::NeverReported))
     {
         return "Not judged: a job never reported".to_owned();
     }

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use super::groups::{self, Group};
 use super::markup::shorten;
+use super::sentence::Sentence;
 use super::{Format, verdict_line};
 use crate::model::{Finding, Fix, FixStatus, Level, Location, Report};
 use crate::util::actions::defuse;
@@ -94,7 +95,7 @@ fn about_the_run(report: &Report) -> Vec<Annotation<'_>> {
     ];
     let diagnostics = report.diagnostics.iter().map(|diagnostic| Annotation {
         level: diagnostic.level,
-        title: format!("regguard: {}", diagnostic.code),
+        title: format!("regguard: {}", diagnostic.id()),
         covers: 1,
         ..remark(diagnostic.message.clone())
     });
@@ -143,7 +144,11 @@ pub fn row(finding: &Finding) -> String {
         .as_ref()
         .map(|arch| format!(" on {arch}"))
         .unwrap_or_default();
-    format!("{}{arch}: {}", shorten(&finding.name, 200), finding.message)
+    format!(
+        "{}{arch}: {}",
+        shorten(&finding.name, 200),
+        Sentence::of(finding)
+    )
 }
 
 pub fn fix_label(fix: &Fix) -> String {

@@ -8,6 +8,7 @@ pub mod json;
 pub mod markdown;
 pub mod markup;
 mod sarif;
+pub mod sentence;
 pub mod staircase;
 pub mod table;
 pub mod text;
@@ -16,7 +17,7 @@ use std::io::{self, Write};
 
 use crate::config::policy::Policy;
 use crate::model::{Function, Level, Measurement, Report, Scope, Standing, Verdict};
-use crate::target::nvidia::Arch;
+use crate::target;
 use crate::util::words::counted;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -31,7 +32,7 @@ pub enum Format {
 pub fn report(format: Format, report: &Report, out: &mut dyn Write) -> io::Result<()> {
     match format {
         Format::Text => text::report(report, out),
-        Format::Json => json::write(report, out),
+        Format::Json => json::report(report, out),
         Format::Markdown => {
             out.write_all(markdown::report(report, markdown::Page::UNBOUNDED).as_bytes())
         }
@@ -49,7 +50,7 @@ pub struct Listing<'a> {
 
 impl Listing<'_> {
     fn standing(&self, row: &Function) -> Standing {
-        let arch = row.arch.as_deref().and_then(Arch::find);
+        let arch = row.arch.as_deref().and_then(target::find);
         self.policy
             .settings([row], &self.scope.variant)
             .standing(row.figures, arch)

@@ -21,7 +21,7 @@ pub fn report(report: &Report) -> String {
         "tool": {"driver": {
             "name": "regguard",
             "semanticVersion": env!("CARGO_PKG_VERSION"),
-            "rules": Rule::ALL.map(|(rule, id)| json!({"id": id, "shortDescription": {"text": description(rule)}})),
+            "rules": Vec::from_iter(Rule::ALL.iter().map(rule)),
         }},
         // Code scanning keeps the results of each category apart.
         "automationDetails": {"id": format!("regguard/{}{}/", report.variant, shard.unwrap_or_default())},
@@ -80,7 +80,7 @@ fn location(finding: &Finding, variant: &str) -> Value {
 
 fn notifications(report: &Report) -> Vec<Value> {
     let diagnostics = report.diagnostics.iter().map(|diagnostic| {
-        json!({"descriptor": {"id": diagnostic.code}, "level": level(diagnostic.level), "message": message(&diagnostic.message)})
+        json!({"descriptor": {"id": diagnostic.id()}, "level": level(diagnostic.level), "message": message(&diagnostic.message)})
     });
     let cut = listed(report).count().saturating_sub(MOST_RESULTS);
     let cut = (cut > 0).then(|| {
@@ -122,22 +122,6 @@ fn level(level: Level) -> &'static str {
     }
 }
 
-fn description(rule: Rule) -> &'static str {
-    match rule {
-        Rule::NoBaseline => "There is no baseline yet",
-        Rule::Launch => "The kernel's block size does not launch",
-        Rule::Spills => "Register spills grew",
-        Rule::Occupancy => "Fewer warps fit on an SM",
-        Rule::Budget => "A figure is above the policy's limit",
-        Rule::UnmeasuredSpills => "The baseline has spills that this run cannot see",
-        Rule::MissingKernel => "A kernel of the baseline was not measured",
-        Rule::CompilerNote => "ptxas reports a potential performance loss",
-        Rule::Stack => "The stack grew",
-        Rule::SharedMemory => "Shared memory grew",
-        Rule::Registers => "The register count rose",
-        Rule::NewKernel => "The kernel is not in the baseline",
-        Rule::Toolchain => "The toolchain changed",
-        Rule::Improved => "The kernel improved",
-        Rule::Renamed => "The kernel was renamed",
-    }
+fn rule(rule: &Rule) -> Value {
+    json!({"id": rule.id(), "shortDescription": {"text": rule.summary()}})
 }

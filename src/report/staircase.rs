@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::Format;
-use crate::model::Report;
-use crate::target::nvidia::{Arch, Step};
+use crate::model::json;
+use crate::target::{self, Load, Target};
 use crate::util::words::counted;
 
 #[derive(Serialize)]
@@ -23,25 +23,31 @@ pub struct Occupancy<'a> {
     steps: Vec<Step>,
 }
 
+#[derive(Clone, Copy, Serialize)]
+struct Step {
+    min_registers: u32,
+    max_registers: u32,
+    warps_per_sm: u32,
+}
+
 impl<'a> Occupancy<'a> {
-    pub fn new(
-        name: &'a str,
-        arch: &Arch,
-        registers: u32,
-        shared: u32,
-        block_size: Option<u32>,
-    ) -> Self {
+    pub fn new(name: &'a str, target: &'static dyn Target, load: &Load) -> Self {
+        let step = |step: target::Step| Step {
+            min_registers: step.min_registers,
+            max_registers: step.max_registers,
+            warps_per_sm: step.occupancy,
+        };
         Self {
-            version: Report::VERSION,
+            version: json::VERSION,
             arch: name,
-            registers,
-            shared,
-            block_size,
-            max_block_size: arch.max_block_size(registers),
-            warps_per_sm: arch.resident_warps(registers, shared, block_size),
-            max_warps_per_sm: arch.max_warps,
-            blocks_per_sm: block_size.map(|size| arch.blocks_per_sm(registers, shared, size)),
-            steps: arch.staircase(shared, block_size),
+            registers: load.registers(),
+            shared: load.shared(),
+            block_size: load.block_size,
+            max_block_size: target.max_block_size(load.registers()),
+            warps_per_sm: target.occupancy(load),
+            max_warps_per_sm: target.max_occupancy(),
+            blocks_per_sm: target.blocks(load),
+            steps: target.staircase(load).into_iter().map(step).collect(),
         }
     }
 

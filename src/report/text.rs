@@ -7,6 +7,7 @@ use std::io::{self, Write};
 use anstyle::{AnsiColor, Style};
 
 use super::groups::{self, Group};
+use super::sentence::Sentence;
 use super::verdict_line;
 use crate::model::{Diagnostic, Finding, Fix, Level, Report, Verdict};
 
@@ -79,7 +80,7 @@ pub fn diagnostic(diagnostic: &Diagnostic, out: &mut dyn Write) -> io::Result<()
         out,
         "{style}{}[{}]{style:#}: ",
         diagnostic.level,
-        inert(&diagnostic.code)
+        inert(diagnostic.id())
     )?;
     indented(&diagnostic.message, "", "  ", out)?;
     writeln!(out)
@@ -147,7 +148,7 @@ fn write_group(group: &Group, out: &mut dyn Write) -> io::Result<()> {
             "  {style}[{}]{style:#}{}: {}",
             finding.rule,
             inert(&subject),
-            inert(&finding.message)
+            inert(&Sentence::of(finding).to_string())
         )?;
         write_remedies(finding, &mut said, out)?;
     }

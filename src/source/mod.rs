@@ -18,7 +18,7 @@ pub use definition::LimitKind;
 pub use index::{Index, Query, Site};
 pub use walk::{from_root, is_fortran};
 
-use crate::model::{Finding, Function, Location, Measurement, Report, Rule, Text, UNNAMED};
+use crate::model::{Finding, Function, Kind, Location, Measurement, Report, Rule, Text, UNNAMED};
 use crate::target::names;
 
 /// Where each finding's kernel may be defined.
@@ -56,10 +56,7 @@ pub fn locate(root: &Path, report: &mut Report, measurement: &Measurement) -> Lo
         let sites = index.sites(Query {
             name: &finding.name,
             symbol: finding.symbol.as_deref(),
-            kernel: finding
-                .after
-                .or(finding.before)
-                .is_none_or(|standing| standing.figures.registers.is_some()),
+            kernel: finding.kind == Kind::Kernel,
             hint,
         });
         finding.location = location(finding, &sites).or_else(|| compiled_file(root, hint?));

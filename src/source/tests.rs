@@ -25,20 +25,24 @@ fn place_row(
     let mut measurement = Measurement::default();
     measurement.kernels.push(Function {
         source: hint.map(Text::from),
-        ..Function::new(Some(symbol.into()), None, figures)
+        ..Function::kernel(Some(symbol.into()), None, figures)
     });
     names::assign(&mut measurement);
     let name = measurement.kernels[0].name.clone();
     let finding = Finding {
+        kind: if registers.is_some() {
+            Kind::Kernel
+        } else {
+            Kind::DeviceFunction
+        },
         symbol: Some(symbol.into()),
         after: Some(Standing {
             figures,
             ..Standing::default()
         }),
-        ..Finding::new(Rule::Spills, Level::Error, name, String::new())
+        ..Finding::new(Rule::Spills, Level::Error, name, Default::default())
     };
     let mut report = Report {
-        version: Report::VERSION,
         verdict: Verdict::Fail,
         variant: String::new(),
         shard: None,

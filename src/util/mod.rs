@@ -6,5 +6,8 @@ pub mod diff;
 pub mod files;
 pub mod parallel;
 pub mod shell;
+mod table;
 pub mod words;
 pub mod yaml;
+
+pub(crate) use table::table;

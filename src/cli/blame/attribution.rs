@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::model::{Diagnostic, Figures, Measurement, Text};
+use crate::model::{Diagnostic, Figures, Measurement, Metric, Text};
 
 /// A kernel's name and architecture, and its place among its namesakes.
 pub type Key = (Text, Option<Text>, usize);
@@ -127,15 +127,13 @@ impl Moved {
     }
 }
 
-/// The figures that are compared: registers, spill stores, spill loads, stack and shared memory.
-pub fn cost(figures: &Figures) -> [Option<u32>; 5] {
-    [
-        figures.registers,
-        figures.spill_stores,
-        figures.spill_loads,
-        figures.total_stack(),
-        figures.shared,
-    ]
+/// The figures that are compared, each with its heading.
+pub fn columns() -> impl Iterator<Item = (Metric, &'static str)> {
+    Metric::columns().filter(|(metric, _)| !metric.is_limit())
+}
+
+pub fn cost(figures: &Figures) -> Vec<Option<u32>> {
+    columns().map(|(metric, _)| metric.of(figures)).collect()
 }
 
 /// The kernels whose figures differ between `old` and `new`. `crossed` holds the mixed pairings

@@ -15,8 +15,8 @@ use crate::measure::log::Log;
 use crate::measure::run::process::Signals;
 use crate::measure::run::{Relay, Screen};
 use crate::measure::toolkit::{self, Request, Toolkit, Version};
-use crate::model::{Diagnostic, Measurement, Verdict};
-use crate::report::{self, Format};
+use crate::model::{Code, Diagnostic, Measurement, Verdict};
+use crate::report::Format;
 use crate::target::names;
 use crate::util::console;
 use crate::util::words::counted;
@@ -59,7 +59,8 @@ pub fn run(args: &Args) -> Result<u8> {
     let name = |toolkit: &Toolkit| {
         let nvcc = toolkit.program("nvcc");
         toolkit
-            .toolchain()
+            .compiler()
+            .map(|compiler| compiler.to_string())
             .with_context(|| format!("`{} --version` gave no version", nvcc.display()))
     };
     let mut report = Blame {
@@ -102,7 +103,9 @@ fn find(name: &str) -> Result<Toolkit> {
 }
 
 fn measure(log: Log) -> Measurement {
+    let unlinked = log.unlinked();
     let mut measurement = log.into_measurement(None);
+    measurement.diagnostics.extend(unlinked);
     names::assign(&mut measurement);
     measurement
 }
@@ -149,9 +152,7 @@ impl Trials {
                     let reason = line.split_once(" : ").map_or(line, |(_, reason)| reason);
                     let message =
                         format!("the ptxas of {ptxas} refused the PTX of {front_end}: {reason}");
-                    report
-                        .diagnostics
-                        .push(Diagnostic::notice("pairing-refused", message));
+                    report.diagnostics.push(Code::PairingRefused.says(message));
                 }
             }
         }
@@ -172,9 +173,7 @@ impl Trials {
                 Screen::open(Relay::detect()).show(output.as_bytes());
                 let message =
                     format!("the command failed with {name}; its output is on standard error");
-                report
-                    .diagnostics
-                    .push(Diagnostic::error(Diagnostic::BUILD_FAILED, message));
+                report.diagnostics.push(Code::BuildFailed.says(message));
                 return Ok(None);
             }
         };
@@ -249,10 +248,9 @@ impl Trials {
 }
 
 fn skipped(release: &Version, error: &anyhow::Error) -> Diagnostic {
-    Diagnostic::warning(
-        "toolkit-skipped",
-        format!("CUDA {release} was left out of the search: {error:#}"),
-    )
+    Code::ToolkitSkipped.says(format!(
+        "CUDA {release} was left out of the search: {error:#}"
+    ))
 }
 
 /// What to say of the kernels that only one toolkit made.
@@ -261,16 +259,16 @@ fn unpaired(old: &Rows, new: &Rows, compared: usize) -> Option<Diagnostic> {
     if old.is_empty() || new.is_empty() {
         let message = "ptxas compiled no kernels. The command needs a .cu file with a kernel and a real \
                        architecture (sm_80, not compute_80), and must not have -dlto";
-        Some(Diagnostic::error("no-kernels", message))
+        Some(Code::NoKernels.says(message))
     } else if compared == 0 {
         let message = "the toolkits made no kernel in common. Their default architectures may differ: \
                        name one with -arch";
-        Some(Diagnostic::error("no-kernels", message))
+        Some(Code::NoKernels.says(message))
     } else {
         let message = format!(
             "only one of the toolkits made {}, which cannot be compared",
             counted(alone, "kernel row")
         );
-        (alone > 0).then(|| Diagnostic::notice("unpaired-kernels", message))
+        (alone > 0).then(|| Code::UnpairedKernels.says(message))
     }
 }

@@ -8,15 +8,6 @@ use crate::report::text::{self, inert};
 use crate::report::{Format, json};
 use crate::util::words::counted;
 
-/// In the order of [`attribution::cost`].
-const COLUMNS: [&str; 5] = [
-    "registers",
-    "spill stores",
-    "spill loads",
-    "stack",
-    "shared",
-];
-
 pub fn write(format: Format, blame: &Blame, out: &mut dyn Write) -> io::Result<()> {
     if format == Format::Json {
         return json::write(blame, out);
@@ -65,7 +56,7 @@ fn write_kernel(blame: &Blame, kernel: &Moved, out: &mut dyn Write) -> io::Resul
         "  {:width$}  {:width$}  {}",
         "front end",
         "ptxas",
-        COLUMNS.join("  ")
+        Vec::from_iter(headings()).join("  ")
     )?;
     for pairing in &kernel.pairings {
         write!(
@@ -74,7 +65,7 @@ fn write_kernel(blame: &Blame, kernel: &Moved, out: &mut dyn Write) -> io::Resul
             version(pairing.front_end),
             version(pairing.ptxas)
         )?;
-        for (column, value) in COLUMNS.iter().zip(cells(&pairing.result)) {
+        for (column, value) in headings().zip(cells(&pairing.result)) {
             write!(out, "  {value:>0$}", column.len())?;
         }
         writeln!(out)?;
@@ -92,15 +83,18 @@ fn write_kernel(blame: &Blame, kernel: &Moved, out: &mut dyn Write) -> io::Resul
     writeln!(out)
 }
 
-fn cells(figures: &Figures) -> [String; 5] {
-    attribution::cost(figures).map(|value| value.map_or("?".to_owned(), |value| value.to_string()))
+fn headings() -> impl Iterator<Item = &'static str> {
+    attribution::columns().map(|(_, heading)| heading)
+}
+
+fn cells(figures: &Figures) -> impl Iterator<Item = String> {
+    let values = attribution::cost(figures).into_iter();
+    values.map(|value| value.map_or("?".to_owned(), |value| value.to_string()))
 }
 
 /// `registers 56 → 40`, for each figure that differs.
 fn change(before: &Figures, after: &Figures) -> String {
-    let figures = COLUMNS
-        .iter()
-        .zip(cells(before).into_iter().zip(cells(after)));
+    let figures = headings().zip(cells(before).zip(cells(after)));
     let changes = figures.filter(|(_, (before, after))| before != after);
     Vec::from_iter(changes.map(|(name, (before, after))| format!("{name} {before} → {after}")))
         .join(", ")

@@ -143,13 +143,8 @@ fn join<'a>(
 /// How unlike two kernels' figures are, over the architectures that both have. 0 is equal.
 fn distance(before: Named, after: Named) -> u64 {
     let apart = |a: &Function, b: &Function| -> u64 {
-        let figures = |row: &Function| {
-            let f = &row.figures;
-            [f.registers, f.spill_bytes(), f.total_stack(), f.shared]
-        };
-        let both = figures(a).into_iter().zip(figures(b));
-        both.filter_map(|(a, b)| Some(u64::from(a?.abs_diff(b?).min(255))))
-            .sum()
+        let both = a.figures.shared_costs(&b.figures);
+        both.map(|(a, b)| u64::from(a.abs_diff(b).min(255))).sum()
     };
     let nearest = |row: &Function| {
         before

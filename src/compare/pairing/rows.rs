@@ -2,7 +2,7 @@
 
 use super::Group;
 use crate::model::{Figures, Function, distinct};
-use crate::target::nvidia::Arch;
+use crate::target;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Pair<'a> {
@@ -19,7 +19,7 @@ impl Pair<'_> {
         let mut figures = after.figures;
         if !after.bound_known && figures.launch_bound.is_none() {
             // ptxas never exceeds the registers that a bound allows, so such a bound was removed.
-            let arch = after.arch.as_deref().and_then(Arch::find);
+            let arch = after.arch.as_deref().and_then(target::find);
             let largest = arch
                 .zip(figures.registers)
                 .map(|(arch, registers)| arch.max_block_size(registers));
@@ -39,20 +39,8 @@ type Counted<'a> = (&'a Function, u32);
 
 /// Equal in everything that both rows know.
 fn alike(a: &Function, b: &Function) -> bool {
-    let figures = |f: &Figures| {
-        [
-            f.registers,
-            f.spill_stores,
-            f.spill_loads,
-            f.total_stack(),
-            f.shared,
-            f.launch_bound,
-        ]
-    };
-    figures(&a.figures)
-        .into_iter()
-        .zip(figures(&b.figures))
-        .all(|(a, b)| a.is_none() || b.is_none() || a == b)
+    let bounds = a.figures.launch_bound.zip(b.figures.launch_bound);
+    a.figures.agrees_with(&b.figures) && bounds.is_none_or(|(a, b)| a == b)
 }
 
 impl<'a> Group<'a> {

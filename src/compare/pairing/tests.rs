@@ -11,7 +11,7 @@ fn rows(text: &str) -> Vec<Function> {
         };
         Function {
             name: name.into(),
-            ..Function::new(None, Some("sm_80".into()), figures)
+            ..Function::kernel(None, Some("sm_80".into()), figures)
         }
     };
     let mut rows = text.split(';').map(row).collect();

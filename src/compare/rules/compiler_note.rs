@@ -1,17 +1,14 @@
-//! `compiler-note`: ptxas newly reports a potential performance loss.
+//! `compiler-note`: the compiler newly reports a potential performance loss.
 
-use super::{Change, Hit, Weight, hit};
+use super::{Change, Check, Hit};
+use crate::model::Effect;
 
-pub fn check(change: &Change) -> Option<Hit> {
-    let notes = change
-        .new_notes
-        .iter()
-        .map(ToString::to_string)
-        .reduce(|all, next| format!("{all}, {next}"))?;
-    hit(
-        format!(
-            "ptxas reports a potential performance loss ({notes}); the build's output has its reason"
-        ),
-        Weight::Usual,
-    )
+pub(super) const CHECK: Check = Check {
+    figures,
+    ..Check::NONE
+};
+
+fn figures(change: &Change) -> Option<Hit> {
+    let notes = &change.new_notes;
+    (!notes.is_empty()).then(|| Hit::of(Effect::NewNotes(notes.clone())))
 }

@@ -1,38 +1,47 @@
 //! `improved`: a figure fell.
 
-use super::{
-    Change, Hit, LOCAL, REGISTERS, SHARED, SPILL_LOADS, SPILL_STORES, STACK, Weight, hit, occupancy,
+use super::{Change, Check, Hit, Paired, Weight, register_ratio};
+use crate::model::{Effect, Kind, Metric, Rule};
+
+pub(super) const CHECK: Check = Check {
+    figures,
+    pairing,
+    covered_by: &[Rule::Launch, Rule::Occupancy, Rule::Spills],
+    size: register_ratio,
+    ..Check::NONE
 };
 
-pub fn check(change: &Change) -> Option<Hit> {
-    let fell = |figure| change.both(figure).filter(|(before, after)| after < before);
-    let all = [REGISTERS, SPILL_STORES, SPILL_LOADS, STACK, LOCAL, SHARED];
-    let fallen: Vec<_> = all
-        .into_iter()
-        .filter(|(_, figure, _)| fell(*figure).is_some())
-        .collect();
-    let mut message = change
-        .moved(&fallen)
-        .into_iter()
-        .reduce(|all, next| format!("{all}, {next}"))?;
-    let step = occupancy::warps(change).filter(|warps| warps.after > warps.before);
-    if let Some(warps) = &step {
-        message += &format!(": {}", warps.describe());
-    }
-    if fell(REGISTERS.1)
-        .is_some_and(|(before, after)| u64::from(after) * 4 <= u64::from(before) * 3)
-    {
-        message += "; a drop of a quarter or more may mean that the compiler now recomputes values, so check timings";
-    }
-    let fewer_spills = [SPILL_STORES, SPILL_LOADS, LOCAL]
+fn figures(change: &Change) -> Option<Hit> {
+    let fell = |metric: &Metric| change.fall(*metric).is_some();
+    let moved = change.moved(Metric::costs().filter(fell));
+    moved.first()?;
+    let occupancy = change.occupancy().filter(|step| step.after > step.before);
+    let by_a_quarter = |(before, after): (u32, u32)| u64::from(after) * 4 <= u64::from(before) * 3;
+    let is_steep = change.fall(Metric::Registers).is_some_and(by_a_quarter);
+    let spills_less = [Metric::SpillStores, Metric::SpillLoads, Metric::Local]
         .iter()
-        .any(|(_, figure, _)| fell(*figure).is_some());
-    hit(
-        message,
-        if step.is_some() || fewer_spills {
-            Weight::Gain
-        } else {
-            Weight::Usual
-        },
+        .any(fell);
+    let weight = if occupancy.is_some() || spills_less {
+        Weight::Ungated
+    } else {
+        Weight::Usual
+    };
+    Some(
+        Hit::new(
+            moved,
+            Effect::Gain {
+                occupancy,
+                is_steep,
+            },
+        )
+        .weighing(weight),
     )
+}
+
+fn pairing(paired: &Paired) -> Option<Hit> {
+    paired.gone(Kind::DeviceFunction)?;
+    paired
+        .run
+        .sees_spills
+        .then(|| Hit::of(Effect::StoppedSpilling).weighing(Weight::Ungated))
 }

@@ -1,170 +1,171 @@
-//! The rules that judge one kernel's figures. They say what happened; the policy says how much it matters.
+//! The rules, a file each. They say what happened; `compare/levels` says how much it matters.
+//!
+//! A rule is a row of the table in `model/rule.rs`, which names its file here. That file has a
+//! `CHECK`, with a function for each thing that the rule looks at.
 
 mod budget;
 mod compiler_note;
 mod improved;
 mod launch;
-mod memory;
+mod missing_kernel;
+mod new_kernel;
+mod no_baseline;
 mod occupancy;
 mod registers;
+mod renamed;
+mod shared_memory;
 mod spills;
+mod stack;
+mod toolchain;
+mod unmeasured_spills;
+
+mod subject;
 #[cfg(test)]
 mod tests;
 
-pub use spills::unmeasured;
+pub use subject::{Change, Paired, Run};
 
-use crate::config::policy::Settings;
-use crate::model::{Figures, Rule, Standing, Text};
-use crate::target::nvidia::Arch;
+use crate::model::{Effect, Evidence, Figures, Finding, Moved, Rule, with_rules};
 
-type Check = fn(&Change) -> Option<Hit>;
+struct Check {
+    /// Looks at one row's figures, before and after.
+    figures: fn(&Change) -> Option<Hit>,
+    /// Looks at what a row was paired with, if anything.
+    pairing: fn(&Paired) -> Option<Hit>,
+    /// Looks at the run as a whole. Each hit has the name to report it under.
+    run: fn(&Run) -> Vec<(&'static str, Hit)>,
+    /// Earlier rules that, when they fire, already account for what this one would report.
+    covered_by: &'static [Rule],
+    /// It holds with no baseline too.
+    is_absolute: bool,
+    /// How large a change is, which orders the rule's findings.
+    size: fn(&Figures, &Figures) -> u64,
+}
 
-/// Each rule with the rules that, when they fire, already account for what it would report.
-const RULES: [(Rule, Check, &[Rule]); 10] = [
-    (Rule::Launch, launch::check, &[]),
-    (Rule::Spills, spills::check, &[]),
-    (Rule::Occupancy, occupancy::check, &[Rule::Launch]),
-    (Rule::Budget, budget::check, &[]),
-    (Rule::UnmeasuredSpills, spills::check_unmeasured, &[]),
-    (Rule::CompilerNote, compiler_note::check, &[]),
-    (Rule::Stack, memory::check_stack, &[Rule::Spills]),
-    (
-        Rule::SharedMemory,
-        memory::check_shared,
-        &[Rule::Launch, Rule::Occupancy],
-    ),
-    (
-        Rule::Registers,
-        registers::check,
-        &[Rule::Launch, Rule::Occupancy, Rule::Spills],
-    ),
-    (
-        Rule::Improved,
-        improved::check,
-        &[Rule::Launch, Rule::Occupancy, Rule::Spills],
-    ),
-];
+impl Check {
+    const NONE: Self = Self {
+        figures: |_| None,
+        pairing: |_| None,
+        run: |_| Vec::new(),
+        covered_by: &[],
+        is_absolute: false,
+        size: |_, _| 0,
+    };
+}
 
-/// A rule that fired.
+macro_rules! checks {
+    ($($variant:ident, $file:ident, $($rest:tt),*;)*) => {
+        const CHECKS: &[(Rule, Check)] = &[$((Rule::$variant, $file::CHECK)),*];
+    };
+}
+with_rules!(checks);
+
+/// What a rule saw.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hit {
-    pub rule: Rule,
-    pub message: String,
+    pub evidence: Evidence,
     pub weight: Weight,
+}
+
+impl Hit {
+    fn new(moved: Vec<Moved>, effect: Effect) -> Self {
+        Self {
+            evidence: Evidence {
+                moved,
+                effect,
+                ..Evidence::default()
+            },
+            weight: Weight::Usual,
+        }
+    }
+
+    fn of(effect: Effect) -> Self {
+        Self::new(Vec::new(), effect)
+    }
+
+    fn weighing(self, weight: Weight) -> Self {
+        Self { weight, ..self }
+    }
+}
+
+/// How a hit departs from its rule's usual case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Weight {
+    Usual,
+    /// It may cost something that the figures do not prove.
+    Doubtful,
+    /// The baseline has the same fault.
+    Inherited,
+    /// Something goes ungated until the baseline is updated.
+    Ungated,
+}
+
+/// A rule that fired on one row.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fired {
+    pub rule: Rule,
+    pub hit: Hit,
     /// Rules that also fired and account for this one.
     pub covered_by: Vec<Rule>,
 }
 
-/// How a hit departs from its rule's usual level.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Weight {
-    Usual,
-    /// A preset's notice becomes a warning.
-    Raised,
-    /// The baseline already has it, so it is no more than a warning.
-    Accepted,
-    /// A gain that stays ungated until the baseline is updated.
-    Gain,
+fn fire(look: impl Fn(&Check) -> Option<Hit>) -> Vec<Fired> {
+    let mut all: Vec<Fired> = Vec::new();
+    for (rule, check) in CHECKS {
+        let Some(hit) = look(check) else { continue };
+        let causes = all
+            .iter()
+            .filter(|earlier| earlier.hit.weight != Weight::Inherited);
+        let covered_by = causes
+            .map(|earlier| earlier.rule)
+            .filter(|rule| check.covered_by.contains(rule))
+            .collect();
+        all.push(Fired {
+            rule: *rule,
+            hit,
+            covered_by,
+        });
+    }
+    all
 }
 
-/// The rule is filled in from the table.
-fn hit(message: String, weight: Weight) -> Option<Hit> {
-    Some(Hit {
-        rule: Rule::Registers,
-        message,
-        weight,
-        covered_by: Vec::new(),
+/// Every rule that fires on these figures, whatever the policy's levels.
+pub fn on_figures(change: &Change) -> Vec<Fired> {
+    fire(|check| (check.figures)(change))
+}
+
+/// The same for a pair of rows. `change` is `None` where there are no figures to judge.
+pub fn on_pair(paired: &Paired, change: Option<&Change>) -> Vec<Fired> {
+    fire(|check| {
+        // With no baseline, what spills today is not a regression.
+        (check.is_absolute || paired.run.before.is_some()).then_some(())?;
+        change
+            .and_then(check.figures)
+            .or_else(|| (check.pairing)(paired))
     })
 }
 
-/// One kernel or device function, before and after.
-#[derive(Clone, Debug)]
-pub struct Change<'a> {
-    /// `None` for a new one.
-    pub before: Option<Standing>,
-    pub after: Standing,
-    /// `None` where the architecture is not named or not known.
-    pub arch: Option<&'static Arch>,
-    pub settings: &'a Settings,
-    /// ptxas's performance notes that the baseline does not have.
-    pub new_notes: Vec<&'a Text>,
+pub fn on_run(run: &Run) -> impl Iterator<Item = (Rule, &'static str, Hit)> {
+    CHECKS.iter().flat_map(|(rule, check)| {
+        (check.run)(run)
+            .into_iter()
+            .map(|(name, hit)| (*rule, name, hit))
+    })
 }
 
-impl<'a> Change<'a> {
-    pub fn new(
-        before: Option<Figures>,
-        after: Figures,
-        arch: Option<&str>,
-        settings: &'a Settings,
-    ) -> Self {
-        let arch = arch.and_then(Arch::find);
-        let standing = |figures| settings.standing(figures, arch);
-        Self {
-            before: before.map(standing),
-            after: standing(after),
-            arch,
-            settings,
-            new_notes: Vec::new(),
-        }
-    }
-
-    /// Every rule that fires, whatever the policy's levels.
-    pub fn hits(&self) -> Vec<Hit> {
-        let mut hits: Vec<Hit> = Vec::new();
-        for (rule, check, causes) in RULES {
-            let Some(hit) = check(self) else { continue };
-            let fired = hits
-                .iter()
-                .filter(|hit| hit.weight != Weight::Accepted)
-                .map(|hit| hit.rule);
-            let covered_by = fired.filter(|rule| causes.contains(rule)).collect();
-            hits.push(Hit {
-                rule,
-                covered_by,
-                ..hit
-            });
-        }
-        hits
-    }
-
-    /// One figure before and after, where both are known.
-    fn both(&self, figure: impl Fn(&Figures) -> Option<u32>) -> Option<(u32, u32)> {
-        figure(&self.before?.figures).zip(figure(&self.after.figures))
-    }
-
-    fn rise(&self, figure: impl Fn(&Figures) -> Option<u32>) -> Option<(u32, u32)> {
-        self.both(figure).filter(|(before, after)| after > before)
-    }
-
-    /// Static and dynamic shared memory together.
-    fn shared(&self, standing: &Standing) -> u32 {
-        standing
-            .figures
-            .shared
-            .unwrap_or(0)
-            .saturating_add(self.settings.dynamic_shared)
-    }
-
-    /// The figures that moved, such as `registers 56 → 72`.
-    fn moved(&self, figures: &[Labelled]) -> Vec<String> {
-        let describe = |(label, figure, unit): &Labelled| {
-            let (before, after) = self
-                .both(figure)
-                .filter(|(before, after)| before != after)?;
-            Some(format!("{label} {before} → {after}{unit}"))
-        };
-        figures.iter().filter_map(describe).collect()
-    }
+/// How large a finding's change is among those of its rule.
+pub fn size(finding: &Finding) -> u64 {
+    let [before, after] =
+        [finding.before, finding.after].map(|side| side.unwrap_or_default().figures);
+    (CHECKS[finding.rule as usize].1.size)(&before, &after)
 }
 
-/// A figure with its name and unit.
-type Labelled = (&'static str, fn(&Figures) -> Option<u32>, &'static str);
+fn difference(before: Option<u32>, after: Option<u32>) -> u64 {
+    after.unwrap_or(0).abs_diff(before.unwrap_or(0)).into()
+}
 
-const REGISTERS: Labelled = ("registers", |f| f.registers, "");
-const SPILL_STORES: Labelled = ("spill stores", |f| f.spill_stores, " bytes");
-const SPILL_LOADS: Labelled = ("spill loads", |f| f.spill_loads, " bytes");
-const STACK: Labelled = ("stack", Figures::total_stack, " bytes");
-const SHARED: Labelled = ("shared memory", |f| f.shared, " bytes");
-/// ptxas leaves local memory out when there is none.
-const LOCAL: Labelled = ("local memory", |f| f.local.or(Some(0)), " bytes");
-const BOUND: Labelled = ("launch bound", |f| f.launch_bound, " threads");
+/// The change in registers, in thousandths of the old count.
+fn register_ratio(before: &Figures, after: &Figures) -> u64 {
+    1000 * difference(before.registers, after.registers)
+        / u64::from(before.registers.unwrap_or(1).max(1))
+}

@@ -1,36 +1,55 @@
-//! `registers`: the count rose.
+//! `registers`: the count rose, or among namesakes it may have.
 
-use super::{Change, Hit, Weight, hit, occupancy};
+use super::{Change, Check, Hit, Paired, Weight, register_ratio};
+use crate::model::{Effect, Kind, Metric, Rule};
 
-pub fn check(change: &Change) -> Option<Hit> {
-    let (before, after) = change.rise(|f| f.registers)?;
-    let rise = format!("registers {before} → {after}");
-    let kept = occupancy::warps(change).filter(|warps| warps.after >= warps.before);
-    let Some((warps, arch)) = kept.zip(change.arch) else {
-        return hit(rise, Weight::Usual);
+pub(super) const CHECK: Check = Check {
+    figures,
+    pairing,
+    covered_by: &[Rule::Launch, Rule::Occupancy, Rule::Spills],
+    size: register_ratio,
+    ..Check::NONE
+};
+
+fn figures(change: &Change) -> Option<Hit> {
+    let (_, registers) = change.rise(Metric::Registers)?;
+    let hit = |effect| Hit::new(change.moved([Metric::Registers]), effect);
+    let Some(kept) = change.occupancy().filter(|kept| kept.after >= kept.before) else {
+        return Some(hit(Effect::None));
     };
-    let (old_step, new_step) = (arch.warps_per_sm(before), arch.warps_per_sm(after));
-    match change.after.block_size {
-        Some(bound) if new_step < old_step && change.settings.block_size.is_none() => {
-            let message = format!(
-                "{rise}: free at the launch bound of {bound} threads, but smaller blocks go from {old_step} to {new_step} warps per SM"
-            );
-            hit(message, Weight::Raised)
+    let lost_step = change
+        .occupancy_by_registers()
+        .filter(|step| step.after < step.before);
+    Some(match lost_step.zip(change.after.block_size) {
+        Some((smaller_blocks, bound)) if change.settings.block_size.is_none() => {
+            hit(Effect::FreeAtBound {
+                bound,
+                smaller_blocks,
+            })
+            .weighing(Weight::Doubtful)
         }
-        // The policy's block size shows that this costs nothing, where the step suggests otherwise.
-        Some(block) if new_step < old_step => hit(
-            format!("{rise}: no occupancy lost with blocks of {block} threads"),
-            Weight::Usual,
-        ),
-        block => {
-            let top = arch.top_of_step(after, block);
-            hit(
-                format!(
-                    "{rise}: no occupancy lost; {} warps per SM hold up to {top} registers",
-                    warps.after
-                ),
-                Weight::Usual,
-            )
-        }
-    }
+        Some((_, block)) => hit(Effect::FreeAtBlockSize(block)),
+        None => hit(Effect::WithinStep {
+            occupancy: kept.after,
+            unit: kept.unit,
+            top: change
+                .target?
+                .top_of_step(registers, change.after.block_size),
+        }),
+    })
+}
+
+/// One of several namesakes is gone, so one of the others may be what it became.
+fn pairing(paired: &Paired) -> Option<Hit> {
+    let (Paired { run, group, pair }, gone) = (paired, paired.gone(Kind::Kernel)?);
+    let effect = if run.scope.partial {
+        // Shards are judged together later, with every namesake.
+        (!group.after.is_empty() && run.scope.shard.is_none()).then_some(Effect::PartlyRebuilt)
+    } else {
+        group.is_recount(pair).then_some(Effect::Recount {
+            more: false,
+            registers: gone.figures.registers?,
+        })
+    };
+    Some(Hit::of(effect?).weighing(Weight::Doubtful))
 }

@@ -1,4 +1,11 @@
 use super::*;
+use crate::config::policy::Settings;
+use crate::model::Kind;
+use crate::report::sentence::Sentence;
+
+fn message(fired: &Fired) -> String {
+    Sentence::new(fired.rule, Kind::Kernel, &fired.hit.evidence).to_string()
+}
 
 fn figures(registers: u32) -> Figures {
     let zero = Some(0);
@@ -18,8 +25,8 @@ fn with_block(size: u32) -> Settings {
     settings
 }
 
-fn shown(before: Option<Figures>, after: Figures, arch: &str, settings: &Settings) -> Vec<Hit> {
-    let mut hits = Change::new(before, after, Some(arch), settings).hits();
+fn shown(before: Option<Figures>, after: Figures, arch: &str, settings: &Settings) -> Vec<Fired> {
+    let mut hits = on_figures(&Change::new(before, after, Some(arch), settings));
     hits.retain(|hit| hit.covered_by.is_empty());
     hits
 }
@@ -39,11 +46,11 @@ fn a_lost_step_says_what_it_costs() {
         "sm_70",
         &Settings::default(),
     );
-    let message = "registers 56 → 72: 36 → 28 warps per SM by the register limit alone (block size unknown); \
+    let expected = "registers 56 → 72: 36 → 28 warps per SM by the register limit alone (block size unknown); \
                    blocks above 896 threads no longer launch";
     assert_eq!(
-        (hits.len(), hits[0].rule, hits[0].message.as_str()),
-        (1, Rule::Occupancy, message)
+        (hits.len(), hits[0].rule, message(&hits[0]).as_str()),
+        (1, Rule::Occupancy, expected)
     );
 }
 
@@ -74,11 +81,11 @@ fn a_block_size_decides_what_a_rise_costs() {
 #[test]
 fn a_launch_that_failed_in_the_baseline_too_hides_no_further_loss() {
     let hits = shown(Some(figures(72)), figures(96), "sm_70", &with_block(1024));
-    let hits: Vec<_> = hits.iter().map(|hit| (hit.rule, hit.weight)).collect();
+    let hits: Vec<_> = hits.iter().map(|hit| (hit.rule, hit.hit.weight)).collect();
     assert_eq!(
         hits,
         [
-            (Rule::Launch, Weight::Accepted),
+            (Rule::Launch, Weight::Inherited),
             (Rule::Occupancy, Weight::Usual)
         ]
     );
@@ -97,8 +104,8 @@ fn a_launch_bound_excuses_a_step_with_a_warning() {
         &Settings::default(),
     );
     assert_eq!(
-        (hits.len(), hits[0].rule, hits[0].weight),
-        (1, Rule::Registers, Weight::Raised)
+        (hits.len(), hits[0].rule, hits[0].hit.weight),
+        (1, Rule::Registers, Weight::Doubtful)
     );
     assert_eq!(
         rules(figures(32), bounded(40), "sm_80", &Settings::default()),
@@ -191,13 +198,13 @@ fn spills_are_judged_by_counts_or_else_by_memory() {
 #[test]
 fn budgets_hold_whatever_the_baseline_says() {
     let mut settings = Settings::default();
-    settings.budgets.registers = Some(64);
+    settings.budgets.0.registers = Some(64);
     assert_eq!(rules(figures(64), figures(64), "sm_80", &settings), []);
     assert_eq!(
         rules(figures(65), figures(65), "sm_80", &settings),
         [Rule::Budget]
     );
-    settings.budgets.spill_bytes = Some(0);
+    settings.budgets.0.spill_stores = Some(0);
     let unseen = Figures {
         spill_stores: None,
         spill_loads: None,
@@ -221,14 +228,14 @@ fn any_rise_counts_on_an_unknown_architecture() {
 #[test]
 fn only_a_drop_of_a_quarter_asks_for_timings() {
     let message = |after| {
-        shown(
-            Some(figures(40)),
-            figures(after),
-            "sm_80",
-            &Settings::default(),
+        message(
+            &shown(
+                Some(figures(40)),
+                figures(after),
+                "sm_80",
+                &Settings::default(),
+            )[0],
         )
-        .remove(0)
-        .message
     };
     assert!(message(30).contains("recomputes") && !message(31).contains("recomputes"));
 }

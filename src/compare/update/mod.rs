@@ -7,7 +7,9 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::pairing::{self, Group, MatchKind, Pair};
 use crate::config::policy::Pattern;
-use crate::model::{Figures, Function, Measurement, Text, sort_and_merge, spells_out};
+use crate::model::{
+    Compiler, Figures, Function, Measurement, Metric, Text, Toolchain, sort_and_merge,
+};
 use crate::target::names;
 
 /// Which changes to take. The default is all of them.
@@ -76,32 +78,23 @@ pub fn apply(old: &Measurement, new: &Measurement, selection: Selection) -> Upda
 }
 
 /// The compilers that most of the rows are from.
-fn toolchain(old: &Measurement, new: &Measurement, selection: Selection) -> Option<String> {
+fn toolchain(old: &Measurement, new: &Measurement, selection: Selection) -> Toolchain {
     let mostly_old = !selection.only.is_empty() || selection.improved_only;
     let (first, second) = if mostly_old { (old, new) } else { (new, old) };
-    let (Some(first), Some(second)) = (&first.toolchain, &second.toolchain) else {
-        return first.toolchain.clone().or(second.toolchain.clone());
+    let (first, second) = (&first.toolchain, &second.toolchain);
+    // The part that was not rebuilt may be another compiler's.
+    let is_kept = |compiler: &&Compiler| {
+        let is_other = first
+            .compilers()
+            .all(|known| known.family != compiler.family);
+        is_other && (selection.partial || !first.is_known())
     };
-    let mut all = Measurement::default();
-    all.add_toolchain(if spells_out(second, first) {
-        second
-    } else {
-        first
-    });
-    if selection.partial {
-        // The part that was not rebuilt may be another compiler's.
-        let family = |compiler: &str| compiler.split(' ').next().map(str::to_owned);
-        let is_other = |compiler: &&str| {
-            first
-                .split(", ")
-                .all(|known| family(known) != family(compiler))
-        };
-        second
-            .split(", ")
-            .filter(is_other)
-            .for_each(|compiler| all.add_toolchain(compiler));
-    }
-    all.toolchain
+    let kept = second.compilers().filter(is_kept).cloned();
+    first
+        .compilers()
+        .map(|compiler| second.spell_out(compiler))
+        .chain(kept)
+        .collect()
 }
 
 /// The new versions, unless a selection left some of the old version's kernels in place.
@@ -240,22 +233,11 @@ impl Update {
 }
 
 fn is_no_worse(row: &Function, before: &Function) -> bool {
-    let figures = |f: &Figures| {
-        [
-            f.registers,
-            f.spill_stores,
-            f.spill_loads,
-            f.total_stack(),
-            f.shared,
-            f.local.or(Some(0)),
-        ]
+    let within = |metric: Metric| {
+        let new = metric.of(&row.figures);
+        metric
+            .of(&before.figures)
+            .is_none_or(|old| new.is_some_and(|new| new <= old))
     };
-    let within = |(new, old): (Option<u32>, Option<u32>)| {
-        old.is_none_or(|old| new.is_some_and(|new| new <= old))
-    };
-    figures(&row.figures)
-        .into_iter()
-        .zip(figures(&before.figures))
-        .all(within)
-        && row.notes.iter().all(|note| before.notes.contains(note))
+    Metric::costs().all(within) && row.notes.iter().all(|note| before.notes.contains(note))
 }

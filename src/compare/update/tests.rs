@@ -125,7 +125,7 @@ fn what_was_not_rebuilt_keeps_its_functions_and_its_compiler() {
         },
     )
     .baseline;
-    assert_eq!(partial.toolchain.unwrap(), "nvcc 13.4.92, xl 16.1.1.2");
+    assert_eq!(partial.toolchain.to_string(), "nvcc 13.4.92, xl 16.1.1.2");
 }
 
 #[test]

@@ -2,46 +2,158 @@
 
 use std::fmt::{self, Write};
 
-use serde::de::{self, Deserialize, Deserializer, Unexpected, Visitor};
+use serde::de::{self, Deserialize, Deserializer, MapAccess, Unexpected, Visitor};
 
 use super::UNKNOWN;
-use crate::model::{Figures, Function, Text};
+use crate::model::{Figures, Function, Kind, Metric, Stored, Text};
 use crate::util::yaml;
 
-#[derive(Debug, Default, serde::Deserialize)]
-#[serde(
-    default,
-    deny_unknown_fields,
-    expecting = "figures such as `{registers: 32}`"
-)]
+const OTHER_KEYS: [&str; 3] = ["spills", "notes", "copies"];
+
+/// In the order in which they are printed: the metrics, then the others.
+static KEYS: [&str; Metric::ALL.len() + OTHER_KEYS.len()] = {
+    let mut keys = [""; _];
+    let mut at = 0;
+    while at < Metric::ALL.len() + OTHER_KEYS.len() {
+        keys[at] = match at.checked_sub(Metric::ALL.len()) {
+            None => Metric::ALL[at].key(),
+            Some(other) => OTHER_KEYS[other],
+        };
+        at += 1;
+    }
+    keys
+};
+
+#[derive(Debug)]
 pub struct Cell {
-    registers: u32,
-    spill_stores: u32,
-    spill_loads: u32,
-    stack: Size,
-    cumulative_stack: Option<u32>,
-    shared: Size,
-    local: Option<u32>,
-    launch_bound: Option<u32>,
-    spills: Option<Unknown>,
+    figures: Figures,
+    spills_unknown: bool,
     notes: Vec<Text>,
     copies: Option<u32>,
 }
 
-#[derive(Debug, serde::Deserialize)]
+impl Cell {
+    /// What `{}` stands for.
+    fn empty() -> Self {
+        let mut figures = Figures::default();
+        for &metric in Metric::ALL {
+            figures[metric] = (metric.stored() != Stored::Optional).then_some(0);
+        }
+        Self {
+            figures,
+            spills_unknown: false,
+            notes: Vec::new(),
+            copies: None,
+        }
+    }
+
+    /// Reads what [`write`] puts between the braces, and nothing else.
+    pub fn from_printed(text: &str) -> Option<Self> {
+        let mut cell = Self::empty();
+        let mut keys = KEYS.iter().enumerate();
+        for field in text.split(", ").filter(|_| !text.is_empty()) {
+            let (key, value) = field.split_once(": ")?;
+            // In the printed order, which also rules out a duplicate.
+            let (at, _) = keys.find(|(_, known)| **known == key)?;
+            let plain = value == "0" || value.starts_with(|c: char| matches!(c, '1'..='9'));
+            let number = || value.parse::<u32>().ok().filter(|_| plain);
+            match (Metric::ALL.get(at), key) {
+                (Some(&metric), _) if metric.stored() == Stored::Size && value == UNKNOWN => {
+                    cell.figures[metric] = None
+                }
+                (Some(&metric), _) => cell.figures[metric] = Some(number()?),
+                (None, "spills") => cell.spills_unknown = (value == UNKNOWN).then_some(true)?,
+                (None, "notes") => {
+                    let note = value.strip_prefix('[')?.strip_suffix(']');
+                    cell.notes.push(note.filter(|note| is_plain(note))?.into());
+                }
+                (None, _) => cell.copies = Some(number()?),
+            }
+        }
+        Some(cell)
+    }
+
+    pub fn into_row(mut self, name: Text, arch: Option<Text>, kind: Kind) -> Function {
+        for &metric in Metric::ALL {
+            if !metric.applies_to(kind) || (self.spills_unknown && metric.stored() == Stored::Spill)
+            {
+                self.figures[metric] = None;
+            }
+        }
+        self.notes.sort_unstable();
+        Function {
+            kind,
+            name,
+            notes: self.notes,
+            copies: self.copies.unwrap_or(1).max(1),
+            ..Function::kernel(None, arch, self.figures)
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Cell {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::empty())
+    }
+}
+
+impl<'de> Visitor<'de> for Cell {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("figures such as `{registers: 32}`")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(Key(at)) = map.next_key()? {
+            match (Metric::ALL.get(at), KEYS[at]) {
+                (Some(&metric), _) => {
+                    self.figures[metric] = match metric.stored() {
+                        Stored::Number | Stored::Spill => Some(map.next_value()?),
+                        Stored::Size => map.next_value::<Size>()?.0,
+                        Stored::Optional => map.next_value()?,
+                    }
+                }
+                (None, "spills") => {
+                    self.spills_unknown = map.next_value::<Option<Unknown>>()?.is_some()
+                }
+                (None, "notes") => self.notes = map.next_value()?,
+                (None, _) => self.copies = map.next_value()?,
+            }
+        }
+        Ok(self)
+    }
+}
+
+/// A place in [`KEYS`]. As a type of its own, its error has the key's line.
+struct Key(usize);
+
+impl<'de> Deserialize<'de> for Key {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_identifier(Key(0))
+    }
+}
+
+impl Visitor<'_> for Key {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a key")
+    }
+
+    fn visit_str<E: de::Error>(self, key: &str) -> Result<Self, E> {
+        let at = KEYS.iter().position(|known| *known == key);
+        at.map(Self).ok_or_else(|| E::unknown_field(key, &KEYS))
+    }
+}
+
+#[derive(serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Unknown {
     Unknown,
 }
 
-#[derive(Debug)]
 struct Size(Option<u32>);
-
-impl Default for Size {
-    fn default() -> Self {
-        Self(Some(0))
-    }
-}
 
 impl<'de> Deserialize<'de> for Size {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -71,83 +183,6 @@ impl Visitor<'_> for Size {
     }
 }
 
-impl Cell {
-    /// Reads what [`write`] puts between the braces, and nothing else.
-    pub fn from_printed(text: &str) -> Option<Self> {
-        let mut cell = Self::default();
-        let mut keys = KEYS.iter();
-        for field in text.split(", ").filter(|_| !text.is_empty()) {
-            let (key, value) = field.split_once(": ")?;
-            // In the printed order, which also rules out a duplicate.
-            keys.find(|&&known| known == key)?;
-            let plain = value.starts_with(|c: char| matches!(c, '1'..='9'));
-            let number = || value.parse::<u32>().ok().filter(|_| plain);
-            let size = || {
-                if value == UNKNOWN {
-                    Some(Size(None))
-                } else {
-                    Some(Size(Some(number()?)))
-                }
-            };
-            match key {
-                "registers" => cell.registers = number()?,
-                "spill_stores" => cell.spill_stores = number()?,
-                "spill_loads" => cell.spill_loads = number()?,
-                "stack" => cell.stack = size()?,
-                "cumulative_stack" => cell.cumulative_stack = Some(number()?),
-                "shared" => cell.shared = size()?,
-                "local" => cell.local = Some(number()?),
-                "launch_bound" => cell.launch_bound = Some(number()?),
-                "spills" => cell.spills = Some((value == UNKNOWN).then_some(Unknown::Unknown)?),
-                "notes" => {
-                    let note = value
-                        .strip_prefix('[')?
-                        .strip_suffix(']')
-                        .filter(|note| is_plain(note))?;
-                    cell.notes.push(note.into());
-                }
-                _ => cell.copies = Some(number()?),
-            }
-        }
-        Some(cell)
-    }
-
-    pub fn into_row(mut self, name: Text, arch: Option<Text>, is_kernel: bool) -> Function {
-        let spills = |bytes: u32| self.spills.is_none().then_some(bytes);
-        let figures = Figures {
-            registers: is_kernel.then_some(self.registers),
-            spill_stores: spills(self.spill_stores),
-            spill_loads: spills(self.spill_loads),
-            stack: self.stack.0,
-            cumulative_stack: self.cumulative_stack,
-            shared: self.shared.0.filter(|_| is_kernel),
-            local: self.local,
-            launch_bound: self.launch_bound,
-        };
-        self.notes.sort_unstable();
-        Function {
-            name,
-            notes: self.notes,
-            copies: self.copies.unwrap_or(1).max(1),
-            ..Function::new(None, arch, figures)
-        }
-    }
-}
-
-const KEYS: [&str; 11] = [
-    "registers",
-    "spill_stores",
-    "spill_loads",
-    "stack",
-    "cumulative_stack",
-    "shared",
-    "local",
-    "launch_bound",
-    "spills",
-    "notes",
-    "copies",
-];
-
 /// Whether YAML reads this as the same text without quotes.
 pub fn is_plain(text: &str) -> bool {
     let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.' | ' ');
@@ -170,35 +205,35 @@ pub fn scalar(text: &str) -> String {
 
 /// Writes `{registers: 32, ...}`.
 pub fn write(out: &mut String, row: &Function, copies: u32) {
-    let figures = row.figures.stored();
-    let number = |value: Option<u32>| {
-        value
-            .filter(|&value| value > 0)
-            .map(|value| value.to_string())
-    };
-    let size =
-        |value: Option<u32>| value.map_or_else(|| Some(UNKNOWN.to_owned()), |_| number(value));
-    let notes: Vec<String> = row.notes.iter().map(|note| scalar(note)).collect();
-    let values = [
-        number(figures.registers),
-        number(figures.spill_stores),
-        number(figures.spill_loads),
-        size(figures.stack),
-        number(figures.cumulative_stack),
-        figures.registers.and(size(figures.shared)),
-        number(figures.local),
-        number(figures.launch_bound),
-        figures.spill_bytes().is_none().then(|| UNKNOWN.to_owned()),
-        (!notes.is_empty()).then(|| format!("[{}]", notes.join(", "))),
-        (copies > 1).then(|| copies.to_string()),
-    ];
+    let mut separator = "";
     out.push('{');
-    let fields = KEYS
+    let mut field = |key: &str, value: &dyn fmt::Display| {
+        let _ = write!(
+            out,
+            "{}{key}: {value}",
+            std::mem::replace(&mut separator, ", ")
+        );
+    };
+    let figures = row.figures.stored();
+    for &metric in Metric::ALL
         .iter()
-        .zip(values)
-        .filter_map(|(key, value)| Some((key, value?)));
-    for (index, (key, value)) in fields.enumerate() {
-        let _ = write!(out, "{}{key}: {value}", if index == 0 { "" } else { ", " });
+        .filter(|metric| metric.applies_to(row.kind))
+    {
+        match (figures[metric], metric.stored()) {
+            (Some(value @ 1..), _) => field(metric.key(), &value),
+            (None, Stored::Size) => field(metric.key(), &UNKNOWN),
+            _ => {}
+        }
+    }
+    if figures.spill_bytes().is_none() {
+        field("spills", &UNKNOWN);
+    }
+    if !row.notes.is_empty() {
+        let notes = Vec::from_iter(row.notes.iter().map(|note| scalar(note)));
+        field("notes", &format_args!("[{}]", notes.join(", ")));
+    }
+    if copies > 1 {
+        field("copies", &copies);
     }
     out.push('}');
 }

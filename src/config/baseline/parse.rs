@@ -12,8 +12,7 @@ use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, Seq
 
 use super::cell::Cell;
 use super::{MAX_BASELINE_BYTES, UNKNOWN, VERSION};
-use crate::model::{Function, Measurement, Text, sort_and_merge};
-use crate::target::nvidia;
+use crate::model::{Function, Kind, Measurement, Text, sort_and_merge};
 use crate::util::yaml;
 
 /// The reasons for refusing a baseline that a caller acts on.
@@ -124,7 +123,7 @@ pub(super) fn parse_yaml(text: &str, label: &str) -> Result<Measurement> {
         "{label}:{}: `version` must be {VERSION}",
         lines.of("version")
     );
-    let rows = |entries: Option<Vec<Entry>>, section: &str| -> Result<Vec<Function>> {
+    let rows = |entries: Option<Vec<Entry>>, section: &str, kind: Kind| -> Result<Vec<Function>> {
         let mut first_at: BTreeMap<Text, u32> = BTreeMap::new();
         let mut rows = Vec::new();
         for (index, Entry { name, cells }) in entries.into_iter().flatten().enumerate() {
@@ -139,16 +138,16 @@ pub(super) fn parse_yaml(text: &str, label: &str) -> Result<Measurement> {
             rows.extend(
                 cells
                     .into_iter()
-                    .map(|(arch, cell)| cell.into_row(name.clone(), arch, section == "kernels")),
+                    .map(|(arch, cell)| cell.into_row(name.clone(), arch, kind)),
             );
         }
         Ok(rows)
     };
     Ok(Measurement {
-        toolchain: file.toolchain,
+        toolchain: file.toolchain.into(),
         libraries: file.libraries,
-        kernels: rows(file.kernels, "kernels")?,
-        functions: rows(file.functions, "functions")?,
+        kernels: rows(file.kernels, "kernels", Kind::Kernel)?,
+        functions: rows(file.functions, "functions", Kind::DeviceFunction)?,
         ..Measurement::default()
     })
 }
@@ -164,7 +163,7 @@ pub(super) fn parse_printed(text: &str) -> Option<Measurement> {
     let mut archs: Vec<Text> = Vec::new();
     let mut name: Option<Text> = None;
     let mut seen: Vec<&str> = Vec::new();
-    let mut is_kernel = true;
+    let mut kind = Kind::Kernel;
     for line in lines {
         if let Some(quoted) = line.strip_prefix("  - name: \"") {
             let next = quoted.strip_suffix('"').filter(|next| {
@@ -177,8 +176,8 @@ pub(super) fn parse_printed(text: &str) -> Option<Measurement> {
                 .then_some(())?;
             name = Some(next.into());
             seen.clear();
-        } else if line == "functions:" && is_kernel && !seen.is_empty() {
-            (is_kernel, name) = (false, None);
+        } else if line == "functions:" && kind == Kind::Kernel && !seen.is_empty() {
+            (kind, name) = (Kind::DeviceFunction, None);
         } else {
             let (key, cells) = line.strip_prefix("    ")?.split_once(": ")?;
             (is_arch_key(key) && !seen.contains(&key)).then(|| seen.push(key))?;
@@ -188,17 +187,13 @@ pub(super) fn parse_printed(text: &str) -> Option<Measurement> {
                 |list| list.strip_suffix("}]"),
             );
             let is_list = line.ends_with(']');
-            let rows = if is_kernel {
+            let rows = if kind == Kind::Kernel {
                 &mut baseline.kernels
             } else {
                 &mut baseline.functions
             };
             for cell in cells?.splitn(if is_list { usize::MAX } else { 1 }, "}, {") {
-                rows.push(Cell::from_printed(cell)?.into_row(
-                    name.clone()?,
-                    arch.clone(),
-                    is_kernel,
-                ));
+                rows.push(Cell::from_printed(cell)?.into_row(name.clone()?, arch.clone(), kind));
             }
         }
     }
@@ -220,7 +215,6 @@ fn shared_text(known: &mut Vec<Text>, text: &str) -> Text {
 pub fn is_arch_key(key: &str) -> bool {
     let is_word = |rest: &str| !rest.is_empty() && rest.bytes().all(|b| b.is_ascii_alphanumeric());
     key == UNKNOWN
-        || nvidia::is_arch_name(key)
         || ["sm_", "gfx"]
             .iter()
             .any(|start| key.strip_prefix(start).is_some_and(is_word))

@@ -9,7 +9,8 @@ use crate::util::yaml;
 /// The rows must be named and sorted.
 pub fn print(measurement: &Measurement) -> String {
     let mut out = format!("version: {VERSION}\n");
-    if let Some(toolchain) = &measurement.toolchain {
+    if measurement.toolchain.is_known() {
+        let toolchain = &measurement.toolchain.to_string();
         let _ = writeln!(out, "toolchain: {}", cell::scalar(toolchain));
     }
     let libraries = measurement

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::model::{Level, Rule};
+use super::Budgets;
+use crate::model::{Figures, Level, Rule, with_metrics};
 
 /// Which findings fail a regguard check.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -45,32 +46,36 @@ pub struct Variant {
     pub shards: Option<u32>,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "an entry such as `match: \"name*\"`")]
-pub struct Entry {
-    /// A kernel's name, or a glob on it, with or without its parameters.
-    #[serde(rename = "match")]
-    pub name: String,
-    /// A glob on the architecture, such as `sm_8*`.
-    pub arch: Option<String>,
-    /// A glob on the variant.
-    pub variant: Option<String>,
-    /// The threads per block that the kernel is launched with.
-    #[schemars(range(min = 1, max = 1024))]
-    pub block_size: Option<u32>,
-    /// The bytes of dynamic shared memory that the kernel is launched with.
-    pub dynamic_shared: Option<u32>,
-    /// A budget for registers per thread.
-    pub max_registers: Option<u32>,
-    /// A budget for bytes of spill stores, and for bytes of spill loads.
-    pub max_spill_bytes: Option<u32>,
-    /// A budget for bytes of stack, callees included.
-    pub max_stack: Option<u32>,
-    /// A budget for bytes of static shared memory.
-    pub max_shared: Option<u32>,
-    /// The level of each rule, for these kernels.
-    pub rules: Option<BTreeMap<Rule, Level>>,
-    /// Why this entry exists. For readers only.
-    #[expect(dead_code, reason = "written for people")]
-    pub reason: Option<String>,
+macro_rules! define_entry {
+    ($($(#[$doc:meta])* $variant:ident, $key:ident, [$($budget:ident: $about:literal)?] => $row:expr,)*) => {
+        #[derive(Debug, Deserialize, JsonSchema)]
+        #[serde(deny_unknown_fields, expecting = "an entry such as `match: \"name*\"`")]
+        pub struct Entry {
+            /// A kernel's name, or a glob on it, with or without its parameters.
+            #[serde(rename = "match")]
+            pub name: String,
+            /// A glob on the architecture, such as `sm_8*`.
+            pub arch: Option<String>,
+            /// A glob on the variant.
+            pub variant: Option<String>,
+            /// The threads per block that the kernel is launched with.
+            #[schemars(range(min = 1, max = 1024))]
+            pub block_size: Option<u32>,
+            /// The bytes of dynamic shared memory that the kernel is launched with.
+            pub dynamic_shared: Option<u32>,
+            $($(#[doc = $about] pub $budget: Option<u32>,)?)*
+            /// The level of each rule, for these kernels.
+            pub rules: Option<BTreeMap<Rule, Level>>,
+            /// Why this entry exists. For readers only.
+            #[expect(dead_code, reason = "written for people")]
+            pub reason: Option<String>,
+        }
+
+        impl Entry {
+            pub fn budgets(&self) -> Budgets {
+                Budgets(Figures { $($key: None$(.or(self.$budget))?,)* })
+            }
+        }
+    };
 }
+with_metrics!(define_entry);

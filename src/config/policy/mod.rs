@@ -16,19 +16,19 @@ pub use pattern::Pattern;
 pub use settings::{Budgets, Setting, Settings};
 
 use crate::model::{
-    DEFAULT_VARIANT, Diagnostic, Function, Level, Location, Measurement, Rule, Shard,
+    Code, DEFAULT_VARIANT, Diagnostic, Function, Level, Location, Measurement, Rule, Shard,
     check_variant_name,
 };
-use crate::target::nvidia::Arch;
+use crate::target;
 use crate::util::yaml::{self, Lines};
 
-pub const MAX_POLICY_BYTES: usize = 1 << 20;
-
-pub const PRESETS: [(&str, &str); 3] = [
-    ("default", include_str!("../../../policies/default.yml")),
-    ("strict", include_str!("../../../policies/strict.yml")),
-    ("advisory", include_str!("../../../policies/advisory.yml")),
+/// policies/ shows each as a file, and a test keeps the two equal.
+pub const PRESETS: [(&str, Preset); 3] = [
+    ("default", Preset::Default),
+    ("strict", Preset::Strict),
+    ("advisory", Preset::Advisory),
 ];
+pub const MAX_POLICY_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Policy {
@@ -55,14 +55,8 @@ struct Entry {
 
 impl Policy {
     pub fn preset(name: &str) -> Option<Self> {
-        let (name, text) = PRESETS.iter().find(|(preset, _)| *preset == name)?;
-        let file: File = serde_yaml::from_str(text).expect("presets are tested");
-        let mut policy = file.extends.map_or_else(Self::empty, Self::extending);
-        policy.label = (*name).to_owned();
-        for (rule, level) in file.rules.into_iter().flatten() {
-            policy.general.set(rule, Setting { level, line: None });
-        }
-        Some(policy)
+        let (_, preset) = PRESETS.iter().find(|(known, _)| *known == name)?;
+        Some(Self::extending(*preset))
     }
 
     /// Reads a policy file. `label` is its path, for messages.
@@ -99,18 +93,22 @@ impl Policy {
         Ok(policy)
     }
 
-    fn empty() -> Self {
-        let variants = BTreeMap::from([(DEFAULT_VARIANT.to_owned(), Variant::default())]);
+    fn extending(preset: Preset) -> Self {
+        let mut general = Settings::default();
+        for &rule in Rule::ALL {
+            let level = match preset {
+                Preset::Default => rule.default_level(),
+                Preset::Strict => rule.strict_level(),
+                Preset::Advisory => rule.default_level().max(Level::Warning),
+            };
+            general.set(rule, Setting { level, line: None });
+        }
         Self {
-            label: String::new(),
-            general: Settings::default(),
-            variants,
+            label: PRESETS[preset as usize].0.to_owned(),
+            general,
+            variants: BTreeMap::from([(DEFAULT_VARIANT.to_owned(), Variant::default())]),
             entries: Vec::new(),
         }
-    }
-
-    fn extending(preset: Preset) -> Self {
-        Self::preset(PRESETS[preset as usize].0).expect("the name is from the table")
     }
 
     /// What holds for one kernel, given its row under each name that it goes by.
@@ -162,9 +160,7 @@ impl Policy {
                         .keys()
                         .any(|other| entry.covers_variant(other));
             }
-            let mut archs = Arch::all()
-                .iter()
-                .flat_map(|arch| ["", "a", "f"].map(|end| format!("sm_{}{end}", arch.number)));
+            let mut archs = target::arch_spellings();
             self.variants.len() > 1
                 && !rows().any(|row| entry.covers_arch(row.arch.as_deref()))
                 && archs.any(|arch| entry.covers_arch(Some(&arch)))
@@ -179,7 +175,7 @@ impl Policy {
                 entry.line,
                 entry.name.text()
             );
-            Diagnostic::warning("unused-policy-entry", message)
+            Code::UnusedPolicyEntry.says(message)
         };
         unused.map(warning).collect()
     }
@@ -267,6 +263,7 @@ impl Source<'_> {
             "{}: `block_size` is the threads in a block, from 1 to 1024",
             at("block_size")
         );
+        let budgets = entry.budgets();
         Ok(Entry {
             line: self.lines.of(&path),
             name: pattern("match", &entry.name)?,
@@ -277,12 +274,7 @@ impl Source<'_> {
                 .transpose()?,
             block_size: entry.block_size,
             dynamic_shared: entry.dynamic_shared,
-            budgets: Budgets {
-                registers: entry.max_registers,
-                spill_bytes: entry.max_spill_bytes,
-                stack: entry.max_stack,
-                shared: entry.max_shared,
-            },
+            budgets,
             rules: levels(entry.rules, &format!("{path}/rules"), self.lines),
         })
     }

@@ -1,7 +1,7 @@
 //! What a policy says about one kernel.
 
-use crate::model::{Figures, Level, Rule, Standing};
-use crate::target::nvidia::Arch;
+use crate::model::{Figures, Level, Metric, Rule, Standing};
+use crate::target::{Load, Target};
 
 /// A rule's level, and the line of the policy file that set it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,23 +20,20 @@ impl Default for Setting {
     }
 }
 
-/// Absolute limits.
+/// Absolute limits, each under the metric that owns its key.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Budgets {
-    pub registers: Option<u32>,
-    pub spill_bytes: Option<u32>,
-    pub stack: Option<u32>,
-    pub shared: Option<u32>,
-}
+pub struct Budgets(pub Figures);
 
 impl Budgets {
-    pub(super) fn or(self, other: Self) -> Self {
-        Self {
-            registers: self.registers.or(other.registers),
-            spill_bytes: self.spill_bytes.or(other.spill_bytes),
-            stack: self.stack.or(other.stack),
-            shared: self.shared.or(other.shared),
+    pub fn of(&self, metric: Metric) -> Option<u32> {
+        self.0[metric.budget()?.0]
+    }
+
+    pub(super) fn or(mut self, other: Self) -> Self {
+        for &metric in Metric::ALL {
+            self.0[metric] = self.0[metric].or(other.0[metric]);
         }
+        self
     }
 }
 
@@ -57,8 +54,17 @@ impl Settings {
         self.rules[rule as usize] = setting;
     }
 
+    /// What a kernel with these figures and this block size asks of the GPU.
+    pub fn load(&self, standing: &Standing) -> Load {
+        Load {
+            figures: standing.figures,
+            dynamic_shared: self.dynamic_shared,
+            block_size: standing.block_size,
+        }
+    }
+
     /// The figures with the block size that applies to them and the largest that launches.
-    pub fn standing(&self, figures: Figures, arch: Option<&Arch>) -> Standing {
+    pub fn standing(&self, figures: Figures, arch: Option<&'static dyn Target>) -> Standing {
         let by_registers = arch
             .zip(figures.registers)
             .map(|(arch, registers)| arch.max_block_size(registers));

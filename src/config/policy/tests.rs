@@ -1,10 +1,10 @@
 use super::*;
-use crate::model::Figures;
+use crate::model::{Figures, Metric};
 
 fn kernel(name: &str, symbol: Option<&str>) -> Function {
     Function {
         name: name.into(),
-        ..Function::new(
+        ..Function::kernel(
             symbol.map(Into::into),
             Some("sm_80".into()),
             Figures::default(),
@@ -18,11 +18,8 @@ fn refusal(text: &str) -> String {
 
 #[test]
 fn presets_set_every_rule() {
-    for (index, (rule, name)) in Rule::ALL.into_iter().enumerate() {
-        assert_eq!(
-            (rule as usize, serde_json::to_value(rule).unwrap()),
-            (index, name.into())
-        );
+    for &rule in Rule::ALL {
+        assert_eq!(serde_json::to_value(rule).unwrap(), rule.id());
         let level = |preset: &str| Policy::preset(preset).unwrap().general.rule(rule).level;
         assert!(
             level("strict") <= level("default") && level("default") <= level("advisory"),
@@ -32,6 +29,32 @@ fn presets_set_every_rule() {
             matches!(level("advisory"), Level::Warning | Level::Notice),
             "{rule}"
         );
+    }
+}
+
+#[test]
+fn the_presets_files_show_their_levels() {
+    for (name, text) in [
+        ("default", include_str!("../../../policies/default.yml")),
+        ("strict", include_str!("../../../policies/strict.yml")),
+        ("advisory", include_str!("../../../policies/advisory.yml")),
+    ] {
+        let (file, preset) = (
+            Policy::parse(text, name).unwrap(),
+            Policy::preset(name).unwrap(),
+        );
+        for &rule in Rule::ALL {
+            let shown = file.general.rule(rule);
+            assert_eq!(
+                shown.level,
+                preset.general.rule(rule).level,
+                "{name}: {rule}"
+            );
+            assert!(
+                name != "default" || shown.line.is_some(),
+                "{rule} is not listed"
+            );
+        }
     }
 }
 
@@ -57,7 +80,7 @@ fn later_entries_win_and_levels_know_their_line() {
     let policy = Policy::parse(text, "p.yml").unwrap();
     let settings = policy.settings([&kernel("k", None)], "default");
     assert_eq!(
-        (settings.block_size, settings.budgets.stack),
+        (settings.block_size, settings.budgets.of(Metric::Stack)),
         (Some(64), Some(8))
     );
     assert_eq!(

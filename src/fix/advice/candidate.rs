@@ -4,7 +4,7 @@ use super::need::{Goal, Need};
 use crate::model::{Finding, Fix, FixKind, FixStatus, Function};
 use crate::source::{LimitKind, Site};
 use crate::target::compilers::Family;
-use crate::target::nvidia::{Arch, WARP};
+use crate::target::{self, Load, Target};
 
 pub const WHOLE_FILE: &str = "The flag covers every kernel in the file.";
 const MAY_SPILL: &str = "Check that nothing starts to spill: that can cost more than it gains.";
@@ -79,7 +79,7 @@ impl Offer<'_> {
         let pin = |kind| Candidate { kind, value: count };
         match self.limiter {
             Limiter::LaunchBounds(Some(threads)) => {
-                let arch = finding.arch.as_deref().and_then(Arch::find);
+                let arch = finding.arch.as_deref().and_then(target::find);
                 let blocks = arch.and_then(|arch| minimum_blocks(arch, threads, count, goal));
                 let kind = FixKind::LaunchBounds;
                 Vec::from_iter(blocks.map(|value| Candidate { kind, value }))
@@ -197,17 +197,16 @@ fn fallen_from(finding: &Finding) -> Option<u32> {
 
 /// The second argument of `__launch_bounds__` that holds a kernel to `count` registers or, for a
 /// spill, lets it have them.
-fn minimum_blocks(arch: &Arch, threads: u32, count: u32, goal: Goal) -> Option<u32> {
-    let fitting = |registers| arch.blocks_per_sm(registers, 0, threads);
+fn minimum_blocks(arch: &'static dyn Target, threads: u32, count: u32, goal: Goal) -> Option<u32> {
+    let fitting = |registers| {
+        arch.blocks(&Load::of_registers(registers, Some(threads)))
+            .unwrap_or(0)
+    };
     if goal.loosens() {
         return Some(fitting(count).max(1));
     }
     // Where `count` is inside a step of whole blocks, it takes the step below.
     let blocks = fitting(count).max(fitting(count + 1) + 1);
-    Some(blocks).filter(|&blocks| fits(arch, threads, blocks))
-}
-
-/// ptxas ignores minimum blocks that no SM can hold.
-pub fn fits(arch: &Arch, threads: u32, blocks: u32) -> bool {
-    blocks <= arch.max_blocks && blocks * threads.div_ceil(WARP) <= arch.max_warps
+    // ptxas ignores minimum blocks that the GPU cannot hold.
+    Some(blocks).filter(|&blocks| arch.has_room_for(blocks, threads))
 }

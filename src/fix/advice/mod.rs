@@ -48,7 +48,7 @@ pub fn suggest(
             return false;
         }
         let offer = Offer {
-            family: family(measurement, finding, sites),
+            family: family(finding, sites),
             limiter: Limiter::seen(finding, row, sites),
             has_maxnreg: false,
             site: Site::sole(sites),
@@ -59,18 +59,13 @@ pub fn suggest(
     needs
 }
 
-/// The compiler that built a kernel: by the toolchain, or else by how the kernel is named.
-fn family(measurement: &Measurement, finding: &Finding, sites: &[Site]) -> Family {
-    let named = || {
-        let symbol = finding.symbol.as_deref().unwrap_or(&finding.name);
-        let like_fortran = symbol.ends_with('_') && !symbol.contains(char::is_uppercase);
-        let fortran = (sites.first()).map_or(like_fortran, |site| site.definition.fortran);
-        Family::of_toolchain(names::producer(symbol).or(fortran.then_some("nvhpc"))?)
-    };
-    // nvcc compiles no Fortran and no regions, though it may be the only compiler that was seen.
-    (measurement.toolchain.as_deref())
-        .and_then(Family::of_toolchain)
-        .filter(|&family| family != Family::Nvcc)
-        .or_else(named)
-        .unwrap_or(Family::Nvcc)
+/// The compiler to spell a fix for. Fortran that nothing else claims is taken for NVHPC's.
+fn family(finding: &Finding, sites: &[Site]) -> Family {
+    let symbol = finding.symbol.as_deref().unwrap_or(&finding.name);
+    let like_fortran = symbol.ends_with('_') && !symbol.contains(char::is_uppercase);
+    let is_fortran = (sites.first()).map_or(like_fortran, |site| site.definition.fortran);
+    match finding.producer.as_deref().and_then(Family::of) {
+        None | Some(Family::Nvcc) if is_fortran => Family::Nvhpc,
+        family => family.unwrap_or(Family::Nvcc),
+    }
 }

@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
+use crate::config::policy::Settings;
 use crate::fix::gate::Gate;
-use crate::model::{Finding, Rule, Standing};
-use crate::target::nvidia::Arch;
+use crate::model::{Finding, Metric, Rule, Standing};
+use crate::target::{self, Load, Target};
 
 /// A finding that another register count might mend.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -96,7 +97,7 @@ fn goal(finding: &Finding, gate: &Gate) -> Option<Result<Goal, &'static str>> {
     let Some(registers) = after.figures.registers else {
         return (finding.rule == Rule::Spills).then_some(Err(SPILLING_FUNCTION));
     };
-    let arch = finding.arch.as_deref().and_then(Arch::find);
+    let arch = finding.arch.as_deref().and_then(target::find);
     let settings = gate.settings_for(finding);
     let budgets = settings.budgets;
     let most_spilled = after.figures.spill_stores.max(after.figures.spill_loads);
@@ -104,13 +105,14 @@ fn goal(finding: &Finding, gate: &Gate) -> Option<Result<Goal, &'static str>> {
     let pin = match (finding.rule, arch) {
         (Rule::Spills, _) => return Some(loosened(arch, old_count, &after)),
         (Rule::Budget, _)
-            if budgets.spill_bytes.is_some() && most_spilled > budgets.spill_bytes =>
+            if budgets.of(Metric::SpillStores).is_some()
+                && most_spilled > budgets.of(Metric::SpillStores) =>
         {
             return Some(loosened(arch, old_count, &after));
         }
-        (Rule::Budget, _) => budgets.registers,
+        (Rule::Budget, _) => budgets.of(Metric::Registers),
         (_, None) => old_count,
-        (_, Some(arch)) => top_of_old_step(arch, finding.before, &after, settings.dynamic_shared),
+        (_, Some(arch)) => top_of_old_step(arch, finding.before, &after, &settings),
     };
     let pin = pin.filter(|pin| (FEWEST_REGISTERS..registers).contains(pin));
     Some(pin.map(Goal::Tighten).ok_or(NOT_REGISTERS))
@@ -118,34 +120,39 @@ fn goal(finding: &Finding, gate: &Gate) -> Option<Result<Goal, &'static str>> {
 
 /// The most registers with which the kernel launches and has its old occupancy.
 fn top_of_old_step(
-    arch: &Arch,
+    arch: &'static dyn Target,
     before: Option<Standing>,
     after: &Standing,
-    dynamic_shared: u32,
+    settings: &Settings,
 ) -> Option<u32> {
-    let warps = |standing: &Standing, count: u32| {
-        let shared = standing
-            .figures
-            .shared
-            .unwrap_or(0)
-            .saturating_add(dynamic_shared);
+    let occupancy = |standing: &Standing, count: u32| {
         let block_size = after
             .block_size
             .map(|size| standing.block_size.unwrap_or(size));
-        arch.resident_warps(count, shared, block_size)
+        arch.occupancy(
+            &Load {
+                block_size,
+                ..settings.load(standing)
+            }
+            .with_registers(count),
+        )
     };
-    let old = before.and_then(|before| Some(warps(&before, before.figures.registers?)));
+    let old = before.and_then(|before| Some(occupancy(&before, before.figures.registers?)));
     let within_bound =
         after.figures.launch_bound.is_none() || after.block_size <= after.figures.launch_bound;
-    (FEWEST_REGISTERS..after.figures.registers?.min(arch.max_registers + 1))
-        .rfind(|&count| warps(after, count) >= old.unwrap_or(0).max(1))
+    (FEWEST_REGISTERS..after.figures.registers?.min(arch.max_registers() + 1))
+        .rfind(|&count| occupancy(after, count) >= old.unwrap_or(0).max(1))
         .filter(|_| within_bound)
 }
 
 /// The top of the old step where the count fell, else the rest of this step; then the next step.
-fn loosened(arch: Option<&Arch>, old: Option<u32>, after: &Standing) -> Result<Goal, &'static str> {
+fn loosened(
+    arch: Option<&'static dyn Target>,
+    old: Option<u32>,
+    after: &Standing,
+) -> Result<Goal, &'static str> {
     const UNKNOWN_STEP: u32 = 8;
-    let most = arch.map_or(MOST_REGISTERS, |arch| arch.max_registers);
+    let most = arch.map_or(MOST_REGISTERS, |arch| arch.max_registers());
     let top = |count: u32| match arch {
         Some(arch) => arch.top_of_step(count, after.block_size),
         None => count.next_multiple_of(UNKNOWN_STEP).min(most),

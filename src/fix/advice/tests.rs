@@ -83,7 +83,9 @@ fn the_pin_is_spelled_for_the_toolchain_or_else_the_symbol() {
         ("solve_12_gpu", Some("nvcc 13.0.88"), "-gpu=maxregcount:56"),
     ] {
         let mut pair = rise(symbol, 56, 72);
-        pair[1].toolchain = toolchain.map(str::to_owned);
+        pair[1].toolchain = toolchain.unwrap_or_default().into();
+        pair[1].kernels[0].producer = None;
+        names::assign(&mut pair[1]);
         assert_eq!(texts(&pair, DEFAULT, ""), [expected], "{symbol}");
     }
 }

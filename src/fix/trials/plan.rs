@@ -9,7 +9,7 @@ use super::unit::{Change, Unit};
 use crate::fix::advice::candidate::{Candidate, Limiter, Offer};
 use crate::fix::advice::need::Need;
 use crate::fix::edit;
-use crate::model::{Figures, Finding, FixKind, Function};
+use crate::model::{Compiler, Figures, Finding, FixKind, Function, Kind};
 use crate::source::{Query, Site};
 use crate::target::compilers::Family;
 
@@ -53,21 +53,6 @@ impl Case {
     }
 }
 
-/// Whether two compiles agree on every figure that both know.
-pub fn agree(a: &Figures, b: &Figures) -> bool {
-    let figures = |f: &Figures| {
-        [
-            f.registers,
-            f.spill_stores,
-            f.spill_loads,
-            f.stack,
-            f.shared,
-        ]
-    };
-    let mut pairs = figures(a).into_iter().zip(figures(b));
-    pairs.all(|(a, b)| a.is_none() || b.is_none() || a == b)
-}
-
 impl<'a> Planner<'a> {
     pub fn new(run: Run<'a>, units: &'a [Unit<'a>], findings: &'a [Finding]) -> Self {
         let mut measured: HashMap<Key, Vec<&Function>> = HashMap::new();
@@ -86,7 +71,7 @@ impl<'a> Planner<'a> {
     /// The run's row for a row of a control.
     pub fn measured(&self, (key, row): &(Key, Function)) -> Option<&'a Function> {
         let mut namesakes = self.measured.get(key)?.iter().copied();
-        namesakes.find(|measured| agree(&measured.figures, &row.figures))
+        namesakes.find(|measured| measured.figures.agrees_with(&row.figures))
     }
 
     /// A kernel's figures in the baseline, and the launch bound that the gate gives it.
@@ -96,7 +81,7 @@ impl<'a> Planner<'a> {
                 && finding.arch == row.arch
                 && finding
                     .after
-                    .is_some_and(|after| agree(&after.figures, &row.figures))
+                    .is_some_and(|after| after.figures.agrees_with(&row.figures))
         };
         if let Some(finding) = self.findings.iter().find(is_about) {
             let bound = finding.after.and_then(|after| after.figures.launch_bound);
@@ -181,7 +166,7 @@ impl<'a> Planner<'a> {
             Some((
                 unit,
                 &rows
-                    .find(|(known, row)| *known == key && agree(&row.figures, &figures))?
+                    .find(|(known, row)| *known == key && row.figures.agrees_with(&figures))?
                     .1,
             ))
         };
@@ -235,17 +220,9 @@ impl<'a> Planner<'a> {
 
     /// Whether every nvcc of the run is 12.4 or later.
     fn knows_maxnreg(&self) -> bool {
-        let toolchains = self
-            .run
-            .measurement
-            .toolchain
-            .as_deref()
-            .unwrap_or_default()
-            .split(", ");
-        let versions = toolchains.filter_map(|toolchain| toolchain.strip_prefix("nvcc "));
-        let numbers =
-            |version: &str| Vec::from_iter(version.split('.').map_while(|n| n.parse::<u32>().ok()));
-        versions.map(numbers).min() >= Some(vec![12, 4])
+        let compilers = self.run.measurement.toolchain.compilers();
+        let nvccs = compilers.filter(|compiler| Family::of(compiler) == Some(Family::Nvcc));
+        nvccs.map(Compiler::release).min() >= Some(vec![12, 4])
     }
 
     /// Adds the candidates of one attempt to the case, and returns the compiles that they need.
@@ -331,7 +308,7 @@ impl<'a> Planner<'a> {
 
     /// Whether a control's kernel may come from this definition.
     pub fn is_defined_at(&self, (signature, _): &Key, row: &Function, site: &Site) -> bool {
-        row.figures.registers.is_some() && self.comes_from(signature, row.symbol.as_deref(), site)
+        row.kind == Kind::Kernel && self.comes_from(signature, row.symbol.as_deref(), site)
     }
 
     fn comes_from(&self, name: &str, symbol: Option<&str>, site: &Site) -> bool {

@@ -1,11 +1,11 @@
 //! One fix, tried on every file that it touches.
 
-use super::plan::{Case, Planner, RELOCATABLE, agree, summary};
+use super::plan::{Case, Planner, RELOCATABLE, summary};
 use super::runner::{Job, Key, Outcome, Rows, Runner};
 use super::unit::Change;
 use crate::fix::advice::candidate::{Candidate, WHOLE_FILE};
 use crate::fix::side_effects::Touched;
-use crate::model::{Figures, Fix, FixKind, FixStatus, Function};
+use crate::model::{Figures, Fix, FixKind, FixStatus, Function, Kind};
 use crate::source::Site;
 
 /// A candidate with its plan, or with the reason why it cannot be tried.
@@ -72,7 +72,7 @@ impl<'a> Trial<'a> {
         (self.touched.iter().flatten().enumerate())
             .filter(|(_, (unit, key, _))| case.holders.contains(unit) && **key == case.key)
             .map(|(at, (.., one))| (at, one))
-            .filter(|(_, one)| agree(&one.control, &after.figures))
+            .filter(|(_, one)| one.control.agrees_with(&after.figures))
             .collect()
     }
 
@@ -243,7 +243,7 @@ type Row = (Key, Function);
 
 /// Each row of a trial with the control's. A device function has no row while it does not spill.
 fn pair<'a>(control: &'a Rows, trial: &'a Rows) -> Option<Vec<(Option<&'a Row>, &'a Row)>> {
-    let is_kernel = |row: &Row| row.1.figures.registers.is_some();
+    let is_kernel = |row: &Row| row.1.kind == Kind::Kernel;
     let mut unpaired = Vec::from_iter(control);
     let mut pairs = Vec::new();
     for row in trial {
@@ -289,6 +289,7 @@ fn compare(
         .is_some_and(|site| planner.is_defined_at(key, after, site));
     Touched {
         settings: planner.run.gate.settings(&known),
+        kind: after.kind,
         name: known.name,
         arch: known.arch,
         baseline,

@@ -7,7 +7,7 @@ use crate::github::Refusal;
 use crate::github::api::{Artifact, Repository};
 use crate::github::artifact::{LARGEST_ZIP, Leg, MOST_EXPANDED, PREFIX, Upload};
 use crate::github::matrix::{self, Part, Variant};
-use crate::model::{Diagnostic, Report};
+use crate::model::{Code, Report};
 
 const MOST_UNLISTED: usize = 20;
 
@@ -66,9 +66,7 @@ impl<'a> Collector<'a> {
             if is_ours && is_new && !self.setup.policy.variants.contains_key(&report.variant) {
                 let message = "This variant is not among the `variants` of the default branch's policy, \
                     so the bot cannot accept its figures.";
-                report
-                    .diagnostics
-                    .push(Diagnostic::warning("unlisted-variant", message));
+                report.diagnostics.push(Code::UnlistedVariant.says(message));
                 reports.push(report);
             }
         }
@@ -86,17 +84,13 @@ impl<'a> Collector<'a> {
                 "This job never reported: the run has no artifact `{name}`. See the job's log, or, if there is \
                  no such job, correct `variants` in the default branch's policy."
             );
-            return Ok((
-                leg,
-                Err(Diagnostic::error(Diagnostic::NEVER_REPORTED, message)),
-            ));
+            return Ok((leg, Err(Code::NeverReported.says(message))));
         };
         self.used.push(artifact.id);
         let upload = self.download(&artifact)?.map_err(|error| {
-            Diagnostic::error(
-                "unreadable-artifact",
-                format!("The artifact `{name}` cannot be used: {error:#}. Run the job again."),
-            )
+            Code::UnreadableArtifact.says(format!(
+                "The artifact `{name}` cannot be used: {error:#}. Run the job again."
+            ))
         });
         Ok((leg, upload))
     }

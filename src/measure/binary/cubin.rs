@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::target::Marks;
 use super::window::{u16_at, u32_at};
-use crate::model::{Figures, Function, Text};
+use crate::model::{Compiler, Figures, Function, Text};
 
 // The `EIATTR_*` of `cuobjdump -elf`.
 const MAX_THREADS: u8 = 0x05;
@@ -42,7 +42,7 @@ pub struct Cubin {
     pub hash: u128,
     pub stage: Stage,
     pub arch: Text,
-    pub toolchain: Option<String>,
+    pub compiler: Option<Compiler>,
     pub kernels: Vec<Function>,
     /// The symbols of its device functions. A kernel's own copy of one is `$kernel$function`.
     pub functions: Vec<Text>,
@@ -70,7 +70,7 @@ impl Cubin {
                 _ => Stage::Whole,
             },
             arch: marks.arch()?.into(),
-            toolchain: marks.toolchain(),
+            compiler: marks.compiler(),
             kernels: Vec::new(),
             functions: Vec::new(),
         };
@@ -101,7 +101,7 @@ impl Cubin {
                 .with_context(|| format!("kernel {name:?}"))?;
             self.kernels.push(Function {
                 bound_known: true,
-                ..Function::new(Some(name.into()), Some(self.arch.clone()), figures)
+                ..Function::kernel(Some(name.into()), Some(self.arch.clone()), figures)
             });
         }
         Ok(())

@@ -3,6 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::cubin::attributes;
+use crate::model::Compiler;
 
 /// `EICOMPAT_ATTR_CUDA_ACCELERATOR_TARGET`
 const ARCH_SPECIFIC: u8 = 9;
@@ -47,7 +48,7 @@ impl Marks<'_> {
     }
 
     /// As a run records it, such as `nvcc 13.0.88`. ABI 7 holds no patch number.
-    pub fn toolchain(&self) -> Option<String> {
+    pub fn compiler(&self) -> Option<Compiler> {
         let stated = self.words().find_map(|word| {
             let version = str::from_utf8(word.strip_prefix(b"V")?).ok()?;
             let is_number = |part: &str| part.parse::<u16>().is_ok();
@@ -55,9 +56,13 @@ impl Marks<'_> {
                 .then_some(version)
         });
         match stated {
-            Some(version) => Some(format!("nvcc {version}")),
-            None => (self.abi == 7 && (50..200).contains(&self.version))
-                .then(|| format!("nvcc {}.{}", self.version / 10, self.version % 10)),
+            Some(version) => Some(Compiler::new("nvcc", version)),
+            None => (self.abi == 7 && (50..200).contains(&self.version)).then(|| {
+                Compiler::new(
+                    "nvcc",
+                    &format!("{}.{}", self.version / 10, self.version % 10),
+                )
+            }),
         }
     }
 

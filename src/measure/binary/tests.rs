@@ -103,7 +103,7 @@ fn every_toolkit_gives_the_figures_that_ptxas_printed() {
         let found: Vec<&str> = cubins.iter().map(|cubin| &*cubin.arch).collect();
         assert_eq!(found.join(" "), archs);
         for cubin in cubins {
-            assert_eq!(cubin.toolchain.as_deref(), Some(toolchain));
+            assert_eq!(cubin.compiler.as_ref().unwrap().to_string(), toolchain);
             let rows = cubin.kernels.iter();
             let rows: Vec<_> = rows.map(|k| (k.symbol.as_deref(), k.figures)).collect();
             assert_eq!(rows, [(Some("framed"), framed), (Some("bounded"), bounded)]);

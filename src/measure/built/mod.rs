@@ -15,12 +15,11 @@ use tempfile::SpooledTempFile;
 use super::binary::{self, Contents, Reader};
 use super::join::{self, Binary, Past};
 use super::log::Log;
-use crate::model::{Diagnostic, Level, Measurement};
+use crate::model::{Code, Diagnostic, Measurement, Toolchain};
 use spill_cache::Memory;
 
 /// A wheel's member that is larger is unpacked to a temporary file.
 const SCRATCH_IN_MEMORY: usize = 4 << 20;
-const UNREADABLE: &str = "unreadable-binary";
 const MAX_UNREADABLE: usize = 10;
 
 /// The binaries of one measurement.
@@ -30,7 +29,7 @@ pub struct Binaries {
     /// When the build started, if one ran.
     built_since: Option<SystemTime>,
     /// The compilers that it ran.
-    toolchain: Option<String>,
+    toolchain: Toolchain,
     files: Vec<Binary>,
     /// Whether each file that was tried, by its real path, has machine code or is unreadable.
     tried: HashMap<PathBuf, bool>,
@@ -43,7 +42,7 @@ impl Default for Binaries {
             reader: Reader::default(),
             scratch: SpooledTempFile::new(SCRATCH_IN_MEMORY),
             built_since: None,
-            toolchain: None,
+            toolchain: Toolchain::default(),
             files: Vec::new(),
             tried: HashMap::new(),
             diagnostics: Vec::new(),
@@ -54,7 +53,7 @@ impl Default for Binaries {
 impl Binaries {
     /// Those of a build that has ended. Even a failed one's are remembered, since the next
     /// will not compile them again.
-    pub fn after_build(started: SystemTime, toolchain: Option<String>) -> Self {
+    pub fn after_build(started: SystemTime, toolchain: Toolchain) -> Self {
         Self {
             built_since: Some(started),
             toolchain,
@@ -120,11 +119,10 @@ impl Binaries {
             project: &project.to_string_lossy(),
             recall: &|hash| memory.recall(hash),
         };
+        let unlinked = log.unlinked();
         let mut logged = log.into_measurement(arch);
-        if let Some(toolchain) = &self.toolchain {
-            logged.add_toolchain(toolchain);
-        }
-        let (mut measurement, memos) = join::join(logged, &self.files, ran_build, &past);
+        logged.toolchain.extend(self.toolchain.compilers().cloned());
+        let (mut measurement, memos) = join::join(logged, unlinked, &self.files, ran_build, &past);
         measurement.diagnostics.extend(self.diagnostics);
         if let Err(error) = memory.remember(&memos) {
             measurement.diagnostics.push(not_remembered(&error));
@@ -220,24 +218,20 @@ impl Binaries {
 
     /// An input must be read. A file that a build happened to write only adds to the log.
     fn unreadable(&mut self, label: &str, error: &anyhow::Error, named: bool) {
-        let (level, advice) = match named {
-            true => (
-                Level::Error,
+        let says = |advice: &str| format!("Cannot read {label}: {error:#}. {advice}");
+        let diagnostic = match named {
+            true => Code::UnreadableBinary.says(says(
                 "Build or copy it again. If it is whole, it may be from a newer CUDA toolkit: \
                  update regguard, or measure the build's log instead.",
-            ),
-            false => (Level::Warning, "Launch bounds in it were not seen."),
+            )),
+            false => Code::UnreadableBinary.says_mildly(says("Launch bounds in it were not seen.")),
         };
-        if self
+        let earlier = self
             .diagnostics
             .iter()
-            .filter(|d| d.code == UNREADABLE)
-            .count()
-            < MAX_UNREADABLE
-        {
-            let message = format!("Cannot read {label}: {error:#}. {advice}");
-            self.diagnostics
-                .push(Diagnostic::new(level, UNREADABLE, message));
+            .filter(|d| d.is(Code::UnreadableBinary));
+        if earlier.count() < MAX_UNREADABLE {
+            self.diagnostics.push(diagnostic);
         }
     }
 }
@@ -256,7 +250,7 @@ fn no_machine_code(path: &Path) -> Diagnostic {
          objects have no register counts: compile for code=sm_NN, or give the linked file.",
         path.display()
     );
-    Diagnostic::warning("no-gpu-code", message)
+    Code::NoGpuCode.says(message)
 }
 
 fn not_remembered(error: &anyhow::Error) -> Diagnostic {
@@ -264,5 +258,5 @@ fn not_remembered(error: &anyhow::Error) -> Diagnostic {
         "Spill figures were not remembered, so a later incremental build cannot show them: \
          {error:#}. Set REGGUARD_CACHE_DIR to a folder that can be written."
     );
-    Diagnostic::notice("cache-not-written", message)
+    Code::CacheNotWritten.says(message)
 }

@@ -8,7 +8,7 @@ use super::namesakes::Outcome;
 use super::unit::Unit;
 use crate::measure::binary::Cubin;
 use crate::measure::log::without_clone_number;
-use crate::model::{Figures, Function, Measurement, Text};
+use crate::model::{Compiler, Figures, Function, Measurement, Text, Toolchain};
 
 /// How many checkouts that built one cubin are remembered.
 const MAX_PROJECTS: usize = 16;
@@ -42,7 +42,7 @@ struct Callee {
 pub struct Memo {
     /// The working directories whose builds compiled it, the latest last.
     projects: Vec<String>,
-    toolchain: Option<String>,
+    toolchain: Toolchain,
     /// In the cubin's order.
     kernels: Vec<Option<Unseen>>,
     /// The device functions that spill.
@@ -58,8 +58,8 @@ impl Memo {
         self.projects.iter().any(|known| known == project)
     }
 
-    pub(super) fn toolchain(&self) -> Option<&str> {
-        self.toolchain.as_deref()
+    pub(super) fn compiler(&self) -> Option<&Compiler> {
+        self.toolchain.compilers().next()
     }
 
     pub(super) fn kernel(&self, index: usize) -> Option<&Unseen> {
@@ -67,7 +67,8 @@ impl Memo {
     }
 
     pub(super) fn functions(&self) -> impl Iterator<Item = Function> {
-        let row = |f: &Callee| Function::new(f.symbol.clone(), f.arch.clone(), f.figures);
+        let row =
+            |f: &Callee| Function::device_function(f.symbol.clone(), f.arch.clone(), f.figures);
         self.functions.iter().map(row)
     }
 
@@ -93,7 +94,9 @@ pub fn learn(
         let cubin = unit.cubin;
         let mut memo = unit.memo.clone().unwrap_or_else(|| Memo {
             projects: Vec::new(),
-            toolchain: log.toolchain.clone().filter(|one| !one.contains(", ")),
+            toolchain: Some(log.toolchain.clone())
+                .filter(|one| one.compilers().len() == 1)
+                .unwrap_or_default(),
             kernels: vec![None; cubin.kernels.len()],
             functions,
         });

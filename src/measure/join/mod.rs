@@ -11,11 +11,11 @@ mod problems;
 mod tests;
 mod unit;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::SystemTime;
 
 use super::binary::{Contents, Stage};
-use crate::model::{Function, Level, Measurement, Text, spells_out};
+use crate::model::{Code, Diagnostic, Function, Level, Measurement, Text, Toolchain};
 pub use memo::Memo;
 use namesakes::{Namesakes, Outcome, Row};
 use unit::Unit;
@@ -59,15 +59,18 @@ pub fn witness(binaries: &[Binary], ran_build: bool) -> Vec<Function> {
 }
 
 /// The measurement of a log and binaries together, and what to remember by cubin hash.
-/// `ran_build` says that the log is of a build that has just run.
+/// `ran_build` says that the log is of a build that has just run, and `unlinked` is what it says
+/// of relocatable code.
 pub fn join(
     mut log: Measurement,
+    unlinked: Option<Diagnostic>,
     binaries: &[Binary],
     ran_build: bool,
     past: &Past,
 ) -> (Measurement, Vec<(u128, Memo)>) {
     log.kernels.retain(|row| !is_device_runtime(row));
     if binaries.is_empty() {
+        log.diagnostics.extend(unlinked);
         return (log, Vec::new());
     }
     let mut units = unit::distinct(binaries, past);
@@ -87,10 +90,10 @@ pub fn join(
     };
     let own = || units.iter().filter(|unit| outcome.measures(unit));
     add_functions(&mut log.functions, own(), &memos);
-    if !(has_log && log.toolchain.is_some()) {
+    if !(has_log && log.toolchain.is_known()) {
         set_toolchain(&mut log, own());
     }
-    problems::report(&mut log.diagnostics, &units, &outcome, ran_build);
+    problems::report(&mut log.diagnostics, &units, &outcome, ran_build, unlinked);
     log.kernels = outcome.kernels;
     log.kernels.extend(nameless);
     (log, memos)
@@ -99,7 +102,7 @@ pub fn join(
 /// A tangled or cut log may lack a function's spills. A compile that failed wrote no cubin.
 fn is_whole(log: &Measurement) -> bool {
     let mut errors = log.diagnostics.iter().filter(|d| d.level == Level::Error);
-    errors.all(|error| error.code == "compiler-error")
+    errors.all(|error| error.is(Code::CompilerError))
 }
 
 fn is_device_runtime(row: &Function) -> bool {
@@ -157,14 +160,12 @@ fn add_functions<'a>(
 /// The cubins name the toolchain where no compiler ran. A bare `nvcc 12.4` gives way to a
 /// whole version of it that is known.
 fn set_toolchain<'a>(measurement: &mut Measurement, units: impl Iterator<Item = &'a Unit<'a>>) {
-    let stated: BTreeSet<&str> = units.filter_map(Unit::toolchain).collect();
-    if stated.is_empty() {
-        return;
-    }
-    let of_run = measurement.toolchain.take().unwrap_or_default();
-    for toolchain in &stated {
-        let known = stated.iter().copied().chain(of_run.split(", "));
-        let mut whole = known.filter(|other| other != toolchain && spells_out(other, toolchain));
-        measurement.add_toolchain(whole.next().unwrap_or(toolchain));
+    let stated = Toolchain::from_iter(units.filter_map(Unit::compiler).cloned());
+    if stated.is_known() {
+        measurement.toolchain.extend(stated.compilers().cloned());
+        let whole = stated
+            .compilers()
+            .map(|one| measurement.toolchain.spell_out(one));
+        measurement.toolchain = whole.collect();
     }
 }

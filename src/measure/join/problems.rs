@@ -4,13 +4,18 @@ use std::collections::BTreeSet;
 
 use super::namesakes::{Disagreement, Outcome};
 use super::unit::Unit;
-use crate::model::{Diagnostic, Figures, Level};
+use crate::model::{Code, Diagnostic, Figures};
 use crate::util::words::some_of;
 
 const MAX_LISTED: usize = 5;
-const UNLINKED: &str = "unlinked-rdc";
 
-pub fn report(found: &mut Vec<Diagnostic>, units: &[Unit], outcome: &Outcome, ran_build: bool) {
+pub fn report(
+    found: &mut Vec<Diagnostic>,
+    units: &[Unit],
+    outcome: &Outcome,
+    ran_build: bool,
+    suspected: Option<Diagnostic>,
+) {
     let files = |keep: &dyn Fn(&Unit) -> bool| {
         let units = units
             .iter()
@@ -21,10 +26,12 @@ pub fn report(found: &mut Vec<Diagnostic>, units: &[Unit], outcome: &Outcome, ra
         let is_linked = unit.is_in_program || outcome.linked.contains(&unit.cubin.hash);
         unit.is_relocatable() && outcome.measures(unit) && !is_linked
     });
-    if !outcome.linked.is_empty() || unlinked.is_some() {
-        found.retain(|diagnostic| diagnostic.code != UNLINKED);
-    }
-    found.extend(unlinked.map(unlinked_rdc));
+    // Relocatable cubins tell more than a log's signs of `-rdc`.
+    found.extend(
+        unlinked
+            .map(unlinked_rdc)
+            .or(suspected.filter(|_| outcome.linked.is_empty())),
+    );
     found.extend(files(&|unit| !outcome.measures(unit)).map(not_measured));
     if ran_build {
         let is_unlogged = |unit: &Unit| {
@@ -51,7 +58,7 @@ pub fn stale(files: &[&str]) -> Option<Diagnostic> {
          the build folder.",
         list(files.iter().copied())?
     );
-    Some(Diagnostic::notice("stale-object", message))
+    Some(Code::StaleObject.says(message))
 }
 
 fn unlinked_rdc(files: String) -> Diagnostic {
@@ -60,7 +67,7 @@ fn unlinked_rdc(files: String) -> Diagnostic {
          lower bounds, since ptxas cannot see a kernel's callees. Give the linked program or \
          library as an input too."
     );
-    Diagnostic::warning(UNLINKED, message)
+    Code::UnlinkedRdc.says(message)
 }
 
 fn not_measured(files: String) -> Diagnostic {
@@ -68,7 +75,7 @@ fn not_measured(files: String) -> Diagnostic {
         "Kernels that this run did not compile were not measured, in {files}. If they are the \
          project's own and not a prebuilt library's, give the file or its folder as an input."
     );
-    Diagnostic::notice("prebuilt-kernels", message)
+    Code::PrebuiltKernels.says(message)
 }
 
 fn unlogged(files: String) -> Diagnostic {
@@ -77,7 +84,7 @@ fn unlogged(files: String) -> Diagnostic {
          compiler cache may have supplied it, or the build may hide the compiler's output or \
          drop -Xptxas -v."
     );
-    Diagnostic::warning("unlogged-kernels", message)
+    Code::UnloggedKernels.says(message)
 }
 
 fn disagreement<'a>(mut all: impl Iterator<Item = &'a Disagreement<'a>>) -> Option<Diagnostic> {
@@ -87,16 +94,12 @@ fn disagreement<'a>(mut all: impl Iterator<Item = &'a Disagreement<'a>>) -> Opti
         0 => String::new(),
         count => format!(", and {count} more disagree"),
     };
-    let (level, advice) = match first.is_certain {
-        true => (
-            Level::Error,
+    let advice = match first.is_certain {
+        true => {
             "They are not of one build, or the log is tangled. Build again from clean, or give \
-             only one of them.",
-        ),
-        false => (
-            Level::Warning,
-            "The file may be out of date, or hold another kernel of that name.",
-        ),
+                 only one of them."
+        }
+        false => "The file may be out of date, or hold another kernel of that name.",
     };
     let message = format!(
         "The log and {} disagree on {} for {}: {} in the log, {} in the file{others}. {advice}",
@@ -106,7 +109,10 @@ fn disagreement<'a>(mut all: impl Iterator<Item = &'a Disagreement<'a>>) -> Opti
         spell(&first.logged.figures),
         spell(&kernel.figures),
     );
-    Some(Diagnostic::new(level, "binary-disagrees", message))
+    Some(match first.is_certain {
+        true => Code::BinaryDisagrees.says(message),
+        false => Code::BinaryDisagrees.says_mildly(message),
+    })
 }
 
 fn spell(figures: &Figures) -> String {

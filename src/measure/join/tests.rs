@@ -14,7 +14,7 @@ fn built(symbol: &str, registers: u32) -> Function {
         launch_bound: Some(256),
         ..Figures::default()
     };
-    Function::new(Some(symbol.into()), Some("sm_80".into()), figures)
+    Function::kernel(Some(symbol.into()), Some("sm_80".into()), figures)
 }
 
 fn logged(symbol: &str, registers: u32, spills: u32) -> Function {
@@ -30,7 +30,7 @@ fn cubin(hash: u128, stage: Stage, kernels: &[(&str, u32)]) -> Cubin {
         hash,
         stage,
         arch: "sm_80".into(),
-        toolchain: Some("nvcc 12.4".to_owned()),
+        compiler: Some(crate::model::Compiler::new("nvcc", "12.4")),
         kernels: kernels.iter().map(|(name, n)| built(name, *n)).collect(),
         functions: Vec::new(),
     }
@@ -82,7 +82,7 @@ impl Machine {
             project: self.project,
             recall: &|hash| self.memos.get(&hash).cloned(),
         };
-        let (measurement, memos) = join(log, files, ran_build, &past);
+        let (measurement, memos) = join(log, None, files, ran_build, &past);
         self.memos.extend(memos);
         measurement
     }
@@ -126,7 +126,7 @@ fn summary(measurement: &Measurement) -> String {
     let mut parts: Vec<String> = rows.map(row).collect();
     parts.sort();
     let diagnostics = measurement.diagnostics.iter();
-    parts.extend(diagnostics.map(|d| format!("{} {}", d.level, d.code)));
+    parts.extend(diagnostics.map(|d| format!("{} {}", d.level, d.id())));
     parts.join(", ")
 }
 
@@ -319,14 +319,14 @@ fn a_function_is_remembered_with_the_cubin_that_holds_it() {
     let (a, b) = (with_callee(1, "a"), with_callee(2, "b"));
     let first = Measurement {
         functions: vec![callee("a", 20), callee("b", 24)],
-        toolchain: Some("nvcc 12.4.131".to_owned()),
+        toolchain: "nvcc 12.4.131".into(),
         ..log(&[logged("a", 32, 0), logged("b", 32, 0)])
     };
     let mut machine = Machine::default();
     machine.join(first, &[written("a.o", &[&a]), written("b.o", &[&b])], true);
     let later = machine.join(log(&[]), &[given("b.o", &[&b])], true);
     assert_eq!(summary(&later), "b 32/0, f 0/24?");
-    assert_eq!(later.toolchain.as_deref(), Some("nvcc 12.4.131"));
+    assert_eq!(later.toolchain.to_string(), "nvcc 12.4.131");
 }
 
 #[test]

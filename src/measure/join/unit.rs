@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use super::{Binary, Memo, Past, is_device_runtime};
 use crate::measure::binary::{Cubin, Kind, Stage};
-use crate::model::Function;
+use crate::model::{Compiler, Function};
 
 pub struct Unit<'a> {
     pub cubin: &'a Cubin,
@@ -73,9 +73,11 @@ impl<'a> Unit<'a> {
         &object.unwrap_or(&self.files[0]).label
     }
 
-    pub fn toolchain(&self) -> Option<&str> {
-        let remembered = self.memo.as_ref().and_then(Memo::toolchain);
-        remembered.or(self.cubin.toolchain.as_deref())
+    pub fn compiler(&self) -> Option<&Compiler> {
+        self.memo
+            .as_ref()
+            .and_then(Memo::compiler)
+            .or(self.cubin.compiler.as_ref())
     }
 
     /// When a file of such a kind that holds it was last written.

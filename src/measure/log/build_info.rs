@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::message::without_clone_number;
 use super::records::Records;
-use crate::model::{Diagnostic, Text};
+use crate::model::{Code, Compiler, Diagnostic, Text};
 
 const MAX_TOOLCHAINS: usize = 16;
 
@@ -34,9 +34,9 @@ static BANNERS: LazyLock<[(&str, Regex); 5]> = LazyLock::new(|| {
 
 #[derive(Clone, Debug, Default)]
 pub struct BuildInfo {
-    toolchains: BTreeSet<String>,
+    toolchains: BTreeSet<Compiler>,
     /// clang's banner alone may be that of the host compiler.
-    clang: Option<String>,
+    clang: Option<Compiler>,
     /// A command or a symbol shows relocatable device code.
     relocatable: bool,
     /// `-dlto` runs ptxas on the linked program, so its figures are final.
@@ -82,25 +82,24 @@ impl BuildInfo {
         self.clang = None;
     }
 
-    pub fn toolchains(&self) -> impl Iterator<Item = &String> {
+    pub fn toolchains(&self) -> impl Iterator<Item = &Compiler> {
         let clang = self.clang.iter().filter(|_| self.toolchains.is_empty());
         self.toolchains.iter().chain(clang)
     }
 
     /// What to say of a build in which no linker reported.
     pub fn unlinked(&self) -> Option<Diagnostic> {
-        const CODE: &str = "unlinked-rdc";
         const ADVICE: &str = "the register counts are lower bounds, since ptxas cannot see a \
             kernel's callees. Include the device link in the build, with -Xnvlink -v.";
         if self.link_time_optimized {
             None
         } else if self.relocatable {
             let cause = "Code was compiled with -rdc and no device linker reported";
-            Some(Diagnostic::warning(CODE, format!("{cause}: {ADVICE}")))
+            Some(Code::UnlinkedRdc.says(format!("{cause}: {ADVICE}")))
         } else if self.separate_functions && !self.whole_program {
             let cause = "Device functions were compiled one by one, as with -rdc or -G, and no \
                 device linker reported. If it is -rdc,";
-            Some(Diagnostic::notice(CODE, format!("{cause} {ADVICE}")))
+            Some(Code::UnlinkedRdc.says_mildly(format!("{cause} {ADVICE}")))
         } else {
             None
         }
@@ -144,11 +143,11 @@ impl BuildInfoReader {
 
     fn read_banner(&mut self, line: &str) {
         let mut found = (BANNERS.iter())
-            .find_map(|(family, banner)| Some(format!("{family} {}", &banner.captures(line)?[1])));
+            .find_map(|(family, banner)| Some(Compiler::new(family, &banner.captures(line)?[1])));
         if let Some(version) = version_after(line, "Version:").filter(|_| self.after_xl_banner) {
-            found = Some(format!("xl {version}"));
+            found = Some(Compiler::new("xl", &version));
         } else if let Some(version) = version_after(line, "clang version") {
-            self.info.clang = Some(format!("clang {version}"));
+            self.info.clang = Some(Compiler::new("clang", &version));
         }
         self.after_xl_banner = line.contains("IBM XL");
         if self.info.toolchains.len() < MAX_TOOLCHAINS {

@@ -107,7 +107,7 @@ impl Joined {
                     self.kept_apart.push(symbol.clone());
                 }
                 self.kernels.extend(kernels.iter().copied().cloned());
-                let bare = Function::new(Some(symbol.clone()), arch.clone(), Figures::default());
+                let bare = Function::kernel(Some(symbol.clone()), arch.clone(), Figures::default());
                 let rows = usages.iter().map(|usage| with_link(&bare, usage));
                 self.kernels.extend(rows);
             }

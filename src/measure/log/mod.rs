@@ -102,6 +102,12 @@ impl Log {
         !self.records.tangles.is_empty()
     }
 
+    /// What to say if the code may be relocatable and no device linker reported.
+    pub fn unlinked(&self) -> Option<Diagnostic> {
+        let is_unlinked = !self.records.compiled.is_empty() && self.records.linked.is_empty();
+        self.info.unlinked().filter(|_| is_unlinked)
+    }
+
     /// The kernels that ptxas was seen to compile.
     pub fn symbols(&self) -> impl Iterator<Item = &str> {
         let compiled = self.records.compiled.iter();
@@ -129,20 +135,15 @@ impl Log {
             row.arch.clone_from(&arch);
         }
         diagnostics.extend(problems::tangled(&records.tangles));
-        if !records.compiled.is_empty() && records.linked.is_empty() {
-            diagnostics.extend(info.unlinked());
-        }
+
         let kernels = link::join(records.compiled, records.linked, arch, &mut diagnostics);
-        let mut measurement = Measurement {
+        Measurement {
+            toolchain: info.toolchains().cloned().collect(),
             kernels,
             functions: distinct(records.functions),
             diagnostics: problems::bounded(diagnostics),
             ..Measurement::default()
-        };
-        for toolchain in info.toolchains() {
-            measurement.add_toolchain(toolchain);
         }
-        measurement
     }
 }
 

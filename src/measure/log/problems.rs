@@ -6,15 +6,12 @@ use super::interleaved::Tangle;
 use super::lines::{MAX_LINE_BYTES, excerpt};
 use super::message::MAX_NAME_BYTES;
 use super::records::Gap;
-use crate::model::{Diagnostic, Level, Text};
+use crate::model::{Code, Diagnostic, Level, Text};
 use crate::util::words::some_of;
 
 /// How many diagnostics of one kind are spelled out, and how many names in one of them.
 const MAX_OF_A_KIND: usize = 10;
 const MAX_NAMES: usize = 8;
-
-const CUT: &str = "cut-log";
-const UNREADABLE: &str = "unreadable-line";
 
 /// Text in an error of ptxas or nvlink, and what it means.
 const EXPLANATIONS: [(&str, &str); 5] = [
@@ -46,8 +43,8 @@ const EXPLANATIONS: [(&str, &str); 5] = [
 pub struct Problems {
     label: Text,
     found: Vec<Diagnostic>,
-    /// For each kind, how many there were and the line of the last.
-    counts: BTreeMap<(&'static str, Level), (usize, u64)>,
+    /// For each kind, the first, how many there were and the line of the last.
+    counts: BTreeMap<(String, Level), (Diagnostic, usize, u64)>,
     unknown_labels: BTreeSet<String>,
     /// A line was refused, which explains any record that then lacks one.
     lost_a_line: bool,
@@ -64,21 +61,22 @@ impl Problems {
         }
     }
 
-    fn add(&mut self, level: Level, code: &'static str, line: u64, text: &str) {
-        let (count, last) = self.counts.entry((code, level)).or_default();
+    fn add(&mut self, line: u64, found: Diagnostic) {
+        let kind = self.counts.entry((found.id().to_owned(), found.level));
+        let (_, count, last) = kind.or_insert_with(|| (found.clone(), 0, 0));
         if std::mem::replace(last, line) == line {
             return;
         }
         *count += 1;
         if *count <= MAX_OF_A_KIND {
-            let message = format!("{}, line {line}: {text}", self.label);
-            self.found.push(Diagnostic::new(level, code, message));
+            self.found
+                .push(found.about(format_args!("{}, line {line}", self.label)));
         }
     }
 
-    fn refuse(&mut self, code: &'static str, line: u64, text: &str) {
+    fn refuse(&mut self, code: Code, line: u64, text: &str) {
         self.lost_a_line = true;
-        self.add(Level::Error, code, line, text);
+        self.add(line, code.says(text));
     }
 
     pub fn unreadable(&mut self, line: u64, text: &str) {
@@ -87,7 +85,7 @@ impl Problems {
              output: save the build's output unchanged.",
             excerpt(text)
         );
-        self.refuse(UNREADABLE, line, &text);
+        self.refuse(Code::UnreadableLine, line, &text);
     }
 
     pub fn untagged(&mut self, line: u64, text: &str) {
@@ -96,14 +94,14 @@ impl Problems {
              and was not used.",
             excerpt(text)
         );
-        self.add(Level::Warning, UNREADABLE, line, &text);
+        self.add(line, Code::UnreadableLine.says_mildly(text));
     }
 
     pub fn unknown_field(&mut self, line: u64, label: &str) {
         let label = excerpt(label);
         let text = format!("the figure labelled \"{label}\" is not known, and is not gated.");
         if self.unknown_labels.len() < MAX_OF_A_KIND && self.unknown_labels.insert(label) {
-            self.add(Level::Warning, UNREADABLE, line, &text);
+            self.add(line, Code::UnreadableLine.says_mildly(text));
         }
     }
 
@@ -113,31 +111,31 @@ impl Problems {
              of the build's output.",
             MAX_LINE_BYTES >> 20
         );
-        self.refuse("line-too-long", line, &text);
+        self.refuse(Code::LineTooLong, line, &text);
     }
 
     pub fn long_name(&mut self, line: u64) {
         let limit = MAX_NAME_BYTES >> 10;
         let text = format!("a function's name is over the limit of {limit} KiB. Shorten it.");
-        self.refuse("name-too-long", line, &text);
+        self.refuse(Code::NameTooLong, line, &text);
     }
 
     pub fn cut_line(&mut self, line: u64) {
         let text = "the log is cut inside this line of a kernel's record. Use the whole log; if \
                     the line is whole, end it with a newline.";
-        self.add(Level::Error, CUT, line, text);
+        self.add(line, Code::CutLog.says(text));
     }
 
     pub fn perhaps_cut_line(&mut self, line: u64) {
         let text = "the last line has no line end and may be cut, so this kernel's shared memory \
                     is unknown. If the line is whole, end it with a newline.";
-        self.add(Level::Warning, CUT, line, text);
+        self.add(line, Code::CutLog.says_mildly(text));
     }
 
     pub fn no_frames(&mut self, line: u64) {
         let text = "the lines with stack and spills are missing, as after `grep ptxas`, so those \
                     figures are unknown. Use the unfiltered log.";
-        self.add(Level::Warning, "filtered-log", line, text);
+        self.add(line, Code::FilteredLog.says(text));
     }
 
     pub fn gap(&mut self, gap: &Gap) {
@@ -159,7 +157,7 @@ impl Problems {
             "{what}. The log is cut, filtered or tangled, or the compiler was stopped: use the \
              whole output of a finished build, or run it as `regguard check -- BUILD`."
         );
-        self.add(Level::Error, CUT, line, &text);
+        self.add(line, Code::CutLog.says(text));
     }
 
     pub fn tool_failed(&mut self, line: u64, whole: &str) {
@@ -168,12 +166,12 @@ impl Problems {
         // The sizes come last, after a name that may be long.
         let words: Vec<String> = whole.split_whitespace().take(64).map(excerpt).collect();
         let text = format!("the build failed with \"{}\". {advice}", words.join(" "));
-        self.add(Level::Error, "compiler-error", line, &text);
+        self.add(line, Code::CompilerError.says(text));
     }
 
     pub fn performance_note(&mut self, line: u64, body: &str) {
         let text = format!("ptxas says, of no kernel in this log: {}", excerpt(body));
-        self.add(Level::Warning, "performance-note", line, &text);
+        self.add(line, Code::PerformanceNote.says(text));
     }
 
     pub fn spill_warning(&mut self, line: u64, body: &str) {
@@ -182,15 +180,15 @@ impl Problems {
              with -Xptxas -v.",
             excerpt(body)
         );
-        self.add(Level::Warning, "unrecorded-spills", line, &text);
+        self.add(line, Code::UnrecordedSpills.says(text));
     }
 
     pub fn finish(mut self) -> Vec<Diagnostic> {
-        for ((code, level), (count, _)) in self.counts {
+        for (mut summary, count, _) in self.counts.into_values() {
             if count > MAX_OF_A_KIND {
                 let more = count - MAX_OF_A_KIND;
-                let message = format!("{}: {more} more lines like these.", self.label);
-                self.found.push(Diagnostic::new(level, code, message));
+                summary.message = format!("{}: {more} more lines like these.", self.label);
+                self.found.push(summary);
             }
         }
         self.found
@@ -201,7 +199,7 @@ impl Problems {
 pub fn bounded(diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
     let mut kept: Vec<Diagnostic> = Vec::new();
     for new in diagnostics {
-        let alike = |old: &&Diagnostic| old.code == new.code && old.level == new.level;
+        let alike = |old: &&Diagnostic| old.id() == new.id() && old.level == new.level;
         if kept.iter().filter(alike).count() <= MAX_OF_A_KIND && !kept.contains(&new) {
             kept.push(new);
         }
@@ -217,7 +215,7 @@ fn list<'a>(symbols: impl Iterator<Item = &'a Text>) -> String {
 
 pub fn cut_archive(label: &str) -> Diagnostic {
     let message = format!("{label}: the gzip stream is cut short. Use the whole file.");
-    Diagnostic::error(CUT, message)
+    Code::CutLog.says(message)
 }
 
 pub fn tangled(tangles: &[Tangle]) -> Option<Diagnostic> {
@@ -229,7 +227,7 @@ pub fn tangled(tangles: &[Tangle]) -> Option<Diagnostic> {
          `make --output-sync=target`, Ninja, `regguard launch` before the compiler, or a serial \
          build. Or give the built binaries as an input."
     );
-    Some(Diagnostic::error("tangled-output", message))
+    Some(Code::TangledOutput.says(message))
 }
 
 fn about(symbols: &[Text]) -> Option<String> {
@@ -242,7 +240,7 @@ pub fn link_without_target(symbols: &[Text]) -> Option<Diagnostic> {
          all of them in one command, or pass --arch for the one that was linked.",
         about(symbols)?
     );
-    Some(Diagnostic::error("ambiguous-link", message))
+    Some(Code::AmbiguousLink.says(message))
 }
 
 pub fn linked_namesakes(symbols: &[Text]) -> Option<Diagnostic> {
@@ -251,7 +249,7 @@ pub fn linked_namesakes(symbols: &[Text]) -> Option<Diagnostic> {
          are gated as separate rows. A --variant for each program joins them.",
         about(symbols)?
     );
-    Some(Diagnostic::notice("linked-namesakes", message))
+    Some(Code::LinkedNamesakes.says(message))
 }
 
 pub fn left_out_of_link(symbols: &[Text]) -> Option<Diagnostic> {
@@ -260,5 +258,5 @@ pub fn left_out_of_link(symbols: &[Text]) -> Option<Diagnostic> {
          link. They keep ptxas's figures, which under -rdc are lower bounds.",
         about(symbols)?
     );
-    Some(Diagnostic::notice("not-linked", message))
+    Some(Code::NotLinked.says(message))
 }

@@ -24,7 +24,7 @@ pub struct Entry {
 
 impl Entry {
     pub fn complete(self, frame: Option<Frame>, usage: &Usage) -> Compiled {
-        let mut kernel = Function::new(Some(self.symbol), self.arch, usage.figures(frame));
+        let mut kernel = Function::kernel(Some(self.symbol), self.arch, usage.figures(frame));
         kernel.notes = self.said.notes;
         kernel.register_cap = self.said.register_cap;
         kernel.source = self.source;
@@ -302,7 +302,8 @@ impl Assembler {
 
     fn add_function(&mut self, symbol: Text, frame: Frame) {
         if frame.spills() {
-            let mut function = Function::new(Some(symbol), self.run.arch.clone(), frame.figures());
+            let mut function =
+                Function::device_function(Some(symbol), self.run.arch.clone(), frame.figures());
             let before = self.records.compiled[self.run.first_kernel..].last();
             (function.printed_after).extend(before.and_then(|row| row.kernel.symbol.clone()));
             self.records.functions.push(function);
@@ -331,7 +332,7 @@ impl Assembler {
         self.records.has_separate_functions = false;
         if !self.has_entries {
             self.add_kernel(Compiled {
-                kernel: Function::new(symbol, None, usage.figures(frame)),
+                kernel: Function::kernel(symbol, None, usage.figures(frame)),
                 parameters: usage.parameters,
             });
         }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::environment::{Environment, LAUNCHED, RUN};
 use super::{ask, wrappers};
+use crate::model::Compiler;
 use crate::target::compilers::{self, Family};
 
 /// A command that makes device code.
@@ -95,10 +96,10 @@ fn read_options(path: &Path) -> Option<String> {
     path.is_file().then(|| std::fs::read_to_string(path).ok())?
 }
 
-/// The toolchain that a compiler says it is, such as `nvcc 13.0.88`.
-pub fn version(family: Family, compiler: impl AsRef<OsStr>) -> Option<String> {
+/// What a compiler says it is, such as `nvcc 13.0.88`.
+pub fn version(family: Family, compiler: impl AsRef<OsStr>) -> Option<Compiler> {
     let mut question = Command::new(compiler);
-    family.toolchain(&ask(question
+    family.compiler(&ask(question
         .arg(family.version_flag())
         .env(LAUNCHED, "1"))?)
 }

@@ -24,7 +24,7 @@ use sha2::{Digest, Sha256};
 
 use super::log::Log;
 use super::toolkit::Toolkit;
-use crate::model::Diagnostic;
+use crate::model::{Diagnostic, Toolchain};
 use crate::target::compilers::Family;
 pub use compile::Compile;
 pub use environment::{Environment, NVCC_VARIABLES};
@@ -41,8 +41,8 @@ pub struct Build {
     pub log: Log,
     /// How the command failed, if it did.
     pub failure: Option<String>,
-    /// The compilers that are known to have run, as in `Measurement::toolchain`.
-    pub toolchain: Option<String>,
+    /// The compilers that are known to have run.
+    pub toolchain: Toolchain,
     /// The commands that are known to have made device code.
     pub compiles: Vec<Compile>,
     /// What may have kept kernels out of the log.
@@ -90,8 +90,11 @@ pub fn build(command: &[OsString], toolkit: Option<&Toolkit>, relay: Relay) -> R
         .map(|compile| (compile.family, compile.compiler.clone()))
         .collect();
     diagnostics.extend(toolkit.and_then(|toolkit| toolkit.warn_if_unused(&compilers)));
-    let toolchain = toolchain(&compilers);
-    if toolchain.is_some() {
+    let versions = compilers
+        .iter()
+        .filter_map(|(family, path)| compile::version(*family, path));
+    let toolchain = Toolchain::from_iter(versions);
+    if toolchain.is_known() {
         log.forget_banners();
     }
     Ok(Build {
@@ -167,14 +170,6 @@ fn failure(program: &OsStr, status: ExitStatus) -> Option<String> {
         Some(code) => format!("the build failed: `{program}` exited with code {code}"),
         None => format!("the build failed: `{program}` was ended by {status}"),
     })
-}
-
-fn toolchain(compilers: &BTreeSet<(Family, PathBuf)>) -> Option<String> {
-    let versions: BTreeSet<String> = compilers
-        .iter()
-        .filter_map(|(family, compiler)| compile::version(*family, compiler))
-        .collect();
-    (!versions.is_empty()).then(|| Vec::from_iter(versions).join(", "))
 }
 
 /// Where toolkits and whatever else outlasts a run are kept. It may not exist yet.

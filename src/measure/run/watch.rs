@@ -11,7 +11,7 @@ use super::Compile;
 use super::environment::LAUNCHED;
 use super::process::TICK;
 use super::procfs::Process;
-use crate::model::Diagnostic;
+use crate::model::{Code, Diagnostic};
 use crate::target::compilers::Family;
 use crate::util::words::some_of;
 
@@ -162,5 +162,5 @@ fn unmeasured(cause: &str, files: &BTreeSet<String>) -> Diagnostic {
         "the compiler's report on {names} did not arrive: {cause}. \
          Put `regguard launch` before the compiler, or measure the binaries"
     );
-    Diagnostic::warning("unmeasured-compile", message)
+    Code::UnmeasuredCompile.says(message)
 }

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use super::run::environment::Environment;
 use super::run::process::Signals;
 use super::run::{cache_dir, compile};
-use crate::model::Diagnostic;
+use crate::model::{Code, Compiler, Diagnostic};
 use crate::target::compilers::Family;
 use crate::util::console;
 pub use request::Request;
@@ -57,7 +57,7 @@ impl Toolkit {
     }
 
     /// Such as `nvcc 13.0.88`.
-    pub fn toolchain(&self) -> Option<String> {
+    pub fn compiler(&self) -> Option<Compiler> {
         compile::version(Family::Nvcc, self.program("nvcc"))
     }
 
@@ -67,15 +67,7 @@ impl Toolkit {
             .ancestors()
             .nth(2)
             .and_then(pip::installed)
-            .or_else(|| {
-                let toolchain = self.toolchain()?;
-                toolchain
-                    .strip_prefix("nvcc ")?
-                    .rsplit_once('.')?
-                    .0
-                    .parse()
-                    .ok()
-            })
+            .or_else(|| self.compiler()?.version.rsplit_once('.')?.0.parse().ok())
     }
 
     /// Makes this the toolkit that build systems find.
@@ -98,7 +90,7 @@ impl Toolkit {
              Have it take nvcc from PATH or CUDA_HOME; with CMake, configure a fresh build folder",
             other.display()
         );
-        Some(Diagnostic::warning("other-compiler", message))
+        Some(Code::OtherCompiler.says(message))
     }
 
     /// Adds the links that NVIDIA's installer makes and that a wheel cannot hold.

@@ -2,9 +2,10 @@
 
 use super::findings::arch;
 use super::{Page, table};
-use crate::model::{Accepted, Finding, Standing};
+use crate::model::{Accepted, Finding, Metric, Standing};
 use crate::report::groups::accepted_line;
 use crate::report::markup::{block, code, folded, prose};
+use crate::report::sentence::Sentence;
 
 const OPEN_ROWS: usize = 6;
 
@@ -36,7 +37,7 @@ fn rows(findings: &[Finding], page: Page) -> String {
             arch(finding),
             figures(finding.before),
             figures(finding.after),
-            prose(&finding.message),
+            prose(&Sentence::of(finding).to_string()),
         ]
     };
     table(
@@ -50,15 +51,15 @@ fn figures(standing: Option<Standing>) -> String {
     let Some(Standing { figures, .. }) = standing else {
         return "none".to_owned();
     };
-    let all = [
-        (figures.registers, "registers"),
-        (figures.spill_bytes(), "B spilled"),
-        (figures.total_stack(), "B stack"),
-        (figures.local, "B local"),
-        (figures.shared, "B shared"),
-    ];
-    let known = all
-        .iter()
-        .filter_map(|(value, unit)| Some(format!("{} {unit}", value.filter(|&v| v > 0)?)));
-    known.collect::<Vec<_>>().join("<br>")
+    let costs = Vec::from_iter(Metric::costs());
+    let known = costs
+        .chunk_by(|a, b| a.brief() == b.brief())
+        .filter_map(|alike| {
+            let values = alike
+                .iter()
+                .map(|metric| metric.of(&figures).map(u64::from));
+            let total = values.sum::<Option<u64>>().filter(|&total| total > 0)?;
+            Some(format!("{total} {}", alike[0].brief()))
+        });
+    Vec::from_iter(known).join("<br>")
 }

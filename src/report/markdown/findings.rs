@@ -5,6 +5,7 @@ use super::{Page, level_icon, table};
 use crate::model::{Finding, Level, Report, Rule};
 use crate::report::groups::Group;
 use crate::report::markup::{block, code, fit, folded, prose};
+use crate::report::sentence::Sentence;
 use crate::util::words::counted;
 
 /// What fits on one screen.
@@ -55,7 +56,10 @@ fn section(group: &Group, rows: usize, page: Page) -> String {
     let first = shown[0];
     let icon = level_icon(group.level);
     if first.rule == Rule::NoBaseline {
-        return format!("{icon} **No baseline:** {}\n\n", prose(&first.message));
+        return format!(
+            "{icon} **No baseline:** {}\n\n",
+            prose(&Sentence::of(first).rest)
+        );
     }
     let is_one_kernel = shown.iter().all(|finding| finding.name == first.name);
     let title = if is_one_kernel {
@@ -97,11 +101,12 @@ pub fn arch(finding: &Finding) -> String {
 
 /// The message, with the change in bold before its cost, and the policy line that set the level.
 fn described(finding: &Finding, page: Page) -> String {
-    let message = match finding.message.split_once(": ") {
-        Some((change, cost)) if change.contains('→') => {
-            format!("**{}**: {}", prose(change), prose(cost))
-        }
-        _ => prose(&finding.message),
+    let message = match Sentence::of(finding) {
+        Sentence {
+            lead: Some(lead),
+            rest,
+        } => format!("**{}**: {}", prose(&lead), prose(&rest)),
+        Sentence { rest, .. } => prose(&rest),
     };
     let policy = finding
         .policy

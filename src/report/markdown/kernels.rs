@@ -3,11 +3,11 @@
 use super::{Page, diagnostics, table};
 use crate::report::Listing;
 use crate::report::markup::{code, prose};
-use crate::report::table::{COLUMNS, cells, summary};
+use crate::report::table::{cells, headings, summary};
 
 pub fn listing(listing: &Listing) -> String {
     let measurement = listing.measurement;
-    let mut columns = COLUMNS;
+    let mut columns = headings();
     columns.rotate_right(1);
     let rows: Vec<_> = measurement
         .kernels
@@ -15,7 +15,8 @@ pub fn listing(listing: &Listing) -> String {
         .chain(&measurement.functions)
         .collect();
     let rows = rows.into_iter().map(|row| {
-        let [figures @ .., name] = cells(listing, row);
+        let mut figures = cells(listing, row);
+        let name = figures.pop().unwrap_or_default();
         [code(&name)]
             .into_iter()
             .chain(figures.iter().map(|cell| prose(cell)))

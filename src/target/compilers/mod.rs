@@ -5,6 +5,8 @@ use std::ffi::OsStr;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+use crate::model::Compiler;
+
 /// Compilers that take the same flags.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Family {
@@ -157,18 +159,11 @@ impl Family {
         Some(row.family)
     }
 
-    /// The family of `nvcc 13.0.88`. Several joined by `, ` must be of one family.
-    pub fn of_toolchain(toolchain: &str) -> Option<Self> {
-        let mut names = toolchain.split(", ").map(|one| one.split(' ').next());
-        let name = names.next()??;
-        let row = TABLE.iter().find(|row| row.name == name)?;
+    pub fn of(compiler: &Compiler) -> Option<Self> {
+        let row = TABLE.iter().find(|row| *row.name == *compiler.family)?;
         // PGI became NVHPC in 2020, and versions are years.
-        let family = if toolchain.starts_with("nvhpc 1") {
-            Self::Pgi
-        } else {
-            row.family
-        };
-        names.all(|other| other == Some(name)).then_some(family)
+        let is_pgi = row.family == Self::Nvhpc && compiler.version.starts_with('1');
+        Some(if is_pgi { Self::Pgi } else { row.family })
     }
 
     /// The names of the compilers that take flags from their command line alone.
@@ -199,8 +194,8 @@ impl Family {
         self.row().version_flag
     }
 
-    /// The toolchain that the output of [`Self::version_flag`] names.
-    pub fn toolchain(self, banner: &str) -> Option<String> {
+    /// The compiler that the output of [`Self::version_flag`] names.
+    pub fn compiler(self, banner: &str) -> Option<Compiler> {
         let row = self.row();
         let pattern = Regex::new(row.version_pattern).expect("the table's patterns are valid");
         // XL pads its numbers: 16.01.0001.0002.
@@ -208,7 +203,7 @@ impl Family {
             .split('.')
             .map(|number| Some(number.parse::<u32>().ok()?.to_string()))
             .collect();
-        Some(format!("{} {}", row.name, numbers?.join(".")))
+        Some(Compiler::new(row.name, &numbers?.join(".")))
     }
 
     /// Whether this command line reaches the GPU tools. A host-only one may refuse their flags.
@@ -277,6 +272,11 @@ fn plain_name(program: &OsStr) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::Toolchain;
+
+    fn of_toolchain(text: &str) -> Option<Family> {
+        Family::of(Toolchain::from(text).of_one_family()?)
+    }
 
     #[test]
     fn each_family_has_its_own_row() {
@@ -303,13 +303,13 @@ mod tests {
 
     #[test]
     fn a_mixed_toolchain_has_no_one_family() {
-        assert_eq!(Family::of_toolchain("xl 16.1.1.2"), Some(Family::Xl));
-        assert_eq!(Family::of_toolchain("nvhpc 19.10"), Some(Family::Pgi));
+        assert_eq!(of_toolchain("xl 16.1.1.2"), Some(Family::Xl));
+        assert_eq!(of_toolchain("nvhpc 19.10"), Some(Family::Pgi));
         assert_eq!(
-            Family::of_toolchain("nvcc 12.4.1, nvcc 13.0.88"),
+            of_toolchain("nvcc 12.4.1, nvcc 13.0.88"),
             Some(Family::Nvcc)
         );
-        assert_eq!(Family::of_toolchain("nvcc 13.0.88, xl 16.1"), None);
+        assert_eq!(of_toolchain("nvcc 13.0.88, xl 16.1"), None);
     }
 
     #[test]
@@ -353,9 +353,9 @@ mod tests {
                 "nvhpc 21.9",
             ),
         ] {
-            assert_eq!(family.toolchain(banner).as_deref(), Some(toolchain));
+            assert_eq!(family.compiler(banner).unwrap().to_string(), toolchain);
         }
-        assert_eq!(Family::Nvcc.toolchain("unknown option"), None);
+        assert_eq!(Family::Nvcc.compiler("unknown option"), None);
     }
 
     #[test]

@@ -4,23 +4,25 @@
 //! numbered by their order.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt};
 
 use super::region::{self, Region};
 use super::{Detail, cxx, library, routine_name};
-use crate::model::{Diagnostic, Function, Measurement, Text, UNNAMED, sort_and_merge};
+use crate::model::{
+    Code, Compiler, Diagnostic, Function, Measurement, Text, Toolchain, UNNAMED, sort_and_merge,
+};
 use crate::util::parallel;
 
 /// A symbol this short cannot nest deeply enough to need a thread's large stack.
 const SHALLOW_BYTES: usize = 128;
 const SYMBOLS_PER_SHARE: usize = 1000;
 
-const STILL_MANGLED: &str = "mangled-name";
-
 /// Names every row that has a symbol, records library versions, sorts, and merges equal rows.
 pub fn assign(measurement: &mut Measurement) {
     for rows in [&mut measurement.kernels, &mut measurement.functions] {
+        set_producers(rows, &measurement.toolchain);
         name_rows(rows);
         sort_and_merge(rows);
     }
@@ -34,12 +36,27 @@ pub fn assign(measurement: &mut Measurement) {
             None => drop(measurement.libraries.insert(name.to_owned(), version)),
         }
     }
-    measurement
-        .diagnostics
-        .retain(|diagnostic| diagnostic.code != STILL_MANGLED);
+
     measurement
         .diagnostics
         .extend(still_mangled(&measurement.kernels));
+}
+
+/// Where no reader knew a row's compiler: the toolchain's, or the one that its symbol gives away.
+fn set_producers(rows: &mut [Function], toolchain: &Toolchain) {
+    let only = toolchain.of_one_family().cloned().map(Arc::new);
+    // nvcc compiles no Fortran and no regions, though it may be the only compiler that was seen.
+    let is_sure = only.as_ref().is_some_and(|only| &*only.family != "nvcc");
+    for row in rows.iter_mut().filter(|row| row.producer.is_none()) {
+        let spelled = row
+            .symbol
+            .as_deref()
+            .filter(|_| !is_sure)
+            .and_then(super::producer);
+        row.producer = spelled
+            .map(|family| Arc::new(Compiler::new(family, "")))
+            .or(only.clone());
+    }
 }
 
 /// Leaves the rows in the order of their names, unless some have no symbol.
@@ -173,5 +190,5 @@ fn still_mangled(kernels: &[Function]) -> Option<Diagnostic> {
         cxx::MAX_NAME_BYTES / 1024,
         names.len(),
     );
-    Some(Diagnostic::notice(STILL_MANGLED, message))
+    Some(Code::MangledName.says(message))
 }

@@ -38,7 +38,7 @@ pub fn stable(symbol: &str) -> String {
 }
 
 /// The compiler that a symbol's spelling gives away, as a toolchain names it.
-pub fn producer(symbol: &str) -> Option<&'static str> {
+fn producer(symbol: &str) -> Option<&'static str> {
     match region::parse(symbol) {
         Some(region) => region.producer,
         None => fortran::name(symbol).map(|_| "xl"),

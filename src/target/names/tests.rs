@@ -7,7 +7,7 @@ use crate::model::{Figures, Function, Measurement};
 
 fn measured(symbols: &[&str]) -> Measurement {
     let row = |(registers, symbol): (u32, &&str)| {
-        Function::new(
+        Function::kernel(
             Some((*symbol).into()),
             None,
             Figures {
@@ -206,7 +206,7 @@ fn symbols_past_the_limits_stay_mangled_and_say_so() {
     for symbol in [deep, format!("_Z1fI1pIiiE{doubling}Evv")] {
         let measurement = measured(&[&symbol]);
         assert_eq!(*measurement.kernels[0].name, *symbol);
-        assert_eq!(measurement.diagnostics[0].code, "mangled-name");
+        assert_eq!(measurement.diagnostics[0].id(), "mangled-name");
     }
     let nested = format!("_Z1fI{}i{}Evv", "1aI".repeat(100), "E".repeat(100));
     assert!(names(&[&nested])[0].starts_with("f<a<a<"));

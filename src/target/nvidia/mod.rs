@@ -1,7 +1,14 @@
-//! What each architecture can hold, and the occupancy that follows.
+//! NVIDIA's GPUs: what each architecture can hold, and the occupancy that follows.
 
 mod arch;
 mod occupancy;
 
-pub use arch::{Arch, is_arch_name};
-pub use occupancy::{Step, WARP};
+use super::Vendor;
+use arch::Arch;
+
+pub(super) const VENDOR: Vendor = Vendor {
+    claims: arch::is_arch_name,
+    find: |name| Some(Arch::find(name)?),
+    names: || Vec::from_iter(Arch::all().iter().map(|arch| format!("sm_{}", arch.number))),
+    suffixes: &["a", "f"],
+};

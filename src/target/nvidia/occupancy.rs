@@ -1,26 +1,25 @@
 //! How many warps and blocks fit on an SM.
 
 use super::arch::{Allocation, Arch};
+use crate::target::{Load, Target};
 
 /// Threads per warp.
-pub const WARP: u32 = 32;
+const WARP: u32 = 32;
 
-/// A range of register counts that all give the same occupancy.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-pub struct Step {
-    pub min_registers: u32,
-    pub max_registers: u32,
-    pub warps_per_sm: u32,
-}
-
-impl Arch {
-    /// The warps that fit by the register limit alone.
-    pub fn warps_per_sm(&self, registers: u32) -> u32 {
-        self.warps_by_registers(registers).min(self.max_warps)
+impl Target for Arch {
+    fn unit(&self) -> &'static str {
+        "warps per SM"
     }
 
-    /// The largest block that launches.
-    pub fn max_block_size(&self, registers: u32) -> u32 {
+    fn max_registers(&self) -> u32 {
+        self.max_registers
+    }
+
+    fn max_shared_per_block(&self) -> u32 {
+        self.shared_per_block
+    }
+
+    fn max_block_size(&self, registers: u32) -> u32 {
         let warps = match self.allocation {
             Allocation::PerBlock { .. } => self.warps_by_registers(registers),
             Allocation::PerWarp {
@@ -33,9 +32,35 @@ impl Arch {
         (warps * WARP).min(self.max_threads_per_block)
     }
 
+    fn max_occupancy(&self) -> u32 {
+        self.max_warps
+    }
+
+    fn occupancy(&self, load: &Load) -> u32 {
+        match self.blocks(load).zip(load.block_size) {
+            Some((blocks, size)) => blocks * size.div_ceil(WARP),
+            None => self.warps_per_sm(load.registers()),
+        }
+    }
+
+    fn blocks(&self, load: &Load) -> Option<u32> {
+        Some(self.blocks_per_sm(load.registers(), load.shared(), load.block_size?))
+    }
+
+    fn has_room_for(&self, blocks: u32, threads: u32) -> bool {
+        blocks <= self.max_blocks && blocks * threads.div_ceil(WARP) <= self.max_warps
+    }
+}
+
+impl Arch {
+    /// The warps that fit by the register limit alone.
+    fn warps_per_sm(&self, registers: u32) -> u32 {
+        self.warps_by_registers(registers).min(self.max_warps)
+    }
+
     /// The blocks that fit, or 0 where such a block does not launch.
     /// `shared` is static plus dynamic, as the kernel asks for it.
-    pub fn blocks_per_sm(&self, registers: u32, shared: u32, block_size: u32) -> u32 {
+    fn blocks_per_sm(&self, registers: u32, shared: u32, block_size: u32) -> u32 {
         if block_size == 0
             || block_size > self.max_block_size(registers)
             || shared > self.shared_per_block
@@ -56,46 +81,6 @@ impl Arch {
             .min(by_shared)
             .min(self.max_warps / warps)
             .min(self.max_blocks)
-    }
-
-    /// The warps that fit: in whole blocks where the block size is known, else by registers alone.
-    pub fn resident_warps(&self, registers: u32, shared: u32, block_size: Option<u32>) -> u32 {
-        match block_size {
-            Some(size) => self.blocks_per_sm(registers, shared, size) * size.div_ceil(WARP),
-            None => self.warps_per_sm(registers),
-        }
-    }
-
-    /// The most shared memory that one block can have.
-    pub fn max_shared_per_block(&self) -> u32 {
-        self.shared_per_block
-    }
-
-    /// The highest register count that keeps the occupancy of `registers`.
-    pub fn top_of_step(&self, registers: u32, block_size: Option<u32>) -> u32 {
-        let warps = self.resident_warps(registers, 0, block_size);
-        let same = |count: &u32| self.resident_warps(*count, 0, block_size) == warps;
-        (registers..=self.max_registers)
-            .take_while(same)
-            .last()
-            .unwrap_or(registers)
-    }
-
-    /// Occupancy against registers, from the fewest registers up.
-    pub fn staircase(&self, shared: u32, block_size: Option<u32>) -> Vec<Step> {
-        let mut steps: Vec<Step> = Vec::new();
-        for registers in 1..=self.max_registers {
-            let warps_per_sm = self.resident_warps(registers, shared, block_size);
-            match steps.last_mut() {
-                Some(step) if step.warps_per_sm == warps_per_sm => step.max_registers = registers,
-                _ => steps.push(Step {
-                    min_registers: registers,
-                    max_registers: registers,
-                    warps_per_sm,
-                }),
-            }
-        }
-        steps
     }
 
     fn warps_by_registers(&self, registers: u32) -> u32 {
@@ -168,9 +153,20 @@ mod tests {
 
     #[test]
     fn a_step_ends_at_its_last_count() {
-        assert_eq!(arch("sm_70").top_of_step(56, None), 56);
-        assert_eq!(arch("sm_80").top_of_step(152, None), 168);
-        assert_eq!(arch("sm_80").top_of_step(40, Some(1024)), 64);
+        assert_eq!(
+            crate::target::find("sm_70").unwrap().top_of_step(56, None),
+            56
+        );
+        assert_eq!(
+            crate::target::find("sm_80").unwrap().top_of_step(152, None),
+            168
+        );
+        assert_eq!(
+            crate::target::find("sm_80")
+                .unwrap()
+                .top_of_step(40, Some(1024)),
+            64
+        );
     }
 
     #[test]

@@ -135,9 +135,9 @@ fn banners_give_the_toolchain() {
             "nvhpc 25.11",
         ),
     ] {
-        assert_eq!(measure(banner).toolchain.as_deref(), Some(toolchain));
+        assert_eq!(measure(banner).toolchain.to_string(), toolchain);
     }
-    assert_eq!(measure("Version: 1.2.3\n").toolchain, None);
+    assert_eq!(measure("Version: 1.2.3\n").toolchain, Default::default());
 }
 
 #[test]

@@ -35,7 +35,11 @@ fn log(bytes: impl AsRef<[u8]>) -> Log {
 }
 
 fn measure(bytes: impl AsRef<[u8]>) -> Measurement {
-    log(bytes).into_measurement(None)
+    let log = log(bytes);
+    let unlinked = log.unlinked();
+    let mut measurement = log.into_measurement(None);
+    measurement.diagnostics.extend(unlinked);
+    measurement
 }
 
 /// Sorted rows: `symbol arch registers stores/loads stack shared`, with `?` for unknown.
@@ -71,7 +75,7 @@ fn kernels(bytes: impl AsRef<[u8]>) -> Vec<String> {
 #[track_caller]
 fn said(measurement: &Measurement, level: Level, code: &str) -> String {
     let all = &measurement.diagnostics;
-    let found = all.iter().find(|d| d.level == level && d.code == code);
+    let found = all.iter().find(|d| d.level == level && d.id() == code);
     let found = found.unwrap_or_else(|| panic!("no {level} {code} in {all:#?}"));
     found.message.clone()
 }

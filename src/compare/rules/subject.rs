@@ -1,0 +1,184 @@
+//! What the rules look at.
+
+use crate::compare::pairing::{Group, Pair};
+use crate::config::policy::Settings;
+use crate::model::{
+    Basis, Figures, Function, Kind, Measurement, Metric, Moved, OccupancyChange, Scope, Standing,
+    Text,
+};
+use crate::target::{self, Load, Target, names};
+
+/// A baseline and a measurement.
+pub struct Run<'a> {
+    /// `None` where there is no baseline.
+    pub before: Option<&'a Measurement>,
+    pub after: &'a Measurement,
+    pub scope: &'a Scope,
+    /// CUB or Thrust is of another version than in the baseline.
+    pub library_changed: bool,
+    /// The baseline would list a device function that spills, and so would the measurement.
+    pub baseline_sees_spills: bool,
+    pub sees_spills: bool,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(before: Option<&'a Measurement>, after: &'a Measurement, scope: &'a Scope) -> Self {
+        let kernels = before.map_or(&[][..], |before| &before.kernels);
+        Self {
+            before,
+            after,
+            scope,
+            library_changed: before.is_some_and(|before| library_changed(before, after)),
+            baseline_sees_spills: kernels.is_empty()
+                || kernels
+                    .iter()
+                    .any(|row| row.figures.spill_bytes().is_some()),
+            sees_spills: after.sees_spills(),
+        }
+    }
+}
+
+fn library_changed(before: &Measurement, after: &Measurement) -> bool {
+    let differs = |(name, version): (&String, &u32)| {
+        before.libraries.get(name).is_some_and(|old| old != version)
+    };
+    // Old releases have no version in their symbols.
+    let unversioned = |side: &Measurement| {
+        side.libraries.is_empty() && side.kernels.iter().any(|row| names::is_library(&row.name))
+    };
+    after.libraries.iter().any(differs)
+        || (before.libraries.is_empty() != after.libraries.is_empty()
+            && (unversioned(before) || unversioned(after)))
+}
+
+/// A row of the baseline and its row in the measurement. One of them may be absent.
+pub struct Paired<'a> {
+    pub run: &'a Run<'a>,
+    pub group: &'a Group<'a>,
+    pub pair: Pair<'a>,
+}
+
+impl Paired<'_> {
+    /// The baseline's row, if it is of this kind and the measurement has none for it.
+    pub(super) fn gone(&self, kind: Kind) -> Option<&Function> {
+        self.pair
+            .before
+            .filter(|row| row.kind == kind && self.pair.after.is_none())
+    }
+
+    /// The measured row, if it is of this kind and the baseline has none for it.
+    pub(super) fn added(&self, kind: Kind) -> Option<&Function> {
+        self.pair
+            .after
+            .filter(|row| row.kind == kind && self.pair.before.is_none())
+    }
+
+    /// A device function spills, and the baseline cannot say whether it did before.
+    pub fn lacks_old_spills(&self) -> bool {
+        self.added(Kind::DeviceFunction).is_some() && !self.run.baseline_sees_spills
+    }
+}
+
+/// The figures of one kernel or device function, before and after.
+#[derive(Clone, Debug)]
+pub struct Change<'a> {
+    /// `None` for a new one.
+    pub before: Option<Standing>,
+    pub after: Standing,
+    /// `None` where the architecture is not named or not known.
+    pub target: Option<&'static dyn Target>,
+    pub settings: &'a Settings,
+    /// The compiler's performance notes that the baseline does not have.
+    pub new_notes: Vec<Text>,
+}
+
+impl<'a> Change<'a> {
+    pub fn new(
+        before: Option<Figures>,
+        after: Figures,
+        arch: Option<&str>,
+        settings: &'a Settings,
+    ) -> Self {
+        let target = arch.and_then(target::find);
+        let standing = |figures| settings.standing(figures, target);
+        Self {
+            before: before.map(standing),
+            after: standing(after),
+            target,
+            settings,
+            new_notes: Vec::new(),
+        }
+    }
+
+    /// One figure before and after, where both are known.
+    pub(super) fn both(&self, metric: Metric) -> Option<(u32, u32)> {
+        metric
+            .of(&self.before?.figures)
+            .zip(metric.of(&self.after.figures))
+    }
+
+    pub(super) fn rise(&self, metric: Metric) -> Option<(u32, u32)> {
+        self.both(metric).filter(|(before, after)| after > before)
+    }
+
+    pub(super) fn fall(&self, metric: Metric) -> Option<(u32, u32)> {
+        self.both(metric).filter(|(before, after)| after < before)
+    }
+
+    /// Those of these figures that moved.
+    pub(super) fn moved(&self, metrics: impl IntoIterator<Item = Metric>) -> Vec<Moved> {
+        let moved = |metric: Metric| {
+            let (before, after) = self.both(metric)?;
+            (before != after).then_some(Moved {
+                metric,
+                before,
+                after,
+            })
+        };
+        metrics.into_iter().filter_map(moved).collect()
+    }
+
+    /// Occupancy by the register limit alone.
+    pub(super) fn occupancy_by_registers(&self) -> Option<OccupancyChange> {
+        let (target, (before, after)) = self.target.zip(self.both(Metric::Registers))?;
+        Some(OccupancyChange {
+            before: target.occupancy_at(before),
+            after: target.occupancy_at(after),
+            unit: target.unit(),
+            basis: Basis::RegistersAlone,
+        })
+    }
+
+    /// Occupancy at the kernel's block size, where that is known.
+    pub(super) fn occupancy(&self) -> Option<OccupancyChange> {
+        let by_registers = self.occupancy_by_registers()?;
+        let Some(size) = self.after.block_size else {
+            return Some(by_registers);
+        };
+        let (target, before) = self.target.zip(self.before)?;
+        // A baseline made from a log has no bound, though the kernel had one.
+        let old = Load {
+            block_size: before.block_size.or(Some(size)),
+            ..self.settings.load(&before)
+        };
+        let new = self.settings.load(&self.after);
+        let basis = match old.block_size == new.block_size {
+            true => Basis::Blocks {
+                size,
+                before: target.blocks(&old)?,
+                after: target.blocks(&new)?,
+            },
+            false => Basis::ResizedBlocks,
+        };
+        Some(match (target.occupancy(&old), target.occupancy(&new)) {
+            // A block that never launched says nothing about the blocks that do.
+            (0, 0) => by_registers,
+            (before, after) => OccupancyChange {
+                before,
+                after,
+                basis,
+                ..by_registers
+            },
+        })
+    }
+}

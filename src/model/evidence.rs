@@ -1,0 +1,149 @@
+//! What a rule saw, as data. `report/sentence` puts it into words.
+
+use super::{Metric, Text, ToolchainChange};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Evidence {
+    /// The figures that explain the finding.
+    pub moved: Vec<Moved>,
+    pub effect: Effect,
+    /// Several kernels have this name, and were compared in sorted order.
+    pub among_namesakes: bool,
+    /// The kernel was paired with its old name by a guess.
+    pub is_guessed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Moved {
+    pub metric: Metric,
+    pub before: u32,
+    pub after: u32,
+}
+
+/// What follows from the figures. Block sizes are threads, and other sizes bytes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Effect {
+    /// The figures say it all, or with none, the rule's summary does.
+    #[default]
+    None,
+
+    // Launches
+    AboveBound {
+        block: u32,
+        bound: u32,
+    },
+    /// `launched_before` is `None` for a new kernel.
+    NoLaunch {
+        block: u32,
+        obstacle: Obstacle,
+        launched_before: Option<bool>,
+    },
+
+    // Occupancy
+    /// `largest_block` is set where no block size is known: the largest that launches now, and
+    /// whether it fell.
+    Occupancy {
+        change: OccupancyChange,
+        largest_block: Option<(u32, bool)>,
+    },
+    UnknownLimits,
+    /// The launch bound's block loses nothing, but a smaller one does.
+    FreeAtBound {
+        bound: u32,
+        smaller_blocks: OccupancyChange,
+    },
+    FreeAtBlockSize(u32),
+    WithinStep {
+        occupancy: u32,
+        unit: &'static str,
+        top: u32,
+    },
+    AsManyBlocks(u32),
+    BlockSizeUnknown,
+    Gain {
+        occupancy: Option<OccupancyChange>,
+        is_steep: bool,
+    },
+
+    // Spills and local memory
+    FirstSpills {
+        stores: u32,
+        loads: u32,
+    },
+    MoreSpills,
+    TakenForSpills,
+    SpillsUnseen {
+        stores: u32,
+        loads: u32,
+    },
+    SpillBudgetUnseen(u32),
+    MoreLocalMemory,
+
+    OverBudget(Vec<Overrun>),
+    NewNotes(Vec<Text>),
+
+    // Rows that only one side has
+    New {
+        registers: u32,
+    },
+    Missing,
+    /// More, or fewer, namesakes have these figures.
+    Recount {
+        more: bool,
+        registers: u32,
+    },
+    PartlyRebuilt,
+    NoSpillsToCompare,
+    StoppedSpilling,
+    /// With what a guess rests on.
+    Renamed {
+        was: Text,
+        guess: Option<&'static str>,
+    },
+
+    // Whole runs
+    NoBaseline {
+        variant: String,
+    },
+    Toolchain(Box<ToolchainChange>),
+    LibraryVersion,
+
+    /// Read back from JSON, which holds only the words: the figures' part, and the rest.
+    Worded(Option<String>, String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    Registers { count: u32, largest_block: u32 },
+    Shared { needed: u32, most: u32 },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OccupancyChange {
+    pub before: u32,
+    pub after: u32,
+    /// The vendor's words, such as `warps per SM`.
+    pub unit: &'static str,
+    pub basis: Basis,
+}
+
+/// What an occupancy was counted for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Basis {
+    RegistersAlone,
+    /// Blocks of `size` threads, and how many run side by side.
+    Blocks {
+        size: u32,
+        before: u32,
+        after: u32,
+    },
+    /// Blocks of one size before, and of another after.
+    ResizedBlocks,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Overrun {
+    pub metric: Metric,
+    pub value: u32,
+    pub limit: u32,
+}

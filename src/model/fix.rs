@@ -1,0 +1,64 @@
+//! A change that might mend a finding.
+
+use serde::{Deserialize, Serialize};
+
+use super::Standing;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FixKind {
+    Maxrregcount,
+    Maxnreg,
+    LaunchBounds,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FixStatus {
+    Verified,
+    Untried,
+    Rejected,
+}
+
+impl FixStatus {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Verified => "verified",
+            Self::Untried => "untried",
+            Self::Rejected => "rejected",
+        }
+    }
+}
+
+/// A change that might remove a finding.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fix {
+    pub kind: FixKind,
+    /// Registers, or for `launch-bounds` the minimum blocks.
+    pub value: u32,
+    /// The flag or attribute in the compiler's own spelling.
+    pub text: String,
+    pub status: FixStatus,
+    /// What the kernel measured with this fix.
+    pub result: Option<Standing>,
+    /// Plain text: what the trial showed, or why there was none and what to beware of.
+    pub note: Option<String>,
+    /// For a source edit: a unified diff, with paths from the repository's root.
+    pub patch: Option<String>,
+    /// For a source edit: the lines that it replaces.
+    pub edit: Option<SourceEdit>,
+    /// For a flag: the line to paste into the CMake or Make file.
+    pub build_line: Option<String>,
+}
+
+/// Whole lines of one file, replaced.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SourceEdit {
+    /// From the repository's root, with forward slashes.
+    pub path: String,
+    /// The first line replaced, counted from 1.
+    pub line: u32,
+    /// The lines as they are, without the last line's end.
+    pub old: String,
+    pub new: String,
+}

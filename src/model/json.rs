@@ -1,0 +1,121 @@
+//! Version 1 of a saved measurement: what `show --format json` prints, and every command reads.
+//!
+//! Later releases may add keys, and keep these.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Diagnostic, Figures, Function, Shard, Standing, Text, Toolchain};
+
+pub const VERSION: u32 = 1;
+
+/// The keys that stand before the lists.
+#[derive(Serialize, Deserialize)]
+pub struct Head {
+    pub version: u32,
+    pub variant: Option<String>,
+    pub shard: Option<Shard>,
+    #[serde(default)]
+    pub toolchain: Toolchain,
+    #[serde(default)]
+    pub libraries: BTreeMap<String, u32>,
+}
+
+#[derive(Deserialize)]
+pub struct File {
+    #[serde(flatten)]
+    pub head: Head,
+    #[serde(default)]
+    pub diagnostics: Vec<Diagnostic>,
+    pub kernels: Option<Vec<KernelRow>>,
+    #[serde(default)]
+    pub functions: Vec<FunctionRow>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct KernelRow {
+    name: Text,
+    symbol: Option<Text>,
+    arch: Option<Text>,
+    #[serde(flatten)]
+    figures: Figures,
+    #[serde(skip_deserializing)]
+    block_size: Option<u32>,
+    #[serde(skip_deserializing)]
+    max_block_size: Option<u32>,
+    #[serde(default)]
+    notes: Vec<Text>,
+    copies: Option<u32>,
+    #[serde(default)]
+    bound_known: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct FunctionRow {
+    name: Text,
+    symbol: Option<Text>,
+    arch: Option<Text>,
+    spill_stores: Option<u32>,
+    spill_loads: Option<u32>,
+    stack: Option<u32>,
+    copies: Option<u32>,
+}
+
+impl KernelRow {
+    pub fn new(row: &Function, standing: Standing) -> Self {
+        Self {
+            name: row.name.clone(),
+            symbol: row.symbol.clone(),
+            arch: row.arch.clone(),
+            figures: row.figures,
+            block_size: standing.block_size,
+            max_block_size: standing.max_block_size,
+            notes: row.notes.clone(),
+            copies: Some(row.copies),
+            bound_known: row.bound_known,
+        }
+    }
+}
+
+impl From<KernelRow> for Function {
+    fn from(row: KernelRow) -> Self {
+        Self {
+            name: row.name,
+            notes: row.notes,
+            copies: row.copies.unwrap_or(1).max(1),
+            bound_known: row.bound_known,
+            ..Self::kernel(row.symbol, row.arch, row.figures)
+        }
+    }
+}
+
+impl From<&Function> for FunctionRow {
+    fn from(row: &Function) -> Self {
+        Self {
+            name: row.name.clone(),
+            symbol: row.symbol.clone(),
+            arch: row.arch.clone(),
+            spill_stores: row.figures.spill_stores,
+            spill_loads: row.figures.spill_loads,
+            stack: row.figures.stack,
+            copies: Some(row.copies),
+        }
+    }
+}
+
+impl From<FunctionRow> for Function {
+    fn from(row: FunctionRow) -> Self {
+        let figures = Figures {
+            spill_stores: row.spill_stores,
+            spill_loads: row.spill_loads,
+            stack: row.stack,
+            ..Figures::default()
+        };
+        Self {
+            name: row.name,
+            copies: row.copies.unwrap_or(1).max(1),
+            ..Self::device_function(row.symbol, row.arch, figures)
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! The figures that are measured, as one table.
+//!
+//! The baseline, the JSON, the listing, comparisons and budgets all follow from it. A new metric
+//! is a row here, and the line of a reader that fills it in.
+
+use serde::{Deserialize, Serialize};
+
+use crate::util::table;
+
+/// Hands the table to a macro: [`Metric`] and [`Figures`] are made from it here, and the keys of
+/// budgets in `config/policy`. A row is the variant, the key, any budget, and the rest.
+macro_rules! with_metrics {
+    ($make:ident) => {
+        $make! {
+            Registers, registers, [max_registers: "A budget for registers per thread."] => Row {
+                label: "registers", unit: "", brief: "registers", column: Some("registers"),
+                stored: Stored::Number, ..Row::COST
+            },
+            SpillStores, spill_stores,
+            [max_spill_bytes: "A budget for bytes of spill stores, and for bytes of spill loads."] => Row {
+                label: "spill stores", brief: "B spilled", column: Some("spill stores"),
+                stored: Stored::Spill, of_device_functions: true, ..Row::COST
+            },
+            SpillLoads, spill_loads, [] => Row {
+                label: "spill loads", brief: "B spilled", column: Some("spill loads"),
+                stored: Stored::Spill, of_device_functions: true,
+                shares_budget: Some(Metric::SpillStores), ..Row::COST
+            },
+            /// The function's own frame.
+            Stack, stack, [max_stack: "A budget for bytes of stack, callees included."] => Row {
+                label: "stack", brief: "B stack", column: Some("stack"), stored: Stored::Size,
+                of_device_functions: true, judged: Some(Figures::total_stack), ..Row::COST
+            },
+            /// The frame together with those of its callees.
+            CumulativeStack, cumulative_stack, [] => Row { role: Role::Detail, ..Row::COST },
+            Shared, shared, [max_shared: "A budget for bytes of static shared memory."] => Row {
+                label: "shared memory", brief: "B shared", column: Some("shared"),
+                role: Role::BlockCost, stored: Stored::Size, ..Row::COST
+            },
+            /// ptxas leaves it out when there is none.
+            Local, local, [] => Row {
+                label: "local memory", brief: "B local",
+                judged: Some(|figures| figures.local.or(Some(0))), ..Row::COST
+            },
+            /// The declared maximum of threads per block.
+            LaunchBound, launch_bound, [] => Row {
+                label: "launch bound", unit: " threads", column: Some("bound"),
+                role: Role::Limit, ..Row::COST
+            },
+        }
+    };
+}
+pub(crate) use with_metrics;
+
+struct Row {
+    /// As in `shared memory 0 → 512 bytes`.
+    label: &'static str,
+    unit: &'static str,
+    /// As in `512 B shared`. Metrics with the same one are added up.
+    brief: &'static str,
+    /// The heading in tables, if it has a column.
+    column: Option<&'static str>,
+    role: Role,
+    stored: Stored,
+    of_device_functions: bool,
+    /// The value that rules judge, where that is not the figure as it stands.
+    judged: Option<fn(&Figures) -> Option<u32>>,
+    shares_budget: Option<Metric>,
+}
+
+impl Row {
+    /// Bytes that each thread of a kernel takes.
+    const COST: Self = Self {
+        label: "",
+        unit: " bytes",
+        brief: "",
+        column: None,
+        role: Role::ThreadCost,
+        stored: Stored::Optional,
+        of_device_functions: false,
+        judged: None,
+        shares_budget: None,
+    };
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    ThreadCost,
+    BlockCost,
+    /// It is judged as part of another metric.
+    Detail,
+    /// The source declares it.
+    Limit,
+}
+
+/// How a baseline spells a figure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stored {
+    /// Zero is left out, and it is never unknown.
+    Number,
+    /// Zero is left out, and `spills: unknown` stands for all of these.
+    Spill,
+    /// Zero is left out, and unknown is the word `unknown`.
+    Size,
+    /// Unknown is left out, so older baselines lack a new metric and still open.
+    Optional,
+}
+
+macro_rules! define {
+    ($($(#[$doc:meta])* $variant:ident, $key:ident, [$($budget:ident: $about:literal)?] => $row:expr,)*) => {
+        table! { pub enum Metric: Row { $($variant => $row,)* } }
+
+        /// What a compiler reported. `None` is unknown, never zero. Sizes are bytes.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct Figures {
+            $($(#[$doc])* pub $key: Option<u32>,)*
+        }
+
+        impl std::ops::Index<Metric> for Figures {
+            type Output = Option<u32>;
+            fn index(&self, metric: Metric) -> &Option<u32> {
+                match metric { $(Metric::$variant => &self.$key,)* }
+            }
+        }
+
+        impl std::ops::IndexMut<Metric> for Figures {
+            fn index_mut(&mut self, metric: Metric) -> &mut Option<u32> {
+                match metric { $(Metric::$variant => &mut self.$key,)* }
+            }
+        }
+
+        impl Metric {
+            /// In a baseline and in JSON.
+            pub const fn key(self) -> &'static str {
+                match self { $(Self::$variant => stringify!($key),)* }
+            }
+
+            /// The metric whose budget holds for this one, and that budget's key in a policy.
+            pub fn budget(self) -> Option<(Self, &'static str)> {
+                let owner = self.row().shares_budget.unwrap_or(self);
+                let keys: &[&str] = match owner { $(Self::$variant => &[$(stringify!($budget))?],)* };
+                Some((owner, keys.first()?))
+            }
+        }
+    };
+}
+with_metrics!(define);
+
+impl Metric {
+    /// Those of which less is better: a thread's, then a block's.
+    pub fn costs() -> impl Iterator<Item = Self> + Clone {
+        let with = |role: Role| {
+            Self::ALL
+                .iter()
+                .copied()
+                .filter(move |metric| metric.row().role == role)
+        };
+        with(Role::ThreadCost).chain(with(Role::BlockCost))
+    }
+
+    /// Those that a table shows, each with its heading.
+    pub fn columns() -> impl Iterator<Item = (Self, &'static str)> + Clone {
+        Self::ALL
+            .iter()
+            .filter_map(|&metric| Some((metric, metric.row().column?)))
+    }
+
+    pub fn is_per_block(self) -> bool {
+        matches!(self.row().role, Role::BlockCost | Role::Limit)
+    }
+
+    pub fn is_limit(self) -> bool {
+        self.row().role == Role::Limit
+    }
+
+    pub fn label(self) -> &'static str {
+        self.row().label
+    }
+
+    /// It starts with a space, unless there is none.
+    pub fn unit(self) -> &'static str {
+        self.row().unit
+    }
+
+    pub fn brief(self) -> &'static str {
+        self.row().brief
+    }
+
+    pub fn stored(self) -> Stored {
+        self.row().stored
+    }
+
+    pub fn applies_to(self, kind: super::Kind) -> bool {
+        kind == super::Kind::Kernel || self.row().of_device_functions
+    }
+
+    /// The value that is judged.
+    pub fn of(self, figures: &Figures) -> Option<u32> {
+        self.row()
+            .judged
+            .map_or(figures[self], |judged| judged(figures))
+    }
+}
+
+impl Figures {
+    /// Stores and loads, where both are known.
+    pub fn spills(&self) -> Option<(u32, u32)> {
+        self.spill_stores.zip(self.spill_loads)
+    }
+
+    /// Spill stores plus spill loads, where the compiler printed them.
+    pub fn spill_bytes(&self) -> Option<u32> {
+        Some(self.spill_stores?.saturating_add(self.spill_loads?))
+    }
+
+    /// The stack that a launch needs: with callees, where that is known.
+    pub fn total_stack(&self) -> Option<u32> {
+        self.cumulative_stack.max(self.stack)
+    }
+
+    /// Without the figures that add nothing, which one tool prints and another leaves out.
+    pub fn stored(self) -> Self {
+        Self {
+            cumulative_stack: self
+                .cumulative_stack
+                .filter(|&bytes| bytes > self.stack.unwrap_or(0)),
+            local: self.local.filter(|&bytes| bytes > 0),
+            ..self
+        }
+    }
+
+    /// All that a thread keeps in local memory, under whichever name the compiler prints it.
+    pub fn local_memory(&self) -> Option<u32> {
+        self.total_stack().max(self.local)
+    }
+
+    /// Each cost that both know: this one's value and the other's.
+    pub fn shared_costs<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = (u32, u32)> + 'a {
+        let known = |metric: &Metric| self[*metric].is_some() && other[*metric].is_some();
+        Metric::costs()
+            .filter(known)
+            .filter_map(|metric| metric.of(self).zip(metric.of(other)))
+    }
+
+    /// Whether every cost that both know is the same.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        self.shared_costs(other).all(|(own, other)| own == other)
+    }
+}

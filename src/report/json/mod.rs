@@ -1,0 +1,66 @@
+//! The JSON forms.
+
+pub mod v1;
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use super::Listing;
+use crate::model::Report;
+use crate::model::json::{FunctionRow, Head, KernelRow, VERSION};
+
+pub fn write(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
+    serde_json::to_writer_pretty(&mut *out, value)?;
+    writeln!(out)
+}
+
+/// What `show` prints: one row to a line, which keeps a large one small and easy to search.
+pub fn measurement(listing: &Listing, out: &mut dyn Write) -> io::Result<()> {
+    let Listing {
+        measurement, scope, ..
+    } = listing;
+    let mut head = serde_json::to_vec(&Head {
+        version: VERSION,
+        variant: Some(scope.variant.clone()),
+        shard: scope.shard,
+        toolchain: measurement.toolchain.clone(),
+        libraries: measurement.libraries.clone(),
+    })?;
+    // The lists go inside its braces.
+    head.pop();
+    out.write_all(&head)?;
+    write_list("diagnostics", &measurement.diagnostics, out)?;
+    let kernels = measurement.kernels.iter();
+    write_list(
+        "kernels",
+        kernels.map(|row| KernelRow::new(row, listing.standing(row))),
+        out,
+    )?;
+    write_list(
+        "functions",
+        measurement.functions.iter().map(FunctionRow::from),
+        out,
+    )?;
+    writeln!(out, "}}")
+}
+
+fn write_list(
+    key: &str,
+    items: impl IntoIterator<Item: Serialize>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    write!(out, ",\n\"{key}\":[")?;
+    let mut line = Vec::new();
+    for (at, item) in items.into_iter().enumerate() {
+        line.clear();
+        line.extend(if at == 0 { &b"\n"[..] } else { b",\n" });
+        serde_json::to_writer(&mut line, &item)?;
+        out.write_all(&line)?;
+    }
+    out.write_all(b"]")
+}
+
+pub fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    write(&v1::Report::from(report.clone()), out)
+}

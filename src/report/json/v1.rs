@@ -1,0 +1,151 @@
+//! Version 1 of a report: what `check` and `diff` print, and what the bot reads back.
+//!
+//! Later releases may add keys, and keep these.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::json::VERSION;
+use crate::model::{
+    self, Diagnostic, Effect, Evidence, FixKind, FixStatus, Kind, Level, Location, Rule, Shard,
+    SourceEdit, Standing, Text, ToolchainChange, Verdict,
+};
+use crate::report::sentence::Sentence;
+
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    pub version: u32,
+    verdict: Verdict,
+    variant: String,
+    shard: Option<Shard>,
+    toolchain_change: Option<ToolchainChange>,
+    measured: usize,
+    paired: usize,
+    diagnostics: Vec<Diagnostic>,
+    findings: Vec<Finding>,
+    accept: Option<String>,
+    accepted: Option<Accepted>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Accepted {
+    baseline_changed: bool,
+    policy_diff: Option<String>,
+    findings: Vec<Finding>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Finding {
+    rule: Rule,
+    level: Level,
+    name: Text,
+    symbol: Option<Text>,
+    arch: Option<Text>,
+    before: Option<Standing>,
+    after: Option<Standing>,
+    message: String,
+    location: Option<Location>,
+    fixes: Vec<Fix>,
+    advice: Option<String>,
+    previous_name: Option<Text>,
+    policy: Option<Location>,
+    waiver: Option<String>,
+    #[serde(default)]
+    stale: bool,
+    #[serde(default)]
+    library_churn: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Fix {
+    kind: FixKind,
+    value: u32,
+    text: String,
+    status: FixStatus,
+    result: Option<Standing>,
+    note: Option<String>,
+    patch: Option<String>,
+    edit: Option<SourceEdit>,
+    build_line: Option<String>,
+}
+
+/// Converts both ways between a type here and the model's of the same name. The fields that are
+/// listed first are the same in both.
+macro_rules! convert {
+    ($name:ident($from:ident) { $($same:ident),* } out { $($out:tt)* } back { $($back:tt)* }) => {
+        impl From<model::$name> for $name {
+            fn from($from: model::$name) -> Self {
+                Self { $($out)* $($same: $from.$same,)* }
+            }
+        }
+
+        impl From<$name> for model::$name {
+            fn from($from: $name) -> Self {
+                Self { $($back)* $($same: $from.$same,)* }
+            }
+        }
+    };
+}
+
+convert! {
+    Report(report) {
+        verdict, variant, shard, toolchain_change, measured, paired, diagnostics, accept
+    }
+    out {
+        version: VERSION,
+        findings: each(report.findings),
+        accepted: report.accepted.map(Into::into),
+    }
+    back { findings: each(report.findings), accepted: report.accepted.map(Into::into), }
+}
+
+convert! {
+    Accepted(accepted) { baseline_changed, policy_diff }
+    out { findings: each(accepted.findings), }
+    back { findings: each(accepted.findings), }
+}
+
+convert! {
+    Finding(finding) {
+        rule, level, name, symbol, arch, before, after, location, advice, previous_name, policy,
+        waiver, stale, library_churn
+    }
+    out { message: Sentence::of(&finding).to_string(), fixes: each(finding.fixes), }
+    back {
+        kind: finding.kind(),
+        producer: None,
+        evidence: worded(&finding.message),
+        fixes: each(finding.fixes),
+    }
+}
+
+convert! {
+    Fix(fix) { kind, value, text, status, result, note, patch, edit, build_line } out {} back {}
+}
+
+fn each<T, U: From<T>>(items: Vec<T>) -> Vec<U> {
+    items.into_iter().map(U::from).collect()
+}
+
+impl Finding {
+    /// This version tells a device function by its lack of registers.
+    fn kind(&self) -> Kind {
+        match self.after.or(self.before) {
+            Some(standing) if standing.figures.registers.is_none() => Kind::DeviceFunction,
+            _ => Kind::Kernel,
+        }
+    }
+}
+
+/// This version holds a finding's evidence only as its sentence.
+fn worded(message: &str) -> Evidence {
+    let effect = match message.split_once(": ") {
+        Some((lead, rest)) if lead.contains('→') => {
+            Effect::Worded(Some(lead.to_owned()), rest.to_owned())
+        }
+        _ => Effect::Worded(None, message.to_owned()),
+    };
+    Evidence {
+        effect,
+        ..Evidence::default()
+    }
+}

@@ -1,0 +1,229 @@
+//! A finding's evidence in words. They repeat neither the kernel's name nor its architecture.
+
+use std::fmt;
+
+use crate::model::{
+    Basis, Effect, Evidence, Finding, Kind, Moved, Obstacle, OccupancyChange, Overrun, Rule,
+};
+
+const SPILL_COST: &str =
+    "spilled values go through local memory, which is far slower than registers";
+
+/// Plain text, written `lead: rest`.
+pub struct Sentence {
+    /// The figures that moved, where the rest says what that costs.
+    pub lead: Option<String>,
+    pub rest: String,
+}
+
+impl fmt::Display for Sentence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.lead
+            .iter()
+            .try_for_each(|lead| write!(f, "{lead}: "))?;
+        f.write_str(&self.rest)
+    }
+}
+
+impl Sentence {
+    pub fn of(finding: &Finding) -> Self {
+        Self::new(finding.rule, finding.kind, &finding.evidence)
+    }
+
+    pub fn new(rule: Rule, kind: Kind, evidence: &Evidence) -> Self {
+        let figures = list(&evidence.moved, ", ", moved);
+        let (lead, mut rest) = match (&evidence.effect, effect(evidence, kind)) {
+            (Effect::Worded(lead, _), Some(rest)) => (lead.clone(), rest),
+            (_, Some(cost)) => (figures, cost),
+            (_, None) => (None, figures.unwrap_or_else(|| rule.summary().to_owned())),
+        };
+        if let Effect::Gain { is_steep: true, .. } = evidence.effect {
+            rest += "; a drop of a quarter or more may mean that the compiler now recomputes values, so check timings";
+        }
+        if evidence.among_namesakes {
+            rest += " (several kernels have this name, and are compared in sorted order)";
+        }
+        if evidence.is_guessed {
+            rest += " (paired with its old name by a guess)";
+        }
+        Self { lead, rest }
+    }
+}
+
+fn list<T>(items: &[T], separator: &str, word: impl Fn(&T) -> String) -> Option<String> {
+    items
+        .iter()
+        .map(word)
+        .reduce(|all, next| all + separator + &next)
+}
+
+fn moved(
+    Moved {
+        metric,
+        before,
+        after,
+    }: &Moved,
+) -> String {
+    format!("{} {before} → {after}{}", metric.label(), metric.unit())
+}
+
+fn effect(evidence: &Evidence, kind: Kind) -> Option<String> {
+    Some(match &evidence.effect {
+        Effect::None => return None,
+        Effect::AboveBound { block, bound } => format!(
+            "the policy's block size of {block} is above the kernel's launch bound of {bound} threads, so it does not launch"
+        ),
+        Effect::NoLaunch {
+            block,
+            obstacle,
+            launched_before,
+        } => {
+            let fails = match launched_before {
+                None => "does not launch:",
+                Some(false) => "does not launch, as in the baseline:",
+                Some(true) if evidence.moved.is_empty() => "no longer launches:",
+                Some(true) => "no longer launches, as",
+            };
+            format!(
+                "a block of {block} threads {fails} {}",
+                self::obstacle(obstacle)
+            )
+        }
+        Effect::Occupancy {
+            change,
+            largest_block,
+        } => {
+            occupancy(change)
+                + &match largest_block {
+                    Some((largest, true)) => {
+                        format!("; blocks above {largest} threads no longer launch")
+                    }
+                    Some((largest, false)) => {
+                        format!("; blocks of up to {largest} threads still launch")
+                    }
+                    None => String::new(),
+                }
+        }
+        Effect::UnknownLimits => {
+            "the architecture's limits are unknown, so any rise counts as lost occupancy".into()
+        }
+        Effect::FreeAtBound {
+            bound,
+            smaller_blocks: step,
+        } => format!(
+            "free at the launch bound of {bound} threads, but smaller blocks go from {} to {} {}",
+            step.before, step.after, step.unit
+        ),
+        Effect::FreeAtBlockSize(block) => {
+            format!("no occupancy lost with blocks of {block} threads")
+        }
+        Effect::WithinStep {
+            occupancy,
+            unit,
+            top,
+        } => format!("no occupancy lost; {occupancy} {unit} hold up to {top} registers"),
+        Effect::AsManyBlocks(block) => format!("as many blocks of {block} threads still fit"),
+        Effect::BlockSizeUnknown => "the cost depends on the block size, which is unknown".into(),
+        Effect::Gain {
+            occupancy: step, ..
+        } => occupancy(step.as_ref()?),
+        Effect::FirstSpills { stores, loads } => {
+            let subject = match kind {
+                Kind::Kernel => "a new kernel that spills",
+                Kind::DeviceFunction => "this device function now spills",
+            };
+            format!("{subject}: {stores} bytes of stores, {loads} of loads; {SPILL_COST}")
+        }
+        Effect::MoreSpills => SPILL_COST.into(),
+        Effect::TakenForSpills => {
+            "there are no spill counts to compare, so this growth is taken for spills".into()
+        }
+        Effect::SpillsUnseen { stores, loads } => format!(
+            "the baseline has {stores} bytes of spill stores and {loads} of loads, and this run \
+             cannot see spill counts; spills can grow while the stack shrinks"
+        ),
+        Effect::SpillBudgetUnseen(limit) => format!(
+            "the policy allows {limit} bytes of spills, and this run cannot see spill counts"
+        ),
+        Effect::MoreLocalMemory => "each thread takes more local memory".into(),
+        Effect::OverBudget(overruns) => list(overruns, "; ", overrun)?,
+        Effect::NewNotes(notes) => format!(
+            "ptxas reports a potential performance loss ({}); the build's output has its reason",
+            notes.join(", ")
+        ),
+        Effect::New { registers } => {
+            format!("{registers} registers; not in the baseline, so not gated until it is accepted")
+        }
+        Effect::Missing => "in the baseline but not measured: it was deleted, or not rebuilt \
+                            (for an incremental build, use --partial)"
+            .into(),
+        Effect::Recount { more, registers } => {
+            let how = if *more { "more" } else { "fewer" };
+            format!("{how} kernels of this name have {registers} registers")
+        }
+        Effect::PartlyRebuilt => "only some kernels of this name were rebuilt, and which ones is \
+                                  a guess; check a full build"
+            .into(),
+        Effect::NoSpillsToCompare => {
+            "this device function spills, and the baseline has no spill counts to compare".into()
+        }
+        Effect::StoppedSpilling => "this device function no longer spills, or is gone".into(),
+        Effect::Renamed { was, guess: None } => format!("was {was}"),
+        Effect::Renamed {
+            was,
+            guess: Some(reason),
+        } => format!("was {was}; a guess, as {reason}"),
+        Effect::NoBaseline { variant } => format!(
+            "there is no baseline for the variant `{variant}` yet, so nothing is gated; \
+             run `regguard update` on the same build and commit the file that it writes"
+        ),
+        Effect::Toolchain(change) => format!(
+            "the toolchain changed: {} → {}",
+            change.before, change.after
+        ),
+        Effect::LibraryVersion => "the CUB/Thrust version changed, so its kernels are not gated \
+                                   until the baseline is updated"
+            .into(),
+        Effect::Worded(_, rest) => rest.clone(),
+    })
+}
+
+fn obstacle(obstacle: &Obstacle) -> String {
+    match obstacle {
+        Obstacle::Registers {
+            count,
+            largest_block,
+        } => format!("{count} registers allow at most {largest_block} threads"),
+        Obstacle::Shared { needed, most } => {
+            format!("it needs {needed} bytes of shared memory and a block can have {most}")
+        }
+    }
+}
+
+fn occupancy(change: &OccupancyChange) -> String {
+    let step = format!("{} → {} {}", change.before, change.after, change.unit);
+    match change.basis {
+        Basis::RegistersAlone => format!("{step} by the register limit alone (block size unknown)"),
+        Basis::Blocks {
+            size,
+            before,
+            after,
+        } => format!("{step} ({before} → {after} blocks of {size} threads)"),
+        Basis::ResizedBlocks => step,
+    }
+}
+
+fn overrun(
+    Overrun {
+        metric,
+        value,
+        limit,
+    }: &Overrun,
+) -> String {
+    let key = metric.budget().map_or("budget", |(_, key)| key);
+    format!(
+        "{} {value}{}, above the policy's {key} of {limit}",
+        metric.label(),
+        metric.unit()
+    )
+}

@@ -1,0 +1,105 @@
+//! What rules and fixes may ask of a GPU, whoever made it.
+
+use crate::model::Figures;
+
+/// What a kernel asks of a GPU.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Load {
+    pub figures: Figures,
+    pub dynamic_shared: u32,
+    /// Where it is unknown, only the registers count.
+    pub block_size: Option<u32>,
+}
+
+impl Load {
+    /// A kernel that uses nothing but registers.
+    pub fn of_registers(registers: u32, block_size: Option<u32>) -> Self {
+        Self {
+            block_size,
+            ..Self::default()
+        }
+        .with_registers(registers)
+    }
+
+    pub fn with_registers(mut self, registers: u32) -> Self {
+        self.figures.registers = Some(registers);
+        self
+    }
+
+    pub fn registers(&self) -> u32 {
+        self.figures.registers.unwrap_or(0)
+    }
+
+    /// Static and dynamic shared memory together.
+    pub fn shared(&self) -> u32 {
+        self.figures
+            .shared
+            .unwrap_or(0)
+            .saturating_add(self.dynamic_shared)
+    }
+}
+
+/// The limits of one architecture.
+pub trait Target: std::fmt::Debug + Sync {
+    /// What occupancy is counted in, such as `warps per SM`.
+    fn unit(&self) -> &'static str;
+
+    /// Per thread.
+    fn max_registers(&self) -> u32;
+
+    fn max_shared_per_block(&self) -> u32;
+
+    /// The largest block that launches.
+    fn max_block_size(&self, registers: u32) -> u32;
+
+    fn max_occupancy(&self) -> u32;
+
+    /// In whole blocks where the block size is known. It is 0 where such a block does not launch.
+    fn occupancy(&self, load: &Load) -> u32;
+
+    /// The blocks that run side by side, where the block size is known.
+    fn blocks(&self, load: &Load) -> Option<u32>;
+
+    /// Whether that many blocks could run side by side, if they needed nothing but threads.
+    fn has_room_for(&self, blocks: u32, threads: u32) -> bool;
+}
+
+/// A range of register counts that all give the same occupancy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Step {
+    pub min_registers: u32,
+    pub max_registers: u32,
+    pub occupancy: u32,
+}
+
+impl dyn Target {
+    /// By the register limit alone.
+    pub fn occupancy_at(&self, registers: u32) -> u32 {
+        self.occupancy(&Load::of_registers(registers, None))
+    }
+
+    /// The highest register count that keeps the occupancy of `registers`.
+    pub fn top_of_step(&self, registers: u32, block_size: Option<u32>) -> u32 {
+        let at = |count: u32| self.occupancy(&Load::of_registers(count, block_size));
+        let step =
+            (registers..=self.max_registers()).take_while(|&count| at(count) == at(registers));
+        step.last().unwrap_or(registers)
+    }
+
+    /// Occupancy against registers, from the fewest registers up.
+    pub fn staircase(&self, load: &Load) -> Vec<Step> {
+        let mut steps: Vec<Step> = Vec::new();
+        for registers in 1..=self.max_registers() {
+            let occupancy = self.occupancy(&load.with_registers(registers));
+            match steps.last_mut() {
+                Some(step) if step.occupancy == occupancy => step.max_registers = registers,
+                _ => steps.push(Step {
+                    min_registers: registers,
+                    max_registers: registers,
+                    occupancy,
+                }),
+            }
+        }
+        steps
+    }
+}
