@@ -16,7 +16,7 @@ use std::path::Path;
 
 pub use definition::LimitKind;
 pub use index::{Index, Query, Site};
-pub use walk::{from_root, is_fortran};
+pub use walk::from_root;
 
 use crate::model::{Finding, Function, Kind, Location, Measurement, Report, Rule, Text, UNNAMED};
 use crate::target::names;

@@ -9,6 +9,7 @@ use ignore::{WalkBuilder, WalkState};
 use super::definition::Definition;
 use super::macros::{self, Define, TELLING_WORDS};
 use super::{cpp, fortran, tokens};
+use crate::target::file_type::FileType;
 
 /// Larger files are data.
 const MAX_FILE_SIZE: u64 = 32 << 20;
@@ -19,32 +20,6 @@ pub struct Scanned {
     pub path: String,
     pub definitions: Vec<Definition>,
     pub defines: Vec<Define>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Language {
-    Cpp,
-    Fortran { fixed_form: bool },
-}
-
-impl Language {
-    fn of(path: &Path) -> Option<Self> {
-        match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
-            "cu" | "cuh" | "c" | "cc" | "cpp" | "cxx" | "c++" | "h" | "hh" | "hpp" | "hxx"
-            | "hu" | "inl" | "inc" | "ipp" | "tpp" | "tcc" | "icc" | "hip" | "cuda" => {
-                Some(Self::Cpp)
-            }
-            "cuf" | "f90" | "f95" | "f03" | "f08" | "f18" | "fpp" | "fypp" => {
-                Some(Self::Fortran { fixed_form: false })
-            }
-            "f" | "for" | "f77" | "ftn" => Some(Self::Fortran { fixed_form: true }),
-            _ => None,
-        }
-    }
-}
-
-pub fn is_fortran(path: &Path) -> bool {
-    Language::of(path).is_some_and(|language| language != Language::Cpp)
 }
 
 /// Scans the files that git does not ignore for the `wanted` names. Unreadable ones are skipped.
@@ -69,7 +44,7 @@ pub fn walk(root: &Path, wanted: &HashSet<String>) -> Vec<Scanned> {
 }
 
 fn read(root: &Path, entry: &ignore::DirEntry, wanted: &HashSet<String>) -> Option<Scanned> {
-    Language::of(entry.path())?;
+    FileType::of(entry.path()).filter(|kind| kind.is_cpp() || kind.is_fortran())?;
     if !entry.file_type()?.is_file() || entry.metadata().ok()?.len() > MAX_FILE_SIZE {
         return None;
     }
@@ -85,8 +60,8 @@ pub fn from_root(root: &Path, path: &Path) -> Option<String> {
 }
 
 pub fn scan(path: &str, text: &[u8], wanted: &HashSet<String>) -> Option<Scanned> {
-    let (definitions, defines) = match Language::of(Path::new(path))? {
-        Language::Cpp => {
+    let (definitions, defines) = match FileType::of(path)? {
+        kind if kind.is_cpp() => {
             let telling = |word: &str| wanted.contains(word) || TELLING_WORDS.contains(&word);
             text.split(|&byte| !tokens::is_word_byte(byte))
                 .find(|word| !word.is_empty() && str::from_utf8(word).is_ok_and(telling))?;
@@ -95,11 +70,13 @@ pub fn scan(path: &str, text: &[u8], wanted: &HashSet<String>) -> Option<Scanned
             let definitions = cpp::definitions(text, &lexed.code, |name| wanted.contains(name));
             (definitions, defines.collect())
         }
-        Language::Fortran { fixed_form } => {
+        kind if kind.is_fortran() => {
+            let fixed_form = kind == FileType::FixedFortran;
             let mut routines = fortran::definitions(&String::from_utf8_lossy(text), fixed_form);
             routines.retain(|routine| routine.keys().any(|key| wanted.contains(&key)));
             (routines, Vec::new())
         }
+        _ => return None,
     };
     Some(Scanned {
         path: path.to_owned(),

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::compilers::{self, Family};
+use crate::target::file_type::{self, FileType};
 
 /// Options with a value that say where to write, or name a file that is already expanded.
 const DROPPED_WITH_VALUE: &str = "-o --output-file -odir --output-directory -MF -MT -MQ -MJ \
@@ -26,7 +27,6 @@ const MODULE_FOLDERS: &str = "-module -qmoddir -J";
 const INCLUDED_FILES: &str = "-include --pre-include -imacros";
 const OTHER_PATHS: &str = "-ccbin --compiler-bindir -ldir --libdevice-directory --cuda-path \
     --ptxas-path --sysroot -isysroot --gcc-toolchain --config -F -B";
-const LINKED_EXTENSIONS: &str = "o obj a lib so cubin fatbin res";
 
 fn listed(list: &str, word: &str) -> bool {
     list.split(' ').any(|known| known == word)
@@ -84,7 +84,7 @@ impl Arguments {
         let any_file = has("-x", "cu") || has("--x", "cu") || has("-x", "cuda");
         let is_source = |word: &str| match nvcc {
             true => word.ends_with(".cu") || word.ends_with(".ptx"),
-            false => compilers::is_source(word),
+            false => file_type::is_source(word),
         };
         let mut words = with_host_options(words).into_iter();
         while let Some((for_host, word)) = words.next() {
@@ -99,7 +99,7 @@ impl Arguments {
                 parsed.sources.push(file);
                 Vec::new()
             } else {
-                Vec::from_iter((!compilers::is_source(&word)).then_some(Argument::Word(word)))
+                Vec::from_iter((!file_type::is_source(&word)).then_some(Argument::Word(word)))
             };
             parsed
                 .kept
@@ -225,8 +225,7 @@ fn split_option(word: &str) -> (&str, Option<&str>) {
 }
 
 fn is_linked(word: &str) -> bool {
-    let extension = word.rsplit_once('.').map_or("", |(_, extension)| extension);
-    listed(LINKED_EXTENSIONS, extension) || word.contains(".so.")
+    FileType::of(word).is_some_and(FileType::is_binary) || word.ends_with(".res")
 }
 
 /// Each word with whether it came inside `-Xcompiler`, whose lists are taken apart.

@@ -4,6 +4,7 @@
 
 pub mod arguments;
 pub mod compilers;
+pub mod file_type;
 pub mod names;
 mod nvidia;
 mod occupancy;

@@ -12,13 +12,13 @@ use super::output;
 use crate::config::workspace::Workspace;
 use crate::measure::run::ask;
 use crate::measure::toolkit::{FIRST_MAJOR, Request};
+use crate::target::file_type::FileType;
 use crate::util::files;
 use build_guess::Recipe;
 use setup::{ActionRef, Setup};
 
 /// How much of a file is searched for signs of the GPU and its libraries.
 const MAX_SEARCHED_BYTES: usize = 1 << 20;
-const CXX: [&str; 8] = ["cu", "cuh", "c", "cc", "cpp", "cxx", "h", "hpp"];
 
 const EXAMPLES: &str = "\
 Examples:
@@ -49,10 +49,7 @@ pub fn run(args: &Args) -> Result<u8> {
         text.ok().flatten().unwrap_or_default()
     };
     let mut cuda = args.cuda.clone();
-    let is_cxx = |file: &&PathBuf| {
-        file.extension()
-            .is_some_and(|found| CXX.iter().any(|known| found == *known))
-    };
+    let is_cxx = |file: &&PathBuf| FileType::of(file).is_some_and(FileType::is_cpp);
     listed
         .iter()
         .filter(is_cxx)

@@ -13,6 +13,7 @@ use crate::model::SourceEdit;
 use crate::source;
 use crate::target::arguments::{Arguments, Role};
 use crate::target::compilers::Family;
+use crate::target::file_type::FileType;
 
 /// What a trial does to a compile.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -111,7 +112,9 @@ impl Unit<'_> {
             .args(self.arguments.words(&copy));
         // What a compiler finds beside the source, or Fortran's modules in the working folder.
         let beside = self.source.parent().filter(|_| edit.is_some());
-        let modules = source::is_fortran(&self.source).then_some(&*self.compile.dir);
+        let modules = FileType::of(&self.source)
+            .is_some_and(FileType::is_fortran)
+            .then_some(&*self.compile.dir);
         for folder in beside.into_iter().chain(modules) {
             command.arg(format!("-I{}", folder.display()));
         }
@@ -192,7 +195,7 @@ impl Unit<'_> {
         let object = source.with_extension("o");
         let recipe = Recipe {
             family: self.compile.family,
-            fortran: source::is_fortran(source),
+            fortran: FileType::of(source).is_some_and(FileType::is_fortran),
             capped: self.arguments.capped,
             source: source.to_str()?,
             output: self.arguments.output.as_deref().or(object.to_str())?,

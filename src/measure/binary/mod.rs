@@ -20,7 +20,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 pub use cubin::{Cubin, Stage};
-pub use naming::{has_binary_name, is_damaged};
+pub use naming::is_damaged;
 use window::Window;
 
 /// How many of a file's first bytes [`is_binary`] wants.

@@ -1,5 +1,7 @@
 //! What a file's name says where its first bytes are not those of a binary.
 
+use crate::target::file_type::FileType;
+
 /// Objects that are whole but hold no fat binary for us: LLVM bitcode bare and wrapped, Mach-O
 /// thin and fat, WebAssembly, XCOFF, and COFF for i386 or with MSVC's anonymous header.
 const OTHER_OBJECTS: [&[u8]; 9] = [
@@ -14,33 +16,15 @@ const OTHER_OBJECTS: [&[u8]; 9] = [
     b"\0\0\xff\xff",
 ];
 
-/// The extension, without the version of a shared library.
-fn extension(name: &str) -> &str {
-    let unversioned = name.trim_end_matches(|c: char| c == '.' || c.is_ascii_digit());
-    let name = if unversioned.ends_with(".so") {
-        unversioned
-    } else {
-        name
-    };
-    name.rsplit_once('.').map_or("", |(_, extension)| extension)
-}
-
-/// Whether no log would be called so.
-pub fn has_binary_name(name: &str) -> bool {
-    let extensions = "cubin fatbin whl o obj a lib so dll pyd exe";
-    extensions.split(' ').any(|known| known == extension(name))
-}
-
 /// Whether a file of a folder or a bundle that does not start as a binary was meant to.
 pub fn is_damaged(name: &str, head: &[u8]) -> bool {
     let is_other_object = OTHER_OBJECTS.iter().any(|magic| head.starts_with(magic));
     let is_printable = |byte: &u8| !byte.is_ascii_control() || byte.is_ascii_whitespace();
     let is_text = head.len() >= 8 && head.iter().all(is_printable);
-    match extension(name) {
-        "cubin" | "fatbin" | "whl" => true,
-        "o" => !is_other_object,
-        // A linker script or a 3D model may have such a name.
-        _ => has_binary_name(name) && !is_other_object && !is_text,
+    match FileType::of(name) {
+        Some(FileType::DeviceCode | FileType::Wheel) => true,
+        Some(FileType::Object) => !is_other_object,
+        kind => kind.is_some_and(FileType::is_binary) && !is_other_object && !is_text,
     }
 }
 

@@ -8,6 +8,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use anyhow::{Context, Result};
 use ignore::{DirEntry, WalkBuilder};
 
+use crate::target::file_type::FileType;
+
 /// Version control, packages of other languages, and where CMake and Meson try the compiler.
 const SKIPPED_FOLDERS: [&str; 10] = [
     ".git",
@@ -23,23 +25,6 @@ const SKIPPED_FOLDERS: [&str; 10] = [
 ];
 
 const PACKAGES: &str = "site-packages";
-
-/// Most of a tree is told from a binary by name, with no call to the system.
-const TEXT_EXTENSIONS: [&str; 36] = [
-    "c", "cc", "cpp", "cxx", "cu", "cuh", "h", "hh", "hpp", "hxx", "inl", "inc", "f", "f90", "F",
-    "F90", "cuf", "py", "pyi", "pyc", "rs", "js", "d", "ii", "ptx", "cmake", "make", "json", "yml",
-    "yaml", "txt", "md", "rst", "html", "png", "jpg",
-];
-
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    let extension = path.extension().and_then(OsStr::to_str);
-    extension.is_some_and(|extension| extensions.contains(&extension))
-}
-
-/// In a folder, other zips are not output of the build.
-pub fn is_wheel(path: &Path) -> bool {
-    has_extension(path, &["whl"])
-}
 
 fn is_skipped_folder(path: &Path) -> bool {
     let name = |path: &Path| Some(path.file_name()?.to_string_lossy().into_owned());
@@ -72,7 +57,8 @@ fn walk(root: &Path, skip: fn(&DirEntry) -> bool) -> ignore::Walk {
     let keep = move |entry: &DirEntry| match is_folder(entry) {
         _ if skip(entry) => false,
         true => !is_skipped_folder(entry.path()),
-        false => !has_extension(entry.path(), &TEXT_EXTENSIONS),
+        // Most of a tree is told from a binary by name, with no call to the system.
+        false => FileType::of(entry.path()).is_none_or(FileType::is_binary),
     };
     let mut walk = WalkBuilder::new(root);
     walk.standard_filters(false).filter_entry(keep).build()

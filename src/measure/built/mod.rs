@@ -16,6 +16,7 @@ use super::binary::{self, Contents, Reader};
 use super::join::{self, Binary, Past};
 use super::log::Log;
 use crate::model::{Code, Diagnostic, Measurement, Toolchain};
+use crate::target::file_type::FileType;
 use spill_cache::Memory;
 
 /// A wheel's member that is larger is unpacked to a temporary file.
@@ -63,7 +64,7 @@ impl Binaries {
 
     /// Whether an input is for [`Self::add_input`]. A damaged binary may only show by its name.
     pub fn accepts(path: &Path) -> bool {
-        let is_named_so = binary::has_binary_name(&path.to_string_lossy());
+        let is_named_so = FileType::of(path).is_some_and(FileType::is_binary);
         let is_binary = |head: Vec<u8>| is_named_so || binary::is_binary(&head);
         path.is_dir() || (path.is_file() && head(path).is_ok_and(is_binary))
     }
@@ -163,7 +164,8 @@ impl Binaries {
     /// Adds a file of a folder if it is a binary. Returns as [`Self::add_file`] does.
     fn add_found(&mut self, path: &Path, named: bool) -> bool {
         let is_binary = match head(path) {
-            Ok(head) if binary::is_zip(&head) => find::is_wheel(path),
+            // Other zips are not output of the build.
+            Ok(head) if binary::is_zip(&head) => FileType::of(path) == Some(FileType::Wheel),
             Ok(head) if binary::is_binary(&head) => true,
             Ok(head) => named && binary::is_damaged(&path.to_string_lossy(), &head),
             Err(_) => named,

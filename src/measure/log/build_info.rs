@@ -7,36 +7,22 @@ use regex::Regex;
 
 use super::message::without_clone_number;
 use super::records::Records;
-use crate::model::{Code, Compiler, Diagnostic, Text};
+use crate::model::{Code, Compiler, Diagnostic, Text, Toolchain};
+use crate::target::compilers::{self, Family};
 
 const MAX_TOOLCHAINS: usize = 16;
 
-/// Words without which a line holds no clue.
+/// What a line must hold to tell anything.
 static HINTS: LazyLock<Regex> = LazyLock::new(|| {
-    let words = r"compilation +tools|identification|IBM +XL|Version:|clang|-bit +target|CUDA +object|nvcc|-rdc|=rdc";
-    Regex::new(words).unwrap()
-});
-
-/// A family, and the banner whose group is its version.
-static BANNERS: LazyLock<[(&str, Regex); 5]> = LazyLock::new(|| {
-    [
-        ("nvcc", r"Cuda +compilation +tools, +release +[0-9.]+, +V([0-9.]{3,20})"),
-        ("nvcc", r"CUDA +compiler +identification +is +NVIDIA +([0-9.]{3,20})"),
-        ("clang", r"CUDA +compiler +identification +is +Clang +([0-9.]{3,20})"),
-        ("xl", r"compiler +identification +is +XL(?:Clang)? +([0-9.]{3,20})"),
-        (
-            "nvhpc",
-            r"(?:identification +is +(?:NVHPC|PGI)|(?:^| )(?:nv|pg)(?:fortran|f9[05]|c\+\+|cc?)(?: \(aka \w+\))?) +([0-9]{2}\.[0-9]{1,2})[-.][0-9]",
-        ),
-    ]
-    .map(|(family, banner)| (family, Regex::new(banner).unwrap()))
+    let words = "CUDA +object|nvcc|clang|-rdc|=rdc";
+    Regex::new(&format!("{words}|{}", compilers::any_banner())).unwrap()
 });
 
 #[derive(Clone, Debug, Default)]
 pub struct BuildInfo {
     toolchains: BTreeSet<Compiler>,
-    /// clang's banner alone may be that of the host compiler.
-    clang: Option<Compiler>,
+    /// It counts only where no other is named, since it may be the host compiler.
+    host: Option<Compiler>,
     /// A command or a symbol shows relocatable device code.
     relocatable: bool,
     /// `-dlto` runs ptxas on the linked program, so its figures are final.
@@ -49,7 +35,7 @@ pub struct BuildInfo {
 impl BuildInfo {
     pub fn absorb(&mut self, other: Self) {
         self.toolchains.extend(other.toolchains);
-        self.clang = self.clang.take().or(other.clang);
+        self.host = self.host.take().or(other.host);
         self.relocatable |= other.relocatable;
         self.link_time_optimized |= other.link_time_optimized;
         self.separate_functions |= other.separate_functions;
@@ -79,12 +65,15 @@ impl BuildInfo {
 
     pub fn forget_toolchains(&mut self) {
         self.toolchains.clear();
-        self.clang = None;
+        self.host = None;
     }
 
-    pub fn toolchains(&self) -> impl Iterator<Item = &Compiler> {
-        let clang = self.clang.iter().filter(|_| self.toolchains.is_empty());
-        self.toolchains.iter().chain(clang)
+    pub fn toolchain(&self) -> Toolchain {
+        let host = self.host.iter().filter(|_| self.toolchains.is_empty());
+        let all = Toolchain::from_iter(self.toolchains.iter().chain(host).cloned());
+        all.compilers()
+            .map(|compiler| all.spell_out(compiler))
+            .collect()
     }
 
     /// What to say of a build in which no linker reported.
@@ -106,11 +95,12 @@ impl BuildInfo {
     }
 }
 
-/// Gathers the info of one stream.
+/// Gathers that from one stream.
 #[derive(Default)]
 pub struct BuildInfoReader {
     info: BuildInfo,
-    after_xl_banner: bool,
+    /// The line before, if it was a banner: XL's goes on in the next.
+    banner: Option<String>,
     source: Option<Text>,
     /// A compile was announced and has not reported yet.
     awaits_report: bool,
@@ -121,10 +111,13 @@ pub struct BuildInfoReader {
 impl BuildInfoReader {
     /// Reads a line that is not from ptxas or the linker.
     pub fn read(&mut self, line: &str) {
+        if let Some(first) = self.banner.take() {
+            self.read_banner(&format!("{first}\n{line}"));
+        }
         if !HINTS.is_match(line) {
             return;
         }
-        self.read_banner(line);
+        self.banner = self.read_banner(line).then(|| line.to_owned());
         if let Some((progress, object)) = line.split_once("Building CUDA object ") {
             // Ninja, which counts `[3/9]`, prints the line together with that compile's output.
             self.awaits_report &= !progress.contains('/');
@@ -141,18 +134,16 @@ impl BuildInfoReader {
         }
     }
 
-    fn read_banner(&mut self, line: &str) {
-        let mut found = (BANNERS.iter())
-            .find_map(|(family, banner)| Some(Compiler::new(family, &banner.captures(line)?[1])));
-        if let Some(version) = version_after(line, "Version:").filter(|_| self.after_xl_banner) {
-            found = Some(Compiler::new("xl", &version));
-        } else if let Some(version) = version_after(line, "clang version") {
-            self.info.clang = Some(Compiler::new("clang", &version));
+    fn read_banner(&mut self, text: &str) -> bool {
+        let Some(banner) = compilers::read_banner(text) else {
+            return false;
+        };
+        if banner.may_be_host {
+            self.info.host = Some(banner.compiler);
+        } else if self.info.toolchains.len() < MAX_TOOLCHAINS {
+            self.info.toolchains.insert(banner.compiler);
         }
-        self.after_xl_banner = line.contains("IBM XL");
-        if self.info.toolchains.len() < MAX_TOOLCHAINS {
-            self.info.toolchains.extend(found);
-        }
+        true
     }
 
     fn announce(&mut self, source: Option<&str>) {
@@ -191,9 +182,7 @@ impl BuildInfoReader {
 
 fn is_compiler(word: &str) -> bool {
     let program = word.rsplit(['/', '\\', '>']).next().unwrap_or(word);
-    ["nvcc", "clang", "nvc++", "nvfortran"]
-        .iter()
-        .any(|name| program.trim_start_matches('"').starts_with(name))
+    Family::of_program(program.trim_matches('"')).is_some()
 }
 
 /// `src/a.cu` from CMake's `CMakeFiles/app.dir/src/a.cu.o`.
@@ -201,15 +190,4 @@ fn source_of_object(object: &str) -> Option<&str> {
     let object = object.split_whitespace().next()?;
     let path = object.get(object.find(".dir")? + ".dir/".len()..)?;
     Some(path.rsplit_once('.')?.0.trim_start_matches("__/"))
-}
-
-/// The dotted number after `phrase`, without the zeros that XL pads it with.
-fn version_after(line: &str, phrase: &str) -> Option<String> {
-    let rest = line.split_once(phrase)?.1.trim_start();
-    let dotted = rest
-        .split(|c: char| !c.is_ascii_digit() && c != '.')
-        .next()?;
-    let parts = dotted.split('.').take(4);
-    let parts = parts.map(|part| Some(part.parse::<u32>().ok()?.to_string()));
-    Some(parts.collect::<Option<Vec<_>>>()?.join("."))
 }

@@ -138,7 +138,7 @@ impl Log {
 
         let kernels = link::join(records.compiled, records.linked, arch, &mut diagnostics);
         Measurement {
-            toolchain: info.toolchains().cloned().collect(),
+            toolchain: info.toolchain(),
             kernels,
             functions: distinct(records.functions),
             diagnostics: problems::bounded(diagnostics),

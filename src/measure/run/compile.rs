@@ -10,6 +10,7 @@ use super::environment::{Environment, LAUNCHED, RUN};
 use super::{ask, wrappers};
 use crate::model::Compiler;
 use crate::target::compilers::{self, Family};
+use crate::target::file_type;
 
 /// A command that makes device code.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,7 +67,7 @@ impl Compile {
 
     /// The file being compiled, if there is just one.
     pub(super) fn source(&self) -> Option<String> {
-        let mut sources = self.words.iter().filter(|word| compilers::is_source(word));
+        let mut sources = self.words.iter().filter(|word| file_type::is_source(word));
         sources.next().filter(|_| sources.next().is_none()).cloned()
     }
 }
@@ -99,7 +100,6 @@ fn read_options(path: &Path) -> Option<String> {
 /// What a compiler says it is, such as `nvcc 13.0.88`.
 pub fn version(family: Family, compiler: impl AsRef<OsStr>) -> Option<Compiler> {
     let mut question = Command::new(compiler);
-    family.compiler(&ask(question
-        .arg(family.version_flag())
-        .env(LAUNCHED, "1"))?)
+    let answer = ask(question.arg(family.version_flag()).env(LAUNCHED, "1"))?;
+    Some(compilers::read_banner(&answer)?.compiler)
 }

@@ -42,7 +42,7 @@ fn programs_to_shim(environment: &Environment, dir: &Path) -> Vec<PathBuf> {
     let first = |name: &str| environment.find(name.as_ref(), dir).into_iter().next();
     let hides_one = |wrapper: &PathBuf| {
         wrappers::compiler_behind(wrapper.as_os_str(), environment, dir)
-            .is_some_and(|(family, _)| !family.reads_environment())
+            .is_some_and(|(family, _)| family.carrier().is_none())
     };
     Family::programs_without_environment()
         .filter_map(|name| first(&name))

@@ -104,7 +104,7 @@ impl Watch {
             "the build discards the compiler's output"
         } else if is_verbose(&compile) {
             return self.seen.push(compile);
-        } else if compile.family.reads_environment() {
+        } else if compile.family.carrier().is_some() {
             "the build drops the variable that carries the verbose flags"
         } else {
             "the build runs the compiler by its path, so no verbose flag was added"
@@ -136,17 +136,8 @@ impl Watch {
 }
 
 fn is_verbose(compile: &Compile) -> bool {
-    let carried = match compile.family {
-        Family::Clang => compile
-            .environment
-            .text("CCC_OVERRIDE_OPTIONS")
-            .contains("--config"),
-        Family::Nvcc => compile
-            .environment
-            .text("NVCC_APPEND_FLAGS")
-            .contains("-Xptxas"),
-        _ => false,
-    };
+    let is_carried = |(variable, sign)| compile.environment.text(variable).contains(sign);
+    let carried = compile.family.carrier().is_some_and(is_carried);
     let signs = ["ptxas", "ptxinfo", "-W@", "-res-usage", "-resource-usage"];
     carried
         || compile

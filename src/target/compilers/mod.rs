@@ -1,115 +1,114 @@
-//! The compilers that drive ptxas, as rows of one table.
+//! The compilers that drive ptxas. A family is a file here and a line in [`Family`].
+
+mod clang;
+mod nvcc;
+mod nvhpc;
+mod xl;
 
 use std::ffi::OsStr;
+use std::sync::LazyLock;
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+use super::file_type::FileType;
 use crate::model::Compiler;
+use crate::util::table;
 
-/// Compilers that take the same flags.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Family {
-    Nvcc,
-    Clang,
-    Xl,
-    Nvhpc,
-    Pgi,
+table! {
+    /// Compilers that take the same flags.
+    #[derive(Serialize, Deserialize)]
+    pub enum Family: Row {
+        Nvcc => nvcc::NVCC,
+        Clang => clang::CLANG,
+        Xl => xl::XL,
+        Nvhpc => nvhpc::NVHPC,
+        Pgi => nvhpc::PGI,
+    }
 }
 
 struct Row {
-    family: Family,
-    /// The first word of a toolchain.
+    /// As a toolchain names it.
     name: &'static str,
+    /// Which versions of that name are of this family. The first family that fits is taken.
+    has_version: fn(&str) -> bool,
     programs: &'static [&'static str],
     verbose: &'static [&'static str],
+    /// The variable that carries those into an unedited build, and a sign that it does. Without
+    /// one, a shim adds them.
+    carrier: Option<(&'static str, &'static str)>,
     /// The count is appended to the last word.
     cap: &'static [&'static str],
     version_flag: &'static str,
-    /// The first group is the version.
-    version_pattern: &'static str,
+    /// Patterns for what that flag or a build system prints, best first. The group is the version.
+    banners: &'static [&'static str],
+    /// The same, but in a log it may be of a compiler that only made host code.
+    host_banner: Option<&'static str>,
     /// Beginnings of the arguments that turn device code on. Empty if it is always on.
     device_flags: &'static [&'static str],
-    /// Whether an environment variable can carry the verbose flags into an unedited build.
-    reads_environment: bool,
 }
 
-const NVHPC_DEVICE_FLAGS: &[&str] = &[
-    "-cuda",
-    "-acc",
-    "-mp=gpu",
-    "-stdpar",
-    "-target=gpu",
-    "-gpu=",
-    "-Mcuda",
-    "-ta=",
-];
-
-const TABLE: [Row; 5] = [
-    Row {
-        family: Family::Nvcc,
-        name: "nvcc",
-        programs: &["nvcc"],
-        verbose: &["-Xptxas", "-v", "-Xnvlink", "-v"],
-        cap: &["-maxrregcount="],
+impl Row {
+    const USUAL: Self = Self {
+        name: "",
+        has_version: |_| true,
+        programs: &[],
+        verbose: &[],
+        carrier: None,
+        cap: &[],
         version_flag: "--version",
-        version_pattern: r"release [\d.]+, V(\d+(?:\.\d+)+)",
+        banners: &[],
+        host_banner: None,
         device_flags: &[],
-        reads_environment: true,
-    },
-    Row {
-        family: Family::Clang,
-        name: "clang",
-        programs: &["clang", "clang++"],
-        verbose: &["-Xcuda-ptxas", "-v"],
-        cap: &["-Xcuda-ptxas", "--maxrregcount="],
-        version_flag: "--version",
-        version_pattern: r"clang version (\d+(?:\.\d+)+)",
-        device_flags: &[
-            "-xcuda",
-            "--cuda-gpu-arch",
-            "--offload-arch=sm_",
-            "-fopenmp-targets=nvptx",
-            "--target=nvptx",
-        ],
-        reads_environment: true,
-    },
-    Row {
-        family: Family::Xl,
-        name: "xl",
-        programs: &[
-            "xlc", "xlC", "xlc++", "xlf", "xlf90", "xlf95", "xlf2003", "xlf2008", "xlcuf",
-        ],
-        verbose: &["-Xptxas", "-v"],
-        cap: &["-Xptxas", "-maxrregcount="],
-        version_flag: "-qversion",
-        version_pattern: r"(?s)(?:.*Version: |\bV)(\d+(?:\.\d+)+)",
-        device_flags: &["-qcuda", "-qoffload", "-qtgtarch", "-fopenmp-targets"],
-        reads_environment: false,
-    },
-    Row {
-        family: Family::Nvhpc,
-        name: "nvhpc",
-        programs: &["nvfortran", "nvc", "nvc++"],
-        verbose: &["-gpu=ptxinfo"],
-        cap: &["-gpu=maxregcount:"],
-        version_flag: "--version",
-        version_pattern: r"(?m)^(?:nv|pg)\S+ (?:\(aka \S+ )?(\d+\.\d+)",
-        device_flags: NVHPC_DEVICE_FLAGS,
-        reads_environment: false,
-    },
-    Row {
-        family: Family::Pgi,
-        name: "nvhpc",
-        programs: &["pgfortran", "pgf90", "pgf95", "pgcc", "pgc++"],
-        verbose: &["-Mcuda=ptxinfo"],
-        cap: &["-Mcuda=maxregcount:"],
-        version_flag: "--version",
-        version_pattern: r"(?m)^(?:nv|pg)\S+ (?:\(aka \S+ )?(\d+\.\d+)",
-        device_flags: NVHPC_DEVICE_FLAGS,
-        reads_environment: false,
-    },
-];
+    };
+}
+
+/// A compiler's version, as some text states it.
+pub struct Banner {
+    pub compiler: Compiler,
+    /// It may be of a compiler that only made host code.
+    pub may_be_host: bool,
+}
+
+/// Each pattern with its compiler's name, and whether that may be a host compiler.
+fn banners() -> impl Iterator<Item = (&'static str, &'static str, bool)> {
+    Family::ALL
+        .iter()
+        .map(|family| family.row())
+        .flat_map(|row| {
+            let sure = row
+                .banners
+                .iter()
+                .map(|pattern| (*pattern, row.name, false));
+            sure.chain(row.host_banner.map(|pattern| (pattern, row.name, true)))
+        })
+}
+
+/// One pattern that matches every banner.
+pub fn any_banner() -> String {
+    Vec::from_iter(banners().map(|(pattern, ..)| pattern)).join("|")
+}
+
+pub fn read_banner(text: &str) -> Option<Banner> {
+    static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+        banners()
+            .map(|(pattern, ..)| Regex::new(pattern).expect("the table's patterns are valid"))
+            .collect()
+    });
+    banners()
+        .zip(&*PATTERNS)
+        .find_map(|((_, name, may_be_host), pattern)| {
+            // XL pads its numbers: 16.01.0001.0002.
+            let found = pattern.captures(text)?;
+            let numbers = found[1]
+                .split('.')
+                .map_while(|part| Some(part.parse::<u32>().ok()?.to_string()));
+            Some(Banner {
+                compiler: Compiler::new(name, &Vec::from_iter(numbers).join(".")),
+                may_be_host,
+            })
+        })
+}
 
 /// Programs that run one of the table's compilers, and name it when asked.
 pub const MPI_WRAPPERS: [&str; 12] = [
@@ -148,35 +147,34 @@ const NO_CODE_FLAGS: [&str; 13] = [
 ];
 
 impl Family {
-    fn row(self) -> &'static Row {
-        &TABLE[self as usize]
-    }
-
     /// The family of a program, given by name or path: `xlf90_r`, `/usr/bin/clang++-19`.
     pub fn of_program(program: impl AsRef<OsStr>) -> Option<Self> {
         let name = plain_name(program.as_ref());
-        let row = TABLE.iter().find(|row| row.programs.contains(&&*name))?;
-        Some(row.family)
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|family| family.row().programs.contains(&&*name))
     }
 
     pub fn of(compiler: &Compiler) -> Option<Self> {
-        let row = TABLE.iter().find(|row| *row.name == *compiler.family)?;
-        // PGI became NVHPC in 2020, and versions are years.
-        let is_pgi = row.family == Self::Nvhpc && compiler.version.starts_with('1');
-        Some(if is_pgi { Self::Pgi } else { row.family })
+        let fits =
+            |row: &Row| *row.name == *compiler.family && (row.has_version)(&compiler.version);
+        Self::ALL.iter().copied().find(|family| fits(family.row()))
     }
 
     /// The names of the compilers that take flags from their command line alone.
     pub fn programs_without_environment() -> impl Iterator<Item = String> {
-        TABLE
+        Self::ALL
             .iter()
-            .filter(|row| !row.reads_environment)
+            .map(|family| family.row())
+            .filter(|row| row.carrier.is_none())
             .flat_map(|row| row.programs)
             .flat_map(|name| [(*name).to_owned(), format!("{name}_r")])
     }
 
-    pub fn reads_environment(self) -> bool {
-        self.row().reads_environment
+    /// The variable that carries the verbose flags into an unedited build, and a sign that it does.
+    pub fn carrier(self) -> Option<(&'static str, &'static str)> {
+        self.row().carrier
     }
 
     /// The arguments that make ptxas print its figures.
@@ -194,18 +192,6 @@ impl Family {
         self.row().version_flag
     }
 
-    /// The compiler that the output of [`Self::version_flag`] names.
-    pub fn compiler(self, banner: &str) -> Option<Compiler> {
-        let row = self.row();
-        let pattern = Regex::new(row.version_pattern).expect("the table's patterns are valid");
-        // XL pads its numbers: 16.01.0001.0002.
-        let numbers: Option<Vec<String>> = pattern.captures(banner)?[1]
-            .split('.')
-            .map(|number| Some(number.parse::<u32>().ok()?.to_string()))
-            .collect();
-        Some(Compiler::new(row.name, &numbers?.join(".")))
-    }
-
     /// Whether this command line reaches the GPU tools. A host-only one may refuse their flags.
     pub fn makes_device_code(self, program: &OsStr, args: &[impl AsRef<str>]) -> bool {
         let args: Vec<&str> = args.iter().map(AsRef::as_ref).collect();
@@ -215,9 +201,9 @@ impl Family {
         let device = flags.is_empty()
             || plain_name(program) == "xlcuf"
             || args.windows(2).any(|pair| pair == ["-x", "cuda"])
-            || args
-                .iter()
-                .any(|arg| turns_on(arg) || is_device_source(arg));
+            || args.iter().any(|arg| {
+                turns_on(arg) || FileType::of_argument(arg).is_some_and(FileType::is_device_source)
+            });
         // XL's `-M` writes dependencies while it compiles.
         let stops_early =
             |arg: &&str| NO_CODE_FLAGS.contains(arg) && (self, *arg) != (Self::Xl, "-M");
@@ -231,26 +217,6 @@ pub fn is_mpi_wrapper(program: &OsStr) -> bool {
 
 pub fn is_launcher(program: &OsStr) -> bool {
     LAUNCHERS.contains(&&*plain_name(program))
-}
-
-/// Whether an argument names a file that a compiler would compile.
-pub fn is_source(arg: &str) -> bool {
-    const EXTENSIONS: [&str; 13] = [
-        "cu", "cuf", "c", "cc", "cpp", "cxx", "f", "f77", "f90", "f95", "f03", "f08", "ptx",
-    ];
-    has_extension(arg, &EXTENSIONS)
-}
-
-fn is_device_source(arg: &str) -> bool {
-    has_extension(arg, &["cu", "cuf"])
-}
-
-fn has_extension(arg: &str, extensions: &[&str]) -> bool {
-    let extension = arg.rsplit_once('.').map_or("", |(_, extension)| extension);
-    !arg.starts_with('-')
-        && extensions
-            .iter()
-            .any(|known| known.eq_ignore_ascii_case(extension))
 }
 
 /// A program's name without its folder, `.exe`, `.openmpi`, `_r` or `-19`.
@@ -276,13 +242,6 @@ mod tests {
 
     fn of_toolchain(text: &str) -> Option<Family> {
         Family::of(Toolchain::from(text).of_one_family()?)
-    }
-
-    #[test]
-    fn each_family_has_its_own_row() {
-        for row in &TABLE {
-            assert_eq!(row.family.row().family, row.family);
-        }
     }
 
     #[test]
@@ -353,9 +312,16 @@ mod tests {
                 "nvhpc 21.9",
             ),
         ] {
-            assert_eq!(family.compiler(banner).unwrap().to_string(), toolchain);
+            let found = read_banner(banner).unwrap().compiler;
+            assert_eq!(
+                (
+                    Family::of(&found).map(|found| found.row().name),
+                    &*found.to_string()
+                ),
+                (Some(family.row().name), toolchain)
+            );
         }
-        assert_eq!(Family::Nvcc.compiler("unknown option"), None);
+        assert!(read_banner("unknown option").is_none());
     }
 
     #[test]

@@ -1,0 +1,16 @@
+//! NVIDIA's nvcc.
+
+use super::Row;
+
+pub(super) const NVCC: Row = Row {
+    name: "nvcc",
+    programs: &["nvcc"],
+    verbose: &["-Xptxas", "-v", "-Xnvlink", "-v"],
+    carrier: Some(("NVCC_APPEND_FLAGS", "-Xptxas")),
+    cap: &["-maxrregcount="],
+    banners: &[
+        r"tools, +release +[0-9.]+, +V([0-9][0-9.]{2,19})",
+        r"CUDA +compiler +identification +is +NVIDIA +([0-9][0-9.]{2,19})",
+    ],
+    ..Row::USUAL
+};

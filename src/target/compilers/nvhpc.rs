@@ -1,0 +1,35 @@
+//! NVIDIA's HPC compilers, which were PGI's until 2020. Their versions are years.
+
+use super::Row;
+
+pub(super) const NVHPC: Row = Row {
+    name: "nvhpc",
+    has_version: |version| !version.starts_with('1'),
+    programs: &["nvfortran", "nvc", "nvc++"],
+    verbose: &["-gpu=ptxinfo"],
+    cap: &["-gpu=maxregcount:"],
+    banners: &[
+        r"identification +is +(?:NVHPC|PGI) +([0-9]{2}\.[0-9]{1,2})",
+        r"(?:^|[ \n])(?:nv|pg)(?:fortran|f9[05]|c\+\+|cc?)(?: \(aka [a-z0-9+]+\))? +([0-9]{2}\.[0-9]{1,2})[-.][0-9]",
+    ],
+    device_flags: &[
+        "-cuda",
+        "-acc",
+        "-mp=gpu",
+        "-stdpar",
+        "-target=gpu",
+        "-gpu=",
+        "-Mcuda",
+        "-ta=",
+    ],
+    ..Row::USUAL
+};
+
+pub(super) const PGI: Row = Row {
+    has_version: |_| true,
+    programs: &["pgfortran", "pgf90", "pgf95", "pgcc", "pgc++"],
+    verbose: &["-Mcuda=ptxinfo"],
+    cap: &["-Mcuda=maxregcount:"],
+    banners: &[],
+    ..NVHPC
+};

@@ -1,0 +1,20 @@
+//! IBM's XL compilers.
+
+use super::Row;
+
+pub(super) const XL: Row = Row {
+    name: "xl",
+    programs: &[
+        "xlc", "xlC", "xlc++", "xlf", "xlf90", "xlf95", "xlf2003", "xlf2008", "xlcuf",
+    ],
+    verbose: &["-Xptxas", "-v"],
+    cap: &["-Xptxas", "-maxrregcount="],
+    version_flag: "-qversion",
+    banners: &[
+        r"XL [^\n]*\n[^\n]*Version: *([0-9][0-9.]{2,19})",
+        r"XL (?:C|Fortran)[^\n]*, V([0-9][0-9.]{2,19})",
+        r"compiler +identification +is +XL(?:Clang)? +([0-9][0-9.]{2,19})",
+    ],
+    device_flags: &["-qcuda", "-qoffload", "-qtgtarch", "-fopenmp-targets"],
+    ..Row::USUAL
+};

@@ -1,0 +1,94 @@
+//! What a file is, by its extension.
+
+use std::path::Path;
+
+use FileType::*;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileType {
+    Cuda,
+    /// C and C++ too, where a compiler is given them.
+    Cpp,
+    Header,
+    CudaFortran,
+    FreeFortran,
+    FixedFortran,
+    Ptx,
+    /// A cubin or a fat binary.
+    DeviceCode,
+    Object,
+    /// A library or a Windows object. A linker script or a 3D model may have such a name too.
+    Linkable,
+    Program,
+    Wheel,
+    /// Anything else that is surely no binary.
+    Data,
+}
+
+const EXTENSIONS: [(FileType, &str); 13] = [
+    (Cuda, "cu"),
+    (Cpp, "c cc cpp cxx c++ hip cuda"),
+    (Header, "cuh h hh hpp hxx hu inl inc ipp tpp tcc icc"),
+    (CudaFortran, "cuf"),
+    (FreeFortran, "f90 f95 f03 f08 f18 fpp fypp"),
+    (FixedFortran, "f for f77 ftn"),
+    (Ptx, "ptx"),
+    (DeviceCode, "cubin fatbin"),
+    (Object, "o"),
+    (Linkable, "obj a lib so dll pyd"),
+    (Program, "exe"),
+    (Wheel, "whl"),
+    (
+        Data,
+        "py pyi pyc rs js d ii cmake make json yml yaml txt md rst html png jpg",
+    ),
+];
+
+impl FileType {
+    /// A shared library's version is passed over.
+    pub fn of(path: impl AsRef<Path>) -> Option<Self> {
+        let name = path.as_ref().file_name()?.to_string_lossy();
+        let unversioned = name.trim_end_matches(|c: char| c == '.' || c.is_ascii_digit());
+        let name = if unversioned.ends_with(".so") {
+            unversioned
+        } else {
+            &name
+        };
+        let (_, extension) = name.rsplit_once('.')?;
+        let has = |list: &str| {
+            list.split(' ')
+                .any(|known| known.eq_ignore_ascii_case(extension))
+        };
+        EXTENSIONS
+            .iter()
+            .find(|(_, list)| has(list))
+            .map(|(kind, _)| *kind)
+    }
+
+    /// The same for a word of a command, which may be an option.
+    pub fn of_argument(word: &str) -> Option<Self> {
+        Self::of(word).filter(|_| !word.starts_with('-'))
+    }
+
+    pub fn is_cpp(self) -> bool {
+        matches!(self, Cuda | Cpp | Header)
+    }
+
+    pub fn is_fortran(self) -> bool {
+        matches!(self, CudaFortran | FreeFortran | FixedFortran)
+    }
+
+    pub fn is_device_source(self) -> bool {
+        matches!(self, Cuda | CudaFortran)
+    }
+
+    pub fn is_binary(self) -> bool {
+        matches!(self, DeviceCode | Object | Linkable | Program | Wheel)
+    }
+}
+
+/// Whether a word of a command names a file that a compiler would compile.
+pub fn is_source(word: &str) -> bool {
+    FileType::of_argument(word)
+        .is_some_and(|kind| matches!(kind, Cuda | Cpp | Ptx) || kind.is_fortran())
+}
