@@ -10,6 +10,7 @@ use crate::config::workspace::Workspace;
 use crate::github::{base, step, variable};
 use crate::model::DEFAULT_VARIANT;
 use crate::target::compilers::Family;
+use crate::util::shell;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Step {
@@ -121,7 +122,7 @@ fn build(script: &str) -> Vec<String> {
     let is_program = |name: &str| {
         Family::of_program(name).is_some() || (!name.contains('/') && which::which(name).is_ok())
     };
-    let is_plain = crate::util::shell::command_line(&words) == words.join(" ");
+    let is_plain = shell::command_line(&words) == words.join(" ");
     let command = if is_plain && !words[0].contains('=') && is_program(words[0]) {
         words
     } else if which::which("bash").is_ok() {

@@ -17,7 +17,7 @@ use crate::github::workflow;
 use crate::measure::measure;
 use crate::model::{DEFAULT_VARIANT, Measurement};
 use crate::report::Listing;
-use crate::util::{actions, files};
+use crate::util::{actions, files, shell};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -174,5 +174,5 @@ fn accept_command(args: &Args, workspace: &Workspace) -> String {
             .iter()
             .map(|word| word.to_string_lossy().into_owned()),
     );
-    crate::util::shell::command_line(&words)
+    shell::command_line(&words)
 }

@@ -15,7 +15,7 @@ use crate::measure::measure;
 use crate::model::{Code, DEFAULT_VARIANT, Diagnostic, Measurement, Report, Scope, Text};
 use crate::report::{self, Format};
 use crate::util::words::some_of;
-use crate::util::{console, files};
+use crate::util::{console, diff, files};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -107,7 +107,7 @@ pub fn run(args: &Args) -> Result<u8> {
         .for_each(|d| console::note(format_args!("{}[{}]: {}", d.level, d.id(), d.message)));
     args.output.write(|format, out| match format {
         Format::Text if args.dry_run && changed => {
-            out.write_all(crate::util::diff::patch(&label, old.text.as_deref(), &text).as_bytes())
+            out.write_all(diff::patch(&label, old.text.as_deref(), &text).as_bytes())
         }
         Format::Text if args.dry_run => Ok(()),
         Format::Text if changed => report::changes::write(&old.baseline, &updated, &label, out),

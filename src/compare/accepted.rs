@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
-use similar::TextDiff;
 
 use super::judge;
 use crate::config::gate_files::GateFiles;
 use crate::model::{Accepted, Finding, Level, Measurement, Report, Rule, Scope};
+use crate::util::diff;
 
 /// What `report` would hold under the base branch's files and does not under `files`.
 pub fn since(
@@ -58,14 +58,10 @@ pub fn since(
         finding.level <= Level::Warning && finding.rule != Rule::NoBaseline && !still_stands
     });
     findings.sort_by_key(|finding| (finding.level, finding.rule));
-    let diff = || {
-        TextDiff::from_lines(&base.policy, &files.policy)
-            .unified_diff()
-            .to_string()
-    };
+
     Ok(Some(Accepted {
         baseline_changed,
-        policy_diff: policy_changed.then(diff),
+        policy_diff: policy_changed.then(|| diff::hunks(&base.policy, &files.policy)),
         findings,
     }))
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 
 use super::baseline;
 use super::policy::{MAX_POLICY_BYTES, PRESETS, Policy};
-use crate::util::files;
+use crate::util::{files, words};
 
 /// The policy file, from the folder that holds `.regguard`.
 pub const POLICY_PATH: &str = ".regguard/policy.yml";
@@ -78,8 +78,7 @@ impl Workspace {
         match (files::read_text(&path, MAX_POLICY_BYTES)?, choice) {
             (Some(text), _) => Policy::parse(&text, &self.label(&path)),
             (None, Some(choice)) => {
-                let suggestion =
-                    crate::util::words::suggestion(choice, &PRESETS.map(|(name, _)| name));
+                let suggestion = words::suggestion(choice, &PRESETS.map(|(name, _)| name));
                 bail!("--policy {choice} is neither a file nor a preset; {suggestion}")
             }
             (None, None) if path.with_extension("yaml").exists() => {

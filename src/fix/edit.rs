@@ -6,6 +6,7 @@ use super::advice::candidate::Candidate;
 use crate::model::{FixKind, SourceEdit};
 use crate::source::{LimitKind, Site};
 use crate::target::compilers::Family;
+use crate::util::diff;
 
 /// The edit that puts a candidate into `text`, the site's file. There is none where the attribute
 /// comes from a macro or a declaration, or is written more than once.
@@ -61,11 +62,7 @@ pub fn patch(text: &[u8], edit: &SourceEdit) -> Option<String> {
         String::from_utf8_lossy(text),
         String::from_utf8_lossy(&edited),
     );
-    // A tab ends a name that holds spaces.
-    let end = if edit.path.contains(' ') { "\t" } else { "" };
-    let [a, b] = ["a", "b"].map(|side| format!("{side}/{}{end}", edit.path));
-    let diff = similar::TextDiff::from_lines(&*old, &*new);
-    Some(diff.unified_diff().header(&a, &b).to_string())
+    Some(diff::patch(&edit.path, Some(&old), &new))
 }
 
 /// Works anywhere after the target is defined. `source` may start with a CMake variable.

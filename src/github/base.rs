@@ -1,7 +1,6 @@
 //! The baseline and policy of the branch that a pull request is to be merged into.
 
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
@@ -9,6 +8,7 @@ use super::api::Repository;
 use super::event::Event;
 use super::variable;
 use crate::config::gate_files::GateFiles;
+use crate::util::git::Git;
 
 /// Names a file that [`save`] wrote. The Action reads the base in a step of its own, so that the
 /// build never sees a token.
@@ -31,9 +31,9 @@ pub fn read(root: &Path, terms: &GateFiles) -> Result<Option<GateFiles>> {
     else {
         return Ok(None);
     };
-    let (git, head) = (Git(root), event.head_sha());
-    if let Some(commit) = git.base(tip, head) {
-        return with_files(terms, |path| git.file(path, &commit)).map(Some);
+    let (git, head) = (Git::at(root), event.head_sha());
+    if let Some(commit) = base_commit(&git, tip, head) {
+        return with_files(terms, |path| file_at(&git, path, &commit)).map(Some);
     }
     ensure!(
         variable("GITHUB_TOKEN").is_ok(),
@@ -41,11 +41,7 @@ pub fn read(root: &Path, terms: &GateFiles) -> Result<Option<GateFiles>> {
     );
     let repository = Repository::from_environment()?;
     let commit = match head {
-        Some(head)
-            if git
-                .run(&["rev-parse", "HEAD"])
-                .is_some_and(|at| at.trim() == head) =>
-        {
+        Some(head) if git.ask(&["rev-parse", "HEAD"]).is_ok_and(|at| at == head) => {
             repository.merge_base(tip, head)?
         }
         _ => {
@@ -86,55 +82,33 @@ fn merged_into<'a>(parents: &[&'a str], head: Option<&str>) -> Option<&'a str> {
     }
 }
 
-struct Git<'a>(&'a Path);
+/// The base commit, if the checkout has it.
+fn base_commit(git: &Git, tip: &str, head: Option<&str>) -> Option<String> {
+    // The object names its parents even where a shallow clone lacks them.
+    let object = git.ask(&["cat-file", "commit", "HEAD"]).unwrap_or_default();
+    let header = object.lines().take_while(|line| !line.is_empty());
+    let parents: Vec<&str> = header
+        .filter_map(|line| line.strip_prefix("parent "))
+        .collect();
+    let commit = match merged_into(&parents, head) {
+        Some(parent) => parent.to_owned(),
+        None => git.ask(&["merge-base", "HEAD", tip]).ok()?,
+    };
+    git.ask(&["cat-file", "-e", &format!("{commit}^{{tree}}")])
+        .ok()
+        .map(|_| commit)
+}
 
-impl Git<'_> {
-    fn run(&self, args: &[&str]) -> Option<String> {
-        // In a job's container, the checkout belongs to another user.
-        let mut command = Command::new("git");
-        command
-            .arg("-c")
-            .arg(format!("safe.directory={}", self.0.display()));
-        let output = command
-            .args(args)
-            .current_dir(self.0)
-            .env("GIT_TERMINAL_PROMPT", "0")
-            .output()
-            .ok()?;
-        String::from_utf8(output.stdout)
-            .ok()
-            .filter(|_| output.status.success())
+fn file_at(git: &Git, path: &str, commit: &str) -> Result<Option<String>> {
+    let listed = git.ask(&["--literal-pathspecs", "ls-tree", commit, "--", path]);
+    if listed
+        .with_context(|| format!("{path} is not in the repository"))?
+        .is_empty()
+    {
+        return Ok(None);
     }
-
-    /// The base commit, if the checkout has it.
-    fn base(&self, tip: &str, head: Option<&str>) -> Option<String> {
-        // The object names its parents even where a shallow clone lacks them.
-        let object = self
-            .run(&["cat-file", "commit", "HEAD"])
-            .unwrap_or_default();
-        let header = object.lines().take_while(|line| !line.is_empty());
-        let parents: Vec<&str> = header
-            .filter_map(|line| line.strip_prefix("parent "))
-            .collect();
-        let commit = match merged_into(&parents, head) {
-            Some(parent) => parent.to_owned(),
-            None => self.run(&["merge-base", "HEAD", tip])?.trim().to_owned(),
-        };
-        self.run(&["cat-file", "-e", &format!("{commit}^{{tree}}")])
-            .map(|_| commit)
-    }
-
-    fn file(&self, path: &str, commit: &str) -> Result<Option<String>> {
-        let listed = self.run(&["--literal-pathspecs", "ls-tree", commit, "--", path]);
-        if listed
-            .with_context(|| format!("{path} is not in the repository"))?
-            .is_empty()
-        {
-            return Ok(None);
-        }
-        let text = self.run(&["cat-file", "blob", &format!("{commit}:./{path}")]);
-        Ok(Some(text.with_context(|| {
-            format!("git cannot read {path} at {commit}")
-        })?))
-    }
+    let text = git.run(&["cat-file", "blob", &format!("{commit}:./{path}")], "");
+    Ok(Some(text.with_context(|| {
+        format!("git cannot read {path} at {commit}")
+    })?))
 }

@@ -1,16 +1,15 @@
 //! One commit on a pull request's branch, and only on top of the head that was reported.
 
-use std::io::{Seek, Write};
 use std::path::Path;
-use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use super::api::{Pull, Repository, WORKFLOW_LOGIN};
 use super::exchange::Refusal;
 use super::variable;
+use crate::util::git::Git;
 
 pub struct Change {
     pub headline: String,
@@ -88,12 +87,9 @@ fn to_fork(repository: &Repository, pull: &Pull, change: &Change) -> Result<Outc
         ));
     };
     let scratch = tempfile::tempdir()?;
-    let git = Git {
-        folder: scratch.path(),
-        url: format!("{}/{}.git", variable("GITHUB_SERVER_URL")?, fork.full_name),
-        token: repository.client.token(),
-    };
-    Ok(match git.push(pull, change) {
+    let git = bare_git(scratch.path(), repository.client.token());
+    let url = format!("{}/{}.git", variable("GITHUB_SERVER_URL")?, fork.full_name);
+    Ok(match push(&git, &url, pull, change) {
         Ok(outcome) => outcome,
         Err(_) if repository.pull(pull.number)?.head.sha != pull.head.sha => Outcome::HeadMoved,
         Err(error) => Outcome::Refused(format!("{error:#}")),
@@ -101,118 +97,73 @@ fn to_fork(repository: &Repository, pull: &Pull, change: &Change) -> Result<Outc
 }
 
 /// Git in an empty bare repository, so that nothing of the fork is checked out.
-struct Git<'a> {
-    folder: &'a Path,
-    url: String,
-    token: &'a str,
+fn bare_git<'a>(folder: &'a Path, token: &str) -> Git<'a> {
+    let credentials = BASE64_STANDARD.encode(format!("x-access-token:{token}"));
+    Git::at(folder)
+        .variable("GIT_DIR", folder)
+        .variable("GIT_TRACE_REDACT", "1")
+        .setting(
+            "http.extraHeader",
+            format!("Authorization: Basic {credentials}"),
+        )
+        .setting("http.followRedirects", "false")
+        .setting("http.lowSpeedLimit", "1")
+        .setting("http.lowSpeedTime", "60")
+        .setting("credential.helper", "")
+        .setting("user.name", WORKFLOW_LOGIN)
+        .setting(
+            "user.email",
+            "41898282+github-actions[bot]@users.noreply.github.com",
+        )
 }
 
-impl Git<'_> {
-    fn push(&self, pull: &Pull, change: &Change) -> Result<Outcome> {
-        let head = &pull.head.sha;
-        let branch = format!("refs/heads/{}", pull.head.name);
-        self.run(&["init", "--quiet", "--bare", "--template="], "")?;
-        self.run(
-            &[
-                "fetch",
-                "--quiet",
-                "--depth=1",
-                "--no-tags",
-                &self.url,
-                &branch,
-            ],
-            "",
-        )?;
-        if self.run(&["rev-parse", "FETCH_HEAD"], "")? != *head {
-            return Ok(Outcome::HeadMoved);
-        }
-        self.run(&["read-tree", head], "")?;
-        for file in &change.files {
-            let blob = self.run(&["hash-object", "-w", "--stdin"], &file.new)?;
-            self.run(
-                &[
-                    "update-index",
-                    "--add",
-                    "--cacheinfo",
-                    "100644",
-                    &blob,
-                    &file.path,
-                ],
-                "",
-            )?;
-        }
-        let tree = self.run(&["write-tree"], "")?;
-        let message = format!("{}\n\n{}", change.headline, change.body);
-        let commit = self.run(
+fn push(git: &Git, url: &str, pull: &Pull, change: &Change) -> Result<Outcome> {
+    let head = &pull.head.sha;
+    let branch = format!("refs/heads/{}", pull.head.name);
+    git.ask(&["init", "--quiet", "--bare", "--template="])?;
+    git.ask(&["fetch", "--quiet", "--depth=1", "--no-tags", url, &branch])?;
+    if git.ask(&["rev-parse", "FETCH_HEAD"])? != *head {
+        return Ok(Outcome::HeadMoved);
+    }
+    git.ask(&["read-tree", head])?;
+    for file in &change.files {
+        let blob = git
+            .run(&["hash-object", "-w", "--stdin"], &file.new)?
+            .trim()
+            .to_owned();
+        git.ask(&[
+            "update-index",
+            "--add",
+            "--cacheinfo",
+            "100644",
+            &blob,
+            &file.path,
+        ])?;
+    }
+    let tree = git.ask(&["write-tree"])?;
+    let message = format!("{}\n\n{}", change.headline, change.body);
+    let commit = git
+        .run(
             &["commit-tree", "--no-gpg-sign", &tree, "-p", head],
             &message,
-        )?;
-        let lease = format!("--force-with-lease={branch}:{head}");
-        let pushed = self.run(
-            &[
-                "push",
-                "--quiet",
-                &lease,
-                &self.url,
-                &format!("{commit}:{branch}"),
-            ],
-            "",
-        );
-        // A push can arrive although its reply is lost.
-        let arrived = || {
-            self.run(&["ls-remote", &self.url, &branch], "")
-                .is_ok_and(|tip| tip.starts_with(&commit))
-        };
-        match pushed {
-            Err(error) if !arrived() => Err(error),
-            _ => Ok(Outcome::Committed(commit)),
-        }
-    }
-
-    fn run(&self, args: &[&str], input: &str) -> Result<String> {
-        let credentials = BASE64_STANDARD.encode(format!("x-access-token:{}", self.token));
-        // Through the environment, since other processes can read a command line.
-        let settings = [
-            (
-                "http.extraHeader",
-                &*format!("Authorization: Basic {credentials}"),
-            ),
-            ("http.followRedirects", "false"),
-            ("http.lowSpeedLimit", "1"),
-            ("http.lowSpeedTime", "60"),
-            ("credential.helper", ""),
-            ("user.name", WORKFLOW_LOGIN),
-            (
-                "user.email",
-                "41898282+github-actions[bot]@users.noreply.github.com",
-            ),
-        ];
-        let mut command = Command::new("git");
-        for (index, (key, value)) in settings.iter().enumerate() {
-            command.env(format!("GIT_CONFIG_KEY_{index}"), key);
-            command.env(format!("GIT_CONFIG_VALUE_{index}"), value);
-        }
-        let mut stdin = tempfile::tempfile()?;
-        stdin
-            .write_all(input.as_bytes())
-            .and_then(|()| stdin.rewind())?;
-        let output = command
-            .args(args)
-            .current_dir(self.folder)
-            .env("GIT_DIR", self.folder)
-            .env("GIT_CONFIG_COUNT", settings.len().to_string())
-            .env("GIT_TERMINAL_PROMPT", "0")
-            .env("GIT_TRACE_REDACT", "1")
-            .stdin(stdin)
-            .output()
-            .context("cannot run git")?;
-        let stderr = String::from_utf8_lossy(&output.stderr);
-        ensure!(
-            output.status.success(),
-            "`git {}` failed: {}",
-            args[0],
-            stderr.trim()
-        );
-        Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+        )?
+        .trim()
+        .to_owned();
+    let lease = format!("--force-with-lease={branch}:{head}");
+    let pushed = git.ask(&[
+        "push",
+        "--quiet",
+        &lease,
+        url,
+        &format!("{commit}:{branch}"),
+    ]);
+    // A push can arrive although its reply is lost.
+    let arrived = || {
+        git.ask(&["ls-remote", url, &branch])
+            .is_ok_and(|tip| tip.starts_with(&commit))
+    };
+    match pushed {
+        Err(error) if !arrived() => Err(error),
+        _ => Ok(Outcome::Committed(commit)),
     }
 }

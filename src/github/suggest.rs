@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 
 use super::api::{ChangedFile, Comment, Pull, Repository};
 use crate::model::{Finding, Fix, FixStatus, SourceEdit};
-use crate::report::markup::{block, code, digest, prose};
+use crate::report::markup::{block, code, prose};
 use crate::report::sentence::Sentence;
+use crate::util::digest::digest;
 
 /// More would bury the review.
 const MOST: usize = 10;

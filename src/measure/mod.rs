@@ -25,7 +25,7 @@ use crate::util::files;
 use built::Binaries;
 use input::Kind;
 use log::Log;
-use run::{Compile, Relay};
+use run::Compile;
 
 /// What to measure, and what it is a measurement of.
 #[derive(Clone, Copy, Default)]
@@ -75,7 +75,7 @@ pub fn measure(request: &Request) -> Result<Measured> {
         );
     } else {
         let toolkit = request.cuda.map(toolkit::provide).transpose()?;
-        let build = run::build(request.build, toolkit.as_ref(), Relay::detect())?;
+        let build = run::build(request.build, toolkit.as_ref())?;
         parts.log = build.log;
         parts.binaries = Binaries::after_build(build.started, build.toolchain);
         parts.saved.diagnostics = build.diagnostics;

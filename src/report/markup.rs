@@ -1,7 +1,6 @@
 //! Markdown in which other people's text stays text, and which stays within a size.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use sha2::{Digest, Sha256};
 
 /// Names of deep templates run to kilobytes.
 const LONGEST_CODE: usize = 200;
@@ -145,14 +144,6 @@ pub fn url_path(text: &str) -> String {
         .remove(b'-')
         .remove(b'_');
     utf8_percent_encode(text, UNSAFE).to_string()
-}
-
-/// Sixteen hex digits that stand for this text.
-pub fn digest(text: &str) -> String {
-    Sha256::digest(text)[..8]
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
 }
 
 #[cfg(test)]

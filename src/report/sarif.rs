@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 
 use super::github::{remedy, row};
 use super::groups;
-use super::markup::{digest, url_path};
+use super::markup::url_path;
 use crate::model::{Finding, Level, Report, Rule, Verdict};
+use crate::util::digest::digest;
 use crate::util::words::counted;
 
 /// GitHub refuses a run with more.

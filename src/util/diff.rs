@@ -1,12 +1,22 @@
 //! Unified diffs.
 
-/// A unified diff that `git apply` takes. `old` is `None` for a new file.
+use similar::{Algorithm, TextDiff};
+
+/// The changed lines, with no file names.
+pub fn hunks(old: &str, new: &str) -> String {
+    let diff = TextDiff::configure()
+        .algorithm(Algorithm::Patience)
+        .diff_lines(old, new);
+    diff.unified_diff().to_string()
+}
+
+/// A patch for `git apply` or `patch -p1`. `old` is `None` for a new file.
 pub fn patch(path: &str, old: Option<&str>, new: &str) -> String {
-    let from = old.map_or_else(|| "/dev/null".to_owned(), |_| format!("a/{path}"));
-    let diff = similar::TextDiff::configure()
-        .algorithm(similar::Algorithm::Patience)
-        .diff_lines(old.unwrap_or_default(), new);
-    diff.unified_diff()
-        .header(&from, &format!("b/{path}"))
-        .to_string()
+    // A tab ends a name that holds spaces.
+    let end = if path.contains(' ') { "\t" } else { "" };
+    let from = old.map_or_else(|| "/dev/null".to_owned(), |_| format!("a/{path}{end}"));
+    format!(
+        "--- {from}\n+++ b/{path}{end}\n{}",
+        hunks(old.unwrap_or_default(), new)
+    )
 }

@@ -1,8 +1,10 @@
 //! Reading and writing whole text files.
 
+use std::fs::File;
 use std::io::BufWriter;
 use std::io::{self, Read, Write};
 use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -28,24 +30,40 @@ pub fn read_text(path: &Path, limit: usize) -> Result<Option<String>> {
     }
 }
 
-/// Replaces a file in one step, so that a kill or a full disk leaves the old one whole.
+/// Replaces a user's file in one step, so that a kill or a full disk leaves the old one whole.
 pub fn write_atomically(path: &Path, text: impl AsRef<[u8]>) -> Result<()> {
     let write = || -> io::Result<()> {
         // Through a symbolic link, not over it.
         let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-        let folder = path.parent().unwrap_or(&path);
-        std::fs::create_dir_all(folder)?;
-        let mut draft = tempfile::Builder::new()
-            .prefix(".regguard-")
-            .make_in(folder, |path| std::fs::File::create_new(path))?;
-        if let Ok(old) = std::fs::metadata(&path) {
-            draft.as_file().set_permissions(old.permissions())?;
-        }
-        draft.as_file_mut().write_all(text.as_ref())?;
-        draft.as_file().sync_all()?;
-        draft.persist(&path).map(drop).map_err(|error| error.error)
+        replace(&path, |draft| {
+            if let Ok(old) = std::fs::metadata(&path) {
+                draft.set_permissions(old.permissions())?;
+            }
+            draft.write_all(text.as_ref())?;
+            draft.sync_all()
+        })
     };
     write().with_context(|| format!("cannot write {}, which is left as it was", path.display()))
+}
+
+/// The same for a file of our own that other runs may be reading. `mode` holds on Unix.
+pub fn write_own(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+    replace(path, |draft| {
+        #[cfg(unix)]
+        draft.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))?;
+        draft.write_all(bytes)
+    })
+}
+
+fn replace(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    fs_err::create_dir_all(folder)?;
+    let mut draft = tempfile::Builder::new()
+        .prefix(".regguard-")
+        .make_in(folder, |path| File::create_new(path))?;
+    fill(draft.as_file_mut())?;
+    // Closed first: a script cannot be run while it is open for writing.
+    Ok(draft.into_temp_path().persist(path)?)
 }
 
 pub fn buffered(
@@ -55,4 +73,22 @@ pub fn buffered(
     let mut out = BufWriter::with_capacity(64 << 10, sink);
     write(&mut out)?;
     out.flush()
+}
+
+/// Where toolkits and whatever else outlasts a run are kept. It may not exist yet.
+pub fn cache_dir() -> Result<PathBuf> {
+    let variable = |name| {
+        Some(PathBuf::from(
+            std::env::var_os(name).filter(|v| !v.is_empty())?,
+        ))
+    };
+    let dir = variable("REGGUARD_CACHE_DIR")
+        .or_else(|| {
+            let caches = variable("XDG_CACHE_HOME")
+                .or_else(|| variable("LOCALAPPDATA"))
+                .or_else(|| Some(std::env::home_dir()?.join(".cache")))?;
+            Some(caches.join("regguard"))
+        })
+        .context("there is no home folder to keep a cache in; set REGGUARD_CACHE_DIR")?;
+    Ok(std::path::absolute(dir)?)
 }

@@ -3,8 +3,10 @@
 pub mod actions;
 pub mod console;
 pub mod diff;
+pub mod digest;
 pub mod files;
-pub mod parallel;
+pub mod git;
+
 pub mod shell;
 mod table;
 pub mod words;

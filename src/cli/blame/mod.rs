@@ -12,8 +12,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::output::Output;
 use crate::measure::log::Log;
+use crate::measure::run::Screen;
 use crate::measure::run::process::Signals;
-use crate::measure::run::{Relay, Screen};
 use crate::measure::toolkit::{self, Request, Toolkit, Version};
 use crate::model::{Code, Diagnostic, Measurement, Verdict};
 use crate::report::Format;
@@ -170,7 +170,7 @@ impl Trials {
         let mut compiled = match self.recipe.compile(toolkit, &self.signals)? {
             Ok(compiled) => compiled,
             Err(output) => {
-                Screen::open(Relay::detect()).show(output.as_bytes());
+                Screen::open().show(output.as_bytes());
                 let message =
                     format!("the command failed with {name}; its output is on standard error");
                 report.diagnostics.push(Code::BuildFailed.says(message));

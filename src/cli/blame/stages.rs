@@ -1,15 +1,15 @@
 //! Runs nvcc's two stages apart: its front end, which writes PTX, and ptxas.
 
 use std::ffi::OsString;
-use std::io::{Read, Seek};
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use crate::measure::log::{Log, LogReader};
-use crate::measure::run::process::{Signals, TICK};
+use crate::measure::run::process::{Captured, Signals};
 use crate::measure::run::{Environment, NVCC_VARIABLES, compile, spool};
 use crate::measure::toolkit::Toolkit;
 use crate::target::arguments::Arguments;
@@ -83,15 +83,18 @@ impl Recipe {
             // Two sources may have one name.
             let dir = compiled.scratch.path().join(index.to_string());
             fs_err::create_dir(&dir)?;
-            let mut nvcc = environment.command(toolkit.program("nvcc"));
-            nvcc.args(&self.options)
-                .args(["-Xptxas", "-v", "-fatbin", "--keep", "--keep-dir"]);
-            nvcc.arg(&dir).arg("-odir").arg(&dir).arg(source);
-            match capture(&mut nvcc, signals)? {
+            let nvcc = |more: &[&str]| {
+                let mut nvcc = environment.command(toolkit.program("nvcc"));
+                nvcc.args(&self.options)
+                    .args(["-Xptxas", "-v", "-fatbin", "--keep", "--keep-dir"]);
+                nvcc.arg(&dir).arg("-odir").arg(&dir).arg(source).args(more);
+                nvcc
+            };
+            match capture(nvcc(&[]), signals)? {
                 Ok(output) => compiled.log.absorb(read(&output)),
                 Err(refusal) => return Ok(Err(refusal)),
             }
-            let plan = capture(nvcc.arg("--dryrun"), signals)?.map_err(anyhow::Error::msg)?;
+            let plan = capture(nvcc(&["--dryrun"]), signals)?.map_err(anyhow::Error::msg)?;
             let runs = plan
                 .lines()
                 .filter_map(|line| line.strip_prefix("#$ ptxas "));
@@ -106,7 +109,9 @@ impl Compiled {
     pub fn assemble(&self, toolkit: &Toolkit, signals: &Signals) -> Result<Result<Log, Refusal>> {
         let mut log = Log::default();
         for args in &self.assemblies {
-            match capture(Command::new(toolkit.program("ptxas")).args(args), signals)? {
+            let mut ptxas = Command::new(toolkit.program("ptxas"));
+            ptxas.args(args);
+            match capture(ptxas, signals)? {
                 Ok(output) => log.absorb(read(&output)),
                 Err(refusal) => return Ok(Err(refusal)),
             }
@@ -136,21 +141,10 @@ fn read(output: &str) -> Log {
     reader.finish()
 }
 
-fn capture(command: &mut Command, signals: &Signals) -> Result<Result<String, Refusal>> {
-    let mut file = tempfile::tempfile()?;
-    command
-        .stdin(Stdio::null())
-        .stdout(file.try_clone()?)
-        .stderr(file.try_clone()?);
-    let mut child = command
-        .spawn()
-        .with_context(|| format!("cannot run {}", command.get_program().display()))?;
-    let status = signals.wait(&mut child, || TICK)?;
-    ensure!(signals.caught().is_none(), "interrupted");
-    let mut output = Vec::new();
-    file.rewind()?;
-    file.read_to_end(&mut output)?;
-    let output = String::from_utf8_lossy(&output).into_owned();
+fn capture(command: Command, signals: &Signals) -> Result<Result<String, Refusal>> {
+    let Captured { status, output } = signals
+        .capture(command, Duration::MAX)?
+        .context("interrupted")?;
     Ok(if status.success() {
         Ok(output)
     } else {

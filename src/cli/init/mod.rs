@@ -4,16 +4,15 @@ mod build_guess;
 mod setup;
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Result, ensure};
 
 use super::output;
 use crate::config::workspace::Workspace;
-use crate::measure::run::ask;
 use crate::measure::toolkit::{FIRST_MAJOR, Request};
 use crate::target::file_type::FileType;
 use crate::util::files;
+use crate::util::git::Git;
 use build_guess::Recipe;
 use setup::{ActionRef, Setup};
 
@@ -85,8 +84,7 @@ fn list_files(root: &Path) -> Vec<PathBuf> {
 /// The remote's default, else a usual name that exists, else the current branch.
 fn default_branch(root: &Path) -> String {
     let git = |words: &str| {
-        let mut command = Command::new("git");
-        let answer = ask(command.current_dir(root).args(words.split(' ')))?;
+        let answer = Git::at(root).ask(&Vec::from_iter(words.split(' '))).ok()?;
         answer.lines().next().map(str::to_owned)
     };
     git("symbolic-ref --quiet --short refs/remotes/origin/HEAD")

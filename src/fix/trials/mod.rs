@@ -99,7 +99,7 @@ pub fn try_fixes(run: Run, needs: &[Need], budget: Duration, report: &mut Report
 /// that runs out then leaves some findings fully tried, and not all of them half.
 fn batches(reaches: &[Result<Vec<usize>, String>]) -> Vec<Vec<usize>> {
     let mut batches: Vec<(Vec<usize>, Vec<usize>)> = Vec::new();
-    let workers = Runner::workers();
+    let workers = rayon::current_num_threads();
     for (at, reach) in reaches.iter().enumerate() {
         let reach = reach.as_deref().unwrap_or_default();
         let covers = |units: &[usize]| reach.iter().all(|unit| units.contains(unit));

@@ -5,14 +5,14 @@ use std::fs::File;
 use std::io::Cursor;
 use std::path::Path;
 use std::process::ExitStatus;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
 use std::time::{Duration, Instant};
 
+use anyhow::anyhow;
 use anyhow::{Context, Result, bail};
+use rayon::prelude::*;
 
 use super::unit::{Change, OUTPUT, Unit};
-use crate::measure::run::process::{self, Signals, TICK};
+use crate::measure::run::process::{self, Signals};
 use crate::measure::{binary, log};
 use crate::model::{Function, Level, Text, UNNAMED};
 use crate::target::names;
@@ -53,10 +53,6 @@ impl Runner {
         }
     }
 
-    pub fn workers() -> usize {
-        thread::available_parallelism().map_or(1, usize::from)
-    }
-
     /// The outcome of a job that was given to [`Self::run`].
     pub fn outcome(&self, job: &Job) -> &Outcome {
         &self.outcomes[job]
@@ -71,37 +67,28 @@ impl Runner {
             }
         }
         let signals = Signals::catch();
-        let next = AtomicUsize::new(0);
-        let work = || {
-            let taken = std::iter::from_fn(|| jobs.get(next.fetch_add(1, Ordering::Relaxed)));
-            let done = taken.map(|job| {
-                let outcome = self.compile(&units[job.0], &job.1, &signals);
-                let failed = |error| Outcome::NotRun(format!("{error:#}"));
-                (job.clone(), outcome.unwrap_or_else(failed))
-            });
-            done.collect::<Vec<_>>()
-        };
-        let done: Vec<(Job, Outcome)> = thread::scope(|scope| {
-            let count = Self::workers().min(jobs.len());
-            let workers = Vec::from_iter((0..count).map(|_| scope.spawn(work)));
-            let joined = workers.into_iter().map(|worker| worker.join());
-            joined
-                .flat_map(|done| done.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                .collect()
+        // Bridged, so that they start in order: the worst findings are first.
+        let done = jobs.into_iter().par_bridge().map(|job| {
+            let outcome = self.compile(&units[job.0], &job.1, &signals);
+            (
+                job,
+                outcome.unwrap_or_else(|error| Outcome::NotRun(format!("{error:#}"))),
+            )
         });
+        let done: Vec<(Job, Outcome)> = done.collect();
         self.outcomes.extend(done);
     }
 
-    fn check_time(&self, signals: &Signals) -> Result<()> {
-        if signals.caught().is_some() || self.started.elapsed() >= self.budget {
-            let seconds = self.budget.as_secs_f64();
-            bail!("the time budget of {seconds} s ran out; raise it with --try-fixes");
-        }
-        Ok(())
+    fn out_of_time(&self) -> anyhow::Error {
+        let seconds = self.budget.as_secs_f64();
+        anyhow!("the time budget of {seconds} s ran out; raise it with --try-fixes")
     }
 
     fn compile(&self, unit: &Unit, change: &Change, signals: &Signals) -> Result<Outcome> {
-        self.check_time(signals)?;
+        let left = self.budget.checked_sub(self.started.elapsed());
+        let left = left
+            .filter(|_| signals.caught().is_none())
+            .ok_or_else(|| self.out_of_time())?;
         console::note(format_args!(
             "trying fixes: compiling {} {}",
             unit.label,
@@ -109,28 +96,12 @@ impl Runner {
         ));
         let scratch = tempfile::Builder::new().prefix("regguard-trial-").tempdir();
         let scratch = scratch.context("cannot make a scratch folder")?;
-        let log_path = scratch.path().join("trial.log");
-        let log = File::create(&log_path)?;
-        let mut command = unit.command(change, scratch.path())?;
+        let command = unit.command(change, scratch.path())?;
         tracing::debug!("{:?} {:?}", command.get_program(), command.get_args());
-        let child = command.stdout(log.try_clone()?).stderr(log).spawn();
-        let mut child =
-            child.with_context(|| format!("cannot run {}", unit.compile.program.display()))?;
-        let status = loop {
-            if let Err(error) = self.check_time(signals) {
-                process::kill_with_descendants(&mut child);
-                return Err(error);
-            }
-            match child.try_wait()? {
-                Some(status) => break status,
-                None => thread::sleep(TICK),
-            }
-        };
-        read_outcome(
-            status,
-            &fs_err::read(log_path)?,
-            &scratch.path().join(OUTPUT),
-        )
+        let ended = signals
+            .capture(command, left)?
+            .ok_or_else(|| self.out_of_time())?;
+        read_outcome(ended.status, &ended.output, &scratch.path().join(OUTPUT))
     }
 }
 
@@ -142,12 +113,11 @@ fn describe(unit: &Unit, change: &Change) -> String {
     }
 }
 
-fn read_outcome(status: ExitStatus, output: &[u8], binary: &Path) -> Result<Outcome> {
+fn read_outcome(status: ExitStatus, output: &str, binary: &Path) -> Result<Outcome> {
     if status.code().is_none() {
         bail!("the compiler was ended by {status}");
     }
     if !status.success() {
-        let output = String::from_utf8_lossy(output);
         let complaint = output
             .lines()
             .find(|line| line.contains("error") || line.contains("fatal"));
@@ -157,7 +127,7 @@ fn read_outcome(status: ExitStatus, output: &[u8], binary: &Path) -> Result<Outc
         );
         return Ok(Outcome::Refused(complaint));
     }
-    let measured = log::read(output, "a trial")?.into_measurement(None);
+    let measured = log::read(output.as_bytes(), "a trial")?.into_measurement(None);
     if let Some(error) = measured
         .diagnostics
         .iter()

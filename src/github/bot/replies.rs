@@ -6,6 +6,7 @@ use crate::github::comments::ROOM;
 use crate::github::commit::File;
 use crate::github::matrix::Variant;
 use crate::report::markup::{block, prose, shorten};
+use crate::util::{diff, shell};
 
 pub const HELP: &str = "\
 | Comment | Effect |
@@ -87,7 +88,7 @@ pub fn patch(
     // Every line of a patch has a prefix, so none can end the here-document.
     let patch: String = files
         .iter()
-        .map(|file| crate::util::diff::patch(&file.path, file.old.as_deref(), &file.new))
+        .map(|file| diff::patch(&file.path, file.old.as_deref(), &file.new))
         .collect();
     let command = block(
         "diff",
@@ -107,7 +108,7 @@ pub fn patch(
 
 /// The same update, where its patch is too large for a comment.
 fn download(variants: &[Variant], run: u64, repository: &str, globs: &[String]) -> String {
-    let quote = |word: &str| crate::util::shell::command_line(&[word]);
+    let quote = |word: &str| shell::command_line(&[word]);
     let only: String = globs
         .iter()
         .map(|glob| format!(" --only={}", quote(glob)))

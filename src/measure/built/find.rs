@@ -1,6 +1,5 @@
 //! Which files of a folder may be binaries of the project.
 
-use std::ffi::OsStr;
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};

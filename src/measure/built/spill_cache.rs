@@ -5,14 +5,13 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use tempfile::NamedTempFile;
 
 use crate::measure::join::Memo;
+use crate::util::files;
 
 /// Named for the form of a memo.
 const FOLDER: &str = "figures-1";
@@ -27,7 +26,7 @@ pub struct Memory {
 
 impl Memory {
     pub fn open() -> Self {
-        let cache = crate::measure::run::cache_dir().ok();
+        let cache = crate::util::files::cache_dir().ok();
         Self {
             folder: cache.map(|cache| cache.join(FOLDER)),
         }
@@ -52,10 +51,11 @@ impl Memory {
         let mut drawers = BTreeSet::new();
         for (hash, memo) in memos {
             let drawer = self.drawer(*hash).context("there is no cache folder")?;
-            fs_err::create_dir_all(&drawer)?;
-            let mut file = NamedTempFile::new_in(&drawer)?;
-            file.write_all(&serde_json::to_vec(memo)?)?;
-            file.persist(drawer.join(file_name(*hash)))?;
+            files::write_own(
+                &drawer.join(file_name(*hash)),
+                &serde_json::to_vec(memo)?,
+                0o600,
+            )?;
             drawers.insert(drawer);
         }
         drawers.iter().try_for_each(|drawer| prune(drawer))

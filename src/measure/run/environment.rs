@@ -7,9 +7,11 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{cache_dir, fingerprint, shims};
+use super::shims;
 use crate::measure::toolkit::Toolkit;
 use crate::target::compilers::Family;
+use crate::util::digest::digest;
+use crate::util::files::{self, cache_dir};
 
 /// Set inside a gated build, to the folder where launchers leave their records.
 pub const RUN: &str = "REGGUARD_RUN";
@@ -61,7 +63,7 @@ impl Environment {
         let flags = Vec::from_iter(carriers.map(|name| self.text(name))).join("\n");
         self.append(
             "CCACHE_NAMESPACE",
-            &format!("regguard-{}", fingerprint(&flags)),
+            &format!("regguard-{}", &digest(&flags)[..12]),
         );
     }
 
@@ -164,20 +166,12 @@ pub(super) fn ensure_file(path: &Path, content: &str) -> std::io::Result<()> {
     if std::fs::read(path).is_ok_and(|known| known == content.as_bytes()) {
         return Ok(());
     }
-    let dir = path.parent().unwrap_or(path);
-    std::fs::create_dir_all(dir)?;
-    let draft = tempfile::NamedTempFile::new_in(dir)?.into_temp_path();
-    std::fs::write(&draft, content)?;
-    #[cfg(unix)]
-    {
-        let mode = if content.starts_with("#!") {
-            0o755
-        } else {
-            0o644
-        };
-        std::fs::set_permissions(&draft, std::os::unix::fs::PermissionsExt::from_mode(mode))?;
-    }
-    Ok(draft.persist(path)?)
+    let mode = if content.starts_with("#!") {
+        0o755
+    } else {
+        0o644
+    };
+    files::write_own(path, content.as_bytes(), mode)
 }
 
 #[cfg(test)]

@@ -7,14 +7,14 @@
 use std::convert::Infallible;
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::LazyLock;
-use std::thread;
 
 use anyhow::{Context, Result};
 use regex::bytes::Regex;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 
 use super::environment::{Environment, LAUNCHED, RUN};
 use super::process::{self, Signals, TICK};
@@ -48,7 +48,7 @@ pub fn launch(command: &[OsString], for_shim: bool) -> Result<Infallible> {
         .args(compile.family.verbose_flags())
         .env(LAUNCHED, "1");
     let (status, [mut figures, more]) =
-        run(&mut compiler).map_err(|error| cannot_run(program, &error))?;
+        process::block_on(run(compiler)).map_err(|error| cannot_run(program, &error))?;
     if for_shim {
         print_in_turn(&run_dir, &std::mem::take(&mut figures), &more)?;
     } else {
@@ -73,36 +73,37 @@ fn replace_this_process(command: &mut Command) -> io::Error {
 }
 
 /// How the compiler ended, and the figures that it printed on standard output and error.
-fn run(compiler: &mut Command) -> io::Result<(ExitStatus, [Vec<u8>; 2])> {
+async fn run(mut compiler: Command) -> io::Result<(ExitStatus, [Vec<u8>; 2])> {
     let signals = Signals::catch();
-    let mut child = compiler
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()?;
-    let (output, errors) = (child.stdout.take(), child.stderr.take());
-    let sieves = [
-        thread::spawn(|| output.map(|output| sift(output, io::stdout()))),
-        thread::spawn(|| errors.map(|errors| sift(errors, io::stderr()))),
-    ];
-    let status = signals.wait(&mut child, || TICK)?;
-    drop(signals);
-    Ok((
-        status,
-        sieves.map(|sieve| sieve.join().ok().flatten().unwrap_or_default()),
-    ))
+    compiler.stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = process::spawn(compiler)?;
+    let (output, errors) = child
+        .stdout
+        .take()
+        .zip(child.stderr.take())
+        .expect("both are piped");
+    // The signals are let go as soon as it ends, since a daemon may keep the pipes open.
+    let ended = async move { signals.wait(&mut child, || TICK).await };
+    let (status, output, errors) = tokio::join!(
+        ended,
+        sift(output, tokio::io::stdout()),
+        sift(errors, tokio::io::stderr())
+    );
+    Ok((status?, [output, errors]))
 }
 
 /// Passes a stream on, but for the lines with figures, which it returns.
-fn sift(from: impl Read, mut to: impl Write) -> Vec<u8> {
+async fn sift(from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) -> Vec<u8> {
     static INFO: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^\s*(ptxas|nvlink)[\s:]*(info\s*:|\.\s)").expect("the pattern is valid")
     });
     let mut from = BufReader::new(from);
     let (mut figures, mut line) = (Vec::new(), Vec::new());
     while matches!(
-        from.by_ref()
+        (&mut from)
             .take(LONGEST_LINE)
-            .read_until(b'\n', &mut line),
+            .read_until(b'\n', &mut line)
+            .await,
         Ok(1..)
     ) {
         let is_frame = || memchr::memmem::find(&line, b" bytes stack frame").is_some();
@@ -110,7 +111,7 @@ fn sift(from: impl Read, mut to: impl Write) -> Vec<u8> {
             figures.append(&mut line);
         } else {
             // The compile goes on though nobody reads this.
-            let _ = to.write_all(&line).and_then(|()| to.flush());
+            let _ = to.write_all(&line).await.and(to.flush().await);
             line.clear();
         }
     }
@@ -138,7 +139,10 @@ mod tests {
                        nvlink info    : used 8 registers\n";
         let output = format!("a.cu(1): warning\n{figures}ptxas error   : too much\nno line end");
         let mut passed = Vec::new();
-        assert_eq!(sift(output.as_bytes(), &mut passed), figures.as_bytes());
+        assert_eq!(
+            process::block_on(async { Ok(sift(output.as_bytes(), &mut passed).await) }).unwrap(),
+            figures.as_bytes()
+        );
         assert_eq!(
             passed,
             b"a.cu(1): warning\nptxas error   : too much\nno line end"

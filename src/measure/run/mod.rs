@@ -15,12 +15,11 @@ mod wrappers;
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, PipeReader};
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus};
+use std::path::Path;
+use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, anyhow};
-use sha2::{Digest, Sha256};
 
 use super::log::Log;
 use super::toolkit::Toolkit;
@@ -30,7 +29,7 @@ pub use compile::Compile;
 pub use environment::{Environment, NVCC_VARIABLES};
 use process::Signals;
 use relay::Relaying;
-pub use relay::{Relay, Screen};
+pub use relay::Screen;
 use watch::Watch;
 
 /// How long to wait for output once the command has ended and no compiler is running.
@@ -53,7 +52,7 @@ pub struct Build {
 /// Runs `command`, with no shell, and relays its output to standard error.
 ///
 /// On a signal this stops the whole build, cleans up and ends the process with that signal.
-pub fn build(command: &[OsString], toolkit: Option<&Toolkit>, relay: Relay) -> Result<Build> {
+pub fn build(command: &[OsString], toolkit: Option<&Toolkit>) -> Result<Build> {
     let mut signals = Signals::catch();
     let spool = spool::create()?;
     signals.cover(spool.path());
@@ -68,13 +67,17 @@ pub fn build(command: &[OsString], toolkit: Option<&Toolkit>, relay: Relay) -> R
     let mut watch = Watch::new(spool.path());
     let started = SystemTime::now();
 
-    let (mut child, output) = start(command, added, &environment)?;
-    let relaying = Relaying::start(output, relay, spool.path());
-    let status = signals.wait(&mut child, || watch.look());
+    let (process, output) = prepare(command, added, &environment)?;
+    let relaying = Relaying::start(output, spool.path());
+    let status = signals.run(process, || watch.look());
     await_stragglers(&relaying, &mut watch, &signals);
-    signals.pass_on(None);
+    process::block_on(async {
+        signals.pass_on(None).await;
+        Ok(())
+    })?;
     let (mut log, launched) = relaying.finish()?;
 
+    let status = status.map_err(|error| cannot_run(&command[0], &error))?;
     let known = direct.into_iter().chain(launched).collect();
     let (mut compiles, mut diagnostics) = watch.finish(known);
     let place = |compile: &Compile| (compile.dir.clone(), compile.source());
@@ -99,7 +102,7 @@ pub fn build(command: &[OsString], toolkit: Option<&Toolkit>, relay: Relay) -> R
     }
     Ok(Build {
         log,
-        failure: failure(&command[0], status?),
+        failure: failure(&command[0], status),
         toolchain,
         compiles,
         diagnostics,
@@ -108,24 +111,22 @@ pub fn build(command: &[OsString], toolkit: Option<&Toolkit>, relay: Relay) -> R
 }
 
 /// Both streams share one pipe, so that their lines keep their order.
-fn start(
+fn prepare(
     command: &[OsString],
     added: &[&str],
     environment: &Environment,
-) -> Result<(Child, PipeReader)> {
+) -> Result<(Command, PipeReader)> {
     let (program, args) = command
         .split_first()
         .context("no build command after `--`")?;
     let (output, input) = io::pipe()?;
-    let child = environment
-        .command(program)
+    let mut process = environment.command(program);
+    process
         .args(args)
         .args(added)
         .stdout(input.try_clone()?)
-        .stderr(input)
-        .spawn()
-        .map_err(|error| cannot_run(program, &error))?;
-    Ok((child, output))
+        .stderr(input);
+    Ok((process, output))
 }
 
 fn cannot_run(program: &OsStr, error: &io::Error) -> anyhow::Error {
@@ -170,33 +171,6 @@ fn failure(program: &OsStr, status: ExitStatus) -> Option<String> {
         Some(code) => format!("the build failed: `{program}` exited with code {code}"),
         None => format!("the build failed: `{program}` was ended by {status}"),
     })
-}
-
-/// Where toolkits and whatever else outlasts a run are kept. It may not exist yet.
-pub fn cache_dir() -> Result<PathBuf> {
-    let variable = |name| {
-        Some(PathBuf::from(
-            std::env::var_os(name).filter(|v| !v.is_empty())?,
-        ))
-    };
-    let dir = variable("REGGUARD_CACHE_DIR")
-        .or_else(|| {
-            let caches = variable("XDG_CACHE_HOME")
-                .or_else(|| variable("LOCALAPPDATA"))
-                .or_else(|| Some(std::env::home_dir()?.join(".cache")))?;
-            Some(caches.join("regguard"))
-        })
-        .context("there is no home folder to keep a cache in; set REGGUARD_CACHE_DIR")?;
-    Ok(std::path::absolute(dir)?)
-}
-
-/// A short name that is the same for the same text.
-fn fingerprint(text: &str) -> String {
-    let digest = Sha256::digest(text);
-    digest[..6]
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
 }
 
 /// What a program prints on both streams, if it succeeds.

@@ -4,14 +4,24 @@
 //! group kills them too.
 
 use std::collections::BTreeSet;
+use std::io::Read;
+use std::io::Seek;
 use std::io::{self, IsTerminal};
 use std::path::Path;
-use std::process::{Child, ExitStatus};
+use std::process::Command;
+use std::process::ExitStatus;
+use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::procfs::{self, Process};
+
+use anyhow::Context;
+use anyhow::Result;
+use tokio::process::Child;
+use tokio::time::sleep;
+use tokio::time::timeout;
 
 /// How long a build has to clean up before it is killed. Actions allows a step 7.5 s.
 const GRACE: Duration = Duration::from_secs(5);
@@ -35,6 +45,24 @@ static HANDLERS: LazyLock<Handlers> = LazyLock::new(|| {
     }
     handlers
 });
+
+/// How a tool ended, and what it printed on both streams.
+pub struct Captured {
+    pub status: ExitStatus,
+    pub output: String,
+}
+
+pub(super) fn block_on<T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(work)
+}
+
+/// The command is dropped, and with it this side's ends of its pipes.
+pub(super) fn spawn(command: Command) -> io::Result<Child> {
+    tokio::process::Command::from(command).spawn()
+}
 
 /// While one lives, a signal to end is held back; it takes effect when the last is dropped.
 /// Make it before whatever must be cleaned up.
@@ -69,28 +97,64 @@ impl Signals {
             .filter(|&signal| signal != 0)
     }
 
-    /// Waits for `child`. Meanwhile calls `tick`, which says how long to pause.
-    pub fn wait(
+    /// Runs a command to its end. Meanwhile calls `tick`, which says how long to pause.
+    pub fn run(&self, command: Command, tick: impl FnMut() -> Duration) -> io::Result<ExitStatus> {
+        block_on(async { self.wait(&mut spawn(command)?, tick).await })
+    }
+
+    /// Runs a tool with no input. It is `None` if a signal came or `limit` passed first, and then
+    /// the tool is killed with all that it started.
+    pub fn capture(&self, mut command: Command, limit: Duration) -> Result<Option<Captured>> {
+        // A file and no pipe, which a daemon that the tool starts could hold open.
+        let mut file = tempfile::tempfile()?;
+        command
+            .stdin(Stdio::null())
+            .stdout(file.try_clone()?)
+            .stderr(file.try_clone()?);
+        let program = command.get_program().to_owned();
+        let status = block_on(async {
+            let mut child = spawn(command)?;
+            tokio::select! {
+                status = child.wait() => return status.map(Some),
+                _ = timeout(limit, self.arrival(|| TICK)) => kill_with_descendants(&mut child).await,
+            }
+            Ok(None)
+        });
+        let status = status.with_context(|| format!("cannot run {}", program.display()))?;
+        let mut output = Vec::new();
+        file.rewind()?;
+        file.read_to_end(&mut output)?;
+        let output = String::from_utf8_lossy(&output).into_owned();
+        Ok(status
+            .filter(|_| self.caught().is_none())
+            .map(|status| Captured { status, output }))
+    }
+
+    pub(super) async fn wait(
         &self,
         child: &mut Child,
-        mut tick: impl FnMut() -> Duration,
+        tick: impl FnMut() -> Duration,
     ) -> io::Result<ExitStatus> {
-        loop {
-            if self.caught().is_some() {
-                self.pass_on(Some(child));
-                return child.wait();
-            }
-            if let Some(status) = child.try_wait()? {
-                return Ok(status);
-            }
-            std::thread::sleep(tick());
+        tokio::select! {
+            biased;
+            () = self.arrival(tick) => self.pass_on(Some(child)).await,
+            _ = child.wait() => {}
+        }
+        child.wait().await
+    }
+
+    /// tokio's own signals can never be given back their default effect, so ours are polled.
+    async fn arrival(&self, mut tick: impl FnMut() -> Duration) {
+        while self.caught().is_none() {
+            sleep(tick()).await;
         }
     }
 
     /// Gives the signal that was caught, if any, to the whole build, and kills what remains.
-    pub(super) fn pass_on(&self, mut child: Option<&mut Child>) {
+    pub(super) async fn pass_on(&self, mut child: Option<&mut Child>) {
         let Some(signal) = self.caught() else { return };
-        let mut running = BTreeSet::from_iter(child.as_ref().map(|child| Process(child.id())));
+        let mut running =
+            BTreeSet::from_iter(child.as_ref().and_then(|child| child.id()).map(Process));
         // A terminal gives Ctrl-C to the whole group, and a second one can cut a clean-up short.
         let from_terminal = signal == INTERRUPT && io::stderr().is_terminal();
         let head_start = if from_terminal {
@@ -109,9 +173,11 @@ impl Signals {
             }
             let deadline = Instant::now() + patience;
             while !running.is_empty() && Instant::now() < deadline {
-                std::thread::sleep(TICK);
+                sleep(TICK).await;
                 running.retain(|&process| match &mut child {
-                    Some(child) if child.id() == process.0 => matches!(child.try_wait(), Ok(None)),
+                    Some(child) if child.id() == Some(process.0) => {
+                        matches!(child.try_wait(), Ok(None))
+                    }
                     _ => process.is_running(),
                 });
             }
@@ -141,10 +207,10 @@ impl Drop for Signals {
 }
 
 /// Kills a child and all that it started.
-pub fn kill_with_descendants(child: &mut Child) {
+async fn kill_with_descendants(child: &mut Child) {
     // Each is stopped first, so that none starts another that would be missed.
     let mut stopped = BTreeSet::new();
-    let mut found = BTreeSet::from([Process(child.id())]);
+    let mut found = BTreeSet::from_iter(child.id().map(Process));
     while found != stopped {
         found
             .difference(&stopped)
@@ -155,11 +221,11 @@ pub fn kill_with_descendants(child: &mut Child) {
     found
         .iter()
         .for_each(|&process| system::send(process, KILL));
-    // Either fails only if the child has ended already.
-    let _ = child.kill().and_then(|()| child.wait());
+    // It fails only if the child has ended already.
+    let _ = child.kill().await;
     let deadline = Instant::now() + GRACE;
     while found.iter().any(|process| process.is_running()) && Instant::now() < deadline {
-        std::thread::sleep(TICK);
+        sleep(TICK).await;
     }
 }
 

@@ -1,45 +1,35 @@
 //! Shows a build's output as it comes, and reads it on the way.
 
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, PipeReader, Read, Write};
+use std::io::{self, PipeReader, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
+use tokio::io::AsyncReadExt;
+use tokio::process::ChildStdout;
+use tokio::time::timeout;
 
-use super::{Compile, spool};
+use super::{Compile, process, spool};
 use crate::measure::log::{Log, LogReader};
+use crate::util::actions;
+
+#[cfg(unix)]
+type Handle = std::os::fd::OwnedFd;
+#[cfg(windows)]
+type Handle = std::os::windows::io::OwnedHandle;
 
 const CHUNK: usize = 64 * 1024;
-const QUEUED_CHUNKS: usize = 4;
-/// More than the queue and the largest pipe hold together: the rest is a daemon's chatter.
+/// More than the largest pipe holds: the rest is a daemon's chatter.
 const LAST_CHUNKS: usize = 32;
 const PATIENCE: Duration = Duration::from_millis(200);
 
-/// How the build's output goes to standard error.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Relay {
-    Plain,
-    /// With GitHub's workflow commands paused, so that no line acts as one. The lines are
-    /// unchanged, so problem matchers still see them.
-    Actions,
-}
-
-impl Relay {
-    /// The one that suits where this process runs.
-    pub fn detect() -> Self {
-        match std::env::var_os("GITHUB_ACTIONS") {
-            Some(value) if value == "true" => Self::Actions,
-            _ => Self::Plain,
-        }
-    }
-}
-
-/// Standard error, for as long as a build's output goes there.
+/// Standard error, for as long as a build's output goes there. In a workflow, GitHub's
+/// commands are paused, so that no line acts as one. The lines are unchanged, so problem matchers
+/// still see them.
 pub struct Screen {
     /// What resumes workflow commands.
     token: Option<String>,
@@ -47,11 +37,10 @@ pub struct Screen {
 }
 
 impl Screen {
-    pub fn open(relay: Relay) -> Self {
+    pub fn open() -> Self {
         // The standard hasher's keys come from the system's source of randomness.
         let random = || RandomState::new().hash_one(0);
-        let token =
-            (relay == Relay::Actions).then(|| format!("{:016x}{:016x}", random(), random()));
+        let token = actions::is_running().then(|| format!("{:016x}{:016x}", random(), random()));
         let mut screen = Self {
             token: token.clone(),
             mid_line: false,
@@ -86,23 +75,25 @@ impl Drop for Screen {
     }
 }
 
-/// The threads that relay one build.
+/// Relays one build, in a thread of its own: a slow reader must not hold up signals.
 pub struct Relaying {
     ending: Arc<AtomicBool>,
     thread: JoinHandle<Result<(Log, Vec<Compile>)>>,
 }
 
 impl Relaying {
-    pub fn start(output: PipeReader, relay: Relay, run_dir: &Path) -> Self {
+    pub fn start(output: PipeReader, run_dir: &Path) -> Self {
         let ending = Arc::new(AtomicBool::new(false));
         let listener = Listener {
-            screen: Screen::open(relay),
+            screen: Screen::open(),
             run_dir: run_dir.to_owned(),
             launched: Log::default(),
             compiles: Vec::new(),
         };
-        let (chunks, flag) = (read_in_background(output), ending.clone());
-        let thread = thread::spawn(move || listener.listen(&chunks, &flag));
+        let flag = ending.clone();
+        let thread = thread::spawn(move || {
+            process::block_on(async { Ok(listener.listen(output, &flag).await) })?
+        });
         Self { ending, thread }
     }
 
@@ -120,22 +111,6 @@ impl Relaying {
     }
 }
 
-/// The thread is never joined: it blocks for as long as a daemon holds the pipe.
-fn read_in_background(mut output: PipeReader) -> Receiver<Vec<u8>> {
-    let (sender, receiver) = mpsc::sync_channel(QUEUED_CHUNKS);
-    thread::spawn(move || {
-        let mut buffer = vec![0; CHUNK];
-        loop {
-            match output.read(&mut buffer) {
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Ok(length @ 1..) if sender.send(buffer[..length].to_vec()).is_ok() => {}
-                _ => return,
-            }
-        }
-    });
-    receiver
-}
-
 struct Listener {
     screen: Screen,
     run_dir: PathBuf,
@@ -144,24 +119,26 @@ struct Listener {
 }
 
 impl Listener {
-    fn listen(
+    async fn listen(
         mut self,
-        chunks: &Receiver<Vec<u8>>,
+        output: PipeReader,
         ending: &AtomicBool,
     ) -> Result<(Log, Vec<Compile>)> {
         let mut reader = LogReader::new("the build's output");
+        let mut output = ChildStdout::from_std(Handle::from(output).into())?;
+        let mut chunk = vec![0; CHUNK];
         let mut collected = Instant::now();
         let mut left = LAST_CHUNKS;
         while left > 0 {
             let ending = ending.load(SeqCst);
-            match chunks.recv_timeout(PATIENCE) {
-                Ok(chunk) => {
-                    self.screen.show(&chunk);
-                    reader.push(&chunk);
+            match timeout(PATIENCE, output.read(&mut chunk)).await {
+                Ok(Ok(length @ 1..)) => {
+                    self.screen.show(&chunk[..length]);
+                    reader.push(&chunk[..length]);
                     left -= usize::from(ending);
                 }
-                Err(RecvTimeoutError::Timeout) if !ending => {}
-                Err(_) => break,
+                Err(_) if !ending => {}
+                _ => break,
             }
             if !self.screen.mid_line && collected.elapsed() > PATIENCE {
                 // An error will recur below, once the build no longer needs its output read.

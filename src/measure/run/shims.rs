@@ -8,8 +8,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::environment::{EXE, Environment, RUN, ensure_file};
-use super::{cache_dir, fingerprint, wrappers};
+use super::wrappers;
 use crate::target::compilers::{Family, MPI_WRAPPERS};
+use crate::util::digest::digest;
+use crate::util::files::cache_dir;
 
 const FOLDER_PREFIX: &str = "regguard-shims-";
 
@@ -20,7 +22,7 @@ pub fn install(environment: &mut Environment, run_dir: &Path) -> Result<()> {
     if programs.is_empty() || !cfg!(unix) {
         return Ok(());
     }
-    let folder = format!("{FOLDER_PREFIX}{}", fingerprint(&format!("{programs:?}")));
+    let folder = format!("{FOLDER_PREFIX}{}", &digest(&format!("{programs:?}"))[..12]);
     let write_in = |parent: &Path| -> Result<PathBuf> {
         let dir = parent.join(&folder);
         for program in &programs {

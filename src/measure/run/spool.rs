@@ -1,6 +1,7 @@
 //! The folder where launchers leave a record of each compile for the run that gates the build.
 
-use std::io::{BufWriter, Write};
+use std::hash::BuildHasher;
+use std::hash::RandomState;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -8,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use super::Compile;
+use crate::util::files;
 
 const EXTENSION: &str = "record";
 
@@ -29,17 +31,13 @@ pub fn create() -> Result<TempDir> {
 
 /// The record appears whole or not at all. It holds the environment, so only its owner can read it.
 pub fn leave(run_dir: &Path, record: &Record) -> Result<()> {
-    let draft = tempfile::Builder::new()
-        .prefix("compile-")
-        .rand_bytes(16)
-        .tempfile_in(run_dir)?;
-    let mut writer = BufWriter::new(draft.as_file());
-    serde_json::to_writer(&mut writer, record)?;
-    writer.flush()?;
-    drop(writer);
-    let path = draft.path().with_extension(EXTENSION);
-    draft.persist(path)?;
-    Ok(())
+    let bytes = serde_json::to_vec(record)?;
+    let name = RandomState::new().hash_one(std::process::id());
+    Ok(files::write_own(
+        &run_dir.join(format!("{name:016x}.{EXTENSION}")),
+        &bytes,
+        0o600,
+    )?)
 }
 
 /// Takes the records that have arrived, one by one. One that cannot be read stays.

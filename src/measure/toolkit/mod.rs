@@ -10,12 +10,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use super::run::compile;
 use super::run::environment::Environment;
 use super::run::process::Signals;
-use super::run::{cache_dir, compile};
 use crate::model::{Code, Compiler, Diagnostic};
 use crate::target::compilers::Family;
 use crate::util::console;
+use crate::util::files::cache_dir;
 pub use request::Request;
 pub use version::Version;
 

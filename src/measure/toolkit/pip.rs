@@ -46,18 +46,17 @@ fn pip() -> Result<Command> {
 pub fn install(wanted: &Request, target: &Path, signals: &Signals) -> Result<Version> {
     let extras =
         Vec::from_iter([EXTRAS].into_iter().chain(wanted.libraries.iter().copied())).join(",");
-    let mut child = pip()?
-        .args([
-            "install",
-            "--only-binary=:all:",
-            "--no-warn-conflicts",
-            "--target",
-        ])
-        .arg(target)
-        .arg(format!("{PACKAGE}[{extras}]=={}.*", wanted.version))
-        .stdout(io::stderr())
-        .spawn()?;
-    if !signals.wait(&mut child, || TICK)?.success() {
+    let mut pip = pip()?;
+    pip.args([
+        "install",
+        "--only-binary=:all:",
+        "--no-warn-conflicts",
+        "--target",
+    ])
+    .arg(target)
+    .arg(format!("{PACKAGE}[{extras}]=={}.*", wanted.version))
+    .stdout(io::stderr());
+    if !signals.run(pip, || TICK)?.success() {
         bail!(
             "pip could not install CUDA {wanted}; its own message is above. Choose one of the \
              versions from 13.0 on that `pip index versions {PACKAGE}` lists, or check pip's \

@@ -7,6 +7,7 @@ use std::str::FromStr;
 use anyhow::{Context, Error, Result};
 
 use super::Version;
+use crate::util::words;
 
 /// The extras of NVIDIA's `cuda-toolkit` package that a build may need, each with the start of its headers' names.
 const LIBRARIES: [(&str, &str); 12] = [
@@ -65,7 +66,7 @@ impl FromStr for Request {
             found.with_context(|| {
                 format!(
                     "unknown CUDA library `{name}`; {}",
-                    crate::util::words::suggestion(name, &known)
+                    words::suggestion(name, &known)
                 )
             })
         };

@@ -5,19 +5,34 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::LazyLock;
 
 use foldhash::{HashMap, HashMapExt};
+use rayon::ThreadPool;
+use rayon::ThreadPoolBuilder;
+use rayon::prelude::*;
 
 use super::region::{self, Region};
 use super::{Detail, cxx, library, routine_name};
 use crate::model::{
     Code, Compiler, Diagnostic, Function, Measurement, Text, Toolchain, UNNAMED, sort_and_merge,
 };
-use crate::util::parallel;
 
 /// A symbol this short cannot nest deeply enough to need a thread's large stack.
 const SHALLOW_BYTES: usize = 128;
-const SYMBOLS_PER_SHARE: usize = 1000;
+const FEW_SYMBOLS: usize = 1000;
+
+/// With room for the demangler to reach its recursion limit in an unoptimised build.
+static DEMANGLERS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
+    let threads = std::thread::available_parallelism()
+        .map_or(1, usize::from)
+        .min(8);
+    ThreadPoolBuilder::new()
+        .num_threads(threads)
+        .stack_size(64 << 20)
+        .build()
+        .ok()
+});
 
 /// Names every row that has a symbol, records library versions, sorts, and merges equal rows.
 pub fn assign(measurement: &mut Measurement) {
@@ -117,12 +132,12 @@ fn names_of(symbols: &[&str]) -> (Vec<Text>, Vec<usize>) {
         }
     };
     let spell = |some: &[usize], detail: Detail| -> Vec<Text> {
-        if some.len() < SYMBOLS_PER_SHARE
-            && some.iter().all(|&at| symbols[at].len() < SHALLOW_BYTES)
-        {
-            return some.iter().map(|&at| name(at, detail)).collect();
+        let is_quick =
+            some.len() < FEW_SYMBOLS && some.iter().all(|&at| symbols[at].len() < SHALLOW_BYTES);
+        match (!is_quick).then(|| DEMANGLERS.as_ref()).flatten() {
+            Some(pool) => pool.install(|| some.par_iter().map(|&at| name(at, detail)).collect()),
+            None => some.iter().map(|&at| name(at, detail)).collect(),
         }
-        parallel::map(some, SYMBOLS_PER_SHARE, |&at| name(at, detail))
     };
     let all: Vec<usize> = (0..symbols.len()).collect();
     let mut names = spell(&all, Detail::Name);

@@ -1,0 +1,71 @@
+//! Runs git.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{Seek, Write};
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+/// Git in one folder. It never asks for a password.
+pub struct Git<'a> {
+    folder: &'a Path,
+    variables: Vec<(String, OsString)>,
+    settings: usize,
+}
+
+impl<'a> Git<'a> {
+    pub fn at(folder: &'a Path) -> Self {
+        let git = Self {
+            folder,
+            variables: Vec::new(),
+            settings: 0,
+        };
+        // In a job's container, the checkout belongs to another user.
+        git.variable("GIT_TERMINAL_PROMPT", "0")
+            .setting("safe.directory", folder)
+    }
+
+    pub fn variable(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.variables
+            .push((name.to_owned(), value.as_ref().to_owned()));
+        self
+    }
+
+    /// Through the environment, since other processes can read a command line.
+    pub fn setting(mut self, key: &str, value: impl AsRef<OsStr>) -> Self {
+        let index = self.settings;
+        self.settings += 1;
+        self.variable(&format!("GIT_CONFIG_KEY_{index}"), key)
+            .variable(&format!("GIT_CONFIG_VALUE_{index}"), value)
+    }
+
+    /// What it printed, without the white space around that.
+    pub fn ask(&self, args: &[&str]) -> Result<String> {
+        Ok(self.run(args, "")?.trim().to_owned())
+    }
+
+    /// What it printed, exactly.
+    pub fn run(&self, args: &[&str], input: &str) -> Result<String> {
+        let mut stdin = tempfile::tempfile()?;
+        stdin.write_all(input.as_bytes())?;
+        stdin.rewind()?;
+        let output = Command::new("git")
+            .args(args)
+            .current_dir(self.folder)
+            .envs(self.variables.iter().cloned())
+            .env("GIT_CONFIG_COUNT", self.settings.to_string())
+            .stdin(stdin)
+            .output()
+            .context("cannot run git")?;
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        ensure!(
+            output.status.success(),
+            "`git {}` failed: {}",
+            args[0],
+            stderr.trim()
+        );
+        String::from_utf8(output.stdout)
+            .with_context(|| format!("`git {}` printed no text", args[0]))
+    }
+}
