@@ -13,7 +13,7 @@ use crate::target::compilers::Family;
 use crate::util::shell;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Step {
+pub enum ActionStep {
     /// Read the base branch's baseline and policy for the next step
     Base,
     /// Run the gate
@@ -40,7 +40,7 @@ fn input(name: &str) -> Option<String> {
     Some(value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
-pub fn run(step: Step) -> Result<u8> {
+pub fn run(step: ActionStep) -> Result<u8> {
     if let Some(mode) = input("mode") {
         ensure!(
             mode == "check",
@@ -53,8 +53,8 @@ pub fn run(step: Step) -> Result<u8> {
     }
     let mut args = options()?;
     match step {
-        Step::Base => save_base(&args).map(|()| 0),
-        Step::Check => {
+        ActionStep::Base => save_base(&args).map(|()| 0),
+        ActionStep::Check => {
             args.source.build.extend(
                 input("run")
                     .iter()

@@ -90,9 +90,8 @@ pub fn run(args: &Args) -> Result<u8> {
         policy: &policy,
         variant: &measured.scope.variant,
     };
-    let (located, needs) =
-        fixes::suggest(&workspace.root, &mut report, &measured.measurement, &gate);
-    let run = trials::Run {
+    let (located, needs) = fix::suggest(&workspace.root, &mut report, &measured.measurement, &gate);
+    let run = trials::JudgedRun {
         root: &workspace.root,
         command: &args.source.build,
         compiles: &measured.compiles,

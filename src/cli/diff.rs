@@ -9,6 +9,7 @@ use super::options::Coverage;
 use super::output::Output;
 use crate::compare::judge;
 use crate::config::workspace::Workspace;
+use crate::fix;
 use crate::fix::gate::Gate;
 use crate::measure::{Request, measure};
 use crate::model::Level;
@@ -71,7 +72,7 @@ pub fn run(args: &Args) -> Result<u8> {
         policy: &policy,
         variant: &new.scope.variant,
     };
-    fixes::suggest(&workspace.root, &mut report, &new.measurement, &gate);
+    fix::suggest(&workspace.root, &mut report, &new.measurement, &gate);
     args.output.report(&report)?;
     Ok(report.verdict.exit_code())
 }

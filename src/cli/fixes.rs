@@ -1,4 +1,4 @@
-//! Puts a report's findings on their source lines and gives them their fixes.
+//! The options about fixes.
 
 use std::path::Path;
 use std::time::Duration;
@@ -29,16 +29,4 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok();
     (seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()))
         .ok_or("give a number of seconds, such as 300")
-}
-
-/// Adds locations, untried fixes and advice, and returns what trials would start from.
-pub fn suggest(
-    root: &Path,
-    report: &mut Report,
-    measurement: &Measurement,
-    gate: &Gate,
-) -> (Located, Vec<Need>) {
-    let located = source::locate(root, report, measurement);
-    let needs = advice::suggest(report, measurement, &located.sites, gate);
-    (located, needs)
 }

@@ -75,7 +75,7 @@ enum Command {
     Bot(bot::Args),
     /// A step of the GitHub Action
     #[command(hide = true)]
-    Action { step: action::Step },
+    Action { step: action::ActionStep },
     /// Print the policy's JSON Schema, for completion in editors
     Schema,
     /// Print a completion script for a shell

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 
 use crate::github::workflow;
 use crate::model::Report;
-use crate::report::{self, Format};
+use crate::report::Format;
 use crate::util::actions;
 use crate::util::files::buffered;
 
@@ -26,7 +26,7 @@ pub struct Output {
 fn destination(text: &str) -> Result<(Format, PathBuf), String> {
     let parts = text.split_once('=').filter(|(_, path)| !path.is_empty());
     let (format, path) = parts.ok_or("write it as FORMAT=PATH, such as json=report.json")?;
-    let names = Format::value_variants()
+    let names = Format::ALL
         .iter()
         .filter_map(|format| Some(format.to_possible_value()?.get_name().to_owned()));
     let unknown = |_| {
@@ -43,7 +43,7 @@ fn destination(text: &str) -> Result<(Format, PathBuf), String> {
 
 impl Output {
     pub fn report(&self, report: &Report) -> Result<()> {
-        let written = self.write(|format, out| report::report(format, report, out));
+        let written = self.write(|format, out| format.report(report, out));
         workflow::publish(self.format, report);
         written
     }
@@ -58,7 +58,7 @@ impl Output {
             let mut bytes = Vec::new();
             render(format, &mut bytes)?;
             let text = String::from_utf8_lossy(&bytes);
-            out.write_all(report::github::defuse_format(format, &text).as_bytes())
+            out.write_all(format.defuse(&text).as_bytes())
         };
         let mut result = match format {
             Format::Text => print_styled(shown),

@@ -8,7 +8,7 @@ use crate::compare::unknown_archs;
 use crate::config::workspace::Workspace;
 use crate::measure::measure;
 use crate::model::Verdict;
-use crate::report::{self, Listing};
+use crate::report::Listing;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -41,7 +41,7 @@ pub fn run(args: &Args) -> Result<u8> {
         policy: &policy,
     };
     args.output
-        .write(|format, out| report::listing(format, &listing, out))?;
+        .write(|format, out| format.listing(&listing, out))?;
     let exit = measured.measurement.failure().map_or(0, Verdict::exit_code);
     // The process ends next, which is quicker than freeing each row.
     std::mem::forget(measured.measurement);

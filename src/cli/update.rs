@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use super::options::{Coverage, Source, Standard};
 use super::output::Output;
 use crate::compare::judge;
-use crate::compare::update::{self, Selection, Update};
+use crate::compare::update::{self, Changes, Selection, Update};
 use crate::config::baseline::{self, Refusal};
 use crate::config::policy::{Pattern, Policy};
 use crate::config::workspace::Workspace;
@@ -110,13 +110,14 @@ pub fn run(args: &Args) -> Result<u8> {
             out.write_all(diff::patch(&label, old.text.as_deref(), &text).as_bytes())
         }
         Format::Text if args.dry_run => Ok(()),
-        Format::Text if changed => report::changes::write(&old.baseline, &updated, &label, out),
+        Format::Text if changed => {
+            report::changes::write(&Changes::between(&old.baseline, &updated), &label, out)
+        }
         Format::Text => writeln!(out, "{label} is unchanged"),
         // The other formats say what was accepted, and what that costs.
         _ => {
             let advisory = Policy::preset("advisory").unwrap_or_default();
-            report::report(
-                format,
+            format.report(
                 &judge(
                     Some(&old.baseline),
                     &updated,

@@ -20,27 +20,27 @@ pub struct Acceptance {
 
 /// `None` when nothing would change.
 pub fn accept(
-    terms: &GateFiles,
+    gate_files: &GateFiles,
     measurement: &Measurement,
     only: &[Pattern],
     head: Option<&str>,
 ) -> Result<Option<Acceptance>> {
-    let parse = |text: &str| baseline::parse(text, &terms.baseline_path);
-    let seen = terms.baseline()?.unwrap_or_default();
+    let parse = |text: &str| baseline::parse(text, &gate_files.baseline_path);
+    let seen = gate_files.baseline()?.unwrap_or_default();
     let selection = Selection {
         only,
         improved_only: false,
-        partial: terms.partial,
+        partial: gate_files.partial,
     };
     // Through the text, which drops what a baseline does not keep.
     let wanted = parse(&baseline::print(
         &update::apply(&seen, measurement, selection).baseline,
     ))?;
     let is_empty = wanted.kernels.is_empty() && wanted.functions.is_empty();
-    if wanted == seen || (is_empty && terms.baseline.is_none()) {
+    if wanted == seen || (is_empty && gate_files.baseline.is_none()) {
         return Ok(None);
     }
-    if head.is_some() != terms.baseline.is_some() {
+    if head.is_some() != gate_files.baseline.is_some() {
         bail!("the base branch has added or removed the baseline");
     }
     let before = head.map(parse).transpose()?.unwrap_or_default();

@@ -1,7 +1,7 @@
 //! From the rules that fire to findings, at the levels that the policy gives them.
 
 use super::functions;
-use super::levels::{self, Case};
+use super::levels::{self, Circumstances};
 use super::pairing::{Group, Pair};
 use super::rules::{self, Change, Fired, Paired, Run, Weight};
 use crate::config::policy::{Pattern, Policy, Settings};
@@ -83,7 +83,7 @@ fn of_pair(paired: &Paired, policy: &Policy) -> Vec<Finding> {
     }
     let library_churn = run.library_changed && names::is_library(&row.name);
     let level = |Fired { rule, hit, .. }: &Fired| {
-        levels::level(&Case {
+        levels::level(&Circumstances {
             rule: *rule,
             hit,
             setting: settings.rule(*rule),

@@ -5,7 +5,7 @@ use crate::config::policy::{Setting, Settings};
 use crate::model::{Level, Rule};
 
 /// All that an adjustment may go by.
-pub struct Case<'a> {
+pub struct Circumstances<'a> {
     pub rule: Rule,
     pub hit: &'a Hit,
     pub setting: Setting,
@@ -14,13 +14,13 @@ pub struct Case<'a> {
 }
 
 /// In the order in which they apply.
-const ADJUSTMENTS: [fn(&Case, Level) -> Level; 3] = [
+const ADJUSTMENTS: [fn(&Circumstances, Level) -> Level; 3] = [
     inherited_faults_only_warn,
     doubts_deserve_a_look,
     library_churn_is_only_noted,
 ];
 
-fn inherited_faults_only_warn(case: &Case, level: Level) -> Level {
+fn inherited_faults_only_warn(case: &Circumstances, level: Level) -> Level {
     match case.hit.weight {
         Weight::Inherited => level.max(Level::Warning),
         _ => level,
@@ -29,7 +29,7 @@ fn inherited_faults_only_warn(case: &Case, level: Level) -> Level {
 
 /// A preset's notice becomes a warning. Namesakes that trade figures cannot be told apart, so any
 /// change among them is in doubt.
-fn doubts_deserve_a_look(case: &Case, level: Level) -> Level {
+fn doubts_deserve_a_look(case: &Circumstances, level: Level) -> Level {
     let among_namesakes = case.hit.evidence.among_namesakes && case.rule != Rule::Renamed;
     let is_doubtful = case.hit.weight == Weight::Doubtful || among_namesakes;
     match level {
@@ -38,7 +38,7 @@ fn doubts_deserve_a_look(case: &Case, level: Level) -> Level {
     }
 }
 
-fn library_churn_is_only_noted(case: &Case, level: Level) -> Level {
+fn library_churn_is_only_noted(case: &Circumstances, level: Level) -> Level {
     if case.library_churn {
         level.max(Level::Notice)
     } else {
@@ -46,7 +46,7 @@ fn library_churn_is_only_noted(case: &Case, level: Level) -> Level {
     }
 }
 
-pub fn level(case: &Case) -> Level {
+pub fn level(case: &Circumstances) -> Level {
     ADJUSTMENTS
         .iter()
         .fold(case.setting.level, |level, adjust| adjust(case, level))

@@ -7,6 +7,7 @@ mod functions;
 mod levels;
 pub mod pairing;
 pub mod rules;
+pub mod shards;
 pub mod update;
 
 use std::collections::{BTreeSet, HashSet};

@@ -5,6 +5,7 @@ use std::io::{Cursor, Read};
 use anyhow::{Context, Result, ensure};
 use zip::ZipArchive;
 
+use crate::compare::shards::JobResult;
 use crate::config::gate_files::GateFiles;
 use crate::measure::saved;
 use crate::model::{Measurement, Report, Shard, check_variant_name, json};
@@ -55,53 +56,45 @@ impl Leg {
     }
 }
 
-pub struct Upload {
-    pub report: Report,
-    pub measurement: Measurement,
-    pub terms: GateFiles,
-}
-
-impl Upload {
-    /// Reads three files, by name and in memory, taking their sizes from `allowance`.
-    pub fn unzip(name: &str, zip: &[u8], allowance: &mut u64) -> Result<Self> {
-        let mut archive = ZipArchive::new(Cursor::new(zip)).context("it is not a zip file")?;
-        let mut file = |name: &str| -> Result<Vec<u8>> {
-            let entry = archive
-                .by_name(name)
-                .with_context(|| format!("it holds no {name}"))?;
-            let size = entry.size();
-            ensure!(
-                size <= *allowance,
-                "{name} expands to more than the bot reads"
-            );
-            *allowance -= size;
-            // The declared size may be a lie.
-            let mut bytes = Vec::new();
-            entry
-                .take(size)
-                .read_to_end(&mut bytes)
-                .with_context(|| format!("{name} is damaged"))?;
-            Ok(bytes)
-        };
-        let report: v1::Report = serde_json::from_slice(&file(REPORT)?).context(REPORT)?;
+/// Reads three files, by name and in memory, taking their sizes from `allowance`.
+pub fn unzip(name: &str, zip: &[u8], allowance: &mut u64) -> Result<JobResult> {
+    let mut archive = ZipArchive::new(Cursor::new(zip)).context("it is not a zip file")?;
+    let mut file = |name: &str| -> Result<Vec<u8>> {
+        let entry = archive
+            .by_name(name)
+            .with_context(|| format!("it holds no {name}"))?;
+        let size = entry.size();
         ensure!(
-            report.version == json::VERSION,
-            "another release of regguard wrote it; use the same in both workflows"
+            size <= *allowance,
+            "{name} expands to more than the bot reads"
         );
-        let report = Report::from(report);
-        check_variant_name(&report.variant)?;
-        ensure!(
-            Leg::of(&report).artifact_name() == name,
-            "it holds another job's report"
-        );
-        Ok(Self {
-            report,
-            measurement: saved::parse(&file(MEASUREMENT)?)
-                .context(MEASUREMENT)?
-                .measurement,
-            terms: serde_json::from_slice(&file(TERMS)?).context(TERMS)?,
-        })
-    }
+        *allowance -= size;
+        // The declared size may be a lie.
+        let mut bytes = Vec::new();
+        entry
+            .take(size)
+            .read_to_end(&mut bytes)
+            .with_context(|| format!("{name} is damaged"))?;
+        Ok(bytes)
+    };
+    let report: v1::Report = serde_json::from_slice(&file(REPORT)?).context(REPORT)?;
+    ensure!(
+        report.version == json::VERSION,
+        "another release of regguard wrote it; use the same in both workflows"
+    );
+    let report = Report::from(report);
+    check_variant_name(&report.variant)?;
+    ensure!(
+        Leg::of(&report).artifact_name() == name,
+        "it holds another job's report"
+    );
+    Ok(JobResult {
+        report,
+        measurement: saved::parse(&file(MEASUREMENT)?)
+            .context(MEASUREMENT)?
+            .measurement,
+        gate_files: serde_json::from_slice(&file(TERMS)?).context(TERMS)?,
+    })
 }
 
 #[cfg(test)]
@@ -117,9 +110,7 @@ mod tests {
             .unwrap();
         zip.write_all(&[b' '; 10_000]).unwrap();
         let zip = zip.finish().unwrap().into_inner();
-        let error = Upload::unzip("regguard-default", &zip, &mut 9_999)
-            .err()
-            .unwrap();
+        let error = unzip("regguard-default", &zip, &mut 9_999).err().unwrap();
         assert_eq!(
             error.to_string(),
             "report.json expands to more than the bot reads"

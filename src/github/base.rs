@@ -16,11 +16,11 @@ const SAVED: &str = "REGGUARD_BASE_FILE";
 
 type Saved = Result<Option<GateFiles>, String>;
 
-/// The same files as in `terms`, at the base. `None` outside a pull request.
+/// The same files as in `gate_files`, at the base. `None` outside a pull request.
 ///
 /// The base is the commit that the checkout builds on. The branch's tip can be older or newer,
 /// which would put other people's changes down to this pull request.
-pub fn read(root: &Path, terms: &GateFiles) -> Result<Option<GateFiles>> {
+pub fn read(root: &Path, gate_files: &GateFiles) -> Result<Option<GateFiles>> {
     if let Ok(path) = variable(SAVED) {
         return serde_json::from_slice::<Saved>(&fs_err::read(path)?)?.map_err(anyhow::Error::msg);
     }
@@ -33,7 +33,7 @@ pub fn read(root: &Path, terms: &GateFiles) -> Result<Option<GateFiles>> {
     };
     let (git, head) = (Git::at(root), event.head_sha());
     if let Some(commit) = base_commit(&git, tip, head) {
-        return with_files(terms, |path| file_at(&git, path, &commit)).map(Some);
+        return with_files(gate_files, |path| file_at(&git, path, &commit)).map(Some);
     }
     ensure!(
         variable("GITHUB_TOKEN").is_ok(),
@@ -50,27 +50,27 @@ pub fn read(root: &Path, terms: &GateFiles) -> Result<Option<GateFiles>> {
             merged_into(&parents, head).unwrap_or(tip).to_owned()
         }
     };
-    with_files(terms, |path| repository.file(path, &commit)).map(Some)
+    with_files(gate_files, |path| repository.file(path, &commit)).map(Some)
 }
 
 fn with_files(
-    terms: &GateFiles,
+    gate_files: &GateFiles,
     file: impl Fn(&str) -> Result<Option<String>>,
 ) -> Result<GateFiles> {
-    let policy = match &terms.policy_path {
+    let policy = match &gate_files.policy_path {
         Some(path) => file(path)?.unwrap_or_default(),
-        None => terms.policy.clone(),
+        None => gate_files.policy.clone(),
     };
     Ok(GateFiles {
-        baseline: file(&terms.baseline_path)?,
+        baseline: file(&gate_files.baseline_path)?,
         policy,
-        ..terms.clone()
+        ..gate_files.clone()
     })
 }
 
 /// Keeps what [`read`] gives, a failure too, for a later step.
-pub fn save(root: &Path, terms: &GateFiles, to: &Path) -> Result<()> {
-    let saved: Saved = read(root, terms).map_err(|error| format!("{error:#}"));
+pub fn save(root: &Path, gate_files: &GateFiles, to: &Path) -> Result<()> {
+    let saved: Saved = read(root, gate_files).map_err(|error| format!("{error:#}"));
     Ok(fs_err::write(to, serde_json::to_vec(&saved)?)?)
 }
 

@@ -11,7 +11,7 @@ use super::exchange::Refusal;
 use super::variable;
 use crate::util::git::Git;
 
-pub struct Change {
+pub struct NewCommit {
     pub headline: String,
     pub body: String,
     pub files: Vec<File>,
@@ -25,14 +25,14 @@ pub struct File {
     pub new: String,
 }
 
-pub enum Outcome {
+pub enum CommitResult {
     Committed(String),
     HeadMoved,
     /// The branch cannot be written to, for this reason.
     Refused(String),
 }
 
-pub fn commit(repository: &Repository, pull: &Pull, change: &Change) -> Result<Outcome> {
+pub fn commit(repository: &Repository, pull: &Pull, change: &NewCommit) -> Result<CommitResult> {
     if pull.is_from_fork() {
         to_fork(repository, pull, change)
     } else {
@@ -43,7 +43,7 @@ pub fn commit(repository: &Repository, pull: &Pull, change: &Change) -> Result<O
 const MUTATION: &str = "mutation($input: CreateCommitOnBranchInput!) \
     { createCommitOnBranch(input: $input) { commit { oid } } }";
 
-fn to_branch(repository: &Repository, pull: &Pull, change: &Change) -> Result<Outcome> {
+fn to_branch(repository: &Repository, pull: &Pull, change: &NewCommit) -> Result<CommitResult> {
     let addition =
         |file: &File| json!({"path": file.path, "contents": BASE64_STANDARD.encode(&file.new)});
     let input = json!({
@@ -55,7 +55,7 @@ fn to_branch(repository: &Repository, pull: &Pull, change: &Change) -> Result<Ou
     let error = match repository.client.graphql(MUTATION, json!({"input": input})) {
         Ok(data) => {
             let sha = data["createCommitOnBranch"]["commit"]["oid"].as_str();
-            return Ok(Outcome::Committed(
+            return Ok(CommitResult::Committed(
                 sha.context("GitHub named no new commit")?.to_owned(),
             ));
         }
@@ -66,23 +66,23 @@ fn to_branch(repository: &Repository, pull: &Pull, change: &Change) -> Result<Ou
     let follows_head = matches!(&tip.parents[..], [parent] if parent.sha == pull.head.sha);
     match Refusal::of(&error) {
         _ if follows_head && tip.message.trim_end().ends_with(change.body.trim_end()) => {
-            Ok(Outcome::Committed(tip.sha))
+            Ok(CommitResult::Committed(tip.sha))
         }
-        _ if tip.sha != pull.head.sha => Ok(Outcome::HeadMoved),
-        Some(refusal) if refusal.status != 429 => Ok(Outcome::Refused(refusal.to_string())),
+        _ if tip.sha != pull.head.sha => Ok(CommitResult::HeadMoved),
+        Some(refusal) if refusal.status != 429 => Ok(CommitResult::Refused(refusal.to_string())),
         _ => Err(error),
     }
 }
 
 /// GitHub's API does not write to forks, but git may.
-fn to_fork(repository: &Repository, pull: &Pull, change: &Change) -> Result<Outcome> {
+fn to_fork(repository: &Repository, pull: &Pull, change: &NewCommit) -> Result<CommitResult> {
     let Some(fork) = pull
         .head
         .repo
         .as_ref()
         .filter(|_| pull.maintainer_can_modify)
     else {
-        return Ok(Outcome::Refused(
+        return Ok(CommitResult::Refused(
             "the fork does not allow edits by maintainers".to_owned(),
         ));
     };
@@ -91,8 +91,10 @@ fn to_fork(repository: &Repository, pull: &Pull, change: &Change) -> Result<Outc
     let url = format!("{}/{}.git", variable("GITHUB_SERVER_URL")?, fork.full_name);
     Ok(match push(&git, &url, pull, change) {
         Ok(outcome) => outcome,
-        Err(_) if repository.pull(pull.number)?.head.sha != pull.head.sha => Outcome::HeadMoved,
-        Err(error) => Outcome::Refused(format!("{error:#}")),
+        Err(_) if repository.pull(pull.number)?.head.sha != pull.head.sha => {
+            CommitResult::HeadMoved
+        }
+        Err(error) => CommitResult::Refused(format!("{error:#}")),
     })
 }
 
@@ -117,13 +119,13 @@ fn bare_git<'a>(folder: &'a Path, token: &str) -> Git<'a> {
         )
 }
 
-fn push(git: &Git, url: &str, pull: &Pull, change: &Change) -> Result<Outcome> {
+fn push(git: &Git, url: &str, pull: &Pull, change: &NewCommit) -> Result<CommitResult> {
     let head = &pull.head.sha;
     let branch = format!("refs/heads/{}", pull.head.name);
     git.ask(&["init", "--quiet", "--bare", "--template="])?;
     git.ask(&["fetch", "--quiet", "--depth=1", "--no-tags", url, &branch])?;
     if git.ask(&["rev-parse", "FETCH_HEAD"])? != *head {
-        return Ok(Outcome::HeadMoved);
+        return Ok(CommitResult::HeadMoved);
     }
     git.ask(&["read-tree", head])?;
     for file in &change.files {
@@ -164,6 +166,6 @@ fn push(git: &Git, url: &str, pull: &Pull, change: &Change) -> Result<Outcome> {
     };
     match pushed {
         Err(error) if !arrived() => Err(error),
-        _ => Ok(Outcome::Committed(commit)),
+        _ => Ok(CommitResult::Committed(commit)),
     }
 }

@@ -14,7 +14,7 @@ pub struct Event {
 
 /// A finished run of the gate's workflow.
 #[derive(Debug, Deserialize)]
-pub struct Run {
+pub struct WorkflowRun {
     pub id: u64,
     pub event: String,
     /// The workflow's file.
@@ -59,7 +59,7 @@ impl Event {
     }
 
     /// The run that a `workflow_run` event says has completed.
-    pub fn completed_run(&self) -> Result<Option<Run>> {
+    pub fn completed_run(&self) -> Result<Option<WorkflowRun>> {
         let completed = self.text("/action") == Some("completed");
         completed.then(|| self.part("workflow_run")).transpose()
     }

@@ -10,7 +10,7 @@ pub mod comments;
 pub mod commit;
 pub mod event;
 mod exchange;
-pub mod matrix;
+
 mod retry;
 pub mod step;
 pub mod suggest;

@@ -16,33 +16,33 @@ use crate::util::{actions, console, files};
 
 /// Completes the report of a `check`, and leaves the step's outputs and the artifact's files.
 pub fn finish_check(
-    terms: &GateFiles,
+    gate_files: &GateFiles,
     workspace: &Workspace,
     listing: &Listing,
     report: &mut Report,
 ) -> Result<()> {
-    compare_with_base(workspace, terms, listing.measurement, report);
+    compare_with_base(workspace, gate_files, listing.measurement, report);
     if variable("GITHUB_OUTPUT").is_ok() {
-        hand_over(terms, listing, report)?;
+        hand_over(gate_files, listing, report)?;
     }
     Ok(())
 }
 
 fn compare_with_base(
     workspace: &Workspace,
-    terms: &GateFiles,
+    gate_files: &GateFiles,
     measurement: &Measurement,
     report: &mut Report,
 ) {
-    let base = base::read(&workspace.root, terms);
-    match base.and_then(|base| base.map_or(Ok(None), |base| accepted::since(terms, &base, measurement, report))) {
+    let base = base::read(&workspace.root, gate_files);
+    match base.and_then(|base| base.map_or(Ok(None), |base| accepted::since(gate_files, &base, measurement, report))) {
         Ok(accepted) => report.accepted = accepted,
         Err(error) => report.diagnostics.push(Code::BaseUnreadable.says(format!("the base branch cannot be read, so what this pull request changes in the baseline or the policy is not shown: {error:#}"),
         )),
     }
 }
 
-fn hand_over(terms: &GateFiles, listing: &Listing, report: &Report) -> Result<()> {
+fn hand_over(gate_files: &GateFiles, listing: &Listing, report: &Report) -> Result<()> {
     let name = Leg::of(report).artifact_name();
     let folder = step::scratch()?.join(&name);
     fs_err::create_dir(&folder)?;
@@ -54,7 +54,7 @@ fn hand_over(terms: &GateFiles, listing: &Listing, report: &Report) -> Result<()
         report::json::measurement(listing, out)
     })?;
     files::buffered(create(artifact::TERMS)?, |out| {
-        report::json::write(terms, out)
+        report::json::write(gate_files, out)
     })?;
     let path = |path: &Path| path.display().to_string();
     let outputs = [

@@ -6,14 +6,14 @@ use super::{binary, saved};
 pub const HEAD_BYTES: u64 = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum InputKind {
     Binary,
     Baseline,
     Measurement,
     Log,
 }
 
-impl Kind {
+impl InputKind {
     pub fn of(head: &[u8]) -> Self {
         if binary::is_binary(head) {
             return Self::Binary;

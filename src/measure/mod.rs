@@ -23,7 +23,7 @@ use crate::target::names;
 use crate::util::files;
 
 use built::Binaries;
-use input::Kind;
+use input::InputKind;
 use log::Log;
 use run::Compile;
 
@@ -128,19 +128,19 @@ impl Parts {
             .take(input::HEAD_BYTES)
             .read_to_end(&mut head)
             .with_context(unreadable)?;
-        let kind = Kind::of(&head);
+        let kind = InputKind::of(&head);
         tracing::debug!(input = label, ?kind, "reading");
         let input = head.as_slice().chain(input);
         match kind {
-            Kind::Log => self
+            InputKind::Log => self
                 .log
                 .absorb(log::read(input, label).with_context(unreadable)?),
-            Kind::Baseline => {
+            InputKind::Baseline => {
                 let text =
                     files::decode(input, baseline::MAX_BASELINE_BYTES).with_context(unreadable)?;
                 self.saved.absorb(baseline::parse(&text, label)?);
             }
-            Kind::Measurement => {
+            InputKind::Measurement => {
                 let text =
                     files::decode(input, saved::MAX_MEASUREMENT_BYTES).with_context(unreadable)?;
                 let mut saved = saved::parse(text.as_bytes()).with_context(unreadable)?;
@@ -151,7 +151,7 @@ impl Parts {
                 self.shards.extend(saved.shard);
                 self.saved.absorb(saved.measurement);
             }
-            Kind::Binary => self.binaries.add_stream(input, label)?,
+            InputKind::Binary => self.binaries.add_stream(input, label)?,
         }
         Ok(())
     }

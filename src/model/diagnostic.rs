@@ -7,7 +7,7 @@ use crate::util::table;
 
 table! {
     /// docs/diagnostics.md explains each, and a test keeps it so.
-    pub enum Code: Row {
+    pub enum Code: CodeInfo {
         // The run
         BuildFailed => row("build-failed", Error),
         NoKernels => row("no-kernels", Error).or(Warning),
@@ -34,7 +34,7 @@ table! {
         // Binaries
         UnreadableBinary => row("unreadable-binary", Error).or(Warning),
         BinaryDisagrees => row("binary-disagrees", Error).or(Warning),
-        NoGpuCode => row("no-gpu-code", Warning),
+        HostOnly => row("no-gpu-code", Warning),
         UnloggedKernels => row("unlogged-kernels", Warning),
         PrebuiltKernels => row("prebuilt-kernels", Notice),
         StaleObject => row("stale-object", Notice),
@@ -57,7 +57,7 @@ table! {
     }
 }
 
-struct Row {
+struct CodeInfo {
     id: &'static str,
     /// `Error` means that the measurement is incomplete.
     level: Level,
@@ -67,8 +67,8 @@ struct Row {
     is_derived: bool,
 }
 
-const fn row(id: &'static str, level: Level) -> Row {
-    Row {
+const fn row(id: &'static str, level: Level) -> CodeInfo {
+    CodeInfo {
         id,
         level,
         milder: level,
@@ -76,7 +76,7 @@ const fn row(id: &'static str, level: Level) -> Row {
     }
 }
 
-impl Row {
+impl CodeInfo {
     const fn or(self, milder: Level) -> Self {
         Self { milder, ..self }
     }
@@ -159,10 +159,10 @@ mod tests {
         let listed = rows
             .map(|line| Vec::from_iter(line.split('|').skip(1).take(2).map(str::trim)).join(" "));
         let expected = Code::ALL.iter().map(|code| match code.row() {
-            Row {
+            CodeInfo {
                 id, level, milder, ..
             } if level == milder => format!("`{id}` {level}"),
-            Row {
+            CodeInfo {
                 id, level, milder, ..
             } => format!("`{id}` {level} or {milder}"),
         });

@@ -12,47 +12,47 @@ use crate::util::table;
 macro_rules! with_metrics {
     ($make:ident) => {
         $make! {
-            Registers, registers, [max_registers: "A budget for registers per thread."] => Row {
+            Registers, registers, [max_registers: "A budget for registers per thread."] => MetricInfo {
                 label: "registers", unit: "", brief: "registers", column: Some("registers"),
-                stored: Stored::Number, ..Row::COST
+                stored: Stored::Number, ..MetricInfo::COST
             },
             SpillStores, spill_stores,
-            [max_spill_bytes: "A budget for bytes of spill stores, and for bytes of spill loads."] => Row {
+            [max_spill_bytes: "A budget for bytes of spill stores, and for bytes of spill loads."] => MetricInfo {
                 label: "spill stores", brief: "B spilled", column: Some("spill stores"),
-                stored: Stored::Spill, of_device_functions: true, ..Row::COST
+                stored: Stored::Spill, of_device_functions: true, ..MetricInfo::COST
             },
-            SpillLoads, spill_loads, [] => Row {
+            SpillLoads, spill_loads, [] => MetricInfo {
                 label: "spill loads", brief: "B spilled", column: Some("spill loads"),
                 stored: Stored::Spill, of_device_functions: true,
-                shares_budget: Some(Metric::SpillStores), ..Row::COST
+                shares_budget: Some(Metric::SpillStores), ..MetricInfo::COST
             },
             /// The function's own frame.
-            Stack, stack, [max_stack: "A budget for bytes of stack, callees included."] => Row {
+            Stack, stack, [max_stack: "A budget for bytes of stack, callees included."] => MetricInfo {
                 label: "stack", brief: "B stack", column: Some("stack"), stored: Stored::Size,
-                of_device_functions: true, judged: Some(Figures::total_stack), ..Row::COST
+                of_device_functions: true, judged: Some(Figures::total_stack), ..MetricInfo::COST
             },
             /// The frame together with those of its callees.
-            CumulativeStack, cumulative_stack, [] => Row { role: Role::Detail, ..Row::COST },
-            Shared, shared, [max_shared: "A budget for bytes of static shared memory."] => Row {
+            CumulativeStack, cumulative_stack, [] => MetricInfo { role: Role::Detail, ..MetricInfo::COST },
+            Shared, shared, [max_shared: "A budget for bytes of static shared memory."] => MetricInfo {
                 label: "shared memory", brief: "B shared", column: Some("shared"),
-                role: Role::BlockCost, stored: Stored::Size, ..Row::COST
+                role: Role::BlockCost, stored: Stored::Size, ..MetricInfo::COST
             },
             /// ptxas leaves it out when there is none.
-            Local, local, [] => Row {
+            Local, local, [] => MetricInfo {
                 label: "local memory", brief: "B local",
-                judged: Some(|figures| figures.local.or(Some(0))), ..Row::COST
+                judged: Some(|figures| figures.local.or(Some(0))), ..MetricInfo::COST
             },
             /// The declared maximum of threads per block.
-            LaunchBound, launch_bound, [] => Row {
+            LaunchBound, launch_bound, [] => MetricInfo {
                 label: "launch bound", unit: " threads", column: Some("bound"),
-                role: Role::Limit, ..Row::COST
+                role: Role::Limit, ..MetricInfo::COST
             },
         }
     };
 }
 pub(crate) use with_metrics;
 
-struct Row {
+struct MetricInfo {
     /// As in `shared memory 0 → 512 bytes`.
     label: &'static str,
     unit: &'static str,
@@ -68,7 +68,7 @@ struct Row {
     shares_budget: Option<Metric>,
 }
 
-impl Row {
+impl MetricInfo {
     /// Bytes that each thread of a kernel takes.
     const COST: Self = Self {
         label: "",
@@ -108,7 +108,7 @@ pub enum Stored {
 
 macro_rules! define {
     ($($(#[$doc:meta])* $variant:ident, $key:ident, [$($budget:ident: $about:literal)?] => $row:expr,)*) => {
-        table! { pub enum Metric: Row { $($variant => $row,)* } }
+        table! { pub enum Metric: MetricInfo { $($variant => $row,)* } }
 
         /// What a compiler reported. `None` is unknown, never zero. Sizes are bytes.
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

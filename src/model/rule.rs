@@ -34,7 +34,7 @@ macro_rules! with_rules {
 }
 pub(crate) use with_rules;
 
-struct Row {
+struct RuleInfo {
     id: &'static str,
     default: Level,
     strict: Level,
@@ -47,8 +47,8 @@ macro_rules! define {
             /// The rules, worst first.
             #[derive(Serialize, Deserialize, JsonSchema)]
             #[serde(rename_all = "kebab-case")]
-            pub enum Rule: Row {
-                $($variant => Row { id: $id, default: Level::$default, strict: Level::$strict, summary: $summary },)*
+            pub enum Rule: RuleInfo {
+                $($variant => RuleInfo { id: $id, default: Level::$default, strict: Level::$strict, summary: $summary },)*
             }
         }
     };

@@ -3,13 +3,20 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use super::groups::{self, Group};
+use super::groups::{self, TemplateGroup};
 use super::markup::shorten;
 use super::sentence::Sentence;
-use super::{Format, verdict_line};
+use super::{Format, Renderer, verdict_line};
 use crate::model::{Finding, Fix, FixStatus, Level, Location, Report};
 use crate::util::actions::defuse;
 use crate::util::words::counted;
+
+pub(super) const RENDERER: Renderer = Renderer {
+    report: |all, out| out.write_all(report(all).as_bytes()),
+    listing: None,
+    // Its commands are meant, and what they quote is defused already.
+    defuse: |commands| commands.into(),
+};
 
 /// The runner drops a step's further annotations of a level, and cuts longer messages.
 const MOST_PER_LEVEL: usize = 10;
@@ -107,7 +114,7 @@ fn about_the_run(report: &Report) -> Vec<Annotation<'_>> {
         .collect()
 }
 
-fn about_a_group<'a>(group: &Group<'a>, report: &Report) -> Annotation<'a> {
+fn about_a_group<'a>(group: &TemplateGroup<'a>, report: &Report) -> Annotation<'a> {
     let first = group.findings[0];
     // An annotation is read alone, on a line that its reader may never have touched.
     let mut lines: Vec<String> = groups::toolchain_line(report).into_iter().collect();
@@ -197,15 +204,6 @@ fn property(text: &str) -> String {
     data(text).replace(':', "%3A").replace(',', "%2C")
 }
 
-/// The same for a whole output. JSON keeps its value, and none of its lines starts with a colon.
-pub fn defuse_format(format: Format, text: &str) -> Cow<'_, str> {
-    match (format, defuse(text)) {
-        (Format::Github, _) => text.into(),
-        (Format::Json | Format::Sarif, Cow::Owned(_)) => text.replace('#', r"\u0023").into(),
-        (_, defused) => defused,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -221,7 +219,7 @@ mod tests {
             "k### [error]x #\u{200b}# [y"
         );
         assert_eq!(defuse("\x1b[1m::set-output"), "\x1b[1m: :set-output");
-        let json = defuse_format(Format::Json, r###"{"name": "\\##[error]"}"###);
+        let json = crate::report::Format::Json.defuse(r###"{"name": "\\##[error]"}"###);
         assert!(!json.contains("##["));
         assert_eq!(
             serde_json::from_str::<serde_json::Value>(&json).unwrap()["name"],

@@ -7,7 +7,7 @@ use crate::model::{Accepted, Finding, Level, Report, Rule};
 use crate::target::names;
 use crate::util::words::counted;
 
-pub struct Group<'a> {
+pub struct TemplateGroup<'a> {
     pub level: Level,
     /// What the findings' kernels share, such as `ns::attention`.
     pub template: Cow<'a, str>,
@@ -16,8 +16,8 @@ pub struct Group<'a> {
 }
 
 /// Every finding but those that [`library_churn`] and [`toolchain_line`] stand for.
-pub fn of(report: &Report) -> Vec<Group<'_>> {
-    let mut groups: Vec<Group> = Vec::new();
+pub fn of(report: &Report) -> Vec<TemplateGroup<'_>> {
+    let mut groups: Vec<TemplateGroup> = Vec::new();
     let mut index: HashMap<(Level, Cow<str>), usize> = HashMap::new();
     for finding in report
         .findings
@@ -28,7 +28,7 @@ pub fn of(report: &Report) -> Vec<Group<'_>> {
         let at = *index
             .entry((finding.level, template.clone()))
             .or_insert_with(|| {
-                groups.push(Group {
+                groups.push(TemplateGroup {
                     level: finding.level,
                     template,
                     findings: Vec::new(),

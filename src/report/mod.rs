@@ -13,31 +13,51 @@ pub mod staircase;
 pub mod table;
 pub mod text;
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 
 use crate::config::policy::Policy;
 use crate::model::{Function, Level, Measurement, Report, Scope, Standing, Verdict};
 use crate::target;
+use crate::util::table;
 use crate::util::words::counted;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
-    Markdown,
-    Sarif,
-    Github,
+table! {
+    /// A format is a file here with a `RENDERER`, and a line in this table.
+    #[derive(clap::ValueEnum)]
+    pub enum Format: Renderer {
+        Text => text::RENDERER,
+        Json => json::RENDERER,
+        Markdown => markdown::RENDERER,
+        Sarif => sarif::RENDERER,
+        Github => github::RENDERER,
+    }
 }
 
-pub fn report(format: Format, report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    match format {
-        Format::Text => text::report(report, out),
-        Format::Json => json::report(report, out),
-        Format::Markdown => {
-            out.write_all(markdown::report(report, markdown::Page::UNBOUNDED).as_bytes())
+type Written = io::Result<()>;
+
+struct Renderer {
+    report: fn(&Report, &mut dyn Write) -> Written,
+    /// Without one, a listing is a report of its diagnostics.
+    listing: Option<fn(&Listing, &mut dyn Write) -> Written>,
+    /// Keeps GitHub's runner from acting on the output.
+    defuse: fn(&str) -> Cow<'_, str>,
+}
+
+impl Format {
+    pub fn report(self, report: &Report, out: &mut dyn Write) -> io::Result<()> {
+        (self.row().report)(report, out)
+    }
+
+    pub fn listing(self, listing: &Listing, out: &mut dyn Write) -> io::Result<()> {
+        match self.row().listing {
+            Some(render) => render(listing, out),
+            None => self.report(&Report::unjudged(listing.measurement, listing.scope), out),
         }
-        Format::Sarif => out.write_all(sarif::report(report).as_bytes()),
-        Format::Github => out.write_all(github::report(report).as_bytes()),
+    }
+
+    pub fn defuse(self, output: &str) -> Cow<'_, str> {
+        (self.row().defuse)(output)
     }
 }
 
@@ -54,20 +74,6 @@ impl Listing<'_> {
         self.policy
             .settings([row], &self.scope.variant)
             .standing(row.figures, arch)
-    }
-}
-
-pub fn listing(format: Format, listing: &Listing, out: &mut dyn Write) -> io::Result<()> {
-    match format {
-        Format::Text => table::write(listing, out),
-        Format::Json => json::measurement(listing, out),
-        Format::Markdown => out.write_all(markdown::listing(listing).as_bytes()),
-        // These hold findings, and a listing has only diagnostics.
-        Format::Sarif | Format::Github => report(
-            format,
-            &Report::unjudged(listing.measurement, listing.scope),
-            out,
-        ),
     }
 }
 

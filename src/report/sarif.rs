@@ -5,11 +5,17 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::github::{remedy, row};
-use super::groups;
 use super::markup::url_path;
+use super::{Renderer, groups};
 use crate::model::{Finding, Level, Report, Rule, Verdict};
 use crate::util::digest::digest;
 use crate::util::words::counted;
+
+pub(super) const RENDERER: Renderer = Renderer {
+    report: |all, out| out.write_all(report(all).as_bytes()),
+    listing: None,
+    defuse: super::json::defuse,
+};
 
 /// GitHub refuses a run with more.
 const MOST_RESULTS: usize = 25_000;

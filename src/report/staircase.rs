@@ -20,11 +20,11 @@ pub struct Occupancy<'a> {
     warps_per_sm: u32,
     max_warps_per_sm: u32,
     blocks_per_sm: Option<u32>,
-    steps: Vec<Step>,
+    steps: Vec<StepRow>,
 }
 
 #[derive(Clone, Copy, Serialize)]
-struct Step {
+struct StepRow {
     min_registers: u32,
     max_registers: u32,
     warps_per_sm: u32,
@@ -32,7 +32,7 @@ struct Step {
 
 impl<'a> Occupancy<'a> {
     pub fn new(name: &'a str, target: &'static dyn Target, load: &Load) -> Self {
-        let step = |step: target::Step| Step {
+        let step = |step: target::Step| StepRow {
             min_registers: step.min_registers,
             max_registers: step.max_registers,
             warps_per_sm: step.occupancy,

@@ -6,10 +6,17 @@ use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
 
-use super::groups::{self, Group};
+use super::groups::{self, TemplateGroup};
 use super::sentence::Sentence;
-use super::verdict_line;
+use super::{Renderer, verdict_line};
 use crate::model::{Diagnostic, Finding, Fix, Level, Report, Verdict};
+use crate::util::actions;
+
+pub(super) const RENDERER: Renderer = Renderer {
+    report,
+    listing: Some(super::table::write),
+    defuse: actions::defuse,
+};
 
 /// Every error is listed; of a template's lesser findings, this many.
 const SHOWN_PER_GROUP: usize = 5;
@@ -98,7 +105,7 @@ fn indented(text: &str, first: &str, rest: &str, out: &mut dyn Write) -> io::Res
     })
 }
 
-fn write_group(group: &Group, out: &mut dyn Write) -> io::Result<()> {
+fn write_group(group: &TemplateGroup, out: &mut dyn Write) -> io::Result<()> {
     let style = colour(group.level);
     let first = group.findings[0];
     let is_one_kernel = group

@@ -22,8 +22,8 @@ mod install;
 mod interface;
 mod judging;
 #[cfg(unix)]
-#[cfg(unix)]
 mod launcher;
+mod layout;
 mod logs;
 mod policies;
 mod running;

@@ -4,31 +4,30 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::model::{Diagnostic, Figures, Measurement, Metric, Text};
+use crate::compare::pairing;
+use crate::model::{Diagnostic, Figures, Function, Measurement, Metric, Text};
 
-/// A kernel's name and architecture, and its place among its namesakes.
-pub type Key = (Text, Option<Text>, usize);
-pub type Rows = BTreeMap<Key, Figures>;
+/// Some toolkit's figures for each of the old toolkit's kernels, where it has that kernel.
+pub type Aligned = Vec<Option<Figures>>;
 
-/// The kernels of a measurement whose names are assigned.
-pub fn rows(measurement: &Measurement) -> Rows {
-    let namesakes = measurement
-        .kernels
-        .chunk_by(|a, b| (&a.name, &a.arch) == (&b.name, &b.arch));
-    let copies = namesakes.flat_map(|group| {
-        let each = group
+/// Pairs as the gate does. Of namesakes that parted ways, one that moved stands for all.
+pub fn align(old: &[Function], other: &[Function]) -> Aligned {
+    let mut aligned = vec![None; old.len()];
+    for group in pairing::groups(old, other, false) {
+        for (before, after) in group
+            .pairs(false)
             .iter()
-            .flat_map(|kernel| std::iter::repeat_n(kernel, kernel.copies as usize));
-        each.enumerate()
-    });
-    copies
-        .map(|(place, kernel)| {
-            (
-                (kernel.name.clone(), kernel.arch.clone(), place),
-                kernel.figures,
-            )
-        })
-        .collect()
+            .filter_map(|pair| pair.before.zip(pair.after))
+        {
+            let at = old
+                .element_offset(before)
+                .expect("it is one of those that were paired");
+            if aligned[at].is_none() || cost(&after.figures) != cost(&before.figures) {
+                aligned[at] = Some(after.figures);
+            }
+        }
+    }
+    aligned
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -40,7 +39,7 @@ pub enum Side {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Stage {
+pub enum Culprit {
     FrontEnd,
     Ptxas,
     Both,
@@ -57,7 +56,7 @@ pub struct Pairing<T = Figures> {
 
 /// Two neighbours among the toolkits that could be tried, in the order of their release.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Step {
+pub struct FirstMove {
     pub last_unmoved: String,
     pub first_moved: String,
     pub before: Figures,
@@ -65,17 +64,18 @@ pub struct Step {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Moved {
+pub struct Blamed {
     pub name: Text,
     pub arch: Option<Text>,
+    /// Among the old toolkit's kernels.
     #[serde(skip)]
     pub place: usize,
     pub before: Figures,
     pub after: Figures,
     /// `None` if neither ptxas took the other toolkit's PTX.
-    pub stage: Option<Stage>,
+    pub stage: Option<Culprit>,
     pub pairings: Vec<Pairing>,
-    pub bisect: Option<Step>,
+    pub bisect: Option<FirstMove>,
 }
 
 /// What `blame` prints.
@@ -87,14 +87,10 @@ pub struct Blame {
     /// The kernels that both toolkits made.
     pub compared: usize,
     pub diagnostics: Vec<Diagnostic>,
-    pub kernels: Vec<Moved>,
+    pub kernels: Vec<Blamed>,
 }
 
-impl Moved {
-    pub fn key(&self) -> Key {
-        (self.name.clone(), self.arch.clone(), self.place)
-    }
-
+impl Blamed {
     /// Whether two results differ in what moved: the registers if they did, else any figure.
     pub fn differ(&self, a: &Figures, b: &Figures) -> bool {
         if self.before.registers == self.after.registers {
@@ -105,7 +101,7 @@ impl Moved {
     }
 
     /// A stage is to blame if changing it alone changes the figures.
-    fn stage(&self) -> Option<Stage> {
+    fn stage(&self) -> Option<Culprit> {
         let matters = |other_stage: fn(&Pairing) -> Side| {
             let pairs = self
                 .pairings
@@ -119,9 +115,9 @@ impl Moved {
             matters(|pairing| pairing.ptxas),
             matters(|pairing| pairing.front_end),
         ) {
-            (true, true) => Some(Stage::Both),
-            (true, false) => Some(Stage::FrontEnd),
-            (false, true) => Some(Stage::Ptxas),
+            (true, true) => Some(Culprit::Both),
+            (true, false) => Some(Culprit::FrontEnd),
+            (false, true) => Some(Culprit::Ptxas),
             (false, false) => None,
         }
     }
@@ -138,29 +134,30 @@ pub fn cost(figures: &Figures) -> Vec<Option<u32>> {
 
 /// The kernels whose figures differ between `old` and `new`. `crossed` holds the mixed pairings
 /// that could be run.
-pub fn attribute(old: &Rows, new: &Rows, crossed: &[Pairing<Rows>]) -> Vec<Moved> {
-    let moved = |(key, &before): (&Key, &Figures)| {
-        let after = *new.get(key).filter(|after| cost(after) != cost(&before))?;
+pub fn attribute(old: &[Function], new: &Aligned, crossed: &[Pairing<Aligned>]) -> Vec<Blamed> {
+    let moved = |(place, row): (usize, &Function)| {
+        let before = row.figures;
+        let after = new[place].filter(|after| cost(after) != cost(&before))?;
         let own = |side, result| Pairing {
             front_end: side,
             ptxas: side,
             result,
         };
         let mixed = crossed.iter().filter_map(|pairing| {
-            let result = *pairing.result.get(key)?;
+            let result = pairing.result[place]?;
             Some(Pairing {
                 front_end: pairing.front_end,
                 ptxas: pairing.ptxas,
                 result,
             })
         });
-        let (name, arch, place) = key.clone();
+        let (name, arch) = (row.name.clone(), row.arch.clone());
         let pairings = [own(Side::Old, before)]
             .into_iter()
             .chain(mixed)
             .chain([own(Side::New, after)])
             .collect();
-        let kernel = Moved {
+        let kernel = Blamed {
             name,
             arch,
             place,
@@ -170,12 +167,12 @@ pub fn attribute(old: &Rows, new: &Rows, crossed: &[Pairing<Rows>]) -> Vec<Moved
             pairings,
             bisect: None,
         };
-        Some(Moved {
+        Some(Blamed {
             stage: kernel.stage(),
             ..kernel
         })
     };
-    old.iter().filter_map(moved).collect()
+    old.iter().enumerate().filter_map(moved).collect()
 }
 
 /// Narrows `0..=last` to two neighbours, the first unmoved and the second moved, given that its
@@ -197,48 +194,53 @@ pub fn bisect(last: usize, mut has_moved: impl FnMut(usize) -> Option<bool>) -> 
 mod tests {
     use super::*;
 
-    fn kernel(registers: u32, spill_stores: u32) -> Rows {
+    fn kernel(registers: u32, spill_stores: u32) -> Vec<Function> {
         let figures = Figures {
             registers: Some(registers),
             spill_stores: Some(spill_stores),
             ..Figures::default()
         };
-        Rows::from([(("k".into(), None, 0), figures)])
+        vec![Function::kernel(None, None, figures)]
     }
 
-    fn stage(old: Rows, old_ptx_by_new_ptxas: Rows, new: Rows) -> Option<Stage> {
+    fn stage(
+        old: Vec<Function>,
+        old_ptx_by_new_ptxas: Vec<Function>,
+        new: Vec<Function>,
+    ) -> Option<Culprit> {
         let crossed = Pairing {
             front_end: Side::Old,
             ptxas: Side::New,
-            result: old_ptx_by_new_ptxas,
+            result: align(&old, &old_ptx_by_new_ptxas),
         };
-        attribute(&old, &new, &[crossed])[0].stage
+        attribute(&old, &align(&old, &new), &[crossed])[0].stage
     }
 
     #[test]
     fn the_stage_that_changes_the_count_is_blamed() {
         let with = |registers| stage(kernel(56, 0), kernel(registers, 0), kernel(72, 0));
-        assert_eq!(with(56), Some(Stage::FrontEnd));
-        assert_eq!(with(72), Some(Stage::Ptxas));
-        assert_eq!(with(64), Some(Stage::Both));
+        assert_eq!(with(56), Some(Culprit::FrontEnd));
+        assert_eq!(with(72), Some(Culprit::Ptxas));
+        assert_eq!(with(64), Some(Culprit::Both));
     }
 
     #[test]
     fn spills_decide_only_where_the_registers_stood_still() {
         assert_eq!(
             stage(kernel(32, 0), kernel(32, 8), kernel(32, 8)),
-            Some(Stage::Ptxas)
+            Some(Culprit::Ptxas)
         );
         assert_eq!(
             stage(kernel(32, 0), kernel(32, 8), kernel(40, 0)),
-            Some(Stage::FrontEnd)
+            Some(Culprit::FrontEnd)
         );
     }
 
     #[test]
     fn no_stage_is_guessed() {
-        assert_eq!(stage(kernel(56, 0), Rows::new(), kernel(72, 0)), None);
-        assert!(attribute(&kernel(56, 0), &kernel(56, 0), &[]).is_empty());
+        assert_eq!(stage(kernel(56, 0), Vec::new(), kernel(72, 0)), None);
+        let same = kernel(56, 0);
+        assert!(attribute(&same, &align(&same, &same), &[]).is_empty());
     }
 
     #[test]

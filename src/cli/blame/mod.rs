@@ -14,14 +14,17 @@ use super::output::Output;
 use crate::measure::log::Log;
 use crate::measure::run::Screen;
 use crate::measure::run::process::Signals;
-use crate::measure::toolkit::{self, Request, Toolkit, Version};
-use crate::model::{Code, Diagnostic, Measurement, Verdict};
+use crate::measure::toolkit::{self, CudaRequest, Toolkit, Version};
+use crate::model::{Code, Diagnostic, Function, Measurement, Verdict};
 use crate::report::Format;
 use crate::target::names;
 use crate::util::console;
 use crate::util::words::counted;
-use attribution::{Blame, Pairing, Rows, Side, Step};
-use stages::{Compiled, Recipe};
+use attribution::{Blame, FirstMove, Pairing, Side};
+use stages::{KeptPtx, NvccCommand};
+
+/// The kernels that one toolkit made.
+type Kernels = Vec<Function>;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -54,7 +57,7 @@ pub fn run(args: &Args) -> Result<u8> {
         formats.all(|format| matches!(format, Format::Text | Format::Json)),
         "`blame` prints text or json"
     );
-    let recipe = Recipe::new(&args.command)?;
+    let recipe = NvccCommand::new(&args.command)?;
     let toolkits = [find(&args.old)?, find(&args.new)?];
     let name = |toolkit: &Toolkit| {
         let nvcc = toolkit.program("nvcc");
@@ -72,7 +75,7 @@ pub fn run(args: &Args) -> Result<u8> {
     let signals = Signals::catch();
     let requests = [&args.old, &args.new]
         .into_iter()
-        .filter_map(|name| name.parse::<Request>().ok());
+        .filter_map(|name| name.parse::<CudaRequest>().ok());
     let libraries = requests.flat_map(|request| request.libraries).collect();
     let trials = Trials {
         recipe,
@@ -95,7 +98,7 @@ fn find(name: &str) -> Result<Toolkit> {
     let dir = Path::new(name);
     match Toolkit::at(dir).or_else(|| Toolkit::in_wheels(dir)) {
         Some(toolkit) => Ok(toolkit),
-        None if name.parse::<Request>().is_ok() => toolkit::provide(name),
+        None if name.parse::<CudaRequest>().is_ok() => toolkit::provide(name),
         None => {
             bail!("`{name}` is neither a folder with bin/nvcc in it nor a version such as 13.0")
         }
@@ -111,7 +114,7 @@ fn measure(log: Log) -> Measurement {
 }
 
 struct Trials {
-    recipe: Recipe,
+    recipe: NvccCommand,
     signals: Signals,
     /// What each toolkit of a bisection is installed with.
     libraries: BTreeSet<&'static str>,
@@ -119,7 +122,7 @@ struct Trials {
 
 impl Trials {
     /// Fills the report, and returns what each toolkit gave unless either gave nothing.
-    fn compare(&self, toolkits: &[Toolkit; 2], report: &mut Blame) -> Result<Option<[Rows; 2]>> {
+    fn compare(&self, toolkits: &[Toolkit; 2], report: &mut Blame) -> Result<Option<[Kernels; 2]>> {
         let names = [report.old.clone(), report.new.clone()];
         let Some((old_ptx, old)) = self.compile(&toolkits[0], &names[0], report)? else {
             return Ok(None);
@@ -127,7 +130,8 @@ impl Trials {
         let Some((new_ptx, new)) = self.compile(&toolkits[1], &names[1], report)? else {
             return Ok(None);
         };
-        report.compared = old.keys().filter(|key| new.contains_key(key)).count();
+        let aligned = attribution::align(&old, &new);
+        report.compared = aligned.iter().flatten().count();
         report
             .diagnostics
             .extend(unpaired(&old, &new, report.compared));
@@ -143,7 +147,7 @@ impl Trials {
                 Ok(log) => crossed.push(Pairing {
                     front_end,
                     ptxas,
-                    result: attribution::rows(&measure(log)),
+                    result: attribution::align(&old, &measure(log).kernels),
                 }),
                 Err(refusal) => {
                     let (front_end, ptxas) = (&names[front_end as usize], &names[ptxas as usize]);
@@ -156,7 +160,7 @@ impl Trials {
                 }
             }
         }
-        report.kernels = attribution::attribute(&old, &new, &crossed);
+        report.kernels = attribution::attribute(&old, &aligned, &crossed);
         Ok(Some([old, new]))
     }
 
@@ -165,7 +169,7 @@ impl Trials {
         toolkit: &Toolkit,
         name: &str,
         report: &mut Blame,
-    ) -> Result<Option<(Compiled, Rows)>> {
+    ) -> Result<Option<(KeptPtx, Kernels)>> {
         console::note(format!("Compiling with {name}"));
         let mut compiled = match self.recipe.compile(toolkit, &self.signals)? {
             Ok(compiled) => compiled,
@@ -178,24 +182,29 @@ impl Trials {
             }
         };
         let measurement = measure(std::mem::take(&mut compiled.log));
-        let (rows, trusted) = (
-            attribution::rows(&measurement),
-            measurement.failure().is_none(),
-        );
+        let trusted = measurement.failure().is_none();
         for diagnostic in measurement.diagnostics {
             if !report.diagnostics.contains(&diagnostic) {
                 report.diagnostics.push(diagnostic);
             }
         }
-        Ok(trusted.then_some((compiled, rows)))
+        Ok(trusted.then_some((compiled, measurement.kernels)))
     }
 
     /// Searches the releases between the two toolkits, from the earlier to the later.
-    fn bisect(&self, toolkits: &[Toolkit; 2], rows: [Rows; 2], report: &mut Blame) -> Result<()> {
+    fn bisect(
+        &self,
+        toolkits: &[Toolkit; 2],
+        rows: [Kernels; 2],
+        report: &mut Blame,
+    ) -> Result<()> {
         let release =
             |toolkit: &Toolkit| toolkit.release().context("cannot tell a toolkit's release");
         let [old, new] = rows;
-        let mut ends = [(release(&toolkits[0])?, old), (release(&toolkits[1])?, new)];
+        let mut ends = [
+            (release(&toolkits[0])?, attribution::align(&old, &old)),
+            (release(&toolkits[1])?, attribution::align(&old, &new)),
+        ];
         ends.sort_by(|a, b| a.0.cmp(&b.0));
         let [(first, first_rows), (last, last_rows)] = ends;
         let between = |one: &Version| first < *one && *one < last && !first.covers(one);
@@ -206,20 +215,22 @@ impl Trials {
         let end = releases.len() - 1;
         let mut tried = BTreeMap::from([(0, Some(first_rows)), (end, Some(last_rows))]);
         for kernel in &mut report.kernels {
-            let key = kernel.key();
+            let place = kernel.place;
             let mut figures = |at: usize| {
                 let rows = tried.entry(at).or_insert_with(|| {
-                    let rows = self.rows_of(&releases[at]);
+                    let rows = self
+                        .rows_of(&releases[at])
+                        .map(|rows| attribution::align(&old, &rows));
                     rows.map_err(|error| report.diagnostics.push(skipped(&releases[at], &error)))
                         .ok()
                 });
-                rows.as_ref().map(|rows| rows.get(&key).copied())
+                rows.as_ref().map(|rows| rows[place])
             };
             let start = figures(0).flatten().unwrap_or_default();
             let (unmoved, moved) = attribution::bisect(end, |at| {
                 Some(figures(at)?.is_none_or(|found| kernel.differ(&start, &found)))
             });
-            kernel.bisect = Some(Step {
+            kernel.bisect = Some(FirstMove {
                 last_unmoved: releases[unmoved].to_string(),
                 first_moved: releases[moved].to_string(),
                 before: figures(unmoved).flatten().unwrap_or(start),
@@ -229,16 +240,16 @@ impl Trials {
         Ok(())
     }
 
-    fn rows_of(&self, release: &Version) -> Result<Rows> {
+    fn rows_of(&self, release: &Version) -> Result<Kernels> {
         ensure!(self.signals.caught().is_none(), "interrupted");
-        let request = Request {
+        let request = CudaRequest {
             version: release.clone(),
             libraries: self.libraries.clone(),
         };
         let toolkit = toolkit::provide(&request.to_string())?;
         console::note(format!("Compiling with CUDA {release}"));
         match self.recipe.compile(&toolkit, &self.signals)? {
-            Ok(compiled) => Ok(attribution::rows(&measure(compiled.log))),
+            Ok(compiled) => Ok(measure(compiled.log).kernels),
             Err(output) => bail!(
                 "the command failed: {}",
                 output.lines().next().unwrap_or_default()
@@ -254,8 +265,8 @@ fn skipped(release: &Version, error: &anyhow::Error) -> Diagnostic {
 }
 
 /// What to say of the kernels that only one toolkit made.
-fn unpaired(old: &Rows, new: &Rows, compared: usize) -> Option<Diagnostic> {
-    let alone = old.len() + new.len() - 2 * compared;
+fn unpaired(old: &[Function], new: &[Function], compared: usize) -> Option<Diagnostic> {
+    let alone = (old.len() + new.len()).saturating_sub(2 * compared);
     if old.is_empty() || new.is_empty() {
         let message = "ptxas compiled no kernels. The command needs a .cu file with a kernel and a real \
                        architecture (sm_80, not compute_80), and must not have -dlto";

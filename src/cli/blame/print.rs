@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::attribution::{self, Blame, Moved, Side, Stage};
+use super::attribution::{self, Blame, Blamed, Culprit, Side};
 use crate::model::Figures;
 use crate::report::text::{self, inert};
 use crate::report::{Format, json};
@@ -29,11 +29,11 @@ pub fn write(format: Format, blame: &Blame, out: &mut dyn Write) -> io::Result<(
     )
 }
 
-fn write_kernel(blame: &Blame, kernel: &Moved, out: &mut dyn Write) -> io::Result<()> {
+fn write_kernel(blame: &Blame, kernel: &Blamed, out: &mut dyn Write) -> io::Result<()> {
     let cause = match kernel.stage {
-        Some(Stage::FrontEnd) => "the front end moved it",
-        Some(Stage::Ptxas) => "ptxas moved it",
-        Some(Stage::Both) => "both the front end and ptxas moved it",
+        Some(Culprit::FrontEnd) => "the front end moved it",
+        Some(Culprit::Ptxas) => "ptxas moved it",
+        Some(Culprit::Both) => "both the front end and ptxas moved it",
         None => "the stage is unknown, as neither ptxas took the other's PTX",
     };
     let arch = kernel.arch.as_deref().unwrap_or("an unknown architecture");

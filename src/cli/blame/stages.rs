@@ -16,16 +16,16 @@ use crate::target::arguments::Arguments;
 use crate::target::compilers::{self, Family};
 
 /// What a tool printed when it failed.
-pub type Refusal = String;
+pub type ToolOutput = String;
 
 /// An nvcc command, without its choice of toolkit and of outputs.
-pub struct Recipe {
+pub struct NvccCommand {
     options: Vec<String>,
     sources: Vec<PathBuf>,
 }
 
 /// One toolkit's PTX, kept in a scratch folder.
-pub struct Compiled {
+pub struct KeptPtx {
     scratch: TempDir,
     /// The arguments of each run of ptxas.
     assemblies: Vec<Vec<String>>,
@@ -33,7 +33,7 @@ pub struct Compiled {
     pub log: Log,
 }
 
-impl Recipe {
+impl NvccCommand {
     pub fn new(command: &[OsString]) -> Result<Self> {
         let mut words = command
             .iter()
@@ -65,7 +65,7 @@ impl Recipe {
         &self,
         toolkit: &Toolkit,
         signals: &Signals,
-    ) -> Result<Result<Compiled, Refusal>> {
+    ) -> Result<Result<KeptPtx, ToolOutput>> {
         let scratch = spool::create()?;
         let mut environment = Environment::inherited();
         toolkit.select(&mut environment)?;
@@ -73,7 +73,7 @@ impl Recipe {
         NVCC_VARIABLES
             .into_iter()
             .for_each(|name| environment.remove(name));
-        let mut compiled = Compiled {
+        let mut compiled = KeptPtx {
             scratch,
             assemblies: Vec::new(),
             log: Log::default(),
@@ -104,9 +104,13 @@ impl Recipe {
     }
 }
 
-impl Compiled {
+impl KeptPtx {
     /// What another toolkit's ptxas makes of this PTX.
-    pub fn assemble(&self, toolkit: &Toolkit, signals: &Signals) -> Result<Result<Log, Refusal>> {
+    pub fn assemble(
+        &self,
+        toolkit: &Toolkit,
+        signals: &Signals,
+    ) -> Result<Result<Log, ToolOutput>> {
         let mut log = Log::default();
         for args in &self.assemblies {
             let mut ptxas = Command::new(toolkit.program("ptxas"));
@@ -141,7 +145,7 @@ fn read(output: &str) -> Log {
     reader.finish()
 }
 
-fn capture(command: Command, signals: &Signals) -> Result<Result<String, Refusal>> {
+fn capture(command: Command, signals: &Signals) -> Result<Result<String, ToolOutput>> {
     let Captured { status, output } = signals
         .capture(command, Duration::MAX)?
         .context("interrupted")?;

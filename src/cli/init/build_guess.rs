@@ -27,7 +27,7 @@ impl System {
 
 /// A build that compiles every kernel afresh.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Recipe {
+pub struct BuildGuess {
     /// What was found, for the user.
     pub found: String,
     /// Shell commands, run from the repository's root.
@@ -39,7 +39,7 @@ pub struct Recipe {
     pub needs_nvcc: bool,
 }
 
-impl Recipe {
+impl BuildGuess {
     /// `files` are relative to the root, and `read` gives the text of one.
     pub fn detect(files: &[PathBuf], read: impl Fn(&Path) -> String) -> Self {
         let with = |extensions: &[&str]| -> Vec<&PathBuf> {
@@ -162,12 +162,12 @@ mod tests {
     use super::*;
 
     /// Each file is its path, then `=` and its text if it has any.
-    fn detect(files: &[&str]) -> Recipe {
+    fn detect(files: &[&str]) -> BuildGuess {
         let files: Vec<_> = (files.iter())
             .map(|file| file.split_once('=').unwrap_or((file, "")))
             .collect();
         let paths: Vec<PathBuf> = files.iter().map(|(path, _)| path.into()).collect();
-        Recipe::detect(&paths, |wanted| {
+        BuildGuess::detect(&paths, |wanted| {
             let found = files.iter().find(|(path, _)| Path::new(path) == wanted);
             found.unwrap().1.to_owned()
         })

@@ -9,11 +9,11 @@ use anyhow::{Result, ensure};
 
 use super::output;
 use crate::config::workspace::Workspace;
-use crate::measure::toolkit::{FIRST_MAJOR, Request};
+use crate::measure::toolkit::{CudaRequest, FIRST_MAJOR};
 use crate::target::file_type::FileType;
 use crate::util::files;
 use crate::util::git::Git;
-use build_guess::Recipe;
+use build_guess::BuildGuess;
 use setup::{ActionRef, Setup};
 
 /// How much of a file is searched for signs of the GPU and its libraries.
@@ -29,7 +29,7 @@ Examples:
 pub struct Args {
     /// The nvcc that the workflow installs, with the CUDA libraries that the sources include
     #[arg(long, value_name = "VERSION", default_value = "13.0")]
-    cuda: Request,
+    cuda: CudaRequest,
     /// The Action that the workflows use [default: the release of this version]
     #[arg(long, value_name = "OWNER/NAME@REF")]
     action: Option<ActionRef>,
@@ -54,7 +54,7 @@ pub fn run(args: &Args) -> Result<u8> {
         .filter(is_cxx)
         .for_each(|file| cuda.add_included(&read(file)));
     let setup = Setup {
-        recipe: Recipe::detect(&listed, read),
+        recipe: BuildGuess::detect(&listed, read),
         default_branch: default_branch(&root),
         action: args.action.clone(),
         cuda: cuda.to_string(),

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use super::build_guess::Recipe;
+use super::build_guess::BuildGuess;
 use crate::config::workspace::POLICY_PATH;
 
 const GATE_PATH: &str = ".github/workflows/regguard.yml";
@@ -47,7 +47,7 @@ impl FromStr for ActionRef {
 
 /// What the files are written for.
 pub struct Setup {
-    pub recipe: Recipe,
+    pub recipe: BuildGuess,
     pub default_branch: String,
     pub action: Option<ActionRef>,
     /// The nvcc to install.

@@ -1,4 +1,18 @@
 //! Which row of the baseline is which row of the measurement.
+//!
+//! Equal names pair first. What is left goes through `renames`, from the surest kind of rename to
+//! the least sure. The pairs are then split by architecture, into groups:
+//!
+//! ```text
+//! baseline            measurement             group
+//! scan                scan                    SameName
+//! rope<float>         rope<float, true>       TemplateArguments, a guess
+//! old::pack           new::pack               Namespace, a guess
+//! gone                                        nothing after
+//!                     fresh                   nothing before
+//! ```
+//!
+//! Static kernels of two files can share a name. `rows` pairs such namesakes inside a group.
 
 mod numbered;
 mod renames;

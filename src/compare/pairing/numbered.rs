@@ -1,4 +1,14 @@
 //! Lambdas and regions, whose numbers shift when one is inserted or removed.
+//!
+//! Where the set of numbers changed, the old and new lists are lined up in order, so that their
+//! figures differ the least:
+//!
+//! ```text
+//! baseline    f::{lambda#1} 32                         f::{lambda#2} 64
+//! measured    f::{lambda#1} 32    f::{lambda#2} 16     f::{lambda#3} 64
+//! ```
+//!
+//! The old #2 is the new #3, and the new #2 is a new kernel. By name it would be a drop to 16.
 
 use std::collections::{BTreeMap, HashSet};
 

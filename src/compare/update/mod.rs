@@ -1,7 +1,10 @@
 //! What `update` takes from a measurement into a baseline.
 
+mod changes;
 #[cfg(test)]
 mod tests;
+
+pub use changes::Changes;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 

@@ -76,7 +76,7 @@ impl Policy {
         for (rule, setting) in levels(file.rules, "rules", &lines) {
             policy.general.set(rule, setting);
         }
-        let source = Source {
+        let source = PolicyText {
             label,
             lines: &lines,
         };
@@ -230,12 +230,12 @@ fn levels(rules: Option<BTreeMap<Rule, Level>>, path: &str, lines: &Lines) -> Ve
 }
 
 /// Validates the parts of one file.
-struct Source<'a> {
+struct PolicyText<'a> {
     label: &'a str,
     lines: &'a Lines,
 }
 
-impl Source<'_> {
+impl PolicyText<'_> {
     fn at(&self, path: &str) -> String {
         format!("{}:{}", self.label, self.lines.of(path))
     }

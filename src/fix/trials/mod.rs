@@ -3,6 +3,14 @@
 //! The files behind a finding are compiled as they are, which must reproduce what was measured,
 //! and then with each candidate. Every compile is whole, because nvcc's front end also reads the
 //! limits on registers: running ptxas alone would predict other figures.
+//!
+//! For `gemm` in gemm.cu, which went from 56 to 72 registers:
+//!
+//! 1. `unit` finds the command that compiled gemm.cu.
+//! 2. `runner` compiles it unchanged. This control must give 72 again.
+//! 3. `plan` proposes `__maxnreg__(56)` and `-maxrregcount=56`, and `runner` compiles each.
+//! 4. `trial` compares each result with the control, for every kernel of the file.
+//! 5. `verdict` keeps one value per flag and attribute, so that all fixes can be applied together.
 
 mod database;
 mod includes;
@@ -24,11 +32,11 @@ use crate::source::Located;
 
 use plan::{Case, Planner};
 use runner::Runner;
-use unit::Change;
+use unit::Tweak;
 
 /// The run whose findings are to be mended.
 #[derive(Clone, Copy)]
-pub struct Run<'a> {
+pub struct JudgedRun<'a> {
     pub root: &'a Path,
     /// The build command, and the compiles that it is known to have made.
     pub command: &'a [OsString],
@@ -43,7 +51,7 @@ pub struct Run<'a> {
 
 /// Replaces the untried fixes of `needs` with tried ones. Whatever goes wrong becomes the reason
 /// why a fix stays untried; the verdict is never changed.
-pub fn try_fixes(run: Run, needs: &[Need], budget: Duration, report: &mut Report) {
+pub fn try_fixes(run: JudgedRun, needs: &[Need], budget: Duration, report: &mut Report) {
     if needs.is_empty()
         || budget.is_zero()
         || run.command.is_empty()
@@ -67,7 +75,7 @@ pub fn try_fixes(run: Run, needs: &[Need], budget: Duration, report: &mut Report
     let mut cases: Vec<(&Need, Result<Case, String>)> = Vec::new();
     for batch in batches(&reaches) {
         let reached = batch.iter().flat_map(|&at| reaches[at].iter().flatten());
-        runner.run(&units, reached.map(|&unit| (unit, Change::Nothing)));
+        runner.run(&units, reached.map(|&unit| (unit, Tweak::Nothing)));
         let first = cases.len();
         cases.extend(batch.iter().map(|&at| {
             let reach = reaches[at].clone();

@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use super::Run;
-use super::runner::{self, Job, Key, Outcome, Rows, Runner};
+use super::JudgedRun;
+use super::runner::{self, Job, Key, Outcome, Runner, key_of};
 use super::trial::{Plan, Proposal};
-use super::unit::{Change, Unit};
+use super::unit::{Tweak, Unit};
 use crate::fix::advice::candidate::{Candidate, Limiter, Offer};
 use crate::fix::advice::need::Need;
 use crate::fix::edit;
-use crate::model::{Compiler, Figures, Finding, FixKind, Function, Kind};
+use crate::model::{Compiler, Figures, Finding, FixKind, Function, Kind, Measurement};
 use crate::source::{Query, Site};
 use crate::target::compilers::Family;
 
@@ -22,7 +22,7 @@ pub const RELOCATABLE: &str = "with relocatable device code the link sets the fi
                                a trial compiles without linking";
 
 pub struct Planner<'a> {
-    pub run: Run<'a>,
+    pub run: JudgedRun<'a>,
     pub units: &'a [Unit<'a>],
     pub findings: &'a [Finding],
     measured: HashMap<Key, Vec<&'a Function>>,
@@ -54,10 +54,10 @@ impl Case {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(run: Run<'a>, units: &'a [Unit<'a>], findings: &'a [Finding]) -> Self {
+    pub fn new(run: JudgedRun<'a>, units: &'a [Unit<'a>], findings: &'a [Finding]) -> Self {
         let mut measured: HashMap<Key, Vec<&Function>> = HashMap::new();
         for row in &run.measurement.kernels {
-            let key = runner::key(row.symbol.as_deref(), &row.arch);
+            let key = runner::key(&row.name, row.symbol.as_deref(), &row.arch);
             measured.entry(key).or_default().push(row);
         }
         Self {
@@ -69,8 +69,8 @@ impl<'a> Planner<'a> {
     }
 
     /// The run's row for a row of a control.
-    pub fn measured(&self, (key, row): &(Key, Function)) -> Option<&'a Function> {
-        let mut namesakes = self.measured.get(key)?.iter().copied();
+    pub fn measured(&self, row: &Function) -> Option<&'a Function> {
+        let mut namesakes = self.measured.get(&key_of(row))?.iter().copied();
         namesakes.find(|measured| measured.figures.agrees_with(&row.figures))
     }
 
@@ -129,11 +129,11 @@ impl<'a> Planner<'a> {
     }
 
     /// A unit's figures without any fix, if they are those that were measured.
-    pub fn control<'l>(&self, unit: usize, runner: &'l Runner) -> Result<&'l Rows, String> {
+    pub fn control<'l>(&self, unit: usize, runner: &'l Runner) -> Result<&'l Measurement, String> {
         let Unit {
             label, arguments, ..
         } = &self.units[unit];
-        let rows = match runner.outcome(&(unit, Change::Nothing)) {
+        let rows = match runner.outcome(&(unit, Tweak::Nothing)) {
             Outcome::Compiled(rows) => rows,
             Outcome::Refused(why) => {
                 return Err(format!(
@@ -142,32 +142,30 @@ impl<'a> Planner<'a> {
             }
             Outcome::NotRun(why) => return Err(why.clone()),
         };
-        let differs = |row: &&(Key, Function)| {
-            self.measured.contains_key(&row.0) && self.measured(row).is_none()
+        let differs = |row: &&Function| {
+            self.measured.contains_key(&key_of(row)) && self.measured(row).is_none()
         };
-        match rows.iter().find(differs) {
+        match rows.kernels.iter().find(differs) {
             None => Ok(rows),
             Some(_) if arguments.relocatable => Err(RELOCATABLE.to_owned()),
-            Some((key, row)) => Err(format!(
+            Some(row) => Err(format!(
                 "a control compile of {label} with no fix does not reproduce the figures of {}: {} in place of {}",
-                self.measured[key][0].name,
+                self.measured[&key_of(row)][0].name,
                 summary(&row.figures),
-                summary(&self.measured[key][0].figures),
+                summary(&self.measured[&key_of(row)][0].figures),
             )),
         }
     }
 
     pub fn case(&self, need: &Need, reach: &[usize], runner: &Runner) -> Result<Case, String> {
         let finding = &self.findings[need.finding];
-        let key = runner::key(finding.symbol.as_deref(), &finding.arch);
+        let key = runner::key(&finding.name, finding.symbol.as_deref(), &finding.arch);
         let figures = finding.after.unwrap_or_default().figures;
         let held = |&unit: &usize| {
-            let mut rows = self.control(unit, runner).ok()?.iter();
+            let mut rows = self.control(unit, runner).ok()?.kernels.iter();
             Some((
                 unit,
-                &rows
-                    .find(|(known, row)| *known == key && row.figures.agrees_with(&figures))?
-                    .1,
+                rows.find(|row| key_of(row) == key && row.figures.agrees_with(&figures))?,
             ))
         };
         let (holders, rows): (Vec<usize>, Vec<&Function>) = reach.iter().filter_map(held).unzip();
@@ -254,7 +252,7 @@ impl<'a> Planner<'a> {
         Ok(Plan {
             candidate,
             loosens: case.need.goal.loosens(),
-            change: Change::Cap(candidate.value),
+            change: Tweak::Cap(candidate.value),
             site: None,
             patch: None,
             units,
@@ -279,8 +277,9 @@ impl<'a> Planner<'a> {
                 continue;
             };
             let rows = Vec::from_iter(
-                rows.iter()
-                    .filter(|(key, row)| self.is_defined_at(key, row, site)),
+                rows.kernels
+                    .iter()
+                    .filter(|row| self.is_defined_at(row, site)),
             );
             if self.may_hold(unit, &case.need) {
                 reproduced.extend(rows.iter().filter_map(|row| self.measured(row)));
@@ -300,15 +299,15 @@ impl<'a> Planner<'a> {
             candidate,
             loosens: case.need.goal.loosens(),
             patch: edit::patch(&text, &edit),
-            change: Change::Edit(edit),
+            change: Tweak::Edit(edit),
             site: Some(site.clone()),
             units,
         })
     }
 
     /// Whether a control's kernel may come from this definition.
-    pub fn is_defined_at(&self, (signature, _): &Key, row: &Function, site: &Site) -> bool {
-        row.kind == Kind::Kernel && self.comes_from(signature, row.symbol.as_deref(), site)
+    pub fn is_defined_at(&self, row: &Function, site: &Site) -> bool {
+        row.kind == Kind::Kernel && self.comes_from(&row.name, row.symbol.as_deref(), site)
     }
 
     fn comes_from(&self, name: &str, symbol: Option<&str>, site: &Site) -> bool {

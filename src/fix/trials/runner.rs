@@ -11,27 +11,30 @@ use anyhow::anyhow;
 use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
 
-use super::unit::{Change, OUTPUT, Unit};
+use super::unit::{OUTPUT, Tweak, Unit};
 use crate::measure::run::process::{self, Signals};
 use crate::measure::{binary, log};
-use crate::model::{Function, Level, Text, UNNAMED};
+use crate::model::{Function, Level, Measurement, Text, UNNAMED, sort_and_merge};
 use crate::target::names;
 use crate::util::console;
 
 /// A unit's place in the list of units, and what is done to it.
-pub type Job = (usize, Change);
+pub type Job = (usize, Tweak);
 /// What stays the same for a function from compile to compile: its signature and architecture.
-pub type Key = (String, Option<Text>);
+pub type Key = (Text, Option<Text>);
 
-pub fn key(symbol: Option<&str>, arch: &Option<Text>) -> Key {
-    (names::stable(symbol.unwrap_or(UNNAMED)), arch.clone())
+pub fn key(name: &str, symbol: Option<&str>, arch: &Option<Text>) -> Key {
+    (names::signature(name, symbol).into(), arch.clone())
 }
 
-/// The kernels of one compile and its device functions that spill, in the compiler's order.
-pub type Rows = Vec<(Key, Function)>;
+/// The key of a trial's row.
+pub fn key_of(row: &Function) -> Key {
+    (row.name.clone(), row.arch.clone())
+}
 
 pub enum Outcome {
-    Compiled(Rows),
+    /// Its rows are named by their signatures.
+    Compiled(Measurement),
     /// With the compiler's first complaint.
     Refused(String),
     /// With the reason, which is no fault of the change.
@@ -84,7 +87,7 @@ impl Runner {
         anyhow!("the time budget of {seconds} s ran out; raise it with --try-fixes")
     }
 
-    fn compile(&self, unit: &Unit, change: &Change, signals: &Signals) -> Result<Outcome> {
+    fn compile(&self, unit: &Unit, change: &Tweak, signals: &Signals) -> Result<Outcome> {
         let left = self.budget.checked_sub(self.started.elapsed());
         let left = left
             .filter(|_| signals.caught().is_none())
@@ -105,11 +108,11 @@ impl Runner {
     }
 }
 
-fn describe(unit: &Unit, change: &Change) -> String {
+fn describe(unit: &Unit, change: &Tweak) -> String {
     match change {
-        Change::Nothing => "as it is".to_owned(),
-        Change::Cap(count) => format!("with {}", unit.compile.family.cap_flags(*count).join(" ")),
-        Change::Edit(edit) => format!("with an edit at {}:{}", edit.path, edit.line),
+        Tweak::Nothing => "as it is".to_owned(),
+        Tweak::Cap(count) => format!("with {}", unit.compile.family.cap_flags(*count).join(" ")),
+        Tweak::Edit(edit) => format!("with an edit at {}:{}", edit.path, edit.line),
     }
 }
 
@@ -127,7 +130,7 @@ fn read_outcome(status: ExitStatus, output: &str, binary: &Path) -> Result<Outco
         );
         return Ok(Outcome::Refused(complaint));
     }
-    let measured = log::read(output.as_bytes(), "a trial")?.into_measurement(None);
+    let mut measured = log::read(output.as_bytes(), "a trial")?.into_measurement(None);
     if let Some(error) = measured
         .diagnostics
         .iter()
@@ -136,17 +139,17 @@ fn read_outcome(status: ExitStatus, output: &str, binary: &Path) -> Result<Outco
         bail!("{}", error.message);
     }
     let bounds = launch_bounds(binary).unwrap_or_default();
-    let rows = measured
-        .kernels
-        .into_iter()
-        .chain(measured.functions)
-        .map(|mut row| {
+    names::assign(&mut measured);
+    for rows in [&mut measured.kernels, &mut measured.functions] {
+        for row in rows.iter_mut() {
             if let Some(&bound) = bounds.get(&(row.symbol.clone(), row.arch.clone())) {
                 (row.figures.launch_bound, row.bound_known) = (bound, true);
             }
-            (key(row.symbol.as_deref(), &row.arch), row)
-        });
-    Ok(Outcome::Compiled(rows.collect()))
+            row.name = names::signature(&row.name, row.symbol.as_deref()).into();
+        }
+        sort_and_merge(rows);
+    }
+    Ok(Outcome::Compiled(measured))
 }
 
 type Bounds = HashMap<(Option<Text>, Option<Text>), Option<u32>>;

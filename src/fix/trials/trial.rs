@@ -1,11 +1,12 @@
 //! One fix, tried on every file that it touches.
 
 use super::plan::{Case, Planner, RELOCATABLE, summary};
-use super::runner::{Job, Key, Outcome, Rows, Runner};
-use super::unit::Change;
+use super::runner::{Job, Key, Outcome, Runner, key_of};
+use super::unit::Tweak;
+use crate::compare::pairing::{self, Group, MatchKind};
 use crate::fix::advice::candidate::{Candidate, WHOLE_FILE};
 use crate::fix::side_effects::Touched;
-use crate::model::{Figures, Fix, FixKind, FixStatus, Function, Kind};
+use crate::model::{Figures, Fix, FixKind, FixStatus, Function, Kind, Measurement};
 use crate::source::Site;
 
 /// A candidate with its plan, or with the reason why it cannot be tried.
@@ -18,7 +19,7 @@ pub struct Proposal {
 pub struct Plan {
     pub candidate: Candidate,
     pub loosens: bool,
-    pub change: Change,
+    pub change: Tweak,
     /// For a source edit: the definition, and the edit as a diff.
     pub site: Option<Site>,
     pub patch: Option<String>,
@@ -39,13 +40,13 @@ impl Plan {
 }
 
 /// Each function with its unit, or the status of a trial that gave no figures, and why.
-type Compared<'a> = Result<Vec<(usize, &'a Key, Touched)>, (FixStatus, String)>;
+type Compared = Result<Vec<(usize, Key, Touched)>, (FixStatus, String)>;
 
 /// A plan that has been run.
 pub struct Trial<'a> {
     pub plan: &'a Plan,
     planner: &'a Planner<'a>,
-    touched: Compared<'a>,
+    touched: Compared,
     /// For each touched function that is worse off, its place in `touched` and how.
     harms: Vec<(usize, String)>,
 }
@@ -70,7 +71,7 @@ impl<'a> Trial<'a> {
             .after
             .unwrap_or_default();
         (self.touched.iter().flatten().enumerate())
-            .filter(|(_, (unit, key, _))| case.holders.contains(unit) && **key == case.key)
+            .filter(|(_, (unit, key, _))| case.holders.contains(unit) && *key == case.key)
             .map(|(at, (.., one))| (at, one))
             .filter(|(_, one)| one.control.agrees_with(&after.figures))
             .collect()
@@ -193,7 +194,7 @@ impl<'a> Trial<'a> {
 
     fn make_pasteable(&self, fix: &mut Fix, case: &Case) {
         match &self.plan.change {
-            Change::Edit(edit) => {
+            Tweak::Edit(edit) => {
                 (fix.edit, fix.patch) = (Some(edit.clone()), self.plan.patch.clone())
             }
             _ => {
@@ -216,7 +217,7 @@ pub fn not_tried(why: &str) -> String {
     format!("Not tried: {why}.")
 }
 
-fn touched<'a>(plan: &Plan, planner: &Planner, runner: &'a Runner) -> Compared<'a> {
+fn touched(plan: &Plan, planner: &Planner, runner: &Runner) -> Compared {
     let untried = |why: &str| (FixStatus::Untried, not_tried(why));
     let mut touched = Vec::new();
     for job in plan.jobs() {
@@ -230,63 +231,48 @@ fn touched<'a>(plan: &Plan, planner: &Planner, runner: &'a Runner) -> Compared<'
             }
             Outcome::NotRun(why) => return Err(untried(why)),
         };
-        let pairs = pair(control, trial)
-            .ok_or_else(|| untried("the trial gave other kernels than the control"))?;
-        for (before, (key, after)) in pairs {
-            touched.push((job.0, key, compare(plan, planner, before, key, after)));
+        let kernels = pairing::groups(&control.kernels, &trial.kernels, false);
+        let is_same = |group: &Group| {
+            group.match_kind == MatchKind::SameName
+                && !group.before.is_empty()
+                && !group.after.is_empty()
+        };
+        if !kernels.iter().all(is_same) {
+            return Err(untried("the trial gave other kernels than the control"));
+        }
+        let functions = pairing::groups(&control.functions, &trial.functions, false);
+        for group in kernels.iter().chain(&functions) {
+            for pair in group.pairs(false) {
+                // A device function has no row while it does not spill.
+                let before = pair.before.filter(|_| is_same(group));
+                let row = |after| (job.0, key_of(after), compare(plan, planner, before, after));
+                touched.extend(pair.after.map(row));
+            }
         }
     }
     Ok(touched)
 }
 
-type Row = (Key, Function);
-
-/// Each row of a trial with the control's. A device function has no row while it does not spill.
-fn pair<'a>(control: &'a Rows, trial: &'a Rows) -> Option<Vec<(Option<&'a Row>, &'a Row)>> {
-    let is_kernel = |row: &Row| row.1.kind == Kind::Kernel;
-    let mut unpaired = Vec::from_iter(control);
-    let mut pairs = Vec::new();
-    for row in trial {
-        let namesake = |other: &&Row| other.0 == row.0;
-        let before = if is_kernel(row) {
-            Some(unpaired.remove(unpaired.iter().position(namesake)?))
-        } else {
-            control
-                .iter()
-                .filter(namesake)
-                .max_by_key(|row| row.1.figures.spill_bytes())
-        };
-        pairs.push((before, row));
-    }
-    (!unpaired.into_iter().any(is_kernel)).then_some(pairs)
-}
-
 /// Gives both sides the name and the launch bound under which the gate knows the kernel.
-fn compare(
-    plan: &Plan,
-    planner: &Planner,
-    before: Option<&Row>,
-    key: &Key,
-    after: &Function,
-) -> Touched {
+fn compare(plan: &Plan, planner: &Planner, before: Option<&Function>, after: &Function) -> Touched {
     let unspilled = Figures {
         spill_stores: Some(0),
         spill_loads: Some(0),
         ..Figures::default()
     };
-    let control = before.map_or(unspilled, |(_, row)| row.figures);
+    let control = before.map_or(unspilled, |row| row.figures);
     let known = before
         .and_then(|row| planner.measured(row))
         .cloned()
         .unwrap_or_else(|| Function {
-            name: crate::target::names::without_parameters(&key.0).into(),
+            name: crate::target::names::without_parameters(&after.name).into(),
             ..after.clone()
         });
     let (baseline, launch_bound) = planner.history(&known);
     let is_edited = plan
         .site
         .as_ref()
-        .is_some_and(|site| planner.is_defined_at(key, after, site));
+        .is_some_and(|site| planner.is_defined_at(after, site));
     Touched {
         settings: planner.run.gate.settings(&known),
         kind: after.kind,

@@ -7,7 +7,8 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::includes::{self, Includes};
-use crate::fix::edit::{self, Recipe};
+use crate::fix::build_line::{self, MakeRule};
+use crate::fix::edit;
 use crate::measure::run::{Compile, Environment, NVCC_VARIABLES};
 use crate::model::SourceEdit;
 use crate::source;
@@ -17,7 +18,7 @@ use crate::target::file_type::FileType;
 
 /// What a trial does to a compile.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Change {
+pub enum Tweak {
     /// The control.
     Nothing,
     Cap(u32),
@@ -96,11 +97,11 @@ impl Unit<'_> {
     }
 
     /// The compile, set to read the project and to write only in `scratch`, which must be empty.
-    pub fn command(&self, change: &Change, scratch: &Path) -> Result<Command> {
+    pub fn command(&self, change: &Tweak, scratch: &Path) -> Result<Command> {
         let family = self.compile.family;
         let tree = scratch.join("tree");
         let edit = match change {
-            Change::Edit(edit) => Some(edit),
+            Tweak::Edit(edit) => Some(edit),
             _ => None,
         };
         edit.map(|edit| self.copy_sources(edit, &tree))
@@ -126,7 +127,7 @@ impl Unit<'_> {
         });
         command.arg(copy(&self.source).unwrap_or_else(|| self.source.clone()));
         command.args(["-o", OUTPUT]).args(family.verbose_flags());
-        if let Change::Cap(registers) = change {
+        if let Tweak::Cap(registers) = change {
             command.args(family.cap_flags(*registers));
         }
         for name in NVCC_VARIABLES.into_iter().chain([
@@ -178,7 +179,7 @@ impl Unit<'_> {
         let (up, path) = (home.ancestors().enumerate())
             .find_map(|(up, folder)| Some((up, source::from_root(folder, &self.source)?)))?;
         let variable = format!("${{CMAKE_SOURCE_DIR}}/{}", "../".repeat(up));
-        Some(edit::cmake_line(&variable, &path, target, flags))
+        Some(build_line::cmake_line(&variable, &path, target, flags))
     }
 
     fn make_line(&self, flags: &[String]) -> Option<String> {
@@ -193,14 +194,14 @@ impl Unit<'_> {
             .find_map(read);
         let source = Path::new(self.source.file_name()?);
         let object = source.with_extension("o");
-        let recipe = Recipe {
+        let recipe = MakeRule {
             family: self.compile.family,
             fortran: FileType::of(source).is_some_and(FileType::is_fortran),
             capped: self.arguments.capped,
             source: source.to_str()?,
             output: self.arguments.output.as_deref().or(object.to_str())?,
         };
-        Some(edit::make_line(
+        Some(build_line::make_line(
             &makefile.unwrap_or_default(),
             &recipe,
             flags,

@@ -3,15 +3,16 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::collect::Collector;
-use super::{Bot, Setup, replies};
+use super::{Bot, DefaultBranch, replies};
 use crate::compare::carry;
+use crate::compare::shards::Variant;
+use crate::compare::update::Changes;
 use crate::config::baseline;
 use crate::config::policy::Pattern;
 use crate::github::api::{Comment, Pull};
 use crate::github::command::Accept;
 use crate::github::comments::{Conversation, Sticky};
-use crate::github::commit::{self, Change, File, Outcome};
-use crate::github::matrix::Variant;
+use crate::github::commit::{self, CommitResult, File, NewCommit};
 use crate::github::page_url;
 use crate::model::Level;
 use crate::report;
@@ -110,20 +111,20 @@ fn accept(
     );
 
     let comment_url = page_url(&format!("pull/{}#issuecomment-{}", pull.number, command.id))?;
-    let change = Change {
+    let change = NewCommit {
         headline: format!("Accept register figures, as {login} asked"),
         body: replies::commit_body(login, &pull, &comment_url, &changes),
         files,
     };
     Ok(match commit::commit(&bot.repository, &pull, &change)? {
-        Outcome::Committed(sha) => {
+        CommitResult::Committed(sha) => {
             console::note(format_args!("committed {sha}"));
             (
                 "rocket",
                 replies::committed(&sha, &changes, &conversation.own_login),
             )
         }
-        Outcome::Refused(reason) => {
+        CommitResult::Refused(reason) => {
             console::note(format_args!("cannot write to the branch: {reason}"));
             (
                 "eyes",
@@ -137,7 +138,7 @@ fn accept(
                 ),
             )
         }
-        Outcome::HeadMoved => bail!(Declined(MOVED.to_owned())),
+        CommitResult::HeadMoved => bail!(Declined(MOVED.to_owned())),
     })
 }
 
@@ -179,7 +180,7 @@ fn check_commit(
 /// The files to write, and what changes in them, a line each.
 fn baselines(
     bot: &Bot,
-    setup: &Setup,
+    setup: &DefaultBranch,
     pull: &Pull,
     variants: &[Variant],
     only: &[Pattern],
@@ -190,7 +191,7 @@ fn baselines(
     } in variants
     {
         let name = &report.variant;
-        let Some((measurement, terms)) = measured else {
+        let Some((measurement, gate_files)) = measured else {
             let cause = report
                 .diagnostics
                 .iter()
@@ -202,13 +203,13 @@ fn baselines(
         };
         let path = setup.baseline_path(name);
         require!(
-            terms.baseline_path == path,
+            gate_files.baseline_path == path,
             "the gate used `{}`, but the bot writes only `{path}`. Give both the same `working-directory`.",
-            terms.baseline_path
+            gate_files.baseline_path
         );
         let old = bot.repository.file(&path, &pull.head.sha)?;
         let accepted =
-            carry::accept(terms, measurement, only, old.as_deref()).map_err(|error| {
+            carry::accept(gate_files, measurement, only, old.as_deref()).map_err(|error| {
                 Declined(format!(
                     "{error:#}. Update this branch from its base, and accept the new report."
                 ))
@@ -220,8 +221,7 @@ fn baselines(
                 String::new()
             };
             changes.extend(
-                report::changes::lines(&accepted.before, &accepted.after)
-                    .0
+                report::changes::lines(&Changes::between(&accepted.before, &accepted.after))
                     .into_iter()
                     .map(|line| format!("{prefix}{line}")),
             );

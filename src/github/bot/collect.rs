@@ -2,18 +2,18 @@
 
 use anyhow::{Result, anyhow};
 
-use super::Setup;
+use super::DefaultBranch;
+use crate::compare::shards::{self, JobResult, Part, Variant};
 use crate::github::Refusal;
 use crate::github::api::{Artifact, Repository};
-use crate::github::artifact::{LARGEST_ZIP, Leg, MOST_EXPANDED, PREFIX, Upload};
-use crate::github::matrix::{self, Part, Variant};
+use crate::github::artifact::{self, LARGEST_ZIP, Leg, MOST_EXPANDED, PREFIX};
 use crate::model::{Code, Report};
 
 const MOST_UNLISTED: usize = 20;
 
 pub struct Collector<'a> {
     repository: &'a Repository,
-    setup: &'a Setup,
+    setup: &'a DefaultBranch,
     /// Those not looked at yet, newest first: a job that is run again uploads again.
     waiting: Vec<Artifact>,
     allowance: u64,
@@ -22,7 +22,11 @@ pub struct Collector<'a> {
 }
 
 impl<'a> Collector<'a> {
-    pub fn new(repository: &'a Repository, setup: &'a Setup, mut waiting: Vec<Artifact>) -> Self {
+    pub fn new(
+        repository: &'a Repository,
+        setup: &'a DefaultBranch,
+        mut waiting: Vec<Artifact>,
+    ) -> Self {
         waiting.sort_by_key(|artifact| std::cmp::Reverse(artifact.id));
         Self {
             repository,
@@ -40,7 +44,7 @@ impl<'a> Collector<'a> {
             let parts = Leg::all(name, variant.shards)
                 .into_iter()
                 .map(|leg| self.part(leg));
-            variants.push(matrix::combine(name, parts.collect::<Result<_>>()?));
+            variants.push(shards::combine(name, parts.collect::<Result<_>>()?));
         }
         Ok(variants)
     }
@@ -53,13 +57,15 @@ impl<'a> Collector<'a> {
             .into_iter()
             .filter(|artifact| artifact.name.starts_with(PREFIX));
         for artifact in others.take(MOST_UNLISTED) {
-            let Ok(Upload {
-                mut report, terms, ..
+            let Ok(JobResult {
+                mut report,
+                gate_files,
+                ..
             }) = self.download(&artifact)?
             else {
                 continue;
             };
-            let is_ours = terms.baseline_path == self.setup.baseline_path(&report.variant);
+            let is_ours = gate_files.baseline_path == self.setup.baseline_path(&report.variant);
             let is_new = reports
                 .iter()
                 .all(|known| Leg::of(known) != Leg::of(&report));
@@ -84,7 +90,7 @@ impl<'a> Collector<'a> {
                 "This job never reported: the run has no artifact `{name}`. See the job's log, or, if there is \
                  no such job, correct `variants` in the default branch's policy."
             );
-            return Ok((leg, Err(Code::NeverReported.says(message))));
+            return Ok((leg.shard, Err(Code::NeverReported.says(message))));
         };
         self.used.push(artifact.id);
         let upload = self.download(&artifact)?.map_err(|error| {
@@ -92,11 +98,11 @@ impl<'a> Collector<'a> {
                 "The artifact `{name}` cannot be used: {error:#}. Run the job again."
             ))
         });
-        Ok((leg, upload))
+        Ok((leg.shard, upload))
     }
 
     /// The inner error is the artifact's fault, and the outer one GitHub's.
-    fn download(&mut self, artifact: &Artifact) -> Result<Result<Upload>> {
+    fn download(&mut self, artifact: &Artifact) -> Result<Result<JobResult>> {
         let too_large = || anyhow!("it is larger than {} MiB", LARGEST_ZIP >> 20);
         let expired = || anyhow!("it has expired");
         if artifact.expired {
@@ -106,7 +112,7 @@ impl<'a> Collector<'a> {
             return Ok(Err(too_large()));
         }
         match self.repository.artifact_zip(artifact.id, LARGEST_ZIP) {
-            Ok(zip) => Ok(Upload::unzip(&artifact.name, &zip, &mut self.allowance)),
+            Ok(zip) => Ok(artifact::unzip(&artifact.name, &zip, &mut self.allowance)),
             Err(error) => match Refusal::of(&error).map(|refusal| refusal.status.as_u16()) {
                 Some(404 | 410) => Ok(Err(expired())),
                 Some(413) => Ok(Err(too_large())),

@@ -66,13 +66,13 @@ struct Bot<'a> {
 }
 
 /// What the default branch says about the gate. A pull request cannot change it.
-struct Setup {
+struct DefaultBranch {
     /// The folder that holds `.regguard`: empty, or ending in a slash.
     home: String,
     policy: Policy,
 }
 
-impl Setup {
+impl DefaultBranch {
     fn baseline_path(&self, variant: &str) -> String {
         format!("{}{}", self.home, crate::config::baseline::path_of(variant))
     }
@@ -87,7 +87,7 @@ impl<'a> Bot<'a> {
         })
     }
 
-    fn setup(&self) -> Result<Setup> {
+    fn setup(&self) -> Result<DefaultBranch> {
         let folder = steps(self.project.working_directory)?;
         let mut home = String::new();
         for depth in (1..=folder.len()).rev() {
@@ -116,7 +116,7 @@ impl<'a> Bot<'a> {
                 )?
             }
         };
-        Ok(Setup { home, policy })
+        Ok(DefaultBranch { home, policy })
     }
 }
 

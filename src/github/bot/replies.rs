@@ -1,10 +1,10 @@
 //! What the bot answers, and what its commit says.
 
+use crate::compare::shards::Variant;
 use crate::github::api::{Pull, WORKFLOW_LOGIN};
-use crate::github::artifact::{MEASUREMENT, PREFIX};
+use crate::github::artifact::{Leg, MEASUREMENT, PREFIX};
 use crate::github::comments::ROOM;
 use crate::github::commit::File;
-use crate::github::matrix::Variant;
 use crate::report::markup::{block, prose, shorten};
 use crate::util::{diff, shell};
 
@@ -117,18 +117,22 @@ fn download(variants: &[Variant], run: u64, repository: &str, globs: &[String]) 
         "d=$(mktemp -d) && gh run download {run} --repo {repository} --pattern '{PREFIX}*' --dir \"$d\""
     )];
     for variant in variants {
-        let Some((_, terms)) = &variant.measured else {
+        let Some((_, gate_files)) = &variant.measured else {
             continue;
         };
-        let partial = if terms.partial { " --partial" } else { "" };
+        let partial = if gate_files.partial { " --partial" } else { "" };
         let inputs: String = variant
-            .legs
+            .shards
             .iter()
+            .map(|&shard| Leg {
+                variant: variant.report.variant.clone(),
+                shard,
+            })
             .map(|leg| format!(" \"$d\"/{}/{MEASUREMENT}", leg.artifact_name()))
             .collect();
         steps.push(format!(
             "regguard update --baseline {}{partial}{only}{inputs}",
-            quote(&terms.baseline_path)
+            quote(&gate_files.baseline_path)
         ));
     }
     steps.join(" &&\n")

@@ -6,7 +6,7 @@ use super::collect::Collector;
 use super::{Bot, ignore};
 use crate::github::api::Pull;
 use crate::github::comments::{Conversation, Marker, ROOM};
-use crate::github::event::Run;
+use crate::github::event::WorkflowRun;
 use crate::github::{page_url, suggest};
 use crate::model::{Finding, Report};
 use crate::report::comment::Comment;
@@ -14,7 +14,7 @@ use crate::report::markdown::Page;
 use crate::util::console;
 
 /// A run that waits for approval, or was skipped, has nothing to say yet.
-pub fn is_wanted(run: &Run) -> bool {
+pub fn is_wanted(run: &WorkflowRun) -> bool {
     run.event == "pull_request"
         && !matches!(
             run.conclusion.as_deref(),
@@ -22,7 +22,7 @@ pub fn is_wanted(run: &Run) -> bool {
         )
 }
 
-pub fn run(bot: &Bot, run: &Run) -> Result<()> {
+pub fn run(bot: &Bot, run: &WorkflowRun) -> Result<()> {
     // The trigger goes by a workflow's name, which a new file in the pull request can take.
     let workflow = run.path.split('@').next().unwrap_or_default();
     if !bot.repository.has(workflow, bot.default_branch)? {
@@ -57,7 +57,7 @@ pub fn run(bot: &Bot, run: &Run) -> Result<()> {
 }
 
 /// Found through the API: an artifact could name any pull request.
-fn pulls(bot: &Bot, run: &Run) -> Result<Vec<Pull>> {
+fn pulls(bot: &Bot, run: &WorkflowRun) -> Result<Vec<Pull>> {
     let (Some(from), Some(branch)) = (&run.head_repository, &run.head_branch) else {
         return Ok(Vec::new());
     };

@@ -6,7 +6,7 @@ use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::read::pe::ImageNtHeaders;
 use object::{Endianness, FileKind, LittleEndian, ReadCache, ReadRef, elf, pe};
 
-use super::Kind;
+use super::Container;
 use super::window::{Window, u16_at};
 
 /// Final code, and code that waits for a device link. PE cuts a name to eight bytes.
@@ -16,14 +16,14 @@ const SECTIONS: [&[u8]; 4] = [b".nv_fatbin", b"__nv_relfatbin", b".nv_fatb", b"_
 type Ranges = Vec<(u64, u64)>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
+pub enum HostFormat {
     Elf,
     Coff,
     BigCoff,
     Pe,
 }
 
-impl Format {
+impl HostFormat {
     pub fn of(head: &[u8]) -> Option<Self> {
         match head {
             [0x7f, b'E', b'L', b'F', ..] => Some(Self::Elf),
@@ -38,7 +38,7 @@ impl Format {
     }
 
     /// Reads the headers alone, however large the file.
-    pub fn fatbin_sections(self, file: &mut Window) -> Result<(Kind, Ranges)> {
+    pub fn fatbin_sections(self, file: &mut Window) -> Result<(Container, Ranges)> {
         let len = file.len();
         let data = &ReadCache::new(file);
         let found = match (self, FileKind::parse(data)) {
@@ -56,13 +56,13 @@ impl Format {
 fn in_elf<'a, Elf: FileHeader<Endian = Endianness>>(
     data: impl ReadRef<'a>,
     len: u64,
-) -> Result<(Kind, Ranges)> {
+) -> Result<(Container, Ranges)> {
     let header = Elf::parse(data)?;
     let endian = header.endian()?;
     let sections = header.section_headers(endian, data)?;
     let kind = match header.e_type(endian) {
-        elf::ET_REL => Kind::Object,
-        _ => Kind::Program,
+        elf::ET_REL => Container::Object,
+        _ => Container::Program,
     };
     if sections.is_empty() {
         for segment in header.program_headers(endian, data)? {
@@ -88,7 +88,7 @@ fn in_elf<'a, Elf: FileHeader<Endian = Endianness>>(
     Ok((kind, ranges))
 }
 
-fn in_coff<'a, Coff: CoffHeader>(data: impl ReadRef<'a>) -> Result<(Kind, Ranges)> {
+fn in_coff<'a, Coff: CoffHeader>(data: impl ReadRef<'a>) -> Result<(Container, Ranges)> {
     let mut offset = 0;
     let header = Coff::parse(data, &mut offset)?;
     let strings = header.symbols(data)?.strings();
@@ -98,10 +98,10 @@ fn in_coff<'a, Coff: CoffHeader>(data: impl ReadRef<'a>) -> Result<(Kind, Ranges
             ranges.extend(section.coff_file_range().map(widen));
         }
     }
-    Ok((Kind::Object, ranges))
+    Ok((Container::Object, ranges))
 }
 
-fn in_pe<'a, Pe: ImageNtHeaders>(data: impl ReadRef<'a>, len: u64) -> Result<(Kind, Ranges)> {
+fn in_pe<'a, Pe: ImageNtHeaders>(data: impl ReadRef<'a>, len: u64) -> Result<(Container, Ranges)> {
     let mut offset = pe::ImageDosHeader::parse(data)?.nt_headers_offset().into();
     let (header, _) = Pe::parse(data, &mut offset)?;
     let sections = header.sections(data, offset)?;
@@ -120,7 +120,7 @@ fn in_pe<'a, Pe: ImageNtHeaders>(data: impl ReadRef<'a>, len: u64) -> Result<(Ki
             ranges.push(widen(section.pe_file_range()));
         }
     }
-    Ok((Kind::Program, ranges))
+    Ok((Container::Program, ranges))
 }
 
 fn widen((offset, len): (u32, u32)) -> (u64, u64) {

@@ -36,7 +36,7 @@ const UNKNOWN_START: &str = "it does not start as a cubin, fatbin, object, libra
 
 /// What a file is to a build.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Kind {
+pub enum Container {
     #[default]
     Cubin,
     Fatbin,
@@ -47,7 +47,7 @@ pub enum Kind {
     Wheel,
 }
 
-impl Kind {
+impl Container {
     /// Whether it gathers the output of many compiles, which may be other people's.
     pub fn is_bundle(self) -> bool {
         matches!(self, Self::Archive | Self::Program | Self::Wheel)
@@ -57,7 +57,7 @@ impl Kind {
 /// The GPU code of one file.
 #[derive(Debug, Default)]
 pub struct Contents {
-    pub kind: Kind,
+    pub kind: Container,
     /// A cubin that the file holds twice is listed twice.
     pub cubins: Vec<Arc<Cubin>>,
     /// The files that a thin archive refers to, relative to its folder.
@@ -73,7 +73,7 @@ impl<T: Read + Write + Seek> Scratch for T {}
 enum Format {
     Cubin,
     Fatbin,
-    Host(host::Format),
+    Host(host::HostFormat),
     Archive,
     Zip,
 }
@@ -89,7 +89,7 @@ impl Format {
         } else if head.starts_with(b"PK\x03\x04") {
             Some(Self::Zip)
         } else {
-            host::Format::of(head).map(Self::Host)
+            host::HostFormat::of(head).map(Self::Host)
         }
     }
 }
@@ -128,7 +128,7 @@ impl Reader {
         contents.kind = match Format::of(&file.head()?) {
             Some(Format::Zip) => {
                 self.read_wheel(file, scratch, &mut contents)?;
-                Kind::Wheel
+                Container::Wheel
             }
             Some(format) => self.read_as(format, file, 0, &mut contents)?,
             None if file.len() == 0 => bail!("it is empty"),
@@ -143,7 +143,7 @@ impl Reader {
         mut file: Window,
         depth: u32,
         contents: &mut Contents,
-    ) -> Result<Kind> {
+    ) -> Result<Container> {
         if depth > MAX_DEPTH {
             bail!("archives are nested more than {MAX_DEPTH} deep");
         }
@@ -151,11 +151,11 @@ impl Reader {
             Format::Cubin => {
                 let bytes = file.load(0, file.len(), &mut self.stored)?;
                 contents.cubins.push(Arc::new(Cubin::parse(bytes, false)?));
-                Kind::Cubin
+                Container::Cubin
             }
             Format::Fatbin => {
                 self.read_fatbins(file, contents)?;
-                Kind::Fatbin
+                Container::Fatbin
             }
             Format::Host(format) => {
                 let (kind, sections) = format.fatbin_sections(&mut file)?;
@@ -166,7 +166,7 @@ impl Reader {
             }
             Format::Archive => {
                 self.read_archive(file, depth, contents)?;
-                Kind::Archive
+                Container::Archive
             }
             Format::Zip => bail!("a wheel is nested in another file"),
         })

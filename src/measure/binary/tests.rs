@@ -117,7 +117,7 @@ fn every_host_format_gives_the_cubin_that_it_holds() {
     for name in HOSTS {
         let contents = read(&fixture(name)).unwrap();
         assert_eq!(contents.cubins, cubins, "{name}");
-        assert_eq!(contents.kind == Kind::Program, name == "windows.dll");
+        assert_eq!(contents.kind == Container::Program, name == "windows.dll");
     }
     let twice = [cubins.clone(), cubins].concat();
     assert_eq!(read(&fixture("library.a")).unwrap().cubins, twice);

@@ -252,7 +252,7 @@ fn no_machine_code(path: &Path) -> Diagnostic {
          objects have no register counts: compile for code=sm_NN, or give the linked file.",
         path.display()
     );
-    Code::NoGpuCode.says(message)
+    Code::HostOnly.says(message)
 }
 
 fn not_remembered(error: &anyhow::Error) -> Diagnostic {

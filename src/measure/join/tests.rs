@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::*;
-use crate::measure::binary::{Cubin, Kind};
+use crate::measure::binary::{Container, Cubin};
 use crate::model::Figures;
 
 /// A kernel as a cubin shows it.
@@ -43,9 +43,9 @@ fn whole(hash: u128, kernels: &[(&str, u32)]) -> Cubin {
 /// A file that the build wrote. Its name gives its kind, and objects are older than the rest.
 fn written(label: &str, cubins: &[&Cubin]) -> Binary {
     let (kind, age) = match label.rsplit('.').next() {
-        Some("o") => (Kind::Object, 1),
-        Some("cubin") => (Kind::Cubin, 1),
-        _ => (Kind::Program, 2),
+        Some("o") => (Container::Object, 1),
+        Some("cubin") => (Container::Cubin, 1),
+        _ => (Container::Program, 2),
     };
     Binary {
         label: label.to_owned(),

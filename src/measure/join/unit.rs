@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::SystemTime;
 
 use super::{Binary, Memo, Past, is_device_runtime};
-use crate::measure::binary::{Cubin, Kind, Stage};
+use crate::measure::binary::{Container, Cubin, Stage};
 use crate::model::{Compiler, Function};
 
 pub struct Unit<'a> {
@@ -30,10 +30,10 @@ pub struct Unit<'a> {
 impl<'a> Unit<'a> {
     fn new(cubin: &'a Cubin, files: Vec<&'a Binary>, past: &Past) -> Self {
         let memo = (past.recall)(cubin.hash).filter(|memo| memo.fits(cubin));
-        let is_own_file = |file: &&Binary| file.named || file.contents.kind == Kind::Object;
+        let is_own_file = |file: &&Binary| file.named || file.contents.kind == Container::Object;
         let is_program = |file: &&Binary| {
             let mut cubins = file.contents.cubins.iter();
-            matches!(file.contents.kind, Kind::Program | Kind::Wheel)
+            matches!(file.contents.kind, Container::Program | Container::Wheel)
                 && cubins.any(|cubin| cubin.stage != Stage::Relocatable)
         };
         Self {
@@ -69,7 +69,10 @@ impl<'a> Unit<'a> {
 
     /// The file that says most about where it came from.
     pub fn label(&self) -> &'a str {
-        let object = self.files.iter().find(|f| f.contents.kind == Kind::Object);
+        let object = self
+            .files
+            .iter()
+            .find(|f| f.contents.kind == Container::Object);
         &object.unwrap_or(&self.files[0]).label
     }
 
@@ -81,7 +84,7 @@ impl<'a> Unit<'a> {
     }
 
     /// When a file of such a kind that holds it was last written.
-    fn written(&self, keep: impl Fn(Kind) -> bool) -> Option<SystemTime> {
+    fn written(&self, keep: impl Fn(Container) -> bool) -> Option<SystemTime> {
         let files = self.files.iter().filter(|file| keep(file.contents.kind));
         files.map(|file| file.modified).max()
     }
@@ -125,8 +128,8 @@ fn copies(files: &[&Binary]) -> u32 {
 pub fn remove_stale<'a>(units: &mut Vec<Unit<'a>>) -> Vec<&'a str> {
     let mut linked = HashMap::new();
     for unit in units.iter() {
-        let in_object = unit.written(|kind| kind == Kind::Object);
-        if let Some(time) = in_object.and(unit.written(Kind::is_bundle)) {
+        let in_object = unit.written(|kind| kind == Container::Object);
+        if let Some(time) = in_object.and(unit.written(Container::is_bundle)) {
             for (_, kernel) in unit.kernels() {
                 let newest = linked.entry((&kernel.symbol, &kernel.arch)).or_insert(time);
                 *newest = time.max(*newest);
@@ -134,13 +137,13 @@ pub fn remove_stale<'a>(units: &mut Vec<Unit<'a>>) -> Vec<&'a str> {
         }
     }
     let is_stale = |unit: &mut Unit<'a>| {
-        let written = unit.written(|kind| kind == Kind::Object);
+        let written = unit.written(|kind| kind == Container::Object);
         let is_replaced = |(_, kernel): (_, &'a Function)| {
             linked.get(&(&kernel.symbol, &kernel.arch)).copied() > written
         };
         written.is_some()
             && !unit.is_fresh
-            && unit.written(Kind::is_bundle).is_none()
+            && unit.written(Container::is_bundle).is_none()
             && unit.kernels().next().is_some()
             && unit.kernels().all(is_replaced)
     };

@@ -1,4 +1,16 @@
 //! Records whose lines overlap: attributed where every reading agrees, otherwise a tangle.
+//!
+//! Two compiles that print at once can give this:
+//!
+//! ```text
+//! Compiling entry function 'a' for 'sm_80'
+//! Compiling entry function 'b' for 'sm_80'
+//! Used 32 registers
+//! Used 64 registers
+//! ```
+//!
+//! Either kernel may have either count, so this is a tangle, and only binaries can settle it. If
+//! both lines said 32, every reading would agree and both kernels would be measured.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,7 +19,7 @@ use super::records::{Compiled, Entry, Gap};
 use crate::model::{Function, Text};
 
 /// One line of ptxas's record.
-pub enum Step {
+pub enum RecordLine {
     Entry(Entry),
     Properties(Text),
     Frame(Frame),
@@ -38,7 +50,7 @@ impl Tangle {
 }
 
 #[derive(Default)]
-pub struct Untied {
+pub struct Attributed {
     pub kernels: Vec<Compiled>,
     pub functions: Vec<(Text, Frame)>,
     pub tangle: Option<Tangle>,
@@ -46,24 +58,26 @@ pub struct Untied {
 }
 
 /// Attributes a stretch of lines in which every record that opens is closed.
-pub fn untie(steps: &[Step], label: &Text, line: u64) -> Untied {
-    let mut untied = Untied::default();
+pub fn attribute(steps: &[RecordLine], label: &Text, line: u64) -> Attributed {
+    let mut attributed = Attributed::default();
     let tangled = || Tangle::of(label, line, symbols(steps));
-    let Some(entries) = frames(steps).and_then(|all| framed(steps, all, &mut untied.functions))
+    let Some(entries) = frames(steps).and_then(|all| framed(steps, all, &mut attributed.functions))
     else {
-        untied.tangle = Some(tangled());
-        return untied;
+        attributed.tangle = Some(tangled());
+        return attributed;
     };
     // A ptxas that prints frames prints one for each kernel.
-    let prints_frames = steps.iter().any(|step| matches!(step, Step::Frame(_)));
+    let prints_frames = steps
+        .iter()
+        .any(|step| matches!(step, RecordLine::Frame(_)));
     if prints_frames && entries.iter().any(|(_, frame)| frame.is_none()) {
         let symbols = symbols(steps);
-        untied.gap = Some(Gap::End { line, symbols });
-        return untied;
+        attributed.gap = Some(Gap::End { line, symbols });
+        return attributed;
     }
     let usages: Vec<Usage> = (steps.iter())
         .filter_map(|step| match step {
-            Step::Usage(usage) => Some(*usage),
+            RecordLine::Usage(usage) => Some(*usage),
             _ => None,
         })
         .collect();
@@ -72,7 +86,7 @@ pub fn untie(steps: &[Step], label: &Text, line: u64) -> Untied {
     if namesakes || usages.windows(2).all(|w| w[0].agrees_with(&w[1])) {
         let parameters = usages.first().and_then(|usage| usage.parameters);
         let parameters = parameters.filter(|&p| usages.iter().all(|u| u.parameters == Some(p)));
-        untied.kernels = (entries.into_iter().zip(usages))
+        attributed.kernels = (entries.into_iter().zip(usages))
             .map(|((entry, frame), usage)| {
                 entry.complete(
                     frame,
@@ -84,35 +98,37 @@ pub fn untie(steps: &[Step], label: &Text, line: u64) -> Untied {
             })
             .collect();
     } else {
-        untied.tangle = Some(Tangle {
+        attributed.tangle = Some(Tangle {
             entries,
             usages,
             ..tangled()
         });
     }
-    untied
+    attributed
 }
 
 /// The kernels that these lines name, or else the functions.
-pub fn symbols(steps: &[Step]) -> Vec<Text> {
-    let has_entries = steps.iter().any(|step| matches!(step, Step::Entry(_)));
+pub fn symbols(steps: &[RecordLine]) -> Vec<Text> {
+    let has_entries = steps
+        .iter()
+        .any(|step| matches!(step, RecordLine::Entry(_)));
     (steps.iter())
         .filter_map(|step| match step {
-            Step::Entry(entry) => Some(entry.symbol.clone()),
-            Step::Properties(symbol) if !has_entries => Some(symbol.clone()),
+            RecordLine::Entry(entry) => Some(entry.symbol.clone()),
+            RecordLine::Properties(symbol) if !has_entries => Some(symbol.clone()),
             _ => None,
         })
         .collect()
 }
 
 /// Each name with its frame. `None` if frames that differ came while several names waited.
-fn frames(steps: &[Step]) -> Option<Vec<(Text, Frame)>> {
+fn frames(steps: &[RecordLine]) -> Option<Vec<(Text, Frame)>> {
     let mut paired = Vec::new();
     let (mut names, mut frames) = (Vec::new(), Vec::new());
     for step in steps {
         match step {
-            Step::Properties(symbol) => names.push(symbol.clone()),
-            Step::Frame(frame) => frames.push(*frame),
+            RecordLine::Properties(symbol) => names.push(symbol.clone()),
+            RecordLine::Frame(frame) => frames.push(*frame),
             _ => continue,
         }
         if names.len() == frames.len() {
@@ -131,12 +147,12 @@ fn all_equal<T: PartialEq>(items: &[T]) -> bool {
 
 /// Each entry with its frame; other frames go to `functions`. `None` if namesakes' frames differ.
 fn framed(
-    steps: &[Step],
+    steps: &[RecordLine],
     frames: Vec<(Text, Frame)>,
     functions: &mut Vec<(Text, Frame)>,
 ) -> Option<Vec<(Entry, Option<Frame>)>> {
     let entries = steps.iter().filter_map(|step| match step {
-        Step::Entry(entry) => Some(entry),
+        RecordLine::Entry(entry) => Some(entry),
         _ => None,
     });
     let kernels: HashSet<&Text> = entries.clone().map(|entry| &entry.symbol).collect();

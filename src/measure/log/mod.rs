@@ -1,7 +1,7 @@
 //! Reads ptxas's and the device linker's reports out of a build's output.
 //!
 //! Bytes become lines (`lines`), lines become messages (`message`, `figures`), and messages
-//! become records (`records`, `knot`). The linker's records are joined to ptxas's last (`link`).
+//! become records (`records`, `interleaved`). The linker's records are joined to ptxas's last (`link`).
 
 mod build_info;
 mod figures;

@@ -1,12 +1,12 @@
 //! Puts the lines of one stream together into records.
 //!
 //! A `Used` line and a frame line carry no name. They are held until every record that was
-//! opened has been closed, and only then attributed (`knot`).
+//! opened has been closed, and only then attributed (`interleaved`).
 
 use std::collections::BTreeMap;
 
 use super::figures::{Frame, Usage};
-use super::interleaved::{self, Step, Tangle};
+use super::interleaved::{self, RecordLine, Tangle};
 use super::remarks::Said;
 use crate::model::{Function, Text};
 
@@ -116,7 +116,7 @@ impl Records {
 
 /// One run of ptxas, which is for one architecture.
 #[derive(Default)]
-struct Run {
+struct PtxasRun {
     /// The line of its `gmem`. Old and filtered logs have none.
     line: Option<u64>,
     first_kernel: usize,
@@ -138,9 +138,9 @@ struct OpenLinks {
 pub struct Assembler {
     label: Text,
     records: Records,
-    run: Run,
+    run: PtxasRun,
     /// The lines since the last moment at which no record was open, and the first one's number.
-    held: Vec<Step>,
+    held: Vec<RecordLine>,
     held_from: u64,
     open_entries: usize,
     open_frames: usize,
@@ -178,7 +178,7 @@ impl Assembler {
                 self.has_names = true;
                 self.last_named = Some(symbol.clone());
                 self.open_frames += 1;
-                self.held.push(Step::Properties(symbol));
+                self.held.push(RecordLine::Properties(symbol));
             }
             Event::Frame(frame) if self.open_frames == 0 => {
                 self.first_without_name.get_or_insert(line);
@@ -187,7 +187,7 @@ impl Assembler {
             Event::Frame(frame) => {
                 self.has_frames = true;
                 self.open_frames -= 1;
-                self.close(Step::Frame(frame));
+                self.close(RecordLine::Frame(frame));
             }
             Event::Usage(usage) if self.open_entries == 0 => self.usage_alone(&usage, line),
             Event::Usage(usage) => {
@@ -195,7 +195,7 @@ impl Assembler {
                     self.expect_no_frames();
                 }
                 self.open_entries -= 1;
-                self.close(Step::Usage(usage));
+                self.close(RecordLine::Usage(usage));
             }
             Event::CompileTime => {
                 self.records.has_separate_functions |= self.loose.take().is_some();
@@ -244,7 +244,7 @@ impl Assembler {
             }
         }
         self.open_entries += 1;
-        self.held.push(Step::Entry(entry));
+        self.held.push(RecordLine::Entry(entry));
     }
 
     /// `grep ptxas` drops every frame line. If one comes after all, it is found to have no name.
@@ -252,10 +252,10 @@ impl Assembler {
         self.records.frameless_from = Some(self.held_from);
         self.open_frames = 0;
         self.held
-            .retain(|step| !matches!(step, Step::Properties(_)));
+            .retain(|step| !matches!(step, RecordLine::Properties(_)));
     }
 
-    fn close(&mut self, step: Step) {
+    fn close(&mut self, step: RecordLine) {
         self.held.push(step);
         if self.open_entries > 0 || self.open_frames > 0 {
             return;
@@ -263,35 +263,35 @@ impl Assembler {
         let mut held = std::mem::take(&mut self.held);
         match held.as_slice() {
             [
-                Step::Entry(entry),
-                Step::Properties(symbol),
-                Step::Frame(frame),
-                Step::Usage(usage),
+                RecordLine::Entry(entry),
+                RecordLine::Properties(symbol),
+                RecordLine::Frame(frame),
+                RecordLine::Usage(usage),
             ] if entry.symbol == *symbol => {
                 self.add_kernel(entry.clone().complete(Some(*frame), usage));
             }
-            [Step::Properties(symbol), Step::Frame(frame)] => {
+            [RecordLine::Properties(symbol), RecordLine::Frame(frame)] => {
                 let first_in_run = self.run.line.is_some() && self.run.arch.is_none();
                 self.records.has_separate_functions |= first_in_run;
                 self.add_function(symbol.clone(), *frame);
                 self.loosen(Some(symbol.clone()), *frame);
             }
-            steps => self.untie(steps),
+            steps => self.attribute(steps),
         }
         held.clear();
         self.held = held;
     }
 
-    fn untie(&mut self, steps: &[Step]) {
-        let untied = interleaved::untie(steps, &self.label, self.held_from);
-        for kernel in untied.kernels {
+    fn attribute(&mut self, steps: &[RecordLine]) {
+        let attributed = interleaved::attribute(steps, &self.label, self.held_from);
+        for kernel in attributed.kernels {
             self.add_kernel(kernel);
         }
-        for (symbol, frame) in untied.functions {
+        for (symbol, frame) in attributed.functions {
             self.add_function(symbol, frame);
         }
-        self.records.tangles.extend(untied.tangle);
-        self.records.gaps.extend(untied.gap);
+        self.records.tangles.extend(attributed.tangle);
+        self.records.gaps.extend(attributed.gap);
     }
 
     fn add_kernel(&mut self, row: Compiled) {
@@ -379,12 +379,12 @@ impl Assembler {
     }
 
     fn start_run(&mut self, line: Option<u64>, exempt_count: usize) {
-        let next = Run {
+        let next = PtxasRun {
             line,
             first_kernel: self.records.compiled.len(),
             first_function: self.records.functions.len(),
             exempt_count,
-            ..Run::default()
+            ..PtxasRun::default()
         };
         let ended = std::mem::replace(&mut self.run, next);
         self.loose = None;

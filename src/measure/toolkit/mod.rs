@@ -17,7 +17,7 @@ use crate::model::{Code, Compiler, Diagnostic};
 use crate::target::compilers::Family;
 use crate::util::console;
 use crate::util::files::cache_dir;
-pub use request::Request;
+pub use request::CudaRequest;
 pub use version::Version;
 
 /// Earlier wheels hold ptxas but no nvcc.
@@ -117,7 +117,7 @@ impl Toolkit {
 /// The toolkit that `--cuda` names. `13.0` is the newest `13.0.*` in the cache, or else the newest
 /// that is published.
 pub fn provide(request: &str) -> Result<Toolkit> {
-    let wanted: Request = request.parse()?;
+    let wanted: CudaRequest = request.parse()?;
     ensure!(
         wanted.version.major() >= FIRST_MAJOR,
         "NVIDIA publishes nvcc as a wheel only from CUDA {FIRST_MAJOR}.0 on. Install CUDA {wanted} \
@@ -141,9 +141,9 @@ pub fn published() -> Result<Vec<Version>> {
     Ok(versions)
 }
 
-fn cached(dir: &Path, wanted: &Request) -> Option<Toolkit> {
+fn cached(dir: &Path, wanted: &CudaRequest) -> Option<Toolkit> {
     let installed = dir.read_dir().ok()?.flatten().filter_map(|entry| {
-        let held: Request = entry.file_name().to_str()?.parse().ok()?;
+        let held: CudaRequest = entry.file_name().to_str()?.parse().ok()?;
         (held.libraries == wanted.libraries)
             .then_some((held.version, Toolkit::in_wheels(&entry.path())?))
     });
@@ -165,7 +165,7 @@ fn await_turn(dir: &Path) -> Result<std::fs::File> {
 }
 
 /// The toolkit gets its name only when it is whole, so that nobody uses half of one.
-fn install(dir: &Path, wanted: &Request) -> Result<Toolkit> {
+fn install(dir: &Path, wanted: &CudaRequest) -> Result<Toolkit> {
     let signals = Signals::catch();
     let staging = tempfile::Builder::new()
         .prefix("partial-")
@@ -184,7 +184,7 @@ fn install(dir: &Path, wanted: &Request) -> Result<Toolkit> {
     Toolkit::in_wheels(&wheels)
         .with_context(no_nvcc)?
         .complete()?;
-    let held = Request {
+    let held = CudaRequest {
         version: version.clone(),
         ..wanted.clone()
     };

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 
-use super::{Request, Version};
+use super::{CudaRequest, Version};
 use crate::measure::run::ask;
 use crate::measure::run::process::{Signals, TICK};
 
@@ -43,7 +43,7 @@ fn pip() -> Result<Command> {
 }
 
 /// Installs the newest release that `wanted` covers, and says which that is.
-pub fn install(wanted: &Request, target: &Path, signals: &Signals) -> Result<Version> {
+pub fn install(wanted: &CudaRequest, target: &Path, signals: &Signals) -> Result<Version> {
     let extras =
         Vec::from_iter([EXTRAS].into_iter().chain(wanted.libraries.iter().copied())).join(",");
     let mut pip = pip()?;

@@ -27,12 +27,12 @@ const LIBRARIES: [(&str, &str); 12] = [
 
 /// `13.0`, or `13.0+cublas+curand`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Request {
+pub struct CudaRequest {
     pub version: Version,
     pub libraries: BTreeSet<&'static str>,
 }
 
-impl Request {
+impl CudaRequest {
     /// Adds the libraries whose headers this source includes.
     pub fn add_included(&mut self, source: &str) {
         let headers = source.lines().filter_map(|line| {
@@ -52,7 +52,7 @@ impl Request {
     }
 }
 
-impl FromStr for Request {
+impl FromStr for CudaRequest {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
@@ -77,7 +77,7 @@ impl FromStr for Request {
     }
 }
 
-impl fmt::Display for Request {
+impl fmt::Display for CudaRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.version)?;
         self.libraries
@@ -92,12 +92,12 @@ mod tests {
 
     #[test]
     fn libraries_have_one_spelling() {
-        let mut request: Request = "13.0+curand+cuBLAS".parse().unwrap();
+        let mut request: CudaRequest = "13.0+curand+cuBLAS".parse().unwrap();
         request.add_included(
             "# include <cufft.h>\n// #include <nppi.h>\n#include \"curand_kernel.h\"\n",
         );
         assert_eq!(request.to_string(), "13.0+cublas+cufft+curand");
-        let error = "13.0+blas".parse::<Request>().unwrap_err().to_string();
+        let error = "13.0+blas".parse::<CudaRequest>().unwrap_err().to_string();
         assert!(error.contains("did you mean `cublas`?"), "{error}");
     }
 }

@@ -2,13 +2,21 @@
 
 pub mod v1;
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 
 use serde::Serialize;
 
-use super::Listing;
+use super::{Listing, Renderer};
 use crate::model::Report;
 use crate::model::json::{FunctionRow, Head, KernelRow, VERSION};
+use crate::util::actions;
+
+pub(super) const RENDERER: Renderer = Renderer {
+    report,
+    listing: Some(measurement),
+    defuse,
+};
 
 pub fn write(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
     serde_json::to_writer_pretty(&mut *out, value)?;
@@ -63,4 +71,12 @@ fn write_list(
 
 pub fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     write(&v1::Report::from(report.clone()), out)
+}
+
+/// JSON keeps its value, and none of its lines starts with a colon.
+pub(super) fn defuse(text: &str) -> Cow<'_, str> {
+    match actions::defuse(text) {
+        Cow::Owned(_) => text.replace('#', r"\u0023").into(),
+        harmless => harmless,
+    }
 }

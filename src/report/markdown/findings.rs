@@ -3,7 +3,7 @@
 use super::fixes::{best_fix, remedy};
 use super::{Page, level_icon, table};
 use crate::model::{Finding, Level, Report, Rule};
-use crate::report::groups::Group;
+use crate::report::groups::TemplateGroup;
 use crate::report::markup::{block, code, fit, folded, prose};
 use crate::report::sentence::Sentence;
 use crate::util::words::counted;
@@ -14,14 +14,14 @@ const OPEN_ROWS: usize = 9;
 
 /// The first errors or, without any, the first warnings and ungated gains.
 /// Also returns the findings that they leave.
-pub fn worst<'a>(groups: &[Group<'a>], page: Page) -> (String, Vec<&'a Finding>) {
+pub fn worst<'a>(groups: &[TemplateGroup<'a>], page: Page) -> (String, Vec<&'a Finding>) {
     let has_errors = groups.iter().any(|group| group.level == Level::Error);
-    let is_open = |group: &&Group| match group.level {
+    let is_open = |group: &&TemplateGroup| match group.level {
         Level::Error => true,
         Level::Warning => !has_errors,
         _ => !has_errors && group.findings.iter().any(|finding| finding.stale),
     };
-    let open: Vec<&Group> = groups.iter().filter(is_open).take(OPEN_GROUPS).collect();
+    let open: Vec<&TemplateGroup> = groups.iter().filter(is_open).take(OPEN_GROUPS).collect();
     let rows = rows_each(&open);
     let (text, shown) = fit(
         open.iter().map(|group| section(group, rows, page)),
@@ -39,7 +39,7 @@ pub fn worst<'a>(groups: &[Group<'a>], page: Page) -> (String, Vec<&'a Finding>)
 }
 
 /// The most rows that each group may show, so that together they stay within [`OPEN_ROWS`].
-fn rows_each(groups: &[&Group]) -> usize {
+fn rows_each(groups: &[&TemplateGroup]) -> usize {
     let total = |rows: usize| {
         groups
             .iter()
@@ -51,7 +51,7 @@ fn rows_each(groups: &[&Group]) -> usize {
         .unwrap_or(1)
 }
 
-fn section(group: &Group, rows: usize, page: Page) -> String {
+fn section(group: &TemplateGroup, rows: usize, page: Page) -> String {
     let shown = &group.findings[..rows.min(group.findings.len())];
     let first = shown[0];
     let icon = level_icon(group.level);

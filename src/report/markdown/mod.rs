@@ -6,10 +6,15 @@ mod fixes;
 mod kernels;
 
 use super::markup::{block, code, fit, folded, prose, url_path};
-use super::{groups, verdict_line};
+use super::{Renderer, groups, verdict_line};
 use crate::model::{Diagnostic, Level, Location, Report, Verdict};
+use crate::util::actions;
 
-pub use kernels::listing;
+pub(super) const RENDERER: Renderer = Renderer {
+    report: |all, out| out.write_all(report(all, Page::UNBOUNDED).as_bytes()),
+    listing: Some(|all, out| out.write_all(kernels::listing(all).as_bytes())),
+    defuse: actions::defuse,
+};
 
 /// Where the Markdown goes.
 #[derive(Clone, Copy)]

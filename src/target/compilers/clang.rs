@@ -1,8 +1,8 @@
 //! clang, for CUDA and for OpenMP offload.
 
-use super::Row;
+use super::FamilyInfo;
 
-pub(super) const CLANG: Row = Row {
+pub(super) const CLANG: FamilyInfo = FamilyInfo {
     name: "clang",
     programs: &["clang", "clang++"],
     verbose: &["-Xcuda-ptxas", "-v"],
@@ -17,5 +17,5 @@ pub(super) const CLANG: Row = Row {
         "-fopenmp-targets=nvptx",
         "--target=nvptx",
     ],
-    ..Row::USUAL
+    ..FamilyInfo::USUAL
 };

@@ -18,7 +18,7 @@ use crate::util::table;
 table! {
     /// Compilers that take the same flags.
     #[derive(Serialize, Deserialize)]
-    pub enum Family: Row {
+    pub enum Family: FamilyInfo {
         Nvcc => nvcc::NVCC,
         Clang => clang::CLANG,
         Xl => xl::XL,
@@ -27,7 +27,7 @@ table! {
     }
 }
 
-struct Row {
+struct FamilyInfo {
     /// As a toolchain names it.
     name: &'static str,
     /// Which versions of that name are of this family. The first family that fits is taken.
@@ -48,7 +48,7 @@ struct Row {
     device_flags: &'static [&'static str],
 }
 
-impl Row {
+impl FamilyInfo {
     const USUAL: Self = Self {
         name: "",
         has_version: |_| true,
@@ -157,8 +157,9 @@ impl Family {
     }
 
     pub fn of(compiler: &Compiler) -> Option<Self> {
-        let fits =
-            |row: &Row| *row.name == *compiler.family && (row.has_version)(&compiler.version);
+        let fits = |row: &FamilyInfo| {
+            *row.name == *compiler.family && (row.has_version)(&compiler.version)
+        };
         Self::ALL.iter().copied().find(|family| fits(family.row()))
     }
 

@@ -1,8 +1,8 @@
 //! NVIDIA's nvcc.
 
-use super::Row;
+use super::FamilyInfo;
 
-pub(super) const NVCC: Row = Row {
+pub(super) const NVCC: FamilyInfo = FamilyInfo {
     name: "nvcc",
     programs: &["nvcc"],
     verbose: &["-Xptxas", "-v", "-Xnvlink", "-v"],
@@ -12,5 +12,5 @@ pub(super) const NVCC: Row = Row {
         r"tools, +release +[0-9.]+, +V([0-9][0-9.]{2,19})",
         r"CUDA +compiler +identification +is +NVIDIA +([0-9][0-9.]{2,19})",
     ],
-    ..Row::USUAL
+    ..FamilyInfo::USUAL
 };

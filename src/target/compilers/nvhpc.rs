@@ -1,8 +1,8 @@
 //! NVIDIA's HPC compilers, which were PGI's until 2020. Their versions are years.
 
-use super::Row;
+use super::FamilyInfo;
 
-pub(super) const NVHPC: Row = Row {
+pub(super) const NVHPC: FamilyInfo = FamilyInfo {
     name: "nvhpc",
     has_version: |version| !version.starts_with('1'),
     programs: &["nvfortran", "nvc", "nvc++"],
@@ -22,10 +22,10 @@ pub(super) const NVHPC: Row = Row {
         "-Mcuda",
         "-ta=",
     ],
-    ..Row::USUAL
+    ..FamilyInfo::USUAL
 };
 
-pub(super) const PGI: Row = Row {
+pub(super) const PGI: FamilyInfo = FamilyInfo {
     has_version: |_| true,
     programs: &["pgfortran", "pgf90", "pgf95", "pgcc", "pgc++"],
     verbose: &["-Mcuda=ptxinfo"],

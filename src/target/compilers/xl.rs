@@ -1,8 +1,8 @@
 //! IBM's XL compilers.
 
-use super::Row;
+use super::FamilyInfo;
 
-pub(super) const XL: Row = Row {
+pub(super) const XL: FamilyInfo = FamilyInfo {
     name: "xl",
     programs: &[
         "xlc", "xlC", "xlc++", "xlf", "xlf90", "xlf95", "xlf2003", "xlf2008", "xlcuf",
@@ -16,5 +16,5 @@ pub(super) const XL: Row = Row {
         r"compiler +identification +is +XL(?:Clang)? +([0-9][0-9.]{2,19})",
     ],
     device_flags: &["-qcuda", "-qoffload", "-qtgtarch", "-fopenmp-targets"],
-    ..Row::USUAL
+    ..FamilyInfo::USUAL
 };

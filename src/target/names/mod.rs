@@ -78,3 +78,11 @@ pub fn origin(name: &str, symbol: Option<&str>) -> Origin {
         fortran: symbol.is_some_and(fortran::is_module_procedure),
     }
 }
+
+/// A row's name, with its parameters whether or not the build has an overload.
+pub fn signature(name: &str, symbol: Option<&str>) -> String {
+    match symbol {
+        Some(symbol) if !name.contains(region::MARK) => stable(symbol),
+        _ => name.to_owned(),
+    }
+}

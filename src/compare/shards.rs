@@ -1,24 +1,36 @@
 //! The jobs of one variant, as one report.
+//!
+//! Each shard sees only its own kernels, so it cannot tell a deleted kernel from one in another
+//! shard. Their measurements are therefore put together and judged again as one build.
 
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 
-use super::artifact::{Leg, Upload};
-use crate::compare::judge;
+use super::judge;
 use crate::config::gate_files::GateFiles;
-use crate::model::{Accepted, Code, Diagnostic, Finding, Measurement, Report, Scope, Verdict};
+use crate::model::{
+    Accepted, Code, Diagnostic, Finding, Measurement, Report, Scope, Shard, Verdict,
+};
 use crate::target::names;
 
+/// What one job of the gate measured, and how it judged that.
+pub struct JobResult {
+    pub report: Report,
+    pub measurement: Measurement,
+    pub gate_files: GateFiles,
+}
+
 pub struct Variant {
-    pub legs: Vec<Leg>,
+    /// One for each job.
+    pub shards: Vec<Option<Shard>>,
     pub report: Report,
     /// Absent unless every job gave a measurement that can be trusted.
     pub measured: Option<(Measurement, GateFiles)>,
 }
 
-/// A job's upload, or why there is none.
-pub type Part = (Leg, Result<Upload, Diagnostic>);
+/// A job's shard and its result, or why there is none.
+pub type Part = (Option<Shard>, Result<JobResult, Diagnostic>);
 
 pub fn combine(name: &str, parts: Vec<Part>) -> Variant {
     let mut report = Report::unjudged(
@@ -29,26 +41,27 @@ pub fn combine(name: &str, parts: Vec<Part>) -> Variant {
         },
     );
     let mut measurement = Measurement::default();
-    let mut all_terms = Vec::new();
-    let legs: Vec<Leg> = parts.iter().map(|(leg, _)| leg.clone()).collect();
+    let mut all_gate_files = Vec::new();
+    let shards = parts.iter().map(|(shard, _)| *shard).collect();
     let is_sharded = parts
         .iter()
-        .flat_map(|(_, upload)| upload)
-        .any(|upload| upload.report.shard.is_some());
-    for (leg, upload) in parts {
-        match upload {
-            Ok(upload) => {
-                absorb(&mut report, upload.report);
-                measurement.absorb(upload.measurement);
-                all_terms.push(upload.terms);
+        .flat_map(|(_, job)| job)
+        .any(|job| job.report.shard.is_some());
+    for (shard, job) in parts {
+        match job {
+            Ok(job) => {
+                absorb(&mut report, job.report);
+                measurement.absorb(job.measurement);
+                all_gate_files.push(job.gate_files);
             }
-            Err(absent) => report.diagnostics.push(about(&leg, absent)),
+            Err(absent) => report.diagnostics.push(about(shard, absent)),
         }
     }
-    all_terms.dedup();
-    if !all_terms.is_empty() && verdict(&report, &measurement) <= Verdict::Fail {
+    all_gate_files.dedup();
+    if !all_gate_files.is_empty() && verdict(&report, &measurement) <= Verdict::Fail {
         names::assign(&mut measurement);
-        if is_sharded && let Err(error) = judge_together(&mut report, &measurement, &all_terms) {
+        if is_sharded && let Err(error) = judge_together(&mut report, &measurement, &all_gate_files)
+        {
             report
                 .diagnostics
                 .push(Code::ShardsDiffer.says(format!("{error:#}")));
@@ -56,11 +69,13 @@ pub fn combine(name: &str, parts: Vec<Part>) -> Variant {
     }
     report.verdict = verdict(&report, &measurement);
     report.findings.sort_by_key(|finding| finding.level);
-    let terms = all_terms.pop().filter(|_| report.verdict <= Verdict::Fail);
+    let gate_files = all_gate_files
+        .pop()
+        .filter(|_| report.verdict <= Verdict::Fail);
     Variant {
-        legs,
+        shards,
         report,
-        measured: terms.map(|terms| (measurement, terms)),
+        measured: gate_files.map(|gate_files| (measurement, gate_files)),
     }
 }
 
@@ -69,22 +84,21 @@ fn verdict(report: &Report, measurement: &Measurement) -> Verdict {
     report.verdict.max(forced.unwrap_or(Verdict::Pass))
 }
 
-fn about(leg: &Leg, diagnostic: Diagnostic) -> Diagnostic {
-    match leg.shard {
+fn about(shard: Option<Shard>, diagnostic: Diagnostic) -> Diagnostic {
+    match shard {
         Some(shard) => diagnostic.about(format_args!("Shard {shard}")),
         None => diagnostic,
     }
 }
 
 fn absorb(whole: &mut Report, part: Report) {
-    let leg = Leg::of(&part);
     whole.verdict = whole.verdict.max(part.verdict);
     whole.measured = whole.measured.saturating_add(part.measured);
     whole.toolchain_change = whole.toolchain_change.take().or(part.toolchain_change);
     whole.diagnostics.extend(
         part.diagnostics
             .into_iter()
-            .map(|diagnostic| about(&leg, diagnostic)),
+            .map(|diagnostic| about(part.shard, diagnostic)),
     );
     add_new(&mut whole.findings, part.findings);
     match (&mut whole.accepted, part.accepted) {
@@ -107,22 +121,22 @@ fn add_new(findings: &mut Vec<Finding>, more: Vec<Finding>) {
 fn judge_together(
     report: &mut Report,
     measurement: &Measurement,
-    terms: &[GateFiles],
+    gate_files: &[GateFiles],
 ) -> Result<()> {
     ensure!(
-        terms.len() == 1,
+        gate_files.len() == 1,
         "The shards ran with different baselines or policies. Run all of the jobs again."
     );
-    let terms = &terms[0];
+    let gate_files = &gate_files[0];
     let scope = Scope {
         variant: report.variant.clone(),
         shard: None,
-        partial: terms.partial,
+        partial: gate_files.partial,
     };
     let mut whole = judge(
-        terms.baseline()?.as_ref(),
+        gate_files.baseline()?.as_ref(),
         measurement,
-        &terms.policy()?,
+        &gate_files.policy()?,
         &scope,
     );
     let key = |finding: &Finding| {

@@ -1,0 +1,49 @@
+//! What differs between a baseline and the one that replaces it.
+
+use crate::compare::pairing::{self, Group};
+use crate::config::baseline;
+use crate::model::{Measurement, Toolchain};
+
+#[derive(Default)]
+pub struct Changes<'a> {
+    /// Before and after.
+    pub toolchain: Option<(&'a Toolchain, &'a Toolchain)>,
+    /// Each library's name, its old version and its new one.
+    pub libraries: Vec<(&'a str, Option<u32>, u32)>,
+    pub changed: Vec<Group<'a>>,
+    pub removed: Vec<Group<'a>>,
+    pub added: Vec<Group<'a>>,
+}
+
+impl<'a> Changes<'a> {
+    pub fn between(old: &'a Measurement, new: &'a Measurement) -> Self {
+        let libraries = (new.libraries.iter())
+            .map(|(name, version)| (&**name, old.libraries.get(name).copied(), *version));
+        let mut changes = Self {
+            toolchain: Some((&old.toolchain, &new.toolchain))
+                .filter(|(old, new)| new.is_known() && old != new),
+            libraries: libraries
+                .filter(|(_, old, new)| *old != Some(*new))
+                .collect(),
+            ..Self::default()
+        };
+        let kernels = pairing::groups(&old.kernels, &new.kernels, false);
+        for group in
+            kernels
+                .into_iter()
+                .chain(pairing::groups(&old.functions, &new.functions, false))
+        {
+            let is_same = |name| {
+                name == &group.before[0].name
+                    && baseline::print_figures(group.before) == baseline::print_figures(group.after)
+            };
+            match (group.before, group.after) {
+                ([], _) => changes.added.push(group),
+                (_, []) => changes.removed.push(group),
+                (_, [new, ..]) if !is_same(&new.name) => changes.changed.push(group),
+                _ => {}
+            }
+        }
+        changes
+    }
+}
