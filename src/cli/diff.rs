@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::fixes;
 use super::options::Coverage;
 use super::output::Output;
 use crate::compare::judge;

@@ -1,13 +1,6 @@
 //! The options about fixes.
 
-use std::path::Path;
 use std::time::Duration;
-
-use crate::fix::advice;
-use crate::fix::advice::need::Need;
-use crate::fix::gate::Gate;
-use crate::model::{Measurement, Report};
-use crate::source::{self, Located};
 
 #[derive(clap::Args, Clone, Debug, Default)]
 pub struct Options {

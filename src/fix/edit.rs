@@ -5,7 +5,6 @@ use std::ops::Range;
 use super::advice::candidate::Candidate;
 use crate::model::{FixKind, SourceEdit};
 use crate::source::{LimitKind, Site};
-use crate::target::compilers::Family;
 use crate::util::diff;
 
 /// The edit that puts a candidate into `text`, the site's file. There is none where the attribute

@@ -6,9 +6,8 @@ use anyhow::{Context, Result, ensure};
 use zip::ZipArchive;
 
 use crate::compare::shards::JobResult;
-use crate::config::gate_files::GateFiles;
 use crate::measure::saved;
-use crate::model::{Measurement, Report, Shard, check_variant_name, json};
+use crate::model::{Report, Shard, check_variant_name, json};
 use crate::report::json::v1;
 
 pub const PREFIX: &str = "regguard-";

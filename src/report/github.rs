@@ -1,12 +1,11 @@
 //! A report as the workflow commands that make annotations.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 
 use super::groups::{self, TemplateGroup};
 use super::markup::shorten;
 use super::sentence::Sentence;
-use super::{Format, Renderer, verdict_line};
+use super::{Renderer, verdict_line};
 use crate::model::{Finding, Fix, FixStatus, Level, Location, Report};
 use crate::util::actions::defuse;
 use crate::util::words::counted;

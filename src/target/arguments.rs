@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::compilers::{self, Family};
+use super::compilers::Family;
 use crate::target::file_type::{self, FileType};
 
 /// Options with a value that say where to write, or name a file that is already expanded.

@@ -1,11 +1,9 @@
 //! Tells which compiler stage moved a kernel's figures between two toolkits.
 
-use std::collections::BTreeMap;
-
 use serde::Serialize;
 
 use crate::compare::pairing;
-use crate::model::{Diagnostic, Figures, Function, Measurement, Metric, Text};
+use crate::model::{Diagnostic, Figures, Function, Metric, Text};
 
 /// Some toolkit's figures for each of the old toolkit's kernels, where it has that kernel.
 pub type Aligned = Vec<Option<Figures>>;

@@ -12,9 +12,9 @@ use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
 
 use super::unit::{OUTPUT, Tweak, Unit};
-use crate::measure::run::process::{self, Signals};
+use crate::measure::run::process::Signals;
 use crate::measure::{binary, log};
-use crate::model::{Function, Level, Measurement, Text, UNNAMED, sort_and_merge};
+use crate::model::{Function, Level, Measurement, Text, sort_and_merge};
 use crate::target::names;
 use crate::util::console;
 

@@ -6,7 +6,7 @@ use super::unit::Tweak;
 use crate::compare::pairing::{self, Group, MatchKind};
 use crate::fix::advice::candidate::{Candidate, WHOLE_FILE};
 use crate::fix::side_effects::Touched;
-use crate::model::{Figures, Fix, FixKind, FixStatus, Function, Kind, Measurement};
+use crate::model::{Figures, Fix, FixKind, FixStatus, Function};
 use crate::source::Site;
 
 /// A candidate with its plan, or with the reason why it cannot be tried.
