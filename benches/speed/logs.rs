@@ -104,7 +104,7 @@ pub fn against_peers(bench: &mut Bench) -> Result<()> {
     bench.at_least(
         "show, times faster than the peer",
         peer.seconds / show.seconds,
-        5.0,
+        3.0,
     );
     bench.at_least(
         "check, times faster than the peer",

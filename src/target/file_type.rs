@@ -55,14 +55,14 @@ impl FileType {
             &name
         };
         let (_, extension) = name.rsplit_once('.')?;
-        let has = |list: &str| {
-            list.split(' ')
-                .any(|known| known.eq_ignore_ascii_case(extension))
+        // Only a source's may be in capitals.
+        let has = |(kind, list): &&(Self, &str)| {
+            let is_source = kind.is_cpp() || kind.is_fortran();
+            list.split(' ').any(|known| {
+                known == extension || is_source && known.eq_ignore_ascii_case(extension)
+            })
         };
-        EXTENSIONS
-            .iter()
-            .find(|(_, list)| has(list))
-            .map(|(kind, _)| *kind)
+        EXTENSIONS.iter().find(has).map(|(kind, _)| *kind)
     }
 
     /// The same for a word of a command, which may be an option.

@@ -1,10 +1,8 @@
 //! Reading and writing whole text files.
 
 use std::fs::File;
-use std::io::BufWriter;
-use std::io::{self, Read, Write};
-use std::path::Path;
-use std::path::PathBuf;
+use std::io::{self, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -35,7 +33,8 @@ pub fn write_atomically(path: &Path, text: impl AsRef<[u8]>) -> Result<()> {
     let write = || -> io::Result<()> {
         // Through a symbolic link, not over it.
         let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-        replace(&path, |draft| {
+        std::fs::create_dir_all(path.parent().unwrap_or(&path))?;
+        replace(&path, 0o666, |draft| {
             if let Ok(old) = std::fs::metadata(&path) {
                 draft.set_permissions(old.permissions())?;
             }
@@ -46,21 +45,24 @@ pub fn write_atomically(path: &Path, text: impl AsRef<[u8]>) -> Result<()> {
     write().with_context(|| format!("cannot write {}, which is left as it was", path.display()))
 }
 
-/// The same for a file of our own that other runs may be reading. `mode` holds on Unix.
+/// The same for a file of our own that other runs may be reading. Its folder must exist.
 pub fn write_own(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
-    replace(path, |draft| {
-        #[cfg(unix)]
-        draft.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))?;
-        draft.write_all(bytes)
-    })
+    replace(path, mode, |draft| draft.write_all(bytes))
 }
 
-fn replace(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
+fn replace(
+    path: &Path,
+    mode: u32,
+    fill: impl FnOnce(&mut File) -> io::Result<()>,
+) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
-    fs_err::create_dir_all(folder)?;
+    let mut options = File::options();
+    options.write(true).create_new(true);
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, mode);
     let mut draft = tempfile::Builder::new()
         .prefix(".regguard-")
-        .make_in(folder, |path| File::create_new(path))?;
+        .make_in(folder, |path| options.open(path))?;
     fill(draft.as_file_mut())?;
     // Closed first: a script cannot be run while it is open for writing.
     Ok(draft.into_temp_path().persist(path)?)

@@ -16,10 +16,11 @@ pub struct Git<'a> {
 
 impl<'a> Git<'a> {
     pub fn at(folder: &'a Path) -> Self {
+        let inherited = std::env::var("GIT_CONFIG_COUNT").ok();
         let git = Self {
             folder,
             variables: Vec::new(),
-            settings: 0,
+            settings: inherited.and_then(|count| count.parse().ok()).unwrap_or(0),
         };
         // In a job's container, the checkout belongs to another user.
         git.variable("GIT_TERMINAL_PROMPT", "0")

@@ -8,21 +8,43 @@ use crate::model::{Diagnostic, Figures, Function, Metric, Text};
 /// Some toolkit's figures for each of the old toolkit's kernels, where it has that kernel.
 pub type Aligned = Vec<Option<Figures>>;
 
-/// Pairs as the gate does. Of namesakes that parted ways, one that moved stands for all.
+/// A row for each compile of a kernel, since copies that are equal with one toolkit may part
+/// ways with another.
+pub fn each_copy(kernels: Vec<Function>) -> Vec<Function> {
+    let copies = |row: Function| {
+        vec![
+            Function {
+                copies: 1,
+                ..row.clone()
+            };
+            row.copies as usize
+        ]
+    };
+    kernels.into_iter().flat_map(copies).collect()
+}
+
+/// Pairs as the gate does.
 pub fn align(old: &[Function], other: &[Function]) -> Aligned {
     let mut aligned = vec![None; old.len()];
-    for group in pairing::groups(old, other, false) {
-        for (before, after) in group
-            .pairs(false)
+    for pair in pairing::groups(old, other, false)
+        .iter()
+        .flat_map(|group| group.pairs(false))
+    {
+        let Some((before, after)) = pair.before.zip(pair.after) else {
+            continue;
+        };
+        let first = old
+            .element_offset(before)
+            .expect("it is one of those that were paired");
+        let copies = old[first..]
             .iter()
-            .filter_map(|pair| pair.before.zip(pair.after))
+            .zip(&mut aligned[first..])
+            .take_while(|(row, _)| *row == before);
+        for (_, figures) in copies
+            .filter(|(_, figures)| figures.is_none())
+            .take(pair.copies as usize)
         {
-            let at = old
-                .element_offset(before)
-                .expect("it is one of those that were paired");
-            if aligned[at].is_none() || cost(&after.figures) != cost(&before.figures) {
-                aligned[at] = Some(after.figures);
-            }
+            *figures = Some(after.figures);
         }
     }
     aligned
@@ -231,6 +253,20 @@ mod tests {
         assert_eq!(
             stage(kernel(32, 0), kernel(32, 8), kernel(40, 0)),
             Some(Culprit::FrontEnd)
+        );
+    }
+
+    #[test]
+    fn copies_of_a_kernel_are_followed_one_by_one() {
+        let old = each_copy(vec![Function {
+            copies: 3,
+            ..kernel(24, 0).remove(0)
+        }]);
+        let new = [24, 40, 72].map(|registers| kernel(registers, 0).remove(0));
+        let moved = attribute(&old, &align(&old, &new), &[]);
+        assert_eq!(
+            Vec::from_iter(moved.iter().map(|kernel| kernel.after.registers)),
+            [Some(40), Some(72)]
         );
     }
 

@@ -110,6 +110,7 @@ fn measure(log: Log) -> Measurement {
     let mut measurement = log.into_measurement(None);
     measurement.diagnostics.extend(unlinked);
     names::assign(&mut measurement);
+    measurement.kernels = attribution::each_copy(measurement.kernels);
     measurement
 }
 

@@ -51,6 +51,7 @@ impl Memory {
         let mut drawers = BTreeSet::new();
         for (hash, memo) in memos {
             let drawer = self.drawer(*hash).context("there is no cache folder")?;
+            fs_err::create_dir_all(&drawer)?;
             files::write_own(
                 &drawer.join(file_name(*hash)),
                 &serde_json::to_vec(memo)?,

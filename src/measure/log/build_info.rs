@@ -8,13 +8,13 @@ use regex::Regex;
 use super::message::without_clone_number;
 use super::records::Records;
 use crate::model::{Code, Compiler, Diagnostic, Text, Toolchain};
-use crate::target::compilers::{self, Family};
+use crate::target::compilers;
 
 const MAX_TOOLCHAINS: usize = 16;
 
 /// What a line must hold to tell anything.
 static HINTS: LazyLock<Regex> = LazyLock::new(|| {
-    let words = "CUDA +object|nvcc|clang|-rdc|=rdc";
+    let words = "CUDA +object|IBM +XL|nvcc|clang|-rdc|=rdc";
     Regex::new(&format!("{words}|{}", compilers::any_banner())).unwrap()
 });
 
@@ -70,10 +70,7 @@ impl BuildInfo {
 
     pub fn toolchain(&self) -> Toolchain {
         let host = self.host.iter().filter(|_| self.toolchains.is_empty());
-        let all = Toolchain::from_iter(self.toolchains.iter().chain(host).cloned());
-        all.compilers()
-            .map(|compiler| all.spell_out(compiler))
-            .collect()
+        self.toolchains.iter().chain(host).cloned().collect()
     }
 
     /// What to say of a build in which no linker reported.
@@ -99,8 +96,8 @@ impl BuildInfo {
 #[derive(Default)]
 pub struct BuildInfoReader {
     info: BuildInfo,
-    /// The line before, if it was a banner: XL's goes on in the next.
-    banner: Option<String>,
+    /// The line before, if it told anything: XL's banner goes on in the next.
+    previous: Option<String>,
     source: Option<Text>,
     /// A compile was announced and has not reported yet.
     awaits_report: bool,
@@ -111,13 +108,14 @@ pub struct BuildInfoReader {
 impl BuildInfoReader {
     /// Reads a line that is not from ptxas or the linker.
     pub fn read(&mut self, line: &str) {
-        if let Some(first) = self.banner.take() {
+        if let Some(first) = self.previous.take() {
             self.read_banner(&format!("{first}\n{line}"));
         }
         if !HINTS.is_match(line) {
             return;
         }
-        self.banner = self.read_banner(line).then(|| line.to_owned());
+        self.read_banner(line);
+        self.previous = Some(line.to_owned());
         if let Some((progress, object)) = line.split_once("Building CUDA object ") {
             // Ninja, which counts `[3/9]`, prints the line together with that compile's output.
             self.awaits_report &= !progress.contains('/');
@@ -134,16 +132,15 @@ impl BuildInfoReader {
         }
     }
 
-    fn read_banner(&mut self, text: &str) -> bool {
+    fn read_banner(&mut self, text: &str) {
         let Some(banner) = compilers::read_banner(text) else {
-            return false;
+            return;
         };
         if banner.may_be_host {
             self.info.host = Some(banner.compiler);
         } else if self.info.toolchains.len() < MAX_TOOLCHAINS {
             self.info.toolchains.insert(banner.compiler);
         }
-        true
     }
 
     fn announce(&mut self, source: Option<&str>) {
@@ -182,7 +179,7 @@ impl BuildInfoReader {
 
 fn is_compiler(word: &str) -> bool {
     let program = word.rsplit(['/', '\\', '>']).next().unwrap_or(word);
-    Family::of_program(program.trim_matches('"')).is_some()
+    compilers::starts_like_one(program.trim_start_matches('"'))
 }
 
 /// `src/a.cu` from CMake's `CMakeFiles/app.dir/src/a.cu.o`.

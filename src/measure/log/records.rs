@@ -2,6 +2,15 @@
 //!
 //! A `Used` line and a frame line carry no name. They are held until every record that was
 //! opened has been closed, and only then attributed (`interleaved`).
+//!
+//! ```text
+//! 0 bytes gmem                                 a run of ptxas starts
+//! Compiling entry function 'k' for 'sm_80'     opens a kernel
+//! Function properties for k                    opens a frame
+//! 0 bytes stack frame, 0 bytes spill ...       closes it
+//! Used 32 registers                            closes the kernel: its record is whole
+//! Function properties for f                    a frame outside any kernel is a device function's
+//! ```
 
 use std::collections::BTreeMap;
 

@@ -166,6 +166,7 @@ pub(super) fn ensure_file(path: &Path, content: &str) -> std::io::Result<()> {
     if std::fs::read(path).is_ok_and(|known| known == content.as_bytes()) {
         return Ok(());
     }
+    std::fs::create_dir_all(path.parent().unwrap_or(path))?;
     let mode = if content.starts_with("#!") {
         0o755
     } else {

@@ -14,7 +14,9 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use regex::bytes::Regex;
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{
+    AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, BufWriter,
+};
 
 use super::environment::{Environment, LAUNCHED, RUN};
 use super::process::{self, Signals, TICK};
@@ -93,11 +95,11 @@ async fn run(mut compiler: Command) -> io::Result<(ExitStatus, [Vec<u8>; 2])> {
 }
 
 /// Passes a stream on, but for the lines with figures, which it returns.
-async fn sift(from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) -> Vec<u8> {
+async fn sift(from: impl AsyncRead + Unpin, to: impl AsyncWrite + Unpin) -> Vec<u8> {
     static INFO: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^\s*(ptxas|nvlink)[\s:]*(info\s*:|\.\s)").expect("the pattern is valid")
     });
-    let mut from = BufReader::new(from);
+    let (mut from, mut to) = (BufReader::new(from), BufWriter::new(to));
     let (mut figures, mut line) = (Vec::new(), Vec::new());
     while matches!(
         (&mut from)
@@ -111,8 +113,11 @@ async fn sift(from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) -> 
             figures.append(&mut line);
         } else {
             // The compile goes on though nobody reads this.
-            let _ = to.write_all(&line).await.and(to.flush().await);
+            let _ = to.write_all(&line).await;
             line.clear();
+        }
+        if !from.buffer().contains(&b'\n') {
+            let _ = to.flush().await;
         }
     }
     figures

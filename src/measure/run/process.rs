@@ -4,24 +4,18 @@
 //! group kills them too.
 
 use std::collections::BTreeSet;
-use std::io::Read;
-use std::io::Seek;
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Read, Seek};
 use std::path::Path;
-use std::process::Command;
-use std::process::ExitStatus;
-use std::process::Stdio;
+use std::process::{Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::procfs::{self, Process};
 
-use anyhow::Context;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tokio::process::Child;
-use tokio::time::sleep;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 /// How long a build has to clean up before it is killed. Actions allows a step 7.5 s.
 const GRACE: Duration = Duration::from_secs(5);

@@ -1,7 +1,6 @@
 //! The folder where launchers leave a record of each compile for the run that gates the build.
 
-use std::hash::BuildHasher;
-use std::hash::RandomState;
+use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};

@@ -8,8 +8,8 @@ pub(super) const CLANG: FamilyInfo = FamilyInfo {
     verbose: &["-Xcuda-ptxas", "-v"],
     carrier: Some(("CCC_OVERRIDE_OPTIONS", "--config")),
     cap: &["-Xcuda-ptxas", "--maxrregcount="],
-    banners: &[r"CUDA +compiler +identification +is +Clang +([0-9][0-9.]{2,19})"],
-    host_banner: Some(r"clang version +([0-9][0-9.]{2,19})"),
+    banners: &[r"CUDA +compiler +identification +is +Clang +([0-9][0-9.]{0,19})"],
+    host_banner: Some(r"clang version +([0-9][0-9.]{0,19})"),
     device_flags: &[
         "-xcuda",
         "--cuda-gpu-arch",

@@ -212,6 +212,14 @@ impl Family {
     }
 }
 
+/// Whether a program is named after a compiler, as Kokkos's `nvcc_wrapper` is.
+pub fn starts_like_one(program: &str) -> bool {
+    Family::ALL
+        .iter()
+        .flat_map(|family| family.row().programs)
+        .any(|name| program.starts_with(name))
+}
+
 pub fn is_mpi_wrapper(program: &OsStr) -> bool {
     MPI_WRAPPERS.contains(&&*plain_name(program))
 }

@@ -9,8 +9,8 @@ pub(super) const NVCC: FamilyInfo = FamilyInfo {
     carrier: Some(("NVCC_APPEND_FLAGS", "-Xptxas")),
     cap: &["-maxrregcount="],
     banners: &[
-        r"tools, +release +[0-9.]+, +V([0-9][0-9.]{2,19})",
-        r"CUDA +compiler +identification +is +NVIDIA +([0-9][0-9.]{2,19})",
+        r"tools, +release +[0-9.]+, +V([0-9][0-9.]{0,19})",
+        r"CUDA +compiler +identification +is +NVIDIA +([0-9][0-9.]{0,19})",
     ],
     ..FamilyInfo::USUAL
 };

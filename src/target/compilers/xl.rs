@@ -11,10 +11,10 @@ pub(super) const XL: FamilyInfo = FamilyInfo {
     cap: &["-Xptxas", "-maxrregcount="],
     version_flag: "-qversion",
     banners: &[
-        r"XL [^\n]*\n[^\n]*Version: *([0-9][0-9.]{2,19})",
-        r"XL (?:C|Fortran)[^\n]*, V([0-9][0-9.]{2,19})",
-        r"compiler +identification +is +XL(?:Clang)? +([0-9][0-9.]{2,19})",
+        r"XL [^\n]*\n[^\n]*Version: *([0-9][0-9.]{0,19})",
+        r"compiler +identification +is +XL(?:Clang)? +([0-9][0-9.]{0,19})",
     ],
+    host_banner: Some(r"XL (?:C|Fortran)[^\n]*, V([0-9][0-9.]{0,19})"),
     device_flags: &["-qcuda", "-qoffload", "-qtgtarch", "-fopenmp-targets"],
     ..FamilyInfo::USUAL
 };

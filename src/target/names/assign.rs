@@ -4,13 +4,11 @@
 //! numbered by their order.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use foldhash::{HashMap, HashMapExt};
-use rayon::ThreadPool;
-use rayon::ThreadPoolBuilder;
 use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::region::{self, Region};
 use super::{Detail, cxx, library, routine_name};

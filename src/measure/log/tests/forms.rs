@@ -117,6 +117,11 @@ fn banners_give_the_toolchain() {
     for (banner, toolchain) in [
         (nvcc, "nvcc 12.6.85"),
         (&format!("clang version 17.0.6\n{nvcc}"), "nvcc 12.6.85"),
+        (
+            &format!("IBM XL C/C++ for Linux, V16.1.1 (5)\n{nvcc}"),
+            "nvcc 12.6.85",
+        ),
+        ("IBM XL Fortran\nVersion: 16.01.0001.0002", "xl 16.1.1.2"),
         ("Debian clang version 19.1.7 (3)", "clang 19.1.7"),
         (
             "-- The CUDA compiler identification is NVIDIA 13.0.88 with host compiler GNU 14.2.0",
