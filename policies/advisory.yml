@@ -1,4 +1,4 @@
-# Annotates, and never exits 1. A build that failed or measured nothing still exits 3 or 4.
+# Annotates, and never exits 1. A build that failed or was not wholly measured still exits 3 or 4.
 extends: default
 rules:
   launch: warning

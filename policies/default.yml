@@ -11,6 +11,8 @@ rules:
   shared-memory: warning
   new-kernel: warning
   compiler-note: warning
+  launch-limit: warning
+  library-change: warning
   registers: notice
   renamed: notice
   improved: notice

@@ -6,3 +6,5 @@ rules:
   shared-memory: error
   new-kernel: error
   compiler-note: error
+  launch-limit: error
+  library-change: error

@@ -1,5 +1,6 @@
 version: 1
 toolchain: nvcc 13.4.92
+libraries: {cub: 300001}
 kernels:
   - name: "attention"
     sm_90a: {registers: 168, notes: [wgmma-serialized]}
@@ -7,6 +8,8 @@ kernels:
     sm_80: {registers: 40}
   - name: "copy"
     sm_80: {registers: 20}
+  - name: "cub::for_each<Advect>"
+    sm_80: {registers: 152}
   - name: "decode"
     sm_80: {registers: 64, stack: 16, spills: unknown}
   - name: "fill"
@@ -15,6 +18,8 @@ kernels:
     sm_80: {registers: 24, shared: 4096}
   - name: "pack"
     sm_70: {registers: 72}
+  - name: "reduce"
+    sm_80: {registers: 18, launch_bound: 256}
   - name: "rope<float, true>"
     sm_80: {registers: 20}
   - name: "scan"

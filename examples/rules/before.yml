@@ -1,6 +1,7 @@
 # Invented figures that, with after.yml and policy.yml, set off each rule once.
 version: 1
 toolchain: nvcc 13.0.88
+libraries: {cub: 200802}
 kernels:
   - name: "attention"
     sm_90a: {registers: 168}
@@ -8,6 +9,8 @@ kernels:
     sm_80: {registers: 40}
   - name: "copy"
     sm_80: {registers: 16}
+  - name: "cub::for_each<Advect>"
+    sm_80: {registers: 44}
   - name: "decode"
     sm_80: {registers: 64, spill_stores: 16, spill_loads: 16, stack: 16}
   - name: "histogram"
@@ -16,6 +19,8 @@ kernels:
     sm_80: {registers: 32}
   - name: "pack"
     sm_70: {registers: 56}
+  - name: "reduce"
+    sm_80: {registers: 18, launch_bound: 1024}
   - name: "rope<float>"
     sm_80: {registers: 20}
   - name: "scan"

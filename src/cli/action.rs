@@ -109,6 +109,7 @@ fn save_base(args: &check::Args) -> Result<()> {
     let terms = args.gate_files(
         &workspace,
         args.coverage.variant.as_deref().unwrap_or(DEFAULT_VARIANT),
+        args.coverage.partial,
     )?;
     let file = step::scratch()?.join("base.json");
     base::save(&workspace.root, &terms, &file)?;

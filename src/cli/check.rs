@@ -15,7 +15,7 @@ use crate::fix::gate::Gate;
 use crate::fix::{self, trials};
 use crate::github::workflow;
 use crate::measure::measure;
-use crate::model::{DEFAULT_VARIANT, Measurement};
+use crate::model::{DEFAULT_VARIANT, Measurement, Verdict};
 use crate::report::Listing;
 use crate::util::{actions, files, shell};
 
@@ -46,13 +46,18 @@ pub struct Args {
 
 impl Args {
     /// The baseline and the policy that these options select.
-    pub fn gate_files(&self, workspace: &Workspace, variant: &str) -> Result<GateFiles> {
+    pub fn gate_files(
+        &self,
+        workspace: &Workspace,
+        variant: &str,
+        partial: bool,
+    ) -> Result<GateFiles> {
         let baseline = self.standard.baseline_path(workspace, variant);
         GateFiles::read(
             workspace,
             &baseline,
             self.standard.policy.as_deref(),
-            self.coverage.partial,
+            partial,
         )
     }
 }
@@ -68,7 +73,7 @@ pub fn run(args: &Args) -> Result<u8> {
     let early = (!args.source.build.is_empty())
         .then(|| read_baseline(&workspace, &expected))
         .transpose()?;
-    let measured = measure(&args.source.request(&args.coverage))?;
+    let measured = measure(&args.source.request(&args.coverage, &workspace))?;
     let path = args
         .standard
         .baseline_path(&workspace, &measured.scope.variant);
@@ -83,9 +88,10 @@ pub fn run(args: &Args) -> Result<u8> {
         &measured.scope,
     );
     tracing::debug!(findings = report.findings.len(), "judged");
-    report.accept = report
-        .has_something_to_accept()
-        .then(|| accept_command(args, &workspace));
+    // A partial update cannot record a change of the whole build.
+    let can_accept = report.verdict <= Verdict::Fail || !measured.scope.is_part();
+    report.accept =
+        (can_accept && report.has_something_to_accept()).then(|| accept_command(args, &workspace));
     let gate = Gate {
         policy: &policy,
         variant: &measured.scope.variant,
@@ -97,7 +103,7 @@ pub fn run(args: &Args) -> Result<u8> {
         compiles: &measured.compiles,
         measurement: &measured.measurement,
         baseline: baseline.as_ref(),
-        partial: measured.scope.partial,
+        partial: measured.scope.is_part(),
         located: &located,
         gate,
     };
@@ -108,7 +114,7 @@ pub fn run(args: &Args) -> Result<u8> {
         policy: &policy,
     };
     if actions::is_running() {
-        let files = args.gate_files(&workspace, &report.variant)?;
+        let files = args.gate_files(&workspace, &report.variant, measured.scope.partial)?;
         workflow::finish_check(&files, &workspace, &listing, &mut report)?;
     }
     args.output.report(&report)?;
@@ -151,9 +157,15 @@ fn accept_command(args: &Args, workspace: &Workspace) -> String {
         .baseline
         .as_ref()
         .map(|path| path.display().to_string());
+    // A file may allow gaps, which an update must allow too. A preset allows none.
+    let policy = standard
+        .policy
+        .clone()
+        .filter(|choice| workspace.policy_path(Some(choice)).is_some());
     let options = [
         ("--variant", &coverage.variant),
         ("--baseline", &baseline),
+        ("--policy", &policy),
         ("--arch", &coverage.arch),
         ("--cuda", &source.cuda),
     ];

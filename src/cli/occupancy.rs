@@ -24,6 +24,9 @@ pub struct Args {
     /// Shared memory per block, static and dynamic; it counts only with --block-size
     #[arg(long, value_name = "BYTES", default_value_t = 0)]
     shared: u32,
+    /// Barriers per block, as ptxas counts them; they count only with --block-size, from sm_90 on
+    #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u32).range(0..=16))]
+    barriers: u32,
     /// Threads per block
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     block_size: Option<u32>,
@@ -46,10 +49,11 @@ pub fn run(args: &Args) -> Result<u8> {
         args.arch,
         arch.max_registers()
     );
-    let load = Load {
+    let mut load = Load {
         dynamic_shared: args.shared,
         ..Load::of_registers(args.registers, args.block_size)
     };
+    load.figures.barriers = Some(args.barriers);
     let occupancy = Occupancy::new(&args.arch, arch, &load);
     args.output
         .write(|format, out| occupancy.write(format, out))?;

@@ -86,8 +86,9 @@ impl Coverage {
 }
 
 impl Source {
-    pub fn request<'a>(&'a self, coverage: &'a Coverage) -> Request<'a> {
+    pub fn request<'a>(&'a self, coverage: &'a Coverage, workspace: &'a Workspace) -> Request<'a> {
         Request {
+            source_root: Some(&workspace.root),
             inputs: &self.inputs,
             build: &self.build,
             cuda: self.cuda.as_deref(),

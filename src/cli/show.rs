@@ -4,7 +4,8 @@ use anyhow::Result;
 
 use super::options::{Coverage, Source, Standard};
 use super::output::Output;
-use crate::compare::unknown_archs;
+use crate::compare::coverage::{self, Purpose};
+use crate::compare::rules::Run;
 use crate::config::workspace::Workspace;
 use crate::measure::measure;
 use crate::model::Verdict;
@@ -32,9 +33,9 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<u8> {
     let workspace = Workspace::find()?;
     let policy = workspace.policy(args.standard.policy.as_deref())?;
-    let mut measured = measure(&args.source.request(&args.coverage))?;
-    let unknown = unknown_archs(&measured.measurement);
-    measured.measurement.diagnostics.extend(unknown);
+    let mut measured = measure(&args.source.request(&args.coverage, &workspace))?;
+    let run = Run::new(None, &measured.measurement, &measured.scope);
+    measured.measurement.diagnostics = coverage::diagnostics(&run, &policy, Purpose::Show);
     let listing = Listing {
         measurement: &measured.measurement,
         scope: &measured.scope,

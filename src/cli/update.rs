@@ -6,13 +6,15 @@ use anyhow::{Result, bail, ensure};
 
 use super::options::{Coverage, Source, Standard};
 use super::output::Output;
-use crate::compare::judge;
+use crate::compare::coverage::{self, Purpose};
+use crate::compare::judge_figures;
+use crate::compare::rules::Run;
 use crate::compare::update::{self, Changes, Selection, Update};
 use crate::config::baseline::{self, Refusal};
 use crate::config::policy::{Pattern, Policy};
 use crate::config::workspace::Workspace;
 use crate::measure::measure;
-use crate::model::{Code, DEFAULT_VARIANT, Diagnostic, Measurement, Report, Scope, Text};
+use crate::model::{Code, DEFAULT_VARIANT, Diagnostic, Measurement, Report, Scope, Text, Verdict};
 use crate::report::{self, Format};
 use crate::util::words::some_of;
 use crate::util::{console, diff, files};
@@ -56,8 +58,8 @@ struct Old {
 
 pub fn run(args: &Args) -> Result<u8> {
     let workspace = Workspace::find()?;
-    let partial = args.coverage.partial || args.coverage.shard.is_some();
-    let selection = Selection {
+    let policy = workspace.policy(args.standard.policy.as_deref())?;
+    let selection = |partial| Selection {
         only: &args.only,
         improved_only: args.improved_only,
         partial,
@@ -65,49 +67,64 @@ pub fn run(args: &Args) -> Result<u8> {
     if !args.source.build.is_empty() {
         // A baseline that cannot be updated should not cost a build.
         let variant = args.coverage.variant.as_deref().unwrap_or(DEFAULT_VARIANT);
+        let partial = args.coverage.partial || args.coverage.shard.is_some();
         read_old(
             &workspace,
             &args.standard.baseline_path(&workspace, variant),
-            selection,
+            selection(partial),
         )?;
     }
-    let measured = measure(&args.source.request(&args.coverage))?;
+    let measured = measure(&args.source.request(&args.coverage, &workspace))?;
     let (new, scope) = (&measured.measurement, &measured.scope);
-    if let Some(verdict) = new.failure() {
-        args.output.report(&Report::unjudged(new, scope))?;
-        console::note("the baseline was not changed");
-        return Ok(verdict.exit_code());
-    }
+    let selection = selection(scope.is_part());
     let path = args.standard.baseline_path(&workspace, &scope.variant);
-    let (label, old) = (
-        workspace.label(&path),
-        read_old(&workspace, &path, selection)?,
-    );
+    let label = workspace.label(&path);
+    let turn = files::lock_folder_above(&path, &workspace.root);
+    let old = read_old(&workspace, &path, selection)?;
+
+    let run = Run::new(old.text.as_ref().map(|_| &old.baseline), new, scope);
+    let purpose = if selection.is_full() {
+        Purpose::Replace
+    } else {
+        Purpose::Merge
+    };
+    let covered = Report::unjudged(new, scope, coverage::diagnostics(&run, &policy, purpose));
+    if covered.verdict != Verdict::Pass {
+        args.output.report(&covered)?;
+        console::note("the baseline was not changed");
+        return Ok(covered.verdict.exit_code());
+    }
     refuse_unmatched(&args.only, [&old.baseline, new])?;
 
     let update = update::apply(&old.baseline, new, selection);
-    let mut warnings = spill_warnings(&update);
-    warnings.extend(scope.shard.map(|_| {
-    let message = "one shard cannot tell its kernels from namesakes and overloads in the others, and replaces those; \
-                   to be sure, update from every shard's measurement at once";
-    Code::OneShard.says(message)
-}));
-    let mut updated = update.baseline;
-    updated.diagnostics = [new.diagnostics.clone(), warnings].concat();
-    let text = baseline::print(&updated);
+    let text = baseline::print(&update.baseline);
     let changed = old.conflicted
         || (text != baseline::print(&old.baseline)
-            && (old.text.is_some() || !updated.kernels.is_empty()));
+            && (old.text.is_some() || !update.baseline.kernels.is_empty()));
+    let replaced = old.text.as_deref().filter(|_| changed);
+    let diagnostics = [covered.diagnostics, warnings(&update, scope, replaced)].concat();
+    let updated = Measurement {
+        diagnostics,
+        ..update.baseline
+    };
     if changed && !args.dry_run {
         files::write_atomically(&path, &text)?;
     }
-    updated
-        .diagnostics
-        .iter()
-        .for_each(|d| console::note(format_args!("{}[{}]: {}", d.level, d.id(), d.message)));
+    drop(turn);
+    for found in &updated.diagnostics {
+        console::note(format_args!(
+            "{}[{}]: {}",
+            found.level,
+            found.id(),
+            found.message
+        ));
+    }
     args.output.write(|format, out| match format {
         Format::Text if args.dry_run && changed => {
-            out.write_all(diff::patch(&label, old.text.as_deref(), &text).as_bytes())
+            // As it is on disk, with any byte order mark.
+            let old = old.text.as_ref().map(|_| fs_err::read(&path)).transpose()?;
+            let old = old.as_deref().map(String::from_utf8_lossy);
+            out.write_all(diff::patch(&label, old.as_deref(), &text).as_bytes())
         }
         Format::Text if args.dry_run => Ok(()),
         Format::Text if changed => {
@@ -117,29 +134,23 @@ pub fn run(args: &Args) -> Result<u8> {
         // The other formats say what was accepted, and what that costs.
         _ => {
             let advisory = Policy::preset("advisory").unwrap_or_default();
+            let scope = Scope {
+                partial: false,
+                ..scope.clone()
+            };
             format.report(
-                &judge(
-                    Some(&old.baseline),
-                    &updated,
-                    &advisory,
-                    &Scope {
-                        partial: false,
-                        ..scope.clone()
-                    },
-                ),
+                &judge_figures(Some(&old.baseline), &updated, &advisory, &scope),
                 out,
             )
         }
     })?;
     if args.dry_run {
-        console::note(format_args!(
-            "dry run: {label} {}",
-            if changed {
-                "was not written"
-            } else {
-                "is unchanged"
-            }
-        ));
+        let outcome = if changed {
+            "was not written"
+        } else {
+            "is unchanged"
+        };
+        console::note(format_args!("dry run: {label} {outcome}"));
     }
     Ok(0)
 }
@@ -185,7 +196,7 @@ fn refuse_unmatched(globs: &[Pattern], sides: [&Measurement; 2]) -> Result<()> {
             .iter()
             .flat_map(|side| side.kernels.iter().chain(&side.functions));
         ensure!(
-            rows.any(|row| glob.matches_kernel(&row.name, row.symbol.as_deref())),
+            rows.any(|row| glob.matches_row(row)),
             "--only `{}` matches no kernel, so nothing was written; `regguard show` lists the names",
             glob.text()
         );
@@ -193,7 +204,8 @@ fn refuse_unmatched(globs: &[Pattern], sides: [&Measurement; 2]) -> Result<()> {
     Ok(())
 }
 
-fn spill_warnings(update: &Update) -> Vec<Diagnostic> {
+/// What the update loses. `replaced` is the text that it overwrites.
+fn warnings(update: &Update, scope: &Scope, replaced: Option<&str>) -> Vec<Diagnostic> {
     let warning = |code: Code, names: &[Text], outcome: &str| {
         let message = format!(
             "this run cannot see spill counts, so {outcome}: {}. To measure them, update from a build or its log",
@@ -211,5 +223,15 @@ fn spill_warnings(update: &Update) -> Vec<Diagnostic> {
         &update.spills_lost,
         "they are now unknown for kernels that changed",
     );
-    kept.into_iter().chain(lost).collect()
+    let shard = scope.shard.map(|_| Code::OneShard.says(
+        "one shard cannot tell its kernels from namesakes and overloads in the others, and replaces those; \
+         to be sure, update from every shard's measurement at once"));
+    let comments = Vec::from_iter(replaced.into_iter().flat_map(baseline::comments));
+    let comments = (!comments.is_empty()).then(|| Code::CommentsDropped.says(format!(
+        "a baseline keeps no comments, so these are dropped: {}. Give a kernel's `reason` in the policy instead",
+        some_of(comments.iter(), 5))));
+    [kept, lost, shard, comments]
+        .into_iter()
+        .flatten()
+        .collect()
 }

@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
-use super::judge;
+use super::judge_figures;
 use crate::config::gate_files::GateFiles;
-use crate::model::{Accepted, Finding, Level, Measurement, Report, Rule, Scope};
+use crate::model::{Accepted, Finding, Level, Measurement, Report, Rule, Scope, Verdict};
 use crate::util::diff;
 
 /// What `report` would hold under the base branch's files and does not under `files`.
@@ -29,9 +29,14 @@ pub fn since(
     let scope = Scope {
         variant: report.variant.clone(),
         shard: report.shard,
-        partial: files.partial || report.shard.is_some(),
+        partial: files.partial,
     };
-    let mut findings = judge(old.as_ref(), measurement, &policy, &scope).findings;
+    let mut findings = match report.verdict {
+        Verdict::Pass | Verdict::Fail => {
+            judge_figures(old.as_ref(), measurement, &policy, &scope).findings
+        }
+        _ => Vec::new(),
+    };
     // A baseline can be loosened further than this build needs.
     if let (Some(old), Some(new)) = (&old, files.baseline()?.filter(|_| baseline_changed)) {
         let whole = Scope {
@@ -40,7 +45,7 @@ pub fn since(
             ..scope
         };
         let known: HashSet<_> = findings.iter().map(Finding::key).collect();
-        let edits = judge(Some(old), &new, &policy, &whole).findings;
+        let edits = judge_figures(Some(old), &new, &policy, &whole).findings;
         findings.extend(
             edits
                 .into_iter()

@@ -89,8 +89,11 @@ fn carry_entries(
         .collect();
     let mut rows = Vec::new();
     for name in names {
-        let entry = carry(name, seen.get(name), wanted.get(name), head.get(name))?;
-        rows.extend(entry.copied().unwrap_or_default().iter().cloned());
+        let [seen, wanted, head] =
+            [&seen, &wanted, &head].map(|side| Entry(side.get(name).copied().unwrap_or_default()));
+        let entry = carry(name, seen, wanted, head)?;
+        // The same row, as a run that saw more has it.
+        rows.extend_from_slice(if entry == wanted { wanted.0 } else { entry.0 });
     }
     Ok(rows)
 }
@@ -100,4 +103,18 @@ fn by_name(rows: &[Function]) -> BTreeMap<&Text, &[Function]> {
     rows.chunk_by(|a, b| a.name == b.name)
         .map(|entry| (&entry[0].name, entry))
         .collect()
+}
+
+/// The rows of one name. Two are equal if a baseline prints them alike.
+#[derive(Clone, Copy)]
+struct Entry<'a>(&'a [Function]);
+
+impl PartialEq for Entry<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        let printed = |entry: &Self| {
+            let archs = entry.0.chunk_by(|a, b| a.arch == b.arch);
+            Vec::from_iter(archs.map(|rows| (rows[0].arch.clone(), baseline::print_figures(rows))))
+        };
+        printed(self) == printed(other)
+    }
 }

@@ -3,7 +3,7 @@
 use super::functions;
 use super::levels::{self, Circumstances};
 use super::pairing::{Group, Pair};
-use super::rules::{self, Change, Fired, Paired, Run, Weight};
+use super::rules::{self, Change, Fired, Paired, Run};
 use crate::config::policy::{Pattern, Policy, Settings};
 use crate::model::{Effect, Finding, Function, Kind, Level, Rule};
 use crate::target::{self, names};
@@ -25,7 +25,7 @@ pub fn of_run(run: &Run, policy: &Policy) -> Vec<Finding> {
         };
         (level != Level::Off).then(|| Finding {
             policy: policy.location(setting).filter(|_| !library_churn),
-            stale: hit.weight == Weight::Ungated,
+            stale: hit.weight.asks_for_update(),
             library_churn,
             ..Finding::new(rule, level, name.into(), hit.evidence)
         })
@@ -35,7 +35,7 @@ pub fn of_run(run: &Run, policy: &Policy) -> Vec<Finding> {
 
 /// The findings of one name on one architecture.
 pub fn of_group(run: &Run, group: &Group, kind: Kind, policy: &Policy) -> Vec<Finding> {
-    let mut pairs = group.pairs(run.scope.partial);
+    let mut pairs = group.pairs(run.scope.is_part());
     if kind == Kind::DeviceFunction {
         pairs = functions::reconsider(pairs, group, run);
     }
@@ -67,7 +67,10 @@ fn of_pair(paired: &Paired, policy: &Policy) -> Vec<Finding> {
     let is_renamed = |before: &&Function| pair.after.is_none_or(|after| after.name != before.name);
     let rows = pair.after.into_iter().chain(pair.before.filter(is_renamed));
     let settings = policy.settings(rows, &run.scope.variant);
-    let change = change(pair, &settings).filter(|_| !paired.lacks_old_spills());
+    let library_churn = run.library_changed
+        && (pair.after.or(pair.before))
+            .is_some_and(|row| names::is_library(&row.name, row.symbol.as_deref()));
+    let change = change(paired, &settings, library_churn).filter(|_| !paired.lacks_old_spills());
     let mut fired = rules::on_pair(paired, change.as_ref());
     let Some(row) = pair.after.or(pair.before).filter(|_| !fired.is_empty()) else {
         return Vec::new();
@@ -81,7 +84,7 @@ fn of_pair(paired: &Paired, policy: &Policy) -> Vec<Finding> {
         hit.evidence.among_namesakes = among_namesakes;
         hit.evidence.is_guessed = is_guessed && *rule != Rule::Renamed;
     }
-    let library_churn = run.library_changed && names::is_library(&row.name);
+
     let level = |Fired { rule, hit, .. }: &Fired| {
         levels::level(&Circumstances {
             rule: *rule,
@@ -110,7 +113,7 @@ fn of_pair(paired: &Paired, policy: &Policy) -> Vec<Finding> {
             previous_name: previous_name.cloned(),
             policy: policy.location(settings.rule(one.rule)),
             waiver: (level(one) == Level::Error).then(|| waiver(row, waived)),
-            stale: one.hit.weight == Weight::Ungated,
+            stale: one.hit.weight.asks_for_update(),
             library_churn,
             advice: (one.rule == Rule::UnmeasuredSpills).then(|| SEE_SPILLS.to_owned()),
             ..Finding::new(
@@ -125,16 +128,25 @@ fn of_pair(paired: &Paired, policy: &Policy) -> Vec<Finding> {
     fired.iter().filter(is_shown).map(finding).collect()
 }
 
-fn change<'a>(pair: &Pair, settings: &'a Settings) -> Option<Change<'a>> {
-    let (after, figures) = pair.after.zip(pair.after_figures())?;
-    let is_new = |note: &&_| {
-        pair.before
-            .is_none_or(|before| !before.notes.contains(note))
+fn change<'a>(
+    paired: &Paired,
+    settings: &'a Settings,
+    is_library_churn: bool,
+) -> Option<Change<'a>> {
+    let Pair { before, after, .. } = paired.pair;
+    let (after, figures) = after.zip(paired.pair.after_figures())?;
+    let is_new = |note: &&_| before.is_none_or(|before| !before.notes.contains(note));
+    let comparable = |row: &Function| match paired.other_link_stage() {
+        Some(_) => row.figures.without_callees(),
+        None => row.figures,
     };
     Some(Change {
         new_notes: after.notes.iter().filter(is_new).cloned().collect(),
+        knows_old_bound: before
+            .is_some_and(|row| row.bound_known || row.figures.launch_bound.is_some()),
+        is_library_churn,
         ..Change::new(
-            pair.before.map(|row| row.figures),
+            before.map(comparable),
             figures,
             after.arch.as_deref(),
             settings,

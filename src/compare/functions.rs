@@ -13,7 +13,7 @@ pub fn reconsider<'a>(mut pairs: Vec<Pair<'a>>, group: &Group, run: &Run<'a>) ->
     pairs.retain_mut(|pair| {
         let Some(after) = pair.after else {
             let is_elsewhere = |before| counterpart(&run.after.functions, before).is_some();
-            return !run.scope.partial && !pair.before.is_some_and(is_elsewhere);
+            return !run.scope.is_part() && !pair.before.is_some_and(is_elsewhere);
         };
         // One function may have stopped spilling and its namesake in another namespace begun.
         let is_same = |before: &&Function| {

@@ -15,14 +15,14 @@ pub struct Circumstances<'a> {
 
 /// In the order in which they apply.
 const ADJUSTMENTS: [fn(&Circumstances, Level) -> Level; 3] = [
-    inherited_faults_only_warn,
+    unproven_changes_only_warn,
     doubts_deserve_a_look,
     library_churn_is_only_noted,
 ];
 
-fn inherited_faults_only_warn(case: &Circumstances, level: Level) -> Level {
+fn unproven_changes_only_warn(case: &Circumstances, level: Level) -> Level {
     match case.hit.weight {
-        Weight::Inherited => level.max(Level::Warning),
+        Weight::Inherited | Weight::Unproven => level.max(Level::Warning),
         _ => level,
     }
 }
@@ -39,7 +39,7 @@ fn doubts_deserve_a_look(case: &Circumstances, level: Level) -> Level {
 }
 
 fn library_churn_is_only_noted(case: &Circumstances, level: Level) -> Level {
-    if case.library_churn {
+    if case.library_churn && !case.rule.outlasts_library_change() {
         level.max(Level::Notice)
     } else {
         level

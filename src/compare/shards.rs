@@ -7,7 +7,9 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 
+use super::coverage::{self, Purpose};
 use super::judge;
+use super::rules::Run;
 use crate::config::gate_files::GateFiles;
 use crate::model::{
     Accepted, Code, Diagnostic, Finding, Measurement, Report, Scope, Shard, Verdict,
@@ -33,13 +35,11 @@ pub struct Variant {
 pub type Part = (Option<Shard>, Result<JobResult, Diagnostic>);
 
 pub fn combine(name: &str, parts: Vec<Part>) -> Variant {
-    let mut report = Report::unjudged(
-        &Measurement::default(),
-        &Scope {
-            variant: name.to_owned(),
-            ..Scope::default()
-        },
-    );
+    let scope = Scope {
+        variant: name.to_owned(),
+        ..Scope::default()
+    };
+    let mut report = Report::unjudged(&Measurement::default(), &scope, Vec::new());
     let mut measurement = Measurement::default();
     let mut all_gate_files = Vec::new();
     let shards = parts.iter().map(|(shard, _)| *shard).collect();
@@ -58,7 +58,8 @@ pub fn combine(name: &str, parts: Vec<Part>) -> Variant {
         }
     }
     all_gate_files.dedup();
-    if !all_gate_files.is_empty() && verdict(&report, &measurement) <= Verdict::Fail {
+    report.verdict = verdict(&report);
+    if !all_gate_files.is_empty() && report.is_storable() {
         names::assign(&mut measurement);
         if is_sharded && let Err(error) = judge_together(&mut report, &measurement, &all_gate_files)
         {
@@ -67,11 +68,18 @@ pub fn combine(name: &str, parts: Vec<Part>) -> Variant {
                 .push(Code::ShardsDiffer.says(format!("{error:#}")));
         }
     }
-    report.verdict = verdict(&report, &measurement);
+    report.verdict = verdict(&report);
     report.findings.sort_by_key(|finding| finding.level);
+    // The measurement is what an accept stores, so it must stand up by itself.
+    let is_sound = |files: &GateFiles| {
+        let run = Run::new(None, &measurement, &scope);
+        let diagnostics =
+            coverage::diagnostics(&run, &files.policy().unwrap_or_default(), Purpose::Replace);
+        Verdict::from_diagnostics(&diagnostics).is_none()
+    };
     let gate_files = all_gate_files
         .pop()
-        .filter(|_| report.verdict <= Verdict::Fail);
+        .filter(|files| report.is_storable() && is_sound(files));
     Variant {
         shards,
         report,
@@ -79,9 +87,10 @@ pub fn combine(name: &str, parts: Vec<Part>) -> Variant {
     }
 }
 
-fn verdict(report: &Report, measurement: &Measurement) -> Verdict {
-    let forced = Verdict::from_diagnostics(&report.diagnostics).max(measurement.failure());
-    report.verdict.max(forced.unwrap_or(Verdict::Pass))
+fn verdict(report: &Report) -> Verdict {
+    report
+        .verdict
+        .max(Verdict::from_diagnostics(&report.diagnostics).unwrap_or(Verdict::Pass))
 }
 
 fn about(shard: Option<Shard>, diagnostic: Diagnostic) -> Diagnostic {

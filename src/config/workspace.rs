@@ -32,7 +32,9 @@ impl Workspace {
             .ancestors()
             .take_while(|folder| root.is_none_or(|root| folder.starts_with(root)));
         let home = inside
-            .find(|folder| folder.join(".regguard").is_dir())
+            .find(|folder| {
+                folder.join(".regguard").is_dir() || folder.join(".regguard").is_symlink()
+            })
             .or(root)
             .unwrap_or(&here);
         tracing::debug!(?root, ?home, "found the workspace");
@@ -62,7 +64,7 @@ impl Workspace {
     /// The file that `--policy` names, or the default one; `None` for a preset. It may not exist.
     pub fn policy_path(&self, choice: Option<&str>) -> Option<PathBuf> {
         match choice {
-            None => Some(self.home.join(POLICY_PATH)),
+            None => Some(self.nearest_policy()),
             Some(choice) => PRESETS
                 .iter()
                 .all(|(name, _)| *name != choice)
@@ -70,11 +72,32 @@ impl Workspace {
         }
     }
 
+    /// A nested `.regguard` with no policy is under that of the folders around it.
+    fn nearest_policy(&self) -> PathBuf {
+        let inside = self
+            .home
+            .ancestors()
+            .take_while(|folder| folder.starts_with(&self.root));
+        let is_meant = |path: &PathBuf| {
+            let exists = |path: &Path| path.symlink_metadata().is_ok();
+            exists(path) || exists(&path.with_extension("yaml")) || dangling_link(path).is_some()
+        };
+        let nearest = inside.map(|folder| folder.join(POLICY_PATH)).find(is_meant);
+        nearest.unwrap_or_else(|| self.home.join(POLICY_PATH))
+    }
+
     /// `choice` is the value of `--policy`.
     pub fn policy(&self, choice: Option<&str>) -> Result<Policy> {
         let Some(path) = self.policy_path(choice) else {
             return choice.and_then(Policy::preset).context("no such preset");
         };
+        if let Some(link) = dangling_link(&path) {
+            bail!(
+                "the policy cannot be read: {} is a link to {}, which does not exist; check out what it points to, or remove the link",
+                link.strip_prefix(&self.root).unwrap_or(link).display(),
+                link.read_link()?.display()
+            );
+        }
         match (files::read_text(&path, MAX_POLICY_BYTES)?, choice) {
             (Some(text), _) => Policy::parse(&text, &self.label(&path)),
             (None, Some(choice)) => {
@@ -90,4 +113,10 @@ impl Workspace {
             (None, None) => Ok(Policy::default()),
         }
     }
+}
+
+/// The file or a folder above it, if that is a link to nothing.
+fn dangling_link(path: &Path) -> Option<&Path> {
+    path.ancestors()
+        .find(|part| part.is_symlink() && !part.exists())
 }

@@ -1,6 +1,7 @@
-//! What kind of input a file is, by its first bytes.
+//! What kind of input a file is, by its first bytes, and what to say of one that gives nothing.
 
 use super::{binary, saved};
+use crate::model::{Code, Diagnostic};
 
 /// How many of an input's first bytes tell its kind.
 pub const HEAD_BYTES: u64 = 64 << 10;
@@ -27,4 +28,37 @@ impl InputKind {
             Self::Log
         }
     }
+}
+
+/// Why an input that was read as a log is none, where its first bytes show that.
+pub fn not_a_log(head: &[u8], label: &str) -> Option<Diagnostic> {
+    const PACKED: [(&[u8], &str); 5] = [
+        (b"\xfd7zXZ\0", "xz"),
+        (b"\x28\xb5\x2f\xfd", "zstd"),
+        (b"BZh", "bzip2"),
+        (b"\x04\x22\x4d\x18", "lz4"),
+        (b"7z\xbc\xaf", "7-Zip"),
+    ];
+    let has = |text: &str| memchr::memmem::find(head, text.as_bytes()).is_some();
+    let cause = match PACKED.iter().find(|(magic, _)| head.starts_with(magic)) {
+        Some((_, packer)) => format!("it is compressed with {packer}, and only gzip is read. Unpack it first"),
+        None if has("Resource usage:") && has("REG:") => "it is the output of cuobjdump, which has no spills or launch bounds. Give the binary itself".to_owned(),
+        None if has("\n.target sm_") => return Some(super::built::ptx_only(label)),
+        None => return None,
+    };
+    Some(Code::EmptyInput.says(format!("{label} gave no figures: {cause}.")))
+}
+
+pub fn empty_log(label: &str) -> Diagnostic {
+    Code::EmptyInput.says_mildly(format!(
+        "{label} gave no figures: it has no line from ptxas. Build with -Xptxas -v and save standard \
+         error too, or leave the file out."
+    ))
+}
+
+pub fn host_only(label: &str) -> Diagnostic {
+    Code::HostOnly.says_mildly(format!(
+        "{label} holds no machine code for a GPU. If it should, build it again; if not, leave it out, or give the \
+         folder that holds both it and the GPU code."
+    ))
 }

@@ -2,6 +2,7 @@
 
 pub mod binary;
 mod built;
+mod compiles;
 mod input;
 mod join;
 pub mod log;
@@ -17,11 +18,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::config::baseline;
-use crate::model::{Code, DEFAULT_VARIANT, Diagnostic, Measurement, Scope, Shard};
-use crate::target::names;
+use crate::model::{Code, DEFAULT_VARIANT, Diagnostic, Level, Measurement, Scope, Shard};
+use crate::target::{self, names};
 use crate::util::files;
 
-use built::Binaries;
+use built::{Binaries, Joining};
 use input::InputKind;
 use log::Log;
 use run::Compile;
@@ -38,6 +39,8 @@ pub struct Request<'a> {
     pub partial: bool,
     /// The architecture of records whose log names none.
     pub arch: Option<&'a str>,
+    /// The project whose sources the binaries in a folder are meant to be of.
+    pub source_root: Option<&'a Path>,
 }
 
 pub struct Measured {
@@ -56,8 +59,12 @@ struct Parts {
     saved: Measurement,
     /// What saved measurements with no kernels said of that. It does not excuse an empty whole.
     empty_parts: Vec<Diagnostic>,
+    /// The inputs that gave nothing. How much that matters depends on what the others gave.
+    empty_inputs: Vec<Diagnostic>,
     variants: BTreeSet<String>,
     shards: Vec<Shard>,
+    /// A saved measurement is of a partial build.
+    partial: bool,
 }
 
 pub fn measure(request: &Request) -> Result<Measured> {
@@ -66,7 +73,7 @@ pub fn measure(request: &Request) -> Result<Measured> {
         "nothing to measure: give a build after `--`, as in `-- make`, or a log or a binary"
     );
     let mut parts = Parts::default();
-    let mut compiles = Vec::new();
+    let (mut compiles, mut started) = (Vec::new(), None);
     if request.build.is_empty() {
         ensure!(
             request.cuda.is_none(),
@@ -82,16 +89,36 @@ pub fn measure(request: &Request) -> Result<Measured> {
             .saved
             .diagnostics
             .extend(build.failure.map(|failure| Code::BuildFailed.says(failure)));
-        compiles = build.compiles;
+        (compiles, started) = (build.compiles, Some(build.started));
     }
     // Inputs are read after the build, which may write them, or fail to.
-    if parts.saved.failure().is_none() {
+    let has_failed = parts.saved.failure().is_some();
+    if !has_failed {
         for path in request.inputs {
             parts.read(path)?;
         }
     }
+    match started {
+        Some(started) => {
+            let root = request.source_root.unwrap_or(".".as_ref()).canonicalize()?;
+            let gaps = compiles::account(
+                &compiles,
+                started,
+                &root,
+                &mut parts.log,
+                &mut parts.binaries,
+            );
+            parts
+                .saved
+                .diagnostics
+                .extend(gaps.into_iter().filter(|_| !has_failed));
+        }
+        None => parts
+            .log
+            .excuse(|source| compiles::is_named_as_probe(source.as_ref())),
+    }
     let scope = parts.scope(request)?;
-    let measurement = parts.finish(&scope, request.arch, !request.build.is_empty());
+    let measurement = parts.finish(&scope, request, &compiles);
     tracing::debug!(
         kernels = measurement.kernels.len(),
         functions = measurement.functions.len(),
@@ -109,10 +136,13 @@ impl Parts {
         if path == Path::new("-") {
             return self.read_stream(std::io::stdin().lock(), "standard input");
         }
-        if Binaries::accepts(path) {
-            return self.binaries.add_input(path);
-        }
         let label = path.display().to_string();
+        if Binaries::accepts(path) {
+            let has_code = self.binaries.add_input(path)?;
+            self.empty_inputs
+                .extend((!has_code).then(|| input::host_only(&label)));
+            return Ok(());
+        }
         if !path.exists() && which::which(path).is_ok() {
             bail!("there is no file `{label}`; to run it as the build, put `--` before it");
         }
@@ -131,9 +161,15 @@ impl Parts {
         tracing::debug!(input = label, ?kind, "reading");
         let input = head.as_slice().chain(input);
         match kind {
-            InputKind::Log => self
-                .log
-                .absorb(log::read(input, label).with_context(unreadable)?),
+            InputKind::Log => {
+                let log = log::read(input, label).with_context(unreadable)?;
+                match log.is_empty().then(|| input::not_a_log(&head, label)) {
+                    Some(Some(cause)) => self.saved.diagnostics.push(cause),
+                    Some(None) => self.empty_inputs.push(input::empty_log(label)),
+                    None => {}
+                }
+                self.log.absorb(log);
+            }
             InputKind::Baseline => {
                 let text =
                     files::decode(input, baseline::MAX_BASELINE_BYTES).with_context(unreadable)?;
@@ -148,9 +184,14 @@ impl Parts {
                     .extend(diagnostics.extract_if(.., |d| d.is(Code::NoKernels)));
                 self.variants.insert(saved.variant);
                 self.shards.extend(saved.shard);
+                self.partial |= saved.partial;
                 self.saved.absorb(saved.measurement);
             }
-            InputKind::Binary => self.binaries.add_stream(input, label)?,
+            InputKind::Binary => {
+                let has_code = self.binaries.add_stream(input, label)?;
+                self.empty_inputs
+                    .extend((!has_code).then(|| input::host_only(label)));
+            }
         }
         Ok(())
     }
@@ -178,12 +219,23 @@ impl Parts {
         Ok(Scope {
             variant,
             shard: request.shard,
-            partial: request.partial || request.shard.is_some(),
+            partial: request.partial || self.partial,
         })
     }
 
-    fn finish(self, scope: &Scope, arch: Option<&str>, ran_build: bool) -> Measurement {
-        let mut measurement = self.binaries.join(self.log, arch);
+    fn finish(mut self, scope: &Scope, request: &Request, compiles: &[Compile]) -> Measurement {
+        let (arch, ran_build) = (request.arch, !request.build.is_empty());
+        let has_only_logs = !ran_build && !self.binaries.has_machine_code();
+        if has_only_logs {
+            self.log.stands_alone();
+        }
+        let joining = Joining {
+            arch,
+            partial: scope.partial,
+            source_root: request.source_root,
+            compiles,
+        };
+        let mut measurement = self.binaries.join(self.log, &joining);
         let mut saved = self.saved;
         for row in saved
             .kernels
@@ -193,18 +245,45 @@ impl Parts {
         {
             row.arch = arch.map(Into::into);
         }
-
         measurement.absorb(saved);
+        for row in measurement
+            .kernels
+            .iter_mut()
+            .filter(|row| row.figures.barriers.is_some())
+        {
+            row.figures.barriers = row
+                .figures
+                .barriers
+                .filter(|_| target::counts_barriers(row.arch.as_deref()));
+        }
         names::assign(&mut measurement);
         measurement
             .diagnostics
-            .extend(saved::shard_problem(&self.shards, scope.partial));
+            .extend(saved::shard_problem(&self.shards, scope.is_part()));
+
         if !measurement.kernels.is_empty() {
-            measurement.diagnostics.extend(self.empty_parts);
-        } else if measurement.failure().is_none() {
+            // Binaries can stand in for a log, but nothing can for a binary.
+            for empty in self
+                .empty_inputs
+                .iter_mut()
+                .filter(|empty| has_only_logs || empty.is(Code::HostOnly))
+            {
+                empty.level = Level::Error;
+            }
             measurement
                 .diagnostics
-                .push(no_kernels(scope.partial, ran_build));
+                .extend(self.empty_parts.into_iter().chain(self.empty_inputs));
+        } else {
+            measurement.diagnostics.extend(
+                self.empty_inputs
+                    .into_iter()
+                    .filter(|empty| empty.is(Code::HostOnly)),
+            );
+
+            let may_be_empty = scope.partial || scope.shard.is_some_and(|shard| shard.count > 1);
+            measurement.diagnostics.extend(
+                (measurement.failure().is_none()).then(|| no_kernels(may_be_empty, ran_build)),
+            );
         }
         measurement
     }
@@ -217,8 +296,8 @@ fn no_kernels(partial: bool, ran_build: bool) -> Diagnostic {
         );
     }
     let flag = if ran_build {
-        "the build hides its compiler's output, unsets NVCC_APPEND_FLAGS, or uses an sccache older than 0.9 \
-         (put `regguard launch` before the compiler)"
+        "the build hides its compiler's output, and writes its binaries where they were not found \
+         (put `regguard launch` before the compiler, or give the binaries as an input)"
     } else {
         "the build ran without `-Xptxas -v`, or its standard error was not saved (let regguard run the build)"
     };

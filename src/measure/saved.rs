@@ -15,15 +15,17 @@ pub const MAX_MEASUREMENT_BYTES: usize = 1 << 30;
 pub struct Saved {
     pub variant: String,
     pub shard: Option<Shard>,
+    pub partial: bool,
     pub measurement: Measurement,
 }
 
 /// Whether a file that starts like this is JSON of ours, and not a log.
 pub fn looks_like(head: &str) -> bool {
-    const KEYS: [&str; 9] = [
+    const KEYS: [&str; 10] = [
         "version",
         "variant",
         "shard",
+        "partial",
         "toolchain",
         "libraries",
         "diagnostics",
@@ -87,6 +89,7 @@ pub fn parse(bytes: &[u8]) -> Result<Saved> {
     Ok(Saved {
         variant,
         shard: head.shard,
+        partial: head.partial,
         measurement,
     })
 }

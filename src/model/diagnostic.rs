@@ -9,51 +9,62 @@ table! {
     /// docs/diagnostics.md explains each, and a test keeps it so.
     pub enum Code: CodeInfo {
         // The run
-        BuildFailed => row("build-failed", Error),
+        BuildFailed => row("build-failed", Error).fixed(),
         NoKernels => row("no-kernels", Error).or(Warning),
-        UnmeasuredCompile => row("unmeasured-compile", Warning),
+        UnmeasuredCompile => row("unmeasured-compile", Error),
         OtherCompiler => row("other-compiler", Warning),
-        UnlinkedRdc => row("unlinked-rdc", Warning).or(Notice),
+        UnlinkedRdc => row("unlinked-rdc", Error).or(Notice),
+        EmptyInput => row("empty-input", Error).or(Notice),
+        DebugBuild => row("debug-build", Warning).derived(),
         MixedShards => row("mixed-shards", Error),
         MissingShard => row("missing-shard", Error),
         UnknownArch => row("unknown-arch", Warning).derived(),
         MangledName => row("mangled-name", Notice).derived(),
+        // The run beside its baseline
+        DebugMismatch => row("debug-mismatch", Error).derived(),
+        ArchMismatch => row("arch-mismatch", Error).derived(),
+        UnknownFigure => row("unknown-figure", Error).derived(),
         // Logs
         CompilerError => row("compiler-error", Error),
         TangledOutput => row("tangled-output", Error),
         CutLog => row("cut-log", Error).or(Warning),
-        FilteredLog => row("filtered-log", Warning),
+        FilteredLog => row("filtered-log", Error).or(Warning),
         UnreadableLine => row("unreadable-line", Error).or(Warning),
         LineTooLong => row("line-too-long", Error),
         NameTooLong => row("name-too-long", Error),
         AmbiguousLink => row("ambiguous-link", Error),
         LinkedNamesakes => row("linked-namesakes", Notice),
-        NotLinked => row("not-linked", Notice),
+        NotLinked => row("not-linked", Error).or(Notice),
         PerformanceNote => row("performance-note", Warning),
-        UnrecordedSpills => row("unrecorded-spills", Warning),
+        UnrecordedSpills => row("unrecorded-spills", Error).or(Warning),
         // Binaries
         UnreadableBinary => row("unreadable-binary", Error).or(Warning),
         BinaryDisagrees => row("binary-disagrees", Error).or(Warning),
-        HostOnly => row("no-gpu-code", Warning),
+        HostOnly => row("no-gpu-code", Error).or(Warning),
+        Foreign => row("foreign-code", Error),
+        PtxOnly => row("ptx-only", Warning),
         UnloggedKernels => row("unlogged-kernels", Warning),
         PrebuiltKernels => row("prebuilt-kernels", Notice),
         StaleObject => row("stale-object", Notice),
+        MaybeStale => row("maybe-stale", Error).or(Notice),
+        NotRebuilt => row("not-rebuilt", Error).or(Warning),
         CacheNotWritten => row("cache-not-written", Notice),
         // The policy and `update`
         UnusedPolicyEntry => row("unused-policy-entry", Warning),
-        OneShard => row("one-shard", Warning),
-        SpillsKept => row("spills-kept", Warning),
-        SpillsNowUnknown => row("spills-now-unknown", Warning),
+        OneShard => row("one-shard", Warning).fixed(),
+        SpillsKept => row("spills-kept", Warning).fixed(),
+        SpillsNowUnknown => row("spills-now-unknown", Warning).fixed(),
+        CommentsDropped => row("comments-dropped", Warning).fixed(),
         // GitHub
-        BaseUnreadable => row("base-unreadable", Notice),
-        NeverReported => row("never-reported", Error),
-        UnreadableArtifact => row("unreadable-artifact", Error),
-        ShardsDiffer => row("shards-differ", Error),
-        UnlistedVariant => row("unlisted-variant", Warning),
+        BaseUnreadable => row("base-unreadable", Notice).fixed(),
+        NeverReported => row("never-reported", Error).fixed(),
+        UnreadableArtifact => row("unreadable-artifact", Error).fixed(),
+        ShardsDiffer => row("shards-differ", Error).fixed(),
+        UnlistedVariant => row("unlisted-variant", Warning).fixed(),
         // `blame`
-        PairingRefused => row("pairing-refused", Notice),
-        ToolkitSkipped => row("toolkit-skipped", Warning),
-        UnpairedKernels => row("unpaired-kernels", Notice),
+        PairingRefused => row("pairing-refused", Notice).fixed(),
+        ToolkitSkipped => row("toolkit-skipped", Warning).fixed(),
+        UnpairedKernels => row("unpaired-kernels", Notice).fixed(),
     }
 }
 
@@ -65,6 +76,8 @@ struct CodeInfo {
     milder: Level,
     /// It follows from the rows, so each run works it out again and none reads it back.
     is_derived: bool,
+    /// No policy can give it another level.
+    is_fixed: bool,
 }
 
 const fn row(id: &'static str, level: Level) -> CodeInfo {
@@ -73,12 +86,20 @@ const fn row(id: &'static str, level: Level) -> CodeInfo {
         level,
         milder: level,
         is_derived: false,
+        is_fixed: false,
     }
 }
 
 impl CodeInfo {
     const fn or(self, milder: Level) -> Self {
         Self { milder, ..self }
+    }
+
+    const fn fixed(self) -> Self {
+        Self {
+            is_fixed: true,
+            ..self
+        }
     }
 
     const fn derived(self) -> Self {
@@ -94,6 +115,14 @@ impl Code {
         self.row().id
     }
 
+    /// Those whose level a policy may set.
+    pub fn adjustable() -> impl Iterator<Item = Self> {
+        Self::ALL
+            .iter()
+            .copied()
+            .filter(|code| !code.row().is_fixed)
+    }
+
     pub fn find(id: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|code| code.id() == id)
     }
@@ -104,6 +133,7 @@ impl Code {
             code: self.id().to_owned(),
             level: self.row().level,
             message: message.into(),
+            default_level: None,
         }
     }
 
@@ -126,6 +156,9 @@ pub struct Diagnostic {
     code: String,
     pub level: Level,
     pub message: String,
+    /// Set where a policy changed the level, since another policy may judge a saved measurement.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    default_level: Option<Level>,
 }
 
 impl Diagnostic {
@@ -139,6 +172,18 @@ impl Diagnostic {
 
     pub fn is_derived(&self) -> bool {
         Code::find(&self.code).is_some_and(|code| code.row().is_derived)
+    }
+
+    /// Whether it is about a change that a full update of the baseline would record.
+    pub fn is_acceptable(&self) -> bool {
+        self.is(Code::DebugMismatch) || self.is(Code::ArchMismatch)
+    }
+
+    /// Gives it a policy's level, or with none its own.
+    pub fn set_level(&mut self, chosen: Option<Level>) {
+        let own = self.default_level.unwrap_or(self.level);
+        self.level = chosen.unwrap_or(own);
+        self.default_level = (self.level != own).then_some(own);
     }
 
     /// Puts what it is about, such as a file or a shard, before the message.

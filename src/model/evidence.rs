@@ -39,6 +39,13 @@ pub enum Effect {
         launched_before: Option<bool>,
     },
 
+    /// The largest block that launches. `before` is a guess where the old bound is not known.
+    LowerLimit {
+        before: u32,
+        after: u32,
+        is_certain: bool,
+    },
+
     // Occupancy
     /// `largest_block` is set where no block size is known: the largest that launches now, and
     /// whether it fell.
@@ -77,6 +84,7 @@ pub enum Effect {
         loads: u32,
     },
     SpillBudgetUnseen(u32),
+    MaySpillMore,
     MoreLocalMemory,
 
     OverBudget(Vec<Overrun>),
@@ -94,6 +102,10 @@ pub enum Effect {
     },
     PartlyRebuilt,
     NoSpillsToCompare,
+    /// One side is a lower bound, and the other a count after the device link.
+    OtherLinkStage {
+        is_linked_now: bool,
+    },
     StoppedSpilling,
     /// With what a guess rests on.
     Renamed {

@@ -36,11 +36,16 @@ pub struct Finding {
     pub waiver: Option<String>,
     /// Until the baseline is updated, something goes ungated: a new kernel, or a gain.
     pub stale: bool,
-    /// A library kernel that changed along with its library's version. Reports count these.
+    /// A library kernel that changed along with its library's version.
     pub library_churn: bool,
 }
 
 impl Finding {
+    /// A new version of a library renames and replaces its kernels, and reports only count that.
+    pub fn is_only_counted(&self) -> bool {
+        self.library_churn && !self.rule.outlasts_library_change()
+    }
+
     /// What makes it the same finding in another report.
     pub fn key(&self) -> (Rule, Text, Option<Text>) {
         (self.rule, self.name.clone(), self.arch.clone())

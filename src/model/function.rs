@@ -30,12 +30,26 @@ pub enum Kind {
     DeviceFunction,
 }
 
+/// Whether a kernel's figures cover its callees, which under `-rdc` takes a device link.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Link {
+    /// They do: the build linked it, or it needs no link.
+    #[default]
+    Done,
+    /// They do, by a link that regguard made. Before it, the kernel had this many registers.
+    Scratch(u32),
+    /// They are lower bounds.
+    Missing,
+}
+
 /// A kernel, or a device function, on one architecture.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Function {
     pub kind: Kind,
     /// The stable name. Readers leave it empty and `names::assign` fills it.
     pub name: Text,
+    /// What a run that knows more, or less, of its compiler would call it. Never stored.
+    pub alias: Option<Text>,
     /// As the compiler spelled it. A baseline's rows and nameless records have none.
     pub symbol: Option<Text>,
     /// Such as `sm_90a`.
@@ -45,11 +59,16 @@ pub struct Function {
     pub producer: Option<Arc<Compiler>>,
     /// Sorted codes of ptxas's performance notes, such as `wgmma-serialized`.
     pub notes: Vec<Text>,
+    /// Only ptxas's report has notes, so without one `notes` says nothing.
+    pub notes_known: bool,
+    /// Whether it was compiled with `-G`, where that is known.
+    pub debug: Option<bool>,
+    pub link: Link,
     /// How many compiles gave this row.
     pub copies: u32,
     /// The file that was being compiled, as the build spelled it. A hint; never stored.
     pub source: Option<Text>,
-    /// Read from a binary, so that no `launch_bound` means that it has none.
+    /// A binary was seen, so that no `launch_bound` means that it has none.
     pub bound_known: bool,
     /// The `-maxrregcount` that ptxas said it applied to this kernel. A hint; never stored.
     pub register_cap: Option<u32>,
@@ -62,6 +81,19 @@ pub struct Function {
 }
 
 impl Function {
+    pub fn is_debug(&self) -> bool {
+        self.debug == Some(true)
+    }
+
+    pub fn is_unlinked(&self) -> bool {
+        self.link == Link::Missing
+    }
+
+    /// What tells rows apart beside their figures.
+    fn marks(&self) -> (&[Text], bool, bool) {
+        (&self.notes, self.is_debug(), self.is_unlinked())
+    }
+
     pub fn device_function(symbol: Option<Text>, arch: Option<Text>, figures: Figures) -> Self {
         Self {
             kind: Kind::DeviceFunction,
@@ -78,6 +110,10 @@ impl Function {
             arch,
             figures,
             notes: Vec::new(),
+            notes_known: true,
+            debug: None,
+            link: Link::Done,
+            alias: None,
             copies: 1,
             source: None,
             bound_known: false,
@@ -90,8 +126,8 @@ impl Function {
 
 /// Sorts by name, architecture and figures, and makes one row of those that are equal in these.
 pub fn sort_and_merge(rows: &mut Vec<Function>) {
-    fn key(row: &Function) -> (&Option<Text>, &Figures, &[Text]) {
-        (&row.arch, &row.figures, &row.notes)
+    fn key(row: &Function) -> impl Ord {
+        (&row.arch, &row.figures, row.marks())
     }
     if !rows.is_sorted_by_key(|row| &row.name) {
         rows.sort_unstable_by(|a, b| a.name.cmp(&b.name));
@@ -114,7 +150,7 @@ pub fn sort_and_merge(rows: &mut Vec<Function>) {
 /// The rows that a baseline would tell apart, in sorted order.
 pub fn distinct(rows: &[Function]) -> Vec<(&Function, u32)> {
     fn key<'a>((row, _): &(&'a Function, u32)) -> impl Ord + use<'a> {
-        (row.figures.stored(), &row.notes)
+        (row.figures.stored(), row.marks())
     }
     let mut counted: Vec<_> = rows.iter().map(|row| (row, row.copies)).collect();
     counted.sort_by_key(key);

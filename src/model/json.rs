@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Diagnostic, Figures, Function, Shard, Standing, Text, Toolchain};
+use super::{Diagnostic, Figures, Function, Link, Shard, Standing, Text, Toolchain};
 
 pub const VERSION: u32 = 1;
 
@@ -16,6 +16,8 @@ pub struct Head {
     pub version: u32,
     pub variant: Option<String>,
     pub shard: Option<Shard>,
+    #[serde(default)]
+    pub partial: bool,
     #[serde(default)]
     pub toolchain: Toolchain,
     #[serde(default)]
@@ -49,6 +51,12 @@ pub struct KernelRow {
     copies: Option<u32>,
     #[serde(default)]
     bound_known: bool,
+    notes_known: Option<bool>,
+    debug: Option<bool>,
+    #[serde(default)]
+    unlinked: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    registers_before_link: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -74,6 +82,13 @@ impl KernelRow {
             notes: row.notes.clone(),
             copies: Some(row.copies),
             bound_known: row.bound_known,
+            notes_known: Some(row.notes_known),
+            debug: row.debug,
+            unlinked: row.is_unlinked(),
+            registers_before_link: match row.link {
+                Link::Scratch(registers) => Some(registers),
+                _ => None,
+            },
         }
     }
 }
@@ -85,6 +100,12 @@ impl From<KernelRow> for Function {
             notes: row.notes,
             copies: row.copies.unwrap_or(1).max(1),
             bound_known: row.bound_known,
+            notes_known: row.notes_known.unwrap_or(row.figures.spills().is_some()),
+            debug: row.debug,
+            link: match row.unlinked {
+                true => Link::Missing,
+                false => row.registers_before_link.map_or(Link::Done, Link::Scratch),
+            },
             ..Self::kernel(row.symbol, row.arch, row.figures)
         }
     }

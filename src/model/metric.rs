@@ -42,6 +42,11 @@ macro_rules! with_metrics {
                 label: "local memory", brief: "B local",
                 judged: Some(|figures| figures.local.or(Some(0))), ..MetricInfo::COST
             },
+            /// Known only on the architectures where they limit occupancy. One is free, like none.
+            Barriers, barriers, [] => MetricInfo {
+                label: "barriers", unit: "", brief: "barriers", role: Role::BlockCost,
+                judged: Some(|figures| Some(figures.barriers?.max(1))), ..MetricInfo::COST
+            },
             /// The declared maximum of threads per block.
             LaunchBound, launch_bound, [] => MetricInfo {
                 label: "launch bound", unit: " threads", column: Some("bound"),
@@ -225,7 +230,18 @@ impl Figures {
                 .cumulative_stack
                 .filter(|&bytes| bytes > self.stack.unwrap_or(0)),
             local: self.local.filter(|&bytes| bytes > 0),
+            barriers: self.barriers.filter(|&count| count > 1),
             ..self
+        }
+    }
+
+    /// Only the figures that a device link leaves as they are.
+    pub fn without_callees(self) -> Self {
+        Self {
+            spill_stores: self.spill_stores,
+            spill_loads: self.spill_loads,
+            launch_bound: self.launch_bound,
+            ..Self::default()
         }
     }
 

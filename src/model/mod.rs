@@ -20,7 +20,7 @@ pub use diagnostic::{Code, Diagnostic};
 pub use evidence::{Basis, Effect, Evidence, Moved, Obstacle, OccupancyChange, Overrun};
 pub use finding::{Finding, Location};
 pub use fix::{Fix, FixKind, FixStatus, SourceEdit};
-pub use function::{Function, Kind, Standing, Text, UNNAMED, distinct, sort_and_merge};
+pub use function::{Function, Kind, Link, Standing, Text, UNNAMED, distinct, sort_and_merge};
 pub use level::Level;
 pub use measurement::Measurement;
 pub(crate) use metric::with_metrics;

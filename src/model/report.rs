@@ -96,12 +96,16 @@ pub struct Report {
 }
 
 impl Report {
-    /// A report with the measurement's diagnostics and no findings.
-    pub fn unjudged(measurement: &Measurement, scope: &Scope) -> Self {
-        let mut diagnostics = measurement.diagnostics.clone();
+    /// A report with these diagnostics and no findings.
+    pub fn unjudged(
+        measurement: &Measurement,
+        scope: &Scope,
+        mut diagnostics: Vec<Diagnostic>,
+    ) -> Self {
+        diagnostics.retain(|diagnostic| diagnostic.level != Level::Off);
         diagnostics.sort_by_key(|diagnostic| diagnostic.level);
         Self {
-            verdict: measurement.failure().unwrap_or(Verdict::Pass),
+            verdict: Verdict::from_diagnostics(&diagnostics).unwrap_or(Verdict::Pass),
             variant: scope.variant.clone(),
             shard: scope.shard,
             toolchain_change: None,
@@ -114,15 +118,25 @@ impl Report {
         }
     }
 
+    /// Whether the figures may go into a baseline: there is no gap, or only a change of the build
+    /// that a full update records.
+    pub fn is_storable(&self) -> bool {
+        let mut errors = self
+            .diagnostics
+            .iter()
+            .filter(|found| found.level == Level::Error)
+            .peekable();
+        (self.verdict <= Verdict::Fail || errors.peek().is_some())
+            && errors.all(Diagnostic::is_acceptable)
+    }
+
     /// Whether a new baseline would end a finding.
     pub fn has_something_to_accept(&self) -> bool {
         // These come from the policy or from what the run could see.
         let is_absolute = |rule: Rule| matches!(rule, Rule::Budget | Rule::UnmeasuredSpills);
-        self.verdict <= Verdict::Fail
-            && self
-                .findings
-                .iter()
-                .any(|finding| !is_absolute(finding.rule))
+        let mut findings = self.findings.iter();
+        self.is_storable()
+            && (self.verdict > Verdict::Fail || findings.any(|finding| !is_absolute(finding.rule)))
     }
 
     /// Whether something is left to mend or to accept.

@@ -21,6 +21,8 @@ macro_rules! with_rules {
             Budget, budget, "budget", Error, Error, "A figure is above the policy's limit";
             UnmeasuredSpills, unmeasured_spills, "unmeasured-spills", Error, Error, "The baseline has spills that this run cannot see";
             MissingKernel, missing_kernel, "missing-kernel", Error, Error, "A kernel of the baseline was not measured";
+            LibraryChange, library_change, "library-change", Warning, Error, "A library's kernel got worse with the library's version";
+            LaunchLimit, launch_limit, "launch-limit", Warning, Error, "The largest block that launches is smaller";
             CompilerNote, compiler_note, "compiler-note", Warning, Error, "ptxas reports a potential performance loss";
             Stack, stack, "stack", Warning, Error, "The stack grew";
             SharedMemory, shared_memory, "shared-memory", Warning, Error, "Shared memory grew";
@@ -62,6 +64,11 @@ impl Rule {
 
     pub fn summary(self) -> &'static str {
         self.row().summary
+    }
+
+    /// Whether it keeps its level for the kernels of a library whose version changed.
+    pub fn outlasts_library_change(self) -> bool {
+        matches!(self, Self::Launch | Self::Budget | Self::LibraryChange)
     }
 
     pub fn default_level(self) -> Level {

@@ -13,8 +13,15 @@ pub const DEFAULT_VARIANT: &str = "default";
 pub struct Scope {
     pub variant: String,
     pub shard: Option<Shard>,
-    /// Absent kernels are no findings. Always true for a shard.
+    /// Only part was rebuilt. A shard alone does not set it.
     pub partial: bool,
+}
+
+impl Scope {
+    /// Whether absent kernels are to be expected.
+    pub fn is_part(&self) -> bool {
+        self.partial || self.shard.is_some()
+    }
 }
 
 impl Default for Scope {

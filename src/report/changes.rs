@@ -22,6 +22,12 @@ pub fn lines(changes: &Changes) -> Vec<String> {
         Some(old) => format!("{name}: {old} → {new}"),
         None => format!("{name}: {new}"),
     }));
+    all.extend(
+        changes
+            .complete
+            .as_ref()
+            .map(|keys| format!("complete: [{keys}]")),
+    );
     for groups in [&changes.changed, &changes.removed, &changes.added] {
         all.extend(groups.iter().take(SHOWN).filter_map(line));
         if groups.len() > SHOWN {

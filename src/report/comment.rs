@@ -99,9 +99,10 @@ impl Comment<'_> {
                 return "Nothing can be accepted until every job has been measured.\n\n".to_owned();
             }
             _ if !self.reports.iter().any(Report::has_something_to_accept) => return String::new(),
-            _ if self
-                .findings()
-                .all(|finding| finding.rule == Rule::NoBaseline) =>
+            Verdict::Fail | Verdict::Pass
+                if self
+                    .findings()
+                    .all(|finding| finding.rule == Rule::NoBaseline) =>
             {
                 "To commit these figures as the first baseline"
             }

@@ -41,7 +41,7 @@ pub fn of(report: &Report) -> Vec<TemplateGroup<'_>> {
 }
 
 fn is_summarised(finding: &Finding) -> bool {
-    finding.library_churn || (finding.rule == Rule::Toolchain && finding.level == Level::Notice)
+    finding.is_only_counted() || (finding.rule == Rule::Toolchain && finding.level == Level::Notice)
 }
 
 /// One sentence for all the library kernels that changed along with their library.
@@ -50,7 +50,7 @@ pub fn library_churn(report: &Report) -> Option<String> {
         report
             .findings
             .iter()
-            .filter(|finding| finding.library_churn)
+            .filter(|finding| finding.is_only_counted())
     };
     churn().next()?;
     let count = |rule: Rule| churn().filter(|finding| finding.rule == rule).count();
@@ -61,8 +61,8 @@ pub fn library_churn(report: &Report) -> Option<String> {
     );
     let changed = churn().count() - new - gone - renamed - count(Rule::Toolchain);
     Some(format!(
-        "The CUB/Thrust version changed, so its kernels are not gated until the baseline is updated: \
-         {new} new, {gone} gone, {renamed} renamed, {changed} with other figures."
+        "The CUB/Thrust version changed: {new} of its kernels are new, {gone} gone, {renamed} renamed and \
+         {changed} with other figures. Beyond launches and budgets, they are not gated until the baseline is updated."
     ))
 }
 

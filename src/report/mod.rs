@@ -52,7 +52,14 @@ impl Format {
     pub fn listing(self, listing: &Listing, out: &mut dyn Write) -> io::Result<()> {
         match self.row().listing {
             Some(render) => render(listing, out),
-            None => self.report(&Report::unjudged(listing.measurement, listing.scope), out),
+            None => self.report(
+                &Report::unjudged(
+                    listing.measurement,
+                    listing.scope,
+                    listing.measurement.diagnostics.clone(),
+                ),
+                out,
+            ),
         }
     }
 

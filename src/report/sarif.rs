@@ -46,7 +46,7 @@ fn listed(report: &Report) -> impl Iterator<Item = &Finding> {
     report
         .findings
         .iter()
-        .filter(|finding| !finding.library_churn)
+        .filter(|finding| !finding.is_only_counted())
 }
 
 fn results(report: &Report) -> Vec<Value> {

@@ -104,6 +104,30 @@ fn effect(evidence: &Evidence, kind: Kind) -> Option<String> {
                     None => String::new(),
                 }
         }
+        Effect::LowerLimit {
+            before,
+            after,
+            is_certain: true,
+        } => format!(
+            "the launch bound is now {after} threads, so blocks of {} to {before} no longer launch",
+            after + 1
+        ),
+        Effect::LowerLimit { after, .. } => format!(
+            "the launch bound is {after} threads, and the baseline cannot say whether that is new; update it"
+        ),
+        Effect::MaySpillMore => {
+            "this run cannot see spill counts, and spills can grow while the stack shrinks".into()
+        }
+        Effect::OtherLinkStage {
+            is_linked_now: true,
+        } => "the baseline has a lower bound from before the device link, \
+            so the registers are not gated until it is updated"
+            .into(),
+        Effect::OtherLinkStage { .. } => {
+            "there was no device link, so the registers are a lower bound and \
+            are not compared with the baseline's"
+                .into()
+        }
         Effect::UnknownLimits => {
             "the architecture's limits are unknown, so any rise counts as lost occupancy".into()
         }
@@ -181,9 +205,11 @@ fn effect(evidence: &Evidence, kind: Kind) -> Option<String> {
             "the toolchain changed: {} → {}",
             change.before, change.after
         ),
-        Effect::LibraryVersion => "the CUB/Thrust version changed, so its kernels are not gated \
-                                   until the baseline is updated"
-            .into(),
+        Effect::LibraryVersion => {
+            "the CUB/Thrust version changed; beyond launches and budgets, its kernels \
+ are not gated until the baseline is updated"
+                .into()
+        }
         Effect::Worded(_, rest) => rest.clone(),
     })
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use super::Listing;
 use super::text::{self, BOLD, inert};
-use crate::model::{Function, Kind, Metric};
+use crate::model::{Function, Kind, Level, Metric};
 use crate::util::words::counted;
 
 /// The name is last, since it can run to thousands of characters.
@@ -87,6 +87,7 @@ pub fn write(listing: &Listing, out: &mut dyn Write) -> io::Result<()> {
     measurement
         .diagnostics
         .iter()
+        .filter(|diagnostic| diagnostic.level != Level::Off)
         .try_for_each(|diagnostic| text::diagnostic(diagnostic, out))?;
     writeln!(out, "{}", inert(&summary(listing)))
 }

@@ -69,7 +69,7 @@ pub fn locate(root: &Path, report: &mut Report, measurement: &Measurement) -> Lo
 fn has_source(finding: &Finding) -> bool {
     !matches!(finding.rule, Rule::Toolchain | Rule::NoBaseline)
         && &*finding.name != UNNAMED
-        && !names::is_library(&finding.name)
+        && !names::is_library(&finding.name, finding.symbol.as_deref())
 }
 
 /// The line of a sole site, or the file that holds all of several.

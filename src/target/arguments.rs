@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::compilers::Family;
+use super::product::Product;
 use crate::target::file_type::{self, FileType};
 
 /// Options with a value that say where to write, or name a file that is already expanded.
@@ -16,8 +17,6 @@ const DROPPED: &str = "-c --compile -dc --device-c -dw --device-w -cubin --cubin
     --relocatable-link -MD -MMD -MP --generate-dependencies-with-compile \
     --generate-nonsystem-dependencies-with-compile --generate-dependency-targets -keep --keep \
     -save-temps --save-temps -objtemp --objdir-as-tempdir -time -ftime-trace";
-/// With one of these nvcc does not run ptxas.
-const NO_PTXAS: &str = "-ptx --ptx -optix-ir --optix-ir -ltoir --ltoir -cuda --cuda -clean";
 /// Options whose value is for another tool.
 const PASSED_ON: &str = "-Xptxas --ptxas-options -Xnvlink --nvlink-options -Xlinker \
     --linker-options -Xarchive -Xcudafe -Xcicc -Xfatbin -Xcuda-ptxas -Xclang -D -U -x --x";
@@ -74,11 +73,10 @@ impl Arguments {
         };
         let any = |list: &str| words.iter().any(|word| listed(list, word));
         let nvcc = family == Family::Nvcc;
+        let stops_early = Product(words).stops_before_ptxas();
         let mut parsed = Self {
             capped: words.iter().any(|word| word.contains("regcount")),
-            relocatable: any("-dc --device-c -fgpu-rdc -fcuda-rdc")
-                || has("-rdc", "true")
-                || has("--relocatable-device-code", "true"),
+            relocatable: Product(words).flags().relocatable,
             ..Self::default()
         };
         let any_file = has("-x", "cu") || has("--x", "cu") || has("-x", "cuda");
@@ -105,7 +103,7 @@ impl Arguments {
                 .kept
                 .extend(kept.into_iter().map(|one| (for_host, one)));
         }
-        if nvcc && any(NO_PTXAS) {
+        if nvcc && stops_early {
             parsed.sources.clear();
         } else if nvcc && any("-dc --device-c") {
             parsed

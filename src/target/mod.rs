@@ -8,6 +8,7 @@ pub mod file_type;
 pub mod names;
 mod nvidia;
 mod occupancy;
+pub mod product;
 
 pub use occupancy::{Load, Step, Target};
 
@@ -47,4 +48,9 @@ pub fn arch_spellings() -> impl Iterator<Item = String> {
         };
         (vendor.names)().into_iter().flat_map(spell)
     })
+}
+
+/// Whether a kernel's barriers are worth keeping on this architecture.
+pub fn counts_barriers(arch: Option<&str>) -> bool {
+    arch.and_then(find).is_some_and(Target::shares_barriers)
 }

@@ -52,6 +52,9 @@ pub trait Target: std::fmt::Debug + Sync {
     /// The largest block that launches.
     fn max_block_size(&self, registers: u32) -> u32;
 
+    /// Whether blocks take their barriers from one pool, so that those can limit occupancy.
+    fn shares_barriers(&self) -> bool;
+
     fn max_occupancy(&self) -> u32;
 
     /// In whole blocks where the block size is known. It is 0 where such a block does not launch.

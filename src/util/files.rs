@@ -94,3 +94,18 @@ pub fn cache_dir() -> Result<PathBuf> {
         .context("there is no home folder to keep a cache in; set REGGUARD_CACHE_DIR")?;
     Ok(std::path::absolute(dir)?)
 }
+
+/// Makes processes that rewrite this file take turns, until the result is dropped. The lock is on a
+/// folder that is sure to exist: `root` if it holds the file, or else the file's own.
+/// It is `None` where folders cannot be locked, as on Windows.
+pub fn lock_folder_above(path: &Path, root: &Path) -> Option<File> {
+    let path = std::path::absolute(path).ok()?;
+    let folder = if path.starts_with(root) {
+        root
+    } else {
+        path.parent()?
+    };
+    File::open(folder)
+        .ok()
+        .filter(|folder| folder.lock().is_ok())
+}

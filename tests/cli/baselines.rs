@@ -153,9 +153,9 @@ fn only_a_full_update_replaces_a_conflict() {
 fn a_newer_or_damaged_baseline_is_never_overwritten() {
     let project = Project::new();
     for (text, reason) in [
-        ("version: 2\nrows: []\n", "upgrade regguard"),
+        ("version: 3\nrows: []\n", "upgrade regguard"),
         (
-            "<<<<<<< HEAD\nversion: 1\n=======\nversion: 2\n>>>>>>> side\n",
+            "<<<<<<< HEAD\nversion: 1\n=======\nversion: 3\n>>>>>>> side\n",
             "upgrade regguard",
         ),
         ("version: 1\nkernels: [\n", "not valid YAML"),

@@ -72,15 +72,21 @@ fn a_device_link_equals_cuobjdump_and_wins_over_its_objects() {
     shop.write("heavy.cu", callee).write("main.cu", caller);
     let nvcc = format!("nvcc {}", targets(&["80", "90"]));
     shop.sh(&format!("{nvcc} -dc heavy.cu main.cu"));
-    let unlinked = shop.run("show --format json .").exits(0);
-    assert_eq!(codes(&unlinked), ["unlinked-rdc"]);
+    let in_scratch = cuda::registers(&shop.run("show --format json .").exits(0));
+    shop.write(
+        ".regguard/policy.yml",
+        "diagnostics: {unlinked-rdc: warning}",
+    );
     cuobjdump::assert_equal(&shop, Path::new("main.o"));
 
     shop.sh(&format!("{nvcc} heavy.o main.o -o app"));
     cuobjdump::assert_equal(&shop, Path::new("app"));
+    assert_eq!(
+        cuda::registers(&shop.run("show --format json app").exits(0)),
+        in_scratch
+    );
     let linked = shop.run("show --format json .").exits(0);
     assert_eq!((kernel_count(&linked), codes(&linked).len()), (2, 0));
-    assert!(cuda::registers(&unlinked)["outer sm_90"] < 60);
     assert!(cuda::registers(&linked)["outer sm_90"] > 60);
 }
 
@@ -273,7 +279,7 @@ fn a_folder_gives_all_its_kernels_but_not_cmakes_probes() {
             "framed sm_90a"
         ]
     );
-    assert!(run.json()["kernels"][0]["spill_stores"].is_null() && codes(&run).is_empty());
+    assert!(run.json()["kernels"][0]["spill_stores"] == 0 && codes(&run).is_empty());
 }
 
 #[test]

@@ -184,7 +184,7 @@ fn a_callee_that_grows_under_rdc_fails_through_the_linker() {
     assert!(!has_diagnostic(&run, "unlinked-rdc"));
 
     project.write("Makefile", "all:\n\t@nvcc -arch=sm_80 -dc a.cu\n");
-    gate(&project, "show", "make").exits(0).says("lower bounds");
+    gate(&project, "show", "make").exits(4).says("lower bounds");
 }
 
 #[test]
@@ -255,12 +255,12 @@ fn compiles_that_cannot_report_are_named() {
         .write("quiet.cu", kernel("quiet", 8))
         .write("bare.cu", kernel("bare", 8));
     let build = format!(
-        "sh -c '{CUBIN} k.cu; {CUBIN} quiet.cu 2>/dev/null; env -u NVCC_APPEND_FLAGS {CUBIN} bare.cu'"
+        "sh -c '{CUBIN} k.cu; {CUBIN} quiet.cu 2>/dev/null; env -u NVCC_APPEND_FLAGS {CUBIN} bare.cu; rm *.cubin'"
     );
     gate(&project, "show", &build)
-        .exits(0)
-        .says("quiet.cu did not arrive: the build discards")
-        .says("bare.cu did not arrive: the build drops");
+        .exits(4)
+        .says("quiet.cu gave no figures: the build discards")
+        .says("bare.cu gave no figures: the build drops");
 }
 
 #[cfg(target_os = "linux")]

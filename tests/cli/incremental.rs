@@ -46,7 +46,6 @@ fn a_build_that_compiles_nothing_gives_the_last_ones_verdict() {
     shop.write("a.cu", looping("a", "1024, 2", 32))
         .write("b.cu", looping("b", "256", 8));
     shop.run("update -- make").exits(0);
-    let baseline = shop.read(BASELINE);
     let clean = shop.run(CHECK).exits(0);
     assert!(
         findings(&clean).is_empty() && codes(&clean).is_empty(),
@@ -68,14 +67,9 @@ fn a_build_that_compiles_nothing_gives_the_last_ones_verdict() {
         6
     );
 
+    // The spills are in the binaries, so a machine that never saw the log agrees.
     shop.forget();
-    let blind = shop.run(CHECK).exits(1);
-    assert_eq!(blind.findings("unmeasured-spills")[0]["name"], "a");
-    let update = shop.run("update build").exits(0);
-    assert!(
-        shop.read(BASELINE) == baseline || update.stderr.contains("spill"),
-        "{update}"
-    );
+    assert_eq!(judged(&shop.run(CHECK).exits(1)), judged(&first));
 }
 
 #[test]
@@ -90,7 +84,7 @@ fn what_a_failed_build_did_compile_is_remembered() {
 }
 
 #[test]
-fn a_device_functions_spills_are_remembered() {
+fn a_device_functions_spills_need_no_rebuild() {
     let mut shop = library("");
     let source = |values| {
         cuda::function("__device__ __noinline__ void callee", values)
@@ -105,10 +99,7 @@ fn a_device_functions_spills_are_remembered() {
     assert_eq!(first.findings("spills")[0]["name"], "callee");
     assert_eq!(judged(&shop.run(CHECK).exits(1)), judged(&first));
     shop.forget();
-    assert_eq!(
-        shop.run(CHECK).exits(1).findings("unmeasured-spills")[0]["name"],
-        "callee"
-    );
+    assert_eq!(judged(&shop.run(CHECK).exits(1)), judged(&first));
 }
 
 #[test]

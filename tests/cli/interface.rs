@@ -20,11 +20,12 @@ fn a_measurement_has_the_documented_shape() {
     let project = Project::new();
     project.write("build.log", spilling("_Z1kPf", "sm_70", 72, 8));
     let expected = json!({
-        "version": 1, "variant": "default", "shard": null, "toolchain": null, "libraries": {}, "diagnostics": [],
+        "version": 1, "variant": "default", "shard": null, "partial": false, "toolchain": null, "libraries": {}, "diagnostics": [],
         "kernels": [{
             "name": "k", "symbol": "_Z1kPf", "arch": "sm_70", "registers": 72, "spill_stores": 8, "spill_loads": 8,
             "stack": 8, "cumulative_stack": null, "shared": 0, "local": null, "launch_bound": null, "block_size": null,
             "max_block_size": 896, "notes": [], "copies": 1, "bound_known": false,
+            "barriers": null, "notes_known": true, "debug": null, "unlinked": false,
         }],
         "functions": [],
     });

@@ -169,7 +169,11 @@ fn library_kernels_are_excused_only_by_a_new_library_version() {
     diff(&cub(200802, 0), &cub(200802, 64)).exits(1);
     assert_eq!(
         outline(&diff(&cub(200802, 0), &cub(300001, 64)).exits(0)),
-        ["notice spills", "notice toolchain"]
+        [
+            "warning library-change",
+            "notice spills",
+            "notice toolchain"
+        ]
     );
     let own = |registers| log(&[("_Z1kv", registers)]);
     diff(&(cub(200802, 0) + &own(32)), &(cub(300001, 0) + &own(64))).exits(1);

@@ -10,6 +10,10 @@ mod binaries;
 mod blame;
 mod builds;
 #[cfg(unix)]
+mod calculator;
+#[cfg(target_os = "linux")]
+mod coverage;
+#[cfg(unix)]
 mod docs;
 mod fixes;
 mod gate;

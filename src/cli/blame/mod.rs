@@ -15,7 +15,7 @@ use crate::measure::log::Log;
 use crate::measure::run::Screen;
 use crate::measure::run::process::Signals;
 use crate::measure::toolkit::{self, CudaRequest, Toolkit, Version};
-use crate::model::{Code, Diagnostic, Function, Measurement, Verdict};
+use crate::model::{Code, Diagnostic, Function, Level, Measurement, Verdict};
 use crate::report::Format;
 use crate::target::names;
 use crate::util::console;
@@ -106,9 +106,15 @@ fn find(name: &str) -> Result<Toolkit> {
 }
 
 fn measure(log: Log) -> Measurement {
-    let unlinked = log.unlinked();
     let mut measurement = log.into_measurement(None);
-    measurement.diagnostics.extend(unlinked);
+    // Two lower bounds of one compile can be compared.
+    for unlinked in measurement
+        .diagnostics
+        .iter_mut()
+        .filter(|found| found.is(Code::UnlinkedRdc))
+    {
+        unlinked.level = unlinked.level.max(Level::Warning);
+    }
     names::assign(&mut measurement);
     measurement.kernels = attribution::each_copy(measurement.kernels);
     measurement

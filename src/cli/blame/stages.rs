@@ -14,6 +14,7 @@ use crate::measure::run::{Environment, NVCC_VARIABLES, compile, spool};
 use crate::measure::toolkit::Toolkit;
 use crate::target::arguments::Arguments;
 use crate::target::compilers::{self, Family};
+use crate::target::product::Product;
 
 /// What a tool printed when it failed.
 pub type ToolOutput = String;
@@ -78,7 +79,9 @@ impl NvccCommand {
             assemblies: Vec::new(),
             log: Log::default(),
         };
-        compiled.log.saw_command(&self.options);
+        compiled
+            .log
+            .saw_compiles([Product(&self.options).flags()].into());
         for (index, source) in self.sources.iter().enumerate() {
             // Two sources may have one name.
             let dir = compiled.scratch.path().join(index.to_string());

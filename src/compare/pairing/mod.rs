@@ -14,6 +14,7 @@
 //!
 //! Static kernels of two files can share a name. `rows` pairs such namesakes inside a group.
 
+mod aliases;
 mod numbered;
 mod renames;
 mod rows;
@@ -34,6 +35,10 @@ pub enum MatchKind {
     SameSignature,
     /// As [`Self::SameSignature`], where the overload may just not have been rebuilt.
     SameSignaturePartial,
+    /// The baseline took `gemm_128_gpu` for a region, and this run knows that nvcc compiled it.
+    Respelled,
+    /// The other way round.
+    Misspelled,
     Parameters,
     TemplateArguments,
     Namespace,
@@ -44,7 +49,11 @@ impl MatchKind {
     /// What the guess rests on; `None` where the pair is certain.
     pub fn guess(self) -> Option<&'static str> {
         match self {
-            Self::SameName | Self::SameSignature | Self::SameSignaturePartial => None,
+            Self::SameName
+            | Self::SameSignature
+            | Self::SameSignaturePartial
+            | Self::Respelled
+            | Self::Misspelled => None,
             Self::Parameters => Some("the names differ only in parameters"),
             Self::TemplateArguments => Some("the other template arguments are the same"),
             Self::Namespace => Some("the names differ only in namespaces"),
@@ -66,7 +75,10 @@ pub struct Group<'a> {
 impl Group<'_> {
     /// Whether the baseline's name is still the right one, whatever this run calls the kernel.
     pub fn keeps_old_name(&self) -> bool {
-        self.match_kind == MatchKind::SameSignaturePartial
+        matches!(
+            self.match_kind,
+            MatchKind::SameSignaturePartial | MatchKind::Misspelled
+        )
     }
 }
 
@@ -88,6 +100,7 @@ pub fn groups<'a>(before: &'a [Function], after: &'a [Function], partial: bool) 
         after: named(after),
         linked: Vec::new(),
     };
+    aliases::link(&mut pool);
     // Equal names pair the wrong lambdas once one is inserted, so those are set aside first.
     let shifted = numbered::set_aside(&mut pool, partial);
     pool.link_equal_names();

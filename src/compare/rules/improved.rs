@@ -6,7 +6,12 @@ use crate::model::{Effect, Kind, Metric, Rule};
 pub(super) const CHECK: Check = Check {
     figures,
     pairing,
-    covered_by: &[Rule::Launch, Rule::Occupancy, Rule::Spills],
+    covered_by: &[
+        Rule::Launch,
+        Rule::Occupancy,
+        Rule::Spills,
+        Rule::UnmeasuredSpills,
+    ],
     size: register_ratio,
     ..Check::NONE
 };

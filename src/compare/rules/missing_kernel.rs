@@ -10,6 +10,6 @@ pub(super) const CHECK: Check = Check {
 
 fn pairing(paired: &Paired) -> Option<Hit> {
     paired.gone(Kind::Kernel)?;
-    let is_expected = paired.run.scope.partial || paired.group.is_recount(&paired.pair);
+    let is_expected = paired.run.scope.is_part() || paired.group.is_recount(&paired.pair);
     (!is_expected).then(|| Hit::of(Effect::Missing))
 }

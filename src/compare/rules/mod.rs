@@ -7,6 +7,8 @@ mod budget;
 mod compiler_note;
 mod improved;
 mod launch;
+mod launch_limit;
+mod library_change;
 mod missing_kernel;
 mod new_kernel;
 mod no_baseline;
@@ -98,6 +100,14 @@ pub enum Weight {
     Inherited,
     /// Something goes ungated until the baseline is updated.
     Ungated,
+    /// The baseline was measured another way, so it may be no change at all. An update settles it.
+    Unproven,
+}
+
+impl Weight {
+    pub fn asks_for_update(self) -> bool {
+        matches!(self, Self::Ungated | Self::Unproven)
+    }
 }
 
 /// A rule that fired on one row.

@@ -9,17 +9,19 @@ pub(super) const CHECK: Check = Check {
 };
 
 fn pairing(paired: &Paired) -> Option<Hit> {
-    let effect = if paired.lacks_old_spills() {
-        Effect::NoSpillsToCompare
-    } else {
-        let registers = paired.added(Kind::Kernel)?.figures.registers?;
-        match paired.group.is_recount(&paired.pair) {
-            true => Effect::Recount {
-                more: true,
-                registers,
-            },
-            false => Effect::New { registers },
-        }
+    if paired.lacks_old_spills() {
+        return Some(Hit::of(Effect::NoSpillsToCompare).weighing(Weight::Unproven));
+    }
+    if let Some(is_linked_now) = paired.other_link_stage() {
+        return Some(Hit::of(Effect::OtherLinkStage { is_linked_now }).weighing(Weight::Unproven));
+    }
+    let registers = paired.added(Kind::Kernel)?.figures.registers?;
+    let effect = match paired.group.is_recount(&paired.pair) {
+        true => Effect::Recount {
+            more: true,
+            registers,
+        },
+        false => Effect::New { registers },
     };
     Some(Hit::of(effect).weighing(Weight::Ungated))
 }

@@ -42,7 +42,7 @@ fn figures(change: &Change) -> Option<Hit> {
 /// One of several namesakes is gone, so one of the others may be what it became.
 fn pairing(paired: &Paired) -> Option<Hit> {
     let (Paired { run, group, pair }, gone) = (paired, paired.gone(Kind::Kernel)?);
-    let effect = if run.scope.partial {
+    let effect = if run.scope.is_part() {
         // Shards are judged together later, with every namesake.
         (!group.after.is_empty() && run.scope.shard.is_none()).then_some(Effect::PartlyRebuilt)
     } else {

@@ -1,10 +1,10 @@
 //! What the rules look at.
 
-use crate::compare::pairing::{Group, Pair};
+use crate::compare::pairing::{self, Group, Pair};
 use crate::config::policy::Settings;
 use crate::model::{
-    Basis, Figures, Function, Kind, Measurement, Metric, Moved, OccupancyChange, Scope, Standing,
-    Text,
+    Basis, Figures, Function, Kind, Link, Measurement, Metric, Moved, OccupancyChange, Scope,
+    Standing, Text,
 };
 use crate::target::{self, Load, Target, names};
 
@@ -14,6 +14,8 @@ pub struct Run<'a> {
     pub before: Option<&'a Measurement>,
     pub after: &'a Measurement,
     pub scope: &'a Scope,
+    /// The kernels of both sides, paired.
+    pub kernels: Vec<Group<'a>>,
     /// CUB or Thrust is of another version than in the baseline.
     pub library_changed: bool,
     /// The baseline would list a device function that spills, and so would the measurement.
@@ -28,7 +30,9 @@ impl<'a> Run<'a> {
             before,
             after,
             scope,
-            library_changed: before.is_some_and(|before| library_changed(before, after)),
+            kernels: pairing::groups(kernels, &after.kernels, scope.is_part()),
+            library_changed: before
+                .is_some_and(|before| library_changed(before, after, scope.is_part())),
             baseline_sees_spills: kernels.is_empty()
                 || kernels
                     .iter()
@@ -38,15 +42,27 @@ impl<'a> Run<'a> {
     }
 }
 
-fn library_changed(before: &Measurement, after: &Measurement) -> bool {
-    let differs = |(name, version): (&String, &u32)| {
-        before.libraries.get(name).is_some_and(|old| old != version)
+/// A baseline has the newest version of each library, and a project may vendor an older one.
+fn library_changed(before: &Measurement, after: &Measurement, is_part: bool) -> bool {
+    let is_replaced = |(name, new): (&String, &u32)| {
+        let is_gone = |old: &u32| {
+            !after
+                .kernels
+                .iter()
+                .any(|row| names::uses_library(row, name, *old))
+        };
+        let old = before.libraries.get(name);
+        old.is_some_and(|old| (new > old || (new < old && !is_part)) && is_gone(old))
     };
     // Old releases have no version in their symbols.
     let unversioned = |side: &Measurement| {
-        side.libraries.is_empty() && side.kernels.iter().any(|row| names::is_library(&row.name))
+        side.libraries.is_empty()
+            && side
+                .kernels
+                .iter()
+                .any(|row| names::is_library(&row.name, row.symbol.as_deref()))
     };
-    after.libraries.iter().any(differs)
+    after.libraries.iter().any(is_replaced)
         || (before.libraries.is_empty() != after.libraries.is_empty()
             && (unversioned(before) || unversioned(after)))
 }
@@ -73,6 +89,20 @@ impl Paired<'_> {
             .filter(|row| row.kind == kind && self.pair.before.is_none())
     }
 
+    /// Where only one of the two rows covers the kernel's callees: whether it is the measured one.
+    pub fn other_link_stage(&self) -> Option<bool> {
+        let (before, after) = self.pair.before.zip(self.pair.after)?;
+        // A baseline with no word on bounds may be from before lower bounds were marked.
+        let is_unmarked = !before.bound_known
+            && before.figures.registers != after.figures.registers
+            && before.figures.registers.map(Link::Scratch) == Some(after.link);
+        let was_unlinked = before.is_unlinked() || is_unmarked;
+        let is_same_count = before.figures.registers == after.figures.registers;
+        let is_other = was_unlinked != after.is_unlinked()
+            && (before.bound_known || was_unlinked || !is_same_count);
+        is_other.then_some(was_unlinked)
+    }
+
     /// A device function spills, and the baseline cannot say whether it did before.
     pub fn lacks_old_spills(&self) -> bool {
         self.added(Kind::DeviceFunction).is_some() && !self.run.baseline_sees_spills
@@ -90,6 +120,10 @@ pub struct Change<'a> {
     pub settings: &'a Settings,
     /// The compiler's performance notes that the baseline does not have.
     pub new_notes: Vec<Text>,
+    /// No launch bound in `before` means that there was none.
+    pub knows_old_bound: bool,
+    /// It is a kernel of a library whose version changed.
+    pub is_library_churn: bool,
 }
 
 impl<'a> Change<'a> {
@@ -107,6 +141,8 @@ impl<'a> Change<'a> {
             target,
             settings,
             new_notes: Vec::new(),
+            knows_old_bound: true,
+            is_library_churn: false,
         }
     }
 
@@ -157,11 +193,14 @@ impl<'a> Change<'a> {
         };
         let (target, before) = self.target.zip(self.before)?;
         // A baseline made from a log has no bound, though the kernel had one.
-        let old = Load {
+        let mut old = Load {
             block_size: before.block_size.or(Some(size)),
             ..self.settings.load(&before)
         };
-        let new = self.settings.load(&self.after);
+        let mut new = self.settings.load(&self.after);
+        // Barriers that only one side counted are taken to be unchanged.
+        old.figures.barriers = old.figures.barriers.or(new.figures.barriers);
+        new.figures.barriers = new.figures.barriers.or(old.figures.barriers);
         let basis = match old.block_size == new.block_size {
             true => Basis::Blocks {
                 size,

@@ -1,6 +1,6 @@
 //! `unmeasured-spills`: this run cannot see spills that matter.
 
-use super::{Change, Check, Hit, Paired};
+use super::{Change, Check, Hit, Paired, Weight};
 use crate::model::{Effect, Kind, Metric};
 
 pub(super) const CHECK: Check = Check {
@@ -11,14 +11,20 @@ pub(super) const CHECK: Check = Check {
 
 fn figures(change: &Change) -> Option<Hit> {
     let after = &change.after.figures;
-    after.spills().is_none().then_some(())?;
+    // Spills live in the stack, so a kernel with none has none.
+    (after.spills().is_none() && after.local_memory() != Some(0)).then_some(())?;
     let known = change.before.and_then(|before| before.figures.spills());
     if let Some((stores, loads)) = known.filter(|&spills| spills != (0, 0)) {
         return Some(Hit::of(Effect::SpillsUnseen { stores, loads }));
     }
-    // Spills live in the stack, so a kernel with none has none.
-    let limit = change.settings.budgets.of(Metric::SpillStores)?;
-    (after.local_memory() > Some(0)).then(|| Hit::of(Effect::SpillBudgetUnseen(limit)))
+    after.local_memory()?;
+    if let Some(limit) = change.settings.budgets.of(Metric::SpillStores) {
+        return Some(Hit::of(Effect::SpillBudgetUnseen(limit)));
+    }
+    // A stack that grew is `spills`.
+    change.fall(Metric::Stack)?;
+    let weight = known.map_or(Weight::Unproven, |_| Weight::Usual);
+    Some(Hit::new(change.moved([Metric::Stack]), Effect::MaySpillMore).weighing(weight))
 }
 
 fn pairing(paired: &Paired) -> Option<Hit> {

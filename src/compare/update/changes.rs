@@ -10,6 +10,8 @@ pub struct Changes<'a> {
     pub toolchain: Option<(&'a Toolchain, &'a Toolchain)>,
     /// Each library's name, its old version and its new one.
     pub libraries: Vec<(&'a str, Option<u32>, u32)>,
+    /// The new list of the figures that are known for every kernel, if it grew or shrank.
+    pub complete: Option<String>,
     pub changed: Vec<Group<'a>>,
     pub removed: Vec<Group<'a>>,
     pub added: Vec<Group<'a>>,
@@ -25,6 +27,8 @@ impl<'a> Changes<'a> {
             libraries: libraries
                 .filter(|(_, old, new)| *old != Some(*new))
                 .collect(),
+            complete: Some(baseline::print_complete(new))
+                .filter(|keys| !old.kernels.is_empty() && *keys != baseline::print_complete(old)),
             ..Self::default()
         };
         let kernels = pairing::groups(&old.kernels, &new.kernels, false);

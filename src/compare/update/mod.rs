@@ -33,11 +33,7 @@ impl Selection<'_> {
     }
 
     fn covers(&self, group: &Group) -> bool {
-        let matches = |row: &Function| {
-            self.only
-                .iter()
-                .any(|glob| glob.matches_kernel(&row.name, row.symbol.as_deref()))
-        };
+        let matches = |row: &Function| self.only.iter().any(|glob| glob.matches_row(row));
         self.only.is_empty() || group.before.iter().chain(group.after).any(matches)
     }
 }
@@ -109,8 +105,8 @@ fn libraries(
 ) -> BTreeMap<String, u32> {
     fn names(rows: &[Function]) -> BTreeSet<&Text> {
         rows.iter()
+            .filter(|row| names::is_library(&row.name, None))
             .map(|row| &row.name)
-            .filter(|name| names::is_library(name))
             .collect()
     }
     if selection.is_full() {
@@ -118,13 +114,15 @@ fn libraries(
     }
     let is_selective = !selection.only.is_empty() || selection.improved_only;
     let is_old = is_selective && names(kept) != names(&new.kernels);
-    let [first, last] = if is_old { [new, old] } else { [old, new] };
-    first
-        .libraries
-        .clone()
-        .into_iter()
-        .chain(last.libraries.clone())
-        .collect()
+    let mut libraries = old.libraries.clone();
+    for (name, &version) in &new.libraries {
+        let known = libraries.entry(name.clone()).or_insert(version);
+        // Part of a build may show only an older, vendored copy.
+        if !is_old && (version > *known || !selection.partial) {
+            *known = version;
+        }
+    }
+    libraries
 }
 
 impl Update {
@@ -177,10 +175,7 @@ impl Update {
                     copies: pair.copies,
                     ..row
                 };
-                match (
-                    pair.before,
-                    self.taken(pair, group, selection.improved_only),
-                ) {
+                match (pair.before, self.taken(pair, group, selection)) {
                     (_, Some((source, row))) => push(source, nth, counted(row)),
                     (Some(before), None) if keep_absent || pair.after.is_some() => {
                         push(before, nth, counted(before.clone()))
@@ -198,8 +193,9 @@ impl Update {
         &mut self,
         pair: &Pair<'a>,
         group: &Group,
-        improved_only: bool,
+        selection: Selection,
     ) -> Option<(&'a Function, Function)> {
+        let improved_only = selection.improved_only;
         let after = pair.after?;
         let mut row = Function {
             figures: pair.after_figures()?,
@@ -208,20 +204,24 @@ impl Update {
         let Some(before) = pair.before else {
             return (!improved_only).then_some((after, row));
         };
+        if row.is_unlinked() && !before.is_unlinked() && !selection.is_full() {
+            return None;
+        }
         if group.keeps_old_name() {
             row.name = before.name.clone();
         }
+        inherit_unseen(&mut row, before);
         let lost = before.figures.spill_bytes().is_some() && row.figures.spill_bytes().is_none();
         let visible = |figures: &Figures| (figures.registers, figures.total_stack());
         let kept = lost && visible(&before.figures) == visible(&row.figures);
         if kept {
             row.figures.spill_stores = before.figures.spill_stores;
             row.figures.spill_loads = before.figures.spill_loads;
-            row.notes = before.notes.clone();
         }
         if improved_only {
             // A new bound can excuse a later rise, and a new name may be a wrong guess.
-            row.figures.launch_bound = before.figures.launch_bound;
+            (row.figures.launch_bound, row.bound_known) =
+                (before.figures.launch_bound, before.bound_known);
             if row.name != before.name || !is_no_worse(&row, before) {
                 return None;
             }
@@ -235,6 +235,18 @@ impl Update {
     }
 }
 
+/// A log does not show all that a binary does, nor a binary ptxas's notes.
+fn inherit_unseen(row: &mut Function, before: &Function) {
+    row.bound_known |= before.bound_known;
+    row.figures.barriers = row.figures.barriers.or(before.figures.barriers);
+    if row.figures.agrees_with(&before.figures) {
+        row.debug = row.debug.or(before.debug);
+        if !row.notes_known {
+            row.notes.clone_from(&before.notes);
+        }
+    }
+}
+
 fn is_no_worse(row: &Function, before: &Function) -> bool {
     let within = |metric: Metric| {
         let new = metric.of(&row.figures);
@@ -242,5 +254,10 @@ fn is_no_worse(row: &Function, before: &Function) -> bool {
             .of(&before.figures)
             .is_none_or(|old| new.is_some_and(|new| new <= old))
     };
-    Metric::costs().all(within) && row.notes.iter().all(|note| before.notes.contains(note))
+    let may_spill_more = row.figures.spills().is_none()
+        && ![Some(0), before.figures.local_memory()].contains(&row.figures.local_memory());
+    Metric::costs().all(within)
+        && row.notes.iter().all(|note| before.notes.contains(note))
+        && row.is_unlinked() == before.is_unlinked()
+        && !may_spill_more
 }

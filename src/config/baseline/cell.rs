@@ -5,10 +5,10 @@ use std::fmt::{self, Write};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, Unexpected, Visitor};
 
 use super::UNKNOWN;
-use crate::model::{Figures, Function, Kind, Metric, Stored, Text};
+use crate::model::{Figures, Function, Kind, Link, Metric, Stored, Text};
 use crate::util::yaml;
 
-const OTHER_KEYS: [&str; 3] = ["spills", "notes", "copies"];
+const OTHER_KEYS: [&str; 5] = ["spills", "notes", "debug", "unlinked", "copies"];
 
 /// In the order in which they are printed: the metrics, then the others.
 static KEYS: [&str; Metric::ALL.len() + OTHER_KEYS.len()] = {
@@ -29,6 +29,8 @@ pub struct Cell {
     figures: Figures,
     spills_unknown: bool,
     notes: Vec<Text>,
+    debug: bool,
+    unlinked: bool,
     copies: Option<u32>,
 }
 
@@ -43,6 +45,8 @@ impl Cell {
             figures,
             spills_unknown: false,
             notes: Vec::new(),
+            debug: false,
+            unlinked: false,
             copies: None,
         }
     }
@@ -67,6 +71,8 @@ impl Cell {
                     let note = value.strip_prefix('[')?.strip_suffix(']');
                     cell.notes.push(note.filter(|note| is_plain(note))?.into());
                 }
+                (None, "debug") => cell.debug = (value == "true").then_some(true)?,
+                (None, "unlinked") => cell.unlinked = (value == "true").then_some(true)?,
                 (None, _) => cell.copies = Some(number()?),
             }
         }
@@ -85,6 +91,12 @@ impl Cell {
             kind,
             name,
             notes: self.notes,
+            debug: self.debug.then_some(true),
+            link: if self.unlinked {
+                Link::Missing
+            } else {
+                Link::Done
+            },
             copies: self.copies.unwrap_or(1).max(1),
             ..Function::kernel(None, arch, self.figures)
         }
@@ -118,6 +130,8 @@ impl<'de> Visitor<'de> for Cell {
                     self.spills_unknown = map.next_value::<Option<Unknown>>()?.is_some()
                 }
                 (None, "notes") => self.notes = map.next_value()?,
+                (None, "debug") => self.debug = map.next_value()?,
+                (None, "unlinked") => self.unlinked = map.next_value()?,
                 (None, _) => self.copies = map.next_value()?,
             }
         }
@@ -232,8 +246,17 @@ pub fn write(out: &mut String, row: &Function, copies: u32) {
         let notes = Vec::from_iter(row.notes.iter().map(|note| scalar(note)));
         field("notes", &format_args!("[{}]", notes.join(", ")));
     }
+    for (key, is_set) in [("debug", row.is_debug()), ("unlinked", row.is_unlinked())] {
+        if is_set && row.kind == Kind::Kernel {
+            field(key, &true);
+        }
+    }
     if copies > 1 {
         field("copies", &copies);
     }
     out.push('}');
+}
+
+pub fn needs_version_2(row: &Function) -> bool {
+    row.is_debug() || row.is_unlinked() || row.figures.stored().barriers.is_some()
 }

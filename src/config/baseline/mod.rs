@@ -1,16 +1,17 @@
 //! The committed figures: their text form, and how an update changes them.
 
 mod cell;
+mod complete;
 mod parse;
 mod print;
 #[cfg(test)]
 mod tests;
 
 pub use parse::{Refusal, is_arch_key, looks_like, parse};
-pub use print::{print, print_figures};
+pub use print::{print, print_complete, print_figures};
 
-/// The format that this release writes, and the newest that it reads.
-pub const VERSION: u32 = 1;
+/// The newest format. A baseline that needs none of its keys is written as version 1.
+pub const VERSION: u32 = 2;
 pub const MAX_BASELINE_BYTES: usize = 256 << 20;
 
 /// The architecture key of a row whose log names none.
@@ -19,4 +20,15 @@ const UNKNOWN: &str = "unknown";
 /// A variant's baseline, from the folder that holds `.regguard`.
 pub fn path_of(variant: &str) -> String {
     format!(".regguard/baselines/{variant}.yml")
+}
+
+/// The comments that someone added to a baseline's text. A new one is printed without them.
+pub fn comments(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().filter_map(|line| {
+        let line = line.trim();
+        // A quoted name may hold ` #`.
+        let after_name = line.rsplit('"').next()?;
+        let start = after_name.find(" #").map(|at| &after_name[at + 1..]);
+        Some(line).filter(|line| line.starts_with('#')).or(start)
+    })
 }

@@ -11,6 +11,7 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use super::cell::Cell;
+use super::complete::Complete;
 use super::{MAX_BASELINE_BYTES, UNKNOWN, VERSION};
 use crate::model::{Function, Kind, Measurement, Text, sort_and_merge};
 use crate::util::yaml;
@@ -47,7 +48,15 @@ pub fn looks_like(head: &str) -> bool {
         .split(['\n', '\r'])
         .filter(|line| !line.trim().is_empty() && !line.starts_with(['#', '-', '`']));
     let is_key = |line: &str| {
-        ["version", "toolchain", "libraries", "kernels", "functions"].contains(&key_of(line))
+        [
+            "version",
+            "toolchain",
+            "libraries",
+            "complete",
+            "kernels",
+            "functions",
+        ]
+        .contains(&key_of(line))
     };
     lines.clone().next().is_some_and(is_key)
         && lines.any(|line| matches!(key_of(line), "kernels" | "functions"))
@@ -65,10 +74,11 @@ pub fn parse(text: &str, label: &str) -> Result<Measurement> {
         "{label} is larger than a baseline may be ({} MiB); split the build into variants",
         MAX_BASELINE_BYTES >> 20
     );
-    let mut baseline = match parse_printed(text) {
-        Some(baseline) => baseline,
-        None => parse_yaml(text, label)?,
-    };
+    let (mut baseline, complete) =
+        parse_printed(text).map_or_else(|| parse_yaml(text, label), Ok)?;
+    for figure in complete {
+        baseline.kernels.iter_mut().for_each(|row| figure.fill(row));
+    }
     sort_and_merge(&mut baseline.kernels);
     sort_and_merge(&mut baseline.functions);
     Ok(baseline)
@@ -84,11 +94,15 @@ struct File {
     toolchain: Option<String>,
     #[serde(default)]
     libraries: BTreeMap<String, u32>,
+    #[serde(default)]
+    complete: Vec<Complete>,
     kernels: Option<Vec<Entry>>,
     functions: Option<Vec<Entry>>,
 }
 
-pub(super) fn parse_yaml(text: &str, label: &str) -> Result<Measurement> {
+type Parsed = (Measurement, Vec<Complete>);
+
+pub(super) fn parse_yaml(text: &str, label: &str) -> Result<Parsed> {
     // Before anything else: a newer format may be one that this release cannot even parse.
     let stated = text.lines().filter(|line| key_of(line) == "version");
     let stated = stated.filter_map(|line| {
@@ -119,8 +133,8 @@ pub(super) fn parse_yaml(text: &str, label: &str) -> Result<Measurement> {
     let (file, lines): (File, _) = yaml::parse(text, label)?;
     refuse_newer(file.version.into())?;
     ensure!(
-        file.version == VERSION,
-        "{label}:{}: `version` must be {VERSION}",
+        file.version > 0,
+        "{label}:{}: `version` must be from 1 to {VERSION}",
         lines.of("version")
     );
     let rows = |entries: Option<Vec<Entry>>, section: &str, kind: Kind| -> Result<Vec<Function>> {
@@ -143,19 +157,20 @@ pub(super) fn parse_yaml(text: &str, label: &str) -> Result<Measurement> {
         }
         Ok(rows)
     };
-    Ok(Measurement {
+    let baseline = Measurement {
         toolchain: file.toolchain.into(),
         libraries: file.libraries,
         kernels: rows(file.kernels, "kernels", Kind::Kernel)?,
         functions: rows(file.functions, "functions", Kind::DeviceFunction)?,
         ..Measurement::default()
-    })
+    };
+    Ok((baseline, file.complete))
 }
 
-pub(super) fn parse_printed(text: &str) -> Option<Measurement> {
+pub(super) fn parse_printed(text: &str) -> Option<Parsed> {
     let start = text.find("\nkernels:")? + 1;
     let (head, body) = text.split_at(start);
-    let mut baseline = parse_yaml(head, "")
+    let (mut baseline, complete) = parse_yaml(head, "")
         .ok()
         .filter(|_| !head.contains("\nfunctions"))?;
     let mut lines = body.lines();
@@ -197,7 +212,7 @@ pub(super) fn parse_printed(text: &str) -> Option<Measurement> {
             }
         }
     }
-    (!seen.is_empty()).then_some(baseline)
+    (!seen.is_empty()).then_some((baseline, complete))
 }
 
 fn shared_text(known: &mut Vec<Text>, text: &str) -> Text {

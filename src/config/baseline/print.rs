@@ -2,13 +2,17 @@
 
 use std::fmt::Write;
 
+use super::complete::Complete;
 use super::{UNKNOWN, VERSION, cell};
 use crate::model::{Function, Measurement, distinct};
 use crate::util::yaml;
 
 /// The rows must be named and sorted.
 pub fn print(measurement: &Measurement) -> String {
-    let mut out = format!("version: {VERSION}\n");
+    let kernels = &measurement.kernels;
+    let complete = print_complete(measurement);
+    let is_plain = complete.is_empty() && !kernels.iter().any(cell::needs_version_2);
+    let mut out = format!("version: {}\n", if is_plain { 1 } else { VERSION });
     if measurement.toolchain.is_known() {
         let toolchain = &measurement.toolchain.to_string();
         let _ = writeln!(out, "toolchain: {}", cell::scalar(toolchain));
@@ -20,17 +24,25 @@ pub fn print(measurement: &Measurement) -> String {
     if let Some(libraries) = libraries.reduce(|all, next| format!("{all}, {next}")) {
         let _ = writeln!(out, "libraries: {{{libraries}}}");
     }
-    out.push_str(if measurement.kernels.is_empty() {
+    if !complete.is_empty() {
+        let _ = writeln!(out, "complete: [{complete}]");
+    }
+    out.push_str(if kernels.is_empty() {
         "kernels: []\n"
     } else {
         "kernels:\n"
     });
-    write_rows(&mut out, &measurement.kernels);
+    write_rows(&mut out, kernels);
     if !measurement.functions.is_empty() {
         out.push_str("functions:\n");
         write_rows(&mut out, &measurement.functions);
     }
     out
+}
+
+/// What stands between the brackets of `complete`.
+pub fn print_complete(measurement: &Measurement) -> String {
+    Vec::from_iter(Complete::of(&measurement.kernels).map(Complete::key)).join(", ")
 }
 
 fn write_rows(out: &mut String, rows: &[Function]) {

@@ -13,6 +13,30 @@ fn refusal(text: &str) -> String {
 }
 
 #[test]
+fn version_2_opens_whole() {
+    let text = include_str!("../../../tests/data/baseline-v2.yml");
+    assert_eq!(parse_printed(text), parse_yaml(text, "b.yml").ok());
+    let baseline = parse(text, "b.yml").unwrap();
+    assert_eq!(print(&baseline), text);
+    let rows = baseline.kernels.iter().map(|row| {
+        (
+            row.is_unlinked(),
+            row.debug,
+            row.figures.barriers,
+            row.bound_known,
+        )
+    });
+    assert_eq!(
+        Vec::from_iter(rows),
+        [
+            (true, Some(false), None, true),
+            (false, Some(true), Some(1), true),
+            (false, Some(false), Some(5), true)
+        ]
+    );
+}
+
+#[test]
 fn version_1_opens_whole() {
     let baseline = parse(V1, "b.yml").unwrap();
     assert_eq!(print(&baseline), V1);
@@ -98,8 +122,8 @@ fn damage_is_refused_with_its_line() {
         ),
         (
             "version: 1",
-            "version: 2\nlayout: [",
-            "b.yml is a version 2 baseline",
+            "version: 3\nlayout: [",
+            "b.yml is a version 3 baseline",
         ),
         ("version: 1\n", "", "b.yml:1: missing field `version`"),
         (

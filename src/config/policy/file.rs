@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
 use super::Budgets;
-use crate::model::{Figures, Level, Rule, with_metrics};
+use crate::model::{Code, Figures, Level, Rule, with_metrics};
 
 /// Which findings fail a regguard check.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -20,6 +20,9 @@ pub struct File {
     pub extends: Option<Preset>,
     /// The level of each rule, for every kernel.
     pub rules: Option<BTreeMap<Rule, Level>>,
+    /// The level of a diagnostic. Below `error`, a gap in what was measured no longer stops the run.
+    #[schemars(default, schema_with = "diagnostics_schema")]
+    pub diagnostics: Option<BTreeMap<String, Level>>,
     /// The builds that the bot waits for. Without this, just `default`.
     pub variants: Option<BTreeMap<String, Option<Variant>>>,
     /// Settings for some kernels. Later entries win.
@@ -79,3 +82,9 @@ macro_rules! define_entry {
     };
 }
 with_metrics!(define_entry);
+
+fn diagnostics_schema(generator: &mut SchemaGenerator) -> Schema {
+    let level = generator.subschema_for::<Level>();
+    let codes = BTreeMap::from_iter(Code::adjustable().map(|code| (code.id(), &level)));
+    json_schema!({"type": ["object", "null"], "properties": codes, "additionalProperties": false})
+}

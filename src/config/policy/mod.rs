@@ -20,6 +20,7 @@ use crate::model::{
     check_variant_name,
 };
 use crate::target;
+use crate::util::words;
 use crate::util::yaml::{self, Lines};
 
 /// policies/ shows each as a file, and a test keeps the two equal.
@@ -39,6 +40,7 @@ pub struct Policy {
     /// Never empty.
     pub variants: BTreeMap<String, Variant>,
     entries: Vec<Entry>,
+    diagnostics: BTreeMap<String, Level>,
 }
 
 #[derive(Clone, Debug)]
@@ -80,6 +82,11 @@ impl Policy {
             label,
             lines: &lines,
         };
+        policy.diagnostics = file.diagnostics.unwrap_or_default();
+        policy
+            .diagnostics
+            .keys()
+            .try_for_each(|code| source.diagnostic(code))?;
         if let Some(variants) = file.variants.filter(|variants| !variants.is_empty()) {
             policy.variants = variants
                 .into_iter()
@@ -108,6 +115,7 @@ impl Policy {
             general,
             variants: BTreeMap::from([(DEFAULT_VARIANT.to_owned(), Variant::default())]),
             entries: Vec::new(),
+            diagnostics: BTreeMap::new(),
         }
     }
 
@@ -133,6 +141,11 @@ impl Policy {
                 .for_each(|&(rule, setting)| settings.set(rule, setting));
         }
         settings
+    }
+
+    /// The level that this policy gives a diagnostic, if it gives one.
+    pub fn level_of(&self, diagnostic: &Diagnostic) -> Option<Level> {
+        self.diagnostics.get(diagnostic.id()).copied()
     }
 
     /// Where a level was set, unless a preset set it.
@@ -209,8 +222,7 @@ impl Entry {
     }
 
     fn applies(&self, kernel: &Function, variant: &str) -> bool {
-        self.name
-            .matches_kernel(&kernel.name, kernel.symbol.as_deref())
+        self.name.matches_row(kernel)
             && self.covers_arch(kernel.arch.as_deref())
             && self.covers_variant(variant)
     }
@@ -238,6 +250,19 @@ struct PolicyText<'a> {
 impl PolicyText<'_> {
     fn at(&self, path: &str) -> String {
         format!("{}:{}", self.label, self.lines.of(path))
+    }
+
+    fn diagnostic(&self, id: &str) -> Result<()> {
+        let valid = Vec::from_iter(Code::adjustable().map(Code::id));
+        let at = self.at(&format!("diagnostics/{id}"));
+        match Code::find(id) {
+            _ if valid.contains(&id) => Ok(()),
+            Some(_) => bail!("{at}: the level of `{id}` cannot be set; remove the line"),
+            None => bail!(
+                "{at}: unknown diagnostic `{id}`; {}",
+                words::suggestion(id, &valid)
+            ),
+        }
     }
 
     fn variant(&self, name: String, variant: Option<Variant>) -> Result<(String, Variant)> {

@@ -3,6 +3,7 @@
 use anyhow::{Result, anyhow};
 use globset::{GlobBuilder, GlobSet};
 
+use crate::model::Function;
 use crate::target::names;
 
 /// What braces in a name start with. Braces around these are text, not a choice.
@@ -49,8 +50,17 @@ impl Pattern {
         self.text == text || self.glob.is_match(text)
     }
 
+    /// Matches either spelling of a row's name.
+    pub fn matches_row(&self, row: &Function) -> bool {
+        self.matches_kernel(&row.name, row.symbol.as_deref())
+            || row
+                .alias
+                .as_deref()
+                .is_some_and(|alias| self.matches(alias))
+    }
+
     /// Matches a kernel's name with or without its parameters.
-    pub fn matches_kernel(&self, name: &str, symbol: Option<&str>) -> bool {
+    pub(super) fn matches_kernel(&self, name: &str, symbol: Option<&str>) -> bool {
         let short = names::without_parameters(name);
         if self.matches(name) {
             return true;

@@ -43,7 +43,7 @@ pub fn suggest(
             .copied();
         let unbounded =
             row.is_some_and(|row| row.bound_known && row.figures.launch_bound.is_none());
-        if names::is_library(&finding.name) && !unbounded {
+        if names::is_library(&finding.name, finding.symbol.as_deref()) && !unbounded {
             finding.advice = Some(LIBRARY.to_owned());
             return false;
         }

@@ -52,11 +52,7 @@ pub struct JudgedRun<'a> {
 /// Replaces the untried fixes of `needs` with tried ones. Whatever goes wrong becomes the reason
 /// why a fix stays untried; the verdict is never changed.
 pub fn try_fixes(run: JudgedRun, needs: &[Need], budget: Duration, report: &mut Report) {
-    if needs.is_empty()
-        || budget.is_zero()
-        || run.command.is_empty()
-        || run.measurement.failure().is_some()
-    {
+    if needs.is_empty() || budget.is_zero() || run.command.is_empty() {
         return;
     }
     let mut runner = Runner::new(budget);

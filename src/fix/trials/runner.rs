@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use super::unit::{OUTPUT, Tweak, Unit};
 use crate::measure::run::process::Signals;
 use crate::measure::{binary, log};
-use crate::model::{Function, Level, Measurement, Text, sort_and_merge};
+use crate::model::{Code, Function, Level, Measurement, Text, sort_and_merge};
 use crate::target::names;
 use crate::util::console;
 
@@ -133,7 +133,7 @@ fn read_outcome(status: ExitStatus, output: &str, binary: &Path) -> Result<Outco
     if let Some(error) = measured
         .diagnostics
         .iter()
-        .find(|d| d.level == Level::Error)
+        .find(|d| d.level == Level::Error && !d.is(Code::UnlinkedRdc))
     {
         bail!("{}", error.message);
     }

@@ -46,7 +46,7 @@ pub fn all<'a>(compiles: &'a [Compile], root: &'a Path) -> Vec<Unit<'a>> {
     let mut units = Vec::new();
     for compile in compiles {
         let resolve = |path: &str| resolve(&compile.dir.join(path));
-        let arguments = Arguments::parse(compile.family, &words(compile), &resolve);
+        let arguments = Arguments::parse(compile.family, &compile.all_words(), &resolve);
         let is_own = |path: &Path| path.starts_with(root) || path.starts_with(&compile.dir);
         let folders = Vec::from_iter(arguments.paths(Role::IncludeFolder).filter(|p| is_own(p)));
         for source in &arguments.sources {
@@ -76,13 +76,6 @@ fn resolve(path: &Path) -> Option<PathBuf> {
         return path.canonicalize().ok();
     }
     Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
-}
-
-fn words(compile: &Compile) -> Vec<String> {
-    match compile.family {
-        Family::Nvcc => compile.environment.with_nvcc_flags(&compile.words),
-        _ => compile.words.clone(),
-    }
 }
 
 impl Unit<'_> {

@@ -201,6 +201,16 @@ fn baselines(
                 cause.map_or("", |cause| &cause.message)
             )));
         };
+        let change = report
+            .diagnostics
+            .iter()
+            .find(|found| found.level == Level::Error);
+        if let Some(change) = change.filter(|_| gate_files.partial || !only.is_empty()) {
+            bail!(Declined(format!(
+                "only a whole build, accepted whole, can record this. {}",
+                change.message
+            )));
+        }
         let path = setup.baseline_path(name);
         require!(
             gate_files.baseline_path == path,
@@ -225,6 +235,9 @@ fn baselines(
                     .into_iter()
                     .map(|line| format!("{prefix}{line}")),
             );
+            let comments = old.iter().flat_map(|text| baseline::comments(text));
+            changes
+                .extend(comments.map(|comment| format!("{prefix}dropped the comment: {comment}")));
             files.push(File {
                 path,
                 old,

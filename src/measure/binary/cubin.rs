@@ -1,15 +1,17 @@
 //! A cubin: an ELF file with the code of one compile or device link, for one architecture.
 
-use anyhow::{Context, Result, bail, ensure};
-use foldhash::{HashMap, HashMapExt};
+use anyhow::{Context, Result, ensure};
+use foldhash::{HashMap, HashMapExt, HashSet};
 use object::LittleEndian as LE;
-use object::elf::{self, FileHeader64, SectionHeader64};
-use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};
+use object::elf;
+use object::read::elf::{FileHeader, SectionHeader, Sym};
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::sections::{File, NameBudget, attributes};
+use super::spills::{self, Routine};
 use super::target::Marks;
 use super::window::{u16_at, u32_at};
-use crate::model::{Compiler, Figures, Function, Text};
+use crate::model::{Compiler, Figures, Function, Link, Text};
 
 // The `EIATTR_*` of `cuobjdump -elf`.
 const MAX_THREADS: u8 = 0x05;
@@ -17,26 +19,28 @@ const REQNTID: u8 = 0x10;
 const FRAME_SIZE: u8 = 0x11;
 const MIN_STACK_SIZE: u8 = 0x12;
 const REGCOUNT: u8 = 0x2f;
+const NUM_BARRIERS: u8 = 0x4c;
 
 /// In a symbol's `st_other`: it is a kernel.
 const ENTRY: u8 = 0x10;
 /// From sm_90 on, final code counts the system's share of shared memory. ptxas does not.
 const RESERVED_SHARED: u32 = 1024;
 
-type Header = FileHeader64<LE>;
-
 /// How final a cubin's figures are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Stage {
     /// Compiled with `-rdc`: the device link adds what its callees need.
     Relocatable,
-    /// Final, and calls functions that were compiled apart from their callers.
+    /// Final as the device link left it.
     Linked,
-    /// Final as ptxas left it.
+    /// Final as ptxas left it, in a compile or in a `-dlto` link.
     Whole,
+    /// Final, and too old to say which of the two tools wrote it.
+    #[default]
+    Final,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Cubin {
     /// The same in whatever file and compression the cubin is found.
     pub hash: u128,
@@ -44,8 +48,21 @@ pub struct Cubin {
     pub arch: Text,
     pub compiler: Option<Compiler>,
     pub kernels: Vec<Function>,
-    /// The symbols of its device functions. A kernel's own copy of one is `$kernel$function`.
-    pub functions: Vec<Text>,
+    /// It shows which device functions spill, and they are these.
+    pub marks_spills: bool,
+    pub spilling: Vec<Function>,
+    /// It has device functions that were compiled apart from their callers.
+    pub has_separate_functions: bool,
+    /// The bytes of code of each kernel and device function. A kernel's own copy of a function is
+    /// `$kernel$function`.
+    pub code: Vec<(Text, u64)>,
+    /// If it is relocatable: the symbols that only it may define, those that it has one of many
+    /// copies of, and those that it needs from others.
+    pub exports: Vec<Text>,
+    pub shares: Vec<Text>,
+    pub needs: Vec<Text>,
+    /// If it is relocatable, and the reader was asked to keep such cubins.
+    pub bytes: Vec<u8>,
 }
 
 pub fn is_cubin(head: &[u8]) -> bool {
@@ -53,7 +70,7 @@ pub fn is_cubin(head: &[u8]) -> bool {
 }
 
 impl Cubin {
-    pub fn parse(bytes: &[u8], family_specific: bool) -> Result<Self> {
+    pub fn parse(bytes: &[u8], family_specific: bool, keep_relocatable: bool) -> Result<Self> {
         let file = File::parse(bytes).context("a cubin is cut short or damaged")?;
         let marks = Marks {
             abi: file.header.e_ident.abi_version,
@@ -65,16 +82,20 @@ impl Cubin {
         };
         let mut cubin = Self {
             hash: xxh3_128(file.bytes),
-            stage: match file.header.e_type(LE) {
-                elf::ET_REL => Stage::Relocatable,
-                _ => Stage::Whole,
+            stage: match (file.header.e_type(LE), marks.is_linked()) {
+                (elf::ET_REL, _) => Stage::Relocatable,
+                (_, Some(true)) => Stage::Linked,
+                (_, Some(false)) => Stage::Whole,
+                (_, None) => Stage::Final,
             },
             arch: marks.arch()?.into(),
             compiler: marks.compiler(),
-            kernels: Vec::new(),
-            functions: Vec::new(),
+            ..Self::default()
         };
         cubin.read_symbols(&file).context("a cubin is damaged")?;
+        if keep_relocatable && cubin.stage == Stage::Relocatable {
+            cubin.bytes = file.bytes.to_vec();
+        }
         Ok(cubin)
     }
 
@@ -83,26 +104,94 @@ impl Cubin {
         ensure!(!symbols.is_empty(), "it has no symbols");
         let mut recorded = recorded_figures(file.data(".nv.info", "")?)?;
         let mut names = NameBudget::of(file.bytes);
+        let mut routines = Vec::new();
         for (index, symbol) in symbols.enumerate() {
-            if symbol.st_type() != elf::STT_FUNC || symbol.is_undefined(LE) {
+            let is_code = symbol.st_type() == elf::STT_FUNC && !symbol.is_undefined(LE);
+            let is_linkable =
+                self.stage == Stage::Relocatable && symbol.st_bind() != elf::STB_LOCAL;
+            if !is_code && !is_linkable {
                 continue;
             }
-            let name = names.take(symbols.symbol_name(LE, symbol)?)?;
-            if symbol.st_other().0 & ENTRY == 0 {
-                if self.stage == Stage::Whole && file.section(".text.", name).is_some() {
-                    self.stage = Stage::Linked;
-                }
-                self.functions.push(name.into());
-                continue;
+            let name = Text::from(names.take(symbols.symbol_name(LE, symbol)?)?);
+            match symbol.st_bind() {
+                _ if !is_linkable => {}
+                _ if symbol.is_undefined(LE) => self.needs.push(name.clone()),
+                elf::STB_WEAK => self.shares.push(name.clone()),
+                _ => self.exports.push(name.clone()),
             }
-            let figures = recorded.remove(&index.0).unwrap_or_default();
-            let figures = self
-                .complete(figures, file, name)
-                .with_context(|| format!("kernel {name:?}"))?;
-            self.kernels.push(Function {
-                bound_known: true,
-                ..Function::kernel(Some(name.into()), Some(self.arch.clone()), figures)
-            });
+            if is_code {
+                self.code.push((name.clone(), symbol.st_size(LE)));
+                routines.push(Routine {
+                    index: index.0,
+                    name,
+                    is_kernel: symbol.st_other().0 & ENTRY != 0,
+                    section: symbols
+                        .symbol_section(LE, symbol, index)?
+                        .map(|section| section.0),
+                    start: symbol.st_value(LE),
+                    figures: recorded.remove(&index.0).unwrap_or_default(),
+                });
+            }
+        }
+        self.marks_spills = self.has_spill_marks() && spills::count(file, &mut routines)?;
+        self.add_rows(file, routines)
+    }
+
+    /// ptxas 12.6 began to mark spills, and instructions have had one form since sm_70.
+    fn has_spill_marks(&self) -> bool {
+        let is_recent = |compiler: &Compiler| compiler.release() >= vec![12, 6];
+        self.generation() >= 70 && self.compiler.as_ref().is_some_and(is_recent)
+    }
+
+    fn add_rows(&mut self, file: &File, routines: Vec<Routine>) -> Result<()> {
+        let debug = Some(file.section(".nv_debug_info_reg_sass", "").is_some());
+        let callers = callers(file.data(".nv.callgraph", "")?)?;
+        // The linker places a file's own `__shared__` variables, for all of its kernels.
+        let shares_memory = file
+            .section(".nv_debug.shared", "")
+            .is_some_and(|all| all.sh_size(LE) > 0);
+        for routine in routines {
+            let is_own_function = routine.is_own_function();
+            let Routine {
+                index,
+                name,
+                is_kernel,
+                figures,
+                ..
+            } = routine;
+            let arch = Some(self.arch.clone());
+            self.has_separate_functions |= !is_kernel && file.section(".text.", &name).is_some();
+            if is_kernel {
+                let figures = self
+                    .complete(figures, file, &name)
+                    .with_context(|| format!("kernel {name:?}"))?;
+                let calls = callers
+                    .as_ref()
+                    .is_none_or(|callers| callers.contains(&index));
+                let needs_link = self.stage == Stage::Relocatable && (calls || shares_memory);
+                self.kernels.push(Function {
+                    bound_known: true,
+                    notes_known: false,
+                    debug,
+                    link: if needs_link {
+                        Link::Missing
+                    } else {
+                        Link::Done
+                    },
+                    ..Function::kernel(Some(name), arch, figures)
+                });
+            } else if is_own_function && figures.spill_bytes() > Some(0) {
+                let figures = Figures {
+                    registers: None,
+                    cumulative_stack: None,
+                    stack: figures.stack.or(Some(0)),
+                    ..figures
+                };
+                let symbol = name.strip_prefix('$').and_then(|copy| copy.split_once('$'));
+                let symbol = symbol.map_or(name.clone(), |(_, function)| function.into());
+                self.spilling
+                    .push(Function::device_function(Some(symbol), arch, figures));
+            }
         }
         Ok(())
     }
@@ -119,19 +208,32 @@ impl Cubin {
             None => Ok(0),
         };
         let shared = size(".nv.shared.")?;
+        let info = file.data(".nv.info.", name)?;
+        // Before CUDA 13 the barriers were counted in the section's flags.
+        let mut barriers = (code.sh_flags(LE).0 >> 20 & 0x7f) as u32;
+        for attribute in attributes(info) {
+            if let (NUM_BARRIERS, [count, ..]) = attribute? {
+                barriers = u32::from(*count);
+            }
+        }
         Ok(Figures {
             registers,
             shared: Some(shared.checked_sub(self.reserved_shared()).unwrap_or(shared)),
             local: Some(size(".nv.local.")?).filter(|bytes| *bytes > 0),
-            launch_bound: launch_bound(file.data(".nv.info.", name)?)?,
+            barriers: Some(barriers),
+            launch_bound: launch_bound(info)?,
             ..recorded
         })
     }
 
-    fn reserved_shared(&self) -> u32 {
+    /// The `90` of `sm_90a`.
+    fn generation(&self) -> u32 {
         let number = self.arch.trim_matches(|c: char| !c.is_ascii_digit());
-        let reserves = number.parse().is_ok_and(|number: u32| number >= 90);
-        if reserves && self.stage != Stage::Relocatable {
+        number.parse().unwrap_or(0)
+    }
+
+    fn reserved_shared(&self) -> u32 {
+        if self.generation() >= 90 && self.stage != Stage::Relocatable {
             RESERVED_SHARED
         } else {
             0
@@ -139,101 +241,10 @@ impl Cubin {
     }
 }
 
-struct File<'a> {
-    /// Without the padding that a fat binary adds.
-    bytes: &'a [u8],
-    header: &'a Header,
-    table: SectionTable<'a, Header>,
-    /// By a known prefix, or none, and the rest of the name.
-    sections: HashMap<(&'a str, &'a str), &'a SectionHeader64<LE>>,
-}
-
-impl<'a> File<'a> {
-    const PER_FUNCTION: [&'static str; 4] = [".text.", ".nv.info.", ".nv.shared.", ".nv.local."];
-    const PER_CUBIN: [&'static str; 3] = [".nv.info", ".nv.compat", ".note.nv.tkinfo"];
-
-    fn parse(bytes: &'a [u8]) -> Result<Self> {
-        let header = Header::parse(bytes)?;
-        header.endian()?;
-        let table = header.sections(LE, bytes)?;
-        let segments = header.program_headers(LE, bytes)?;
-        let mut end = (header
-            .e_shoff(LE)
-            .saturating_add(size_of_val(table.iter().as_slice()) as u64))
-        .max(
-            header
-                .e_phoff(LE)
-                .saturating_add(size_of_val(segments) as u64),
-        );
-        let mut sections = HashMap::with_capacity(table.len());
-        let mut names = NameBudget::of(bytes);
-        for section in table.iter() {
-            if section.sh_type(LE) == elf::SHT_PROGBITS {
-                end = end.max(section.sh_offset(LE).saturating_add(section.sh_size(LE)));
-            }
-            let name = names.take(table.section_name(LE, section)?)?;
-            let split = |prefix: &&'a str| Some((*prefix, name.strip_prefix(prefix)?));
-            let key = Self::PER_FUNCTION.iter().find_map(split);
-            if let Some(key) = key.or(Self::PER_CUBIN.contains(&name).then_some((name, ""))) {
-                sections.entry(key).or_insert(section);
-            }
-        }
-        let is_padding = |rest: &[u8]| rest.iter().all(|byte| *byte == 0);
-        let (whole, rest) = usize::try_from(end)
-            .ok()
-            .and_then(|end| bytes.split_at_checked(end))
-            .context("its code is absent")?;
-        Ok(Self {
-            bytes: if is_padding(rest) { whole } else { bytes },
-            header,
-            table,
-            sections,
-        })
-    }
-
-    fn section(&self, prefix: &str, name: &str) -> Option<&'a SectionHeader64<LE>> {
-        self.sections.get(&(prefix, name)).copied()
-    }
-
-    /// An absent section is empty.
-    fn data(&self, prefix: &str, name: &str) -> Result<&'a [u8]> {
-        let Some(section) = self.section(prefix, name) else {
-            return Ok(&[]);
-        };
-        let data = section.data(LE, self.bytes);
-        data.with_context(|| format!("a cubin's section {prefix}{name} is cut short"))
-    }
-}
-
-/// Names may overlap in their table, so a small damaged file could spell huge ones.
-struct NameBudget(usize);
-
-impl NameBudget {
-    fn of(bytes: &[u8]) -> Self {
-        Self(bytes.len().saturating_mul(8))
-    }
-
-    fn take<'a>(&mut self, name: &'a [u8]) -> Result<&'a str> {
-        let left = self.0.checked_sub(name.len());
-        self.0 = left.context("its names are longer than it is")?;
-        str::from_utf8(name).context("a name is not text")
-    }
-}
-
-/// The records of an attribute section: an id and its value.
-pub fn attributes(mut bytes: &[u8]) -> impl Iterator<Item = Result<(u8, &[u8])>> {
-    fn next<'a>(bytes: &mut &'a [u8]) -> Result<(u8, &'a [u8])> {
-        let all = std::mem::take(bytes);
-        let size = usize::from(u16_at(all, 2)?);
-        let value = match all[0] {
-            1..=3 => 2..4,
-            4 => 4..4 + size,
-            format => bail!("an attribute has the unknown format {format}"),
-        };
-        *bytes = all.get(value.end..).context("an attribute is cut short")?;
-        Ok((all[1], &all[value]))
-    }
-    std::iter::from_fn(move || (!bytes.is_empty()).then(|| next(&mut bytes)))
+/// The symbols that call anything, from pairs of a caller and a callee. `None` if there is no graph.
+fn callers(graph: &[u8]) -> Result<Option<HashSet<usize>>> {
+    let callers = graph.chunks(8).map(|pair| Ok(u32_at(pair, 0)? as usize));
+    (!graph.is_empty()).then(|| callers.collect()).transpose()
 }
 
 /// Registers and stack by symbol index. A later record replaces an earlier one.

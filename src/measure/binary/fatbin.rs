@@ -29,8 +29,9 @@ const MAX_ENTRY_LEN: u64 = 1 << 20;
 const CUBIN: u16 = 2;
 /// Entries compressed together by `--concat`.
 const GROUP: u16 = 0x100;
-/// PTX, LTO IR and Tile IR.
-const INTERMEDIATE: [u16; 3] = [1, 8, 0x80];
+const LTO_IR: u16 = 8;
+/// PTX and Tile IR, which the driver compiles.
+const FOR_THE_DRIVER: [u16; 2] = [1, 0x80];
 
 const LZ4: u64 = 0x2000;
 const ZSTD: u64 = 0x8000;
@@ -76,7 +77,7 @@ impl Reader {
 
     fn read_entries(&mut self, mut fatbin: Window, contents: &mut Contents) -> Result<()> {
         let mut buffer = Vec::new();
-        let mut offset = 0;
+        let (mut offset, mut kinds) = (0, Vec::new());
         while offset < fatbin.len() {
             let header_len = u32_at(fatbin.load(offset, ENTRY_LEN, &mut buffer)?, 4)?.into();
             ensure!(
@@ -86,13 +87,18 @@ impl Reader {
             let header = fatbin.load(offset, header_len, &mut buffer)?;
             let len = u64_at(header, 8)?;
             let payload = fatbin.part(offset + header_len, len)?;
-            let slots = slots(header)?;
+            let slots = slots(header, &mut kinds)?;
             if !slots.is_empty() {
                 contents
                     .cubins
                     .extend(self.unpack(header, payload, &slots)?);
             }
             offset += header_len + len;
+        }
+        contents.has_lto |= kinds.contains(&LTO_IR);
+        if !kinds.contains(&CUBIN) {
+            contents.has_lto_only |= kinds.contains(&LTO_IR);
+            contents.has_ptx_only |= !kinds.contains(&LTO_IR) && !kinds.is_empty();
         }
         Ok(())
     }
@@ -120,7 +126,7 @@ impl Reader {
         };
         let cubins: Vec<_> = slots
             .iter()
-            .map(|slot| slot.read(plain))
+            .map(|slot| slot.read(plain, self.keeps_relocatable))
             .collect::<Result<_>>()?;
         self.entries.insert(key, cubins.clone());
         Ok(cubins)
@@ -128,7 +134,7 @@ impl Reader {
 }
 
 impl Slot {
-    fn read(&self, plain: &[u8]) -> Result<Arc<Cubin>> {
+    fn read(&self, plain: &[u8], keep_relocatable: bool) -> Result<Arc<Cubin>> {
         let rest = plain.get(usize::try_from(self.offset)?..);
         let bytes = match self.len {
             Some(len) => rest.and_then(|rest| rest.get(..usize::try_from(len).ok()?)),
@@ -139,12 +145,12 @@ impl Slot {
             super::cubin::is_cubin(bytes),
             "a fat binary's entry is damaged, or compressed in an unknown way"
         );
-        Cubin::parse(bytes, self.family_specific).map(Arc::new)
+        Cubin::parse(bytes, self.family_specific, keep_relocatable).map(Arc::new)
     }
 }
 
-/// The cubins that an entry's header announces.
-fn slots(header: &[u8]) -> Result<Vec<Slot>> {
+/// The cubins that an entry's header announces. Adds the kind of each member to `kinds`.
+fn slots(header: &[u8], kinds: &mut Vec<u16>) -> Result<Vec<Slot>> {
     let is_group = u16_at(header, 0)? == GROUP;
     let members = if is_group {
         group_members(header)?
@@ -153,7 +159,9 @@ fn slots(header: &[u8]) -> Result<Vec<Slot>> {
     };
     let mut slots = Vec::new();
     for member in members {
-        match u16_at(member, 0)? {
+        let kind = u16_at(member, 0)?;
+        kinds.push(kind);
+        match kind {
             CUBIN => slots.push(Slot {
                 offset: if is_group {
                     u32_at(member, 4)?.into()
@@ -163,7 +171,7 @@ fn slots(header: &[u8]) -> Result<Vec<Slot>> {
                 len: is_group.then_some(u64_at(member, 8)?),
                 family_specific: u64_at(member, 40)? & FAMILY_SPECIFIC != 0,
             }),
-            kind if INTERMEDIATE.contains(&kind) => {}
+            kind if kind == LTO_IR || FOR_THE_DRIVER.contains(&kind) => {}
             kind => bail!("a fat binary has an entry of unknown kind {kind:#x}"),
         }
     }

@@ -1,19 +1,47 @@
-//! Where ELF, COFF and PE files keep their fat binaries.
+//! What ELF, COFF and PE files hold of GPU code.
 
 use anyhow::{Context, Result, ensure};
+use memchr::memmem;
 use object::read::coff::CoffHeader;
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::read::pe::ImageNtHeaders;
 use object::{Endianness, FileKind, LittleEndian, ReadCache, ReadRef, elf, pe};
 
-use super::Container;
 use super::window::{Window, u16_at};
+use super::{Container, foreign};
 
 /// Final code, and code that waits for a device link. PE cuts a name to eight bytes.
 const SECTIONS: [&[u8]; 4] = [b".nv_fatbin", b"__nv_relfatbin", b".nv_fatb", b"__nv_rel"];
 
-/// Offsets and lengths.
-type Ranges = Vec<(u64, u64)>;
+/// A larger table or section is not searched.
+const MAX_SEARCHED: u64 = 64 << 20;
+
+#[derive(Default)]
+pub struct HostFile {
+    pub kind: Container,
+    /// Offsets and lengths.
+    pub fatbins: Vec<(u64, u64)>,
+    pub foreign: Option<&'static str>,
+    pub sources: Vec<String>,
+}
+
+impl HostFile {
+    fn of_kind(kind: Container) -> Self {
+        Self {
+            kind,
+            ..Self::default()
+        }
+    }
+
+    /// A file of debug information lists sections without holding them, and so has no range.
+    fn add_section(&mut self, name: &[u8], range: Option<(u64, u64)>) {
+        if SECTIONS.contains(&name) {
+            self.fatbins.extend(range);
+        } else if range.is_some_and(|(_, len)| len > 0) {
+            self.foreign = self.foreign.or(foreign::of_section(name));
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HostFormat {
@@ -37,8 +65,8 @@ impl HostFormat {
         }
     }
 
-    /// Reads the headers alone, however large the file.
-    pub fn fatbin_sections(self, file: &mut Window) -> Result<(Container, Ranges)> {
+    /// Reads little but the headers, however large the file.
+    pub fn read(self, file: &mut Window) -> Result<HostFile> {
         let len = file.len();
         let data = &ReadCache::new(file);
         let found = match (self, FileKind::parse(data)) {
@@ -56,52 +84,89 @@ impl HostFormat {
 fn in_elf<'a, Elf: FileHeader<Endian = Endianness>>(
     data: impl ReadRef<'a>,
     len: u64,
-) -> Result<(Container, Ranges)> {
+) -> Result<HostFile> {
     let header = Elf::parse(data)?;
     let endian = header.endian()?;
     let sections = header.section_headers(endian, data)?;
-    let kind = match header.e_type(endian) {
+    let mut host = HostFile::of_kind(match header.e_type(endian) {
         elf::ET_REL => Container::Object,
         _ => Container::Program,
-    };
+    });
     if sections.is_empty() {
         for segment in header.program_headers(endian, data)? {
             let (offset, size) = segment.file_range(endian);
             ensure!(offset.saturating_add(size) <= len, "a segment is absent");
         }
-        return Ok((kind, Ranges::new()));
+        return Ok(host);
     }
     let names = sections
         .get(header.section_strings_index(endian, data)?.0)
         .context("its sections have no names")?
         .data(endian, data)?;
-    let mut ranges = Ranges::new();
+    let mut named = Vec::with_capacity(sections.len());
     for section in sections {
-        let name = names.get(section.sh_name(endian) as usize..);
-        let name = name.context("a section has no name")?;
-        let is = |known: &&[u8]| name.strip_prefix(*known).and_then(<[u8]>::first) == Some(&0);
-        if SECTIONS.iter().any(is) {
-            // A file of debug information lists the section without holding it.
-            ranges.extend(section.file_range(endian));
-        }
+        let rest = names.get(section.sh_name(endian) as usize..);
+        let rest = rest.context("a section has no name")?;
+        // No name that matters is long, and a damaged table may have no end.
+        let name = rest[..rest.len().min(32)]
+            .split(|byte| *byte == 0)
+            .next()
+            .unwrap_or_default();
+        host.add_section(name, section.file_range(endian));
+        named.push((name, section));
     }
-    Ok((kind, ranges))
+    let find = |wanted: &[u8]| {
+        named
+            .iter()
+            .find(|(name, _)| *name == wanted)
+            .map(|(_, section)| *section)
+    };
+    let load = |name: &[u8]| {
+        let section =
+            find(name).filter(|section| section.sh_size(endian).into() <= MAX_SEARCHED)?;
+        section.data(endian, data).ok()
+    };
+    let holds = |(name, sign): &(&[u8], &[u8])| {
+        load(name).is_some_and(|bytes| memmem::find(bytes, sign).is_some())
+    };
+    if find(foreign::GCC_TABLE).is_some() && foreign::GCC_SIGNS.iter().any(holds) {
+        host.foreign = Some(foreign::GCC);
+    }
+    if !host.fatbins.is_empty() {
+        host.sources = load(b".strtab").map(sources).unwrap_or_default();
+    }
+    Ok(host)
 }
 
-fn in_coff<'a, Coff: CoffHeader>(data: impl ReadRef<'a>) -> Result<(Container, Ranges)> {
+/// nvcc hands the host compiler a file such as `tmpxft_00001a2b_00000000-6_scan.compute_80.cudafe1.cpp`,
+/// whose name stays among the symbols.
+fn sources(names: &[u8]) -> Vec<String> {
+    let stem = |end: usize| {
+        let start = memchr::memrchr(0, &names[..end])? + 1;
+        let name = str::from_utf8(&names[start..end]).ok()?;
+        let name = name.rsplit_once(".compute_").map_or(name, |(name, _)| name);
+        let numbered = name
+            .strip_prefix("tmpxft_")
+            .and_then(|rest| rest.split_once('-')?.1.split_once('_'));
+        Some(numbered.map_or(name, |(_, stem)| stem).to_owned())
+    };
+    memmem::find_iter(names, b".cudafe1.cpp\0")
+        .filter_map(stem)
+        .collect()
+}
+
+fn in_coff<'a, Coff: CoffHeader>(data: impl ReadRef<'a>) -> Result<HostFile> {
     let mut offset = 0;
     let header = Coff::parse(data, &mut offset)?;
     let strings = header.symbols(data)?.strings();
-    let mut ranges = Ranges::new();
+    let mut host = HostFile::of_kind(Container::Object);
     for section in header.sections(data, offset)?.iter() {
-        if SECTIONS.contains(&section.name(strings)?) {
-            ranges.extend(section.coff_file_range().map(widen));
-        }
+        host.add_section(section.name(strings)?, section.coff_file_range().map(widen));
     }
-    Ok((Container::Object, ranges))
+    Ok(host)
 }
 
-fn in_pe<'a, Pe: ImageNtHeaders>(data: impl ReadRef<'a>, len: u64) -> Result<(Container, Ranges)> {
+fn in_pe<'a, Pe: ImageNtHeaders>(data: impl ReadRef<'a>, len: u64) -> Result<HostFile> {
     let mut offset = pe::ImageDosHeader::parse(data)?.nt_headers_offset().into();
     let (header, _) = Pe::parse(data, &mut offset)?;
     let sections = header.sections(data, offset)?;
@@ -109,18 +174,17 @@ fn in_pe<'a, Pe: ImageNtHeaders>(data: impl ReadRef<'a>, len: u64) -> Result<(Co
         sections.max_section_file_offset() <= len,
         "a section is absent"
     );
-    let mut ranges = Ranges::new();
+    let mut host = HostFile::of_kind(Container::Program);
     for section in sections.iter() {
         // Only GNU linkers keep long names, in the symbols' string table.
         let name = match section.name_offset()? {
             Some(_) => section.name(header.symbols(data)?.strings())?,
             None => section.raw_name(),
         };
-        if SECTIONS.contains(&name) && section.size_of_raw_data.get(LittleEndian) > 0 {
-            ranges.push(widen(section.pe_file_range()));
-        }
+        let is_held = section.size_of_raw_data.get(LittleEndian) > 0;
+        host.add_section(name, is_held.then(|| widen(section.pe_file_range())));
     }
-    Ok((Container::Program, ranges))
+    Ok(host)
 }
 
 fn widen((offset, len): (u32, u32)) -> (u64, u64) {

@@ -6,11 +6,15 @@
 mod bundle;
 mod cubin;
 mod fatbin;
+mod foreign;
 mod host;
 mod naming;
+mod sections;
+mod spills;
 mod target;
 #[cfg(test)]
 mod tests;
+mod unwinding;
 mod window;
 
 use std::collections::HashMap;
@@ -62,6 +66,21 @@ pub struct Contents {
     pub cubins: Vec<Arc<Cubin>>,
     /// The files that a thin archive refers to, relative to its folder.
     pub thin_members: Vec<String>,
+    /// The names, without their extensions, of the sources that nvcc compiled into it.
+    pub sources: Vec<String>,
+    /// Some of its compiles stopped at PTX, or at the IR of `-dlto`.
+    pub has_ptx_only: bool,
+    pub has_lto_only: bool,
+    /// Some have that IR, with machine code or without.
+    pub has_lto: bool,
+    /// What it holds of GPU code that cannot be measured.
+    pub foreign: Option<&'static str>,
+}
+
+impl Contents {
+    pub fn has_gpu_code(&self) -> bool {
+        !self.cubins.is_empty() || self.has_ptx_only || self.has_lto_only || self.foreign.is_some()
+    }
 }
 
 /// Room for one unpacked member of a wheel.
@@ -76,12 +95,15 @@ enum Format {
     Host(host::HostFormat),
     Archive,
     Zip,
+    Foreign(&'static str),
 }
 
 impl Format {
     fn of(head: &[u8]) -> Option<Self> {
         if cubin::is_cubin(head) {
             Some(Self::Cubin)
+        } else if let Some(kind) = foreign::of_file(head) {
+            Some(Self::Foreign(kind))
         } else if head.starts_with(&fatbin::MAGIC) {
             Some(Self::Fatbin)
         } else if head.starts_with(b"!<arch>\n") || head.starts_with(b"!<thin>\n") {
@@ -113,9 +135,18 @@ pub struct Reader {
     plain: Vec<u8>,
     /// How much the current file has unpacked to.
     unpacked: u64,
+    keeps_relocatable: bool,
 }
 
 impl Reader {
+    /// One that also keeps the bytes of each relocatable cubin, for a device link.
+    pub fn for_linking() -> Self {
+        Self {
+            keeps_relocatable: true,
+            ..Self::default()
+        }
+    }
+
     /// Reads a whole file. Anything in it that is damaged or unknown is an error.
     pub fn read(
         &mut self,
@@ -150,7 +181,11 @@ impl Reader {
         Ok(match format {
             Format::Cubin => {
                 let bytes = file.load(0, file.len(), &mut self.stored)?;
-                contents.cubins.push(Arc::new(Cubin::parse(bytes, false)?));
+                contents.cubins.push(Arc::new(Cubin::parse(
+                    bytes,
+                    false,
+                    self.keeps_relocatable,
+                )?));
                 Container::Cubin
             }
             Format::Fatbin => {
@@ -158,11 +193,17 @@ impl Reader {
                 Container::Fatbin
             }
             Format::Host(format) => {
-                let (kind, sections) = format.fatbin_sections(&mut file)?;
-                for (offset, len) in sections {
+                let host = format.read(&mut file)?;
+                for (offset, len) in host.fatbins {
                     self.read_fatbins(file.part(offset, len)?, contents)?;
                 }
-                kind
+                contents.sources.extend(host.sources);
+                contents.foreign = contents.foreign.or(host.foreign);
+                host.kind
+            }
+            Format::Foreign(kind) => {
+                contents.foreign = Some(kind);
+                Container::Fatbin
             }
             Format::Archive => {
                 self.read_archive(file, depth, contents)?;

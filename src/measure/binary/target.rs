@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use super::cubin::attributes;
+use super::sections::attributes;
 use crate::model::Compiler;
 
 /// `EICOMPAT_ATTR_CUDA_ACCELERATOR_TARGET`
@@ -64,6 +64,14 @@ impl Marks<'_> {
                 )
             }),
         }
+    }
+
+    /// Whether nvlink wrote it. Before CUDA 13 a cubin may not say.
+    pub fn is_linked(&self) -> Option<bool> {
+        let tool = self
+            .words()
+            .find(|word| matches!(*word, b"nvlink" | b"ptxas"))?;
+        Some(tool == b"nvlink")
     }
 
     fn words(&self) -> impl Iterator<Item = &[u8]> {

@@ -106,7 +106,21 @@ fn every_toolkit_gives_the_figures_that_ptxas_printed() {
             assert_eq!(cubin.compiler.as_ref().unwrap().to_string(), toolchain);
             let rows = cubin.kernels.iter();
             let rows: Vec<_> = rows.map(|k| (k.symbol.as_deref(), k.figures)).collect();
-            assert_eq!(rows, [(Some("framed"), framed), (Some("bounded"), bounded)]);
+            // ptxas marks spills from 12.6 on.
+            let spills = (toolchain >= "nvcc 12.6").then_some(0);
+            let read = |figures, barriers| Figures {
+                spill_stores: spills,
+                spill_loads: spills,
+                barriers: Some(barriers),
+                ..figures
+            };
+            assert_eq!(
+                rows,
+                [
+                    (Some("framed"), read(framed, 0)),
+                    (Some("bounded"), read(bounded, 1))
+                ]
+            );
         }
     }
 }

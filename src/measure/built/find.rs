@@ -9,14 +9,17 @@ use ignore::{DirEntry, WalkBuilder};
 
 use crate::target::file_type::FileType;
 
-/// Version control, packages of other languages, and where CMake and Meson try the compiler.
-const SKIPPED_FOLDERS: [&str; 10] = [
+/// Version control, and packages of other languages.
+const SKIPPED_FOLDERS: [&str; 6] = [
     ".git",
     ".hg",
     ".svn",
     ".ccache",
     "node_modules",
     "__pycache__",
+];
+/// Where CMake and Meson try the compiler.
+const PROBE_FOLDERS: [&str; 4] = [
     "CompilerIdCUDA",
     "CMakeScratch",
     "CMakeTmp",
@@ -25,14 +28,22 @@ const SKIPPED_FOLDERS: [&str; 10] = [
 
 const PACKAGES: &str = "site-packages";
 
+pub fn is_in_probe_folder(path: &Path) -> bool {
+    path.ancestors().skip(1).any(is_probe_folder)
+}
+
 fn is_skipped_folder(path: &Path) -> bool {
+    is_probe_folder(path) || SKIPPED_FOLDERS.iter().any(|name| path.ends_with(name))
+}
+
+fn is_probe_folder(path: &Path) -> bool {
     let name = |path: &Path| Some(path.file_name()?.to_string_lossy().into_owned());
     let own = name(path).unwrap_or_default();
     // `CMakeFiles/3.28.1` holds the programs by which CMake identifies the compilers.
     let is_probes = own.starts_with(|c: char| c.is_ascii_digit())
         && !own.ends_with(".dir")
         && path.parent().and_then(name).as_deref() == Some("CMakeFiles");
-    is_probes || SKIPPED_FOLDERS.contains(&own.as_str())
+    is_probes || PROBE_FOLDERS.contains(&own.as_str())
 }
 
 fn is_folder(entry: &DirEntry) -> bool {
@@ -52,15 +63,47 @@ fn is_package(entry: &DirEntry) -> bool {
 
 /// Ignore files do not apply, since build folders are what they hide. Links to folders are not
 /// followed.
-fn walk(root: &Path, skip: fn(&DirEntry) -> bool) -> ignore::Walk {
+fn walk_for(
+    root: &Path,
+    skip: fn(&DirEntry) -> bool,
+    wanted: fn(Option<FileType>) -> bool,
+) -> ignore::Walk {
     let keep = move |entry: &DirEntry| match is_folder(entry) {
         _ if skip(entry) => false,
         true => !is_skipped_folder(entry.path()),
-        // Most of a tree is told from a binary by name, with no call to the system.
-        false => FileType::of(entry.path()).is_none_or(FileType::is_binary),
+        // Most of a tree is told by name, with no call to the system.
+        false => wanted(FileType::of(entry.path())),
     };
     let mut walk = WalkBuilder::new(root);
     walk.standard_filters(false).filter_entry(keep).build()
+}
+
+fn walk(root: &Path, skip: fn(&DirEntry) -> bool) -> ignore::Walk {
+    walk_for(root, skip, |kind| kind.is_none_or(FileType::is_binary))
+}
+
+/// The files below `root` that nvcc may have compiled.
+pub fn sources(root: &Path) -> impl Iterator<Item = PathBuf> {
+    let is_source = |kind| matches!(kind, Some(FileType::Cuda | FileType::Cpp));
+    walk_for(root, is_environment, is_source)
+        .flatten()
+        .filter(|entry| !is_folder(entry))
+        .map(DirEntry::into_path)
+}
+
+/// Whether a file that a build wrote is only a copy of an older one below `root`.
+pub fn has_original(root: &Path, copy: &Path) -> bool {
+    let Ok(own) = copy.metadata() else {
+        return false;
+    };
+    let is_original = |entry: DirEntry| {
+        let is_older = |other: Metadata| {
+            other.len() == own.len() && other.modified().ok() < own.modified().ok()
+        };
+        entry.metadata().is_ok_and(is_older)
+            && std::fs::read(entry.path()).ok() == std::fs::read(copy).ok()
+    };
+    walk(root, is_environment).flatten().any(is_original)
 }
 
 /// The files below an input folder, sorted.
@@ -121,7 +164,7 @@ pub fn is_written(metadata: &Metadata, since: SystemTime) -> bool {
 
 /// Unlike the time of modification, this one cannot have been set in the future.
 #[cfg(unix)]
-fn changed(metadata: &Metadata) -> Option<SystemTime> {
+pub fn changed(metadata: &Metadata) -> Option<SystemTime> {
     use std::os::unix::fs::MetadataExt;
     let seconds = metadata.ctime().try_into().ok()?;
     UNIX_EPOCH.checked_add(Duration::new(
@@ -131,6 +174,6 @@ fn changed(metadata: &Metadata) -> Option<SystemTime> {
 }
 
 #[cfg(not(unix))]
-fn changed(_: &Metadata) -> Option<SystemTime> {
+pub fn changed(_: &Metadata) -> Option<SystemTime> {
     None
 }

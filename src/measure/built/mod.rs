@@ -1,6 +1,9 @@
 //! Binaries on disk: those given as inputs, and those that a build wrote.
 
 mod find;
+mod problems;
+mod scratch_link;
+mod sources;
 mod spill_cache;
 
 use std::collections::{HashMap, HashSet};
@@ -13,15 +16,41 @@ use anyhow::{Context, Result};
 use tempfile::SpooledTempFile;
 
 use super::binary::{self, Contents, Reader};
-use super::join::{self, Binary, Past};
+use super::join::{self, Binary};
 use super::log::Log;
+use super::run::Compile;
 use crate::model::{Code, Diagnostic, Measurement, Toolchain};
 use crate::target::file_type::FileType;
+pub use find::{is_in_probe_folder, is_written};
+pub use problems::ptx_only;
+use scratch_link::Linker;
 use spill_cache::Memory;
 
 /// A wheel's member that is larger is unpacked to a temporary file.
 const SCRATCH_IN_MEMORY: usize = 4 << 20;
 const MAX_UNREADABLE: usize = 10;
+
+/// What came of reading a file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Outcome {
+    /// With its place among the files.
+    Code(usize),
+    NoCode,
+    Unreadable,
+}
+
+/// What was found where a compile was to write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Output {
+    MachineCode,
+    /// It was written, with no machine code that could be read.
+    Other,
+    /// An earlier build wrote it, with kernels or without.
+    Old {
+        has_kernels: bool,
+    },
+    Absent,
+}
 
 /// The binaries of one measurement.
 pub struct Binaries {
@@ -32,8 +61,11 @@ pub struct Binaries {
     /// The compilers that it ran.
     toolchain: Toolchain,
     files: Vec<Binary>,
-    /// Whether each file that was tried, by its real path, has machine code or is unreadable.
-    tried: HashMap<PathBuf, bool>,
+    /// Each file that was tried, by its real path.
+    tried: HashMap<PathBuf, Outcome>,
+    /// The places of the files that were found in a folder, and of those that a compile failed to replace.
+    in_folders: HashSet<usize>,
+    superseded: HashSet<usize>,
     diagnostics: Vec<Diagnostic>,
 }
 
@@ -46,9 +78,20 @@ impl Default for Binaries {
             toolchain: Toolchain::default(),
             files: Vec::new(),
             tried: HashMap::new(),
+            in_folders: HashSet::new(),
+            superseded: HashSet::new(),
             diagnostics: Vec::new(),
         }
     }
+}
+
+/// How binaries are to be joined to their log.
+pub struct Joining<'a> {
+    pub arch: Option<&'a str>,
+    pub partial: bool,
+    /// Where the sources are that the files of a folder should be up to date with.
+    pub source_root: Option<&'a Path>,
+    pub compiles: &'a [Compile],
 }
 
 impl Binaries {
@@ -69,64 +112,135 @@ impl Binaries {
         path.is_dir() || (path.is_file() && head(path).is_ok_and(is_binary))
     }
 
-    /// Adds a binary, or a folder with all that is below it.
-    pub fn add_input(&mut self, path: &Path) -> Result<()> {
-        let mut has_code = false;
-        if path.is_dir() {
-            for file in find::in_folder(path)? {
-                has_code |= self.add_found(&file, true);
-            }
-        } else {
-            has_code = self.add_file(path, true);
-        }
-        if !has_code {
-            self.diagnostics.push(no_machine_code(path));
-        }
-        Ok(())
+    pub fn has_machine_code(&self) -> bool {
+        self.files
+            .iter()
+            .any(|file| !file.contents.cubins.is_empty())
     }
 
-    /// Adds a binary that cannot be read again, such as a pipe's.
-    pub fn add_stream(&mut self, mut stream: impl Read, label: &str) -> Result<()> {
+    /// Adds a binary, or a folder with all that is below it. Returns whether that may hold GPU code.
+    pub fn add_input(&mut self, path: &Path) -> Result<bool> {
+        if !path.is_dir() {
+            return Ok(self.add_file(path, true) != Outcome::NoCode);
+        }
+        let mut has_code = false;
+        for file in find::in_folder(path)? {
+            let outcome = self.add_found(&file, true);
+            has_code |= outcome != Outcome::NoCode;
+            if let Outcome::Code(place) = outcome {
+                self.in_folders.insert(place);
+            }
+        }
+        Ok(has_code)
+    }
+
+    /// The same for a binary that cannot be read again, such as a pipe's.
+    pub fn add_stream(&mut self, mut stream: impl Read, label: &str) -> Result<bool> {
         let mut copy = SpooledTempFile::new(SCRATCH_IN_MEMORY);
         std::io::copy(&mut stream, &mut copy).with_context(|| format!("cannot read {label}"))?;
-        match self.reader.read(copy, &mut self.scratch) {
-            Ok(contents) if contents.cubins.is_empty() => {
-                self.diagnostics.push(no_machine_code(Path::new(label)));
-            }
-            Ok(contents) => self.files.push(Binary {
-                label: label.to_owned(),
-                contents,
-                named: true,
-                fresh: false,
-                modified: SystemTime::UNIX_EPOCH,
-            }),
+        let outcome = match self.reader.read(copy, &mut self.scratch) {
+            Ok(contents) => self.keep(label.to_owned(), contents, true, None),
             Err(error) => self.unreadable(label, &error, true),
+        };
+        Ok(outcome != Outcome::NoCode)
+    }
+
+    /// Adds the file that a compile was to write, wherever that is.
+    pub fn add_output(&mut self, path: &Path) -> Output {
+        let Some(metadata) = path.metadata().ok().filter(Metadata::is_file) else {
+            return Output::Absent;
+        };
+        let is_fresh = self
+            .built_since
+            .is_some_and(|since| is_written(&metadata, since));
+        let here = std::env::current_dir().unwrap_or_default();
+        let place = match self.add_found(path.strip_prefix(here).unwrap_or(path), false) {
+            Outcome::Code(place) => Some(place),
+            _ => None,
+        };
+        let mut cubins = place
+            .iter()
+            .flat_map(|place| &self.files[*place].contents.cubins)
+            .peekable();
+        match cubins.peek() {
+            _ if !is_fresh => {
+                let has_kernels = cubins.any(|cubin| !cubin.kernels.is_empty());
+                self.superseded.extend(place);
+                Output::Old { has_kernels }
+            }
+            Some(_) => Output::MachineCode,
+            None => Output::Other,
         }
-        Ok(())
+    }
+
+    /// The kernels of an output that no input covers.
+    pub fn unnamed_kernels(&self, path: &Path) -> impl Iterator<Item = &str> {
+        let file = self
+            .place_of(path)
+            .map(|place| &self.files[place])
+            .filter(|file| !file.named);
+        let cubins = file.into_iter().flat_map(|file| &file.contents.cubins);
+        cubins
+            .flat_map(|cubin| &cubin.kernels)
+            .filter_map(|kernel| kernel.symbol.as_deref())
+    }
+
+    fn place_of(&self, path: &Path) -> Option<usize> {
+        match self.tried.get(&path.canonicalize().ok()?)? {
+            Outcome::Code(place) => Some(*place),
+            _ => None,
+        }
+    }
+
+    /// Says whether all the code in an output is the project's, with or without a report of it.
+    pub fn set_compiled(&mut self, path: &Path, compiled: bool) {
+        if let Some(place) = self.place_of(path) {
+            self.files[place].compiled = compiled;
+        }
     }
 
     /// Joins all to the log, along with what the build wrote below the working directory.
-    pub fn join(mut self, mut log: Log, arch: Option<&str>) -> Measurement {
-        let ran_build = self.built_since.is_some();
+    pub fn join(mut self, log: Log, joining: &Joining) -> Measurement {
         if let Some(since) = self.built_since {
             self.add_written(since, &log);
         }
-        if log.is_tangled() {
-            log.settle(&join::witness(&self.files, ran_build));
+        if let Some(root) = joining.source_root {
+            let files = self.files.iter_mut().enumerate();
+            sources::look_up(
+                root,
+                files
+                    .filter(|(place, _)| self.in_folders.contains(place))
+                    .map(|(_, file)| file),
+            );
         }
-        let memory = Memory::open();
+        let files = self.files.into_iter().enumerate();
+        let files = Vec::from_iter(
+            files
+                .filter(|(place, _)| !self.superseded.contains(place))
+                .map(|(_, file)| file),
+        );
+
+        let (memory, linker) = (Memory::open(), Linker::beside(joining.compiles));
         let project = std::env::current_dir().unwrap_or_default();
-        let past = Past {
+        let context = join::Context {
+            ran_build: self.built_since.is_some(),
+            partial: joining.partial,
+            arch: joining.arch,
+            toolchain: &self.toolchain,
             project: &project.to_string_lossy(),
             recall: &|hash| memory.recall(hash),
+            link: &|arch, cubins| linker.link(arch, cubins),
         };
-        let unlinked = log.unlinked();
-        let mut logged = log.into_measurement(arch);
-        logged.toolchain.extend(self.toolchain.compilers().cloned());
-        let (mut measurement, memos) = join::join(logged, unlinked, &self.files, ran_build, &past);
+        let ran_ptxas = log.ptxas_runs() > 0;
+        let (mut measurement, memos) = join::join(log, &files, &context);
         measurement.diagnostics.extend(self.diagnostics);
+        measurement
+            .diagnostics
+            .extend(problems::without_figures(&files, ran_ptxas));
         if let Err(error) = memory.remember(&memos) {
-            measurement.diagnostics.push(not_remembered(&error));
+            measurement
+                .diagnostics
+                .push(problems::not_remembered(&error));
         }
         measurement
     }
@@ -142,7 +256,7 @@ impl Binaries {
             return;
         }
         let mut wanted: HashSet<&str> = log.symbols().collect();
-        let mut searched = 0;
+        let (installed_from, mut searched) = (self.files.len(), 0);
         let mut files = environments
             .iter()
             .flat_map(|at| find::installed(at, since));
@@ -156,13 +270,20 @@ impl Binaries {
             searched = self.files.len();
             match (!wanted.is_empty()).then(|| files.next()).flatten() {
                 Some(file) => self.add_found(&file, false),
-                None => return,
+                None => break,
+            };
+        }
+        for file in &mut self.files[installed_from..] {
+            file.contents = Contents {
+                kind: file.contents.kind,
+                cubins: std::mem::take(&mut file.contents.cubins),
+                ..Contents::default()
             };
         }
     }
 
-    /// Adds a file of a folder if it is a binary. Returns as [`Self::add_file`] does.
-    fn add_found(&mut self, path: &Path, named: bool) -> bool {
+    /// Adds a file that was not named by itself, if it is a binary.
+    fn add_found(&mut self, path: &Path, named: bool) -> Outcome {
         let is_binary = match head(path) {
             // Other zips are not output of the build.
             Ok(head) if binary::is_zip(&head) => FileType::of(path) == Some(FileType::Wheel),
@@ -170,33 +291,37 @@ impl Binaries {
             Ok(head) => named && binary::is_damaged(&path.to_string_lossy(), &head),
             Err(_) => named,
         };
-        is_binary && self.add_file(path, named)
+        if is_binary {
+            self.add_file(path, named)
+        } else {
+            Outcome::NoCode
+        }
     }
 
-    /// Returns whether the file has machine code for a GPU, or may have but is unreadable.
-    fn add_file(&mut self, path: &Path, named: bool) -> bool {
+    fn add_file(&mut self, path: &Path, named: bool) -> Outcome {
         let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        if let Some(has_code) = self.tried.get(&real) {
-            return *has_code;
+        if let Some(outcome) = self.tried.get(&real) {
+            return *outcome;
         }
-        self.tried.insert(real.clone(), false);
+        self.tried.insert(real.clone(), Outcome::NoCode);
         let label = path.strip_prefix(".").unwrap_or(path).display().to_string();
-        let has_code = match self.read(path) {
-            Ok((contents, metadata)) => {
-                let mut has_code = !contents.cubins.is_empty();
-                for member in contents.thin_members.iter().filter(|_| named) {
-                    has_code |= self.add_found(&path.with_file_name("").join(member), named);
-                }
-                self.keep(label, contents, named, &metadata);
-                has_code
+        let outcome = match self.read(path) {
+            Ok((mut contents, metadata)) => {
+                let members = std::mem::take(&mut contents.thin_members);
+                let own = self.keep(label, contents, named, Some((path, &metadata)));
+                let members = members
+                    .iter()
+                    .filter(|_| named)
+                    .map(|member| self.add_found(&path.with_file_name("").join(member), named));
+                members.fold(
+                    own,
+                    |all, next| if all == Outcome::NoCode { next } else { all },
+                )
             }
-            Err(error) => {
-                self.unreadable(&label, &error, named);
-                true
-            }
+            Err(error) => self.unreadable(&label, &error, named),
         };
-        self.tried.insert(real, has_code);
-        has_code
+        self.tried.insert(real, outcome);
+        outcome
     }
 
     fn read(&mut self, path: &Path) -> Result<(Contents, Metadata)> {
@@ -205,36 +330,45 @@ impl Binaries {
         Ok((self.reader.read(file, &mut self.scratch)?, metadata))
     }
 
-    fn keep(&mut self, label: String, contents: Contents, named: bool, metadata: &Metadata) {
-        if contents.cubins.is_empty() {
-            return;
+    fn keep(
+        &mut self,
+        label: String,
+        contents: Contents,
+        named: bool,
+        file: Option<(&Path, &Metadata)>,
+    ) -> Outcome {
+        if !contents.has_gpu_code() {
+            return Outcome::NoCode;
         }
+        let (path, metadata) = file.unzip();
         self.files.push(Binary {
             label,
+            path: path.map(Path::to_owned),
+            // Not every compile is seen, and an object is rarely anyone else's.
+            compiled: contents.kind == binary::Container::Object,
             contents,
             named,
-            fresh: (self.built_since).is_some_and(|since| find::is_written(metadata, since)),
-            modified: metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH),
+            fresh: metadata
+                .zip(self.built_since)
+                .is_some_and(|(metadata, since)| is_written(metadata, since)),
+            modified: metadata
+                .and_then(|metadata| metadata.modified().ok())
+                .unwrap_or(SystemTime::UNIX_EPOCH),
+            sources: Vec::new(),
         });
+        Outcome::Code(self.files.len() - 1)
     }
 
-    /// An input must be read. A file that a build happened to write only adds to the log.
-    fn unreadable(&mut self, label: &str, error: &anyhow::Error, named: bool) {
-        let says = |advice: &str| format!("Cannot read {label}: {error:#}. {advice}");
-        let diagnostic = match named {
-            true => Code::UnreadableBinary.says(says(
-                "Build or copy it again. If it is whole, it may be from a newer CUDA toolkit: \
-                 update regguard, or measure the build's log instead.",
-            )),
-            false => Code::UnreadableBinary.says_mildly(says("Launch bounds in it were not seen.")),
-        };
+    fn unreadable(&mut self, label: &str, error: &anyhow::Error, named: bool) -> Outcome {
         let earlier = self
             .diagnostics
             .iter()
             .filter(|d| d.is(Code::UnreadableBinary));
         if earlier.count() < MAX_UNREADABLE {
-            self.diagnostics.push(diagnostic);
+            self.diagnostics
+                .push(problems::unreadable(label, error, named));
         }
+        Outcome::Unreadable
     }
 }
 
@@ -244,21 +378,4 @@ fn head(path: &Path) -> std::io::Result<Vec<u8>> {
         .take(binary::HEAD_LEN)
         .read_to_end(&mut head)?;
     Ok(head)
-}
-
-fn no_machine_code(path: &Path) -> Diagnostic {
-    let message = format!(
-        "{} holds no machine code for a GPU. Host code, PTX alone (code=compute_NN) and -dlto \
-         objects have no register counts: compile for code=sm_NN, or give the linked file.",
-        path.display()
-    );
-    Code::HostOnly.says(message)
-}
-
-fn not_remembered(error: &anyhow::Error) -> Diagnostic {
-    let message = format!(
-        "Spill figures were not remembered, so a later incremental build cannot show them: \
-         {error:#}. Set REGGUARD_CACHE_DIR to a folder that can be written."
-    );
-    Code::CacheNotWritten.says(message)
 }

@@ -1,30 +1,34 @@
-//! What a log said of a cubin that the cubin itself does not show.
+//! What a log said of a cubin: its notes, and its spills in case it does not mark them.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::namesakes::Outcome;
-use super::unit::Unit;
+use super::unit::{RowId, Unit};
 use crate::measure::binary::Cubin;
 use crate::measure::log::without_clone_number;
-use crate::model::{Compiler, Figures, Function, Measurement, Text, Toolchain};
+use crate::model::{Compiler, Figures, Function, Text, Toolchain};
 
 /// How many checkouts that built one cubin are remembered.
 const MAX_PROJECTS: usize = 16;
 
 /// A kernel's spill stores, spill loads and performance notes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Unseen(u32, u32, Vec<Text>);
+pub struct Said(u32, u32, Vec<Text>);
 
-impl Unseen {
+impl Said {
     pub fn of(record: &Function) -> Option<Self> {
         let figures = &record.figures;
         let notes = record.notes.clone();
         Some(Self(figures.spill_stores?, figures.spill_loads?, notes))
     }
 
+    pub fn spills(&self) -> (u32, u32) {
+        (self.0, self.1)
+    }
+
     pub fn apply(&self, kernel: &mut Function) {
+        kernel.notes_known = true;
         kernel.figures.spill_stores = Some(self.0);
         kernel.figures.spill_loads = Some(self.1);
         kernel.notes.clone_from(&self.2);
@@ -44,8 +48,8 @@ pub struct Memo {
     projects: Vec<String>,
     toolchain: Toolchain,
     /// In the cubin's order.
-    kernels: Vec<Option<Unseen>>,
-    /// The device functions that spill.
+    kernels: Vec<Option<Said>>,
+    /// The device functions that spill, if the cubin does not show them.
     functions: Vec<Callee>,
 }
 
@@ -62,7 +66,7 @@ impl Memo {
         self.toolchain.compilers().next()
     }
 
-    pub(super) fn kernel(&self, index: usize) -> Option<&Unseen> {
+    pub(super) fn kernel(&self, index: usize) -> Option<&Said> {
         self.kernels.get(index)?.as_ref()
     }
 
@@ -84,17 +88,18 @@ impl Memo {
 /// The new or changed memos of the cubins that a build's log reports.
 pub fn learn(
     units: &[Unit],
-    outcome: &Outcome,
-    log: &Measurement,
+    said: &HashMap<RowId, Said>,
+    functions: &[Function],
+    toolchain: &Toolchain,
     project: &str,
 ) -> Vec<(u128, Memo)> {
-    let reported: Vec<&Unit> = units.iter().filter(|u| outcome.is_reported(u)).collect();
+    let reported: Vec<&Unit> = units.iter().filter(|unit| unit.is_reported).collect();
     let mut learned = Vec::new();
-    for (unit, functions) in reported.iter().zip(functions_of(&reported, &log.functions)) {
+    for (unit, functions) in reported.iter().zip(functions_of(&reported, functions)) {
         let cubin = unit.cubin;
         let mut memo = unit.memo.clone().unwrap_or_else(|| Memo {
             projects: Vec::new(),
-            toolchain: Some(log.toolchain.clone())
+            toolchain: Some(toolchain.clone())
                 .filter(|one| one.compilers().len() == 1)
                 .unwrap_or_default(),
             kernels: vec![None; cubin.kernels.len()],
@@ -102,11 +107,11 @@ pub fn learn(
         });
         memo.add_project(project);
         for (index, known) in memo.kernels.iter_mut().enumerate() {
-            if let Some(unseen) = outcome.unseen.get(&(cubin.hash, index)) {
-                *known = Some(unseen.clone());
+            if let Some(said) = said.get(&(cubin.hash, index)) {
+                *known = Some(said.clone());
             }
         }
-        let is_empty = memo.functions.is_empty() && unit.kernels().next().is_none();
+        let is_empty = cubin.code.is_empty();
         if !is_empty && unit.memo.as_ref() != Some(&memo) {
             learned.push((cubin.hash, memo));
         }
@@ -124,9 +129,9 @@ fn functions_of(units: &[&Unit], logged: &[Function]) -> Vec<Vec<Callee>> {
     for (place, unit) in units.iter().enumerate() {
         for name in unit
             .cubin
-            .functions
+            .code
             .iter()
-            .flat_map(|symbol| spellings(symbol))
+            .flat_map(|(symbol, _)| spellings(symbol))
         {
             holders.entry(name).or_default().insert(place);
         }
@@ -152,7 +157,10 @@ fn functions_of(units: &[&Unit], logged: &[Function]) -> Vec<Vec<Callee>> {
                 .flat_map(|k| &k.symbol)
                 .any(|symbol| before.contains(symbol))
         });
-        for place in places {
+        for place in places
+            .into_iter()
+            .filter(|place| !units[*place].cubin.marks_spills)
+        {
             functions[place].push(Callee {
                 symbol: row.symbol.clone(),
                 arch: row.arch.clone(),

@@ -1,50 +1,91 @@
-//! Joins a log to binaries: spills from the one, launch bounds and what was not rebuilt from
-//! the other.
+//! From binaries and a log to rows.
 //!
-//! Files are reduced to distinct cubins (`unit`), whose kernels are matched with the log's one
-//! symbol at a time (`namesakes`). What a log said of a cubin is kept for later runs (`memo`).
+//! Where a binary exists it is the row. The log adds ptxas's notes, and the spills of cubins that
+//! do not mark them. A record that no binary stands for is a row of its own.
+//!
+//! | Step | File |
+//! |---|---|
+//! | Files become distinct cubins | `unit` |
+//! | What an older build left behind is dropped | `stale` |
+//! | Kernels take their records, or what an earlier run's log said | `records`, `memo` |
+//! | Relocatable kernels give way to their device link, or get one | `linking` |
 
+mod linking;
 mod memo;
-mod namesakes;
 mod problems;
+mod records;
+mod stale;
 #[cfg(test)]
 mod tests;
 mod unit;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::binary::{Contents, Stage};
-use crate::model::{Code, Diagnostic, Function, Level, Measurement, Text, Toolchain};
+use anyhow::Result;
+
+use super::binary::{Contents, Cubin, Stage};
+use super::log::{self, Log};
+use crate::model::{Function, Measurement, Toolchain};
+use crate::target::names;
+use linking::Links;
 pub use memo::Memo;
-use namesakes::{Namesakes, Outcome, Row};
-use unit::Unit;
+use records::Records;
+use unit::{Row, Unit};
 
 /// In the symbols of the kernels that the toolkit's `cudadevrt` adds to a device link.
 const DEVICE_RUNTIME: &str = "_cuda_device_runtime_cu_";
 
-/// A file that was read.
+/// A file that holds GPU code.
 #[derive(Debug)]
 pub struct Binary {
     /// For messages.
     pub label: String,
+    /// `None` for a stream.
+    pub path: Option<PathBuf>,
     pub contents: Contents,
     /// It is an input, or in a folder that is one.
     pub named: bool,
+    /// It is all that one of the build's compiles wrote, and holds nothing else.
+    pub compiled: bool,
     /// This run's build wrote it.
     pub fresh: bool,
     pub modified: SystemTime,
+    /// What became of each of `contents.sources`, where that was looked up.
+    pub sources: Vec<(String, Source)>,
 }
 
-/// What earlier runs left.
-pub struct Past<'a> {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Unchanged,
+    /// After the binary was written.
+    Edited,
+    NotFound,
+}
+
+/// A cubin, by its hash, and a file that holds it.
+pub type Located<'a> = (u128, &'a Binary);
+
+/// What the join needs of the world outside.
+pub struct Context<'a> {
+    /// The log is of a build that has just run.
+    pub ran_build: bool,
+    pub partial: bool,
+    /// For records whose log names none.
+    pub arch: Option<&'a str>,
+    /// The compilers that the build ran.
+    pub toolchain: &'a Toolchain,
     /// The working directory, which tells this project's cubins from another's.
     pub project: &'a str,
     pub recall: &'a dyn Fn(u128) -> Option<Memo>,
+    /// Device-links relocatable cubins of one architecture.
+    pub link: &'a dyn Fn(&str, &[Located]) -> Result<Cubin>,
 }
 
 /// The kernels as ptxas reported them, for settling a tangled log.
-pub fn witness(binaries: &[Binary], ran_build: bool) -> Vec<Function> {
+fn witness(binaries: &[Binary], ran_build: bool) -> Vec<Function> {
     let cubins = || {
         let current = binaries.iter().filter(|file| file.fresh || !ran_build);
         current.flat_map(|file| &file.contents.cubins)
@@ -59,50 +100,81 @@ pub fn witness(binaries: &[Binary], ran_build: bool) -> Vec<Function> {
 }
 
 /// The measurement of a log and binaries together, and what to remember by cubin hash.
-/// `ran_build` says that the log is of a build that has just run, and `unlinked` is what it says
-/// of relocatable code.
 pub fn join(
-    mut log: Measurement,
-    unlinked: Option<Diagnostic>,
+    mut log: Log,
     binaries: &[Binary],
-    ran_build: bool,
-    past: &Past,
+    context: &Context,
 ) -> (Measurement, Vec<(u128, Memo)>) {
-    log.kernels.retain(|row| !is_device_runtime(row));
-    if binaries.is_empty() {
-        log.diagnostics.extend(unlinked);
-        return (log, Vec::new());
+    if log.is_tangled() {
+        log.settle(&witness(binaries, context.ran_build));
     }
-    let mut units = unit::distinct(binaries, past);
-    let stale = unit::remove_stale(&mut units);
-    log.diagnostics.extend(problems::stale(&stale));
-    let logged = std::mem::take(&mut log.kernels);
-    let has_log = !logged.is_empty() || !log.functions.is_empty();
-    let (groups, nameless) = group(&logged, &units);
-    let mut outcome = Outcome::new(&units, groups.values(), ran_build);
-    for namesakes in groups.values() {
-        outcome.add(namesakes);
-    }
+    log.retain(|row| !is_device_runtime(row), |row| !is_device_runtime(row));
+    let mut toolchain = log.toolchain();
+    toolchain.extend(context.toolchain.compilers().cloned());
+    let has_log = log.compiled().next().is_some()
+        || log.linked().next().is_some()
+        || !log.functions().is_empty();
 
-    let memos = match ran_build && has_log && is_whole(&log) {
-        true => memo::learn(&units, &outcome, &log, past.project),
+    let mut units = unit::distinct(binaries, context);
+    let mut diagnostics = stale::remove(&mut units, binaries);
+    let mut records = Records::of(&log, &units, context.ran_build);
+    for unit in &mut units {
+        unit.is_reported = records.cover(unit);
+        unit.is_own |= unit.is_reported;
+    }
+    linking::adopt_links(&mut units);
+    let (own, foreign): (Vec<Unit>, Vec<Unit>) = units.into_iter().partition(|unit| unit.is_own);
+    let links = Links::among(&own);
+
+    let mut kernels = Vec::new();
+    let mut relocatable = Vec::new();
+    // A linked kernel takes after the relocatable one, so those come first.
+    let rows = |of_links: bool| {
+        own.iter()
+            .filter(move |unit| unit.is_relocatable() != of_links)
+            .flat_map(Unit::rows)
+    };
+    for row in rows(false).chain(rows(true)) {
+        match records.complete(row, &links.sources(row)) {
+            Some(kernel) if !row.unit.is_relocatable() => kernels.push(kernel),
+            Some(kernel) if !links.has_linked(row) => relocatable.push((row, kernel)),
+            _ => {}
+        }
+    }
+    let (logged, unlinked) = relocatable
+        .into_iter()
+        .partition(|(_, kernel): &(Row, Function)| records.has_link(kernel));
+    kernels.extend(links.finish(unlinked, context, &mut diagnostics));
+    diagnostics.extend(problems::of(
+        &own,
+        &foreign,
+        &mut records,
+        context.ran_build,
+    ));
+
+    let memos = match context.ran_build && has_log && log.is_whole() {
+        true => memo::learn(
+            &own,
+            &records.said,
+            log.functions(),
+            &toolchain,
+            context.project,
+        ),
         false => Vec::new(),
     };
-    let own = || units.iter().filter(|unit| outcome.measures(unit));
-    add_functions(&mut log.functions, own(), &memos);
-    if !(has_log && log.toolchain.is_known()) {
-        set_toolchain(&mut log, own());
+    records.take_from(&mut log);
+    if own.iter().any(Unit::is_relocatable) {
+        log.saw_relocatable(logged.into_iter().map(|(_, kernel)| kernel).collect());
     }
-    problems::report(&mut log.diagnostics, &units, &outcome, ran_build, unlinked);
-    log.kernels = outcome.kernels;
-    log.kernels.extend(nameless);
-    (log, memos)
-}
-
-/// A tangled or cut log may lack a function's spills. A compile that failed wrote no cubin.
-fn is_whole(log: &Measurement) -> bool {
-    let mut errors = log.diagnostics.iter().filter(|d| d.level == Level::Error);
-    errors.all(|error| error.is(Code::CompilerError))
+    let mut measurement = log.into_measurement(context.arch);
+    measurement.kernels.extend(kernels);
+    measurement
+        .functions
+        .extend(own.iter().flat_map(Unit::functions));
+    measurement.functions = log::distinct(measurement.functions);
+    measurement.diagnostics.extend(diagnostics);
+    name_compilers(&mut measurement, toolchain, &own, has_log);
+    (measurement, memos)
 }
 
 fn is_device_runtime(row: &Function) -> bool {
@@ -110,62 +182,32 @@ fn is_device_runtime(row: &Function) -> bool {
     symbol.starts_with("__nv_static_") && symbol.contains(DEVICE_RUNTIME)
 }
 
-/// Both sides' rows by symbol, and the log's rows that have none.
-fn group<'a>(
-    logged: &'a [Function],
-    units: &'a [Unit<'a>],
-) -> (BTreeMap<&'a Text, Namesakes<'a>>, Vec<Function>) {
-    let mut groups: BTreeMap<_, Namesakes> = BTreeMap::new();
-    let mut nameless = Vec::new();
-    for row in logged {
-        match &row.symbol {
-            Some(symbol) => groups.entry(symbol).or_default().add_record(row),
-            None => nameless.push(row.clone()),
-        }
-    }
-    for unit in units {
-        for (index, kernel) in unit.kernels() {
-            if let Some(symbol) = &kernel.symbol {
-                let row = Row {
-                    unit,
-                    index,
-                    kernel,
-                };
-                groups.entry(symbol).or_default().built.push(row);
-            }
-        }
-    }
-    (groups, nameless)
-}
-
-/// Adds the remembered device functions of the cubins that this run's log did not cover.
-fn add_functions<'a>(
-    functions: &mut Vec<Function>,
-    units: impl Iterator<Item = &'a Unit<'a>>,
-    learned: &[(u128, Memo)],
+/// `ran` are the compilers that the build or its log named. Where none is known to have made the
+/// code, the cubins name the toolchain, and a bare `nvcc 12.4` gives way to a whole version of it.
+fn name_compilers(
+    measurement: &mut Measurement,
+    mut ran: Toolchain,
+    units: &[Unit],
+    has_log: bool,
 ) {
-    let key = |row: &Function| (row.symbol.clone(), row.arch.clone(), row.figures);
-    let mut seen: HashSet<_> = functions.iter().map(key).collect();
-    let learned: HashMap<_, _> = learned.iter().map(|(hash, memo)| (*hash, memo)).collect();
-    for unit in units {
-        let memo = learned
-            .get(&unit.cubin.hash)
-            .copied()
-            .or(unit.memo.as_ref());
-        let rows = memo.into_iter().flat_map(Memo::functions);
-        functions.extend(rows.filter(|row| seen.insert(key(row))));
+    let only = ran
+        .of_one_family()
+        .filter(|only| &*only.family == "nvcc")
+        .cloned()
+        .map(Arc::new);
+    for row in measurement
+        .kernels
+        .iter_mut()
+        .filter(|row| row.producer.is_none())
+    {
+        // No one spells a Fortran routine, or any other kind of region, by accident.
+        let is_foreign = row.symbol.as_deref().is_some_and(names::is_generated);
+        row.producer = only.clone().filter(|_| !is_foreign);
     }
-}
-
-/// The cubins name the toolchain where no compiler ran. A bare `nvcc 12.4` gives way to a
-/// whole version of it that is known.
-fn set_toolchain<'a>(measurement: &mut Measurement, units: impl Iterator<Item = &'a Unit<'a>>) {
-    let stated = Toolchain::from_iter(units.filter_map(Unit::compiler).cloned());
-    if stated.is_known() {
-        measurement.toolchain.extend(stated.compilers().cloned());
-        let whole = stated
-            .compilers()
-            .map(|one| measurement.toolchain.spell_out(one));
-        measurement.toolchain = whole.collect();
+    let stated = Toolchain::from_iter(units.iter().filter_map(Unit::compiler).cloned());
+    if stated.is_known() && !(has_log && ran.is_known()) {
+        ran.extend(stated.compilers().cloned());
+        ran = stated.compilers().map(|one| ran.spell_out(one)).collect();
     }
+    measurement.toolchain = ran;
 }

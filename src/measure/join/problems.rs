@@ -2,49 +2,44 @@
 
 use std::collections::BTreeSet;
 
-use super::namesakes::{Disagreement, Outcome};
-use super::unit::Unit;
+use super::records::{Disagreement, Records};
+use super::unit::{Row, Unit};
 use crate::model::{Code, Diagnostic, Figures};
 use crate::util::words::some_of;
 
 const MAX_LISTED: usize = 5;
 
-pub fn report(
-    found: &mut Vec<Diagnostic>,
-    units: &[Unit],
-    outcome: &Outcome,
+pub fn of(
+    own: &[Unit],
+    foreign: &[Unit],
+    records: &mut Records,
     ran_build: bool,
-    suspected: Option<Diagnostic>,
-) {
-    let files = |keep: &dyn Fn(&Unit) -> bool| {
-        let units = units
-            .iter()
-            .filter(|u| u.kernels().next().is_some() && keep(u));
-        list(units.map(Unit::label))
-    };
-    let unlinked = files(&|unit| {
-        let is_linked = unit.is_in_program || outcome.linked.contains(&unit.cubin.hash);
-        unit.is_relocatable() && outcome.measures(unit) && !is_linked
-    });
-    // Relocatable cubins tell more than a log's signs of `-rdc`.
-    found.extend(
-        unlinked
-            .map(unlinked_rdc)
-            .or(suspected.filter(|_| outcome.linked.is_empty())),
-    );
-    found.extend(files(&|unit| !outcome.measures(unit)).map(not_measured));
-    if ran_build {
-        let is_unlogged = |unit: &Unit| {
-            let known = outcome.is_reported(unit) || unit.memo.is_some();
-            unit.is_own && unit.is_fresh_output() && !known
+) -> Vec<Diagnostic> {
+    let all = records.disagreements(own.iter().chain(foreign).flat_map(Unit::rows));
+    let is_unlogged = |unit: &&Unit| {
+        let is_known = |row: Row| {
+            row.kernel.figures.spills().is_some() || records.said.contains_key(&row.id())
         };
-        let explained = !outcome.disagreements.is_empty();
-        found.extend(files(&is_unlogged).filter(|_| !explained).map(unlogged));
-    }
+        ran_build
+            && all.is_empty()
+            && unit.is_fresh_output()
+            && !unit.is_reported
+            && !unit.rows().all(is_known)
+    };
+    let prebuilt = list(
+        foreign
+            .iter()
+            .filter(|unit| unit.has_kernels())
+            .map(Unit::label),
+    );
+    let mut found = Vec::from_iter(prebuilt.map(not_measured));
+    found.extend(list(own.iter().filter(is_unlogged).map(Unit::label)).map(unlogged));
     for certain in [true, false] {
-        let all = outcome.disagreements.iter();
-        found.extend(disagreement(all.filter(|one| one.is_certain == certain)));
+        found.extend(disagreement(
+            all.iter().filter(|one| one.is_certain == certain),
+        ));
     }
+    found
 }
 
 fn list<'a>(labels: impl IntoIterator<Item = &'a str>) -> Option<String> {
@@ -52,22 +47,49 @@ fn list<'a>(labels: impl IntoIterator<Item = &'a str>) -> Option<String> {
     (!labels.is_empty()).then(|| some_of(labels.iter(), MAX_LISTED))
 }
 
-pub fn stale(files: &[&str]) -> Option<Diagnostic> {
-    let message = format!(
-        "Left out as stale: {}. A newer library holds the same kernels from other objects. Clean \
-         the build folder.",
-        list(files.iter().copied())?
-    );
-    Some(Code::StaleObject.says(message))
+pub fn stale(files: Vec<&str>) -> Option<Diagnostic> {
+    Some(Code::StaleObject.says(format!(
+        "Left out as stale: kernels in {}. Newer files hold their code, or their source is gone. \
+         Clean the build folder.",
+        list(files)?
+    )))
 }
 
-fn unlinked_rdc(files: String) -> Diagnostic {
-    let message = format!(
-        "Compiled with -rdc, and no device link of it was found: {files}. The register counts are \
-         lower bounds, since ptxas cannot see a kernel's callees. Give the linked program or \
-         library as an input too."
-    );
-    Code::UnlinkedRdc.says(message)
+pub fn maybe_stale<'a>(files: impl Iterator<Item = &'a str>) -> Option<Diagnostic> {
+    Some(Code::MaybeStale.says_mildly(format!(
+        "May be left from an older build: {}. Its source is gone, or a newer object of it has not \
+         been linked in. A kernel in it could stand in for one that changed: finish the build, or \
+         delete the file.",
+        list(files)?
+    )))
+}
+
+pub fn not_rebuilt<'a>(files: impl Iterator<Item = &'a str>) -> Option<Diagnostic> {
+    Some(Code::NotRebuilt.says_mildly(format!(
+        "Older than its source: {}. Its figures are not those of the code as it is now. Build it \
+         again, or delete it.",
+        list(files)?
+    )))
+}
+
+/// Each file with why it could not be linked.
+pub fn unlinked(failed: &[(&str, String)]) -> Option<Diagnostic> {
+    Some(Code::UnlinkedRdc.says(format!(
+        "Compiled with -rdc, and no device link of it was found: {}. The register counts are lower \
+         bounds, since ptxas cannot see a kernel's callees, and regguard could not link it: {}. Give \
+         the linked program, or the folder with all of the objects, as an input.",
+        list(failed.iter().map(|(file, _)| *file))?,
+        failed.first()?.1
+    )))
+}
+
+pub fn without_callers<'a>(files: impl Iterator<Item = &'a str>) -> Option<Diagnostic> {
+    Some(Code::UnlinkedRdc.says(format!(
+        "Compiled with -rdc, and none of the kernels that call it was measured: {}. Its device \
+         functions count towards their registers. Build the device link too, or give the folder with \
+         all of the objects as an input.",
+        list(files)?
+    )))
 }
 
 fn not_measured(files: String) -> Diagnostic {
@@ -80,9 +102,9 @@ fn not_measured(files: String) -> Diagnostic {
 
 fn unlogged(files: String) -> Diagnostic {
     let message = format!(
-        "The build wrote {files} without ptxas's report of it, so its spills are unknown. A \
-         compiler cache may have supplied it, or the build may hide the compiler's output or \
-         drop -Xptxas -v."
+        "The build wrote {files} without ptxas's report of it, and its code does not mark its spills, \
+         so those are unknown. A compiler cache may have supplied it, or the build may hide the \
+         compiler's output or drop -Xptxas -v."
     );
     Code::UnloggedKernels.says(message)
 }
@@ -120,6 +142,10 @@ fn spell(figures: &Figures) -> String {
         (figures.registers, "registers"),
         (figures.stack, "bytes of stack"),
         (figures.shared, "bytes shared"),
+        (
+            figures.spill_bytes().filter(|bytes| *bytes > 0),
+            "bytes spilled",
+        ),
     ];
     let known = parts
         .iter()

@@ -1,9 +1,9 @@
-use std::sync::Arc;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use super::*;
 use crate::measure::binary::{Container, Cubin};
-use crate::model::Figures;
+use crate::model::{Figures, Link};
 
 /// A kernel as a cubin shows it.
 fn built(symbol: &str, registers: u32) -> Function {
@@ -17,22 +17,53 @@ fn built(symbol: &str, registers: u32) -> Function {
     Function::kernel(Some(symbol.into()), Some("sm_80".into()), figures)
 }
 
-fn logged(symbol: &str, registers: u32, spills: u32) -> Function {
-    let mut kernel = built(symbol, registers);
-    kernel.figures.launch_bound = None;
-    kernel.figures.spill_stores = Some(spills);
-    kernel.figures.spill_loads = Some(spills);
-    kernel
+/// ptxas's record of a kernel.
+fn logged(symbol: &str, registers: u32, spills: u32) -> String {
+    format!(
+        "ptxas info    : Compiling entry function '{symbol}' for 'sm_80'\n{}\
+         ptxas info    : Used {registers} registers\n",
+        frame(symbol, spills)
+    )
+}
+
+fn frame(symbol: &str, spills: u32) -> String {
+    format!(
+        "ptxas info    : Function properties for {symbol}\n    \
+         16 bytes stack frame, {spills} bytes spill stores, {spills} bytes spill loads\n"
+    )
+}
+
+fn linked_record(symbol: &str, registers: u32) -> String {
+    format!(
+        "nvlink info    : Function properties for '{symbol}':\n\
+         nvlink info    : used {registers} registers, 16 stack, 0 bytes smem, 0 bytes lmem\n"
+    )
 }
 
 fn cubin(hash: u128, stage: Stage, kernels: &[(&str, u32)]) -> Cubin {
+    let link = if stage == Stage::Relocatable {
+        Link::Missing
+    } else {
+        Link::Done
+    };
     Cubin {
         hash,
         stage,
         arch: "sm_80".into(),
         compiler: Some(crate::model::Compiler::new("nvcc", "12.4")),
-        kernels: kernels.iter().map(|(name, n)| built(name, *n)).collect(),
-        functions: Vec::new(),
+        kernels: kernels
+            .iter()
+            .map(|(name, n)| Function {
+                link,
+                ..built(name, *n)
+            })
+            .collect(),
+        code: kernels
+            .iter()
+            .map(|(name, n)| ((*name).into(), u64::from(*n)))
+            .collect(),
+        has_separate_functions: stage == Stage::Linked,
+        ..Cubin::default()
     }
 }
 
@@ -54,6 +85,9 @@ fn written(label: &str, cubins: &[&Cubin]) -> Binary {
             cubins: cubins.iter().map(|c| Arc::new((*c).clone())).collect(),
             ..Contents::default()
         },
+        path: None,
+        sources: Vec::new(),
+        compiled: kind == Container::Object,
         named: false,
         fresh: true,
         modified: SystemTime::UNIX_EPOCH + Duration::from_secs(age),
@@ -74,33 +108,38 @@ fn given(label: &str, cubins: &[&Cubin]) -> Binary {
 struct Machine {
     memos: HashMap<u128, Memo>,
     project: &'static str,
+    /// What a link in scratch gives, if there is a linker.
+    scratch: Option<Cubin>,
 }
 
 impl Machine {
-    fn join(&mut self, log: Measurement, files: &[Binary], ran_build: bool) -> Measurement {
-        let past = Past {
+    fn join(&mut self, lines: &[String], files: &[Binary], ran_build: bool) -> Measurement {
+        let context = Context {
+            ran_build,
+            partial: false,
+            arch: None,
+            toolchain: &Toolchain::default(),
             project: self.project,
             recall: &|hash| self.memos.get(&hash).cloned(),
+            link: &|_, _| {
+                self.scratch
+                    .clone()
+                    .ok_or_else(|| anyhow::anyhow!("no linker"))
+            },
         };
-        let (measurement, memos) = join(log, None, files, ran_build, &past);
+        let log = log::read(lines.concat().as_bytes(), "log").unwrap();
+        let (measurement, memos) = join(log, files, &context);
         self.memos.extend(memos);
         measurement
     }
 
-    fn build(&mut self, kernels: &[Function], files: &[Binary]) -> String {
-        summary(&self.join(log(kernels), files, true))
+    fn build(&mut self, kernels: &[String], files: &[Binary]) -> String {
+        summary(&self.join(kernels, files, true))
     }
 }
 
-fn log(kernels: &[Function]) -> Measurement {
-    Measurement {
-        kernels: kernels.to_vec(),
-        ..Measurement::default()
-    }
-}
-
-fn without_build(kernels: &[Function], files: &[Binary]) -> String {
-    summary(&Machine::default().join(log(kernels), files, false))
+fn without_build(kernels: &[String], files: &[Binary]) -> String {
+    summary(&Machine::default().join(kernels, files, false))
 }
 
 /// `symbol registers/spills`, with `x` for copies and `?` for no bound, then the diagnostics.
@@ -224,22 +263,24 @@ fn linked_figures_win_and_take_the_spills_of_their_object() {
     let linked = cubin(2, Stage::Linked, &[("k", 38)]);
     assert_eq!(
         without_build(&[], &[given("k.o", &[&object])]),
-        "k 24/-, warning unlinked-rdc"
+        "k 24/-, error unlinked-rdc"
     );
     assert_eq!(
         without_build(&[], &[given("lib.so", &[&object])]),
-        "k 24/-, warning unlinked-rdc"
+        "k 24/-, error unlinked-rdc"
     );
     let files = [given("k.o", &[&object]), given("link.o", &[&linked])];
     assert_eq!(without_build(&[logged("k", 24, 4)], &files), "k 38/4");
 
     let mut machine = Machine::default();
     let app = [written("app", &[&object, &linked])];
-    assert_eq!(machine.build(&[logged("k", 38, 4)], &app), "k 38/4");
+    assert_eq!(
+        machine.build(&[logged("k", 24, 4), linked_record("k", 38)], &app),
+        "k 38/4"
+    );
     // Only the callee is compiled again, so the linker alone speaks of the kernel.
     let relinked = cubin(3, Stage::Linked, &[("k", 90)]);
-    let mut record = built("k", 90);
-    record.arch = None;
+    let record = linked_record("k", 90);
     assert_eq!(
         machine.build(&[record], &[written("app", &[&object, &relinked])]),
         "k 90/4"
@@ -256,26 +297,37 @@ fn a_link_that_only_the_log_saw_still_wins() {
         "k.o",
         &[&cubin(1, Stage::Relocatable, &[("k", 24)])],
     )];
-    let mut record = logged("k", 38, 4);
-    record.figures.cumulative_stack = Some(288);
-    assert_eq!(Machine::default().build(&[record], &files), "k 38/4");
+    let log = [logged("k", 24, 4), linked_record("k", 38)];
+    assert_eq!(Machine::default().build(&log, &files), "k 38/4");
 }
 
 #[test]
 fn records_with_no_cubin_keep_their_count() {
     let log = [logged("a", 32, 0), logged("k", 40, 0), logged("k", 40, 0)];
     let files = [given("a.o", &[&whole(1, &[("a", 32)])])];
-    assert_eq!(without_build(&log, &files), "a 32/0, k 40/0x2?");
+    assert_eq!(without_build(&log, &files), "a 32/0, k 40/0?, k 40/0?");
 }
 
 #[test]
 fn an_old_link_does_not_hide_a_new_object() {
     let object = cubin(1, Stage::Relocatable, &[("k", 30)]);
     let linked = cubin(2, Stage::Linked, &[("k", 38)]);
-    let files = [written("k.o", &[&object]), given("app", &[&linked])];
+    let app = Binary {
+        modified: SystemTime::UNIX_EPOCH,
+        ..given("app", &[&linked])
+    };
+    let files = [written("k.o", &[&object]), app];
     assert_eq!(
         Machine::default().build(&[logged("k", 30, 64)], &files),
-        "k 30/64, k 38/-, warning unlinked-rdc"
+        "k 30/64, notice stale-object, error unlinked-rdc"
+    );
+    let mut machine = Machine {
+        scratch: Some(cubin(3, Stage::Linked, &[("k", 70)])),
+        ..Machine::default()
+    };
+    assert_eq!(
+        machine.build(&[logged("k", 30, 64)], &files),
+        "k 70/64, notice stale-object"
     );
 }
 
@@ -299,7 +351,7 @@ fn a_saved_log_is_joined_but_not_remembered() {
         Machine::default(),
         [given("a.o", &[&whole(1, &[("k", 32)])])],
     );
-    let joined = machine.join(log(&[logged("k", 32, 8)]), &files, false);
+    let joined = machine.join(&[logged("k", 32, 8)], &files, false);
     assert_eq!(
         (summary(&joined).as_str(), machine.memos.len()),
         ("k 32/8", 0)
@@ -309,22 +361,26 @@ fn a_saved_log_is_joined_but_not_remembered() {
 #[test]
 fn a_function_is_remembered_with_the_cubin_that_holds_it() {
     let with_callee = |hash, kernel: &str| Cubin {
-        functions: vec![format!("${kernel}$f").into()],
+        code: vec![(format!("${kernel}$f").into(), 128)],
         ..whole(hash, &[(kernel, 32)])
     };
-    let callee = |kernel: &str, spills| Function {
-        printed_after: vec![kernel.into()],
-        ..logged("f", 0, spills)
-    };
+
     let (a, b) = (with_callee(1, "a"), with_callee(2, "b"));
-    let first = Measurement {
-        functions: vec![callee("a", 20), callee("b", 24)],
-        toolchain: "nvcc 12.4.131".into(),
-        ..log(&[logged("a", 32, 0), logged("b", 32, 0)])
-    };
+    let banner = "Cuda compilation tools, release 12.4, V12.4.131\n".to_owned();
+    let first = [
+        banner,
+        logged("a", 32, 0),
+        frame("f", 20),
+        logged("b", 32, 0),
+        frame("f", 24),
+    ];
     let mut machine = Machine::default();
-    machine.join(first, &[written("a.o", &[&a]), written("b.o", &[&b])], true);
-    let later = machine.join(log(&[]), &[given("b.o", &[&b])], true);
+    machine.join(
+        &first,
+        &[written("a.o", &[&a]), written("b.o", &[&b])],
+        true,
+    );
+    let later = machine.join(&[], &[given("b.o", &[&b])], true);
     assert_eq!(summary(&later), "b 32/0, f 0/24?");
     assert_eq!(later.toolchain.to_string(), "nvcc 12.4.131");
 }
@@ -334,7 +390,7 @@ fn the_device_runtimes_kernels_are_nobodys() {
     let symbol = "__nv_static_51__e2ed4461_22_cuda_device_runtime_cu_7fda2f79_309047__Z6memcpy";
     let linked = cubin(1, Stage::Linked, &[(symbol, 20), ("k", 32)]);
     assert_eq!(
-        without_build(&[built(symbol, 20)], &[given("app", &[&linked])]),
+        without_build(&[linked_record(symbol, 20)], &[given("app", &[&linked])]),
         "k 32/-"
     );
 }

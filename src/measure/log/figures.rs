@@ -10,6 +10,7 @@ pub struct Usage {
     pub shared: Option<u32>,
     pub local: Option<u32>,
     pub cumulative_stack: Option<u32>,
+    pub barriers: Option<u32>,
     /// The size of `cmem[0]`, which holds the parameters and differs between architectures.
     pub parameters: Option<u32>,
 }
@@ -26,6 +27,7 @@ impl Usage {
             shared: self.shared,
             local: self.local,
             cumulative_stack: self.cumulative_stack,
+            barriers: self.barriers,
             ..frame.map(Frame::figures).unwrap_or_default()
         }
     }
@@ -37,9 +39,23 @@ pub struct Frame {
     pub stack: u32,
     pub spill_stores: u32,
     pub spill_loads: u32,
+    /// The stores and loads that were printed as negative. Where ptxas spills to shared memory it
+    /// takes them off the kernel's count, though they are in that of a callee.
+    pub credit: (u32, u32),
 }
 
 impl Frame {
+    /// Takes off as much of a kernel's credit as these spills cover.
+    pub fn redeem(&mut self, credit: &mut (u32, u32)) {
+        for (spilled, left) in [
+            (&mut self.spill_stores, &mut credit.0),
+            (&mut self.spill_loads, &mut credit.1),
+        ] {
+            let covered = (*spilled).min(*left);
+            (*spilled, *left) = (*spilled - covered, *left - covered);
+        }
+    }
+
     pub fn spills(self) -> bool {
         self.spill_stores > 0 || self.spill_loads > 0
     }
@@ -57,6 +73,7 @@ impl Frame {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Label {
     Registers,
+    Barriers,
     Shared,
     Local,
     Parameters,
@@ -72,7 +89,7 @@ enum Label {
 /// A label comes before any that it starts with.
 const LABELS: [(&str, Label); 17] = [
     ("registers", Label::Registers),
-    ("barriers", Label::Unused),
+    ("barriers", Label::Barriers),
     ("bytes stack frame", Label::Frame),
     ("bytes spill stores", Label::SpillStores),
     ("bytes spill loads", Label::SpillLoads),
@@ -87,13 +104,14 @@ const LABELS: [(&str, Label); 17] = [
     ("surfaces", Label::Unused),
     ("samplers", Label::Unused),
     ("register", Label::Registers),
-    ("barrier", Label::Unused),
+    ("barrier", Label::Barriers),
 ];
 
 /// The figures of one line, by label.
 #[derive(Default)]
 pub struct Fields<'a> {
     values: [Option<u32>; Label::Unused as usize + 1],
+    credit: (u32, u32),
     /// A well-formed field with a label that is not known.
     pub unknown: Option<&'a str>,
     /// What follows the last field, such as `(target: sm_80)`.
@@ -119,7 +137,8 @@ impl<'a> Fields<'a> {
 
     fn read_one(&mut self, field: &'a str) -> Option<&'a str> {
         let text = after(field, "Used").or_else(|| after(field, "used"));
-        let (mut value, mut text) = number(text.unwrap_or(field))?;
+        let negative = after(field, "-");
+        let (mut value, mut text) = number(text.or(negative).unwrap_or(field))?;
         while let Some(addend) = after(text, "+") {
             let (more, rest) = number(addend)?;
             (value, text) = (value.checked_add(more)?, rest);
@@ -130,6 +149,12 @@ impl<'a> Fields<'a> {
         let Some((label, mut rest)) = known else {
             return self.skip_unknown(text);
         };
+        match (negative, label) {
+            (None, _) => {}
+            (_, Label::SpillStores) => self.credit.0 = std::mem::take(&mut value),
+            (_, Label::SpillLoads) => self.credit.1 = std::mem::take(&mut value),
+            _ => return None,
+        }
         if label == Label::Constant && rest.starts_with('[') && !rest.contains("proj") {
             rest = number(&rest[1..])?.1.strip_prefix(']')?;
         }
@@ -159,6 +184,7 @@ impl<'a> Fields<'a> {
             registers: self.get(Label::Registers)?,
             shared: self.get(Label::Shared).or(Some(0)),
             local: self.get(Label::Local),
+            barriers: self.get(Label::Barriers),
             cumulative_stack: self
                 .get(Label::CumulativeStack)
                 .or(self.get(Label::LinkedStack)),
@@ -171,6 +197,7 @@ impl<'a> Fields<'a> {
             stack: self.get(Label::Frame)?,
             spill_stores: self.get(Label::SpillStores)?,
             spill_loads: self.get(Label::SpillLoads)?,
+            credit: self.credit,
         })
     }
 

@@ -204,6 +204,7 @@ fn settle_one(tangle: &Tangle, expected: impl Fn(&Entry) -> Option<Mark>) -> Opt
         let agreed = |a: Option<u32>, b| a.filter(|_| a == b);
         common.cumulative_stack = agreed(common.cumulative_stack, usage.cumulative_stack);
         common.local = agreed(common.local, usage.local);
+        common.barriers = agreed(common.barriers, usage.barriers);
         common.parameters = agreed(common.parameters, usage.parameters);
         *count += 1;
     }

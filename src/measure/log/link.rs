@@ -8,13 +8,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::figures::Usage;
 use super::problems;
 use super::records::{Compiled, Linked};
-use crate::model::{Diagnostic, Figures, Function, Text};
+use crate::model::{Diagnostic, Figures, Function, Link, Text};
 
 type Arch = Option<Text>;
 
 /// The compiled records of one symbol, each with its place among all of them.
 type Namesakes<'a> = [(usize, &'a Compiled)];
 
+/// Every kernel: as the linker left it, or else as it was compiled.
 pub fn join(
     compiled: Vec<Compiled>,
     linked: Vec<Linked>,
@@ -32,8 +33,11 @@ pub fn join(
     let mut by_symbol: HashMap<&Text, Vec<_>> = HashMap::new();
     for (place, row) in compiled.iter().enumerate() {
         match &row.kernel.symbol {
+            _ if row.flags.is_some_and(|flags| !flags.relocatable) => {
+                joined.kernels.push(row.kernel.clone())
+            }
             Some(symbol) if links.contains_key(symbol) => {
-                by_symbol.entry(symbol).or_default().push((place, row));
+                by_symbol.entry(symbol).or_default().push((place, row))
             }
             _ => joined.add_unlinked(&row.kernel),
         }
@@ -121,12 +125,14 @@ fn with_link(kernel: &Function, usage: &Usage) -> Function {
         registers: Some(usage.registers),
         shared: usage.shared.map(|bytes| own_shared(kernel, bytes)),
         local: usage.local.or(compiled.local),
+        barriers: usage.barriers.or(compiled.barriers),
         cumulative_stack: usage.cumulative_stack,
         stack: compiled.stack.or(usage.cumulative_stack),
         ..compiled
     };
     Function {
         figures,
+        link: Link::Done,
         ..kernel.clone()
     }
 }

@@ -4,6 +4,8 @@
 //! become records (`records`, `interleaved`). The linker's records are joined to ptxas's last (`link`).
 
 mod build_info;
+mod commands;
+mod failures;
 mod figures;
 mod interleaved;
 mod lines;
@@ -16,17 +18,19 @@ mod remarks;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io::{self, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
-use crate::model::{Diagnostic, Function, Measurement, Text};
+use crate::model::{Code, Diagnostic, Function, Level, Link, Measurement, Text, Toolchain};
+use crate::target::product::Flags;
 use build_info::BuildInfo;
+use failures::Failure;
 pub use message::without_clone_number;
 pub use reader::LogReader;
-use records::Records;
+use records::{Compiled, Linked, Records};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
@@ -70,6 +74,13 @@ pub struct Log {
     records: Records,
     info: BuildInfo,
     diagnostics: Vec<Diagnostic>,
+    failures: Vec<Failure>,
+    /// How often ptxas reported: once for each source and architecture.
+    runs: usize,
+    /// That count is exact.
+    shows_runs: bool,
+    /// The linker reported, though binaries now stand for all that it said.
+    saw_linker: bool,
 }
 
 impl Log {
@@ -78,6 +89,9 @@ impl Log {
         self.records.absorb(other.records);
         self.info.absorb(other.info);
         self.diagnostics.extend(other.diagnostics);
+        self.failures.extend(other.failures);
+        self.runs += other.runs;
+        self.shows_runs |= other.shows_runs;
     }
 
     /// Says which file the whole of this output came from.
@@ -93,19 +107,74 @@ impl Log {
         self.info.forget_toolchains();
     }
 
-    /// Takes note of a compile command of this build: it may show `-rdc`, `-dlto` or `-G`.
-    pub fn saw_command(&mut self, words: impl IntoIterator<Item = impl AsRef<str>>) {
-        self.info.read_flags(words);
+    /// Takes note of how the build's compiles were really run, of which an echo may show only part.
+    pub fn saw_compiles(&mut self, flags: BTreeSet<Flags>) {
+        if flags.len() == 1 {
+            self.records
+                .compiled
+                .iter_mut()
+                .for_each(|row| row.flags = None);
+            self.info.commands.flags.clear();
+        }
+        self.info.commands.flags.extend(flags);
+    }
+
+    /// Forgets that these sources failed to compile.
+    pub fn excuse(&mut self, is_probe: impl Fn(&str) -> bool) {
+        self.failures
+            .retain(|failure| !failure.source.as_deref().is_some_and(&is_probe));
+    }
+
+    pub fn ptxas_runs(&self) -> usize {
+        self.runs
+    }
+
+    /// Whether it has no trace of ptxas or the linker, not even a damaged one.
+    pub fn is_empty(&self) -> bool {
+        let Records {
+            linked,
+            functions,
+            tangles,
+            ..
+        } = &self.records;
+        self.runs
+            + linked.len()
+            + functions.len()
+            + tangles.len()
+            + self.diagnostics.len()
+            + self.failures.len()
+            == 0
+    }
+
+    /// Says that nothing else will account for a compile that the log speaks of and has no report for.
+    pub fn stands_alone(&mut self) {
+        let commands = &self.info.commands;
+        let due = commands.due.values().sum();
+        if self.shows_runs && self.runs < due && self.failures.is_empty() && !commands.may_defer {
+            self.diagnostics.push(problems::too_few_reports(
+                commands.due.keys(),
+                due,
+                self.runs,
+            ));
+        }
+        let spills = self
+            .diagnostics
+            .iter_mut()
+            .filter(|found| found.is(Code::UnrecordedSpills));
+        spills.for_each(|found| found.level = Level::Error);
+    }
+
+    /// A tangled or cut log may lack a function's spills. A compile that failed wrote no cubin.
+    pub fn is_whole(&self) -> bool {
+        let mut errors = self
+            .diagnostics
+            .iter()
+            .filter(|found| found.level == Level::Error);
+        !self.is_tangled() && errors.all(|error| error.is(Code::CompilerError))
     }
 
     pub fn is_tangled(&self) -> bool {
         !self.records.tangles.is_empty()
-    }
-
-    /// What to say if the code may be relocatable and no device linker reported.
-    pub fn unlinked(&self) -> Option<Diagnostic> {
-        let is_unlinked = !self.records.compiled.is_empty() && self.records.linked.is_empty();
-        self.info.unlinked().filter(|_| is_unlinked)
     }
 
     /// The kernels that ptxas was seen to compile.
@@ -116,26 +185,85 @@ impl Log {
         symbols.chain(tangled).map(|symbol| &**symbol)
     }
 
+    /// ptxas's records of kernels.
+    pub fn compiled(&self) -> impl Iterator<Item = &Function> {
+        self.records.compiled.iter().map(|row| &row.kernel)
+    }
+
+    /// The linker's.
+    pub fn linked(&self) -> impl Iterator<Item = Function> {
+        self.records.linked.iter().map(Linked::kernel)
+    }
+
+    /// The device functions that spill.
+    pub fn functions(&self) -> &[Function] {
+        &self.records.functions
+    }
+
+    pub fn toolchain(&self) -> Toolchain {
+        self.info.toolchain()
+    }
+
+    /// Keeps the records that no binary stands for. `keep_compiled` may add to a record.
+    pub fn retain(
+        &mut self,
+        mut keep_compiled: impl FnMut(&mut Function) -> bool,
+        keep_linked: impl Fn(&Function) -> bool,
+    ) {
+        self.saw_linker |= !self.records.linked.is_empty();
+        self.records
+            .compiled
+            .retain_mut(|row| keep_compiled(&mut row.kernel));
+        self.records.linked.retain(|row| keep_linked(&row.kernel()));
+        self.records
+            .linked
+            .iter_mut()
+            .for_each(|row| row.after = 0..0);
+    }
+
+    /// Says that binaries have accounted for the build's relocatable code, except for these of
+    /// their kernels, whose link only the log saw.
+    pub fn saw_relocatable(&mut self, kernels: Vec<Function>) {
+        self.info.forget_relocatable();
+        let compiled = |kernel| Compiled {
+            kernel,
+            parameters: None,
+            flags: None,
+        };
+        self.records
+            .compiled
+            .extend(kernels.into_iter().map(compiled));
+    }
+
     /// Untangles the records for which figures read from binaries prove whose line is whose.
     pub fn settle(&mut self, witness: &[Function]) {
         let settled = interleaved::settle(&mut self.records.tangles, witness);
         self.records.compiled.extend(settled);
     }
 
-    /// The kernels, with an error for whatever is still tangled. `arch` is for records whose
-    /// log names none.
+    /// The kernels, with an error for whatever is still tangled or unlinked. `arch` is for records
+    /// whose log names none.
     pub fn into_measurement(self, arch: Option<&str>) -> Measurement {
         let Self {
             mut records,
             info,
             mut diagnostics,
+            failures,
+            saw_linker,
+            ..
         } = self;
         let arch = arch.map(Text::from);
         for row in records.rows_mut().filter(|row| row.arch.is_none()) {
             row.arch.clone_from(&arch);
         }
+        // That make gave up says nothing more, where the compiler said why.
+        let is_explained = failures.iter().any(|failure| failure.source.is_some());
+        let failures = failures
+            .into_iter()
+            .filter(|failure| failure.source.is_some() || !is_explained);
+        diagnostics.extend(failures.map(|failure| failure.diagnostic));
         diagnostics.extend(problems::tangled(&records.tangles));
-
+        diagnostics.extend(mark(&mut records, &info, saw_linker));
         let kernels = link::join(records.compiled, records.linked, arch, &mut diagnostics);
         Measurement {
             toolchain: info.toolchain(),
@@ -147,8 +275,34 @@ impl Log {
     }
 }
 
+/// Marks the kernels that were compiled with `-G` or `-rdc`, and says if those were never linked.
+fn mark(records: &mut Records, info: &BuildInfo, saw_linker: bool) -> Option<Diagnostic> {
+    let is_unlinked = records.linked.is_empty() && !saw_linker && !info.is_link_time();
+    let is_relocatable = match is_unlinked {
+        true => info.has_relocatable_code(),
+        false => info.all(|flags| flags.relocatable) == Some(true),
+    };
+    let debug = info.all(|flags| flags.debug);
+    let mut lower_bounds = Vec::new();
+    for Compiled { kernel, flags, .. } in &mut records.compiled {
+        kernel.debug = kernel.debug.or(flags.map(|flags| flags.debug)).or(debug);
+        if !info.is_link_time() && flags.map_or(is_relocatable, |flags| flags.relocatable) {
+            kernel.link = Link::Missing;
+            lower_bounds.extend(kernel.symbol.clone());
+        }
+        // The linker reported, so `-rdc` came from somewhere that an echo does not show.
+        if info.all(|flags| flags.relocatable) == Some(false) {
+            *flags = None;
+        }
+    }
+    let is_in_doubt = info.may_be_relocatable() && !records.compiled.is_empty();
+    let found =
+        problems::never_linked(&lower_bounds).or(is_in_doubt.then(problems::may_be_unlinked));
+    found.filter(|_| is_unlinked)
+}
+
 /// ptxas prints a callee again for each kernel and each clone: repeats say nothing new.
-fn distinct(functions: Vec<Function>) -> Vec<Function> {
+pub fn distinct(functions: Vec<Function>) -> Vec<Function> {
     let mut places = HashMap::new();
     let mut kept: Vec<Function> = Vec::new();
     for row in functions {

@@ -135,7 +135,7 @@ impl Problems {
     pub fn no_frames(&mut self, line: u64) {
         let text = "the lines with stack and spills are missing, as after `grep ptxas`, so those \
                     figures are unknown. Use the unfiltered log.";
-        self.add(line, Code::FilteredLog.says(text));
+        self.add(line, Code::FilteredLog.says_mildly(text));
     }
 
     pub fn gap(&mut self, gap: &Gap) {
@@ -161,12 +161,7 @@ impl Problems {
     }
 
     pub fn tool_failed(&mut self, line: u64, whole: &str) {
-        let known = EXPLANATIONS.iter().find(|(sign, _)| whole.contains(sign));
-        let advice = known.map_or("Mend that error and build again.", |(_, advice)| advice);
-        // The sizes come last, after a name that may be long.
-        let words: Vec<String> = whole.split_whitespace().take(64).map(excerpt).collect();
-        let text = format!("the build failed with \"{}\". {advice}", words.join(" "));
-        self.add(line, Code::CompilerError.says(text));
+        self.add(line, failed(whole));
     }
 
     pub fn performance_note(&mut self, line: u64, body: &str) {
@@ -180,7 +175,7 @@ impl Problems {
              with -Xptxas -v.",
             excerpt(body)
         );
-        self.add(line, Code::UnrecordedSpills.says(text));
+        self.add(line, Code::UnrecordedSpills.says_mildly(text));
     }
 
     pub fn finish(mut self) -> Vec<Diagnostic> {
@@ -255,8 +250,51 @@ pub fn linked_namesakes(symbols: &[Text]) -> Option<Diagnostic> {
 pub fn left_out_of_link(symbols: &[Text]) -> Option<Diagnostic> {
     let message = format!(
         "The device linker did not report {}: no host code uses them, or they are not part of the \
-         link. They keep ptxas's figures, which under -rdc are lower bounds.",
+         link. They keep ptxas's figures, which under -rdc are lower bounds. For true counts, give the \
+         objects as an input too.",
         about(symbols)?
     );
-    Some(Code::NotLinked.says(message))
+    Some(Code::NotLinked.says_mildly(message))
+}
+
+/// `whole` is a line with an error of the compiler's, or of one of its tools.
+pub fn failed(whole: &str) -> Diagnostic {
+    let known = EXPLANATIONS.iter().find(|(sign, _)| whole.contains(sign));
+    let advice = known.map_or("Mend that error and build again.", |(_, advice)| advice);
+    // The sizes come last, after a name that may be long.
+    let words: Vec<String> = whole.split_whitespace().take(64).map(excerpt).collect();
+    Code::CompilerError.says(format!(
+        "the build failed with \"{}\". {advice}",
+        words.join(" ")
+    ))
+}
+
+const LOWER_BOUNDS: &str = "the register counts are lower bounds, since ptxas cannot see a \
+    kernel's callees. Include the device link in the build, with -Xnvlink -v, or give the objects \
+    as an input.";
+
+pub fn never_linked(symbols: &[Text]) -> Option<Diagnostic> {
+    Some(Code::UnlinkedRdc.says(format!(
+        "Code was compiled with -rdc and no device linker reported. For {} {LOWER_BOUNDS}",
+        about(symbols)?
+    )))
+}
+
+pub fn may_be_unlinked() -> Diagnostic {
+    Code::UnlinkedRdc.says_mildly(format!(
+        "Device functions were compiled one by one, as with -rdc or -G, and no device linker \
+         reported. If it is -rdc, {LOWER_BOUNDS}"
+    ))
+}
+
+pub fn too_few_reports<'a>(
+    sources: impl Iterator<Item = &'a Text>,
+    due: usize,
+    runs: usize,
+) -> Diagnostic {
+    Code::UnmeasuredCompile.says(format!(
+        "The log announces compiles of {}, which call for {due} reports of ptxas, and it has {runs}. \
+         Give every compile -Xptxas -v and save its standard error, or give the binaries as an input too.",
+        list(sources)
+    ))
 }

@@ -8,6 +8,7 @@ use regex::Regex;
 
 use super::Log;
 use super::build_info::BuildInfoReader;
+use super::failures::FailureReader;
 use super::figures::{Fields, Usage};
 use super::lines::{self, Extent, Line, Splitter};
 use super::message::{self, MAX_NAME_BYTES, Message};
@@ -55,6 +56,8 @@ impl LogReader {
                 names: Names::default(),
                 build_info: BuildInfoReader::default(),
                 remarks: Remarks::default(),
+                failures: FailureReader::default(),
+                runs: 0,
                 style: Style::default(),
             },
         }
@@ -114,6 +117,9 @@ struct State {
     names: Names,
     build_info: BuildInfoReader,
     remarks: Remarks,
+    failures: FailureReader,
+    /// How often ptxas began a report.
+    runs: usize,
     style: Style,
     /// The records if the log is one stream.
     all: Assembler,
@@ -146,15 +152,19 @@ impl State {
             None if hinted && RECORD_TEXT.is_match(&text) => {
                 self.problems.untagged(line.number, &text);
             }
-            None => self.build_info.read(&text),
+            None => {
+                self.failures.read(&text, &self.label, line.number);
+                self.build_info.read(&text);
+            }
         }
     }
 
     fn event(&mut self, message: Message, line: Line, text: &str) -> Option<Event> {
         match message {
             Message::Start => {
+                self.runs += 1;
                 self.build_info.saw_report();
-                return Some(Event::Start(self.remarks.take_exempt_count()));
+                return Some(Event::Start(self.remarks.start_run()));
             }
             Message::Entry { name, arch } => return self.entry(name, arch, line),
             Message::Properties(name) => return Some(Event::Properties(self.symbol(name, line)?)),
@@ -196,7 +206,7 @@ impl State {
             symbol: self.symbol(name, line)?,
             arch: arch.map(|arch| self.names.arch(arch)),
             said: self.remarks.take(name),
-            source: self.build_info.source(),
+            announced: self.build_info.announced(),
         }))
     }
 
@@ -267,7 +277,17 @@ impl State {
         }
         self.remarks.finish(&mut records, &mut self.problems);
         let info = self.build_info.finish(&mut records);
+        // An old or filtered log does not show where a run begins, so any record may be one.
+        let runs = if self.runs == 0 {
+            records.compiled.len()
+        } else {
+            self.runs
+        };
         Log {
+            saw_linker: false,
+            shows_runs: self.runs > 0,
+            runs,
+            failures: self.failures.failures,
             records,
             info,
             diagnostics: self.problems.finish(),

@@ -14,10 +14,12 @@
 
 use std::collections::BTreeMap;
 
+use super::commands::Announced;
 use super::figures::{Frame, Usage};
 use super::interleaved::{self, RecordLine, Tangle};
 use super::remarks::Said;
 use crate::model::{Function, Text};
+use crate::target::product::Flags;
 
 /// The kernel that ptxas makes up for a file that has none.
 const DUMMY_ENTRY: &str = "__cuda_dummy_entry__";
@@ -28,7 +30,7 @@ pub struct Entry {
     pub symbol: Text,
     pub arch: Option<Text>,
     pub said: Said,
-    pub source: Option<Text>,
+    pub announced: Announced,
 }
 
 impl Entry {
@@ -36,10 +38,11 @@ impl Entry {
         let mut kernel = Function::kernel(Some(self.symbol), self.arch, usage.figures(frame));
         kernel.notes = self.said.notes;
         kernel.register_cap = self.said.register_cap;
-        kernel.source = self.source;
+        kernel.source = self.announced.source;
         Compiled {
             kernel,
             parameters: usage.parameters,
+            flags: self.announced.flags,
         }
     }
 }
@@ -63,6 +66,8 @@ pub enum Event {
 pub struct Compiled {
     pub kernel: Function,
     pub parameters: Option<u32>,
+    /// Those of its compile, where they are known.
+    pub flags: Option<Flags>,
 }
 
 /// The linker's record of a kernel.
@@ -73,6 +78,16 @@ pub struct Linked {
     pub usage: Usage,
     /// The compiled records that came before it in the same stream.
     pub after: std::ops::Range<usize>,
+}
+
+impl Linked {
+    pub fn kernel(&self) -> Function {
+        Function::kernel(
+            Some(self.symbol.clone()),
+            self.target.clone(),
+            self.usage.figures(None),
+        )
+    }
 }
 
 /// Lines that a record lacks.
@@ -133,6 +148,8 @@ struct PtxasRun {
     exempt_count: usize,
     arch: Option<Text>,
     has_several_archs: bool,
+    /// What is left of the last kernel's [`Frame::credit`].
+    credit: (u32, u32),
 }
 
 /// The linker's lines for one target that wait to be paired.
@@ -277,6 +294,7 @@ impl Assembler {
                 RecordLine::Frame(frame),
                 RecordLine::Usage(usage),
             ] if entry.symbol == *symbol => {
+                self.run.credit = frame.credit;
                 self.add_kernel(entry.clone().complete(Some(*frame), usage));
             }
             [RecordLine::Properties(symbol), RecordLine::Frame(frame)] => {
@@ -309,7 +327,8 @@ impl Assembler {
         }
     }
 
-    fn add_function(&mut self, symbol: Text, frame: Frame) {
+    fn add_function(&mut self, symbol: Text, mut frame: Frame) {
+        frame.redeem(&mut self.run.credit);
         if frame.spills() {
             let mut function =
                 Function::device_function(Some(symbol), self.run.arch.clone(), frame.figures());
@@ -343,6 +362,7 @@ impl Assembler {
             self.add_kernel(Compiled {
                 kernel: Function::kernel(symbol, None, usage.figures(frame)),
                 parameters: usage.parameters,
+                flags: None,
             });
         }
     }

@@ -10,6 +10,7 @@ use crate::model::Text;
 
 /// The most bytes of names that wait for their record, so that a flood of remarks costs little.
 const MAX_WAITING_BYTES: usize = 16 << 20;
+const MAX_NAMELESS: usize = 16;
 
 /// What was said about one kernel.
 #[derive(Clone, Debug, Default)]
@@ -32,17 +33,26 @@ pub struct Remarks {
     waiting: BTreeMap<String, Waiting>,
     waiting_bytes: usize,
     exempt_count: usize,
+    /// Notes that name no function, each with its line and text. They precede their run of ptxas.
+    nameless: BTreeMap<Text, (u64, String)>,
+    /// Those that preceded the current run, and so hold for each of its kernels.
+    of_run: Vec<Text>,
 }
 
 impl Remarks {
     pub fn read(&mut self, body: &str, line: u64, problems: &mut Problems) {
         let body = body.split_whitespace().collect::<Vec<_>>().join(" ");
-        if let Some((_, loss)) = body.split_once("Potential Performance Loss:") {
-            let name = quoted_after(loss, "function '");
-            let Some(waiting) = name.and_then(|name| self.about(name)) else {
+        if let Some(note) = note_code(&body) {
+            let Some(name) = quoted_after(&body, "function '") else {
+                if self.nameless.len() < MAX_NAMELESS {
+                    self.nameless.insert(note.into(), (line, excerpt(&body)));
+                }
+                return;
+            };
+            let Some(waiting) = self.about(name) else {
                 return problems.performance_note(line, &body);
             };
-            add_note(&mut waiting.said.notes, note_code(&body, loss).into());
+            add_note(&mut waiting.said.notes, note.into());
             waiting.note.get_or_insert((line, excerpt(&body)));
         } else if let Some(rest) = after(&body, "Registers are spilled") {
             match quoted_after(rest, "function '").and_then(|name| self.about(name)) {
@@ -73,20 +83,29 @@ impl Remarks {
 
     /// What was said about the kernel whose record starts now.
     pub fn take(&mut self, name: &str) -> Said {
-        let Some(waiting) = self.waiting.remove(name) else {
-            return Said::default();
-        };
-        self.waiting_bytes -= cost(name);
-        waiting.said
+        let mut said = Said::default();
+        if let Some(waiting) = self.waiting.remove(name) {
+            self.waiting_bytes -= cost(name);
+            said = waiting.said;
+        }
+        for note in &self.of_run {
+            add_note(&mut said.notes, note.clone());
+        }
+        said
     }
 
-    /// How many kernels were said to override the cap since the last call.
-    pub fn take_exempt_count(&mut self) -> usize {
+    /// A run of ptxas starts. Returns how many of its kernels were said to override the cap.
+    pub fn start_run(&mut self) -> usize {
+        self.of_run = std::mem::take(&mut self.nameless).into_keys().collect();
         std::mem::take(&mut self.exempt_count)
     }
 
     /// Gives late notes to their kernels, and reports what is about no record.
     pub fn finish(mut self, records: &mut Records, problems: &mut Problems) {
+        self.of_run.clear();
+        for (line, text) in self.nameless.values() {
+            problems.performance_note(*line, text);
+        }
         if self.waiting.is_empty() {
             return;
         }
@@ -126,15 +145,27 @@ fn quoted_after<'a>(text: &'a str, opening: &str) -> Option<&'a str> {
     Some(text.split_once(opening)?.1.rsplit_once('\'')?.0)
 }
 
-/// ptxas has a number for each cause of a loss. The code names the loss, which is what lasts.
-fn note_code(body: &str, loss: &str) -> String {
-    if after(loss, "wgmma.mma_async instructions are serialized").is_some() {
-        "wgmma-serialized".to_owned()
-    } else if after(loss, "'setmaxnreg' ignored").is_some() {
-        "setmaxnreg-ignored".to_owned()
-    } else if let Some((code, _)) = body.strip_prefix("(C").and_then(number) {
-        format!("performance-loss-c{code}")
-    } else {
-        "performance-loss".to_owned()
+/// The words of each known loss, and its code. ptxas has a number for each cause of a loss, and
+/// some of its words change between releases.
+const NOTES: [(&str, &str); 4] = [
+    (
+        "wgmma.mma_async instructions are serialized",
+        "wgmma-serialized",
+    ),
+    ("'setmaxnreg' ignored", "setmaxnreg-ignored"),
+    ("warpgroup.wait is injected", "wgmma-wait-injected"),
+    ("wgmma.wait_group is injected", "wgmma-wait-injected"),
+];
+
+/// The code of a remark that reports a loss of performance.
+fn note_code(body: &str) -> Option<String> {
+    if let Some((_, code)) = NOTES.iter().find(|(words, _)| body.contains(words)) {
+        return Some((*code).to_owned());
     }
+    body.contains("Potential Performance Loss:").then(|| {
+        match body.strip_prefix("(C").and_then(number) {
+            Some((number, _)) => format!("performance-loss-c{number}"),
+            None => "performance-loss".to_owned(),
+        }
+    })
 }

@@ -26,6 +26,16 @@ pub struct Compile {
     /// The compiler itself.
     pub compiler: PathBuf,
     pub environment: Environment,
+    /// Why its report cannot be the build's whole account of it, where that was seen.
+    pub fault: Option<Fault>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Fault {
+    Failed,
+    OutputDiscarded,
+    VariableDropped,
+    NoVerboseFlag,
 }
 
 impl Compile {
@@ -48,6 +58,7 @@ impl Compile {
             dir: dir.to_owned(),
             compiler,
             environment: environment.clone(),
+            fault: None,
         };
         family
             .makes_device_code(compile.compiler.as_os_str(), &compile.words)
@@ -63,6 +74,14 @@ impl Compile {
             .env_remove(RUN)
             .stdin(Stdio::null());
         command
+    }
+
+    /// Its words, with those that the compiler takes from the environment.
+    pub fn all_words(&self) -> Vec<String> {
+        match self.family {
+            Family::Nvcc => self.environment.with_nvcc_flags(&self.words),
+            _ => self.words.clone(),
+        }
     }
 
     /// The file being compiled, if there is just one.

@@ -18,6 +18,7 @@ use tokio::io::{
     AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, BufWriter,
 };
 
+use super::compile::Fault;
 use super::environment::{Environment, LAUNCHED, RUN};
 use super::process::{self, Signals, TICK};
 use super::spool::{self, Record};
@@ -56,6 +57,8 @@ pub fn launch(command: &[OsString], for_shim: bool) -> Result<Infallible> {
     } else {
         figures.extend(more);
     }
+    let fault = (!status.success()).then_some(Fault::Failed);
+    let compile = Compile { fault, ..compile };
     let record = Record {
         compile: Some(compile).filter(|compile| serde_json::to_value(compile).is_ok()),
         figures: String::from_utf8_lossy(&figures).into_owned(),

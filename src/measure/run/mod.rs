@@ -44,7 +44,7 @@ pub struct Build {
     pub toolchain: Toolchain,
     /// The commands that are known to have made device code.
     pub compiles: Vec<Compile>,
-    /// What may have kept kernels out of the log.
+
     pub diagnostics: Vec<Diagnostic>,
     pub started: SystemTime,
 }
@@ -79,20 +79,20 @@ pub fn build(command: &[OsString], toolkit: Option<&Toolkit>) -> Result<Build> {
 
     let status = status.map_err(|error| cannot_run(&command[0], &error))?;
     let known = direct.into_iter().chain(launched).collect();
-    let (mut compiles, mut diagnostics) = watch.finish(known);
+    let mut compiles = watch.finish(known);
     let place = |compile: &Compile| (compile.dir.clone(), compile.source());
     let seen = BTreeSet::from_iter(compiles.iter().map(place));
     let cached = ccache::compiles(&environment, spool.path()).into_iter();
     compiles.extend(cached.filter(|hit| !seen.contains(&place(hit))));
     for compile in &compiles {
         tracing::debug!(program = ?compile.program, args = ?compile.args, "compiled");
-        log.saw_command(&compile.words);
     }
     let compilers: BTreeSet<_> = compiles
         .iter()
         .map(|compile| (compile.family, compile.compiler.clone()))
         .collect();
-    diagnostics.extend(toolkit.and_then(|toolkit| toolkit.warn_if_unused(&compilers)));
+    let diagnostics =
+        Vec::from_iter(toolkit.and_then(|toolkit| toolkit.warn_if_unused(&compilers)));
     let versions = compilers
         .iter()
         .filter_map(|(family, path)| compile::version(*family, path));

@@ -2,18 +2,17 @@
 //!
 //! PATH cannot say: a Makefile or a CMake cache may name any other nvcc.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::Compile;
+use super::compile::Fault;
 use super::environment::LAUNCHED;
 use super::process::TICK;
 use super::procfs::Process;
-use crate::model::{Code, Diagnostic};
 use crate::target::compilers::Family;
-use crate::util::words::some_of;
 
 /// A long build is looked at less often, which keeps the cost near 1% of a core. A CUDA compile
 /// lasts several of the longest pauses.
@@ -28,8 +27,6 @@ pub struct Watch {
     /// The build's compilers that are running.
     running: BTreeSet<Process>,
     seen: Vec<Compile>,
-    /// Why a compile's figures cannot reach us, and for which files.
-    hidden: BTreeMap<&'static str, BTreeSet<String>>,
 }
 
 impl Watch {
@@ -40,7 +37,6 @@ impl Watch {
             strangers: Process::all(),
             running: BTreeSet::new(),
             seen: Vec::new(),
-            hidden: BTreeMap::new(),
         }
     }
 
@@ -100,38 +96,28 @@ impl Watch {
     }
 
     fn note(&mut self, compile: Compile, errors: Option<&Path>) {
-        let cause = if errors == Some(Path::new("/dev/null")) {
-            "the build discards the compiler's output"
+        let fault = if errors == Some(Path::new("/dev/null")) {
+            Some(Fault::OutputDiscarded)
         } else if is_verbose(&compile) {
-            return self.seen.push(compile);
+            None
         } else if compile.family.carrier().is_some() {
-            "the build drops the variable that carries the verbose flags"
+            Some(Fault::VariableDropped)
         } else {
-            "the build runs the compiler by its path, so no verbose flag was added"
+            Some(Fault::NoVerboseFlag)
         };
-        self.hidden
-            .entry(cause)
-            .or_default()
-            .extend(compile.source());
+        self.seen.push(Compile { fault, ..compile });
     }
 
-    /// All the compiles, with those that are `known` otherwise, and what was wrong with any.
-    pub fn finish(self, mut known: Vec<Compile>) -> (Vec<Compile>, Vec<Diagnostic>) {
+    /// All the compiles, with those that are `known` otherwise.
+    pub fn finish(self, mut known: Vec<Compile>) -> Vec<Compile> {
         known.extend(self.seen);
+        // Of a command that was tried again, the run that went well counts.
+        known.sort_by_key(|compile| compile.fault.is_some());
         let mut distinct: BTreeSet<(PathBuf, PathBuf, Vec<OsString>)> = BTreeSet::new();
         known.retain(|one| {
             distinct.insert((one.dir.clone(), one.program.clone(), one.args.clone()))
         });
-        let hidden = self
-            .hidden
-            .into_iter()
-            .filter(|(_, files)| !files.is_empty());
-        (
-            known,
-            hidden
-                .map(|(cause, files)| unmeasured(cause, &files))
-                .collect(),
-        )
+        known
     }
 }
 
@@ -144,14 +130,4 @@ fn is_verbose(compile: &Compile) -> bool {
             .words
             .iter()
             .any(|word| signs.iter().any(|sign| word.contains(sign)))
-}
-
-fn unmeasured(cause: &str, files: &BTreeSet<String>) -> Diagnostic {
-    const NAMED: usize = 5;
-    let names = some_of(files.iter(), NAMED);
-    let message = format!(
-        "the compiler's report on {names} did not arrive: {cause}. \
-         Put `regguard launch` before the compiler, or measure the binaries"
-    );
-    Code::UnmeasuredCompile.says(message)
 }

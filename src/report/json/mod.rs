@@ -32,6 +32,7 @@ pub fn measurement(listing: &Listing, out: &mut dyn Write) -> io::Result<()> {
         version: VERSION,
         variant: Some(scope.variant.clone()),
         shard: scope.shard,
+        partial: scope.partial,
         toolchain: measurement.toolchain.clone(),
         libraries: measurement.libraries.clone(),
     })?;

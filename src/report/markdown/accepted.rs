@@ -57,7 +57,7 @@ fn figures(standing: Option<Standing>) -> String {
         .filter_map(|alike| {
             let values = alike
                 .iter()
-                .map(|metric| metric.of(&figures).map(u64::from));
+                .map(|metric| metric.of(&figures.stored()).map(u64::from));
             let total = values.sum::<Option<u64>>().filter(|&total| total > 0)?;
             Some(format!("{total} {}", alike[0].brief()))
         });

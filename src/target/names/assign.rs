@@ -58,7 +58,7 @@ pub fn assign(measurement: &mut Measurement) {
 /// Where no reader knew a row's compiler: the toolchain's, or the one that its symbol gives away.
 fn set_producers(rows: &mut [Function], toolchain: &Toolchain) {
     let only = toolchain.of_one_family().cloned().map(Arc::new);
-    // nvcc compiles no Fortran and no regions, though it may be the only compiler that was seen.
+    // Any cubin names the toolkit of its ptxas as `nvcc`, whichever compiler ran that.
     let is_sure = only.as_ref().is_some_and(|only| &*only.family != "nvcc");
     for row in rows.iter_mut().filter(|row| row.producer.is_none()) {
         let spelled = row
@@ -86,10 +86,29 @@ fn name_rows(rows: &mut [Function]) {
         .iter()
         .map(|row| row.symbol.as_deref().map(&mut place))
         .collect();
-    let (names, by_name) = names_of(&symbols);
+    let (mut names, mut by_name) = names_of(&symbols);
+    let mut aliases = vec![None; symbols.len()];
+    for (row, place) in rows.iter().zip(&places) {
+        let Some(place) = *place else { continue };
+        if aliases[place].is_none() && region::may_be_plain(symbols[place]) {
+            // nvcc makes no regions, so `gemm_128_gpu` is just a kernel's name there.
+            let mut other = Text::from(symbols[place]);
+            if row
+                .producer
+                .as_ref()
+                .is_some_and(|made| &*made.family == "nvcc")
+            {
+                std::mem::swap(&mut other, &mut names[place]);
+            }
+            aliases[place] = Some(other);
+        }
+    }
+    if aliases.iter().any(Option::is_some) {
+        by_name.sort_by_key(|&at| &names[at]);
+    }
     for (row, place) in rows.iter_mut().zip(&places) {
         match *place {
-            Some(place) => row.name = names[place].clone(),
+            Some(place) => (row.name, row.alias) = (names[place].clone(), aliases[place].clone()),
             None if row.name.is_empty() => row.name = UNNAMED.into(),
             None => {}
         }

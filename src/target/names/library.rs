@@ -5,26 +5,44 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::syntax;
+use crate::model::Function;
 
 const LIBRARIES: [&str; 2] = ["cub", "thrust"];
 
-/// Whether the kernel is a library's own, though it may run the user's functor.
-pub fn is_library(name: &str) -> bool {
-    // Projects may wrap these namespaces in one of their own.
-    let wrapped = |path: &str| {
-        path.rsplit("::")
-            .skip(1)
-            .any(|part| LIBRARIES.contains(&part))
+static VERSION: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(cub|thrust)(?:[0-9]+|::)(?:CUB|THRUST|_V)_([0-9]{6,7})").expect("a valid pattern")
+});
+
+/// Whether the kernel is a library's own, though it may run the user's functor. Projects may wrap
+/// the libraries' namespaces in one of their own, and may also have a `rocket::thrust` of their own.
+pub fn is_library(name: &str, symbol: Option<&str>) -> bool {
+    static INSIDE: LazyLock<Regex> = LazyLock::new(|| {
+        let cub = r"^cub::|::cub::(detail::|Device|\w*Kernel$)";
+        Regex::new(&format!("{cub}|(^|::)thrust::(cuda_cub|system|detail)::"))
+            .expect("a valid pattern")
+    });
+    if !LIBRARIES.iter().any(|library| name.contains(library)) {
+        return false;
+    }
+    let path = syntax::template(name);
+    // A template argument may have a version too, but it comes later in the symbol.
+    let is_versioned = |library: &str| {
+        let own = symbol.and_then(|symbol| Some(&symbol[symbol.find(library)?..]));
+        own.and_then(|own| VERSION.find(own))
+            .is_some_and(|found| found.start() == 0)
     };
-    LIBRARIES.iter().any(|library| name.contains(library)) && wrapped(&syntax::template(name))
+    let mut scopes = path.rsplit("::").skip(1);
+    INSIDE.is_match(&path) || scopes.any(|scope| LIBRARIES.contains(&scope) && is_versioned(scope))
+}
+
+/// Whether a row's symbol names this version of a library.
+pub fn uses_library(row: &Function, library: &str, version: u32) -> bool {
+    let mut named = row.symbol.as_deref().into_iter().flat_map(versions);
+    named.any(|found| found == (library, version))
 }
 
 /// The library versions in a symbol, mangled or not.
 pub fn versions(symbol: &str) -> impl Iterator<Item = (&str, u32)> {
-    static VERSION: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(cub|thrust)(?:[0-9]+|::)(?:CUB|THRUST|_V)_([0-9]{6,7})")
-            .expect("a valid pattern")
-    });
     let may_have_one = symbol.contains("cub") || symbol.contains("thrust");
     let all = may_have_one.then(|| VERSION.captures_iter(symbol));
     all.into_iter().flatten().filter_map(|found| {

@@ -11,7 +11,7 @@ mod tests;
 
 pub use assign::assign;
 pub use cxx::is_mangled;
-pub use library::is_library;
+pub use library::{is_library, uses_library};
 pub use syntax::{
     split_arguments, template, unnumbered, unqualified, without_any_parameters, without_parameters,
 };
@@ -73,6 +73,7 @@ pub fn origin(name: &str, symbol: Option<&str>) -> Origin {
         scope,
         region: name.contains(region::MARK),
         line: symbol
+            .filter(|symbol| *symbol != name)
             .and_then(region::parse)
             .and_then(|region| region.line),
         fortran: symbol.is_some_and(fortran::is_module_procedure),
@@ -82,7 +83,14 @@ pub fn origin(name: &str, symbol: Option<&str>) -> Origin {
 /// A row's name, with its parameters whether or not the build has an overload.
 pub fn signature(name: &str, symbol: Option<&str>) -> String {
     match symbol {
-        Some(symbol) if !name.contains(region::MARK) => stable(symbol),
+        Some(symbol) if !name.contains(region::MARK) && !region::may_be_plain(symbol) => {
+            stable(symbol)
+        }
         _ => name.to_owned(),
     }
+}
+
+/// Whether only a compiler of Fortran or of regions spells a symbol so.
+pub fn is_generated(symbol: &str) -> bool {
+    producer(symbol).is_some() && !region::may_be_plain(symbol)
 }

@@ -118,3 +118,8 @@ impl Region<'_> {
         )
     }
 }
+
+/// Whether it is spelled like an OpenACC region, as a programmer may also name a kernel.
+pub fn may_be_plain(symbol: &str) -> bool {
+    symbol.ends_with("_gpu") && parse(symbol).is_some()
+}

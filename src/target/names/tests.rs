@@ -144,12 +144,32 @@ fn regions_are_numbered_by_their_order_wherever_they_stand() {
 fn library_kernels_and_versions_are_recognised() {
     let measurement = measured(&["_ZN3cub20_V_300403_SM_800_9006detail11EmptyKernelIvEEvv"]);
     assert_eq!(measurement.libraries, [("cub".to_owned(), 300403)].into());
-    assert!(
-        is_library("cub::detail::k<int>")
-            && is_library("mine::thrust::k")
-            && is_library("_ZN3cub1kIUnvdl")
-    );
-    assert!(!is_library("k<cub::Sum>") && !is_library("cubic::k") && !is_library("geometry::cub"));
+    for (name, symbol, expected) in [
+        ("cub::detail::k<int>", None, true),
+        ("mine::cub::DeviceScanKernel<int>", None, true),
+        ("mine::thrust::cuda_cub::core::agent<int>", None, true),
+        (
+            "mine::thrust::k",
+            Some("_ZN4mine6thrust16THRUST_200800_NS1kEv"),
+            true,
+        ),
+        ("_ZN3cub1kIUnvdl", None, true),
+        (
+            "rocket::thrust::nozzle",
+            Some("_ZN6rocket6thrust6nozzleEPf"),
+            false,
+        ),
+        (
+            "thrust::nozzle<thrust::complex>",
+            Some("_ZN6thrust6nozzleIN6thrust16THRUST_200800_NS7complexEEEvv"),
+            false,
+        ),
+        ("k<cub::Sum>", None, false),
+        ("cubic::k", None, false),
+        ("geometry::cub", None, false),
+    ] {
+        assert_eq!(is_library(name, symbol), expected, "{name}");
+    }
 }
 
 #[test]

@@ -32,6 +32,8 @@ pub struct Arch {
     pub(super) shared_unit: u32,
     /// What the driver takes for itself in every block.
     pub(super) shared_reserved: u32,
+    /// For all blocks together. Before sm_90 each block has its own.
+    pub(super) barriers: Option<u32>,
 }
 
 const K: u32 = 1024;
@@ -88,6 +90,11 @@ const fn modern(number: u32, max_warps: u32, max_blocks: u32, shared_kib: u32) -
         },
         shared_unit: if number >= 80 { 128 } else { 256 },
         shared_reserved,
+        barriers: match number {
+            ..90 => None,
+            90 | 100 => Some(2 * max_blocks),
+            _ => Some(max_blocks),
+        },
     }
 }
 
@@ -141,7 +148,11 @@ static ARCHS: [Arch; 32] = [
     modern(100, 64, 32, 228),
     modern(101, 48, 24, 228),
     modern(103, 64, 32, 228),
-    modern(107, 32, 16, 228),
+    // One block may have more than the usual carve-out, and then runs alone.
+    Arch {
+        shared_per_block: 327 * K,
+        ..modern(107, 32, 16, 228)
+    },
     modern(110, 48, 24, 228),
     modern(120, 48, 24, 100),
     modern(121, 48, 24, 100),

@@ -32,6 +32,10 @@ impl Target for Arch {
         (warps * WARP).min(self.max_threads_per_block)
     }
 
+    fn shares_barriers(&self) -> bool {
+        self.barriers.is_some()
+    }
+
     fn max_occupancy(&self) -> u32 {
         self.max_warps
     }
@@ -44,7 +48,12 @@ impl Target for Arch {
     }
 
     fn blocks(&self, load: &Load) -> Option<u32> {
-        Some(self.blocks_per_sm(load.registers(), load.shared(), load.block_size?))
+        let blocks = self.blocks_per_sm(load.registers(), load.shared(), load.block_size?);
+        let by_barriers = self
+            .barriers
+            .zip(load.figures.barriers)
+            .and_then(|(all, own)| all.checked_div(own));
+        Some(blocks.min(by_barriers.unwrap_or(blocks)))
     }
 
     fn has_room_for(&self, blocks: u32, threads: u32) -> bool {
@@ -76,7 +85,11 @@ impl Arch {
             Allocation::PerWarp { .. } => self.warps_by_registers(registers) / warps,
         };
         let taken = (shared + self.shared_reserved).next_multiple_of(self.shared_unit);
-        let by_shared = self.shared.checked_div(taken).unwrap_or(u32::MAX);
+        let by_shared = self
+            .shared
+            .max(taken)
+            .checked_div(taken)
+            .unwrap_or(u32::MAX);
         by_registers
             .min(by_shared)
             .min(self.max_warps / warps)

@@ -162,3 +162,43 @@ fn the_largest_matrix_fits_in_the_comment() {
         &["Not passed in 256 of 256 variants", "more variants."],
     );
 }
+
+#[test]
+fn a_gap_blocks_accept_unless_it_is_a_change_of_the_whole_build() {
+    let story = Story::new();
+    story.project.write(
+        "build.log",
+        log(GOOD) + "b.cu(1): error: expected a declaration\n",
+    );
+    let comment = story.push().report(4);
+    holds(&comment, &["Not judged", "expected a declaration"]);
+    lacks(&comment, &["/regguard accept"]);
+    holds(
+        &story.say("admin", "/regguard accept"),
+        &["Not accepted", "expected a declaration"],
+    );
+
+    let arch = if log(GOOD).contains("sm_70") {
+        "sm_70"
+    } else {
+        "sm_80"
+    };
+    story
+        .project
+        .write("build.log", log(GOOD).replace(arch, "sm_90"));
+    holds(
+        &story.push().report(4),
+        &["The architectures changed", "/regguard accept"],
+    );
+    holds(
+        &story.say("admin", "/regguard accept pack"),
+        &["Not accepted", "only a whole build"],
+    );
+    holds(&story.say("admin", "/regguard accept"), &["**Accepted**"]);
+    story.hub.pull(&story.project);
+    story
+        .project
+        .run("check build.log")
+        .exits(0)
+        .says("no findings");
+}

@@ -1,5 +1,6 @@
-version: 1
+version: 2
 toolchain: nvcc 13.0.88
+complete: [launch_bound]
 kernels:
   - name: "accelerate"
     sm_80: {registers: 55}

@@ -127,7 +127,7 @@ fn relocatable_code_that_was_never_linked_is_a_lower_bound() {
             24,
         ),
     ] {
-        assert!(said(&measure(text), Level::Warning, "unlinked-rdc").contains("lower bounds"));
+        assert!(said(&measure(text), Level::Error, "unlinked-rdc").contains("lower bounds"));
     }
     let apart = format!("{START}{}{kernel}", frame("f", 0));
     said(&measure(&apart), Level::Notice, "unlinked-rdc");

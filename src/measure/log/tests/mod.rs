@@ -35,11 +35,7 @@ fn log(bytes: impl AsRef<[u8]>) -> Log {
 }
 
 fn measure(bytes: impl AsRef<[u8]>) -> Measurement {
-    let log = log(bytes);
-    let unlinked = log.unlinked();
-    let mut measurement = log.into_measurement(None);
-    measurement.diagnostics.extend(unlinked);
-    measurement
+    log(bytes).into_measurement(None)
 }
 
 /// Sorted rows: `symbol arch registers stores/loads stack shared`, with `?` for unknown.

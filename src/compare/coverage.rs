@@ -1,0 +1,224 @@
+//! Whether a run covered enough to be judged or stored. Every command decides that here.
+//!
+//! `measure` reports each gap that it sees by itself, as an error. Some gaps show only beside the
+//! baseline or the policy, and are added here. The policy's `diagnostics` then have the last word,
+//! and any error that is left is exit 4.
+
+use std::collections::BTreeSet;
+
+use super::rules::Run;
+use crate::config::policy::Policy;
+use crate::model::{Code, Diagnostic, Function, Level, Measurement, Metric, Rule, Text, distinct};
+use crate::target;
+use crate::util::words::some_of;
+
+const MAX_NAMED: usize = 5;
+
+/// What is to be done with a measurement.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Show,
+    Judge,
+    /// Some rows go into the baseline, beside older ones.
+    Merge,
+    Replace,
+}
+
+/// All the diagnostics of a run, each at its final level.
+pub fn diagnostics(run: &Run, policy: &Policy, purpose: Purpose) -> Vec<Diagnostic> {
+    let mut all = run.after.diagnostics.clone();
+    all.extend(debug_build(run));
+    if matches!(purpose, Purpose::Judge | Purpose::Merge) && !run.after.kernels.is_empty() {
+        all.extend(debug_mismatch(run).into_iter().chain(arch_mismatch(run)));
+    }
+    if matches!(purpose, Purpose::Show | Purpose::Judge) {
+        all.extend(unknown_archs(run.after));
+    }
+    if purpose == Purpose::Judge {
+        all.extend(unknown_figures(run, policy));
+        // Part of a build may lack an entry's kernel, but then the baseline has it.
+        if run.before.is_some() || !run.scope.is_part() {
+            let sides = Vec::from_iter([run.after].into_iter().chain(run.before));
+            all.extend(policy.unused_entries(&sides, &run.scope.variant));
+        }
+    }
+    for diagnostic in &mut all {
+        diagnostic.set_level(None);
+        if is_confirmed(diagnostic, run, purpose) {
+            diagnostic.level = Level::Error;
+        }
+        diagnostic.set_level(policy.level_of(diagnostic));
+    }
+    // `measure` leaves this out where an error says why, and the policy may have let that one pass.
+    let is_said = all
+        .iter()
+        .any(|found| found.level == Level::Error || found.is(Code::NoKernels));
+    if run.after.kernels.is_empty() && !run.scope.is_part() && !is_said {
+        all.push(
+            Code::NoKernels.says(
+                "no kernels were measured: all of this run lies in gaps that the policy allows",
+            ),
+        );
+    }
+    all
+}
+
+/// Whether a doubt that `measure` had could let a regression through.
+fn is_confirmed(doubt: &Diagnostic, run: &Run, purpose: Purpose) -> bool {
+    let mut groups = run.kernels.iter();
+    match Code::find(doubt.id()).filter(|_| run.before.is_some()) {
+        // The stale row would pair with the baseline's, and what it became would pass as new.
+        Some(Code::MaybeStale) => {
+            groups.any(|group| distinct(group.after).len() > distinct(group.before).len())
+        }
+        Some(Code::NotLinked) => {
+            purpose == Purpose::Judge
+                && groups.any(|group| {
+                    let count = |row: &Function| row.figures.registers;
+                    let is_lower = |row: &Function| {
+                        group
+                            .before
+                            .iter()
+                            .all(|old| !old.is_unlinked() && count(old) > count(row))
+                    };
+                    !group.before.is_empty()
+                        && group
+                            .after
+                            .iter()
+                            .any(|row| row.is_unlinked() && is_lower(row))
+                })
+        }
+        Some(Code::NotRebuilt) => purpose == Purpose::Judge,
+        // In a whole run, what the input should have given is `missing-kernel`.
+        Some(Code::EmptyInput) => run.scope.is_part() && groups.any(|group| group.after.is_empty()),
+        Some(Code::FilteredLog) => groups.any(|group| {
+            let is_known = |row: &Function| row.figures.stack.is_some();
+            group.before.iter().any(is_known) && !group.after.iter().all(is_known)
+        }),
+        _ => false,
+    }
+}
+
+fn names<'a>(rows: impl Iterator<Item = &'a Function>) -> Option<String> {
+    let names: BTreeSet<&Text> = rows.map(|row| &row.name).collect();
+    (!names.is_empty()).then(|| some_of(names.iter(), MAX_NAMED))
+}
+
+fn debug_build(run: &Run) -> Option<Diagnostic> {
+    let groups = run.kernels.iter().filter(|group| {
+        let may_be = |row: &Function| {
+            row.debug
+                .unwrap_or(group.before.iter().any(Function::is_debug))
+        };
+        group.after.iter().any(may_be)
+    });
+    Some(Code::DebugBuild.says(format!(
+        "Compiled with -G: {}. These are not the figures that ship, and a regression may not move \
+         them. Gate an optimised build (CMake: -DCMAKE_BUILD_TYPE=Release; Meson: --buildtype=release).",
+        names(groups.flat_map(|group| group.after))?
+    )))
+}
+
+fn debug_mismatch(run: &Run) -> Option<Diagnostic> {
+    let (mut now_debug, mut now_optimised, mut unchanged) = (Vec::new(), Vec::new(), 0);
+    for group in run.kernels.iter().filter(|group| !group.before.is_empty()) {
+        let was = |debug: bool| group.before.iter().any(|old| old.is_debug() == debug);
+        for row in group.after {
+            match row.debug {
+                Some(true) if !was(true) => {
+                    let is_alike = |old: &Function| {
+                        old.debug.is_none() && old.figures.agrees_with(&row.figures)
+                    };
+                    unchanged += usize::from(group.before.iter().any(is_alike));
+                    now_debug.push(row);
+                }
+                Some(false) if !was(false) => now_optimised.push(row),
+                _ => {}
+            }
+        }
+    }
+    // A baseline that does not say how it was built was built the same way, if most rows agree.
+    if 2 * unchanged > now_debug.len() {
+        now_debug.clear();
+    }
+    let cause = match names(now_debug.into_iter()) {
+        Some(names) => format!("This build has -G and the baseline's did not: {names}"),
+        None => format!(
+            "The baseline's build had -G and this one does not: {}",
+            names(now_optimised.into_iter())?
+        ),
+    };
+    Some(Code::DebugMismatch.says(format!(
+        "{cause}. Their figures cannot be compared. Build as the baseline was built, or record the \
+         change with a full `regguard update`."
+    )))
+}
+
+fn archs(measurement: &Measurement) -> BTreeSet<Option<&str>> {
+    measurement
+        .kernels
+        .iter()
+        .map(|kernel| kernel.arch.as_deref())
+        .collect()
+}
+
+fn arch_mismatch(run: &Run) -> Option<Diagnostic> {
+    let (before, after) = (archs(run.before?), archs(run.after));
+    let list = |archs: &BTreeSet<Option<&str>>| {
+        some_of(
+            archs.iter().map(|arch| arch.unwrap_or("unknown")),
+            MAX_NAMED,
+        )
+    };
+    (!before.is_empty() && before.is_disjoint(&after)).then(|| {
+        Code::ArchMismatch.says(format!(
+            "The architectures changed, {} → {}, so no kernel can be compared. Build for the \
+             baseline's, give this build a --variant of its own, or record the change with a full \
+             `regguard update`.",
+            list(&before),
+            list(&after)
+        ))
+    })
+}
+
+fn unknown_archs(measurement: &Measurement) -> impl Iterator<Item = Diagnostic> {
+    let unknown = archs(measurement)
+        .into_iter()
+        .filter(|arch| arch.and_then(target::find).is_none());
+    unknown.map(|arch| {
+        let (cause, remedy) = match arch {
+            Some(arch) => (
+                format!("the limits of {arch} are not known"),
+                "a newer regguard may know them",
+            ),
+            None => (
+                "some records name no architecture".to_owned(),
+                "name it with --arch",
+            ),
+        };
+        Code::UnknownArch.says(format!(
+            "{cause}, so any rise in registers counts as lost occupancy; {remedy}"
+        ))
+    })
+}
+
+/// A budget that cannot be checked. For spills in a stack that is known, that is `unmeasured-spills`.
+fn unknown_figures(run: &Run, policy: &Policy) -> impl Iterator<Item = Diagnostic> {
+    let owners =
+        Metric::costs().filter_map(|metric| metric.budget().filter(|(owner, _)| *owner == metric));
+    owners.filter_map(|(metric, key)| {
+        let is_unchecked = |row: &&Function| {
+            let is_bounded = metric == Metric::SpillStores && row.figures.local_memory().is_some();
+            metric.of(&row.figures).is_none() && !is_bounded && {
+                let settings = policy.settings([*row], &run.scope.variant);
+                settings.budgets.of(metric).is_some() && settings.rule(Rule::Budget).level != Level::Off
+            }
+        };
+        Some(Code::UnknownFigure.says(format!(
+            "The policy's {key} cannot be checked for {}, since this run did not see the {}. Measure \
+             a build, its whole log or its binaries.",
+            names(run.after.kernels.iter().filter(is_unchecked))?,
+            metric.label()
+        )))
+    })
+}

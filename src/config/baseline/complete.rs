@@ -1,0 +1,57 @@
+//! The `complete` key: the figures that were seen for every kernel, so that a row without one has
+//! none. Otherwise a row without one says nothing.
+
+use serde::Deserialize;
+
+use crate::model::Function;
+use crate::target;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Complete {
+    Barriers,
+    LaunchBound,
+}
+
+impl Complete {
+    pub fn of(kernels: &[Function]) -> impl Iterator<Item = Self> {
+        [Self::Barriers, Self::LaunchBound]
+            .into_iter()
+            .filter(|figure| {
+                let mut seen = kernels
+                    .iter()
+                    .filter_map(|row| figure.is_seen(row))
+                    .peekable();
+                seen.peek().is_some() && seen.all(|is_seen| is_seen)
+            })
+    }
+
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Barriers => "barriers",
+            Self::LaunchBound => "launch_bound",
+        }
+    }
+
+    /// `None` where it does not apply.
+    fn is_seen(self, row: &Function) -> Option<bool> {
+        match self {
+            Self::Barriers => target::counts_barriers(row.arch.as_deref())
+                .then_some(row.figures.barriers.is_some()),
+            Self::LaunchBound => Some(row.bound_known),
+        }
+    }
+
+    /// Gives a row that was read what its missing key stands for.
+    pub fn fill(self, row: &mut Function) {
+        match self {
+            _ if self.is_seen(row) != Some(false) => {}
+            Self::Barriers => row.figures.barriers = Some(1),
+            Self::LaunchBound => {
+                row.bound_known = true;
+                // The binary that shows a bound also shows `-G`.
+                row.debug.get_or_insert(false);
+            }
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! What there is to say of files that give no figures.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::find;
+use crate::measure::binary::{Container, Cubin, Stage};
+use crate::measure::join::Binary;
+use crate::model::{Code, Diagnostic};
+use crate::util::words::some_of;
+
+const MAX_LISTED: usize = 5;
+
+/// An input must be read. A file that a build happened to write only adds to the log.
+pub fn unreadable(label: &str, error: &anyhow::Error, named: bool) -> Diagnostic {
+    let says = |advice: &str| format!("Cannot read {label}: {error:#}. {advice}");
+    match named {
+        true => Code::UnreadableBinary.says(says(
+            "Build or copy it again. If it is whole, it may be from a newer CUDA toolkit: \
+             update regguard, or measure the build's log instead.",
+        )),
+        false => Code::UnreadableBinary.says_mildly(says("Launch bounds in it were not seen.")),
+    }
+}
+
+/// The GPU code in these files that has no figures.
+pub fn without_figures(files: &[Binary], ran_ptxas: bool) -> Vec<Diagnostic> {
+    // A library holds what its objects do, so it is named only where no object is.
+    let holding = |holds: &dyn Fn(&Binary) -> bool| {
+        let mut found = Vec::from_iter(files.iter().filter(|file| holds(file)));
+        if found.iter().any(|file| file.is_object()) {
+            found.retain(|file| file.is_object());
+        }
+        Some((
+            *found.first()?,
+            some_of(found.iter().map(|file| &file.label), MAX_LISTED),
+        ))
+    };
+    let is_copy = |file: &Binary| {
+        !file.named
+            && file
+                .path
+                .as_deref()
+                .is_some_and(|path| find::has_original(Path::new("."), path))
+    };
+    let foreign = holding(&|file| file.contents.foreign.is_some() && !is_copy(file)).map(|(first, files)| {
+        Code::Foreign.says(format!(
+            "{files}: this holds {}, which regguard cannot measure, so a regression in it would pass. \
+             Leave it out of the gated build, or expect it in the policy: `diagnostics: {{foreign-code: warning}}`.",
+            first.contents.foreign.unwrap_or_default()
+        ))
+    });
+    let ptx = holding(&|file| file.contents.has_ptx_only).map(|(_, files)| ptx_only(&files));
+    let links = files.iter().filter(|file| {
+        let is_code =
+            |cubin: &Arc<Cubin>| cubin.stage != Stage::Relocatable && !cubin.code.is_empty();
+        let may_link = file.contents.has_lto
+            || file.contents.sources.is_empty()
+            || file.contents.kind == Container::Program;
+        may_link && !file.is_compiled_object() && file.contents.cubins.iter().any(is_code)
+    });
+    let is_linked = |object: &Binary| {
+        links.clone().any(|link| {
+            let [all, own] = [link, object].map(|file| &file.contents.sources);
+            link.modified >= object.modified
+                && (all.is_empty() || own.iter().any(|stem| all.contains(stem)))
+        })
+    };
+    // With no other code, ptxas can only have run in a link.
+    let is_logged = ran_ptxas && files.iter().all(|file| file.contents.cubins.is_empty());
+    let is_unlinked = |file: &Binary| {
+        file.contents.has_lto_only
+            && (file.named || file.compiled)
+            && !is_logged
+            && !is_linked(file)
+    };
+    let lto = holding(&is_unlinked).map(|(_, files)| {
+        Code::UnlinkedRdc.says(format!(
+            "Compiled with -dlto, and no later device link was found: {files}. Such code has no \
+             figures until it is linked. Build the program too, or give it as an input."
+        ))
+    });
+    [foreign, lto, ptx].into_iter().flatten().collect()
+}
+
+pub fn ptx_only(files: &str) -> Diagnostic {
+    Code::PtxOnly.says(format!(
+        "{files} holds no machine code for some or all of its kernels, only PTX, which the driver \
+         compiles at run time. Those are not gated: compile them for an `sm_` target too."
+    ))
+}
+
+pub fn not_remembered(error: &anyhow::Error) -> Diagnostic {
+    let message = format!(
+        "Spill figures were not remembered, so a later incremental build cannot show them: \
+         {error:#}. Set REGGUARD_CACHE_DIR to a folder that can be written."
+    );
+    Code::CacheNotWritten.says(message)
+}

@@ -1,0 +1,270 @@
+//! The account of a build's compiles: each must give figures, by its output or by its report.
+//!
+//! A report does not say which compile it is from. So where an output cannot be found, the
+//! reports are counted: ptxas makes one for each source and architecture.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::built::{self, Binaries, Output};
+use super::log::Log;
+use super::run::Compile;
+use super::run::compile::Fault;
+use crate::model::{Code, Diagnostic};
+use crate::target::arguments::Arguments;
+use crate::target::compilers::Family;
+use crate::target::file_type::{self, FileType};
+use crate::target::product::{Flags, Product};
+use crate::util::git::Git;
+use crate::util::words::some_of;
+
+const MAX_NAMED: usize = 5;
+
+/// One compile, or one link.
+struct Entry {
+    sources: Vec<PathBuf>,
+    outputs: Vec<(PathBuf, Output)>,
+    flags: Flags,
+    fault: Option<Fault>,
+    /// How often it must have run ptxas. `None` for a compiler that runs it only where there is
+    /// device code.
+    due: Option<usize>,
+    /// It also links, so its output may hold prebuilt libraries.
+    links: bool,
+    /// It tries the compiler, or its source is gone again.
+    is_scratch: bool,
+}
+
+impl Entry {
+    fn of(compile: &Compile, binaries: &mut Binaries) -> Self {
+        let words = compile.all_words();
+        let resolve = |word: &str| {
+            Some(compile.dir.join(word)).filter(|path| file_type::is_source(word) || path.is_file())
+        };
+        let mut arguments = Arguments::parse(compile.family, &words, &resolve);
+        let product = Product(&words);
+        if product.stops_before_ptxas() {
+            let cuda = words
+                .iter()
+                .filter(|word| FileType::of_argument(word) == Some(FileType::Cuda));
+            arguments.sources = cuda.map(|word| compile.dir.join(word)).collect();
+        }
+        let outputs = product.outputs(arguments.output.as_deref(), &arguments.sources);
+        let outputs = outputs.into_iter().map(|path| compile.dir.join(path));
+        let sources = arguments.sources;
+        Self {
+            outputs: outputs
+                .map(|path| (path.clone(), binaries.add_output(&path)))
+                .collect(),
+            flags: product.flags(),
+            fault: compile.fault,
+            due: (compile.family == Family::Nvcc).then(|| product.ptxas_runs() * sources.len()),
+            links: product.links(),
+            is_scratch: sources
+                .iter()
+                .all(|source| is_named_as_probe(source) || !source.exists()),
+            sources,
+        }
+    }
+
+    fn labels(&self) -> impl Iterator<Item = String> {
+        let here = std::env::current_dir().unwrap_or_default();
+        self.sources.iter().map(move |source| {
+            source
+                .strip_prefix(&here)
+                .unwrap_or(source)
+                .display()
+                .to_string()
+        })
+    }
+
+    /// `writers` counts the compiles that wrote each file. Only the last one's code is in it.
+    fn has_own_output(&self, writers: &HashMap<&Path, usize>) -> bool {
+        self.fault != Some(Fault::Failed)
+            && self.outputs.iter().all(|(path, found)| {
+                let is_whole = *found == Output::MachineCode
+                    || (*found == Output::Other && self.due == Some(0));
+                is_whole && writers[&**path] == 1
+            })
+    }
+
+    /// A compile that only tries the compiler, unless it once made kernels that are still there.
+    fn is_probe(&self, started: SystemTime) -> bool {
+        let had_kernels = self
+            .outputs
+            .iter()
+            .any(|(_, found)| *found == Output::Old { has_kernels: true });
+        self.is_scratch
+            || (!had_kernels
+                && self
+                    .sources
+                    .iter()
+                    .all(|source| is_throwaway(source, started)))
+    }
+}
+
+/// Follows each compile to its output, and returns what is not accounted for.
+pub fn account(
+    compiles: &[Compile],
+    started: SystemTime,
+    root: &Path,
+    log: &mut Log,
+    binaries: &mut Binaries,
+) -> Vec<Diagnostic> {
+    let mut entries = Vec::from_iter(compiles.iter().map(|compile| Entry::of(compile, binaries)));
+    entries.retain(|entry| !entry.sources.is_empty());
+    let real = Vec::from_iter(entries.iter().filter(|entry| !entry.is_scratch));
+    log.saw_compiles(real.iter().map(|entry| entry.flags).collect());
+    log.excuse(|source| is_probe(source.as_ref(), &entries, started));
+
+    let mut writers: HashMap<&Path, usize> = HashMap::new();
+    for (path, _) in entries.iter().flat_map(|entry| &entry.outputs) {
+        *writers.entry(path).or_default() += 1;
+    }
+    let (found, mut lost): (Vec<&Entry>, Vec<&Entry>) = real
+        .iter()
+        .partition(|entry| entry.has_own_output(&writers));
+    lost.retain(|entry| !entry.is_probe(started));
+    let reporting = found
+        .iter()
+        .chain(&lost)
+        .filter(|entry| entry.fault.is_none());
+    let all_reported = log.ptxas_runs() >= reporting.filter_map(|entry| entry.due).sum();
+    let is_reported = |entry: &Entry| all_reported && entry.fault.is_none();
+
+    let mut gaps: BTreeMap<Gap, BTreeSet<String>> = BTreeMap::new();
+    let mut add = |gap: Gap, entry: &Entry| gaps.entry(gap).or_default().extend(entry.labels());
+    for entry in lost
+        .iter()
+        .filter(|entry| !is_reported(entry) && (entry.fault.is_some() || entry.due > Some(0)))
+    {
+        add(Gap::NoOutput(entry.fault), entry);
+    }
+    let logged: HashSet<&str> = log.symbols().collect();
+    for entry in found.iter().filter(|entry| !is_reported(entry)) {
+        let is_outside =
+            |path: &&PathBuf| !path.canonicalize().is_ok_and(|real| real.starts_with(root));
+        let mut outside = entry
+            .outputs
+            .iter()
+            .map(|(path, _)| path)
+            .filter(is_outside);
+        let is_unlogged = |path: &PathBuf| {
+            let mut kernels = binaries.unnamed_kernels(path).peekable();
+            kernels.peek().is_some()
+                && (entry.fault.is_some() || !kernels.any(|symbol| logged.contains(symbol)))
+        };
+        if outside.any(is_unlogged) && !entry.is_probe(started) {
+            add(Gap::Outside(entry.fault), entry);
+        }
+    }
+    for entry in &entries {
+        for (path, _) in &entry.outputs {
+            binaries.set_compiled(
+                path,
+                !(entry.is_scratch || (entry.links && is_reported(entry))),
+            );
+        }
+    }
+    let gaps = gaps
+        .into_iter()
+        .map(|(gap, sources)| gap.diagnostic(&sources));
+    gaps.chain(ptx_only(&real)).collect()
+}
+
+/// Whether the source that an error names was only compiled to try the compiler.
+fn is_probe(source: &Path, entries: &[Entry], started: SystemTime) -> bool {
+    let compiled = |entry: &&Entry| entry.sources.iter().any(|own| own.ends_with(source));
+    let mut compiles = entries.iter().filter(compiled).peekable();
+    match compiles.peek() {
+        Some(_) => compiles.all(|entry| entry.is_probe(started)),
+        None => is_named_as_probe(source) || !source.exists() || is_throwaway(source, started),
+    }
+}
+
+/// The sources that were compiled to a PTX file and no further.
+fn ptx_only(entries: &[&Entry]) -> Option<Diagnostic> {
+    let assembled = entries.iter().filter(|entry| entry.due > Some(0));
+    let assembled: HashSet<&PathBuf> = assembled.flat_map(|entry| &entry.sources).collect();
+    let is_left = |entry: &&&Entry| {
+        let is_left =
+            |path: &PathBuf| FileType::of(path) == Some(FileType::Ptx) && !assembled.contains(path);
+        entry.outputs.iter().any(|(path, _)| is_left(path))
+            && !entry
+                .sources
+                .iter()
+                .all(|source| assembled.contains(source))
+    };
+    let sources: BTreeSet<String> = entries
+        .iter()
+        .filter(is_left)
+        .flat_map(|entry| entry.labels())
+        .collect();
+    (!sources.is_empty()).then(|| built::ptx_only(&some_of(sources.iter(), MAX_NAMED)))
+}
+
+/// CMake, Meson and configure try the compiler on files such as these.
+pub fn is_named_as_probe(source: &Path) -> bool {
+    let is_named = |stem: &std::ffi::OsStr| stem == "conftest" || stem == "CMakeCUDACompilerId";
+    built::is_in_probe_folder(source) || source.file_stem().is_some_and(is_named)
+}
+
+/// Whether git ignores a source, or the build wrote it and git does not know it.
+fn is_throwaway(source: &Path, started: SystemTime) -> bool {
+    let Ok(path) = std::path::absolute(source) else {
+        return false;
+    };
+    let (git, name) = (
+        Git::at(path.parent().unwrap_or(&path)),
+        path.to_string_lossy(),
+    );
+    let is_new = path
+        .metadata()
+        .is_ok_and(|metadata| built::is_written(&metadata, started));
+    git.ask(&["check-ignore", "--", &name]).is_ok()
+        || (is_new
+            && git
+                .ask(&["ls-files", "--error-unmatch", "--", &name])
+                .is_err())
+}
+
+/// Why a compile whose report did not arrive has no figures.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Gap {
+    NoOutput(Option<Fault>),
+    /// Other builds may write there too, so only a report shows that the file is this compile's.
+    Outside(Option<Fault>),
+}
+
+impl Gap {
+    fn diagnostic(self, sources: &BTreeSet<String>) -> Diagnostic {
+        let (Self::NoOutput(fault) | Self::Outside(fault)) = self;
+        let cause = match fault {
+            Some(Fault::Failed) => "it failed, and the build went on",
+            Some(Fault::OutputDiscarded) => "the build discards what the compiler prints",
+            Some(Fault::VariableDropped) => {
+                "the build drops the variable that carries the verbose flags"
+            }
+            Some(Fault::NoVerboseFlag) => {
+                "the build runs the compiler by its path, so no verbose flag was added"
+            }
+            None => "ptxas's report did not arrive",
+        };
+        let rest = match self {
+            Self::NoOutput(Some(Fault::Failed)) => ". Mend it and build again",
+            Self::NoOutput(_) => {
+                ", and it left no output to read. If it did not fail, keep its output \
+                file, or put `regguard launch` before the compiler"
+            }
+            Self::Outside(_) => {
+                ", and its output lies outside the project. Give that file or its folder \
+                as an input, or put `regguard launch` before the compiler"
+            }
+        };
+        let sources = some_of(sources.iter(), MAX_NAMED);
+        Code::UnmeasuredCompile.says(format!(
+            "The compile of {sources} gave no figures: {cause}{rest}."
+        ))
+    }
+}

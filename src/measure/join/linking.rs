@@ -1,0 +1,253 @@
+//! Relocatable kernels, whose figures are final only after a device link.
+//!
+//! The build's own link is the row where there is one. Otherwise the cubins are linked in scratch:
+//! all together, or if those do not fit in one program, each with just what it needs.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use anyhow::Result;
+
+use super::unit::{Row, Unit};
+use super::{Context, problems};
+use crate::measure::binary::{Container, Cubin, Stage};
+use crate::model::{Diagnostic, Figures, Function, Link, Text};
+
+type Key<'a> = (&'a Option<Text>, &'a Option<Text>);
+
+fn key(kernel: &Function) -> Key<'_> {
+    (&kernel.symbol, &kernel.arch)
+}
+
+/// A link of the project's kernels is the project's, though no log may speak of it.
+pub fn adopt_links(units: &mut [Unit]) {
+    let own = units
+        .iter()
+        .filter(|unit| unit.is_own && unit.is_relocatable());
+    let own: HashSet<Key> = own
+        .flat_map(Unit::kernels)
+        .map(|(_, kernel)| key(kernel))
+        .collect();
+    for unit in units.iter_mut().filter(|unit| unit.may_be_link()) {
+        unit.is_own |= unit.kernels().any(|(_, kernel)| own.contains(&key(kernel)));
+    }
+}
+
+/// Whether a link is from before this relocatable cubin was compiled.
+pub fn is_behind(link: &Unit, source: &Unit) -> bool {
+    let is_older = link.written(|_| true) < Some(source.origin().modified);
+    // Copying a folder also changes its files' times.
+    let differs = || {
+        let sizes: HashMap<&Text, u64> = link
+            .cubin
+            .code
+            .iter()
+            .map(|(name, size)| (name, *size))
+            .collect();
+        let mut code = source.cubin.code.iter();
+        code.any(|(name, size)| sizes.get(name).is_some_and(|linked| linked != size))
+    };
+    // A program keeps the relocatable cubins that it was linked from.
+    is_older
+        && !link.files.iter().any(|file| source.is_in(file))
+        && !link.is_fresh()
+        && (source.origin().fresh || differs())
+}
+
+pub struct Links<'a> {
+    relocatable: Vec<&'a Unit<'a>>,
+    links: Vec<&'a Unit<'a>>,
+    /// The kernels of both, by symbol and architecture.
+    rows: HashMap<Key<'a>, Vec<Row<'a>>>,
+}
+
+impl<'a> Links<'a> {
+    pub fn among(units: &'a [Unit<'a>]) -> Self {
+        let relocatable = Vec::from_iter(units.iter().filter(|unit| unit.is_relocatable()));
+        let links = Vec::from_iter(
+            units
+                .iter()
+                .filter(|unit| unit.may_be_link() && !relocatable.is_empty()),
+        );
+        let mut rows: HashMap<_, Vec<_>> = HashMap::new();
+        for row in relocatable
+            .iter()
+            .chain(&links)
+            .flat_map(|unit| unit.rows())
+        {
+            rows.entry(key(row.kernel)).or_default().push(row);
+        }
+        Self {
+            relocatable,
+            links,
+            rows,
+        }
+    }
+
+    fn namesakes(&self, row: Row<'a>) -> impl Iterator<Item = Row<'a>> {
+        self.rows
+            .get(&key(row.kernel))
+            .into_iter()
+            .flatten()
+            .copied()
+    }
+
+    /// The relocatable kernels that this one was linked from. A `-dlto` link compiles it anew.
+    pub fn sources(&self, row: Row<'a>) -> Vec<Row<'a>> {
+        let is_source = |source: &Row| row.unit.cubin.stage != Stage::Whole && became(*source, row);
+        self.namesakes(row).filter(is_source).collect()
+    }
+
+    pub fn has_linked(&self, row: Row<'a>) -> bool {
+        self.namesakes(row).any(|linked| became(row, linked))
+    }
+
+    /// Links the kernels that the build did not, and reports those that stay lower bounds.
+    pub fn finish(
+        &self,
+        mut kernels: Vec<(Row<'a>, Function)>,
+        context: &Context,
+        diagnostics: &mut Vec<Diagnostic>,
+    ) -> Vec<Function> {
+        let mut by_arch: BTreeMap<&Text, Vec<&mut (Row, Function)>> = BTreeMap::new();
+        for pending in kernels
+            .iter_mut()
+            .filter(|(_, kernel)| kernel.is_unlinked())
+        {
+            by_arch
+                .entry(&pending.0.unit.cubin.arch)
+                .or_default()
+                .push(pending);
+        }
+        let mut failed = Vec::new();
+        for (arch, mut pending) in by_arch {
+            let all = Vec::from_iter(
+                self.relocatable
+                    .iter()
+                    .copied()
+                    .filter(|unit| unit.cubin.arch == *arch),
+            );
+            let together = link(arch, &all, context);
+            for rows in pending.chunk_by_mut(|a, b| std::ptr::eq(a.0.unit, b.0.unit)) {
+                let unit = rows[0].0.unit;
+                let needed = together
+                    .is_err()
+                    .then(|| with_needs(unit, &all))
+                    .filter(|needed| needed.len() < all.len());
+                let alone = needed.map(|needed| link(arch, &needed, context));
+                match alone.as_ref().unwrap_or(&together) {
+                    Ok(linked) => take_figures(rows.iter_mut().map(|(_, kernel)| kernel), linked),
+                    Err(_) if is_in_linked_program(unit) => {}
+                    Err(error) => failed.push((unit.label(), format!("{error:#}"))),
+                }
+            }
+        }
+        diagnostics.extend(problems::unlinked(&failed));
+        if context.partial {
+            diagnostics.extend(problems::without_callers(
+                self.without_callers().map(Unit::label),
+            ));
+        }
+        kernels.into_iter().map(|(_, kernel)| kernel).collect()
+    }
+
+    /// The cubins of device functions alone that nothing here calls: their callers were not measured.
+    fn without_callers(&self) -> impl Iterator<Item = &'a Unit<'a>> {
+        let needed = self.relocatable.iter().flat_map(|unit| &unit.cubin.needs);
+        let linked = self
+            .links
+            .iter()
+            .flat_map(|unit| &unit.cubin.code)
+            .map(|(name, _)| name);
+        let used: HashSet<&Text> = needed.chain(linked).collect();
+        self.relocatable.iter().copied().filter(move |unit| {
+            let mut functions = unit.cubin.code.iter().map(|(name, _)| name).peekable();
+            unit.cubin.kernels.is_empty()
+                && functions.peek().is_some()
+                && !is_in_linked_program(unit)
+                && !functions.any(|name| used.contains(name))
+        })
+    }
+}
+
+/// The device linker had it at hand, so a kernel that it left out is one that nothing launches.
+fn is_in_linked_program(unit: &Unit) -> bool {
+    unit.files.iter().any(|file| {
+        let mut cubins = file.contents.cubins.iter();
+        matches!(file.contents.kind, Container::Program | Container::Wheel)
+            && cubins.any(|cubin| cubin.stage != Stage::Relocatable)
+    })
+}
+
+/// Whether `linked` is what a device link made of `source`.
+fn became(source: Row, linked: Row) -> bool {
+    let (before, after) = (&source.kernel.figures, &linked.kernel.figures);
+    // Of a template's copies the linker keeps one, whatever the others' figures.
+    let is_beside = linked.unit.files.iter().any(|file| source.unit.is_in(file));
+    let is_alike = source.unit.origin().contents.has_lto
+        || (before.stack == after.stack && before.registers <= after.registers);
+    let fits = is_beside || (is_alike && !is_behind(linked.unit, source.unit));
+    source.unit.is_relocatable() && linked.unit.may_be_link() && fits
+}
+
+fn link(arch: &str, units: &[&Unit], context: &Context) -> Result<Cubin> {
+    (context.link)(
+        arch,
+        &Vec::from_iter(units.iter().map(|unit| (unit.cubin.hash, unit.origin()))),
+    )
+}
+
+/// A cubin and those that define what it needs. Of several, the one from the nearest file is taken.
+fn with_needs<'a>(first: &'a Unit<'a>, all: &[&'a Unit<'a>]) -> Vec<&'a Unit<'a>> {
+    let defines = |unit: &Unit, symbol: &Text| {
+        unit.cubin.exports.contains(symbol) || unit.cubin.shares.contains(symbol)
+    };
+    let nearness = |unit: &&&Unit| {
+        let common = unit
+            .label()
+            .bytes()
+            .zip(first.label().bytes())
+            .take_while(|(a, b)| a == b);
+        (
+            first.files.iter().any(|file| unit.is_in(file)),
+            common.count(),
+            unit.origin().modified,
+        )
+    };
+    let (mut taken, mut done) = (vec![first], 0);
+    while let Some(&unit) = taken.get(done) {
+        for symbol in &unit.cubin.needs {
+            if !taken.iter().any(|unit| defines(unit, symbol)) {
+                taken.extend(
+                    all.iter()
+                        .filter(|unit| defines(unit, symbol))
+                        .max_by_key(nearness),
+                );
+            }
+        }
+        done += 1;
+    }
+    taken
+}
+
+fn take_figures<'a>(kernels: impl Iterator<Item = &'a mut Function>, link: &Cubin) {
+    let linked: HashMap<_, _> = link
+        .kernels
+        .iter()
+        .map(|row| (&row.symbol, row.figures))
+        .collect();
+    for kernel in kernels {
+        if let Some((figures, own)) = linked.get(&kernel.symbol).zip(kernel.figures.registers) {
+            let Figures {
+                spill_stores,
+                spill_loads,
+                ..
+            } = kernel.figures;
+            kernel.figures = Figures {
+                spill_stores,
+                spill_loads,
+                ..*figures
+            };
+            kernel.link = Link::Scratch(own);
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Lines that show that a compile failed before ptxas, or that the build gave up on one.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::problems;
+use crate::model::{Diagnostic, Text};
+use crate::target::file_type::FileType;
+
+const MAX_FAILURES: usize = 1000;
+
+/// The group, where there is one, is the file that the line is about.
+const FORMS: [&str; 8] = [
+    r#"[0-9] (?:catastrophic )?errors? detected in the compilation of "([^"]+)""#,
+    r#"([^\s"'>]+\.cu)\([0-9]+\): (?:catastrophic error|fatal error|[Ee]rror)\b"#,
+    r#"([^\s"'>]+\.cu):[0-9]+(?::[0-9]+)?: (?:fatal )?error: "#,
+    r#"cc1plus: fatal error: ([^\s"']+\.cu): "#,
+    r"[0-9] errors? generated when compiling for sm_",
+    r"\bnvcc (?:fatal|error) +: ",
+    r"make(?:\[[0-9]+\])?: \*\*\* \[(?:[^\]]*: )?([^\]]+\.(?:o|obj|cubin|fatbin))\] Error",
+    r"ninja: build stopped: ",
+];
+
+static HINTS: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new("rror|fatal|stopped|from .*\\.cu:").unwrap());
+static PATTERNS: LazyLock<[Regex; FORMS.len()]> =
+    LazyLock::new(|| FORMS.map(|form| Regex::new(form).unwrap()));
+/// The preprocessor names the source only before an error in a header.
+static INCLUDER: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"from (\S+\.cu):[0-9]+[:,]").unwrap());
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    /// The source as the line spells it, if it names one.
+    pub source: Option<String>,
+    pub diagnostic: Diagnostic,
+}
+
+#[derive(Default)]
+pub struct FailureReader {
+    pub failures: Vec<Failure>,
+    /// The last source that was said to include something, and on which line.
+    includer: Option<(String, u64)>,
+}
+
+impl FailureReader {
+    pub fn read(&mut self, text: &str, label: &Text, line: u64) {
+        if self.failures.len() >= MAX_FAILURES || !HINTS.is_match(text) {
+            return;
+        }
+        if let Some(found) = INCLUDER.captures(text) {
+            self.includer = Some((found[1].to_owned(), line));
+        }
+        let file = match PATTERNS.iter().find_map(|pattern| pattern.captures(text)) {
+            Some(found) => found.get(1).map(|file| file.as_str().to_owned()),
+            None => match &self.includer {
+                Some((source, at)) if line - at <= 2 && text.contains("error: ") => {
+                    Some(source.clone())
+                }
+                _ => return,
+            },
+        };
+        // The first line about a file says the most.
+        let source = file.filter(|file| !FileType::of(file).is_some_and(FileType::is_binary));
+        if source.is_none() || self.failures.iter().all(|known| known.source != source) {
+            let diagnostic = problems::failed(text).about(format_args!("{label}, line {line}"));
+            self.failures.push(Failure { source, diagnostic });
+        }
+    }
+}

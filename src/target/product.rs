@@ -1,0 +1,170 @@
+//! What a compile command makes: which kind of device code, and in which files.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+/// With one of these nvcc does not run ptxas.
+const NO_PTXAS: &str = "-ptx --ptx -optix-ir --optix-ir -ltoir --ltoir -cuda --cuda -clean";
+
+/// The options that choose the last phase, and the output's name if no `-o` gives one. `*` is the
+/// source's name.
+const PHASES: [(&str, &str); 7] = [
+    ("-cubin --cubin", "*.cubin"),
+    ("-fatbin --fatbin", "*.fatbin"),
+    ("-ptx --ptx", "*.ptx"),
+    ("-c --compile -dc --device-c -dw --device-w", "*.o"),
+    ("-dlink --device-link", "a_dlink.o"),
+    ("-lib --lib", "a.a"),
+    ("", "a.out"),
+];
+
+/// The kind of device code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Flags {
+    /// Its figures are final only after a device link.
+    pub relocatable: bool,
+    /// `-dlto`: ptxas runs in the device link.
+    pub link_time: bool,
+    /// `-G`
+    pub debug: bool,
+}
+
+/// A command's words, with its options files expanded.
+#[derive(Clone, Copy)]
+pub struct Product<'a, Word>(pub &'a [Word]);
+
+impl<'a, Word: AsRef<str>> Product<'a, Word> {
+    fn words(&self) -> impl Iterator<Item = &'a str> + use<'a, Word> {
+        self.0
+            .iter()
+            .map(|word| word.as_ref().trim_matches(['"', '\'']))
+    }
+
+    /// `options` is a list with spaces.
+    fn has(&self, options: &str) -> bool {
+        self.words()
+            .any(|word| options.split_whitespace().any(|option| option == word))
+    }
+
+    /// The value of each of these options, written `-o VALUE` or `-o=VALUE`.
+    fn values(&self, options: &str) -> Vec<&'a str> {
+        let is_one = |name: &str| options.split(' ').any(|option| option == name);
+        let next = self.words().skip(1).map(Some).chain([None]);
+        let value = |(word, next): (&'a str, Option<&'a str>)| match word.split_once('=') {
+            Some((name, value)) => is_one(name).then_some(value),
+            None => next.filter(|_| is_one(word)),
+        };
+        self.words().zip(next).filter_map(value).collect()
+    }
+
+    pub fn flags(&self) -> Flags {
+        Flags {
+            relocatable: self.has("-dc --device-c -fgpu-rdc -fcuda-rdc -gpu=rdc")
+                || self.values("-rdc --relocatable-device-code").last() == Some(&"true"),
+            link_time: self.has("-dlto --dlink-time-opt")
+                || self.targets().any(|one| one.starts_with("lto_")),
+            debug: self.has("-G --device-debug"),
+        }
+    }
+
+    pub fn stops_before_ptxas(&self) -> bool {
+        self.has(NO_PTXAS)
+    }
+
+    /// What nvcc is asked for, such as `sm_80`, `compute_80` and `native`.
+    fn targets(&self) -> impl Iterator<Item = &'a str> + use<'a, Word> {
+        let generated = self.values("-gencode --generate-code").into_iter();
+        let generated = generated.filter_map(|value| Some(value.split_once("code=")?.1));
+        let mut lists = self.values("-code --gpu-code");
+        if lists.is_empty() {
+            lists.extend(self.values("-arch --gpu-architecture").last());
+        }
+        let lists = lists.into_iter().chain(generated);
+        let targets = lists.flat_map(|list| list.split([',', '[', ']', '"', '\'', '\\']));
+        targets.filter(|target| !target.is_empty())
+    }
+
+    /// How often nvcc runs ptxas for each source, at the least.
+    pub fn ptxas_runs(&self) -> usize {
+        let targets: BTreeSet<&str> = self.targets().collect();
+        let is_real =
+            |target: &&&str| !target.starts_with("compute_") && !target.starts_with("lto_");
+        match targets.len() {
+            _ if self.stops_before_ptxas() || self.has("-dlto --dlink-time-opt") => 0,
+            0 => 1,
+            _ => targets.iter().filter(is_real).count(),
+        }
+    }
+
+    /// Whether it goes on to link a program or a library.
+    pub fn links(&self) -> bool {
+        !PHASES[..4].iter().any(|(options, _)| self.has(options))
+    }
+
+    /// The files that it writes. `named` is the value of `-o`.
+    pub fn outputs(&self, named: Option<&str>, sources: &[PathBuf]) -> Vec<PathBuf> {
+        let folder = Path::new(
+            self.values("-odir --output-directory")
+                .last()
+                .copied()
+                .unwrap_or_default(),
+        );
+        let phase = PHASES
+            .iter()
+            .find(|(options, _)| options.is_empty() || self.has(options));
+        let name = phase.map_or("", |(_, name)| name);
+        let of_source =
+            |source: &PathBuf| Some(folder.join(name.replace('*', source.file_stem()?.to_str()?)));
+        match named {
+            Some(named) => vec![folder.join(named)],
+            None if name.contains('*') => sources.iter().filter_map(of_source).collect(),
+            None => vec![folder.join(name)],
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn words(line: &str) -> Vec<&str> {
+        line.split(' ').collect()
+    }
+
+    #[test]
+    fn ptxas_runs_once_for_each_real_architecture() {
+        for (line, runs) in [
+            ("-c k.cu -o sm_70/k.o -DARCH=sm_75", 1),
+            ("-arch sm_80", 1),
+            ("-arch=native", 1),
+            ("-arch=compute_80", 0),
+            ("-arch=compute_80 -code=sm_80,sm_86,compute_80", 2),
+            (
+                "-gencode arch=compute_80,code=sm_80 --generate-code=arch=compute_90,code=[compute_90,sm_90a]",
+                2,
+            ),
+            ("-gencode=arch=compute_80,code=\\\"sm_80,compute_80\\\"", 1),
+            ("-gencode arch=compute_80,code=lto_80", 0),
+            ("-arch=sm_80 -dc -dlto", 0),
+            ("-arch=sm_80 -ptx", 0),
+        ] {
+            assert_eq!(Product(&words(line)).ptxas_runs(), runs, "{line}");
+        }
+    }
+
+    #[test]
+    fn outputs_have_the_names_that_nvcc_gives() {
+        let sources = ["src/a.cu".into(), "b.v2.cu".into()];
+        for (line, named, expected) in [
+            ("-c", None, "a.o b.v2.o"),
+            ("-dc -odir out", None, "out/a.o out/b.v2.o"),
+            ("-cubin", None, "a.cubin b.v2.cubin"),
+            ("-dlink", None, "a_dlink.o"),
+            ("-O3", None, "a.out"),
+            ("-c", Some("../k.o"), "../k.o"),
+        ] {
+            let expected = Vec::from_iter(expected.split(' ').map(PathBuf::from));
+            assert_eq!(Product(&words(line)).outputs(named, &sources), expected);
+        }
+    }
+}
