@@ -11,7 +11,7 @@ table! {
         // The run
         BuildFailed => row("build-failed", Error).fixed(),
         NoKernels => row("no-kernels", Error).or(Warning),
-        UnmeasuredCompile => row("unmeasured-compile", Error),
+        UnmeasuredCompile => row("unmeasured-compile", Error).or(Warning),
         OtherCompiler => row("other-compiler", Warning),
         UnlinkedRdc => row("unlinked-rdc", Error).or(Notice),
         EmptyInput => row("empty-input", Error).or(Notice),

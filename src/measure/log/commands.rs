@@ -19,15 +19,15 @@ pub struct Commands {
     pub flags: BTreeSet<Flags>,
     /// How often ptxas must have run for each source, at the least.
     pub due: BTreeMap<Text, usize>,
-    /// There was a device link, where ptxas may have run instead.
-    pub may_defer: bool,
+    /// Some of those are guesses: CMake's line does not show whether it compiles to PTX or for `-dlto`.
+    pub has_guesses: bool,
 }
 
 impl Commands {
     pub fn absorb(&mut self, other: Self) {
         self.flags.extend(other.flags);
         self.due.extend(other.due);
-        self.may_defer |= other.may_defer;
+        self.has_guesses |= other.has_guesses;
     }
 }
 
@@ -48,14 +48,12 @@ impl CommandReader {
             // Ninja, which counts `[3/9]`, prints the line together with that compile's output.
             self.awaits_report &= !progress.contains('/');
             let source = source_of_object(object);
-            let is_object =
-                object.trim_end().ends_with(".o") || object.trim_end().ends_with(".obj");
+            let is_ptx = object.trim_end().ends_with(".ptx");
             self.commands
                 .due
-                .extend(source.map(|source| (source.into(), is_object.into())));
+                .extend(source.filter(|_| !is_ptx).map(|source| (source.into(), 1)));
+            self.commands.has_guesses = true;
             self.announce(source, None);
-        } else if line.contains("Linking CUDA device code") {
-            self.commands.may_defer = true;
         } else if line.split(' ').any(is_compiler) {
             self.read_command(&Vec::from_iter(line.split_whitespace()));
         }

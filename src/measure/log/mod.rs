@@ -149,19 +149,15 @@ impl Log {
     /// Says that nothing else will account for a compile that the log speaks of and has no report for.
     pub fn stands_alone(&mut self) {
         let commands = &self.info.commands;
-        let due = commands.due.values().sum();
-        if self.shows_runs && self.runs < due && self.failures.is_empty() && !commands.may_defer {
-            self.diagnostics.push(problems::too_few_reports(
-                commands.due.keys(),
-                due,
-                self.runs,
-            ));
+        if self.shows_runs && self.runs < commands.due.values().sum() && self.failures.is_empty() {
+            self.diagnostics
+                .push(problems::too_few_reports(commands, self.runs));
         }
-        let spills = self
-            .diagnostics
-            .iter_mut()
-            .filter(|found| found.is(Code::UnrecordedSpills));
-        spills.for_each(|found| found.level = Level::Error);
+        for found in &mut self.diagnostics {
+            if found.is(Code::UnrecordedSpills) && self.runs > 0 {
+                found.level = Level::Error;
+            }
+        }
     }
 
     /// A tangled or cut log may lack a function's spills. A compile that failed wrote no cubin.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::commands::Commands;
 use super::interleaved::Tangle;
 use super::lines::{MAX_LINE_BYTES, excerpt};
 use super::message::MAX_NAME_BYTES;
@@ -287,14 +288,15 @@ pub fn may_be_unlinked() -> Diagnostic {
     ))
 }
 
-pub fn too_few_reports<'a>(
-    sources: impl Iterator<Item = &'a Text>,
-    due: usize,
-    runs: usize,
-) -> Diagnostic {
-    Code::UnmeasuredCompile.says(format!(
-        "The log announces compiles of {}, which call for {due} reports of ptxas, and it has {runs}. \
+pub fn too_few_reports(commands: &Commands, runs: usize) -> Diagnostic {
+    let message = format!(
+        "The log announces compiles of {}, which call for {} reports of ptxas, and it has {runs}. \
          Give every compile -Xptxas -v and save its standard error, or give the binaries as an input too.",
-        list(sources)
-    ))
+        list(commands.due.keys()),
+        commands.due.values().sum::<usize>()
+    );
+    match commands.has_guesses {
+        true => Code::UnmeasuredCompile.says_mildly(message),
+        false => Code::UnmeasuredCompile.says(message),
+    }
 }
