@@ -14,7 +14,7 @@ use crate::config::workspace::Workspace;
 use crate::fix::gate::Gate;
 use crate::fix::{self, trials};
 use crate::github::workflow;
-use crate::measure::measure;
+use crate::measure::{Request, measure};
 use crate::model::{DEFAULT_VARIANT, Measurement, Verdict};
 use crate::report::Listing;
 use crate::util::{actions, files, shell};
@@ -73,7 +73,10 @@ pub fn run(args: &Args) -> Result<u8> {
     let early = (!args.source.build.is_empty())
         .then(|| read_baseline(&workspace, &expected))
         .transpose()?;
-    let measured = measure(&args.source.request(&args.coverage, &workspace))?;
+    let measured = measure(&Request {
+        baseline: early.as_ref().and_then(Option::as_ref),
+        ..args.source.request(&args.coverage, &workspace)
+    })?;
     let path = args
         .standard
         .baseline_path(&workspace, &measured.scope.variant);

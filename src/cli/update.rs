@@ -13,7 +13,7 @@ use crate::compare::update::{self, Changes, Selection, Update};
 use crate::config::baseline::{self, Refusal};
 use crate::config::policy::{Pattern, Policy};
 use crate::config::workspace::Workspace;
-use crate::measure::measure;
+use crate::measure::{Request, measure};
 use crate::model::{Code, DEFAULT_VARIANT, Diagnostic, Measurement, Report, Scope, Text, Verdict};
 use crate::report::{self, Format};
 use crate::util::words::some_of;
@@ -64,17 +64,21 @@ pub fn run(args: &Args) -> Result<u8> {
         improved_only: args.improved_only,
         partial,
     };
+    let mut early = Old::default();
     if !args.source.build.is_empty() {
         // A baseline that cannot be updated should not cost a build.
         let variant = args.coverage.variant.as_deref().unwrap_or(DEFAULT_VARIANT);
         let partial = args.coverage.partial || args.coverage.shard.is_some();
-        read_old(
+        early = read_old(
             &workspace,
             &args.standard.baseline_path(&workspace, variant),
             selection(partial),
         )?;
     }
-    let measured = measure(&args.source.request(&args.coverage, &workspace))?;
+    let measured = measure(&Request {
+        baseline: Some(&early.baseline),
+        ..args.source.request(&args.coverage, &workspace)
+    })?;
     let (new, scope) = (&measured.measurement, &measured.scope);
     let selection = selection(scope.is_part());
     let path = args.standard.baseline_path(&workspace, &scope.variant);

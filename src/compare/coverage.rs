@@ -91,7 +91,9 @@ fn is_confirmed(doubt: &Diagnostic, run: &Run, purpose: Purpose) -> bool {
         Some(Code::NotRebuilt) => purpose == Purpose::Judge,
         // In a whole run, what the input should have given is `missing-kernel`.
         Some(Code::EmptyInput) => run.scope.is_part() && groups.any(|group| group.after.is_empty()),
-        Some(Code::UnmeasuredCompile) => groups.any(|group| group.after.is_empty()),
+        Some(Code::CompilerError | Code::UnmeasuredCompile | Code::UnseenCallers) => {
+            groups.any(|group| group.after.is_empty())
+        }
         Some(Code::FilteredLog) => groups.any(|group| {
             let is_known = |row: &Function| row.figures.stack.is_some();
             group.before.iter().any(is_known) && !group.after.iter().all(is_known)

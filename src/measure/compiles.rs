@@ -5,10 +5,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use super::built::{self, Binaries, Output};
 use super::log::Log;
+use super::probes::{Probes, is_named_as_probe};
 use super::run::Compile;
 use super::run::compile::Fault;
 use crate::model::{Code, Diagnostic};
@@ -16,7 +16,6 @@ use crate::target::arguments::Arguments;
 use crate::target::compilers::Family;
 use crate::target::file_type::{self, FileType};
 use crate::target::product::{Flags, Product};
-use crate::util::git::Git;
 use crate::util::words::some_of;
 
 const MAX_NAMED: usize = 5;
@@ -32,7 +31,9 @@ struct Entry {
     due: Option<usize>,
     /// It also links, so its output may hold prebuilt libraries.
     links: bool,
-    /// It tries the compiler, or its source is gone again.
+    /// A build system ran it to try the compiler, and keeps what it printed.
+    is_trial: bool,
+    /// That, or its source is gone again.
     is_scratch: bool,
 }
 
@@ -53,17 +54,23 @@ impl Entry {
         let outputs = product.outputs(arguments.output.as_deref(), &arguments.sources);
         let outputs = outputs.into_iter().map(|path| compile.dir.join(path));
         let sources = arguments.sources;
+        let outputs =
+            Vec::from_iter(outputs.map(|path| (path.clone(), binaries.add_output(&path))));
+        // The output shows what `-arch=all` stood for.
+        let runs = match outputs[..] {
+            [(_, Output::MachineCode { archs }), ..] if product.has_open_targets() => archs,
+            _ => product.ptxas_runs(),
+        };
+        let mut files = sources.iter().chain(outputs.iter().map(|(path, _)| path));
+        let is_trial = files.any(|path| is_named_as_probe(path));
         Self {
-            outputs: outputs
-                .map(|path| (path.clone(), binaries.add_output(&path)))
-                .collect(),
+            outputs,
+            is_trial,
             flags: product.flags(),
             fault: compile.fault,
-            due: (compile.family == Family::Nvcc).then(|| product.ptxas_runs() * sources.len()),
+            due: (compile.family == Family::Nvcc).then(|| runs * sources.len()),
             links: product.links(),
-            is_scratch: sources
-                .iter()
-                .all(|source| is_named_as_probe(source) || !source.exists()),
+            is_scratch: is_trial || sources.iter().all(|source| !source.exists()),
             sources,
         }
     }
@@ -83,31 +90,35 @@ impl Entry {
     fn has_own_output(&self, writers: &HashMap<&Path, usize>) -> bool {
         self.fault != Some(Fault::Failed)
             && self.outputs.iter().all(|(path, found)| {
-                let is_whole = *found == Output::MachineCode
+                let is_whole = matches!(found, Output::MachineCode { .. })
                     || (*found == Output::Other && self.due == Some(0));
                 is_whole && writers[&**path] == 1
             })
     }
 
+    fn left_old_output(&self) -> bool {
+        self.outputs
+            .iter()
+            .any(|(_, found)| *found == Output::Old { has_kernels: true })
+    }
+
     /// A compile that only tries the compiler, unless it once made kernels that are still there.
-    fn is_probe(&self, started: SystemTime) -> bool {
-        let had_kernels = self
+    fn is_probe(&self, probes: &Probes) -> bool {
+        let is_discarded = self
             .outputs
             .iter()
-            .any(|(_, found)| *found == Output::Old { has_kernels: true });
-        self.is_scratch
-            || (!had_kernels
-                && self
-                    .sources
-                    .iter()
-                    .all(|source| is_throwaway(source, started)))
+            .all(|(path, _)| path == Path::new("/dev/null"));
+        let is_tried = |source: &PathBuf| {
+            (is_discarded || probes.is_untracked(source)) && !probes.names_absent_kernel(source)
+        };
+        self.is_scratch || (!self.left_old_output() && self.sources.iter().all(is_tried))
     }
 }
 
 /// Follows each compile to its output, and returns what is not accounted for.
 pub fn account(
     compiles: &[Compile],
-    started: SystemTime,
+    probes: &Probes,
     root: &Path,
     log: &mut Log,
     binaries: &mut Binaries,
@@ -116,7 +127,8 @@ pub fn account(
     entries.retain(|entry| !entry.sources.is_empty());
     let real = Vec::from_iter(entries.iter().filter(|entry| !entry.is_scratch));
     log.saw_compiles(real.iter().map(|entry| entry.flags).collect());
-    log.excuse(|source| is_probe(source.as_ref(), &entries, started));
+    let failed = Vec::from_iter(log.failed().map(PathBuf::from));
+    log.excuse(|source| is_probe(source.as_ref(), &entries, probes));
 
     let mut writers: HashMap<&Path, usize> = HashMap::new();
     for (path, _) in entries.iter().flat_map(|entry| &entry.outputs) {
@@ -125,20 +137,26 @@ pub fn account(
     let (found, mut lost): (Vec<&Entry>, Vec<&Entry>) = real
         .iter()
         .partition(|entry| entry.has_own_output(&writers));
-    lost.retain(|entry| !entry.is_probe(started));
-    let reporting = found
+    lost.retain(|entry| !entry.is_probe(probes));
+    // Every other compile is counted, so that a probe's report cannot make up for one that is lost.
+    let is_silent = |entry: &Entry| {
+        let has_failed = |source: &PathBuf| failed.iter().any(|name| source.ends_with(name));
+        entry.is_trial || entry.sources.iter().all(has_failed)
+    };
+    let reporting = entries
         .iter()
-        .chain(&lost)
-        .filter(|entry| entry.fault.is_none());
+        .filter(|entry| entry.fault.is_none() && !is_silent(entry));
     let all_reported = log.ptxas_runs() >= reporting.filter_map(|entry| entry.due).sum();
-    let is_reported = |entry: &Entry| all_reported && entry.fault.is_none();
+    let is_reported = |entry: &Entry| all_reported && entry.fault.is_none() && !is_silent(entry);
 
     let mut gaps: BTreeMap<Gap, BTreeSet<String>> = BTreeMap::new();
     let mut add = |gap: Gap, entry: &Entry| gaps.entry(gap).or_default().extend(entry.labels());
-    for entry in lost
-        .iter()
-        .filter(|entry| !is_reported(entry) && (entry.fault.is_some() || entry.due > Some(0)))
-    {
+    // Where an error names the source, that says more.
+    lost.retain(|entry| !is_silent(entry));
+    for entry in lost.iter().filter(|entry| {
+        entry.left_old_output()
+            || (!is_reported(entry) && (entry.fault.is_some() || entry.due > Some(0)))
+    }) {
         add(Gap::NoOutput(entry.fault), entry);
     }
     let logged: HashSet<&str> = log.symbols().collect();
@@ -155,7 +173,7 @@ pub fn account(
             kernels.peek().is_some()
                 && (entry.fault.is_some() || !kernels.any(|symbol| logged.contains(symbol)))
         };
-        if outside.any(is_unlogged) && !entry.is_probe(started) {
+        if outside.any(is_unlogged) && !entry.is_probe(probes) {
             add(Gap::Outside(entry.fault), entry);
         }
     }
@@ -170,63 +188,47 @@ pub fn account(
     let gaps = gaps
         .into_iter()
         .map(|(gap, sources)| gap.diagnostic(&sources));
-    gaps.chain(ptx_only(&real)).collect()
+    gaps.chain(ptx_only(&real, binaries)).collect()
 }
 
 /// Whether the source that an error names was only compiled to try the compiler.
-fn is_probe(source: &Path, entries: &[Entry], started: SystemTime) -> bool {
+fn is_probe(source: &Path, entries: &[Entry], probes: &Probes) -> bool {
     let compiled = |entry: &&Entry| entry.sources.iter().any(|own| own.ends_with(source));
     let mut compiles = entries.iter().filter(compiled).peekable();
     match compiles.peek() {
-        Some(_) => compiles.all(|entry| entry.is_probe(started)),
-        None => is_named_as_probe(source) || !source.exists() || is_throwaway(source, started),
+        Some(_) => compiles.all(|entry| entry.is_probe(probes)),
+        None => {
+            is_named_as_probe(source)
+                || !source.exists()
+                || (probes.is_untracked(source) && !probes.names_absent_kernel(source))
+        }
     }
 }
 
 /// The sources that were compiled to a PTX file and no further.
-fn ptx_only(entries: &[&Entry]) -> Option<Diagnostic> {
+fn ptx_only(entries: &[&Entry], binaries: &mut Binaries) -> Option<Diagnostic> {
     let assembled = entries.iter().filter(|entry| entry.due > Some(0));
     let assembled: HashSet<&PathBuf> = assembled.flat_map(|entry| &entry.sources).collect();
-    let is_left = |entry: &&&Entry| {
-        let is_left =
-            |path: &PathBuf| FileType::of(path) == Some(FileType::Ptx) && !assembled.contains(path);
-        entry.outputs.iter().any(|(path, _)| is_left(path))
-            && !entry
-                .sources
-                .iter()
-                .all(|source| assembled.contains(source))
-    };
-    let sources: BTreeSet<String> = entries
-        .iter()
-        .filter(is_left)
-        .flat_map(|entry| entry.labels())
-        .collect();
+    let mut sources = BTreeSet::new();
+    for entry in entries.iter().filter(|entry| {
+        !entry
+            .sources
+            .iter()
+            .all(|source| assembled.contains(source))
+    }) {
+        let outputs = entry.outputs.iter().map(|(path, _)| path);
+        for ptx in outputs
+            .filter(|path| FileType::of(path) == Some(FileType::Ptx) && !assembled.contains(path))
+        {
+            // The build may run ptxas itself.
+            let cubin = ptx.with_extension("cubin");
+            match binaries.add_output(&cubin) {
+                Output::MachineCode { .. } => binaries.set_compiled(&cubin, true),
+                _ => sources.extend(entry.labels()),
+            }
+        }
+    }
     (!sources.is_empty()).then(|| built::ptx_only(&some_of(sources.iter(), MAX_NAMED)))
-}
-
-/// CMake, Meson and configure try the compiler on files such as these.
-pub fn is_named_as_probe(source: &Path) -> bool {
-    let is_named = |stem: &std::ffi::OsStr| stem == "conftest" || stem == "CMakeCUDACompilerId";
-    built::is_in_probe_folder(source) || source.file_stem().is_some_and(is_named)
-}
-
-/// Whether git ignores a source, or the build wrote it and git does not know it.
-fn is_throwaway(source: &Path, started: SystemTime) -> bool {
-    let Ok(path) = std::path::absolute(source) else {
-        return false;
-    };
-    let (git, name) = (
-        Git::at(path.parent().unwrap_or(&path)),
-        path.to_string_lossy(),
-    );
-    let is_new = path
-        .metadata()
-        .is_ok_and(|metadata| built::is_written(&metadata, started));
-    git.ask(&["check-ignore", "--", &name]).is_ok()
-        || (is_new
-            && git
-                .ask(&["ls-files", "--error-unmatch", "--", &name])
-                .is_err())
 }
 
 /// Why a compile whose report did not arrive has no figures.

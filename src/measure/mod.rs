@@ -6,6 +6,7 @@ mod compiles;
 mod input;
 mod join;
 pub mod log;
+mod probes;
 pub mod run;
 pub mod saved;
 pub mod toolkit;
@@ -25,6 +26,7 @@ use crate::util::files;
 use built::{Binaries, Joining};
 use input::InputKind;
 use log::Log;
+use probes::Probes;
 use run::Compile;
 
 /// What to measure, and what it is a measurement of.
@@ -41,6 +43,8 @@ pub struct Request<'a> {
     pub arch: Option<&'a str>,
     /// The project whose sources the binaries in a folder are meant to be of.
     pub source_root: Option<&'a Path>,
+    /// A compile of one of its kernels is no probe.
+    pub baseline: Option<&'a Measurement>,
 }
 
 pub struct Measured {
@@ -61,6 +65,8 @@ struct Parts {
     empty_parts: Vec<Diagnostic>,
     /// The inputs that gave nothing. How much that matters depends on what the others gave.
     empty_inputs: Vec<Diagnostic>,
+    /// The compilers that the build ran, or was given.
+    compilers: Vec<PathBuf>,
     variants: BTreeSet<String>,
     shards: Vec<Shard>,
     /// A saved measurement is of a partial build.
@@ -82,6 +88,13 @@ pub fn measure(request: &Request) -> Result<Measured> {
     } else {
         let toolkit = request.cuda.map(toolkit::provide).transpose()?;
         let build = run::build(request.build, toolkit.as_ref())?;
+        let ran = build
+            .compiles
+            .iter()
+            .map(|compile| compile.compiler.clone());
+        parts.compilers = ran
+            .chain(toolkit.map(|toolkit| toolkit.program("nvcc")))
+            .collect();
         parts.log = build.log;
         parts.binaries = Binaries::after_build(build.started, build.toolchain);
         parts.saved.diagnostics = build.diagnostics;
@@ -95,15 +108,16 @@ pub fn measure(request: &Request) -> Result<Measured> {
     let has_failed = parts.saved.failure().is_some();
     if !has_failed {
         for path in request.inputs {
-            parts.read(path)?;
+            parts.read(path, request.source_root)?;
         }
     }
     match started {
         Some(started) => {
             let root = request.source_root.unwrap_or(".".as_ref()).canonicalize()?;
+            let probes = Probes::new(started, request.baseline, &parts.log);
             let gaps = compiles::account(
                 &compiles,
-                started,
+                &probes,
                 &root,
                 &mut parts.log,
                 &mut parts.binaries,
@@ -115,10 +129,10 @@ pub fn measure(request: &Request) -> Result<Measured> {
         }
         None => parts
             .log
-            .excuse(|source| compiles::is_named_as_probe(source.as_ref())),
+            .excuse(|source| probes::is_named_as_probe(source.as_ref())),
     }
     let scope = parts.scope(request)?;
-    let measurement = parts.finish(&scope, request, &compiles);
+    let measurement = parts.finish(&scope, request);
     tracing::debug!(
         kernels = measurement.kernels.len(),
         functions = measurement.functions.len(),
@@ -132,13 +146,13 @@ pub fn measure(request: &Request) -> Result<Measured> {
 }
 
 impl Parts {
-    fn read(&mut self, path: &Path) -> Result<()> {
+    fn read(&mut self, path: &Path, root: Option<&Path>) -> Result<()> {
         if path == Path::new("-") {
             return self.read_stream(std::io::stdin().lock(), "standard input");
         }
         let label = path.display().to_string();
         if Binaries::accepts(path) {
-            let has_code = self.binaries.add_input(path)?;
+            let has_code = self.binaries.add_input(path, root)?;
             self.empty_inputs
                 .extend((!has_code).then(|| input::host_only(&label)));
             return Ok(());
@@ -223,17 +237,17 @@ impl Parts {
         })
     }
 
-    fn finish(mut self, scope: &Scope, request: &Request, compiles: &[Compile]) -> Measurement {
+    fn finish(mut self, scope: &Scope, request: &Request) -> Measurement {
         let (arch, ran_build) = (request.arch, !request.build.is_empty());
         let has_only_logs = !ran_build && !self.binaries.has_machine_code();
-        if has_only_logs {
-            self.log.stands_alone();
+        if let Some(built) = self.binaries.sources().filter(|_| !ran_build) {
+            self.log.account(&built);
         }
         let joining = Joining {
             arch,
             partial: scope.partial,
             source_root: request.source_root,
-            compiles,
+            compilers: &self.compilers,
         };
         let mut measurement = self.binaries.join(self.log, &joining);
         let mut saved = self.saved;

@@ -14,6 +14,7 @@ table! {
         UnmeasuredCompile => row("unmeasured-compile", Error).or(Warning),
         OtherCompiler => row("other-compiler", Warning),
         UnlinkedRdc => row("unlinked-rdc", Error).or(Notice),
+        UnseenCallers => row("unseen-callers", Error).or(Notice),
         EmptyInput => row("empty-input", Error).or(Notice),
         DebugBuild => row("debug-build", Warning).derived(),
         MixedShards => row("mixed-shards", Error),
@@ -25,7 +26,7 @@ table! {
         ArchMismatch => row("arch-mismatch", Error).derived(),
         UnknownFigure => row("unknown-figure", Error).derived(),
         // Logs
-        CompilerError => row("compiler-error", Error),
+        CompilerError => row("compiler-error", Error).or(Warning),
         TangledOutput => row("tangled-output", Error),
         CutLog => row("cut-log", Error).or(Warning),
         FilteredLog => row("filtered-log", Error).or(Warning),

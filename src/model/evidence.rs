@@ -84,6 +84,7 @@ pub enum Effect {
         loads: u32,
     },
     SpillBudgetUnseen(u32),
+    MaySpill,
     MaySpillMore,
     MoreLocalMemory,
 

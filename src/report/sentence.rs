@@ -115,6 +115,9 @@ fn effect(evidence: &Evidence, kind: Kind) -> Option<String> {
         Effect::LowerLimit { after, .. } => format!(
             "the launch bound is {after} threads, and the baseline cannot say whether that is new; update it"
         ),
+        Effect::MaySpill => {
+            "a new kernel with a stack, and this run cannot see whether that holds spills".into()
+        }
         Effect::MaySpillMore => {
             "this run cannot see spill counts, and spills can grow while the stack shrinks".into()
         }

@@ -28,6 +28,10 @@ fn figures(change: &Change) -> Option<Hit> {
 }
 
 fn pairing(paired: &Paired) -> Option<Hit> {
+    if let Some(new) = paired.added(Kind::Kernel) {
+        let may_spill = new.figures.spills().is_none() && new.figures.stack > Some(0);
+        return (may_spill && paired.run.baseline_sees_spills).then(|| Hit::of(Effect::MaySpill));
+    }
     let (stores, loads) = paired.gone(Kind::DeviceFunction)?.figures.spills()?;
     (!paired.run.sees_spills).then(|| Hit::of(Effect::SpillsUnseen { stores, loads }))
 }

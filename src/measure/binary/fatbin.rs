@@ -96,9 +96,14 @@ impl Reader {
             offset += header_len + len;
         }
         contents.has_lto |= kinds.contains(&LTO_IR);
-        if !kinds.contains(&CUBIN) {
-            contents.has_lto_only |= kinds.contains(&LTO_IR);
-            contents.has_ptx_only |= !kinds.contains(&LTO_IR) && !kinds.is_empty();
+        match (kinds.contains(&CUBIN), kinds.contains(&LTO_IR)) {
+            (true, _) => {}
+            (false, true) => {
+                contents
+                    .lto_only
+                    .push(xxh3_64(fatbin.load(0, fatbin.len(), &mut self.stored)?))
+            }
+            (false, false) => contents.has_ptx_only |= !kinds.is_empty(),
         }
         Ok(())
     }

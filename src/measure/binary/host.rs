@@ -23,6 +23,7 @@ pub struct HostFile {
     pub fatbins: Vec<(u64, u64)>,
     pub foreign: Option<&'static str>,
     pub sources: Vec<String>,
+    pub modules: Vec<String>,
 }
 
 impl HostFile {
@@ -133,7 +134,8 @@ fn in_elf<'a, Elf: FileHeader<Endian = Endianness>>(
         host.foreign = Some(foreign::GCC);
     }
     if !host.fatbins.is_empty() {
-        host.sources = load(b".strtab").map(sources).unwrap_or_default();
+        let names = load(b".strtab").unwrap_or_default();
+        (host.sources, host.modules) = (sources(names), modules(names));
     }
     Ok(host)
 }
@@ -152,6 +154,21 @@ fn sources(names: &[u8]) -> Vec<String> {
     };
     memmem::find_iter(names, b".cudafe1.cpp\0")
         .filter_map(stem)
+        .collect()
+}
+
+/// A symbol such as `__cudaRegisterLinkedBinary_1a2b3c4d_7_scan_cu_5e6f7a8b`. Its end changes with the code.
+fn modules(names: &[u8]) -> Vec<String> {
+    const PREFIX: &[u8] = b"__cudaRegisterLinkedBinary_";
+    let module = |start: usize| {
+        let rest = &names[start + PREFIX.len()..];
+        let name = rest.split(|byte| *byte == 0).next()?;
+        let (path, rest) = str::from_utf8(name).ok()?.split_once('_')?;
+        let (length, file) = rest.split_once('_')?;
+        Some(format!("{path} {}", file.get(..length.parse().ok()?)?))
+    };
+    memmem::find_iter(names, PREFIX)
+        .filter_map(module)
         .collect()
 }
 

@@ -68,9 +68,12 @@ pub struct Contents {
     pub thin_members: Vec<String>,
     /// The names, without their extensions, of the sources that nvcc compiled into it.
     pub sources: Vec<String>,
-    /// Some of its compiles stopped at PTX, or at the IR of `-dlto`.
+    /// What names each relocatable compile, in its object and in every device link that took it.
+    pub modules: Vec<String>,
+    /// Some of its compiles stopped at PTX.
     pub has_ptx_only: bool,
-    pub has_lto_only: bool,
+    /// A hash for each that stopped at the IR of `-dlto`.
+    pub lto_only: Vec<u64>,
     /// Some have that IR, with machine code or without.
     pub has_lto: bool,
     /// What it holds of GPU code that cannot be measured.
@@ -79,7 +82,7 @@ pub struct Contents {
 
 impl Contents {
     pub fn has_gpu_code(&self) -> bool {
-        !self.cubins.is_empty() || self.has_ptx_only || self.has_lto_only || self.foreign.is_some()
+        !self.cubins.is_empty() || self.has_ptx_only || self.has_lto || self.foreign.is_some()
     }
 }
 
@@ -198,6 +201,7 @@ impl Reader {
                     self.read_fatbins(file.part(offset, len)?, contents)?;
                 }
                 contents.sources.extend(host.sources);
+                contents.modules.extend(host.modules);
                 contents.foreign = contents.foreign.or(host.foreign);
                 host.kind
             }

@@ -15,10 +15,9 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 use tempfile::SpooledTempFile;
 
-use super::binary::{self, Contents, Reader};
+use super::binary::{self, Contents, Reader, Stage};
 use super::join::{self, Binary};
 use super::log::Log;
-use super::run::Compile;
 use crate::model::{Code, Diagnostic, Measurement, Toolchain};
 use crate::target::file_type::FileType;
 pub use find::{is_in_probe_folder, is_written};
@@ -42,7 +41,9 @@ enum Outcome {
 /// What was found where a compile was to write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Output {
-    MachineCode,
+    MachineCode {
+        archs: usize,
+    },
     /// It was written, with no machine code that could be read.
     Other,
     /// An earlier build wrote it, with kernels or without.
@@ -63,8 +64,7 @@ pub struct Binaries {
     files: Vec<Binary>,
     /// Each file that was tried, by its real path.
     tried: HashMap<PathBuf, Outcome>,
-    /// The places of the files that were found in a folder, and of those that a compile failed to replace.
-    in_folders: HashSet<usize>,
+    /// The places of the files that a compile failed to replace.
     superseded: HashSet<usize>,
     diagnostics: Vec<Diagnostic>,
 }
@@ -78,7 +78,7 @@ impl Default for Binaries {
             toolchain: Toolchain::default(),
             files: Vec::new(),
             tried: HashMap::new(),
-            in_folders: HashSet::new(),
+
             superseded: HashSet::new(),
             diagnostics: Vec::new(),
         }
@@ -91,7 +91,8 @@ pub struct Joining<'a> {
     pub partial: bool,
     /// Where the sources are that the files of a folder should be up to date with.
     pub source_root: Option<&'a Path>,
-    pub compiles: &'a [Compile],
+    /// The compilers that the build ran, or was given.
+    pub compilers: &'a [PathBuf],
 }
 
 impl Binaries {
@@ -118,17 +119,40 @@ impl Binaries {
             .any(|file| !file.contents.cubins.is_empty())
     }
 
+    /// The sources that the files name. `None` if there is machine code of no named source.
+    pub fn sources(&self) -> Option<HashSet<&str>> {
+        let named: HashSet<&str> = self
+            .files
+            .iter()
+            .flat_map(|file| &file.contents.sources)
+            .map(String::as_str)
+            .collect();
+        let is_nameless = |file: &Binary| {
+            !file.contents.cubins.is_empty()
+                && file.contents.sources.is_empty()
+                && file.contents.modules.is_empty()
+        };
+        (!self.files.iter().any(is_nameless)).then_some(named)
+    }
+
     /// Adds a binary, or a folder with all that is below it. Returns whether that may hold GPU code.
-    pub fn add_input(&mut self, path: &Path) -> Result<bool> {
+    pub fn add_input(&mut self, path: &Path, root: Option<&Path>) -> Result<bool> {
         if !path.is_dir() {
             return Ok(self.add_file(path, true) != Outcome::NoCode);
         }
+        // A folder elsewhere may be of another checkout, unless this run's build made it.
+        let is_inside =
+            |root: PathBuf| path.canonicalize().is_ok_and(|real| real.starts_with(root));
+        let is_own = self.built_since.is_some()
+            || root
+                .and_then(|root| root.canonicalize().ok())
+                .is_some_and(is_inside);
         let mut has_code = false;
         for file in find::in_folder(path)? {
             let outcome = self.add_found(&file, true);
             has_code |= outcome != Outcome::NoCode;
             if let Outcome::Code(place) = outcome {
-                self.in_folders.insert(place);
+                self.files[place].in_build_folder = is_own;
             }
         }
         Ok(has_code)
@@ -168,7 +192,12 @@ impl Binaries {
                 self.superseded.extend(place);
                 Output::Old { has_kernels }
             }
-            Some(_) => Output::MachineCode,
+            Some(_) => Output::MachineCode {
+                archs: cubins
+                    .map(|cubin| &cubin.arch)
+                    .collect::<HashSet<_>>()
+                    .len(),
+            },
             None => Output::Other,
         }
     }
@@ -205,13 +234,7 @@ impl Binaries {
             self.add_written(since, &log);
         }
         if let Some(root) = joining.source_root {
-            let files = self.files.iter_mut().enumerate();
-            sources::look_up(
-                root,
-                files
-                    .filter(|(place, _)| self.in_folders.contains(place))
-                    .map(|(_, file)| file),
-            );
+            sources::look_up(root, &mut self.files);
         }
         let files = self.files.into_iter().enumerate();
         let files = Vec::from_iter(
@@ -220,14 +243,24 @@ impl Binaries {
                 .map(|(_, file)| file),
         );
 
-        let (memory, linker) = (Memory::open(), Linker::beside(joining.compiles));
-        let project = std::env::current_dir().unwrap_or_default();
+        let (memory, here) = (Memory::open(), std::env::current_dir().unwrap_or_default());
+        let project = here.to_string_lossy();
+        let is_relocatable = |file: &Binary| {
+            file.contents
+                .cubins
+                .iter()
+                .any(|cubin| cubin.stage == Stage::Relocatable)
+        };
+        let linker = match files.iter().any(is_relocatable) {
+            true => Linker::find(joining.compilers, &memory, &project),
+            false => Linker::default(),
+        };
         let context = join::Context {
             ran_build: self.built_since.is_some(),
             partial: joining.partial,
             arch: joining.arch,
             toolchain: &self.toolchain,
-            project: &project.to_string_lossy(),
+            project: &project,
             recall: &|hash| memory.recall(hash),
             link: &|arch, cubins| linker.link(arch, cubins),
         };
@@ -348,6 +381,7 @@ impl Binaries {
             compiled: contents.kind == binary::Container::Object,
             contents,
             named,
+            in_build_folder: false,
             fresh: metadata
                 .zip(self.built_since)
                 .is_some_and(|(metadata, since)| is_written(metadata, since)),

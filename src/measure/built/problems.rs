@@ -1,10 +1,12 @@
 //! What there is to say of files that give no figures.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use super::find;
-use crate::measure::binary::{Container, Cubin, Stage};
+use crate::measure::binary::{Cubin, Stage};
 use crate::measure::join::Binary;
 use crate::model::{Code, Diagnostic};
 use crate::util::words::some_of;
@@ -54,22 +56,35 @@ pub fn without_figures(files: &[Binary], ran_ptxas: bool) -> Vec<Diagnostic> {
     let links = files.iter().filter(|file| {
         let is_code =
             |cubin: &Arc<Cubin>| cubin.stage != Stage::Relocatable && !cubin.code.is_empty();
-        let may_link = file.contents.has_lto
-            || file.contents.sources.is_empty()
-            || file.contents.kind == Container::Program;
-        may_link && !file.is_compiled_object() && file.contents.cubins.iter().any(is_code)
+        !file.is_compiled_object() && file.contents.cubins.iter().any(is_code)
     });
+    // A copy of a library is as old as the first file that held its code.
+    let mut first_written: HashMap<u64, SystemTime> = HashMap::new();
+    for file in files {
+        for hash in &file.contents.lto_only {
+            let first = first_written.entry(*hash).or_insert(file.modified);
+            *first = file.modified.min(*first);
+        }
+    }
     let is_linked = |object: &Binary| {
         links.clone().any(|link| {
-            let [all, own] = [link, object].map(|file| &file.contents.sources);
-            link.modified >= object.modified
-                && (all.is_empty() || own.iter().any(|stem| all.contains(stem)))
+            let [all, own] = [link, object].map(|file| &file.contents.modules);
+            // A stripped program does not say what it took.
+            let may_have_it = all.is_empty() && link.contents.sources.is_empty()
+                || own.is_empty()
+                || own.iter().any(|module| all.contains(module));
+            may_have_it
+                && object
+                    .contents
+                    .lto_only
+                    .iter()
+                    .all(|hash| first_written[hash] <= link.modified)
         })
     };
     // With no other code, ptxas can only have run in a link.
     let is_logged = ran_ptxas && files.iter().all(|file| file.contents.cubins.is_empty());
     let is_unlinked = |file: &Binary| {
-        file.contents.has_lto_only
+        !file.contents.lto_only.is_empty()
             && (file.named || file.compiled)
             && !is_logged
             && !is_linked(file)

@@ -9,49 +9,54 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
+use super::spill_cache::Memory;
 use crate::measure::binary::{Cubin, Reader};
 use crate::measure::join::Located;
-use crate::measure::run::Compile;
 use crate::measure::run::process::Signals;
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 /// Where toolkits keep the device runtime, from their `bin`.
 const LIBRARY_FOLDERS: [&str; 3] = ["../lib", "../lib64", "../lib/x86_64-linux-gnu"];
 
-pub struct Linker<'a> {
-    compiles: &'a [Compile],
+#[derive(Default)]
+pub struct Linker {
+    program: Option<PathBuf>,
 }
 
-impl<'a> Linker<'a> {
-    pub fn beside(compiles: &'a [Compile]) -> Self {
-        Self { compiles }
-    }
-
-    /// That of the compiler that ran, or else the one that a build would find.
-    fn program(&self) -> Result<PathBuf> {
-        let ran = self.compiles.iter().map(|compile| compile.compiler.clone());
-        let compilers = ran
-            .chain(which::which("nvcc"))
-            .filter_map(|path| path.canonicalize().ok());
-        let home = std::env::var_os("CUDA_HOME").map(|home| Path::new(&home).join("bin"));
-        let mut folders = compilers
-            .filter_map(|path| Some(path.parent()?.to_owned()))
-            .chain(home);
-        let beside =
-            folders.find_map(|folder| which::which_in("nvlink", Some(&folder), &folder).ok());
-        beside
-            .or_else(|| which::which("nvlink").ok())
-            .context("there is no nvlink on PATH")
+impl Linker {
+    /// That of the compiler that the build ran or was given, else the one that the project's last
+    /// build had, else the one that a build would find.
+    pub fn find(compilers: &[PathBuf], memory: &Memory, project: &str) -> Self {
+        let beside = |compiler: PathBuf| {
+            let folder = compiler.canonicalize().ok()?.parent()?.to_owned();
+            which::which_in("nvlink", Some(&folder), &folder).ok()
+        };
+        let own = compilers.iter().cloned().find_map(beside);
+        let usual = || {
+            let home = std::env::var_os("CUDA_HOME").map(|home| Path::new(&home).join("bin/nvcc"));
+            which::which("nvcc")
+                .ok()
+                .into_iter()
+                .chain(home)
+                .find_map(beside)
+                .or_else(|| which::which("nvlink").ok())
+        };
+        Self {
+            program: memory.linker(project, own).or_else(usual),
+        }
     }
 
     pub fn link(&self, arch: &str, cubins: &[Located]) -> Result<Cubin> {
-        let program = self.program()?;
+        let program = self
+            .program
+            .as_ref()
+            .context("nvlink was not found; put the build's toolkit on PATH, or set CUDA_HOME")?;
         // Dropped after the folder, so that a signal leaves nothing behind.
         let signals = Signals::catch();
         let scratch = tempfile::Builder::new()
             .prefix("regguard-link-")
             .tempdir()?;
-        let mut command = Command::new(&program);
+        let mut command = Command::new(program);
         command.current_dir(&scratch).args([
             &format!("-arch={arch}"),
             "-m64",
@@ -72,7 +77,8 @@ impl<'a> Linker<'a> {
                 .find(|line| line.contains("error") || line.contains("fatal"));
             let words = complaint.unwrap_or("nvlink failed").split_whitespace();
             bail!(
-                "{}",
+                "{} says \"{}\"",
+                program.display(),
                 Vec::from_iter(words.take_while(|word| *word != "in").take(12)).join(" ")
             );
         }

@@ -8,25 +8,29 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use super::find;
+use crate::measure::binary::Container;
 use crate::measure::join::{Binary, Source};
+use crate::target::file_type::FileType;
 
-/// Fills in `sources` for the files that lie below `root`, and that this run did not build.
-pub fn look_up<'a>(root: &Path, files: impl Iterator<Item = &'a mut Binary>) {
-    let root = root.canonicalize().unwrap_or_default();
-    let is_inside = |path: &Path| {
-        path.canonicalize()
-            .is_ok_and(|real| real.starts_with(&root))
-    };
-    let files = files.filter(|file| !file.fresh && !file.contents.sources.is_empty());
-    let files = Vec::from_iter(files.filter(|file| file.path.as_deref().is_some_and(is_inside)));
-    if files.is_empty() {
+/// Fills in each file's `sources`, from the tree below `root`.
+pub fn look_up(root: &Path, files: &mut [Binary]) {
+    // `ar` keeps the members that an archive had before.
+    let is_all_new =
+        |file: &Binary| file.fresh && (file.contents.kind != Container::Archive || !file.named);
+    if files
+        .iter()
+        .all(|file| is_all_new(file) || stems(file).is_empty())
+    {
         return;
     }
     // For each name, the time of the oldest source. A `scan.cpp` counts only where no `scan.cu` is.
-    let stems = files.iter().flat_map(|file| &file.contents.sources);
-    let mut oldest: HashMap<String, Option<(bool, SystemTime)>> =
-        stems.map(|stem| (stem.clone(), None)).collect();
-    for path in find::sources(&root) {
+
+    let mut oldest: HashMap<String, Option<(bool, SystemTime)>> = files
+        .iter()
+        .flat_map(stems)
+        .map(|stem| (stem, None))
+        .collect();
+    for path in find::sources(root) {
         let known = path
             .file_stem()
             .and_then(|stem| oldest.get_mut(stem.to_str()?));
@@ -44,16 +48,24 @@ pub fn look_up<'a>(root: &Path, files: impl Iterator<Item = &'a mut Binary>) {
             .as_deref()
             .and_then(|path| find::changed(&path.metadata().ok()?));
         let written = placed.map_or(file.modified, |placed| placed.max(file.modified));
-        let state = |stem: &String| match oldest[stem] {
-            None => Source::NotFound,
-            Some((_, edited)) if edited > written && edited <= SystemTime::now() => Source::Edited,
-            Some(_) => Source::Unchanged,
+        let state = |stem: String| match oldest[&stem] {
+            // The name of a cubin is only a guess at its source's.
+            None if file.contents.sources.is_empty() => None,
+            None => Some((stem, Source::NotFound)),
+            Some((_, edited)) if !file.fresh && edited > written && edited <= SystemTime::now() => {
+                Some((stem, Source::Edited))
+            }
+            Some(_) => Some((stem, Source::Unchanged)),
         };
-        file.sources = file
-            .contents
-            .sources
-            .iter()
-            .map(|stem| (stem.clone(), state(stem)))
-            .collect();
+        file.sources = stems(file).into_iter().filter_map(state).collect();
     }
+}
+
+fn stems(file: &Binary) -> Vec<String> {
+    let own = file
+        .path
+        .as_deref()
+        .filter(|path| FileType::of(path) == Some(FileType::DeviceCode));
+    let own = own.and_then(|path| Some(path.file_stem()?.to_str()?.to_owned()));
+    file.contents.sources.iter().cloned().chain(own).collect()
 }

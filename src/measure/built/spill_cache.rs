@@ -9,8 +9,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::measure::join::Memo;
+use crate::util::digest::digest;
 use crate::util::files;
 
 /// Named for the form of a memo.
@@ -45,6 +47,25 @@ impl Memory {
             let _ = file.and_then(|file| file.set_modified(SystemTime::now()));
         }
         Some(memo)
+    }
+
+    /// The project's nvlink: `known`, which is then remembered, or else the one from last time.
+    pub fn linker(&self, project: &str, known: Option<PathBuf>) -> Option<PathBuf> {
+        let Some(drawer) = self.drawer(xxh3_128(project.as_bytes())) else {
+            return known;
+        };
+        let note = drawer.join(format!("{}.nvlink", digest(project)));
+        match &known {
+            Some(program) => {
+                let write =
+                    |()| files::write_own(&note, program.as_os_str().as_encoded_bytes(), 0o600);
+                // Without it, a later run only has to find nvlink for itself.
+                let _ = fs_err::create_dir_all(&drawer).and_then(write);
+                known
+            }
+            None => Some(std::fs::read_to_string(note).ok()?.into())
+                .filter(|program: &PathBuf| program.is_file()),
+        }
     }
 
     pub fn remember(&self, memos: &[(u128, Memo)]) -> Result<()> {

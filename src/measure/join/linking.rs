@@ -12,23 +12,19 @@ use super::{Context, problems};
 use crate::measure::binary::{Container, Cubin, Stage};
 use crate::model::{Diagnostic, Figures, Function, Link, Text};
 
-type Key<'a> = (&'a Option<Text>, &'a Option<Text>);
-
-fn key(kernel: &Function) -> Key<'_> {
-    (&kernel.symbol, &kernel.arch)
-}
-
 /// A link of the project's kernels is the project's, though no log may speak of it.
 pub fn adopt_links(units: &mut [Unit]) {
     let own = units
         .iter()
         .filter(|unit| unit.is_own && unit.is_relocatable());
-    let own: HashSet<Key> = own
+    let own: HashSet<_> = own
         .flat_map(Unit::kernels)
-        .map(|(_, kernel)| key(kernel))
+        .map(|(_, kernel)| &kernel.symbol)
         .collect();
     for unit in units.iter_mut().filter(|unit| unit.may_be_link()) {
-        unit.is_own |= unit.kernels().any(|(_, kernel)| own.contains(&key(kernel)));
+        unit.is_own |= unit
+            .kernels()
+            .any(|(_, kernel)| own.contains(&kernel.symbol));
     }
 }
 
@@ -56,8 +52,8 @@ pub fn is_behind(link: &Unit, source: &Unit) -> bool {
 pub struct Links<'a> {
     relocatable: Vec<&'a Unit<'a>>,
     links: Vec<&'a Unit<'a>>,
-    /// The kernels of both, by symbol and architecture.
-    rows: HashMap<Key<'a>, Vec<Row<'a>>>,
+    /// The kernels of both, by symbol.
+    rows: HashMap<&'a Option<Text>, Vec<Row<'a>>>,
 }
 
 impl<'a> Links<'a> {
@@ -74,7 +70,7 @@ impl<'a> Links<'a> {
             .chain(&links)
             .flat_map(|unit| unit.rows())
         {
-            rows.entry(key(row.kernel)).or_default().push(row);
+            rows.entry(&row.kernel.symbol).or_default().push(row);
         }
         Self {
             relocatable,
@@ -85,7 +81,7 @@ impl<'a> Links<'a> {
 
     fn namesakes(&self, row: Row<'a>) -> impl Iterator<Item = Row<'a>> {
         self.rows
-            .get(&key(row.kernel))
+            .get(&row.kernel.symbol)
             .into_iter()
             .flatten()
             .copied()
@@ -124,7 +120,7 @@ impl<'a> Links<'a> {
                 self.relocatable
                     .iter()
                     .copied()
-                    .filter(|unit| unit.cubin.arch == *arch),
+                    .filter(|unit| unit.serves(arch)),
             );
             let together = link(arch, &all, context);
             for rows in pending.chunk_by_mut(|a, b| std::ptr::eq(a.0.unit, b.0.unit)) {
@@ -150,7 +146,7 @@ impl<'a> Links<'a> {
         kernels.into_iter().map(|(_, kernel)| kernel).collect()
     }
 
-    /// The cubins of device functions alone that nothing here calls: their callers were not measured.
+    /// The cubins that offer device functions to others, none of which is here.
     fn without_callers(&self) -> impl Iterator<Item = &'a Unit<'a>> {
         let needed = self.relocatable.iter().flat_map(|unit| &unit.cubin.needs);
         let linked = self
@@ -160,9 +156,28 @@ impl<'a> Links<'a> {
             .map(|(name, _)| name);
         let used: HashSet<&Text> = needed.chain(linked).collect();
         self.relocatable.iter().copied().filter(move |unit| {
-            let mut functions = unit.cubin.code.iter().map(|(name, _)| name).peekable();
-            unit.cubin.kernels.is_empty()
-                && functions.peek().is_some()
+            let Cubin {
+                kernels,
+                code,
+                exports,
+                shares,
+                ..
+            } = unit.cubin;
+            let is_kernel = |name: &Text| {
+                kernels
+                    .iter()
+                    .any(|kernel| kernel.symbol.as_ref() == Some(name))
+            };
+            let is_offered = |name: &&Text| {
+                (exports.contains(name) || (kernels.is_empty() && shares.contains(name)))
+                    && !is_kernel(name)
+            };
+            let mut functions = code
+                .iter()
+                .map(|(name, _)| name)
+                .filter(is_offered)
+                .peekable();
+            functions.peek().is_some()
                 && !is_in_linked_program(unit)
                 && !functions.any(|name| used.contains(name))
         })
@@ -180,13 +195,18 @@ fn is_in_linked_program(unit: &Unit) -> bool {
 
 /// Whether `linked` is what a device link made of `source`.
 fn became(source: Row, linked: Row) -> bool {
+    if !source.unit.is_relocatable()
+        || !linked.unit.may_be_link()
+        || !source.unit.serves(&linked.unit.cubin.arch)
+    {
+        return false;
+    }
     let (before, after) = (&source.kernel.figures, &linked.kernel.figures);
     // Of a template's copies the linker keeps one, whatever the others' figures.
     let is_beside = linked.unit.files.iter().any(|file| source.unit.is_in(file));
     let is_alike = source.unit.origin().contents.has_lto
         || (before.stack == after.stack && before.registers <= after.registers);
-    let fits = is_beside || (is_alike && !is_behind(linked.unit, source.unit));
-    source.unit.is_relocatable() && linked.unit.may_be_link() && fits
+    is_beside || (is_alike && !is_behind(linked.unit, source.unit))
 }
 
 fn link(arch: &str, units: &[&Unit], context: &Context) -> Result<Cubin> {

@@ -48,6 +48,8 @@ pub struct Binary {
     pub contents: Contents,
     /// It is an input, or in a folder that is one.
     pub named: bool,
+    /// That folder is the project's, so it should be up to date with the sources.
+    pub in_build_folder: bool,
     /// It is all that one of the build's compiles wrote, and holds nothing else.
     pub compiled: bool,
     /// This run's build wrote it.
@@ -163,14 +165,15 @@ pub fn join(
         false => Vec::new(),
     };
     records.take_from(&mut log);
-    if own.iter().any(Unit::is_relocatable) {
+    let has_relocatable = own.iter().any(Unit::is_relocatable);
+    if has_relocatable {
         log.saw_relocatable(logged.into_iter().map(|(_, kernel)| kernel).collect());
     }
     let mut measurement = log.into_measurement(context.arch);
     measurement.kernels.extend(kernels);
     measurement
         .functions
-        .extend(own.iter().flat_map(Unit::functions));
+        .extend(own.iter().flat_map(|unit| unit.functions(has_relocatable)));
     measurement.functions = log::distinct(measurement.functions);
     measurement.diagnostics.extend(diagnostics);
     name_compilers(&mut measurement, toolchain, &own, has_log);

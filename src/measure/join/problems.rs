@@ -84,8 +84,7 @@ pub fn unlinked(failed: &[(&str, String)]) -> Option<Diagnostic> {
 }
 
 pub fn without_callers<'a>(files: impl Iterator<Item = &'a str>) -> Option<Diagnostic> {
-    Some(Code::UnlinkedRdc.says(format!(
-        "Compiled with -rdc, and none of the kernels that call it was measured: {}. Its device \
+    Some(Code::UnseenCallers.says_mildly(format!( "Compiled with -rdc, and none of the kernels that call it was measured: {}. Its device \
          functions count towards their registers. Build the device link too, or give the folder with \
          all of the objects as an input.",
         list(files)?

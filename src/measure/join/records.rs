@@ -30,6 +30,8 @@ pub struct Disagreement<'a> {
 pub struct Records {
     /// All different: a library's kernel can be in each of a thousand files.
     by_symbol: HashMap<Text, Vec<Record>>,
+    /// The device functions that it says spill.
+    functions: HashSet<Option<Text>>,
     ran_build: bool,
     /// What this log, or an earlier one, said of each kernel.
     pub said: HashMap<RowId, Said>,
@@ -97,6 +99,11 @@ impl Records {
         log.linked().for_each(|kernel| _ = add(&kernel, true));
         Self {
             by_symbol,
+            functions: log
+                .functions()
+                .iter()
+                .map(|row| row.symbol.clone())
+                .collect(),
             ran_build,
             said: HashMap::new(),
             matched: HashSet::new(),
@@ -118,7 +125,10 @@ impl Records {
                 .iter()
                 .any(|record| record.fits(unit, kernel))
         };
-        (unit.is_fresh() || !self.ran_build) && unit.kernels().all(has_record)
+        let is_logged = |function: &Function| self.functions.contains(&function.symbol);
+        (unit.is_fresh() || !self.ran_build)
+            && unit.kernels().all(has_record)
+            && (unit.has_kernels() || unit.cubin.spilling.iter().all(is_logged))
     }
 
     /// Whether the linker reported this relocatable kernel, in a link that was not found.

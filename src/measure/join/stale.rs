@@ -2,21 +2,20 @@
 //!
 //! | Left behind | Known by |
 //! |---|---|
-//! | The object of a moved or deleted source | A newer library has its kernels from other objects, or has its neighbours while its source is gone |
+//! | The object of a moved or deleted source | A newer library has its kernels from other objects |
 //! | A program's old copy of an object | A newer object of that source has the same kernels |
 //! | A device link | One of its functions was compiled again since |
 //!
 //! Those are dropped. What only looks so is reported, and `compare/coverage` decides if it matters.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
 use std::time::SystemTime;
 
 use super::linking::is_behind;
 use super::unit::Unit;
 use super::{Binary, Source, problems};
 use crate::measure::binary::Container;
-use crate::model::{Diagnostic, Text};
+use crate::model::{Diagnostic, Function, Text};
 use crate::target::names;
 
 pub fn remove(units: &mut Vec<Unit>, binaries: &[Binary]) -> Vec<Diagnostic> {
@@ -44,14 +43,19 @@ pub fn remove(units: &mut Vec<Unit>, binaries: &[Binary]) -> Vec<Diagnostic> {
         .flat_map(|file| &file.sources)
         .any(|(_, state)| *state != Source::NotFound);
     let objects = Objects::of(units);
-    let old = || {
-        units
-            .iter()
-            .filter(|unit| unit.has_kernels() && !unit.is_fresh())
-    };
-    let suspects = old().filter(|unit| match unit.origin().is_object() {
-        true => has_sources && unit.origin().has_source(Source::NotFound),
-        false => objects.replacing(unit).next().is_some(),
+    let suspects = units.iter().filter(|unit| {
+        let origin = unit.origin();
+        let is_gone = |(_, state): &(String, Source)| *state == Source::NotFound;
+        // A library may be someone else's, unless an earlier run saw this compiled. A program also
+        // names the sources of the libraries in it.
+        let is_orphan = has_sources
+            && origin.has_source(Source::NotFound)
+            && match origin.contents.kind {
+                Container::Object => !origin.fresh,
+                Container::Archive => unit.is_remembered,
+                _ => unit.is_remembered && !origin.fresh && origin.sources.iter().all(is_gone),
+            };
+        unit.has_kernels() && (is_orphan || objects.replacing(unit).next().is_some())
     });
     // A program's source that has an object of its own is that object's concern.
     let is_edited = |file: &&Binary| {
@@ -59,7 +63,8 @@ pub fn remove(units: &mut Vec<Unit>, binaries: &[Binary]) -> Vec<Diagnostic> {
             .sources
             .iter()
             .filter(|(_, state)| *state == Source::Edited);
-        edited.any(|(stem, _)| file.is_object() || !objects.by_source.contains_key(&**stem))
+        file.in_build_folder
+            && edited.any(|(stem, _)| file.is_object() || !objects.by_source.contains_key(&**stem))
     };
     let not_rebuilt = units
         .iter()
@@ -93,70 +98,52 @@ fn is_object(kind: Container) -> bool {
 
 /// The files that hold a device link of code that has since been compiled again.
 fn outdated_links<'a>(units: &[Unit<'a>]) -> Vec<&'a Binary> {
-    let mut definers: HashMap<(&Text, &Text), Vec<&Unit>> = HashMap::new();
-    for unit in units {
-        for symbol in &unit.cubin.exports {
-            definers
-                .entry((symbol, &unit.cubin.arch))
-                .or_default()
-                .push(unit);
-        }
-    }
-    let links = Vec::from_iter(
-        units
+    let mut by_module: HashMap<&str, Vec<&Unit>> = HashMap::new();
+    let mut by_export: HashMap<&Text, Vec<&Unit>> = HashMap::new();
+    for unit in units.iter().filter(|unit| unit.is_relocatable()) {
+        let modules = unit.origin().contents.modules.iter();
+        modules.for_each(|module| by_module.entry(module).or_default().push(unit));
+        unit.cubin
+            .exports
             .iter()
-            .filter(|unit| unit.may_be_link() && !definers.is_empty()),
-    );
-    let is_outdated = |link: &&&Unit| {
-        link.cubin.code.iter().any(|(symbol, _)| {
-            let definers = definers
-                .get(&(symbol, &link.cubin.arch))
-                .map_or(&[][..], Vec::as_slice);
-            // Another program may have a function of this name, and a link of its own for it.
-            let is_for_another = |source: &Unit| {
-                let has_it =
-                    |other: &&Unit| other.cubin.code.iter().any(|(name, _)| name == symbol);
-                links.iter().any(|other| {
-                    other.cubin.arch == link.cubin.arch
-                        && has_it(other)
-                        && !is_behind(other, source)
-                })
+            .for_each(|symbol| by_export.entry(symbol).or_default().push(unit));
+    }
+    let is_outdated = |link: &&Unit| {
+        let modules = Vec::from_iter(link.files.iter().flat_map(|file| &file.contents.modules));
+        let taken = modules
+            .iter()
+            .filter_map(|module| by_module.get(&***module));
+        // A stripped program does not say what it took, so there a function's name must do.
+        let named = link
+            .cubin
+            .code
+            .iter()
+            .filter(|_| modules.is_empty())
+            .filter_map(|(symbol, _)| by_export.get(symbol));
+        taken.chain(named).any(|compiles| {
+            let compiles = compiles.iter().filter(|unit| unit.serves(&link.cubin.arch));
+            let of_kind = |kind| {
+                compiles
+                    .clone()
+                    .filter(move |unit| unit.origin().contents.kind == kind)
             };
-            let held = definers
-                .iter()
-                .find(|unit| link.files.iter().any(|file| unit.is_in(file)));
-            let is_replaced = |source: &&Unit| match held {
-                // The copy that the program was linked from is no longer in any object.
-                Some(held) => {
-                    !held.origin().is_object()
-                        && (is_same_source(link, source) || !is_for_another(source))
-                }
-                None => !is_for_another(source),
-            };
-            definers
-                .iter()
-                .any(|source| is_behind(link, source) && is_replaced(source))
+            // One source may have several objects, each for a program of its own.
+            match of_kind(Container::Object).next() {
+                Some(_) => of_kind(Container::Object).all(|unit| is_behind(link, unit)),
+                None => of_kind(Container::Archive).any(|unit| is_behind(link, unit)),
+            }
         })
     };
-    links
+    let links = units
         .iter()
-        .filter(is_outdated)
-        .flat_map(|link| link.files.iter().copied())
-        .collect()
-}
-
-/// Whether a program was linked from some compile of this object's source.
-fn is_same_source(bundled: &Unit, object: &Unit) -> bool {
-    let mut sources = bundled.files.iter().flat_map(|file| &file.contents.sources);
-    object.origin().is_object()
-        && sources.any(|stem| object.origin().contents.sources.contains(stem))
+        .filter(|unit| unit.may_be_link())
+        .filter(is_outdated);
+    links.flat_map(|link| link.files.iter().copied()).collect()
 }
 
 fn leftover_objects<'u, 'a>(units: &'u [Unit<'a>]) -> impl Iterator<Item = &'u Unit<'a>> {
-    let folder = |unit: &Unit<'a>| Path::new(unit.label()).parent();
-    // When each kernel, and anything from each folder of objects, last went into a library.
-    let mut kernels = HashMap::new();
-    let mut folders: HashMap<_, SystemTime> = HashMap::new();
+    // When each kernel last went from an object into a library.
+    let mut linked: HashMap<_, SystemTime> = HashMap::new();
     for unit in units {
         let Some(time) = unit
             .written(is_object)
@@ -164,28 +151,23 @@ fn leftover_objects<'u, 'a>(units: &'u [Unit<'a>]) -> impl Iterator<Item = &'u U
         else {
             continue;
         };
-        let note = |newest: &mut SystemTime| *newest = time.max(*newest);
-        unit.kernels().for_each(|(_, kernel)| {
-            note(
-                kernels
-                    .entry((&kernel.symbol, &kernel.arch))
-                    .or_insert(time),
-            )
-        });
-        if !unit.origin().has_source(Source::NotFound) {
-            note(folders.entry(folder(unit)).or_insert(time));
+        for (_, kernel) in unit.kernels() {
+            let newest = linked.entry((&kernel.symbol, &kernel.arch)).or_insert(time);
+            *newest = time.max(*newest);
         }
     }
     units.iter().filter(move |unit| {
         let written = unit.written(is_object);
-        let is_replaced = unit
-            .kernels()
-            .all(|(_, kernel)| kernels.get(&(&kernel.symbol, &kernel.arch)).copied() > written);
-        let is_left_out = unit.origin().has_source(Source::NotFound)
-            && folders.get(&folder(unit)).copied() > written;
         let is_loose =
             written.is_some() && !unit.is_fresh() && unit.written(Container::is_bundle).is_none();
-        is_loose && (is_left_out || (is_replaced && unit.has_kernels()))
+        let is_replaced = |(_, kernel): (_, &Function)| {
+            linked.get(&(&kernel.symbol, &kernel.arch)).copied() > written
+        };
+        // An object that is up to date with its source may be a second build of it, with other flags.
+        is_loose
+            && unit.has_kernels()
+            && !unit.origin().has_source(Source::Unchanged)
+            && unit.kernels().all(is_replaced)
     })
 }
 
@@ -193,14 +175,19 @@ fn old_copies<'u, 'a>(units: &'u [Unit<'a>]) -> impl Iterator<Item = &'u Unit<'a
     let objects = Objects::of(units);
     units.iter().filter(move |old| {
         objects.replacing(old).any(|new| {
-            let symbols: HashSet<_> = new.kernels().map(|(_, kernel)| &kernel.symbol).collect();
+            let counts: HashMap<_, _> = new
+                .kernels()
+                .map(|(_, kernel)| (&kernel.symbol, kernel.figures.registers))
+                .collect();
+            let is_edited = old.files.iter().all(|file| file.has_source(Source::Edited));
             // Otherwise the program may be a build of its own, of the same source with other flags.
-            let is_due = new.written(Container::is_bundle).is_none()
-                || old.files.iter().all(|file| file.has_source(Source::Edited));
-            is_due
-                && old
-                    .kernels()
-                    .all(|(_, kernel)| symbols.contains(&kernel.symbol))
+            let waits_for_link = new.is_fresh() && new.written(Container::is_bundle).is_none();
+            old.kernels().all(|(_, kernel)| {
+                let count = counts.get(&kernel.symbol);
+                count.is_some_and(|count| {
+                    is_edited || (waits_for_link && *count >= kernel.figures.registers)
+                })
+            })
         })
     })
 }

@@ -89,6 +89,7 @@ fn written(label: &str, cubins: &[&Cubin]) -> Binary {
         sources: Vec::new(),
         compiled: kind == Container::Object,
         named: false,
+        in_build_folder: false,
         fresh: true,
         modified: SystemTime::UNIX_EPOCH + Duration::from_secs(age),
     }
@@ -319,7 +320,7 @@ fn an_old_link_does_not_hide_a_new_object() {
     let files = [written("k.o", &[&object]), app];
     assert_eq!(
         Machine::default().build(&[logged("k", 30, 64)], &files),
-        "k 30/64, notice stale-object, error unlinked-rdc"
+        "k 30/64, k 38/-, notice maybe-stale, error unlinked-rdc"
     );
     let mut machine = Machine {
         scratch: Some(cubin(3, Stage::Linked, &[("k", 70)])),
@@ -327,7 +328,7 @@ fn an_old_link_does_not_hide_a_new_object() {
     };
     assert_eq!(
         machine.build(&[logged("k", 30, 64)], &files),
-        "k 70/64, notice stale-object"
+        "k 38/-, k 70/64, notice maybe-stale"
     );
 }
 

@@ -16,6 +16,8 @@ pub struct Unit<'a> {
     /// It is measured. Anything else that a build writes is taken for a prebuilt library that it
     /// only copied or linked.
     pub is_own: bool,
+    /// An earlier run in this directory compiled it.
+    pub is_remembered: bool,
     /// This run's log has a record of each of its kernels.
     pub is_reported: bool,
     /// The device runtime's library is all that was given, so its kernels are what is wanted.
@@ -80,6 +82,23 @@ impl<'a> Unit<'a> {
         }
     }
 
+    /// Whether a link for this architecture takes it: an older one of the same family does, where
+    /// its file has nothing better.
+    pub fn serves(&self, arch: &str) -> bool {
+        let number = |name: &str| name.strip_prefix("sm_")?.parse::<u32>().ok();
+        let is_older = number(&self.cubin.arch)
+            .zip(number(arch))
+            .is_some_and(|(own, other)| own < other && own / 10 == other / 10);
+        *self.cubin.arch == *arch
+            || (is_older
+                && self
+                    .origin()
+                    .contents
+                    .cubins
+                    .iter()
+                    .all(|other| *other.arch != *arch || other.stage != Stage::Relocatable))
+    }
+
     pub fn is_fresh(&self) -> bool {
         self.files.iter().any(|file| file.fresh)
     }
@@ -123,12 +142,17 @@ impl<'a> Unit<'a> {
         files.map(|file| file.modified).max()
     }
 
-    /// The device functions that spill.
-    pub fn functions(&self) -> Vec<Function> {
+    /// The device functions that spill. `has_sources` says that relocatable cubins were measured:
+    /// a link has nothing to add to those but the functions of libraries.
+    pub fn functions(&self, has_sources: bool) -> Vec<Function> {
+        let is_link = self.cubin.stage == Stage::Linked;
+        let is_own =
+            |function: &&Function| !is_link || !(has_sources || is_runtime_function(function));
         let remembered = self.memo.iter().flat_map(Memo::functions);
         self.cubin
             .spilling
             .iter()
+            .filter(is_own)
             .cloned()
             .chain(remembered)
             .collect()
@@ -175,11 +199,12 @@ pub fn distinct<'a>(binaries: &'a [Binary], context: &Context) -> Vec<Unit<'a>> 
     let keeps_runtime = matches!(binaries, [only] if only.named) && kernels.all(is_device_runtime);
     let unit = |(cubin, files): (&'a Cubin, Vec<&'a Binary>)| {
         let memo = (context.recall)(cubin.hash).filter(|memo| memo.fits(cubin));
+        let is_remembered = memo
+            .as_ref()
+            .is_some_and(|memo| memo.is_of(context.project));
         Unit {
-            is_own: files.iter().any(|file| file.named || file.compiled)
-                || memo
-                    .as_ref()
-                    .is_some_and(|memo| memo.is_of(context.project)),
+            is_own: is_remembered || files.iter().any(|file| file.named || file.compiled),
+            is_remembered,
             is_reported: false,
             cubin,
             files,
@@ -187,5 +212,19 @@ pub fn distinct<'a>(binaries: &'a [Binary], context: &Context) -> Vec<Unit<'a>> 
             keeps_runtime,
         }
     };
-    found.into_iter().map(unit).collect()
+    let is_runtime = |cubin: &Cubin| {
+        cubin.stage == Stage::Relocatable && cubin.kernels.iter().any(is_device_runtime)
+    };
+    found
+        .into_iter()
+        .filter(|(cubin, _)| keeps_runtime || !is_runtime(cubin))
+        .map(unit)
+        .collect()
+}
+
+/// The device runtime's own functions are C functions, or static.
+fn is_runtime_function(function: &Function) -> bool {
+    let symbol = function.symbol.as_deref().unwrap_or_default();
+    let name = symbol.trim_start_matches('_');
+    is_device_runtime(function) || ["cuda", "cnp"].iter().any(|start| name.starts_with(start))
 }

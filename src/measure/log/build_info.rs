@@ -8,7 +8,7 @@ use regex::Regex;
 use super::commands::{Announced, CommandReader, Commands};
 use super::message::without_clone_number;
 use super::records::Records;
-use crate::model::{Compiler, Toolchain};
+use crate::model::{Compiler, Text, Toolchain};
 use crate::target::compilers;
 use crate::target::product::Flags;
 
@@ -16,7 +16,7 @@ const MAX_TOOLCHAINS: usize = 16;
 
 /// What a line must hold to tell anything.
 static HINTS: LazyLock<Regex> = LazyLock::new(|| {
-    let words = "CUDA +object|IBM +XL|nvcc|clang|-rdc|=rdc";
+    let words = "CUDA +object|Entering directory|IBM +XL|nvcc|clang|-rdc|=rdc";
     Regex::new(&format!("{words}|{}", compilers::any_banner())).unwrap()
 });
 
@@ -101,7 +101,7 @@ impl BuildInfoReader {
         if let Some(first) = self.previous.take() {
             self.read_banner(&format!("{first}\n{line}"));
         }
-        if HINTS.is_match(line) {
+        if self.commands.wants_more() || HINTS.is_match(line) {
             self.read_banner(line);
             self.previous = Some(line.to_owned());
             self.commands.read(line);
@@ -120,7 +120,7 @@ impl BuildInfoReader {
     }
 
     pub fn saw_report(&mut self) {
-        self.commands.awaits_report = false;
+        self.commands.saw_report();
     }
 
     /// Only relocatable code has renamed static kernels and cloned callees.
@@ -129,6 +129,10 @@ impl BuildInfoReader {
             || (symbol.ends_with(|c: char| c.is_ascii_digit())
                 && symbol.starts_with("_Z")
                 && without_clone_number(symbol) != symbol);
+    }
+
+    pub fn awaited(&self) -> Option<&Text> {
+        self.commands.awaited()
     }
 
     pub fn announced(&self) -> Announced {

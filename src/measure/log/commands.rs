@@ -1,10 +1,14 @@
 //! The compiles that a log announces: make's echo of a command, or CMake's line for an object.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::path::Path;
 
 use crate::model::Text;
 use crate::target::compilers::{self, Family};
+use crate::target::file_type;
 use crate::target::product::{Flags, Product};
+
+const MAX_COMMAND_BYTES: usize = 1 << 20;
 
 /// What is known of the compile that a record is from.
 #[derive(Clone, Debug, Default)]
@@ -13,21 +17,40 @@ pub struct Announced {
     pub flags: Option<Flags>,
 }
 
+/// A compile for which ptxas should report.
+#[derive(Clone, Debug)]
+pub struct Due {
+    pub sources: Vec<Text>,
+    /// At the least. `None` for CMake's line, which does not show whether it runs at all.
+    pub runs: Option<usize>,
+    /// Ninja prints a compile's output together with its line.
+    is_by_ninja: bool,
+    /// A report came before the next compile was announced.
+    is_followed: bool,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Commands {
     /// Those of every command that compiles a source.
     pub flags: BTreeSet<Flags>,
-    /// How often ptxas must have run for each source, at the least.
-    pub due: BTreeMap<Text, usize>,
-    /// Some of those are guesses: CMake's line does not show whether it compiles to PTX or for `-dlto`.
-    pub has_guesses: bool,
+    due: Vec<Due>,
 }
 
 impl Commands {
     pub fn absorb(&mut self, other: Self) {
         self.flags.extend(other.flags);
         self.due.extend(other.due);
-        self.has_guesses |= other.has_guesses;
+    }
+
+    /// The compiles that have no report, in a log with this many. Under `make -j` a report may come
+    /// late, so there it must also have too few in all.
+    pub fn unreported(&self, runs: usize) -> impl Iterator<Item = &Due> {
+        let is_short = runs < self.due.iter().map(|due| due.runs.unwrap_or(1)).sum();
+        let silent = self
+            .due
+            .iter()
+            .filter(|due| !due.is_followed && due.runs != Some(0));
+        silent.filter(move |due| is_short || due.is_by_ninja)
     }
 }
 
@@ -37,62 +60,105 @@ pub struct CommandReader {
     pub commands: Commands,
     pub last: Announced,
     /// A compile was announced and has not reported yet.
-    pub awaits_report: bool,
+    awaits_report: bool,
     /// Compiles overlapped, so that an announcement says nothing of the lines after it.
     pub parallel: bool,
+    /// The lines so far of a command that goes on after a `\`.
+    unfinished: String,
 }
 
 impl CommandReader {
+    pub fn wants_more(&self) -> bool {
+        !self.unfinished.is_empty()
+    }
+
+    /// The source of the last compile, while it has yet to report.
+    pub fn awaited(&self) -> Option<&Text> {
+        self.last.source.as_ref().filter(|_| self.awaits_report)
+    }
+
+    pub fn saw_report(&mut self) {
+        self.awaits_report = false;
+        self.commands
+            .due
+            .last_mut()
+            .into_iter()
+            .for_each(|due| due.is_followed = true);
+    }
+
     pub fn read(&mut self, line: &str) {
         if let Some((progress, object)) = line.split_once("Building CUDA object ") {
-            // Ninja, which counts `[3/9]`, prints the line together with that compile's output.
-            self.awaits_report &= !progress.contains('/');
+            // Ninja counts `[3/9]`, and make `[ 33%]`.
+            let is_by_ninja = progress.contains('/');
+            self.awaits_report &= !is_by_ninja;
             let source = source_of_object(object);
-            let is_ptx = object.trim_end().ends_with(".ptx");
-            self.commands
-                .due
-                .extend(source.filter(|_| !is_ptx).map(|source| (source.into(), 1)));
-            self.commands.has_guesses = true;
+            let runs = object.trim_end().ends_with(".ptx").then_some(0);
+            self.expect(source.as_slice(), runs, is_by_ninja);
             self.announce(source, None);
-        } else if line.split(' ').any(is_compiler) {
-            self.read_command(&Vec::from_iter(line.split_whitespace()));
+        } else if line.contains("Entering directory") {
+            self.last = Announced::default();
+        } else if self.wants_more() || line.split_whitespace().any(is_compiler) {
+            let command = std::mem::take(&mut self.unfinished) + line;
+            match command
+                .strip_suffix('\\')
+                .filter(|start| start.len() < MAX_COMMAND_BYTES)
+            {
+                Some(start) => self.unfinished = format!("{start} "),
+                None => {
+                    let parts = command
+                        .split([';', '&', '|'])
+                        .map(|part| Vec::from_iter(part.split_whitespace()));
+                    parts
+                        .filter(|words| words.iter().copied().any(is_compiler))
+                        .for_each(|words| self.read_command(&words));
+                }
+            }
         }
     }
 
     fn read_command(&mut self, words: &[&str]) {
         let product = Product(words);
         let flags = product.flags();
-        let files = Vec::from_iter(words.iter().copied().filter(|word| word.ends_with(".cu")));
+        let all_are_cuda = words.windows(2).any(|pair| pair == ["-x", "cu"]);
+        let is_cuda =
+            |word: &&str| word.ends_with(".cu") || (all_are_cuda && file_type::is_source(word));
+        let files = Vec::from_iter(words.iter().copied().filter(is_cuda));
         let is_nvcc = words
             .iter()
             .any(|word| Family::of_program(word) == Some(Family::Nvcc));
-        let compiles = Family::Nvcc.makes_device_code("".as_ref(), words);
         // A line that only speaks of a compiler and a file has none of these.
-        let is_command = compiles
+        let is_command = Family::Nvcc.makes_device_code("".as_ref(), words)
             && words
                 .iter()
                 .any(|word| ["-c", "-dc", "-o", "-cubin"].contains(word));
-        if flags != Flags::default() || (is_command && !files.is_empty()) {
-            self.commands.flags.insert(flags);
-        }
+        let is_told = (is_command && !files.is_empty()) || flags != Flags::default();
+        self.commands.flags.extend(is_told.then_some(flags));
         let Some(&first) = files.first() else { return };
         // A verbose build announces one compile twice.
-        let known = self.last.source.clone();
-        if let Some(known) = known.filter(|known| first.ends_with(&**known)) {
+        let is_again = |known: &str| Path::new(first).ends_with(known);
+        if self.awaited().is_some_and(|known| is_again(known)) {
             self.awaits_report = false;
-            self.commands.due.remove(&known);
+            self.commands
+                .due
+                .pop_if(|due| due.sources.iter().all(|source| is_again(source)));
         }
         if is_nvcc && is_command {
-            let due = files
-                .iter()
-                .map(|&file| (file.into(), product.ptxas_runs()));
-            self.commands.due.extend(due);
+            self.expect(&files, Some(product.ptxas_runs() * files.len()), false);
         }
-        let is_told = is_command || flags != Flags::default();
         self.announce(
             Some(first).filter(|_| files.len() == 1),
             is_told.then_some(flags),
         );
+    }
+
+    fn expect(&mut self, sources: &[&str], runs: Option<usize>, is_by_ninja: bool) {
+        let sources = sources.iter().map(|&source| source.into()).collect();
+        self.commands.due.push(Due {
+            sources,
+            runs,
+            is_by_ninja,
+            is_followed: false,
+        });
     }
 
     fn announce(&mut self, source: Option<&str>, flags: Option<Flags>) {

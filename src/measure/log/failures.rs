@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::problems;
-use crate::model::{Diagnostic, Text};
+use crate::model::{Code, Diagnostic, Text};
 use crate::target::file_type::FileType;
 
 const MAX_FAILURES: usize = 1000;
@@ -18,7 +18,7 @@ const FORMS: [&str; 8] = [
     r#"cc1plus: fatal error: ([^\s"']+\.cu): "#,
     r"[0-9] errors? generated when compiling for sm_",
     r"\bnvcc (?:fatal|error) +: ",
-    r"make(?:\[[0-9]+\])?: \*\*\* \[(?:[^\]]*: )?([^\]]+\.(?:o|obj|cubin|fatbin))\] Error",
+    r"make(?:\[[0-9]+\])?: (?:\*\*\* )?\[(?:[^\]]*: )?([^\]]+\.(?:o|obj|cubin|fatbin))\] Error",
     r"ninja: build stopped: ",
 ];
 
@@ -45,7 +45,8 @@ pub struct FailureReader {
 }
 
 impl FailureReader {
-    pub fn read(&mut self, text: &str, label: &Text, line: u64) {
+    /// `announced` is the source of a compile that has yet to report.
+    pub fn read(&mut self, text: &str, label: &Text, line: u64, announced: Option<&Text>) {
         if self.failures.len() >= MAX_FAILURES || !HINTS.is_match(text) {
             return;
         }
@@ -61,10 +62,24 @@ impl FailureReader {
                 _ => return,
             },
         };
-        // The first line about a file says the most.
+        if file
+            .as_deref()
+            .is_some_and(|target| target.ends_with("conftest.o"))
+        {
+            return;
+        }
+        // nvcc refuses an option before it names any file, and that is also how a probe fails.
+        let is_refusal = text.contains("nvcc fatal");
         let source = file.filter(|file| !FileType::of(file).is_some_and(FileType::is_binary));
+        let source = source.or(announced
+            .filter(|_| is_refusal)
+            .map(|source| source.to_string()));
+        // The first line about a file says the most.
         if source.is_none() || self.failures.iter().all(|known| known.source != source) {
-            let diagnostic = problems::failed(text).about(format_args!("{label}, line {line}"));
+            let mut diagnostic = problems::failed(text).about(format_args!("{label}, line {line}"));
+            if is_refusal && source.is_none() {
+                diagnostic = Code::CompilerError.says_mildly(diagnostic.message);
+            }
             self.failures.push(Failure { source, diagnostic });
         }
     }

@@ -18,8 +18,9 @@ mod remarks;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::{self, Read};
+use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
@@ -146,18 +147,32 @@ impl Log {
             == 0
     }
 
-    /// Says that nothing else will account for a compile that the log speaks of and has no report for.
-    pub fn stands_alone(&mut self) {
-        let commands = &self.info.commands;
-        if self.shows_runs && self.runs < commands.due.values().sum() && self.failures.is_empty() {
-            self.diagnostics
-                .push(problems::too_few_reports(commands, self.runs));
+    /// Reports the compiles that a saved log speaks of and has no report for. `built` are the
+    /// sources that the binaries beside it name, without folders or extensions.
+    pub fn account(&mut self, built: &HashSet<&str>) {
+        let is_built = |source: &Text| {
+            let stem = Path::new(&**source)
+                .file_stem()
+                .and_then(|stem| stem.to_str());
+            stem.is_some_and(|stem| built.contains(stem))
+        };
+        let unreported = self.info.commands.unreported(self.runs);
+        let lost = Vec::from_iter(unreported.filter(|due| !due.sources.iter().all(is_built)));
+        if self.shows_runs && self.failures.is_empty() {
+            self.diagnostics.extend(problems::unreported(&lost));
         }
         for found in &mut self.diagnostics {
-            if found.is(Code::UnrecordedSpills) && self.runs > 0 {
+            if found.is(Code::UnrecordedSpills) && self.runs > 0 && built.is_empty() {
                 found.level = Level::Error;
             }
         }
+    }
+
+    /// The sources that failed to compile, as the log spells them.
+    pub fn failed(&self) -> impl Iterator<Item = &str> {
+        self.failures
+            .iter()
+            .filter_map(|failure| failure.source.as_deref())
     }
 
     /// A tangled or cut log may lack a function's spills. A compile that failed wrote no cubin.

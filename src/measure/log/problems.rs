@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::commands::Commands;
+use super::commands::Due;
 use super::interleaved::Tangle;
 use super::lines::{MAX_LINE_BYTES, excerpt};
 use super::message::MAX_NAME_BYTES;
@@ -288,15 +288,15 @@ pub fn may_be_unlinked() -> Diagnostic {
     ))
 }
 
-pub fn too_few_reports(commands: &Commands, runs: usize) -> Diagnostic {
+pub fn unreported(compiles: &[&Due]) -> Option<Diagnostic> {
+    compiles.first()?;
     let message = format!(
-        "The log announces compiles of {}, which call for {} reports of ptxas, and it has {runs}. \
-         Give every compile -Xptxas -v and save its standard error, or give the binaries as an input too.",
-        list(commands.due.keys()),
-        commands.due.values().sum::<usize>()
+        "The log announces a compile of {}, and has no report of ptxas for it. Give every compile \
+         -Xptxas -v and save its standard error, or give the binaries as an input too.",
+        list(compiles.iter().flat_map(|due| &due.sources))
     );
-    match commands.has_guesses {
-        true => Code::UnmeasuredCompile.says_mildly(message),
-        false => Code::UnmeasuredCompile.says(message),
-    }
+    Some(match compiles.iter().any(|due| due.runs.is_some()) {
+        true => Code::UnmeasuredCompile.says(message),
+        false => Code::UnmeasuredCompile.says_mildly(message),
+    })
 }

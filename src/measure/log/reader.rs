@@ -153,7 +153,8 @@ impl State {
                 self.problems.untagged(line.number, &text);
             }
             None => {
-                self.failures.read(&text, &self.label, line.number);
+                self.failures
+                    .read(&text, &self.label, line.number, self.build_info.awaited());
                 self.build_info.read(&text);
             }
         }

@@ -330,7 +330,10 @@ mod tests {
                 (Some(family.row().name), toolchain)
             );
         }
-        assert!(read_banner("unknown option").is_none());
+        assert!(
+            read_banner("unknown option").is_none()
+                && read_banner("toolchain: nvcc 13.4.92").is_none()
+        );
     }
 
     #[test]

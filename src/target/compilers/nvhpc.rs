@@ -10,7 +10,7 @@ pub(super) const NVHPC: FamilyInfo = FamilyInfo {
     cap: &["-gpu=maxregcount:"],
     banners: &[
         r"identification +is +(?:NVHPC|PGI) +([0-9]{2}\.[0-9]{1,2})",
-        r"(?:^|[ \n])(?:nv|pg)(?:fortran|f9[05]|c\+\+|cc?)(?: \(aka [a-z0-9+]+\))? +([0-9]{2}\.[0-9]{1,2})[-. ][0-9]",
+        r"(?:^|[ \n])(?:(?:nv|pg)(?:fortran|f9[05]|c\+\+)|nvc|pgcc)(?: \(aka [a-z0-9+]+\))? +([0-9]{2}\.[0-9]{1,2})[-. ][0-9]",
     ],
     device_flags: &[
         "-cuda",

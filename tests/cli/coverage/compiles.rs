@@ -121,6 +121,8 @@ fn probes_may_fail_and_are_not_measured() {
         &format!(
             "echo 'syntax error' > try.cu; {NVCC} -c try.cu\n\
          {NVCC} -c tests/has_feature.cu\n\
+         {NVCC} -cubin probe.cu -o /dev/null 2> /dev/null\n\
+         echo nvcc -arch=sm_20 -c conftest.cu; nvcc -arch=sm_20 -c conftest.cu\n\
          cp probe.cu conftest.cu; {NVCC} -c conftest.cu > config.log 2>&1\n\
          cp probe.cu gone.cu; {NVCC} -cubin gone.cu -o /dev/null 2> /dev/null; rm gone.cu\n"
         ),
@@ -214,4 +216,71 @@ fn a_debug_build_is_not_compared_with_an_optimised_one() {
     shop.run(&format!("{CHECK} {optimised}"))
         .exits(4)
         .gives(&["error debug-mismatch"]);
+}
+
+#[test]
+#[ignore = "needs cmake and ninja"]
+fn cmakes_own_compiles_are_probes_wherever_their_sources_are() {
+    let shop = Workshop::new();
+    let lists = "cmake_minimum_required(VERSION 3.18)\nset(CMAKE_CUDA_ARCHITECTURES 80)\nproject(p CUDA)\n\
+        try_compile(WORKS ${CMAKE_BINARY_DIR}/try ${CMAKE_SOURCE_DIR}/broken.cu)\nadd_library(k k.cu)\n";
+    shop.write("CMakeLists.txt", lists)
+        .write("k.cu", kernel("k", 8))
+        .write("broken.cu", "syntax error");
+    let run = shop.run("show --format json -- sh -c 'cmake -G Ninja -B build && ninja -C build'");
+    assert_eq!(
+        run.exits(0).gives(&[]).json()["kernels"]
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
+}
+
+#[test]
+fn one_compiles_reports_do_not_cover_for_anothers() {
+    let shop = regressed();
+    shop.write("broken.cu", "syntax error")
+        .write("main.cu", kernel("b", 100) + "int main() {}");
+    let probe = format!("cp a.cu try.cu; {NVCC} -cubin try.cu; rm try.*");
+    for spare in [&probe, "nvcc -arch=all-major -fatbin a.cu"] {
+        build(
+            &shop,
+            &format!("{spare}; {NVCC} -c broken.cu 2> b.err || true"),
+        );
+        shop.run("check --partial -- sh build.sh")
+            .exits(4)
+            .says("broken.cu gave no figures");
+    }
+    build(&shop, &format!("{probe}; {NVCC} main.cu -o app 2> b.err"));
+    assert_eq!(
+        shop.run(&format!("{CHECK} --partial -- sh build.sh"))
+            .exits(1)
+            .findings("occupancy")
+            .len(),
+        1
+    );
+}
+
+#[test]
+fn a_generated_source_of_a_baseline_kernel_is_no_probe() {
+    let shop = regressed();
+    shop.write(".gitignore", "b.cu\n")
+        .write("b.cu", kernel("b", 8) + "syntax error");
+    build(&shop, &format!("{NVCC} -c b.cu 2>&1 | cat"));
+    shop.run("update -- sh build.sh")
+        .exits(4)
+        .says("compiler-error");
+}
+
+#[test]
+fn a_cubin_that_the_build_assembles_itself_is_measured() {
+    let shop = regressed();
+    build(
+        &shop,
+        &format!("{NVCC} -ptx b.cu; ptxas -arch=sm_80 b.ptx -o b.cubin"),
+    );
+    shop.run(&format!("{CHECK} -- sh build.sh"))
+        .exits(1)
+        .gives(&["error occupancy b"]);
 }

@@ -83,6 +83,12 @@ fn a_saved_log_shows_a_compile_that_failed_or_did_not_report() {
     for silent in [
         "nvcc -arch=sm_80 -c b.cu -o b.o",
         "[50%] Building CUDA object CMakeFiles/x.dir/b.cu.o",
+        "nvcc -arch=sm_80 \\\n  -x cu -c b.cu.cpp",
+        &format!("nvcc -c b.cu\nnvcc -c sb.cu\n{START}"),
+        &format!("nvcc -c b.cu\nmake[1]: Entering directory 'y'\nnvcc -c b.cu\n{START}"),
+        &format!(
+            "[1/2] Building CUDA object x.dir/b.cu.o\n[2/2] Building CUDA object x.dir/c.cu.o\n{START}{START}"
+        ),
     ] {
         check(silent)
             .exits(4)
@@ -94,6 +100,8 @@ fn a_saved_log_shows_a_compile_that_failed_or_did_not_report() {
         "b.cu(3): warning #177-D: variable \"error\" was declared but never referenced",
         "/b/CMakeFiles/CMakeScratch/TryCompile-a/src.cu(1): error: identifier is undefined",
         "nvcc -M b.cu -o b.d",
+        &format!("nvcc -c b.cu\nnvcc -c c.cu\n{START}{START}"),
+        &format!("[50%] Building CUDA object x.dir/b.cu.o\nnvcc -c /src/b.cu\n{START}"),
         "nvcc -arch=compute_80 -c b.cu",
     ] {
         check(harmless).exits(0).gives(&[]);

@@ -242,3 +242,19 @@ fn a_smaller_stack_is_no_gain_while_spills_are_unseen() {
             .gives(&["notice improved k"]);
     }
 }
+
+#[test]
+fn a_new_kernel_whose_stack_may_hold_spills_fails() {
+    let new = |stack| {
+        format!(
+            "version: 1\nkernels:\n  - name: k\n    sm_80: {{registers: 64, stack: {stack}, spills: unknown}}\n"
+        )
+    };
+    let old = log(&[("j", 32)]);
+    check(&old, &new(96), "", "--partial")
+        .exits(1)
+        .gives(&["error unmeasured-spills k", "warning new-kernel k"]);
+    check(&old, &new(0), "", "--partial")
+        .exits(0)
+        .gives(&["warning new-kernel k"]);
+}

@@ -3,6 +3,7 @@
 use super::{BASELINE, CHECK, NVCC, Outlined, POLICY};
 use crate::support::cuda::{function, kernel, registers};
 use crate::support::workshop::Workshop;
+use crate::support::{Run, cache_dir, cuda};
 
 const CALLER: &str =
     "__device__ void callee(volatile float*);\n__global__ void k(float* p) { callee(p); }\n";
@@ -99,7 +100,7 @@ fn a_kernel_that_calls_nothing_needs_no_linker() {
     let shop = Workshop::new();
     shop.write("k.cu", kernel("k", 8));
     shop.sh(&format!("{NVCC} -dc k.cu"));
-    let without_nvlink = crate::support::Run::of(
+    let without_nvlink = Run::of(
         shop.command(&["show", "--format", "json", "k.o"])
             .env("PATH", ""),
     );
@@ -131,6 +132,7 @@ fn a_link_older_than_one_of_its_objects_is_made_again() {
         .gives(&expected);
     shop.run(&format!("{CHECK} .")).exits(1).gives(&expected);
     // With no folder, nothing shows the callers.
+    shop.write("callee.cu", callee(120) + &kernel("init", 8));
     shop.run(&format!("{CHECK} --partial -- {NVCC} -dc callee.cu"))
         .exits(4)
         .says("none of the kernels that call it");
@@ -166,11 +168,12 @@ fn link_time_code_has_no_figures_until_it_is_linked() {
     shop.write("a.cu", kernel("a", 8))
         .write("b.cu", kernel("b", 8) + "int main() { b<<<1, 1>>>(0); }");
     let compile = format!("{NVCC} -c a.cu && {NVCC} -dc -dlto b.cu");
-    shop.run(&format!("show --format json -- sh -c '{compile}'"))
+    // Another object's link says nothing of it.
+    shop.run(&format!("show --format json -- sh -c '{compile} && {NVCC} -dc a.cu -o rdc.o && {NVCC} -dlink rdc.o -o link.o && rm rdc.o'"))
         .exits(4)
         .gives(&["error unlinked-rdc"])
         .says("b.o");
-    shop.sh(&format!("{NVCC} -dlto b.o -o app"));
+    shop.sh(&format!("rm link.o; {NVCC} -dlto b.o -o app"));
     assert_eq!(
         registers(&shop.run("show --format json .").exits(0).gives(&[])).len(),
         2
@@ -191,5 +194,62 @@ fn an_object_with_both_machine_code_and_link_time_code_is_one_row() {
             .exits(0)
             .gives(&[]);
         assert_eq!(run.json()["kernels"].as_array().unwrap().len(), 1, "{run}");
+    }
+}
+
+#[test]
+fn a_build_that_compiles_nothing_still_finds_its_linker() {
+    let shop = linked();
+    shop.sh("rm link.o");
+    let check = |cache: &std::path::Path, line: &str| {
+        let mut command = shop.command(&Vec::from_iter(line.split(' ')));
+        Run::of(
+            command
+                .env("REGGUARD_CACHE_DIR", cache)
+                .env("PATH", "/usr/bin:/bin"),
+        )
+    };
+    let (cache, nvcc) = (shop.path(".cache"), cuda::bin(cuda::NEW).join("nvcc"));
+    check(&cache, "check .")
+        .exits(4)
+        .says("nvlink was not found");
+    check(
+        &cache,
+        &format!("check . -- {} -arch=sm_80 -dc k.cu", nvcc.display()),
+    )
+    .exits(0);
+    check(&cache, "check .").exits(0);
+    check(
+        &cache_dir(),
+        &format!("check --cuda {} . -- true", cuda::NEW),
+    )
+    .exits(0);
+}
+
+#[test]
+fn one_program_is_the_same_rows_however_it_is_measured() {
+    let shop = Workshop::new();
+    let source = "__device__ void callee(volatile float*);\n__global__ void child(float* p) { callee(p); }\n\
+        __global__ void parent(float* p) { child<<<1, 1>>>(p); }\nint main() { parent<<<1, 1>>>(0); }";
+    shop.write("k.cu", source)
+        .write("callee.cu", callee(40))
+        .write("mock.cu", callee(4));
+    // The device runtime is linked in, the link is for a later architecture, and a namesake follows.
+    shop.write(
+        "build.sh",
+        format!(
+            "{NVCC} -dc k.cu callee.cu; nvcc -arch=sm_86 k.o callee.o -o app; {NVCC} -dc mock.cu"
+        ),
+    );
+    shop.run("update -- sh build.sh").exits(0);
+    let baseline = shop.read(BASELINE);
+    assert!(
+        baseline.matches("sm_86: {registers").count() == 2 && baseline.lines().count() < 12,
+        "{baseline}"
+    );
+    for inputs in [".", ". -- true"] {
+        shop.run(&format!("{CHECK} --policy strict {inputs}"))
+            .exits(0)
+            .gives(&[]);
     }
 }

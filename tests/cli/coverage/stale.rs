@@ -31,6 +31,8 @@ fn the_object_of_a_moved_source_is_left_out_or_named() {
         .gives(&["error maybe-stale"])
         .says("build/old.o");
     shop.run("update build").exits(4);
+    // Once a library has the same kernel from another object, that shows.
+    shop.write("new.cu", kernel("k", 100));
     let linked = shop
         .run(&format!("{CHECK} build {}", library("new")))
         .exits(1);
@@ -91,4 +93,40 @@ fn a_file_older_than_its_source_is_not_judged() {
     // A cache restores old times, after the checkout gave the sources new ones.
     shop.sh("sleep 0.05; cp -a build restored");
     shop.run(&format!("{CHECK} restored")).exits(0).gives(&[]);
+}
+
+#[test]
+fn a_second_build_of_a_source_is_not_stale() {
+    let shop = Workshop::new();
+    let source = |values| {
+        format!(
+            "#if DEBUG\n{}#else\n{}#endif\n",
+            kernel("k", values),
+            kernel("k", 8)
+        )
+    };
+    let build = format!("{NVCC} -DDEBUG -c k.cu -o loose.o; {NVCC} -c k.cu; ar rc lib.a k.o");
+    shop.write("k.cu", source(8)).write("build.sh", build);
+    shop.run("update . -- sh build.sh").exits(0);
+    shop.write("k.cu", source(100));
+    shop.sh("sh build.sh");
+    shop.run(&format!("{CHECK} ."))
+        .exits(1)
+        .gives(&["error occupancy k"]);
+}
+
+#[test]
+fn an_archives_old_member_hides_no_rename() {
+    let shop = Workshop::new();
+    let library = |stem: &str| {
+        format!(". -- sh -c '{NVCC} -c {stem}.cu && ar rc lib.a {stem}.o && rm {stem}.o'")
+    };
+    shop.write("old.cu", kernel("k", 8));
+    shop.run(&format!("update {}", library("old"))).exits(0);
+    shop.sh("rm old.cu");
+    shop.write("new.cu", changed(100));
+    shop.run(&format!("{CHECK} {}", library("new")))
+        .exits(4)
+        .gives(&["error maybe-stale"])
+        .says("lib.a");
 }
