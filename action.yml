@@ -14,6 +14,9 @@ inputs:
   inputs:
     description: Build logs, binaries or measurements to read, as paths or globs, one a line
     default: ""
+  base:
+    description: A commit to build too and to judge against, such as the pull request's base
+    default: ""
   variant:
     description: The baseline to use, one per toolkit or build configuration
     default: default
@@ -125,6 +128,7 @@ runs:
         REGGUARD_INPUT_PARTIAL: ${{ inputs.partial }}
         REGGUARD_INPUT_POLICY: ${{ inputs.policy }}
         REGGUARD_INPUT_WORKING_DIRECTORY: ${{ inputs.working-directory }}
+        REGGUARD_INPUT_BASE: ${{ inputs.base }}
         REGGUARD_INPUT_CUDA: ${{ inputs.cuda }}
         REGGUARD_INPUT_ARGS: ${{ inputs.args }}
       # One stream, so that the runner reads the end of the pause before the annotations.

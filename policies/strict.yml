@@ -6,5 +6,6 @@ rules:
   shared-memory: error
   new-kernel: error
   compiler-note: error
+  removed-kernel: error
   launch-limit: error
   library-change: error

@@ -1,6 +1,7 @@
-version: 1
+version: 2
 toolchain: nvcc 13.4.92
 libraries: {cub: 300001}
+sources: [kernels.cu]
 kernels:
   - name: "attention"
     sm_90a: {registers: 168, notes: [wgmma-serialized]}

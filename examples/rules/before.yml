@@ -1,7 +1,8 @@
 # Invented figures that, with after.yml and policy.yml, set off each rule once.
-version: 1
+version: 2
 toolchain: nvcc 13.0.88
 libraries: {cub: 200802}
+sources: [kernels.cu]
 kernels:
   - name: "attention"
     sm_90a: {registers: 168}
@@ -15,7 +16,10 @@ kernels:
     sm_80: {registers: 64, spill_stores: 16, spill_loads: 16, stack: 16}
   - name: "histogram"
     sm_80: {registers: 24, shared: 1024}
+  - name: "old_merge"
+    sm_80: {registers: 32}
   - name: "old_sort"
+    source: unknown
     sm_80: {registers: 32}
   - name: "pack"
     sm_70: {registers: 56}

@@ -2,21 +2,23 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 
+use super::base::Base;
 use super::fixes;
 use super::options::{Coverage, Source, Standard};
 use super::output::Output;
-use crate::compare::judge;
+use crate::compare::{inherited, judge};
 use crate::config::baseline;
 use crate::config::gate_files::GateFiles;
 use crate::config::workspace::Workspace;
 use crate::fix::gate::Gate;
 use crate::fix::{self, trials};
 use crate::github::workflow;
-use crate::measure::{Request, measure};
+use crate::measure::{Request, measure, saved, sources};
 use crate::model::{DEFAULT_VARIANT, Measurement, Verdict};
 use crate::report::Listing;
+use crate::target::names;
 use crate::util::{actions, files, shell};
 
 const EXAMPLES: &str = "\
@@ -24,6 +26,7 @@ Examples:
   regguard check -- make -B -j8
   regguard check --cuda 13.0 -- nvcc -c -arch=sm_80 kernels.cu
   regguard check build/ -- cmake --build build     an incremental build, completed from its binaries
+  regguard check --base main -- make -B            against another commit
   regguard check build.log --output json=report.json";
 
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -35,6 +38,9 @@ pub struct Args {
     pub coverage: Coverage,
     #[command(flatten)]
     pub standard: Standard,
+    /// Build this commit too, in a scratch folder, and judge against it; no baseline is needed
+    #[arg(long, value_name = "REV")]
+    pub base: Option<String>,
     #[command(flatten)]
     pub output: Output,
     #[command(flatten)]
@@ -53,12 +59,20 @@ impl Args {
         partial: bool,
     ) -> Result<GateFiles> {
         let baseline = self.standard.baseline_path(workspace, variant);
-        GateFiles::read(
+        let mut files = GateFiles::read(
             workspace,
             &baseline,
             self.standard.policy.as_deref(),
             partial,
-        )
+        )?;
+        if let Some(text) = files
+            .baseline
+            .as_mut()
+            .filter(|text| saved::looks_like(text))
+        {
+            *text = baseline::print(&parse_baseline(text, &files.baseline_path)?);
+        }
+        Ok(files)
     }
 }
 
@@ -73,10 +87,24 @@ pub fn run(args: &Args) -> Result<u8> {
     let early = (!args.source.build.is_empty())
         .then(|| read_baseline(&workspace, &expected))
         .transpose()?;
-    let measured = measure(&Request {
+    let request = Request {
         baseline: early.as_ref().and_then(Option::as_ref),
         ..args.source.request(&args.coverage, &workspace)
-    })?;
+    };
+    let base = args
+        .base
+        .as_deref()
+        .map(|revision| Base::find(revision, &workspace.root, &request))
+        .transpose()?;
+    let mut measured = measure(&request)?;
+    let base = base.filter(|_| measured.measurement.failure() != Some(Verdict::BuildFailed));
+    let base = base
+        .map(|base| base.measure(&request, &measured.measurement, &policy))
+        .transpose()?;
+    let base = base.and_then(|base| {
+        base.map_err(|gap| measured.measurement.diagnostics.push(gap))
+            .ok()
+    });
     let path = args
         .standard
         .baseline_path(&workspace, &measured.scope.variant);
@@ -84,28 +112,42 @@ pub fn run(args: &Args) -> Result<u8> {
         .filter(|_| path == expected)
         .map_or_else(|| read_baseline(&workspace, &path), Ok)?;
 
-    let mut report = judge(
-        baseline.as_ref(),
-        &measured.measurement,
-        &policy,
-        &measured.scope,
-    );
+    for before in baseline.iter().chain(&base) {
+        sources::note_absent(&mut measured.measurement, before, &workspace.root);
+    }
+    let against = |before| judge(before, &measured.measurement, &policy, &measured.scope);
+    let mut report = against(baseline.as_ref().or(base.as_ref()));
+    if let Some((baseline, base)) = baseline.as_ref().zip(base.as_ref()) {
+        let change = against(Some(base));
+        // What cannot be compared with the base commit is excused by nothing.
+        if change.verdict <= Verdict::Fail {
+            let earlier = judge(Some(baseline), base, &policy, &measured.scope);
+            inherited::combine(&mut report, change, &earlier);
+        }
+    }
     tracing::debug!(findings = report.findings.len(), "judged");
     // A partial update cannot record a change of the whole build.
-    let can_accept = report.verdict <= Verdict::Fail || !measured.scope.is_part();
+    let can_accept = (report.verdict <= Verdict::Fail || !measured.scope.is_part())
+        && (baseline.is_some() || args.base.is_none());
     report.accept =
         (can_accept && report.has_something_to_accept()).then(|| accept_command(args, &workspace));
     let gate = Gate {
         policy: &policy,
         variant: &measured.scope.variant,
     };
-    let (located, needs) = fix::suggest(&workspace.root, &mut report, &measured.measurement, &gate);
+    let (located, needs) = fix::suggest(
+        &workspace.root,
+        &mut report,
+        &measured.measurement,
+        &measured.compiles,
+        &gate,
+    );
     let run = trials::JudgedRun {
         root: &workspace.root,
         command: &args.source.build,
         compiles: &measured.compiles,
         measurement: &measured.measurement,
-        baseline: baseline.as_ref(),
+        baseline: baseline.as_ref().or(base.as_ref()),
         partial: measured.scope.is_part(),
         located: &located,
         gate,
@@ -129,8 +171,24 @@ pub fn run(args: &Args) -> Result<u8> {
 
 pub fn read_baseline(workspace: &Workspace, path: &Path) -> Result<Option<Measurement>> {
     let text = files::read_text(path, baseline::MAX_BASELINE_BYTES)?;
-    text.map(|text| baseline::parse(&text, &workspace.label(path)))
+    text.map(|text| parse_baseline(&text, &workspace.label(path)))
         .transpose()
+}
+
+/// A saved measurement will do too.
+fn parse_baseline(text: &str, label: &str) -> Result<Measurement> {
+    if !saved::looks_like(text) || !text.contains("\"diagnostics\"") {
+        return baseline::parse(text, label);
+    }
+    let mut saved = saved::parse(text.as_bytes())
+        .with_context(|| format!("cannot read {label}"))?
+        .measurement;
+    ensure!(
+        saved.failure().is_none(),
+        "{label} is a measurement with a gap, so nothing can be judged against it; `regguard show {label}` says which"
+    );
+    names::assign(&mut saved);
+    Ok(saved)
 }
 
 /// The same run as an `update`.

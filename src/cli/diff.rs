@@ -10,7 +10,7 @@ use crate::compare::judge;
 use crate::config::workspace::Workspace;
 use crate::fix;
 use crate::fix::gate::Gate;
-use crate::measure::{Request, measure};
+use crate::measure::{Request, measure, sources};
 use crate::model::Level;
 
 const EXAMPLES: &str = "\
@@ -60,6 +60,7 @@ pub fn run(args: &Args) -> Result<u8> {
     // OLD may be of another variant: comparing two toolkits' measurements is a fair use.
     let old = read(&args.old, None)?.measurement;
     let mut new = read(&args.new, args.coverage.variant.as_deref())?;
+    sources::note_absent(&mut new.measurement, &old, &workspace.root);
     let doubts = old
         .diagnostics
         .iter()
@@ -71,7 +72,7 @@ pub fn run(args: &Args) -> Result<u8> {
         policy: &policy,
         variant: &new.scope.variant,
     };
-    fix::suggest(&workspace.root, &mut report, &new.measurement, &gate);
+    fix::suggest(&workspace.root, &mut report, &new.measurement, &[], &gate);
     args.output.report(&report)?;
     Ok(report.verdict.exit_code())
 }

@@ -1,6 +1,7 @@
 //! The command line: its subcommands, and what holds for all of them.
 
 mod action;
+mod base;
 mod blame;
 mod bot;
 mod check;

@@ -13,7 +13,7 @@ use crate::compare::update::{self, Changes, Selection, Update};
 use crate::config::baseline::{self, Refusal};
 use crate::config::policy::{Pattern, Policy};
 use crate::config::workspace::Workspace;
-use crate::measure::{Request, measure};
+use crate::measure::{Request, measure, sources};
 use crate::model::{Code, DEFAULT_VARIANT, Diagnostic, Measurement, Report, Scope, Text, Verdict};
 use crate::report::{self, Format};
 use crate::util::words::some_of;
@@ -75,10 +75,11 @@ pub fn run(args: &Args) -> Result<u8> {
             selection(partial),
         )?;
     }
-    let measured = measure(&Request {
+    let mut measured = measure(&Request {
         baseline: Some(&early.baseline),
         ..args.source.request(&args.coverage, &workspace)
     })?;
+    sources::note_absent(&mut measured.measurement, &early.baseline, &workspace.root);
     let (new, scope) = (&measured.measurement, &measured.scope);
     let selection = selection(scope.is_part());
     let path = args.standard.baseline_path(&workspace, &scope.variant);

@@ -61,7 +61,17 @@ pub fn accept(
         .clone(),
         kernels: carry_entries(&seen.kernels, &wanted.kernels, &before.kernels)?,
         functions: carry_entries(&seen.functions, &wanted.functions, &before.functions)?,
-        diagnostics: Vec::new(),
+        sources: before
+            .sources
+            .union(&wanted.sources)
+            .filter(|source| {
+                let [seen, wanted, head] =
+                    [&seen, &wanted, &before].map(|side| side.sources.contains(*source));
+                if seen == wanted { head } else { wanted }
+            })
+            .cloned()
+            .collect(),
+        ..Measurement::default()
     };
     Ok(Some(Acceptance { before, after }))
 }

@@ -5,13 +5,12 @@ pub mod carry;
 pub mod coverage;
 mod findings;
 mod functions;
+pub mod inherited;
 mod levels;
 pub mod pairing;
 pub mod rules;
 pub mod shards;
 pub mod update;
-
-use std::collections::HashSet;
 
 use crate::config::policy::Policy;
 use crate::model::{Kind, Level, Measurement, Report, Scope, ToolchainChange, Verdict};
@@ -67,11 +66,7 @@ fn with_findings(mut report: Report, run: &Run, policy: &Policy) -> Report {
     report.toolchain_change = ToolchainChange::between(&old.toolchain, &after.toolchain);
     report.findings.extend(findings::of_run(run, policy));
     findings::sort(&mut report.findings);
-    // Several old kernels may have become one.
-    let mut seen = HashSet::new();
-    report
-        .findings
-        .retain(|f| f.previous_name.is_none() || seen.insert(f.key()));
+
     if report
         .findings
         .iter()

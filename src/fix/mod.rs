@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::measure::run::Compile;
 use crate::model::{Measurement, Report};
 use crate::source::{self, Located};
 
@@ -22,9 +23,12 @@ pub fn suggest(
     root: &Path,
     report: &mut Report,
     measurement: &Measurement,
+    compiles: &[Compile],
     gate: &Gate,
 ) -> (Located, Vec<Need>) {
-    let located = source::locate(root, report, measurement);
+    let searched = compiles.iter().filter(|_| !report.findings.is_empty());
+    let folders = Vec::from_iter(searched.flat_map(Compile::include_folders));
+    let located = source::locate(root, report, measurement, &folders);
     let needs = advice::suggest(report, measurement, &located.sites, gate);
     (located, needs)
 }

@@ -96,6 +96,12 @@ impl Entry {
             })
     }
 
+    fn is_discarded(&self) -> bool {
+        self.outputs
+            .iter()
+            .all(|(path, _)| path == Path::new("/dev/null"))
+    }
+
     fn left_old_output(&self) -> bool {
         self.outputs
             .iter()
@@ -104,25 +110,23 @@ impl Entry {
 
     /// A compile that only tries the compiler, unless it once made kernels that are still there.
     fn is_probe(&self, probes: &Probes) -> bool {
-        let is_discarded = self
-            .outputs
-            .iter()
-            .all(|(path, _)| path == Path::new("/dev/null"));
         let is_tried = |source: &PathBuf| {
-            (is_discarded || probes.is_untracked(source)) && !probes.names_absent_kernel(source)
+            (self.is_discarded() || probes.is_untracked(source))
+                && !probes.names_absent_kernel(source)
         };
         self.is_scratch || (!self.left_old_output() && self.sources.iter().all(is_tried))
     }
 }
 
-/// Follows each compile to its output, and returns what is not accounted for.
+/// Follows each compile to its output, and returns the sources that gave figures and what is not
+/// accounted for.
 pub fn account(
     compiles: &[Compile],
     probes: &Probes,
     root: &Path,
     log: &mut Log,
     binaries: &mut Binaries,
-) -> Vec<Diagnostic> {
+) -> (Vec<PathBuf>, Vec<Diagnostic>) {
     let mut entries = Vec::from_iter(compiles.iter().map(|compile| Entry::of(compile, binaries)));
     entries.retain(|entry| !entry.sources.is_empty());
     let real = Vec::from_iter(entries.iter().filter(|entry| !entry.is_scratch));
@@ -185,10 +189,24 @@ pub fn account(
             );
         }
     }
+    let has_code =
+        |entry: &&&Entry| (entry.due != Some(0) || entry.flags.link_time) && !is_silent(entry);
+    let measured = found.iter().chain(
+        lost.iter()
+            .filter(|entry| is_reported(entry) && !entry.left_old_output()),
+    );
+    let discarded = real
+        .iter()
+        .filter(|entry| entry.is_discarded() && is_reported(entry));
+    let sources = measured
+        .chain(discarded)
+        .filter(has_code)
+        .flat_map(|entry| entry.sources.clone())
+        .collect();
     let gaps = gaps
         .into_iter()
         .map(|(gap, sources)| gap.diagnostic(&sources));
-    gaps.chain(ptx_only(&real, binaries)).collect()
+    (sources, gaps.chain(ptx_only(&real, binaries)).collect())
 }
 
 /// Whether the source that an error names was only compiled to try the compiler.

@@ -9,6 +9,7 @@ pub mod log;
 mod probes;
 pub mod run;
 pub mod saved;
+pub mod sources;
 pub mod toolkit;
 
 use std::collections::BTreeSet;
@@ -34,6 +35,8 @@ use run::Compile;
 pub struct Request<'a> {
     pub inputs: &'a [PathBuf],
     pub build: &'a [OsString],
+    /// Variables that the build does not get.
+    pub unset: &'a [&'a str],
     /// The toolkit to put first on the build's PATH.
     pub cuda: Option<&'a str>,
     pub variant: Option<&'a str>,
@@ -67,6 +70,8 @@ struct Parts {
     empty_inputs: Vec<Diagnostic>,
     /// The compilers that the build ran, or was given.
     compilers: Vec<PathBuf>,
+    /// The sources of the compiles that gave figures.
+    compiled: Vec<PathBuf>,
     variants: BTreeSet<String>,
     shards: Vec<Shard>,
     /// A saved measurement is of a partial build.
@@ -87,7 +92,7 @@ pub fn measure(request: &Request) -> Result<Measured> {
         );
     } else {
         let toolkit = request.cuda.map(toolkit::provide).transpose()?;
-        let build = run::build(request.build, toolkit.as_ref())?;
+        let build = run::build(request.build, toolkit.as_ref(), request.unset)?;
         let ran = build
             .compiles
             .iter()
@@ -115,7 +120,8 @@ pub fn measure(request: &Request) -> Result<Measured> {
         Some(started) => {
             let root = request.source_root.unwrap_or(".".as_ref()).canonicalize()?;
             let probes = Probes::new(started, request.baseline, &parts.log);
-            let gaps = compiles::account(
+            let gaps;
+            (parts.compiled, gaps) = compiles::account(
                 &compiles,
                 &probes,
                 &root,
@@ -249,7 +255,17 @@ impl Parts {
             source_root: request.source_root,
             compilers: &self.compilers,
         };
-        let mut measurement = self.binaries.join(self.log, &joining);
+        let (mut measurement, named) = self.binaries.join(self.log, &joining);
+        if let Some(root) = request.source_root {
+            sources::record(
+                &mut measurement,
+                sources::Covered {
+                    compiled: self.compiled,
+                    named,
+                },
+                root,
+            );
+        }
         let mut saved = self.saved;
         for row in saved
             .kernels

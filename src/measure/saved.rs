@@ -21,13 +21,16 @@ pub struct Saved {
 
 /// Whether a file that starts like this is JSON of ours, and not a log.
 pub fn looks_like(head: &str) -> bool {
-    const KEYS: [&str; 10] = [
+    const KEYS: [&str; 13] = [
         "version",
         "variant",
         "shard",
         "partial",
         "toolchain",
         "libraries",
+        "sources",
+        "deleted_sources",
+        "unrebuilt",
         "diagnostics",
         "kernels",
         "functions",
@@ -82,6 +85,9 @@ pub fn parse(bytes: &[u8]) -> Result<Saved> {
     let measurement = Measurement {
         toolchain: head.toolchain,
         libraries: head.libraries,
+        sources: head.sources,
+        deleted_sources: head.deleted_sources,
+        unrebuilt: head.unrebuilt,
         kernels,
         functions,
         diagnostics,

@@ -24,6 +24,7 @@ table! {
         // The run beside its baseline
         DebugMismatch => row("debug-mismatch", Error).derived(),
         ArchMismatch => row("arch-mismatch", Error).derived(),
+        BaseUnmeasured => row("base-unmeasured", Error).fixed(),
         UnknownFigure => row("unknown-figure", Error).derived(),
         // Logs
         CompilerError => row("compiler-error", Error).or(Warning),

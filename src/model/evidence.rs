@@ -11,6 +11,8 @@ pub struct Evidence {
     pub among_namesakes: bool,
     /// The kernel was paired with its old name by a guess.
     pub is_guessed: bool,
+    /// The base commit has the same fault.
+    pub is_inherited: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,6 +98,9 @@ pub enum Effect {
         registers: u32,
     },
     Missing,
+    /// With the files of the baseline that the run did not cover.
+    LeftOut(String),
+    Removed,
     /// More, or fewer, namesakes have these figures.
     Recount {
         more: bool,

@@ -68,6 +68,10 @@ pub struct Function {
     pub copies: u32,
     /// The file that was being compiled, as the build spelled it. A hint; never stored.
     pub source: Option<Text>,
+    /// That file from the repository's root, where it is sure and there is only one.
+    pub file: Option<Text>,
+    /// Its file is among the measurement's `sources`, as a generated one is not.
+    pub source_listed: bool,
     /// A binary was seen, so that no `launch_bound` means that it has none.
     pub bound_known: bool,
     /// The `-maxrregcount` that ptxas said it applied to this kernel. A hint; never stored.
@@ -116,6 +120,8 @@ impl Function {
             alias: None,
             copies: 1,
             source: None,
+            file: None,
+            source_listed: false,
             bound_known: false,
             register_cap: None,
             ignores_cap: false,
@@ -142,6 +148,8 @@ pub fn sort_and_merge(rows: &mut Vec<Function>) {
         if equal {
             kept.copies = kept.copies.saturating_add(next.copies);
             kept.bound_known |= next.bound_known;
+            kept.source_listed &= next.source_listed;
+            kept.file = None;
         }
         equal
     });

@@ -2,7 +2,7 @@
 //!
 //! Later releases may add keys, and keep these.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,12 @@ pub struct Head {
     pub toolchain: Toolchain,
     #[serde(default)]
     pub libraries: BTreeMap<String, u32>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub sources: BTreeSet<Text>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub deleted_sources: BTreeSet<Text>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub unrebuilt: BTreeSet<Text>,
 }
 
 #[derive(Deserialize)]
@@ -57,6 +63,10 @@ pub struct KernelRow {
     unlinked: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     registers_before_link: Option<u32>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    source_listed: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    file: Option<Text>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -84,6 +94,8 @@ impl KernelRow {
             bound_known: row.bound_known,
             notes_known: Some(row.notes_known),
             debug: row.debug,
+            source_listed: row.source_listed,
+            file: row.file.clone(),
             unlinked: row.is_unlinked(),
             registers_before_link: match row.link {
                 Link::Scratch(registers) => Some(registers),
@@ -102,6 +114,8 @@ impl From<KernelRow> for Function {
             bound_known: row.bound_known,
             notes_known: row.notes_known.unwrap_or(row.figures.spills().is_some()),
             debug: row.debug,
+            source_listed: row.source_listed,
+            file: row.file.clone(),
             link: match row.unlinked {
                 true => Link::Missing,
                 false => row.registers_before_link.map_or(Link::Done, Link::Scratch),

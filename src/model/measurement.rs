@@ -1,8 +1,8 @@
 //! The kernels of one build, or of one baseline.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Diagnostic, Function, Toolchain, Verdict};
+use super::{Diagnostic, Function, Text, Toolchain, Verdict};
 
 /// Everything that was measured. A baseline is a measurement without symbols.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -10,6 +10,12 @@ pub struct Measurement {
     pub toolchain: Toolchain,
     /// The versions of the kernel libraries seen in symbols, such as `cub`.
     pub libraries: BTreeMap<String, u32>,
+    /// The files that were compiled, from the repository's root, but for those that git ignores.
+    pub sources: BTreeSet<Text>,
+    /// Those of the baseline's that no longer exist.
+    pub deleted_sources: BTreeSet<Text>,
+    /// Up-to-date objects that the run did not cover, and that hold a kernel of the baseline that it lacks.
+    pub unrebuilt: BTreeSet<Text>,
     pub kernels: Vec<Function>,
     /// The device functions that spill.
     pub functions: Vec<Function>,
@@ -28,6 +34,9 @@ impl Measurement {
         }
         self.toolchain.extend(other.toolchain.compilers().cloned());
         self.libraries.extend(other.libraries);
+        self.sources.extend(other.sources);
+        self.deleted_sources.extend(other.deleted_sources);
+        self.unrebuilt.extend(other.unrebuilt);
         append(&mut self.kernels, other.kernels);
         append(&mut self.functions, other.functions);
         for diagnostic in other.diagnostics {
@@ -35,6 +44,22 @@ impl Measurement {
                 self.diagnostics.push(diagnostic);
             }
         }
+    }
+
+    /// The baseline's sources that still exist and that this run did not cover, or else such objects.
+    /// `None` unless both know their sources.
+    pub fn left_out<'a>(&'a self, baseline: &'a Self) -> Option<Vec<&'a Text>> {
+        let absent = baseline.sources.iter().filter(|source| {
+            !self.sources.contains(*source) && !self.deleted_sources.contains(*source)
+        });
+        (!self.sources.is_empty() && !baseline.sources.is_empty()).then(|| {
+            let absent = Vec::from_iter(absent);
+            if absent.is_empty() {
+                self.unrebuilt.iter().collect()
+            } else {
+                absent
+            }
+        })
     }
 
     /// Whether every kernel has spill counts, so that a function which spills would be listed.

@@ -152,7 +152,10 @@ impl Report {
     pub fn accepts_errors(&self) -> bool {
         let mut accepted = self.accepted.iter().flat_map(|accepted| &accepted.findings);
         // Deleting a kernel costs nothing.
-        accepted.any(|finding| finding.level == Level::Error && finding.rule != Rule::MissingKernel)
+        accepted.any(|finding| {
+            finding.level == Level::Error
+                && !matches!(finding.rule, Rule::MissingKernel | Rule::RemovedKernel)
+        })
     }
 
     /// The findings and diagnostics at this level.

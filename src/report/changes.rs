@@ -28,6 +28,15 @@ pub fn lines(changes: &Changes) -> Vec<String> {
             .as_ref()
             .map(|keys| format!("complete: [{keys}]")),
     );
+    let Changes {
+        added_sources,
+        removed_sources,
+        ..
+    } = changes;
+    all.extend(
+        (added_sources + removed_sources > 0)
+            .then(|| format!("sources: {added_sources} added, {removed_sources} removed")),
+    );
     for groups in [&changes.changed, &changes.removed, &changes.added] {
         all.extend(groups.iter().take(SHOWN).filter_map(line));
         if groups.len() > SHOWN {

@@ -7,6 +7,7 @@ use super::markup::shorten;
 use super::sentence::Sentence;
 use super::{Renderer, verdict_line};
 use crate::model::{Finding, Fix, FixStatus, Level, Location, Report};
+use crate::target::names::headline;
 use crate::util::actions::defuse;
 use crate::util::words::counted;
 
@@ -152,7 +153,7 @@ pub fn row(finding: &Finding) -> String {
         .unwrap_or_default();
     format!(
         "{}{arch}: {}",
-        shorten(&finding.name, 200),
+        shorten(&headline(&finding.name), 200),
         Sentence::of(finding)
     )
 }

@@ -24,7 +24,11 @@ pub fn of(report: &Report) -> Vec<TemplateGroup<'_>> {
         .iter()
         .filter(|finding| !is_summarised(finding))
     {
-        let template = names::template(&finding.name);
+        // A launcher's kernels have nothing in common.
+        let template = match names::headline(&finding.name) {
+            Cow::Borrowed(name) => names::template(name),
+            own => own,
+        };
         let at = *index
             .entry((finding.level, template.clone()))
             .or_insert_with(|| {
@@ -56,7 +60,7 @@ pub fn library_churn(report: &Report) -> Option<String> {
     let count = |rule: Rule| churn().filter(|finding| finding.rule == rule).count();
     let (new, gone, renamed) = (
         count(Rule::NewKernel),
-        count(Rule::MissingKernel),
+        count(Rule::MissingKernel) + count(Rule::RemovedKernel),
         count(Rule::Renamed),
     );
     let changed = churn().count() - new - gone - renamed - count(Rule::Toolchain);

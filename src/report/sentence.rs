@@ -46,6 +46,9 @@ impl Sentence {
         if evidence.is_guessed {
             rest += " (paired with its old name by a guess)";
         }
+        if evidence.is_inherited {
+            rest += " (inherited: the base commit has this too)";
+        }
         Self { lead, rest }
     }
 }
@@ -184,6 +187,9 @@ fn effect(evidence: &Evidence, kind: Kind) -> Option<String> {
         Effect::Missing => "in the baseline but not measured: it was deleted, or not rebuilt \
                             (for an incremental build, use --partial)"
             .into(),
+        Effect::LeftOut(files) => format!("in the baseline but not measured, and this run left out {files}; build from \
+            clean, give the build folder as an input, or use --partial"),
+        Effect::Removed => "gone from a build that compiled every source of the baseline; accept it to drop the row".into(),
         Effect::Recount { more, registers } => {
             let how = if *more { "more" } else { "fewer" };
             format!("{how} kernels of this name have {registers} registers")
@@ -195,11 +201,11 @@ fn effect(evidence: &Evidence, kind: Kind) -> Option<String> {
             "this device function spills, and the baseline has no spill counts to compare".into()
         }
         Effect::StoppedSpilling => "this device function no longer spills, or is gone".into(),
-        Effect::Renamed { was, guess: None } => format!("was {was}"),
+        Effect::Renamed { was, guess: None } => format!("was `{was}`"),
         Effect::Renamed {
             was,
             guess: Some(reason),
-        } => format!("was {was}; a guess, as {reason}"),
+        } => format!("was `{was}`; a guess, as {reason}"),
         Effect::NoBaseline { variant } => format!(
             "there is no baseline for the variant `{variant}` yet, so nothing is gated; \
              run `regguard update` on the same build and commit the file that it writes"

@@ -10,6 +10,7 @@ use super::groups::{self, TemplateGroup};
 use super::sentence::Sentence;
 use super::{Renderer, verdict_line};
 use crate::model::{Diagnostic, Finding, Fix, Level, Report, Verdict};
+use crate::target::names::headline;
 use crate::util::actions;
 
 pub(super) const RENDERER: Renderer = Renderer {
@@ -113,7 +114,7 @@ fn write_group(group: &TemplateGroup, out: &mut dyn Write) -> io::Result<()> {
         .iter()
         .all(|finding| finding.name == first.name);
     let title = if is_one_kernel {
-        &*first.name
+        &headline(&first.name)
     } else {
         &group.template
     };

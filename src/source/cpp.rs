@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::definition::{Definition, Limit, LimitKind, Template};
+use super::lambdas;
 use super::tokens::{Token, closing, items};
 
 /// The definitions of the functions whose names are `wanted`. `code` is `text`, lexed.
@@ -24,12 +25,30 @@ pub fn definitions(text: &[u8], code: &[Token], wanted: impl Fn(&str) -> bool) -
             "{" => {
                 let head = &code[first..at];
                 if let Some(names) = opened_scope(head) {
+                    let is_class = head.iter().all(|token| token.text != "namespace");
+                    found.extend(names.last().filter(|name| is_class && wanted(name)).map(
+                        |name| {
+                            Definition {
+                                name: name.clone(),
+                                scope: scopes.concat(),
+                                line: head
+                                    .iter()
+                                    .rfind(|token| token.text == name)
+                                    .unwrap_or(token)
+                                    .line,
+                                is_class,
+                                ..Definition::default()
+                            }
+                        },
+                    ));
                     scopes.push(names);
                 } else {
+                    let open = at;
                     at = closing(code, at).unwrap_or(code.len() - 1);
                     if let Some(mut definition) = function(text, head, &wanted) {
                         definition.scope.splice(..0, scopes.concat());
                         definition.lines.end = code[at].line + 1;
+                        definition.lambdas = lambdas::outermost(&code[open..=at]);
                         found.push(definition);
                     }
                 }
@@ -120,6 +139,8 @@ fn function(text: &[u8], head: &[Token], wanted: impl Fn(&str) -> bool) -> Optio
         line: head[outer[name]].line,
         lines: head[0].line..0,
         fortran: false,
+        lambdas: Vec::new(),
+        is_class: false,
         specifiers: before
             .iter()
             .filter(|token| token.is_word())

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::lambdas::Lambda;
+
 /// A function or routine with a body.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Definition {
@@ -20,6 +22,9 @@ pub struct Definition {
     /// The byte at which the qualified name starts, where an attribute can be put.
     pub name_start: usize,
     pub limits: Vec<Limit>,
+    pub lambdas: Vec<Lambda>,
+    /// It is a class, and so may be a functor.
+    pub is_class: bool,
 }
 
 impl Definition {

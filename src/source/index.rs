@@ -4,11 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::definition::{Definition, Limit, LimitKind, Template};
+use super::lambdas;
 use super::macros::Macros;
 use super::signature::{Fit, Signature};
 use super::walk::Scanned;
-use crate::model::Text;
-use crate::target::names::{self, Origin};
+use crate::model::{Location, Text};
+use crate::target::file_type::FileType;
+use crate::target::names::{self, Origin, UserCode};
 
 /// A definition, and what the repository's macros add to it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -82,6 +84,42 @@ impl Index {
         Self { by_name }
     }
 
+    /// Where the user's part of a launcher's kernel is: the lambda, else its function; or the functor.
+    pub fn user_code(&self, code: &UserCode) -> Option<Location> {
+        let origin = names::origin(code.owner.trim_end_matches(" const"), None);
+        let named = self.by_name.get(&origin.routine)?.iter();
+        let mut sites = Vec::from_iter(named.filter(|site| {
+            site.definition.is_class == code.lambda.is_none()
+                && scope_fit(&origin, None, &site.definition) != Fit::No
+        }));
+        let lambda = |site: &Site| {
+            code.lambda.and_then(|(parameters, number)| {
+                lambdas::line(&site.definition.lambdas, parameters, number)
+            })
+        };
+        keep_best(&mut sites, |site| lambda(site).is_some());
+        if sites.len() > 1 && code.lambda.is_some() {
+            by_signature(&mut sites, &Signature::parse(code.owner, &origin.routine));
+        }
+        let [site] = sites[..] else { return None };
+        Some(Location {
+            path: site.path.to_string(),
+            line: lambda(site).or(Some(site.definition.line)),
+        })
+    }
+
+    /// Forgets the definitions in files that the build did not read. An include can be missed, so a
+    /// header stays where nothing that was read has the name.
+    pub(super) fn keep_read(&mut self, is_read: impl Fn(&str) -> bool) {
+        for sites in self.by_name.values_mut() {
+            let any_read = sites.iter().any(|site| is_read(&site.path));
+            sites.retain(|site| {
+                is_read(&site.path)
+                    || (!any_read && FileType::of(&*site.path) == Some(FileType::Header))
+            });
+        }
+    }
+
     pub fn sites(&self, query: Query) -> Vec<Site> {
         let Query { name, symbol, .. } = query;
         let origin = names::origin(name, symbol);
@@ -91,7 +129,9 @@ impl Index {
                 let sites = self.by_name.get(&key).into_iter().flatten();
                 sites.filter(move |site| exact || site.definition.fortran)
             })
-            .filter(|site| origin.region || site.kernel == query.kernel)
+            .filter(|site| {
+                !site.definition.is_class && (origin.region || site.kernel == query.kernel)
+            })
             .filter(|site| scope_fit(&origin, symbol, &site.definition) != Fit::No)
             .collect();
         if let Some(line) = origin.line {

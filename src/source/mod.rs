@@ -3,7 +3,9 @@
 mod cpp;
 mod definition;
 mod fortran;
+mod includes;
 mod index;
+mod lambdas;
 mod macros;
 mod signature;
 #[cfg(test)]
@@ -11,15 +13,16 @@ mod tests;
 mod tokens;
 mod walk;
 
-use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
 
 pub use definition::LimitKind;
+pub use includes::{Includes, redirected};
 pub use index::{Index, Query, Site};
-pub use walk::from_root;
 
 use crate::model::{Finding, Function, Kind, Location, Measurement, Report, Rule, Text, UNNAMED};
-use crate::target::names;
+use crate::target::names::{self, UserCode};
+use crate::util::files::from_root;
 
 /// Where each finding's kernel may be defined.
 #[derive(Default)]
@@ -30,10 +33,25 @@ pub struct Located {
 }
 
 /// Gives each finding its location, in one walk of `root`, or none when no finding needs it.
-pub fn locate(root: &Path, report: &mut Report, measurement: &Measurement) -> Located {
-    let placeable = report.findings.iter().filter(|finding| has_source(finding));
-    let wanted: HashSet<String> = placeable
-        .flat_map(|finding| index::keys(&names::origin(&finding.name, None).routine))
+/// `folders` are those that the build searches for includes.
+pub fn locate(
+    root: &Path,
+    report: &mut Report,
+    measurement: &Measurement,
+    folders: &[PathBuf],
+) -> Located {
+    let own = report
+        .findings
+        .iter()
+        .filter(|finding| has_source(finding))
+        .map(|finding| &*finding.name);
+    let users = report
+        .findings
+        .iter()
+        .filter_map(|finding| Some(user_code(finding)?.owner.trim_end_matches(" const")));
+    let wanted: HashSet<String> = own
+        .chain(users)
+        .flat_map(|name| index::keys(&names::origin(name, None).routine))
         .collect();
     // Outside a repository the root is the working folder, which may be no project at all.
     let is_project = root.parent().is_some() && std::env::home_dir().as_deref() != Some(root)
@@ -46,9 +64,14 @@ pub fn locate(root: &Path, report: &mut Report, measurement: &Measurement) -> Lo
         };
     }
     tracing::debug!("searching {} for kernels", root.display());
-    let index = Index::new(walk::walk(root, &wanted));
+    let mut index = Index::new(walk::walk(root, &wanted));
+    if !measurement.sources.is_empty() && measurement.kernels.iter().all(|row| row.source_listed) {
+        let read = files_read(root, measurement, folders);
+        index.keep_read(|path| read.contains(&root.join(path)));
+    }
     let hints = hints(measurement);
     let place = |finding: &mut Finding| {
+        finding.location = user_code(finding).and_then(|code| index.user_code(&code));
         if !has_source(finding) {
             return Vec::new();
         }
@@ -59,16 +82,41 @@ pub fn locate(root: &Path, report: &mut Report, measurement: &Measurement) -> Lo
             kernel: finding.kind == Kind::Kernel,
             hint,
         });
-        finding.location = location(finding, &sites).or_else(|| compiled_file(root, hint?));
+        let own = || location(finding, &sites).or_else(|| compiled_file(root, hint?));
+        finding.location = finding.location.clone().or_else(own);
         sites
     };
     let sites = report.findings.iter_mut().map(place).collect();
     Located { index, sites }
 }
 
+/// The measurement's sources, and the project's files that they include.
+fn files_read(root: &Path, measurement: &Measurement, folders: &[PathBuf]) -> BTreeSet<PathBuf> {
+    let sources = measurement
+        .sources
+        .iter()
+        .map(|source| root.join(&**source))
+        .collect();
+    let folders: BTreeSet<&Path> = folders
+        .iter()
+        .map(PathBuf::as_path)
+        .chain([root])
+        .filter(|folder| folder.starts_with(root))
+        .collect();
+    Includes::default().closure(sources, &Vec::from_iter(folders), |path| {
+        path.starts_with(root)
+    })
+}
+
+fn user_code(finding: &Finding) -> Option<UserCode<'_>> {
+    UserCode::of(&finding.name).filter(|_| finding.after.is_some() && !finding.is_only_counted())
+}
+
 fn has_source(finding: &Finding) -> bool {
-    !matches!(finding.rule, Rule::Toolchain | Rule::NoBaseline)
-        && &*finding.name != UNNAMED
+    !matches!(
+        finding.rule,
+        Rule::Toolchain | Rule::NoBaseline | Rule::RemovedKernel
+    ) && &*finding.name != UNNAMED
         && !names::is_library(&finding.name, finding.symbol.as_deref())
 }
 
@@ -92,7 +140,7 @@ type Hints<'a> = HashMap<&'a Text, Vec<&'a Function>>;
 fn hints(measurement: &Measurement) -> Hints<'_> {
     let mut hints = Hints::new();
     let rows = measurement.kernels.iter().chain(&measurement.functions);
-    for row in rows.filter(|row| row.source.is_some()) {
+    for row in rows.filter(|row| row.file.is_some() || row.source.is_some()) {
         hints.entry(&row.name).or_default().push(row);
     }
     hints
@@ -108,7 +156,10 @@ fn hint_for<'a>(finding: &Finding, hints: &Hints<'a>) -> Option<&'a str> {
     };
     let row = hints.get(&finding.name)?.iter().find(same)?;
     // A row that several compiles gave remembers the file of only one.
-    row.source.as_deref().filter(|_| row.copies == 1)
+    row.file
+        .as_deref()
+        .or(row.source.as_deref())
+        .filter(|_| row.copies == 1)
 }
 
 /// The file that was being compiled, if the build spelled it so that it is found.

@@ -54,7 +54,7 @@ fn place_row(
         accept: None,
         accepted: None,
     };
-    locate(root.path(), &mut report, &measurement);
+    locate(root.path(), &mut report, &measurement, &[]);
     let location = report.findings[0].location.as_ref();
     location.map(Location::to_string).unwrap_or_default()
 }

@@ -10,6 +10,7 @@ use super::definition::Definition;
 use super::macros::{self, Define, TELLING_WORDS};
 use super::{cpp, fortran, tokens};
 use crate::target::file_type::FileType;
+use crate::util::files::from_root;
 
 /// Larger files are data.
 const MAX_FILE_SIZE: u64 = 32 << 20;
@@ -50,13 +51,6 @@ fn read(root: &Path, entry: &ignore::DirEntry, wanted: &HashSet<String>) -> Opti
     }
     let text = std::fs::read(entry.path()).ok()?;
     scan(&from_root(root, entry.path())?, &text, wanted)
-}
-
-/// The path as reports spell it, if it is under the root.
-pub fn from_root(root: &Path, path: &Path) -> Option<String> {
-    let parts = path.strip_prefix(root).ok()?.iter();
-    let parts: Option<Vec<&str>> = parts.map(|part| part.to_str()).collect();
-    Some(parts?.join("/"))
 }
 
 pub fn scan(path: &str, text: &[u8], wanted: &HashSet<String>) -> Option<Scanned> {

@@ -109,3 +109,10 @@ pub fn lock_folder_above(path: &Path, root: &Path) -> Option<File> {
         .ok()
         .filter(|folder| folder.lock().is_ok())
 }
+
+/// The path as reports spell it, if it is under the root.
+pub fn from_root(root: &Path, path: &Path) -> Option<String> {
+    let parts = path.strip_prefix(root).ok()?.iter();
+    let parts: Option<Vec<&str>> = parts.map(|part| part.to_str()).collect();
+    Some(parts?.join("/"))
+}

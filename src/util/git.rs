@@ -7,11 +7,20 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+/// What a hook is told of its repository.
+pub const REPOSITORY_VARIABLES: &[&str] = &[
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+];
+
 /// Git in one folder. It never asks for a password.
 pub struct Git<'a> {
     folder: &'a Path,
     variables: Vec<(String, OsString)>,
     settings: usize,
+    is_apart: bool,
 }
 
 impl<'a> Git<'a> {
@@ -20,6 +29,7 @@ impl<'a> Git<'a> {
         let git = Self {
             folder,
             variables: Vec::new(),
+            is_apart: false,
             settings: inherited.and_then(|count| count.parse().ok()).unwrap_or(0),
         };
         // In a job's container, the checkout belongs to another user.
@@ -31,6 +41,14 @@ impl<'a> Git<'a> {
         self.variables
             .push((name.to_owned(), value.as_ref().to_owned()));
         self
+    }
+
+    /// Finds its repository from its folder, whatever the environment names.
+    pub fn without_repository_variables(self) -> Self {
+        Self {
+            is_apart: true,
+            ..self
+        }
     }
 
     /// Through the environment, since other processes can read a command line.
@@ -51,7 +69,11 @@ impl<'a> Git<'a> {
         let mut stdin = tempfile::tempfile()?;
         stdin.write_all(input.as_bytes())?;
         stdin.rewind()?;
-        let output = Command::new("git")
+        let mut command = Command::new("git");
+        for name in REPOSITORY_VARIABLES.iter().filter(|_| self.is_apart) {
+            command.env_remove(name);
+        }
+        let output = command
             .args(args)
             .current_dir(self.folder)
             .envs(self.variables.iter().cloned())

@@ -105,7 +105,11 @@ fn cmake() {
 fn the_example_matches_its_committed_baseline() {
     let project = example();
     let baseline = ".regguard/baselines/default.yml";
-    project.write(baseline, example_file(baseline));
+    // Sources are listed from the repository's root.
+    project.write(
+        baseline,
+        example_file(baseline).replace("examples/nbody/", ""),
+    );
     project
         .run(&format!("update --cuda {} -- make -B", cuda::OLD))
         .exits(0)
@@ -256,7 +260,7 @@ fn a_functor_that_spills_inside_a_library_kernel_fails() {
         "{spills:?}"
     );
     assert_eq!(
-        (&spills[0]["level"], &spills[0]["location"]),
-        (&"error".into(), &serde_json::Value::Null)
+        (&spills[0]["level"], &spills[0]["location"]["line"]),
+        (&"error".into(), &2.into())
     );
 }

@@ -340,7 +340,7 @@ fn a_function_that_begins_to_spill_is_not_one_that_stopped() {
         .says("now spills");
     diff(&function("_ZN1x1fEv", 100), &function("_ZN1y1fEv", 100))
         .exits(0)
-        .says("was x::f");
+        .says("was `x::f`");
 }
 
 #[test]

@@ -18,6 +18,8 @@ mod docs;
 mod fixes;
 mod gate;
 mod github;
+#[cfg(target_os = "linux")]
+mod history;
 #[cfg(unix)]
 mod incremental;
 #[cfg(unix)]

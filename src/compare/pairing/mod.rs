@@ -8,6 +8,7 @@
 //! scan                scan                    SameName
 //! rope<float>         rope<float, true>       TemplateArguments, a guess
 //! old::pack           new::pack               Namespace, a guess
+//! norm_kernel8        norm_kernel9            NearName, a guess
 //! gone                                        nothing after
 //!                     fresh                   nothing before
 //! ```
@@ -15,6 +16,7 @@
 //! Static kernels of two files can share a name. `rows` pairs such namesakes inside a group.
 
 mod aliases;
+mod kinship;
 mod numbered;
 mod renames;
 mod rows;
@@ -35,13 +37,16 @@ pub enum MatchKind {
     SameSignature,
     /// As [`Self::SameSignature`], where the overload may just not have been rebuilt.
     SameSignaturePartial,
-    /// The baseline took `gemm_128_gpu` for a region, and this run knows that nvcc compiled it.
+    /// The baseline has an earlier spelling, such as `gemm_128_gpu` taken for a region.
     Respelled,
-    /// The other way round.
+    /// The baseline has the better spelling.
     Misspelled,
     Parameters,
     TemplateArguments,
     Namespace,
+    TemplateValues,
+    NearName,
+    SameParameters,
     Renumbered,
 }
 
@@ -57,6 +62,9 @@ impl MatchKind {
             Self::Parameters => Some("the names differ only in parameters"),
             Self::TemplateArguments => Some("the other template arguments are the same"),
             Self::Namespace => Some("the names differ only in namespaces"),
+            Self::TemplateValues => Some("it is the same template with other arguments"),
+            Self::NearName => Some("the names are nearly the same"),
+            Self::SameParameters => Some("the parameters are the same"),
             Self::Renumbered => {
                 Some("lambdas or regions were renumbered, and are paired by order and figures")
             }
@@ -92,7 +100,7 @@ struct Pool<'a> {
     linked: Vec<(Named<'a>, Named<'a>, MatchKind)>,
 }
 
-/// Pairs two sorted lists of rows. Every row is in a group; a row that pairs with several is in several.
+/// Pairs two sorted lists of rows. Every row is in one group.
 pub fn groups<'a>(before: &'a [Function], after: &'a [Function], partial: bool) -> Vec<Group<'a>> {
     let named = |rows: &'a [Function]| rows.chunk_by(|a, b| a.name == b.name).collect();
     let mut pool = Pool {
@@ -169,9 +177,17 @@ fn join<'a>(
 
 /// How unlike two kernels' figures are, over the architectures that both have. 0 is equal.
 fn distance(before: Named, after: Named) -> u64 {
+    const FAR: u64 = 1 << 12;
     let apart = |a: &Function, b: &Function| -> u64 {
         let both = a.figures.shared_costs(&b.figures);
-        both.map(|(a, b)| u64::from(a.abs_diff(b).min(255))).sum()
+        let sum: u64 = both.map(|(a, b)| u64::from(a.abs_diff(b).min(255))).sum();
+        // Where no candidate is close, the one that rose is taken, so that a newcomer cannot hide it.
+        let [old, new] = [a, b].map(|row| row.figures.registers.unwrap_or(0));
+        match old.abs_diff(new) > (old / 8).max(4) {
+            true if new < old => sum + 2 * FAR,
+            true => sum + FAR,
+            false => sum,
+        }
     };
     let nearest = |row: &Function| {
         before

@@ -15,17 +15,20 @@ use std::collections::{BTreeMap, HashSet};
 use super::{MatchKind, Named, Pool, distance};
 use crate::target::names;
 
-/// Past this many candidate pairs, a family is paired by its names as they are.
+/// Past this many candidate pairs, each item takes the best of its next few partners.
 const MAX_CELLS: usize = 1 << 20;
+const LOOK_AHEAD: usize = 64;
+
+type Numbered<'a> = (Vec<u32>, Named<'a>);
 
 /// Names that differ only in their numbers, in the order of those numbers.
 #[derive(Default)]
 pub(super) struct Family<'a> {
-    before: Vec<(Vec<u32>, Named<'a>)>,
-    after: Vec<(Vec<u32>, Named<'a>)>,
+    before: Vec<Numbered<'a>>,
+    after: Vec<Numbered<'a>>,
 }
 
-/// Takes the families whose set of numbers changed out of the pool.
+/// Takes the families whose numbers or order changed out of the pool.
 pub(super) fn set_aside<'a>(pool: &mut Pool<'a>, partial: bool) -> Vec<Family<'a>> {
     let mut families: BTreeMap<String, Family> = BTreeMap::new();
     for (side, is_before) in [(&pool.before, true), (&pool.after, false)] {
@@ -49,7 +52,10 @@ pub(super) fn set_aside<'a>(pool: &mut Pool<'a>, partial: bool) -> Vec<Family<'a
             .map(|(numbers, _)| numbers)
             .eq(after.iter().map(|(numbers, _)| numbers));
         let may_be_unbuilt = partial && after.len() < before.len();
-        (1..=MAX_CELLS).contains(&(before.len() * after.len())) && !same_numbers && !may_be_unbuilt
+        if same_numbers {
+            return put_back_in_order(before, after);
+        }
+        !before.is_empty() && !after.is_empty() && !may_be_unbuilt
     });
     let taken = shifted
         .iter()
@@ -63,10 +69,31 @@ pub(super) fn set_aside<'a>(pool: &mut Pool<'a>, partial: bool) -> Vec<Family<'a
     shifted
 }
 
+/// Whether the same figures only stand in another order. If so, `after` gets the old order.
+fn put_back_in_order<'a>(before: &[Numbered<'a>], after: &mut [Numbered<'a>]) -> bool {
+    let changed =
+        Vec::from_iter((0..before.len()).filter(|&at| distance(before[at].1, after[at].1) > 0));
+    let by_figures = |side: &[Numbered]| {
+        let mut places = changed.clone();
+        places.sort_by_key(|&at| Vec::from_iter(side[at].1.iter().map(|row| row.figures.stored())));
+        places
+    };
+    let moves = by_figures(before).into_iter().zip(by_figures(after));
+    let moves = Vec::from_iter(moves.map(|(old, new)| (old, after[new].clone())));
+    let is_reordered = !moves.is_empty()
+        && moves
+            .iter()
+            .all(|(old, (_, new))| distance(before[*old].1, new) == 0);
+    for (old, new) in moves.into_iter().filter(|_| is_reordered) {
+        after[old] = new;
+    }
+    is_reordered
+}
+
 /// Pairs each family's names in order. Those left over are new or gone.
 pub(super) fn link<'a>(pool: &mut Pool<'a>, families: Vec<Family<'a>>) {
     for family in families {
-        let named = |side: Vec<(Vec<u32>, Named<'a>)>| -> Vec<Named<'a>> {
+        let named = |side: Vec<Numbered<'a>>| -> Vec<Named<'a>> {
             side.into_iter().map(|(_, named)| named).collect()
         };
         let (before, after) = (named(family.before), named(family.after));
@@ -77,9 +104,7 @@ pub(super) fn link<'a>(pool: &mut Pool<'a>, families: Vec<Family<'a>>) {
             let partners = align(before.len(), after.len(), |old, new| {
                 cost(before[old], after[new])
             });
-            with_doubts(&partners, after.len(), |old| {
-                distance(before[old], after[partners[old]]) > 0
-            })
+            (0..).zip(partners).collect()
         } else {
             align(after.len(), before.len(), |new, old| {
                 cost(before[old], after[new])
@@ -106,26 +131,20 @@ pub(super) fn link<'a>(pool: &mut Pool<'a>, families: Vec<Family<'a>>) {
     }
 }
 
-/// Each old name with its partner. One that changed may just as well be a spare name next to
-/// that partner, so those are judged against it too.
-fn with_doubts(
-    partners: &[usize],
-    many: usize,
-    changed: impl Fn(usize) -> bool,
-) -> Vec<(usize, usize)> {
-    let pair = |new: usize| match partners.binary_search(&new) {
-        Ok(old) => Some((old, new)),
-        Err(next) => {
-            let mut neighbours = next.saturating_sub(1)..partners.len().min(next + 1);
-            neighbours.find(|&old| changed(old)).map(|old| (old, new))
-        }
-    };
-    (0..many).filter_map(pair).collect()
-}
-
 /// For each of `few` items, its partner among `many`: in order, and at the least total cost.
 fn align(few: usize, many: usize, cost: impl Fn(usize, usize) -> u64) -> Vec<usize> {
     let spare = many - few;
+    if few * (spare + 1) > MAX_CELLS {
+        let mut skipped = 0;
+        let partner = |item: usize| {
+            let next = skipped..=spare.min(skipped + LOOK_AHEAD);
+            skipped = next
+                .min_by_key(|skipped| cost(item, item + skipped))
+                .unwrap_or(skipped);
+            item + skipped
+        };
+        return (0..few).map(partner).collect();
+    }
     // best[item][skipped]: the least cost of pairing `item` and all later ones, with that many passed over.
     let mut best = vec![vec![0; spare + 1]; few + 1];
     for item in (0..few).rev() {

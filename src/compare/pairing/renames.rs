@@ -1,48 +1,125 @@
-//! Pairing the names that only one side has, from the surest kind of rename to the least sure.
+//! Pairing the names that only one side has.
+//!
+//! Each row of [`EVIDENCE`] sorts the names into buckets, and says how far apart two names of a
+//! bucket are. The nearest pair first, and each name pairs once.
 
-use std::borrow::Cow;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
+use super::kinship::{self, Parts};
 use super::{MatchKind, Named, Pool, distance};
+use crate::model::Kind;
 use crate::target::names;
 
-/// Past this many candidate pairs under one key, none is a guess worth making.
-const MAX_CANDIDATES: usize = 4096;
+/// In a bucket with more pairs than this, a name is only tried against `REACH` others on each side
+/// of its place, in the order of names and in that of figures.
+const ALL_PAIRS: usize = 1 << 14;
+const REACH: usize = 4;
 
-type Key = fn(&str) -> Cow<'_, str>;
+struct Evidence {
+    kind: MatchKind,
+    keys: fn(&Parts) -> Vec<String>,
+    /// `None` for strangers.
+    apart: fn(&Parts, &Parts) -> Option<usize>,
+    /// Where part of the build is absent, the old kernel is more likely in that part.
+    needs_whole: bool,
+}
 
-pub(super) fn link(pool: &mut Pool, partial: bool) {
-    link_signatures(
-        pool,
-        if partial {
-            MatchKind::SameSignaturePartial
-        } else {
-            MatchKind::SameSignature
-        },
-    );
-    link_by(
-        pool,
-        |name| names::without_parameters(name).into(),
-        MatchKind::Parameters,
-        partial,
-    );
-    link_by(pool, bare, MatchKind::Parameters, partial);
-    link_arguments(pool, bare);
-    // In a partial build, a namesake in another namespace is more likely one that was not rebuilt.
-    if !partial {
-        let moved: Key = |name| names::unqualified(&bare(name)).into();
-        link_by(pool, moved, MatchKind::Namespace, partial);
-        link_arguments(pool, moved);
+const fn same(kind: MatchKind, keys: fn(&Parts) -> Vec<String>) -> Evidence {
+    Evidence {
+        kind,
+        keys,
+        apart: |_, _| Some(0),
+        needs_whole: false,
     }
 }
 
-/// A name without any parameter list. Of a mangled name, only the function can be read.
-fn bare(name: &str) -> Cow<'_, str> {
-    match name {
-        _ if names::is_mangled(name) => names::template(name),
-        _ if name.contains('(') => names::without_any_parameters(name).into(),
-        _ => name.into(),
+/// The surest first.
+const EVIDENCE: [Evidence; 9] = [
+    Evidence {
+        apart: kinship::spellings,
+        ..same(MatchKind::Respelled, |name| {
+            vec![names::unnumbered(&names::corrected(name.whole)).0]
+        })
+    },
+    same(MatchKind::Parameters, |name| {
+        vec![names::without_parameters(name.whole).to_owned()]
+    }),
+    same(MatchKind::Parameters, |name| vec![name.bare.clone()]),
+    Evidence {
+        needs_whole: true,
+        ..same(MatchKind::Namespace, |name| vec![name.unqualified.clone()])
+    },
+    Evidence {
+        apart: kinship::added_arguments,
+        ..same(MatchKind::TemplateArguments, |name| vec![name.path.clone()])
+    },
+    Evidence {
+        apart: kinship::arguments,
+        needs_whole: true,
+        ..same(MatchKind::TemplateValues, |name| {
+            vec![name.function().to_owned()]
+        })
+    },
+    Evidence {
+        apart: kinship::near_names,
+        needs_whole: true,
+        ..same(MatchKind::NearName, |name| name.near_keys())
+    },
+    Evidence {
+        apart: kinship::same_parameters,
+        needs_whole: true,
+        ..same(MatchKind::SameParameters, |name| {
+            Vec::from_iter(name.parameters())
+        })
+    },
+    Evidence {
+        apart: kinship::siblings,
+        needs_whole: true,
+        ..same(MatchKind::NearName, |name| name.first_word())
+    },
+];
+
+pub(super) fn link(pool: &mut Pool, partial: bool) {
+    let kind = if partial {
+        MatchKind::SameSignaturePartial
+    } else {
+        MatchKind::SameSignature
+    };
+    link_signatures(pool, kind);
+    if pool.is_settled() {
+        return;
     }
+    // A device function is listed only while it spills, so one that left says little of one that came.
+    let is_weak = |kind| {
+        matches!(
+            kind,
+            MatchKind::TemplateValues | MatchKind::NearName | MatchKind::SameParameters
+        )
+    };
+    let are_kernels = pool.before[0][0].kind == Kind::Kernel;
+    let mut sides = [&pool.before, &pool.after]
+        .map(|side| Vec::from_iter(side.iter().map(|named| Parts::of(named))));
+    for evidence in EVIDENCE
+        .iter()
+        .filter(|one| !(partial && one.needs_whole) && (are_kernels || !is_weak(one.kind)))
+    {
+        let mut taken = [HashSet::new(), HashSet::new()];
+        for [before, after] in buckets(&sides, evidence.keys) {
+            let may_be_unbuilt =
+                partial && before.len() > after.len() && evidence.kind == MatchKind::Parameters;
+            if !may_be_unbuilt {
+                for (old, new) in choose(&sides, [before, after], evidence, &mut taken) {
+                    pool.linked
+                        .push((sides[0][old].rows, sides[1][new].rows, evidence.kind));
+                }
+            }
+        }
+        for (side, taken) in sides.iter_mut().zip(taken) {
+            let mut places = 0..;
+            side.retain(|_| places.next().is_some_and(|at| !taken.contains(&at)));
+        }
+    }
+    [pool.before, pool.after] = sides.map(|side| side.iter().map(|name| name.rows).collect());
 }
 
 impl<'a> Pool<'a> {
@@ -70,7 +147,8 @@ impl<'a> Pool<'a> {
 fn link_signatures(pool: &mut Pool, match_kind: MatchKind) {
     let signature = |named: Named| named[0].symbol.as_deref().map(names::stable);
     let mut pairs = Vec::new();
-    for Bucket { before, after } in buckets(pool, |name| names::without_parameters(name).into()) {
+    let key = |named: &Named| vec![names::without_parameters(&named[0].name).to_owned()];
+    for [before, after] in buckets(&[&pool.before, &pool.after], key) {
         let spell = |side: &[Named], at: usize| {
             signature(side[at]).unwrap_or_else(|| side[at][0].name.to_string())
         };
@@ -98,145 +176,91 @@ fn link_signatures(pool: &mut Pool, match_kind: MatchKind) {
         .for_each(|link| link.2 = match_kind);
 }
 
-/// The positions of the names that share a key.
-#[derive(Default)]
-struct Bucket {
-    before: Vec<usize>,
-    after: Vec<usize>,
-}
-
-/// The buckets that have names from both sides, in the order of the baseline.
-fn buckets(pool: &Pool, key: Key) -> Vec<Bucket> {
-    if pool.is_settled() {
-        return Vec::new();
-    }
-    let mut index: HashMap<Cow<str>, usize> = HashMap::new();
-    let mut buckets: Vec<Bucket> = Vec::new();
-    for (at, named) in pool.before.iter().enumerate() {
-        let bucket = *index.entry(key(&named[0].name)).or_insert(buckets.len());
-        buckets.resize_with(buckets.len().max(bucket + 1), Bucket::default);
-        buckets[bucket].before.push(at);
-    }
-    for (at, named) in pool.after.iter().enumerate() {
-        if let Some(&bucket) = index.get(&key(&named[0].name)) {
-            buckets[bucket].after.push(at);
+/// The places of the names that share a key, for each key that both sides have, in the baseline's order.
+fn buckets<T>(
+    sides: &[impl AsRef<[T]>; 2],
+    keys: impl Fn(&T) -> Vec<String>,
+) -> Vec<[Vec<usize>; 2]> {
+    let [before, after] = [sides[0].as_ref(), sides[1].as_ref()];
+    let mut index: HashMap<String, usize> = HashMap::new();
+    let mut buckets: Vec<[Vec<usize>; 2]> = Vec::new();
+    for (at, name) in before.iter().enumerate().filter(|_| !after.is_empty()) {
+        for key in keys(name) {
+            let bucket = *index.entry(key).or_insert(buckets.len());
+            buckets.resize_with(buckets.len().max(bucket + 1), Default::default);
+            buckets[bucket][0].push(at);
         }
     }
-    buckets.retain(|bucket| !bucket.after.is_empty());
+    for (at, name) in after.iter().enumerate().filter(|_| !before.is_empty()) {
+        for bucket in keys(name).iter().filter_map(|key| index.get(key)) {
+            buckets[*bucket][1].push(at);
+        }
+    }
+    buckets.retain(|[_, after]| !after.is_empty());
     buckets
 }
 
-fn link_by(pool: &mut Pool, key: Key, match_kind: MatchKind, partial: bool) {
+/// The best pairs of one bucket: by the evidence, then by figures, then by order.
+fn choose(
+    sides: &[Vec<Parts>; 2],
+    mut bucket: [Vec<usize>; 2],
+    evidence: &Evidence,
+    taken: &mut [HashSet<usize>; 2],
+) -> Vec<(usize, usize)> {
     let mut pairs = Vec::new();
-    for bucket in buckets(pool, key) {
-        let may_be_unbuilt = partial && bucket.before.len() > bucket.after.len();
-        if !may_be_unbuilt && bucket.before.len() * bucket.after.len() <= MAX_CANDIDATES {
-            pairs.extend(choose(pool, &bucket));
+    loop {
+        for (places, taken) in bucket.iter_mut().zip(&*taken) {
+            places.retain(|at| !taken.contains(at));
+        }
+        let score = |(old, new, shift): (usize, usize, usize)| {
+            let (before, after) = (&sides[0][old], &sides[1][new]);
+            Some((
+                (evidence.apart)(before, after)?,
+                distance(before.rows, after.rows),
+                shift,
+                old,
+                new,
+            ))
+        };
+        let mut scored = Vec::from_iter(candidates(sides, &bucket).filter_map(score));
+        scored.sort_unstable();
+        let earlier = pairs.len();
+        for (.., old, new) in scored {
+            if !taken[0].contains(&old) && taken[1].insert(new) {
+                taken[0].insert(old);
+                pairs.push((old, new));
+            }
+        }
+        // Those left in a large bucket have new neighbours.
+        if pairs.len() == earlier || bucket[0].len() * bucket[1].len() <= ALL_PAIRS {
+            return pairs;
         }
     }
-    pool.take(&pairs, match_kind);
 }
 
-/// Pairs the nearest figures first. Where an old kernel matches none exactly, any of the spare
-/// new ones might be what it became, so they are all judged against it.
-fn choose(pool: &Pool, Bucket { before, after }: &Bucket) -> Vec<(usize, usize)> {
-    let candidates = before
-        .iter()
-        .flat_map(|&old| after.iter().map(move |&new| (old, new)));
-    let mut candidates: Vec<_> = candidates
-        .map(|(old, new)| (distance(pool.before[old], pool.after[new]), old, new))
-        .collect();
-    candidates.sort_unstable();
-    let mut pairs: Vec<(usize, usize)> = Vec::new();
-    let mut changed = Vec::new();
-    for &(distance, old, new) in &candidates {
-        if pairs.iter().all(|pair| pair.0 != old && pair.1 != new) {
-            pairs.push((old, new));
-            changed.extend((distance > 0).then_some(old));
+/// Pairs of places worth scoring, each with how far it is from pairing in order.
+fn candidates(
+    sides: &[Vec<Parts>; 2],
+    bucket: &[Vec<usize>; 2],
+) -> impl Iterator<Item = (usize, usize, usize)> {
+    let is_large = bucket[0].len() * bucket[1].len() > ALL_PAIRS;
+    let reach = if is_large { REACH } else { ALL_PAIRS };
+    let by_figures = is_large.then(|| {
+        let mut sorted = bucket.clone();
+        for (places, side) in sorted.iter_mut().zip(sides) {
+            places.sort_by_key(|at| side[*at].rows[0].figures.stored());
         }
-    }
-    for &(_, old, new) in &candidates {
-        if changed.contains(&old) && pairs.iter().all(|pair| pair.1 != new) {
-            pairs.push((old, new));
-        }
-    }
-    pairs
-}
-
-/// One side's instantiations of a template: position in the pool, and arguments.
-type Instances<'a> = Vec<(usize, Vec<&'a str>)>;
-
-/// Pairs instantiations of a template that gained or lost a run of arguments.
-fn link_arguments(pool: &mut Pool, key: Key) {
-    if pool.is_settled() {
-        return;
-    }
-    let keys = [&pool.before, &pool.after].map(|side| {
-        side.iter()
-            .map(|named| key(&named[0].name))
-            .collect::<Vec<_>>()
+        sorted
     });
-    let mut templates: HashMap<&str, [Instances; 2]> = HashMap::new();
-    for (side, keys) in keys.iter().enumerate() {
-        for (at, key) in keys.iter().enumerate() {
-            let (template, arguments) = names::split_arguments(key);
-            templates.entry(template).or_default()[side].push((at, arguments));
-        }
-    }
-    let mut pairs = Vec::new();
-    for [before, after] in templates.values() {
-        let gained = extensions(before, after);
-        if gained.is_empty() {
-            pairs.extend(
-                extensions(after, before)
-                    .into_iter()
-                    .map(|(new, old)| (old, new)),
-            );
-        }
-        pairs.extend(gained);
-    }
-    pairs.sort_unstable();
-    drop(templates);
-    drop(keys);
-    pool.take(&pairs, MatchKind::TemplateArguments);
-}
-
-/// Pairs each of `long` with the one of `short` that is left when a run of its arguments is cut
-/// out. The run's place is the one that pairs the most, and the last of those.
-fn extensions(short: &Instances, long: &Instances) -> Vec<(usize, usize)> {
-    let lengths = |side: &Instances| -> BTreeSet<usize> {
-        side.iter().map(|(_, arguments)| arguments.len()).collect()
-    };
-    let known: HashMap<&[&str], usize> = short
-        .iter()
-        .map(|(at, arguments)| (&arguments[..], *at))
-        .collect();
-    let (short_lengths, mut pairs) = (lengths(short), Vec::new());
-    for length in lengths(long) {
-        let Some(&kept) = short_lengths.range(..length).next_back() else {
-            continue;
-        };
-        let cut_at = |start: usize| -> Vec<(usize, usize)> {
-            let found = long
-                .iter()
-                .filter(|(_, arguments)| arguments.len() == length)
-                .filter_map(|(at, arguments)| {
-                    let rest = [&arguments[..start], &arguments[start + length - kept..]].concat();
-                    Some((*known.get(&rest[..])?, *at))
-                });
-            found.collect()
-        };
-        let score = |found: &Vec<(usize, usize)>| {
-            (
-                found
-                    .iter()
-                    .map(|pair| pair.0)
-                    .collect::<HashSet<_>>()
-                    .len(),
-                found.len(),
-            )
-        };
-        pairs.extend((0..=kept).map(cut_at).max_by_key(score).unwrap_or_default());
-    }
-    pairs
+    [bucket.clone()]
+        .into_iter()
+        .chain(by_figures)
+        .flat_map(move |[before, after]| {
+            let near = |(nth, new): (usize, &usize)| {
+                let (middle, new, before) = (nth * before.len() / after.len(), *new, &before);
+                let around = middle.saturating_sub(reach)..before.len().min(middle + reach + 1);
+                around.map(move |at| (before[at], new, at.abs_diff(middle)))
+            };
+            Vec::from_iter(after.iter().enumerate().flat_map(near))
+        })
 }

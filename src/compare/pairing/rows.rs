@@ -53,25 +53,23 @@ impl<'a> Group<'a> {
 
     pub fn pairs(&self, partial: bool) -> Vec<Pair<'a>> {
         let (mut before, mut after) = (distinct(self.before), distinct(self.after));
+        let mut pairs = by_file(&mut before, &mut after);
         // A baseline does not count equal namesakes, so its one row stands for any number.
         if let [(only, _)] = before[..]
             && !after.is_empty()
         {
-            return after
-                .iter()
-                .map(|&(row, copies)| Pair {
-                    before: Some(only),
-                    after: Some(row),
-                    copies,
-                })
-                .collect();
+            pairs.extend(after.iter().map(|&(row, copies)| Pair {
+                before: Some(only),
+                after: Some(row),
+                copies,
+            }));
+            return pairs;
         }
         let total = |rows: &[Counted]| {
             rows.iter()
                 .map(|&(_, copies)| u64::from(copies))
                 .sum::<u64>()
         };
-        let mut pairs = Vec::new();
         if partial || total(&before) != total(&after) {
             // Sorted order says nothing once a namesake came or went: pair those that kept their figures.
             for old in &mut before {
@@ -116,6 +114,23 @@ impl<'a> Group<'a> {
             _ => false,
         }
     }
+}
+
+/// Takes out the namesakes that both sides have from one file.
+fn by_file<'a>(before: &mut Vec<Counted<'a>>, after: &mut Vec<Counted<'a>>) -> Vec<Pair<'a>> {
+    let file = |&(row, copies): &Counted<'a>| row.file.as_deref().filter(|_| copies == 1);
+    // A file that is compiled twice tells nothing apart.
+    let sole = |rows: &[Counted<'a>], wanted: &str| {
+        let mut places = (0..rows.len()).filter(|at| file(&rows[*at]) == Some(wanted));
+        places.next().filter(|_| places.next().is_none())
+    };
+    let mut pairs = Vec::new();
+    for wanted in Vec::from_iter(before.iter().filter_map(file)) {
+        if let Some((old, new)) = sole(before, wanted).zip(sole(after, wanted)) {
+            pairs.extend(draw(&mut before.remove(old), &mut after.remove(new)));
+        }
+    }
+    pairs
 }
 
 /// Pairs as many copies as both have left.

@@ -52,14 +52,14 @@ fn overloads_pair_across_changed_parameters() {
 }
 
 #[test]
-fn a_new_overload_is_new_only_if_the_old_kernel_is_found_unchanged() {
+fn an_old_kernel_has_one_successor_and_a_fall_hides_no_rise() {
     assert_eq!(
         paired("f=32", "f(int)=32; f(char)=64"),
         ["- to f(char)=64", "f=32 to f(int)=32"]
     );
     assert_eq!(
         paired("f=32", "f(int)=20; f(char)=64"),
-        ["f=32 to f(char)=64", "f=32 to f(int)=20"]
+        ["- to f(int)=20", "f=32 to f(char)=64"]
     );
 }
 
@@ -84,9 +84,9 @@ fn template_arguments_may_be_added_or_removed_anywhere() {
     assert_eq!(
         paired("k<a>=8; k<b>=9", "k<a, x>=8; k<b, x>=9; k<b, y>=30"),
         [
+            "- to k<b, y>=30",
             "k<a>=8 to k<a, x>=8",
-            "k<b>=9 to k<b, x>=9",
-            "k<b>=9 to k<b, y>=30"
+            "k<b>=9 to k<b, x>=9"
         ]
     );
     assert_eq!(
@@ -95,10 +95,72 @@ fn template_arguments_may_be_added_or_removed_anywhere() {
     );
     assert_eq!(paired("k=8", "k<256>=8"), ["k=8 to k<256>=8"]);
     assert_eq!(paired("k<a, x>=8", "k<a>=8"), ["k<a, x>=8 to k<a>=8"]);
-    assert_eq!(
-        paired("k<128>=8", "k<256>=8"),
-        ["- to k<256>=8", "k<128>=8 to -"]
-    );
+}
+
+#[test]
+fn kin_pair_only_in_a_whole_build() {
+    for (old, new) in [
+        ("k<128>", "k<256>"),
+        ("bias<float, false>", "bias<float, true>"),
+        ("norm_kernel8", "norm_kernel9"),
+        ("bias_kernel7", "bias_kernel8<half, false>"),
+        ("gelu_backward_kernel", "gelu_backward_inplace_kernel"),
+        ("scan", "scan_v2"),
+        ("layerNorm", "layer_norm"),
+        ("layernorm_forward_naive", "layernorm_forward_warp"),
+        ("sgemmWarpTiling<64, 8>", "sgemmBlocktiling<64, 8>"),
+        ("launch<Advect>", "launch<AdvectFused>"),
+    ] {
+        let (before, after) = (rows(&format!("{old}=32")), rows(&format!("{new}=64")));
+        assert_eq!(
+            describe(&before, &after, false),
+            [format!("{old}=32 to {new}=64")]
+        );
+        assert_eq!(describe(&before, &after, true).len(), 2, "{old}");
+    }
+}
+
+#[test]
+fn strangers_do_not_pair() {
+    for (old, new) in [
+        ("encoder_backward_kernel", "wpe_backward_kernel"),
+        ("cast_and_add_kernel", "reduce_add_sum_kernel"),
+        ("gelu_forward", "gelu_backward"),
+        ("gemm<64, 8>", "conv<64, 8>"),
+        ("launch<Advect>", "launch<Diffuse>"),
+        ("launch<a()::{lambda#1}>", "launch<b()::{lambda#1}>"),
+    ] {
+        assert_eq!(
+            paired(&format!("{old}=32"), &format!("{new}=64")).len(),
+            2,
+            "{old}"
+        );
+    }
+}
+
+#[test]
+fn many_overloads_and_lambdas_pair_as_few_do() {
+    let all = |count: usize, name: &dyn Fn(usize) -> String| {
+        Vec::from_iter((1..=count).map(|nth| format!("{}={}", name(nth), 8 + nth % 200))).join(";")
+    };
+    for count in [65, 1100] {
+        let overloads = paired(
+            &all(count, &|nth| format!("f(T{nth})")),
+            &all(count, &|nth| format!("f(T{nth}, int)")),
+        );
+        let lambdas = paired(
+            &all(count, &|nth| format!("{{l#{nth}}}")),
+            &all(count, &|nth| format!("{{l#{}}}", nth + 1)),
+        );
+        for pairs in [overloads, lambdas] {
+            assert_eq!(pairs.len(), count);
+            for pair in pairs {
+                let figures =
+                    Vec::from_iter(pair.split(" to ").map(|side| side.rsplit('=').next()));
+                assert_eq!(figures[0], figures[1], "{pair}");
+            }
+        }
+    }
 }
 
 #[test]
@@ -147,10 +209,22 @@ fn an_appended_lambda_does_not_stand_in_for_one_that_regressed() {
     assert_eq!(
         paired("{l#1}=32; {l#2}=32", "{l#1}=32; {l#2}=128; {l#3}=16"),
         [
+            "- to {l#3}=16",
             "{l#1}=32 to {l#1}=32",
-            "{l#2}=32 to {l#2}=128",
-            "{l#2}=32 to {l#3}=16"
+            "{l#2}=32 to {l#2}=128"
         ]
+    );
+}
+
+#[test]
+fn lambdas_that_only_change_places_keep_their_figures() {
+    assert_eq!(
+        paired("{l#1}=16; {l#2}=64", "{l#1}=64; {l#2}=16"),
+        ["{l#1}=16 to {l#2}=16", "{l#2}=64 to {l#1}=64"]
+    );
+    assert_eq!(
+        paired("{l#1}=16; {l#2}=64", "{l#1}=64; {l#2}=20"),
+        ["{l#1}=16 to {l#1}=64", "{l#2}=64 to {l#2}=20"]
     );
 }
 

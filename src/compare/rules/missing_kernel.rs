@@ -1,7 +1,8 @@
 //! `missing-kernel`: a kernel of the baseline was not measured.
 
 use super::{Check, Hit, Paired};
-use crate::model::{Effect, Kind};
+use crate::model::Effect;
+use crate::util::words::some_of;
 
 pub(super) const CHECK: Check = Check {
     pairing,
@@ -9,7 +10,15 @@ pub(super) const CHECK: Check = Check {
 };
 
 fn pairing(paired: &Paired) -> Option<Hit> {
-    paired.gone(Kind::Kernel)?;
-    let is_expected = paired.run.scope.is_part() || paired.group.is_recount(&paired.pair);
-    (!is_expected).then(|| Hit::of(Effect::Missing))
+    let gone = paired
+        .absent_kernel()
+        .filter(|row| !paired.run.shows_removal(row))?;
+    let left_out = paired
+        .run
+        .left_out
+        .as_ref()
+        .filter(|files| gone.source_listed && !files.is_empty());
+    Some(Hit::of(left_out.map_or(Effect::Missing, |files| {
+        Effect::LeftOut(some_of(files.iter(), 3))
+    })))
 }

@@ -14,6 +14,7 @@ mod new_kernel;
 mod no_baseline;
 mod occupancy;
 mod registers;
+mod removed_kernel;
 mod renamed;
 mod shared_memory;
 mod spills;

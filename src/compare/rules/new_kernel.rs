@@ -2,6 +2,7 @@
 
 use super::{Check, Hit, Paired, Weight};
 use crate::model::{Effect, Kind};
+use crate::target::names;
 
 pub(super) const CHECK: Check = Check {
     pairing,
@@ -15,7 +16,11 @@ fn pairing(paired: &Paired) -> Option<Hit> {
     if let Some(is_linked_now) = paired.other_link_stage() {
         return Some(Hit::of(Effect::OtherLinkStage { is_linked_now }).weighing(Weight::Unproven));
     }
-    let registers = paired.added(Kind::Kernel)?.figures.registers?;
+    let registers = paired
+        .added(Kind::Kernel)
+        .filter(|row| !names::does_nothing(&row.name))?
+        .figures
+        .registers?;
     let effect = match paired.group.is_recount(&paired.pair) {
         true => Effect::Recount {
             more: true,

@@ -4,9 +4,10 @@ use crate::compare::pairing::{self, Group, Pair};
 use crate::config::policy::Settings;
 use crate::model::{
     Basis, Figures, Function, Kind, Link, Measurement, Metric, Moved, OccupancyChange, Scope,
-    Standing, Text,
+    Standing, Text, ToolchainChange,
 };
 use crate::target::{self, Load, Target, names};
+use std::collections::HashSet;
 
 /// A baseline and a measurement.
 pub struct Run<'a> {
@@ -16,6 +17,9 @@ pub struct Run<'a> {
     pub scope: &'a Scope,
     /// The kernels of both sides, paired.
     pub kernels: Vec<Group<'a>>,
+    /// The baseline's sources that the run did not cover, where that is known.
+    pub left_out: Option<Vec<&'a Text>>,
+    archs: HashSet<&'a Option<Text>>,
     /// CUB or Thrust is of another version than in the baseline.
     pub library_changed: bool,
     /// The baseline would list a device function that spills, and so would the measurement.
@@ -26,11 +30,15 @@ pub struct Run<'a> {
 impl<'a> Run<'a> {
     pub fn new(before: Option<&'a Measurement>, after: &'a Measurement, scope: &'a Scope) -> Self {
         let kernels = before.map_or(&[][..], |before| &before.kernels);
+        let left_out = before.and_then(|before| after.left_out(before));
+        let is_part = scope.is_part() || left_out.as_ref().is_some_and(|files| !files.is_empty());
         Self {
             before,
             after,
             scope,
-            kernels: pairing::groups(kernels, &after.kernels, scope.is_part()),
+            left_out,
+            archs: after.kernels.iter().map(|row| &row.arch).collect(),
+            kernels: pairing::groups(kernels, &after.kernels, is_part),
             library_changed: before
                 .is_some_and(|before| library_changed(before, after, scope.is_part())),
             baseline_sees_spills: kernels.is_empty()
@@ -39,6 +47,13 @@ impl<'a> Run<'a> {
                     .any(|row| row.figures.spill_bytes().is_some()),
             sees_spills: after.sees_spills(),
         }
+    }
+
+    /// Whether this row of the baseline would have been measured, if the code still had it.
+    pub fn shows_removal(&self, row: &Function) -> bool {
+        row.source_listed
+            && self.left_out.as_ref().is_some_and(Vec::is_empty)
+            && self.archs.contains(&row.arch)
     }
 }
 
@@ -62,7 +77,14 @@ fn library_changed(before: &Measurement, after: &Measurement, is_part: bool) -> 
                 .iter()
                 .any(|row| names::is_library(&row.name, row.symbol.as_deref()))
     };
+    // A new toolkit may leave none of the library's kernels, and so no version.
+    let is_dropped = before
+        .libraries
+        .keys()
+        .any(|name| !after.libraries.contains_key(name))
+        && ToolchainChange::between(&before.toolchain, &after.toolchain).is_some();
     after.libraries.iter().any(is_replaced)
+        || (is_dropped && !is_part)
         || (before.libraries.is_empty() != after.libraries.is_empty()
             && (unversioned(before) || unversioned(after)))
 }
@@ -80,6 +102,13 @@ impl Paired<'_> {
         self.pair
             .before
             .filter(|row| row.kind == kind && self.pair.after.is_none())
+    }
+
+    /// The baseline's kernel, if the run should have had it and does not.
+    pub(super) fn absent_kernel(&self) -> Option<&Function> {
+        let is_expected = self.run.scope.is_part() || self.group.is_recount(&self.pair);
+        self.gone(Kind::Kernel)
+            .filter(|row| !is_expected && !names::does_nothing(&row.name))
     }
 
     /// The measured row, if it is of this kind and the baseline has none for it.

@@ -12,6 +12,8 @@ pub struct Changes<'a> {
     pub libraries: Vec<(&'a str, Option<u32>, u32)>,
     /// The new list of the figures that are known for every kernel, if it grew or shrank.
     pub complete: Option<String>,
+    pub added_sources: usize,
+    pub removed_sources: usize,
     pub changed: Vec<Group<'a>>,
     pub removed: Vec<Group<'a>>,
     pub added: Vec<Group<'a>>,
@@ -29,6 +31,8 @@ impl<'a> Changes<'a> {
                 .collect(),
             complete: Some(baseline::print_complete(new))
                 .filter(|keys| !old.kernels.is_empty() && *keys != baseline::print_complete(old)),
+            added_sources: new.sources.difference(&old.sources).count(),
+            removed_sources: old.sources.difference(&new.sources).count(),
             ..Self::default()
         };
         let kernels = pairing::groups(&old.kernels, &new.kernels, false);

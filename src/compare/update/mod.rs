@@ -71,7 +71,8 @@ pub fn apply(old: &Measurement, new: &Measurement, selection: Selection) -> Upda
         libraries: libraries(old, new, &kernels, selection),
         kernels,
         functions,
-        diagnostics: Vec::new(),
+        sources: sources(old, new, selection),
+        ..Measurement::default()
     };
     update
 }
@@ -94,6 +95,19 @@ fn toolchain(old: &Measurement, new: &Measurement, selection: Selection) -> Tool
         .map(|compiler| second.spell_out(compiler))
         .chain(kept)
         .collect()
+}
+
+/// A log names no sources, so an update from one keeps the list.
+fn sources(old: &Measurement, new: &Measurement, selection: Selection) -> BTreeSet<Text> {
+    let kept = old
+        .sources
+        .iter()
+        .filter(|source| match selection.is_full() {
+            true => new.sources.is_empty() && !new.deleted_sources.contains(*source),
+            // Its kernels stay, so it must too.
+            false => true,
+        });
+    kept.chain(&new.sources).cloned().collect()
 }
 
 /// The new versions, unless a selection left some of the old version's kernels in place.
@@ -132,14 +146,7 @@ impl Update {
         selection: Selection,
         keep_absent: bool,
     ) -> Vec<Function> {
-        // A row that pairs with several is in several groups, and must be written once.
-        let mut written = HashSet::new();
         let mut rows = Vec::new();
-        let mut push = |source: &Function, nth: usize, row: Function| {
-            if written.insert((std::ptr::from_ref(source), nth)) {
-                rows.push(row);
-            }
-        };
         // Numbers shift together, or two lambdas would end up under one name.
         let renumbered = groups
             .iter()
@@ -159,26 +166,22 @@ impl Update {
                     .iter()
                     .filter(|row| name.is_some() || !reused.contains(&row.name))
                 {
-                    push(
-                        row,
-                        0,
-                        Function {
-                            name: name.unwrap_or(&row.name).clone(),
-                            ..row.clone()
-                        },
-                    );
+                    rows.push(Function {
+                        name: name.unwrap_or(&row.name).clone(),
+                        ..row.clone()
+                    });
                 }
                 continue;
             }
-            for (nth, pair) in group.pairs(selection.partial).iter().enumerate() {
+            for pair in &group.pairs(selection.partial) {
                 let counted = |row: Function| Function {
                     copies: pair.copies,
                     ..row
                 };
                 match (pair.before, self.taken(pair, group, selection)) {
-                    (_, Some((source, row))) => push(source, nth, counted(row)),
+                    (_, Some(row)) => rows.push(counted(row)),
                     (Some(before), None) if keep_absent || pair.after.is_some() => {
-                        push(before, nth, counted(before.clone()))
+                        rows.push(counted(before.clone()))
                     }
                     _ => {}
                 }
@@ -188,13 +191,8 @@ impl Update {
         rows
     }
 
-    /// The measured row and what to store for it, if it is to be taken.
-    fn taken<'a>(
-        &mut self,
-        pair: &Pair<'a>,
-        group: &Group,
-        selection: Selection,
-    ) -> Option<(&'a Function, Function)> {
+    /// What to store for the measured row, if it is to be taken.
+    fn taken(&mut self, pair: &Pair, group: &Group, selection: Selection) -> Option<Function> {
         let improved_only = selection.improved_only;
         let after = pair.after?;
         let mut row = Function {
@@ -202,7 +200,7 @@ impl Update {
             ..after.clone()
         };
         let Some(before) = pair.before else {
-            return (!improved_only).then_some((after, row));
+            return (!improved_only).then_some(row);
         };
         if row.is_unlinked() && !before.is_unlinked() && !selection.is_full() {
             return None;
@@ -231,13 +229,14 @@ impl Update {
         } else if lost && !kept {
             self.spills_lost.push(row.name.clone());
         }
-        Some((after, row))
+        Some(row)
     }
 }
 
 /// A log does not show all that a binary does, nor a binary ptxas's notes.
 fn inherit_unseen(row: &mut Function, before: &Function) {
     row.bound_known |= before.bound_known;
+    row.source_listed |= before.source_listed;
     row.figures.barriers = row.figures.barriers.or(before.figures.barriers);
     if row.figures.agrees_with(&before.figures) {
         row.debug = row.debug.or(before.debug);

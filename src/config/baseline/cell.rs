@@ -8,7 +8,7 @@ use super::UNKNOWN;
 use crate::model::{Figures, Function, Kind, Link, Metric, Stored, Text};
 use crate::util::yaml;
 
-const OTHER_KEYS: [&str; 5] = ["spills", "notes", "debug", "unlinked", "copies"];
+const OTHER_KEYS: [&str; 6] = ["spills", "notes", "debug", "unlinked", "copies", "file"];
 
 /// In the order in which they are printed: the metrics, then the others.
 static KEYS: [&str; Metric::ALL.len() + OTHER_KEYS.len()] = {
@@ -32,6 +32,7 @@ pub struct Cell {
     debug: bool,
     unlinked: bool,
     copies: Option<u32>,
+    file: Option<Text>,
 }
 
 impl Cell {
@@ -48,6 +49,7 @@ impl Cell {
             debug: false,
             unlinked: false,
             copies: None,
+            file: None,
         }
     }
 
@@ -73,6 +75,10 @@ impl Cell {
                 }
                 (None, "debug") => cell.debug = (value == "true").then_some(true)?,
                 (None, "unlinked") => cell.unlinked = (value == "true").then_some(true)?,
+                (None, "file") => {
+                    let path = value.strip_prefix('"')?.strip_suffix('"');
+                    cell.file = Some(path.filter(|path| yaml::quoted(path) == value)?.into());
+                }
                 (None, _) => cell.copies = Some(number()?),
             }
         }
@@ -98,6 +104,7 @@ impl Cell {
                 Link::Done
             },
             copies: self.copies.unwrap_or(1).max(1),
+            file: self.file,
             ..Function::kernel(None, arch, self.figures)
         }
     }
@@ -132,6 +139,7 @@ impl<'de> Visitor<'de> for Cell {
                 (None, "notes") => self.notes = map.next_value()?,
                 (None, "debug") => self.debug = map.next_value()?,
                 (None, "unlinked") => self.unlinked = map.next_value()?,
+                (None, "file") => self.file = map.next_value()?,
                 (None, _) => self.copies = map.next_value()?,
             }
         }
@@ -163,7 +171,7 @@ impl Visitor<'_> for Key {
 
 #[derive(serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Unknown {
+pub enum Unknown {
     Unknown,
 }
 
@@ -217,8 +225,8 @@ pub fn scalar(text: &str) -> String {
     }
 }
 
-/// Writes `{registers: 32, ...}`.
-pub fn write(out: &mut String, row: &Function, copies: u32) {
+/// Writes `{registers: 32, ...}`. One of several namesakes has its count, or else its file.
+pub fn write(out: &mut String, row: &Function, namesakes: Option<u32>) {
     let mut separator = "";
     out.push('{');
     let mut field = |key: &str, value: &dyn fmt::Display| {
@@ -251,8 +259,10 @@ pub fn write(out: &mut String, row: &Function, copies: u32) {
             field(key, &true);
         }
     }
-    if copies > 1 {
-        field("copies", &copies);
+    match (namesakes, &row.file) {
+        (Some(copies @ 2..), _) => field("copies", &copies),
+        (Some(_), Some(file)) => field("file", &yaml::quoted(file)),
+        _ => {}
     }
     out.push('}');
 }

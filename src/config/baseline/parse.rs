@@ -3,14 +3,14 @@
 //! Rows exactly as `update` prints them are read line by line, because a YAML parser needs several
 //! times the time and memory. Any other spelling, and so every error, goes through the parser.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use anyhow::{Result, bail, ensure};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use super::cell::Cell;
+use super::cell::{Cell, Unknown};
 use super::complete::Complete;
 use super::{MAX_BASELINE_BYTES, UNKNOWN, VERSION};
 use crate::model::{Function, Kind, Measurement, Text, sort_and_merge};
@@ -53,13 +53,14 @@ pub fn looks_like(head: &str) -> bool {
             "toolchain",
             "libraries",
             "complete",
+            "sources",
             "kernels",
             "functions",
         ]
         .contains(&key_of(line))
     };
     lines.clone().next().is_some_and(is_key)
-        && lines.any(|line| matches!(key_of(line), "kernels" | "functions"))
+        && lines.any(|line| matches!(key_of(line), "sources" | "kernels" | "functions"))
 }
 
 fn key_of(line: &str) -> &str {
@@ -96,6 +97,8 @@ struct File {
     libraries: BTreeMap<String, u32>,
     #[serde(default)]
     complete: Vec<Complete>,
+    #[serde(default)]
+    sources: BTreeSet<Text>,
     kernels: Option<Vec<Entry>>,
     functions: Option<Vec<Entry>>,
 }
@@ -137,10 +140,19 @@ pub(super) fn parse_yaml(text: &str, label: &str) -> Result<Parsed> {
         "{label}:{}: `version` must be from 1 to {VERSION}",
         lines.of("version")
     );
+    let has_sources = !file.sources.is_empty();
     let rows = |entries: Option<Vec<Entry>>, section: &str, kind: Kind| -> Result<Vec<Function>> {
         let mut first_at: BTreeMap<Text, u32> = BTreeMap::new();
         let mut rows = Vec::new();
-        for (index, Entry { name, cells }) in entries.into_iter().flatten().enumerate() {
+        for (
+            index,
+            Entry {
+                name,
+                cells,
+                source_unknown,
+            },
+        ) in entries.into_iter().flatten().enumerate()
+        {
             let line = lines.of(&format!("{section}/{index}"));
             if let Some(first) = first_at.insert(name.clone(), line) {
                 bail!("{label}:{line}: `{name}` is already listed on line {first}; keep one entry");
@@ -149,17 +161,17 @@ pub(super) fn parse_yaml(text: &str, label: &str) -> Result<Parsed> {
                 !cells.is_empty(),
                 "{label}:{line}: `{name}` has no figures; restore the file from git"
             );
-            rows.extend(
-                cells
-                    .into_iter()
-                    .map(|(arch, cell)| cell.into_row(name.clone(), arch, kind)),
-            );
+            rows.extend(cells.into_iter().map(|(arch, cell)| Function {
+                source_listed: has_sources && !source_unknown,
+                ..cell.into_row(name.clone(), arch, kind)
+            }));
         }
         Ok(rows)
     };
     let baseline = Measurement {
         toolchain: file.toolchain.into(),
         libraries: file.libraries,
+        sources: file.sources,
         kernels: rows(file.kernels, "kernels", Kind::Kernel)?,
         functions: rows(file.functions, "functions", Kind::DeviceFunction)?,
         ..Measurement::default()
@@ -178,7 +190,7 @@ pub(super) fn parse_printed(text: &str) -> Option<Parsed> {
     let mut archs: Vec<Text> = Vec::new();
     let mut name: Option<Text> = None;
     let mut seen: Vec<&str> = Vec::new();
-    let mut kind = Kind::Kernel;
+    let (mut kind, mut source_listed) = (Kind::Kernel, false);
     for line in lines {
         if let Some(quoted) = line.strip_prefix("  - name: \"") {
             let next = quoted.strip_suffix('"').filter(|next| {
@@ -191,6 +203,9 @@ pub(super) fn parse_printed(text: &str) -> Option<Parsed> {
                 .then_some(())?;
             name = Some(next.into());
             seen.clear();
+            source_listed = !baseline.sources.is_empty();
+        } else if line == "    source: unknown" && seen.is_empty() && source_listed {
+            source_listed = false;
         } else if line == "functions:" && kind == Kind::Kernel && !seen.is_empty() {
             (kind, name) = (Kind::DeviceFunction, None);
         } else {
@@ -208,7 +223,11 @@ pub(super) fn parse_printed(text: &str) -> Option<Parsed> {
                 &mut baseline.functions
             };
             for cell in cells?.splitn(if is_list { usize::MAX } else { 1 }, "}, {") {
-                rows.push(Cell::from_printed(cell)?.into_row(name.clone()?, arch.clone(), kind));
+                let row = Cell::from_printed(cell)?.into_row(name.clone()?, arch.clone(), kind);
+                rows.push(Function {
+                    source_listed,
+                    ..row
+                });
             }
         }
     }
@@ -239,6 +258,7 @@ pub fn is_arch_key(key: &str) -> bool {
 #[derive(Default)]
 struct Entry {
     name: Text,
+    source_unknown: bool,
     cells: Vec<(Option<Text>, Cell)>,
 }
 
@@ -259,6 +279,8 @@ impl<'de> Visitor<'de> for Entry {
         while let Some(key) = map.next_key::<String>()? {
             if key == "name" {
                 self.name = map.next_value()?;
+            } else if key == "source" {
+                self.source_unknown = map.next_value::<Option<Unknown>>()?.is_some();
             } else if is_arch_key(&key) {
                 let arch = (key != UNKNOWN).then(|| Text::from(key));
                 self.cells.extend(
@@ -267,7 +289,10 @@ impl<'de> Visitor<'de> for Entry {
                         .map(|cell| (arch.clone(), cell)),
                 );
             } else {
-                return Err(de::Error::unknown_field(&key, &["name", "sm_NN", UNKNOWN]));
+                return Err(de::Error::unknown_field(
+                    &key,
+                    &["name", "source", "sm_NN", UNKNOWN],
+                ));
             }
         }
         if self.name.is_empty() {

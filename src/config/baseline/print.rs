@@ -11,7 +11,9 @@ use crate::util::yaml;
 pub fn print(measurement: &Measurement) -> String {
     let kernels = &measurement.kernels;
     let complete = print_complete(measurement);
-    let is_plain = complete.is_empty() && !kernels.iter().any(cell::needs_version_2);
+    let has_sources = !measurement.sources.is_empty();
+    let is_plain =
+        complete.is_empty() && !has_sources && !kernels.iter().any(cell::needs_version_2);
     let mut out = format!("version: {}\n", if is_plain { 1 } else { VERSION });
     if measurement.toolchain.is_known() {
         let toolchain = &measurement.toolchain.to_string();
@@ -27,15 +29,19 @@ pub fn print(measurement: &Measurement) -> String {
     if !complete.is_empty() {
         let _ = writeln!(out, "complete: [{complete}]");
     }
+    out.push_str(if has_sources { "sources:\n" } else { "" });
+    for source in &measurement.sources {
+        let _ = writeln!(out, "  - {}", yaml::quoted(source));
+    }
     out.push_str(if kernels.is_empty() {
         "kernels: []\n"
     } else {
         "kernels:\n"
     });
-    write_rows(&mut out, kernels);
+    write_rows(&mut out, kernels, has_sources);
     if !measurement.functions.is_empty() {
         out.push_str("functions:\n");
-        write_rows(&mut out, &measurement.functions);
+        write_rows(&mut out, &measurement.functions, false);
     }
     out
 }
@@ -45,9 +51,12 @@ pub fn print_complete(measurement: &Measurement) -> String {
     Vec::from_iter(Complete::of(&measurement.kernels).map(Complete::key)).join(", ")
 }
 
-fn write_rows(out: &mut String, rows: &[Function]) {
+fn write_rows(out: &mut String, rows: &[Function], has_sources: bool) {
     for named in rows.chunk_by(|a, b| a.name == b.name) {
         let _ = writeln!(out, "  - name: {}", yaml::quoted(&named[0].name));
+        if has_sources && !named.iter().all(|row| row.source_listed) {
+            out.push_str("    source: unknown\n");
+        }
         let mut archs: Vec<&[Function]> = named.chunk_by(|a, b| a.arch == b.arch).collect();
         // By length first, which puts sm_90 before sm_100.
         archs.sort_by_key(|rows| {
@@ -78,11 +87,11 @@ pub fn print_figures(rows: &[Function]) -> String {
 fn write_namesakes(out: &mut String, rows: &[Function]) {
     match distinct(rows).as_slice() {
         // No count here: one more file that includes a kernel must not change the baseline.
-        [(row, _)] => cell::write(out, row, 1),
+        [(row, _)] => cell::write(out, row, None),
         namesakes => {
             for (index, (row, copies)) in namesakes.iter().enumerate() {
                 out.push_str(if index == 0 { "[" } else { ", " });
-                cell::write(out, row, *copies);
+                cell::write(out, row, Some(*copies));
             }
             out.push(']');
         }

@@ -238,7 +238,13 @@ fn levels(rules: Option<BTreeMap<Rule, Level>>, path: &str, lines: &Lines) -> Ve
             },
         )
     };
-    rules.into_iter().flatten().map(setting).collect()
+    let mut levels = Vec::from_iter(rules.into_iter().flatten().map(setting));
+    // Later ones win, so this holds unless `removed-kernel` has a level of its own.
+    let missing = levels.iter().find(|(rule, _)| *rule == Rule::MissingKernel);
+    if let Some(&(_, setting)) = missing {
+        levels.insert(0, (Rule::RemovedKernel, setting));
+    }
+    levels
 }
 
 /// Validates the parts of one file.

@@ -90,7 +90,7 @@ pub fn of(findings: &mut [Finding], gate: &Gate) -> Vec<Need> {
 
 fn goal(finding: &Finding, gate: &Gate) -> Option<Result<Goal, &'static str>> {
     let mendable = [Rule::Launch, Rule::Occupancy, Rule::Spills, Rule::Budget];
-    if !mendable.contains(&finding.rule) || finding.library_churn {
+    if !mendable.contains(&finding.rule) || finding.library_churn || finding.evidence.is_inherited {
         return None;
     }
     let after = finding.after?;

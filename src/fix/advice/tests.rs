@@ -29,7 +29,7 @@ fn advise(before: &Measurement, after: &Measurement, policy: &str, source: &str)
     let mut report = judge(Some(before), after, &policy, &scope);
     let root = tempfile::tempdir().unwrap();
     std::fs::write(root.path().join("k.cu"), source).unwrap();
-    let located = crate::source::locate(root.path(), &mut report, after);
+    let located = crate::source::locate(root.path(), &mut report, after, &[]);
     let gate = Gate {
         policy: &policy,
         variant: &scope.variant,

@@ -13,7 +13,7 @@
 //! 5. `verdict` keeps one value per flag and attribute, so that all fixes can be applied together.
 
 mod database;
-mod includes;
+
 mod plan;
 mod runner;
 mod trial;

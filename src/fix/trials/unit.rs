@@ -6,12 +6,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::includes::{self, Includes};
 use crate::fix::build_line::{self, MakeRule};
 use crate::fix::edit;
 use crate::measure::run::{Compile, Environment, NVCC_VARIABLES};
 use crate::model::SourceEdit;
-use crate::source;
+use crate::source::{self, Includes};
 use crate::target::arguments::{Arguments, Role};
 use crate::target::compilers::Family;
 use crate::target::file_type::FileType;
@@ -56,7 +55,7 @@ pub fn all<'a>(compiles: &'a [Compile], root: &'a Path) -> Vec<Unit<'a>> {
                 compile,
                 arguments: arguments.clone(),
                 source: source.clone(),
-                label: source::from_root(root, source)
+                label: crate::util::files::from_root(root, source)
                     .unwrap_or_else(|| source.display().to_string()),
                 real_files: files
                     .iter()
@@ -147,7 +146,7 @@ impl Unit<'_> {
             let copy = inside(tree, file);
             fs_err::create_dir_all(copy.parent().unwrap_or(tree))?;
             let copied = |path: &Path| self.files.contains(path).then(|| inside(tree, path));
-            fs_err::write(copy, includes::redirected(&text, copied))?;
+            fs_err::write(copy, source::redirected(&text, copied))?;
         }
         for folder in self.arguments.paths(Role::IncludeFolder) {
             fs_err::create_dir_all(inside(tree, folder))?;
@@ -169,8 +168,9 @@ impl Unit<'_> {
             .lines()
             .find_map(|line| line.strip_prefix("CMAKE_HOME_DIRECTORY:INTERNAL="))?;
         let home = Path::new(home).canonicalize().ok()?;
-        let (up, path) = (home.ancestors().enumerate())
-            .find_map(|(up, folder)| Some((up, source::from_root(folder, &self.source)?)))?;
+        let (up, path) = (home.ancestors().enumerate()).find_map(|(up, folder)| {
+            Some((up, crate::util::files::from_root(folder, &self.source)?))
+        })?;
         let variable = format!("${{CMAKE_SOURCE_DIR}}/{}", "../".repeat(up));
         Some(build_line::cmake_line(&variable, &path, target, flags))
     }

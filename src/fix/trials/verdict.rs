@@ -8,6 +8,7 @@ use super::trial::{Plan, Proposal, Trial, not_tried};
 use crate::fix::advice::need::Need;
 use crate::model::{Finding, Fix, FixKind, FixStatus, Rule};
 use crate::source;
+use crate::target::names::UserCode;
 
 pub fn is_mended(case: &Case, planner: &Planner, runner: &Runner) -> bool {
     plans(case).any(|plan| Trial::new(plan, planner, runner).mends(case))
@@ -69,7 +70,10 @@ fn settle(
     accept: Option<&str>,
 ) {
     // The controls show which of several namesakes it is.
-    finding.location = source::location(finding, &case.sites).or(finding.location.take());
+    // A launcher's kernel is shown at the user's code, though its fix edits the launcher.
+    if UserCode::of(&finding.name).is_none() {
+        finding.location = source::location(finding, &case.sites).or(finding.location.take());
+    }
     case.offer().suggest(&case.need, finding);
     let mut best: HashMap<FixKind, Fix> = HashMap::new();
     for Proposal { candidate, plan } in &case.proposals {

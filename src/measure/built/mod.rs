@@ -20,9 +20,10 @@ use super::join::{self, Binary};
 use super::log::Log;
 use crate::model::{Code, Diagnostic, Measurement, Toolchain};
 use crate::target::file_type::FileType;
-pub use find::{is_in_probe_folder, is_written};
+pub use find::{is_in_probe_folder, is_written, sources as sources_below};
 pub use problems::ptx_only;
 use scratch_link::Linker;
+pub use sources::current_objects_with;
 use spill_cache::Memory;
 
 /// A wheel's member that is larger is unpacked to a temporary file.
@@ -228,8 +229,9 @@ impl Binaries {
         }
     }
 
-    /// Joins all to the log, along with what the build wrote below the working directory.
-    pub fn join(mut self, log: Log, joining: &Joining) -> Measurement {
+    /// Joins all to the log, along with what the build wrote below the working directory. Also returns
+    /// the sources that they name.
+    pub fn join(mut self, log: Log, joining: &Joining) -> (Measurement, Vec<(String, String)>) {
         if let Some(since) = self.built_since {
             self.add_written(since, &log);
         }
@@ -265,7 +267,11 @@ impl Binaries {
             link: &|arch, cubins| linker.link(arch, cubins),
         };
         let ran_ptxas = log.ptxas_runs() > 0;
-        let (mut measurement, memos) = join::join(log, &files, &context);
+        let join::Joined {
+            mut measurement,
+            memos,
+            sources,
+        } = join::join(log, &files, &context);
         measurement.diagnostics.extend(self.diagnostics);
         measurement
             .diagnostics
@@ -275,7 +281,7 @@ impl Binaries {
                 .diagnostics
                 .push(problems::not_remembered(&error));
         }
-        measurement
+        (measurement, sources)
     }
 
     fn add_written(&mut self, since: SystemTime, log: &Log) {

@@ -4,10 +4,10 @@
 //! counts: one that is unchanged is enough.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::find;
+use super::{Binaries, find};
 use crate::measure::binary::Container;
 use crate::measure::join::{Binary, Source};
 use crate::target::file_type::FileType;
@@ -59,6 +59,34 @@ pub fn look_up(root: &Path, files: &mut [Binary]) {
         };
         file.sources = stems(file).into_iter().filter_map(state).collect();
     }
+}
+
+/// The objects below `root` that are up to date with their sources and hold one of these kernels.
+pub fn current_objects_with(root: &Path, is_wanted: impl Fn(&str) -> bool) -> Vec<PathBuf> {
+    let mut binaries = Binaries::default();
+    for path in find::in_folder(root).unwrap_or_default() {
+        if matches!(
+            FileType::of(&path),
+            Some(FileType::Object | FileType::DeviceCode)
+        ) {
+            binaries.add_found(&path, false);
+        }
+    }
+    binaries.files.retain(|file| {
+        let mut kernels = file.contents.cubins.iter().flat_map(|cubin| &cubin.kernels);
+        kernels.any(|kernel| kernel.symbol.as_deref().is_some_and(&is_wanted))
+    });
+    look_up(root, &mut binaries.files);
+    let is_current = |file: &Binary| {
+        let mut states = file.sources.iter().map(|(_, state)| state);
+        !file.sources.is_empty() && states.all(|state| matches!(state, Source::Unchanged))
+    };
+    binaries
+        .files
+        .into_iter()
+        .filter(is_current)
+        .filter_map(|file| file.path)
+        .collect()
 }
 
 fn stems(file: &Binary) -> Vec<String> {

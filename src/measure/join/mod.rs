@@ -19,7 +19,7 @@ mod stale;
 mod tests;
 mod unit;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -101,12 +101,15 @@ fn witness(binaries: &[Binary], ran_build: bool) -> Vec<Function> {
     rows(true).chain(whole).cloned().collect()
 }
 
-/// The measurement of a log and binaries together, and what to remember by cubin hash.
-pub fn join(
-    mut log: Log,
-    binaries: &[Binary],
-    context: &Context,
-) -> (Measurement, Vec<(u128, Memo)>) {
+pub struct Joined {
+    pub measurement: Measurement,
+    /// What to remember, by cubin hash.
+    pub memos: Vec<(u128, Memo)>,
+    /// Each source that a wholly measured file names, with that file.
+    pub sources: Vec<(String, String)>,
+}
+
+pub fn join(mut log: Log, binaries: &[Binary], context: &Context) -> Joined {
     if log.is_tangled() {
         log.settle(&witness(binaries, context.ran_build));
     }
@@ -177,7 +180,36 @@ pub fn join(
     measurement.functions = log::distinct(measurement.functions);
     measurement.diagnostics.extend(diagnostics);
     name_compilers(&mut measurement, toolchain, &own, has_log);
-    (measurement, memos)
+    Joined {
+        measurement,
+        memos,
+        sources: sources(&own, &foreign),
+    }
+}
+
+fn sources(own: &[Unit], foreign: &[Unit]) -> Vec<(String, String)> {
+    let unmeasured: HashSet<&str> = foreign
+        .iter()
+        .filter(|unit| unit.has_kernels())
+        .map(Unit::label)
+        .collect();
+    // The link's own cubin is in a program even where each compile's is in an object.
+    let compiled = own
+        .iter()
+        .filter(|unit| unit.has_kernels() || unit.origin().is_object());
+    let files = compiled
+        .map(Unit::origin)
+        .filter(|file| !unmeasured.contains(&*file.label) && !file.contents.has_ptx_only);
+    let files: BTreeMap<&String, &Binary> = files.map(|file| (&file.label, file)).collect();
+    let named = |file: &Binary| {
+        Vec::from_iter(
+            file.contents
+                .sources
+                .iter()
+                .map(|stem| (stem.clone(), file.label.clone())),
+        )
+    };
+    files.into_values().flat_map(named).collect()
 }
 
 fn is_device_runtime(row: &Function) -> bool {

@@ -192,7 +192,13 @@ impl Records {
         let mut completed = Function {
             copies: unit.copies(),
             producer: unit.producer(),
-            source: hints.source.clone(),
+            source: hints
+                .source
+                .clone()
+                .or_else(|| match &unit.origin().contents.sources[..] {
+                    [only] => Some(Text::from(&**only)),
+                    _ => None,
+                }),
             register_cap: hints.register_cap,
             ignores_cap: hints.ignores_cap,
             ..kernel.clone()

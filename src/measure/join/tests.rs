@@ -129,7 +129,9 @@ impl Machine {
             },
         };
         let log = log::read(lines.concat().as_bytes(), "log").unwrap();
-        let (measurement, memos) = join(log, files, &context);
+        let Joined {
+            measurement, memos, ..
+        } = join(log, files, &context);
         self.memos.extend(memos);
         measurement
     }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::environment::{Environment, LAUNCHED, RUN};
 use super::{ask, wrappers};
 use crate::model::Compiler;
+use crate::target::arguments::{Arguments, Role};
 use crate::target::compilers::{self, Family};
 use crate::target::file_type;
 
@@ -82,6 +83,15 @@ impl Compile {
             Family::Nvcc => self.environment.with_nvcc_flags(&self.words),
             _ => self.words.clone(),
         }
+    }
+
+    pub fn include_folders(&self) -> Vec<PathBuf> {
+        let resolve = |path: &str| self.dir.join(path).canonicalize().ok();
+        let arguments = Arguments::parse(self.family, &self.all_words(), &resolve);
+        arguments
+            .paths(Role::IncludeFolder)
+            .map(Path::to_owned)
+            .collect()
     }
 
     /// The file being compiled, if there is just one.

@@ -44,6 +44,16 @@ impl Environment {
         environment.set(RUN, run_dir);
         environment.set(EXE, std::env::current_exe().unwrap_or_default());
         environment.remove(LAUNCHED);
+        // Makefiles read it, and regguard may have changed its directory.
+        let here = std::env::current_dir()?;
+        if Path::new(&environment.text("PWD"))
+            .canonicalize()
+            .ok()
+            .as_ref()
+            != Some(&here)
+        {
+            environment.set("PWD", here);
+        }
         if let Some(toolkit) = toolkit {
             toolkit.select(&mut environment)?;
         }

@@ -52,11 +52,12 @@ pub struct Build {
 /// Runs `command`, with no shell, and relays its output to standard error.
 ///
 /// On a signal this stops the whole build, cleans up and ends the process with that signal.
-pub fn build(command: &[OsString], toolkit: Option<&Toolkit>) -> Result<Build> {
+pub fn build(command: &[OsString], toolkit: Option<&Toolkit>, unset: &[&str]) -> Result<Build> {
     let mut signals = Signals::catch();
     let spool = spool::create()?;
     signals.cover(spool.path());
     let mut environment = Environment::for_build(toolkit, spool.path())?;
+    unset.iter().for_each(|name| environment.remove(name));
     let direct = Compile::of(command, &environment, &std::env::current_dir()?);
     let added = direct.as_ref().map_or(&[][..], |compile| {
         // The flags go on the command line, so no shim need add them.

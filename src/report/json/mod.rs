@@ -35,6 +35,9 @@ pub fn measurement(listing: &Listing, out: &mut dyn Write) -> io::Result<()> {
         partial: scope.partial,
         toolchain: measurement.toolchain.clone(),
         libraries: measurement.libraries.clone(),
+        sources: measurement.sources.clone(),
+        deleted_sources: measurement.deleted_sources.clone(),
+        unrebuilt: measurement.unrebuilt.clone(),
     })?;
     // The lists go inside its braces.
     head.pop();

@@ -53,6 +53,8 @@ struct Finding {
     stale: bool,
     #[serde(default)]
     library_churn: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    inherited: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -109,7 +111,7 @@ convert! {
         rule, level, name, symbol, arch, before, after, location, advice, previous_name, policy,
         waiver, stale, library_churn
     }
-    out { message: Sentence::of(&finding).to_string(), fixes: each(finding.fixes), }
+    out { inherited: finding.evidence.is_inherited, message: Sentence::of(&finding).to_string(), fixes: each(finding.fixes), }
     back {
         kind: finding.kind(),
         producer: None,

@@ -6,6 +6,7 @@ use crate::model::{Finding, Level, Report, Rule};
 use crate::report::groups::TemplateGroup;
 use crate::report::markup::{block, code, fit, folded, prose};
 use crate::report::sentence::Sentence;
+use crate::target::names::headline;
 use crate::util::words::counted;
 
 /// What fits on one screen.
@@ -63,7 +64,7 @@ fn section(group: &TemplateGroup, rows: usize, page: Page) -> String {
     }
     let is_one_kernel = shown.iter().all(|finding| finding.name == first.name);
     let title = if is_one_kernel {
-        &*first.name
+        &headline(&first.name)
     } else {
         &group.template
     };
@@ -122,7 +123,7 @@ fn group_table(findings: &[&Finding], page: Page) -> String {
         let place = (finding.location != first.location).then(|| place(finding, page));
         let rule = (finding.rule != first.rule).then(|| format!("{}: ", finding.rule));
         vec![
-            code(&finding.name) + &place.unwrap_or_default(),
+            code(&headline(&finding.name)) + &place.unwrap_or_default(),
             arch(finding),
             rule.unwrap_or_default() + &described(finding, page),
         ]
@@ -152,7 +153,7 @@ pub fn others(findings: &[&Finding], page: Page) -> String {
             format!(
                 "{} {}{}",
                 level_icon(finding.level),
-                code(&finding.name),
+                code(&headline(&finding.name)),
                 place(finding, page)
             ),
             arch(finding),

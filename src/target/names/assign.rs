@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::region::{self, Region};
-use super::{Detail, cxx, library, routine_name};
+use super::{Detail, corrected, cxx, library, routine_name};
 use crate::model::{
     Code, Compiler, Diagnostic, Function, Measurement, Text, Toolchain, UNNAMED, sort_and_merge,
 };
@@ -86,8 +86,7 @@ fn name_rows(rows: &mut [Function]) {
         .iter()
         .map(|row| row.symbol.as_deref().map(&mut place))
         .collect();
-    let (mut names, mut by_name) = names_of(&symbols);
-    let mut aliases = vec![None; symbols.len()];
+    let (mut names, mut aliases, mut by_name) = names_of(&symbols);
     for (row, place) in rows.iter().zip(&places) {
         let Some(place) = *place else { continue };
         if aliases[place].is_none() && region::may_be_plain(symbols[place]) {
@@ -139,8 +138,9 @@ fn permute(rows: &mut [Function], mut order: Vec<usize>) {
     }
 }
 
-/// Each symbol's name, and the symbols' positions in the order of their names.
-fn names_of(symbols: &[&str]) -> (Vec<Text>, Vec<usize>) {
+/// Each symbol's name, its spelling before any correction, and the symbols' positions in the order
+/// of their names.
+fn names_of(symbols: &[&str]) -> (Vec<Text>, Vec<Option<Text>>, Vec<usize>) {
     let regions = numbered_regions(symbols);
     let name = |at: usize, detail: Detail| -> Text {
         match regions.get(&at) {
@@ -158,6 +158,13 @@ fn names_of(symbols: &[&str]) -> (Vec<Text>, Vec<usize>) {
     };
     let all: Vec<usize> = (0..symbols.len()).collect();
     let mut names = spell(&all, Detail::Name);
+    let correct = |name: &mut Text| {
+        let better = Some(corrected(name))
+            .filter(|better| **better != **name)
+            .map(|better| Text::from(&*better));
+        better.map(|better| std::mem::replace(name, better))
+    };
+    let aliases = names.iter_mut().map(correct).collect();
 
     let mut by_name = all;
     by_name.sort_unstable_by_key(|&at| &names[at]);
@@ -165,7 +172,9 @@ fn names_of(symbols: &[&str]) -> (Vec<Text>, Vec<usize>) {
         .chunk_by(|&a, &b| names[a] == names[b])
         .filter(|group| group.len() > 1);
     let sharing: Vec<&[usize]> = sharing.collect();
-    let mut signatures = spell(&sharing.concat(), Detail::Signature).into_iter();
+    let mut signatures = spell(&sharing.concat(), Detail::Signature)
+        .into_iter()
+        .map(|signature| Text::from(&*corrected(&signature)));
     for group in sharing {
         let signatures: Vec<Text> = signatures.by_ref().take(group.len()).collect();
         if signatures
@@ -180,7 +189,7 @@ fn names_of(symbols: &[&str]) -> (Vec<Text>, Vec<usize>) {
     }
     // Only overloads can be out of order now, and this sort is quick on that.
     by_name.sort_by_key(|&at| &names[at]);
-    (names, by_name)
+    (names, aliases, by_name)
 }
 
 /// The regions among the symbols, by position, each with its place in its routine.

@@ -50,3 +50,8 @@ pub fn versions(symbol: &str) -> impl Iterator<Item = (&str, u32)> {
         Some((library, version.parse().ok()?))
     })
 }
+
+/// CUB adds an empty kernel to each file that includes it, in some of its releases.
+pub fn does_nothing(name: &str) -> bool {
+    name.ends_with("::EmptyKernel<void>") && is_library(name, None)
+}

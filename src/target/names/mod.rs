@@ -1,6 +1,7 @@
 //! From a compiler's symbol to a name that stays the same from build to build.
 
 mod assign;
+mod corrections;
 mod cxx;
 mod fortran;
 mod library;
@@ -8,13 +9,16 @@ mod region;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod user_code;
 
 pub use assign::assign;
+pub use corrections::corrected;
 pub use cxx::is_mangled;
-pub use library::{is_library, uses_library};
+pub use library::{does_nothing, is_library, uses_library};
 pub use syntax::{
     split_arguments, template, unnumbered, unqualified, without_any_parameters, without_parameters,
 };
+pub use user_code::{UserCode, headline};
 
 /// How much of a C++ function's signature a name holds.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,10 +35,11 @@ fn routine_name(symbol: &str, detail: Detail) -> String {
 /// The symbol's full signature, without a return type and without anything unstable.
 /// A region's number is left out, since it depends on the other regions of its routine.
 pub fn stable(symbol: &str) -> String {
-    match region::parse(symbol) {
+    let name = match region::parse(symbol) {
         Some(region) => region.name(Detail::Signature, None),
         None => routine_name(symbol, Detail::Signature),
-    }
+    };
+    corrected(&name).into_owned()
 }
 
 /// The compiler that a symbol's spelling gives away, as a toolchain names it.

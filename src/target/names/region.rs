@@ -12,10 +12,15 @@ use super::{Detail, routine_name};
 pub const MARK: &str = "::{region";
 
 /// One pattern per scheme; the first that matches wins.
-const SCHEMES: [(Option<&str>, &str); 7] = [
+const SCHEMES: [(Option<&str>, &str); 8] = [
+    // Cray's C compiler
+    (
+        None,
+        r"^__omp_offloading_(?<file>[0-9a-f]+_[0-9a-f]+)_(?<routine>.+)_l(?<line>\d+)(?:_(?<counter>\d+))?_cce\$.*$",
+    ),
     (
         Some("clang"),
-        r"^__omp_offloading_(?<file>[0-9a-f]+_[0-9a-f]+)_(?<routine>.+)_l(?<line>\d+)(?:_(?<counter>\d+))?(?<part>_(?:debug__|omp_outlined).*)?$",
+        r"^__omp_offloading_(?<file>[0-9a-f]+_[0-9a-f]+)_(?<routine>.+)_l(?<line>\d+)(?:_(?<counter>\d+))?(?<part>[._$]+(?:debug__|omp_outlined|omp_par).*)?$",
     ),
     (
         Some("xl"),

@@ -38,6 +38,12 @@ fn names(symbols: &[&str]) -> Vec<String> {
 #[rustfmt::skip]
 const GOLDEN: &[(&str, &str)] = &[
     ("plain_c", "plain_c"),
+    ("_ZN6Kokkos4Impl36cuda_parallel_launch_constant_memoryI4HeatEEvv", "Kokkos::Impl::cuda_parallel_launch<Heat>"),
+    ("drift_0a1b2c3d_cuda_kernel_backward", "drift_cuda_kernel_backward"),
+    ("_ZN3app4fillB2v7B6cw51cXEd", "app::fill"),
+    ("_14_home_a_heat_c_relax_12_gpu", "relax::{region#1}"),
+    ("__omp_offloading_2f_1a2b3c_relax_l12_cce$noloop$form", "relax::{region#1}"),
+    ("_QMheatPrelax", "heat::relax"),
     ("_Z4statPfi", "stat"),
     ("_ZN2ns5inner1kEPf", "ns::inner::k"),
     ("_Z9attentionILi128ELb1EEvPf", "attention<128, true>"),

@@ -4,6 +4,7 @@ pub mod act;
 pub mod cuda;
 pub mod cuobjdump;
 pub mod github;
+pub mod outline;
 pub mod ptxas;
 pub mod release;
 pub mod scrub;

@@ -1,6 +1,9 @@
 version: 2
 toolchain: nvcc 13.0.88
 complete: [launch_bound]
+sources:
+  - "examples/nbody/forces.cu"
+  - "examples/nbody/integrate.cu"
 kernels:
   - name: "accelerate"
     sm_80: {registers: 55}

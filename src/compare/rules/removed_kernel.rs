@@ -1,0 +1,14 @@
+//! `removed-kernel`: a kernel is gone from a build that is known to be whole.
+
+use super::{Check, Hit, Paired, Weight};
+use crate::model::Effect;
+
+pub(super) const CHECK: Check = Check {
+    pairing,
+    ..Check::NONE
+};
+
+fn pairing(paired: &Paired) -> Option<Hit> {
+    let is_removed = paired.run.shows_removal(paired.absent_kernel()?);
+    is_removed.then(|| Hit::of(Effect::Removed).weighing(Weight::Ungated))
+}

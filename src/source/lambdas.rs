@@ -1,0 +1,80 @@
+//! The lambdas in a function's body.
+
+use super::tokens::{Token, closing};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Lambda {
+    pub line: u32,
+    /// The tokens of its parameter list.
+    parameters: Vec<String>,
+}
+
+/// Those inside another lambda are left out, since they are numbered apart.
+pub fn outermost(body: &[Token]) -> Vec<Lambda> {
+    let text = |at: usize| body.get(at).map_or("", |token| token.text);
+    let lambda_at = |at: usize| {
+        let introduced = match text(at) {
+            "[" if matches!(text(at - 1), "(" | "," | "=" | "{" | "return") => closing(body, at)?,
+            // KOKKOS_LAMBDA and the like stand for `[=] __device__`.
+            word if word.ends_with("_LAMBDA") => at,
+            _ => return None,
+        };
+        let open = (introduced + 1..body.len()).find(|&next| !body[next].is_word())?;
+        let close = if text(open) == "(" {
+            closing(body, open)?
+        } else {
+            open
+        };
+        let start = (close..body.len())
+            .find(|&next| matches!(text(next), "{" | ";"))
+            .filter(|&next| text(next) == "{")?;
+        let parameters = body[open..close]
+            .iter()
+            .skip(1)
+            .map(|token| token.text.to_owned())
+            .collect();
+        Some((
+            Lambda {
+                line: body[at].line,
+                parameters,
+            },
+            closing(body, start)?,
+        ))
+    };
+    let (mut found, mut at) = (Vec::new(), 1);
+    while at < body.len() {
+        if let Some((lambda, end)) = lambda_at(at) {
+            found.push(lambda);
+            at = end;
+        }
+        at += 1;
+    }
+    found
+}
+
+/// The line of the lambda that a compiler calls `{lambda(PARAMETERS)#NUMBER}`. It counts those with
+/// the same parameter types, which aliases may hide here, so their count may have to do.
+pub fn line(lambdas: &[Lambda], parameters: &str, number: usize) -> Option<u32> {
+    let commas = |lambda: &&Lambda| {
+        lambda
+            .parameters
+            .iter()
+            .filter(|token| *token == ",")
+            .count()
+    };
+    let is_simple = !parameters.contains(['<', '(']);
+    let alike = lambdas
+        .iter()
+        .filter(|lambda| lambda.parameters.is_empty() == parameters.is_empty())
+        .filter(|lambda| !is_simple || commas(lambda) == parameters.matches(',').count());
+    let types = || {
+        parameters
+            .split(|c: char| !c.is_alphanumeric() && c != '_')
+            .filter(|word| !word.is_empty())
+    };
+    let mut same = alike
+        .clone()
+        .filter(|lambda| types().all(|word| lambda.parameters.iter().any(|token| token == word)));
+    let place = number.checked_sub(1)?;
+    Some(same.nth(place).or(alike.clone().nth(place))?.line)
+}
