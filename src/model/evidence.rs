@@ -7,7 +7,7 @@ pub struct Evidence {
     /// The figures that explain the finding.
     pub moved: Vec<Moved>,
     pub effect: Effect,
-    /// Several kernels have this name, and were compared in sorted order.
+    /// Several kernels have this name.
     pub among_namesakes: bool,
     /// The kernel was paired with its old name by a guess.
     pub is_guessed: bool,

@@ -41,7 +41,7 @@ impl Sentence {
             rest += "; a drop of a quarter or more may mean that the compiler now recomputes values, so check timings";
         }
         if evidence.among_namesakes {
-            rest += " (several kernels have this name, and are compared in sorted order)";
+            rest += " (several kernels have this name)";
         }
         if evidence.is_guessed {
             rest += " (paired with its old name by a guess)";
