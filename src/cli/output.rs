@@ -42,6 +42,10 @@ fn destination(text: &str) -> Result<(Format, PathBuf), String> {
 }
 
 impl Output {
+    pub fn has(&self, format: Format) -> bool {
+        self.format == Some(format) || self.files.iter().any(|(own, _)| *own == format)
+    }
+
     pub fn report(&self, report: &Report) -> Result<()> {
         let written = self.write(|format, out| format.report(report, out));
         workflow::publish(self.format, report);

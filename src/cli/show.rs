@@ -7,9 +7,9 @@ use super::output::Output;
 use crate::compare::coverage::{self, Purpose};
 use crate::compare::rules::Run;
 use crate::config::workspace::Workspace;
-use crate::measure::measure;
+use crate::measure::{Request, measure};
 use crate::model::Verdict;
-use crate::report::Listing;
+use crate::report::{Format, Listing};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -33,7 +33,10 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<u8> {
     let workspace = Workspace::find()?;
     let policy = workspace.policy(args.standard.policy.as_deref())?;
-    let mut measured = measure(&args.source.request(&args.coverage, &workspace))?;
+    let mut measured = measure(&Request {
+        skips_sources: !args.output.has(Format::Json),
+        ..args.source.request(&args.coverage, &workspace)
+    })?;
     let run = Run::new(None, &measured.measurement, &measured.scope);
     measured.measurement.diagnostics = coverage::diagnostics(&run, &policy, Purpose::Show);
     let listing = Listing {

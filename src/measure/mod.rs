@@ -46,6 +46,8 @@ pub struct Request<'a> {
     pub arch: Option<&'a str>,
     /// The project whose sources the binaries in a folder are meant to be of.
     pub source_root: Option<&'a Path>,
+    /// Nothing will read the list of sources, which costs a walk of the tree.
+    pub skips_sources: bool,
     /// A compile of one of its kernels is no probe.
     pub baseline: Option<&'a Measurement>,
 }
@@ -256,7 +258,7 @@ impl Parts {
             compilers: &self.compilers,
         };
         let (mut measurement, named) = self.binaries.join(self.log, &joining);
-        if let Some(root) = request.source_root {
+        if let Some(root) = request.source_root.filter(|_| !request.skips_sources) {
             sources::record(
                 &mut measurement,
                 sources::Covered {

@@ -185,7 +185,7 @@ fn the_workflows_run_as_written() {
             let run = |event, path| act(&project, &hub, &event, path, uses.as_str().unwrap());
 
             project.git(&["checkout", "-qb", "work"]);
-            project.write("fill.cu", "__global__ void other(int, int) {}\n");
+            project.write("fill.cu", cuda::kernel("fill", 100));
             commit();
             hub.push(&project);
             let red = run(hub.pull_request_event(), GATE).exits(1);
