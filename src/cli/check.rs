@@ -227,7 +227,6 @@ fn accept_command(args: &Args, workspace: &Workspace) -> String {
         ("--variant", &coverage.variant),
         ("--baseline", &baseline),
         ("--policy", &policy),
-        ("--arch", &coverage.arch),
         ("--cuda", &source.cuda),
     ];
     for (option, value) in options {
@@ -237,6 +236,13 @@ fn accept_command(args: &Args, workspace: &Workspace) -> String {
                 .flat_map(|value| [option.to_owned(), value.clone()]),
         );
     }
+    words.extend(
+        coverage
+            .arch
+            .iter()
+            .flat_map(|arch| ["--arch".to_owned(), arch.clone()]),
+    );
+    words.extend(source.no_shims.then(|| "--no-shims".to_owned()));
     words.extend((coverage.partial || coverage.shard.is_some()).then(|| "--partial".to_owned()));
     words.extend(source.inputs.iter().map(|path| path.display().to_string()));
     words.extend((!source.build.is_empty()).then(|| "--".to_owned()));

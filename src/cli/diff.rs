@@ -10,7 +10,7 @@ use crate::compare::judge;
 use crate::config::workspace::Workspace;
 use crate::fix;
 use crate::fix::gate::Gate;
-use crate::measure::{Request, measure, sources};
+use crate::measure::{self, Request, measure, sources};
 use crate::model::Level;
 
 const EXAMPLES: &str = "\
@@ -28,6 +28,9 @@ pub struct Args {
     new: PathBuf,
     #[command(flatten)]
     coverage: Coverage,
+    /// Take ptxas and nvlink from that toolkit, for binaries that hold GCC's PTX or unlinked code
+    #[arg(long, value_name = "VERSION")]
+    cuda: Option<String>,
     /// A policy file, or default, strict or advisory [default: .regguard/policy.yml if present]
     #[arg(long, value_name = "PATH|PRESET")]
     policy: Option<String>,
@@ -46,6 +49,10 @@ pub fn run(args: &Args) -> Result<u8> {
         let mut measured = measure(&Request {
             inputs: std::slice::from_ref(path),
             variant,
+            cuda: args
+                .cuda
+                .as_deref()
+                .filter(|_| measure::is_binary_input(path)),
             ..args.coverage.request()
         })?;
         for diagnostic in &mut measured.measurement.diagnostics {

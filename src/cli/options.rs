@@ -22,6 +22,9 @@ pub struct Source {
     /// Put that nvcc (13.0, 13.4.3, 13.0+cublas) first on the build's PATH, installing NVIDIA's wheels when needed
     #[arg(long, value_name = "VERSION")]
     pub cuda: Option<String>,
+    /// Put no stand-ins for XL, NVHPC or MPI compilers on the build's PATH; the build then gives the verbose flags itself
+    #[arg(long, env = "REGGUARD_NO_SHIMS", value_parser = clap::builder::FalseyValueParser::new())]
+    pub no_shims: bool,
 }
 
 /// What the measurement is a measurement of.
@@ -36,9 +39,9 @@ pub struct Coverage {
     /// Only part was rebuilt: absent kernels are neither findings nor removed
     #[arg(long)]
     pub partial: bool,
-    /// The architecture of records whose log names none
+    /// The GPU to compile GCC's PTX for (repeatable), or that of records whose log names none
     #[arg(long, value_name = "sm_NN", value_parser = arch)]
-    pub arch: Option<String>,
+    pub arch: Vec<String>,
 }
 
 /// What to judge by.
@@ -79,7 +82,7 @@ impl Coverage {
             variant: self.variant.as_deref(),
             shard: self.shard,
             partial: self.partial,
-            arch: self.arch.as_deref(),
+            archs: &self.arch,
             ..Request::default()
         }
     }
@@ -92,6 +95,7 @@ impl Source {
             inputs: &self.inputs,
             build: &self.build,
             cuda: self.cuda.as_deref(),
+            no_shims: self.no_shims,
             ..coverage.request()
         }
     }

@@ -3,7 +3,7 @@
 use super::functions;
 use super::levels::{self, Circumstances};
 use super::pairing::{Group, Pair};
-use super::rules::{self, Change, Fired, Paired, Run};
+use super::rules::{self, Change, Fired, Launched, Paired, Run};
 use crate::config::policy::{Pattern, Policy, Settings};
 use crate::model::{Effect, Finding, Function, Kind, Level, Rule};
 use crate::target::{self, names};
@@ -70,8 +70,10 @@ fn of_pair(paired: &Paired, policy: &Policy) -> Vec<Finding> {
     let library_churn = run.library_changed
         && (pair.after.or(pair.before))
             .is_some_and(|row| names::is_library(&row.name, row.symbol.as_deref()));
-    let change = change(paired, &settings, library_churn).filter(|_| !paired.lacks_old_spills());
-    let mut fired = rules::on_pair(paired, change.as_ref());
+    let cases = cases(paired, &settings, library_churn)
+        .filter(|_| !paired.lacks_old_spills())
+        .unwrap_or_default();
+    let mut fired = rules::on_pair(paired, &cases);
     let Some(row) = pair.after.or(pair.before).filter(|_| !fired.is_empty()) else {
         return Vec::new();
     };
@@ -99,17 +101,23 @@ fn of_pair(paired: &Paired, policy: &Policy) -> Vec<Finding> {
             .iter()
             .filter(|other| other.covered_by.contains(&one.rule) && level(other) == Level::Error);
         let waived = [one].into_iter().chain(covered).map(|fired| fired.rule);
+        let case = cases.get(one.case);
+        let standing = |figures| settings.standing(figures, None, target);
         Finding {
             kind: row.kind,
+            launch: case.and_then(|case| case.launch.clone()).map(Box::new),
             producer: row.producer.clone(),
             symbol: pair.after.and_then(|after| after.symbol.clone()),
             arch: row.arch.clone(),
             before: pair
                 .before
-                .map(|before| settings.standing(before.figures, target)),
-            after: pair
-                .after_figures()
-                .map(|figures| settings.standing(figures, target)),
+                .map(|before| match case.and_then(|case| case.before) {
+                    Some(judged) if judged.figures == before.figures => judged,
+                    _ => standing(before.figures),
+                }),
+            after: case
+                .map(|case| case.after)
+                .or(pair.after_figures().map(standing)),
             previous_name: previous_name.cloned(),
             policy: policy.location(settings.rule(one.rule)),
             waiver: (level(one) == Level::Error).then(|| waiver(row, waived)),
@@ -128,11 +136,11 @@ fn of_pair(paired: &Paired, policy: &Policy) -> Vec<Finding> {
     fired.iter().filter(is_shown).map(finding).collect()
 }
 
-fn change<'a>(
+fn cases<'a>(
     paired: &Paired,
     settings: &'a Settings,
     is_library_churn: bool,
-) -> Option<Change<'a>> {
+) -> Option<Vec<Change<'a>>> {
     let Pair { before, after, .. } = paired.pair;
     let (after, figures) = after.zip(paired.pair.after_figures())?;
     let is_new = |note: &&_| before.is_none_or(|before| !before.notes.contains(note));
@@ -140,18 +148,26 @@ fn change<'a>(
         Some(_) => row.figures.without_callees(),
         None => row.figures,
     };
-    Some(Change {
-        new_notes: after.notes.iter().filter(is_new).cloned().collect(),
-        knows_old_bound: before
-            .is_some_and(|row| row.bound_known || row.figures.launch_bound.is_some()),
-        is_library_churn,
-        ..Change::new(
-            before.map(comparable),
-            figures,
-            after.arch.as_deref(),
-            settings,
-        )
-    })
+    let launched = Launched {
+        stored: before.and_then(|row| row.launches.clone()),
+        seen: after.launches.clone(),
+        is_part: paired.run.is_part,
+    };
+    let mut cases = Change::cases(
+        before.map(comparable),
+        figures,
+        after.arch.as_deref(),
+        settings,
+        &launched,
+    );
+    for case in &mut cases {
+        case.new_notes = after.notes.iter().filter(is_new).cloned().collect();
+        case.knows_old_bound =
+            before.is_some_and(|row| row.bound_known || row.figures.launch_bound.is_some());
+        case.is_library_churn = is_library_churn;
+        case.shares_count = after.own_registers.is_some();
+    }
+    Some(cases)
 }
 
 fn waiver(row: &Function, rules: impl Iterator<Item = Rule>) -> String {

@@ -10,6 +10,7 @@ mod levels;
 pub mod pairing;
 pub mod rules;
 pub mod shards;
+mod shared_count;
 pub mod update;
 
 use crate::config::policy::Policy;
@@ -55,6 +56,7 @@ fn with_findings(mut report: Report, run: &Run, policy: &Policy) -> Report {
             .findings
             .extend(findings::of_group(run, group, Kind::Kernel, policy));
     }
+    shared_count::report_once(&mut report.findings, &after.kernels);
     for group in pairing::groups(&old.functions, &after.functions, run.scope.is_part()) {
         report.findings.extend(findings::of_group(
             run,

@@ -1,7 +1,7 @@
 //! What a trial did to a kernel. This goes by the figures, not by a policy's levels.
 
 use super::advice::candidate::Candidate;
-use crate::compare::rules::{self, Change, Weight};
+use crate::compare::rules::{self, Change, Launched, Weight};
 use crate::config::policy::Settings;
 use crate::model::{Figures, FixKind, Kind, Metric, Rule, Standing, Text};
 use crate::report::sentence::Sentence;
@@ -14,6 +14,7 @@ pub struct Touched {
     pub name: Text,
     pub arch: Option<Text>,
     pub settings: Settings,
+    pub launched: Launched,
     pub baseline: Option<Figures>,
     pub control: Figures,
     pub trial: Figures,
@@ -22,18 +23,35 @@ pub struct Touched {
 }
 
 impl Touched {
-    fn change(&self, before: Option<Figures>, after: Figures) -> Change<'_> {
-        Change::new(before, after, self.arch.as_deref(), &self.settings)
+    fn cases(&self, before: Option<Figures>, launched: &Launched) -> Vec<Change<'_>> {
+        Change::cases(
+            before,
+            self.trial,
+            self.arch.as_deref(),
+            &self.settings,
+            launched,
+        )
     }
 
-    /// What the rule says of the trial's figures against `before`, if it fires.
-    pub fn fires(&self, rule: Rule, before: Option<Figures>) -> Option<String> {
-        self.fired(rule, before).map(|(_, sentence)| sentence)
+    /// What the rule says of the trial's figures against the baseline's, if it fires.
+    pub fn fires(&self, rule: Rule, baseline: Option<Figures>) -> Option<String> {
+        self.fired(rule, &self.cases(baseline, &self.launched))
+            .map(|(_, sentence)| sentence)
     }
 
-    fn fired(&self, rule: Rule, before: Option<Figures>) -> Option<(Weight, String)> {
-        let mut fired = rules::on_figures(&self.change(before, self.trial)).into_iter();
-        let hit = fired.find(|fired| fired.rule == rule)?.hit;
+    /// The same against the control's.
+    fn caused(&self, rule: Rule) -> Option<(Weight, String)> {
+        self.fired(
+            rule,
+            &self.cases(Some(self.control), &self.launched.unchanged()),
+        )
+    }
+
+    fn fired(&self, rule: Rule, cases: &[Change]) -> Option<(Weight, String)> {
+        let hit = rules::on_figures(cases)
+            .into_iter()
+            .find(|fired| fired.rule == rule)?
+            .hit;
         Some((
             hit.weight,
             Sentence::new(rule, self.kind, &hit.evidence).to_string(),
@@ -41,7 +59,7 @@ impl Touched {
     }
 
     pub fn result(&self) -> Standing {
-        self.change(None, self.trial).after
+        self.cases(None, &self.launched)[0].after
     }
 
     /// What the fix costs it, worded to follow the kernel's name.
@@ -62,7 +80,7 @@ impl Touched {
     }
 
     fn more_spills(&self) -> Option<String> {
-        let message = self.fires(Rule::Spills, Some(self.control))?;
+        let (_, message) = self.caused(Rule::Spills)?;
         let (Some(stores), Some(loads)) = (self.trial.spill_stores, self.trial.spill_loads) else {
             return Some(format!("spills ({message})"));
         };
@@ -76,12 +94,12 @@ impl Touched {
     }
 
     fn failed_launch(&self) -> Option<String> {
-        let (weight, sentence) = self.fired(Rule::Launch, Some(self.control))?;
+        let (weight, sentence) = self.caused(Rule::Launch)?;
         (weight != Weight::Inherited).then(|| format!("fails to launch ({sentence})"))
     }
 
     fn less_occupancy(&self, loosens: bool) -> Option<String> {
-        let message = self.fires(Rule::Occupancy, Some(self.control))?;
+        let (_, message) = self.caused(Rule::Occupancy)?;
         // A looser limit may take back the occupancy that the tight one gave.
         let excused = match self.baseline {
             Some(_) => self.fires(Rule::Occupancy, self.baseline).is_none(),

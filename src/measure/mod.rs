@@ -42,8 +42,10 @@ pub struct Request<'a> {
     pub variant: Option<&'a str>,
     pub shard: Option<Shard>,
     pub partial: bool,
-    /// The architecture of records whose log names none.
-    pub arch: Option<&'a str>,
+    /// The targets for PTX that is only compiled at run time, and of records whose log names none.
+    pub archs: &'a [String],
+    /// The build gets no stand-ins for its compilers.
+    pub no_shims: bool,
     /// The project whose sources the binaries in a folder are meant to be of.
     pub source_root: Option<&'a Path>,
     /// Nothing will read the list of sources, which costs a walk of the tree.
@@ -87,21 +89,25 @@ pub fn measure(request: &Request) -> Result<Measured> {
     );
     let mut parts = Parts::default();
     let (mut compiles, mut started) = (Vec::new(), None);
-    if request.build.is_empty() {
-        ensure!(
-            request.cuda.is_none(),
-            "--cuda chooses the compiler for a build; give the build after `--`"
-        );
-    } else {
-        let toolkit = request.cuda.map(toolkit::provide).transpose()?;
-        let build = run::build(request.build, toolkit.as_ref(), request.unset)?;
+    ensure!(
+        request.cuda.is_none()
+            || !request.build.is_empty()
+            || request.inputs.iter().any(|input| is_binary_input(input)),
+        "--cuda chooses the compiler for a build, or the tools for a binary; give the build after `--`"
+    );
+    let toolkit = request.cuda.map(toolkit::provide).transpose()?;
+    if !request.build.is_empty() {
+        let build = run::build(
+            request.build,
+            toolkit.as_ref(),
+            request.unset,
+            !request.no_shims,
+        )?;
         let ran = build
             .compiles
             .iter()
             .map(|compile| compile.compiler.clone());
-        parts.compilers = ran
-            .chain(toolkit.map(|toolkit| toolkit.program("nvcc")))
-            .collect();
+        parts.compilers = ran.collect();
         parts.log = build.log;
         parts.binaries = Binaries::after_build(build.started, build.toolchain);
         parts.saved.diagnostics = build.diagnostics;
@@ -111,6 +117,9 @@ pub fn measure(request: &Request) -> Result<Measured> {
             .extend(build.failure.map(|failure| Code::BuildFailed.says(failure)));
         (compiles, started) = (build.compiles, Some(build.started));
     }
+    parts
+        .compilers
+        .extend(toolkit.map(|toolkit| toolkit.program("nvcc")));
     // Inputs are read after the build, which may write them, or fail to.
     let has_failed = parts.saved.failure().is_some();
     if !has_failed {
@@ -151,6 +160,11 @@ pub fn measure(request: &Request) -> Result<Measured> {
         scope,
         compiles,
     })
+}
+
+/// Whether an input is a binary, or a folder of them.
+pub fn is_binary_input(path: &Path) -> bool {
+    Binaries::accepts(path)
 }
 
 impl Parts {
@@ -246,17 +260,18 @@ impl Parts {
     }
 
     fn finish(mut self, scope: &Scope, request: &Request) -> Measurement {
-        let (arch, ran_build) = (request.arch, !request.build.is_empty());
+        let ran_build = !request.build.is_empty();
         let has_only_logs = !ran_build && !self.binaries.has_machine_code();
         if let Some(built) = self.binaries.sources().filter(|_| !ran_build) {
             self.log.account(&built);
         }
         let joining = Joining {
-            arch,
+            archs: request.archs,
             partial: scope.partial,
             source_root: request.source_root,
             compilers: &self.compilers,
         };
+        let arch = joining.sole_arch();
         let (mut measurement, named) = self.binaries.join(self.log, &joining);
         if let Some(root) = request.source_root.filter(|_| !request.skips_sources) {
             sources::record(

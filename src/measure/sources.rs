@@ -15,7 +15,7 @@ use crate::util::git::Git;
 pub struct Covered {
     /// Those of the compiles that gave figures.
     pub compiled: Vec<PathBuf>,
-    /// Those that its binaries name, without folders or extensions, each with the binary's path.
+    /// Those that its binaries name, without folders, each with the binary's path.
     pub named: Vec<(String, String)>,
 }
 
@@ -61,7 +61,9 @@ pub fn record(measurement: &mut Measurement, covered: Covered, root: &Path) {
     for path in &files {
         let listed =
             from_root(&root, path).and_then(|path| measurement.sources.get(&*path).cloned());
-        by_name.entry(stem(path)).or_default().push(listed);
+        for name in BTreeSet::from_iter(built::listed_names(path).chain([stem(path)])) {
+            by_name.entry(name).or_default().push(listed.clone());
+        }
     }
     let all_listed = by_name.values().flatten().all(Option::is_some);
     for row in &mut measurement.kernels {
@@ -94,14 +96,20 @@ fn find(named: &[(String, String)], compiled: &BTreeSet<PathBuf>, root: &Path) -
         .collect();
     let is_known = |name: &&str| {
         let binaries = named.iter().filter(|(stem, _)| stem == *name).count();
-        binaries <= compiled.iter().filter(|path| stem(path) == *name).count()
+        binaries
+            <= compiled
+                .iter()
+                .filter(|path| built::listed_names(path).any(|own| own == *name))
+                .count()
     };
     if candidates.keys().all(is_known) {
         return Vec::new();
     }
     for path in built::sources_below(root) {
-        if let Some(paths) = candidates.get_mut(stem(&path)) {
-            paths.push(path);
+        for name in built::listed_names(&path) {
+            if let Some(paths) = candidates.get_mut(name) {
+                paths.push(path.clone());
+            }
         }
     }
     let choose = |(stem, binary): &(String, String)| {

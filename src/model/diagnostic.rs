@@ -45,6 +45,7 @@ table! {
         HostOnly => row("no-gpu-code", Error).or(Warning),
         Foreign => row("foreign-code", Error),
         PtxOnly => row("ptx-only", Warning),
+        UnassembledPtx => row("unassembled-ptx", Error),
         UnloggedKernels => row("unlogged-kernels", Warning),
         PrebuiltKernels => row("prebuilt-kernels", Notice),
         StaleObject => row("stale-object", Notice),

@@ -6,7 +6,12 @@ use super::{Metric, Text, ToolchainChange};
 pub struct Evidence {
     /// The figures that explain the finding.
     pub moved: Vec<Moved>,
+    /// The bytes of dynamic shared memory before and after, where they are part of it.
+    pub dynamic_shared: Option<(u32, u32)>,
     pub effect: Effect,
+    /// It stands for this many OpenMP kernels, to which GCC gives one count, with the name of the one
+    /// that needs it.
+    pub shared_count: Option<(u32, Option<Text>)>,
     /// Several kernels have this name.
     pub among_namesakes: bool,
     /// The kernel was paired with its old name by a guess.
@@ -33,6 +38,7 @@ pub enum Effect {
     AboveBound {
         block: u32,
         bound: u32,
+        is_policys: bool,
     },
     /// `launched_before` is `None` for a new kernel.
     NoLaunch {
@@ -132,8 +138,19 @@ pub enum Effect {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Obstacle {
-    Registers { count: u32, largest_block: u32 },
-    Shared { needed: u32, most: u32 },
+    Registers {
+        count: u32,
+        largest_block: u32,
+    },
+    Shared {
+        needed: u32,
+        most: u32,
+    },
+    /// `most` is what a block gets without asking.
+    NoOptIn {
+        needed: u32,
+        most: u32,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

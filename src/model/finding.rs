@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Compiler, Evidence, Fix, Kind, Level, Rule, Standing, Text};
+use super::{Compiler, Evidence, Fix, Kind, Launch, Level, Rule, Standing, Text};
 
 /// One rule's result for one kernel on one architecture.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,6 +24,9 @@ pub struct Finding {
     pub after: Option<Standing>,
     pub evidence: Evidence,
     pub location: Option<Location>,
+    /// The launch that it was judged at, and for one that cannot start, where that is written.
+    pub launch: Option<Box<Launch>>,
+    pub launch_location: Option<Location>,
     /// Best first.
     pub fixes: Vec<Fix>,
     /// Plain text on what to do where `fixes` does not say it all.
@@ -64,6 +67,8 @@ impl Finding {
             evidence,
             kind: Kind::Kernel,
             location: None,
+            launch: None,
+            launch_location: None,
             fixes: Vec::new(),
             advice: None,
             previous_name: None,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Compiler, Figures};
+use super::{BlockOrigin, Compiler, Figures, Launches};
 
 /// A string that many rows share.
 pub type Text = Arc<str>;
@@ -17,10 +17,22 @@ pub const UNNAMED: &str = "(unnamed)";
 pub struct Standing {
     #[serde(flatten)]
     pub figures: Figures,
-    /// The policy's block size, else the launch bound.
+    /// The policy's block size, else that of a launch, else the launch bound.
     pub block_size: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub block_origin: Option<BlockOrigin>,
+    /// Bytes, from the policy or that launch.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub dynamic_shared: u32,
+    /// As for a [`Launch`](super::Launch).
+    #[serde(skip)]
+    pub lacks_opt_in: bool,
     /// The largest block that launches, the bound included.
     pub max_block_size: Option<u32>,
+}
+
+fn is_zero(bytes: &u32) -> bool {
+    *bytes == 0
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,6 +76,11 @@ pub struct Function {
     /// Whether it was compiled with `-G`, where that is known.
     pub debug: Option<bool>,
     pub link: Link,
+    /// `None` where the run could not look for them.
+    pub launches: Option<Arc<Launches>>,
+    /// GCC gives all the OpenMP kernels of a program one register count. For such a kernel, this is
+    /// what its own region needs. No baseline has it.
+    pub own_registers: Option<u32>,
     /// How many compiles gave this row.
     pub copies: u32,
     /// The file that was being compiled, as the build spelled it. A hint; never stored.
@@ -117,6 +134,8 @@ impl Function {
             notes_known: true,
             debug: None,
             link: Link::Done,
+            launches: None,
+            own_registers: None,
             alias: None,
             copies: 1,
             source: None,
@@ -150,6 +169,8 @@ pub fn sort_and_merge(rows: &mut Vec<Function>) {
             kept.bound_known |= next.bound_known;
             kept.source_listed &= next.source_listed;
             kept.file = None;
+            kept.launches =
+                Launches::of_both(kept.launches.as_deref(), next.launches.as_deref()).map(Arc::new);
         }
         equal
     });

@@ -3,10 +3,14 @@
 //! Later releases may add keys, and keep these.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Diagnostic, Figures, Function, Link, Shard, Standing, Text, Toolchain};
+use super::{
+    BlockOrigin, Diagnostic, Figures, Function, Launch, Launches, Link, Reach, Shard, Standing,
+    Text, Toolchain,
+};
 
 pub const VERSION: u32 = 1;
 
@@ -50,8 +54,20 @@ pub struct KernelRow {
     figures: Figures,
     #[serde(skip_deserializing)]
     block_size: Option<u32>,
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    block_origin: Option<BlockOrigin>,
     #[serde(skip_deserializing)]
     max_block_size: Option<u32>,
+    #[serde(default)]
+    launches: Vec<Launch>,
+    #[serde(default)]
+    launches_complete: bool,
+    /// They were looked for, and these are the launches of only part of the build. Absent where they
+    /// were not looked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    launches_partial: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    own_registers: Option<u32>,
     #[serde(default)]
     notes: Vec<Text>,
     copies: Option<u32>,
@@ -82,7 +98,13 @@ pub struct FunctionRow {
 
 impl KernelRow {
     pub fn new(row: &Function, standing: Standing) -> Self {
+        let launches = row.launches.as_deref();
         Self {
+            block_origin: standing.block_origin,
+            launches: launches.map_or_else(Vec::new, |launches| launches.known().to_vec()),
+            launches_complete: launches.is_some_and(Launches::is_complete),
+            launches_partial: launches.map(|launches| launches.reach == Reach::Part),
+            own_registers: row.own_registers,
             name: row.name.clone(),
             symbol: row.symbol.clone(),
             arch: row.arch.clone(),
@@ -107,7 +129,15 @@ impl KernelRow {
 
 impl From<KernelRow> for Function {
     fn from(row: KernelRow) -> Self {
+        let reach = match (row.launches_complete, row.launches_partial) {
+            (false, _) => Reach::Some,
+            (true, Some(true)) => Reach::Part,
+            (true, _) => Reach::All,
+        };
+        let were_seen = row.launches_partial.is_some() || !row.launches.is_empty();
         Self {
+            launches: were_seen.then(|| Arc::new(Launches::new(row.launches, reach))),
+            own_registers: row.own_registers,
             name: row.name,
             notes: row.notes,
             copies: row.copies.unwrap_or(1).max(1),

@@ -54,7 +54,10 @@ pub fn annotations(report: &Report) -> String {
         .iter()
         .filter(|group| templates.insert(&group.template));
     let mut all = about_the_run(report);
-    all.extend(worst.map(|group| about_a_group(group, report)));
+    for group in worst {
+        all.push(about_a_group(group, report));
+        all.extend(about_a_launch(group));
+    }
     all.sort_by_key(|annotation| annotation.level);
 
     let mut text = String::new();
@@ -142,6 +145,20 @@ fn about_a_group<'a>(group: &TemplateGroup<'a>, report: &Report) -> Annotation<'
         message: lines.join("\n"),
         covers: group.findings.len(),
     }
+}
+
+/// The launch may be all that a pull request touches.
+fn about_a_launch<'a>(group: &TemplateGroup<'a>) -> Option<Annotation<'a>> {
+    let finding = group
+        .findings
+        .iter()
+        .find(|finding| finding.launch_location.is_some())?;
+    Some(Annotation {
+        level: group.level,
+        title: format!("regguard {}: a launch of {}", finding.rule, group.template),
+        location: finding.launch_location.as_ref(),
+        ..remark(row(finding))
+    })
 }
 
 /// One finding in a line of plain text.

@@ -16,11 +16,13 @@ pub mod text;
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-use crate::config::policy::Policy;
-use crate::model::{Function, Level, Measurement, Report, Scope, Standing, Verdict};
+use crate::config::policy::{Pattern, Policy};
+use crate::model::{
+    Effect, Finding, Function, Level, Measurement, Report, Rule, Scope, Standing, Verdict,
+};
 use crate::target;
-use crate::util::table;
 use crate::util::words::counted;
+use crate::util::{table, yaml};
 
 table! {
     /// A format is a file here with a `RENDERER`, and a line in this table.
@@ -76,12 +78,29 @@ pub struct Listing<'a> {
 }
 
 impl Listing<'_> {
+    /// In the largest of its launches, if all of them are known.
     fn standing(&self, row: &Function) -> Standing {
         let arch = row.arch.as_deref().and_then(target::find);
+        let launches = row
+            .launches
+            .as_deref()
+            .filter(|launches| launches.is_complete());
+        let largest = launches.and_then(|launches| launches.known().last());
         self.policy
             .settings([row], &self.scope.variant)
-            .standing(row.figures, arch)
+            .standing(row.figures, largest, arch)
     }
+}
+
+/// An entry for the policy that may settle an error, where the kernel's block size is not known.
+fn block_size_entry(finding: &Finding) -> Option<String> {
+    let may_help = finding.rule == Rule::Occupancy
+        && finding.waiver.is_some()
+        && finding.evidence.effect != Effect::UnknownLimits
+        && finding.evidence.shared_count.is_none()
+        && finding.after?.block_size.is_none();
+    let pattern = || yaml::quoted(&Pattern::exactly(&finding.name));
+    may_help.then(|| format!("- {{match: {}, block_size: THREADS}}", pattern()))
 }
 
 /// The whole report in one line.

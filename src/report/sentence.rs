@@ -31,7 +31,11 @@ impl Sentence {
     }
 
     pub fn new(rule: Rule, kind: Kind, evidence: &Evidence) -> Self {
-        let figures = list(&evidence.moved, ", ", moved);
+        let dynamic = evidence
+            .dynamic_shared
+            .map(|(before, after)| format!("dynamic shared memory {before} → {after} bytes"));
+        let figures = Vec::from_iter(evidence.moved.iter().map(moved).chain(dynamic));
+        let figures = list(&figures, ", ", String::clone);
         let (lead, mut rest) = match (&evidence.effect, effect(evidence, kind)) {
             (Effect::Worded(lead, _), Some(rest)) => (lead.clone(), rest),
             (_, Some(cost)) => (figures, cost),
@@ -39,6 +43,12 @@ impl Sentence {
         };
         if let Effect::Gain { is_steep: true, .. } = evidence.effect {
             rest += "; a drop of a quarter or more may mean that the compiler now recomputes values, so check timings";
+        }
+        if let Some((kernels @ 2.., cause)) = &evidence.shared_count {
+            rest += &format!(
+                "; this holds for {kernels} kernels, as GCC gives all of a program's OpenMP regions the count of the heaviest"
+            );
+            rest.extend(cause.iter().map(|name| format!(", `{name}`")));
         }
         if evidence.among_namesakes {
             rest += " (several kernels have this name)";
@@ -73,9 +83,10 @@ fn moved(
 fn effect(evidence: &Evidence, kind: Kind) -> Option<String> {
     Some(match &evidence.effect {
         Effect::None => return None,
-        Effect::AboveBound { block, bound } => format!(
-            "the policy's block size of {block} is above the kernel's launch bound of {bound} threads, so it does not launch"
-        ),
+        Effect::AboveBound { block, bound, is_policys } => {
+            let whose = if *is_policys { "the policy's" } else { "a launch's" };
+            format!("{whose} block size of {block} is above the kernel's launch bound of {bound} threads, so it does not launch")
+        }
         Effect::NoLaunch {
             block,
             obstacle,
@@ -84,7 +95,7 @@ fn effect(evidence: &Evidence, kind: Kind) -> Option<String> {
             let fails = match launched_before {
                 None => "does not launch:",
                 Some(false) => "does not launch, as in the baseline:",
-                Some(true) if evidence.moved.is_empty() => "no longer launches:",
+                Some(true) if evidence.moved.is_empty() && evidence.dynamic_shared.is_none() => "no longer launches:",
                 Some(true) => "no longer launches, as",
             };
             format!(
@@ -229,6 +240,9 @@ fn obstacle(obstacle: &Obstacle) -> String {
             count,
             largest_block,
         } => format!("{count} registers allow at most {largest_block} threads"),
+        Obstacle::NoOptIn { needed, most } => format!(
+            "it needs {needed} bytes of shared memory, and nothing in the build calls cudaFuncSetAttribute to ask for more than {most}"
+        ),
         Obstacle::Shared { needed, most } => {
             format!("it needs {needed} bytes of shared memory and a block can have {most}")
         }

@@ -5,8 +5,11 @@ use std::io::{self, Write};
 
 use super::Listing;
 use super::text::{self, BOLD, inert};
-use crate::model::{Function, Kind, Level, Metric};
+use crate::model::{BlockOrigin, Function, Kind, Level, Metric, Standing};
 use crate::util::words::counted;
+
+const BLOCK: &str = "block size";
+const BLOCK_WIDTH: usize = 14;
 
 /// The name is last, since it can run to thousands of characters.
 pub fn headings() -> Vec<&'static str> {
@@ -14,7 +17,7 @@ pub fn headings() -> Vec<&'static str> {
     ["arch"]
         .into_iter()
         .chain(figures)
-        .chain(["max block", "name"])
+        .chain(["max block", BLOCK, "name"])
         .collect()
 }
 
@@ -34,16 +37,41 @@ pub fn cells(listing: &Listing, row: &Function) -> Vec<String> {
             metric.applies_to(row.kind) && !(metric.is_limit() && row.bound_known),
         )
     });
-    let max_block = cell(
-        listing.standing(row).max_block_size,
-        row.kind == Kind::Kernel,
-    );
+    let (standing, is_kernel) = (listing.standing(row), row.kind == Kind::Kernel);
+    let max_block = cell(standing.max_block_size, is_kernel);
+    let block = block_sizes(row, &standing).unwrap_or_else(|| cell(None, is_kernel));
     let arch = row.arch.as_deref().unwrap_or("?").to_owned();
     [arch]
         .into_iter()
         .chain(figures)
-        .chain([max_block, row.name.to_string()])
+        .chain([max_block, block, row.name.to_string()])
         .collect()
+}
+
+/// `128,256 launch`, or `128,? launch` where there may be others.
+fn block_sizes(row: &Function, standing: &Standing) -> Option<String> {
+    let launches = row
+        .launches
+        .as_deref()
+        .filter(|_| standing.block_origin != Some(BlockOrigin::Policy));
+    let Some((launches, first)) =
+        launches.and_then(|launches| Some((launches, launches.known().first()?)))
+    else {
+        return Some(format!(
+            "{} {}",
+            standing.block_size?,
+            standing.block_origin?.label()
+        ));
+    };
+    let mut sizes = Vec::from_iter(
+        launches
+            .known()
+            .iter()
+            .map(|launch| launch.threads.to_string()),
+    );
+    sizes.dedup();
+    sizes.extend((!launches.is_complete()).then(|| "?".to_owned()));
+    Some(format!("{} {}", sizes.join(","), first.origin.label()))
 }
 
 /// `3 kernel rows and 1 spilling device function (nvcc 13.0.88)`
@@ -68,6 +96,7 @@ fn line(cells: &[impl AsRef<str>], headings: &[&str]) -> String {
         let _ = match at {
             0 => write!(line, "{cell:8} "),
             _ if at + 1 == headings.len() => write!(line, "{cell}"),
+            _ if *heading == BLOCK => write!(line, "{cell:>BLOCK_WIDTH$}  "),
             _ => write!(line, "{cell:>0$}  ", heading.len().max(6)),
         };
     }

@@ -158,6 +158,13 @@ fn write_group(group: &TemplateGroup, out: &mut dyn Write) -> io::Result<()> {
             inert(&subject),
             inert(&Sentence::of(finding).to_string())
         )?;
+        if let Some(place) = &finding.launch_location {
+            writeln!(
+                out,
+                "    {DIM}launched at{DIM:#} {}",
+                inert(&place.to_string())
+            )?;
+        }
         write_remedies(finding, &mut said, out)?;
     }
     if let Some(more) = group
@@ -195,6 +202,13 @@ fn write_remedies<'a>(
             out,
             "    {DIM}level set by {}{DIM:#}",
             inert(&policy.to_string())
+        )?;
+    }
+    if let Some(entry) = super::block_size_entry(finding) {
+        writeln!(
+            out,
+            "    {DIM}its block size may lose nothing; state it under `kernels:` in the policy:  {}{DIM:#}",
+            inert(&entry)
         )?;
     }
     if let Some(waiver) = &finding.waiver {

@@ -140,6 +140,8 @@ fn function(text: &[u8], head: &[Token], wanted: impl Fn(&str) -> bool) -> Optio
         lines: head[0].line..0,
         fortran: false,
         lambdas: Vec::new(),
+        directives: Vec::new(),
+        is_program: false,
         is_class: false,
         specifiers: before
             .iter()

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::directives::Directive;
 use super::lambdas::Lambda;
 
 /// A function or routine with a body.
@@ -23,6 +24,9 @@ pub struct Definition {
     pub name_start: usize,
     pub limits: Vec<Limit>,
     pub lambdas: Vec<Lambda>,
+    pub directives: Vec<Directive>,
+    /// It is a Fortran `program`, which compilers call `MAIN__`, `MAIN_` or `main`.
+    pub is_program: bool,
     /// It is a class, and so may be a functor.
     pub is_class: bool,
 }
@@ -32,7 +36,9 @@ impl Definition {
     pub fn keys(&self) -> impl Iterator<Item = String> {
         let module = self.scope.first().filter(|_| self.fortran);
         let joined = module.map(|module| format!("{module}_{}", self.name));
-        std::iter::once(self.name.clone()).chain(joined)
+        std::iter::once(self.name.clone())
+            .chain(joined)
+            .chain((self.is_program && self.name != "main").then(|| "main".to_owned()))
     }
 }
 

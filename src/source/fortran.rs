@@ -12,7 +12,7 @@ fn pattern(text: &str) -> Regex {
 
 static ROUTINE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"^((?-u:[\w\s*(),=])*?[\s)])??(?:subroutine|function|program)\s+([a-z][a-z0-9_]*)\s*(?:\(|bind|$)",
+        r"^((?-u:[\w\s*(),=])*?[\s)])??(subroutine|function|program)\s+([a-z][a-z0-9_]*)\s*(?:\(|bind|$)",
     )
 });
 static MODULE: LazyLock<Regex> =
@@ -47,7 +47,10 @@ pub fn definitions(text: &str, fixed_form: bool) -> Vec<Definition> {
         } else if let Some(head) = ROUTINE.captures(statement) {
             let prefix = head.get(1).map_or("", |prefix| prefix.as_str());
             open.push(found.len());
-            found.push(routine(&head[2], prefix, module.clone(), line));
+            found.push(Definition {
+                is_program: &head[2] == "program",
+                ..routine(&head[3], prefix, module.clone(), line)
+            });
         } else if let Some(name) = MODULE.captures(statement) {
             module = Some(name[1].to_owned());
         }

@@ -2,6 +2,7 @@
 
 mod cpp;
 mod definition;
+mod directives;
 mod fortran;
 mod includes;
 mod index;
@@ -70,6 +71,7 @@ pub fn locate(
         index.keep_read(|path| read.contains(&root.join(path)));
     }
     let hints = hints(measurement);
+    let regions = regions(measurement);
     let place = |finding: &mut Finding| {
         finding.location = user_code(finding).and_then(|code| index.user_code(&code));
         if !has_source(finding) {
@@ -82,7 +84,12 @@ pub fn locate(
             kernel: finding.kind == Kind::Kernel,
             hint,
         });
-        let own = || location(finding, &sites).or_else(|| compiled_file(root, hint?));
+        let own = || {
+            let of_region = directive(finding, &sites, &regions);
+            of_region
+                .or_else(|| location(finding, &sites))
+                .or_else(|| compiled_file(root, hint?))
+        };
         finding.location = finding.location.clone().or_else(own);
         sites
     };
@@ -132,6 +139,39 @@ pub fn location(finding: &Finding, sites: &[Site]) -> Option<Location> {
     same_file.then(|| Location {
         path: first.path.to_string(),
         line: line.filter(|_| others.is_empty()),
+    })
+}
+
+/// For each routine, how many regions it has, and whether they are known to be GCC's OpenMP ones.
+type Regions<'a> = HashMap<&'a str, (usize, bool)>;
+
+fn regions(measurement: &Measurement) -> Regions<'_> {
+    let mut regions = Regions::new();
+    for row in &measurement.kernels {
+        if let Some((routine, nth)) = names::region_of(&row.name) {
+            let known = regions.entry(routine).or_default();
+            *known = (known.0.max(nth), row.own_registers.is_some());
+        }
+    }
+    regions
+}
+
+/// The directive of a region whose symbol has no line.
+fn directive(finding: &Finding, sites: &[Site], regions: &Regions) -> Option<Location> {
+    let has_line = names::origin(&finding.name, finding.symbol.as_deref())
+        .line
+        .is_some();
+    let (routine, nth) =
+        names::region_of(&finding.name).filter(|_| !has_line && finding.after.is_some())?;
+    let (site, (count, is_openmp)) = Site::sole(sites).zip(regions.get(routine))?;
+    Some(Location {
+        path: site.path.to_string(),
+        line: Some(directives::line(
+            &site.definition.directives,
+            nth,
+            *count,
+            *is_openmp,
+        )?),
     })
 }
 

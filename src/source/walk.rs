@@ -8,7 +8,7 @@ use ignore::{WalkBuilder, WalkState};
 
 use super::definition::Definition;
 use super::macros::{self, Define, TELLING_WORDS};
-use super::{cpp, fortran, tokens};
+use super::{cpp, directives, fortran, tokens};
 use crate::target::file_type::FileType;
 use crate::util::files::from_root;
 
@@ -61,12 +61,14 @@ pub fn scan(path: &str, text: &[u8], wanted: &HashSet<String>) -> Option<Scanned
                 .find(|word| !word.is_empty() && str::from_utf8(word).is_ok_and(telling))?;
             let lexed = tokens::lex(text);
             let defines = lexed.defines.iter().filter_map(|line| macros::define(line));
-            let definitions = cpp::definitions(text, &lexed.code, |name| wanted.contains(name));
+            let mut definitions = cpp::definitions(text, &lexed.code, |name| wanted.contains(name));
+            directives::assign(text, &mut definitions);
             (definitions, defines.collect())
         }
         kind if kind.is_fortran() => {
             let fixed_form = kind == FileType::FixedFortran;
             let mut routines = fortran::definitions(&String::from_utf8_lossy(text), fixed_form);
+            directives::assign(text, &mut routines);
             routines.retain(|routine| routine.keys().any(|key| wanted.contains(&key)));
             (routines, Vec::new())
         }

@@ -1,6 +1,6 @@
 //! What rules and fixes may ask of a GPU, whoever made it.
 
-use crate::model::Figures;
+use crate::model::{Figures, Standing};
 
 /// What a kernel asks of a GPU.
 #[derive(Clone, Copy, Debug, Default)]
@@ -9,6 +9,16 @@ pub struct Load {
     pub dynamic_shared: u32,
     /// Where it is unknown, only the registers count.
     pub block_size: Option<u32>,
+}
+
+impl From<&Standing> for Load {
+    fn from(standing: &Standing) -> Self {
+        Self {
+            figures: standing.figures,
+            dynamic_shared: standing.dynamic_shared,
+            block_size: standing.block_size,
+        }
+    }
 }
 
 impl Load {
@@ -48,6 +58,9 @@ pub trait Target: std::fmt::Debug + Sync {
     fn max_registers(&self) -> u32;
 
     fn max_shared_per_block(&self) -> u32;
+
+    /// The same for a kernel whose program does not ask for more.
+    fn max_shared_without_opt_in(&self) -> u32;
 
     /// The largest block that launches.
     fn max_block_size(&self, registers: u32) -> u32;

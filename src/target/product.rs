@@ -59,12 +59,26 @@ impl<'a, Word: AsRef<str>> Product<'a, Word> {
 
     pub fn flags(&self) -> Flags {
         Flags {
-            relocatable: self.has("-dc --device-c -fgpu-rdc -fcuda-rdc -gpu=rdc")
+            relocatable: self.has("-dc --device-c -fgpu-rdc -fcuda-rdc")
+                || self.offloads_openmp()
+                || self
+                    .values("-gpu -Mcuda -ta")
+                    .iter()
+                    .flat_map(|list| list.split([',', ':']))
+                    .rfind(|item| item.ends_with("rdc"))
+                    == Some("rdc")
                 || self.values("-rdc --relocatable-device-code").last() == Some(&"true"),
             link_time: self.has("-dlto --dlink-time-opt")
                 || self.targets().any(|one| one.starts_with("lto_")),
             debug: self.has("-G --device-debug"),
         }
+    }
+
+    /// clang compiles OpenMP's device code file by file, and links it later.
+    fn offloads_openmp(&self) -> bool {
+        self.words()
+            .any(|word| word == "-fopenmp" || word.starts_with("-fopenmp="))
+            && !self.values("--offload-arch -fopenmp-targets").is_empty()
     }
 
     pub fn stops_before_ptxas(&self) -> bool {
@@ -154,6 +168,22 @@ mod tests {
             ("-arch=sm_80 -ptx", 0),
         ] {
             assert_eq!(Product(&words(line)).ptxas_runs(), runs, "{line}");
+        }
+    }
+
+    #[test]
+    fn nvhpc_asks_for_relocatable_code_in_a_list() {
+        for (line, expected) in [
+            ("-gpu=cc80,rdc", true),
+            ("-Mcuda=rdc", true),
+            ("-gpu=rdc -gpu=cc80,nordc", false),
+            ("-gpu=cc80", false),
+        ] {
+            assert_eq!(
+                Product(&words(line)).flags().relocatable,
+                expected,
+                "{line}"
+            );
         }
     }
 

@@ -31,7 +31,7 @@ fn site() -> Project {
         "-qversion",
         "IBM XL Fortran\nVersion: 16.01.0001.0002",
         "-qcuda",
-        "-Xptxas -v",
+        "-W@,-v",
     );
     let nvhpc = stand_in(
         "--version",
@@ -104,6 +104,71 @@ fn xl_gets_its_flag() {
 #[test]
 fn nvhpc_gets_its_flag() {
     is_measured("nvfortran", "-cuda", "nvhpc 24.7");
+}
+
+#[test]
+fn pgis_names_go_by_their_version() {
+    for (banner, flag) in [
+        ("pgf90 19.10-0 LLVM", "-Mcuda=ptxinfo"),
+        ("pgf90 (aka nvfortran) 24.7-0 64-bit", "-gpu=ptxinfo"),
+    ] {
+        let project = site();
+        project.write_script("bin/pgf90", &stand_in("--version", banner, "-acc", flag));
+        let run = show(&project, "sh -c 'pgf90 -c -acc a.F90'").exits(0);
+        assert_eq!(registers(&run)["a sm_70"], 56);
+    }
+}
+
+#[test]
+fn ftn_is_a_wrapper_in_crays_environment_alone() {
+    let project = site();
+    let wrapper = format!(
+        "#!/bin/sh\nexec {} \"$@\"\n",
+        project.path("bin/nvfortran").display()
+    );
+    project.write_script("bin/ftn", &wrapper);
+    let build = "sh -c 'ftn -c -cuda a.F90'";
+    show(&project, build).exits(4);
+    let mut on_cray = on_site(&project, REGGUARD);
+    on_cray
+        .env("CRAYPE_VERSION", "2.7.30")
+        .args(["show", "--format", "json", "--"]);
+    let run = Run::of(on_cray.args(shlex::split(build).unwrap())).exits(0);
+    assert_eq!(
+        (registers(&run)["a sm_70"], &run.json()["toolchain"]),
+        (56, &"nvhpc 24.7".into())
+    );
+}
+
+#[test]
+fn a_makefile_finds_the_sdk_from_the_shim_and_shims_can_be_turned_off() {
+    let project = site();
+    let bin = "sdk/24.7/compilers/bin";
+    project.write_script(&format!("{bin}/nvfortran"), &project.read("bin/nvfortran"));
+    project
+        .write(&format!("{bin}/localrc"), "")
+        .write("sdk/24.7/compilers/extras/qd/libqd.a", "")
+        .write("sdk/24.7/math_libs/cublas.h", "");
+    project.write(
+        "Makefile",
+        "NVROOT = $(shell which nvfortran | awk -F /compilers/bin/nvfortran '{ print $$1 }')\n\
+         all:\n\tcd $(NVROOT) && ls compilers/bin/localrc compilers/extras/qd/libqd.a math_libs/cublas.h\n\
+         \tnvfortran -c -cuda a.F90\n",
+    );
+    let gated = |options: &[&str]| {
+        let mut command = on_site(&project, REGGUARD);
+        Run::of(
+            command
+                .env("PATH", path_with(&[project.path(bin)]))
+                .arg("show")
+                .args(options)
+                .args(["--", "make"]),
+        )
+    };
+    gated(&[]).exits(0).says("Used 56 registers");
+    gated(&["--no-shims"])
+        .exits(4)
+        .says(&format!("cd {} ", project.path("sdk/24.7").display()));
 }
 
 #[test]

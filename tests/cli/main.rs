@@ -31,6 +31,8 @@ mod judging;
 mod launcher;
 mod layout;
 mod logs;
+#[cfg(target_os = "linux")]
+mod offload;
 mod policies;
 mod running;
 mod snapshots;

@@ -191,7 +191,7 @@ impl<'a> Base<'a> {
             inputs,
             build,
             cuda,
-            arch,
+            archs,
             partial,
             ..
         } = request;
@@ -205,7 +205,7 @@ impl<'a> Base<'a> {
                 inputs,
                 build,
                 cuda,
-                arch,
+                archs,
                 partial,
                 toolchain,
                 variables

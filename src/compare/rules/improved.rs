@@ -20,7 +20,9 @@ fn figures(change: &Change) -> Option<Hit> {
     let fell = |metric: &Metric| change.fall(*metric).is_some();
     let moved = change.moved(Metric::costs().filter(fell));
     moved.first()?;
-    let occupancy = change.occupancy().filter(|step| step.after > step.before);
+    let occupancy = change
+        .occupancy()
+        .filter(|step| step.after > step.before && (step.before > 0 || change.launch.is_none()));
     let by_a_quarter = |(before, after): (u32, u32)| u64::from(after) * 4 <= u64::from(before) * 3;
     let is_steep = change.fall(Metric::Registers).is_some_and(by_a_quarter);
     let spills_less = [Metric::SpillStores, Metric::SpillLoads, Metric::Local]

@@ -1,7 +1,8 @@
 //! `launch`: the kernel's known block size does not launch.
 
 use super::{Change, Check, Hit, Weight, register_ratio};
-use crate::model::{Effect, Metric, Obstacle, Standing};
+use crate::model::{BlockOrigin, Effect, Metric, Obstacle, Standing};
+use crate::target::Load;
 
 pub(super) const CHECK: Check = Check {
     figures,
@@ -12,19 +13,30 @@ pub(super) const CHECK: Check = Check {
 
 fn figures(change: &Change) -> Option<Hit> {
     let block = change.after.block_size?;
-    if let Some(bound) = change
-        .after
-        .figures
-        .launch_bound
-        .filter(|&bound| block > bound)
-    {
-        return Some(Hit::of(Effect::AboveBound { block, bound }));
+    let block_of = |standing: &Standing| standing.block_size.unwrap_or(block);
+    if let Some(bound) = bound_below(&change.after, block) {
+        let is_policys = change.after.block_origin == Some(BlockOrigin::Policy);
+        let was_above = |old: &Standing| bound_below(old, block_of(old)).is_some();
+        let is_old = !is_policys && change.precedents.iter().any(was_above);
+        let weight = if is_old {
+            Weight::Inherited
+        } else {
+            Weight::Usual
+        };
+        return Some(
+            Hit::of(Effect::AboveBound {
+                block,
+                bound,
+                is_policys,
+            })
+            .weighing(weight),
+        );
     }
     let obstacle = obstacle(change, &change.after, block)?;
-    let launched = |before: Standing| {
-        self::obstacle(change, &before, before.block_size.unwrap_or(block)).is_none()
-    };
-    let launched_before = change.before.map(launched);
+    let launched = |old: &Standing| self::obstacle(change, old, block_of(old)).is_none();
+    let launched_before = change
+        .before
+        .map(|_| change.precedents.iter().all(launched));
     let effect = Effect::NoLaunch {
         block,
         obstacle,
@@ -32,8 +44,13 @@ fn figures(change: &Change) -> Option<Hit> {
     };
     Some(match launched_before {
         Some(false) => Hit::of(effect).weighing(Weight::Inherited),
-        _ => Hit::new(change.moved([Metric::Registers, Metric::Shared]), effect),
+        _ => Hit::new(change.moved([Metric::Registers, Metric::Shared]), effect)
+            .with_dynamic_shared(change),
     })
+}
+
+fn bound_below(standing: &Standing, block: u32) -> Option<u32> {
+    standing.figures.launch_bound.filter(|&bound| block > bound)
 }
 
 /// What keeps a block of this size from launching.
@@ -46,9 +63,10 @@ fn obstacle(change: &Change, standing: &Standing, block: u32) -> Option<Obstacle
             largest_block,
         });
     }
-    let (needed, most) = (
-        change.settings.load(standing).shared(),
-        target.max_shared_per_block(),
-    );
-    (needed > most).then_some(Obstacle::Shared { needed, most })
+    let (needed, most) = (Load::from(standing).shared(), target.max_shared_per_block());
+    if needed > most {
+        return Some(Obstacle::Shared { needed, most });
+    }
+    let most = target.max_shared_without_opt_in();
+    (standing.lacks_opt_in && needed > most).then_some(Obstacle::NoOptIn { needed, most })
 }

@@ -12,8 +12,8 @@ pub(super) const CHECK: Check = Check {
 };
 
 fn figures(change: &Change) -> Option<Hit> {
-    // With the policy's block size, `launch` knows whether it matters.
-    change.settings.block_size.is_none().then_some(())?;
+    // With a block size, `launch` knows whether it matters.
+    (!change.knows_block()).then_some(())?;
     let (old, after) = change.before.zip(change.after.figures.launch_bound)?;
     let before = old.max_block_size.or(old.figures.launch_bound)?;
     let is_certain = change.knows_old_bound;

@@ -22,10 +22,12 @@ mod stack;
 mod toolchain;
 mod unmeasured_spills;
 
+mod cases;
 mod subject;
 #[cfg(test)]
 mod tests;
 
+pub use cases::Launched;
 pub use subject::{Change, Paired, Run};
 
 use crate::model::{Effect, Evidence, Figures, Finding, Moved, Rule, with_rules};
@@ -86,6 +88,11 @@ impl Hit {
         Self::new(Vec::new(), effect)
     }
 
+    fn with_dynamic_shared(mut self, change: &Change) -> Self {
+        self.evidence.dynamic_shared = change.dynamic_shared_rise();
+        self
+    }
+
     fn weighing(self, weight: Weight) -> Self {
         Self { weight, ..self }
     }
@@ -116,14 +123,32 @@ impl Weight {
 pub struct Fired {
     pub rule: Rule,
     pub hit: Hit,
+    /// Which of the cases it fired on.
+    pub case: usize,
     /// Rules that also fired and account for this one.
     pub covered_by: Vec<Rule>,
 }
 
-fn fire(look: impl Fn(&Check) -> Option<Hit>) -> Vec<Fired> {
+/// A rule's worst hit among a kernel's cases, with its case.
+fn worst(check: &Check, cases: &[Change]) -> Option<(usize, Hit)> {
+    let hits = cases
+        .iter()
+        .enumerate()
+        .filter_map(|(case, change)| Some((case, (check.figures)(change)?)));
+    hits.min_by_key(|(_, hit)| {
+        (
+            hit.weight == Weight::Inherited,
+            hit.weight != Weight::Doubtful,
+        )
+    })
+}
+
+fn fire(look: impl Fn(&Check) -> Option<(usize, Hit)>) -> Vec<Fired> {
     let mut all: Vec<Fired> = Vec::new();
     for (rule, check) in CHECKS {
-        let Some(hit) = look(check) else { continue };
+        let Some((case, hit)) = look(check) else {
+            continue;
+        };
         let causes = all
             .iter()
             .filter(|earlier| earlier.hit.weight != Weight::Inherited);
@@ -134,6 +159,7 @@ fn fire(look: impl Fn(&Check) -> Option<Hit>) -> Vec<Fired> {
         all.push(Fired {
             rule: *rule,
             hit,
+            case,
             covered_by,
         });
     }
@@ -141,18 +167,16 @@ fn fire(look: impl Fn(&Check) -> Option<Hit>) -> Vec<Fired> {
 }
 
 /// Every rule that fires on these figures, whatever the policy's levels.
-pub fn on_figures(change: &Change) -> Vec<Fired> {
-    fire(|check| (check.figures)(change))
+pub fn on_figures(cases: &[Change]) -> Vec<Fired> {
+    fire(|check| worst(check, cases))
 }
 
-/// The same for a pair of rows. `change` is `None` where there are no figures to judge.
-pub fn on_pair(paired: &Paired, change: Option<&Change>) -> Vec<Fired> {
+/// The same for a pair of rows. There are no cases where there are no figures to judge.
+pub fn on_pair(paired: &Paired, cases: &[Change]) -> Vec<Fired> {
     fire(|check| {
         // With no baseline, what spills today is not a regression.
         (check.is_absolute || paired.run.before.is_some()).then_some(())?;
-        change
-            .and_then(check.figures)
-            .or_else(|| (check.pairing)(paired))
+        worst(check, cases).or_else(|| Some((0, (check.pairing)(paired)?)))
     })
 }
 

@@ -21,7 +21,8 @@ fn figures(change: &Change) -> Option<Hit> {
         let largest = change.after.max_block_size?;
         (
             registers,
-            Some((largest, Some(largest) < change.before?.max_block_size)),
+            Some((largest, Some(largest) < change.before?.max_block_size))
+                .filter(|_| !change.shares_count),
         )
     } else {
         let of_blocks = Metric::ALL
@@ -33,11 +34,14 @@ fn figures(change: &Change) -> Option<Hit> {
             None,
         )
     };
-    Some(Hit::new(
-        moved,
-        Effect::Occupancy {
-            change: lost,
-            largest_block,
-        },
-    ))
+    Some(
+        Hit::new(
+            moved,
+            Effect::Occupancy {
+                change: lost,
+                largest_block,
+            },
+        )
+        .with_dynamic_shared(change),
+    )
 }

@@ -21,13 +21,11 @@ fn figures(change: &Change) -> Option<Hit> {
         .occupancy_by_registers()
         .filter(|step| step.after < step.before);
     Some(match lost_step.zip(change.after.block_size) {
-        Some((smaller_blocks, bound)) if change.settings.block_size.is_none() => {
-            hit(Effect::FreeAtBound {
-                bound,
-                smaller_blocks,
-            })
-            .weighing(Weight::Doubtful)
-        }
+        Some((smaller_blocks, bound)) if !change.knows_block() => hit(Effect::FreeAtBound {
+            bound,
+            smaller_blocks,
+        })
+        .weighing(Weight::Doubtful),
         Some((_, block)) => hit(Effect::FreeAtBlockSize(block)),
         None => hit(Effect::WithinStep {
             occupancy: kept.after,

@@ -3,10 +3,10 @@
 use crate::compare::pairing::{self, Group, Pair};
 use crate::config::policy::Settings;
 use crate::model::{
-    Basis, Figures, Function, Kind, Link, Measurement, Metric, Moved, OccupancyChange, Scope,
-    Standing, Text, ToolchainChange,
+    Basis, BlockOrigin, Function, Kind, Launch, Link, Measurement, Metric, Moved, OccupancyChange,
+    Scope, Standing, Text, ToolchainChange,
 };
-use crate::target::{self, Load, Target, names};
+use crate::target::{Load, Target, names};
 use std::collections::HashSet;
 
 /// A baseline and a measurement.
@@ -19,6 +19,8 @@ pub struct Run<'a> {
     pub kernels: Vec<Group<'a>>,
     /// The baseline's sources that the run did not cover, where that is known.
     pub left_out: Option<Vec<&'a Text>>,
+    /// It is said to be part of the build, or it left out sources.
+    pub is_part: bool,
     archs: HashSet<&'a Option<Text>>,
     /// CUB or Thrust is of another version than in the baseline.
     pub library_changed: bool,
@@ -37,6 +39,7 @@ impl<'a> Run<'a> {
             after,
             scope,
             left_out,
+            is_part,
             archs: after.kernels.iter().map(|row| &row.arch).collect(),
             kernels: pairing::groups(kernels, &after.kernels, is_part),
             library_changed: before
@@ -138,12 +141,16 @@ impl Paired<'_> {
     }
 }
 
-/// The figures of one kernel or device function, before and after.
+/// The figures of one kernel or device function, before and after, at one block size.
 #[derive(Clone, Debug)]
 pub struct Change<'a> {
     /// `None` for a new one.
     pub before: Option<Standing>,
     pub after: Standing,
+    /// The launch that the block is from.
+    pub launch: Option<Launch>,
+    /// The baseline's launches that ask as much of the GPU. If one did not start, this one is no new fault.
+    pub precedents: Vec<Standing>,
     /// `None` where the architecture is not named or not known.
     pub target: Option<&'static dyn Target>,
     pub settings: &'a Settings,
@@ -153,28 +160,11 @@ pub struct Change<'a> {
     pub knows_old_bound: bool,
     /// It is a kernel of a library whose version changed.
     pub is_library_churn: bool,
+    /// It is one of GCC's OpenMP kernels, whose blocks shrink until they launch.
+    pub shares_count: bool,
 }
 
-impl<'a> Change<'a> {
-    pub fn new(
-        before: Option<Figures>,
-        after: Figures,
-        arch: Option<&str>,
-        settings: &'a Settings,
-    ) -> Self {
-        let target = arch.and_then(target::find);
-        let standing = |figures| settings.standing(figures, target);
-        Self {
-            before: before.map(standing),
-            after: standing(after),
-            target,
-            settings,
-            new_notes: Vec::new(),
-            knows_old_bound: true,
-            is_library_churn: false,
-        }
-    }
-
+impl Change<'_> {
     /// One figure before and after, where both are known.
     pub(super) fn both(&self, metric: Metric) -> Option<(u32, u32)> {
         metric
@@ -203,6 +193,18 @@ impl<'a> Change<'a> {
         metrics.into_iter().filter_map(moved).collect()
     }
 
+    pub(super) fn dynamic_shared_rise(&self) -> Option<(u32, u32)> {
+        Some((self.before?.dynamic_shared, self.after.dynamic_shared))
+            .filter(|(before, after)| after > before)
+    }
+
+    /// Whether the block is one that is launched, and not just the largest that may be.
+    pub(super) fn knows_block(&self) -> bool {
+        self.after
+            .block_origin
+            .is_some_and(|origin| origin != BlockOrigin::LaunchBound)
+    }
+
     /// Occupancy by the register limit alone.
     pub(super) fn occupancy_by_registers(&self) -> Option<OccupancyChange> {
         let (target, (before, after)) = self.target.zip(self.both(Metric::Registers))?;
@@ -224,9 +226,9 @@ impl<'a> Change<'a> {
         // A baseline made from a log has no bound, though the kernel had one.
         let mut old = Load {
             block_size: before.block_size.or(Some(size)),
-            ..self.settings.load(&before)
+            ..Load::from(&before)
         };
-        let mut new = self.settings.load(&self.after);
+        let mut new = Load::from(&self.after);
         // Barriers that only one side counted are taken to be unchanged.
         old.figures.barriers = old.figures.barriers.or(new.figures.barriers);
         new.figures.barriers = new.figures.barriers.or(old.figures.barriers);

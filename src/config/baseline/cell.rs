@@ -1,14 +1,17 @@
 //! One row's figures as a baseline spells them: zeros are left out, so unknowns are spelled out.
 
 use std::fmt::{self, Write};
+use std::sync::Arc;
 
 use serde::de::{self, Deserialize, Deserializer, MapAccess, Unexpected, Visitor};
 
-use super::UNKNOWN;
-use crate::model::{Figures, Function, Kind, Link, Metric, Stored, Text};
+use super::{UNKNOWN, launches};
+use crate::model::{Figures, Function, Kind, Launches, Link, Metric, Stored, Text};
 use crate::util::yaml;
 
-const OTHER_KEYS: [&str; 6] = ["spills", "notes", "debug", "unlinked", "copies", "file"];
+const OTHER_KEYS: [&str; 7] = [
+    "spills", "notes", "debug", "unlinked", "launches", "copies", "file",
+];
 
 /// In the order in which they are printed: the metrics, then the others.
 static KEYS: [&str; Metric::ALL.len() + OTHER_KEYS.len()] = {
@@ -31,6 +34,7 @@ pub struct Cell {
     notes: Vec<Text>,
     debug: bool,
     unlinked: bool,
+    launches: Option<Launches>,
     copies: Option<u32>,
     file: Option<Text>,
 }
@@ -48,6 +52,7 @@ impl Cell {
             notes: Vec::new(),
             debug: false,
             unlinked: false,
+            launches: None,
             copies: None,
             file: None,
         }
@@ -57,8 +62,14 @@ impl Cell {
     pub fn from_printed(text: &str) -> Option<Self> {
         let mut cell = Self::empty();
         let mut keys = KEYS.iter().enumerate();
-        for field in text.split(", ").filter(|_| !text.is_empty()) {
-            let (key, value) = field.split_once(": ")?;
+        let mut rest = Some(text).filter(|text| !text.is_empty());
+        while let Some(fields) = rest {
+            let (key, others) = fields.split_once(": ")?;
+            let list_end = others.strip_prefix('[').and_then(|list| list.find(']'));
+            let start = list_end.unwrap_or(0);
+            let end = others[start..].find(", ").map(|end| start + end);
+            let value = &others[..end.unwrap_or(others.len())];
+            rest = end.map(|end| &others[end + 2..]);
             // In the printed order, which also rules out a duplicate.
             let (at, _) = keys.find(|(_, known)| **known == key)?;
             let plain = value == "0" || value.starts_with(|c: char| matches!(c, '1'..='9'));
@@ -75,6 +86,10 @@ impl Cell {
                 }
                 (None, "debug") => cell.debug = (value == "true").then_some(true)?,
                 (None, "unlinked") => cell.unlinked = (value == "true").then_some(true)?,
+                (None, "launches") => {
+                    let items = value.strip_prefix('[')?.strip_suffix(']')?.split(", ");
+                    cell.launches = Some(launches::parse(items).ok()?);
+                }
                 (None, "file") => {
                     let path = value.strip_prefix('"')?.strip_suffix('"');
                     cell.file = Some(path.filter(|path| yaml::quoted(path) == value)?.into());
@@ -103,6 +118,7 @@ impl Cell {
             } else {
                 Link::Done
             },
+            launches: self.launches.filter(|_| kind == Kind::Kernel).map(Arc::new),
             copies: self.copies.unwrap_or(1).max(1),
             file: self.file,
             ..Function::kernel(None, arch, self.figures)
@@ -139,6 +155,7 @@ impl<'de> Visitor<'de> for Cell {
                 (None, "notes") => self.notes = map.next_value()?,
                 (None, "debug") => self.debug = map.next_value()?,
                 (None, "unlinked") => self.unlinked = map.next_value()?,
+                (None, "launches") => self.launches = Some(map.next_value::<launches::List>()?.0),
                 (None, "file") => self.file = map.next_value()?,
                 (None, _) => self.copies = map.next_value()?,
             }
@@ -259,6 +276,9 @@ pub fn write(out: &mut String, row: &Function, namesakes: Option<u32>) {
             field(key, &true);
         }
     }
+    if let Some(known) = &row.launches {
+        field("launches", &launches::print(known));
+    }
     match (namesakes, &row.file) {
         (Some(copies @ 2..), _) => field("copies", &copies),
         (Some(_), Some(file)) => field("file", &yaml::quoted(file)),
@@ -268,5 +288,8 @@ pub fn write(out: &mut String, row: &Function, namesakes: Option<u32>) {
 }
 
 pub fn needs_version_2(row: &Function) -> bool {
-    row.is_debug() || row.is_unlinked() || row.figures.stored().barriers.is_some()
+    row.is_debug()
+        || row.is_unlinked()
+        || row.launches.is_some()
+        || row.figures.stored().barriers.is_some()
 }

@@ -2,6 +2,7 @@
 
 mod cell;
 mod complete;
+mod launches;
 mod parse;
 mod print;
 #[cfg(test)]

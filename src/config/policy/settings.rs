@@ -1,7 +1,7 @@
 //! What a policy says about one kernel.
 
-use crate::model::{Figures, Level, Metric, Rule, Standing};
-use crate::target::{Load, Target};
+use crate::model::{BlockOrigin, Figures, Launch, Level, Metric, Rule, Standing};
+use crate::target::Target;
 
 /// A rule's level, and the line of the policy file that set it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,25 +54,34 @@ impl Settings {
         self.rules[rule as usize] = setting;
     }
 
-    /// What a kernel with these figures and this block size asks of the GPU.
-    pub fn load(&self, standing: &Standing) -> Load {
-        Load {
-            figures: standing.figures,
-            dynamic_shared: self.dynamic_shared,
-            block_size: standing.block_size,
-        }
-    }
-
-    /// The figures with the block size that applies to them and the largest that launches.
-    pub fn standing(&self, figures: Figures, arch: Option<&'static dyn Target>) -> Standing {
+    /// The figures with the block that applies to them, in this launch or in any.
+    pub fn standing(
+        &self,
+        figures: Figures,
+        launch: Option<&Launch>,
+        arch: Option<&'static dyn Target>,
+    ) -> Standing {
         let by_registers = arch
             .zip(figures.registers)
             .map(|(arch, registers)| arch.max_block_size(registers));
+        let blocks = [
+            self.block_size.zip(Some(BlockOrigin::Policy)),
+            launch.map(|launch| (launch.threads, launch.origin)),
+            figures.launch_bound.zip(Some(BlockOrigin::LaunchBound)),
+        ];
+        let (block_size, block_origin) = figures
+            .registers
+            .and(blocks.into_iter().flatten().next())
+            .unzip();
+        let launch = launch.filter(|_| self.dynamic_shared == 0);
         Standing {
             figures,
-            block_size: figures
-                .registers
-                .and(self.block_size.or(figures.launch_bound)),
+            block_size,
+            block_origin,
+            dynamic_shared: launch
+                .and_then(|launch| launch.dynamic_shared)
+                .unwrap_or(self.dynamic_shared),
+            lacks_opt_in: launch.is_some_and(|launch| launch.lacks_opt_in),
             max_block_size: by_registers.map(|size| size.min(figures.launch_bound.unwrap_or(size))),
         }
     }

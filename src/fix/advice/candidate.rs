@@ -4,7 +4,7 @@ use super::need::{Goal, Need};
 use crate::model::{Finding, Fix, FixKind, FixStatus, Function};
 use crate::source::{LimitKind, Site};
 use crate::target::compilers::Family;
-use crate::target::{self, Load, Target};
+use crate::target::{self, Load, Target, names};
 
 pub const WHOLE_FILE: &str = "The flag covers every kernel in the file.";
 const MAY_SPILL: &str = "Check that nothing starts to spill: that can cost more than it gains.";
@@ -27,6 +27,11 @@ pub enum Limiter {
 impl Limiter {
     /// From the figures, what ptxas said about `row`, and the source.
     pub fn seen(finding: &Finding, row: Option<&Function>, sites: &[Site]) -> Self {
+        // A directive takes no attribute, and the routine around it is host code.
+        if names::region_of(&finding.name).is_some() {
+            let is_capped = row.is_some_and(|row| row.register_cap.is_some());
+            return if is_capped { Self::Flag } else { Self::Unknown };
+        }
         let measured = row.and_then(|row| row.figures.launch_bound);
         let bound = measured.or(finding.after.and_then(|after| after.figures.launch_bound));
         let limits = || sites.iter().flat_map(|site| &site.definition.limits);

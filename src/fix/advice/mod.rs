@@ -2,6 +2,7 @@
 
 pub mod candidate;
 pub mod need;
+mod regions;
 #[cfg(test)]
 mod tests;
 
@@ -45,6 +46,10 @@ pub fn suggest(
             row.is_some_and(|row| row.bound_known && row.figures.launch_bound.is_none());
         if names::is_library(&finding.name, finding.symbol.as_deref()) && !unbounded {
             finding.advice = Some(LIBRARY.to_owned());
+            return false;
+        }
+        if let Some(advice) = regions::advice(finding, need.goal) {
+            finding.advice = Some(advice);
             return false;
         }
         let offer = Offer {

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use crate::config::policy::Settings;
 use crate::fix::gate::Gate;
 use crate::model::{Finding, Metric, Rule, Standing};
 use crate::target::{self, Load, Target};
@@ -98,8 +97,7 @@ fn goal(finding: &Finding, gate: &Gate) -> Option<Result<Goal, &'static str>> {
         return (finding.rule == Rule::Spills).then_some(Err(SPILLING_FUNCTION));
     };
     let arch = finding.arch.as_deref().and_then(target::find);
-    let settings = gate.settings_for(finding);
-    let budgets = settings.budgets;
+    let budgets = gate.settings_for(finding).budgets;
     let most_spilled = after.figures.spill_stores.max(after.figures.spill_loads);
     let old_count = finding.before.and_then(|before| before.figures.registers);
     let pin = match (finding.rule, arch) {
@@ -112,7 +110,7 @@ fn goal(finding: &Finding, gate: &Gate) -> Option<Result<Goal, &'static str>> {
         }
         (Rule::Budget, _) => budgets.of(Metric::Registers),
         (_, None) => old_count,
-        (_, Some(arch)) => top_of_old_step(arch, finding.before, &after, &settings),
+        (_, Some(arch)) => top_of_old_step(arch, finding.before, &after),
     };
     let pin = pin.filter(|pin| (FEWEST_REGISTERS..registers).contains(pin));
     Some(pin.map(Goal::Tighten).ok_or(NOT_REGISTERS))
@@ -123,7 +121,6 @@ fn top_of_old_step(
     arch: &'static dyn Target,
     before: Option<Standing>,
     after: &Standing,
-    settings: &Settings,
 ) -> Option<u32> {
     let occupancy = |standing: &Standing, count: u32| {
         let block_size = after
@@ -132,7 +129,7 @@ fn top_of_old_step(
         arch.occupancy(
             &Load {
                 block_size,
-                ..settings.load(standing)
+                ..Load::from(standing)
             }
             .with_registers(count),
         )

@@ -6,6 +6,7 @@ use super::JudgedRun;
 use super::runner::{self, Job, Key, Outcome, Runner, key_of};
 use super::trial::{Plan, Proposal};
 use super::unit::{Tweak, Unit};
+use crate::compare::rules::Launched;
 use crate::fix::advice::candidate::{Candidate, Limiter, Offer};
 use crate::fix::advice::need::Need;
 use crate::fix::edit;
@@ -87,17 +88,31 @@ impl<'a> Planner<'a> {
             let bound = finding.after.and_then(|after| after.figures.launch_bound);
             return (finding.before.map(|before| before.figures), bound);
         }
-        let stored = self
-            .run
-            .baseline
-            .iter()
-            .flat_map(|baseline| &baseline.kernels);
-        let namesakes = stored.filter(|stored| stored.name == row.name && stored.arch == row.arch);
-        let old = namesakes.map(|stored| stored.figures).min();
+        let old = self.stored(row).map(|stored| stored.figures);
         let inherited = old
             .and_then(|old| old.launch_bound)
             .filter(|_| !row.bound_known);
         (old, row.figures.launch_bound.or(inherited))
+    }
+
+    /// The lowest of the baseline's rows of this name.
+    fn stored(&self, row: &Function) -> Option<&'a Function> {
+        let stored = &self.run.baseline?.kernels;
+        let named = stored[stored.partition_point(|stored| stored.name < row.name)..]
+            .iter()
+            .take_while(|stored| stored.name == row.name);
+        named
+            .filter(|stored| stored.arch == row.arch)
+            .min_by_key(|stored| stored.figures)
+    }
+
+    /// No trial changes the host code, so the launches are the run's.
+    pub fn launched(&self, row: &Function) -> Launched {
+        Launched {
+            stored: self.stored(row).and_then(|stored| stored.launches.clone()),
+            seen: row.launches.clone(),
+            is_part: self.run.partial,
+        }
     }
 
     /// The units that may hold the kernel, and those that share flags with them.

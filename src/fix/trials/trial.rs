@@ -275,6 +275,7 @@ fn compare(plan: &Plan, planner: &Planner, before: Option<&Function>, after: &Fu
         .is_some_and(|site| planner.is_defined_at(after, site));
     Touched {
         settings: planner.run.gate.settings(&known),
+        launched: planner.launched(&known),
         kind: after.kind,
         name: known.name,
         arch: known.arch,

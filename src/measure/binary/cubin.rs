@@ -47,6 +47,8 @@ pub struct Cubin {
     pub stage: Stage,
     pub arch: Text,
     pub compiler: Option<Compiler>,
+    /// It holds OpenMP or OpenACC regions, whose link makes code of the program's own with no report.
+    pub is_offloaded: bool,
     pub kernels: Vec<Function>,
     /// It shows which device functions spill, and they are these.
     pub marks_spills: bool,
@@ -71,6 +73,14 @@ pub fn is_cubin(head: &[u8]) -> bool {
 
 impl Cubin {
     pub fn parse(bytes: &[u8], family_specific: bool, keep_relocatable: bool) -> Result<Self> {
+        Ok(Self::with_routines(bytes, family_specific, keep_relocatable)?.0)
+    }
+
+    pub(super) fn with_routines(
+        bytes: &[u8],
+        family_specific: bool,
+        keep_relocatable: bool,
+    ) -> Result<(Self, Vec<Routine>)> {
         let file = File::parse(bytes).context("a cubin is cut short or damaged")?;
         let marks = Marks {
             abi: file.header.e_ident.abi_version,
@@ -92,14 +102,14 @@ impl Cubin {
             compiler: marks.compiler(),
             ..Self::default()
         };
-        cubin.read_symbols(&file).context("a cubin is damaged")?;
+        let routines = cubin.read_symbols(&file).context("a cubin is damaged")?;
         if keep_relocatable && cubin.stage == Stage::Relocatable {
             cubin.bytes = file.bytes.to_vec();
         }
-        Ok(cubin)
+        Ok((cubin, routines))
     }
 
-    fn read_symbols(&mut self, file: &File) -> Result<()> {
+    fn read_symbols(&mut self, file: &File) -> Result<Vec<Routine>> {
         let symbols = file.table.symbols(LE, file.bytes, elf::SHT_SYMTAB)?;
         ensure!(!symbols.is_empty(), "it has no symbols");
         let mut recorded = recorded_figures(file.data(".nv.info", "")?)?;
@@ -130,11 +140,13 @@ impl Cubin {
                         .map(|section| section.0),
                     start: symbol.st_value(LE),
                     figures: recorded.remove(&index.0).unwrap_or_default(),
+                    saved: 0,
                 });
             }
         }
         self.marks_spills = self.has_spill_marks() && spills::count(file, &mut routines)?;
-        self.add_rows(file, routines)
+        self.add_rows(file, &routines)?;
+        Ok(routines)
     }
 
     /// ptxas 12.6 began to mark spills, and instructions have had one form since sm_70.
@@ -143,7 +155,7 @@ impl Cubin {
         self.generation() >= 70 && self.compiler.as_ref().is_some_and(is_recent)
     }
 
-    fn add_rows(&mut self, file: &File, routines: Vec<Routine>) -> Result<()> {
+    fn add_rows(&mut self, file: &File, routines: &[Routine]) -> Result<()> {
         let debug = Some(file.section(".nv_debug_info_reg_sass", "").is_some());
         let callers = callers(file.data(".nv.callgraph", "")?)?;
         // The linker places a file's own `__shared__` variables, for all of its kernels.
@@ -154,11 +166,11 @@ impl Cubin {
             let is_own_function = routine.is_own_function();
             let Routine {
                 index,
-                name,
                 is_kernel,
                 figures,
                 ..
-            } = routine;
+            } = *routine;
+            let name = routine.name.clone();
             let arch = Some(self.arch.clone());
             self.has_separate_functions |= !is_kernel && file.section(".text.", &name).is_some();
             if is_kernel {

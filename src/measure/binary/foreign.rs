@@ -4,25 +4,16 @@ use object::elf;
 
 use super::window::u16_at;
 
-const AMD: &str = "AMD GPU code";
-const LLVM: &str = "an LLVM offload image (.llvm.offloading)";
+pub const AMD: &str = "AMD GPU code";
+pub const LLVM: &str = "an LLVM offload image of an unknown kind (.llvm.offloading)";
 const BUNDLE: &str = "a clang offload bundle, as HIP makes";
-pub const GCC: &str = "GCC's offload code";
-
-/// GCC lists its offloaded functions here, even where it made no code for them.
-pub const GCC_TABLE: &[u8] = b".gnu.offload_funcs";
-/// Sections, and what each holds only if GCC did make such code.
-pub const GCC_SIGNS: [(&[u8], &[u8]); 2] = [
-    (b".dynstr", b"GOMP_offload_register"),
-    (b".rodata", b"\n.target sm_"),
-];
 
 /// What a file that starts so holds.
 pub fn of_file(head: &[u8]) -> Option<&'static str> {
     let is_amd = u16_at(head, 18).is_ok_and(|machine| machine == elf::EM_AMDGPU.0);
     match head {
         [0x7f, b'E', b'L', b'F', ..] if is_amd => Some(AMD),
-        [0x10, 0xff, 0x10, 0xad, ..] => Some(LLVM),
+
         [b'C', b'C', b'O', b'B', _, 0, ..] => Some(BUNDLE),
         _ => head
             .starts_with(b"__CLANG_OFFLOAD_BUNDLE__")
@@ -34,7 +25,7 @@ pub fn of_file(head: &[u8]) -> Option<&'static str> {
 pub fn of_section(name: &[u8]) -> Option<&'static str> {
     match name {
         b".hip_fatbin" | b".hip_fat" => Some("HIP code (.hip_fatbin)"),
-        b".llvm.offloading" => Some(LLVM),
+
         _ => name
             .starts_with(b"__CLANG_OFFLOAD_BUNDLE__")
             .then_some(BUNDLE),

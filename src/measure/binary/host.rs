@@ -8,7 +8,8 @@ use object::read::pe::ImageNtHeaders;
 use object::{Endianness, FileKind, LittleEndian, ReadCache, ReadRef, elf, pe};
 
 use super::window::{Window, u16_at};
-use super::{Container, foreign};
+use super::{Container, foreign, gcc, llvm};
+use crate::target::file_type;
 
 /// Final code, and code that waits for a device link. PE cuts a name to eight bytes.
 const SECTIONS: [&[u8]; 4] = [b".nv_fatbin", b"__nv_relfatbin", b".nv_fatb", b"__nv_rel"];
@@ -21,6 +22,8 @@ pub struct HostFile {
     pub kind: Container,
     /// Offsets and lengths.
     pub fatbins: Vec<(u64, u64)>,
+    pub llvm_images: Vec<(u64, u64)>,
+    pub regions: Option<gcc::Regions>,
     pub foreign: Option<&'static str>,
     pub sources: Vec<String>,
     pub modules: Vec<String>,
@@ -38,6 +41,8 @@ impl HostFile {
     fn add_section(&mut self, name: &[u8], range: Option<(u64, u64)>) {
         if SECTIONS.contains(&name) {
             self.fatbins.extend(range);
+        } else if name == llvm::SECTION {
+            self.llvm_images.extend(range);
         } else if range.is_some_and(|(_, len)| len > 0) {
             self.foreign = self.foreign.or(foreign::of_section(name));
         }
@@ -127,15 +132,21 @@ fn in_elf<'a, Elf: FileHeader<Endian = Endianness>>(
             find(name).filter(|section| section.sh_size(endian).into() <= MAX_SEARCHED)?;
         section.data(endian, data).ok()
     };
-    let holds = |(name, sign): &(&[u8], &[u8])| {
-        load(name).is_some_and(|bytes| memmem::find(bytes, sign).is_some())
-    };
-    if find(foreign::GCC_TABLE).is_some() && foreign::GCC_SIGNS.iter().any(holds) {
-        host.foreign = Some(foreign::GCC);
+    let has_regions = find(gcc::TABLE)
+        .and_then(|table| table.file_range(endian))
+        .is_some_and(|(_, len)| len > 0);
+    if has_regions {
+        let (regions, has_amd) = gcc::read::<Elf>(data)?;
+        host.regions = Some(regions);
+        host.foreign = host.foreign.or(has_amd.then_some(foreign::AMD));
     }
     if !host.fatbins.is_empty() {
         let names = load(b".strtab").unwrap_or_default();
         (host.sources, host.modules) = (sources(names), modules(names));
+    }
+    if host.kind == Container::Program && (has_regions || !host.llvm_images.is_empty()) {
+        host.sources
+            .extend(host_sources(load(b".strtab").unwrap_or_default()));
     }
     Ok(host)
 }
@@ -155,6 +166,17 @@ fn sources(names: &[u8]) -> Vec<String> {
     memmem::find_iter(names, b".cudafe1.cpp\0")
         .filter_map(stem)
         .collect()
+}
+
+/// The files that any other compiler compiled are among the symbols under their own names.
+fn host_sources(names: &[u8]) -> impl Iterator<Item = String> {
+    let names = names
+        .split(|byte| *byte == 0)
+        .filter_map(|name| str::from_utf8(name).ok());
+    let sources = names.filter(|name| {
+        name.contains('.') && file_type::is_source(name) && !name.contains(".cudafe1.")
+    });
+    sources.filter_map(|name| Some(name.rsplit('/').next()?.to_owned()))
 }
 
 /// A symbol such as `__cudaRegisterLinkedBinary_1a2b3c4d_7_scan_cu_5e6f7a8b`. Its end changes with the code.

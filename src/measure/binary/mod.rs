@@ -1,13 +1,16 @@
 //! Kernel figures from compiled files, with no CUDA tool.
 //!
 //! Wheels and archives (`bundle`) hold host files (`host`), whose sections hold fat binaries
-//! (`fatbin`), whose entries are cubins (`cubin`). One cubin is in memory at a time.
+//! (`fatbin`), whose entries are cubins (`cubin`). One cubin is in memory at a time. OpenMP and
+//! OpenACC code is stored in ways of its own (`llvm`, `gcc`).
 
 mod bundle;
 mod cubin;
 mod fatbin;
 mod foreign;
+pub mod gcc;
 mod host;
+mod llvm;
 mod naming;
 mod sections;
 mod spills;
@@ -66,7 +69,7 @@ pub struct Contents {
     pub cubins: Vec<Arc<Cubin>>,
     /// The files that a thin archive refers to, relative to its folder.
     pub thin_members: Vec<String>,
-    /// The names, without their extensions, of the sources that nvcc compiled into it.
+    /// The names of the sources that were compiled into it. nvcc leaves out their extensions.
     pub sources: Vec<String>,
     /// What names each relocatable compile, in its object and in every device link that took it.
     pub modules: Vec<String>,
@@ -76,13 +79,19 @@ pub struct Contents {
     pub lto_only: Vec<u64>,
     /// Some have that IR, with machine code or without.
     pub has_lto: bool,
+    /// What GCC made of the regions in it, for each host file.
+    pub regions: Vec<gcc::Regions>,
     /// What it holds of GPU code that cannot be measured.
     pub foreign: Option<&'static str>,
 }
 
 impl Contents {
     pub fn has_gpu_code(&self) -> bool {
-        !self.cubins.is_empty() || self.has_ptx_only || self.has_lto || self.foreign.is_some()
+        !self.cubins.is_empty()
+            || self.has_ptx_only
+            || self.has_lto
+            || self.foreign.is_some()
+            || !self.regions.is_empty()
     }
 }
 
@@ -95,6 +104,7 @@ impl<T: Read + Write + Seek> Scratch for T {}
 enum Format {
     Cubin,
     Fatbin,
+    LlvmImages,
     Host(host::HostFormat),
     Archive,
     Zip,
@@ -109,6 +119,8 @@ impl Format {
             Some(Self::Foreign(kind))
         } else if head.starts_with(&fatbin::MAGIC) {
             Some(Self::Fatbin)
+        } else if head.starts_with(&llvm::MAGIC) {
+            Some(Self::LlvmImages)
         } else if head.starts_with(b"!<arch>\n") || head.starts_with(b"!<thin>\n") {
             Some(Self::Archive)
         } else if head.starts_with(b"PK\x03\x04") {
@@ -195,11 +207,19 @@ impl Reader {
                 self.read_fatbins(file, contents)?;
                 Container::Fatbin
             }
+            Format::LlvmImages => {
+                self.read_llvm_images(file, contents)?;
+                Container::Fatbin
+            }
             Format::Host(format) => {
                 let host = format.read(&mut file)?;
                 for (offset, len) in host.fatbins {
                     self.read_fatbins(file.part(offset, len)?, contents)?;
                 }
+                for (offset, len) in host.llvm_images {
+                    self.read_llvm_images(file.part(offset, len)?, contents)?;
+                }
+                contents.regions.extend(host.regions);
                 contents.sources.extend(host.sources);
                 contents.modules.extend(host.modules);
                 contents.foreign = contents.foreign.or(host.foreign);

@@ -42,6 +42,8 @@ pub struct Routine {
     /// Within the section. A kernel's own copies of functions follow it there.
     pub start: u64,
     pub figures: Figures,
+    /// The bytes of its spill stores, and of its loads, that only save its caller's registers.
+    pub saved: u32,
 }
 
 impl Routine {
@@ -91,6 +93,7 @@ pub fn count(file: &File, routines: &mut [Routine]) -> Result<bool> {
                     saved = frame.map_or(0, |frame| saved_for_caller(frame, routine.start, own));
                 }
             }
+            routine.saved = saved;
             let total = |bytes: fn(&Mark) -> u32| {
                 Some(own.iter().map(bytes).fold(saved, u32::saturating_add))
             };

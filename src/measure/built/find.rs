@@ -82,13 +82,28 @@ fn walk(root: &Path, skip: fn(&DirEntry) -> bool) -> ignore::Walk {
     walk_for(root, skip, |kind| kind.is_none_or(FileType::is_binary))
 }
 
-/// The files below `root` that nvcc may have compiled.
+/// The files below `root` that may have been compiled.
 pub fn sources(root: &Path) -> impl Iterator<Item = PathBuf> {
-    let is_source = |kind| matches!(kind, Some(FileType::Cuda | FileType::Cpp));
+    let is_source = |kind: Option<FileType>| {
+        kind.is_some_and(|kind| matches!(kind, FileType::Cuda | FileType::Cpp) || kind.is_fortran())
+    };
     walk_for(root, is_environment, is_source)
         .flatten()
         .filter(|entry| !is_folder(entry))
         .map(DirEntry::into_path)
+}
+
+/// The names under which a binary may list this source.
+pub fn listed_names(source: &Path) -> impl Iterator<Item = &str> {
+    // Only nvcc leaves out the extension.
+    let stem = source
+        .file_stem()
+        .filter(|_| FileType::of(source).is_some_and(FileType::is_cpp));
+    source
+        .file_name()
+        .into_iter()
+        .chain(stem)
+        .filter_map(|name| name.to_str())
 }
 
 /// Whether a file that a build wrote is only a copy of an older one below `root`.

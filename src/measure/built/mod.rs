@@ -1,10 +1,12 @@
 //! Binaries on disk: those given as inputs, and those that a build wrote.
 
 mod find;
+mod gcc;
 mod problems;
 mod scratch_link;
 mod sources;
 mod spill_cache;
+mod tools;
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{File, Metadata};
@@ -20,7 +22,7 @@ use super::join::{self, Binary};
 use super::log::Log;
 use crate::model::{Code, Diagnostic, Measurement, Toolchain};
 use crate::target::file_type::FileType;
-pub use find::{is_in_probe_folder, is_written, sources as sources_below};
+pub use find::{is_in_probe_folder, is_written, listed_names, sources as sources_below};
 pub use problems::ptx_only;
 use scratch_link::Linker;
 pub use sources::current_objects_with;
@@ -88,12 +90,22 @@ impl Default for Binaries {
 
 /// How binaries are to be joined to their log.
 pub struct Joining<'a> {
-    pub arch: Option<&'a str>,
+    /// The targets for GCC's PTX. If there is just one, it is also that of records whose log names none.
+    pub archs: &'a [String],
     pub partial: bool,
     /// Where the sources are that the files of a folder should be up to date with.
     pub source_root: Option<&'a Path>,
     /// The compilers that the build ran, or was given.
     pub compilers: &'a [PathBuf],
+}
+
+impl Joining<'_> {
+    pub fn sole_arch(&self) -> Option<&str> {
+        self.archs
+            .first()
+            .filter(|first| self.archs.iter().all(|arch| arch == *first))
+            .map(String::as_str)
+    }
 }
 
 impl Binaries {
@@ -239,11 +251,13 @@ impl Binaries {
             sources::look_up(root, &mut self.files);
         }
         let files = self.files.into_iter().enumerate();
-        let files = Vec::from_iter(
+        let mut files = Vec::from_iter(
             files
                 .filter(|(place, _)| !self.superseded.contains(place))
                 .map(|(_, file)| file),
         );
+
+        let assembled = gcc::assemble(&mut files, joining.archs, joining.compilers);
 
         let (memory, here) = (Memory::open(), std::env::current_dir().unwrap_or_default());
         let project = here.to_string_lossy();
@@ -260,7 +274,7 @@ impl Binaries {
         let context = join::Context {
             ran_build: self.built_since.is_some(),
             partial: joining.partial,
-            arch: joining.arch,
+            arch: joining.sole_arch(),
             toolchain: &self.toolchain,
             project: &project,
             recall: &|hash| memory.recall(hash),
@@ -273,6 +287,18 @@ impl Binaries {
             sources,
         } = join::join(log, &files, &context);
         measurement.diagnostics.extend(self.diagnostics);
+        match assembled {
+            Ok(compilers) => {
+                let spelled = Vec::from_iter(
+                    compilers
+                        .compilers()
+                        .map(|one| measurement.toolchain.spell_out(one)),
+                );
+                measurement.toolchain.extend(spelled);
+            }
+            Err(gap) => measurement.diagnostics.push(gap),
+        }
+        measurement.diagnostics.extend(gcc::without_ptx(&files));
         measurement
             .diagnostics
             .extend(problems::without_figures(&files, ran_ptxas));

@@ -25,6 +25,15 @@ pub fn unreadable(label: &str, error: &anyhow::Error, named: bool) -> Diagnostic
     }
 }
 
+/// Whether the build only copied a file that the tree had before.
+pub fn is_copy(file: &Binary) -> bool {
+    !file.named
+        && file
+            .path
+            .as_deref()
+            .is_some_and(|path| find::has_original(Path::new("."), path))
+}
+
 /// The GPU code in these files that has no figures.
 pub fn without_figures(files: &[Binary], ran_ptxas: bool) -> Vec<Diagnostic> {
     // A library holds what its objects do, so it is named only where no object is.
@@ -38,13 +47,7 @@ pub fn without_figures(files: &[Binary], ran_ptxas: bool) -> Vec<Diagnostic> {
             some_of(found.iter().map(|file| &file.label), MAX_LISTED),
         ))
     };
-    let is_copy = |file: &Binary| {
-        !file.named
-            && file
-                .path
-                .as_deref()
-                .is_some_and(|path| find::has_original(Path::new("."), path))
-    };
+
     let foreign = holding(&|file| file.contents.foreign.is_some() && !is_copy(file)).map(|(first, files)| {
         Code::Foreign.says(format!(
             "{files}: this holds {}, which regguard cannot measure, so a regression in it would pass. \
@@ -91,7 +94,7 @@ pub fn without_figures(files: &[Binary], ran_ptxas: bool) -> Vec<Diagnostic> {
     };
     let lto = holding(&is_unlinked).map(|(_, files)| {
         Code::UnlinkedRdc.says(format!(
-            "Compiled with -dlto, and no later device link was found: {files}. Such code has no \
+            "Compiled for link-time optimisation, as with -dlto, and no later device link was found: {files}. Such code has no \
              figures until it is linked. Build the program too, or give it as an input."
         ))
     });

@@ -3,18 +3,16 @@
 use std::collections::{HashMap, HashSet};
 use std::io::Cursor;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
 
 use super::spill_cache::Memory;
+use super::tools::{self, Scratch};
 use crate::measure::binary::{Cubin, Reader};
 use crate::measure::join::Located;
-use crate::measure::run::process::Signals;
 
-const TIME_LIMIT: Duration = Duration::from_secs(600);
 /// Where toolkits keep the device runtime, from their `bin`.
 const LIBRARY_FOLDERS: [&str; 3] = ["../lib", "../lib64", "../lib/x86_64-linux-gnu"];
 
@@ -27,22 +25,10 @@ impl Linker {
     /// That of the compiler that the build ran or was given, else the one that the project's last
     /// build had, else the one that a build would find.
     pub fn find(compilers: &[PathBuf], memory: &Memory, project: &str) -> Self {
-        let beside = |compiler: PathBuf| {
-            let folder = compiler.canonicalize().ok()?.parent()?.to_owned();
-            which::which_in("nvlink", Some(&folder), &folder).ok()
-        };
-        let own = compilers.iter().cloned().find_map(beside);
-        let usual = || {
-            let home = std::env::var_os("CUDA_HOME").map(|home| Path::new(&home).join("bin/nvcc"));
-            which::which("nvcc")
-                .ok()
-                .into_iter()
-                .chain(home)
-                .find_map(beside)
-                .or_else(|| which::which("nvlink").ok())
-        };
         Self {
-            program: memory.linker(project, own).or_else(usual),
+            program: memory
+                .linker(project, tools::own_nvlink(compilers))
+                .or_else(tools::usual_nvlink),
         }
     }
 
@@ -51,42 +37,16 @@ impl Linker {
             .program
             .as_ref()
             .context("nvlink was not found; put the build's toolkit on PATH, or set CUDA_HOME")?;
-        // Dropped after the folder, so that a signal leaves nothing behind.
-        let signals = Signals::catch();
-        let scratch = tempfile::Builder::new()
-            .prefix("regguard-link-")
-            .tempdir()?;
-        let mut command = Command::new(program);
-        command.current_dir(&scratch).args([
-            &format!("-arch={arch}"),
-            "-m64",
-            "-o",
-            "linked.cubin",
-        ]);
-        command.args(extract(cubins, scratch.path())?);
-        let folders =
+        let scratch = Scratch::new()?;
+        let mut inputs = Vec::from_iter(
+            extract(cubins, scratch.path())?
+                .into_iter()
+                .map(PathBuf::from),
+        );
+        let runtimes =
             LIBRARY_FOLDERS.map(|folder| program.with_file_name(folder).join("libcudadevrt.a"));
-        command.args(folders.iter().find(|runtime| runtime.is_file()));
-        let ended = signals
-            .capture(command, TIME_LIMIT)?
-            .context("nvlink did not finish")?;
-        if !ended.status.success() {
-            let complaint = ended
-                .output
-                .lines()
-                .find(|line| line.contains("error") || line.contains("fatal"));
-            let words = complaint.unwrap_or("nvlink failed").split_whitespace();
-            bail!(
-                "{} says \"{}\"",
-                program.display(),
-                Vec::from_iter(words.take_while(|word| *word != "in").take(12)).join(" ")
-            );
-        }
-        Cubin::parse(
-            &fs_err::read(scratch.path().join("linked.cubin"))?,
-            false,
-            false,
-        )
+        inputs.extend(runtimes.into_iter().find(|runtime| runtime.is_file()));
+        Cubin::parse(&scratch.link(program, arch, inputs)?, false, false)
     }
 }
 

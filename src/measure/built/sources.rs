@@ -31,14 +31,13 @@ pub fn look_up(root: &Path, files: &mut [Binary]) {
         .map(|stem| (stem, None))
         .collect();
     for path in find::sources(root) {
-        let known = path
-            .file_stem()
-            .and_then(|stem| oldest.get_mut(stem.to_str()?));
-        if let Some((known, Ok(time))) =
-            known.map(|known| (known, path.metadata().and_then(|found| found.modified())))
-        {
-            let found = (path.extension() != Some("cu".as_ref()), time);
-            *known = Some(known.map_or(found, |known| known.min(found)));
+        for name in find::listed_names(&path) {
+            if let Some(known) = oldest.get_mut(name)
+                && let Ok(time) = path.metadata().and_then(|found| found.modified())
+            {
+                let found = (path.extension() != Some("cu".as_ref()), time);
+                *known = Some(known.map_or(found, |known| known.min(found)));
+            }
         }
     }
     for file in files {

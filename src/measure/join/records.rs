@@ -191,7 +191,7 @@ impl Records {
         let hints = own.first().map_or(kernel, |record| &record.kernel);
         let mut completed = Function {
             copies: unit.copies(),
-            producer: unit.producer(),
+            producer: kernel.producer.clone().or_else(|| unit.producer()),
             source: hints
                 .source
                 .clone()

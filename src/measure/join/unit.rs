@@ -132,7 +132,7 @@ impl<'a> Unit<'a> {
 
     /// nvcc, if its host code shows that.
     pub fn producer(&self) -> Option<Arc<Compiler>> {
-        let is_nvccs = !self.origin().contents.sources.is_empty();
+        let is_nvccs = !self.origin().contents.sources.is_empty() && !self.cubin.is_offloaded;
         self.compiler().filter(|_| is_nvccs).cloned().map(Arc::new)
     }
 
@@ -203,7 +203,9 @@ pub fn distinct<'a>(binaries: &'a [Binary], context: &Context) -> Vec<Unit<'a>> 
             .as_ref()
             .is_some_and(|memo| memo.is_of(context.project));
         Unit {
-            is_own: is_remembered || files.iter().any(|file| file.named || file.compiled),
+            is_own: is_remembered
+                || cubin.is_offloaded
+                || files.iter().any(|file| file.named || file.compiled),
             is_remembered,
             is_reported: false,
             cubin,

@@ -7,7 +7,6 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::shims;
 use crate::measure::toolkit::Toolkit;
 use crate::target::compilers::Family;
 use crate::util::digest::digest;
@@ -62,7 +61,7 @@ impl Environment {
         environment.append("GNUMAKEFLAGS", "--output-sync=target");
         environment.configure_ccache();
         environment.configure_clang(run_dir);
-        shims::install(&mut environment, run_dir)?;
+
         Ok(environment)
     }
 

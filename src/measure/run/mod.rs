@@ -3,6 +3,7 @@
 mod ccache;
 pub mod compile;
 pub mod environment;
+mod gcc_link;
 pub mod launcher;
 pub mod process;
 mod procfs;
@@ -52,11 +53,21 @@ pub struct Build {
 /// Runs `command`, with no shell, and relays its output to standard error.
 ///
 /// On a signal this stops the whole build, cleans up and ends the process with that signal.
-pub fn build(command: &[OsString], toolkit: Option<&Toolkit>, unset: &[&str]) -> Result<Build> {
+pub fn build(
+    command: &[OsString],
+    toolkit: Option<&Toolkit>,
+    unset: &[&str],
+    with_shims: bool,
+) -> Result<Build> {
     let mut signals = Signals::catch();
     let spool = spool::create()?;
     signals.cover(spool.path());
     let mut environment = Environment::for_build(toolkit, spool.path())?;
+    shims::remove_from_path(&mut environment)?;
+    if with_shims && cfg!(unix) {
+        shims::install(&mut environment, spool.path())?;
+        gcc_link::protect(&mut environment, spool.path())?;
+    }
     unset.iter().for_each(|name| environment.remove(name));
     let direct = Compile::of(command, &environment, &std::env::current_dir()?);
     let added = direct.as_ref().map_or(&[][..], |compile| {

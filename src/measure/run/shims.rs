@@ -2,42 +2,83 @@
 //!
 //! A build system may store a shim's path. So shims live in the cache, each names the one
 //! compiler that it stands for, and outside a gated build it just runs that compiler.
+//!
+//! A makefile may also find the rest of an SDK from `which nvfortran`. So a shim's path ends in
+//! the compiler's own, and the folders around it hold links to all that the real ones do.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
 use super::environment::{EXE, Environment, RUN, ensure_file};
 use super::wrappers;
-use crate::target::compilers::{Family, MPI_WRAPPERS};
+use crate::target::compilers::Family;
 use crate::util::digest::digest;
 use crate::util::files::cache_dir;
 
 const FOLDER_PREFIX: &str = "regguard-shims-";
+/// From `hpc_sdk/Linux_x86_64/24.7/compilers/bin`, as far as `hpc_sdk`.
+const MIRRORED_FOLDERS: usize = 5;
 
-/// Puts a shim first on PATH for each such compiler there, and each MPI wrapper of one.
+/// Puts a shim on PATH just before each such compiler there, and each wrapper of one.
 pub fn install(environment: &mut Environment, run_dir: &Path) -> Result<()> {
-    remove_from_path(environment)?;
-    let programs = programs_to_shim(environment, &std::env::current_dir()?);
-    if programs.is_empty() || !cfg!(unix) {
+    let here = std::env::current_dir()?;
+    let mut by_folder: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
+    for program in programs_to_shim(environment, &here) {
+        by_folder
+            .entry(program.with_file_name(""))
+            .or_default()
+            .push(program);
+    }
+    if by_folder.is_empty() {
         return Ok(());
     }
-    let folder = format!("{FOLDER_PREFIX}{}", &digest(&format!("{programs:?}"))[..12]);
-    let write_in = |parent: &Path| -> Result<PathBuf> {
-        let dir = parent.join(&folder);
-        for program in &programs {
-            ensure_file(
-                &dir.join(program.file_name().unwrap_or_default()),
-                &script(program)?,
-            )?;
+    let mut path = Vec::new();
+    for dir in environment.path() {
+        if let Some(programs) = by_folder.remove(&here.join(&dir)) {
+            let folder = format!("{FOLDER_PREFIX}{}", &digest(&format!("{programs:?}"))[..12]);
+            let mut real = here.join(&dir);
+            if real.iter().any(|part| part == "..") {
+                real = real.canonicalize()?;
+            }
+            path.push(in_cache(run_dir, |parent| {
+                mirror(&real, &programs, &parent.join(&folder))
+            })?);
         }
-        Ok(dir)
-    };
-    let dir = cache_dir()
+        path.push(dir);
+    }
+    environment.set_path(path)
+}
+
+/// Writes into the cache, or else into the run's own folder.
+pub fn in_cache(run_dir: &Path, write_in: impl Fn(&Path) -> Result<PathBuf>) -> Result<PathBuf> {
+    cache_dir()
         .and_then(|cache| write_in(&cache))
         .or_else(|_| write_in(run_dir))
-        .context("cannot write the compiler shims; set REGGUARD_CACHE_DIR to a writable folder")?;
-    environment.prepend_path(dir)
+        .context("cannot write the compiler shims; set REGGUARD_CACHE_DIR to a writable folder")
+}
+
+/// Writes the shims of the programs in `real` below `root`, and returns their folder.
+fn mirror(real: &Path, programs: &[PathBuf], root: &Path) -> Result<PathBuf> {
+    let image = |path: &Path| root.join(path.strip_prefix("/").unwrap_or(path));
+    for program in programs {
+        ensure_file(
+            &image(real).join(program.file_name().unwrap_or_default()),
+            &script(program)?,
+        )?;
+    }
+    // The system's own programs keep their paths.
+    let folders = real
+        .ancestors()
+        .take(MIRRORED_FOLDERS)
+        .filter(|folder| !folder.join("sh").is_file());
+    for entry in folders.flat_map(Path::read_dir).flatten().flatten() {
+        // It fails where a shim, one of the folders or an earlier run's link is.
+        #[cfg(unix)]
+        let _ = std::os::unix::fs::symlink(entry.path(), image(&entry.path()));
+    }
+    Ok(image(real))
 }
 
 fn programs_to_shim(environment: &Environment, dir: &Path) -> Vec<PathBuf> {
@@ -48,7 +89,11 @@ fn programs_to_shim(environment: &Environment, dir: &Path) -> Vec<PathBuf> {
     };
     Family::programs_without_environment()
         .filter_map(|name| first(&name))
-        .chain(MPI_WRAPPERS.into_iter().filter_map(first).filter(hides_one))
+        .chain(
+            wrappers::names(environment)
+                .filter_map(first)
+                .filter(hides_one),
+        )
         .collect()
 }
 
@@ -64,13 +109,14 @@ fn script(program: &Path) -> Result<String> {
 }
 
 fn holds_shims(dir: &Path) -> bool {
-    dir.file_name()
-        .is_some_and(|name| name.to_string_lossy().starts_with(FOLDER_PREFIX))
+    dir.iter()
+        .any(|name| name.to_string_lossy().starts_with(FOLDER_PREFIX))
 }
 
 /// The program that `path` stands for, if it is a shim.
 pub fn target(path: &Path) -> Option<PathBuf> {
-    let script = holds_shims(path.parent()?).then(|| std::fs::read_to_string(path).ok())??;
+    let script = (holds_shims(path.parent()?) && !path.is_symlink())
+        .then(|| std::fs::read_to_string(path).ok())??;
     let word = script
         .lines()
         .find_map(|line| line.strip_prefix("compiler="))?;

@@ -1,4 +1,4 @@
-//! Finds the compiler behind a name: past shims, ccache's links and MPI wrappers.
+//! Finds the compiler behind a name: past shims, ccache's links, and the wrappers of MPI and Cray.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -6,6 +6,24 @@ use std::path::{Path, PathBuf};
 use super::environment::{Environment, LAUNCHED};
 use super::{ask, shims};
 use crate::target::compilers::{self, Family};
+
+const CRAY_WRAPPERS: [&str; 3] = ["ftn", "cc", "CC"];
+/// Cray's programming environment sets these.
+const CRAY_VARIABLES: [&str; 3] = ["CRAYPE_VERSION", "CRAYPE_DIR", "PE_ENV"];
+
+fn cray_wrappers(environment: &Environment) -> impl Iterator<Item = &'static str> {
+    let is_cray = CRAY_VARIABLES
+        .iter()
+        .any(|name| environment.get(name).is_some());
+    CRAY_WRAPPERS.into_iter().filter(move |_| is_cray)
+}
+
+/// The programs that run another compiler here.
+pub fn names(environment: &Environment) -> impl Iterator<Item = &'static str> {
+    compilers::MPI_WRAPPERS
+        .into_iter()
+        .chain(cray_wrappers(environment))
+}
 
 /// The compiler of the table that running `program` in `dir` comes down to.
 pub fn compiler_behind(
@@ -30,8 +48,16 @@ fn compiler(program: &OsStr, environment: &Environment, dir: &Path) -> Option<(F
     let first = environment.find(program, dir).into_iter().next()?;
     let first = shims::target(&first).unwrap_or(first);
     // `c++` may be a link to clang.
-    let family =
-        Family::of_program(&first).or_else(|| Family::of_program(first.canonicalize().ok()?))?;
+    let named =
+        Family::of_program(&first).or_else(|| Family::of_program(first.canonicalize().ok()?));
+    // Cray's wrappers pass the question on, and PGI's names became aliases of NVHPC's.
+    let is_cray = cray_wrappers(environment).any(|name| first.ends_with(name));
+    let stated = (is_cray || named == Some(Family::Pgi)).then(|| {
+        let mut question = environment.command(&first);
+        let answer = ask(question.arg("--version").env(LAUNCHED, "1"))?;
+        Family::of(&compilers::read_banner(&answer)?.compiler)
+    });
+    let family = stated.flatten().or(named)?;
     if !is_masquerade(&first) {
         return Some((family, first));
     }

@@ -44,6 +44,8 @@ struct Finding {
     after: Option<Standing>,
     message: String,
     location: Option<Location>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    launch_location: Option<Location>,
     fixes: Vec<Fix>,
     advice: Option<String>,
     previous_name: Option<Text>,
@@ -108,13 +110,14 @@ convert! {
 
 convert! {
     Finding(finding) {
-        rule, level, name, symbol, arch, before, after, location, advice, previous_name, policy,
+        rule, level, name, symbol, arch, before, after, location, launch_location, advice, previous_name, policy,
         waiver, stale, library_churn
     }
     out { inherited: finding.evidence.is_inherited, message: Sentence::of(&finding).to_string(), fixes: each(finding.fixes), }
     back {
         kind: finding.kind(),
         producer: None,
+        launch: None,
         evidence: worded(&finding.message),
         fixes: each(finding.fixes),
     }

@@ -3,6 +3,7 @@
 use super::fixes::{best_fix, remedy};
 use super::{Page, level_icon, table};
 use crate::model::{Finding, Level, Report, Rule};
+use crate::report::block_size_entry;
 use crate::report::groups::TemplateGroup;
 use crate::report::markup::{block, code, fit, folded, prose};
 use crate::report::sentence::Sentence;
@@ -113,7 +114,11 @@ fn described(finding: &Finding, page: Page) -> String {
         .policy
         .as_ref()
         .map(|line| format!(" (level set in {})", page.link(line)));
-    message + &policy.unwrap_or_default()
+    let launch = finding
+        .launch_location
+        .as_ref()
+        .map(|line| format!(" (launched at {})", page.link(line)));
+    message + &launch.unwrap_or_default() + &policy.unwrap_or_default()
 }
 
 /// A row repeats neither the place nor the rule of its group's heading.
@@ -169,22 +174,29 @@ pub fn others(findings: &[&Finding], page: Page) -> String {
     folded(&format!("Other findings: {}", counts.join(", ")), &table)
 }
 
-/// The policy entries that would waive the errors.
+/// The policy entries that would settle the errors, then those that would waive them.
 pub fn waivers(report: &Report, page: Page) -> String {
-    let mut seen = std::collections::HashSet::new();
-    let entries = report
+    let sizes = entries(
+        "The block size is not known, and yours may lose nothing: state it in the policy",
+        report.findings.iter().filter_map(block_size_entry),
+        page.room / 4,
+    );
+    let waivers = report
         .findings
         .iter()
-        .filter_map(|finding| finding.waiver.as_ref());
+        .filter_map(|finding| finding.waiver.clone());
+    let room = page.room.saturating_sub(sizes.len());
+    sizes + &entries("Policy entries that waive these errors", waivers, room)
+}
+
+fn entries(title: &str, entries: impl Iterator<Item = String>, room: usize) -> String {
+    let mut seen = std::collections::HashSet::new();
     let lines = entries
-        .filter(|entry| seen.insert(*entry))
+        .filter(|entry| seen.insert(entry.clone()))
         .map(|entry| format!("  {entry}\n"));
     // A third of the room, since the fences grow with the backticks that the lines hold.
-    match fit(lines.take(50), page.room / 3) {
+    match fit(lines.take(50), room / 3) {
         (_, 0) => String::new(),
-        (lines, _) => folded(
-            "Policy entries that waive these errors",
-            &block("yaml", &format!("kernels:\n{lines}")),
-        ),
+        (lines, _) => folded(title, &block("yaml", &format!("kernels:\n{lines}"))),
     }
 }

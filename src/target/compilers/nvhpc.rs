@@ -1,10 +1,13 @@
-//! NVIDIA's HPC compilers, which were PGI's until 2020. Their versions are years.
+//! NVIDIA's HPC compilers, which were PGI's until 20.4. Their versions are years.
 
 use super::FamilyInfo;
+use crate::model::Compiler;
 
 pub(super) const NVHPC: FamilyInfo = FamilyInfo {
     name: "nvhpc",
-    has_version: |version| !version.starts_with('1'),
+    has_version: |version| {
+        Compiler::new("", version).release() >= vec![20, 5] || version.is_empty()
+    },
     programs: &["nvfortran", "nvc", "nvc++"],
     verbose: &["-gpu=ptxinfo"],
     cap: &["-gpu=maxregcount:"],

@@ -7,7 +7,7 @@ pub(super) const XL: FamilyInfo = FamilyInfo {
     programs: &[
         "xlc", "xlC", "xlc++", "xlf", "xlf90", "xlf95", "xlf2003", "xlf2008", "xlcuf",
     ],
-    verbose: &["-Xptxas", "-v"],
+    verbose: &["-W@,-v"],
     cap: &["-Xptxas", "-maxrregcount="],
     version_flag: "-qversion",
     banners: &[

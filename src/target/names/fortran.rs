@@ -14,6 +14,16 @@ pub fn name(symbol: &str) -> Option<String> {
     Some(format!("{module}::{procedure}"))
 }
 
+pub fn producer(symbol: &str) -> Option<&'static str> {
+    name(symbol).map(|_| {
+        if symbol.contains(SEPARATORS[2]) {
+            "gcc"
+        } else {
+            "xl"
+        }
+    })
+}
+
 /// Whether the symbol is, or is a region of, a module's procedure.
 pub fn is_module_procedure(symbol: &str) -> bool {
     !symbol.contains("_Z")

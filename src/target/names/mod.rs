@@ -45,9 +45,19 @@ pub fn stable(symbol: &str) -> String {
 /// The compiler that a symbol's spelling gives away, as a toolchain names it.
 fn producer(symbol: &str) -> Option<&'static str> {
     match region::parse(symbol) {
+        Some(region) if region.producer == Some("clang") && region.routine.starts_with("_Q") => {
+            Some("flang")
+        }
         Some(region) => region.producer,
-        None => fortran::name(symbol).map(|_| "xl"),
+        None => fortran::producer(symbol),
     }
+}
+
+/// A region's routine, and its place among the regions there, counted from 1.
+pub fn region_of(name: &str) -> Option<(&str, usize)> {
+    let (routine, rest) = name.rsplit_once(region::MARK)?;
+    let (number, _) = rest.strip_prefix('#')?.split_once('}')?;
+    Some((routine, number.parse().ok()?))
 }
 
 /// What a name and its symbol tell about the source.

@@ -15,7 +15,7 @@ pub const MARK: &str = "::{region";
 const SCHEMES: [(Option<&str>, &str); 8] = [
     // Cray's C compiler
     (
-        None,
+        Some("cray"),
         r"^__omp_offloading_(?<file>[0-9a-f]+_[0-9a-f]+)_(?<routine>.+)_l(?<line>\d+)(?:_(?<counter>\d+))?_cce\$.*$",
     ),
     (
@@ -30,14 +30,12 @@ const SCHEMES: [(Option<&str>, &str); 8] = [
         Some("nvhpc"),
         r"^nvkernel_(?<routine>.+?)_F\d+L(?<line>\d+)_(?<counter>\d+)_?(?<part>(?:_?F\d+L\d+_\d+_?)+|_*red)?$",
     ),
-    // GCC
     (
-        None,
-        r"^(?<routine>.+?)[$.]_omp_fn[$.](?<counter>\d+)(?<part>\$impl)?$",
+        Some("gcc"),
+        r"^(?<routine>.+?)[$.]_omp_fn[$.](?<counter>\d+)(?:\$lto_priv\$\d+)?(?<part>\$impl)?$",
     ),
-    // Cray
     (
-        None,
+        Some("cray"),
         r"^(?<routine>[^$]+?)_?(?:\$(?<module>[^$]+?)_?)?\$ck_L(?<line>\d+)_(?<counter>\d+)(?:_cce\$.*)?$",
     ),
     // Julia

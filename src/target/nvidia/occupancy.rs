@@ -19,6 +19,10 @@ impl Target for Arch {
         self.shared_per_block
     }
 
+    fn max_shared_without_opt_in(&self) -> u32 {
+        self.shared_per_block.min(48 << 10)
+    }
+
     fn max_block_size(&self, registers: u32) -> u32 {
         let warps = match self.allocation {
             Allocation::PerBlock { .. } => self.warps_by_registers(registers),

@@ -1,0 +1,11 @@
+version: 2
+toolchain: "gcc 12.2.0, nvcc 13.4.92"
+complete: [launch_bound]
+sources:
+  - "examples/ocean/main.F90"
+  - "examples/ocean/seawater.F90"
+kernels:
+  - name: "seawater::density::{region#1}"
+    sm_80: {registers: 38, shared: 16, launches: [unknown]}
+  - name: "seawater::warm::{region#1}"
+    sm_80: {registers: 24, launches: [32]}

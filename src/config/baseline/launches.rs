@@ -1,0 +1,85 @@
+//! A kernel's launches as a baseline lists them: `[256, 1024+4096, 128+unknown, unknown]`.
+//!
+//! An item is the threads, then any dynamic shared bytes. A last `unknown` says that there may be others.
+
+use serde::de::{Deserialize, Deserializer, Error};
+
+use super::UNKNOWN;
+use crate::model::{BlockOrigin, Launch, Launches, Reach};
+
+const NO_OPT_IN: &str = " with no opt-in";
+
+pub fn print(launches: &Launches) -> String {
+    let known = launches.known().iter().map(|launch| {
+        let shared = match launch.dynamic_shared {
+            Some(0) => String::new(),
+            Some(bytes) => format!("+{bytes}"),
+            None => format!("+{UNKNOWN}"),
+        };
+        let remark = if launch.lacks_opt_in { NO_OPT_IN } else { "" };
+        format!("{}{shared}{remark}", launch.threads)
+    });
+    let others = (!launches.is_complete()).then(|| UNKNOWN.to_owned());
+    format!("[{}]", Vec::from_iter(known.chain(others)).join(", "))
+}
+
+/// The error is the item that is no launch.
+pub fn parse<'a>(items: impl IntoIterator<Item = &'a str>) -> Result<Launches, &'a str> {
+    let (mut known, mut reach) = (Vec::new(), Reach::All);
+    for item in items {
+        match item {
+            UNKNOWN => reach = Reach::Some,
+            _ => known.push(launch(item).ok_or(item)?),
+        }
+    }
+    Ok(Launches::new(known, reach))
+}
+
+fn launch(item: &str) -> Option<Launch> {
+    let sizes = item.strip_suffix(NO_OPT_IN);
+    let (threads, shared) = match sizes.unwrap_or(item).split_once('+') {
+        Some((threads, UNKNOWN)) => (threads, None),
+        Some((threads, bytes)) => (threads, Some(bytes.parse().ok()?)),
+        None => (item, Some(0)),
+    };
+    let threads = threads.parse().ok().filter(|threads| *threads > 0)?;
+    Some(Launch {
+        lacks_opt_in: sizes.is_some(),
+        ..Launch::new(threads, shared, BlockOrigin::Baseline)
+    })
+}
+
+/// The same list, as YAML spells it in any way.
+pub struct List(pub Launches);
+
+impl<'de> Deserialize<'de> for List {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let items = Vec::<String>::deserialize(deserializer)?;
+        parse(items.iter().map(String::as_str)).map(Self).map_err(|item| {
+            D::Error::custom(format!(
+                "`{item}` is no launch; write threads, as in `256`, or threads and dynamic shared bytes, as in `256+4096`"
+            ))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_reads_back_as_it_was_printed() {
+        for text in [
+            "[unknown]",
+            "[256]",
+            "[128+unknown, 256+65536 with no opt-in, 1024+4096, unknown]",
+        ] {
+            let by_line = parse(text[1..text.len() - 1].split(", ")).unwrap();
+            let List(by_parser) = serde_yaml::from_str(text).unwrap();
+            assert_eq!((print(&by_line), by_parser), (text.to_owned(), by_line));
+        }
+        for item in ["0", "", "256+", "many", "-1"] {
+            assert_eq!(parse([item]), Err(item));
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Advice for the kernels whose compiler has no flag or attribute that limits their registers.
+
+use super::need::Goal;
+use crate::model::{Finding, Rule};
+use crate::target::compilers::Family;
+use crate::target::names;
+
+const FEWER_VALUES: &str = "keep fewer values live in the loop, for example by splitting it";
+
+/// `None` where a pin can be offered.
+pub fn advice(finding: &Finding, goal: Goal) -> Option<String> {
+    let producer = finding.producer.as_deref()?;
+    let bound = finding.after?.figures.launch_bound;
+    let is_region = names::region_of(&finding.name).is_some();
+    Some(match (&*producer.family, bound) {
+        ("gcc", _) => of_gcc(finding, goal),
+        ("clang" | "flang", Some(threads)) if is_region => {
+            let other = if goal.loosens() { "smaller" } else { "larger" };
+            format!(
+                "The region is compiled for {threads} threads, so ptxas ignores a register cap. Try a \
+                 {other} `thread_limit`, or {FEWER_VALUES}."
+            )
+        }
+        (name, _) if Family::of(producer).is_none() => {
+            format!("No register cap of {name}'s is known: {FEWER_VALUES}.")
+        }
+        _ => return None,
+    })
+}
+
+fn of_gcc(finding: &Finding, goal: Goal) -> String {
+    let vector_length = finding
+        .launch
+        .as_ref()
+        .and_then(|launch| launch.vector_length);
+    let largest = finding.after.and_then(|after| after.max_block_size);
+    let remedy = match vector_length
+        .zip(largest)
+        .filter(|_| finding.rule == Rule::Launch)
+    {
+        Some((length, largest)) if length <= largest => {
+            let workers = largest / length;
+            format!(
+                "use fewer workers. `num_workers({workers})` on the directive fits these registers, as does \
+                 -fopenacc-dim=:{workers}:{length} where it sets none. Or {FEWER_VALUES}"
+            )
+        }
+        Some((_, largest)) => {
+            format!("use one worker and a `vector_length` of at most {largest}, or {FEWER_VALUES}")
+        }
+        None if goal.loosens()
+            || vector_length.is_some()
+            || finding.evidence.shared_count.is_some() =>
+        {
+            FEWER_VALUES.to_owned()
+        }
+        None => format!(
+            "{FEWER_VALUES}. If an OpenACC block no longer launches, use fewer workers (`num_workers`)"
+        ),
+    };
+    format!("GCC has no register cap: {remedy}.")
+}

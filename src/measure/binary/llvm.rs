@@ -1,0 +1,85 @@
+//! The `.llvm.offloading` section, in which clang and flang keep OpenMP's device code.
+//!
+//! A program holds linked images, and an object what its compile left for the link. Each has a
+//! little-endian header:
+//!
+//! | Offset | Field |
+//! |---|---|
+//! | 4 | version, u32 |
+//! | 8 | length of the whole, u64 |
+//! | 16 | offset of the entry, u64 |
+//! | entry + 8, + 16 | offset and count of the pairs of string offsets, u64 |
+//! | entry + 24, + 32 | offset and length of the image, u64 |
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::window::{Window, u32_at, u64_at};
+use super::{Contents, Cubin, Reader, cubin, foreign};
+
+pub const MAGIC: [u8; 4] = [0x10, 0xff, 0x10, 0xad];
+pub const SECTION: &[u8] = b".llvm.offloading";
+
+impl Reader {
+    pub(super) fn read_llvm_images(
+        &mut self,
+        mut file: Window,
+        contents: &mut Contents,
+    ) -> Result<()> {
+        self.spend(file.len())?;
+        let mut rest = file.load(0, file.len(), &mut self.stored)?;
+        while let Some(start) = rest.iter().position(|byte| *byte != 0) {
+            rest = &rest[start..];
+            if !rest.starts_with(&MAGIC) || u32_at(rest, 4)? != 1 {
+                contents.foreign = Some(foreign::LLVM);
+                break;
+            }
+            let whole = slice(rest, 0, u64_at(rest, 8)?)?;
+            let entry = slice(whole, u64_at(whole, 16)?, 40)?;
+            let image = slice(whole, u64_at(entry, 24)?, u64_at(entry, 32)?)?;
+            let triple = triple(whole, entry)?;
+            if cubin::is_cubin(image) {
+                let cubin = Cubin::parse(image, false, self.keeps_relocatable)?;
+                contents.cubins.push(Arc::new(Cubin {
+                    is_offloaded: true,
+                    ..cubin
+                }));
+            } else if triple.starts_with(b"nvptx") && image.starts_with(b"BC") {
+                contents.has_lto = true;
+                contents.lto_only.push(xxh3_64(image));
+            } else if triple.starts_with(b"amdgcn") {
+                contents.foreign = Some(foreign::AMD);
+            } else if [&b"nvptx"[..], b"spir"]
+                .iter()
+                .any(|gpu| triple.starts_with(gpu))
+            {
+                contents.foreign = Some(foreign::LLVM);
+            }
+            rest = &rest[whole.len()..];
+        }
+        Ok(())
+    }
+}
+
+fn slice(bytes: &[u8], offset: u64, len: u64) -> Result<&[u8]> {
+    let part = bytes.get(usize::try_from(offset)?..);
+    let part = part.and_then(|part| part.get(..usize::try_from(len).ok()?));
+    part.context("an offload image is cut short")
+}
+
+/// The image's target, and whatever follows it.
+fn triple<'a>(whole: &'a [u8], entry: &[u8]) -> Result<&'a [u8]> {
+    let pairs = slice(
+        whole,
+        u64_at(entry, 8)?,
+        u64_at(entry, 16)?.saturating_mul(16),
+    )?;
+    let text = |offset: u64| whole.get(usize::try_from(offset).ok()?..);
+    let mut values = pairs.chunks(16).filter_map(|pair| {
+        let is_triple = text(u64_at(pair, 0).ok()?)?.starts_with(b"triple\0");
+        text(u64_at(pair, 8).ok()?).filter(|_| is_triple)
+    });
+    values.next().context("an offload image names no target")
+}

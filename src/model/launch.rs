@@ -1,0 +1,120 @@
+//! How a kernel is launched.
+
+use serde::{Deserialize, Serialize};
+
+use super::Text;
+
+/// Where a block size is known from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum BlockOrigin {
+    /// A launch in the host's machine code.
+    HostCode,
+    /// The workers and the vector length that GCC recorded.
+    Openacc,
+    /// A launch that an earlier run saw.
+    Baseline,
+    Policy,
+    LaunchBound,
+}
+
+impl BlockOrigin {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::HostCode => "launch",
+            Self::Openacc => "OpenACC",
+            Self::Baseline => "baseline",
+            Self::Policy => "policy",
+            Self::LaunchBound => "bound",
+        }
+    }
+}
+
+/// A launch whose block size is known.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Launch {
+    pub threads: u32,
+    /// Bytes. `None` where they are chosen at run time.
+    pub dynamic_shared: Option<u32>,
+    /// It needs more shared memory than a block gets without asking, and nothing in the build asks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_opt_in: bool,
+    pub origin: BlockOrigin,
+    /// The symbol of the host function that makes it. A hint; never stored.
+    #[serde(skip)]
+    pub caller: Option<Text>,
+    /// The threads of one OpenACC worker. A hint; never stored.
+    #[serde(skip)]
+    pub vector_length: Option<u32>,
+}
+
+impl Launch {
+    pub fn new(threads: u32, dynamic_shared: Option<u32>, origin: BlockOrigin) -> Self {
+        Self {
+            threads,
+            dynamic_shared,
+            lacks_opt_in: false,
+            origin,
+            caller: None,
+            vector_length: None,
+        }
+    }
+
+    /// What it asks of the GPU, by which two launches are the same.
+    pub fn shape(&self) -> (u32, Option<u32>) {
+        (self.threads, self.dynamic_shared)
+    }
+}
+
+/// How many of a kernel's launches are known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    /// There may be others.
+    Some,
+    /// All those of the files that were read, which are part of the build.
+    Part,
+    All,
+}
+
+/// What a run that could look for a kernel's launches found.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Launches {
+    /// Sorted, one of each shape.
+    known: Vec<Launch>,
+    pub reach: Reach,
+}
+
+impl Launches {
+    /// A kernel with no known launch may be launched in any way.
+    pub fn new(mut known: Vec<Launch>, reach: Reach) -> Self {
+        known.sort();
+        known.dedup_by_key(|launch| launch.shape());
+        Self {
+            reach: if known.is_empty() { Reach::Some } else { reach },
+            known,
+        }
+    }
+
+    pub fn known(&self) -> &[Launch] {
+        &self.known
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.reach > Reach::Some
+    }
+
+    pub fn has(&self, launch: &Launch) -> bool {
+        self.known.iter().any(|own| own.shape() == launch.shape())
+    }
+
+    pub fn within(&self, reach: Reach) -> Self {
+        Self::new(self.known.clone(), self.reach.min(reach))
+    }
+
+    /// The launches of two kernels that are one row. `None` is a kernel whose launches were not seen.
+    pub fn of_both(a: Option<&Self>, b: Option<&Self>) -> Option<Self> {
+        let known = a.into_iter().chain(b).flat_map(|side| side.known.clone());
+        let reach = a.zip(b).map_or(Reach::Some, |(a, b)| a.reach.min(b.reach));
+        a.or(b).map(|_| Self::new(known.collect(), reach))
+    }
+}
