@@ -5,7 +5,9 @@ module.exports = [
   {
     languageOptions: {
       sourceType: "commonjs",
-      globals: { console: "readonly", process: "readonly", URLSearchParams: "readonly" },
+      globals: Object.fromEntries(
+        ["AbortSignal", "Buffer", "console", "fetch", "process", "URL", "URLSearchParams"].map((name) => [name, "readonly"]),
+      ),
     },
   },
 ];

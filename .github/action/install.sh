@@ -9,31 +9,67 @@
 # REGGUARD_RELEASES_URL names a mirror of the releases.
 set -eu
 
-source_dir=$(cd "$(dirname "$0")/../.." && pwd)
+# A download needs no program but sh and one of curl, wget and the runner's own Node.
+source_dir=$(cd "${0%/*}/../.." && pwd)
 install_dir=${RUNNER_TEMP:?}/regguard-install
-case ${RUNNER_OS:-} in
+case ${RUNNER_ARCH:-$(uname -m)} in
+X64 | x86_64) machine=x86_64 ;;
+ARM64 | aarch64 | arm64) machine=aarch64 ;;
+PPC64LE | ppc64le) machine=ppc64le ;;
+*) machine=other ;;
+esac
+case ${RUNNER_OS:-Linux} in
 # Windows on Arm runs the x86-64 binary too.
 Windows) platform=windows-x86_64 exe=.exe ;;
-*) platform=$(uname -s | tr '[:upper:]' '[:lower:]')-$(uname -m) exe= ;;
+Linux) platform=linux-$machine exe= ;;
+*) platform=darwin-$machine exe= ;;
 esac
 
 output() { printf '%s=%s\n' "$1" "$2" >>"${GITHUB_OUTPUT:?}"; }
 fail() { echo "::error title=Cannot install regguard::$1" && exit 2; }
 has() { command -v "$1" >/dev/null; }
-manifest() { sed -n "s/^$1 = \"\(.*\)\"/\1/p" "$source_dir/Cargo.toml" | head -n 1; }
+
+manifest() {
+    while IFS='"' read -r key value _; do
+        [ "$key" != "$1 = " ] || { echo "$value" && return; }
+    done <"$source_dir/Cargo.toml"
+}
+
+pinned_sum() {
+    [ -f "$source_dir/.github/action/SHA256SUMS" ] || return 0
+    while read -r sum name; do
+        [ "$name" != "$1" ] || echo "$sum"
+    done <"$source_dir/.github/action/SHA256SUMS"
+}
+
+# The runner keeps its Node in `externals`, which it mounts in a job's container as /__e.
+find_node() {
+    for node in /__e/node*/bin/node "$RUNNER_TEMP"/../../externals/node*/bin/node node; do
+        "$node" -e 'process.exit(typeof fetch === "function" ? 0 : 1)' 2>/dev/null && echo "$node" && return
+    done
+    return 1
+}
 
 sha256() {
     if has sha256sum; then sha256sum "$@"; else shasum -a 256 "$@"; fi
 }
 
+# Downloads $1, and prints its SHA-256. If that is $2, the file becomes the program $3.
 fetch() {
-    if has curl; then
-        curl --fail --silent --show-error --location --retry 2 --max-time 120 --output "$2" "$1"
-    elif has wget; then
-        wget --quiet --timeout=120 --output-document "$2" "$1"
-    else
-        echo "There is neither curl nor wget." && return 1
+    if ! has curl && ! has wget; then
+        node=$(find_node) || { echo "There is no curl, wget or Node." >&2 && return 1; }
+        "$node" "$source_dir/.github/action/fetch.cjs" "$@"
+        return
     fi
+    mkdir -p "${3%/*}"
+    if has curl; then
+        curl --fail --silent --show-error --location --retry 2 --max-time 120 --output "$3.part" "$1"
+    else
+        wget --quiet --timeout=120 --output-document "$3.part" "$1"
+    fi || return 1
+    sum=$(sha256 <"$3.part")
+    if [ "${sum%% *}" = "$2" ]; then chmod +x "$3.part" && mv "$3.part" "$3"; else rm -f "$3.part"; fi
+    echo "${sum%% *}"
 }
 
 # By content, because a branch's name says nothing of what it holds.
@@ -54,21 +90,13 @@ fall_back() {
 download() {
     version=$(manifest version)
     asset=regguard-$version-$platform$exe
-    sums=$source_dir/.github/action/SHA256SUMS
-    pinned=$([ ! -f "$sums" ] || awk -v asset="$asset" '$2 == asset { print $1 }' "$sums")
+    pinned=$(pinned_sum "$asset")
     [ -n "$pinned" ] || { fall_back "This revision pins no release of $asset." && return; }
 
     url=${REGGUARD_RELEASES_URL:-$(manifest repository)/releases/download}/v$version/$asset
-    mkdir -p "$install_dir"
-    draft=$install_dir/$asset.part
-    fetch "$url" "$draft" || { fall_back "Could not download $url." && return; }
-    found=$(sha256 <"$draft" | cut -d ' ' -f 1)
-    if [ "$found" != "$pinned" ]; then
-        rm -f "$draft"
+    found=$(fetch "$url" "$pinned" "$install_dir/regguard$exe") || { fall_back "Could not download $url." && return; }
+    [ "$found" = "$pinned" ] ||
         fail "The checksum of $url is $found, not the pinned $pinned. The file was not run. Check the release or its mirror."
-    fi
-    chmod +x "$draft"
-    mv "$draft" "$install_dir/regguard$exe"
     output path "$install_dir/regguard$exe"
 }
 

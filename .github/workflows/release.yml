@@ -15,20 +15,23 @@ jobs:
     strategy:
       matrix:
         include:
+          # musl where Rust has it, since a static glibc can crash when it resolves a name.
           - platform: linux-x86_64
-            target: x86_64-unknown-linux-gnu
+            runner: ubuntu-24.04
+            target: x86_64-unknown-linux-musl
           - platform: linux-aarch64
-            target: aarch64-unknown-linux-gnu
-            cross: aarch64-linux-gnu
-            emulator: qemu-aarch64
+            runner: ubuntu-24.04-arm
+            target: aarch64-unknown-linux-musl
           - platform: linux-ppc64le
+            runner: ubuntu-24.04
             target: powerpc64le-unknown-linux-gnu
             cross: powerpc64le-linux-gnu
             emulator: qemu-ppc64le
           - platform: windows-x86_64
+            runner: windows-2025
             target: x86_64-pc-windows-msvc
             suffix: .exe
-    runs-on: ${{ matrix.suffix && 'windows-2025' || 'ubuntu-24.04' }}
+    runs-on: ${{ matrix.runner }}
     permissions:
       contents: read
     defaults:
@@ -44,6 +47,11 @@ jobs:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
           persist-credentials: false
+      - name: Install musl's C compiler
+        if: endsWith(matrix.target, '-musl')
+        run: |
+          sudo apt-get update
+          sudo apt-get install --yes musl-tools
       - name: Install the cross compiler
         if: matrix.cross
         run: |

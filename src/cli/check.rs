@@ -24,7 +24,7 @@ use crate::util::{actions, files, shell};
 const EXAMPLES: &str = "\
 Examples:
   regguard check -- make -B -j8
-  regguard check --cuda 13.0 -- nvcc -c -arch=sm_80 kernels.cu
+  regguard check --cuda 13.4 -- nvcc -c -arch=sm_80 kernels.cu
   regguard check build/ -- cmake --build build     an incremental build, completed from its binaries
   regguard check --base main -- make -B            against another commit
   regguard check build.log --output json=report.json";
@@ -125,6 +125,8 @@ pub fn run(args: &Args) -> Result<u8> {
             inherited::combine(&mut report, change, &earlier);
         }
     }
+    report.baseline_path =
+        Some(workspace.label(&path)).filter(|label| Path::new(label).is_relative());
     tracing::debug!(findings = report.findings.len(), "judged");
     // A partial update cannot record a change of the whole build.
     let can_accept = (report.verdict <= Verdict::Fail || !measured.scope.is_part())

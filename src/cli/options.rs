@@ -19,7 +19,7 @@ pub struct Source {
     /// The build command, run as given, with no shell
     #[arg(last = true, value_name = "BUILD")]
     pub build: Vec<OsString>,
-    /// Put that nvcc (13.0, 13.4.3, 13.0+cublas) first on the build's PATH, installing NVIDIA's wheels when needed
+    /// Put that nvcc (12.4, 13.4.3, 13.4+cublas) first on the build's PATH, installing it when needed
     #[arg(long, value_name = "VERSION")]
     pub cuda: Option<String>,
     /// Put no stand-ins for XL, NVHPC or MPI compilers on the build's PATH; the build then gives the verbose flags itself

@@ -6,6 +6,7 @@ mod compiles;
 mod input;
 mod join;
 pub mod log;
+mod no_kernels;
 mod probes;
 pub mod run;
 pub mod saved;
@@ -108,13 +109,20 @@ pub fn measure(request: &Request) -> Result<Measured> {
             .iter()
             .map(|compile| compile.compiler.clone());
         parts.compilers = ran.collect();
+        let asked = request.cuda.and_then(|text| text.parse().ok());
+        let advice = toolkit::advice::after_failure(&build.log.lacks, asked, &build.toolchain);
+        let failure = build.failure.map(|failure| {
+            advice
+                .iter()
+                .fold(failure, |failure, advice| format!("{failure}. {advice}"))
+        });
         parts.log = build.log;
         parts.binaries = Binaries::after_build(build.started, build.toolchain);
         parts.saved.diagnostics = build.diagnostics;
         parts
             .saved
             .diagnostics
-            .extend(build.failure.map(|failure| Code::BuildFailed.says(failure)));
+            .extend(failure.map(|failure| Code::BuildFailed.says(failure)));
         (compiles, started) = (build.compiles, Some(build.started));
     }
     parts
@@ -272,6 +280,11 @@ impl Parts {
             compilers: &self.compilers,
         };
         let arch = joining.sole_arch();
+        self.binaries.add_written(&self.log);
+        let activity = ran_build.then(|| no_kernels::Activity {
+            ran_gpu_compiler: !self.compiled.is_empty() || self.log.ptxas_runs() > 0,
+            wrote_binaries: self.binaries.has_fresh_files(),
+        });
         let (mut measurement, named) = self.binaries.join(self.log, &joining);
         if let Some(root) = request.source_root.filter(|_| !request.skips_sources) {
             sources::record(
@@ -328,31 +341,14 @@ impl Parts {
             );
 
             let may_be_empty = scope.partial || scope.shard.is_some_and(|shard| shard.count > 1);
-            measurement.diagnostics.extend(
-                (measurement.failure().is_none()).then(|| no_kernels(may_be_empty, ran_build)),
-            );
+            if measurement.failure().is_none() {
+                let cause = match may_be_empty {
+                    true => no_kernels::of_part(),
+                    false => no_kernels::of_whole(activity, &measurement.diagnostics),
+                };
+                measurement.diagnostics.push(cause);
+            }
         }
         measurement
     }
-}
-
-fn no_kernels(partial: bool, ran_build: bool) -> Diagnostic {
-    if partial {
-        return Code::NoKernels.says_mildly(
-            "no kernels were measured; nothing in this part of the build was checked",
-        );
-    }
-    let flag = if ran_build {
-        "the build hides its compiler's output, and writes its binaries where they were not found \
-         (put `regguard launch` before the compiler, or give the binaries as an input)"
-    } else {
-        "the build ran without `-Xptxas -v`, or its standard error was not saved (let regguard run the build)"
-    };
-    let message = format!(
-        "no kernels were measured. Likely causes:\n\
-         - nothing was rebuilt (build from clean, as with `make -B`; or give the build folder as an input; or use --partial)\n\
-         - {flag}\n\
-         - the targets are PTX only, such as `code=compute_80`, so ptxas never ran (add an `sm_` target)"
-    );
-    Code::NoKernels.says(message)
 }

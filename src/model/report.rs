@@ -93,6 +93,8 @@ pub struct Report {
     pub accept: Option<String>,
     /// Set when a pull request changes the baseline or the policy.
     pub accepted: Option<Accepted>,
+    /// From the repository's root, where the run has a baseline in it. Never stored.
+    pub baseline_path: Option<String>,
 }
 
 impl Report {
@@ -115,6 +117,7 @@ impl Report {
             findings: Vec::new(),
             accept: None,
             accepted: None,
+            baseline_path: None,
         }
     }
 

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::github::{remedy, row};
 use super::markup::url_path;
 use super::{Renderer, groups};
+use crate::config::baseline;
 use crate::model::{Finding, Level, Report, Rule, Verdict};
 use crate::util::digest::digest;
 use crate::util::words::counted;
@@ -54,25 +55,34 @@ fn results(report: &Report) -> Vec<Value> {
     let results = listed(report).take(MOST_RESULTS).map(|finding| {
         // Neither figures nor lines go in, so that an alert stays the same one as they move.
         let identity = digest(&json!([finding.rule, finding.name, finding.arch]).to_string());
-        let count = *namesakes.entry(identity.clone()).and_modify(|count| *count += 1).or_insert(1);
+        let count = *namesakes
+            .entry(identity.clone())
+            .and_modify(|count| *count += 1)
+            .or_insert(1);
         let fingerprint = format!("{identity}:{count}");
-        let lines = [row(finding)].into_iter().chain(groups::toolchain_line(report)).chain(remedy(finding));
+        let lines = [row(finding)]
+            .into_iter()
+            .chain(groups::toolchain_line(report))
+            .chain(remedy(finding));
         json!({
             "ruleId": finding.rule,
             "ruleIndex": finding.rule as usize,
             "level": level(finding.level),
             "message": message(&lines.collect::<Vec<_>>().join("\n")),
-            "locations": [location(finding, &report.variant)],
-            // GitHub reads only the first.
-            "partialFingerprints": {"primaryLocationLineHash": fingerprint, "regguard/v1": fingerprint},
+            "locations": [location(finding, report)],
+            // upload-sarif works out GitHub's own key, and warns of a result that brings one.
+            "partialFingerprints": {"regguard/v1": fingerprint},
         })
     });
     results.collect()
 }
 
 /// Code scanning refuses a result without a file, so the baseline stands in for an unknown one.
-fn location(finding: &Finding, variant: &str) -> Value {
-    let baseline = format!(".regguard/baselines/{variant}.yml");
+fn location(finding: &Finding, report: &Report) -> Value {
+    let baseline = report
+        .baseline_path
+        .clone()
+        .unwrap_or_else(|| baseline::path_of(&report.variant));
     let path = finding
         .location
         .as_ref()

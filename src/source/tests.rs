@@ -43,6 +43,7 @@ fn place_row(
         ..Finding::new(Rule::Spills, Level::Error, name, Default::default())
     };
     let mut report = Report {
+        baseline_path: None,
         verdict: Verdict::Fail,
         variant: String::new(),
         shard: None,

@@ -50,14 +50,117 @@ fn the_printed_step_records_a_baseline_that_the_workflows_build_passes() {
 
 #[test]
 #[ignore = "needs cmake"]
-fn the_printed_step_works_for_cmake() {
+fn the_printed_step_switches_on_cuda_in_a_cpp_file() {
     let project = Project::new();
-    let lists = "cmake_minimum_required(VERSION 3.18)\nset(CMAKE_CUDA_ARCHITECTURES 80)\n\
-                 project(demo CUDA)\nadd_library(demo fill.cu)\n";
+    let lists = "cmake_minimum_required(VERSION 3.18)\nproject(demo CXX)\noption(DEMO_ENABLE_CUDA \"\" OFF)\n\
+                 if(DEMO_ENABLE_CUDA)\nenable_language(CUDA)\nset_source_files_properties(fill.cpp PROPERTIES LANGUAGE CUDA)\n\
+                 endif()\nadd_library(demo fill.cpp)\n";
     project
-        .write("fill.cu", KERNEL)
-        .write("CMakeLists.txt", lists);
-    follow(&project, &init(&project));
+        .write("fill.cpp", KERNEL)
+        .write("CMakeLists.txt", lists)
+        .write("example/hello.f", "      end");
+    follow(
+        &project,
+        &project.run("init --arch sm_86 --arch sm_90").exits(0),
+    );
+    let baseline = project.read(".regguard/baselines/default.yml");
+    assert!(
+        baseline.contains("sm_86") && baseline.contains("sm_90"),
+        "{baseline}"
+    );
+}
+
+#[test]
+fn a_makefile_that_asks_the_gpu_is_given_an_architecture() {
+    for (start, flag) in [
+        ("ARCH := $(if $(GPU),-arch=sm_$(GPU))", "$(ARCH)"),
+        ("", "-arch=native"),
+        ("", ""),
+    ] {
+        let project = Project::new();
+        let makefile = format!(
+            "{start}\nNVCC = /usr/local/cuda/bin/nvcc\nfill.o: fill.cu\n\t$(NVCC) {flag} -c fill.cu\n"
+        );
+        project.write("fill.cu", KERNEL).write("Makefile", makefile);
+        follow(&project, &init(&project));
+        assert!(
+            project
+                .read(".regguard/baselines/default.yml")
+                .contains("sm_80"),
+            "{flag}"
+        );
+    }
+}
+
+#[test]
+fn the_workflow_names_its_image_its_toolkit_and_the_submodules() {
+    let job = |project: &Project, options: &str| {
+        project.run(&format!("init {options}")).exits(0);
+        yaml(project, GATE)["jobs"]["check"].clone()
+    };
+    let plain = job(Project::new().write("a.cu", ""), "");
+    assert_eq!(
+        (&plain["runs-on"], &plain["steps"][1]["with"]["cuda"]),
+        (&"ubuntu-24.04".into(), &"13.4.3".into())
+    );
+    assert!(plain["steps"][0]["with"]["submodules"].is_null());
+
+    let project = Project::new();
+    project.write("a.cu", "").write(".gitmodules", "").write(
+        ".github/workflows/ci.yml",
+        "container: nvidia/cuda:12.2.0-devel",
+    );
+    let own = job(&project, "--run './configure # first\nmake -B \"a: b\"'");
+    assert_eq!(
+        (&own["runs-on"], &own["steps"][0]["with"]["submodules"]),
+        (&"ubuntu-22.04".into(), &"recursive".into())
+    );
+    assert_eq!(
+        own["steps"][1]["with"],
+        serde_json::json!({"cuda": "12.2.2", "run": "./configure # first\nmake -B \"a: b\"\n"})
+    );
+
+    assert_eq!(
+        job(Project::new().write("a.cu", ""), "--arch sm_70")["steps"][1]["with"]["cuda"],
+        "12.9.1"
+    );
+}
+
+#[test]
+#[ignore = "needs mpif90 and gcc-offload-nvptx"]
+fn a_gfortran_project_gets_a_workflow_for_a_stock_runner() {
+    let project = Project::new();
+    Run::of(project.program("cp").args([
+        "-R",
+        &format!("{SOURCE_ROOT}/tests/fixtures/offload/."),
+        ".",
+    ]))
+    .exits(0);
+    let printed = init(&project).stdout;
+    project
+        .run(
+            printed
+                .split("  regguard ")
+                .nth(1)
+                .unwrap()
+                .lines()
+                .next()
+                .unwrap(),
+        )
+        .exits(0);
+    let steps = &yaml(&project, GATE)["jobs"]["check"]["steps"];
+    assert!(
+        steps[1]["run"]
+            .as_str()
+            .unwrap()
+            .ends_with("gfortran gcc-offload-nvptx libopenmpi-dev")
+    );
+    let [cuda, args, build] =
+        ["cuda", "args", "run"].map(|input| steps[2]["with"][input].as_str().unwrap());
+    project
+        .run(&format!("check --cuda {cuda} {args} -- {build}"))
+        .exits(0)
+        .says("2 kernel rows");
 }
 
 #[test]
@@ -100,11 +203,11 @@ fn the_gate_also_runs_weekly_and_on_the_default_branch() {
 }
 
 #[test]
-fn fortran_is_told_to_bring_its_compiler() {
+fn cuda_fortran_is_told_to_bring_its_compiler() {
     let project = Project::new();
     project
         .write("Makefile", "FC = mpif90")
-        .write("pack.F90", "");
+        .write("pack.F90", "use cudafor");
     init(&project)
         .says("your Fortran compiler")
         .says("regguard update -- make");
@@ -118,7 +221,11 @@ fn the_action_can_be_chosen_and_bad_options_write_nothing() {
         .run("init --action 'a/b@v1 # c'")
         .exits(2)
         .says("OWNER/NAME@REF");
-    project.run("init --cuda 12.4").exits(2).says("container:");
+    project.run("init --cuda 11.8").exits(2).says("container:");
+    project
+        .run("init --run 'echo ${{ github.token }}'")
+        .exits(2)
+        .says("put the build in a script");
     assert!(!project.path(".regguard").exists());
     let pinned = format!("my-org/regguard@{}", "0f".repeat(20));
     project.run(&format!("init --action {pinned}")).exits(0);

@@ -16,6 +16,8 @@ struct Checkout {
     server: Arc<Server>,
     os: &'static str,
     asset: String,
+    /// The only programs that the script finds, if not the machine's.
+    path: Option<&'static str>,
 }
 
 impl Checkout {
@@ -43,6 +45,7 @@ impl Checkout {
             server,
             os,
             asset,
+            path: None,
         }
     }
 
@@ -51,7 +54,9 @@ impl Checkout {
     fn step(&self, command: &str, code: i32) -> (Run, HashMap<String, String>) {
         self.project.write("outputs", "");
         let run = Run::of(
-            (self.project.program("sh"))
+            (self.project.program("/bin/sh"))
+                .envs(self.path.map(|path| ("PATH", self.project.path(path))))
+                .env("RUNNER_ARCH", std::env::consts::ARCH)
                 .args([release::SCRIPT, command])
                 .env("no_proxy", "127.0.0.1")
                 .env("RUNNER_OS", self.os)
@@ -132,4 +137,30 @@ fn windows_gets_its_own_binary() {
     let path = &checkout.outputs("download")["path"];
     assert!(path.ends_with("regguard.exe"));
     assert_eq!(checkout.project.read(path), RELEASE);
+}
+
+#[test]
+#[ignore = "needs node"]
+fn sh_and_the_runners_node_are_enough() {
+    let bare = |served| {
+        let mut checkout = Checkout::new("Linux", Some(served));
+        // Where the runner keeps it, two folders above its temporary one.
+        let place = "mkdir -p externals/node20/bin work/temp && ln -s work/temp 'runner temp' && \
+                     ln -s \"$(node -p process.execPath)\" externals/node20/bin/node";
+        Run::of(checkout.project.program("sh").args(["-c", place])).exits(0);
+        checkout.path = Some("no programs");
+        checkout
+    };
+    let checkout = bare(RELEASE);
+    Run::of(
+        &mut checkout
+            .project
+            .program(&checkout.outputs("download")["path"]),
+    )
+    .exits(0)
+    .says("released");
+
+    let checkout = bare("#!/bin/sh\necho other\n");
+    checkout.step("download", 2).0.says("not the pinned");
+    assert!(!checkout.project.path("work/temp/regguard-install").exists());
 }

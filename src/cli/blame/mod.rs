@@ -28,7 +28,7 @@ type Kernels = Vec<Function>;
 
 const EXAMPLES: &str = "\
 Examples:
-  regguard blame --old 13.0 --new 13.4 -- nvcc -arch=sm_86 -c kernel.cu
+  regguard blame --old 12.4 --new 13.4 -- nvcc -arch=sm_86 -c kernel.cu
   regguard blame --old /usr/local/cuda-12.4 --new 13.4 --bisect -- nvcc -arch=sm_80 -c kernel.cu";
 
 #[derive(clap::Args)]
@@ -96,11 +96,11 @@ pub fn run(args: &Args) -> Result<u8> {
 
 fn find(name: &str) -> Result<Toolkit> {
     let dir = Path::new(name);
-    match Toolkit::at(dir).or_else(|| Toolkit::in_wheels(dir)) {
+    match Toolkit::installed_in(dir) {
         Some(toolkit) => Ok(toolkit),
         None if name.parse::<CudaRequest>().is_ok() => toolkit::provide(name),
         None => {
-            bail!("`{name}` is neither a folder with bin/nvcc in it nor a version such as 13.0")
+            bail!("`{name}` is neither a folder with bin/nvcc in it nor a version such as 13.4")
         }
     }
 }

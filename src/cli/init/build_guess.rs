@@ -1,8 +1,10 @@
-//! How a repository is probably built, told from the names of its files.
+//! How a repository is probably built. What cannot be told from its files is left to fill in.
 
 use std::path::{Path, PathBuf};
 
-const FORTRAN: [&str; 6] = ["cuf", "f90", "f95", "f03", "f08", "f"];
+use super::settings::{self, MakeArch, mentions};
+use super::survey::{GpuCode, Survey};
+use crate::target::file_type::FileType;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum System {
@@ -25,54 +27,237 @@ impl System {
     }
 }
 
+/// What compiles the GPU code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compiler {
+    Nvcc,
+    Gcc,
+    /// NVHPC or XL, which regguard cannot install.
+    Vendor,
+}
+
+const VENDOR_SIGN: &str =
+    r"nvfortran|pgf9|pgfortran|nvc\b|nvc\+\+|pgcc|xlf|-acc\b|-gpu=|-ta=|-qoffload";
+const GCC_SIGN: &str = r"-fopenacc|-fopenmp|-foffload|(?i:find_package\s*\(\s*Open(?:ACC|MP))";
+const MPI_SIGN: &str =
+    r"\bmpi(?:f90|fort|cc|cxx|c\+\+)\b|(?i:find_package\s*\(\s*MPI[^)]*REQUIRED)";
+/// Only CUDA 12 compiles for these.
+const OLD_ARCH_SIGN: &str =
+    r#"\b(?:sm|compute)_(?:[56][0-9]|7[02])\b|CUDA_ARCHITECTURES\s+"?(?:[56][0-9]|7[02])\b"#;
+
 /// A build that compiles every kernel afresh.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub struct BuildGuess {
     /// What was found, for the user.
     pub found: String,
     /// Shell commands, run from the repository's root.
     pub build: Vec<String>,
-    /// The Python packages that the build imports.
-    pub packages: Option<&'static str>,
-    /// No wheel holds a GPU Fortran compiler.
-    pub needs_fortran: bool,
-    pub needs_nvcc: bool,
+    pub compiler: Compiler,
+    /// What the runner lacks, from Ubuntu and from PyPI.
+    pub system_packages: Vec<&'static str>,
+    pub python_packages: Vec<&'static str>,
+    pub needs_cuda_12: bool,
+    /// What the user has to supply, a sentence each.
+    pub to_fill_in: Vec<String>,
 }
 
 impl BuildGuess {
-    /// `files` are relative to the root, and `read` gives the text of one.
-    pub fn detect(files: &[PathBuf], read: impl Fn(&Path) -> String) -> Self {
-        let with = |extensions: &[&str]| -> Vec<&PathBuf> {
-            let matches = |file: &&PathBuf| {
-                let extension = file.extension().unwrap_or_default();
-                extensions.iter().any(|e| extension.eq_ignore_ascii_case(e))
-            };
-            files.iter().filter(matches).collect()
+    /// `archs` are such as `sm_80`.
+    pub fn detect(
+        files: &[PathBuf],
+        survey: &Survey,
+        archs: &[String],
+        read: &impl Fn(&Path) -> String,
+    ) -> Self {
+        let sources = Vec::from_iter(survey.sources.values().flatten().copied());
+        let chosen = build_file(files, &sources, read);
+        let text = chosen
+            .map(|(_, file)| code_of(file, files, read))
+            .unwrap_or_default();
+        let count = |code| survey.sources.get(&code).map_or(0, Vec::len);
+        let compiler = match (
+            count(GpuCode::CudaFortran),
+            count(GpuCode::Directives),
+            count(GpuCode::Cuda),
+        ) {
+            (1.., ..) => Compiler::Vendor,
+            (_, 1.., _) if mentions(&text, "-fopenacc|-foffload") => Compiler::Gcc,
+            (_, directives, cuda) if directives <= cuda => Compiler::Nvcc,
+            _ if mentions(&text, VENDOR_SIGN) && !mentions(&text, GCC_SIGN) => Compiler::Vendor,
+            _ => Compiler::Gcc,
         };
-        let cuda = with(&["cu"]);
-        let needs_fortran =
-            !with(&["cuf"]).is_empty() || (cuda.is_empty() && !with(&FORTRAN).is_empty());
-        let needs_nvcc = !cuda.is_empty() || !needs_fortran;
-        let sources = if needs_fortran { with(&FORTRAN) } else { cuda };
-        let mut recipe = Self {
-            found: "no build system".to_owned(),
-            build: vec![without_system(needs_fortran).to_owned()],
-            packages: None,
-            needs_fortran,
-            needs_nvcc,
+        let mut guess = Self {
+            found: chosen.map_or("no build system".to_owned(), |(_, file)| slashed(file)),
+            build: Vec::new(),
+            compiler,
+            system_packages: Vec::new(),
+            python_packages: Vec::new(),
+            needs_cuda_12: mentions(&text, OLD_ARCH_SIGN),
+            to_fill_in: Vec::new(),
         };
-        if let Some((system, file)) = build_file(files, &sources, &read) {
-            let uses_torch = system == System::Setuptools && read(file).contains("torch");
-            recipe.found = slashed(file);
-            recipe.build = commands(system, &folder(file), uses_torch);
-            recipe.packages = match system {
-                System::Setuptools if uses_torch => Some("setuptools ninja torch"),
-                System::Setuptools => Some("setuptools"),
-                _ => None,
-            };
+        let has_fortran = sources
+            .iter()
+            .any(|source| FileType::of(source).is_some_and(FileType::is_fortran));
+        let numbers = Vec::from_iter(archs.iter().map(|arch| arch.trim_start_matches("sm_")));
+        match chosen {
+            Some((System::CMake, file)) => guess.cmake(&folder(file), &text, &numbers),
+            // A makefile often leaves out the order of Fortran's modules.
+            Some((System::Make, file)) => guess.make(
+                &folder(file),
+                &text,
+                &numbers,
+                if has_fortran { "" } else { " --jobs 4" },
+            ),
+            Some((system, file)) => guess.python(system, &folder(file), &text, &numbers),
+            None => guess.bare(numbers[0]),
         }
-        recipe
+        guess.add_needs(&text, sources.is_empty());
+        guess
     }
+
+    fn cmake(&mut self, dir: &str, text: &str, archs: &[&str]) {
+        let mut flags = vec!["-DCMAKE_BUILD_TYPE=Release".to_owned()];
+        if self.compiler != Compiler::Gcc {
+            flags.push(format!("-DCMAKE_CUDA_ARCHITECTURES={}", archs.join("\\;")));
+        }
+        flags.extend(settings::for_cmake(text, archs));
+        self.build = vec![
+            format!("cmake -S {dir} -B build/regguard {}", flags.join(" ")),
+            "cmake --build build/regguard --clean-first --parallel 4".to_owned(),
+        ];
+    }
+
+    fn make(&mut self, dir: &str, text: &str, archs: &[&str], jobs: &str) {
+        let mut words = vec![format!("make --always-make{jobs}")];
+        match settings::arch_for_make(text, archs[0]) {
+            _ if self.compiler != Compiler::Nvcc => {}
+            MakeArch::Named => {}
+            MakeArch::Variable(setting) => words.push(setting),
+            MakeArch::Unnamed => self.build.push(format!(
+                "export NVCC_APPEND_FLAGS=\"$NVCC_APPEND_FLAGS -arch=sm_{}\"",
+                archs[0]
+            )),
+        }
+        words.extend(settings::toolkit_for_make(text));
+        self.enter(dir);
+        self.build.push(words.join(" "));
+    }
+
+    fn python(&mut self, system: System, dir: &str, text: &str, archs: &[&str]) {
+        if text.contains("torch") {
+            // With no GPU to ask, PyTorch must be told the architectures, and many extensions that there is CUDA.
+            let dotted = |arch: &&str| {
+                let (major, minor) = arch.split_at(
+                    arch.trim_end_matches(char::is_alphabetic)
+                        .len()
+                        .saturating_sub(1),
+                );
+                format!("{major}.{minor}")
+            };
+            let list = Vec::from_iter(archs.iter().map(dotted)).join(" ");
+            self.build.push(format!(
+                "export TORCH_CUDA_ARCH_LIST=\"{list}\" FORCE_CUDA=1"
+            ));
+            self.python_packages = vec!["setuptools", "wheel", "ninja", "numpy", "torch"];
+            self.needs_cuda_12 = false;
+            if text.contains("cuda.is_available()") && !text.contains("FORCE_CUDA") {
+                self.to_fill_in.push(format!(
+                    "{} asks torch.cuda.is_available(), which is false on a runner with no GPU. Have it build the CUDA code when FORCE_CUDA is set too.",
+                    self.found
+                ));
+            }
+        } else {
+            self.build
+                .push(format!("export CUDAARCHS=\"{}\"", archs.join(";")));
+            self.python_packages
+                .extend((system == System::Setuptools).then_some("setuptools"));
+        }
+        self.enter(dir);
+        self.build.push(match system {
+            System::Setuptools => "python3 setup.py build_ext --force".to_owned(),
+            // pip hides the compiler's output unless it is verbose.
+            _ => "python3 -m pip wheel --verbose --no-deps --wheel-dir build .".to_owned(),
+        });
+    }
+
+    fn bare(&mut self, arch: &str) {
+        let (files, compile) = match self.compiler {
+            Compiler::Nvcc => (
+                "\"*.cu\"",
+                format!("-n 1 nvcc -arch=sm_{arch} -cubin -o /dev/null"),
+            ),
+            Compiler::Gcc => (
+                "\":(icase)*.f90\" \"*.c\"",
+                "gfortran -O2 -fopenacc -fopenmp -shared -fPIC -o regions.so".to_owned(),
+            ),
+            Compiler::Vendor => (
+                "\":(icase)*.cuf\" \":(icase)*.f90\"",
+                format!("nvfortran -cuda -gpu=cc{arch} -c"),
+            ),
+        };
+        self.build.push(format!(
+            "git ls-files -coz --exclude-standard {files} | xargs -0 {compile}"
+        ));
+        self.to_fill_in.push("With no build file to go by, the sources are just compiled. Put your own build in its place.".to_owned());
+    }
+
+    fn enter(&mut self, dir: &str) {
+        self.build.extend((dir != ".").then(|| format!("cd {dir}")));
+    }
+
+    fn add_needs(&mut self, text: &str, has_no_gpu_code: bool) {
+        if self.compiler == Compiler::Gcc {
+            self.system_packages
+                .extend(["gfortran", "gcc-offload-nvptx"]);
+        }
+        self.system_packages.extend(
+            (self.compiler != Compiler::Vendor && mentions(text, MPI_SIGN))
+                .then_some("libopenmpi-dev"),
+        );
+        let need = match self.compiler {
+            _ if has_no_gpu_code => {
+                "No CUDA, OpenACC or OpenMP offload code was found. If it is in a submodule, check that out and start again."
+            }
+            Compiler::Gcc if !text.is_empty() && !mentions(text, GCC_SIGN) => {
+                "The build file names no flag that turns the regions on. Have the build compile and link with -fopenacc or -fopenmp."
+            }
+            Compiler::Vendor => {
+                "This build needs nvfortran or xlf, which GitHub's runners lack. Give the job a runner that has your Fortran compiler, or an NVIDIA HPC SDK image as `container:`."
+            }
+            _ => return,
+        };
+        self.to_fill_in.push(need.to_owned());
+    }
+
+    pub fn uses_torch(&self) -> bool {
+        self.python_packages.contains(&"torch")
+    }
+}
+
+/// A build file's text and that of the files beside it that it may include, without comments.
+fn code_of(file: &Path, files: &[PathBuf], read: &impl Fn(&Path) -> String) -> String {
+    let text = read(file);
+    let is_included = |other: &&PathBuf| {
+        let is_part = other.extension().is_some_and(|end| {
+            ["cmake", "mk", "inc", "config"]
+                .iter()
+                .any(|part| end == *part)
+        });
+        let name = other.file_stem().unwrap_or_default().to_string_lossy();
+        is_part
+            && other.starts_with(file.with_file_name(""))
+            && mentions(
+                &text,
+                &format!(r"(?m)^\s*-?include\b.*\b{}\b", regex::escape(&name)),
+            )
+    };
+    let texts = files.iter().filter(is_included).map(|other| read(other));
+    let all = Vec::from_iter([text.clone()].into_iter().chain(texts));
+    let lines = all
+        .iter()
+        .flat_map(|text| text.lines())
+        .map(|line| line.split('#').next().unwrap_or_default());
+    Vec::from_iter(lines).join("\n")
 }
 
 /// The best build file above a GPU source: one that speaks of the GPU, then the outermost.
@@ -95,6 +280,8 @@ fn build_file<'a>(
             ".cu",
             "fortran",
             "f90",
+            "-fopen",
+            "kokkos",
             "add_subdirectory",
             "$(make)",
         ];
@@ -122,41 +309,6 @@ fn folder(file: &Path) -> String {
     }
 }
 
-fn commands(system: System, dir: &str, uses_torch: bool) -> Vec<String> {
-    let mut commands = Vec::new();
-    if uses_torch {
-        // With no GPU to ask, PyTorch must be told the architectures.
-        commands.push("export TORCH_CUDA_ARCH_LIST=\"8.0 9.0\"".to_owned());
-    }
-    if dir != "." && system != System::CMake {
-        commands.push(format!("cd {dir}"));
-    }
-    if system == System::CMake {
-        commands.push(format!(
-            "cmake -S {dir} -B build/regguard -DCMAKE_BUILD_TYPE=Release"
-        ));
-    }
-    let build = match system {
-        System::CMake => "cmake --build build/regguard --clean-first --parallel 4",
-        System::Make => "make --always-make --jobs 4",
-        System::Setuptools => "python3 setup.py build_ext --force",
-        // pip hides the compiler's output unless it is verbose.
-        System::Pyproject => "python3 -m pip wheel --verbose --no-deps --wheel-dir build .",
-    };
-    commands.push(build.to_owned());
-    commands
-}
-
-fn without_system(fortran: bool) -> &'static str {
-    if fortran {
-        "git ls-files -coz --exclude-standard \":(icase)*.cuf\" \":(icase)*.f90\" \
-         | xargs -0 nvfortran -cuda -gpu=cc80 -c"
-    } else {
-        "git ls-files -coz --exclude-standard \"*.cu\" \
-         | xargs -0 -n 1 nvcc -arch=sm_80 -cubin -o /dev/null"
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -167,10 +319,20 @@ mod tests {
             .map(|file| file.split_once('=').unwrap_or((file, "")))
             .collect();
         let paths: Vec<PathBuf> = files.iter().map(|(path, _)| path.into()).collect();
-        BuildGuess::detect(&paths, |wanted| {
-            let found = files.iter().find(|(path, _)| Path::new(path) == wanted);
-            found.unwrap().1.to_owned()
-        })
+        let read = |wanted: &Path| {
+            files
+                .iter()
+                .find(|(path, _)| Path::new(path) == wanted)
+                .unwrap()
+                .1
+                .to_owned()
+        };
+        BuildGuess::detect(
+            &paths,
+            &Survey::of(&paths, &read),
+            &["sm_80".into(), "sm_100a".into()],
+            &read,
+        )
     }
 
     #[test]
@@ -196,7 +358,10 @@ mod tests {
 
     #[test]
     fn a_folders_name_stays_text() {
-        assert_eq!(detect(&["a b;c/Makefile"]).build[0], "cd './a b;c'");
+        assert_eq!(
+            detect(&["a b;c/Makefile=-arch=sm_80"]).build[0],
+            "cd './a b;c'"
+        );
         assert_eq!(
             detect(&["${{ github.token }}/Makefile"]).found,
             "no build system"
@@ -204,20 +369,37 @@ mod tests {
     }
 
     #[test]
-    fn pytorch_is_given_architectures() {
-        let recipe = detect(&["setup.py=import torch", "a.cu"]);
-        assert!(recipe.build[0].contains("TORCH_CUDA_ARCH_LIST"));
-        assert_eq!(recipe.packages, Some("setuptools ninja torch"));
+    fn pytorch_is_given_architectures_and_told_of_a_test_for_a_gpu() {
+        let guess = detect(&["setup.py=import torch", "a.cu"]);
+        assert!(
+            guess.build[0].contains("TORCH_CUDA_ARCH_LIST=\"8.0 10.0a\"") && guess.uses_torch()
+        );
+        assert!(guess.to_fill_in.is_empty());
+        let guess = detect(&["setup.py=if torch.cuda.is_available():", "a.cu"]);
+        assert!(guess.to_fill_in[0].contains("FORCE_CUDA"));
     }
 
     #[test]
-    fn fortran_needs_its_own_compiler_unless_it_is_only_host_code() {
-        let needs = |files: &[&str]| {
-            let recipe = detect(files);
-            (recipe.needs_fortran, recipe.needs_nvcc)
-        };
-        assert_eq!(needs(&["Makefile", "a.F90"]), (true, false));
-        assert_eq!(needs(&["a.f90", "b.cu"]), (false, true));
-        assert_eq!(needs(&["a.cuf", "b.cu"]), (true, true));
+    fn the_compiler_follows_from_the_code_and_the_build_file() {
+        let region = "a.F90=!$acc parallel loop";
+        for (files, expected) in [
+            (
+                &["Makefile=FC = mpif90 -fopenacc", region][..],
+                Compiler::Gcc,
+            ),
+            (
+                &["Makefile=gfortran -fopenacc\nnvcc", region, "b.cu", "c.cu"],
+                Compiler::Gcc,
+            ),
+            (
+                &["Makefile=# gfortran -fopenacc\nFC = nvfortran", region],
+                Compiler::Vendor,
+            ),
+            (&["a.cuf", "b.cu"], Compiler::Vendor),
+            (&["a.f90", "b.cu"], Compiler::Nvcc),
+            (&["hello.f", "k.cpp=__global__ void k() {}"], Compiler::Nvcc),
+        ] {
+            assert_eq!(detect(files).compiler, expected, "{files:?}");
+        }
     }
 }

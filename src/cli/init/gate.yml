@@ -7,7 +7,7 @@ on:
   merge_group:
   push:
     branches: [@BRANCH@]
-  # A runner's compiler can be upgraded with no pull request.
+  # A runner's compilers can be upgraded with no pull request.
   schedule:
     - cron: "17 5 * * 1"
 
@@ -20,16 +20,17 @@ concurrency:
 jobs:
   check:
     name: Check registers
-    runs-on: ubuntu-latest
+    runs-on: @RUNNER@
     permissions:
       contents: read
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
           persist-credentials: false
+@SUBMODULES@
 @SETUP@
       - uses: @ACTION@
         with:
-@CUDA@
+@INPUTS@
           run: |
 @BUILD@

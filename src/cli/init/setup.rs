@@ -2,8 +2,9 @@
 
 use std::str::FromStr;
 
-use super::build_guess::BuildGuess;
+use super::build_guess::{BuildGuess, Compiler};
 use crate::config::workspace::POLICY_PATH;
+use crate::measure::toolkit::{CudaRequest, Version};
 
 const GATE_PATH: &str = ".github/workflows/regguard.yml";
 
@@ -50,8 +51,12 @@ pub struct Setup {
     pub recipe: BuildGuess,
     pub default_branch: String,
     pub action: Option<ActionRef>,
-    /// The nvcc to install.
-    pub cuda: String,
+    /// The toolkit to install.
+    pub cuda: Option<CudaRequest>,
+    pub archs: Vec<String>,
+    pub has_submodules: bool,
+    /// The build is the user's, and so may be any script.
+    pub is_own_script: bool,
 }
 
 impl Setup {
@@ -69,29 +74,75 @@ impl Setup {
 
     /// What the user does once the files are written.
     pub fn next_steps(&self) -> String {
-        let runner = match self.recipe.needs_fortran {
-            true => ", and give its job a runner that has your Fortran compiler",
-            false => "",
-        };
+        let to_fill_in = String::from_iter(
+            self.recipe
+                .to_fill_in
+                .iter()
+                .map(|need| format!("       Fill in: {need}\n")),
+        );
+        let installs =
+            String::from_iter(self.installs().map(|command| format!("       {command}\n")));
         format!(
-            "Next:\n  1. Check the build in {GATE_PATH}{runner}.\n  \
-             2. Record the baseline with the same build, from the repository's root:\n       {}\n  \
+            "Next:\n  1. Check the build in {GATE_PATH}.\n{to_fill_in}  \
+             2. Record the baseline with the same build, from the repository's root:\n{installs}       {}\n  \
              3. Commit .regguard and .github. The bot starts once they are on {}.\n",
             self.update_command(),
             self.default_branch
         )
     }
 
+    /// GCC's PTX has no architecture of its own.
+    fn arch_options(&self) -> Option<String> {
+        let options = Vec::from_iter(self.archs.iter().map(|arch| format!("--arch {arch}")));
+        (self.recipe.compiler == Compiler::Gcc).then(|| options.join(" "))
+    }
+
+    /// A fixed image, since a new glibc or GCC can be one that the toolkit refuses. Before 12.4 that is GCC 13.
+    fn runner(&self) -> &'static str {
+        match self
+            .cuda
+            .as_ref()
+            .is_some_and(|cuda| cuda.version < Version::of(&[12, 4]))
+        {
+            true => "ubuntu-22.04",
+            false => "ubuntu-24.04",
+        }
+    }
+
+    fn installs(&self) -> impl Iterator<Item = String> {
+        let installers = [
+            (
+                "sudo apt-get update && sudo apt-get install --yes",
+                &self.recipe.system_packages,
+            ),
+            ("python3 -m pip install", &self.recipe.python_packages),
+        ];
+        let wanted = installers
+            .into_iter()
+            .filter(|(_, packages)| !packages.is_empty());
+        wanted.map(|(installer, packages)| format!("{installer} {}", packages.join(" ")))
+    }
+
     fn update_command(&self) -> String {
-        let cuda = match self.recipe.needs_nvcc {
-            true => format!(" --cuda {}", self.cuda),
-            false => String::new(),
+        let is_plain = |command: &str| {
+            command.starts_with("make ") && !command.contains(|c| "|&;<>$`(*".contains(c))
         };
         let build = match self.recipe.build.as_slice() {
-            [simple] if !simple.contains('|') => simple.clone(),
-            commands => format!("sh -c {}", quoted(&commands.join(" && "))),
+            [simple] if is_plain(simple) => simple.clone(),
+            commands if !self.is_own_script => {
+                format!("sh -c {}", quoted(&commands.join(" && ")))
+            }
+            lines => format!("sh -ec {}", quoted(&lines.join("\n"))),
         };
-        format!("regguard update{cuda} -- {build}")
+        let options = self
+            .cuda
+            .iter()
+            .map(|cuda| format!("--cuda {cuda}"))
+            .chain(self.arch_options());
+        format!(
+            "regguard update{} -- {build}",
+            String::from_iter(options.map(|option| format!(" {option}")))
+        )
     }
 
     fn gate(&self, action: &str) -> String {
@@ -99,11 +150,25 @@ impl Setup {
         for line in include_str!("gate.yml").lines() {
             let lines = match line {
                 "@SETUP@" => indented(6, &self.setup_steps()),
-                "@CUDA@" if !self.recipe.needs_nvcc => continue,
-                "@CUDA@" => indented(10, &[format!("cuda: \"{}\"", self.cuda)]),
+                "@SUBMODULES@" if !self.has_submodules => continue,
+                "@SUBMODULES@" => indented(10, &["submodules: recursive".to_owned()]),
+                "@INPUTS@" => {
+                    let cuda = self.cuda.iter().map(|cuda| format!("cuda: \"{cuda}\""));
+                    indented(
+                        10,
+                        &Vec::from_iter(
+                            cuda.chain(
+                                self.arch_options()
+                                    .map(|options| format!("args: {options}")),
+                            ),
+                        ),
+                    )
+                }
                 "@BUILD@" => indented(12, &self.recipe.build),
                 _ => {
-                    let line = line.replace("@ACTION@", action);
+                    let line = line
+                        .replace("@ACTION@", action)
+                        .replace("@RUNNER@", self.runner());
                     line.replace("@BRANCH@", &branch_filter(&self.default_branch)) + "\n"
                 }
             };
@@ -113,18 +178,15 @@ impl Setup {
     }
 
     fn setup_steps(&self) -> Vec<String> {
-        let mut steps = Vec::new();
-        if let Some(packages) = self.recipe.packages {
-            steps.push(format!("- run: python3 -m pip install {packages}"));
-        }
-        if self.recipe.needs_fortran {
-            let notes = [
-                "# This build needs nvfortran or xlf, which ubuntu-latest lacks. Install it here,",
-                "# give the job an NVIDIA HPC SDK image as `container:`, or change `runs-on`.",
-            ];
-            steps.extend(notes.map(str::to_owned));
-        }
-        steps
+        let installs = self.installs().map(|command| format!("- run: {command}"));
+        installs
+            .chain(
+                self.recipe
+                    .to_fill_in
+                    .iter()
+                    .map(|need| format!("# Fill in: {need}")),
+            )
+            .collect()
     }
 }
 

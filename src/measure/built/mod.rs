@@ -241,16 +241,13 @@ impl Binaries {
         }
     }
 
-    /// Joins all to the log, along with what the build wrote below the working directory. Also returns
-    /// the sources that they name.
-    pub fn join(mut self, log: Log, joining: &Joining) -> (Measurement, Vec<(String, String)>) {
-        if let Some(since) = self.built_since {
-            self.add_written(since, &log);
-        }
+    /// Joins all to the log. Also returns the sources that they name.
+    pub fn join(self, log: Log, joining: &Joining) -> (Measurement, Vec<(String, String)>) {
+        let mut files = self.files;
         if let Some(root) = joining.source_root {
-            sources::look_up(root, &mut self.files);
+            sources::look_up(root, &mut files);
         }
-        let files = self.files.into_iter().enumerate();
+        let files = files.into_iter().enumerate();
         let mut files = Vec::from_iter(
             files
                 .filter(|(place, _)| !self.superseded.contains(place))
@@ -310,7 +307,22 @@ impl Binaries {
         (measurement, sources)
     }
 
-    fn add_written(&mut self, since: SystemTime, log: &Log) {
+    /// Whether the build wrote any binary, with GPU code or without.
+    pub fn has_fresh_files(&self) -> bool {
+        let is_fresh = |path: &PathBuf| {
+            path.metadata()
+                .ok()
+                .zip(self.built_since)
+                .is_some_and(|(metadata, since)| is_written(&metadata, since))
+        };
+        self.tried.keys().any(is_fresh)
+    }
+
+    /// Adds what the build wrote below the working directory, if one ran.
+    pub fn add_written(&mut self, log: &Log) {
+        let Some(since) = self.built_since else {
+            return;
+        };
         let (files, environments) = find::written(Path::new("."), since);
         for file in files {
             self.add_found(&file, false);

@@ -1,10 +1,11 @@
 //! Lines that show that a compile failed before ptxas, or that the build gave up on one.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::problems;
+use super::{Lack, problems};
 use crate::model::{Code, Diagnostic, Text};
 use crate::target::file_type::FileType;
 
@@ -23,7 +24,7 @@ const FORMS: [&str; 8] = [
 ];
 
 static HINTS: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new("rror|fatal|stopped|from .*\\.cu:").unwrap());
+    LazyLock::new(|| Regex::new(&format!(r"{}|stopped|from .*\.cu:", Lack::HINTS)).unwrap());
 static PATTERNS: LazyLock<[Regex; FORMS.len()]> =
     LazyLock::new(|| FORMS.map(|form| Regex::new(form).unwrap()));
 /// The preprocessor names the source only before an error in a header.
@@ -40,6 +41,7 @@ pub struct Failure {
 #[derive(Default)]
 pub struct FailureReader {
     pub failures: Vec<Failure>,
+    pub lacks: BTreeSet<Lack>,
     /// The last source that was said to include something, and on which line.
     includer: Option<(String, u64)>,
 }
@@ -49,6 +51,9 @@ impl FailureReader {
     pub fn read(&mut self, text: &str, label: &Text, line: u64, announced: Option<&Text>) {
         if self.failures.len() >= MAX_FAILURES || !HINTS.is_match(text) {
             return;
+        }
+        if self.lacks.len() < MAX_FAILURES {
+            self.lacks.extend(Lack::of(text));
         }
         if let Some(found) = INCLUDER.captures(text) {
             self.includer = Some((found[1].to_owned(), line));

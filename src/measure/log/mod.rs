@@ -8,6 +8,7 @@ mod commands;
 mod failures;
 mod figures;
 mod interleaved;
+mod lacks;
 mod lines;
 mod link;
 mod message;
@@ -29,6 +30,7 @@ use crate::model::{Code, Diagnostic, Function, Level, Link, Measurement, Text, T
 use crate::target::product::Flags;
 use build_info::BuildInfo;
 use failures::Failure;
+pub use lacks::Lack;
 pub use message::without_clone_number;
 pub use reader::LogReader;
 use records::{Compiled, Linked, Records};
@@ -76,6 +78,7 @@ pub struct Log {
     info: BuildInfo,
     diagnostics: Vec<Diagnostic>,
     failures: Vec<Failure>,
+    pub lacks: BTreeSet<Lack>,
     /// How often ptxas reported: once for each source and architecture.
     runs: usize,
     /// That count is exact.
@@ -91,6 +94,7 @@ impl Log {
         self.info.absorb(other.info);
         self.diagnostics.extend(other.diagnostics);
         self.failures.extend(other.failures);
+        self.lacks.extend(other.lacks);
         self.runs += other.runs;
         self.shows_runs |= other.shows_runs;
     }

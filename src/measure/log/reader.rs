@@ -289,6 +289,7 @@ impl State {
             shows_runs: self.runs > 0,
             runs,
             failures: self.failures.failures,
+            lacks: self.failures.lacks,
             records,
             info,
             diagnostics: self.problems.finish(),

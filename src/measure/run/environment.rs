@@ -21,6 +21,9 @@ pub const EXE: &str = "REGGUARD_EXE";
 /// nvcc puts these before and after its arguments.
 pub const NVCC_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
 
+const PLAINER_CACHE: &str =
+    "cannot put the cache on a search path; set REGGUARD_CACHE_DIR to a plainer path";
+
 /// All the variables of a process.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Environment(Vec<(OsString, OsString)>);
@@ -134,14 +137,24 @@ impl Environment {
         }
     }
 
+    /// Adds a folder to the end of a list of them.
+    pub fn append_folder(&mut self, name: &str, folder: PathBuf) -> Result<()> {
+        let others = self.get(name).into_iter().flat_map(std::env::split_paths);
+        let folders = others
+            .filter(|other| *other != folder)
+            .chain([folder.clone()]);
+        let list = std::env::join_paths(folders).context(PLAINER_CACHE)?;
+        self.set(name, list);
+        Ok(())
+    }
+
     pub(super) fn path(&self) -> Vec<PathBuf> {
         self.get("PATH")
             .map_or_else(Vec::new, |path| std::env::split_paths(path).collect())
     }
 
     pub(super) fn set_path(&mut self, dirs: impl IntoIterator<Item = PathBuf>) -> Result<()> {
-        let path = std::env::join_paths(dirs)
-            .context("cannot put the cache on PATH; set REGGUARD_CACHE_DIR to a plainer path")?;
+        let path = std::env::join_paths(dirs).context(PLAINER_CACHE)?;
         self.set("PATH", path);
         Ok(())
     }

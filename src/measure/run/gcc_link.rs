@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::environment::{Environment, ensure_file};
 use super::shims;
@@ -60,16 +60,7 @@ pub fn protect(environment: &mut Environment, run_dir: &Path) -> Result<()> {
         }
         Ok(folder)
     })?;
-    let others = environment
-        .get("COMPILER_PATH")
-        .into_iter()
-        .flat_map(std::env::split_paths);
-    let folders = [folder.clone()]
-        .into_iter()
-        .chain(others.filter(|other| *other != folder));
-    let path = std::env::join_paths(folders).context("set REGGUARD_CACHE_DIR to a plainer path")?;
-    environment.set("COMPILER_PATH", path);
-    Ok(())
+    environment.append_folder("COMPILER_PATH", folder)
 }
 
 /// The GCCs around this `bin` that offload, each as `x86_64-linux-gnu/12`. Only they look there, so

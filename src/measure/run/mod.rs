@@ -152,7 +152,7 @@ fn cannot_run(program: &OsStr, error: &io::Error) -> anyhow::Error {
     } else if name.contains('=') {
         format!("No shell reads the command; to set a variable write: -- env {name} ...")
     } else if Family::of_program(program) == Some(Family::Nvcc) {
-        "Put the CUDA toolkit on PATH, or let `--cuda 13.0` install one".to_owned()
+        "Put the CUDA toolkit on PATH, or let `--cuda 13.4` install one".to_owned()
     } else if Path::new(program).is_file() {
         "If it is a script here, start it with `./` and check its `#!` line".to_owned()
     } else {

@@ -1,27 +1,32 @@
-//! CUDA toolkits, installed from NVIDIA's wheels into the cache.
+//! CUDA toolkits, installed into the cache from NVIDIA's wheels or from conda-forge.
 
+pub mod advice;
+mod conda;
+mod install;
 mod pip;
 mod request;
+mod stubs;
 mod version;
 
 use std::collections::BTreeSet;
-use std::fs::TryLockError;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
 use super::run::compile;
 use super::run::environment::Environment;
-use super::run::process::Signals;
+
 use crate::model::{Code, Compiler, Diagnostic};
 use crate::target::compilers::Family;
-use crate::util::console;
+
 use crate::util::files::cache_dir;
+use install::Turn;
 pub use request::CudaRequest;
 pub use version::Version;
 
 /// Earlier wheels hold ptxas but no nvcc.
-pub const FIRST_MAJOR: u32 = 13;
+const FIRST_WHEEL: u32 = 13;
 
 /// A folder with `bin/nvcc` in it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,10 +50,18 @@ impl Toolkit {
         candidates.find(|toolkit| toolkit.program("nvcc").is_file())
     }
 
-    /// The toolkit that pip installed with this `--target`.
-    pub fn in_wheels(target: &Path) -> Option<Self> {
-        let mut folders = target.join("nvidia").read_dir().ok()?.flatten();
-        folders.find_map(|folder| Self::at(&folder.path()))
+    /// The toolkit in this folder, or that pip installed with it as `--target`.
+    pub fn installed_in(target: &Path) -> Option<Self> {
+        let wheels = target
+            .join("nvidia")
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten();
+        let mut folders = [target.to_owned()]
+            .into_iter()
+            .chain(wheels.map(|folder| folder.path()));
+        folders.find_map(|folder| Self::at(&folder))
     }
 
     pub fn program(&self, name: &str) -> PathBuf {
@@ -62,13 +75,16 @@ impl Toolkit {
         compile::version(Family::Nvcc, self.program("nvcc"))
     }
 
-    /// The release, such as 13.0.2. Only wheels record it; for others this is the series, 13.0.
+    /// The release, such as 13.0.2. Where nothing tells it, this is the series, 13.0.
     pub fn release(&self) -> Option<Version> {
         self.root
             .ancestors()
             .nth(2)
             .and_then(pip::installed)
-            .or_else(|| self.compiler()?.version.rsplit_once('.')?.0.parse().ok())
+            .or_else(|| {
+                let nvcc: Version = self.compiler()?.version.parse().ok()?;
+                conda::release_of(&nvcc).or(Some(nvcc.series()))
+            })
     }
 
     /// Makes this the toolkit that build systems find.
@@ -77,6 +93,7 @@ impl Toolkit {
             environment.set(name, &self.root);
         }
         environment.set("CUDACXX", self.program("nvcc"));
+        stubs::offer(&self.root, environment)?;
         environment.prepend_path(self.root.join("bin"))
     }
 
@@ -94,9 +111,9 @@ impl Toolkit {
         Some(Code::OtherCompiler.says(message))
     }
 
-    /// Adds the links that NVIDIA's installer makes and that a wheel cannot hold.
+    /// Adds the links that NVIDIA's installer makes and that a package may lack.
     #[cfg(unix)]
-    fn complete(&self) -> std::io::Result<()> {
+    fn add_links(&self) -> std::io::Result<()> {
         let link = |target: &str, name: &str| match self.root.join(name) {
             path if path.exists() => Ok(()),
             path => fs_err::os::unix::fs::symlink(target, path),
@@ -114,29 +131,66 @@ impl Toolkit {
     }
 }
 
-/// The toolkit that `--cuda` names. `13.0` is the newest `13.0.*` in the cache, or else the newest
+/// The toolkit that `--cuda` names. `13.4` is the newest `13.4.*` in the cache, or else the newest
 /// that is published.
 pub fn provide(request: &str) -> Result<Toolkit> {
-    let wanted: CudaRequest = request.parse()?;
-    ensure!(
-        wanted.version.major() >= FIRST_MAJOR,
-        "NVIDIA publishes nvcc as a wheel only from CUDA {FIRST_MAJOR}.0 on. Install CUDA {wanted} \
-         another way (NVIDIA's installer, an nvidia/cuda image, or conda-forge's cuda-nvcc) and \
-         put its bin folder on PATH in place of asking for a version"
-    );
+    let mut wanted: CudaRequest = request.parse()?;
+    // A baseline names nvcc's version, which is not its release's.
+    wanted.version = conda::release_of(&wanted.version).unwrap_or(wanted.version);
+    ensure_installable(&wanted.version)?;
     let dir = cache_dir()?.join("cuda");
-    if let Some(toolkit) = cached(&dir, &wanted) {
-        return Ok(toolkit);
+    let toolkit = match cached(&dir, &wanted) {
+        Some(toolkit) => {
+            Turn::tidy(&dir);
+            toolkit
+        }
+        None => {
+            let turn = Turn::wait(&dir).context(
+                "cannot write to the cache; set REGGUARD_CACHE_DIR to a writable folder",
+            )?;
+            cached(&dir, &wanted).map_or_else(|| turn.install(&wanted), Ok)?
+        }
+    };
+    // Only a build that links the driver misses them.
+    if let Some(Err(error)) = cfg!(unix).then(|| stubs::add(&toolkit.root)) {
+        tracing::debug!("no stubs of the driver's libraries: {error:#}");
     }
-    let _turn = await_turn(&dir)
-        .context("cannot write to the cache; set REGGUARD_CACHE_DIR to a writable folder")?;
-    cached(&dir, &wanted).map_or_else(|| install(&dir, &wanted), Ok)
+    Ok(toolkit)
 }
 
-/// The versions that have an nvcc wheel, oldest first.
+pub fn ensure_installable(version: &Version) -> Result<()> {
+    ensure!(
+        version.major() >= 12,
+        "regguard installs CUDA 12.0 and later. For CUDA {version}, use NVIDIA's installer or an nvidia/cuda \
+         image (in a workflow, as `container:`), and leave out --cuda"
+    );
+    Ok(())
+}
+
+/// The release to name for a version that a project names: itself, or the nearest that can be installed.
+pub fn exact(version: &Version) -> Option<Version> {
+    const LAST_OF_SERIES: [[u32; 3]; 6] = [
+        [13, 0, 3],
+        [13, 1, 2],
+        [13, 2, 2],
+        [13, 3, 1],
+        [13, 4, 3],
+        [13, 5, 1],
+    ];
+    if version.major() >= FIRST_WHEEL && *version != version.series() {
+        return Some(version.clone());
+    }
+    let known =
+        || conda::releases().chain(LAST_OF_SERIES.iter().map(|release| Version::of(release)));
+    let last_of = |series: &Version| known().rfind(|release| series.covers(release));
+    last_of(version).or_else(|| last_of(&version.series()))
+}
+
+/// The releases that can be installed, oldest first.
 pub fn published() -> Result<Vec<Version>> {
     let mut versions = pip::versions()?;
-    versions.retain(|version| version.major() >= FIRST_MAJOR);
+    versions.retain(|version| version.major() >= FIRST_WHEEL);
+    versions.extend(conda::releases());
     versions.sort();
     Ok(versions)
 }
@@ -145,60 +199,10 @@ fn cached(dir: &Path, wanted: &CudaRequest) -> Option<Toolkit> {
     let installed = dir.read_dir().ok()?.flatten().filter_map(|entry| {
         let held: CudaRequest = entry.file_name().to_str()?.parse().ok()?;
         (held.libraries == wanted.libraries)
-            .then_some((held.version, Toolkit::in_wheels(&entry.path())?))
+            .then_some((held.version, Toolkit::installed_in(&entry.path())?))
     });
     let newest = installed
         .filter(|(version, _)| wanted.version.covers(version))
         .max_by(|a, b| a.0.cmp(&b.0));
     newest.map(|(_, toolkit)| toolkit)
-}
-
-fn await_turn(dir: &Path) -> Result<std::fs::File> {
-    fs_err::create_dir_all(dir)?;
-    let turn: std::fs::File = fs_err::File::create(dir.join("install.lock"))?.into();
-    // Where the file system has no locks, the last step of an install is still atomic.
-    if let Err(TryLockError::WouldBlock) = turn.try_lock() {
-        console::note("Waiting for another run that is installing CUDA");
-        turn.lock()?;
-    }
-    Ok(turn)
-}
-
-/// The toolkit gets its name only when it is whole, so that nobody uses half of one.
-fn install(dir: &Path, wanted: &CudaRequest) -> Result<Toolkit> {
-    let signals = Signals::catch();
-    let staging = tempfile::Builder::new()
-        .prefix("partial-")
-        .tempdir_in(dir)?;
-    let wheels = staging.path().join("wheels");
-    console::note(format!(
-        "Installing CUDA {wanted} from NVIDIA's wheels with pip"
-    ));
-    let version = pip::install(wanted, &wheels, &signals)?;
-    let no_nvcc = || {
-        format!(
-            "CUDA {version} has no nvcc wheel for this platform; install it another way and put nvcc on PATH"
-        )
-    };
-    #[cfg(unix)]
-    Toolkit::in_wheels(&wheels)
-        .with_context(no_nvcc)?
-        .complete()?;
-    let held = CudaRequest {
-        version: version.clone(),
-        ..wanted.clone()
-    };
-    let home = dir.join(held.to_string());
-    if Toolkit::in_wheels(&home).is_none() {
-        if home.exists() {
-            fs_err::rename(&home, staging.path().join("damaged"))?;
-        }
-        fs_err::rename(&wheels, &home)?;
-    }
-    let toolkit = Toolkit::in_wheels(&home).with_context(no_nvcc)?;
-    console::note(format!(
-        "Installed CUDA {held} in {}. NVIDIA's licence applies to it: https://docs.nvidia.com/cuda/eula/",
-        toolkit.root.display()
-    ));
-    Ok(toolkit)
 }

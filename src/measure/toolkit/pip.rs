@@ -1,14 +1,13 @@
 //! The user's own pip, with whatever index and proxy it is set to use.
 
-use std::io;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, bail};
 
+use super::install::Installer;
 use super::{CudaRequest, Version};
 use crate::measure::run::ask;
-use crate::measure::run::process::{Signals, TICK};
 
 const PACKAGE: &str = "cuda-toolkit";
 /// pip passes over an extra that a release lacks, as early ones lack cuobjdump.
@@ -43,7 +42,7 @@ fn pip() -> Result<Command> {
 }
 
 /// Installs the newest release that `wanted` covers, and says which that is.
-pub fn install(wanted: &CudaRequest, target: &Path, signals: &Signals) -> Result<Version> {
+pub fn install(wanted: &CudaRequest, target: &Path, installer: &Installer) -> Result<Version> {
     let extras =
         Vec::from_iter([EXTRAS].into_iter().chain(wanted.libraries.iter().copied())).join(",");
     let mut pip = pip()?;
@@ -54,9 +53,8 @@ pub fn install(wanted: &CudaRequest, target: &Path, signals: &Signals) -> Result
         "--target",
     ])
     .arg(target)
-    .arg(format!("{PACKAGE}[{extras}]=={}.*", wanted.version))
-    .stdout(io::stderr());
-    if !signals.run(pip, || TICK)?.success() {
+    .arg(format!("{PACKAGE}[{extras}]=={}.*", wanted.version));
+    if !installer.run(pip)? {
         bail!(
             "pip could not install CUDA {wanted}; its own message is above. Choose one of the \
              versions from 13.0 on that `pip index versions {PACKAGE}` lists, or check pip's \

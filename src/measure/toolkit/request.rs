@@ -9,21 +9,58 @@ use anyhow::{Context, Error, Result};
 use super::Version;
 use crate::util::words;
 
-/// The extras of NVIDIA's `cuda-toolkit` package that a build may need, each with the start of its headers' names.
-const LIBRARIES: [(&str, &str); 12] = [
-    ("cublas", "cublas"),
-    ("cufft", "cufft"),
-    ("cupti", "cupti"),
-    ("curand", "curand"),
-    ("cusolver", "cusolver"),
-    ("cusparse", "cusparse"),
-    ("npp", "npp"),
-    ("nvjpeg", "nvjpeg"),
-    ("nvml", "nvml.h"),
-    ("nvrtc", "nvrtc"),
-    ("nvtx", "nvtx3/"),
-    ("profiler", "cuda_profiler_api"),
+/// A part of the toolkit that is installed only when it is named.
+pub struct Library {
+    /// That of its extra in NVIDIA's `cuda-toolkit` package.
+    pub name: &'static str,
+    /// How its headers' names start, and those of what a build links or runs.
+    files: &'static [&'static str],
+    /// On conda-forge, with those whose headers it includes.
+    pub conda: &'static [&'static str],
+}
+
+const fn library(
+    name: &'static str,
+    files: &'static [&'static str],
+    conda: &'static [&'static str],
+) -> Library {
+    Library { name, files, conda }
+}
+
+const LIBRARIES: [Library; 15] = [
+    library("cublas", &["cublas"], &["libcublas-dev"]),
+    library("cufft", &["cufft"], &["libcufft-dev"]),
+    library("cufile", &["cufile", "cuFile"], &["libcufile-dev"]),
+    library("cupti", &["cupti"], &["cuda-cupti-dev"]),
+    library("curand", &["curand"], &["libcurand-dev"]),
+    library(
+        "cusolver",
+        &["cusolver"],
+        &["libcusolver-dev", "libcublas-dev", "libcusparse-dev"],
+    ),
+    library("cusparse", &["cusparse"], &["libcusparse-dev"]),
+    library("npp", &["npp"], &["libnpp-dev"]),
+    library("nvjitlink", &["nvJitLink"], &["libnvjitlink-dev"]),
+    library("nvjpeg", &["nvjpeg"], &["libnvjpeg-dev"]),
+    library("nvml", &["nvml", "nvidia-ml"], &["cuda-nvml-dev"]),
+    library("nvrtc", &["nvrtc"], &["cuda-nvrtc-dev"]),
+    library("nvtx", &["nvtx3", "nvToolsExt"], &["cuda-nvtx-dev"]),
+    library(
+        "profiler",
+        &["cuda_profiler_api", "cudaProfiler"],
+        &["cuda-profiler-api"],
+    ),
+    library("tileiras", &["tileiras", "cuda_tile"], &[]),
 ];
+
+impl Library {
+    /// The one that has this header, library or program.
+    pub fn with_file(file: &str) -> Option<&'static Self> {
+        LIBRARIES
+            .iter()
+            .find(|library| library.files.iter().any(|start| file.starts_with(start)))
+    }
+}
 
 /// `13.0`, or `13.0+cublas+curand`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,6 +70,39 @@ pub struct CudaRequest {
 }
 
 impl CudaRequest {
+    /// A recent release, whose nvcc compiles with the newest glibc and GCC.
+    pub fn current() -> Self {
+        Self::of(Version::of(&[13, 4, 3]))
+    }
+
+    /// The last release that compiles for the GPUs before sm_75.
+    pub fn last_of_12() -> Self {
+        Self::of(Version::of(&[12, 9, 1]))
+    }
+
+    pub fn of(version: Version) -> Self {
+        Self {
+            version,
+            libraries: BTreeSet::new(),
+        }
+    }
+
+    /// Leaves out what its release does not have.
+    pub fn drop_unavailable(&mut self) {
+        let is_absent = |library: &&Library| {
+            library.conda.is_empty() && self.version.major() < super::FIRST_WHEEL
+        };
+        for library in LIBRARIES.iter().filter(is_absent) {
+            self.libraries.remove(library.name);
+        }
+    }
+
+    pub(super) fn parts(&self) -> impl Iterator<Item = &'static Library> {
+        LIBRARIES
+            .iter()
+            .filter(|library| self.libraries.contains(library.name))
+    }
+
     /// Adds the libraries whose headers this source includes.
     pub fn add_included(&mut self, source: &str) {
         let headers = source.lines().filter_map(|line| {
@@ -44,10 +114,8 @@ impl CudaRequest {
             rest.trim_start().strip_prefix(['<', '"'])
         });
         for header in headers {
-            let included = LIBRARIES
-                .iter()
-                .filter(|(_, start)| header.starts_with(start));
-            self.libraries.extend(included.map(|(library, _)| library));
+            self.libraries
+                .extend(Library::with_file(header).map(|library| library.name));
         }
     }
 }
@@ -58,7 +126,7 @@ impl FromStr for CudaRequest {
     fn from_str(text: &str) -> Result<Self> {
         let mut parts = text.split('+');
         let version = parts.next().unwrap_or_default().parse()?;
-        let known = LIBRARIES.map(|(library, _)| library);
+        let known = LIBRARIES.map(|library| library.name);
         let library = |name: &str| {
             let found = known
                 .into_iter()

@@ -10,6 +10,15 @@ use anyhow::{Context, Error, Result};
 pub struct Version(Vec<u32>);
 
 impl Version {
+    pub fn of(numbers: &[u32]) -> Self {
+        Self(numbers.to_vec())
+    }
+
+    /// 13.4 for 13.4.3.
+    pub fn series(&self) -> Self {
+        Self(self.0.iter().copied().take(2).collect())
+    }
+
     pub fn major(&self) -> u32 {
         self.0[0]
     }
@@ -28,7 +37,7 @@ impl FromStr for Version {
         let mut numbers = numbers
             .filter(|numbers| numbers.len() <= 4)
             .with_context(|| {
-                format!("`{text}` is not a CUDA version; write one like 13.0 or 13.4.3")
+                format!("`{text}` is not a CUDA version; write one like 12.9 or 13.4.3")
             })?;
         // The wheel of 13.4.1 is numbered 13.4.1.0.
         if numbers.get(3) == Some(&0) {

@@ -99,7 +99,7 @@ convert! {
         findings: each(report.findings),
         accepted: report.accepted.map(Into::into),
     }
-    back { findings: each(report.findings), accepted: report.accepted.map(Into::into), }
+    back { baseline_path: None, findings: each(report.findings), accepted: report.accepted.map(Into::into), }
 }
 
 convert! {

@@ -118,6 +118,8 @@ pub fn act(
         ])
         .args([
             "--platform",
+            "ubuntu-24.04=-self-hosted",
+            "-P",
             "ubuntu-latest=-self-hosted",
             "--action-offline-mode",
             "--no-cache-server",

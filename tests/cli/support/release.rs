@@ -25,13 +25,19 @@ fn write(root: &Path, path: &str, text: &str) {
 
 /// A checkout whose repository is `home`, which pins `release` as `asset` and builds `main`.
 pub fn write_checkout(root: &Path, home: &str, asset: &str, release: &str, main: &str) {
-    let script = std::fs::read_to_string(Path::new(SOURCE_ROOT).join(SCRIPT)).unwrap();
+    for script in [SCRIPT, ".github/action/fetch.cjs"] {
+        write(
+            root,
+            script,
+            &std::fs::read_to_string(Path::new(SOURCE_ROOT).join(script)).unwrap(),
+        );
+    }
     let package = "name = \"regguard\"\nversion = \"1.2.3\"\n";
     let digest = Sha256::digest(release);
     let sum: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
     let sums = format!("00  {asset}.whl\n{sum}  {asset}\n");
     let manifest = format!("[package]\n{package}repository = \"{home}\"\n[workspace]\n");
-    write(root, SCRIPT, &script);
+
     write(root, ".github/action/SHA256SUMS", &sums);
     write(root, "Cargo.toml", &manifest);
     write(

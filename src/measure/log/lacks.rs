@@ -1,0 +1,71 @@
+//! Lines that show what a failed build wanted of its toolkit.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lack {
+    Nvcc,
+    OlderHostCompiler,
+    OlderGlibc,
+    /// The number of an architecture that nvcc refused.
+    Arch(u32),
+    /// A header, a library without its `lib`, or a program.
+    File(String),
+}
+
+type Form = (&'static str, fn(&str) -> Option<Lack>);
+
+/// The group is what the function gets.
+const FORMS: [Form; 9] = [
+    (r"\bnvcc: (?:command )?(not found|No such file)", |_| {
+        Some(Lack::Nvcc)
+    }),
+    (
+        r"(No CMAKE_CUDA_COMPILER could be found|Failed to find nvcc|CUDA Toolkit not found)",
+        |_| Some(Lack::Nvcc),
+    ),
+    (r"unsupported (GNU|clang) version", |_| {
+        Some(Lack::OlderHostCompiler)
+    }),
+    (
+        r#"exception specification is incompatible with that of previous function "(rsqrt|cospi|sinpi)f?""#,
+        |_| Some(Lack::OlderGlibc),
+    ),
+    (
+        r"Unsupported gpu architecture '(?:compute|sm)_([0-9]+)",
+        |number| number.parse().ok().map(Lack::Arch),
+    ),
+    (
+        r"fatal error: '?([\w./]{1,80})(?:: No such file|' file not found)",
+        file,
+    ),
+    (
+        r"(?:cannot find|unable to find library) -l([\w-]{1,80})",
+        file,
+    ),
+    (r#"(?:^ +|target ")CUDA::(\w{1,80})(?:$|")"#, file),
+    (
+        r"\b(tileiras): (?:command )?(?:not found|No such file)",
+        file,
+    ),
+];
+
+fn file(name: &str) -> Option<Lack> {
+    Some(Lack::File(name.to_owned()))
+}
+
+impl Lack {
+    /// Every line of [`FORMS`] has one of these.
+    pub const HINTS: &str = "rror|fatal| f(?:ind|ound)|No such|CUDA::";
+
+    pub fn of(line: &str) -> Option<Self> {
+        static PATTERNS: LazyLock<[Regex; FORMS.len()]> =
+            LazyLock::new(|| FORMS.map(|(form, _)| Regex::new(form).expect("a valid pattern")));
+        PATTERNS
+            .iter()
+            .zip(FORMS)
+            .find_map(|(pattern, (_, lack))| lack(&pattern.captures(line.trim_end())?[1]))
+    }
+}

@@ -1,0 +1,189 @@
+//! The `--cuda` that mends a build which failed for want of something.
+
+use std::collections::BTreeSet;
+
+use super::request::Library;
+use super::{CudaRequest, conda};
+use crate::measure::log::Lack;
+use crate::model::Toolchain;
+
+/// `asked` is the run's `--cuda`, and `ran` the compilers that the build ran.
+pub fn after_failure(
+    lacks: &BTreeSet<Lack>,
+    asked: Option<CudaRequest>,
+    ran: &Toolchain,
+) -> Option<String> {
+    let nvcc = ran.compilers().find(|compiler| &*compiler.family == "nvcc");
+    let own = nvcc
+        .and_then(|nvcc| nvcc.version.parse::<super::Version>().ok())
+        .map(|version| version.series());
+    let own = own.filter(|series| {
+        series.major() >= super::FIRST_WHEEL
+            || conda::releases().any(|release| series.covers(&release))
+    });
+    let (current, last_of_12) = (CudaRequest::current(), CudaRequest::last_of_12());
+    let mut wanted = asked
+        .clone()
+        .or(own.map(CudaRequest::of))
+        .unwrap_or(current.clone());
+    let (mut causes, mut otherwise) = (Vec::new(), None);
+    for lack in lacks {
+        let is_current = wanted.version >= current.version.series();
+        match lack {
+            Lack::File(file) => match Library::with_file(file) {
+                Some(library) if wanted.libraries.insert(library.name) || asked.is_none() => {
+                    causes.push(format!("{} is not installed", library.name))
+                }
+                None if asked.is_none() && is_of_every_toolkit(file) => {
+                    causes.push(format!("`{file}` was not found"))
+                }
+                _ => {}
+            },
+            Lack::Nvcc if asked.is_some() => {
+                otherwise = Some(
+                    "The build looks for nvcc at a path of its own. Have it take nvcc from PATH, or pass it \"$CUDA_HOME\" in the variable that holds that path.",
+                );
+            }
+            Lack::Nvcc => causes.push("no nvcc was found".to_owned()),
+            Lack::OlderHostCompiler if is_current => {
+                otherwise = Some(
+                    "This nvcc does not support the host compiler. Choose an older one, as with NVCC_CCBIN=g++-14.",
+                );
+            }
+            Lack::OlderHostCompiler | Lack::OlderGlibc if !is_current => {
+                let what = if *lack == Lack::OlderGlibc {
+                    "this glibc"
+                } else {
+                    "this host compiler"
+                };
+                causes.push(format!("this nvcc does not support {what}"));
+                otherwise = Some(
+                    "To stay with that toolkit, build on an older system, such as ubuntu-24.04 for 12.4 and later.",
+                );
+                wanted.version = current.version.clone();
+            }
+            Lack::Arch(number) if *number < 75 && wanted.version.major() > 12 => {
+                causes.push(format!("only CUDA 12 compiles for sm_{number}"));
+                wanted.version = last_of_12.version.clone();
+            }
+            Lack::Arch(number) if *number >= 100 && !is_current => {
+                causes.push(format!("this nvcc is too old for sm_{number}"));
+                wanted.version = current.version.clone();
+            }
+            _ => {}
+        }
+    }
+    causes.dedup();
+    let remedy = (!causes.is_empty()).then(|| {
+        format!(
+            "It seems that {}: run with `--cuda {wanted}` (in the Action, `cuda: \"{wanted}\"`).",
+            causes.join(", and ")
+        )
+    });
+    remedy
+        .into_iter()
+        .chain(otherwise.map(str::to_owned))
+        .reduce(|first, second| format!("{first} {second}"))
+}
+
+fn is_of_every_toolkit(file: &str) -> bool {
+    [
+        "cuda",
+        "cuda.h",
+        "cuda_driver",
+        "cudart",
+        "cudart_static",
+        "cuda_runtime.h",
+        "cuda_runtime_api.h",
+    ]
+    .contains(&file)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn advice(output: &str, asked: Option<&str>, ran: &str) -> String {
+        let lacks = output.lines().filter_map(Lack::of).collect();
+        after_failure(&lacks, asked.map(|text| text.parse().unwrap()), &ran.into())
+            .unwrap_or_default()
+    }
+
+    #[test]
+    fn each_failure_gets_the_value_that_mends_it() {
+        let glibc = r#"mathcalls.h(206): error: exception specification is incompatible with that of previous function "rsqrt""#;
+        let gcc = "host_config.h:143:2: error: #error -- unsupported GNU version! gcc versions later than 13 are not supported!";
+        for (output, asked, ran, expected) in [
+            (
+                "a.cu:1:10: fatal error: cublas_v2.h: No such file or directory\n/usr/bin/ld: cannot find -lnvidia-ml: No such file",
+                Some("13.0+curand"),
+                "",
+                "`--cuda 13.0+cublas+curand+nvml`",
+            ),
+            (
+                "a.cu:1:10: fatal error: 'nvtx3/nvToolsExt.h' file not found",
+                None,
+                "nvcc 12.6.85",
+                "`--cuda 12.6+nvtx`",
+            ),
+            ("    CUDA::cufft", Some("12.4"), "", "`--cuda 12.4+cufft`"),
+            (
+                "sh: 1: tileiras: not found",
+                Some("13.4"),
+                "",
+                "`--cuda 13.4+tileiras`",
+            ),
+            (
+                "make: nvcc: No such file or directory",
+                None,
+                "",
+                "`--cuda 13.4.3`",
+            ),
+            (
+                "/bin/sh: 1: /usr/local/cuda/bin/nvcc: not found",
+                Some("13.4"),
+                "",
+                "a path of its own",
+            ),
+            (
+                glibc,
+                Some("13.0+cublas"),
+                "",
+                "glibc: run with `--cuda 13.4.3+cublas`",
+            ),
+            (
+                gcc,
+                None,
+                "nvcc 12.4.131",
+                "host compiler: run with `--cuda 13.4.3`",
+            ),
+            (gcc, Some("13.4"), "", "NVCC_CCBIN"),
+            (
+                "nvcc fatal   : Unsupported gpu architecture 'compute_70'",
+                Some("13.4+cublas"),
+                "",
+                "`--cuda 12.9.1+cublas`",
+            ),
+            (
+                "nvcc fatal   : Unsupported gpu architecture 'sm_120a'",
+                Some("12.4"),
+                "",
+                "`--cuda 13.4.3`",
+            ),
+        ] {
+            let given = advice(output, asked, ran);
+            assert!(given.contains(expected), "{output}: {given}");
+        }
+    }
+
+    #[test]
+    fn other_failures_get_none() {
+        for output in [
+            "a.cu:1:10: fatal error: mpi.h: No such file or directory",
+            "ld: cannot find -lcublas",
+            "a.cu(3): error: expected a \";\"",
+        ] {
+            assert_eq!(advice(output, Some("13.4+cublas"), ""), "", "{output}");
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! CUDA 12 from conda-forge, with the user's own micromamba, mamba or conda. Its wheels hold no nvcc.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, bail};
+
+use super::install::Installer;
+use super::{CudaRequest, Version};
+
+/// The releases that conda-forge has, each with its nvcc, by which the packages are numbered.
+const RELEASES: [([u32; 3], u32); 16] = [
+    ([12, 0, 0], 76),
+    ([12, 1, 1], 105),
+    ([12, 2, 2], 140),
+    ([12, 3, 2], 107),
+    ([12, 4, 0], 99),
+    ([12, 4, 1], 131),
+    ([12, 5, 0], 40),
+    ([12, 5, 1], 82),
+    ([12, 6, 0], 20),
+    ([12, 6, 1], 68),
+    ([12, 6, 2], 77),
+    ([12, 6, 3], 85),
+    ([12, 8, 0], 61),
+    ([12, 8, 1], 93),
+    ([12, 9, 0], 41),
+    ([12, 9, 1], 86),
+];
+
+const PACKAGES: [&str; 4] = [
+    "cuda-nvcc-impl",
+    "cuda-cudart-dev",
+    "cuda-driver-dev",
+    "cuda-cuobjdump",
+];
+const COMPILER: &str = "cuda-nvcc-tools";
+
+/// Oldest first, each with its nvcc's version.
+fn with_compilers() -> impl DoubleEndedIterator<Item = (Version, Version)> {
+    RELEASES.iter().map(|(release @ [major, minor, _], build)| {
+        (Version::of(release), Version::of(&[*major, *minor, *build]))
+    })
+}
+
+pub fn releases() -> impl DoubleEndedIterator<Item = Version> {
+    with_compilers().map(|(release, _)| release)
+}
+
+/// The release of this nvcc, such as 12.4.1 for 12.4.131.
+pub fn release_of(nvcc: &Version) -> Option<Version> {
+    with_compilers()
+        .find(|(_, own)| own == nvcc)
+        .map(|(release, _)| release)
+}
+
+/// Installs the newest release that `wanted` covers, and says which that is.
+pub fn install(wanted: &CudaRequest, target: &Path, installer: &Installer) -> Result<Version> {
+    let known = || Vec::from_iter(releases().map(|release| release.to_string())).join(", ");
+    let covered =
+        Vec::from_iter(with_compilers().filter(|(release, _)| wanted.version.covers(release)));
+    let (newest, nvcc) = covered.last().with_context(|| {
+        format!(
+            "conda-forge has no CUDA {}; choose one of {}",
+            wanted.version,
+            known()
+        )
+    })?;
+    if let Some(library) = wanted.parts().find(|library| library.conda.is_empty()) {
+        bail!(
+            "CUDA 12 has no {}; ask for {}+{0}",
+            library.name,
+            CudaRequest::current()
+        );
+    }
+    let is_exact = covered.len() == 1;
+    let mut conda = Command::new(program()?);
+    conda
+        .args([
+            "create",
+            "--yes",
+            "--quiet",
+            "--override-channels",
+            "--channel",
+            "conda-forge",
+            "--prefix",
+        ])
+        .arg(target)
+        .arg(format!("cuda-version={}", newest.series()))
+        .arg(format!(
+            "{COMPILER}={}",
+            if is_exact {
+                nvcc.clone()
+            } else {
+                nvcc.series()
+            }
+        ))
+        .args(PACKAGES)
+        .args(wanted.parts().flat_map(|library| library.conda))
+        // Nothing will run on a GPU, so this machine's driver has no say.
+        .env("CONDA_OVERRIDE_CUDA", newest.series().to_string());
+    if !installer.run(conda)? {
+        bail!(
+            "CUDA {wanted} could not be installed from conda-forge; the installer's own message is above. \
+             Check its access to that channel, or choose another of {}",
+            known()
+        );
+    }
+    lay_out(target).context("the toolkit from conda-forge is not laid out as expected")?;
+    installed(target)
+        .with_context(|| format!("the installer reported success but did not install {COMPILER}"))
+}
+
+fn program() -> Result<std::path::PathBuf> {
+    let on_path = ["micromamba", "mamba", "conda"]
+        .into_iter()
+        .find_map(|name| which::which(name).ok());
+    // An activated shell names its own, and GitHub's runners have one that is not on PATH.
+    let named = [
+        ("MAMBA_EXE", None),
+        ("CONDA_EXE", None),
+        ("CONDA", Some("bin/conda")),
+    ];
+    let mut named = named.into_iter().filter_map(|(variable, below)| {
+        let mut path = std::path::PathBuf::from(std::env::var_os(variable)?);
+        path.extend(below);
+        path.is_file().then_some(path)
+    });
+    on_path.or_else(|| named.next()).context(
+        "CUDA 12 is installed from conda-forge, and none of micromamba, mamba and conda was found. Install one \
+         (https://mamba.readthedocs.io; in a workflow, mamba-org/setup-micromamba), or put that toolkit's \
+         bin folder on PATH in place of --cuda",
+    )
+}
+
+fn installed(target: &Path) -> Option<Version> {
+    target
+        .join("conda-meta")
+        .read_dir()
+        .ok()?
+        .flatten()
+        .find_map(|entry| {
+            let name = entry.file_name().into_string().ok()?;
+            let nvcc = name
+                .strip_prefix(COMPILER)?
+                .strip_prefix('-')?
+                .split('-')
+                .next()?;
+            release_of(&nvcc.parse().ok()?)
+        })
+}
+
+/// Puts `include` and `lib` where NVIDIA's installer does. conda's own `lib` has a C++ runtime, which
+/// must not stand in for the host compiler's.
+#[cfg(unix)]
+fn lay_out(root: &Path) -> Result<()> {
+    let platform = fs_err::read_dir(root.join("targets"))?
+        .next()
+        .context("it has no target")??
+        .file_name();
+    for name in ["include", "lib"] {
+        if root.join(name).exists() {
+            fs_err::remove_dir_all(root.join(name))?;
+        }
+        fs_err::os::unix::fs::symlink(
+            Path::new("targets").join(&platform).join(name),
+            root.join(name),
+        )?;
+    }
+    Ok(())
+}
+
+#[cfg(not(unix))]
+fn lay_out(_: &Path) -> Result<()> {
+    bail!(
+        "that works on Linux only; use NVIDIA's installer, and put its bin folder on PATH in place of --cuda"
+    )
+}
