@@ -1,0 +1,245 @@
+//! One function's instructions and the ways through them.
+
+use foldhash::HashMap;
+use iced_x86::{FlowControl, Instruction, Mnemonic};
+
+use super::Budget;
+use super::functions::{Function, Functions, decoder};
+
+pub struct Node {
+    pub instruction: Instruction,
+    /// The address that it calls or jumps to, if the instruction says.
+    pub target: Option<u64>,
+    /// The node that it jumps to, if that is in this function.
+    pub jump: Option<usize>,
+    /// The node after it, unless it never goes on.
+    pub next: Option<usize>,
+    /// Whether several ways meet here.
+    pub meets: bool,
+    /// Its place in reverse postorder: only a loop leads to a lower rank.
+    pub rank: usize,
+}
+
+/// The table of a `switch`. An entry is `None` where it leads to a cold part of no function.
+pub struct JumpTable {
+    pub address: u64,
+    pub entries: Vec<Option<usize>>,
+}
+
+pub struct Body {
+    /// The entry comes first.
+    pub nodes: Vec<Node>,
+    pub tables: Vec<JumpTable>,
+    /// Code that no jump leads to but that can return or launch: exception handlers.
+    pub handlers: Vec<usize>,
+    by_address: HashMap<u64, usize>,
+    /// The ranks of the calls that lead to a launch, sorted.
+    launching: Vec<usize>,
+}
+
+impl Body {
+    pub fn decode(functions: &Functions, function: &Function, budget: &mut Budget) -> Option<Self> {
+        budget.spend(function.size() as usize / 4)?;
+        let mut nodes = Vec::new();
+        for range in &function.ranges {
+            for instruction in decoder(functions.image, range)? {
+                let target = functions.target(&instruction);
+                let goes_on = match instruction.flow_control() {
+                    _ if instruction.is_invalid() => return None,
+                    FlowControl::Call | FlowControl::IndirectCall => {
+                        target.is_none_or(|target| functions.returns(target))
+                    }
+                    FlowControl::Next | FlowControl::ConditionalBranch => true,
+                    _ => false,
+                };
+                let next = (goes_on && instruction.next_ip() < range.end).then(|| nodes.len() + 1);
+                nodes.push(Node {
+                    instruction,
+                    target,
+                    jump: None,
+                    next,
+                    meets: false,
+                    rank: 0,
+                });
+            }
+        }
+        let by_address: HashMap<_, _> = nodes
+            .iter()
+            .enumerate()
+            .map(|(index, node)| (node.instruction.ip(), index))
+            .collect();
+        for node in nodes
+            .iter_mut()
+            .filter(|node| node.instruction.mnemonic() != Mnemonic::Call)
+        {
+            node.jump = node
+                .target
+                .and_then(|target| by_address.get(&target).copied());
+        }
+        let (tables, handlers, launching) = Default::default();
+        let mut body = Self {
+            nodes,
+            tables,
+            handlers,
+            by_address,
+            launching,
+        };
+        if body.nodes.iter().any(Node::may_use_table) {
+            body.find_tables(functions, budget)?;
+        }
+        body.order(functions, budget)?;
+        Some(body)
+    }
+
+    pub fn at(&self, address: u64) -> Option<usize> {
+        self.by_address.get(&address).copied()
+    }
+
+    /// Whether the loop from `head` to `tail` launches anything.
+    pub fn launches_between(&self, head: usize, tail: usize) -> bool {
+        let first = self
+            .launching
+            .partition_point(|&rank| rank < self.nodes[head].rank);
+        self.launching
+            .get(first)
+            .is_some_and(|&rank| rank <= self.nodes[tail].rank)
+    }
+
+    /// A table runs from an address that the code names, for as long as its entries are
+    /// instructions of this function, and at most to the next such address.
+    fn find_tables(&mut self, functions: &Functions, budget: &mut Budget) -> Option<()> {
+        let mut starts: Vec<_> = self
+            .nodes
+            .iter()
+            .filter_map(|node| functions.address_in(&node.instruction))
+            .collect();
+        starts.sort_unstable();
+        starts.dedup();
+        for (index, &address) in starts.iter().enumerate() {
+            let end = starts.get(index + 1).copied().unwrap_or(u64::MAX);
+            for size in [4, 8] {
+                let entry = |place| {
+                    let mut target = functions.image.constant(place, size)?;
+                    if size == 4 {
+                        target = address.wrapping_add_signed(i64::from(target as i32));
+                    }
+                    // clang points impossible cases just past the end of the function.
+                    let past_end = || {
+                        let last = (1..16).find_map(|back| self.at(target.wrapping_sub(back)));
+                        last.is_some_and(|n| self.nodes[n].instruction.next_ip() == target)
+                    };
+                    let node = self.at(target);
+                    (node.is_some() || functions.cold_part(target).is_some() || past_end())
+                        .then_some(node)
+                };
+                let entries: Vec<_> = (address..end).step_by(size).map_while(entry).collect();
+                budget.spend(entries.len())?;
+                if !entries.is_empty() {
+                    self.tables.push(JumpTable { address, entries });
+                }
+            }
+        }
+        Some(())
+    }
+
+    /// Ranks the nodes, and finds where ways meet and where the handlers start.
+    fn order(&mut self, functions: &Functions, budget: &mut Budget) -> Option<()> {
+        let count = self.nodes.len();
+        let cases: Vec<_> = self
+            .tables
+            .iter()
+            .flat_map(|t| &t.entries)
+            .flatten()
+            .copied()
+            .collect();
+        budget.spend(cases.len() * self.nodes.iter().filter(|n| n.may_use_table()).count())?;
+        let successors = |node: &Node| {
+            let cases = if node.may_use_table() {
+                &cases[..]
+            } else {
+                &[]
+            };
+            // The later address is searched first, which ranks a loop's exit after its body.
+            let (low, high) = (node.next.min(node.jump), node.next.max(node.jump));
+            low.into_iter().chain(high).chain(cases.iter().copied())
+        };
+        let mut edges = Vec::with_capacity(count + count / 4);
+        let (mut seen, mut postorder, mut roots) = (vec![false; count], Vec::new(), Vec::new());
+        let mut stack = Vec::new();
+        for root in 0..count {
+            let mnemonic = self.nodes[root].instruction.mnemonic();
+            if seen[root] || root > 0 && matches!(mnemonic, Mnemonic::Nop | Mnemonic::Int3) {
+                continue;
+            }
+            roots.push(root);
+            stack.push((root, false));
+            while let Some((index, finished)) = stack.pop() {
+                if finished {
+                    postorder.push(index);
+                } else if !std::mem::replace(&mut seen[index], true) {
+                    stack.push((index, true));
+                    for successor in successors(&self.nodes[index]) {
+                        edges.push((successor, index));
+                        stack.push((successor, false));
+                    }
+                }
+            }
+        }
+        for (rank, &index) in postorder.iter().rev().enumerate() {
+            self.nodes[index].rank = rank;
+        }
+        edges.sort_unstable();
+        let into = |index: usize| {
+            let first = edges.partition_point(|edge| edge.0 < index);
+            edges[first..]
+                .iter()
+                .take_while(move |edge| edge.0 == index)
+                .map(|edge| edge.1)
+        };
+        for pair in edges.windows(2).filter(|pair| pair[0].0 == pair[1].0) {
+            self.nodes[pair[0].0].meets = true;
+        }
+        let launches = |node: &Node| node.target.is_some_and(|t| functions.leads_to_launch(t));
+        self.launching = self
+            .nodes
+            .iter()
+            .filter(|n| launches(n))
+            .map(|n| n.rank)
+            .collect();
+        self.launching.sort_unstable();
+        let mut matters = vec![false; count];
+        let mut pending: Vec<_> = (0..count)
+            .filter(|&i| launches(&self.nodes[i]) || self.nodes[i].leaves())
+            .collect();
+        while let Some(index) = pending.pop().filter(|_| roots.len() > 1) {
+            if !std::mem::replace(&mut matters[index], true) {
+                pending.extend(into(index));
+            }
+        }
+        for &root in &roots {
+            self.nodes[root].meets |= into(root).next().is_some();
+        }
+        self.handlers = roots
+            .into_iter()
+            .skip(1)
+            .filter(|&root| matters[root])
+            .collect();
+        (count > 0).then_some(())
+    }
+}
+
+impl Node {
+    fn may_use_table(&self) -> bool {
+        self.instruction.flow_control() == FlowControl::IndirectBranch && self.target.is_none()
+    }
+
+    fn leaves(&self) -> bool {
+        match self.instruction.flow_control() {
+            FlowControl::Return | FlowControl::IndirectBranch => true,
+            FlowControl::UnconditionalBranch | FlowControl::ConditionalBranch => {
+                self.jump.is_none()
+            }
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,326 @@
+//! What a call does: it launches, is followed, or goes out of sight.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::{HashMap, HashSet};
+
+use super::library::{Known, Length};
+use super::machine::overwrite;
+use super::state::{ARGUMENTS, Configuration, PRESERVED, RAX, REGISTERS, RSP, Size, State, XMM};
+use super::value::{Span, UNKNOWN, Value, ZERO, hash};
+use super::walk::Walker;
+
+const MAX_DEPTH: usize = 10;
+const MAX_CONFIGURATIONS: usize = 4;
+/// A function that launches nothing is followed if it and its callees have at most this many bytes.
+const SMALL: u64 = 400;
+/// The same for one that is given a stack address, which would otherwise be exposed.
+const SMALL_WITH_POINTER: u64 = 3000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Launched {
+    /// The function at this address: a kernel, or an import that may be one.
+    Function(u64),
+    /// Whatever this variable holds: a stub keeps its kernel's handle in one.
+    Variable(u64),
+    Unknown,
+}
+
+/// A launching call, as reached by one chain of calls.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Site {
+    pub address: u64,
+    pub context: u64,
+    pub kernel: Launched,
+}
+
+#[derive(Default)]
+pub struct Findings<'a> {
+    /// The sizes at each site, and whether only doubtful paths gave them.
+    pub sites: BTreeMap<Site, BTreeMap<Size, bool>>,
+    /// Host function and device symbol. `None` where either was not known.
+    pub registered: Vec<Option<(u64, &'a [u8])>>,
+    /// The kernel of each handle variable.
+    pub handles: HashMap<u64, u64>,
+    /// The kernel of each function that does nothing but launch it.
+    pub stubs: HashMap<u64, u64>,
+    /// Unsettled functions with a call that was not followed.
+    pub unfollowed: HashSet<usize>,
+    weights: HashMap<usize, u64>,
+}
+
+/// A block's threads, from `x` and `y` in one value and `z` in another.
+fn threads(xy: Value, z: Value) -> Option<u32> {
+    let [x, y, z] = [xy.part(0, 4), xy.part(4, 4), z.part(0, 4)].map(Value::get);
+    let threads = x?.saturating_mul(y?).saturating_mul(z?);
+    u32::try_from(threads).ok().filter(|&threads| threads > 0)
+}
+
+fn size(xy: Value, z: Value, shared: Value) -> Size {
+    Size {
+        threads: threads(xy, z),
+        shared: shared.get().and_then(|n| n.try_into().ok()),
+    }
+}
+
+impl Walker<'_> {
+    /// The states after a call at `site`.
+    pub fn call(&mut self, mut state: State, callee: Value, site: u64) -> Option<Vec<State>> {
+        let address = callee
+            .get()
+            .map(|address| self.functions.through_plt(address));
+        let kernel = address.map(|a| self.findings.stubs.get(&a).copied().unwrap_or(a));
+        let context = hash((self.chain.last()?.1, site));
+        let mut result = Value::named(context);
+        if let Some(kernel) = kernel.filter(|kernel| self.machine.kernels.contains(kernel)) {
+            let size = state.configurations.pop().unwrap_or_default().next_size();
+            self.record(&state, site, Value::number(kernel), size);
+        } else if let Some(known) = address.and_then(|address| self.functions.known(address)) {
+            result = self.library(&mut state, known, site).unwrap_or(result);
+        } else if let Some(function) = address.and_then(|address| self.functions.at(address)) {
+            if self.follows(function, &state) {
+                return self.follow(function, context, state);
+            }
+            if !self.settled.contains(&function) {
+                self.findings.unfollowed.insert(function);
+            }
+            // gcc keeps values in the registers that it knows a local function to leave alone.
+            self.hide(&mut state, [RAX, 10, 11].into_iter().chain(XMM..REGISTERS));
+        } else {
+            if let Some(&configuration) = state.configurations.last() {
+                self.record(&state, site, callee, configuration.next_size());
+                state.configurations.last_mut()?.offered = true;
+            }
+            self.hide(&mut state, []);
+        }
+        for register in (0..REGISTERS).filter(|register| !PRESERVED.contains(register)) {
+            state.registers[register] = UNKNOWN;
+        }
+        (state.registers[RAX], state.flags, state.outgoing) = (result, None, None);
+        self.budget.spend(state.cost())?;
+        Some(Vec::from_iter(
+            address
+                .is_none_or(|a| self.functions.returns(a))
+                .then_some(state),
+        ))
+    }
+
+    fn follows(&mut self, function: usize, state: &State) -> bool {
+        if self.chain.len() >= MAX_DEPTH
+            || self.budget.0 <= self.reserve
+            || self.chain.iter().any(|&(caller, _)| caller == function)
+        {
+            return false;
+        }
+        let has_pointer = ARGUMENTS
+            .iter()
+            .any(|&r| state.registers[r].span().is_some());
+        self.functions.all[function].launches && !self.settled.contains(&function)
+            || state.configurations.last().is_some_and(|c| !c.offered)
+            || self.weight(function, 0)
+                <= if has_pointer {
+                    SMALL_WITH_POINTER
+                } else {
+                    SMALL
+                }
+    }
+
+    /// The size of a function together with all that it calls.
+    fn weight(&mut self, index: usize, depth: usize) -> u64 {
+        const HEAVY: u64 = 1 << 32;
+        if let Some(&weight) = self.findings.weights.get(&index) {
+            return weight;
+        } else if depth > MAX_DEPTH {
+            return HEAVY;
+        }
+        self.findings.weights.insert(index, HEAVY);
+        let functions = self.functions;
+        let callees = functions.all[index]
+            .calls
+            .iter()
+            .filter_map(|&call| functions.at(call));
+        let weight =
+            functions.all[index].size() + callees.map(|c| self.weight(c, depth + 1)).sum::<u64>();
+        self.findings.weights.insert(index, weight.min(HEAVY));
+        weight
+    }
+
+    fn follow(&mut self, function: usize, context: u64, mut state: State) -> Option<Vec<State>> {
+        let Value::Stack(top) = state.registers[RSP] else {
+            return None;
+        };
+        // The callee restores these, so what it saves of them need not be traced.
+        let saved = PRESERVED.map(|r| std::mem::replace(&mut state.registers[r], UNKNOWN));
+        state.registers[RSP] = Value::Stack(top).offset(-8);
+        state.stack.enter(top);
+        state.outgoing = None;
+        let mut after = self.run(function, context, state)?;
+        for state in &mut after {
+            state.stack.leave();
+            for value in &mut state.registers {
+                if value.span().is_some_and(|span| span.high < top) {
+                    *value = UNKNOWN;
+                }
+            }
+            for (register, value) in PRESERVED.into_iter().zip(saved) {
+                state.registers[register] = value;
+            }
+            (state.flags, state.outgoing) = (None, None);
+        }
+        Some(after)
+    }
+
+    /// Code out of sight runs, with the arguments and with some more registers.
+    fn hide(&mut self, state: &mut State, more: impl IntoIterator<Item = usize>) {
+        for register in ARGUMENTS.into_iter().chain(more) {
+            self.machine.lose(state.registers[register]);
+            state.stack.expose(state.registers[register].span());
+        }
+        state.stack.expose(state.outgoing);
+        state.stack.forget_exposed();
+    }
+
+    fn record(&mut self, state: &State, address: u64, kernel: Value, size: Size) {
+        let function = kernel
+            .get()
+            .map(|address| self.functions.through_plt(address));
+        let is_kernel = |function: &u64| {
+            self.machine.kernels.contains(function)
+                || self.functions.image.imports.contains_key(function)
+        };
+        let kernel = match kernel {
+            Value::Variable(variable) => Launched::Variable(variable),
+            _ => function
+                .filter(is_kernel)
+                .map_or(Launched::Unknown, Launched::Function),
+        };
+        let context = self.chain.last().map_or(0, |link| link.1);
+        let sizes = self
+            .findings
+            .sites
+            .entry(Site {
+                address,
+                context,
+                kernel,
+            })
+            .or_default();
+        *sizes.entry(size).or_insert(true) &= state.path.doubtful;
+    }
+
+    /// Runs a library function. Returns its result, if that is known.
+    fn library(&mut self, state: &mut State, known: Known, site: u64) -> Option<Value> {
+        let arguments = ARGUMENTS.map(|register| state.registers[register]);
+        let field = |of: Value, at| self.machine.load(state, of.offset(at), 8);
+        match known {
+            Known::Register => {
+                let name = arguments[2]
+                    .get()
+                    .and_then(|name| self.functions.image.string(name));
+                self.findings.registered.push(arguments[1].get().zip(name));
+            }
+            Known::GetKernel => {
+                let kernel = self.functions.through_plt(arguments[1].get()?);
+                self.findings.handles.insert(arguments[0].get()?, kernel);
+            }
+            Known::Push => {
+                let nested = !state.configurations.is_empty();
+                state
+                    .configurations
+                    .pop_if(|configuration| configuration.offered);
+                if state.configurations.len() == MAX_CONFIGURATIONS {
+                    state.configurations.remove(0);
+                }
+                let size = size(arguments[2], arguments[3], arguments[4]);
+                state.configurations.push(Configuration {
+                    size,
+                    offered: false,
+                    nested,
+                });
+                return Some(ZERO);
+            }
+            Known::Pop => {
+                let size = state.configurations.pop().unwrap_or_default().next_size();
+                let value =
+                    |number: Option<u32>| number.map_or(UNKNOWN, |n| Value::number(n.into()));
+                let one = Value::number(1);
+                overwrite(state, arguments[0], Some(12));
+                self.machine
+                    .store(state, arguments[1], 8, value(size.threads).with(4, 4, one));
+                self.machine.store(state, arguments[1].offset(8), 4, one);
+                self.machine
+                    .store(state, arguments[2], 8, value(size.shared));
+                overwrite(state, arguments[3], Some(8));
+                return Some(ZERO);
+            }
+            Known::Launch => {
+                let size = size(arguments[3], arguments[4], field(state.registers[RSP], 0));
+                self.record(state, site, arguments[0], size);
+            }
+            Known::LaunchEx => {
+                let [xy, z, shared] = [12, 20, 24].map(|at| field(arguments[0], at));
+                self.record(state, site, arguments[1], size(xy, z, shared));
+            }
+            Known::GraphNode => {
+                let [kernel, xy, z, shared] = [0, 20, 28, 32].map(|at| field(arguments[4], at));
+                self.record(state, site, kernel, size(xy, z, shared.part(0, 4)));
+                overwrite(state, arguments[0], Some(8));
+            }
+            Known::OtherLaunch | Known::EditsLaunch => {
+                self.record(state, site, UNKNOWN, Size::default());
+                self.hide(state, []);
+            }
+            Known::OptIn | Known::NoReturn => {}
+            Known::Fill => {
+                self.machine.fill(
+                    state,
+                    arguments[0],
+                    arguments[1].part(0, 1),
+                    arguments[2].get(),
+                );
+                return Some(arguments[0]);
+            }
+            Known::Copy => {
+                self.machine
+                    .copy(state, arguments[0], arguments[1], arguments[2].get());
+                return Some(arguments[0]);
+            }
+            Known::Writes(writes) => {
+                let mut returned = None;
+                for &(argument, length) in writes {
+                    let bytes = match length {
+                        Length::Fixed(bytes) => Some(bytes.into()),
+                        Length::Argument(index) => arguments[index].get(),
+                        Length::Unbounded => None,
+                    };
+                    overwrite(state, arguments[argument], bytes);
+                    // Those that write text tend to return the place.
+                    if !matches!(length, Length::Fixed(_)) {
+                        returned = Span::union(returned, arguments[argument].span());
+                    }
+                }
+                return returned.map(Value::Within);
+            }
+        }
+        None
+    }
+}
+
+/// What to report of the sizes seen at one site. Constants beside an unknown size are left out:
+/// they are often the first rounds of a loop, or a default that is always replaced.
+pub fn reportable(seen: &BTreeMap<Size, bool>) -> BTreeSet<Size> {
+    let all_known = |field: fn(&Size) -> Option<u32>| {
+        let is_sure = |value| {
+            seen.iter()
+                .any(|(size, doubt)| !doubt && field(size) == value)
+        };
+        seen.keys()
+            .all(|size| field(size).is_some() && is_sure(field(size)))
+    };
+    let threads = all_known(|size| size.threads);
+    let shared = all_known(|size| size.shared) && !seen.values().any(|&doubtful| doubtful);
+    let keep = |size: &Size| Size {
+        threads: size.threads.filter(|_| threads),
+        shared: size.shared.filter(|_| shared),
+    };
+    seen.keys().map(keep).collect()
+}

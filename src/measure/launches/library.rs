@@ -1,0 +1,178 @@
+//! What the functions of the CUDA runtime and of the C and C++ libraries do to their caller.
+
+/// How many bytes a function writes through a pointer.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Length {
+    Fixed(u16),
+    /// As many as this argument says.
+    Argument(usize),
+    Unbounded,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Known {
+    Register,
+    Push,
+    Pop,
+    GetKernel,
+    /// Takes the kernel, the grid, the block, the arguments and the shared bytes.
+    Launch,
+    /// Takes a `cudaLaunchConfig_t` and the kernel.
+    LaunchEx,
+    GraphNode,
+    /// Can launch any kernel whose address it gets.
+    OtherLaunch,
+    /// Can change a launch that a graph has captured.
+    EditsLaunch,
+    /// Can raise a kernel's limit of dynamic shared memory.
+    OptIn,
+    NoReturn,
+    Fill,
+    Copy,
+    /// Writes only through these arguments, keeps no pointer, and launches none of our kernels.
+    Writes(&'static [(usize, Length)]),
+}
+
+use Known::*;
+use Length::*;
+
+impl Known {
+    pub fn launches(self) -> bool {
+        matches!(
+            self,
+            Push | Launch | LaunchEx | GraphNode | OtherLaunch | EditsLaunch
+        )
+    }
+}
+
+/// Names are separated by spaces, and a final `*` matches any ending. An exact name wins.
+const TABLE: &[(Known, &str)] = &[
+    (Register, "__cudaRegisterFunction"),
+    (Push, "__cudaPushCallConfiguration"),
+    (Pop, "__cudaPopCallConfiguration"),
+    (GetKernel, "__cudaGetKernel"),
+    (
+        Launch,
+        "cudaLaunchKernel __cudaLaunchKernel cudaLaunchCooperativeKernel",
+    ),
+    (LaunchEx, "cudaLaunchKernelExC"),
+    (GraphNode, "cudaGraphAddKernelNode"),
+    (
+        OtherLaunch,
+        "cudaLaunch cudaLaunchCooperativeKernelMultiDevice cudaGraphAddNode* cuLaunch \
+         cuLaunchKernel* cuLaunchCooperativeKernel* cuLaunchGrid* cuGraphAddKernelNode* \
+         cuGraphAddNode*",
+    ),
+    (
+        EditsLaunch,
+        "cudaGraphKernelNodeSetParams cudaGraphExecKernelNodeSetParams cudaGraphNodeSetParams \
+         cudaGraphExecNodeSetParams cuGraphKernelNodeSetParams* cuGraphExecKernelNodeSetParams* \
+         cuGraphNodeSetParams* cuGraphExecNodeSetParams* cudaConfigureCall",
+    ),
+    (
+        OptIn,
+        "cudaFuncSetAttribute cudaKernelSetAttributeForDevice cuFuncSetAttribute \
+         cuKernelSetAttribute",
+    ),
+    (
+        NoReturn,
+        "abort exit _exit _Exit quick_exit __assert_fail __stack_chk_fail _Unwind_Resume \
+         __cxa_throw __cxa_rethrow __cxa_throw_bad_array_new_length __cxa_bad_cast \
+         __cxa_call_unexpected _ZSt9terminatev _ZSt16__throw_* _ZSt17__throw_* _ZSt19__throw_* \
+         _ZSt20__throw_* _ZSt21__throw_* _ZSt24__throw_* _ZSt25__throw_* _ZSt28__throw_*",
+    ),
+    (Fill, "memset __memset_chk"),
+    (Copy, "memcpy memmove __memcpy_chk __memmove_chk"),
+    (
+        Writes(&[]),
+        "cudaDeviceSynchronize cudaStreamSynchronize cudaEventSynchronize cudaEventRecord \
+         cudaGetLastError cudaPeekAtLastError cudaGetErrorString cudaGetErrorName cudaSetDevice \
+         cudaFree* cudaMemset* cudaMemcpyToSymbol* cudaEventDestroy cudaStreamDestroy \
+         cudaStreamWaitEvent cudaFuncSetCacheConfig cudaFuncSetSharedMemConfig \
+         __cxa_guard_* printf fprintf __printf_chk __fprintf_chk puts fputs putchar putc fputc \
+         fwrite fflush fopen fclose perror malloc calloc aligned_alloc free _Znw* _Zna* _Zdl* \
+         _Zda* strlen strcmp strncmp memcmp bcmp atoi atol atof getenv rand srand random drand48 \
+         clock sqrt sqrtf exp expf log logf log2 log2f pow powf sin sinf cos cosf tanh tanhf \
+         ceil ceilf floor floorf round roundf _ZNSt6chrono3_V212steady_clock3nowEv \
+         _ZNSt6chrono3_V212system_clock3nowEv _ZNKSt5ctypeIcE13_M_widen_initEv",
+    ),
+    (
+        Writes(&[(0, Fixed(4))]),
+        "cudaGetDevice cudaGetDeviceCount cudaDeviceGetAttribute cudaEventElapsedTime* \
+         cudaOccupancyMaxActive*",
+    ),
+    (
+        Writes(&[(0, Fixed(8))]),
+        "cudaMalloc cudaMallocManaged cudaMallocHost cudaMallocAsync cudaHostAlloc \
+         cudaEventCreate* cudaStreamCreate* cudaGetSymbolAddress cudaHostGetDevicePointer \
+         cudaOccupancyAvailableDynamicSMemPerBlock posix_memalign time",
+    ),
+    (
+        Writes(&[(0, Fixed(8)), (1, Fixed(8))]),
+        "cudaMallocPitch cudaMemGetInfo",
+    ),
+    (Writes(&[(0, Fixed(16)), (1, Fixed(8))]), "gettimeofday"),
+    (Writes(&[(1, Fixed(16))]), "clock_gettime"),
+    (
+        Writes(&[(1, Fixed(8))]),
+        "strtol strtoul strtoll strtoull strtod strtof __isoc23_strto*",
+    ),
+    (
+        Writes(&[(0, Argument(2))]),
+        "cudaMemcpy cudaMemcpyAsync cudaMemcpyFromSymbol* strncpy",
+    ),
+    (Writes(&[(0, Argument(1))]), "snprintf __snprintf_chk"),
+    (
+        Writes(&[(0, Unbounded)]),
+        "cudaGetDeviceProperties* cudaFuncGetAttributes cudaMemcpy2D cudaMemcpy2DAsync sprintf \
+         __sprintf_chk strcpy strcat fread fgets _ZNSo3putEc _ZNSo5flushEv _ZNSolsEi _ZNSolsEj \
+         _ZNSolsEl _ZNSolsEm _ZNSolsEf _ZNSolsEd _ZNSo9_M_insert* _ZSt16__ostream_insert* \
+         _ZStlsISt11char_traitsIcEERSt13basic_ostream*",
+    ),
+];
+
+/// The table, indexed for lookup.
+struct Library {
+    exact: foldhash::HashMap<&'static [u8], Known>,
+    prefixes: Vec<(&'static [u8], Known)>,
+}
+
+static LIBRARY: std::sync::LazyLock<Library> = std::sync::LazyLock::new(|| {
+    let mut library = Library {
+        exact: Default::default(),
+        prefixes: Vec::new(),
+    };
+    for &(known, names) in TABLE {
+        for name in names.split(' ') {
+            match name.strip_suffix('*') {
+                Some(prefix) => library.prefixes.push((prefix.as_bytes(), known)),
+                None => drop(library.exact.insert(name.as_bytes(), known)),
+            }
+        }
+    }
+    library
+});
+
+/// Looks a function up. The forms for per-thread streams behave as the plain ones do.
+pub fn known(name: &[u8]) -> Option<Known> {
+    let name = name
+        .strip_suffix(b"_ptsz")
+        .or(name.strip_suffix(b"_ptds"))
+        .unwrap_or(name);
+    let by_prefix = || {
+        LIBRARY
+            .prefixes
+            .iter()
+            .find(|(prefix, _)| name.starts_with(prefix))
+    };
+    LIBRARY
+        .exact
+        .get(name)
+        .or_else(|| by_prefix().map(|(_, known)| known))
+        .copied()
+}
+
+/// As `known`, for the CUDA libraries alone, and quick to refuse any other name.
+pub fn known_cuda(name: &[u8]) -> Option<Known> {
+    (name.starts_with(b"cu") || name.starts_with(b"__cuda")).then(|| known(name))?
+}

@@ -1,0 +1,152 @@
+//! Finds each CUDA kernel's launches in x86-64 host code.
+
+mod arithmetic;
+mod body;
+mod branches;
+mod calls;
+mod functions;
+mod image;
+mod instructions;
+mod library;
+mod machine;
+mod resolve;
+mod stack;
+mod state;
+mod survey;
+#[cfg(test)]
+mod tests;
+mod value;
+mod walk;
+
+use functions::Functions;
+use image::{Elf, Linkage};
+use library::Known;
+pub use resolve::{Resolved, resolve};
+use state::Size;
+
+/// The steps that any file may take, and one more for every four of its bytes. A step is about the work
+/// of following one instruction.
+const FILE_STEPS: usize = 6_000_000;
+
+/// One way in which a kernel is launched.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Launch {
+    /// Threads per block.
+    pub threads: Option<u32>,
+    pub dynamic_shared: Option<u32>,
+    /// The same call has other sizes too, and a branch or a loop picks this one.
+    pub one_of_several: bool,
+    /// The symbol of the host function that gives the size, or that holds the launch.
+    pub caller: String,
+    /// The index of the file with that function.
+    pub file: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KernelLaunches {
+    pub launches: Vec<Launch>,
+    /// There is a launch, each has known threads, and the build's host code makes no other.
+    /// Dynamic shared bytes may still be unknown.
+    pub complete: bool,
+}
+
+/// What one file says about launches.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct HostCode {
+    kind: FileKind,
+    kernels: Vec<Kernel>,
+    launches: Vec<Record>,
+    /// Hashes of its undefined symbols.
+    imports: Vec<u64>,
+    /// Those of them whose address it takes.
+    taken_imports: Vec<u64>,
+    launches_by_pointer: bool,
+    /// Any kernel may have launches that were not seen.
+    partial: bool,
+    opts_in: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum FileKind {
+    Object,
+    Library,
+    Program,
+    #[default]
+    Unreadable,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Kernel {
+    symbol: String,
+    /// The name of its host function, if other files can use it.
+    export: Option<(String, Linkage)>,
+    escapes: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Target {
+    Own(usize),
+    /// An undefined symbol. It counts if it is a kernel of another file.
+    Import(String),
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Record {
+    target: Target,
+    size: Size,
+    one_of_several: bool,
+    caller: String,
+    /// It counts only if some file imports a symbol with one of these hashes.
+    if_imported: Option<Vec<u64>>,
+}
+
+/// The steps that are left.
+struct Budget(usize);
+
+impl Budget {
+    fn spend(&mut self, steps: usize) -> Option<()> {
+        self.0 = self.0.saturating_sub(steps);
+        (self.0 > 0).then_some(())
+    }
+}
+
+/// Reads an object, a program or a shared library. Of anything else, and of a file that cannot be
+/// decoded, the result says that it may hold any launch.
+pub fn read(bytes: &[u8]) -> HostCode {
+    let unreadable = || HostCode {
+        partial: true,
+        opts_in: true,
+        ..HostCode::default()
+    };
+    decode(bytes, &mut Budget(FILE_STEPS + bytes.len() / 4)).unwrap_or_else(unreadable)
+}
+
+fn decode(bytes: &[u8], budget: &mut Budget) -> Option<HostCode> {
+    let elf = Elf::parse(bytes)?;
+    let mut code = HostCode {
+        kind: elf.kind,
+        ..HostCode::default()
+    };
+    let mut launches = elf.has_device_code();
+    for (name, undefined) in elf.names(budget)? {
+        if name == b"__gnu_lto_slim" {
+            return None;
+        } else if undefined {
+            code.imports.push(value::hash(name));
+        }
+        let known = library::known_cuda(name);
+        launches |= known.is_some_and(|known| known.launches() || known == Known::Register);
+        code.opts_in |= known == Some(Known::OptIn);
+    }
+    // Stripping leaves the names that a linked-in runtime has for its own functions.
+    if elf.is_stripped() && (launches || memchr::memmem::find(bytes, b"cudaLaunchKernel").is_some())
+    {
+        return None;
+    }
+    if launches {
+        let image = elf.load(budget)?;
+        survey::survey(&Functions::scan(&image, budget)?, budget, &mut code);
+    }
+    Some(code)
+}

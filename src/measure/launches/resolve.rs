@@ -1,0 +1,234 @@
+//! Puts the files of one build together, without knowing which were linked with which.
+
+use std::collections::BTreeSet;
+
+use foldhash::{HashMap, HashSet};
+
+use super::image::Linkage;
+use super::value::hash;
+use super::{FileKind, HostCode, KernelLaunches, Launch, Record, Target};
+
+/// The launches of every kernel in a build.
+#[derive(Debug)]
+pub struct Resolved {
+    /// For each file, by device symbol.
+    kernels: Vec<HashMap<String, KernelLaunches>>,
+    may_opt_in: bool,
+}
+
+impl Resolved {
+    /// The launches of the kernel that a file registers under this name.
+    pub fn of(&self, file: usize, device_symbol: &str) -> Option<&KernelLaunches> {
+        self.kernels.get(file)?.get(device_symbol)
+    }
+
+    /// Whether some file can raise the 48 KiB limit of dynamic shared memory, or was not read.
+    pub fn may_opt_in(&self) -> bool {
+        self.may_opt_in
+    }
+}
+
+/// A file, and the index of a kernel in it.
+type Place = (usize, usize);
+
+/// Whether a symbol that `from` imports can be one that `to` defines.
+fn can_bind(from: &HostCode, to: &HostCode) -> bool {
+    from.kind == FileKind::Object && to.kind != FileKind::Program
+        || to.kind == FileKind::Library
+        || from.kind == FileKind::Library && to.kind == FileKind::Program
+}
+
+fn sizes(kernel: &KernelLaunches) -> BTreeSet<(Option<u32>, Option<u32>)> {
+    kernel
+        .launches
+        .iter()
+        .map(|launch| (launch.threads, launch.dynamic_shared))
+        .collect()
+}
+
+fn launch(record: &Record, file: usize) -> Launch {
+    Launch {
+        threads: record.size.threads,
+        dynamic_shared: record.size.shared,
+        one_of_several: record.one_of_several,
+        caller: record.caller.clone(),
+        file,
+    }
+}
+
+struct Build<'a> {
+    files: &'a [HostCode],
+    /// The kernels that other files can name, by the hash of their host symbol.
+    exported: HashMap<u64, Vec<Place>>,
+    kernels: Vec<Vec<KernelLaunches>>,
+    /// The files with a launch whose kernel is not known.
+    untied: BTreeSet<usize>,
+}
+
+pub fn resolve(files: &[HostCode]) -> Resolved {
+    let mut exported: HashMap<_, Vec<_>> = HashMap::default();
+    for (file, code) in files.iter().enumerate() {
+        for (index, kernel) in code.kernels.iter().enumerate() {
+            if let Some((name, _)) = &kernel.export {
+                exported
+                    .entry(hash(name.as_bytes()))
+                    .or_default()
+                    .push((file, index));
+            }
+        }
+    }
+    let complete = !files.iter().any(|code| code.partial);
+    let none = KernelLaunches {
+        launches: Vec::new(),
+        complete,
+    };
+    let kernels = files
+        .iter()
+        .map(|code| vec![none.clone(); code.kernels.len()])
+        .collect();
+    let mut build = Build {
+        files,
+        exported,
+        kernels,
+        untied: BTreeSet::new(),
+    };
+    build.give_launches();
+    build.doubt_escaped();
+    build.doubt_shared_definitions();
+    Resolved {
+        kernels: files
+            .iter()
+            .zip(build.kernels)
+            .map(|(code, all)| by_symbol(code, all))
+            .collect(),
+        may_opt_in: files.iter().any(|code| code.opts_in),
+    }
+}
+
+impl Build<'_> {
+    /// The kernels that a file's import could be.
+    fn candidates(&self, file: usize, name: u64) -> Vec<Place> {
+        let places = self.exported.get(&name).into_iter().flatten().copied();
+        places
+            .filter(|place| can_bind(&self.files[file], &self.files[place.0]))
+            .collect()
+    }
+
+    fn give_launches(&mut self) {
+        let files = self.files;
+        let imported: HashSet<_> = files.iter().flat_map(|code| &code.imports).collect();
+        let all_read = files.iter().all(|code| code.kind != FileKind::Unreadable);
+        for (file, code) in files.iter().enumerate() {
+            let mut tied = HashSet::default();
+            for record in &code.launches {
+                if record
+                    .if_imported
+                    .as_ref()
+                    .is_some_and(|n| !n.iter().any(|n| imported.contains(n)))
+                {
+                    continue;
+                }
+                let place = match &record.target {
+                    Target::Own(index) => (file, *index),
+                    Target::Import(name) => {
+                        match self.candidates(file, hash(name.as_bytes()))[..] {
+                            // An unreadable file could hold the namesake that is meant.
+                            [place] if all_read => {
+                                tied.insert(place);
+                                place
+                            }
+                            _ => continue,
+                        }
+                    }
+                    Target::Unknown => {
+                        self.untied.insert(file);
+                        continue;
+                    }
+                };
+                self.kernels[place.0][place.1]
+                    .launches
+                    .push(launch(record, file));
+            }
+            if code.launches_by_pointer {
+                self.untied.insert(file);
+            }
+            // A file that names a kernel for no launch that is tied to it may still launch it.
+            for &name in &code.imports {
+                for place in self.candidates(file, name) {
+                    self.kernels[place.0][place.1].complete &= tied.contains(&place);
+                }
+            }
+        }
+    }
+
+    /// A launch of an unknown kernel may be of any whose address is in the same process.
+    fn doubt_escaped(&mut self) {
+        let taken: HashSet<_> = self
+            .files
+            .iter()
+            .flat_map(|code| &code.taken_imports)
+            .collect();
+        for (file, code) in self.files.iter().enumerate() {
+            let near = |&other: &usize| {
+                let kinds = [code.kind, self.files[other].kind];
+                other == file
+                    || kinds.contains(&FileKind::Library)
+                    || kinds == [FileKind::Object; 2]
+            };
+            if self.untied.iter().any(near) {
+                for (kernel, found) in code.kernels.iter().zip(&mut self.kernels[file]) {
+                    let name = kernel
+                        .export
+                        .as_ref()
+                        .map(|export| hash(export.0.as_bytes()));
+                    found.complete &= !kernel.escapes && !name.is_some_and(|n| taken.contains(&n));
+                }
+            }
+        }
+    }
+
+    /// Of a weak kernel's definitions the linker keeps one, and of a library's the loader does. So
+    /// each may get the launches of the others, or the files may belong to different programs.
+    fn doubt_shared_definitions(&mut self) {
+        for places in self.exported.values().filter(|places| places.len() > 1) {
+            let replaceable = |&&(file, index): &&Place| {
+                let export = self.files[file].kernels[index].export.as_ref();
+                self.files[file].kind != FileKind::Object
+                    || export.is_some_and(|e| e.1 == Linkage::Weak)
+            };
+            let group: Vec<_> = places.iter().filter(replaceable).copied().collect();
+            let each = || {
+                group
+                    .iter()
+                    .map(|&(file, index)| &self.kernels[file][index])
+            };
+            let all: BTreeSet<_> = each().flat_map(sizes).collect();
+            let complete = each().all(|kernel| kernel.complete);
+            for (file, index) in group {
+                let kernel = &mut self.kernels[file][index];
+                kernel.complete = complete && sizes(kernel) == all;
+            }
+        }
+    }
+}
+
+/// A linked file can register several kernels under one name, such as the static ones of two
+/// sources. Only the sizes that all of them have are sure to be of the one that is asked for.
+fn by_symbol(code: &HostCode, all: Vec<KernelLaunches>) -> HashMap<String, KernelLaunches> {
+    let mut kernels: HashMap<String, KernelLaunches> = HashMap::default();
+    for (kernel, mut found) in code.kernels.iter().zip(all) {
+        found.launches.sort();
+        found.launches.dedup();
+        found.complete &=
+            !found.launches.is_empty() && found.launches.iter().all(|l| l.threads.is_some());
+        if let Some(other) = kernels.get(&kernel.symbol) {
+            let theirs = sizes(other);
+            found.complete &= other.complete && sizes(&found) == theirs;
+            found
+                .launches
+                .retain(|launch| theirs.contains(&(launch.threads, launch.dynamic_shared)));
+        }
+        kernels.insert(kernel.symbol.clone(), found);
+    }
+    kernels
+}

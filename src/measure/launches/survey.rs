@@ -1,0 +1,309 @@
+//! Finds the kernels and the launches of one file.
+//!
+//! Each function that launches is first read alone, callees before callers. If a launch in it
+//! depends on its arguments, it is read again as a part of each caller, and so on upwards.
+
+use std::collections::BTreeSet;
+
+use foldhash::{HashMap, HashSet};
+
+use super::calls::{Launched, reportable};
+use super::functions::{Function, Functions};
+use super::image::Linkage;
+use super::library::Known;
+use super::state::{RAX, RDX, Size, State};
+use super::value::hash;
+use super::walk::Walker;
+use super::{Budget, HostCode, Kernel, Record, Target};
+
+/// The steps that one function may take, callees included.
+const FUNCTION_STEPS: usize = 3_000_000;
+
+/// A launch as one function sees it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Seen {
+    site: u64,
+    kernel: Launched,
+    size: Size,
+    one_of_several: bool,
+}
+
+impl Seen {
+    /// Whether no caller could add to what is known of it.
+    fn is_settled(&self, handles: &HashMap<u64, u64>) -> bool {
+        let tied = match self.kernel {
+            Launched::Function(_) => true,
+            Launched::Variable(variable) => handles.contains_key(&variable),
+            Launched::Unknown => false,
+        };
+        tied && self.size.threads.is_some() && self.size.shared.is_some() && !self.one_of_several
+    }
+}
+
+struct Survey<'a> {
+    walker: Walker<'a>,
+    code: &'a mut HostCode,
+    /// The index in `code.kernels` of each host function.
+    kernels: HashMap<u64, usize>,
+}
+
+pub fn survey(functions: &Functions, budget: &mut Budget, code: &mut HostCode) {
+    code.opts_in = functions
+        .all
+        .iter()
+        .any(|f| functions.uses(f, |known| known == Known::OptIn));
+    code.partial = functions
+        .all
+        .iter()
+        .any(|f| functions.uses(f, |known| known == Known::EditsLaunch));
+    let walker = Walker::new(functions, budget);
+    let mut survey = Survey {
+        walker,
+        code,
+        kernels: HashMap::default(),
+    };
+    survey.find_kernels();
+    let seen = survey.read_launchers();
+    survey.report(seen);
+}
+
+fn text(name: &[u8]) -> String {
+    String::from_utf8_lossy(name).into_owned()
+}
+
+impl Survey<'_> {
+    /// Reads a function whose caller is unknown.
+    fn read_alone(&mut self, index: usize) -> BTreeSet<Seen> {
+        let walker = &mut self.walker;
+        let held_back = walker.budget.0.saturating_sub(FUNCTION_STEPS);
+        walker.budget.0 -= held_back;
+        walker.reserve = walker.budget.0 / 2;
+        walker.chain.clear();
+        let returned = walker.run(index, 0, State::new());
+        walker.budget.0 += held_back;
+        let sites = std::mem::take(&mut walker.findings.sites);
+        let Some(returned) = returned else {
+            self.code.partial = true;
+            return BTreeSet::new();
+        };
+        for state in returned {
+            walker.machine.lose(state.registers[RAX]);
+            walker.machine.lose(state.registers[RDX]);
+            self.code.partial |= state.configurations.iter().any(|pushed| !pushed.offered);
+        }
+        let mut seen = BTreeSet::new();
+        for (site, sizes) in sites {
+            let sizes = reportable(&sizes);
+            let (site, kernel, one_of_several) = (site.address, site.kernel, sizes.len() > 1);
+            seen.extend(sizes.into_iter().map(|size| Seen {
+                site,
+                kernel,
+                size,
+                one_of_several,
+            }));
+        }
+        seen
+    }
+
+    fn find_kernels(&mut self) {
+        let functions = self.walker.functions;
+        for (index, function) in functions.all.iter().enumerate() {
+            if functions.uses(function, |known| known == Known::Register) {
+                self.read_alone(index);
+            }
+        }
+        for registered in std::mem::take(&mut self.walker.findings.registered) {
+            let Some((address, symbol)) = registered else {
+                self.code.partial = true;
+                continue;
+            };
+            let (address, symbol) = (functions.through_plt(address), text(symbol));
+            if let Some(&other) = self.kernels.get(&address) {
+                if self.code.kernels[other].symbol != symbol {
+                    // The linker folded two host functions, so a launch could be of either.
+                    self.code.kernels.clear();
+                    self.kernels.clear();
+                    self.code.partial = true;
+                    return;
+                }
+                continue;
+            }
+            let export = functions
+                .at(address)
+                .and_then(|f| functions.all[f].exports.first());
+            let export = export.map(|&(name, linkage)| (text(name), linkage));
+            self.kernels.insert(address, self.code.kernels.len());
+            self.code.kernels.push(Kernel {
+                symbol,
+                export,
+                escapes: false,
+            });
+        }
+        self.walker.machine.kernels = self.kernels.keys().copied().collect();
+        for function in functions.all.iter().filter(|function| function.is_stub()) {
+            let mut own = function
+                .mentions
+                .iter()
+                .filter(|a| self.kernels.contains_key(a));
+            if let Some(&kernel) = own.next()
+                && own.all(|&other| other == kernel)
+                && functions.uses(function, |known| known == Known::Pop)
+            {
+                self.walker.findings.stubs.insert(function.start(), kernel);
+            }
+        }
+    }
+
+    /// Whether a function is a kernel's host side, which launches only when it is called.
+    fn is_kernel_side(&self, function: &Function) -> bool {
+        function.is_stub() || self.kernels.contains_key(&function.start())
+    }
+
+    fn read_launchers(&mut self) -> Vec<(usize, BTreeSet<Seen>)> {
+        let functions = self.walker.functions;
+        let mut read = Vec::new();
+        for index in callees_first(functions) {
+            let function = &functions.all[index];
+            if self.is_kernel_side(function) {
+                continue;
+            }
+            let unsettled = |callee: usize| {
+                functions.all[callee].launches && !self.walker.settled.contains(&callee)
+            };
+            let needed = functions.uses(function, Known::launches)
+                || function
+                    .calls
+                    .iter()
+                    .filter_map(|&call| functions.at(call))
+                    .any(unsettled)
+                || function
+                    .mentions
+                    .iter()
+                    .any(|address| self.kernels.contains_key(address));
+            let seen = if needed {
+                self.read_alone(index)
+            } else {
+                BTreeSet::new()
+            };
+            if seen
+                .iter()
+                .all(|launch| launch.is_settled(&self.walker.findings.handles))
+            {
+                self.walker.settled.insert(index);
+            }
+            if !seen.is_empty() {
+                read.push((index, seen));
+            }
+        }
+        read
+    }
+
+    /// The names by which callers that were not followed could reach a function.
+    /// `None` if there are such callers in any case.
+    fn other_ways_in(&self, index: usize, taken: &HashSet<u64>) -> Option<Vec<u64>> {
+        let function = &self.walker.functions.all[index];
+        // A weak function is mostly inline or a template: a file that uses it has its own copy.
+        let called = !function.callers.is_empty();
+        let open = taken.contains(&function.start())
+            || self.walker.findings.unfollowed.contains(&index)
+            || function.is_cold_part
+            || function.name == b"main"
+            || function
+                .exports
+                .iter()
+                .any(|export| export.1 == Linkage::Global || !called);
+        (!open).then(|| {
+            function
+                .exports
+                .iter()
+                .map(|export| hash(export.0))
+                .collect()
+        })
+    }
+
+    fn report(&mut self, read: Vec<(usize, BTreeSet<Seen>)>) {
+        let (functions, findings) = (self.walker.functions, &self.walker.findings);
+        let mut taken = functions.in_data.clone();
+        taken.extend(functions.all.iter().flat_map(|function| &function.mentions));
+        // The first function to see a size is the one that gives it.
+        let mut givers = HashMap::default();
+        let mut reported = HashSet::default();
+        for (index, seen) in read {
+            let ways_in = self.other_ways_in(index, &taken);
+            for launch in seen {
+                let giver = *givers
+                    .entry((launch.site, launch.kernel, launch.size.threads))
+                    .or_insert(index);
+                let if_imported = match &ways_in {
+                    Some(names) if !launch.is_settled(&findings.handles) => Some(names.clone()),
+                    _ => None,
+                };
+                let address = match launch.kernel {
+                    Launched::Function(address) => Some(address),
+                    Launched::Variable(variable) => findings.handles.get(&variable).copied(),
+                    Launched::Unknown => None,
+                };
+                let key = (
+                    launch.site,
+                    address,
+                    launch.size,
+                    launch.one_of_several,
+                    if_imported.clone(),
+                );
+                if if_imported.as_ref().is_some_and(Vec::is_empty) || !reported.insert(key) {
+                    continue;
+                }
+                let own = address
+                    .and_then(|a| self.kernels.get(&a))
+                    .map(|&k| Target::Own(k));
+                let import = || {
+                    Some(Target::Import(text(
+                        functions.image.imports.get(&address?)?,
+                    )))
+                };
+                self.code.launches.push(Record {
+                    target: own.or_else(import).unwrap_or(Target::Unknown),
+                    size: launch.size,
+                    one_of_several: launch.one_of_several,
+                    caller: text(functions.all[giver].name),
+                    if_imported,
+                });
+            }
+        }
+        for (address, &index) in &self.kernels {
+            self.code.kernels[index].escapes = functions.in_data.contains(address)
+                || self.walker.machine.escaped.contains(address);
+        }
+        let imports = taken
+            .iter()
+            .filter_map(|address| functions.image.imports.get(address));
+        self.code.taken_imports = imports.map(|&name| hash(name)).collect();
+        self.code.taken_imports.sort_unstable();
+        // A launch function that is called through a pointer may have been called anywhere.
+        let launches = |&address: &u64| functions.known(address).is_some_and(Known::launches);
+        self.code.launches_by_pointer = taken.iter().any(launches);
+    }
+}
+
+/// Every function after those that it calls, as far as recursion allows.
+fn callees_first(functions: &Functions) -> Vec<usize> {
+    let mut seen = vec![false; functions.all.len()];
+    let mut stack: Vec<_> = (0..functions.all.len())
+        .rev()
+        .map(|index| (index, false))
+        .collect();
+    let mut order = Vec::new();
+    while let Some((index, finished)) = stack.pop() {
+        if finished {
+            order.push(index);
+        } else if !std::mem::replace(&mut seen[index], true) {
+            stack.push((index, true));
+            let callees = functions.all[index]
+                .calls
+                .iter()
+                .filter_map(|&call| functions.at(call));
+            stack.extend(callees.map(|callee| (callee, false)));
+        }
+    }
+    order
+}
