@@ -1,6 +1,6 @@
 //! One function's instructions and the ways through them.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use iced_x86::{FlowControl, Instruction, Mnemonic};
 
 use super::Budget;
@@ -14,6 +14,8 @@ pub struct Node {
     pub jump: Option<usize>,
     /// The node after it, unless it never goes on.
     pub next: Option<usize>,
+    /// The code after a call that is thought never to return, in case it does.
+    pub after_all: Option<usize>,
     /// Whether several ways meet here.
     pub meets: bool,
     /// Its place in reverse postorder: only a loop leads to a lower rank.
@@ -58,6 +60,7 @@ impl Body {
                     target,
                     jump: None,
                     next,
+                    after_all: None,
                     meets: false,
                     rank: 0,
                 });
@@ -88,6 +91,7 @@ impl Body {
             body.find_tables(functions, budget)?;
         }
         body.order(functions, budget)?;
+        body.link_unsure_calls(functions);
         Some(body)
     }
 
@@ -103,6 +107,30 @@ impl Body {
         self.launching
             .get(first)
             .is_some_and(|&rank| rank <= self.nodes[tail].rank)
+    }
+
+    fn link_unsure_calls(&mut self, functions: &Functions) {
+        let jumps: HashSet<_> = self.nodes.iter().filter_map(|node| node.jump).collect();
+        for index in 0..self.nodes.len() {
+            let node = &self.nodes[index];
+            if node.instruction.mnemonic() == Mnemonic::Call
+                && node
+                    .target
+                    .is_some_and(|t| functions.seems_not_to_return(t))
+            {
+                let is_code = |&n: &usize| {
+                    self.nodes[n].instruction.mnemonic() != Mnemonic::Nop || jumps.contains(&n)
+                };
+                let after = self
+                    .at(node.instruction.next_ip())
+                    .and_then(|next| (next..self.nodes.len()).find(is_code));
+                // Code that no jump leads to is read as a handler.
+                if let Some(after) = after.filter(|after| jumps.contains(after)) {
+                    self.nodes[index].after_all = Some(after);
+                    self.nodes[after].meets = true;
+                }
+            }
+        }
     }
 
     /// A table runs from an address that the code names, for as long as its entries are

@@ -72,6 +72,9 @@ impl Walker<'_> {
         let kernel = address.map(|a| self.findings.stubs.get(&a).copied().unwrap_or(a));
         let context = hash((self.chain.last()?.1, site));
         let mut result = Value::named(context);
+        for register in ARGUMENTS {
+            state.stack.note_variable(state.registers[register]);
+        }
         if let Some(kernel) = kernel.filter(|kernel| self.machine.kernels.contains(kernel)) {
             let size = state.configurations.pop().unwrap_or_default().next_size();
             self.record(&state, site, Value::number(kernel), size);
@@ -98,11 +101,7 @@ impl Walker<'_> {
         }
         (state.registers[RAX], state.flags, state.outgoing) = (result, None, None);
         self.budget.spend(state.cost())?;
-        Some(Vec::from_iter(
-            address
-                .is_none_or(|a| self.functions.returns(a))
-                .then_some(state),
-        ))
+        Some(vec![state])
     }
 
     fn follows(&mut self, function: usize, state: &State) -> bool {
@@ -116,7 +115,7 @@ impl Walker<'_> {
             .iter()
             .any(|&r| state.registers[r].span().is_some());
         self.functions.all[function].launches && !self.settled.contains(&function)
-            || state.configurations.last().is_some_and(|c| !c.offered)
+            || state.waiting().is_some()
             || self.weight(function, 0)
                 <= if has_pointer {
                     SMALL_WITH_POINTER
@@ -154,7 +153,10 @@ impl Walker<'_> {
         state.registers[RSP] = Value::Stack(top).offset(-8);
         state.stack.enter(top);
         state.outgoing = None;
+        let precise = self.precise;
+        self.precise |= self.choosing.contains(&function);
         let mut after = self.run(function, context, state)?;
+        self.precise = precise;
         for state in &mut after {
             state.stack.leave();
             for value in &mut state.registers {
@@ -177,7 +179,7 @@ impl Walker<'_> {
             state.stack.expose(state.registers[register].span());
         }
         state.stack.expose(state.outgoing);
-        state.stack.forget_exposed();
+        state.stack.after_call();
     }
 
     fn record(&mut self, state: &State, address: u64, kernel: Value, size: Size) {
@@ -293,6 +295,7 @@ impl Walker<'_> {
                         Length::Unbounded => None,
                     };
                     overwrite(state, arguments[argument], bytes);
+
                     // Those that write text tend to return the place.
                     if !matches!(length, Length::Fixed(_)) {
                         returned = Span::union(returned, arguments[argument].span());

@@ -9,6 +9,7 @@ use memchr::memmem;
 use super::Budget;
 use super::image::{Content, Image, Linkage};
 use super::library::{self, Known};
+use super::noreturn::Evidence;
 
 #[derive(Default)]
 pub struct Function<'a> {
@@ -35,8 +36,8 @@ pub struct Functions<'a> {
     pub in_data: HashSet<u64>,
     starts: HashMap<u64, usize>,
     known: HashMap<u64, Known>,
-    /// Imports that some function ends with a call of.
-    called_last: HashSet<u64>,
+    /// The imports that never return.
+    no_return: HashSet<u64>,
 }
 
 impl Function<'_> {
@@ -59,9 +60,11 @@ impl Function<'_> {
 impl<'a> Functions<'a> {
     pub fn scan(image: &'a Image<'a>, budget: &mut Budget) -> Option<Self> {
         let mut this = Self::list(image);
+        let mut evidence = Evidence::default();
         for index in 0..this.all.len() {
-            this.scan_function(index, budget)?;
+            this.scan_function(index, &mut evidence, budget)?;
         }
+        this.no_return = evidence.conclude(|callee| !this.returns(callee));
         this.join_cold_parts();
         for section in &image.sections {
             if matches!(section.content, Content::Constant | Content::Variable) {
@@ -118,18 +121,23 @@ impl<'a> Functions<'a> {
             .enumerate()
             .map(|(index, f)| (f.start(), index))
             .collect();
-        let (in_data, called_last) = Default::default();
+        let (in_data, no_return) = Default::default();
         Self {
             image,
             all,
             in_data,
             starts,
             known,
-            called_last,
+            no_return,
         }
     }
 
-    fn scan_function(&mut self, index: usize, budget: &mut Budget) -> Option<()> {
+    fn scan_function(
+        &mut self,
+        index: usize,
+        evidence: &mut Evidence,
+        budget: &mut Budget,
+    ) -> Option<()> {
         let range = self.all[index].ranges[0].clone();
         budget.spend(((range.end - range.start) / 32) as usize)?;
         let (mut calls, mut mentions, mut returns) = (Vec::new(), Vec::new(), false);
@@ -139,19 +147,20 @@ impl<'a> Functions<'a> {
             decoder.decode_out(&mut instruction);
             let flow = instruction.flow_control();
             returns |= matches!(flow, FlowControl::Return | FlowControl::IndirectBranch);
-            if let Some(target) = self.target(&instruction) {
+            let target = self.target(&instruction);
+            let is_import = |a| self.image.imports.contains_key(&a) && self.known(a).is_none();
+            evidence.see(&instruction, target, target.is_some_and(is_import));
+            if let Some(target) = target {
                 let is_call = instruction.mnemonic() == Mnemonic::Call;
                 if is_call || !range.contains(&target) {
                     calls.push(target);
                     returns |= !is_call;
                 }
-                if is_call && !decoder.can_decode() && self.image.imports.contains_key(&target) {
-                    self.called_last.insert(target);
-                }
             } else if let Some(address) = self.address_in(&instruction) {
                 mentions.extend(self.named(self.through_got(address).unwrap_or(address)));
             }
         }
+        evidence.end_function();
         let function = &mut self.all[index];
         (function.calls, function.mentions, function.returns) = (calls, mentions, returns);
         Some(())
@@ -230,8 +239,12 @@ impl<'a> Functions<'a> {
         match (self.known(address), self.at(address)) {
             (Some(known), _) => known != Known::NoReturn,
             (None, Some(index)) => self.all[index].returns,
-            (None, None) => !self.called_last.contains(&address),
+            (None, None) => !self.seems_not_to_return(address),
         }
+    }
+
+    pub fn seems_not_to_return(&self, import: u64) -> bool {
+        self.no_return.contains(&import)
     }
 
     pub fn leads_to_launch(&self, address: u64) -> bool {

@@ -188,6 +188,18 @@ impl Machine<'_> {
             M::Movhps | M::Vmovhps | M::Movlhps | M::Vmovlhps | M::Punpcklqdq | M::Vpunpcklqdq => {
                 [read(1)[0], read(0)[0]]
             }
+            M::Pshufd | M::Vpshufd => {
+                let (from, order) = (read(1), usize::from(instruction.immediate8()));
+                let pick = |index: usize| {
+                    let at = order >> (2 * index) & 3;
+                    from[at / 2].part(4 * (at % 2), 4)
+                };
+                if from.iter().any(|half| half.span().is_some()) {
+                    return None;
+                }
+                [pick(0).with(4, 4, pick(1)), pick(2).with(4, 4, pick(3))]
+            }
+            M::Pinsrq | M::Vpinsrq if instruction.immediate8() & 1 == 1 => [read(2)[0], read(1)[0]],
             M::Punpckldq | M::Vpunpckldq => {
                 let (a, b) = (read(1)[0], read(0)[0]);
                 [a.with(4, 4, b), a.part(4, 4).with(4, 4, b.part(4, 4))]

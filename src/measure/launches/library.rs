@@ -112,6 +112,13 @@ const TABLE: &[(Known, &str)] = &[
         "cudaMallocPitch cudaMemGetInfo",
     ),
     (Writes(&[(0, Fixed(16)), (1, Fixed(8))]), "gettimeofday"),
+    (Writes(&[(0, Fixed(4))]), "rand_r frexp frexpf modff"),
+    (Writes(&[(0, Fixed(4)), (1, Fixed(4))]), "sincosf"),
+    (Writes(&[(0, Fixed(8)), (1, Fixed(8))]), "sincos"),
+    (Writes(&[(0, Fixed(8))]), "modf"),
+    // The largest that these structures are in CUDA 12 and 13.
+    (Writes(&[(0, Fixed(144))]), "cudaFuncGetAttributes"),
+    (Writes(&[(0, Fixed(1032))]), "cudaGetDeviceProperties*"),
     (Writes(&[(1, Fixed(16))]), "clock_gettime"),
     (
         Writes(&[(1, Fixed(8))]),
@@ -124,7 +131,7 @@ const TABLE: &[(Known, &str)] = &[
     (Writes(&[(0, Argument(1))]), "snprintf __snprintf_chk"),
     (
         Writes(&[(0, Unbounded)]),
-        "cudaGetDeviceProperties* cudaFuncGetAttributes cudaMemcpy2D cudaMemcpy2DAsync sprintf \
+        "cudaMemcpy2D cudaMemcpy2DAsync sprintf \
          __sprintf_chk strcpy strcat fread fgets _ZNSo3putEc _ZNSo5flushEv _ZNSolsEi _ZNSolsEj \
          _ZNSolsEl _ZNSolsEm _ZNSolsEf _ZNSolsEd _ZNSo9_M_insert* _ZSt16__ostream_insert* \
          _ZStlsISt11char_traitsIcEERSt13basic_ostream*",

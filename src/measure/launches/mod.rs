@@ -9,6 +9,7 @@ mod image;
 mod instructions;
 mod library;
 mod machine;
+mod noreturn;
 mod resolve;
 mod stack;
 mod state;

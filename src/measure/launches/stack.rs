@@ -1,46 +1,57 @@
 //! The stack's contents, and which parts of it code out of sight can write to.
+//!
+//! Machine code does not say where a variable ends. So a call that gets a stack address may write
+//! from any exposed address to the end of that frame. Other calls and stores can only use a pointer
+//! that was kept from earlier, and are taken to stop at the next variable whose address is known.
 
 use std::ops::Range;
 
 use super::value::{Span, UNKNOWN, Value};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-struct Frame {
-    end: i32,
-    /// From here to `end`, a pointer has left the code that is being followed.
-    exposed: i32,
-}
-
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Stack {
     /// Aligned words by offset, sorted. One that is absent is unknown.
     words: Vec<(i32, Value)>,
-    /// The outermost comes first.
-    frames: Vec<Frame>,
+    /// Where the frame of each followed call ends, outermost first.
+    frames: Vec<i32>,
+    /// The pointers that have left the code that is being followed, sorted.
+    exposed: Vec<Span>,
+    /// One of them has left since the last call out of sight.
+    newly_exposed: bool,
+    /// The addresses that a function has stored or passed on of its own frame, sorted.
+    variables: Vec<i32>,
+}
+
+/// Adds to a sorted list. Returns whether the item is new.
+fn insert<T: Ord>(list: &mut Vec<T>, item: T) -> bool {
+    list.binary_search(&item)
+        .map_err(|index| list.insert(index, item))
+        .is_err()
 }
 
 impl Stack {
-    pub fn new() -> Self {
-        Self {
-            words: Vec::new(),
-            frames: vec![Frame {
-                end: i32::MAX,
-                exposed: i32::MAX,
-            }],
-        }
-    }
-
+    /// The number of things that it holds.
     pub fn len(&self) -> usize {
-        self.words.len()
+        self.words.len() + self.exposed.len() + self.variables.len() / 4
     }
 
     pub fn enter(&mut self, end: i32) {
-        self.frames.push(Frame { end, exposed: end });
+        self.frames.push(end);
     }
 
     pub fn leave(&mut self) {
-        if let Some(frame) = self.frames.pop() {
-            self.words.retain(|word| word.0 >= frame.end);
+        if let Some(end) = self.frames.pop() {
+            self.words.retain(|word| word.0 >= end);
+            self.exposed.retain(|span| span.high >= end);
+            self.variables.retain(|&start| start >= end);
+        }
+    }
+
+    pub fn note_variable(&mut self, address: Value) {
+        if let Value::Stack(start) = address
+            && self.frames.last().is_none_or(|&end| start < end)
+        {
+            insert(&mut self.variables, start);
         }
     }
 
@@ -68,12 +79,13 @@ impl Stack {
 
     pub fn store(&mut self, offset: i32, size: usize, value: Value) {
         let (base, start) = (offset & !7, (offset & 7) as usize);
-        if start != 0
-            || self
-                .frames
+        self.note_variable(value);
+        let is_exposed = || {
+            self.exposed
                 .iter()
-                .any(|f| f.exposed < offset + 8 && offset < f.end)
-        {
+                .any(|&span| self.reach(span).contains(&offset))
+        };
+        if value.span().is_some() && (start != 0 || is_exposed()) {
             self.expose(value.span());
         }
         let first = size.min(8 - start);
@@ -92,9 +104,22 @@ impl Stack {
         }
     }
 
+    /// All that a pointer may lead to.
     pub fn extent(&self, span: Span) -> Range<i32> {
-        let frame = self.frames.iter().rev().find(|frame| frame.end > span.high);
-        span.low..frame.map_or(i32::MAX, |frame| frame.end)
+        let end = self.frames.iter().rev().find(|&&end| end > span.high);
+        span.low..end.copied().unwrap_or(i32::MAX)
+    }
+
+    /// What an exposed pointer leads to at present.
+    fn reach(&self, span: Span) -> Range<i32> {
+        let extent = self.extent(span);
+        match self
+            .variables
+            .get(self.variables.partition_point(|&start| start <= span.high))
+        {
+            Some(&next) if !self.newly_exposed => extent.start..extent.end.min(next),
+            _ => extent,
+        }
     }
 
     fn overlapping(&self, range: &Range<i32>) -> Range<usize> {
@@ -130,26 +155,36 @@ impl Stack {
         self.words.retain(|word| word.1 != UNKNOWN);
     }
 
-    /// Code out of sight ran, or something was stored through an unknown pointer.
+    /// Something was stored through an unknown pointer.
     pub fn forget_exposed(&mut self) {
-        for index in 0..self.frames.len() {
-            self.forget(self.frames[index].exposed..self.frames[index].end);
+        let mut done = i32::MIN;
+        for index in 0..self.exposed.len() {
+            let reach = self.reach(self.exposed[index]);
+            self.forget(reach.start.max(done)..reach.end);
+            done = done.max(reach.end);
         }
+    }
+
+    /// Code out of sight ran.
+    pub fn after_call(&mut self) {
+        self.forget_exposed();
+        self.newly_exposed = false;
     }
 
     /// A pointer left the code that is being followed, and with it every pointer that it leads to.
     pub fn expose(&mut self, span: Option<Span>) {
-        let mut pending = Vec::from_iter(span);
+        let Some(span) = span else { return };
+        self.newly_exposed = true;
+        let mut pending = vec![span];
+        let mut searched = 0..0;
         while let Some(span) = pending.pop() {
-            let mut start = i32::MIN;
-            for index in (0..self.frames.len()).rev() {
-                let Frame { end, exposed } = self.frames[index];
-                let low = span.low.max(start);
-                if span.high >= start && low < exposed {
-                    self.frames[index].exposed = low;
-                    pending.extend(self.pointers(low..exposed));
-                }
-                start = end;
+            let extent = self.extent(span);
+            let is_new = insert(&mut self.exposed, span);
+            if searched.is_empty()
+                || is_new && (extent.start < searched.start || extent.end > searched.end)
+            {
+                pending.extend(self.pointers(extent.clone()));
+                searched = extent;
             }
         }
     }
@@ -180,10 +215,13 @@ impl Stack {
         let joined = self.pairs(other).map(|(offset, a, b)| (offset, join(a, b)));
         words.extend(joined.filter(|word| word.1 != UNKNOWN));
         self.words = words;
-        let mut changed = false;
-        for (ours, theirs) in self.frames.iter_mut().zip(&other.frames) {
-            changed |= theirs.exposed < ours.exposed;
-            ours.exposed = ours.exposed.min(theirs.exposed);
+        let mut changed = other.newly_exposed && !self.newly_exposed;
+        self.newly_exposed |= other.newly_exposed;
+        for &span in &other.exposed {
+            changed |= insert(&mut self.exposed, span);
+        }
+        for &start in &other.variables {
+            insert(&mut self.variables, start);
         }
         changed
     }

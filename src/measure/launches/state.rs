@@ -65,7 +65,7 @@ impl State {
         registers[RSP] = Value::Stack(0);
         Self {
             registers,
-            stack: Stack::new(),
+            stack: Stack::default(),
             flags: None,
             path: Path::default(),
             configurations: Vec::new(),
@@ -90,8 +90,16 @@ impl State {
             low: i32::MIN,
             high: 0,
         }));
-        state.stack.forget_exposed();
+        state.stack.after_call();
         state
+    }
+
+    /// The configuration that no call can have popped yet.
+    pub fn waiting(&self) -> Option<Configuration> {
+        self.configurations
+            .last()
+            .filter(|configuration| !configuration.offered)
+            .copied()
     }
 
     /// The work of copying or comparing it, in steps.
@@ -99,11 +107,15 @@ impl State {
         2 + self.stack.len() / 16
     }
 
+    /// Whether the two are at different stages of a launch or of a call.
+    pub fn is_out_of_step(&self, other: &Self) -> bool {
+        self.waiting().is_some() != other.waiting().is_some()
+            || self.registers[RSP] != other.registers[RSP]
+    }
+
     /// How many constants the two disagree on, then how many other values differ.
     pub fn distance(&self, other: &Self) -> (usize, usize) {
-        let waiting = |state: &Self| state.configurations.last().filter(|c| !c.offered).copied();
-        let mut conflicts = 1000 * usize::from(waiting(self) != waiting(other));
-        conflicts += 1000 * usize::from(self.registers[RSP] != other.registers[RSP]);
+        let mut conflicts = 100 * usize::from(self.waiting() != other.waiting());
         let mut differences = 0;
         let registers = self.registers.into_iter().zip(other.registers);
         for (a, b) in registers.chain(self.stack.pairs(&other.stack).map(|(_, a, b)| (a, b))) {

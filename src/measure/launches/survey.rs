@@ -17,7 +17,9 @@ use super::walk::Walker;
 use super::{Budget, HostCode, Kernel, Record, Target};
 
 /// The steps that one function may take, callees included.
-const FUNCTION_STEPS: usize = 3_000_000;
+const FUNCTION_STEPS: usize = 1_000_000;
+/// The same for its second, precise reading.
+const PRECISE_STEPS: usize = 60_000;
 
 /// A launch as one function sees it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -72,21 +74,47 @@ fn text(name: &[u8]) -> String {
 }
 
 impl Survey<'_> {
-    /// Reads a function whose caller is unknown.
+    /// Reads a function whose caller is unknown. Joining all paths is quick, and mostly enough.
     fn read_alone(&mut self, index: usize) -> BTreeSet<Seen> {
+        let before = self.walker.machine.escaped.clone();
+        let Some(quick) = self.read_once(index, false) else {
+            self.code.partial = true;
+            return BTreeSet::new();
+        };
+        if quick
+            .iter()
+            .all(|launch| launch.is_settled(&self.walker.findings.handles))
+        {
+            return quick;
+        }
+        let after = std::mem::replace(&mut self.walker.machine.escaped, before);
+        let Some(precise) = self.read_once(index, true) else {
+            self.walker.machine.escaped = after;
+            return quick;
+        };
+        if precise != quick {
+            self.walker.choosing.insert(index);
+        }
+        precise
+    }
+
+    fn read_once(&mut self, index: usize, precise: bool) -> Option<BTreeSet<Seen>> {
         let walker = &mut self.walker;
-        let held_back = walker.budget.0.saturating_sub(FUNCTION_STEPS);
+        // Precise readings leave enough for the quick ones, without which nothing is complete.
+        let steps = if precise {
+            PRECISE_STEPS.min(walker.budget.0.saturating_sub(2 * FUNCTION_STEPS))
+        } else {
+            FUNCTION_STEPS
+        };
+        let held_back = walker.budget.0.saturating_sub(steps);
         walker.budget.0 -= held_back;
-        walker.reserve = walker.budget.0 / 2;
+        walker.reserve = if precise { 0 } else { walker.budget.0 / 4 * 3 };
+        walker.precise = precise;
         walker.chain.clear();
         let returned = walker.run(index, 0, State::new());
         walker.budget.0 += held_back;
         let sites = std::mem::take(&mut walker.findings.sites);
-        let Some(returned) = returned else {
-            self.code.partial = true;
-            return BTreeSet::new();
-        };
-        for state in returned {
+        for state in returned? {
             walker.machine.lose(state.registers[RAX]);
             walker.machine.lose(state.registers[RDX]);
             self.code.partial |= state.configurations.iter().any(|pushed| !pushed.offered);
@@ -102,7 +130,7 @@ impl Survey<'_> {
                 one_of_several,
             }));
         }
-        seen
+        Some(seen)
     }
 
     fn find_kernels(&mut self) {

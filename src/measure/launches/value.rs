@@ -8,13 +8,13 @@ pub type Byte = u16;
 pub const ANY: Byte = 256;
 
 /// The stack from `low` up to the end of the frame that holds `high`: objects have no known size.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Span {
     pub low: i32,
     pub high: i32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Value {
     Bytes([Byte; 8]),
     /// A stack address, as an offset from the first function's return address.

@@ -18,7 +18,7 @@ use super::state::{RSP, State};
 use super::value::{UNKNOWN, Value};
 
 /// The most states that are kept apart at one instruction.
-const MAX_STATES: usize = 16;
+const MAX_STATES: usize = 12;
 /// Where the stack pointer is taken to be, below a function's entry, once it is not known.
 const BELOW_FRAME: i64 = -(1 << 24);
 
@@ -26,6 +26,10 @@ pub struct Walker<'a> {
     pub functions: &'a Functions<'a>,
     pub machine: Machine<'a>,
     pub budget: &'a mut Budget,
+    /// Whether states with different constants stay apart.
+    pub precise: bool,
+    /// Functions that give better sizes that way, and so are always followed that way.
+    pub choosing: HashSet<usize>,
     /// No more calls are followed once the budget is down to this.
     pub reserve: usize,
     /// The functions being followed, outermost first, each with a hash of the calls that led there.
@@ -46,16 +50,20 @@ struct Visit {
     queue: BTreeSet<(usize, usize)>,
     returned: Vec<(State, bool)>,
     handlers_queued: bool,
+    /// The states after calls that are thought never to return, with the call's node.
+    cut_off: Vec<(usize, State)>,
 }
 
 impl<'a> Walker<'a> {
     pub fn new(functions: &'a Functions<'a>, budget: &'a mut Budget) -> Self {
-        let (chain, settled, findings, bodies) = Default::default();
+        let (choosing, chain, settled, findings, bodies) = Default::default();
         let machine = Machine::new(functions.image);
         Self {
             functions,
             machine,
             budget,
+            precise: false,
+            choosing,
             reserve: 0,
             chain,
             settled,
@@ -77,9 +85,27 @@ impl<'a> Walker<'a> {
             queue: BTreeSet::new(),
             returned: Vec::new(),
             handlers_queued: false,
+            cut_off: Vec::new(),
         };
         self.chain.push((function, context));
         self.arrive(&mut visit, None, 0, state)?;
+        let mut resumed = HashSet::default();
+        while !visit.queue.is_empty() {
+            self.drain(&mut visit)?;
+            // If nothing else leads to the code after such a call, it may return after all.
+            for (call, state) in std::mem::take(&mut visit.cut_off) {
+                let after = visit.body.nodes[call].after_all?;
+                if !visit.states.contains_key(&after) || resumed.contains(&after) {
+                    resumed.insert(after);
+                    self.arrive(&mut visit, Some(call), after, state)?;
+                }
+            }
+        }
+        self.chain.pop();
+        Some(visit.returned.into_iter().map(|(state, _)| state).collect())
+    }
+
+    fn drain(&mut self, visit: &mut Visit) -> Option<()> {
         while let Some((_, index)) = visit.queue.pop_first() {
             let pending: Vec<_> = if visit.body.nodes[index].meets {
                 let states = visit.states.get_mut(&index)?.iter_mut();
@@ -95,11 +121,10 @@ impl<'a> Walker<'a> {
                     .collect()
             };
             for state in pending {
-                self.trace(&mut visit, index, state)?;
+                self.trace(visit, index, state)?;
             }
         }
-        self.chain.pop();
-        Some(visit.returned.into_iter().map(|(state, _)| state).collect())
+        Some(())
     }
 
     fn arrive(
@@ -120,37 +145,46 @@ impl<'a> Walker<'a> {
         Some(())
     }
 
-    /// Adds a state to those at one place. Returns whether it brought anything new.
+    /// Adds a state to those at one place. Returns whether the result is still to be followed.
     fn merge(
         &mut self,
         states: &mut Vec<(State, bool)>,
         mut new: State,
         mut widen: bool,
     ) -> Option<bool> {
-        let mut changed = true;
         let mut pending = true;
-        widen |= states.len() >= MAX_STATES;
+        let full = states.len() >= MAX_STATES;
+        widen |= full || !self.precise;
         loop {
             self.budget.spend(new.cost() * (states.len() + 1))?;
-            let nearest = states
+            let fitting = states
                 .iter()
-                .map(|(old, _)| old.distance(&new))
                 .zip(0..)
+                .filter(|((old, _), _)| full || !old.is_out_of_step(&new));
+            let distance = |old: &State| {
+                if self.precise {
+                    old.distance(&new)
+                } else {
+                    (1, 0)
+                }
+            };
+            let nearest = fitting
+                .map(|((old, _), index)| (distance(old), index))
                 .min();
             let Some((_, index)) = nearest.filter(|((conflicts, _), _)| widen || *conflicts == 0)
             else {
                 break;
             };
             let (mut old, was_pending) = states.remove(index);
-            changed = old.join(&new, |value| self.machine.lose(value));
+            let changed = old.join(&new, |value| self.machine.lose(value));
             (new, pending, widen) = (old, was_pending || changed, false);
-            // Knowing less, it may now agree with another.
+            // If it knows less than before, it may now agree with another.
             if !changed {
                 break;
             }
         }
         states.push((new, pending));
-        Some(changed || pending)
+        Some(pending)
     }
 
     /// Follows one state until its path forks or meets another.
@@ -202,7 +236,18 @@ impl<'a> Walker<'a> {
                     let callee = node.target.map(Value::number);
                     let callee =
                         callee.unwrap_or_else(|| self.machine.read(&state, instruction, 0));
+                    // An import that is called with a configuration pending may be a kernel, and those return.
+                    let may_be_kernel = state.waiting().is_some();
                     let mut after = self.call(state, callee, instruction.ip())?;
+                    if node.after_all.is_some() {
+                        if !may_be_kernel {
+                            visit
+                                .cut_off
+                                .extend(after.into_iter().map(|state| (index, state)));
+                            return Some(());
+                        }
+                        next = node.after_all;
+                    }
                     if after.len() != 1 {
                         return after
                             .into_iter()
