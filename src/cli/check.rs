@@ -237,7 +237,8 @@ fn accept_command(args: &Args, workspace: &Workspace) -> String {
                 .flat_map(|value| [option.to_owned(), value.clone()]),
         );
     }
-    words.extend((coverage.partial || coverage.shard.is_some()).then(|| "--partial".to_owned()));
+    words.extend(coverage.partial.then(|| "--partial".to_owned()));
+    words.extend(coverage.shard.map(|shard| format!("--shard={shard}")));
     words.extend(source.inputs.iter().map(|path| path.display().to_string()));
     words.extend((!source.build.is_empty()).then(|| "--".to_owned()));
     words.extend(

@@ -2,21 +2,20 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 
 use super::options::{Coverage, Source, Standard};
 use super::output::Output;
 use crate::compare::coverage::{self, Purpose};
 use crate::compare::judge_figures;
 use crate::compare::rules::Run;
-use crate::compare::update::{self, Changes, Selection, Update};
+use crate::compare::update::{self, Changes, Selection};
 use crate::config::baseline::{self, Refusal};
 use crate::config::policy::{Pattern, Policy};
 use crate::config::workspace::Workspace;
 use crate::measure::{Request, measure, sources};
-use crate::model::{Code, DEFAULT_VARIANT, Diagnostic, Measurement, Report, Scope, Text, Verdict};
+use crate::model::{DEFAULT_VARIANT, Measurement, Report, Scope, Verdict};
 use crate::report::{self, Format};
-use crate::util::words::some_of;
 use crate::util::{console, diff, files};
 
 const EXAMPLES: &str = "\
@@ -63,6 +62,7 @@ pub fn run(args: &Args) -> Result<u8> {
         only: &args.only,
         improved_only: args.improved_only,
         partial,
+        is_shard: args.coverage.shard.is_some(),
     };
     let mut early = Old::default();
     if !args.source.build.is_empty() {
@@ -99,7 +99,11 @@ pub fn run(args: &Args) -> Result<u8> {
         console::note("the baseline was not changed");
         return Ok(covered.verdict.exit_code());
     }
-    refuse_unmatched(&args.only, [&old.baseline, new])?;
+    if let Some(glob) = selection.unmatched([&old.baseline, new]).first() {
+        bail!(
+            "--only `{glob}` matches no kernel, so nothing was written; `regguard show` lists the names"
+        );
+    }
 
     let update = update::apply(&old.baseline, new, selection);
     let text = baseline::print(&update.baseline);
@@ -107,7 +111,7 @@ pub fn run(args: &Args) -> Result<u8> {
         || (text != baseline::print(&old.baseline)
             && (old.text.is_some() || !update.baseline.kernels.is_empty()));
     let replaced = old.text.as_deref().filter(|_| changed);
-    let diagnostics = [covered.diagnostics, warnings(&update, scope, replaced)].concat();
+    let diagnostics = [covered.diagnostics, update.warnings(replaced)].concat();
     let updated = Measurement {
         diagnostics,
         ..update.baseline
@@ -193,50 +197,4 @@ fn our_side(text: &str) -> String {
         !(theirs || ends || line.starts_with("<<<<<<<"))
     });
     ours.collect()
-}
-
-fn refuse_unmatched(globs: &[Pattern], sides: [&Measurement; 2]) -> Result<()> {
-    for glob in globs {
-        let mut rows = sides
-            .iter()
-            .flat_map(|side| side.kernels.iter().chain(&side.functions));
-        ensure!(
-            rows.any(|row| glob.matches_row(row)),
-            "--only `{}` matches no kernel, so nothing was written; `regguard show` lists the names",
-            glob.text()
-        );
-    }
-    Ok(())
-}
-
-/// What the update loses. `replaced` is the text that it overwrites.
-fn warnings(update: &Update, scope: &Scope, replaced: Option<&str>) -> Vec<Diagnostic> {
-    let warning = |code: Code, names: &[Text], outcome: &str| {
-        let message = format!(
-            "this run cannot see spill counts, so {outcome}: {}. To measure them, update from a build or its log",
-            some_of(names.iter(), 5)
-        );
-        (!names.is_empty()).then(|| code.says(message))
-    };
-    let kept = warning(
-        Code::SpillsKept,
-        &update.spills_kept,
-        "the baseline keeps its old ones for device functions, and for kernels that look unchanged",
-    );
-    let lost = warning(
-        Code::SpillsNowUnknown,
-        &update.spills_lost,
-        "they are now unknown for kernels that changed",
-    );
-    let shard = scope.shard.map(|_| Code::OneShard.says(
-        "one shard cannot tell its kernels from namesakes and overloads in the others, and replaces those; \
-         to be sure, update from every shard's measurement at once"));
-    let comments = Vec::from_iter(replaced.into_iter().flat_map(baseline::comments));
-    let comments = (!comments.is_empty()).then(|| Code::CommentsDropped.says(format!(
-        "a baseline keeps no comments, so these are dropped: {}. Give a kernel's `reason` in the policy instead",
-        some_of(comments.iter(), 5))));
-    [kept, lost, shard, comments]
-        .into_iter()
-        .flatten()
-        .collect()
 }

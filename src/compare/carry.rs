@@ -29,8 +29,8 @@ pub fn accept(
     let seen = gate_files.baseline()?.unwrap_or_default();
     let selection = Selection {
         only,
-        improved_only: false,
         partial: gate_files.partial,
+        ..Selection::default()
     };
     // Through the text, which drops what a baseline does not keep.
     let wanted = parse(&baseline::print(

@@ -53,7 +53,7 @@ table! {
         CacheNotWritten => row("cache-not-written", Notice),
         // The policy and `update`
         UnusedPolicyEntry => row("unused-policy-entry", Warning),
-        OneShard => row("one-shard", Warning).fixed(),
+        RowsKept => row("rows-kept", Warning).fixed(),
         SpillsKept => row("spills-kept", Warning).fixed(),
         SpillsNowUnknown => row("spills-now-unknown", Warning).fixed(),
         CommentsDropped => row("comments-dropped", Warning).fixed(),

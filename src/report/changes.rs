@@ -37,6 +37,10 @@ pub fn lines(changes: &Changes) -> Vec<String> {
         (added_sources + removed_sources > 0)
             .then(|| format!("sources: {added_sources} added, {removed_sources} removed")),
     );
+    all.extend(
+        (changes.refiled > 0)
+            .then(|| format!("file: changed in {}", counted(changes.refiled, "row"))),
+    );
     for groups in [&changes.changed, &changes.removed, &changes.added] {
         all.extend(groups.iter().take(SHOWN).filter_map(line));
         if groups.len() > SHOWN {

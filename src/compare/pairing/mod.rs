@@ -14,17 +14,22 @@
 //! ```
 //!
 //! Static kernels of two files can share a name. `rows` pairs such namesakes inside a group.
+//! Where only part was built, `part` says which rows of the baseline that part can speak for.
 
 mod aliases;
 mod kinship;
 mod numbered;
+mod overloads;
+mod part;
 mod renames;
 mod rows;
 #[cfg(test)]
 mod tests;
 
 use std::cmp::Ordering;
+use std::collections::HashSet;
 
+pub use part::{Part, Reach};
 pub use rows::Pair;
 
 use crate::model::Function;
@@ -41,6 +46,8 @@ pub enum MatchKind {
     Respelled,
     /// The baseline has the better spelling.
     Misspelled,
+    /// A row that a partial update kept, of a kernel that has a newer one.
+    Superseded,
     Parameters,
     TemplateArguments,
     Namespace,
@@ -58,7 +65,8 @@ impl MatchKind {
             | Self::SameSignature
             | Self::SameSignaturePartial
             | Self::Respelled
-            | Self::Misspelled => None,
+            | Self::Misspelled
+            | Self::Superseded => None,
             Self::Parameters => Some("the names differ only in parameters"),
             Self::TemplateArguments => Some("the other template arguments are the same"),
             Self::Namespace => Some("the names differ only in namespaces"),
@@ -78,9 +86,22 @@ pub struct Group<'a> {
     pub before: &'a [Function],
     pub after: &'a [Function],
     pub match_kind: MatchKind,
+    /// `None` for a whole build.
+    part: Option<Part<'a>>,
 }
 
 impl Group<'_> {
+    /// Whether the run covered this row of the baseline.
+    pub fn reach(&self, row: &Function) -> Reach {
+        self.part.map_or(Reach::Rebuilt, |part| part.reach(row))
+    }
+
+    /// Whether part of a build would have measured this row, if the code still had it.
+    pub fn shows_removal(&self, row: &Function) -> bool {
+        self.part
+            .is_some_and(|part| part.shows_absence && part.reach(row) == Reach::Rebuilt)
+    }
+
     /// Whether the baseline's name is still the right one, whatever this run calls the kernel.
     pub fn keeps_old_name(&self) -> bool {
         matches!(
@@ -102,6 +123,16 @@ struct Pool<'a> {
 
 /// Pairs two sorted lists of rows. Every row is in one group.
 pub fn groups<'a>(before: &'a [Function], after: &'a [Function], partial: bool) -> Vec<Group<'a>> {
+    groups_in(before, after, partial.then(Part::unknown))
+}
+
+/// The same, where the files of a partial run may be known.
+pub fn groups_in<'a>(
+    before: &'a [Function],
+    after: &'a [Function],
+    part: Option<Part<'a>>,
+) -> Vec<Group<'a>> {
+    let partial = part.is_some();
     let named = |rows: &'a [Function]| rows.chunk_by(|a, b| a.name == b.name).collect();
     let mut pool = Pool {
         before: named(before),
@@ -109,11 +140,12 @@ pub fn groups<'a>(before: &'a [Function], after: &'a [Function], partial: bool) 
         linked: Vec::new(),
     };
     aliases::link(&mut pool);
+    overloads::link(&mut pool, partial);
     // Equal names pair the wrong lambdas once one is inserted, so those are set aside first.
     let shifted = numbered::set_aside(&mut pool, partial);
     pool.link_equal_names();
     numbered::link(&mut pool, shifted);
-    renames::link(&mut pool, partial);
+    renames::link(&mut pool, part);
 
     let unpaired = pool
         .before
@@ -121,6 +153,12 @@ pub fn groups<'a>(before: &'a [Function], after: &'a [Function], partial: bool) 
         .map(|&rows| (rows, &[][..]))
         .chain(pool.after.iter().map(|&rows| (&[][..], rows)));
     let unpaired = unpaired.map(|(before, after)| (before, after, MatchKind::SameName));
+    // A part may also be some of the architectures.
+    let archs: HashSet<_> = after
+        .iter()
+        .filter(|_| partial)
+        .map(|row| &row.arch)
+        .collect();
     let mut groups = Vec::with_capacity(after.len());
     for (before, after, match_kind) in pool.linked.iter().copied().chain(unpaired) {
         let by_arch = |rows: &'a [Function]| rows.chunk_by(|a, b| a.arch == b.arch);
@@ -131,6 +169,10 @@ pub fn groups<'a>(before: &'a [Function], after: &'a [Function], partial: bool) 
             before,
             after,
             match_kind,
+            part: part.map(|mut part| {
+                part.shows_absence &= before.iter().all(|row| archs.contains(&row.arch));
+                part
+            }),
         }));
     }
     groups

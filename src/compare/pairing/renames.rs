@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::kinship::{self, Parts};
-use super::{MatchKind, Named, Pool, distance};
+use super::{MatchKind, Named, Part, Pool, Reach, distance};
 use crate::model::Kind;
 use crate::target::names;
 
@@ -79,13 +79,33 @@ const EVIDENCE: [Evidence; 9] = [
     },
 ];
 
-pub(super) fn link(pool: &mut Pool, partial: bool) {
-    let kind = if partial {
+pub(super) fn link(pool: &mut Pool, part: Option<Part>) {
+    let kind = if part.is_some() {
         MatchKind::SameSignaturePartial
     } else {
         MatchKind::SameSignature
     };
     link_signatures(pool, kind);
+    let Some(part) = part else {
+        return guess(pool, false);
+    };
+    // A kernel that left a rebuilt file is gone, as in a whole build. One of an untouched file is not.
+    let mut rest = std::mem::take(&mut pool.before);
+    let mut unpaired = Vec::new();
+    for (reach, partial) in [
+        (Reach::Rebuilt, !part.shows_absence),
+        (Reach::Unknown, true),
+    ] {
+        pool.before = rest
+            .extract_if(.., |named| part.reach_of_all(named) == reach)
+            .collect();
+        guess(pool, partial);
+        unpaired.append(&mut pool.before);
+    }
+    pool.before = [unpaired, rest].concat();
+}
+
+fn guess(pool: &mut Pool, partial: bool) {
     if pool.is_settled() {
         return;
     }

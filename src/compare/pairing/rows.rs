@@ -1,6 +1,6 @@
 //! Pairing the rows inside one group, which are several where namesakes differ.
 
-use super::Group;
+use super::{Group, MatchKind, Reach};
 use crate::model::{Figures, Function, distinct};
 use crate::target;
 
@@ -54,6 +54,7 @@ impl<'a> Group<'a> {
     pub fn pairs(&self, partial: bool) -> Vec<Pair<'a>> {
         let (mut before, mut after) = (distinct(self.before), distinct(self.after));
         let mut pairs = by_file(&mut before, &mut after);
+        pairs.extend(self.untouched(&mut before, &mut after));
         // A baseline does not count equal namesakes, so its one row stands for any number.
         if let [(only, _)] = before[..]
             && !after.is_empty()
@@ -106,9 +107,35 @@ impl<'a> Group<'a> {
         pairs
     }
 
-    /// Whether a row with no partner only makes one more or one fewer of figures that both sides have.
+    /// Takes out the old rows whose files the run did not compile. A measured row with the same
+    /// figures is taken for a copy, as of a kernel in a header.
+    fn untouched(
+        &self,
+        before: &mut Vec<Counted<'a>>,
+        after: &mut Vec<Counted<'a>>,
+    ) -> Vec<Pair<'a>> {
+        if !after.iter().all(|(row, _)| row.source_listed) {
+            return Vec::new();
+        }
+        let rows =
+            Vec::from_iter(before.extract_if(.., |(row, _)| self.reach(row) == Reach::Untouched));
+        let pair = |(old, copies)| {
+            let copy = after
+                .iter()
+                .position(|(new, _)| before.is_empty() && alike(old, new));
+            Pair {
+                before: Some(old),
+                after: copy.map(|at| after.remove(at).0),
+                copies,
+            }
+        };
+        rows.into_iter().map(pair).collect()
+    }
+
+    /// Whether a row with no partner only makes one more or one fewer of a kernel that both sides have.
     pub fn is_recount(&self, pair: &Pair) -> bool {
         match (pair.before, pair.after) {
+            _ if self.match_kind == MatchKind::Superseded => true,
             (Some(row), None) => self.after.iter().any(|other| alike(row, other)),
             (None, Some(row)) => self.before.iter().any(|other| alike(row, other)),
             _ => false,

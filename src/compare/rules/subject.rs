@@ -1,6 +1,6 @@
 //! What the rules look at.
 
-use crate::compare::pairing::{self, Group, Pair};
+use crate::compare::pairing::{self, Group, Pair, Part};
 use crate::config::policy::Settings;
 use crate::model::{
     Basis, Figures, Function, Kind, Link, Measurement, Metric, Moved, OccupancyChange, Scope,
@@ -32,13 +32,20 @@ impl<'a> Run<'a> {
         let kernels = before.map_or(&[][..], |before| &before.kernels);
         let left_out = before.and_then(|before| after.left_out(before));
         let is_part = scope.is_part() || left_out.as_ref().is_some_and(|files| !files.is_empty());
+        let part = is_part.then(|| {
+            Part::of(
+                before.unwrap_or(after),
+                after,
+                scope.partial && scope.shard.is_none(),
+            )
+        });
         Self {
             before,
             after,
             scope,
             left_out,
             archs: after.kernels.iter().map(|row| &row.arch).collect(),
-            kernels: pairing::groups(kernels, &after.kernels, is_part),
+            kernels: pairing::groups_in(kernels, &after.kernels, part),
             library_changed: before
                 .is_some_and(|before| library_changed(before, after, scope.is_part())),
             baseline_sees_spills: kernels.is_empty()
@@ -52,7 +59,7 @@ impl<'a> Run<'a> {
     /// Whether this row of the baseline would have been measured, if the code still had it.
     pub fn shows_removal(&self, row: &Function) -> bool {
         row.source_listed
-            && self.left_out.as_ref().is_some_and(Vec::is_empty)
+            && (self.scope.is_part() || self.left_out.as_ref().is_some_and(Vec::is_empty))
             && self.archs.contains(&row.arch)
     }
 }
@@ -106,7 +113,8 @@ impl Paired<'_> {
 
     /// The baseline's kernel, if the run should have had it and does not.
     pub(super) fn absent_kernel(&self) -> Option<&Function> {
-        let is_expected = self.run.scope.is_part() || self.group.is_recount(&self.pair);
+        let is_unbuilt = self.run.scope.is_part() && !self.group.shows_removal(self.pair.before?);
+        let is_expected = is_unbuilt || self.group.is_recount(&self.pair);
         self.gone(Kind::Kernel)
             .filter(|row| !is_expected && !names::does_nothing(&row.name))
     }

@@ -14,6 +14,8 @@ pub struct Changes<'a> {
     pub complete: Option<String>,
     pub added_sources: usize,
     pub removed_sources: usize,
+    /// The rows in which only the file is new.
+    pub refiled: usize,
     pub changed: Vec<Group<'a>>,
     pub removed: Vec<Group<'a>>,
     pub added: Vec<Group<'a>>,
@@ -49,6 +51,7 @@ impl<'a> Changes<'a> {
                 ([], _) => changes.added.push(group),
                 (_, []) => changes.removed.push(group),
                 (_, [new, ..]) if !is_same(&new.name) => changes.changed.push(group),
+                ([old], [new]) => changes.refiled += usize::from(old.file != new.file),
                 _ => {}
             }
         }

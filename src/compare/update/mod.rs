@@ -1,14 +1,16 @@
 //! What `update` takes from a measurement into a baseline.
 
+mod apart;
 mod changes;
 #[cfg(test)]
 mod tests;
+mod warnings;
 
 pub use changes::Changes;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::pairing::{self, Group, MatchKind, Pair};
+use super::pairing::{self, Group, MatchKind, Pair, Part, Reach};
 use crate::config::policy::Pattern;
 use crate::model::{
     Compiler, Figures, Function, Measurement, Metric, Text, Toolchain, sort_and_merge,
@@ -24,12 +26,29 @@ pub struct Selection<'a> {
     pub improved_only: bool,
     /// Only part was measured: what is absent stays.
     pub partial: bool,
+    /// That part is one shard, whose kernels may have moved to another.
+    pub is_shard: bool,
 }
 
-impl Selection<'_> {
+impl<'a> Selection<'a> {
     /// Whether the result owes nothing to the old baseline's list of kernels.
     pub fn is_full(&self) -> bool {
         self.only.is_empty() && !self.improved_only && !self.partial
+    }
+
+    /// The globs that match no kernel or function of these measurements.
+    pub fn unmatched(&self, sides: [&Measurement; 2]) -> Vec<&'a str> {
+        let is_unmatched = |glob: &&Pattern| {
+            let mut rows = sides
+                .iter()
+                .flat_map(|side| side.kernels.iter().chain(&side.functions));
+            !rows.any(|row| glob.matches_row(row))
+        };
+        self.only
+            .iter()
+            .filter(is_unmatched)
+            .map(Pattern::text)
+            .collect()
     }
 
     fn covers(&self, group: &Group) -> bool {
@@ -42,21 +61,25 @@ impl Selection<'_> {
 pub struct Update {
     pub baseline: Measurement,
     /// Kernels whose spill counts this run could not see, and whose old counts were kept.
-    pub spills_kept: Vec<Text>,
+    spills_kept: Vec<Text>,
     /// Kernels whose spill counts were known and no longer are.
-    pub spills_lost: Vec<Text>,
+    spills_lost: Vec<Text>,
+    /// Rows that stay only because a partial run cannot show that it measured their kernels.
+    rows_kept: Vec<Text>,
 }
 
 pub fn apply(old: &Measurement, new: &Measurement, selection: Selection) -> Update {
     let mut update = Update::default();
-    let groups = pairing::groups(&old.kernels, &new.kernels, selection.partial);
+    let part = |shows_absence| selection.partial.then(|| Part::of(old, new, shows_absence));
+    let shows_absence = !selection.is_shard && !selection.improved_only;
+    let groups = pairing::groups_in(&old.kernels, &new.kernels, part(shows_absence));
     let keeps_kernels = selection.partial || selection.improved_only;
     let kernels = update.merge(&groups, selection, keeps_kernels);
 
     // A function is listed only while it spills, so its absence is a gain where all spills were seen.
     let is_part =
         selection.partial || (keeps_kernels && groups.iter().any(|group| group.after.is_empty()));
-    let groups = pairing::groups(&old.functions, &new.functions, selection.partial);
+    let groups = pairing::groups_in(&old.functions, &new.functions, part(false));
     let functions = update.merge(&groups, selection, is_part || !new.sees_spills());
     if !is_part && !new.sees_spills() {
         let unseen = groups.iter().filter(|group| group.after.is_empty());
@@ -66,12 +89,13 @@ pub fn apply(old: &Measurement, new: &Measurement, selection: Selection) -> Upda
     }
     update.spills_kept.dedup();
     update.spills_lost.dedup();
+    update.rows_kept.dedup();
     update.baseline = Measurement {
         toolchain: toolchain(old, new, selection),
         libraries: libraries(old, new, &kernels, selection),
+        sources: sources(old, new, &kernels, selection),
         kernels,
         functions,
-        sources: sources(old, new, selection),
         ..Measurement::default()
     };
     update
@@ -98,15 +122,26 @@ fn toolchain(old: &Measurement, new: &Measurement, selection: Selection) -> Tool
 }
 
 /// A log names no sources, so an update from one keeps the list.
-fn sources(old: &Measurement, new: &Measurement, selection: Selection) -> BTreeSet<Text> {
-    let kept = old
-        .sources
-        .iter()
-        .filter(|source| match selection.is_full() {
-            true => new.sources.is_empty() && !new.deleted_sources.contains(*source),
-            // Its kernels stay, so it must too.
-            false => true,
-        });
+fn sources(
+    old: &Measurement,
+    new: &Measurement,
+    kernels: &[Function],
+    selection: Selection,
+) -> BTreeSet<Text> {
+    let may_hold_a_row = |source: &Text| {
+        let is_in = |row: &Function| row.file.as_ref().is_none_or(|file| file == source);
+        kernels
+            .iter()
+            .any(|row| row.symbol.is_none() && row.source_listed && is_in(row))
+    };
+    let kept = old.sources.iter().filter(|source| {
+        let is_deleted = new.deleted_sources.contains(*source);
+        match selection.is_full() {
+            true => new.sources.is_empty() && !is_deleted,
+            // Where its kernels stay, it must too.
+            false => !is_deleted || may_hold_a_row(source),
+        }
+    });
     kept.chain(&new.sources).cloned().collect()
 }
 
@@ -154,6 +189,7 @@ impl Update {
         let reused: HashSet<&Text> = renumbered
             .filter_map(|group| Some(&group.after.first()?.name))
             .collect();
+        let apart = apart::names(groups, selection);
         for group in groups {
             if !selection.covers(group) {
                 let name = group
@@ -173,6 +209,21 @@ impl Update {
                 }
                 continue;
             }
+            if let Some(name) = group.after.first().and_then(|row| apart.get(&row.name)) {
+                rows.extend_from_slice(group.before);
+                if !selection.improved_only {
+                    rows.extend(group.after.iter().map(|row| Function {
+                        name: name.clone(),
+                        ..row.clone()
+                    }));
+                    let in_doubt = group
+                        .before
+                        .iter()
+                        .filter(|row| group.reach(row) == Reach::Unknown);
+                    self.rows_kept.extend(in_doubt.map(|row| row.name.clone()));
+                }
+                continue;
+            }
             for pair in &group.pairs(selection.partial) {
                 let counted = |row: Function| Function {
                     copies: pair.copies,
@@ -180,7 +231,10 @@ impl Update {
                 };
                 match (pair.before, self.taken(pair, group, selection)) {
                     (_, Some(row)) => rows.push(counted(row)),
-                    (Some(before), None) if keep_absent || pair.after.is_some() => {
+                    (Some(before), None)
+                        if pair.after.is_some()
+                            || (keep_absent && !group.shows_removal(before)) =>
+                    {
                         rows.push(counted(before.clone()))
                     }
                     _ => {}
@@ -207,6 +261,12 @@ impl Update {
         }
         if group.keeps_old_name() {
             row.name = before.name.clone();
+        }
+        if !after.source_listed && !group.has_namesakes() {
+            row.file.clone_from(&before.file);
+        } else if group.reach(before) != Reach::Rebuilt && row.file != before.file {
+            // The row may stand for the kernels of two files now.
+            row.file = None;
         }
         inherit_unseen(&mut row, before);
         let lost = before.figures.spill_bytes().is_some() && row.figures.spill_bytes().is_none();

@@ -82,6 +82,58 @@ fn a_partial_update_keeps_the_namesake_that_was_not_rebuilt() {
     );
 }
 
+/// A partial update from a log that has this symbol, with these registers on sm_80 and sm_90.
+fn from_part(old: &str, symbol: &str, registers: [u32; 2]) -> Vec<String> {
+    let read = |rows: &str| parse(&format!("version: 1\nkernels: [{rows}]"), "b.yml").unwrap();
+    let [first, second] = registers;
+    let mut new = read(&format!(
+        "{{name: k, sm_80: {{registers: {first}}}, sm_90: {{registers: {second}}}}}"
+    ));
+    new.kernels
+        .iter_mut()
+        .for_each(|row| row.symbol = Some(symbol.into()));
+    names::assign(&mut new);
+    let partial = Selection {
+        partial: true,
+        ..Selection::default()
+    };
+    let rows = apply(&read(old), &new, partial).baseline.kernels;
+    let row = |row: &Function| format!("{}={}", row.name, row.figures.registers.unwrap());
+    rows.iter().map(row).collect()
+}
+
+#[test]
+fn a_partial_update_replaces_only_what_cannot_be_an_overload() {
+    let entry = |name: &str| {
+        format!("{{name: '{name}', sm_80: {{registers: 32}}, sm_90: {{registers: 40}}}}")
+    };
+    let (k, overloads) = (entry("k"), entry("k(float*)") + ", " + &entry("k(int)"));
+    assert_eq!(from_part(&k, "k", [64, 40]), ["k=64", "k=40"]);
+    assert_eq!(from_part(&k, "_Z1kPd", [32, 40]), ["k=32", "k=40"]);
+    // The architecture that did not change goes along, or it would be ungated.
+    assert_eq!(
+        from_part(&k, "_Z1kPd", [64, 40]),
+        ["k=32", "k=40", "k(double*)=64", "k(double*)=40"]
+    );
+    assert_eq!(
+        from_part(&k, "_Z1kILi1EEvv", [64, 40]),
+        ["k=32", "k=40", "k<1>=64", "k<1>=40"]
+    );
+    assert_eq!(
+        from_part(&overloads, "_Z1kPf", [64, 40])[..3],
+        ["k(float*)=64", "k(float*)=40", "k(int)=32"]
+    );
+    assert_eq!(
+        from_part(&overloads, "_Z1kPd", [64, 40])[..3],
+        ["k(double*)=64", "k(double*)=40", "k(float*)=32"]
+    );
+    let both = k + ", " + &entry("k(double*)");
+    assert_eq!(
+        from_part(&both, "_Z1kPd", [64, 48]),
+        ["k=32", "k=40", "k(double*)=64", "k(double*)=48"]
+    );
+}
+
 #[test]
 fn accepting_one_lambda_renumbers_the_others() {
     let lambdas = |counts: &[u32]| {

@@ -191,7 +191,7 @@ pub(super) fn parse_printed(text: &str) -> Option<Parsed> {
     let mut name: Option<Text> = None;
     let mut seen: Vec<&str> = Vec::new();
     let (mut kind, mut source_listed) = (Kind::Kernel, false);
-    for line in lines {
+    for line in lines.filter(|line| !line.is_empty()) {
         if let Some(quoted) = line.strip_prefix("  - name: \"") {
             let next = quoted.strip_suffix('"').filter(|next| {
                 next.bytes()

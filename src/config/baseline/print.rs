@@ -52,7 +52,11 @@ pub fn print_complete(measurement: &Measurement) -> String {
 }
 
 fn write_rows(out: &mut String, rows: &[Function], has_sources: bool) {
-    for named in rows.chunk_by(|a, b| a.name == b.name) {
+    for (index, named) in rows.chunk_by(|a, b| a.name == b.name).enumerate() {
+        // git cannot merge edits to neighbouring lines, such as new figures and a new entry below them.
+        if has_sources && index > 0 {
+            out.push('\n');
+        }
         let _ = writeln!(out, "  - name: {}", yaml::quoted(&named[0].name));
         if has_sources && !named.iter().all(|row| row.source_listed) {
             out.push_str("    source: unknown\n");
@@ -71,22 +75,23 @@ fn write_rows(out: &mut String, rows: &[Function], has_sources: bool) {
                 "    {}: ",
                 cell::scalar(rows[0].arch.as_deref().unwrap_or(UNKNOWN))
             );
-            write_namesakes(out, rows);
+            write_namesakes(out, rows, has_sources);
             out.push('\n');
         }
     }
 }
 
-/// The figures of one name on one architecture, as the file has them.
+/// The figures of one name on one architecture, as the file has them. Only namesakes name their files.
 pub fn print_figures(rows: &[Function]) -> String {
     let mut out = String::new();
-    write_namesakes(&mut out, rows);
+    write_namesakes(&mut out, rows, false);
     out
 }
 
-fn write_namesakes(out: &mut String, rows: &[Function]) {
+fn write_namesakes(out: &mut String, rows: &[Function], with_file: bool) {
     match distinct(rows).as_slice() {
-        // No count here: one more file that includes a kernel must not change the baseline.
+        [(row, 1)] if with_file => cell::write(out, row, Some(1)),
+        // No count here: it would change with every file that includes the kernel.
         [(row, _)] => cell::write(out, row, None),
         namesakes => {
             for (index, (row, copies)) in namesakes.iter().enumerate() {

@@ -6,6 +6,7 @@ sources:
   - "examples/nbody/integrate.cu"
 kernels:
   - name: "accelerate"
-    sm_80: {registers: 55}
+    sm_80: {registers: 55, file: "examples/nbody/forces.cu"}
+
   - name: "integrate"
-    sm_80: {registers: 22}
+    sm_80: {registers: 22, file: "examples/nbody/integrate.cu"}

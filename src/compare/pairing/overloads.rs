@@ -1,0 +1,134 @@
+//! A baseline that has both `k` and `k(double*)`.
+//!
+//! A partial update writes that where it measured `k(double*)` and could not show that the stored
+//! `k` is the same kernel. A later run settles it:
+//!
+//! ```text
+//! measured                    `k` was
+//! k(double*)                  that kernel, and is superseded
+//! k(double*), k(float*)       the overload
+//! k(double*) in two files     the namesake
+//! ```
+
+use std::collections::{BTreeMap, HashSet};
+use std::slice::from_ref;
+
+use super::{MatchKind, Named, Pool, distance};
+use crate::model::{Function, distinct};
+use crate::target::names;
+
+/// The entries of one function that have parameters, and the measured names of that function.
+#[derive(Default)]
+struct Family<'a> {
+    signed: Vec<Named<'a>>,
+    measured: Vec<Named<'a>>,
+}
+
+pub(super) fn link<'a>(pool: &mut Pool<'a>, partial: bool) {
+    let find = |name: &str| {
+        let at = pool.before.binary_search_by_key(&name, |old| &old[0].name);
+        at.ok().map(|at| pool.before[at])
+    };
+    let mut families: BTreeMap<&str, (Named, Family)> = BTreeMap::new();
+    for &named in &pool.before {
+        let short = names::without_parameters(&named[0].name);
+        if let Some(bare) = (short.len() < named[0].name.len())
+            .then(|| find(short))
+            .flatten()
+        {
+            let (_, family) = families.entry(short).or_insert((bare, Family::default()));
+            family.signed.push(named);
+        }
+    }
+    if families.is_empty() {
+        return;
+    }
+    for &named in &pool.after {
+        if let Some((_, family)) = families.get_mut(names::without_parameters(&named[0].name)) {
+            family.measured.push(named);
+        }
+    }
+    let mut taken = HashSet::new();
+    let mut take = |named: Named| taken.insert(named.as_ptr());
+    for (bare, Family { signed, measured }) in families.into_values() {
+        let entry_of = |new: Named| {
+            let signature = names::signature(&new[0].name, new[0].symbol.as_deref());
+            signed.iter().copied().find(|old| *old[0].name == signature)
+        };
+        if measured.is_empty() || !measured.iter().all(|new| entry_of(new).is_some()) {
+            continue;
+        }
+        let is_elsewhere = |old: &Named| old[0].file.is_some() && old[0].file != bare[0].file;
+        let rest = match partial || (bare[0].file.is_some() && signed.iter().all(is_elsewhere)) {
+            true => MatchKind::SameName,
+            false => MatchKind::Superseded,
+        };
+        let unsigned = measured.iter().find(|new| new[0].name == bare[0].name);
+        match unsigned.and_then(|&new| Some((entry_of(new)?, new))) {
+            Some((entry, new)) => {
+                let kind = match partial {
+                    true => MatchKind::SameSignaturePartial,
+                    false => MatchKind::SameSignature,
+                };
+                for (old, new) in share_out([entry, bare], new) {
+                    let kind = match (old, new) {
+                        ([old], []) if old.name == bare[0].name => rest,
+                        _ => kind,
+                    };
+                    pool.linked.push((old, new, kind));
+                }
+                for named in [entry, bare, new] {
+                    take(named);
+                }
+            }
+            None if rest == MatchKind::Superseded => {
+                pool.linked.push((bare, &[], rest));
+                take(bare);
+            }
+            None => {}
+        }
+    }
+    for side in [&mut pool.before, &mut pool.after] {
+        side.retain(|named| !taken.contains(&named.as_ptr()));
+    }
+}
+
+/// Pairs the rows of one measured name with those of two entries, the likelier one first.
+fn share_out<'a>(entries: [Named<'a>; 2], measured: Named<'a>) -> Vec<(Named<'a>, Named<'a>)> {
+    let mut before = Vec::from_iter(entries.into_iter().flatten().map(Some));
+    let mut pairs = Vec::new();
+    for rows in measured.chunk_by(|a, b| a.arch == b.arch) {
+        let has_namesakes = distinct(rows).len() > 1;
+        let mut after = Vec::from_iter(rows.iter().map(Some));
+        let score = |old: &Function, new: &Function| {
+            let is_same_file = old.file.is_some() && old.file == new.file;
+            let apart = has_namesakes.then(|| distance(from_ref(old), from_ref(new)));
+            (old.arch == new.arch).then_some((!is_same_file, apart))
+        };
+        let mut scored = Vec::new();
+        for (old_at, old) in before.iter().enumerate() {
+            let with = |(new_at, new)| Some((score((*old)?, new)?, old_at, new_at));
+            scored.extend(rows.iter().enumerate().filter_map(with));
+        }
+        scored.sort_unstable();
+        for (_, old_at, new_at) in scored {
+            if let Some((old, new)) = before[old_at].zip(after[new_at]) {
+                pairs.push((from_ref(old), from_ref(new)));
+                (before[old_at], after[new_at]) = (None, None);
+            }
+        }
+        pairs.extend(
+            after
+                .into_iter()
+                .flatten()
+                .map(|new| (&[][..], from_ref(new))),
+        );
+    }
+    pairs.extend(
+        before
+            .into_iter()
+            .flatten()
+            .map(|old| (from_ref(old), &[][..])),
+    );
+    pairs
+}

@@ -1,0 +1,73 @@
+//! The kernels of a partial run that get an entry of their own.
+//!
+//! A name has its parameters only where the build has an overload, so part of a build calls
+//! `k(double*)` just `k`. The baseline's `k` may be `k(float*)` of another file, and must stay.
+
+use std::collections::{HashMap, HashSet};
+
+use super::Selection;
+use crate::compare::pairing::{Group, MatchKind, Pair, Reach};
+use crate::model::{Function, Text, distinct};
+use crate::target::names;
+
+/// The measured names that replace no row, each with the name to store it under. A name goes whole,
+/// with all of its architectures.
+pub fn names<'a>(groups: &[Group<'a>], selection: Selection) -> HashMap<&'a Text, Text> {
+    if !selection.partial {
+        return HashMap::new();
+    }
+    let stored = groups.iter().flat_map(|group| group.before.first());
+    let stored: HashSet<&str> = stored.map(|row| &*row.name).collect();
+    let functions: HashSet<&str> = stored
+        .iter()
+        .map(|name| names::without_parameters(name))
+        .collect();
+    let (mut apart, mut rebuilt) = (HashMap::new(), HashSet::new());
+    for group in groups {
+        for Pair { before, after, .. } in group.pairs(true) {
+            let Some(after) = after else { continue };
+            let is_apart = match before {
+                Some(before) if group.reach(before) == Reach::Rebuilt => {
+                    rebuilt.insert(&after.name);
+                    continue;
+                }
+                Some(before) => !may_replace(before, after, group),
+                None if group.before.is_empty() => {
+                    functions.contains(&*after.name) && !stored.contains(&*after.name)
+                }
+                // Beside a list of namesakes, it is one more.
+                None => distinct(group.before).len() == 1,
+            };
+            if is_apart {
+                let is_taken = functions.contains(&*after.name);
+                apart.insert(
+                    &after.name,
+                    if is_taken {
+                        signature(after)
+                    } else {
+                        after.name.clone()
+                    },
+                );
+            }
+        }
+    }
+    apart.retain(|name, _| !rebuilt.contains(name));
+    apart
+}
+
+/// Whether nothing is lost by storing `after` in place of `before`, whose file was perhaps not built.
+fn may_replace(before: &Function, after: &Function, group: &Group) -> bool {
+    if group.match_kind.guess().is_some() {
+        // The lambdas and regions of one function are built together.
+        return group.match_kind == MatchKind::Renumbered;
+    }
+    let signature = signature(after);
+    let has_no_overloads = *signature == *names::without_parameters(&signature)
+        || after.name.contains('#')
+        || names::is_library(&after.name, after.symbol.as_deref());
+    has_no_overloads || signature == before.name || before.figures.agrees_with(&after.figures)
+}
+
+fn signature(row: &Function) -> Text {
+    names::signature(&row.name, row.symbol.as_deref()).into()
+}
