@@ -41,6 +41,9 @@ inputs:
   upload:
     description: "`false` uploads no artifact, and so leaves the bot nothing to report"
     default: "true"
+  propose:
+    description: "`true` lets the bot open a pull request with the new baseline when the gate fails on the default branch"
+    default: "false"
   binary:
     description: A preinstalled regguard to use
     default: ""
@@ -131,6 +134,7 @@ runs:
         REGGUARD_INPUT_BASE: ${{ inputs.base }}
         REGGUARD_INPUT_CUDA: ${{ inputs.cuda }}
         REGGUARD_INPUT_ARGS: ${{ inputs.args }}
+        REGGUARD_INPUT_UPLOAD: ${{ inputs.upload || 'true' }}
       # One stream, so that the runner reads the end of the pause before the annotations.
       run: exec "$REGGUARD" action check 2>&1
 
@@ -151,5 +155,6 @@ runs:
         REGGUARD: ${{ inputs.binary || steps.download.outputs.path || steps.build.outputs.path }}
         REGGUARD_INPUT_POLICY: ${{ inputs.policy }}
         REGGUARD_INPUT_WORKING_DIRECTORY: ${{ inputs.working-directory }}
+        REGGUARD_INPUT_PROPOSE: ${{ inputs.propose || 'false' }}
         GITHUB_TOKEN: ${{ inputs.token }}
       run: exec "$REGGUARD" bot

@@ -24,8 +24,8 @@ pub struct JobResult {
 }
 
 pub struct Variant {
-    /// One for each job.
-    pub shards: Vec<Option<Shard>>,
+    /// The count of its shards, or 1.
+    pub jobs: u32,
     pub report: Report,
     /// Absent unless every job gave a measurement that can be trusted.
     pub measured: Option<(Measurement, GateFiles)>,
@@ -42,7 +42,7 @@ pub fn combine(name: &str, parts: Vec<Part>) -> Variant {
     let mut report = Report::unjudged(&Measurement::default(), &scope, Vec::new());
     let mut measurement = Measurement::default();
     let mut all_gate_files = Vec::new();
-    let shards = parts.iter().map(|(shard, _)| *shard).collect();
+    let jobs = parts.len() as u32;
     let is_sharded = parts
         .iter()
         .flat_map(|(_, job)| job)
@@ -81,7 +81,7 @@ pub fn combine(name: &str, parts: Vec<Part>) -> Variant {
         .pop()
         .filter(|files| report.is_storable() && is_sound(files));
     Variant {
-        shards,
+        jobs,
         report,
         measured: gate_files.map(|gate_files| (measurement, gate_files)),
     }

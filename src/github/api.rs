@@ -74,6 +74,54 @@ impl Comment {
 }
 
 #[derive(Debug, Deserialize)]
+pub struct WorkflowRun {
+    pub id: u64,
+    pub event: String,
+    path: String,
+    conclusion: Option<String>,
+    /// Of its latest attempt.
+    pub run_started_at: Option<String>,
+    pub head_sha: String,
+    pub head_branch: Option<String>,
+    pub head_repository: Option<RepositoryId>,
+}
+
+impl WorkflowRun {
+    /// The workflow's file.
+    pub fn workflow(&self) -> &str {
+        self.path.split('@').next().unwrap_or_default()
+    }
+
+    /// The repository and the branch that it built.
+    pub fn origin(&self) -> (Option<u64>, Option<&str>) {
+        let repository = self
+            .head_repository
+            .as_ref()
+            .map(|repository| repository.id);
+        (repository, self.head_branch.as_deref())
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.conclusion.is_some()
+    }
+
+    pub fn awaits_approval(&self) -> bool {
+        self.conclusion.as_deref() == Some("action_required")
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.conclusion.as_deref() == Some("cancelled")
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(
+            self.conclusion.as_deref(),
+            Some("failure" | "timed_out" | "startup_failure")
+        )
+    }
+}
+
+#[derive(Debug, Deserialize)]
 pub struct Artifact {
     pub id: u64,
     pub name: String,
@@ -147,7 +195,8 @@ impl Repository {
     }
 
     /// A run from a fork lists no pull requests, so they are found by their branch.
-    pub fn open_pulls(&self, owner: &str, branch: &str) -> Result<Vec<Pull>> {
+    pub fn open_pulls(&self, repository: &str, branch: &str) -> Result<Vec<Pull>> {
+        let owner = repository.split('/').next().unwrap_or_default();
         let head = url_path(&format!("{owner}:{branch}"));
         self.client
             .list(&self.path(&format!("pulls?state=open&head={head}")), None)
@@ -156,6 +205,15 @@ impl Repository {
     pub fn changed_files(&self, pull: u64) -> Result<Vec<ChangedFile>> {
         self.client
             .list(&self.path(&format!("pulls/{pull}/files")), None)
+    }
+
+    pub fn runs(&self, event: &str, head: &str) -> Result<Vec<WorkflowRun>> {
+        let path = self.path(&format!(
+            "actions/runs?event={}&head_sha={}",
+            url_path(event),
+            url_path(head)
+        ));
+        Ok(optional(self.client.list(&path, Some("workflow_runs")))?.unwrap_or_default())
     }
 
     pub fn artifacts(&self, run: u64) -> Result<Vec<Artifact>> {
@@ -200,14 +258,14 @@ impl Repository {
             .to_owned())
     }
 
-    pub fn branch_tip(&self, branch: &str) -> Result<Commit> {
-        let reply: Value = self
-            .client
-            .get(&self.path(&format!("git/ref/heads/{}", url_path(branch))))?;
-        self.commit(
-            reply["object"]["sha"]
-                .as_str()
-                .context("a branch without a commit")?,
-        )
+    pub fn branch_sha(&self, branch: &str) -> Result<Option<String>> {
+        let path = self.path(&format!("git/ref/heads/{}", url_path(branch)));
+        let reply: Value = optional(self.client.get(&path))?.unwrap_or_default();
+        Ok(reply["object"]["sha"].as_str().map(str::to_owned))
+    }
+
+    pub fn branch_tip(&self, branch: &str) -> Result<String> {
+        self.branch_sha(branch)?
+            .with_context(|| format!("there is no branch {branch}"))
     }
 }

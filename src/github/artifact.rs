@@ -3,9 +3,11 @@
 use std::io::{Cursor, Read};
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 use zip::ZipArchive;
 
 use crate::compare::shards::JobResult;
+use crate::config::gate_files::GateFiles;
 use crate::measure::saved;
 use crate::model::{Report, Shard, check_variant_name, json};
 use crate::report::json::v1;
@@ -18,6 +20,20 @@ pub const TERMS: &str = "terms.json";
 pub const LARGEST_ZIP: usize = 32 << 20;
 /// What the artifacts of one run may expand to, together.
 pub const MOST_EXPANDED: u64 = 512 << 20;
+
+/// What a job was judged against.
+#[derive(Serialize, Deserialize)]
+pub struct Terms {
+    #[serde(flatten)]
+    pub gate_files: GateFiles,
+    /// The pull request's base branch. It tells apart the runs of two pull requests with one head.
+    pub base: Option<String>,
+}
+
+pub struct Contents {
+    pub job: JobResult,
+    pub base: Option<String>,
+}
 
 /// One job of the matrix.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,17 +50,27 @@ impl Leg {
         }
     }
 
-    pub fn all(variant: &str, shards: Option<u32>) -> Vec<Self> {
+    pub fn all(variant: &str, shards: u32) -> Vec<Self> {
         let leg = |shard| Self {
             variant: variant.to_owned(),
             shard,
         };
         match shards {
-            None | Some(1) => vec![leg(None)],
-            Some(count) => (1..=count)
+            1 => vec![leg(None)],
+            count => (1..=count)
                 .map(|index| leg(Some(Shard { index, count })))
                 .collect(),
         }
+    }
+
+    /// The job of this variant that has this artifact, if it is one.
+    pub fn named(artifact: &str, variant: &str) -> Option<Self> {
+        let shard = match artifact.strip_prefix(PREFIX)?.strip_prefix(variant)? {
+            "" => None,
+            rest => Some(rest.strip_prefix('-')?.replace("-of-", "/").parse().ok()?),
+        };
+        let variant = variant.to_owned();
+        Some(Self { variant, shard }).filter(|leg| leg.artifact_name() == artifact)
     }
 
     pub fn artifact_name(&self) -> String {
@@ -56,7 +82,7 @@ impl Leg {
 }
 
 /// Reads three files, by name and in memory, taking their sizes from `allowance`.
-pub fn unzip(name: &str, zip: &[u8], allowance: &mut u64) -> Result<JobResult> {
+pub fn unzip(name: &str, zip: &[u8], allowance: &mut u64) -> Result<Contents> {
     let mut archive = ZipArchive::new(Cursor::new(zip)).context("it is not a zip file")?;
     let mut file = |name: &str| -> Result<Vec<u8>> {
         let entry = archive
@@ -87,13 +113,16 @@ pub fn unzip(name: &str, zip: &[u8], allowance: &mut u64) -> Result<JobResult> {
         Leg::of(&report).artifact_name() == name,
         "it holds another job's report"
     );
-    Ok(JobResult {
+    let measurement = saved::parse(&file(MEASUREMENT)?)
+        .context(MEASUREMENT)?
+        .measurement;
+    let Terms { gate_files, base } = serde_json::from_slice(&file(TERMS)?).context(TERMS)?;
+    let job = JobResult {
         report,
-        measurement: saved::parse(&file(MEASUREMENT)?)
-            .context(MEASUREMENT)?
-            .measurement,
-        gate_files: serde_json::from_slice(&file(TERMS)?).context(TERMS)?,
-    })
+        measurement,
+        gate_files,
+    };
+    Ok(Contents { job, base })
 }
 
 #[cfg(test)]

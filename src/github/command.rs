@@ -1,11 +1,17 @@
 //! What a comment asks of the bot.
 
+const NAME: &str = "/regguard";
+/// No kernel's name ends in one.
+const FULL_STOPS: [char; 2] = ['.', '!'];
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum Command {
     Help,
     Accept(Accept),
     /// An `accept` with a quote left open.
     Unreadable,
+    /// Anything else that is addressed to the bot.
+    Unknown,
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -20,21 +26,33 @@ impl Command {
     /// A command is a comment's first line. One that is quoted or only mentioned is not.
     pub fn parse(body: &str) -> Option<Self> {
         let line = body.trim_start().lines().next()?;
-        let mut words = line.split_whitespace();
-        match (words.next()?, words.next()?) {
-            ("/regguard", "help") => Some(Self::Help),
-            ("/regguard", "accept") => Some(accept(line).map_or(Self::Unreadable, Self::Accept)),
-            _ => None,
+        let rest = line
+            .get(..NAME.len())
+            .filter(|start| start.eq_ignore_ascii_case(NAME))
+            .map(|_| &line[NAME.len()..])?;
+        if rest.starts_with(char::is_alphanumeric) {
+            return None;
         }
+        let (verb, words) = rest
+            .trim_start()
+            .split_once(char::is_whitespace)
+            .unwrap_or((rest.trim_start(), ""));
+        Some(match &*verb.trim_end_matches(FULL_STOPS).to_lowercase() {
+            _ if !rest.is_empty() && !rest.starts_with(char::is_whitespace) => Self::Unknown,
+            "" | "help" => Self::Help,
+            "accept" => accept(words).map_or(Self::Unreadable, Self::Accept),
+            _ => Self::Unknown,
+        })
     }
 }
 
-fn accept(line: &str) -> Option<Accept> {
+fn accept(words: &str) -> Option<Accept> {
     // Backticks keep Markdown away from a `*`, and phones curl quotes.
-    let line = line
-        .replace(['`', '“', '”'], "\"")
-        .replace(['\t', '\u{a0}'], " ");
-    let mut globs = split(&line)?.split_off(2);
+    let words = words
+        .trim_end()
+        .trim_end_matches(FULL_STOPS)
+        .replace(['`', '“', '”'], "\"");
+    let mut globs = split(&words.replace(['\t', '\u{a0}'], " "))?;
     let is_sha = |word: &String| {
         (7..=64).contains(&word.len()) && word.bytes().all(|byte| byte.is_ascii_hexdigit())
     };
@@ -94,11 +112,34 @@ mod tests {
     }
 
     #[test]
+    fn forgives_case_and_a_full_stop_but_guesses_no_verb() {
+        for body in [
+            "/regguard Accept",
+            "/regguard accept.",
+            "/Regguard ACCEPT! ",
+        ] {
+            assert_eq!(Command::parse(body), accept(None, &[]), "{body}");
+        }
+        assert_eq!(
+            Command::parse("/regguard accept abcdef0 `a.` b."),
+            accept(Some("abcdef0"), &["a.", "b"])
+        );
+        assert_eq!(Command::parse("/regguard"), Some(Command::Help));
+        for body in [
+            "/regguard acceptable",
+            "/regguard accept?",
+            "/regguard please accept",
+            "/regguard-accept",
+            "/regguard: accept",
+        ] {
+            assert_eq!(Command::parse(body), Some(Command::Unknown), "{body}");
+        }
+    }
+
+    #[test]
     fn ignores_what_only_mentions_a_command() {
         let others = [
             "",
-            "/regguard",
-            "/regguard acceptable",
             "/regguardian accept",
             "> /regguard accept",
             "`/regguard accept`",

@@ -1,4 +1,4 @@
-//! The bot's side of a pull request's conversation: one sticky report, and replies.
+//! The bot's side of a pull request's conversation: a sticky report for each project, and replies.
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -11,18 +11,37 @@ use crate::util::console;
 pub const ROOM: usize = 60_000;
 
 /// What the sticky comment reported on, hidden in its first line.
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Marker {
     pub head: String,
     pub run: u64,
     pub artifacts: Vec<u64>,
     /// The baselines' folder, so that the projects of one repository get a comment each.
     pub home: String,
+    /// The pull request's base branch. Older markers have none of the keys from here on.
+    pub base: Option<String>,
+    /// The runs of other workflows that hold some of the artifacts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_runs: Vec<u64>,
+    /// The policy that the project's step names, for a command that another project's step answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<String>,
+    /// A job left no artifact.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub incomplete: bool,
 }
 
 impl Marker {
     const START: &str = "<!-- regguard report ";
     const END: &str = " -->";
+
+    pub fn runs(&self) -> Vec<u64> {
+        [&[self.run], &self.other_runs[..]].concat()
+    }
+
+    pub fn is_against(&self, branch: &str) -> bool {
+        self.base.as_ref().is_none_or(|base| base == branch)
+    }
 
     pub fn print(&self) -> String {
         format!(
@@ -66,18 +85,26 @@ impl<'a> Conversation<'a> {
             .path(&format!("issues/{}/comments", self.pull))
     }
 
-    fn own_comments(&self) -> Result<impl Iterator<Item = Comment>> {
-        let all: Vec<Comment> = self.repository.client.list(&self.path(), None)?;
-        Ok(all
-            .into_iter()
-            .filter(|comment| comment.is_by(&self.own_login)))
+    fn comments(&self) -> Result<Vec<Comment>> {
+        self.repository.client.list(&self.path(), None)
+    }
+
+    /// The bot's first report for each project, and what looks like a report but is someone else's.
+    pub fn stickies(&self) -> Result<(Vec<Sticky>, Vec<Sticky>)> {
+        let all = self.comments()?.into_iter().filter_map(|comment| {
+            let marker = Marker::parse(&comment.body)?;
+            Some(Sticky { comment, marker })
+        });
+        let (mut own, others): (Vec<_>, _) =
+            all.partition(|sticky| sticky.comment.is_by(&self.own_login));
+        own.sort_by(|a, b| a.marker.home.cmp(&b.marker.home));
+        own.dedup_by(|later, first| later.marker.home == first.marker.home);
+        Ok((own, others))
     }
 
     pub fn sticky(&self, home: &str) -> Result<Option<Sticky>> {
-        Ok(self.own_comments()?.find_map(|comment| {
-            let marker = Marker::parse(&comment.body).filter(|marker| marker.home == home)?;
-            Some(Sticky { comment, marker })
-        }))
+        let (own, _) = self.stickies()?;
+        Ok(own.into_iter().find(|sticky| sticky.marker.home == home))
     }
 
     /// Edits the `earlier` report, or posts the first one.
@@ -98,14 +125,22 @@ impl<'a> Conversation<'a> {
         }
     }
 
+    /// What the bot has answered to a command.
+    pub fn replies(&self, to: &Comment) -> Result<Vec<String>> {
+        let marker = reply_marker(to);
+        let own = self
+            .comments()?
+            .into_iter()
+            .filter(|comment| comment.is_by(&self.own_login));
+        Ok(own
+            .filter_map(|comment| Some(comment.body.strip_prefix(&marker)?.trim().to_owned()))
+            .collect())
+    }
+
     /// Answers a command. A job that is run again does not repeat itself.
     pub fn reply(&self, to: &Comment, text: &str) -> Result<()> {
-        let body = format!("<!-- regguard reply to {} -->\n{}", to.id, text.trim_end());
-        let exists = || {
-            Ok(self
-                .own_comments()?
-                .any(|comment| comment.body.trim_end() == body))
-        };
+        let body = format!("{}\n{}", reply_marker(to), text.trim());
+        let exists = || Ok(self.replies(to)?.iter().any(|reply| reply == text.trim()));
         if exists()? {
             return Ok(());
         }
@@ -129,6 +164,10 @@ impl<'a> Conversation<'a> {
     }
 }
 
+fn reply_marker(to: &Comment) -> String {
+    format!("<!-- regguard reply to {} -->", to.id)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -140,10 +179,19 @@ mod tests {
             run: 1,
             artifacts: vec![2, 3],
             home: "a-->b".into(),
+            ..Marker::default()
         };
         let printed = marker.print();
         assert_eq!(printed.matches("-->").count(), 1);
         assert_eq!(Marker::parse(&format!("text\n{printed}")), None);
         assert_eq!(Marker::parse(&format!("{printed}\r\ntext")), Some(marker));
+    }
+
+    #[test]
+    fn the_first_releases_marker_opens() {
+        let text = r#"<!-- regguard report {"artifacts":[2],"head":"abc","home":"","run":1} -->"#;
+        let marker = Marker::parse(text).unwrap();
+        assert!(marker.is_against("main") && !marker.incomplete);
+        assert_eq!(marker.runs(), [1]);
     }
 }

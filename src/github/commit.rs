@@ -1,4 +1,4 @@
-//! One commit on a pull request's branch, and only on top of the head that was reported.
+//! One commit on a branch, and only on top of the commit that was meant.
 
 use std::path::Path;
 
@@ -11,10 +11,10 @@ use super::exchange::Refusal;
 use super::variable;
 use crate::util::git::Git;
 
-pub struct NewCommit {
+pub struct NewCommit<'a> {
     pub headline: String,
     pub body: String,
-    pub files: Vec<File>,
+    pub files: &'a [File],
 }
 
 pub struct File {
@@ -62,7 +62,7 @@ fn to_branch(repository: &Repository, pull: &Pull, change: &NewCommit) -> Result
         Err(error) => error,
     };
     // After a lost reply, the second try is refused because of the first one's commit.
-    let tip = repository.branch_tip(&pull.head.name)?;
+    let tip = repository.commit(&repository.branch_tip(&pull.head.name)?)?;
     let follows_head = matches!(&tip.parents[..], [parent] if parent.sha == pull.head.sha);
     match Refusal::of(&error) {
         _ if follows_head && tip.message.trim_end().ends_with(change.body.trim_end()) => {
@@ -86,16 +86,33 @@ fn to_fork(repository: &Repository, pull: &Pull, change: &NewCommit) -> Result<C
             "the fork does not allow edits by maintainers".to_owned(),
         ));
     };
-    let scratch = tempfile::tempdir()?;
-    let git = bare_git(scratch.path(), repository.client.token());
-    let url = format!("{}/{}.git", variable("GITHUB_SERVER_URL")?, fork.full_name);
-    Ok(match push(&git, &url, pull, change) {
-        Ok(outcome) => outcome,
-        Err(_) if repository.pull(pull.number)?.head.sha != pull.head.sha => {
-            CommitResult::HeadMoved
-        }
-        Err(error) => CommitResult::Refused(format!("{error:#}")),
-    })
+    let (branch, head) = (&*pull.head.name, &*pull.head.sha);
+    Ok(
+        match push(
+            repository,
+            &fork.full_name,
+            (branch, head),
+            (branch, Some(head)),
+            change,
+        ) {
+            Ok(outcome) => outcome,
+            Err(_) if repository.pull(pull.number)?.head.sha != pull.head.sha => {
+                CommitResult::HeadMoved
+            }
+            Err(error) => CommitResult::Refused(format!("{error:#}")),
+        },
+    )
+}
+
+/// Makes the branch `to` one commit on top of the branch `from`, if both are where they are said to
+/// be. Through the API it would first have to equal `from`, which closes its pull request.
+pub fn replace_branch(
+    repository: &Repository,
+    from: (&str, &str),
+    to: (&str, Option<&str>),
+    change: &NewCommit,
+) -> Result<CommitResult> {
+    push(repository, &repository.name, from, to, change)
 }
 
 /// Git in an empty bare repository, so that nothing of the fork is checked out.
@@ -119,16 +136,24 @@ fn bare_git<'a>(folder: &'a Path, token: &str) -> Git<'a> {
         )
 }
 
-fn push(git: &Git, url: &str, pull: &Pull, change: &NewCommit) -> Result<CommitResult> {
-    let head = &pull.head.sha;
-    let branch = format!("refs/heads/{}", pull.head.name);
+fn push(
+    repository: &Repository,
+    remote: &str,
+    (from, head): (&str, &str),
+    (to, expected): (&str, Option<&str>),
+    change: &NewCommit,
+) -> Result<CommitResult> {
+    let scratch = tempfile::tempdir()?;
+    let git = bare_git(scratch.path(), repository.client.token());
+    let url = &format!("{}/{remote}.git", variable("GITHUB_SERVER_URL")?);
+    let [from, branch] = [from, to].map(|name| format!("refs/heads/{name}"));
     git.ask(&["init", "--quiet", "--bare", "--template="])?;
-    git.ask(&["fetch", "--quiet", "--depth=1", "--no-tags", url, &branch])?;
-    if git.ask(&["rev-parse", "FETCH_HEAD"])? != *head {
+    git.ask(&["fetch", "--quiet", "--depth=1", "--no-tags", url, &from])?;
+    if git.ask(&["rev-parse", "FETCH_HEAD"])? != head {
         return Ok(CommitResult::HeadMoved);
     }
     git.ask(&["read-tree", head])?;
-    for file in &change.files {
+    for file in change.files {
         let blob = git
             .run(&["hash-object", "-w", "--stdin"], &file.new)?
             .trim()
@@ -151,7 +176,10 @@ fn push(git: &Git, url: &str, pull: &Pull, change: &NewCommit) -> Result<CommitR
         )?
         .trim()
         .to_owned();
-    let lease = format!("--force-with-lease={branch}:{head}");
+    let lease = format!(
+        "--force-with-lease={branch}:{}",
+        expected.unwrap_or_default()
+    );
     let pushed = git.ask(&[
         "push",
         "--quiet",

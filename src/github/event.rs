@@ -4,25 +4,12 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::api::{Comment, RepositoryId};
+use super::api::{Comment, WorkflowRun};
 use super::variable;
 
 pub struct Event {
     pub name: String,
     payload: Value,
-}
-
-/// A finished run of the gate's workflow.
-#[derive(Debug, Deserialize)]
-pub struct WorkflowRun {
-    pub id: u64,
-    pub event: String,
-    /// The workflow's file.
-    pub path: String,
-    pub conclusion: Option<String>,
-    pub head_sha: String,
-    pub head_branch: Option<String>,
-    pub head_repository: Option<RepositoryId>,
 }
 
 impl Event {
@@ -52,6 +39,10 @@ impl Event {
     pub fn base_sha(&self) -> Option<&str> {
         self.text("/pull_request/base/sha")
             .or(self.text("/merge_group/base_sha"))
+    }
+
+    pub fn base_branch(&self) -> Option<&str> {
+        self.text("/pull_request/base/ref")
     }
 
     pub fn head_sha(&self) -> Option<&str> {

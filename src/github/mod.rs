@@ -4,6 +4,7 @@ pub mod api;
 pub mod artifact;
 pub mod base;
 pub mod bot;
+mod by_hand;
 mod client;
 pub mod command;
 pub mod comments;

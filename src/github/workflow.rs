@@ -5,8 +5,9 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::artifact::{self, Leg};
-use super::{base, step, variable};
+use super::artifact::{self, Leg, Terms};
+use super::event::Event;
+use super::{base, by_hand, step, variable};
 use crate::compare::accepted;
 use crate::config::gate_files::GateFiles;
 use crate::config::workspace::Workspace;
@@ -22,10 +23,35 @@ pub fn finish_check(
     report: &mut Report,
 ) -> Result<()> {
     compare_with_base(workspace, gate_files, listing.measurement, report);
+    let event = Event::from_environment().ok();
+    let base = event.as_ref().and_then(Event::base_branch);
+    if base.is_none() && report.accept.is_some() {
+        report.accept = accept_from_artifact(gate_files, report).or(report.accept.take());
+    }
     if variable("GITHUB_OUTPUT").is_ok() {
-        hand_over(gate_files, listing, report)?;
+        let terms = Terms {
+            gate_files: gate_files.clone(),
+            base: base.map(str::to_owned),
+        };
+        hand_over(&terms, listing, report)?;
     }
     Ok(())
+}
+
+/// Outside a pull request there is no bot to ask, and the reader may lack the runner's compiler.
+fn accept_from_artifact(gate_files: &GateFiles, report: &Report) -> Option<String> {
+    // Only the Action uploads.
+    variable("REGGUARD_INPUT_UPLOAD")
+        .ok()
+        .filter(|upload| !upload.eq_ignore_ascii_case("false"))?;
+    let run = variable("GITHUB_RUN_ID").ok()?.parse().ok()?;
+    let legs = Leg::all(&report.variant, report.shard.map_or(1, |shard| shard.count));
+    let update = by_hand::update(gate_files, &legs, &[]);
+    Some(by_hand::script(
+        &variable("GITHUB_REPOSITORY").ok()?,
+        &[run],
+        &[update],
+    ))
 }
 
 fn compare_with_base(
@@ -42,7 +68,7 @@ fn compare_with_base(
     }
 }
 
-fn hand_over(gate_files: &GateFiles, listing: &Listing, report: &Report) -> Result<()> {
+fn hand_over(terms: &Terms, listing: &Listing, report: &Report) -> Result<()> {
     let name = Leg::of(report).artifact_name();
     let folder = step::scratch()?.join(&name);
     fs_err::create_dir(&folder)?;
@@ -54,7 +80,7 @@ fn hand_over(gate_files: &GateFiles, listing: &Listing, report: &Report) -> Resu
         report::json::measurement(listing, out)
     })?;
     files::buffered(create(artifact::TERMS)?, |out| {
-        report::json::write(gate_files, out)
+        report::json::write(terms, out)
     })?;
     let path = |path: &Path| path.display().to_string();
     let outputs = [

@@ -1,21 +1,35 @@
-//! The bot's one comment on a pull request, for the whole matrix.
+//! The bot's comment on a pull request: one for a project's whole matrix.
 
 use super::markdown::{Body, Page, body, verdict_icon};
-use super::markup::{block, code, fit, folded, html_code};
+use super::markup::{block, code, fit, folded, html_code, prose};
 use super::verdict_line;
-use crate::model::{Code, Finding, Report, Rule, Verdict};
+use crate::model::{Code, Finding, Level, Report, Rule, Verdict};
 use crate::util::words::counted;
 
 /// The least room in which a variant's section still says something.
 const LEAST_SECTION: usize = 8_000;
 
+/// What `/regguard accept` would do.
+pub enum Offer {
+    Accept,
+    /// There is nothing to commit.
+    Nothing,
+    /// A variant that the bot waits for was not measured.
+    Incomplete,
+    /// It would be declined, for this reason.
+    Declined(String),
+}
+
 pub struct Comment<'a> {
+    /// Its folder, unless that is the repository's root.
+    pub project: Option<&'a str>,
     /// One for each variant.
     pub reports: &'a [Report],
     pub head: &'a str,
     pub run_url: &'a str,
-    /// Whether every variant that the bot waits for was measured.
-    pub is_complete: bool,
+    /// The verdict on a variant of which a job left no artifact.
+    pub absence: Option<&'a str>,
+    pub offer: Offer,
 }
 
 impl Comment<'_> {
@@ -27,6 +41,16 @@ impl Comment<'_> {
             .any(|report| report.is_open() || report.accepts_errors())
     }
 
+    /// The same, but for the jobs that left no artifact.
+    pub fn is_clean_so_far(&self) -> bool {
+        let mut diagnostics = self.reports.iter().flat_map(|report| &report.diagnostics);
+        diagnostics.all(|found| found.level != Level::Error || found.is(Code::NeverReported))
+            && self
+                .findings()
+                .all(|finding| !finding.stale && finding.level > Level::Warning)
+            && !self.reports.iter().any(Report::accepts_errors)
+    }
+
     pub fn markdown(&self, page: Page) -> String {
         let mut reports: Vec<&Report> = self.reports.iter().collect();
         reports.sort_by_key(|report| std::cmp::Reverse(report.verdict));
@@ -34,11 +58,14 @@ impl Comment<'_> {
             .first()
             .map_or(Verdict::Unmeasured, |report| report.verdict);
         let top = format!(
-            "### {} regguard · {}\n\n",
+            "### {} regguard{} · {}\n\n",
             verdict_icon(worst),
+            self.project
+                .map(|name| format!(" in {}", code(name)))
+                .unwrap_or_default(),
             self.headline(worst)
         );
-        let top = top + &overview(&reports, page.room / 8);
+        let top = top + &overview(&reports, self.absence, page.room / 8);
         let (next, footer) = (self.next_step(worst), self.footer());
 
         reports.retain(|report| report.is_open() || report.accepted.is_some());
@@ -73,7 +100,7 @@ impl Comment<'_> {
             _ if worst == Verdict::Pass && self.is_stale() => {
                 "Passed, but the baseline is out of date".to_owned()
             }
-            [only] => verdict_line(only),
+            [only] => absent(only, self.absence).map_or_else(|| verdict_line(only), str::to_owned),
             all if worst == Verdict::Pass => {
                 format!("Passed in {}, with warnings", counted(all.len(), "variant"))
             }
@@ -94,25 +121,28 @@ impl Comment<'_> {
     }
 
     fn next_step(&self, worst: Verdict) -> String {
-        let lead = match worst {
-            _ if !self.is_complete => {
+        let lead = match &self.offer {
+            Offer::Nothing => return String::new(),
+            Offer::Incomplete => {
                 return "Nothing can be accepted until every job has been measured.\n\n".to_owned();
             }
-            _ if !self.reports.iter().any(Report::has_something_to_accept) => return String::new(),
-            Verdict::Fail | Verdict::Pass
-                if self
+            Offer::Declined(reason) => {
+                return format!(
+                    "**The bot cannot commit these figures:** {}\n\n",
+                    prose(reason)
+                );
+            }
+            _ if worst <= Verdict::Fail
+                && self
                     .findings()
                     .all(|finding| finding.rule == Rule::NoBaseline) =>
             {
                 "To commit these figures as the first baseline"
             }
-            Verdict::Pass if self.is_stale() => {
+            _ if worst == Verdict::Pass && self.is_stale() => {
                 "**These figures are not gated until they are in the baseline.** To commit them"
             }
-            _ if self.reports.iter().any(Report::is_open) => {
-                "**Is this intended?** To commit these figures as the baseline"
-            }
-            _ => return String::new(),
+            _ => "**Is this intended?** To commit these figures as the baseline",
         };
         format!(
             "{lead}, someone with write access comments:\n\n{}",
@@ -140,13 +170,13 @@ fn title(report: &Report) -> String {
     )
 }
 
-fn overview(reports: &[&Report], room: usize) -> String {
+fn overview(reports: &[&Report], absence: Option<&str>, room: usize) -> String {
     if reports.len() < 2 {
         return String::new();
     }
     let rows = reports
         .iter()
-        .map(|report| format!("| {} | {} |\n", title(report), result(report)));
+        .map(|report| format!("| {} | {} |\n", title(report), result(report, absence)));
     let (rows, shown) = fit(rows, room);
     let more =
         (shown < reports.len()).then(|| format!("| and {} more | |\n", reports.len() - shown));
@@ -156,13 +186,18 @@ fn overview(reports: &[&Report], room: usize) -> String {
     )
 }
 
-fn result(report: &Report) -> String {
-    if report
-        .diagnostics
-        .iter()
-        .any(|diagnostic| diagnostic.is(Code::NeverReported))
-    {
-        return "Not judged: a job never reported".to_owned();
+fn absent<'a>(report: &Report, absence: Option<&'a str>) -> Option<&'a str> {
+    absence.filter(|_| {
+        report
+            .diagnostics
+            .iter()
+            .any(|found| found.is(Code::NeverReported))
+    })
+}
+
+fn result(report: &Report, absence: Option<&str>) -> String {
+    if let Some(line) = absent(report, absence) {
+        return line.to_owned();
     }
     let cause = report
         .toolchain_change

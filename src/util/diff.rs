@@ -1,6 +1,9 @@
-//! Unified diffs.
+//! Unified diffs, and merges.
 
+use anyhow::Result;
 use similar::{Algorithm, TextDiff};
+
+use super::git::Git;
 
 /// The changed lines, with no file names.
 pub fn hunks(old: &str, new: &str) -> String {
@@ -19,4 +22,22 @@ pub fn patch(path: &str, old: Option<&str>, new: &str) -> String {
         "--- {from}\n+++ b/{path}{end}\n{}",
         hunks(old.unwrap_or_default(), new)
     )
+}
+
+/// What git makes of two edits to one text; `None` for a conflict.
+pub fn merge(ancestor: &str, ours: &str, theirs: &str) -> Result<Option<String>> {
+    let scratch = tempfile::tempdir()?;
+    for (name, text) in [("ancestor", ancestor), ("ours", ours), ("theirs", theirs)] {
+        fs_err::write(scratch.path().join(name), text)?;
+    }
+    // With a side to favour, git fails only for other reasons, and the side shows only in a conflict.
+    let git = Git::at(scratch.path()).without_repository_variables();
+    let favouring = |side| {
+        git.run(
+            &["merge-file", "--stdout", side, "ours", "ancestor", "theirs"],
+            "",
+        )
+    };
+    let merged = favouring("--ours")?;
+    Ok((merged == favouring("--theirs")?).then_some(merged))
 }

@@ -16,7 +16,8 @@ jobs:
     name: Report on the pull request
     if: github.event.workflow_run.event == 'pull_request'
     runs-on: ubuntu-latest
-    concurrency: regguard-report-${{ github.event.workflow_run.head_repository.id }}-${{ github.event.workflow_run.head_branch }}
+    # A group drops all waiting jobs but the last, which reads every run of the commit.
+    concurrency: regguard-report-${{ github.event.workflow_run.head_repository.id }}-${{ github.event.workflow_run.head_branch }}-${{ github.event.workflow_run.head_sha }}
     permissions:
       actions: read # the measurements
       contents: read
@@ -30,7 +31,7 @@ jobs:
     name: Answer a command
     if: github.event.issue.pull_request && startsWith(github.event.comment.body, '/regguard')
     runs-on: ubuntu-latest
-    concurrency: regguard-command-${{ github.event.issue.number }}
+    # No `concurrency`, which would drop a waiting command. Of two at once, only one can commit.
     permissions:
       actions: read # the measurements
       contents: write # the baseline's commit
@@ -39,3 +40,20 @@ jobs:
       - uses: @ACTION@
         with:
           mode: bot
+
+  # Uncomment this job to get a pull request with the new baseline when the gate fails on the default
+  # branch, as after a compiler upgrade. The repository's settings must let Actions create pull requests.
+  # propose:
+  #   name: Propose a new baseline
+  #   if: github.event.workflow_run.conclusion == 'failure' && contains(fromJSON('["push", "schedule"]'), github.event.workflow_run.event)
+  #   runs-on: ubuntu-latest
+  #   concurrency: regguard-propose
+  #   permissions:
+  #     actions: read # the measurements
+  #     contents: write # the branch regguard/baseline
+  #     pull-requests: write # the pull request
+  #   steps:
+  #     - uses: @ACTION@ # as above
+  #       with:
+  #         mode: bot
+  #         propose: true

@@ -1,40 +1,18 @@
-//! `/regguard accept`: commits the figures that were reported.
+//! `/regguard accept`: commits the figures that were reported, for every project at once.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 
-use super::collect::Collector;
-use super::{Bot, DefaultBranch, replies};
-use crate::compare::carry;
-use crate::compare::shards::Variant;
-use crate::compare::update::Changes;
-use crate::config::baseline;
+use super::plan::{Declined, Plan, require};
+use super::setup::Setup;
+use super::{Bot, collect, ignore, replies};
 use crate::config::policy::Pattern;
 use crate::github::api::{Comment, Pull};
+use crate::github::artifact::MOST_EXPANDED;
 use crate::github::command::Accept;
-use crate::github::comments::{Conversation, Sticky};
-use crate::github::commit::{self, CommitResult, File, NewCommit};
-use crate::github::page_url;
-use crate::model::Level;
-use crate::report;
+use crate::github::comments::{Conversation, Marker, Sticky};
+use crate::github::commit::{self, CommitResult, NewCommit};
+use crate::github::{by_hand, page_url};
 use crate::util::console;
-
-/// A reason not to accept, in plain text. It is an answer and no failure of the bot.
-#[derive(Debug)]
-struct Declined(String);
-
-impl std::fmt::Display for Declined {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Declined {}
-
-macro_rules! require {
-    ($condition:expr, $($reason:tt)+) => {
-        ensure!($condition, Declined(format!($($reason)+)))
-    };
-}
 
 const MOVED: &str =
     "the branch has moved since the report. Wait for the new report, and accept that.";
@@ -45,6 +23,14 @@ pub fn run(
     command: &Comment,
     request: &Accept,
 ) -> Result<()> {
+    // A job may have a step for each project, and the first answers for all.
+    if conversation
+        .replies(command)?
+        .iter()
+        .any(|reply| !reply.starts_with(replies::FAILED))
+    {
+        return ignore("the command has been answered");
+    }
     match accept(bot, conversation, command, request) {
         Ok((reaction, reply)) => {
             conversation.react(command, reaction);
@@ -86,77 +72,90 @@ fn accept(
         .collect();
     let only = only.map_err(|error| Declined(error.to_string()))?;
     let pull = bot.repository.pull(conversation.pull)?;
-    let setup = bot.setup()?;
-    let sticky = conversation.sticky(&setup.home)?;
-    let sticky = sticky
-        .ok_or_else(|| Declined("there is no report on this pull request to accept.".to_owned()))?;
-    check_commit(bot, &pull, &sticky, command, request)?;
+    require!(pull.state == "open", "this pull request is closed.");
+    let stickies = reports(conversation)?;
+    check_commit(&pull, &stickies, command, request)?;
 
-    let mut artifacts = bot.repository.artifacts(sticky.marker.run)?;
-    artifacts.retain(|artifact| sticky.marker.artifacts.contains(&artifact.id));
-    require!(
-        artifacts.len() == sticky.marker.artifacts.len(),
-        "the report's artifacts have expired or were replaced. Run the gate again, and accept the new report."
-    );
-    let variants = Collector::new(&bot.repository, &setup, artifacts).listed()?;
-    let (files, changes) = baselines(bot, &setup, &pull, &variants, &only)?;
-    require!(
-        !files.is_empty() || !only.is_empty(),
-        "the baseline holds these figures already."
-    );
-    require!(
-        !files.is_empty(),
-        "no kernel that changed matches `{}`.",
-        request.globs.join("` or `")
-    );
+    // One project that cannot be accepted does not hold up the others.
+    let (mut plan, mut scripts, mut left_out) = (Plan::default(), Vec::new(), Vec::new());
+    for Sticky { marker, .. } in &stickies {
+        match plan_for(bot, &pull, marker, &only) {
+            Ok(part) => {
+                let script = by_hand::script(&bot.repository.name, &marker.runs(), &part.updates);
+                scripts.extend((!part.files.is_empty()).then_some(script));
+                plan.append(part);
+            }
+            Err(error) if error.is::<Declined>() && stickies.len() > 1 => {
+                let project = marker.home.strip_suffix('/').unwrap_or(".");
+                left_out.push(format!("in `{project}`, {error}"));
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    check_globs(&plan, &request.globs, &left_out)?;
 
     let comment_url = page_url(&format!("pull/{}#issuecomment-{}", pull.number, command.id))?;
     let change = NewCommit {
         headline: format!("Accept register figures, as {login} asked"),
-        body: replies::commit_body(login, &pull, &comment_url, &changes),
-        files,
+        body: replies::commit_body(
+            &plan.changes,
+            &pull.head.sha,
+            &format!("Accepted by {login} in {comment_url}"),
+        ),
+        files: &plan.files,
     };
+    let remarks = replies::remarks(&plan, &left_out);
     Ok(match commit::commit(&bot.repository, &pull, &change)? {
         CommitResult::Committed(sha) => {
             console::note(format_args!("committed {sha}"));
             (
                 "rocket",
-                replies::committed(&sha, &changes, &conversation.own_login),
+                replies::committed(&sha, &plan.changes, &remarks, &conversation.own_login),
             )
         }
         CommitResult::Refused(reason) => {
             console::note(format_args!("cannot write to the branch: {reason}"));
             (
                 "eyes",
-                replies::patch(
-                    &reason,
-                    &change.files,
-                    &variants,
-                    sticky.marker.run,
-                    &bot.repository.name,
-                    &request.globs,
-                ),
+                replies::patch(&reason, &plan.files, &scripts.join(" &&\n"), &remarks),
             )
         }
         CommitResult::HeadMoved => bail!(Declined(MOVED.to_owned())),
     })
 }
 
+/// The bot's reports, of which there is at least one.
+fn reports(conversation: &Conversation) -> Result<Vec<Sticky>> {
+    let (own, others) = conversation.stickies()?;
+    if let Some(author) = others.iter().find_map(|other| other.comment.user.as_ref()) {
+        require!(
+            !own.is_empty(),
+            "there is no report by `{}`, as whom this job acts, but there is one by `{}`. If that is the bot too, give \
+             both of its jobs the same `token`, and run the gate again.",
+            conversation.own_login,
+            author.login
+        );
+    }
+    require!(
+        !own.is_empty(),
+        "there is no report on this pull request to accept. A clean one gets none. If the gate is still running, wait \
+         for it; if the report was deleted, run the gate again to get a new one."
+    );
+    Ok(own)
+}
+
 /// The head must be the commit that the writer saw reported.
 fn check_commit(
-    bot: &Bot,
     pull: &Pull,
-    sticky: &Sticky,
+    stickies: &[Sticky],
     command: &Comment,
     request: &Accept,
 ) -> Result<()> {
     let head = &pull.head.sha;
-    require!(pull.state == "open", "this pull request is closed.");
-    require!(
-        pull.is_from_fork() || pull.head.name != bot.default_branch,
-        "this pull request's head is the default branch, to which the bot never commits."
-    );
-    require!(sticky.marker.head == *head, "{MOVED}");
+    let current = stickies.iter().filter(|sticky| sticky.marker.head == *head);
+    let Some(edited) = current.map(|sticky| &sticky.comment.updated_at).max() else {
+        bail!(Declined(MOVED.to_owned()));
+    };
     if let Some(sha) = &request.sha {
         require!(
             head.starts_with(sha),
@@ -169,7 +168,7 @@ fn check_commit(
         "for a fork, name the whole commit: `/regguard accept {head}`"
     );
     // Times are whole seconds.
-    let (edited, asked) = (&sticky.comment.updated_at, &command.created_at);
+    let asked = &command.created_at;
     require!(
         edited < asked || (edited == asked && is_named),
         "the report changed after you commented. Read it again, and repeat the command."
@@ -177,73 +176,65 @@ fn check_commit(
     Ok(())
 }
 
-/// The files to write, and what changes in them, a line each.
-fn baselines(
-    bot: &Bot,
-    setup: &DefaultBranch,
-    pull: &Pull,
-    variants: &[Variant],
-    only: &[Pattern],
-) -> Result<(Vec<File>, Vec<String>)> {
-    let (mut files, mut changes) = (Vec::new(), Vec::new());
-    for Variant {
-        report, measured, ..
-    } in variants
-    {
-        let name = &report.variant;
-        let Some((measurement, gate_files)) = measured else {
-            let cause = report
-                .diagnostics
-                .iter()
-                .find(|diagnostic| diagnostic.level == Level::Error);
-            bail!(Declined(format!(
-                "the variant `{name}` was not measured. {}",
-                cause.map_or("", |cause| &cause.message)
-            )));
-        };
-        let change = report
-            .diagnostics
-            .iter()
-            .find(|found| found.level == Level::Error);
-        if let Some(change) = change.filter(|_| gate_files.partial || !only.is_empty()) {
-            bail!(Declined(format!(
-                "only a whole build, accepted whole, can record this. {}",
-                change.message
-            )));
-        }
-        let path = setup.baseline_path(name);
+/// From exactly the artifacts that were reported.
+fn plan_for(bot: &Bot, pull: &Pull, marker: &Marker, only: &[Pattern]) -> Result<Plan> {
+    require!(marker.head == pull.head.sha, "{MOVED}");
+    let base = &pull.base.name;
+    require!(
+        marker.is_against(base),
+        "the report is from before the base became `{base}`. Close and reopen this pull request, and accept the new report."
+    );
+    let mut setup = Setup::own(bot, base)?;
+    if setup.home != marker.home {
+        setup = Setup::around(bot, base, &marker.home, marker.policy.clone())?;
         require!(
-            gate_files.baseline_path == path,
-            "the gate used `{}`, but the bot writes only `{path}`. Give both the same `working-directory`.",
-            gate_files.baseline_path
+            setup.home == marker.home && setup.exists,
+            "`{base}` has no `{}.regguard`, so the bot writes no baseline there.",
+            marker.home
         );
-        let old = bot.repository.file(&path, &pull.head.sha)?;
-        let accepted =
-            carry::accept(gate_files, measurement, only, old.as_deref()).map_err(|error| {
-                Declined(format!(
-                    "{error:#}. Update this branch from its base, and accept the new report."
-                ))
-            })?;
-        if let Some(accepted) = accepted {
-            let prefix = if variants.len() > 1 {
-                format!("{name}: ")
-            } else {
-                String::new()
-            };
-            changes.extend(
-                report::changes::lines(&Changes::between(&accepted.before, &accepted.after))
-                    .into_iter()
-                    .map(|line| format!("{prefix}{line}")),
-            );
-            let comments = old.iter().flat_map(|text| baseline::comments(text));
-            changes
-                .extend(comments.map(|comment| format!("{prefix}dropped the comment: {comment}")));
-            files.push(File {
-                path,
-                old,
-                new: baseline::print(&accepted.after),
-            });
-        }
     }
-    Ok((files, changes))
+    let mut artifacts = Vec::new();
+    for run in marker.runs() {
+        artifacts.extend(bot.repository.artifacts(run)?);
+    }
+    artifacts.retain(|artifact| marker.artifacts.contains(&artifact.id));
+    require!(
+        artifacts.len() == marker.artifacts.len(),
+        "the report's artifacts have expired or were replaced. Run the gate again, and accept the new report."
+    );
+    let uploads = collect::download(&bot.repository, &setup, artifacts, &mut { MOST_EXPANDED })?;
+    let absent = |artifact: &str| {
+        format!("The report has no `{artifact}`. Run the gate again, and accept the new report.")
+    };
+    let variants = collect::sort(&setup, uploads.own, absent).variants;
+    Plan::for_pull(bot, &setup, pull, &variants, only)
+}
+
+/// A word that is no kernel may be prose, as in `accept all except scan`, so nothing is guessed.
+fn check_globs(plan: &Plan, globs: &[String], left_out: &[String]) -> Result<()> {
+    let left_out = left_out.join(" Also, ");
+    require!(!plan.files.is_empty() || left_out.is_empty(), "{left_out}");
+    let is_unmatched = |glob: &&String| plan.files.is_empty() || !plan.matched.contains(glob);
+    let mut unmatched = Vec::from_iter(globs.iter().filter(is_unmatched).map(String::as_str));
+    unmatched.dedup();
+    let also = if left_out.is_empty() {
+        String::new()
+    } else {
+        format!(" Also, {left_out}")
+    };
+    require!(
+        unmatched.is_empty(),
+        "no kernel that changed matches `{}`. Every word after `accept` must name a kernel; put remarks on the next line.{also}",
+        unmatched.join("` or `")
+    );
+    let failing = plan
+        .still_failing
+        .first()
+        .map(|error| format!(" Only the code or the policy can end `{error}`."));
+    require!(
+        !plan.files.is_empty(),
+        "the baseline holds these figures already.{}",
+        failing.unwrap_or_default()
+    );
+    Ok(())
 }

@@ -1,123 +1,189 @@
-//! Downloads a run's artifacts and sorts them into variants.
+//! Downloads artifacts and sorts them into variants.
 
 use anyhow::{Result, anyhow};
 
-use super::DefaultBranch;
-use crate::compare::shards::{self, JobResult, Part, Variant};
+use super::setup::Setup;
+use crate::compare::shards::{self, Part, Variant};
+use crate::config::baseline;
 use crate::github::Refusal;
 use crate::github::api::{Artifact, Repository};
-use crate::github::artifact::{self, LARGEST_ZIP, Leg, MOST_EXPANDED, PREFIX};
+use crate::github::artifact::{self, Contents, LARGEST_ZIP, Leg, PREFIX};
 use crate::model::{Code, Report};
+use crate::util::console;
 
 const MOST_UNLISTED: usize = 20;
 
-pub struct Collector<'a> {
-    repository: &'a Repository,
-    setup: &'a DefaultBranch,
-    /// Those not looked at yet, newest first: a job that is run again uploads again.
-    waiting: Vec<Artifact>,
-    allowance: u64,
-    /// The ids of the listed variants' artifacts.
-    pub used: Vec<u64>,
+pub struct Upload {
+    pub id: u64,
+    name: String,
+    /// The error is the artifact's fault.
+    pub contents: Result<Contents>,
 }
 
-impl<'a> Collector<'a> {
-    pub fn new(
-        repository: &'a Repository,
-        setup: &'a DefaultBranch,
-        mut waiting: Vec<Artifact>,
-    ) -> Self {
-        waiting.sort_by_key(|artifact| std::cmp::Reverse(artifact.id));
-        Self {
-            repository,
-            setup,
-            waiting,
-            allowance: MOST_EXPANDED,
-            used: Vec::new(),
+/// What one run left for one project.
+#[derive(Default)]
+pub struct Uploads {
+    pub own: Vec<Upload>,
+    /// It also gated another project of the repository.
+    pub has_others: bool,
+}
+
+/// Takes what the artifacts expand to from `allowance`.
+pub fn download(
+    repository: &Repository,
+    setup: &Setup,
+    mut artifacts: Vec<Artifact>,
+    allowance: &mut u64,
+) -> Result<Uploads> {
+    // A job that is run again uploads again.
+    artifacts.sort_by(|a, b| (&a.name, b.id).cmp(&(&b.name, a.id)));
+    artifacts.dedup_by(|older, newest| older.name == newest.name);
+    artifacts.retain(|artifact| artifact.name.starts_with(PREFIX));
+    let (listed, unlisted): (Vec<_>, Vec<_>) = artifacts.into_iter().partition(|artifact| {
+        setup
+            .variants
+            .keys()
+            .any(|variant| Leg::named(&artifact.name, variant).is_some())
+    });
+    let mut uploads = Uploads::default();
+    for artifact in listed
+        .into_iter()
+        .chain(unlisted.into_iter().take(MOST_UNLISTED))
+    {
+        let contents = contents(repository, &artifact, allowance)?;
+        if contents
+            .as_ref()
+            .is_ok_and(|contents| is_another_projects(contents, setup))
+        {
+            console::note(format_args!(
+                "{} is for a step with another `working-directory`",
+                artifact.name
+            ));
+            uploads.has_others = true;
+        } else {
+            uploads.own.push(Upload {
+                id: artifact.id,
+                name: artifact.name,
+                contents,
+            });
         }
     }
+    Ok(uploads)
+}
 
-    /// The variants of the default branch's policy.
-    pub fn listed(&mut self) -> Result<Vec<Variant>> {
-        let mut variants = Vec::new();
-        for (name, variant) in &self.setup.policy.variants {
-            let parts = Leg::all(name, variant.shards)
-                .into_iter()
-                .map(|leg| self.part(leg));
-            variants.push(shards::combine(name, parts.collect::<Result<_>>()?));
-        }
-        Ok(variants)
+fn is_another_projects(Contents { job, .. }: &Contents, setup: &Setup) -> bool {
+    let home = job
+        .gate_files
+        .baseline_path
+        .strip_suffix(&baseline::path_of(&job.report.variant));
+    setup.exists && home.is_some_and(|home| home != setup.home)
+}
+
+/// The inner error is the artifact's fault, and the outer one GitHub's.
+fn contents(
+    repository: &Repository,
+    artifact: &Artifact,
+    allowance: &mut u64,
+) -> Result<Result<Contents>> {
+    let too_large = || anyhow!("it is larger than {} MiB", LARGEST_ZIP >> 20);
+    let expired = || anyhow!("it has expired");
+    if artifact.expired {
+        return Ok(Err(expired()));
     }
+    if artifact.size_in_bytes > LARGEST_ZIP as u64 {
+        return Ok(Err(too_large()));
+    }
+    match repository.artifact_zip(artifact.id, LARGEST_ZIP) {
+        Ok(zip) => Ok(artifact::unzip(&artifact.name, &zip, allowance)),
+        Err(error) => match Refusal::of(&error).map(|refusal| refusal.status.as_u16()) {
+            Some(404 | 410) => Ok(Err(expired())),
+            Some(413) => Ok(Err(too_large())),
+            _ => Err(error),
+        },
+    }
+}
 
+/// The jobs of one variant. A pull request may split it anew, so the run's count of shards wins.
+fn legs(setup: &Setup, variant: &str, uploads: &[Upload]) -> Vec<Leg> {
+    let listed = setup.variants[variant].shards.unwrap_or(1);
+    let found = uploads
+        .iter()
+        .filter_map(|upload| Leg::named(&upload.name, variant));
+    let counts = found.map(|leg| leg.shard.map_or(1, |shard| shard.count));
+    let count = counts.max_by_key(|&count| (count == listed, count));
+    Leg::all(variant, count.unwrap_or(listed))
+}
+
+/// Whether every job that the bot waits for is among these.
+pub fn is_complete(setup: &Setup, uploads: &[Upload]) -> bool {
+    let mut legs = setup
+        .variants
+        .keys()
+        .flat_map(|variant| legs(setup, variant, uploads));
+    legs.all(|leg| {
+        uploads
+            .iter()
+            .any(|upload| upload.name == leg.artifact_name())
+    })
+}
+
+pub struct Collected {
+    /// Those of the policy.
+    pub variants: Vec<Variant>,
+    /// The ids of their artifacts.
+    pub used: Vec<u64>,
     /// The reports of other variants. They are shown, so that a failure is not hidden, but their
     /// names come from the pull request and so never name a file.
-    pub fn unlisted(mut self) -> Result<Vec<Report>> {
-        let mut reports: Vec<Report> = Vec::new();
-        let others = std::mem::take(&mut self.waiting)
-            .into_iter()
-            .filter(|artifact| artifact.name.starts_with(PREFIX));
-        for artifact in others.take(MOST_UNLISTED) {
-            let Ok(JobResult {
-                mut report,
-                gate_files,
-                ..
-            }) = self.download(&artifact)?
-            else {
-                continue;
+    pub unlisted: Vec<Report>,
+}
+
+/// Of two uploads with one name, the first counts. `absent` says why an artifact is not there.
+pub fn sort(setup: &Setup, mut uploads: Vec<Upload>, absent: impl Fn(&str) -> String) -> Collected {
+    let (mut variants, mut used) = (Vec::new(), Vec::new());
+    for variant in setup.variants.keys() {
+        let legs = legs(setup, variant, &uploads);
+        let part = |leg: Leg| -> Part {
+            let name = leg.artifact_name();
+            let Some(at) = uploads.iter().position(|upload| upload.name == name) else {
+                return (leg.shard, Err(Code::NeverReported.says(absent(&name))));
             };
-            let is_ours = gate_files.baseline_path == self.setup.baseline_path(&report.variant);
-            let is_new = reports
-                .iter()
-                .all(|known| Leg::of(known) != Leg::of(&report));
-            if is_ours && is_new && !self.setup.policy.variants.contains_key(&report.variant) {
-                let message = "This variant is not among the `variants` of the default branch's policy, \
-                    so the bot cannot accept its figures.";
-                report.diagnostics.push(Code::UnlistedVariant.says(message));
-                reports.push(report);
-            }
-        }
-        Ok(reports)
-    }
-
-    fn part(&mut self, leg: Leg) -> Result<Part> {
-        let name = leg.artifact_name();
-        let Some(artifact) = self
-            .waiting
-            .extract_if(.., |artifact| artifact.name == name)
-            .reduce(|newest, _| newest)
-        else {
-            let message = format!(
-                "This job never reported: the run has no artifact `{name}`. See the job's log, or, if there is \
-                 no such job, correct `variants` in the default branch's policy."
-            );
-            return Ok((leg.shard, Err(Code::NeverReported.says(message))));
+            let upload = uploads.remove(at);
+            used.push(upload.id);
+            let unreadable = |error| {
+                Code::UnreadableArtifact.says(format!(
+                    "The artifact `{name}` cannot be used: {error:#}. Run the job again."
+                ))
+            };
+            (
+                leg.shard,
+                upload
+                    .contents
+                    .map(|contents| contents.job)
+                    .map_err(unreadable),
+            )
         };
-        self.used.push(artifact.id);
-        let upload = self.download(&artifact)?.map_err(|error| {
-            Code::UnreadableArtifact.says(format!(
-                "The artifact `{name}` cannot be used: {error:#}. Run the job again."
-            ))
-        });
-        Ok((leg.shard, upload))
+        variants.push(shards::combine(
+            variant,
+            legs.into_iter().map(part).collect(),
+        ));
     }
-
-    /// The inner error is the artifact's fault, and the outer one GitHub's.
-    fn download(&mut self, artifact: &Artifact) -> Result<Result<JobResult>> {
-        let too_large = || anyhow!("it is larger than {} MiB", LARGEST_ZIP >> 20);
-        let expired = || anyhow!("it has expired");
-        if artifact.expired {
-            return Ok(Err(expired()));
+    let mut unlisted: Vec<Report> = Vec::new();
+    for Contents { job, .. } in uploads.into_iter().flat_map(|upload| upload.contents) {
+        let mut report = job.report;
+        let is_ours = job.gate_files.baseline_path == setup.baseline_path(&report.variant);
+        let is_new = unlisted
+            .iter()
+            .all(|known| Leg::of(known) != Leg::of(&report));
+        if is_ours && is_new && !setup.variants.contains_key(&report.variant) {
+            let message = "This variant is not among the `variants` of the base branch's policy, \
+                so the bot cannot accept its figures.";
+            report.diagnostics.push(Code::UnlistedVariant.says(message));
+            unlisted.push(report);
         }
-        if artifact.size_in_bytes > LARGEST_ZIP as u64 {
-            return Ok(Err(too_large()));
-        }
-        match self.repository.artifact_zip(artifact.id, LARGEST_ZIP) {
-            Ok(zip) => Ok(artifact::unzip(&artifact.name, &zip, &mut self.allowance)),
-            Err(error) => match Refusal::of(&error).map(|refusal| refusal.status.as_u16()) {
-                Some(404 | 410) => Ok(Err(expired())),
-                Some(413) => Ok(Err(too_large())),
-                _ => Err(error),
-            },
-        }
+    }
+    Collected {
+        variants,
+        used,
+        unlisted,
     }
 }

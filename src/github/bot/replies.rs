@@ -1,12 +1,11 @@
 //! What the bot answers, and what its commit says.
 
-use crate::compare::shards::Variant;
-use crate::github::api::{Pull, WORKFLOW_LOGIN};
-use crate::github::artifact::{Leg, MEASUREMENT, PREFIX};
+use super::plan::Plan;
+use crate::github::api::WORKFLOW_LOGIN;
 use crate::github::comments::ROOM;
 use crate::github::commit::File;
-use crate::report::markup::{block, prose, shorten};
-use crate::util::{diff, shell};
+use crate::report::markup::{block, code, prose, shorten};
+use crate::util::diff;
 
 pub const HELP: &str = "\
 | Comment | Effect |
@@ -16,9 +15,12 @@ pub const HELP: &str = "\
 | `/regguard accept [SHA] GLOB...` | Accepts only the kernels that match, as in `/regguard accept gemm* \"scan<1, 2>\"` |
 | `/regguard help` | Shows this |
 
-A command is the first line of a new comment. Accepting needs write access.";
+A command is the first line of a new comment, and remarks go below it. Accepting needs write access.";
 
-const LISTED_CHANGES: usize = 20;
+pub const FAILED: &str = "**The bot could not finish:**";
+
+const MOST_LISTED: usize = 20;
+const MOST_REMARKS: usize = 5;
 
 pub fn declined(reason: &str) -> String {
     format!("**Not accepted:** {}", prose(reason))
@@ -26,24 +28,37 @@ pub fn declined(reason: &str) -> String {
 
 pub fn failed(error: &str) -> String {
     format!(
-        "**The bot could not finish:** {}\n\nUnless the branch has its commit, repeat the command.",
+        "{FAILED} {}\n\nUnless the branch has its commit, repeat the command.",
         prose(error)
     )
 }
 
-fn listed(changes: &[String]) -> String {
-    let mut lines: Vec<String> = changes
-        .iter()
-        .take(LISTED_CHANGES)
-        .map(|line| shorten(line, 300))
-        .collect();
-    if changes.len() > LISTED_CHANGES {
-        lines.push("… the diff has the rest".to_owned());
-    }
+fn listed(all: &[String]) -> String {
+    let mut lines = Vec::from_iter(all.iter().take(MOST_LISTED).map(|line| shorten(line, 300)));
+    lines.extend(
+        (all.len() > MOST_LISTED).then(|| format!("… and {} more", all.len() - MOST_LISTED)),
+    );
     lines.join("\n")
 }
 
-pub fn commit_body(login: &str, pull: &Pull, comment_url: &str, changes: &[String]) -> String {
+/// What a new baseline leaves red or loses, and the projects that it leaves out.
+pub fn remarks(plan: &Plan, left_out: &[String]) -> String {
+    let mut text = String::new();
+    if !plan.still_failing.is_empty() {
+        text += "**The gate will still fail** on what was not accepted, or is a limit of the policy, such as a `budget`:\n\n";
+        text += &block("", &listed(&plan.still_failing));
+    }
+    for (lead, remarks) in [("Not accepted", left_out), ("Warning", &plan.warnings)] {
+        let remarks = remarks.iter().take(MOST_REMARKS);
+        text.extend(
+            remarks.map(|remark| format!("**{lead}:** {}\n\n", prose(&shorten(remark, 500)))),
+        );
+    }
+    text
+}
+
+/// `cause` is the last line.
+pub fn commit_body(changes: &[String], measured: &str, cause: &str) -> String {
     // In a commit's message, GitHub acts on `@name`, `fixes #1`, links and `[skip ci]`.
     // The indent keeps a line from being a trailer.
     let quiet = listed(changes)
@@ -55,36 +70,40 @@ pub fn commit_body(login: &str, pull: &Pull, comment_url: &str, changes: &[Strin
         .lines()
         .map(|line| format!("  {}", line.replace(char::is_control, " ")))
         .collect();
-    format!(
-        "{}\n\nMeasured for {}.\nAccepted by {login} in {comment_url}",
-        quiet.join("\n"),
-        pull.head.sha,
-    )
+    format!("{}\n\nMeasured for {measured}.\n{cause}", quiet.join("\n"))
 }
 
-pub fn committed(sha: &str, changes: &[String], own_login: &str) -> String {
-    let next = match own_login {
+fn how_checks_start(own_login: &str) -> &'static str {
+    match own_login {
         WORKFLOW_LOGIN => {
             "GitHub holds back the checks of a workflow's own commit: press **Approve workflows to run** below. \
              Where there is no such button, close and reopen this pull request."
         }
         _ => "The checks now run on that commit.",
-    };
+    }
+}
+
+pub fn committed(sha: &str, changes: &[String], remarks: &str, own_login: &str) -> String {
     format!(
-        "**Accepted** in {sha}.\n\n{}{next} Pull the branch before you push again.",
-        block("", &listed(changes))
+        "**Accepted** in {sha}.\n\n{}{remarks}{} Pull the branch before you push again.",
+        block("", &listed(changes)),
+        how_checks_start(own_login)
     )
 }
 
-/// For a branch that the bot cannot write to.
-pub fn patch(
-    reason: &str,
-    files: &[File],
-    variants: &[Variant],
-    run: u64,
-    repository: &str,
-    globs: &[String],
-) -> String {
+/// What stands above the report in the bot's own pull request.
+pub fn proposal(branch: &str, plan: &Plan, own_login: &str) -> String {
+    format!(
+        "The gate fails on {}. Merge this to accept the new figures, or mend the cause and close it.\n\n{}{}{}\n\n",
+        code(branch),
+        block("", &listed(&plan.changes)),
+        remarks(plan, &[]),
+        how_checks_start(own_login)
+    )
+}
+
+/// For a branch that the bot cannot write to. `script` does the same as the patch, where that is too large.
+pub fn patch(reason: &str, files: &[File], script: &str, remarks: &str) -> String {
     // Every line of a patch has a prefix, so none can end the here-document.
     let patch: String = files
         .iter()
@@ -94,46 +113,14 @@ pub fn patch(
         "diff",
         &format!("git apply --index <<'PATCH'\n{patch}PATCH"),
     );
-    let command = if command.len() < ROOM - 5000 {
+    let command = if command.len() + remarks.len() < ROOM - 5000 {
         command
     } else {
-        block("sh", &download(variants, run, repository, globs))
+        block("sh", script)
     };
     format!(
         "**Accepted, but the bot cannot write to this branch:** {}\n\n\
-         The author can paste this into a shell at the repository's root, then commit and push:\n\n{command}",
+         {remarks}The author can paste this into a shell at the repository's root, then commit and push:\n\n{command}",
         prose(reason)
     )
-}
-
-/// The same update, where its patch is too large for a comment.
-fn download(variants: &[Variant], run: u64, repository: &str, globs: &[String]) -> String {
-    let quote = |word: &str| shell::command_line(&[word]);
-    let only: String = globs
-        .iter()
-        .map(|glob| format!(" --only={}", quote(glob)))
-        .collect();
-    let mut steps = vec![format!(
-        "d=$(mktemp -d) && gh run download {run} --repo {repository} --pattern '{PREFIX}*' --dir \"$d\""
-    )];
-    for variant in variants {
-        let Some((_, gate_files)) = &variant.measured else {
-            continue;
-        };
-        let partial = if gate_files.partial { " --partial" } else { "" };
-        let inputs: String = variant
-            .shards
-            .iter()
-            .map(|&shard| Leg {
-                variant: variant.report.variant.clone(),
-                shard,
-            })
-            .map(|leg| format!(" \"$d\"/{}/{MEASUREMENT}", leg.artifact_name()))
-            .collect();
-        steps.push(format!(
-            "regguard update --baseline {}{partial}{only}{inputs}",
-            quote(&gate_files.baseline_path)
-        ));
-    }
-    steps.join(" &&\n")
 }

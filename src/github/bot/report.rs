@@ -1,59 +1,35 @@
-//! Puts a finished run of the gate on its pull request.
+//! Puts the gate's runs of a commit on its pull requests.
 
 use anyhow::Result;
 
-use super::collect::Collector;
+use super::plan::{Declined, Plan};
+use super::runs::{Absence, Gathered, Runs, Subject};
+use super::setup::Setup;
 use super::{Bot, ignore};
-use crate::github::api::Pull;
+use crate::compare::shards::Variant;
+use crate::github::api::{Pull, WorkflowRun};
 use crate::github::comments::{Conversation, Marker, ROOM};
-use crate::github::event::WorkflowRun;
 use crate::github::{page_url, suggest};
 use crate::model::{Finding, Report};
-use crate::report::comment::Comment;
+use crate::report::comment::{Comment, Offer};
 use crate::report::markdown::Page;
 use crate::util::console;
 
-/// A run that waits for approval, or was skipped, has nothing to say yet.
 pub fn is_wanted(run: &WorkflowRun) -> bool {
-    run.event == "pull_request"
-        && !matches!(
-            run.conclusion.as_deref(),
-            None | Some("action_required" | "skipped")
-        )
+    run.event == "pull_request" && run.is_finished() && !run.awaits_approval()
 }
 
 pub fn run(bot: &Bot, run: &WorkflowRun) -> Result<()> {
-    // The trigger goes by a workflow's name, which a new file in the pull request can take.
-    let workflow = run.path.split('@').next().unwrap_or_default();
-    if !bot.repository.has(workflow, bot.default_branch)? {
-        return ignore("the run's workflow is not on the default branch");
-    }
     let pulls = pulls(bot, run)?;
     if pulls.is_empty() {
         return ignore("no open pull request has the run's commit as its head");
     }
-    let setup = bot.setup()?;
-    let mut collector = Collector::new(&bot.repository, &setup, bot.repository.artifacts(run.id)?);
-    let variants = collector.listed()?;
-    let is_complete = variants.iter().all(|variant| variant.measured.is_some());
-    let marker = Marker {
-        head: run.head_sha.clone(),
-        run: run.id,
-        artifacts: collector.used.clone(),
-        home: setup.home.clone(),
-    };
-    let mut reports: Vec<Report> = variants.into_iter().map(|variant| variant.report).collect();
-    reports.extend(collector.unlisted()?);
-    let run_url = page_url(&format!("actions/runs/{}", run.id))?;
-    let comment = Comment {
-        reports: &reports,
-        head: &run.head_sha,
-        run_url: &run_url,
-        is_complete,
-    };
-    pulls
+    let runs = Runs::beside(bot, run)?;
+    // A fault in one base branch's policy must not cost the other pull requests their reports.
+    let results = pulls
         .iter()
-        .try_for_each(|pull| publish(bot, pull, &marker, &comment))
+        .map(|pull| report(bot, &runs, pull, pulls.len() == 1));
+    results.fold(Ok(()), Result::and)
 }
 
 /// Found through the API: an artifact could name any pull request.
@@ -61,8 +37,7 @@ fn pulls(bot: &Bot, run: &WorkflowRun) -> Result<Vec<Pull>> {
     let (Some(from), Some(branch)) = (&run.head_repository, &run.head_branch) else {
         return Ok(Vec::new());
     };
-    let owner = from.full_name.split('/').next().unwrap_or_default();
-    let mut pulls = bot.repository.open_pulls(owner, branch)?;
+    let mut pulls = bot.repository.open_pulls(&from.full_name, branch)?;
     pulls.retain(|pull| {
         pull.head.repository_id() == Some(from.id)
             && pull.head.name == *branch
@@ -71,32 +46,103 @@ fn pulls(bot: &Bot, run: &WorkflowRun) -> Result<Vec<Pull>> {
     Ok(pulls)
 }
 
-fn publish(bot: &Bot, pull: &Pull, marker: &Marker, comment: &Comment) -> Result<()> {
+fn report(bot: &Bot, runs: &Runs, pull: &Pull, is_alone: bool) -> Result<()> {
+    let (branch, head) = (&pull.base.name, &pull.head.sha);
+    let setup = Setup::own(bot, branch)?;
+    let subject = Subject {
+        setup: &setup,
+        branch,
+        is_alone,
+    };
+    let Some(Gathered {
+        runs: ids,
+        collected,
+        absence,
+        has_failed,
+    }) = runs.gather(&subject)?
+    else {
+        return ignore(&format!(
+            "no run measured this commit against {branch} in a workflow that is on that branch or the default one"
+        ));
+    };
+    let marker = Marker {
+        head: head.clone(),
+        run: ids[0],
+        artifacts: collected.used,
+        home: setup.home.clone(),
+        base: Some(branch.clone()),
+        other_runs: ids[1..].to_vec(),
+        policy: setup.policy.clone(),
+        incomplete: absence.is_some(),
+    };
     let conversation = Conversation::open(&bot.repository, pull.number)?;
     let earlier = conversation.sticky(&marker.home)?;
-    match &earlier {
-        None if comment.is_clean() => return ignore("the pull request is clean"),
-        Some(earlier) if earlier.marker.head == marker.head && earlier.marker.run > marker.run => {
+    let good = earlier.as_ref().map(|earlier| &earlier.marker);
+    if let Some(good) =
+        good.filter(|good| good.head == *head && good.is_against(branch) && !good.incomplete)
+    {
+        let is_news = absence == Some(Absence::Unexplained) && runs.trigger.has_failed();
+        if absence.is_some() && !is_news {
+            return ignore(
+                "a job was cancelled, skipped or is still going, so the earlier report of this commit stays",
+            );
+        }
+        if good.run > marker.run && !runs.has(good.run) {
             return ignore("a later run has reported on this commit");
         }
-        _ => {}
     }
-    let files_url = page_url(&format!("blob/{}", marker.head))?;
+
+    let offer = offer(bot, &setup, pull, &collected.variants)?;
+    let listed = collected.variants.into_iter().map(|variant| variant.report);
+    let reports: Vec<Report> = listed.chain(collected.unlisted).collect();
+    let comment = Comment {
+        project: setup.name(),
+        reports: &reports,
+        head,
+        run_url: &page_url(&format!("actions/runs/{}", marker.run))?,
+        absence: absence.map(Absence::headline),
+        offer,
+    };
+    if earlier.is_none() {
+        match absence {
+            None if comment.is_clean() => return ignore("the pull request is clean"),
+            Some(absence @ (Absence::Skipped | Absence::Waiting))
+                if !has_failed && comment.is_clean_so_far() =>
+            {
+                return ignore(absence.headline());
+            }
+            _ => {}
+        }
+    }
+    let files_url = page_url(&format!("blob/{head}"))?;
     let page = Page {
         files_url: Some(&files_url),
         room: ROOM.saturating_sub(marker.print().len()),
     };
-    conversation.publish(earlier.as_ref(), marker, &comment.markdown(page))?;
+    conversation.publish(earlier.as_ref(), &marker, &comment.markdown(page))?;
     console::note(format_args!("reported on pull request {}", pull.number));
 
-    let findings: Vec<&Finding> = comment
-        .reports
-        .iter()
-        .flat_map(|report| &report.findings)
-        .collect();
+    let findings: Vec<&Finding> = reports.iter().flat_map(|report| &report.findings).collect();
     // The comment shows the same fixes, so nothing is lost.
     if let Err(error) = suggest::post(&bot.repository, pull, &conversation.own_login, &findings) {
         console::note(format_args!("could not suggest changes: {error:#}"));
     }
     Ok(())
+}
+
+/// Tries the accept without its commit.
+fn offer(bot: &Bot, setup: &Setup, pull: &Pull, variants: &[Variant]) -> Result<Offer> {
+    if variants.iter().any(|variant| variant.measured.is_none()) {
+        return Ok(Offer::Incomplete);
+    }
+    let is_wanted =
+        |Variant { report, .. }: &Variant| report.is_open() && report.has_something_to_accept();
+    if !variants.iter().any(is_wanted) {
+        return Ok(Offer::Nothing);
+    }
+    Ok(match Plan::for_pull(bot, setup, pull, variants, &[]) {
+        Ok(plan) if plan.files.is_empty() => Offer::Nothing,
+        Ok(_) => Offer::Accept,
+        Err(error) => Offer::Declined(error.downcast::<Declined>()?.0),
+    })
 }

@@ -6,7 +6,7 @@ use crate::support::Run;
 use crate::support::github::{BRANCH, Fault, State};
 
 #[track_caller]
-fn declines(story: &Story, login: &str, body: &str, reason: &str) {
+pub fn declines(story: &Story, login: &str, body: &str, reason: &str) {
     let head = story.hub.head();
     holds(&story.say(login, body), &["Not accepted", reason]);
     assert_eq!(story.hub.head(), head);
@@ -76,10 +76,9 @@ fn globs_accept_only_their_kernels() {
         "no kernel that changed matches `blur*`",
     );
     declines(&story, "admin", "/regguard accept [", "bad glob");
-    story.say(
-        "admin",
-        &format!("/regguard accept {} `s*`", &story.hub.head()[..7]),
-    );
+    let command = format!("/regguard accept {} `s*`", &story.hub.head()[..7]);
+    let reply = story.accepts_part(&command, "--only 's*' build.log", 1);
+    holds(&reply, &["will still fail", "pack sm_70: [occupancy]"]);
     story.hub.pull(&story.project);
     holds(
         &story.project.read(BASELINE),
@@ -90,9 +89,10 @@ fn globs_accept_only_their_kernels() {
 #[test]
 fn a_partial_run_keeps_what_it_did_not_build() {
     let story = Story::new();
-    let checkout = story.builds(&WORSE[..1]).checkout(1);
+    story.project.write("part.log", log(&WORSE[..1]));
+    let checkout = story.builds(WORSE).checkout(1);
     story.report_on(&[story
-        .action(checkout, &[("INPUTS", "build.log"), ("PARTIAL", "true")])
+        .action(checkout, &[("INPUTS", "part.log"), ("PARTIAL", "true")])
         .exits(1)]);
     story.say("admin", "/regguard accept");
     story.hub.pull(&story.project);
@@ -305,7 +305,7 @@ fn a_fork_that_cannot_be_written_to_gets_one_command_that_works() {
             .trim_end_matches('`');
         Run::of(story.project.program("sh").args(["-c", command])).exits(0);
         lacks(&story.project.git(&["status", "--porcelain"]), &["ran"]);
-        story.push().gate().exits(0).run.says("no findings");
+        story.is_settled(&story.push().merged_head());
     }
 }
 
@@ -318,20 +318,6 @@ fn a_patch_too_large_for_a_comment_becomes_a_download() {
     story.report_on(&jobs);
     let reply = story.say("admin", &accept_head(&story));
     let command = reply.split("```sh\n").nth(1).unwrap().trim_end_matches('`');
-    let tools = r#"gh() { for last; do :; done; cp -r "$ARTIFACT" "$last"; }; regguard() { "$REGGUARD" "$@"; }"#;
-    let mut shell = story.project.program("sh");
-    shell
-        .args(["-c", &format!("{tools}\n{command}")])
-        .env("TMPDIR", jobs[0].checkout.root());
-    Run::of(
-        shell
-            .env("ARTIFACT", jobs[0].artifact())
-            .env("REGGUARD", crate::support::REGGUARD),
-    )
-    .exits(0);
-    story
-        .project
-        .run("check build.log")
-        .exits(0)
-        .says("no findings");
+    super::propose::paste(&story.project, command, &jobs[0]);
+    story.is_settled(&story.push().merged_head());
 }

@@ -16,6 +16,7 @@ pub fn matrix() -> Story {
                 .exits(0);
         }
     })
+    .built_by(&["--variant old build.log", "--variant new 1.log 2.log"])
 }
 
 fn leg(story: &Story, variant: &str, shard: &str, input: &str) -> Ended<Job> {

@@ -1,10 +1,15 @@
 //! The workflow step and the bot, against the stand-in for GitHub.
 
 mod accept;
+mod answers;
 mod formats;
 pub mod matrix;
 mod network;
+mod outcome;
+mod parts;
+mod propose;
 mod report;
+mod runs;
 mod schemas;
 mod step;
 pub mod story;

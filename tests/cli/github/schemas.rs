@@ -29,6 +29,7 @@ fn every_call_matches_githubs_schemas() {
     story.say("contributor", "/regguard accept");
     story.hub.fail("createCommitOnBranch", Fault::LoseReply);
     story.say("maintainer", "/regguard accept");
+    super::propose::open_and_refresh(&story);
 
     // Three wrong ones, to show that the check bites.
     let mut traffic = story.hub.state().traffic.clone();
@@ -54,7 +55,7 @@ fn every_call_matches_githubs_schemas() {
         problems.len() == 3 && problems.iter().all(is_planted),
         "{result:#}"
     );
-    assert_eq!(result["seen"].as_array().unwrap().len(), 21, "{result:#}");
+    assert_eq!(result["seen"].as_array().unwrap().len(), 24, "{result:#}");
 }
 
 #[test]

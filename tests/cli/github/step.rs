@@ -127,6 +127,8 @@ fn paths_are_from_the_root_in_a_subfolder_of_a_checkout_without_git() {
         &story.project.read(&format!("gpu/{BASELINE}")),
         &["registers: 72"],
     );
+    let story = story.built_by(&["-C gpu 'logs/a b.log'"]);
+    story.is_settled(&story.merged_head());
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! A pull request whose "build" is a committed log, and the gate's job on it.
 
+use std::cell::RefCell;
 use std::path::PathBuf;
 
 use serde_json::Value;
@@ -31,6 +32,7 @@ pub struct Story {
     /// The author's clone, on the pull request's branch.
     pub project: Project,
     pub hub: Hub,
+    pub(super) whole_builds: RefCell<Vec<String>>,
 }
 
 /// A finished job of the gate.
@@ -56,7 +58,11 @@ impl Story {
         commit(&project);
         let hub = Hub::new(&project);
         project.git(&["checkout", "-qb", "work"]);
-        let story = Self { project, hub };
+        let story = Self {
+            project,
+            hub,
+            whole_builds: vec!["build.log".to_owned()].into(),
+        };
         story.push();
         story
     }
@@ -98,7 +104,8 @@ impl Story {
     /// The merge commit, to this depth, as actions/checkout leaves it.
     pub fn checkout(&self, depth: u32) -> Project {
         let upstream = self.hub.remote(UPSTREAM);
-        self.project.git(&["checkout", "-q", "--detach", "main"]);
+        let base = self.hub.state().base();
+        self.project.git(&["checkout", "-q", "--detach", base]);
         self.project
             .git(&["merge", "-q", "--no-ff", "-m", "Merge", "work"]);
         self.project
@@ -131,7 +138,7 @@ impl Story {
             .hub
             .state()
             .git(&["rev-parse", "refs/pull/7/merge"])
-            .unwrap();
+            .unwrap_or_default();
         std::fs::create_dir_all(checkout.path(".runner")).unwrap();
         let mut command = checkout.command(&[]);
         self.hub
@@ -201,9 +208,23 @@ impl Story {
         self.answer(&self.hub.comment(login, body))
     }
 
+    /// Runs the bot, and returns its latest comment. A commit of its own must settle the pull request.
     pub fn answer(&self, event: &Event) -> String {
+        let head = self.hub.head();
         self.hub.bot(event).exits(0);
-        self.hub.bot_comments().pop().unwrap_or_default()
+        let reply = self.hub.bot_comments().pop().unwrap_or_default();
+        if self.hub.head() != head && !reply.contains("Not accepted") {
+            self.is_settled(&self.merged_head());
+        }
+        reply
+    }
+
+    #[track_caller]
+    pub fn accepts(&self, body: &str) {
+        let (head, reply) = (self.hub.head(), self.say("admin", body));
+        super::holds(&reply, &["**Accepted** in"]);
+        super::lacks(&reply, &["Not accepted", "still fail"]);
+        assert_ne!(self.hub.head(), head);
     }
 }
 

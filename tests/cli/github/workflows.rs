@@ -118,6 +118,10 @@ fn a_regression_is_reported_accepted_and_passes() {
                 project.git(&["diff", "--name-only", "HEAD^"]).trim(),
                 BASELINE
             );
+            project
+                .run(&format!("update --cuda {} -- make", cuda::OLD))
+                .exits(0)
+                .says("unchanged");
             let green = gate().exits(0);
             assert_eq!(output(&green, "verdict"), "pass");
             assert!(green.commands("error").is_empty());
@@ -147,4 +151,43 @@ fn the_documented_workflows_pass_actionlint() {
         project.write(path, project.read(path).replace(&action, "./"));
     }
     Run::of(&mut project.program("actionlint")).exits(0);
+}
+
+#[test]
+#[ignore = "needs actionlint and zizmor"]
+fn the_job_that_init_leaves_commented_out_passes_the_linters() {
+    let project = Project::new();
+    project.run("init").exits(0);
+    let text = project.read(BOT_WORKFLOW);
+    let (jobs, option) = text.split_at(text.find("\n  # propose:").unwrap());
+    project.write(
+        BOT_WORKFLOW,
+        jobs.to_owned() + &option.replace("\n  # ", "\n  "),
+    );
+    let workflow: Value = serde_yaml::from_str(&project.read(BOT_WORKFLOW)).unwrap();
+    assert_eq!(
+        workflow["jobs"]["propose"]["steps"][0]["with"]["propose"],
+        true
+    );
+    Run::of(&mut project.program("actionlint")).exits(0);
+    Run::of(
+        project
+            .program("zizmor")
+            .args(["--offline", ".github/workflows"]),
+    )
+    .exits(0);
+}
+
+/// A group keeps one waiting job, and its name holds across workflows.
+#[test]
+fn no_concurrency_group_can_drop_a_command_or_another_commits_report() {
+    let [written, documented] = [Project::new(), Project::new()];
+    written.run("init").exits(0);
+    write_workflows(&documented);
+    for project in [written, documented] {
+        let workflow: Value = serde_yaml::from_str(&project.read(BOT_WORKFLOW)).unwrap();
+        assert_eq!(workflow["jobs"]["command"]["concurrency"], Value::Null);
+        let group = workflow["jobs"]["report"]["concurrency"].as_str().unwrap();
+        holds(group, &["regguard-report-", "head_sha"]);
+    }
 }

@@ -76,6 +76,7 @@ fn accepting() {
             &story.hub.comment("admin", "/regguard accept blur*"),
         )
         .bot(&story, &story.hub.comment("admin", "/regguard accept"));
+    story.is_settled(&story.merged_head());
     story.hub.pull(&story.project);
     transcript
         .section("commit", &story.project.git(&["log", "-1", "--format=%B"]))
@@ -101,4 +102,5 @@ fn a_matrix() {
         .bot(&story, &story.finish(&jobs))
         .bot(&story, &story.hub.comment("admin", "/regguard accept"))
         .pin("bot-matrix");
+    story.is_settled(&story.merged_head());
 }

@@ -1,4 +1,4 @@
-//! A stand-in for GitHub on loopback: one repository, its fork and one pull request, kept in real
+//! A stand-in for GitHub on loopback: one repository, its fork and one branch's pull requests, kept in real
 //! git repositories. `schemas.cjs` checks its traffic against GitHub's published schemas.
 
 mod git;
@@ -95,7 +95,8 @@ impl Hub {
     }
 
     pub fn pull_request_event(&self) -> Event {
-        let pull = self.state().pull_json();
+        let number = self.state().pull;
+        let pull = self.state().pull_json(number);
         Event(
             "pull_request",
             self.payload(json!({"action": "synchronize", "pull_request": pull})),
@@ -104,24 +105,32 @@ impl Hub {
 
     /// Completes a run of the gate on the current head. Each folder becomes an artifact.
     pub fn finish_run(&self, uploads: &[PathBuf]) -> Event {
+        self.finish_run_with(uploads, |_| ())
+    }
+
+    /// The same for a run that `adjust` changes. With the id of an earlier one, it is that one's next attempt.
+    pub fn finish_run_with(&self, uploads: &[PathBuf], adjust: impl FnOnce(&mut Value)) -> Event {
         let mut state = self.state();
-        let run = state.tick();
+        let now = state.tick();
+        let mut run = json!({
+            "id": now, "event": "pull_request", "path": GATE_WORKFLOW, "conclusion": "failure",
+            "head_sha": state.head(), "head_branch": state.branch, "pull_requests": [],
+            "head_repository": state::repository_json(state.head_repository), "run_started_at": state::time(now),
+        });
+        adjust(&mut run);
+        state.runs.retain(|earlier| earlier["id"] != run["id"]);
+        state.runs.push(run.clone());
         for folder in uploads {
             let id = state.tick();
             let name = folder.file_name().unwrap().to_str().unwrap().to_owned();
             state.artifacts.push(Artifact {
                 id,
-                run,
+                run: run["id"].as_u64().unwrap(),
                 name,
                 zip: zip(folder),
                 expired: false,
             });
         }
-        let run = json!({
-            "id": run, "event": "pull_request", "path": GATE_WORKFLOW, "conclusion": "failure",
-            "head_sha": state.head(), "head_branch": state.branch, "pull_requests": [],
-            "head_repository": state::repository_json(state.head_repository),
-        });
         drop(state);
         Event(
             "workflow_run",
@@ -131,8 +140,9 @@ impl Hub {
 
     /// Comments as `admin`, `maintainer`, `reader` or anyone else.
     pub fn comment(&self, login: &str, body: &str) -> Event {
-        let comment = self.state().add_comment(login, body).json();
-        let issue = json!({"number": PULL, "pull_request": {"url": "https://example.invalid/"}});
+        let pull = self.state().pull;
+        let comment = self.state().add_comment(pull, login, body).json();
+        let issue = json!({"number": pull, "pull_request": {"url": "https://example.invalid/"}});
         Event(
             "issue_comment",
             self.payload(json!({"action": "created", "issue": issue, "comment": comment})),
@@ -210,7 +220,10 @@ impl Hub {
     /// The bodies of the bot's comments, oldest first.
     pub fn bot_comments(&self) -> Vec<String> {
         let state = self.state();
-        let own = state.comments.iter().filter(|comment| comment.login == BOT);
+        let own = state
+            .comments
+            .iter()
+            .filter(|comment| comment.login == BOT && comment.pull == state.pull);
         own.map(|comment| comment.body.clone()).collect()
     }
 }

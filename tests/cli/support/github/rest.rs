@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::git;
 use super::server::{Request, Response};
-use super::state::{BOT, Comment, PULL, State, UPSTREAM};
+use super::state::{BOT, Comment, FIRST_PROPOSAL, State, UPSTREAM};
 
 const LONGEST_COMMENT: usize = 65_536;
 
@@ -14,7 +14,9 @@ pub fn route(state: &mut State, request: &Request, path: &str) -> Response {
         .unwrap_or_default();
     let parts: Vec<&str> = tail.split('/').collect();
     let response = match (request.method.as_str(), &parts[..]) {
-        (_, ["pulls" | "issues", number, ..]) if number.parse().is_ok_and(|n: u64| n != PULL) => {
+        ("GET" | "POST", ["pulls" | "issues", number, ..])
+            if number.parse().is_ok_and(|n| !state.bases.contains_key(&n)) =>
+        {
             None
         }
         ("GET", parts) => read(state, request, parts),
@@ -27,16 +29,23 @@ fn read(state: &State, request: &Request, parts: &[&str]) -> Option<Response> {
     let ok = |value| Response::json(200, value);
     Some(match parts {
         ["pulls"] => {
-            let owner = state.head_repository.split('/').next()?;
-            let wanted = request.parameter("head")? == format!("{owner}:{}", state.branch);
+            let head = request.parameter("head")?;
+            let is_head = |repository: &str, branch: &str| {
+                head == format!("{}:{branch}", repository.split('/').next().unwrap())
+            };
+            let is_open = is_head(state.head_repository, state.branch) && !state.closed;
+            let pulls = state.bases.keys().filter(|_| is_open);
+            let proposals = (0..state.proposals.len())
+                .filter(|&at| is_head(UPSTREAM, state.proposals[at]["head"].as_str().unwrap()));
+            let pulls = pulls.map(|&number| state.pull_json(number));
             page(
                 request,
                 None,
-                (wanted && !state.closed).then(|| state.pull_json()),
+                pulls.chain(proposals.map(|at| state.proposal_json(at))),
             )
         }
-        ["pulls", _] => {
-            let mut pull = state.pull_json();
+        ["pulls", number] => {
+            let mut pull = state.pull_json(number.parse().ok()?);
             pull["maintainer_can_modify"] = state.maintainer_can_modify.into();
             ok(pull)
         }
@@ -46,7 +55,25 @@ fn read(state: &State, request: &Request, parts: &[&str]) -> Option<Response> {
             None,
             state.review_comments.iter().map(|c| c.0.json()),
         ),
-        ["issues", _, "comments"] => page(request, None, state.comments.iter().map(Comment::json)),
+        ["issues", number, "comments"] => {
+            let comments = state
+                .comments
+                .iter()
+                .filter(|c| c.pull.to_string() == *number);
+            page(request, None, comments.map(Comment::json))
+        }
+        ["actions", "runs"] => {
+            let is_wanted = |run: &&Value| {
+                ["event", "head_sha"]
+                    .iter()
+                    .all(|key| run[key].as_str() == request.parameter(key).as_deref())
+            };
+            page(
+                request,
+                Some("workflow_runs"),
+                state.runs.iter().rev().filter(is_wanted).cloned(),
+            )
+        }
         ["collaborators", login, "permission"] => {
             let (permission, role) = match *login {
                 "admin" => ("admin", "admin"),
@@ -113,8 +140,19 @@ fn write(state: &mut State, method: &str, parts: &[&str], json: &Value) -> Optio
         ));
     }
     Some(match (method, parts) {
-        ("POST", ["issues", _, "comments"]) => {
-            Response::json(201, state.add_comment(BOT, body).json())
+        ("POST", ["issues", number, "comments"]) => Response::json(
+            201,
+            state.add_comment(number.parse().ok()?, BOT, body).json(),
+        ),
+        ("POST", ["pulls"]) => {
+            state.git(&["rev-parse", "--verify", json["head"].as_str()?])?;
+            state.proposals.push(json.clone());
+            Response::json(201, state.proposal_json(state.proposals.len() - 1))
+        }
+        ("PATCH", ["pulls", number]) => {
+            let index = number.parse::<usize>().ok()?.checked_sub(FIRST_PROPOSAL)?;
+            state.proposals.get_mut(index)?["body"] = body.into();
+            Response::json(200, state.proposal_json(index))
         }
         ("PATCH", ["issues", "comments", id]) => {
             let now = state.tick();

@@ -1,5 +1,6 @@
 //! What the stand-in remembers, and how GitHub spells it.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
@@ -10,12 +11,14 @@ pub const UPSTREAM: &str = "example/solver";
 pub const FORK: &str = "contributor/solver";
 pub const BRANCH: &str = "topic/wider+tiles";
 pub const PULL: u64 = 7;
+pub const FIRST_PROPOSAL: usize = 100;
 pub const BOT: &str = "github-actions[bot]";
 pub const TOKEN: &str = "stand-in-secret-token";
 
 #[derive(Clone)]
 pub struct Comment {
     pub id: u64,
+    pub pull: u64,
     pub login: String,
     pub body: String,
     pub updated: u64,
@@ -53,6 +56,13 @@ pub struct State {
     clock: u64,
     pub head_repository: &'static str,
     pub branch: &'static str,
+    /// The branch's pull requests, each with its base.
+    pub bases: BTreeMap<u64, &'static str>,
+    /// The one that events and comments are about.
+    pub pull: u64,
+    /// The pull requests that the bot opened, as it sent them.
+    pub proposals: Vec<Value>,
+    pub runs: Vec<Value>,
     pub closed: bool,
     pub maintainer_can_modify: bool,
     /// As forks that belong to an organisation do, whatever `maintainer_can_modify` says.
@@ -77,6 +87,8 @@ impl State {
             graphql_path: "/api/graphql",
             head_repository: UPSTREAM,
             branch: BRANCH,
+            bases: [(PULL, "main")].into(),
+            pull: PULL,
             ..Self::default()
         }
     }
@@ -109,26 +121,42 @@ impl State {
         let id = self.tick();
         Comment {
             id,
+            pull: self.pull,
             login: login.to_owned(),
             body: body.to_owned(),
             updated: id,
         }
     }
 
-    pub fn add_comment(&mut self, login: &str, body: &str) -> Comment {
-        let comment = self.new_comment(login, body);
+    pub fn add_comment(&mut self, pull: u64, login: &str, body: &str) -> Comment {
+        let comment = Comment {
+            pull,
+            ..self.new_comment(login, body)
+        };
         self.comments.push(comment.clone());
         comment
     }
 
-    /// The pull request as lists show it.
-    pub fn pull_json(&self) -> Value {
-        let base = self.git(&["rev-parse", "main"]);
+    pub fn base(&self) -> &'static str {
+        self.bases[&self.pull]
+    }
+
+    /// A pull request of the branch, as lists show it.
+    pub fn pull_json(&self, number: u64) -> Value {
         json!({
-            "number": PULL, "state": if self.closed { "closed" } else { "open" },
+            "number": number, "state": if self.closed { "closed" } else { "open" },
             "head": {"ref": self.branch, "sha": self.head(), "repo": repository_json(self.head_repository)},
-            "base": {"ref": "main", "sha": base, "repo": repository_json(UPSTREAM)},
+            "base": self.branch_json(self.bases[&number]),
         })
+    }
+
+    pub fn proposal_json(&self, index: usize) -> Value {
+        let branch = |key: &str| self.branch_json(self.proposals[index][key].as_str().unwrap());
+        json!({"number": FIRST_PROPOSAL + index, "state": "open", "head": branch("head"), "base": branch("base")})
+    }
+
+    fn branch_json(&self, name: &str) -> Value {
+        json!({"ref": name, "sha": self.git(&["rev-parse", name]), "repo": repository_json(UPSTREAM)})
     }
 }
 
@@ -136,7 +164,7 @@ pub fn repository_json(name: &str) -> Value {
     json!({"id": if name == UPSTREAM { 1 } else { 2 }, "full_name": name})
 }
 
-fn time(seconds: u64) -> String {
+pub fn time(seconds: u64) -> String {
     format!(
         "2026-01-01T{:02}:{:02}:{:02}Z",
         seconds / 3600,

@@ -1,0 +1,248 @@
+//! What accepting one project's figures would write, or why it cannot.
+//!
+//! The report asks this before it offers an accept, and the accept asks again.
+
+use anyhow::{Result, ensure};
+
+use super::Bot;
+use super::setup::Setup;
+use crate::compare::shards::Variant;
+use crate::compare::update::{self, Changes, Selection};
+use crate::compare::{carry, judge_figures};
+use crate::config::baseline;
+use crate::config::gate_files::GateFiles;
+use crate::config::policy::Pattern;
+use crate::github::api::Pull;
+use crate::github::artifact::Leg;
+use crate::github::by_hand;
+use crate::github::commit::File;
+use crate::model::{Finding, Level, Measurement, Scope};
+use crate::report::{self, sentence::Sentence};
+use crate::util::diff;
+
+/// A reason not to accept, in plain text. It is an answer and no failure of the bot.
+#[derive(Debug)]
+pub struct Declined(pub String);
+
+impl std::fmt::Display for Declined {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Declined {}
+
+macro_rules! require {
+    ($condition:expr, $($reason:tt)+) => {
+        anyhow::ensure!($condition, $crate::github::bot::plan::Declined(format!($($reason)+)))
+    };
+}
+pub(super) use require;
+
+const UPDATE_BRANCH: &str = "Update this branch from its base, and accept the new report.";
+
+#[derive(Default)]
+pub struct Plan {
+    pub files: Vec<File>,
+    /// The `regguard update` that writes each of them.
+    pub updates: Vec<String>,
+    /// A line each.
+    pub changes: Vec<String>,
+    /// What `update` would warn of.
+    pub warnings: Vec<String>,
+    /// The errors that the new baselines do not end.
+    pub still_failing: Vec<String>,
+    /// The globs that match a kernel.
+    pub matched: Vec<String>,
+}
+
+impl Plan {
+    /// For a pull request, which must merge afterwards if it does now.
+    pub fn for_pull(
+        bot: &Bot,
+        setup: &Setup,
+        pull: &Pull,
+        variants: &[Variant],
+        only: &[Pattern],
+    ) -> Result<Self> {
+        require!(
+            pull.is_from_fork() || pull.head.name != bot.default_branch,
+            "this pull request's head is the default branch, to which the bot never commits."
+        );
+        let plan = Self::on(bot, setup, &pull.head.sha, variants, only)?;
+        if !plan.files.is_empty() {
+            check_merge(bot, pull, &plan.files)?;
+        }
+        Ok(plan)
+    }
+
+    /// For a commit on top of `parent`.
+    pub fn on(
+        bot: &Bot,
+        setup: &Setup,
+        parent: &str,
+        variants: &[Variant],
+        only: &[Pattern],
+    ) -> Result<Self> {
+        let mut plan = Self::default();
+        for variant in variants {
+            let name = &variant.report.variant;
+            let (measurement, gate_files) = storable(variant, only)?;
+            let path = setup.baseline_path(name);
+            require!(
+                gate_files.baseline_path == path,
+                "the gate used `{}`, but the bot writes only `{path}`. Give both the same `working-directory` and no \
+                 `--baseline`, or run the `regguard update` in the job's summary.",
+                gate_files.baseline_path
+            );
+            let old = bot.repository.file(&path, parent)?;
+            let accepted = carry::accept(gate_files, measurement, only, old.as_deref())
+                .map_err(|error| Declined(format!("{error:#}. {UPDATE_BRANCH}")))?;
+
+            let subject = setup
+                .name()
+                .into_iter()
+                .chain((setup.variants.len() > 1).then_some(&**name));
+            let prefix = String::from_iter(subject.map(|part| format!("{part}: ")));
+            let prefixed = |line: String| format!("{prefix}{line}");
+            let outcome = outcome(name, measurement, gate_files, only, old.as_deref())
+                .map_err(|error| Declined(format!("{error:#}")))?;
+            plan.still_failing
+                .extend(outcome.errors.iter().map(line).map(prefixed));
+            plan.matched
+                .extend(outcome.matched.iter().map(|&glob| glob.to_owned()));
+            let Some(accepted) = accepted else { continue };
+            let changes = Changes::between(&accepted.before, &accepted.after);
+            plan.changes
+                .extend(report::changes::lines(&changes).into_iter().map(prefixed));
+            plan.warnings
+                .extend(outcome.warnings.into_iter().map(prefixed));
+            let legs = Leg::all(name, variant.jobs);
+            plan.updates
+                .push(by_hand::update(gate_files, &legs, &outcome.matched));
+            plan.files.push(File {
+                path,
+                old,
+                new: baseline::print(&accepted.after),
+            });
+        }
+        Ok(plan)
+    }
+
+    pub fn append(&mut self, other: Self) {
+        self.files.extend(other.files);
+        self.updates.extend(other.updates);
+        self.changes.extend(other.changes);
+        self.warnings.extend(other.warnings);
+        self.still_failing.extend(other.still_failing);
+        self.matched.extend(other.matched);
+    }
+}
+
+fn storable<'a>(variant: &'a Variant, only: &[Pattern]) -> Result<&'a (Measurement, GateFiles)> {
+    let report = &variant.report;
+    let gap = report
+        .diagnostics
+        .iter()
+        .find(|found| found.level == Level::Error);
+    let cause = gap.map_or("", |gap| &gap.message);
+    let measured = variant.measured.as_ref().ok_or_else(|| {
+        Declined(format!(
+            "the variant `{}` was not measured. {cause}",
+            report.variant
+        ))
+    })?;
+    require!(
+        gap.is_none() || (!measured.1.partial && only.is_empty()),
+        "only a whole build, accepted whole, can record this. {cause}"
+    );
+    Ok(measured)
+}
+
+/// What `update`, and then `check`, would say of the commit that the gate measured.
+struct Outcome<'a> {
+    matched: Vec<&'a str>,
+    warnings: Vec<String>,
+    errors: Vec<Finding>,
+}
+
+fn outcome<'a>(
+    variant: &str,
+    measurement: &Measurement,
+    gate_files: &GateFiles,
+    only: &'a [Pattern],
+    replaced: Option<&str>,
+) -> Result<Outcome<'a>> {
+    let seen = gate_files.baseline()?.unwrap_or_default();
+    let partial = gate_files.partial;
+    let selection = Selection {
+        only,
+        partial,
+        ..Selection::default()
+    };
+    let update = update::apply(&seen, measurement, selection);
+    let scope = Scope {
+        variant: variant.to_owned(),
+        shard: None,
+        partial,
+    };
+    let mut errors = judge_figures(
+        Some(&update.baseline),
+        measurement,
+        &gate_files.policy()?,
+        &scope,
+    )
+    .findings;
+    errors.retain(|finding| finding.level == Level::Error);
+    let unmatched = selection.unmatched([&seen, measurement]);
+    Ok(Outcome {
+        matched: only
+            .iter()
+            .map(Pattern::text)
+            .filter(|glob| !unmatched.contains(glob))
+            .collect(),
+        warnings: update
+            .warnings(replaced)
+            .into_iter()
+            .map(|warning| warning.message)
+            .collect(),
+        errors,
+    })
+}
+
+fn line(finding: &Finding) -> String {
+    let arch = finding.arch.as_deref().unwrap_or("unknown");
+    format!(
+        "{} {arch}: [{}] {}",
+        finding.name,
+        finding.rule,
+        Sentence::of(finding)
+    )
+}
+
+/// A pull request that conflicts gets no run of the gate, so an accept must not make one conflict.
+fn check_merge(bot: &Bot, pull: &Pull, files: &[File]) -> Result<()> {
+    let repository = &bot.repository;
+    // The pull request's own record of its base can lag behind the branch.
+    let tip = repository.branch_tip(&pull.base.name)?;
+    let ancestor = repository.merge_base(&tip, &pull.head.sha)?;
+    for File { path, new, .. } in files.iter().filter(|_| tip != ancestor) {
+        let (before, theirs) = (
+            repository.file(path, &ancestor)?,
+            repository.file(path, &tip)?,
+        );
+        if before == theirs {
+            continue;
+        }
+        let merged = theirs.map(|theirs| diff::merge(&before.unwrap_or_default(), new, &theirs));
+        let merged = merged.transpose()?.flatten();
+        ensure!(
+            merged.is_some_and(|merged| baseline::parse(&merged, path).is_ok()),
+            Declined(format!(
+                "the new `{path}` would conflict with what `{}` has changed in it. {UPDATE_BRANCH}",
+                pull.base.name
+            ))
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,157 @@
+//! A failure outside a pull request.
+
+use serde_json::json;
+
+use super::story::{BASELINE, GOOD, Job, Story, log};
+use super::{holds, lacks};
+use crate::support::github::{Event, Fault, UPSTREAM};
+use crate::support::{Ended, Project, REGGUARD, Run};
+
+const BRANCH: &str = "regguard/baseline";
+
+/// The gate's job on `main`, once `pack` has this many registers there.
+fn fails_on_main(story: &Story, pack: u32, event: &str, upload: &str) -> Job {
+    story.on_main(|main| {
+        main.write("build.log", log(&[("pack", pack), GOOD[1]]));
+    });
+    let checkout = story.merged(UPSTREAM, "main");
+    let payload = checkout.path(".git/event.json");
+    checkout.write(".git/event.json", "{}");
+    let variables = [
+        ("GITHUB_EVENT_NAME", event),
+        ("GITHUB_EVENT_PATH", payload.to_str().unwrap()),
+        ("GITHUB_RUN_ID", "42"),
+        ("REGGUARD_INPUT_INPUTS", "build.log"),
+        ("REGGUARD_INPUT_UPLOAD", upload),
+    ];
+    story.step(checkout, "action check", &variables).exits(1)
+}
+
+fn weekly_run(story: &Story, pack: u32) -> Event {
+    let job = fails_on_main(story, pack, "schedule", "true");
+    let head = job.checkout.git(&["rev-parse", "HEAD"]);
+    story.hub.finish_run_with(&[job.artifact()], |run| {
+        (run["event"], run["head_branch"]) = ("schedule".into(), "main".into());
+        run["head_sha"] = head.trim().into();
+    })
+}
+
+fn propose(story: &Story, event: &Event) -> Ended {
+    story.hub.bot_with(event, |bot| {
+        bot.env("REGGUARD_INPUT_PROPOSE", "true");
+    })
+}
+
+/// Runs a command that the product printed, where `gh` downloads this job's artifact.
+pub fn paste(project: &Project, command: &str, job: &Job) {
+    let tools = r#"gh() { for last; do :; done; cp -r "$ARTIFACT" "$last"; }; regguard() { "$REGGUARD" "$@"; }"#;
+    let mut shell = project.program("sh");
+    shell
+        .args(["-c", &format!("{tools}\n{command}")])
+        .env("TMPDIR", job.checkout.root());
+    Run::of(
+        shell
+            .env("ARTIFACT", job.artifact())
+            .env("REGGUARD", REGGUARD),
+    )
+    .exits(0);
+}
+
+#[test]
+#[cfg(unix)]
+fn the_summary_has_one_command_that_accepts_from_the_artifact() {
+    for event in ["schedule", "push", "merge_group"] {
+        let story = Story::new();
+        let job = fails_on_main(&story, 72, event, "true");
+        let summary = job.summary();
+        holds(&summary, &["gh run download 42 --repo example/solver"]);
+        let [_, rest] = Vec::from_iter(summary.split("```sh\n"))[..] else {
+            panic!("{summary}")
+        };
+        let clone = story.merged(UPSTREAM, "main");
+        paste(&clone, rest.split("```").next().unwrap(), &job);
+        super::story::commit(&clone);
+        story.is_settled(&clone);
+    }
+    let summary = fails_on_main(&Story::new(), 72, "push", "false").summary();
+    holds(&summary, &["regguard update build.log"]);
+}
+
+/// Opens the pull request, and refreshes it.
+pub fn open_and_refresh(story: &Story) {
+    story.hub.fail("POST .*/pulls ", Fault::LoseReply);
+    for pack in [72, 128] {
+        let event = weekly_run(story, pack);
+        propose(story, &event).exits(0);
+        let tip = story.hub.state().git(&["rev-parse", BRANCH]);
+        propose(story, &event).exits(0).says("refreshed");
+        assert_eq!(story.hub.state().git(&["rev-parse", BRANCH]), tip);
+        let [proposal] = &story.hub.state().proposals.clone()[..] else {
+            panic!("not one pull request")
+        };
+        assert_eq!(
+            (&proposal["head"], &proposal["base"]),
+            (&json!(BRANCH), &json!("main"))
+        );
+        let body = proposal["body"].as_str().unwrap();
+        holds(
+            body,
+            &[
+                "fails on `main`",
+                &format!("registers 56 → {pack}"),
+                "warps",
+            ],
+        );
+        lacks(body, &["/regguard accept"]);
+        let changed = story
+            .hub
+            .state()
+            .git(&["diff", "--name-only", "main", BRANCH]);
+        assert_eq!(changed.unwrap(), BASELINE);
+        story.is_settled(&story.merged(UPSTREAM, BRANCH));
+    }
+}
+
+#[test]
+fn one_pull_request_is_opened_and_refreshed_until_someone_adds_to_it() {
+    let story = Story::new();
+    open_and_refresh(&story);
+    let clone = story.merged(UPSTREAM, BRANCH);
+    super::story::commit(&clone);
+    clone.git(&[
+        "push",
+        "-q",
+        &story.hub.remote(UPSTREAM),
+        &format!("HEAD:{BRANCH}"),
+    ]);
+    propose(&story, &weekly_run(&story, 200))
+        .exits(0)
+        .says("someone has added a commit");
+    let tip = story.hub.state().git(&["rev-parse", BRANCH]);
+    assert_eq!(tip.unwrap(), clone.git(&["rev-parse", "HEAD"]).trim());
+}
+
+#[test]
+fn nothing_is_proposed_unasked_or_for_another_branch_and_a_refusal_names_the_setting() {
+    let story = Story::new();
+    let event = weekly_run(&story, 72);
+    story.hub.bot(&event).exits(0).says("nothing to do");
+    for (key, value) in [
+        ("head_branch", "topic"),
+        ("event", "pull_request_target"),
+        ("conclusion", "cancelled"),
+    ] {
+        let mut other = Event(event.0, event.1.clone());
+        other.1["workflow_run"][key] = value.into();
+        propose(&story, &other).exits(0).says("nothing to do");
+    }
+    assert_eq!(
+        story.hub.state().git(&["rev-parse", "--verify", BRANCH]),
+        None
+    );
+    story.hub.fail("POST .*/pulls ", Fault::Refuse(403, &[]));
+    propose(&story, &event)
+        .exits(2)
+        .says("allow GitHub Actions to create");
+    propose(&story, &event).exits(0).says("opened");
+}
