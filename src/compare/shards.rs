@@ -12,7 +12,7 @@ use super::judge;
 use super::rules::Run;
 use crate::config::gate_files::GateFiles;
 use crate::model::{
-    Accepted, Code, Diagnostic, Finding, Measurement, Report, Scope, Shard, Verdict,
+    Accepted, Code, Diagnostic, Finding, Level, Measurement, Report, Rule, Scope, Shard, Verdict,
 };
 use crate::target::names;
 
@@ -170,6 +170,23 @@ fn judge_together(
             finding.location = seen.location.clone();
             finding.fixes = seen.fixes.clone();
             finding.advice = seen.advice.clone();
+        }
+    }
+    // A kernel that moved between shards is new to its job, and ungated there, until it is accepted.
+    let place = |finding: &Finding| (finding.symbol.clone(), finding.arch.clone());
+    let is_arrival = |finding: &&Finding| matches!(finding.rule, Rule::NewKernel | Rule::Renamed);
+    let arrived: HashSet<_> = whole
+        .findings
+        .iter()
+        .filter(is_arrival)
+        .map(place)
+        .collect();
+    for finding in &report.findings {
+        if finding.rule == Rule::NewKernel && !arrived.contains(&place(finding)) {
+            if finding.level == Level::Error {
+                whole.verdict = whole.verdict.max(Verdict::Fail);
+            }
+            whole.findings.push(finding.clone());
         }
     }
     let mut codes: HashSet<String> = whole

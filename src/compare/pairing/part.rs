@@ -28,7 +28,7 @@ static NO_FILES: BTreeSet<Text> = BTreeSet::new();
 
 impl<'a> Part<'a> {
     /// A part whose files are not known.
-    pub(super) fn unknown() -> Self {
+    pub fn unknown() -> Self {
         Self {
             compiled: &NO_FILES,
             deleted: &NO_FILES,

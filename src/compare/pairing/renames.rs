@@ -220,7 +220,7 @@ fn buckets<T>(
     buckets
 }
 
-/// The best pairs of one bucket: by the evidence, then by figures, then by order.
+/// The best pairs of one bucket: by the evidence, then by file, then by figures, then by order.
 fn choose(
     sides: &[Vec<Parts>; 2],
     mut bucket: [Vec<usize>; 2],
@@ -234,8 +234,13 @@ fn choose(
         }
         let score = |(old, new, shift): (usize, usize, usize)| {
             let (before, after) = (&sides[0][old], &sides[1][new]);
+            let files = before.rows[0]
+                .file
+                .as_ref()
+                .zip(after.rows[0].file.as_ref());
             Some((
                 (evidence.apart)(before, after)?,
+                files.is_some_and(|(old, new)| old != new),
                 distance(before.rows, after.rows),
                 shift,
                 old,

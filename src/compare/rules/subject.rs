@@ -32,12 +32,9 @@ impl<'a> Run<'a> {
         let kernels = before.map_or(&[][..], |before| &before.kernels);
         let left_out = before.and_then(|before| after.left_out(before));
         let is_part = scope.is_part() || left_out.as_ref().is_some_and(|files| !files.is_empty());
-        let part = is_part.then(|| {
-            Part::of(
-                before.unwrap_or(after),
-                after,
-                scope.partial && scope.shard.is_none(),
-            )
+        let part = is_part.then(|| match before.filter(|_| scope.is_part()) {
+            Some(before) => Part::of(before, after, scope.shard.is_none()),
+            None => Part::unknown(),
         });
         Self {
             before,

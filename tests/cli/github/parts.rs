@@ -98,6 +98,44 @@ fn an_overload_in_another_shard_is_no_regression() {
 }
 
 #[test]
+fn a_kernel_that_moves_to_another_shard_is_asked_into_the_baseline() {
+    let story = two_files();
+    story
+        .project
+        .write(
+            "a.cu",
+            kernel("k", "float", 40) + &kernel("norm1", "float", 12),
+        )
+        .write("b.cu", kernel("spare", "float", 8));
+    story.push();
+    let jobs = [("a.cu", "1/2"), ("b.cu", "2/2")]
+        .map(|(file, shard)| compiles(&story, file, ("SHARD", shard), 0));
+    let comment = story.report_on(&jobs);
+    holds(&comment, &["out of date", "`norm1`"]);
+    lacks(&comment, &["removed-kernel"]);
+    story.accepts("/regguard accept");
+}
+
+#[test]
+fn a_new_overload_with_the_old_figures_hides_no_regression() {
+    let story = two_files();
+    story
+        .project
+        .write("a.cu", kernel("k", "float", 100))
+        .write("b.cu", others("norm1", 8) + &kernel("k", "int", 40));
+    let report = run(
+        &story.project,
+        "check",
+        &format!("--format json --try-fixes 0 -- {NVCC} a.cu b.cu"),
+        1,
+    );
+    assert_eq!(
+        report.findings("occupancy")[0]["name"],
+        "k(float volatile*)"
+    );
+}
+
+#[test]
 fn a_rebuilt_file_shows_its_regression_its_rename_and_its_removal() {
     let story = two_files();
     story.project.write("b.cu", kernel("norm2", "float", 100));
@@ -123,6 +161,18 @@ fn a_kernel_that_changes_files_is_followed() {
         .write("b.cu", others("norm1", 8) + &kernel("k", "float", 40));
     let comment = story.report_on(&[compiles(story.push(), "b.cu", PARTIAL, 0)]);
     holds(&comment, &["out of date", "k in a.cu"]);
+    story.accepts("/regguard accept");
+}
+
+#[test]
+fn a_file_may_lose_its_last_kernel() {
+    let story = two_files();
+    story
+        .project
+        .write("a.cu", "int unused;\n")
+        .write("b.cu", others("norm1", 8) + &kernel("k", "float", 100));
+    let comment = story.report_on(&[compiles(story.push(), "a.cu b.cu", PARTIAL, 1)]);
+    holds(&comment, &["`k`", "occupancy"]);
     story.accepts("/regguard accept");
 }
 
