@@ -12,7 +12,7 @@ use super::judge;
 use super::rules::Run;
 use crate::config::gate_files::GateFiles;
 use crate::model::{
-    Accepted, Code, Diagnostic, Finding, Measurement, Report, Scope, Shard, Verdict,
+    Accepted, Code, Diagnostic, Finding, Level, Measurement, Report, Rule, Scope, Shard, Verdict,
 };
 use crate::target::names;
 
@@ -24,8 +24,8 @@ pub struct JobResult {
 }
 
 pub struct Variant {
-    /// One for each job.
-    pub shards: Vec<Option<Shard>>,
+    /// The count of its shards, or 1.
+    pub jobs: u32,
     pub report: Report,
     /// Absent unless every job gave a measurement that can be trusted.
     pub measured: Option<(Measurement, GateFiles)>,
@@ -42,7 +42,7 @@ pub fn combine(name: &str, parts: Vec<Part>) -> Variant {
     let mut report = Report::unjudged(&Measurement::default(), &scope, Vec::new());
     let mut measurement = Measurement::default();
     let mut all_gate_files = Vec::new();
-    let shards = parts.iter().map(|(shard, _)| *shard).collect();
+    let jobs = parts.len() as u32;
     let is_sharded = parts
         .iter()
         .flat_map(|(_, job)| job)
@@ -81,7 +81,7 @@ pub fn combine(name: &str, parts: Vec<Part>) -> Variant {
         .pop()
         .filter(|files| report.is_storable() && is_sound(files));
     Variant {
-        shards,
+        jobs,
         report,
         measured: gate_files.map(|gate_files| (measurement, gate_files)),
     }
@@ -170,6 +170,23 @@ fn judge_together(
             finding.location = seen.location.clone();
             finding.fixes = seen.fixes.clone();
             finding.advice = seen.advice.clone();
+        }
+    }
+    // A kernel that moved between shards is new to its job, and ungated there, until it is accepted.
+    let place = |finding: &Finding| (finding.symbol.clone(), finding.arch.clone());
+    let is_arrival = |finding: &&Finding| matches!(finding.rule, Rule::NewKernel | Rule::Renamed);
+    let arrived: HashSet<_> = whole
+        .findings
+        .iter()
+        .filter(is_arrival)
+        .map(place)
+        .collect();
+    for finding in &report.findings {
+        if finding.rule == Rule::NewKernel && !arrived.contains(&place(finding)) {
+            if finding.level == Level::Error {
+                whole.verdict = whole.verdict.max(Verdict::Fail);
+            }
+            whole.findings.push(finding.clone());
         }
     }
     let mut codes: HashSet<String> = whole
