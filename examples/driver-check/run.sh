@@ -28,11 +28,10 @@ probe() {
   ./probe "$@"
 }
 
-# The example with $1 bodies per thread, under the policy $2.
+# The example with $1 bodies per thread.
 scenario() {
-  echo "== $1 bodies per thread; policy: $2"
+  echo "== $1 bodies per thread"
   sed "s/bodies_per_thread = [0-9]*/bodies_per_thread = $1/" "$here/../nbody/nbody.h" >nbody.h
-  echo "$2" >.regguard/policy.yml
   regguard update -- make -sB ARCH="$arch" >/dev/null 2>&1
   regguard show --format json build/forces.o >report.json
   probe baseline '"kernels"'
@@ -46,7 +45,6 @@ scenario() {
   probe "$flag, $(field status "$pin" <report.json)" "$pin"
 }
 
-scenario 6 'extends: default'
-scenario 7 'kernels: [{match: accelerate, block_size: 1024}]'
-scenario 8 'kernels: [{match: accelerate, block_size: 1024}]'
+scenario 7
+scenario 8
 echo "The driver agrees with every figure."

@@ -1,5 +1,5 @@
 # An ordinary CUDA build: nothing here knows about regguard.
-# `make -B REGRESS=1` unrolls a loop further, which costs `accelerate` registers.
+# `make -B REGRESS=1` unrolls a loop further, and `accelerate` then has too many registers to launch.
 NVCC ?= nvcc
 ARCH ?= sm_80
 NVCCFLAGS = -O3 -arch=$(ARCH) $(if $(REGRESS),-DREGRESS)

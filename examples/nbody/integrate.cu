@@ -11,3 +11,7 @@ __global__ void integrate(float4* bodies, float3* velocities, const float3* acce
   bodies[i].y += v.y * dt;
   bodies[i].z += v.z * dt;
 }
+
+void launch_integrate(float4* bodies, float3* velocities, const float3* accelerations, int count, float dt) {
+  integrate<<<(count + 255) / 256, 256>>>(bodies, velocities, accelerations, count, dt);
+}

@@ -5,6 +5,7 @@ mod built;
 mod compiles;
 mod input;
 mod join;
+mod launches;
 pub mod log;
 mod no_kernels;
 mod probes;
@@ -276,6 +277,7 @@ impl Parts {
         let joining = Joining {
             archs: request.archs,
             partial: scope.partial,
+            is_part: scope.is_part(),
             source_root: request.source_root,
             compilers: &self.compilers,
         };

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BlockOrigin, Diagnostic, Figures, Function, Launch, Launches, Link, Reach, Shard, Standing,
+    BlockOrigin, Diagnostic, Extent, Figures, Function, Launch, Launches, Link, Shard, Standing,
     Text, Toolchain,
 };
 
@@ -103,7 +103,7 @@ impl KernelRow {
             block_origin: standing.block_origin,
             launches: launches.map_or_else(Vec::new, |launches| launches.known().to_vec()),
             launches_complete: launches.is_some_and(Launches::is_complete),
-            launches_partial: launches.map(|launches| launches.reach == Reach::Part),
+            launches_partial: launches.map(|launches| launches.extent == Extent::Part),
             own_registers: row.own_registers,
             name: row.name.clone(),
             symbol: row.symbol.clone(),
@@ -129,14 +129,14 @@ impl KernelRow {
 
 impl From<KernelRow> for Function {
     fn from(row: KernelRow) -> Self {
-        let reach = match (row.launches_complete, row.launches_partial) {
-            (false, _) => Reach::Some,
-            (true, Some(true)) => Reach::Part,
-            (true, _) => Reach::All,
+        let extent = match (row.launches_complete, row.launches_partial) {
+            (false, _) => Extent::Some,
+            (true, Some(true)) => Extent::Part,
+            (true, _) => Extent::All,
         };
         let were_seen = row.launches_partial.is_some() || !row.launches.is_empty();
         Self {
-            launches: were_seen.then(|| Arc::new(Launches::new(row.launches, reach))),
+            launches: were_seen.then(|| Arc::new(Launches::new(row.launches, extent))),
             own_registers: row.own_registers,
             name: row.name,
             notes: row.notes,

@@ -68,7 +68,7 @@ impl Launch {
 
 /// How many of a kernel's launches are known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reach {
+pub enum Extent {
     /// There may be others.
     Some,
     /// All those of the files that were read, which are part of the build.
@@ -81,16 +81,20 @@ pub enum Reach {
 pub struct Launches {
     /// Sorted, one of each shape.
     known: Vec<Launch>,
-    pub reach: Reach,
+    pub extent: Extent,
 }
 
 impl Launches {
     /// A kernel with no known launch may be launched in any way.
-    pub fn new(mut known: Vec<Launch>, reach: Reach) -> Self {
+    pub fn new(mut known: Vec<Launch>, extent: Extent) -> Self {
         known.sort();
         known.dedup_by_key(|launch| launch.shape());
         Self {
-            reach: if known.is_empty() { Reach::Some } else { reach },
+            extent: if known.is_empty() {
+                Extent::Some
+            } else {
+                extent
+            },
             known,
         }
     }
@@ -100,21 +104,19 @@ impl Launches {
     }
 
     pub fn is_complete(&self) -> bool {
-        self.reach > Reach::Some
+        self.extent > Extent::Some
     }
 
     pub fn has(&self, launch: &Launch) -> bool {
         self.known.iter().any(|own| own.shape() == launch.shape())
     }
 
-    pub fn within(&self, reach: Reach) -> Self {
-        Self::new(self.known.clone(), self.reach.min(reach))
-    }
-
     /// The launches of two kernels that are one row. `None` is a kernel whose launches were not seen.
     pub fn of_both(a: Option<&Self>, b: Option<&Self>) -> Option<Self> {
         let known = a.into_iter().chain(b).flat_map(|side| side.known.clone());
-        let reach = a.zip(b).map_or(Reach::Some, |(a, b)| a.reach.min(b.reach));
-        a.or(b).map(|_| Self::new(known.collect(), reach))
+        let extent = a
+            .zip(b)
+            .map_or(Extent::Some, |(a, b)| a.extent.min(b.extent));
+        a.or(b).map(|_| Self::new(known.collect(), extent))
     }
 }

@@ -22,7 +22,7 @@ pub use evidence::{Basis, Effect, Evidence, Moved, Obstacle, OccupancyChange, Ov
 pub use finding::{Finding, Location};
 pub use fix::{Fix, FixKind, FixStatus, SourceEdit};
 pub use function::{Function, Kind, Link, Standing, Text, UNNAMED, distinct, sort_and_merge};
-pub use launch::{BlockOrigin, Launch, Launches, Reach};
+pub use launch::{BlockOrigin, Extent, Launch, Launches};
 pub use level::Level;
 pub use measurement::Measurement;
 pub(crate) use metric::with_metrics;

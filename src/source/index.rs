@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::definition::{Definition, Limit, LimitKind, Template};
 use super::lambdas;
+use super::launches::{self, LaunchSite};
 use super::macros::Macros;
 use super::signature::{Fit, Signature};
 use super::walk::Scanned;
@@ -50,6 +51,7 @@ pub struct Query<'a> {
 #[derive(Default)]
 pub struct Index {
     by_name: HashMap<String, Vec<Site>>,
+    launches: HashMap<String, Vec<(Text, LaunchSite)>>,
 }
 
 /// The names under which a routine's definition may be filed. Fortran compilers change the case
@@ -66,8 +68,15 @@ impl Index {
         let defines = files.iter_mut().flat_map(|file| file.defines.drain(..));
         let macros = Macros::new(&defines.collect::<Vec<_>>());
         let mut by_name: HashMap<String, Vec<Site>> = HashMap::new();
+        let mut launches: HashMap<String, Vec<_>> = HashMap::new();
         for file in files {
             let path = Text::from(file.path);
+            for site in file.launches {
+                launches
+                    .entry(site.kernel.clone())
+                    .or_default()
+                    .push((path.clone(), site));
+            }
             for definition in file.definitions {
                 let words = || definition.specifiers.iter();
                 let site = Site {
@@ -81,7 +90,25 @@ impl Index {
                 }
             }
         }
-        Self { by_name }
+        Self { by_name, launches }
+    }
+
+    /// Where this kernel is launched with that many threads, by the host function of that name.
+    pub fn launch(&self, kernel: &str, caller: &str, threads: u32) -> Option<Location> {
+        let sites = self
+            .launches
+            .get(&names::origin(kernel, None).routine)
+            .map_or(&[][..], Vec::as_slice);
+        let callers = self
+            .by_name
+            .get(&names::origin(caller, None).routine)
+            .into_iter()
+            .flatten();
+        let callers = callers.filter(|site| !site.kernel && !site.definition.is_class);
+        let callers = Vec::from_iter(
+            callers.map(|site| (&site.path, site.definition.line, &site.definition.lines)),
+        );
+        launches::choose(sites, &callers, threads)
     }
 
     /// Where the user's part of a launcher's kernel is: the lambda, else its function; or the functor.
@@ -111,6 +138,9 @@ impl Index {
     /// Forgets the definitions in files that the build did not read. An include can be missed, so a
     /// header stays where nothing that was read has the name.
     pub(super) fn keep_read(&mut self, is_read: impl Fn(&str) -> bool) {
+        for sites in self.launches.values_mut() {
+            sites.retain(|(path, _)| is_read(path));
+        }
         for sites in self.by_name.values_mut() {
             let any_read = sites.iter().any(|site| is_read(&site.path));
             sites.retain(|site| {

@@ -7,6 +7,7 @@ mod fortran;
 mod includes;
 mod index;
 mod lambdas;
+mod launches;
 mod macros;
 mod signature;
 #[cfg(test)]
@@ -50,8 +51,15 @@ pub fn locate(
         .findings
         .iter()
         .filter_map(|finding| Some(user_code(finding)?.owner.trim_end_matches(" const")));
+    let callers = Vec::from_iter(
+        report
+            .findings
+            .iter()
+            .filter_map(|finding| Some(failed_launch(finding)?.0)),
+    );
     let wanted: HashSet<String> = own
         .chain(users)
+        .chain(callers.iter().map(String::as_str))
         .flat_map(|name| index::keys(&names::origin(name, None).routine))
         .collect();
     // Outside a repository the root is the working folder, which may be no project at all.
@@ -74,6 +82,8 @@ pub fn locate(
     let regions = regions(measurement);
     let place = |finding: &mut Finding| {
         finding.location = user_code(finding).and_then(|code| index.user_code(&code));
+        finding.launch_location = failed_launch(finding)
+            .and_then(|(caller, threads)| index.launch(&finding.name, &caller, threads));
         if !has_source(finding) {
             return Vec::new();
         }
@@ -117,6 +127,17 @@ fn files_read(root: &Path, measurement: &Measurement, folders: &[PathBuf]) -> BT
 
 fn user_code(finding: &Finding) -> Option<UserCode<'_>> {
     UserCode::of(&finding.name).filter(|_| finding.after.is_some() && !finding.is_only_counted())
+}
+
+/// The host function whose launch cannot start, and its threads.
+fn failed_launch(finding: &Finding) -> Option<(String, u32)> {
+    let launch = finding
+        .launch
+        .as_ref()
+        .filter(|_| finding.rule == Rule::Launch)?;
+    // GCC calls the part of a function that it has split off `name.part.0`.
+    let symbol = launch.caller.as_deref()?.split('.').next()?;
+    Some((names::stable(symbol), launch.threads))
 }
 
 fn has_source(finding: &Finding) -> bool {

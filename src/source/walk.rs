@@ -7,6 +7,7 @@ use std::sync::mpsc;
 use ignore::{WalkBuilder, WalkState};
 
 use super::definition::Definition;
+use super::launches::{self, LaunchSite};
 use super::macros::{self, Define, TELLING_WORDS};
 use super::{cpp, directives, fortran, tokens};
 use crate::target::file_type::FileType;
@@ -21,6 +22,7 @@ pub struct Scanned {
     pub path: String,
     pub definitions: Vec<Definition>,
     pub defines: Vec<Define>,
+    pub launches: Vec<LaunchSite>,
 }
 
 /// Scans the files that git does not ignore for the `wanted` names. Unreadable ones are skipped.
@@ -54,7 +56,7 @@ fn read(root: &Path, entry: &ignore::DirEntry, wanted: &HashSet<String>) -> Opti
 }
 
 pub fn scan(path: &str, text: &[u8], wanted: &HashSet<String>) -> Option<Scanned> {
-    let (definitions, defines) = match FileType::of(path)? {
+    let (definitions, defines, launches) = match FileType::of(path)? {
         kind if kind.is_cpp() => {
             let telling = |word: &str| wanted.contains(word) || TELLING_WORDS.contains(&word);
             text.split(|&byte| !tokens::is_word_byte(byte))
@@ -63,14 +65,18 @@ pub fn scan(path: &str, text: &[u8], wanted: &HashSet<String>) -> Option<Scanned
             let defines = lexed.defines.iter().filter_map(|line| macros::define(line));
             let mut definitions = cpp::definitions(text, &lexed.code, |name| wanted.contains(name));
             directives::assign(text, &mut definitions);
-            (definitions, defines.collect())
+            (
+                definitions,
+                defines.collect(),
+                launches::find(&lexed.code, |name| wanted.contains(name)),
+            )
         }
         kind if kind.is_fortran() => {
             let fixed_form = kind == FileType::FixedFortran;
             let mut routines = fortran::definitions(&String::from_utf8_lossy(text), fixed_form);
             directives::assign(text, &mut routines);
             routines.retain(|routine| routine.keys().any(|key| wanted.contains(&key)));
-            (routines, Vec::new())
+            (routines, Vec::new(), Vec::new())
         }
         _ => return None,
     };
@@ -78,5 +84,6 @@ pub fn scan(path: &str, text: &[u8], wanted: &HashSet<String>) -> Option<Scanned
         path: path.to_owned(),
         definitions,
         defines,
+        launches,
     })
 }

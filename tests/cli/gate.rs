@@ -32,7 +32,7 @@ fn whole_cycle(project: &Project, build: &str) {
         .replace("unroll = 1;", "unroll = 16;");
     project.write("forces.cu", &source);
     let failed = run("check --try-fixes 0").exits(1);
-    let [finding] = &failed.findings("occupancy")[..] else {
+    let [finding] = &failed.findings("launch")[..] else {
         panic!("{failed}")
     };
     let line = source
@@ -49,7 +49,7 @@ fn whole_cycle(project: &Project, build: &str) {
             &finding["before"]["registers"],
             &finding["after"]["registers"]
         ),
-        (&55.into(), &72.into())
+        (&56.into(), &71.into())
     );
     let pin = finding["fixes"]
         .as_array()
@@ -59,7 +59,7 @@ fn whole_cycle(project: &Project, build: &str) {
         .unwrap();
     assert_eq!(
         (&pin["text"], &pin["status"]),
-        (&"-maxrregcount=56".into(), &"untried".into())
+        (&"-maxrregcount=64".into(), &"untried".into())
     );
 
     // The command that the report offers must be one that works.

@@ -29,6 +29,8 @@ mod interface;
 mod judging;
 #[cfg(unix)]
 mod launcher;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod launches;
 mod layout;
 mod logs;
 #[cfg(target_os = "linux")]

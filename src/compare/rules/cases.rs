@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::Change;
 use crate::config::policy::Settings;
-use crate::model::{Figures, Launch, Launches, Reach, Standing};
+use crate::model::{Extent, Figures, Launch, Launches, Standing};
 use crate::target::{self, Load, Target};
 
 /// What the two sides of a comparison know of a kernel's launches.
@@ -22,8 +22,8 @@ impl Launched {
     /// For comparing the run with another compile of the same host code.
     pub fn unchanged(&self) -> Self {
         let (known, are_all) = self.in_force();
-        let reach = if are_all { Reach::All } else { Reach::Some };
-        let launches = Arc::new(Launches::new(known.into_iter().cloned().collect(), reach));
+        let extent = if are_all { Extent::All } else { Extent::Some };
+        let launches = Arc::new(Launches::new(known.into_iter().cloned().collect(), extent));
         Self {
             stored: Some(launches.clone()),
             seen: Some(launches),
@@ -42,7 +42,7 @@ impl Launched {
             return (self.stored().iter().collect(), false);
         };
         let mut known = Vec::from_iter(seen.known());
-        if !self.is_part && seen.reach != Reach::Part {
+        if !self.is_part && seen.extent != Extent::Part {
             return (known, seen.is_complete());
         }
         let unseen = Vec::from_iter(self.stored().iter().filter(|launch| !seen.has(launch)));

@@ -1,6 +1,6 @@
 use super::*;
 use crate::config::policy::Settings;
-use crate::model::{BlockOrigin, Kind, Launch, Launches, Reach};
+use crate::model::{BlockOrigin, Extent, Kind, Launch, Launches};
 use crate::report::sentence::Sentence;
 use std::sync::Arc;
 
@@ -247,12 +247,12 @@ fn only_a_drop_of_a_quarter_asks_for_timings() {
     assert!(message(30).contains("recomputes") && !message(31).contains("recomputes"));
 }
 
-fn launches(shapes: &[(u32, u32)], reach: Reach) -> Option<Arc<Launches>> {
+fn launches(shapes: &[(u32, u32)], extent: Extent) -> Option<Arc<Launches>> {
     let launch =
         |&(threads, bytes): &(u32, u32)| Launch::new(threads, Some(bytes), BlockOrigin::HostCode);
     Some(Arc::new(Launches::new(
         shapes.iter().map(launch).collect(),
-        reach,
+        extent,
     )))
 }
 
@@ -297,20 +297,20 @@ fn judged(
 
 #[test]
 fn only_this_runs_whole_list_of_launches_excuses_a_lost_step() {
-    use Reach::{All, Part};
-    let of = |sizes: &[u32], reach| {
-        launches(&Vec::from_iter(sizes.iter().map(|size| (*size, 0))), reach)
+    use Extent::{All, Part};
+    let of = |sizes: &[u32], extent| {
+        launches(&Vec::from_iter(sizes.iter().map(|size| (*size, 0))), extent)
     };
     for (stored, seen, expected) in [
         (None, of(&[1024], All), "registers"),
-        (None, of(&[1024], Reach::Some), "occupancy"),
+        (None, of(&[1024], Extent::Some), "occupancy"),
         (None, of(&[128, 1024], All), "occupancy"),
         (of(&[1024], All), None, "occupancy"),
         (of(&[128], All), of(&[1024], All), "registers"),
         // Part of a build is enough where the baseline shows that nothing else launches the kernel.
         (of(&[1024], All), of(&[1024], Part), "registers"),
         (None, of(&[1024], Part), "occupancy"),
-        (of(&[1024], Reach::Some), of(&[1024], Part), "occupancy"),
+        (of(&[1024], Extent::Some), of(&[1024], Part), "occupancy"),
         (of(&[128, 1024], All), of(&[1024], Part), "occupancy"),
         (of(&[128], All), of(&[1024], Part), "occupancy"),
     ] {
@@ -321,11 +321,11 @@ fn only_this_runs_whole_list_of_launches_excuses_a_lost_step() {
 
 #[test]
 fn a_new_block_size_is_judged_only_for_whether_it_launches() {
-    let at = |threads| launches(&[(threads, 0)], Reach::All);
+    let at = |threads| launches(&[(threads, 0)], Extent::All);
     assert_eq!(judged(40, 40, at(256), at(1024)), "");
     assert_eq!(judged(196, 196, at(256), at(1024)), "launch");
     assert_eq!(
-        judged(196, 196, launches(&[], Reach::Some), at(1024)),
+        judged(196, 196, launches(&[], Extent::Some), at(1024)),
         "launch"
     );
     assert_eq!(judged(196, 196, at(1024), at(1024)), "launch?");
@@ -338,7 +338,7 @@ fn a_new_block_size_is_judged_only_for_whether_it_launches() {
 
 #[test]
 fn dynamic_shared_memory_counts() {
-    let with = |bytes| launches(&[(256, bytes)], Reach::All);
+    let with = |bytes| launches(&[(256, bytes)], Extent::All);
     assert_eq!(judged(32, 32, with(1024), with(40_000)), "occupancy");
     assert_eq!(judged(32, 32, with(1024), with(2048)), "");
     assert_eq!(judged(32, 32, None, with(40_000)), "");

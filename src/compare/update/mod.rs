@@ -9,11 +9,13 @@ mod warnings;
 pub use changes::Changes;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
 
 use super::pairing::{self, Group, MatchKind, Pair, Part, Reach};
+use super::rules::Launched;
 use crate::config::policy::Pattern;
 use crate::model::{
-    Compiler, Figures, Function, Measurement, Metric, Text, Toolchain, sort_and_merge,
+    Compiler, Figures, Function, Launches, Measurement, Metric, Text, Toolchain, sort_and_merge,
 };
 use crate::target::names;
 
@@ -269,6 +271,7 @@ impl Update {
             row.file = None;
         }
         inherit_unseen(&mut row, before);
+        row.launches = launches(after, before, selection);
         let lost = before.figures.spill_bytes().is_some() && row.figures.spill_bytes().is_none();
         let visible = |figures: &Figures| (figures.registers, figures.total_stack());
         let kept = lost && visible(&before.figures) == visible(&row.figures);
@@ -303,6 +306,24 @@ fn inherit_unseen(row: &mut Function, before: &Function) {
         if !row.notes_known {
             row.notes.clone_from(&before.notes);
         }
+    }
+}
+
+/// Only a run of the whole build can show that a launch is gone.
+fn launches(after: &Function, before: &Function, selection: Selection) -> Option<Arc<Launches>> {
+    let (stored, seen) = (before.launches.clone(), after.launches.clone());
+    if seen.is_none() || selection.improved_only {
+        stored
+    } else if selection.partial {
+        Launched {
+            stored,
+            seen,
+            is_part: true,
+        }
+        .unchanged()
+        .seen
+    } else {
+        seen
     }
 }
 

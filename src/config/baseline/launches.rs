@@ -5,7 +5,7 @@
 use serde::de::{Deserialize, Deserializer, Error};
 
 use super::UNKNOWN;
-use crate::model::{BlockOrigin, Launch, Launches, Reach};
+use crate::model::{BlockOrigin, Extent, Launch, Launches};
 
 const NO_OPT_IN: &str = " with no opt-in";
 
@@ -25,14 +25,14 @@ pub fn print(launches: &Launches) -> String {
 
 /// The error is the item that is no launch.
 pub fn parse<'a>(items: impl IntoIterator<Item = &'a str>) -> Result<Launches, &'a str> {
-    let (mut known, mut reach) = (Vec::new(), Reach::All);
+    let (mut known, mut extent) = (Vec::new(), Extent::All);
     for item in items {
         match item {
-            UNKNOWN => reach = Reach::Some,
+            UNKNOWN => extent = Extent::Some,
             _ => known.push(launch(item).ok_or(item)?),
         }
     }
-    Ok(Launches::new(known, reach))
+    Ok(Launches::new(known, extent))
 }
 
 fn launch(item: &str) -> Option<Launch> {

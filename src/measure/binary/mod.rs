@@ -55,6 +55,10 @@ pub enum Container {
 }
 
 impl Container {
+    pub fn has_host_code(self) -> bool {
+        matches!(self, Self::Object | Self::Archive | Self::Program)
+    }
+
     /// Whether it gathers the output of many compiles, which may be other people's.
     pub fn is_bundle(self) -> bool {
         matches!(self, Self::Archive | Self::Program | Self::Wheel)

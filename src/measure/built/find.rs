@@ -135,19 +135,33 @@ pub fn in_folder(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// The files written since then, sorted, and the folders of Python packages, which are not searched.
-pub fn written(root: &Path, since: SystemTime) -> (Vec<PathBuf>, Vec<PathBuf>) {
-    let (mut files, mut environments) = (Vec::new(), Vec::new());
+/// A tree after a build.
+pub struct Written {
+    /// Sorted.
+    pub files: Vec<PathBuf>,
+    /// The folders of Python packages, which are not searched.
+    pub environments: Vec<PathBuf>,
+    pub older_objects: Vec<PathBuf>,
+}
+
+pub fn written(root: &Path, since: SystemTime) -> Written {
+    let (mut files, mut environments, mut older_objects) = (Vec::new(), Vec::new(), Vec::new());
     for entry in walk(root, is_package).flatten() {
         if is_folder(&entry) && entry.file_name() == PACKAGES {
             environments.push(entry.into_path());
         } else if size_if_written(&entry, since).is_some() {
             files.push(entry.into_path());
+        } else if FileType::of(entry.path()) == Some(FileType::Object) && !is_folder(&entry) {
+            older_objects.push(entry.into_path());
         }
     }
     files.sort();
     environments.sort();
-    (files, environments)
+    Written {
+        files,
+        environments,
+        older_objects,
+    }
 }
 
 /// The files written into an environment since then, smallest first.

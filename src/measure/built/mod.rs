@@ -2,6 +2,7 @@
 
 mod find;
 mod gcc;
+mod launches;
 mod problems;
 mod scratch_link;
 mod sources;
@@ -17,10 +18,10 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 use tempfile::SpooledTempFile;
 
-use super::binary::{self, Contents, Reader, Stage};
+use super::binary::{self, Container, Contents, Reader, Stage};
 use super::join::{self, Binary};
 use super::log::Log;
-use crate::model::{Code, Diagnostic, Measurement, Toolchain};
+use crate::model::{Code, Diagnostic, Extent, Measurement, Toolchain};
 use crate::target::file_type::FileType;
 pub use find::{is_in_probe_folder, is_written, listed_names, sources as sources_below};
 pub use problems::ptx_only;
@@ -69,6 +70,9 @@ pub struct Binaries {
     tried: HashMap<PathBuf, Outcome>,
     /// The places of the files that a compile failed to replace.
     superseded: HashSet<usize>,
+    /// The files with host code alone, and the objects that the build left as they were.
+    host_only: Vec<PathBuf>,
+    older_objects: Vec<PathBuf>,
     diagnostics: Vec<Diagnostic>,
 }
 
@@ -83,6 +87,8 @@ impl Default for Binaries {
             tried: HashMap::new(),
 
             superseded: HashSet::new(),
+            host_only: Vec::new(),
+            older_objects: Vec::new(),
             diagnostics: Vec::new(),
         }
     }
@@ -93,6 +99,8 @@ pub struct Joining<'a> {
     /// The targets for GCC's PTX. If there is just one, it is also that of records whose log names none.
     pub archs: &'a [String],
     pub partial: bool,
+    /// That, or it is one shard.
+    pub is_part: bool,
     /// Where the sources are that the files of a folder should be up to date with.
     pub source_root: Option<&'a Path>,
     /// The compilers that the build ran, or was given.
@@ -254,6 +262,18 @@ impl Binaries {
                 .map(|(_, file)| file),
         );
 
+        let mut unread = self.older_objects;
+        unread.retain(|path| {
+            path.canonicalize()
+                .is_ok_and(|real| !self.tried.contains_key(&real))
+        });
+        let is_part =
+            joining.is_part || !self.superseded.is_empty() || launches::may_launch(&unread);
+        launches::add(
+            &mut files,
+            &self.host_only,
+            if is_part { Extent::Part } else { Extent::All },
+        );
         let assembled = gcc::assemble(&mut files, joining.archs, joining.compilers);
 
         let (memory, here) = (Memory::open(), std::env::current_dir().unwrap_or_default());
@@ -323,7 +343,12 @@ impl Binaries {
         let Some(since) = self.built_since else {
             return;
         };
-        let (files, environments) = find::written(Path::new("."), since);
+        let find::Written {
+            files,
+            environments,
+            older_objects,
+        } = find::written(Path::new("."), since);
+        self.older_objects = older_objects;
         for file in files {
             self.add_found(&file, false);
         }
@@ -415,6 +440,9 @@ impl Binaries {
         file: Option<(&Path, &Metadata)>,
     ) -> Outcome {
         if !contents.has_gpu_code() {
+            let is_host = contents.kind.has_host_code();
+            self.host_only
+                .extend(file.filter(|_| is_host).map(|(path, _)| path.to_owned()));
             return Outcome::NoCode;
         }
         let (path, metadata) = file.unzip();
@@ -422,7 +450,7 @@ impl Binaries {
             label,
             path: path.map(Path::to_owned),
             // Not every compile is seen, and an object is rarely anyone else's.
-            compiled: contents.kind == binary::Container::Object,
+            compiled: contents.kind == Container::Object,
             contents,
             named,
             in_build_folder: false,
@@ -433,6 +461,7 @@ impl Binaries {
                 .and_then(|metadata| metadata.modified().ok())
                 .unwrap_or(SystemTime::UNIX_EPOCH),
             sources: Vec::new(),
+            launches: HashMap::new(),
         });
         Outcome::Code(self.files.len() - 1)
     }

@@ -19,7 +19,7 @@ mod stale;
 mod tests;
 mod unit;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -28,7 +28,7 @@ use anyhow::Result;
 
 use super::binary::{Contents, Cubin, Stage};
 use super::log::{self, Log};
-use crate::model::{Function, Measurement, Toolchain};
+use crate::model::{Function, Launches, Measurement, Toolchain};
 use crate::target::names;
 use linking::Links;
 pub use memo::Memo;
@@ -57,6 +57,8 @@ pub struct Binary {
     pub modified: SystemTime,
     /// What became of each of `contents.sources`, where that was looked up.
     pub sources: Vec<(String, Source)>,
+    /// Of the kernels that its host code registers, by their cubin's hash and their place in it.
+    pub launches: HashMap<(u128, usize), Launches>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,11 +4,12 @@
 //! kernels of two files that share a name are told apart by their figures alone.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use super::memo::Said;
 use super::unit::{Row, RowId, Unit};
 use crate::measure::log::Log;
-use crate::model::{Function, Text};
+use crate::model::{Function, Launches, Text};
 
 struct Record {
     kernel: Function,
@@ -191,6 +192,7 @@ impl Records {
         let hints = own.first().map_or(kernel, |record| &record.kernel);
         let mut completed = Function {
             copies: unit.copies(),
+            launches: launches(row, sources).or(kernel.launches.clone()),
             producer: kernel.producer.clone().or_else(|| unit.producer()),
             source: hints
                 .source
@@ -272,6 +274,22 @@ impl Records {
             find(kernel, true).is_none_or(|record| !record.is_taken)
         });
     }
+}
+
+/// What all the files that hold a kernel, or what it was linked from, say of its launches.
+fn launches(row: Row, sources: &[Row]) -> Option<Arc<Launches>> {
+    let rows = [&row].into_iter().chain(sources);
+    let mut all = rows.flat_map(|row| {
+        row.unit
+            .files
+            .iter()
+            .filter_map(|file| file.launches.get(&row.id()))
+    });
+    let first = all.next()?.clone();
+    all.try_fold(first, |so_far, next| {
+        Launches::of_both(Some(&so_far), Some(next))
+    })
+    .map(Arc::new)
 }
 
 /// The one value that all have.

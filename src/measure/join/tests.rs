@@ -87,6 +87,7 @@ fn written(label: &str, cubins: &[&Cubin]) -> Binary {
         },
         path: None,
         sources: Vec::new(),
+        launches: Default::default(),
         compiled: kind == Container::Object,
         named: false,
         in_build_folder: false,

@@ -112,6 +112,12 @@ impl Budget {
     }
 }
 
+impl HostCode {
+    pub fn is_readable(&self) -> bool {
+        self.kind != FileKind::Unreadable
+    }
+}
+
 /// Reads an object, a program or a shared library. Of anything else, and of a file that cannot be
 /// decoded, the result says that it may hold any launch.
 pub fn read(bytes: &[u8]) -> HostCode {

@@ -6,7 +6,7 @@ sources:
   - "examples/nbody/integrate.cu"
 kernels:
   - name: "accelerate"
-    sm_80: {registers: 55, file: "examples/nbody/forces.cu"}
+    sm_80: {registers: 56, launches: [1024], file: "examples/nbody/forces.cu"}
 
   - name: "integrate"
-    sm_80: {registers: 22, file: "examples/nbody/integrate.cu"}
+    sm_80: {registers: 22, launches: [256], file: "examples/nbody/integrate.cu"}

@@ -6,6 +6,7 @@ sources:
   - "examples/ocean/seawater.F90"
 kernels:
   - name: "seawater::density::{region#1}"
-    sm_80: {registers: 38, shared: 16, launches: [unknown]}
+    sm_80: {registers: 38, shared: 16, launches: [1024], file: "examples/ocean/seawater.F90"}
+
   - name: "seawater::warm::{region#1}"
-    sm_80: {registers: 24, launches: [32]}
+    sm_80: {registers: 24, launches: [32], file: "examples/ocean/seawater.F90"}

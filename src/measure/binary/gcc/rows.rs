@@ -19,7 +19,7 @@ use anyhow::Result;
 use super::{Image, REGION};
 use crate::measure::binary::spills::Routine;
 use crate::measure::binary::{Cubin, Stage};
-use crate::model::{BlockOrigin, Figures, Function, Launch, Launches, Reach};
+use crate::model::{BlockOrigin, Extent, Figures, Function, Launch, Launches};
 
 /// A region's routine, its counter, and what tells it from a namesake in another file.
 fn parts(symbol: &str) -> Option<(&str, u32, &str)> {
@@ -107,7 +107,7 @@ impl Image {
             vector_length: Some(vector_length.into()),
             ..Launch::new(threads, Some(0), BlockOrigin::Openacc)
         });
-        Some(Launches::new(Vec::from_iter(launch), Reach::All))
+        Some(Launches::new(Vec::from_iter(launch), Extent::All))
     }
 }
 
