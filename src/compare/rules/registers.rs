@@ -1,6 +1,7 @@
 //! `registers`: the count rose, or among namesakes it may have.
 
 use super::{Change, Check, Hit, Paired, Weight, register_ratio};
+use crate::compare::pairing::Reach;
 use crate::model::{Effect, Kind, Metric, Rule};
 
 pub(super) const CHECK: Check = Check {
@@ -44,7 +45,10 @@ fn pairing(paired: &Paired) -> Option<Hit> {
     let (Paired { run, group, pair }, gone) = (paired, paired.gone(Kind::Kernel)?);
     let effect = if run.scope.is_part() {
         // Shards are judged together later, with every namesake.
-        (!group.after.is_empty() && run.scope.shard.is_none()).then_some(Effect::PartlyRebuilt)
+        (!group.after.is_empty()
+            && run.scope.shard.is_none()
+            && group.reach(gone) == Reach::Unknown)
+            .then_some(Effect::PartlyRebuilt)
     } else {
         group.is_recount(pair).then_some(Effect::Recount {
             more: false,

@@ -31,6 +31,8 @@ pub fn names<'a>(groups: &[Group<'a>], selection: Selection) -> HashMap<&'a Text
                     rebuilt.insert(&after.name);
                     continue;
                 }
+                // A lower bound is not taken at all.
+                Some(before) if after.is_unlinked() && !before.is_unlinked() => false,
                 Some(before) => !may_replace(before, after, group),
                 None if group.before.is_empty() => {
                     functions.contains(&*after.name) && !stored.contains(&*after.name)

@@ -252,6 +252,7 @@ fn one_compiles_reports_do_not_cover_for_anothers() {
             .exits(4)
             .says("broken.cu gave no figures");
     }
+    shop.sh("rm b.cu");
     build(&shop, &format!("{probe}; {NVCC} main.cu -o app 2> b.err"));
     assert_eq!(
         shop.run(&format!("{CHECK} --partial -- sh build.sh"))

@@ -49,6 +49,7 @@ fn an_overload_in_another_file_is_new_and_replaces_no_row() {
         .write("b.cu", others("norm1", 8) + &kernel("k", "double", 60));
     let comment = story.report_on(&[compiles(story.push(), "b.cu", PARTIAL, 0)]);
     holds(&comment, &["✅", "new-kernel", "/regguard accept "]);
+    lacks(&comment, &["guess", "occupancy"]);
     story
         .hub
         .bot(&story.hub.comment("admin", "/regguard accept"))
