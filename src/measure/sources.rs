@@ -67,8 +67,6 @@ pub fn record(measurement: &mut Measurement, covered: Covered, root: &Path) {
     for row in &mut measurement.kernels {
         let Some(source) = row.source.as_deref() else {
             row.source_listed = all_listed;
-            row.file = (measurement.sources.first().cloned())
-                .filter(|_| files.len() == 1 && row.copies == 1);
             continue;
         };
         let own = by_name.get(source).or(by_name.get(stem(source.as_ref())));

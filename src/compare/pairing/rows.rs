@@ -114,7 +114,8 @@ impl<'a> Group<'a> {
         before: &mut Vec<Counted<'a>>,
         after: &mut Vec<Counted<'a>>,
     ) -> Vec<Pair<'a>> {
-        if !after.iter().all(|(row, _)| row.source_listed) {
+        // A device link gives the kernels of files that were not compiled, and names no file for them.
+        if after.iter().any(|(row, _)| row.file.is_none()) {
             return Vec::new();
         }
         let rows =

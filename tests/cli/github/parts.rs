@@ -178,6 +178,29 @@ fn a_file_may_lose_its_last_kernel() {
 }
 
 #[test]
+fn a_kernel_is_judged_where_only_its_callee_was_rebuilt() {
+    let project = Project::new();
+    let callee = |values| cuda::function("__device__ void callee", values);
+    project
+        .write("k.cu", "__device__ void callee(volatile float*);\n__global__ void k(float* p) { callee(p); }\n")
+        .write("callee.cu", callee(8));
+    run(
+        &project,
+        "update",
+        "-- nvcc -arch=sm_80 -dc k.cu callee.cu",
+        0,
+    );
+    holds(&project.read(BASELINE), &["file: \"k.cu\""]);
+    project.write("callee.cu", callee(100));
+    let build = "nvcc -arch=sm_80 -dc callee.cu && nvcc -arch=sm_80 -dlink k.o callee.o -o link.o";
+    let options = format!("--partial --try-fixes 0 --format json -- sh -c '{build}'");
+    assert_eq!(
+        run(&project, "check", &options, 1).findings("occupancy")[0]["name"],
+        "k"
+    );
+}
+
+#[test]
 fn a_static_namesake_in_another_file_keeps_both_gated() {
     let project = Project::new();
     let write = |stem: &str, values| {
