@@ -2,7 +2,7 @@
 
 use iced_x86::Mnemonic as M;
 
-use super::value::{ANY, UNKNOWN, Value, ZERO, sign_extend};
+use super::value::{ANY, NAMED, NEGATED, UNKNOWN, Value, ZERO, sign_extend};
 
 pub fn extend(value: Value, size: usize) -> Value {
     match value.get() {
@@ -42,6 +42,14 @@ pub fn arithmetic(operation: M, a: Value, b: Value, size: usize) -> Value {
             _ => unknown,
         },
         _ if unknown.span().is_some() => unknown,
+        // Unoptimised code does these to a `bool`, which should keep its name.
+        (M::Xor, Value::Bytes(mut bytes), ..) if bytes[0] >= NAMED && b.get() == Some(1) => {
+            bytes[0] ^= NEGATED;
+            Value::Bytes(bytes)
+        }
+        (M::And, Value::Bytes(bytes), ..) if bytes[0] >= NAMED && b.get() == Some(1) => {
+            a.part(0, 1)
+        }
         // A `dim3` is packed with these, and one half of it may be known.
         (M::And | M::Or, ..) => {
             let (neutral, absorbing) = if operation == M::And {

@@ -2,7 +2,7 @@
 
 use iced_x86::ConditionCode;
 
-use super::value::{Value, ZERO, hash, sign_extend};
+use super::value::{NAMED, NEGATED, Value, ZERO, hash, sign_extend};
 
 // The ways in which two numbers can compare, unsigned and signed. A condition is a set of them.
 const EQUAL: u8 = 1;
@@ -100,6 +100,18 @@ impl Path {
         let (mut left, mut right) = (flags.left, flags.right);
         if !left.is_named() || !right.is_named() {
             return;
+        }
+        if let (Value::Bytes(bytes), ZERO) = (&mut left, right)
+            && bytes[0] & (NAMED | NEGATED) == NAMED | NEGATED
+        {
+            bytes[0] ^= NEGATED;
+            outcomes = if outcomes == EQUAL {
+                ALL ^ EQUAL
+            } else if outcomes == ALL ^ EQUAL {
+                EQUAL
+            } else {
+                ALL
+            };
         }
         if right.get().is_none() && (left.get().is_some() || left.bytes() > right.bytes()) {
             (left, right) = (right, left);

@@ -17,21 +17,13 @@ const SMALL: u64 = 400;
 /// The same for one that is given a stack address, which would otherwise be exposed.
 const SMALL_WITH_POINTER: u64 = 3000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Launched {
-    /// The function at this address: a kernel, or an import that may be one.
-    Function(u64),
-    /// Whatever this variable holds: a stub keeps its kernel's handle in one.
-    Variable(u64),
-    Unknown,
-}
-
 /// A launching call, as reached by one chain of calls.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Site {
     pub address: u64,
     pub context: u64,
-    pub kernel: Launched,
+    /// A kernel's host function, or an import that may be one.
+    pub kernel: Option<u64>,
 }
 
 #[derive(Default)]
@@ -40,8 +32,7 @@ pub struct Findings<'a> {
     pub sites: BTreeMap<Site, BTreeMap<Size, bool>>,
     /// Host function and device symbol. `None` where either was not known.
     pub registered: Vec<Option<(u64, &'a [u8])>>,
-    /// The kernel of each handle variable.
-    pub handles: HashMap<u64, u64>,
+
     /// The kernel of each function that does nothing but launch it.
     pub stubs: HashMap<u64, u64>,
     /// Unsettled functions with a call that was not followed.
@@ -190,12 +181,7 @@ impl Walker<'_> {
             self.machine.kernels.contains(function)
                 || self.functions.image.imports.contains_key(function)
         };
-        let kernel = match kernel {
-            Value::Variable(variable) => Launched::Variable(variable),
-            _ => function
-                .filter(is_kernel)
-                .map_or(Launched::Unknown, Launched::Function),
-        };
+        let kernel = function.filter(is_kernel);
         let context = self.chain.last().map_or(0, |link| link.1);
         let sizes = self
             .findings
@@ -218,11 +204,12 @@ impl Walker<'_> {
                 let name = arguments[2]
                     .get()
                     .and_then(|name| self.functions.image.string(name));
+                self.budget.spend(name.map_or(0, |name| name.len() / 16))?;
                 self.findings.registered.push(arguments[1].get().zip(name));
             }
             Known::GetKernel => {
                 let kernel = self.functions.through_plt(arguments[1].get()?);
-                self.findings.handles.insert(arguments[0].get()?, kernel);
+                self.machine.handles.insert(arguments[0].get()?, kernel);
             }
             Known::Push => {
                 let nested = !state.configurations.is_empty();

@@ -98,8 +98,11 @@ impl<'a> Elf<'a> {
         })
     }
 
+    /// Whether its local functions have lost their symbols. Device code is registered by one.
     pub fn is_stripped(&self) -> bool {
-        self.kind != FileKind::Object && self.symbols.is_empty()
+        let is_local_function = |s: &Sym64<_>| s.is_local() && s.st_type() == elf::STT_FUNC;
+        (self.kind != FileKind::Object || self.has_device_code())
+            && !self.symbols.iter().any(is_local_function)
     }
 
     pub fn has_device_code(&self) -> bool {

@@ -37,6 +37,11 @@ use Known::*;
 use Length::*;
 
 impl Known {
+    /// A launch's attributes can raise the limit too.
+    pub fn may_opt_in(self) -> bool {
+        matches!(self, OptIn | LaunchEx | OtherLaunch | EditsLaunch)
+    }
+
     pub fn launches(self) -> bool {
         matches!(
             self,
@@ -45,7 +50,7 @@ impl Known {
     }
 }
 
-/// Names are separated by spaces, and a final `*` matches any ending. An exact name wins.
+/// Names are separated by spaces, and a final `*` matches any ending.
 const TABLE: &[(Known, &str)] = &[
     (Register, "__cudaRegisterFunction"),
     (Push, "__cudaPushCallConfiguration"),
@@ -59,20 +64,21 @@ const TABLE: &[(Known, &str)] = &[
     (GraphNode, "cudaGraphAddKernelNode"),
     (
         OtherLaunch,
-        "cudaLaunch cudaLaunchCooperativeKernelMultiDevice cudaGraphAddNode* cuLaunch \
-         cuLaunchKernel* cuLaunchCooperativeKernel* cuLaunchGrid* cuGraphAddKernelNode* \
-         cuGraphAddNode*",
+        "cudaLaunch cudaLaunchCooperativeKernelMultiDevice cudaGraphAddNode cuLaunch \
+         cuLaunchKernel cuLaunchKernelEx cuLaunchCooperativeKernel \
+         cuLaunchCooperativeKernelMultiDevice cuLaunchGrid cuLaunchGridAsync \
+         cuGraphAddKernelNode cuGraphAddNode",
     ),
     (
         EditsLaunch,
         "cudaGraphKernelNodeSetParams cudaGraphExecKernelNodeSetParams cudaGraphNodeSetParams \
-         cudaGraphExecNodeSetParams cuGraphKernelNodeSetParams* cuGraphExecKernelNodeSetParams* \
-         cuGraphNodeSetParams* cuGraphExecNodeSetParams* cudaConfigureCall",
+         cudaGraphExecNodeSetParams cuGraphKernelNodeSetParams cuGraphExecKernelNodeSetParams \
+         cuGraphNodeSetParams cuGraphExecNodeSetParams cudaConfigureCall",
     ),
     (
         OptIn,
         "cudaFuncSetAttribute cudaKernelSetAttributeForDevice cuFuncSetAttribute \
-         cuKernelSetAttribute",
+         cuKernelSetAttribute cudaGraphKernelNodeSetAttribute cuGraphKernelNodeSetAttribute",
     ),
     (
         NoReturn,
@@ -87,24 +93,27 @@ const TABLE: &[(Known, &str)] = &[
         Writes(&[]),
         "cudaDeviceSynchronize cudaStreamSynchronize cudaEventSynchronize cudaEventRecord \
          cudaGetLastError cudaPeekAtLastError cudaGetErrorString cudaGetErrorName cudaSetDevice \
-         cudaFree* cudaMemset* cudaMemcpyToSymbol* cudaEventDestroy cudaStreamDestroy \
-         cudaStreamWaitEvent cudaFuncSetCacheConfig cudaFuncSetSharedMemConfig \
-         __cxa_guard_* printf fprintf __printf_chk __fprintf_chk puts fputs putchar putc fputc \
-         fwrite fflush fopen fclose perror malloc calloc aligned_alloc free _Znw* _Zna* _Zdl* \
-         _Zda* strlen strcmp strncmp memcmp bcmp atoi atol atof getenv rand srand random drand48 \
-         clock sqrt sqrtf exp expf log logf log2 log2f pow powf sin sinf cos cosf tanh tanhf \
-         ceil ceilf floor floorf round roundf _ZNSt6chrono3_V212steady_clock3nowEv \
-         _ZNSt6chrono3_V212system_clock3nowEv _ZNKSt5ctypeIcE13_M_widen_initEv",
+         cudaFree cudaFreeHost cudaFreeAsync cudaMemset cudaMemsetAsync cudaMemcpyToSymbol \
+         cudaMemcpyToSymbolAsync cudaEventDestroy cudaStreamDestroy cudaStreamWaitEvent \
+         cudaFuncSetCacheConfig cudaFuncSetSharedMemConfig __cxa_guard_* printf fprintf \
+         __printf_chk __fprintf_chk puts fputs putchar putc fputc fwrite fflush fopen fclose \
+         perror malloc calloc aligned_alloc free _Znw* _Zna* _Zdl* _Zda* strlen strcmp strncmp \
+         memcmp bcmp atoi atol atof getenv rand srand random drand48 clock sqrt sqrtf exp expf \
+         log logf log2 log2f pow powf sin sinf cos cosf tanh tanhf ceil ceilf floor floorf round \
+         roundf _ZNSt6chrono3_V212steady_clock3nowEv _ZNSt6chrono3_V212system_clock3nowEv \
+         _ZNKSt5ctypeIcE13_M_widen_initEv",
     ),
     (
         Writes(&[(0, Fixed(4))]),
-        "cudaGetDevice cudaGetDeviceCount cudaDeviceGetAttribute cudaEventElapsedTime* \
-         cudaOccupancyMaxActive*",
+        "cudaGetDevice cudaGetDeviceCount cudaDeviceGetAttribute cudaEventElapsedTime \
+         cudaOccupancyMaxActiveClusters cudaOccupancyMaxActiveBlocksPerMultiprocessor \
+         cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags",
     ),
     (
         Writes(&[(0, Fixed(8))]),
         "cudaMalloc cudaMallocManaged cudaMallocHost cudaMallocAsync cudaHostAlloc \
-         cudaEventCreate* cudaStreamCreate* cudaGetSymbolAddress cudaHostGetDevicePointer \
+         cudaEventCreate cudaEventCreateWithFlags cudaStreamCreate cudaStreamCreateWithFlags \
+         cudaStreamCreateWithPriority cudaGetSymbolAddress cudaHostGetDevicePointer \
          cudaOccupancyAvailableDynamicSMemPerBlock posix_memalign time",
     ),
     (
@@ -118,7 +127,7 @@ const TABLE: &[(Known, &str)] = &[
     (Writes(&[(0, Fixed(8))]), "modf"),
     // The largest that these structures are in CUDA 12 and 13.
     (Writes(&[(0, Fixed(144))]), "cudaFuncGetAttributes"),
-    (Writes(&[(0, Fixed(1032))]), "cudaGetDeviceProperties*"),
+    (Writes(&[(0, Fixed(1032))]), "cudaGetDeviceProperties"),
     (Writes(&[(1, Fixed(16))]), "clock_gettime"),
     (
         Writes(&[(1, Fixed(8))]),
@@ -126,15 +135,14 @@ const TABLE: &[(Known, &str)] = &[
     ),
     (
         Writes(&[(0, Argument(2))]),
-        "cudaMemcpy cudaMemcpyAsync cudaMemcpyFromSymbol* strncpy",
+        "cudaMemcpy cudaMemcpyAsync cudaMemcpyFromSymbol cudaMemcpyFromSymbolAsync strncpy",
     ),
     (Writes(&[(0, Argument(1))]), "snprintf __snprintf_chk"),
     (
         Writes(&[(0, Unbounded)]),
-        "cudaMemcpy2D cudaMemcpy2DAsync sprintf \
-         __sprintf_chk strcpy strcat fread fgets _ZNSo3putEc _ZNSo5flushEv _ZNSolsEi _ZNSolsEj \
-         _ZNSolsEl _ZNSolsEm _ZNSolsEf _ZNSolsEd _ZNSo9_M_insert* _ZSt16__ostream_insert* \
-         _ZStlsISt11char_traitsIcEERSt13basic_ostream*",
+        "cudaMemcpy2D cudaMemcpy2DAsync sprintf __sprintf_chk strcpy strcat fread fgets \
+         _ZNSo3putEc _ZNSo5flushEv _ZNSolsEi _ZNSolsEj _ZNSolsEl _ZNSolsEm _ZNSolsEf _ZNSolsEd \
+         _ZNSo9_M_insert* _ZSt16__ostream_insert* _ZStlsISt11char_traitsIcEERSt13basic_ostream*",
     ),
 ];
 
@@ -160,12 +168,11 @@ static LIBRARY: std::sync::LazyLock<Library> = std::sync::LazyLock::new(|| {
     library
 });
 
-/// Looks a function up. The forms for per-thread streams behave as the plain ones do.
-pub fn known(name: &[u8]) -> Option<Known> {
-    let name = name
-        .strip_suffix(b"_ptsz")
-        .or(name.strip_suffix(b"_ptds"))
-        .unwrap_or(name);
+/// Looks a function up. The forms for per-thread streams and the second versions behave alike.
+pub fn known(mut name: &[u8]) -> Option<Known> {
+    for suffix in ["_ptsz", "_ptds", "_v2"] {
+        name = name.strip_suffix(suffix.as_bytes()).unwrap_or(name);
+    }
     let by_prefix = || {
         LIBRARY
             .prefixes

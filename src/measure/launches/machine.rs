@@ -1,6 +1,6 @@
 //! Reads and writes an instruction's operands, and memory.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic as M, OpKind, Register};
 
 use super::arithmetic::arithmetic;
@@ -14,6 +14,8 @@ pub struct Machine<'a> {
     pub kernels: HashSet<u64>,
     /// The kernels whose address went where it cannot be followed.
     pub escaped: HashSet<u64>,
+    /// The kernel of each variable in which a stub keeps a handle. The two are treated as one.
+    pub handles: HashMap<u64, u64>,
     pub info: InstructionInfoFactory,
 }
 
@@ -83,11 +85,12 @@ pub fn address(state: &State, instruction: &Instruction) -> Value {
 
 impl<'a> Machine<'a> {
     pub fn new(image: &'a Image<'a>) -> Self {
-        let (kernels, escaped) = Default::default();
+        let (kernels, escaped, handles) = Default::default();
         Self {
             image,
             kernels,
             escaped,
+            handles,
             info: InstructionInfoFactory::new(),
         }
     }
@@ -106,10 +109,13 @@ impl<'a> Machine<'a> {
                 let pointers = state.stack.pointers(state.stack.extent(span));
                 Value::within(pointers.map(Some).fold(None, Span::union))
             }
-            (_, Some(at)) => self
-                .image
-                .constant(at, size)
-                .map_or(Value::Variable(at), Value::number),
+            (_, Some(at)) => {
+                let known = self
+                    .image
+                    .constant(at, size)
+                    .or_else(|| self.handles.get(&at).copied());
+                known.map_or_else(|| Value::named(at), Value::number)
+            }
             _ => address.derive(ZERO, M::Mov as u32),
         };
         value.part(0, size)

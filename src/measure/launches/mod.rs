@@ -1,4 +1,32 @@
-//! Finds each CUDA kernel's launches in x86-64 host code.
+//! Finds each CUDA kernel's launches in x86-64 host code, with their threads and shared bytes.
+//!
+//! [`read`] takes one ELF file: `image` loads it, `functions` finds what calls what, and `survey`
+//! has `walk` interpret each function that launches, keeping track of constants and stack
+//! addresses. [`resolve`] then puts the files of a build together. Work is limited in steps, so the
+//! same bytes always give the same answer.
+//!
+//! # Unknown, but never wrong
+//!
+//! - A size that comes from the heap, a global variable, a lookup table, floating-point arithmetic
+//!   or another file. A public function may have any caller, unless it is linked into a program.
+//! - A size on the stack above an array that is indexed at run time, or above a variable whose
+//!   address is given to code that is not followed.
+//! - Any launch of other machines, COFF, archives, `-flto` objects, the large code models and
+//!   stripped files. One such file leaves no kernel of the build complete.
+//!
+//! # Assumptions
+//!
+//! - The code keeps to the System V ABI, and its weak definitions are the ones that get linked.
+//! - Code out of sight writes only upwards from a stack address that it is given. If it keeps the
+//!   address and writes later, in a call that gets none, it stops short of the next address that
+//!   the frame's function passes on. See `stack`.
+//! - An import that is laid out as if it never returned does not. See `noreturn`.
+//! - Both ways out of a branch on an unknown value are possible. Two tests of one value are
+//!   recognised, but not every way in which conditions depend on each other. So a launch that is
+//!   [`Launch::one_of_several`] may be on a path that no input takes, and any launch may be in code
+//!   that is never run.
+//! - Kernels are launched only by the files that were read, through functions that these name:
+//!   not from device code, and not through `dlsym` or a driver entry point.
 
 mod arithmetic;
 mod body;
@@ -138,7 +166,7 @@ fn decode(bytes: &[u8], budget: &mut Budget) -> Option<HostCode> {
         }
         let known = library::known_cuda(name);
         launches |= known.is_some_and(|known| known.launches() || known == Known::Register);
-        code.opts_in |= known == Some(Known::OptIn);
+        code.opts_in |= known.is_some_and(Known::may_opt_in);
     }
     // Stripping leaves the names that a linked-in runtime has for its own functions.
     if elf.is_stripped() && (launches || memchr::memmem::find(bytes, b"cudaLaunchKernel").is_some())

@@ -4,6 +4,7 @@
 //! from any exposed address to the end of that frame. Other calls and stores can only use a pointer
 //! that was kept from earlier, and are taken to stop at the next variable whose address is known.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::value::{Span, UNKNOWN, Value};
@@ -66,7 +67,11 @@ impl Stack {
     }
 
     pub fn load(&self, offset: i32, size: usize) -> Value {
-        let word = |at: i32| self.word(at).unwrap_or_else(|| Value::named(at));
+        let word = |at: i32| {
+            self.word(at)
+                .filter(|&word| word != UNKNOWN)
+                .unwrap_or_else(|| Value::named(at))
+        };
         let (base, start) = (offset & !7, (offset & 7) as usize);
         let first = size.min(8 - start);
         let value = word(base).part(start, first);
@@ -140,10 +145,10 @@ impl Stack {
 
     /// Anything in the range may have been overwritten, or not.
     pub fn forget(&mut self, range: Range<i32>) {
-        let indices = self.overlapping(&range);
-        if indices.is_empty() || range.is_empty() {
+        if range.is_empty() {
             return;
         }
+        let indices = self.overlapping(&range);
         for (base, value) in &mut self.words[indices] {
             let start = range.start.max(*base) - *base;
             let size = range.end.min(*base + 8) - *base - start;
@@ -152,7 +157,6 @@ impl Stack {
                 None => value.with(start as usize, size as usize, UNKNOWN),
             };
         }
-        self.words.retain(|word| word.1 != UNKNOWN);
     }
 
     /// Something was stored through an unknown pointer.
@@ -175,16 +179,17 @@ impl Stack {
     pub fn expose(&mut self, span: Option<Span>) {
         let Some(span) = span else { return };
         self.newly_exposed = true;
-        let mut pending = vec![span];
-        let mut searched = 0..0;
-        while let Some(span) = pending.pop() {
+        let mut pending = BTreeSet::from([span]);
+        let mut searched: Vec<Range<i32>> = Vec::new();
+        while let Some(span) = pending.pop_first() {
+            insert(&mut self.exposed, span);
             let extent = self.extent(span);
-            let is_new = insert(&mut self.exposed, span);
-            if searched.is_empty()
-                || is_new && (extent.start < searched.start || extent.end > searched.end)
+            if !searched
+                .iter()
+                .any(|done| done.start <= extent.start && extent.end <= done.end)
             {
                 pending.extend(self.pointers(extent.clone()));
-                searched = extent;
+                searched.push(extent);
             }
         }
     }

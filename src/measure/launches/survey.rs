@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
 
-use super::calls::{Launched, reportable};
+use super::calls::reportable;
 use super::functions::{Function, Functions};
 use super::image::Linkage;
 use super::library::Known;
@@ -25,21 +25,23 @@ const PRECISE_STEPS: usize = 60_000;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Seen {
     site: u64,
-    kernel: Launched,
+    kernel: Option<u64>,
     size: Size,
     one_of_several: bool,
 }
 
 impl Seen {
     /// Whether no caller could add to what is known of it.
-    fn is_settled(&self, handles: &HashMap<u64, u64>) -> bool {
-        let tied = match self.kernel {
-            Launched::Function(_) => true,
-            Launched::Variable(variable) => handles.contains_key(&variable),
-            Launched::Unknown => false,
-        };
-        tied && self.size.threads.is_some() && self.size.shared.is_some() && !self.one_of_several
+    fn is_settled(&self) -> bool {
+        let Size { threads, shared } = self.size;
+        self.kernel.is_some() && threads.is_some() && shared.is_some() && !self.one_of_several
     }
+}
+
+#[derive(Default)]
+struct Reading {
+    launches: BTreeSet<Seen>,
+    escaped: HashSet<u64>,
 }
 
 struct Survey<'a> {
@@ -50,14 +52,19 @@ struct Survey<'a> {
 }
 
 pub fn survey(functions: &Functions, budget: &mut Budget, code: &mut HostCode) {
-    code.opts_in = functions
-        .all
-        .iter()
-        .any(|f| functions.uses(f, |known| known == Known::OptIn));
-    code.partial = functions
-        .all
-        .iter()
-        .any(|f| functions.uses(f, |known| known == Known::EditsLaunch));
+    let uses = |kind: fn(Known) -> bool| {
+        functions
+            .all
+            .iter()
+            .any(|function| functions.uses(function, kind))
+            || functions
+                .in_data
+                .iter()
+                .filter_map(|&address| functions.known(address))
+                .any(kind)
+    };
+    code.opts_in = uses(Known::may_opt_in);
+    code.partial = uses(|known| known == Known::EditsLaunch);
     let walker = Walker::new(functions, budget);
     let mut survey = Survey {
         walker,
@@ -75,30 +82,34 @@ fn text(name: &[u8]) -> String {
 
 impl Survey<'_> {
     /// Reads a function whose caller is unknown. Joining all paths is quick, and mostly enough.
-    fn read_alone(&mut self, index: usize) -> BTreeSet<Seen> {
-        let before = self.walker.machine.escaped.clone();
-        let Some(quick) = self.read_once(index, false) else {
-            self.code.partial = true;
-            return BTreeSet::new();
-        };
-        if quick
-            .iter()
-            .all(|launch| launch.is_settled(&self.walker.findings.handles))
+    fn read_alone(&mut self, index: usize) -> Reading {
+        let handles = self.walker.machine.handles.len();
+        let mut quick = self.read_once(index, false);
+        // A stub's handle may have been used before the code that sets it was reached.
+        if self.walker.machine.handles.len() > handles
+            && quick
+                .as_ref()
+                .is_some_and(|q| q.launches.iter().any(|launch| launch.kernel.is_none()))
         {
+            quick = self.read_once(index, false);
+        }
+        let Some(quick) = quick else {
+            self.code.partial = true;
+            return Reading::default();
+        };
+        if quick.launches.iter().all(Seen::is_settled) {
             return quick;
         }
-        let after = std::mem::replace(&mut self.walker.machine.escaped, before);
         let Some(precise) = self.read_once(index, true) else {
-            self.walker.machine.escaped = after;
             return quick;
         };
-        if precise != quick {
+        if precise.launches != quick.launches {
             self.walker.choosing.insert(index);
         }
         precise
     }
 
-    fn read_once(&mut self, index: usize, precise: bool) -> Option<BTreeSet<Seen>> {
+    fn read_once(&mut self, index: usize, precise: bool) -> Option<Reading> {
         let walker = &mut self.walker;
         // Precise readings leave enough for the quick ones, without which nothing is complete.
         let steps = if precise {
@@ -111,6 +122,7 @@ impl Survey<'_> {
         walker.reserve = if precise { 0 } else { walker.budget.0 / 4 * 3 };
         walker.precise = precise;
         walker.chain.clear();
+        walker.machine.escaped.clear();
         let returned = walker.run(index, 0, State::new());
         walker.budget.0 += held_back;
         let sites = std::mem::take(&mut walker.findings.sites);
@@ -130,7 +142,10 @@ impl Survey<'_> {
                 one_of_several,
             }));
         }
-        Some(seen)
+        Some(Reading {
+            launches: seen,
+            escaped: std::mem::take(&mut walker.machine.escaped),
+        })
     }
 
     fn find_kernels(&mut self) {
@@ -164,7 +179,7 @@ impl Survey<'_> {
             self.code.kernels.push(Kernel {
                 symbol,
                 export,
-                escapes: false,
+                escapes: functions.in_data.contains(&address),
             });
         }
         self.walker.machine.kernels = self.kernels.keys().copied().collect();
@@ -208,15 +223,18 @@ impl Survey<'_> {
                     .mentions
                     .iter()
                     .any(|address| self.kernels.contains_key(address));
-            let seen = if needed {
+            let Reading {
+                launches: seen,
+                escaped,
+            } = if needed {
                 self.read_alone(index)
             } else {
-                BTreeSet::new()
+                Reading::default()
             };
-            if seen
-                .iter()
-                .all(|launch| launch.is_settled(&self.walker.findings.handles))
-            {
+            for address in &escaped {
+                self.code.kernels[self.kernels[address]].escapes = true;
+            }
+            if seen.iter().all(Seen::is_settled) {
                 self.walker.settled.insert(index);
             }
             if !seen.is_empty() {
@@ -250,7 +268,7 @@ impl Survey<'_> {
     }
 
     fn report(&mut self, read: Vec<(usize, BTreeSet<Seen>)>) {
-        let (functions, findings) = (self.walker.functions, &self.walker.findings);
+        let functions = self.walker.functions;
         let mut taken = functions.in_data.clone();
         taken.extend(functions.all.iter().flat_map(|function| &function.mentions));
         // The first function to see a size is the one that gives it.
@@ -263,17 +281,13 @@ impl Survey<'_> {
                     .entry((launch.site, launch.kernel, launch.size.threads))
                     .or_insert(index);
                 let if_imported = match &ways_in {
-                    Some(names) if !launch.is_settled(&findings.handles) => Some(names.clone()),
+                    Some(names) if !launch.is_settled() => Some(names.clone()),
                     _ => None,
                 };
-                let address = match launch.kernel {
-                    Launched::Function(address) => Some(address),
-                    Launched::Variable(variable) => findings.handles.get(&variable).copied(),
-                    Launched::Unknown => None,
-                };
+
                 let key = (
                     launch.site,
-                    address,
+                    launch.kernel,
                     launch.size,
                     launch.one_of_several,
                     if_imported.clone(),
@@ -281,12 +295,13 @@ impl Survey<'_> {
                 if if_imported.as_ref().is_some_and(Vec::is_empty) || !reported.insert(key) {
                     continue;
                 }
-                let own = address
+                let own = launch
+                    .kernel
                     .and_then(|a| self.kernels.get(&a))
                     .map(|&k| Target::Own(k));
                 let import = || {
                     Some(Target::Import(text(
-                        functions.image.imports.get(&address?)?,
+                        functions.image.imports.get(&launch.kernel?)?,
                     )))
                 };
                 self.code.launches.push(Record {
@@ -297,10 +312,6 @@ impl Survey<'_> {
                     if_imported,
                 });
             }
-        }
-        for (address, &index) in &self.kernels {
-            self.code.kernels[index].escapes = functions.in_data.contains(address)
-                || self.walker.machine.escaped.contains(address);
         }
         let imports = taken
             .iter()

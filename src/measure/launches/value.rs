@@ -6,6 +6,10 @@ use std::hash::{BuildHasher, Hash};
 /// one value can be recognised. Names are hashes: they can cast doubt on a path, never rule it out.
 pub type Byte = u16;
 pub const ANY: Byte = 256;
+/// Set in every name.
+pub const NAMED: Byte = 512;
+/// Set in a name to say that the byte's lowest bit was flipped, which is how `!` is compiled.
+pub const NEGATED: Byte = 256;
 
 /// The stack from `low` up to the end of the frame that holds `high`: objects have no known size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,8 +25,6 @@ pub enum Value {
     Stack(i32),
     /// Unknown, and possibly an address in this part of the stack.
     Within(Span),
-    /// What the variable at this address held when it was read.
-    Variable(u64),
 }
 
 pub const UNKNOWN: Value = Value::Bytes([ANY; 8]);
@@ -58,7 +60,7 @@ impl Value {
     pub fn named(origin: impl Hash) -> Self {
         let name = hash(origin);
         Self::Bytes(std::array::from_fn(|index| {
-            (name >> (6 * index)) as Byte | 2 * ANY
+            (name >> (6 * index)) as Byte & !NEGATED | NAMED
         }))
     }
 
@@ -70,7 +72,7 @@ impl Value {
     pub fn bytes(self) -> [Byte; 8] {
         match self {
             Self::Bytes(bytes) => bytes,
-            Self::Variable(address) => Self::named(address).bytes(),
+
             Self::Stack(_) | Self::Within(_) => [ANY; 8],
         }
     }

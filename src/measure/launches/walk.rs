@@ -14,7 +14,7 @@ use super::body::Body;
 use super::calls::Findings;
 use super::functions::Functions;
 use super::machine::Machine;
-use super::state::{RSP, State};
+use super::state::{PRESERVED, RSP, State};
 use super::value::{UNKNOWN, Value};
 
 /// The most states that are kept apart at one instruction.
@@ -191,7 +191,7 @@ impl<'a> Walker<'a> {
     fn trace(&mut self, visit: &mut Visit, mut index: usize, mut state: State) -> Option<()> {
         let body = Rc::clone(&visit.body);
         loop {
-            self.budget.spend(1)?;
+            self.budget.spend(1 + state.stack.len() / 256)?;
             if !matches!(state.registers[RSP], Value::Stack(_)) {
                 state.registers[RSP] = visit.entry.offset(BELOW_FRAME);
             }
@@ -199,7 +199,7 @@ impl<'a> Walker<'a> {
             let instruction = &node.instruction;
             let mut next = node.next;
             match instruction.flow_control() {
-                FlowControl::Next if !self.selects(instruction) => {
+                FlowControl::Next if !selects(instruction) => {
                     self.machine.step(&mut state, instruction);
                 }
                 FlowControl::Next => {
@@ -231,6 +231,12 @@ impl<'a> Walker<'a> {
                     if !std::mem::replace(&mut visit.handlers_queued, true) {
                         for &handler in &body.handlers {
                             self.arrive(visit, None, handler, state.in_handler())?;
+                        }
+                    }
+                    if !body.handlers.is_empty() {
+                        // A handler could use these, and starts without them.
+                        for register in PRESERVED {
+                            self.machine.lose(state.registers[register]);
                         }
                     }
                     let callee = node.target.map(Value::number);
@@ -274,11 +280,6 @@ impl<'a> Walker<'a> {
             return Some(());
         };
         self.arrive(visit, Some(index), next, state)
-    }
-
-    /// Whether this is a `cmov` or a `set`.
-    fn selects(&self, instruction: &Instruction) -> bool {
-        instruction.condition_code() != ConditionCode::None && instruction.op_count() <= 2
     }
 
     fn select(&mut self, state: &mut State, instruction: &Instruction, held: bool) {
@@ -344,6 +345,11 @@ impl<'a> Walker<'a> {
         }
         Some(())
     }
+}
+
+/// Whether this is a `cmov` or a `set`.
+fn selects(instruction: &Instruction) -> bool {
+    instruction.condition_code() != ConditionCode::None && instruction.op_count() <= 2
 }
 
 /// The state if an instruction's condition holds and if it does not, of those that are possible.
