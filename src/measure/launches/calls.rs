@@ -35,7 +35,7 @@ pub struct Findings<'a> {
 
     /// The kernel of each function that does nothing but launch it.
     pub stubs: HashMap<u64, u64>,
-    /// Unsettled functions with a call that was not followed.
+    /// Functions whose launches may depend on a call that was not followed.
     pub unfollowed: HashSet<usize>,
     weights: HashMap<usize, u64>,
 }

@@ -21,6 +21,9 @@ const FUNCTION_STEPS: usize = 1_000_000;
 /// The same for its second, precise reading.
 const PRECISE_STEPS: usize = 60_000;
 
+/// A function that took more steps than this is not read again for each of its callers.
+const COSTLY_STEPS: usize = 40_000;
+
 /// A launch as one function sees it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Seen {
@@ -223,6 +226,7 @@ impl Survey<'_> {
                     .mentions
                     .iter()
                     .any(|address| self.kernels.contains_key(address));
+            let steps_left = self.walker.budget.0;
             let Reading {
                 launches: seen,
                 escaped,
@@ -236,6 +240,9 @@ impl Survey<'_> {
             }
             if seen.iter().all(Seen::is_settled) {
                 self.walker.settled.insert(index);
+            } else if steps_left - self.walker.budget.0 > COSTLY_STEPS {
+                self.walker.settled.insert(index);
+                self.walker.findings.unfollowed.insert(index);
             }
             if !seen.is_empty() {
                 read.push((index, seen));

@@ -34,7 +34,7 @@ pub struct Walker<'a> {
     pub reserve: usize,
     /// The functions being followed, outermost first, each with a hash of the calls that led there.
     pub chain: Vec<(usize, u64)>,
-    /// Functions whose launches were read and do not depend on their callers.
+    /// Functions whose launches were read, and are reported as they were seen there.
     pub settled: HashSet<usize>,
     pub findings: Findings<'a>,
     bodies: HashMap<usize, Rc<Body>>,
