@@ -37,6 +37,7 @@ pub fn arithmetic(operation: M, a: Value, b: Value, size: usize) -> Value {
         (M::Sub, Value::Stack(a), Value::Stack(b), _) => Value::number(i64::from(a - b) as u64),
         (M::Sub, _, _, Some(_)) => a.add(arithmetic(M::Sub, ZERO, b, 8)),
         (M::Sub, ..) if b.span().is_none() && a.span().is_some() => unknown.offset(-1),
+        (M::Sub, ZERO, ..) => unknown.negative_if(true),
         (M::And, Value::Stack(offset), ..) => match b.get().map(|mask| mask as i64) {
             Some(mask @ -4096..0) => Value::Stack(offset & mask as i32),
             _ => unknown,

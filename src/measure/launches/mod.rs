@@ -17,6 +17,7 @@
 //! # Assumptions
 //!
 //! - The code keeps to the System V ABI, and its weak definitions are the ones that get linked.
+//! - An unknown index into a stack array is not negative, unless it was seen to count down.
 //! - Code out of sight writes only upwards from a stack address that it is given. If it keeps the
 //!   address and writes later, in a call that gets none, it stops short of the next address that
 //!   the frame's function passes on. See `stack`.

@@ -6,6 +6,8 @@ use std::hash::{BuildHasher, Hash};
 /// one value can be recognised. Names are hashes: they can cast doubt on a path, never rule it out.
 pub type Byte = u16;
 pub const ANY: Byte = 256;
+/// An unknown top byte of a number that was seen to be negative or to count down.
+const NEGATIVE: Byte = 257;
 /// Set in every name.
 pub const NAMED: Byte = 512;
 /// Set in a name to say that the byte's lowest bit was flipped, which is how `!` is compiled.
@@ -96,6 +98,21 @@ impl Value {
         }
     }
 
+    fn may_be_negative(self) -> bool {
+        matches!(self.bytes()[7], 255 | NEGATIVE)
+    }
+
+    /// Marks an unknown number as one that, used as an index, can lead below its base.
+    pub fn negative_if(mut self, negative: bool) -> Self {
+        if let Self::Bytes(bytes) = &mut self
+            && negative
+            && bytes[7] >= ANY
+        {
+            bytes[7] = NEGATIVE;
+        }
+        self
+    }
+
     /// Whether every byte is known or has a name.
     pub fn is_named(self) -> bool {
         !self.bytes().contains(&ANY)
@@ -155,11 +172,16 @@ impl Value {
 
     /// The unknown result of an operation on two values.
     pub fn derive(self, other: Self, operation: u32) -> Self {
+        let negative = self.may_be_negative() || other.may_be_negative();
         match Span::union(self.span(), other.span()) {
+            Some(span) if negative => Self::Within(Span {
+                low: i32::MIN,
+                ..span
+            }),
             None if self.is_named() && other.is_named() => {
-                Self::named((self.bytes(), other.bytes(), operation))
+                Self::named((self.bytes(), other.bytes(), operation)).negative_if(negative)
             }
-            span => Self::within(span),
+            span => Self::within(span).negative_if(negative),
         }
     }
 
@@ -171,6 +193,7 @@ impl Value {
                 Self::Bytes(std::array::from_fn(
                     |i| if a[i] == b[i] { a[i] } else { ANY },
                 ))
+                .negative_if(self.may_be_negative() || other.may_be_negative())
             }
             _ => Self::within(Span::union(self.span(), other.span())),
         }
@@ -178,7 +201,9 @@ impl Value {
 
     pub fn without_names(self) -> Self {
         match self {
-            Self::Bytes(bytes) => Self::Bytes(bytes.map(|byte| byte.min(ANY))),
+            Self::Bytes(bytes) => {
+                Self::Bytes(bytes.map(|byte| if byte < NAMED { byte } else { ANY }))
+            }
             _ => self,
         }
     }

@@ -21,13 +21,15 @@ fn result(code: &[&[u8]]) -> Option<u64> {
 }
 
 #[test]
-fn a_store_with_an_unknown_index_can_reach_only_what_lies_above_its_array() {
+fn a_store_with_an_unknown_index_reaches_upwards_unless_the_index_is_negative() {
     let store = b"\x48\xc7\x44\x24\xe0\x00\x01\x00\x00"; // mov qword [rsp-32], 256
     let below = b"\x89\x74\xbc\xc0"; // mov [rsp+rdi*4-64], esi
     let above = b"\x89\x74\xbc\xf0"; // mov [rsp+rdi*4-16], esi
     let load = b"\x48\x8b\x44\x24\xe0"; // mov rax, [rsp-32]
     assert_eq!(result(&[store, above, load]), Some(256));
     assert_eq!(result(&[store, below, load]), None);
+    let negate = b"\x48\xf7\xdf"; // neg rdi
+    assert_eq!(result(&[store, negate, above, load]), None);
 }
 
 #[test]
