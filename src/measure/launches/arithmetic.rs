@@ -2,7 +2,7 @@
 
 use iced_x86::Mnemonic as M;
 
-use super::value::{ANY, UNKNOWN, Value, ZERO, sign_extend};
+use super::value::{ANY, NAMED, NEGATED, UNKNOWN, Value, ZERO, sign_extend};
 
 pub fn extend(value: Value, size: usize) -> Value {
     match value.get() {
@@ -37,11 +37,20 @@ pub fn arithmetic(operation: M, a: Value, b: Value, size: usize) -> Value {
         (M::Sub, Value::Stack(a), Value::Stack(b), _) => Value::number(i64::from(a - b) as u64),
         (M::Sub, _, _, Some(_)) => a.add(arithmetic(M::Sub, ZERO, b, 8)),
         (M::Sub, ..) if b.span().is_none() && a.span().is_some() => unknown.offset(-1),
+        (M::Sub, ZERO, ..) => unknown.negative_if(true),
         (M::And, Value::Stack(offset), ..) => match b.get().map(|mask| mask as i64) {
             Some(mask @ -4096..0) => Value::Stack(offset & mask as i32),
             _ => unknown,
         },
         _ if unknown.span().is_some() => unknown,
+        // Unoptimised code does these to a `bool`, which should keep its name.
+        (M::Xor, Value::Bytes(mut bytes), ..) if bytes[0] >= NAMED && b.get() == Some(1) => {
+            bytes[0] ^= NEGATED;
+            Value::Bytes(bytes)
+        }
+        (M::And, Value::Bytes(bytes), ..) if bytes[0] >= NAMED && b.get() == Some(1) => {
+            a.part(0, 1)
+        }
         // A `dim3` is packed with these, and one half of it may be known.
         (M::And | M::Or, ..) => {
             let (neutral, absorbing) = if operation == M::And {

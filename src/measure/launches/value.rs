@@ -6,6 +6,12 @@ use std::hash::{BuildHasher, Hash};
 /// one value can be recognised. Names are hashes: they can cast doubt on a path, never rule it out.
 pub type Byte = u16;
 pub const ANY: Byte = 256;
+/// An unknown top byte of a number that was seen to be negative or to count down.
+const NEGATIVE: Byte = 257;
+/// Set in every name.
+pub const NAMED: Byte = 512;
+/// Set in a name to say that the byte's lowest bit was flipped, which is how `!` is compiled.
+pub const NEGATED: Byte = 256;
 
 /// The stack from `low` up to the end of the frame that holds `high`: objects have no known size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,8 +27,6 @@ pub enum Value {
     Stack(i32),
     /// Unknown, and possibly an address in this part of the stack.
     Within(Span),
-    /// What the variable at this address held when it was read.
-    Variable(u64),
 }
 
 pub const UNKNOWN: Value = Value::Bytes([ANY; 8]);
@@ -58,7 +62,7 @@ impl Value {
     pub fn named(origin: impl Hash) -> Self {
         let name = hash(origin);
         Self::Bytes(std::array::from_fn(|index| {
-            (name >> (6 * index)) as Byte | 2 * ANY
+            (name >> (6 * index)) as Byte & !NEGATED | NAMED
         }))
     }
 
@@ -70,7 +74,7 @@ impl Value {
     pub fn bytes(self) -> [Byte; 8] {
         match self {
             Self::Bytes(bytes) => bytes,
-            Self::Variable(address) => Self::named(address).bytes(),
+
             Self::Stack(_) | Self::Within(_) => [ANY; 8],
         }
     }
@@ -92,6 +96,21 @@ impl Value {
             Self::Within(span) => Some(span),
             _ => None,
         }
+    }
+
+    fn may_be_negative(self) -> bool {
+        matches!(self.bytes()[7], 255 | NEGATIVE)
+    }
+
+    /// Marks an unknown number as one that, used as an index, can lead below its base.
+    pub fn negative_if(mut self, negative: bool) -> Self {
+        if let Self::Bytes(bytes) = &mut self
+            && negative
+            && bytes[7] >= ANY
+        {
+            bytes[7] = NEGATIVE;
+        }
+        self
     }
 
     /// Whether every byte is known or has a name.
@@ -153,11 +172,16 @@ impl Value {
 
     /// The unknown result of an operation on two values.
     pub fn derive(self, other: Self, operation: u32) -> Self {
+        let negative = self.may_be_negative() || other.may_be_negative();
         match Span::union(self.span(), other.span()) {
+            Some(span) if negative => Self::Within(Span {
+                low: i32::MIN,
+                ..span
+            }),
             None if self.is_named() && other.is_named() => {
-                Self::named((self.bytes(), other.bytes(), operation))
+                Self::named((self.bytes(), other.bytes(), operation)).negative_if(negative)
             }
-            span => Self::within(span),
+            span => Self::within(span).negative_if(negative),
         }
     }
 
@@ -169,6 +193,7 @@ impl Value {
                 Self::Bytes(std::array::from_fn(
                     |i| if a[i] == b[i] { a[i] } else { ANY },
                 ))
+                .negative_if(self.may_be_negative() || other.may_be_negative())
             }
             _ => Self::within(Span::union(self.span(), other.span())),
         }
@@ -176,7 +201,9 @@ impl Value {
 
     pub fn without_names(self) -> Self {
         match self {
-            Self::Bytes(bytes) => Self::Bytes(bytes.map(|byte| byte.min(ANY))),
+            Self::Bytes(bytes) => {
+                Self::Bytes(bytes.map(|byte| if byte < NAMED { byte } else { ANY }))
+            }
             _ => self,
         }
     }
