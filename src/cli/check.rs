@@ -13,7 +13,7 @@ use crate::config::baseline;
 use crate::config::gate_files::GateFiles;
 use crate::config::workspace::Workspace;
 use crate::fix::gate::Gate;
-use crate::fix::{self, trials};
+use crate::fix::{self, JudgedRun, Variant};
 use crate::github::workflow;
 use crate::measure::{Request, measure, saved, sources};
 use crate::model::{DEFAULT_VARIANT, Measurement, Verdict};
@@ -144,7 +144,10 @@ pub fn run(args: &Args) -> Result<u8> {
         &measured.compiles,
         &gate,
     );
-    let run = trials::JudgedRun {
+    let will_try = !needs.is_empty() && !args.source.build.is_empty();
+    let variants = will_try.then(|| other_variants(&workspace, &path));
+    let run = JudgedRun {
+        variants: variants.as_deref().unwrap_or_default(),
         root: &workspace.root,
         command: &args.source.build,
         compiles: &measured.compiles,
@@ -154,7 +157,7 @@ pub fn run(args: &Args) -> Result<u8> {
         located: &located,
         gate,
     };
-    trials::try_fixes(run, &needs, args.fixes.budget(), &mut report);
+    fix::replay(run, &needs, args.fixes.budget(), &mut report);
     let listing = Listing {
         measurement: &measured.measurement,
         scope: &measured.scope,
@@ -175,6 +178,32 @@ pub fn read_baseline(workspace: &Workspace, path: &Path) -> Result<Option<Measur
     let text = files::read_text(path, baseline::MAX_BASELINE_BYTES)?;
     text.map(|text| parse_baseline(&text, &workspace.label(path)))
         .transpose()
+}
+
+/// Those with a baseline beside the default one, but for the baseline at `own`.
+fn other_variants(workspace: &Workspace, own: &Path) -> Vec<Variant> {
+    let default = workspace.baseline_path(DEFAULT_VARIANT);
+    let entries = default.parent().and_then(|folder| folder.read_dir().ok());
+    let mut paths = Vec::from_iter(
+        entries
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path()),
+    );
+    paths.retain(|path| {
+        path.extension() == default.extension() && workspace.label(path) != workspace.label(own)
+    });
+    paths.sort();
+    let variant = |path: &PathBuf| Variant {
+        name: path
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned(),
+        baseline: read_baseline(workspace, path).ok().flatten(),
+    };
+    paths.iter().map(variant).collect()
 }
 
 /// A saved measurement will do too.

@@ -168,6 +168,7 @@ fn judge_together(
     {
         if let Some(seen) = located.get(&key(finding)) {
             finding.location = seen.location.clone();
+            finding.spill_sites = seen.spill_sites.clone();
             finding.fixes = seen.fixes.clone();
             finding.advice = seen.advice.clone();
         }

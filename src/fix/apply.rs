@@ -1,4 +1,4 @@
-//! `check --fix`: writes the verified source edits.
+//! `check --fix`: writes the verified source edits. No two of them are on one line.
 
 use std::collections::BTreeMap;
 use std::path::Path;

@@ -1,22 +1,54 @@
-//! From findings to fixes that were tried.
+//! From findings to fixes that were tried, and to the lines that spill.
 
+use std::ffi::OsString;
 use std::path::Path;
+use std::time::Duration;
 
 use crate::measure::run::Compile;
-use crate::model::{Measurement, Report};
+use crate::model::{FixKind, Link, Measurement, Report};
 use crate::source::{self, Located};
+use crate::target::product::Product;
 
 pub mod advice;
 mod apply;
 mod build_line;
 mod edit;
 pub mod gate;
+mod replay;
 mod side_effects;
-pub mod trials;
+mod spill_sites;
+mod trials;
 
 use advice::need::Need;
 pub use apply::apply_fixes;
 use gate::Gate;
+use replay::{Runner, Units};
+
+const CALLEES_TOO: &str = " With relocatable code the registers may be a callee's. Its file then needs \
+                           the cap too, or the link fails.";
+
+/// The run whose findings are to be mended.
+#[derive(Clone, Copy)]
+pub struct JudgedRun<'a> {
+    pub root: &'a Path,
+    /// The build command, and the compiles that it is known to have made.
+    pub command: &'a [OsString],
+    pub compiles: &'a [Compile],
+    pub measurement: &'a Measurement,
+    pub baseline: Option<&'a Measurement>,
+    /// The project's other variants.
+    pub variants: &'a [Variant],
+    /// Only a part of the baseline's kernels was built.
+    pub partial: bool,
+    pub located: &'a Located,
+    pub gate: Gate<'a>,
+}
+
+pub struct Variant {
+    pub name: String,
+    /// `None` where it cannot be read.
+    pub baseline: Option<Measurement>,
+}
 
 /// Adds locations, untried fixes and advice, and returns what trials would start from.
 pub fn suggest(
@@ -30,5 +62,57 @@ pub fn suggest(
     let folders = Vec::from_iter(searched.flat_map(Compile::include_folders));
     let located = source::locate(root, report, measurement, &folders);
     let needs = advice::suggest(report, measurement, &located.sites, gate);
+    if !needs.is_empty() && is_relocatable(measurement, compiles) {
+        for need in needs.iter().filter(|need| !need.goal.loosens()) {
+            let flags = report.findings[need.finding]
+                .fixes
+                .iter_mut()
+                .filter(|fix| fix.kind == FixKind::Maxrregcount);
+            flags
+                .filter_map(|fix| fix.note.as_mut())
+                .for_each(|note| *note += CALLEES_TOO);
+        }
+    }
+    let spills = spill_sites::measured(&report.findings, measurement);
+    spill_sites::add(root, &mut report.findings, &spills);
     (located, needs)
+}
+
+fn is_relocatable(measurement: &Measurement, compiles: &[Compile]) -> bool {
+    measurement.kernels.iter().any(|row| row.link != Link::Done)
+        || compiles
+            .iter()
+            .any(|compile| Product(&compile.all_words()).flags().relocatable)
+}
+
+/// Repeats compiles, to try the fixes of `needs` and to find the lines that spill. The verdict is
+/// never changed.
+pub fn replay(run: JudgedRun, needs: &[Need], budget: Duration, report: &mut Report) {
+    let with_lines = report.findings.iter().any(spill_sites::is_lacking);
+    if needs.is_empty() && !with_lines || budget.is_zero() || run.command.is_empty() {
+        return;
+    }
+    let root = run
+        .root
+        .canonicalize()
+        .unwrap_or_else(|_| run.root.to_owned());
+    let listed = replay::database::compiles(run.command, run.compiles);
+    let units = Units::new(run.compiles, &listed, &root);
+    let runner = Runner::new(&units, budget, with_lines);
+    for (at, finding) in trials::try_fixes(
+        run,
+        &runner,
+        &report.findings,
+        needs,
+        report.accept.as_deref(),
+    ) {
+        report.findings[at] = finding;
+    }
+    let spills = spill_sites::replayed(
+        &report.findings,
+        run.measurement,
+        &run.located.sites,
+        &runner,
+    );
+    spill_sites::add(&root, &mut report.findings, &spills);
 }

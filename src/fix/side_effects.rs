@@ -1,9 +1,8 @@
 //! What a trial did to a kernel. This goes by the figures, not by a policy's levels.
 
-use super::advice::candidate::Candidate;
 use crate::compare::rules::{self, Change, Launched, Weight};
 use crate::config::policy::Settings;
-use crate::model::{Figures, FixKind, Kind, Metric, Rule, Standing, Text};
+use crate::model::{Figures, Kind, Metric, Rule, Standing, Text};
 use crate::report::sentence::Sentence;
 use crate::target;
 
@@ -18,8 +17,17 @@ pub struct Touched {
     pub baseline: Option<Figures>,
     pub control: Figures,
     pub trial: Figures,
-    /// The maximum of threads, if the fix edits this kernel's launch bounds.
-    pub edited_bound: Option<u32>,
+    /// The minimum blocks, if the fix sets them for this kernel.
+    pub asked_blocks: Option<u32>,
+}
+
+/// What a fix costs a kernel.
+#[derive(Clone, Debug)]
+pub struct Harm {
+    /// Worded to follow the kernel's name.
+    pub words: String,
+    /// Its bytes of spill stores, where spills are all that it costs.
+    pub spills: Option<u32>,
 }
 
 impl Touched {
@@ -62,19 +70,20 @@ impl Touched {
         self.cases(None, &self.launched)[0].after
     }
 
-    /// What the fix costs it, worded to follow the kernel's name.
-    pub fn harm(&self, candidate: Candidate, loosens: bool) -> Option<String> {
-        self.misfit(candidate)
-            .or_else(|| self.more_spills())
-            .or_else(|| self.failed_launch())
+    pub fn harm(&self, loosens: bool) -> Option<Harm> {
+        let other = (self.failed_launch())
             .or_else(|| self.less_occupancy(loosens))
-            .or_else(|| self.over_budget())
+            .or_else(|| self.over_budget());
+        let (words, spills) = match (self.misfit(), self.more_spills(), other) {
+            (None, Some(words), None) => (words, self.trial.spill_stores),
+            (misfit, spills, other) => (misfit.or(spills).or(other)?, None),
+        };
+        Some(Harm { words, spills })
     }
 
-    fn misfit(&self, candidate: Candidate) -> Option<String> {
-        let (name, threads) = (self.arch.as_deref()?, self.edited_bound?);
-        let fits = target::find(name)?.has_room_for(candidate.value, threads);
-        (candidate.kind == FixKind::LaunchBounds && !fits).then(|| {
+    fn misfit(&self) -> Option<String> {
+        let (name, threads) = (self.arch.as_deref()?, self.trial.launch_bound?);
+        (!target::find(name)?.has_room_for(self.asked_blocks?, threads)).then(|| {
             format!("asks for more blocks of {threads} threads than an SM of {name} holds")
         })
     }

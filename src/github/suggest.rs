@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::api::{ChangedFile, Comment, Pull, Repository};
 use crate::model::{Finding, Fix, FixStatus, SourceEdit};
+use crate::report::SPEED_NOT_MEASURED;
 use crate::report::markup::{block, code, prose};
 use crate::report::sentence::Sentence;
 use crate::util::digest::digest;
@@ -50,7 +51,7 @@ pub fn post(
     let review = json!({
         "commit_id": pull.head.sha,
         "event": "COMMENT",
-        "body": "regguard compiled each of these changes and measured the result.",
+        "body": format!("regguard compiled each of these changes. {SPEED_NOT_MEASURED}"),
         "comments": suggestions.iter().map(Suggestion::json).collect::<Vec<_>>(),
     });
     repository.client.post(&path("reviews"), &review, || {
@@ -59,29 +60,40 @@ pub fn post(
     Ok(suggestions.len())
 }
 
-/// The best verified edit of each line, unless it was rejected for another variant.
+/// One verified edit for each line, unless another variant's trial rejected the same fix.
 fn verified<'a>(findings: &[&'a Finding]) -> Vec<Suggestion<'a>> {
     let with_status = |status| {
-        findings.iter().flat_map(move |&finding| {
-            let fixes = finding.fixes.iter().filter(move |fix| fix.status == status);
-            fixes.filter_map(move |fix| {
-                Some(Suggestion {
-                    finding,
-                    fix,
-                    edit: fix.edit.as_ref()?,
-                })
-            })
-        })
+        let fixes = findings
+            .iter()
+            .flat_map(|&finding| finding.fixes.iter().map(move |fix| (finding, fix)));
+        fixes.filter(move |(_, fix)| fix.status == status)
     };
-    let key = |edit: &'a SourceEdit| (&edit.path, edit.line, &edit.new);
+    // A rejected fix has no edit to compare.
+    let key = |finding: &'a Finding, fix: &Fix| (&finding.name, fix.kind, fix.value);
     let rejected: HashSet<_> = with_status(FixStatus::Rejected)
-        .map(|s| key(s.edit))
+        .map(|(finding, fix)| key(finding, fix))
+        .collect();
+    let all = with_status(FixStatus::Verified).filter_map(|(finding, fix)| {
+        Some(Suggestion {
+            finding,
+            fix,
+            edit: fix.edit.as_ref()?,
+        })
+    });
+    let mut all = Vec::from_iter(all);
+    // One edit may serve several instantiations.
+    let harmful: HashSet<_> = all
+        .iter()
+        .filter(|s| rejected.contains(&key(s.finding, s.fix)))
+        .map(|s| s.edit)
         .collect();
     let mut places = HashSet::new();
-    with_status(FixStatus::Verified)
-        .filter(|s| !rejected.contains(&key(s.edit)) && s.edit.new.len() <= LONGEST_EDIT)
-        .filter(|s| places.insert((&s.edit.path, s.edit.line)))
-        .collect()
+    all.retain(|s| {
+        !harmful.contains(s.edit)
+            && s.edit.new.len() <= LONGEST_EDIT
+            && places.insert((&s.edit.path, s.edit.line))
+    });
+    all
 }
 
 impl Suggestion<'_> {

@@ -14,6 +14,8 @@ pub mod saved;
 pub mod sources;
 pub mod toolkit;
 
+pub use built::{device_runtime, own_nvlink, usual_nvlink};
+
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::Read;

@@ -39,20 +39,13 @@ pub fn record(measurement: &mut Measurement, covered: Covered, root: &Path) {
     let found = find(&covered.named, &files, &root);
     files.extend(found);
     let inside = Vec::from_iter(files.iter().filter_map(|path| from_root(&root, path)));
-    let ignored = match inside.is_empty() {
-        true => return,
-        // git fails where it ignores none of them.
-        false => Git::at(&root)
-            .run(
-                &["check-ignore", "--no-index", "-z", "--stdin"],
-                &inside.join("\0"),
-            )
-            .unwrap_or_default(),
-    };
-    let ignored: HashSet<&str> = ignored.split('\0').collect();
+    if inside.is_empty() {
+        return;
+    }
+    let ignored = Git::at(&root).ignored(&inside);
     measurement.sources = inside
         .iter()
-        .filter(|path| !ignored.contains(&***path))
+        .filter(|path| !ignored.contains(*path))
         .map(|path| Text::from(&**path))
         .collect();
 

@@ -102,6 +102,8 @@ pub enum Effect {
     // Rows that only one side has
     New {
         registers: u32,
+        /// The largest block that launches, where another architecture has a larger one, and that.
+        smaller_block: Option<(u32, u32, Text)>,
     },
     Missing,
     /// With the files of the baseline that the run did not cover.
@@ -166,6 +168,8 @@ pub struct OccupancyChange {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Basis {
     RegistersAlone,
+    /// The same, where the kernel's block size is known and launches neither before nor after.
+    SmallerBlocks,
     /// Blocks of `size` threads, and how many run side by side.
     Blocks {
         size: u32,

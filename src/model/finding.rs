@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Compiler, Evidence, Fix, Kind, Launch, Level, Rule, Standing, Text};
+use super::{Compiler, Evidence, Fix, Kind, Launch, Level, Rule, SpillSite, Standing, Text};
 
 /// One rule's result for one kernel on one architecture.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,6 +27,8 @@ pub struct Finding {
     /// The launch that it was judged at, and for one that cannot start, where that is written.
     pub launch: Option<Box<Launch>>,
     pub launch_location: Option<Location>,
+    /// For `spills`: the innermost loops first.
+    pub spill_sites: Vec<SpillSite>,
     /// Best first.
     pub fixes: Vec<Fix>,
     /// Plain text on what to do where `fixes` does not say it all.
@@ -69,6 +71,7 @@ impl Finding {
             location: None,
             launch: None,
             launch_location: None,
+            spill_sites: Vec::new(),
             fixes: Vec::new(),
             advice: None,
             previous_name: None,

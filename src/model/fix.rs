@@ -10,6 +10,7 @@ pub enum FixKind {
     Maxrregcount,
     Maxnreg,
     LaunchBounds,
+    SmemSpilling,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -34,11 +35,13 @@ impl FixStatus {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fix {
     pub kind: FixKind,
-    /// Registers, or for `launch-bounds` the minimum blocks.
+    /// Registers, or for `launch-bounds` the minimum blocks. `smem-spilling` has 0.
     pub value: u32,
     /// The flag or attribute in the compiler's own spelling.
     pub text: String,
     pub status: FixStatus,
+    /// The one to take. One that spills may be, though it is `rejected`.
+    pub recommended: bool,
     /// What the kernel measured with this fix.
     pub result: Option<Standing>,
     /// Plain text: what the trial showed, or why there was none and what to beware of.
@@ -47,8 +50,23 @@ pub struct Fix {
     pub patch: Option<String>,
     /// For a source edit: the lines that it replaces.
     pub edit: Option<SourceEdit>,
-    /// For a flag: the line to paste into the CMake or Make file.
+    /// For a flag: the line to paste into the CMake file.
     pub build_line: Option<String>,
+}
+
+impl Fix {
+    /// Whether it is put before the user as something to do.
+    pub fn is_offered(&self) -> bool {
+        self.recommended || self.status != FixStatus::Rejected
+    }
+
+    /// Its status, as people are told it.
+    pub fn standing(&self) -> &'static str {
+        match self.status {
+            FixStatus::Rejected if self.recommended => "trade-off",
+            status => status.as_str(),
+        }
+    }
 }
 
 /// Whole lines of one file, replaced.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BlockOrigin, Compiler, Figures, Launches};
+use super::{BlockOrigin, Compiler, Figures, Launches, Spill};
 
 /// A string that many rows share.
 pub type Text = Arc<str>;
@@ -99,6 +99,8 @@ pub struct Function {
     /// For a device function: the kernels that ptxas reported just before it, which tell its
     /// cubin from that of a namesake. A hint; never stored.
     pub printed_after: Vec<Text>,
+    /// Where it spills, if its cubin has a line table. A hint; never stored.
+    pub spills: Option<Arc<[Spill]>>,
 }
 
 impl Function {
@@ -145,6 +147,7 @@ impl Function {
             register_cap: None,
             ignores_cap: false,
             printed_after: Vec::new(),
+            spills: None,
         }
     }
 }

@@ -62,6 +62,12 @@ impl Measurement {
         })
     }
 
+    /// The kernels must be sorted by name, as they are once names are assigned.
+    pub fn kernels_named(&self, name: &str) -> &[Function] {
+        let from = &self.kernels[self.kernels.partition_point(|row| *row.name < *name)..];
+        &from[..from.partition_point(|row| *row.name == *name)]
+    }
+
     /// Whether every kernel has spill counts, so that a function which spills would be listed.
     pub fn sees_spills(&self) -> bool {
         self.kernels

@@ -15,6 +15,7 @@ mod metric;
 mod report;
 mod rule;
 mod scope;
+mod spill;
 mod toolchain;
 
 pub use diagnostic::{Code, Diagnostic};
@@ -31,4 +32,5 @@ pub use report::{Accepted, Report, ToolchainChange, Verdict};
 pub use rule::Rule;
 pub(crate) use rule::with_rules;
 pub use scope::{DEFAULT_VARIANT, Scope, Shard, check_variant_name};
+pub use spill::{SourceLine, Spill, SpillSite};
 pub use toolchain::{Compiler, Toolchain};

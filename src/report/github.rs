@@ -6,7 +6,7 @@ use super::groups::{self, TemplateGroup};
 use super::markup::shorten;
 use super::sentence::Sentence;
 use super::{Renderer, verdict_line};
-use crate::model::{Finding, Fix, FixStatus, Level, Location, Report};
+use crate::model::{Finding, Fix, Level, Location, Report};
 use crate::target::names::headline;
 use crate::util::actions::defuse;
 use crate::util::words::counted;
@@ -176,9 +176,10 @@ pub fn row(finding: &Finding) -> String {
 }
 
 pub fn fix_label(fix: &Fix) -> String {
-    match fix.status {
-        FixStatus::Rejected => "Tried and rejected, do not use".to_owned(),
-        status => format!("Fix ({})", status.as_str()),
+    match (fix.is_offered(), fix.recommended) {
+        (false, _) => "Tried and rejected, do not use".to_owned(),
+        (true, false) => format!("Fix ({})", fix.standing()),
+        (true, true) => format!("Fix ({}), recommended", fix.standing()),
     }
 }
 

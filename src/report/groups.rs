@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use crate::model::{Accepted, Finding, Level, Report, Rule};
+use crate::model::{Accepted, Finding, FixStatus, Level, Report, Rule};
 use crate::target::names;
 use crate::util::words::counted;
 
@@ -94,4 +94,23 @@ pub fn toolchain_line(report: &Report) -> Option<String> {
         "The toolchain changed: {} → {}. That alone can move these figures, with no edit to the source.",
         change.before, change.after
     ))
+}
+
+/// Said once, in a report that has a fix which was tried and is offered.
+pub fn speed_line(report: &Report) -> Option<&'static str> {
+    let mut fixes = report.findings.iter().flat_map(|finding| &finding.fixes);
+    fixes
+        .any(|fix| fix.recommended || fix.status == FixStatus::Verified)
+        .then_some(SPEED_NOT_MEASURED)
+}
+
+pub const SPEED_NOT_MEASURED: &str = "A verified pin restores the figures. Its speed was not measured: time the kernel before you keep a pin.";
+
+/// What introduces the command that accepts a report.
+pub fn accept_lead(report: &Report) -> &'static str {
+    let mut findings = report.findings.iter();
+    match findings.any(|finding| finding.rule == Rule::Launch && finding.level == Level::Error) {
+        true => "Mend the launch first: no baseline makes a kernel start. To accept these figures:",
+        false => "To accept these figures:",
+    }
 }

@@ -16,6 +16,8 @@ pub mod text;
 use std::borrow::Cow;
 use std::io::{self, Write};
 
+pub use groups::SPEED_NOT_MEASURED;
+
 use crate::config::policy::{Pattern, Policy};
 use crate::model::{
     Effect, Finding, Function, Level, Measurement, Report, Rule, Scope, Standing, Verdict,

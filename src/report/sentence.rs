@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::model::{
     Basis, Effect, Evidence, Finding, Kind, Moved, Obstacle, OccupancyChange, Overrun, Rule,
+    SpillSite,
 };
 
 const SPILL_COST: &str =
@@ -61,6 +62,19 @@ impl Sentence {
         }
         Self { lead, rest }
     }
+}
+
+/// What one line spills.
+pub fn spill_site(site: &SpillSite) -> String {
+    let loops = match site.loop_depth {
+        0 => "outside loops".to_owned(),
+        1 => "in a loop".to_owned(),
+        depth => format!("{depth} loops deep"),
+    };
+    format!(
+        "{} bytes of stores and {} of loads, {loops}",
+        site.stores, site.loads
+    )
 }
 
 fn list<T>(items: &[T], separator: &str, word: impl Fn(&T) -> String) -> Option<String> {
@@ -192,8 +206,9 @@ fn effect(evidence: &Evidence, kind: Kind) -> Option<String> {
             "ptxas reports a potential performance loss ({}); the build's output has its reason",
             notes.join(", ")
         ),
-        Effect::New { registers } => {
-            format!("{registers} registers; not in the baseline, so not gated until it is accepted")
+        Effect::New { registers, smaller_block } => {
+            let limit = smaller_block.as_ref().map(|(own, other, arch)| format!(" allow at most {own} threads per block, where the same kernel allows {other} on {arch}"));
+            format!("{registers} registers{}; not in the baseline, so not gated until it is accepted", limit.unwrap_or_default())
         }
         Effect::Missing => "in the baseline but not measured: it was deleted, or not rebuilt \
                             (for an incremental build, use --partial)"
@@ -258,6 +273,7 @@ fn occupancy(change: &OccupancyChange) -> String {
             before,
             after,
         } => format!("{step} ({before} → {after} blocks of {size} threads)"),
+        Basis::SmallerBlocks => format!("{step} in blocks small enough to launch"),
         Basis::ResizedBlocks => step,
     }
 }

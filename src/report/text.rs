@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use anstyle::{AnsiColor, Style};
 
 use super::groups::{self, TemplateGroup};
-use super::sentence::Sentence;
+use super::sentence::{self, Sentence};
 use super::{Renderer, verdict_line};
 use crate::model::{Diagnostic, Finding, Fix, Level, Report, Verdict};
 use crate::target::names::headline;
@@ -21,6 +21,7 @@ pub(super) const RENDERER: Renderer = Renderer {
 
 /// Every error is listed; of a template's lesser findings, this many.
 const SHOWN_PER_GROUP: usize = 5;
+const SHOWN_SPILL_SITES: usize = 5;
 
 pub const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
@@ -71,8 +72,16 @@ pub fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         }
         writeln!(out)?;
     }
+    if let Some(line) = groups::speed_line(report) {
+        writeln!(out, "{line}\n")?;
+    }
     if let Some(command) = &report.accept {
-        writeln!(out, "To accept these figures:\n  {}\n", inert(command))?;
+        writeln!(
+            out,
+            "{}\n  {}\n",
+            groups::accept_lead(report),
+            inert(command)
+        )?;
     }
     let style = if report.verdict == Verdict::Pass {
         AnsiColor::Green.on_default().bold()
@@ -165,6 +174,7 @@ fn write_group(group: &TemplateGroup, out: &mut dyn Write) -> io::Result<()> {
                 inert(&place.to_string())
             )?;
         }
+        write_spill_sites(finding, out)?;
         write_remedies(finding, &mut said, out)?;
     }
     if let Some(more) = group
@@ -178,17 +188,40 @@ fn write_group(group: &TemplateGroup, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out)
 }
 
+fn write_spill_sites(finding: &Finding, out: &mut dyn Write) -> io::Result<()> {
+    for site in finding.spill_sites.iter().take(SHOWN_SPILL_SITES) {
+        let (path, cost) = (inert(&site.path), sentence::spill_site(site));
+        writeln!(
+            out,
+            "    {DIM}spills at{DIM:#} {path}:{}: {cost}",
+            site.line
+        )?;
+        if !site.excerpt.is_empty() {
+            writeln!(out, "      {DIM}|{DIM:#} {}", inert(&site.excerpt))?;
+        }
+    }
+    match finding.spill_sites.len().saturating_sub(SHOWN_SPILL_SITES) {
+        0 => Ok(()),
+        more => writeln!(
+            out,
+            "    {DIM}and at {more} more; --format json lists them all{DIM:#}"
+        ),
+    }
+}
+
 fn write_remedies<'a>(
     finding: &'a Finding,
     said: &mut HashSet<(&'a str, Option<&'a str>)>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    for fix in finding
-        .fixes
-        .iter()
-        .filter(|fix| said.insert((&fix.text, fix.note.as_deref())))
-    {
-        write_fix(fix, out)?;
+    for fix in &finding.fixes {
+        if said.insert((&fix.text, fix.note.as_deref())) {
+            let patch = fix
+                .patch
+                .as_deref()
+                .filter(|patch| said.insert((patch, None)));
+            write_fix(fix, patch, out)?;
+        }
     }
     if let Some(advice) = finding
         .advice
@@ -221,18 +254,24 @@ fn write_remedies<'a>(
     Ok(())
 }
 
-fn write_fix(fix: &Fix, out: &mut dyn Write) -> io::Result<()> {
+/// `patch` is the fix's own, unless another finding has shown it.
+fn write_fix(fix: &Fix, patch: Option<&str>, out: &mut dyn Write) -> io::Result<()> {
+    let mark = if fix.recommended {
+        "  ← recommended"
+    } else {
+        ""
+    };
     writeln!(
         out,
-        "    fix ({}): {BOLD}{}{BOLD:#}",
-        fix.status.as_str(),
+        "    fix ({}): {BOLD}{}{BOLD:#}{mark}",
+        fix.standing(),
         inert(&fix.text)
     )?;
     for text in [&fix.note, &fix.build_line].into_iter().flatten() {
         indented(text, "      ", "      ", out)?;
     }
     // A patch applies only as it is: at the margin, and with its tabs.
-    for line in fix.patch.iter().flat_map(|patch| patch.lines()) {
+    for line in patch.iter().flat_map(|patch| patch.lines()) {
         writeln!(
             out,
             "{}",

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::definition::{Definition, Limit, LimitKind, Template};
 use super::lambdas;
-use super::tokens::{Token, closing, items};
+use super::tokens::{Token, closing, items, lex};
 
 /// The definitions of the functions whose names are `wanted`. `code` is `text`, lexed.
 pub fn definitions(text: &[u8], code: &[Token], wanted: impl Fn(&str) -> bool) -> Vec<Definition> {
@@ -48,6 +48,7 @@ pub fn definitions(text: &[u8], code: &[Token], wanted: impl Fn(&str) -> bool) -
                     if let Some(mut definition) = function(text, head, &wanted) {
                         definition.scope.splice(..0, scopes.concat());
                         definition.lines.end = code[at].line + 1;
+                        definition.body_start = code[open].end();
                         definition.lambdas = lambdas::outermost(&code[open..=at]);
                         found.push(definition);
                     }
@@ -125,10 +126,12 @@ fn function(text: &[u8], head: &[Token], wanted: impl Fn(&str) -> bool) -> Optio
         let list = arguments(text, head, outer[nth]);
         list.into_iter().map(|(item, _)| item).collect()
     };
-    let template = match (0..start).rfind(|&nth| shown(nth) == "template" && shown(nth + 1) == "<")
-    {
+    let declared = (0..start)
+        .rfind(|&nth| shown(nth) == "template" && shown(nth + 1) == "<")
+        .map(|nth| texts(nth + 1));
+    let template = match &declared {
         None => Template::No,
-        Some(nth) if !texts(nth + 1).is_empty() => Template::Primary,
+        Some(list) if !list.is_empty() => Template::Primary,
         Some(_) if shown(name + 1) == "<" => Template::Specialised(texts(name + 1)),
         Some(_) => Template::Specialised(Vec::new()),
     };
@@ -149,10 +152,31 @@ fn function(text: &[u8], head: &[Token], wanted: impl Fn(&str) -> bool) -> Optio
             .map(|token| token.text.to_owned())
             .collect(),
         template,
+        template_parameters: (declared.iter().flatten())
+            .take_while(|declared| !declared.contains("..."))
+            .map(|declared| parameter_name(declared))
+            .collect(),
         parameters: texts(parameters),
         name_start: head[outer[start]].start,
+        body_start: 0,
         limits: limits(text, head),
     })
+}
+
+/// The `N` of `int N = 4`.
+fn parameter_name(declared: &str) -> Option<String> {
+    let code = lex(declared.as_bytes()).code;
+    let outer = outline(&code).into_iter().map(|at| code[at]);
+    let head = Vec::from_iter(outer.take_while(|token| token.text != "="));
+    let [.., before, name] = head[..] else {
+        return None;
+    };
+    let is_type = before.text == "::"
+        || matches!(
+            name.text,
+            "int" | "long" | "short" | "char" | "class" | "typename"
+        );
+    (name.is_word() && !is_type).then(|| name.text.to_owned())
 }
 
 fn limits(text: &[u8], head: &[Token]) -> Vec<Limit> {
@@ -178,7 +202,6 @@ fn arguments(text: &[u8], tokens: &[Token], open: usize) -> Vec<(String, Range<u
 
 #[cfg(test)]
 mod tests {
-    use super::super::tokens::lex;
     use super::*;
 
     fn find(text: &str) -> Vec<Definition> {
@@ -244,6 +267,16 @@ k(int a = {}) {
         assert_eq!(blocks, "N < 4 ? 2 : 1");
         assert_eq!(&text[bytes.clone()], blocks);
         assert!(text[found.name_start..].starts_with("k<float"));
+    }
+
+    #[test]
+    fn template_parameters_are_named_up_to_a_pack() {
+        let text = "template <class T, unsigned int, ns::Mode /* how */ M = ns::fast, typename A<T>::type = 0,
+                    bool B = (1 > 2), int... Rest, int After> void k() { body }";
+        let found = &find(text)[0];
+        let names = Vec::from_iter(found.template_parameters.iter().map(Option::as_deref));
+        assert_eq!(names, [Some("T"), None, Some("M"), None, Some("B")]);
+        assert_eq!(&text[found.body_start..], " body }");
     }
 
     proptest::proptest! {

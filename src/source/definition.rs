@@ -19,9 +19,13 @@ pub struct Definition {
     /// The words before the name, such as `__global__` or a macro that stands for it.
     pub specifiers: Vec<String>,
     pub template: Template,
+    /// The name of each template parameter before any pack; `None` for one that has none.
+    pub template_parameters: Vec<Option<String>>,
     pub parameters: Vec<String>,
     /// The byte at which the qualified name starts, where an attribute can be put.
     pub name_start: usize,
+    /// The byte after the brace that opens a C++ body.
+    pub body_start: usize,
     pub limits: Vec<Limit>,
     pub lambdas: Vec<Lambda>,
     pub directives: Vec<Directive>,

@@ -18,7 +18,7 @@ mod walk;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-pub use definition::LimitKind;
+pub use definition::{Definition, LimitKind};
 pub use includes::{Includes, redirected};
 pub use index::{Index, Query, Site};
 

@@ -1,5 +1,6 @@
 //! Runs git.
 
+use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::io::{Seek, Write};
 use std::path::Path;
@@ -57,6 +58,16 @@ impl<'a> Git<'a> {
         self.settings += 1;
         self.variable(&format!("GIT_CONFIG_KEY_{index}"), key)
             .variable(&format!("GIT_CONFIG_VALUE_{index}"), value)
+    }
+
+    /// Those of these paths that the ignore files name. Outside a repository there are none.
+    pub fn ignored<'p>(&self, paths: impl IntoIterator<Item = &'p String>) -> HashSet<String> {
+        let input = String::from_iter(paths.into_iter().map(|path| format!("{path}\0")));
+        // git fails where it ignores none of them.
+        let answer = (!input.is_empty())
+            .then(|| self.run(&["check-ignore", "--no-index", "-z", "--stdin"], &input));
+        let answer = answer.and_then(Result::ok).unwrap_or_default();
+        answer.split_terminator('\0').map(str::to_owned).collect()
     }
 
     /// What it printed, without the white space around that.

@@ -1,8 +1,8 @@
 //! `new-kernel`: the baseline has nothing to compare a row with.
 
 use super::{Check, Hit, Paired, Weight};
-use crate::model::{Effect, Kind};
-use crate::target::names;
+use crate::model::{Effect, Function, Kind, Text};
+use crate::target::{self, names};
 
 pub(super) const CHECK: Check = Check {
     pairing,
@@ -16,17 +16,51 @@ fn pairing(paired: &Paired) -> Option<Hit> {
     if let Some(is_linked_now) = paired.other_link_stage() {
         return Some(Hit::of(Effect::OtherLinkStage { is_linked_now }).weighing(Weight::Unproven));
     }
-    let registers = paired
+    let row = paired
         .added(Kind::Kernel)
-        .filter(|row| !names::does_nothing(&row.name))?
-        .figures
-        .registers?;
+        .filter(|row| !names::does_nothing(&row.name))?;
+    let registers = row.figures.registers?;
     let effect = match paired.group.is_recount(&paired.pair) {
         true => Effect::Recount {
             more: true,
             registers,
         },
-        false => Effect::New { registers },
+        false => Effect::New {
+            registers,
+            smaller_block: smaller_block(row, paired),
+        },
     };
     Some(Hit::of(effect).weighing(Weight::Ungated))
+}
+
+/// A launch that works on the kernel's other architectures may not work on this one.
+fn smaller_block(row: &Function, paired: &Paired) -> Option<(u32, u32, Text)> {
+    let largest = |row: &Function| {
+        let by_registers =
+            target::find(row.arch.as_deref()?)?.max_block_size(row.figures.registers?);
+        Some(
+            row.figures
+                .launch_bound
+                .map_or(by_registers, |bound| bound.min(by_registers)),
+        )
+    };
+    let own = largest(row).filter(|&own| Some(own) != row.figures.launch_bound)?;
+    let others = paired
+        .run
+        .before?
+        .kernels_named(&row.name)
+        .iter()
+        .filter(|other| other.arch != row.arch);
+    let measured = paired.run.after.kernels_named(&row.name);
+    // What was measured stands for the baseline's row, where this run has that architecture too.
+    let current = others.map(|old| {
+        measured
+            .iter()
+            .find(|new| new.arch == old.arch)
+            .unwrap_or(old)
+    });
+    let (other, arch) = current
+        .filter_map(|other| largest(other).zip(other.arch.clone()))
+        .max()?;
+    (other > own).then_some((own, other, arch))
 }

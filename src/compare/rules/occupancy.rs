@@ -17,23 +17,24 @@ fn figures(change: &Change) -> Option<Hit> {
         return Some(Hit::new(registers, Effect::UnknownLimits));
     }
     let lost = change.occupancy().filter(|lost| lost.after < lost.before)?;
-    let (moved, largest_block) = if lost.basis == Basis::RegistersAlone {
-        let largest = change.after.max_block_size?;
-        (
-            registers,
-            Some((largest, Some(largest) < change.before?.max_block_size))
-                .filter(|_| !change.shares_count),
-        )
-    } else {
-        let of_blocks = Metric::ALL
-            .iter()
-            .copied()
-            .filter(|metric| metric.is_per_block());
-        (
-            change.moved([Metric::Registers].into_iter().chain(of_blocks)),
-            None,
-        )
-    };
+    let (moved, largest_block) =
+        if matches!(lost.basis, Basis::RegistersAlone | Basis::SmallerBlocks) {
+            let largest = change.after.max_block_size?;
+            (
+                registers,
+                Some((largest, Some(largest) < change.before?.max_block_size))
+                    .filter(|_| !change.shares_count),
+            )
+        } else {
+            let of_blocks = Metric::ALL
+                .iter()
+                .copied()
+                .filter(|metric| metric.is_per_block());
+            (
+                change.moved([Metric::Registers].into_iter().chain(of_blocks)),
+                None,
+            )
+        };
     Some(
         Hit::new(
             moved,

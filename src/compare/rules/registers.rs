@@ -2,7 +2,7 @@
 
 use super::{Change, Check, Hit, Paired, Weight, register_ratio};
 use crate::compare::pairing::Reach;
-use crate::model::{Effect, Kind, Metric, Rule};
+use crate::model::{Basis, Effect, Kind, Metric, Rule};
 
 pub(super) const CHECK: Check = Check {
     figures,
@@ -31,9 +31,13 @@ fn figures(change: &Change) -> Option<Hit> {
         None => hit(Effect::WithinStep {
             occupancy: kept.after,
             unit: kept.unit,
-            top: change
-                .target?
-                .top_of_step(registers, change.after.block_size),
+            top: change.target?.top_of_step(
+                registers,
+                change
+                    .after
+                    .block_size
+                    .filter(|_| kept.basis != Basis::SmallerBlocks),
+            ),
         }),
     })
 }

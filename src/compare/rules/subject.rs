@@ -247,7 +247,10 @@ impl Change<'_> {
         };
         Some(match (target.occupancy(&old), target.occupancy(&new)) {
             // A block that never launched says nothing about the blocks that do.
-            (0, 0) => by_registers,
+            (0, 0) => OccupancyChange {
+                basis: Basis::SmallerBlocks,
+                ..by_registers
+            },
             (before, after) => OccupancyChange {
                 before,
                 after,

@@ -1,7 +1,8 @@
 //! The flags and attributes that can give a kernel another register count.
 
-use super::need::{Goal, Need};
-use crate::model::{Finding, Fix, FixKind, FixStatus, Function};
+use super::need::{self, Goal, Need};
+use crate::fix::edit::{Attribute, Narrowing, Setting};
+use crate::model::{Finding, Fix, FixKind, FixStatus, Function, Rule};
 use crate::source::{LimitKind, Site};
 use crate::target::compilers::Family;
 use crate::target::{self, Load, Target, names};
@@ -18,6 +19,8 @@ pub enum Limiter {
     Nothing,
     Flag,
     Maxnreg,
+    /// `__block_size__`, which bounds the block and allows no launch bounds beside it.
+    BlockSize,
     /// With the maximum of threads, where that is known.
     LaunchBounds(Option<u32>),
     /// Launch bounds or `__maxnreg__`: either makes ptxas ignore the flag.
@@ -44,7 +47,14 @@ impl Limiter {
         let may_be_bounded = !row.is_some_and(|row| row.bound_known);
         let unexplained = row.is_some_and(|row| row.ignores_cap)
             || may_be_bounded && sites.iter().any(|site| site.limited_by_macro);
-        if bound.is_some() || may_be_bounded && written(LimitKind::LaunchBounds) {
+        let is_sized = sites
+            .iter()
+            .flat_map(|site| &site.definition.specifiers)
+            .any(|word| word == "__block_size__");
+        if is_sized && limits().next().is_none() {
+            Self::BlockSize
+        } else if bound.is_some() && !is_sized || may_be_bounded && written(LimitKind::LaunchBounds)
+        {
             Self::LaunchBounds(bound.or_else(literal))
         } else if written(LimitKind::Maxnreg) {
             Self::Maxnreg
@@ -72,12 +82,28 @@ pub struct Offer<'a> {
     pub limiter: Limiter,
     /// Whether `__maxnreg__` may be added to a kernel that has none.
     pub has_maxnreg: bool,
+    /// Whether ptxas can be asked to spill to shared memory.
+    pub has_smem_spilling: bool,
     pub site: Option<&'a Site>,
 }
 
-impl Offer<'_> {
+impl<'a> Offer<'a> {
     /// The narrowest comes first.
     pub fn candidates(&self, goal: Goal, attempt: usize, finding: &Finding) -> Vec<Candidate> {
+        // What it costs in shared memory can be judged only for a known block.
+        let knows_block = finding
+            .after
+            .is_some_and(|after| after.block_size.is_some());
+        let may_share = self.has_smem_spilling && knows_block && goal.loosens() && attempt == 0;
+        let mut candidates = self.limits(goal, attempt, finding);
+        candidates.extend(may_share.then_some(Candidate {
+            kind: FixKind::SmemSpilling,
+            value: 0,
+        }));
+        candidates
+    }
+
+    fn limits(&self, goal: Goal, attempt: usize, finding: &Finding) -> Vec<Candidate> {
         let Some(count) = goal.registers(attempt) else {
             return Vec::new();
         };
@@ -96,25 +122,48 @@ impl Offer<'_> {
             {
                 Vec::new()
             }
-            Limiter::Maxnreg => vec![pin(FixKind::Maxnreg)],
+            Limiter::BlockSize if goal.loosens() => Vec::new(),
+            Limiter::Maxnreg | Limiter::BlockSize => vec![pin(FixKind::Maxnreg)],
             _ if self.has_maxnreg => vec![pin(FixKind::Maxnreg), pin(FixKind::Maxrregcount)],
             _ => vec![pin(FixKind::Maxrregcount)],
         }
     }
 
-    /// The candidate, untried and with no note.
-    pub fn fix(&self, candidate: Candidate) -> Fix {
+    /// The candidate for this kernel, untried and with no note.
+    pub fn fix(&self, candidate: Candidate, name: &str) -> Fix {
         let Candidate { kind, value } = candidate;
-        let text = match kind {
-            FixKind::Maxrregcount => self.family.cap_flags(value).join(" "),
-            FixKind::Maxnreg => format!("__maxnreg__({value})"),
-            FixKind::LaunchBounds => self.bounds_text(value),
+        let as_written = |attribute: Attribute| {
+            let condition = attribute
+                .expression()
+                .and_then(|_| condition(attribute, name));
+            attribute.text(
+                &condition.map_or(Setting::All(value), |own| Setting::Each(vec![(own, value)])),
+            )
+        };
+        let text = match (
+            kind,
+            self.attribute(kind).and_then(as_written),
+            self.limiter,
+        ) {
+            (_, Some(text), _) => text,
+            (FixKind::Maxrregcount, ..) => self.family.cap_flags(value).join(" "),
+            (FixKind::LaunchBounds, _, Limiter::LaunchBounds(Some(threads))) => {
+                let is_fortran = self.site.is_some_and(|site| site.definition.fortran);
+                let name = if is_fortran {
+                    "launch_bounds"
+                } else {
+                    "__launch_bounds__"
+                };
+                format!("{name}({threads}, {value})")
+            }
+            _ => format!("__maxnreg__({value})"),
         };
         Fix {
             kind,
             value,
             text,
             status: FixStatus::Untried,
+            recommended: false,
             result: None,
             note: None,
             patch: None,
@@ -123,45 +172,58 @@ impl Offer<'_> {
         }
     }
 
-    fn bounds_text(&self, blocks: u32) -> String {
-        let limit = (self.site).and_then(|site| site.limit(LimitKind::LaunchBounds));
-        let threads = match (
-            limit.and_then(|limit| limit.arguments.first()),
-            self.limiter,
-        ) {
-            (Some((written, _)), _) => Vec::from_iter(written.split_whitespace()).join(" "),
-            (None, Limiter::LaunchBounds(Some(threads))) => threads.to_string(),
-            (None, _) => "...".to_owned(),
-        };
-        if self.site.is_some_and(|site| site.definition.fortran) {
-            format!("launch_bounds({threads}, {blocks})")
-        } else {
-            format!("__launch_bounds__({threads}, {blocks})")
-        }
+    pub fn attribute(&self, kind: FixKind) -> Option<Attribute<'a>> {
+        let site = self.site.filter(|_| kind != FixKind::Maxrregcount)?;
+        Some(Attribute { site, kind })
     }
 
     /// Sets the finding's advice, and its fixes to untried ones.
     pub fn suggest(&self, need: &Need, finding: &mut Finding) {
         let untried = |candidate: Candidate| {
-            let reach = match candidate.kind {
-                FixKind::Maxrregcount => WHOLE_FILE,
-                _ => "It covers every instantiation and architecture of the kernel.",
-            };
-            let note = match need.goal {
-                Goal::Tighten(_) => format!("{reach} {MAY_SPILL}"),
-                Goal::Loosen(..) => reach.to_owned(),
+            let reach = self.reach(candidate, &finding.name);
+            let note = match need.goal.loosens() {
+                true => reach,
+                false => format!("{reach} {MAY_SPILL}"),
             };
             Fix {
                 note: Some(note),
-                ..self.fix(candidate)
+                ..self.fix(candidate, &finding.name)
             }
         };
         let candidates = self.candidates(need.goal, 0, finding);
         finding.fixes = candidates.into_iter().map(untried).collect();
         finding.advice = match need.goal {
-            Goal::Tighten(count) => self.advice_on_pin(count, !finding.fixes.is_empty()),
+            Goal::Tighten(count, _) => self.advice_on_pin(count, !finding.fixes.is_empty()),
             Goal::Loosen(..) => Some(self.advice_on_spill(finding)),
+            Goal::AtLimit => Some(advice_at_limit(finding)),
         };
+        if let Some(largest) = finding
+            .after
+            .and_then(|after| after.max_block_size)
+            .filter(|_| finding.rule == Rule::Launch)
+        {
+            add_advice(
+                finding,
+                &format!("With no pin, it launches in blocks of at most {largest} threads."),
+            );
+        }
+    }
+
+    fn reach(&self, candidate: Candidate, name: &str) -> String {
+        let tuned = self
+            .attribute(candidate.kind)
+            .and_then(|attribute| Some((attribute, attribute.expression()?)));
+        match tuned {
+            _ if candidate.kind == FixKind::Maxrregcount => WHOLE_FILE.to_owned(),
+            None => "It covers every instantiation and architecture of the kernel.".to_owned(),
+            Some((attribute, _)) if condition(attribute, name).is_some() => {
+                "It covers every architecture of this instantiation.".to_owned()
+            }
+            Some((_, expression)) => format!(
+                "Keep `{expression}`, and make it give {} for this kernel.",
+                candidate.value
+            ),
+        }
     }
 
     fn advice_on_pin(&self, count: u32, has_fix: bool) -> Option<String> {
@@ -184,6 +246,7 @@ impl Offer<'_> {
             }
             Limiter::Flag => "the file's cap",
             Limiter::Maxnreg => "its __maxnreg__",
+            Limiter::BlockSize => "its __block_size__ (fewer threads)",
             Limiter::LaunchBounds(_) => "its launch bounds (fewer minimum blocks or threads)",
             _ => "any cap or launch bound on it",
         };
@@ -192,6 +255,31 @@ impl Offer<'_> {
             None => format!("It needs more registers: loosen {limit}, or keep fewer values live."),
         }
     }
+}
+
+pub fn add_advice(finding: &mut Finding, sentence: &str) {
+    let earlier = finding.advice.take().map(|advice| advice + " ");
+    finding.advice = Some(earlier.unwrap_or_default() + sentence);
+}
+
+fn advice_at_limit(finding: &Finding) -> String {
+    const FEWER_VALUES: &str = "keep fewer values live, for example by unrolling less.";
+    let after = finding.after.unwrap_or_default();
+    let arch = finding.arch.as_deref().and_then(target::find);
+    let is_held = arch.is_some_and(|arch| after.figures.registers < Some(arch.max_registers()));
+    match need::largest_block(&after).filter(|_| is_held) {
+        Some(threads) => format!(
+            "It already has every register that a block of {threads} threads allows: use smaller blocks, or {FEWER_VALUES}"
+        ),
+        None => format!(
+            "It already has every register that it can use, so no cap helps: {FEWER_VALUES}"
+        ),
+    }
+}
+
+/// What picks this instantiation out of its template.
+fn condition(attribute: Attribute, name: &str) -> Option<String> {
+    Narrowing::of(&attribute.site.definition, &[name], &[name])?.condition(name)
 }
 
 /// The old register count, if it was higher.

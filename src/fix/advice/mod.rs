@@ -56,6 +56,7 @@ pub fn suggest(
             family: family(finding, sites),
             limiter: Limiter::seen(finding, row, sites),
             has_maxnreg: false,
+            has_smem_spilling: false,
             site: Site::sole(sites),
         };
         offer.suggest(need, finding);

@@ -16,10 +16,12 @@ pub struct Need {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Goal {
-    /// At most this many registers.
-    Tighten(u32),
+    /// At most this many registers, or failing that the second count.
+    Tighten(u32, Option<u32>),
     /// Room for this many, or failing that for the second count.
     Loosen(u32, Option<u32>),
+    /// Fewer spills, for a kernel that can have no more registers.
+    AtLimit,
 }
 
 impl Goal {
@@ -28,14 +30,14 @@ impl Goal {
 
     pub fn registers(self, attempt: usize) -> Option<u32> {
         match (self, attempt) {
-            (Self::Tighten(count) | Self::Loosen(count, _), 0) => Some(count),
-            (Self::Loosen(_, count), 1) => count,
+            (Self::Tighten(count, _) | Self::Loosen(count, _), 0) => Some(count),
+            (Self::Tighten(_, count) | Self::Loosen(_, count), 1) => count,
             _ => None,
         }
     }
 
     pub fn loosens(self) -> bool {
-        matches!(self, Self::Loosen(..))
+        !matches!(self, Self::Tighten(..))
     }
 }
 
@@ -46,8 +48,7 @@ const MOST_REGISTERS: u32 = 255;
 const SPILLING_FUNCTION: &str = "A device function gets the registers that its callers are \
     allowed. Loosen their cap or launch bounds, or keep fewer values live; a tighter cap only \
     adds spills.";
-const SPILLING_AT_LIMIT: &str = "It already has every register that it can use, so no cap \
-    helps: keep fewer values live, for example by unrolling less.";
+
 const SPILLING_ALREADY: &str = "No pin is offered: the kernel spills, and would spill more.";
 const NOT_REGISTERS: &str = "No register count mends this, so no pin is offered.";
 
@@ -64,8 +65,8 @@ pub fn of(findings: &mut [Finding], gate: &Gate) -> Vec<Need> {
     let mut pins: HashMap<_, Option<u32>> = HashMap::new();
     for (at, goal) in &goals {
         let pin = match goal {
-            Ok(Goal::Tighten(count)) => Some(*count),
-            Ok(Goal::Loosen(..)) | Err(SPILLING_AT_LIMIT) => None,
+            Ok(Goal::Tighten(count, _)) => Some(*count),
+            Ok(_) => None,
             Err(_) => continue,
         };
         let shared = pins.entry(kernel(&findings[*at])).or_insert(pin);
@@ -73,11 +74,19 @@ pub fn of(findings: &mut [Finding], gate: &Gate) -> Vec<Need> {
     }
     let mut needs = Vec::new();
     for (finding, goal) in goals {
-        let shared = goal.and_then(|goal| match goal {
-            Goal::Tighten(_) => (pins[&kernel(&findings[finding])])
-                .map(Goal::Tighten)
+        let shared = goal.and_then(|goal| match (goal, &findings[finding]) {
+            // A launch is worth any spills, and failing the old occupancy, any occupancy.
+            (Goal::Tighten(own, _), finding) if finding.rule == Rule::Launch => {
+                let pin = pins[&kernel(finding)].unwrap_or(own);
+                Ok(Goal::Tighten(
+                    pin,
+                    most_that_launch(finding).filter(|&most| most > pin),
+                ))
+            }
+            (Goal::Tighten(..), finding) => (pins[&kernel(finding)])
+                .map(|pin| Goal::Tighten(pin, None))
                 .ok_or(SPILLING_ALREADY),
-            Goal::Loosen(..) => Ok(goal),
+            _ => Ok(goal),
         });
         match shared {
             Ok(goal) => needs.push(Need { finding, goal }),
@@ -101,19 +110,19 @@ fn goal(finding: &Finding, gate: &Gate) -> Option<Result<Goal, &'static str>> {
     let most_spilled = after.figures.spill_stores.max(after.figures.spill_loads);
     let old_count = finding.before.and_then(|before| before.figures.registers);
     let pin = match (finding.rule, arch) {
-        (Rule::Spills, _) => return Some(loosened(arch, old_count, &after)),
+        (Rule::Spills, _) => return Some(Ok(loosened(arch, old_count, &after))),
         (Rule::Budget, _)
             if budgets.of(Metric::SpillStores).is_some()
                 && most_spilled > budgets.of(Metric::SpillStores) =>
         {
-            return Some(loosened(arch, old_count, &after));
+            return Some(Ok(loosened(arch, old_count, &after)));
         }
         (Rule::Budget, _) => budgets.of(Metric::Registers),
         (_, None) => old_count,
         (_, Some(arch)) => top_of_old_step(arch, finding.before, &after),
     };
     let pin = pin.filter(|pin| (FEWEST_REGISTERS..registers).contains(pin));
-    Some(pin.map(Goal::Tighten).ok_or(NOT_REGISTERS))
+    Some(pin.map(|pin| Goal::Tighten(pin, None)).ok_or(NOT_REGISTERS))
 }
 
 /// The most registers with which the kernel launches and has its old occupancy.
@@ -142,22 +151,40 @@ fn top_of_old_step(
         .filter(|_| within_bound)
 }
 
+fn most_that_launch(finding: &Finding) -> Option<u32> {
+    let (arch, after) = finding
+        .arch
+        .as_deref()
+        .and_then(target::find)
+        .zip(finding.after)?;
+    Some(most_for(arch, after.block_size)).filter(|&most| Some(most) < after.figures.registers)
+}
+
+/// The most registers with which a block of this size launches.
+fn most_for(arch: &dyn Target, threads: Option<u32>) -> u32 {
+    let launches = |&count: &u32| Some(arch.max_block_size(count)) >= threads;
+    (FEWEST_REGISTERS..=arch.max_registers())
+        .rfind(launches)
+        .unwrap_or(arch.max_registers())
+}
+
+/// The block that the kernel must leave room for: its own, or its launch bound.
+pub fn largest_block(standing: &Standing) -> Option<u32> {
+    standing.block_size.max(standing.figures.launch_bound)
+}
+
 /// The top of the old step where the count fell, else the rest of this step; then the next step.
-fn loosened(
-    arch: Option<&'static dyn Target>,
-    old: Option<u32>,
-    after: &Standing,
-) -> Result<Goal, &'static str> {
+fn loosened(arch: Option<&'static dyn Target>, old: Option<u32>, after: &Standing) -> Goal {
     const UNKNOWN_STEP: u32 = 8;
-    let most = arch.map_or(MOST_REGISTERS, |arch| arch.max_registers());
+    let most = arch.map_or(MOST_REGISTERS, |arch| most_for(arch, largest_block(after)));
     let top = |count: u32| match arch {
         Some(arch) => arch.top_of_step(count, after.block_size),
         None => count.next_multiple_of(UNKNOWN_STEP).min(most),
     };
     let now = after.figures.registers.unwrap_or(0);
     if now >= most {
-        return Err(SPILLING_AT_LIMIT);
+        return Goal::AtLimit;
     }
     let first = top(old.unwrap_or(0).clamp(now + 1, most));
-    Ok(Goal::Loosen(first, (first < most).then(|| top(first + 1))))
+    Goal::Loosen(first, (first < most).then(|| top(first + 1)))
 }

@@ -1,293 +1,261 @@
-//! One fix, tried on every file that it touches.
+//! One change, and what it did to the files that it has been tried on so far.
 
-use super::plan::{Case, Planner, RELOCATABLE, summary};
-use super::runner::{Job, Key, Outcome, Runner, key_of};
-use super::unit::Tweak;
+use std::collections::{HashMap, HashSet};
+
+use super::case::Case;
+use super::place::{Change, Effect, Place};
+use super::planner::Planner;
+use super::slots::Values;
 use crate::compare::pairing::{self, Group, MatchKind};
-use crate::fix::advice::candidate::{Candidate, WHOLE_FILE};
-use crate::fix::side_effects::Touched;
-use crate::model::{Figures, Fix, FixKind, FixStatus, Function};
-use crate::source::Site;
+use crate::fix::replay::{self, Failure, Key, Tweak, key_of};
+use crate::fix::side_effects::{Harm, Touched};
+use crate::model::{Figures, FixKind, Function, Text};
+use crate::target::names;
 
-/// A candidate with its plan, or with the reason why it cannot be tried.
-pub struct Proposal {
-    pub candidate: Candidate,
-    pub plan: Result<Plan, String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Plan {
-    pub candidate: Candidate,
-    pub loosens: bool,
-    pub change: Tweak,
-    /// For a source edit: the definition, and the edit as a diff.
-    pub site: Option<Site>,
-    pub patch: Option<String>,
+pub struct Trial {
+    pub values: Values,
+    pub change: Change,
+    /// Those that were compiled with it.
     pub units: Vec<usize>,
+    /// What it does not do, such as compile.
+    pub refusal: Option<String>,
+    pub compared: Vec<Compared>,
+    /// Also those that turned out not to matter.
+    visited: HashSet<usize>,
+    by_key: HashMap<Key, Vec<usize>>,
+    /// How many of the controls had each of the run's rows.
+    copies: HashMap<(Text, Option<Text>), Vec<Figures>>,
 }
 
-impl Plan {
-    pub fn jobs(&self) -> impl Iterator<Item = Job> {
-        self.units.iter().map(|&unit| (unit, self.change.clone()))
-    }
-
-    /// Whether both set one and the same flag or attribute.
-    pub fn overlaps(&self, other: &Self) -> bool {
-        self.candidate.kind == other.candidate.kind
-            && self.site == other.site
-            && self.units.iter().any(|unit| other.units.contains(unit))
-    }
+/// A function of a file that was compiled without and with the change.
+pub struct Compared {
+    key: Key,
+    pub touched: Touched,
+    pub harm: Option<Harm>,
+    /// The slot whose value it got, if any.
+    pub slot: Option<usize>,
+    /// It is the unit's, and not that of a file linked with it.
+    is_own: bool,
 }
 
-/// Each function with its unit, or the status of a trial that gave no figures, and why.
-type Compared = Result<Vec<(usize, Key, Touched)>, (FixStatus, String)>;
-
-/// A plan that has been run.
-pub struct Trial<'a> {
-    pub plan: &'a Plan,
-    planner: &'a Planner<'a>,
-    touched: Compared,
-    /// For each touched function that is worse off, its place in `touched` and how.
-    harms: Vec<(usize, String)>,
-}
-
-impl<'a> Trial<'a> {
-    pub fn new(plan: &'a Plan, planner: &'a Planner<'a>, runner: &'a Runner) -> Self {
-        let touched = touched(plan, planner, runner);
-        let harms = (touched.iter().flatten().enumerate())
-            .filter_map(|(at, (.., one))| Some((at, one.harm(plan.candidate, plan.loosens)?)))
-            .collect();
+impl Trial {
+    pub fn new(values: Values, change: Change) -> Self {
         Self {
-            plan,
-            planner,
-            touched,
-            harms,
+            values,
+            change,
+            units: Vec::new(),
+            refusal: None,
+            compared: Vec::new(),
+            visited: HashSet::new(),
+            by_key: HashMap::new(),
+            copies: HashMap::new(),
         }
     }
 
-    /// The places in `touched` of the case's kernel: one for each file that holds it.
-    fn own(&self, case: &Case) -> Vec<(usize, &Touched)> {
-        let after = self.planner.findings[case.need.finding]
-            .after
-            .unwrap_or_default();
-        (self.touched.iter().flatten().enumerate())
-            .filter(|(_, (unit, key, _))| case.holders.contains(unit) && *key == case.key)
-            .map(|(at, (.., one))| (at, one))
-            .filter(|(_, one)| one.control.agrees_with(&after.figures))
-            .collect()
+    pub fn has_visited(&self, unit: usize) -> bool {
+        self.visited.contains(&unit)
     }
 
-    /// What is left of the case's finding.
-    fn remainder(&self, case: &Case) -> Option<String> {
-        let finding = &self.planner.findings[case.need.finding];
-        let before = finding.before.map(|before| before.figures);
-        self.own(case).into_iter().find_map(|(_, one)| {
-            let message = one.fires(finding.rule, before)?;
-            Some(if one.trial == one.control {
-                format!("nothing changes: it still has {}", summary(&one.trial))
-            } else {
-                format!("the finding stays ({message})")
-            })
-        })
+    /// How many of the files tried have this row of the run.
+    pub fn copies_of(&self, row: &Function) -> u32 {
+        let seen = self
+            .copies
+            .get(&(row.name.clone(), row.arch.clone()))
+            .into_iter()
+            .flatten();
+        seen.filter(|figures| figures.agrees_with(&row.figures))
+            .count() as u32
     }
 
-    /// The finding is gone, and nothing is worse off.
-    pub fn mends(&self, case: &Case) -> bool {
-        let covers = case
-            .holders
-            .iter()
-            .all(|unit| self.plan.units.contains(unit));
-        covers
-            && self.harms.is_empty()
-            && !self.own(case).is_empty()
-            && self.remainder(case).is_none()
+    pub fn has_name(&self, row: &Function) -> bool {
+        self.copies
+            .contains_key(&(row.name.clone(), row.arch.clone()))
     }
 
-    pub fn fix(&self, case: &Case) -> Fix {
-        let mut fix = case.offer().fix(self.plan.candidate);
-        let own = self.own(case);
-        fix.result = own.first().map(|(_, one)| one.result());
-        let (status, note) = match (&self.touched, self.objection(case), own.first()) {
-            (Err((status, why)), ..) => (*status, why.clone()),
-            (_, Some(objection), _) => (
-                FixStatus::Rejected,
-                format!("{} {objection}.", self.condition()),
-            ),
-            (Ok(touched), None, Some((_, one))) => self.approval(one, touched.len() - own.len()),
-            (Ok(_), None, None) => (
-                FixStatus::Untried,
-                not_tried("the trial lost sight of the kernel"),
-            ),
-        };
-        (fix.status, fix.note) = (status, Some(note));
-        // A harmful fix is not made easy to apply.
-        if self.mends(case) {
-            self.make_pasteable(&mut fix, case);
-        }
-        fix
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.copies.keys().map(|(name, _)| &**name)
     }
 
-    fn condition(&self) -> String {
-        let Candidate { kind, value } = self.plan.candidate;
-        match kind {
-            FixKind::LaunchBounds => format!("With minimum blocks of {value}"),
-            _ if self.plan.loosens => format!("When allowed {value} registers"),
-            _ => format!("When pinned to {value}"),
-        }
+    /// The case's kernel, once for each file that has it.
+    pub fn own(&self, case: &Case) -> impl Iterator<Item = &Compared> {
+        let figures = case.finding.after.unwrap_or_default().figures;
+        let named = self
+            .by_key
+            .get(&case.key)
+            .into_iter()
+            .flatten()
+            .map(|&at| &self.compared[at]);
+        named.filter(move |one| one.is_own && one.touched.control.agrees_with(&figures))
     }
 
-    /// The kernel's own harm comes first, then a finding that stays, then harm to others.
-    fn objection(&self, case: &Case) -> Option<String> {
-        let own = self.own(case);
-        let is_own = |(at, _): &&(usize, String)| own.iter().any(|(place, _)| place == at);
-        let to_itself = self
-            .harms
-            .iter()
-            .find(is_own)
-            .map(|(_, harm)| format!("it {harm}"));
-        to_itself.or_else(|| self.remainder(case)).or_else(|| {
-            let ((at, harm), others) = self.harms.split_first()?;
-            let (.., one) = self.touched.as_ref().ok()?.get(*at)?;
-            let arch = one
-                .arch
-                .as_ref()
-                .map(|arch| format!(" on {arch}"))
-                .unwrap_or_default();
-            let more = match others.len() {
-                0 => String::new(),
-                count => format!(", and it harms {count} more"),
-            };
-            Some(format!("it is mended, but {}{arch} {harm}{more}", one.name))
-        })
+    /// What is left of the case's finding, with the kernel that shows it.
+    pub fn remainder(&self, case: &Case) -> Option<(&Touched, String)> {
+        let before = case.finding.before.map(|before| before.figures);
+        self.own(case)
+            .find_map(|one| Some((&one.touched, one.touched.fires(case.finding.rule, before)?)))
     }
 
-    fn approval(&self, own: &Touched, others: usize) -> (FixStatus, String) {
-        let figures = summary(&own.trial);
-        let mut units = self
-            .plan
-            .units
-            .iter()
-            .map(|&unit| &self.planner.units[unit]);
-        if units.clone().any(|unit| unit.arguments.relocatable) {
-            let note = format!("Not verified: {RELOCATABLE}. Unlinked, it has {figures}.");
-            return (FixStatus::Untried, note);
-        }
-        let mut note = match others {
-            0 => format!("It has {figures}."),
-            1 => {
-                format!("It has {figures}, and the one other kernel compiled with it is unharmed.")
-            }
-            _ => format!(
-                "It has {figures}, and the {others} other kernels compiled with it are unharmed."
-            ),
-        };
-        if self.plan.candidate.kind == FixKind::Maxnreg {
-            note += " The attribute needs CUDA 12.4 or later.";
-        } else if self.plan.site.is_none() {
-            note = format!("{note} {WHOLE_FILE}");
-            if units.any(|unit| unit.arguments.capped) {
-                note += " Put it in place of the build's present cap, or after it.";
+    /// Tries the change on these units. Unless it is `sure` to matter there, each one's control decides.
+    /// The error is the reason why the trial cannot go on.
+    pub fn visit(&mut self, units: &[usize], sure: bool, judge: Judge) -> Result<(), String> {
+        let outcomes = replay::side_by_side(units, |&unit| judge.compare(unit, sure, self));
+        let mut obstacle = None;
+        for (&unit, outcome) in units.iter().zip(outcomes) {
+            self.visited.insert(unit);
+            match outcome {
+                Ok(compared) => self.add(unit, compared),
+                Err(Failure::Refused(why)) => self.refusal = Some(why),
+                Err(Failure::NotRun(why)) => obstacle = Some(why),
             }
         }
-        (FixStatus::Verified, note)
+        obstacle.map_or(Ok(()), Err)
     }
 
-    fn make_pasteable(&self, fix: &mut Fix, case: &Case) {
-        match &self.plan.change {
-            Tweak::Edit(edit) => {
-                (fix.edit, fix.patch) = (Some(edit.clone()), self.plan.patch.clone())
+    fn add(&mut self, unit: usize, compared: Vec<Compared>) {
+        self.units.extend((!compared.is_empty()).then_some(unit));
+        for one in compared {
+            let Touched {
+                name,
+                arch,
+                control,
+                ..
+            } = &one.touched;
+            if one.is_own {
+                self.copies
+                    .entry((name.clone(), arch.clone()))
+                    .or_default()
+                    .push(*control);
             }
-            _ => {
-                let flags = case.offer().family.cap_flags(fix.value);
-                let units = self
-                    .plan
-                    .units
-                    .iter()
-                    .map(|&unit| &self.planner.units[unit]);
-                let mut lines = Vec::from_iter(units.filter_map(|unit| unit.build_line(&flags)));
-                lines.sort();
-                lines.dedup();
-                fix.build_line = (!lines.is_empty()).then(|| lines.join("\n"));
-            }
+            self.by_key
+                .entry(one.key.clone())
+                .or_default()
+                .push(self.compared.len());
+            self.compared.push(one);
         }
     }
 }
 
-pub fn not_tried(why: &str) -> String {
-    format!("Not tried: {why}.")
+/// Compares a unit's trial with its control.
+#[derive(Clone, Copy)]
+pub struct Judge<'a> {
+    pub place: &'a Place<'a>,
+    pub planner: &'a Planner<'a>,
+    pub cases: &'a [&'a Case<'a>],
+    /// For each slot, whether its value is meant to give more registers.
+    pub loosens: &'a [bool],
 }
 
-fn touched(plan: &Plan, planner: &Planner, runner: &Runner) -> Compared {
-    let untried = |why: &str| (FixStatus::Untried, not_tried(why));
-    let mut touched = Vec::new();
-    for job in plan.jobs() {
-        let control = planner
-            .control(job.0, runner)
-            .map_err(|why| untried(&why))?;
-        let trial = match runner.outcome(&job) {
-            Outcome::Compiled(rows) => rows,
-            Outcome::Refused(why) => {
-                return Err((FixStatus::Rejected, format!("It does not compile: {why}")));
-            }
-            Outcome::NotRun(why) => return Err(untried(why)),
+impl Judge<'_> {
+    /// Empty for a unit that the change does not touch.
+    fn compare(self, unit: usize, sure: bool, trial: &Trial) -> Result<Vec<Compared>, Failure> {
+        let (runner, tweak) = (self.planner.runner, &trial.change.tweak);
+        if sure {
+            replay::side_by_side(&[&Tweak::Nothing, tweak], |tweak| {
+                runner.measure(unit, tweak).is_ok()
+            });
+        }
+        let control = self.planner.control(unit).map_err(Failure::NotRun)?;
+        let alone = runner.compile(unit, &Tweak::Nothing)?;
+        let is_touched = match self.place.attribute {
+            Some(_) => alone
+                .rows
+                .kernels
+                .iter()
+                .any(|row| self.effect(row, trial) != Effect::Nothing),
+            None => self
+                .cases
+                .iter()
+                .any(|case| control.find(&case.key, &case.row.figures).is_some()),
         };
-        let kernels = pairing::groups(&control.kernels, &trial.kernels, false);
+        if !sure && !is_touched {
+            return Ok(Vec::new());
+        }
+        let changed = runner.measure(unit, tweak)?;
+        let kernels = pairing::groups(&control.rows.kernels, &changed.rows.kernels, false);
         let is_same = |group: &Group| {
             group.match_kind == MatchKind::SameName
                 && !group.before.is_empty()
                 && !group.after.is_empty()
         };
         if !kernels.iter().all(is_same) {
-            return Err(untried("the trial gave other kernels than the control"));
+            return Err(Failure::NotRun(
+                "the trial gave other kernels than the control".to_owned(),
+            ));
         }
-        let functions = pairing::groups(&control.functions, &trial.functions, false);
+        let functions = pairing::groups(&control.rows.functions, &changed.rows.functions, false);
+        let mut compared = Vec::new();
         for group in kernels.iter().chain(&functions) {
             for pair in group.pairs(false) {
                 // A device function has no row while it does not spill.
                 let before = pair.before.filter(|_| is_same(group));
-                let row = |after| (job.0, key_of(after), compare(plan, planner, before, after));
-                touched.extend(pair.after.map(row));
+                compared.extend(pair.after.map(|after| Compared {
+                    is_own: alone.named(&key_of(after)).next().is_some(),
+                    ..self.judge(before, after, trial)
+                }));
             }
         }
+        Ok(compared)
     }
-    Ok(touched)
-}
 
-/// Gives both sides the name and the launch bound under which the gate knows the kernel.
-fn compare(plan: &Plan, planner: &Planner, before: Option<&Function>, after: &Function) -> Touched {
-    let unspilled = Figures {
-        spill_stores: Some(0),
-        spill_loads: Some(0),
-        ..Figures::default()
-    };
-    let control = before.map_or(unspilled, |row| row.figures);
-    let known = before
-        .and_then(|row| planner.measured(row))
-        .cloned()
-        .unwrap_or_else(|| Function {
-            name: crate::target::names::without_parameters(&after.name).into(),
+    fn effect(self, row: &Function, trial: &Trial) -> Effect {
+        match self.place.holds(row) {
+            true => self.place.effect(&trial.change.setting, &row.name),
+            false => Effect::Nothing,
+        }
+    }
+
+    /// Gives both sides the name and the launch bound under which the gate knows the kernel.
+    fn judge(self, before: Option<&Function>, after: &Function, trial: &Trial) -> Compared {
+        let (planner, key) = (self.planner, key_of(after));
+        let unspilled = Figures {
+            spill_stores: Some(0),
+            spill_loads: Some(0),
+            ..Figures::default()
+        };
+        let control = before.map_or(unspilled, |row| row.figures);
+        let unmeasured = || Function {
+            name: names::without_parameters(&after.name).into(),
             ..after.clone()
-        });
-    let (baseline, launch_bound) = planner.history(&known);
-    let is_edited = plan
-        .site
-        .as_ref()
-        .is_some_and(|site| planner.is_defined_at(after, site));
-    Touched {
-        settings: planner.run.gate.settings(&known),
-        launched: planner.launched(&known),
-        kind: after.kind,
-        name: known.name,
-        arch: known.arch,
-        baseline,
-        control: Figures {
-            launch_bound,
-            ..control
-        },
-        trial: Figures {
-            launch_bound,
-            ..after.figures
-        },
-        edited_bound: after.figures.launch_bound.filter(|_| is_edited),
+        };
+        let known = before
+            .and_then(|_| planner.measured(&key, &control))
+            .cloned()
+            .unwrap_or_else(unmeasured);
+        let (baseline, launch_bound) = planner.history(&known);
+        let launch_bound = launch_bound.or(after.figures.launch_bound);
+        let effect = self.effect(after, trial);
+        let touched = Touched {
+            settings: planner.run.gate.settings(&known),
+            launched: planner.launched(&known),
+            kind: after.kind,
+            name: known.name,
+            arch: known.arch,
+            baseline,
+            control: Figures {
+                launch_bound,
+                ..control
+            },
+            trial: Figures {
+                launch_bound,
+                ..after.figures
+            },
+            asked_blocks: match effect {
+                Effect::Sets(blocks) if self.place.kind == FixKind::LaunchBounds => Some(blocks),
+                _ => None,
+            },
+        };
+        let slot = self
+            .place
+            .slot_of(&after.name)
+            .filter(|&slot| effect != Effect::Nothing && trial.values[slot].is_some());
+        let loosens = slot.map_or_else(|| self.loosens.contains(&true), |slot| self.loosens[slot]);
+        let is_changed = touched.trial != touched.control || touched.asked_blocks.is_some();
+        Compared {
+            key,
+            harm: is_changed.then(|| touched.harm(loosens)).flatten(),
+            touched,
+            slot,
+            is_own: true,
+        }
     }
 }

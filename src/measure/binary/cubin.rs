@@ -141,10 +141,12 @@ impl Cubin {
                     start: symbol.st_value(LE),
                     figures: recorded.remove(&index.0).unwrap_or_default(),
                     saved: 0,
+                    spills: None,
                 });
             }
         }
-        self.marks_spills = self.has_spill_marks() && spills::count(file, &mut routines)?;
+        self.marks_spills =
+            self.has_spill_marks() && spills::count(file, &mut routines, self.generation())?;
         self.add_rows(file, &routines)?;
         Ok(routines)
     }
@@ -185,6 +187,7 @@ impl Cubin {
                     bound_known: true,
                     notes_known: false,
                     debug,
+                    spills: routine.spills.clone(),
                     link: if needs_link {
                         Link::Missing
                     } else {
@@ -201,8 +204,10 @@ impl Cubin {
                 };
                 let symbol = name.strip_prefix('$').and_then(|copy| copy.split_once('$'));
                 let symbol = symbol.map_or(name.clone(), |(_, function)| function.into());
-                self.spilling
-                    .push(Function::device_function(Some(symbol), arch, figures));
+                self.spilling.push(Function {
+                    spills: routine.spills.clone(),
+                    ..Function::device_function(Some(symbol), arch, figures)
+                });
             }
         }
         Ok(())

@@ -21,7 +21,7 @@ pub struct File<'a> {
 
 impl<'a> File<'a> {
     const PER_FUNCTION: [&'static str; 4] = [".text.", ".nv.info.", ".nv.shared.", ".nv.local."];
-    const PER_CUBIN: [&'static str; 9] = [
+    const PER_CUBIN: [&'static str; 12] = [
         ".nv.info",
         ".nv.compat",
         ".note.nv.tkinfo",
@@ -31,6 +31,9 @@ impl<'a> File<'a> {
         ".debug_frame",
         ".rel.debug_frame",
         ".rela.debug_frame",
+        ".debug_line",
+        ".rel.debug_line",
+        ".rela.debug_line",
     ];
 
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {

@@ -14,13 +14,17 @@
 //! the unwinding table lists them.
 
 use std::cell::LazyCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
+use super::lines::Lines;
+use super::loops::Loops;
 use super::sections::{File, attributes};
 use super::unwinding::{self, Frame};
 use super::window::u32_at;
-use crate::model::{Figures, Text};
+use crate::model::{Figures, Spill, Text};
 
 /// `EIATTR_ANNOTATIONS` holds pairs of a kind and an offset.
 const ANNOTATIONS: u8 = 0x55;
@@ -28,7 +32,7 @@ const SPILL_REFILL: u32 = 1;
 /// The attribute's length has 16 bits, so this many marks do not fit.
 const TOO_MANY_MARKS: usize = 8192;
 
-const INSTRUCTION_BYTES: usize = 16;
+pub const INSTRUCTION_BYTES: usize = 16;
 const STL: u128 = 0x187;
 const LDL: u128 = 0x183;
 
@@ -44,6 +48,8 @@ pub struct Routine {
     pub figures: Figures,
     /// The bytes of its spill stores, and of its loads, that only save its caller's registers.
     pub saved: u32,
+    /// Where it spills, if the cubin has a line table.
+    pub spills: Option<Arc<[Spill]>>,
 }
 
 impl Routine {
@@ -62,7 +68,8 @@ struct Mark {
 
 /// Fills in the routines' spills, unless they cannot be told. Returns whether they could for every
 /// device function.
-pub fn count(file: &File, routines: &mut [Routine]) -> Result<bool> {
+pub fn count(file: &File, routines: &mut [Routine], generation: u32) -> Result<bool> {
+    let lines = LazyCell::new(|| Lines::of(file));
     let frames = LazyCell::new(|| unwinding::frames(file));
     routines.sort_by_key(|routine| (routine.section, routine.start));
     let mut is_whole = true;
@@ -73,6 +80,8 @@ pub fn count(file: &File, routines: &mut [Routine]) -> Result<bool> {
             continue;
         };
         let (first, mut rest) = (together[0].index, &marks[..]);
+        let code = file.data(".text.", &together[0].name)?;
+        let loops = LazyCell::new(|| Loops::of(code, generation));
         let mut has_frames = false;
         for routine in together.iter_mut().rev() {
             let own;
@@ -99,6 +108,11 @@ pub fn count(file: &File, routines: &mut [Routine]) -> Result<bool> {
             };
             routine.figures.spill_stores = total(|mark| mark.stores);
             routine.figures.spill_loads = total(|mark| mark.loads);
+            if routine.figures.spill_bytes() > Some(0) {
+                routine.spills = lines
+                    .as_ref()
+                    .map(|lines| places(routine, own, lines, &loops));
+            }
         }
     }
     // Kernels with spill counts stand for a whole list of the device functions that spill.
@@ -107,6 +121,31 @@ pub fn count(file: &File, routines: &mut [Routine]) -> Result<bool> {
     }
     routines.sort_by_key(|routine| routine.index);
     Ok(is_whole)
+}
+
+/// Saving a caller's registers is put at the function's first instruction.
+fn places(routine: &Routine, marks: &[Mark], lines: &Lines, loops: &Loops) -> Arc<[Spill]> {
+    let saving = (routine.saved > 0).then_some(Mark {
+        offset: routine.start,
+        stores: routine.saved,
+        loads: routine.saved,
+    });
+    let mut places: BTreeMap<_, (u32, u32)> = BTreeMap::new();
+    for mark in marks.iter().chain(&saving) {
+        let chain = lines.chain(routine.section.unwrap_or(0), mark.offset);
+        let (stores, loads) = places.entry((chain, loops.depth(mark.offset))).or_default();
+        (*stores, *loads) = (
+            stores.saturating_add(mark.stores),
+            loads.saturating_add(mark.loads),
+        );
+    }
+    let spill = |((lines, loop_depth), (stores, loads))| Spill {
+        lines,
+        loop_depth,
+        stores,
+        loads,
+    };
+    places.into_iter().map(spill).collect()
 }
 
 /// The bytes of its caller's registers that a function saves. With `-G` the table lists its

@@ -28,6 +28,7 @@ pub use problems::ptx_only;
 use scratch_link::Linker;
 pub use sources::current_objects_with;
 use spill_cache::Memory;
+pub use tools::{device_runtime, own_nvlink, usual_nvlink};
 
 /// A wheel's member that is larger is unpacked to a temporary file.
 const SCRATCH_IN_MEMORY: usize = 4 << 20;

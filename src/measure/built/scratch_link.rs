@@ -13,9 +13,6 @@ use super::tools::{self, Scratch};
 use crate::measure::binary::{Cubin, Reader};
 use crate::measure::join::Located;
 
-/// Where toolkits keep the device runtime, from their `bin`.
-const LIBRARY_FOLDERS: [&str; 3] = ["../lib", "../lib64", "../lib/x86_64-linux-gnu"];
-
 #[derive(Default)]
 pub struct Linker {
     program: Option<PathBuf>,
@@ -43,9 +40,7 @@ impl Linker {
                 .into_iter()
                 .map(PathBuf::from),
         );
-        let runtimes =
-            LIBRARY_FOLDERS.map(|folder| program.with_file_name(folder).join("libcudadevrt.a"));
-        inputs.extend(runtimes.into_iter().find(|runtime| runtime.is_file()));
+        inputs.extend(tools::device_runtime(program));
         Cubin::parse(&scratch.link(program, arch, inputs)?, false, false)
     }
 }

@@ -33,6 +33,14 @@ pub fn usual_nvlink() -> Option<PathBuf> {
         .or_else(|| which::which("nvlink").ok())
 }
 
+/// The device runtime's library, in the toolkit of this nvlink.
+pub fn device_runtime(nvlink: &Path) -> Option<PathBuf> {
+    ["../lib", "../lib64", "../lib/x86_64-linux-gnu"]
+        .into_iter()
+        .map(|folder| nvlink.with_file_name(folder).join("libcudadevrt.a"))
+        .find(|runtime| runtime.is_file())
+}
+
 /// A folder in which tools run. A signal leaves nothing of it behind.
 pub struct Scratch {
     folder: TempDir,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::json::VERSION;
 use crate::model::{
     self, Diagnostic, Effect, Evidence, FixKind, FixStatus, Kind, Level, Location, Rule, Shard,
-    SourceEdit, Standing, Text, ToolchainChange, Verdict,
+    SourceEdit, SpillSite, Standing, Text, ToolchainChange, Verdict,
 };
 use crate::report::sentence::Sentence;
 
@@ -46,6 +46,8 @@ struct Finding {
     location: Option<Location>,
     #[serde(skip_serializing_if = "Option::is_none")]
     launch_location: Option<Location>,
+    #[serde(default)]
+    spill_sites: Vec<SpillSite>,
     fixes: Vec<Fix>,
     advice: Option<String>,
     previous_name: Option<Text>,
@@ -65,6 +67,8 @@ struct Fix {
     value: u32,
     text: String,
     status: FixStatus,
+    #[serde(default)]
+    recommended: bool,
     result: Option<Standing>,
     note: Option<String>,
     patch: Option<String>,
@@ -111,7 +115,7 @@ convert! {
 convert! {
     Finding(finding) {
         rule, level, name, symbol, arch, before, after, location, launch_location, advice, previous_name, policy,
-        waiver, stale, library_churn
+        waiver, stale, library_churn, spill_sites
     }
     out { inherited: finding.evidence.is_inherited, message: Sentence::of(&finding).to_string(), fixes: each(finding.fixes), }
     back {
@@ -124,7 +128,7 @@ convert! {
 }
 
 convert! {
-    Fix(fix) { kind, value, text, status, result, note, patch, edit, build_line } out {} back {}
+    Fix(fix) { kind, value, text, status, recommended, result, note, patch, edit, build_line } out {} back {}
 }
 
 fn each<T, U: From<T>>(items: Vec<T>) -> Vec<U> {

@@ -2,17 +2,18 @@
 
 use super::fixes::{best_fix, remedy};
 use super::{Page, level_icon, table};
-use crate::model::{Finding, Level, Report, Rule};
+use crate::model::{Finding, Fix, Level, Location, Report, Rule};
 use crate::report::block_size_entry;
 use crate::report::groups::TemplateGroup;
 use crate::report::markup::{block, code, fit, folded, prose};
-use crate::report::sentence::Sentence;
+use crate::report::sentence::{self, Sentence};
 use crate::target::names::headline;
 use crate::util::words::counted;
 
 /// What fits on one screen.
 const OPEN_GROUPS: usize = 3;
 const OPEN_ROWS: usize = 9;
+const OPEN_SPILL_SITES: usize = 3;
 
 /// The first errors or, without any, the first warnings and ungated gains.
 /// Also returns the findings that they leave.
@@ -85,8 +86,50 @@ fn section(group: &TemplateGroup, rows: usize, page: Page) -> String {
         [only] => format!("\n\n{}\n\n", described(only, page)),
         _ => format!("\n\n{}", group_table(shown, page)),
     };
-    let mended = shown.iter().find(|finding| !finding.fixes.is_empty());
-    text + &remedy(mended.unwrap_or(&first), shown)
+    let has_fix = |wanted: fn(&Fix) -> bool| {
+        shown
+            .iter()
+            .find(|finding| finding.fixes.iter().any(wanted))
+    };
+    let mended = has_fix(|fix| fix.recommended).or_else(|| has_fix(|_| true));
+    text + &spill_sites(shown, page) + &remedy(mended.unwrap_or(&first), shown)
+}
+
+/// The worst lines of the first of these findings that has any.
+fn spill_sites(findings: &[&Finding], page: Page) -> String {
+    let Some(finding) = findings
+        .iter()
+        .find(|finding| !finding.spill_sites.is_empty())
+    else {
+        return String::new();
+    };
+    let whose = (findings.len() > 1).then(|| {
+        format!(
+            " of {} on {}",
+            code(&headline(&finding.name)),
+            arch(finding)
+        )
+    });
+    let lines = finding
+        .spill_sites
+        .iter()
+        .take(OPEN_SPILL_SITES)
+        .map(|site| {
+            let location = Location {
+                path: site.path.clone(),
+                line: Some(site.line),
+            };
+            format!(
+                "- {}: {}\n",
+                page.link(&location),
+                sentence::spill_site(site)
+            )
+        });
+    format!(
+        "The worst spills{}:\n\n{}\n",
+        whose.unwrap_or_default(),
+        String::from_iter(lines)
+    )
 }
 
 fn place(finding: &Finding, page: Page) -> String {
@@ -153,7 +196,7 @@ pub fn others(findings: &[&Finding], page: Page) -> String {
         .collect();
     let cells = |finding: &&Finding| {
         let fix = best_fix(finding)
-            .map(|fix| format!("<br>Fix ({}): {}", fix.status.as_str(), code(&fix.text)));
+            .map(|fix| format!("<br>Fix ({}): {}", fix.standing(), code(&fix.text)));
         vec![
             format!(
                 "{} {}{}",

@@ -1,7 +1,7 @@
-//! Fixes in Markdown. Each shows its status, and a rejected one is never offered.
+//! Fixes in Markdown. Each shows its status, and a rejected one is offered only as a trade-off.
 
 use super::findings::arch;
-use crate::model::{Finding, Fix, FixStatus};
+use crate::model::{Finding, Fix};
 use crate::report::github::fix_label;
 use crate::report::markup::{block, code, prose};
 
@@ -11,10 +11,7 @@ const LONGEST_PATCH: usize = 3000;
 const LONGEST_INLINE: usize = 160;
 
 pub fn best_fix(finding: &Finding) -> Option<&Fix> {
-    finding
-        .fixes
-        .iter()
-        .find(|fix| fix.status != FixStatus::Rejected)
+    finding.fixes.iter().find(|fix| fix.is_offered())
 }
 
 /// The best fix ready to paste, the others in a line each, then the advice.
@@ -57,7 +54,7 @@ fn pasteable(fix: &Fix) -> Option<String> {
 }
 
 fn list_item(fix: &Fix) -> String {
-    if fix.status == FixStatus::Rejected {
+    if !fix.is_offered() {
         return format!("- {}: {}\n", fix_label(fix), described(fix));
     }
     let line = fix

@@ -96,8 +96,13 @@ pub fn report(report: &Report, page: Page) -> String {
         .accept
         .as_ref()
         .filter(|command| command.len() < page.room / 4);
-    let accept =
-        accept.map(|command| format!("To accept these figures:\n\n{}", block("sh", command)));
+    let accept = accept.map(|command| {
+        format!(
+            "{}\n\n{}",
+            groups::accept_lead(report),
+            block("sh", command)
+        )
+    });
     let accept = accept.unwrap_or_default();
     let Body { open, rest } = body(report, page.after(&heading).after(&accept));
     [heading, open, accept, rest].concat()
@@ -119,6 +124,7 @@ pub fn body(report: &Report, page: Page) -> Body {
     let groups = groups::of(report);
     let (worst, others) = findings::worst(&groups, page.after(&open).share(2));
     open += &worst;
+    open.extend(groups::speed_line(report).map(|line| format!("{line}\n\n")));
     if let Some(accepted) = &report.accepted {
         open += &accepted::section(accepted, page.after(&open).share(2));
     }

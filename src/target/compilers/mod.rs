@@ -39,6 +39,8 @@ struct FamilyInfo {
     carrier: Option<(&'static str, &'static str)>,
     /// The count is appended to the last word.
     cap: &'static [&'static str],
+    /// Records each instruction's source line, and leaves the code as it is.
+    line_table: Option<&'static str>,
     version_flag: &'static str,
     /// Patterns for what that flag or a build system prints, best first. The group is the version.
     banners: &'static [&'static str],
@@ -56,6 +58,7 @@ impl FamilyInfo {
         verbose: &[],
         carrier: None,
         cap: &[],
+        line_table: None,
         version_flag: "--version",
         banners: &[],
         host_banner: None,
@@ -187,6 +190,10 @@ impl Family {
     pub fn cap_flags(self, registers: u32) -> Vec<String> {
         let flags = format!("{}{registers}", self.row().cap.join(" "));
         flags.split(' ').map(str::to_owned).collect()
+    }
+
+    pub fn line_table_flag(self) -> Option<&'static str> {
+        self.row().line_table
     }
 
     pub fn version_flag(self) -> &'static str {

@@ -8,6 +8,7 @@ pub(super) const NVCC: FamilyInfo = FamilyInfo {
     verbose: &["-Xptxas", "-v", "-Xnvlink", "-v"],
     carrier: Some(("NVCC_APPEND_FLAGS", "-Xptxas")),
     cap: &["-maxrregcount="],
+    line_table: Some("-lineinfo"),
     banners: &[
         r"tools, +release +[0-9.]+, +V([0-9][0-9.]{0,19})",
         r"CUDA +compiler +identification +is +NVIDIA +([0-9][0-9.]{0,19})",

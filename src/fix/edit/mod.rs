@@ -1,42 +1,26 @@
 //! A fix as an edit to the source.
 
+mod attribute;
+mod narrowing;
+
 use std::ops::Range;
 
-use super::advice::candidate::Candidate;
-use crate::model::{FixKind, SourceEdit};
-use crate::source::{LimitKind, Site};
+pub use attribute::{Attribute, Setting};
+pub use narrowing::Narrowing;
+
+use crate::model::SourceEdit;
 use crate::util::diff;
 
-/// The edit that puts a candidate into `text`, the site's file. There is none where the attribute
-/// comes from a macro or a declaration, or is written more than once.
-pub fn edit(site: &Site, text: &[u8], candidate: Candidate) -> Option<SourceEdit> {
-    let (definition, value) = (&site.definition, candidate.value);
-    let arguments = |kind| site.limit(kind).map(|limit| &limit.arguments[..]);
-    let (bytes, new) = match candidate.kind {
-        _ if definition.fortran => return None,
-        FixKind::Maxrregcount => return None,
-        FixKind::Maxnreg if definition.limits.is_empty() => {
-            let at = definition.name_start;
-            (at..at, format!("__maxnreg__({value}) "))
-        }
-        FixKind::Maxnreg => (
-            arguments(LimitKind::Maxnreg)?.first()?.1.clone(),
-            value.to_string(),
-        ),
-        FixKind::LaunchBounds => match arguments(LimitKind::LaunchBounds)? {
-            [] => return None,
-            [(_, threads)] => (threads.end..threads.end, format!(", {value}")),
-            [_, (_, blocks), ..] => (blocks.clone(), value.to_string()),
-        },
-    };
-    replace(&site.path, text, bytes, &new)
-}
-
+/// `new` gets the file's line ends.
 fn replace(path: &str, text: &[u8], bytes: Range<usize>, new: &str) -> Option<SourceEdit> {
     let (before, after) = (text.get(..bytes.start)?, text.get(bytes.end..)?);
     let start = memchr::memrchr(b'\n', before).map_or(0, |at| at + 1);
     let end = bytes.end + memchr::memchr2(b'\r', b'\n', after).unwrap_or(after.len());
     let part = |range: Range<usize>| str::from_utf8(&text[range]).ok();
+    let new = match text.get(end) {
+        Some(b'\r') => &new.replace("\r\n", "\n").replace('\n', "\r\n"),
+        _ => new,
+    };
     Some(SourceEdit {
         path: path.to_owned(),
         line: memchr::memchr_iter(b'\n', before).count() as u32 + 1,

@@ -6,14 +6,15 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::fix::build_line::{self, MakeRule};
 use crate::fix::edit;
-use crate::measure::run::{Compile, Environment, NVCC_VARIABLES};
+use crate::measure::run::{Compile, NVCC_VARIABLES};
 use crate::model::SourceEdit;
 use crate::source::{self, Includes};
 use crate::target::arguments::{Arguments, Role};
 use crate::target::compilers::Family;
 use crate::target::file_type::FileType;
+use crate::target::product::Product;
+use crate::util::files::from_root;
 
 /// What a trial does to a compile.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -26,48 +27,18 @@ pub enum Tweak {
 
 pub struct Unit<'a> {
     pub compile: &'a Compile,
+    /// This run saw the command. Any other is from a list of the build's.
+    pub is_built: bool,
     pub arguments: Arguments,
     pub source: PathBuf,
     /// The source, for messages.
     pub label: String,
     /// The source and the project's files that it may include, as the compiler would spell them.
-    files: BTreeSet<PathBuf>,
-    /// The same, with links resolved.
-    real_files: BTreeSet<PathBuf>,
-    root: &'a Path,
+    pub(super) files: BTreeSet<PathBuf>,
+    pub root: &'a Path,
 }
 
 pub const OUTPUT: &str = "trial.out";
-
-/// The units of these compiles. `root` has its links resolved.
-pub fn all<'a>(compiles: &'a [Compile], root: &'a Path) -> Vec<Unit<'a>> {
-    let mut includes = Includes::default();
-    let mut units = Vec::new();
-    for compile in compiles {
-        let resolve = |path: &str| resolve(&compile.dir.join(path));
-        let arguments = Arguments::parse(compile.family, &compile.all_words(), &resolve);
-        let is_own = |path: &Path| path.starts_with(root) || path.starts_with(&compile.dir);
-        let folders = Vec::from_iter(arguments.paths(Role::IncludeFolder).filter(|p| is_own(p)));
-        for source in &arguments.sources {
-            let first = arguments.paths(Role::IncludedFile).chain([&**source]);
-            let files = includes.closure(first.map(Path::to_owned).collect(), &folders, is_own);
-            units.push(Unit {
-                compile,
-                arguments: arguments.clone(),
-                source: source.clone(),
-                label: crate::util::files::from_root(root, source)
-                    .unwrap_or_else(|| source.display().to_string()),
-                real_files: files
-                    .iter()
-                    .filter_map(|file| file.canonicalize().ok())
-                    .collect(),
-                files,
-                root,
-            });
-        }
-    }
-    units
-}
 
 /// A file keeps its own name: it includes from where its link is, not from where that leads.
 fn resolve(path: &Path) -> Option<PathBuf> {
@@ -77,19 +48,66 @@ fn resolve(path: &Path) -> Option<PathBuf> {
     Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
 }
 
-impl Unit<'_> {
-    /// Whether the compile may read this file, given from the root.
-    pub fn reads(&self, path: &str) -> bool {
-        self.real_files.contains(&self.root.join(path))
+impl<'a> Unit<'a> {
+    /// One for each source of the command. `root` has its links resolved.
+    pub(super) fn all(
+        compile: &'a Compile,
+        is_built: bool,
+        root: &'a Path,
+        includes: &mut Includes,
+    ) -> Vec<Self> {
+        let resolve = |path: &str| resolve(&compile.dir.join(path));
+        let arguments = Arguments::parse(compile.family, &compile.all_words(), &resolve);
+        let is_own = |path: &Path| path.starts_with(root) || path.starts_with(&compile.dir);
+        let folders = Vec::from_iter(arguments.paths(Role::IncludeFolder).filter(|p| is_own(p)));
+        let unit = |source: &PathBuf| {
+            let first = arguments.paths(Role::IncludedFile).chain([&**source]);
+            Self {
+                compile,
+                is_built,
+                arguments: arguments.clone(),
+                source: source.clone(),
+                label: from_root(root, source).unwrap_or_else(|| source.display().to_string()),
+                files: includes.closure(first.map(Path::to_owned).collect(), &folders, is_own),
+                root,
+            }
+        };
+        arguments.sources.iter().map(unit).collect()
     }
 
-    /// Whether a cap that is set for one of the two would reach the other too.
-    pub fn shares_flags(&self, other: &Self) -> bool {
-        self.source == other.source || std::ptr::eq(self.compile, other.compile)
+    /// The file that the build wrote for this source alone, if it wrote one.
+    pub(super) fn object(&self) -> Option<PathBuf> {
+        let words = self.compile.all_words();
+        let product = Product(&words);
+        let outputs = product.outputs(
+            self.arguments.output.as_deref(),
+            std::slice::from_ref(&self.source),
+        );
+        let output = outputs.first().filter(|_| !product.links())?;
+        Some(self.compile.dir.join(output)).filter(|path| path.is_file())
+    }
+
+    pub(super) fn is_linked_from_ir(&self) -> bool {
+        Product(&self.compile.all_words()).flags().link_time
+    }
+
+    pub(super) fn describe(&self, change: &Tweak) -> String {
+        match change {
+            Tweak::Nothing => "as it is".to_owned(),
+            Tweak::Cap(count) => {
+                format!("with {}", self.compile.family.cap_flags(*count).join(" "))
+            }
+            Tweak::Edit(edit) => format!("with an edit at {}:{}", edit.path, edit.line),
+        }
     }
 
     /// The compile, set to read the project and to write only in `scratch`, which must be empty.
-    pub fn command(&self, change: &Tweak, scratch: &Path) -> Result<Command> {
+    pub(super) fn command(
+        &self,
+        change: &Tweak,
+        with_lines: bool,
+        scratch: &Path,
+    ) -> Result<Command> {
         let family = self.compile.family;
         let tree = scratch.join("tree");
         let edit = match change {
@@ -119,9 +137,14 @@ impl Unit<'_> {
         });
         command.arg(copy(&self.source).unwrap_or_else(|| self.source.clone()));
         command.args(["-o", OUTPUT]).args(family.verbose_flags());
-        if let Tweak::Cap(registers) = change {
-            command.args(family.cap_flags(*registers));
-        }
+        match change {
+            Tweak::Cap(registers) => command.args(family.cap_flags(*registers)),
+            // `-G` has a line table of its own.
+            Tweak::Nothing if with_lines && !Product(&self.compile.all_words()).flags().debug => {
+                command.args(family.line_table_flag())
+            }
+            _ => &mut command,
+        };
         for name in NVCC_VARIABLES.into_iter().chain([
             "MAKEFLAGS",
             "DEPENDENCIES_OUTPUT",
@@ -152,53 +175,6 @@ impl Unit<'_> {
             fs_err::create_dir_all(inside(tree, folder))?;
         }
         Ok(())
-    }
-
-    /// What to paste into the CMake or Make file to give this compile the flags.
-    pub fn build_line(&self, flags: &[String]) -> Option<String> {
-        self.cmake_line(flags).or_else(|| self.make_line(flags))
-    }
-
-    fn cmake_line(&self, flags: &[String]) -> Option<String> {
-        let output = self.arguments.output.as_ref()?.replace('\\', "/");
-        let (target, _) = output.split_once("CMakeFiles/")?.1.split_once(".dir/")?;
-        let read = |dir: &Path| std::fs::read_to_string(dir.join("CMakeCache.txt")).ok();
-        let cache = self.compile.dir.ancestors().find_map(read)?;
-        let home = cache
-            .lines()
-            .find_map(|line| line.strip_prefix("CMAKE_HOME_DIRECTORY:INTERNAL="))?;
-        let home = Path::new(home).canonicalize().ok()?;
-        let (up, path) = (home.ancestors().enumerate()).find_map(|(up, folder)| {
-            Some((up, crate::util::files::from_root(folder, &self.source)?))
-        })?;
-        let variable = format!("${{CMAKE_SOURCE_DIR}}/{}", "../".repeat(up));
-        Some(build_line::cmake_line(&variable, &path, target, flags))
-    }
-
-    fn make_line(&self, flags: &[String]) -> Option<String> {
-        const LEVEL: &str = "MAKELEVEL";
-        let level = self.compile.environment.get(LEVEL)?;
-        if Environment::inherited().get(LEVEL) == Some(level) {
-            return None;
-        }
-        let read = |name| std::fs::read_to_string(self.compile.dir.join(name)).ok();
-        let makefile = ["GNUmakefile", "makefile", "Makefile"]
-            .into_iter()
-            .find_map(read);
-        let source = Path::new(self.source.file_name()?);
-        let object = source.with_extension("o");
-        let recipe = MakeRule {
-            family: self.compile.family,
-            fortran: FileType::of(source).is_some_and(FileType::is_fortran),
-            capped: self.arguments.capped,
-            source: source.to_str()?,
-            output: self.arguments.output.as_deref().or(object.to_str())?,
-        };
-        Some(build_line::make_line(
-            &makefile.unwrap_or_default(),
-            &recipe,
-            flags,
-        ))
     }
 }
 

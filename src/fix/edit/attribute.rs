@@ -1,0 +1,146 @@
+//! The text that gives a kernel another limit, and its place in the definition.
+
+use std::ops::Range;
+
+use crate::model::{FixKind, SourceEdit};
+use crate::source::{LimitKind, Site};
+
+const KNOWS_MAXNREG: &str =
+    "defined(__NVCC__) && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1204";
+/// ptxas refuses the pragma before CUDA 13, and in code that is compiled function by function.
+const KNOWS_SMEM_SPILLING: &str = "defined(__NVCC__) && __CUDACC_VER_MAJOR__ >= 13 && !defined(__CUDACC_RDC__) && !defined(__CUDACC_DEBUG__)";
+const SMEM_SPILLING: &str = r#"asm volatile(".pragma \"enable_smem_spilling\";");"#;
+
+/// The value that an attribute is to have.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Setting {
+    All(u32),
+    /// For the instantiations that meet each condition. The others keep theirs.
+    Each(Vec<(String, u32)>),
+}
+
+/// One kind of limit on one definition.
+#[derive(Clone, Copy)]
+pub struct Attribute<'a> {
+    pub site: &'a Site,
+    pub kind: FixKind,
+}
+
+impl<'a> Attribute<'a> {
+    fn arguments(self) -> Option<&'a [(String, Range<usize>)]> {
+        let kind = match self.kind {
+            FixKind::Maxnreg => LimitKind::Maxnreg,
+            FixKind::LaunchBounds => LimitKind::LaunchBounds,
+            _ => return None,
+        };
+        Some(&self.site.limit(kind)?.arguments)
+    }
+
+    /// The argument that an edit replaces, where one is written.
+    pub fn written(self) -> Option<&'a (String, Range<usize>)> {
+        self.arguments()?
+            .get(usize::from(self.kind == FixKind::LaunchBounds))
+    }
+
+    /// That argument on one line, if it is no literal. It is then the project's own tuning.
+    pub fn expression(self) -> Option<String> {
+        let (written, _) = self.written()?;
+        written.parse::<u32>().is_err().then(|| one_line(written))
+    }
+
+    /// Whether the instantiations that meet no condition stay as they are. `__maxnreg__` has no
+    /// value that means none, and ptxas takes even 255 for a target.
+    pub fn spares_others(self) -> bool {
+        self.kind == FixKind::LaunchBounds || self.written().is_some()
+    }
+
+    fn argument(self, setting: &Setting, gap: &str) -> String {
+        let unset = if self.kind == FixKind::LaunchBounds {
+            "0"
+        } else {
+            "255"
+        };
+        match setting {
+            Setting::All(value) => value.to_string(),
+            Setting::Each(clauses) => {
+                let clauses = clauses
+                    .iter()
+                    .map(|(condition, value)| format!("{condition} ? {value} :{gap}"));
+                String::from_iter(clauses) + self.written().map_or(unset, |(written, _)| written)
+            }
+        }
+    }
+
+    /// On one line. `None` for launch bounds whose first argument is not written here.
+    pub fn text(self, setting: &Setting) -> Option<String> {
+        let argument = self.argument(setting, " ");
+        let text = match self.kind {
+            FixKind::SmemSpilling => SMEM_SPILLING.to_owned(),
+            FixKind::LaunchBounds => {
+                let name = if self.site.definition.fortran {
+                    "launch_bounds"
+                } else {
+                    "__launch_bounds__"
+                };
+                format!("{name}({}, {argument})", self.arguments()?.first()?.0)
+            }
+            _ => format!("__maxnreg__({argument})"),
+        };
+        Some(one_line(&text))
+    }
+
+    /// The edit of `text`, the site's file. There is none where the attribute comes from a macro or a
+    /// declaration, or is written more than once. `is_guarded` hides a new `__maxnreg__` from the
+    /// compilers that lack it.
+    pub fn edit(self, text: &[u8], setting: &Setting, is_guarded: bool) -> Option<SourceEdit> {
+        let definition = Some(&self.site.definition).filter(|definition| !definition.fortran)?;
+        let argument = match setting {
+            Setting::Each(clauses) if clauses.len() > 1 => self.argument(setting, "\n    "),
+            _ => self.argument(setting, " "),
+        };
+        let (bytes, new) = match (self.kind, self.written()) {
+            (FixKind::Maxrregcount, _) => return None,
+            (FixKind::SmemSpilling, _) => {
+                let at = definition.body_start;
+                on_own_lines(text, at, KNOWS_SMEM_SPILLING, &format!("  {SMEM_SPILLING}"))?
+            }
+            (_, Some((_, bytes))) => (bytes.clone(), argument),
+            (FixKind::LaunchBounds, None) => {
+                let (_, threads) = self.arguments()?.first()?;
+                (threads.end..threads.end, format!(", {argument}"))
+            }
+            (FixKind::Maxnreg, None) => {
+                let at = Some(definition.name_start).filter(|_| definition.limits.is_empty())?;
+                match is_guarded {
+                    true => {
+                        on_own_lines(text, at, KNOWS_MAXNREG, &format!("__maxnreg__({argument})"))?
+                    }
+                    false => (at..at, format!("__maxnreg__({argument}) ")),
+                }
+            }
+        };
+        super::replace(&self.site.path, text, bytes, &new)
+    }
+}
+
+/// Puts `code` under an `#if` at a byte of the text, and breaks that line where it has to.
+fn on_own_lines(
+    text: &[u8],
+    at: usize,
+    condition: &str,
+    code: &str,
+) -> Option<(Range<usize>, String)> {
+    let is_blank = |byte: &&u8| matches!(byte, b' ' | b'\t');
+    let start = at - text.get(..at)?.iter().rev().take_while(is_blank).count();
+    let end = at + text[at..].iter().take_while(is_blank).count();
+    let block = format!("#if {condition}\n{code}\n#endif");
+    Some(match (text[..start].last(), text.get(end)) {
+        (None | Some(b'\n'), _) => (start..start, block + "\n"),
+        (_, None | Some(b'\r' | b'\n')) => (start..end, format!("\n{block}")),
+        _ => (start..end, format!("\n{block}\n")),
+    })
+}
+
+fn one_line(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
+}

@@ -1,0 +1,209 @@
+//! Repeats the device link of relocatable code, with the files that one file calls or is called by.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow};
+
+use super::outcome::{Compiled, Failure, Outcome, cubins_in};
+use super::pool::side_by_side;
+use super::runner::Runner;
+use super::unit::Tweak;
+use crate::measure::binary::Cubin;
+use crate::measure::{device_runtime, own_nvlink, usual_nvlink};
+use crate::model::{Function, Measurement, Text};
+
+/// The build's relocatable code, by unit.
+#[derive(Default)]
+pub struct Objects {
+    cubins: HashMap<usize, Vec<Arc<Cubin>>>,
+    /// The units whose functions each one calls, those whose symbols it needs, and its callers.
+    calls: Edges,
+    needs: Edges,
+    callers: Edges,
+}
+
+type Edges = HashMap<usize, BTreeSet<usize>>;
+
+impl Objects {
+    fn new(cubins: Vec<(usize, Vec<Arc<Cubin>>)>) -> Self {
+        let each = || {
+            cubins
+                .iter()
+                .flat_map(|(unit, cubins)| cubins.iter().map(|cubin| (*unit, cubin)))
+        };
+        // The first unit that defines each symbol, and whether that is a function.
+        let mut defined: HashMap<&Text, (usize, bool)> = HashMap::new();
+        for (unit, cubin) in each() {
+            let code: HashSet<&Text> = cubin.code.iter().map(|(name, _)| name).collect();
+            for name in cubin.exports.iter().chain(&cubin.shares) {
+                defined.entry(name).or_insert((unit, code.contains(name)));
+            }
+        }
+        let mut objects = Self::default();
+        for (unit, cubin) in each() {
+            for &(other, is_code) in cubin.needs.iter().filter_map(|name| defined.get(name)) {
+                objects.needs.entry(unit).or_default().insert(other);
+                if is_code {
+                    objects.calls.entry(unit).or_default().insert(other);
+                    objects.callers.entry(other).or_default().insert(unit);
+                }
+            }
+        }
+        objects.cubins = cubins.into_iter().collect();
+        objects
+    }
+}
+
+/// `first`, then all that they lead to.
+fn closure(mut first: Vec<usize>, edges: &Edges) -> Vec<usize> {
+    let mut seen: HashSet<usize> = first.iter().copied().collect();
+    let mut at = 0;
+    while let Some(&unit) = first.get(at) {
+        first.extend(
+            edges
+                .get(&unit)
+                .into_iter()
+                .flatten()
+                .filter(|&&next| seen.insert(next)),
+        );
+        at += 1;
+    }
+    first
+}
+
+impl Runner<'_> {
+    /// From the objects that the build left, and by compiling where it left none.
+    fn objects(&self) -> &Objects {
+        self.objects.get_or_init(|| {
+            let relocatable = Vec::from_iter(
+                (0..self.units.len()).filter(|&at| self.units[at].arguments.relocatable),
+            );
+            let cubins = side_by_side(&relocatable, |&at| {
+                let left = self.units[at]
+                    .object()
+                    .and_then(|path| cubins_in(&path).ok());
+                let left = left.filter(|cubins| cubins.iter().all(|cubin| !cubin.bytes.is_empty()));
+                let compiled = || Some(self.compile(at, &Tweak::Nothing).ok()?.cubins.clone());
+                Some((
+                    at,
+                    left.or_else(|| self.units[at].is_built.then(compiled)?)?,
+                ))
+            });
+            Objects::new(cubins.into_iter().flatten().collect())
+        })
+    }
+
+    /// The unit, then those of its callees. The link fails unless a cap reaches them all.
+    pub fn with_callees(&self, unit: usize) -> Vec<usize> {
+        match self.units[unit].arguments.relocatable {
+            true => closure(vec![unit], &self.objects().calls),
+            false => vec![unit],
+        }
+    }
+
+    pub(super) fn link(&self, unit: usize, tweak: &Tweak) -> Outcome {
+        if self.units[unit].is_linked_from_ir() {
+            return Err(anyhow!(
+                "with -dlto the link compiles the code, and a trial does not repeat that"
+            )
+            .into());
+        }
+        let own = self.with_callees(unit);
+        let compiled = side_by_side(&own, |&at| match tweak {
+            Tweak::Edit(_) if at != unit => self.compile(at, &Tweak::Nothing),
+            _ => self.compile(at, tweak),
+        });
+        let compiled = compiled.into_iter().collect::<Result<Vec<_>, _>>()?;
+        let objects = self.objects();
+        let all = closure(closure(own.clone(), &objects.callers), &objects.needs);
+        let others = all[own.len()..].iter().map(|at| &objects.cubins[at]);
+        let inputs = Vec::from_iter(compiled.iter().map(|one| &one.cubins).chain(others));
+        let archs = BTreeSet::from_iter(compiled[0].cubins.iter().map(|cubin| &cubin.arch));
+        if archs.is_empty() {
+            return Err(anyhow!(
+                "its relocatable code was not found, so the device link cannot be repeated"
+            )
+            .into());
+        }
+        let mut rows = Measurement::default();
+        for arch in archs {
+            let cubins = of_one_program(&inputs, arch);
+            let linked = self.in_scratch(|scratch| self.run_nvlink(unit, &cubins, scratch))?;
+            // The link adds the kernels of the device runtime.
+            let given: HashSet<_> = cubins
+                .iter()
+                .flat_map(|cubin| &cubin.kernels)
+                .map(|row| &row.symbol)
+                .collect();
+            rows.kernels.extend(
+                linked
+                    .kernels
+                    .into_iter()
+                    .filter(|row| given.contains(&row.symbol)),
+            );
+        }
+        add_reports(&mut rows, &compiled);
+        Ok(Arc::new(Compiled::new(rows, Vec::new())))
+    }
+
+    fn run_nvlink(&self, unit: usize, cubins: &[&Cubin], scratch: &Path) -> Result<Cubin, Failure> {
+        let nvlink = own_nvlink(std::slice::from_ref(&self.units[unit].compile.compiler))
+            .or_else(usual_nvlink);
+        let nvlink =
+            nvlink.context("nvlink was not found, so the device link cannot be repeated")?;
+        let mut command = Command::new(&nvlink);
+        command.current_dir(scratch).args([
+            &format!("-arch={}", cubins[0].arch),
+            "-m64",
+            "-o",
+            "linked.cubin",
+        ]);
+        for (nth, cubin) in cubins.iter().enumerate() {
+            let name = format!("{nth}.cubin");
+            fs_err::write(scratch.join(&name), &cubin.bytes).map_err(anyhow::Error::from)?;
+            command.arg(name);
+        }
+        command.args(device_runtime(&nvlink));
+        self.run(command, "link")?;
+        let linked = fs_err::read(scratch.join("linked.cubin")).map_err(anyhow::Error::from)?;
+        Ok(Cubin::parse(&linked, cubins[0].arch.ends_with('f'), false)?)
+    }
+}
+
+/// The cubins of one architecture. One that defines a symbol again is another program's.
+fn of_one_program<'a>(inputs: &[&'a Vec<Arc<Cubin>>], arch: &Text) -> Vec<&'a Cubin> {
+    let mut defined: HashSet<&Text> = HashSet::new();
+    let mut is_new = |cubin: &'a Cubin| {
+        let is_new = cubin.exports.iter().all(|name| !defined.contains(name));
+        defined.extend(cubin.exports.iter().filter(|_| is_new));
+        is_new
+    };
+    let cubins = inputs
+        .iter()
+        .flat_map(|cubins| cubins.iter())
+        .map(|cubin| &**cubin);
+    cubins
+        .filter(|cubin| cubin.arch == *arch && is_new(cubin))
+        .collect()
+}
+
+/// A link moves no spill, and ptxas has counted them in every version.
+fn add_reports(linked: &mut Measurement, compiled: &[Arc<Compiled>]) {
+    let reported = compiled.iter().flat_map(|one| &one.rows.kernels);
+    let reported: HashMap<_, &Function> = reported
+        .map(|row| ((&row.symbol, &row.arch), row))
+        .collect();
+    for row in &mut linked.kernels {
+        if let Some(&own) = reported.get(&(&row.symbol.clone(), &row.arch.clone())) {
+            (row.figures.spill_stores, row.figures.spill_loads) =
+                (own.figures.spill_stores, own.figures.spill_loads);
+        }
+    }
+    linked.functions = compiled
+        .iter()
+        .flat_map(|one| one.rows.functions.clone())
+        .collect();
+}

@@ -1,0 +1,136 @@
+//! What a repeated compile gave.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::Cursor;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+
+use crate::measure::binary::{Cubin, Reader};
+use crate::measure::log;
+use crate::measure::run::process::Captured;
+use crate::model::{Code, Figures, Function, Level, Measurement, Text, sort_and_merge};
+use crate::target::names;
+
+/// What stays the same for a function from compile to compile: its signature and architecture.
+pub type Key = (Text, Option<Text>);
+
+pub fn key(name: &str, symbol: Option<&str>, arch: &Option<Text>) -> Key {
+    (names::signature(name, symbol).into(), arch.clone())
+}
+
+/// The key of a row of a [`Compiled`].
+pub fn key_of(row: &Function) -> Key {
+    (row.name.clone(), row.arch.clone())
+}
+
+pub type Outcome = Result<Arc<Compiled>, Failure>;
+
+#[derive(Clone, Debug)]
+pub enum Failure {
+    /// What it does not do, with the tool's first complaint: `does not compile: ...`.
+    Refused(String),
+    /// With the reason, which is no fault of the change.
+    NotRun(String),
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        Self::NotRun(format!("{error:#}"))
+    }
+}
+
+pub struct Compiled {
+    /// Named by their signatures, and sorted.
+    pub rows: Measurement,
+    pub cubins: Vec<Arc<Cubin>>,
+}
+
+impl Compiled {
+    /// From the compiler's report, and what its output adds: launch bounds and the lines that spill.
+    pub(super) fn read(report: &str, output: &Path) -> Result<Self> {
+        let mut rows = log::read(report.as_bytes(), "a trial")?.into_measurement(None);
+        let mut errors = rows
+            .diagnostics
+            .iter()
+            .filter(|found| found.level == Level::Error);
+        if let Some(error) = errors.find(|error| !error.is(Code::UnlinkedRdc)) {
+            bail!("{}", error.message);
+        }
+        let cubins = cubins_in(output).unwrap_or_default();
+        let mut built: HashMap<_, Vec<&Function>> = HashMap::new();
+        for row in cubins
+            .iter()
+            .flat_map(|cubin| cubin.kernels.iter().chain(&cubin.spilling))
+        {
+            built
+                .entry((row.symbol.clone(), row.arch.clone()))
+                .or_default()
+                .push(row);
+        }
+        for row in rows.kernels.iter_mut().chain(&mut rows.functions) {
+            let Some(copies) = built.get(&(row.symbol.clone(), row.arch.clone())) else {
+                continue;
+            };
+            (row.figures.launch_bound, row.bound_known) = (copies[0].figures.launch_bound, true);
+            let same = copies
+                .iter()
+                .find(|copy| copy.figures.spills() == row.figures.spills());
+            row.spills = same.and_then(|copy| copy.spills.clone());
+        }
+        Ok(Self::new(rows, cubins))
+    }
+
+    pub(super) fn new(mut rows: Measurement, cubins: Vec<Arc<Cubin>>) -> Self {
+        names::assign(&mut rows);
+        for rows in [&mut rows.kernels, &mut rows.functions] {
+            for row in rows.iter_mut() {
+                row.name = names::signature(&row.name, row.symbol.as_deref()).into();
+            }
+            sort_and_merge(rows);
+        }
+        Self { rows, cubins }
+    }
+
+    /// The kernels and device functions of this key.
+    pub fn named<'a>(&'a self, (name, arch): &Key) -> impl Iterator<Item = &'a Function> {
+        [&self.rows.kernels, &self.rows.functions]
+            .into_iter()
+            .flat_map(move |rows| {
+                let from = rows[rows.partition_point(|row| row.name < *name)..].iter();
+                from.take_while(move |row| row.name == *name)
+                    .filter(move |row| row.arch == *arch)
+            })
+    }
+
+    pub fn find(&self, key: &Key, figures: &Figures) -> Option<&Function> {
+        self.named(key).find(|row| row.figures.agrees_with(figures))
+    }
+}
+
+/// Relocatable ones keep their bytes, for a device link.
+pub(super) fn cubins_in(path: &Path) -> Result<Vec<Arc<Cubin>>> {
+    let contents = Reader::for_linking().read(File::open(path)?, &mut Cursor::new(Vec::new()))?;
+    Ok(contents.cubins)
+}
+
+/// What a tool printed, if it succeeded. `job` is `compile` or `link`.
+pub(super) fn report_of(ended: Captured, job: &str) -> Result<String, Failure> {
+    if ended.status.code().is_none() {
+        return Err(Failure::NotRun(format!(
+            "the {job} was ended by {}",
+            ended.status
+        )));
+    }
+    if ended.status.success() {
+        return Ok(ended.output);
+    }
+    let mut lines = ended.output.lines();
+    let complaint = match lines.find(|line| line.contains("error") || line.contains("fatal")) {
+        Some(line) => line.trim().chars().take(300).collect(),
+        None => ended.status.to_string(),
+    };
+    Err(Failure::Refused(format!("does not {job}: {complaint}")))
+}

@@ -1,0 +1,99 @@
+//! The build's units, and which of them read a file.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::unit::Unit;
+use crate::measure::run::Compile;
+use crate::source::Includes;
+
+/// Those that the build compiled come first.
+pub struct Units<'a> {
+    list: Vec<Unit<'a>>,
+    /// By a file's full path, with links resolved.
+    readers: HashMap<PathBuf, Vec<usize>>,
+    by_source: HashMap<PathBuf, Vec<usize>>,
+    root: &'a Path,
+}
+
+impl<'a> std::ops::Index<usize> for Units<'a> {
+    type Output = Unit<'a>;
+
+    fn index(&self, at: usize) -> &Unit<'a> {
+        &self.list[at]
+    }
+}
+
+impl<'a> Units<'a> {
+    /// `root` has its links resolved.
+    pub fn new(seen: &'a [Compile], listed: &'a [Compile], root: &'a Path) -> Self {
+        let mut includes = Includes::default();
+        let mut of = |compiles: &'a [Compile], is_built| {
+            let units = compiles
+                .iter()
+                .flat_map(|compile| Unit::all(compile, is_built, root, &mut includes));
+            Vec::from_iter(units)
+        };
+        let mut list = of(seen, true);
+        let built: HashSet<PathBuf> = list.iter().map(|unit| unit.source.clone()).collect();
+        list.extend(
+            of(listed, false)
+                .into_iter()
+                .filter(|unit| !built.contains(&unit.source)),
+        );
+
+        let mut real: HashMap<&Path, Option<PathBuf>> = HashMap::new();
+        let mut readers: HashMap<PathBuf, Vec<usize>> = HashMap::new();
+        let mut by_source: HashMap<PathBuf, Vec<usize>> = HashMap::new();
+        for (at, unit) in list.iter().enumerate() {
+            let files = unit.files.iter().filter_map(|file| {
+                real.entry(file)
+                    .or_insert_with(|| file.canonicalize().ok())
+                    .clone()
+            });
+            for file in BTreeSet::from_iter(files) {
+                readers.entry(file).or_default().push(at);
+            }
+            by_source.entry(unit.source.clone()).or_default().push(at);
+        }
+        Self {
+            list,
+            readers,
+            by_source,
+            root,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.list.len()
+    }
+
+    /// Those that may read this file, given from the root. They are sorted.
+    pub fn readers(&self, path: &str) -> &[usize] {
+        self.readers
+            .get(&self.root.join(path))
+            .map_or(&[], Vec::as_slice)
+    }
+
+    pub fn reads(&self, unit: usize, path: &str) -> bool {
+        self.readers(path).binary_search(&unit).is_ok()
+    }
+
+    /// Those that compile this file, given from the root.
+    pub fn of_source(&self, path: &str) -> &[usize] {
+        self.by_source
+            .get(&self.root.join(path))
+            .map_or(&[], Vec::as_slice)
+    }
+
+    /// Those that a flag for this one would reach: of the same source, or of the same command.
+    pub fn sharing_flags(&self, unit: usize) -> BTreeSet<usize> {
+        let is_together = |at: &usize| std::ptr::eq(self[*at].compile, self[unit].compile);
+        let (before, after) = (
+            (0..unit).rev().take_while(is_together),
+            (unit..self.len()).take_while(is_together),
+        );
+        let same_source = self.by_source[&self[unit].source].iter().copied();
+        before.chain(after).chain(same_source).collect()
+    }
+}

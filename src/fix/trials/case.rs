@@ -1,0 +1,196 @@
+//! A finding whose file is known, with what can be tried for it.
+
+use super::planner::Planner;
+use crate::fix::advice::candidate::{Candidate, Limiter, Offer};
+use crate::fix::advice::need::{Goal, Need};
+use crate::fix::replay::{self, Failure, Key, Runner, Tweak};
+use crate::model::{Compiler, Finding, FixKind, Function};
+use crate::source::Site;
+use crate::target::compilers::Family;
+
+/// A kernel with no known source is looked for in a build of no more files than this.
+const MOST_SEARCHED: usize = 8;
+
+pub const NO_COMMAND: &str = "no command that compiles it was seen, as when sccache answers; \
+                          put `regguard launch` before the compiler and its cache";
+
+pub struct Case<'a> {
+    pub need: &'a Need,
+    pub finding: &'a Finding,
+    pub key: Key,
+    pub row: &'a Function,
+    /// A unit that has the kernel.
+    pub holder: usize,
+    pub sites: Vec<Site>,
+    /// Those of every attempt, in order.
+    pub candidates: Vec<Candidate>,
+    family: Family,
+    limiter: Limiter,
+    has_maxnreg: bool,
+    has_smem_spilling: bool,
+}
+
+impl<'a> Case<'a> {
+    /// The error is the reason why nothing can be tried.
+    pub fn of(need: &'a Need, planner: &Planner<'a>) -> Result<Self, String> {
+        let (finding, runner) = (&planner.findings[need.finding], planner.runner);
+        let key = replay::key(&finding.name, finding.symbol.as_deref(), &finding.arch);
+        let figures = finding.after.unwrap_or_default().figures;
+        let row = planner.measured(&key, &figures).ok_or(NO_COMMAND)?;
+        let mut sites = planner.run.located.sites[need.finding].clone();
+        let holder = holder(finding, Some(row), &sites, runner)?;
+        sites.retain(|site| runner.units.reads(holder, &site.path));
+        // Where a binary showed the launch bounds, the first trial need not wait for the control.
+        let control = match row.bound_known {
+            true => None,
+            false => Some(
+                runner
+                    .can_afford_control(holder)
+                    .and_then(|()| planner.control(holder))?,
+            ),
+        };
+        let seen = control
+            .as_ref()
+            .and_then(|control| control.find(&key, &figures))
+            .unwrap_or(row);
+        let (unit, site) = (&runner.units[holder], Site::sole(&sites));
+        let limiter = match Limiter::seen(finding, Some(seen), &sites) {
+            Limiter::Unknown if unit.arguments.capped => Limiter::Flag,
+            Limiter::Unknown
+                if seen.bound_known && site.is_some_and(|site| !site.limited_by_macro) =>
+            {
+                Limiter::Nothing
+            }
+            seen => seen,
+        };
+        let compilers = planner.run.measurement.toolchain.compilers();
+        let nvccs = compilers.filter(|compiler| Family::of(compiler) == Some(Family::Nvcc));
+        let oldest = nvccs
+            .map(Compiler::release)
+            .min()
+            .filter(|_| unit.compile.family == Family::Nvcc);
+        let is_whole_program = !unit.arguments.relocatable && !row.is_debug();
+        let mut case = Self {
+            need,
+            finding,
+            key,
+            row,
+            holder,
+            candidates: Vec::new(),
+            family: unit.compile.family,
+            limiter,
+            has_maxnreg: site.is_some_and(|site| site.definition.limits.is_empty())
+                && oldest >= Some(vec![12, 4]),
+            has_smem_spilling: site.is_some() && is_whole_program && oldest >= Some(vec![13]),
+            sites,
+        };
+        let attempts = (0..Goal::ATTEMPTS)
+            .flat_map(|attempt| case.offer().candidates(need.goal, attempt, finding));
+        case.candidates = attempts.collect();
+        Ok(case)
+    }
+
+    pub fn offer(&self) -> Offer<'_> {
+        Offer {
+            family: self.family,
+            limiter: self.limiter,
+            has_maxnreg: self.has_maxnreg,
+            has_smem_spilling: self.has_smem_spilling,
+            site: Site::sole(&self.sites),
+        }
+    }
+
+    /// The most promising first.
+    pub fn kinds(&self) -> Vec<FixKind> {
+        let mut kinds = Vec::new();
+        for Candidate { kind, .. } in &self.candidates {
+            if !kinds.contains(kind) {
+                kinds.push(*kind);
+            }
+        }
+        kinds
+    }
+
+    /// The values to try for this kind, in order.
+    pub fn values(&self, kind: FixKind) -> impl Iterator<Item = u32> {
+        let of_kind = self
+            .candidates
+            .iter()
+            .filter(move |candidate| candidate.kind == kind);
+        of_kind.map(|candidate| candidate.value)
+    }
+}
+
+/// The units that may have a finding's function, likeliest first.
+pub fn suspects(
+    finding: &Finding,
+    row: Option<&Function>,
+    sites: &[Site],
+    runner: &Runner,
+) -> Vec<usize> {
+    let units = runner.units;
+    let own = row
+        .and_then(|row| row.file.as_deref())
+        .map(|file| units.of_source(file));
+    if let Some(own) = own.filter(|own| !own.is_empty()) {
+        return own.to_vec();
+    }
+    let paths = sites
+        .iter()
+        .map(|site| &*site.path)
+        .chain(finding.location.as_ref().map(|location| &*location.path));
+    let mut readers = Vec::from_iter(paths.flat_map(|path| units.readers(path)).copied());
+    if readers.is_empty() && units.len() <= MOST_SEARCHED {
+        readers.extend(0..units.len());
+    }
+    let hint = row.and_then(|row| row.source.as_deref());
+    let is_hinted =
+        |at: usize| hint.is_some_and(|hint| units[at].source.to_string_lossy().contains(hint));
+    readers.sort_by_cached_key(|&at| (!units[at].is_built, !is_hinted(at), at));
+    readers.dedup();
+    readers
+}
+
+/// A unit that has a finding's function. Controls are compiled only where several may.
+pub fn holder(
+    finding: &Finding,
+    row: Option<&Function>,
+    sites: &[Site],
+    runner: &Runner,
+) -> Result<usize, String> {
+    let suspects = suspects(finding, row, sites, runner);
+
+    match suspects[..] {
+        [only] => return Ok(only),
+
+        [] if finding.location.is_none() && runner.units.len() > 0 => {
+            return Err(format!(
+                "it is not known which of the build's {} files holds it",
+                runner.units.len()
+            ));
+        }
+        _ => {}
+    }
+    let key = replay::key(&finding.name, finding.symbol.as_deref(), &finding.arch);
+    let figures = finding.after.unwrap_or_default().figures;
+    let has_it = |&at: &usize| {
+        runner.can_afford_control(at)?;
+        let unit = &runner.units[at];
+        match runner.compile(at, &Tweak::Nothing) {
+            Ok(control) if unit.arguments.relocatable => Ok(control.named(&key).next().is_some()),
+            Ok(control) => Ok(control.find(&key, &figures).is_some()),
+            Err(Failure::Refused(why)) => {
+                Err(format!("apart from its build, {} {why}", unit.label))
+            }
+            Err(Failure::NotRun(why)) => Err(why),
+        }
+    };
+    let mut obstacle = None;
+    for at in suspects {
+        match has_it(&at) {
+            Ok(true) => return Ok(at),
+            answer => obstacle = obstacle.or(answer.err()),
+        }
+    }
+    Err(obstacle.unwrap_or_else(|| NO_COMMAND.to_owned()))
+}

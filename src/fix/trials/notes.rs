@@ -1,0 +1,246 @@
+//! What a trial showed, in words.
+
+use super::case::Case;
+use super::search::Search;
+use super::trial::{Compared, Trial};
+use crate::fix::advice::candidate::{Candidate, WHOLE_FILE};
+use crate::fix::edit::Setting;
+use crate::fix::replay::Tweak;
+use crate::model::{Figures, FixKind, Kind, Rule};
+use crate::util::words::{counted, some_of};
+
+pub fn summary(figures: &Figures) -> String {
+    let registers = figures.registers.unwrap_or(0);
+    match figures.spill_stores {
+        Some(0) => format!("{registers} registers and no spills"),
+        Some(stores) => format!("{registers} registers and {stores} bytes of spills"),
+        None => format!("{registers} registers"),
+    }
+}
+
+/// One trial, with what is worked out once for all its findings.
+pub struct Notes<'a> {
+    pub trial: &'a Trial,
+    harmed: Vec<&'a Compared>,
+    kernels: usize,
+}
+
+impl<'a> Notes<'a> {
+    pub fn new(trial: &'a Trial) -> Self {
+        Self {
+            trial,
+            harmed: trial
+                .compared
+                .iter()
+                .filter(|one| one.harm.is_some())
+                .collect(),
+            kernels: trial
+                .compared
+                .iter()
+                .filter(|one| one.touched.kind == Kind::Kernel)
+                .count(),
+        }
+    }
+
+    /// The kernel's own harm comes first, then a finding that stays, then harm to others.
+    pub fn objection(&self, case: &Case, slot: usize, candidate: Candidate) -> Option<String> {
+        if let Some(refusal) = &self.trial.refusal {
+            return Some(format!("It {refusal}"));
+        }
+        let own = self
+            .trial
+            .own(case)
+            .find_map(|one| Some(format!("it {}", one.harm.as_ref()?.words)));
+        let stays = || {
+            let (one, message) = self.trial.remainder(case)?;
+            Some(match one.trial == one.control {
+                true => format!("nothing changes: it still has {}", summary(&one.trial)),
+                false => format!("the finding stays ({message})"),
+            })
+        };
+        let objection = own.or_else(stays).or_else(|| {
+            let lead = self
+                .trial
+                .own(case)
+                .next()
+                .map_or("", |_| "it is mended, but ");
+            Some(format!("{lead}{}", self.harm_to_others(case, slot)?))
+        })?;
+        let Candidate { kind, value } = candidate;
+        Some(match kind {
+            FixKind::SmemSpilling => format!("With spills in shared memory {objection}."),
+            FixKind::LaunchBounds => format!("With minimum blocks of {value} {objection}."),
+            _ if case.need.goal.loosens() => format!("When allowed {value} registers {objection}."),
+            _ => format!("When pinned to {value} {objection}."),
+        })
+    }
+
+    fn harm_to_others(&self, case: &Case, slot: usize) -> Option<String> {
+        let is_other = |one: &&&Compared| {
+            one.touched.name != case.finding.name || one.touched.arch != case.finding.arch
+        };
+        let mut others = self
+            .harmed
+            .iter()
+            .filter(|one| one.slot.is_none_or(|own| own == slot))
+            .filter(is_other);
+        let first = others.next()?;
+        let arch = first
+            .touched
+            .arch
+            .as_ref()
+            .map(|arch| format!(" on {arch}"));
+        // They are not counted beyond what a reader would care about.
+        let more = match others.take(100).count() {
+            0 => String::new(),
+            100 => ", and it harms 100 or more others".to_owned(),
+            count => format!(", and it harms {count} more"),
+        };
+        Some(format!(
+            "{}{} {}{more}",
+            first.touched.name,
+            arch.unwrap_or_default(),
+            first.harm.as_ref()?.words
+        ))
+    }
+
+    /// Why a pin that spills is worth taking.
+    pub fn trade_off(&self, case: &Case, slot: usize) -> String {
+        const LATER: &str = "The gate reports the spills until the baseline is updated.";
+        let spills_itself = self.trial.own(case).any(|one| one.harm.is_some());
+        let others = self
+            .harm_to_others(case, slot)
+            .filter(|_| spills_itself)
+            .map(|harm| format!("Also, {harm}. "));
+        let gain = match case.finding.rule {
+            Rule::Launch => "At that cost it launches again.",
+            _ => {
+                "It has its occupancy back, and pins that spill this little have run as fast as those that do not."
+            }
+        };
+        format!("{}{gain} {LATER}", others.unwrap_or_default())
+    }
+
+    /// The figures of a fix that harmed nothing.
+    pub fn approval(&self, case: &Case) -> String {
+        let own = Vec::from_iter(self.trial.own(case));
+        let Some(one) = own.first().map(|one| &one.touched) else {
+            return String::new();
+        };
+        let mut figures = summary(&one.trial);
+        if let Some(shared) = one
+            .trial
+            .shared
+            .filter(|_| one.trial.shared > one.control.shared)
+        {
+            figures += &format!(", with {shared} bytes of shared memory");
+        }
+        let mut note = match self.kernels - own.len() {
+            0 => format!("It has {figures}."),
+            1 => {
+                format!("It has {figures}, and the one other kernel compiled with it is unharmed.")
+            }
+            others => format!(
+                "It has {figures}, and the {others} other kernels compiled with it are unharmed."
+            ),
+        };
+        let before = case.finding.before.map(|before| before.figures);
+        if let Some(loss) = one
+            .fires(Rule::Occupancy, before)
+            .filter(|_| case.finding.rule == Rule::Launch)
+        {
+            note +=
+                &format!(" It launches, but with less occupancy than in the baseline ({loss}).");
+        }
+        note
+    }
+}
+
+/// What to know before applying a search's last trial. `files` are those that a flag is for.
+pub fn directions(search: &Search, trial: &Trial, files: &[usize]) -> String {
+    let (planner, units) = (search.planner, search.planner.runner.units);
+    let variants = search.reach(trial).other_variants();
+    let variants = (!variants.is_empty()).then(|| some_of(variants.iter(), 3));
+    let is_new = search
+        .place
+        .attribute
+        .is_some_and(|attribute| attribute.written().is_none());
+    let is_narrowed = matches!(trial.change.setting, Setting::Each(_));
+    let mut sentences = Vec::new();
+    let mut say = |sentence: &str| sentences.push(sentence.to_owned());
+    if trial
+        .units
+        .iter()
+        .any(|&unit| units[unit].arguments.relocatable)
+    {
+        say("The device link was repeated.");
+    }
+    match search.place.kind {
+        FixKind::Maxrregcount => {
+            let mut labels = Vec::from_iter(files.iter().map(|&unit| &units[unit].label));
+            labels.sort();
+            labels.dedup();
+            say(&format!(
+                "It is for {}. {WHOLE_FILE}",
+                some_of(labels.iter(), 10)
+            ));
+            if files.iter().any(|&unit| units[unit].arguments.capped) {
+                say("Put it in place of the build's present cap, or after it.");
+            }
+        }
+        FixKind::Maxnreg if trial.change.is_guarded => {
+            say("The #if hides the attribute from compilers that lack it.")
+        }
+        FixKind::Maxnreg => say("The attribute needs CUDA 12.4 or later."),
+        FixKind::LaunchBounds if planner.portability.has_hip() => {
+            say("HIP reads this argument in another way, and was not tried.")
+        }
+        FixKind::LaunchBounds => {}
+        FixKind::SmemSpilling => say("It takes effect from CUDA 13 on, and not with -rdc or -G."),
+    }
+    match search.place.kind {
+        FixKind::Maxnreg if is_narrowed && is_new => {
+            say("The edit holds the other instantiations to their present occupancy.")
+        }
+        _ if is_narrowed => say("The edit leaves the other instantiations as they are."),
+        _ => {}
+    }
+    match (variants, &trial.change.tweak) {
+        (None, _) => {}
+        (Some(variants), Tweak::Cap(_)) => say(&format!(
+            "Set it for this variant alone: it was not tried in {variants}."
+        )),
+        (Some(variants), _) => say(&format!(
+            "It was not compiled in {variants}, where the baseline shows no harm from it."
+        )),
+    }
+    sentences.join(" ")
+}
+
+/// What to know where the device link gave a kernel its registers.
+pub fn callees(case: &Case, search: &Search) -> Option<String> {
+    let runner = search.planner.runner;
+    let is_tried = search
+        .trials
+        .iter()
+        .any(|trial| trial.has_visited(case.holder));
+    (is_tried && runner.units[case.holder].arguments.relocatable && !case.need.goal.loosens())
+        .then_some(())?;
+    let alone = runner.compile(case.holder, &Tweak::Nothing).ok()?;
+    let own = alone.named(&case.key).next()?.figures.registers?;
+    let linked = case.row.figures.registers.filter(|&linked| linked > own)?;
+    let files = runner.with_callees(case.holder);
+    let remedy = match &files[1..] {
+        [] => "A limit on the kernel alone fails the link.".to_owned(),
+        others => format!(
+            "It calls into {}: {}. A cap must be on {} too; on {} alone it fails the link.",
+            counted(others.len(), "other file"),
+            some_of(others.iter().map(|&unit| &runner.units[unit].label), 10),
+            if others.len() == 1 { "that" } else { "those" },
+            runner.units[case.holder].label,
+        ),
+    };
+    Some(format!(
+        "Its {linked} registers are a callee's: before the device link it has {own}. {remedy}"
+    ))
+}

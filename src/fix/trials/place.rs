@@ -1,0 +1,229 @@
+//! Where one fix goes: a file's flag, or an attribute of a definition.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::case::Case;
+use super::planner::Planner;
+use super::reach::Relative;
+use super::slots::Values;
+use crate::fix::edit::{self, Attribute, Narrowing, Setting};
+use crate::fix::replay::Tweak;
+use crate::model::{FixKind, Function, Kind};
+use crate::target;
+
+/// An edit with more conditions is of no use to its reader.
+const MOST_CONDITIONS: usize = 32;
+const MOST_REGISTERS: u32 = 255;
+
+pub struct Place<'a> {
+    pub kind: FixKind,
+    /// `None` for a flag, and for an attribute whose definition was not found.
+    pub attribute: Option<Attribute<'a>>,
+    /// The rows of that definition, in this run and in baselines.
+    pub relatives: Vec<Relative<'a>>,
+    narrowed: Option<Narrowed>,
+    planner: &'a Planner<'a>,
+}
+
+struct Narrowed {
+    narrowing: Narrowing,
+    /// For each slot: its condition, and any value that keeps it as it is.
+    slots: Vec<(String, Option<u32>)>,
+    /// One value for every slot may be written as a literal.
+    may_be_plain: bool,
+}
+
+/// What a setting does to one kernel.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effect {
+    Nothing,
+    Sets(u32),
+    Unknown,
+}
+
+/// A setting, ready to be compiled.
+pub struct Change {
+    pub setting: Setting,
+    pub tweak: Tweak,
+    pub patch: Option<String>,
+    /// A new `__maxnreg__` is under an `#if`.
+    pub is_guarded: bool,
+}
+
+impl<'a> Place<'a> {
+    pub fn new(kind: FixKind, cases: &[&'a Case<'a>], planner: &'a Planner<'a>) -> Self {
+        let attribute = cases[0].offer().attribute(kind);
+        let relatives = attribute.map_or(Vec::new(), |attribute| {
+            planner.kin.of(attribute.site, planner)
+        });
+        let narrowed =
+            attribute.and_then(|attribute| Narrowed::of(attribute, cases, &relatives, planner));
+        Self {
+            kind,
+            attribute,
+            relatives,
+            narrowed,
+            planner,
+        }
+    }
+
+    pub fn slot_count(&self) -> usize {
+        self.narrowed
+            .as_ref()
+            .map_or(1, |narrowed| narrowed.slots.len())
+    }
+
+    /// The slot of one of the definition's kernels.
+    pub fn slot_of(&self, name: &str) -> Option<usize> {
+        let Some(narrowed) = &self.narrowed else {
+            return Some(0);
+        };
+        let condition = narrowed.narrowing.condition(name)?;
+        narrowed.slots.iter().position(|(own, _)| *own == condition)
+    }
+
+    /// Whether a row of a compile is one that this place can reach.
+    pub fn holds(&self, row: &Function) -> bool {
+        row.kind == Kind::Kernel
+            && self
+                .attribute
+                .is_none_or(|attribute| self.planner.comes_from(row, attribute.site))
+    }
+
+    /// For one of the definition's kernels.
+    pub fn effect(&self, setting: &Setting, name: &str) -> Effect {
+        let clauses = match setting {
+            Setting::All(value) => return Effect::Sets(*value),
+            Setting::Each(clauses) => clauses,
+        };
+        let Some(condition) = self.condition(name) else {
+            return Effect::Unknown;
+        };
+        match clauses.iter().find(|(own, _)| *own == condition) {
+            Some((_, value)) => Effect::Sets(*value),
+            None if self.attribute.is_some_and(Attribute::spares_others) => Effect::Nothing,
+            None => Effect::Sets(MOST_REGISTERS),
+        }
+    }
+
+    pub fn condition(&self, name: &str) -> Option<String> {
+        self.narrowed.as_ref()?.narrowing.condition(name)
+    }
+
+    /// Whether it leaves alone every instantiation that it does not name.
+    pub fn is_exact(&self, setting: &Setting) -> bool {
+        matches!(setting, Setting::Each(_))
+            && self.attribute.is_some_and(Attribute::spares_others)
+            && self
+                .narrowed
+                .as_ref()
+                .is_some_and(|narrowed| narrowed.narrowing.is_exact)
+    }
+
+    fn setting(&self, values: &Values) -> Setting {
+        let Some(narrowed) = &self.narrowed else {
+            return Setting::All(values[0].unwrap_or(0));
+        };
+        let slots = Vec::from_iter(
+            narrowed
+                .slots
+                .iter()
+                .zip(values)
+                .map(|((condition, kept), value)| (condition, value.or(*kept))),
+        );
+        match slots[0].1 {
+            Some(value)
+                if narrowed.may_be_plain && slots.iter().all(|(_, own)| *own == Some(value)) =>
+            {
+                Setting::All(value)
+            }
+            _ => Setting::Each(
+                slots
+                    .into_iter()
+                    .filter_map(|(condition, value)| Some((condition.clone(), value?)))
+                    .collect(),
+            ),
+        }
+    }
+
+    /// The error is the reason why it cannot be tried.
+    pub fn change(&self, values: &Values) -> Result<Change, String> {
+        let setting = self.setting(values);
+        if let (FixKind::Maxrregcount, &Setting::All(cap)) = (self.kind, &setting) {
+            return Ok(Change {
+                setting,
+                tweak: Tweak::Cap(cap),
+                patch: None,
+                is_guarded: false,
+            });
+        }
+        let attribute = self
+            .attribute
+            .ok_or("its definition was not found, so nothing could be edited")?;
+        let text = fs_err::read(self.planner.run.root.join(&*attribute.site.path))
+            .map_err(|error| error.to_string())?;
+        let is_guarded = self.kind == FixKind::Maxnreg
+            && attribute.written().is_none()
+            && self.planner.portability.may_lack_maxnreg();
+        let edit = attribute.edit(&text, &setting, is_guarded).ok_or(
+            "its limit is not written exactly once in its definition, so it has to be edited by hand",
+        )?;
+        Ok(Change {
+            setting,
+            patch: edit::patch(&text, &edit),
+            tweak: Tweak::Edit(edit),
+            is_guarded,
+        })
+    }
+}
+
+impl Narrowed {
+    /// `None` where the definition's kernels cannot be told apart.
+    fn of(
+        attribute: Attribute,
+        cases: &[&Case],
+        relatives: &[Relative],
+        planner: &Planner,
+    ) -> Option<Self> {
+        (attribute.kind != FixKind::SmemSpilling).then_some(())?;
+        let wanted = Vec::from_iter(cases.iter().map(|case| &*case.finding.name));
+        let known = Vec::from_iter(relatives.iter().map(|relative| &*relative.row.name));
+        let narrowing = Narrowing::of(&attribute.site.definition, &wanted, &known)?;
+        let mut slots: BTreeMap<String, Option<u32>> = wanted
+            .iter()
+            .filter_map(|name| Some((narrowing.condition(name)?, None)))
+            .collect();
+        if !attribute.spares_others() {
+            for Relative { row, .. } in relatives {
+                if let Some(condition) = narrowing.condition(&row.name) {
+                    let kept = slots.entry(condition).or_default();
+                    *kept = top_of_step(row).max(*kept);
+                }
+            }
+        }
+        let conditions: HashSet<Option<String>> =
+            known.iter().map(|name| narrowing.condition(name)).collect();
+        let units = planner.runner.units;
+        let has_strangers = planner.run.partial
+            && units
+                .readers(&attribute.site.path)
+                .iter()
+                .any(|&at| !units[at].is_built);
+        let may_be_plain = attribute.expression().is_none()
+            && conditions.len() <= slots.len()
+            && !(has_strangers && attribute.spares_others());
+        (slots.len() <= MOST_CONDITIONS).then(|| Self {
+            narrowing,
+            slots: slots.into_iter().collect(),
+            may_be_plain,
+        })
+    }
+}
+
+fn top_of_step(row: &Function) -> Option<u32> {
+    let (registers, arch) = (
+        row.figures.registers?,
+        row.arch.as_deref().and_then(target::find),
+    );
+    Some(arch.map_or(registers, |arch| arch.top_of_step(registers, None)))
+}

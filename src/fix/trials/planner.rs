@@ -1,0 +1,130 @@
+//! What the run knows of the rows that a trial gives.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::notes::summary;
+use super::portability::Portability;
+use super::reach::Kin;
+use crate::compare::rules::Launched;
+use crate::fix::JudgedRun;
+use crate::fix::replay::{self, Compiled, Failure, Key, Memo, Runner, Tweak, key_of};
+use crate::model::{Figures, Finding, Function, Text};
+use crate::source::{Query, Site};
+
+pub struct Planner<'a> {
+    pub run: JudgedRun<'a>,
+    pub runner: &'a Runner<'a>,
+    pub findings: &'a [Finding],
+    pub kin: Kin<'a>,
+    pub portability: Portability<'a>,
+    measured: HashMap<Key, Vec<&'a Function>>,
+    about: HashMap<(&'a Text, &'a Option<Text>), Vec<&'a Finding>>,
+    controls: Memo<usize, Result<Arc<Compiled>, String>>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(run: JudgedRun<'a>, runner: &'a Runner<'a>, findings: &'a [Finding]) -> Self {
+        let mut measured: HashMap<Key, Vec<&Function>> = HashMap::new();
+        for row in &run.measurement.kernels {
+            let key = replay::key(&row.name, row.symbol.as_deref(), &row.arch);
+            measured.entry(key).or_default().push(row);
+        }
+        let mut about: HashMap<_, Vec<&Finding>> = HashMap::new();
+        for finding in findings {
+            about
+                .entry((&finding.name, &finding.arch))
+                .or_default()
+                .push(finding);
+        }
+        Self {
+            run,
+            runner,
+            findings,
+            kin: Kin::new(run),
+            portability: Portability::new(run),
+            measured,
+            about,
+            controls: Memo::default(),
+        }
+    }
+
+    /// The run's row with these figures.
+    pub fn measured(&self, key: &Key, figures: &Figures) -> Option<&'a Function> {
+        let mut namesakes = self.measured.get(key)?.iter().copied();
+        namesakes.find(|measured| measured.figures.agrees_with(figures))
+    }
+
+    /// A kernel's figures in the baseline, and the launch bound that the gate gives it.
+    pub fn history(&self, row: &Function) -> (Option<Figures>, Option<u32>) {
+        let mut findings = self
+            .about
+            .get(&(&row.name, &row.arch))
+            .into_iter()
+            .flatten();
+        let is_about = |finding: &&&Finding| {
+            finding
+                .after
+                .is_some_and(|after| after.figures.agrees_with(&row.figures))
+        };
+        if let Some(finding) = findings.find(is_about) {
+            let bound = finding.after.and_then(|after| after.figures.launch_bound);
+            return (finding.before.map(|before| before.figures), bound);
+        }
+        let old = self.stored(row).map(|stored| stored.figures);
+        let inherited = old
+            .and_then(|old| old.launch_bound)
+            .filter(|_| !row.bound_known);
+        (old, row.figures.launch_bound.or(inherited))
+    }
+
+    /// The lowest of the baseline's rows of this name.
+    fn stored(&self, row: &Function) -> Option<&'a Function> {
+        let named = self.run.baseline?.kernels_named(&row.name).iter();
+        named
+            .filter(|stored| stored.arch == row.arch)
+            .min_by_key(|stored| stored.figures)
+    }
+
+    /// No trial changes the host code, so the launches are the run's.
+    pub fn launched(&self, row: &Function) -> Launched {
+        Launched {
+            stored: self.stored(row).and_then(|stored| stored.launches.clone()),
+            seen: row.launches.clone(),
+            is_part: self.run.partial,
+        }
+    }
+
+    /// A unit's figures without any fix, if they are those that were measured.
+    pub fn control(&self, unit: usize) -> Result<Arc<Compiled>, String> {
+        self.controls.get(unit, || {
+            let label = &self.runner.units[unit].label;
+            let control = self.runner.measure(unit, &Tweak::Nothing).map_err(|failure| match failure {
+                Failure::Refused(why) => format!("apart from its build, {label} {why}"),
+                Failure::NotRun(why) => why,
+            })?;
+            let differs = |row: &Function| {
+                let measured = self.measured.get(&key_of(row))?[0];
+                self.measured(&key_of(row), &row.figures).is_none().then(|| format!(
+                    "a control compile of {label} with no fix does not reproduce the figures of {}: {} in place of {}",
+                    measured.name,
+                    summary(&row.figures),
+                    summary(&measured.figures),
+                ))
+            };
+            control.rows.kernels.iter().find_map(differs).map_or(Ok(control), Err)
+        })
+    }
+
+    /// Whether a kernel may come from this definition.
+    pub fn comes_from(&self, row: &Function, site: &Site) -> bool {
+        let query = Query {
+            name: &row.name,
+            symbol: row.symbol.as_deref(),
+            kernel: true,
+            hint: row.file.as_deref(),
+        };
+        row.name.contains(&site.definition.name)
+            && self.run.located.index.sites(query).contains(site)
+    }
+}

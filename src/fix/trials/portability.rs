@@ -1,0 +1,100 @@
+//! What a repository shows of the other compilers that build its sources.
+
+use std::path::Path;
+use std::sync::OnceLock;
+
+use regex::bytes::RegexSet;
+
+use crate::fix::JudgedRun;
+use crate::model::Compiler;
+use crate::target::compilers::Family;
+use crate::target::file_type::FileType;
+
+/// In the order of the questions below.
+const SIGNS: [&str; 3] = [
+    r"(?-u)(define\s+|-D)__global__|-x\s*c\+\+|__CUDACC|__NVCC__|__CUDA__|\bCUDA(RT)?_VERSION\b",
+    r"(?-u)__HIP|\bhip(cc|ify)|hip_runtime",
+    r"(?-u)(define\s+|-D.?)__launch_bounds__\\?\(\s*\w+\s*\\?\)",
+];
+const BUILD_FILES: &str = "Makefile makefile CMakeLists.txt meson.build setup.py .mk .cmake .sh";
+/// Larger files are data.
+const MAX_FILE_SIZE: u64 = 4 << 20;
+
+pub struct Portability<'a> {
+    run: JudgedRun<'a>,
+    /// Searched for once, and only if an edit asks.
+    signs: OnceLock<[bool; SIGNS.len()]>,
+}
+
+impl<'a> Portability<'a> {
+    pub fn new(run: JudgedRun<'a>) -> Self {
+        Self {
+            run,
+            signs: OnceLock::new(),
+        }
+    }
+
+    /// Whether a compiler without `__maxnreg__` may build the sources too.
+    pub fn may_lack_maxnreg(&self) -> bool {
+        let variants = self
+            .run
+            .variants
+            .iter()
+            .filter_map(|variant| variant.baseline.as_ref());
+        let measured = variants
+            .chain(self.run.baseline)
+            .chain([self.run.measurement]);
+        !measured
+            .flat_map(|one| one.toolchain.compilers())
+            .all(knows_maxnreg)
+            || self.signs()[0]
+            || self.has_hip()
+    }
+
+    pub fn has_hip(&self) -> bool {
+        self.signs()[1]
+    }
+
+    /// Whether the project defines a `__launch_bounds__` that takes no minimum blocks.
+    pub fn has_short_launch_bounds(&self) -> bool {
+        self.signs()[2]
+    }
+
+    fn signs(&self) -> &[bool; SIGNS.len()] {
+        self.signs.get_or_init(|| {
+            let patterns = RegexSet::new(SIGNS).expect("valid patterns");
+            let walk = ignore::WalkBuilder::new(self.run.root)
+                .parents(false)
+                .require_git(false)
+                .max_filesize(Some(MAX_FILE_SIZE))
+                .build();
+            let files = walk
+                .flatten()
+                .filter(|entry| entry.path().is_file() && may_tell(entry.path()));
+            let command = self.run.command.join(" ".as_ref()).into_encoded_bytes();
+            let mut signs = [false; SIGNS.len()];
+            for text in files
+                .filter_map(|entry| std::fs::read(entry.path()).ok())
+                .chain([command])
+            {
+                patterns
+                    .matches(&text)
+                    .iter()
+                    .for_each(|sign| signs[sign] = true);
+            }
+            signs
+        })
+    }
+}
+
+pub fn knows_maxnreg(compiler: &Compiler) -> bool {
+    Family::of(compiler) == Some(Family::Nvcc) && compiler.release() >= vec![12, 4]
+}
+
+/// What CMake writes to find out about the compiler names every one of them.
+fn may_tell(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_build_file = BUILD_FILES.split(' ').any(|end| name.ends_with(end));
+    (is_build_file || FileType::of(path).is_some_and(FileType::is_cpp))
+        && path.iter().all(|part| part != "CMakeFiles")
+}

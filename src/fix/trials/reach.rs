@@ -1,0 +1,251 @@
+//! What a fix touches beyond the files of its findings, and what of that no trial can see.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::case::{self, Case};
+use super::place::{Effect, Place};
+use super::planner::Planner;
+use super::portability::knows_maxnreg;
+use super::trial::Trial;
+use crate::fix::edit::Setting;
+use crate::fix::{JudgedRun, Variant};
+use crate::model::{FixKind, Function};
+use crate::source::Site;
+use crate::target::{self, Load, names};
+
+#[derive(Clone, Copy)]
+pub enum Whose<'a> {
+    Measured,
+    /// The baseline's, in a run that is only part of the build.
+    Stored,
+    Variant(&'a Variant),
+}
+
+#[derive(Clone, Copy)]
+pub struct Relative<'a> {
+    pub whose: Whose<'a>,
+    pub row: &'a Function,
+}
+
+/// Every known kernel, by its unqualified name.
+pub struct Kin<'a>(HashMap<String, Vec<Relative<'a>>>);
+
+impl<'a> Kin<'a> {
+    pub fn new(run: JudgedRun<'a>) -> Self {
+        let stored = run
+            .baseline
+            .filter(|_| run.partial)
+            .map(|baseline| (Whose::Stored, baseline));
+        let variants = run
+            .variants
+            .iter()
+            .filter_map(|variant| Some((Whose::Variant(variant), variant.baseline.as_ref()?)));
+        let mut by_routine: HashMap<String, Vec<Relative>> = HashMap::new();
+        for (whose, measurement) in [(Whose::Measured, run.measurement)]
+            .into_iter()
+            .chain(stored)
+            .chain(variants)
+        {
+            for row in &measurement.kernels {
+                let routine = names::origin(&row.name, None).routine;
+                by_routine
+                    .entry(routine)
+                    .or_default()
+                    .push(Relative { whose, row });
+            }
+        }
+        Self(by_routine)
+    }
+
+    pub fn of(&self, site: &Site, planner: &Planner) -> Vec<Relative<'a>> {
+        let named = self.0.get(&site.definition.name).into_iter().flatten();
+        named
+            .filter(|relative| planner.comes_from(relative.row, site))
+            .copied()
+            .collect()
+    }
+}
+
+/// One trial of one place.
+#[derive(Clone, Copy)]
+pub struct Reach<'a> {
+    pub place: &'a Place<'a>,
+    pub trial: &'a Trial,
+    pub cases: &'a [&'a Case<'a>],
+    pub planner: &'a Planner<'a>,
+}
+
+impl<'a> Reach<'a> {
+    /// Of this variant's rows, those that the edit reaches and whose compiles have not all been tried.
+    fn unseen(self) -> impl Iterator<Item = Relative<'a>> {
+        self.place
+            .relatives
+            .iter()
+            .copied()
+            .filter(move |Relative { whose, row }| {
+                let is_unseen = match whose {
+                    Whose::Measured => self.trial.copies_of(row) < row.copies,
+                    Whose::Stored => !self.trial.has_name(row),
+                    Whose::Variant(_) => false,
+                };
+                is_unseen
+                    && self.place.effect(&self.trial.change.setting, &row.name) != Effect::Nothing
+            })
+    }
+
+    /// The units that the fix may touch, and that the trial has not been to. The likeliest come first.
+    pub fn further_units(self) -> Vec<usize> {
+        let (runner, units) = (self.planner.runner, self.planner.runner.units);
+        let mut further = Vec::new();
+        match self.place.attribute {
+            None => {
+                let unseen = self
+                    .cases
+                    .iter()
+                    .filter(|case| self.trial.copies_of(case.row) < case.row.copies);
+                further.extend(unseen.flat_map(|case| {
+                    case::suspects(case.finding, Some(case.row), &case.sites, runner)
+                }));
+            }
+            Some(attribute) => {
+                let readers = units.readers(&attribute.site.path);
+                let mut has_homeless = false;
+                for Relative { row, .. } in self.unseen() {
+                    let own = row
+                        .file
+                        .as_deref()
+                        .map_or(&[][..], |file| units.of_source(file));
+                    further.extend(own.iter().filter(|at| readers.binary_search(at).is_ok()));
+                    has_homeless |= own.is_empty();
+                }
+                // Only a compile shows what a file that was not built would instantiate.
+                let may_reach_unbuilt =
+                    self.planner.run.partial && !self.place.is_exact(&self.trial.change.setting);
+                further.extend(
+                    readers
+                        .iter()
+                        .filter(|&&at| has_homeless || may_reach_unbuilt && !units[at].is_built),
+                );
+            }
+        }
+        let mut listed = BTreeSet::new();
+        further.retain(|&at| !self.trial.has_visited(at) && listed.insert(at));
+        further
+    }
+
+    /// Why the edit cannot be called safe, whatever further files would show.
+    pub fn doubt(self) -> Option<String> {
+        let attribute = self.place.attribute?;
+        if let (Some(expression), Setting::All(value)) =
+            (attribute.expression(), &self.trial.change.setting)
+        {
+            return Some(format!(
+                "its limit is `{expression}`, which no edit should replace, and no short condition picks out the kernels \
+                 that need another; make it give {value} for this one"
+            ));
+        }
+        let adds_argument =
+            attribute.kind == FixKind::LaunchBounds && attribute.written().is_none();
+        if adds_argument && self.planner.portability.has_short_launch_bounds() {
+            return Some(
+                "the project defines a __launch_bounds__ of its own that takes one argument"
+                    .to_owned(),
+            );
+        }
+        if let Some(variant) = self
+            .planner
+            .run
+            .variants
+            .iter()
+            .find(|variant| variant.baseline.is_none())
+        {
+            return Some(format!(
+                "the baseline of the variant {} cannot be read, and the edit may reach it",
+                variant.name
+            ));
+        }
+        self.place.relatives.iter().find_map(|relative| {
+            let (Whose::Variant(variant), row) = (relative.whose, relative.row) else { return None };
+            (!self.is_safe_in(variant, row)).then(|| format!(
+                "the variant {} also builds {} on {}, with {} registers, and no trial can be made there",
+                variant.name, row.name, arch_of(row), row.figures.registers.unwrap_or(0)
+            ))
+        })
+    }
+
+    /// The same, once there are no further files.
+    pub fn last_doubt(self) -> Option<String> {
+        let is_missed = |relative: &Relative| {
+            matches!(relative.whose, Whose::Stored) || self.trial.copies_of(relative.row) == 0
+        };
+        let Relative { row, .. } = self.unseen().find(is_missed)?;
+        Some(format!(
+            "the edit also reaches {} on {}, whose compile was not seen",
+            row.name,
+            arch_of(row)
+        ))
+    }
+
+    /// By its baseline, the kernel has what it needs under the new limit, and can lose no occupancy to it.
+    fn is_safe_in(self, variant: &Variant, row: &Function) -> bool {
+        let mut compilers = variant
+            .baseline
+            .iter()
+            .flat_map(|baseline| baseline.toolchain.compilers())
+            .peekable();
+        if self.trial.change.is_guarded
+            && compilers.peek().is_some()
+            && !compilers.any(knows_maxnreg)
+        {
+            return true;
+        }
+        let value = match self.place.effect(&self.trial.change.setting, &row.name) {
+            Effect::Nothing => return true,
+            Effect::Unknown => return false,
+            Effect::Sets(value) => value,
+        };
+        let Some((arch, registers)) = row
+            .arch
+            .as_deref()
+            .and_then(target::find)
+            .zip(row.figures.registers)
+        else {
+            return false;
+        };
+        let fits = match (self.place.kind, row.figures.launch_bound) {
+            (FixKind::SmemSpilling, _) => true,
+            (FixKind::LaunchBounds, threads) => {
+                arch.blocks(&Load::of_registers(registers, threads)) == Some(value)
+            }
+            _ => {
+                let case = self.cases.iter().find(|case| case.finding.name == row.name);
+                let block = case.and_then(|case| case.finding.after?.block_size);
+                (registers..=arch.top_of_step(registers, block)).contains(&value)
+            }
+        };
+        fits && row.figures.spill_bytes() == Some(0)
+    }
+
+    /// The other variants that build a kernel which the fix touches.
+    pub fn other_variants(self) -> Vec<&'a str> {
+        let has_one = |variant: &&Variant| {
+            let baseline = variant.baseline.as_ref();
+            baseline.is_none_or(|baseline| {
+                self.trial
+                    .names()
+                    .any(|name| !baseline.kernels_named(name).is_empty())
+            })
+        };
+        self.planner
+            .run
+            .variants
+            .iter()
+            .filter(has_one)
+            .map(|variant| &*variant.name)
+            .collect()
+    }
+}
+
+fn arch_of(row: &Function) -> &str {
+    row.arch.as_deref().unwrap_or("an unknown architecture")
+}

@@ -1,0 +1,35 @@
+//! Where in the source a function spills.
+
+use serde::{Deserialize, Serialize};
+
+use super::Text;
+
+/// A file as the compiler spelled it, and a line.
+pub type SourceLine = (Text, u32);
+
+/// The spills that one line causes through one chain of inlined calls.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Spill {
+    /// The line, then the call that it was inlined at, and so on outwards.
+    pub lines: Vec<SourceLine>,
+    pub loop_depth: u32,
+    /// Bytes.
+    pub stores: u32,
+    pub loads: u32,
+}
+
+/// A line of the project that spills.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SpillSite {
+    /// From the repository's root, with forward slashes.
+    pub path: String,
+    pub line: u32,
+    /// How many loops of the machine code are around it. An unrolled loop is none.
+    pub loop_depth: u32,
+    /// Bytes.
+    pub stores: u32,
+    pub loads: u32,
+    /// The line's text. Never stored.
+    #[serde(skip)]
+    pub excerpt: String,
+}
