@@ -164,6 +164,44 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_fix_that_another_variant_rejected_is_not_suggested() {
+        use crate::model::{Evidence, FixKind, Level, Rule};
+        let finding = |name: &str, status, value| {
+            let edit = SourceEdit {
+                path: "k.cu".into(),
+                line: 1,
+                old: "a".into(),
+                new: "b".into(),
+            };
+            let fix = Fix {
+                kind: FixKind::Maxnreg,
+                value,
+                text: String::new(),
+                status,
+                recommended: false,
+                result: None,
+                note: None,
+                patch: None,
+                edit: (status == FixStatus::Verified).then_some(edit),
+                build_line: None,
+            };
+            Finding {
+                fixes: vec![fix],
+                ..Finding::new(
+                    Rule::Occupancy,
+                    Level::Error,
+                    name.into(),
+                    Evidence::default(),
+                )
+            }
+        };
+        let [one, two] = ["k<1>", "k<2>"].map(|name| finding(name, FixStatus::Verified, 56));
+        let beside = |other: Finding| verified(&[&one, &two, &other]).len();
+        assert_eq!(beside(finding("k<2>", FixStatus::Rejected, 56)), 0);
+        assert_eq!(beside(finding("k<3>", FixStatus::Rejected, 56)), 1);
+    }
+
+    #[test]
     fn an_edit_must_match_the_right_side_of_one_hunk() {
         let patch = "@@ -1,2 +1,2 @@\n a\n-x\n+b\n@@ -9 +9,2 @@ a+b\n i\n+j";
         let files = [ChangedFile {

@@ -9,6 +9,11 @@ use crate::support::{Ended, Project, Run, cuda};
 
 mod builds;
 mod doubts;
+mod elsewhere;
+mod linked;
+mod spill_sites;
+mod templates;
+mod trade_offs;
 
 pub const NVCC: &str = "nvcc -arch=sm_80 -cubin k.cu";
 
@@ -56,6 +61,26 @@ fn fix_of(finding: &Value, kind: &str, status: &str) -> Value {
         .clone()
 }
 
+/// The one fix that a finding recommends.
+#[track_caller]
+fn recommended(finding: &Value) -> Value {
+    let fixes = finding["fixes"].as_array().unwrap().iter();
+    let all = Vec::from_iter(fixes.filter(|fix| fix["recommended"] == true));
+    assert_eq!(all.len(), 1, "{finding:#}");
+    all[0].clone()
+}
+
+/// What was compiled for the trials, sorted.
+fn compiles(run: &Run) -> Vec<&str> {
+    let mut lines = Vec::from_iter(
+        run.stderr
+            .lines()
+            .filter_map(|line| Some(line.split_once("trying fixes: compiling ")?.1)),
+    );
+    lines.sort_unstable();
+    lines
+}
+
 fn kinds(run: &Run) -> Vec<Value> {
     let fixes = run.json()["findings"][0]["fixes"].take();
     fixes
@@ -82,6 +107,12 @@ fn assert_mended(project: &Project, build: &str, name: &str, fix: &Value) {
         .write("rebuilt.json", &rebuilt.stdout)
         .run("check rebuilt.json")
         .exits(0);
+    assert_predicted(&rebuilt, name, fix);
+}
+
+/// Asserts that a kernel has the fix's figures, in what `show` printed.
+#[track_caller]
+fn assert_predicted(rebuilt: &Run, name: &str, fix: &Value) {
     let kernels = rebuilt.json()["kernels"].take();
     let is_it = |kernel: &&Value| kernel["name"] == name && kernel["arch"] == "sm_80";
     let kernel = kernels.as_array().unwrap().iter().find(is_it).unwrap();
@@ -138,6 +169,7 @@ fn a_harmless_pin_is_verified_as_an_attribute_and_as_a_flag() {
         &flag,
     );
     let attribute = fix(&run, "maxnreg", "verified");
+    assert_eq!(recommended(&run.json()["findings"][0]), attribute);
     apply_patch(&project, &attribute);
     assert_mended(&project, NVCC, "gather", &attribute);
 }
@@ -151,7 +183,10 @@ fn a_pin_that_spills_is_rejected_and_accepting_is_offered() {
     for kind in ["maxnreg", "maxrregcount"] {
         let fix = fix(&run, kind, "rejected");
         let bytes = &fix["result"]["spill_stores"];
-        assert!(bytes.as_u64() > Some(0) && fix["patch"].is_null(), "{fix}");
+        assert!(
+            bytes.as_u64() > Some(0) && fix["patch"].is_null() && fix["recommended"] == false,
+            "{fix}"
+        );
         assert_says(
             &fix["note"],
             &format!("pinned to 32 it spills {bytes} bytes"),
@@ -269,22 +304,26 @@ fn a_spill_under_launch_bounds_is_cured_by_fewer_blocks() {
 fn an_edit_to_a_header_is_judged_in_every_file_that_includes_it() {
     let project = Project::new();
     let build = "nvcc -arch=sm_80 -cubin -Iinclude a.cu b.cu";
-    let header = |fields: &str| gather("template <int N> __global__ void gather", fields);
-    let user =
-        |count| format!("#include <lib/all.h>\nvoid* use{count} = (void*)gather<{count}>;\n");
+    // No condition tells these instantiations apart.
+    let header = |fields: &str| gather("template <class T> __global__ void gather", fields);
+    let user = |count| {
+        format!(
+            "#include <lib/all.h>\nstruct F{count} {{ static const int N = {count}; }};\nvoid* use{count} = (void*)gather<F{count}>;\n"
+        )
+    };
     project.write("include/lib/all.h", "#include \"../k.cuh\"\n");
     project.write("a.cu", user(8)).write("b.cu", user(4));
     regress(
         &project,
         build,
         "include/k.cuh",
-        &header("(N == 8 ? 1 : N)"),
-        &header("N"),
+        &header("(T::N == 8 ? 1 : T::N)"),
+        &header("T::N"),
     );
     let run = check(&project, build).exits(1);
     assert_says(
         &fix(&run, "maxnreg", "rejected")["note"],
-        "gather<4> on sm_80 spills",
+        "gather<F4> on sm_80 spills",
     );
 
     project.write("b.cu", user(1));

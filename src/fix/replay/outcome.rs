@@ -60,25 +60,22 @@ impl Compiled {
             bail!("{}", error.message);
         }
         let cubins = cubins_in(output).unwrap_or_default();
-        let mut built: HashMap<_, Vec<&Function>> = HashMap::new();
-        for row in cubins
-            .iter()
-            .flat_map(|cubin| cubin.kernels.iter().chain(&cubin.spilling))
-        {
-            built
-                .entry((row.symbol.clone(), row.arch.clone()))
-                .or_default()
-                .push(row);
+        let built = cubins.iter().flat_map(|cubin| &cubin.kernels);
+        let built: HashMap<_, &Function> = built
+            .map(|row| ((row.symbol.clone(), row.arch.clone()), row))
+            .collect();
+        for row in &mut rows.kernels {
+            if let Some(own) = built.get(&(row.symbol.clone(), row.arch.clone())) {
+                (row.figures.launch_bound, row.bound_known) = (own.figures.launch_bound, true);
+                row.spills = own.spills.clone();
+            }
         }
-        for row in rows.kernels.iter_mut().chain(&mut rows.functions) {
-            let Some(copies) = built.get(&(row.symbol.clone(), row.arch.clone())) else {
-                continue;
-            };
-            (row.figures.launch_bound, row.bound_known) = (copies[0].figures.launch_bound, true);
-            let same = copies
+        // A report does not say what a file of device functions alone was compiled for.
+        if !cubins.is_empty() && cubins.iter().all(|cubin| cubin.marks_spills) {
+            rows.functions = cubins
                 .iter()
-                .find(|copy| copy.figures.spills() == row.figures.spills());
-            row.spills = same.and_then(|copy| copy.spills.clone());
+                .flat_map(|cubin| cubin.spilling.clone())
+                .collect();
         }
         Ok(Self::new(rows, cubins))
     }

@@ -5,7 +5,7 @@ use super::*;
 const MAKE: &str = "make -B -C sub";
 
 #[test]
-fn a_silent_recursive_make_gets_its_line_and_keeps_its_files() {
+fn a_silent_recursive_make_gets_the_flag_for_its_file_and_keeps_its_files() {
     let project = Project::new();
     project.write("sub/Makefile", "all:\n\t@$(MAKE) -f rules.mk k.o\n");
     project.write(
@@ -27,9 +27,12 @@ fn a_silent_recursive_make_gets_its_line_and_keeps_its_files() {
 
     fix(&run, "maxnreg", "verified");
     let flag = fix(&run, "maxrregcount", "verified");
+    assert!(flag["build_line"].is_null());
+    assert_says(&flag["note"], "It is for sub/k.cu.");
+    let flagged = format!("@nvcc {}", flag["text"].as_str().unwrap());
     project.write(
         "sub/rules.mk",
-        project.read("sub/rules.mk") + flag["build_line"].as_str().unwrap(),
+        project.read("sub/rules.mk").replace("@nvcc", &flagged),
     );
     assert_mended(&project, MAKE, "gather", &flag);
 }
@@ -77,6 +80,22 @@ fn cmake_with_makefiles_gets_its_line() {
 #[ignore = "needs cmake and ninja"]
 fn cmake_with_ninja_and_response_files_gets_its_line() {
     cmake_gets_its_line("-G Ninja -DCMAKE_NINJA_FORCE_RESPONSE_FILE=ON");
+}
+
+#[test]
+#[ignore = "needs cmake"]
+fn a_source_that_cmake_generates_gets_no_line() {
+    let project = Project::new();
+    project.write(
+        "CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.18)\nproject(p CUDA)\nconfigure_file(k.in k.cu COPYONLY)\n\
+         add_library(k OBJECT ${CMAKE_BINARY_DIR}/k.cu)\n",
+    );
+    let build = "sh -c 'cmake -B build -DCMAKE_CUDA_ARCHITECTURES=80-real && cmake --build build --clean-first'";
+    regress(&project, build, "k.in", &plain(1), &plain(8));
+    let flag = fix(&check(&project, build).exits(1), "maxrregcount", "verified");
+    assert!(flag["build_line"].is_null(), "{flag}");
+    assert_says(&flag["note"], "It is for build/k.cu.");
 }
 
 #[test]
@@ -198,7 +217,7 @@ echo "ptxas info    : Used $count registers"
         assert_eq!(project.read("mod/waves.mod"), "56\n72\n");
         assert!(!project.path("waves.mod").exists());
 
-        project.write("Makefile", makefile + fix["build_line"].as_str().unwrap());
+        project.write("Makefile", format!("F90FLAGS = {pin}\n{makefile}"));
         run(&["check"]).exits(0);
     }
 }

@@ -63,20 +63,6 @@ fn a_control_must_reproduce_the_figures() {
 }
 
 #[test]
-fn a_figure_that_the_link_sets_is_never_verified() {
-    let project = Project::new();
-    let build = "sh -c 'nvcc -arch=sm_80 -dc k.cu && nvcc -arch=sm_80 -dlink k.o'";
-    let source = |fields| plain(fields) + "void use() { gather<<<1, 1>>>(0, 0, 0, 0); }\n";
-    regress(&project, build, "k.cu", &source(1), &source(8));
-    let run = regguard(&project, "check --fix --format json", build).exits(1);
-    assert_says(
-        &fix(&run, "maxrregcount", "untried")["note"],
-        "the link sets the final figures",
-    );
-    assert_eq!(project.read("k.cu"), source(8));
-}
-
-#[test]
 fn an_edit_that_reaches_another_shard_is_not_verified() {
     let project = Project::new();
     let header = |fields: &str| gather("template <int N> __global__ void gather", fields);
@@ -90,10 +76,9 @@ fn an_edit_that_reaches_another_shard_is_not_verified() {
         &header("N"),
     );
     let run = regguard(&project, "check --partial --format json", NVCC).exits(1);
-    assert_says(
-        &fix(&run, "maxnreg", "untried")["note"],
-        "also reaches gather<4>",
-    );
+    let note = &fix(&run, "maxnreg", "untried")["note"];
+    assert_says(note, "also reaches gather<4>");
+    assert_says(note, "the finding is gone, with 32 registers");
     fix(&run, "maxrregcount", "verified");
 }
 

@@ -1,0 +1,67 @@
+//! Fixes for relocatable code, whose figures the device link sets.
+
+use super::*;
+
+const APART: &str = "sh -c 'nvcc -arch=sm_80 $KERNEL -dc k.cu && nvcc -arch=sm_80 $CALLEE -dc callee.cu && nvcc -arch=sm_80 -dlink k.o callee.o'";
+const CALLER: &str = "__device__ void work(volatile float*);\n__global__ void k(float* p) { work(p); }\nvoid use() { k<<<1, 32 + (long)use % 2>>>(0); }\n";
+
+#[test]
+fn a_fix_is_verified_through_the_device_link() {
+    let project = Project::new();
+    let build = "sh -c 'nvcc -arch=sm_80 -dc k.cu && nvcc -arch=sm_80 -dlink k.o'";
+    let source = |fields| plain(fields) + "void use(int n) { gather<<<1, n>>>(0, 0, 0, 0); }\n";
+    regress(&project, build, "k.cu", &source(1), &source(8));
+    let run = regguard(&project, "check --fix --format json", build).exits(1);
+    let fix = recommended(&run.json()["findings"][0]);
+    assert_says(&fix["note"], "The device link was repeated.");
+    assert_mended(&project, build, "gather", &fix);
+}
+
+#[test]
+fn a_callees_registers_need_the_cap_on_its_file_too() {
+    // In one command, the build leaves no objects.
+    for build in [
+        APART,
+        "sh -c 'nvcc -arch=sm_80 $KERNEL -rdc=true -shared -Xcompiler -fPIC k.cu callee.cu -o k.so'",
+    ] {
+        let project = Project::new();
+        project.write("k.cu", CALLER).write(
+            ".regguard/policy.yml",
+            "kernels: [{match: k, block_size: 1024}]",
+        );
+        let callee = |values| cuda::function("__device__ void work", values);
+        regress(&project, build, "callee.cu", &callee(40), &callee(70));
+        let finding = check(&project, build).exits(1).findings("launch").remove(0);
+        assert_says(&finding["advice"], "registers are a callee's");
+        assert_says(
+            &fix_of(&finding, "maxnreg", "rejected")["note"],
+            "does not link",
+        );
+        let flag = recommended(&finding);
+        assert_says(&flag["note"], "It is for callee.cu, k.cu.");
+
+        let cap = flag["text"].as_str().unwrap();
+        let capped = format!("env KERNEL={cap} CALLEE={cap} {build}");
+        assert_predicted(
+            &regguard(&project, "show --format json", &capped).exits(0),
+            "k",
+            &flag,
+        );
+        let untried = regguard(&project, "check --try-fixes 0 --format json", build)
+            .exits(1)
+            .findings("launch");
+        assert_says(&untried[0]["fixes"][0]["note"], "may be a callee's");
+    }
+}
+
+#[test]
+fn a_fix_for_code_that_the_link_compiles_is_never_verified() {
+    let project = Project::new();
+    let build = "sh -c 'nvcc -arch=sm_80 -dlto -dc k.cu && nvcc -arch=sm_80 -dlto -dlink k.o'";
+    let source = |values| cuda::kernel("k", values) + "void use(int n) { k<<<1, n>>>(0); }\n";
+    regress(&project, build, "k.cu", &source(8), &source(48));
+    assert_says(
+        &fix(&check(&project, build).exits(1), "maxrregcount", "untried")["note"],
+        "-dlto",
+    );
+}
