@@ -48,7 +48,10 @@ fn plain_fatbin(payload: &[u8]) -> Vec<u8> {
 }
 
 fn every_kind() -> Vec<Vec<u8>> {
-    let names = HOSTS.into_iter().chain(DEVICE).chain(["library.a"]);
+    let names = HOSTS
+        .into_iter()
+        .chain(DEVICE)
+        .chain(["library.a", "13.0-lines.fatbin"]);
     let mut files: Vec<_> = names.map(fixture).collect();
     files.push(plain_fatbin(&fixture("12.0.cubin")));
     files.push(wheel(&[("pkg/library.a", &fixture("library.a"))]));
@@ -244,6 +247,20 @@ fn a_cut_file_is_an_error_unless_it_lost_nothing() {
             }
         }
     }
+}
+
+#[test]
+fn a_line_table_gives_each_spill_its_inlined_line_and_its_loop() {
+    let kernel = &read(&fixture("13.0-lines.fatbin")).unwrap().cubins[0].kernels[0];
+    let spills = kernel.spills.as_ref().unwrap();
+    let stores = spills.iter().map(|spill| spill.stores).sum::<u32>();
+    assert!(stores > 0 && Some(stores) == kernel.figures.spill_stores);
+    let worst = spills.iter().max_by_key(|spill| spill.stores).unwrap();
+    assert_eq!(
+        Vec::from_iter(worst.lines.iter().map(|(_, line)| *line)),
+        [6, 13]
+    );
+    assert!(worst.lines[0].0.ends_with("/spilling.cu") && worst.loop_depth == 1);
 }
 
 proptest! {

@@ -109,14 +109,13 @@ fn maxnreg_is_hidden_from_a_host_compiler() {
 #[test]
 fn minimum_blocks_are_not_added_where_a_macro_would_refuse_them() {
     let project = Project::new();
-    let source = |fields| {
-        ON_THE_CPU.to_owned() + &gather("__global__ void __launch_bounds__(256) gather", fields)
+    let source = |values| {
+        ON_THE_CPU.to_owned() + &cuda::function("__global__ void __launch_bounds__(256) k", values)
     };
-    regress(&project, WITH_GCC, "k.cu", &source("1"), &source("8"));
+    regress(&project, WITH_GCC, "k.cu", &source(8), &source(30));
     let run = regguard(&project, "check --fix --format json", WITH_GCC).exits(1);
-    assert_says(
-        &run.json()["findings"][0]["fixes"][0]["note"],
-        "takes one argument",
-    );
-    assert_eq!(project.read("k.cu"), source("8"));
+    let fix = &run.json()["findings"][0]["fixes"][0];
+    assert_says(&fix["note"], "takes one argument");
+    assert_eq!(fix["recommended"], false);
+    assert_eq!(project.read("k.cu"), source(30));
 }

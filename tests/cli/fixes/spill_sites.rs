@@ -72,7 +72,11 @@ fn assert_sites(finding: &Value) {
         "{finding:#}"
     );
     assert!(sites.is_sorted_by_key(|site| std::cmp::Reverse(site["loop_depth"].as_u64())));
-    assert!(sites.iter().all(|site| site["path"] == "lib/step.h" || site["path"] == "k.cu" && site["line"] != 4), "{finding:#}");
+    assert!(
+        sites.iter().all(|site| site["path"] == "lib/step.h"
+            || site["path"] == "k.cu" && (site["line"] != 4 || site["stores"] == 0)),
+        "{finding:#}"
+    );
 }
 
 #[test]

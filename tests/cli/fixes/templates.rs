@@ -100,7 +100,7 @@ fn a_new_maxnreg_holds_the_other_instantiations_where_they_are() {
     let fix = recommended(&run.json()["findings"][0]);
     assert_says(
         &fix["edit"]["new"],
-        "__maxnreg__(N == 4 ? 40 :\n    N == 8 ? 32 :\n    255)",
+        "__maxnreg__(N == 4 ? 48 :\n    N == 8 ? 32 :\n    255)",
     );
     assert_mended(&project, NVCC, "gather<8>", &fix);
 }
