@@ -51,6 +51,11 @@ impl Finding {
         self.library_churn && !self.rule.outlasts_library_change()
     }
 
+    /// Accepting it would leave a kernel that cannot start.
+    pub fn is_failed_launch(&self) -> bool {
+        self.rule == Rule::Launch && self.level == Level::Error
+    }
+
     /// What makes it the same finding in another report.
     pub fn key(&self) -> (Rule, Text, Option<Text>) {
         (self.rule, self.name.clone(), self.arch.clone())

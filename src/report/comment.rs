@@ -142,6 +142,9 @@ impl Comment<'_> {
             _ if worst == Verdict::Pass && self.is_stale() => {
                 "**These figures are not gated until they are in the baseline.** To commit them"
             }
+            _ if self.findings().any(Finding::is_failed_launch) => {
+                "**Mend the launch first:** no baseline makes a kernel start. To commit these figures anyway"
+            }
             _ => "**Is this intended?** To commit these figures as the baseline",
         };
         format!(

@@ -108,8 +108,7 @@ pub const SPEED_NOT_MEASURED: &str = "A verified pin restores the figures. Its s
 
 /// What introduces the command that accepts a report.
 pub fn accept_lead(report: &Report) -> &'static str {
-    let mut findings = report.findings.iter();
-    match findings.any(|finding| finding.rule == Rule::Launch && finding.level == Level::Error) {
+    match report.findings.iter().any(Finding::is_failed_launch) {
         true => "Mend the launch first: no baseline makes a kernel start. To accept these figures:",
         false => "To accept these figures:",
     }
