@@ -56,7 +56,7 @@ fn with_findings(mut report: Report, run: &Run, policy: &Policy) -> Report {
             .findings
             .extend(findings::of_group(run, group, Kind::Kernel, policy));
     }
-    shared_count::report_once(&mut report.findings, &after.kernels);
+    shared_count::report_once(&mut report.findings, run, policy);
     for group in pairing::groups(&old.functions, &after.functions, run.scope.is_part()) {
         report.findings.extend(findings::of_group(
             run,

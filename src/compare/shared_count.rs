@@ -1,52 +1,120 @@
 //! GCC calls the bodies of OpenMP regions through pointers, so every kernel of a program gets the
-//! registers of the heaviest. A change of that count is reported once.
+//! registers of the heaviest. A change of that count is reported once, on that region and by its policy.
 
-use std::collections::HashMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::model::{Finding, Function, Metric, Text};
+use super::rules::Run;
+use super::{findings, pairing};
+use crate::config::policy::Policy;
+use crate::model::{Finding, Function, Kind, Level, Metric};
 
-/// Of the findings that only say how that count moved, keeps the one on the region that needs most.
-pub fn report_once(findings: &mut Vec<Finding>, kernels: &[Function]) {
-    let sharing: HashMap<(&Text, &Option<Text>), &Function> = kernels
-        .iter()
-        .filter(|row| row.own_registers.is_some())
-        .map(|row| ((&row.name, &row.arch), row))
-        .collect();
-    if sharing.is_empty() {
-        return;
+/// The count before and after, where a finding is about nothing else.
+fn counts(finding: &Finding) -> Option<(u32, u32)> {
+    match finding.evidence.moved[..] {
+        [only] if only.metric == Metric::Registers => Some((only.before, only.after)),
+        _ => None,
     }
-    let row = |finding: &Finding| sharing.get(&(&finding.name, &finding.arch)).copied();
-    let is_about_count = |finding: &mut Finding| {
-        matches!(&finding.evidence.moved[..], [only] if only.metric == Metric::Registers)
-            && row(finding).is_some()
-    };
-    let key = |finding: &Finding| {
-        let moved = finding.evidence.moved[0];
-        (
-            finding.rule,
-            finding.level,
-            finding.arch.clone(),
-            moved.before,
-            moved.after,
-        )
-    };
-    let mut all = Vec::from_iter(findings.extract_if(.., is_about_count));
-    all.sort_by_key(|finding| {
-        (
-            key(finding),
-            std::cmp::Reverse(row(finding).map(|row| row.own_registers)),
-        )
+}
+
+/// Replaces the findings that only say how that count moved.
+pub fn report_once(findings: &mut Vec<Finding>, run: &Run, policy: &Policy) {
+    // Each kernel that shares its count, and whether that count is new to it.
+    let rows = run.kernels.iter().flat_map(|group| {
+        let sharing = group.after.iter().filter(|row| row.own_registers.is_some());
+        sharing.map(|row| {
+            (
+                row,
+                group
+                    .before
+                    .iter()
+                    .all(|old| old.figures.registers != row.figures.registers),
+            )
+        })
     });
-    for alike in all.chunk_by(|a, b| key(a) == key(b)) {
-        let mut finding = alike[0].clone();
-        let count = Some(finding.evidence.moved[0].after);
-        let causes = sharing.values().filter(|row| {
-            row.arch == finding.arch && row.figures.registers == count && row.own_registers == count
+    let rows = Vec::from_iter(rows);
+    let by_name = rows
+        .iter()
+        .map(|(row, _)| ((&row.name, &row.arch, row.figures.registers), *row));
+    let by_name = HashMap::<_, _>::from_iter(by_name);
+    let mut changes: BTreeMap<_, Vec<(Finding, &Function)>> = BTreeMap::new();
+    for finding in std::mem::take(findings) {
+        let row = counts(&finding).and_then(|counts| {
+            Some((
+                counts,
+                *by_name.get(&(&finding.name, &finding.arch, Some(counts.1)))?,
+            ))
         });
-        finding.evidence.shared_count =
-            Some((alike.len() as u32, causes.map(|row| row.name.clone()).min()));
-        // Waived for this kernel, it would be reported for the next.
-        finding.waiver = finding.waiver.filter(|_| alike.len() == 1);
-        findings.push(finding);
+        match row {
+            Some((counts, row)) => changes
+                .entry((&row.arch, counts))
+                .or_default()
+                .push((finding, row)),
+            None => findings.push(finding),
+        }
     }
+    for ((arch, (before, after)), all) in changes {
+        let alike = rows
+            .iter()
+            .filter(|(row, _)| row.arch == *arch && row.figures.registers == Some(after));
+        let heaviest =
+            alike.max_by_key(|(row, is_new)| (*is_new, row.own_registers, Reverse(&row.name)));
+        let (heaviest, _) = heaviest.expect("a finding's own row is among them");
+        let names: HashSet<_> = all
+            .iter()
+            .map(|(_, row)| &row.name)
+            .chain([&heaviest.name])
+            .collect();
+        let cause = Some(heaviest.name.clone()).filter(|_| heaviest.own_registers == Some(after));
+        let shared_count = Some((names.len() as u32, cause));
+        for mut finding in once(all, heaviest, before, run, policy) {
+            finding.evidence.shared_count.clone_from(&shared_count);
+            let is_same = |other: &Finding| {
+                (other.rule, &other.name, &other.arch)
+                    == (finding.rule, &finding.name, &finding.arch)
+            };
+            if counts(&finding).is_some() && !findings.iter().any(is_same) {
+                findings.push(finding);
+            }
+        }
+    }
+}
+
+/// The heaviest region's findings, and one of any other for which the policy asks more than usual.
+fn once(
+    all: Vec<(Finding, &Function)>,
+    heaviest: &Function,
+    before: u32,
+    run: &Run,
+    policy: &Policy,
+) -> Vec<Finding> {
+    let (own, others): (Vec<_>, Vec<_>) = all
+        .into_iter()
+        .partition(|(_, row)| row.name == heaviest.name);
+    let mut kept = Vec::from_iter(own.into_iter().map(|(finding, _)| finding));
+    // A new region has no row in the baseline, so it is judged against the program's old count.
+    if kept.is_empty() {
+        let mut old = [heaviest.clone()];
+        old[0].figures.registers = Some(before);
+        for group in pairing::groups(&old, std::slice::from_ref(heaviest), false) {
+            kept.extend(findings::of_group(run, &group, Kind::Kernel, policy));
+        }
+    }
+    let worst = kept
+        .iter()
+        .map(|finding| finding.level)
+        .min()
+        .unwrap_or(Level::Off);
+    let is_asked_for = |(finding, row): &(Finding, &Function)| {
+        let settings = policy.settings([*row], &run.scope.variant);
+        let is_stricter =
+            settings.rule(finding.rule).level < policy.general.rule(finding.rule).level;
+        finding.level < worst && (is_stricter || settings.block_size != policy.general.block_size)
+    };
+    let asked_for = others
+        .into_iter()
+        .filter(is_asked_for)
+        .map(|(finding, _)| finding);
+    kept.extend(asked_for.min_by_key(|finding| (finding.level, finding.rule)));
+    kept
 }

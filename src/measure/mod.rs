@@ -30,7 +30,7 @@ use built::{Binaries, Joining};
 use input::InputKind;
 use log::Log;
 use probes::Probes;
-use run::Compile;
+use run::{Compile, OffloadLink};
 
 /// What to measure, and what it is a measurement of.
 #[derive(Clone, Copy, Default)]
@@ -78,6 +78,7 @@ struct Parts {
     compilers: Vec<PathBuf>,
     /// The sources of the compiles that gave figures.
     compiled: Vec<PathBuf>,
+    links: BTreeSet<OffloadLink>,
     variants: BTreeSet<String>,
     shards: Vec<Shard>,
     /// A saved measurement is of a partial build.
@@ -118,6 +119,9 @@ pub fn measure(request: &Request) -> Result<Measured> {
                 .fold(failure, |failure, advice| format!("{failure}. {advice}"))
         });
         parts.log = build.log;
+        if failure.is_none() {
+            parts.links = build.links;
+        }
         parts.binaries = Binaries::after_build(build.started, build.toolchain);
         parts.saved.diagnostics = build.diagnostics;
         parts
@@ -283,6 +287,7 @@ impl Parts {
         };
         let arch = joining.sole_arch();
         self.binaries.add_written(&self.log);
+        self.binaries.add_links(&self.links);
         let activity = ran_build.then(|| no_kernels::Activity {
             ran_gpu_compiler: !self.compiled.is_empty() || self.log.ptxas_runs() > 0,
             wrote_binaries: self.binaries.has_fresh_files(),

@@ -138,11 +138,6 @@ fn function(text: &[u8], head: &[Token], wanted: impl Fn(&str) -> bool) -> Optio
         scope,
         line: head[outer[name]].line,
         lines: head[0].line..0,
-        fortran: false,
-        lambdas: Vec::new(),
-        directives: Vec::new(),
-        is_program: false,
-        is_class: false,
         specifiers: before
             .iter()
             .filter(|token| token.is_word())
@@ -152,6 +147,7 @@ fn function(text: &[u8], head: &[Token], wanted: impl Fn(&str) -> bool) -> Optio
         parameters: texts(parameters),
         name_start: head[outer[start]].start,
         limits: limits(text, head),
+        ..Definition::default()
     })
 }
 

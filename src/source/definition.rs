@@ -27,6 +27,10 @@ pub struct Definition {
     pub directives: Vec<Directive>,
     /// It is a Fortran `program`, which compilers call `MAIN__`, `MAIN_` or `main`.
     pub is_program: bool,
+    /// It is a Fortran procedure inside another.
+    pub is_contained: bool,
+    /// The symbol that Fortran's `bind(c, name=...)` gives it.
+    pub binding: Option<String>,
     /// It is a class, and so may be a functor.
     pub is_class: bool,
 }
@@ -38,6 +42,7 @@ impl Definition {
         let joined = module.map(|module| format!("{module}_{}", self.name));
         std::iter::once(self.name.clone())
             .chain(joined)
+            .chain(self.binding.clone().filter(|binding| *binding != self.name))
             .chain((self.is_program && self.name != "main").then(|| "main".to_owned()))
     }
 }

@@ -44,7 +44,7 @@ fn find(text: &[u8]) -> Vec<Directive> {
     found
 }
 
-/// Gives each definition its directives. One in a contained routine is that routine's alone.
+/// Gives each definition its directives. One in a contained routine or a lambda is that one's alone.
 pub fn assign(text: &[u8], definitions: &mut [Definition]) {
     if definitions.is_empty() {
         return;
@@ -53,9 +53,12 @@ pub fn assign(text: &[u8], definitions: &mut [Definition]) {
         let around = definitions
             .iter_mut()
             .rfind(|definition| definition.lines.contains(&directive.line));
-        around
-            .into_iter()
-            .for_each(|definition| definition.directives.push(directive));
+        let Some(definition) = around else { continue };
+        let mut lambdas = definition.lambdas.iter_mut();
+        match lambdas.find(|lambda| (lambda.line..lambda.last_line).contains(&directive.line)) {
+            Some(lambda) => lambda.directives.push(directive),
+            None => definition.directives.push(directive),
+        }
     }
 }
 

@@ -12,15 +12,19 @@ fn pattern(text: &str) -> Regex {
 
 static ROUTINE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"^((?-u:[\w\s*(),=])*?[\s)])??(subroutine|function|program)\s+([a-z][a-z0-9_]*)\s*(?:\(|bind|$)",
+        r"^((?-u:[\w\s*(),=])*?[\s)])??(subroutine|function|program|^module\s+procedure)\s+([a-z][a-z0-9_]*)\s*(?:\(|bind|$)",
     )
 });
 static MODULE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(?:module\s+|submodule\s*\(\s*)([a-z][a-z0-9_]*)\s*(?:$|[:)])"));
+static BINDING: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"bind\s*\(\s*c\s*,\s*name\s*=\s*([A-Za-z0-9_]+)"));
 static INTERFACE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(?:abstract\s+)?interface(?:$|\s+[a-z])"));
 static END: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"^end\s*(?:$|(subroutine|function|program|module|submodule|interface)(?:\s|$))")
+    pattern(
+        r"^end\s*(?:$|(subroutine|function|program|procedure|module|submodule|interface)(?:\s|$))",
+    )
 });
 
 /// Every routine outside interface blocks.
@@ -49,6 +53,8 @@ pub fn definitions(text: &str, fixed_form: bool) -> Vec<Definition> {
             open.push(found.len());
             found.push(Definition {
                 is_program: &head[2] == "program",
+                is_contained: open.len() > 1,
+                binding: BINDING.captures(statement).map(|name| name[1].to_owned()),
                 ..routine(&head[3], prefix, module.clone(), line)
             });
         } else if let Some(name) = MODULE.captures(statement) {
@@ -76,7 +82,7 @@ fn routine(name: &str, prefix: &str, module: Option<String>, line: u32) -> Defin
     }
 }
 
-/// Each statement in lower case and without comments or strings, with its first line.
+/// Each statement with its first line, in lower case and without comments, or strings but for a `name=`.
 fn statements(text: &str, fixed_form: bool) -> Vec<(u32, String)> {
     let mut statements: Vec<(u32, String)> = Vec::new();
     let mut continued = false;
@@ -108,14 +114,20 @@ fn statements(text: &str, fixed_form: bool) -> Vec<(u32, String)> {
 
 fn without_prose(line: &str) -> String {
     let mut code = String::new();
-    let mut quote = None;
+    let (mut quote, mut is_name) = (None, false);
     for c in line.chars() {
         match (quote, c) {
             (None, '!') => break,
-            (None, '\'' | '"') => quote = Some(c),
+            (None, '\'' | '"') => {
+                quote = Some(c);
+                let key = code.trim_end().strip_suffix('=');
+                is_name = key.is_some_and(|key| key.trim_end().ends_with("name"));
+            }
             (None, _) => code.push(c.to_ascii_lowercase()),
             (Some(open), _) if open == c => quote = None,
-            (Some(_), _) => {}
+            (Some(_), _) => {
+                code.extend(Some(c).filter(|c| is_name && (c.is_ascii_alphanumeric() || *c == '_')))
+            }
         }
     }
     code

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::definition::{Definition, Limit, LimitKind, Template};
-use super::lambdas;
+use super::lambdas::{self, Lambda};
 use super::launches::{self, LaunchSite};
 use super::macros::Macros;
 use super::signature::{Fit, Signature};
@@ -28,6 +28,11 @@ pub struct Site {
 impl Site {
     pub fn sole(sites: &[Self]) -> Option<&Self> {
         sites.first().filter(|_| sites.len() == 1)
+    }
+
+    pub(super) fn lambda(&self, code: &UserCode) -> Option<&Lambda> {
+        let (parameters, number) = code.lambda?;
+        lambdas::find(&self.definition.lambdas, parameters, number)
     }
 
     /// Its limit, if it has just one and that is of this kind.
@@ -113,26 +118,29 @@ impl Index {
 
     /// Where the user's part of a launcher's kernel is: the lambda, else its function; or the functor.
     pub fn user_code(&self, code: &UserCode) -> Option<Location> {
+        let site = self.owner(code)?;
+        Some(Location {
+            path: site.path.to_string(),
+            line: Some(
+                site.lambda(code)
+                    .map_or(site.definition.line, |lambda| lambda.line),
+            ),
+        })
+    }
+
+    /// The function around the lambda, or the functor.
+    pub(super) fn owner(&self, code: &UserCode) -> Option<&Site> {
         let origin = names::origin(code.owner.trim_end_matches(" const"), None);
         let named = self.by_name.get(&origin.routine)?.iter();
         let mut sites = Vec::from_iter(named.filter(|site| {
             site.definition.is_class == code.lambda.is_none()
                 && scope_fit(&origin, None, &site.definition) != Fit::No
         }));
-        let lambda = |site: &Site| {
-            code.lambda.and_then(|(parameters, number)| {
-                lambdas::line(&site.definition.lambdas, parameters, number)
-            })
-        };
-        keep_best(&mut sites, |site| lambda(site).is_some());
+        keep_best(&mut sites, |site| site.lambda(code).is_some());
         if sites.len() > 1 && code.lambda.is_some() {
             by_signature(&mut sites, &Signature::parse(code.owner, &origin.routine));
         }
-        let [site] = sites[..] else { return None };
-        Some(Location {
-            path: site.path.to_string(),
-            line: lambda(site).or(Some(site.definition.line)),
-        })
+        sites.pop().filter(|_| sites.is_empty())
     }
 
     /// Forgets the definitions in files that the build did not read. An include can be missed, so a

@@ -1,10 +1,13 @@
 //! The lambdas in a function's body.
 
+use super::directives::Directive;
 use super::tokens::{Token, closing};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lambda {
     pub line: u32,
+    pub last_line: u32,
+    pub directives: Vec<Directive>,
     /// The tokens of its parameter list.
     parameters: Vec<String>,
 }
@@ -33,12 +36,15 @@ pub fn outermost(body: &[Token]) -> Vec<Lambda> {
             .skip(1)
             .map(|token| token.text.to_owned())
             .collect();
+        let end = closing(body, start)?;
         Some((
             Lambda {
                 line: body[at].line,
+                last_line: body[end].line,
+                directives: Vec::new(),
                 parameters,
             },
-            closing(body, start)?,
+            end,
         ))
     };
     let (mut found, mut at) = (Vec::new(), 1);
@@ -52,9 +58,9 @@ pub fn outermost(body: &[Token]) -> Vec<Lambda> {
     found
 }
 
-/// The line of the lambda that a compiler calls `{lambda(PARAMETERS)#NUMBER}`. It counts those with
+/// The lambda that a compiler calls `{lambda(PARAMETERS)#NUMBER}`. It counts those with
 /// the same parameter types, which aliases may hide here, so their count may have to do.
-pub fn line(lambdas: &[Lambda], parameters: &str, number: usize) -> Option<u32> {
+pub fn find<'a>(lambdas: &'a [Lambda], parameters: &str, number: usize) -> Option<&'a Lambda> {
     let commas = |lambda: &&Lambda| {
         lambda
             .parameters
@@ -76,5 +82,5 @@ pub fn line(lambdas: &[Lambda], parameters: &str, number: usize) -> Option<u32> 
         .clone()
         .filter(|lambda| types().all(|word| lambda.parameters.iter().any(|token| token == word)));
     let place = number.checked_sub(1)?;
-    Some(same.nth(place).or(alike.clone().nth(place))?.line)
+    same.nth(place).or(alike.clone().nth(place))
 }

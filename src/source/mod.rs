@@ -9,6 +9,7 @@ mod index;
 mod lambdas;
 mod launches;
 mod macros;
+mod regions;
 mod signature;
 #[cfg(test)]
 mod tests;
@@ -50,7 +51,12 @@ pub fn locate(
     let users = report
         .findings
         .iter()
-        .filter_map(|finding| Some(user_code(finding)?.owner.trim_end_matches(" const")));
+        .flat_map(|finding| {
+            user_code(finding)
+                .into_iter()
+                .chain(UserCode::around_region(&finding.name))
+        })
+        .map(|code| code.owner.trim_end_matches(" const"));
     let callers = Vec::from_iter(
         report
             .findings
@@ -79,7 +85,7 @@ pub fn locate(
         index.keep_read(|path| read.contains(&root.join(path)));
     }
     let hints = hints(measurement);
-    let regions = regions(measurement);
+    let regions = regions::Regions::of(measurement);
     let place = |finding: &mut Finding| {
         finding.location = user_code(finding).and_then(|code| index.user_code(&code));
         finding.launch_location = failed_launch(finding)
@@ -95,7 +101,7 @@ pub fn locate(
             hint,
         });
         let own = || {
-            let of_region = directive(finding, &sites, &regions);
+            let of_region = regions.directive(finding, &sites, &index);
             of_region
                 .or_else(|| location(finding, &sites))
                 .or_else(|| compiled_file(root, hint?))
@@ -160,39 +166,6 @@ pub fn location(finding: &Finding, sites: &[Site]) -> Option<Location> {
     same_file.then(|| Location {
         path: first.path.to_string(),
         line: line.filter(|_| others.is_empty()),
-    })
-}
-
-/// For each routine, how many regions it has, and whether they are known to be GCC's OpenMP ones.
-type Regions<'a> = HashMap<&'a str, (usize, bool)>;
-
-fn regions(measurement: &Measurement) -> Regions<'_> {
-    let mut regions = Regions::new();
-    for row in &measurement.kernels {
-        if let Some((routine, nth)) = names::region_of(&row.name) {
-            let known = regions.entry(routine).or_default();
-            *known = (known.0.max(nth), row.own_registers.is_some());
-        }
-    }
-    regions
-}
-
-/// The directive of a region whose symbol has no line.
-fn directive(finding: &Finding, sites: &[Site], regions: &Regions) -> Option<Location> {
-    let has_line = names::origin(&finding.name, finding.symbol.as_deref())
-        .line
-        .is_some();
-    let (routine, nth) =
-        names::region_of(&finding.name).filter(|_| !has_line && finding.after.is_some())?;
-    let (site, (count, is_openmp)) = Site::sole(sites).zip(regions.get(routine))?;
-    Some(Location {
-        path: site.path.to_string(),
-        line: Some(directives::line(
-            &site.definition.directives,
-            nth,
-            *count,
-            *is_openmp,
-        )?),
     })
 }
 

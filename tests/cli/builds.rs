@@ -47,7 +47,7 @@ fn a_second_make_with_nothing_to_do_is_no_pass() {
     assert!(project.read(BASELINE).contains("toolchain: nvcc 13.0.88\n"));
     gate(&project, "check", "make")
         .exits(4)
-        .says("nothing was rebuilt");
+        .says("If it was up to date, build from clean");
 }
 
 #[test]

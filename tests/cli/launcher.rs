@@ -153,7 +153,7 @@ fn a_makefile_finds_the_sdk_from_the_shim_and_shims_can_be_turned_off() {
         "Makefile",
         "NVROOT = $(shell which nvfortran | awk -F /compilers/bin/nvfortran '{ print $$1 }')\n\
          all:\n\tcd $(NVROOT) && ls compilers/bin/localrc compilers/extras/qd/libqd.a math_libs/cublas.h\n\
-         \tnvfortran -c -cuda a.F90\n",
+         \tfind $(NVROOT) -name libqd.a | grep extras\n\tnvfortran -c -cuda a.F90\n",
     );
     let gated = |options: &[&str]| {
         let mut command = on_site(&project, REGGUARD);

@@ -94,7 +94,8 @@ fn goal(finding: &Finding, gate: &Gate) -> Option<Result<Goal, &'static str>> {
     }
     let after = finding.after?;
     let Some(registers) = after.figures.registers else {
-        return (finding.rule == Rule::Spills).then_some(Err(SPILLING_FUNCTION));
+        let advice = super::regions::of_function(finding).unwrap_or(SPILLING_FUNCTION);
+        return (finding.rule == Rule::Spills).then_some(Err(advice));
     };
     let arch = finding.arch.as_deref().and_then(target::find);
     let budgets = gate.settings_for(finding).budgets;

@@ -7,6 +7,20 @@ use crate::target::names;
 
 const FEWER_VALUES: &str = "keep fewer values live in the loop, for example by splitting it";
 
+/// A block of at most this many threads leaves each every register.
+const UNLIMITED_THREADS: u32 = 256;
+
+/// For a device function that spills. `None` where a cap or launch bounds may be the cause.
+pub fn of_function(finding: &Finding) -> Option<&'static str> {
+    let has_no_cap = finding
+        .producer
+        .as_deref()
+        .is_some_and(|producer| Family::of(producer).is_none());
+    has_no_cap.then_some(
+        "Keep fewer values live in this routine, for example by splitting it or unrolling less.",
+    )
+}
+
 /// `None` where a pin can be offered.
 pub fn advice(finding: &Finding, goal: Goal) -> Option<String> {
     let producer = finding.producer.as_deref()?;
@@ -15,10 +29,13 @@ pub fn advice(finding: &Finding, goal: Goal) -> Option<String> {
     Some(match (&*producer.family, bound) {
         ("gcc", _) => of_gcc(finding, goal),
         ("clang" | "flang", Some(threads)) if is_region => {
-            let other = if goal.loosens() { "smaller" } else { "larger" };
+            // A larger limit would only force spills. A smaller one helps where the bound holds the count down.
+            let other = match goal.loosens() && threads > UNLIMITED_THREADS {
+                true => ", or lower its `thread_limit`, which allows each thread more registers",
+                false => "",
+            };
             format!(
-                "The region is compiled for {threads} threads, so ptxas ignores a register cap. Try a \
-                 {other} `thread_limit`, or {FEWER_VALUES}."
+                "The region is compiled for {threads} threads, so ptxas ignores a register cap: {FEWER_VALUES}{other}."
             )
         }
         (name, _) if Family::of(producer).is_none() => {

@@ -135,9 +135,9 @@ fn in_elf<'a, Elf: FileHeader<Endian = Endianness>>(
     let has_regions = find(gcc::TABLE)
         .and_then(|table| table.file_range(endian))
         .is_some_and(|(_, len)| len > 0);
-    if has_regions {
+    if has_regions || named.iter().any(|(name, _)| name.starts_with(gcc::IR)) {
         let (regions, has_amd) = gcc::read::<Elf>(data)?;
-        host.regions = Some(regions);
+        host.regions = regions;
         host.foreign = host.foreign.or(has_amd.then_some(foreign::AMD));
     }
     if !host.fatbins.is_empty() {

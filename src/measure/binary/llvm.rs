@@ -18,6 +18,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::window::{Window, u32_at, u64_at};
 use super::{Contents, Cubin, Reader, cubin, foreign};
+use crate::model::Function;
 
 pub const MAGIC: [u8; 4] = [0x10, 0xff, 0x10, 0xad];
 pub const SECTION: &[u8] = b".llvm.offloading";
@@ -41,11 +42,9 @@ impl Reader {
             let image = slice(whole, u64_at(entry, 24)?, u64_at(entry, 32)?)?;
             let triple = triple(whole, entry)?;
             if cubin::is_cubin(image) {
-                let cubin = Cubin::parse(image, false, self.keeps_relocatable)?;
-                contents.cubins.push(Arc::new(Cubin {
-                    is_offloaded: true,
-                    ..cubin
-                }));
+                contents
+                    .cubins
+                    .push(Arc::new(offloaded(image, self.keeps_relocatable)?));
             } else if triple.starts_with(b"nvptx") && image.starts_with(b"BC") {
                 contents.has_lto = true;
                 contents.lto_only.push(xxh3_64(image));
@@ -61,6 +60,27 @@ impl Reader {
         }
         Ok(())
     }
+}
+
+fn offloaded(image: &[u8], keeps_relocatable: bool) -> Result<Cubin> {
+    let (cubin, routines) = Cubin::with_routines(image, false, keeps_relocatable)?;
+    let functions = routines.iter().filter(|routine| routine.is_own_function());
+    let functions = functions.map(|routine| {
+        // A file's own copy of a function that others may call too.
+        let symbol = routine.name.trim_end_matches("_$_internalized");
+        Function::device_function(
+            Some(symbol.into()),
+            Some(cubin.arch.clone()),
+            routine.without_saved(),
+        )
+    });
+    Ok(Cubin {
+        is_offloaded: true,
+        spilling: functions
+            .filter(|row| row.figures.spill_bytes() > Some(0))
+            .collect(),
+        ..cubin
+    })
 }
 
 fn slice(bytes: &[u8], offset: u64, len: u64) -> Result<&[u8]> {

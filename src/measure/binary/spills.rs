@@ -51,6 +51,18 @@ impl Routine {
     pub fn is_own_function(&self) -> bool {
         !self.is_kernel && !self.name.contains("__cuda_sm")
     }
+
+    /// Its frame and its spills, less what it saves for its caller. Nearly every function that OpenMP or
+    /// OpenACC code calls saves some, so with those any edit would spill.
+    pub fn without_saved(&self) -> Figures {
+        let unsaved = |bytes: Option<u32>| Some(bytes?.saturating_sub(self.saved));
+        Figures {
+            spill_stores: unsaved(self.figures.spill_stores),
+            spill_loads: unsaved(self.figures.spill_loads),
+            stack: self.figures.stack.or(Some(0)),
+            ..Figures::default()
+        }
+    }
 }
 
 /// One instruction that spills, with its bytes.

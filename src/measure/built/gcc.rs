@@ -12,7 +12,8 @@ use super::tools::{self, Scratch};
 use crate::measure::binary::Cubin;
 use crate::measure::binary::gcc::{Image, Regions};
 use crate::measure::join::Binary;
-use crate::model::{Code, Diagnostic, Toolchain};
+use crate::model::{Code, Diagnostic, Function, Toolchain};
+use crate::target::names;
 use crate::util::digest::digest;
 use crate::util::words::some_of;
 
@@ -68,21 +69,63 @@ pub fn assemble(
             scratch: None,
             linked: HashMap::new(),
         };
-        for file in files.iter_mut() {
-            for image in Vec::from_iter(images(file).cloned()) {
-                let cubin = assembler.cubin(&image).map_err(|error| {
-                    Code::UnassembledPtx.says(format!(
-                        "{}: GCC's PTX could not be compiled for {arch}: {error:#}. Choose an --arch that \
-                         the toolkit knows and that is no older than the build's -misa; before sm_75, use --cuda 12.9.",
-                        file.label
-                    ))
-                })?;
+        let mut cubins = Vec::new();
+        for (place, file) in files.iter().enumerate() {
+            for image in images(file) {
+                let cubin = assembler
+                    .cubin(image)
+                    .map_err(|error| refused(&file.label, arch, &format!("{error:#}")))?;
                 toolchain.extend(image.compiler.iter().chain(&cubin.compiler).cloned());
-                file.contents.cubins.push(Arc::new(cubin));
+                cubins.push((place, cubin));
             }
+        }
+        keep_lightest(&mut cubins);
+        for (place, cubin) in cubins {
+            files[place].contents.cubins.push(Arc::new(cubin));
         }
     }
     Ok(toolchain)
+}
+
+fn refused(label: &str, arch: &str, complaint: &str) -> Diagnostic {
+    let is_about_arch = ["gpu-name", "'arch'", ".target", "SM version"]
+        .iter()
+        .any(|sign| complaint.contains(sign));
+    let remedy = if is_about_arch {
+        "Choose an --arch that the toolkit knows and that is no older than the build's -misa; before sm_75, use --cuda 12.9"
+    } else if complaint.contains("too much shared data") {
+        "The driver would refuse it too. GCC keeps a gang's private arrays in shared memory: make them smaller"
+    } else {
+        "A driver of that toolkit's age would refuse it too. Mend the code, or choose the --cuda nearest to your driver"
+    };
+    Code::UnassembledPtx.says(format!(
+        "{label}: GCC's PTX could not be compiled for {arch}: {complaint}. {remedy}."
+    ))
+}
+
+/// An OpenMP region that several programs share has each program's count. Only the lowest is its
+/// row, and nothing is lost by that: a program's count is also that of its heaviest region.
+fn keep_lightest(cubins: &mut [(usize, Cubin)]) {
+    let region = |row: &Function| {
+        let symbol = row.symbol.as_deref()?.split("$lto_priv").next()?.to_owned();
+        Some((
+            symbol,
+            row.source.clone(),
+            row.own_registers?,
+            row.figures.spills(),
+        ))
+    };
+    let mut lowest = HashMap::new();
+    for row in cubins.iter().flat_map(|(_, cubin)| &cubin.kernels) {
+        let count = row.figures.registers;
+        let known = lowest.entry(region(row)).or_insert(count);
+        *known = count.min(*known);
+    }
+    for (_, cubin) in cubins {
+        cubin.kernels.retain(|row| {
+            row.own_registers.is_none() || lowest[&region(row)] == row.figures.registers
+        });
+    }
 }
 
 struct Assembler<'a> {
@@ -125,26 +168,34 @@ impl Assembler<'_> {
 
 /// The regions that never became PTX.
 pub fn without_ptx(files: &[Binary]) -> impl Iterator<Item = Diagnostic> {
-    let has =
-        |file: &Binary, wanted: fn(&Regions) -> bool| file.contents.regions.iter().any(wanted);
-    let links = files
-        .iter()
-        .filter(|file| has(file, |regions| !matches!(regions, Regions::Unlinked)));
-    let last_link = links.map(|file| file.modified).max();
-    // A library may be copied, or a folder restored, after the link.
-    let is_unlinked = |file: &&Binary| {
-        has(file, |regions| matches!(regions, Regions::Unlinked))
-            && last_link
-                .is_none_or(|linked| file.fresh && file.is_object() && file.modified > linked)
-    };
-    let unlinked = list(files.iter().filter(is_unlinked)).map(|files| {
-        Code::UnlinkedRdc.says(format!(
-            "{files}: GCC makes the GPU code of OpenACC and OpenMP regions when it links, and no such link was \
-             found. Build a program or a shared library too, below the working directory, or give one as an input."
-        ))
+    let unlinked = files.iter().filter_map(|file| {
+        // A library may be copied, or a folder restored, after the link.
+        let is_behind =
+            |link: &Binary| file.fresh && file.is_object() && file.modified > link.modified;
+        let links = files
+            .iter()
+            .filter(|link| !link.is_object() && !is_behind(link));
+        let links = Vec::from_iter(links.flat_map(|link| &link.contents.regions));
+        let mut left_out = file
+            .contents
+            .regions
+            .iter()
+            .flat_map(|regions| regions.left_out(&links));
+        let routine = left_out.next().filter(|_| !is_copy(file))?;
+        Some(format!("{} ({})", file.label, names::stable(routine)))
     });
+    let unlinked = Vec::from_iter(unlinked);
+    let unlinked = (!unlinked.is_empty()).then(|| {
+    Code::UnlinkedRdc.says(format!(
+        "{}: GCC makes the GPU code of OpenACC and OpenMP regions when it links, and no link that was found took \
+         these. Link them into a program or a shared library, or give one as an input. A link takes only the members \
+         of a static library that it needs, unless that follows -Wl,--whole-archive.",
+        some_of(unlinked.iter(), MAX_LISTED)
+    ))
+});
     let is_for_host = |file: &&Binary| {
-        has(file, |regions| matches!(regions, Regions::WithoutPtx))
+        let mut regions = file.contents.regions.iter();
+        regions.any(|regions| matches!(regions, Regions::WithoutPtx(_)))
             && file.contents.foreign.is_none()
     };
     let for_host = list(files.iter().filter(is_for_host)).map(|files| {

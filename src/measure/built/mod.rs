@@ -3,6 +3,7 @@
 mod find;
 mod gcc;
 mod launches;
+mod links;
 mod problems;
 mod scratch_link;
 mod sources;

@@ -172,7 +172,7 @@ fn functions_of(units: &[&Unit], logged: &[Function]) -> Vec<Vec<Callee>> {
 }
 
 /// What a log may call a cubin's function: `$kernel$function` is the kernel's own copy.
-fn spellings(symbol: &str) -> impl Iterator<Item = &str> {
+pub fn spellings(symbol: &str) -> impl Iterator<Item = &str> {
     let symbol = without_clone_number(symbol);
     let tails = symbol
         .match_indices('$')

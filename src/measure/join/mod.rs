@@ -176,9 +176,13 @@ pub fn join(mut log: Log, binaries: &[Binary], context: &Context) -> Joined {
     }
     let mut measurement = log.into_measurement(context.arch);
     measurement.kernels.extend(kernels);
+    drop_offloaded(&mut measurement.functions, &own);
     measurement
         .functions
         .extend(own.iter().flat_map(|unit| unit.functions(has_relocatable)));
+    measurement
+        .functions
+        .retain(|row| !row.symbol.as_deref().is_some_and(names::is_openmp_runtime));
     measurement.functions = log::distinct(measurement.functions);
     measurement.diagnostics.extend(diagnostics);
     name_compilers(&mut measurement, toolchain, &own, has_log);
@@ -187,6 +191,23 @@ pub fn join(mut log: Log, binaries: &[Binary], context: &Context) -> Joined {
         memos,
         sources: sources(&own, &foreign),
     }
+}
+
+/// ptxas's report counts the registers that a function saves for its caller, and a cubin can tell
+/// those from spills. So for OpenMP's functions the cubin alone speaks.
+fn drop_offloaded(logged: &mut Vec<Function>, units: &[Unit]) {
+    let cubins = units
+        .iter()
+        .map(|unit| unit.cubin)
+        .filter(|cubin| cubin.is_offloaded && cubin.marks_spills);
+    let held: HashSet<&str> = cubins
+        .flat_map(|cubin| &cubin.code)
+        .flat_map(|(symbol, _)| memo::spellings(symbol))
+        .collect();
+    logged.retain(|row| {
+        let symbol = row.symbol.as_deref().map(log::without_clone_number);
+        symbol.is_none_or(|symbol| !held.contains(symbol))
+    });
 }
 
 fn sources(own: &[Unit], foreign: &[Unit]) -> Vec<(String, String)> {

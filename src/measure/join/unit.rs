@@ -145,7 +145,8 @@ impl<'a> Unit<'a> {
     /// The device functions that spill. `has_sources` says that relocatable cubins were measured:
     /// a link has nothing to add to those but the functions of libraries.
     pub fn functions(&self, has_sources: bool) -> Vec<Function> {
-        let is_link = self.cubin.stage == Stage::Linked;
+        // flang's objects hold no machine code.
+        let is_link = self.cubin.stage == Stage::Linked && !self.cubin.is_offloaded;
         let is_own =
             |function: &&Function| !is_link || !(has_sources || is_runtime_function(function));
         let remembered = self.memo.iter().flat_map(Memo::functions);

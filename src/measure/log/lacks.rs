@@ -9,6 +9,8 @@ pub enum Lack {
     Nvcc,
     OlderHostCompiler,
     OlderGlibc,
+    /// GCC checked its PTX with a ptxas that refused it.
+    OlderPtxas,
     /// The number of an architecture that nvcc refused.
     Arch(u32),
     /// A header, a library without its `lib`, or a program.
@@ -18,7 +20,8 @@ pub enum Lack {
 type Form = (&'static str, fn(&str) -> Option<Lack>);
 
 /// The group is what the function gets.
-const FORMS: [Form; 9] = [
+const FORMS: [Form; 10] = [
+    (r"^nvptx-as: (ptxas) returned", |_| Some(Lack::OlderPtxas)),
     (r"\bnvcc: (?:command )?(not found|No such file)", |_| {
         Some(Lack::Nvcc)
     }),
@@ -58,7 +61,7 @@ fn file(name: &str) -> Option<Lack> {
 
 impl Lack {
     /// Every line of [`FORMS`] has one of these.
-    pub const HINTS: &str = "rror|fatal| f(?:ind|ound)|No such|CUDA::";
+    pub const HINTS: &str = "rror|fatal| f(?:ind|ound)|No such|CUDA::|nvptx-as";
 
     pub fn of(line: &str) -> Option<Self> {
         static PATTERNS: LazyLock<[Regex; FORMS.len()]> =

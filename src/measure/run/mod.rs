@@ -5,6 +5,7 @@ pub mod compile;
 pub mod environment;
 mod gcc_link;
 pub mod launcher;
+mod offload_link;
 pub mod process;
 mod procfs;
 mod relay;
@@ -28,6 +29,7 @@ use crate::model::{Diagnostic, Toolchain};
 use crate::target::compilers::Family;
 pub use compile::Compile;
 pub use environment::{Environment, NVCC_VARIABLES};
+pub use offload_link::OffloadLink;
 use process::Signals;
 use relay::Relaying;
 pub use relay::Screen;
@@ -45,7 +47,7 @@ pub struct Build {
     pub toolchain: Toolchain,
     /// The commands that are known to have made device code.
     pub compiles: Vec<Compile>,
-
+    pub links: BTreeSet<OffloadLink>,
     pub diagnostics: Vec<Diagnostic>,
     pub started: SystemTime,
 }
@@ -73,7 +75,7 @@ pub fn build(
     let added = direct.as_ref().map_or(&[][..], |compile| {
         // The flags go on the command line, so no shim need add them.
         environment.set(environment::LAUNCHED, "1");
-        compile.family.verbose_flags()
+        compile.flags_to_add()
     });
     ccache::keep_log(&mut environment, spool.path());
     let mut watch = Watch::new(spool.path());
@@ -91,6 +93,7 @@ pub fn build(
 
     let status = status.map_err(|error| cannot_run(&command[0], &error))?;
     let known = direct.into_iter().chain(launched).collect();
+    let links = std::mem::take(&mut watch.links);
     let mut compiles = watch.finish(known);
     let place = |compile: &Compile| (compile.dir.clone(), compile.source());
     let seen = BTreeSet::from_iter(compiles.iter().map(place));
@@ -117,6 +120,7 @@ pub fn build(
         failure: failure(&command[0], status),
         toolchain,
         compiles,
+        links,
         diagnostics,
         started,
     })

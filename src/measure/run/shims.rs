@@ -4,12 +4,14 @@
 //! compiler that it stands for, and outside a gated build it just runs that compiler.
 //!
 //! A makefile may also find the rest of an SDK from `which nvfortran`. So a shim's path ends in
-//! the compiler's own, and the folders around it hold links to all that the real ones do.
+//! the compiler's own, and the folders around it hold links to all that the real ones do. `find`
+//! enters no link to a folder, so inside NVHPC's SDK only files are links.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use ignore::WalkBuilder;
 
 use super::environment::{EXE, Environment, RUN, ensure_file};
 use super::wrappers;
@@ -20,6 +22,8 @@ use crate::util::files::cache_dir;
 const FOLDER_PREFIX: &str = "regguard-shims-";
 /// From `hpc_sdk/Linux_x86_64/24.7/compilers/bin`, as far as `hpc_sdk`.
 const MIRRORED_FOLDERS: usize = 5;
+/// A mirror that is laid out in another way gets another folder.
+const LAYOUT: u32 = 2;
 
 /// Puts a shim on PATH just before each such compiler there, and each wrapper of one.
 pub fn install(environment: &mut Environment, run_dir: &Path) -> Result<()> {
@@ -37,7 +41,10 @@ pub fn install(environment: &mut Environment, run_dir: &Path) -> Result<()> {
     let mut path = Vec::new();
     for dir in environment.path() {
         if let Some(programs) = by_folder.remove(&here.join(&dir)) {
-            let folder = format!("{FOLDER_PREFIX}{}", &digest(&format!("{programs:?}"))[..12]);
+            let folder = format!(
+                "{FOLDER_PREFIX}{}",
+                &digest(&format!("{LAYOUT}{programs:?}"))[..12]
+            );
             let mut real = here.join(&dir);
             if real.iter().any(|part| part == "..") {
                 real = real.canonicalize()?;
@@ -68,15 +75,35 @@ fn mirror(real: &Path, programs: &[PathBuf], root: &Path) -> Result<PathBuf> {
             &script(program)?,
         )?;
     }
+    let link = |path: &Path| {
+        // It fails where a shim, one of the folders or an earlier run's link is.
+        #[cfg(unix)]
+        let _ = std::os::unix::fs::symlink(path, image(path));
+    };
+    // As `24.7/compilers/bin`. Any other folder above a `bin` may be as large as a home.
+    let is_release = |sdk: &&Path| {
+        let name = sdk.file_name().unwrap_or_default().to_string_lossy();
+        real.ends_with("compilers/bin")
+            && name.starts_with(|c: char| c.is_ascii_digit())
+            && !root.starts_with(sdk)
+    };
+    let sdk = real.ancestors().nth(2).filter(is_release);
+    let inside = sdk
+        .into_iter()
+        .flat_map(|sdk| WalkBuilder::new(sdk).standard_filters(false).build());
+    for entry in inside.flatten() {
+        match entry.file_type().is_some_and(|kind| kind.is_dir()) {
+            true => fs_err::create_dir_all(image(entry.path()))?,
+            false => link(entry.path()),
+        }
+    }
     // The system's own programs keep their paths.
     let folders = real
         .ancestors()
         .take(MIRRORED_FOLDERS)
         .filter(|folder| !folder.join("sh").is_file());
     for entry in folders.flat_map(Path::read_dir).flatten().flatten() {
-        // It fails where a shim, one of the folders or an earlier run's link is.
-        #[cfg(unix)]
-        let _ = std::os::unix::fs::symlink(entry.path(), image(&entry.path()));
+        link(&entry.path());
     }
     Ok(image(real))
 }

@@ -7,11 +7,11 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::Compile;
 use super::compile::Fault;
 use super::environment::LAUNCHED;
 use super::process::TICK;
 use super::procfs::Process;
+use super::{Compile, OffloadLink};
 use crate::target::compilers::Family;
 
 /// A long build is looked at less often, which keeps the cost near 1% of a core. A CUDA compile
@@ -27,6 +27,7 @@ pub struct Watch {
     /// The build's compilers that are running.
     running: BTreeSet<Process>,
     seen: Vec<Compile>,
+    pub links: BTreeSet<OffloadLink>,
 }
 
 impl Watch {
@@ -37,6 +38,7 @@ impl Watch {
             strangers: Process::all(),
             running: BTreeSet::new(),
             seen: Vec::new(),
+            links: BTreeSet::new(),
         }
     }
 
@@ -57,21 +59,34 @@ impl Watch {
         !self.running.is_empty()
     }
 
+    fn is_own(&self, process: Process) -> bool {
+        process.carries(&self.run_dir) || process.ancestors().any(|one| one == Process::this())
+    }
+
+    fn is_below_compiler(&self, process: Process) -> bool {
+        let mut ancestors = process
+            .ancestors()
+            .take_while(|&one| one != Process::this());
+        ancestors.any(|ancestor| self.running.contains(&ancestor))
+    }
+
     fn examine(&mut self, process: Process) -> Option<()> {
         let exe = process.link("exe")?;
+        if let Some(link) = OffloadLink::of(process, &exe) {
+            // A compile that also links is accounted for as a compile.
+            let is_new = self.is_own(process) && !self.is_below_compiler(process);
+            self.links.extend(is_new.then_some(link));
+            return None;
+        }
         Family::of_program(&exe)?;
         let (mut command, environment) = (process.command_line()?, process.environment()?);
         let (dir, errors) = (process.link("cwd")?, process.link("fd/2"));
         // What was read is of one program only if the process has not turned into another.
         (process.link("exe")? == exe).then_some(())?;
-        let mut ancestors = process
-            .ancestors()
-            .take_while(|&one| one != Process::this());
-        if ancestors.any(|ancestor| self.running.contains(&ancestor)) {
+        if self.is_below_compiler(process) {
             return None;
         }
-        if !process.carries(&self.run_dir) && !process.ancestors().any(|one| one == Process::this())
-        {
+        if !self.is_own(process) {
             self.strangers.insert(process);
             return None;
         }
@@ -122,10 +137,8 @@ impl Watch {
 }
 
 fn is_verbose(compile: &Compile) -> bool {
-    let is_carried = |(variable, sign)| compile.environment.text(variable).contains(sign);
-    let carried = compile.family.carrier().is_some_and(is_carried);
     let signs = ["ptxas", "ptxinfo", "-W@", "-res-usage", "-resource-usage"];
-    carried
+    compile.is_carried()
         || compile
             .words
             .iter()

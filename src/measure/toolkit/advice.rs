@@ -45,6 +45,11 @@ pub fn after_failure(
                 );
             }
             Lack::Nvcc => causes.push("no nvcc was found".to_owned()),
+            Lack::OlderPtxas => {
+                otherwise = Some(
+                    "GCC checked its PTX with the ptxas on PATH, which refused it. regguard skips that check only where it has shims and the build keeps its COMPILER_PATH. To skip it yourself, link with -foffload-options=nvptx-none=-Wa,--no-verify.",
+                );
+            }
             Lack::OlderHostCompiler if is_current => {
                 otherwise = Some(
                     "This nvcc does not support the host compiler. Choose an older one, as with NVCC_CCBIN=g++-14.",

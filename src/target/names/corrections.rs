@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// A pattern, and what it becomes. They apply to names, so that an older baseline's can be corrected too.
-const CORRECTIONS: [(&str, &str); 6] = [
+const CORRECTIONS: [(&str, &str); 8] = [
     // Kokkos chooses its launcher by the size of the functor.
     (
         r"^(Kokkos::Impl::cuda_parallel_launch)_(?:local|constant|global)_memory",
@@ -24,11 +24,17 @@ const CORRECTIONS: [(&str, &str); 6] = [
     // flang: a procedure in a module, and one outside any.
     (r"^_QM([a-z0-9_]+)P([a-z0-9_]+)", "$1::$2"),
     (r"^_Q[PQ]([a-z][a-z0-9_]*)", "$1"),
+    // gfortran: a routine with an ENTRY, which it numbers, and a submodule's own procedure.
+    (r"^master\$[0-9]+\$", ""),
+    (r"^([a-z0-9_]+)\$[a-z][a-z0-9_]*::([a-z])", "$1::$2"),
 ];
 
 /// Spares most names the patterns.
 fn may_need_any(name: &str) -> bool {
-    name.starts_with(['_', 'K']) || name.ends_with("ward") || name.contains("[abi:v")
+    name.starts_with(['_', 'K'])
+        || name.ends_with("ward")
+        || name.contains("[abi:v")
+        || name.contains('$')
 }
 
 pub fn corrected(name: &str) -> Cow<'_, str> {

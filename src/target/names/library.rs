@@ -1,4 +1,4 @@
-//! Kernels that belong to CUB and Thrust, and those libraries' versions.
+//! What belongs to CUB, Thrust and LLVM's OpenMP runtime, and the versions of the first two.
 
 use std::sync::LazyLock;
 
@@ -54,4 +54,11 @@ pub fn versions(symbol: &str) -> impl Iterator<Item = (&str, u32)> {
 /// CUB adds an empty kernel to each file that includes it, in some of its releases.
 pub fn does_nothing(name: &str) -> bool {
     name.ends_with("::EmptyKernel<void>") && is_library(name, None)
+}
+
+/// Whether a device function is of the runtime that clang and flang link into OpenMP code.
+pub fn is_openmp_runtime(symbol: &str) -> bool {
+    const STARTS: &str = "__kmpc_ _ZN4ompx _ZNK4ompx ompx_ omp_get_ omp_set_ omp_in_ omp_is_ \
+        __llvm_omp_ llvm_omp_ __assert_fail_internal _FortranA _ZN7Fortran7runtime";
+    STARTS.split(' ').any(|start| symbol.starts_with(start))
 }

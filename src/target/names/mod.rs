@@ -14,7 +14,7 @@ mod user_code;
 pub use assign::assign;
 pub use corrections::corrected;
 pub use cxx::is_mangled;
-pub use library::{does_nothing, is_library, uses_library};
+pub use library::{does_nothing, is_library, is_openmp_runtime, uses_library};
 pub use syntax::{
     split_arguments, template, unnumbered, unqualified, without_any_parameters, without_parameters,
 };
@@ -58,6 +58,16 @@ pub fn region_of(name: &str) -> Option<(&str, usize)> {
     let (routine, rest) = name.rsplit_once(region::MARK)?;
     let (number, _) = rest.strip_prefix('#')?.split_once('}')?;
     Some((routine, number.parse().ok()?))
+}
+
+/// The number by which gfortran tells a contained procedure from its namesakes, for a region in one.
+pub fn contained_number(symbol: &str) -> Option<u32> {
+    region::parse(symbol)?
+        .routine
+        .rsplit_once('$')?
+        .1
+        .parse()
+        .ok()
 }
 
 /// What a name and its symbol tell about the source.

@@ -80,6 +80,8 @@ const GOLDEN: &[(&str, &str)] = &[
     ("__omp_offloading_10305_40788d__ZN2ns4stepEPd_l23", "ns::step::{region#1}"),
     ("main$_omp_fn$0", "main::{region#1}"),
     ("__heat_MOD_relax$_omp_fn$2", "heat::relax::{region#1}"),
+    ("master$3$relax_$_omp_fn$0", "relax_::{region#1}"),
+    ("__heat$steps_MOD_relax$_omp_fn$0", "heat::relax::{region#1}"),
     ("relax$16$_omp_fn$0", "relax::{region#1}"),
     ("relax$_omp_fn$0$lto_priv$1", "relax::{region#1}"),
     ("__omp_offloading_fe00_5303b5__QMheatPrelax_l12", "heat::relax::{region#1}"),

@@ -68,6 +68,18 @@ impl<'a> UserCode<'a> {
                 })
         })
     }
+
+    /// The lambda that a region is written in.
+    pub fn around_region(name: &'a str) -> Option<Self> {
+        let (lambda, call) = super::region_of(name)?.0.rsplit_once("}::operator()")?;
+        let (owner, lambda) = lambda.rsplit_once("::{lambda(")?;
+        let (parameters, number) = lambda.rsplit_once(")#")?;
+        // Otherwise the call is only part of a template argument.
+        (call.matches('<').count() == call.matches('>').count()).then_some(Self {
+            owner,
+            lambda: Some((parameters, number.parse().ok()?)),
+        })
+    }
 }
 
 /// Where the template argument that ends with this text starts.

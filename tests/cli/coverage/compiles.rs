@@ -155,12 +155,12 @@ fn code_that_cannot_be_measured_is_a_gap_and_ptx_a_warning() {
     let table = "int table __attribute__((section(\".gnu.offload_funcs\"))) = 1; int main() {}\n";
     build(&shop, "cc offload.c -o app");
     shop.write("offload.c", table);
-    check().exits(0).gives(&[]);
+    check().exits(0).gives(&["warning no-gpu-code"]);
     shop.write(
         "offload.c",
-        format!("{table}const char ptx[] = \".version 6.0\\n.target sm_30\\n\";"),
+        format!("{table}const char ptx[] = \"// BEGIN PREAMBLE\\n.version 6.0\\n\";"),
     );
-    check().exits(4).says("GCC's offload code");
+    check().exits(4).gives(&["error unassembled-ptx"]);
 
     for (command, named) in [
         ("nvcc -arch=compute_80 -c b.cu", "b.o"),

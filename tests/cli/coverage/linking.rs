@@ -77,7 +77,7 @@ fn a_lower_bound_is_a_gap_and_is_never_compared_with_a_final_count() {
     }
     shop.run("update k.o")
         .exits(0)
-        .says("{registers: 24, unlinked: true}");
+        .says("→ {registers: 24, unlinked: true");
     shop.run(&format!("{CHECK} k.o"))
         .exits(0)
         .gives(&["notice unlinked-rdc"]);

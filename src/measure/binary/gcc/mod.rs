@@ -5,33 +5,64 @@
 
 mod rows;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::Result;
 use foldhash::HashMap;
 use memchr::memmem;
 use object::read::elf::{ElfFile, FileHeader};
-use object::{Endianness, Object, ObjectKind, ObjectSection, ObjectSymbol, ReadRef};
+use object::{Endianness, Object, ObjectKind, ObjectSection, ObjectSymbol, ReadRef, SymbolKind};
 
 use crate::model::Compiler;
 
 /// GCC lists the regions here, even where it made no GPU code for them.
 pub const TABLE: &[u8] = b".gnu.offload_funcs";
+/// Starts the names of the sections that hold an object's IR, one for each function.
+pub const IR: &[u8] = b".gnu.offload_lto_";
 const MODULE_START: &[u8] = b"// BEGIN PREAMBLE\n";
 /// An ELF header with AMD's ABI.
 const AMD_START: &[u8] = b"\x7fELF\x02\x01\x01\x40";
+/// How the names of sections start. gold, for one, keeps `.data.rel.ro.local` apart.
 const CONSTANTS: [&str; 2] = [".rodata", ".lrodata"];
+const TABLES: [&str; 2] = [".data.rel.ro", ".rodata"];
 /// In the symbol of each region.
 const REGION: &str = "$_omp_fn$";
+
+/// The symbols of the routines that have regions, each with the sources that define one of that name.
+type Routines = BTreeMap<String, BTreeSet<Option<String>>>;
 
 /// How far a file's regions have got.
 #[derive(Clone, Debug)]
 pub enum Regions {
-    Unlinked,
-    /// It was linked with no code for NVIDIA's GPUs.
-    WithoutPtx,
+    Unlinked(Routines),
+    /// It was linked with no code for NVIDIA's GPUs. A stripped file lists no routines.
+    WithoutPtx(Routines),
     Ptx(Arc<Image>),
+}
+
+impl Regions {
+    /// The routines of an object that none of these links took.
+    pub fn left_out<'a>(&'a self, links: &[&Self]) -> Vec<&'a str> {
+        let Self::Unlinked(routines) = self else {
+            return Vec::new();
+        };
+        let is_taken = |routine: &str, own: &BTreeSet<Option<String>>| {
+            // Every Fortran program is `MAIN__`, so a name alone may be another file's.
+            let may_be_own = |sources: &BTreeSet<Option<String>>| {
+                sources.contains(&None) || own.contains(&None) || !sources.is_disjoint(own)
+            };
+            links.iter().any(|link| match link {
+                Self::Unlinked(_) => false,
+                Self::WithoutPtx(all) => all.is_empty() || all.get(routine).is_some_and(may_be_own),
+                Self::Ptx(image) => image.routines.get(routine).is_some_and(may_be_own),
+            })
+        };
+        let left = routines
+            .iter()
+            .filter(|(routine, own)| !is_taken(routine, own));
+        left.map(|(routine, _)| &**routine).collect()
+    }
 }
 
 /// The PTX of one link.
@@ -41,20 +72,23 @@ pub struct Image {
     pub compiler: Option<Compiler>,
     /// Each kernel's workers and vector length. Zero is chosen at run time.
     geometry: BTreeMap<String, (u16, u16)>,
-    /// The source of each kernel, where only one has a region of that name.
-    sources: HashMap<String, Option<String>>,
+    routines: Routines,
 }
 
-/// The regions of a file that has a [`TABLE`], and whether it holds code for AMD's GPUs.
+/// The regions of a file that has a [`TABLE`] or [`IR`], and whether it holds code for AMD's GPUs.
 pub fn read<'a, Elf: FileHeader<Endian = Endianness>>(
     data: impl ReadRef<'a>,
-) -> Result<(Regions, bool)> {
+) -> Result<(Option<Regions>, bool)> {
     let file = ElfFile::<Elf, _>::parse(data)?;
     if file.kind() == ObjectKind::Relocatable {
-        return Ok((Regions::Unlinked, false));
+        let routines = Some(in_object(&file)).filter(|routines| !routines.is_empty());
+        return Ok((routines.map(Regions::Unlinked), false));
     }
     let sections = |names: &[&str]| -> Result<Vec<(u64, &[u8])>> {
-        let found = names.iter().filter_map(|name| file.section_by_name(name));
+        let is_wanted = |own: &str| names.iter().any(|name| own.starts_with(name));
+        let found = file
+            .sections()
+            .filter(|section| section.name().is_ok_and(is_wanted));
         found
             .map(|section| Ok((section.address(), section.data()?)))
             .collect()
@@ -64,15 +98,16 @@ pub fn read<'a, Elf: FileHeader<Endian = Endianness>>(
         .iter()
         .any(|(_, bytes)| memmem::find(bytes, AMD_START).is_some());
     let modules = Vec::from_iter(constants.iter().flat_map(|(_, bytes)| modules(bytes)));
+    let mut on_host = on_host(&file);
     if modules.is_empty() {
-        return Ok((Regions::WithoutPtx, has_amd));
+        return Ok((Some(Regions::WithoutPtx(on_host)), has_amd));
     }
     // Some linkers leave a pointer's value to its relocation.
     let relocations = file.dynamic_relocations().into_iter().flatten();
     let pointers = relocations
         .map(|(at, relocation)| (at, relocation.addend() as u64))
         .collect();
-    let tables = sections(&[".data.rel.ro", ".rodata"])?;
+    let tables = sections(&TABLES)?;
     let mut entries = Vec::from_iter(
         tables
             .iter()
@@ -80,15 +115,20 @@ pub fn read<'a, Elf: FileHeader<Endian = Endianness>>(
     );
     // An empty list of variables has the address of the name after it, and reads as an entry of zeros.
     entries.sort();
+    let routines = BTreeSet::from_iter(own_functions(&modules).filter_map(routine_of));
+    let routines = routines.into_iter().map(|routine| {
+        let sources = on_host.remove(&routine).unwrap_or_else(|| [None].into());
+        (routine, sources)
+    });
     let image = Image {
+        routines: routines.collect(),
         modules,
         compiler: sections(&[".comment"])?
             .iter()
             .find_map(|(_, text)| compiler(text)),
         geometry: entries.into_iter().collect(),
-        sources: sources(&file),
     };
-    Ok((Regions::Ptx(Arc::new(image)), has_amd))
+    Ok((Some(Regions::Ptx(Arc::new(image))), has_amd))
 }
 
 fn up_to_nul(bytes: &[u8]) -> &[u8] {
@@ -145,22 +185,56 @@ fn geometry(
     entries.collect()
 }
 
+/// The functions of the modules that have the program's kernels.
+fn own_functions(modules: &[String]) -> impl Iterator<Item = &str> {
+    let own = modules.iter().filter(|module| module.contains(REGION));
+    own.flat_map(|module| module.lines()).filter_map(|line| {
+        let (_, name) = line
+            .strip_prefix("// BEGIN ")?
+            .split_once("FUNCTION DEF: ")?;
+        Some(name.trim())
+    })
+}
+
+/// The routine around a region, as PTX spells it: with `$` where the host has a dot.
+fn routine_of(symbol: &str) -> Option<String> {
+    let symbol = symbol
+        .contains("_omp_fn")
+        .then(|| symbol.replace('.', "$"))?;
+    Some(symbol.rsplit_once(REGION)?.0.to_owned())
+}
+
+fn source_of<'a>(symbol: &impl ObjectSymbol<'a>) -> Option<String> {
+    let name = symbol.name().ok()?;
+    (!matches!(name, "" | "<artificial>")).then(|| name.to_owned())
+}
+
 /// The host's copy of a region is a local symbol, and those follow the name of their file.
-fn sources<'a>(file: &impl Object<'a>) -> HashMap<String, Option<String>> {
-    let mut found: HashMap<String, Option<String>> = HashMap::default();
-    let mut source = None;
-    for symbol in file.symbols() {
-        let name = symbol.name().unwrap_or_default();
-        if symbol.kind() == object::SymbolKind::File {
-            source = Some(name.to_owned()).filter(|name| !name.is_empty());
-        } else if symbol.is_local() && name.contains("._omp_fn.") {
-            let place = found.entry(name.replace('.', "$"));
-            place
-                .and_modify(|known| *known = None)
-                .or_insert(source.clone());
+fn on_host<'a>(file: &impl Object<'a>) -> Routines {
+    let (mut found, mut source) = (Routines::new(), None);
+    for symbol in file.symbols().filter(ObjectSymbol::is_local) {
+        if symbol.kind() == SymbolKind::File {
+            source = source_of(&symbol);
+        } else if let Some(routine) = symbol.name().ok().and_then(routine_of) {
+            found.entry(routine).or_default().insert(source.clone());
         }
     }
     found
+}
+
+/// An object's symbols would not do: `-flto` leaves none, and loops for the host's threads have them too.
+fn in_object<'a>(file: &impl Object<'a>) -> Routines {
+    let sources = file
+        .symbols()
+        .filter(|symbol| symbol.kind() == SymbolKind::File);
+    let mut sources = BTreeSet::from_iter(sources.map(|symbol| source_of(&symbol)));
+    if sources.is_empty() {
+        sources.insert(None);
+    }
+    let routines = file.sections().filter_map(|section| {
+        routine_of(str::from_utf8(section.name_bytes().ok()?.strip_prefix(IR)?).ok()?)
+    });
+    routines.map(|routine| (routine, sources.clone())).collect()
 }
 
 #[cfg(test)]

@@ -8,18 +8,23 @@
 //! | `solve$_omp_fn$2$impl` | Its `target` construct |
 //! | `solve$_omp_fn$3` | A `parallel` loop inside that |
 //!
-//! So the spills of those functions are the kernel's. Nearly every function of GCC's also saves its
-//! caller's registers. ptxas prints that as spills; it is left out, or any edit would spill.
+//! So the spills of those functions are the kernel's.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{Image, REGION};
+use super::{Image, REGION, own_functions};
+use crate::measure::binary::sections::File;
 use crate::measure::binary::spills::Routine;
+use crate::measure::binary::window::u32_at;
 use crate::measure::binary::{Cubin, Stage};
 use crate::model::{BlockOrigin, Extent, Figures, Function, Launch, Launches};
+
+/// No count of registers refuses a block of this many threads.
+const ALWAYS_FITS: u32 = 256;
+const LARGEST_BLOCK: u32 = 1024;
 
 /// A region's routine, its counter, and what tells it from a namesake in another file.
 fn parts(symbol: &str) -> Option<(&str, u32, &str)> {
@@ -55,14 +60,15 @@ impl Image {
             .kernels
             .retain(|kernel| kernel.symbol.as_deref().and_then(parts).is_some());
         cubin.spilling.clear();
-        let own = self.own_functions();
+        let own = HashSet::<_>::from_iter(own_functions(&self.modules));
+        let calls = Calls::of(linked, &routines)?;
         for routine in routines
             .iter()
             .filter(|routine| own.contains(&*routine.name) && !routine.is_kernel)
         {
-            let figures = spills(routine);
+            let figures = routine.without_saved();
             match owner(&routine.name, &mut cubin.kernels) {
-                Some(kernel) => add(kernel, routine, figures),
+                Some(kernel) => add(kernel, calls.registers(routine), figures),
                 None if figures.spill_bytes() > Some(0) => {
                     cubin.spilling.push(Function::device_function(
                         Some(routine.name.clone()),
@@ -76,52 +82,73 @@ impl Image {
         let producer = self.compiler.clone().map(Arc::new);
         for row in cubin.kernels.iter_mut().chain(&mut cubin.spilling) {
             let symbol = row.symbol.as_deref().unwrap_or_default();
-            row.source = self
-                .sources
-                .get(symbol)
-                .and_then(Option::as_deref)
-                .map(Into::into);
+            row.source = self.source(symbol).map(Into::into);
             row.launches = self.launches(symbol).map(Arc::new);
             row.producer.clone_from(&producer);
         }
         Ok(cubin)
     }
 
-    /// The functions of the modules that have the program's kernels.
-    fn own_functions(&self) -> HashSet<&str> {
-        let lines = self
-            .modules
-            .iter()
-            .filter(|module| module.contains(REGION))
-            .flat_map(|module| module.lines());
-        let names =
-            lines.filter_map(|line| line.strip_prefix("// BEGIN ")?.split_once("FUNCTION DEF: "));
-        names.map(|(_, name)| name.trim()).collect()
+    /// Where only one file has a routine of that name.
+    fn source(&self, symbol: &str) -> Option<&str> {
+        let sources = self.routines.get(parts(symbol)?.0)?;
+        sources.first().filter(|_| sources.len() == 1)?.as_deref()
     }
 
-    /// Where workers or vector length are left to libgomp, it chooses what fits.
+    /// libgomp chooses what is left to it so that it fits, but takes no fewer workers than one.
     fn launches(&self, symbol: &str) -> Option<Launches> {
-        let (workers, vector_length) = *self.geometry.get(symbol)?;
-        let threads = u32::from(workers) * u32::from(vector_length);
-        let launch = (threads > 0).then(|| Launch {
-            vector_length: Some(vector_length.into()),
+        let (workers, length) = *self.geometry.get(symbol)?;
+        let length = u32::from(length);
+        let threads = u32::from(workers.max(1)) * length;
+        let is_fixed = workers > 0 || 2 * length > LARGEST_BLOCK;
+        let launch = (threads > if is_fixed { 0 } else { ALWAYS_FITS }).then(|| Launch {
+            vector_length: Some(length),
             ..Launch::new(threads, Some(0), BlockOrigin::Openacc)
         });
-        Some(Launches::new(Vec::from_iter(launch), Extent::All))
+        let extent = if is_fixed { Extent::All } else { Extent::Some };
+        Some(Launches::new(Vec::from_iter(launch), extent))
     }
 }
 
-fn spills(routine: &Routine) -> Figures {
-    let unsaved = |bytes: Option<u32>| Some(bytes?.saturating_sub(routine.saved));
-    Figures {
-        spill_stores: unsaved(routine.figures.spill_stores),
-        spill_loads: unsaved(routine.figures.spill_loads),
-        stack: routine.figures.stack.or(Some(0)),
-        ..Figures::default()
+/// What each function calls by name, by the index of its symbol. libgomp, which every region calls, is left out.
+struct Calls<'a>(HashMap<usize, Vec<&'a Routine>>);
+
+impl<'a> Calls<'a> {
+    fn of(cubin: &[u8], routines: &'a [Routine]) -> Result<Self> {
+        /// Ends the pairs of a caller and a callee. Those of calls through pointers follow.
+        const END: u32 = u32::MAX - 1;
+        let callees = routines
+            .iter()
+            .filter(|one| !one.name.to_ascii_lowercase().starts_with("gomp_"));
+        let callees = HashMap::<_, _>::from_iter(callees.map(|one| (one.index, one)));
+        let mut calls: HashMap<_, Vec<_>> = HashMap::new();
+        for pair in File::parse(cubin)?.data(".nv.callgraph", "")?.chunks(8) {
+            let (caller, callee) = (u32_at(pair, 0)?, u32_at(pair, 4)?);
+            if callee == END {
+                break;
+            }
+            calls
+                .entry(caller as usize)
+                .or_default()
+                .extend(callees.get(&(callee as usize)).copied());
+        }
+        Ok(Self(calls))
+    }
+
+    /// The most that a function, or one below it, needs.
+    fn registers(&self, first: &'a Routine) -> u32 {
+        let (mut pending, mut seen, mut most) = (vec![first], HashSet::new(), 0);
+        while let Some(routine) = pending.pop() {
+            if seen.insert(routine.index) {
+                most = most.max(routine.figures.registers.unwrap_or(0));
+                pending.extend(self.0.get(&routine.index).into_iter().flatten());
+            }
+        }
+        most
     }
 }
 
-fn add(kernel: &mut Function, part: &Routine, spilled: Figures) {
+fn add(kernel: &mut Function, registers: u32, spilled: Figures) {
     let sum = |a: Option<u32>, b: Option<u32>| Some(a?.saturating_add(b?));
     let figures = &mut kernel.figures;
     figures.spill_stores = sum(figures.spill_stores, spilled.spill_stores);
@@ -130,12 +157,36 @@ fn add(kernel: &mut Function, part: &Routine, spilled: Figures) {
     if spilled.spills().is_none() {
         figures.stack = sum(figures.stack, spilled.stack);
     }
-    kernel.own_registers = kernel.own_registers.max(part.figures.registers).or(Some(0));
+    kernel.own_registers = kernel.own_registers.max(Some(registers));
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn open_workers_leave_a_block_of_one_worker_where_that_may_not_fit() {
+        for (geometry, threads, is_all) in [
+            ((32, 32), Some(1024), true),
+            ((0, 1024), Some(1024), true),
+            ((0, 512), Some(512), false),
+            ((0, 128), None, false),
+            ((8, 0), None, false),
+            ((0, 0), None, false),
+        ] {
+            let image = Image {
+                geometry: [("k".to_owned(), geometry)].into(),
+                ..Image::default()
+            };
+            let launches = image.launches("k").unwrap();
+            let known = launches.known().first().map(|launch| launch.threads);
+            assert_eq!(
+                (known, launches.is_complete()),
+                (threads, is_all),
+                "{geometry:?}"
+            );
+        }
+    }
 
     #[test]
     fn a_body_belongs_to_the_last_kernel_before_it() {

@@ -1,5 +1,7 @@
 //! OpenACC and OpenMP, with the real gfortran, gcc, clang and flang.
 
+mod gcc;
+
 use serde_json::{Value, json};
 
 use crate::support::cuda::{self, path_with, registers};
@@ -8,6 +10,7 @@ use crate::support::{Project, Run, SOURCE_ROOT};
 
 const TOOLS: &str = "--cuda 13.0.2 --arch sm_80";
 const OPENMP: &str = "'FFLAGS=-O2 -fopenmp -foffload=nvptx-none'";
+const NO_CHECK: &str = "-foffload-options=nvptx-none=-Wa,--no-verify";
 const BASELINE: &str = ".regguard/baselines/default.yml";
 const FLUX: &str = "physics::flux::{region#1}";
 
@@ -223,7 +226,13 @@ fn the_users_own_toolkit_does_not_break_the_link_and_the_example_fails() {
         counts(&gate("-- make -B REGRESS=1").exits(1).findings("launch")[0]),
         json!([38, 84])
     );
-    gate("--no-shims -- make -B").exits(3);
+    for build in ["--no-shims -- make -B", "-- env -u COMPILER_PATH make -B"] {
+        gate(build).exits(3).says(&format!("link with {NO_CHECK}"));
+    }
+    gate(&format!(
+        "--no-shims -- env OMPI_LDFLAGS={NO_CHECK} make -B"
+    ))
+    .exits(0);
 }
 
 const LLVM: &str = "env LIBRARY_PATH=/usr/lib/llvm-19/lib";
@@ -250,6 +259,10 @@ fn clang_fails_on_a_callee_in_another_file() {
             (&finding["after"]["launch_bound"], &finding["fixes"]),
             (&json!(128), &json!([]))
         );
+        assert!(
+            !run.stdout.contains("thread_limit") && !run.stderr.contains("argument unused"),
+            "{run}"
+        );
     }
     check(
         &project,
@@ -260,6 +273,44 @@ fn clang_fails_on_a_callee_in_another_file() {
 }
 
 #[test]
+#[ignore = "needs clang-19 and libomp-19-dev"]
+fn with_clang_only_the_programs_real_spills_are_rows() {
+    let project = Project::new();
+    project.write(
+        "k.c",
+        "#pragma omp declare target
+__attribute__((noinline)) double leaf(const double *u) { return u[0] * u[1]; }
+__attribute__((noinline)) double middle(int n, const volatile double *u) {
+  double v[VALUES], r = 0;
+#pragma unroll
+  for (int w = 0; w < VALUES; w++) v[w] = u[w];
+  for (int k = 0; k < n; k++) r += leaf((double *)u + k);
+#pragma unroll
+  for (int w = 0; w < VALUES; w++) r = r * r + v[w];
+  return r;
+}
+#pragma omp end declare target
+void f(int n, double *u) {
+#pragma omp target teams distribute parallel for map(tofrom : u[0 : n])
+  for (int i = 0; i < n; i++) u[i] = middle(n, u + i);
+}
+int main(void) {}
+",
+    );
+    let functions = |flags: &str| {
+        let clang = format!("{LLVM} clang-19 -fopenmp --offload-arch=sm_80 {flags} k.c -o app");
+        let run = project
+            .run(&format!("show --cuda 13.0.2 --format json -- {clang}"))
+            .exits(0);
+        let rows = run.json()["functions"].as_array().unwrap().clone();
+        Vec::from_iter(rows.iter().map(|row| json!([row["name"], row["arch"]])))
+    };
+    assert!(functions("-O0 -DVALUES=2").is_empty());
+    assert!(functions("-O2 -DVALUES=2").is_empty());
+    assert_eq!(functions("-O2 -DVALUES=160"), [json!(["middle", "sm_80"])]);
+}
+
+#[test]
 #[ignore = "needs flang-19 and libomp-19-dev"]
 fn flangs_linked_image_is_read() {
     let project = sources();
@@ -267,12 +318,16 @@ fn flangs_linked_image_is_read() {
         "flux.F90",
         project.read("flux.F90").replace("teams distribute ", ""),
     );
-    let build =
-        format!("{LLVM} flang-new-19 -O2 -fopenmp --offload-arch=sm_80 flux.F90 main.f90 -o app");
+    let outside = Project::new();
+    let build = format!(
+        "{LLVM} flang-new-19 -O2 -fopenmp --offload-arch=sm_80 flux.F90 main.f90 -o {}",
+        outside.path("app").display()
+    );
     let run = project
         .run(&format!("show --cuda 13.0.2 --format json -- {build}"))
         .exits(0)
         .gives(&[]);
+    assert_eq!(run.json()["functions"], json!([]));
     let names = Vec::from_iter(registers(&run).into_keys());
     assert_eq!(
         names,

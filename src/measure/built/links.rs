@@ -1,0 +1,58 @@
+//! Follows the build's links of OpenMP and OpenACC code to what they wrote.
+
+use std::collections::{BTreeSet, HashSet};
+
+use super::{Binaries, Output};
+use crate::measure::binary::Container;
+use crate::measure::probes::is_named_as_probe;
+use crate::measure::run::OffloadLink;
+use crate::model::{Code, Diagnostic};
+use crate::util::words::some_of;
+
+const MAX_LISTED: usize = 5;
+
+fn is_probe(link: &OffloadLink) -> bool {
+    let is_gone = !link.sources.is_empty() && link.sources.iter().all(|source| !source.exists());
+    is_named_as_probe(&link.output) || (is_gone && !link.output.is_file())
+}
+
+impl Binaries {
+    /// Adds each link's output, wherever that is, and reports those that are gone or overwritten.
+    pub fn add_links(&mut self, links: &BTreeSet<OffloadLink>) {
+        let (mut outputs, mut lost) = (HashSet::new(), Vec::new());
+        for link in links.iter().filter(|link| !is_probe(link)) {
+            let is_written = matches!(
+                self.add_output(&link.output),
+                Output::MachineCode { .. } | Output::Other
+            );
+            if !is_written || !outputs.insert(&link.output) {
+                lost.push(link.output.display());
+            }
+        }
+        // A program that no link was seen to write may be one that was moved.
+        let claimed: HashSet<usize> = outputs
+            .iter()
+            .filter_map(|path| self.place_of(path))
+            .collect();
+        let moved = self.files.iter().enumerate().filter(|(place, file)| {
+            let contents = &file.contents;
+            let has_regions = !contents.regions.is_empty()
+                || contents.cubins.iter().any(|cubin| cubin.is_offloaded);
+            file.fresh
+                && contents.kind == Container::Program
+                && has_regions
+                && !claimed.contains(place)
+        });
+        if lost.len() > moved.count() {
+            self.diagnostics
+                .push(gone(&some_of(lost.iter(), MAX_LISTED)));
+        }
+    }
+}
+
+fn gone(outputs: &str) -> Diagnostic {
+    Code::UnmeasuredCompile.says(format!(
+        "The link of {outputs} made OpenACC or OpenMP code for a GPU, and left no output to read. If it did not \
+         fail, keep that file, or give it as an input from where it was moved to."
+    ))
+}
