@@ -175,8 +175,8 @@ pub fn join(mut log: Log, binaries: &[Binary], context: &Context) -> Joined {
         log.saw_relocatable(logged.into_iter().map(|(_, kernel)| kernel).collect());
     }
     let mut measurement = log.into_measurement(context.arch);
+    drop_offloaded(&mut measurement, &own);
     measurement.kernels.extend(kernels);
-    drop_offloaded(&mut measurement.functions, &own);
     measurement
         .functions
         .extend(own.iter().flat_map(|unit| unit.functions(has_relocatable)));
@@ -195,18 +195,28 @@ pub fn join(mut log: Log, binaries: &[Binary], context: &Context) -> Joined {
 
 /// ptxas's report counts the registers that a function saves for its caller, and a cubin can tell
 /// those from spills. So for OpenMP's functions the cubin alone speaks.
-fn drop_offloaded(logged: &mut Vec<Function>, units: &[Unit]) {
-    let cubins = units
-        .iter()
-        .map(|unit| unit.cubin)
-        .filter(|cubin| cubin.is_offloaded && cubin.marks_spills);
-    let held: HashSet<&str> = cubins
-        .flat_map(|cubin| &cubin.code)
-        .flat_map(|(symbol, _)| memo::spellings(symbol))
-        .collect();
-    logged.retain(|row| {
+fn drop_offloaded(logged: &mut Measurement, units: &[Unit]) {
+    let speaks = |cubin: &Cubin| cubin.is_offloaded && cubin.marks_spills;
+    if !units.iter().any(|unit| speaks(unit.cubin)) {
+        return;
+    }
+    let held = |by_offloaded: bool| -> HashSet<&str> {
+        let units = units
+            .iter()
+            .filter(|unit| speaks(unit.cubin) == by_offloaded);
+        units
+            .flat_map(|unit| &unit.cubin.code)
+            .flat_map(|(symbol, _)| memo::spellings(symbol))
+            .collect()
+    };
+    let (offloaded, other) = (held(true), held(false));
+    // Where cubins stand for every kernel, a function that none holds was left out by the link.
+    let has_own_kernels = !logged.kernels.is_empty();
+    logged.functions.retain(|row| {
         let symbol = row.symbol.as_deref().map(log::without_clone_number);
-        symbol.is_none_or(|symbol| !held.contains(symbol))
+        symbol.is_none_or(|symbol| {
+            other.contains(symbol) || (has_own_kernels && !offloaded.contains(symbol))
+        })
     });
 }
 

@@ -77,21 +77,6 @@ impl Compile {
         command
     }
 
-    /// Whether a variable gives it the verbose flags.
-    pub(super) fn is_carried(&self) -> bool {
-        let is_set = |(variable, sign)| self.environment.text(variable).contains(sign);
-        self.family.carrier().is_some_and(is_set)
-    }
-
-    /// The verbose flags for its command line. clang may call them unused there, which `-Werror` makes
-    /// an error.
-    pub(super) fn flags_to_add(&self) -> &'static [&'static str] {
-        match self.family {
-            Family::Clang if self.is_carried() => &[],
-            family => family.verbose_flags(),
-        }
-    }
-
     /// Its words, with those that the compiler takes from the environment.
     pub fn all_words(&self) -> Vec<String> {
         match self.family {

@@ -47,7 +47,9 @@ pub fn launch(command: &[OsString], for_shim: bool) -> Result<Infallible> {
     }) else {
         return Err(cannot_run(program, &replace_this_process(&mut compiler)));
     };
-    compiler.args(compile.flags_to_add()).env(LAUNCHED, "1");
+    compiler
+        .args(compile.family.verbose_flags())
+        .env(LAUNCHED, "1");
     let (status, [mut figures, more]) =
         process::block_on(run(compiler)).map_err(|error| cannot_run(program, &error))?;
     if for_shim {

@@ -75,7 +75,7 @@ pub fn build(
     let added = direct.as_ref().map_or(&[][..], |compile| {
         // The flags go on the command line, so no shim need add them.
         environment.set(environment::LAUNCHED, "1");
-        compile.flags_to_add()
+        compile.family.verbose_flags()
     });
     ccache::keep_log(&mut environment, spool.path());
     let mut watch = Watch::new(spool.path());

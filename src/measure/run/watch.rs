@@ -137,8 +137,10 @@ impl Watch {
 }
 
 fn is_verbose(compile: &Compile) -> bool {
+    let is_carried = |(variable, sign)| compile.environment.text(variable).contains(sign);
+    let carried = compile.family.carrier().is_some_and(is_carried);
     let signs = ["ptxas", "ptxinfo", "-W@", "-res-usage", "-resource-usage"];
-    compile.is_carried()
+    carried
         || compile
             .words
             .iter()

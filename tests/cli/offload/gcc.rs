@@ -219,12 +219,13 @@ fn advice_names_only_what_would_help() {
     assert!(!run.stdout.contains("--arch"), "{run}");
 }
 
-/// Each region's name and line, by a budget that none can keep.
-fn placed(compiler: &str, file: &str, source: &str) -> Vec<Value> {
+/// The name and line of each region that has more registers than `most`.
+fn placed(compiler: &str, file: &str, source: &str, most: u32) -> Vec<Value> {
     let project = Project::new();
-    project
-        .write(file, source)
-        .write(POLICY, "kernels:\n  - {match: \"*\", max_registers: 8}\n");
+    project.write(file, source).write(
+        POLICY,
+        format!("kernels:\n  - {{match: \"*\", max_registers: {most}}}\n"),
+    );
     let run = check(
         &project,
         &format!("{compiler} {ACC} -shared {file} -o lib.so"),
@@ -246,7 +247,7 @@ fn regions_in_and_after_lambdas_are_on_their_directives() {
         "void solve(int n, double *u) {{\nauto a = [=](int) {{\n{work}}};\nauto b = [=]() {{\n{work}}};\n{work}a(1); b(); }}\n"
     );
     assert_eq!(
-        placed("g++", "k.cpp", &source),
+        placed("g++", "k.cpp", &source, 8),
         [
             json!([
                 "solve(int, double*)::{lambda(int)#1}::operator() const::{region#1}",
@@ -308,10 +309,14 @@ end subroutine
     let source = source
         .replace("WORK", "!$acc parallel loop\ndo i = 1, 99; u(i) = 1; end do")
         .replace("HEAVY", "!$acc parallel loop\ndo i = 1, 9; do k = 1, i; u(i) = u(i) / sum(u(k:k + 12)); end do; end do");
-    let found = placed("gfortran", "k.f90", &source);
+    assert_eq!(
+        placed("gfortran", "k.f90", &source, 24),
+        [json!(["inner::{region#1}", 24])]
+    );
+    let found = placed("gfortran", "k.f90", &source, 8);
     let expected = [
         ("From_C", 9),
-        ("inner", 24),
+        ("inner", 16),
         ("m::separate", 32),
         ("m::hidden", 37),
         ("entered_", 44),

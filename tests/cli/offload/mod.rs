@@ -259,10 +259,7 @@ fn clang_fails_on_a_callee_in_another_file() {
             (&finding["after"]["launch_bound"], &finding["fixes"]),
             (&json!(128), &json!([]))
         );
-        assert!(
-            !run.stdout.contains("thread_limit") && !run.stderr.contains("argument unused"),
-            "{run}"
-        );
+        assert!(!run.stdout.contains("thread_limit"), "{run}");
     }
     check(
         &project,
