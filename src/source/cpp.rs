@@ -141,11 +141,6 @@ fn function(text: &[u8], head: &[Token], wanted: impl Fn(&str) -> bool) -> Optio
         scope,
         line: head[outer[name]].line,
         lines: head[0].line..0,
-        fortran: false,
-        lambdas: Vec::new(),
-        directives: Vec::new(),
-        is_program: false,
-        is_class: false,
         specifiers: before
             .iter()
             .filter(|token| token.is_word())
@@ -160,6 +155,7 @@ fn function(text: &[u8], head: &[Token], wanted: impl Fn(&str) -> bool) -> Optio
         name_start: head[outer[start]].start,
         body_start: 0,
         limits: limits(text, head),
+        ..Definition::default()
     })
 }
 

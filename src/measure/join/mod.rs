@@ -175,10 +175,14 @@ pub fn join(mut log: Log, binaries: &[Binary], context: &Context) -> Joined {
         log.saw_relocatable(logged.into_iter().map(|(_, kernel)| kernel).collect());
     }
     let mut measurement = log.into_measurement(context.arch);
+    drop_offloaded(&mut measurement, &own);
     measurement.kernels.extend(kernels);
     measurement
         .functions
         .extend(own.iter().flat_map(|unit| unit.functions(has_relocatable)));
+    measurement
+        .functions
+        .retain(|row| !row.symbol.as_deref().is_some_and(names::is_openmp_runtime));
     measurement.functions = log::distinct(measurement.functions);
     measurement.diagnostics.extend(diagnostics);
     name_compilers(&mut measurement, toolchain, &own, has_log);
@@ -187,6 +191,33 @@ pub fn join(mut log: Log, binaries: &[Binary], context: &Context) -> Joined {
         memos,
         sources: sources(&own, &foreign),
     }
+}
+
+/// ptxas's report counts the registers that a function saves for its caller, and a cubin can tell
+/// those from spills. So for OpenMP's functions the cubin alone speaks.
+fn drop_offloaded(logged: &mut Measurement, units: &[Unit]) {
+    let speaks = |cubin: &Cubin| cubin.is_offloaded && cubin.marks_spills;
+    if !units.iter().any(|unit| speaks(unit.cubin)) {
+        return;
+    }
+    let held = |by_offloaded: bool| -> HashSet<&str> {
+        let units = units
+            .iter()
+            .filter(|unit| speaks(unit.cubin) == by_offloaded);
+        units
+            .flat_map(|unit| &unit.cubin.code)
+            .flat_map(|(symbol, _)| memo::spellings(symbol))
+            .collect()
+    };
+    let (offloaded, other) = (held(true), held(false));
+    // Where cubins stand for every kernel, a function that none holds was left out by the link.
+    let has_own_kernels = !logged.kernels.is_empty();
+    logged.functions.retain(|row| {
+        let symbol = row.symbol.as_deref().map(log::without_clone_number);
+        symbol.is_none_or(|symbol| {
+            other.contains(symbol) || (has_own_kernels && !offloaded.contains(symbol))
+        })
+    });
 }
 
 fn sources(own: &[Unit], foreign: &[Unit]) -> Vec<(String, String)> {
