@@ -144,6 +144,8 @@ pub fn run(args: &Args) -> Result<u8> {
         &measured.compiles,
         &gate,
     );
+    let before = baseline.as_ref().or(base.as_ref());
+    let left_out = before.and_then(|before| measured.measurement.left_out(before));
     let will_try = !needs.is_empty() && !args.source.build.is_empty();
     let variants = will_try.then(|| other_variants(&workspace, &path));
     let run = JudgedRun {
@@ -152,8 +154,8 @@ pub fn run(args: &Args) -> Result<u8> {
         command: &args.source.build,
         compiles: &measured.compiles,
         measurement: &measured.measurement,
-        baseline: baseline.as_ref().or(base.as_ref()),
-        partial: measured.scope.is_part(),
+        baseline: before,
+        partial: measured.scope.is_part() || left_out.is_some_and(|files| !files.is_empty()),
         located: &located,
         gate,
     };

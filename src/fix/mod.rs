@@ -97,7 +97,7 @@ pub fn replay(run: JudgedRun, needs: &[Need], budget: Duration, report: &mut Rep
         .canonicalize()
         .unwrap_or_else(|_| run.root.to_owned());
     let listed = replay::database::compiles(run.command, run.compiles);
-    let units = Units::new(run.compiles, &listed, &root);
+    let units = Units::new(run.compiles, &listed, run.partial, &root);
     let runner = Runner::new(&units, budget, with_lines);
     for (at, finding) in trials::try_fixes(
         run,

@@ -28,6 +28,8 @@ pub struct Harm {
     pub words: String,
     /// Its bytes of spill stores, where spills are all that it costs.
     pub spills: Option<u32>,
+    /// The policy does not allow those.
+    pub is_over_budget: bool,
 }
 
 impl Touched {
@@ -73,12 +75,18 @@ impl Touched {
     pub fn harm(&self, loosens: bool) -> Option<Harm> {
         let other = (self.failed_launch())
             .or_else(|| self.less_occupancy(loosens))
-            .or_else(|| self.over_budget());
+            .or_else(|| self.over_budget(false));
+        let overrun = self.over_budget(true);
+        let is_over_budget = overrun.is_some();
         let (words, spills) = match (self.misfit(), self.more_spills(), other) {
             (None, Some(words), None) => (words, self.trial.spill_stores),
-            (misfit, spills, other) => (misfit.or(spills).or(other)?, None),
+            (misfit, spills, other) => (misfit.or(spills).or(other).or(overrun)?, None),
         };
-        Some(Harm { words, spills })
+        Some(Harm {
+            words,
+            spills,
+            is_over_budget,
+        })
     }
 
     fn misfit(&self) -> Option<String> {
@@ -117,12 +125,19 @@ impl Touched {
         (!loosens || !excused).then(|| format!("loses occupancy ({message})"))
     }
 
-    fn over_budget(&self) -> Option<String> {
-        let (limit, count) = (
-            self.settings.budgets.of(Metric::Registers)?,
-            self.trial.registers?,
-        );
-        (count > limit && Some(count) > self.control.registers)
-            .then(|| format!("uses {count} registers, above its budget of {limit}"))
+    /// Of the figures that spills raise, or of the others.
+    fn over_budget(&self, of_spills: bool) -> Option<String> {
+        let mut metrics =
+            Metric::costs().filter(|metric| metric.applies_to(Kind::DeviceFunction) == of_spills);
+        metrics.find_map(|metric| {
+            let (limit, value) = (self.settings.budgets.of(metric)?, metric.of(&self.trial)?);
+            (value > limit && Some(value) > metric.of(&self.control)).then(|| {
+                format!(
+                    "passes its budget ({} {value}{}, where {limit} are allowed)",
+                    metric.label(),
+                    metric.unit()
+                )
+            })
+        })
     }
 }

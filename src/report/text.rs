@@ -270,11 +270,14 @@ fn write_fix(fix: &Fix, patch: Option<&str>, out: &mut dyn Write) -> io::Result<
     for text in [&fix.note, &fix.build_line].into_iter().flatten() {
         indented(text, "      ", "      ", out)?;
     }
-    // A patch applies only as it is: at the margin, and with its tabs.
-    for line in patch.iter().flat_map(|patch| patch.lines()) {
+    // A patch applies only as it is: at the margin, and with its tabs and line ends.
+    for line in patch.iter().flat_map(|patch| patch.split_terminator('\n')) {
+        let (line, end) = line
+            .strip_suffix('\r')
+            .map_or((line, ""), |line| (line, "\r"));
         writeln!(
             out,
-            "{}",
+            "{}{end}",
             Vec::from_iter(line.split('\t').map(inert)).join("\t")
         )?;
     }

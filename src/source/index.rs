@@ -21,6 +21,8 @@ pub struct Site {
     pub definition: Arc<Definition>,
     /// A macro in its head stands for launch bounds or `__maxnreg__`.
     pub limited_by_macro: bool,
+    /// A macro of the project has its name.
+    pub is_macro_name: bool,
     /// Marked `__global__`.
     kernel: bool,
 }
@@ -87,6 +89,7 @@ impl Index {
                 let site = Site {
                     path: path.clone(),
                     limited_by_macro: words().any(|word| macros.limits_registers(word)),
+                    is_macro_name: macros.defines(&definition.name),
                     kernel: words().any(|word| macros.is_global(word)),
                     definition: Arc::new(definition),
                 };

@@ -21,6 +21,7 @@ pub fn define(tokens: &[Token]) -> Option<Define> {
 
 #[derive(Default)]
 pub struct Macros {
+    names: HashSet<String>,
     global: HashSet<String>,
     limiting: HashSet<String>,
 }
@@ -28,9 +29,14 @@ pub struct Macros {
 impl Macros {
     pub fn new(defines: &[Define]) -> Self {
         Self {
+            names: defines.iter().map(|(name, _)| name.clone()).collect(),
             global: standing_for(&TELLING_WORDS[..1], defines),
             limiting: standing_for(&TELLING_WORDS[1..], defines),
         }
+    }
+
+    pub fn defines(&self, word: &str) -> bool {
+        self.names.contains(word)
     }
 
     /// A macro from outside the repository, such as `CUTLASS_GLOBAL`, is known by its name.

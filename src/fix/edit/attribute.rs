@@ -1,6 +1,9 @@
 //! The text that gives a kernel another limit, and its place in the definition.
 
 use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use crate::model::{FixKind, SourceEdit};
 use crate::source::{LimitKind, Site};
@@ -89,16 +92,34 @@ impl<'a> Attribute<'a> {
         Some(one_line(&text))
     }
 
-    /// The edit of `text`, the site's file. There is none where the attribute comes from a macro or a
-    /// declaration, or is written more than once. `is_guarded` hides a new `__maxnreg__` from the
-    /// compilers that lack it.
-    pub fn edit(self, text: &[u8], setting: &Setting, is_guarded: bool) -> Option<SourceEdit> {
-        let definition = Some(&self.site.definition).filter(|definition| !definition.fortran)?;
+    /// The edit of `text`, the site's file, or why there is none. `is_guarded` hides a new `__maxnreg__`
+    /// from the compilers that lack it.
+    pub fn edit(
+        self,
+        text: &[u8],
+        setting: &Setting,
+        is_guarded: bool,
+    ) -> Result<SourceEdit, &'static str> {
+        if self.site.definition.fortran {
+            return Err("Fortran has to be edited by hand");
+        }
+        let (bytes, new) = self.replacement(text, setting, is_guarded).ok_or("its limit is not written exactly once in its definition, so it has to be edited by hand")?;
+        super::replace(&self.site.path, text, bytes, &new)
+            .ok_or("its line is not UTF-8, so it has to be edited by hand")
+    }
+
+    fn replacement(
+        self,
+        text: &[u8],
+        setting: &Setting,
+        is_guarded: bool,
+    ) -> Option<(Range<usize>, String)> {
+        let definition = &self.site.definition;
         let argument = match setting {
             Setting::Each(clauses) if clauses.len() > 1 => self.argument(setting, "\n    "),
             _ => self.argument(setting, " "),
         };
-        let (bytes, new) = match (self.kind, self.written()) {
+        Some(match (self.kind, self.written()) {
             (FixKind::Maxrregcount, _) => return None,
             (FixKind::SmemSpilling, _) => {
                 let at = definition.body_start;
@@ -118,8 +139,7 @@ impl<'a> Attribute<'a> {
                     false => (at..at, format!("__maxnreg__({argument}) ")),
                 }
             }
-        };
-        super::replace(&self.site.path, text, bytes, &new)
+        })
     }
 }
 
@@ -142,5 +162,7 @@ fn on_own_lines(
 }
 
 fn one_line(text: &str) -> String {
-    Vec::from_iter(text.split_whitespace()).join(" ")
+    static COMMENT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"//.*|/\*(?s:.*?)\*/").expect("a valid pattern"));
+    Vec::from_iter(COMMENT.replace_all(text, " ").split_whitespace()).join(" ")
 }

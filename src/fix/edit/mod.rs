@@ -38,14 +38,18 @@ pub fn apply(text: &[u8], edit: &SourceEdit) -> Option<Vec<u8>> {
         .then(|| [&text[..start], edit.new.as_bytes(), rest].concat())
 }
 
-/// A unified diff for `git apply` or `patch -p1`.
+/// A unified diff for `git apply` or `patch -p1`. There is none where the lines that it
+/// shows are not UTF-8.
 pub fn patch(text: &[u8], edit: &SourceEdit) -> Option<String> {
     let edited = apply(text, edit)?;
     let (old, new) = (
         String::from_utf8_lossy(text),
         String::from_utf8_lossy(&edited),
     );
-    Some(diff::patch(&edit.path, Some(&old), &new))
+    let patch = diff::patch(&edit.path, Some(&old), &new);
+    Some(patch).filter(|patch| {
+        str::from_utf8(text).is_ok() || !patch.contains(char::REPLACEMENT_CHARACTER)
+    })
 }
 
 #[cfg(test)]
@@ -61,6 +65,7 @@ mod tests {
             (2, "void k(", "void A k(")
         );
         assert_eq!(apply(text, &edit).unwrap(), b"// \xe9\r\nvoid A k(\r\n");
+        assert_eq!(patch(text, &edit), None);
         assert_eq!(apply(b"\nvoid k(int\n", &edit), None);
     }
 }

@@ -1,16 +1,18 @@
-//! Repeats the device link of relocatable code, with the files that one file calls or is called by.
+//! Repeats the device link of relocatable code, with one file or a few changed.
+//!
+//! No symbol shows a call through a pointer, so code that calls anything is linked with all the build's.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::outcome::{Compiled, Failure, Outcome, cubins_in};
 use super::pool::side_by_side;
 use super::runner::Runner;
-use super::unit::Tweak;
+use super::unit::{Tweak, Unit};
 use crate::measure::binary::Cubin;
 use crate::measure::{device_runtime, own_nvlink, usual_nvlink};
 use crate::model::{Function, Measurement, Text};
@@ -18,11 +20,10 @@ use crate::model::{Function, Measurement, Text};
 /// The build's relocatable code, by unit.
 #[derive(Default)]
 pub struct Objects {
-    cubins: HashMap<usize, Vec<Arc<Cubin>>>,
-    /// The units whose functions each one calls, those whose symbols it needs, and its callers.
+    cubins: BTreeMap<usize, Vec<Arc<Cubin>>>,
+    /// The units whose functions each one calls, and those whose symbols it needs.
     calls: Edges,
     needs: Edges,
-    callers: Edges,
 }
 
 type Edges = HashMap<usize, BTreeSet<usize>>;
@@ -48,7 +49,6 @@ impl Objects {
                 objects.needs.entry(unit).or_default().insert(other);
                 if is_code {
                     objects.calls.entry(unit).or_default().insert(other);
-                    objects.callers.entry(other).or_default().insert(unit);
                 }
             }
         }
@@ -118,9 +118,21 @@ impl Runner<'_> {
         });
         let compiled = compiled.into_iter().collect::<Result<Vec<_>, _>>()?;
         let objects = self.objects();
-        let all = closure(closure(own.clone(), &objects.callers), &objects.needs);
+        let mut all = closure(own.clone(), &objects.needs);
+        if compiled
+            .iter()
+            .flat_map(|one| &one.cubins)
+            .any(|cubin| has_calls(cubin))
+        {
+            let near: HashSet<usize> = all.iter().copied().collect();
+            all.extend(objects.cubins.keys().filter(|at| !near.contains(at)));
+        }
         let others = all[own.len()..].iter().map(|at| &objects.cubins[at]);
-        let inputs = Vec::from_iter(compiled.iter().map(|one| &one.cubins).chain(others));
+        let inputs = Vec::from_iter(
+            all.iter()
+                .map(|&at| &self.units[at])
+                .zip(compiled.iter().map(|one| &one.cubins).chain(others)),
+        );
         let archs = BTreeSet::from_iter(compiled[0].cubins.iter().map(|cubin| &cubin.arch));
         if archs.is_empty() {
             return Err(anyhow!(
@@ -130,7 +142,7 @@ impl Runner<'_> {
         }
         let mut rows = Measurement::default();
         for arch in archs {
-            let cubins = of_one_program(&inputs, arch);
+            let cubins = of_one_program(&inputs, arch)?;
             let linked = self.in_scratch(|scratch| self.run_nvlink(unit, &cubins, scratch))?;
             // The link adds the kernels of the device runtime.
             let given: HashSet<_> = cubins
@@ -173,21 +185,35 @@ impl Runner<'_> {
     }
 }
 
-/// The cubins of one architecture. One that defines a symbol again is another program's.
-fn of_one_program<'a>(inputs: &[&'a Vec<Arc<Cubin>>], arch: &Text) -> Vec<&'a Cubin> {
-    let mut defined: HashSet<&Text> = HashSet::new();
-    let mut is_new = |cubin: &'a Cubin| {
-        let is_new = cubin.exports.iter().all(|name| !defined.contains(name));
-        defined.extend(cubin.exports.iter().filter(|_| is_new));
-        is_new
-    };
-    let cubins = inputs
-        .iter()
-        .flat_map(|cubins| cubins.iter())
-        .map(|cubin| &**cubin);
-    cubins
-        .filter(|cubin| cubin.arch == *arch && is_new(cubin))
-        .collect()
+fn has_calls(cubin: &Cubin) -> bool {
+    cubin.has_separate_functions || cubin.kernels.iter().any(Function::is_unlinked)
+}
+
+/// The cubins of one architecture. One that defines a symbol again is another program's, and is left
+/// out unless its functions could be the ones that count.
+fn of_one_program<'a>(
+    inputs: &[(&Unit, &'a Vec<Arc<Cubin>>)],
+    arch: &Text,
+) -> Result<Vec<&'a Cubin>> {
+    let mut defined: HashMap<&Text, &Unit> = HashMap::new();
+    let mut taken = Vec::new();
+    for &(unit, cubins) in inputs {
+        for cubin in cubins.iter().filter(|cubin| cubin.arch == *arch) {
+            match cubin.exports.iter().find_map(|name| defined.get(name)) {
+                Some(first) => ensure!(
+                    first.source == unit.source || !cubin.has_separate_functions,
+                    "{} and {} define the same symbol, so it is not known which device links there are",
+                    first.label,
+                    unit.label
+                ),
+                None => {
+                    defined.extend(cubin.exports.iter().map(|name| (name, unit)));
+                    taken.push(&**cubin);
+                }
+            }
+        }
+    }
+    Ok(taken)
 }
 
 /// A link moves no spill, and ptxas has counted them in every version.

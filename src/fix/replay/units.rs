@@ -25,8 +25,9 @@ impl<'a> std::ops::Index<usize> for Units<'a> {
 }
 
 impl<'a> Units<'a> {
-    /// `root` has its links resolved.
-    pub fn new(seen: &'a [Compile], listed: &'a [Compile], root: &'a Path) -> Self {
+    /// `root` has its links resolved. A run that `is_part` of the build may have compiled a source for only
+    /// some of its targets.
+    pub fn new(seen: &'a [Compile], listed: &'a [Compile], is_part: bool, root: &'a Path) -> Self {
         let mut includes = Includes::default();
         let mut of = |compiles: &'a [Compile], is_built| {
             let units = compiles
@@ -35,11 +36,25 @@ impl<'a> Units<'a> {
             Vec::from_iter(units)
         };
         let mut list = of(seen, true);
-        let built: HashSet<PathBuf> = list.iter().map(|unit| unit.source.clone()).collect();
+        let identity = |unit: &Unit| {
+            let output = unit.arguments.output.as_ref().filter(|_| is_part);
+            (
+                unit.source.clone(),
+                output.and_then(|output| {
+                    unit.compile
+                        .dir
+                        .join(output)
+                        .canonicalize()
+                        .ok()
+                        .or(Some(output.into()))
+                }),
+            )
+        };
+        let built: HashSet<_> = list.iter().map(identity).collect();
         list.extend(
             of(listed, false)
                 .into_iter()
-                .filter(|unit| !built.contains(&unit.source)),
+                .filter(|unit| !built.contains(&identity(unit))),
         );
 
         let mut real: HashMap<&Path, Option<PathBuf>> = HashMap::new();

@@ -21,6 +21,8 @@ pub struct Place<'a> {
     pub attribute: Option<Attribute<'a>>,
     /// The rows of that definition, in this run and in baselines.
     pub relatives: Vec<Relative<'a>>,
+    /// A macro may give the definition another name, so any file that reads it may have its kernels.
+    pub is_renamed: bool,
     narrowed: Option<Narrowed>,
     planner: &'a Planner<'a>,
 }
@@ -58,10 +60,20 @@ impl<'a> Place<'a> {
         });
         let narrowed =
             attribute.and_then(|attribute| Narrowed::of(attribute, cases, &relatives, planner));
+        let is_renamed = attribute.is_some_and(|Attribute { site, .. }| {
+            let (units, option) = (planner.runner.units, format!("{}=", site.definition.name));
+            let mut words = units
+                .readers(&site.path)
+                .iter()
+                .flat_map(|&at| &units[at].compile.words);
+            site.is_macro_name
+                || words.any(|word| word.trim_start_matches("-D").starts_with(&option))
+        });
         Self {
             kind,
             attribute,
             relatives,
+            is_renamed,
             narrowed,
             planner,
         }
@@ -165,9 +177,7 @@ impl<'a> Place<'a> {
         let is_guarded = self.kind == FixKind::Maxnreg
             && attribute.written().is_none()
             && self.planner.portability.may_lack_maxnreg();
-        let edit = attribute.edit(&text, &setting, is_guarded).ok_or(
-            "its limit is not written exactly once in its definition, so it has to be edited by hand",
-        )?;
+        let edit = attribute.edit(&text, &setting, is_guarded)?;
         Ok(Change {
             setting,
             patch: edit::patch(&text, &edit),

@@ -112,7 +112,9 @@ impl<'a> Planner<'a> {
                     summary(&measured.figures),
                 ))
             };
-            control.rows.kernels.iter().find_map(differs).map_or(Ok(control), Err)
+            // A file that was not built may have namesakes of the kernels that were.
+            let mut rows = control.rows.kernels.iter().filter(|_| self.runner.units[unit].is_built);
+            match rows.find_map(differs) { Some(why) => Err(why), None => Ok(control) }
         })
     }
 

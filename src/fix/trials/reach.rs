@@ -85,7 +85,15 @@ impl<'a> Reach<'a> {
             .filter(move |Relative { whose, row }| {
                 let is_unseen = match whose {
                     Whose::Measured => self.trial.copies_of(row) < row.copies,
-                    Whose::Stored => !self.trial.has_name(row),
+                    Whose::Stored => {
+                        let stored = self
+                            .planner
+                            .run
+                            .baseline
+                            .map_or(&[][..], |baseline| baseline.kernels_named(&row.name));
+                        self.trial.namesakes_of(row)
+                            < stored.iter().filter(|other| other.arch == row.arch).count()
+                    }
                     Whose::Variant(_) => false,
                 };
                 is_unseen
@@ -109,7 +117,7 @@ impl<'a> Reach<'a> {
             }
             Some(attribute) => {
                 let readers = units.readers(&attribute.site.path);
-                let mut has_homeless = false;
+                let mut has_homeless = self.place.is_renamed;
                 for Relative { row, .. } in self.unseen() {
                     let own = row
                         .file
@@ -143,6 +151,15 @@ impl<'a> Reach<'a> {
                 "its limit is `{expression}`, which no edit should replace, and no short condition picks out the kernels \
                  that need another; make it give {value} for this one"
             ));
+        }
+        if attribute.kind == FixKind::Maxnreg
+            && attribute.site.limited_by_macro
+            && attribute.written().is_none()
+        {
+            return Some(
+                "a macro in its head can stand for launch bounds, which do not go with __maxnreg__"
+                    .to_owned(),
+            );
         }
         let adds_argument =
             attribute.kind == FixKind::LaunchBounds && attribute.written().is_none();
@@ -213,10 +230,13 @@ impl<'a> Reach<'a> {
             return false;
         };
         let fits = match (self.place.kind, row.figures.launch_bound) {
-            (FixKind::SmemSpilling, _) => true,
+            // No baseline shows whether it has dynamic shared memory, with which ptxas refuses the pragma.
+            (FixKind::SmemSpilling, _) => false,
             (FixKind::LaunchBounds, threads) => {
                 arch.blocks(&Load::of_registers(registers, threads)) == Some(value)
             }
+            // Launch bounds that only that variant has do not go with `__maxnreg__`.
+            (_, Some(_)) if self.cases[0].row.figures.launch_bound.is_none() => false,
             _ => {
                 let case = self.cases.iter().find(|case| case.finding.name == row.name);
                 let block = case.and_then(|case| case.finding.after?.block_size);

@@ -200,9 +200,12 @@ impl<'a> Search<'a> {
                 .iter()
                 .filter(|one| one.slot.is_none_or(|slot| slot == nth));
             let costs = blamed.filter_map(|one| {
-                Some(match one.harm.as_ref()?.spills {
-                    Some(bytes) if names.contains(&*one.touched.name) => Cost::OwnSpills(bytes),
-                    Some(bytes) => Cost::OthersSpills(bytes),
+                let harm = one.harm.as_ref()?;
+                Some(match harm.spills {
+                    Some(bytes) if names.contains(&*one.touched.name) && !harm.is_over_budget => {
+                        Cost::OwnSpills(bytes)
+                    }
+                    Some(bytes) => Cost::UnwelcomeSpills(bytes),
                     None => Cost::Harm,
                 })
             });

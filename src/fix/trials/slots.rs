@@ -15,7 +15,8 @@ pub enum Cost {
     Nothing,
     /// The most bytes of spill stores, all in the kernels that the fix is for.
     OwnSpills(u32),
-    OthersSpills(u32),
+    /// The same in other kernels too, or beyond a budget.
+    UnwelcomeSpills(u32),
     Harm,
 }
 
@@ -23,7 +24,9 @@ impl Cost {
     /// Whether mending a finding of this rule is worth it.
     pub fn suits(self, rule: Rule) -> bool {
         match (self, rule) {
-            (Self::Nothing, _) | (Self::OwnSpills(_) | Self::OthersSpills(_), Rule::Launch) => true,
+            (Self::Nothing, _) | (Self::OwnSpills(_) | Self::UnwelcomeSpills(_), Rule::Launch) => {
+                true
+            }
             (Self::OwnSpills(bytes), Rule::Occupancy) => bytes <= SMALL_SPILL,
             _ => false,
         }
@@ -198,7 +201,7 @@ mod tests {
         );
         assert_eq!(
             next(&[
-                tried(Rule::Launch, Cost::OthersSpills(400)),
+                tried(Rule::Launch, Cost::UnwelcomeSpills(400)),
                 tried(Rule::Budget, Cost::OwnSpills(4))
             ]),
             [Some(64), None]

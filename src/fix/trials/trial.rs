@@ -67,9 +67,10 @@ impl Trial {
             .count() as u32
     }
 
-    pub fn has_name(&self, row: &Function) -> bool {
-        self.copies
-            .contains_key(&(row.name.clone(), row.arch.clone()))
+    /// How many different kernels of this name and architecture they have.
+    pub fn namesakes_of(&self, row: &Function) -> usize {
+        let seen = self.copies.get(&(row.name.clone(), row.arch.clone()));
+        HashSet::<&Figures>::from_iter(seen.into_iter().flatten()).len()
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -167,7 +168,7 @@ impl Judge<'_> {
                 .iter()
                 .any(|case| control.find(&case.key, &case.row.figures).is_some()),
         };
-        if !sure && !is_touched {
+        if !sure && !is_touched && !self.place.is_renamed {
             return Ok(Vec::new());
         }
         let changed = runner.measure(unit, tweak)?;

@@ -93,7 +93,8 @@ pub fn count(file: &File, routines: &mut [Routine], generation: u32) -> Result<b
         };
         let (first, mut rest) = (together[0].index, &marks[..]);
         let code = file.data(".text.", &together[0].name)?;
-        let loops = LazyCell::new(|| Loops::of(code, generation));
+        let entries = Vec::from_iter(together.iter().map(|routine| routine.start));
+        let loops = LazyCell::new(|| Loops::of(code, &entries, generation));
         let mut has_frames = false;
         for routine in together.iter_mut().rev() {
             let own;

@@ -119,3 +119,79 @@ fn minimum_blocks_are_not_added_where_a_macro_would_refuse_them() {
     assert_eq!(fix["recommended"], false);
     assert_eq!(project.read("k.cu"), source(30));
 }
+
+#[test]
+fn maxnreg_is_not_put_beside_launch_bounds_that_another_variant_has() {
+    let project = Project::new();
+    let source = |fields| gather("__global__ void BOUNDS gather", fields);
+    let (build, bounded) = (
+        format!("{NVCC} -DBOUNDS="),
+        format!("{NVCC} '-DBOUNDS=__launch_bounds__(256)'"),
+    );
+    regguard(
+        project.write("k.cu", source("1")),
+        "update --variant tuned",
+        &bounded,
+    )
+    .exits(0);
+    regress(&project, &build, "k.cu", &source("1"), &source("8"));
+    assert_says(
+        &fix(&check(&project, &build).exits(1), "maxnreg", "untried")["note"],
+        "variant tuned",
+    );
+}
+
+/// A header's kernel regresses in k.cu. b.cu has it with more fields, after this line.
+fn shared_header(in_b: &str) -> Project {
+    let project = Project::new();
+    let user = |fields| {
+        format!("#define FIELDS {fields}\n#include \"k.cuh\"\nvoid* use{fields} = (void*)gather;\n")
+    };
+    project.write("k.cuh", gather("static __global__ void gather", "FIELDS"));
+    project.write("b.cu", format!("{in_b}\n{}", user(4)));
+    regress(
+        &project,
+        "nvcc -arch=sm_80 -c k.cu b.cu",
+        "k.cu",
+        &user(1),
+        &user(8),
+    );
+    project
+}
+
+#[test]
+fn a_kernel_that_a_macro_renames_is_tried_too() {
+    let project = shared_header("#define gather wide");
+    let run = check(&project, "nvcc -arch=sm_80 -c k.cu b.cu").exits(1);
+    assert_says(
+        &fix(&run, "maxnreg", "rejected")["note"],
+        "wide on sm_80 spills",
+    );
+}
+
+#[test]
+fn a_namesake_that_was_not_rebuilt_is_tried_or_leaves_a_doubt() {
+    let project = shared_header("");
+    let note = |status| {
+        let run = regguard(
+            &project,
+            "check --partial --format json",
+            "nvcc -arch=sm_80 -c k.cu -o k.o",
+        )
+        .exits(1);
+        fix(&run, "maxnreg", status)["note"].take()
+    };
+    assert_says(&note("untried"), "also reaches gather");
+    // The same source, for a target that was not built.
+    let nvcc = cuda::bin(cuda::OLD).join("nvcc");
+    let entry = serde_json::json!([{"directory": project.root(), "arguments": [nvcc, "-arch=sm_80", "-DWIDE", "-c", "k.cu", "-o", "wide.o"]}]);
+    project.write("compile_commands.json", entry.to_string());
+    project.write(
+        "k.cu",
+        project.read("k.cu").replace(
+            "#define FIELDS 8",
+            "#ifdef WIDE\n#define FIELDS 4\n#else\n#define FIELDS 8\n#endif",
+        ),
+    );
+    assert_says(&note("rejected"), "spills");
+}

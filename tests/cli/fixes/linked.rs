@@ -65,3 +65,58 @@ fn a_fix_for_code_that_the_link_compiles_is_never_verified() {
         "-dlto",
     );
 }
+
+#[test]
+fn a_callee_that_no_symbol_or_no_one_file_names_is_not_overlooked() {
+    let light = |fields| {
+        let kernel = gather(
+            "extern __device__ void (*chosen)(volatile float*);\n__global__ void gather",
+            fields,
+        );
+        kernel.replace("\n}", "\n  CALL((float*)y);\n}")
+            + "void use(int n) { gather<<<1, n>>>(0, 0, 0, 0); }\n"
+    };
+    let declared = "__device__ void work(volatile float*);\n";
+    let link = |objects: &str| format!("nvcc -arch=sm_80 -dlink k.o {objects}");
+    for (call, links) in [
+        ("chosen", link("pointer.o heavy.o")),
+        (
+            "work",
+            link("light.o") + " && " + &link("heavy.o -o other.o"),
+        ),
+    ] {
+        let project = Project::new();
+        let files = if call == "chosen" {
+            "pointer.cu"
+        } else {
+            "light.cu"
+        };
+        let build =
+            format!("sh -c 'nvcc -arch=sm_80 -DCALL={call} -dc k.cu {files} heavy.cu && {links}'");
+        project.write(
+            "pointer.cu",
+            format!("{declared}__device__ void (*chosen)(volatile float*) = work;\n"),
+        );
+        project.write("light.cu", cuda::function("__device__ void work", 1));
+        project.write("heavy.cu", cuda::function("__device__ void work", 20));
+        project.write("k.cu", declared.to_owned() + &light("1"));
+        project.write(
+            ".regguard/policy.yml",
+            "kernels: [{match: gather, max_registers: 32}]",
+        );
+        let findings = check(&project, &build).exits(1).findings("budget");
+        let fixes = findings[0]["fixes"].as_array().unwrap();
+        let reason = if call == "chosen" {
+            "does not link"
+        } else {
+            "define the same symbol"
+        };
+        assert!(
+            !fixes.is_empty()
+                && fixes
+                    .iter()
+                    .all(|fix| fix["note"].as_str().unwrap().contains(reason)),
+            "{fixes:#?}"
+        );
+    }
+}

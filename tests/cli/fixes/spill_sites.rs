@@ -159,3 +159,26 @@ fn a_header_that_git_ignores_is_passed_through() {
         "{finding:#}"
     );
 }
+
+#[test]
+fn the_code_for_a_diverged_warp_is_no_loop() {
+    let project = Project::new();
+    let build = "nvcc -lineinfo -c k.cu -gencode arch=compute_80,code=sm_80 -gencode arch=compute_120,code=sm_120";
+    let source = |values| {
+        let shuffles = "if (p[threadIdx.x] > 0) { _Pragma(\"unroll\") for (int d = 1; d < 32; d *= 2) v[0] += __shfl_xor_sync(__float_as_uint(p[d]), v[0], d); }";
+        cuda::function("__global__ void __launch_bounds__(512, 3) k", values).replacen(
+            "v[i] = p[i];",
+            &format!("v[i] = p[i]; {shuffles}"),
+            1,
+        )
+    };
+    regress(&project, build, "k.cu", &source(4), &source(60));
+    let findings = regguard(&project, "check --try-fixes 0 --format json", build)
+        .exits(1)
+        .findings("spills");
+    let depths = findings
+        .iter()
+        .flat_map(|finding| finding["spill_sites"].as_array().unwrap())
+        .map(|site| &site["loop_depth"]);
+    assert_eq!(Vec::from_iter(depths), [0, 0]);
+}

@@ -29,7 +29,20 @@ fn each_instantiation_gets_its_own_minimum_blocks_in_one_edit() {
         &source("N == 3"),
         &source("blocks<N>()"),
     );
-    let run = regguard(&project, "check --fix --format json", NVCC).exits(1);
+    let run = regguard(
+        &project,
+        "check --fix --format json --output text=report.txt",
+        NVCC,
+    )
+    .exits(1);
+    let patch = run.json()["findings"][0]["fixes"][0]["patch"].take();
+    assert_eq!(
+        project
+            .read("report.txt")
+            .matches(patch.as_str().unwrap())
+            .count(),
+        1
+    );
     assert_eq!(
         compiles(&run),
         ["k.cu as it is", "k.cu with an edit at k.cu:2"]
@@ -111,7 +124,7 @@ fn a_tuning_expression_is_never_replaced() {
     let source = |blocks| {
         gather(
             &format!(
-                "#define BLOCKS {blocks}\n__global__ void __launch_bounds__(256, BLOCKS) gather"
+                "#define BLOCKS {blocks}\n__global__ void __launch_bounds__(128 // four warps\n * 2, BLOCKS) gather"
             ),
             "1",
         )
@@ -119,6 +132,7 @@ fn a_tuning_expression_is_never_replaced() {
     regress(&project, NVCC, "k.cu", &source(0), &source(1));
     let run = regguard(&project, "check --fix --format json", NVCC).exits(1);
     let fix = fix(&run, "launch-bounds", "untried");
+    assert_eq!(fix["text"], "__launch_bounds__(128 * 2, 8)");
     assert_says(&fix["note"], "its limit is `BLOCKS`");
     assert_says(&fix["note"], "make it give 8");
     assert!(

@@ -83,6 +83,15 @@ fn a_kernel_with_every_register_of_its_block_spills_to_shared_memory() {
     let project = Project::new();
     let source = |values| cuda::function("__global__ void __launch_bounds__(1024) k", values);
     regress(&project, NVCC, "k.cu", &source(56), &source(66));
+    project.write(
+        ".regguard/policy.yml",
+        "kernels: [{match: k, max_shared: 1024}]",
+    );
+    assert_says(
+        &fix(&check(&project, NVCC).exits(1), "smem-spilling", "rejected")["note"],
+        "passes its budget (shared memory",
+    );
+    project.write(".regguard/policy.yml", "extends: default");
     let run = regguard(&project, "check --fix --format json", NVCC).exits(1);
     assert_eq!(kinds(&run), ["smem-spilling"]);
     let finding = run.findings("spills").remove(0);
