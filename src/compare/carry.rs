@@ -3,7 +3,7 @@
 //! The gate measured the merge commit, but the commit goes on the pull request's head. So only
 //! the entries that changed are carried over, and only where the head has what the gate saw.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 
@@ -76,6 +76,23 @@ pub fn accept(
     Ok(Some(Acceptance { before, after }))
 }
 
+/// Whether the text that git merged has each entry whole, from the side that changed it.
+pub fn is_merge(ancestor: &str, [ours, theirs]: [&str; 2], merged: &str) -> bool {
+    let parsed = [ancestor, ours, theirs, merged].map(|text| baseline::parse(text, ""));
+    let [ancestor, Ok(ours), Ok(theirs), Ok(merged)] = parsed else {
+        return false;
+    };
+    let sides = [ancestor.unwrap_or_default(), ours, theirs, merged];
+    let kernels = entries(sides.each_ref().map(|side| &side.kernels[..]));
+    let functions = entries(sides.each_ref().map(|side| &side.functions[..]));
+    kernels
+        .chain(functions)
+        .all(|(_, [ancestor, ours, theirs, merged])| {
+            (merged == ours && (theirs == ancestor || theirs == ours))
+                || (merged == theirs && ours == ancestor)
+        })
+}
+
 fn carry<T: PartialEq>(what: &str, seen: T, wanted: T, head: T) -> Result<T> {
     if seen == wanted {
         Ok(head)
@@ -91,16 +108,8 @@ fn carry_entries(
     wanted: &[Function],
     head: &[Function],
 ) -> Result<Vec<Function>> {
-    let [seen, wanted, head] = [seen, wanted, head].map(by_name);
-    let names: BTreeSet<_> = wanted
-        .keys()
-        .chain(head.keys())
-        .chain(seen.keys())
-        .collect();
     let mut rows = Vec::new();
-    for name in names {
-        let [seen, wanted, head] =
-            [&seen, &wanted, &head].map(|side| Entry(side.get(name).copied().unwrap_or_default()));
+    for (name, [seen, wanted, head]) in entries([seen, wanted, head]) {
         let entry = carry(name, seen, wanted, head)?;
         // The same row, as a run that saw more has it.
         rows.extend_from_slice(if entry == wanted { wanted.0 } else { entry.0 });
@@ -108,11 +117,17 @@ fn carry_entries(
     Ok(rows)
 }
 
-/// A parsed baseline is sorted by name.
-fn by_name(rows: &[Function]) -> BTreeMap<&Text, &[Function]> {
-    rows.chunk_by(|a, b| a.name == b.name)
-        .map(|entry| (&entry[0].name, entry))
-        .collect()
+/// Each name with its entry on every side. A parsed baseline is sorted by name.
+fn entries<const N: usize>(
+    sides: [&[Function]; N],
+) -> impl Iterator<Item = (&Text, [Entry<'_>; N])> {
+    let mut all = BTreeMap::new();
+    for (side, rows) in sides.into_iter().enumerate() {
+        for named in rows.chunk_by(|a, b| a.name == b.name) {
+            all.entry(&named[0].name).or_insert([Entry(&[]); N])[side] = Entry(named);
+        }
+    }
+    all.into_iter()
 }
 
 /// The rows of one name. Two are equal if a baseline prints them alike.
@@ -125,6 +140,7 @@ impl PartialEq for Entry<'_> {
             let archs = entry.0.chunk_by(|a, b| a.arch == b.arch);
             Vec::from_iter(archs.map(|rows| (rows[0].arch.clone(), baseline::print_figures(rows))))
         };
-        printed(self) == printed(other)
+        let origin = |row: &Function| (row.file.clone(), row.source_listed);
+        printed(self) == printed(other) && self.0.iter().map(origin).eq(other.0.iter().map(origin))
     }
 }

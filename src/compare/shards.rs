@@ -42,11 +42,15 @@ pub fn combine(name: &str, parts: Vec<Part>) -> Variant {
     let mut report = Report::unjudged(&Measurement::default(), &scope, Vec::new());
     let mut measurement = Measurement::default();
     let mut all_gate_files = Vec::new();
-    let jobs = parts.len() as u32;
-    let is_sharded = parts
+    let jobs = parts
         .iter()
-        .flat_map(|(_, job)| job)
-        .any(|job| job.report.shard.is_some());
+        .find_map(|(shard, _)| *shard)
+        .map_or(1, |shard| shard.count);
+    let is_split = parts.len() > 1
+        || parts
+            .iter()
+            .flat_map(|(_, job)| job)
+            .any(|job| job.report.shard.is_some());
     for (shard, job) in parts {
         match job {
             Ok(job) => {
@@ -61,8 +65,7 @@ pub fn combine(name: &str, parts: Vec<Part>) -> Variant {
     report.verdict = verdict(&report);
     if !all_gate_files.is_empty() && report.is_storable() {
         names::assign(&mut measurement);
-        if is_sharded && let Err(error) = judge_together(&mut report, &measurement, &all_gate_files)
-        {
+        if is_split && let Err(error) = judge_together(&mut report, &measurement, &all_gate_files) {
             report
                 .diagnostics
                 .push(Code::ShardsDiffer.says(format!("{error:#}")));
@@ -134,7 +137,7 @@ fn judge_together(
 ) -> Result<()> {
     ensure!(
         gate_files.len() == 1,
-        "The shards ran with different baselines or policies. Run all of the jobs again."
+        "The jobs of this variant ran with different baselines or policies. Run all of the jobs again."
     );
     let gate_files = &gate_files[0];
     let scope = Scope {

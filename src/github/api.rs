@@ -113,6 +113,10 @@ impl WorkflowRun {
         self.conclusion.as_deref() == Some("cancelled")
     }
 
+    pub fn has_passed(&self) -> bool {
+        self.conclusion.as_deref() == Some("success")
+    }
+
     pub fn has_failed(&self) -> bool {
         matches!(
             self.conclusion.as_deref(),

@@ -26,6 +26,9 @@ pub struct Marker {
     /// The policy that the project's step names, for a command that another project's step answers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy: Option<String>,
+    /// The variants that did not pass, and that the base branch does not list.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unlisted: Vec<String>,
     /// A job left no artifact.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub incomplete: bool,

@@ -37,11 +37,7 @@ impl<'a> Probes<'a> {
         let is_new = path
             .metadata()
             .is_ok_and(|metadata| built::is_written(&metadata, self.started));
-        git.ask(&["check-ignore", "--", &name]).is_ok()
-            || (is_new
-                && git
-                    .ask(&["ls-files", "--error-unmatch", "--", &name])
-                    .is_err())
+        git.ask(&["check-ignore", "--", &name]).is_ok() || (is_new && !git.tracks(&path))
     }
 
     /// Whether it names a kernel of the baseline that no other compile reported. That tells a

@@ -59,6 +59,12 @@ impl<'a> Git<'a> {
             .variable(&format!("GIT_CONFIG_VALUE_{index}"), value)
     }
 
+    /// Whether the index has this file, or one in this folder.
+    pub fn tracks(&self, path: &Path) -> bool {
+        self.ask(&["ls-files", "--error-unmatch", "--", &path.to_string_lossy()])
+            .is_ok()
+    }
+
     /// What it printed, without the white space around that.
     pub fn ask(&self, args: &[&str]) -> Result<String> {
         Ok(self.run(args, "")?.trim().to_owned())

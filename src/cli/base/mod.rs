@@ -79,12 +79,7 @@ impl<'a> Base<'a> {
             .canonicalize()
             .ok()
             .filter(|real| path.is_absolute() && real.starts_with(&self.root));
-        let is_own = |real: &PathBuf| {
-            *real == self.root
-                || Git::at(&self.root)
-                    .ask(&["ls-files", "--error-unmatch", "--", &real.to_string_lossy()])
-                    .is_ok()
-        };
+        let is_own = |real: &PathBuf| *real == self.root || Git::at(&self.root).tracks(real);
         ensure!(
             !real.as_ref().is_some_and(is_own),
             "the build names {}, in your own tree, so the build of {} would compare the new code with itself; use relative paths",

@@ -140,12 +140,20 @@ pub fn groups_in<'a>(
         linked: Vec::new(),
     };
     aliases::link(&mut pool);
-    overloads::link(&mut pool, partial);
+    overloads::link(&mut pool, part);
     // Equal names pair the wrong lambdas once one is inserted, so those are set aside first.
     let shifted = numbered::set_aside(&mut pool, partial);
+    // A kernel that was renamed inside its file may have taken the name of one in another file.
+    let elsewhere = part.map_or(Vec::new(), |part| pool.take_untouched_namesakes(part));
     pool.link_equal_names();
     numbered::link(&mut pool, shifted);
     renames::link(&mut pool, part);
+    if !elsewhere.is_empty() {
+        let unpaired = std::mem::replace(&mut pool.before, elsewhere);
+        pool.after.sort_by_key(|named| &named[0].name);
+        pool.link_equal_names();
+        pool.before.extend(unpaired);
+    }
 
     let unpaired = pool
         .before
@@ -178,7 +186,22 @@ pub fn groups_in<'a>(
     groups
 }
 
-impl Pool<'_> {
+impl<'a> Pool<'a> {
+    /// Takes out the names of files that were not compiled, where a compiled file has the same.
+    fn take_untouched_namesakes(&mut self, part: Part) -> Vec<Named<'a>> {
+        let is_filed = |named: &&Named| named.iter().all(|row| row.file.is_some());
+        let measured: HashSet<_> = self
+            .after
+            .iter()
+            .filter(is_filed)
+            .map(|named| &named[0].name)
+            .collect();
+        let is_elsewhere = |old: &mut Named| {
+            measured.contains(&old[0].name) && part.reach_of_all(old) == Reach::Untouched
+        };
+        self.before.extract_if(.., is_elsewhere).collect()
+    }
+
     fn link_equal_names(&mut self) {
         let (before, after) = (
             std::mem::take(&mut self.before),

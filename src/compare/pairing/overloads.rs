@@ -13,7 +13,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::slice::from_ref;
 
-use super::{MatchKind, Named, Pool, distance};
+use super::{MatchKind, Named, Part, Pool, Reach, distance};
 use crate::model::{Function, distinct};
 use crate::target::names;
 
@@ -24,7 +24,8 @@ struct Family<'a> {
     measured: Vec<Named<'a>>,
 }
 
-pub(super) fn link<'a>(pool: &mut Pool<'a>, partial: bool) {
+pub(super) fn link<'a>(pool: &mut Pool<'a>, part: Option<Part>) {
+    let partial = part.is_some();
     let find = |name: &str| {
         let at = pool.before.binary_search_by_key(&name, |old| &old[0].name);
         at.ok().map(|at| pool.before[at])
@@ -70,7 +71,7 @@ pub(super) fn link<'a>(pool: &mut Pool<'a>, partial: bool) {
                     true => MatchKind::SameSignaturePartial,
                     false => MatchKind::SameSignature,
                 };
-                for (old, new) in share_out([entry, bare], new) {
+                for (old, new) in share_out([entry, bare], new, part) {
                     let kind = match (old, new) {
                         ([old], []) if old.name == bare[0].name => rest,
                         _ => kind,
@@ -94,7 +95,11 @@ pub(super) fn link<'a>(pool: &mut Pool<'a>, partial: bool) {
 }
 
 /// Pairs the rows of one measured name with those of two entries, the likelier one first.
-fn share_out<'a>(entries: [Named<'a>; 2], measured: Named<'a>) -> Vec<(Named<'a>, Named<'a>)> {
+fn share_out<'a>(
+    entries: [Named<'a>; 2],
+    measured: Named<'a>,
+    part: Option<Part>,
+) -> Vec<(Named<'a>, Named<'a>)> {
     let mut before = Vec::from_iter(entries.into_iter().flatten().map(Some));
     let mut pairs = Vec::new();
     for rows in measured.chunk_by(|a, b| a.arch == b.arch) {
@@ -103,7 +108,10 @@ fn share_out<'a>(entries: [Named<'a>; 2], measured: Named<'a>) -> Vec<(Named<'a>
         let score = |old: &Function, new: &Function| {
             let is_same_file = old.file.is_some() && old.file == new.file;
             let apart = has_namesakes.then(|| distance(from_ref(old), from_ref(new)));
-            (old.arch == new.arch).then_some((!is_same_file, apart))
+            let is_elsewhere = part.is_some_and(|part| part.reach(old) == Reach::Untouched)
+                && new.file.is_some()
+                && !old.figures.agrees_with(&new.figures);
+            (old.arch == new.arch).then_some((!is_same_file, is_elsewhere, apart))
         };
         let mut scored = Vec::new();
         for (old_at, old) in before.iter().enumerate() {

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::Selection;
 use crate::compare::pairing::{Group, MatchKind, Pair, Reach};
-use crate::model::{Function, Text, distinct};
+use crate::model::{Function, Text, distinct, sort_and_merge};
 use crate::target::names;
 
 /// The measured names that replace no row, each with the name to store it under. A name goes whole,
@@ -67,9 +67,51 @@ fn may_replace(before: &Function, after: &Function, group: &Group) -> bool {
     let has_no_overloads = *signature == *names::without_parameters(&signature)
         || after.name.contains('#')
         || names::is_library(&after.name, after.symbol.as_deref());
-    has_no_overloads || signature == before.name || before.figures.agrees_with(&after.figures)
+    // Several files gave the row, and one was compiled. Unless it is a template's, theirs may be other kernels.
+    let has_namesakes = before.source_listed
+        && before.file.is_none()
+        && after.file.is_some()
+        && !after.name.contains(['<', '#']);
+    before.figures.agrees_with(&after.figures)
+        || (!has_namesakes && (has_no_overloads || signature == before.name))
 }
 
-fn signature(row: &Function) -> Text {
+/// Names the rows of a partial update as a whole build would, where an overload was renamed or removed.
+pub fn respell(old: &[Function], rows: &mut Vec<Function>) {
+    let (before, after) = (overloads(old), overloads(rows));
+    let had_overloads = |function: &str| before.get(function).is_some_and(|names| names.len() > 1);
+    let respelled = |row: &Function| {
+        let function = names::without_parameters(&row.name);
+        let is_new = || {
+            before
+                .get(function)
+                .is_none_or(|names| !names.contains(&*row.name))
+        };
+        match after[function].len() {
+            1 => had_overloads(function).then(|| function.into()),
+            _ => is_new().then(|| signature(row)),
+        }
+    };
+    let names: Vec<Option<Text>> = rows.iter().map(respelled).collect();
+    for (row, name) in rows.iter_mut().zip(names) {
+        if let Some(name) = name {
+            row.name = name;
+        }
+    }
+    sort_and_merge(rows);
+}
+
+/// The names that each function has.
+fn overloads(rows: &[Function]) -> HashMap<&str, HashSet<&str>> {
+    let mut all: HashMap<_, HashSet<_>> = HashMap::new();
+    for row in rows {
+        all.entry(names::without_parameters(&row.name))
+            .or_default()
+            .insert(&*row.name);
+    }
+    all
+}
+
+pub fn signature(row: &Function) -> Text {
     names::signature(&row.name, row.symbol.as_deref()).into()
 }

@@ -77,6 +77,9 @@ pub fn apply(old: &Measurement, new: &Measurement, selection: Selection) -> Upda
     let groups = pairing::groups_in(&old.kernels, &new.kernels, part(shows_absence));
     let keeps_kernels = selection.partial || selection.improved_only;
     let mut kernels = update.merge(&groups, selection, keeps_kernels);
+    if selection.partial {
+        apart::respell(&old.kernels, &mut kernels);
+    }
     // A bare cubin names no file, but a whole build of one source leaves no doubt.
     if selection.is_full() && new.sources.len() == 1 {
         for row in kernels
@@ -201,6 +204,18 @@ impl Update {
             .filter_map(|group| Some(&group.after.first()?.name))
             .collect();
         let apart = apart::names(groups, selection);
+        let is_unbuilt = |group: &&Group| {
+            group.after.is_empty()
+                && group
+                    .before
+                    .iter()
+                    .all(|row| group.reach(row) == Reach::Untouched)
+        };
+        let elsewhere: HashSet<&Text> = groups
+            .iter()
+            .filter(is_unbuilt)
+            .map(|group| &group.before[0].name)
+            .collect();
         for group in groups {
             if !selection.covers(group) {
                 let name = group
@@ -239,7 +254,7 @@ impl Update {
                     copies: pair.copies,
                     ..row
                 };
-                match (pair.before, self.taken(pair, group, selection)) {
+                match (pair.before, self.taken(pair, group, selection, &elsewhere)) {
                     (_, Some(row)) => rows.push(counted(row)),
                     (Some(before), None)
                         if pair.after.is_some()
@@ -256,7 +271,13 @@ impl Update {
     }
 
     /// What to store for the measured row, if it is to be taken.
-    fn taken(&mut self, pair: &Pair, group: &Group, selection: Selection) -> Option<Function> {
+    fn taken(
+        &mut self,
+        pair: &Pair,
+        group: &Group,
+        selection: Selection,
+        elsewhere: &HashSet<&Text>,
+    ) -> Option<Function> {
         let improved_only = selection.improved_only;
         let after = pair.after?;
         let mut row = Function {
@@ -271,6 +292,9 @@ impl Update {
         }
         if group.keeps_old_name() {
             row.name = before.name.clone();
+        } else if row.name != before.name && elsewhere.contains(&row.name) {
+            // The name is that of an overload in another file.
+            row.name = apart::signature(after);
         }
         if !after.source_listed && !group.has_namesakes() {
             row.file.clone_from(&before.file);

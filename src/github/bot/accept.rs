@@ -73,11 +73,11 @@ fn accept(
     let only = only.map_err(|error| Declined(error.to_string()))?;
     let pull = bot.repository.pull(conversation.pull)?;
     require!(pull.state == "open", "this pull request is closed.");
-    let stickies = reports(conversation)?;
+    let stickies = reports(conversation, &pull.head.sha)?;
     check_commit(&pull, &stickies, command, request)?;
 
     // One project that cannot be accepted does not hold up the others.
-    let (mut plan, mut scripts, mut left_out) = (Plan::default(), Vec::new(), Vec::new());
+    let (mut plan, mut scripts) = (Plan::default(), Vec::new());
     for Sticky { marker, .. } in &stickies {
         match plan_for(bot, &pull, marker, &only) {
             Ok(part) => {
@@ -87,12 +87,12 @@ fn accept(
             }
             Err(error) if error.is::<Declined>() && stickies.len() > 1 => {
                 let project = marker.home.strip_suffix('/').unwrap_or(".");
-                left_out.push(format!("in `{project}`, {error}"));
+                plan.left_out.push(format!("in `{project}`, {error}"));
             }
             Err(error) => return Err(error),
         }
     }
-    check_globs(&plan, &request.globs, &left_out)?;
+    check_globs(&plan, &request.globs)?;
 
     let comment_url = page_url(&format!("pull/{}#issuecomment-{}", pull.number, command.id))?;
     let change = NewCommit {
@@ -104,7 +104,7 @@ fn accept(
         ),
         files: &plan.files,
     };
-    let remarks = replies::remarks(&plan, &left_out);
+    let remarks = replies::remarks(&plan);
     Ok(match commit::commit(&bot.repository, &pull, &change)? {
         CommitResult::Committed(sha) => {
             console::note(format_args!("committed {sha}"));
@@ -125,13 +125,15 @@ fn accept(
 }
 
 /// The bot's reports, of which there is at least one.
-fn reports(conversation: &Conversation) -> Result<Vec<Sticky>> {
-    let (own, others) = conversation.stickies()?;
+fn reports(conversation: &Conversation, head: &str) -> Result<Vec<Sticky>> {
+    let (own, mut others) = conversation.stickies()?;
+    let is_current = |sticky: &Sticky| sticky.marker.head == head;
+    others.retain(|other| own.is_empty() || is_current(other));
     if let Some(author) = others.iter().find_map(|other| other.comment.user.as_ref()) {
         require!(
-            !own.is_empty(),
-            "there is no report by `{}`, as whom this job acts, but there is one by `{}`. If that is the bot too, give \
-             both of its jobs the same `token`, and run the gate again.",
+            own.iter().any(is_current),
+            "this commit has no report by `{}`, as whom this job acts, but there is one by `{}`. If that is the bot too, \
+             give both of its jobs the same `token`, and run the gate again.",
             conversation.own_login,
             author.login
         );
@@ -193,26 +195,33 @@ fn plan_for(bot: &Bot, pull: &Pull, marker: &Marker, only: &[Pattern]) -> Result
             marker.home
         );
     }
-    let mut artifacts = Vec::new();
+    let (mut uploads, mut allowance) = (Vec::new(), MOST_EXPANDED);
     for run in marker.runs() {
-        artifacts.extend(bot.repository.artifacts(run)?);
+        let mut artifacts = bot.repository.artifacts(run)?;
+        artifacts.retain(|artifact| marker.artifacts.contains(&artifact.id));
+        uploads.extend(collect::download(&bot.repository, &setup, artifacts, &mut allowance)?.own);
     }
-    artifacts.retain(|artifact| marker.artifacts.contains(&artifact.id));
     require!(
-        artifacts.len() == marker.artifacts.len(),
+        uploads.len() == marker.artifacts.len(),
         "the report's artifacts have expired or were replaced. Run the gate again, and accept the new report."
     );
-    let uploads = collect::download(&bot.repository, &setup, artifacts, &mut { MOST_EXPANDED })?;
     let absent = |artifact: &str| {
         format!("The report has no `{artifact}`. Run the gate again, and accept the new report.")
     };
-    let variants = collect::sort(&setup, uploads.own, absent).variants;
-    Plan::for_pull(bot, &setup, pull, &variants, only)
+    let variants = collect::sort(&setup, uploads, absent).variants;
+    let mut plan = Plan::for_pull(bot, &setup, pull, &variants, only)?;
+    let unlisted = |name| {
+        format!(
+            "the variant `{name}` still fails. `{base}` does not list it, so run the `regguard update` in its job's summary."
+        )
+    };
+    plan.left_out.extend(marker.unlisted.iter().map(unlisted));
+    Ok(plan)
 }
 
 /// A word that is no kernel may be prose, as in `accept all except scan`, so nothing is guessed.
-fn check_globs(plan: &Plan, globs: &[String], left_out: &[String]) -> Result<()> {
-    let left_out = left_out.join(" Also, ");
+fn check_globs(plan: &Plan, globs: &[String]) -> Result<()> {
+    let left_out = plan.left_out.join(" Also, ");
     require!(!plan.files.is_empty() || left_out.is_empty(), "{left_out}");
     let is_unmatched = |glob: &&String| plan.files.is_empty() || !plan.matched.contains(glob);
     let mut unmatched = Vec::from_iter(globs.iter().filter(is_unmatched).map(String::as_str));

@@ -1,5 +1,7 @@
 //! Downloads artifacts and sorts them into variants.
 
+use std::cmp::Reverse;
+
 use anyhow::{Result, anyhow};
 
 use super::setup::Setup;
@@ -8,7 +10,7 @@ use crate::config::baseline;
 use crate::github::Refusal;
 use crate::github::api::{Artifact, Repository};
 use crate::github::artifact::{self, Contents, LARGEST_ZIP, Leg, PREFIX};
-use crate::model::{Code, Report};
+use crate::model::{Code, Report, Verdict};
 use crate::util::console;
 
 const MOST_UNLISTED: usize = 20;
@@ -20,6 +22,20 @@ pub struct Upload {
     pub contents: Result<Contents>,
 }
 
+impl Upload {
+    pub fn verdict(&self) -> Verdict {
+        self.contents
+            .as_ref()
+            .map_or(Verdict::Unmeasured, |contents| contents.job.report.verdict)
+    }
+
+    pub fn is_partial(&self) -> bool {
+        self.contents
+            .as_ref()
+            .is_ok_and(|contents| contents.job.gate_files.partial)
+    }
+}
+
 /// What one run left for one project.
 #[derive(Default)]
 pub struct Uploads {
@@ -28,7 +44,21 @@ pub struct Uploads {
     pub has_others: bool,
 }
 
-/// Takes what the artifacts expand to from `allowance`.
+impl Uploads {
+    /// Whether these have a job that a later run lacks, and would hide no failure that it saw.
+    pub fn is_fuller_than(&self, later: &Self) -> bool {
+        let passes = |uploads: &Self| {
+            uploads
+                .own
+                .iter()
+                .all(|upload| upload.verdict() == Verdict::Pass)
+        };
+        let is_lacking = |upload: &Upload| later.own.iter().all(|other| other.name != upload.name);
+        self.own.iter().any(is_lacking) && (passes(later) || !passes(self))
+    }
+}
+
+/// The artifacts are those of one run. Takes what they expand to from `allowance`.
 pub fn download(
     repository: &Repository,
     setup: &Setup,
@@ -76,7 +106,7 @@ fn is_another_projects(Contents { job, .. }: &Contents, setup: &Setup) -> bool {
         .gate_files
         .baseline_path
         .strip_suffix(&baseline::path_of(&job.report.variant));
-    setup.exists && home.is_some_and(|home| home != setup.home)
+    home.is_some_and(|home| setup.is_apart_from(home))
 }
 
 /// The inner error is the artifact's fault, and the outer one GitHub's.
@@ -137,37 +167,46 @@ pub struct Collected {
     pub unlisted: Vec<Report>,
 }
 
-/// Of two uploads with one name, the first counts. `absent` says why an artifact is not there.
+/// Takes out the uploads that count for one job. Several workflows may have it: then their partial
+/// runs add up, and of whole builds the worst counts.
+fn take(uploads: &mut Vec<Upload>, name: &str) -> Vec<Upload> {
+    let mut all = Vec::from_iter(uploads.extract_if(.., |upload| upload.name == name));
+    all.sort_by_key(|upload| (Reverse(upload.verdict()), upload.is_partial(), upload.id));
+    match all.first() {
+        Some(worst) if worst.is_partial() => all.retain(Upload::is_partial),
+        _ => all.truncate(1),
+    }
+    all
+}
+
+/// `absent` says why an artifact is not there.
 pub fn sort(setup: &Setup, mut uploads: Vec<Upload>, absent: impl Fn(&str) -> String) -> Collected {
     let (mut variants, mut used) = (Vec::new(), Vec::new());
     for variant in setup.variants.keys() {
-        let legs = legs(setup, variant, &uploads);
-        let part = |leg: Leg| -> Part {
+        let mut parts: Vec<Part> = Vec::new();
+        for leg in legs(setup, variant, &uploads) {
             let name = leg.artifact_name();
-            let Some(at) = uploads.iter().position(|upload| upload.name == name) else {
-                return (leg.shard, Err(Code::NeverReported.says(absent(&name))));
-            };
-            let upload = uploads.remove(at);
-            used.push(upload.id);
+            let found = take(&mut uploads, &name);
+            if found.is_empty() {
+                parts.push((leg.shard, Err(Code::NeverReported.says(absent(&name)))));
+            }
             let unreadable = |error| {
                 Code::UnreadableArtifact.says(format!(
                     "The artifact `{name}` cannot be used: {error:#}. Run the job again."
                 ))
             };
-            (
-                leg.shard,
-                upload
-                    .contents
-                    .map(|contents| contents.job)
-                    .map_err(unreadable),
-            )
-        };
-        variants.push(shards::combine(
-            variant,
-            legs.into_iter().map(part).collect(),
-        ));
+            for Upload { id, contents, .. } in found {
+                used.push(id);
+                parts.push((
+                    leg.shard,
+                    contents.map(|contents| contents.job).map_err(unreadable),
+                ));
+            }
+        }
+        variants.push(shards::combine(variant, parts));
     }
     let mut unlisted: Vec<Report> = Vec::new();
+    uploads.sort_by_key(|upload| Reverse(upload.verdict()));
     for Contents { job, .. } in uploads.into_iter().flat_map(|upload| upload.contents) {
         let mut report = job.report;
         let is_ours = job.gate_files.baseline_path == setup.baseline_path(&report.variant);

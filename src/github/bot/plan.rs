@@ -52,6 +52,8 @@ pub struct Plan {
     pub warnings: Vec<String>,
     /// The errors that the new baselines do not end.
     pub still_failing: Vec<String>,
+    /// Why a project or a variant is no part of it.
+    pub left_out: Vec<String>,
     /// The globs that match a kernel.
     pub matched: Vec<String>,
 }
@@ -135,6 +137,7 @@ impl Plan {
         self.changes.extend(other.changes);
         self.warnings.extend(other.warnings);
         self.still_failing.extend(other.still_failing);
+        self.left_out.extend(other.left_out);
         self.matched.extend(other.matched);
     }
 }
@@ -221,6 +224,7 @@ fn line(finding: &Finding) -> String {
 }
 
 /// A pull request that conflicts gets no run of the gate, so an accept must not make one conflict.
+/// Nor may git's merge of the lines give figures that nobody measured.
 fn check_merge(bot: &Bot, pull: &Pull, files: &[File]) -> Result<()> {
     let repository = &bot.repository;
     // The pull request's own record of its base can lag behind the branch.
@@ -234,10 +238,15 @@ fn check_merge(bot: &Bot, pull: &Pull, files: &[File]) -> Result<()> {
         if before == theirs {
             continue;
         }
-        let merged = theirs.map(|theirs| diff::merge(&before.unwrap_or_default(), new, &theirs));
+        let before = before.unwrap_or_default();
+        let merged = theirs
+            .as_ref()
+            .map(|theirs| diff::merge(&before, new, theirs));
         let merged = merged.transpose()?.flatten();
         ensure!(
-            merged.is_some_and(|merged| baseline::parse(&merged, path).is_ok()),
+            merged
+                .zip(theirs)
+                .is_some_and(|(merged, theirs)| carry::is_merge(&before, [new, &theirs], &merged)),
             Declined(format!(
                 "the new `{path}` would conflict with what `{}` has changed in it. {UPDATE_BRANCH}",
                 pull.base.name

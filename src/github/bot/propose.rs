@@ -17,11 +17,14 @@ use crate::report::markdown::Page;
 use crate::util::console;
 
 const HEADLINE: &str = "Update the register baseline";
+/// A fork's branch can have the default branch's name, but starts none of these here.
+const OWN_EVENTS: [&str; 3] = ["push", "schedule", "workflow_dispatch"];
+/// What the last line of the bot's own commit starts with.
+const CAUSE: &str = "The gate failed in ";
 
 pub fn run(bot: &Bot, run: &WorkflowRun) -> Result<()> {
     let (repository, branch) = (&bot.repository, bot.default_branch);
-    // A fork's branch can have the same name, but starts none of these events here.
-    let is_own = matches!(&*run.event, "push" | "schedule" | "workflow_dispatch");
+    let is_own = OWN_EVENTS.contains(&&*run.event);
     if !is_own || run.head_branch.as_deref() != Some(branch) || !run.has_failed() {
         return ignore("this is no failed run on the default branch");
     }
@@ -47,6 +50,9 @@ pub fn run(bot: &Bot, run: &WorkflowRun) -> Result<()> {
         return ignore("no variant that was measured fails");
     }
     let tip = repository.branch_tip(branch)?;
+    if tip != run.head_sha && is_overtaken(bot, run, &tip)? {
+        return ignore("the gate has run on a later commit");
+    }
     let plan = match Plan::on(bot, &setup, &tip, &variants, &[]) {
         Ok(plan) if plan.files.is_empty() => {
             return ignore("a new baseline would not end this failure");
@@ -65,10 +71,12 @@ pub fn run(bot: &Bot, run: &WorkflowRun) -> Result<()> {
     let open = find()?;
     let mut is_current = false;
     if let Some(pull) = &open {
-        if !repository
-            .commit(&pull.head.sha)?
-            .message
-            .starts_with(HEADLINE)
+        let message = repository.commit(&pull.head.sha)?.message;
+        if !message
+            .trim_end()
+            .lines()
+            .last()
+            .is_some_and(|line| line.starts_with(CAUSE))
         {
             return ignore(&format!(
                 "someone has added a commit to pull request {}",
@@ -91,11 +99,7 @@ pub fn run(bot: &Bot, run: &WorkflowRun) -> Result<()> {
     if !is_current {
         let change = NewCommit {
             headline: title.clone(),
-            body: replies::commit_body(
-                &plan.changes,
-                &run.head_sha,
-                &format!("The gate failed in {run_url}"),
-            ),
+            body: replies::commit_body(&plan.changes, &run.head_sha, &format!("{CAUSE}{run_url}")),
             files: &plan.files,
         };
         let expected = match &open {
@@ -149,6 +153,21 @@ pub fn run(bot: &Bot, run: &WorkflowRun) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Runs end in any order, and an older commit's figures must not replace those of the tip.
+fn is_overtaken(bot: &Bot, run: &WorkflowRun, tip: &str) -> Result<bool> {
+    let speaks = |later: &WorkflowRun| {
+        later.workflow() == run.workflow()
+            && later.origin() == run.origin()
+            && (later.has_passed() || later.has_failed())
+    };
+    for event in OWN_EVENTS {
+        if bot.repository.runs(event, tip)?.iter().any(speaks) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn branch_name(setup: &Setup) -> String {

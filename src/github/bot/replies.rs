@@ -41,14 +41,17 @@ fn listed(all: &[String]) -> String {
     lines.join("\n")
 }
 
-/// What a new baseline leaves red or loses, and the projects that it leaves out.
-pub fn remarks(plan: &Plan, left_out: &[String]) -> String {
+/// What a new baseline leaves red or loses, and what it leaves out.
+pub fn remarks(plan: &Plan) -> String {
     let mut text = String::new();
     if !plan.still_failing.is_empty() {
         text += "**The gate will still fail** on what was not accepted, or is a limit of the policy, such as a `budget`:\n\n";
         text += &block("", &listed(&plan.still_failing));
     }
-    for (lead, remarks) in [("Not accepted", left_out), ("Warning", &plan.warnings)] {
+    for (lead, remarks) in [
+        ("Not accepted", &plan.left_out),
+        ("Warning", &plan.warnings),
+    ] {
         let remarks = remarks.iter().take(MOST_REMARKS);
         text.extend(
             remarks.map(|remark| format!("**{lead}:** {}\n\n", prose(&shorten(remark, 500)))),
@@ -97,7 +100,7 @@ pub fn proposal(branch: &str, plan: &Plan, own_login: &str) -> String {
         "The gate fails on {}. Merge this to accept the new figures, or mend the cause and close it.\n\n{}{}{}\n\n",
         code(branch),
         block("", &listed(&plan.changes)),
-        remarks(plan, &[]),
+        remarks(plan),
         how_checks_start(own_login)
     )
 }

@@ -1,5 +1,7 @@
 //! Puts the gate's runs of a commit on its pull requests.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 
 use super::plan::{Declined, Plan};
@@ -10,7 +12,7 @@ use crate::compare::shards::Variant;
 use crate::github::api::{Pull, WorkflowRun};
 use crate::github::comments::{Conversation, Marker, ROOM};
 use crate::github::{page_url, suggest};
-use crate::model::{Finding, Report};
+use crate::model::{Finding, Level, Report, Verdict};
 use crate::report::comment::{Comment, Offer};
 use crate::report::markdown::Page;
 use crate::util::console;
@@ -65,6 +67,11 @@ fn report(bot: &Bot, runs: &Runs, pull: &Pull, is_alone: bool) -> Result<()> {
             "no run measured this commit against {branch} in a workflow that is on that branch or the default one"
         ));
     };
+    let failed = collected
+        .unlisted
+        .iter()
+        .filter(|report| report.verdict != Verdict::Pass);
+    let unlisted = BTreeSet::from_iter(failed.map(|report| report.variant.clone()));
     let marker = Marker {
         head: head.clone(),
         run: ids[0],
@@ -73,6 +80,7 @@ fn report(bot: &Bot, runs: &Runs, pull: &Pull, is_alone: bool) -> Result<()> {
         base: Some(branch.clone()),
         other_runs: ids[1..].to_vec(),
         policy: setup.policy.clone(),
+        unlisted: Vec::from_iter(unlisted),
         incomplete: absence.is_some(),
     };
     let conversation = Conversation::open(&bot.repository, pull.number)?;
@@ -81,7 +89,13 @@ fn report(bot: &Bot, runs: &Runs, pull: &Pull, is_alone: bool) -> Result<()> {
     if let Some(good) =
         good.filter(|good| good.head == *head && good.is_against(branch) && !good.incomplete)
     {
-        let is_news = absence == Some(Absence::Unexplained) && runs.trigger.has_failed();
+        let mut findings = collected
+            .variants
+            .iter()
+            .flat_map(|variant| &variant.report.findings);
+        let is_other_run = !good.runs().contains(&marker.run);
+        let is_news = (absence == Some(Absence::Unexplained) && runs.trigger.has_failed())
+            || (is_other_run && findings.any(|finding| finding.level == Level::Error));
         if absence.is_some() && !is_news {
             return ignore(
                 "a job was cancelled, skipped or is still going, so the earlier report of this commit stays",

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::Bot;
-use super::collect::{self, Collected, Uploads};
+use super::collect::{self, Collected, Upload, Uploads};
 use super::setup::Setup;
 use crate::github::api::WorkflowRun;
 use crate::github::artifact::MOST_EXPANDED;
@@ -40,8 +40,8 @@ impl Absence {
     fn message(self, artifact: &str) -> String {
         match self {
             Self::Unexplained => format!(
-                "This job never reported: the run has no artifact `{artifact}`. See the job's log, or, if there is \
-                 no such job, correct `variants` in the base branch's policy."
+                "This job never reported: the run has no artifact `{artifact}`. See whether it failed early or was \
+                 skipped. If there is no such job, correct `variants` in the base branch's policy."
             ),
             Self::Cancelled => {
                 format!("The run was cancelled before this job left `{artifact}`. Run it again.")
@@ -74,7 +74,7 @@ pub struct Subject<'a> {
 }
 
 pub struct Gathered {
-    /// The run of the trigger's workflow first.
+    /// The run of the trigger's workflow first, unless it has no part in this.
     pub runs: Vec<u64>,
     pub collected: Collected,
     /// `None` where every job left an artifact.
@@ -118,16 +118,25 @@ impl<'a> Runs<'a> {
             .map(WorkflowRun::workflow)
             .filter(|other| *other != workflow)
             .collect();
-        // Each costs a request, so they are read only while a job is missing.
+        // Each costs a request, so one that passed is read only while something may be missing.
         for other in other_workflows {
-            if collect::is_complete(setup, &uploads) {
-                break;
+            let has_failed = self
+                .all()
+                .any(|run| run.workflow() == other && run.has_failed());
+            let is_whole =
+                collect::is_complete(setup, &uploads) && !uploads.iter().any(Upload::is_partial);
+            if is_whole && !has_failed {
+                continue;
             }
             if let Some((run, more)) = self.choose(other, subject, &mut allowance)? {
                 is_any_cancelled |= run.is_cancelled();
                 runs.extend((!more.own.is_empty()).then_some(run.id));
                 uploads.extend(more.own);
             }
+        }
+        // The comment links to the first run, which should be one that measured.
+        if is_idle && runs.len() > 1 {
+            runs.remove(0);
         }
         let has_failed = first.has_failed() && !is_idle;
         let going = Vec::from_iter(self.all().filter(|run| !run.is_finished()));
@@ -147,7 +156,7 @@ impl<'a> Runs<'a> {
         }))
     }
 
-    /// One workflow's latest run that has something to say, or else its latest.
+    /// One workflow's latest run, unless that left out jobs which an earlier one has.
     fn choose(
         &self,
         workflow: &str,
@@ -159,8 +168,11 @@ impl<'a> Runs<'a> {
             self.all()
                 .filter(|run| run.workflow() == workflow && run.is_finished()),
         );
-        runs.sort_by_key(|run| (run.is_cancelled(), Reverse((&run.run_started_at, run.id))));
-        let mut silent = None;
+        runs.sort_by_key(|run| Reverse((&run.run_started_at, run.id)));
+        let is_telling = |run: &WorkflowRun, uploads: &Uploads| {
+            !uploads.own.is_empty() || (run.has_failed() && subject.is_alone)
+        };
+        let mut chosen: Option<(&WorkflowRun, Uploads, u64)> = None;
         for run in runs {
             let mut left = *allowance;
             let mut uploads = collect::download(
@@ -178,27 +190,33 @@ impl<'a> Runs<'a> {
             }
             if run.is_cancelled() {
                 // A build that was stopped did not fail.
-                uploads.own.retain(|upload| {
-                    upload
-                        .contents
-                        .as_ref()
-                        .is_ok_and(|contents| contents.job.report.verdict <= Verdict::Fail)
-                });
+                uploads
+                    .own
+                    .retain(|upload| upload.verdict() <= Verdict::Fail);
             }
-            if uploads.own.is_empty() && !(run.has_failed() && subject.is_alone) {
-                silent.get_or_insert((run, uploads));
-                continue;
+            let is_better =
+                chosen
+                    .as_ref()
+                    .is_none_or(|(later, has, _)| match is_telling(later, has) {
+                        true => uploads.is_fuller_than(has),
+                        false => is_telling(run, &uploads),
+                    });
+            if is_better {
+                let is_final = (run.has_failed() && is_telling(run, &uploads))
+                    || collect::is_complete(subject.setup, &uploads.own);
+                chosen = Some((run, uploads, left));
+                if is_final {
+                    break;
+                }
             }
-            *allowance = left;
-            return Ok(self.is_known(workflow, subject)?.then_some((run, uploads)));
         }
-        let is_wanted = silent
-            .as_ref()
-            .is_some_and(|(run, _)| workflow == self.trigger.workflow() || run.is_cancelled());
-        Ok(match is_wanted && self.is_known(workflow, subject)? {
-            true => silent,
-            false => None,
-        })
+        let Some((run, uploads, left)) = chosen else {
+            return Ok(None);
+        };
+        *allowance = left;
+        let is_wanted =
+            is_telling(run, &uploads) || workflow == self.trigger.workflow() || run.is_cancelled();
+        Ok((is_wanted && self.is_known(workflow, subject)?).then_some((run, uploads)))
     }
 
     /// The trigger goes by a workflow's name, which a new file in the pull request can take.

@@ -12,6 +12,8 @@ use crate::config::workspace::POLICY_PATH;
 pub struct Setup {
     /// The folder that holds `.regguard`: empty, or ending in a slash.
     pub home: String,
+    /// Where the step runs, spelled in the same way.
+    folder: String,
     /// Whether the branch has that `.regguard` yet.
     pub exists: bool,
     /// The policy that the gate names: a preset, or a path from the repository's root.
@@ -35,8 +37,9 @@ impl Setup {
 
     /// The project of the nearest `.regguard`, from `folder` up.
     pub fn around(bot: &Bot, branch: &str, folder: &str, policy: Option<String>) -> Result<Self> {
-        let mut home = None;
-        for candidate in upwards(folder)? {
+        let (mut home, candidates) = (None, upwards(folder)?);
+        let folder = candidates[0].clone();
+        for candidate in candidates {
             if bot
                 .repository
                 .has(&format!("{candidate}.regguard"), branch)?
@@ -49,9 +52,19 @@ impl Setup {
         Ok(Self {
             variants: read_policy(bot, branch, &home, policy.as_deref())?.variants,
             home,
+            folder,
             exists,
             policy,
         })
+    }
+
+    /// Whether the gate's `.regguard` in `home` is another project's. Where the branch has none for
+    /// this step, it is one that lies beside the step's folder.
+    pub fn is_apart_from(&self, home: &str) -> bool {
+        match self.exists {
+            true => home != self.home,
+            false => !home.starts_with(&self.folder) && !self.folder.starts_with(home),
+        }
     }
 
     pub fn baseline_path(&self, variant: &str) -> String {

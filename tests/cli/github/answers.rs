@@ -137,3 +137,36 @@ fn a_report_and_an_artifact_of_the_first_release_are_accepted() {
     story.hub.state().comments[0].body = comment.replace(r#""base":"main","#, "");
     story.accepts("/regguard accept");
 }
+
+#[test]
+fn a_kernel_that_the_base_changed_after_the_report_is_declined_even_where_git_would_merge() {
+    let build = |first, last| {
+        let on = |arch, registers| log(&[("pack", registers)]).replace("sm_70", arch);
+        on("sm_70", first) + &on("sm_80", 56) + &on("sm_90", last)
+    };
+    let story = Story::with(|project| {
+        project
+            .write("build.log", build(56, 56))
+            .run("update build.log")
+            .exits(0);
+    });
+    story.project.write("build.log", build(72, 56));
+    story.push().report(1);
+    story.on_main(|main| {
+        main.write("build.log", build(56, 64))
+            .run("update build.log")
+            .exits(0);
+    });
+    declines(&story, "admin", "/regguard accept", "Update this branch");
+}
+
+#[test]
+fn an_old_report_of_the_bots_own_does_not_hide_that_the_token_changed() {
+    let story = Story::reported();
+    let (report, old) = (story.hub.bot_comments().remove(0), story.hub.head());
+    let head = story.push().hub.head();
+    story
+        .hub
+        .comment("my-app[bot]", &report.replace(&old, &head));
+    declines(&story, "admin", "/regguard accept", "the same `token`");
+}

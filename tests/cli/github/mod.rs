@@ -6,6 +6,7 @@ mod formats;
 pub mod matrix;
 mod network;
 mod outcome;
+mod overlap;
 mod parts;
 mod propose;
 mod report;

@@ -278,3 +278,69 @@ fn the_entries_of_a_build_merge_with_their_neighbours() {
     });
     story.accepts("/regguard accept");
 }
+
+/// `a.cu` has `k(float*)` and `b.cu` has `k(double*)`, each beside another kernel.
+fn two_overloads() -> Story {
+    let story = two_files();
+    story.on_main(|main| {
+        main.write("b.cu", others("norm1", 8) + &kernel("k", "double", 8));
+        run(main, "update", &format!("-- {NVCC} a.cu b.cu"), 0);
+    });
+    story.project.git(&["merge", "-q", "--no-edit", "main"]);
+    story
+}
+
+#[test]
+fn an_overload_that_changes_its_parameters_or_goes_is_named_as_in_a_whole_build() {
+    let story = two_overloads();
+    story
+        .project
+        .write("b.cu", others("norm1", 8) + &kernel("k", "int", 100));
+    story.report_on(&[compiles(story.push(), "b.cu", PARTIAL, 1)]);
+    story.accepts("/regguard accept");
+
+    story.hub.pull(&story.project);
+    story.project.write("b.cu", others("norm1", 8));
+    story.report_on(&[compiles(story.push(), "b.cu", PARTIAL, 0)]);
+    story.accepts("/regguard accept");
+}
+
+#[test]
+fn an_overload_that_was_added_by_a_part_is_followed_when_its_parameters_change() {
+    let project = two_files().project;
+    let part = format!("--partial -- {NVCC} b.cu");
+    project.write("b.cu", others("norm1", 8) + &kernel("k", "double", 8));
+    run(&project, "update", &part, 0);
+    project.write("b.cu", others("norm1", 8) + &kernel("k", "int", 100));
+    run(&project, "check", &format!("--try-fixes 0 {part}"), 1).says("k(double volatile*)");
+    run(&project, "update", &part, 0);
+    holds(&project.read(BASELINE), &["\"k\"", "\"k(int volatile*)\""]);
+    lacks(&project.read(BASELINE), &["double"]);
+}
+
+#[test]
+fn a_row_of_equal_namesakes_still_gates_the_file_that_was_not_rebuilt() {
+    for linkage in ["static", "extern \"C\""] {
+        let project = Project::new();
+        let write = |stem: &str, values| {
+            let init = cuda::kernel("init", values);
+            let source = format!("{linkage} {init}void {stem}() {{ init<<<1, 1>>>(0); }}");
+            project.write(&format!("{stem}.cu"), source);
+        };
+        let part = |file| format!("--partial -- {NVCC} {file}");
+        let whole = format!("-- {NVCC} a.cu b.cu");
+        write("a", 8);
+        write("b", 8);
+        run(&project, "update", &whole, 0);
+        write("a", 100);
+        run(&project, "update", &part("a.cu"), 0).says("rows-kept");
+        run(&project, "check", &whole, 0);
+        write("b", 90);
+        run(
+            &project,
+            "check",
+            &format!("--try-fixes 0 {}", part("b.cu")),
+            1,
+        );
+    }
+}

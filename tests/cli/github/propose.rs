@@ -117,7 +117,13 @@ fn one_pull_request_is_opened_and_refreshed_until_someone_adds_to_it() {
     let story = Story::new();
     open_and_refresh(&story);
     let clone = story.merged(UPSTREAM, BRANCH);
-    super::story::commit(&clone);
+    clone.git(&[
+        "commit",
+        "-q",
+        "--allow-empty",
+        "-m",
+        "Update the register baseline by hand",
+    ]);
     clone.git(&[
         "push",
         "-q",
@@ -154,4 +160,13 @@ fn nothing_is_proposed_unasked_or_for_another_branch_and_a_refusal_names_the_set
         .exits(2)
         .says("allow GitHub Actions to create");
     propose(&story, &event).exits(0).says("opened");
+}
+
+#[test]
+fn a_run_that_ends_after_that_of_a_later_commit_proposes_nothing() {
+    let story = Story::new();
+    let (older, newer) = (weekly_run(&story, 72), weekly_run(&story, 128));
+    propose(&story, &newer).exits(0).says("opened");
+    propose(&story, &older).exits(0).says("a later commit");
+    story.is_settled(&story.merged(UPSTREAM, BRANCH));
 }

@@ -6,10 +6,10 @@ use crate::support::Project;
 use crate::support::github::{Event, GATE_WORKFLOW, PULL, UPSTREAM};
 
 const RELEASE_PULL: u64 = 8;
-const OTHER_WORKFLOW: &str = ".github/workflows/other.yml";
+pub const OTHER_WORKFLOW: &str = ".github/workflows/other.yml";
 
 /// Opens a second pull request from the branch, into `release`, and turns to it.
-fn into_release(story: &Story, change: impl FnOnce(&Project)) {
+pub fn into_release(story: &Story, change: impl FnOnce(&Project)) {
     let project = &story.project;
     project.git(&["checkout", "-qb", "release", "main"]);
     change(project);
@@ -21,7 +21,7 @@ fn into_release(story: &Story, change: impl FnOnce(&Project)) {
     state.pull = RELEASE_PULL;
 }
 
-fn ends(story: &Story, workflow: &str, conclusion: Option<&str>, jobs: &[Job]) -> Event {
+pub fn ends(story: &Story, workflow: &str, conclusion: Option<&str>, jobs: &[Job]) -> Event {
     let uploads = Vec::from_iter(jobs.iter().map(Job::artifact));
     story.hub.finish_run_with(&uploads, |run| {
         (run["path"], run["conclusion"]) = (workflow.into(), conclusion.into());
@@ -29,7 +29,7 @@ fn ends(story: &Story, workflow: &str, conclusion: Option<&str>, jobs: &[Job]) -
 }
 
 #[track_caller]
-fn builds(story: &Story, inputs: &[(&str, &str)], code: i32) -> Job {
+pub fn builds(story: &Story, inputs: &[(&str, &str)], code: i32) -> Job {
     let inputs = [&[("INPUTS", "build.log")], inputs].concat();
     story.action(story.checkout(1), &inputs).exits(code)
 }
