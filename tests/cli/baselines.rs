@@ -213,3 +213,28 @@ fn the_nearest_regguard_folder_is_used_and_a_new_one_goes_at_the_root() {
         .exits(2)
         .says("cannot name a variant");
 }
+
+/// A partial run of one file, as `show` saves it.
+fn part(file: &str, symbol: &str, registers: u32) -> String {
+    let kernel = serde_json::json!({
+        "name": "k", "symbol": symbol, "arch": "sm_80", "registers": registers, "spill_stores": 0, "spill_loads": 0,
+        "stack": 0, "shared": 0, "source_listed": true, "file": file,
+    });
+    format!(
+        r#"{{"version": 1, "partial": true, "sources": ["{file}"], "diagnostics": [], "kernels": [{kernel}]}}"#
+    )
+}
+
+#[test]
+fn a_kernel_that_takes_the_parameters_of_a_namesake_is_judged_against_its_own_row() {
+    let project = Project::new();
+    let run = |verb: &str, file, symbol, registers| {
+        project
+            .write("part.json", part(file, symbol, registers))
+            .run(&format!("{verb} part.json"))
+    };
+    run("update", "a.cu", "_Z1kPf", 64).exits(0);
+    run("update", "b.cu", "_Z1kPd", 32).exits(0);
+    run("update", "a.cu", "_Z1kPs", 128).exits(0);
+    run("check", "b.cu", "_Z1kPs", 80).exits(1).says("32 → 80");
+}

@@ -33,6 +33,7 @@ pub use part::{Part, Reach};
 pub use rows::Pair;
 
 use crate::model::Function;
+use crate::target::names;
 
 /// Why two names are taken for one kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -152,6 +153,7 @@ pub fn groups_in<'a>(
         let unpaired = std::mem::replace(&mut pool.before, elsewhere);
         pool.after.sort_by_key(|named| &named[0].name);
         pool.link_equal_names();
+        renames::link(&mut pool, part);
         pool.before.extend(unpaired);
     }
 
@@ -187,17 +189,13 @@ pub fn groups_in<'a>(
 }
 
 impl<'a> Pool<'a> {
-    /// Takes out the names of files that were not compiled, where a compiled file has the same.
+    /// Takes out the names of files that were not compiled, where a compiled file has that function too.
     fn take_untouched_namesakes(&mut self, part: Part) -> Vec<Named<'a>> {
+        let function = |named: &Named<'a>| names::without_parameters(&named[0].name);
         let is_filed = |named: &&Named| named.iter().all(|row| row.file.is_some());
-        let measured: HashSet<_> = self
-            .after
-            .iter()
-            .filter(is_filed)
-            .map(|named| &named[0].name)
-            .collect();
-        let is_elsewhere = |old: &mut Named| {
-            measured.contains(&old[0].name) && part.reach_of_all(old) == Reach::Untouched
+        let measured: HashSet<_> = self.after.iter().filter(is_filed).map(function).collect();
+        let is_elsewhere = |old: &mut Named<'a>| {
+            measured.contains(function(old)) && part.reach_of_all(old) == Reach::Untouched
         };
         self.before.extract_if(.., is_elsewhere).collect()
     }

@@ -344,3 +344,15 @@ fn a_row_of_equal_namesakes_still_gates_the_file_that_was_not_rebuilt() {
         );
     }
 }
+
+#[test]
+fn a_move_of_a_kernel_that_the_base_changed_asks_for_an_update() {
+    let story = two_files();
+    story.on_main(|main| {
+        main.write("a.cu", kernel("k", "float", 100));
+        run(main, "update", &format!("--partial -- {NVCC} a.cu"), 0);
+    });
+    story.project.git(&["mv", "a.cu", "c.cu"]);
+    let comment = story.report_on(&[compiles(story.push(), "c.cu", PARTIAL, 0)]);
+    holds(&comment, &["`k` too. Update this branch"]);
+}
