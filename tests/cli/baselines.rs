@@ -238,3 +238,24 @@ fn a_kernel_that_takes_the_parameters_of_a_namesake_is_judged_against_its_own_ro
     run("update", "a.cu", "_Z1kPs", 128).exits(0);
     run("check", "b.cu", "_Z1kPs", 80).exits(1).says("32 → 80");
 }
+
+#[test]
+fn a_gain_that_part_of_a_log_cannot_place_is_not_dropped_in_silence() {
+    let project = project_with(&[("_Z1kPf", 56)]);
+    let before = project.read(BASELINE);
+    let options = "--partial --improved-only";
+    update(&project, options, &[("_Z1kPf", 40)])
+        .exits(0)
+        .says("rows-kept");
+    let worse = update(&project, options, &[("_Z1kPf", 72)]).exits(0);
+    assert_eq!((&*worse.stderr, project.read(BASELINE)), ("", before));
+}
+
+#[test]
+fn a_row_that_a_partial_update_kept_alarms_a_whole_build_only_where_it_may_be_a_namesakes() {
+    let project = project_with(&[("_Z1kPf", 56)]);
+    update(&project, "--partial", &[("_Z1kPf", 72)]).exits(0);
+    project.run("check --policy strict build.log").exits(0);
+    project.write("build.log", log(&[("_Z1kPf", 72), ("_Z1kPf", 72)]));
+    project.run("check --policy strict build.log").exits(1);
+}

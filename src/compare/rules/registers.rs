@@ -1,8 +1,9 @@
 //! `registers`: the count rose, or among namesakes it may have.
 
 use super::{Change, Check, Hit, Paired, Weight, register_ratio};
-use crate::compare::pairing::Reach;
+use crate::compare::pairing::{MatchKind, Reach};
 use crate::model::{Effect, Kind, Metric, Rule};
+use crate::target::names;
 
 pub(super) const CHECK: Check = Check {
     figures,
@@ -48,7 +49,13 @@ fn pairing(paired: &Paired) -> Option<Hit> {
             && group.reach(gone) == Reach::Unknown)
             .then_some(Effect::PartlyRebuilt)
     } else {
-        group.is_recount(pair).then_some(Effect::Recount {
+        // A row that a partial update kept can only be a namesake's where the kernel has copies.
+        let is_settled =
+            group.match_kind == MatchKind::Superseded
+                && !run.after.kernels.iter().any(|row| {
+                    row.copies > 1 && names::without_parameters(&row.name) == &*gone.name
+                });
+        (group.is_recount(pair) && !is_settled).then_some(Effect::Recount {
             more: false,
             registers: gone.figures.registers?,
         })

@@ -242,11 +242,15 @@ impl Update {
                         name: name.clone(),
                         ..row.clone()
                     }));
-                    let in_doubt = group.before.iter().filter(|row| {
-                        group.reach(row) == Reach::Unknown || group.after[0].file.is_none()
-                    });
-                    self.rows_kept.extend(in_doubt.map(|row| row.name.clone()));
                 }
+                let is_wanted = |row: &Function| {
+                    !selection.improved_only || group.after.iter().any(|new| is_no_worse(new, row))
+                };
+                let in_doubt = group.before.iter().filter(|row| {
+                    (group.reach(row) == Reach::Unknown || group.after[0].file.is_none())
+                        && is_wanted(row)
+                });
+                self.rows_kept.extend(in_doubt.map(|row| row.name.clone()));
                 continue;
             }
             for pair in &group.pairs(selection.partial) {

@@ -29,7 +29,7 @@ impl Update {
         );
         let doubled = some(&self.rows_kept).map(|names| Code::RowsKept.says(format!(
             "part of a build cannot show that these rows are of the kernels that it measured, so they stay beside \
-             the new ones: {names}. An update from the whole build settles it"
+             any new ones: {names}. An update from the whole build settles it"
         )));
         let comments = Vec::from_iter(replaced.into_iter().flat_map(baseline::comments));
         let comments = (!comments.is_empty()).then(|| Code::CommentsDropped.says(format!(
