@@ -41,7 +41,7 @@ fn write_workflows(project: &Project) -> String {
             path,
             workflow
                 .replace(&format!("uses: {action}\n        with:\n"), &preinstalled)
-                .replace("\"13.0\"", cuda::OLD),
+                .replace("\"13.0\"", cuda::NEW),
         );
     }
     action
@@ -59,7 +59,7 @@ fn output(workflow: &Workflow, name: &str) -> Value {
 #[ignore = "needs act and unshare"]
 fn a_regression_is_reported_accepted_and_passes() {
     isolated(
-        || drop(cuda::bin(cuda::OLD)),
+        || drop(cuda::bin(cuda::NEW)),
         || {
             let project = Project::new();
             let action = write_workflows(&project);
@@ -70,7 +70,7 @@ fn a_regression_is_reported_accepted_and_passes() {
             );
             project.write(".gitignore", "*.cubin\n");
             project
-                .run(&format!("update --cuda {} -- make", cuda::OLD))
+                .run(&format!("update --cuda {} -- make", cuda::NEW))
                 .exits(0);
             commit(&project);
             let hub = Hub::new(&project);
@@ -119,7 +119,7 @@ fn a_regression_is_reported_accepted_and_passes() {
                 BASELINE
             );
             project
-                .run(&format!("update --cuda {} -- make", cuda::OLD))
+                .run(&format!("update --cuda {} -- make", cuda::NEW))
                 .exits(0)
                 .says("unchanged");
             let green = gate().exits(0);
