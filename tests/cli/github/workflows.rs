@@ -39,9 +39,7 @@ fn write_workflows(project: &Project) -> String {
         let preinstalled = format!("uses: {action}\n        with:\n          binary: regguard\n");
         project.write(
             path,
-            workflow
-                .replace(&format!("uses: {action}\n        with:\n"), &preinstalled)
-                .replace("\"13.0\"", cuda::NEW),
+            workflow.replace(&format!("uses: {action}\n        with:\n"), &preinstalled),
         );
     }
     action
