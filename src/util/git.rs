@@ -70,6 +70,12 @@ impl<'a> Git<'a> {
         answer.split_terminator('\0').map(str::to_owned).collect()
     }
 
+    /// Whether the index has this file, or one in this folder.
+    pub fn tracks(&self, path: &Path) -> bool {
+        self.ask(&["ls-files", "--error-unmatch", "--", &path.to_string_lossy()])
+            .is_ok()
+    }
+
     /// What it printed, without the white space around that.
     pub fn ask(&self, args: &[&str]) -> Result<String> {
         Ok(self.run(args, "")?.trim().to_owned())

@@ -33,6 +33,7 @@ pub use part::{Part, Reach};
 pub use rows::Pair;
 
 use crate::model::Function;
+use crate::target::names;
 
 /// Why two names are taken for one kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -140,12 +141,21 @@ pub fn groups_in<'a>(
         linked: Vec::new(),
     };
     aliases::link(&mut pool);
-    overloads::link(&mut pool, partial);
+    overloads::link(&mut pool, part);
     // Equal names pair the wrong lambdas once one is inserted, so those are set aside first.
     let shifted = numbered::set_aside(&mut pool, partial);
+    // A kernel that was renamed inside its file may have taken the name of one in another file.
+    let elsewhere = part.map_or(Vec::new(), |part| pool.take_untouched_namesakes(part));
     pool.link_equal_names();
     numbered::link(&mut pool, shifted);
     renames::link(&mut pool, part);
+    if !elsewhere.is_empty() {
+        let unpaired = std::mem::replace(&mut pool.before, elsewhere);
+        pool.after.sort_by_key(|named| &named[0].name);
+        pool.link_equal_names();
+        renames::link(&mut pool, part);
+        pool.before.extend(unpaired);
+    }
 
     let unpaired = pool
         .before
@@ -178,7 +188,18 @@ pub fn groups_in<'a>(
     groups
 }
 
-impl Pool<'_> {
+impl<'a> Pool<'a> {
+    /// Takes out the names of files that were not compiled, where a compiled file has that function too.
+    fn take_untouched_namesakes(&mut self, part: Part) -> Vec<Named<'a>> {
+        let function = |named: &Named<'a>| names::without_parameters(&named[0].name);
+        let is_filed = |named: &&Named| named.iter().all(|row| row.file.is_some());
+        let measured: HashSet<_> = self.after.iter().filter(is_filed).map(function).collect();
+        let is_elsewhere = |old: &mut Named<'a>| {
+            measured.contains(function(old)) && part.reach_of_all(old) == Reach::Untouched
+        };
+        self.before.extract_if(.., is_elsewhere).collect()
+    }
+
     fn link_equal_names(&mut self) {
         let (before, after) = (
             std::mem::take(&mut self.before),
