@@ -273,8 +273,7 @@ fn nothing_measured_never_passes_unless_partial() {
     let run = project
         .run("check empty.log --format json")
         .exits(4)
-        .says("nothing was rebuilt")
-        .says("PTX only");
+        .says("the inputs hold no report of ptxas");
     assert_eq!(run.json()["verdict"], "unmeasured");
     project
         .run("check --partial empty.log")

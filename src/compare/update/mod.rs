@@ -204,6 +204,34 @@ impl Update {
             .filter_map(|group| Some(&group.after.first()?.name))
             .collect();
         let apart = apart::names(groups, selection);
+        // GCC gives a program's OpenMP regions one count, so accepting one accepts it for all.
+        let shared_count = |group: &Group| {
+            let row = group
+                .after
+                .first()
+                .filter(|row| row.own_registers.is_some())?;
+            Some((row.arch.clone(), row.figures.registers))
+        };
+        let taken: HashSet<_> = groups
+            .iter()
+            .filter(|group| selection.covers(group))
+            .filter_map(shared_count)
+            .collect();
+        let follows = |group: &Group| {
+            let is_count_alone = |(old, new): (&Function, &Function)| {
+                Figures {
+                    registers: None,
+                    ..old.figures
+                }
+                .agrees_with(&new.figures)
+            };
+            shared_count(group).is_some_and(|count| taken.contains(&count))
+                && group
+                    .before
+                    .first()
+                    .zip(group.after.first())
+                    .is_some_and(is_count_alone)
+        };
         let is_unbuilt = |group: &&Group| {
             group.after.is_empty()
                 && group
@@ -217,7 +245,7 @@ impl Update {
             .map(|group| &group.before[0].name)
             .collect();
         for group in groups {
-            if !selection.covers(group) {
+            if !selection.covers(group) && !follows(group) {
                 let name = group
                     .after
                     .first()

@@ -25,6 +25,44 @@ const OLD: &str = "{name: a, sm_80: {registers: 32}}, {name: b, sm_80: {register
 const NEW: &str = "{name: a, sm_80: {registers: 30}}, {name: b, sm_80: {registers: 38, stack: 16}}, {name: new, sm_80: {registers: 9}}";
 
 #[test]
+fn accepting_one_openmp_region_takes_its_count_for_the_others() {
+    let read = |count: u32, stack: u32| {
+        let row = |name, stack| {
+            format!("{{name: {name}, sm_80: {{registers: {count}, stack: {stack}}}}}")
+        };
+        parse(
+            &format!(
+                "version: 1\nkernels: [{}, {}, {}]",
+                row("heavy", 0),
+                row("light", 0),
+                row("worse", stack)
+            ),
+            "b.yml",
+        )
+        .unwrap()
+    };
+    let mut new = read(96, 64);
+    new.kernels
+        .iter_mut()
+        .for_each(|row| row.own_registers = Some(24));
+    let only = [Pattern::new("heavy").unwrap()];
+    let update = apply(
+        &read(40, 0),
+        &new,
+        Selection {
+            only: &only,
+            ..Selection::default()
+        },
+    );
+    let counts = update
+        .baseline
+        .kernels
+        .iter()
+        .map(|row| row.figures.registers.unwrap());
+    assert_eq!(Vec::from_iter(counts), [96, 96, 40]);
+}
+
+#[test]
 fn selections_take_what_they_say() {
     let (a32, a30) = ("a sm_80: {registers: 32}", "a sm_80: {registers: 30}");
     let (b40, b38) = (
