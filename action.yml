@@ -33,7 +33,7 @@ inputs:
     description: Where to build, from the workspace
     default: .
   cuda:
-    description: An nvcc version to install and build with, such as 13.0 or 13.0+cublas
+    description: An nvcc version to install and build with, such as 13.4.3, 12.9.1 or 13.4.3+cublas
     default: ""
   args:
     description: Further options for `regguard check`, such as `--output sarif=regguard.sarif`

@@ -3,23 +3,26 @@
 const { createHash } = require("node:crypto");
 const { mkdirSync, readFileSync, writeFileSync } = require("node:fs");
 const { dirname } = require("node:path");
+const { setTimeout: pause } = require("node:timers/promises");
 
 const [url, pinned, program] = process.argv.slice(2);
 
-/** @param {number} retries @returns {Promise<Buffer>} */
-async function download(retries) {
+/** @param {number[]} pauses Seconds before each further try, as with curl. @returns {Promise<Buffer>} */
+async function download(pauses) {
   if (url.startsWith("file:")) return readFileSync(new URL(url));
   try {
     const reply = await fetch(url, { signal: AbortSignal.timeout(120_000) });
     if (!reply.ok) throw new Error(`HTTP ${reply.status}`);
     return Buffer.from(await reply.arrayBuffer());
   } catch (error) {
-    if (retries === 0) throw error;
-    return download(retries - 1);
+    if (pauses.length === 0) throw error;
+    console.error(`${error}. Trying again in ${pauses[0]} s.`);
+    await pause(pauses[0] * 1000);
+    return download(pauses.slice(1));
   }
 }
 
-download(2).then(
+download([1, 2]).then(
   (bytes) => {
     const found = createHash("sha256").update(bytes).digest("hex");
     if (found === pinned) {

@@ -27,7 +27,7 @@ esac
 
 output() { printf '%s=%s\n' "$1" "$2" >>"${GITHUB_OUTPUT:?}"; }
 fail() { echo "::error title=Cannot install regguard::$1" && exit 2; }
-has() { command -v "$1" >/dev/null; }
+has() { for program; do command -v "$program" >/dev/null || return; done; }
 
 manifest() {
     while IFS='"' read -r key value _; do
@@ -50,14 +50,15 @@ find_node() {
     return 1
 }
 
+has_sha256() { has sha256sum || has shasum; }
 sha256() {
     if has sha256sum; then sha256sum "$@"; else shasum -a 256 "$@"; fi
 }
 
 # Downloads $1, and prints its SHA-256. If that is $2, the file becomes the program $3.
 fetch() {
-    if ! has curl && ! has wget; then
-        node=$(find_node) || { echo "There is no curl, wget or Node." >&2 && return 1; }
+    if ! { { has curl || has wget; } && has_sha256 && has mkdir chmod mv rm; }; then
+        node=$(find_node) || { echo "There is no Node, and no curl or wget with sha256sum." >&2 && return 1; }
         "$node" "$source_dir/.github/action/fetch.cjs" "$@"
         return
     fi
@@ -80,7 +81,12 @@ source_key() (
         { cat && (ldd --version 2>&1 || true) | head -n 1; } | sha256 | cut -c 1-32
 )
 
+cannot_build() {
+    fail "$1 Use a released tag of the Action, give it a preinstalled \`binary\`, or install Rust $(manifest rust-version) or later first."
+}
+
 fall_back() {
+    { has_sha256 && has find sort cat head cut; } || cannot_build "$1 This container lacks the programs to build regguard."
     echo "$1 Building regguard from source."
     key=$(source_key)
     output cache-dir "$install_dir/$key"
@@ -103,7 +109,7 @@ download() {
 build() {
     root=$install_dir/$(source_key)
     if [ ! -f "$root/bin/regguard$exe" ]; then
-        has cargo || fail "There is no release to download and no cargo to build one. Use a released tag of the Action, or install Rust $(manifest rust-version) or later first."
+        has cargo || cannot_build "There is no release to download and no cargo to build one."
         # From its own folder, so that the project's Rust settings do not apply.
         (cd "$source_dir" && cargo install --locked --path . --root "$root" --target-dir "$install_dir/target")
     fi

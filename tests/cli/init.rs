@@ -92,6 +92,129 @@ fn a_makefile_that_asks_the_gpu_is_given_an_architecture() {
     }
 }
 
+/// The architectures in the baseline that `init`'s printed step records.
+fn gated(project: &Project, options: &str) -> Vec<u32> {
+    follow(project, &project.run(&format!("init {options}")).exits(0));
+    let baseline = project.read(".regguard/baselines/default.yml");
+    Vec::from_iter((50..130).filter(|number| baseline.contains(&format!("sm_{number}"))))
+}
+
+#[test]
+fn a_makefile_gets_every_architecture_that_is_asked_for() {
+    for flag in ["", "-arch=native", "-arch=sm_$(GPU_ARCH)"] {
+        let project = Project::new();
+        project
+            .write("fill.cu", KERNEL)
+            .write("Makefile", format!("fill.o:\n\tnvcc {flag} -c fill.cu\n"));
+        assert_eq!(
+            gated(&project, "--arch sm_86 --arch sm_90"),
+            [86, 90],
+            "{flag}"
+        );
+    }
+    assert_eq!(
+        gated(
+            Project::new().write("fill.cu", KERNEL),
+            "--arch sm_86 --arch sm_90"
+        ),
+        [86, 90]
+    );
+}
+
+#[test]
+fn a_recursive_makefile_is_switched_on_and_keeps_its_architecture() {
+    let project = Project::new();
+    project
+        .write("Makefile", "GPU=0\nall:\nifeq ($(GPU), 1)\n\t$(MAKE) -C gpu\nendif\n")
+        .write("gpu/Makefile", "a.out:\n\tnvcc -arch=sm_90 -c fill.cu\n\tg++ -I/usr/local/cuda/include main.cpp fill.o -L/usr/local/cuda/lib64 -lcudart\n")
+        .write("gpu/main.cpp", "#include <cuda_runtime.h>\nint main() { return cudaDeviceReset(); }\n")
+        .write("gpu/fill.cu", KERNEL);
+    assert_eq!(gated(&project, ""), [90]);
+}
+
+#[test]
+#[ignore = "needs cmake and micromamba"]
+fn cmake_keeps_its_architecture_and_its_old_module_is_given_one() {
+    let guarded = "if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)\nset(CMAKE_CUDA_ARCHITECTURES 90)\nendif()\n\
+                   project(p CUDA)\nadd_library(p fill.cu)\n";
+    let old = "project(p CXX)\nfind_package(CUDA REQUIRED)\ncuda_add_library(p fill.cu)\n";
+    for (lists, options, expected) in [
+        (guarded, "", 90),
+        (old, "", 80),
+        (old, "--cuda 12.4+nvml", 80),
+    ] {
+        let project = Project::new();
+        project.write("fill.cu", KERNEL).write(
+            "CMakeLists.txt",
+            format!("cmake_minimum_required(VERSION 3.18)\n{lists}"),
+        );
+        assert_eq!(gated(&project, options), [expected], "{lists} {options}");
+    }
+}
+
+#[test]
+#[ignore = "needs meson"]
+fn meson_is_switched_on_and_finds_the_toolkit() {
+    let project = Project::new();
+    let build = "project('p', 'cpp')\nif get_option('cuda')\nadd_languages('cuda')\n\
+                 executable('p', 'fill.cu', 'main.cpp', dependencies: dependency('cuda'))\nendif\n";
+    project
+        .write("meson.build", build)
+        .write(
+            "meson_options.txt",
+            "option('cuda', type: 'boolean', value: false)\n",
+        )
+        .write(
+            "main.cpp",
+            "#include <cuda_runtime.h>\nint main() { return cudaDeviceReset(); }\n",
+        )
+        .write("fill.cu", KERNEL);
+    assert_eq!(gated(&project, ""), [80]);
+}
+
+#[test]
+fn a_build_that_is_left_out_is_named_in_the_workflow_too() {
+    let project = Project::new();
+    for dir in ["a", "b"] {
+        project
+            .write(&format!("{dir}/Makefile"), MAKEFILE)
+            .write(&format!("{dir}/fill.cu"), KERNEL);
+    }
+    let sentence = "Fill in: This build seems to leave out b/Makefile.";
+    init(&project).says(sentence).says("`propose` job");
+    assert!(project.read(GATE).contains(sentence));
+    assert!(!project.read(BOT).contains("-latest"));
+}
+
+#[test]
+fn the_toolkit_compiles_for_the_architectures() {
+    for (makefile, options, expected) in [
+        ("nvcc -arch=sm_90", "", "12.4.1, as Dockerfile does"),
+        (
+            "nvcc -arch=sm_120",
+            "",
+            "13.4.3, since 12.4.1 does not compile for sm_120",
+        ),
+        ("nvcc", "--arch sm_120", "13.4.3,"),
+        ("nvcc -code=sm_70,sm_120", "", "12.9.1,"),
+        (
+            "ifeq ($(CUDA_VERSION),13)\nnvcc -arch=sm_120",
+            "",
+            "12.4.1,",
+        ),
+    ] {
+        let project = Project::new();
+        project
+            .write("a.cu", "")
+            .write("Makefile", makefile)
+            .write("Dockerfile", "FROM nvidia/cuda:12.4.1-devel");
+        project
+            .run(&format!("init {options}"))
+            .exits(0)
+            .says(&format!("Chose CUDA {expected}"));
+    }
+}
+
 #[test]
 fn the_workflow_names_its_image_its_toolkit_and_the_submodules() {
     let job = |project: &Project, options: &str| {
@@ -221,6 +344,10 @@ fn the_action_can_be_chosen_and_bad_options_write_nothing() {
         .run("init --action 'a/b@v1 # c'")
         .exits(2)
         .says("OWNER/NAME@REF");
+    project
+        .run("init --arch sm_35")
+        .exits(2)
+        .says("sm_50 or newer");
     project.run("init --cuda 11.8").exits(2).says("container:");
     project
         .run("init --run 'echo ${{ github.token }}'")
@@ -253,6 +380,7 @@ fn every_workflow_passes_the_linters() {
     for file in [
         "CMakeLists.txt",
         "a b/Makefile",
+        "meson.build",
         "setup.py",
         "pyproject.toml",
         "a.cuf",

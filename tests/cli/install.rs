@@ -143,7 +143,7 @@ fn windows_gets_its_own_binary() {
 #[ignore = "needs node"]
 fn sh_and_the_runners_node_are_enough() {
     let bare = |served| {
-        let mut checkout = Checkout::new("Linux", Some(served));
+        let mut checkout = Checkout::new("Linux", served);
         // Where the runner keeps it, two folders above its temporary one.
         let place = "mkdir -p externals/node20/bin work/temp && ln -s work/temp 'runner temp' && \
                      ln -s \"$(node -p process.execPath)\" externals/node20/bin/node";
@@ -151,7 +151,7 @@ fn sh_and_the_runners_node_are_enough() {
         checkout.path = Some("no programs");
         checkout
     };
-    let checkout = bare(RELEASE);
+    let checkout = bare(Some(RELEASE));
     Run::of(
         &mut checkout
             .project
@@ -160,7 +160,13 @@ fn sh_and_the_runners_node_are_enough() {
     .exits(0)
     .says("released");
 
-    let checkout = bare("#!/bin/sh\necho other\n");
+    let checkout = bare(Some("#!/bin/sh\necho other\n"));
     checkout.step("download", 2).0.says("not the pinned");
     assert!(!checkout.project.path("work/temp/regguard-install").exists());
+
+    let (run, _) = bare(None).step("download", 2);
+    let run = run
+        .says("HTTP 404. Trying again in 2 s")
+        .says("::error title=Cannot install regguard::Could not download");
+    assert!(!run.stderr.contains("not found"), "{run}");
 }

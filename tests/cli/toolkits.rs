@@ -113,6 +113,29 @@ fn a_version_that_cannot_be_had_says_what_to_do() {
 }
 
 #[test]
+fn a_failure_of_conda_shows_its_reason() {
+    let project = Project::new();
+    // As micromamba does.
+    project.write_script(
+        "bin/micromamba",
+        "#!/bin/sh\ncase \"$*\" in *--quiet*) ;; *) echo nothing provides it ;; esac\nexit 1\n",
+    );
+    Run::of(&mut ask_for(&project, "12.4"))
+        .exits(2)
+        .says("nothing provides it");
+}
+
+#[test]
+fn the_first_release_of_13_finds_its_cicc() {
+    let project = Project::new();
+    project.write("k.cu", kernel("scale", 8));
+    project
+        .run("show --cuda 13.0.0 -- nvcc -c k.cu")
+        .exits(0)
+        .says("scale");
+}
+
+#[test]
 fn a_killed_install_leaves_nothing_for_good_and_a_good_one_is_quiet() {
     let project = with_stand_in_pip();
     let mut killed = ask_for(&project, "13.1").spawn().unwrap();
@@ -232,6 +255,25 @@ fn a_failed_build_names_the_value_that_mends_it() {
     fails("-c blas.cu").says("`--cuda 13.4.3+cublas`");
     fails("-shared -Xcompiler -fPIC k.cu -lcufft").says("`--cuda 13.4.3+cufft`");
     fails("-c -arch=sm_70 k.cu").says("`--cuda 12.9.1`");
+    fails("-c -arch=sm_35 k.cu").says("nothing older than sm_50");
+    project
+        .write(
+            "old.cu",
+            "#include <thrust/version.h>\n#include <thrust/detail/config.h>\n",
+        )
+        .write(
+            "clock.cu",
+            "int rate(cudaDeviceProp of) { return of.clockRate; }\n",
+        )
+        .write("host.cpp", "#include <cuda_runtime.h>\n");
+    fails("-c -std=c++14 old.cu")
+        .says("`--cuda 12.9.1`")
+        .says("-std=c++17");
+    fails("-c clock.cu").says("CUDA 13 removed");
+    project
+        .run(&format!("show --cuda {NEW} -- g++ -c host.cpp"))
+        .exits(3)
+        .says("export CPATH");
 }
 
 #[test]

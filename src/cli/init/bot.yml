@@ -15,7 +15,7 @@ jobs:
   report:
     name: Report on the pull request
     if: github.event.workflow_run.event == 'pull_request'
-    runs-on: ubuntu-latest
+    runs-on: ubuntu-24.04
     # A group drops all waiting jobs but the last, which reads every run of the commit.
     concurrency: regguard-report-${{ github.event.workflow_run.head_repository.id }}-${{ github.event.workflow_run.head_branch }}-${{ github.event.workflow_run.head_sha }}
     permissions:
@@ -30,7 +30,7 @@ jobs:
   command:
     name: Answer a command
     if: github.event.issue.pull_request && startsWith(github.event.comment.body, '/regguard')
-    runs-on: ubuntu-latest
+    runs-on: ubuntu-24.04
     # No `concurrency`, which would drop a waiting command. Of two at once, only one can commit.
     permissions:
       actions: read # the measurements
@@ -46,7 +46,7 @@ jobs:
   # propose:
   #   name: Propose a new baseline
   #   if: github.event.workflow_run.conclusion == 'failure' && contains(fromJSON('["push", "schedule"]'), github.event.workflow_run.event)
-  #   runs-on: ubuntu-latest
+  #   runs-on: ubuntu-24.04
   #   concurrency: regguard-propose
   #   permissions:
   #     actions: read # the measurements

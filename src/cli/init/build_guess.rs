@@ -1,31 +1,17 @@
 //! How a repository is probably built. What cannot be told from its files is left to fill in.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::settings::{self, MakeArch, mentions};
+use super::archs::OwnArchs;
+use super::build_files::{Build, System};
+use super::settings::{self, Framework, mentions};
 use super::survey::{GpuCode, Survey};
+use crate::measure::toolkit::OLDEST_ARCH;
 use crate::target::file_type::FileType;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum System {
-    /// First, because it usually drives the CMake or Make beside it.
-    Setuptools,
-    CMake,
-    Make,
-    Pyproject,
-}
-
-impl System {
-    fn of(file: &Path) -> Option<Self> {
-        match file.file_name()?.to_str()? {
-            "setup.py" => Some(Self::Setuptools),
-            "CMakeLists.txt" => Some(Self::CMake),
-            "Makefile" | "makefile" | "GNUmakefile" => Some(Self::Make),
-            "pyproject.toml" => Some(Self::Pyproject),
-            _ => None,
-        }
-    }
-}
+pub const USUAL_ARCH: &str = "sm_80";
+const MAX_NAMED_FILES: usize = 3;
 
 /// What compiles the GPU code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,9 +27,9 @@ const VENDOR_SIGN: &str =
 const GCC_SIGN: &str = r"-fopenacc|-fopenmp|-foffload|(?i:find_package\s*\(\s*Open(?:ACC|MP))";
 const MPI_SIGN: &str =
     r"\bmpi(?:f90|fort|cc|cxx|c\+\+)\b|(?i:find_package\s*\(\s*MPI[^)]*REQUIRED)";
-/// Only CUDA 12 compiles for these.
-const OLD_ARCH_SIGN: &str =
-    r#"\b(?:sm|compute)_(?:[56][0-9]|7[02])\b|CUDA_ARCHITECTURES\s+"?(?:[56][0-9]|7[02])\b"#;
+const ENABLES_CUDA: &str = r"(?i:enable_language|project|find_package)\s*\([^)]*\bCUDA";
+/// CMake's old FindCUDA module, which takes no notice of `CMAKE_CUDA_ARCHITECTURES`.
+const FIND_CUDA_SIGN: &str = r"(?i)\bcuda_(?:add_library|add_executable|compile|wrap_srcs)";
 
 /// A build that compiles every kernel afresh.
 #[derive(Debug)]
@@ -56,24 +42,29 @@ pub struct BuildGuess {
     /// What the runner lacks, from Ubuntu and from PyPI.
     pub system_packages: Vec<&'static str>,
     pub python_packages: Vec<&'static str>,
-    pub needs_cuda_12: bool,
+    /// The numbers of the architectures that it compiles for.
+    pub archs: BTreeSet<u32>,
+    /// It picks among them by CUDA's version.
+    pub adapts_to_toolkit: bool,
+    /// Kokkos or AMReX.
+    pub framework: Option<&'static str>,
+    /// What was decided about its own architectures, for the user.
+    pub remark: Option<String>,
     /// What the user has to supply, a sentence each.
     pub to_fill_in: Vec<String>,
 }
 
 impl BuildGuess {
-    /// `archs` are such as `sm_80`.
+    /// `asked` are the user's architectures, such as `sm_90`, if any.
     pub fn detect(
         files: &[PathBuf],
         survey: &Survey,
-        archs: &[String],
+        asked: &[String],
         read: &impl Fn(&Path) -> String,
     ) -> Self {
         let sources = Vec::from_iter(survey.sources.values().flatten().copied());
-        let chosen = build_file(files, &sources, read);
-        let text = chosen
-            .map(|(_, file)| code_of(file, files, read))
-            .unwrap_or_default();
+        let build = Build::find(files, &sources, read);
+        let text = build.as_ref().map_or("", |build| &build.whole_text);
         let count = |code| survey.sources.get(&code).map_or(0, Vec::len);
         let compiler = match (
             count(GpuCode::CudaFortran),
@@ -81,65 +72,169 @@ impl BuildGuess {
             count(GpuCode::Cuda),
         ) {
             (1.., ..) => Compiler::Vendor,
-            (_, 1.., _) if mentions(&text, "-fopenacc|-foffload") => Compiler::Gcc,
+            (_, 1.., _) if mentions(text, "-fopenacc|-foffload") => Compiler::Gcc,
             (_, directives, cuda) if directives <= cuda => Compiler::Nvcc,
-            _ if mentions(&text, VENDOR_SIGN) && !mentions(&text, GCC_SIGN) => Compiler::Vendor,
+            _ if mentions(text, VENDOR_SIGN) && !mentions(text, GCC_SIGN) => Compiler::Vendor,
             _ => Compiler::Gcc,
         };
+        let archs = asked
+            .iter()
+            .map(String::as_str)
+            .chain(asked.is_empty().then_some(USUAL_ARCH));
+        let archs = Vec::from_iter(archs.map(|arch| arch.trim_start_matches("sm_")));
         let mut guess = Self {
-            found: chosen.map_or("no build system".to_owned(), |(_, file)| slashed(file)),
+            found: build
+                .as_ref()
+                .map_or("no build system".to_owned(), |build| {
+                    slashed(build.top.path)
+                }),
             build: Vec::new(),
             compiler,
             system_packages: Vec::new(),
             python_packages: Vec::new(),
-            needs_cuda_12: mentions(&text, OLD_ARCH_SIGN),
+            archs: archs.iter().map(|arch| number(arch)).collect(),
+            adapts_to_toolkit: false,
+            framework: None,
+            remark: None,
             to_fill_in: Vec::new(),
         };
         let has_fortran = sources
             .iter()
             .any(|source| FileType::of(source).is_some_and(FileType::is_fortran));
-        let numbers = Vec::from_iter(archs.iter().map(|arch| arch.trim_start_matches("sm_")));
-        match chosen {
-            Some((System::CMake, file)) => guess.cmake(&folder(file), &text, &numbers),
-            // A makefile often leaves out the order of Fortran's modules.
-            Some((System::Make, file)) => guess.make(
-                &folder(file),
-                &text,
-                &numbers,
-                if has_fortran { "" } else { " --jobs 4" },
-            ),
-            Some((system, file)) => guess.python(system, &folder(file), &text, &numbers),
-            None => guess.bare(numbers[0]),
+        match &build {
+            Some(build) => guess.follow(build, &archs, !asked.is_empty(), has_fortran),
+            None => guess.bare(&archs),
         }
-        guess.add_needs(&text, sources.is_empty());
+        guess.add_needs(text, sources.is_empty());
         guess
     }
 
-    fn cmake(&mut self, dir: &str, text: &str, archs: &[&str]) {
-        let mut flags = vec!["-DCMAKE_BUILD_TYPE=Release".to_owned()];
-        if self.compiler != Compiler::Gcc {
-            flags.push(format!("-DCMAKE_CUDA_ARCHITECTURES={}", archs.join("\\;")));
+    /// `archs` are such as `80` and `90a`.
+    fn follow(&mut self, build: &Build, archs: &[&str], is_asked: bool, has_fortran: bool) {
+        let (system, text) = (build.top.system, &*build.whole_text);
+        let dir = folder(build.top.path);
+        if settings::has_fixed_toolkit(text) {
+            self.build.push(
+                r#"export CPATH="$CUDA_HOME/include" LIBRARY_PATH="$CUDA_HOME/lib64:$LIBRARY_PATH""#.to_owned(),
+            );
         }
-        flags.extend(settings::for_cmake(text, archs));
-        self.build = vec![
-            format!("cmake -S {dir} -B build/regguard {}", flags.join(" ")),
-            "cmake --build build/regguard --clean-first --parallel 4".to_owned(),
-        ];
+        let own = OwnArchs::of(system, text);
+        let is_torch = system.is_python() && build.top.text.contains("torch");
+        let given = if is_torch || !self.keeps(&own, is_asked) {
+            archs
+        } else {
+            &[]
+        };
+        match system {
+            System::CMake => self.cmake(build, &own, given, number(archs[0])),
+            System::Meson => self.meson(&dir, text, given),
+            // A makefile often leaves out the order of Fortran's modules.
+            System::Make if has_fortran => self.make(build, &own, given, ""),
+            System::Make => self.make(build, &own, given, " --jobs 4"),
+            _ => self.python(system, &dir, &build.top.text, given),
+        }
+        if !build.left_out.is_empty() {
+            let named = build.left_out.iter().take(MAX_NAMED_FILES);
+            let more = build.left_out.len().saturating_sub(MAX_NAMED_FILES);
+            let more = (more > 0).then(|| format!("{more} more"));
+            self.to_fill_in.push(format!(
+                "This build seems to leave out {}. Add what should be gated to it.",
+                Vec::from_iter(named.map(|file| slashed(file)).chain(more)).join(", ")
+            ));
+        }
     }
 
-    fn make(&mut self, dir: &str, text: &str, archs: &[&str], jobs: &str) {
-        let mut words = vec![format!("make --always-make{jobs}")];
-        match settings::arch_for_make(text, archs[0]) {
-            _ if self.compiler != Compiler::Nvcc => {}
-            MakeArch::Named => {}
-            MakeArch::Variable(setting) => words.push(setting),
-            MakeArch::Unnamed => self.build.push(format!(
-                "export NVCC_APPEND_FLAGS=\"$NVCC_APPEND_FLAGS -arch=sm_{}\"",
-                archs[0]
-            )),
+    /// Whether the build stays with architectures of its own.
+    fn keeps(&mut self, own: &OwnArchs, is_asked: bool) -> bool {
+        if !own.is_named {
+            return false;
         }
+        let too_old = own
+            .numbers
+            .first()
+            .filter(|number| **number < OLDEST_ARCH && !own.adapts);
+        let too_old = too_old.map(|number| {
+            format!("The build names sm_{number}, which CUDA 12 and later do not compile for")
+        });
+        if own.can_be_replaced && (is_asked || too_old.is_some()) {
+            self.remark = too_old.map(|cause| {
+                format!("{cause}, so its list is replaced. --arch chooses the new one.")
+            });
+            return false;
+        }
+        match too_old {
+            Some(cause) => self.to_fill_in.push(format!("{cause}. Take it out of the build's architectures.")),
+            None if is_asked => self.to_fill_in.push(
+                "The build names architectures that --arch cannot replace. To gate others, change them there.".to_owned(),
+            ),
+            None => self.remark = Some("The build names its own architectures, so those are gated.".to_owned()),
+        }
+        (self.archs, self.adapts_to_toolkit) = (own.numbers.clone(), own.adapts);
+        true
+    }
+
+    /// Gives every nvcc these architectures: beside its own, or else in place of `native` or its default.
+    fn append_archs(&mut self, archs: &[&str], is_beside: bool) {
+        if !archs.is_empty() && self.compiler == Compiler::Nvcc {
+            let flags = nvcc_flags(archs, is_beside);
+            self.build.push(format!(
+                "export NVCC_APPEND_FLAGS=\"$NVCC_APPEND_FLAGS {flags}\""
+            ));
+        }
+    }
+
+    fn cmake(&mut self, build: &Build, own: &OwnArchs, archs: &[&str], framework_arch: u32) {
+        let (top, whole) = (&*build.top.text, &*build.whole_text);
+        let mut flags = vec!["-DCMAKE_BUILD_TYPE=Release".to_owned()];
+        if self.compiler != Compiler::Gcc && !archs.is_empty() {
+            flags.push(format!("-DCMAKE_CUDA_ARCHITECTURES={}", archs.join("\\;")));
+        }
+        if own.insists_on_native || mentions(whole, FIND_CUDA_SIGN) {
+            self.append_archs(archs, false);
+        }
+        // Below a file that has CUDA on already, a switch is some dependency's.
+        let below =
+            || settings::switch(System::CMake, whole).filter(|_| !mentions(top, ENABLES_CUDA));
+        flags.extend(settings::switch(System::CMake, top).or_else(below));
+        for framework in Framework::used_by(top) {
+            self.framework = Some(framework.name);
+            flags.extend(framework.flags(top, framework_arch));
+        }
+        flags.dedup();
+        self.build.extend([
+            format!(
+                "cmake -S {} -B build/regguard {}",
+                folder(build.top.path),
+                flags.join(" ")
+            ),
+            "cmake --build build/regguard --clean-first --parallel 4".to_owned(),
+        ]);
+    }
+
+    fn meson(&mut self, dir: &str, text: &str, archs: &[&str]) {
+        self.python_packages = vec!["meson", "ninja"];
+        self.append_archs(archs, false);
+        let switch = settings::switch(System::Meson, text).map(|switch| format!(" {switch}"));
+        self.build.extend([
+            format!(
+                "meson setup --wipe --buildtype=release{} build/regguard {dir}",
+                switch.unwrap_or_default()
+            ),
+            "meson compile -C build/regguard".to_owned(),
+        ]);
+    }
+
+    fn make(&mut self, build: &Build, own: &OwnArchs, archs: &[&str], jobs: &str) {
+        let text = &*build.whole_text;
+        let mut words = vec![format!("make --always-make{jobs}")];
+        if self.compiler == Compiler::Nvcc && !archs.is_empty() {
+            let (setting, others) = own.setting_for_make(archs).unzip();
+            self.append_archs(others.unwrap_or(archs), setting.is_some());
+            words.extend(setting);
+        }
+        words.extend(settings::switch(System::Make, text));
         words.extend(settings::toolkit_for_make(text));
-        self.enter(dir);
+        self.enter(&folder(build.top.path));
         self.build.push(words.join(" "));
     }
 
@@ -159,7 +254,6 @@ impl BuildGuess {
                 "export TORCH_CUDA_ARCH_LIST=\"{list}\" FORCE_CUDA=1"
             ));
             self.python_packages = vec!["setuptools", "wheel", "ninja", "numpy", "torch"];
-            self.needs_cuda_12 = false;
             if text.contains("cuda.is_available()") && !text.contains("FORCE_CUDA") {
                 self.to_fill_in.push(format!(
                     "{} asks torch.cuda.is_available(), which is false on a runner with no GPU. Have it build the CUDA code when FORCE_CUDA is set too.",
@@ -167,8 +261,9 @@ impl BuildGuess {
                 ));
             }
         } else {
+            let list = (!archs.is_empty()).then(|| archs.join(";"));
             self.build
-                .push(format!("export CUDAARCHS=\"{}\"", archs.join(";")));
+                .extend(list.map(|list| format!("export CUDAARCHS=\"{list}\"")));
             self.python_packages
                 .extend((system == System::Setuptools).then_some("setuptools"));
         }
@@ -180,11 +275,11 @@ impl BuildGuess {
         });
     }
 
-    fn bare(&mut self, arch: &str) {
+    fn bare(&mut self, archs: &[&str]) {
         let (files, compile) = match self.compiler {
             Compiler::Nvcc => (
                 "\"*.cu\"",
-                format!("-n 1 nvcc -arch=sm_{arch} -cubin -o /dev/null"),
+                format!("-n 1 nvcc {} -c -o /dev/null", nvcc_flags(archs, false)),
             ),
             Compiler::Gcc => (
                 "\":(icase)*.f90\" \"*.c\"",
@@ -192,7 +287,7 @@ impl BuildGuess {
             ),
             Compiler::Vendor => (
                 "\":(icase)*.cuf\" \":(icase)*.f90\"",
-                format!("nvfortran -cuda -gpu=cc{arch} -c"),
+                format!("nvfortran -cuda -gpu=cc{} -c", archs.join(",cc")),
             ),
         };
         self.build.push(format!(
@@ -234,66 +329,20 @@ impl BuildGuess {
     }
 }
 
-/// A build file's text and that of the files beside it that it may include, without comments.
-fn code_of(file: &Path, files: &[PathBuf], read: &impl Fn(&Path) -> String) -> String {
-    let text = read(file);
-    let is_included = |other: &&PathBuf| {
-        let is_part = other.extension().is_some_and(|end| {
-            ["cmake", "mk", "inc", "config"]
-                .iter()
-                .any(|part| end == *part)
-        });
-        let name = other.file_stem().unwrap_or_default().to_string_lossy();
-        is_part
-            && other.starts_with(file.with_file_name(""))
-            && mentions(
-                &text,
-                &format!(r"(?m)^\s*-?include\b.*\b{}\b", regex::escape(&name)),
-            )
-    };
-    let texts = files.iter().filter(is_included).map(|other| read(other));
-    let all = Vec::from_iter([text.clone()].into_iter().chain(texts));
-    let lines = all
-        .iter()
-        .flat_map(|text| text.lines())
-        .map(|line| line.split('#').next().unwrap_or_default());
-    Vec::from_iter(lines).join("\n")
+/// 90 for `90a` or `sm_90a`.
+pub fn number(arch: &str) -> u32 {
+    arch.trim_matches(|c: char| !c.is_ascii_digit())
+        .parse()
+        .unwrap_or_default()
 }
 
-/// The best build file above a GPU source: one that speaks of the GPU, then the outermost.
-fn build_file<'a>(
-    files: &'a [PathBuf],
-    sources: &[&PathBuf],
-    read: &impl Fn(&Path) -> String,
-) -> Option<(System, &'a Path)> {
-    let candidates = files.iter().filter_map(|file| {
-        let system = System::of(file)?;
-        let dir = file.parent()?;
-        let above_sources = sources.is_empty() || sources.iter().any(|s| s.starts_with(dir));
-        (above_sources && is_plain(file)).then_some((system, file.as_path()))
+/// nvcc takes the last `-arch`, and every `-gencode` beside it.
+fn nvcc_flags(archs: &[&str], is_beside: bool) -> String {
+    let flags = archs.iter().enumerate().map(|(at, arch)| match at {
+        0 if !is_beside => format!("-arch=sm_{arch}"),
+        _ => format!("-gencode arch=compute_{arch},code=sm_{arch}"),
     });
-    candidates.min_by_key(|&(system, file)| {
-        let text = read(file).to_lowercase();
-        let signs = [
-            "cuda",
-            "nvcc",
-            ".cu",
-            "fortran",
-            "f90",
-            "-fopen",
-            "kokkos",
-            "add_subdirectory",
-            "$(make)",
-        ];
-        let builds_them = signs.iter().any(|sign| text.contains(sign));
-        (!builds_them, file.components().count(), system, file)
-    })
-}
-
-/// Whether a path can stand in a workflow, where `${{` would be evaluated even in quotes.
-fn is_plain(path: &Path) -> bool {
-    path.to_str()
-        .is_some_and(|path| !path.contains(|c: char| c == '$' || c.is_control()))
+    Vec::from_iter(flags).join(" ")
 }
 
 fn slashed(path: &Path) -> String {
@@ -315,6 +364,10 @@ mod tests {
 
     /// Each file is its path, then `=` and its text if it has any.
     fn detect(files: &[&str]) -> BuildGuess {
+        detect_for(&[], files)
+    }
+
+    fn detect_for(archs: &[&str], files: &[&str]) -> BuildGuess {
         let files: Vec<_> = (files.iter())
             .map(|file| file.split_once('=').unwrap_or((file, "")))
             .collect();
@@ -330,7 +383,7 @@ mod tests {
         BuildGuess::detect(
             &paths,
             &Survey::of(&paths, &read),
-            &["sm_80".into(), "sm_100a".into()],
+            &Vec::from_iter(archs.iter().map(|arch| arch.to_string())),
             &read,
         )
     }
@@ -357,6 +410,89 @@ mod tests {
     }
 
     #[test]
+    fn a_builds_own_architectures_are_kept_wherever_it_names_them() {
+        let guarded = "if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)\nset(CMAKE_CUDA_ARCHITECTURES 90)";
+        let (top, below) = (
+            format!("CMakeLists.txt={guarded}"),
+            format!("gpu/CMakeLists.txt={guarded}"),
+        );
+        let own = "gpu/Makefile=nvcc -arch=sm_90";
+        for (files, is_kept) in [
+            (&["Makefile=$(MAKE) -C gpu", own][..], true),
+            (
+                &["Makefile=DIRS = $(wildcard */)\n$(MAKE) -C $@", own],
+                true,
+            ),
+            (&["Makefile=nvcc", own], false),
+            (
+                &[
+                    "gpu/Makefile=include ../flags.mk",
+                    "flags.mk=NVCC = nvcc -arch=sm_90",
+                ],
+                true,
+            ),
+            (&[&top], true),
+            (&["CMakeLists.txt=add_subdirectory(gpu)", &below], true),
+            (
+                &["CMakeLists.txt=add_subdirectory(gpu-tools)", &below],
+                false,
+            ),
+            (&["setup.py=cuda", &top], true),
+        ] {
+            let guess = detect(&[files, &["gpu/a.cu"]].concat());
+            assert_eq!(guess.build.join("\n").contains("80"), !is_kept, "{files:?}");
+            assert_eq!(guess.archs.contains(&90), is_kept, "{files:?}");
+        }
+        let asked = |file| detect_for(&["sm_86"], &[file, "gpu/a.cu"]);
+        assert!(asked(&top).build[0].contains("ARCHITECTURES=86"));
+        assert!(asked(own).to_fill_in[0].contains("--arch cannot replace"));
+    }
+
+    #[test]
+    fn an_architecture_that_no_toolkit_has_is_replaced_or_named() {
+        let guess = detect(&["Makefile=CAP=30\nnvcc -arch=sm_${CAP}", "a.cu"]);
+        assert!(guess.build[0].ends_with(" CAP=80") && guess.remark.unwrap().contains("sm_30"));
+        let guess = detect(&["Makefile=\tnvcc -arch=sm_35", "a.cu"]);
+        assert!(guess.to_fill_in[0].contains("sm_35"));
+    }
+
+    #[test]
+    fn builds_that_are_left_out_are_named() {
+        let siblings = [
+            "a/Makefile=nvcc",
+            "a/a.cu",
+            "b/CMakeLists.txt=CUDA",
+            "b/Makefile=nvcc",
+            "b/c/Makefile=nvcc",
+            "b/c/b.cu",
+        ];
+        assert!(detect(&siblings).to_fill_in[0].contains("leave out a/Makefile. "));
+        let one = detect(&[&siblings[..], &["Makefile=$(MAKE) -C a"]].concat());
+        assert!(one.to_fill_in[0].contains("leave out b/CMakeLists.txt. "));
+        let all = detect(
+            &[
+                &siblings[..],
+                &["Makefile=for d in a b b/c; do $(MAKE) -C $$d"],
+            ]
+            .concat(),
+        );
+        assert!(all.to_fill_in.is_empty());
+    }
+
+    #[test]
+    fn a_switch_below_counts_unless_cuda_is_on_already() {
+        let configure = |top| {
+            detect(&[top, "lib/CMakeLists.txt=option(LIB_CUDA OFF)", "lib/a.cu"])
+                .build
+                .remove(0)
+        };
+        assert!(configure("CMakeLists.txt=add_subdirectory(lib)").ends_with("-DLIB_CUDA=ON"));
+        assert!(
+            configure("CMakeLists.txt=project(p CUDA)\nadd_subdirectory(lib)").ends_with("=80")
+        );
+    }
+
+    #[test]
     fn a_folders_name_stays_text() {
         assert_eq!(
             detect(&["a b;c/Makefile=-arch=sm_80"]).build[0],
@@ -370,7 +506,7 @@ mod tests {
 
     #[test]
     fn pytorch_is_given_architectures_and_told_of_a_test_for_a_gpu() {
-        let guess = detect(&["setup.py=import torch", "a.cu"]);
+        let guess = detect_for(&["sm_80", "sm_100a"], &["setup.py=import torch", "a.cu"]);
         assert!(
             guess.build[0].contains("TORCH_CUDA_ARCH_LIST=\"8.0 10.0a\"") && guess.uses_torch()
         );

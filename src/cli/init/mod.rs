@@ -1,5 +1,7 @@
 //! `regguard init`
 
+mod archs;
+mod build_files;
 mod build_guess;
 mod settings;
 mod setup;
@@ -15,7 +17,7 @@ use crate::measure::toolkit::{self, CudaRequest};
 use crate::report::text;
 use crate::util::files;
 use crate::util::git::Git;
-use build_guess::{BuildGuess, Compiler};
+use build_guess::{BuildGuess, Compiler, USUAL_ARCH};
 use setup::{ActionRef, Setup};
 use survey::{GpuCode, Survey};
 
@@ -37,8 +39,8 @@ pub struct Args {
     /// The build, as a shell script, in place of a guess
     #[arg(long, value_name = "CMD")]
     run: Option<String>,
-    /// The GPU to compile for, where the build names none; repeatable
-    #[arg(long, value_name = "sm_NN", value_parser = options::arch, default_value = "sm_80")]
+    /// The GPU to compile for; repeatable [default: those that the build names, else sm_80]
+    #[arg(long, value_name = "sm_NN", value_parser = options::arch)]
     arch: Vec<String>,
     /// The Action that the workflows use [default: the release of this version]
     #[arg(long, value_name = "OWNER/NAME@REF")]
@@ -49,6 +51,13 @@ pub fn run(args: &Args) -> Result<u8> {
     args.cuda
         .iter()
         .try_for_each(|cuda| toolkit::ensure_installable(&cuda.version))?;
+    for arch in &args.arch {
+        ensure!(
+            build_guess::number(arch) >= toolkit::OLDEST_ARCH,
+            "CUDA 12 and later do not compile for {arch}; choose sm_{} or newer",
+            toolkit::OLDEST_ARCH
+        );
+    }
     let script = args.run.as_deref().map(script_lines).transpose()?;
     let root = Workspace::find()?.root;
     let listed = list_files(&root);
@@ -64,8 +73,10 @@ pub fn run(args: &Args) -> Result<u8> {
         recipe
             .to_fill_in
             .retain(|_| recipe.compiler == Compiler::Vendor);
+        recipe.remark = None;
         report.clear();
     }
+    report.extend(recipe.remark.iter().map(|remark| format!("{remark}\n")));
     let (cuda, reason) = choose_toolkit(args, &survey, &recipe);
     report.extend(reason.map(|reason| format!("Chose CUDA {}, {reason}.\n", cuda.version)));
     let has_cuda = survey.sources.contains_key(&GpuCode::Cuda);
@@ -74,7 +85,10 @@ pub fn run(args: &Args) -> Result<u8> {
         recipe,
         default_branch: default_branch(&root),
         action: args.action.clone(),
-        archs: args.arch.clone(),
+        archs: match args.arch.is_empty() {
+            true => vec![USUAL_ARCH.to_owned()],
+            false => args.arch.clone(),
+        },
         is_own_script: args.run.is_some(),
         has_submodules: root.join(".gitmodules").is_file(),
     };
@@ -115,24 +129,13 @@ fn choose_toolkit(
     survey: &Survey,
     recipe: &BuildGuess,
 ) -> (CudaRequest, Option<String>) {
-    let is_old = |arch: &String| arch.len() == 5 && arch.as_str() < "sm_75";
-    let needs_12 = recipe.needs_cuda_12 || args.arch.iter().any(is_old);
-    let (mut cuda, reason) = match (&args.cuda, &survey.toolkit) {
-        (Some(cuda), _) => (cuda.clone(), None),
+    let (mut cuda, reason) = match &args.cuda {
+        Some(cuda) => (cuda.clone(), None),
         // PyPI's PyTorch refuses an nvcc of another major version than its own.
-        (_, Some((release, file)))
-            if !recipe.uses_torch() && !(needs_12 && release.major() > 12) =>
-        {
-            (
-                CudaRequest::of(release.clone()),
-                Some(format!("as {} does", text::inert(&file.to_string_lossy()))),
-            )
+        None if recipe.uses_torch() && recipe.archs.iter().all(|arch| *arch >= 75) => {
+            (CudaRequest::current(), None)
         }
-        _ if needs_12 => (
-            CudaRequest::last_of_12(),
-            Some("the last for GPUs before sm_75".to_owned()),
-        ),
-        _ => (CudaRequest::current(), None),
+        None => fitting_toolkit(survey, recipe),
     };
     cuda.version = toolkit::exact(&cuda.version).unwrap_or(cuda.version);
     cuda.libraries.extend(&survey.libraries.libraries);
@@ -144,6 +147,40 @@ fn choose_toolkit(
     );
     cuda.drop_unavailable();
     (cuda, reason)
+}
+
+/// The one that the project's CI names, unless another compiles for more of its architectures.
+fn fitting_toolkit(survey: &Survey, recipe: &BuildGuess) -> (CudaRequest, Option<String>) {
+    let refused = |cuda: &CudaRequest| {
+        Vec::from_iter(recipe.archs.iter().filter(|arch| {
+            **arch >= toolkit::OLDEST_ARCH && !toolkit::compiles_for(&cuda.version, **arch)
+        }))
+    };
+    let named = survey.toolkit.iter().map(|(release, file)| {
+        let reason = format!("as {} does", text::inert(&file.to_string_lossy()));
+        (CudaRequest::of(release.clone()), Some(reason))
+    });
+    let for_framework = recipe.framework.map(|name| {
+        let reason = format!("since only recent releases of {name} compile with CUDA 13");
+        (CudaRequest::last_of_12(), Some(reason))
+    });
+    let mut choices = named.chain(for_framework).chain([
+        (CudaRequest::current(), None),
+        (CudaRequest::last_of_12(), None),
+    ]);
+    let first = choices.next().expect("there are two at least");
+    let missing = refused(&first.0);
+    let better = choices
+        .min_by_key(|(cuda, _)| refused(cuda).len())
+        .filter(|(cuda, _)| refused(cuda).len() < missing.len());
+    match better {
+        // A build that tests CUDA's version suits the one that its CI uses.
+        Some((cuda, _)) if !(recipe.adapts_to_toolkit && survey.toolkit.is_some()) => {
+            let reason = format!("since {} does not compile for sm_{}", first.0, missing[0]);
+            (cuda, Some(reason))
+        }
+        _ => first,
+    }
 }
 
 /// The files that git does not ignore, from the root.

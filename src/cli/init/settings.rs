@@ -1,9 +1,11 @@
-//! The variables that make a CMake or Make build compile its GPU code, for given architectures and
-//! with no GPU to ask. Each function is given the build file's text without its comments.
+//! The settings that make a build compile its GPU code, with the toolkit that is installed. Each
+//! function is given the build file's text without its comments.
 
 use regex::Regex;
 
-fn pattern(text: &str) -> Regex {
+use super::build_files::System;
+
+pub fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")
 }
 
@@ -11,136 +13,150 @@ pub fn mentions(text: &str, sign: &str) -> bool {
     pattern(sign).is_match(text)
 }
 
-/// Libraries with switches of their own. `NN` is the first architecture, and `NAME` Kokkos's word for it.
-const FRAMEWORKS: [(&str, &str); 2] = [
-    (
-        "(?i)kokkos",
-        "-DKokkos_ENABLE_CUDA=ON -DKokkos_ARCH_NAME=ON",
-    ),
-    ("(?i)amrex", "-DAMReX_GPU_BACKEND=CUDA -DAMReX_CUDA_ARCH=NN"),
+/// A library with CMake switches of its own.
+pub struct Framework {
+    pub name: &'static str,
+    switch: &'static str,
+    /// `NN` is the first architecture, and `NAME` Kokkos's word for it.
+    arch: &'static str,
+    /// How a project chooses the architecture itself.
+    own_arch: &'static str,
+}
+
+const FRAMEWORKS: [Framework; 2] = [
+    Framework {
+        name: "Kokkos",
+        switch: "-DKokkos_ENABLE_CUDA=ON",
+        arch: "-DKokkos_ARCH_NAME=ON",
+        own_arch: r"(?i:set)\s*\(\s*Kokkos_ARCH_(?:PASCAL|VOLTA|TURING|AMPERE|ADA|HOPPER|BLACKWELL)[0-9]+\s+(?:ON|TRUE)",
+    },
+    Framework {
+        name: "AMReX",
+        switch: "-DAMReX_GPU_BACKEND=CUDA",
+        arch: "-DAMReX_CUDA_ARCH=NN",
+        own_arch: r#"(?i:set)\s*\(\s*AMReX_CUDA_ARCH\s+"?[0-9]"#,
+    },
 ];
-const KOKKOS_GENERATIONS: [(u32, &str); 6] = [
+const KOKKOS_GENERATIONS: [(u32, &str); 7] = [
     (100, "BLACKWELL"),
     (90, "HOPPER"),
     (89, "ADA"),
     (80, "AMPERE"),
     (75, "TURING"),
-    (0, "VOLTA"),
+    (70, "VOLTA"),
+    (0, "PASCAL"),
 ];
 
-/// Declarations of a switch, best first. The first that a project has is set to this value.
-const SWITCHES: [(&str, &str); 5] = [
+impl Framework {
+    pub fn used_by(text: &str) -> impl Iterator<Item = &'static Self> {
+        let text = text.to_lowercase();
+        (FRAMEWORKS.iter()).filter(move |framework| text.contains(&framework.name.to_lowercase()))
+    }
+
+    pub fn flags(&self, text: &str, arch: u32) -> impl Iterator<Item = String> {
+        let generation = KOKKOS_GENERATIONS.iter().find(|(first, _)| arch >= *first);
+        let name = format!("{}{arch}", generation.map_or("", |(_, name)| name));
+        let arch = self
+            .arch
+            .replace("NAME", &name)
+            .replace("NN", &arch.to_string());
+        [self.switch.to_owned()]
+            .into_iter()
+            .chain((!mentions(text, self.own_arch)).then_some(arch))
+    }
+}
+
+/// Declarations of a switch, best first, each with its setting. `$2` keeps the project's spelling.
+const SWITCHES: [(System, &str, &str); 10] = [
     (
+        System::CMake,
         r"(?i)option\s*\(\s*((?:\w+_)?(?:CUDA|CUDA_SUPPORT|CUDA_BACKEND|CUDA_ENABLED?))\s",
-        "ON",
+        "-D$1=ON",
     ),
     (
+        System::CMake,
         r"(?i)set\s*\(\s*((?:\w+_)?CUDA)\s+(?:OFF|FALSE|0)\s+CACHE\s+BOOL",
-        "ON",
+        "-D$1=ON",
     ),
     (
-        r#"(?i)CACHE\s+(\w+)\s+PROPERTY\s+STRINGS[^)]*[\s";]CUDA[\s";)]"#,
-        "CUDA",
+        System::CMake,
+        r#"(?i)CACHE\s+(\w+)\s+PROPERTY\s+STRINGS[^)]*[\s";](CUDA)[\s";)]"#,
+        "-D$1=$2",
     ),
-    (r"set\s*\(\s*(\w+)_VALUES\s[^)]*\bCUDA\b", "CUDA"),
     (
+        System::CMake,
+        r"set\s*\(\s*(\w+)_VALUES\s[^)]*\b((?i)CUDA)\b",
+        "-D$1=$2",
+    ),
+    (
+        System::CMake,
         r"(?i)option\s*\(\s*((?:\w+_)?(?:GPU|OPENACC|OFFLOAD))\s",
-        "ON",
+        "-D$1=ON",
+    ),
+    (
+        System::Meson,
+        r"option\s*\(\s*'((?:\w+[_-])?(?:cuda|gpu))'\s*,\s*type\s*:\s*'feature'",
+        "-D$1=enabled",
+    ),
+    (
+        System::Meson,
+        r"option\s*\(\s*'((?:\w+[_-])?(?:cuda|gpu))'\s*,\s*type\s*:\s*'boolean'",
+        "-D$1=true",
+    ),
+    (
+        System::Make,
+        r#"ifeq\s*\(\s*"?\$[({]((?:\w+_)?CUDA)[)}]"?\s*,\s*"?((?i)1|y|yes|on|true)"?\s*\)"#,
+        "$1=$2",
+    ),
+    (
+        System::Make,
+        r#"ifeq\s*\(\s*"?\$[({]((?:\w+_)?GPU)[)}]"?\s*,\s*"?((?i)1|y|yes|on|true|cuda)"?\s*\)"#,
+        "$1=$2",
+    ),
+    (
+        System::Make,
+        r"ifdef\s+((?:\w+_)?(?:USE|WITH|ENABLE|BUILD)_(?:CUDA|GPU))\b",
+        "$1=1",
     ),
 ];
+const OTHER_SWITCHES: &str =
+    "(?i)(^|_)(NO|DISABLE|WITHOUT|STATIC|DEBUG|FORCE|HIP|MULTI|TESTS?)[_-]";
 
-/// `archs` are such as `80` and `90a`.
-pub fn for_cmake(text: &str, archs: &[&str]) -> Vec<String> {
-    let number: u32 = archs[0]
-        .trim_end_matches(char::is_alphabetic)
-        .parse()
-        .unwrap_or(80);
-    let generation = KOKKOS_GENERATIONS
-        .iter()
-        .find(|(first, _)| number >= *first)
-        .map_or("", |(_, name)| name);
-    let frameworks = FRAMEWORKS
-        .iter()
-        .filter(|(sign, _)| mentions(text, sign))
-        .flat_map(|(_, flags)| flags.split(' '));
-    let frameworks = frameworks.map(|flag| {
-        flag.replace("NAME", &format!("{generation}{number}"))
-            .replace("NN", archs[0])
-    });
-    let is_wanted = |name: &str| {
-        !mentions(
-            name,
-            "(?i)(^|_)(NO|DISABLE|WITHOUT|STATIC|DEBUG|FORCE|HIP|TESTS?)_",
-        )
-    };
-    let switch = SWITCHES.iter().find_map(|(declaration, value)| {
-        let names = Vec::from_iter(
-            pattern(declaration)
-                .captures_iter(text)
-                .map(|found| found[1].to_owned()),
-        );
-        Some(format!(
-            "-D{}={value}",
-            names
-                .into_iter()
-                .filter(|name| is_wanted(name))
-                .min_by_key(String::len)?
-        ))
-    });
-    let mut flags = Vec::from_iter(switch.into_iter().chain(frameworks));
-    flags.dedup();
-    flags
-}
-
-/// How a makefile gets its architectures.
-#[derive(Debug, PartialEq, Eq)]
-pub enum MakeArch {
-    /// It names its own.
-    Named,
-    /// From this `VARIABLE=VALUE`.
-    Variable(String),
-    /// It asks the GPU, or takes nvcc's default.
-    Unnamed,
-}
-
-pub fn arch_for_make(text: &str, arch: &str) -> MakeArch {
-    let forms = [
-        (r"\b(?:sm|compute)_\$[({](\w+)[)}]", ""),
-        (r"(?:-arch|--gpu-architecture)[= ]+\$[({](\w+)[)}]", "sm_"),
-    ];
-    for (form, prefix) in forms {
-        let has_default = |name: &str| {
-            mentions(
-                text,
-                &format!(r"(?m)^\s*{name}\s*[:?]?=\s*(sm_|compute_)?[0-9]+|foreach\s+{name}\b"),
-            )
-        };
-        match pattern(form).captures(text) {
-            Some(found) if has_default(&found[1]) => return MakeArch::Named,
-            Some(found) if !mentions(text, r"\bsm_[0-9]") || prefix == "sm_" => {
-                return MakeArch::Variable(format!("{}={prefix}{arch}", &found[1]));
-            }
-            _ => {}
-        }
-    }
-    match mentions(text, r"\bsm_[0-9$]|-arch[= ]+all") && !mentions(text, r"-arch[= ]+native") {
-        true => MakeArch::Named,
-        false => MakeArch::Unnamed,
-    }
+/// The setting that switches the GPU code on, if the build has one.
+pub fn switch(system: System, text: &str) -> Option<String> {
+    let mut switches = SWITCHES.iter().filter(|(own, ..)| *own == system);
+    switches.find_map(|(_, declaration, form)| {
+        let found = pattern(declaration)
+            .captures_iter(text)
+            .filter(|found| !mentions(&found[1], OTHER_SWITCHES))
+            .min_by_key(|found| found[1].len())?;
+        let mut setting = String::new();
+        found.expand(form, &mut setting);
+        Some(setting)
+    })
 }
 
 /// Shell words that point the makefile's own paths of the toolkit at the one that is installed.
 pub fn toolkit_for_make(text: &str) -> Vec<String> {
     let assignment = pattern(
-        r#"(?m)^\s*(\w+)\s*[:?]?=\s*"?/(?:usr/local|opt)/cuda[0-9.-]*((?:/[\w.]+)*)/?"?\s*$"#,
+        r#"(?m)^\s*(?:export\s+)?(\w+)\s*[:?]?=\s*"?/(?:usr/local|opt)/cuda[0-9.-]*((?:/[\w.]+)*)/?"?\s*$"#,
     );
-    let mut words = Vec::from_iter(
-        assignment
-            .captures_iter(text)
-            .map(|found| format!("{}=\"$CUDA_HOME{}\"", &found[1], &found[2])),
-    );
-    words.dedup();
+    let mut words = Vec::new();
+    for found in assignment.captures_iter(text) {
+        let word = format!("{}=\"$CUDA_HOME{}\"", &found[1], &found[2]);
+        if !words.contains(&word) {
+            words.push(word);
+        }
+    }
     words
+}
+
+/// Whether flags name the toolkit's usual folder, where no setting can replace it.
+pub fn has_fixed_toolkit(text: &str) -> bool {
+    mentions(
+        text,
+        r#"(?:-[IL]|-isystem|_directories\s*\([^)]*?)\s*"?/(?:usr/local|opt)/cuda"#,
+    )
 }
 
 #[cfg(test)]
@@ -148,48 +164,70 @@ mod tests {
     use super::*;
 
     #[test]
-    fn cmake_gets_the_one_switch_for_its_gpu_code() {
-        for (text, expected) in [
+    fn a_build_gets_the_one_switch_for_its_gpu_code() {
+        let (make, cmake) = (System::Make, System::CMake);
+        for (system, text, expected) in [
             (
+                cmake,
                 "option(G_CUDA_FA \"\" ON)\noption(G_NO_CUDA \"\")\noption(G_CUDA \"use\" OFF)\noption(G_GPU \"\")",
                 "-DG_CUDA=ON",
             ),
-            ("OPTION( USE_GPU \"\" OFF)", "-DUSE_GPU=ON"),
-            ("set(WITH_CUDA OFF CACHE BOOL \"\")", "-DWITH_CUDA=ON"),
+            (cmake, "OPTION( USE_GPU \"\" OFF)", "-DUSE_GPU=ON"),
             (
+                cmake,
+                "set(WITH_CUDA OFF CACHE BOOL \"\")",
+                "-DWITH_CUDA=ON",
+            ),
+            (
+                cmake,
                 "set_property(CACHE BACKEND PROPERTY STRINGS CPU CUDA HIP)",
                 "-DBACKEND=CUDA",
             ),
             (
-                "add_subdirectory(kokkos)",
-                "-DKokkos_ENABLE_CUDA=ON -DKokkos_ARCH_HOPPER90=ON",
+                cmake,
+                "set_property(CACHE BACKEND PROPERTY STRINGS \"cuda;hip\")",
+                "-DBACKEND=cuda",
             ),
-            ("project(p CUDA)", ""),
+            (cmake, "set(DEVICE_VALUES Serial Cuda)", "-DDEVICE=Cuda"),
+            (cmake, "project(p CUDA)", ""),
+            (
+                System::Meson,
+                "option('with-cuda', type : 'feature')",
+                "-Dwith-cuda=enabled",
+            ),
+            (
+                make,
+                "GPU=0\nifeq ($(CUDNN), 1)\nifeq ($(GPU), 1) ",
+                "GPU=1",
+            ),
+            (make, "ifeq (${USE_CUDA},yes)", "USE_CUDA=yes"),
+            (make, "ifdef WITH_CUDA", "WITH_CUDA=1"),
+            (
+                make,
+                "ifeq ($(NO_CUDA),1)\nifeq ($(GPU),V100)\nifdef CUDA",
+                "",
+            ),
         ] {
-            assert_eq!(for_cmake(text, &["90a"]).join(" "), expected, "{text}");
+            assert_eq!(switch(system, text).unwrap_or_default(), expected, "{text}");
         }
     }
 
     #[test]
-    fn a_makefile_is_told_an_architecture_only_if_it_names_none() {
-        let variable = |text: &str| MakeArch::Variable(text.to_owned());
-        for (text, expected) in [
-            (
-                "CC_GPU = $(shell ask)\nnvcc -arch=sm_$(CC_GPU)",
-                variable("CC_GPU=80"),
-            ),
-            ("ARCH ?= native\nnvcc -arch=$(ARCH)", variable("ARCH=sm_80")),
-            ("ARCH ?= sm_90\nnvcc -arch=$(ARCH)", MakeArch::Named),
-            (
-                "SMS = 75 90\n$(foreach sm,$(SMS),-gencode arch=compute_$(sm),code=sm_$(sm))",
-                MakeArch::Named,
-            ),
-            ("nvcc -gencode arch=compute_90,code=sm_90", MakeArch::Named),
-            ("nvcc -arch=native", MakeArch::Unnamed),
-            ("nvcc -c k.cu", MakeArch::Unnamed),
-        ] {
-            assert_eq!(arch_for_make(text, "80"), expected, "{text}");
-        }
+    fn kokkos_is_given_an_architecture_unless_it_has_one() {
+        let flags =
+            |text| Vec::from_iter(Framework::used_by(text).flat_map(|used| used.flags(text, 90)));
+        assert_eq!(
+            flags("add_subdirectory(kokkos)"),
+            ["-DKokkos_ENABLE_CUDA=ON", "-DKokkos_ARCH_HOPPER90=ON"]
+        );
+        assert_eq!(
+            flags("set(Kokkos_ARCH_VOLTA70 ON CACHE BOOL \"\")"),
+            ["-DKokkos_ENABLE_CUDA=ON"]
+        );
+    }
+
+    #[test]
+    fn a_makefiles_path_of_the_toolkit_is_replaced() {
         assert_eq!(
             toolkit_for_make("NVCC := /usr/local/cuda-12.2/bin/nvcc\n"),
             [r#"NVCC="$CUDA_HOME/bin/nvcc""#]

@@ -7,6 +7,7 @@ use crate::config::workspace::POLICY_PATH;
 use crate::measure::toolkit::{CudaRequest, Version};
 
 const GATE_PATH: &str = ".github/workflows/regguard.yml";
+const BOT_PATH: &str = ".github/workflows/regguard-bot.yml";
 
 /// A published Action: `owner/name@ref`.
 #[derive(Clone, Debug)]
@@ -68,7 +69,7 @@ impl Setup {
         [
             (POLICY_PATH, policy),
             (GATE_PATH, self.gate(&action)),
-            (".github/workflows/regguard-bot.yml", bot),
+            (BOT_PATH, bot),
         ]
     }
 
@@ -85,7 +86,9 @@ impl Setup {
         format!(
             "Next:\n  1. Check the build in {GATE_PATH}.\n{to_fill_in}  \
              2. Record the baseline with the same build, from the repository's root:\n{installs}       {}\n  \
-             3. Commit .regguard and .github. The bot starts once they are on {}.\n",
+             3. Commit .regguard and .github. The bot starts once they are on {}.\n\n\
+             To be offered a new baseline when that branch fails, as after a compiler upgrade, uncomment the\n\
+             `propose` job in {BOT_PATH}.\n",
             self.update_command(),
             self.default_branch
         )

@@ -9,6 +9,12 @@ pub enum Lack {
     Nvcc,
     OlderHostCompiler,
     OlderGlibc,
+    /// C++17, for the toolkit's own headers.
+    NewerDialect,
+    /// What CUDA 13 took out of its API.
+    OlderApi,
+    /// One to ask for its architecture.
+    Gpu,
     /// The number of an architecture that nvcc refused.
     Arch(u32),
     /// A header, a library without its `lib`, or a program.
@@ -18,7 +24,7 @@ pub enum Lack {
 type Form = (&'static str, fn(&str) -> Option<Lack>);
 
 /// The group is what the function gets.
-const FORMS: [Form; 9] = [
+const FORMS: [Form; 13] = [
     (r"\bnvcc: (?:command )?(not found|No such file)", |_| {
         Some(Lack::Nvcc)
     }),
@@ -32,6 +38,21 @@ const FORMS: [Form; 9] = [
     (
         r#"exception specification is incompatible with that of previous function "(rsqrt|cospi|sinpi)f?""#,
         |_| Some(Lack::OlderGlibc),
+    ),
+    (
+        r"#error (Thrust|CUB|libcu\+\+) requires at least C\+\+ ?17",
+        |_| Some(Lack::NewerDialect),
+    ),
+    (
+        r"rror.*(cudaDeviceProp\W+ has no member|\bto \W+cudaMemLocation|cudaGraphEdgeData|CUctxCreateParams)",
+        |_| Some(Lack::OlderApi),
+    ),
+    (r#"set to "(native)", but no (?:NVIDIA )?GPU"#, |_| {
+        Some(Lack::Gpu)
+    }),
+    (
+        r"Value 'sm_([0-9]+)' is not defined for option 'gpu-",
+        |number| number.parse().ok().map(Lack::Arch),
     ),
     (
         r"Unsupported gpu architecture '(?:compute|sm)_([0-9]+)",
@@ -58,7 +79,7 @@ fn file(name: &str) -> Option<Lack> {
 
 impl Lack {
     /// Every line of [`FORMS`] has one of these.
-    pub const HINTS: &str = "rror|fatal| f(?:ind|ound)|No such|CUDA::";
+    pub const HINTS: &str = "rror|fatal| f(?:ind|ound)|No such|CUDA::|, but no ";
 
     pub fn of(line: &str) -> Option<Self> {
         static PATTERNS: LazyLock<[Regex; FORMS.len()]> =

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::request::Library;
-use super::{CudaRequest, conda};
+use super::{CudaRequest, OLDEST_ARCH, compiles_for, conda};
 use crate::measure::log::Lack;
 use crate::model::Toolchain;
 
@@ -22,6 +22,8 @@ pub fn after_failure(
             || conda::releases().any(|release| series.covers(&release))
     });
     let (current, last_of_12) = (CudaRequest::current(), CudaRequest::last_of_12());
+    // If not, the nvcc that ran is older than any that can be installed.
+    let is_known = asked.is_some() || own.is_some();
     let mut wanted = asked
         .clone()
         .or(own.map(CudaRequest::of))
@@ -36,6 +38,11 @@ pub fn after_failure(
                 }
                 None if asked.is_none() && is_of_every_toolkit(file) => {
                     causes.push(format!("`{file}` was not found"))
+                }
+                None if is_of_every_toolkit(file) => {
+                    otherwise = Some(
+                        "The build looks for the toolkit at a path of its own. Start it with `export CPATH=\"$CUDA_HOME/include\" LIBRARY_PATH=\"$CUDA_HOME/lib64:$LIBRARY_PATH\"`.",
+                    );
                 }
                 _ => {}
             },
@@ -62,13 +69,34 @@ pub fn after_failure(
                 );
                 wanted.version = current.version.clone();
             }
-            Lack::Arch(number) if *number < 75 && wanted.version.major() > 12 => {
-                causes.push(format!("only CUDA 12 compiles for sm_{number}"));
-                wanted.version = last_of_12.version.clone();
+            Lack::Arch(number) if *number < OLDEST_ARCH => {
+                otherwise = Some(
+                    "CUDA 12 and later compile for nothing older than sm_50. Take the older architectures out of the build, or use an older toolkit of your own without --cuda.",
+                );
             }
-            Lack::Arch(number) if *number >= 100 && !is_current => {
-                causes.push(format!("this nvcc is too old for sm_{number}"));
-                wanted.version = current.version.clone();
+            Lack::Arch(number) => {
+                let mut releases = [&current.version, &last_of_12.version].into_iter();
+                let fitting = releases.find(|release| compiles_for(release, *number));
+                if let Some(release) =
+                    fitting.filter(|_| !is_known || !compiles_for(&wanted.version, *number))
+                {
+                    causes.push(format!("this nvcc does not compile for sm_{number}"));
+                    wanted.version = release.clone();
+                }
+            }
+            Lack::Gpu => {
+                otherwise = Some(
+                    "The build asks for the architecture `native`, which takes a GPU. Have it set that only if CMAKE_CUDA_ARCHITECTURES is not defined, and pass -DCMAKE_CUDA_ARCHITECTURES.",
+                );
+            }
+            Lack::NewerDialect | Lack::OlderApi if wanted.version.major() > 12 => {
+                if *lack == Lack::NewerDialect {
+                    causes.push("CUDA 13's Thrust, CUB and libcu++ need C++17".to_owned());
+                    otherwise = Some("To stay with CUDA 13, build with -std=c++17.");
+                } else {
+                    causes.push("the code uses what CUDA 13 removed or changed".to_owned());
+                }
+                wanted.version = last_of_12.version.clone();
             }
             _ => {}
         }
@@ -170,9 +198,48 @@ mod tests {
                 "",
                 "`--cuda 13.4.3`",
             ),
+            (
+                "nvcc fatal   : Unsupported gpu architecture 'sm_101'",
+                Some("13.4"),
+                "",
+                "`--cuda 12.9.1`",
+            ),
+            (
+                "nvcc fatal   : Unsupported gpu architecture 'sm_90'",
+                None,
+                "nvcc 11.4.152",
+                "`--cuda 13.4.3`",
+            ),
+            (
+                r#"a.cu(3): error: class "cudaDeviceProp" has no member "clockRate""#,
+                Some("13.4"),
+                "",
+                "removed or changed: run with `--cuda 12.9.1`",
+            ),
+            (
+                r#"  CUDA_ARCHITECTURES is set to "native", but no GPU was detected."#,
+                Some("13.4"),
+                "",
+                "only if CMAKE_CUDA_ARCHITECTURES is not defined",
+            ),
         ] {
             let given = advice(output, asked, ran);
             assert!(given.contains(expected), "{output}: {given}");
+        }
+    }
+
+    #[test]
+    fn no_toolkit_is_offered_for_an_architecture_that_none_has() {
+        for asked in ["13.4", "12.9"] {
+            let given = advice(
+                "nvcc fatal   : Unsupported gpu architecture 'compute_35'",
+                Some(asked),
+                "",
+            );
+            assert!(
+                given.starts_with("CUDA 12 and later compile for nothing older"),
+                "{given}"
+            );
         }
     }
 

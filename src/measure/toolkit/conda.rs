@@ -79,7 +79,6 @@ pub fn install(wanted: &CudaRequest, target: &Path, installer: &Installer) -> Re
         .args([
             "create",
             "--yes",
-            "--quiet",
             "--override-channels",
             "--channel",
             "conda-forge",
@@ -167,6 +166,12 @@ fn lay_out(root: &Path) -> Result<()> {
             root.join(name),
         )?;
     }
+    // CMake's FindCUDA runs the nvcc in here, which by itself would not find its profile, and so cicc.
+    let programs = root.join("targets").join(&platform).join("bin");
+    if programs.exists() {
+        fs_err::remove_dir_all(&programs)?;
+    }
+    fs_err::os::unix::fs::symlink("../../bin", programs)?;
     Ok(())
 }
 

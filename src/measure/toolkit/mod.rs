@@ -28,6 +28,26 @@ pub use version::Version;
 /// Earlier wheels hold ptxas but no nvcc.
 const FIRST_WHEEL: u32 = 13;
 
+/// The oldest architecture of any release that can be installed.
+pub const OLDEST_ARCH: u32 = 50;
+
+/// Whether this release, of 12.0 or later, compiles for `sm_NUMBER`.
+pub fn compiles_for(release: &Version, arch: u32) -> bool {
+    let (first, is_in_13) = match arch {
+        ..OLDEST_ARCH => return false,
+        OLDEST_ARCH..75 => ([12, 0], false),
+        88 | 110 => ([13, 0], true),
+        75..100 => ([12, 0], true),
+        101 => ([12, 8], false),
+        100 | 120 => ([12, 8], true),
+        103 | 121 => ([12, 9], true),
+        _ => return *release >= CudaRequest::current().version.series(),
+    };
+    // A bare 12 or 13 stands for its newest release.
+    let first = Version::of(&first);
+    (*release >= first || release.covers(&first)) && (is_in_13 || release.major() == 12)
+}
+
 /// A folder with `bin/nvcc` in it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Toolkit {
@@ -115,12 +135,34 @@ impl Toolkit {
     #[cfg(unix)]
     fn add_links(&self) -> std::io::Result<()> {
         let link = |target: &str, name: &str| match self.root.join(name) {
-            path if path.exists() => Ok(()),
+            path if path.symlink_metadata().is_ok() => Ok(()),
             path => fs_err::os::unix::fs::symlink(target, path),
         };
         link("lib", "lib64")?;
         // nvlink loads libnvvm.so from here for -dlto.
         link("../lib", "nvvm/lib64")?;
+        // The wheels of 13.0.0 have cicc where their nvcc does not look.
+        if self.program("cicc").is_file() {
+            link("../bin", "nvvm/bin")?;
+        }
+        // Meson looks for headers and libraries here only.
+        let target = match std::env::consts::ARCH {
+            "aarch64" => "targets/sbsa-linux".to_owned(),
+            "powerpc64" => "targets/ppc64le-linux".to_owned(),
+            machine => format!("targets/{machine}-linux"),
+        };
+        if !self.root.join("targets").exists() {
+            // nvcc takes its headers from there as soon as the folder exists.
+            let draft = tempfile::tempdir_in(&self.root)?;
+            fs_err::create_dir_all(draft.path().join(&target))?;
+            for name in ["include", "lib"] {
+                fs_err::os::unix::fs::symlink(
+                    Path::new("../..").join(name),
+                    draft.path().join(&target).join(name),
+                )?;
+            }
+            fs_err::rename(draft.path().join("targets"), self.root.join("targets"))?;
+        }
         for entry in fs_err::read_dir(self.root.join("lib"))? {
             let file = entry?.file_name().to_string_lossy().into_owned();
             if let Some((library, _)) = file.split_once(".so.") {
@@ -142,6 +184,11 @@ pub fn provide(request: &str) -> Result<Toolkit> {
     let toolkit = match cached(&dir, &wanted) {
         Some(toolkit) => {
             Turn::tidy(&dir);
+            // An earlier regguard made fewer.
+            #[cfg(unix)]
+            if let Err(error) = toolkit.add_links() {
+                tracing::debug!("no links added to the toolkit: {error}");
+            }
             toolkit
         }
         None => {

@@ -1,0 +1,191 @@
+//! Which build file builds a repository's GPU code, which others it draws in, and which it leaves out.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::settings::{mentions, pattern};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum System {
+    /// First, because it usually drives the CMake or Make beside it.
+    Setuptools,
+    CMake,
+    Meson,
+    Make,
+    Pyproject,
+}
+
+impl System {
+    fn of(file: &Path) -> Option<Self> {
+        match file.file_name()?.to_str()? {
+            "setup.py" => Some(Self::Setuptools),
+            "CMakeLists.txt" => Some(Self::CMake),
+            "meson.build" => Some(Self::Meson),
+            "Makefile" | "makefile" | "GNUmakefile" => Some(Self::Make),
+            "pyproject.toml" => Some(Self::Pyproject),
+            _ => None,
+        }
+    }
+
+    /// How a build file enters folders that it names, and how it enters some without naming them.
+    fn descents(self) -> (&'static str, &'static str) {
+        match self {
+            Self::CMake => (
+                r"(?i)add_subdirectory",
+                r#"(?i)add_subdirectory\s*\(\s*[^\s)]*\}"?[\s)]"#,
+            ),
+            Self::Meson => (r"subdir\s*\(", r"subdir\s*\(\s*\w"),
+            Self::Make => (
+                r"\$[({]MAKE[)}]|\bmake +(?:-C|--directory)|\bcd .*\bmake\b",
+                r"\*/|\$\(shell +(?:find|ls)\b",
+            ),
+            Self::Setuptools | Self::Pyproject => ("", ""),
+        }
+    }
+
+    pub fn is_python(self) -> bool {
+        matches!(self, Self::Setuptools | Self::Pyproject)
+    }
+}
+
+const GPU_SIGN: &str = r"(?i)cuda|nvcc|\.cu|fortran|f90|-fopen|kokkos|amrex";
+
+pub struct BuildFile<'a> {
+    pub system: System,
+    pub path: &'a Path,
+    /// Its text and that of the files that it includes, without comments.
+    pub text: String,
+}
+
+impl BuildFile<'_> {
+    fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(self.path)
+    }
+
+    fn enters(&self, other: &Self) -> bool {
+        let Ok(below) = other.folder().strip_prefix(self.folder()) else {
+            return false;
+        };
+        if self.system.is_python() {
+            return !other.system.is_python() && below.components().count() <= 1;
+        }
+        let (by_name, unnamed) = self.system.descents();
+        let is_named = |folder: &std::ffi::OsStr| {
+            let name = regex::escape(&folder.to_string_lossy());
+            mentions(&self.text, &format!(r"(?:^|[^\w.-]){name}(?:$|[^\w.-])"))
+        };
+        other.system == self.system
+            && mentions(&self.text, by_name)
+            && (below.iter().all(is_named) || mentions(&self.text, unnamed))
+    }
+}
+
+pub struct Build<'a> {
+    pub top: BuildFile<'a>,
+    /// The text of the top file and of those that it enters on the way to GPU code.
+    pub whole_text: String,
+    /// The outermost of the other build files that seem to build GPU code.
+    pub left_out: Vec<&'a Path>,
+}
+
+impl<'a> Build<'a> {
+    /// The best build file above a GPU source: one that speaks of the GPU or enters others, then the outermost.
+    pub fn find(
+        files: &'a [PathBuf],
+        sources: &[&PathBuf],
+        read: &impl Fn(&Path) -> String,
+    ) -> Option<Self> {
+        let above_sources = BTreeSet::from_iter(sources.iter().flat_map(|file| file.ancestors()));
+        let parts = Vec::from_iter(files.iter().filter(|file| is_part(file)));
+        let mut others = Vec::from_iter(files.iter().filter_map(|path| {
+            let system = System::of(path)?;
+            let is_above = sources.is_empty() || above_sources.contains(path.parent()?);
+            (is_above && is_plain(path)).then(|| BuildFile {
+                system,
+                path,
+                text: code_of(path, &parts, read),
+            })
+        }));
+        let builds_them = |file: &BuildFile| {
+            mentions(&file.text, GPU_SIGN)
+                || !file.system.is_python() && mentions(&file.text, file.system.descents().0)
+        };
+        others.sort_by_cached_key(|file| {
+            let depth = file.path.components().count();
+            (!builds_them(file), depth, file.system, file.path)
+        });
+        let mut entered = vec![(!others.is_empty()).then(|| others.remove(0))?];
+        let mut next = 0;
+        while let Some(file) = entered.get(next) {
+            let below = Vec::from_iter(others.extract_if(.., |other| file.enters(other)));
+            entered.extend(below);
+            next += 1;
+        }
+        let mut left_out: Vec<&BuildFile> = Vec::new();
+        for other in &others {
+            let is_beside = |file: &BuildFile| file.folder() == other.folder();
+            let is_above = |file: &&BuildFile| other.path.starts_with(file.folder());
+            if mentions(&other.text, GPU_SIGN)
+                && !entered.iter().any(is_beside)
+                && !left_out.iter().any(is_above)
+            {
+                left_out.push(other);
+            }
+        }
+        Some(Self {
+            left_out: left_out.iter().map(|file| file.path).collect(),
+            whole_text: Vec::from_iter(entered.iter().map(|file| &*file.text)).join("\n"),
+            top: entered.swap_remove(0),
+        })
+    }
+}
+
+const MESON_OPTIONS: [&str; 2] = ["meson_options.txt", "meson.options"];
+
+/// Whether it is of a kind that build files include.
+fn is_part(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    let endings = [".cmake", ".mk", ".mak", ".make", ".inc", ".config"];
+    endings.iter().any(|end| name.ends_with(end))
+        || name.to_lowercase().starts_with("make")
+        || MESON_OPTIONS.contains(&&*name)
+}
+
+/// A build file's text and that of the parts that it includes, with whole lines and without comments.
+fn code_of(file: &Path, parts: &[&PathBuf], read: &impl Fn(&Path) -> String) -> String {
+    let code = |file: &Path| {
+        let text = read(file).replace("\r\n", "\n").replace("\\\n", " ");
+        let lines = text.lines().filter_map(|line| line.split('#').next());
+        Vec::from_iter(lines).join("\n")
+    };
+    let text = code(file);
+    let includes = pattern(r"(?im)^\s*[-s]?include\b(.*)");
+    let mut names = Vec::from_iter(includes.captures_iter(&text).flat_map(|found| {
+        let words = found.get(1).map_or("", |words| words.as_str());
+        words.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c))
+    }));
+    names.extend(
+        MESON_OPTIONS
+            .iter()
+            .filter(|_| file.ends_with("meson.build")),
+    );
+    let shared_folders =
+        |part: &&&PathBuf| part.iter().zip(file).take_while(|(a, b)| a == b).count();
+    let included = names.iter().filter_map(|name| {
+        let module = format!("{name}.cmake");
+        let namesakes = parts.iter().filter(|part| {
+            part.file_name()
+                .is_some_and(|own| own == *name || own == &*module)
+        });
+        let nearest = namesakes
+            .max_by_key(|part| (shared_folders(part), std::cmp::Reverse(part.iter().count())));
+        nearest.map(|part| code(part))
+    });
+    Vec::from_iter([text.clone()].into_iter().chain(included)).join("\n")
+}
+
+/// Whether a path can stand in a workflow, where `${{` would be evaluated even in quotes.
+fn is_plain(path: &Path) -> bool {
+    path.to_str()
+        .is_some_and(|path| !path.contains(|c: char| c == '$' || c.is_control()))
+}
