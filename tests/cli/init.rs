@@ -187,6 +187,18 @@ fn a_build_that_is_left_out_is_named_in_the_workflow_too() {
 }
 
 #[test]
+fn a_tracked_build_file_is_read_though_a_rule_ignores_it() {
+    let project = Project::new();
+    project
+        .write(".gitignore", "build*\n")
+        .write("CMakeLists.txt", "include(build_options)")
+        .write("cmake/build_options.cmake", "option(USE_CUDA \"\" OFF)")
+        .write("fill.cu", KERNEL);
+    project.git(&["add", "--force", "."]);
+    init(&project).says("-DUSE_CUDA=ON");
+}
+
+#[test]
 fn the_toolkit_compiles_for_the_architectures() {
     for (makefile, options, expected) in [
         ("nvcc -arch=sm_90", "", "12.4.1, as Dockerfile does"),

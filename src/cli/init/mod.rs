@@ -183,7 +183,7 @@ fn fitting_toolkit(survey: &Survey, recipe: &BuildGuess) -> (CudaRequest, Option
     }
 }
 
-/// The files that git does not ignore, from the root.
+/// The files that git tracks or does not ignore, from the root.
 fn list_files(root: &Path) -> Vec<PathBuf> {
     let mut walk = ignore::WalkBuilder::new(root);
     walk.parents(false)
@@ -196,9 +196,25 @@ fn list_files(root: &Path) -> Vec<PathBuf> {
             || !name.starts_with('.')
             || survey::is_of_ci(&format!("{name}/workflows/"))
     });
-    walk.build()
+    let walked = walk
+        .build()
         .flatten()
-        .filter_map(|entry| Some(entry.path().strip_prefix(root).ok()?.to_owned()))
+        .filter_map(|entry| Some(entry.path().strip_prefix(root).ok()?.to_owned()));
+    // A rule such as `build*` can match a tracked build file.
+    let tracked = Git::at(root)
+        .run(
+            &[
+                "ls-files",
+                "-z",
+                "--cached",
+                "--ignored",
+                "--exclude-standard",
+            ],
+            "",
+        )
+        .unwrap_or_default();
+    walked
+        .chain(tracked.split_terminator('\0').map(PathBuf::from))
         .collect()
 }
 
