@@ -199,6 +199,24 @@ fn a_tracked_build_file_is_read_though_a_rule_ignores_it() {
 }
 
 #[test]
+fn a_kokkos_program_is_not_judged_by_its_submodules_files() {
+    let project = Project::new();
+    project
+        .write(".gitmodules", "[submodule \"k\"]\n\tpath = kokkos\n")
+        .write("CMakeLists.txt", "add_subdirectory(kokkos)")
+        .write("main.cpp", "KOKKOS_LAMBDA")
+        .write("kokkos/Dockerfile", "FROM nvidia/cuda:12.2.0-devel")
+        .write("kokkos/example/Makefile", MAKEFILE)
+        .write("kokkos/example/fill.cu", KERNEL);
+    let run = project
+        .run("init")
+        .exits(0)
+        .says("Chose CUDA 12.9.1")
+        .says("-DKokkos_ARCH_AMPERE80=ON");
+    assert!(!run.stdout.contains("Fill in"), "{run}");
+}
+
+#[test]
 fn the_toolkit_compiles_for_the_architectures() {
     for (makefile, options, expected) in [
         ("nvcc -arch=sm_90", "", "12.4.1, as Dockerfile does"),

@@ -49,8 +49,10 @@ const KOKKOS_GENERATIONS: [(u32, &str); 7] = [
 
 impl Framework {
     pub fn used_by(text: &str) -> impl Iterator<Item = &'static Self> {
-        let text = text.to_lowercase();
-        (FRAMEWORKS.iter()).filter(move |framework| text.contains(&framework.name.to_lowercase()))
+        FRAMEWORKS.iter().filter(move |Self { name, .. }| {
+let uses = format!(r"(?i)\b{name}(?:::|_[a-z])|(?:add_subdirectory|find_package|include|project|FetchContent_\w+)\s*\([^)]*{name}");
+mentions(text, &uses)
+})
     }
 
     pub fn flags(&self, text: &str, arch: u32) -> impl Iterator<Item = String> {
@@ -224,6 +226,7 @@ mod tests {
             flags("set(Kokkos_ARCH_VOLTA70 ON CACHE BOOL \"\")"),
             ["-DKokkos_ENABLE_CUDA=ON"]
         );
+        assert!(flags("offer(cuda kokkos sycl)").is_empty());
     }
 
     #[test]

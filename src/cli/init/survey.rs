@@ -52,6 +52,7 @@ pub struct Survey<'a> {
     pub libraries: CudaRequest,
     /// The release that its CI names most often, with a file that does.
     pub toolkit: Option<(Version, &'a PathBuf)>,
+    submodules: Vec<PathBuf>,
 }
 
 impl<'a> Survey<'a> {
@@ -59,11 +60,20 @@ impl<'a> Survey<'a> {
     pub fn of(files: &'a [PathBuf], read: &impl Fn(&Path) -> String) -> Self {
         static PATTERNS: LazyLock<RegexSet> =
             LazyLock::new(|| RegexSet::new(SIGNS.map(|(_, sign)| sign)).expect("valid patterns"));
+        let modules = read(Path::new(".gitmodules"));
+        let paths = modules.lines().filter_map(|line| {
+            line.trim()
+                .strip_prefix("path")?
+                .trim_start()
+                .strip_prefix('=')
+        });
         let mut survey = Self {
             sources: BTreeMap::new(),
             libraries: CudaRequest::current(),
-            toolkit: named_toolkit(files, read),
+            toolkit: None,
+            submodules: paths.map(|path| path.trim().into()).collect(),
         };
+        survey.toolkit = named_toolkit(files.iter().filter(|file| survey.is_own(file)), read);
         for file in files {
             let Some(kind) = FileType::of(file).filter(|kind| kind.is_cpp() || kind.is_fortran())
             else {
@@ -83,6 +93,14 @@ impl<'a> Survey<'a> {
         }
         survey
     }
+
+    /// A submodule's CI and its other builds are another project's.
+    pub fn is_own(&self, file: &Path) -> bool {
+        !self
+            .submodules
+            .iter()
+            .any(|module| file.starts_with(module))
+    }
 }
 
 pub fn is_of_ci(path: &str) -> bool {
@@ -91,7 +109,7 @@ pub fn is_of_ci(path: &str) -> bool {
 }
 
 fn named_toolkit<'a>(
-    files: &'a [PathBuf],
+    files: impl Iterator<Item = &'a PathBuf>,
     read: &impl Fn(&Path) -> String,
 ) -> Option<(Version, &'a PathBuf)> {
     static NAMED: LazyLock<Regex> = LazyLock::new(|| {
@@ -99,10 +117,7 @@ fn named_toolkit<'a>(
     });
 
     let mut counts: BTreeMap<Version, (usize, &PathBuf)> = BTreeMap::new();
-    for file in files
-        .iter()
-        .filter(|file| is_of_ci(&file.to_string_lossy()))
-    {
+    for file in files.filter(|file| is_of_ci(&file.to_string_lossy())) {
         let text = read(file);
         let named = NAMED
             .captures_iter(&text)
@@ -131,8 +146,8 @@ mod tests {
             ("FROM nvidia/cuda:11.8.0-devel\n# cuda: 12.4", None),
         ] {
             let files = ["docker/Dockerfile.gpu".into()];
-            let found =
-                named_toolkit(&files, &|_| text.to_owned()).map(|(release, _)| release.to_string());
+            let found = named_toolkit(files.iter(), &|_| text.to_owned())
+                .map(|(release, _)| release.to_string());
             assert_eq!(found.as_deref(), expected, "{text}");
         }
     }

@@ -44,7 +44,7 @@ const FORMS: [Form; 13] = [
         |_| Some(Lack::NewerDialect),
     ),
     (
-        r"rror.*(cudaDeviceProp\W+ has no member|\bto \W+cudaMemLocation|cudaGraphEdgeData|CUctxCreateParams)",
+        r"(?:rror|undefined reference).*(cudaThread(?:Synchronize|Exit)|cudaDeviceProp\W+ has no member|\bto \W+cudaMemLocation|cudaGraphEdgeData|CUctxCreateParams)",
         |_| Some(Lack::OlderApi),
     ),
     (r#"set to "(native)", but no (?:NVIDIA )?GPU"#, |_| {
@@ -79,7 +79,7 @@ fn file(name: &str) -> Option<Lack> {
 
 impl Lack {
     /// Every line of [`FORMS`] has one of these.
-    pub const HINTS: &str = "rror|fatal| f(?:ind|ound)|No such|CUDA::|, but no ";
+    pub const HINTS: &str = "rror|fatal| f(?:ind|ound)|No such|CUDA::|, but no |undefined ref";
 
     pub fn of(line: &str) -> Option<Self> {
         static PATTERNS: LazyLock<[Regex; FORMS.len()]> =

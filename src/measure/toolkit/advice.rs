@@ -217,6 +217,12 @@ mod tests {
                 "removed or changed: run with `--cuda 12.9.1`",
             ),
             (
+                "gemm.c:(.text+0x1dd): undefined reference to `cudaThreadSynchronize'",
+                Some("13.4+cublas"),
+                "",
+                "`--cuda 12.9.1+cublas`",
+            ),
+            (
                 r#"  CUDA_ARCHITECTURES is set to "native", but no GPU was detected."#,
                 Some("13.4"),
                 "",

@@ -63,7 +63,10 @@ impl BuildGuess {
         read: &impl Fn(&Path) -> String,
     ) -> Self {
         let sources = Vec::from_iter(survey.sources.values().flatten().copied());
-        let build = Build::find(files, &sources, read);
+        let mut build = Build::find(files, &sources, read);
+        if let Some(build) = &mut build {
+            build.left_out.retain(|file| survey.is_own(file));
+        }
         let text = build.as_ref().map_or("", |build| &build.whole_text);
         let count = |code| survey.sources.get(&code).map_or(0, Vec::len);
         let compiler = match (

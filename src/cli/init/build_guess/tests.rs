@@ -1,4 +1,3 @@
-
 use super::*;
 
 /// Each file is its path, then `=` and its text if it has any.
@@ -15,8 +14,7 @@ fn detect_for(archs: &[&str], files: &[&str]) -> BuildGuess {
         files
             .iter()
             .find(|(path, _)| Path::new(path) == wanted)
-            .unwrap()
-            .1
+            .map_or("", |(_, text)| text)
             .to_owned()
     };
     BuildGuess::detect(
