@@ -48,6 +48,8 @@ pub struct OwnArchs {
     pub numbers: BTreeSet<u32>,
     /// It asks the GPU, whatever it is told.
     pub insists_on_native: bool,
+    /// It names them for single CMake targets, so the others are left with nvcc's default.
+    pub is_per_target: bool,
     /// It tests CUDA's version, so its list may depend on that.
     pub adapts: bool,
     /// A setting can take the place of those that it names.
@@ -76,6 +78,8 @@ impl OwnArchs {
             is_named: !is_native && (is_all || !numbers.is_empty()),
             numbers,
             insists_on_native: is_native && !can_be_replaced,
+            is_per_target: mentions(text, r"\sCUDA_ARCHITECTURES\s+\W*(?:[0-9]|\{)")
+                && !text.contains("CMAKE_CUDA_ARCHITECTURES"),
             adapts: mentions(text, r"(?i)(?:if|version_compare).*(?:cuda|nvcc)\w*ver"),
             can_be_replaced,
             variable,

@@ -129,6 +129,7 @@ impl BuildGuess {
             &[]
         };
         match system {
+            System::CMake if own.is_per_target => self.cmake(build, &own, archs, number(archs[0])),
             System::CMake => self.cmake(build, &own, given, number(archs[0])),
             System::Meson => self.meson(&dir, text, given),
             // A makefile often leaves out the order of Fortran's modules.

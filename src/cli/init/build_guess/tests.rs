@@ -80,6 +80,10 @@ fn a_builds_own_architectures_are_kept_wherever_it_names_them() {
         assert_eq!(guess.build.join("\n").contains("80"), !is_kept, "{files:?}");
         assert_eq!(guess.archs.contains(&90), is_kept, "{files:?}");
     }
+    let per_target =
+        "CMakeLists.txt=set_target_properties(t PROPERTIES CUDA_ARCHITECTURES ${N})\nset(N 70)";
+    let guess = detect(&[per_target, "a.cu"]);
+    assert!(guess.build[0].ends_with("ARCHITECTURES=80") && guess.archs.contains(&70));
     let asked = |file| detect_for(&["sm_86"], &[file, "gpu/a.cu"]);
     assert!(asked(&top).build[0].contains("ARCHITECTURES=86"));
     assert!(asked(own).to_fill_in[0].contains("--arch cannot replace"));
