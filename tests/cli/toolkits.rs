@@ -126,13 +126,19 @@ fn a_failure_of_conda_shows_its_reason() {
 }
 
 #[test]
-fn the_first_release_of_13_finds_its_cicc() {
+fn the_first_release_of_13_compiles_and_names_one_that_links() {
     let project = Project::new();
     project.write("k.cu", kernel("scale", 8));
     project
         .run("show --cuda 13.0.0 -- nvcc -c k.cu")
         .exits(0)
         .says("scale");
+    project
+        .run("show --cuda 13.0.0 -- nvcc -shared k.o")
+        .exits(3)
+        .says("cannot link: run with `--cuda 13.0.3`");
+    project.write("Dockerfile", "FROM nvidia/cuda:13.0.0-devel");
+    project.run("init").exits(0).says("--cuda 13.0.3 ");
 }
 
 #[test]

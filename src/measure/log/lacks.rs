@@ -13,6 +13,8 @@ pub enum Lack {
     NewerDialect,
     /// What CUDA 13 took out of its API.
     OlderApi,
+    /// A file with which nvcc links.
+    LinkStub,
     /// One to ask for its architecture.
     Gpu,
     /// The number of an architecture that nvcc refused.
@@ -24,7 +26,7 @@ pub enum Lack {
 type Form = (&'static str, fn(&str) -> Option<Lack>);
 
 /// The group is what the function gets.
-const FORMS: [Form; 13] = [
+const FORMS: [Form; 14] = [
     (r"\bnvcc: (?:command )?(not found|No such file)", |_| {
         Some(Lack::Nvcc)
     }),
@@ -54,6 +56,7 @@ const FORMS: [Form; 13] = [
         r"Value 'sm_([0-9]+)' is not defined for option 'gpu-",
         |number| number.parse().ok().map(Lack::Arch),
     ),
+    (r"/crt/(link)\.stub: No such file", |_| Some(Lack::LinkStub)),
     (
         r"Unsupported gpu architecture '(?:compute|sm)_([0-9]+)",
         |number| number.parse().ok().map(Lack::Arch),

@@ -84,6 +84,10 @@ pub fn after_failure(
                     wanted.version = release.clone();
                 }
             }
+            Lack::LinkStub if super::cannot_link(&wanted.version) => {
+                causes.push(format!("the wheels of {} cannot link", wanted.version));
+                wanted.version = super::exact(&wanted.version)?;
+            }
             Lack::Gpu => {
                 otherwise = Some(
                     "The build asks for the architecture `native`, which takes a GPU. Have it set that only if CMAKE_CUDA_ARCHITECTURES is not defined, and pass -DCMAKE_CUDA_ARCHITECTURES.",

@@ -214,7 +214,12 @@ pub fn ensure_installable(version: &Version) -> Result<()> {
     Ok(())
 }
 
-/// The release to name for a version that a project names: itself, or the nearest that can be installed.
+/// The wheels of 13.0.0 lack `link.stub`.
+fn cannot_link(release: &Version) -> bool {
+    *release == Version::of(&[13, 0, 0])
+}
+
+/// The release to name for a version that a project names: itself, or the nearest that can be installed whole.
 pub fn exact(version: &Version) -> Option<Version> {
     const LAST_OF_SERIES: [[u32; 3]; 6] = [
         [13, 0, 3],
@@ -224,7 +229,7 @@ pub fn exact(version: &Version) -> Option<Version> {
         [13, 4, 3],
         [13, 5, 1],
     ];
-    if version.major() >= FIRST_WHEEL && *version != version.series() {
+    if version.major() >= FIRST_WHEEL && *version != version.series() && !cannot_link(version) {
         return Some(version.clone());
     }
     let known =
