@@ -11,6 +11,14 @@ pub enum Lack {
     OlderGlibc,
     /// GCC checked its PTX with a ptxas that refused it.
     OlderPtxas,
+    /// C++17, for the toolkit's own headers.
+    NewerDialect,
+    /// What CUDA 13 took out of its API.
+    OlderApi,
+    /// A file with which nvcc links.
+    LinkStub,
+    /// One to ask for its architecture.
+    Gpu,
     /// The number of an architecture that nvcc refused.
     Arch(u32),
     /// A header, a library without its `lib`, or a program.
@@ -20,7 +28,7 @@ pub enum Lack {
 type Form = (&'static str, fn(&str) -> Option<Lack>);
 
 /// The group is what the function gets.
-const FORMS: [Form; 10] = [
+const FORMS: [Form; 15] = [
     (r"^nvptx-as: (ptxas) returned", |_| Some(Lack::OlderPtxas)),
     (r"\bnvcc: (?:command )?(not found|No such file)", |_| {
         Some(Lack::Nvcc)
@@ -36,6 +44,22 @@ const FORMS: [Form; 10] = [
         r#"exception specification is incompatible with that of previous function "(rsqrt|cospi|sinpi)f?""#,
         |_| Some(Lack::OlderGlibc),
     ),
+    (
+        r"#error (Thrust|CUB|libcu\+\+) requires at least C\+\+ ?17",
+        |_| Some(Lack::NewerDialect),
+    ),
+    (
+        r"(?:rror|undefined reference).*(cudaThread(?:Synchronize|Exit)|cudaDeviceProp\W+ has no member|\bto \W+cudaMemLocation|cudaGraphEdgeData|CUctxCreateParams)",
+        |_| Some(Lack::OlderApi),
+    ),
+    (r#"set to "(native)", but no (?:NVIDIA )?GPU"#, |_| {
+        Some(Lack::Gpu)
+    }),
+    (
+        r"Value 'sm_([0-9]+)' is not defined for option 'gpu-",
+        |number| number.parse().ok().map(Lack::Arch),
+    ),
+    (r"/crt/(link)\.stub: No such file", |_| Some(Lack::LinkStub)),
     (
         r"Unsupported gpu architecture '(?:compute|sm)_([0-9]+)",
         |number| number.parse().ok().map(Lack::Arch),
@@ -61,7 +85,8 @@ fn file(name: &str) -> Option<Lack> {
 
 impl Lack {
     /// Every line of [`FORMS`] has one of these.
-    pub const HINTS: &str = "rror|fatal| f(?:ind|ound)|No such|CUDA::|nvptx-as";
+    pub const HINTS: &str =
+        "rror|fatal| f(?:ind|ound)|No such|CUDA::|, but no |undefined ref|nvptx-as";
 
     pub fn of(line: &str) -> Option<Self> {
         static PATTERNS: LazyLock<[Regex; FORMS.len()]> =
