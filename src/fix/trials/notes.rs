@@ -76,9 +76,7 @@ impl<'a> Notes<'a> {
     }
 
     fn harm_to_others(&self, case: &Case, slot: usize) -> Option<String> {
-        let is_other = |one: &&&Compared| {
-            one.touched.name != case.finding.name || one.touched.arch != case.finding.arch
-        };
+        let is_other = |one: &&&Compared| self.trial.own(case).all(|own| !std::ptr::eq(own, **one));
         let mut others = self
             .harmed
             .iter()

@@ -15,6 +15,8 @@ type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
 /// Its first operand is the row of the call in this sequence, counted from 1, or 0.
 const INLINED_CALL: gimli::DwLne = gimli::DwLne(0x90);
+/// What precedes a function's address. Other relocations are shorter, and not needed.
+const SET_ADDRESS: [u8; 3] = [0, 9, 2];
 const DEEPEST_CHAIN: usize = 256;
 
 struct Row {
@@ -122,6 +124,9 @@ fn relocated(file: &File) -> Option<Vec<u8>> {
     for (name, size) in [(".rel.debug_line", 16), (".rela.debug_line", 24)] {
         for relocation in file.data(name, "").ok()?.chunks_exact(size) {
             let at = usize::try_from(u64_at(relocation, 0).ok()?).ok()?;
+            if !table.get(..at)?.ends_with(&SET_ADDRESS) {
+                continue;
+            }
             let index = SymbolIndex(u32_at(relocation, 12).ok()? as usize);
             let symbol = symbols.symbol(index).ok()?;
             let section = symbols.symbol_section(LE, symbol, index).ok()?;

@@ -325,7 +325,10 @@ pub fn distinct(functions: Vec<Function>) -> Vec<Function> {
         let key = (original.map(str::to_owned), row.arch.clone(), row.figures);
         let place = *places.entry(key).or_insert(kept.len());
         match kept.get_mut(place) {
-            Some(first) => first.printed_after.extend(row.printed_after),
+            Some(first) => {
+                first.printed_after.extend(row.printed_after);
+                first.spills = first.spills.take().or(row.spills);
+            }
             None => kept.push(row),
         }
     }

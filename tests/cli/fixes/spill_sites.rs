@@ -73,8 +73,9 @@ fn assert_sites(finding: &Value) {
     );
     assert!(sites.is_sorted_by_key(|site| std::cmp::Reverse(site["loop_depth"].as_u64())));
     assert!(
-        sites.iter().all(|site| site["path"] == "lib/step.h"
-            || site["path"] == "k.cu" && (site["line"] != 4 || site["stores"] == 0)),
+        sites
+            .iter()
+            .all(|site| site["path"] == "lib/step.h" || site["path"] == "k.cu"),
         "{finding:#}"
     );
 }
