@@ -22,7 +22,7 @@ const ADJUSTMENTS: [fn(&Circumstances, Level) -> Level; 3] = [
 
 fn unproven_changes_only_warn(case: &Circumstances, level: Level) -> Level {
     match case.hit.weight {
-        Weight::Inherited | Weight::Unproven => level.max(Level::Warning),
+        Weight::Inherited | Weight::Uncertain | Weight::Unproven => level.max(Level::Warning),
         _ => level,
     }
 }

@@ -168,6 +168,7 @@ fn judge_together(
     {
         if let Some(seen) = located.get(&key(finding)) {
             finding.location = seen.location.clone();
+            finding.launch_location = seen.launch_location.clone();
             finding.fixes = seen.fixes.clone();
             finding.advice = seen.advice.clone();
         }

@@ -21,7 +21,7 @@ pub struct Saved {
 
 /// Whether a file that starts like this is JSON of ours, and not a log.
 pub fn looks_like(head: &str) -> bool {
-    const KEYS: [&str; 13] = [
+    const KEYS: [&str; 14] = [
         "version",
         "variant",
         "shard",
@@ -31,6 +31,7 @@ pub fn looks_like(head: &str) -> bool {
         "sources",
         "deleted_sources",
         "unrebuilt",
+        "launched_imports",
         "diagnostics",
         "kernels",
         "functions",
@@ -88,6 +89,7 @@ pub fn parse(bytes: &[u8]) -> Result<Saved> {
         sources: head.sources,
         deleted_sources: head.deleted_sources,
         unrebuilt: head.unrebuilt,
+        launched_imports: head.launched_imports,
         kernels,
         functions,
         diagnostics,

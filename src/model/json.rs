@@ -32,6 +32,8 @@ pub struct Head {
     pub deleted_sources: BTreeSet<Text>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub unrebuilt: BTreeSet<Text>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub launched_imports: BTreeSet<Text>,
 }
 
 #[derive(Deserialize)]

@@ -39,6 +39,9 @@ pub struct Launch {
     /// It needs more shared memory than a block gets without asking, and nothing in the build asks.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lacks_opt_in: bool,
+    /// The host code picks between this and another size, and may never pick this one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub one_of_several: bool,
     pub origin: BlockOrigin,
     /// The symbol of the host function that makes it. A hint; never stored.
     #[serde(skip)]
@@ -54,6 +57,7 @@ impl Launch {
             threads,
             dynamic_shared,
             lacks_opt_in: false,
+            one_of_several: false,
             origin,
             caller: None,
             vector_length: None,
@@ -79,7 +83,7 @@ pub enum Extent {
 /// What a run that could look for a kernel's launches found.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Launches {
-    /// Sorted, one of each shape.
+    /// Sorted, one of each shape: a sure one rather than one of several.
     known: Vec<Launch>,
     pub extent: Extent,
 }

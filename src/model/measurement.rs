@@ -1,8 +1,9 @@
 //! The kernels of one build, or of one baseline.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use super::{Diagnostic, Function, Text, Toolchain, Verdict};
+use super::{Diagnostic, Extent, Function, Text, Toolchain, Verdict};
 
 /// Everything that was measured. A baseline is a measurement without symbols.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -16,6 +17,8 @@ pub struct Measurement {
     pub deleted_sources: BTreeSet<Text>,
     /// Up-to-date objects that the run did not cover, and that hold a kernel of the baseline that it lacks.
     pub unrebuilt: BTreeSet<Text>,
+    /// The symbols that its host code may launch and that none of its files define.
+    pub launched_imports: BTreeSet<Text>,
     pub kernels: Vec<Function>,
     /// The device functions that spill.
     pub functions: Vec<Function>,
@@ -39,6 +42,15 @@ impl Measurement {
         self.unrebuilt.extend(other.unrebuilt);
         append(&mut self.kernels, other.kernels);
         append(&mut self.functions, other.functions);
+        self.launched_imports.extend(other.launched_imports);
+        for row in &mut self.kernels {
+            let is_launched = |symbol| self.launched_imports.contains(symbol);
+            if let Some(launches) = &mut row.launches
+                && row.symbol.as_ref().is_some_and(is_launched)
+            {
+                Arc::make_mut(launches).extent = Extent::Some;
+            }
+        }
         for diagnostic in other.diagnostics {
             if !self.diagnostics.contains(&diagnostic) {
                 self.diagnostics.push(diagnostic);

@@ -129,14 +129,15 @@ fn user_code(finding: &Finding) -> Option<UserCode<'_>> {
     UserCode::of(&finding.name).filter(|_| finding.after.is_some() && !finding.is_only_counted())
 }
 
-/// The host function whose launch cannot start, and its threads.
+/// The host function whose launch cannot start, which a saved measurement does not name, and its threads.
 fn failed_launch(finding: &Finding) -> Option<(String, u32)> {
     let launch = finding
         .launch
         .as_ref()
         .filter(|_| finding.rule == Rule::Launch)?;
     // GCC calls the part of a function that it has split off `name.part.0`.
-    let symbol = launch.caller.as_deref()?.split('.').next()?;
+    let caller = launch.caller.as_deref().unwrap_or_default();
+    let symbol = caller.split('.').next()?;
     Some((names::stable(symbol), launch.threads))
 }
 

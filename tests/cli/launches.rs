@@ -225,3 +225,122 @@ fn the_policys_block_size_wins() {
         .gives(&[]);
     shop.run("show k.o").exits(0).says("128 policy");
 }
+
+#[test]
+fn a_launch_that_is_meant_for_another_architecture_is_no_error() {
+    let shop = Workshop::new();
+    shop.write(
+        "k.cu",
+        "#include <cub/device/device_select.cuh>
+        void select(void* room, size_t& bytes, int* p) { cub::DeviceSelect::Flagged(room, bytes, p, p, p, p, 9); }
+        #if __CUDA_ARCH__ >= 900
+        #define THREADS 1024
+        #else
+        #define THREADS 256
+        #endif
+        __global__ void __launch_bounds__(THREADS) k(int* p) { *p = 1; }
+        void small(int* p) { k<<<1, 256>>>(p); }
+        void large(int* p) { k<<<1, 1024>>>(p); }",
+    );
+    let archs = "-gencode arch=compute_75,code=sm_75 -gencode arch=compute_90,code=sm_90";
+    let run = shop
+        .run(&format!("{CHECK} -- nvcc -O2 {archs} -c k.cu"))
+        .exits(1);
+    let shown = |finding: &Value| json!([finding["level"], finding["name"], finding["arch"]]);
+    assert_eq!(
+        Vec::from_iter(run.findings("launch").iter().map(|finding| shown(finding))),
+        [json!(["warning", "k", "sm_75"])]
+    );
+    let shown = shop.run("show --format json k.o").exits(0).json();
+    let rows = shown["kernels"].as_array().unwrap().iter();
+    let sweeps = Vec::from_iter(rows.filter(|row| row["name"].as_str().unwrap().contains("Sweep")));
+    assert_ne!(sweeps[0]["launch_bound"], sweeps[1]["launch_bound"]);
+    for row in sweeps {
+        assert_eq!(
+            (&row["launches"][0]["threads"], &row["launches"][1]),
+            (&row["launch_bound"], &Value::Null)
+        );
+    }
+}
+
+#[test]
+fn a_size_that_the_host_may_not_pick_is_no_launch_error() {
+    changed((100, "256"), (100, "(*p > 0 ? 256 : 1024)"), OBJECT, 0).gives(&["warning launch k"]);
+    let fitted = "([] { cudaFuncAttributes a; cudaFuncGetAttributes(&a, k); return a.maxThreadsPerBlock < 1024 ? 256 : 1024; }())";
+    changed((32, fitted), (100, fitted), OBJECT, 1).gives(&["error occupancy k"]);
+}
+
+#[test]
+fn an_opt_in_in_a_prebuilt_library_counts() {
+    let shop = Workshop::new();
+    write(&shop, 8, "256, 65536");
+    shop.write(
+        "ask.cu",
+        "__global__ void k(float*, int);
+        int main() { cudaFuncSetAttribute(k, cudaFuncAttributeMaxDynamicSharedMemorySize, 65536); }",
+    );
+    shop.sh("nvcc -arch=sm_80 -lib ask.cu -o libask.a");
+    let build = format!("sh -c '{OBJECT} && nvcc -arch=sm_80 k.o libask.a -o app'");
+    let run = shop.run(&format!("{CHECK} -- {build}")).exits(1);
+    assert!(run.findings("launch").is_empty(), "{run}");
+
+    // A library that is given the kernel's address may ask too.
+    let source = shop.read("k.cu") + "void ask(void*); void prepare() { ask((void*)k); }";
+    shop.write("k.cu", source);
+    let run = shop.run(&format!("{CHECK} -- {OBJECT}")).exits(1);
+    assert!(run.findings("launch").is_empty(), "{run}");
+}
+
+#[test]
+fn a_launch_that_the_baseline_never_saw_in_another_part_of_the_build_stops_an_excuse() {
+    let shop = Workshop::new();
+    write(&shop, 32, "1024");
+    shop.write("b.cu", cuda::kernel("b", 4));
+    shop.run("update -- nvcc -arch=sm_80 -c k.cu b.cu").exits(0);
+    write(&shop, 40, "1024");
+    shop.run(&format!("{CHECK} --partial -- {OBJECT}")).exits(0);
+
+    let launch = "__global__ void k(float*, int); void other(float* p) { k<<<1, 128>>>(p, 1); }";
+    shop.write("b.cu", cuda::kernel("b", 4) + launch);
+    shop.run(&format!(
+        "show --shard 1/2 --output json=1.json -- {OBJECT}"
+    ))
+    .exits(0);
+    shop.run("show --shard 2/2 --output json=2.json -- nvcc -arch=sm_80 -c b.cu")
+        .exits(0);
+    shop.run(&format!("{CHECK} 1.json 2.json"))
+        .exits(1)
+        .gives(&["error occupancy k"]);
+    shop.run(&format!("{CHECK} --partial -- {OBJECT}"))
+        .exits(1)
+        .gives(&["error occupancy k"]);
+    shop.run("update 1.json 2.json").exits(0);
+    let baseline = shop.read(".regguard/baselines/default.yml");
+    assert!(baseline.contains("launches: [1024, unknown]"), "{baseline}");
+}
+
+#[test]
+fn a_saved_measurement_is_located_at_its_launch_and_a_version_1_baseline_only_warns() {
+    let shop = Workshop::new();
+    write(&shop, 100, "1024");
+    let shown = shop
+        .run(&format!(
+            "show --format json --output json=k.json -- {OBJECT}"
+        ))
+        .exits(0)
+        .json();
+    let registers = &shown["kernels"][0]["registers"];
+    let check = |registers: &Value, code| {
+        let baseline = format!(
+            "version: 1\nkernels:\n  - name: \"k\"\n    sm_80: {{registers: {registers}}}\n"
+        );
+        shop.write(".regguard/baselines/default.yml", baseline);
+        shop.run(&format!("{CHECK} k.json")).exits(code)
+    };
+    check(registers, 0).gives(&["warning launch k"]);
+    let run = check(&json!(64), 1).gives(&["error launch k"]);
+    assert_eq!(
+        run.findings("launch")[0]["launch_location"],
+        json!({"path": "k.cu", "line": 3})
+    );
+}

@@ -1,7 +1,7 @@
 //! `launch`: the kernel's known block size does not launch.
 
 use super::{Change, Check, Hit, Weight, register_ratio};
-use crate::model::{BlockOrigin, Effect, Metric, Obstacle, Standing};
+use crate::model::{BlockOrigin, Effect, Launch, Metric, Obstacle, Standing};
 use crate::target::Load;
 
 pub(super) const CHECK: Check = Check {
@@ -13,39 +13,51 @@ pub(super) const CHECK: Check = Check {
 
 fn figures(change: &Change) -> Option<Hit> {
     let block = change.after.block_size?;
-    let block_of = |standing: &Standing| standing.block_size.unwrap_or(block);
+    let is_policys = change.after.block_origin == Some(BlockOrigin::Policy);
+    let is_one_of_several = |launch: &Launch| launch.one_of_several && !is_policys;
+    let may_be_unused = change.launch.as_ref().is_some_and(is_one_of_several);
     if let Some(bound) = bound_below(&change.after, block) {
-        let is_policys = change.after.block_origin == Some(BlockOrigin::Policy);
-        let was_above = |old: &Standing| bound_below(old, block_of(old)).is_some();
-        let is_old = !is_policys && change.precedents.iter().any(was_above);
-        let weight = if is_old {
-            Weight::Inherited
-        } else {
-            Weight::Usual
+        let was_above =
+            |old: Standing| bound_below(&old, old.block_size.unwrap_or(block)).is_some();
+        let may_be_old = change.before.is_some() && !change.knows_old_bound;
+        let weight = match change.precedent.is_some_and(was_above) {
+            _ if is_policys => Weight::Usual,
+            true => Weight::Inherited,
+            false if may_be_unused || may_be_old => Weight::Uncertain,
+            false => Weight::Usual,
         };
-        return Some(
-            Hit::of(Effect::AboveBound {
-                block,
-                bound,
-                is_policys,
-            })
-            .weighing(weight),
-        );
+        let effect = Effect::AboveBound {
+            block,
+            bound,
+            is_policys,
+        };
+        return Some(Hit::of(effect).weighing(weight));
     }
     let obstacle = obstacle(change, &change.after, block)?;
-    let launched = |old: &Standing| self::obstacle(change, old, block_of(old)).is_none();
-    let launched_before = change
-        .before
-        .map(|_| change.precedents.iter().all(launched));
-    let effect = Effect::NoLaunch {
+    let fitted =
+        |old: Standing| self::obstacle(change, &old, old.block_size.unwrap_or(block)).is_none();
+    let effect = |launched_before| Effect::NoLaunch {
         block,
         obstacle,
         launched_before,
     };
-    Some(match launched_before {
-        Some(false) => Hit::of(effect).weighing(Weight::Inherited),
-        _ => Hit::new(change.moved([Metric::Registers, Metric::Shared]), effect)
-            .with_dynamic_shared(change),
+    // Such a rise loses an occupancy step, whichever size is picked.
+    let is_lost_to_registers =
+        matches!(obstacle, Obstacle::Registers { .. }) && change.before.is_some_and(fitted);
+    Some(if !change.precedent.is_none_or(fitted) {
+        Hit::of(effect(Some(false))).weighing(Weight::Inherited)
+    } else if may_be_unused && !is_lost_to_registers {
+        Hit::of(effect(None)).weighing(Weight::Uncertain)
+    } else {
+        let moved = change.moved([Metric::Registers, Metric::Shared]);
+        Hit::new(moved, effect(change.before.map(|_| true))).with_dynamic_shared(change)
+    })
+}
+
+/// Whether the block is known not to launch.
+pub(super) fn is_refused(change: &Change, standing: &Standing) -> bool {
+    standing.block_size.is_some_and(|block| {
+        bound_below(standing, block).is_some() || obstacle(change, standing, block).is_some()
     })
 }
 

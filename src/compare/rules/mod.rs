@@ -106,6 +106,8 @@ pub enum Weight {
     Doubtful,
     /// The baseline has the same fault.
     Inherited,
+    /// It may never happen, or may be nothing new.
+    Uncertain,
     /// Something goes ungated until the baseline is updated.
     Ungated,
     /// The baseline was measured another way, so it may be no change at all. An update settles it.
@@ -113,6 +115,11 @@ pub enum Weight {
 }
 
 impl Weight {
+    /// Whether the hit can stand in for what follows from it.
+    fn is_cause(self) -> bool {
+        !matches!(self, Self::Inherited | Self::Uncertain)
+    }
+
     pub fn asks_for_update(self) -> bool {
         matches!(self, Self::Ungated | Self::Unproven)
     }
@@ -134,10 +141,12 @@ fn worst(check: &Check, cases: &[Change]) -> Option<(usize, Hit)> {
     let hits = cases
         .iter()
         .enumerate()
+        .filter(|(_, change)| check.is_absolute || !change.is_idle)
         .filter_map(|(case, change)| Some((case, (check.figures)(change)?)));
     hits.min_by_key(|(_, hit)| {
         (
             hit.weight == Weight::Inherited,
+            hit.weight == Weight::Uncertain,
             hit.weight != Weight::Doubtful,
         )
     })
@@ -149,9 +158,7 @@ fn fire(look: impl Fn(&Check) -> Option<(usize, Hit)>) -> Vec<Fired> {
         let Some((case, hit)) = look(check) else {
             continue;
         };
-        let causes = all
-            .iter()
-            .filter(|earlier| earlier.hit.weight != Weight::Inherited);
+        let causes = all.iter().filter(|earlier| earlier.hit.weight.is_cause());
         let covered_by = causes
             .map(|earlier| earlier.rule)
             .filter(|rule| check.covered_by.contains(rule))

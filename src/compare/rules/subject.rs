@@ -154,8 +154,10 @@ pub struct Change<'a> {
     pub after: Standing,
     /// The launch that the block is from.
     pub launch: Option<Launch>,
-    /// The baseline's launches that ask as much of the GPU. If one did not start, this one is no new fault.
-    pub precedents: Vec<Standing>,
+    /// The old figures in the launch that this one was. If that did not start, this one is no new fault.
+    pub precedent: Option<Standing>,
+    /// The launch starts neither with the old figures nor with the new, and another does.
+    pub is_idle: bool,
     /// `None` where the architecture is not named or not known.
     pub target: Option<&'static dyn Target>,
     pub settings: &'a Settings,

@@ -1,8 +1,7 @@
 use super::*;
 use crate::config::policy::Settings;
-use crate::model::{BlockOrigin, Extent, Kind, Launch, Launches};
+use crate::model::Kind;
 use crate::report::sentence::Sentence;
-use std::sync::Arc;
 
 fn message(fired: &Fired) -> String {
     Sentence::new(fired.rule, Kind::Kernel, &fired.hit.evidence).to_string()
@@ -245,103 +244,4 @@ fn only_a_drop_of_a_quarter_asks_for_timings() {
         )
     };
     assert!(message(30).contains("recomputes") && !message(31).contains("recomputes"));
-}
-
-fn launches(shapes: &[(u32, u32)], extent: Extent) -> Option<Arc<Launches>> {
-    let launch =
-        |&(threads, bytes): &(u32, u32)| Launch::new(threads, Some(bytes), BlockOrigin::HostCode);
-    Some(Arc::new(Launches::new(
-        shapes.iter().map(launch).collect(),
-        extent,
-    )))
-}
-
-/// The rules that are shown on sm_80, with `?` after one that is only inherited.
-fn judged(
-    before: u32,
-    after: u32,
-    stored: Option<Arc<Launches>>,
-    seen: Option<Arc<Launches>>,
-) -> String {
-    let (settings, launched) = (
-        Settings::default(),
-        Launched {
-            stored,
-            seen,
-            is_part: false,
-        },
-    );
-    let cases = Change::cases(
-        Some(figures(before)),
-        figures(after),
-        Some("sm_80"),
-        &settings,
-        &launched,
-    );
-    let hits = on_figures(&cases)
-        .into_iter()
-        .filter(|fired| fired.covered_by.is_empty());
-    let words = hits.map(|fired| {
-        format!(
-            "{}{}",
-            fired.rule,
-            if fired.hit.weight == Weight::Inherited {
-                "?"
-            } else {
-                ""
-            }
-        )
-    });
-    Vec::from_iter(words).join(" ")
-}
-
-#[test]
-fn only_this_runs_whole_list_of_launches_excuses_a_lost_step() {
-    use Extent::{All, Part};
-    let of = |sizes: &[u32], extent| {
-        launches(&Vec::from_iter(sizes.iter().map(|size| (*size, 0))), extent)
-    };
-    for (stored, seen, expected) in [
-        (None, of(&[1024], All), "registers"),
-        (None, of(&[1024], Extent::Some), "occupancy"),
-        (None, of(&[128, 1024], All), "occupancy"),
-        (of(&[1024], All), None, "occupancy"),
-        (of(&[128], All), of(&[1024], All), "registers"),
-        // Part of a build is enough where the baseline shows that nothing else launches the kernel.
-        (of(&[1024], All), of(&[1024], Part), "registers"),
-        (None, of(&[1024], Part), "occupancy"),
-        (of(&[1024], Extent::Some), of(&[1024], Part), "occupancy"),
-        (of(&[128, 1024], All), of(&[1024], Part), "occupancy"),
-        (of(&[128], All), of(&[1024], Part), "occupancy"),
-    ] {
-        let case = format!("{stored:?} {seen:?}");
-        assert_eq!(judged(40, 48, stored, seen), expected, "{case}");
-    }
-}
-
-#[test]
-fn a_new_block_size_is_judged_only_for_whether_it_launches() {
-    let at = |threads| launches(&[(threads, 0)], Extent::All);
-    assert_eq!(judged(40, 40, at(256), at(1024)), "");
-    assert_eq!(judged(196, 196, at(256), at(1024)), "launch");
-    assert_eq!(
-        judged(196, 196, launches(&[], Extent::Some), at(1024)),
-        "launch"
-    );
-    assert_eq!(judged(196, 196, at(1024), at(1024)), "launch?");
-    assert_eq!(judged(196, 196, None, at(1024)), "launch?");
-    assert_eq!(judged(56, 72, at(1024), None), "launch");
-    // 32 warps before and 36 after, though 40 registers would give 48 in the new block.
-    assert_eq!(judged(40, 56, at(1024), at(128)), "registers");
-    assert_eq!(judged(40, 72, at(1024), at(128)), "occupancy");
-}
-
-#[test]
-fn dynamic_shared_memory_counts() {
-    let with = |bytes| launches(&[(256, bytes)], Extent::All);
-    assert_eq!(judged(32, 32, with(1024), with(40_000)), "occupancy");
-    assert_eq!(judged(32, 32, with(1024), with(2048)), "");
-    assert_eq!(judged(32, 32, None, with(40_000)), "");
-    assert_eq!(judged(32, 48, with(40_000), with(40_000)), "registers");
-    assert_eq!(judged(32, 32, with(1024), with(200_000)), "launch");
 }

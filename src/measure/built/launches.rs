@@ -3,117 +3,25 @@
 //! Objects and what was linked from them hold the same code, so each kind is put together by itself.
 //! A kernel that both have gets the launches of both.
 
-use std::collections::{HashMap, HashSet};
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
-use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use object::read::archive::ArchiveFile;
-use object::read::elf::ElfFile64;
-use object::{Endianness, Object, ObjectKind, ObjectSection, ReadCache};
 use rayon::prelude::*;
-use xxhash_rust::xxh3::xxh3_128;
 
+use super::host_code::{Older, Piece, pieces};
 use crate::measure::binary::{Container, Cubin};
 use crate::measure::join::Binary;
-use crate::measure::launches::{self, HostCode, KernelLaunches, Resolved};
-use crate::model::{BlockOrigin, Extent, Function, Launch, Launches};
-use crate::target;
+use crate::measure::launches::{self, KernelLaunches, Resolved};
+use crate::model::{BlockOrigin, Extent, Function, Launch, Launches, Text};
+use crate::target::{self, names};
 
-/// Most of a file is in these, and the reader does not look at them.
-const SKIPPED_SECTIONS: [&str; 4] = [".nv_fatbin", "__nv_relfatbin", ".debug_", ".rela.debug_"];
 /// What device code calls to launch a kernel.
 const DEVICE_LAUNCHES: [&str; 3] = [
     "cudaLaunchDevice",
     "__cudaCDP2LaunchDevice",
     "__cudaCDP1LaunchDevice",
 ];
-
-/// An object or a linked file. An archive is one for each member.
-struct Piece {
-    hash: u128,
-    is_linked: bool,
-    code: HostCode,
-}
-
-fn pieces(path: &Path) -> Vec<Piece> {
-    let read = || {
-        let mut file = File::open(path).ok()?;
-        let whole = 0..file.metadata().ok()?.len();
-        let members: Option<Vec<Range<u64>>> =
-            ArchiveFile::parse(&ReadCache::new(&file))
-                .ok()
-                .map(|archive| {
-                    let members = archive
-                        .members()
-                        .flatten()
-                        .filter(|member| !member.is_thin());
-                    members
-                        .map(|member| member.file_range())
-                        .map(|(start, len)| start..start + len)
-                        .collect()
-                });
-        let ranges = members.unwrap_or(vec![whole]);
-        Some(
-            ranges
-                .into_iter()
-                .filter_map(|range| piece(&mut file, range))
-                .collect(),
-        )
-    };
-    read().unwrap_or_default()
-}
-
-/// `None` for a file with no host code.
-fn piece(file: &mut File, range: Range<u64>) -> Option<Piece> {
-    let cache = ReadCache::new(&*file);
-    let data = cache.range(range.start, range.end - range.start);
-    let unreadable = |is_linked| {
-        Some(Piece {
-            hash: 0,
-            is_linked,
-            code: launches::read(&[]),
-        })
-    };
-    let Ok(elf) = ElfFile64::<Endianness, _>::parse(data) else {
-        // Such as LLVM's bitcode.
-        return unreadable(false);
-    };
-    let is_linked = elf.kind() != ObjectKind::Relocatable;
-    if elf.architecture() != object::Architecture::X86_64
-        || is_linked && elf.section_by_name(".symtab").is_none()
-    {
-        return unreadable(is_linked);
-    }
-    let is_skipped = |name: &str| SKIPPED_SECTIONS.iter().any(|start| name.starts_with(start));
-    let skipped = elf
-        .sections()
-        .filter(|section| section.name().is_ok_and(is_skipped));
-    let mut skipped = Vec::from_iter(skipped.filter_map(|section| section.file_range()));
-    skipped.sort_unstable();
-    // Zeroed by the system, so a page that is skipped costs nothing.
-    let mut bytes = vec![0; usize::try_from(range.end - range.start).ok()?];
-    let (mut at, mut hash) = (0, 0_u128);
-    for (start, len) in skipped.into_iter().chain([(range.end - range.start, 0)]) {
-        if let Some(part) = bytes.get_mut(at as usize..start as usize) {
-            if file
-                .seek(SeekFrom::Start(range.start + at))
-                .and_then(|_| file.read_exact(part))
-                .is_err()
-            {
-                return unreadable(is_linked);
-            }
-            hash = hash.rotate_left(1) ^ xxh3_128(part);
-        }
-        at = at.max(start.saturating_add(len));
-    }
-    Some(Piece {
-        hash,
-        is_linked,
-        code: launches::read(&bytes),
-    })
-}
 
 /// The pieces of one kind, put together.
 struct Whole {
@@ -142,98 +50,173 @@ impl Whole {
     }
 }
 
-/// `others` are the host files with no GPU code. `extent` is how much of the build they all are.
-pub fn add(files: &mut [Binary], others: &[PathBuf], extent: Extent) {
-    let is_registered = |cubin: &Cubin| !cubin.kernels.is_empty() && !cubin.is_offloaded;
-    let is_host = |file: &Binary| file.contents.kind.has_host_code();
-    if !files.iter().any(|file| {
-        is_host(file)
-            && file
-                .contents
-                .cubins
-                .iter()
-                .any(|cubin| is_registered(cubin))
-    }) {
-        return;
+/// The host code that is in none of the files with GPU code.
+pub struct Surroundings<'a> {
+    pub host_only: &'a [PathBuf],
+    /// Objects that the run does not cover.
+    pub older: &'a [PathBuf],
+    /// The run is known to be part of the build.
+    pub is_part: bool,
+}
+
+/// Returns the symbols that are launched and that no file defines.
+pub fn add(files: &mut [Binary], around: &Surroundings) -> BTreeSet<Text> {
+    let is_host = |file: &&Binary| file.contents.kind.has_host_code();
+    if files
+        .iter()
+        .filter(is_host)
+        .flat_map(registered)
+        .next()
+        .is_none()
+    {
+        return BTreeSet::new();
     }
     let of_file = |file: &Binary| {
-        file.path
-            .as_deref()
-            .filter(|_| is_host(file))
-            .map(pieces)
-            .unwrap_or_default()
+        let path = file.path.as_deref().filter(|_| is_host(&file));
+        path.map(pieces).unwrap_or_default()
     };
     let own: Vec<Vec<Piece>> = files.par_iter().map(of_file).collect();
-    let others: Vec<Piece> = others.par_iter().flat_map(|path| pieces(path)).collect();
-
-    // A linked file that only holds what objects do takes nothing away, though it is stripped.
-    let unlinked = files
-        .iter()
-        .filter(|file| file.contents.kind != Container::Program);
-    let in_objects: HashSet<u128> = unlinked
-        .flat_map(|file| &file.contents.cubins)
-        .map(|cubin| cubin.hash)
+    let others: Vec<Piece> = around
+        .host_only
+        .par_iter()
+        .flat_map(|path| pieces(path))
         .collect();
-    let has_own_code = |file: &Binary| {
-        file.contents
-            .cubins
-            .iter()
-            .any(|cubin| !in_objects.contains(&cubin.hash))
-    };
-    let standing_alone = files
-        .iter()
-        .zip(&own)
-        .filter(|(file, _)| has_own_code(file))
-        .flat_map(|(_, pieces)| pieces);
-    let all = || own.iter().flatten().chain(&others);
-    let objects = Whole::of(all().filter(|piece| !piece.is_linked));
-    let linked = Whole::of(
-        all()
-            .filter(|piece| piece.is_linked && piece.code.is_readable())
-            .chain(standing_alone.clone()),
-    );
-    let may_opt_in =
-        objects.resolved.may_opt_in() || Whole::of(standing_alone).resolved.may_opt_in();
-
-    let mut needs = files
-        .iter()
-        .flat_map(|file| &file.contents.cubins)
-        .flat_map(|cubin| &cubin.needs);
-    let launches_on_device = needs.any(|symbol| {
-        DEVICE_LAUNCHES
-            .iter()
-            .any(|start| symbol.starts_with(start))
-    });
-    let lacks_opt_in = extent == Extent::All && !may_opt_in;
-    let extent = if launches_on_device {
-        Extent::Some
-    } else {
-        extent
-    };
+    let build = Build::new(files, &own, &others, around);
     for (file, pieces) in files.iter_mut().zip(&own) {
-        for cubin in file
-            .contents
-            .cubins
+        file.launches = build.launches(file, pieces);
+    }
+    let imports = [build.objects, build.linked].map(|whole| whole.resolved.launched_imports);
+    imports.into_iter().flatten().map(Text::from).collect()
+}
+
+/// The cubins whose kernels the host code registers.
+fn registered(file: &Binary) -> impl Iterator<Item = &Cubin> {
+    let cubins = file.contents.cubins.iter().map(Arc::as_ref);
+    cubins.filter(|cubin| !cubin.kernels.is_empty() && !cubin.is_offloaded)
+}
+
+fn cubins<'a>(files: impl Iterator<Item = &'a Binary>) -> impl Iterator<Item = &'a Cubin> {
+    files
+        .flat_map(|file| &file.contents.cubins)
+        .map(Arc::as_ref)
+}
+
+struct Build {
+    objects: Whole,
+    linked: Whole,
+    older: Older,
+    /// That of a list which the host code gives as complete.
+    extent: Extent,
+    may_opt_in: bool,
+}
+
+impl Build {
+    fn new(files: &[Binary], own: &[Vec<Piece>], others: &[Piece], around: &Surroundings) -> Self {
+        // A linked file that only holds what objects do takes nothing away, though it is stripped.
+        let unlinked = files
             .iter()
-            .filter(|cubin| is_registered(cubin))
-        {
+            .filter(|file| file.contents.kind != Container::Program);
+        let in_objects: HashSet<u128> = cubins(unlinked).map(|cubin| cubin.hash).collect();
+        let has_own_code = |file: &Binary| {
+            file.contents
+                .cubins
+                .iter()
+                .any(|cubin| !in_objects.contains(&cubin.hash))
+        };
+        let standing_alone = files
+            .iter()
+            .zip(own)
+            .filter(|(file, _)| has_own_code(file))
+            .flat_map(|(_, pieces)| pieces);
+        let all = || own.iter().flatten().chain(others);
+        let objects = Whole::of(all().filter(|piece| !piece.is_linked));
+        let readable = all().filter(|piece| piece.is_linked && piece.code.is_readable());
+        let linked = Whole::of(readable.chain(standing_alone));
+
+        let older = Older::read(around.older);
+        let is_part = around.is_part || older.may_use_cuda;
+        let is_launch = |symbol: &str| {
+            DEVICE_LAUNCHES
+                .iter()
+                .any(|start| symbol.starts_with(start))
+        };
+        let mut needs = cubins(files.iter()).flat_map(|cubin| &cubin.needs);
+        Self {
+            extent: match needs.any(|symbol| is_launch(symbol)) {
+                true => Extent::Some,
+                false if is_part => Extent::Part,
+                false => Extent::All,
+            },
+            may_opt_in: is_part || objects.resolved.may_opt_in() || linked.resolved.may_opt_in(),
+            objects,
+            linked,
+            older,
+        }
+    }
+
+    /// By each cubin's hash and a kernel's place in it.
+    fn launches(&self, file: &Binary, pieces: &[Piece]) -> HashMap<(u128, usize), Launches> {
+        let bounds: HashSet<_> = registered(file)
+            .flat_map(|cubin| &cubin.kernels)
+            .filter_map(|kernel| kernel.symbol.as_deref().zip(kernel.figures.launch_bound))
+            .collect();
+        let mut all = HashMap::new();
+        for cubin in registered(file) {
             for (index, kernel) in cubin.kernels.iter().enumerate() {
                 let symbol = kernel.symbol.as_deref().unwrap_or_default();
-                let whole = |piece: &Piece| if piece.is_linked { &linked } else { &objects };
-                let mut found = pieces
-                    .iter()
-                    .filter_map(|piece| whole(piece).find(piece, symbol));
-                // Of an archive's namesakes, it is not known which is this one.
-                let sole = found.next().filter(|first| {
-                    found.all(|other| {
-                        shapes(other).eq(shapes(first)) && other.complete == first.complete
-                    })
+                let Some(found) = self.find(pieces, symbol) else {
+                    continue;
+                };
+                let mut known = self.known(found, kernel);
+                narrow_to_arch(&mut known, kernel, |threads| {
+                    bounds.contains(&(symbol, threads))
                 });
-                let launches = sole.map(|found| convert(found, kernel, extent, lacks_opt_in));
-                file.launches
-                    .extend(launches.map(|launches| ((cubin.hash, index), launches)));
+                let are_all = found.complete && !self.older.imports.contains(symbol);
+                let extent = if are_all { self.extent } else { Extent::Some };
+                all.insert((cubin.hash, index), Launches::new(known, extent));
             }
         }
+        all
+    }
+
+    fn find(&self, pieces: &[Piece], symbol: &str) -> Option<&KernelLaunches> {
+        let whole = |piece: &Piece| {
+            if piece.is_linked {
+                &self.linked
+            } else {
+                &self.objects
+            }
+        };
+        let mut found = pieces
+            .iter()
+            .filter_map(|piece| whole(piece).find(piece, symbol));
+        // Of an archive's namesakes, it is not known which is this one.
+        found.next().filter(|first| {
+            found.all(|other| shapes(other).eq(shapes(first)) && other.complete == first.complete)
+        })
+    }
+
+    fn known(&self, found: &KernelLaunches, kernel: &Function) -> Vec<Launch> {
+        let target = kernel.arch.as_deref().and_then(target::find);
+        let most = target
+            .filter(|_| !self.may_opt_in && !found.escapes)
+            .map(|target| target.max_shared_without_opt_in());
+        let known = found.launches.iter().filter_map(|launch| {
+            let needed = launch
+                .dynamic_shared
+                .map(|bytes| bytes.saturating_add(kernel.figures.shared.unwrap_or(0)));
+            Some(Launch {
+                lacks_opt_in: needed.zip(most).is_some_and(|(needed, most)| needed > most),
+                one_of_several: launch.one_of_several,
+                caller: Some(launch.caller.as_str().into()),
+                ..Launch::new(
+                    launch.threads?,
+                    launch.dynamic_shared,
+                    BlockOrigin::HostCode,
+                )
+            })
+        });
+        known.collect()
     }
 }
 
@@ -244,43 +227,21 @@ fn shapes(kernel: &KernelLaunches) -> impl Iterator<Item = (Option<u32>, Option<
         .map(|launch| (launch.threads, launch.dynamic_shared))
 }
 
-fn convert(
-    found: &KernelLaunches,
-    kernel: &Function,
-    extent: Extent,
-    lacks_opt_in: bool,
-) -> Launches {
-    let most = kernel
-        .arch
-        .as_deref()
-        .and_then(target::find)
-        .map(|target| target.max_shared_without_opt_in());
-    let known = found.launches.iter().filter_map(|launch| {
-        let needed = launch
-            .dynamic_shared
-            .map(|bytes| bytes.saturating_add(kernel.figures.shared.unwrap_or(0)));
-        Some(Launch {
-            lacks_opt_in: lacks_opt_in
-                && needed.zip(most).is_some_and(|(needed, most)| needed > most),
-            caller: Some(launch.caller.as_str().into()),
-            ..Launch::new(
-                launch.threads.filter(|threads| *threads > 0)?,
-                launch.dynamic_shared,
-                BlockOrigin::HostCode,
-            )
-        })
-    });
-    Launches::new(
-        known.collect(),
-        if found.complete { extent } else { Extent::Some },
-    )
-}
-
-/// Whether one of these objects, which the run does not cover, may launch a kernel.
-pub fn may_launch(objects: &[PathBuf]) -> bool {
-    const MOST_READ: usize = 64;
-    let uses_cuda = |path: &PathBuf| {
-        std::fs::read(path).is_ok_and(|bytes| memchr::memmem::find(&bytes, b"cuda").is_some())
-    };
-    objects.len() > MOST_READ || objects.iter().any(uses_cuda)
+/// One host code serves every architecture, and may have a launch for each. `is_a_bound` says whether
+/// the kernel has that bound on any of them.
+fn narrow_to_arch(known: &mut Vec<Launch>, kernel: &Function, is_a_bound: impl Fn(u32) -> bool) {
+    if known
+        .windows(2)
+        .all(|pair| pair[0].shape() == pair[1].shape())
+    {
+        return;
+    }
+    let (symbol, bound) = (kernel.symbol.as_deref(), kernel.figures.launch_bound);
+    // CUB has a launch for each of its tunings, and bounds a kernel by the one that it was compiled for.
+    let is_library = symbol.is_some_and(|s| names::is_library(&names::stable(s), symbol));
+    known.retain(|launch| !is_library || bound.is_none_or(|bound| launch.threads == bound));
+    for launch in known {
+        launch.one_of_several |=
+            is_library || Some(launch.threads) != bound && is_a_bound(launch.threads);
+    }
 }

@@ -2,6 +2,7 @@
 
 mod find;
 mod gcc;
+mod host_code;
 mod launches;
 mod problems;
 mod scratch_link;
@@ -21,7 +22,7 @@ use tempfile::SpooledTempFile;
 use super::binary::{self, Container, Contents, Reader, Stage};
 use super::join::{self, Binary};
 use super::log::Log;
-use crate::model::{Code, Diagnostic, Extent, Measurement, Toolchain};
+use crate::model::{Code, Diagnostic, Measurement, Toolchain};
 use crate::target::file_type::FileType;
 pub use find::{is_in_probe_folder, is_written, listed_names, sources as sources_below};
 pub use problems::ptx_only;
@@ -267,13 +268,12 @@ impl Binaries {
             path.canonicalize()
                 .is_ok_and(|real| !self.tried.contains_key(&real))
         });
-        let is_part =
-            joining.is_part || !self.superseded.is_empty() || launches::may_launch(&unread);
-        launches::add(
-            &mut files,
-            &self.host_only,
-            if is_part { Extent::Part } else { Extent::All },
-        );
+        let around = launches::Surroundings {
+            host_only: &self.host_only,
+            older: &unread,
+            is_part: joining.is_part || !self.superseded.is_empty(),
+        };
+        let launched_imports = launches::add(&mut files, &around);
         let assembled = gcc::assemble(&mut files, joining.archs, joining.compilers);
 
         let (memory, here) = (Memory::open(), std::env::current_dir().unwrap_or_default());
@@ -303,6 +303,7 @@ impl Binaries {
             memos,
             sources,
         } = join::join(log, &files, &context);
+        measurement.launched_imports = launched_imports;
         measurement.diagnostics.extend(self.diagnostics);
         match assembled {
             Ok(compilers) => {

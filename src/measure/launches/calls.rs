@@ -16,6 +16,8 @@ const MAX_CONFIGURATIONS: usize = 4;
 const SMALL: u64 = 400;
 /// The same for one that is given a stack address, which would otherwise be exposed.
 const SMALL_WITH_POINTER: u64 = 3000;
+/// The largest that a `cudaFuncAttributes` is in CUDA 12 and 13.
+const ATTRIBUTES_BYTES: u64 = 144;
 
 /// A launching call, as reached by one chain of calls.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,7 +34,8 @@ pub struct Findings<'a> {
     pub sites: BTreeMap<Site, BTreeMap<Size, bool>>,
     /// Host function and device symbol. `None` where either was not known.
     pub registered: Vec<Option<(u64, &'a [u8])>>,
-
+    /// The kernels whose limits are asked for.
+    pub queried: HashSet<u64>,
     /// The kernel of each function that does nothing but launch it.
     pub stubs: HashMap<u64, u64>,
     /// Functions whose launches may depend on a call that was not followed.
@@ -257,6 +260,11 @@ impl Walker<'_> {
             Known::OtherLaunch | Known::EditsLaunch => {
                 self.record(state, site, UNKNOWN, Size::default());
                 self.hide(state, []);
+            }
+            Known::Attributes => {
+                let kernel = arguments[1].get().map(|a| self.functions.through_plt(a));
+                self.findings.queried.extend(kernel);
+                overwrite(state, arguments[0], Some(ATTRIBUTES_BYTES));
             }
             Known::OptIn | Known::NoReturn => {}
             Known::Fill => {

@@ -26,6 +26,8 @@ pub enum Known {
     EditsLaunch,
     /// Can raise a kernel's limit of dynamic shared memory.
     OptIn,
+    /// Tells a kernel's limits, by which its caller may pick a block size.
+    Attributes,
     NoReturn,
     Fill,
     Copy,
@@ -125,8 +127,8 @@ const TABLE: &[(Known, &str)] = &[
     (Writes(&[(0, Fixed(4)), (1, Fixed(4))]), "sincosf"),
     (Writes(&[(0, Fixed(8)), (1, Fixed(8))]), "sincos"),
     (Writes(&[(0, Fixed(8))]), "modf"),
-    // The largest that these structures are in CUDA 12 and 13.
-    (Writes(&[(0, Fixed(144))]), "cudaFuncGetAttributes"),
+    (Attributes, "cudaFuncGetAttributes"),
+    // The largest that the structure is in CUDA 12 and 13.
     (Writes(&[(0, Fixed(1032))]), "cudaGetDeviceProperties"),
     (Writes(&[(1, Fixed(16))]), "clock_gettime"),
     (

@@ -11,6 +11,7 @@
 //!   or another file. A public function may have any caller, unless it is linked into a program.
 //! - A size on the stack above an array that is indexed at run time, or above a variable whose
 //!   address is given to code that is not followed.
+//! - The sizes of a kernel that has several, if the code asks for its limits and so may pick one that fits.
 //! - Any launch of other machines, COFF, archives, `-flto` objects, the large code models and
 //!   stripped files. One such file leaves no kernel of the build complete.
 //!
@@ -78,6 +79,8 @@ pub struct KernelLaunches {
     /// There is a launch, each has known threads, and the build's host code makes no other.
     /// Dynamic shared bytes may still be unknown.
     pub complete: bool,
+    /// Its address goes where it is not followed, perhaps to a library that was not read.
+    pub escapes: bool,
 }
 
 /// What one file says about launches.
@@ -111,6 +114,7 @@ struct Kernel {
     /// The name of its host function, if other files can use it.
     export: Option<(String, Linkage)>,
     escapes: bool,
+    is_queried: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::image::Linkage;
 use super::value::hash;
-use super::{FileKind, HostCode, KernelLaunches, Launch, Record, Target};
+use super::{FileKind, HostCode, Kernel, KernelLaunches, Launch, Record, Target};
 
 /// The launches of every kernel in a build.
 #[derive(Debug)]
@@ -14,6 +14,8 @@ pub struct Resolved {
     /// For each file, by device symbol.
     kernels: Vec<HashMap<String, KernelLaunches>>,
     may_opt_in: bool,
+    /// What is launched and is no kernel of these files. Some may be functions that work out an argument.
+    pub launched_imports: BTreeSet<String>,
 }
 
 impl Resolved {
@@ -63,6 +65,7 @@ struct Build<'a> {
     kernels: Vec<Vec<KernelLaunches>>,
     /// The files with a launch whose kernel is not known.
     untied: BTreeSet<usize>,
+    launched_imports: BTreeSet<String>,
 }
 
 pub fn resolve(files: &[HostCode]) -> Resolved {
@@ -78,19 +81,21 @@ pub fn resolve(files: &[HostCode]) -> Resolved {
         }
     }
     let complete = !files.iter().any(|code| code.partial);
-    let none = KernelLaunches {
+    let none = |kernel: &Kernel| KernelLaunches {
         launches: Vec::new(),
         complete,
+        escapes: kernel.escapes,
     };
     let kernels = files
         .iter()
-        .map(|code| vec![none.clone(); code.kernels.len()])
+        .map(|code| code.kernels.iter().map(none).collect())
         .collect();
     let mut build = Build {
         files,
         exported,
         kernels,
         untied: BTreeSet::new(),
+        launched_imports: BTreeSet::new(),
     };
     build.give_launches();
     build.doubt_escaped();
@@ -102,6 +107,7 @@ pub fn resolve(files: &[HostCode]) -> Resolved {
             .map(|(code, all)| by_symbol(code, all))
             .collect(),
         may_opt_in: files.iter().any(|code| code.opts_in),
+        launched_imports: build.launched_imports,
     }
 }
 
@@ -136,6 +142,10 @@ impl Build<'_> {
                             [place] if all_read => {
                                 tied.insert(place);
                                 place
+                            }
+                            [] => {
+                                self.launched_imports.insert(name.clone());
+                                continue;
                             }
                             _ => continue,
                         }
@@ -219,10 +229,15 @@ fn by_symbol(code: &HostCode, all: Vec<KernelLaunches>) -> HashMap<String, Kerne
     for (kernel, mut found) in code.kernels.iter().zip(all) {
         found.launches.sort();
         found.launches.dedup();
+        let threads = |launch: Option<&Launch>| launch.map(|launch| launch.threads);
+        if kernel.is_queried && threads(found.launches.first()) != threads(found.launches.last()) {
+            found.launches.clear();
+        }
         found.complete &=
             !found.launches.is_empty() && found.launches.iter().all(|l| l.threads.is_some());
         if let Some(other) = kernels.get(&kernel.symbol) {
             let theirs = sizes(other);
+            found.escapes |= other.escapes;
             found.complete &= other.complete && sizes(&found) == theirs;
             found
                 .launches

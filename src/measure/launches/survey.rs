@@ -183,6 +183,7 @@ impl Survey<'_> {
                 symbol,
                 export,
                 escapes: functions.in_data.contains(&address),
+                is_queried: false,
             });
         }
         self.walker.machine.kernels = self.kernels.keys().copied().collect();
@@ -276,6 +277,9 @@ impl Survey<'_> {
 
     fn report(&mut self, read: Vec<(usize, BTreeSet<Seen>)>) {
         let functions = self.walker.functions;
+        for (address, &kernel) in &self.kernels {
+            self.code.kernels[kernel].is_queried = self.walker.findings.queried.contains(address);
+        }
         let mut taken = functions.in_data.clone();
         taken.extend(functions.all.iter().flat_map(|function| &function.mentions));
         // The first function to see a size is the one that gives it.

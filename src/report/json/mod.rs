@@ -38,6 +38,7 @@ pub fn measurement(listing: &Listing, out: &mut dyn Write) -> io::Result<()> {
         sources: measurement.sources.clone(),
         deleted_sources: measurement.deleted_sources.clone(),
         unrebuilt: measurement.unrebuilt.clone(),
+        launched_imports: measurement.launched_imports.clone(),
     })?;
     // The lists go inside its braces.
     head.pop();

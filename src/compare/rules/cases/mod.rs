@@ -1,0 +1,177 @@
+//! The blocks at which a kernel is judged: one case for each launch, and one for any that may be unknown.
+//!
+//! The old figures are put in the new block, so that a new block size costs nothing by itself.
+
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use super::Change;
+use super::launch::is_refused;
+use crate::config::policy::Settings;
+use crate::model::{Extent, Figures, Launch, Launches, Standing};
+use crate::target::{self, Load, Target};
+
+/// What the two sides of a comparison know of a kernel's launches.
+#[derive(Clone, Debug, Default)]
+pub struct Launched {
+    pub stored: Option<Arc<Launches>>,
+    pub seen: Option<Arc<Launches>>,
+    /// Files that the run did not cover may launch it too.
+    pub is_part: bool,
+}
+
+impl Launched {
+    /// For comparing the run with another compile of the same host code.
+    pub fn unchanged(&self) -> Self {
+        let launches = Arc::new(self.in_force());
+        Self {
+            stored: Some(launches.clone()),
+            seen: Some(launches),
+            is_part: false,
+        }
+    }
+
+    fn stored(&self) -> &[Launch] {
+        self.stored.as_deref().map_or(&[], Launches::known)
+    }
+
+    /// The launches to judge. A stored one holds for as long as no run could have seen it go, and
+    /// excuses nothing.
+    fn in_force(&self) -> Launches {
+        let Some(seen) = self.seen.as_deref() else {
+            return Launches::new(self.stored().to_vec(), Extent::Some);
+        };
+        if !self.is_part && seen.extent != Extent::Part {
+            return seen.clone();
+        }
+        // The rest of the build may opt in.
+        let mut known = Vec::from_iter(seen.known().iter().map(|launch| Launch {
+            lacks_opt_in: false,
+            ..launch.clone()
+        }));
+        let unseen = Vec::from_iter(self.stored().iter().filter(|launch| !seen.has(launch)));
+        let were_all = self.stored.as_deref().is_some_and(Launches::is_complete);
+        let are_all = seen.is_complete() && were_all && unseen.is_empty();
+        // With as many launches as before, the old ones were edited.
+        if known.len() < self.stored().len() {
+            known.extend(unseen.into_iter().cloned());
+        }
+        Launches::new(known, if are_all { Extent::All } else { Extent::Some })
+    }
+
+    /// The stored launch that this one is, or was most likely edited from. `None` for an added one.
+    fn forerunner(&self, launch: &Launch, in_force: &Launches) -> Option<&Launch> {
+        let bytes = |launch: &Launch| launch.dynamic_shared.unwrap_or(0);
+        let candidates = self
+            .stored()
+            .iter()
+            .filter(|old| old.threads == launch.threads || !in_force.has(old));
+        candidates.min_by_key(|old| {
+            (
+                old.shape() != launch.shape(),
+                old.threads.abs_diff(launch.threads),
+                in_force.has(old),
+                bytes(old).abs_diff(bytes(launch)),
+            )
+        })
+    }
+}
+
+/// The launch with its forerunner's dynamic shared bytes, unless they only follow a new block size.
+fn with_old_bytes(launch: &Launch, old: Option<&Launch>) -> Launch {
+    let old_bytes = || {
+        let (old, bytes) = old.zip(launch.dynamic_shared)?;
+        let old_bytes = old.dynamic_shared?;
+        let in_proportion = u64::from(old_bytes) * u64::from(launch.threads.max(old.threads))
+            / u64::from(old.threads.max(1));
+        (old.threads == launch.threads || u64::from(bytes) > in_proportion).then_some(old_bytes)
+    };
+    Launch {
+        dynamic_shared: old_bytes().or(launch.dynamic_shared),
+        ..launch.clone()
+    }
+}
+
+/// A kernel that was tuned anew for another block loses nothing if it does as well as in its old one.
+fn is_retuned(
+    target: &dyn Target,
+    in_old_block: Standing,
+    before: Standing,
+    after: Standing,
+) -> bool {
+    let occupancy = |standing| target.occupancy(&Load::from(&standing));
+    in_old_block.block_size != after.block_size
+        && (occupancy(in_old_block)..occupancy(before)).contains(&occupancy(after))
+}
+
+impl<'a> Change<'a> {
+    /// Never empty, and the case that loses most comes first.
+    pub fn cases(
+        before: Option<Figures>,
+        after: Figures,
+        arch: Option<&str>,
+        settings: &'a Settings,
+        launched: &Launched,
+    ) -> Vec<Self> {
+        let target = arch.and_then(target::find);
+        let in_force = launched.in_force();
+        let were_all = launched
+            .stored
+            .as_deref()
+            .is_some_and(Launches::is_complete);
+        let old = |launch: Option<&Launch>| Some(settings.standing(before?, launch, target));
+        let case = |launch: Option<&Launch>| {
+            let forerunner = launch.and_then(|launch| launched.forerunner(launch, &in_force));
+            let after = settings.standing(after, launch, target);
+            let before = old(launch
+                .map(|launch| with_old_bytes(launch, forerunner))
+                .as_ref());
+            let is_added = launch.is_some() && launched.stored.is_some() && forerunner.is_none();
+            let precedent = match forerunner {
+                Some(_) => old(forerunner),
+                None if is_added => settings.block_size.and_then(|_| old(None)),
+                None => before,
+            };
+            let is_retuned = |&in_old_block: &Standing| {
+                let sides = target
+                    .zip(before)
+                    .filter(|_| were_all && forerunner.is_some());
+                sides
+                    .is_some_and(|(target, before)| is_retuned(target, in_old_block, before, after))
+            };
+            Self {
+                before: precedent.filter(is_retuned).or(before),
+                after,
+                launch: launch.cloned(),
+                precedent,
+                is_idle: false,
+                target,
+                settings,
+                new_notes: Vec::new(),
+                knows_old_bound: true,
+                is_library_churn: false,
+                shares_count: false,
+            }
+        };
+        let mut cases = Vec::from_iter(in_force.known().iter().map(Some).map(case));
+        cases.extend((!in_force.is_complete()).then(|| case(None)));
+        if cases.len() == 1 {
+            return cases;
+        }
+        if cases.iter().any(|case| !is_refused(case, &case.after)) {
+            for case in &mut cases {
+                case.is_idle = is_refused(case, &case.after)
+                    && case.before.is_some_and(|before| is_refused(case, &before));
+            }
+        }
+        cases.sort_by_cached_key(|case| {
+            let kept = case
+                .occupancy()
+                .map(|change| 1000 * change.after / change.before.max(1));
+            (case.is_idle, kept, std::cmp::Reverse(case.after.block_size))
+        });
+        cases
+    }
+}
