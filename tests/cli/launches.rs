@@ -344,3 +344,21 @@ fn a_saved_measurement_is_located_at_its_launch_and_a_version_1_baseline_only_wa
         json!({"path": "k.cu", "line": 3})
     );
 }
+
+#[test]
+fn a_kernel_that_declares_its_block_is_not_taken_for_one_of_a_single_thread() {
+    let shop = Workshop::new();
+    shop.write(
+        "k.cu",
+        "__block_size__((512, 1, 1)) __global__ void declared() {}
+        __global__ void single() {}
+        void run() { declared<<<8>>>(); single<<<8, 1>>>(); }",
+    );
+    let found = sizes(
+        &shop
+            .run("show --format json -- nvcc -arch=sm_90 -c k.cu")
+            .exits(0),
+    );
+    assert_eq!(found["declared"], ([].into(), false));
+    assert_eq!(found["single"], ([1].into(), true));
+}

@@ -171,7 +171,13 @@ impl Build {
                 narrow_to_arch(&mut known, kernel, |threads| {
                     bounds.contains(&(symbol, threads))
                 });
-                let are_all = found.complete && !self.older.imports.contains(symbol);
+                // The launch of a kernel with `__block_size__` says 1, whatever its block is.
+                let is_stand_in = |launch: &mut Launch| {
+                    launch.threads == 1 && kernel.figures.launch_bound > Some(1)
+                };
+                let stand_ins = known.extract_if(.., is_stand_in).count();
+                let are_all =
+                    found.complete && stand_ins == 0 && !self.older.imports.contains(symbol);
                 let extent = if are_all { self.extent } else { Extent::Some };
                 all.insert((cubin.hash, index), Launches::new(known, extent));
             }
