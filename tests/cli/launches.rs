@@ -248,7 +248,7 @@ fn a_launch_that_is_meant_for_another_architecture_is_no_error() {
         .exits(1);
     let shown = |finding: &Value| json!([finding["level"], finding["name"], finding["arch"]]);
     assert_eq!(
-        Vec::from_iter(run.findings("launch").iter().map(|finding| shown(finding))),
+        Vec::from_iter(run.findings("launch").iter().map(shown)),
         [json!(["warning", "k", "sm_75"])]
     );
     let shown = shop.run("show --format json k.o").exits(0).json();
