@@ -12,6 +12,8 @@ pub struct Evidence {
     /// It stands for this many OpenMP kernels, to which GCC gives one count, with the name of the one
     /// that needs it.
     pub shared_count: Option<(u32, Option<Text>)>,
+    /// Why a launch that cannot start may do no harm.
+    pub launch_doubt: Option<LaunchDoubt>,
     /// Several kernels have this name.
     pub among_namesakes: bool,
     /// The kernel was paired with its old name by a guess.
@@ -136,6 +138,12 @@ pub enum Effect {
 
     /// Read back from JSON, which holds only the words: the figures' part, and the rest.
     Worded(Option<String>, String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LaunchDoubt {
+    OneOfSeveral,
+    OldBoundUnknown,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

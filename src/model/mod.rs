@@ -19,7 +19,9 @@ mod spill;
 mod toolchain;
 
 pub use diagnostic::{Code, Diagnostic};
-pub use evidence::{Basis, Effect, Evidence, Moved, Obstacle, OccupancyChange, Overrun};
+pub use evidence::{
+    Basis, Effect, Evidence, LaunchDoubt, Moved, Obstacle, OccupancyChange, Overrun,
+};
 pub use finding::{Finding, Location};
 pub use fix::{Fix, FixKind, FixStatus, SourceEdit};
 pub use function::{Function, Kind, Link, Standing, Text, UNNAMED, distinct, sort_and_merge};

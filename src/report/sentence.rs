@@ -3,8 +3,8 @@
 use std::fmt;
 
 use crate::model::{
-    Basis, Effect, Evidence, Finding, Kind, Moved, Obstacle, OccupancyChange, Overrun, Rule,
-    SpillSite,
+    Basis, Effect, Evidence, Finding, Kind, LaunchDoubt, Moved, Obstacle, OccupancyChange, Overrun,
+    Rule, SpillSite,
 };
 
 const SPILL_COST: &str =
@@ -51,6 +51,15 @@ impl Sentence {
             );
             rest.extend(cause.iter().map(|name| format!(", `{name}`")));
         }
+        rest += match evidence.launch_doubt {
+            Some(LaunchDoubt::OneOfSeveral) => {
+                " (the host code picks between several sizes, and may never pick this one)"
+            }
+            Some(LaunchDoubt::OldBoundUnknown) => {
+                " (the baseline cannot say whether that is new; update it)"
+            }
+            None => "",
+        };
         if evidence.among_namesakes {
             rest += " (several kernels have this name)";
         }

@@ -1,7 +1,7 @@
 //! `launch`: the kernel's known block size does not launch.
 
 use super::{Change, Check, Hit, Weight, register_ratio};
-use crate::model::{BlockOrigin, Effect, Launch, Metric, Obstacle, Standing};
+use crate::model::{BlockOrigin, Effect, Launch, LaunchDoubt, Metric, Obstacle, Standing};
 use crate::target::Load;
 
 pub(super) const CHECK: Check = Check {
@@ -20,18 +20,18 @@ fn figures(change: &Change) -> Option<Hit> {
         let was_above =
             |old: Standing| bound_below(&old, old.block_size.unwrap_or(block)).is_some();
         let may_be_old = change.before.is_some() && !change.knows_old_bound;
-        let weight = match change.precedent.is_some_and(was_above) {
-            _ if is_policys => Weight::Usual,
-            true => Weight::Inherited,
-            false if may_be_unused || may_be_old => Weight::Uncertain,
-            false => Weight::Usual,
-        };
-        let effect = Effect::AboveBound {
+        let hit = Hit::of(Effect::AboveBound {
             block,
             bound,
             is_policys,
-        };
-        return Some(Hit::of(effect).weighing(weight));
+        });
+        return Some(match change.precedent.is_some_and(was_above) {
+            _ if is_policys => hit,
+            true => hit.weighing(Weight::Inherited),
+            false if may_be_unused => doubted(hit, LaunchDoubt::OneOfSeveral),
+            false if may_be_old => doubted(hit, LaunchDoubt::OldBoundUnknown),
+            false => hit,
+        });
     }
     let obstacle = obstacle(change, &change.after, block)?;
     let fitted =
@@ -47,11 +47,16 @@ fn figures(change: &Change) -> Option<Hit> {
     Some(if !change.precedent.is_none_or(fitted) {
         Hit::of(effect(Some(false))).weighing(Weight::Inherited)
     } else if may_be_unused && !is_lost_to_registers {
-        Hit::of(effect(None)).weighing(Weight::Uncertain)
+        doubted(Hit::of(effect(None)), LaunchDoubt::OneOfSeveral)
     } else {
         let moved = change.moved([Metric::Registers, Metric::Shared]);
         Hit::new(moved, effect(change.before.map(|_| true))).with_dynamic_shared(change)
     })
+}
+
+fn doubted(mut hit: Hit, doubt: LaunchDoubt) -> Hit {
+    hit.evidence.launch_doubt = Some(doubt);
+    hit.weighing(Weight::Uncertain)
 }
 
 /// Whether the block is known not to launch.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::fix::gate::Gate;
-use crate::model::{Finding, Metric, Rule, Standing};
+use crate::model::{Effect, Finding, Metric, Obstacle, Rule, Standing};
 use crate::target::{self, Load, Target};
 
 /// A finding that another register count might mend.
@@ -101,6 +101,9 @@ fn goal(finding: &Finding, gate: &Gate) -> Option<Result<Goal, &'static str>> {
     if !mendable.contains(&finding.rule) || finding.library_churn || finding.evidence.is_inherited {
         return None;
     }
+    if let Some(advice) = launch_advice(&finding.evidence.effect) {
+        return Some(Err(advice));
+    }
     let after = finding.after?;
     let Some(registers) = after.figures.registers else {
         let advice = super::regions::of_function(finding).unwrap_or(SPILLING_FUNCTION);
@@ -124,6 +127,24 @@ fn goal(finding: &Finding, gate: &Gate) -> Option<Result<Goal, &'static str>> {
     };
     let pin = pin.filter(|pin| (FEWEST_REGISTERS..registers).contains(pin));
     Some(pin.map(|pin| Goal::Tighten(pin, None)).ok_or(NOT_REGISTERS))
+}
+
+/// For a launch that something other than registers stops.
+fn launch_advice(effect: &Effect) -> Option<&'static str> {
+    Some(match effect {
+        Effect::AboveBound { .. } => "Launch it in blocks within that bound, or raise the bound.",
+        Effect::NoLaunch {
+            obstacle: Obstacle::Shared { .. },
+            ..
+        } => "Give each block less shared memory.",
+        Effect::NoLaunch {
+            obstacle: Obstacle::NoOptIn { .. },
+            ..
+        } => {
+            "Give each block less shared memory, or set cudaFuncAttributeMaxDynamicSharedMemorySize before the launch."
+        }
+        _ => return None,
+    })
 }
 
 /// The most registers with which the kernel launches and has its old occupancy.

@@ -166,3 +166,16 @@ fn occupancy_lost_to_shared_memory_gets_no_pin() {
     );
     assert!(finding.fixes.is_empty() && finding.advice.unwrap().contains("No register count"));
 }
+
+#[test]
+fn a_launch_that_registers_do_not_stop_gets_its_own_advice() {
+    let [before, mut after] = rise("k", 32, 32);
+    after.kernels[0].figures.launch_bound = Some(256);
+    let finding = advise(
+        &before,
+        &after,
+        "kernels: [{match: k, block_size: 512}]",
+        "",
+    );
+    assert!(finding.fixes.is_empty() && finding.advice.unwrap().contains("raise the bound"));
+}
