@@ -17,6 +17,9 @@ inputs:
   base:
     description: A commit to build too and to judge against, such as the pull request's base
     default: ""
+  time:
+    description: On a runner with a GPU, a shell command that runs the kernels, to time them against `base` and with each fix
+    default: ""
   variant:
     description: The baseline to use, one per toolkit or build configuration
     default: default
@@ -132,6 +135,7 @@ runs:
         REGGUARD_INPUT_POLICY: ${{ inputs.policy }}
         REGGUARD_INPUT_WORKING_DIRECTORY: ${{ inputs.working-directory }}
         REGGUARD_INPUT_BASE: ${{ inputs.base }}
+        REGGUARD_INPUT_TIME: ${{ inputs.time }}
         REGGUARD_INPUT_CUDA: ${{ inputs.cuda }}
         REGGUARD_INPUT_ARGS: ${{ inputs.args }}
         REGGUARD_INPUT_UPLOAD: ${{ inputs.upload || 'true' }}

@@ -11,6 +11,7 @@ rules:
   shared-memory: warning
   new-kernel: warning
   compiler-note: warning
+  slower: warning
   removed-kernel: warning
   launch-limit: warning
   library-change: warning

@@ -6,6 +6,7 @@ rules:
   shared-memory: error
   new-kernel: error
   compiler-note: error
+  slower: error
   removed-kernel: error
   launch-limit: error
   library-change: error

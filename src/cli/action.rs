@@ -76,7 +76,7 @@ pub fn run(step: ActionStep) -> Result<u8> {
 }
 
 fn options() -> Result<check::Args> {
-    let given = ["variant", "shard", "policy", "cuda", "base"]
+    let given = ["variant", "shard", "policy", "cuda", "base", "time"]
         .map(|name| Some(format!("--{name}={}", input(name)?)));
     let mut words: Vec<String> = given.into_iter().flatten().collect();
     match input("partial")

@@ -1,6 +1,7 @@
 //! `regguard check`
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 
@@ -8,7 +9,8 @@ use super::base::Base;
 use super::fixes;
 use super::options::{Coverage, Source, Standard};
 use super::output::Output;
-use crate::compare::{inherited, judge};
+use super::time::{self, Timer};
+use crate::compare::{inherited, judge, timing};
 use crate::config::baseline;
 use crate::config::gate_files::GateFiles;
 use crate::config::workspace::Workspace;
@@ -27,6 +29,7 @@ Examples:
   regguard check --cuda 13.4 -- nvcc -c -arch=sm_80 kernels.cu
   regguard check build/ -- cmake --build build     an incremental build, completed from its binaries
   regguard check --base main -- make -B            against another commit
+  regguard check --base main --time ./bench -- make    with a GPU, let a clock decide
   regguard check build.log --output json=report.json";
 
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -45,6 +48,8 @@ pub struct Args {
     pub output: Output,
     #[command(flatten)]
     pub fixes: fixes::Options,
+    #[command(flatten)]
+    pub time: time::Options,
     /// The `-C` that this run was started with.
     #[arg(skip)]
     pub directory: Option<PathBuf>,
@@ -96,15 +101,23 @@ pub fn run(args: &Args) -> Result<u8> {
         .as_deref()
         .map(|revision| Base::find(revision, &workspace.root, &request))
         .transpose()?;
+    let started = SystemTime::now();
     let mut measured = measure(&request)?;
+    let timer = Timer::start(&args.time, &workspace.root, &request, &measured);
+    let running = timer.as_ref().and_then(|timer| timer.as_ref().ok());
+    if let Some(timer) = running {
+        timing::join_launches(&mut measured.measurement, &timer.first);
+    }
     let base = base.filter(|_| measured.measurement.failure() != Some(Verdict::BuildFailed));
     let base = base
-        .map(|base| base.measure(&request, &measured.measurement, &policy))
+        .map(|base| base.measure(&request, &measured.measurement, &policy, running.is_some()))
         .transpose()?;
-    let base = base.and_then(|base| {
-        base.map_err(|gap| measured.measurement.diagnostics.push(gap))
-            .ok()
-    });
+    let (base, base_folder) = base
+        .and_then(|base| {
+            base.map_err(|gap| measured.measurement.diagnostics.push(gap))
+                .ok()
+        })
+        .unzip();
     let path = args
         .standard
         .baseline_path(&workspace, &measured.scope.variant);
@@ -124,6 +137,19 @@ pub fn run(args: &Args) -> Result<u8> {
             let earlier = judge(Some(baseline), base, &policy, &measured.scope);
             inherited::combine(&mut report, change, &earlier);
         }
+    }
+    if let Some(Err(error)) = &timer {
+        time::untimed(&mut report, error);
+    }
+    let running = running.filter(|_| report.verdict <= Verdict::Fail);
+    if let Some(timer) = running {
+        let base_folder = base_folder.flatten();
+        timer.judge(
+            &mut report,
+            &measured.measurement,
+            base.as_ref().zip(base_folder.as_ref()),
+            &policy,
+        );
     }
     report.baseline_path =
         Some(workspace.label(&path)).filter(|label| Path::new(label).is_relative());
@@ -160,6 +186,9 @@ pub fn run(args: &Args) -> Result<u8> {
         gate,
     };
     fix::replay(run, &needs, args.fixes.budget(), &mut report);
+    if let Some(timer) = running {
+        timer.judge_fixes(&mut report, &measured.measurement, &request, started);
+    }
     let listing = Listing {
         measurement: &measured.measurement,
         scope: &measured.scope,

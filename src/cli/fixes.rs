@@ -18,7 +18,7 @@ impl Options {
     }
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok();
     (seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()))
         .ok_or("give a number of seconds, such as 300")

@@ -12,7 +12,9 @@ mod launch;
 mod occupancy;
 mod options;
 mod output;
+mod scratch;
 mod show;
+mod time;
 mod update;
 
 use std::path::{Path, PathBuf};

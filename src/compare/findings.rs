@@ -170,7 +170,7 @@ fn cases<'a>(
     Some(cases)
 }
 
-fn waiver(row: &Function, rules: impl Iterator<Item = Rule>) -> String {
+pub fn waiver(row: &Function, rules: impl Iterator<Item = Rule>) -> String {
     let rules: Vec<String> = rules.map(|rule| format!("{rule}: off")).collect();
     let arch = row
         .arch

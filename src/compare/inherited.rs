@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::findings;
-use crate::model::{Finding, Level, Report, Rule, Text, Verdict};
+use crate::model::{Finding, Level, Report, Rule, Text};
 
 type Key = (Rule, Text, Option<Text>);
 
@@ -66,12 +66,5 @@ pub fn combine(report: &mut Report, change: Report, earlier: &Report) {
             .filter(|found| is_error(found) && is_ungated(found)),
     );
     findings::sort(&mut report.findings);
-    if report.verdict <= Verdict::Fail {
-        let has_failed = report.findings.iter().any(is_error);
-        report.verdict = if has_failed {
-            Verdict::Fail
-        } else {
-            Verdict::Pass
-        };
-    }
+    report.renew_verdict();
 }

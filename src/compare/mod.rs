@@ -11,6 +11,7 @@ pub mod pairing;
 pub mod rules;
 pub mod shards;
 mod shared_count;
+pub mod timing;
 pub mod update;
 
 use crate::config::policy::Policy;

@@ -170,6 +170,12 @@ fn judge_together(
         .filter(|finding| finding.symbol.is_some())
     {
         if let Some(seen) = located.get(&key(finding)) {
+            // Only the job had a GPU.
+            if seen.time_ratio.is_some()
+                && seen.before.map(|old| old.figures) == finding.before.map(|old| old.figures)
+            {
+                *finding = (*seen).clone();
+            }
             finding.location = seen.location.clone();
             finding.spill_sites = seen.spill_sites.clone();
             finding.launch_location = seen.launch_location.clone();
@@ -187,13 +193,14 @@ fn judge_together(
         .map(place)
         .collect();
     for finding in &report.findings {
-        if finding.rule == Rule::NewKernel && !arrived.contains(&place(finding)) {
-            if finding.level == Level::Error {
-                whole.verdict = whole.verdict.max(Verdict::Fail);
-            }
+        if finding.rule == Rule::Slower
+            || finding.rule == Rule::NewKernel && !arrived.contains(&place(finding))
+        {
             whole.findings.push(finding.clone());
         }
     }
+    whole.findings.sort_by_key(|finding| finding.level);
+    whole.renew_verdict();
     let mut codes: HashSet<String> = whole
         .diagnostics
         .iter()

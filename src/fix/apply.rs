@@ -12,7 +12,7 @@ use crate::util::console;
 pub fn apply_fixes(root: &Path, report: &Report) -> Result<()> {
     let verified = || {
         let fixes = report.findings.iter().flat_map(|finding| &finding.fixes);
-        fixes.filter(|fix| fix.status == FixStatus::Verified)
+        fixes.filter(|fix| fix.status == FixStatus::Verified && fix.is_offered())
     };
     let mut files: BTreeMap<&str, Vec<(&Fix, &SourceEdit)>> = BTreeMap::new();
     for (fix, edit) in verified().filter_map(|fix| Some((fix, fix.edit.as_ref()?))) {
@@ -22,7 +22,7 @@ pub fn apply_fixes(root: &Path, report: &Report) -> Result<()> {
         }
     }
     match (files.is_empty(), verified().next()) {
-        (true, None) => console::note("--fix changed nothing: no fix was verified"),
+        (true, None) => console::note("--fix changed nothing: no fix was verified, or none helps"),
         (true, Some(_)) => console::note(
             "--fix changed nothing: the verified fixes are flags, to add to the build",
         ),

@@ -21,6 +21,7 @@ mod trials;
 
 use advice::need::Need;
 pub use apply::apply_fixes;
+pub use edit::apply as apply_edit;
 use gate::Gate;
 use replay::{Runner, Units};
 

@@ -180,6 +180,7 @@ mod tests {
                 status,
                 recommended: false,
                 result: None,
+                time_ratio: None,
                 note: None,
                 patch: None,
                 edit: (status == FixStatus::Verified).then_some(edit),

@@ -12,6 +12,7 @@ mod probes;
 pub mod run;
 pub mod saved;
 pub mod sources;
+pub mod timing;
 pub mod toolkit;
 
 pub use built::{device_runtime, own_nvlink, usual_nvlink};

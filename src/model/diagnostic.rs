@@ -25,6 +25,7 @@ table! {
         DebugMismatch => row("debug-mismatch", Error).derived(),
         ArchMismatch => row("arch-mismatch", Error).derived(),
         BaseUnmeasured => row("base-unmeasured", Error).fixed(),
+        Untimed => row("untimed", Warning).fixed(),
         UnknownFigure => row("unknown-figure", Error).derived(),
         // Logs
         CompilerError => row("compiler-error", Error).or(Warning),

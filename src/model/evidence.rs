@@ -1,6 +1,6 @@
 //! What a rule saw, as data. `report/sentence` puts it into words.
 
-use super::{Metric, Text, ToolchainChange};
+use super::{Metric, Text, Timed, ToolchainChange};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Evidence {
@@ -12,6 +12,8 @@ pub struct Evidence {
     /// It stands for this many OpenMP kernels, to which GCC gives one count, with the name of the one
     /// that needs it.
     pub shared_count: Option<(u32, Option<Text>)>,
+    /// Its times against the base commit's, where they settle whether it is slower.
+    pub timed: Option<Timed>,
     /// Why a launch that cannot start may do no harm.
     pub launch_doubt: Option<LaunchDoubt>,
     /// Several kernels have this name.

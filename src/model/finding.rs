@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Compiler, Evidence, Fix, Kind, Launch, Level, Rule, SpillSite, Standing, Text};
+use super::{Compiler, Evidence, Fix, Kind, Launch, Level, Ratio, Rule, SpillSite, Standing, Text};
 
 /// One rule's result for one kernel on one architecture.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,6 +27,8 @@ pub struct Finding {
     /// The launch that it was judged at, and for one that cannot start, where that is written.
     pub launch: Option<Box<Launch>>,
     pub launch_location: Option<Location>,
+    /// New time over old, where that settled it.
+    pub time_ratio: Option<Ratio>,
     /// For `spills`: the innermost loops first.
     pub spill_sites: Vec<SpillSite>,
     /// Best first.
@@ -76,6 +78,7 @@ impl Finding {
             location: None,
             launch: None,
             launch_location: None,
+            time_ratio: None,
             spill_sites: Vec::new(),
             fixes: Vec::new(),
             advice: None,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Standing;
+use super::{Ratio, Standing};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -44,6 +44,8 @@ pub struct Fix {
     pub recommended: bool,
     /// What the kernel measured with this fix.
     pub result: Option<Standing>,
+    /// Its time over that of the build as it is, where that was settled.
+    pub time_ratio: Option<Ratio>,
     /// Plain text: what the trial showed, or why there was none and what to beware of.
     pub note: Option<String>,
     /// For a source edit: a unified diff, with paths from the repository's root.
@@ -57,13 +59,20 @@ pub struct Fix {
 impl Fix {
     /// Whether it is put before the user as something to do.
     pub fn is_offered(&self) -> bool {
-        self.recommended || self.status != FixStatus::Rejected
+        self.recommended || self.status != FixStatus::Rejected && !self.is_useless()
+    }
+
+    /// It was timed, and does not help.
+    fn is_useless(&self) -> bool {
+        self.time_ratio
+            .is_some_and(|ratio| ratio >= Ratio::LEAST_GAIN)
     }
 
     /// Its status, as people are told it.
     pub fn standing(&self) -> &'static str {
         match self.status {
             FixStatus::Rejected if self.recommended => "trade-off",
+            FixStatus::Verified if self.is_useless() => "no faster",
             status => status.as_str(),
         }
     }

@@ -14,6 +14,8 @@ pub enum BlockOrigin {
     Openacc,
     /// A launch that an earlier run saw.
     Baseline,
+    /// A launch that `--time` saw on the GPU. No baseline has it.
+    RunTime,
     Policy,
     LaunchBound,
 }
@@ -24,6 +26,7 @@ impl BlockOrigin {
             Self::HostCode => "launch",
             Self::Openacc => "OpenACC",
             Self::Baseline => "baseline",
+            Self::RunTime => "run",
             Self::Policy => "policy",
             Self::LaunchBound => "bound",
         }

@@ -16,6 +16,7 @@ mod report;
 mod rule;
 mod scope;
 mod spill;
+mod timing;
 mod toolchain;
 
 pub use diagnostic::{Code, Diagnostic};
@@ -35,4 +36,5 @@ pub use rule::Rule;
 pub(crate) use rule::with_rules;
 pub use scope::{DEFAULT_VARIANT, Scope, Shard, check_variant_name};
 pub use spill::{SourceLine, Spill, SpillSite};
+pub use timing::{Ran, Ratio, Shape, Timed, Trace};
 pub use toolchain::{Compiler, Toolchain};

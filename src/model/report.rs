@@ -121,6 +121,21 @@ impl Report {
         }
     }
 
+    /// After its findings or their levels have changed. A gap still decides.
+    pub fn renew_verdict(&mut self) {
+        if self.verdict <= Verdict::Fail {
+            let has_failed = self
+                .findings
+                .iter()
+                .any(|finding| finding.level == Level::Error);
+            self.verdict = if has_failed {
+                Verdict::Fail
+            } else {
+                Verdict::Pass
+            };
+        }
+    }
+
     /// Whether the figures may go into a baseline: there is no gap, or only a change of the build
     /// that a full update records.
     pub fn is_storable(&self) -> bool {
@@ -135,8 +150,9 @@ impl Report {
 
     /// Whether a new baseline would end a finding.
     pub fn has_something_to_accept(&self) -> bool {
-        // These come from the policy or from what the run could see.
-        let is_absolute = |rule: Rule| matches!(rule, Rule::Budget | Rule::UnmeasuredSpills);
+        // These come from the policy, or from what the run could see or time.
+        let is_absolute =
+            |rule: Rule| matches!(rule, Rule::Budget | Rule::UnmeasuredSpills | Rule::Slower);
         let mut findings = self.findings.iter();
         self.is_storable()
             && (self.verdict > Verdict::Fail || findings.any(|finding| !is_absolute(finding.rule)))

@@ -21,6 +21,7 @@ macro_rules! with_rules {
             Budget, budget, "budget", Error, Error, "A figure is above the policy's limit";
             UnmeasuredSpills, unmeasured_spills, "unmeasured-spills", Error, Error, "The baseline has spills that this run cannot see";
             MissingKernel, missing_kernel, "missing-kernel", Error, Error, "A kernel of the baseline was not measured";
+            Slower, slower, "slower", Warning, Error, "The kernel is slower";
             RemovedKernel, removed_kernel, "removed-kernel", Warning, Error, "A kernel of the baseline was removed";
             LibraryChange, library_change, "library-change", Warning, Error, "A library's kernel got worse with the library's version";
             LaunchLimit, launch_limit, "launch-limit", Warning, Error, "The largest block that launches is smaller";

@@ -100,7 +100,9 @@ pub fn toolchain_line(report: &Report) -> Option<String> {
 pub fn speed_line(report: &Report) -> Option<&'static str> {
     let mut fixes = report.findings.iter().flat_map(|finding| &finding.fixes);
     fixes
-        .any(|fix| fix.recommended || fix.status == FixStatus::Verified)
+        .any(|fix| {
+            (fix.recommended || fix.status == FixStatus::Verified) && fix.time_ratio.is_none()
+        })
         .then_some(SPEED_NOT_MEASURED)
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::model::{
     Basis, Effect, Evidence, Finding, Kind, LaunchDoubt, Moved, Obstacle, OccupancyChange, Overrun,
-    Rule, SpillSite,
+    Rule, SpillSite, Timed,
 };
 
 const SPILL_COST: &str =
@@ -69,8 +69,43 @@ impl Sentence {
         if evidence.is_inherited {
             rest += " (inherited: the base commit has this too)";
         }
-        Self { lead, rest }
+        match (evidence.timed, lead) {
+            (Some(timed), _) if rule == Rule::Slower => Self {
+                lead: None,
+                rest: timing(timed),
+            },
+            (Some(timed), lead) if timed.is_slower() => Self {
+                lead: Some(
+                    timing(timed)
+                        + &lead
+                            .map(|lead| format!(", with {lead}"))
+                            .unwrap_or_default(),
+                ),
+                rest,
+            },
+            (Some(timed), lead) => Self {
+                lead,
+                rest: format!("{rest}; yet it is no slower, and {}", timing(timed)),
+            },
+            (None, lead) => Self { lead, rest },
+        }
     }
+}
+
+fn timing(timed: Timed) -> String {
+    let before = timed.before as f64 / 1000.0 / f64::from(timed.launches);
+    let launches = match timed.launches {
+        1 => "its one launch".to_owned(),
+        count => format!("each of {count} launches"),
+    };
+    let (after, noise) = (
+        before * f64::from(timed.ratio),
+        100.0 * f64::from(timed.noise),
+    );
+    format!(
+        "takes {} times as long ({before:.1} → {after:.1} µs for {launches}, noise {noise:.1}%)",
+        timed.ratio
+    )
 }
 
 /// What one line spills.

@@ -17,6 +17,7 @@ mod registers;
 mod removed_kernel;
 mod renamed;
 mod shared_memory;
+mod slower;
 mod spills;
 mod stack;
 mod toolchain;

@@ -10,7 +10,12 @@ use crate::model::{BlockOrigin, Extent, Launch, Launches};
 const NO_OPT_IN: &str = " with no opt-in";
 
 pub fn print(launches: &Launches) -> String {
-    let known = launches.known().iter().map(|launch| {
+    // `update` runs nothing, and what the bot writes must equal what it would.
+    let found = launches
+        .known()
+        .iter()
+        .filter(|launch| launch.origin != BlockOrigin::RunTime);
+    let known = found.map(|launch| {
         let shared = match launch.dynamic_shared {
             Some(0) => String::new(),
             Some(bytes) => format!("+{bytes}"),

@@ -165,6 +165,7 @@ impl<'a> Offer<'a> {
             status: FixStatus::Untried,
             recommended: false,
             result: None,
+            time_ratio: None,
             note: None,
             patch: None,
             edit: None,

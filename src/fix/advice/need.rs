@@ -101,6 +101,14 @@ fn goal(finding: &Finding, gate: &Gate) -> Option<Result<Goal, &'static str>> {
     if !mendable.contains(&finding.rule) || finding.library_churn || finding.evidence.is_inherited {
         return None;
     }
+    // It was timed, and costs nothing.
+    if finding
+        .evidence
+        .timed
+        .is_some_and(|timed| !timed.is_slower())
+    {
+        return None;
+    }
     if let Some(advice) = launch_advice(&finding.evidence.effect) {
         return Some(Err(advice));
     }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::json::VERSION;
 use crate::model::{
-    self, Diagnostic, Effect, Evidence, FixKind, FixStatus, Kind, Level, Location, Rule, Shard,
-    SourceEdit, SpillSite, Standing, Text, ToolchainChange, Verdict,
+    self, Diagnostic, Effect, Evidence, FixKind, FixStatus, Kind, Level, Location, Ratio, Rule,
+    Shard, SourceEdit, SpillSite, Standing, Text, ToolchainChange, Verdict,
 };
 use crate::report::sentence::Sentence;
 
@@ -46,6 +46,7 @@ struct Finding {
     location: Option<Location>,
     #[serde(skip_serializing_if = "Option::is_none")]
     launch_location: Option<Location>,
+    time_ratio: Option<Ratio>,
     #[serde(default)]
     spill_sites: Vec<SpillSite>,
     fixes: Vec<Fix>,
@@ -70,6 +71,7 @@ struct Fix {
     #[serde(default)]
     recommended: bool,
     result: Option<Standing>,
+    time_ratio: Option<Ratio>,
     note: Option<String>,
     patch: Option<String>,
     edit: Option<SourceEdit>,
@@ -115,7 +117,7 @@ convert! {
 convert! {
     Finding(finding) {
         rule, level, name, symbol, arch, before, after, location, launch_location, advice, previous_name, policy,
-        waiver, stale, library_churn, spill_sites
+        waiver, stale, library_churn, spill_sites, time_ratio
     }
     out { inherited: finding.evidence.is_inherited, message: Sentence::of(&finding).to_string(), fixes: each(finding.fixes), }
     back {
@@ -128,7 +130,7 @@ convert! {
 }
 
 convert! {
-    Fix(fix) { kind, value, text, status, recommended, result, note, patch, edit, build_line } out {} back {}
+    Fix(fix) { kind, value, text, status, recommended, time_ratio, result, note, patch, edit, build_line } out {} back {}
 }
 
 fn each<T, U: From<T>>(items: Vec<T>) -> Vec<U> {

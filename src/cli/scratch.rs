@@ -1,0 +1,156 @@
+//! The user's build, run on other sources in a scratch folder.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
+
+use crate::measure::run::Compile;
+use crate::measure::{Measured, Request, measure};
+use crate::target::file_type;
+use crate::util::git::{Git, REPOSITORY_VARIABLES};
+
+/// Variables that name include folders.
+const INCLUDE_VARIABLES: [&str; 3] = ["CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH"];
+/// What a configured build folder holds.
+const BUILD_FILES: [&str; 3] = ["CMakeCache.txt", "build.ninja", "Makefile"];
+
+pub struct Scratch<'a> {
+    /// What is built there, for messages.
+    what: &'a str,
+    /// The user's, with links resolved.
+    pub root: PathBuf,
+    /// The working directory, from the root.
+    pub folder: PathBuf,
+}
+
+pub struct Built {
+    pub measured: Measured,
+    pub folder: Folder,
+}
+
+/// It is deleted when this is dropped.
+pub struct Folder {
+    /// It holds the tree, and whatever the build wrote beside that.
+    pub top: PathBuf,
+    /// Where the build was started.
+    pub working: PathBuf,
+    _kept: TempDir,
+}
+
+impl<'a> Scratch<'a> {
+    /// Refuses a build that would use the user's tree from there.
+    pub fn new(what: &'a str, root: &Path, request: &Request) -> Result<Self> {
+        let root = root.canonicalize()?;
+        let here = std::env::current_dir()?.canonicalize()?;
+        let folder = here.strip_prefix(&root).unwrap_or(Path::new("")).to_owned();
+        let scratch = Self { what, root, folder };
+        for word in request.build {
+            for path in paths_in(word) {
+                scratch.refuse_own(&path)?;
+                scratch.refuse_output(&path)?;
+            }
+        }
+        for folders in INCLUDE_VARIABLES.iter().filter_map(std::env::var_os) {
+            std::env::split_paths(&folders).try_for_each(|folder| scratch.refuse_own(&folder))?;
+        }
+        Ok(scratch)
+    }
+
+    /// A toolkit in an ignored folder is no code of the project.
+    fn refuse_own(&self, path: &Path) -> Result<()> {
+        let real = path
+            .canonicalize()
+            .ok()
+            .filter(|real| path.is_absolute() && real.starts_with(&self.root));
+        let is_own = |real: &PathBuf| *real == self.root || Git::at(&self.root).tracks(real);
+        ensure!(
+            !real.as_ref().is_some_and(is_own),
+            "the build names {}, in your own tree, so the build of {} would compare the new code with itself; use relative paths",
+            path.display(),
+            self.what
+        );
+        Ok(())
+    }
+
+    /// Of the user's untracked files, a scratch build may only use programs and folders of a toolkit.
+    fn refuse_output(&self, path: &Path) -> Result<()> {
+        let mut real = path
+            .ancestors()
+            .filter_map(|above| above.canonicalize().ok());
+        let is_inside =
+            path.is_absolute() && real.next().is_some_and(|real| real.starts_with(&self.root));
+        let is_tool = || match path.is_dir() {
+            true => !BUILD_FILES.iter().any(|name| path.join(name).exists()),
+            false => which::which(path).is_ok(),
+        };
+        ensure!(
+            !is_inside || is_tool(),
+            "the build names {}, in your own tree, so the build of {} would use your files, and compare the new code with itself; use relative paths",
+            path.display(),
+            self.what
+        );
+        Ok(())
+    }
+
+    /// `fill` puts the sources in the folder that it is given. `hint` follows the name of what failed to build.
+    pub fn build(
+        &self,
+        request: &Request,
+        fill: impl FnOnce(&Path) -> Result<()>,
+        hint: impl FnOnce() -> String,
+    ) -> Result<Built> {
+        let kept = tempfile::Builder::new()
+            .prefix("regguard-base-")
+            .tempdir()?;
+        let top = kept.path().canonicalize()?;
+        // Under its own name, so that `../build` lands in scratch too.
+        let tree = top.join(self.root.file_name().unwrap_or("tree".as_ref()));
+        fill(&tree)?;
+        let (here, working) = (std::env::current_dir()?, tree.join(&self.folder));
+        fs_err::create_dir_all(&working)?;
+        std::env::set_current_dir(&working)?;
+        let measured = measure(&Request {
+            source_root: Some(&tree),
+            baseline: None,
+            unset: REPOSITORY_VARIABLES,
+            ..*request
+        });
+        std::env::set_current_dir(here)?;
+        let measured =
+            measured.with_context(|| format!("in the build of {}{}", self.what, hint()))?;
+        measured
+            .compiles
+            .iter()
+            .try_for_each(|compile| self.refuse_compile(compile))?;
+        Ok(Built {
+            measured,
+            folder: Folder {
+                top,
+                working,
+                _kept: kept,
+            },
+        })
+    }
+
+    fn refuse_compile(&self, compile: &Compile) -> Result<()> {
+        let sources = compile
+            .words
+            .iter()
+            .filter(|word| file_type::is_source(word))
+            .map(|word| compile.dir.join(word));
+        sources
+            .chain(compile.include_folders())
+            .try_for_each(|path| self.refuse_own(&path))
+    }
+}
+
+/// Whatever may be a path in a word of a command.
+fn paths_in(word: &OsStr) -> Vec<PathBuf> {
+    let word = word.to_string_lossy();
+    let parts = word.split([' ', '=', ',', '"', '\'', ';']);
+    parts
+        .map(|part| part.trim_start_matches("-I").into())
+        .collect()
+}

@@ -1,0 +1,280 @@
+//! `check --time CMD`: runs the user's command with each build, in turns.
+
+mod copy;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, bail};
+
+use super::fixes::seconds;
+use super::scratch::{Built, Folder, Scratch};
+use crate::compare::timing::{self, Side};
+use crate::config::policy::Policy;
+use crate::fix;
+use crate::measure::timing::Stopwatch;
+use crate::measure::{Measured, Request};
+use crate::model::{
+    Code, Finding, Fix, FixKind, FixStatus, Measurement, Report, SourceEdit, Trace, Verdict,
+};
+use crate::util::console;
+
+/// Fewer would not show the noise.
+const ROUNDS: usize = 5;
+/// Each costs a whole build.
+const MOST_FIXES: usize = 4;
+
+#[derive(clap::Args, Clone, Debug, Default)]
+pub struct Options {
+    /// With a GPU: run this shell command to time the kernels, against --base and with each fix
+    #[arg(long, value_name = "CMD", requires = "build")]
+    pub time: Option<String>,
+    /// The time for each run of that command [default: 300]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, requires = "time")]
+    pub time_limit: Option<Duration>,
+}
+
+/// Whatever goes wrong becomes the diagnostic `untimed`, and leaves the figures to decide.
+pub struct Timer<'a> {
+    stopwatch: Stopwatch<'a>,
+    root: PathBuf,
+    here: PathBuf,
+    /// The first run of the user's build.
+    pub first: Trace,
+}
+
+/// What a scratch build is given.
+#[derive(PartialEq)]
+enum Change {
+    Edit(SourceEdit),
+    /// For every file, since no variable reaches just one. Only the kernels of its findings are judged.
+    NvccFlag(String),
+}
+
+impl<'a> Timer<'a> {
+    /// Runs the command once, which also warms the GPU. `None` where nothing is to be timed.
+    pub fn start(
+        options: &'a Options,
+        root: &Path,
+        request: &Request,
+        measured: &Measured,
+    ) -> Option<Result<Self>> {
+        let command = options
+            .time
+            .as_deref()
+            .filter(|_| measured.measurement.failure() != Some(Verdict::BuildFailed))?;
+        let start = || {
+            let limit = options.time_limit.unwrap_or(Duration::from_secs(300));
+            let stopwatch = Stopwatch::new(command, limit, &measured.compiles, request.cuda)?;
+            let (root, here) = (root.canonicalize()?, std::env::current_dir()?);
+            console::note("timing: a first run");
+            let first = stopwatch.run(&here, &root)?;
+            Ok(Self {
+                stopwatch,
+                root,
+                here,
+                first,
+            })
+        };
+        Some(start())
+    }
+
+    /// The traces of the user's build and of the other. Each goes first in every other round.
+    fn rounds(&self, other: &Folder, what: &str) -> Result<[Vec<Trace>; 2]> {
+        let mut traces = [Vec::new(), Vec::new()];
+        for round in 0..ROUNDS {
+            console::note(format_args!(
+                "timing: round {} of {ROUNDS}, against {what}",
+                round + 1
+            ));
+            for side in [1 - round % 2, round % 2] {
+                traces[side].push(match side {
+                    0 => self.stopwatch.run(&self.here, &self.root)?,
+                    _ => self
+                        .stopwatch
+                        .run(&other.working, &other.top)
+                        .with_context(|| format!("in the build of {what}"))?,
+                });
+            }
+        }
+        Ok(traces)
+    }
+
+    /// `base` is the base commit's build, if there is one.
+    pub fn judge(
+        &self,
+        report: &mut Report,
+        new: &Measurement,
+        base: Option<(&Measurement, &Folder)>,
+        policy: &Policy,
+    ) {
+        let Some((measurement, folder)) = base else {
+            if report.findings.iter().any(timing::is_about_speed) {
+                let message = "The figures alone decide, since a baseline cannot be run; give --base a commit to time against.";
+                report.diagnostics.push(Code::Untimed.says(message));
+            }
+            return;
+        };
+        match self.rounds(folder, "the base commit") {
+            Ok([own, old]) => timing::judge(
+                report,
+                Side {
+                    measurement,
+                    rounds: &old,
+                },
+                Side {
+                    measurement: new,
+                    rounds: &own,
+                },
+                policy,
+            ),
+            Err(error) => untimed(report, &error),
+        }
+    }
+
+    /// The build was `started` then.
+    pub fn judge_fixes(
+        &self,
+        report: &mut Report,
+        new: &Measurement,
+        request: &Request,
+        started: SystemTime,
+    ) {
+        let changes = changes(report, |finding| timing::has_run(finding, new, &self.first));
+        for (change, fixes) in changes.iter().take(MOST_FIXES) {
+            let text = report.findings[fixes[0].0].fixes[fixes[0].1].text.clone();
+            let timed = self
+                .build(change, &text, request, started)
+                .and_then(|built| Ok((self.rounds(&built.folder, &text)?, built)));
+            match timed {
+                Ok(([own, fixed], built)) => {
+                    let fixed = Side {
+                        measurement: &built.measured.measurement,
+                        rounds: &fixed,
+                    };
+                    timing::judge_fix(
+                        report,
+                        fixes,
+                        Side {
+                            measurement: new,
+                            rounds: &own,
+                        },
+                        fixed,
+                    );
+                }
+                Err(error) => report
+                    .diagnostics
+                    .push(Code::Untimed.says(format!("{text} was not timed: {error:#}."))),
+            }
+        }
+        if changes.len() > MOST_FIXES {
+            let message =
+                format!("Only the first {MOST_FIXES} fixes were timed, since each takes a build.");
+            report.diagnostics.push(Code::Untimed.says(message));
+        }
+    }
+
+    fn build(
+        &self,
+        change: &Change,
+        what: &str,
+        request: &Request,
+        started: SystemTime,
+    ) -> Result<Built> {
+        console::note(format_args!(
+            "timing: building with {what} in a scratch folder"
+        ));
+        let fill = |tree: &Path| {
+            copy::make(&self.root, tree, started)?;
+            let Change::Edit(edit) = change else {
+                return Ok(());
+            };
+            let path = tree.join(&edit.path);
+            let edited = fix::apply_edit(&fs_err::read(&path)?, edit)
+                .with_context(|| format!("{} has changed", edit.path))?;
+            // It may be a link into the user's tree.
+            fs_err::remove_file(&path)?;
+            Ok(fs_err::write(path, edited)?)
+        };
+        let lead = match change {
+            Change::Edit(_) => Vec::new(),
+            // ccache does not see that variable.
+            Change::NvccFlag(flag) => vec![
+                "sh",
+                "-c",
+                r#"CCACHE_DISABLE=1 NVCC_APPEND_FLAGS="$NVCC_APPEND_FLAGS $0" exec "$@""#,
+                flag,
+            ],
+        };
+        let build = Vec::from_iter(
+            lead.into_iter()
+                .map(OsString::from)
+                .chain(request.build.iter().cloned()),
+        );
+        let built = Scratch::new("a fix", &self.root, request)?.build(
+            &Request {
+                build: &build,
+                ..*request
+            },
+            fill,
+            String::new,
+        )?;
+        match built
+            .measured
+            .measurement
+            .diagnostics
+            .iter()
+            .find(|found| found.is(Code::BuildFailed))
+        {
+            Some(failure) => bail!(
+                "in a copy of the files that git does not ignore, {}",
+                failure.message
+            ),
+            None => Ok(built),
+        }
+    }
+}
+
+pub fn untimed(report: &mut Report, error: &anyhow::Error) {
+    let message = format!("No kernel was timed, so the figures alone decide: {error:#}.");
+    report.diagnostics.push(Code::Untimed.says(message));
+}
+
+/// What is worth timing, the recommended first. Each has the place of its findings, and of its fix in each.
+fn changes(
+    report: &Report,
+    has_run: impl Fn(&Finding) -> bool,
+) -> Vec<(Change, Vec<(usize, usize)>)> {
+    let change = |fix: &Fix| match &fix.edit {
+        _ if !fix.recommended && fix.status != FixStatus::Verified => None,
+        Some(edit) => Some(Change::Edit(edit.clone())),
+        None => (fix.kind == FixKind::Maxrregcount && fix.text.starts_with("-maxrregcount="))
+            .then(|| Change::NvccFlag(fix.text.clone())),
+    };
+    let findings = report
+        .findings
+        .iter()
+        .enumerate()
+        .filter(|(_, finding)| timing::is_about_speed(finding) && has_run(finding));
+    let mut fixes = Vec::from_iter(findings.flat_map(|(at, finding)| {
+        finding
+            .fixes
+            .iter()
+            .enumerate()
+            .map(move |(nth, fix)| (at, nth, fix))
+    }));
+    fixes.sort_by_key(|(.., fix)| !fix.recommended);
+    let mut changes: Vec<(Change, Vec<(usize, usize)>)> = Vec::new();
+    for (change, place) in fixes
+        .into_iter()
+        .filter_map(|(at, nth, fix)| Some((change(fix)?, (at, nth))))
+    {
+        match changes.iter().position(|(known, _)| *known == change) {
+            Some(at) => changes[at].1.push(place),
+            None if changes.len() <= MOST_FIXES => changes.push((change, vec![place])),
+            None => {}
+        }
+    }
+    changes
+}
