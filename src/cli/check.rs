@@ -49,7 +49,7 @@ pub struct Args {
     #[command(flatten)]
     pub fixes: fixes::Options,
     #[command(flatten)]
-    pub time: time::Options,
+    pub time: time::Timing,
     /// The `-C` that this run was started with.
     #[arg(skip)]
     pub directory: Option<PathBuf>,
@@ -187,6 +187,7 @@ pub fn run(args: &Args) -> Result<u8> {
     };
     fix::replay(run, &needs, args.fixes.budget(), &mut report);
     if let Some(timer) = running {
+        let request = args.source.request(&args.coverage, &workspace);
         timer.judge_fixes(&mut report, &measured.measurement, &request, started);
     }
     let listing = Listing {

@@ -12,7 +12,7 @@ use super::judge;
 use super::rules::Run;
 use crate::config::gate_files::GateFiles;
 use crate::model::{
-    Accepted, Code, Diagnostic, Finding, Level, Measurement, Report, Rule, Scope, Shard, Verdict,
+    Accepted, Code, Diagnostic, Finding, Measurement, Report, Rule, Scope, Shard, Verdict,
 };
 use crate::target::names;
 

@@ -26,7 +26,7 @@ const ROUNDS: usize = 5;
 const MOST_FIXES: usize = 4;
 
 #[derive(clap::Args, Clone, Debug, Default)]
-pub struct Options {
+pub struct Timing {
     /// With a GPU: run this shell command to time the kernels, against --base and with each fix
     #[arg(long, value_name = "CMD", requires = "build")]
     pub time: Option<String>,
@@ -55,7 +55,7 @@ enum Change {
 impl<'a> Timer<'a> {
     /// Runs the command once, which also warms the GPU. `None` where nothing is to be timed.
     pub fn start(
-        options: &'a Options,
+        options: &'a Timing,
         root: &Path,
         request: &Request,
         measured: &Measured,
