@@ -39,4 +39,5 @@ mod policies;
 mod running;
 mod snapshots;
 mod support;
+mod timing;
 mod toolkits;

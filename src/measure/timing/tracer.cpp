@@ -8,17 +8,16 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <fstream>
 #include <mutex>
 #include <string>
-#include <thread>
 #include <unordered_map>
 
 namespace {
 
-constexpr size_t buffer_bytes = 1 << 20;
+constexpr size_t buffer_bytes = 1 << 17;
 constexpr size_t most_launches_per_kernel = 20000;
-constexpr useconds_t flush_interval = 50000;
 
 struct Kernel {
   size_t id, launches;
@@ -27,11 +26,11 @@ struct Kernel {
 // Never destroyed, since records arrive while the process exits.
 struct State {
   std::FILE *out = nullptr;
-  std::mutex writing, flushing;
+  std::mutex writing;
   std::unordered_map<std::string, Kernel> kernels;
   std::string tree;
   pid_t process = getpid();
-  bool is_from_tree = false, has_ended = false;
+  bool is_from_tree = false;
 } *state;
 
 // Whether the process has mapped a program or a library of the build.
@@ -77,22 +76,30 @@ void CUPTIAPI take_buffer(CUcontext, uint32_t, uint8_t *buffer, size_t, size_t u
   std::free(buffer);
 }
 
-// A process can end without its exit handlers, as those of Python's multiprocessing do.
-void keep_flushing() {
-  for (;;) {
-    usleep(flush_interval);
-    std::lock_guard<std::mutex> guard(state->flushing);
-    if (state->has_ended) return;
-    cuptiActivityFlushAll(0);
+// A process can end without its exit handlers, as those of Python's multiprocessing do. So finished
+// launches are written whenever it has waited for the GPU.
+void CUPTIAPI after_waiting(void *, CUpti_CallbackDomain, CUpti_CallbackId, const void *call) {
+  thread_local bool is_flushing = false;
+  if (is_flushing || static_cast<const CUpti_CallbackData *>(call)->callbackSite != CUPTI_API_EXIT) return;
+  is_flushing = true;
+  cuptiActivityFlushAll(0);
+  is_flushing = false;
+}
+
+void watch_waits() {
+  CUpti_SubscriberHandle subscriber;
+  if (cuptiSubscribe(&subscriber, after_waiting, nullptr) != CUPTI_SUCCESS) return;
+  for (uint32_t id = 1; id < CUPTI_DRIVER_TRACE_CBID_SIZE; id++) {
+    const char *name = nullptr;
+    if (cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) != CUPTI_SUCCESS || !name) continue;
+    if (std::strstr(name, "Synchronize") || std::strstr(name, "cuMemcpyDtoH_v2"))
+      cuptiEnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
   }
 }
 
 void finish() {
   // A forked child has the handler, and no CUDA.
-  if (getpid() != state->process) return;
-  std::lock_guard<std::mutex> guard(state->flushing);
-  state->has_ended = true;
-  cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+  if (getpid() == state->process) cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
 }
 
 }  // namespace
@@ -109,6 +116,6 @@ extern "C" int InitializeInjection() {
   cuptiActivityEnable(CUPTI_ACTIVITY_KIND_DEVICE);
   cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
   std::atexit(finish);
-  std::thread(keep_flushing).detach();
+  watch_waits();
   return 1;
 }
