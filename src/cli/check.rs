@@ -149,6 +149,7 @@ pub fn run(args: &Args) -> Result<u8> {
             &measured.measurement,
             base.as_ref().zip(base_folder.as_ref()),
             &policy,
+            &measured.scope,
         );
     }
     report.baseline_path =

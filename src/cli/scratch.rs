@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use crate::measure::run::Compile;
+use crate::measure::run::process::Signals;
 use crate::measure::{Measured, Request, measure};
 use crate::target::file_type;
 use crate::util::git::{Git, REPOSITORY_VARIABLES};
@@ -37,6 +38,8 @@ pub struct Folder {
     /// Where the build was started.
     pub working: PathBuf,
     _kept: TempDir,
+    /// Dropped after it, so that a signal leaves nothing behind.
+    _signals: Signals,
 }
 
 impl<'a> Scratch<'a> {
@@ -101,6 +104,7 @@ impl<'a> Scratch<'a> {
         fill: impl FnOnce(&Path) -> Result<()>,
         hint: impl FnOnce() -> String,
     ) -> Result<Built> {
+        let signals = Signals::catch();
         let kept = tempfile::Builder::new()
             .prefix("regguard-base-")
             .tempdir()?;
@@ -130,6 +134,7 @@ impl<'a> Scratch<'a> {
                 top,
                 working,
                 _kept: kept,
+                _signals: signals,
             },
         })
     }

@@ -35,11 +35,22 @@ pub fn of_run(run: &Run, policy: &Policy) -> Vec<Finding> {
 
 /// The findings of one name on one architecture.
 pub fn of_group(run: &Run, group: &Group, kind: Kind, policy: &Policy) -> Vec<Finding> {
+    of_group_excusing(run, group, kind, policy, &[])
+}
+
+/// The same where these rules are only notices, so that they hide nothing worse.
+pub fn of_group_excusing(
+    run: &Run,
+    group: &Group,
+    kind: Kind,
+    policy: &Policy,
+    excused: &[Rule],
+) -> Vec<Finding> {
     let mut pairs = group.pairs(run.scope.is_part());
     if kind == Kind::DeviceFunction {
         pairs = functions::reconsider(pairs, group, run);
     }
-    let of_pair = |pair| of_pair(&Paired { run, group, pair }, policy);
+    let of_pair = |pair| of_pair(&Paired { run, group, pair }, policy, excused);
     let mut findings = Vec::from_iter(pairs.into_iter().flat_map(of_pair));
     // Namesakes give several pairs, but a rule reports a kernel once.
     sort(&mut findings);
@@ -61,12 +72,12 @@ pub fn sort(findings: &mut [Finding]) {
     });
 }
 
-fn of_pair(paired: &Paired, policy: &Policy) -> Vec<Finding> {
+fn of_pair(paired: &Paired, policy: &Policy, excused: &[Rule]) -> Vec<Finding> {
     let Paired { run, group, pair } = paired;
     // An entry written for the old name still holds for a renamed kernel.
     let is_renamed = |before: &&Function| pair.after.is_none_or(|after| after.name != before.name);
     let rows = pair.after.into_iter().chain(pair.before.filter(is_renamed));
-    let settings = policy.settings(rows, &run.scope.variant);
+    let settings = policy.settings(rows, &run.scope.variant).excusing(excused);
     let library_churn = run.library_changed
         && (pair.after.or(pair.before))
             .is_some_and(|row| names::is_library(&row.name, row.symbol.as_deref()));

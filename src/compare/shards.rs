@@ -120,12 +120,16 @@ fn absorb(whole: &mut Report, part: Report) {
     }
 }
 
+/// Of two jobs' findings about one kernel, the worse stands: one of them may have timed it.
 fn add_new(findings: &mut Vec<Finding>, more: Vec<Finding>) {
-    let known: HashSet<_> = findings.iter().map(Finding::key).collect();
-    findings.extend(
-        more.into_iter()
-            .filter(|finding| !known.contains(&finding.key())),
-    );
+    let known: HashMap<_, usize> = findings.iter().map(Finding::key).zip(0..).collect();
+    for finding in more {
+        match known.get(&finding.key()).copied() {
+            Some(at) if finding.level < findings[at].level => findings[at] = finding,
+            Some(_) => {}
+            None => findings.push(finding),
+        }
+    }
 }
 
 /// Only the whole build shows a missing kernel or a rename. The jobs had the source, so their

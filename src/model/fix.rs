@@ -72,7 +72,7 @@ impl Fix {
     pub fn standing(&self) -> &'static str {
         match self.status {
             FixStatus::Rejected if self.recommended => "trade-off",
-            FixStatus::Verified if self.is_useless() => "no faster",
+            FixStatus::Verified if !self.is_offered() => "no faster",
             status => status.as_str(),
         }
     }

@@ -14,7 +14,7 @@ pub type Trace = HashMap<(Text, u32), Ran>;
 pub struct Ran {
     /// More than one where namesakes ran.
     pub registers: BTreeSet<u32>,
-    /// It ran in a process that had no program or library of the build.
+    /// It ran in a process that had no program or library of its build, or one of the other build.
     pub is_foreign: bool,
     /// Nanoseconds, in the order of the launches.
     pub times: BTreeMap<Shape, Vec<u64>>,

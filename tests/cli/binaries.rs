@@ -184,7 +184,7 @@ fn a_launch_bound_decides_the_verdict_from_a_run_and_from_a_saved_log() {
     shop.run("update build.log").exits(0);
     assert!(
         shop.read(BASELINE)
-            .contains("{registers: 40, launch_bound: 1024}")
+            .contains("{registers: 40, launch_bound: 1024")
     );
 }
 

@@ -69,16 +69,15 @@ fn whole_cycle(project: &Project, build: &str) {
         .strip_prefix("regguard ")
         .unwrap()
         .to_owned();
-    project
-        .run(&accept)
-        .exits(0)
-        .says("~ accelerate sm_80: {registers: 55} → {registers: 72}");
+    project.run(&accept).exits(0).says(
+        "~ accelerate sm_80: {registers: 56, launches: [1024]} → {registers: 71, launches: [1024]}",
+    );
     run("check").exits(0);
 }
 
 #[test]
 fn a_direct_nvcc_command() {
-    whole_cycle(&example(), "nvcc -cubin -arch=sm_80 forces.cu");
+    whole_cycle(&example(), "nvcc -c -arch=sm_80 forces.cu");
 }
 
 #[test]
@@ -170,6 +169,7 @@ fn the_baseline_is_the_same_from_any_folder_and_output_kind() {
             .collect()
     };
     let first = baseline("-c -arch=sm_80");
+    assert_eq!(baseline("-c -arch=sm_80"), first);
     let expected = [
         "(anonymous namespace)::hidden",
         "each<inner(float*)::{lambda(int)#1}>",
@@ -177,8 +177,12 @@ fn the_baseline_is_the_same_from_any_folder_and_output_kind() {
         "map<&square(float)>",
     ];
     assert_eq!(names(&first), expected.map(|name| format!("\"{name}\"")));
-    assert_eq!(baseline("-cubin -arch=sm_80"), first);
-    assert_eq!(baseline("-fatbin -arch=sm_80"), first);
+    // Only an object has the host code that launches them.
+    let unlaunched = regex::Regex::new(r", launches: \[.*?\]")
+        .unwrap()
+        .replace_all(&first, "");
+    assert_eq!(baseline("-cubin -arch=sm_80"), unlaunched);
+    assert_eq!(baseline("-fatbin -arch=sm_80"), unlaunched);
     let more =
         "-fatbin -rdc=true -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90";
     assert_eq!(names(&baseline(more)), names(&first));

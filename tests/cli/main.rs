@@ -39,5 +39,6 @@ mod policies;
 mod running;
 mod snapshots;
 mod support;
+#[cfg(target_os = "linux")]
 mod timing;
 mod toolkits;

@@ -205,7 +205,19 @@ fn a_baseline_is_not_timed_but_gets_its_fixes_timed_and_keeps_no_launch_that_ran
         ".regguard/policy.yml",
         "kernels: [{match: '{roomy,busier,unused}', rules: {occupancy: off}}]",
     );
-    let run = check(&project, &replaying(&outside), BUILD).exits(1);
+    // A scratch build must not write through this.
+    std::os::unix::fs::symlink(
+        outside.write("out/keep", "").path("out"),
+        project.path("out"),
+    )
+    .unwrap();
+    let run = check(
+        &project,
+        &replaying(&outside),
+        &format!("sh -c 'mkdir -p out && pwd >> out/keep && {BUILD}'"),
+    )
+    .exits(1);
+    assert_eq!(outside.read("out/keep").lines().count(), 1);
     assert_eq!(outline(&run)[0], "crowded occupancy error");
     assert!(untimed(&run).contains("give --base"), "{run}");
     assert!(

@@ -12,7 +12,8 @@ use crate::util::git::Git;
 const CONFIGURED: [&str; 2] = ["CMakeCache.txt", "meson-info"];
 
 /// Leaves out what git ignores, build folders, and the binaries and files newer than `started` that git
-/// does not track.
+/// does not track. A link that leads out of the copy would let the build write there: a file is copied in its
+/// place, and a folder left out.
 pub fn make(root: &Path, tree: &Path, started: SystemTime) -> Result<()> {
     let is_configured = |folder: &Path| CONFIGURED.iter().any(|name| folder.join(name).exists());
     ensure!(
@@ -46,7 +47,12 @@ pub fn make(root: &Path, tree: &Path, started: SystemTime) -> Result<()> {
         fs_err::create_dir_all(copy.parent().unwrap_or(tree))?;
         match path.read_link() {
             #[cfg(unix)]
-            Ok(target) => fs_err::os::unix::fs::symlink(target, copy)?,
+            Ok(target)
+                if target.is_relative()
+                    && path.canonicalize().is_ok_and(|real| real.starts_with(root)) =>
+            {
+                fs_err::os::unix::fs::symlink(target, copy)?
+            }
             _ if path.is_file() => drop(fs_err::copy(path, copy)?),
             _ => {}
         }

@@ -16,7 +16,7 @@ use crate::fix;
 use crate::measure::timing::Stopwatch;
 use crate::measure::{Measured, Request};
 use crate::model::{
-    Code, Finding, Fix, FixKind, FixStatus, Measurement, Report, SourceEdit, Trace, Verdict,
+    Code, Finding, Fix, FixKind, FixStatus, Measurement, Report, Scope, SourceEdit, Trace, Verdict,
 };
 use crate::util::console;
 
@@ -69,7 +69,7 @@ impl<'a> Timer<'a> {
             let stopwatch = Stopwatch::new(command, limit, &measured.compiles, request.cuda)?;
             let (root, here) = (root.canonicalize()?, std::env::current_dir()?);
             console::note("timing: a first run");
-            let first = stopwatch.run(&here, &root)?;
+            let first = stopwatch.run(&here, &root, None)?;
             Ok(Self {
                 stopwatch,
                 root,
@@ -90,10 +90,10 @@ impl<'a> Timer<'a> {
             ));
             for side in [1 - round % 2, round % 2] {
                 traces[side].push(match side {
-                    0 => self.stopwatch.run(&self.here, &self.root)?,
+                    0 => self.stopwatch.run(&self.here, &self.root, None)?,
                     _ => self
                         .stopwatch
-                        .run(&other.working, &other.top)
+                        .run(&other.working, &other.top, Some(&self.root))
                         .with_context(|| format!("in the build of {what}"))?,
                 });
             }
@@ -108,6 +108,7 @@ impl<'a> Timer<'a> {
         new: &Measurement,
         base: Option<(&Measurement, &Folder)>,
         policy: &Policy,
+        scope: &Scope,
     ) {
         let Some((measurement, folder)) = base else {
             if report.findings.iter().any(timing::is_about_speed) {
@@ -128,6 +129,7 @@ impl<'a> Timer<'a> {
                     rounds: &own,
                 },
                 policy,
+                scope,
             ),
             Err(error) => untimed(report, &error),
         }
@@ -256,7 +258,7 @@ fn changes(
         .findings
         .iter()
         .enumerate()
-        .filter(|(_, finding)| timing::is_about_speed(finding) && has_run(finding));
+        .filter(|(_, finding)| has_run(finding));
     let mut fixes = Vec::from_iter(findings.flat_map(|(at, finding)| {
         finding
             .fixes
@@ -264,7 +266,8 @@ fn changes(
             .enumerate()
             .map(move |(nth, fix)| (at, nth, fix))
     }));
-    fixes.sort_by_key(|(.., fix)| !fix.recommended);
+    let is_about_speed = |at: usize| timing::is_about_speed(&report.findings[at]);
+    fixes.sort_by_key(|&(at, _, fix)| (!is_about_speed(at), !fix.recommended));
     let mut changes: Vec<(Change, Vec<(usize, usize)>)> = Vec::new();
     for (change, place) in fixes
         .into_iter()
@@ -272,7 +275,9 @@ fn changes(
     {
         match changes.iter().position(|(known, _)| *known == change) {
             Some(at) => changes[at].1.push(place),
-            None if changes.len() <= MOST_FIXES => changes.push((change, vec![place])),
+            None if is_about_speed(place.0) && changes.len() <= MOST_FIXES => {
+                changes.push((change, vec![place]))
+            }
             None => {}
         }
     }

@@ -1,21 +1,24 @@
 //! What times on a GPU change in a report. They settle only what was measured.
 
+mod fixes;
 mod ratio;
 #[cfg(test)]
 mod tests;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::{findings, pairing};
+use super::findings;
+use super::rules::Run;
 use crate::config::policy::Policy;
 use crate::model::{
-    BlockOrigin, Code, Evidence, Extent, Finding, Fix, FixStatus, Function, Launch, Launches,
-    Level, Measurement, Report, Rule, Text, Timed, Trace,
+    BlockOrigin, Code, Evidence, Finding, Function, Kind, Launch, Launches, Level, Measurement,
+    Report, Rule, Scope, Shape, Text, Timed, Trace,
 };
 use crate::target::{self, names};
 use crate::util::words::some_of;
+pub use fixes::judge_fix;
 use ratio::{Doubt, Runs};
 
 /// A build, and a trace of it for each round.
@@ -33,14 +36,23 @@ impl<'a> Side<'a> {
         }
     }
 
-    /// The kernel of a finding.
-    fn row(self, finding: &Finding) -> Result<&'a Function, Doubt> {
-        let named = self.measurement.kernels_named(&finding.name).iter();
-        match Vec::from_iter(named.filter(|row| row.arch == finding.arch))[..] {
-            [only] => Ok(only),
-            [] => Err(Doubt::NeverRan),
-            _ => Err(Doubt::Namesakes),
-        }
+    /// The one kernel that can have run under this name.
+    fn row(self, name: &str, arch: &Option<Text>) -> Result<&'a Function, Doubt> {
+        let named = self.measurement.kernels_named(name);
+        let row = named
+            .iter()
+            .find(|row| row.arch == *arch)
+            .ok_or(Doubt::NeverRan)?;
+        // A GPU can run the code of `sm_90` or of `sm_90a`.
+        let is_alike = |other: &&Function| {
+            other.arch == row.arch
+                || ratio::generation(other) == ratio::generation(row)
+                    && other.figures.registers == row.figures.registers
+        };
+        // Copies of a template are one kernel. Others may be different ones with the same figures.
+        let is_one =
+            named.iter().filter(is_alike).count() == 1 && (row.copies == 1 || name.contains('<'));
+        is_one.then_some(row).ok_or(Doubt::Namesakes)
     }
 }
 
@@ -55,15 +67,15 @@ pub fn has_run(finding: &Finding, measurement: &Measurement, trace: &Trace) -> b
         measurement,
         rounds: &[],
     };
-    side.row(finding)
+    side.row(&finding.name, &finding.arch)
         .and_then(|row| ratio::find(row, trace))
         .is_ok()
 }
 
-/// Adds the launches that ran: of each block size, the one with the most shared memory.
+/// Adds the launches that ran to those that the host code shows: of each block size, the one with the most shared memory.
 pub fn join_launches(measurement: &mut Measurement, trace: &Trace) {
     for row in &mut measurement.kernels {
-        let Ok(ran) = ratio::find(row, trace) else {
+        let (Ok(ran), Some(found)) = (ratio::find(row, trace), row.launches.as_deref()) else {
             continue;
         };
         let mut largest: BTreeMap<u32, u32> = BTreeMap::new();
@@ -71,110 +83,134 @@ pub fn join_launches(measurement: &mut Measurement, trace: &Trace) {
             let bytes = largest.entry(shape.threads()).or_default();
             *bytes = shape.dynamic_shared.max(*bytes);
         }
-        let found = row.launches.as_deref();
+
         let seen = largest
             .into_iter()
             .map(|(threads, bytes)| Launch::new(threads, Some(bytes), BlockOrigin::RunTime));
-        let mut known =
-            Vec::from_iter(seen.filter(|launch| found.is_none_or(|found| !found.has(launch))));
-        known.extend(found.iter().flat_map(|found| found.known()).cloned());
-        row.launches = Some(Arc::new(Launches::new(
-            known,
-            found.map_or(Extent::Some, |found| found.extent),
-        )));
+        let mut known = Vec::from_iter(seen.filter(|launch| !found.has(launch)));
+        known.extend(found.known().iter().cloned());
+        row.launches = Some(Arc::new(Launches::new(known, found.extent)));
     }
 }
 
 /// Settles the findings of `report` by the times of the `new` build against the `base` commit's.
-pub fn judge(report: &mut Report, base: Side, new: Side, policy: &Policy) {
-    let groups = pairing::groups(&base.measurement.kernels, &new.measurement.kernels, false);
-    let pairs = groups
-        .iter()
-        .filter_map(|group| match (group.before, group.after) {
-            ([old], [row]) => Some((old, row, ratio::compare(base.runs(old), new.runs(row)))),
-            _ => None,
-        });
-    let pairs = Vec::from_iter(pairs);
-    let by_name: HashMap<_, _> = pairs
-        .iter()
-        .map(|(old, row, timed)| ((&row.name, &row.arch), (*old, *timed)))
-        .collect();
-    let mut doubts = Doubts::default();
-    for finding in report
-        .findings
-        .iter_mut()
-        .filter(|finding| is_about_speed(finding))
-    {
-        let settled = || {
-            let row = new.row(finding)?;
-            let &(old, timed) = by_name
-                .get(&(&row.name, &row.arch))
-                .ok_or(Doubt::NoKernelBefore)?;
-            // A finding against the baseline may be older than the base commit.
-            let is_its_past = finding
-                .before
-                .is_some_and(|before| before.figures.agrees_with(&old.figures));
-            is_its_past.then_some(()).ok_or(Doubt::NoKernelBefore)?;
-            match timed? {
-                timed if timed.is_slower() => Ok(timed),
-                timed if !timed.is_no_slower() => Err(Doubt::Noise),
-                timed => ran_its_block(finding, new.runs(row)).map(|()| timed),
-            }
-        };
-        match settled() {
-            Ok(timed) => settle(finding, timed),
-            Err(doubt) => doubts.add(doubt, finding),
-        }
+pub fn judge(report: &mut Report, base: Side, new: Side, policy: &Policy, scope: &Scope) {
+    let run = Run::new(Some(base.measurement), new.measurement, scope);
+    let mut by_kernel: HashMap<_, Vec<Finding>> = HashMap::new();
+    for finding in std::mem::take(&mut report.findings) {
+        by_kernel
+            .entry((finding.name.clone(), finding.arch.clone()))
+            .or_default()
+            .push(finding);
     }
-    let is_explained =
-        |finding: &&Finding| finding.time_ratio.is_some() && finding.level <= Level::Warning;
-    let explained: HashSet<_> = report
-        .findings
-        .iter()
-        .filter(is_explained)
-        .map(|finding| (finding.name.clone(), finding.arch.clone()))
-        .collect();
-    for (old, row, timed) in pairs {
-        let timed = timed.ok().filter(|timed| {
-            timed.is_slower() && !explained.contains(&(row.name.clone(), row.arch.clone()))
+    let mut doubts = Doubts::default();
+    for group in &run.kernels {
+        let Some(row) = group.after.first() else {
+            continue;
+        };
+        let mut found = by_kernel
+            .remove(&(row.name.clone(), row.arch.clone()))
+            .unwrap_or_default();
+        let old = group.before.first().ok_or(Doubt::NoKernelBefore);
+        let runs = old.and_then(|old| {
+            Ok((
+                base.runs(base.row(&old.name, &old.arch)?),
+                new.runs(new.row(&row.name, &row.arch)?),
+            ))
         });
-        let finding = timed.and_then(|timed| slower(old, row, timed, policy, &report.variant));
-        report.findings.extend(finding);
+        for finding in found.iter_mut().filter(|finding| is_about_speed(finding)) {
+            match runs.and_then(|(old, new)| verdict(finding, old, new)) {
+                Ok(timed) => settle(finding, timed),
+                Err(doubt) => doubts.add(doubt, finding),
+            }
+        }
+        let is_excused = |finding: &&Finding| {
+            finding
+                .evidence
+                .timed
+                .is_some_and(|timed| !timed.is_slower())
+        };
+        let excused = Vec::from_iter(found.iter().filter(is_excused).map(|finding| finding.rule));
+        if !excused.is_empty() {
+            let mut uncovered =
+                findings::of_group_excusing(&run, group, Kind::Kernel, policy, &excused);
+            uncovered.retain(|hidden| {
+                hidden.level <= Level::Warning
+                    && found.iter().all(|shown| shown.rule != hidden.rule)
+            });
+            found.extend(uncovered);
+        }
+        let slower = runs.ok().and_then(|(old, new)| {
+            let timed = ratio::compare(old, new)
+                .ok()
+                .filter(|timed| timed.is_slower())?;
+            slower(old.row, new.row, timed, policy, &scope.variant)
+        });
+        let is_news = |slower: &Finding| {
+            found
+                .iter()
+                .all(|other| other.time_ratio.is_none() || other.level > slower.level)
+        };
+        report.findings.extend(slower.filter(is_news));
+        report.findings.extend(found);
+    }
+    for finding in by_kernel.into_values().flatten() {
+        if is_about_speed(&finding) {
+            doubts.add(Doubt::NoKernel, &finding);
+        }
+        report.findings.push(finding);
     }
     doubts.report("The figures alone decide", report);
     findings::sort(&mut report.findings);
-    report.findings.sort_by_key(|finding| {
-        (
-            finding.level,
-            Reverse(
-                finding
-                    .evidence
-                    .timed
-                    .filter(|timed| timed.is_slower())
-                    .map(Timed::lost),
-            ),
-        )
-    });
+    let lost = |finding: &Finding| {
+        finding
+            .evidence
+            .timed
+            .filter(|timed| timed.is_slower())
+            .map(Timed::lost)
+    };
+    report
+        .findings
+        .sort_by_key(|finding| (finding.level, Reverse(lost(finding))));
     report.renew_verdict();
 }
 
-/// A launch bound is only the largest block that there may be.
-fn ran_its_block(finding: &Finding, runs: Runs) -> Result<(), Doubt> {
-    let judged = finding
+/// The times that show a kernel to be slower, or to be no slower at any of its block sizes.
+fn verdict(finding: &Finding, old: Runs, new: Runs) -> Result<Timed, Doubt> {
+    // A finding against the baseline may be older than the base commit.
+    let is_its_past = finding
+        .before
+        .is_some_and(|before| before.figures.agrees_with(&old.row.figures));
+    is_its_past.then_some(()).ok_or(Doubt::NoKernelBefore)?;
+    let whole = ratio::compare(old, new)?;
+    if whole.is_slower() {
+        return Ok(whole);
+    }
+    let of_policy = finding
         .after
-        .filter(|after| after.block_origin != Some(BlockOrigin::LaunchBound));
-    let Some(threads) = judged.and_then(|after| after.block_size) else {
-        return Ok(());
-    };
-    let mut shapes = runs
+        .filter(|after| after.block_origin == Some(BlockOrigin::Policy));
+    let launches = new
+        .row
+        .launches
+        .iter()
+        .flat_map(|launches| launches.known());
+    let ran = new
         .rounds
         .iter()
-        .flat_map(|trace| ratio::find(runs.row, trace))
+        .flat_map(|trace| ratio::find(new.row, trace))
         .flat_map(|ran| ran.times.keys());
-    shapes
-        .any(|shape| shape.threads() == threads)
-        .then_some(())
-        .ok_or(Doubt::OtherBlock)
+    let sizes = launches
+        .map(|launch| launch.threads)
+        .chain(of_policy.and_then(|after| after.block_size));
+    let mut is_whole = true;
+    for threads in BTreeSet::from_iter(sizes.chain(ran.map(Shape::threads))) {
+        match ratio::compare_some(old, new, |shape| shape.threads() == threads) {
+            Ok(timed) if timed.is_slower() => return Ok(timed),
+            timed => is_whole &= timed.is_ok(),
+        }
+    }
+    is_whole.then_some(()).ok_or(Doubt::OtherBlock)?;
+    whole.is_no_slower().then_some(whole).ok_or(Doubt::Noise)
 }
 
 fn settle(finding: &mut Finding, timed: Timed) {
@@ -218,56 +254,6 @@ fn slower(
             .then(|| findings::waiver(row, [Rule::Slower].into_iter())),
         ..Finding::new(Rule::Slower, setting.level, row.name.clone(), evidence)
     })
-}
-
-/// Gives the fixes that were built as `fixed` their times against the `new` build's. `fixes` has the
-/// place of each one's finding, and its own there.
-pub fn judge_fix(report: &mut Report, fixes: &[(usize, usize)], new: Side, fixed: Side) {
-    let mut doubts = Doubts::default();
-    for &(at, nth) in fixes {
-        let finding = &mut report.findings[at];
-        let settled = || {
-            let predicted = |row: &&Function| {
-                finding.fixes[nth]
-                    .result
-                    .is_some_and(|result| result.figures.agrees_with(&row.figures))
-            };
-            let row = Some(fixed.row(finding)?)
-                .filter(predicted)
-                .ok_or(Doubt::OtherCode)?;
-            let timed = ratio::compare(new.runs(new.row(finding)?), fixed.runs(row))?;
-            (timed.is_faster() || timed.is_no_faster())
-                .then_some(timed)
-                .ok_or(Doubt::Noise)
-        };
-        match settled() {
-            Ok(timed) => settle_fix(&mut finding.fixes, nth, timed),
-            Err(doubt) => doubts.add(doubt, finding),
-        }
-    }
-    doubts.report("A fix was not timed", report);
-}
-
-/// Of the fixes that help, the first stays or becomes the recommended one.
-fn settle_fix(fixes: &mut [Fix], nth: usize, timed: Timed) {
-    let has_recommended = fixes.iter().any(|fix| fix.recommended);
-    let fix = &mut fixes[nth];
-    fix.time_ratio = Some(timed.ratio);
-    let verdict = if timed.is_faster() {
-        // An alternative to another edit has none of its own.
-        fix.recommended |= !has_recommended
-            && fix.status == FixStatus::Verified
-            && fix.edit.is_some() == fix.patch.is_some();
-        ""
-    } else {
-        (fix.recommended, fix.edit, fix.patch, fix.build_line) = (false, None, None, None);
-        ", so it does not help"
-    };
-    let note = fix.note.take().unwrap_or_default();
-    fix.note = Some(format!(
-        "Timed: with it the kernel takes {} times as long{verdict}. {note}",
-        timed.ratio
-    ));
 }
 
 /// The kernels that were not settled, by the reason.

@@ -7,7 +7,7 @@ use crate::target::names;
 
 /// The driver gives a kernel no fewer registers than this.
 const FEWEST_REGISTERS: u32 = 16;
-/// The share of a kernel's time in the new build that the matching launches must have.
+/// The share of a kernel's time in each run that the matching launches must have.
 const LEAST_MATCHED: f64 = 0.9;
 
 /// Why a kernel has no ratio.
@@ -19,6 +19,7 @@ pub enum Doubt {
     OtherLaunches,
     OtherBlock,
     Namesakes,
+    NoKernel,
     NoKernelBefore,
     Noise,
 }
@@ -32,11 +33,16 @@ impl Doubt {
             Self::OtherCode => {
                 "what ran cannot be shown to be what was built; let the command run the build's own files, by relative paths"
             }
-            Self::OtherLaunches => "the two builds launch it with other grids or blocks",
-            Self::OtherBlock => "it did not run with the block size of its finding",
+            Self::OtherLaunches => {
+                "the two builds launch it with other grids or blocks, or not as often"
+            }
+            Self::OtherBlock => "it did not run with each of its known block sizes",
             Self::Namesakes => "several kernels have its name",
+            Self::NoKernel => "a device function has no time of its own",
             Self::NoKernelBefore => "the base commit has no kernel with its old figures",
-            Self::Noise => "the runs differ too much to tell; use an idle GPU, or more launches",
+            Self::Noise => {
+                "the runs differ too much to tell, or its launches are too short; use an idle GPU, or a larger problem"
+            }
         }
     }
 }
@@ -49,7 +55,7 @@ pub struct Runs<'a> {
 }
 
 /// The `90` of `sm_90a`.
-fn generation(row: &Function) -> Option<u32> {
+pub fn generation(row: &Function) -> Option<u32> {
     let arch = row.arch.as_deref()?.strip_prefix("sm_")?;
     arch.trim_end_matches(char::is_alphabetic).parse().ok()
 }
@@ -95,8 +101,17 @@ impl<'a> Runs<'a> {
 }
 
 pub fn compare(old: Runs, new: Runs) -> Result<Timed, Doubt> {
+    compare_some(old, new, |_| true)
+}
+
+/// The same for the launches of some shapes alone.
+pub fn compare_some(
+    old: Runs,
+    new: Runs,
+    is_wanted: impl Fn(&Shape) -> bool,
+) -> Result<Timed, Doubt> {
     let (after, before) = (new.each()?, old.each()?);
-    let all = || before.iter().chain(&after);
+    let all = || before.iter().chain(&after).copied();
     // The registers prove which build ran, unless both have the same.
     if old.row.figures.registers == new.row.figures.registers && all().any(|ran| ran.is_foreign) {
         return Err(Doubt::OtherCode);
@@ -108,36 +123,33 @@ pub fn compare(old: Runs, new: Runs) -> Result<Timed, Doubt> {
             .min()
             .unwrap_or(0)
     };
-    let shapes = after.first().ok_or(Doubt::NeverRan)?.times.keys();
+    let shapes = after
+        .first()
+        .ok_or(Doubt::NeverRan)?
+        .times
+        .keys()
+        .filter(|shape| is_wanted(shape));
     let matched: BTreeMap<&Shape, usize> = shapes
         .map(|shape| (shape, count(shape)))
         .filter(|(_, count)| *count > 0)
         .collect();
     let sum = |times: &[u64]| times.iter().map(|&time| time as f64).sum::<f64>();
-    let share = |ran: &Ran| {
-        let of_shapes = ran
-            .times
-            .iter()
-            .filter(|(shape, _)| matched.contains_key(shape));
-        of_shapes.map(|(_, times)| sum(times)).sum::<f64>()
-            / ran.times.values().map(|times| sum(times)).sum::<f64>()
-    };
     let total = |ran: &Ran| {
         matched
             .iter()
             .map(|(shape, &count)| sum(&ran.times[shape][..count]))
             .sum::<f64>()
     };
-    let [old_totals, new_totals] =
-        [&before, &after].map(|side| Vec::from_iter(side.iter().map(|ran| total(ran))));
-    if !after.iter().all(|ran| share(ran) >= LEAST_MATCHED)
-        || old_totals
-            .iter()
-            .chain(&new_totals)
-            .any(|&total| total <= 0.0)
-    {
+    let is_matched = |ran: &Ran| {
+        let wanted = ran.times.iter().filter(|(shape, _)| is_wanted(shape));
+        total(ran) > 0.0
+            && total(ran) >= LEAST_MATCHED * wanted.map(|(_, times)| sum(times)).sum::<f64>()
+    };
+    if !all().all(is_matched) {
         return Err(Doubt::OtherLaunches);
     }
+    let [old_totals, new_totals] =
+        [&before, &after].map(|side| Vec::from_iter(side.iter().map(|ran| total(ran))));
     let ratios = Vec::from_iter(
         new_totals
             .iter()

@@ -92,3 +92,148 @@ fn what_ran_must_be_what_was_built_and_launched_alike() {
         Some(Doubt::OtherGpu)
     );
 }
+
+#[test]
+fn launches_that_only_one_build_has_leave_no_ratio() {
+    let warmed_up = rounds(40, [2_000; 5], |ran| {
+        ran.times.values_mut().for_each(|times| times.push(300_000))
+    });
+    assert_eq!(
+        against_steady(40, &warmed_up).err(),
+        Some(Doubt::OtherLaunches)
+    );
+}
+
+type Times<'a> = &'a [(u32, u64)];
+
+/// A build in which each kernel has its registers, and for each block size its microseconds.
+fn build(kernels: &[(&str, u32, Times)]) -> (Measurement, Vec<Trace>) {
+    let (mut measurement, mut trace) = (Measurement::default(), Trace::new());
+    for &(name, registers, times) in kernels {
+        measurement.kernels.push(Function {
+            name: name.into(),
+            symbol: Some(name.into()),
+            ..row(registers)
+        });
+        let times = times.iter().map(|&(threads, time)| {
+            (
+                Shape {
+                    block: [threads, 1, 1],
+                    ..SHAPE
+                },
+                vec![time * 1000],
+            )
+        });
+        trace.insert(
+            (name.into(), 90),
+            Ran {
+                registers: [registers].into(),
+                is_foreign: false,
+                times: times.collect(),
+            },
+        );
+    }
+    (measurement, vec![trace; 5])
+}
+
+fn side((measurement, rounds): &(Measurement, Vec<Trace>)) -> Side<'_> {
+    Side {
+        measurement,
+        rounds,
+    }
+}
+
+fn judged(
+    old: &(Measurement, Vec<Trace>),
+    new: &(Measurement, Vec<Trace>),
+    policy: &str,
+) -> Report {
+    let (policy, scope) = (Policy::parse(policy, "policy").unwrap(), Scope::default());
+    let mut report = crate::compare::judge(Some(&old.0), &new.0, &policy, &scope);
+    judge(&mut report, side(old), side(new), &policy, &scope);
+    report
+}
+
+#[test]
+fn a_time_excuses_one_rule_at_the_block_sizes_that_ran() {
+    let old = build(&[("k", 32, &[(32, 900), (256, 100)])]);
+    let levels = |new: &_, policy| {
+        Vec::from_iter(
+            judged(&old, new, policy)
+                .findings
+                .iter()
+                .map(|found| format!("{} {}", found.rule, found.level)),
+        )
+    };
+    let same = build(&[("k", 96, &[(32, 900), (256, 100)])]);
+    assert_eq!(levels(&same, "extends: default"), ["occupancy notice"]);
+    assert_eq!(
+        levels(&same, "extends: strict"),
+        ["registers error", "occupancy notice"]
+    );
+    assert_eq!(
+        levels(&same, "kernels: [{match: k, block_size: 512}]"),
+        ["occupancy error"]
+    );
+    // One size gains what the other loses.
+    assert_eq!(
+        levels(
+            &build(&[("k", 96, &[(32, 600), (256, 350)])]),
+            "extends: default"
+        ),
+        ["occupancy error"]
+    );
+    let slower = build(&[("k", 96, &[(32, 2700), (256, 300)])]);
+    assert_eq!(
+        levels(&slower, "rules: {occupancy: warning, slower: error}"),
+        ["slower error", "occupancy warning"]
+    );
+    let mut namesakes = same;
+    namesakes.0.kernels[0].copies = 2;
+    assert_eq!(levels(&namesakes, "extends: default")[0], "occupancy error");
+}
+
+#[test]
+fn a_fix_that_slows_another_kernel_is_rejected() {
+    use crate::model::{Fix, FixKind, FixStatus};
+    let pair = |registers, own, other| {
+        build(&[
+            ("k", registers, &[(256, own)]),
+            ("other", 32, &[(256, other)]),
+        ])
+    };
+    let (old, new) = (pair(32, 100, 100), pair(96, 200, 100));
+    let with_other_at = |time| {
+        let mut report = judged(&old, &new, "extends: default");
+        let result = report.findings[0].before;
+        report.findings[0].fixes.push(Fix {
+            kind: FixKind::Maxrregcount,
+            value: 32,
+            text: String::new(),
+            status: FixStatus::Verified,
+            recommended: true,
+            result,
+            time_ratio: None,
+            note: None,
+            patch: None,
+            edit: None,
+            build_line: None,
+        });
+        judge_fix(
+            &mut report,
+            &[(0, 0)],
+            side(&new),
+            side(&pair(32, 100, time)),
+        );
+        report.findings.remove(0).fixes.remove(0)
+    };
+    assert!(with_other_at(100).recommended);
+    let harmful = with_other_at(500);
+    assert!(
+        !harmful.is_offered()
+            && harmful
+                .note
+                .unwrap()
+                .contains("other takes 5.00 times as long")
+    );
+}

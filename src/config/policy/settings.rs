@@ -54,6 +54,14 @@ impl Settings {
         self.rules[rule as usize] = setting;
     }
 
+    /// As if the policy had these rules at `notice`.
+    pub fn excusing(mut self, rules: &[Rule]) -> Self {
+        for &rule in rules {
+            self.rules[rule as usize].level = Level::Notice;
+        }
+        self
+    }
+
     /// The figures with the block that applies to them, in this launch or in any.
     pub fn standing(
         &self,

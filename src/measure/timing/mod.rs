@@ -40,12 +40,12 @@ impl<'a> Stopwatch<'a> {
         })
     }
 
-    /// Runs the command once in `folder`. `tree` holds the build that it is meant to use.
-    pub fn run(&self, folder: &Path, tree: &Path) -> Result<Trace> {
-        self.trace(folder, tree).map_err(without_gpu)
+    /// Runs the command once in `folder`. `tree` holds the build that it is meant to use, and `other` one that it is not.
+    pub fn run(&self, folder: &Path, tree: &Path, other: Option<&Path>) -> Result<Trace> {
+        self.trace(folder, tree, other).map_err(without_gpu)
     }
 
-    fn trace(&self, folder: &Path, tree: &Path) -> Result<Trace> {
+    fn trace(&self, folder: &Path, tree: &Path, other: Option<&Path>) -> Result<Trace> {
         let signals = Signals::catch();
         let traces = tempfile::Builder::new()
             .prefix("regguard-traces-")
@@ -57,7 +57,8 @@ impl<'a> Stopwatch<'a> {
             .env("PWD", folder)
             .env("CUDA_INJECTION64_PATH", &self.tracer)
             .env("REGGUARD_TRACES", traces.path())
-            .env("REGGUARD_TRACED_TREE", tree);
+            .env("REGGUARD_TRACED_TREE", tree)
+            .envs(other.map(|other| ("REGGUARD_OTHER_TREE", other)));
         for name in REPOSITORY_VARIABLES {
             command.env_remove(name);
         }

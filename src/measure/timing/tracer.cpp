@@ -28,17 +28,22 @@ struct State {
   std::FILE *out = nullptr;
   std::mutex writing;
   std::unordered_map<std::string, Kernel> kernels;
-  std::string tree;
+  std::string tree, other_tree;
   pid_t process = getpid();
-  bool is_from_tree = false;
 } *state;
 
-// Whether the process has mapped a program or a library of the build.
+// Whether the process has mapped a program or a library of this build, and none of the other.
 bool is_from_tree() {
   std::ifstream maps("/proc/self/maps");
-  for (std::string line; !state->is_from_tree && std::getline(maps, line);)
-    state->is_from_tree = line.find(state->tree) != std::string::npos;
-  return state->is_from_tree;
+  bool has_own = false;
+  for (std::string line; std::getline(maps, line);) {
+    if (line.find(state->tree) != std::string::npos)
+      has_own = true;
+    else if (!state->other_tree.empty() && line.find(state->other_tree) != std::string::npos &&
+             line.find("/libcupti") == std::string::npos && line.find("/tracers/") == std::string::npos)
+      return false;
+  }
+  return has_own;
 }
 
 // Later versions of a record only add to its end.
@@ -110,6 +115,7 @@ extern "C" int InitializeInjection() {
   if (state || !folder || !tree) return 1;
   state = new State;
   state->tree = std::string(tree) + "/";
+  if (const char *other = std::getenv("REGGUARD_OTHER_TREE")) state->other_tree = std::string(other) + "/";
   std::string path = std::string(folder) + "/XXXXXX";
   state->out = fdopen(mkstemp(path.data()), "w");
   if (!state->out || cuptiActivityRegisterCallbacks(give_buffer, take_buffer) != CUPTI_SUCCESS) return 1;
