@@ -196,8 +196,16 @@ fn judge_together(
         .filter(is_arrival)
         .map(place)
         .collect();
+    // Times also raise findings, and uncover those that an excused one hid.
+    let timed: HashSet<_> = report
+        .findings
+        .iter()
+        .filter(|finding| finding.time_ratio.is_some())
+        .map(place)
+        .collect();
+    let judged: HashSet<_> = whole.findings.iter().map(Finding::key).collect();
     for finding in &report.findings {
-        if finding.rule == Rule::Slower
+        if timed.contains(&place(finding)) && !judged.contains(&finding.key())
             || finding.rule == Rule::NewKernel && !arrived.contains(&place(finding))
         {
             whole.findings.push(finding.clone());

@@ -48,10 +48,16 @@ pub fn post(
     let Some(first) = suggestions.first() else {
         return Ok(0);
     };
+    let is_timed = suggestions.iter().all(|s| s.fix.time_ratio.is_some());
+    let speed = if is_timed {
+        "It timed them too."
+    } else {
+        SPEED_NOT_MEASURED
+    };
     let review = json!({
         "commit_id": pull.head.sha,
         "event": "COMMENT",
-        "body": format!("regguard compiled each of these changes. {SPEED_NOT_MEASURED}"),
+        "body": format!("regguard compiled each of these changes. {speed}"),
         "comments": suggestions.iter().map(Suggestion::json).collect::<Vec<_>>(),
     });
     repository.client.post(&path("reviews"), &review, || {

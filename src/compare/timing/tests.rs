@@ -194,6 +194,52 @@ fn a_time_excuses_one_rule_at_the_block_sizes_that_ran() {
 }
 
 #[test]
+fn shards_keep_what_their_jobs_timed() {
+    use crate::compare::shards::{JobResult, combine};
+    use crate::config::{baseline, gate_files::GateFiles};
+    use crate::model::{Shard, Verdict};
+    let [old, new] = [32, 96].map(|registers| build(&[("k", registers, &[(256, 100)])]));
+    let together = |policy: &str, is_timed: [bool; 2]| {
+        let job = |(is_timed, index): (bool, u32)| {
+            let untimed = || {
+                crate::compare::judge(
+                    Some(&old.0),
+                    &new.0,
+                    &Policy::parse(policy, "policy").unwrap(),
+                    &Scope::default(),
+                )
+            };
+            let gate_files = GateFiles {
+                baseline_path: "b.yml".into(),
+                baseline: Some(baseline::print(&old.0)),
+                policy_path: None,
+                policy: policy.into(),
+                partial: false,
+            };
+            let report = if is_timed {
+                judged(&old, &new, policy)
+            } else {
+                untimed()
+            };
+            (
+                Some(Shard { index, count: 2 }),
+                Ok(JobResult {
+                    report,
+                    measurement: new.0.clone(),
+                    gate_files,
+                }),
+            )
+        };
+        combine("default", is_timed.into_iter().zip(1..).map(job).collect())
+            .report
+            .verdict
+    };
+    assert_eq!(together("extends: default", [true, true]), Verdict::Pass);
+    assert_eq!(together("extends: default", [true, false]), Verdict::Fail);
+    assert_eq!(together("extends: strict", [true, true]), Verdict::Fail);
+}
+
+#[test]
 fn a_fix_that_slows_another_kernel_is_rejected() {
     use crate::model::{Fix, FixKind, FixStatus};
     let pair = |registers, own, other| {
