@@ -2,7 +2,6 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::options;
 use super::output::Output;
 use crate::report::staircase::Occupancy;
 use crate::target::{self, Load};
@@ -10,17 +9,21 @@ use crate::target::{self, Load};
 const EXAMPLES: &str = "\
 Examples:
   regguard occupancy --arch sm_70 --registers 72
-  regguard occupancy --arch sm_90 --registers 128 --shared 32768 --block-size 256";
+  regguard occupancy --arch sm_90 --registers 128 --shared 32768 --block-size 256
+  regguard occupancy --arch gfx90a --registers 104 --scalar-registers 48";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The architecture, from sm_10 on
-    #[arg(long, value_name = "sm_NN", value_parser = options::arch)]
+    /// The architecture, such as sm_80, gfx90a or gfx1100:wave64
+    #[arg(long, value_name = "ARCH", value_parser = arch)]
     arch: String,
-    /// Registers per thread
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=255))]
+    /// Registers per thread; on AMD, VGPRs and AGPRs together
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     registers: u32,
+    /// AMD's SGPRs per wave; they count before gfx10
+    #[arg(long, value_name = "N")]
+    scalar_registers: Option<u32>,
     /// Shared memory per block, static and dynamic; it counts only with --block-size
     #[arg(long, value_name = "BYTES", default_value_t = 0)]
     shared: u32,
@@ -34,9 +37,17 @@ pub struct Args {
     output: Output,
 }
 
+fn arch(name: &str) -> Result<String> {
+    ensure!(
+        target::is_arch_name(name),
+        "an architecture is written like sm_80, sm_90a or gfx90a"
+    );
+    Ok(name.to_owned())
+}
+
 pub fn run(args: &Args) -> Result<u8> {
     let arch = target::find(&args.arch).with_context(|| {
-        let known: Vec<String> = target::known_archs().collect();
+        let known = target::vendor(Some(&args.arch)).known_archs();
         format!(
             "the limits of {} are not known; these are: {}",
             args.arch,
@@ -54,6 +65,7 @@ pub fn run(args: &Args) -> Result<u8> {
         ..Load::of_registers(args.registers, args.block_size)
     };
     load.figures.barriers = Some(args.barriers);
+    load.figures.scalar_registers = args.scalar_registers;
     let occupancy = Occupancy::new(&args.arch, arch, &load);
     args.output
         .write(|format, out| occupancy.write(format, out))?;

@@ -69,8 +69,8 @@ fn variant(name: &str) -> Result<String> {
 
 pub fn arch(name: &str) -> Result<String> {
     ensure!(
-        target::is_arch_name(name),
-        "an architecture is written like sm_80 or sm_90a"
+        target::is_ptxas_arch(name),
+        "an architecture is written like sm_80 or sm_90a; code for AMD names its own"
     );
     Ok(name.to_owned())
 }

@@ -4,7 +4,7 @@ use crate::compare::rules::{self, Change, Launched, Weight};
 use crate::config::policy::Settings;
 use crate::model::{Figures, Kind, Metric, Rule, Standing, Text};
 use crate::report::sentence::Sentence;
-use crate::target;
+use crate::target::{self, Pin};
 
 /// A kernel or device function of a file that was compiled without and with a fix.
 #[derive(Clone, Debug)]
@@ -17,7 +17,7 @@ pub struct Touched {
     pub baseline: Option<Figures>,
     pub control: Figures,
     pub trial: Figures,
-    /// The minimum blocks, if the fix sets them for this kernel.
+    /// The minimum blocks or waves, if the fix sets them for this kernel.
     pub asked_blocks: Option<u32>,
 }
 
@@ -64,7 +64,7 @@ impl Touched {
             .hit;
         Some((
             hit.weight,
-            Sentence::new(rule, self.kind, &hit.evidence).to_string(),
+            Sentence::new(rule, self.kind, self.arch.as_deref(), &hit.evidence).to_string(),
         ))
     }
 
@@ -92,7 +92,12 @@ impl Touched {
     fn misfit(&self) -> Option<String> {
         let (name, threads) = (self.arch.as_deref()?, self.trial.launch_bound?);
         (!target::find(name)?.has_room_for(self.asked_blocks?, threads)).then(|| {
-            format!("asks for more blocks of {threads} threads than an SM of {name} holds")
+            match target::vendor(Some(name)).pin {
+                Pin::Registers => {
+                    format!("asks for more blocks of {threads} threads than an SM of {name} holds")
+                }
+                Pin::Waves => format!("asks for more waves than a SIMD of {name} holds"),
+            }
         })
     }
 
@@ -111,7 +116,9 @@ impl Touched {
     }
 
     fn failed_launch(&self) -> Option<String> {
-        let (weight, sentence) = self.caused(Rule::Launch)?;
+        let (weight, sentence) = self
+            .caused(Rule::Launch)
+            .or_else(|| self.caused(Rule::LaunchLimit))?;
         (weight != Weight::Inherited).then(|| format!("fails to launch ({sentence})"))
     }
 
@@ -120,24 +127,28 @@ impl Touched {
         // A looser limit may take back the occupancy that the tight one gave.
         let excused = match self.baseline {
             Some(_) => self.fires(Rule::Occupancy, self.baseline).is_none(),
-            None => self.trial.spill_bytes() < self.control.spill_bytes(),
+            None => self.trial.spilled() < self.control.spilled(),
         };
         (!loosens || !excused).then(|| format!("loses occupancy ({message})"))
     }
 
     /// Of the figures that spills raise, or of the others.
     fn over_budget(&self, of_spills: bool) -> Option<String> {
-        let mut metrics =
-            Metric::costs().filter(|metric| metric.applies_to(Kind::DeviceFunction) == of_spills);
+        let mut metrics = Metric::costs().filter(|metric| {
+            (metric.applies_to(Kind::DeviceFunction) || *metric == Metric::SpilledRegisters)
+                == of_spills
+        });
         metrics.find_map(|metric| {
             let (limit, value) = (self.settings.budgets.of(metric)?, metric.of(&self.trial)?);
-            (value > limit && Some(value) > metric.of(&self.control)).then(|| {
-                format!(
-                    "passes its budget ({} {value}{}, where {limit} are allowed)",
-                    metric.label(),
-                    metric.unit()
-                )
-            })
+            (metric.against_budget(value) > limit && Some(value) > metric.of(&self.control)).then(
+                || {
+                    format!(
+                        "passes its budget ({} {value}{}, where {limit} are allowed)",
+                        target::vendor(self.arch.as_deref()).label(metric),
+                        metric.unit()
+                    )
+                },
+            )
         })
     }
 }

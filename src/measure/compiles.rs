@@ -29,6 +29,8 @@ struct Entry {
     /// How often it must have run ptxas. `None` for a compiler that runs it only where there is
     /// device code.
     due: Option<usize>,
+    /// Its compiler prints figures.
+    reports: bool,
     /// It also links, so its output may hold prebuilt libraries.
     links: bool,
     /// A build system ran it to try the compiler, and keeps what it printed.
@@ -69,6 +71,7 @@ impl Entry {
             flags: product.flags(),
             fault: compile.fault,
             due: (compile.family == Family::Nvcc).then(|| runs * sources.len()),
+            reports: compile.family.reports(),
             links: product.links(),
             is_scratch: is_trial || sources.iter().all(|source| !source.exists()),
             sources,
@@ -91,7 +94,8 @@ impl Entry {
         self.fault != Some(Fault::Failed)
             && self.outputs.iter().all(|(path, found)| {
                 let is_whole = matches!(found, Output::MachineCode { .. })
-                    || (*found == Output::Other && self.due == Some(0));
+                    || (*found == Output::Other
+                        && (self.due == Some(0) || !self.reports && Binaries::is_readable(path)));
                 is_whole && writers[&**path] == 1
             })
     }
@@ -138,7 +142,7 @@ pub fn account(
     for (path, _) in entries.iter().flat_map(|entry| &entry.outputs) {
         *writers.entry(path).or_default() += 1;
     }
-    let (found, mut lost): (Vec<&Entry>, Vec<&Entry>) = real
+    let (mut found, mut lost): (Vec<&Entry>, Vec<&Entry>) = real
         .iter()
         .partition(|entry| entry.has_own_output(&writers));
     lost.retain(|entry| !entry.is_probe(probes));
@@ -151,12 +155,27 @@ pub fn account(
         .iter()
         .filter(|entry| entry.fault.is_none() && !is_silent(entry));
     let all_reported = log.ptxas_runs() >= reporting.filter_map(|entry| entry.due).sum();
-    let is_reported = |entry: &Entry| all_reported && entry.fault.is_none() && !is_silent(entry);
+    let is_reported =
+        |entry: &Entry| entry.reports && all_reported && entry.fault.is_none() && !is_silent(entry);
 
     let mut gaps: BTreeMap<Gap, BTreeSet<String>> = BTreeMap::new();
     let mut add = |gap: Gap, entry: &Entry| gaps.entry(gap).or_default().extend(entry.labels());
     // Where an error names the source, that says more.
     lost.retain(|entry| !is_silent(entry));
+    for entry in Vec::from_iter(lost.extract_if(.., |entry| !entry.reports)) {
+        let is_ir = entry
+            .outputs
+            .iter()
+            .all(|(path, found)| *found == Output::Other && writers[&**path] == 1);
+        let mut sources = entry.sources.iter();
+        match entry.fault.is_none()
+            && !entry.left_old_output()
+            && sources.all(|source| binaries.claim_link_of(source, is_ir, log))
+        {
+            true => found.push(entry),
+            false => add(Gap::NoCode, entry),
+        }
+    }
     for entry in lost.iter().filter(|entry| {
         entry.left_old_output()
             || (!is_reported(entry) && (entry.fault.is_some() || entry.due > Some(0)))
@@ -164,7 +183,10 @@ pub fn account(
         add(Gap::NoOutput(entry.fault), entry);
     }
     let logged: HashSet<&str> = log.symbols().collect();
-    for entry in found.iter().filter(|entry| !is_reported(entry)) {
+    for entry in found
+        .iter()
+        .filter(|entry| entry.reports && !is_reported(entry))
+    {
         let is_outside =
             |path: &&PathBuf| !path.canonicalize().is_ok_and(|real| real.starts_with(root));
         let mut outside = entry
@@ -255,23 +277,20 @@ enum Gap {
     NoOutput(Option<Fault>),
     /// Other builds may write there too, so only a report shows that the file is this compile's.
     Outside(Option<Fault>),
+    /// Its compiler prints no report.
+    NoCode,
 }
 
 impl Gap {
     fn diagnostic(self, sources: &BTreeSet<String>) -> Diagnostic {
-        let (Self::NoOutput(fault) | Self::Outside(fault)) = self;
-        let cause = match fault {
-            Some(Fault::Failed) => "it failed, and the build went on",
-            Some(Fault::OutputDiscarded) => "the build discards what the compiler prints",
-            Some(Fault::VariableDropped) => {
-                "the build drops the variable that carries the verbose flags"
-            }
-            Some(Fault::NoVerboseFlag) => {
-                "the build runs the compiler by its path, so no verbose flag was added"
-            }
-            None => "ptxas's report did not arrive",
+        let cause = match self {
+            Self::NoOutput(fault) | Self::Outside(fault) => cause(fault),
+            Self::NoCode => "it left no machine code to read",
         };
         let rest = match self {
+            Self::NoCode => {
+                ". If it did not fail, keep its output file, and link it if that is IR, as with -flto"
+            }
             Self::NoOutput(Some(Fault::Failed)) => ". Mend it and build again",
             Self::NoOutput(_) => {
                 ", and it left no output to read. If it did not fail, keep its output \
@@ -286,5 +305,19 @@ impl Gap {
         Code::UnmeasuredCompile.says(format!(
             "The compile of {sources} gave no figures: {cause}{rest}."
         ))
+    }
+}
+
+fn cause(fault: Option<Fault>) -> &'static str {
+    match fault {
+        Some(Fault::Failed) => "it failed, and the build went on",
+        Some(Fault::OutputDiscarded) => "the build discards what the compiler prints",
+        Some(Fault::VariableDropped) => {
+            "the build drops the variable that carries the verbose flags"
+        }
+        Some(Fault::NoVerboseFlag) => {
+            "the build runs the compiler by its path, so no verbose flag was added"
+        }
+        None => "ptxas's report did not arrive",
     }
 }

@@ -89,7 +89,12 @@ pub enum Effect {
         stores: u32,
         loads: u32,
     },
+    /// The same where they are counted in registers.
+    FirstSpilledRegisters(Vec<(Metric, u32)>),
     MoreSpills,
+    SpillsInRegisters,
+    /// The stack grew, and the counts of spills leave callees out.
+    CalleeSpills,
     TakenForSpills,
     SpillsUnseen {
         stores: u32,

@@ -11,6 +11,20 @@ pub enum FixKind {
     Maxnreg,
     LaunchBounds,
     SmemSpilling,
+    /// AMD's attribute for the least occupancy.
+    WavesPerEu,
+    /// The first argument of `__launch_bounds__`.
+    WorkgroupLimit,
+}
+
+impl FixKind {
+    /// Whether a larger value leaves a kernel fewer registers.
+    pub fn tightens_upwards(self) -> bool {
+        matches!(
+            self,
+            Self::LaunchBounds | Self::WavesPerEu | Self::WorkgroupLimit
+        )
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -35,7 +49,7 @@ impl FixStatus {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fix {
     pub kind: FixKind,
-    /// Registers, or for `launch-bounds` the minimum blocks. `smem-spilling` has 0.
+    /// The number in the flag or attribute; for `launch-bounds`, the second. `smem-spilling` has 0.
     pub value: u32,
     /// The flag or attribute in the compiler's own spelling.
     pub text: String,

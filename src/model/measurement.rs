@@ -84,7 +84,7 @@ impl Measurement {
     pub fn sees_spills(&self) -> bool {
         self.kernels
             .iter()
-            .all(|kernel| kernel.figures.spill_bytes().is_some())
+            .all(|kernel| kernel.figures.spilled().is_some())
     }
 
     /// Why this cannot be judged, if it cannot.

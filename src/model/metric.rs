@@ -16,6 +16,31 @@ macro_rules! with_metrics {
                 label: "registers", unit: "", brief: "registers", column: Some("registers"),
                 stored: Stored::Number, ..MetricInfo::COST
             },
+            /// The part of `registers` that is for matrix instructions.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            AccumulatorRegisters, accumulator_registers, [] => MetricInfo {
+                label: "AGPRs", unit: "", brief: "AGPRs", column: Some("AGPRs"),
+                role: Role::Detail, stored: Stored::Number, ..MetricInfo::COST
+            },
+            /// Those that a wave's threads share.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            ScalarRegisters, scalar_registers, [] => MetricInfo {
+                label: "SGPRs", unit: "", brief: "SGPRs", column: Some("SGPRs"),
+                stored: Stored::Number, ..MetricInfo::COST
+            },
+            /// A count of the kernel's own, without its callees'.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            SpilledRegisters, spilled_registers, [] => MetricInfo {
+                label: "spilled VGPRs", unit: "", brief: "VGPRs spilled", column: Some("spilled VGPRs"),
+                stored: Stored::Spill, shares_budget: Some(Metric::SpillStores), budget_units: 4,
+                ..MetricInfo::COST
+            },
+            /// They go to vector registers.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            SpilledScalarRegisters, spilled_scalar_registers, [] => MetricInfo {
+                label: "spilled SGPRs", unit: "", brief: "SGPRs spilled", column: Some("spilled SGPRs"),
+                stored: Stored::Spill, ..MetricInfo::COST
+            },
             SpillStores, spill_stores,
             [max_spill_bytes: "A budget for bytes of spill stores, and for bytes of spill loads."] => MetricInfo {
                 label: "spill stores", brief: "B spilled", column: Some("spill stores"),
@@ -71,6 +96,8 @@ struct MetricInfo {
     /// The value that rules judge, where that is not the figure as it stands.
     judged: Option<fn(&Figures) -> Option<u32>>,
     shares_budget: Option<Metric>,
+    /// What one of it takes of its budget.
+    budget_units: u32,
 }
 
 impl MetricInfo {
@@ -85,6 +112,7 @@ impl MetricInfo {
         of_device_functions: false,
         judged: None,
         shares_budget: None,
+        budget_units: 1,
     };
 }
 
@@ -170,6 +198,16 @@ impl Metric {
             .filter_map(|&metric| Some((metric, metric.row().column?)))
     }
 
+    /// Those that count spills.
+    pub fn spills() -> impl Iterator<Item = Self> + Clone {
+        Self::costs().filter(|metric| metric.stored() == Stored::Spill)
+    }
+
+    /// What this value takes of the metric's budget.
+    pub fn against_budget(self, value: u32) -> u32 {
+        value.saturating_mul(self.row().budget_units)
+    }
+
     pub fn is_per_block(self) -> bool {
         matches!(self.row().role, Role::BlockCost | Role::Limit)
     }
@@ -216,6 +254,17 @@ impl Figures {
     /// Spill stores plus spill loads, where the compiler printed them.
     pub fn spill_bytes(&self) -> Option<u32> {
         Some(self.spill_stores?.saturating_add(self.spill_loads?))
+    }
+
+    /// All that is spilled, in the compiler's own unit, where it said.
+    pub fn spilled(&self) -> Option<u32> {
+        let registers = || {
+            Some(
+                self.spilled_registers?
+                    .saturating_add(self.spilled_scalar_registers?),
+            )
+        };
+        self.spill_bytes().or_else(registers)
     }
 
     /// The stack that a launch needs: with callees, where that is known.

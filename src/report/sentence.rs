@@ -3,12 +3,10 @@
 use std::fmt;
 
 use crate::model::{
-    Basis, Effect, Evidence, Finding, Kind, LaunchDoubt, Moved, Obstacle, OccupancyChange, Overrun,
-    Rule, SpillSite, Timed,
+    Basis, Effect, Evidence, Finding, Kind, LaunchDoubt, Metric, Moved, Obstacle, OccupancyChange,
+    Overrun, Rule, SpillSite, Timed,
 };
-
-const SPILL_COST: &str =
-    "spilled values go through local memory, which is far slower than registers";
+use crate::target::{self, Vendor, Words};
 
 /// Plain text, written `lead: rest`.
 pub struct Sentence {
@@ -28,16 +26,29 @@ impl fmt::Display for Sentence {
 
 impl Sentence {
     pub fn of(finding: &Finding) -> Self {
-        Self::new(finding.rule, finding.kind, &finding.evidence)
+        Self::new(
+            finding.rule,
+            finding.kind,
+            finding.arch.as_deref(),
+            &finding.evidence,
+        )
     }
 
-    pub fn new(rule: Rule, kind: Kind, evidence: &Evidence) -> Self {
+    pub fn new(rule: Rule, kind: Kind, arch: Option<&str>, evidence: &Evidence) -> Self {
+        let vendor = target::vendor(arch);
+        let shared = vendor.label(Metric::Shared);
         let dynamic = evidence
             .dynamic_shared
-            .map(|(before, after)| format!("dynamic shared memory {before} → {after} bytes"));
-        let figures = Vec::from_iter(evidence.moved.iter().map(moved).chain(dynamic));
+            .map(|(before, after)| format!("dynamic {shared} {before} → {after} bytes"));
+        let figures = Vec::from_iter(
+            evidence
+                .moved
+                .iter()
+                .map(|one| moved(one, vendor))
+                .chain(dynamic),
+        );
         let figures = list(&figures, ", ", String::clone);
-        let (lead, mut rest) = match (&evidence.effect, effect(evidence, kind)) {
+        let (lead, mut rest) = match (&evidence.effect, effect(evidence, kind, vendor)) {
             (Effect::Worded(lead, _), Some(rest)) => (lead.clone(), rest),
             (_, Some(cost)) => (figures, cost),
             (_, None) => (None, figures.unwrap_or_else(|| rule.summary().to_owned())),
@@ -134,16 +145,30 @@ fn moved(
         before,
         after,
     }: &Moved,
+    vendor: &Vendor,
 ) -> String {
-    format!("{} {before} → {after}{}", metric.label(), metric.unit())
+    format!(
+        "{} {before} → {after}{}",
+        vendor.label(*metric),
+        metric.unit()
+    )
 }
 
-fn effect(evidence: &Evidence, kind: Kind) -> Option<String> {
+fn effect(evidence: &Evidence, kind: Kind, vendor: &Vendor) -> Option<String> {
+    let Words {
+        register,
+        block: group,
+        local_memory,
+        ..
+    } = vendor.words;
+    let limit = vendor.label(Metric::LaunchBound);
+    let spill_cost =
+        format!("spilled values go through {local_memory}, which is far slower than registers");
     Some(match &evidence.effect {
         Effect::None => return None,
         Effect::AboveBound { block, bound, is_policys } => {
             let whose = if *is_policys { "the policy's" } else { "a launch's" };
-            format!("{whose} block size of {block} is above the kernel's launch bound of {bound} threads, so it does not launch")
+            format!("{whose} {group} size of {block} is above the kernel's {limit} of {bound} threads, so it does not launch")
         }
         Effect::NoLaunch {
             block,
@@ -157,21 +182,21 @@ fn effect(evidence: &Evidence, kind: Kind) -> Option<String> {
                 Some(true) => "no longer launches, as",
             };
             format!(
-                "a block of {block} threads {fails} {}",
-                self::obstacle(obstacle)
+                "a {group} of {block} threads {fails} {}",
+                self::obstacle(obstacle, vendor)
             )
         }
         Effect::Occupancy {
             change,
             largest_block,
         } => {
-            occupancy(change)
+            occupancy(change, group)
                 + &match largest_block {
                     Some((largest, true)) => {
-                        format!("; blocks above {largest} threads no longer launch")
+                        format!("; {group}s above {largest} threads no longer launch")
                     }
                     Some((largest, false)) => {
-                        format!("; blocks of up to {largest} threads still launch")
+                        format!("; {group}s of up to {largest} threads still launch")
                     }
                     None => String::new(),
                 }
@@ -181,11 +206,11 @@ fn effect(evidence: &Evidence, kind: Kind) -> Option<String> {
             after,
             is_certain: true,
         } => format!(
-            "the launch bound is now {after} threads, so blocks of {} to {before} no longer launch",
+            "the {limit} is now {after} threads, so {group}s of {} to {before} no longer launch",
             after + 1
         ),
         Effect::LowerLimit { after, .. } => format!(
-            "the launch bound is {after} threads, and the baseline cannot say whether that is new; update it"
+            "the {limit} is {after} threads, and the baseline cannot say whether that is new; update it"
         ),
         Effect::MaySpill => {
             "a new kernel with a stack, and this run cannot see whether that holds spills".into()
@@ -210,30 +235,36 @@ fn effect(evidence: &Evidence, kind: Kind) -> Option<String> {
             bound,
             smaller_blocks: step,
         } => format!(
-            "free at the launch bound of {bound} threads, but smaller blocks go from {} to {} {}",
+            "free at the {limit} of {bound} threads, but smaller {group}s go from {} to {} {}",
             step.before, step.after, step.unit
         ),
         Effect::FreeAtBlockSize(block) => {
-            format!("no occupancy lost with blocks of {block} threads")
+            format!("no occupancy lost with {group}s of {block} threads")
         }
         Effect::WithinStep {
             occupancy,
             unit,
             top,
-        } => format!("no occupancy lost; {occupancy} {unit} hold up to {top} registers"),
-        Effect::AsManyBlocks(block) => format!("as many blocks of {block} threads still fit"),
+        } => format!("no occupancy lost; {occupancy} {unit} hold up to {top} {register}s"),
+        Effect::AsManyBlocks(block) => format!("as many {group}s of {block} threads still fit"),
         Effect::BlockSizeUnknown => "the cost depends on the block size, which is unknown".into(),
         Effect::Gain {
             occupancy: step, ..
-        } => occupancy(step.as_ref()?),
+        } => occupancy(step.as_ref()?, group),
         Effect::FirstSpills { stores, loads } => {
             let subject = match kind {
                 Kind::Kernel => "a new kernel that spills",
                 Kind::DeviceFunction => "this device function now spills",
             };
-            format!("{subject}: {stores} bytes of stores, {loads} of loads; {SPILL_COST}")
+            format!("{subject}: {stores} bytes of stores, {loads} of loads; {spill_cost}")
         }
-        Effect::MoreSpills => SPILL_COST.into(),
+        Effect::FirstSpilledRegisters(counts) => format!(
+            "a new kernel that spills: {}",
+            list(counts, ", ", |(metric, count)| format!("{count} {}", vendor.label(*metric)))?
+        ),
+        Effect::MoreSpills => spill_cost,
+        Effect::SpillsInRegisters => "these spills go to other registers and not to memory, which costs little".into(),
+        Effect::CalleeSpills => format!("a function that it calls spills, or an array is kept in {local_memory}, which is far slower than registers"),
         Effect::TakenForSpills => {
             "there are no spill counts to compare, so this growth is taken for spills".into()
         }
@@ -244,15 +275,15 @@ fn effect(evidence: &Evidence, kind: Kind) -> Option<String> {
         Effect::SpillBudgetUnseen(limit) => format!(
             "the policy allows {limit} bytes of spills, and this run cannot see spill counts"
         ),
-        Effect::MoreLocalMemory => "each thread takes more local memory".into(),
-        Effect::OverBudget(overruns) => list(overruns, "; ", overrun)?,
+        Effect::MoreLocalMemory => format!("each thread takes more {local_memory}"),
+        Effect::OverBudget(overruns) => list(overruns, "; ", |one| overrun(one, vendor))?,
         Effect::NewNotes(notes) => format!(
             "ptxas reports a potential performance loss ({}); the build's output has its reason",
             notes.join(", ")
         ),
         Effect::New { registers, smaller_block } => {
-            let limit = smaller_block.as_ref().map(|(own, other, arch)| format!(" allow at most {own} threads per block, where the same kernel allows {other} on {arch}"));
-            format!("{registers} registers{}; not in the baseline, so not gated until it is accepted", limit.unwrap_or_default())
+            let limit = smaller_block.as_ref().map(|(own, other, arch)| format!(" allow at most {own} threads per {group}, where the same kernel allows {other} on {arch}"));
+            format!("{registers} {register}s{}; not in the baseline, so not gated until it is accepted", limit.unwrap_or_default())
         }
         Effect::Missing => "in the baseline but not measured: it was deleted, or not rebuilt \
                             (for an incremental build, use --partial)"
@@ -262,7 +293,7 @@ fn effect(evidence: &Evidence, kind: Kind) -> Option<String> {
         Effect::Removed => "gone from a build that compiled every source of the baseline; accept it to drop the row".into(),
         Effect::Recount { more, registers } => {
             let how = if *more { "more" } else { "fewer" };
-            format!("{how} kernels of this name have {registers} registers")
+            format!("{how} kernels of this name have {registers} {register}s")
         }
         Effect::PartlyRebuilt => "only some kernels of this name were rebuilt, and which ones is \
                                   a guess; check a full build"
@@ -293,31 +324,38 @@ fn effect(evidence: &Evidence, kind: Kind) -> Option<String> {
     })
 }
 
-fn obstacle(obstacle: &Obstacle) -> String {
+fn obstacle(obstacle: &Obstacle, vendor: &Vendor) -> String {
+    let (
+        Words {
+            register, block, ..
+        },
+        shared,
+    ) = (&vendor.words, vendor.label(Metric::Shared));
     match obstacle {
         Obstacle::Registers {
             count,
             largest_block,
-        } => format!("{count} registers allow at most {largest_block} threads"),
+        } => format!("{count} {register}s allow at most {largest_block} threads"),
         Obstacle::NoOptIn { needed, most } => format!(
             "it needs {needed} bytes of shared memory, and nothing in the build calls cudaFuncSetAttribute to ask for more than {most}"
         ),
         Obstacle::Shared { needed, most } => {
-            format!("it needs {needed} bytes of shared memory and a block can have {most}")
+            format!("it needs {needed} bytes of {shared} and a {block} can have {most}")
         }
     }
 }
 
-fn occupancy(change: &OccupancyChange) -> String {
+fn occupancy(change: &OccupancyChange, block: &str) -> String {
     let step = format!("{} → {} {}", change.before, change.after, change.unit);
     match change.basis {
         Basis::RegistersAlone => format!("{step} by the register limit alone (block size unknown)"),
+        Basis::Blocks { before, after, .. } if before == after => step,
         Basis::Blocks {
             size,
             before,
             after,
-        } => format!("{step} ({before} → {after} blocks of {size} threads)"),
-        Basis::SmallerBlocks => format!("{step} in blocks small enough to launch"),
+        } => format!("{step} ({before} → {after} {block}s of {size} threads)"),
+        Basis::SmallerBlocks => format!("{step} in {block}s small enough to launch"),
         Basis::ResizedBlocks => step,
     }
 }
@@ -328,11 +366,15 @@ fn overrun(
         value,
         limit,
     }: &Overrun,
+    vendor: &Vendor,
 ) -> String {
     let key = metric.budget().map_or("budget", |(_, key)| key);
+    let unit = match metric.against_budget(*value) {
+        same if same == *value => metric.unit().to_owned(),
+        bytes => format!(" ({bytes} bytes)"),
+    };
     format!(
-        "{} {value}{}, above the policy's {key} of {limit}",
-        metric.label(),
-        metric.unit()
+        "{} {value}{unit}, above the policy's {key} of {limit}",
+        vendor.label(*metric)
     )
 }

@@ -6,14 +6,27 @@ use std::io::{self, Write};
 use super::Listing;
 use super::text::{self, BOLD, inert};
 use crate::model::{BlockOrigin, Function, Kind, Level, Metric, Standing};
+use crate::target::{self, Vendor};
 use crate::util::words::counted;
 
 const BLOCK: &str = "block size";
 const BLOCK_WIDTH: usize = 14;
 
+/// The rows of each vendor that has any. Each has columns of its own.
+pub fn by_vendor<'a>(
+    listing: &Listing<'a>,
+) -> impl Iterator<Item = (&'static Vendor, Vec<&'a Function>)> {
+    let measurement = listing.measurement;
+    target::VENDORS.into_iter().filter_map(|vendor| {
+        let all = measurement.kernels.iter().chain(&measurement.functions);
+        let rows = Vec::from_iter(all.filter(|row| target::vendor(row.arch.as_deref()) == vendor));
+        (!rows.is_empty()).then_some((vendor, rows))
+    })
+}
+
 /// The name is last, since it can run to thousands of characters.
-pub fn headings() -> Vec<&'static str> {
-    let figures = Metric::columns().map(|(_, heading)| heading);
+pub fn headings(vendor: &Vendor) -> Vec<&'static str> {
+    let figures = vendor.columns().map(|(_, heading)| heading);
     ["arch"]
         .into_iter()
         .chain(figures)
@@ -27,16 +40,18 @@ pub fn cells(listing: &Listing, row: &Function) -> Vec<String> {
         Some(value) => value.to_string(),
         None => if applies { "?" } else { "-" }.to_owned(),
     };
-    let figures = Metric::columns().map(|(metric, _)| {
-        let value = match metric {
-            Metric::Stack => row.figures.local_memory(),
-            _ => metric.of(&row.figures),
-        };
-        cell(
-            value,
-            metric.applies_to(row.kind) && !(metric.is_limit() && row.bound_known),
-        )
-    });
+    let figures = target::vendor(row.arch.as_deref())
+        .columns()
+        .map(|(metric, _)| {
+            let value = match metric {
+                Metric::Stack => row.figures.local_memory(),
+                _ => metric.of(&row.figures),
+            };
+            cell(
+                value,
+                metric.applies_to(row.kind) && !(metric.is_limit() && row.bound_known),
+            )
+        });
     let (standing, is_kernel) = (listing.standing(row), row.kind == Kind::Kernel);
     let max_block = cell(standing.max_block_size, is_kernel);
     let block = block_sizes(row, &standing).unwrap_or_else(|| cell(None, is_kernel));
@@ -90,11 +105,11 @@ pub fn summary(listing: &Listing) -> String {
         + &toolchain.unwrap_or_default()
 }
 
-fn line(cells: &[impl AsRef<str>], headings: &[&str]) -> String {
+fn line(cells: &[impl AsRef<str>], headings: &[&str], arch_width: usize) -> String {
     let mut line = String::new();
     for (at, (cell, heading)) in cells.iter().map(AsRef::as_ref).zip(headings).enumerate() {
         let _ = match at {
-            0 => write!(line, "{cell:8} "),
+            0 => write!(line, "{cell:arch_width$} "),
             _ if at + 1 == headings.len() => write!(line, "{cell}"),
             _ if *heading == BLOCK => write!(line, "{cell:>BLOCK_WIDTH$}  "),
             _ => write!(line, "{cell:>0$}  ", heading.len().max(6)),
@@ -105,11 +120,20 @@ fn line(cells: &[impl AsRef<str>], headings: &[&str]) -> String {
 
 pub fn write(listing: &Listing, out: &mut dyn Write) -> io::Result<()> {
     let measurement = listing.measurement;
-    if !measurement.kernels.is_empty() {
-        let headings = headings();
-        writeln!(out, "{BOLD}{}{BOLD:#}", line(&headings, &headings))?;
-        for row in measurement.kernels.iter().chain(&measurement.functions) {
-            writeln!(out, "{}", inert(&line(&cells(listing, row), &headings)))?;
+    for (vendor, rows) in by_vendor(listing).filter(|_| !measurement.kernels.is_empty()) {
+        let headings = headings(vendor);
+        let width = rows
+            .iter()
+            .filter_map(|row| row.arch.as_deref())
+            .map(str::len)
+            .fold(8, usize::max);
+        writeln!(out, "{BOLD}{}{BOLD:#}", line(&headings, &headings, width))?;
+        for row in rows {
+            writeln!(
+                out,
+                "{}",
+                inert(&line(&cells(listing, row), &headings, width))
+            )?;
         }
         writeln!(out)?;
     }

@@ -72,6 +72,7 @@ pub struct Limit {
 pub enum LimitKind {
     LaunchBounds,
     Maxnreg,
+    WavesPerEu,
 }
 
 impl LimitKind {
@@ -79,6 +80,7 @@ impl LimitKind {
         match word {
             "__launch_bounds__" | "launch_bounds" => Some(Self::LaunchBounds),
             "__maxnreg__" => Some(Self::Maxnreg),
+            "amdgpu_waves_per_eu" => Some(Self::WavesPerEu),
             _ => None,
         }
     }

@@ -37,10 +37,17 @@ impl Site {
         lambdas::find(&self.definition.lambdas, parameters, number)
     }
 
-    /// Its limit, if it has just one and that is of this kind.
+    /// Its limit, if it has just one and that is of this kind. AMD's attribute goes with any other.
     pub fn limit(&self, kind: LimitKind) -> Option<&Limit> {
-        let limits = &self.definition.limits;
-        (limits.first()).filter(|limit| limits.len() == 1 && limit.kind == kind)
+        let is_waves = |kind| kind == LimitKind::WavesPerEu;
+        let mut limits = self
+            .definition
+            .limits
+            .iter()
+            .filter(|limit| is_waves(limit.kind) == is_waves(kind));
+        limits
+            .next()
+            .filter(|limit| limit.kind == kind && limits.next().is_none())
     }
 }
 

@@ -186,7 +186,7 @@ fn hint_for<'a>(finding: &Finding, hints: &Hints<'a>) -> Option<&'a str> {
     let same = |row: &&&Function| {
         row.arch == finding.arch
             && row.figures.registers == after.registers
-            && row.figures.spill_bytes() == after.spill_bytes()
+            && row.figures.spilled() == after.spilled()
             && row.figures.shared == after.shared
     };
     let row = hints.get(&finding.name)?.iter().find(same)?;

@@ -25,7 +25,7 @@ const INCLUDE_FOLDERS: &str = "-I --include-path -isystem --system-include -iquo
 const MODULE_FOLDERS: &str = "-module -qmoddir -J";
 const INCLUDED_FILES: &str = "-include --pre-include -imacros";
 const OTHER_PATHS: &str = "-ccbin --compiler-bindir -ldir --libdevice-directory --cuda-path \
-    --ptxas-path --sysroot -isysroot --gcc-toolchain --config -F -B";
+    --ptxas-path --sysroot -isysroot --gcc-toolchain --rocm-path --hip-path --rocm-device-lib-path --hip-device-lib-path --config -F -B";
 
 fn listed(list: &str, word: &str) -> bool {
     list.split(' ').any(|known| known == word)
@@ -79,7 +79,7 @@ impl Arguments {
             relocatable: Product(words).flags().relocatable,
             ..Self::default()
         };
-        let any_file = has("-x", "cu") || has("--x", "cu") || has("-x", "cuda");
+        let any_file = has("-x", "cu") || has("--x", "cu") || has("-x", "cuda") || has("-x", "hip");
         let is_source = |word: &str| match nvcc {
             true => word.ends_with(".cu") || word.ends_with(".ptx"),
             false => file_type::is_source(word),

@@ -14,7 +14,7 @@ pub enum FileType {
     FreeFortran,
     FixedFortran,
     Ptx,
-    /// A cubin or a fat binary.
+    /// A cubin, a fat binary or an AMD code object.
     DeviceCode,
     Object,
     /// A library or a Windows object. A linker script or a 3D model may have such a name too.
@@ -33,7 +33,7 @@ const EXTENSIONS: [(FileType, &str); 13] = [
     (FreeFortran, "f90 f95 f03 f08 f18 fpp fypp"),
     (FixedFortran, "f for f77 ftn"),
     (Ptx, "ptx"),
-    (DeviceCode, "cubin fatbin"),
+    (DeviceCode, "cubin fatbin hsaco"),
     (Object, "o"),
     (Linkable, "obj a lib so dll pyd"),
     (Program, "exe"),

@@ -1,7 +1,8 @@
 //! What vendors and compilers differ in.
 //!
-//! A GPU vendor is a module that implements [`Target`], and a line in [`VENDORS`].
+//! A GPU vendor is a module with a [`Vendor`] and its [`Target`]s, and a line in [`VENDORS`].
 
+mod amd;
 pub mod arguments;
 pub mod compilers;
 pub mod file_type;
@@ -9,19 +10,21 @@ pub mod names;
 mod nvidia;
 mod occupancy;
 pub mod product;
+mod vendor;
 
+pub use amd::name as amd_name;
 pub use occupancy::{Load, Step, Target};
+pub use vendor::{Pin, Vendor, Words};
 
-const VENDORS: &[Vendor] = &[nvidia::VENDOR];
+pub static VENDORS: [&Vendor; 2] = [&nvidia::VENDOR, &amd::VENDOR];
 
-struct Vendor {
-    /// Whether a name is spelled like one of its architectures, known or not.
-    claims: fn(&str) -> bool,
-    find: fn(&str) -> Option<&'static dyn Target>,
-    /// The architectures whose limits are known.
-    names: fn() -> Vec<String>,
-    /// What may follow such a name and leave its limits as they are.
-    suffixes: &'static [&'static str],
+/// Whose architecture this is. A record that names none is from ptxas.
+pub fn vendor(arch: Option<&str>) -> &'static Vendor {
+    arch.and_then(claimant).unwrap_or(&nvidia::VENDOR)
+}
+
+fn claimant(name: &str) -> Option<&'static Vendor> {
+    VENDORS.into_iter().find(|vendor| (vendor.claims)(name))
 }
 
 /// The limits of an architecture such as `sm_80`, where they are known.
@@ -31,11 +34,12 @@ pub fn find(arch: &str) -> Option<&'static dyn Target> {
 
 /// Whether this is spelled like an architecture, known or not.
 pub fn is_arch_name(name: &str) -> bool {
-    VENDORS.iter().any(|vendor| (vendor.claims)(name))
+    claimant(name).is_some()
 }
 
-pub fn known_archs() -> impl Iterator<Item = String> {
-    VENDORS.iter().flat_map(|vendor| (vendor.names)())
+/// The same for those that ptxas compiles for.
+pub fn is_ptxas_arch(name: &str) -> bool {
+    (nvidia::VENDOR.claims)(name)
 }
 
 /// Every way to write a known architecture.
@@ -46,7 +50,7 @@ pub fn arch_spellings() -> impl Iterator<Item = String> {
                 .chain(vendor.suffixes)
                 .map(move |end| format!("{name}{end}"))
         };
-        (vendor.names)().into_iter().flat_map(spell)
+        vendor.known_archs().into_iter().flat_map(spell)
     })
 }
 

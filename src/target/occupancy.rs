@@ -76,8 +76,11 @@ pub trait Target: std::fmt::Debug + Sync {
     /// The blocks that run side by side, where the block size is known.
     fn blocks(&self, load: &Load) -> Option<u32>;
 
-    /// Whether that many blocks could run side by side, if they needed nothing but threads.
-    fn has_room_for(&self, blocks: u32, threads: u32) -> bool;
+    /// The largest second argument of `__launch_bounds__` that leaves a kernel these registers.
+    fn minimum(&self, registers: u32, threads: u32) -> u32;
+
+    /// Whether that argument could be met by a kernel that needs nothing but threads.
+    fn has_room_for(&self, minimum: u32, threads: u32) -> bool;
 }
 
 /// A range of register counts that all give the same occupancy.

@@ -145,7 +145,9 @@ impl Blamed {
 
 /// The figures that are compared, each with its heading.
 pub fn columns() -> impl Iterator<Item = (Metric, &'static str)> {
-    Metric::columns().filter(|(metric, _)| !metric.is_limit())
+    crate::target::vendor(None)
+        .columns()
+        .filter(|(metric, _)| !metric.is_limit())
 }
 
 pub fn cost(figures: &Figures) -> Vec<Option<u32>> {

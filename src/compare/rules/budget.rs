@@ -15,7 +15,7 @@ fn figures(change: &Change) -> Option<Hit> {
             change.settings.budgets.of(metric)?,
             metric.of(&change.after.figures)?,
         );
-        (value > limit).then_some(Overrun {
+        (metric.against_budget(value) > limit).then_some(Overrun {
             metric,
             value,
             limit,

@@ -31,7 +31,11 @@ fn figures(change: &Change) -> Option<Hit> {
                 .copied()
                 .filter(|metric| metric.is_per_block());
             (
-                change.moved([Metric::Registers].into_iter().chain(of_blocks)),
+                change.moved(
+                    [Metric::Registers, Metric::ScalarRegisters]
+                        .into_iter()
+                        .chain(of_blocks),
+                ),
                 None,
             )
         };

@@ -14,8 +14,10 @@ pub(super) const CHECK: Check = Check {
 };
 
 fn figures(change: &Change) -> Option<Hit> {
-    let (_, registers) = change.rise(Metric::Registers)?;
-    let hit = |effect| Hit::new(change.moved([Metric::Registers]), effect);
+    const COUNTS: [Metric; 2] = [Metric::Registers, Metric::ScalarRegisters];
+    COUNTS.into_iter().find_map(|metric| change.rise(metric))?;
+    let registers = change.after.figures.registers?;
+    let hit = |effect| Hit::new(change.moved(COUNTS), effect);
     let Some(kept) = change.occupancy().filter(|kept| kept.after >= kept.before) else {
         return Some(hit(Effect::None));
     };

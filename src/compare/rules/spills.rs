@@ -1,6 +1,6 @@
 //! `spills`: more is spilled.
 
-use super::{Change, Check, Hit, difference};
+use super::{Change, Check, Hit, Weight, difference};
 use crate::model::{Effect, Figures, Metric};
 
 pub(super) const CHECK: Check = Check {
@@ -10,28 +10,54 @@ pub(super) const CHECK: Check = Check {
 };
 
 fn figures(change: &Change) -> Option<Hit> {
-    use Metric::{Local, Registers, SpillLoads, SpillStores, Stack};
+    use Metric::{Local, Registers, Stack};
     let after = &change.after.figures;
-    let Some(before) = change.before else {
-        let (stores, loads) = after.spills().filter(|&spills| spills != (0, 0))?;
-        return Some(Hit::of(Effect::FirstSpills { stores, loads }));
+    // Scalar registers spill to vector ones, and with no stack those spill to accumulators. Both cost little.
+    let is_in_memory = |metric: &Metric| match metric {
+        Metric::SpilledScalarRegisters => false,
+        Metric::SpilledRegisters => after.stack != Some(0),
+        _ => true,
     };
-    if before.figures.spills().and(after.spills()).is_some() {
-        change.rise(SpillStores).or(change.rise(SpillLoads))?;
+    let weight = |grown: &[Metric]| match grown.iter().any(is_in_memory) {
+        true => Weight::Usual,
+        false => Weight::Uncertain,
+    };
+    let Some(before) = change.before else {
+        let counts = Vec::from_iter(Metric::spills().filter(|&metric| after[metric] > Some(0)));
+        let effect = match after.spills() {
+            Some((stores, loads)) => Effect::FirstSpills { stores, loads },
+            None => Effect::FirstSpilledRegisters(Vec::from_iter(
+                counts
+                    .iter()
+                    .filter_map(|&metric| Some((metric, after[metric]?))),
+            )),
+        };
+        return (!counts.is_empty()).then(|| Hit::of(effect).weighing(weight(&counts)));
+    };
+    if before.figures.spilled().and(after.spilled()).is_none() {
+        // Whatever grew, it is not spills if this run counted none.
+        (after.spill_bytes() != Some(0)).then_some(())?;
+        change.rise(Local).or(change.rise(Stack))?;
         return Some(Hit::new(
-            change.moved([SpillStores, SpillLoads, Registers]),
-            Effect::MoreSpills,
+            change.moved([Local, Stack, Registers]),
+            Effect::TakenForSpills,
         ));
     }
-    // Whatever grew, it is not spills if this run counted none.
-    (after.spill_bytes() != Some(0)).then_some(())?;
-    change.rise(Local).or(change.rise(Stack))?;
-    Some(Hit::new(
-        change.moved([Local, Stack, Registers]),
-        Effect::TakenForSpills,
-    ))
+    let grown = Vec::from_iter(Metric::spills().filter(|&metric| change.rise(metric).is_some()));
+    // Where spills are counted in registers, no callee's are: those show only in the stack.
+    let stack = after.spills().is_none().then_some(Stack);
+    let moved = change.moved(Metric::spills().chain(stack).chain([Registers]));
+    match weight(&grown) {
+        Weight::Usual => Some(Hit::new(moved, Effect::MoreSpills)),
+        _ if stack.is_some_and(|stack| change.rise(stack).is_some()) => {
+            Some(Hit::new(moved, Effect::CalleeSpills))
+        }
+        weight => {
+            (!grown.is_empty()).then(|| Hit::new(moved, Effect::SpillsInRegisters).weighing(weight))
+        }
+    }
 }
 
 fn size(before: &Figures, after: &Figures) -> u64 {
-    difference(before.spill_bytes(), after.spill_bytes()) + difference(before.local, after.local)
+    difference(before.spilled(), after.spilled()) + difference(before.local, after.local)
 }

@@ -49,9 +49,7 @@ impl<'a> Run<'a> {
             library_changed: before
                 .is_some_and(|before| library_changed(before, after, scope.is_part())),
             baseline_sees_spills: kernels.is_empty()
-                || kernels
-                    .iter()
-                    .any(|row| row.figures.spill_bytes().is_some()),
+                || kernels.iter().any(|row| row.figures.spilled().is_some()),
             sees_spills: after.sees_spills(),
         }
     }

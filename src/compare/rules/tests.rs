@@ -4,7 +4,7 @@ use crate::model::Kind;
 use crate::report::sentence::Sentence;
 
 fn message(fired: &Fired) -> String {
-    Sentence::new(fired.rule, Kind::Kernel, &fired.hit.evidence).to_string()
+    Sentence::new(fired.rule, Kind::Kernel, None, &fired.hit.evidence).to_string()
 }
 
 fn figures(registers: u32) -> Figures {

@@ -12,7 +12,7 @@ pub(super) const CHECK: Check = Check {
 fn figures(change: &Change) -> Option<Hit> {
     let after = &change.after.figures;
     // Spills live in the stack, so a kernel with none has none.
-    (after.spills().is_none() && after.local_memory() != Some(0)).then_some(())?;
+    (after.spilled().is_none() && after.local_memory() != Some(0)).then_some(())?;
     let known = change.before.and_then(|before| before.figures.spills());
     if let Some((stores, loads)) = known.filter(|&spills| spills != (0, 0)) {
         return Some(Hit::of(Effect::SpillsUnseen { stores, loads }));
@@ -29,7 +29,7 @@ fn figures(change: &Change) -> Option<Hit> {
 
 fn pairing(paired: &Paired) -> Option<Hit> {
     if let Some(new) = paired.added(Kind::Kernel) {
-        let may_spill = new.figures.spills().is_none() && new.figures.stack > Some(0);
+        let may_spill = new.figures.spilled().is_none() && new.figures.stack > Some(0);
         return (may_spill && paired.run.baseline_sees_spills).then(|| Hit::of(Effect::MaySpill));
     }
     let (stores, loads) = paired.gone(Kind::DeviceFunction)?.figures.spills()?;

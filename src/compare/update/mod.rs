@@ -398,7 +398,7 @@ fn is_no_worse(row: &Function, before: &Function) -> bool {
             .of(&before.figures)
             .is_none_or(|old| new.is_some_and(|new| new <= old))
     };
-    let may_spill_more = row.figures.spills().is_none()
+    let may_spill_more = row.figures.spilled().is_none()
         && ![Some(0), before.figures.local_memory()].contains(&row.figures.local_memory());
     Metric::costs().all(within)
         && row.notes.iter().all(|note| before.notes.contains(note))

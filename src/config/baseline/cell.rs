@@ -7,6 +7,7 @@ use serde::de::{self, Deserialize, Deserializer, MapAccess, Unexpected, Visitor}
 
 use super::{UNKNOWN, launches};
 use crate::model::{Figures, Function, Kind, Launches, Link, Metric, Stored, Text};
+use crate::target;
 use crate::util::yaml;
 
 const OTHER_KEYS: [&str; 7] = [
@@ -101,8 +102,11 @@ impl Cell {
     }
 
     pub fn into_row(mut self, name: Text, arch: Option<Text>, kind: Kind) -> Function {
+        let vendor = target::vendor(arch.as_deref());
         for &metric in Metric::ALL {
-            if !metric.applies_to(kind) || (self.spills_unknown && metric.stored() == Stored::Spill)
+            if !metric.applies_to(kind)
+                || !vendor.counts(metric)
+                || (self.spills_unknown && metric.stored() == Stored::Spill)
             {
                 self.figures[metric] = None;
             }
@@ -264,7 +268,7 @@ pub fn write(out: &mut String, row: &Function, namesakes: Option<u32>) {
             _ => {}
         }
     }
-    if figures.spill_bytes().is_none() {
+    if figures.spilled().is_none() {
         field("spills", &UNKNOWN);
     }
     if !row.notes.is_empty() {
@@ -292,4 +296,5 @@ pub fn needs_version_2(row: &Function) -> bool {
         || row.is_unlinked()
         || row.launches.is_some()
         || row.figures.stored().barriers.is_some()
+        || row.figures.scalar_registers.is_some()
 }

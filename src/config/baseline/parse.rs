@@ -249,9 +249,8 @@ fn shared_text(known: &mut Vec<Text>, text: &str) -> Text {
 pub fn is_arch_key(key: &str) -> bool {
     let is_word = |rest: &str| !rest.is_empty() && rest.bytes().all(|b| b.is_ascii_alphanumeric());
     key == UNKNOWN
-        || ["sm_", "gfx"]
-            .iter()
-            .any(|start| key.strip_prefix(start).is_some_and(is_word))
+        || key.strip_prefix("sm_").is_some_and(is_word)
+        || crate::target::is_arch_name(key)
 }
 
 /// One name with its figures under each architecture.

@@ -1,11 +1,12 @@
 //! The flags and attributes that can give a kernel another register count.
 
 use super::need::{self, Goal, Need};
-use crate::fix::edit::{Attribute, Narrowing, Setting};
+use super::waves;
+use crate::fix::edit::{self, Attribute, Narrowing, Setting};
 use crate::model::{Finding, Fix, FixKind, FixStatus, Function, Rule};
 use crate::source::{LimitKind, Site};
 use crate::target::compilers::Family;
-use crate::target::{self, Load, Target, names};
+use crate::target::{self, Pin, Target, names};
 
 pub const WHOLE_FILE: &str = "The flag covers every kernel in the file.";
 const MAY_SPILL: &str = "Check that nothing starts to spill: that can cost more than it gains.";
@@ -71,7 +72,7 @@ impl Limiter {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Candidate {
     pub kind: FixKind,
-    /// Registers, or for launch bounds the minimum blocks.
+    /// As a [`Fix`] has it.
     pub value: u32,
 }
 
@@ -84,12 +85,17 @@ pub struct Offer<'a> {
     pub has_maxnreg: bool,
     /// Whether ptxas can be asked to spill to shared memory.
     pub has_smem_spilling: bool,
+    /// Whether nvcc may compile the same source.
+    pub may_be_cuda: bool,
     pub site: Option<&'a Site>,
 }
 
 impl<'a> Offer<'a> {
     /// The narrowest comes first.
     pub fn candidates(&self, goal: Goal, attempt: usize, finding: &Finding) -> Vec<Candidate> {
+        if pin(finding) == Pin::Waves {
+            return waves::candidates(goal, attempt, finding, self.site, self.may_be_cuda);
+        }
         // What it costs in shared memory can be judged only for a known block.
         let knows_block = finding
             .after
@@ -156,7 +162,7 @@ impl<'a> Offer<'a> {
                 };
                 format!("{name}({threads}, {value})")
             }
-            _ => format!("__maxnreg__({value})"),
+            _ => edit::spell(kind, &value.to_string()),
         };
         Fix {
             kind,
@@ -194,6 +200,7 @@ impl<'a> Offer<'a> {
         let candidates = self.candidates(need.goal, 0, finding);
         finding.fixes = candidates.into_iter().map(untried).collect();
         finding.advice = match need.goal {
+            goal if pin(finding) == Pin::Waves => waves::advice(goal, finding, self.site),
             Goal::Tighten(count, _) => self.advice_on_pin(count, !finding.fixes.is_empty()),
             Goal::Loosen(..) => Some(self.advice_on_spill(finding)),
             Goal::AtLimit => Some(advice_at_limit(finding)),
@@ -258,6 +265,10 @@ impl<'a> Offer<'a> {
     }
 }
 
+pub fn pin(finding: &Finding) -> Pin {
+    target::vendor(finding.arch.as_deref()).pin
+}
+
 pub fn add_advice(finding: &mut Finding, sentence: &str) {
     let earlier = finding.advice.take().map(|advice| advice + " ");
     finding.advice = Some(earlier.unwrap_or_default() + sentence);
@@ -292,10 +303,7 @@ fn fallen_from(finding: &Finding) -> Option<u32> {
 /// The second argument of `__launch_bounds__` that holds a kernel to `count` registers or, for a
 /// spill, lets it have them.
 fn minimum_blocks(arch: &'static dyn Target, threads: u32, count: u32, goal: Goal) -> Option<u32> {
-    let fitting = |registers| {
-        arch.blocks(&Load::of_registers(registers, Some(threads)))
-            .unwrap_or(0)
-    };
+    let fitting = |registers| arch.minimum(registers, threads);
     if goal.loosens() {
         return Some(fitting(count).max(1));
     }

@@ -5,6 +5,7 @@ pub mod need;
 mod regions;
 #[cfg(test)]
 mod tests;
+mod waves;
 
 use std::collections::HashMap;
 
@@ -57,6 +58,7 @@ pub fn suggest(
             limiter: Limiter::seen(finding, row, sites),
             has_maxnreg: false,
             has_smem_spilling: false,
+            may_be_cuda: true,
             site: Site::sole(sites),
         };
         offer.suggest(need, finding);

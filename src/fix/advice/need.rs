@@ -119,14 +119,14 @@ fn goal(finding: &Finding, gate: &Gate) -> Option<Result<Goal, &'static str>> {
     };
     let arch = finding.arch.as_deref().and_then(target::find);
     let budgets = gate.settings_for(finding).budgets;
-    let most_spilled = after.figures.spill_stores.max(after.figures.spill_loads);
+    let is_over = |metric: Metric| {
+        let spent = after.figures[metric].map(|value| metric.against_budget(value));
+        budgets.of(metric).is_some_and(|limit| spent > Some(limit))
+    };
     let old_count = finding.before.and_then(|before| before.figures.registers);
     let pin = match (finding.rule, arch) {
         (Rule::Spills, _) => return Some(Ok(loosened(arch, old_count, &after))),
-        (Rule::Budget, _)
-            if budgets.of(Metric::SpillStores).is_some()
-                && most_spilled > budgets.of(Metric::SpillStores) =>
-        {
+        (Rule::Budget, _) if Metric::spills().any(is_over) => {
             return Some(Ok(loosened(arch, old_count, &after)));
         }
         (Rule::Budget, _) => budgets.of(Metric::Registers),

@@ -35,7 +35,7 @@ pub fn advice(finding: &Finding, goal: Goal) -> Option<String> {
                 false => "",
             };
             format!(
-                "The region is compiled for {threads} threads, so ptxas ignores a register cap: {FEWER_VALUES}{other}."
+                "The region is compiled for {threads} threads, so no register cap applies: {FEWER_VALUES}{other}."
             )
         }
         (name, _) if Family::of(producer).is_none() => {

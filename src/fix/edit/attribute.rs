@@ -12,6 +12,7 @@ const KNOWS_MAXNREG: &str =
     "defined(__NVCC__) && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1204";
 /// ptxas refuses the pragma before CUDA 13, and in code that is compiled function by function.
 const KNOWS_SMEM_SPILLING: &str = "defined(__NVCC__) && __CUDACC_VER_MAJOR__ >= 13 && !defined(__CUDACC_RDC__) && !defined(__CUDACC_DEBUG__)";
+const KNOWS_WAVES: &str = "defined(__AMDGCN__)";
 const SMEM_SPILLING: &str = r#"asm volatile(".pragma \"enable_smem_spilling\";");"#;
 
 /// The value that an attribute is to have.
@@ -20,6 +21,15 @@ pub enum Setting {
     All(u32),
     /// For the instantiations that meet each condition. The others keep theirs.
     Each(Vec<(String, u32)>),
+}
+
+/// An attribute with one argument.
+pub fn spell(kind: FixKind, argument: &str) -> String {
+    match kind {
+        FixKind::WavesPerEu => format!("__attribute__((amdgpu_waves_per_eu({argument})))"),
+        FixKind::WorkgroupLimit => format!("__launch_bounds__({argument})"),
+        _ => format!("__maxnreg__({argument})"),
+    }
 }
 
 /// One kind of limit on one definition.
@@ -33,7 +43,8 @@ impl<'a> Attribute<'a> {
     fn arguments(self) -> Option<&'a [(String, Range<usize>)]> {
         let kind = match self.kind {
             FixKind::Maxnreg => LimitKind::Maxnreg,
-            FixKind::LaunchBounds => LimitKind::LaunchBounds,
+            FixKind::LaunchBounds | FixKind::WorkgroupLimit => LimitKind::LaunchBounds,
+            FixKind::WavesPerEu => LimitKind::WavesPerEu,
             _ => return None,
         };
         Some(&self.site.limit(kind)?.arguments)
@@ -54,14 +65,14 @@ impl<'a> Attribute<'a> {
     /// Whether the instantiations that meet no condition stay as they are. `__maxnreg__` has no
     /// value that means none, and ptxas takes even 255 for a target.
     pub fn spares_others(self) -> bool {
-        self.kind == FixKind::LaunchBounds || self.written().is_some()
+        self.kind.tightens_upwards() || self.written().is_some()
     }
 
     fn argument(self, setting: &Setting, gap: &str) -> String {
-        let unset = if self.kind == FixKind::LaunchBounds {
-            "0"
-        } else {
-            "255"
+        let unset = match self.kind {
+            FixKind::LaunchBounds | FixKind::WavesPerEu => "0",
+            FixKind::WorkgroupLimit => "1024",
+            _ => "255",
         };
         match setting {
             Setting::All(value) => value.to_string(),
@@ -87,12 +98,18 @@ impl<'a> Attribute<'a> {
                 };
                 format!("{name}({}, {argument})", self.arguments()?.first()?.0)
             }
-            _ => format!("__maxnreg__({argument})"),
+            kind => {
+                let others = self.arguments().unwrap_or_default().iter().skip(1);
+                spell(
+                    kind,
+                    &others.fold(argument, |all, (next, _)| format!("{all}, {next}")),
+                )
+            }
         };
         Some(one_line(&text))
     }
 
-    /// The edit of `text`, the site's file, or why there is none. `is_guarded` hides a new `__maxnreg__`
+    /// The edit of `text`, the site's file, or why there is none. `is_guarded` hides a new attribute
     /// from the compilers that lack it.
     pub fn edit(
         self,
@@ -130,13 +147,24 @@ impl<'a> Attribute<'a> {
                 let (_, threads) = self.arguments()?.first()?;
                 (threads.end..threads.end, format!(", {argument}"))
             }
-            (FixKind::Maxnreg, None) => {
-                let at = Some(definition.name_start).filter(|_| definition.limits.is_empty())?;
+            (kind, None) => {
+                // AMD's attribute goes with launch bounds, and no other two go together.
+                let is_waves = kind == FixKind::WavesPerEu;
+                let mut limits = definition.limits.iter();
+                let has_rival =
+                    limits.any(|limit| (limit.kind == LimitKind::WavesPerEu) == is_waves);
+                let (at, new) = (
+                    Some(definition.name_start).filter(|_| !has_rival)?,
+                    spell(kind, &argument),
+                );
                 match is_guarded {
-                    true => {
-                        on_own_lines(text, at, KNOWS_MAXNREG, &format!("__maxnreg__({argument})"))?
-                    }
-                    false => (at..at, format!("__maxnreg__({argument}) ")),
+                    true => on_own_lines(
+                        text,
+                        at,
+                        if is_waves { KNOWS_WAVES } else { KNOWS_MAXNREG },
+                        &new,
+                    )?,
+                    false => (at..at, new + " "),
                 }
             }
         })

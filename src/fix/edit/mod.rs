@@ -5,7 +5,7 @@ mod narrowing;
 
 use std::ops::Range;
 
-pub use attribute::{Attribute, Setting};
+pub use attribute::{Attribute, Setting, spell};
 pub use narrowing::Narrowing;
 
 use crate::model::SourceEdit;

@@ -107,7 +107,7 @@ impl Runner<'_> {
     pub(super) fn link(&self, unit: usize, tweak: &Tweak) -> Outcome {
         if self.units[unit].is_linked_from_ir() {
             return Err(anyhow!(
-                "with -dlto the link compiles the code, and a trial does not repeat that"
+                "with -dlto, or HIP's -fgpu-rdc, the link compiles the code, and a trial does not repeat that"
             )
             .into());
         }

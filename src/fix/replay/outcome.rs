@@ -70,6 +70,9 @@ impl Compiled {
                 row.spills = own.spills.clone();
             }
         }
+        let unreported = cubins.iter().filter(|cubin| cubin.is_unreported);
+        rows.kernels
+            .extend(unreported.flat_map(|cubin| cubin.kernels.clone()));
         // A report does not say what a file of device functions alone was compiled for.
         if !cubins.is_empty() && cubins.iter().all(|cubin| cubin.marks_spills) {
             rows.functions = cubins

@@ -11,7 +11,6 @@ use crate::measure::run::{Compile, NVCC_VARIABLES};
 use crate::model::SourceEdit;
 use crate::source::{self, Includes};
 use crate::target::arguments::{Arguments, Role};
-use crate::target::compilers::Family;
 use crate::target::file_type::FileType;
 use crate::target::product::Product;
 use crate::util::files::from_root;
@@ -88,7 +87,8 @@ impl<'a> Unit<'a> {
     }
 
     pub(super) fn is_linked_from_ir(&self) -> bool {
-        Product(&self.compile.all_words()).flags().link_time
+        let flags = Product(&self.compile.all_words()).flags();
+        flags.link_time || flags.relocatable && !self.compile.family.reports()
     }
 
     pub(super) fn describe(&self, change: &Tweak) -> String {
@@ -129,12 +129,7 @@ impl<'a> Unit<'a> {
         for folder in beside.into_iter().chain(modules) {
             command.arg(format!("-I{}", folder.display()));
         }
-        // nvcc can leave the host's half of the work out.
-        command.arg(if family == Family::Nvcc {
-            "-fatbin"
-        } else {
-            "-c"
-        });
+        command.args(family.device_only_flags());
         command.arg(copy(&self.source).unwrap_or_else(|| self.source.clone()));
         command.args(["-o", OUTPUT]).args(family.verbose_flags());
         match change {

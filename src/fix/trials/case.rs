@@ -1,11 +1,12 @@
 //! A finding whose file is known, with what can be tried for it.
 
 use super::planner::Planner;
-use crate::fix::advice::candidate::{Candidate, Limiter, Offer};
+use crate::fix::advice::candidate::{Candidate, Limiter, Offer, pin};
 use crate::fix::advice::need::{Goal, Need};
 use crate::fix::replay::{self, Failure, Key, Runner, Tweak};
 use crate::model::{Compiler, Finding, FixKind, Function};
 use crate::source::Site;
+use crate::target::Pin;
 use crate::target::compilers::Family;
 
 /// A kernel with no known source is looked for in a build of no more files than this.
@@ -28,6 +29,7 @@ pub struct Case<'a> {
     limiter: Limiter,
     has_maxnreg: bool,
     has_smem_spilling: bool,
+    may_be_cuda: bool,
 }
 
 impl<'a> Case<'a> {
@@ -82,6 +84,7 @@ impl<'a> Case<'a> {
             has_maxnreg: site.is_some_and(|site| site.definition.limits.is_empty())
                 && oldest >= Some(vec![12, 4]),
             has_smem_spilling: site.is_some() && is_whole_program && oldest >= Some(vec![13]),
+            may_be_cuda: pin(finding) == Pin::Registers || planner.portability.has_cuda(),
             sites,
         };
         let attempts = (0..Goal::ATTEMPTS)
@@ -96,6 +99,7 @@ impl<'a> Case<'a> {
             limiter: self.limiter,
             has_maxnreg: self.has_maxnreg,
             has_smem_spilling: self.has_smem_spilling,
+            may_be_cuda: self.may_be_cuda,
             site: Site::sole(&self.sites),
         }
     }

@@ -3,18 +3,21 @@
 use super::case::Case;
 use super::search::Search;
 use super::trial::{Compared, Trial};
-use crate::fix::advice::candidate::{Candidate, WHOLE_FILE};
+use crate::fix::advice::candidate::{Candidate, WHOLE_FILE, pin};
 use crate::fix::edit::Setting;
 use crate::fix::replay::Tweak;
-use crate::model::{Figures, FixKind, Kind, Rule};
+use crate::model::{Figures, FixKind, Kind, Rule, Text};
+use crate::target::{self, Pin};
 use crate::util::words::{counted, some_of};
 
-pub fn summary(figures: &Figures) -> String {
-    let registers = figures.registers.unwrap_or(0);
-    match figures.spill_stores {
-        Some(0) => format!("{registers} registers and no spills"),
-        Some(stores) => format!("{registers} registers and {stores} bytes of spills"),
-        None => format!("{registers} registers"),
+pub fn summary(figures: &Figures, arch: &Option<Text>) -> String {
+    let word = target::vendor(arch.as_deref()).words.register;
+    let registers = format!("{} {word}s", figures.registers.unwrap_or(0));
+    match (figures.spill_stores, figures.spilled()) {
+        (Some(0), _) | (None, Some(0)) => format!("{registers} and no spills"),
+        (Some(stores), _) => format!("{registers} and {stores} bytes of spills"),
+        (None, Some(count)) => format!("{registers} and {count} spilled registers"),
+        (None, None) => registers,
     }
 }
 
@@ -54,7 +57,10 @@ impl<'a> Notes<'a> {
         let stays = || {
             let (one, message) = self.trial.remainder(case)?;
             Some(match one.trial == one.control {
-                true => format!("nothing changes: it still has {}", summary(&one.trial)),
+                true => format!(
+                    "nothing changes: it still has {}",
+                    summary(&one.trial, &one.arch)
+                ),
                 false => format!("the finding stays ({message})"),
             })
         };
@@ -69,7 +75,11 @@ impl<'a> Notes<'a> {
         let Candidate { kind, value } = candidate;
         Some(match kind {
             FixKind::SmemSpilling => format!("With spills in shared memory {objection}."),
-            FixKind::LaunchBounds => format!("With minimum blocks of {value} {objection}."),
+            FixKind::LaunchBounds | FixKind::WavesPerEu => {
+                let minimum = target::vendor(case.finding.arch.as_deref()).words.minimum;
+                format!("With {minimum} of {value} {objection}.")
+            }
+            FixKind::WorkgroupLimit => format!("With a limit of {value} threads {objection}."),
             _ if case.need.goal.loosens() => format!("When allowed {value} registers {objection}."),
             _ => format!("When pinned to {value} {objection}."),
         })
@@ -125,7 +135,7 @@ impl<'a> Notes<'a> {
         let Some(one) = own.first().map(|one| &one.touched) else {
             return String::new();
         };
-        let mut figures = summary(&one.trial);
+        let mut figures = summary(&one.trial, &one.arch);
         if let Some(shared) = one
             .trial
             .shared
@@ -186,10 +196,15 @@ pub fn directions(search: &Search, trial: &Trial, files: &[usize]) -> String {
                 say("Put it in place of the build's present cap, or after it.");
             }
         }
-        FixKind::Maxnreg if trial.change.is_guarded => {
+        _ if trial.change.is_guarded => {
             say("The #if hides the attribute from compilers that lack it.")
         }
         FixKind::Maxnreg => say("The attribute needs CUDA 12.4 or later."),
+        FixKind::WavesPerEu => {}
+        FixKind::WorkgroupLimit => say("No larger block launches with it."),
+        FixKind::LaunchBounds if pin(search.cases[0].finding) == Pin::Waves => {
+            say("For AMD the second argument is waves per SIMD; CUDA reads it as blocks per SM.")
+        }
         FixKind::LaunchBounds if planner.portability.has_hip() => {
             say("HIP reads this argument in another way, and was not tried.")
         }

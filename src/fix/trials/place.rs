@@ -9,7 +9,7 @@ use super::slots::Values;
 use crate::fix::edit::{self, Attribute, Narrowing, Setting};
 use crate::fix::replay::Tweak;
 use crate::model::{FixKind, Function, Kind};
-use crate::target;
+use crate::target::{self, Pin};
 
 /// An edit with more conditions is of no use to its reader.
 const MOST_CONDITIONS: usize = 32;
@@ -48,7 +48,7 @@ pub struct Change {
     pub setting: Setting,
     pub tweak: Tweak,
     pub patch: Option<String>,
-    /// A new `__maxnreg__` is under an `#if`.
+    /// A new attribute is under an `#if`.
     pub is_guarded: bool,
 }
 
@@ -118,6 +118,12 @@ impl<'a> Place<'a> {
         }
     }
 
+    /// Whether this row's compiler takes the value for the least occupancy to reach.
+    pub fn asks_occupancy_of(&self, row: &Function) -> bool {
+        let has_waves = target::vendor(row.arch.as_deref()).pin == Pin::Waves;
+        self.kind == FixKind::LaunchBounds || self.kind == FixKind::WavesPerEu && has_waves
+    }
+
     pub fn condition(&self, name: &str) -> Option<String> {
         self.narrowed.as_ref()?.narrowing.condition(name)
     }
@@ -174,9 +180,12 @@ impl<'a> Place<'a> {
             .ok_or("its definition was not found, so nothing could be edited")?;
         let text = fs_err::read(self.planner.run.root.join(&*attribute.site.path))
             .map_err(|error| error.to_string())?;
-        let is_guarded = self.kind == FixKind::Maxnreg
-            && attribute.written().is_none()
-            && self.planner.portability.may_lack_maxnreg();
+        let is_guarded = attribute.written().is_none()
+            && match self.kind {
+                FixKind::Maxnreg => self.planner.portability.may_lack_maxnreg(),
+                FixKind::WavesPerEu => self.planner.portability.has_cuda(),
+                _ => false,
+            };
         let edit = attribute.edit(&text, &setting, is_guarded)?;
         Ok(Change {
             setting,

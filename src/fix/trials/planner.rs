@@ -108,8 +108,8 @@ impl<'a> Planner<'a> {
                 self.measured(&key_of(row), &row.figures).is_none().then(|| format!(
                     "a control compile of {label} with no fix does not reproduce the figures of {}: {} in place of {}",
                     measured.name,
-                    summary(&row.figures),
-                    summary(&measured.figures),
+                    summary(&row.figures, &row.arch),
+                    summary(&measured.figures, &row.arch),
                 ))
             };
             // A file that was not built may have namesakes of the kernels that were.

@@ -6,15 +6,17 @@ use std::sync::OnceLock;
 use regex::bytes::RegexSet;
 
 use crate::fix::JudgedRun;
-use crate::model::Compiler;
+use crate::model::{Compiler, Measurement};
+use crate::target;
 use crate::target::compilers::Family;
 use crate::target::file_type::FileType;
 
 /// In the order of the questions below.
-const SIGNS: [&str; 3] = [
+const SIGNS: [&str; 4] = [
     r"(?-u)(define\s+|-D)__global__|-x\s*c\+\+|__CUDACC|__NVCC__|__CUDA__|\bCUDA(RT)?_VERSION\b",
     r"(?-u)__HIP|\bhip(cc|ify)|hip_runtime",
     r"(?-u)(define\s+|-D.?)__launch_bounds__\\?\(\s*\w+\s*\\?\)",
+    r"(?-u)__CUDACC|__NVCC__|__HIP_PLATFORM_NV|cuda_runtime|\bnvcc\b|\.cu\b",
 ];
 const BUILD_FILES: &str = "Makefile makefile CMakeLists.txt meson.build setup.py .mk .cmake .sh";
 /// Larger files are data.
@@ -36,19 +38,29 @@ impl<'a> Portability<'a> {
 
     /// Whether a compiler without `__maxnreg__` may build the sources too.
     pub fn may_lack_maxnreg(&self) -> bool {
+        !self
+            .measurements()
+            .flat_map(|one| one.toolchain.compilers())
+            .all(knows_maxnreg)
+            || self.signs()[0]
+            || self.has_hip()
+    }
+
+    /// Whether the sources may be built for NVIDIA's GPUs.
+    pub fn has_cuda(&self) -> bool {
+        let mut rows = self.measurements().flat_map(|one| &one.kernels);
+        rows.any(|row| row.arch.as_deref().is_none_or(target::is_ptxas_arch)) || self.signs()[3]
+    }
+
+    fn measurements(&self) -> impl Iterator<Item = &Measurement> {
         let variants = self
             .run
             .variants
             .iter()
             .filter_map(|variant| variant.baseline.as_ref());
-        let measured = variants
+        variants
             .chain(self.run.baseline)
-            .chain([self.run.measurement]);
-        !measured
-            .flat_map(|one| one.toolchain.compilers())
-            .all(knows_maxnreg)
-            || self.signs()[0]
-            || self.has_hip()
+            .chain([self.run.measurement])
     }
 
     pub fn has_hip(&self) -> bool {

@@ -11,7 +11,7 @@ use crate::fix::edit::Setting;
 use crate::fix::{JudgedRun, Variant};
 use crate::model::{FixKind, Function};
 use crate::source::Site;
-use crate::target::{self, Load, names};
+use crate::target::{self, names};
 
 #[derive(Clone, Copy)]
 pub enum Whose<'a> {
@@ -152,14 +152,17 @@ impl<'a> Reach<'a> {
                  that need another; make it give {value} for this one"
             ));
         }
-        if attribute.kind == FixKind::Maxnreg
-            && attribute.site.limited_by_macro
-            && attribute.written().is_none()
+        let rival = match attribute.kind {
+            FixKind::Maxnreg => Some("__maxnreg__"),
+            FixKind::WorkgroupLimit => Some("a second __launch_bounds__"),
+            _ => None,
+        };
+        if let Some(rival) =
+            rival.filter(|_| attribute.site.limited_by_macro && attribute.written().is_none())
         {
-            return Some(
-                "a macro in its head can stand for launch bounds, which do not go with __maxnreg__"
-                    .to_owned(),
-            );
+            return Some(format!(
+                "a macro in its head can stand for launch bounds, which do not go with {rival}"
+            ));
         }
         let adds_argument =
             attribute.kind == FixKind::LaunchBounds && attribute.written().is_none();
@@ -210,10 +213,15 @@ impl<'a> Reach<'a> {
             .iter()
             .flat_map(|baseline| baseline.toolchain.compilers())
             .peekable();
-        if self.trial.change.is_guarded
-            && compilers.peek().is_some()
-            && !compilers.any(knows_maxnreg)
-        {
+        let is_hidden = match self.place.kind {
+            FixKind::WavesPerEu => !self.place.asks_occupancy_of(row),
+            _ => {
+                self.trial.change.is_guarded
+                    && compilers.peek().is_some()
+                    && !compilers.any(knows_maxnreg)
+            }
+        };
+        if is_hidden {
             return true;
         }
         let value = match self.place.effect(&self.trial.change.setting, &row.name) {
@@ -232,9 +240,10 @@ impl<'a> Reach<'a> {
         let fits = match (self.place.kind, row.figures.launch_bound) {
             // No baseline shows whether it has dynamic shared memory, with which ptxas refuses the pragma.
             (FixKind::SmemSpilling, _) => false,
-            (FixKind::LaunchBounds, threads) => {
-                arch.blocks(&Load::of_registers(registers, threads)) == Some(value)
+            (FixKind::LaunchBounds | FixKind::WavesPerEu, threads) => {
+                threads.is_some_and(|threads| arch.minimum(registers, threads) == value)
             }
+            (FixKind::WorkgroupLimit, threads) => threads == Some(value),
             // Launch bounds that only that variant has do not go with `__maxnreg__`.
             (_, Some(_)) if self.cases[0].row.figures.launch_bound.is_none() => false,
             _ => {
@@ -243,7 +252,7 @@ impl<'a> Reach<'a> {
                 (registers..=arch.top_of_step(registers, block)).contains(&value)
             }
         };
-        fits && row.figures.spill_bytes() == Some(0)
+        fits && row.figures.spilled() == Some(0)
     }
 
     /// The other variants that build a kernel which the fix touches.

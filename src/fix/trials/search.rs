@@ -45,7 +45,7 @@ impl<'a> Search<'a> {
                 wishes: case.values(kind).collect(),
             });
             // The boldest value is the likeliest to serve the others too.
-            let is_descending = case.need.goal.loosens() != (kind == FixKind::LaunchBounds);
+            let is_descending = case.need.goal.loosens() != kind.tightens_upwards();
             let order = |value: u32| {
                 if is_descending {
                     u32::MAX - value

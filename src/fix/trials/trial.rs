@@ -223,7 +223,7 @@ impl Judge<'_> {
             .cloned()
             .unwrap_or_else(unmeasured);
         let (baseline, launch_bound) = planner.history(&known);
-        let launch_bound = launch_bound.or(after.figures.launch_bound);
+        let launch_bound = launch_bound.or(before.unwrap_or(after).figures.launch_bound);
         let effect = self.effect(after, trial);
         let touched = Touched {
             settings: planner.run.gate.settings(&known),
@@ -237,11 +237,15 @@ impl Judge<'_> {
                 ..control
             },
             trial: Figures {
-                launch_bound,
+                launch_bound: after
+                    .figures
+                    .launch_bound
+                    .filter(|_| self.place.kind == FixKind::WorkgroupLimit)
+                    .or(launch_bound),
                 ..after.figures
             },
             asked_blocks: match effect {
-                Effect::Sets(blocks) if self.place.kind == FixKind::LaunchBounds => Some(blocks),
+                Effect::Sets(blocks) if self.place.asks_occupancy_of(after) => Some(blocks),
                 _ => None,
             },
         };

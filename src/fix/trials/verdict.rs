@@ -73,8 +73,8 @@ pub fn conclude(
 /// The narrowest first.
 fn preference(kind: FixKind) -> u8 {
     match kind {
-        FixKind::Maxnreg | FixKind::LaunchBounds => 0,
-        FixKind::Maxrregcount => 1,
+        FixKind::Maxnreg | FixKind::LaunchBounds | FixKind::WavesPerEu => 0,
+        FixKind::Maxrregcount | FixKind::WorkgroupLimit => 1,
         FixKind::SmemSpilling => 2,
     }
 }
@@ -314,7 +314,7 @@ impl<'a> Outcome<'a> {
         let learnt = own.map(|one| {
             format!(
                 " In its own file the finding is gone, with {}.",
-                notes::summary(&one.touched.trial)
+                notes::summary(&one.touched.trial, &one.touched.arch)
             )
         });
         format!("Not verified: {why}.{}", learnt.unwrap_or_default())

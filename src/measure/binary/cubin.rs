@@ -49,6 +49,8 @@ pub struct Cubin {
     pub compiler: Option<Compiler>,
     /// It holds OpenMP or OpenACC regions, whose link makes code of the program's own with no report.
     pub is_offloaded: bool,
+    /// Its compiler prints no report, so no log shows whether the build made it.
+    pub is_unreported: bool,
     pub kernels: Vec<Function>,
     /// It shows which device functions spill, and they are these.
     pub marks_spills: bool,

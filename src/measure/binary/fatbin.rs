@@ -34,7 +34,7 @@ const LTO_IR: u16 = 8;
 const FOR_THE_DRIVER: [u16; 2] = [1, 0x80];
 
 const LZ4: u64 = 0x2000;
-const ZSTD: u64 = 0x8000;
+pub const ZSTD: u64 = 0x8000;
 const FAMILY_SPECIFIC: u64 = 0x20_0000;
 
 /// Where a cubin lies in an entry's plain bytes.
@@ -209,7 +209,7 @@ fn group_members(header: &[u8]) -> Result<Vec<&[u8]>> {
     Ok(members)
 }
 
-fn decompress<'a>(
+pub fn decompress<'a>(
     compression: u64,
     stored: &[u8],
     len: u64,
@@ -235,7 +235,7 @@ fn decompress<'a>(
     };
     ensure!(
         written == plain.len(),
-        "a cubin unpacks to {written} bytes, not the stated {len}"
+        "its code unpacks to {written} bytes, not the stated {len}"
     );
     Ok(plain)
 }

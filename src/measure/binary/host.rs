@@ -8,7 +8,7 @@ use object::read::pe::ImageNtHeaders;
 use object::{Endianness, FileKind, LittleEndian, ReadCache, ReadRef, elf, pe};
 
 use super::window::{Window, u16_at};
-use super::{Container, foreign, gcc, llvm};
+use super::{Container, foreign, gcc, hip, llvm};
 use crate::target::file_type;
 
 /// Final code, and code that waits for a device link. PE cuts a name to eight bytes.
@@ -17,12 +17,35 @@ const SECTIONS: [&[u8]; 4] = [b".nv_fatbin", b"__nv_relfatbin", b".nv_fatb", b"_
 /// A larger table or section is not searched.
 const MAX_SEARCHED: u64 = 64 << 20;
 
+/// What a section holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Section {
+    Fatbins,
+    LlvmImages,
+    Bundles,
+    /// Of one target, as `-fgpu-rdc` leaves it.
+    Ir,
+}
+
+impl Section {
+    fn named(name: &[u8]) -> Option<Self> {
+        Some(match name {
+            _ if SECTIONS.contains(&name) => Self::Fatbins,
+            _ if hip::SECTIONS.contains(&name) => Self::Bundles,
+            llvm::SECTION => Self::LlvmImages,
+            _ => name
+                .strip_prefix(hip::PLAIN)
+                .filter(|id| !id.starts_with(b"host-"))
+                .map(|_| Self::Ir)?,
+        })
+    }
+}
+
 #[derive(Default)]
 pub struct HostFile {
     pub kind: Container,
-    /// Offsets and lengths.
-    pub fatbins: Vec<(u64, u64)>,
-    pub llvm_images: Vec<(u64, u64)>,
+    /// With their offsets and lengths.
+    pub sections: Vec<(Section, (u64, u64))>,
     pub regions: Option<gcc::Regions>,
     pub foreign: Option<&'static str>,
     pub sources: Vec<String>,
@@ -39,13 +62,11 @@ impl HostFile {
 
     /// A file of debug information lists sections without holding them, and so has no range.
     fn add_section(&mut self, name: &[u8], range: Option<(u64, u64)>) {
-        if SECTIONS.contains(&name) {
-            self.fatbins.extend(range);
-        } else if name == llvm::SECTION {
-            self.llvm_images.extend(range);
-        } else if range.is_some_and(|(_, len)| len > 0) {
-            self.foreign = self.foreign.or(foreign::of_section(name));
-        }
+        self.sections.extend(Section::named(name).zip(range));
+    }
+
+    fn has(&self, wanted: Section) -> bool {
+        self.sections.iter().any(|(section, _)| *section == wanted)
     }
 }
 
@@ -138,15 +159,18 @@ fn in_elf<'a, Elf: FileHeader<Endian = Endianness>>(
     if has_regions || named.iter().any(|(name, _)| name.starts_with(gcc::IR)) {
         let (regions, has_amd) = gcc::read::<Elf>(data)?;
         host.regions = regions;
-        host.foreign = host.foreign.or(has_amd.then_some(foreign::AMD));
+        host.foreign = has_amd.then_some(foreign::GCC_FOR_AMD);
     }
-    if !host.fatbins.is_empty() {
-        let names = load(b".strtab").unwrap_or_default();
-        (host.sources, host.modules) = (sources(names), modules(names));
+    let names = || load(b".strtab").unwrap_or_default();
+    if host.has(Section::Fatbins) {
+        (host.sources, host.modules) = (sources(names()), modules(names()));
     }
-    if host.kind == Container::Program && (has_regions || !host.llvm_images.is_empty()) {
-        host.sources
-            .extend(host_sources(load(b".strtab").unwrap_or_default()));
+    let is_hip = host.has(Section::Bundles) || host.has(Section::Ir);
+    if is_hip || host.kind == Container::Program && (has_regions || host.has(Section::LlvmImages)) {
+        host.sources.extend(host_sources(names()));
+    }
+    if is_hip {
+        host.modules.extend(hip_modules(names()));
     }
     Ok(host)
 }
@@ -192,6 +216,19 @@ fn modules(names: &[u8]) -> Vec<String> {
     memmem::find_iter(names, PREFIX)
         .filter_map(module)
         .collect()
+}
+
+/// A symbol such as `__hip_cuid_1f42ddf881884ad9`. Older compilers write none, so the sources must do.
+fn hip_modules(names: &[u8]) -> Vec<String> {
+    let ids = names
+        .split(|byte| *byte == 0)
+        .filter(|name| name.starts_with(b"__hip_cuid_"));
+    let ids = Vec::from_iter(ids.map(|id| String::from_utf8_lossy(id).into_owned()));
+    if ids.is_empty() {
+        host_sources(names).collect()
+    } else {
+        ids
+    }
 }
 
 fn in_coff<'a, Coff: CoffHeader>(data: impl ReadRef<'a>) -> Result<HostFile> {

@@ -17,7 +17,7 @@ use anyhow::{Context, Result};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::window::{Window, u32_at, u64_at};
-use super::{Contents, Cubin, Reader, cubin, foreign};
+use super::{Contents, Cubin, Reader, code_object, cubin, foreign};
 use crate::model::Function;
 
 pub const MAGIC: [u8; 4] = [0x10, 0xff, 0x10, 0xad];
@@ -41,19 +41,20 @@ impl Reader {
             let entry = slice(whole, u64_at(whole, 16)?, 40)?;
             let image = slice(whole, u64_at(entry, 24)?, u64_at(entry, 32)?)?;
             let triple = triple(whole, entry)?;
+            let is_known = triple.starts_with(b"nvptx") || triple.starts_with(b"amdgcn");
             if cubin::is_cubin(image) {
                 contents
                     .cubins
                     .push(Arc::new(offloaded(image, self.keeps_relocatable)?));
-            } else if triple.starts_with(b"nvptx") && image.starts_with(b"BC") {
-                contents.has_lto = true;
-                contents.lto_only.push(xxh3_64(image));
-            } else if triple.starts_with(b"amdgcn") {
-                contents.foreign = Some(foreign::AMD);
-            } else if [&b"nvptx"[..], b"spir"]
-                .iter()
-                .any(|gpu| triple.starts_with(gpu))
-            {
+            } else if code_object::is_code_object(image) {
+                let cubin = Cubin {
+                    is_offloaded: true,
+                    ..code_object::parse(image)?
+                };
+                contents.cubins.push(Arc::new(cubin));
+            } else if is_known && image.starts_with(b"BC") {
+                contents.add_ir(xxh3_64(image));
+            } else if is_known || triple.starts_with(b"spir") {
                 contents.foreign = Some(foreign::LLVM);
             }
             rest = &rest[whole.len()..];

@@ -1,14 +1,17 @@
-//! Kernel figures from compiled files, with no CUDA tool.
+//! Kernel figures from compiled files, with no vendor's tool.
 //!
 //! Wheels and archives (`bundle`) hold host files (`host`), whose sections hold fat binaries
 //! (`fatbin`), whose entries are cubins (`cubin`). One cubin is in memory at a time. OpenMP and
-//! OpenACC code is stored in ways of its own (`llvm`, `gcc`).
+//! OpenACC code is stored in ways of its own (`llvm`, `gcc`), and so is HIP's (`hip`). An AMD code
+//! object (`code_object`) is a cubin to all that follows.
 
 mod bundle;
+mod code_object;
 mod cubin;
 mod fatbin;
 mod foreign;
 pub mod gcc;
+mod hip;
 mod host;
 mod lines;
 mod llvm;
@@ -27,8 +30,10 @@ use std::io::{Read, Seek, Write};
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use xxhash_rust::xxh3::xxh3_64;
 
 pub use cubin::{Cubin, Stage};
+use host::Section;
 pub use naming::is_damaged;
 use window::Window;
 
@@ -81,7 +86,7 @@ pub struct Contents {
     pub modules: Vec<String>,
     /// Some of its compiles stopped at PTX.
     pub has_ptx_only: bool,
-    /// A hash for each that stopped at the IR of `-dlto`.
+    /// A hash for each that stopped at IR, which a link compiles.
     pub lto_only: Vec<u64>,
     /// Some have that IR, with machine code or without.
     pub has_lto: bool,
@@ -92,6 +97,11 @@ pub struct Contents {
 }
 
 impl Contents {
+    fn add_ir(&mut self, hash: u64) {
+        self.has_lto = true;
+        self.lto_only.push(hash);
+    }
+
     pub fn has_gpu_code(&self) -> bool {
         !self.cubins.is_empty()
             || self.has_ptx_only
@@ -114,15 +124,18 @@ enum Format {
     Host(host::HostFormat),
     Archive,
     Zip,
-    Foreign(&'static str),
+    CodeObject,
+    Bundles,
 }
 
 impl Format {
     fn of(head: &[u8]) -> Option<Self> {
         if cubin::is_cubin(head) {
             Some(Self::Cubin)
-        } else if let Some(kind) = foreign::of_file(head) {
-            Some(Self::Foreign(kind))
+        } else if code_object::is_code_object(head) {
+            Some(Self::CodeObject)
+        } else if hip::is_bundle(head) {
+            Some(Self::Bundles)
         } else if head.starts_with(&fatbin::MAGIC) {
             Some(Self::Fatbin)
         } else if head.starts_with(&llvm::MAGIC) {
@@ -219,11 +232,16 @@ impl Reader {
             }
             Format::Host(format) => {
                 let host = format.read(&mut file)?;
-                for (offset, len) in host.fatbins {
-                    self.read_fatbins(file.part(offset, len)?, contents)?;
-                }
-                for (offset, len) in host.llvm_images {
-                    self.read_llvm_images(file.part(offset, len)?, contents)?;
+                for (section, (offset, len)) in host.sections {
+                    let mut part = file.part(offset, len)?;
+                    match section {
+                        Section::Fatbins => self.read_fatbins(part, contents)?,
+                        Section::LlvmImages => self.read_llvm_images(part, contents)?,
+                        Section::Bundles => self.read_bundles(part, contents)?,
+                        Section::Ir => {
+                            contents.add_ir(xxh3_64(part.load(0, len, &mut self.stored)?))
+                        }
+                    }
                 }
                 contents.regions.extend(host.regions);
                 contents.sources.extend(host.sources);
@@ -231,8 +249,13 @@ impl Reader {
                 contents.foreign = contents.foreign.or(host.foreign);
                 host.kind
             }
-            Format::Foreign(kind) => {
-                contents.foreign = Some(kind);
+            Format::CodeObject => {
+                let bytes = file.load(0, file.len(), &mut self.stored)?;
+                contents.cubins.push(Arc::new(code_object::parse(bytes)?));
+                Container::Cubin
+            }
+            Format::Bundles => {
+                self.read_bundles(file, contents)?;
                 Container::Fatbin
             }
             Format::Archive => {

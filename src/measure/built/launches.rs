@@ -89,10 +89,10 @@ pub fn add(files: &mut [Binary], around: &Surroundings) -> BTreeSet<Text> {
     imports.into_iter().flatten().map(Text::from).collect()
 }
 
-/// The cubins whose kernels the host code registers.
+/// The cubins whose kernels the host code registers with CUDA.
 fn registered(file: &Binary) -> impl Iterator<Item = &Cubin> {
     let cubins = file.contents.cubins.iter().map(Arc::as_ref);
-    cubins.filter(|cubin| !cubin.kernels.is_empty() && !cubin.is_offloaded)
+    cubins.filter(|cubin| !cubin.kernels.is_empty() && !cubin.is_offloaded && !cubin.is_unreported)
 }
 
 fn cubins<'a>(files: impl Iterator<Item = &'a Binary>) -> impl Iterator<Item = &'a Cubin> {

@@ -10,6 +10,7 @@ mod scratch_link;
 mod sources;
 mod spill_cache;
 mod tools;
+mod unreported;
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{File, Metadata};
@@ -76,6 +77,8 @@ pub struct Binaries {
     /// The files with host code alone, and the objects that the build left as they were.
     host_only: Vec<PathBuf>,
     older_objects: Vec<PathBuf>,
+    /// What the build wrote below the working directory has been added.
+    has_searched: bool,
     diagnostics: Vec<Diagnostic>,
 }
 
@@ -92,6 +95,7 @@ impl Default for Binaries {
             superseded: HashSet::new(),
             host_only: Vec::new(),
             older_objects: Vec::new(),
+            has_searched: false,
             diagnostics: Vec::new(),
         }
     }
@@ -135,6 +139,11 @@ impl Binaries {
         let is_named_so = FileType::of(path).is_some_and(FileType::is_binary);
         let is_binary = |head: Vec<u8>| is_named_so || binary::is_binary(&head);
         path.is_dir() || (path.is_file() && head(path).is_ok_and(is_binary))
+    }
+
+    /// Whether a file is of a format in which GPU code would be found.
+    pub fn is_readable(path: &Path) -> bool {
+        head(path).is_ok_and(|head| binary::is_binary(&head))
     }
 
     pub fn has_machine_code(&self) -> bool {
@@ -255,6 +264,7 @@ impl Binaries {
     /// Joins all to the log. Also returns the sources that they name.
     pub fn join(self, log: Log, joining: &Joining) -> (Measurement, Vec<(String, String)>) {
         let mut files = self.files;
+        unreported::claim(&mut files, joining.source_root.unwrap_or(".".as_ref()));
         if let Some(root) = joining.source_root {
             sources::look_up(root, &mut files);
         }
@@ -343,9 +353,10 @@ impl Binaries {
 
     /// Adds what the build wrote below the working directory, if one ran.
     pub fn add_written(&mut self, log: &Log) {
-        let Some(since) = self.built_since else {
+        let Some(since) = self.built_since.filter(|_| !self.has_searched) else {
             return;
         };
+        self.has_searched = true;
         let find::Written {
             files,
             environments,
@@ -454,6 +465,7 @@ impl Binaries {
             path: path.map(Path::to_owned),
             // Not every compile is seen, and an object is rarely anyone else's.
             compiled: contents.kind == Container::Object,
+            claimed: false,
             contents,
             named,
             in_build_folder: false,

@@ -57,8 +57,9 @@ pub fn without_figures(files: &[Binary], ran_ptxas: bool) -> Vec<Diagnostic> {
     });
     let ptx = holding(&|file| file.contents.has_ptx_only).map(|(_, files)| ptx_only(&files));
     let links = files.iter().filter(|file| {
-        let is_code =
-            |cubin: &Arc<Cubin>| cubin.stage != Stage::Relocatable && !cubin.code.is_empty();
+        let is_code = |cubin: &Arc<Cubin>| {
+            cubin.stage != Stage::Relocatable && (cubin.is_unreported || !cubin.code.is_empty())
+        };
         !file.is_compiled_object() && file.contents.cubins.iter().any(is_code)
     });
     // A copy of a library is as old as the first file that held its code.
@@ -94,7 +95,7 @@ pub fn without_figures(files: &[Binary], ran_ptxas: bool) -> Vec<Diagnostic> {
     };
     let lto = holding(&is_unlinked).map(|(_, files)| {
         Code::UnlinkedRdc.says(format!(
-            "Compiled for link-time optimisation, as with -dlto, and no later device link was found: {files}. Such code has no \
+            "Compiled for link-time optimisation, as with -dlto, or HIP's -fgpu-rdc, and no later device link was found: {files}. Such code has no \
              figures until it is linked. Build the program too, or give it as an input."
         ))
     });

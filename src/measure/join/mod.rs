@@ -52,6 +52,8 @@ pub struct Binary {
     pub in_build_folder: bool,
     /// It is all that one of the build's compiles wrote, and holds nothing else.
     pub compiled: bool,
+    /// The build linked it, so the code in it that no compiler reports is the project's.
+    pub claimed: bool,
     /// This run's build wrote it.
     pub fresh: bool,
     pub modified: SystemTime,
@@ -277,5 +279,13 @@ fn name_compilers(
         ran.extend(stated.compilers().cloned());
         ran = stated.compilers().map(|one| ran.spell_out(one)).collect();
     }
+    // A short compile may not have been seen, and no log stands for these.
+    let unreported = units.iter().filter(|unit| unit.cubin.is_unreported);
+    let unreported = Vec::from_iter(
+        unreported
+            .filter_map(Unit::compiler)
+            .map(|one| ran.spell_out(one)),
+    );
+    ran.extend(unreported);
     measurement.toolchain = ran;
 }

@@ -18,7 +18,7 @@ pub fn of(
     let all = records.disagreements(own.iter().chain(foreign).flat_map(Unit::rows));
     let is_unlogged = |unit: &&Unit| {
         let is_known = |row: Row| {
-            row.kernel.figures.spills().is_some() || records.said.contains_key(&row.id())
+            row.kernel.figures.spilled().is_some() || records.said.contains_key(&row.id())
         };
         ran_build
             && all.is_empty()

@@ -79,6 +79,7 @@ fn written(label: &str, cubins: &[&Cubin]) -> Binary {
         _ => (Container::Program, 2),
     };
     Binary {
+        claimed: false,
         label: label.to_owned(),
         contents: Contents {
             kind,

@@ -206,7 +206,9 @@ pub fn distinct<'a>(binaries: &'a [Binary], context: &Context) -> Vec<Unit<'a>> 
         Unit {
             is_own: is_remembered
                 || cubin.is_offloaded
-                || files.iter().any(|file| file.named || file.compiled),
+                || files
+                    .iter()
+                    .any(|file| file.named || file.compiled || file.claimed && cubin.is_unreported),
             is_remembered,
             is_reported: false,
             cubin,

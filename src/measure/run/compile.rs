@@ -47,6 +47,8 @@ impl Compile {
             .position(|word| !compilers::is_launcher(word))?;
         let (program, args) = command[start..].split_first()?;
         let (family, compiler) = wrappers::compiler_behind(program, environment, dir)?;
+        let words = expand(args, dir);
+        let family = family.in_mode(&words);
         let compile = Self {
             family,
             program: if compilers::is_mpi_wrapper(program) {
@@ -55,7 +57,7 @@ impl Compile {
                 compiler.clone()
             },
             args: args.to_vec(),
-            words: expand(args, dir),
+            words,
             dir: dir.to_owned(),
             compiler,
             environment: environment.clone(),

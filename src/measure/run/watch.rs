@@ -111,7 +111,9 @@ impl Watch {
     }
 
     fn note(&mut self, compile: Compile, errors: Option<&Path>) {
-        let fault = if errors == Some(Path::new("/dev/null")) {
+        let fault = if !compile.family.reports() {
+            None
+        } else if errors == Some(Path::new("/dev/null")) {
             Some(Fault::OutputDiscarded)
         } else if is_verbose(&compile) {
             None

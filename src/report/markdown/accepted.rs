@@ -6,6 +6,7 @@ use crate::model::{Accepted, Finding, Metric, Standing};
 use crate::report::groups::accepted_line;
 use crate::report::markup::{block, code, folded, prose};
 use crate::report::sentence::Sentence;
+use crate::target::{self, Vendor};
 
 const OPEN_ROWS: usize = 6;
 
@@ -32,11 +33,12 @@ pub fn section(accepted: &Accepted, page: Page) -> String {
 
 fn rows(findings: &[Finding], page: Page) -> String {
     let cells = |finding: &Finding| {
+        let vendor = target::vendor(finding.arch.as_deref());
         vec![
             code(&finding.name),
             arch(finding),
-            figures(finding.before),
-            figures(finding.after),
+            figures(finding.before, vendor),
+            figures(finding.after, vendor),
             prose(&Sentence::of(finding).to_string()),
         ]
     };
@@ -47,7 +49,7 @@ fn rows(findings: &[Finding], page: Page) -> String {
     )
 }
 
-fn figures(standing: Option<Standing>) -> String {
+fn figures(standing: Option<Standing>, vendor: &Vendor) -> String {
     let Some(Standing { figures, .. }) = standing else {
         return "none".to_owned();
     };
@@ -59,7 +61,7 @@ fn figures(standing: Option<Standing>) -> String {
                 .iter()
                 .map(|metric| metric.of(&figures.stored()).map(u64::from));
             let total = values.sum::<Option<u64>>().filter(|&total| total > 0)?;
-            Some(format!("{total} {}", alike[0].brief()))
+            Some(format!("{total} {}", vendor.brief(alike[0])))
         });
     Vec::from_iter(known).join("<br>")
 }

@@ -4,7 +4,7 @@ use super::FamilyInfo;
 
 pub(super) const CLANG: FamilyInfo = FamilyInfo {
     name: "clang",
-    programs: &["clang", "clang++"],
+    programs: &["clang", "clang++", "amdclang", "amdclang++"],
     verbose: &["-Xcuda-ptxas", "-v"],
     carrier: Some(("CCC_OVERRIDE_OPTIONS", "--config")),
     cap: &["-Xcuda-ptxas", "--maxrregcount="],

@@ -1,5 +1,6 @@
-//! The compilers that drive ptxas. A family is a file here and a line in [`Family`].
+//! The compilers of GPU code. A family is a file here and a line in [`Family`].
 
+mod amdgpu;
 mod clang;
 mod nvcc;
 mod nvhpc;
@@ -21,11 +22,14 @@ table! {
     pub enum Family: FamilyInfo {
         Nvcc => nvcc::NVCC,
         Clang => clang::CLANG,
+        Amdgpu => amdgpu::AMDGPU,
         Xl => xl::XL,
         Nvhpc => nvhpc::NVHPC,
         Pgi => nvhpc::PGI,
     }
 }
+
+type IsInMode = fn(&[String]) -> bool;
 
 struct FamilyInfo {
     /// As a toolchain names it.
@@ -33,6 +37,9 @@ struct FamilyInfo {
     /// Which versions of that name are of this family. The first family that fits is taken.
     has_version: fn(&str) -> bool,
     programs: &'static [&'static str],
+    /// In place of programs: the family whose programs are of this one, and with which arguments.
+    mode_of: Option<(Family, IsInMode)>,
+    /// Empty for a compiler that prints no report.
     verbose: &'static [&'static str],
     /// The variable that carries those into an unedited build, and a sign that it does. Without
     /// one, a shim adds them.
@@ -41,6 +48,8 @@ struct FamilyInfo {
     cap: &'static [&'static str],
     /// Records each instruction's source line, and leaves the code as it is.
     line_table: Option<&'static str>,
+    /// Compiles one file, with as little of the host's half as it can.
+    device_only: &'static [&'static str],
     version_flag: &'static str,
     /// Patterns for what that flag or a build system prints, best first. The group is the version.
     banners: &'static [&'static str],
@@ -55,7 +64,9 @@ impl FamilyInfo {
         name: "",
         has_version: |_| true,
         programs: &[],
+        mode_of: None,
         verbose: &[],
+        device_only: &["-c"],
         carrier: None,
         cap: &[],
         line_table: None,
@@ -159,6 +170,17 @@ impl Family {
             .find(|family| family.row().programs.contains(&&*name))
     }
 
+    /// The family of one of its commands.
+    pub fn in_mode(self, words: &[String]) -> Self {
+        let is_mode = |family: &Self| {
+            family
+                .row()
+                .mode_of
+                .is_some_and(|(base, is_on)| base == self && is_on(words))
+        };
+        Self::ALL.iter().copied().find(is_mode).unwrap_or(self)
+    }
+
     pub fn of(compiler: &Compiler) -> Option<Self> {
         let fits = |row: &FamilyInfo| {
             *row.name == *compiler.family && (row.has_version)(&compiler.version)
@@ -184,6 +206,15 @@ impl Family {
     /// The arguments that make ptxas print its figures.
     pub fn verbose_flags(self) -> &'static [&'static str] {
         self.row().verbose
+    }
+
+    /// Whether it prints figures. If not, its output is all that there is.
+    pub fn reports(self) -> bool {
+        !self.row().verbose.is_empty()
+    }
+
+    pub fn device_only_flags(self) -> &'static [&'static str] {
+        self.row().device_only
     }
 
     /// The arguments that cap every kernel of a file at this many registers.

@@ -13,5 +13,6 @@ pub(super) const NVCC: FamilyInfo = FamilyInfo {
         r"tools, +release +[0-9.]+, +V([0-9][0-9.]{0,19})",
         r"CUDA +compiler +identification +is +NVIDIA +([0-9][0-9.]{0,19})",
     ],
+    device_only: &["-fatbin"],
     ..FamilyInfo::USUAL
 };

@@ -67,6 +67,13 @@ fn undecorated(mut symbol: &str) -> &str {
             _ => break,
         }
     }
+    // Under `-fgpu-rdc`, clang gives a static kernel for AMD a hash of its file's path and flags.
+    let hashed = symbol
+        .rsplit_once('.')
+        .and_then(|(rest, _)| rest.rsplit_once('.'));
+    if let Some((own, "intern" | "static")) = hashed {
+        symbol = own;
+    }
     let numbered = symbol.ends_with(|c: char| c.is_ascii_digit());
     let clone = numbered
         .then(|| CLONE.find(symbol))

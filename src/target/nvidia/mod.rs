@@ -3,12 +3,30 @@
 mod arch;
 mod occupancy;
 
-use super::Vendor;
+use super::{Pin, Vendor, Words};
+use crate::model::Metric::*;
 use arch::Arch;
 
-pub(super) const VENDOR: Vendor = Vendor {
+pub(super) static VENDOR: Vendor = Vendor {
     claims: arch::is_arch_name,
     find: |name| Some(Arch::find(name)?),
     names: || Vec::from_iter(Arch::all().iter().map(|arch| format!("sm_{}", arch.number))),
     suffixes: &["a", "f"],
+    lacks: &[
+        AccumulatorRegisters,
+        ScalarRegisters,
+        SpilledRegisters,
+        SpilledScalarRegisters,
+    ],
+    labels: &[],
+    words: Words {
+        register: "register",
+        warp: "warp",
+        warp_holder: "SM",
+        block: "block",
+        block_holder: "SM",
+        local_memory: "local memory",
+        minimum: "minimum blocks",
+    },
+    pin: Pin::Registers,
 };

@@ -60,6 +60,10 @@ impl Target for Arch {
         Some(blocks.min(by_barriers.unwrap_or(blocks)))
     }
 
+    fn minimum(&self, registers: u32, threads: u32) -> u32 {
+        self.blocks_per_sm(registers, 0, threads)
+    }
+
     fn has_room_for(&self, blocks: u32, threads: u32) -> bool {
         blocks <= self.max_blocks && blocks * threads.div_ceil(WARP) <= self.max_warps
     }

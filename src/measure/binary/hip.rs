@@ -1,0 +1,136 @@
+//! clang's offload bundles, in which HIP keeps its code: one for each source, with an entry for each target.
+//!
+//! A plain one is [`PLAIN`], a count, and for each entry its offset, its length, and its id after the
+//! id's length, all u64. A compressed one is [`COMPRESSED`], its version and method (u16), the stored
+//! length (not in version 1), the plain length, a hash (u64) and the data. From version 3 the lengths
+//! are u64, and before that u32.
+
+use std::io::{Cursor, Read};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use flate2::bufread::ZlibDecoder;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::window::{Window, room, u16_at, u32_at, u64_at};
+use super::{Contents, Reader, code_object, fatbin, foreign};
+
+/// It also starts the names of the sections in which a `-fgpu-rdc` object keeps its IR.
+pub const PLAIN: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+const COMPRESSED: &[u8] = b"CCOB";
+/// PE cuts a name to eight bytes.
+pub const SECTIONS: [&[u8]; 2] = [b".hip_fatbin", b".hip_fat"];
+
+const ZLIB: u16 = 0;
+const ZSTD: u16 = 1;
+
+pub fn is_bundle(head: &[u8]) -> bool {
+    // Text may start with those four letters, but holds no zeros.
+    head.starts_with(PLAIN) || head.starts_with(COMPRESSED) && head.get(5) == Some(&0)
+}
+
+impl Reader {
+    /// Reads bundles that follow one another, as a linker lays them out.
+    pub(super) fn read_bundles(&mut self, mut file: Window, contents: &mut Contents) -> Result<()> {
+        let mut buffer = Vec::new();
+        let (mut offset, mut found) = (0, false);
+        while offset < file.len() {
+            let left = file.len() - offset;
+            let head = file.load(offset, left.min(4096), &mut buffer)?;
+            let padding = head.iter().take_while(|byte| **byte == 0).count();
+            offset += match padding {
+                1.. => padding as u64,
+                _ if head.starts_with(COMPRESSED) => {
+                    self.read_compressed(head, file.part(offset, left)?, contents)?
+                }
+                _ => self.read_plain(file.part(offset, left)?, contents)?,
+            };
+            found |= padding == 0;
+        }
+        ensure!(found || file.len() == 0, "its GPU code is all zeros");
+        Ok(())
+    }
+
+    /// Returns the bundle's length.
+    fn read_plain(&mut self, mut bundle: Window, contents: &mut Contents) -> Result<u64> {
+        let mut buffer = Vec::new();
+        let mut at = PLAIN.len() as u64 + 8;
+        let header = bundle.load(0, at, &mut buffer)?;
+        ensure!(
+            header.starts_with(PLAIN),
+            "its HIP code is no offload bundle"
+        );
+        let (mut end, mut has_code, mut has_other) = (at, false, false);
+        for _ in 0..u64_at(header, PLAIN.len())? {
+            let entry = bundle.load(at, 24, &mut buffer)?;
+            let (offset, len, id_len) = (u64_at(entry, 0)?, u64_at(entry, 8)?, u64_at(entry, 16)?);
+            let id = bundle.load(at + 24, id_len, &mut buffer)?;
+            at += 24 + id_len;
+            self.spend(len)?;
+            let image = bundle.load(offset, len, &mut self.stored)?;
+            end = end.max(at).max(offset + len);
+            if code_object::is_code_object(image) {
+                contents.cubins.push(Arc::new(code_object::parse(image)?));
+                has_code = true;
+            } else if image.starts_with(b"BC\xc0\xde") && !id.starts_with(b"host-") {
+                contents.add_ir(xxh3_64(image));
+            } else if memchr::memmem::find(id, b"-amdgcn-").is_some() {
+                bail!(
+                    "the code for {} is damaged",
+                    String::from_utf8_lossy(&id[..id.len().min(80)])
+                );
+            } else {
+                has_other |= !id.starts_with(b"host-");
+            }
+        }
+        // Beside machine code, SPIR-V is a fallback, as PTX is.
+        if has_other && !has_code {
+            contents.foreign = Some(foreign::BUNDLE);
+        }
+        Ok(end)
+    }
+
+    /// Returns the bundle's stored length.
+    fn read_compressed(
+        &mut self,
+        head: &[u8],
+        mut rest: Window,
+        contents: &mut Contents,
+    ) -> Result<u64> {
+        let (start, stored_len, plain_len) = match u16_at(head, 4)? {
+            1 => (20, rest.len(), u32_at(head, 8)?.into()),
+            2 => (24, u32_at(head, 8)?.into(), u32_at(head, 12)?.into()),
+            3 => (32, u64_at(head, 8)?, u64_at(head, 16)?),
+            version => {
+                bail!("a compressed offload bundle has an unknown layout (version {version})")
+            }
+        };
+        self.spend(plain_len)?;
+        let mut buffer = std::mem::take(&mut self.plain);
+        let stored = rest.load(start, stored_len.saturating_sub(start), &mut self.stored)?;
+        let (plain, used) = match u16_at(head, 6)? {
+            ZSTD => {
+                let used = zstd_safe::find_frame_compressed_size(stored)
+                    .ok()
+                    .context("its zstd data is damaged")?;
+                (
+                    fatbin::decompress(fatbin::ZSTD, &stored[..used], plain_len, &mut buffer)?,
+                    used as u64,
+                )
+            }
+            ZLIB => {
+                let (mut decoder, plain) =
+                    (ZlibDecoder::new(stored), room(&mut buffer, plain_len)?);
+                // Reading on to the end also verifies the checksum.
+                let is_whole =
+                    decoder.read_exact(plain).is_ok() && matches!(decoder.read(&mut [0]), Ok(0));
+                ensure!(is_whole, "its zlib data is damaged");
+                (&*plain, decoder.total_in())
+            }
+            method => bail!("an offload bundle is compressed in an unknown way (method {method})"),
+        };
+        self.read_plain(Window::whole(&mut Cursor::new(plain))?, contents)?;
+        self.plain = buffer;
+        Ok(start + used)
+    }
+}
