@@ -176,6 +176,7 @@ fn cases<'a>(
         case.knows_old_bound =
             before.is_some_and(|row| row.bound_known || row.figures.launch_bound.is_some());
         case.is_library_churn = is_library_churn;
+        case.is_of_new_vendor = paired.run.is_new_vendor(after);
         case.shares_count = after.own_registers.is_some();
     }
     Some(cases)

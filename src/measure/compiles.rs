@@ -170,7 +170,7 @@ pub fn account(
         let mut sources = entry.sources.iter();
         match entry.fault.is_none()
             && !entry.left_old_output()
-            && sources.all(|source| binaries.claim_link_of(source, is_ir, log))
+            && sources.all(|source| binaries.claim_code_of(source, is_ir, log))
         {
             true => found.push(entry),
             false => add(Gap::NoCode, entry),

@@ -33,7 +33,7 @@ const EXTENSIONS: [(FileType, &str); 13] = [
     (FreeFortran, "f90 f95 f03 f08 f18 fpp fypp"),
     (FixedFortran, "f for f77 ftn"),
     (Ptx, "ptx"),
-    (DeviceCode, "cubin fatbin hsaco"),
+    (DeviceCode, "cubin fatbin hsaco hipfb"),
     (Object, "o"),
     (Linkable, "obj a lib so dll pyd"),
     (Program, "exe"),

@@ -3,6 +3,8 @@
 // A run whose exit code nobody states must not compile.
 #![deny(unused_must_use)]
 
+#[cfg(target_os = "linux")]
+mod amd;
 mod baselines;
 #[cfg(unix)]
 mod binaries;

@@ -32,7 +32,12 @@ fn figures(change: &Change) -> Option<Hit> {
                     .filter_map(|&metric| Some((metric, after[metric]?))),
             )),
         };
-        return (!counts.is_empty()).then(|| Hit::of(effect).weighing(weight(&counts)));
+        let weight = if change.is_of_new_vendor {
+            Weight::Unproven
+        } else {
+            weight(&counts)
+        };
+        return (!counts.is_empty()).then(|| Hit::of(effect).weighing(weight));
     };
     if before.figures.spilled().and(after.spilled()).is_none() {
         // Whatever grew, it is not spills if this run counted none.

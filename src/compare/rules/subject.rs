@@ -6,7 +6,7 @@ use crate::model::{
     Basis, BlockOrigin, Function, Kind, Launch, Link, Measurement, Metric, Moved, OccupancyChange,
     Scope, Standing, Text, ToolchainChange,
 };
-use crate::target::{Load, Target, names};
+use crate::target::{self, Load, Target, Vendor, names};
 use std::collections::HashSet;
 
 /// A baseline and a measurement.
@@ -22,6 +22,7 @@ pub struct Run<'a> {
     /// It is said to be part of the build, or it left out sources.
     pub is_part: bool,
     archs: HashSet<&'a Option<Text>>,
+    old_vendors: Vec<&'static Vendor>,
     /// CUB or Thrust is of another version than in the baseline.
     pub library_changed: bool,
     /// The baseline would list a device function that spills, and so would the measurement.
@@ -45,6 +46,13 @@ impl<'a> Run<'a> {
             left_out,
             is_part,
             archs: after.kernels.iter().map(|row| &row.arch).collect(),
+            old_vendors: (target::VENDORS.into_iter())
+                .filter(|&vendor| {
+                    kernels
+                        .iter()
+                        .any(|row| target::vendor(row.arch.as_deref()) == vendor)
+                })
+                .collect(),
             kernels: pairing::groups_in(kernels, &after.kernels, part),
             library_changed: before
                 .is_some_and(|before| library_changed(before, after, scope.is_part())),
@@ -52,6 +60,13 @@ impl<'a> Run<'a> {
                 || kernels.iter().any(|row| row.figures.spilled().is_some()),
             sees_spills: after.sees_spills(),
         }
+    }
+
+    pub fn is_new_vendor(&self, row: &Function) -> bool {
+        !self.old_vendors.is_empty()
+            && !self
+                .old_vendors
+                .contains(&target::vendor(row.arch.as_deref()))
     }
 
     /// Whether this row of the baseline would have been measured, if the code still had it.
@@ -167,6 +182,8 @@ pub struct Change<'a> {
     pub is_library_churn: bool,
     /// It is one of GCC's OpenMP kernels, whose blocks shrink until they launch.
     pub shares_count: bool,
+    /// The baseline has no kernel for this vendor's GPUs, and may be from a release that could not read them.
+    pub is_of_new_vendor: bool,
 }
 
 impl Change<'_> {

@@ -70,12 +70,12 @@ pub fn is_code_object(head: &[u8]) -> bool {
 }
 
 pub fn parse(bytes: &[u8]) -> Result<Cubin> {
-    let (notes, compiler) = notes(bytes).context("an AMD code object is cut short or damaged")?;
+    let (notes, compiler) = notes(bytes).context("a code object is cut short or damaged")?;
     let id = notes
         .iter()
         .find_map(|note| Some(note.target.as_ref()?.split_once("--")?.1.to_owned()));
     let id = id.filter(|id| target::is_arch_name(id)).context(
-        "an AMD code object names no processor, as those before version 4 do not; build with -mcode-object-version=4 or later",
+        "a code object names no processor, as those before version 4 do not; build with -mcode-object-version=4 or later",
     )?;
     let producer = compiler.clone().map(Arc::new);
     let kernels = notes.into_iter().flat_map(|note| note.kernels);

@@ -47,7 +47,7 @@ impl Reader {
             };
             found |= padding == 0;
         }
-        ensure!(found || file.len() == 0, "its GPU code is all zeros");
+        ensure!(found || file.len() == 0, "it is all zeros");
         Ok(())
     }
 
@@ -56,10 +56,7 @@ impl Reader {
         let mut buffer = Vec::new();
         let mut at = PLAIN.len() as u64 + 8;
         let header = bundle.load(0, at, &mut buffer)?;
-        ensure!(
-            header.starts_with(PLAIN),
-            "its HIP code is no offload bundle"
-        );
+        ensure!(header.starts_with(PLAIN), "it is no offload bundle");
         let (mut end, mut has_code, mut has_other) = (at, false, false);
         for _ in 0..u64_at(header, PLAIN.len())? {
             let entry = bundle.load(at, 24, &mut buffer)?;

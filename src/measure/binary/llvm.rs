@@ -17,7 +17,7 @@ use anyhow::{Context, Result};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::window::{Window, u32_at, u64_at};
-use super::{Contents, Cubin, Reader, code_object, cubin, foreign};
+use super::{Contents, Cubin, Reader, Unreported, code_object, cubin, foreign};
 use crate::model::Function;
 
 pub const MAGIC: [u8; 4] = [0x10, 0xff, 0x10, 0xad];
@@ -49,7 +49,7 @@ impl Reader {
             } else if code_object::is_code_object(image) {
                 let cubin = Cubin {
                     is_offloaded: true,
-                    ..code_object::parse(image)?
+                    ..code_object::parse(image).context(Unreported)?
                 };
                 contents.cubins.push(Arc::new(cubin));
             } else if is_known && image.starts_with(b"BC") {

@@ -29,7 +29,7 @@ use std::collections::HashMap;
 use std::io::{Read, Seek, Write};
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use xxhash_rust::xxh3::xxh3_64;
 
 pub use cubin::{Cubin, Stage};
@@ -108,6 +108,16 @@ impl Contents {
             || self.has_lto
             || self.foreign.is_some()
             || !self.regions.is_empty()
+    }
+}
+
+/// Marks an error in code that no log can stand in for.
+#[derive(Debug)]
+pub struct Unreported;
+
+impl std::fmt::Display for Unreported {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("its code for AMD's GPUs")
     }
 }
 
@@ -237,7 +247,9 @@ impl Reader {
                     match section {
                         Section::Fatbins => self.read_fatbins(part, contents)?,
                         Section::LlvmImages => self.read_llvm_images(part, contents)?,
-                        Section::Bundles => self.read_bundles(part, contents)?,
+                        Section::Bundles => {
+                            self.read_bundles(part, contents).context(Unreported)?
+                        }
                         Section::Ir => {
                             contents.add_ir(xxh3_64(part.load(0, len, &mut self.stored)?))
                         }
@@ -251,11 +263,13 @@ impl Reader {
             }
             Format::CodeObject => {
                 let bytes = file.load(0, file.len(), &mut self.stored)?;
-                contents.cubins.push(Arc::new(code_object::parse(bytes)?));
+                contents
+                    .cubins
+                    .push(Arc::new(code_object::parse(bytes).context(Unreported)?));
                 Container::Cubin
             }
             Format::Bundles => {
-                self.read_bundles(file, contents)?;
+                self.read_bundles(file, contents).context(Unreported)?;
                 Container::Fatbin
             }
             Format::Archive => {

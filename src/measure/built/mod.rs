@@ -482,13 +482,13 @@ impl Binaries {
     }
 
     fn unreadable(&mut self, label: &str, error: &anyhow::Error, named: bool) -> Outcome {
+        let found = problems::unreadable(label, error, named);
         let earlier = self
             .diagnostics
             .iter()
-            .filter(|d| d.is(Code::UnreadableBinary));
+            .filter(|d| d.is(Code::UnreadableBinary) && d.level == found.level);
         if earlier.count() < MAX_UNREADABLE {
-            self.diagnostics
-                .push(problems::unreadable(label, error, named));
+            self.diagnostics.push(found);
         }
         Outcome::Unreadable
     }

@@ -6,17 +6,20 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::find;
-use crate::measure::binary::{Cubin, Stage};
+use crate::measure::binary::{Cubin, Stage, Unreported};
 use crate::measure::join::Binary;
 use crate::model::{Code, Diagnostic};
 use crate::util::words::some_of;
 
 const MAX_LISTED: usize = 5;
 
-/// An input must be read. A file that a build happened to write only adds to the log.
+/// An input must be read. A file that a build happened to write only adds to the log, if there is one.
 pub fn unreadable(label: &str, error: &anyhow::Error, named: bool) -> Diagnostic {
     let says = |advice: &str| format!("Cannot read {label}: {error:#}. {advice}");
     match named {
+        _ if error.is::<Unreported>() => Code::UnreadableBinary.says(says(
+            "Build it again. If it is whole, it may be from a newer compiler: update regguard.",
+        )),
         true => Code::UnreadableBinary.says(says(
             "Build or copy it again. If it is whole, it may be from a newer CUDA toolkit: \
              update regguard, or measure the build's log instead.",

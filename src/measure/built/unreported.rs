@@ -1,4 +1,4 @@
-//! Which programs and libraries are the project's, where their compiler prints no report to go by.
+//! Which of the files that a build wrote are the project's, where their compiler prints no report to go by.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -7,45 +7,58 @@ use super::{Binaries, find, problems};
 use crate::measure::join::Binary;
 use crate::measure::log::Log;
 
-fn is_fresh_link(file: &Binary) -> bool {
-    let cubins = &file.contents.cubins;
-    file.fresh && file.contents.kind.is_bundle() && cubins.iter().any(|cubin| cubin.is_unreported)
+/// An object is the project's anyway.
+fn is_candidate(file: &Binary) -> bool {
+    let mut cubins = file.contents.cubins.iter();
+    file.fresh && !file.is_object() && cubins.any(|cubin| cubin.is_unreported)
 }
 
-/// Marks those that the build linked from the sources below `root`. One that is stripped names
-/// none, and is taken where objects wait for a link.
+fn stem(name: &str) -> &str {
+    let name = name.rsplit('/').next().unwrap_or(name);
+    let name = name.split_once("-hip-").map_or(name, |(name, _)| name);
+    name.split_once('.').map_or(name, |(stem, _)| stem)
+}
+
+/// Those of the sources that it may be made from. Device code alone names none, but is named after its own.
+fn stems(file: &Binary) -> impl Iterator<Item = &str> {
+    let own = (!file.contents.kind.is_bundle()).then_some(&file.label);
+    file.contents
+        .sources
+        .iter()
+        .chain(own)
+        .map(|name| stem(name))
+}
+
+/// Marks those that were made from the sources below `root`. A stripped program names none, so where
+/// objects wait for a link, any file may be that.
 pub fn claim(files: &mut [Binary], root: &Path) {
-    let is_open = |file: &Binary| is_fresh_link(file) && !file.named && !file.compiled;
+    let is_open =
+        |file: &Binary| is_candidate(file) && !(file.named || file.compiled || file.claimed);
     if !files.iter().any(is_open) {
         return;
     }
     let has_ir = files
         .iter()
         .any(|file| file.compiled && !file.contents.lto_only.is_empty());
-    let names = find::sources(root).filter_map(|path| Some(path.file_name()?.to_str()?.to_owned()));
-    let names: HashSet<String> = names.collect();
+    let own = find::sources(root).map(|path| stem(&path.to_string_lossy()).to_owned());
+    let own: HashSet<String> = own.collect();
     for file in files.iter_mut().filter(|file| is_open(file)) {
-        let sources = &file.contents.sources;
-        let is_own = sources.iter().any(|source| names.contains(source)) || has_ir;
+        let is_own = stems(file).any(|stem| own.contains(stem))
+            || has_ir && file.contents.sources.is_empty();
         file.claimed = is_own && !problems::is_copy(file);
     }
 }
 
 impl Binaries {
-    /// Whether the build linked a source whose own output cannot be read, and keeps what it linked.
-    /// With `-flto` the output is IR, and a program does not name its sources.
-    pub fn claim_link_of(&mut self, source: &Path, is_ir: bool, log: &Log) -> bool {
+    /// Whether another file holds the code of a source whose own output cannot be read. That file is
+    /// then measured. With `-flto` the output is IR, and a program may not name its sources.
+    pub fn claim_code_of(&mut self, source: &Path, is_ir: bool, log: &Log) -> bool {
         self.add_written(log);
+        let source = source.to_string_lossy();
         let has_it = |file: &&mut Binary| {
-            is_fresh_link(file)
-                && (is_ir
-                    || file
-                        .contents
-                        .sources
-                        .iter()
-                        .any(|name| source.ends_with(name)))
+            is_candidate(file) && (is_ir || stems(file).any(|own| own == stem(&source)))
         };
-        let links = self.files.iter_mut().filter(has_it);
-        links.map(|file| file.claimed = true).count() > 0
+        let holders = self.files.iter_mut().filter(has_it);
+        holders.map(|file| file.claimed = true).count() > 0
     }
 }

@@ -52,7 +52,7 @@ pub struct Binary {
     pub in_build_folder: bool,
     /// It is all that one of the build's compiles wrote, and holds nothing else.
     pub compiled: bool,
-    /// The build linked it, so the code in it that no compiler reports is the project's.
+    /// The build made it, so the code in it that no compiler reports is the project's.
     pub claimed: bool,
     /// This run's build wrote it.
     pub fresh: bool,

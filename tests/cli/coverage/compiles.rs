@@ -137,16 +137,15 @@ fn code_that_cannot_be_measured_is_a_gap_and_ptx_a_warning() {
     let shop = regressed();
     shop.sh("echo 'int x;' | cc -xc -c - -o host.o");
     let check = || shop.run(&format!("{CHECK} --partial -- sh build.sh"));
-    for section in [".hip_fatbin", ".llvm.offloading"] {
+    for (section, code) in [
+        (".hip_fatbin", "error unreadable-binary"),
+        (".llvm.offloading", "error foreign-code"),
+    ] {
         build(
             &shop,
             &format!("objcopy --add-section {section}=b.cu host.o other.o"),
         );
-        check()
-            .exits(4)
-            .gives(&["error foreign-code"])
-            .says("other.o")
-            .says(section);
+        check().exits(4).gives(&[code]).says("other.o");
     }
     build(&shop, "cp other.o prebuilt.o");
     check().exits(0).gives(&[]);

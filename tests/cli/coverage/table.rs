@@ -42,7 +42,7 @@ const FAULTS: [(&str, &str); 11] = [
     ("-G", "$(CC) -G"),
     ("-rdc with no callee", "$(CC) -rdc=true -DCALLS"),
     (
-        "turned into HIP code",
+        "turned into unreadable HIP code",
         "echo | cc -xc -c - -o $@ && objcopy --add-section .hip_fatbin=b.cu $@",
     ),
 ];

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::cuda::{self, path_with, registers};
 use crate::support::outline::Outlined;
-use crate::support::{Project, Run, SOURCE_ROOT};
+use crate::support::{Project, Run};
 
 const TOOLS: &str = "--cuda 13.0.2 --arch sm_80";
 const OPENMP: &str = "'FFLAGS=-O2 -fopenmp -foffload=nvptx-none'";
@@ -14,19 +14,8 @@ const NO_CHECK: &str = "-foffload-options=nvptx-none=-Wa,--no-verify";
 const BASELINE: &str = ".regguard/baselines/default.yml";
 const FLUX: &str = "physics::flux::{region#1}";
 
-fn copy_of(folder: &str) -> Project {
-    let project = Project::new();
-    Run::of(
-        project
-            .program("cp")
-            .args(["-R", &format!("{SOURCE_ROOT}/{folder}/."), "."]),
-    )
-    .exits(0);
-    project
-}
-
 fn sources() -> Project {
-    copy_of("tests/fixtures/offload")
+    Project::copy_of("tests/fixtures/offload")
 }
 
 fn update(project: &Project, build: &str) {
@@ -37,12 +26,6 @@ fn check(project: &Project, build: &str, code: i32) -> Run {
     project
         .run(&format!("check {TOOLS} --format json -- {build}"))
         .exits(code)
-}
-
-fn edit(project: &Project, file: &str, old: &str, new: &str) {
-    let text = project.read(file);
-    assert!(text.contains(old), "{old}");
-    project.write(file, text.replacen(old, new, 1));
 }
 
 fn counts(finding: &Value) -> Value {
@@ -66,7 +49,7 @@ fn an_openacc_kernel_that_cannot_launch_fails_on_its_directive() {
     assert_eq!(finding["fixes"], json!([]));
     run.says("`num_workers(16)`");
 
-    edit(&project, "flux.F90", "num_workers(32)", "num_workers(16)");
+    project.edit("flux.F90", "num_workers(32)", "num_workers(16)");
     let run = check(&project, "make -B DEFS=-DREGRESS", 1);
     assert!(run.findings("launch").is_empty(), "{run}");
 }
@@ -75,8 +58,7 @@ fn an_openacc_kernel_that_cannot_launch_fails_on_its_directive() {
 #[ignore = "needs mpif90 and gcc-offload-nvptx"]
 fn the_baseline_is_the_same_elsewhere_and_after_a_region_moves() {
     let (here, there) = (sources(), sources());
-    edit(
-        &there,
+    there.edit(
         "flux.F90",
         "integer :: i, k\n",
         &format!("integer :: i, k{}", "\n".repeat(9)),
@@ -88,12 +70,7 @@ fn the_baseline_is_the_same_elsewhere_and_after_a_region_moves() {
     let run = check(&there, "make -B DEFS=-DREGRESS", 1);
     assert_eq!(run.findings("launch")[0]["location"]["line"], 32);
 
-    edit(
-        &here,
-        "flux.F90",
-        "!$acc parallel loop gang vector copy(u)",
-        "",
-    );
+    here.edit("flux.F90", "!$acc parallel loop gang vector copy(u)", "");
     check(&here, "make -B", 0).gives(&["warning removed-kernel physics::scale::{region#1}"]);
 }
 
@@ -212,7 +189,7 @@ fn one_build_with_nvcc_and_gfortran_gates_both() {
 #[test]
 #[ignore = "needs mpif90 and gcc-offload-nvptx"]
 fn the_users_own_toolkit_does_not_break_the_link_and_the_example_fails() {
-    let project = copy_of("examples/ocean");
+    let project = Project::copy_of("examples/ocean");
     let gate = |line: &str| {
         let mut command = project.command(&["check", "--arch", "sm_80", "--format", "json"]);
         Run::of(

@@ -61,6 +61,26 @@ impl Project {
         project
     }
 
+    /// One with the files of a folder of this repository.
+    pub fn copy_of(folder: &str) -> Self {
+        let project = Self::new();
+        Run::of(
+            project
+                .program("cp")
+                .args(["-R", &format!("{SOURCE_ROOT}/{folder}/."), "."]),
+        )
+        .exits(0);
+        project
+    }
+
+    /// Replaces the first place where a file has this text.
+    #[track_caller]
+    pub fn edit(&self, path: &str, old: &str, new: &str) {
+        let text = self.read(path);
+        assert!(text.contains(old), "{old}");
+        self.write(path, text.replacen(old, new, 1));
+    }
+
     pub fn root(&self) -> &Path {
         self.dir.path()
     }

@@ -153,6 +153,7 @@ impl<'a> Change<'a> {
                 knows_old_bound: true,
                 is_library_churn: false,
                 shares_count: false,
+                is_of_new_vendor: false,
             }
         };
         let mut cases = Vec::from_iter(in_force.known().iter().map(Some).map(case));
