@@ -6,6 +6,7 @@
 
 mod bundle;
 mod cubin;
+mod cupy;
 mod fatbin;
 mod foreign;
 pub mod gcc;
@@ -87,6 +88,8 @@ pub struct Contents {
     pub has_lto: bool,
     /// What GCC made of the regions in it, for each host file.
     pub regions: Vec<gcc::Regions>,
+    /// It is an entry of CuPy's cache.
+    pub is_from_cupy: bool,
     /// What it holds of GPU code that cannot be measured.
     pub foreign: Option<&'static str>,
 }
@@ -109,6 +112,8 @@ impl<T: Read + Write + Seek> Scratch for T {}
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Format {
     Cubin,
+    /// With its cubin's offset.
+    Cupy(u64),
     Fatbin,
     LlvmImages,
     Host(host::HostFormat),
@@ -121,6 +126,8 @@ impl Format {
     fn of(head: &[u8]) -> Option<Self> {
         if cubin::is_cubin(head) {
             Some(Self::Cubin)
+        } else if let Some(offset) = cupy::cubin_offset(head) {
+            Some(Self::Cupy(offset))
         } else if let Some(kind) = foreign::of_file(head) {
             Some(Self::Foreign(kind))
         } else if head.starts_with(&fatbin::MAGIC) {
@@ -208,6 +215,11 @@ impl Reader {
                     self.keeps_relocatable,
                 )?));
                 Container::Cubin
+            }
+            Format::Cupy(offset) => {
+                contents.is_from_cupy = true;
+                let cubin = file.part(offset, file.len() - offset)?;
+                self.read_as(Format::Cubin, cubin, depth, contents)?
             }
             Format::Fatbin => {
                 self.read_fatbins(file, contents)?;
