@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::region::{self, Region};
-use super::{Detail, corrected, cxx, library, routine_name};
+use super::{Detail, Specialisation, corrected, cxx, library, routine_name};
 use crate::model::{
     Code, Compiler, Diagnostic, Function, Measurement, Text, Toolchain, UNNAMED, sort_and_merge,
 };
@@ -89,7 +89,9 @@ fn name_rows(rows: &mut [Function]) {
     let (mut names, mut aliases, mut by_name) = names_of(&symbols);
     for (row, place) in rows.iter().zip(&places) {
         let Some(place) = *place else { continue };
-        if aliases[place].is_none() && region::may_be_plain(symbols[place]) {
+        if let Some(parts) = Specialisation::parse(symbols[place]) {
+            aliases[place] = Some(parts.identifier().into());
+        } else if aliases[place].is_none() && region::may_be_plain(symbols[place]) {
             // nvcc makes no regions, so `gemm_128_gpu` is just a kernel's name there.
             let mut other = Text::from(symbols[place]);
             if row

@@ -6,6 +6,7 @@ mod cxx;
 mod fortran;
 mod library;
 mod region;
+mod specialisation;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ pub use assign::assign;
 pub use corrections::corrected;
 pub use cxx::is_mangled;
 pub use library::{does_nothing, is_library, is_openmp_runtime, uses_library};
+pub use specialisation::{Specialisation, is_specialisation, item};
 pub use syntax::{
     split_arguments, template, unnumbered, unqualified, without_any_parameters, without_parameters,
 };
@@ -29,6 +31,9 @@ enum Detail {
 
 /// The name of anything but a region.
 fn routine_name(symbol: &str, detail: Detail) -> String {
+    if is_specialisation(symbol) {
+        return symbol.to_owned();
+    }
     fortran::name(symbol).unwrap_or_else(|| cxx::name(symbol, detail))
 }
 

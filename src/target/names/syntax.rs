@@ -100,14 +100,15 @@ pub fn split_arguments(name: &str) -> (&str, Vec<&str>) {
     let Some(open) = open else {
         return (name, Vec::new());
     };
-    let list = &name[open + 1..name.len() - 1];
+    (&name[..open], split_list(&name[open + 1..name.len() - 1]))
+}
+
+/// `a, b<c, d>` as its two items.
+pub fn split_list(list: &str) -> Vec<&str> {
     let mut start = 0;
     let ends = outermost(list, b',').chain([list.len()]);
-    let arguments = ends.map(|end| list[std::mem::replace(&mut start, end + 1)..end].trim());
-    (
-        &name[..open],
-        arguments.filter(|argument| !argument.is_empty()).collect(),
-    )
+    let items = ends.map(|end| list[std::mem::replace(&mut start, end + 1)..end].trim());
+    items.filter(|item| !item.is_empty()).collect()
 }
 
 /// What the instantiations and overloads of one function share: `a::f<int>(int)` as `a::f`.
