@@ -12,7 +12,7 @@
 use std::cell::OnceCell;
 
 use super::Named;
-use crate::target::names;
+use crate::target::names::{self, Specialisation};
 
 /// Words that tell no kernel from another.
 const FILLERS: [&str; 6] = ["kernel", "v", "impl", "cuda", "gpu", "new"];
@@ -32,6 +32,7 @@ pub(super) struct Parts<'a> {
     pub unqualified: String,
     /// The function with its namespaces, and no template arguments.
     pub path: String,
+    pub specialisation: Option<Specialisation<'a>>,
     arguments: OnceCell<Vec<String>>,
 }
 
@@ -48,6 +49,7 @@ impl<'a> Parts<'a> {
             unqualified: names::unqualified(&bare),
             path: names::split_arguments(&bare).0.to_owned(),
             bare,
+            specialisation: Specialisation::parse(whole),
             arguments: OnceCell::new(),
         }
     }

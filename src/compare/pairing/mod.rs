@@ -23,6 +23,7 @@ mod overloads;
 mod part;
 mod renames;
 mod rows;
+mod specialisations;
 #[cfg(test)]
 mod tests;
 
@@ -140,6 +141,7 @@ pub fn groups_in<'a>(
         after: named(after),
         linked: Vec::new(),
     };
+    specialisations::link_to_bare_names(&mut pool);
     aliases::link(&mut pool);
     overloads::link(&mut pool, part);
     // Equal names pair the wrong lambdas once one is inserted, so those are set aside first.

@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::kinship::{self, Parts};
-use super::{MatchKind, Named, Part, Pool, Reach, distance};
+use super::{MatchKind, Named, Part, Pool, Reach, distance, specialisations};
 use crate::model::Kind;
 use crate::target::names;
 
@@ -234,6 +234,8 @@ fn choose(
         }
         let score = |(old, new, shift): (usize, usize, usize)| {
             let (before, after) = (&sides[0][old], &sides[1][new]);
+            let [was, is] = [before, after].map(|name| name.specialisation.as_ref());
+            specialisations::may_pair(was, is).then_some(())?;
             let files = before.rows[0]
                 .file
                 .as_ref()

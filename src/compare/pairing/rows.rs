@@ -1,7 +1,7 @@
 //! Pairing the rows inside one group, which are several where namesakes differ.
 
 use super::{Group, MatchKind, Reach};
-use crate::model::{Figures, Function, distinct};
+use crate::model::{Figures, Function, Launch, distinct};
 use crate::target;
 
 #[derive(Clone, Copy, Debug)]
@@ -49,6 +49,37 @@ impl<'a> Group<'a> {
         [self.before, self.after]
             .iter()
             .any(|rows| rows.len() > 1 && distinct(rows).len() > 1)
+    }
+
+    /// Whether a row that changed may be a rise of another namesake than the one that it pairs with,
+    /// where any of them may have been replaced or left behind.
+    pub fn may_hide_a_rise(&self) -> bool {
+        let shapes = |row: &Function| {
+            let known = row.launches.as_deref()?.known();
+            Some(Vec::from_iter(known.iter().map(Launch::shape)))
+        };
+        let is_same = |a: &Function, b: &Function| {
+            alike(a, b) && shapes(a).zip(shapes(b)).is_none_or(|(a, b)| a == b)
+        };
+        let changed = |rows: &'a [Function], others: &[Function]| {
+            let is_kept = |row| others.iter().any(|other| is_same(row, other));
+            Vec::from_iter(rows.iter().filter(|row| !is_kept(row)))
+        };
+        let came = changed(self.after, self.before);
+        // One launch that no other has shows which kernel it is.
+        let is_told = matches!((&changed(self.before, self.after)[..], &came[..]), ([old], [new])
+            if shapes(old).is_some()
+                && shapes(old) == shapes(new)
+                && self.before.iter().filter(|row| shapes(row) == shapes(old)).count() == 1);
+        let is_worse = |new: &Function, old: &Function| {
+            let mut costs = new.figures.shared_costs(&old.figures);
+            costs.any(|(new, old)| new > old)
+                || shapes(new)
+                    .zip(shapes(old))
+                    .is_some_and(|(new, old)| new > old)
+        };
+        let may_have_risen = |new: &&Function| self.before.iter().any(|old| is_worse(new, old));
+        distinct(self.before).len() > 1 && !is_told && came.iter().any(may_have_risen)
     }
 
     pub fn pairs(&self, partial: bool) -> Vec<Pair<'a>> {

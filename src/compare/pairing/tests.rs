@@ -258,3 +258,58 @@ fn namesakes_pair_in_sorted_order() {
         ["k=32 to k=32", "k=32 to k=48"]
     );
 }
+
+/// A specialisation with these constexprs and parameters, as `rows` takes it.
+fn configured(function: &str, constexprs: &str, parameters: &str, registers: u32) -> String {
+    format!("{function}<{constexprs}, num_warps=4>({parameters})={registers}")
+}
+
+#[test]
+fn specialisations_pair_across_an_edit_of_their_function_and_never_across_configurations() {
+    let old = configured("scale", "B=64, num_stages=3", "*fp16, i32", 40);
+    for (function, constexprs, parameters, pairs) in [
+        ("scale", "B=64, num_stages=7", "*fp16, i32", true),
+        (
+            "scale",
+            "B=64, BIAS=True, num_stages=3",
+            "*fp16, *fp32, i32",
+            true,
+        ),
+        ("scale", "B_SIZE=64, num_stages=3", "*fp16, i32", true),
+        ("scale_kernel", "B=64, num_stages=3", "*fp16, i32", true),
+        ("scale", "B=16, num_stages=3", "*fp16, i32", false),
+        ("scale", "B_SIZE=16, num_stages=3", "*fp16, i32", false),
+        (
+            "scale",
+            "B=64, num_stages=3, num_ctas=2",
+            "*fp16, i32",
+            false,
+        ),
+        ("scale", "B=64, num_stages=3", "*fp32, i32", false),
+        ("scale", "B=64, num_stages=3", "*fp16, 1", false),
+    ] {
+        let new = configured(function, constexprs, parameters, 80);
+        assert_eq!(paired(&old, &new).len() == 1, pairs, "{new}");
+    }
+    assert_eq!(paired(&old, &old.replace("warps=4", "warps=8")).len(), 2);
+    assert_eq!(paired(&old, "scale<64>=40").len(), 2);
+}
+
+#[test]
+fn specialisations_take_the_rows_of_their_bare_name_without_missing_a_rise() {
+    let tile = |size: u32, registers| configured("k", &format!("B={size}"), "i32", registers);
+    let after = [tile(16, 36), tile(32, 48), tile(64, 116)];
+    assert_eq!(
+        paired("k=48; k=64; k=168", &after.join(";")),
+        [
+            format!("k=168 to {}", after[0]),
+            format!("k=48 to {}", after[1]),
+            format!("k=64 to {}", after[2]),
+        ]
+    );
+    let after = [tile(32, 48), tile(64, 116)];
+    assert_eq!(
+        paired("k=48", &after.join(";")),
+        after.map(|new| format!("k=48 to {new}"))
+    );
+}
