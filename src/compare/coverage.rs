@@ -88,6 +88,9 @@ fn is_confirmed(doubt: &Diagnostic, run: &Run, purpose: Purpose) -> bool {
                             .any(|row| row.is_unlinked() && is_lower(row))
                 })
         }
+        Some(Code::AmbiguousCache) => {
+            purpose == Purpose::Judge && groups.any(|group| group.may_hide_a_rise())
+        }
         Some(Code::NotRebuilt) => purpose == Purpose::Judge,
         // In a whole run, what the input should have given is `missing-kernel`.
         Some(Code::EmptyInput) => run.scope.is_part() && groups.any(|group| group.after.is_empty()),

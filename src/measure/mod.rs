@@ -2,6 +2,7 @@
 
 pub mod binary;
 mod built;
+mod caches;
 mod compiles;
 mod input;
 mod join;
@@ -14,6 +15,7 @@ pub mod saved;
 pub mod sources;
 pub mod timing;
 pub mod toolkit;
+pub mod triton;
 
 pub use built::{device_runtime, own_nvlink, usual_nvlink};
 
@@ -34,6 +36,7 @@ use input::InputKind;
 use log::Log;
 use probes::Probes;
 use run::{Compile, OffloadLink};
+use triton::Recorded;
 
 /// What to measure, and what it is a measurement of.
 #[derive(Clone, Copy, Default)]
@@ -71,6 +74,7 @@ pub struct Measured {
 struct Parts {
     log: Log,
     binaries: Binaries,
+    triton: Recorded,
     /// Baselines and saved measurements.
     saved: Measurement,
     /// What saved measurements with no kernels said of that. It does not excuse an empty whole.
@@ -123,7 +127,7 @@ pub fn measure(request: &Request) -> Result<Measured> {
         });
         parts.log = build.log;
         if failure.is_none() {
-            parts.links = build.links;
+            (parts.links, parts.triton) = (build.links, build.triton);
         }
         parts.binaries = Binaries::after_build(build.started, build.toolchain);
         parts.saved.diagnostics = build.diagnostics;
@@ -275,12 +279,28 @@ impl Parts {
         })
     }
 
+    /// Leaves one row for each kernel that a run-time compiler made, wherever else it shows.
+    fn settle_caches(&mut self) {
+        self.triton.take_from(&mut self.log);
+        let files = self.binaries.files_mut();
+        let diagnostics = &mut self.saved.diagnostics;
+        diagnostics.extend(caches::of_cupy(files));
+        match caches::of_triton(&triton::cache::read(files, &self.triton)) {
+            // The cache stands in for whatever was not recorded.
+            Some(doubt) => diagnostics.push(doubt),
+            None => diagnostics.extend(self.triton.gaps()),
+        }
+    }
+
     fn finish(mut self, scope: &Scope, request: &Request) -> Measurement {
         let ran_build = !request.build.is_empty();
         let has_only_logs = !ran_build && !self.binaries.has_machine_code();
         if let Some(built) = self.binaries.sources().filter(|_| !ran_build) {
             self.log.account(&built);
         }
+        self.binaries.add_written(&self.log);
+        self.binaries.add_links(&self.links);
+        self.settle_caches();
         let joining = Joining {
             archs: request.archs,
             partial: scope.partial,
@@ -289,14 +309,14 @@ impl Parts {
             compilers: &self.compilers,
         };
         let arch = joining.sole_arch();
-        self.binaries.add_written(&self.log);
-        self.binaries.add_links(&self.links);
         let activity = ran_build.then(|| no_kernels::Activity {
             ran_gpu_compiler: !self.compiled.is_empty() || self.log.ptxas_runs() > 0,
             wrote_binaries: self.binaries.has_fresh_files(),
+            at_run_time: self.triton.why_empty(),
         });
         let (mut measurement, named) = self.binaries.join(self.log, &joining);
-        if let Some(root) = request.source_root.filter(|_| !request.skips_sources) {
+        let root = request.source_root.filter(|_| !request.skips_sources);
+        if let Some(root) = root {
             sources::record(
                 &mut measurement,
                 sources::Covered {
@@ -306,6 +326,11 @@ impl Parts {
                 root,
             );
         }
+        // Part of a run compiles some of a file's kernels, where a compiler does all or none.
+        measurement.absorb(
+            self.triton
+                .into_measurement(root.filter(|_| !scope.partial)),
+        );
         let mut saved = self.saved;
         for row in saved
             .kernels

@@ -8,6 +8,8 @@ pub struct Activity {
     pub ran_gpu_compiler: bool,
     /// It wrote an object, a library or a program below the working directory.
     pub wrote_binaries: bool,
+    /// Why a compiler that its programs loaded gave nothing.
+    pub at_run_time: Option<&'static str>,
 }
 
 pub fn of_part() -> Diagnostic {
@@ -35,6 +37,10 @@ pub fn of_whole(build: Option<Activity>, others: &[Diagnostic]) -> Diagnostic {
         }) => {
             "a GPU compiler ran, but made no kernel. The files that it compiled have none, or its targets are PTX only"
         }
+        Some(Activity {
+            at_run_time: Some(cause),
+            ..
+        }) => cause,
         Some(Activity {
             wrote_binaries: true,
             ..

@@ -5,7 +5,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::built;
-use crate::model::{Measurement, Text};
+use super::triton::definition;
+use crate::model::{Function, Measurement, Text};
 use crate::target::names;
 use crate::util::files::from_root;
 use crate::util::git::Git;
@@ -80,6 +81,28 @@ pub fn record(measurement: &mut Measurement, covered: Covered, root: &Path) {
     }
 }
 
+/// The same where each kernel's `source` is its file's whole path.
+pub fn record_exact(measurement: &mut Measurement, root: &Path) {
+    let Ok(root) = root.canonicalize() else {
+        return;
+    };
+    let inside = |row: &Function| {
+        let path = Path::new(row.source.as_deref()?).canonicalize().ok()?;
+        from_root(&root, &path)
+    };
+    let files = Vec::from_iter(measurement.kernels.iter().map(inside));
+    let distinct = Vec::from_iter(BTreeSet::from_iter(files.iter().flatten().cloned()));
+    if distinct.is_empty() {
+        return;
+    }
+    let ignored = Git::at(&root).ignored(&distinct);
+    for (row, file) in measurement.kernels.iter_mut().zip(files) {
+        row.file = file.filter(|file| !ignored.contains(file)).map(Text::from);
+        row.source_listed = row.file.is_some();
+        measurement.sources.extend(row.file.clone());
+    }
+}
+
 /// The files of the sources that only binaries name. Of several with one name it is the one whose
 /// folders the binary's path repeats, as CMake's does, or else none.
 fn find(named: &[(String, String)], compiled: &BTreeSet<PathBuf>, root: &Path) -> Vec<PathBuf> {
@@ -137,6 +160,7 @@ pub fn note_absent(measurement: &mut Measurement, baseline: &Measurement, root: 
     if measurement.sources.iter().any(|source| exists(&source)) {
         let deleted = baseline.sources.iter().filter(|source| !exists(source));
         measurement.deleted_sources.extend(deleted.cloned());
+        note_python(measurement, baseline, root);
         let measured: HashSet<&str> = measurement
             .kernels
             .iter()
@@ -145,7 +169,8 @@ pub fn note_absent(measurement: &mut Measurement, baseline: &Measurement, root: 
         let gone = baseline
             .kernels
             .iter()
-            .filter(|row| row.source_listed && !names::does_nothing(&row.name));
+            .filter(|row| row.source_listed && !names::does_nothing(&row.name))
+            .filter(|row| !names::is_specialisation(&row.name));
         let gone: HashSet<&str> = gone
             .map(|row| names::without_parameters(&row.name))
             .filter(|name| !measured.contains(name))
@@ -159,6 +184,30 @@ pub fn note_absent(measurement: &mut Measurement, baseline: &Measurement, root: 
                     .iter()
                     .filter_map(|path| Some(Text::from(from_root(root, path)?))),
             );
+        }
+    }
+}
+
+/// Running a Python file compiles only the kernels that are called. So one that is absent is gone
+/// only if its `def` is, and a file with no such `def` left is as good as deleted.
+fn note_python(measurement: &mut Measurement, baseline: &Measurement, root: &Path) {
+    /// The functions of these kernels that may be from that file.
+    fn functions<'a>(side: &'a Measurement, file: &Text) -> BTreeSet<&'a str> {
+        let may_be_in = |row: &&Function| row.file.as_ref().is_none_or(|own| own == file);
+        let rows = side.kernels.iter().filter(may_be_in);
+        rows.filter_map(|row| Some(names::Specialisation::parse(&row.name)?.function))
+            .collect()
+    }
+    for file in (baseline.sources.iter()).filter(|file| definition::is_python(file)) {
+        let Some(text) = definition::read(&root.join(&**file)) else {
+            continue;
+        };
+        let (old, new) = (functions(baseline, file), functions(measurement, file));
+        let is_defined = |function: &&str| !definition::lines(&text, function).is_empty();
+        if old.difference(&new).any(is_defined) {
+            measurement.unrebuilt.insert(file.clone());
+        } else if !measurement.sources.contains(file) {
+            measurement.deleted_sources.insert(file.clone());
         }
     }
 }

@@ -52,6 +52,7 @@ table! {
         StaleObject => row("stale-object", Notice),
         MaybeStale => row("maybe-stale", Error).or(Notice),
         NotRebuilt => row("not-rebuilt", Error).or(Warning),
+        AmbiguousCache => row("ambiguous-cache", Error).or(Notice),
         CacheNotWritten => row("cache-not-written", Notice),
         // The policy and `update`
         UnusedPolicyEntry => row("unused-policy-entry", Warning),

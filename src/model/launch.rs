@@ -12,6 +12,8 @@ pub enum BlockOrigin {
     HostCode,
     /// The workers and the vector length that GCC recorded.
     Openacc,
+    /// The warps and the shared memory that Triton compiled it for.
+    Triton,
     /// A launch that an earlier run saw.
     Baseline,
     /// A launch that `--time` saw on the GPU. No baseline has it.
@@ -25,6 +27,7 @@ impl BlockOrigin {
         match self {
             Self::HostCode => "launch",
             Self::Openacc => "OpenACC",
+            Self::Triton => "Triton",
             Self::Baseline => "baseline",
             Self::RunTime => "run",
             Self::Policy => "policy",

@@ -13,9 +13,10 @@ pub struct Measurement {
     pub libraries: BTreeMap<String, u32>,
     /// The files that were compiled, from the repository's root, but for those that git ignores.
     pub sources: BTreeSet<Text>,
-    /// Those of the baseline's that no longer exist.
+    /// Those of the baseline's that no longer exist, or are Python and no longer define its kernels.
     pub deleted_sources: BTreeSet<Text>,
     /// Up-to-date objects that the run did not cover, and that hold a kernel of the baseline that it lacks.
+    /// Likewise Python files that define such a kernel.
     pub unrebuilt: BTreeSet<Text>,
     /// The symbols that its host code may launch and that none of its files define.
     pub launched_imports: BTreeSet<Text>,

@@ -9,6 +9,7 @@ mod index;
 mod lambdas;
 mod launches;
 mod macros;
+mod python;
 mod regions;
 mod signature;
 #[cfg(test)]
@@ -23,6 +24,7 @@ pub use definition::{Definition, LimitKind};
 pub use includes::{Includes, redirected};
 pub use index::{Index, Query, Site};
 
+use crate::measure::triton::definition::is_python;
 use crate::model::{Finding, Function, Kind, Location, Measurement, Report, Rule, Text, UNNAMED};
 use crate::target::names::{self, UserCode};
 use crate::util::files::from_root;
@@ -43,10 +45,21 @@ pub fn locate(
     measurement: &Measurement,
     folders: &[PathBuf],
 ) -> Located {
+    let hints = hints(measurement);
+    let python_file = |finding: &Finding| hint_for(finding, &hints).filter(|file| is_python(file));
+    let is_in_python = |finding: &Finding| {
+        names::is_specialisation(&finding.name) || python_file(finding).is_some()
+    };
+    for finding in &mut report.findings {
+        let file = python_file(finding).and_then(|file| compiled_file(root, file));
+        if let Some(file) = file {
+            finding.location = Some(python::locate(root, &finding.name, file));
+        }
+    }
     let own = report
         .findings
         .iter()
-        .filter(|finding| has_source(finding))
+        .filter(|finding| has_source(finding) && !is_in_python(finding))
         .map(|finding| &*finding.name);
     let users = report
         .findings
@@ -84,9 +97,11 @@ pub fn locate(
         let read = files_read(root, measurement, folders);
         index.keep_read(|path| read.contains(&root.join(path)));
     }
-    let hints = hints(measurement);
     let regions = regions::Regions::of(measurement);
     let place = |finding: &mut Finding| {
+        if is_in_python(finding) {
+            return Vec::new();
+        }
         finding.location = user_code(finding).and_then(|code| index.user_code(&code));
         finding.launch_location = failed_launch(finding)
             .and_then(|(caller, threads)| index.launch(&finding.name, &caller, threads));

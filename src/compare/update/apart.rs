@@ -88,6 +88,7 @@ pub fn respell(old: &[Function], rows: &mut Vec<Function>) {
                 .is_none_or(|names| !names.contains(&*row.name))
         };
         match after[function].len() {
+            _ if names::is_specialisation(&row.name) => None,
             1 => had_overloads(function).then(|| function.into()),
             _ => is_new().then(|| signature(row)),
         }

@@ -143,6 +143,10 @@ impl Binaries {
             .any(|file| !file.contents.cubins.is_empty())
     }
 
+    pub fn files_mut(&mut self) -> &mut [Binary] {
+        &mut self.files
+    }
+
     /// The sources that the files name. `None` if there is machine code of no named source.
     pub fn sources(&self) -> Option<HashSet<&str>> {
         let named: HashSet<&str> = self

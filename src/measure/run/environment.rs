@@ -148,6 +148,15 @@ impl Environment {
         Ok(())
     }
 
+    /// The same for its start.
+    pub fn prepend_folder(&mut self, name: &str, folder: PathBuf) -> Result<()> {
+        let others = self.get(name).into_iter().flat_map(std::env::split_paths);
+        let others = others.filter(|other| *other != folder);
+        let list = std::env::join_paths([folder.clone()].into_iter().chain(others));
+        self.set(name, list.context(PLAINER_CACHE)?);
+        Ok(())
+    }
+
     pub(super) fn path(&self) -> Vec<PathBuf> {
         self.get("PATH")
             .map_or_else(Vec::new, |path| std::env::split_paths(path).collect())
@@ -184,7 +193,7 @@ fn same_name(key: &OsStr, name: &str) -> bool {
 }
 
 /// Makes `path` hold `content`, in one step, since other runs may be using it.
-pub(super) fn ensure_file(path: &Path, content: &str) -> std::io::Result<()> {
+pub fn ensure_file(path: &Path, content: &str) -> std::io::Result<()> {
     if std::fs::read(path).is_ok_and(|known| known == content.as_bytes()) {
         return Ok(());
     }

@@ -7,9 +7,9 @@ mod gcc_link;
 pub mod launcher;
 mod offload_link;
 pub mod process;
-mod procfs;
+pub(super) mod procfs;
 mod relay;
-mod shims;
+pub(super) mod shims;
 pub mod spool;
 mod watch;
 mod wrappers;
@@ -25,6 +25,7 @@ use anyhow::{Context, Result, anyhow};
 
 use super::log::Log;
 use super::toolkit::Toolkit;
+use super::triton::{self, Recorded};
 use crate::model::{Diagnostic, Toolchain};
 use crate::target::compilers::Family;
 pub use compile::Compile;
@@ -48,6 +49,7 @@ pub struct Build {
     /// The commands that are known to have made device code.
     pub compiles: Vec<Compile>,
     pub links: BTreeSet<OffloadLink>,
+    pub triton: Recorded,
     pub diagnostics: Vec<Diagnostic>,
     pub started: SystemTime,
 }
@@ -70,6 +72,7 @@ pub fn build(
         shims::install(&mut environment, spool.path())?;
         gcc_link::protect(&mut environment, spool.path())?;
     }
+    triton::hook::install(&mut environment, spool.path())?;
     unset.iter().for_each(|name| environment.remove(name));
     let direct = Compile::of(command, &environment, &std::env::current_dir()?);
     let added = direct.as_ref().map_or(&[][..], |compile| {
@@ -94,6 +97,7 @@ pub fn build(
     let status = status.map_err(|error| cannot_run(&command[0], &error))?;
     let known = direct.into_iter().chain(launched).collect();
     let links = std::mem::take(&mut watch.links);
+    let triton = Recorded::collect(spool.path(), &watch.pythons)?;
     let mut compiles = watch.finish(known);
     let place = |compile: &Compile| (compile.dir.clone(), compile.source());
     let seen = BTreeSet::from_iter(compiles.iter().map(place));
@@ -121,6 +125,7 @@ pub fn build(
         toolchain,
         compiles,
         links,
+        triton,
         diagnostics,
         started,
     })

@@ -59,6 +59,12 @@ impl Process {
         Some(variables.collect())
     }
 
+    /// Whether it has loaded a file whose path holds this text.
+    pub fn has_mapped(self, text: &str) -> bool {
+        self.read("maps")
+            .is_some_and(|maps| memchr::memmem::find(&maps, text.as_bytes()).is_some())
+    }
+
     fn status(self, field: &str) -> Option<String> {
         let status = self.read("status")?;
         let status = String::from_utf8_lossy(&status);

@@ -12,6 +12,7 @@ use super::environment::LAUNCHED;
 use super::process::TICK;
 use super::procfs::Process;
 use super::{Compile, OffloadLink};
+use crate::measure::triton::Pythons;
 use crate::target::compilers::Family;
 
 /// A long build is looked at less often, which keeps the cost near 1% of a core. A CUDA compile
@@ -28,6 +29,7 @@ pub struct Watch {
     running: BTreeSet<Process>,
     seen: Vec<Compile>,
     pub links: BTreeSet<OffloadLink>,
+    pub pythons: Pythons,
 }
 
 impl Watch {
@@ -39,6 +41,7 @@ impl Watch {
             running: BTreeSet::new(),
             seen: Vec::new(),
             links: BTreeSet::new(),
+            pythons: Pythons::default(),
         }
     }
 
@@ -77,6 +80,9 @@ impl Watch {
             let is_new = self.is_own(process) && !self.is_below_compiler(process);
             self.links.extend(is_new.then_some(link));
             return None;
+        }
+        if self.pythons.may_be_new(process, &exe) && self.is_own(process) {
+            return self.pythons.examine(process);
         }
         Family::of_program(&exe)?;
         let (mut command, environment) = (process.command_line()?, process.environment()?);

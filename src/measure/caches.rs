@@ -1,0 +1,50 @@
+//! What the cache of a run-time compiler cannot tell, when it is an input.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::join::Binary;
+use crate::model::{Code, Diagnostic};
+use crate::target::names;
+use crate::util::words::some_of;
+
+const MAX_NAMED: usize = 5;
+
+pub fn of_triton(entries: &[&Binary]) -> Option<Diagnostic> {
+    let remedy = "Let regguard run the program, as in `regguard check -- python compile_kernels.py`, \
+                  and give no cache.";
+    doubt("Triton", "constexprs", entries, remedy)
+}
+
+pub fn of_cupy(files: &[Binary]) -> Option<Diagnostic> {
+    let is_entry = |file: &&Binary| file.named && file.contents.is_from_cupy;
+    let entries = Vec::from_iter(files.iter().filter(is_entry));
+    let remedy =
+        "Fill an empty CUPY_CACHE_DIR for each check, and give each variant a name of its own.";
+    doubt("CuPy", "source and options", &entries, remedy)
+}
+
+/// `compare/coverage` decides if it matters.
+fn doubt(owner: &str, unrecorded: &str, entries: &[&Binary], remedy: &str) -> Option<Diagnostic> {
+    entries.first()?;
+    let mut versions: BTreeMap<_, HashSet<u128>> = BTreeMap::new();
+    for cubin in entries.iter().flat_map(|file| &file.contents.cubins) {
+        for symbol in cubin.kernels.iter().filter_map(|row| row.symbol.as_ref()) {
+            let key = (symbol, &cubin.arch);
+            versions.entry(key).or_default().insert(cubin.hash);
+        }
+    }
+    versions.retain(|_, hashes| hashes.len() > 1);
+    let mut several = Vec::from_iter(versions.keys().map(|(symbol, _)| names::stable(symbol)));
+    several.dedup();
+    let namesakes = match several.is_empty() {
+        true => String::new(),
+        false => format!(
+            " So the several entries of {} cannot be told apart, and a change in one could pass as another's.",
+            some_of(several.iter(), MAX_NAMED)
+        ),
+    };
+    Some(Code::AmbiguousCache.says_mildly(format!(
+        "{owner}'s cache does not say which entries are of today's code, nor what {unrecorded} each \
+         has.{namesakes} {remedy}"
+    )))
+}
