@@ -5,6 +5,7 @@ pub mod need;
 mod regions;
 #[cfg(test)]
 mod tests;
+mod triton;
 
 use std::collections::HashMap;
 
@@ -38,6 +39,9 @@ pub fn suggest(
         .collect();
     needs.retain(|need| {
         let (finding, sites) = (&mut report.findings[need.finding], &sites[need.finding]);
+        if triton::suggest(finding, need.goal) {
+            return false;
+        }
         let registers = finding.after.and_then(|after| after.figures.registers);
         let row = rows
             .get(&(&finding.name, &finding.arch, registers))

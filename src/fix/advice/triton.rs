@@ -1,0 +1,47 @@
+//! Advice for Triton's kernels, whose pin is an option of the compile. It is never tried, since only
+//! the user's program can repeat that compile.
+
+use super::need::Goal;
+use crate::model::{BlockOrigin, Finding, Fix, FixKind, FixStatus};
+use crate::target::names;
+
+const SMALLER: &str = "give each thread less to hold, with smaller blocks or a higher `num_warps`";
+const UNTRIED: &str = "Not tried: regguard does not compile Triton's kernels again. Give it in this \
+    configuration's `triton.Config`, or at the launch, and check again: if the kernel then spills, that \
+    can cost more than it gains.";
+
+/// Gives the finding its pin or its advice. Returns whether the kernel is Triton's.
+pub fn suggest(finding: &mut Finding, goal: Goal) -> bool {
+    let origin = finding.launch.as_ref().map(|launch| launch.origin);
+    if origin != Some(BlockOrigin::Triton) && !names::is_specialisation(&finding.name) {
+        return false;
+    }
+    // Only the back end for NVIDIA has the option.
+    let has_pin = (finding.arch.as_deref()).is_some_and(|arch| arch.starts_with("sm_"));
+    match goal {
+        Goal::Tighten(count, _) if has_pin => finding.fixes = vec![pin(count)],
+        Goal::Loosen(..) if has_pin => {
+            finding.advice = Some(format!(
+                "It needs more registers: raise any `maxnreg` that it has, or {SMALLER}."
+            ));
+        }
+        _ => finding.advice = Some(format!("To need fewer registers, {SMALLER}.")),
+    }
+    true
+}
+
+fn pin(registers: u32) -> Fix {
+    Fix {
+        kind: FixKind::Maxnreg,
+        value: registers,
+        text: format!("maxnreg={registers}"),
+        status: FixStatus::Untried,
+        recommended: false,
+        result: None,
+        time_ratio: None,
+        note: Some(UNTRIED.to_owned()),
+        patch: None,
+        edit: None,
+        build_line: None,
+    }
+}
