@@ -42,3 +42,5 @@ mod support;
 #[cfg(target_os = "linux")]
 mod timing;
 mod toolkits;
+#[cfg(target_os = "linux")]
+mod triton;
