@@ -107,6 +107,13 @@ fn findings(run: &Run) -> Vec<String> {
     all.iter().map(spell).collect()
 }
 
+/// The manual's first block in this language.
+fn manual(language: &str) -> &'static str {
+    let blocks = include_str!("../../docs/triton.md").split("```");
+    let mut own = blocks.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'));
+    own.next().unwrap()
+}
+
 fn both_tiles() -> BTreeMap<String, u64> {
     let row = |(size, registers)| (tile(size, 3) + " sm_90a", registers);
     [(64, 64), (128, 168)].map(row).into()
@@ -168,6 +175,10 @@ fn neither_a_replaced_tile_nor_an_old_entry_hides_a_regression_and_the_pin_mends
     };
     assert_eq!([&fix["text"], &fix["status"]], ["maxnreg=64", "untried"]);
     assert!(fix["note"].as_str().unwrap().starts_with("Not tried"));
+
+    let text = example.run(&format!("check {RUN}")).exits(1);
+    assert!(text.stdout.contains(manual("text")), "{text}");
+    assert!(COMPILE.contains(manual("python")));
 
     example.edit(&[OTHER_TILE, SCALED, ("64},", "64}, maxnreg=64,")]);
     let pinned = example.check().exits(0);

@@ -38,7 +38,7 @@ impl Pair<'_> {
 type Counted<'a> = (&'a Function, u32);
 
 /// Equal in everything that both rows know.
-fn alike(a: &Function, b: &Function) -> bool {
+pub(super) fn alike(a: &Function, b: &Function) -> bool {
     let bounds = a.figures.launch_bound.zip(b.figures.launch_bound);
     a.figures.agrees_with(&b.figures) && bounds.is_none_or(|(a, b)| a == b)
 }

@@ -11,6 +11,7 @@
 use std::collections::BTreeMap;
 use std::slice::from_ref;
 
+use super::rows::alike;
 use super::{MatchKind, Named, Pool};
 use crate::model::Function;
 use crate::target::names::Specialisation;
@@ -60,57 +61,53 @@ pub(super) fn link_to_bare_names<'a>(pool: &mut Pool<'a>) {
     families.retain(|bare, _| has(&pool.before, bare) && !has(&pool.after, bare));
     for (bare, mut rows) in families {
         let is_bare = |old: &mut Named| *old[0].name == *bare;
-        let old = Vec::from_iter(pool.before.extract_if(.., is_bare).flatten());
+        let mut old = Vec::from_iter(pool.before.extract_if(.., is_bare).flatten());
         pool.after
             .retain(|new| !rows.iter().any(|row| row.name == new[0].name));
-        rows.sort_by_key(|row| std::cmp::Reverse(row.figures.registers));
-        share_out(&old, &rows, &mut pool.linked);
+        rows.sort_by_key(|row| (&row.arch, row.figures.registers));
+        for new in rows.chunk_by(|a, b| a.arch == b.arch) {
+            let own = Vec::from_iter(old.extract_if(.., |row| row.arch == new[0].arch));
+            pool.linked.extend(share_out(own, new));
+        }
+        let unbuilt = old.into_iter().map(from_ref);
+        (pool.linked).extend(unbuilt.map(|row| (row, &[][..], MatchKind::SameName)));
     }
 }
 
-/// A row that kept its figures pairs with those. The others, from the highest count down, meet the
-/// lowest of the old rows that are left, so that no rise is missed.
+/// On one architecture, with both sides sorted. A row that kept its figures pairs with those. The others
+/// pair in order, the lowest old ones with the highest new ones, so that no rise is missed.
 fn share_out<'a>(
-    old: &[&'a Function],
+    old: Vec<&'a Function>,
     new: &[&'a Function],
-    linked: &mut Vec<(Named<'a>, Named<'a>, MatchKind)>,
-) {
-    let is_alike = |a: &Function, b: &Function| {
-        let bounds = a.figures.launch_bound.zip(b.figures.launch_bound);
-        a.arch == b.arch && a.figures.agrees_with(&b.figures) && bounds.is_none_or(|(a, b)| a == b)
-    };
-    let kept = |row: &Function| old.iter().copied().find(|old| is_alike(old, row));
-    let is_kept = |old: &Function| {
-        let all = new.iter().filter_map(|row| kept(row));
-        all.filter(|own| std::ptr::eq(*own, old)).count() >= old.copies as usize
-    };
-    let (mut left, mut paired) = (old.to_vec(), Vec::new());
-    left.retain(|old| !is_kept(old));
-    left.sort_by_key(|old| old.figures.registers);
+) -> Vec<(Named<'a>, Named<'a>, MatchKind)> {
+    // A baseline does not count equal namesakes, so its one row stands for any number.
+    let sole = old.first().copied().filter(|_| old.len() == 1);
+    let copies = |&row: &&'a Function| std::iter::repeat_n(row, new.len().min(row.copies as usize));
+    let mut left = Vec::from_iter(old.iter().flat_map(copies));
+    let (mut pairs, mut changed) = (Vec::new(), Vec::new());
     for &row in new {
-        let lowest = || {
-            let at = left.iter().position(|old| old.arch == row.arch)?;
-            Some(left.remove(at))
-        };
-        // A baseline does not count equal namesakes, so its one row stands for any number.
-        let mut all = old.iter().copied().filter(|old| old.arch == row.arch);
-        let sole = all.next().filter(|_| all.next().is_none());
-        paired.push((kept(row).or_else(lowest).or(sole), row));
+        if let Some(at) = left.iter().position(|old| alike(old, row)) {
+            left.remove(at);
+        }
+        match old.iter().copied().find(|old| alike(old, row)) {
+            Some(kept) => pairs.push((Some(kept), row)),
+            None => changed.push(row),
+        }
     }
-    let pair = |(old, new): (Option<&'a Function>, &'a Function)| {
+    let (spare, rest) = changed.split_at(changed.len().saturating_sub(left.len()));
+    pairs.extend(spare.iter().map(|&row| (sole, row)));
+    pairs.extend(left.drain(..rest.len()).map(Some).zip(rest.iter().copied()));
+    let paired = pairs.into_iter().map(|(old, new)| {
         (
             old.map_or(&[][..], from_ref),
             from_ref(new),
             MatchKind::Respelled,
         )
-    };
-    linked.extend(paired.into_iter().map(pair));
+    });
     // A cache also held entries that no run uses.
-    linked.extend(left.into_iter().map(|old| {
-        let kind = match new.iter().any(|row| row.arch == old.arch) {
-            true => MatchKind::Superseded,
-            false => MatchKind::SameName,
-        };
-        (from_ref(old), &[][..], kind)
-    }));
+    left.dedup_by_key(|row| std::ptr::from_ref(*row));
+    let unused = left
+        .into_iter()
+        .map(|row| (from_ref(row), &[][..], MatchKind::Superseded));
+    paired.chain(unused).collect()
 }

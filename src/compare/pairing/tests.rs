@@ -296,16 +296,20 @@ fn specialisations_pair_across_an_edit_of_their_function_and_never_across_config
 }
 
 #[test]
-fn specialisations_take_the_rows_of_their_bare_name_without_missing_a_rise() {
+fn specialisations_take_the_rows_of_their_bare_name_as_namesakes_would() {
     let tile = |size: u32, registers| configured("k", &format!("B={size}"), "i32", registers);
     let after = [tile(16, 36), tile(32, 48), tile(64, 116)];
     assert_eq!(
         paired("k=48; k=64; k=168", &after.join(";")),
         [
-            format!("k=168 to {}", after[0]),
+            format!("k=168 to {}", after[2]),
             format!("k=48 to {}", after[1]),
-            format!("k=64 to {}", after[2]),
+            format!("k=64 to {}", after[0]),
         ]
+    );
+    assert_eq!(
+        paired("k=48; k=64", &after.join(";"))[0],
+        format!("- to {}", after[0])
     );
     let after = [tile(32, 48), tile(64, 116)];
     assert_eq!(
