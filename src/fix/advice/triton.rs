@@ -7,8 +7,8 @@ use crate::target::names;
 
 const SMALLER: &str = "give each thread less to hold, with smaller blocks or a higher `num_warps`";
 const UNTRIED: &str = "Not tried: regguard does not compile Triton's kernels again. Give it in this \
-    configuration's `triton.Config`, or at the launch, and check again: if the kernel then spills, that \
-    can cost more than it gains.";
+    configuration's `triton.Config`, or at the launch, and check again: ptxas may refuse it, or \
+    spill, which can cost more than it gains.";
 
 /// Gives the finding its pin or its advice. Returns whether the kernel is Triton's.
 pub fn suggest(finding: &mut Finding, goal: Goal) -> bool {
