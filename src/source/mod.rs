@@ -45,6 +45,9 @@ pub fn locate(
     measurement: &Measurement,
     folders: &[PathBuf],
 ) -> Located {
+    if report.findings.is_empty() {
+        return Located::default();
+    }
     let hints = hints(measurement);
     let python_file = |finding: &Finding| hint_for(finding, &hints).filter(|file| is_python(file));
     let is_in_python = |finding: &Finding| {
