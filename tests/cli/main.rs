@@ -44,3 +44,5 @@ mod support;
 #[cfg(target_os = "linux")]
 mod timing;
 mod toolkits;
+#[cfg(target_os = "linux")]
+mod triton;

@@ -8,6 +8,7 @@
 mod bundle;
 mod code_object;
 mod cubin;
+mod cupy;
 mod fatbin;
 mod foreign;
 pub mod gcc;
@@ -92,6 +93,8 @@ pub struct Contents {
     pub has_lto: bool,
     /// What GCC made of the regions in it, for each host file.
     pub regions: Vec<gcc::Regions>,
+    /// It is an entry of CuPy's cache.
+    pub is_from_cupy: bool,
     /// What it holds of GPU code that cannot be measured.
     pub foreign: Option<&'static str>,
 }
@@ -129,6 +132,8 @@ impl<T: Read + Write + Seek> Scratch for T {}
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Format {
     Cubin,
+    /// With its cubin's offset.
+    Cupy(u64),
     Fatbin,
     LlvmImages,
     Host(host::HostFormat),
@@ -146,6 +151,8 @@ impl Format {
             Some(Self::CodeObject)
         } else if hip::is_bundle(head) {
             Some(Self::Bundles)
+        } else if let Some(offset) = cupy::cubin_offset(head) {
+            Some(Self::Cupy(offset))
         } else if head.starts_with(&fatbin::MAGIC) {
             Some(Self::Fatbin)
         } else if head.starts_with(&llvm::MAGIC) {
@@ -231,6 +238,11 @@ impl Reader {
                     self.keeps_relocatable,
                 )?));
                 Container::Cubin
+            }
+            Format::Cupy(offset) => {
+                contents.is_from_cupy = true;
+                let cubin = file.part(offset, file.len() - offset)?;
+                self.read_as(Format::Cubin, cubin, depth, contents)?
             }
             Format::Fatbin => {
                 self.read_fatbins(file, contents)?;

@@ -19,8 +19,9 @@ const SKIPPED_FOLDERS: [&str; 6] = [
     "__pycache__",
 ];
 /// Where CMake and Meson try the compiler.
-const PROBE_FOLDERS: [&str; 4] = [
+const PROBE_FOLDERS: [&str; 5] = [
     "CompilerIdCUDA",
+    "CompilerIdHIP",
     "CMakeScratch",
     "CMakeTmp",
     "meson-private",
