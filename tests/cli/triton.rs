@@ -430,3 +430,21 @@ fn cupys_cache_is_read() {
     entry("cache/c.cubin", 60, 40);
     (project.run("check cache").exits(4)).says("error[ambiguous-cache]");
 }
+
+#[test]
+#[ignore = "needs Triton"]
+fn kernels_for_amd_are_gated_too() {
+    let example = Example::new();
+    example.0.edit(
+        "compile_kernels.py",
+        "\"cuda\", 90, 32",
+        "\"hip\", \"gfx942\", 64",
+    );
+    example
+        .run(&format!("update {RUN}"))
+        .exits(0)
+        .says("gfx942");
+    assert_eq!(findings(&example.check().exits(0)), [""; 0]);
+    example.edit(&[MORE_STAGES]);
+    example.check().exits(1).says("LDS");
+}

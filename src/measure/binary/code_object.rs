@@ -22,7 +22,7 @@ const HELPERS: [&str; 2] = ["amdgcn.device.init", "amdgcn.device.fini"];
 
 #[derive(Deserialize)]
 struct Note {
-    /// Such as `amdgcn-amd-amdhsa--gfx90a:xnack+`. Before version 4 there is none.
+    /// Such as `amdgcn-amd-amdhsa--gfx90a:xnack+` or `amdgpu9.42-amd-amdhsa-unknown-gfx942`. Before version 4 there is none.
     #[serde(rename = "amdhsa.target")]
     target: Option<String>,
     #[serde(rename = "amdhsa.kernels", default)]
@@ -71,9 +71,8 @@ pub fn is_code_object(head: &[u8]) -> bool {
 
 pub fn parse(bytes: &[u8]) -> Result<Cubin> {
     let (notes, compiler) = notes(bytes).context("a code object is cut short or damaged")?;
-    let id = notes
-        .iter()
-        .find_map(|note| Some(note.target.as_ref()?.split_once("--")?.1.to_owned()));
+    let triple = notes.iter().find_map(|note| note.target.as_deref());
+    let id = triple.and_then(|triple| Some(triple[triple.find("gfx")?..].to_owned()));
     let id = id.filter(|id| target::is_arch_name(id)).context(
         "a code object names no processor, as those before version 4 do not; build with -mcode-object-version=4 or later",
     )?;

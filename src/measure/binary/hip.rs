@@ -71,7 +71,7 @@ impl Reader {
                 has_code = true;
             } else if image.starts_with(b"BC\xc0\xde") && !id.starts_with(b"host-") {
                 contents.add_ir(xxh3_64(image));
-            } else if memchr::memmem::find(id, b"-amdgcn-").is_some() {
+            } else if memchr::memmem::find(id, b"-gfx").is_some() {
                 bail!(
                     "the code for {} is damaged",
                     String::from_utf8_lossy(&id[..id.len().min(80)])

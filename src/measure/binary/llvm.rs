@@ -41,7 +41,7 @@ impl Reader {
             let entry = slice(whole, u64_at(whole, 16)?, 40)?;
             let image = slice(whole, u64_at(entry, 24)?, u64_at(entry, 32)?)?;
             let triple = triple(whole, entry)?;
-            let is_known = triple.starts_with(b"nvptx") || triple.starts_with(b"amdgcn");
+            let is_known = triple.starts_with(b"nvptx") || triple.starts_with(b"amdg");
             if cubin::is_cubin(image) {
                 contents
                     .cubins

@@ -36,5 +36,5 @@ fn is_for_amd_alone(words: &[String]) -> bool {
         || words
             .iter()
             .any(|word| word == "-xhip" || word.ends_with(".hip"));
-    (is_hip || has_target(["gfx", "amdgcn"])) && !has_target(["sm_", "nvptx"])
+    (is_hip || has_target(["gfx", "amdg"])) && !has_target(["sm_", "nvptx"])
 }

@@ -197,3 +197,34 @@ fn openmps_linked_image_is_gated_and_its_object_is_a_gap() {
     std::fs::remove_file(project.path("a.out")).unwrap();
     check(&project, &format!("{clang} -c -DN=100"), 4).says("unlinked-rdc");
 }
+
+#[test]
+#[ignore = "needs clang-19, lld-19, cmake and ninja"]
+fn cmakes_hip_language_is_gated_and_its_probes_are_not() {
+    let project = sources();
+    let lists = "cmake_minimum_required(VERSION 3.21)\nset(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)\n\
+                 project(kernels HIP)\nadd_library(kernels series.hip gather.hip)\n";
+    // CMake asks for this one file of ROCm.
+    let runtime = "set(_CMAKE_HIP_DEVICE_RUNTIME_TARGET runtime)\nif(NOT TARGET runtime)\nadd_library(runtime INTERFACE IMPORTED)\nendif()\n";
+    project
+        .write("CMakeLists.txt", lists)
+        .write("rocm/lib/cmake/hip-lang/hip-lang-config.cmake", runtime);
+    let build = script(
+        &project,
+        "cmake -B build -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_HIP_ARCHITECTURES=gfx90a \
+        -DCMAKE_HIP_COMPILER=clang++-19 -DCMAKE_HIP_COMPILER_ROCM_ROOT=$PWD/rocm '-DCMAKE_HIP_FLAGS=-nogpuinc -nogpulib'\ncmake --build build",
+    );
+    project
+        .run(&format!("update -- {build}"))
+        .exits(0)
+        .says("4 added");
+    project.edit("gather.hip", "ROWS 4", "ROWS 32");
+    let run = project
+        .run(&format!("check --format json build -- {build}"))
+        .exits(1)
+        .gives(&["error occupancy gather"]);
+    assert_eq!(
+        run.findings("occupancy")[0]["fixes"][0]["status"],
+        "verified"
+    );
+}
