@@ -112,7 +112,7 @@ mod tests {
             assert_eq!(target.occupancy(&load), waves, "{line}");
             rows += 1;
         }
-        assert_eq!(rows, 1202);
+        assert_eq!(rows, 1221);
     }
 
     #[test]
