@@ -55,6 +55,7 @@ pub fn run(step: ActionStep) -> Result<u8> {
     match step {
         ActionStep::Base => save_base(&args).map(|()| 0),
         ActionStep::Check => {
+            args.source.quiet = true;
             args.source.build.extend(
                 input("run")
                     .iter()

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::base::Base;
 use super::fixes;
+use super::offers;
 use super::options::{Coverage, Source, Standard};
 use super::output::Output;
 use super::time::{self, Timer};
@@ -21,7 +22,7 @@ use crate::measure::{Request, measure, saved, sources};
 use crate::model::{DEFAULT_VARIANT, Measurement, Verdict};
 use crate::report::Listing;
 use crate::target::names;
-use crate::util::{actions, files, shell};
+use crate::util::{actions, files};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -159,7 +160,7 @@ pub fn run(args: &Args) -> Result<u8> {
     let can_accept = (report.verdict <= Verdict::Fail || !measured.scope.is_part())
         && (baseline.is_some() || args.base.is_none());
     report.accept =
-        (can_accept && report.has_something_to_accept()).then(|| accept_command(args, &workspace));
+        (can_accept && report.has_something_to_accept()).then(|| offers::accept(args, &workspace));
     let gate = Gate {
         policy: &policy,
         variant: &measured.scope.variant,
@@ -191,6 +192,7 @@ pub fn run(args: &Args) -> Result<u8> {
         let request = args.source.request(&args.coverage, &workspace);
         timer.judge_fixes(&mut report, &measured.measurement, &request, started);
     }
+    report.blame = offers::blame(args, &workspace, &report, &measured.measurement);
     let listing = Listing {
         measurement: &measured.measurement,
         scope: &measured.scope,
@@ -215,32 +217,23 @@ pub fn read_baseline(workspace: &Workspace, path: &Path) -> Result<Option<Measur
 
 /// Those with a baseline beside the default one, but for the baseline at `own`.
 fn other_variants(workspace: &Workspace, own: &Path) -> Vec<Variant> {
-    let default = workspace.baseline_path(DEFAULT_VARIANT);
-    let entries = default.parent().and_then(|folder| folder.read_dir().ok());
-    let mut paths = Vec::from_iter(
-        entries
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path()),
-    );
-    paths.retain(|path| {
-        path.extension() == default.extension() && workspace.label(path) != workspace.label(own)
-    });
-    paths.sort();
-    let variant = |path: &PathBuf| Variant {
-        name: path
-            .file_stem()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned(),
-        baseline: read_baseline(workspace, path).ok().flatten(),
+    let variant = |name: String| {
+        let path = Some(workspace.baseline_path(&name))
+            .filter(|path| workspace.label(path) != workspace.label(own))?;
+        Some(Variant {
+            name,
+            baseline: read_baseline(workspace, &path).ok().flatten(),
+        })
     };
-    paths.iter().map(variant).collect()
+    workspace
+        .variants()
+        .into_iter()
+        .filter_map(variant)
+        .collect()
 }
 
 /// A saved measurement will do too.
-fn parse_baseline(text: &str, label: &str) -> Result<Measurement> {
+pub fn parse_baseline(text: &str, label: &str) -> Result<Measurement> {
     if !saved::looks_like(text) || !text.contains("\"diagnostics\"") {
         return baseline::parse(text, label);
     }
@@ -253,69 +246,4 @@ fn parse_baseline(text: &str, label: &str) -> Result<Measurement> {
     );
     names::assign(&mut saved);
     Ok(saved)
-}
-
-/// The same run as an `update`.
-fn accept_command(args: &Args, workspace: &Workspace) -> String {
-    // A workflow's reader stands at the repository's root, and not in the step's working directory.
-    let directory = match actions::is_running() {
-        true => Some(workspace.label(Path::new("."))).filter(|here| !here.is_empty()),
-        false => args
-            .directory
-            .as_ref()
-            .map(|path| path.display().to_string()),
-    };
-    let mut words = vec!["regguard".to_owned()];
-    words.extend(
-        directory
-            .into_iter()
-            .flat_map(|path| ["-C".to_owned(), path]),
-    );
-    words.push("update".to_owned());
-    let Args {
-        source,
-        coverage,
-        standard,
-        ..
-    } = args;
-    let baseline = standard
-        .baseline
-        .as_ref()
-        .map(|path| path.display().to_string());
-    // A file may allow gaps, which an update must allow too. A preset allows none.
-    let policy = standard
-        .policy
-        .clone()
-        .filter(|choice| workspace.policy_path(Some(choice)).is_some());
-    let options = [
-        ("--variant", &coverage.variant),
-        ("--baseline", &baseline),
-        ("--policy", &policy),
-        ("--cuda", &source.cuda),
-    ];
-    for (option, value) in options {
-        words.extend(
-            value
-                .iter()
-                .flat_map(|value| [option.to_owned(), value.clone()]),
-        );
-    }
-    words.extend(
-        coverage
-            .arch
-            .iter()
-            .flat_map(|arch| ["--arch".to_owned(), arch.clone()]),
-    );
-    words.extend(source.no_shims.then(|| "--no-shims".to_owned()));
-    words.extend(coverage.partial.then(|| "--partial".to_owned()));
-    words.extend(coverage.shard.map(|shard| format!("--shard={shard}")));
-    words.extend(source.inputs.iter().map(|path| path.display().to_string()));
-    words.extend((!source.build.is_empty()).then(|| "--".to_owned()));
-    words.extend(
-        source
-            .build
-            .iter()
-            .map(|word| word.to_string_lossy().into_owned()),
-    );
-    shell::command_line(&words)
 }

@@ -7,9 +7,11 @@ mod bot;
 mod check;
 mod diff;
 mod fixes;
+mod history;
 mod init;
 mod launch;
 mod occupancy;
+mod offers;
 mod options;
 mod output;
 mod scratch;
@@ -37,7 +39,7 @@ Exit codes:
   1  a finding at level error         4  no trustworthy measurement
   2  wrong usage, a bad policy or baseline, an I/O or GitHub failure";
 
-/// A register-regression gate for CUDA and GPU Fortran builds. It needs no GPU.
+/// A register-regression gate for CUDA, HIP, Triton and GPU Fortran. It needs no GPU.
 #[derive(Parser)]
 #[command(name = "regguard", version, after_help = EXAMPLES, max_term_width = 100)]
 struct Cli {
@@ -58,13 +60,15 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Measure, compare with the baseline, report
+    /// Build, and fail if a kernel got worse than in the baseline
     Check(check::Args),
-    /// Measure, write the baseline
+    /// Build, and record the kernels' figures as the baseline
     Update(update::Args),
-    /// Measure, list the kernels
+    /// List the kernels of the baseline, or of a build, a log or a binary
     Show(show::Args),
-    /// Judge two inputs; needs no repository
+    /// List a kernel's figures through the baseline's commits
+    History(history::Args),
+    /// Compare two logs or binaries; needs no baseline
     Diff(diff::Args),
     /// Show what a register count costs on an architecture
     Occupancy(occupancy::Args),
@@ -109,6 +113,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
         }),
         Command::Update(args) => update::run(&args),
         Command::Show(args) => show::run(&args),
+        Command::History(args) => history::run(&args),
         Command::Diff(args) => diff::run(&args),
         Command::Occupancy(args) => occupancy::run(&args),
         Command::Init(args) => init::run(&args),

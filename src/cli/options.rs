@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use crate::config::workspace::Workspace;
-use crate::measure::Request;
-use crate::model::{Shard, check_variant_name};
+use crate::measure::{Request, run};
+use crate::model::{DEFAULT_VARIANT, Shard, check_variant_name};
 use crate::target;
 
 /// What to measure.
@@ -25,6 +25,9 @@ pub struct Source {
     /// Put no stand-ins for XL, NVHPC or MPI compilers on the build's PATH; the build then gives the verbose flags itself
     #[arg(long, env = "REGGUARD_NO_SHIMS", value_parser = clap::builder::FalseyValueParser::new())]
     pub no_shims: bool,
+    /// Hide the compilers' lines of figures from the build's output, as on a terminal
+    #[arg(short, long)]
+    pub quiet: bool,
 }
 
 /// What the measurement is a measurement of.
@@ -61,9 +64,29 @@ impl Standard {
             .clone()
             .unwrap_or_else(|| workspace.baseline_path(variant))
     }
+
+    /// The baseline that stands in where there is nothing to measure.
+    pub fn existing_baseline(
+        &self,
+        workspace: &Workspace,
+        variant: Option<&str>,
+    ) -> Result<PathBuf> {
+        let path = self.baseline_path(workspace, variant.unwrap_or(DEFAULT_VARIANT));
+        let others = workspace.variants();
+        let remedy = match others.is_empty() {
+            true => "give a build after `--`, as in `-- make`, or a log or a binary".to_owned(),
+            false => format!("choose one with --variant: {}", others.join(", ")),
+        };
+        ensure!(
+            path.exists(),
+            "there is no baseline at {}; {remedy}",
+            workspace.label(&path)
+        );
+        Ok(path)
+    }
 }
 
-fn variant(name: &str) -> Result<String> {
+pub fn variant(name: &str) -> Result<String> {
     check_variant_name(name).map(|()| name.to_owned())
 }
 
@@ -95,7 +118,11 @@ impl Source {
             inputs: &self.inputs,
             build: &self.build,
             cuda: self.cuda.as_deref(),
-            no_shims: self.no_shims,
+            running: run::Options {
+                no_shims: self.no_shims,
+                quiet: self.quiet,
+                ..run::Options::default()
+            },
             ..coverage.request()
         }
     }

@@ -3,14 +3,15 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
 use crate::github::workflow;
 use crate::model::Report;
-use crate::report::Format;
+use crate::report::{Format, text};
 use crate::util::actions;
-use crate::util::files::buffered;
+use crate::util::digest::digest;
+use crate::util::files::{buffered, cache_dir, write_own};
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Output")]
@@ -46,14 +47,49 @@ impl Output {
         self.format == Some(format) || self.files.iter().any(|(own, _)| *own == format)
     }
 
+    /// For a command that has only these two.
+    pub fn ensure_text_or_json(&self, command: &str) -> Result<()> {
+        let mut formats = self
+            .format
+            .iter()
+            .chain(self.files.iter().map(|(format, _)| format));
+        ensure!(
+            formats.all(|format| matches!(format, Format::Text | Format::Json)),
+            "`{command}` prints text or json"
+        );
+        Ok(())
+    }
+
     pub fn report(&self, report: &Report) -> Result<()> {
-        let written = self.write(|format, out| format.report(report, out));
+        // A workflow's files are gone by the time that its log is read.
+        let is_cut = matches!(self.format, None | Some(Format::Text))
+            && !actions::is_running()
+            && text::is_long(report);
+        let cut = is_cut
+            .then(|| keep_in_full(report).ok())
+            .flatten()
+            .map(|path| Report {
+                full_text: Some(path),
+                ..report.clone()
+            });
+        let written = self.write_apart(
+            |format, out| format.report(cut.as_ref().unwrap_or(report), out),
+            |format, out| format.report(report, out),
+        );
         workflow::publish(self.format, report);
         written
     }
 
     /// Calls `render` for each destination. One that cannot be written does not stop the others.
     pub fn write(&self, render: impl Fn(Format, &mut dyn Write) -> io::Result<()>) -> Result<()> {
+        self.write_apart(&render, &render)
+    }
+
+    fn write_apart(
+        &self,
+        render: impl Fn(Format, &mut dyn Write) -> io::Result<()>,
+        for_file: impl Fn(Format, &mut dyn Write) -> io::Result<()>,
+    ) -> Result<()> {
         let format = self.format.unwrap_or(Format::Text);
         let shown = |out: &mut dyn Write| {
             if !actions::is_running() {
@@ -76,13 +112,27 @@ impl Output {
                     Format::Text => Box::new(anstream::StripStream::new(file)),
                     _ => Box::new(file),
                 };
-                buffered(file, |out| render(*format, out))
+                buffered(file, |out| for_file(*format, out))
             };
             result =
                 result.and(write().with_context(|| format!("cannot write {}", path.display())));
         }
         result
     }
+}
+
+/// Writes the text report to the cache, over the last one from this folder. Returns its path.
+fn keep_in_full(report: &Report) -> Result<String> {
+    let folder = cache_dir()?.join("reports");
+    let path = folder.join(format!(
+        "{}.txt",
+        &digest(&std::env::current_dir()?.to_string_lossy())[..12]
+    ));
+    let mut bytes = Vec::new();
+    text::report(report, &mut anstream::StripStream::new(&mut bytes))?;
+    std::fs::create_dir_all(folder)?;
+    write_own(&path, &bytes, 0o644)?;
+    Ok(path.display().to_string())
 }
 
 /// Writes to standard output as it is.

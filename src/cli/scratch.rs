@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use crate::measure::run::Compile;
 use crate::measure::run::process::Signals;
+use crate::measure::run::{self, Compile};
 use crate::measure::{Measured, Request, measure};
 use crate::target::file_type;
 use crate::util::git::{Git, REPOSITORY_VARIABLES};
@@ -118,7 +118,10 @@ impl<'a> Scratch<'a> {
         let measured = measure(&Request {
             source_root: Some(&tree),
             baseline: None,
-            unset: REPOSITORY_VARIABLES,
+            running: run::Options {
+                unset: REPOSITORY_VARIABLES,
+                ..request.running
+            },
             ..*request
         });
         std::env::set_current_dir(here)?;

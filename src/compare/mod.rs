@@ -5,6 +5,7 @@ pub mod carry;
 pub mod coverage;
 mod findings;
 mod functions;
+pub mod history;
 pub mod inherited;
 mod levels;
 pub mod pairing;

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 
 use super::baseline;
 use super::policy::{MAX_POLICY_BYTES, PRESETS, Policy};
+use crate::model::DEFAULT_VARIANT;
 use crate::util::{files, words};
 
 /// The policy file, from the folder that holds `.regguard`.
@@ -59,6 +60,22 @@ impl Workspace {
 
     pub fn baseline_path(&self, variant: &str) -> PathBuf {
         self.home.join(baseline::path_of(variant))
+    }
+
+    /// Those that have a baseline, sorted.
+    pub fn variants(&self) -> Vec<String> {
+        let default = self.baseline_path(DEFAULT_VARIANT);
+        let entries = default.parent().and_then(|folder| folder.read_dir().ok());
+        let paths = entries
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        let paths = paths.filter(|path| path.extension() == default.extension());
+        let mut names =
+            Vec::from_iter(paths.filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned())));
+        names.sort();
+        names
     }
 
     /// The file that `--policy` names, or the default one; `None` for a preset. It may not exist.

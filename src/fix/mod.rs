@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::time::Duration;
 
-use crate::measure::run::Compile;
+use crate::measure::run::{Compile, database};
 use crate::model::{FixKind, Link, Measurement, Report};
 use crate::source::{self, Located};
 use crate::target::product::Product;
@@ -97,7 +97,7 @@ pub fn replay(run: JudgedRun, needs: &[Need], budget: Duration, report: &mut Rep
         .root
         .canonicalize()
         .unwrap_or_else(|_| run.root.to_owned());
-    let listed = replay::database::compiles(run.command, run.compiles);
+    let listed = database::compiles(run.command, run.compiles);
     let units = Units::new(run.compiles, &listed, run.partial, &root);
     let runner = Runner::new(&units, budget, with_lines);
     for (at, finding) in trials::try_fixes(

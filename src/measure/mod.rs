@@ -43,8 +43,7 @@ use triton::Recorded;
 pub struct Request<'a> {
     pub inputs: &'a [PathBuf],
     pub build: &'a [OsString],
-    /// Variables that the build does not get.
-    pub unset: &'a [&'a str],
+    pub running: run::Options<'a>,
     /// The toolkit to put first on the build's PATH.
     pub cuda: Option<&'a str>,
     pub variant: Option<&'a str>,
@@ -52,8 +51,6 @@ pub struct Request<'a> {
     pub partial: bool,
     /// The targets for PTX that is only compiled at run time, and of records whose log names none.
     pub archs: &'a [String],
-    /// The build gets no stand-ins for its compilers.
-    pub no_shims: bool,
     /// The project whose sources the binaries in a folder are meant to be of.
     pub source_root: Option<&'a Path>,
     /// Nothing will read the list of sources, which costs a walk of the tree.
@@ -107,12 +104,7 @@ pub fn measure(request: &Request) -> Result<Measured> {
     );
     let toolkit = request.cuda.map(toolkit::provide).transpose()?;
     if !request.build.is_empty() {
-        let build = run::build(
-            request.build,
-            toolkit.as_ref(),
-            request.unset,
-            !request.no_shims,
-        )?;
+        let build = run::build(request.build, toolkit.as_ref(), request.running)?;
         let ran = build
             .compiles
             .iter()

@@ -31,6 +31,16 @@ pub struct Standing {
     pub max_block_size: Option<u32>,
 }
 
+/// How well a kernel fills its GPU, in the worst of its launches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Outlook {
+    /// Warps per SM, or waves per SIMD.
+    pub occupancy: u32,
+    pub max_occupancy: u32,
+    /// The registers that it can gain before it loses occupancy, or has all that there are.
+    pub headroom: u32,
+}
+
 fn is_zero(bytes: &u32) -> bool {
     *bytes == 0
 }

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BlockOrigin, Diagnostic, Extent, Figures, Function, Launch, Launches, Link, Shard, Standing,
-    Text, Toolchain,
+    BlockOrigin, Diagnostic, Extent, Figures, Function, Launch, Launches, Link, Outlook, Shard,
+    Standing, Text, Toolchain,
 };
 
 pub const VERSION: u32 = 1;
@@ -60,6 +60,12 @@ pub struct KernelRow {
     block_origin: Option<BlockOrigin>,
     #[serde(skip_deserializing)]
     max_block_size: Option<u32>,
+    #[serde(skip_deserializing)]
+    occupancy: Option<u32>,
+    #[serde(skip_deserializing)]
+    max_occupancy: Option<u32>,
+    #[serde(skip_deserializing)]
+    headroom: Option<u32>,
     #[serde(default)]
     launches: Vec<Launch>,
     #[serde(default)]
@@ -99,7 +105,7 @@ pub struct FunctionRow {
 }
 
 impl KernelRow {
-    pub fn new(row: &Function, standing: Standing) -> Self {
+    pub fn new(row: &Function, standing: Standing, outlook: Option<Outlook>) -> Self {
         let launches = row.launches.as_deref();
         Self {
             block_origin: standing.block_origin,
@@ -113,6 +119,9 @@ impl KernelRow {
             figures: row.figures,
             block_size: standing.block_size,
             max_block_size: standing.max_block_size,
+            occupancy: outlook.map(|outlook| outlook.occupancy),
+            max_occupancy: outlook.map(|outlook| outlook.max_occupancy),
+            headroom: outlook.map(|outlook| outlook.headroom),
             notes: row.notes.clone(),
             copies: Some(row.copies),
             bound_known: row.bound_known,

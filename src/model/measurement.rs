@@ -81,6 +81,18 @@ impl Measurement {
         &from[..from.partition_point(|row| *row.name == *name)]
     }
 
+    /// A kernel counts once, however many architectures and files have it.
+    pub fn kernel_count(&self) -> usize {
+        let names = self
+            .kernels
+            .chunk_by(|a, b| a.name == b.name)
+            .map(|named| &named[0].name);
+        match names.clone().is_sorted() {
+            true => names.count(),
+            false => BTreeSet::from_iter(names).len(),
+        }
+    }
+
     /// Whether every kernel has spill counts, so that a function which spills would be listed.
     pub fn sees_spills(&self) -> bool {
         self.kernels

@@ -25,7 +25,9 @@ pub use evidence::{
 };
 pub use finding::{Finding, Location};
 pub use fix::{Fix, FixKind, FixStatus, SourceEdit};
-pub use function::{Function, Kind, Link, Standing, Text, UNNAMED, distinct, sort_and_merge};
+pub use function::{
+    Function, Kind, Link, Outlook, Standing, Text, UNNAMED, distinct, sort_and_merge,
+};
 pub use launch::{BlockOrigin, Extent, Launch, Launches};
 pub use level::Level;
 pub use measurement::Measurement;

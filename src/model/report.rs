@@ -84,17 +84,23 @@ pub struct Report {
     pub toolchain_change: Option<ToolchainChange>,
     /// The distinct rows (kernel, architecture, figures) that were measured.
     pub measured: usize,
-    /// How many of them were compared with a row of the baseline.
+    /// The names among them.
+    pub kernels: usize,
+    /// How many of the rows were compared with a row of the baseline.
     pub paired: usize,
     pub diagnostics: Vec<Diagnostic>,
     /// Worst first.
     pub findings: Vec<Finding>,
     /// The command that accepts this run's figures, where there is one.
     pub accept: Option<String>,
+    /// The command that says which part of a new compiler moved them.
+    pub blame: Option<String>,
     /// Set when a pull request changes the baseline or the policy.
     pub accepted: Option<Accepted>,
     /// From the repository's root, where the run has a baseline in it. Never stored.
     pub baseline_path: Option<String>,
+    /// A file that has the text report in full, so that the terminal's may be cut. Never stored.
+    pub full_text: Option<String>,
 }
 
 impl Report {
@@ -118,6 +124,9 @@ impl Report {
             accept: None,
             accepted: None,
             baseline_path: None,
+            full_text: None,
+            blame: None,
+            kernels: measurement.kernel_count(),
         }
     }
 

@@ -2,11 +2,11 @@
 
 use std::io::{self, Write};
 
-use super::text::inert;
 use crate::compare::pairing::Group;
 use crate::compare::update::Changes;
 use crate::config::baseline::print_figures;
 use crate::model::Function;
+use crate::util::inert::inert;
 use crate::util::words::counted;
 
 /// Of each kind of change, this many are listed; `git diff` has the rest.
@@ -39,12 +39,15 @@ pub fn lines(changes: &Changes) -> Vec<String> {
     );
     all.extend(
         (changes.refiled > 0)
-            .then(|| format!("file: changed in {}", counted(changes.refiled, "row"))),
+            .then(|| format!("file: changed in {}", counted(changes.refiled, "kernel"))),
     );
     for groups in [&changes.changed, &changes.removed, &changes.added] {
         all.extend(groups.iter().take(SHOWN).filter_map(line));
         if groups.len() > SHOWN {
-            all.push(format!("  and {} more", groups.len() - SHOWN));
+            all.push(format!(
+                "  and {} more, which the baseline's diff shows",
+                groups.len() - SHOWN
+            ));
         }
     }
     all
@@ -72,7 +75,7 @@ pub fn write(changes: &Changes, label: &str, out: &mut dyn Write) -> io::Result<
         out,
         "Wrote {}: {} changed, {} added, {} removed",
         inert(label),
-        counted(changes.changed.len(), "row"),
+        changes.changed.len(),
         changes.added.len(),
         changes.removed.len()
     )

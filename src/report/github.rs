@@ -9,6 +9,7 @@ use super::{Renderer, verdict_line};
 use crate::model::{Finding, Fix, Level, Location, Report};
 use crate::target::names::headline;
 use crate::util::actions::defuse;
+use crate::util::inert::{inert, inert_lines};
 use crate::util::words::counted;
 
 pub(super) const RENDERER: Renderer = Renderer {
@@ -170,7 +171,7 @@ pub fn row(finding: &Finding) -> String {
         .unwrap_or_default();
     format!(
         "{}{arch}: {}",
-        shorten(&headline(&finding.name), 200),
+        inert(&shorten(&headline(&finding.name), 200)),
         Sentence::of(finding)
     )
 }
@@ -212,7 +213,7 @@ impl Annotation<'_> {
 }
 
 fn data(text: &str) -> String {
-    defuse(text)
+    defuse(&inert_lines(text))
         .replace('%', "%25")
         .replace('\r', "%0D")
         .replace('\n', "%0A")

@@ -108,6 +108,8 @@ pub fn speed_line(report: &Report) -> Option<&'static str> {
 
 pub const SPEED_NOT_MEASURED: &str = "A verified pin restores the figures. Its speed was not measured: time the kernel before you keep a pin.";
 
+pub const BLAME_LEAD: &str = "To see which part of the compiler moved these figures:";
+
 /// What introduces the command that accepts a report.
 pub fn accept_lead(report: &Report) -> &'static str {
     match report.findings.iter().any(Finding::is_failed_launch) {

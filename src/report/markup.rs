@@ -2,6 +2,8 @@
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+use crate::util::inert::{inert_lines, is_active};
+
 /// Names of deep templates run to kilobytes.
 const LONGEST_CODE: usize = 200;
 const LONGEST_PROSE: usize = 1500;
@@ -19,11 +21,8 @@ pub fn shorten(text: &str, limit: usize) -> String {
         .collect()
 }
 
-/// Control characters could end a line, and those that set the direction could reorder one.
 fn one_line(text: &str) -> String {
-    let unsafe_char =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.replace(unsafe_char, " ")
+    text.replace(is_active, " ")
 }
 
 /// A run of backticks longer than any in the text.
@@ -53,7 +52,8 @@ pub fn html_code(text: &str) -> String {
     let entity = |c: char| match c {
         // E-mail addresses are found after entities are read, but not across a tag.
         '@' => "&#64;<wbr>".to_owned(),
-        _ if c.is_ascii_punctuation() || c.is_control() => format!("&#{};", u32::from(c)),
+        _ if is_active(c) => " ".to_owned(),
+        _ if c.is_ascii_punctuation() => format!("&#{};", u32::from(c)),
         _ => c.to_string(),
     };
     format!(
@@ -111,7 +111,7 @@ fn is_plain(word: &str) -> bool {
 
 /// A fenced block, which no line of the text can close.
 pub fn block(language: &str, text: &str) -> String {
-    let fence = backticks(text, 3);
+    let (fence, text) = (backticks(text, 3), &inert_lines(text));
     format!(
         "{fence}{language}\n{}\n{fence}\n\n",
         text.strip_suffix('\n').unwrap_or(text)

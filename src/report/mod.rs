@@ -4,7 +4,9 @@ pub mod changes;
 pub mod comment;
 pub mod github;
 pub mod groups;
+pub mod history;
 pub mod json;
+pub mod listing;
 pub mod markdown;
 pub mod markup;
 mod sarif;
@@ -14,15 +16,14 @@ pub mod table;
 pub mod text;
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::io::{self, Write};
 
 pub use groups::SPEED_NOT_MEASURED;
+pub use listing::Listing;
 
-use crate::config::policy::{Pattern, Policy};
-use crate::model::{
-    Effect, Finding, Function, Level, Measurement, Report, Rule, Scope, Standing, Verdict,
-};
-use crate::target;
+use crate::config::policy::Pattern;
+use crate::model::{Effect, Finding, Kind, Level, Report, Rule, Verdict};
 use crate::util::words::counted;
 use crate::util::{table, yaml};
 
@@ -72,28 +73,6 @@ impl Format {
     }
 }
 
-/// A measurement to be listed.
-pub struct Listing<'a> {
-    pub measurement: &'a Measurement,
-    pub scope: &'a Scope,
-    pub policy: &'a Policy,
-}
-
-impl Listing<'_> {
-    /// In the largest of its launches, if all of them are known.
-    fn standing(&self, row: &Function) -> Standing {
-        let arch = row.arch.as_deref().and_then(target::find);
-        let launches = row
-            .launches
-            .as_deref()
-            .filter(|launches| launches.is_complete());
-        let largest = launches.and_then(|launches| launches.known().last());
-        self.policy
-            .settings([row], &self.scope.variant)
-            .standing(row.figures, largest, arch)
-    }
-}
-
 /// An entry for the policy that may settle an error, where the kernel's block size is not known.
 fn block_size_entry(finding: &Finding) -> Option<String> {
     let may_help = finding.rule == Rule::Occupancy
@@ -110,20 +89,45 @@ pub fn verdict_line(report: &Report) -> String {
     let word = match report.verdict {
         Verdict::Pass => "Passed",
         Verdict::Fail => "Failed",
-        Verdict::Unmeasured => return "Not judged: there is no trustworthy measurement".to_owned(),
+        Verdict::Unmeasured => {
+            return "Not judged: the figures are incomplete or cannot be trusted".to_owned();
+        }
         Verdict::BuildFailed => return "Not judged: the build failed".to_owned(),
     };
-    let counts =
-        [Level::Error, Level::Warning, Level::Notice].map(|level| (report.count(level), level));
-    let counts = counts
-        .iter()
-        .filter(|(count, _)| *count > 0)
-        .map(|(count, level)| counted(*count, level.as_str()));
-    let counts = counts
-        .reduce(|all, next| format!("{all}, {next}"))
-        .unwrap_or_else(|| "no findings".to_owned());
-    format!(
-        "{word}: {counts} in {}",
-        counted(report.measured, "kernel row")
-    )
+    let errors = || {
+        report
+            .findings
+            .iter()
+            .filter(|finding| finding.level == Level::Error)
+    };
+    let is_regression = |finding: &Finding| {
+        let rules = [
+            Rule::Launch,
+            Rule::Spills,
+            Rule::Occupancy,
+            Rule::Stack,
+            Rule::SharedMemory,
+            Rule::Registers,
+            Rule::Slower,
+        ];
+        rules.contains(&finding.rule) && finding.kind == Kind::Kernel && finding.before.is_some()
+    };
+    let worse: HashSet<_> = errors().map(|finding| &finding.name).collect();
+    let (kernels, mut levels) = (
+        counted(report.kernels, "kernel"),
+        vec![Level::Warning, Level::Notice],
+    );
+    let lead = if !worse.is_empty() && errors().all(is_regression) {
+        format!("{} of {kernels} got worse", worse.len())
+    } else {
+        levels.insert(0, Level::Error);
+        format!("{kernels} checked")
+    };
+    let counts = levels
+        .into_iter()
+        .map(|level| (report.count(level), level))
+        .filter(|(count, _)| *count > 0);
+    counts.fold(format!("{word}: {lead}"), |line, (count, level)| {
+        format!("{line}, {}", counted(count, level.as_str()))
+    })
 }

@@ -10,6 +10,7 @@ use super::{Renderer, groups};
 use crate::config::baseline;
 use crate::model::{Finding, Level, Report, Rule, Verdict};
 use crate::util::digest::digest;
+use crate::util::inert::{inert, inert_lines};
 use crate::util::words::counted;
 
 pub(super) const RENDERER: Renderer = Renderer {
@@ -92,7 +93,7 @@ fn location(finding: &Finding, report: &Report) -> Value {
     if let Some(line) = finding.location.as_ref().and_then(|location| location.line) {
         physical["region"] = json!({"startLine": line});
     }
-    json!({"physicalLocation": physical, "logicalLocations": [{"fullyQualifiedName": finding.name}]})
+    json!({"physicalLocation": physical, "logicalLocations": [{"fullyQualifiedName": inert(&finding.name)}]})
 }
 
 fn notifications(report: &Report) -> Vec<Value> {
@@ -123,7 +124,7 @@ fn notifications(report: &Report) -> Vec<Value> {
 
 /// In SARIF's plain text, brackets make links and braces make placeholders.
 fn message(text: &str) -> Value {
-    let text = text
+    let text = inert_lines(text)
         .replace('\\', r"\\")
         .replace('[', r"\[")
         .replace(']', r"\]");

@@ -348,7 +348,9 @@ fn obstacle(obstacle: &Obstacle, vendor: &Vendor) -> String {
 fn occupancy(change: &OccupancyChange, block: &str) -> String {
     let step = format!("{} → {} {}", change.before, change.after, change.unit);
     match change.basis {
-        Basis::RegistersAlone => format!("{step} by the register limit alone (block size unknown)"),
+        Basis::RegistersAlone => {
+            format!("{step}, counting only registers since the block size is unknown")
+        }
         Basis::Blocks { before, after, .. } if before == after => step,
         Basis::Blocks {
             size,

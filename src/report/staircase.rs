@@ -133,7 +133,7 @@ impl<'a> Occupancy<'a> {
             )?,
             None => writeln!(
                 out,
-                "That is the register limit alone; --block-size counts whole {block}s and {shared}."
+                "That counts only registers; with --block-size, whole {block}s and {shared} count too."
             )?,
         }
         let largest = target.max_block_size(registers);

@@ -1,12 +1,14 @@
 //! A measurement as a table.
 
+use std::collections::HashSet;
 use std::fmt::Write as _;
 use std::io::{self, Write};
 
 use super::Listing;
-use super::text::{self, BOLD, inert};
+use super::text::{self, BOLD};
 use crate::model::{BlockOrigin, Function, Kind, Level, Metric, Standing};
 use crate::target::{self, Vendor};
+use crate::util::inert::inert;
 use crate::util::words::counted;
 
 const BLOCK: &str = "block size";
@@ -30,7 +32,7 @@ pub fn headings(vendor: &Vendor) -> Vec<&'static str> {
     ["arch"]
         .into_iter()
         .chain(figures)
-        .chain(["max block", BLOCK, "name"])
+        .chain(["max block", BLOCK, "occupancy", "headroom", "name"])
         .collect()
 }
 
@@ -52,14 +54,19 @@ pub fn cells(listing: &Listing, row: &Function) -> Vec<String> {
                 metric.applies_to(row.kind) && !(metric.is_limit() && row.bound_known),
             )
         });
-    let (standing, is_kernel) = (listing.standing(row), row.kind == Kind::Kernel);
+    let ((standing, outlook), is_kernel) = (listing.assess(row), row.kind == Kind::Kernel);
     let max_block = cell(standing.max_block_size, is_kernel);
     let block = block_sizes(row, &standing).unwrap_or_else(|| cell(None, is_kernel));
+    let occupancy = outlook.map_or_else(
+        || cell(None, is_kernel),
+        |own| format!("{}%", 100 * own.occupancy / own.max_occupancy),
+    );
+    let headroom = cell(outlook.map(|own| own.headroom), is_kernel);
     let arch = row.arch.as_deref().unwrap_or("?").to_owned();
     [arch]
         .into_iter()
         .chain(figures)
-        .chain([max_block, block, row.name.to_string()])
+        .chain([max_block, block, occupancy, headroom, row.name.to_string()])
         .collect()
 }
 
@@ -89,7 +96,7 @@ fn block_sizes(row: &Function, standing: &Standing) -> Option<String> {
     Some(format!("{} {}", sizes.join(","), first.origin.label()))
 }
 
-/// `3 kernel rows and 1 spilling device function (nvcc 13.0.88)`
+/// `3 kernels on 2 architectures and 1 spilling device function (nvcc 13.0.88)`
 pub fn summary(listing: &Listing) -> String {
     let measurement = listing.measurement;
     let functions = (!measurement.functions.is_empty()).then(|| {
@@ -100,7 +107,10 @@ pub fn summary(listing: &Listing) -> String {
     });
     let toolchain =
         (measurement.toolchain.is_known()).then(|| format!(" ({})", measurement.toolchain));
-    counted(measurement.kernels.len(), "kernel row")
+    let archs: HashSet<_> = measurement.kernels.iter().map(|row| &row.arch).collect();
+    let archs = (archs.len() > 1).then(|| format!(" on {} architectures", archs.len()));
+    counted(measurement.kernel_count(), "kernel")
+        + &archs.unwrap_or_default()
         + &functions.unwrap_or_default()
         + &toolchain.unwrap_or_default()
 }
@@ -120,7 +130,7 @@ fn line(cells: &[impl AsRef<str>], headings: &[&str], arch_width: usize) -> Stri
 
 pub fn write(listing: &Listing, out: &mut dyn Write) -> io::Result<()> {
     let measurement = listing.measurement;
-    for (vendor, rows) in by_vendor(listing).filter(|_| !measurement.kernels.is_empty()) {
+    for (vendor, rows) in by_vendor(listing) {
         let headings = headings(vendor);
         let width = rows
             .iter()

@@ -1,6 +1,5 @@
 //! Reports for a terminal. The destination takes the colours out where they are not wanted.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 use std::io::{self, Write};
 
@@ -11,7 +10,8 @@ use super::sentence::{self, Sentence};
 use super::{Renderer, verdict_line};
 use crate::model::{Diagnostic, Finding, Fix, Level, Report, Verdict};
 use crate::target::names::headline;
-use crate::util::actions;
+use crate::util::inert::{inert, inert_lines};
+use crate::util::{actions, shell};
 
 pub(super) const RENDERER: Renderer = Renderer {
     report,
@@ -35,15 +35,6 @@ fn colour(level: Level) -> Style {
     colour.on_default().bold()
 }
 
-/// Text from a build or a file, on one line and with nothing that a terminal would act on.
-pub fn inert(text: &str) -> Cow<'_, str> {
-    if text.contains(char::is_control) {
-        text.replace(char::is_control, "\u{fffd}").into()
-    } else {
-        text.into()
-    }
-}
-
 pub fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     if let Some(line) = groups::toolchain_line(report) {
         writeln!(out, "{BOLD}{}{BOLD:#}\n", inert(&line))?;
@@ -55,7 +46,7 @@ pub fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     errors.into_iter().try_for_each(|d| diagnostic(d, out))?;
     groups::of(report)
         .iter()
-        .try_for_each(|group| write_group(group, out))?;
+        .try_for_each(|group| write_group(group, report.full_text.is_some(), out))?;
     others.into_iter().try_for_each(|d| diagnostic(d, out))?;
     if let Some(line) = groups::library_churn(report) {
         writeln!(out, "{line}\n")?;
@@ -71,6 +62,16 @@ pub fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             )?;
         }
         writeln!(out)?;
+    }
+    if let Some(path) = &report.full_text {
+        writeln!(
+            out,
+            "Some lists above are cut short. To see them in full:\n  {}\n",
+            inert(&shell::command_line(&["cat", path]))
+        )?;
+    }
+    if let Some(command) = &report.blame {
+        writeln!(out, "{}\n  {}\n", groups::BLAME_LEAD, inert(command))?;
     }
     if let Some(line) = groups::speed_line(report) {
         writeln!(out, "{line}\n")?;
@@ -89,6 +90,24 @@ pub fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         colour(Level::Error)
     };
     writeln!(out, "{style}{}{style:#}", verdict_line(report))
+}
+
+/// Whether a terminal is better served by less than all of it.
+pub fn is_long(report: &Report) -> bool {
+    let is_long = |group: &TemplateGroup| group.findings.len() > shown_of(group);
+    groups::of(report).iter().any(is_long)
+        || report
+            .findings
+            .iter()
+            .any(|finding| finding.spill_sites.len() > SHOWN_SPILL_SITES)
+}
+
+fn shown_of(group: &TemplateGroup) -> usize {
+    if group.level == Level::Error {
+        usize::MAX
+    } else {
+        SHOWN_PER_GROUP
+    }
 }
 
 pub fn diagnostic(diagnostic: &Diagnostic, out: &mut dyn Write) -> io::Result<()> {
@@ -115,7 +134,7 @@ fn indented(text: &str, first: &str, rest: &str, out: &mut dyn Write) -> io::Res
     })
 }
 
-fn write_group(group: &TemplateGroup, out: &mut dyn Write) -> io::Result<()> {
+fn write_group(group: &TemplateGroup, is_cut: bool, out: &mut dyn Write) -> io::Result<()> {
     let style = colour(group.level);
     let first = group.findings[0];
     let is_one_kernel = group
@@ -134,10 +153,10 @@ fn write_group(group: &TemplateGroup, out: &mut dyn Write) -> io::Result<()> {
         inert(title)
     )?;
 
-    let limit = if group.level == Level::Error {
-        usize::MAX
+    let (limit, sites) = if is_cut {
+        (shown_of(group), SHOWN_SPILL_SITES)
     } else {
-        SHOWN_PER_GROUP
+        (usize::MAX, usize::MAX)
     };
     let mut location = None;
     // Instantiations often share a fix, which is then shown once.
@@ -174,7 +193,7 @@ fn write_group(group: &TemplateGroup, out: &mut dyn Write) -> io::Result<()> {
                 inert(&place.to_string())
             )?;
         }
-        write_spill_sites(finding, out)?;
+        write_spill_sites(finding, sites, out)?;
         write_remedies(finding, &mut said, out)?;
     }
     if let Some(more) = group
@@ -183,13 +202,13 @@ fn write_group(group: &TemplateGroup, out: &mut dyn Write) -> io::Result<()> {
         .checked_sub(limit)
         .filter(|&more| more > 0)
     {
-        writeln!(out, "  and {more} more; --format json lists them all")?;
+        writeln!(out, "  and {more} more")?;
     }
     writeln!(out)
 }
 
-fn write_spill_sites(finding: &Finding, out: &mut dyn Write) -> io::Result<()> {
-    for site in finding.spill_sites.iter().take(SHOWN_SPILL_SITES) {
+fn write_spill_sites(finding: &Finding, limit: usize, out: &mut dyn Write) -> io::Result<()> {
+    for site in finding.spill_sites.iter().take(limit) {
         let (path, cost) = (inert(&site.path), sentence::spill_site(site));
         writeln!(
             out,
@@ -200,12 +219,9 @@ fn write_spill_sites(finding: &Finding, out: &mut dyn Write) -> io::Result<()> {
             writeln!(out, "      {DIM}|{DIM:#} {}", inert(&site.excerpt))?;
         }
     }
-    match finding.spill_sites.len().saturating_sub(SHOWN_SPILL_SITES) {
+    match finding.spill_sites.len().saturating_sub(limit) {
         0 => Ok(()),
-        more => writeln!(
-            out,
-            "    {DIM}and at {more} more; --format json lists them all{DIM:#}"
-        ),
+        more => writeln!(out, "    {DIM}and at {more} more{DIM:#}"),
     }
 }
 
@@ -270,16 +286,6 @@ fn write_fix(fix: &Fix, patch: Option<&str>, out: &mut dyn Write) -> io::Result<
     for text in [&fix.note, &fix.build_line].into_iter().flatten() {
         indented(text, "      ", "      ", out)?;
     }
-    // A patch applies only as it is: at the margin, and with its tabs and line ends.
-    for line in patch.iter().flat_map(|patch| patch.split_terminator('\n')) {
-        let (line, end) = line
-            .strip_suffix('\r')
-            .map_or((line, ""), |line| (line, "\r"));
-        writeln!(
-            out,
-            "{}{end}",
-            Vec::from_iter(line.split('\t').map(inert)).join("\t")
-        )?;
-    }
-    Ok(())
+    // A patch applies only at the margin.
+    out.write_all(inert_lines(patch.unwrap_or_default()).as_bytes())
 }

@@ -44,6 +44,9 @@ fn place_row(
     };
     let mut report = Report {
         baseline_path: None,
+        full_text: None,
+        blame: None,
+        kernels: 0,
         verdict: Verdict::Fail,
         variant: String::new(),
         shard: None,

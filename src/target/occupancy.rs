@@ -99,10 +99,22 @@ impl dyn Target {
 
     /// The highest register count that keeps the occupancy of `registers`.
     pub fn top_of_step(&self, registers: u32, block_size: Option<u32>) -> u32 {
-        let at = |count: u32| self.occupancy(&Load::of_registers(count, block_size));
-        let step =
-            (registers..=self.max_registers()).take_while(|&count| at(count) == at(registers));
-        step.last().unwrap_or(registers)
+        registers + self.headroom(&Load::of_registers(registers, block_size))
+    }
+
+    /// The registers that a kernel can gain and keep its occupancy.
+    pub fn headroom(&self, load: &Load) -> u32 {
+        let own = self.occupancy(load);
+        // Occupancy never rises with the count, so the top of the step can be searched for.
+        let (mut kept, mut most) = (load.registers(), self.max_registers());
+        while kept < most {
+            let middle = (kept + most).div_ceil(2);
+            match self.occupancy(&load.with_registers(middle)) == own {
+                true => kept = middle,
+                false => most = middle - 1,
+            }
+        }
+        kept - load.registers()
     }
 
     /// Occupancy against registers, from the fewest registers up.

@@ -4,10 +4,11 @@ use std::fmt::Display;
 use std::io::Write;
 
 use super::actions;
+use super::inert::inert_lines;
 
 /// Prints one line. A closed pipe is no reason to stop a run.
 pub fn note(message: impl Display) {
-    let mut line = format!("regguard: {message}");
+    let mut line = inert_lines(&format!("regguard: {message}"));
     if actions::is_running() {
         line = actions::defuse(&line).into_owned();
     }

@@ -6,6 +6,7 @@ pub mod diff;
 pub mod digest;
 pub mod files;
 pub mod git;
+pub mod inert;
 
 pub mod shell;
 mod table;

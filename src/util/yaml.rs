@@ -57,12 +57,7 @@ pub fn quoted(text: &str) -> String {
     for c in text.chars() {
         if matches!(c, '"' | '\\') {
             out.extend(['\\', c]);
-        } else if c.is_control()
-            || matches!(
-                c,
-                '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
-            )
-        {
+        } else if super::inert::is_active(c) || matches!(c, '\u{feff}' | '\u{fffe}' | '\u{ffff}') {
             let _ = write!(out, "\\u{:04x}", c as u32);
         } else {
             out.push(c);

@@ -1,12 +1,13 @@
 //! `regguard blame`: which compiler stage moved a kernel's figures between two toolkits.
 
 mod attribution;
+mod command;
 mod print;
 mod stages;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -16,11 +17,11 @@ use crate::measure::run::Screen;
 use crate::measure::run::process::Signals;
 use crate::measure::toolkit::{self, CudaRequest, Toolkit, Version};
 use crate::model::{Code, Diagnostic, Function, Level, Measurement, Verdict};
-use crate::report::Format;
 use crate::target::names;
 use crate::util::console;
 use crate::util::words::counted;
 use attribution::{Blame, FirstMove, Pairing, Side};
+use command::Found;
 use stages::{KeptPtx, NvccCommand};
 
 /// The kernels that one toolkit made.
@@ -28,6 +29,7 @@ type Kernels = Vec<Function>;
 
 const EXAMPLES: &str = "\
 Examples:
+  regguard blame --old 12.4 --new 13.4 src/kernel.cu
   regguard blame --old 12.4 --new 13.4 -- nvcc -arch=sm_86 -c kernel.cu
   regguard blame --old /usr/local/cuda-12.4 --new 13.4 --bisect -- nvcc -arch=sm_80 -c kernel.cu";
 
@@ -43,22 +45,25 @@ pub struct Args {
     /// Also find the first published toolkit between them at which each kernel moved
     #[arg(long)]
     bisect: bool,
-    /// The nvcc command that compiles the kernels
-    #[arg(last = true, required = true, value_name = "NVCC")]
+    /// The source file, whose command is taken from compile_commands.json, from make, or from the build
+    #[arg(required_unless_present = "command")]
+    file: Option<PathBuf>,
+    /// The nvcc command that compiles the kernels; with FILE, it may be the whole build
+    #[arg(last = true, value_name = "COMMAND")]
     command: Vec<OsString>,
     #[command(flatten)]
     output: Output,
 }
 
 pub fn run(args: &Args) -> Result<u8> {
-    let files = args.output.files.iter().map(|(format, _)| format);
-    let mut formats = args.output.format.iter().chain(files);
-    ensure!(
-        formats.all(|format| matches!(format, Format::Text | Format::Json)),
-        "`blame` prints text or json"
-    );
-    let recipe = NvccCommand::new(&args.command)?;
+    args.output.ensure_text_or_json("blame")?;
+    // What can be refused should not cost an installation.
+    let known = command::find(args.file.as_deref(), &args.command)?;
     let toolkits = [find(&args.old)?, find(&args.new)?];
+    let recipe = match known {
+        Found::Command(recipe) => recipe,
+        Found::NeedsBuild(file) => command::from_build(&file, &args.command, &toolkits[1])?,
+    };
     let name = |toolkit: &Toolkit| {
         let nvcc = toolkit.program("nvcc");
         toolkit
@@ -285,7 +290,7 @@ fn unpaired(old: &[Function], new: &[Function], compared: usize) -> Option<Diagn
     } else {
         let message = format!(
             "only one of the toolkits made {}, which cannot be compared",
-            counted(alone, "kernel row")
+            counted(alone, "kernel")
         );
         (alone > 0).then(|| Code::UnpairedKernels.says(message))
     }

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use super::attribution::{self, Blame, Blamed, Culprit, Side};
 use crate::model::Figures;
-use crate::report::text::{self, inert};
-use crate::report::{Format, json};
+use crate::report::{Format, json, text};
+use crate::util::inert::inert;
 use crate::util::words::counted;
 
 pub fn write(format: Format, blame: &Blame, out: &mut dyn Write) -> io::Result<()> {
@@ -21,7 +21,7 @@ pub fn write(format: Format, blame: &Blame, out: &mut dyn Write) -> io::Result<(
     if blame.compared == 0 {
         return writeln!(out, "Nothing was compared");
     }
-    let (moved, compared) = (blame.kernels.len(), counted(blame.compared, "kernel row"));
+    let (moved, compared) = (blame.kernels.len(), counted(blame.compared, "kernel"));
     writeln!(
         out,
         "From {} to {}: {moved} of {compared} moved",

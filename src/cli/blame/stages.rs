@@ -1,7 +1,7 @@
 //! Runs nvcc's two stages apart: its front end, which writes PTX, and ptxas.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -35,7 +35,7 @@ pub struct KeptPtx {
 }
 
 impl NvccCommand {
-    pub fn new(command: &[OsString]) -> Result<Self> {
+    pub fn new(command: &[OsString], dir: &Path) -> Result<Self> {
         let mut words = command
             .iter()
             .skip_while(|word| compilers::is_launcher(word));
@@ -43,11 +43,10 @@ impl NvccCommand {
         ensure!(
             Family::of_program(program) == Some(Family::Nvcc),
             "blame needs the nvcc command that compiles the kernel, not `{}`, as in: \
-             -- nvcc -arch=sm_80 -c kernel.cu. `make -n` or compile_commands.json shows it",
+             -- nvcc -arch=sm_80 -c kernel.cu. Or name the source file before `--`, to have its command found",
             program.display()
         );
-        let dir = std::env::current_dir()?;
-        let words = compile::expand(&Vec::from_iter(words.cloned()), &dir);
+        let words = compile::expand(&Vec::from_iter(words.cloned()), dir);
         let words = Environment::inherited().with_nvcc_flags(&words);
         let existing = |path: &str| Some(dir.join(path)).filter(|path| path.exists());
         let arguments = Arguments::parse(Family::Nvcc, &words, &existing);
@@ -59,6 +58,13 @@ impl NvccCommand {
             options: without_threads(arguments.words(&|_| None)),
             sources: arguments.sources,
         })
+    }
+
+    /// The command for this one of its sources, given with its links resolved.
+    pub fn only(mut self, file: &Path) -> Option<Self> {
+        self.sources
+            .retain(|source| source.canonicalize().is_ok_and(|real| real == file));
+        (!self.sources.is_empty()).then_some(self)
     }
 
     /// Compiles with this toolkit, writing nothing outside a scratch folder.

@@ -14,9 +14,9 @@ use anyhow::{Result, ensure};
 use super::{options, output};
 use crate::config::workspace::Workspace;
 use crate::measure::toolkit::{self, CudaRequest};
-use crate::report::text;
 use crate::util::files;
 use crate::util::git::Git;
+use crate::util::inert::inert;
 use build_guess::{BuildGuess, Compiler, USUAL_ARCH};
 use setup::{ActionRef, Setup};
 use survey::{GpuCode, Survey};
@@ -157,7 +157,7 @@ fn fitting_toolkit(survey: &Survey, recipe: &BuildGuess) -> (CudaRequest, Option
         }))
     };
     let named = survey.toolkit.iter().map(|(release, file)| {
-        let reason = format!("as {} does", text::inert(&file.to_string_lossy()));
+        let reason = format!("as {} does", inert(&file.to_string_lossy()));
         (CudaRequest::of(release.clone()), Some(reason))
     });
     let for_framework = recipe.framework.map(|name| {

@@ -3,7 +3,6 @@
 //! Only the device half of a compile is repeated, but all of that: nvcc's front end also reads the
 //! limits on registers, so running ptxas alone would predict other figures.
 
-pub mod database;
 mod link;
 mod outcome;
 mod pool;

@@ -2,6 +2,7 @@
 
 mod ccache;
 pub mod compile;
+pub mod database;
 pub mod environment;
 mod gcc_link;
 pub mod launcher;
@@ -9,7 +10,9 @@ mod offload_link;
 pub mod process;
 pub(super) mod procfs;
 mod relay;
+mod screen;
 pub(super) mod shims;
+mod sieve;
 pub mod spool;
 mod watch;
 mod wrappers;
@@ -33,7 +36,7 @@ pub use environment::{Environment, NVCC_VARIABLES};
 pub use offload_link::OffloadLink;
 use process::Signals;
 use relay::Relaying;
-pub use relay::Screen;
+pub use screen::Screen;
 use watch::Watch;
 
 /// How long to wait for output once the command has ended and no compiler is running.
@@ -54,26 +57,34 @@ pub struct Build {
     pub started: SystemTime,
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct Options<'a> {
+    /// Variables that the build does not get.
+    pub unset: &'a [&'a str],
+    /// It gets no stand-ins for its compilers.
+    pub no_shims: bool,
+    /// The lines that regguard asks for are not relayed, even where no terminal would show them.
+    pub quiet: bool,
+}
+
 /// Runs `command`, with no shell, and relays its output to standard error.
 ///
 /// On a signal this stops the whole build, cleans up and ends the process with that signal.
-pub fn build(
-    command: &[OsString],
-    toolkit: Option<&Toolkit>,
-    unset: &[&str],
-    with_shims: bool,
-) -> Result<Build> {
+pub fn build(command: &[OsString], toolkit: Option<&Toolkit>, options: Options) -> Result<Build> {
     let mut signals = Signals::catch();
     let spool = spool::create()?;
     signals.cover(spool.path());
     let mut environment = Environment::for_build(toolkit, spool.path())?;
     shims::remove_from_path(&mut environment)?;
-    if with_shims && cfg!(unix) {
+    if !options.no_shims && cfg!(unix) {
         shims::install(&mut environment, spool.path())?;
         gcc_link::protect(&mut environment, spool.path())?;
     }
     triton::hook::install(&mut environment, spool.path())?;
-    unset.iter().for_each(|name| environment.remove(name));
+    options
+        .unset
+        .iter()
+        .for_each(|name| environment.remove(name));
     let direct = Compile::of(command, &environment, &std::env::current_dir()?);
     let added = direct.as_ref().map_or(&[][..], |compile| {
         // The flags go on the command line, so no shim need add them.
@@ -85,7 +96,7 @@ pub fn build(
     let started = SystemTime::now();
 
     let (process, output) = prepare(command, added, &environment)?;
-    let relaying = Relaying::start(output, spool.path());
+    let relaying = Relaying::start(output, spool.path(), options.quiet);
     let status = signals.run(process, || watch.look());
     await_stragglers(&relaying, &mut watch, &signals);
     process::block_on(async {

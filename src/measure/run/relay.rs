@@ -1,7 +1,6 @@
 //! Shows a build's output as it comes, and reads it on the way.
 
-use std::hash::{BuildHasher, RandomState};
-use std::io::{self, PipeReader, Write};
+use std::io::PipeReader;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -13,9 +12,8 @@ use tokio::io::AsyncReadExt;
 use tokio::process::ChildStdout;
 use tokio::time::timeout;
 
-use super::{Compile, process, spool};
+use super::{Compile, Screen, process, spool};
 use crate::measure::log::{Log, LogReader};
-use crate::util::actions;
 
 #[cfg(unix)]
 type Handle = std::os::fd::OwnedFd;
@@ -27,54 +25,6 @@ const CHUNK: usize = 64 * 1024;
 const LAST_CHUNKS: usize = 32;
 const PATIENCE: Duration = Duration::from_millis(200);
 
-/// Standard error, for as long as a build's output goes there. In a workflow, GitHub's
-/// commands are paused, so that no line acts as one. The lines are unchanged, so problem matchers
-/// still see them.
-pub struct Screen {
-    /// What resumes workflow commands.
-    token: Option<String>,
-    mid_line: bool,
-}
-
-impl Screen {
-    pub fn open() -> Self {
-        // The standard hasher's keys come from the system's source of randomness.
-        let random = || RandomState::new().hash_one(0);
-        let token = actions::is_running().then(|| format!("{:016x}{:016x}", random(), random()));
-        let mut screen = Self {
-            token: token.clone(),
-            mid_line: false,
-        };
-        if let Some(token) = token {
-            screen.show(format!("::stop-commands::{token}\n").as_bytes());
-        }
-        screen
-    }
-
-    /// A closed stream must not stop the build from being measured.
-    pub fn show(&mut self, bytes: &[u8]) {
-        let _ = io::stderr().write_all(bytes);
-        self.mid_line = bytes.last().map_or(self.mid_line, |&last| last != b'\n');
-    }
-
-    fn end_line(&mut self) {
-        if self.mid_line {
-            self.show(b"\n");
-        }
-    }
-}
-
-impl Drop for Screen {
-    fn drop(&mut self) {
-        self.end_line();
-        if let Some(token) = self.token.take() {
-            self.show(format!("::{token}::\n").as_bytes());
-            // The runner reads the two streams apart, and must see this before any annotation.
-            thread::sleep(PATIENCE);
-        }
-    }
-}
-
 /// Relays one build, in a thread of its own: a slow reader must not hold up signals.
 pub struct Relaying {
     ending: Arc<AtomicBool>,
@@ -82,10 +32,10 @@ pub struct Relaying {
 }
 
 impl Relaying {
-    pub fn start(output: PipeReader, run_dir: &Path) -> Self {
+    pub fn start(output: PipeReader, run_dir: &Path, quiet: bool) -> Self {
         let ending = Arc::new(AtomicBool::new(false));
         let listener = Listener {
-            screen: Screen::open(),
+            screen: Screen::for_build(quiet),
             run_dir: run_dir.to_owned(),
             launched: Log::default(),
             compiles: Vec::new(),
@@ -137,10 +87,10 @@ impl Listener {
                     reader.push(&chunk[..length]);
                     left -= usize::from(ending);
                 }
-                Err(_) if !ending => {}
+                Err(_) if !ending => self.screen.flush(),
                 _ => break,
             }
-            if !self.screen.mid_line && collected.elapsed() > PATIENCE {
+            if self.screen.is_between_lines() && collected.elapsed() > PATIENCE {
                 // An error will recur below, once the build no longer needs its output read.
                 let _ = self.collect();
                 collected = Instant::now();

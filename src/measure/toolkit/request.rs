@@ -6,7 +6,8 @@ use std::str::FromStr;
 
 use anyhow::{Context, Error, Result};
 
-use super::Version;
+use super::{Version, conda};
+use crate::model::Compiler;
 use crate::util::words;
 
 /// A part of the toolkit that is installed only when it is named.
@@ -85,6 +86,13 @@ impl CudaRequest {
             version,
             libraries: BTreeSet::new(),
         }
+    }
+
+    /// The release of this nvcc, or where that is not known, its series.
+    pub fn of_nvcc(nvcc: &Compiler) -> Option<Self> {
+        let version: Version = nvcc.version.parse().ok()?;
+        (version.major() >= 12)
+            .then(|| Self::of(conda::release_of(&version).unwrap_or(version.series())))
     }
 
     /// Leaves out what its release does not have.

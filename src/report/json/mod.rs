@@ -11,6 +11,7 @@ use super::{Listing, Renderer};
 use crate::model::Report;
 use crate::model::json::{FunctionRow, Head, KernelRow, VERSION};
 use crate::util::actions;
+use crate::util::inert::is_active;
 
 pub(super) const RENDERER: Renderer = Renderer {
     report,
@@ -19,8 +20,30 @@ pub(super) const RENDERER: Renderer = Renderer {
 };
 
 pub fn write(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
-    serde_json::to_writer_pretty(&mut *out, value)?;
+    serde_json::to_writer_pretty(Escaping(out), value)?;
     writeln!(out)
+}
+
+/// Escapes the active characters that JSON allows in a string. Each write must be whole characters.
+struct Escaping<'a>(&'a mut dyn Write);
+
+impl Write for Escaping<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if bytes.iter().fold(true, |all, byte| all & (*byte < 0x7f)) {
+            return self.0.write_all(bytes).map(|()| bytes.len());
+        }
+        for c in String::from_utf8_lossy(bytes).chars() {
+            match c >= '\x7f' && is_active(c) {
+                true => write!(self.0, "\\u{:04x}", u32::from(c))?,
+                false => write!(self.0, "{c}")?,
+            }
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 /// What `show` prints: one row to a line, which keeps a large one small and easy to search.
@@ -28,6 +51,7 @@ pub fn measurement(listing: &Listing, out: &mut dyn Write) -> io::Result<()> {
     let Listing {
         measurement, scope, ..
     } = listing;
+    let out = &mut Escaping(out);
     let mut head = serde_json::to_vec(&Head {
         version: VERSION,
         variant: Some(scope.variant.clone()),
@@ -47,7 +71,10 @@ pub fn measurement(listing: &Listing, out: &mut dyn Write) -> io::Result<()> {
     let kernels = measurement.kernels.iter();
     write_list(
         "kernels",
-        kernels.map(|row| KernelRow::new(row, listing.standing(row))),
+        kernels.map(|row| {
+            let (standing, outlook) = listing.assess(row);
+            KernelRow::new(row, standing, outlook)
+        }),
         out,
     )?;
     write_list(

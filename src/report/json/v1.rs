@@ -19,10 +19,13 @@ pub struct Report {
     shard: Option<Shard>,
     toolchain_change: Option<ToolchainChange>,
     measured: usize,
+    kernel_count: Option<usize>,
     paired: usize,
     diagnostics: Vec<Diagnostic>,
     findings: Vec<Finding>,
     accept: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    blame: Option<String>,
     accepted: Option<Accepted>,
 }
 
@@ -98,14 +101,21 @@ macro_rules! convert {
 
 convert! {
     Report(report) {
-        verdict, variant, shard, toolchain_change, measured, paired, diagnostics, accept
+        verdict, variant, shard, toolchain_change, measured, paired, diagnostics, accept, blame
     }
     out {
         version: VERSION,
+        kernel_count: Some(report.kernels),
         findings: each(report.findings),
         accepted: report.accepted.map(Into::into),
     }
-    back { baseline_path: None, findings: each(report.findings), accepted: report.accepted.map(Into::into), }
+    back {
+        baseline_path: None,
+        full_text: None,
+        kernels: report.kernel_count.unwrap_or(report.measured),
+        findings: each(report.findings),
+        accepted: report.accepted.map(Into::into),
+    }
 }
 
 convert! {

@@ -125,6 +125,11 @@ pub fn body(report: &Report, page: Page) -> Body {
     let (worst, others) = findings::worst(&groups, page.after(&open).share(2));
     open += &worst;
     open.extend(groups::speed_line(report).map(|line| format!("{line}\n\n")));
+    let blame = report
+        .blame
+        .as_ref()
+        .filter(|command| command.len() < page.after(&open).room / 8);
+    open.extend(blame.map(|command| format!("{}\n\n{}", groups::BLAME_LEAD, block("sh", command))));
     if let Some(accepted) = &report.accepted {
         open += &accepted::section(accepted, page.after(&open).share(2));
     }

@@ -12,6 +12,7 @@ pub fn scrub(text: &str) -> String {
     }
     for (pattern, placeholder) in [
         (r"\[tmp\]\w{6}", "[tmp]"),
+        (r"reports/[0-9a-f]{12}", "reports/[folder]"),
         (r"regguard\.exe", "regguard"),
         (&version, "[version]"),
         (r"\b\d+\.\d+ ?m?s\b", "[time]"),

@@ -1,0 +1,187 @@
+//! Finds the nvcc command that compiles a file.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::stages::NvccCommand;
+use crate::measure::run::{self, database};
+use crate::measure::toolkit::Toolkit;
+use crate::target::file_type::FileType;
+use crate::util::{console, shell};
+
+/// A build folder may be this far below the working one, as `out/release` is.
+const DEPTH: usize = 2;
+
+/// A command, and the folder that it runs in.
+type Line = (Vec<OsString>, PathBuf);
+
+pub enum Found {
+    Command(NvccCommand),
+    /// Only running the build shows how this file is compiled.
+    NeedsBuild(PathBuf),
+}
+
+/// `given` is what stands after `--`.
+pub fn find(file: Option<&Path>, given: &[OsString]) -> Result<Found> {
+    let here = std::env::current_dir()?;
+    let Some(file) = file else {
+        return NvccCommand::new(given, &here).map(Found::Command);
+    };
+    let label = file.display();
+    ensure!(
+        FileType::of(file) != Some(FileType::Header),
+        "{label} is a header; name a source file that includes it"
+    );
+    let file = file
+        .canonicalize()
+        .with_context(|| format!("cannot find {label}"))?;
+    let own = || [(given.to_vec(), here.clone())];
+    let dry_run = || {
+        given
+            .is_empty()
+            .then(|| from_make(&file, &here))
+            .into_iter()
+            .flatten()
+    };
+    let found = pick(&file, own())
+        .or_else(|| pick(&file, listed(given)))
+        .or_else(|| pick(&file, dry_run()));
+    match found {
+        Some(command) => Ok(Found::Command(command)),
+        None if given.is_empty() => bail!(
+            "no nvcc command for {label} is in a compile_commands.json, or shown by `make -n`; \
+             give the build, or the nvcc command, after `--`"
+        ),
+        None => Ok(Found::NeedsBuild(file)),
+    }
+}
+
+/// Runs the build, with this toolkit.
+pub fn from_build(file: &Path, build: &[OsString], toolkit: &Toolkit) -> Result<NvccCommand> {
+    console::note(format_args!(
+        "Running the build to see how {} is compiled",
+        file.display()
+    ));
+    let ran = run::build(
+        build,
+        Some(toolkit),
+        run::Options {
+            quiet: true,
+            ..run::Options::default()
+        },
+    )?;
+    let seen = ran.compiles.iter().map(|compile| {
+        let words = compile.all_words().into_iter().map(OsString::from);
+        (
+            [compile.compiler.clone().into()]
+                .into_iter()
+                .chain(words)
+                .collect(),
+            compile.dir.clone(),
+        )
+    });
+    pick(file, seen.chain(listed(build))).with_context(|| {
+        let cause = ran
+            .failure
+            .as_deref()
+            .unwrap_or("if the file is up to date, build from clean, as with `make -B`");
+        format!("the build ran no nvcc on {}: {cause}", file.display())
+    })
+}
+
+/// The first of these that is nvcc compiling the file, cut down to that file.
+fn pick(file: &Path, lines: impl IntoIterator<Item = Line>) -> Option<NvccCommand> {
+    lines.into_iter().find_map(|(words, dir)| {
+        let command = NvccCommand::new(&words, &dir).ok()?.only(file)?;
+        let words = Vec::from_iter(words.iter().map(|word| word.to_string_lossy()));
+        console::note(format_args!(
+            "The command is: {}",
+            shell::command_line(&words)
+        ));
+        Some(command)
+    })
+}
+
+/// The commands of each `compile_commands.json`: in folders that the build names, then nearest first.
+fn listed(build: &[OsString]) -> impl Iterator<Item = Line> {
+    let walk = ignore::WalkBuilder::new(".")
+        .standard_filters(false)
+        .hidden(true)
+        .max_depth(Some(DEPTH))
+        .sort_by_file_name(Ord::cmp)
+        .build();
+    let mut below = Vec::from_iter(walk.flatten().filter(|entry| entry.path().is_dir()));
+    below.sort_by_key(ignore::DirEntry::depth);
+    let folders = build
+        .iter()
+        .map(PathBuf::from)
+        .chain(below.into_iter().map(ignore::DirEntry::into_path));
+    folders
+        .filter_map(|folder| database::read(&folder))
+        .flatten()
+}
+
+/// What make would run if the file had changed.
+fn from_make(file: &Path, here: &Path) -> Vec<Line> {
+    let mut make = Command::new("make");
+    let relative = file.strip_prefix(here).unwrap_or(file);
+    make.args(["-n", "-k", "-w", "-W"])
+        .arg(relative)
+        .arg("-W")
+        .arg(file)
+        .env("LC_ALL", "C");
+    let printed = make.output().map(|ended| ended.stdout).unwrap_or_default();
+    dry_run(&String::from_utf8_lossy(&printed), here)
+}
+
+fn dry_run(printed: &str, here: &Path) -> Vec<Line> {
+    let (mut folders, mut lines) = (vec![here.to_owned()], Vec::new());
+    for line in printed.replace("\\\n", " ").lines() {
+        if let Some((_, folder)) = line.split_once(": Entering directory '") {
+            folders.push(folder.trim_end_matches('\'').into());
+        } else if line.contains(": Leaving directory '") {
+            folders.pop();
+        }
+        let mut dir = folders.last().map_or(here, PathBuf::as_path).to_owned();
+        for words in line
+            .split("&&")
+            .flat_map(|part| part.split("; "))
+            .filter_map(shlex::split)
+        {
+            match &words[..] {
+                [cd, folder] if cd == "cd" => dir.push(folder),
+                _ => lines.push((words.into_iter().map(OsString::from).collect(), dir.clone())),
+            }
+        }
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dry_run_is_followed_through_its_folders() {
+        let printed = "make[1]: Entering directory '/p/gpu'\ncd src && nvcc -c \\\n 'a b.cu'\n\
+                       make[1]: Leaving directory '/p/gpu'\nnvcc c.cu\n";
+        let mut lines = dry_run(printed, "/p".as_ref());
+        lines.retain(|(words, _)| words[0] == "nvcc");
+        let line = |words: &[&str], dir: &str| {
+            (
+                Vec::from_iter(words.iter().map(OsString::from)),
+                PathBuf::from(dir),
+            )
+        };
+        assert_eq!(
+            lines,
+            [
+                line(&["nvcc", "-c", "a b.cu"], "/p/gpu/src"),
+                line(&["nvcc", "c.cu"], "/p")
+            ]
+        );
+    }
+}

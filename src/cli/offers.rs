@@ -1,0 +1,150 @@
+//! The commands that a report offers, ready to paste.
+
+use std::path::Path;
+
+use super::check::Args;
+use crate::config::workspace::Workspace;
+use crate::measure::toolkit::CudaRequest;
+use crate::model::{Finding, Measurement, Report, Toolchain};
+use crate::target::compilers::Family;
+use crate::target::file_type::FileType;
+use crate::util::{actions, shell};
+
+/// A subcommand with these words, run where the check was and on its build.
+fn command(args: &Args, workspace: &Workspace, own: Vec<String>) -> String {
+    // A workflow's reader stands at the repository's root, and not in the step's working directory.
+    let directory = match actions::is_running() {
+        true => Some(workspace.label(Path::new("."))).filter(|here| !here.is_empty()),
+        false => args
+            .directory
+            .as_ref()
+            .map(|path| path.display().to_string()),
+    };
+    let mut words = vec!["regguard".to_owned()];
+    words.extend(
+        directory
+            .into_iter()
+            .flat_map(|path| ["-C".to_owned(), path]),
+    );
+    words.extend(own);
+    words.extend((!args.source.build.is_empty()).then(|| "--".to_owned()));
+    words.extend(
+        args.source
+            .build
+            .iter()
+            .map(|word| word.to_string_lossy().into_owned()),
+    );
+    shell::command_line(&words)
+}
+
+/// The same run as an `update`.
+pub fn accept(args: &Args, workspace: &Workspace) -> String {
+    let mut words = vec!["update".to_owned()];
+    let Args {
+        source,
+        coverage,
+        standard,
+        ..
+    } = args;
+    let baseline = standard
+        .baseline
+        .as_ref()
+        .map(|path| path.display().to_string());
+    // A file may allow gaps, which an update must allow too. A preset allows none.
+    let policy = standard
+        .policy
+        .clone()
+        .filter(|choice| workspace.policy_path(Some(choice)).is_some());
+    let options = [
+        ("--variant", &coverage.variant),
+        ("--baseline", &baseline),
+        ("--policy", &policy),
+        ("--cuda", &source.cuda),
+    ];
+    for (option, value) in options {
+        words.extend(
+            value
+                .iter()
+                .flat_map(|value| [option.to_owned(), value.clone()]),
+        );
+    }
+    words.extend(
+        coverage
+            .arch
+            .iter()
+            .flat_map(|arch| ["--arch".to_owned(), arch.clone()]),
+    );
+    words.extend(source.no_shims.then(|| "--no-shims".to_owned()));
+    words.extend(coverage.partial.then(|| "--partial".to_owned()));
+    words.extend(coverage.shard.map(|shard| format!("--shard={shard}")));
+    words.extend(source.inputs.iter().map(|path| path.display().to_string()));
+    command(args, workspace, words)
+}
+
+/// After a change of nvcc: `blame` for the file of the worst kernel whose figures moved.
+pub fn blame(
+    args: &Args,
+    workspace: &Workspace,
+    report: &Report,
+    measurement: &Measurement,
+) -> Option<String> {
+    let change = report.toolchain_change.as_ref()?;
+    let given = args
+        .source
+        .cuda
+        .as_deref()
+        .and_then(|text| text.parse::<CudaRequest>().ok());
+    let toolkit = |toolchain: &Toolchain| {
+        let mut nvccs = toolchain
+            .compilers()
+            .filter(|one| Family::of(one) == Some(Family::Nvcc));
+        let mut request = CudaRequest::of_nvcc(nvccs.next().filter(|_| nvccs.next().is_none())?)?;
+        request
+            .libraries
+            .extend(given.iter().flat_map(|given| &given.libraries));
+        request.drop_unavailable();
+        Some(request)
+    };
+    let (old, new) = (
+        toolkit(&change.before)?,
+        given.clone().or_else(|| toolkit(&change.after))?,
+    );
+    // Of CUDA 13, nvcc's version tells only the series, whose newest release is then taken.
+    (!old.version.covers(&new.version)).then_some(())?;
+    let has_moved = |finding: &&Finding| {
+        finding
+            .before
+            .zip(finding.after)
+            .is_some_and(|(old, new)| !old.figures.agrees_with(&new.figures))
+    };
+    let mut moved = report.findings.iter().filter(has_moved).peekable();
+    moved.peek()?;
+    let is_direct = args.source.build.first().and_then(Family::of_program) == Some(Family::Nvcc);
+    let mut words = vec![
+        "blame".to_owned(),
+        format!("--old={old}"),
+        format!("--new={new}"),
+    ];
+    if !is_direct {
+        let file = moved.find_map(|finding| source_of(finding, measurement))?;
+        let here = workspace.label(Path::new("."));
+        let up = || "../".repeat(Path::new(&here).iter().count()) + file;
+        words.push(
+            Path::new(file)
+                .strip_prefix(&here)
+                .map_or_else(|_| up(), |path| path.display().to_string()),
+        );
+    }
+    Some(command(args, workspace, words))
+}
+
+/// The file that is compiled to give the kernel, from the repository's root.
+fn source_of<'a>(finding: &'a Finding, measurement: &'a Measurement) -> Option<&'a str> {
+    let mut rows = measurement
+        .kernels_named(&finding.name)
+        .iter()
+        .filter(|row| row.arch == finding.arch);
+    let location = finding.location.as_ref().map(|location| &*location.path);
+    rows.find_map(|row| row.file.as_deref())
+        .or(location.filter(|path| FileType::of(path) != Some(FileType::Header)))
+}

@@ -1,0 +1,121 @@
+//! Follows kernels through the versions of a baseline.
+
+use std::collections::HashMap;
+
+use super::pairing::{self, Group};
+use crate::model::{Figures, Function, Measurement, Text, Toolchain};
+
+/// The commit of one version. The working tree's has none.
+#[derive(Clone, Debug, Default)]
+pub struct Revision {
+    pub commit: Option<String>,
+    pub date: Option<String>,
+    pub subject: Option<String>,
+    pub toolchain: Toolchain,
+}
+
+/// A version in which a kernel's figures, its name or the toolchain changed.
+#[derive(Debug)]
+pub struct Event {
+    /// Its place among the revisions.
+    pub revision: usize,
+    /// Several for namesakes, and none once it is gone.
+    pub rows: Vec<Function>,
+}
+
+/// One kernel on one architecture. Its first event has rows.
+#[derive(Debug, Default)]
+pub struct Lineage(pub Vec<Event>);
+
+impl Lineage {
+    pub fn rows(&self) -> impl DoubleEndedIterator<Item = &Function> {
+        self.0.iter().flat_map(|event| &event.rows)
+    }
+}
+
+/// Holds only the last version whole.
+#[derive(Default)]
+pub struct History {
+    pub revisions: Vec<Revision>,
+    pub lineages: Vec<Lineage>,
+    last: Measurement,
+    /// The lineage that last had each name.
+    places: HashMap<(Text, Option<Text>), usize>,
+}
+
+type Sides<'a> = (&'a [Function], &'a [Function]);
+
+impl History {
+    /// Adds the next version. The revision's toolchain is taken from it.
+    pub fn push(&mut self, revision: Revision, baseline: Measurement) {
+        let last = std::mem::take(&mut self.last);
+        let is_new_toolchain = last.toolchain != baseline.toolchain;
+        let lists = [
+            (&last.kernels, &baseline.kernels),
+            (&last.functions, &baseline.functions),
+        ];
+        let pairs = lists.into_iter().flat_map(|(old, new)| pairs(old, new));
+        let changed =
+            Vec::from_iter(pairs.filter(|(old, new)| is_new_toolchain || !is_same(old, new)));
+        // A name may pass from one kernel to another, so all are looked up before any is given.
+        let key = |row: &Function| (row.name.clone(), row.arch.clone());
+        let olds = Vec::from_iter(
+            changed
+                .iter()
+                .map(|(old, _)| self.places.remove(&key(old.first()?))),
+        );
+        let mut given = Vec::new();
+        for ((old, new), place) in changed.into_iter().zip(olds) {
+            let Some(row) = new.first().or(old.first()) else {
+                continue;
+            };
+            // One that comes back goes on where it left off.
+            let place = place
+                .or_else(|| self.places.remove(&key(row)))
+                .unwrap_or_else(|| {
+                    self.lineages.push(Lineage::default());
+                    self.lineages.len() - 1
+                });
+            self.lineages[place].0.push(Event {
+                revision: self.revisions.len(),
+                rows: new.to_vec(),
+            });
+            given.push((!new.is_empty(), key(row), place));
+        }
+        given.sort_by_key(|(is_present, ..)| *is_present);
+        self.places
+            .extend(given.into_iter().map(|(_, key, place)| (key, place)));
+        self.revisions.push(Revision {
+            toolchain: baseline.toolchain.clone(),
+            ..revision
+        });
+        self.last = baseline;
+    }
+}
+
+fn is_same(old: &[Function], new: &[Function]) -> bool {
+    let parts = |row: &Function| (row.name.clone(), row.figures);
+    old.iter().map(parts).eq(new.iter().map(parts))
+}
+
+/// As the gate pairs them. Beyond that, one that left became one that came if they alone share a file and figures.
+fn pairs<'a>(old: &'a [Function], new: &'a [Function]) -> Vec<Sides<'a>> {
+    let mut pairs = Vec::new();
+    let mut alike: HashMap<(&Option<Text>, &Option<Text>, Figures), Vec<Sides>> = HashMap::new();
+    for Group { before, after, .. } in pairing::groups(old, new, false) {
+        match (before, after) {
+            ([row], []) | ([], [row]) => alike
+                .entry((&row.arch, &row.file, row.figures))
+                .or_default()
+                .push((before, after)),
+            sides => pairs.push(sides),
+        }
+    }
+    for lone in alike.into_values() {
+        match lone[..] {
+            [(old @ [_], []), ([], new)] | [([], new), (old @ [_], [])] => pairs.push((old, new)),
+            _ => pairs.extend(lone),
+        }
+    }
+    pairs
+}

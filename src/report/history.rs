@@ -1,0 +1,148 @@
+//! What `history` prints: each kernel's versions, oldest first.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use super::Format;
+use super::text::BOLD;
+use crate::compare::history::{Lineage, Revision};
+use crate::model::json::VERSION;
+use crate::model::{Figures, Text, Toolchain};
+use crate::target;
+use crate::util::inert::inert;
+
+#[derive(Serialize)]
+pub struct Timeline<'a> {
+    version: u32,
+    baseline: &'a str,
+    kernels: Vec<Kernel<'a>>,
+}
+
+#[derive(Serialize)]
+struct Kernel<'a> {
+    /// Its last one.
+    name: &'a Text,
+    arch: &'a Option<Text>,
+    history: Vec<Step<'a>>,
+}
+
+#[derive(Serialize)]
+struct Step<'a> {
+    commit: &'a Option<String>,
+    date: &'a Option<String>,
+    subject: &'a Option<String>,
+    toolchain: &'a Toolchain,
+    /// `None` once it is removed.
+    name: Option<&'a Text>,
+    #[serde(flatten)]
+    figures: Figures,
+}
+
+impl<'a> Timeline<'a> {
+    pub fn new(baseline: &'a str, revisions: &'a [Revision], lineages: &[&'a Lineage]) -> Self {
+        let kernel = |lineage: &&'a Lineage| {
+            let steps = lineage.0.iter().flat_map(|event| {
+                let Revision {
+                    commit,
+                    date,
+                    subject,
+                    toolchain,
+                } = &revisions[event.revision];
+                let rows = event.rows.iter().map(|row| (Some(&row.name), row.figures));
+                let rows = rows.chain(event.rows.is_empty().then(Default::default));
+                rows.map(move |(name, figures)| Step {
+                    commit,
+                    date,
+                    subject,
+                    toolchain,
+                    name,
+                    figures,
+                })
+            });
+            let last = lineage.rows().next_back()?;
+            Some(Kernel {
+                name: &last.name,
+                arch: &last.arch,
+                history: steps.collect(),
+            })
+        };
+        let mut kernels = Vec::from_iter(lineages.iter().filter_map(kernel));
+        kernels.sort_by_key(|kernel| (kernel.name, kernel.arch));
+        Self {
+            version: VERSION,
+            baseline,
+            kernels,
+        }
+    }
+
+    pub fn write(&self, format: Format, out: &mut dyn Write) -> io::Result<()> {
+        match format {
+            Format::Json => super::json::write(self, out),
+            _ => self.kernels.iter().try_for_each(|kernel| kernel.write(out)),
+        }
+    }
+}
+
+impl Kernel<'_> {
+    fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        let arch = self.arch.as_deref().unwrap_or("an unknown architecture");
+        writeln!(out, "{BOLD}{}{BOLD:#} on {}", inert(self.name), inert(arch))?;
+        let columns = target::vendor(self.arch.as_deref()).columns();
+        let headings = ["commit", "date", "toolchain"]
+            .into_iter()
+            .chain(columns.clone().map(|(_, heading)| heading));
+        let mut lines = vec![(Vec::from_iter(headings.map(str::to_owned)), String::new())];
+        let mut name = None;
+        for step in &self.history {
+            let commit = step
+                .commit
+                .as_deref()
+                .map_or("uncommitted", |commit| &commit[..commit.len().min(10)]);
+            let date = step
+                .date
+                .as_deref()
+                .and_then(|date| date.split('T').next())
+                .unwrap_or_default();
+            let figures = columns.clone().map(|(metric, _)| {
+                metric
+                    .of(&step.figures)
+                    .map_or("-".to_owned(), |value| value.to_string())
+            });
+            let cells = [
+                commit.to_owned(),
+                date.to_owned(),
+                step.toolchain.to_string(),
+            ]
+            .into_iter()
+            .chain(figures);
+            let remark = match (step.name, name) {
+                (None, _) => "(removed) ".to_owned(),
+                (Some(new), Some(old)) if new != old => format!("(renamed from {old}) "),
+                _ => String::new(),
+            };
+            name = step.name.or(name);
+            lines.push((
+                cells.collect(),
+                remark + step.subject.as_deref().unwrap_or_default(),
+            ));
+        }
+        let width = |at: usize| {
+            lines
+                .iter()
+                .map(|(cells, _)| cells[at].chars().count())
+                .max()
+                .unwrap_or(0)
+        };
+        let widths = Vec::from_iter((0..lines[0].0.len()).map(width));
+        for (cells, remark) in &lines {
+            let cell = |(at, (cell, width)): (usize, (&String, &usize))| match at {
+                ..3 => format!("  {cell:width$}"),
+                _ => format!("  {cell:>width$}"),
+            };
+            let line = String::from_iter(cells.iter().zip(&widths).enumerate().map(cell));
+            writeln!(out, "{}", inert(format!("{line}  {remark}").trim_end()))?;
+        }
+        writeln!(out)
+    }
+}
