@@ -117,7 +117,18 @@ pub fn blame(
             .zip(finding.after)
             .is_some_and(|(old, new)| !old.figures.agrees_with(&new.figures))
     };
-    let mut moved = report.findings.iter().filter(has_moved).peekable();
+    let is_nvccs = |finding: &&Finding| {
+        finding
+            .producer
+            .as_deref()
+            .is_none_or(|own| Family::of(own) == Some(Family::Nvcc))
+    };
+    let mut moved = report
+        .findings
+        .iter()
+        .filter(has_moved)
+        .filter(is_nvccs)
+        .peekable();
     moved.peek()?;
     let is_direct = args.source.build.first().and_then(Family::of_program) == Some(Family::Nvcc);
     let mut words = vec![

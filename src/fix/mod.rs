@@ -105,7 +105,7 @@ pub fn replay(run: JudgedRun, needs: &[Need], budget: Duration, report: &mut Rep
         &runner,
         &report.findings,
         needs,
-        report.accept.as_deref(),
+        report.accept.is_some(),
     ) {
         report.findings[at] = finding;
     }

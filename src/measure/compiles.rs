@@ -100,6 +100,40 @@ impl Entry {
             })
     }
 
+    /// For one with no report and no output to read: whether its code is in what the build made of that.
+    fn is_in_other_file(
+        &self,
+        all: &[&Self],
+        writers: &HashMap<&Path, usize>,
+        binaries: &mut Binaries,
+        log: &Log,
+    ) -> bool {
+        let is_ir =
+            |(path, found): &(PathBuf, Output)| *found == Output::Other && writers[&**path] == 1;
+        // A program knows its sources by their bare names.
+        let is_unique = |source: &PathBuf| {
+            let sources = all
+                .iter()
+                .filter(|entry| !entry.reports)
+                .flat_map(|entry| &entry.sources);
+            sources
+                .filter(|other| other.file_name() == source.file_name())
+                .count()
+                == 1
+        };
+        if self.fault.is_some() || self.left_old_output() {
+            false
+        } else if self.outputs.iter().all(is_ir) {
+            self.outputs
+                .iter()
+                .all(|(path, _)| binaries.claim_ir(path, log))
+        } else {
+            self.sources
+                .iter()
+                .all(|source| is_unique(source) && binaries.claim_source(source, log))
+        }
+    }
+
     fn is_discarded(&self) -> bool {
         self.outputs
             .iter()
@@ -163,15 +197,7 @@ pub fn account(
     // Where an error names the source, that says more.
     lost.retain(|entry| !is_silent(entry));
     for entry in Vec::from_iter(lost.extract_if(.., |entry| !entry.reports)) {
-        let is_ir = entry
-            .outputs
-            .iter()
-            .all(|(path, found)| *found == Output::Other && writers[&**path] == 1);
-        let mut sources = entry.sources.iter();
-        match entry.fault.is_none()
-            && !entry.left_old_output()
-            && sources.all(|source| binaries.claim_code_of(source, is_ir, log))
-        {
+        match entry.is_in_other_file(&real, &writers, binaries, log) {
             true => found.push(entry),
             false => add(Gap::NoCode, entry),
         }

@@ -29,7 +29,7 @@ pub fn of_whole(build: Option<Activity>, others: &[Diagnostic]) -> Diagnostic {
             "the build only linked GPU code that it did not compile. Build from clean, as with `make -B`, or give the build folder as an input"
         }
         None => {
-            "the inputs hold no report of ptxas. Let regguard run the build, or build with `-Xptxas -v` and save its standard error too"
+            "the inputs hold no report of ptxas. Let regguard run the build, or build with `-Xptxas -v` and save its standard error too. For AMD, give the binaries"
         }
         Some(Activity {
             ran_gpu_compiler: true,

@@ -22,6 +22,12 @@ macro_rules! with_metrics {
                 label: "AGPRs", unit: "", brief: "AGPRs", column: Some("AGPRs"),
                 role: Role::Detail, stored: Stored::Number, ..MetricInfo::COST
             },
+            /// What the compiler takes beyond `registers` to hold a kernel's occupancy down, with those.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            ReservedRegisters, reserved_registers, [] => MetricInfo {
+                label: "reserved VGPRs", unit: "", brief: "VGPRs reserved",
+                judged: Some(|figures| figures.reserved_registers.or(Some(0))), ..MetricInfo::COST
+            },
             /// Those that a wave's threads share.
             #[serde(skip_serializing_if = "Option::is_none")]
             ScalarRegisters, scalar_registers, [] => MetricInfo {

@@ -140,7 +140,7 @@ impl Comment<'_> {
                 "To commit these figures as the first baseline"
             }
             _ if worst == Verdict::Pass && self.is_stale() => {
-                "**These figures are not gated until they are in the baseline.** To commit them"
+                "**Later changes to these figures go unchecked until they are in the baseline.** To commit them"
             }
             _ if self.findings().any(Finding::is_failed_launch) => {
                 "**Mend the launch first:** no baseline makes a kernel start. To commit these figures anyway"

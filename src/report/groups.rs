@@ -1,7 +1,7 @@
 //! Findings as people read them: one group per template and level, worst first.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::model::{Accepted, Finding, FixStatus, Level, Report, Rule};
 use crate::target::names;
@@ -46,6 +46,31 @@ pub fn of(report: &Report) -> Vec<TemplateGroup<'_>> {
 
 fn is_summarised(finding: &Finding) -> bool {
     finding.is_only_counted() || (finding.rule == Rule::Toolchain && finding.level == Level::Notice)
+}
+
+/// Fewer findings are taken in at a glance.
+const MANY_FINDINGS: usize = 12;
+
+/// For a long report: how many kernels each rule found at each level, worst first.
+pub fn overview(report: &Report) -> Vec<(Level, Rule, usize)> {
+    let listed = report
+        .findings
+        .iter()
+        .filter(|finding| !is_summarised(finding));
+    if listed.clone().count() < MANY_FINDINGS {
+        return Vec::new();
+    }
+    let mut kernels: BTreeMap<(Level, Rule), HashSet<&str>> = BTreeMap::new();
+    for finding in listed {
+        kernels
+            .entry((finding.level, finding.rule))
+            .or_default()
+            .insert(&finding.name);
+    }
+    kernels
+        .into_iter()
+        .map(|((level, rule), names)| (level, rule, names.len()))
+        .collect()
 }
 
 /// One sentence for all the library kernels that changed along with their library.
@@ -106,7 +131,7 @@ pub fn speed_line(report: &Report) -> Option<&'static str> {
         .then_some(SPEED_NOT_MEASURED)
 }
 
-pub const SPEED_NOT_MEASURED: &str = "A verified pin restores the figures. Its speed was not measured: time the kernel before you keep a pin.";
+pub const SPEED_NOT_MEASURED: &str = "A verified fix restores the figures. Its speed was not measured: time the kernel before you keep it.";
 
 pub const BLAME_LEAD: &str = "To see which part of the compiler moved these figures:";
 

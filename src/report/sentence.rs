@@ -75,7 +75,7 @@ impl Sentence {
             rest += " (several kernels have this name)";
         }
         if evidence.is_guessed {
-            rest += " (paired with its old name by a guess)";
+            rest += " (its old name is a guess)";
         }
         if evidence.is_inherited {
             rest += " (inherited: the base commit has this too)";
@@ -283,14 +283,14 @@ fn effect(evidence: &Evidence, kind: Kind, vendor: &Vendor) -> Option<String> {
         ),
         Effect::New { registers, smaller_block } => {
             let limit = smaller_block.as_ref().map(|(own, other, arch)| format!(" allow at most {own} threads per {group}, where the same kernel allows {other} on {arch}"));
-            format!("{registers} {register}s{}; not in the baseline, so not gated until it is accepted", limit.unwrap_or_default())
+            format!("{registers} {register}s{}; not in the baseline, so later changes to it go unchecked until you update that", limit.unwrap_or_default())
         }
         Effect::Missing => "in the baseline but not measured: it was deleted, or not rebuilt \
                             (for an incremental build, use --partial)"
             .into(),
         Effect::LeftOut(files) => format!("in the baseline but not measured, and this run left out {files}; build from \
             clean, give the build folder as an input, or use --partial"),
-        Effect::Removed => "gone from a build that compiled every source of the baseline; accept it to drop the row".into(),
+        Effect::Removed => "no longer in the build, though every source file was compiled; update the baseline to drop it".into(),
         Effect::Recount { more, registers } => {
             let how = if *more { "more" } else { "fewer" };
             format!("{how} kernels of this name have {registers} {register}s")
@@ -349,7 +349,7 @@ fn occupancy(change: &OccupancyChange, block: &str) -> String {
     let step = format!("{} → {} {}", change.before, change.after, change.unit);
     match change.basis {
         Basis::RegistersAlone => {
-            format!("{step}, counting only registers since the block size is unknown")
+            format!("{step} (block size unknown)")
         }
         Basis::Blocks { before, after, .. } if before == after => step,
         Basis::Blocks {

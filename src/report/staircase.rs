@@ -51,9 +51,9 @@ impl<'a> Occupancy<'a> {
             warp,
             warp_holder,
             block,
-            block_holder,
             ..
         } = self.vendor.words;
+        let block_holder = target.block_holder();
         let warps = format!("{warp}s_per_{warp_holder}").to_lowercase();
         let number = |key: &str, value: Option<u32>| (key.to_owned(), Value::Number(value));
         let step = |step: &Step| {
@@ -109,10 +109,10 @@ impl<'a> Occupancy<'a> {
             register,
             warp,
             block,
-            block_holder,
             ..
         } = self.vendor.words;
         let (registers, shared) = (load.registers(), self.vendor.label(Metric::Shared));
+        let block_holder = target.block_holder();
         let (warps, most) = (target.occupancy(load), target.max_occupancy());
         writeln!(
             out,

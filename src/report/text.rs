@@ -11,6 +11,7 @@ use super::{Renderer, verdict_line};
 use crate::model::{Diagnostic, Finding, Fix, Level, Report, Verdict};
 use crate::target::names::headline;
 use crate::util::inert::{inert, inert_lines};
+use crate::util::words::counted;
 use crate::util::{actions, shell};
 
 pub(super) const RENDERER: Renderer = Renderer {
@@ -61,6 +62,19 @@ pub fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
                 inert(&super::github::row(finding))
             )?;
         }
+        writeln!(out)?;
+    }
+    let overview = groups::overview(report);
+    for &(level, rule, kernels) in &overview {
+        let style = colour(level);
+        writeln!(
+            out,
+            "{:>14}  {style}[{rule}]{style:#} {}",
+            counted(kernels, "kernel"),
+            rule.summary()
+        )?;
+    }
+    if !overview.is_empty() {
         writeln!(out)?;
     }
     if let Some(path) = &report.full_text {

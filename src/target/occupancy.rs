@@ -54,6 +54,9 @@ pub trait Target: std::fmt::Debug + Sync {
     /// What occupancy is counted in, such as `warps per SM`.
     fn unit(&self) -> &'static str;
 
+    /// What the threads of a block run on together, such as `SM`.
+    fn block_holder(&self) -> &'static str;
+
     /// Per thread.
     fn max_registers(&self) -> u32;
 

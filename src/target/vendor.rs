@@ -27,7 +27,6 @@ pub struct Words {
     pub warp: &'static str,
     pub warp_holder: &'static str,
     pub block: &'static str,
-    pub block_holder: &'static str,
     /// Where spills go.
     pub local_memory: &'static str,
     /// What the second argument of `__launch_bounds__` asks for.

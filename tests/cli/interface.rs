@@ -136,6 +136,7 @@ fn every_command_has_help_with_an_example() {
         "check",
         "update",
         "show",
+        "history",
         "diff",
         "occupancy",
         "blame",

@@ -16,6 +16,8 @@ mod calculator;
 #[cfg(target_os = "linux")]
 mod coverage;
 #[cfg(unix)]
+mod daily;
+#[cfg(unix)]
 mod docs;
 mod fixes;
 mod gate;

@@ -32,9 +32,13 @@ fn figures(change: &Change) -> Option<Hit> {
                 .filter(|metric| metric.is_per_block());
             (
                 change.moved(
-                    [Metric::Registers, Metric::ScalarRegisters]
-                        .into_iter()
-                        .chain(of_blocks),
+                    [
+                        Metric::Registers,
+                        Metric::ReservedRegisters,
+                        Metric::ScalarRegisters,
+                    ]
+                    .into_iter()
+                    .chain(of_blocks),
                 ),
                 None,
             )

@@ -18,7 +18,10 @@ fn figures(change: &Change) -> Option<Hit> {
     COUNTS.into_iter().find_map(|metric| change.rise(metric))?;
     let registers = change.after.figures.registers?;
     let hit = |effect| Hit::new(change.moved(COUNTS), effect);
-    let Some(kept) = change.occupancy().filter(|kept| kept.after >= kept.before) else {
+    let kept = change
+        .occupancy()
+        .filter(|_| change.rise(Metric::Registers).is_some());
+    let Some(kept) = kept.filter(|kept| kept.after >= kept.before) else {
         return Some(hit(Effect::None));
     };
     let lost_step = change

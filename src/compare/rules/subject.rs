@@ -230,9 +230,10 @@ impl Change<'_> {
     /// Occupancy by the register limit alone.
     pub(super) fn occupancy_by_registers(&self) -> Option<OccupancyChange> {
         let (target, (before, after)) = self.target.zip(self.both(Metric::Registers))?;
+        let (old, new) = self.both(Metric::ReservedRegisters)?;
         Some(OccupancyChange {
-            before: target.occupancy_at(before),
-            after: target.occupancy_at(after),
+            before: target.occupancy_at(before.max(old)),
+            after: target.occupancy_at(after.max(new)),
             unit: target.unit(),
             basis: Basis::RegistersAlone,
         })

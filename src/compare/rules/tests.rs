@@ -52,7 +52,7 @@ fn a_lost_step_says_what_it_costs() {
         "sm_70",
         &Settings::default(),
     );
-    let expected = "registers 56 → 72: 36 → 28 warps per SM, counting only registers since the block size is unknown; \
+    let expected = "registers 56 → 72: 36 → 28 warps per SM (block size unknown); \
                    blocks above 896 threads no longer launch";
     assert_eq!(
         (hits.len(), hits[0].rule, message(&hits[0]).as_str()),

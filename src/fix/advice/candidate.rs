@@ -212,7 +212,7 @@ impl<'a> Offer<'a> {
         {
             add_advice(
                 finding,
-                &format!("With no pin, it launches in blocks of at most {largest} threads."),
+                &format!("As it is, it launches in blocks of at most {largest} threads."),
             );
         }
     }

@@ -18,7 +18,7 @@ use crate::target::names;
 use candidate::{Limiter, Offer};
 use need::Need;
 
-const LIBRARY: &str = "The library sets this kernel's launch bounds, so no pin applies. \
+const LIBRARY: &str = "The library sets this kernel's launch bounds, so no register limit applies. \
                        Look at the functor and the types that it is given.";
 
 /// Gives findings their untried fixes and their advice. `sites` goes with `report.findings`.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::fix::gate::Gate;
-use crate::model::{Effect, Finding, Metric, Obstacle, Rule, Standing};
+use crate::model::{Effect, Finding, Metric, Moved, Obstacle, Rule, Standing};
 use crate::target::{self, Load, Target};
 
 /// A finding that another register count might mend.
@@ -49,8 +49,10 @@ const SPILLING_FUNCTION: &str = "A device function gets the registers that its c
     allowed. Loosen their cap or launch bounds, or keep fewer values live; a tighter cap only \
     adds spills.";
 
-const SPILLING_ALREADY: &str = "No pin is offered: the kernel spills, and would spill more.";
-const NOT_REGISTERS: &str = "No register count mends this, so no pin is offered.";
+const SPILLING_ALREADY: &str =
+    "No register limit is offered: the kernel spills, and would spill more.";
+const UPPER_LIMIT: &str = "The compiler reserves VGPRs to hold its occupancy down: raise any upper limit in its amdgpu_waves_per_eu, or use less LDS.";
+const NOT_REGISTERS: &str = "Fewer registers would not help, so no limit is offered.";
 
 /// The needs of these findings. One that no count mends gets advice in place of a need.
 pub fn of(findings: &mut [Finding], gate: &Gate) -> Vec<Need> {
@@ -113,6 +115,11 @@ fn goal(finding: &Finding, gate: &Gate) -> Option<Result<Goal, &'static str>> {
         return Some(Err(advice));
     }
     let after = finding.after?;
+    let is_reserved =
+        |moved: &Moved| moved.metric == Metric::ReservedRegisters && moved.after > moved.before;
+    if finding.evidence.moved.iter().any(is_reserved) {
+        return Some(Err(UPPER_LIMIT));
+    }
     let Some(registers) = after.figures.registers else {
         let advice = super::regions::of_function(finding).unwrap_or(SPILLING_FUNCTION);
         return (finding.rule == Rule::Spills).then_some(Err(advice));

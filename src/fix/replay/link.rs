@@ -105,12 +105,7 @@ impl Runner<'_> {
     }
 
     pub(super) fn link(&self, unit: usize, tweak: &Tweak) -> Outcome {
-        if self.units[unit].is_linked_from_ir() {
-            return Err(anyhow!(
-                "with -dlto, or HIP's -fgpu-rdc, the link compiles the code, and a trial does not repeat that"
-            )
-            .into());
-        }
+        self.units[unit].can_be_tried().map_err(Failure::NotRun)?;
         let own = self.with_callees(unit);
         let compiled = side_by_side(&own, |&at| match tweak {
             Tweak::Edit(_) if at != unit => self.compile(at, &Tweak::Nothing),

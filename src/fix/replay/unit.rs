@@ -86,9 +86,13 @@ impl<'a> Unit<'a> {
         Some(self.compile.dir.join(output)).filter(|path| path.is_file())
     }
 
-    pub(super) fn is_linked_from_ir(&self) -> bool {
+    /// The error says why no trial can give its figures.
+    pub fn can_be_tried(&self) -> Result<(), String> {
         let flags = Product(&self.compile.all_words()).flags();
-        flags.link_time || flags.relocatable && !self.compile.family.reports()
+        match flags.link_time || flags.relocatable && !self.compile.family.reports() {
+            true => Err("with -dlto, or HIP's -fgpu-rdc, the link compiles the code, and a trial does not repeat that".to_owned()),
+            false => Ok(()),
+        }
     }
 
     pub(super) fn describe(&self, change: &Tweak) -> String {

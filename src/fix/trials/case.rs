@@ -180,6 +180,7 @@ pub fn holder(
     let has_it = |&at: &usize| {
         runner.can_afford_control(at)?;
         let unit = &runner.units[at];
+        unit.can_be_tried()?;
         match runner.compile(at, &Tweak::Nothing) {
             Ok(control) if unit.arguments.relocatable => Ok(control.named(&key).next().is_some()),
             Ok(control) => Ok(control.find(&key, &figures).is_some()),

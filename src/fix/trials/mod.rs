@@ -42,7 +42,7 @@ pub fn try_fixes(
     runner: &Runner,
     findings: &[Finding],
     needs: &[Need],
-    accept: Option<&str>,
+    can_accept: bool,
 ) -> Vec<(usize, Finding)> {
     let planner = Planner::new(run, runner, findings);
     let cases = replay::side_by_side(needs, |need| Case::of(need, &planner));
@@ -50,7 +50,7 @@ pub fn try_fixes(
     replay::work_through(&mut searches, Search::turn, |search| {
         search.step().then(|| search.turn())
     });
-    verdict::conclude(needs, &cases, &searches, findings, accept)
+    verdict::conclude(needs, &cases, &searches, findings, can_accept)
 }
 
 /// One for each place, in the order of the worst finding there.

@@ -7,6 +7,7 @@ use crate::fix::advice::candidate::{Candidate, WHOLE_FILE, pin};
 use crate::fix::edit::Setting;
 use crate::fix::replay::Tweak;
 use crate::model::{Figures, FixKind, Kind, Rule, Text};
+use crate::source::Site;
 use crate::target::{self, Pin};
 use crate::util::words::{counted, some_of};
 
@@ -56,7 +57,18 @@ impl<'a> Notes<'a> {
             .find_map(|one| Some(format!("it {}", one.harm.as_ref()?.words)));
         let stays = || {
             let (one, message) = self.trial.remainder(case)?;
+            let has_own = |site: &Site| {
+                site.limited_by_macro
+                    || site
+                        .definition
+                        .specifiers
+                        .iter()
+                        .any(|word| word == "amdgpu_flat_work_group_size")
+            };
             Some(match one.trial == one.control {
+                true if candidate.kind != FixKind::Maxrregcount && case.sites.iter().any(has_own) => {
+                    "nothing changes, as a macro or an attribute in its head may overrule it; set the value there".to_owned()
+                }
                 true => format!(
                     "nothing changes: it still has {}",
                     summary(&one.trial, &one.arch)
@@ -81,7 +93,7 @@ impl<'a> Notes<'a> {
             }
             FixKind::WorkgroupLimit => format!("With a limit of {value} threads {objection}."),
             _ if case.need.goal.loosens() => format!("When allowed {value} registers {objection}."),
-            _ => format!("When pinned to {value} {objection}."),
+            _ => format!("When limited to {value} {objection}."),
         })
     }
 
@@ -123,7 +135,7 @@ impl<'a> Notes<'a> {
         let gain = match case.finding.rule {
             Rule::Launch => "At that cost it launches again.",
             _ => {
-                "It has its occupancy back, and pins that spill this little have run as fast as those that do not."
+                "It has its occupancy back, and limits that spill this little have run as fast as those that do not."
             }
         };
         format!("{}{gain} {LATER}", others.unwrap_or_default())

@@ -7,11 +7,12 @@ use super::place::{Effect, Place};
 use super::planner::Planner;
 use super::portability::knows_maxnreg;
 use super::trial::Trial;
+use crate::fix::advice::candidate::pin;
 use crate::fix::edit::Setting;
 use crate::fix::{JudgedRun, Variant};
 use crate::model::{FixKind, Function};
 use crate::source::Site;
-use crate::target::{self, names};
+use crate::target::{self, Pin, names};
 
 #[derive(Clone, Copy)]
 pub enum Whose<'a> {
@@ -163,6 +164,16 @@ impl<'a> Reach<'a> {
             return Some(format!(
                 "a macro in its head can stand for launch bounds, which do not go with {rival}"
             ));
+        }
+        let is_measured_for_cuda = |relative: &Relative| {
+            target::vendor(relative.row.arch.as_deref()).pin == Pin::Registers
+        };
+        if attribute.kind != FixKind::WavesPerEu
+            && pin(self.cases[0].finding) == Pin::Waves
+            && self.planner.portability.has_cuda()
+            && !self.place.relatives.iter().any(is_measured_for_cuda)
+        {
+            return Some("nvcc may build this source too, and would read the new launch bounds in its own way; put them under `#if defined(__AMDGCN__)`".to_owned());
         }
         let adds_argument =
             attribute.kind == FixKind::LaunchBounds && attribute.written().is_none();

@@ -24,7 +24,7 @@ pub fn conclude(
     cases: &[Result<Case, String>],
     searches: &[Search],
     findings: &[Finding],
-    accept: Option<&str>,
+    can_accept: bool,
 ) -> Vec<(usize, Finding)> {
     let mut searches = Vec::from_iter(searches);
     searches.sort_by_cached_key(|search| (!is_free(search), preference(search.place.kind)));
@@ -55,7 +55,7 @@ pub fn conclude(
                     case,
                     offers,
                     callees.remove(&need.finding),
-                    accept,
+                    can_accept,
                 );
             }
             Err(why) => {
@@ -367,7 +367,7 @@ fn settle(
     case: &Case,
     mut offers: Vec<Offered>,
     callees: Option<String>,
-    accept: Option<&str>,
+    can_accept: bool,
 ) {
     // Its file shows which of several namesakes it is.
     // A launcher's kernel is shown at the user's code, though its fix edits the launcher.
@@ -394,14 +394,14 @@ fn settle(
         .advice
         .replace("Every fix that was tried is rejected.".to_owned());
     // A new baseline ends no finding about a budget, and makes no kernel launch.
-    let way_out = match (finding.rule, accept) {
+    let way_out = match (finding.rule, can_accept) {
         (Rule::Launch, _) => None,
-        (Rule::Budget, _) | (_, None) => {
-            Some("If the cost is intended, raise the policy's limit.".to_owned())
+        (Rule::Budget, _) | (_, false) => {
+            Some("If the cost is intended, raise the policy's limit.")
         }
-        (_, Some(command)) => Some(format!("If the cost is intended, accept it: {command}")),
+        (_, true) => Some("If the cost is intended, accept it with `regguard update`."),
     };
-    for sentence in earlier.into_iter().chain(way_out) {
-        add_advice(finding, &sentence);
+    for sentence in earlier.as_deref().into_iter().chain(way_out) {
+        add_advice(finding, sentence);
     }
 }

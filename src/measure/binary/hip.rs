@@ -6,7 +6,6 @@
 //! are u64, and before that u32.
 
 use std::io::{Cursor, Read};
-use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use flate2::bufread::ZlibDecoder;
@@ -17,6 +16,8 @@ use super::{Contents, Reader, code_object, fatbin, foreign};
 
 /// It also starts the names of the sections in which a `-fgpu-rdc` object keeps its IR.
 pub const PLAIN: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+/// Starts a symbol that names one compile, in its output and in all that is linked from that. Older compilers write none.
+pub const MODULE: &[u8] = b"__hip_cuid_";
 const COMPRESSED: &[u8] = b"CCOB";
 /// PE cuts a name to eight bytes.
 pub const SECTIONS: [&[u8]; 2] = [b".hip_fatbin", b".hip_fat"];
@@ -67,7 +68,7 @@ impl Reader {
             let image = bundle.load(offset, len, &mut self.stored)?;
             end = end.max(at).max(offset + len);
             if code_object::is_code_object(image) {
-                contents.cubins.push(Arc::new(code_object::parse(image)?));
+                contents.add_code_object(image, false)?;
                 has_code = true;
             } else if image.starts_with(b"BC\xc0\xde") && !id.starts_with(b"host-") {
                 contents.add_ir(xxh3_64(image));

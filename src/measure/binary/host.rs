@@ -218,11 +218,11 @@ fn modules(names: &[u8]) -> Vec<String> {
         .collect()
 }
 
-/// A symbol such as `__hip_cuid_1f42ddf881884ad9`. Older compilers write none, so the sources must do.
+/// Where the compiler names none, the sources must do.
 fn hip_modules(names: &[u8]) -> Vec<String> {
     let ids = names
         .split(|byte| *byte == 0)
-        .filter(|name| name.starts_with(b"__hip_cuid_"));
+        .filter(|name| name.starts_with(hip::MODULE));
     let ids = Vec::from_iter(ids.map(|id| String::from_utf8_lossy(id).into_owned()));
     if ids.is_empty() {
         host_sources(names).collect()

@@ -47,11 +47,7 @@ impl Reader {
                     .cubins
                     .push(Arc::new(offloaded(image, self.keeps_relocatable)?));
             } else if code_object::is_code_object(image) {
-                let cubin = Cubin {
-                    is_offloaded: true,
-                    ..code_object::parse(image).context(Unreported)?
-                };
-                contents.cubins.push(Arc::new(cubin));
+                contents.add_code_object(image, true).context(Unreported)?;
             } else if is_known && image.starts_with(b"BC") {
                 contents.add_ir(xxh3_64(image));
             } else if is_known || triple.starts_with(b"spir") {

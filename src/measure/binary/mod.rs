@@ -275,9 +275,7 @@ impl Reader {
             }
             Format::CodeObject => {
                 let bytes = file.load(0, file.len(), &mut self.stored)?;
-                contents
-                    .cubins
-                    .push(Arc::new(code_object::parse(bytes).context(Unreported)?));
+                contents.add_code_object(bytes, false).context(Unreported)?;
                 Container::Cubin
             }
             Format::Bundles => {

@@ -2,7 +2,7 @@
 
 use super::fixes::{best_fix, remedy};
 use super::{Page, level_icon, table};
-use crate::model::{Finding, Fix, Level, Location, Report, Rule};
+use crate::model::{Effect, Evidence, Finding, Fix, Level, Location, Report, Rule};
 use crate::report::block_size_entry;
 use crate::report::groups::TemplateGroup;
 use crate::report::markup::{block, code, fit, folded, prose};
@@ -81,9 +81,13 @@ fn section(group: &TemplateGroup, rows: usize, page: Page) -> String {
     }
     text += &match shown {
         [only] if only.arch.is_some() => {
-            format!("\n\nOn {}, {}\n\n", arch(only), described(only, page))
+            format!(
+                "\n\nOn {}, {}\n\n",
+                arch(only),
+                described(only, page, false)
+            )
         }
-        [only] => format!("\n\n{}\n\n", described(only, page)),
+        [only] => format!("\n\n{}\n\n", described(only, page, false)),
         _ => format!("\n\n{}", group_table(shown, page)),
     };
     let has_fix = |wanted: fn(&Fix) -> bool| {
@@ -145,8 +149,18 @@ pub fn arch(finding: &Finding) -> String {
 }
 
 /// The message, with the change in bold before its cost, and the policy line that set the level.
-fn described(finding: &Finding, page: Page) -> String {
+/// A table leaves out a cost that would be the same in every row.
+fn described(finding: &Finding, page: Page, in_table: bool) -> String {
+    let is_plain_spill = finding.evidence
+        == Evidence {
+            moved: finding.evidence.moved.clone(),
+            effect: Effect::MoreSpills,
+            ..Evidence::default()
+        };
     let message = match Sentence::of(finding) {
+        Sentence {
+            lead: Some(lead), ..
+        } if in_table && is_plain_spill => format!("**{}**", prose(&lead)),
         Sentence {
             lead: Some(lead),
             rest,
@@ -173,7 +187,7 @@ fn group_table(findings: &[&Finding], page: Page) -> String {
         vec![
             code(&headline(&finding.name)) + &place.unwrap_or_default(),
             arch(finding),
-            rule.unwrap_or_default() + &described(finding, page),
+            rule.unwrap_or_default() + &described(finding, page, true),
         ]
     };
     table(
@@ -206,7 +220,7 @@ pub fn others(findings: &[&Finding], page: Page) -> String {
             ),
             arch(finding),
             finding.rule.to_string(),
-            described(finding, page) + &fix.unwrap_or_default(),
+            described(finding, page, true) + &fix.unwrap_or_default(),
         ]
     };
     let table = table(

@@ -34,7 +34,8 @@ pub fn remedy(finding: &Finding, among: &[&Finding]) -> String {
     let others = finding.fixes.iter().filter(|&fix| Some(fix) != best);
     let others: String = others.take(MOST_OTHERS).map(list_item).collect();
     if !others.is_empty() {
-        text += &format!("{others}\n");
+        let lead = if best.is_none() { "**Fixes:**\n\n" } else { "" };
+        text += &format!("{lead}{others}\n");
     }
     if let Some(advice) = &finding.advice {
         text += &format!("**Advice:** {}\n\n", prose(advice));

@@ -121,6 +121,20 @@ pub fn body(report: &Report, page: Page) -> Body {
         open += &format!("> ⚠️ **{}**\n\n", prose(&line));
     }
     open += &diagnostics(&report.diagnostics, page.after(&open).share(4));
+    let overview = groups::overview(report)
+        .into_iter()
+        .map(|(level, rule, kernels)| {
+            vec![
+                format!("{} {}", level_icon(level), rule.summary()),
+                rule.to_string(),
+                kernels.to_string(),
+            ]
+        });
+    open += &table(
+        &["In all", "Rule", "Kernels"],
+        overview,
+        page.after(&open).room / 4,
+    );
     let groups = groups::of(report);
     let (worst, others) = findings::worst(&groups, page.after(&open).share(2));
     open += &worst;

@@ -24,7 +24,6 @@ pub(super) static VENDOR: Vendor = Vendor {
         warp: "wave",
         warp_holder: "SIMD",
         block: "workgroup",
-        block_holder: "CU",
         local_memory: "scratch memory",
         minimum: "minimum waves per SIMD",
     },

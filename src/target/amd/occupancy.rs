@@ -10,6 +10,14 @@ impl Target for Processor {
         "waves per SIMD"
     }
 
+    fn block_holder(&self) -> &'static str {
+        if self.is_rdna && self.simds == 4 {
+            "WGP"
+        } else {
+            "CU"
+        }
+    }
+
     fn max_registers(&self) -> u32 {
         self.max_registers
     }
@@ -37,7 +45,10 @@ impl Target for Processor {
     /// As in the compiler, what registers allow is not rounded to whole workgroups.
     fn occupancy(&self, load: &Load) -> u32 {
         let by_registers = self
-            .waves_by_registers(load.registers())
+            .waves_by_registers(
+                load.registers()
+                    .max(load.figures.reserved_registers.unwrap_or(0)),
+            )
             .min(self.waves_by_scalars(load));
         load.block_size.map_or(by_registers, |threads| {
             let waves = self.groups(load, threads) * threads.div_ceil(self.wave);

@@ -14,6 +14,7 @@ pub(super) static VENDOR: Vendor = Vendor {
     suffixes: &["a", "f"],
     lacks: &[
         AccumulatorRegisters,
+        ReservedRegisters,
         ScalarRegisters,
         SpilledRegisters,
         SpilledScalarRegisters,
@@ -24,7 +25,6 @@ pub(super) static VENDOR: Vendor = Vendor {
         warp: "warp",
         warp_holder: "SM",
         block: "block",
-        block_holder: "SM",
         local_memory: "local memory",
         minimum: "minimum blocks",
     },

@@ -11,6 +11,10 @@ impl Target for Arch {
         "warps per SM"
     }
 
+    fn block_holder(&self) -> &'static str {
+        "SM"
+    }
+
     fn max_registers(&self) -> u32 {
         self.max_registers
     }

@@ -97,6 +97,7 @@ fn a_compile_that_leaves_no_code_is_a_gap() {
 #[ignore = "needs clang-19 and lld-19"]
 fn a_relinked_library_is_whole_and_a_copied_one_is_not_the_projects() {
     let (project, vendor) = (sources(), sources());
+    project.write("theirs.cpp", "");
     std::fs::rename(vendor.path("series.hip"), vendor.path("theirs.hip")).unwrap();
     Run::of(vendor.program("sh").args([
         "-c",
@@ -227,4 +228,29 @@ fn cmakes_hip_language_is_gated_and_its_probes_are_not() {
         run.findings("occupancy")[0]["fixes"][0]["status"],
         "verified"
     );
+}
+
+#[test]
+#[ignore = "needs clang-19 and lld-19"]
+fn a_link_accounts_only_for_the_code_that_it_took() {
+    for lines in [
+        "$CC -flto -c series.hip; $CC -c gather.hip; $LD gather.o -o lib.so",
+        "$CC -fgpu-rdc -c series.hip gather.hip; $LD --hip-link -fgpu-rdc -s gather.o -o lib.so",
+        "mkdir a; cp hip.h a; cp gather.hip a/series.hip; $CC -c series.hip -DTERMS=600; $LD -s series.o -o lib.so; \
+         $CC -c a/series.hip -o a/a.o; $LD a/a.o -o a.so; rm series.o a/a.o",
+    ] {
+        let project = sources();
+        project.git(&["add", "."]);
+        project
+            .run(&format!("update -- {}", script(&project, lines)))
+            .exits(4)
+            .says("series.");
+    }
+}
+
+#[test]
+#[ignore = "needs clang-19 and lld-19"]
+fn split_debug_information_is_no_code() {
+    let (project, build) = gated("gather.hip", "gfx90a");
+    check(&project, &format!("{build} -g -gsplit-dwarf"), 0).gives(&[]);
 }

@@ -118,3 +118,28 @@ fn a_source_that_nvcc_may_read_gets_a_guarded_attribute() {
     );
     check(&project, &build, 0);
 }
+
+#[test]
+#[ignore = "needs clang-19 and lld-19"]
+fn launch_bounds_that_nvcc_may_read_are_not_edited() {
+    let project = sources();
+    project.edit(
+        "gather.hip",
+        "void gather",
+        "void __launch_bounds__(256, 2) gather",
+    );
+    let (source, build) = (
+        project.read("gather.hip"),
+        format!("{HIP} --offload-arch=gfx90a -c gather.hip"),
+    );
+    project
+        .write("Makefile", "cuda:\n\tnvcc -x cu -c gather.hip\n")
+        .run(&format!("update -- {build}"))
+        .exits(0);
+    let found = fix(&project, &format!("{build} -DROWS=32"), "occupancy");
+    assert_eq!(
+        (&found["status"], project.read("gather.hip")),
+        (&json!("untried"), source),
+        "{found}"
+    );
+}

@@ -192,3 +192,20 @@ fn the_calculator_speaks_of_waves() {
         .exits(2)
         .says("gfx90a");
 }
+
+#[test]
+#[ignore = "needs clang-19 and lld-19"]
+fn an_upper_limit_on_waves_costs_occupancy_and_then_growth_is_free() {
+    for target in TARGETS {
+        let (project, build) = gated("series.hip", target);
+        project.edit(
+            "series.hip",
+            "void series",
+            "void __launch_bounds__(64) __attribute__((amdgpu_waves_per_eu(2, 2))) series",
+        );
+        let run = check(&project, &build, 1).says("reserved VGPRs 0 → ");
+        assert_eq!(run.findings("occupancy").len(), 1);
+        project.run(&format!("update -- {build}")).exits(0);
+        check(&project, &format!("{build} -DTERMS=100"), 0).gives(&["notice registers series"]);
+    }
+}
