@@ -2,6 +2,7 @@
 
 mod accept;
 mod answers;
+mod first_release;
 mod formats;
 pub mod matrix;
 mod network;
