@@ -1,5 +1,6 @@
 //! The user's build, run on other sources in a scratch folder.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +10,8 @@ use tempfile::TempDir;
 use crate::measure::run::process::Signals;
 use crate::measure::run::{self, Compile};
 use crate::measure::{Measured, Request, measure};
-use crate::target::file_type;
+use crate::model::Measurement;
+use crate::target::{file_type, names};
 use crate::util::git::{Git, REPOSITORY_VARIABLES};
 
 /// Variables that name include folders.
@@ -131,6 +133,7 @@ impl<'a> Scratch<'a> {
             .compiles
             .iter()
             .try_for_each(|compile| self.refuse_compile(compile))?;
+        self.refuse_imports(&measured.measurement, &top)?;
         Ok(Built {
             measured,
             folder: Folder {
@@ -140,6 +143,34 @@ impl<'a> Scratch<'a> {
                 _signals: signals,
             },
         })
+    }
+
+    /// Python may import the user's kernels, or an installed copy of them, in place of those in `top`.
+    fn refuse_imports(&self, measurement: &Measurement, top: &Path) -> Result<()> {
+        let rows = measurement
+            .kernels
+            .iter()
+            .filter(|row| names::is_specialisation(&row.name));
+        let files = BTreeSet::from_iter(
+            rows.filter_map(|row| Path::new(row.source.as_deref()?).canonicalize().ok()),
+        );
+        for file in files.iter().filter(|file| !file.starts_with(top)) {
+            let (text, name) = (std::fs::read(file).ok(), file.file_name());
+            let has_it = |folder: &Path| {
+                let mut walk = ignore::Walk::new(folder).flatten();
+                walk.any(|entry| {
+                    Some(entry.file_name()) == name && std::fs::read(entry.path()).ok() == text
+                })
+            };
+            ensure!(
+                !has_it(&self.root) || has_it(top) && !file.starts_with(&self.root),
+                "Python imported {}, which is your code as it is now, so the run of {} would compare that with itself; \
+                 let it import from the working folder, as with `-- sh -c 'PYTHONPATH=$PYTHONPATH:src pytest'`",
+                file.display(),
+                self.what
+            );
+        }
+        Ok(())
     }
 
     fn refuse_compile(&self, compile: &Compile) -> Result<()> {

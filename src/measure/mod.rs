@@ -318,11 +318,7 @@ impl Parts {
                 root,
             );
         }
-        // Part of a run compiles some of a file's kernels, where a compiler does all or none.
-        measurement.absorb(
-            self.triton
-                .into_measurement(root.filter(|_| !scope.partial)),
-        );
+        measurement.absorb(self.triton.into_measurement(root));
         let mut saved = self.saved;
         for row in saved
             .kernels

@@ -13,6 +13,7 @@ pub struct Metadata {
     pub num_warps: u32,
     pub num_stages: Option<u32>,
     pub num_ctas: Option<u32>,
+    pub maxnreg: Option<u32>,
     /// Bytes, all of them dynamic.
     shared: u32,
     target: Target,

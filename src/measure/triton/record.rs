@@ -30,6 +30,7 @@ pub struct Kernel {
     parameters: Vec<Parameter>,
     constants: Vec<(Place, Spelled)>,
     attributes: Vec<(Place, Vec<(String, Value)>)>,
+    asked_warps: Option<u32>,
     pub metadata: Metadata,
 }
 
@@ -63,9 +64,9 @@ impl Spelled {
 }
 
 impl Kernel {
-    /// `maxnreg` is left out, so that a pin is no rename. So is the module, which depends on how the
-    /// file is run.
-    pub fn name(&self) -> String {
+    /// The module is left out, since it depends on how the file is run. So is `maxnreg` unless it must
+    /// tell two configurations apart, so that a pin is no rename.
+    pub fn name(&self, with_maxnreg: bool) -> String {
         let (mut settings, mut parameters) = (Vec::new(), Vec::new());
         for (at, parameter) in self.parameters.iter().enumerate() {
             let text = self.argument(&[at], parameter.r#type.as_ref());
@@ -75,9 +76,13 @@ impl Kernel {
             }
         }
         let options = [
-            ("num_warps", Some(self.metadata.num_warps)),
+            (
+                "num_warps",
+                self.asked_warps.or(Some(self.metadata.num_warps)),
+            ),
             ("num_stages", self.metadata.num_stages),
             ("num_ctas", self.metadata.num_ctas.filter(|ctas| *ctas > 1)),
+            ("maxnreg", self.metadata.maxnreg.filter(|_| with_maxnreg)),
         ];
         for (key, value) in options {
             // A kernel may take an option as a constexpr too.
@@ -128,7 +133,9 @@ mod tests {
     use super::*;
 
     fn name(kernel: Value) -> String {
-        serde_json::from_value::<Kernel>(kernel).unwrap().name()
+        serde_json::from_value::<Kernel>(kernel)
+            .unwrap()
+            .name(false)
     }
 
     fn metadata(ctas: u32) -> Value {

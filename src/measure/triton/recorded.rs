@@ -1,6 +1,6 @@
 //! The kernels that a run compiled or took from Triton's cache.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io::Cursor;
 use std::path::{Path, PathBuf};
 
@@ -21,6 +21,8 @@ pub struct Recorded {
     measurement: Measurement,
     /// Triton's own symbol for each kernel, in their order.
     symbols: Vec<Text>,
+    /// Their names with any `maxnreg`, in that order too.
+    full_names: Vec<Text>,
     /// Several processes may record one kernel: its name, its file and its code.
     seen: HashSet<(Text, Option<PathBuf>, u128)>,
     /// Why some kernels gave no figures.
@@ -48,7 +50,22 @@ impl Recorded {
             let fault = "a record was cut short, as by a full disk or a killed process";
             recorded.faults.insert(fault.to_owned());
         }
+        recorded.tell_apart();
         Ok(recorded)
+    }
+
+    /// Configurations that differ only in `maxnreg` get it in their names.
+    fn tell_apart(&mut self) {
+        let key = |row: &Function| (row.symbol.clone(), row.source.clone(), row.arch.clone());
+        let mut spellings: HashMap<_, HashSet<&Text>> = HashMap::new();
+        for (row, full) in self.measurement.kernels.iter().zip(&self.full_names) {
+            spellings.entry(key(row)).or_default().insert(full);
+        }
+        for (row, full) in self.measurement.kernels.iter_mut().zip(&self.full_names) {
+            if spellings[&key(row)].len() > 1 {
+                row.symbol = Some(full.clone());
+            }
+        }
     }
 
     fn add(&mut self, record: &[u8], reader: &mut Reader) -> Result<()> {
@@ -76,10 +93,12 @@ impl Recorded {
             let code = contents.foreign.unwrap_or("no kernel of that name");
             bail!("the binary of {symbol} holds {code}");
         };
-        let name = Text::from(kernel.name());
-        if !(self.seen).insert((name.clone(), kernel.file.clone(), cubin.hash)) {
+        let name = Text::from(kernel.name(false));
+        let full_name = Text::from(kernel.name(true));
+        if !(self.seen).insert((full_name.clone(), kernel.file.clone(), cubin.hash)) {
             return Ok(());
         }
+        self.full_names.push(full_name);
         let mut row = Function {
             symbol: Some(name),
             source: (kernel.file.as_deref().and_then(Path::to_str)).map(Text::from),

@@ -40,9 +40,19 @@ def spell(value: "Any") -> "Any":
         return spell(value.value)
     if isinstance(value, (tuple, list)):
         return [spell(item) for item in value]
+    if isinstance(value, (set, frozenset)):
+        return sorted((spell(item) for item in value), key=str)
     if callable(value) and hasattr(value, "__name__"):
         return str(value.__name__)
     return repr(value) if isinstance(value, str) else str(value)
+
+
+def asked_warps(kernel: "Any") -> "int | None":
+    """The metadata's count has those too that the compiler adds when it specialises warps."""
+    import re
+
+    found = re.search(r'"ttg\.num-warps" = (\d+)', kernel.asm.get("ttgir", ""))
+    return int(found[1]) if found else None
 
 
 def describe(kernel: "Any") -> "dict[str, Any]":
@@ -59,6 +69,7 @@ def describe(kernel: "Any") -> "dict[str, Any]":
         ],
         "constants": [[path, spell(value)] for path, value in source.constants.items()] if jit else [],
         "attributes": list(source.attrs.items()) if jit else [],
+        "asked_warps": asked_warps(kernel),
         "metadata": kernel.metadata._asdict(),
     }
 

@@ -64,8 +64,9 @@ impl fmt::Display for Specialisation<'_> {
 /// Any text as one item of a name: without addresses, with round brackets only, and with `%XX` for
 /// whatever would take the name apart.
 pub fn item(text: &str) -> String {
-    static ADDRESS: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(" at 0x[0-9a-fA-F]+").expect("a valid pattern"));
+    static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(" at 0x[0-9a-fA-F]+|0x[0-9a-fA-F]{10,}").expect("a valid pattern")
+    });
     const OPENING: [char; 4] = ['(', '[', '{', '<'];
     const CLOSING: [char; 4] = [')', ']', '}', '>'];
     let text = ADDRESS.replace_all(text, "");
