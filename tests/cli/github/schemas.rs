@@ -17,7 +17,7 @@ fn validate(kind: &str, value: &Value) -> Value {
 }
 
 #[test]
-#[ignore = "needs node and the npm packages in docs/bot.md"]
+#[ignore = "needs node and the npm packages in docs/architecture.md"]
 fn every_call_matches_githubs_schemas() {
     let story = Story::new();
     touch_kernel(&story);
@@ -59,7 +59,7 @@ fn every_call_matches_githubs_schemas() {
 }
 
 #[test]
-#[ignore = "needs node and the npm packages in docs/bot.md"]
+#[ignore = "needs node and the npm packages in docs/architecture.md"]
 fn sarif_matches_its_schema() {
     let project = Story::new().project;
     project

@@ -1,7 +1,7 @@
 // Checks a file against published schemas, and prints what does not fit.
 //   node schemas.cjs sarif FILE      a SARIF log
 //   node schemas.cjs traffic FILE    what the stand-in for GitHub received and sent
-// NODE_PATH must lead to the packages that docs/bot.md lists.
+// NODE_PATH must lead to the packages that docs/architecture.md lists.
 
 const fs = require("fs");
 const path = require("path");
