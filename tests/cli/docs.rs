@@ -183,6 +183,15 @@ fn the_sample_files_open() {
 }
 
 #[test]
+fn the_readme_leads_to_every_page() {
+    let readme = page("README.md");
+    for path in pages().iter().filter(|path| !path.ends_with("README.md")) {
+        let name = path.file_name().unwrap().to_str().unwrap();
+        assert!(readme.contains(&format!("](docs/{name})")), "{name}");
+    }
+}
+
+#[test]
 fn links_lead_somewhere() {
     let anchor = |heading: &str| {
         heading
