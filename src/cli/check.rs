@@ -42,7 +42,7 @@ pub struct Args {
     pub coverage: Coverage,
     #[command(flatten)]
     pub standard: Standard,
-    /// Build this commit too, in a scratch folder, and judge against it; no baseline is needed
+    /// Build this commit too, in a scratch folder, and compare with it; no baseline is needed
     #[arg(long, value_name = "REV")]
     pub base: Option<String>,
     #[command(flatten)]

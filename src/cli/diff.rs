@@ -24,7 +24,7 @@ Examples:
 pub struct Args {
     /// A log, a binary or a folder of them, a baseline, or a measurement
     old: PathBuf,
-    /// The same, to be judged against OLD
+    /// The same, to be compared with OLD
     new: PathBuf,
     #[command(flatten)]
     coverage: Coverage,

@@ -42,7 +42,7 @@ pub struct Coverage {
     /// Only part was rebuilt: absent kernels are neither findings nor removed
     #[arg(long)]
     pub partial: bool,
-    /// The GPU to compile GCC's PTX for (repeatable), or that of records whose log names none
+    /// The GPU to compile GCC's PTX for (repeatable), or that of a log that names none
     #[arg(long, value_name = "sm_NN", value_parser = arch)]
     pub arch: Vec<String>,
 }

@@ -37,7 +37,7 @@ pub struct Args {
     /// Accept only the kernels whose name matches; repeatable
     #[arg(long, value_name = "GLOB", value_parser = Pattern::new)]
     only: Vec<Pattern>,
-    /// Take only the rows in which no figure rose
+    /// Accept only the kernels in which no figure rose
     #[arg(long)]
     improved_only: bool,
     /// Print the patch and write nothing
@@ -179,7 +179,7 @@ fn read_old(workspace: &Workspace, path: &Path, selection: Selection) -> Result<
                 true,
             ),
             Some(_) => return Err(error),
-            None => bail!("{error:#}\nMend the file, or delete it to start a new baseline"),
+            None => bail!("{error:#}\nCorrect the file, or delete it to start a new baseline"),
         },
     };
     Ok(Old {

@@ -65,6 +65,8 @@ pub fn combine(name: &str, parts: Vec<Part>) -> Variant {
     report.verdict = verdict(&report);
     if !all_gate_files.is_empty() && report.is_storable() {
         names::assign(&mut measurement);
+        // Two shards may have one kernel.
+        report.kernels = measurement.kernel_count();
         if is_split && let Err(error) = judge_together(&mut report, &measurement, &all_gate_files) {
             report
                 .diagnostics
@@ -106,6 +108,8 @@ fn about(shard: Option<Shard>, diagnostic: Diagnostic) -> Diagnostic {
 fn absorb(whole: &mut Report, part: Report) {
     whole.verdict = whole.verdict.max(part.verdict);
     whole.measured = whole.measured.saturating_add(part.measured);
+    whole.kernels = whole.kernels.saturating_add(part.kernels);
+    whole.blame = whole.blame.take().or(part.blame);
     whole.toolchain_change = whole.toolchain_change.take().or(part.toolchain_change);
     whole.diagnostics.extend(
         part.diagnostics

@@ -317,7 +317,7 @@ impl Gap {
             Self::NoCode => {
                 ". If it did not fail, keep its output file, and link it if that is IR, as with -flto"
             }
-            Self::NoOutput(Some(Fault::Failed)) => ". Mend it and build again",
+            Self::NoOutput(Some(Fault::Failed)) => ". Fix it and build again",
             Self::NoOutput(_) => {
                 ", and it left no output to read. If it did not fail, keep its output \
                 file, or put `regguard launch` before the compiler"

@@ -143,7 +143,7 @@ impl Comment<'_> {
                 "**Later changes to these figures go unchecked until they are in the baseline.** To commit them"
             }
             _ if self.findings().any(Finding::is_failed_launch) => {
-                "**Mend the launch first:** no baseline makes a kernel start. To commit these figures anyway"
+                "**Fix the launch first:** accepting these figures will not make the kernel start. To commit them anyway"
             }
             _ => "**Is this intended?** To commit these figures as the baseline",
         };

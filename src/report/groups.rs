@@ -89,9 +89,20 @@ pub fn library_churn(report: &Report) -> Option<String> {
         count(Rule::Renamed),
     );
     let changed = churn().count() - new - gone - renamed - count(Rule::Toolchain);
+    let counts = [
+        (new, "new"),
+        (gone, "gone"),
+        (renamed, "renamed"),
+        (changed, "with other figures"),
+    ];
+    let counts = counts
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, what)| format!(", {count} {what}"));
+    let counts = String::from_iter(counts).replacen(", ", " Of its kernels: ", 1);
+    let end = if counts.is_empty() { "" } else { "." };
     Some(format!(
-        "The CUB/Thrust version changed: {new} of its kernels are new, {gone} gone, {renamed} renamed and \
-         {changed} with other figures. Beyond launches and budgets, they are not gated until the baseline is updated."
+        "The CUB/Thrust version changed.{counts}{end} Until the baseline is updated, only their launches and budgets are checked."
     ))
 }
 
@@ -138,7 +149,9 @@ pub const BLAME_LEAD: &str = "To see which part of the compiler moved these figu
 /// What introduces the command that accepts a report.
 pub fn accept_lead(report: &Report) -> &'static str {
     match report.findings.iter().any(Finding::is_failed_launch) {
-        true => "Mend the launch first: no baseline makes a kernel start. To accept these figures:",
+        true => {
+            "Fix the launch first: accepting these figures will not make the kernel start. To accept them anyway:"
+        }
         false => "To accept these figures:",
     }
 }

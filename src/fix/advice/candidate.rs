@@ -212,7 +212,7 @@ impl<'a> Offer<'a> {
         {
             add_advice(
                 finding,
-                &format!("As it is, it launches in blocks of at most {largest} threads."),
+                &format!("With no fix, launch the kernel in blocks of at most {largest} threads."),
             );
         }
     }

@@ -81,7 +81,7 @@ impl<'a> Notes<'a> {
                 .trial
                 .own(case)
                 .next()
-                .map_or("", |_| "it is mended, but ");
+                .map_or("", |_| "this kernel is fixed, but ");
             Some(format!("{lead}{}", self.harm_to_others(case, slot)?))
         })?;
         let Candidate { kind, value } = candidate;

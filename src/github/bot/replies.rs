@@ -97,7 +97,7 @@ pub fn committed(sha: &str, changes: &[String], remarks: &str, own_login: &str) 
 /// What stands above the report in the bot's own pull request.
 pub fn proposal(branch: &str, plan: &Plan, own_login: &str) -> String {
     format!(
-        "The gate fails on {}. Merge this to accept the new figures, or mend the cause and close it.\n\n{}{}{}\n\n",
+        "The gate fails on {}. Merge this to accept the new figures, or fix the cause and close it.\n\n{}{}{}\n\n",
         code(branch),
         block("", &listed(&plan.changes)),
         remarks(plan),

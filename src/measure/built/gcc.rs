@@ -96,7 +96,7 @@ fn refused(label: &str, arch: &str, complaint: &str) -> Diagnostic {
     } else if complaint.contains("too much shared data") {
         "The driver would refuse it too. GCC keeps a gang's private arrays in shared memory: make them smaller"
     } else {
-        "A driver of that toolkit's age would refuse it too. Mend the code, or choose the --cuda nearest to your driver"
+        "A driver of that toolkit's age would refuse it too. Fix the code, or choose the --cuda nearest to your driver"
     };
     Code::UnassembledPtx.says(format!(
         "{label}: GCC's PTX could not be compiled for {arch}: {complaint}. {remedy}."

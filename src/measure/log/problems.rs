@@ -261,7 +261,7 @@ pub fn left_out_of_link(symbols: &[Text]) -> Option<Diagnostic> {
 /// `whole` is a line with an error of the compiler's, or of one of its tools.
 pub fn failed(whole: &str) -> Diagnostic {
     let known = EXPLANATIONS.iter().find(|(sign, _)| whole.contains(sign));
-    let advice = known.map_or("Mend that error and build again.", |(_, advice)| advice);
+    let advice = known.map_or("Fix that error and build again.", |(_, advice)| advice);
     // The sizes come last, after a name that may be long.
     let words: Vec<String> = whole.split_whitespace().take(64).map(excerpt).collect();
     Code::CompilerError.says(format!(

@@ -30,7 +30,7 @@ fn a_pin_that_restores_a_launch_is_recommended_though_it_spills() {
     let largest = &finding["after"]["max_block_size"];
     assert_eq!(
         finding["advice"],
-        format!("As it is, it launches in blocks of at most {largest} threads.")
+        format!("With no fix, launch the kernel in blocks of at most {largest} threads.")
     );
     assert_eq!(project.read("k.cu"), after);
     for report in ["report.txt", "report.md"].map(|name| project.read(name)) {
