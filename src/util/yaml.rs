@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Write;
 use std::sync::LazyLock;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, ensure};
 use regex::Regex;
 use saphyr_parser::{Event, Parser};
 use serde::de::DeserializeOwned;
@@ -14,22 +14,37 @@ use super::words::suggestion;
 /// Well above the nesting of any file of ours.
 const MAX_DEPTH: usize = 32;
 
+/// With its aliases written out, a document may be this many times its size, and this many bytes more.
+const MAX_GROWTH: (usize, usize) = (4, 8 << 20);
+/// What a value counts for beside its text.
+const VALUE_BYTES: usize = 4;
+
 /// The line of each key and list item, by a path such as `kernels/0/match`.
 #[derive(Debug, Default)]
-pub struct Lines(HashMap<String, u32>);
+pub struct Lines(HashMap<(Node, String), (Node, u32)>);
+
+/// The number of a key or a list item. The document is 0.
+type Node = usize;
 
 impl Lines {
     /// The line of this path, or of the nearest thing around it: an alias has no lines inside.
-    pub fn of(&self, mut path: &str) -> u32 {
-        loop {
-            if let Some(&line) = self.0.get(path) {
-                return line;
+    pub fn of(&self, path: &str) -> u32 {
+        let (mut node, mut line, mut start) = (0, 1, 0);
+        // A key may hold a slash, so a step that is not found grows.
+        let ends = path.match_indices('/').map(|(at, _)| at);
+        for end in ends.chain([path.len()]) {
+            if let Some(&found) = self.0.get(&(node, path[start..end].to_owned())) {
+                ((node, line), start) = (found, end + 1);
             }
-            let Some((parent, _)) = path.rsplit_once('/') else {
-                return 1;
-            };
-            path = parent;
         }
+        line
+    }
+
+    /// The new node, or the line on which the parent had this key before.
+    fn add(&mut self, parent: Node, key: String, line: u32) -> Result<Node, u32> {
+        let node = self.0.len() + 1;
+        let earlier = self.0.insert((parent, key), (node, line));
+        earlier.map_or(Ok(node), |(_, first)| Err(first))
     }
 }
 
@@ -72,14 +87,28 @@ pub fn quoted(text: &str) -> String {
     out
 }
 
-enum Open {
-    List { path: String, next: usize },
-    Map { path: String, key: Option<String> },
+/// A list or a map that has begun.
+struct Open {
+    node: Node,
+    next: Next,
+    anchor: usize,
+    /// The size of the document before it.
+    start: usize,
 }
 
+enum Next {
+    Item(usize),
+    Key,
+    ValueOf(Node),
+}
+
+/// Also refuses what would cost serde far more than its size: deep nesting, and too many aliases.
 fn outline(text: &str, label: &str) -> Result<Lines> {
-    let mut lines = HashMap::new();
+    let mut lines = Lines::default();
     let mut open: Vec<Open> = Vec::new();
+    // Sizes are with aliases written out.
+    let (mut size, mut anchored) = (0, HashMap::new());
+    let max_size = MAX_GROWTH.0 * text.len() + MAX_GROWTH.1;
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| {
             let hint = syntax_hint(text);
@@ -89,49 +118,66 @@ fn outline(text: &str, label: &str) -> Result<Lines> {
                 error.info()
             )
         })?;
-        let line = span.start.line() as u32;
-        let word = match &event {
-            Event::Scalar(word, ..) => word.as_ref(),
-            Event::Alias(_) | Event::SequenceStart(..) | Event::MappingStart(..) => "",
+        let (line, start) = (span.start.line() as u32, size);
+        let (word, anchor, tag, next) = match &event {
+            Event::Scalar(word, _, anchor, tag) => (word.as_ref(), *anchor, tag, None),
+            Event::SequenceStart(anchor, tag) => ("", *anchor, tag, Some(Next::Item(0))),
+            Event::MappingStart(anchor, tag) => ("", *anchor, tag, Some(Next::Key)),
+            Event::Alias(anchor) => {
+                size += anchored.get(anchor).unwrap_or(&0);
+                ("", 0, &None, None)
+            }
             Event::SequenceEnd | Event::MappingEnd => {
-                open.pop();
+                anchored.extend(open.pop().map(|ended| (ended.anchor, size - ended.start)));
                 continue;
             }
             _ => continue,
         };
-        let path = match open.last_mut() {
-            None => String::new(),
-            Some(Open::List { path, next }) => {
-                let item = format!("{path}{next}");
-                *next += 1;
-                lines.insert(item.clone(), line);
-                item + "/"
-            }
-            Some(Open::Map { path, key }) => match key.take() {
-                Some(key) => key + "/",
-                None => {
-                    let key = key.insert(format!("{path}{word}"));
-                    if let Some(first) = lines.insert(key.clone(), line) {
-                        bail!(
-                            "{label}:{line}: duplicate key `{word}`, first given on line {first}; keep one"
-                        );
-                    }
-                    format!("{key}/")
-                }
-            },
-        };
-        match event {
-            Event::SequenceStart(..) => open.push(Open::List { path, next: 0 }),
-            Event::MappingStart(..) => open.push(Open::Map { path, key: None }),
-            _ => {}
+        // A tag's handle stands for text of any length, as an alias does.
+        size += VALUE_BYTES + word.len() + tag.as_ref().map_or(0, |tag| tag.handle.len());
+        ensure!(
+            size <= max_size,
+            "{label}:{line}: with its aliases (`*name`) written out, the file is over {} MiB; repeat fewer or shorter values",
+            max_size >> 20
+        );
+        let node = open
+            .last_mut()
+            .map_or(Ok(0), |parent| parent.add(word, line, &mut lines));
+        let node = node.map_err(|first| {
+            anyhow!("{label}:{line}: duplicate key `{word}`, first given on line {first}; keep one")
+        })?;
+        match next {
+            Some(next) => open.push(Open {
+                node,
+                next,
+                anchor,
+                start,
+            }),
+            None => drop(anchored.insert(anchor, size - start)),
         }
-        if open.len() > MAX_DEPTH {
-            bail!(
-                "{label}:{line}: nested more than {MAX_DEPTH} levels deep; check the brackets and indents"
-            );
-        }
+        ensure!(
+            open.len() <= MAX_DEPTH,
+            "{label}:{line}: nested more than {MAX_DEPTH} levels deep; check the brackets and indents"
+        );
     }
-    Ok(Lines(lines))
+    Ok(lines)
+}
+
+impl Open {
+    /// Takes in an item, a key or a value. The result is as for [`Lines::add`].
+    fn add(&mut self, word: &str, line: u32, lines: &mut Lines) -> Result<Node, u32> {
+        let node = match self.next {
+            Next::Item(index) => lines.add(self.node, index.to_string(), line)?,
+            Next::Key => lines.add(self.node, word.to_owned(), line)?,
+            Next::ValueOf(key) => key,
+        };
+        self.next = match self.next {
+            Next::Item(index) => Next::Item(index + 1),
+            Next::Key => Next::ValueOf(node),
+            Next::ValueOf(_) => Next::Key,
+        };
+        Ok(node)
+    }
 }
 
 /// The likeliest remedy. Pasted text has faults that the parser's message does not name.
