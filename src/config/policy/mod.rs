@@ -1,15 +1,20 @@
 //! Which findings matter, and what is known about how kernels are launched.
 
+mod entries;
 mod file;
+mod index;
 mod pattern;
+mod pieces;
 mod settings;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use entries::{Entries, Entry};
 pub use file::Variant;
 use file::{File, Preset};
 pub use pattern::Pattern;
@@ -29,7 +34,8 @@ pub const PRESETS: [(&str, Preset); 3] = [
     ("strict", Preset::Strict),
     ("advisory", Preset::Advisory),
 ];
-pub const MAX_POLICY_BYTES: usize = 1 << 20;
+pub const MAX_POLICY_BYTES: usize = 8 << 20;
+const MAX_ENTRIES: usize = 50_000;
 
 #[derive(Clone, Debug)]
 pub struct Policy {
@@ -39,20 +45,8 @@ pub struct Policy {
     pub general: Settings,
     /// Never empty.
     pub variants: BTreeMap<String, Variant>,
-    entries: Vec<Entry>,
+    entries: Entries,
     diagnostics: BTreeMap<String, Level>,
-}
-
-#[derive(Clone, Debug)]
-struct Entry {
-    line: u32,
-    name: Pattern,
-    arch: Option<Pattern>,
-    variant: Option<Pattern>,
-    block_size: Option<u32>,
-    dynamic_shared: Option<u32>,
-    budgets: Budgets,
-    rules: Vec<(Rule, Setting)>,
 }
 
 impl Policy {
@@ -78,9 +72,10 @@ impl Policy {
         for (rule, setting) in levels(file.rules, "rules", &lines) {
             policy.general.set(rule, setting);
         }
-        let source = PolicyText {
+        let mut source = PolicyText {
             label,
             lines: &lines,
+            patterns: HashMap::new(),
         };
         policy.diagnostics = file.diagnostics.unwrap_or_default();
         policy
@@ -93,10 +88,16 @@ impl Policy {
                 .map(|(name, variant)| source.variant(name, variant))
                 .collect::<Result<_>>()?;
         }
-        let entries = file.kernels.into_iter().flatten().enumerate();
-        policy.entries = entries
-            .map(|(index, entry)| source.entry(index, entry))
-            .collect::<Result<_>>()?;
+        let entries = file.kernels.unwrap_or_default();
+        ensure!(
+            entries.len() <= MAX_ENTRIES,
+            "{}: {} entries are more than a policy may have ({MAX_ENTRIES}); use globs in place of single names",
+            source.at("kernels"),
+            entries.len()
+        );
+        let entries = entries.into_iter().enumerate();
+        let entries = entries.map(|(index, entry)| source.entry(index, entry));
+        policy.entries = Entries::new(entries.collect::<Result<_>>()?)?;
         Ok(policy)
     }
 
@@ -114,7 +115,7 @@ impl Policy {
             label: PRESETS[preset as usize].0.to_owned(),
             general,
             variants: BTreeMap::from([(DEFAULT_VARIANT.to_owned(), Variant::default())]),
-            entries: Vec::new(),
+            entries: Entries::default(),
             diagnostics: BTreeMap::new(),
         }
     }
@@ -125,20 +126,14 @@ impl Policy {
         rows: impl IntoIterator<Item = &'a Function, IntoIter: Clone>,
         variant: &str,
     ) -> Settings {
-        let rows = rows.into_iter();
+        let places = rows
+            .into_iter()
+            .flat_map(|row| self.entries.of(row, variant));
+        let mut places = Vec::from_iter(places);
+        places.sort_unstable();
         let mut settings = self.general;
-        for entry in self
-            .entries
-            .iter()
-            .filter(|entry| rows.clone().any(|row| entry.applies(row, variant)))
-        {
-            settings.block_size = entry.block_size.or(settings.block_size);
-            settings.dynamic_shared = entry.dynamic_shared.unwrap_or(settings.dynamic_shared);
-            settings.budgets = entry.budgets.or(settings.budgets);
-            entry
-                .rules
-                .iter()
-                .for_each(|&(rule, setting)| settings.set(rule, setting));
+        for place in places {
+            self.entries.all[place].apply(&mut settings);
         }
         settings
     }
@@ -158,11 +153,15 @@ impl Policy {
 
     /// A warning for each entry that is meant for this build and matches nothing in it.
     pub fn unused_entries(&self, measurements: &[&Measurement], variant: &str) -> Vec<Diagnostic> {
+        if self.entries.all.is_empty() {
+            return Vec::new();
+        }
         let rows = || {
             measurements
                 .iter()
                 .flat_map(|one| one.kernels.iter().chain(&one.functions))
         };
+        let built: HashSet<_> = rows().map(|row| row.arch.as_deref()).collect();
         // Another build may have the entry's variant, or its architecture if there is such a one.
         let is_for_another_build = |entry: &Entry| {
             if !entry.covers_variant(variant) {
@@ -175,12 +174,11 @@ impl Policy {
             }
             let mut archs = target::arch_spellings();
             self.variants.len() > 1
-                && !rows().any(|row| entry.covers_arch(row.arch.as_deref()))
+                && !built.iter().any(|&arch| entry.covers_arch(arch))
                 && archs.any(|arch| entry.covers_arch(Some(&arch)))
         };
-        let unused = (self.entries.iter()).filter(|entry| {
-            !rows().any(|row| entry.applies(row, variant)) && !is_for_another_build(entry)
-        });
+        let unused =
+            (self.entries.unused(rows(), variant)).filter(|entry| !is_for_another_build(entry));
         let warning = |entry: &Entry| {
             let message = format!(
                 "{}:{}: `{}` matches no kernel; compare its name, `arch` and `variant` with `regguard show` and the policy's `variants`, or remove it",
@@ -208,26 +206,6 @@ impl Default for Policy {
     }
 }
 
-impl Entry {
-    fn covers_variant(&self, variant: &str) -> bool {
-        self.variant
-            .as_ref()
-            .is_none_or(|pattern| pattern.matches(variant))
-    }
-
-    fn covers_arch(&self, arch: Option<&str>) -> bool {
-        self.arch
-            .as_ref()
-            .is_none_or(|pattern| pattern.matches(arch.unwrap_or("unknown")))
-    }
-
-    fn applies(&self, kernel: &Function, variant: &str) -> bool {
-        self.name.matches_row(kernel)
-            && self.covers_arch(kernel.arch.as_deref())
-            && self.covers_variant(variant)
-    }
-}
-
 fn levels(rules: Option<BTreeMap<Rule, Level>>, path: &str, lines: &Lines) -> Vec<(Rule, Setting)> {
     let setting = |(rule, level)| {
         (
@@ -251,6 +229,8 @@ fn levels(rules: Option<BTreeMap<Rule, Level>>, path: &str, lines: &Lines) -> Ve
 struct PolicyText<'a> {
     label: &'a str,
     lines: &'a Lines,
+    /// Each glob is compiled once, however many entries have it.
+    patterns: HashMap<String, Arc<Pattern>>,
 }
 
 impl PolicyText<'_> {
@@ -283,30 +263,38 @@ impl PolicyText<'_> {
         Ok((name, variant))
     }
 
-    fn entry(&self, index: usize, entry: file::Entry) -> Result<Entry> {
+    fn pattern(&mut self, path: &str, key: &str, text: String) -> Result<Arc<Pattern>> {
+        if let Some(known) = self.patterns.get(&text) {
+            return Ok(known.clone());
+        }
+        let pattern = Pattern::new(&text).with_context(|| self.at(&format!("{path}/{key}")))?;
+        Ok(self.patterns.entry(text).or_insert(pattern.into()).clone())
+    }
+
+    fn entry(&mut self, index: usize, entry: file::Entry) -> Result<Entry> {
         let path = format!("kernels/{index}");
-        let at = |key: &str| self.at(&format!("{path}/{key}"));
-        let pattern = |key: &str, text: &str| Pattern::new(text).with_context(|| at(key));
         ensure!(
             entry
                 .block_size
                 .is_none_or(|size| (1..=1024).contains(&size)),
             "{}: `block_size` is the threads in a block, from 1 to 1024",
-            at("block_size")
+            self.at(&format!("{path}/block_size"))
         );
         let budgets = entry.budgets();
+        let lines = self.lines;
+        let mut pattern = |key, text| self.pattern(&path, key, text);
         Ok(Entry {
-            line: self.lines.of(&path),
-            name: pattern("match", &entry.name)?,
-            arch: entry.arch.map(|text| pattern("arch", &text)).transpose()?,
+            line: lines.of(&path),
+            name: pattern("match", entry.name)?,
+            arch: entry.arch.map(|text| pattern("arch", text)).transpose()?,
             variant: entry
                 .variant
-                .map(|text| pattern("variant", &text))
+                .map(|text| pattern("variant", text))
                 .transpose()?,
             block_size: entry.block_size,
             dynamic_shared: entry.dynamic_shared,
             budgets,
-            rules: levels(entry.rules, &format!("{path}/rules"), self.lines),
+            rules: levels(entry.rules, &format!("{path}/rules"), lines),
         })
     }
 }

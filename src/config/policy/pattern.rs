@@ -1,8 +1,11 @@
 //! Globs on kernel names.
 
-use anyhow::{Result, anyhow};
-use globset::{GlobBuilder, GlobSet};
+use std::cell::OnceCell;
 
+use anyhow::{Result, anyhow};
+use globset::{Glob, GlobBuilder, GlobSet};
+
+use super::pieces::{self, Pieces};
 use crate::model::Function;
 use crate::target::names;
 
@@ -20,20 +23,77 @@ const BRACED: [&str; 6] = [
 #[derive(Clone, Debug)]
 pub struct Pattern {
     text: String,
-    glob: GlobSet,
+    matcher: Matcher,
+    /// Whatever the glob matches holds every piece of one of these.
+    pub(super) needs: Vec<Pieces>,
+    /// If it might hold parameters: how much of its start is surely part of the name.
+    signed_start: Option<usize>,
+}
+
+#[derive(Clone, Debug)]
+enum Matcher {
+    /// The text before, between and after its stars. Most globs have no more, and a regex is costly to build.
+    Stars(Pieces),
+    Glob(GlobSet),
+}
+
+/// The names that a row goes by.
+pub(super) struct Spellings<'a> {
+    pub name: &'a str,
+    pub without_parameters: Option<&'a str>,
+    pub alias: Option<&'a str>,
+    /// Only where the name lacks the parameters.
+    symbol: Option<&'a str>,
+    signature: OnceCell<String>,
+}
+
+impl<'a> Spellings<'a> {
+    pub fn of(row: &'a Function) -> Self {
+        let short = Some(names::without_parameters(&row.name));
+        let short = short.filter(|short| short.len() < row.name.len());
+        Self {
+            name: &row.name,
+            without_parameters: short,
+            alias: row.alias.as_deref(),
+            symbol: row.symbol.as_deref().filter(|_| short.is_none()),
+            signature: OnceCell::new(),
+        }
+    }
+
+    /// All but the signature.
+    pub fn at_hand(&self) -> impl Iterator<Item = &str> {
+        [Some(self.name), self.without_parameters, self.alias]
+            .into_iter()
+            .flatten()
+    }
+
+    /// The name with the parameters that it lacks. Demangling again is slow.
+    pub fn signature(&self) -> Option<&str> {
+        let symbol = self.symbol?;
+        Some(self.signature.get_or_init(|| names::stable(symbol)))
+    }
 }
 
 impl Pattern {
     pub fn new(text: &str) -> Result<Self> {
-        let glob = GlobBuilder::new(&escape_braced(text))
-            .backslash_escape(true)
-            .build();
-        let glob = glob.and_then(|glob| GlobSet::new([glob])).map_err(|error| {
-            anyhow!("bad glob `{text}`: {}; for a literal [ ] {{ }} * or ?, write it in brackets: [[]", error.kind())
-        })?;
+        let bad = |error: globset::Error| {
+            anyhow!(
+                "bad glob `{text}`: {}; for a literal [ ] {{ }} * or ?, write it in brackets: [[]",
+                error.kind()
+            )
+        };
+        let glob = glob(text).map_err(bad)?;
+        let (stars, needs) = pieces::of(&glob);
+        let matcher = match stars {
+            Some(pieces) => Matcher::Stars(pieces),
+            None => Matcher::Glob(GlobSet::new([glob]).map_err(bad)?),
+        };
+        let signed_start = text.find(['*', '?', '[', '{', '\\', '(']);
         Ok(Self {
             text: text.to_owned(),
-            glob,
+            matcher,
+            needs,
+            signed_start: signed_start.filter(|_| text.contains('(')),
         })
     }
 
@@ -46,37 +106,45 @@ impl Pattern {
         &self.text
     }
 
+    /// The one text that the glob matches, if it has no wildcard.
+    pub(super) fn literal(&self) -> Option<&[u8]> {
+        match &self.matcher {
+            Matcher::Stars(pieces) if pieces.len() == 1 => Some(&pieces[0]),
+            _ => None,
+        }
+    }
+
+    /// What a name must start with for its signature to be tried.
+    pub(super) fn signed_start(&self) -> Option<&str> {
+        Some(&self.text[..self.signed_start?])
+    }
+
     pub fn matches(&self, text: &str) -> bool {
-        self.text == text || self.glob.is_match(text)
+        self.text == text
+            || match &self.matcher {
+                Matcher::Stars(pieces) => pieces::spell(pieces, text.as_bytes()),
+                Matcher::Glob(glob) => glob.is_match(text),
+            }
     }
 
-    /// Matches either spelling of a row's name.
+    /// Matches either spelling of a row's name, with or without its parameters.
     pub fn matches_row(&self, row: &Function) -> bool {
-        self.matches_kernel(&row.name, row.symbol.as_deref())
-            || row
-                .alias
-                .as_deref()
-                .is_some_and(|alias| self.matches(alias))
+        self.matches_any(&Spellings::of(row))
     }
 
-    /// Matches a kernel's name with or without its parameters.
-    pub(super) fn matches_kernel(&self, name: &str, symbol: Option<&str>) -> bool {
-        let short = names::without_parameters(name);
-        if self.matches(name) {
-            return true;
-        }
-        if short.len() < name.len() {
-            return self.matches(short);
-        }
-        // Demangling again is slow, so only for a pattern that might hold the parameters.
-        let start = self
-            .text
-            .split(['*', '?', '[', '{', '\\', '('])
-            .next()
-            .unwrap_or_default();
-        let plausible = self.text.contains('(') && name.starts_with(start);
-        plausible && symbol.is_some_and(|symbol| self.matches(&names::stable(symbol)))
+    pub(super) fn matches_any(&self, row: &Spellings) -> bool {
+        let may_be_signed = self
+            .signed_start()
+            .is_some_and(|start| row.name.starts_with(start));
+        row.at_hand().any(|name| self.matches(name))
+            || (may_be_signed && row.signature().is_some_and(|name| self.matches(name)))
     }
+}
+
+pub(super) fn glob(text: &str) -> Result<Glob, globset::Error> {
+    GlobBuilder::new(&escape_braced(text))
+        .backslash_escape(true)
+        .build()
 }
 
 fn escape_braced(text: &str) -> String {

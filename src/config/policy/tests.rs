@@ -1,5 +1,12 @@
+use proptest::collection::vec;
+use proptest::option;
+use proptest::prelude::*;
+use proptest::sample::select;
+
 use super::*;
 use crate::model::{Figures, Metric};
+use crate::target::names;
+use crate::util::yaml::quoted;
 
 fn kernel(name: &str, symbol: Option<&str>) -> Function {
     Function {
@@ -184,12 +191,13 @@ fn awkward_names_can_be_matched() {
         "step::{region#1}",
     ] {
         assert!(
-            Pattern::new(name).unwrap().matches_kernel(name, None),
+            Pattern::new(name).unwrap().matches_row(&kernel(name, None)),
             "{name}"
         );
         let exact = Pattern::new(&Pattern::exactly(name)).unwrap();
         assert!(
-            exact.matches_kernel(name, None) && !exact.matches_kernel("k<int 3, floaty>", None),
+            exact.matches_row(&kernel(name, None))
+                && !exact.matches_row(&kernel("k<int 3, floaty>", None)),
             "{name}"
         );
     }
@@ -200,7 +208,9 @@ fn awkward_names_can_be_matched() {
         "*#2}>",
     ] {
         assert!(
-            Pattern::new(glob).unwrap().matches_kernel(lambda, None),
+            Pattern::new(glob)
+                .unwrap()
+                .matches_row(&kernel(lambda, None)),
             "{glob}"
         );
     }
@@ -211,7 +221,7 @@ fn parameters_are_optional_on_both_sides() {
     let matches = |glob: &str, name: &str| {
         Pattern::new(glob)
             .unwrap()
-            .matches_kernel(name, Some("_Z1fPf"))
+            .matches_row(&kernel(name, Some("_Z1fPf")))
     };
     assert!(matches("f", "f(float*)") && matches("f(float*)", "f") && matches("f(fl*)", "f"));
     assert!(!matches("f(int)", "f") && !matches("f(int)", "f(float*)"));
@@ -225,4 +235,164 @@ fn the_committed_schema_is_current() {
         committed == Policy::schema(),
         "run `cargo run -- schema > policies/schema.json`"
     );
+}
+
+/// How one glob matches one row, with nothing but globset.
+fn matches_plainly(text: &str, row: &Function) -> bool {
+    let glob = pattern::glob(text).unwrap().compile_matcher();
+    let matches = |name: &str| name == text || glob.is_match(name);
+    let short = names::without_parameters(&row.name);
+    let start = text.split(['*', '?', '[', '{', '\\', '(']).next().unwrap();
+    let may_be_signed = *short == *row.name && text.contains('(') && row.name.starts_with(start);
+    let signature = (row.symbol.as_deref().map(names::stable)).filter(|_| may_be_signed);
+    [
+        Some(&*row.name),
+        Some(short),
+        row.alias.as_deref(),
+        signature.as_deref(),
+    ]
+    .into_iter()
+    .flatten()
+    .any(matches)
+}
+
+fn text_of(parts: &'static [&'static str]) -> impl Strategy<Value = String> {
+    vec(select(parts), 1..4).prop_map(|parts| parts.concat())
+}
+
+fn any_entry() -> impl Strategy<Value = String> {
+    let name = text_of(&[
+        "a",
+        "b",
+        "ab",
+        "é",
+        "*",
+        "*",
+        "**",
+        "?",
+        "[ab]",
+        "[!a]",
+        "[*]",
+        "\\*",
+        "{a,ab}",
+        "{a*,b}",
+        "{a,}",
+        "{lambda#1}",
+        "(float*)",
+        "(int)",
+        "(*",
+        "/",
+    ]);
+    let arch = select(
+        &[
+            "",
+            "",
+            ", arch: sm_80",
+            ", arch: 'sm_9?'",
+            ", variant: 'o*'",
+        ][..],
+    );
+    let key = select(&["block_size", "dynamic_shared", "max_stack", "reason"][..]);
+    let rules = select(&["", "spills: off", "spills: notice", "missing-kernel: off"][..]);
+    (name, arch, key, 1..99, rules).prop_map(|(name, arch, key, value, rules)| {
+        format!(
+            "- {{match: {}{arch}, {key}: {value}, rules: {{{rules}}}}}\n",
+            quoted(&name)
+        )
+    })
+}
+
+fn any_row() -> impl Strategy<Value = Function> {
+    let name = || {
+        text_of(&[
+            "a",
+            "a",
+            "b",
+            "é",
+            "*",
+            "[ab]",
+            "{lambda#1}",
+            "(float*)",
+            "/",
+        ])
+    };
+    let symbol = option::of(select(&["_Z1aPf", "_Z1ai", "_Z2abPf"][..]));
+    let arch = option::of(select(&["sm_80", "sm_90"][..]));
+    (name(), option::of(name()), symbol, arch).prop_map(|(name, alias, symbol, arch)| Function {
+        alias: alias.map(Into::into),
+        arch: arch.map(Into::into),
+        ..kernel(&name, symbol)
+    })
+}
+
+proptest! {
+    #[test]
+    fn the_index_finds_what_trying_every_entry_would(
+        entries in vec(any_entry(), 0..24),
+        rows in vec(any_row(), 1..6),
+        variant in select(&["default", "old"][..]),
+    ) {
+        let policy = Policy::parse(&format!("kernels:\n{}", entries.concat()), "p.yml").unwrap();
+        let holds = |entry: &Entry, rows: &[Function]| {
+            entry.covers_variant(variant) && rows.iter().any(|row| {
+                entry.covers_arch(row.arch.as_deref()) && matches_plainly(entry.name.text(), row)
+            })
+        };
+        for rows in rows.chunks(2) {
+            let mut expected = policy.general;
+            for entry in policy.entries.all.iter().filter(|entry| holds(entry, rows)) {
+                entry.apply(&mut expected);
+            }
+            prop_assert_eq!(policy.settings(rows, variant), expected);
+        }
+        let unused = policy.entries.all.iter().filter(|entry| !holds(entry, &rows));
+        let found = policy.entries.unused(rows.iter(), variant);
+        prop_assert!(found.map(|entry| entry.line).eq(unused.map(|entry| entry.line)));
+    }
+}
+
+#[test]
+fn a_policy_has_a_limit_of_entries() {
+    let text = format!("kernels:\n{}", "- match: k\n".repeat(MAX_ENTRIES + 1));
+    assert!(refusal(&text).starts_with("p.yml:1: 50001 entries are more than"));
+}
+
+#[test]
+fn aliases_work_until_they_multiply_the_file() {
+    let text = "kernels:\n- {match: j, block_size: &n 64, rules: &r {spills: off}}\n- {match: k, block_size: *n, rules: *r}\n";
+    let settings = Policy::parse(text, "p.yml")
+        .unwrap()
+        .settings([&kernel("k", None)], "default");
+    assert_eq!(settings.block_size, Some(64));
+    assert_eq!(
+        settings.rule(Rule::Spills),
+        Setting {
+            level: Level::Off,
+            line: Some(3)
+        }
+    );
+
+    let long = "y".repeat(100_000);
+    let nested = (1..40).map(|n| format!("- &a{n} [*a{0}, *a{0}]\n", n - 1));
+    for text in [
+        format!(
+            "kernels:\n- &a {{match: k, reason: {long}}}\n{}",
+            "- *a\n".repeat(1000)
+        ),
+        format!(
+            "kernels:\n- match: &a {long}\n{}",
+            "- match: *a\n".repeat(1000)
+        ),
+        format!(
+            "%TAG !a! {long}\n---\nkernels:\n{}",
+            "- !a!b k\n".repeat(1000)
+        ),
+        format!("kernels:\n- &a0 []\n{}", String::from_iter(nested)),
+    ] {
+        assert!(
+            refusal(&text).contains("with its aliases"),
+            "{}",
+            &text[..40]
+        );
+    }
 }

@@ -1,0 +1,111 @@
+//! A policy's entries, and which of them hold for a row.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::index::Index;
+use super::{Budgets, Pattern, Setting, Settings};
+use crate::model::{Function, Metric, Rule};
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub line: u32,
+    pub name: Arc<Pattern>,
+    pub arch: Option<Arc<Pattern>>,
+    pub variant: Option<Arc<Pattern>>,
+    pub block_size: Option<u32>,
+    pub dynamic_shared: Option<u32>,
+    pub budgets: Budgets,
+    pub rules: Vec<(Rule, Setting)>,
+}
+
+impl Entry {
+    pub fn covers_variant(&self, variant: &str) -> bool {
+        (self.variant.as_ref()).is_none_or(|pattern| pattern.matches(variant))
+    }
+
+    pub fn covers_arch(&self, arch: Option<&str>) -> bool {
+        (self.arch.as_ref()).is_none_or(|pattern| pattern.matches(arch.unwrap_or("unknown")))
+    }
+
+    pub fn apply(&self, settings: &mut Settings) {
+        settings.block_size = self.block_size.or(settings.block_size);
+        settings.dynamic_shared = self.dynamic_shared.unwrap_or(settings.dynamic_shared);
+        settings.budgets = self.budgets.or(settings.budgets);
+        for &(rule, setting) in &self.rules {
+            settings.set(rule, setting);
+        }
+    }
+
+    /// Entries that are equal in this hold for the same rows.
+    fn selector(&self) -> [Option<&str>; 3] {
+        [Some(&self.name), self.arch.as_ref(), self.variant.as_ref()]
+            .map(|pattern| pattern.map(|pattern| pattern.text()))
+    }
+
+    /// The keys that it gives a value.
+    fn keys(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let launch = [
+            ("block_size", self.block_size),
+            ("dynamic_shared", self.dynamic_shared),
+        ];
+        let budgets = Metric::ALL
+            .iter()
+            .map(|&metric| (metric.key(), self.budgets.0[metric]));
+        let given = launch
+            .into_iter()
+            .chain(budgets)
+            .filter_map(|(key, value)| value.and(Some(("", key))));
+        given.chain(self.rules.iter().map(|(rule, _)| ("rules", rule.id())))
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Entries {
+    pub all: Vec<Entry>,
+    /// The places in `all` of the entries that are indexed. The rest are overridden in every key
+    /// by later ones for the same rows.
+    live: Vec<usize>,
+    index: Index,
+}
+
+impl Entries {
+    pub fn new(all: Vec<Entry>) -> Result<Self> {
+        let mut given = HashSet::new();
+        let mut live = Vec::from_iter((0..all.len()).rev().filter(|&place| {
+            let known = given.len();
+            let keys = all[place].keys().map(Some).chain([None]);
+            given.extend(keys.map(|key| (all[place].selector(), key)));
+            given.len() > known
+        }));
+        live.reverse();
+        let index = Index::new(live.iter().map(|&place| all[place].name.clone()).collect())?;
+        Ok(Self { all, live, index })
+    }
+
+    /// The places in `all` of the entries that decide this row's settings.
+    pub fn of(&self, row: &Function, variant: &str) -> impl Iterator<Item = usize> {
+        let named = self.index.matching(row).into_iter().map(|at| self.live[at]);
+        named.filter(|&place| {
+            let entry = &self.all[place];
+            entry.covers_arch(row.arch.as_deref()) && entry.covers_variant(variant)
+        })
+    }
+
+    /// The entries that hold for none of these rows.
+    pub fn unused<'a>(
+        &self,
+        rows: impl Iterator<Item = &'a Function>,
+        variant: &str,
+    ) -> impl Iterator<Item = &Entry> {
+        let mut is_used = vec![false; self.all.len()];
+        for place in rows.flat_map(|row| self.of(row, variant)) {
+            is_used[place] = true;
+        }
+        let used = self.all.iter().zip(is_used).filter(|(_, is_used)| *is_used);
+        let used: HashSet<_> = used.map(|(entry, _)| entry.selector()).collect();
+        (self.all.iter()).filter(move |entry| !used.contains(&entry.selector()))
+    }
+}
