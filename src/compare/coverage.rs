@@ -6,9 +6,12 @@
 
 use std::collections::BTreeSet;
 
+use super::pairing::Lookalikes;
 use super::rules::Run;
 use crate::config::policy::Policy;
-use crate::model::{Code, Diagnostic, Function, Level, Measurement, Metric, Rule, Text, distinct};
+use crate::model::{
+    Code, Diagnostic, Figures, Function, Level, Measurement, Metric, Rule, Text, distinct,
+};
 use crate::target;
 use crate::util::words::some_of;
 
@@ -75,17 +78,10 @@ fn is_confirmed(doubt: &Diagnostic, run: &Run, purpose: Purpose) -> bool {
             purpose == Purpose::Judge
                 && groups.any(|group| {
                     let count = |row: &Function| row.figures.registers;
-                    let is_lower = |row: &Function| {
-                        group
-                            .before
-                            .iter()
-                            .all(|old| !old.is_unlinked() && count(old) > count(row))
-                    };
-                    !group.before.is_empty()
-                        && group
-                            .after
-                            .iter()
-                            .any(|row| row.is_unlinked() && is_lower(row))
+                    let least = group.before.iter().map(count).min().flatten();
+                    let is_lower = |row: &Function| row.is_unlinked() && count(row) < least;
+                    !group.before.iter().any(Function::is_unlinked)
+                        && group.after.iter().any(is_lower)
                 })
         }
         Some(Code::AmbiguousCache) => {
@@ -112,11 +108,8 @@ fn names<'a>(rows: impl Iterator<Item = &'a Function>) -> Option<String> {
 
 fn debug_build(run: &Run) -> Option<Diagnostic> {
     let groups = run.kernels.iter().filter(|group| {
-        let may_be = |row: &Function| {
-            row.debug
-                .unwrap_or(group.before.iter().any(Function::is_debug))
-        };
-        group.after.iter().any(may_be)
+        let was_debug = group.before.iter().any(Function::is_debug);
+        group.after.iter().any(|row| row.debug.unwrap_or(was_debug))
     });
     Some(Code::DebugBuild.says(format!(
         "Compiled with -G: {}. These are not the figures that ship, and a regression may not move \
@@ -128,17 +121,23 @@ fn debug_build(run: &Run) -> Option<Diagnostic> {
 fn debug_mismatch(run: &Run) -> Option<Diagnostic> {
     let (mut now_debug, mut now_optimised, mut unchanged) = (Vec::new(), Vec::new(), 0);
     for group in run.kernels.iter().filter(|group| !group.before.is_empty()) {
-        let was = |debug: bool| group.before.iter().any(|old| old.is_debug() == debug);
+        let [was_optimised, was_debug] =
+            [false, true].map(|debug| group.before.iter().any(|old| old.is_debug() == debug));
+        let mut unmarked = None;
         for row in group.after {
             match row.debug {
-                Some(true) if !was(true) => {
-                    let is_alike = |old: &Function| {
-                        old.debug.is_none() && old.figures.agrees_with(&row.figures)
+                Some(true) if !was_debug => {
+                    let old = unmarked.get_or_insert_with(|| {
+                        Lookalikes::among(group.before.iter().filter(|old| old.debug.is_none()))
+                    });
+                    let costs = Figures {
+                        launch_bound: None,
+                        ..row.figures
                     };
-                    unchanged += usize::from(group.before.iter().any(is_alike));
+                    unchanged += usize::from(old.has(&costs));
                     now_debug.push(row);
                 }
-                Some(false) if !was(false) => now_optimised.push(row),
+                Some(false) if !was_optimised => now_optimised.push(row),
                 _ => {}
             }
         }

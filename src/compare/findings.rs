@@ -92,7 +92,7 @@ fn of_pair(paired: &Paired, policy: &Policy, excused: &[Rule]) -> Vec<Finding> {
     let previous_name = (pair.before.map(|before| &before.name))
         .filter(|&name| *name != row.name && !group.keeps_old_name());
     let is_guessed = previous_name.is_some() && group.match_kind.guess().is_some();
-    let among_namesakes = group.has_namesakes();
+    let among_namesakes = group.has_namesakes;
     for Fired { rule, hit, .. } in &mut fired {
         hit.evidence.among_namesakes = among_namesakes;
         hit.evidence.is_guessed = is_guessed && *rule != Rule::Renamed;

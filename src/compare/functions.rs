@@ -1,7 +1,9 @@
 //! Pairs of device functions. One is a row only while it spills, so its coming and going mean
 //! something else than a kernel's.
 
-use super::pairing::{Group, MatchKind, Pair};
+use std::cell::LazyCell;
+
+use super::pairing::{Group, MatchKind, Pair, on_arch};
 use super::rules::Run;
 use crate::model::Function;
 
@@ -10,20 +12,20 @@ pub fn reconsider<'a>(mut pairs: Vec<Pair<'a>>, group: &Group, run: &Run<'a>) ->
     let Some(baseline) = run.before else {
         return Vec::new();
     };
+    // The rows of a side share a name and an architecture, and so a counterpart.
+    let is_elsewhere =
+        LazyCell::new(|| counterpart(&run.after.functions, &group.before[0]).is_some());
+    let earlier = LazyCell::new(|| counterpart(&baseline.functions, &group.after[0]));
     pairs.retain_mut(|pair| {
         let Some(after) = pair.after else {
-            let is_elsewhere = |before| counterpart(&run.after.functions, before).is_some();
-            return !run.scope.is_part() && !pair.before.is_some_and(is_elsewhere);
+            return !run.scope.is_part() && !*is_elsewhere;
         };
         // One function may have stopped spilling and its namesake in another namespace begun.
         let is_same = |before: &&Function| {
             group.match_kind != MatchKind::Namespace
                 || before.figures.spill_bytes() == after.figures.spill_bytes()
         };
-        pair.before = pair
-            .before
-            .filter(is_same)
-            .or_else(|| counterpart(&baseline.functions, after));
+        pair.before = pair.before.filter(is_same).or_else(|| *earlier);
         true
     });
     pairs
@@ -32,10 +34,9 @@ pub fn reconsider<'a>(mut pairs: Vec<Pair<'a>>, group: &Group, run: &Run<'a>) ->
 /// The same function on the other side, where one of the two logs does not show its architecture.
 fn counterpart<'a>(others: &'a [Function], row: &Function) -> Option<&'a Function> {
     let start = others.partition_point(|other| other.name < row.name);
-    let named = others[start..]
-        .iter()
-        .take_while(|other| other.name == row.name);
-    named
-        .filter(|other| other.arch.is_some() != row.arch.is_some())
-        .max_by_key(|other| other.figures.spill_bytes())
+    let named = &others[start..];
+    let named = &named[..named.partition_point(|other| other.name == row.name)];
+    let (unknown, known) = named.split_at(on_arch(named, &None).len());
+    let rows = if row.arch.is_some() { unknown } else { known };
+    rows.iter().max_by_key(|other| other.figures.spill_bytes())
 }

@@ -21,18 +21,19 @@ fn counts(finding: &Finding) -> Option<(u32, u32)> {
 pub fn report_once(findings: &mut Vec<Finding>, run: &Run, policy: &Policy) {
     // Each kernel that shares its count, and whether that count is new to it.
     let rows = run.kernels.iter().flat_map(|group| {
-        let sharing = group.after.iter().filter(|row| row.own_registers.is_some());
-        sharing.map(|row| {
-            (
-                row,
-                group
-                    .before
-                    .iter()
-                    .all(|old| old.figures.registers != row.figures.registers),
-            )
-        })
+        let mut sharing = group
+            .after
+            .iter()
+            .filter(|row| row.own_registers.is_some())
+            .peekable();
+        let old = group.before.iter().filter(|_| sharing.peek().is_some());
+        let old: HashSet<_> = old.map(|old| old.figures.registers).collect();
+        sharing.map(move |row| (row, !old.contains(&row.figures.registers)))
     });
     let rows = Vec::from_iter(rows);
+    if rows.is_empty() {
+        return;
+    }
     let by_name = rows
         .iter()
         .map(|(row, _)| ((&row.name, &row.arch, row.figures.registers), *row));
@@ -53,13 +54,17 @@ pub fn report_once(findings: &mut Vec<Finding>, run: &Run, policy: &Policy) {
             None => findings.push(finding),
         }
     }
+    // The last of each count stays.
+    let mut by_weight = rows;
+    by_weight.sort_by_key(|&(row, is_new)| (is_new, row.own_registers, Reverse(&row.name)));
+    let by_count = by_weight
+        .into_iter()
+        .map(|(row, _)| ((&row.arch, row.figures.registers), row));
+    let heaviest_of = HashMap::<_, _>::from_iter(by_count);
+    let key = |finding: &Finding| (finding.rule, finding.name.clone(), finding.arch.clone());
+    let mut reported: HashSet<_> = findings.iter().map(key).collect();
     for ((arch, (before, after)), all) in changes {
-        let alike = rows
-            .iter()
-            .filter(|(row, _)| row.arch == *arch && row.figures.registers == Some(after));
-        let heaviest =
-            alike.max_by_key(|(row, is_new)| (*is_new, row.own_registers, Reverse(&row.name)));
-        let (heaviest, _) = heaviest.expect("a finding's own row is among them");
+        let heaviest = heaviest_of[&(arch, Some(after))];
         let names: HashSet<_> = all
             .iter()
             .map(|(_, row)| &row.name)
@@ -69,11 +74,7 @@ pub fn report_once(findings: &mut Vec<Finding>, run: &Run, policy: &Policy) {
         let shared_count = Some((names.len() as u32, cause));
         for mut finding in once(all, heaviest, before, run, policy) {
             finding.evidence.shared_count.clone_from(&shared_count);
-            let is_same = |other: &Finding| {
-                (other.rule, &other.name, &other.arch)
-                    == (finding.rule, &finding.name, &finding.arch)
-            };
-            if counts(&finding).is_some() && !findings.iter().any(is_same) {
+            if counts(&finding).is_some() && reported.insert(key(&finding)) {
                 findings.push(finding);
             }
         }

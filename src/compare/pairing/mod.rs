@@ -17,7 +17,9 @@
 //! Where only part was built, `part` says which rows of the baseline that part can speak for.
 
 mod aliases;
+mod hidden_rise;
 mod kinship;
+mod lookalikes;
 mod numbered;
 mod overloads;
 mod part;
@@ -30,10 +32,11 @@ mod tests;
 use std::cmp::Ordering;
 use std::collections::HashSet;
 
+pub use lookalikes::Lookalikes;
 pub use part::{Part, Reach};
 pub use rows::Pair;
 
-use crate::model::Function;
+use crate::model::{Function, Text, distinct};
 use crate::target::names;
 
 /// Why two names are taken for one kernel.
@@ -88,6 +91,8 @@ pub struct Group<'a> {
     pub before: &'a [Function],
     pub after: &'a [Function],
     pub match_kind: MatchKind,
+    /// Several kernels of this name differ in their figures.
+    pub has_namesakes: bool,
     /// `None` for a whole build.
     part: Option<Part<'a>>,
 }
@@ -177,14 +182,19 @@ pub fn groups_in<'a>(
         let joined = join(by_arch(before), by_arch(after), |a, b| {
             a[0].arch.cmp(&b[0].arch)
         });
-        groups.extend(joined.map(|(before, after)| Group {
-            before,
-            after,
-            match_kind,
-            part: part.map(|mut part| {
-                part.shows_absence &= before.iter().all(|row| archs.contains(&row.arch));
-                part
-            }),
+        groups.extend(joined.map(|(before, after)| {
+            Group {
+                before,
+                after,
+                match_kind,
+                has_namesakes: [before, after]
+                    .iter()
+                    .any(|rows| rows.len() > 1 && distinct(rows).len() > 1),
+                part: part.map(|mut part| {
+                    part.shows_absence &= before.iter().all(|row| archs.contains(&row.arch));
+                    part
+                }),
+            }
         }));
     }
     groups
@@ -240,9 +250,17 @@ fn join<'a>(
     })
 }
 
+/// Those of one name's rows that are for this architecture.
+pub fn on_arch<'a>(named: &'a [Function], arch: &Option<Text>) -> &'a [Function] {
+    let from = &named[named.partition_point(|row| row.arch < *arch)..];
+    &from[..from.partition_point(|row| row.arch == *arch)]
+}
+
 /// How unlike two kernels' figures are, over the architectures that both have. 0 is equal.
 fn distance(before: Named, after: Named) -> u64 {
     const FAR: u64 = 1 << 12;
+    // Of a name with more rows, the first stand for all, each against its neighbours in sorted order.
+    const MAX_ROWS: usize = 64;
     let apart = |a: &Function, b: &Function| -> u64 {
         let both = a.figures.shared_costs(&b.figures);
         let sum: u64 = both.map(|(a, b)| u64::from(a.abs_diff(b).min(255))).sum();
@@ -255,11 +273,16 @@ fn distance(before: Named, after: Named) -> u64 {
         }
     };
     let nearest = |row: &Function| {
-        before
+        let olds = on_arch(before, &row.arch);
+        let place = olds.partition_point(|old| old.figures < row.figures);
+        let start = place
+            .saturating_sub(MAX_ROWS / 2)
+            .min(olds.len().saturating_sub(MAX_ROWS));
+        olds[start..]
             .iter()
-            .filter(|old| old.arch == row.arch)
+            .take(MAX_ROWS)
             .map(|old| apart(old, row))
             .min()
     };
-    after.iter().filter_map(nearest).sum()
+    after.iter().take(MAX_ROWS).filter_map(nearest).sum()
 }

@@ -13,6 +13,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::slice::from_ref;
 
+use super::renames::ALL_PAIRS;
 use super::{MatchKind, Named, Part, Pool, Reach, distance};
 use crate::model::{Function, distinct};
 use crate::target::names;
@@ -54,7 +55,8 @@ pub(super) fn link<'a>(pool: &mut Pool<'a>, part: Option<Part>) {
     for (bare, Family { signed, measured }) in families.into_values() {
         let entry_of = |new: Named| {
             let signature = names::signature(&new[0].name, new[0].symbol.as_deref());
-            signed.iter().copied().find(|old| *old[0].name == signature)
+            let at = signed.binary_search_by_key(&&*signature, |old| &old[0].name);
+            at.ok().map(|at| signed[at])
         };
         if measured.is_empty() || !measured.iter().all(|new| entry_of(new).is_some()) {
             continue;
@@ -101,6 +103,10 @@ fn share_out<'a>(
     part: Option<Part>,
 ) -> Vec<(Named<'a>, Named<'a>)> {
     let mut before = Vec::from_iter(entries.into_iter().flatten().map(Some));
+    let mut places: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+    for (at, old) in entries.into_iter().flatten().enumerate() {
+        places.entry(&old.arch).or_default().push(at);
+    }
     let mut pairs = Vec::new();
     for rows in measured.chunk_by(|a, b| a.arch == b.arch) {
         let has_namesakes = distinct(rows).len() > 1;
@@ -111,12 +117,21 @@ fn share_out<'a>(
             let is_elsewhere = part.is_some_and(|part| part.reach(old) == Reach::Untouched)
                 && new.file.is_some()
                 && !old.figures.agrees_with(&new.figures);
-            (old.arch == new.arch).then_some((!is_same_file, is_elsewhere, apart))
+            (!is_same_file, is_elsewhere, apart)
         };
+        let mut olds = places.remove(&rows[0].arch).unwrap_or_default();
+        olds.sort_by_key(|&at| before[at].map(|old| old.figures));
+        // Of many, the lowest old rows meet the highest new ones, so that no rise is missed.
+        let spare = rows.len().saturating_sub(olds.len());
+        let is_large = olds.len() * rows.len() > ALL_PAIRS;
         let mut scored = Vec::new();
-        for (old_at, old) in before.iter().enumerate() {
-            let with = |(new_at, new)| Some((score((*old)?, new)?, old_at, new_at));
-            scored.extend(rows.iter().enumerate().filter_map(with));
+        for (nth, old_at) in olds.into_iter().enumerate() {
+            let partners = match is_large {
+                true => nth + spare..rows.len().min(nth + spare + 1),
+                false => 0..rows.len(),
+            };
+            let with = |new_at| Some((score(before[old_at]?, &rows[new_at]), old_at, new_at));
+            scored.extend(partners.filter_map(with));
         }
         scored.sort_unstable();
         for (_, old_at, new_at) in scored {

@@ -12,7 +12,7 @@ use crate::target::names;
 
 /// In a bucket with more pairs than this, a name is only tried against `REACH` others on each side
 /// of its place, in the order of names and in that of figures.
-const ALL_PAIRS: usize = 1 << 14;
+pub(super) const ALL_PAIRS: usize = 1 << 14;
 const REACH: usize = 4;
 
 struct Evidence {

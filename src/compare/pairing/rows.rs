@@ -1,7 +1,9 @@
 //! Pairing the rows inside one group, which are several where namesakes differ.
 
-use super::{Group, MatchKind, Reach};
-use crate::model::{Figures, Function, Launch, distinct};
+use std::collections::HashMap;
+
+use super::{Group, Lookalikes, MatchKind, Reach};
+use crate::model::{Figures, Function, distinct};
 use crate::target;
 
 #[derive(Clone, Copy, Debug)]
@@ -10,9 +12,20 @@ pub struct Pair<'a> {
     pub after: Option<&'a Function>,
     /// How many of the namesakes this pair stands for.
     pub copies: u32,
+    /// It lacks a side, and only makes one more or one fewer of a kernel that both sides have.
+    pub is_recount: bool,
 }
 
-impl Pair<'_> {
+impl<'a> Pair<'a> {
+    fn new(before: Option<&'a Function>, after: Option<&'a Function>, copies: u32) -> Self {
+        Self {
+            before,
+            after,
+            copies,
+            is_recount: false,
+        }
+    }
+
     /// The measured figures, with the stored launch bound where the run could not see bounds.
     pub fn after_figures(&self) -> Option<Figures> {
         let after = self.after?;
@@ -37,52 +50,27 @@ impl Pair<'_> {
 /// A row, and how many namesakes have its figures.
 type Counted<'a> = (&'a Function, u32);
 
-/// Equal in everything that both rows know.
-pub(super) fn alike(a: &Function, b: &Function) -> bool {
-    let bounds = a.figures.launch_bound.zip(b.figures.launch_bound);
-    a.figures.agrees_with(&b.figures) && bounds.is_none_or(|(a, b)| a == b)
-}
-
 impl<'a> Group<'a> {
-    /// Whether several kernels of this name differ in their figures.
-    pub fn has_namesakes(&self) -> bool {
-        [self.before, self.after]
-            .iter()
-            .any(|rows| rows.len() > 1 && distinct(rows).len() > 1)
-    }
-
-    /// Whether a row that changed may be a rise of another namesake than the one that it pairs with,
-    /// where any of them may have been replaced or left behind.
-    pub fn may_hide_a_rise(&self) -> bool {
-        let shapes = |row: &Function| {
-            let known = row.launches.as_deref()?.known();
-            Some(Vec::from_iter(known.iter().map(Launch::shape)))
-        };
-        let is_same = |a: &Function, b: &Function| {
-            alike(a, b) && shapes(a).zip(shapes(b)).is_none_or(|(a, b)| a == b)
-        };
-        let changed = |rows: &'a [Function], others: &[Function]| {
-            let is_kept = |row| others.iter().any(|other| is_same(row, other));
-            Vec::from_iter(rows.iter().filter(|row| !is_kept(row)))
-        };
-        let came = changed(self.after, self.before);
-        // One launch that no other has shows which kernel it is.
-        let is_told = matches!((&changed(self.before, self.after)[..], &came[..]), ([old], [new])
-            if shapes(old).is_some()
-                && shapes(old) == shapes(new)
-                && self.before.iter().filter(|row| shapes(row) == shapes(old)).count() == 1);
-        let is_worse = |new: &Function, old: &Function| {
-            let mut costs = new.figures.shared_costs(&old.figures);
-            costs.any(|(new, old)| new > old)
-                || shapes(new)
-                    .zip(shapes(old))
-                    .is_some_and(|(new, old)| new > old)
-        };
-        let may_have_risen = |new: &&Function| self.before.iter().any(|old| is_worse(new, old));
-        distinct(self.before).len() > 1 && !is_told && came.iter().any(may_have_risen)
-    }
-
     pub fn pairs(&self, partial: bool) -> Vec<Pair<'a>> {
+        let mut pairs = self.share_out(partial);
+        let (mut old, mut new) = (None, None);
+        for pair in &mut pairs {
+            let has = |known: &mut Option<Lookalikes>, rows, row: &Function| {
+                known
+                    .get_or_insert_with(|| Lookalikes::among(rows))
+                    .has(&row.figures)
+            };
+            pair.is_recount = match (pair.before, pair.after) {
+                _ if self.match_kind == MatchKind::Superseded => true,
+                (Some(row), None) => has(&mut new, self.after, row),
+                (None, Some(row)) => has(&mut old, self.before, row),
+                _ => false,
+            };
+        }
+        pairs
+    }
+
+    fn share_out(&self, partial: bool) -> Vec<Pair<'a>> {
         let (mut before, mut after) = (distinct(self.before), distinct(self.after));
         let mut pairs = by_file(&mut before, &mut after);
         pairs.extend(self.untouched(&mut before, &mut after));
@@ -90,11 +78,11 @@ impl<'a> Group<'a> {
         if let [(only, _)] = before[..]
             && !after.is_empty()
         {
-            pairs.extend(after.iter().map(|&(row, copies)| Pair {
-                before: Some(only),
-                after: Some(row),
-                copies,
-            }));
+            pairs.extend(
+                after
+                    .iter()
+                    .map(|&(row, copies)| Pair::new(Some(only), Some(row), copies)),
+            );
             return pairs;
         }
         let total = |rows: &[Counted]| {
@@ -104,36 +92,30 @@ impl<'a> Group<'a> {
         };
         if partial || total(&before) != total(&after) {
             // Sorted order says nothing once a namesake came or went: pair those that kept their figures.
+            let mut new = Lookalikes::among(after.iter().map(|(row, _)| *row));
             for old in &mut before {
-                pairs.extend(
-                    after
-                        .iter_mut()
-                        .filter(|new| alike(old.0, new.0))
-                        .filter_map(|new| draw(old, new)),
-                );
+                while let Some(at) = new.first(&old.0.figures, |at| after[at].1 > 0)
+                    && let Some(pair) = draw(old, &mut after[at])
+                {
+                    pairs.push(pair);
+                }
             }
         }
         // The rest in sorted order. Where some are left over, the lowest old figures meet the
         // highest new ones, so that no rise is missed.
-        if total(&after) > total(&before) {
-            let mut spare = total(&after) - total(&before);
-            for (row, copies) in &mut after {
-                let unpaired = spare.min(u64::from(*copies)) as u32;
-                pairs.extend((unpaired > 0).then_some(Pair {
-                    before: None,
-                    after: Some(*row),
-                    copies: unpaired,
-                }));
-                (*copies, spare) = (*copies - unpaired, spare - u64::from(unpaired));
-            }
+        let mut spare = total(&after).saturating_sub(total(&before));
+        for (row, copies) in &mut after {
+            let unpaired = spare.min(u64::from(*copies)) as u32;
+            pairs.extend((unpaired > 0).then_some(Pair::new(None, Some(*row), unpaired)));
+            (*copies, spare) = (*copies - unpaired, spare - u64::from(unpaired));
         }
+        let mut left = after.iter_mut().filter(|new| new.1 > 0).peekable();
         for old in &mut before {
-            pairs.extend(after.iter_mut().filter_map(|new| draw(old, new)));
-            pairs.extend((old.1 > 0).then_some(Pair {
-                before: Some(old.0),
-                after: None,
-                copies: old.1,
-            }));
+            while let Some(pair) = left.peek_mut().and_then(|new| draw(old, new)) {
+                pairs.push(pair);
+                left.next_if(|new| new.1 == 0);
+            }
+            pairs.extend((old.1 > 0).then_some(Pair::new(Some(old.0), None, old.1)));
         }
         pairs
     }
@@ -146,32 +128,27 @@ impl<'a> Group<'a> {
         after: &mut Vec<Counted<'a>>,
     ) -> Vec<Pair<'a>> {
         // A device link gives the kernels of files that were not compiled, and names no file for them.
-        if after.iter().any(|(row, _)| row.file.is_none()) {
+        if self.part.is_none() || after.iter().any(|(row, _)| row.file.is_none()) {
             return Vec::new();
         }
         let rows =
             Vec::from_iter(before.extract_if(.., |(row, _)| self.reach(row) == Reach::Untouched));
-        let pair = |(old, copies)| {
-            let copy = after
+        let mut new = Lookalikes::among(
+            after
                 .iter()
-                .position(|(new, _)| before.is_empty() && alike(old, new));
-            Pair {
-                before: Some(old),
-                after: copy.map(|at| after.remove(at).0),
-                copies,
-            }
+                .map(|(row, _)| *row)
+                .filter(|_| before.is_empty()),
+        );
+        let pair = |(old, copies): Counted<'a>| {
+            let copy = new.first(&old.figures, |at| after[at].1 > 0).map(|at| {
+                after[at].1 = 0;
+                after[at].0
+            });
+            Pair::new(Some(old), copy, copies)
         };
-        rows.into_iter().map(pair).collect()
-    }
-
-    /// Whether a row with no partner only makes one more or one fewer of a kernel that both sides have.
-    pub fn is_recount(&self, pair: &Pair) -> bool {
-        match (pair.before, pair.after) {
-            _ if self.match_kind == MatchKind::Superseded => true,
-            (Some(row), None) => self.after.iter().any(|other| alike(row, other)),
-            (None, Some(row)) => self.before.iter().any(|other| alike(row, other)),
-            _ => false,
-        }
+        let pairs = rows.into_iter().map(pair).collect();
+        after.retain(|(_, copies)| *copies > 0);
+        pairs
     }
 }
 
@@ -179,15 +156,31 @@ impl<'a> Group<'a> {
 fn by_file<'a>(before: &mut Vec<Counted<'a>>, after: &mut Vec<Counted<'a>>) -> Vec<Pair<'a>> {
     let file = |&(row, copies): &Counted<'a>| row.file.as_deref().filter(|_| copies == 1);
     // A file that is compiled twice tells nothing apart.
-    let sole = |rows: &[Counted<'a>], wanted: &str| {
-        let mut places = (0..rows.len()).filter(|at| file(&rows[*at]) == Some(wanted));
-        places.next().filter(|_| places.next().is_none())
-    };
-    let mut pairs = Vec::new();
-    for wanted in Vec::from_iter(before.iter().filter_map(file)) {
-        if let Some((old, new)) = sole(before, wanted).zip(sole(after, wanted)) {
-            pairs.extend(draw(&mut before.remove(old), &mut after.remove(new)));
+    let sole_places = |rows: &[Counted<'a>]| {
+        let mut places = HashMap::new();
+        for (at, file) in (0..)
+            .zip(rows)
+            .filter_map(|(at, row)| Some((at, file(row)?)))
+        {
+            places
+                .entry(file)
+                .and_modify(|place| *place = None)
+                .or_insert(Some(at));
         }
+        places
+    };
+    if !before.iter().any(|old| file(old).is_some()) {
+        return Vec::new();
+    }
+    let (old_places, new_places) = (sole_places(before), sole_places(after));
+    let pairs = before.iter_mut().filter_map(|old| {
+        let file = file(old)?;
+        let at: usize = old_places[file].and(*new_places.get(file)?)?;
+        draw(old, &mut after[at])
+    });
+    let pairs = pairs.collect();
+    for side in [before, after] {
+        side.retain(|(_, copies)| *copies > 0);
     }
     pairs
 }
@@ -197,9 +190,5 @@ fn draw<'a>(old: &mut Counted<'a>, new: &mut Counted<'a>) -> Option<Pair<'a>> {
     let copies = old.1.min(new.1);
     old.1 -= copies;
     new.1 -= copies;
-    (copies > 0).then_some(Pair {
-        before: Some(old.0),
-        after: Some(new.0),
-        copies,
-    })
+    (copies > 0).then_some(Pair::new(Some(old.0), Some(new.0), copies))
 }

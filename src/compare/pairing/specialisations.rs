@@ -11,8 +11,7 @@
 use std::collections::BTreeMap;
 use std::slice::from_ref;
 
-use super::rows::alike;
-use super::{MatchKind, Named, Pool};
+use super::{Lookalikes, MatchKind, Named, Pool, on_arch};
 use crate::model::Function;
 use crate::target::names::Specialisation;
 
@@ -59,17 +58,29 @@ pub(super) fn link_to_bare_names<'a>(pool: &mut Pool<'a>) {
         }
     }
     families.retain(|bare, _| has(&pool.before, bare) && !has(&pool.after, bare));
-    for (bare, mut rows) in families {
-        let is_bare = |old: &mut Named| *old[0].name == *bare;
-        let mut old = Vec::from_iter(pool.before.extract_if(.., is_bare).flatten());
-        pool.after
-            .retain(|new| !rows.iter().any(|row| row.name == new[0].name));
+    if families.is_empty() {
+        return;
+    }
+    let is_in_family = |name: &str| {
+        Specialisation::parse(name).is_some_and(|parts| families.contains_key(parts.identifier()))
+    };
+    pool.after.retain(|new| !is_in_family(&new[0].name));
+    let bare = Vec::from_iter(
+        pool.before
+            .extract_if(.., |old| families.contains_key(&*old[0].name)),
+    );
+    // Both are in the order of names.
+    for (old, mut rows) in bare.into_iter().zip(families.into_values()) {
         rows.sort_by_key(|row| (&row.arch, row.figures.registers));
         for new in rows.chunk_by(|a, b| a.arch == b.arch) {
-            let own = Vec::from_iter(old.extract_if(.., |row| row.arch == new[0].arch));
-            pool.linked.extend(share_out(own, new));
+            pool.linked
+                .extend(share_out(on_arch(old, &new[0].arch), new));
         }
-        let unbuilt = old.into_iter().map(from_ref);
+        let is_unbuilt = |old: &&Function| {
+            rows.binary_search_by_key(&&old.arch, |row| &row.arch)
+                .is_err()
+        };
+        let unbuilt = old.iter().filter(is_unbuilt).map(from_ref);
         (pool.linked).extend(unbuilt.map(|row| (row, &[][..], MatchKind::SameName)));
     }
 }
@@ -77,26 +88,31 @@ pub(super) fn link_to_bare_names<'a>(pool: &mut Pool<'a>) {
 /// On one architecture, with both sides sorted. A row that kept its figures pairs with those. The others
 /// pair in order, the lowest old ones with the highest new ones, so that no rise is missed.
 fn share_out<'a>(
-    old: Vec<&'a Function>,
+    old: &'a [Function],
     new: &[&'a Function],
 ) -> Vec<(Named<'a>, Named<'a>, MatchKind)> {
     // A baseline does not count equal namesakes, so its one row stands for any number.
-    let sole = old.first().copied().filter(|_| old.len() == 1);
-    let copies = |&row: &&'a Function| std::iter::repeat_n(row, new.len().min(row.copies as usize));
-    let mut left = Vec::from_iter(old.iter().flat_map(copies));
+    let sole = old.first().filter(|_| old.len() == 1);
+    let mut left = Vec::from_iter(old.iter().map(|row| new.len().min(row.copies as usize)));
+    let (mut all, mut free) = (Lookalikes::among(old), Lookalikes::among(old));
     let (mut pairs, mut changed) = (Vec::new(), Vec::new());
     for &row in new {
-        if let Some(at) = left.iter().position(|old| alike(old, row)) {
-            left.remove(at);
+        if let Some(at) = free.first(&row.figures, |at| left[at] > 0) {
+            left[at] -= 1;
         }
-        match old.iter().copied().find(|old| alike(old, row)) {
-            Some(kept) => pairs.push((Some(kept), row)),
+        match all.first(&row.figures, |_| true) {
+            Some(kept) => pairs.push((Some(&old[kept]), row)),
             None => changed.push(row),
         }
     }
-    let (spare, rest) = changed.split_at(changed.len().saturating_sub(left.len()));
+    let (spare, mut rest) = changed.split_at(changed.len().saturating_sub(left.iter().sum()));
     pairs.extend(spare.iter().map(|&row| (sole, row)));
-    pairs.extend(left.drain(..rest.len()).map(Some).zip(rest.iter().copied()));
+    for (old, left) in old.iter().zip(&mut left) {
+        let taken;
+        (taken, rest) = rest.split_at(rest.len().min(*left));
+        *left -= taken.len();
+        pairs.extend(taken.iter().map(|&row| (Some(old), row)));
+    }
     let paired = pairs.into_iter().map(|(old, new)| {
         (
             old.map_or(&[][..], from_ref),
@@ -105,9 +121,7 @@ fn share_out<'a>(
         )
     });
     // A cache also held entries that no run uses.
-    left.dedup_by_key(|row| std::ptr::from_ref(*row));
-    let unused = left
-        .into_iter()
-        .map(|row| (from_ref(row), &[][..], MatchKind::Superseded));
+    let unused = old.iter().zip(left).filter(|(_, left)| *left > 0);
+    let unused = unused.map(|(row, _)| (from_ref(row), &[][..], MatchKind::Superseded));
     paired.chain(unused).collect()
 }

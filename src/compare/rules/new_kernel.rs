@@ -1,8 +1,12 @@
 //! `new-kernel`: the baseline has nothing to compare a row with.
 
 use super::{Check, Hit, Paired, Weight};
+use crate::compare::pairing::on_arch;
 use crate::model::{Effect, Function, Kind, Text};
 use crate::target::{self, names};
+
+/// The most architectures, and namesakes on each, that a new row is compared with.
+const MAX_COMPARED: usize = 64;
 
 pub(super) const CHECK: Check = Check {
     pairing,
@@ -20,7 +24,7 @@ fn pairing(paired: &Paired) -> Option<Hit> {
         .added(Kind::Kernel)
         .filter(|row| !names::does_nothing(&row.name))?;
     let registers = row.figures.registers?;
-    let effect = match paired.group.is_recount(&paired.pair) {
+    let effect = match paired.pair.is_recount {
         true => Effect::Recount {
             more: true,
             registers,
@@ -45,22 +49,23 @@ fn smaller_block(row: &Function, paired: &Paired) -> Option<(u32, u32, Text)> {
         )
     };
     let own = largest(row).filter(|&own| Some(own) != row.figures.launch_bound)?;
-    let others = paired
-        .run
-        .before?
-        .kernels_named(&row.name)
-        .iter()
-        .filter(|other| other.arch != row.arch);
+    let stored = paired.run.before?.kernels_named(&row.name);
     let measured = paired.run.after.kernels_named(&row.name);
     // What was measured stands for the baseline's row, where this run has that architecture too.
-    let current = others.map(|old| {
-        measured
-            .iter()
-            .find(|new| new.arch == old.arch)
-            .unwrap_or(old)
+    let others = arch_by_arch(stored)
+        .filter(|rows| rows[0].arch != row.arch)
+        .take(MAX_COMPARED);
+    let current = others.flat_map(|old| match on_arch(measured, &old[0].arch) {
+        [] => &old[..old.len().min(MAX_COMPARED)],
+        new => &new[..1],
     });
     let (other, arch) = current
         .filter_map(|other| largest(other).zip(other.arch.clone()))
         .max()?;
     (other > own).then_some((own, other, arch))
+}
+
+/// As `chunk_by`, but without a look at each namesake.
+fn arch_by_arch(mut named: &[Function]) -> impl Iterator<Item = &[Function]> {
+    std::iter::from_fn(move || named.split_off(..on_arch(named, &named.first()?.arch).len()))
 }

@@ -3,7 +3,6 @@
 use super::{Change, Check, Hit, Paired, Weight, register_ratio};
 use crate::compare::pairing::{MatchKind, Reach};
 use crate::model::{Basis, Effect, Kind, Metric, Rule};
-use crate::target::names;
 
 pub(super) const CHECK: Check = Check {
     figures,
@@ -57,11 +56,8 @@ fn pairing(paired: &Paired) -> Option<Hit> {
     } else {
         // A row that a partial update kept can only be a namesake's where the kernel has copies.
         let is_settled =
-            group.match_kind == MatchKind::Superseded
-                && !run.after.kernels.iter().any(|row| {
-                    row.copies > 1 && names::without_parameters(&row.name) == &*gone.name
-                });
-        (group.is_recount(pair) && !is_settled).then_some(Effect::Recount {
+            group.match_kind == MatchKind::Superseded && !run.copied.contains(&*gone.name);
+        (pair.is_recount && !is_settled).then_some(Effect::Recount {
             more: false,
             registers: gone.figures.registers?,
         })

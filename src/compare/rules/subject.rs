@@ -23,6 +23,8 @@ pub struct Run<'a> {
     pub is_part: bool,
     archs: HashSet<&'a Option<Text>>,
     old_vendors: Vec<&'static Vendor>,
+    /// The functions, without parameters, of the measured rows that several compiles gave.
+    pub copied: HashSet<&'a str>,
     /// CUB or Thrust is of another version than in the baseline.
     pub library_changed: bool,
     /// The baseline would list a device function that spills, and so would the measurement.
@@ -52,6 +54,9 @@ impl<'a> Run<'a> {
                         .iter()
                         .any(|row| target::vendor(row.arch.as_deref()) == vendor)
                 })
+                .collect(),
+            copied: (after.kernels.iter().filter(|row| row.copies > 1))
+                .map(|row| names::without_parameters(&row.name))
                 .collect(),
             kernels: pairing::groups_in(kernels, &after.kernels, part),
             library_changed: before
@@ -127,7 +132,7 @@ impl Paired<'_> {
     /// The baseline's kernel, if the run should have had it and does not.
     pub(super) fn absent_kernel(&self) -> Option<&Function> {
         let is_unbuilt = self.run.scope.is_part() && !self.group.shows_removal(self.pair.before?);
-        let is_expected = is_unbuilt || self.group.is_recount(&self.pair);
+        let is_expected = is_unbuilt || self.pair.is_recount;
         self.gone(Kind::Kernel)
             .filter(|row| !is_expected && !names::does_nothing(&row.name))
     }

@@ -24,6 +24,7 @@ pub fn names<'a>(groups: &[Group<'a>], selection: Selection) -> HashMap<&'a Text
         .collect();
     let (mut apart, mut rebuilt) = (HashMap::new(), HashSet::new());
     for group in groups {
+        let was_one = distinct(group.before).len() == 1;
         for Pair { before, after, .. } in group.pairs(true) {
             let Some(after) = after else { continue };
             let is_apart = match before {
@@ -38,7 +39,7 @@ pub fn names<'a>(groups: &[Group<'a>], selection: Selection) -> HashMap<&'a Text
                     functions.contains(&*after.name) && !stored.contains(&*after.name)
                 }
                 // Beside a list of namesakes, it is one more.
-                None => distinct(group.before).len() == 1,
+                None => was_one,
             };
             if is_apart {
                 let is_taken = functions.contains(&*after.name);

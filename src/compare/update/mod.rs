@@ -142,18 +142,17 @@ fn sources(
     kernels: &[Function],
     selection: Selection,
 ) -> BTreeSet<Text> {
-    let may_hold_a_row = |source: &Text| {
-        let is_in = |row: &Function| row.file.as_ref().is_none_or(|file| file == source);
-        kernels
-            .iter()
-            .any(|row| row.symbol.is_none() && row.source_listed && is_in(row))
-    };
+    let stored = kernels
+        .iter()
+        .filter(|row| row.symbol.is_none() && row.source_listed);
+    let files: HashSet<_> = stored.map(|row| row.file.as_ref()).collect();
+    let may_hold_a_row = |source| files.contains(&None) || files.contains(&Some(source));
     let kept = old.sources.iter().filter(|source| {
         let is_deleted = new.deleted_sources.contains(*source);
         match selection.is_full() {
             true => new.sources.is_empty() && !is_deleted,
             // Where its kernels stay, it must too.
-            false => !is_deleted || may_hold_a_row(source),
+            false => !is_deleted || may_hold_a_row(*source),
         }
     });
     kept.chain(&new.sources).cloned().collect()
@@ -271,8 +270,10 @@ impl Update {
                         ..row.clone()
                     }));
                 }
+                // This only words a warning, so the lowest few namesakes will do.
                 let is_wanted = |row: &Function| {
-                    !selection.improved_only || group.after.iter().any(|new| is_no_worse(new, row))
+                    let mut lowest = group.after.iter().take(64);
+                    !selection.improved_only || lowest.any(|new| is_no_worse(new, row))
                 };
                 let in_doubt = group.before.iter().filter(|row| {
                     (group.reach(row) == Reach::Unknown || group.after[0].file.is_none())
@@ -328,7 +329,7 @@ impl Update {
             // The name is that of an overload in another file.
             row.name = apart::signature(after);
         }
-        if !after.source_listed && !group.has_namesakes() {
+        if !after.source_listed && !group.has_namesakes {
             row.file.clone_from(&before.file);
         } else if group.reach(before) != Reach::Rebuilt && row.file != before.file {
             // The row may stand for the kernels of two files now.

@@ -18,6 +18,11 @@ pub const MAX_BASELINE_BYTES: usize = 256 << 20;
 /// The architecture key of a row whose log names none.
 const UNKNOWN: &str = "unknown";
 
+/// By length first, which puts sm_90 before sm_100.
+fn arch_order(key: &str) -> (usize, &str) {
+    (key.trim_end_matches(char::is_alphabetic).len(), key)
+}
+
 /// A variant's baseline, from the folder that holds `.regguard`.
 pub fn path_of(variant: &str) -> String {
     format!(".regguard/baselines/{variant}.yml")

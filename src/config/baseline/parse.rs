@@ -12,7 +12,7 @@ use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, Seq
 
 use super::cell::{Cell, Unknown};
 use super::complete::Complete;
-use super::{MAX_BASELINE_BYTES, UNKNOWN, VERSION};
+use super::{MAX_BASELINE_BYTES, UNKNOWN, VERSION, arch_order};
 use crate::model::{Function, Kind, Measurement, Text, sort_and_merge};
 use crate::util::yaml;
 
@@ -189,7 +189,7 @@ pub(super) fn parse_printed(text: &str) -> Option<Parsed> {
     lines.next().filter(|&line| line == "kernels:")?;
     let mut archs: Vec<Text> = Vec::new();
     let mut name: Option<Text> = None;
-    let mut seen: Vec<&str> = Vec::new();
+    let mut last_arch = None;
     let (mut kind, mut source_listed) = (Kind::Kernel, false);
     for line in lines.filter(|line| !line.is_empty()) {
         if let Some(quoted) = line.strip_prefix("  - name: \"") {
@@ -197,20 +197,21 @@ pub(super) fn parse_printed(text: &str) -> Option<Parsed> {
                 next.bytes()
                     .all(|b| matches!(b, b' '..=b'~') && b != b'"' && b != b'\\')
             })?;
-            // In ascending order, which rules out a duplicate.
+            // Names and architectures come in ascending order, which rules out a duplicate.
             name.as_deref()
-                .is_none_or(|last| last < next && !seen.is_empty())
+                .is_none_or(|last| last < next && last_arch.is_some())
                 .then_some(())?;
             name = Some(next.into());
-            seen.clear();
+            last_arch = None;
             source_listed = !baseline.sources.is_empty();
-        } else if line == "    source: unknown" && seen.is_empty() && source_listed {
+        } else if line == "    source: unknown" && last_arch.is_none() && source_listed {
             source_listed = false;
-        } else if line == "functions:" && kind == Kind::Kernel && !seen.is_empty() {
+        } else if line == "functions:" && kind == Kind::Kernel && last_arch.is_some() {
             (kind, name) = (Kind::DeviceFunction, None);
         } else {
             let (key, cells) = line.strip_prefix("    ")?.split_once(": ")?;
-            (is_arch_key(key) && !seen.contains(&key)).then(|| seen.push(key))?;
+            let order = Some(arch_order(key));
+            (is_arch_key(key) && last_arch < order).then(|| last_arch = order)?;
             let arch = (key != UNKNOWN).then(|| shared_text(&mut archs, key));
             let cells = cells.strip_prefix("[{").map_or_else(
                 || cells.strip_prefix('{')?.strip_suffix('}'),
@@ -231,7 +232,7 @@ pub(super) fn parse_printed(text: &str) -> Option<Parsed> {
             }
         }
     }
-    (!seen.is_empty()).then_some((baseline, complete))
+    last_arch.and(Some((baseline, complete)))
 }
 
 fn shared_text(known: &mut Vec<Text>, text: &str) -> Text {

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::complete::Complete;
-use super::{UNKNOWN, VERSION, cell};
+use super::{UNKNOWN, VERSION, arch_order, cell};
 use crate::model::{Function, Measurement, distinct};
 use crate::util::yaml;
 
@@ -62,13 +62,7 @@ fn write_rows(out: &mut String, rows: &[Function], has_sources: bool) {
             out.push_str("    source: unknown\n");
         }
         let mut archs: Vec<&[Function]> = named.chunk_by(|a, b| a.arch == b.arch).collect();
-        // By length first, which puts sm_90 before sm_100.
-        archs.sort_by_key(|rows| {
-            rows[0]
-                .arch
-                .as_ref()
-                .map(|arch| arch.trim_end_matches(char::is_alphabetic).len())
-        });
+        archs.sort_by_key(|rows| rows[0].arch.as_deref().map(arch_order));
         for rows in archs {
             let _ = write!(
                 out,

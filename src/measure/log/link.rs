@@ -3,7 +3,8 @@
 //! Under `-rdc` ptxas cannot see a kernel's callees. The linker's registers, shared memory and
 //! stack include them and win. Only ptxas knows the spills.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::figures::Usage;
 use super::problems;
@@ -71,9 +72,14 @@ impl Joined {
             self.without_target.push(symbol.clone());
             BTreeMap::new()
         });
-        for arch in archs(rows) {
-            let kernels = rows.iter().map(|(_, row)| &row.kernel);
-            let kernels: Vec<&Function> = kernels.filter(|row| row.arch == *arch).collect();
+        let mut by_arch: BTreeMap<&Arch, Vec<&Function>> = BTreeMap::new();
+        for (_, row) in rows {
+            by_arch
+                .entry(&row.kernel.arch)
+                .or_default()
+                .push(&row.kernel);
+        }
+        for (arch, kernels) in by_arch {
             let usages = usages.remove(arch).unwrap_or_default();
             self.add_arch(symbol, arch, &kernels, &usages);
         }
@@ -145,17 +151,15 @@ fn own_shared(kernel: &Function, linked: u32) -> u32 {
     own.filter(|_| counts_reserved).unwrap_or(linked)
 }
 
-fn archs<'a>(rows: &Namesakes<'a>) -> BTreeSet<&'a Arch> {
-    rows.iter().map(|(_, row)| &row.kernel.arch).collect()
-}
-
 /// The linker's different figures for each architecture. `None` if that of one is in doubt.
 fn usages_by_arch(
     rows: &Namesakes,
     links: &[Linked],
     default: &Arch,
 ) -> Option<BTreeMap<Arch, Vec<Usage>>> {
-    let archs = archs(rows);
+    let archs: BTreeSet<&Arch> = rows.iter().map(|(_, row)| &row.kernel.arch).collect();
+    let clues = LazyCell::new(|| Clues::of(rows));
+    let mut seen = HashSet::new();
     let alike = links
         .windows(2)
         .all(|w| w[0].usage.agrees_with(&w[1].usage));
@@ -166,7 +170,7 @@ fn usages_by_arch(
             (Some(_), _) => vec![link.target.clone()],
             (None, None) => vec![default.clone()],
             (None, Some(&only)) if archs.len() == 1 => vec![only.clone()],
-            (None, _) => match deduce_arch(rows, link, &usages) {
+            (None, _) => match clues.arch(link, &usages) {
                 Some(arch) => vec![arch],
                 None if default.is_some() && archs.contains(default) => vec![default.clone()],
                 None if alike && links.len() >= archs.len() => {
@@ -176,28 +180,52 @@ fn usages_by_arch(
             },
         };
         for arch in found {
-            let known = usages.entry(arch).or_default();
-            if !known.iter().any(|usage| usage.agrees_with(&link.usage)) {
-                known.push(link.usage);
+            if seen.insert((arch.clone(), link.usage.figures(None))) {
+                usages.entry(arch).or_default().push(link.usage);
             }
         }
     }
     Some(usages)
 }
 
-/// A link for one architecture does not name it. The size of the parameter bank may show it,
-/// or else that only one architecture had been compiled and not yet linked.
-fn deduce_arch(rows: &Namesakes, link: &Linked, done: &BTreeMap<Arch, Vec<Usage>>) -> Option<Arch> {
-    let only = |keep: &dyn Fn(usize, &Compiled) -> bool| {
-        let mut kept = rows.iter().filter(|(place, row)| keep(*place, row));
-        let arch = &kept.next()?.1.kernel.arch;
-        kept.all(|(_, row)| row.kernel.arch == *arch)
-            .then(|| arch.clone())
-    };
-    let bank = link.usage.parameters;
-    only(&|_, row| bank.is_some() && row.parameters == bank)
-        .or_else(|| only(&|_, row| row.parameters.is_none() || row.parameters == bank))
-        .or_else(|| {
-            only(&|place, row| link.after.contains(&place) && !done.contains_key(&row.kernel.arch))
-        })
+/// What the records of one symbol say about the architecture of a link that does not name it.
+struct Clues<'a> {
+    /// By the size of the parameter bank.
+    by_bank: HashMap<Option<u32>, BTreeSet<&'a Arch>>,
+    /// The places of each architecture's records, in order.
+    places: BTreeMap<&'a Arch, Vec<usize>>,
+}
+
+impl<'a> Clues<'a> {
+    fn of(rows: &Namesakes<'a>) -> Self {
+        let (mut by_bank, mut places) = (HashMap::new(), BTreeMap::new());
+        for &(place, row) in rows {
+            let arch = &row.kernel.arch;
+            by_bank
+                .entry(row.parameters)
+                .or_insert_with(BTreeSet::new)
+                .insert(arch);
+            places.entry(arch).or_insert_with(Vec::new).push(place);
+        }
+        Self { by_bank, places }
+    }
+
+    /// The size of the parameter bank may show it, or else that only one architecture had been
+    /// compiled and not yet linked.
+    fn arch(&self, link: &Linked, done: &BTreeMap<Arch, Vec<Usage>>) -> Option<Arch> {
+        let with = |bank| self.by_bank.get(&bank).into_iter().flatten().copied();
+        let bank = link.usage.parameters;
+        let waiting = self.places.iter().filter(|(arch, places)| {
+            let first = places.get(places.partition_point(|place| *place < link.after.start));
+            first.is_some_and(|place| link.after.contains(place)) && !done.contains_key(**arch)
+        });
+        (bank.and_then(|_| only(with(bank))))
+            .or_else(|| only(with(None).chain(with(bank))))
+            .or_else(|| only(waiting.map(|(arch, _)| *arch)))
+    }
+}
+
+fn only<'a>(mut archs: impl Iterator<Item = &'a Arch>) -> Option<Arch> {
+    let first = archs.next()?;
+    archs.all(|arch| arch == first).then(|| first.clone())
 }

@@ -209,10 +209,11 @@ fn numbered_regions<'a>(symbols: &[&'a str]) -> HashMap<usize, (Region<'a>, usiz
             .or_default()
             .insert((region.line, region.counter));
     }
+    let in_order = |(routine, places)| (routine, Vec::from_iter(places));
+    let places: HashMap<_, Vec<_>> = places.into_iter().map(in_order).collect();
     let numbered = regions.into_iter().map(|(at, region)| {
         let ordinal = places[&routine(&region)]
-            .range(..=(region.line, region.counter))
-            .count();
+            .partition_point(|place| *place <= (region.line, region.counter));
         (at, (region, ordinal))
     });
     numbered.collect()

@@ -1,0 +1,67 @@
+//! Whether namesakes that cannot be told apart may hide a rise.
+
+use std::collections::BTreeMap;
+
+use super::{Group, Lookalikes};
+use crate::model::{Function, Launch, Metric, distinct};
+
+/// The blocks that a kernel is launched with, where all are known.
+type Shapes = Option<Vec<(u32, Option<u32>)>>;
+
+impl Group<'_> {
+    /// Whether a row that changed may be a rise of another namesake than the one that it pairs with,
+    /// where any of them may have been replaced or left behind.
+    pub fn may_hide_a_rise(&self) -> bool {
+        if distinct(self.before).len() < 2 {
+            return false;
+        }
+        let came = changed(self.after, self.before);
+        // One launch that no other has shows which kernel it is.
+        let is_told = matches!((&changed(self.before, self.after)[..], &came[..]), ([old], [new])
+            if shapes(old).is_some()
+                && shapes(old) == shapes(new)
+                && self.before.iter().filter(|row| shapes(row) == shapes(old)).count() == 1);
+        let cost_rose = |metric: Metric| {
+            let cost = |row: &Function| row.figures[metric].and(metric.of(&row.figures));
+            exceeds_least(&came, self.before, cost)
+        };
+        !is_told && (Metric::costs().any(cost_rose) || exceeds_least(&came, self.before, shapes))
+    }
+}
+
+fn shapes(row: &Function) -> Shapes {
+    let known = row.launches.as_deref()?.known();
+    Some(known.iter().map(Launch::shape).collect())
+}
+
+/// Whether any new row has more of this than any old one, of those that know it.
+fn exceeds_least<T: Ord>(
+    new: &[&Function],
+    old: &[Function],
+    value: impl Fn(&Function) -> Option<T>,
+) -> bool {
+    let most = new.iter().filter_map(|row| value(row)).max();
+    let least = old.iter().filter_map(&value).min();
+    most.zip(least).is_some_and(|(most, least)| most > least)
+}
+
+/// The rows that differ from all of the others, in figures or in launches that both know.
+fn changed<'a>(rows: &'a [Function], others: &[Function]) -> Vec<&'a Function> {
+    let mut by_shapes: BTreeMap<Shapes, Vec<&Function>> = BTreeMap::new();
+    for other in others {
+        by_shapes.entry(shapes(other)).or_default().push(other);
+    }
+    let by_shapes = by_shapes
+        .into_iter()
+        .map(|(shapes, rows)| (shapes, Lookalikes::among(rows)));
+    let (mut by_shapes, mut all) = (BTreeMap::from_iter(by_shapes), Lookalikes::among(others));
+    let mut is_kept = |row: &Function| match shapes(row) {
+        None => all.has(&row.figures),
+        own => [own, None].iter().any(|shapes| {
+            by_shapes
+                .get_mut(shapes)
+                .is_some_and(|some| some.has(&row.figures))
+        }),
+    };
+    rows.iter().filter(|row| !is_kept(row)).collect()
+}
