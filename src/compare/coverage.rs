@@ -160,11 +160,10 @@ fn debug_mismatch(run: &Run) -> Option<Diagnostic> {
 }
 
 fn archs(measurement: &Measurement) -> BTreeSet<Option<&str>> {
-    measurement
-        .kernels
-        .iter()
-        .map(|kernel| kernel.arch.as_deref())
-        .collect()
+    // `collect` would sort every row first.
+    let mut archs = BTreeSet::new();
+    archs.extend(measurement.kernels.iter().map(|row| row.arch.as_deref()));
+    archs
 }
 
 fn arch_mismatch(run: &Run) -> Option<Diagnostic> {

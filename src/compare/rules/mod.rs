@@ -42,7 +42,7 @@ struct Check {
     run: fn(&Run) -> Vec<(&'static str, Hit)>,
     /// Earlier rules that, when they fire, already account for what this one would report.
     covered_by: &'static [Rule],
-    /// It holds with no baseline too.
+    /// It holds with no baseline too, and for figures that did not change.
     is_absolute: bool,
     /// How large a change is, which orders the rule's findings.
     size: fn(&Figures, &Figures) -> u64,
@@ -139,10 +139,12 @@ pub struct Fired {
 
 /// A rule's worst hit among a kernel's cases, with its case.
 fn worst(check: &Check, cases: &[Change]) -> Option<(usize, Hit)> {
+    let is_quiet = |change: &Change| !change.is_unchanged() || (check.figures)(change).is_none();
+    debug_assert!(check.is_absolute || cases.iter().all(is_quiet));
     let hits = cases
         .iter()
         .enumerate()
-        .filter(|(_, change)| check.is_absolute || !change.is_idle)
+        .filter(|(_, change)| check.is_absolute || !(change.is_idle || change.is_unchanged()))
         .filter_map(|(case, change)| Some((case, (check.figures)(change)?)));
     hits.min_by_key(|(_, hit)| {
         (

@@ -7,7 +7,7 @@ use crate::model::{
     Scope, Standing, Text, ToolchainChange,
 };
 use crate::target::{self, Load, Target, Vendor, names};
-use std::collections::HashSet;
+use foldhash::HashSet;
 
 /// A baseline and a measurement.
 pub struct Run<'a> {
@@ -192,6 +192,13 @@ pub struct Change<'a> {
 }
 
 impl Change<'_> {
+    /// Seen in full to be as it was. Most rows are, and only an absolute rule has anything to say of them.
+    pub(super) fn is_unchanged(&self) -> bool {
+        self.before == Some(self.after)
+            && self.new_notes.is_empty()
+            && self.after.figures.spilled().is_some()
+    }
+
     /// One figure before and after, where both are known.
     pub(super) fn both(&self, metric: Metric) -> Option<(u32, u32)> {
         metric

@@ -5,6 +5,7 @@
 
 use std::sync::LazyLock;
 
+use aho_corasick::AhoCorasick;
 use regex::Regex;
 
 use super::{Detail, routine_name};
@@ -80,7 +81,9 @@ pub struct Region<'a> {
 }
 
 pub fn parse(symbol: &str) -> Option<Region<'_>> {
-    if !HINTS.iter().any(|hint| symbol.contains(hint)) {
+    static ANY_HINT: LazyLock<AhoCorasick> =
+        LazyLock::new(|| AhoCorasick::new(HINTS).expect("a few short words"));
+    if !ANY_HINT.is_match(symbol) {
         return None;
     }
     let (found, producer) = PATTERNS
