@@ -10,6 +10,11 @@
 //! | `launch<Advect>` | `launch<Diffuse>` | Strangers: they only share a launcher |
 
 use std::cell::OnceCell;
+use std::collections::BTreeSet;
+use std::hash::BuildHasher;
+
+use foldhash::quality::FixedState;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::Named;
 use crate::target::names::{self, Specialisation};
@@ -98,6 +103,18 @@ impl<'a> Parts<'a> {
         keys.sort_unstable();
         keys.dedup();
         keys
+    }
+
+    /// Hashes of its template arguments: of all, and of all but each run of up to `cut` of them.
+    pub fn argument_keys(&self, cut: usize) -> BTreeSet<u64> {
+        let hashes = Vec::from_iter(self.arguments().iter().map(|one| xxh3_64(one.as_bytes())));
+        let runs = (0..hashes.len().min(MAX_ITEMS))
+            .flat_map(|at| (1..=cut).map(move |count| (at, at + count)));
+        let key = |(start, end)| {
+            let rest = [&hashes[..start], hashes.get(end..)?].concat();
+            Some(FixedState::default().hash_one(rest))
+        };
+        runs.chain([(0, 0)]).filter_map(key).collect()
     }
 
     pub fn first_word(&self) -> Vec<String> {

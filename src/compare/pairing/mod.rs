@@ -17,6 +17,7 @@
 //! Where only part was built, `part` says which rows of the baseline that part can speak for.
 
 mod aliases;
+mod candidates;
 mod hidden_rise;
 mod kinship;
 mod lookalikes;

@@ -13,7 +13,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::slice::from_ref;
 
-use super::renames::ALL_PAIRS;
+use super::candidates::ALL_PAIRS;
 use super::{MatchKind, Named, Part, Pool, Reach, distance};
 use crate::model::{Function, distinct};
 use crate::target::names;

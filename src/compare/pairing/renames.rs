@@ -3,17 +3,16 @@
 //! Each row of [`EVIDENCE`] sorts the names into buckets, and says how far apart two names of a
 //! bucket are. The nearest pair first, and each name pairs once.
 
-use std::collections::{HashMap, HashSet};
+use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 
+use super::candidates::{self, Bucket};
 use super::kinship::{self, Parts};
 use super::{MatchKind, Named, Part, Pool, Reach, distance, specialisations};
 use crate::model::Kind;
 use crate::target::names;
 
-/// In a bucket with more pairs than this, a name is only tried against `REACH` others on each side
-/// of its place, in the order of names and in that of figures.
-pub(super) const ALL_PAIRS: usize = 1 << 14;
-const REACH: usize = 4;
+/// A large bucket is gone through again until this many times its names were looked at.
+const MAX_PASSES: usize = 8;
 
 struct Evidence {
     kind: MatchKind,
@@ -197,13 +196,10 @@ fn link_signatures(pool: &mut Pool, match_kind: MatchKind) {
 }
 
 /// The places of the names that share a key, for each key that both sides have, in the baseline's order.
-fn buckets<T>(
-    sides: &[impl AsRef<[T]>; 2],
-    keys: impl Fn(&T) -> Vec<String>,
-) -> Vec<[Vec<usize>; 2]> {
+fn buckets<T>(sides: &[impl AsRef<[T]>; 2], keys: impl Fn(&T) -> Vec<String>) -> Vec<Bucket> {
     let [before, after] = [sides[0].as_ref(), sides[1].as_ref()];
     let mut index: HashMap<String, usize> = HashMap::new();
-    let mut buckets: Vec<[Vec<usize>; 2]> = Vec::new();
+    let mut buckets: Vec<Bucket> = Vec::new();
     for (at, name) in before.iter().enumerate().filter(|_| !after.is_empty()) {
         for key in keys(name) {
             let bucket = *index.entry(key).or_insert(buckets.len());
@@ -223,12 +219,13 @@ fn buckets<T>(
 /// The best pairs of one bucket: by the evidence, then by file, then by figures, then by order.
 fn choose(
     sides: &[Vec<Parts>; 2],
-    mut bucket: [Vec<usize>; 2],
+    mut bucket: Bucket,
     evidence: &Evidence,
     taken: &mut [HashSet<usize>; 2],
 ) -> Vec<(usize, usize)> {
-    let mut pairs = Vec::new();
-    loop {
+    let size = |bucket: &Bucket| bucket[0].len() + bucket[1].len();
+    let (mut pairs, mut budget) = (Vec::new(), MAX_PASSES * size(&bucket));
+    for pass in 0.. {
         for (places, taken) in bucket.iter_mut().zip(&*taken) {
             places.retain(|at| !taken.contains(at));
         }
@@ -249,7 +246,12 @@ fn choose(
                 new,
             ))
         };
-        let mut scored = Vec::from_iter(candidates(sides, &bucket).filter_map(score));
+        let is_large = candidates::is_large(&bucket);
+        let mut candidates = candidates::by_order(sides, &bucket);
+        if is_large && pass == 1 {
+            candidates.extend(candidates::by_arguments(sides, &bucket));
+        }
+        let mut scored = Vec::from_iter(candidates.into_iter().filter_map(score));
         scored.sort_unstable();
         let earlier = pairs.len();
         for (.., old, new) in scored {
@@ -259,35 +261,10 @@ fn choose(
             }
         }
         // Those left in a large bucket have new neighbours.
-        if pairs.len() == earlier || bucket[0].len() * bucket[1].len() <= ALL_PAIRS {
-            return pairs;
+        budget = budget.saturating_sub(size(&bucket));
+        if (pass > 0 && pairs.len() == earlier) || !is_large || budget == 0 {
+            break;
         }
     }
-}
-
-/// Pairs of places worth scoring, each with how far it is from pairing in order.
-fn candidates(
-    sides: &[Vec<Parts>; 2],
-    bucket: &[Vec<usize>; 2],
-) -> impl Iterator<Item = (usize, usize, usize)> {
-    let is_large = bucket[0].len() * bucket[1].len() > ALL_PAIRS;
-    let reach = if is_large { REACH } else { ALL_PAIRS };
-    let by_figures = is_large.then(|| {
-        let mut sorted = bucket.clone();
-        for (places, side) in sorted.iter_mut().zip(sides) {
-            places.sort_by_key(|at| side[*at].rows[0].figures.stored());
-        }
-        sorted
-    });
-    [bucket.clone()]
-        .into_iter()
-        .chain(by_figures)
-        .flat_map(move |[before, after]| {
-            let near = |(nth, new): (usize, &usize)| {
-                let (middle, new, before) = (nth * before.len() / after.len(), *new, &before);
-                let around = middle.saturating_sub(reach)..before.len().min(middle + reach + 1);
-                around.map(move |at| (before[at], new, at.abs_diff(middle)))
-            };
-            Vec::from_iter(after.iter().enumerate().flat_map(near))
-        })
+    pairs
 }

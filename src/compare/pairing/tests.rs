@@ -1,5 +1,9 @@
+use std::ops::Range;
+
+use proptest::prelude::*;
+
 use super::*;
-use crate::model::Figures;
+use crate::model::{Figures, arbitrary};
 
 /// Rows on one architecture from `name=registers; ...`.
 fn rows(text: &str) -> Vec<Function> {
@@ -316,4 +320,40 @@ fn specialisations_take_the_rows_of_their_bare_name_as_namesakes_would() {
         paired("k=48", &after.join(";")),
         after.map(|new| format!("k=48 to {new}"))
     );
+}
+
+#[test]
+fn many_renamed_kernels_pair_though_others_came_or_went() {
+    let some = |numbers: Range<u32>, added: &str| {
+        Vec::from_iter(numbers.map(|number| format!("k<{number}{added}>=32"))).join(";")
+    };
+    let after = [1000..1300, 1500..1800].map(|numbers| some(numbers, ", true"));
+    let pairs = paired(&some(1100..2000, ""), &after.join(";"));
+    let kept = |number| format!("k<{number}>=32 to k<{number}, true>=32");
+    assert!(
+        (1100..1300)
+            .chain(1500..1800)
+            .all(|number| pairs.contains(&kept(number)))
+    );
+}
+
+proptest! {
+    #![proptest_config(arbitrary::config())]
+
+    #[test]
+    fn lookalikes_are_those_that_comparing_each_would_find(measurement in arbitrary::any_measurement()) {
+        let mut rows = measurement.kernels;
+        for (row, bound) in rows.iter_mut().zip([None, Some(128), Some(256)].into_iter().cycle()) {
+            row.figures.launch_bound = bound;
+        }
+        let (mut lookalikes, mut is_free) = (Lookalikes::among(&rows), vec![true; rows.len()]);
+        for wanted in rows.iter().rev().map(|row| row.figures) {
+            let expected = rows.iter().zip(&is_free).position(|(row, &is_free)| {
+                let bounds = row.figures.launch_bound.zip(wanted.launch_bound);
+                is_free && row.figures.agrees_with(&wanted) && bounds.is_none_or(|(a, b)| a == b)
+            });
+            prop_assert_eq!(lookalikes.first(&wanted, |at| is_free[at]), expected);
+            expected.into_iter().for_each(|at| is_free[at] = false);
+        }
+    }
 }
