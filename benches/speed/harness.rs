@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
+use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
@@ -61,6 +62,23 @@ impl Bench {
 
     pub fn path(&self, path: &str) -> PathBuf {
         self.dir.path().join(path)
+    }
+
+    pub fn write(&self, path: &str, parts: impl IntoIterator<Item = String>) -> Result<()> {
+        let mut out = BufWriter::new(File::create(self.path(path))?);
+        for part in parts {
+            out.write_all(part.as_bytes())?;
+        }
+        Ok(out.flush()?)
+    }
+
+    /// How many lines of the last command's output hold this text.
+    pub fn lines_with(&self, text: &str) -> Result<usize> {
+        let lines = BufReader::new(File::open(self.path("stdout"))?).lines();
+        Ok(lines
+            .map_while(Result::ok)
+            .filter(|line| line.contains(text))
+            .count())
     }
 
     /// Any program, set to run in the scratch repository.

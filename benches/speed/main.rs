@@ -6,9 +6,11 @@
 mod binaries;
 mod fixes;
 mod harness;
+mod inputs;
 mod locating;
 mod logs;
 mod overhead;
+mod scaling;
 
 use std::process::ExitCode;
 
@@ -20,7 +22,10 @@ type Section = fn(&mut Bench) -> Result<()>;
 
 const SECTIONS: &[(&str, Section)] = &[
     ("logs", logs::against_peers),
-    ("scaling", logs::scaling),
+    ("scaling", scaling::edits),
+    ("namesakes", scaling::namesakes),
+    ("policies", scaling::policies),
+    ("aliases", scaling::aliases),
     ("binaries", binaries::run),
     ("overhead", overhead::run),
     ("fixes", fixes::run),
