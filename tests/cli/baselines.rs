@@ -259,3 +259,22 @@ fn a_row_that_a_partial_update_kept_alarms_a_whole_build_only_where_it_may_be_a_
     project.write("build.log", log(&[("_Z1kPf", 72), ("_Z1kPf", 72)]));
     project.run("check --policy strict build.log").exits(1);
 }
+
+#[test]
+fn aliases_work_until_they_multiply_the_file() {
+    let project = project_with(&[("a", 32), ("b", 32)]);
+    let head = "version: 1\nkernels:\n";
+    let shared = "- {name: a, sm_80: &same {registers: 32}}\n- {name: b, sm_80: *same}\n";
+    project.write(BASELINE, [head, shared].concat());
+    project.run("check --policy strict build.log").exits(0);
+
+    let long = format!(
+        "- &row {{name: {}, sm_80: {{registers: 8}}}}\n",
+        "k".repeat(100_000)
+    );
+    project.write(BASELINE, [head, &long, &"- *row\n".repeat(1000)].concat());
+    project
+        .run("check build.log")
+        .exits(2)
+        .says("with its aliases");
+}

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use anyhow::Result;
 use foldhash::HashMap;
 
@@ -52,8 +52,11 @@ impl Index {
                 index.add(path.collect(), place);
             }
         }
+        // A DFA, which is the default for a few pieces, takes hundreds of times their size.
+        let mut builder = AhoCorasick::builder();
+        builder.kind(Some(AhoCorasickKind::ContiguousNFA));
         index.pieces = (!pieces.is_empty())
-            .then(|| AhoCorasick::new(pieces))
+            .then(|| builder.build(pieces))
             .transpose()?;
         for start in BTreeSet::from_iter(patterns.iter().filter_map(|one| one.signed_start())) {
             if !index.may_be_signed(start) {

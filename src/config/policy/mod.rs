@@ -35,7 +35,8 @@ pub const PRESETS: [(&str, Preset); 3] = [
     ("advisory", Preset::Advisory),
 ];
 pub const MAX_POLICY_BYTES: usize = 8 << 20;
-const MAX_ENTRIES: usize = 50_000;
+/// A glob with more than stars takes about 20 kB.
+const MAX_ENTRIES: usize = 20_000;
 
 #[derive(Clone, Debug)]
 pub struct Policy {

@@ -8,7 +8,7 @@ use regex_syntax::hir::{Hir, HirKind, Repetition};
 pub type Pieces = Vec<Vec<u8>>;
 
 /// Choices multiply. One that would give more lists than this is taken for a wildcard.
-const MAX_LISTS: usize = 64;
+const MAX_LISTS: usize = 16;
 
 /// The text around its stars, if it has no other wildcard; and lists of pieces, one of which is
 /// whole in whatever it matches.

@@ -354,7 +354,7 @@ proptest! {
 #[test]
 fn a_policy_has_a_limit_of_entries() {
     let text = format!("kernels:\n{}", "- match: k\n".repeat(MAX_ENTRIES + 1));
-    assert!(refusal(&text).starts_with("p.yml:1: 50001 entries are more than"));
+    assert!(refusal(&text).starts_with("p.yml:1: 20001 entries are more than"));
 }
 
 #[test]
