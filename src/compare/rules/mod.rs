@@ -139,12 +139,10 @@ pub struct Fired {
 
 /// A rule's worst hit among a kernel's cases, with its case.
 fn worst(check: &Check, cases: &[Change]) -> Option<(usize, Hit)> {
-    let is_quiet = |change: &Change| !change.is_unchanged() || (check.figures)(change).is_none();
-    debug_assert!(check.is_absolute || cases.iter().all(is_quiet));
     let hits = cases
         .iter()
         .enumerate()
-        .filter(|(_, change)| check.is_absolute || !(change.is_idle || change.is_unchanged()))
+        .filter(|(_, change)| check.is_absolute || !change.is_idle)
         .filter_map(|(case, change)| Some((case, (check.figures)(change)?)));
     hits.min_by_key(|(_, hit)| {
         (
@@ -183,10 +181,14 @@ pub fn on_figures(cases: &[Change]) -> Vec<Fired> {
 
 /// The same for a pair of rows. There are no cases where there are no figures to judge.
 pub fn on_pair(paired: &Paired, cases: &[Change]) -> Vec<Fired> {
+    let is_unchanged = cases.iter().all(Change::is_unchanged);
     fire(|check| {
         // With no baseline, what spills today is not a regression.
         (check.is_absolute || paired.run.before.is_some()).then_some(())?;
-        worst(check, cases).or_else(|| Some((0, (check.pairing)(paired)?)))
+        let may_fire = check.is_absolute || !is_unchanged;
+        debug_assert!(may_fire || worst(check, cases).is_none());
+        let hit = may_fire.then(|| worst(check, cases)).flatten();
+        hit.or_else(|| Some((0, (check.pairing)(paired)?)))
     })
 }
 

@@ -149,8 +149,8 @@ impl Paired<'_> {
         let (before, after) = self.pair.before.zip(self.pair.after)?;
         // A baseline with no word on bounds may be from before lower bounds were marked.
         let is_unmarked = !before.bound_known
-            && !before.figures.agrees_with(&after.figures)
-            && before.figures.registers.map(Link::Scratch) == Some(after.link);
+            && before.figures.registers.map(Link::Scratch) == Some(after.link)
+            && !before.figures.agrees_with(&after.figures);
         let was_unlinked = before.is_unlinked() || is_unmarked;
         let is_same_count = before.figures.registers == after.figures.registers;
         let is_other = was_unlinked != after.is_unlinked()

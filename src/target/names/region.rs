@@ -5,7 +5,6 @@
 
 use std::sync::LazyLock;
 
-use aho_corasick::AhoCorasick;
 use regex::Regex;
 
 use super::{Detail, routine_name};
@@ -49,15 +48,9 @@ const SCHEMES: [(Option<&str>, &str); 8] = [
 ];
 
 /// Text that every symbol of some scheme holds, to spare most symbols the patterns.
-const HINTS: [&str; 7] = [
-    "_gpu",
-    "_omp_",
-    "__xl_",
-    "nvkernel_",
-    "$ck_L",
-    "julia_",
-    "ptxcall_",
-];
+static HINTS: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"_gpu|_omp_|__xl_|nvkernel_|\$ck_L|julia_|ptxcall_").expect("a valid pattern")
+});
 
 static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     SCHEMES
@@ -81,9 +74,7 @@ pub struct Region<'a> {
 }
 
 pub fn parse(symbol: &str) -> Option<Region<'_>> {
-    static ANY_HINT: LazyLock<AhoCorasick> =
-        LazyLock::new(|| AhoCorasick::new(HINTS).expect("a few short words"));
-    if !ANY_HINT.is_match(symbol) {
+    if !HINTS.is_match(symbol) {
         return None;
     }
     let (found, producer) = PATTERNS
