@@ -42,7 +42,7 @@ struct Check {
     run: fn(&Run) -> Vec<(&'static str, Hit)>,
     /// Earlier rules that, when they fire, already account for what this one would report.
     covered_by: &'static [Rule],
-    /// It holds with no baseline too.
+    /// It holds with no baseline too, and for figures that did not change.
     is_absolute: bool,
     /// How large a change is, which orders the rule's findings.
     size: fn(&Figures, &Figures) -> u64,
@@ -181,10 +181,14 @@ pub fn on_figures(cases: &[Change]) -> Vec<Fired> {
 
 /// The same for a pair of rows. There are no cases where there are no figures to judge.
 pub fn on_pair(paired: &Paired, cases: &[Change]) -> Vec<Fired> {
+    let is_unchanged = cases.iter().all(Change::is_unchanged);
     fire(|check| {
         // With no baseline, what spills today is not a regression.
         (check.is_absolute || paired.run.before.is_some()).then_some(())?;
-        worst(check, cases).or_else(|| Some((0, (check.pairing)(paired)?)))
+        let may_fire = check.is_absolute || !is_unchanged;
+        debug_assert!(may_fire || worst(check, cases).is_none());
+        let hit = may_fire.then(|| worst(check, cases)).flatten();
+        hit.or_else(|| Some((0, (check.pairing)(paired)?)))
     })
 }
 

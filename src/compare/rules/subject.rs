@@ -7,7 +7,7 @@ use crate::model::{
     Scope, Standing, Text, ToolchainChange,
 };
 use crate::target::{self, Load, Target, Vendor, names};
-use std::collections::HashSet;
+use foldhash::HashSet;
 
 /// A baseline and a measurement.
 pub struct Run<'a> {
@@ -23,6 +23,8 @@ pub struct Run<'a> {
     pub is_part: bool,
     archs: HashSet<&'a Option<Text>>,
     old_vendors: Vec<&'static Vendor>,
+    /// The functions, without parameters, of the measured rows that several compiles gave.
+    pub copied: HashSet<&'a str>,
     /// CUB or Thrust is of another version than in the baseline.
     pub library_changed: bool,
     /// The baseline would list a device function that spills, and so would the measurement.
@@ -52,6 +54,9 @@ impl<'a> Run<'a> {
                         .iter()
                         .any(|row| target::vendor(row.arch.as_deref()) == vendor)
                 })
+                .collect(),
+            copied: (after.kernels.iter().filter(|row| row.copies > 1))
+                .map(|row| names::without_parameters(&row.name))
                 .collect(),
             kernels: pairing::groups_in(kernels, &after.kernels, part),
             library_changed: before
@@ -127,7 +132,7 @@ impl Paired<'_> {
     /// The baseline's kernel, if the run should have had it and does not.
     pub(super) fn absent_kernel(&self) -> Option<&Function> {
         let is_unbuilt = self.run.scope.is_part() && !self.group.shows_removal(self.pair.before?);
-        let is_expected = is_unbuilt || self.group.is_recount(&self.pair);
+        let is_expected = is_unbuilt || self.pair.is_recount;
         self.gone(Kind::Kernel)
             .filter(|row| !is_expected && !names::does_nothing(&row.name))
     }
@@ -144,8 +149,8 @@ impl Paired<'_> {
         let (before, after) = self.pair.before.zip(self.pair.after)?;
         // A baseline with no word on bounds may be from before lower bounds were marked.
         let is_unmarked = !before.bound_known
-            && !before.figures.agrees_with(&after.figures)
-            && before.figures.registers.map(Link::Scratch) == Some(after.link);
+            && before.figures.registers.map(Link::Scratch) == Some(after.link)
+            && !before.figures.agrees_with(&after.figures);
         let was_unlinked = before.is_unlinked() || is_unmarked;
         let is_same_count = before.figures.registers == after.figures.registers;
         let is_other = was_unlinked != after.is_unlinked()
@@ -187,6 +192,13 @@ pub struct Change<'a> {
 }
 
 impl Change<'_> {
+    /// Seen in full to be as it was. Most rows are, and only an absolute rule has anything to say of them.
+    pub(super) fn is_unchanged(&self) -> bool {
+        self.before == Some(self.after)
+            && self.new_notes.is_empty()
+            && self.after.figures.spilled().is_some()
+    }
+
     /// One figure before and after, where both are known.
     pub(super) fn both(&self, metric: Metric) -> Option<(u32, u32)> {
         metric

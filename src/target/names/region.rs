@@ -48,15 +48,9 @@ const SCHEMES: [(Option<&str>, &str); 8] = [
 ];
 
 /// Text that every symbol of some scheme holds, to spare most symbols the patterns.
-const HINTS: [&str; 7] = [
-    "_gpu",
-    "_omp_",
-    "__xl_",
-    "nvkernel_",
-    "$ck_L",
-    "julia_",
-    "ptxcall_",
-];
+static HINTS: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"_gpu|_omp_|__xl_|nvkernel_|\$ck_L|julia_|ptxcall_").expect("a valid pattern")
+});
 
 static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     SCHEMES
@@ -80,7 +74,7 @@ pub struct Region<'a> {
 }
 
 pub fn parse(symbol: &str) -> Option<Region<'_>> {
-    if !HINTS.iter().any(|hint| symbol.contains(hint)) {
+    if !HINTS.is_match(symbol) {
         return None;
     }
     let (found, producer) = PATTERNS
