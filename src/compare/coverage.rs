@@ -4,7 +4,7 @@
 //! baseline or the policy, and are added here. The policy's `diagnostics` then have the last word,
 //! and any error that is left is exit 4.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::pairing::Lookalikes;
 use super::rules::Run;
@@ -12,7 +12,7 @@ use crate::config::policy::Policy;
 use crate::model::{
     Code, Diagnostic, Figures, Function, Level, Measurement, Metric, Rule, Text, distinct,
 };
-use crate::target;
+use crate::target::{self, names::Specialisation};
 use crate::util::words::some_of;
 
 const MAX_NAMED: usize = 5;
@@ -32,7 +32,12 @@ pub fn diagnostics(run: &Run, policy: &Policy, purpose: Purpose) -> Vec<Diagnost
     let mut all = run.after.diagnostics.clone();
     all.extend(debug_build(run));
     if matches!(purpose, Purpose::Judge | Purpose::Merge) && !run.after.kernels.is_empty() {
-        all.extend(debug_mismatch(run).into_iter().chain(arch_mismatch(run)));
+        all.extend(
+            debug_mismatch(run)
+                .into_iter()
+                .chain(arch_mismatch(run))
+                .chain(cache_for_run(run)),
+        );
     }
     if matches!(purpose, Purpose::Show | Purpose::Judge) {
         all.extend(unknown_archs(run.after));
@@ -183,6 +188,28 @@ fn arch_mismatch(run: &Run) -> Option<Diagnostic> {
             list(&after)
         ))
     })
+}
+
+/// A cache or a log has only the bare names of what the baseline lists by configuration.
+fn cache_for_run(run: &Run) -> Option<Diagnostic> {
+    let old = run
+        .before?
+        .kernels
+        .iter()
+        .filter_map(|row| Specialisation::parse(&row.name));
+    let functions: HashSet<&str> = old.map(|parts| parts.identifier()).collect();
+    let new = run
+        .kernels
+        .iter()
+        .filter(|group| group.before.is_empty() && !functions.is_empty())
+        .flat_map(|group| group.after);
+    let bare =
+        new.filter(|row| row.symbol.as_ref() == Some(&row.name) && functions.contains(&*row.name));
+    Some(Code::UnmeasuredCompile.says(format!(
+        "The baseline has each configuration of {}, and a cache or a log does not say which it holds. \
+         Let regguard run the program, as in `-- python compile_kernels.py`.",
+        names(bare)?
+    )))
 }
 
 fn unknown_archs(measurement: &Measurement) -> impl Iterator<Item = Diagnostic> {

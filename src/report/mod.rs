@@ -119,6 +119,8 @@ pub fn verdict_line(report: &Report) -> String {
     );
     let lead = if !worse.is_empty() && errors().all(is_regression) {
         format!("{} of {kernels} got worse", worse.len())
+    } else if report.findings.is_empty() && report.diagnostics.is_empty() {
+        format!("no findings in {kernels}")
     } else {
         levels.insert(0, Level::Error);
         format!("{kernels} checked")

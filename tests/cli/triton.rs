@@ -355,7 +355,7 @@ fn a_first_version_baseline_of_a_cache_stays_green_and_still_gates() {
         format!("version: 1\ntoolchain: nvcc 13.4.59\nkernels:\n  - name: \"matmul\"\n    sm_90a: [{small}, {large}]\n"),
     );
     example.fill("cache");
-    (example.run("check cache").exits(0)).says("Passed: 1 notice");
+    (example.run("check cache").exits(0)).says("checked, 1 notice");
     for inputs in ["", "cache"] {
         let run = example.run(&format!("check --format json {inputs} {RUN}"));
         let run = run.exits(0);
@@ -447,4 +447,99 @@ fn kernels_for_amd_are_gated_too() {
     assert_eq!(findings(&example.check().exits(0)), [""; 0]);
     example.edit(&[MORE_STAGES]);
     example.check().exits(1).says("LDS");
+}
+
+/// A kernel `k` whose registers grow with `width`.
+fn softmax(name: &str, parameters: &str, width: u32) -> String {
+    format!(
+        "import triton, triton.language as tl\n@triton.jit\ndef {name}({parameters}):\n    i = tl.arange(0, {width})\n    \
+         v = tl.load(x + i)\n    tl.store(y + i, v / tl.sum(v) + n)\nk = {name}\n"
+    )
+}
+
+/// `run.py` compiles `k` of each `module` or `module:option=value` that it is given.
+fn with_modules() -> Example {
+    let example = Example::new();
+    example.0.write("run.py", "import importlib, sys, triton, triton.language as tl\nfrom compile_kernels import MockTensor, NoGpu\n\
+        triton.runtime.driver.set_active(NoGpu())\nT = MockTensor(tl.float32)\nfor word in sys.argv[1:]:\n    \
+        module, _, options = word.partition(':')\n    \
+        importlib.import_module(module).k.warmup(x=T, y=T, n=4096, grid=(1,), **eval(f'dict({options})'))\n");
+    example.0.write("a.py", softmax("k", "x, y, n", 1024));
+    example
+}
+
+#[test]
+#[ignore = "needs Triton"]
+fn part_of_a_run_goes_by_files_and_follows_renames_and_keeps_what_it_did_not_call() {
+    let example = with_modules();
+    example
+        .run("update -- python3 run.py a a:num_warps=8")
+        .exits(0);
+    example.0.write("a.py", softmax("k", "x, y, n", 8192));
+    example
+        .run("check --partial -- python3 run.py a")
+        .exits(1)
+        .says("20 → 80");
+    example
+        .run("check --partial -- python3 run.py a:num_stages=4")
+        .exits(1)
+        .says("20 → 80");
+    example.0.write("a.py", softmax("k_v2", "x, y, n", 8192));
+    example
+        .run("check --partial -- python3 run.py a")
+        .exits(1)
+        .says("20 → 80");
+    example.0.write("a.py", softmax("k", "x, y, n", 1024));
+    example.0.write("b.py", softmax("k", "x, y, n", 8192));
+    example.run("update --partial -- python3 run.py b").exits(0);
+    example
+        .run("update --partial -- python3 run.py a")
+        .exits(0)
+        .says("unchanged");
+    let whole = example
+        .run("check --format json -- python3 run.py a a:num_warps=8 b")
+        .exits(0);
+    assert_eq!(findings(&whole), [""; 0]);
+    example.0.write("a.py", softmax("k", "x, y, n", 8192));
+    example.run("check --partial -- python3 run.py a").exits(1);
+}
+
+#[test]
+#[ignore = "needs Triton"]
+fn an_edited_signature_is_compared_and_another_maxnreg_is_another_kernel() {
+    let example = with_modules();
+    example.run("update -- python3 run.py a").exits(0);
+    let added = example
+        .run("check --format json -- python3 run.py a a:maxnreg=128")
+        .exits(0);
+    assert_eq!(added.findings("new-kernel").len(), 1);
+    example
+        .run("check --partial cache")
+        .exits(4)
+        .says("each configuration of k");
+    for parameters in ["n, x, y", "x, y, n: tl.int64"] {
+        example.0.write("a.py", softmax("k", parameters, 8192));
+        example
+            .run("check -- python3 run.py a")
+            .exits(1)
+            .says("[occupancy]");
+    }
+}
+
+#[test]
+#[ignore = "needs Triton"]
+fn a_base_that_imports_todays_code_is_refused() {
+    let example = with_modules();
+    example
+        .0
+        .write("site/installed.py", softmax("k", "x, y, n", 1024));
+    example.0.git(&["add", "."]);
+    example.0.git(&["commit", "-qm", "First"]);
+    example
+        .run("check --base HEAD -- python3 run.py a")
+        .exits(0);
+    example
+        .run("check --base HEAD -- python3 run.py installed")
+        .exits(2)
+        .says("your code as it is now");
 }

@@ -106,8 +106,7 @@ impl Group<'_> {
 
     /// Whether part of a build would have measured this row, if the code still had it.
     pub fn shows_removal(&self, row: &Function) -> bool {
-        self.part
-            .is_some_and(|part| part.shows_absence && part.reach(row) == Reach::Rebuilt)
+        self.part.is_some_and(|part| part.shows_removal(row))
     }
 
     /// Whether the baseline's name is still the right one, whatever this run calls the kernel.
@@ -157,6 +156,7 @@ pub fn groups_in<'a>(
     pool.link_equal_names();
     numbered::link(&mut pool, shifted);
     renames::link(&mut pool, part);
+    specialisations::link_edited_signatures(&mut pool, part);
     if !elsewhere.is_empty() {
         let unpaired = std::mem::replace(&mut pool.before, elsewhere);
         pool.after.sort_by_key(|named| &named[0].name);

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::model::{Function, Measurement, Text};
+use crate::target::names::Specialisation;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reach {
@@ -18,6 +19,9 @@ pub enum Reach {
 pub struct Part<'a> {
     compiled: &'a BTreeSet<Text>,
     deleted: &'a BTreeSet<Text>,
+    /// What it measured, and the Python files that define a kernel which it did not.
+    kernels: &'a [Function],
+    half_run: &'a BTreeSet<Text>,
     /// The reach of a row that may be from any of the baseline's sources.
     of_any_source: Reach,
     /// A kernel that a rebuilt file no longer gives is gone. Another shard may still have it.
@@ -32,6 +36,8 @@ impl<'a> Part<'a> {
         Self {
             compiled: &NO_FILES,
             deleted: &NO_FILES,
+            kernels: &[],
+            half_run: &NO_FILES,
             of_any_source: Reach::Unknown,
             shows_absence: false,
         }
@@ -41,6 +47,8 @@ impl<'a> Part<'a> {
         let mut part = Self {
             compiled: &run.sources,
             deleted: &run.deleted_sources,
+            kernels: &run.kernels,
+            half_run: &run.unrebuilt,
             of_any_source: Reach::Unknown,
             shows_absence,
         };
@@ -62,10 +70,30 @@ impl<'a> Part<'a> {
 
     pub(super) fn reach(&self, row: &Function) -> Reach {
         match &row.file {
+            Some(file) if self.half_run.contains(file) && self.has_sibling(row) == Some(false) => {
+                Reach::Untouched
+            }
             Some(file) => self.of_file(file),
             None if row.source_listed => self.of_any_source,
             None => Reach::Unknown,
         }
+    }
+
+    /// Part of a test suite may call a function in only some of its configurations.
+    pub(super) fn shows_removal(&self, row: &Function) -> bool {
+        self.shows_absence
+            && self.reach(row) == Reach::Rebuilt
+            && self.has_sibling(row) != Some(true)
+    }
+
+    /// For a specialisation: whether the run has one of its function.
+    fn has_sibling(&self, row: &Function) -> Option<bool> {
+        let start = format!("{}<", Specialisation::parse(&row.name)?.function);
+        let from = &self.kernels[self.kernels.partition_point(|other| *other.name < *start)..];
+        Some(
+            from.first()
+                .is_some_and(|other| other.name.starts_with(&start)),
+        )
     }
 
     /// The reach that all of these rows have.

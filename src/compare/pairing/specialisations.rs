@@ -6,14 +6,15 @@
 //! | `k<…>(*fp16)` | `k<…>(*fp32)` | Strangers |
 //! | `k<BLOCK=64, …>(i32)` | `k<BLOCK=64, BIAS=False, …>(i32, i32)` | Kin: the function was edited |
 //! | `k<…, num_stages=3>()` | `k<…, num_stages=7>()` | Kin: the same work, on the same threads |
+//! | `k<…>(*fp16:16, i32:16)` | `k<…>(i64, *fp16)` | Kin, if no other left or came with these settings |
 //! | `k` | `k<…>(…)` | The baseline was made from a cache or a log |
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::slice::from_ref;
 
-use super::{Lookalikes, MatchKind, Named, Pool, on_arch};
+use super::{Lookalikes, MatchKind, Named, Part, Pool, Reach, on_arch};
 use crate::model::Function;
-use crate::target::names::Specialisation;
+use crate::target::names::{self, Specialisation};
 
 /// Whether a guess may pair these two. A name that is no specialisation is `None`.
 pub(super) fn may_pair(old: Option<&Specialisation>, new: Option<&Specialisation>) -> bool {
@@ -41,6 +42,42 @@ fn one_holds_other(a: &[&str], b: &[&str]) -> bool {
     let (short, long) = if a.len() <= b.len() { (a, b) } else { (b, a) };
     let mut long = long.iter();
     short.iter().all(|item| long.any(|other| other == item))
+}
+
+/// Pairs the one that left with the one that came, where they have the same settings and point to the same
+/// types. Where only part was run, the old one may belong to the rest.
+pub(super) fn link_edited_signatures<'a>(pool: &mut Pool<'a>, part: Option<Part>) {
+    let mut alike: BTreeMap<(&str, Vec<&str>), [Vec<Named<'a>>; 2]> = BTreeMap::new();
+    let is_covered =
+        |named: &&Named| part.is_none_or(|part| part.reach_of_all(named) == Reach::Rebuilt);
+    let sides = (pool
+        .before
+        .iter()
+        .filter(is_covered)
+        .map(|named| (0, named)))
+    .chain(pool.after.iter().map(|named| (1, named)));
+    for (side, &named) in sides {
+        let Some(parts) = Specialisation::parse(&named[0].name) else {
+            continue;
+        };
+        let pointers = parts.parameters.iter().filter(|one| one.starts_with('*'));
+        let mut types = Vec::from_iter(pointers.filter_map(|one| one.split(':').next()));
+        types.sort_unstable();
+        alike
+            .entry((names::without_parameters(&named[0].name), types))
+            .or_default()[side]
+            .push(named);
+    }
+    let mut linked = HashSet::new();
+    for [old, new] in alike.into_values() {
+        if let ([old], [new]) = (&old[..], &new[..]) {
+            linked.extend([&old[0].name, &new[0].name]);
+            pool.linked.push((old, new, MatchKind::Parameters));
+        }
+    }
+    for side in [&mut pool.before, &mut pool.after] {
+        side.retain(|named| !linked.contains(&named[0].name));
+    }
 }
 
 /// Pairs specialisations with the rows that the baseline has under their function's bare name.
