@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::pairing::{self, Group};
-use crate::model::{Figures, Function, Measurement, Text, Toolchain};
+use crate::model::{Function, Measurement, Text, Toolchain};
 
 /// The commit of one version. The working tree's has none.
 #[derive(Clone, Debug, Default)]
@@ -101,7 +101,7 @@ fn is_same(old: &[Function], new: &[Function]) -> bool {
 /// As the gate pairs them. Beyond that, one that left became one that came if they alone share a file and figures.
 fn pairs<'a>(old: &'a [Function], new: &'a [Function]) -> Vec<Sides<'a>> {
     let mut pairs = Vec::new();
-    let mut alike: HashMap<(&Option<Text>, &Option<Text>, Figures), Vec<Sides>> = HashMap::new();
+    let mut alike: HashMap<_, Vec<Sides>> = HashMap::new();
     for Group { before, after, .. } in pairing::groups(old, new, false) {
         match (before, after) {
             ([row], []) | ([], [row]) => alike

@@ -3,6 +3,7 @@
 mod find;
 mod gcc;
 mod host_code;
+mod joining;
 mod launches;
 mod links;
 mod problems;
@@ -21,16 +22,15 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 use tempfile::SpooledTempFile;
 
-use super::binary::{self, Container, Contents, Reader, Stage};
-use super::join::{self, Binary};
+use super::binary::{self, Container, Contents, Reader};
+use super::join::Binary;
 use super::log::Log;
-use crate::model::{Code, Diagnostic, Measurement, Toolchain};
+use crate::model::{Code, Diagnostic, Toolchain};
 use crate::target::file_type::FileType;
 pub use find::{is_in_probe_folder, is_written, listed_names, sources as sources_below};
+pub use joining::Joining;
 pub use problems::ptx_only;
-use scratch_link::Linker;
 pub use sources::current_objects_with;
-use spill_cache::Memory;
 pub use tools::{device_runtime, own_nvlink, usual_nvlink};
 
 /// A wheel's member that is larger is unpacked to a temporary file.
@@ -98,28 +98,6 @@ impl Default for Binaries {
             has_searched: false,
             diagnostics: Vec::new(),
         }
-    }
-}
-
-/// How binaries are to be joined to their log.
-pub struct Joining<'a> {
-    /// The targets for GCC's PTX. If there is just one, it is also that of records whose log names none.
-    pub archs: &'a [String],
-    pub partial: bool,
-    /// That, or it is one shard.
-    pub is_part: bool,
-    /// Where the sources are that the files of a folder should be up to date with.
-    pub source_root: Option<&'a Path>,
-    /// The compilers that the build ran, or was given.
-    pub compilers: &'a [PathBuf],
-}
-
-impl Joining<'_> {
-    pub fn sole_arch(&self) -> Option<&str> {
-        self.archs
-            .first()
-            .filter(|first| self.archs.iter().all(|arch| arch == *first))
-            .map(String::as_str)
     }
 }
 
@@ -263,85 +241,6 @@ impl Binaries {
         if let Some(place) = self.place_of(path) {
             self.files[place].compiled = compiled;
         }
-    }
-
-    /// Joins all to the log. Also returns the sources that they name.
-    pub fn join(self, log: Log, joining: &Joining) -> (Measurement, Vec<(String, String)>) {
-        let mut files = self.files;
-        unreported::claim(&mut files, joining.source_root.unwrap_or(".".as_ref()));
-        if let Some(root) = joining.source_root {
-            sources::look_up(root, &mut files);
-        }
-        let files = files.into_iter().enumerate();
-        let mut files = Vec::from_iter(
-            files
-                .filter(|(place, _)| !self.superseded.contains(place))
-                .map(|(_, file)| file),
-        );
-
-        let mut unread = self.older_objects;
-        unread.retain(|path| {
-            path.canonicalize()
-                .is_ok_and(|real| !self.tried.contains_key(&real))
-        });
-        let around = launches::Surroundings {
-            host_only: &self.host_only,
-            older: &unread,
-            is_part: joining.is_part || !self.superseded.is_empty(),
-        };
-        let launched_imports = launches::add(&mut files, &around);
-        let assembled = gcc::assemble(&mut files, joining.archs, joining.compilers);
-
-        let (memory, here) = (Memory::open(), std::env::current_dir().unwrap_or_default());
-        let project = here.to_string_lossy();
-        let is_relocatable = |file: &Binary| {
-            file.contents
-                .cubins
-                .iter()
-                .any(|cubin| cubin.stage == Stage::Relocatable)
-        };
-        let linker = match files.iter().any(is_relocatable) {
-            true => Linker::find(joining.compilers, &memory, &project),
-            false => Linker::default(),
-        };
-        let context = join::Context {
-            ran_build: self.built_since.is_some(),
-            partial: joining.partial,
-            arch: joining.sole_arch(),
-            toolchain: &self.toolchain,
-            project: &project,
-            recall: &|hash| memory.recall(hash),
-            link: &|arch, cubins| linker.link(arch, cubins),
-        };
-        let ran_ptxas = log.ptxas_runs() > 0;
-        let join::Joined {
-            mut measurement,
-            memos,
-            sources,
-        } = join::join(log, &files, &context);
-        measurement.launched_imports = launched_imports;
-        measurement.diagnostics.extend(self.diagnostics);
-        match assembled {
-            Ok(compilers) => {
-                let spelled = Vec::from_iter(
-                    compilers
-                        .compilers()
-                        .map(|one| measurement.toolchain.spell_out(one)),
-                );
-                measurement.toolchain.extend(spelled);
-            }
-            Err(gap) => measurement.diagnostics.push(gap),
-        }
-        measurement.diagnostics.extend(gcc::without_ptx(&files));
-        measurement
-            .diagnostics
-            .extend(problems::without_figures(&files, ran_ptxas));
-        if let Err(error) = memory.remember(&memos) {
-            measurement
-                .diagnostics
-                .push(problems::not_remembered(&error));
-        }
-        (measurement, sources)
     }
 
     /// Whether the build wrote any binary, with GPU code or without.
