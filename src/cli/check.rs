@@ -192,7 +192,7 @@ pub fn run(args: &Args) -> Result<u8> {
         let request = args.source.request(&args.coverage, &workspace);
         timer.judge_fixes(&mut report, &measured.measurement, &request, started);
     }
-    report.blame = offers::blame(args, &workspace, &report, &measured.measurement);
+    report.blame = offers::blame(args, &workspace, &report, &measured);
     let listing = Listing {
         measurement: &measured.measurement,
         scope: &measured.scope,

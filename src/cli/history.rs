@@ -44,8 +44,11 @@ pub fn run(args: &Args) -> Result<u8> {
         .clone()
         .unwrap_or_else(|| workspace.baseline_path(&args.variant));
     let (label, git) = (workspace.label(&path), Git::at(&workspace.root));
-    let commits =
-        commits(&git, &label).with_context(|| format!("cannot list the commits of {label}"))?;
+    let commits = commits(&git, &label).with_context(|| {
+        format!(
+            "cannot list the commits of {label}; run this in a repository in which it is committed"
+        )
+    })?;
     ensure!(
         !commits.is_empty(),
         "no commit has {label}; commit it, or choose another baseline with --variant"
@@ -58,12 +61,14 @@ pub fn run(args: &Args) -> Result<u8> {
         let text = git.run(&["cat-file", "blob", &blob], "");
         match text.and_then(|text| parse_baseline(text.trim_start_matches('\u{feff}'), &blob)) {
             Ok(baseline) => history.push(revision, baseline),
-            Err(error) => console::note(format_args!("left out: {error:#}")),
+            Err(_) => console::note(format_args!(
+                "commit {blob:.10} is left out, since its baseline cannot be read"
+            )),
         }
     }
     match read_baseline(&workspace, &path) {
         Ok(baseline) => history.push(Revision::default(), baseline.unwrap_or_default()),
-        Err(error) => console::note(format_args!("left out: {error:#}")),
+        Err(error) => console::note(format_args!("the working tree is left out: {error:#}")),
     }
     let matching = history
         .lineages
@@ -84,19 +89,25 @@ pub fn run(args: &Args) -> Result<u8> {
 /// Those of this branch that wrote the file, newest first, each with git's name for that version. A merged
 /// branch counts as its merge, so that each version follows from the one before.
 fn commits(git: &Git, path: &str) -> Result<Vec<(Revision, String)>> {
-    let options = "log --no-show-signature --first-parent --diff-merges=first-parent --follow --diff-filter=d --name-only -z --format=%x00%x00%H%x00%cI%x00%s --";
+    let options = "log --no-show-signature --first-parent --diff-merges=first-parent --follow --diff-filter=d --name-status -z --format=%x00%x00%H%x00%cI%x00%s --";
     let pathspec = format!(":(literal){path}");
     let log = git.run(&Vec::from_iter(options.split(' ').chain([&*pathspec])), "")?;
     let mut fields = log.split('\0');
     let mut commits = Vec::new();
     while let Some(commit) = fields.find(|field| !field.trim().is_empty()) {
-        let [date, subject, file] = [(); 3].map(|()| {
+        let mut next = || {
             fields
                 .next()
                 .unwrap_or_default()
                 .trim_start_matches('\n')
                 .to_owned()
-        });
+        };
+        let (date, subject, status, first) = (next(), next(), next(), next());
+        let file = if status.starts_with(['R', 'C']) {
+            next()
+        } else {
+            first
+        };
         let revision = Revision {
             commit: Some(commit.to_owned()),
             date: Some(date),
@@ -104,6 +115,10 @@ fn commits(git: &Git, path: &str) -> Result<Vec<(Revision, String)>> {
             ..Revision::default()
         };
         commits.push((revision, format!("{commit}:{file}")));
+        // What git takes it to be a copy of is another variant's baseline.
+        if status.starts_with('C') {
+            break;
+        }
     }
     Ok(commits)
 }

@@ -4,6 +4,8 @@ use std::path::Path;
 
 use super::check::Args;
 use crate::config::workspace::Workspace;
+use crate::measure::Measured;
+use crate::measure::run::Compile;
 use crate::measure::toolkit::CudaRequest;
 use crate::model::{Finding, Measurement, Report, Toolchain};
 use crate::target::compilers::Family;
@@ -86,7 +88,7 @@ pub fn blame(
     args: &Args,
     workspace: &Workspace,
     report: &Report,
-    measurement: &Measurement,
+    measured: &Measured,
 ) -> Option<String> {
     let change = report.toolchain_change.as_ref()?;
     let given = args
@@ -137,7 +139,30 @@ pub fn blame(
         format!("--new={new}"),
     ];
     if !is_direct {
-        let file = moved.find_map(|finding| source_of(finding, measurement))?;
+        let (finding, file) = moved
+            .find_map(|finding| Some((finding, source_of(finding, &measured.measurement)?)))?;
+        // A workflow's paths are not its reader's.
+        let seen = compile_of(finding, &workspace.root.join(file), &measured.compiles)
+            .filter(|_| !actions::is_running());
+        if let Some(compile) = seen {
+            let is_here = args.directory.is_none()
+                && std::env::current_dir().is_ok_and(|here| here == compile.dir);
+            let start = [
+                "regguard".to_owned(),
+                "-C".to_owned(),
+                compile.dir.display().to_string(),
+            ];
+            let start = start.into_iter().take(if is_here { 1 } else { 3 });
+            let own = compile
+                .args
+                .iter()
+                .map(|word| word.to_string_lossy().into_owned());
+            let all = start
+                .chain(words)
+                .chain(["--", "nvcc"].map(str::to_owned))
+                .chain(own);
+            return Some(shell::command_line(&Vec::from_iter(all)));
+        }
         let here = workspace.label(Path::new("."));
         let up = || "../".repeat(Path::new(&here).iter().count()) + file;
         words.push(
@@ -158,4 +183,20 @@ fn source_of<'a>(finding: &'a Finding, measurement: &'a Measurement) -> Option<&
     let location = finding.location.as_ref().map(|location| &*location.path);
     rows.find_map(|row| row.file.as_deref())
         .or(location.filter(|path| FileType::of(path) != Some(FileType::Header)))
+}
+
+/// The run's nvcc command for that file alone. Of several, one that names the finding's architecture.
+fn compile_of<'a>(finding: &Finding, file: &Path, compiles: &'a [Compile]) -> Option<&'a Compile> {
+    let file = file.canonicalize().ok()?;
+    let has_file = |compile: &&Compile| {
+        let source = compile
+            .source()
+            .and_then(|source| compile.dir.join(source).canonicalize().ok());
+        compile.family == Family::Nvcc && source.as_ref() == Some(&file)
+    };
+    let arch = finding.arch.as_deref()?;
+    compiles
+        .iter()
+        .filter(has_file)
+        .min_by_key(|compile| !compile.words.iter().any(|word| word.contains(arch)))
 }

@@ -58,8 +58,9 @@ pub fn run(args: &Args) -> Result<u8> {
     measured.measurement.diagnostics = coverage::diagnostics(&run, &policy, Purpose::Show);
     if !args.only.is_empty() && measured.measurement.failure().is_none() {
         keep_matching(&mut measured.measurement, &args.only)?;
-        // Saved as JSON, it must not pass for the whole build.
+        // Saved as JSON, it must not pass for the whole build, nor for the whole of any file.
         measured.scope.partial = true;
+        measured.measurement.sources.clear();
     }
     if let Some(key) = args.sort {
         let ranker = Listing {

@@ -94,7 +94,13 @@ impl History {
 }
 
 fn is_same(old: &[Function], new: &[Function]) -> bool {
-    let parts = |row: &Function| (row.name.clone(), row.figures);
+    let parts = |row: &Function| {
+        (
+            row.name.clone(),
+            row.figures,
+            row.file.clone().filter(|_| new.len() > 1),
+        )
+    };
     old.iter().map(parts).eq(new.iter().map(parts))
 }
 

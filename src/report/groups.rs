@@ -93,7 +93,7 @@ pub fn library_churn(report: &Report) -> Option<String> {
         (new, "new"),
         (gone, "gone"),
         (renamed, "renamed"),
-        (changed, "with other figures"),
+        (changed, "changed"),
     ];
     let counts = counts
         .iter()

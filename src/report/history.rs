@@ -35,6 +35,9 @@ struct Step<'a> {
     toolchain: &'a Toolchain,
     /// `None` once it is removed.
     name: Option<&'a Text>,
+    /// Only where several kernels have the name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<&'a Text>,
     #[serde(flatten)]
     figures: Figures,
 }
@@ -49,9 +52,16 @@ impl<'a> Timeline<'a> {
                     subject,
                     toolchain,
                 } = &revisions[event.revision];
-                let rows = event.rows.iter().map(|row| (Some(&row.name), row.figures));
+                let rows = event.rows.iter().map(|row| {
+                    (
+                        Some(&row.name),
+                        row.file.as_ref().filter(|_| event.rows.len() > 1),
+                        row.figures,
+                    )
+                });
                 let rows = rows.chain(event.rows.is_empty().then(Default::default));
-                rows.map(move |(name, figures)| Step {
+                rows.map(move |(name, file, figures)| Step {
+                    file,
                     commit,
                     date,
                     subject,
@@ -121,6 +131,11 @@ impl Kernel<'_> {
                 (Some(new), Some(old)) if new != old => format!("(renamed from {old}) "),
                 _ => String::new(),
             };
+            let remark = remark
+                + &step
+                    .file
+                    .map(|file| format!("(in {file}) "))
+                    .unwrap_or_default();
             name = step.name.or(name);
             lines.push((
                 cells.collect(),

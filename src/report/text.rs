@@ -69,7 +69,7 @@ pub fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         let style = colour(level);
         writeln!(
             out,
-            "{:>14}  {style}[{rule}]{style:#} {}",
+            "{:>14}  {style}{level}[{rule}]{style:#}: {}",
             counted(kernels, "kernel"),
             rule.summary()
         )?;
@@ -270,7 +270,7 @@ fn write_remedies<'a>(
     if let Some(entry) = super::block_size_entry(finding) {
         writeln!(
             out,
-            "    {DIM}its block size may lose nothing; state it under `kernels:` in the policy:  {}{DIM:#}",
+            "    {DIM}this may cost nothing at your block size; state that under `kernels:` in the policy:  {}{DIM:#}",
             inert(&entry)
         )?;
     }

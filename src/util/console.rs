@@ -8,7 +8,7 @@ use super::inert::inert_lines;
 
 /// Prints one line. A closed pipe is no reason to stop a run.
 pub fn note(message: impl Display) {
-    let mut line = inert_lines(&format!("regguard: {message}"));
+    let mut line = inert_lines(&format!("regguard: {message}").replace('\r', "\u{fffd}"));
     if actions::is_running() {
         line = actions::defuse(&line).into_owned();
     }

@@ -1,5 +1,6 @@
 //! Finds the nvcc command that compiles a file.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -38,17 +39,11 @@ pub fn find(file: Option<&Path>, given: &[OsString]) -> Result<Found> {
     let file = file
         .canonicalize()
         .with_context(|| format!("cannot find {label}"))?;
-    let own = || [(given.to_vec(), here.clone())];
-    let dry_run = || {
-        given
-            .is_empty()
-            .then(|| from_make(&file, &here))
-            .into_iter()
-            .flatten()
+    // A list of commands may be out of date, so a build that is given is asked first.
+    let found = match given {
+        [] => pick(&file, listed(given)).or_else(|| pick(&file, from_make(&file, &here))),
+        _ => pick(&file, [(given.to_vec(), here)]),
     };
-    let found = pick(&file, own())
-        .or_else(|| pick(&file, listed(given)))
-        .or_else(|| pick(&file, dry_run()));
     match found {
         Some(command) => Ok(Found::Command(command)),
         None if given.is_empty() => bail!(
@@ -83,26 +78,32 @@ pub fn from_build(file: &Path, build: &[OsString], toolkit: &Toolkit) -> Result<
             compile.dir.clone(),
         )
     });
-    pick(file, seen.chain(listed(build))).with_context(|| {
-        let cause = ran
-            .failure
-            .as_deref()
-            .unwrap_or("if the file is up to date, build from clean, as with `make -B`");
-        format!("the build ran no nvcc on {}: {cause}", file.display())
-    })
+    pick(file, seen)
+        .or_else(|| pick(file, listed(build)))
+        .with_context(|| {
+            let cause = ran
+                .failure
+                .as_deref()
+                .unwrap_or("if the file is up to date, build from clean, as with `make -B`");
+            format!("the build ran no nvcc on {}: {cause}", file.display())
+        })
 }
 
 /// The first of these that is nvcc compiling the file, cut down to that file.
 fn pick(file: &Path, lines: impl IntoIterator<Item = Line>) -> Option<NvccCommand> {
-    lines.into_iter().find_map(|(words, dir)| {
+    let mut found = lines.into_iter().filter_map(|(words, dir)| {
         let command = NvccCommand::new(&words, &dir).ok()?.only(file)?;
         let words = Vec::from_iter(words.iter().map(|word| word.to_string_lossy()));
+        Some((command, shell::command_line(&words)))
+    });
+    let (command, line) = found.next()?;
+    console::note(format_args!("The command is: {line}"));
+    for other in BTreeSet::from_iter(found.map(|(_, other)| other).filter(|other| *other != line)) {
         console::note(format_args!(
-            "The command is: {}",
-            shell::command_line(&words)
+            "It is also compiled by this, which is tried only if given after `--`: {other}"
         ));
-        Some(command)
-    })
+    }
+    Some(command)
 }
 
 /// The commands of each `compile_commands.json`: in folders that the build names, then nearest first.
@@ -124,17 +125,29 @@ fn listed(build: &[OsString]) -> impl Iterator<Item = Line> {
         .flatten()
 }
 
-/// What make would run if the file had changed.
+/// What make would run if the file had changed. It tells no sub-make of that, so each folder on the way is asked.
 fn from_make(file: &Path, here: &Path) -> Vec<Line> {
-    let mut make = Command::new("make");
-    let relative = file.strip_prefix(here).unwrap_or(file);
-    make.args(["-n", "-k", "-w", "-W"])
-        .arg(relative)
-        .arg("-W")
-        .arg(file)
-        .env("LC_ALL", "C");
-    let printed = make.output().map(|ended| ended.stdout).unwrap_or_default();
-    dry_run(&String::from_utf8_lossy(&printed), here)
+    let below = file
+        .ancestors()
+        .skip(1)
+        .take_while(|folder| folder.starts_with(here) && *folder != here);
+    let ask = |folder: &Path| {
+        let mut make = Command::new("make");
+        make.args(["-n", "-k", "-w", "-W"])
+            .arg(file.strip_prefix(folder).unwrap_or(file))
+            .arg("-W")
+            .arg(file);
+        let printed = make
+            .current_dir(folder)
+            .env("LC_ALL", "C")
+            .output()
+            .map(|ended| ended.stdout);
+        dry_run(
+            &String::from_utf8_lossy(&printed.unwrap_or_default()),
+            folder,
+        )
+    };
+    [here].into_iter().chain(below).flat_map(ask).collect()
 }
 
 fn dry_run(printed: &str, here: &Path) -> Vec<Line> {

@@ -97,7 +97,7 @@ impl Compile {
     }
 
     /// The file being compiled, if there is just one.
-    pub(super) fn source(&self) -> Option<String> {
+    pub fn source(&self) -> Option<String> {
         let mut sources = self.words.iter().filter(|word| file_type::is_source(word));
         sources.next().filter(|_| sources.next().is_none()).cloned()
     }

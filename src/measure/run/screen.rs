@@ -37,7 +37,7 @@ impl Progress {
     fn line(&self) -> String {
         format!(
             "regguard: {} compiled",
-            counted(self.sieve.kernels, "kernel")
+            counted(self.sieve.kernels(), "kernel")
         )
     }
 }
@@ -123,7 +123,7 @@ impl Screen {
         let Some(progress) = self
             .progress
             .as_mut()
-            .filter(|progress| !self.mid_line && progress.sieve.kernels > 0)
+            .filter(|progress| !self.mid_line && progress.sieve.kernels() > 0)
         else {
             return;
         };
@@ -140,9 +140,9 @@ impl Screen {
         if let Some(progress) = self
             .progress
             .as_mut()
-            .filter(|progress| progress.sieve.kernels > progress.last.0)
+            .filter(|progress| progress.sieve.kernels() > progress.last.0)
         {
-            progress.last = (progress.sieve.kernels, Instant::now());
+            progress.last = (progress.sieve.kernels(), Instant::now());
             let line = progress.line() + "\n";
             self.write(line.as_bytes());
         }

@@ -1,8 +1,10 @@
 //! Takes the lines that regguard asked for out of a build's output, and nothing else.
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
+use xxhash_rust::xxh3::xxh3_64;
 
 /// A longer line is passed on.
 const LONGEST_HELD: usize = 1 << 20;
@@ -33,8 +35,8 @@ pub struct Sieve {
     held: Vec<u8>,
     /// Part of this line has been passed on.
     is_passing: bool,
-    /// The kernels that the lines taken out were about, once for each architecture.
-    pub kernels: usize,
+    /// A hash of each kernel that the lines taken out were about.
+    kernels: HashSet<u64>,
 }
 
 impl Sieve {
@@ -49,8 +51,13 @@ impl Sieve {
             {
                 shown.extend(self.release());
             } else if is_whole && ASKED.is_match(&self.held) {
-                self.kernels +=
-                    usize::from(memchr::memmem::find(&self.held, b": Compiling entry").is_some());
+                let is_entry = memchr::memmem::find(&self.held, b": Compiling entry").is_some();
+                let symbol = self
+                    .held
+                    .split(|byte| *byte == b'\'')
+                    .nth(1)
+                    .filter(|_| is_entry);
+                self.kernels.extend(symbol.map(xxh3_64));
                 self.held.clear();
             } else if is_whole {
                 shown.append(&mut self.held);
@@ -64,6 +71,10 @@ impl Sieve {
     pub fn release(&mut self) -> Vec<u8> {
         self.is_passing |= !self.held.is_empty();
         std::mem::take(&mut self.held)
+    }
+
+    pub fn kernels(&self) -> usize {
+        self.kernels.len()
     }
 
     pub fn is_between_lines(&self) -> bool {
@@ -101,7 +112,7 @@ mod tests {
             );
             shown.extend(sieve.release());
             assert_eq!(
-                (str::from_utf8(&shown).unwrap(), sieve.kernels),
+                (str::from_utf8(&shown).unwrap(), sieve.kernels()),
                 (OTHERS, 1),
                 "{size}"
             );

@@ -234,7 +234,7 @@ pub fn others(findings: &[&Finding], page: Page) -> String {
 /// The policy entries that would settle the errors, then those that would waive them.
 pub fn waivers(report: &Report, page: Page) -> String {
     let sizes = entries(
-        "The block size is not known, and yours may lose nothing: state it in the policy",
+        "This may cost nothing at your block size: state that in the policy",
         report.findings.iter().filter_map(block_size_entry),
         page.room / 4,
     );

@@ -108,3 +108,30 @@ fn a_merge_a_moved_file_a_broken_version_and_the_working_tree_are_followed() {
         .exits(2)
         .says("no commit has");
 }
+
+#[test]
+fn a_new_variant_has_no_past_and_namesakes_have_their_files() {
+    let project = Project::new();
+    for (variant, subject, [low, high]) in [
+        ("default", "First", ["a", "b"]),
+        ("default", "Swap", ["b", "a"]),
+        ("other", "Variant", ["b", "a"]),
+    ] {
+        let rows =
+            format!("[{{registers: 22, file: {low}.cu}}, {{registers: 60, file: {high}.cu}}]");
+        project.write(
+            &format!(".regguard/baselines/{variant}.yml"),
+            format!("version: 2\nkernels:\n  - name: k\n    sm_80: {rows}\n"),
+        );
+        project.git(&["add", "."]);
+        project.git(&["commit", "-qm", subject]);
+    }
+    assert_eq!(
+        each(&history(&project, "k"), "file"),
+        json!(["a.cu", "b.cu", "b.cu", "a.cu"])
+    );
+    assert_eq!(
+        each(&history(&project, "k --variant other"), "subject"),
+        json!(["Variant", "Variant"])
+    );
+}

@@ -57,6 +57,12 @@ fn headroom_ends_where_the_gate_fails() {
 
 #[test]
 fn a_selection_is_only_part_of_a_build() {
+    let nbody = Project::copy_of("examples/nbody");
+    nbody
+        .run("show --only accelerate --output json=part.json")
+        .exits(0);
+    nbody.run("update part.json").exits(0).says("unchanged");
+
     let project = project();
     let part = shown(&project, "--only 'l*' --only heavy");
     assert_eq!(each(&part["kernels"], "name"), json!(["heavy", "light"]));

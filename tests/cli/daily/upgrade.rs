@@ -31,7 +31,7 @@ fn the_command_that_a_toolchain_change_offers_can_be_pasted() {
         let offered = check("json").json()["blame"].as_str().unwrap().to_owned();
         check("markdown").says(&offered);
         assert!(
-            offered.starts_with("regguard blame --old=13.4 --new=13.0.2 "),
+            offered.contains(" blame --old=13.4 --new=13.0.2 -- nvcc -arch=sm_86"),
             "{offered}"
         );
         let line = offered.strip_prefix("regguard ").unwrap();
@@ -63,7 +63,19 @@ fn blame_finds_a_files_command() {
     project.run(&blame).exits(0).says(MOVED);
     assert_eq!(project.read("planes.o"), "");
 
-    std::fs::remove_file(project.path("Makefile")).unwrap();
+    // A build that is given counts for more than a list, which may be old.
+    project.write(
+        "compile_commands.json",
+        json!([{"directory": project.root(), "command": "nvcc -arch=sm_90 -c src/planes.cu"}])
+            .to_string(),
+    );
+    project
+        .run(&format!("{blame} -- make -B"))
+        .exits(0)
+        .says(MOVED);
+    for file in ["Makefile", "compile_commands.json"] {
+        std::fs::remove_file(project.path(file)).unwrap();
+    }
     let entry = json!({"directory": project.path("src"), "command": "nvcc -arch=sm_86 -c planes.cu", "file": "planes.cu"});
     project.write(
         "out/release/compile_commands.json",
