@@ -102,7 +102,7 @@ pub fn library_churn(report: &Report) -> Option<String> {
     let counts = String::from_iter(counts).replacen(", ", " Of its kernels: ", 1);
     let end = if counts.is_empty() { "" } else { "." };
     Some(format!(
-        "The CUB/Thrust version changed.{counts}{end} Until the baseline is updated, only their launches and budgets are checked."
+        "The CUB/Thrust version changed.{counts}{end} Until the baseline is updated, only its kernels' launches and budgets are checked."
     ))
 }
 

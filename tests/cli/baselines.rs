@@ -27,7 +27,7 @@ fn update_says_what_it_changed() {
     let project = project_with(&[("a", 32), ("b", 32), ("c", 8)]);
     let run = update(&project, "", &[("a", 32), ("b", 40), ("d", 9)]).exits(0);
     let expected = "~ b sm_80: {registers: 32} → {registers: 40}\n- c sm_80: {registers: 8}\n+ d sm_80: {registers: 9}\n\
-                    Wrote .regguard/baselines/default.yml: 1 row changed, 1 added, 1 removed\n";
+                    Wrote .regguard/baselines/default.yml: 1 changed, 1 added, 1 removed\n";
     assert_eq!(run.stdout, expected);
 }
 
@@ -74,7 +74,7 @@ fn only_and_improved_only_leave_the_rest_failing() {
         .says("matches no kernel");
     update(&project, "--only a", &now)
         .exits(0)
-        .says("1 row changed");
+        .says("1 changed");
     update(&project, "--improved-only", &now)
         .exits(0)
         .says("~ c sm_80");

@@ -61,7 +61,7 @@ fn bisecting_names_the_release_and_passes_over_one_that_cannot_be_had() {
     .says("transpose_planes<8> on sm_86: registers 40 → 56")
     .says("First moved in 13.4.3, after 13.0.2: registers 56 → 40")
     .says("CUDA 13.2.99 was left out")
-    .says("1 of 2 kernel rows moved");
+    .says("1 of 2 kernels moved");
 }
 
 #[test]

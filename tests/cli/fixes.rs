@@ -189,12 +189,12 @@ fn a_pin_that_spills_is_rejected_and_accepting_is_offered() {
         );
         assert_says(
             &fix["note"],
-            &format!("pinned to 32 it spills {bytes} bytes"),
+            &format!("limited to 32 it spills {bytes} bytes"),
         );
     }
     assert_says(
         &run.json()["findings"][0]["advice"],
-        "regguard update --cuda",
+        "accept it with `regguard update`",
     );
     assert_eq!(project.read("k.cu"), after);
 }

@@ -313,7 +313,7 @@ fn a_gfortran_project_gets_a_workflow_for_a_stock_runner() {
     project
         .run(&format!("check --cuda {cuda} {args} -- {build}"))
         .exits(0)
-        .says("2 kernel rows");
+        .says("2 kernels");
 }
 
 #[test]

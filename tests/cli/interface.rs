@@ -26,7 +26,7 @@ fn a_measurement_has_the_documented_shape() {
             "stack": 8, "cumulative_stack": null, "shared": 0, "local": null, "launch_bound": null, "block_size": null,
             "max_block_size": 896, "notes": [], "copies": 1, "bound_known": false,
             "barriers": null, "notes_known": true, "debug": null, "unlinked": false,
-            "launches": [], "launches_complete": false,
+            "launches": [], "launches_complete": false, "occupancy": 28, "max_occupancy": 64, "headroom": 0,
         }],
         "functions": [],
     });

@@ -316,7 +316,7 @@ fn a_new_library_version_asks_for_the_update_that_gates_it_again() {
     project
         .run("-C . check new.log")
         .exits(0)
-        .says("not gated until")
+        .says("Until the baseline is updated")
         .says("regguard -C . update new.log");
     project
         .run("update --only 'cub::*' new.log")

@@ -44,8 +44,8 @@ fn one_holds_other(a: &[&str], b: &[&str]) -> bool {
     short.iter().all(|item| long.any(|other| other == item))
 }
 
-/// Pairs the one that left with the one that came, where they have the same settings and point to the same
-/// types. Where only part was run, the old one may belong to the rest.
+/// Pairs the one that left with the one that came, where they have the same settings, pointer types and
+/// constants. Where only part was run, the old one may belong to the rest.
 pub(super) fn link_edited_signatures<'a>(pool: &mut Pool<'a>, part: Option<Part>) {
     let mut alike: BTreeMap<(&str, Vec<&str>), [Vec<Named<'a>>; 2]> = BTreeMap::new();
     let is_covered =
@@ -60,8 +60,12 @@ pub(super) fn link_edited_signatures<'a>(pool: &mut Pool<'a>, part: Option<Part>
         let Some(parts) = Specialisation::parse(&named[0].name) else {
             continue;
         };
-        let pointers = parts.parameters.iter().filter(|one| one.starts_with('*'));
-        let mut types = Vec::from_iter(pointers.filter_map(|one| one.split(':').next()));
+        // Any other is a scalar's type, such as `i32:16`, and not a value that was compiled in.
+        let telling = parts
+            .parameters
+            .iter()
+            .filter(|one| !one.starts_with(char::is_lowercase));
+        let mut types = Vec::from_iter(telling.filter_map(|one| one.split(':').next()));
         types.sort_unstable();
         alike
             .entry((names::without_parameters(&named[0].name), types))

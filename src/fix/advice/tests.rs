@@ -164,7 +164,13 @@ fn occupancy_lost_to_shared_memory_gets_no_pin() {
         "kernels: [{match: k, block_size: 128}]",
         "",
     );
-    assert!(finding.fixes.is_empty() && finding.advice.unwrap().contains("No register count"));
+    assert!(
+        finding.fixes.is_empty()
+            && finding
+                .advice
+                .unwrap()
+                .contains("Fewer registers would not help")
+    );
 }
 
 #[test]

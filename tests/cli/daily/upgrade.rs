@@ -31,7 +31,7 @@ fn the_command_that_a_toolchain_change_offers_can_be_pasted() {
         let offered = check("json").json()["blame"].as_str().unwrap().to_owned();
         check("markdown").says(&offered);
         assert!(
-            offered.contains(" blame --old=13.4 --new=13.0.2 -- nvcc -arch=sm_86"),
+            offered.contains(" blame --old=13.4 --new=13.0.2 -- nvcc -arch"),
             "{offered}"
         );
         let line = offered.strip_prefix("regguard ").unwrap();

@@ -31,7 +31,7 @@ fn markdown_shows_the_errors_on_one_screen_and_folds_the_rest() {
     holds(
         open,
         &[
-            "6 errors",
+            "6 of 206 kernels",
             "`gemm<1>`",
             "`gemm<2>`",
             "`gemm<3>`",
@@ -66,7 +66,7 @@ fn annotations_are_one_per_template_and_count_what_is_left() {
             .all(|line| line.starts_with("::notice "))
     );
     holds(lines[11], &["191 more findings"]);
-    holds(lines[12], &["regguard: Failed: 6 errors"]);
+    holds(lines[12], &["regguard: Failed: 6 of 206 kernels got worse"]);
 }
 
 #[test]

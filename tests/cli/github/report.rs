@@ -174,7 +174,7 @@ fn a_verified_fix_in_the_diff_is_suggested_once() {
     story.report_on(&[gate_with_fix(&story, "untried")]);
     let rejected = story.report_on(&[gate_with_fix(&story, "rejected")]);
     holds(&rejected, &["rejected, do not use"]);
-    lacks(&rejected, &["**Fix", "```diff"]);
+    lacks(&rejected, &["**Fix (", "```diff"]);
     assert!(suggestions().is_empty());
 
     for _ in 0..2 {

@@ -85,7 +85,7 @@ fn a_release_branch_has_its_own_variants() {
     story.hub.state().bases.remove(&PULL);
     story.project.git(&["merge", "-q", "--no-edit", "release"]);
     let comment = story.report_on(&[builds(story.builds(WORSE), &[("VARIANT", "old")], 1)]);
-    holds(&comment, &["Failed: 1 error", "/regguard accept "]);
+    holds(&comment, &["Failed: 1 of ", "/regguard accept "]);
     lacks(&comment, &["never reported", "not among"]);
     story.accepts("/regguard accept");
 }
@@ -112,7 +112,7 @@ fn the_count_of_shards_is_the_runs() {
         &story.report_on(&jobs[..2]),
         &["Shard 3/3", "never reported"],
     );
-    holds(&story.report_on(&jobs), &["Failed: 1 error", "56 → 72"]);
+    holds(&story.report_on(&jobs), &["Failed: 1 of ", "56 → 72"]);
     story.accepts("/regguard accept");
 }
 

@@ -29,7 +29,11 @@ fn a_run_annotates_and_summarises_with_no_option_and_leaves_json_whole() {
         );
         holds(
             &job.summary(),
-            &["Failed: 1 error", "36 → 28 warps", "/src/kernels.cu#L2)"],
+            &[
+                "Failed: 1 of 2 kernels got worse",
+                "36 → 28 warps",
+                "/src/kernels.cu#L2)",
+            ],
         );
         assert_eq!(
             ["verdict", "errors", "warnings"].map(|name| job.output(name)),
@@ -306,6 +310,10 @@ fn ten_thousand_findings_fit_the_annotations_the_summary_and_the_comment() {
     assert!((40_000..65_536).contains(&comment.len()));
     holds(
         &comment,
-        &["10000 errors", "more did not fit", "/regguard accept "],
+        &[
+            "10000 of 10000 kernels",
+            "more did not fit",
+            "/regguard accept ",
+        ],
     );
 }

@@ -23,7 +23,7 @@ fn a_renamed_kernel_is_judged_against_its_old_figures() {
             "error occupancy norm_kernel9",
             "notice renamed norm_kernel9",
         ])
-        .says("by a guess");
+        .says("is a guess");
 }
 
 #[test]
