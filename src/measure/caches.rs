@@ -23,7 +23,7 @@ pub fn of_cupy(files: &[Binary]) -> Option<Diagnostic> {
     doubt("CuPy", "source and options", &entries, remedy)
 }
 
-/// `compare/coverage` decides if it matters.
+/// Says that a cache's entries may be stale or alike. `compare/coverage` decides if that matters.
 fn doubt(owner: &str, unrecorded: &str, entries: &[&Binary], remedy: &str) -> Option<Diagnostic> {
     entries.first()?;
     let mut versions: BTreeMap<_, HashSet<u128>> = BTreeMap::new();

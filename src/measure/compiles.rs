@@ -35,7 +35,7 @@ struct Entry {
     links: bool,
     /// A build system ran it to try the compiler, and keeps what it printed.
     is_trial: bool,
-    /// That, or its source is gone again.
+    /// It is a trial, or the build has deleted its sources.
     is_scratch: bool,
 }
 

@@ -74,7 +74,8 @@ struct Parts {
     triton: Recorded,
     /// Baselines and saved measurements.
     saved: Measurement,
-    /// What saved measurements with no kernels said of that. It does not excuse an empty whole.
+    /// The `no-kernels` diagnostics of saved measurements. They are kept only if another input has
+    /// kernels: an empty whole gets its own.
     empty_parts: Vec<Diagnostic>,
     /// The inputs that gave nothing. How much that matters depends on what the others gave.
     empty_inputs: Vec<Diagnostic>,

@@ -81,7 +81,7 @@ pub fn record(measurement: &mut Measurement, covered: Covered, root: &Path) {
     }
 }
 
-/// The same where each kernel's `source` is its file's whole path.
+/// As [`record`], where each kernel's `source` is its file's whole path.
 pub fn record_exact(measurement: &mut Measurement, root: &Path) {
     let Ok(root) = root.canonicalize() else {
         return;

@@ -18,7 +18,7 @@ use crate::target::{self, compilers};
 
 const NOTE_OWNER: &[u8] = b"AMDGPU";
 const NT_AMDGPU_METADATA: u32 = 32;
-/// In a kernel's descriptor, the byte whose low six bits count them, less one.
+/// In a kernel's descriptor, the byte whose low six bits are its blocks of vector registers, less one.
 const VGPR_BLOCKS: u64 = 48;
 /// LLVM adds these to run the constructors and destructors of device variables.
 const HELPERS: [&str; 2] = ["amdgcn.device.init", "amdgcn.device.fini"];
@@ -59,7 +59,7 @@ struct Kernel {
     has_two_cus: Option<Flag>,
 }
 
-/// LLVM has written both.
+/// Some releases of LLVM write a boolean, and others a number.
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Flag {
@@ -196,7 +196,7 @@ impl Kernel {
     fn into_row(self, id: &str, blocks: Option<u32>) -> Function {
         let is_cu_mode = matches!(self.has_two_cus, Some(Flag::Bool(false) | Flag::Number(0)));
         let arch = target::amd_name(id, self.wave, is_cu_mode);
-        // Where a thread may have 512, and in RDNA's waves of 32, a block is twice the size.
+        // A block is 8 registers where a thread may have 512, and in RDNA's waves of 32.
         let is_wide =
             self.wave == 32 || target::find(&arch).is_some_and(|own| own.max_registers() > 256);
         let block = if is_wide { 8 } else { 4 };

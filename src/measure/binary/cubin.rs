@@ -52,7 +52,7 @@ pub struct Cubin {
     /// Its compiler prints no report, so no log shows whether the build made it.
     pub is_unreported: bool,
     pub kernels: Vec<Function>,
-    /// It shows which device functions spill, and they are these.
+    /// Its code marks every spill, so `spilling` lists all the device functions that do.
     pub marks_spills: bool,
     pub spilling: Vec<Function>,
     /// It has device functions that were compiled apart from their callers.

@@ -218,7 +218,7 @@ fn modules(names: &[u8]) -> Vec<String> {
         .collect()
 }
 
-/// Where the compiler names none, the sources must do.
+/// The ids of a file's HIP compiles. Older compilers write none, so there the sources' names stand in.
 fn hip_modules(names: &[u8]) -> Vec<String> {
     let ids = names
         .split(|byte| *byte == 0)

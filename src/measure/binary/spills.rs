@@ -128,7 +128,8 @@ pub fn count(file: &File, routines: &mut [Routine], generation: u32) -> Result<b
             }
         }
     }
-    // Kernels with spill counts stand for a whole list of the device functions that spill.
+    // A kernel's spill counts imply that every spilling device function is listed. If some are
+    // unknown, no count is given.
     for routine in routines.iter_mut().filter(|_| !is_whole) {
         (routine.figures.spill_stores, routine.figures.spill_loads) = (None, None);
     }

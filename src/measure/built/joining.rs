@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::scratch_link::Linker;
-use super::spill_cache::Memory;
+use super::spill_cache::SpillCache;
 use super::{Binaries, gcc, launches, problems, sources, unreported};
 use crate::measure::binary::Stage;
 use crate::measure::join::{self, Binary};
@@ -15,7 +15,7 @@ pub struct Joining<'a> {
     /// The targets for GCC's PTX. If there is just one, it is also that of records whose log names none.
     pub archs: &'a [String],
     pub partial: bool,
-    /// That, or it is one shard.
+    /// The run is partial, or is one shard.
     pub is_part: bool,
     /// Where the sources are that the files of a folder should be up to date with.
     pub source_root: Option<&'a Path>,
@@ -60,7 +60,10 @@ impl Binaries {
         let launched_imports = launches::add(&mut files, &around);
         let assembled = gcc::assemble(&mut files, joining.archs, joining.compilers);
 
-        let (memory, here) = (Memory::open(), std::env::current_dir().unwrap_or_default());
+        let (cache, here) = (
+            SpillCache::open(),
+            std::env::current_dir().unwrap_or_default(),
+        );
         let project = here.to_string_lossy();
         let is_relocatable = |file: &Binary| {
             file.contents
@@ -69,7 +72,7 @@ impl Binaries {
                 .any(|cubin| cubin.stage == Stage::Relocatable)
         };
         let linker = match files.iter().any(is_relocatable) {
-            true => Linker::find(joining.compilers, &memory, &project),
+            true => Linker::find(joining.compilers, &cache, &project),
             false => Linker::default(),
         };
         let context = join::Context {
@@ -78,7 +81,7 @@ impl Binaries {
             arch: joining.sole_arch(),
             toolchain: &self.toolchain,
             project: &project,
-            recall: &|hash| memory.recall(hash),
+            recall: &|hash| cache.recall(hash),
             link: &|arch, cubins| linker.link(arch, cubins),
         };
         let ran_ptxas = log.ptxas_runs() > 0;
@@ -104,7 +107,7 @@ impl Binaries {
         measurement
             .diagnostics
             .extend(problems::without_figures(&files, ran_ptxas));
-        if let Err(error) = memory.remember(&memos) {
+        if let Err(error) = cache.remember(&memos) {
             measurement
                 .diagnostics
                 .push(problems::not_remembered(&error));

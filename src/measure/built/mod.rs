@@ -173,7 +173,7 @@ impl Binaries {
         Ok(has_code)
     }
 
-    /// The same for a binary that cannot be read again, such as a pipe's.
+    /// As [`Self::add_input`], for a binary that cannot be read again, such as a pipe's.
     pub fn add_stream(&mut self, mut stream: impl Read, label: &str) -> Result<bool> {
         let mut copy = SpooledTempFile::new(SCRATCH_IN_MEMORY);
         std::io::copy(&mut stream, &mut copy).with_context(|| format!("cannot read {label}"))?;

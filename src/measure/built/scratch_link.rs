@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::spill_cache::Memory;
+use super::spill_cache::SpillCache;
 use super::tools::{self, Scratch};
 use crate::measure::binary::{Cubin, Reader};
 use crate::measure::join::Located;
@@ -21,9 +21,9 @@ pub struct Linker {
 impl Linker {
     /// That of the compiler that the build ran or was given, else the one that the project's last
     /// build had, else the one that a build would find.
-    pub fn find(compilers: &[PathBuf], memory: &Memory, project: &str) -> Self {
+    pub fn find(compilers: &[PathBuf], cache: &SpillCache, project: &str) -> Self {
         Self {
-            program: memory
+            program: cache
                 .linker(project, tools::own_nvlink(compilers))
                 .or_else(tools::usual_nvlink),
         }

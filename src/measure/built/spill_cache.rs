@@ -17,18 +17,18 @@ use crate::util::files;
 
 /// Named for the form of a memo.
 const FOLDER: &str = "figures-1";
-/// There are 256 drawers, so 32,768 cubins are remembered.
+/// A drawer is the subfolder for a hash's first byte. There are 256, so 32,768 cubins are remembered.
 const DRAWER_SIZE: usize = 128;
 /// A memo in use is marked as such this often, so that it is the last to go.
 const REFRESH: Duration = Duration::from_secs(24 * 60 * 60);
 
-pub struct Memory {
+pub struct SpillCache {
     folder: Option<PathBuf>,
 }
 
-impl Memory {
+impl SpillCache {
     pub fn open() -> Self {
-        let cache = crate::util::files::cache_dir().ok();
+        let cache = files::cache_dir().ok();
         Self {
             folder: cache.map(|cache| cache.join(FOLDER)),
         }
@@ -110,8 +110,8 @@ fn prune(drawer: &Path) -> Result<()> {
 mod tests {
     use super::*;
 
-    fn memory(folder: &Path) -> Memory {
-        Memory {
+    fn cache(folder: &Path) -> SpillCache {
+        SpillCache {
             folder: Some(folder.to_owned()),
         }
     }
@@ -119,21 +119,21 @@ mod tests {
     #[test]
     fn a_damaged_memo_is_unknown() {
         let folder = tempfile::tempdir().unwrap();
-        let memory = memory(folder.path());
-        memory.remember(&[(7, Memo::default())]).unwrap();
-        assert_eq!(memory.recall(7), Some(Memo::default()));
+        let cache = cache(folder.path());
+        cache.remember(&[(7, Memo::default())]).unwrap();
+        assert_eq!(cache.recall(7), Some(Memo::default()));
         std::fs::write(folder.path().join("00").join(file_name(7)), "{\"proj").unwrap();
-        assert_eq!(memory.recall(7), None);
+        assert_eq!(cache.recall(7), None);
     }
 
     #[test]
     fn a_full_drawer_loses_what_was_used_longest_ago() {
         let folder = tempfile::tempdir().unwrap();
-        let (memory, drawer) = (memory(folder.path()), folder.path().join("00"));
+        let (cache, drawer) = (cache(folder.path()), folder.path().join("00"));
         let memos: Vec<_> = (0..DRAWER_SIZE as u128)
             .map(|n| (n, Memo::default()))
             .collect();
-        memory.remember(&memos).unwrap();
+        cache.remember(&memos).unwrap();
         for (hash, days) in [(1, 9), (2, 5)] {
             let file = File::options()
                 .write(true)
@@ -141,22 +141,22 @@ mod tests {
             let then = SystemTime::now() - REFRESH * days;
             file.unwrap().set_modified(then).unwrap();
         }
-        memory.recall(1).unwrap();
-        memory.remember(&[(1000, Memo::default())]).unwrap();
+        cache.recall(1).unwrap();
+        cache.remember(&[(1000, Memo::default())]).unwrap();
         assert_eq!(drawer.read_dir().unwrap().count(), DRAWER_SIZE);
-        assert!(memory.recall(1).is_some() && memory.recall(2).is_none());
+        assert!(cache.recall(1).is_some() && cache.recall(2).is_none());
     }
 
     #[test]
     fn a_reader_never_sees_half_of_a_concurrent_write() {
         let folder = tempfile::tempdir().unwrap();
-        let memory = memory(folder.path());
+        let cache = cache(folder.path());
         std::thread::scope(|scope| {
             for _ in 0..4 {
                 scope.spawn(|| {
                     for _ in 0..50 {
-                        memory.remember(&[(7, Memo::default())]).unwrap();
-                        assert!(memory.recall(7).is_some());
+                        cache.remember(&[(7, Memo::default())]).unwrap();
+                        assert!(cache.recall(7).is_some());
                     }
                 });
             }

@@ -39,7 +39,7 @@ use Known::*;
 use Length::*;
 
 impl Known {
-    /// A launch's attributes can raise the limit too.
+    /// Whether it can raise the limit of dynamic shared memory, as a launch's attributes can too.
     pub fn may_opt_in(self) -> bool {
         matches!(self, OptIn | LaunchEx | OtherLaunch | EditsLaunch)
     }

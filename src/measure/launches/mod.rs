@@ -12,7 +12,7 @@
 //! - A size on the stack above an array that is indexed at run time, or above a variable whose
 //!   address is given to code that is not followed.
 //! - The sizes of a kernel that has several, if the code asks for its limits and so may pick one that fits.
-//! - Any launch of other machines, COFF, archives, `-flto` objects, the large code models and
+//! - Any launch in code for other machines, COFF, `-flto` objects, the large code models and
 //!   stripped files. One such file leaves no kernel of the build complete.
 //!
 //! # Assumptions

@@ -1,7 +1,7 @@
 //! Reads ptxas's and the device linker's reports out of a build's output.
 //!
 //! Bytes become lines (`lines`), lines become messages (`message`, `figures`), and messages
-//! become records (`records`, `interleaved`). The linker's records are joined to ptxas's last (`link`).
+//! become records (`records`, `interleaved`). Last, the linker's records are joined to ptxas's (`link`).
 
 mod build_info;
 mod commands;
@@ -271,7 +271,7 @@ impl Log {
         for row in records.rows_mut().filter(|row| row.arch.is_none()) {
             row.arch.clone_from(&arch);
         }
-        // That make gave up says nothing more, where the compiler said why.
+        // Where the compiler named the source that failed, make's own error adds nothing.
         let is_explained = failures.iter().any(|failure| failure.source.is_some());
         let failures = failures
             .into_iter()

@@ -17,7 +17,7 @@ use super::records::{Assembler, Entry, Event, Gap, Records};
 use super::remarks::Remarks;
 use crate::model::Text;
 
-/// More jobs than this are line numbers that look like jobs.
+/// With more jobs than this, the prefixes are taken for line numbers.
 const MAX_JOBS: usize = 4096;
 
 /// Words without which a line cannot be part of a record.

@@ -148,7 +148,7 @@ impl Environment {
         Ok(())
     }
 
-    /// The same for its start.
+    /// Adds a folder to the start of a list of them.
     pub fn prepend_folder(&mut self, name: &str, folder: PathBuf) -> Result<()> {
         let others = self.get(name).into_iter().flat_map(std::env::split_paths);
         let others = others.filter(|other| *other != folder);

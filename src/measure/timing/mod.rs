@@ -14,9 +14,6 @@ use super::run::process::Signals;
 use crate::model::Trace;
 use crate::util::git::REPOSITORY_VARIABLES;
 
-/// A machine with an NVIDIA GPU has one of these: its own, WSL's or a Jetson's.
-const GPU_FILES: [&str; 3] = ["/dev/nvidiactl", "/dev/dxg", "/dev/nvmap"];
-
 pub struct Stopwatch<'a> {
     /// For the shell.
     command: &'a str,
@@ -96,7 +93,7 @@ impl<'a> Stopwatch<'a> {
 
 /// Adds the likeliest cause, where it holds.
 fn without_gpu(error: anyhow::Error) -> anyhow::Error {
-    match GPU_FILES.iter().any(|file| Path::new(file).exists()) {
+    match super::toolkit::has_gpu() {
         true => error,
         false => anyhow::anyhow!("{error:#} (this machine has no NVIDIA GPU)"),
     }

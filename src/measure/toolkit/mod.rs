@@ -48,6 +48,13 @@ pub fn compiles_for(release: &Version, arch: u32) -> bool {
     (*release >= first || release.covers(&first)) && (is_in_13 || release.major() == 12)
 }
 
+/// Whether this machine has an NVIDIA GPU's device file: the usual one, WSL's or a Jetson's.
+pub(super) fn has_gpu() -> bool {
+    ["/dev/nvidiactl", "/dev/dxg", "/dev/nvmap"]
+        .iter()
+        .any(|file| Path::new(file).exists())
+}
+
 /// A folder with `bin/nvcc` in it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Toolkit {
@@ -184,7 +191,7 @@ pub fn provide(request: &str) -> Result<Toolkit> {
     let toolkit = match cached(&dir, &wanted) {
         Some(toolkit) => {
             Turn::tidy(&dir);
-            // An earlier regguard made fewer.
+            // A cached toolkit may lack some links.
             #[cfg(unix)]
             if let Err(error) = toolkit.add_links() {
                 tracing::debug!("no links added to the toolkit: {error}");
@@ -198,7 +205,7 @@ pub fn provide(request: &str) -> Result<Toolkit> {
             cached(&dir, &wanted).map_or_else(|| turn.install(&wanted), Ok)?
         }
     };
-    // Only a build that links the driver misses them.
+    // Only a build that links the driver needs the stubs, so this is no error.
     if let Some(Err(error)) = cfg!(unix).then(|| stubs::add(&toolkit.root)) {
         tracing::debug!("no stubs of the driver's libraries: {error:#}");
     }

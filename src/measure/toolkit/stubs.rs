@@ -39,7 +39,6 @@ const STUBS: [Stub; 2] = [
 /// Holds them under the names that a linked library asks for. It is apart, since a program may
 /// have `lib/stubs` in its search path and must then still load the real driver.
 const AS_DRIVER: &str = "as-driver";
-const DEVICES: [&str; 3] = ["/dev/nvidiactl", "/dev/dxg", "/dev/nvmap"];
 
 fn folder(root: &Path) -> PathBuf {
     root.join("lib/stubs")
@@ -116,7 +115,7 @@ pub fn offer(root: &Path, environment: &mut Environment) -> Result<()> {
     }
     // A link against a library that uses the driver looks for it where the loader would.
     let as_driver = folder(root).join(AS_DRIVER);
-    if as_driver.is_dir() && !DEVICES.iter().any(|device| Path::new(device).exists()) {
+    if as_driver.is_dir() && !super::has_gpu() {
         environment.append_folder("LD_LIBRARY_PATH", as_driver)?;
     }
     Ok(())
