@@ -58,7 +58,7 @@ pub fn renamed(row: u32, side: Side) -> String {
     attention(row, side.pick("flash", "fused"), side.pick("", "Lb1E"), 0)
 }
 
-/// Instances of one template with equal figures, which gain an argument. The first tenth go.
+/// Instances of one template with equal figures, which gain an argument. The tenth that sort first are removed.
 pub fn renamed_and_removed(row: u32, side: Side) -> String {
     let first = if row.is_multiple_of(10) { 1 } else { 2 };
     let symbol = format!("_Z4stepILi{first}ELi{row}E{}EvPf", side.pick("", "Lb1E"));

@@ -30,7 +30,7 @@ fn prepare(bench: &Bench, row: fn(u32, Side) -> String) -> Result<()> {
     Ok(())
 }
 
-/// Holds a command to the target. `N` in it stands for the size.
+/// Times a command at both sizes, and checks the ratio against `MAX_RATIO`. `N` in it stands for the size.
 fn scale(bench: &mut Bench, what: &str, line: &str, exit: i32) -> Result<()> {
     let verb = line.split(' ').next().unwrap_or_default();
     let case = |rows: u32| {
@@ -47,7 +47,7 @@ fn scale(bench: &mut Bench, what: &str, line: &str, exit: i32) -> Result<()> {
     Ok(())
 }
 
-/// That the last and larger run did its work.
+/// Checks that the last run, which is the larger, printed `count` lines with this text.
 fn expect(bench: &Bench, text: &str, count: u32) -> Result<()> {
     let found = bench.lines_with(text)?;
     ensure!(

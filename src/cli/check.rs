@@ -85,7 +85,8 @@ impl Args {
 pub fn run(args: &Args) -> Result<u8> {
     let workspace = Workspace::find()?;
     let policy = workspace.policy(args.standard.policy.as_deref())?;
-    // A bad baseline should not cost a build, so it is read first. Only a saved measurement can name another.
+    // A bad baseline should not cost a build, so it is read first. It is read again if a saved measurement among the
+    // inputs names another variant.
     let expected = args.standard.baseline_path(
         &workspace,
         args.coverage.variant.as_deref().unwrap_or(DEFAULT_VARIANT),
@@ -133,7 +134,7 @@ pub fn run(args: &Args) -> Result<u8> {
     let mut report = against(baseline.as_ref().or(base.as_ref()));
     if let Some((baseline, base)) = baseline.as_ref().zip(base.as_ref()) {
         let change = against(Some(base));
-        // What cannot be compared with the base commit is excused by nothing.
+        // Findings count as inherited only if the comparison with the base commit can be trusted.
         if change.verdict <= Verdict::Fail {
             let earlier = judge(Some(baseline), base, &policy, &measured.scope);
             inherited::combine(&mut report, change, &earlier);
@@ -215,7 +216,7 @@ pub fn read_baseline(workspace: &Workspace, path: &Path) -> Result<Option<Measur
         .transpose()
 }
 
-/// Those with a baseline beside the default one, but for the baseline at `own`.
+/// The variants that have a baseline in `.regguard`, except the one whose baseline is `own`.
 fn other_variants(workspace: &Workspace, own: &Path) -> Vec<Variant> {
     let variant = |name: String| {
         let path = Some(workspace.baseline_path(&name))
@@ -232,7 +233,7 @@ fn other_variants(workspace: &Workspace, own: &Path) -> Vec<Variant> {
         .collect()
 }
 
-/// A saved measurement will do too.
+/// Parses a baseline, or a saved JSON measurement that is used as one.
 pub fn parse_baseline(text: &str, label: &str) -> Result<Measurement> {
     if !saved::looks_like(text) || !text.contains("\"diagnostics\"") {
         return baseline::parse(text, label);

@@ -86,8 +86,8 @@ pub fn run(args: &Args) -> Result<u8> {
     Ok(0)
 }
 
-/// Those of this branch that wrote the file, newest first, each with git's name for that version. A merged
-/// branch counts as its merge, so that each version follows from the one before.
+/// The commits of this branch that changed the file, newest first, each with its `COMMIT:PATH`. A merged branch counts
+/// as its merge, so that each version follows from the one before.
 fn commits(git: &Git, path: &str) -> Result<Vec<(Revision, String)>> {
     let options = "log --no-show-signature --first-parent --diff-merges=first-parent --follow --diff-filter=d --name-status -z --format=%x00%x00%H%x00%cI%x00%s --";
     let pathspec = format!(":(literal){path}");
@@ -115,7 +115,7 @@ fn commits(git: &Git, path: &str) -> Result<Vec<(Revision, String)>> {
             ..Revision::default()
         };
         commits.push((revision, format!("{commit}:{file}")));
-        // What git takes it to be a copy of is another variant's baseline.
+        // Stop at a copy: its source is another variant's baseline.
         if status.starts_with('C') {
             break;
         }

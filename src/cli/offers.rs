@@ -111,7 +111,7 @@ pub fn blame(
         toolkit(&change.before)?,
         given.clone().or_else(|| toolkit(&change.after))?,
     );
-    // Of CUDA 13, nvcc's version tells only the series, whose newest release is then taken.
+    // From CUDA 13 on, nvcc's version tells only the series, such as 13.4. Within one there is nothing to compare.
     (!old.version.covers(&new.version)).then_some(())?;
     let has_moved = |finding: &&Finding| {
         finding
@@ -141,7 +141,7 @@ pub fn blame(
     if !is_direct {
         let (finding, file) = moved
             .find_map(|finding| Some((finding, source_of(finding, &measured.measurement)?)))?;
-        // A workflow's paths are not its reader's.
+        // In a workflow, the compile's paths are the runner's, so offer the file's name instead.
         let seen = compile_of(finding, &workspace.root.join(file), &measured.compiles)
             .filter(|_| !actions::is_running());
         if let Some(compile) = seen {

@@ -22,7 +22,7 @@ const BUILD_FILES: [&str; 3] = ["CMakeCache.txt", "build.ninja", "Makefile"];
 pub struct Scratch<'a> {
     /// What is built there, for messages.
     what: &'a str,
-    /// The user's, with links resolved.
+    /// The root of the user's tree, with links resolved.
     pub root: PathBuf,
     /// The working directory, from the root.
     pub folder: PathBuf,
@@ -33,14 +33,14 @@ pub struct Built {
     pub folder: Folder,
 }
 
-/// It is deleted when this is dropped.
+/// A scratch build's folder, which is deleted when this is dropped.
 pub struct Folder {
     /// It holds the tree, and whatever the build wrote beside that.
     pub top: PathBuf,
     /// Where the build was started.
     pub working: PathBuf,
     _kept: TempDir,
-    /// Dropped after it, so that a signal leaves nothing behind.
+    /// Dropped after `_kept`, so that a caught signal ends the process only once the folder is deleted.
     _signals: Signals,
 }
 
@@ -63,7 +63,7 @@ impl<'a> Scratch<'a> {
         Ok(scratch)
     }
 
-    /// A toolkit in an ignored folder is no code of the project.
+    /// Refuses an absolute path to the user's root or to what git tracks there. A toolkit in an ignored folder is fine.
     fn refuse_own(&self, path: &Path) -> Result<()> {
         let real = path
             .canonicalize()

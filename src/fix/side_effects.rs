@@ -28,7 +28,7 @@ pub struct Harm {
     pub words: String,
     /// Its bytes of spill stores, where spills are all that it costs.
     pub spills: Option<u32>,
-    /// The policy does not allow those.
+    /// The spills exceed a budget of the policy.
     pub is_over_budget: bool,
 }
 
@@ -132,7 +132,8 @@ impl Touched {
         (!loosens || !excused).then(|| format!("loses occupancy ({message})"))
     }
 
-    /// Of the figures that spills raise, or of the others.
+    /// A budget that the trial exceeds with a figure that it raised. `of_spills` selects the figures that spills raise,
+    /// or else all the others.
     fn over_budget(&self, of_spills: bool) -> Option<String> {
         let mut metrics = Metric::costs().filter(|metric| {
             (metric.applies_to(Kind::DeviceFunction) || *metric == Metric::SpilledRegisters)

@@ -134,7 +134,7 @@ where
     }
 }
 
-/// The innermost error; octocrab's own add only a backtrace.
+/// The innermost error. octocrab's wrappers add only a backtrace.
 pub fn cause(error: &(dyn std::error::Error + 'static)) -> anyhow::Error {
     match error.source() {
         Some(source) => cause(source),

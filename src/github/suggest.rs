@@ -12,7 +12,7 @@ use crate::report::markup::{block, code, prose};
 use crate::report::sentence::Sentence;
 use crate::util::digest::digest;
 
-/// More would bury the review.
+/// The most suggestions in one review. More would bury it.
 const MOST: usize = 10;
 const LONGEST_EDIT: usize = 10_000;
 

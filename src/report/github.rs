@@ -15,7 +15,7 @@ use crate::util::words::counted;
 pub(super) const RENDERER: Renderer = Renderer {
     report: |all, out| out.write_all(report(all).as_bytes()),
     listing: None,
-    // Its commands are meant, and what they quote is defused already.
+    // The runner is meant to act on this output, and the text that it quotes is escaped already.
     defuse: |commands| commands.into(),
 };
 

@@ -24,7 +24,7 @@ pub fn of(report: &Report) -> Vec<TemplateGroup<'_>> {
         .iter()
         .filter(|finding| !is_summarised(finding))
     {
-        // A launcher's kernels have nothing in common.
+        // Kernels of a generic launcher, such as Kokkos's, are grouped by the user's code and not by its template.
         let template = match names::headline(&finding.name) {
             Cow::Borrowed(name) => names::template(name),
             own => own,
@@ -48,7 +48,7 @@ fn is_summarised(finding: &Finding) -> bool {
     finding.is_only_counted() || (finding.rule == Rule::Toolchain && finding.level == Level::Notice)
 }
 
-/// Fewer findings are taken in at a glance.
+/// A report with fewer findings needs no overview.
 const MANY_FINDINGS: usize = 12;
 
 /// For a long report: how many kernels each rule found at each level, worst first.

@@ -43,8 +43,8 @@ impl FromStr for SortKey {
 }
 
 impl Listing<'_> {
-    /// The standing is in the largest of its launches, if all of them are known. There is no outlook
-    /// for a device function, nor on an unknown GPU.
+    /// The row's standing, at its largest launch if all its launches are known, and its outlook: the least occupancy
+    /// and headroom over them. There is no outlook for a device function, nor on an unknown GPU.
     pub(super) fn assess(&self, row: &Function) -> (Standing, Option<Outlook>) {
         let (arch, settings) = (
             row.arch.as_deref().and_then(target::find),

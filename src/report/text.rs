@@ -106,7 +106,7 @@ pub fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "{style}{}{style:#}", verdict_line(report))
 }
 
-/// Whether a terminal is better served by less than all of it.
+/// Whether the report has lists that are cut short on a terminal.
 pub fn is_long(report: &Report) -> bool {
     let is_long = |group: &TemplateGroup| group.findings.len() > shown_of(group);
     groups::of(report).iter().any(is_long)

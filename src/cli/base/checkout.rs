@@ -38,7 +38,7 @@ pub fn make(root: &Path, commit: &str, tree: &Path) -> Result<()> {
     let path_of =
         |name: &str| anyhow::Ok(root.join(own.ask(&["rev-parse", "--git-path", name])?));
     fs_err::create_dir_all(tree)?;
-    // A hook that runs regguard has these set for the user's repository.
+    // In a git hook, `GIT_DIR` and the like point at the user's repository.
     let git = Git::at(tree).without_repository_variables();
     git.ask(&[
         "init",
@@ -71,7 +71,7 @@ pub fn make(root: &Path, commit: &str, tree: &Path) -> Result<()> {
         "this clone is partial, and lacks that commit's {}. Fetch them, as with `git archive {commit} > /dev/null`",
         some_of(Vec::from_iter(lost.lines()).iter(), 3)
     );
-    // A build may name its version by them.
+    // Copy the tags, since a build may take its version from `git describe`.
     let tags = own.run(
         &[
             "for-each-ref",
@@ -92,7 +92,7 @@ pub fn make(root: &Path, commit: &str, tree: &Path) -> Result<()> {
             .filter(|folder| folder.join(".git").exists()),
     );
     for (commit, path) in submodules(&git)? {
-        // It may have moved since.
+        // The submodule may have another path in the user's tree. Then look for one that has its commit.
         let has_commit = |folder: &&PathBuf| {
             Git::at(folder)
                 .without_repository_variables()

@@ -20,7 +20,7 @@ use crate::util::git::Git;
 use crate::util::words::some_of;
 use crate::util::{console, files};
 
-/// The starts of variables that differ between shells and jobs, and change no build.
+/// Prefixes of the environment variables that differ between shells and jobs, and are left out of the cache key.
 const IDLE_VARIABLES: &str = "PWD OLDPWD _ SHLVL TERM COLOR LINES COLUMNS WINDOWID TMUX SSH_ XDG_ DBUS_ VSCODE_ \
     GIT_ GITHUB_ RUNNER_ ACTIONS_ REGGUARD_INPUT_";
 
@@ -89,7 +89,8 @@ impl<'a> Base<'a> {
             policy,
             Purpose::Replace,
         );
-        // A first kernel has nothing before it, where the build compiled something or had nothing to compile.
+        // The change may add the project's first kernel. So a base with no kernels is fine if its build compiled
+        // something, or if it has none of the sources that are compiled now.
         let is_in_commit = |source: &Text| {
             Git::at(&self.scratch.root)
                 .ask(&["cat-file", "-e", &format!("{}:{source}", self.commit)])
@@ -115,7 +116,7 @@ impl<'a> Base<'a> {
                 },
                 &mut json,
             )?;
-            // Without it, the next run only has to build again.
+            // A failure to cache only costs the next run a build.
             let _ = path.parent().map(std::fs::create_dir_all);
             let _ = files::write_own(&path, &json, 0o600);
         }

@@ -23,7 +23,7 @@ pub fn each_copy(kernels: Vec<Function>) -> Vec<Function> {
     kernels.into_iter().flat_map(copies).collect()
 }
 
-/// Pairs as the gate does.
+/// Finds each of `old` in `other`, with the pairing that `check` uses.
 pub fn align(old: &[Function], other: &[Function]) -> Aligned {
     let mut aligned = vec![None; old.len()];
     for pair in pairing::groups(old, other, false)
@@ -87,7 +87,7 @@ pub struct FirstMove {
 pub struct Blamed {
     pub name: Text,
     pub arch: Option<Text>,
-    /// Among the old toolkit's kernels.
+    /// Its index among the old toolkit's kernels.
     #[serde(skip)]
     pub place: usize,
     pub before: Figures,

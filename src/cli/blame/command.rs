@@ -125,7 +125,8 @@ fn listed(build: &[OsString]) -> impl Iterator<Item = Line> {
         .flatten()
 }
 
-/// What make would run if the file had changed. It tells no sub-make of that, so each folder on the way is asked.
+/// What make would run if the file had changed. `-W` does not reach sub-makes, so make is also run in each folder on
+/// the way to the file.
 fn from_make(file: &Path, here: &Path) -> Vec<Line> {
     let below = file
         .ancestors()

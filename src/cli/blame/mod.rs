@@ -57,7 +57,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<u8> {
     args.output.ensure_text_or_json("blame")?;
-    // What can be refused should not cost an installation.
+    // Look for the command first, so that a usage error comes before any toolkit is installed.
     let known = command::find(args.file.as_deref(), &args.command)?;
     let toolkits = [find(&args.old)?, find(&args.new)?];
     let recipe = match known {
@@ -112,7 +112,7 @@ fn find(name: &str) -> Result<Toolkit> {
 
 fn measure(log: Log) -> Measurement {
     let mut measurement = log.into_measurement(None);
-    // Two lower bounds of one compile can be compared.
+    // Unlinked `-rdc` code gives only lower bounds, but here both sides are unlinked, so they can be compared.
     for unlinked in measurement
         .diagnostics
         .iter_mut()

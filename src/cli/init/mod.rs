@@ -139,7 +139,7 @@ fn choose_toolkit(
     };
     cuda.version = toolkit::exact(&cuda.version).unwrap_or(cuda.version);
     cuda.libraries.extend(&survey.libraries.libraries);
-    // PyTorch's headers include theirs.
+    // PyTorch's headers include those of these libraries.
     cuda.libraries.extend(
         ["cublas", "cusolver", "cusparse"]
             .into_iter()

@@ -100,7 +100,8 @@ impl Setup {
         (self.recipe.compiler == Compiler::Gcc).then(|| options.join(" "))
     }
 
-    /// A fixed image, since a new glibc or GCC can be one that the toolkit refuses. Before 12.4 that is GCC 13.
+    /// A fixed image, since the toolkit may refuse a newer glibc or GCC. CUDA before 12.4 refuses Ubuntu 24.04's GCC
+    /// 13.
     fn runner(&self) -> &'static str {
         match self
             .cuda

@@ -20,9 +20,9 @@ use crate::model::{
 };
 use crate::util::console;
 
-/// Fewer would not show the noise.
+/// Timed runs of each build. Fewer would not show the noise.
 const ROUNDS: usize = 5;
-/// Each costs a whole build.
+/// The most fixes that are timed, since each costs a whole build.
 const MOST_FIXES: usize = 4;
 
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -135,7 +135,7 @@ impl<'a> Timer<'a> {
         }
     }
 
-    /// The build was `started` then.
+    /// Builds and times the fixes, each in a scratch copy. `started` is when the user's build began.
     pub fn judge_fixes(
         &self,
         report: &mut Report,
@@ -243,7 +243,7 @@ pub fn untimed(report: &mut Report, error: &anyhow::Error) {
     report.diagnostics.push(Code::Untimed.says(message));
 }
 
-/// What is worth timing, the recommended first. Each has the place of its findings, and of its fix in each.
+/// The changes worth timing, the recommended first. Each has the (finding, fix) indices of the fixes that make it.
 fn changes(
     report: &Report,
     has_run: impl Fn(&Finding) -> bool,

@@ -72,7 +72,7 @@ impl Limiter {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Candidate {
     pub kind: FixKind,
-    /// As a [`Fix`] has it.
+    /// The same as [`Fix::value`].
     pub value: u32,
 }
 
@@ -91,7 +91,7 @@ pub struct Offer<'a> {
 }
 
 impl<'a> Offer<'a> {
-    /// The narrowest comes first.
+    /// The fixes for one of the goal's register counts. The one that affects the fewest kernels comes first.
     pub fn candidates(&self, goal: Goal, attempt: usize, finding: &Finding) -> Vec<Candidate> {
         if pin(finding) == Pin::Waves {
             return waves::candidates(goal, attempt, finding, self.site, self.may_be_cuda);
@@ -122,7 +122,7 @@ impl<'a> Offer<'a> {
                 Vec::from_iter(blocks.map(|value| Candidate { kind, value }))
             }
             Limiter::LaunchBounds(None) | Limiter::Attribute => Vec::new(),
-            // A count that did not fall is no sign of a cap.
+            // No limit was seen, and the register count did not fall, so there is nothing to loosen.
             Limiter::Unknown | Limiter::Nothing
                 if goal.loosens() && fallen_from(finding).is_none() =>
             {

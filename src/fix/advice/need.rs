@@ -59,7 +59,7 @@ pub fn of(findings: &mut [Finding], gate: &Gate) -> Vec<Need> {
     let goals: Vec<(usize, Result<Goal, &str>)> = (findings.iter().enumerate())
         .filter_map(|(at, finding)| Some((at, goal(finding, gate)?)))
         .collect();
-    // A kernel's findings share one pin, and get none while it needs more registers.
+    // A kernel's findings share one register limit, the lowest. It gets none if one of them needs more registers.
     let kernel = |finding: &Finding| {
         let figures = finding.after.map(|after| after.figures);
         (finding.name.clone(), finding.arch.clone(), figures)
@@ -77,7 +77,8 @@ pub fn of(findings: &mut [Finding], gate: &Gate) -> Vec<Need> {
     let mut needs = Vec::new();
     for (finding, goal) in goals {
         let shared = goal.and_then(|goal| match (goal, &findings[finding]) {
-            // A launch is worth any spills, and failing the old occupancy, any occupancy.
+            // A kernel that does not launch gets a limit even if it spills. First try to restore its old occupancy,
+            // then the most registers with which it launches at all.
             (Goal::Tighten(own, _), finding) if finding.rule == Rule::Launch => {
                 let pin = pins[&kernel(finding)].unwrap_or(own);
                 Ok(Goal::Tighten(
@@ -210,7 +211,8 @@ pub fn largest_block(standing: &Standing) -> Option<u32> {
     standing.block_size.max(standing.figures.launch_bound)
 }
 
-/// The top of the old step where the count fell, else the rest of this step; then the next step.
+/// The register counts to allow a kernel that spills. First the top of its old occupancy step if its count fell, else
+/// of the step that holds one more register; then the top of the step after that.
 fn loosened(arch: Option<&'static dyn Target>, old: Option<u32>, after: &Standing) -> Goal {
     const UNKNOWN_STEP: u32 = 8;
     let most = arch.map_or(MOST_REGISTERS, |arch| most_for(arch, largest_block(after)));

@@ -7,7 +7,7 @@ use crate::target::names;
 
 const FEWER_VALUES: &str = "keep fewer values live in the loop, for example by splitting it";
 
-/// A block of at most this many threads leaves each every register.
+/// In a block of at most this many threads, each thread can have all 255 registers.
 const UNLIMITED_THREADS: u32 = 256;
 
 /// For a device function that spills. `None` where a cap or launch bounds may be the cause.
@@ -21,7 +21,7 @@ pub fn of_function(finding: &Finding) -> Option<&'static str> {
     )
 }
 
-/// `None` where a pin can be offered.
+/// `None` where the compiler has a register limit that can be offered as a fix.
 pub fn advice(finding: &Finding, goal: Goal) -> Option<String> {
     let producer = finding.producer.as_deref()?;
     let bound = finding.after?.figures.launch_bound;

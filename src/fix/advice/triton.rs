@@ -1,5 +1,5 @@
-//! Advice for Triton's kernels, whose pin is an option of the compile. It is never tried, since only
-//! the user's program can repeat that compile.
+//! Advice for Triton's kernels, whose register limit is the compile option `maxnreg`. It is never tried, since only the
+//! user's program can repeat that compile.
 
 use super::candidate;
 use super::need::Goal;
@@ -11,7 +11,7 @@ const UNTRIED: &str = "Not tried: regguard does not compile Triton's kernels aga
     configuration's `triton.Config`, or at the launch, and check again: ptxas may refuse it, or \
     spill, which can cost more than it gains.";
 
-/// Gives the finding its pin or its advice. Returns whether the kernel is Triton's.
+/// Gives the finding a `maxnreg` fix or advice. Returns whether the kernel is Triton's.
 pub fn suggest(finding: &mut Finding, goal: Goal) -> bool {
     let origin = finding.launch.as_ref().map(|launch| launch.origin);
     if origin != Some(BlockOrigin::Triton) && !names::is_specialisation(&finding.name) {

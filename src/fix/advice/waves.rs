@@ -27,7 +27,8 @@ fn smaller_block(finding: &Finding) -> Option<u32> {
         .filter(|&size| Some(size) < after.figures.launch_bound)
 }
 
-/// `may_be_cuda` says that nvcc may read the same source, and so a second launch bound as blocks.
+/// `may_be_cuda` says that nvcc may compile the same source. It reads the second argument of `__launch_bounds__` as
+/// blocks per SM, where AMD's compiler reads waves per SIMD.
 pub fn candidates(
     goal: Goal,
     attempt: usize,

@@ -62,8 +62,8 @@ impl<'a> Attribute<'a> {
         written.parse::<u32>().is_err().then(|| one_line(written))
     }
 
-    /// Whether the instantiations that meet no condition stay as they are. `__maxnreg__` has no
-    /// value that means none, and ptxas takes even 255 for a target.
+    /// Whether the instantiations that meet no condition stay as they are. A new `__maxnreg__` affects them all: no
+    /// value means "no limit", and even 255 changes how ptxas allocates registers.
     pub fn spares_others(self) -> bool {
         self.kind.tightens_upwards() || self.written().is_some()
     }

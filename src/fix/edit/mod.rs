@@ -11,7 +11,7 @@ pub use narrowing::Narrowing;
 use crate::model::SourceEdit;
 use crate::util::diff;
 
-/// `new` gets the file's line ends.
+/// Replaces `bytes` with `new`, as an edit of whole lines with the file's line ends. `None` if they are not UTF-8.
 fn replace(path: &str, text: &[u8], bytes: Range<usize>, new: &str) -> Option<SourceEdit> {
     let (before, after) = (text.get(..bytes.start)?, text.get(bytes.end..)?);
     let start = memchr::memrchr(b'\n', before).map_or(0, |at| at + 1);

@@ -12,7 +12,7 @@ use crate::target::names;
 static INTEGER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^(\(.+\))?(-?[0-9]+)[uUlL]*$").expect("a valid pattern"));
 
-/// A type is told by its size, since its name may not be declared where the template is.
+/// Conditions test a type by its `sizeof`, since its name may not be declared where the template is.
 const SIZES: [(u32, &str); 5] = [
     (1, "bool,char,signed char,unsigned char"),
     (2, "short,unsigned short,__half,__nv_bfloat16"),

@@ -57,7 +57,7 @@ impl Objects {
     }
 }
 
-/// `first`, then all that they lead to.
+/// The units in `first`, then all that can be reached from them.
 fn closure(mut first: Vec<usize>, edges: &Edges) -> Vec<usize> {
     let mut seen: HashSet<usize> = first.iter().copied().collect();
     let mut at = 0;
@@ -211,7 +211,7 @@ fn of_one_program<'a>(
     Ok(taken)
 }
 
-/// A link moves no spill, and ptxas has counted them in every version.
+/// Copies the spill counts from ptxas's reports. A link does not change them, and every version of ptxas prints them.
 fn add_reports(linked: &mut Measurement, compiled: &[Arc<Compiled>]) {
     let reported = compiled.iter().flat_map(|one| &one.rows.kernels);
     let reported: HashMap<_, &Function> = reported

@@ -1,4 +1,4 @@
-//! Threads for work that mostly waits for compilers. rayon's must not wait for each other.
+//! Threads for work that mostly waits for compilers. Tasks here block on each other, which could deadlock rayon's pool.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
@@ -14,8 +14,8 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Calls `step` on the item whose turn is the lowest, until none has a turn. It returns the
-/// item's next one.
+/// A priority queue for several threads: calls `step` on the item with the lowest turn, until none is left. `step`
+/// returns the item's next turn, or `None` when it is done.
 pub fn work_through<T: Send, Turn: Ord + Send>(
     items: &mut [T],
     first: impl Fn(&T) -> Turn,
@@ -40,7 +40,7 @@ pub fn work_through<T: Send, Turn: Ord + Send>(
     });
 }
 
-/// The results are in the order of the items.
+/// A parallel map. The results are in the order of the items.
 pub fn side_by_side<'a, T: Sync, R: Send>(
     items: &'a [T],
     work: impl Fn(&'a T) -> R + Sync,
@@ -60,7 +60,7 @@ pub fn side_by_side<'a, T: Sync, R: Send>(
         .collect()
 }
 
-/// Lets only as many threads work as there are [`workers`].
+/// A semaphore that lets [`workers`] threads work at a time.
 #[derive(Default)]
 pub struct Seats {
     taken: Mutex<usize>,

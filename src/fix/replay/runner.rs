@@ -22,7 +22,7 @@ pub struct Runner<'a> {
     pub units: &'a Units<'a>,
     budget: Duration,
     started: Instant,
-    /// Controls also record where each instruction is from.
+    /// Controls are compiled with a line table, to find the lines that spill.
     with_lines: bool,
     seats: Seats,
     compiled: Memo<Job, Outcome>,
@@ -82,7 +82,7 @@ impl<'a> Runner<'a> {
             .ok_or_else(|| self.out_of_time())
     }
 
-    /// The error says that there is none.
+    /// What is left of the budget, or the message for when it has run out.
     pub fn time_left(&self) -> Result<Duration, String> {
         let left = self.budget.checked_sub(self.started.elapsed());
         left.filter(|_| self.signals.caught().is_none())

@@ -18,7 +18,7 @@ use crate::util::files::from_root;
 /// What a trial does to a compile.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Tweak {
-    /// The control.
+    /// No change. This compile is the control with which trials are compared.
     Nothing,
     Cap(u32),
     Edit(SourceEdit),
@@ -26,7 +26,7 @@ pub enum Tweak {
 
 pub struct Unit<'a> {
     pub compile: &'a Compile,
-    /// This run saw the command. Any other is from a list of the build's.
+    /// This run saw the command. Otherwise it comes from `compile_commands.json`.
     pub is_built: bool,
     pub arguments: Arguments,
     pub source: PathBuf,
@@ -39,7 +39,7 @@ pub struct Unit<'a> {
 
 pub const OUTPUT: &str = "trial.out";
 
-/// A file keeps its own name: it includes from where its link is, not from where that leads.
+/// Resolves links, except a file's own: its includes are searched for beside the link, not beside its target.
 fn resolve(path: &Path) -> Option<PathBuf> {
     if !path.is_file() {
         return path.canonicalize().ok();

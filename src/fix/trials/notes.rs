@@ -124,7 +124,7 @@ impl<'a> Notes<'a> {
         ))
     }
 
-    /// Why a pin that spills is worth taking.
+    /// Why a limit that causes spills is worth taking.
     pub fn trade_off(&self, case: &Case, slot: usize) -> String {
         const LATER: &str = "The gate reports the spills until the baseline is updated.";
         let spills_itself = self.trial.own(case).any(|one| one.harm.is_some());

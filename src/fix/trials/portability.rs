@@ -11,7 +11,8 @@ use crate::target;
 use crate::target::compilers::Family;
 use crate::target::file_type::FileType;
 
-/// In the order of the questions below.
+/// Signs of, in order: a C++ compiler other than a recent nvcc, HIP, a one-argument `__launch_bounds__` macro, and
+/// CUDA.
 const SIGNS: [&str; 4] = [
     r"(?-u)(define\s+|-D)__global__|-x\s*c\+\+|__CUDACC|__NVCC__|__CUDA__|\bCUDA(RT)?_VERSION\b",
     r"(?-u)__HIP|\bhip(cc|ify)|hip_runtime",
@@ -103,7 +104,7 @@ pub fn knows_maxnreg(compiler: &Compiler) -> bool {
     Family::of(compiler) == Some(Family::Nvcc) && compiler.release() >= vec![12, 4]
 }
 
-/// What CMake writes to find out about the compiler names every one of them.
+/// Whether to search this file for signs. `CMakeFiles` is skipped: CMake's probes there mention every compiler.
 fn may_tell(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let is_build_file = BUILD_FILES.split(' ').any(|end| name.ends_with(end));

@@ -44,7 +44,7 @@ impl<'a> Search<'a> {
                 rule: case.finding.rule,
                 wishes: case.values(kind).collect(),
             });
-            // The boldest value is the likeliest to serve the others too.
+            // Try the most extreme value first: it is the likeliest to fix the slot's other findings too.
             let is_descending = case.need.goal.loosens() != kind.tightens_upwards();
             let order = |value: u32| {
                 if is_descending {
@@ -76,7 +76,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Every error's most promising fix gets one trial before any gets a second.
+    /// Its priority, lowest first. Every error's most promising fix gets one trial before any gets a second.
     pub fn turn(&self) -> (Level, bool, bool) {
         (
             self.cases[0].finding.level,
@@ -172,7 +172,8 @@ impl<'a> Search<'a> {
         })
     }
 
-    /// The findings' own files, those with most to tell first, and those that share a flag with them.
+    /// The units that the trial must still visit: the findings' own files, those with no result yet first, and those
+    /// that share a flag with them.
     fn sure_units(&self, trial: &Trial) -> Vec<usize> {
         let mut cases = Vec::from_iter(self.cases_of(trial));
         cases.sort_by_key(|(is_known, case)| (*is_known, case.need.finding));

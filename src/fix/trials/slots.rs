@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use crate::model::Rule;
 
-/// A pin that spills no more than this has timed as well as one that does not.
+/// In bytes of spill stores. In timings, limits that spill no more than this ran as fast as those that do not spill.
 pub const SMALL_SPILL: u32 = 16;
 
 /// What a value costs, the least first.
@@ -100,7 +100,7 @@ impl Slot {
         self.tried.iter().find(|tried| tried.value == value)
     }
 
-    /// A value that a member wishes for, and that no value has mended at no cost.
+    /// The next untried value that is wished for by a member which no free value has mended yet.
     fn untried(&self) -> Option<u32> {
         let is_open = |member: &&Member| {
             !self

@@ -70,7 +70,7 @@ pub fn conclude(
     concluded.collect()
 }
 
-/// The narrowest first.
+/// Lower for the kinds of fix that affect less.
 fn preference(kind: FixKind) -> u8 {
     match kind {
         FixKind::Maxnreg | FixKind::LaunchBounds | FixKind::WavesPerEu => 0,
@@ -369,8 +369,8 @@ fn settle(
     callees: Option<String>,
     can_accept: bool,
 ) {
-    // Its file shows which of several namesakes it is.
-    // A launcher's kernel is shown at the user's code, though its fix edits the launcher.
+    // The compiled file tells which of several definitions of one name is the kernel's. A launcher's kernel stays at
+    // the user's code, though its fix edits the launcher.
     if UserCode::of(&finding.name).is_none() {
         finding.location = source::location(finding, &case.sites).or(finding.location.take());
     }

@@ -1,4 +1,4 @@
-//! Which runs of a commit speak for it.
+//! Chooses the workflow runs from which a commit's report is made.
 //!
 //! One commit can have many: a run for each pull request of its branch, for each workflow, and
 //! again after a cancellation. The bot reads them as they stand, whichever of them woke it, so the
@@ -219,7 +219,8 @@ impl<'a> Runs<'a> {
         Ok((is_wanted && self.is_known(workflow, subject)?).then_some((run, uploads)))
     }
 
-    /// The trigger goes by a workflow's name, which a new file in the pull request can take.
+    /// Whether the workflow's file is on the base or the default branch. `workflow_run` matches by name, which a new
+    /// workflow in the pull request can take.
     fn is_known(&self, workflow: &str, subject: &Subject) -> Result<bool> {
         let has = |branch| self.bot.repository.has(workflow, branch);
         Ok(has(subject.branch)? || has(self.bot.default_branch)?)

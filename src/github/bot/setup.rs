@@ -58,8 +58,8 @@ impl Setup {
         })
     }
 
-    /// Whether the gate's `.regguard` in `home` is another project's. Where the branch has none for
-    /// this step, it is one that lies beside the step's folder.
+    /// Whether the gate's `.regguard` in `home` is another project's. If the branch has none for this step yet, that is
+    /// so when `home` is neither above nor below the step's folder.
     pub fn is_apart_from(&self, home: &str) -> bool {
         match self.exists {
             true => home != self.home,

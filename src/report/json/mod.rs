@@ -24,7 +24,7 @@ pub fn write(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out)
 }
 
-/// Escapes the active characters that JSON allows in a string. Each write must be whole characters.
+/// Escapes the control characters ([`is_active`]) that JSON allows in a string. Each write must be whole characters.
 struct Escaping<'a>(&'a mut dyn Write);
 
 impl Write for Escaping<'_> {
@@ -105,7 +105,8 @@ pub fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     write(&v1::Report::from(report.clone()), out)
 }
 
-/// JSON keeps its value, and none of its lines starts with a colon.
+/// Keeps GitHub's runner from reading `##[` as a command, by an escape that leaves the JSON's value as it is. No line
+/// of JSON starts with `::`, the other form of command.
 pub(super) fn defuse(text: &str) -> Cow<'_, str> {
     match actions::defuse(text) {
         Cow::Owned(_) => text.replace('#', r"\u0023").into(),

@@ -197,7 +197,7 @@ impl BuildGuess {
         if own.insists_on_native || mentions(whole, FIND_CUDA_SIGN) {
             self.append_archs(archs, false);
         }
-        // Below a file that has CUDA on already, a switch is some dependency's.
+        // If the top file enables CUDA already, a CUDA option further down belongs to some dependency.
         let below =
             || settings::switch(System::CMake, whole).filter(|_| !mentions(top, ENABLES_CUDA));
         flags.extend(settings::switch(System::CMake, top).or_else(below));
@@ -245,7 +245,7 @@ impl BuildGuess {
 
     fn python(&mut self, system: System, dir: &str, text: &str, archs: &[&str]) {
         if text.contains("torch") {
-            // With no GPU to ask, PyTorch must be told the architectures, and many extensions that there is CUDA.
+            // With no GPU to ask, PyTorch must be told the architectures, and many extensions need `FORCE_CUDA`.
             let dotted = |arch: &&str| {
                 let (major, minor) = arch.split_at(
                     arch.trim_end_matches(char::is_alphabetic)
