@@ -100,7 +100,8 @@ impl Entry {
             })
     }
 
-    /// For one with no report and no output to read: whether its code is in what the build made of that.
+    /// For a compile with no report and no readable output: whether its code is in another file that the build wrote,
+    /// such as the linked program.
     fn is_in_other_file(
         &self,
         all: &[&Self],

@@ -30,7 +30,7 @@ impl InputKind {
     }
 }
 
-/// Why an input that was read as a log is none, where its first bytes show that.
+/// Explains why an input is not a log, where its first bytes show that.
 pub fn not_a_log(head: &[u8], label: &str) -> Option<Diagnostic> {
     const PACKED: [(&[u8], &str); 5] = [
         (b"\xfd7zXZ\0", "xz"),

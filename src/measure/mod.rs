@@ -55,7 +55,7 @@ pub struct Request<'a> {
     pub source_root: Option<&'a Path>,
     /// Nothing will read the list of sources, which costs a walk of the tree.
     pub skips_sources: bool,
-    /// A compile of one of its kernels is no probe.
+    /// Tells a generated source from a probe: a source that names one of its kernels is not a probe.
     pub baseline: Option<&'a Measurement>,
 }
 

@@ -10,7 +10,7 @@ use crate::model::{
 
 pub const MAX_MEASUREMENT_BYTES: usize = 1 << 30;
 
-/// A measurement, with what it says it is a measurement of.
+/// A measurement, with its variant and the part of the build that it covers.
 #[derive(Debug)]
 pub struct Saved {
     pub variant: String,

@@ -25,7 +25,8 @@ const HELPERS: [&str; 2] = ["amdgcn.device.init", "amdgcn.device.fini"];
 
 #[derive(Deserialize)]
 struct Note {
-    /// Such as `amdgcn-amd-amdhsa--gfx90a:xnack+` or `amdgpu9.42-amd-amdhsa-unknown-gfx942`. Before version 4 there is none.
+    /// Such as `amdgcn-amd-amdhsa--gfx90a:xnack+` or `amdgpu9.42-amd-amdhsa-unknown-gfx942`. Code objects before
+    /// version 4 have none.
     #[serde(rename = "amdhsa.target")]
     target: Option<String>,
     #[serde(rename = "amdhsa.kernels", default)]
@@ -147,7 +148,7 @@ fn parts(bytes: &[u8]) -> Result<Parts<'_>> {
     let comment = comment
         .map(|(_, section)| section.data(LE, bytes))
         .transpose()?;
-    // The device libraries name their compiler too, which is no newer than the one that reads them.
+    // The device libraries name their compiler too. It is never newer than the one that compiled the kernels.
     let banners = String::from_utf8_lossy(comment.unwrap_or_default());
     let named = banners.split('\0').filter_map(compilers::read_banner);
     parts.compiler = named

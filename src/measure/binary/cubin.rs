@@ -47,7 +47,7 @@ pub struct Cubin {
     pub stage: Stage,
     pub arch: Text,
     pub compiler: Option<Compiler>,
-    /// It holds OpenMP or OpenACC regions, whose link makes code of the program's own with no report.
+    /// It holds OpenMP or OpenACC regions. Their link generates the program's own code, and prints no report.
     pub is_offloaded: bool,
     /// Its compiler prints no report, so no log shows whether the build made it.
     pub is_unreported: bool,
@@ -60,8 +60,7 @@ pub struct Cubin {
     /// The bytes of code of each kernel and device function. A kernel's own copy of a function is
     /// `$kernel$function`.
     pub code: Vec<(Text, u64)>,
-    /// If it is relocatable: the symbols that only it may define, those that it has one of many
-    /// copies of, and those that it needs from others.
+    /// If it is relocatable: the symbols that it defines, its weak definitions, and its undefined symbols.
     pub exports: Vec<Text>,
     pub shares: Vec<Text>,
     pub needs: Vec<Text>,

@@ -3,7 +3,7 @@
 /// SHA-1, and MD5 in older releases.
 const CHECKSUM_DIGITS: [usize; 2] = [40, 32];
 
-/// Where the cubin starts, in a file that starts so.
+/// The cubin's offset, if these are the first bytes of such an entry.
 pub fn cubin_offset(head: &[u8]) -> Option<u64> {
     let digits = head.iter().position(|byte| !byte.is_ascii_hexdigit())?;
     (CHECKSUM_DIGITS.contains(&digits) && super::cubin::is_cubin(&head[digits..]))

@@ -16,7 +16,8 @@ use super::{Contents, Reader, code_object, fatbin, foreign};
 
 /// It also starts the names of the sections in which a `-fgpu-rdc` object keeps its IR.
 pub const PLAIN: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
-/// Starts a symbol that names one compile, in its output and in all that is linked from that. Older compilers write none.
+/// The prefix of a symbol that identifies one compile, in its object and in whatever is linked from that. Older
+/// compilers write none.
 pub const MODULE: &[u8] = b"__hip_cuid_";
 const COMPRESSED: &[u8] = b"CCOB";
 /// PE cuts a name to eight bytes.

@@ -23,7 +23,7 @@ pub enum Section {
     Fatbins,
     LlvmImages,
     Bundles,
-    /// Of one target, as `-fgpu-rdc` leaves it.
+    /// LLVM IR for one target, as `-fgpu-rdc` leaves it.
     Ir,
 }
 
@@ -192,7 +192,7 @@ fn sources(names: &[u8]) -> Vec<String> {
         .collect()
 }
 
-/// The files that any other compiler compiled are among the symbols under their own names.
+/// The source names in a symbol table, for compilers other than nvcc.
 fn host_sources(names: &[u8]) -> impl Iterator<Item = String> {
     let names = names
         .split(|byte| *byte == 0)

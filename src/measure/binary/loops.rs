@@ -12,7 +12,7 @@ const BRA: u128 = 0x147;
 const LEAVING: [u128; 4] = [0x947, 0x949, 0x94d, 0x950];
 /// The predicate that always holds.
 const ALWAYS: u128 = 7;
-/// In blocks visited. Loops beyond it are not counted.
+/// The most blocks that the search visits. Loops beyond that are not counted.
 const MOST_WORK: usize = 1 << 24;
 
 pub struct Loops {

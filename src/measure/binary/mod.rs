@@ -44,7 +44,7 @@ pub const HEAD_LEN: u64 = 64;
 const MAX_CUBIN: u64 = 1 << 30;
 /// The most that one file may unpack to in all.
 const MAX_UNPACKED: u64 = 64 << 30;
-/// A wheel's archive's object's fat binary is the deepest that tools make.
+/// Tools nest no deeper than a fat binary in an object in an archive in a wheel.
 const MAX_DEPTH: u32 = 4;
 
 const UNKNOWN_START: &str = "it does not start as a cubin, fatbin, object, library or wheel does";
@@ -89,7 +89,7 @@ pub struct Contents {
     pub has_ptx_only: bool,
     /// A hash for each that stopped at IR, which a link compiles.
     pub lto_only: Vec<u64>,
-    /// Some have that IR, with machine code or without.
+    /// Some of its compiles left IR for the link, with or without machine code.
     pub has_lto: bool,
     /// What GCC made of the regions in it, for each host file.
     pub regions: Vec<gcc::Regions>,
@@ -167,12 +167,12 @@ impl Format {
     }
 }
 
-/// Whether a file that starts so is for [`Reader::read`].
+/// Whether these first bytes are of a format that [`Reader::read`] takes.
 pub fn is_binary(head: &[u8]) -> bool {
     Format::of(head).is_some()
 }
 
-/// Whether a file that starts so is a zip, as a wheel is.
+/// Whether these are the first bytes of a zip, such as a wheel.
 pub fn is_zip(head: &[u8]) -> bool {
     Format::of(head) == Some(Format::Zip)
 }

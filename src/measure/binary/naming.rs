@@ -16,7 +16,8 @@ const OTHER_OBJECTS: [&[u8]; 9] = [
     b"\0\0\xff\xff",
 ];
 
-/// Whether a file of a folder or a bundle that does not start as a binary was meant to.
+/// For a file in a folder or a bundle whose first bytes are of no known format: whether its name says that it should be
+/// a binary.
 pub fn is_damaged(name: &str, head: &[u8]) -> bool {
     let is_other_object = OTHER_OBJECTS.iter().any(|magic| head.starts_with(magic));
     let is_printable = |byte: &u8| !byte.is_ascii_control() || byte.is_ascii_whitespace();

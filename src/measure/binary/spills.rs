@@ -38,7 +38,7 @@ const LDL: u128 = 0x183;
 
 /// A kernel or a device function.
 pub struct Routine {
-    /// Of its symbol.
+    /// Its index in the symbol table.
     pub index: usize,
     pub name: Text,
     pub is_kernel: bool,
@@ -58,8 +58,8 @@ impl Routine {
         !self.is_kernel && !self.name.contains("__cuda_sm")
     }
 
-    /// Its frame and its spills, less what it saves for its caller. Nearly every function that OpenMP or
-    /// OpenACC code calls saves some, so with those any edit would spill.
+    /// Its frame and its spills, without the registers that it saves for its caller. Nearly every function that OpenMP
+    /// or OpenACC code calls saves some, so counting them would make any edit look like a spill.
     pub fn without_saved(&self) -> Figures {
         let unsaved = |bytes: Option<u32>| Some(bytes?.saturating_sub(self.saved));
         Figures {

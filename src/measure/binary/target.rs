@@ -1,4 +1,4 @@
-//! A cubin's architecture and toolkit, which each version of its ABI keeps elsewhere.
+//! A cubin's architecture and toolkit, which each ABI version stores in a different place.
 
 use anyhow::{Result, bail};
 
@@ -17,7 +17,7 @@ pub struct Marks<'a> {
     pub tools: &'a [u8],
     /// `.nv.compat`
     pub compat: &'a [u8],
-    /// The fat binary says so.
+    /// The fat binary's entry marks it as for a family, such as `sm_100f`.
     pub family_specific: bool,
 }
 

@@ -98,8 +98,8 @@ pub fn room(buffer: &mut Vec<u8>, len: u64) -> Result<&mut [u8]> {
     let len = usize::try_from(len)?;
     if buffer.len() < len {
         *buffer = Vec::new();
-        // Zeroed by the system, so a page costs nothing until it is written. The spare ones save
-        // starting again for the next architecture's cubin, which is often a little larger.
+        // Zeroed by the system, so a page costs nothing until it is written. The extra quarter saves a new allocation
+        // for the next architecture's cubin, which is often a little larger.
         *buffer = vec![0; len + len / 4];
     }
     Ok(&mut buffer[..len])

@@ -72,7 +72,7 @@ fn walk_for(
     let keep = move |entry: &DirEntry| match is_folder(entry) {
         _ if skip(entry) => false,
         true => !is_skipped_folder(entry.path()),
-        // Most of a tree is told by name, with no call to the system.
+        // Most files are ruled out by name, with no system call.
         false => wanted(FileType::of(entry.path())),
     };
     let mut walk = WalkBuilder::new(root);
@@ -192,7 +192,7 @@ pub fn is_written(metadata: &Metadata, since: SystemTime) -> bool {
     metadata.modified().is_ok_and(is_after) && changed(metadata).is_none_or(is_after)
 }
 
-/// Unlike the time of modification, this one cannot have been set in the future.
+/// The file's ctime, which unlike its mtime cannot have been set to the future.
 #[cfg(unix)]
 pub fn changed(metadata: &Metadata) -> Option<SystemTime> {
     use std::os::unix::fs::MetadataExt;

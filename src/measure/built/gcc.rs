@@ -103,8 +103,8 @@ fn refused(label: &str, arch: &str, complaint: &str) -> Diagnostic {
     ))
 }
 
-/// An OpenMP region that several programs share has each program's count. Only the lowest is its
-/// row, and nothing is lost by that: a program's count is also that of its heaviest region.
+/// An OpenMP kernel gets the register count of the heaviest region in its program, so a region that several programs
+/// share has several counts. Only the lowest is kept. The others still show, on each program's heaviest region.
 fn keep_lightest(cubins: &mut [(usize, Cubin)]) {
     let region = |row: &Function| {
         let symbol = row.symbol.as_deref()?.split("$lto_priv").next()?.to_owned();

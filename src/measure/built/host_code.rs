@@ -54,7 +54,7 @@ pub fn pieces(path: &Path) -> Vec<Piece> {
     read().unwrap_or_default()
 }
 
-/// `None` for a file with no host code.
+/// What cannot be read as x86-64 ELF with symbols gives a piece that may hold any launch.
 fn piece(file: &mut File, range: Range<u64>) -> Option<Piece> {
     let cache = ReadCache::new(&*file);
     let data = cache.range(range.start, range.end - range.start);
@@ -126,7 +126,7 @@ impl Older {
     }
 }
 
-/// `None` where the symbols do not show them.
+/// An object's undefined symbols. `None` if it is unreadable, or `-flto` hides them.
 fn imports(object: &Path) -> Option<Vec<String>> {
     let cache = ReadCache::new(File::open(object).ok()?);
     let elf = ElfFile64::<Endianness, _>::parse(&cache).ok()?;

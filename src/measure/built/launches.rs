@@ -105,14 +105,14 @@ struct Build {
     objects: Whole,
     linked: Whole,
     older: Older,
-    /// That of a list which the host code gives as complete.
+    /// The extent to give a kernel's launches when the host code shows no others.
     extent: Extent,
     may_opt_in: bool,
 }
 
 impl Build {
     fn new(files: &[Binary], own: &[Vec<Piece>], others: &[Piece], around: &Surroundings) -> Self {
-        // A linked file that only holds what objects do takes nothing away, though it is stripped.
+        // A stripped program makes the launches incomplete only if it has cubins that no object or archive holds.
         let unlinked = files
             .iter()
             .filter(|file| file.contents.kind != Container::Program);
@@ -196,7 +196,7 @@ impl Build {
         let mut found = pieces
             .iter()
             .filter_map(|piece| whole(piece).find(piece, symbol));
-        // Of an archive's namesakes, it is not known which is this one.
+        // Several members of an archive may have a kernel of this name. The launches count only if all agree.
         found.next().filter(|first| {
             found.all(|other| shapes(other).eq(shapes(first)) && other.complete == first.complete)
         })

@@ -102,8 +102,8 @@ impl Default for Binaries {
 }
 
 impl Binaries {
-    /// Those of a build that has ended. Even a failed one's are remembered, since the next
-    /// will not compile them again.
+    /// The binaries of a build that has ended. Even a failed build's are remembered, since the next build will not
+    /// compile them again.
     pub fn after_build(started: SystemTime, toolchain: Toolchain) -> Self {
         Self {
             built_since: Some(started),

@@ -19,8 +19,8 @@ pub struct Linker {
 }
 
 impl Linker {
-    /// That of the compiler that the build ran or was given, else the one that the project's last
-    /// build had, else the one that a build would find.
+    /// Takes the nvlink of the compiler that the build ran or was given, else that of the project's last build, else
+    /// the usual one.
     pub fn find(compilers: &[PathBuf], cache: &SpillCache, project: &str) -> Self {
         Self {
             program: cache

@@ -15,11 +15,11 @@ use crate::measure::join::Memo;
 use crate::util::digest::digest;
 use crate::util::files;
 
-/// Named for the form of a memo.
+/// The number is the version of the memo format.
 const FOLDER: &str = "figures-1";
 /// A drawer is the subfolder for a hash's first byte. There are 256, so 32,768 cubins are remembered.
 const DRAWER_SIZE: usize = 128;
-/// A memo in use is marked as such this often, so that it is the last to go.
+/// How often a memo in use has its mtime renewed, so that it is pruned last.
 const REFRESH: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub struct SpillCache {

@@ -24,7 +24,7 @@ pub fn own_nvlink(compilers: &[PathBuf]) -> Option<PathBuf> {
         .find_map(|compiler| nvlink_beside(compiler))
 }
 
-/// The one that a build would find.
+/// The nvlink beside the nvcc on PATH or in `CUDA_HOME`, or else the one on PATH.
 pub fn usual_nvlink() -> Option<PathBuf> {
     let home = std::env::var_os("CUDA_HOME").map(|home| Path::new(&home).join("bin/nvcc"));
     let mut compilers = which::which("nvcc").ok().into_iter().chain(home);

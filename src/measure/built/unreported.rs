@@ -9,12 +9,12 @@ use super::{Binaries, find, problems};
 use crate::measure::join::Binary;
 use crate::measure::log::Log;
 
-/// The C runtime's, which every program names.
+/// The C runtime's source file, which every program lists.
 const STARTUP: &str = "crtstuff.c";
 /// What the host code of a file with kernels calls.
 const REGISTERS_KERNEL: &[u8] = b"__hipRegisterFunction";
 
-/// An object is the project's anyway.
+/// Objects are left out, since they count as the project's in any case.
 fn is_candidate(file: &Binary) -> bool {
     let mut cubins = file.contents.cubins.iter();
     file.fresh && !file.is_object() && cubins.any(|cubin| cubin.is_unreported)
@@ -34,7 +34,7 @@ fn is_named_after(file: &Binary, source: &Path) -> bool {
     rest.is_some_and(|rest| rest.starts_with('.') || rest.starts_with("-hip-"))
 }
 
-/// Marks those that hold what the project's objects do, or are mostly made of the sources below `root`.
+/// Claims the files that share code with the project's objects, or are mostly built from the sources below `root`.
 pub fn claim(files: &mut [Binary], root: &Path) {
     let is_open =
         |file: &Binary| is_candidate(file) && !(file.named || file.compiled || file.claimed);

@@ -12,7 +12,7 @@ use super::{Context, problems};
 use crate::measure::binary::{Container, Cubin, Stage};
 use crate::model::{Diagnostic, Figures, Function, Link, Text};
 
-/// A link of the project's kernels is the project's, though no log may speak of it.
+/// Marks a device link as the project's if it holds the project's kernels, even where no log mentions it.
 pub fn adopt_links(units: &mut [Unit]) {
     let own = units
         .iter()

@@ -50,7 +50,7 @@ pub struct Binary {
     pub named: bool,
     /// That folder is the project's, so it should be up to date with the sources.
     pub in_build_folder: bool,
-    /// It is all that one of the build's compiles wrote, and holds nothing else.
+    /// One of the build's compiles wrote it, and it holds no prebuilt code.
     pub compiled: bool,
     /// The build made it, so the code in it that no compiler reports is the project's.
     pub claimed: bool,
@@ -59,7 +59,7 @@ pub struct Binary {
     pub modified: SystemTime,
     /// What became of each of `contents.sources`, where that was looked up.
     pub sources: Vec<(String, Source)>,
-    /// Of the kernels that its host code registers, by their cubin's hash and their place in it.
+    /// The launches of the kernels that its host code registers, by cubin hash and the kernel's index in it.
     pub launches: HashMap<(u128, usize), Launches>,
 }
 
@@ -195,8 +195,8 @@ pub fn join(mut log: Log, binaries: &[Binary], context: &Context) -> Joined {
     }
 }
 
-/// ptxas's report counts the registers that a function saves for its caller, and a cubin can tell
-/// those from spills. So for OpenMP's functions the cubin alone speaks.
+/// Drops the log's records of OpenMP device functions. ptxas counts the registers that a function saves for its caller
+/// as spills, while the cubin tells the two apart.
 fn drop_offloaded(logged: &mut Measurement, units: &[Unit]) {
     let speaks = |cubin: &Cubin| cubin.is_offloaded && cubin.marks_spills;
     if !units.iter().any(|unit| speaks(unit.cubin)) {
@@ -270,7 +270,7 @@ fn name_compilers(
         .iter_mut()
         .filter(|row| row.producer.is_none())
     {
-        // No one spells a Fortran routine, or any other kind of region, by accident.
+        // A name that Fortran, OpenMP or OpenACC generated shows that nvcc did not compile the kernel.
         let is_foreign = row.symbol.as_deref().is_some_and(names::is_generated);
         row.producer = only.clone().filter(|_| !is_foreign);
     }

@@ -29,7 +29,7 @@ pub struct Disagreement<'a> {
 }
 
 pub struct Records {
-    /// All different: a library's kernel can be in each of a thousand files.
+    /// Without duplicates: a library's kernel can be in each of a thousand files.
     by_symbol: HashMap<Text, Vec<Record>>,
     /// The device functions that it says spill.
     functions: HashSet<Option<Text>>,
@@ -221,7 +221,7 @@ impl Records {
         Some(completed)
     }
 
-    /// The records that no kernel took, though a kernel of their name took none.
+    /// Pairs each unmatched record with an unmatched kernel of the same name.
     pub fn disagreements<'a>(
         &mut self,
         rows: impl Iterator<Item = Row<'a>>,
@@ -229,7 +229,7 @@ impl Records {
         let mut found = Vec::new();
         for built in rows.filter(|row| !self.matched.contains(&row.id())) {
             let Row { unit, kernel, .. } = built;
-            // An older cubin that a log of its own vouched for is simply a namesake.
+            // A cubin with a memo matched an earlier build's log, so it holds another kernel of the same name.
             if self.ran_build && unit.memo.is_some() {
                 continue;
             }

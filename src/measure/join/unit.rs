@@ -82,8 +82,8 @@ impl<'a> Unit<'a> {
         }
     }
 
-    /// Whether a link for this architecture takes it: an older one of the same family does, where
-    /// its file has nothing better.
+    /// Whether a device link for `arch` takes this cubin. An sm_86 link takes an sm_80 cubin, unless its file also has
+    /// one for sm_86.
     pub fn serves(&self, arch: &str) -> bool {
         let number = |name: &str| name.strip_prefix("sm_")?.parse::<u32>().ok();
         let is_older = number(&self.cubin.arch)
@@ -174,7 +174,7 @@ impl<'a> Unit<'a> {
 }
 
 impl Binary {
-    /// That of a device link names no source.
+    /// Whether it is a compile's object. A device link's object names no source.
     pub fn is_compiled_object(&self) -> bool {
         self.is_object() && !self.contents.sources.is_empty()
     }

@@ -126,7 +126,7 @@ impl Path {
         });
     }
 
-    /// Notes the case that a `switch` took. Its value is the one last checked against a bound.
+    /// Notes the case that a `switch` took, taking its operand to be the value last checked against a bound.
     pub fn assume_case(&mut self, case: usize, cases: usize) {
         if let Some(&bound) = self
             .facts

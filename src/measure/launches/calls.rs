@@ -1,4 +1,4 @@
-//! What a call does: it launches, is followed, or goes out of sight.
+//! What a call does: it launches a kernel, is followed, or goes "out of sight", into code that is not interpreted.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -166,7 +166,7 @@ impl Walker<'_> {
         Some(after)
     }
 
-    /// Code out of sight runs, with the arguments and with some more registers.
+    /// Models a call that is not followed. It may use the argument registers, and those in `more`.
     fn hide(&mut self, state: &mut State, more: impl IntoIterator<Item = usize>) {
         for register in ARGUMENTS.into_iter().chain(more) {
             self.machine.lose(state.registers[register]);

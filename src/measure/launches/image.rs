@@ -65,7 +65,7 @@ pub struct Image<'a> {
     pub functions: Vec<Symbol<'a>>,
     /// Undefined symbols, each at an address made up for it.
     pub imports: HashMap<u64, &'a [u8]>,
-    /// The `__f` variables, in which nvcc's stubs store their kernel's address for no reader.
+    /// The `__f` variables. nvcc's stubs store their kernel's address there, and nothing reads it.
     pub stub_variables: Vec<u64>,
     /// Whether an immediate operand can be an address.
     pub absolute: bool,

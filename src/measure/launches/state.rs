@@ -40,7 +40,7 @@ pub struct State {
     pub flags: Option<Flags>,
     pub path: Path,
     pub configurations: Vec<Configuration>,
-    /// The stack addresses stored since the last call where the next one's arguments go.
+    /// The stack addresses written since the last call to the area that holds the next call's stack arguments.
     pub outgoing: Option<Span>,
 }
 

@@ -28,7 +28,7 @@ pub struct Walker<'a> {
     pub budget: &'a mut Budget,
     /// Whether states with different constants stay apart.
     pub precise: bool,
-    /// Functions that give better sizes that way, and so are always followed that way.
+    /// Functions whose sizes come out better in precise mode, and so are always followed in it.
     pub choosing: HashSet<usize>,
     /// No more calls are followed once the budget is down to this.
     pub reserve: usize,

@@ -23,7 +23,7 @@ static HINTS: LazyLock<Regex> = LazyLock::new(|| {
 #[derive(Clone, Debug, Default)]
 pub struct BuildInfo {
     toolchains: BTreeSet<Compiler>,
-    /// It counts only where no other is named, since it may be the host compiler.
+    /// A compiler that may be only the host's. It counts where no other is named.
     host: Option<Compiler>,
     pub commands: Commands,
     /// A symbol is one that only relocatable code has.
@@ -86,11 +86,11 @@ impl BuildInfo {
     }
 }
 
-/// Gathers that from one stream.
+/// Gathers a [`BuildInfo`] from one stream.
 #[derive(Default)]
 pub struct BuildInfoReader {
     info: BuildInfo,
-    /// The line before, if it told anything: XL's banner goes on in the next.
+    /// The previous line, if it was of interest. IBM XL's banner takes two lines.
     previous: Option<String>,
     commands: CommandReader,
 }

@@ -21,7 +21,7 @@ pub struct Announced {
 #[derive(Clone, Debug)]
 pub struct Due {
     pub sources: Vec<Text>,
-    /// At the least. `None` for CMake's line, which does not show whether it runs at all.
+    /// The least number of ptxas runs. `None` for CMake's line, which does not show whether ptxas runs at all.
     pub runs: Option<usize>,
     /// Ninja prints a compile's output together with its line.
     is_by_ninja: bool,
@@ -42,8 +42,8 @@ impl Commands {
         self.due.extend(other.due);
     }
 
-    /// The compiles that have no report, in a log with this many. Under `make -j` a report may come
-    /// late, so there it must also have too few in all.
+    /// The compiles with no report, in a log of `runs` reports. Under `make -j` a report may come late, so there a
+    /// compile counts only if the log also has too few reports in all.
     pub fn unreported(&self, runs: usize) -> impl Iterator<Item = &Due> {
         let is_short = runs < self.due.iter().map(|due| due.runs.unwrap_or(1)).sum();
         let silent = self
@@ -54,7 +54,7 @@ impl Commands {
     }
 }
 
-/// Reads them from one stream.
+/// Reads [`Commands`] from one stream.
 #[derive(Default)]
 pub struct CommandReader {
     pub commands: Commands,

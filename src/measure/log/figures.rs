@@ -39,8 +39,8 @@ pub struct Frame {
     pub stack: u32,
     pub spill_stores: u32,
     pub spill_loads: u32,
-    /// The stores and loads that were printed as negative. Where ptxas spills to shared memory it
-    /// takes them off the kernel's count, though they are in that of a callee.
+    /// The spill stores and loads that were printed as negative. When ptxas spills to shared memory it subtracts those
+    /// bytes from the kernel's count, even if they were counted in a callee.
     pub credit: (u32, u32),
 }
 
@@ -86,7 +86,7 @@ enum Label {
     Unused,
 }
 
-/// A label comes before any that it starts with.
+/// Where one label is a prefix of another, the longer comes first.
 const LABELS: [(&str, Label); 17] = [
     ("registers", Label::Registers),
     ("barriers", Label::Barriers),

@@ -1,4 +1,4 @@
-//! Lines that show what a failed build wanted of its toolkit.
+//! Recognises the errors that show what a failed build needs from its toolkit.
 
 use std::sync::LazyLock;
 
@@ -17,7 +17,7 @@ pub enum Lack {
     OlderApi,
     /// A file with which nvcc links.
     LinkStub,
-    /// One to ask for its architecture.
+    /// A GPU, for the architecture `native`.
     Gpu,
     /// The number of an architecture that nvcc refused.
     Arch(u32),
@@ -27,7 +27,7 @@ pub enum Lack {
 
 type Form = (&'static str, fn(&str) -> Option<Lack>);
 
-/// The group is what the function gets.
+/// Each pattern's capture group is passed to its function.
 const FORMS: [Form; 15] = [
     (r"^nvptx-as: (ptxas) returned", |_| Some(Lack::OlderPtxas)),
     (r"\bnvcc: (?:command )?(not found|No such file)", |_| {

@@ -1,4 +1,4 @@
-//! What one line says, whatever was put before and after it.
+//! Parses one line of ptxas or nvlink, ignoring any prefix or suffix that a build tool added.
 
 use std::sync::LazyLock;
 
@@ -12,7 +12,7 @@ pub const MAX_NAME_BYTES: usize = 256 << 10;
 
 const ENTRY: &str = "Compiling entry function";
 const PROPERTIES: &str = "Function properties for";
-/// Most kernels have this line, so it is worth knowing by sight.
+/// A fast path: most kernels have exactly this line.
 const EMPTY_FRAME: &str = "    0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads";
 
 pub enum Message<'a> {

@@ -81,7 +81,7 @@ pub struct Log {
     pub lacks: BTreeSet<Lack>,
     /// How often ptxas reported: once for each source and architecture.
     runs: usize,
-    /// That count is exact.
+    /// `runs` is exact. In an old or filtered log it is only an estimate.
     shows_runs: bool,
     /// The linker reported, though binaries now stand for all that it said.
     saw_linker: bool,
@@ -205,7 +205,7 @@ impl Log {
         self.records.compiled.iter().map(|row| &row.kernel)
     }
 
-    /// The linker's.
+    /// The device linker's records of kernels.
     pub fn linked(&self) -> impl Iterator<Item = Function> {
         self.records.linked.iter().map(Linked::kernel)
     }

@@ -273,7 +273,7 @@ impl Assembler {
         self.held.push(RecordLine::Entry(entry));
     }
 
-    /// `grep ptxas` drops every frame line. If one comes after all, it is found to have no name.
+    /// For a log filtered by `grep ptxas`, which drops every frame line. One that still comes is reported as a gap.
     fn expect_no_frames(&mut self) {
         self.records.frameless_from = Some(self.held_from);
         self.open_frames = 0;

@@ -27,7 +27,7 @@ pub struct Compile {
     /// The compiler itself.
     pub compiler: PathBuf,
     pub environment: Environment,
-    /// Why its report cannot be the build's whole account of it, where that was seen.
+    /// Why its report may be missing from the build's output, if a cause was seen.
     pub fault: Option<Fault>,
 }
 

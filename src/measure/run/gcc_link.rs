@@ -63,8 +63,8 @@ pub fn protect(environment: &mut Environment, run_dir: &Path) -> Result<()> {
     environment.append_folder("COMPILER_PATH", folder)
 }
 
-/// The GCCs around this `bin` that offload, each as `x86_64-linux-gnu/12`. Only they look there, so
-/// one that has no `mkoffload` is not led to think that it has.
+/// The offloading GCCs installed beside this `bin`, each as `x86_64-linux-gnu/12`. A stand-in goes under that
+/// subfolder, so a GCC that has no `mkoffload` does not find one.
 fn offloading_gccs(bin: &Path) -> Vec<PathBuf> {
     let below = |folder: PathBuf| {
         folder

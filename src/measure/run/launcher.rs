@@ -1,8 +1,7 @@
 //! Stands before a compiler, as ccache does.
 //!
-//! Inside a gated build it adds the verbose flags and hands the figures to the gate by a way of
-//! their own, so that they cannot be mixed with another compile's or thrown away. Outside one
-//! it just runs the compiler.
+//! Inside a gated build it adds the verbose flags and passes the figures to regguard through a file, so that they
+//! cannot be mixed with another compile's or discarded. Outside one it just runs the compiler.
 
 use std::convert::Infallible;
 use std::ffi::OsString;
@@ -97,7 +96,7 @@ async fn run(mut compiler: Command) -> io::Result<(ExitStatus, [Vec<u8>; 2])> {
     Ok((status?, [output, errors]))
 }
 
-/// Passes a stream on, but for the lines with figures, which it returns.
+/// Passes a stream on, except for the lines with figures, which it returns.
 async fn sift(from: impl AsyncRead + Unpin, to: impl AsyncWrite + Unpin) -> Vec<u8> {
     static INFO: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^\s*(ptxas|nvlink)[\s:]*(info\s*:|\.\s)").expect("the pattern is valid")

@@ -8,9 +8,9 @@ use super::sieve::Sieve;
 use crate::util::actions;
 use crate::util::words::counted;
 
-/// What the runner needs to read one stream before the other.
+/// Time for the Actions runner to read standard error before anything follows on standard output.
 const RUNNER_LAG: Duration = Duration::from_millis(200);
-/// Between two lines of progress, where a line cannot be written over.
+/// The time between two progress lines, where a line cannot be redrawn.
 const PROGRESS_PAUSE: Duration = Duration::from_secs(20);
 const CLEAR_LINE: &[u8] = b"\r\x1b[K";
 

@@ -22,7 +22,7 @@ use crate::util::files::cache_dir;
 const FOLDER_PREFIX: &str = "regguard-shims-";
 /// From `hpc_sdk/Linux_x86_64/24.7/compilers/bin`, as far as `hpc_sdk`.
 const MIRRORED_FOLDERS: usize = 5;
-/// A mirror that is laid out in another way gets another folder.
+/// The version of the mirror's layout. It is hashed into the folder's name.
 const LAYOUT: u32 = 2;
 
 /// Puts a shim on PATH just before each such compiler there, and each wrapper of one.
@@ -80,7 +80,7 @@ fn mirror(real: &Path, programs: &[PathBuf], root: &Path) -> Result<PathBuf> {
         #[cfg(unix)]
         let _ = std::os::unix::fs::symlink(path, image(path));
     };
-    // As `24.7/compilers/bin`. Any other folder above a `bin` may be as large as a home.
+    // Only an SDK release, as in `24.7/compilers/bin`, is walked. Any other folder above a `bin` may be huge.
     let is_release = |sdk: &&Path| {
         let name = sdk.file_name().unwrap_or_default().to_string_lossy();
         real.ends_with("compilers/bin")

@@ -87,7 +87,7 @@ impl Watch {
         Family::of_program(&exe)?;
         let (mut command, environment) = (process.command_line()?, process.environment()?);
         let (dir, errors) = (process.link("cwd")?, process.link("fd/2"));
-        // What was read is of one program only if the process has not turned into another.
+        // Discard what was read if the process has called `exec` meanwhile.
         (process.link("exe")? == exe).then_some(())?;
         if self.is_below_compiler(process) {
             return None;

@@ -25,7 +25,7 @@ pub fn names(environment: &Environment) -> impl Iterator<Item = &'static str> {
         .chain(cray_wrappers(environment))
 }
 
-/// The compiler of the table that running `program` in `dir` comes down to.
+/// The known compiler that `program` ends up running in `dir`.
 pub fn compiler_behind(
     program: &OsStr,
     environment: &Environment,

@@ -37,7 +37,7 @@ impl<'a> Stopwatch<'a> {
         })
     }
 
-    /// Runs the command once in `folder`. `tree` holds the build that it is meant to use, and `other` one that it is not.
+    /// Runs the command once in `folder`. It should use the build in `tree`, and not the one in `other`.
     pub fn run(&self, folder: &Path, tree: &Path, other: Option<&Path>) -> Result<Trace> {
         self.trace(folder, tree, other).map_err(without_gpu)
     }

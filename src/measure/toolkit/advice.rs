@@ -1,4 +1,4 @@
-//! The `--cuda` that mends a build which failed for want of something.
+//! Suggests the `--cuda` value, or another remedy, for a build that failed for lack of something.
 
 use std::collections::BTreeSet;
 

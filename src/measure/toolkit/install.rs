@@ -1,4 +1,4 @@
-//! One install at a time, and no half of one under a toolkit's name.
+//! Installs toolkits one at a time, and atomically: a toolkit's folder appears only when it is complete.
 
 use std::fs::{File, TryLockError};
 use std::io::{Read, Seek};
@@ -14,7 +14,7 @@ use crate::util::console;
 
 const STAGING_PREFIX: &str = "partial-";
 
-/// The right to install into a folder.
+/// The lock on the folder that toolkits are installed into.
 pub struct Turn {
     dir: PathBuf,
     lock: File,
@@ -64,7 +64,7 @@ impl Turn {
 
     fn sweep(&self) {
         for folder in litter(&self.dir).filter(|_| self.is_exclusive) {
-            // Another user's may stay.
+            // Another user's folder may not be removable.
             let _ = std::fs::remove_dir_all(folder);
         }
     }
@@ -142,7 +142,7 @@ impl Installer<'_> {
     /// Whether it succeeded. What it prints is shown only if it did not.
     pub fn run(&self, mut command: Command) -> Result<bool> {
         let mut output = tempfile::tempfile_in(self.scratch)?;
-        // With the lock as its input, it keeps the turn even if regguard is killed.
+        // The lock file is its standard input, so the lock stays held even if regguard is killed.
         command
             .stdin(self.lock.try_clone()?)
             .stdout(output.try_clone()?)

@@ -12,11 +12,11 @@ use crate::util::words;
 
 /// A part of the toolkit that is installed only when it is named.
 pub struct Library {
-    /// That of its extra in NVIDIA's `cuda-toolkit` package.
+    /// The name of its extra in NVIDIA's `cuda-toolkit` package.
     pub name: &'static str,
     /// How its headers' names start, and those of what a build links or runs.
     files: &'static [&'static str],
-    /// On conda-forge, with those whose headers it includes.
+    /// Its conda-forge packages, with those whose headers it includes.
     pub conda: &'static [&'static str],
 }
 

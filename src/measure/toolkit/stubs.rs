@@ -36,15 +36,15 @@ const STUBS: [Stub; 2] = [
     },
 ];
 
-/// Holds them under the names that a linked library asks for. It is apart, since a program may
-/// have `lib/stubs` in its search path and must then still load the real driver.
+/// The subfolder with the stubs under their sonames, such as `libcuda.so.1`. It is separate because a program may have
+/// `lib/stubs` in its search path, and must still load the real driver.
 const AS_DRIVER: &str = "as-driver";
 
 fn folder(root: &Path) -> PathBuf {
     root.join("lib/stubs")
 }
 
-/// Makes those that the toolkit lacks and has the header of.
+/// Builds each stub that the toolkit lacks, if it has the header.
 pub fn add(root: &Path) -> Result<()> {
     for stub in &STUBS {
         let path = folder(root).join(stub.library);

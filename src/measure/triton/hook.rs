@@ -1,4 +1,4 @@
-//! Puts `sitecustomize.py` in the way of every Python of a run, and lists what it left.
+//! Makes every Python of a run load `sitecustomize.py`, and lists the files that the script wrote.
 
 use std::path::{Path, PathBuf};
 

@@ -11,7 +11,7 @@ use crate::target::names::{Specialisation, item};
 /// The first line of a record. The binary follows it.
 #[derive(Deserialize)]
 pub struct Record {
-    /// Triton's.
+    /// Triton's version.
     pub version: String,
     pub kernel: Option<Kernel>,
     /// Why there is no kernel.
@@ -37,7 +37,7 @@ pub struct Kernel {
 #[derive(Deserialize)]
 struct Parameter {
     name: String,
-    /// It is declared so. Triton also makes constants of other arguments, such as 1 and `None`.
+    /// It is declared `tl.constexpr`. Triton also makes constants of other arguments, such as 1 and `None`.
     is_constexpr: bool,
     r#type: Option<Spelled>,
 }
@@ -64,8 +64,8 @@ impl Spelled {
 }
 
 impl Kernel {
-    /// The module is left out, since it depends on how the file is run. So is `maxnreg` unless it must
-    /// tell two configurations apart, so that a pin is no rename.
+    /// The kernel's name. The module is left out, since it depends on how the file is run. So is `maxnreg`, unless it
+    /// must tell two configurations apart: setting it should not rename a kernel.
     pub fn name(&self, with_maxnreg: bool) -> String {
         let (mut settings, mut parameters) = (Vec::new(), Vec::new());
         for (at, parameter) in self.parameters.iter().enumerate() {

@@ -23,7 +23,7 @@ pub const IR: &[u8] = b".gnu.offload_lto_";
 const MODULE_START: &[u8] = b"// BEGIN PREAMBLE\n";
 /// An ELF header with AMD's ABI.
 const AMD_START: &[u8] = b"\x7fELF\x02\x01\x01\x40";
-/// How the names of sections start. gold, for one, keeps `.data.rel.ro.local` apart.
+/// Prefixes of section names, since linkers such as gold keep `.data.rel.ro.local` as a section of its own.
 const CONSTANTS: [&str; 2] = [".rodata", ".lrodata"];
 const TABLES: [&str; 2] = [".data.rel.ro", ".rodata"];
 /// In the symbol of each region.
@@ -32,7 +32,7 @@ const REGION: &str = "$_omp_fn$";
 /// The symbols of the routines that have regions, each with the sources that define one of that name.
 type Routines = BTreeMap<String, BTreeSet<Option<String>>>;
 
-/// How far a file's regions have got.
+/// Whether a file's regions have been linked, and whether that gave PTX.
 #[derive(Clone, Debug)]
 pub enum Regions {
     Unlinked(Routines),
@@ -222,7 +222,8 @@ fn on_host<'a>(file: &impl Object<'a>) -> Routines {
     found
 }
 
-/// An object's symbols would not do: `-flto` leaves none, and loops for the host's threads have them too.
+/// Goes by the names of the IR sections. Symbols would not do: `-flto` leaves none, and OpenMP loops that run on the
+/// host have the same kind.
 fn in_object<'a>(file: &impl Object<'a>) -> Routines {
     let sources = file
         .symbols()

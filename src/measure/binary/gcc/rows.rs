@@ -95,7 +95,8 @@ impl Image {
         sources.first().filter(|_| sources.len() == 1)?.as_deref()
     }
 
-    /// libgomp chooses what is left to it so that it fits, but takes no fewer workers than one.
+    /// An OpenACC kernel's launch. Where the number of workers is left open, libgomp picks one that fits, but at least
+    /// 1. So a block always has at least `vector_length` threads.
     fn launches(&self, symbol: &str) -> Option<Launches> {
         let (workers, length) = *self.geometry.get(symbol)?;
         let length = u32::from(length);
