@@ -16,7 +16,7 @@ pub fn since(
     measurement: &Measurement,
     report: &Report,
 ) -> Result<Option<Accepted>> {
-    // A checkout may have changed the ends of lines.
+    // Compared by line, since a checkout may have converted LF to CRLF.
     let baseline_changed = match (&base.baseline, &files.baseline) {
         (Some(old), Some(new)) => !old.lines().eq(new.lines()),
         (old, new) => old != new,
@@ -37,7 +37,7 @@ pub fn since(
         }
         _ => Vec::new(),
     };
-    // A baseline can be loosened further than this build needs.
+    // The baseline may have been raised above what this build measures, so judge the edit itself too.
     if let (Some(old), Some(new)) = (&old, files.baseline()?.filter(|_| baseline_changed)) {
         let whole = Scope {
             shard: None,

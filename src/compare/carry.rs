@@ -32,7 +32,7 @@ pub fn accept(
         partial: gate_files.partial,
         ..Selection::default()
     };
-    // Through the text, which drops what a baseline does not keep.
+    // Printing and parsing again drops the fields that a baseline does not store.
     let wanted = parse(&baseline::print(
         &update::apply(&seen, measurement, selection).baseline,
     ))?;
@@ -111,7 +111,7 @@ fn carry_entries(
     let mut rows = Vec::new();
     for (name, [seen, wanted, head]) in entries([seen, wanted, head]) {
         let entry = carry(name, seen, wanted, head)?;
-        // The same row, as a run that saw more has it.
+        // Entries that print alike can differ in unprinted fields. Prefer `wanted`, which saw this run.
         rows.extend_from_slice(if entry == wanted { wanted.0 } else { entry.0 });
     }
     Ok(rows)

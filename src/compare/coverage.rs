@@ -57,7 +57,7 @@ pub fn diagnostics(run: &Run, policy: &Policy, purpose: Purpose) -> Vec<Diagnost
         }
         diagnostic.set_level(policy.level_of(diagnostic));
     }
-    // `measure` leaves this out where an error says why, and the policy may have let that one pass.
+    // `measure` omits `no-kernels` if another error explains it, but the policy may have lowered that error.
     let is_said = all
         .iter()
         .any(|found| found.level == Level::Error || found.is(Code::NoKernels));
@@ -71,7 +71,7 @@ pub fn diagnostics(run: &Run, policy: &Policy, purpose: Purpose) -> Vec<Diagnost
     all
 }
 
-/// Whether a doubt that `measure` had could let a regression through.
+/// Whether the baseline shows that a gap which `measure` reported mildly could hide a regression.
 fn is_confirmed(doubt: &Diagnostic, run: &Run, purpose: Purpose) -> bool {
     let mut groups = run.kernels.iter();
     match Code::find(doubt.id()).filter(|_| run.before.is_some()) {
@@ -233,7 +233,8 @@ fn unknown_archs(measurement: &Measurement) -> impl Iterator<Item = Diagnostic> 
     })
 }
 
-/// A budget that cannot be checked. For spills in a stack that is known, that is `unmeasured-spills`.
+/// Budgets on figures that the run did not see. Where the stack size is known, a spill budget is left to the
+/// `unmeasured-spills` rule.
 fn unknown_figures(run: &Run, policy: &Policy) -> impl Iterator<Item = Diagnostic> {
     let owners =
         Metric::costs().filter_map(|metric| metric.budget().filter(|(owner, _)| *owner == metric));

@@ -17,7 +17,7 @@ pub fn of_run(run: &Run, policy: &Policy) -> Vec<Finding> {
     let findings = rules::on_run(run).filter_map(|(rule, name, hit)| {
         let library_churn = hit.evidence.effect == Effect::LibraryVersion;
         let setting = policy.general.rule(rule);
-        // That a library's kernels go ungated is said whatever the policy is.
+        // A new library version leaves its kernels ungated, so it is a notice even if the rule is off.
         let level = if library_churn {
             Level::Notice
         } else {
@@ -38,7 +38,7 @@ pub fn of_group(run: &Run, group: &Group, kind: Kind, policy: &Policy) -> Vec<Fi
     of_group_excusing(run, group, kind, policy, &[])
 }
 
-/// The same where these rules are only notices, so that they hide nothing worse.
+/// As [`of_group`], with the `excused` rules lowered to notices. Findings that they covered can then appear.
 pub fn of_group_excusing(
     run: &Run,
     group: &Group,

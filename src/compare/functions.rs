@@ -1,5 +1,5 @@
-//! Pairs of device functions. One is a row only while it spills, so its coming and going mean
-//! something else than a kernel's.
+//! Pairs of device functions. A device function is listed only while it spills, so a new row means that it
+//! began to spill, and a missing one that it stopped.
 
 use std::cell::LazyCell;
 

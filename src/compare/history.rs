@@ -69,7 +69,7 @@ impl History {
             let Some(row) = new.first().or(old.first()) else {
                 continue;
             };
-            // One that comes back goes on where it left off.
+            // A kernel that was removed and comes back continues its old lineage.
             let place = place
                 .or_else(|| self.places.remove(&key(row)))
                 .unwrap_or_else(|| {
@@ -104,7 +104,8 @@ fn is_same(old: &[Function], new: &[Function]) -> bool {
     old.iter().map(parts).eq(new.iter().map(parts))
 }
 
-/// As the gate pairs them. Beyond that, one that left became one that came if they alone share a file and figures.
+/// Pairs rows as the gate does. A removed and an added kernel also pair if they are the only two with that
+/// file, architecture and figures.
 fn pairs<'a>(old: &'a [Function], new: &'a [Function]) -> Vec<Sides<'a>> {
     let mut pairs = Vec::new();
     let mut alike: HashMap<_, Vec<Sides>> = HashMap::new();

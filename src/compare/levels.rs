@@ -4,7 +4,7 @@ use super::rules::{Fired, Hit, Weight};
 use crate::config::policy::{Setting, Settings};
 use crate::model::{Level, Rule};
 
-/// All that an adjustment may go by.
+/// The inputs of the adjustments below.
 pub struct Circumstances<'a> {
     pub rule: Rule,
     pub hit: &'a Hit,
@@ -52,8 +52,8 @@ pub fn level(case: &Circumstances) -> Level {
         .fold(case.setting.level, |level, adjust| adjust(case, level))
 }
 
-/// A hit that another accounts for is left out, but a cause that the policy lets pass must not
-/// hide an effect that the policy cares about.
+/// A hit that another rule covers is hidden, as a rise in registers is behind lost occupancy. It can still
+/// show where the policy ranks it above all the rules that cover it.
 pub fn is_shown(fired: &Fired, level: Level, settings: &Settings) -> bool {
     let is_worse = |cause: &Rule| level < settings.rule(*cause).level;
     let is_wanted = level == Level::Error

@@ -36,7 +36,7 @@ pub fn judge(
     }
 }
 
-/// The same whatever the run's gaps, for showing what a change to the baseline lets through.
+/// As [`judge`], but gaps in the measurement do not stop it. It shows what a baseline edit lets through.
 pub fn judge_figures(
     before: Option<&Measurement>,
     after: &Measurement,

@@ -200,7 +200,7 @@ fn judge_together(
         .filter(is_arrival)
         .map(place)
         .collect();
-    // Times also raise findings, and uncover those that an excused one hid.
+    // Keep what only timing gave: `slower`, and findings that were covered by one that the times excused.
     let timed: HashSet<_> = report
         .findings
         .iter()

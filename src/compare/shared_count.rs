@@ -54,7 +54,7 @@ pub fn report_once(findings: &mut Vec<Finding>, run: &Run, policy: &Policy) {
             None => findings.push(finding),
         }
     }
-    // The last of each count stays.
+    // The map keeps the last row for each count, so sort the heaviest region last.
     let mut by_weight = rows;
     by_weight.sort_by_key(|&(row, is_new)| (is_new, row.own_registers, Reverse(&row.name)));
     let by_count = by_weight
@@ -81,7 +81,8 @@ pub fn report_once(findings: &mut Vec<Finding>, run: &Run, policy: &Policy) {
     }
 }
 
-/// The heaviest region's findings, and one of any other for which the policy asks more than usual.
+/// The heaviest region's findings. One worse finding of another region is kept too, if a policy entry gives
+/// that region a stricter level or its own block size.
 fn once(
     all: Vec<(Finding, &Function)>,
     heaviest: &Function,

@@ -89,7 +89,7 @@ impl Workspace {
         }
     }
 
-    /// A nested `.regguard` with no policy is under that of the folders around it.
+    /// A nested `.regguard` with no policy uses the nearest one above it.
     fn nearest_policy(&self) -> PathBuf {
         let inside = self
             .home

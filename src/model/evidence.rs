@@ -111,7 +111,7 @@ pub enum Effect {
     // Rows that only one side has
     New {
         registers: u32,
-        /// The largest block that launches, where another architecture has a larger one, and that.
+        /// Set where another architecture launches larger blocks: the limit here, the limit there, and its name.
         smaller_block: Option<(u32, u32, Text)>,
     },
     Missing,

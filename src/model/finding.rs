@@ -48,7 +48,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// A new version of a library renames and replaces its kernels, and reports only count that.
+    /// Whether reports only count it instead of listing it. A new library version changes many kernels at once.
     pub fn is_only_counted(&self) -> bool {
         self.library_churn && !self.rule.outlasts_library_change()
     }

@@ -54,7 +54,7 @@ pub struct Fix {
     /// The flag or attribute in the compiler's own spelling.
     pub text: String,
     pub status: FixStatus,
-    /// The one to take. One that spills may be, though it is `rejected`.
+    /// The fix to apply. A `rejected` fix that spills can still be recommended, as a trade-off.
     pub recommended: bool,
     /// What the kernel measured with this fix.
     pub result: Option<Standing>,

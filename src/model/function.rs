@@ -24,7 +24,7 @@ pub struct Standing {
     /// Bytes, from the policy or that launch.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub dynamic_shared: u32,
-    /// As for a [`Launch`](super::Launch).
+    /// It needs more shared memory than the default limit, and the build never opts in to more.
     #[serde(skip)]
     pub lacks_opt_in: bool,
     /// The largest block that launches, the bound included.
@@ -70,7 +70,7 @@ pub struct Function {
     pub kind: Kind,
     /// The stable name. Readers leave it empty and `names::assign` fills it.
     pub name: Text,
-    /// What a run that knows more, or less, of its compiler would call it. Never stored.
+    /// Its other spelling, in a run that knows more or less about its compiler. Never stored.
     pub alias: Option<Text>,
     /// As the compiler spelled it. A baseline's rows and nameless records have none.
     pub symbol: Option<Text>,

@@ -42,7 +42,7 @@ pub struct Launch {
     pub threads: u32,
     /// Bytes. `None` where they are chosen at run time.
     pub dynamic_shared: Option<u32>,
-    /// It needs more shared memory than a block gets without asking, and nothing in the build asks.
+    /// It needs more shared memory than the default limit, and the build never opts in to more.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lacks_opt_in: bool,
     /// The host code picks between this and another size, and may never pick this one.

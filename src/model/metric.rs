@@ -22,7 +22,7 @@ macro_rules! with_metrics {
                 label: "AGPRs", unit: "", brief: "AGPRs", column: Some("AGPRs"),
                 role: Role::Detail, stored: Stored::Number, ..MetricInfo::COST
             },
-            /// What the compiler takes beyond `registers` to hold a kernel's occupancy down, with those.
+            /// The VGPRs allocated, `registers` included, where the compiler pads them to hold occupancy down.
             #[serde(skip_serializing_if = "Option::is_none")]
             ReservedRegisters, reserved_registers, [] => MetricInfo {
                 label: "reserved VGPRs", unit: "", brief: "VGPRs reserved",
@@ -73,7 +73,7 @@ macro_rules! with_metrics {
                 label: "local memory", brief: "B local",
                 judged: Some(|figures| figures.local.or(Some(0))), ..MetricInfo::COST
             },
-            /// Known only on the architectures where they limit occupancy. One is free, like none.
+            /// Known only on the architectures where they limit occupancy. Zero is judged as one, which costs nothing.
             Barriers, barriers, [] => MetricInfo {
                 label: "barriers", unit: "", brief: "barriers", role: Role::BlockCost,
                 judged: Some(|figures| Some(figures.barriers?.max(1))), ..MetricInfo::COST
@@ -102,7 +102,7 @@ struct MetricInfo {
     /// The value that rules judge, where that is not the figure as it stands.
     judged: Option<fn(&Figures) -> Option<u32>>,
     shares_budget: Option<Metric>,
-    /// What one of it takes of its budget.
+    /// How much one unit counts against the budget: a spilled register is 4 bytes.
     budget_units: u32,
 }
 

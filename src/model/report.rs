@@ -130,7 +130,7 @@ impl Report {
         }
     }
 
-    /// After its findings or their levels have changed. A gap still decides.
+    /// Recomputes pass or fail after the findings changed. `Unmeasured` and `BuildFailed` stay.
     pub fn renew_verdict(&mut self) {
         if self.verdict <= Verdict::Fail {
             let has_failed = self

@@ -47,9 +47,9 @@ pub struct Timed {
 }
 
 impl Timed {
-    /// A smaller difference is none: the same build differs by as much between two machines.
+    /// In thousandths. A smaller change is ignored: one build varies as much between two machines.
     const TOLERANCE: u32 = 30;
-    /// Nor is one of fewer nanoseconds a launch, which the launch itself can cost.
+    /// In nanoseconds per launch. A smaller change is ignored, since launch overhead can explain it.
     const LEAST_PER_LAUNCH: u64 = 500;
 
     fn differs(self) -> bool {
@@ -67,7 +67,7 @@ impl Timed {
         self.ratio < Ratio::ONE && self.differs()
     }
 
-    /// Both of these can be false too: the noise then hides the answer.
+    /// Not the negation of `is_slower`: both are false where noise hides the answer.
     pub fn is_no_slower(self) -> bool {
         self.ratio.0.saturating_add(self.noise.0) <= Ratio::ONE.0 + Self::TOLERANCE
     }

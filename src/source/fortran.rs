@@ -82,7 +82,7 @@ fn routine(name: &str, prefix: &str, module: Option<String>, line: u32) -> Defin
     }
 }
 
-/// Each statement with its first line, in lower case and without comments, or strings but for a `name=`.
+/// Each statement with its first line, in lower case. Comments and strings are dropped, except a `name=` value.
 fn statements(text: &str, fixed_form: bool) -> Vec<(u32, String)> {
     let mut statements: Vec<(u32, String)> = Vec::new();
     let mut continued = false;

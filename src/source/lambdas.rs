@@ -58,8 +58,8 @@ pub fn outermost(body: &[Token]) -> Vec<Lambda> {
     found
 }
 
-/// The lambda that a compiler calls `{lambda(PARAMETERS)#NUMBER}`. It counts those with
-/// the same parameter types, which aliases may hide here, so their count may have to do.
+/// The lambda that a compiler calls `{lambda(PARAMETERS)#NUMBER}`. The number counts lambdas with the same
+/// parameter types. Where type aliases hide those, this goes by the number of parameters.
 pub fn find<'a>(lambdas: &'a [Lambda], parameters: &str, number: usize) -> Option<&'a Lambda> {
     let commas = |lambda: &&Lambda| {
         lambda

@@ -23,7 +23,7 @@ pub struct Vendor {
 #[derive(Debug)]
 pub struct Words {
     pub register: &'static str,
-    /// The threads that run in step, and what holds them. Occupancy is the one per the other.
+    /// Occupancy is counted in `warp`s per `warp_holder`: warps per SM, or waves per SIMD.
     pub warp: &'static str,
     pub warp_holder: &'static str,
     pub block: &'static str,

@@ -30,7 +30,7 @@ pub fn merge(ancestor: &str, ours: &str, theirs: &str) -> Result<Option<String>>
     for (name, text) in [("ancestor", ancestor), ("ours", ours), ("theirs", theirs)] {
         fs_err::write(scratch.path().join(name), text)?;
     }
-    // With a side to favour, git fails only for other reasons, and the side shows only in a conflict.
+    // `--ours` and `--theirs` never fail on a conflict, and their results differ only if there is one.
     let git = Git::at(scratch.path()).without_repository_variables();
     let favouring = |side| {
         git.run(

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-/// What a hook is told of its repository.
+/// The variables by which git points a hook at its repository.
 pub const REPOSITORY_VARIABLES: &[&str] = &[
     "GIT_DIR",
     "GIT_WORK_TREE",
@@ -52,7 +52,7 @@ impl<'a> Git<'a> {
         }
     }
 
-    /// Through the environment, since other processes can read a command line.
+    /// Sets a git config key through the environment, since other processes can read a command line.
     pub fn setting(mut self, key: &str, value: impl AsRef<OsStr>) -> Self {
         let index = self.settings;
         self.settings += 1;

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-/// It could end a line, start an escape sequence, or reorder what is around it.
+/// Whether the character could end a line, start an escape sequence, or reorder the text around it.
 pub fn is_active(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -15,12 +15,12 @@ fn without(text: &str, is_replaced: impl Fn(char) -> bool) -> Cow<'_, str> {
     }
 }
 
-/// On one line.
+/// Replaces each active character, line ends included, with U+FFFD.
 pub fn inert(text: &str) -> Cow<'_, str> {
     without(text, is_active)
 }
 
-/// With its tabs and line ends, without which a patch would not apply.
+/// As [`inert`], but keeps tabs and line ends, without which a patch would not apply.
 pub fn inert_lines(text: &str) -> String {
     let lines = text
         .split("\r\n")

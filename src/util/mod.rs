@@ -1,4 +1,4 @@
-//! Plumbing that knows nothing of GPUs: one of each.
+//! General helpers that know nothing of GPUs.
 
 pub mod actions;
 pub mod console;

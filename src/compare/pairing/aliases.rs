@@ -1,4 +1,4 @@
-//! Kernels that have two names, as it is known or not which compiler made them.
+//! Kernels whose name depends on whether the run knows their compiler.
 //!
 //! `gemm_128_gpu` is a kernel's own name under nvcc, and under NVHPC the region on line 128 of
 //! `gemm`. A log may not say which, and it is then named `gemm::{region#1}`.

@@ -13,7 +13,7 @@ const REACH: usize = 4;
 /// Places among the old names and among the new.
 pub type Bucket = [Vec<usize>; 2];
 
-/// Two places, and how far they are from pairing in order.
+/// An old name's place, a new name's place, and how far the two are from lining up in the bucket's order.
 pub type Candidate = (usize, usize, usize);
 
 pub fn is_large(bucket: &Bucket) -> bool {

@@ -9,14 +9,14 @@ use crate::model::{Function, Launch, Metric, distinct};
 type Shapes = Option<Vec<(u32, Option<u32>)>>;
 
 impl Group<'_> {
-    /// Whether a row that changed may be a rise of another namesake than the one that it pairs with,
-    /// where any of them may have been replaced or left behind.
+    /// Whether a changed row could be a regression of some namesake other than the one that it was paired
+    /// with. This matters where the input, such as a cache, may hold both current and outdated kernels.
     pub fn may_hide_a_rise(&self) -> bool {
         if distinct(self.before).len() < 2 {
             return false;
         }
         let came = changed(self.after, self.before);
-        // One launch that no other has shows which kernel it is.
+        // If one row changed and no namesake shares its launch shapes, those identify it.
         let is_told = matches!((&changed(self.before, self.after)[..], &came[..]), ([old], [new])
             if shapes(old).is_some()
                 && shapes(old) == shapes(new)

@@ -33,7 +33,7 @@ pub(super) struct Parts<'a> {
     pub whole: &'a str,
     /// Without any parameter list. Of a mangled name, only the function can be read.
     pub bare: String,
-    /// And without namespaces.
+    /// `bare` without namespaces.
     pub unqualified: String,
     /// The function with its namespaces, and no template arguments.
     pub path: String,
@@ -213,7 +213,8 @@ pub fn near_names(old: &Parts, new: &Parts) -> Option<usize> {
     Some(added_words(old.function(), new.function())? * MAX_ITEMS + arguments(old, new)?)
 }
 
-/// A long list of parameters is evidence within one file, and a short one with a word in common.
+/// Equal parameter lists suggest a rename: with six or more parameters unless the files differ, or with three
+/// or more if the names share a word.
 pub fn same_parameters(old: &Parts, new: &Parts) -> Option<usize> {
     let count = old.parameters()?.split(',').count();
     let shared = common(&words(old.function()), &words(new.function()), String::eq);
@@ -223,7 +224,8 @@ pub fn same_parameters(old: &Parts, new: &Parts) -> Option<usize> {
     arguments(old, new).filter(|_| is_telling && old.function() != new.function())
 }
 
-/// With one first word, they have a second in common or the same list of template arguments.
+/// For names with the same first word: they match if they also share a second word and differ in only one, or
+/// have the same list of two or more template arguments.
 pub fn siblings(old: &Parts, new: &Parts) -> Option<usize> {
     let (a, b) = (words(old.function()), words(new.function()));
     let shared = common(&a, &b, String::eq);

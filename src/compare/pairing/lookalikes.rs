@@ -1,4 +1,4 @@
-//! Finds the rows that are equal to one in all that both know, without trying each.
+//! An index of rows by their figures. Two rows look alike if they agree in every figure that both know.
 
 use std::collections::BTreeSet;
 
@@ -6,17 +6,17 @@ use foldhash::HashMap;
 
 use crate::model::{Figures, Function, Metric};
 
-/// Figures as they are compared. With every value 0, which of them are known.
+/// The figures that are compared. With every known value set to 0, it is a mask of which are known.
 type Profile = Figures;
 
-/// For each profile, which figures it knows and their values: the places of its rows, last first.
+/// From a row's mask and its values in the figures that a query knows, to the places of such rows, last first.
 type Table = HashMap<(Profile, Profile), Vec<usize>>;
 
 pub struct Lookalikes {
     rows: Vec<Profile>,
     /// The different sets of figures that the rows know. There are few.
     known: BTreeSet<Profile>,
-    /// One for each set of figures that was asked by.
+    /// One table for each mask that a query has had, built on first use.
     tables: HashMap<Profile, Table>,
 }
 
@@ -34,7 +34,7 @@ impl Lookalikes {
         self.first(figures, |_| true).is_some()
     }
 
-    /// The place of the first lookalike that is still free. One that is taken must stay so.
+    /// The place of the first lookalike that `is_free` accepts. A place that it once refused is dropped for good.
     pub fn first(&mut self, figures: &Figures, is_free: impl Fn(usize) -> bool) -> Option<usize> {
         if self.rows.is_empty() {
             return None;

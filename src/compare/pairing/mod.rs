@@ -171,7 +171,7 @@ pub fn groups_in<'a>(
         .map(|&rows| (rows, &[][..]))
         .chain(pool.after.iter().map(|&rows| (&[][..], rows)));
     let unpaired = unpaired.map(|(before, after)| (before, after, MatchKind::SameName));
-    // A part may also be some of the architectures.
+    // A partial build may cover only some architectures, and shows no removal on the others.
     let archs: HashSet<_> = after
         .iter()
         .filter(|_| partial)
@@ -260,7 +260,7 @@ pub fn on_arch<'a>(named: &'a [Function], arch: &Option<Text>) -> &'a [Function]
 /// How unlike two kernels' figures are, over the architectures that both have. 0 is equal.
 fn distance(before: Named, after: Named) -> u64 {
     const FAR: u64 = 1 << 12;
-    // Of a name with more rows, the first stand for all, each against its neighbours in sorted order.
+    // Bounds the work for many namesakes: only this many new rows count, each against this many nearby old ones.
     const MAX_ROWS: usize = 64;
     let apart = |a: &Function, b: &Function| -> u64 {
         let both = a.figures.shared_costs(&b.figures);

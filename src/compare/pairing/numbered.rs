@@ -69,7 +69,8 @@ pub(super) fn set_aside<'a>(pool: &mut Pool<'a>, partial: bool) -> Vec<Family<'a
     shifted
 }
 
-/// Whether the same figures only stand in another order. If so, `after` gets the old order.
+/// Whether the lambdas were only reordered: the same figures, under other numbers. If so, `after` is put in
+/// the old order.
 fn put_back_in_order<'a>(before: &[Numbered<'a>], after: &mut [Numbered<'a>]) -> bool {
     let changed =
         Vec::from_iter((0..before.len()).filter(|&at| distance(before[at].1, after[at].1) > 0));

@@ -19,8 +19,9 @@ pub enum Reach {
 pub struct Part<'a> {
     compiled: &'a BTreeSet<Text>,
     deleted: &'a BTreeSet<Text>,
-    /// What it measured, and the Python files that define a kernel which it did not.
+    /// The kernels that the run measured.
     kernels: &'a [Function],
+    /// Python files that define a kernel which the run did not measure.
     half_run: &'a BTreeSet<Text>,
     /// The reach of a row that may be from any of the baseline's sources.
     of_any_source: Reach,
@@ -86,7 +87,7 @@ impl<'a> Part<'a> {
             && self.has_sibling(row) != Some(true)
     }
 
-    /// For a specialisation: whether the run has one of its function.
+    /// Whether the run measured any specialisation of this row's Triton function. `None` for other kernels.
     fn has_sibling(&self, row: &Function) -> Option<bool> {
         let start = format!("{}<", Specialisation::parse(&row.name)?.function);
         let from = &self.kernels[self.kernels.partition_point(|other| *other.name < *start)..];

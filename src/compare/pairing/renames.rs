@@ -11,15 +11,15 @@ use super::{MatchKind, Named, Part, Pool, Reach, distance, specialisations};
 use crate::model::Kind;
 use crate::target::names;
 
-/// A large bucket is gone through again until this many times its names were looked at.
+/// A large bucket is rescanned as names pair off, up to the work of this many full passes.
 const MAX_PASSES: usize = 8;
 
 struct Evidence {
     kind: MatchKind,
     keys: fn(&Parts) -> Vec<String>,
-    /// `None` for strangers.
+    /// How much two names differ, or `None` if they cannot be one kernel.
     apart: fn(&Parts, &Parts) -> Option<usize>,
-    /// Where part of the build is absent, the old kernel is more likely in that part.
+    /// Not used on a partial build, where the old kernel more likely was just not rebuilt.
     needs_whole: bool,
 }
 
@@ -108,7 +108,7 @@ fn guess(pool: &mut Pool, partial: bool) {
     if pool.is_settled() {
         return;
     }
-    // A device function is listed only while it spills, so one that left says little of one that came.
+    // Device functions come and go as they start or stop spilling, so weak evidence does not pair them.
     let is_weak = |kind| {
         matches!(
             kind,

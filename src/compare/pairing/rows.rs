@@ -12,7 +12,7 @@ pub struct Pair<'a> {
     pub after: Option<&'a Function>,
     /// How many of the namesakes this pair stands for.
     pub copies: u32,
-    /// It lacks a side, and only makes one more or one fewer of a kernel that both sides have.
+    /// One side is absent, but has a namesake with the same figures: only the number of copies changed.
     pub is_recount: bool,
 }
 

@@ -60,7 +60,7 @@ pub(super) fn link_edited_signatures<'a>(pool: &mut Pool<'a>, part: Option<Part>
         let Some(parts) = Specialisation::parse(&named[0].name) else {
             continue;
         };
-        // Any other is a scalar's type, such as `i32:16`, and not a value that was compiled in.
+        // Keep pointers and compiled-in constants. An item in lower case is a scalar's type, such as `i32:16`.
         let telling = parts
             .parameters
             .iter()

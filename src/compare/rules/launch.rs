@@ -41,7 +41,7 @@ fn figures(change: &Change) -> Option<Hit> {
         obstacle,
         launched_before,
     };
-    // Such a rise loses an occupancy step, whichever size is picked.
+    // A rise in registers that stops a block from launching is a loss whichever size the host code picks.
     let is_lost_to_registers =
         matches!(obstacle, Obstacle::Registers { .. }) && change.before.is_some_and(fitted);
     Some(if !change.precedent.is_none_or(fitted) {

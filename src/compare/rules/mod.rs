@@ -116,7 +116,7 @@ pub enum Weight {
 }
 
 impl Weight {
-    /// Whether the hit can stand in for what follows from it.
+    /// Whether the hit can cover the rules that list it in `covered_by`.
     fn is_cause(self) -> bool {
         !matches!(self, Self::Inherited | Self::Uncertain)
     }

@@ -65,7 +65,7 @@ fn smaller_block(row: &Function, paired: &Paired) -> Option<(u32, u32, Text)> {
     (other > own).then_some((own, other, arch))
 }
 
-/// As `chunk_by`, but without a look at each namesake.
+/// As `chunk_by` on the architecture, but by binary search, since a name can have many rows.
 fn arch_by_arch(mut named: &[Function]) -> impl Iterator<Item = &[Function]> {
     std::iter::from_fn(move || named.split_off(..on_arch(named, &named.first()?.arch).len()))
 }

@@ -1,4 +1,4 @@
-//! `slower`: a kernel takes longer. It goes by no figure, so `compare/timing` raises it.
+//! `slower`: a kernel takes longer. It needs times from a GPU, so `compare/timing` raises it.
 
 use super::Check;
 

@@ -12,7 +12,7 @@ pub(super) const CHECK: Check = Check {
 fn figures(change: &Change) -> Option<Hit> {
     use Metric::{Local, Registers, Stack};
     let after = &change.after.figures;
-    // Scalar registers spill to vector ones, and with no stack those spill to accumulators. Both cost little.
+    // On AMD, SGPRs spill to VGPRs, and VGPRs to AGPRs if the kernel has no scratch. Neither touches memory.
     let is_in_memory = |metric: &Metric| match metric {
         Metric::SpilledScalarRegisters => false,
         Metric::SpilledRegisters => after.stack != Some(0),
@@ -49,7 +49,7 @@ fn figures(change: &Change) -> Option<Hit> {
         ));
     }
     let grown = Vec::from_iter(Metric::spills().filter(|&metric| change.rise(metric).is_some()));
-    // Where spills are counted in registers, no callee's are: those show only in the stack.
+    // AMD counts spilled registers, without those of callees. A callee's spills show only as a larger stack.
     let stack = after.spills().is_none().then_some(Stack);
     let moved = change.moved(Metric::spills().chain(stack).chain([Registers]));
     match weight(&grown) {

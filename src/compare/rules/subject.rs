@@ -19,7 +19,7 @@ pub struct Run<'a> {
     pub kernels: Vec<Group<'a>>,
     /// The baseline's sources that the run did not cover, where that is known.
     pub left_out: Option<Vec<&'a Text>>,
-    /// It is said to be part of the build, or it left out sources.
+    /// The run has `--partial` or `--shard`, or it left out some of the baseline's sources.
     pub is_part: bool,
     archs: HashSet<&'a Option<Text>>,
     old_vendors: Vec<&'static Vendor>,
@@ -147,7 +147,7 @@ impl Paired<'_> {
     /// Where only one of the two rows covers the kernel's callees: whether it is the measured one.
     pub fn other_link_stage(&self) -> Option<bool> {
         let (before, after) = self.pair.before.zip(self.pair.after)?;
-        // A baseline with no word on bounds may be from before lower bounds were marked.
+        // An older baseline may hold pre-link figures without `unlinked`. Its count then equals our pre-link one.
         let is_unmarked = !before.bound_known
             && before.figures.registers.map(Link::Scratch) == Some(after.link)
             && !before.figures.agrees_with(&after.figures);
@@ -172,9 +172,9 @@ pub struct Change<'a> {
     pub after: Standing,
     /// The launch that the block is from.
     pub launch: Option<Launch>,
-    /// The old figures in the launch that this one was. If that did not start, this one is no new fault.
+    /// The old figures in the launch that this one replaces. If that could not start either, the fault is not new.
     pub precedent: Option<Standing>,
-    /// The launch starts neither with the old figures nor with the new, and another does.
+    /// This launch cannot start with the old figures or the new, while another of the kernel's can.
     pub is_idle: bool,
     /// `None` where the architecture is not named or not known.
     pub target: Option<&'static dyn Target>,
@@ -192,7 +192,7 @@ pub struct Change<'a> {
 }
 
 impl Change<'_> {
-    /// Seen in full to be as it was. Most rows are, and only an absolute rule has anything to say of them.
+    /// Nothing changed, and spills were measured. Most rows are so, and only absolute rules can fire on them.
     pub(super) fn is_unchanged(&self) -> bool {
         self.before == Some(self.after)
             && self.new_notes.is_empty()

@@ -21,7 +21,7 @@ fn figures(change: &Change) -> Option<Hit> {
     if let Some(limit) = change.settings.budgets.of(Metric::SpillStores) {
         return Some(Hit::of(Effect::SpillBudgetUnseen(limit)));
     }
-    // A stack that grew is `spills`.
+    // The `spills` rule reports a stack that grew. One that shrank may still hold more spills.
     change.fall(Metric::Stack)?;
     let weight = known.map_or(Weight::Unproven, |_| Weight::Usual);
     Some(Hit::new(change.moved([Metric::Stack]), Effect::MaySpillMore).weighing(weight))

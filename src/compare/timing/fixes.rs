@@ -8,8 +8,8 @@ use crate::target::names;
 const NONE_HELPS: &str =
     "No fix that was timed helps without harm: look at what the change added to the kernel.";
 
-/// Gives the fixes that were built as `fixed` their times against the `new` build's. `fixes` has the
-/// place of each one's finding, and its own there.
+/// Judges fixes by the times of the `fixed` build, which has them applied, against the `new` build's. Each
+/// item of `fixes` is an index into the report's findings, and one into that finding's fixes.
 pub fn judge_fix(report: &mut Report, fixes: &[(usize, usize)], new: Side, fixed: Side) {
     let timed = |row: &Function| {
         ratio::compare(

@@ -1,4 +1,4 @@
-//! What times on a GPU change in a report. They settle only what was measured.
+//! Revises a report with kernel times from a GPU. A finding that was not timed reliably stays as it is.
 
 mod fixes;
 mod ratio;
@@ -56,7 +56,7 @@ impl<'a> Side<'a> {
     }
 }
 
-/// Whether a finding only stands for a loss of speed, so that a clock can settle it.
+/// Whether a finding matters only as a likely slowdown, so that timing can confirm or excuse it.
 pub fn is_about_speed(finding: &Finding) -> bool {
     matches!(finding.rule, Rule::Occupancy | Rule::Spills) && finding.level <= Level::Warning
 }
@@ -72,7 +72,8 @@ pub fn has_run(finding: &Finding, measurement: &Measurement, trace: &Trace) -> b
         .is_ok()
 }
 
-/// Adds the launches that ran to those that the host code shows: of each block size, the one with the most shared memory.
+/// Adds the launches that ran to those that the host code shows: for each block size, the one with the most
+/// shared memory.
 pub fn join_launches(measurement: &mut Measurement, trace: &Trace) {
     for row in &mut measurement.kernels {
         let (Ok(ran), Some(found)) = (ratio::find(row, trace), row.launches.as_deref()) else {

@@ -174,7 +174,7 @@ fn median(values: &[f64]) -> f64 {
     sorted(values.iter().copied())[values.len() / 2]
 }
 
-/// How far from their median all of them are but one, which may have met a cold GPU.
+/// The second largest relative distance from the median. The largest is ignored, as it may be a cold GPU's.
 fn spread(values: &[f64]) -> f64 {
     let middle = median(values);
     let distances = sorted(values.iter().map(|value| (value / middle - 1.0).abs()));

@@ -32,13 +32,13 @@ pub fn names<'a>(groups: &[Group<'a>], selection: Selection) -> HashMap<&'a Text
                     rebuilt.insert(&after.name);
                     continue;
                 }
-                // A lower bound is not taken at all.
+                // Figures from before the device link never replace linked ones, and get no entry either.
                 Some(before) if after.is_unlinked() && !before.is_unlinked() => false,
                 Some(before) => !may_replace(before, after, group),
                 None if group.before.is_empty() => {
                     functions.contains(&*after.name) && !stored.contains(&*after.name)
                 }
-                // Beside a list of namesakes, it is one more.
+                // If the baseline already lists several namesakes, the row just joins them.
                 None => was_one,
             };
             if is_apart {

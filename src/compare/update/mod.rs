@@ -361,7 +361,7 @@ impl Update {
     }
 }
 
-/// A log does not show all that a binary does, nor a binary ptxas's notes.
+/// Keeps from the old row what this run could not see: a log lacks launch bounds, and a binary ptxas's notes.
 fn inherit_unseen(row: &mut Function, before: &Function) {
     row.bound_known |= before.bound_known;
     row.source_listed |= before.source_listed;

@@ -1,5 +1,5 @@
-//! The `complete` key: the figures that were seen for every kernel, so that a row without one has
-//! none. Otherwise a row without one says nothing.
+//! The `complete` key lists the figures that were measured for every kernel. With `launch_bound` listed, a
+//! row without that key has no bound. Otherwise its bound is unknown.
 
 use serde::Deserialize;
 

@@ -10,7 +10,7 @@ use crate::model::{BlockOrigin, Extent, Launch, Launches};
 const NO_OPT_IN: &str = " with no opt-in";
 
 pub fn print(launches: &Launches) -> String {
-    // `update` runs nothing, and what the bot writes must equal what it would.
+    // Launches seen only on a GPU are left out: `update` runs no kernels, and the bot must write the same file.
     let found = launches
         .known()
         .iter()

@@ -1,4 +1,4 @@
-//! The committed figures: their text form, and how an update changes them.
+//! Reading and printing the committed figures. `compare/update` decides what goes into them.
 
 mod cell;
 mod complete;

@@ -24,7 +24,8 @@ pub struct Index {
     edges: HashMap<(usize, usize), usize>,
     /// For each node, the patterns that need just the pieces on the way to it.
     nodes: Vec<Vec<usize>>,
-    /// A name that starts with none of these needs no signature. None starts with another.
+    /// Prefixes of the patterns that hold a parameter list. Only a name with such a prefix is demangled to
+    /// its full signature. None is a prefix of another.
     signed_starts: BTreeSet<String>,
 }
 

@@ -218,7 +218,7 @@ fn levels(rules: Option<BTreeMap<Rule, Level>>, path: &str, lines: &Lines) -> Ve
         )
     };
     let mut levels = Vec::from_iter(rules.into_iter().flatten().map(setting));
-    // Later ones win, so this holds unless `removed-kernel` has a level of its own.
+    // `removed-kernel` takes the level of `missing-kernel`. It goes first, so that a level of its own wins.
     let missing = levels.iter().find(|(rule, _)| *rule == Rule::MissingKernel);
     if let Some(&(_, setting)) = missing {
         levels.insert(0, (Rule::RemovedKernel, setting));

@@ -10,8 +10,8 @@ pub type Pieces = Vec<Vec<u8>>;
 /// Choices multiply. One that would give more lists than this is taken for a wildcard.
 const MAX_LISTS: usize = 16;
 
-/// The text around its stars, if it has no other wildcard; and lists of pieces, one of which is
-/// whole in whatever it matches.
+/// Returns the literal text around the glob's stars, if it has no other wildcard, and lists of pieces for the
+/// index: any text that the glob matches contains every piece of at least one list.
 pub fn of(glob: &Glob) -> (Option<Pieces>, Vec<Pieces>) {
     let mut parser = ParserBuilder::new()
         .utf8(false)

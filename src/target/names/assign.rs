@@ -55,7 +55,7 @@ pub fn assign(measurement: &mut Measurement) {
         .extend(still_mangled(&measurement.kernels));
 }
 
-/// Where no reader knew a row's compiler: the toolchain's, or the one that its symbol gives away.
+/// Fills in each unknown compiler, from the toolchain or from the symbol's spelling.
 fn set_producers(rows: &mut [Function], toolchain: &Toolchain) {
     let only = toolchain.of_one_family().cloned().map(Arc::new);
     // Any cubin names the toolkit of its ptxas as `nvcc`, whichever compiler ran that.

@@ -29,7 +29,7 @@ const CORRECTIONS: [(&str, &str); 8] = [
     (r"^([a-z0-9_]+)\$[a-z][a-z0-9_]*::([a-z])", "$1::$2"),
 ];
 
-/// Spares most names the patterns.
+/// A cheap test that lets most names skip the regexes.
 fn may_need_any(name: &str) -> bool {
     name.starts_with(['_', 'K'])
         || name.ends_with("ward")

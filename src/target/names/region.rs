@@ -47,7 +47,7 @@ const SCHEMES: [(Option<&str>, &str); 8] = [
     ),
 ];
 
-/// Text that every symbol of some scheme holds, to spare most symbols the patterns.
+/// Every region's symbol holds one of these, so most other symbols skip the slower patterns.
 static HINTS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"_gpu|_omp_|__xl_|nvkernel_|\$ck_L|julia_|ptxcall_").expect("a valid pattern")
 });

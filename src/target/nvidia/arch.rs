@@ -125,7 +125,7 @@ static ARCHS: [Arch; 32] = [
     modern(50, 64, 32, 64),
     modern(52, 64, 32, 96),
     half_file_per_block(modern(53, 64, 32, 64)),
-    // The driver refuses a block here that sm_61 could not run.
+    // sm_60 has two register banks, but the driver refuses any block that sm_61's four could not hold.
     Arch {
         allocation: Allocation::PerWarp {
             unit: 256,

@@ -1,6 +1,6 @@
 //! The blocks at which a kernel is judged: one case for each launch, and one for any that may be unknown.
 //!
-//! The old figures are put in the new block, so that a new block size costs nothing by itself.
+//! The old figures are evaluated at the new block size, so changing only the block size is no regression.
 
 #[cfg(test)]
 mod tests;
@@ -37,8 +37,8 @@ impl Launched {
         self.stored.as_deref().map_or(&[], Launches::known)
     }
 
-    /// The launches to judge. A stored one holds for as long as no run could have seen it go, and
-    /// excuses nothing.
+    /// The launches to judge. The baseline's are kept where this run could not have seen their removal, but
+    /// then the list counts as incomplete, so the kernel is also judged at an unknown block size.
     fn in_force(&self) -> Launches {
         let Some(seen) = self.seen.as_deref() else {
             return Launches::new(self.stored().to_vec(), Extent::Some);
@@ -46,7 +46,7 @@ impl Launched {
         if !self.is_part && seen.extent != Extent::Part {
             return seen.clone();
         }
-        // The rest of the build may opt in.
+        // The opt-in to more shared memory may be in a file that this run did not cover.
         let mut known = Vec::from_iter(seen.known().iter().map(|launch| Launch {
             lacks_opt_in: false,
             ..launch.clone()
@@ -94,7 +94,8 @@ fn with_old_bytes(launch: &Launch, old: Option<&Launch>) -> Launch {
     }
 }
 
-/// A kernel that was tuned anew for another block loses nothing if it does as well as in its old one.
+/// Whether the block size changed, and the new figures do worse in the new block than the old figures would,
+/// but no worse than those did in the old block. Such a retuning is not a loss.
 fn is_retuned(
     target: &dyn Target,
     in_old_block: Standing,
