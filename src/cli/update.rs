@@ -79,13 +79,14 @@ pub fn run(args: &Args) -> Result<u8> {
         baseline: Some(&early.baseline),
         ..args.source.request(&args.coverage, &workspace)
     })?;
-    sources::note_absent(&mut measured.measurement, &early.baseline, &workspace.root);
-    let (new, scope) = (&measured.measurement, &measured.scope);
+    let scope = &measured.scope;
     let selection = selection(scope.is_part());
     let path = args.standard.baseline_path(&workspace, &scope.variant);
     let label = workspace.label(&path);
     let turn = files::lock_folder_above(&path, &workspace.root);
     let old = read_old(&workspace, &path, selection)?;
+    sources::note_absent(&mut measured.measurement, &old.baseline, &workspace.root);
+    let new = &measured.measurement;
 
     let run = Run::new(old.text.as_ref().map(|_| &old.baseline), new, scope);
     let purpose = if selection.is_full() {

@@ -27,6 +27,25 @@ fn a_renamed_kernel_is_judged_against_its_old_figures() {
 }
 
 #[test]
+fn a_partial_update_sees_a_deleted_source_in_a_build_and_in_its_objects() {
+    let shop = Workshop::new();
+    let baseline = || shop.read(".regguard/baselines/default.yml");
+    for input in [format!("-- {NVCC} -c a.cu"), "a.o".to_owned()] {
+        shop.write("a.cu", kernel("keep", 8))
+            .write("b.cu", kernel("dropped", 20));
+        shop.run(&format!("update -- {NVCC} -c a.cu b.cu")).exits(0);
+        assert!(baseline().contains("b.cu"));
+        shop.sh("rm b.cu b.o");
+        shop.run(&format!("update --partial {input}")).exits(0);
+        let left = baseline();
+        assert!(
+            left.contains("keep") && !left.contains("dropped") && !left.contains("b.cu"),
+            "{input}: {left}"
+        );
+    }
+}
+
+#[test]
 fn a_deleted_kernel_passes_and_one_that_was_left_out_fails() {
     let shop = Workshop::new();
     let check = |files: &str| shop.run(&format!("{CHECK} -- {NVCC} -c {files}"));
