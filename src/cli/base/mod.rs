@@ -20,9 +20,9 @@ use crate::util::git::Git;
 use crate::util::words::some_of;
 use crate::util::{console, files};
 
-/// Prefixes of the environment variables that differ between shells and jobs, and are left out of the cache key.
-const IDLE_VARIABLES: &str = "PWD OLDPWD _ SHLVL TERM COLOR LINES COLUMNS WINDOWID TMUX SSH_ XDG_ DBUS_ VSCODE_ \
-    GIT_ GITHUB_ RUNNER_ ACTIONS_ REGGUARD_INPUT_";
+/// Environment variables that differ between shells and jobs, and are left out of the cache key. `*` ends a prefix.
+const IDLE_VARIABLES: &str = "PWD OLDPWD _ SHLVL TERM TERM_* COLORTERM COLORFGBG LINES COLUMNS WINDOWID TMUX TMUX_* \
+    SSH_* XDG_* DBUS_* VSCODE_* GIT_* GITHUB_* RUNNER_* ACTIONS_* REGGUARD_INPUT_* REGGUARD_BASE_FILE";
 
 pub struct Base<'a> {
     revision: &'a str,
@@ -128,7 +128,10 @@ impl<'a> Base<'a> {
         let is_idle = |name: &str| {
             IDLE_VARIABLES
                 .split(' ')
-                .any(|start| name.starts_with(start))
+                .any(|idle| match idle.strip_suffix('*') {
+                    Some(start) => name.starts_with(start),
+                    None => name == idle,
+                })
         };
         let variables = BTreeMap::from_iter(
             std::env::vars_os().filter(|(name, _)| !is_idle(&name.to_string_lossy())),

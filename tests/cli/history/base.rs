@@ -188,7 +188,13 @@ fn the_base_build_has_the_tags_and_its_own_index_and_follows_the_environment() {
     shop.sh(&format!("GIT_DIR=$PWD/.git {check}"))
         .says("building HEAD");
     shop.sh(&check).says("was measured before");
-    shop.sh(&format!("MORE=-DX {check}")).says("building HEAD");
+    shop.sh(&format!(
+        "COLUMNS=71 SSH_TTY=x REGGUARD_BASE_FILE=x {check}"
+    ))
+    .says("was measured before");
+    for setting in ["MORE=-DX", "LINES_PER_BLOCK=4", "_FLAGS=-DX"] {
+        shop.sh(&format!("{setting} {check}")).says("building HEAD");
+    }
 
     shop.write(
         "build.sh",
