@@ -8,6 +8,10 @@ mod print;
 #[cfg(test)]
 mod tests;
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 pub use parse::{Refusal, is_arch_key, looks_like, parse};
 pub use print::{print, print_complete, print_figures};
 
@@ -30,11 +34,11 @@ pub fn path_of(variant: &str) -> String {
 
 /// The comments that someone added to a baseline's text. A new one is printed without them.
 pub fn comments(text: &str) -> impl Iterator<Item = &str> {
-    text.lines().filter_map(|line| {
-        let line = line.trim();
-        // A quoted name may hold ` #`.
-        let after_name = line.rsplit('"').next()?;
-        let start = after_name.find(" #").map(|at| &after_name[at + 1..]);
-        Some(line).filter(|line| line.starts_with('#')).or(start)
-    })
+    // Skips quoted names, which may hold ` #`.
+    static COMMENT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"^(?:"(?:\\.|[^"\\])*"|[^"])*?(?:^|\s)(#.*)"#).expect("a valid pattern")
+    });
+    text.lines()
+        .filter(|line| line.contains('#'))
+        .filter_map(|line| Some(COMMENT.captures(line.trim())?.get(1)?.as_str()))
 }

@@ -13,6 +13,21 @@ fn refusal(text: &str) -> String {
 }
 
 #[test]
+fn comments_are_found_beside_quotes_and_not_inside_them() {
+    let text = r#"
+  # alone
+  "k<\" #1>":
+  f::{lambda#1}:
+  "a #b": # after a name
+    sm_80: {registers: 32} # see "x"
+"#;
+    assert_eq!(
+        Vec::from_iter(comments(text)),
+        ["# alone", "# after a name", "# see \"x\""]
+    );
+}
+
+#[test]
 fn version_2_opens_whole() {
     let text = include_str!("../../../tests/data/baseline-v2.yml");
     assert_eq!(parse_printed(text), parse_yaml(text, "b.yml").ok());
