@@ -31,6 +31,12 @@ fn listed(list: &str, word: &str) -> bool {
     list.split(' ').any(|known| known == word)
 }
 
+/// Also inside a list for another tool, as in `-Xptxas=-v,-maxrregcount=64` or `-gpu=cc80,maxregcount:64`.
+fn caps_registers(word: &str) -> bool {
+    word.split([',', '=', ':', ' ', '"'])
+        .any(|part| listed("maxrregcount maxregcount", part.trim_start_matches('-')))
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     IncludeFolder,
@@ -75,7 +81,7 @@ impl Arguments {
         let nvcc = family == Family::Nvcc;
         let stops_early = Product(words).stops_before_ptxas();
         let mut parsed = Self {
-            capped: words.iter().any(|word| word.contains("regcount")),
+            capped: words.iter().any(|word| caps_registers(word)),
             relocatable: Product(words).flags().relocatable,
             ..Self::default()
         };
@@ -261,6 +267,21 @@ mod tests {
 
     fn kept(family: Family, line: &str) -> String {
         parse(family, line).words(&|_| None).join(" ")
+    }
+
+    #[test]
+    fn a_cap_is_an_option_and_not_part_of_a_name() {
+        let capped = |line: &str| parse(Family::Nvcc, line).capped;
+        for line in [
+            "-maxrregcount=64",
+            "--maxrregcount 64",
+            "-Xptxas=-v,--maxrregcount=64",
+            "-Xptxas '-v -maxrregcount 64'",
+            "-gpu=cc80,maxregcount:64",
+        ] {
+            assert!(capped(line), "{line}");
+        }
+        assert!(!capped("-Dregcount=4 -Iregcount -c tests/maxregcount.cu"));
     }
 
     #[test]
