@@ -107,13 +107,13 @@ fn options() -> Result<check::Args> {
 
 fn save_base(args: &check::Args) -> Result<()> {
     let workspace = Workspace::find()?;
-    let terms = args.gate_files(
+    let gate_files = args.gate_files(
         &workspace,
         args.coverage.variant.as_deref().unwrap_or(DEFAULT_VARIANT),
         args.coverage.partial,
     )?;
     let file = step::scratch()?.join("base.json");
-    base::save(&workspace.root, &terms, &file)?;
+    base::save(&workspace.root, &gate_files, &file)?;
     step::set_output("file", &file.to_string_lossy())
 }
 

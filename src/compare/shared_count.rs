@@ -61,8 +61,7 @@ pub fn report_once(findings: &mut Vec<Finding>, run: &Run, policy: &Policy) {
         .into_iter()
         .map(|(row, _)| ((&row.arch, row.figures.registers), row));
     let heaviest_of = HashMap::<_, _>::from_iter(by_count);
-    let key = |finding: &Finding| (finding.rule, finding.name.clone(), finding.arch.clone());
-    let mut reported: HashSet<_> = findings.iter().map(key).collect();
+    let mut reported: HashSet<_> = findings.iter().map(Finding::key).collect();
     for ((arch, (before, after)), all) in changes {
         let heaviest = heaviest_of[&(arch, Some(after))];
         let names: HashSet<_> = all
@@ -74,7 +73,7 @@ pub fn report_once(findings: &mut Vec<Finding>, run: &Run, policy: &Policy) {
         let shared_count = Some((names.len() as u32, cause));
         for mut finding in once(all, heaviest, before, run, policy) {
             finding.evidence.shared_count.clone_from(&shared_count);
-            if counts(&finding).is_some() && reported.insert(key(&finding)) {
+            if counts(&finding).is_some() && reported.insert(finding.key()) {
                 findings.push(finding);
             }
         }

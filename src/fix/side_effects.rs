@@ -23,7 +23,7 @@ pub struct Touched {
 
 /// What a fix costs a kernel.
 #[derive(Clone, Debug)]
-pub struct Harm {
+pub struct SideEffect {
     /// Worded to follow the kernel's name.
     pub words: String,
     /// Its bytes of spill stores, where spills are all that it costs.
@@ -72,7 +72,7 @@ impl Touched {
         self.cases(None, &self.launched)[0].after
     }
 
-    pub fn harm(&self, loosens: bool) -> Option<Harm> {
+    pub fn harm(&self, loosens: bool) -> Option<SideEffect> {
         let other = (self.failed_launch())
             .or_else(|| self.less_occupancy(loosens))
             .or_else(|| self.over_budget(false));
@@ -82,7 +82,7 @@ impl Touched {
             (None, Some(words), None) => (words, self.trial.spill_stores),
             (misfit, spills, other) => (misfit.or(spills).or(other).or(overrun)?, None),
         };
-        Some(Harm {
+        Some(SideEffect {
             words,
             spills,
             is_over_budget,

@@ -23,7 +23,7 @@ pub const MOST_EXPANDED: u64 = 512 << 20;
 
 /// What a job was judged against.
 #[derive(Serialize, Deserialize)]
-pub struct Terms {
+pub struct JudgedAgainst {
     #[serde(flatten)]
     pub gate_files: GateFiles,
     /// The pull request's base branch. It tells apart the runs of two pull requests with one head.
@@ -116,7 +116,8 @@ pub fn unzip(name: &str, zip: &[u8], allowance: &mut u64) -> Result<Contents> {
     let measurement = saved::parse(&file(MEASUREMENT)?)
         .context(MEASUREMENT)?
         .measurement;
-    let Terms { gate_files, base } = serde_json::from_slice(&file(TERMS)?).context(TERMS)?;
+    let JudgedAgainst { gate_files, base } =
+        serde_json::from_slice(&file(TERMS)?).context(TERMS)?;
     let job = JobResult {
         report,
         measurement,

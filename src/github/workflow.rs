@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::artifact::{self, Leg, Terms};
+use super::artifact::{self, JudgedAgainst, Leg};
 use super::event::Event;
 use super::{base, by_hand, step, variable};
 use crate::compare::accepted;
@@ -29,11 +29,11 @@ pub fn finish_check(
         report.accept = accept_from_artifact(gate_files, report).or(report.accept.take());
     }
     if variable("GITHUB_OUTPUT").is_ok() {
-        let terms = Terms {
+        let against = JudgedAgainst {
             gate_files: gate_files.clone(),
             base: base.map(str::to_owned),
         };
-        hand_over(&terms, listing, report)?;
+        hand_over(&against, listing, report)?;
     }
     Ok(())
 }
@@ -68,7 +68,7 @@ fn compare_with_base(
     }
 }
 
-fn hand_over(terms: &Terms, listing: &Listing, report: &Report) -> Result<()> {
+fn hand_over(against: &JudgedAgainst, listing: &Listing, report: &Report) -> Result<()> {
     let name = Leg::of(report).artifact_name();
     let folder = step::scratch()?.join(&name);
     fs_err::create_dir(&folder)?;
@@ -80,7 +80,7 @@ fn hand_over(terms: &Terms, listing: &Listing, report: &Report) -> Result<()> {
         report::json::measurement(listing, out)
     })?;
     files::buffered(create(artifact::TERMS)?, |out| {
-        report::json::write(terms, out)
+        report::json::write(against, out)
     })?;
     let path = |path: &Path| path.display().to_string();
     let outputs = [

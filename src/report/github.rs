@@ -4,12 +4,11 @@ use std::collections::HashSet;
 
 use super::groups::{self, TemplateGroup};
 use super::markup::shorten;
-use super::sentence::Sentence;
+use super::plain::{remedy, row};
 use super::{Renderer, verdict_line};
-use crate::model::{Finding, Fix, Level, Location, Report};
-use crate::target::names::headline;
+use crate::model::{DEFAULT_VARIANT, Level, Location, Report};
 use crate::util::actions::defuse;
-use crate::util::inert::{inert, inert_lines};
+use crate::util::inert::inert_lines;
 use crate::util::words::counted;
 
 pub(super) const RENDERER: Renderer = Renderer {
@@ -130,7 +129,7 @@ fn about_a_group<'a>(group: &TemplateGroup<'a>, report: &Report) -> Annotation<'
         ));
     }
     lines.extend(remedy(first));
-    let variant = (report.variant != "default").then(|| format!(" ({})", report.variant));
+    let variant = (report.variant != DEFAULT_VARIANT).then(|| format!(" ({})", report.variant));
     Annotation {
         level: group.level,
         title: format!(
@@ -160,43 +159,6 @@ fn about_a_launch<'a>(group: &TemplateGroup<'a>) -> Option<Annotation<'a>> {
         location: finding.launch_location.as_ref(),
         ..remark(row(finding))
     })
-}
-
-/// One finding in a line of plain text.
-pub fn row(finding: &Finding) -> String {
-    let arch = finding
-        .arch
-        .as_ref()
-        .map(|arch| format!(" on {arch}"))
-        .unwrap_or_default();
-    format!(
-        "{}{arch}: {}",
-        inert(&shorten(&headline(&finding.name), 200)),
-        Sentence::of(finding)
-    )
-}
-
-pub fn fix_label(fix: &Fix) -> String {
-    match (fix.is_offered(), fix.recommended) {
-        (false, _) => "Tried and rejected, do not use".to_owned(),
-        (true, false) => format!("Fix ({})", fix.standing()),
-        (true, true) => format!("Fix ({}), recommended", fix.standing()),
-    }
-}
-
-/// A finding's fixes and advice, in a line of plain text each.
-pub fn remedy(finding: &Finding) -> impl Iterator<Item = String> {
-    let fixes = finding.fixes.iter().map(|fix| {
-        let label = fix_label(fix);
-        format!(
-            "{label}: {}. {}",
-            fix.text,
-            fix.note.as_deref().unwrap_or_default()
-        )
-        .trim_end()
-        .to_owned()
-    });
-    fixes.chain(finding.advice.clone())
 }
 
 impl Annotation<'_> {

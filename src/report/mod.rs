@@ -9,6 +9,7 @@ pub mod json;
 pub mod listing;
 pub mod markdown;
 pub mod markup;
+mod plain;
 mod sarif;
 pub mod sentence;
 pub mod staircase;

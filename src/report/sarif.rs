@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::github::{remedy, row};
 use super::markup::url_path;
+use super::plain::{remedy, row};
 use super::{Renderer, groups};
 use crate::config::baseline;
 use crate::model::{Finding, Level, Report, Rule, Verdict};

@@ -59,7 +59,7 @@ pub fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
                 out,
                 "  [{}] {}",
                 finding.rule,
-                inert(&super::github::row(finding))
+                inert(&super::plain::row(finding))
             )?;
         }
         writeln!(out)?;

@@ -16,6 +16,9 @@ pub use amd::name as amd_name;
 pub use occupancy::{Load, Step, Target};
 pub use vendor::{Pin, Vendor, Words};
 
+/// The most registers that an NVIDIA thread can have.
+pub const MOST_REGISTERS: u32 = 255;
+
 pub static VENDORS: [&Vendor; 2] = [&nvidia::VENDOR, &amd::VENDOR];
 
 /// Whose architecture this is. A record that names none is from ptxas.

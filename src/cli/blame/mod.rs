@@ -60,8 +60,8 @@ pub fn run(args: &Args) -> Result<u8> {
     // Look for the command first, so that a usage error comes before any toolkit is installed.
     let known = command::find(args.file.as_deref(), &args.command)?;
     let toolkits = [find(&args.old)?, find(&args.new)?];
-    let recipe = match known {
-        Found::Command(recipe) => recipe,
+    let command = match known {
+        Found::Command(command) => command,
         Found::NeedsBuild(file) => command::from_build(&file, &args.command, &toolkits[1])?,
     };
     let name = |toolkit: &Toolkit| {
@@ -83,7 +83,7 @@ pub fn run(args: &Args) -> Result<u8> {
         .filter_map(|name| name.parse::<CudaRequest>().ok());
     let libraries = requests.flat_map(|request| request.libraries).collect();
     let trials = Trials {
-        recipe,
+        command,
         signals,
         libraries,
     };
@@ -126,7 +126,7 @@ fn measure(log: Log) -> Measurement {
 }
 
 struct Trials {
-    recipe: NvccCommand,
+    command: NvccCommand,
     signals: Signals,
     /// What each toolkit of a bisection is installed with.
     libraries: BTreeSet<&'static str>,
@@ -183,7 +183,7 @@ impl Trials {
         report: &mut Blame,
     ) -> Result<Option<(KeptPtx, Kernels)>> {
         console::note(format!("Compiling with {name}"));
-        let mut compiled = match self.recipe.compile(toolkit, &self.signals)? {
+        let mut compiled = match self.command.compile(toolkit, &self.signals)? {
             Ok(compiled) => compiled,
             Err(output) => {
                 Screen::open().show(output.as_bytes());
@@ -260,7 +260,7 @@ impl Trials {
         };
         let toolkit = toolkit::provide(&request.to_string())?;
         console::note(format!("Compiling with CUDA {release}"));
-        match self.recipe.compile(&toolkit, &self.signals)? {
+        match self.command.compile(&toolkit, &self.signals)? {
             Ok(compiled) => Ok(measure(compiled.log).kernels),
             Err(output) => bail!(
                 "the command failed: {}",

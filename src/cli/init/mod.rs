@@ -66,23 +66,23 @@ pub fn run(args: &Args) -> Result<u8> {
         text.ok().flatten().unwrap_or_default()
     };
     let survey = Survey::of(&listed, &read);
-    let mut recipe = BuildGuess::detect(&listed, &survey, &args.arch, &read);
-    let mut report = format!("Found {}.\n", recipe.found);
+    let mut guess = BuildGuess::detect(&listed, &survey, &args.arch, &read);
+    let mut report = format!("Found {}.\n", guess.found);
     if let Some(script) = script {
-        recipe.build = script;
-        recipe
+        guess.build = script;
+        guess
             .to_fill_in
-            .retain(|_| recipe.compiler == Compiler::Vendor);
-        recipe.remark = None;
+            .retain(|_| guess.compiler == Compiler::Vendor);
+        guess.remark = None;
         report.clear();
     }
-    report.extend(recipe.remark.iter().map(|remark| format!("{remark}\n")));
-    let (cuda, reason) = choose_toolkit(args, &survey, &recipe);
+    report.extend(guess.remark.iter().map(|remark| format!("{remark}\n")));
+    let (cuda, reason) = choose_toolkit(args, &survey, &guess);
     report.extend(reason.map(|reason| format!("Chose CUDA {}, {reason}.\n", cuda.version)));
     let has_cuda = survey.sources.contains_key(&GpuCode::Cuda);
     let setup = Setup {
-        cuda: Some(cuda).filter(|_| recipe.compiler != Compiler::Vendor || has_cuda),
-        recipe,
+        cuda: Some(cuda).filter(|_| guess.compiler != Compiler::Vendor || has_cuda),
+        guess,
         default_branch: default_branch(&root),
         action: args.action.clone(),
         archs: match args.arch.is_empty() {
@@ -127,15 +127,15 @@ fn script_lines(script: &str) -> Result<Vec<String>> {
 fn choose_toolkit(
     args: &Args,
     survey: &Survey,
-    recipe: &BuildGuess,
+    guess: &BuildGuess,
 ) -> (CudaRequest, Option<String>) {
     let (mut cuda, reason) = match &args.cuda {
         Some(cuda) => (cuda.clone(), None),
         // PyPI's PyTorch refuses an nvcc of another major version than its own.
-        None if recipe.uses_torch() && recipe.archs.iter().all(|arch| *arch >= 75) => {
+        None if guess.uses_torch() && guess.archs.iter().all(|arch| *arch >= 75) => {
             (CudaRequest::current(), None)
         }
-        None => fitting_toolkit(survey, recipe),
+        None => fitting_toolkit(survey, guess),
     };
     cuda.version = toolkit::exact(&cuda.version).unwrap_or(cuda.version);
     cuda.libraries.extend(&survey.libraries.libraries);
@@ -143,16 +143,16 @@ fn choose_toolkit(
     cuda.libraries.extend(
         ["cublas", "cusolver", "cusparse"]
             .into_iter()
-            .filter(|_| recipe.uses_torch()),
+            .filter(|_| guess.uses_torch()),
     );
     cuda.drop_unavailable();
     (cuda, reason)
 }
 
 /// The one that the project's CI names, unless another compiles for more of its architectures.
-fn fitting_toolkit(survey: &Survey, recipe: &BuildGuess) -> (CudaRequest, Option<String>) {
+fn fitting_toolkit(survey: &Survey, guess: &BuildGuess) -> (CudaRequest, Option<String>) {
     let refused = |cuda: &CudaRequest| {
-        Vec::from_iter(recipe.archs.iter().filter(|arch| {
+        Vec::from_iter(guess.archs.iter().filter(|arch| {
             **arch >= toolkit::OLDEST_ARCH && !toolkit::compiles_for(&cuda.version, **arch)
         }))
     };
@@ -160,7 +160,7 @@ fn fitting_toolkit(survey: &Survey, recipe: &BuildGuess) -> (CudaRequest, Option
         let reason = format!("as {} does", inert(&file.to_string_lossy()));
         (CudaRequest::of(release.clone()), Some(reason))
     });
-    let for_framework = recipe.framework.map(|name| {
+    let for_framework = guess.framework.map(|name| {
         let reason = format!("since only recent releases of {name} compile with CUDA 13");
         (CudaRequest::last_of_12(), Some(reason))
     });
@@ -175,7 +175,7 @@ fn fitting_toolkit(survey: &Survey, recipe: &BuildGuess) -> (CudaRequest, Option
         .filter(|(cuda, _)| refused(cuda).len() < missing.len());
     match better {
         // A build that tests CUDA's version suits the one that its CI uses.
-        Some((cuda, _)) if !(recipe.adapts_to_toolkit && survey.toolkit.is_some()) => {
+        Some((cuda, _)) if !(guess.adapts_to_toolkit && survey.toolkit.is_some()) => {
             let reason = format!("since {} does not compile for sm_{}", first.0, missing[0]);
             (cuda, Some(reason))
         }

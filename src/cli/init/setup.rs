@@ -49,7 +49,7 @@ impl FromStr for ActionRef {
 
 /// What the files are written for.
 pub struct Setup {
-    pub recipe: BuildGuess,
+    pub guess: BuildGuess,
     pub default_branch: String,
     pub action: Option<ActionRef>,
     /// The toolkit to install.
@@ -76,7 +76,7 @@ impl Setup {
     /// What the user does once the files are written.
     pub fn next_steps(&self) -> String {
         let to_fill_in = String::from_iter(
-            self.recipe
+            self.guess
                 .to_fill_in
                 .iter()
                 .map(|need| format!("       Fill in: {need}\n")),
@@ -97,7 +97,7 @@ impl Setup {
     /// GCC's PTX has no architecture of its own.
     fn arch_options(&self) -> Option<String> {
         let options = Vec::from_iter(self.archs.iter().map(|arch| format!("--arch {arch}")));
-        (self.recipe.compiler == Compiler::Gcc).then(|| options.join(" "))
+        (self.guess.compiler == Compiler::Gcc).then(|| options.join(" "))
     }
 
     /// A fixed image, since the toolkit may refuse a newer glibc or GCC. CUDA before 12.4 refuses Ubuntu 24.04's GCC
@@ -117,9 +117,9 @@ impl Setup {
         let installers = [
             (
                 "sudo apt-get update && sudo apt-get install --yes",
-                &self.recipe.system_packages,
+                &self.guess.system_packages,
             ),
-            ("python3 -m pip install", &self.recipe.python_packages),
+            ("python3 -m pip install", &self.guess.python_packages),
         ];
         let wanted = installers
             .into_iter()
@@ -131,7 +131,7 @@ impl Setup {
         let is_plain = |command: &str| {
             command.starts_with("make ") && !command.contains(|c| "|&;<>$`(*".contains(c))
         };
-        let build = match self.recipe.build.as_slice() {
+        let build = match self.guess.build.as_slice() {
             [simple] if is_plain(simple) => simple.clone(),
             commands if !self.is_own_script => {
                 format!("sh -c {}", quoted(&commands.join(" && ")))
@@ -168,7 +168,7 @@ impl Setup {
                         ),
                     )
                 }
-                "@BUILD@" => indented(12, &self.recipe.build),
+                "@BUILD@" => indented(12, &self.guess.build),
                 _ => {
                     let line = line
                         .replace("@ACTION@", action)
@@ -185,7 +185,7 @@ impl Setup {
         let installs = self.installs().map(|command| format!("- run: {command}"));
         installs
             .chain(
-                self.recipe
+                self.guess
                     .to_fill_in
                     .iter()
                     .map(|need| format!("# Fill in: {need}")),

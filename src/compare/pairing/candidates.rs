@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use super::kinship::Parts;
+use super::similar_names::Parts;
 
 /// In a bucket with more pairs than this, a name is only tried against `REACH` others on each side
 /// of its place, in the order of names and in that of figures.

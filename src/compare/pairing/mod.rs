@@ -19,13 +19,13 @@
 mod aliases;
 mod candidates;
 mod hidden_rise;
-mod kinship;
 mod lookalikes;
 mod numbered;
 mod overloads;
 mod part;
 mod renames;
 mod rows;
+mod similar_names;
 mod specialisations;
 #[cfg(test)]
 mod tests;

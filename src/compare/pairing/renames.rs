@@ -6,7 +6,7 @@
 use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 
 use super::candidates::{self, Bucket};
-use super::kinship::{self, Parts};
+use super::similar_names::{self, Parts};
 use super::{MatchKind, Named, Part, Pool, Reach, distance, specialisations};
 use crate::model::Kind;
 use crate::target::names;
@@ -35,7 +35,7 @@ const fn same(kind: MatchKind, keys: fn(&Parts) -> Vec<String>) -> Evidence {
 /// The surest first.
 const EVIDENCE: [Evidence; 9] = [
     Evidence {
-        apart: kinship::spellings,
+        apart: similar_names::spellings,
         ..same(MatchKind::Respelled, |name| {
             vec![names::unnumbered(&names::corrected(name.whole)).0]
         })
@@ -49,30 +49,30 @@ const EVIDENCE: [Evidence; 9] = [
         ..same(MatchKind::Namespace, |name| vec![name.unqualified.clone()])
     },
     Evidence {
-        apart: kinship::added_arguments,
+        apart: similar_names::added_arguments,
         ..same(MatchKind::TemplateArguments, |name| vec![name.path.clone()])
     },
     Evidence {
-        apart: kinship::arguments,
+        apart: similar_names::arguments,
         needs_whole: true,
         ..same(MatchKind::TemplateValues, |name| {
             vec![name.function().to_owned()]
         })
     },
     Evidence {
-        apart: kinship::near_names,
+        apart: similar_names::near_names,
         needs_whole: true,
         ..same(MatchKind::NearName, |name| name.near_keys())
     },
     Evidence {
-        apart: kinship::same_parameters,
+        apart: similar_names::same_parameters,
         needs_whole: true,
         ..same(MatchKind::SameParameters, |name| {
             Vec::from_iter(name.parameters())
         })
     },
     Evidence {
-        apart: kinship::siblings,
+        apart: similar_names::siblings,
         needs_whole: true,
         ..same(MatchKind::NearName, |name| name.first_word())
     },

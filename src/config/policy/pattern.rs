@@ -122,7 +122,7 @@ impl Pattern {
     pub fn matches(&self, text: &str) -> bool {
         self.text == text
             || match &self.matcher {
-                Matcher::Stars(pieces) => pieces::spell(pieces, text.as_bytes()),
+                Matcher::Stars(pieces) => pieces::matches(pieces, text.as_bytes()),
                 Matcher::Glob(glob) => glob.is_match(text),
             }
     }

@@ -62,7 +62,7 @@ fn both(mut first: Vec<Pieces>, second: Vec<Pieces>) -> Vec<Pieces> {
 }
 
 /// Whether the text is these pieces in order, with anything between them.
-pub fn spell(pieces: &[Vec<u8>], text: &[u8]) -> bool {
+pub fn matches(pieces: &[Vec<u8>], text: &[u8]) -> bool {
     let [first, middle @ .., last] = pieces else {
         return pieces == [text];
     };

@@ -43,7 +43,6 @@ impl Goal {
 
 /// Fewer registers than this are no use to any compiler.
 const FEWEST_REGISTERS: u32 = 8;
-const MOST_REGISTERS: u32 = 255;
 
 const SPILLING_FUNCTION: &str = "A device function gets the registers that its callers are \
     allowed. Loosen their cap or launch bounds, or keep fewer values live; a tighter cap only \
@@ -215,7 +214,9 @@ pub fn largest_block(standing: &Standing) -> Option<u32> {
 /// of the step that holds one more register; then the top of the step after that.
 fn loosened(arch: Option<&'static dyn Target>, old: Option<u32>, after: &Standing) -> Goal {
     const UNKNOWN_STEP: u32 = 8;
-    let most = arch.map_or(MOST_REGISTERS, |arch| most_for(arch, largest_block(after)));
+    let most = arch.map_or(target::MOST_REGISTERS, |arch| {
+        most_for(arch, largest_block(after))
+    });
     let top = |count: u32| match arch {
         Some(arch) => arch.top_of_step(count, after.block_size),
         None => count.next_multiple_of(UNKNOWN_STEP).min(most),

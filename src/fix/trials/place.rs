@@ -13,7 +13,6 @@ use crate::target::{self, Pin};
 
 /// An edit with more conditions is of no use to its reader.
 const MOST_CONDITIONS: usize = 32;
-const MOST_REGISTERS: u32 = 255;
 
 pub struct Place<'a> {
     pub kind: FixKind,
@@ -114,7 +113,7 @@ impl<'a> Place<'a> {
         match clauses.iter().find(|(own, _)| *own == condition) {
             Some((_, value)) => Effect::Sets(*value),
             None if self.attribute.is_some_and(Attribute::spares_others) => Effect::Nothing,
-            None => Effect::Sets(MOST_REGISTERS),
+            None => Effect::Sets(target::MOST_REGISTERS),
         }
     }
 

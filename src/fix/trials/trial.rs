@@ -8,7 +8,7 @@ use super::planner::Planner;
 use super::slots::Values;
 use crate::compare::pairing::{self, Group, MatchKind};
 use crate::fix::replay::{self, Failure, Key, Tweak, key_of};
-use crate::fix::side_effects::{Harm, Touched};
+use crate::fix::side_effects::{SideEffect, Touched};
 use crate::model::{Figures, FixKind, Function, Text};
 use crate::target::names;
 
@@ -31,7 +31,7 @@ pub struct Trial {
 pub struct Compared {
     key: Key,
     pub touched: Touched,
-    pub harm: Option<Harm>,
+    pub harm: Option<SideEffect>,
     /// The slot whose value it got, if any.
     pub slot: Option<usize>,
     /// It is the unit's, and not that of a file linked with it.

@@ -70,9 +70,9 @@ fn frame(mut program: &[u8]) -> Option<Frame> {
     Some(frame)
 }
 
-/// An unsigned LEB128: seven bits to a byte, the lowest first.
 fn number(program: &mut &[u8]) -> Option<u64> {
-    let last = program.iter().position(|byte| *byte < 0x80)?;
-    let bytes = program.split_off(..=last)?.iter().rev();
-    Some(bytes.fold(0, |value, byte| value << 7 | u64::from(byte & 0x7f)))
+    let mut reader = gimli::EndianSlice::new(program, gimli::LittleEndian);
+    let value = gimli::leb128::read::unsigned(&mut reader).ok()?;
+    *program = reader.slice();
+    Some(value)
 }

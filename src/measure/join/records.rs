@@ -239,11 +239,11 @@ impl Records {
                 .as_ref()
                 .and_then(|symbol| self.by_symbol.get_mut(symbol));
             for record in records.into_iter().flatten() {
-                let is_same_stage = record.by_linker == unit.may_be_link() || !record.by_linker;
+                let suits_stage = !record.by_linker || unit.may_be_link();
                 if !record.is_taken
                     && record.bound.is_none()
                     && record.shares_arch(kernel)
-                    && is_same_stage
+                    && suits_stage
                 {
                     record.is_taken = is_certain && unit.is_own;
                     found.push(Disagreement {

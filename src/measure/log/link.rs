@@ -158,7 +158,7 @@ fn usages_by_arch(
     default: &Arch,
 ) -> Option<BTreeMap<Arch, Vec<Usage>>> {
     let archs: BTreeSet<&Arch> = rows.iter().map(|(_, row)| &row.kernel.arch).collect();
-    let clues = LazyCell::new(|| Clues::of(rows));
+    let hints = LazyCell::new(|| ArchHints::of(rows));
     let mut seen = HashSet::new();
     let alike = links
         .windows(2)
@@ -170,7 +170,7 @@ fn usages_by_arch(
             (Some(_), _) => vec![link.target.clone()],
             (None, None) => vec![default.clone()],
             (None, Some(&only)) if archs.len() == 1 => vec![only.clone()],
-            (None, _) => match clues.arch(link, &usages) {
+            (None, _) => match hints.arch(link, &usages) {
                 Some(arch) => vec![arch],
                 None if default.is_some() && archs.contains(default) => vec![default.clone()],
                 None if alike && links.len() >= archs.len() => {
@@ -189,14 +189,14 @@ fn usages_by_arch(
 }
 
 /// What the records of one symbol say about the architecture of a link that does not name it.
-struct Clues<'a> {
+struct ArchHints<'a> {
     /// By the size of the parameter bank.
     by_bank: HashMap<Option<u32>, BTreeSet<&'a Arch>>,
     /// The places of each architecture's records, in order.
     places: BTreeMap<&'a Arch, Vec<usize>>,
 }
 
-impl<'a> Clues<'a> {
+impl<'a> ArchHints<'a> {
     fn of(rows: &Namesakes<'a>) -> Self {
         let (mut by_bank, mut places) = (HashMap::new(), BTreeMap::new());
         for &(place, row) in rows {

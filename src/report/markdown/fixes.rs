@@ -2,8 +2,8 @@
 
 use super::findings::arch;
 use crate::model::{Finding, Fix};
-use crate::report::github::fix_label;
 use crate::report::markup::{block, code, prose};
+use crate::report::plain::fix_label;
 
 const MOST_OTHERS: usize = 4;
 /// A longer patch is no small fix; the JSON has it.

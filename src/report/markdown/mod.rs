@@ -7,7 +7,7 @@ mod kernels;
 
 use super::markup::{block, code, fit, folded, prose, url_path};
 use super::{Renderer, groups, verdict_line};
-use crate::model::{Diagnostic, Level, Location, Report, Verdict};
+use crate::model::{DEFAULT_VARIANT, Diagnostic, Level, Location, Report, Verdict};
 use crate::util::actions;
 
 pub(super) const RENDERER: Renderer = Renderer {
@@ -83,7 +83,8 @@ fn level_icon(level: Level) -> &'static str {
 }
 
 pub fn report(report: &Report, page: Page) -> String {
-    let variant = (report.variant != "default").then(|| format!(" {}", code(&report.variant)));
+    let variant =
+        (report.variant != DEFAULT_VARIANT).then(|| format!(" {}", code(&report.variant)));
     let shard = report.shard.map(|shard| format!(" shard {shard}"));
     let heading = format!(
         "### {} regguard{}{} · {}\n\n",

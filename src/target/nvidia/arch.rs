@@ -72,7 +72,7 @@ const fn modern(number: u32, max_warps: u32, max_blocks: u32, shared_kib: u32) -
         number,
         max_warps,
         max_blocks,
-        max_registers: 255,
+        max_registers: crate::target::MOST_REGISTERS,
         max_threads_per_block: 1024,
         registers: 64 * K,
         registers_per_block: 64 * K,

@@ -1,0 +1,44 @@
+//! Findings and fixes as single lines of plain text, for the formats that share them.
+
+use super::markup::shorten;
+use super::sentence::Sentence;
+use crate::model::{Finding, Fix};
+use crate::target::names::headline;
+use crate::util::inert::inert;
+
+/// One finding in a line of plain text.
+pub fn row(finding: &Finding) -> String {
+    let arch = finding
+        .arch
+        .as_ref()
+        .map(|arch| format!(" on {arch}"))
+        .unwrap_or_default();
+    format!(
+        "{}{arch}: {}",
+        inert(&shorten(&headline(&finding.name), 200)),
+        Sentence::of(finding)
+    )
+}
+
+pub fn fix_label(fix: &Fix) -> String {
+    match (fix.is_offered(), fix.recommended) {
+        (false, _) => "Tried and rejected, do not use".to_owned(),
+        (true, false) => format!("Fix ({})", fix.standing()),
+        (true, true) => format!("Fix ({}), recommended", fix.standing()),
+    }
+}
+
+/// A finding's fixes and advice, in a line of plain text each.
+pub fn remedy(finding: &Finding) -> impl Iterator<Item = String> {
+    let fixes = finding.fixes.iter().map(|fix| {
+        let label = fix_label(fix);
+        format!(
+            "{label}: {}. {}",
+            fix.text,
+            fix.note.as_deref().unwrap_or_default()
+        )
+        .trim_end()
+        .to_owned()
+    });
+    fixes.chain(finding.advice.clone())
+}
