@@ -210,10 +210,12 @@ fn cmakes_hip_language_is_gated_and_its_probes_are_not() {
     project
         .write("CMakeLists.txt", lists)
         .write("rocm/lib/cmake/hip-lang/hip-lang-config.cmake", runtime);
+    // CMake links a program to identify the compiler, and does not optimise if that fails: hence `-no-hip-rt`.
     let build = script(
         &project,
         "cmake -B build -G Ninja -DCMAKE_BUILD_TYPE=Release -DCMAKE_HIP_ARCHITECTURES=gfx90a \
-        -DCMAKE_HIP_COMPILER=clang++-19 -DCMAKE_HIP_COMPILER_ROCM_ROOT=$PWD/rocm '-DCMAKE_HIP_FLAGS=-nogpuinc -nogpulib'\ncmake --build build",
+        -DCMAKE_HIP_COMPILER=clang++-19 -DCMAKE_HIP_COMPILER_ROCM_ROOT=$PWD/rocm \
+        '-DCMAKE_HIP_FLAGS=-nogpuinc -nogpulib -no-hip-rt'\ncmake --build build",
     );
     project
         .run(&format!("update -- {build}"))
