@@ -29,11 +29,12 @@ fn the_command_that_a_toolchain_change_offers_can_be_pasted() {
                 .exits(1)
         };
         let offered = check("json").json()["blame"].as_str().unwrap().to_owned();
-        check("markdown").says(&offered);
-        assert!(
-            offered.contains(" blame --old=13.4 --new=13.0.2 -- nvcc -arch"),
-            "{offered}"
-        );
+        // nvcc splits its own `-arch=sm_86` in two as it starts, so a run may see either spelling.
+        let start = "regguard blame --old=13.4 --new=13.0.2 -- nvcc -arch";
+        assert!(offered.starts_with(start), "{offered}");
+        check("markdown")
+            .says(start)
+            .says("sm_86 -c src/planes.cu -o planes.o\n");
         let line = offered.strip_prefix("regguard ").unwrap();
         project
             .run(line)
