@@ -10,8 +10,8 @@ mod table;
 mod updates;
 
 use crate::support::outline::{Outlined, outline};
+use crate::support::workshop::NVCC;
 
 const BASELINE: &str = ".regguard/baselines/default.yml";
 const POLICY: &str = ".regguard/policy.yml";
 const CHECK: &str = "check --format json --try-fixes 0";
-const NVCC: &str = "nvcc -arch=sm_80";

@@ -1,6 +1,6 @@
 //! Every way to run the gate, crossed with every way that a build can hide a regression.
 
-use super::{BASELINE, CHECK, outline};
+use super::{BASELINE, CHECK, NVCC, outline};
 use crate::support::Ended;
 use crate::support::cuda::kernel;
 use crate::support::workshop::Workshop;
@@ -56,7 +56,7 @@ fn source(values: u32) -> String {
 /// `a.cu` is compiled again each time, so that no run is without kernels.
 fn makefile(recipe: &str, elsewhere: &Workshop) -> String {
     format!(
-        "NVCC = nvcc -arch=sm_80\nCC = $(NVCC) -c b.cu -o $@\nELSEWHERE = {}\n\
+        "NVCC = {NVCC}\nCC = $(NVCC) -c b.cu -o $@\nELSEWHERE = {}\n\
          all: build/b.o\n\t$(NVCC) -cubin a.cu -o build/a.cubin\n\
          build/b.o: b.cu\n\t@mkdir -p build\n\t{recipe}\n",
         elsewhere.root().display()

@@ -3,9 +3,9 @@
 use super::outcome::run;
 use super::story::{BASELINE, Job, POLICY, Story, log};
 use super::{holds, lacks};
+use crate::support::workshop::NVCC;
 use crate::support::{Project, cuda};
 
-const NVCC: &str = "nvcc -arch=sm_80 -c";
 const PARTIAL: (&str, &str) = ("PARTIAL", "true");
 
 fn kernel(name: &str, element: &str, values: u32) -> String {
@@ -14,7 +14,7 @@ fn kernel(name: &str, element: &str, values: u32) -> String {
 
 /// `a.cu` has `k(float*)`, and `b.cu` two other kernels.
 fn two_files() -> Story {
-    let whole = format!("-- {NVCC} a.cu b.cu");
+    let whole = format!("-- {NVCC} -c a.cu b.cu");
     let story = Story::with(|project| {
         project
             .write(".gitignore", "*.o\n")
@@ -31,7 +31,7 @@ fn others(name: &str, values: u32) -> String {
 
 #[track_caller]
 fn compiles(story: &Story, file: &str, scope: (&str, &str), code: i32) -> Job {
-    let build = format!("{NVCC} {file}");
+    let build = format!("{NVCC} -c {file}");
     let inputs = [
         ("RUN", &*build),
         ("CUDA", cuda::NEW),
@@ -56,7 +56,7 @@ fn an_overload_in_another_file_is_new_and_replaces_no_row() {
         .exits(0);
 
     // No part of this build has the old kernel's parameters, so its name goes without them.
-    let (merged, whole) = (story.merged_head(), format!("-- {NVCC} a.cu b.cu"));
+    let (merged, whole) = (story.merged_head(), format!("-- {NVCC} -c a.cu b.cu"));
     let committed = merged.read(BASELINE);
     run(&merged, "check", &whole, 0);
     run(&merged, "update", &whole, 0);
@@ -127,7 +127,7 @@ fn a_new_overload_with_the_old_figures_hides_no_regression() {
     let report = run(
         &story.project,
         "check",
-        &format!("--format json --try-fixes 0 -- {NVCC} a.cu b.cu"),
+        &format!("--format json --try-fixes 0 -- {NVCC} -c a.cu b.cu"),
         1,
     );
     assert_eq!(
@@ -155,7 +155,7 @@ fn a_rebuilt_file_shows_its_regression_its_rename_and_its_removal() {
 
 #[test]
 fn a_kernel_that_changes_files_is_followed() {
-    let story = two_files().built_by(&[&format!("-- {NVCC} b.cu")]);
+    let story = two_files().built_by(&[&format!("-- {NVCC} -c b.cu")]);
     std::fs::remove_file(story.project.path("a.cu")).unwrap();
     story
         .project
@@ -215,14 +215,19 @@ fn a_static_namesake_in_another_file_keeps_both_gated() {
         run(
             &project,
             "check",
-            &format!("{partial} --try-fixes 0 -- {NVCC} {files}"),
+            &format!("{partial} --try-fixes 0 -- {NVCC} -c {files}"),
             code,
         )
     };
     write("a", 8);
-    run(&project, "update", &format!("-- {NVCC} a.cu"), 0);
+    run(&project, "update", &format!("-- {NVCC} -c a.cu"), 0);
     write("b", 100);
-    run(&project, "update", &format!("--partial -- {NVCC} b.cu"), 0);
+    run(
+        &project,
+        "update",
+        &format!("--partial -- {NVCC} -c b.cu"),
+        0,
+    );
     check("a.cu", 0).says("no findings");
     check("b.cu", 0).says("no findings");
     check("a.cu b.cu", 0);
@@ -274,7 +279,7 @@ fn the_entries_of_a_build_merge_with_their_neighbours() {
     story.report_on(&[compiles(story.push(), "a.cu", PARTIAL, 1)]);
     story.on_main(|main| {
         main.write("b.cu", others("norm1", 8) + &kernel("l", "float", 8));
-        run(main, "update", &format!("-- {NVCC} a.cu b.cu"), 0);
+        run(main, "update", &format!("-- {NVCC} -c a.cu b.cu"), 0);
     });
     story.accepts("/regguard accept");
 }
@@ -284,7 +289,7 @@ fn two_overloads() -> Story {
     let story = two_files();
     story.on_main(|main| {
         main.write("b.cu", others("norm1", 8) + &kernel("k", "double", 8));
-        run(main, "update", &format!("-- {NVCC} a.cu b.cu"), 0);
+        run(main, "update", &format!("-- {NVCC} -c a.cu b.cu"), 0);
     });
     story.project.git(&["merge", "-q", "--no-edit", "main"]);
     story
@@ -308,7 +313,7 @@ fn an_overload_that_changes_its_parameters_or_goes_is_named_as_in_a_whole_build(
 #[test]
 fn an_overload_that_was_added_by_a_part_is_followed_when_its_parameters_change() {
     let project = two_files().project;
-    let part = format!("--partial -- {NVCC} b.cu");
+    let part = format!("--partial -- {NVCC} -c b.cu");
     project.write("b.cu", others("norm1", 8) + &kernel("k", "double", 8));
     run(&project, "update", &part, 0);
     project.write("b.cu", others("norm1", 8) + &kernel("k", "int", 100));
@@ -327,8 +332,8 @@ fn a_row_of_equal_namesakes_still_gates_the_file_that_was_not_rebuilt() {
             let source = format!("{linkage} {init}void {stem}() {{ init<<<1, 1>>>(0); }}");
             project.write(&format!("{stem}.cu"), source);
         };
-        let part = |file| format!("--partial -- {NVCC} {file}");
-        let whole = format!("-- {NVCC} a.cu b.cu");
+        let part = |file| format!("--partial -- {NVCC} -c {file}");
+        let whole = format!("-- {NVCC} -c a.cu b.cu");
         write("a", 8);
         write("b", 8);
         run(&project, "update", &whole, 0);
@@ -350,7 +355,7 @@ fn a_move_of_a_kernel_that_the_base_changed_asks_for_an_update() {
     let story = two_files();
     story.on_main(|main| {
         main.write("a.cu", kernel("k", "float", 100));
-        run(main, "update", &format!("--partial -- {NVCC} a.cu"), 0);
+        run(main, "update", &format!("--partial -- {NVCC} -c a.cu"), 0);
     });
     story.project.git(&["mv", "a.cu", "c.cu"]);
     let comment = story.report_on(&[compiles(story.push(), "c.cu", PARTIAL, 0)]);

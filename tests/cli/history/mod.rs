@@ -4,5 +4,6 @@ mod base;
 mod edits;
 mod locations;
 
+use crate::support::workshop::NVCC;
+
 const CHECK: &str = "check --format json --try-fixes 0";
-const NVCC: &str = "nvcc -arch=sm_80";
