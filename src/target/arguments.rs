@@ -26,6 +26,8 @@ const MODULE_FOLDERS: &str = "-module -qmoddir -J";
 const INCLUDED_FILES: &str = "-include --pre-include -imacros";
 const OTHER_PATHS: &str = "-ccbin --compiler-bindir -ldir --libdevice-directory --cuda-path \
     --ptxas-path --sysroot -isysroot --gcc-toolchain --rocm-path --hip-path --rocm-device-lib-path --hip-device-lib-path --config -F -B";
+/// Options that cap the registers of kernels or of device functions, without their dashes.
+const CAPS: &str = "maxrregcount maxregcount func-maxrregcount device-function-maxrregcount";
 
 fn listed(list: &str, word: &str) -> bool {
     list.split(' ').any(|known| known == word)
@@ -34,7 +36,7 @@ fn listed(list: &str, word: &str) -> bool {
 /// Also inside a list for another tool, as in `-Xptxas=-v,-maxrregcount=64` or `-gpu=cc80,maxregcount:64`.
 fn caps_registers(word: &str) -> bool {
     word.split([',', '=', ':', ' ', '"'])
-        .any(|part| listed("maxrregcount maxregcount", part.trim_start_matches('-')))
+        .any(|part| listed(CAPS, part.trim_start_matches('-')))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -277,6 +279,8 @@ mod tests {
             "--maxrregcount 64",
             "-Xptxas=-v,--maxrregcount=64",
             "-Xptxas '-v -maxrregcount 64'",
+            "-Xptxas -func-maxrregcount=32",
+            "-Xptxas=--device-function-maxrregcount,32",
             "-gpu=cc80,maxregcount:64",
         ] {
             assert!(capped(line), "{line}");
