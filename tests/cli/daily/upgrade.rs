@@ -1,7 +1,8 @@
 use super::*;
 
 const MOVED: &str = "registers 56 → 40; the front end moved it";
-const COMPILE: &str = "nvcc -arch=sm_86 -c src/planes.cu -o planes.o";
+/// Not `-arch=sm_86`: nvcc splits that in its own arguments as it starts, so two runs may see two spellings.
+const COMPILE: &str = "nvcc -arch sm_86 -c src/planes.cu -o planes.o";
 
 fn project() -> Project {
     let project = Project::new();
@@ -29,12 +30,11 @@ fn the_command_that_a_toolchain_change_offers_can_be_pasted() {
                 .exits(1)
         };
         let offered = check("json").json()["blame"].as_str().unwrap().to_owned();
-        // nvcc splits its own `-arch=sm_86` in two as it starts, so a run may see either spelling.
-        let start = "regguard blame --old=13.4 --new=13.0.2 -- nvcc -arch";
-        assert!(offered.starts_with(start), "{offered}");
-        check("markdown")
-            .says(start)
-            .says("sm_86 -c src/planes.cu -o planes.o\n");
+        check("markdown").says(&offered);
+        assert!(
+            offered.contains(" blame --old=13.4 --new=13.0.2 -- nvcc -arch"),
+            "{offered}"
+        );
         let line = offered.strip_prefix("regguard ").unwrap();
         project
             .run(line)
