@@ -1,4 +1,4 @@
-# Invented figures that, with after.yml and policy.yml, set off each rule once.
+# Invented figures that, with after.yml and policy.yml, set off every rule but `no-baseline` and `slower`.
 version: 2
 toolchain: nvcc 13.0.88
 libraries: {cub: 200802}

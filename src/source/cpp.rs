@@ -276,6 +276,8 @@ k(int a = {}) {
     }
 
     proptest::proptest! {
+        #![proptest_config(crate::model::arbitrary::config())]
+
         #[test]
         fn broken_code_never_panics(text in r#"(k|template|namespace|struct|#if 0|#else|#define|::|R"|[ \n(){}<>,;:"'\\/*é]){0,40}"#) {
             let most = text.lines().count() as u32;

@@ -192,8 +192,6 @@ fn regions_sit_on_the_line_in_their_symbol() {
 fn a_namesake_with_other_namespaces_and_parameters_is_not_taken() {
     let files = [("a.cu", "__global__ void k(float* x, int n) {}\n")];
     assert_eq!(place(&files, "_ZN1b1kEPfi", None), "a.cu:1");
-    assert_eq!(
-        place(&files, "_ZN1b1kEv", None),
-        place(&[], "_ZN1b1kEv", None)
-    );
+    assert_eq!(place(&files, "_ZN1b1kEv", None), "");
+    assert_eq!(place(&[], "_ZN1b1kEv", None), "");
 }

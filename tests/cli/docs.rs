@@ -48,12 +48,7 @@ fn replay(name: &Path, session: &str) {
         Path::new(REGGUARD).parent().unwrap().to_owned(),
         cuda::bin(cuda::OLD),
     ];
-    let path = std::env::join_paths(
-        tools
-            .into_iter()
-            .chain(std::env::split_paths(&std::env::var_os("PATH").unwrap())),
-    )
-    .unwrap();
+    let path = cuda::path_with(&tools);
     let mut folder = project.root().to_owned();
     for step in format!("\n{session}").split("\n$ ").skip(1) {
         let (command, expected) = step.split_once('\n').unwrap_or((step, ""));

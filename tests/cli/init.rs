@@ -282,13 +282,7 @@ fn the_workflow_names_its_image_its_toolkit_and_the_submodules() {
 #[test]
 #[ignore = "needs mpif90 and gcc-offload-nvptx"]
 fn a_gfortran_project_gets_a_workflow_for_a_stock_runner() {
-    let project = Project::new();
-    Run::of(project.program("cp").args([
-        "-R",
-        &format!("{SOURCE_ROOT}/tests/fixtures/offload/."),
-        ".",
-    ]))
-    .exits(0);
+    let project = Project::copy_of("tests/fixtures/offload");
     let printed = init(&project).stdout;
     project
         .run(

@@ -133,7 +133,7 @@ fn a_link_in_another_log_is_joined() {
     assert_eq!(shown["kernels"][1]["spill_stores"], 0);
 }
 
-/// The limit on address space makes a reader that holds its input fail.
+/// The limit on data memory, which is less than the line, makes a reader that holds its input fail.
 #[test]
 #[cfg(target_os = "linux")]
 fn an_endless_line_is_not_held_in_memory() {

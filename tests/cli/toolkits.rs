@@ -146,6 +146,7 @@ fn a_killed_install_leaves_nothing_for_good_and_a_good_one_is_quiet() {
     let project = with_stand_in_pip();
     let mut killed = ask_for(&project, "13.1").spawn().unwrap();
     while !project.path("asked").exists() {
+        assert!(killed.try_wait().unwrap().is_none(), "pip was never run");
         std::thread::sleep(std::time::Duration::from_millis(10));
     }
     killed.kill().unwrap();

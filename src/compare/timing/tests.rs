@@ -55,7 +55,7 @@ fn a_difference_counts_only_beyond_the_noise() {
     };
     assert_eq!(answer([111, 110, 110, 111, 110]), (true, false));
     assert_eq!(answer([101, 102, 102, 101, 102]), (false, true));
-    // One cold run is no noise.
+    // One slow first run, as on a cold GPU, does not widen the margin for noise.
     assert_eq!(answer([300, 100, 100, 101, 100]), (false, true));
     assert_eq!(answer([90, 120, 100, 85, 115]), (false, false));
     assert_eq!(answer([100, 130, 110, 95, 125]), (false, false));

@@ -6,8 +6,11 @@ use crate::model::arbitrary::{any_measurement, config};
 
 const V1: &str = include_str!("../../../tests/data/baseline-v1.yml");
 
+fn read(rows: &str) -> Measurement {
+    parse(&format!("version: 1\nkernels: [{rows}]"), "b.yml").unwrap()
+}
+
 fn updated(old: &str, new: &str, selection: Selection) -> (String, Update) {
-    let read = |rows: &str| parse(&format!("version: 1\nkernels: [{rows}]"), "b.yml").unwrap();
     let update = apply(&read(old), &read(new), selection);
     let text = print(&update.baseline)
         .replace("version: 1\nkernels:\n", "")
@@ -122,7 +125,6 @@ fn a_partial_update_keeps_the_namesake_that_was_not_rebuilt() {
 
 /// A partial update from a log that has this symbol, with these registers on sm_80 and sm_90.
 fn from_part(old: &str, symbol: &str, registers: [u32; 2]) -> Vec<String> {
-    let read = |rows: &str| parse(&format!("version: 1\nkernels: [{rows}]"), "b.yml").unwrap();
     let [first, second] = registers;
     let mut new = read(&format!(
         "{{name: k, sm_80: {{registers: {first}}}, sm_90: {{registers: {second}}}}}"

@@ -326,6 +326,8 @@ fn any_row() -> impl Strategy<Value = Function> {
 }
 
 proptest! {
+    #![proptest_config(crate::model::arbitrary::config())]
+
     #[test]
     fn the_index_finds_what_trying_every_entry_would(
         entries in vec(any_entry(), 0..24),

@@ -106,7 +106,7 @@ fn given(label: &str, cubins: &[&Cubin]) -> Binary {
     }
 }
 
-/// Runs that share a memory.
+/// Successive runs on one machine, which share its cache of spills.
 #[derive(Default)]
 struct Machine {
     memos: HashMap<u128, Memo>,

@@ -118,6 +118,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::model::arbitrary::config())]
+
         #[test]
         fn a_name_reads_back_and_is_its_own_symbol(value in r"[a(),<>\[\]{}=#$:\\ é]{0,12}") {
             let value = item(&format!("'{value}'"));

@@ -127,7 +127,7 @@ fn a_build_for_both_vendors_gates_both() {
         |command: &str, build: &str| project.run(&format!("{command} --cuda 13.0.2 -- {build}"));
     let nvcc = "nvcc -arch=sm_80 -c k.cu";
     run("update", nvcc).exits(0);
-    // A baseline from before AMD's code was read does not fail for what spills there.
+    // The baseline has only nvcc's rows, so an AMD kernel that spills does not fail.
     let build = script(
         &project,
         &format!("{nvcc}; $CC -c series.hip -DTERMS=${{TERMS:-220}}"),

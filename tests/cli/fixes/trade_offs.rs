@@ -100,7 +100,7 @@ fn a_kernel_with_every_register_of_its_block_spills_to_shared_memory() {
         "every register that a block of 1024 threads allows",
     );
     assert_mended(&project, NVCC, "k", &recommended(&finding));
-    // ptxas would refuse the pragma in these.
+    // ptxas refuses the pragma under these flags, so the edit's `#if` must hide it.
     for flag in ["-G", "-rdc=true"] {
         Run::of(
             project

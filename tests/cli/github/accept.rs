@@ -174,7 +174,9 @@ fn the_default_branch_is_never_written_to() {
     let story = Story::reported();
     let mut event = story.hub.comment("admin", "/regguard accept");
     event.1["repository"]["default_branch"] = BRANCH.into();
+    let head = story.hub.head();
     holds(&story.answer(&event), &["Not accepted", "default branch"]);
+    assert_eq!(story.hub.head(), head);
 }
 
 #[test]

@@ -55,7 +55,8 @@ fn an_overload_in_another_file_is_new_and_replaces_no_row() {
         .bot(&story.hub.comment("admin", "/regguard accept"))
         .exits(0);
 
-    // No part of this build has the old kernel's parameters, so its name goes without them.
+    // The partial build never saw `k(float volatile*)`, so the accepted baseline still calls it `k`.
+    // A whole build writes the full name, and otherwise the same entries.
     let (merged, whole) = (story.merged_head(), format!("-- {NVCC} -c a.cu b.cu"));
     let committed = merged.read(BASELINE);
     run(&merged, "check", &whole, 0);

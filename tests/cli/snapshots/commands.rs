@@ -62,7 +62,7 @@ fn help() {
     let project = Project::new();
     Transcript::default().run(&project, "--help", 0).pin("help");
     let commands =
-        "check update show diff occupancy init blame launch bot action schema completions";
+        "check update show history diff occupancy init blame launch bot action schema completions";
     for command in commands.split(' ') {
         Transcript::default()
             .run(&project, &format!("{command} --help"), 0)

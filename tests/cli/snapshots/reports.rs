@@ -69,7 +69,7 @@ fn no_baseline() {
     pin_formats("no-baseline", &project, "check build.log", 1, &FORMATS);
 }
 
-/// A baseline, a policy and `after.yml`, which set off every rule but `no-baseline`.
+/// A baseline, a policy and `after.yml`, which set off every rule but `no-baseline` and `slower`.
 pub fn write_every_rule(project: &Project) {
     project
         .write(BASELINE, include_str!("../../../examples/rules/before.yml"))
