@@ -140,7 +140,8 @@ impl PartialEq for Entry<'_> {
             let archs = entry.0.chunk_by(|a, b| a.arch == b.arch);
             Vec::from_iter(archs.map(|rows| (rows[0].arch.clone(), baseline::print_figures(rows))))
         };
-        let origin = |row: &Function| (row.file.clone(), row.source_listed);
+        let origin =
+            |row: &Function| (row.parameters.clone(), row.files.clone(), row.source_listed);
         printed(self) == printed(other) && self.0.iter().map(origin).eq(other.0.iter().map(origin))
     }
 }

@@ -8,7 +8,7 @@ use super::rules::Run;
 use crate::model::Function;
 
 /// The pairs that are worth judging.
-pub fn reconsider<'a>(mut pairs: Vec<Pair<'a>>, group: &Group, run: &Run<'a>) -> Vec<Pair<'a>> {
+pub fn reconsider<'a>(mut pairs: Vec<Pair<'a>>, group: &Group<'a>, run: &Run<'a>) -> Vec<Pair<'a>> {
     let Some(baseline) = run.before else {
         return Vec::new();
     };
@@ -25,7 +25,9 @@ pub fn reconsider<'a>(mut pairs: Vec<Pair<'a>>, group: &Group, run: &Run<'a>) ->
             group.match_kind != MatchKind::Namespace
                 || before.figures.spill_bytes() == after.figures.spill_bytes()
         };
-        pair.before = pair.before.filter(is_same).or_else(|| *earlier);
+        // A further file that spills in it is most likely one that includes it.
+        let sole = group.before.first().filter(|_| group.before.len() == 1);
+        pair.before = pair.before.or(sole).filter(is_same).or_else(|| *earlier);
         true
     });
     pairs

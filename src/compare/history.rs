@@ -98,7 +98,7 @@ fn is_same(old: &[Function], new: &[Function]) -> bool {
         (
             row.name.clone(),
             row.figures,
-            row.file.clone().filter(|_| new.len() > 1),
+            row.files.only().cloned().filter(|_| new.len() > 1),
         )
     };
     old.iter().map(parts).eq(new.iter().map(parts))
@@ -112,7 +112,7 @@ fn pairs<'a>(old: &'a [Function], new: &'a [Function]) -> Vec<Sides<'a>> {
     for Group { before, after, .. } in pairing::groups(old, new, false) {
         match (before, after) {
             ([row], []) | ([], [row]) => alike
-                .entry((&row.arch, &row.file, row.figures))
+                .entry((&row.arch, row.files.only(), row.figures))
                 .or_default()
                 .push((before, after)),
             sides => pairs.push(sides),

@@ -319,6 +319,7 @@ impl Parts {
                 root,
             );
         }
+        measurement.functions = log::across_files(measurement.functions);
         measurement.absorb(self.triton.into_measurement(root));
         let mut saved = self.saved;
         for row in saved

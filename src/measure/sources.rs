@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::built;
 use super::triton::definition;
-use crate::model::{Function, Measurement, Text};
+use crate::model::{Files, Function, Measurement, Text};
 use crate::target::names;
 use crate::util::files::from_root;
 use crate::util::git::Git;
@@ -26,7 +26,7 @@ fn stem(path: &Path) -> &str {
         .unwrap_or_default()
 }
 
-/// Lists the sources below `root` that git does not ignore, and marks the kernels that are from those.
+/// Lists the sources below `root` that git does not ignore, and marks the rows that are from those.
 pub fn record(measurement: &mut Measurement, covered: Covered, root: &Path) {
     let Ok(root) = root.canonicalize() else {
         return;
@@ -60,7 +60,7 @@ pub fn record(measurement: &mut Measurement, covered: Covered, root: &Path) {
         }
     }
     let all_listed = by_name.values().flatten().all(Option::is_some);
-    for row in &mut measurement.kernels {
+    for row in (measurement.kernels.iter_mut()).chain(&mut measurement.functions) {
         let Some(source) = row.source.as_deref() else {
             row.source_listed = all_listed;
             continue;
@@ -68,7 +68,7 @@ pub fn record(measurement: &mut Measurement, covered: Covered, root: &Path) {
         let own = by_name.get(source).or(by_name.get(stem(source.as_ref())));
         row.source_listed = own.is_some_and(|own| own.iter().all(Option::is_some));
         let is_spelled = |file: &&Text| Path::new(source).ends_with(&***file);
-        row.file = match own.map(Vec::as_slice).filter(|_| row.copies == 1) {
+        let file = match own.map(Vec::as_slice).filter(|_| row.copies == 1) {
             Some([only]) => only.clone(),
             Some(several) => several
                 .iter()
@@ -78,6 +78,31 @@ pub fn record(measurement: &mut Measurement, covered: Covered, root: &Path) {
                 .cloned(),
             None => None,
         };
+        row.files = file.into_iter().collect();
+    }
+    place_functions(measurement);
+}
+
+/// One command may compile several files. A device function is then from those of the kernels that
+/// it was reported with.
+fn place_functions(measurement: &mut Measurement) {
+    let mut functions = Vec::from_iter(measurement.functions.iter_mut());
+    functions.retain(|row| row.source.is_none());
+    let mut files: HashMap<_, Files> = HashMap::new();
+    for row in measurement.kernels.iter().filter(|_| !functions.is_empty()) {
+        (files.entry((row.symbol.clone(), row.arch.clone())))
+            .and_modify(|known| *known = known.with(&row.files))
+            .or_insert_with(|| row.files.clone());
+    }
+    for row in functions {
+        let of = |kernel: &Text| {
+            files
+                .get(&(Some(kernel.clone()), row.arch.clone()))
+                .cloned()
+        };
+        let each = (row.printed_after.iter()).map(|kernel| of(kernel).unwrap_or_default());
+        row.files = each.reduce(|a, b| a.with(&b)).unwrap_or_default();
+        row.source_listed |= row.files.are_known();
     }
 }
 
@@ -97,9 +122,10 @@ pub fn record_exact(measurement: &mut Measurement, root: &Path) {
     }
     let ignored = Git::at(&root).ignored(&distinct);
     for (row, file) in measurement.kernels.iter_mut().zip(files) {
-        row.file = file.filter(|file| !ignored.contains(file)).map(Text::from);
-        row.source_listed = row.file.is_some();
-        measurement.sources.extend(row.file.clone());
+        let file = file.filter(|file| !ignored.contains(file)).map(Text::from);
+        row.files = file.iter().cloned().collect();
+        row.source_listed = file.is_some();
+        measurement.sources.extend(file);
     }
 }
 
@@ -193,7 +219,7 @@ pub fn note_absent(measurement: &mut Measurement, baseline: &Measurement, root: 
 fn note_python(measurement: &mut Measurement, baseline: &Measurement, root: &Path) {
     /// The functions of these kernels that may be from that file.
     fn functions<'a>(side: &'a Measurement, file: &Text) -> BTreeSet<&'a str> {
-        let may_be_in = |row: &&Function| row.file.as_ref().is_none_or(|own| own == file);
+        let may_be_in = |row: &&Function| !row.files.are_known() || row.files.contains(file);
         let rows = side.kernels.iter().filter(may_be_in);
         rows.filter_map(|row| Some(names::Specialisation::parse(&row.name)?.function))
             .collect()

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BlockOrigin, Compiler, Figures, Launches, Spill};
+use super::{BlockOrigin, Compiler, Figures, Files, Launches, Spill};
 
 /// A string that many rows share.
 pub type Text = Arc<str>;
@@ -74,6 +74,8 @@ pub struct Function {
     pub alias: Option<Text>,
     /// As the compiler spelled it. A baseline's rows and nameless records have none.
     pub symbol: Option<Text>,
+    /// What a baseline has in place of the symbol, such as `(float*, int)`, where the name lacks them.
+    pub parameters: Option<Text>,
     /// Such as `sm_90a`.
     pub arch: Option<Text>,
     pub figures: Figures,
@@ -95,8 +97,8 @@ pub struct Function {
     pub copies: u32,
     /// The file that was being compiled, as the build spelled it. A hint; never stored.
     pub source: Option<Text>,
-    /// That file from the repository's root, where it is sure and there is only one.
-    pub file: Option<Text>,
+    /// The files whose compiles gave this row, where they are sure.
+    pub files: Files,
     /// Its file is among the measurement's `sources`, as a generated one is not.
     pub source_listed: bool,
     /// A binary was seen, so that no `launch_bound` means that it has none.
@@ -140,6 +142,7 @@ impl Function {
             producer: None,
             name: Text::default(),
             symbol,
+            parameters: None,
             arch,
             figures,
             notes: Vec::new(),
@@ -151,7 +154,7 @@ impl Function {
             alias: None,
             copies: 1,
             source: None,
-            file: None,
+            files: Files::default(),
             source_listed: false,
             bound_known: false,
             register_cap: None,
@@ -181,7 +184,9 @@ pub fn sort_and_merge(rows: &mut Vec<Function>) {
             kept.copies = kept.copies.saturating_add(next.copies);
             kept.bound_known |= next.bound_known;
             kept.source_listed &= next.source_listed;
-            kept.file = None;
+            kept.files = kept.files.with(&next.files);
+            kept.parameters
+                .take_if(|own| Some(&*own) != next.parameters.as_ref());
             kept.launches =
                 Launches::of_both(kept.launches.as_deref(), next.launches.as_deref()).map(Arc::new);
         }
@@ -190,11 +195,11 @@ pub fn sort_and_merge(rows: &mut Vec<Function>) {
 }
 
 /// The rows that a baseline would tell apart, in sorted order.
-pub fn distinct(rows: &[Function]) -> Vec<(&Function, u32)> {
+pub fn distinct<'a>(rows: impl IntoIterator<Item = &'a Function>) -> Vec<(&'a Function, u32)> {
     fn key<'a>((row, _): &(&'a Function, u32)) -> impl Ord + use<'a> {
         (row.figures.stored(), row.marks())
     }
-    let mut counted: Vec<_> = rows.iter().map(|row| (row, row.copies)).collect();
+    let mut counted: Vec<_> = rows.into_iter().map(|row| (row, row.copies)).collect();
     counted.sort_by_key(key);
     counted.dedup_by(|next, kept| {
         let equal = key(next) == key(kept);

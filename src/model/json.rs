@@ -8,8 +8,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BlockOrigin, Diagnostic, Extent, Figures, Function, Launch, Launches, Link, Outlook, Shard,
-    Standing, Text, Toolchain,
+    BlockOrigin, Diagnostic, Extent, Figures, Files, Function, Launch, Launches, Link, Outlook,
+    Shard, Standing, Text, Toolchain,
 };
 
 pub const VERSION: u32 = 1;
@@ -87,10 +87,33 @@ pub struct KernelRow {
     unlinked: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     registers_before_link: Option<u32>,
+    #[serde(flatten)]
+    origin: Origin,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Origin {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     source_listed: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     file: Option<Text>,
+    /// In place of `file`, where there are several.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    files: Vec<Text>,
+}
+
+impl Origin {
+    fn of(row: &Function) -> Self {
+        Self {
+            source_listed: row.source_listed,
+            file: row.files.only().cloned(),
+            files: row.files.several().unwrap_or_default().to_vec(),
+        }
+    }
+
+    fn into_files(self) -> Files {
+        self.file.into_iter().chain(self.files).collect()
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -102,6 +125,8 @@ pub struct FunctionRow {
     spill_loads: Option<u32>,
     stack: Option<u32>,
     copies: Option<u32>,
+    #[serde(flatten)]
+    origin: Origin,
 }
 
 impl KernelRow {
@@ -127,8 +152,7 @@ impl KernelRow {
             bound_known: row.bound_known,
             notes_known: Some(row.notes_known),
             debug: row.debug,
-            source_listed: row.source_listed,
-            file: row.file.clone(),
+            origin: Origin::of(row),
             unlinked: row.is_unlinked(),
             registers_before_link: match row.link {
                 Link::Scratch(registers) => Some(registers),
@@ -155,8 +179,8 @@ impl From<KernelRow> for Function {
             bound_known: row.bound_known,
             notes_known: row.notes_known.unwrap_or(row.figures.spills().is_some()),
             debug: row.debug,
-            source_listed: row.source_listed,
-            file: row.file.clone(),
+            source_listed: row.origin.source_listed,
+            files: row.origin.into_files(),
             link: match row.unlinked {
                 true => Link::Missing,
                 false => row.registers_before_link.map_or(Link::Done, Link::Scratch),
@@ -176,6 +200,7 @@ impl From<&Function> for FunctionRow {
             spill_loads: row.figures.spill_loads,
             stack: row.figures.stack,
             copies: Some(row.copies),
+            origin: Origin::of(row),
         }
     }
 }
@@ -191,6 +216,8 @@ impl From<FunctionRow> for Function {
         Self {
             name: row.name,
             copies: row.copies.unwrap_or(1).max(1),
+            source_listed: row.origin.source_listed,
+            files: row.origin.into_files(),
             ..Self::device_function(row.symbol, row.arch, figures)
         }
     }

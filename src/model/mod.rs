@@ -4,6 +4,7 @@
 pub mod arbitrary;
 mod diagnostic;
 mod evidence;
+mod files;
 mod finding;
 mod fix;
 mod function;
@@ -23,6 +24,7 @@ pub use diagnostic::{Code, Diagnostic};
 pub use evidence::{
     Basis, Effect, Evidence, LaunchDoubt, Moved, Obstacle, OccupancyChange, Overrun,
 };
+pub use files::Files;
 pub use finding::{Finding, Location};
 pub use fix::{Fix, FixKind, FixStatus, SourceEdit};
 pub use function::{

@@ -37,10 +37,12 @@ pub fn lines(changes: &Changes) -> Vec<String> {
         (added_sources + removed_sources > 0)
             .then(|| format!("sources: {added_sources} added, {removed_sources} removed")),
     );
-    all.extend(
-        (changes.refiled > 0)
-            .then(|| format!("file: changed in {}", counted(changes.refiled, "kernel"))),
-    );
+    for (key, count) in [
+        ("file", changes.with_other_files),
+        ("parameters", changes.with_other_parameters),
+    ] {
+        all.extend((count > 0).then(|| format!("{key}: changed in {}", counted(count, "kernel"))));
+    }
     for groups in [&changes.changed, &changes.removed, &changes.added] {
         all.extend(groups.iter().take(SHOWN).filter_map(line));
         if groups.len() > SHOWN {

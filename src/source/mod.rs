@@ -193,7 +193,7 @@ type Hints<'a> = HashMap<&'a Text, Vec<&'a Function>>;
 fn hints(measurement: &Measurement) -> Hints<'_> {
     let mut hints = Hints::new();
     let rows = measurement.kernels.iter().chain(&measurement.functions);
-    for row in rows.filter(|row| row.file.is_some() || row.source.is_some()) {
+    for row in rows.filter(|row| row.files.are_known() || row.source.is_some()) {
         hints.entry(&row.name).or_default().push(row);
     }
     hints
@@ -209,9 +209,9 @@ fn hint_for<'a>(finding: &Finding, hints: &Hints<'a>) -> Option<&'a str> {
     };
     let row = hints.get(&finding.name)?.iter().find(same)?;
     // A row that several compiles gave remembers the file of only one.
-    row.file
-        .as_deref()
-        .or(row.source.as_deref())
+    (row.files.only())
+        .or(row.source.as_ref())
+        .map(|file| &**file)
         .filter(|_| row.copies == 1)
 }
 

@@ -239,9 +239,14 @@ fn a_kernel_that_takes_the_parameters_of_a_namesake_is_judged_against_its_own_ro
     run("check", "b.cu", "_Z1kPs", 80).exits(1).says("32 → 80");
 }
 
+/// A baseline that does not say which overload its `k` is.
+fn without_parameters() -> Project {
+    project_with(&[("k", 56)])
+}
+
 #[test]
 fn a_gain_that_part_of_a_log_cannot_place_is_not_dropped_in_silence() {
-    let project = project_with(&[("_Z1kPf", 56)]);
+    let project = without_parameters();
     let before = project.read(BASELINE);
     let options = "--partial --improved-only";
     update(&project, options, &[("_Z1kPf", 40)])
@@ -253,7 +258,7 @@ fn a_gain_that_part_of_a_log_cannot_place_is_not_dropped_in_silence() {
 
 #[test]
 fn a_row_that_a_partial_update_kept_alarms_a_whole_build_only_where_it_may_be_a_namesakes() {
-    let project = project_with(&[("_Z1kPf", 56)]);
+    let project = without_parameters();
     update(&project, "--partial", &[("_Z1kPf", 72)]).exits(0);
     project.run("check --policy strict build.log").exits(0);
     project.write("build.log", log(&[("_Z1kPf", 72), ("_Z1kPf", 72)]));

@@ -15,6 +15,7 @@ pub fn each_copy(kernels: Vec<Function>) -> Vec<Function> {
         vec![
             Function {
                 copies: 1,
+                files: row.files.only().cloned().into_iter().collect(),
                 ..row.clone()
             };
             row.copies as usize

@@ -14,14 +14,17 @@
 //! ```
 //!
 //! Static kernels of two files can share a name. `rows` pairs such namesakes inside a group.
-//! Where only part was built, `part` says which rows of the baseline that part can speak for.
+//! Where only part was built, `part` says which rows of the baseline that part can speak for, and
+//! `elsewhere` keeps the others out of its way.
 
 mod aliases;
+mod by_file;
 mod candidates;
+mod doubled;
+mod elsewhere;
 mod hidden_rise;
 mod lookalikes;
 mod numbered;
-mod overloads;
 mod part;
 mod renames;
 mod rows;
@@ -38,7 +41,6 @@ pub use part::{Part, Reach};
 pub use rows::Pair;
 
 use crate::model::{Function, Text, distinct};
-use crate::target::names;
 
 /// Why two names are taken for one kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,14 +101,16 @@ pub struct Group<'a> {
 }
 
 impl Group<'_> {
-    /// Whether the run covered this row of the baseline.
-    pub fn reach(&self, row: &Function) -> Reach {
-        self.part.map_or(Reach::Rebuilt, |part| part.reach(row))
+    /// Whether the run covered the pair's row of the baseline.
+    pub fn reach(&self, pair: &Pair) -> Reach {
+        let old = self.part.zip(pair.before);
+        old.map_or(Reach::Rebuilt, |(part, row)| part.reach(row, pair.old_file))
     }
 
-    /// Whether part of a build would have measured this row, if the code still had it.
-    pub fn shows_removal(&self, row: &Function) -> bool {
-        self.part.is_some_and(|part| part.shows_removal(row))
+    /// Whether part of a build would have measured that row, if the code still had it.
+    pub fn shows_removal(&self, pair: &Pair) -> bool {
+        let old = self.part.zip(pair.before);
+        old.is_some_and(|(part, row)| part.shows_removal(row, pair.old_file))
     }
 
     /// Whether the baseline's name is still the right one, whatever this run calls the kernel.
@@ -128,7 +132,7 @@ struct Pool<'a> {
     linked: Vec<(Named<'a>, Named<'a>, MatchKind)>,
 }
 
-/// Pairs two sorted lists of rows. Every row is in one group.
+/// Pairs two sorted lists of rows. Every row is in a group, and in just one unless several files gave it.
 pub fn groups<'a>(before: &'a [Function], after: &'a [Function], partial: bool) -> Vec<Group<'a>> {
     groups_in(before, after, partial.then(Part::unknown))
 }
@@ -148,22 +152,29 @@ pub fn groups_in<'a>(
     };
     specialisations::link_to_bare_names(&mut pool);
     aliases::link(&mut pool);
-    overloads::link(&mut pool, part);
+    doubled::link(&mut pool, part);
+    by_file::link(&mut pool, part);
+    let overloads = part.map_or(Vec::new(), |part| {
+        elsewhere::take_overloads(&mut pool, part)
+    });
     // Equal names pair the wrong lambdas once one is inserted, so those are set aside first.
     let shifted = numbered::set_aside(&mut pool, partial);
     // A kernel that was renamed inside its file may have taken the name of one in another file.
-    let elsewhere = part.map_or(Vec::new(), |part| pool.take_untouched_namesakes(part));
+    let namesakes = part.map_or(Vec::new(), |part| {
+        elsewhere::take_namesakes(&mut pool, part)
+    });
     pool.link_equal_names();
     numbered::link(&mut pool, shifted);
     renames::link(&mut pool, part);
     specialisations::link_edited_signatures(&mut pool, part);
-    if !elsewhere.is_empty() {
-        let unpaired = std::mem::replace(&mut pool.before, elsewhere);
+    if !namesakes.is_empty() {
+        let unpaired = std::mem::replace(&mut pool.before, namesakes);
         pool.after.sort_by_key(|named| &named[0].name);
         pool.link_equal_names();
         renames::link(&mut pool, part);
         pool.before.extend(unpaired);
     }
+    pool.before.extend(overloads);
 
     let unpaired = pool
         .before
@@ -172,11 +183,8 @@ pub fn groups_in<'a>(
         .chain(pool.after.iter().map(|&rows| (&[][..], rows)));
     let unpaired = unpaired.map(|(before, after)| (before, after, MatchKind::SameName));
     // A partial build may cover only some architectures, and shows no removal on the others.
-    let archs: HashSet<_> = after
-        .iter()
-        .filter(|_| partial)
-        .map(|row| &row.arch)
-        .collect();
+    let built = part.iter().flat_map(|part| part.kernels);
+    let archs: HashSet<_> = built.map(|row| &row.arch).collect();
     let mut groups = Vec::with_capacity(after.len());
     for (before, after, match_kind) in pool.linked.iter().copied().chain(unpaired) {
         let by_arch = |rows: &'a [Function]| rows.chunk_by(|a, b| a.arch == b.arch);
@@ -190,7 +198,7 @@ pub fn groups_in<'a>(
                 match_kind,
                 has_namesakes: [before, after]
                     .iter()
-                    .any(|rows| rows.len() > 1 && distinct(rows).len() > 1),
+                    .any(|rows| rows.len() > 1 && distinct(*rows).len() > 1),
                 part: part.map(|mut part| {
                     part.shows_absence &= before.iter().all(|row| archs.contains(&row.arch));
                     part
@@ -201,18 +209,7 @@ pub fn groups_in<'a>(
     groups
 }
 
-impl<'a> Pool<'a> {
-    /// Takes out the names of files that were not compiled, where a compiled file has that function too.
-    fn take_untouched_namesakes(&mut self, part: Part) -> Vec<Named<'a>> {
-        let function = |named: &Named<'a>| names::without_parameters(&named[0].name);
-        let is_filed = |named: &&Named| named.iter().all(|row| row.file.is_some());
-        let measured: HashSet<_> = self.after.iter().filter(is_filed).map(function).collect();
-        let is_elsewhere = |old: &mut Named<'a>| {
-            measured.contains(function(old)) && part.reach_of_all(old) == Reach::Untouched
-        };
-        self.before.extract_if(.., is_elsewhere).collect()
-    }
-
+impl Pool<'_> {
     fn link_equal_names(&mut self) {
         let (before, after) = (
             std::mem::take(&mut self.before),

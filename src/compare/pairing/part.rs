@@ -20,7 +20,7 @@ pub struct Part<'a> {
     compiled: &'a BTreeSet<Text>,
     deleted: &'a BTreeSet<Text>,
     /// The kernels that the run measured.
-    kernels: &'a [Function],
+    pub(super) kernels: &'a [Function],
     /// Python files that define a kernel which the run did not measure.
     half_run: &'a BTreeSet<Text>,
     /// The reach of a row that may be from any of the baseline's sources.
@@ -53,9 +53,7 @@ impl<'a> Part<'a> {
             of_any_source: Reach::Unknown,
             shows_absence,
         };
-        let mut all = baseline.sources.iter().map(|file| part.of_file(file));
-        let first = all.next().filter(|first| all.all(|other| other == *first));
-        part.of_any_source = first.unwrap_or(Reach::Unknown);
+        part.of_any_source = common(baseline.sources.iter().map(|file| part.of_file(file)));
         part
     }
 
@@ -69,21 +67,26 @@ impl<'a> Part<'a> {
         }
     }
 
-    pub(super) fn reach(&self, row: &Function) -> Reach {
-        match &row.file {
-            Some(file) if self.half_run.contains(file) && self.has_sibling(row) == Some(false) => {
-                Reach::Untouched
-            }
-            Some(file) => self.of_file(file),
+    /// Of the row's copy in this file, or else of all its copies.
+    pub(super) fn reach(&self, row: &Function, file: Option<&Text>) -> Reach {
+        let of_file = |file: &Text| match self.half_run.contains(file)
+            && self.has_sibling(row) == Some(false)
+        {
+            true => Reach::Untouched,
+            false => self.of_file(file),
+        };
+        match file {
+            Some(file) => of_file(file),
+            None if row.files.are_known() => common(row.files.iter().map(of_file)),
             None if row.source_listed => self.of_any_source,
             None => Reach::Unknown,
         }
     }
 
     /// Part of a test suite may call a function in only some of its configurations.
-    pub(super) fn shows_removal(&self, row: &Function) -> bool {
+    pub(super) fn shows_removal(&self, row: &Function, file: Option<&Text>) -> bool {
         self.shows_absence
-            && self.reach(row) == Reach::Rebuilt
+            && self.reach(row, file) == Reach::Rebuilt
             && self.has_sibling(row) != Some(true)
     }
 
@@ -97,12 +100,13 @@ impl<'a> Part<'a> {
         )
     }
 
-    /// The reach that all of these rows have.
     pub(super) fn reach_of_all(&self, rows: &[Function]) -> Reach {
-        let first = self.reach(&rows[0]);
-        match rows.iter().all(|row| self.reach(row) == first) {
-            true => first,
-            false => Reach::Unknown,
-        }
+        common(rows.iter().map(|row| self.reach(row, None)))
     }
+}
+
+/// The reach that all of these have.
+fn common(mut all: impl Iterator<Item = Reach>) -> Reach {
+    let first = all.next().filter(|first| all.all(|other| other == *first));
+    first.unwrap_or(Reach::Unknown)
 }

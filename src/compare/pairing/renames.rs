@@ -162,23 +162,20 @@ impl<'a> Pool<'a> {
     }
 }
 
-/// Pairs a name that holds parameters with the kernel whose symbol has those parameters.
+/// Pairs the names of one function that have the same parameters, whether or not they show them.
 fn link_signatures(pool: &mut Pool, match_kind: MatchKind) {
-    let signature = |named: Named| named[0].symbol.as_deref().map(names::stable);
     let mut pairs = Vec::new();
     let key = |named: &Named| vec![names::without_parameters(&named[0].name).to_owned()];
     for [before, after] in buckets(&[&pool.before, &pool.after], key) {
-        let spell = |side: &[Named], at: usize| {
-            signature(side[at]).unwrap_or_else(|| side[at][0].name.to_string())
-        };
-        let mut old: HashMap<String, usize> = before
+        let spell = |side: &[Named], at: usize| names::parameters(&side[at][0]);
+        let mut old: HashMap<_, usize> = before
             .iter()
-            .map(|&at| (spell(&pool.before, at), at))
+            .filter_map(|&at| Some((spell(&pool.before, at)?, at)))
             .collect();
         pairs.extend(
             after
                 .iter()
-                .filter_map(|&at| Some((old.remove(&spell(&pool.after, at))?, at))),
+                .filter_map(|&at| Some((old.remove(&spell(&pool.after, at)?)?, at))),
         );
     }
     // Only a name that lost its parameters can be an artefact of a partial build.
@@ -233,10 +230,7 @@ fn choose(
             let (before, after) = (&sides[0][old], &sides[1][new]);
             let [was, is] = [before, after].map(|name| name.specialisation.as_ref());
             specialisations::may_pair(was, is).then_some(())?;
-            let files = before.rows[0]
-                .file
-                .as_ref()
-                .zip(after.rows[0].file.as_ref());
+            let files = (before.rows[0].files.only()).zip(after.rows[0].files.only());
             Some((
                 (evidence.apart)(before, after)?,
                 files.is_some_and(|(old, new)| old != new),

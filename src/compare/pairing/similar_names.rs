@@ -218,7 +218,7 @@ pub fn near_names(old: &Parts, new: &Parts) -> Option<usize> {
 pub fn same_parameters(old: &Parts, new: &Parts) -> Option<usize> {
     let count = old.parameters()?.split(',').count();
     let shared = common(&words(old.function()), &words(new.function()), String::eq);
-    let files = old.rows[0].file.as_ref().zip(new.rows[0].file.as_ref());
+    let files = old.rows[0].files.only().zip(new.rows[0].files.only());
     let is_elsewhere = files.is_some_and(|(old, new)| old != new);
     let is_telling = (count >= 6 && !is_elsewhere) || (count >= 3 && shared > 0);
     arguments(old, new).filter(|_| is_telling && old.function() != new.function())

@@ -54,7 +54,7 @@ fn pairing(paired: &Paired) -> Option<Hit> {
         // Shards are judged together later, with every namesake.
         (!group.after.is_empty()
             && run.scope.shard.is_none()
-            && group.reach(gone) == Reach::Unknown)
+            && group.reach(pair) == Reach::Unknown)
             .then_some(Effect::PartlyRebuilt)
     } else {
         // A row that a partial update kept can only be a namesake's where the kernel has copies.

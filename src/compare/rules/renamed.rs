@@ -11,11 +11,11 @@ pub(super) const CHECK: Check = Check {
 fn pairing(Paired { run, group, pair }: &Paired) -> Option<Hit> {
     let (before, after) = pair.before.zip(pair.after)?;
     // A partial run goes by the stored file, so a move must reach the baseline.
-    if let Some((old, new)) = before.file.as_ref().zip(after.file.as_ref())
+    if let Some((old, new)) = pair.old_file.zip(pair.new_file)
         && run.scope.partial
         && before.name == after.name
         && old != new
-        && group.shows_removal(before)
+        && group.shows_removal(pair)
     {
         let was = format!("{} in {old}", before.name).into();
         return Some(Hit::of(Effect::Renamed { was, guess: None }).weighing(Weight::Ungated));

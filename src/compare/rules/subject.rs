@@ -131,7 +131,7 @@ impl Paired<'_> {
 
     /// The baseline's kernel, if the run should have had it and does not.
     pub(super) fn absent_kernel(&self) -> Option<&Function> {
-        let is_unbuilt = self.run.scope.is_part() && !self.group.shows_removal(self.pair.before?);
+        let is_unbuilt = self.run.scope.is_part() && !self.group.shows_removal(&self.pair);
         let is_expected = is_unbuilt || self.pair.is_recount;
         self.gone(Kind::Kernel)
             .filter(|row| !is_expected && !names::does_nothing(&row.name))

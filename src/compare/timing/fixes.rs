@@ -44,9 +44,8 @@ pub fn judge_fix(report: &mut Report, fixes: &[(usize, usize)], new: Side, fixed
         // The scratch build gave a flag to every file, and the fix gives it to one.
         let is_reached = |other: &Function, own: &Function| {
             fix.kind != FixKind::Maxrregcount
-                || other.file.is_none()
-                || own.file.is_none()
-                || other.file == own.file
+                || !other.files.are_known()
+                || (own.files.only()).is_none_or(|file| other.files.contains(file))
         };
         let victim = slowed.iter().find(|(other, _)| {
             row.is_ok_and(|own| other.name != own.name && is_reached(other, own))

@@ -1,8 +1,10 @@
 //! What differs between a baseline and the one that replaces it.
 
+use std::collections::BTreeSet;
+
 use crate::compare::pairing::{self, Group};
 use crate::config::baseline;
-use crate::model::{Measurement, Toolchain};
+use crate::model::{Function, Measurement, Text, Toolchain};
 
 #[derive(Default)]
 pub struct Changes<'a> {
@@ -14,8 +16,9 @@ pub struct Changes<'a> {
     pub complete: Option<String>,
     pub added_sources: usize,
     pub removed_sources: usize,
-    /// The rows in which only the file is new.
-    pub refiled: usize,
+    /// Of the rows whose figures are the same: those with other files, and those with other parameters.
+    pub with_other_files: usize,
+    pub with_other_parameters: usize,
     pub changed: Vec<Group<'a>>,
     pub removed: Vec<Group<'a>>,
     pub added: Vec<Group<'a>>,
@@ -51,10 +54,17 @@ impl<'a> Changes<'a> {
                 ([], _) => changes.added.push(group),
                 (_, []) => changes.removed.push(group),
                 (_, [new, ..]) if !is_same(&new.name) => changes.changed.push(group),
-                ([old], [new]) => changes.refiled += usize::from(old.file != new.file),
-                _ => {}
+                ([old, ..], [new, ..]) => {
+                    changes.with_other_files +=
+                        usize::from(files(group.before) != files(group.after));
+                    changes.with_other_parameters += usize::from(old.parameters != new.parameters);
+                }
             }
         }
         changes
     }
+}
+
+fn files(rows: &[Function]) -> BTreeSet<&Text> {
+    rows.iter().flat_map(|row| row.files.iter()).collect()
 }

@@ -1,7 +1,12 @@
 //! What `update` takes from a measurement into a baseline.
 
-mod apart;
 mod changes;
+mod doubts;
+mod figures;
+#[cfg(test)]
+mod histories;
+mod rows;
+mod spelling;
 #[cfg(test)]
 mod tests;
 mod warnings;
@@ -9,14 +14,10 @@ mod warnings;
 pub use changes::Changes;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::sync::Arc;
 
-use super::pairing::{self, Group, MatchKind, Pair, Part, Reach};
-use super::rules::Launched;
+use super::pairing::{self, Group, Part};
 use crate::config::policy::Pattern;
-use crate::model::{
-    Compiler, Figures, Function, Launches, Measurement, Metric, Text, Toolchain, sort_and_merge,
-};
+use crate::model::{Compiler, Function, Measurement, Text, Toolchain};
 use crate::target::names;
 
 /// Which changes to take. The default is all of them.
@@ -77,23 +78,24 @@ pub fn apply(old: &Measurement, new: &Measurement, selection: Selection) -> Upda
     let groups = pairing::groups_in(&old.kernels, &new.kernels, part(shows_absence));
     let keeps_kernels = selection.partial || selection.improved_only;
     let mut kernels = update.merge(&groups, selection, keeps_kernels);
-    if selection.partial {
-        apart::respell(&old.kernels, &mut kernels);
-    }
     // A bare cubin names no file, but a whole build of one source leaves no doubt.
     if selection.is_full() && new.sources.len() == 1 {
         for row in kernels
             .iter_mut()
             .filter(|row| row.source_listed && row.symbol.is_some() && row.copies == 1)
         {
-            row.file = new.sources.first().cloned();
+            row.files = new.sources.iter().cloned().collect();
         }
     }
 
     // A function is listed only while it spills, so its absence is a gain where all spills were seen.
     let is_part =
         selection.partial || (keeps_kernels && groups.iter().any(|group| group.after.is_empty()));
-    let groups = pairing::groups_in(&old.functions, &new.functions, part(false));
+    let groups = pairing::groups_in(
+        &old.functions,
+        &new.functions,
+        part(shows_absence && new.sees_spills()),
+    );
     let functions = update.merge(&groups, selection, is_part || !new.sees_spills());
     if !is_part && !new.sees_spills() {
         let unseen = groups.iter().filter(|group| group.after.is_empty());
@@ -145,8 +147,9 @@ fn sources(
     let stored = kernels
         .iter()
         .filter(|row| row.symbol.is_none() && row.source_listed);
-    let files: HashSet<_> = stored.map(|row| row.file.as_ref()).collect();
-    let may_hold_a_row = |source| files.contains(&None) || files.contains(&Some(source));
+    let are_all_filed = stored.clone().all(|row| row.files.are_known());
+    let files: HashSet<_> = stored.flat_map(|row| row.files.iter()).collect();
+    let may_hold_a_row = |source| !are_all_filed || files.contains(source);
     let kept = old.sources.iter().filter(|source| {
         let is_deleted = new.deleted_sources.contains(*source);
         match selection.is_full() {
@@ -185,224 +188,4 @@ fn libraries(
         }
     }
     libraries
-}
-
-impl Update {
-    fn merge(
-        &mut self,
-        groups: &[Group],
-        selection: Selection,
-        keep_absent: bool,
-    ) -> Vec<Function> {
-        let mut rows = Vec::new();
-        // Numbers shift together, or two lambdas would end up under one name.
-        let renumbered = groups
-            .iter()
-            .filter(|group| group.match_kind == MatchKind::Renumbered && !selection.improved_only);
-        let reused: HashSet<&Text> = renumbered
-            .filter_map(|group| Some(&group.after.first()?.name))
-            .collect();
-        let apart = apart::names(groups, selection);
-        // GCC gives a program's OpenMP regions one count, so accepting one accepts it for all.
-        let shared_count = |group: &Group| {
-            let row = group
-                .after
-                .first()
-                .filter(|row| row.own_registers.is_some())?;
-            Some((row.arch.clone(), row.figures.registers))
-        };
-        let taken: HashSet<_> = groups
-            .iter()
-            .filter(|group| selection.covers(group))
-            .filter_map(shared_count)
-            .collect();
-        let follows = |group: &Group| {
-            let is_count_alone = |(old, new): (&Function, &Function)| {
-                Figures {
-                    registers: None,
-                    ..old.figures
-                }
-                .agrees_with(&new.figures)
-            };
-            shared_count(group).is_some_and(|count| taken.contains(&count))
-                && group
-                    .before
-                    .first()
-                    .zip(group.after.first())
-                    .is_some_and(is_count_alone)
-        };
-        let is_unbuilt = |group: &&Group| {
-            group.after.is_empty()
-                && group
-                    .before
-                    .iter()
-                    .all(|row| group.reach(row) == Reach::Untouched)
-        };
-        let elsewhere: HashSet<&Text> = groups
-            .iter()
-            .filter(is_unbuilt)
-            .map(|group| &group.before[0].name)
-            .collect();
-        for group in groups {
-            if !selection.covers(group) && !follows(group) {
-                let name = group
-                    .after
-                    .first()
-                    .map(|row| &row.name)
-                    .filter(|name| reused.contains(name));
-                for row in group
-                    .before
-                    .iter()
-                    .filter(|row| name.is_some() || !reused.contains(&row.name))
-                {
-                    rows.push(Function {
-                        name: name.unwrap_or(&row.name).clone(),
-                        ..row.clone()
-                    });
-                }
-                continue;
-            }
-            if let Some(name) = group.after.first().and_then(|row| apart.get(&row.name)) {
-                rows.extend_from_slice(group.before);
-                if !selection.improved_only {
-                    rows.extend(group.after.iter().map(|row| Function {
-                        name: name.clone(),
-                        ..row.clone()
-                    }));
-                }
-                // This only words a warning, so the lowest few namesakes will do.
-                let is_wanted = |row: &Function| {
-                    let mut lowest = group.after.iter().take(64);
-                    !selection.improved_only || lowest.any(|new| is_no_worse(new, row))
-                };
-                let in_doubt = group.before.iter().filter(|row| {
-                    (group.reach(row) == Reach::Unknown || group.after[0].file.is_none())
-                        && is_wanted(row)
-                });
-                self.rows_kept.extend(in_doubt.map(|row| row.name.clone()));
-                continue;
-            }
-            for pair in &group.pairs(selection.partial) {
-                let counted = |row: Function| Function {
-                    copies: pair.copies,
-                    ..row
-                };
-                match (pair.before, self.taken(pair, group, selection, &elsewhere)) {
-                    (_, Some(row)) => rows.push(counted(row)),
-                    (Some(before), None)
-                        if pair.after.is_some()
-                            || (keep_absent && !group.shows_removal(before)) =>
-                    {
-                        rows.push(counted(before.clone()))
-                    }
-                    _ => {}
-                }
-            }
-        }
-        sort_and_merge(&mut rows);
-        rows
-    }
-
-    /// What to store for the measured row, if it is to be taken.
-    fn taken(
-        &mut self,
-        pair: &Pair,
-        group: &Group,
-        selection: Selection,
-        elsewhere: &HashSet<&Text>,
-    ) -> Option<Function> {
-        let improved_only = selection.improved_only;
-        let after = pair.after?;
-        let mut row = Function {
-            figures: pair.after_figures()?,
-            ..after.clone()
-        };
-        let Some(before) = pair.before else {
-            return (!improved_only).then_some(row);
-        };
-        if row.is_unlinked() && !before.is_unlinked() && !selection.is_full() {
-            return None;
-        }
-        if group.keeps_old_name() {
-            row.name = before.name.clone();
-        } else if row.name != before.name && elsewhere.contains(&row.name) {
-            // The name is that of an overload in another file.
-            row.name = apart::signature(after);
-        }
-        if !after.source_listed && !group.has_namesakes {
-            row.file.clone_from(&before.file);
-        } else if group.reach(before) != Reach::Rebuilt && row.file != before.file {
-            // The row may stand for the kernels of two files now.
-            row.file = None;
-        }
-        inherit_unseen(&mut row, before);
-        row.launches = launches(after, before, selection);
-        let lost = before.figures.spill_bytes().is_some() && row.figures.spill_bytes().is_none();
-        let visible = |figures: &Figures| (figures.registers, figures.total_stack());
-        let kept = lost && visible(&before.figures) == visible(&row.figures);
-        if kept {
-            row.figures.spill_stores = before.figures.spill_stores;
-            row.figures.spill_loads = before.figures.spill_loads;
-        }
-        if improved_only {
-            // A new bound can excuse a later rise, and a new name may be a wrong guess.
-            (row.figures.launch_bound, row.bound_known) =
-                (before.figures.launch_bound, before.bound_known);
-            if row.name != before.name || !is_no_worse(&row, before) {
-                return None;
-            }
-        }
-        if kept && before.figures.spill_bytes() > Some(0) {
-            self.spills_kept.push(row.name.clone());
-        } else if lost && !kept {
-            self.spills_lost.push(row.name.clone());
-        }
-        Some(row)
-    }
-}
-
-/// Keeps from the old row what this run could not see: a log lacks launch bounds, and a binary ptxas's notes.
-fn inherit_unseen(row: &mut Function, before: &Function) {
-    row.bound_known |= before.bound_known;
-    row.source_listed |= before.source_listed;
-    row.figures.barriers = row.figures.barriers.or(before.figures.barriers);
-    if row.figures.agrees_with(&before.figures) {
-        row.debug = row.debug.or(before.debug);
-        if !row.notes_known {
-            row.notes.clone_from(&before.notes);
-        }
-    }
-}
-
-/// Only a run of the whole build can show that a launch is gone.
-fn launches(after: &Function, before: &Function, selection: Selection) -> Option<Arc<Launches>> {
-    let (stored, seen) = (before.launches.clone(), after.launches.clone());
-    if seen.is_none() || selection.improved_only {
-        stored
-    } else if selection.partial {
-        Launched {
-            stored,
-            seen,
-            is_part: true,
-        }
-        .unchanged()
-        .seen
-    } else {
-        seen
-    }
-}
-
-fn is_no_worse(row: &Function, before: &Function) -> bool {
-    let within = |metric: Metric| {
-        let new = metric.of(&row.figures);
-        metric
-            .of(&before.figures)
-            .is_none_or(|old| new.is_some_and(|new| new <= old))
-    };
-    let may_spill_more = row.figures.spilled().is_none()
-        && ![Some(0), before.figures.local_memory()].contains(&row.figures.local_memory());
-    Metric::costs().all(within)
-        && row.notes.iter().all(|note| before.notes.contains(note))
-        && row.is_unlinked() == before.is_unlinked()
-        && !may_spill_more
 }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use serde::de::{self, Deserialize, Deserializer, MapAccess, Unexpected, Visitor};
 
 use super::{UNKNOWN, launches};
-use crate::model::{Figures, Function, Kind, Launches, Link, Metric, Stored, Text};
+use crate::model::{Figures, Files, Function, Kind, Launches, Link, Metric, Stored, Text};
 use crate::target;
 use crate::util::yaml;
 
-const OTHER_KEYS: [&str; 7] = [
-    "spills", "notes", "debug", "unlinked", "launches", "copies", "file",
+const OTHER_KEYS: [&str; 8] = [
+    "spills", "notes", "debug", "unlinked", "launches", "copies", "file", "files",
 ];
 
 /// In the order in which they are printed: the metrics, then the others.
@@ -37,7 +37,7 @@ pub struct Cell {
     unlinked: bool,
     launches: Option<Launches>,
     copies: Option<u32>,
-    file: Option<Text>,
+    files: Vec<Text>,
 }
 
 impl Cell {
@@ -55,7 +55,7 @@ impl Cell {
             unlinked: false,
             launches: None,
             copies: None,
-            file: None,
+            files: Vec::new(),
         }
     }
 
@@ -91,9 +91,11 @@ impl Cell {
                     let items = value.strip_prefix('[')?.strip_suffix(']')?.split(", ");
                     cell.launches = Some(launches::parse(items).ok()?);
                 }
-                (None, "file") => {
-                    let path = value.strip_prefix('"')?.strip_suffix('"');
-                    cell.file = Some(path.filter(|path| yaml::quoted(path) == value)?.into());
+                (None, "file") => cell.files.push(unquoted(value)?),
+                (None, "files") => {
+                    for path in value.strip_prefix('[')?.strip_suffix(']')?.split(", ") {
+                        cell.files.push(unquoted(path)?);
+                    }
                 }
                 (None, _) => cell.copies = Some(number()?),
             }
@@ -112,6 +114,7 @@ impl Cell {
             }
         }
         self.notes.sort_unstable();
+        let files = Files::from_iter(self.files);
         Function {
             kind,
             name,
@@ -123,8 +126,8 @@ impl Cell {
                 Link::Done
             },
             launches: self.launches.filter(|_| kind == Kind::Kernel).map(Arc::new),
-            copies: self.copies.unwrap_or(1).max(1),
-            file: self.file,
+            copies: self.copies.unwrap_or(files.len() as u32).max(1),
+            files,
             ..Function::kernel(None, arch, self.figures)
         }
     }
@@ -160,7 +163,8 @@ impl<'de> Visitor<'de> for Cell {
                 (None, "debug") => self.debug = map.next_value()?,
                 (None, "unlinked") => self.unlinked = map.next_value()?,
                 (None, "launches") => self.launches = Some(map.next_value::<launches::List>()?.0),
-                (None, "file") => self.file = map.next_value()?,
+                (None, "file") => self.files.extend(map.next_value::<Option<Text>>()?),
+                (None, "files") => self.files.extend(map.next_value::<Vec<Text>>()?),
                 (None, _) => self.copies = map.next_value()?,
             }
         }
@@ -238,6 +242,12 @@ pub fn is_plain(text: &str) -> bool {
         && !is_keyword
 }
 
+/// The text that [`yaml::quoted`] printed so, if it needed no escapes.
+pub fn unquoted(value: &str) -> Option<Text> {
+    let text = value.strip_prefix('"')?.strip_suffix('"')?;
+    (yaml::quoted(text) == value).then(|| text.into())
+}
+
 pub fn scalar(text: &str) -> String {
     if is_plain(text) {
         text.to_owned()
@@ -246,8 +256,8 @@ pub fn scalar(text: &str) -> String {
     }
 }
 
-/// Writes `{registers: 32, ...}`. One of several namesakes has its count, or else its file.
-pub fn write(out: &mut String, row: &Function, namesakes: Option<u32>) {
+/// Writes `{registers: 32, ...}`, with these files, or else with the count of copies.
+pub fn write(out: &mut String, row: &Function, files: &[Text], copies: u32) {
     let mut separator = "";
     out.push('{');
     let mut field = |key: &str, value: &dyn fmt::Display| {
@@ -283,16 +293,18 @@ pub fn write(out: &mut String, row: &Function, namesakes: Option<u32>) {
     if let Some(known) = &row.launches {
         field("launches", &launches::print(known));
     }
-    match (namesakes, &row.file) {
-        (Some(copies @ 2..), _) => field("copies", &copies),
-        (Some(_), Some(file)) => field("file", &yaml::quoted(file)),
-        _ => {}
+    match &Vec::from_iter(files.iter().map(|file| yaml::quoted(file)))[..] {
+        [] if copies > 1 => field("copies", &copies),
+        [] => {}
+        [file] => field("file", file),
+        files => field("files", &format_args!("[{}]", files.join(", "))),
     }
     out.push('}');
 }
 
 pub fn needs_version_2(row: &Function) -> bool {
     row.is_debug()
+        || row.parameters.is_some()
         || row.is_unlinked()
         || row.launches.is_some()
         || row.figures.stored().barriers.is_some()

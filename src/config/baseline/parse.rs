@@ -10,7 +10,7 @@ use anyhow::{Result, bail, ensure};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use super::cell::{Cell, Unknown};
+use super::cell::{Cell, Unknown, unquoted};
 use super::complete::Complete;
 use super::{MAX_BASELINE_BYTES, UNKNOWN, VERSION, arch_order};
 use crate::model::{Function, Kind, Measurement, Text, sort_and_merge};
@@ -148,6 +148,7 @@ pub(super) fn parse_yaml(text: &str, label: &str) -> Result<Parsed> {
             index,
             Entry {
                 name,
+                parameters,
                 cells,
                 source_unknown,
             },
@@ -162,6 +163,7 @@ pub(super) fn parse_yaml(text: &str, label: &str) -> Result<Parsed> {
                 "{label}:{line}: `{name}` has no figures; restore the file from git"
             );
             rows.extend(cells.into_iter().map(|(arch, cell)| Function {
+                parameters: parameters.clone(),
                 source_listed: has_sources && !source_unknown,
                 ..cell.into_row(name.clone(), arch, kind)
             }));
@@ -189,7 +191,7 @@ pub(super) fn parse_printed(text: &str) -> Option<Parsed> {
     lines.next().filter(|&line| line == "kernels:")?;
     let mut archs: Vec<Text> = Vec::new();
     let mut name: Option<Text> = None;
-    let mut last_arch = None;
+    let (mut parameters, mut last_arch) = (None, None);
     let (mut kind, mut source_listed) = (Kind::Kernel, false);
     for line in lines.filter(|line| !line.is_empty()) {
         if let Some(quoted) = line.strip_prefix("  - name: \"") {
@@ -202,8 +204,11 @@ pub(super) fn parse_printed(text: &str) -> Option<Parsed> {
                 .is_none_or(|last| last < next && last_arch.is_some())
                 .then_some(())?;
             name = Some(next.into());
-            last_arch = None;
+            (parameters, last_arch) = (None, None);
             source_listed = !baseline.sources.is_empty();
+        } else if let Some(quoted) = line.strip_prefix("    parameters: ") {
+            (name.is_some() && parameters.is_none() && last_arch.is_none()).then_some(())?;
+            parameters = Some(unquoted(quoted)?);
         } else if line == "    source: unknown" && last_arch.is_none() && source_listed {
             source_listed = false;
         } else if line == "functions:" && kind == Kind::Kernel && last_arch.is_some() {
@@ -226,6 +231,7 @@ pub(super) fn parse_printed(text: &str) -> Option<Parsed> {
             for cell in cells?.splitn(if is_list { usize::MAX } else { 1 }, "}, {") {
                 let row = Cell::from_printed(cell)?.into_row(name.clone()?, arch.clone(), kind);
                 rows.push(Function {
+                    parameters: parameters.clone(),
                     source_listed,
                     ..row
                 });
@@ -258,6 +264,7 @@ pub fn is_arch_key(key: &str) -> bool {
 #[derive(Default)]
 struct Entry {
     name: Text,
+    parameters: Option<Text>,
     source_unknown: bool,
     cells: Vec<(Option<Text>, Cell)>,
 }
@@ -279,6 +286,8 @@ impl<'de> Visitor<'de> for Entry {
         while let Some(key) = map.next_key::<String>()? {
             if key == "name" {
                 self.name = map.next_value()?;
+            } else if key == "parameters" {
+                self.parameters = map.next_value()?;
             } else if key == "source" {
                 self.source_unknown = map.next_value::<Option<Unknown>>()?.is_some();
             } else if is_arch_key(&key) {
@@ -291,7 +300,7 @@ impl<'de> Visitor<'de> for Entry {
             } else {
                 return Err(de::Error::unknown_field(
                     &key,
-                    &["name", "source", "sm_NN", UNKNOWN],
+                    &["name", "parameters", "source", "sm_NN", UNKNOWN],
                 ));
             }
         }

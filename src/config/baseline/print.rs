@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::complete::Complete;
 use super::{UNKNOWN, VERSION, arch_order, cell};
-use crate::model::{Function, Measurement, distinct};
+use crate::model::{Function, Measurement, distinct, sort_and_merge};
 use crate::util::yaml;
 
 /// The rows must be named and sorted.
@@ -12,8 +12,9 @@ pub fn print(measurement: &Measurement) -> String {
     let kernels = &measurement.kernels;
     let complete = print_complete(measurement);
     let has_sources = !measurement.sources.is_empty();
-    let is_plain =
-        complete.is_empty() && !has_sources && !kernels.iter().any(cell::needs_version_2);
+    let is_plain = complete.is_empty()
+        && !has_sources
+        && !(kernels.iter().chain(&measurement.functions)).any(cell::needs_version_2);
     let mut out = format!("version: {}\n", if is_plain { 1 } else { VERSION });
     if measurement.toolchain.is_known() {
         let toolchain = &measurement.toolchain.to_string();
@@ -41,7 +42,7 @@ pub fn print(measurement: &Measurement) -> String {
     write_rows(&mut out, kernels, has_sources);
     if !measurement.functions.is_empty() {
         out.push_str("functions:\n");
-        write_rows(&mut out, &measurement.functions, false);
+        write_rows(&mut out, &measurement.functions, has_sources);
     }
     out
 }
@@ -58,6 +59,9 @@ fn write_rows(out: &mut String, rows: &[Function], has_sources: bool) {
             out.push('\n');
         }
         let _ = writeln!(out, "  - name: {}", yaml::quoted(&named[0].name));
+        if let Some(parameters) = &named[0].parameters {
+            let _ = writeln!(out, "    parameters: {}", yaml::quoted(parameters));
+        }
         if has_sources && !named.iter().all(|row| row.source_listed) {
             out.push_str("    source: unknown\n");
         }
@@ -82,15 +86,21 @@ pub fn print_figures(rows: &[Function]) -> String {
     out
 }
 
-fn write_namesakes(out: &mut String, rows: &[Function], with_file: bool) {
+fn write_namesakes(out: &mut String, rows: &[Function], with_files: bool) {
     match distinct(rows).as_slice() {
-        [(row, 1)] if with_file => cell::write(out, row, Some(1)),
+        // Rows that differ only in what is not stored become one, with the files of all.
+        namesakes if namesakes.len() < rows.len() => {
+            let mut rows = rows.to_vec();
+            (rows.iter_mut()).for_each(|row| row.figures = row.figures.stored());
+            sort_and_merge(&mut rows);
+            write_namesakes(out, &rows, with_files);
+        }
         // No count here: it would change with every file that includes the kernel.
-        [(row, _)] => cell::write(out, row, None),
+        [(row, _)] => cell::write(out, row, if with_files { &row.files } else { &[] }, 1),
         namesakes => {
             for (index, (row, copies)) in namesakes.iter().enumerate() {
                 out.push_str(if index == 0 { "[" } else { ", " });
-                cell::write(out, row, Some(*copies));
+                cell::write(out, row, &row.files, *copies);
             }
             out.push(']');
         }

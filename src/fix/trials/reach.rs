@@ -121,8 +121,8 @@ impl<'a> Reach<'a> {
                 let mut has_homeless = self.place.is_renamed;
                 for Relative { row, .. } in self.unseen() {
                     let own = row
-                        .file
-                        .as_deref()
+                        .files
+                        .only()
                         .map_or(&[][..], |file| units.of_source(file));
                     further.extend(own.iter().filter(|at| readers.binary_search(at).is_ok()));
                     has_homeless |= own.is_empty();

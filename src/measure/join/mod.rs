@@ -145,7 +145,9 @@ pub fn join(mut log: Log, binaries: &[Binary], context: &Context) -> Joined {
     };
     for row in rows(false).chain(rows(true)) {
         match records.complete(row, &links.sources(row)) {
-            Some(kernel) if !row.unit.is_relocatable() => kernels.push(kernel),
+            Some(kernel) if !row.unit.is_relocatable() => {
+                kernels.extend(row.unit.each_compile(kernel))
+            }
             Some(kernel) if !links.has_linked(row) => relocatable.push((row, kernel)),
             _ => {}
         }

@@ -194,13 +194,7 @@ impl Records {
             copies: unit.copies(),
             launches: launches(row, sources).or(kernel.launches.clone()),
             producer: kernel.producer.clone().or_else(|| unit.producer()),
-            source: hints
-                .source
-                .clone()
-                .or_else(|| match &unit.origin().contents.sources[..] {
-                    [only] => Some(Text::from(&**only)),
-                    _ => None,
-                }),
+            source: hints.source.clone().or_else(|| unit.source()),
             register_cap: hints.register_cap,
             ignores_cap: hints.ignores_cap,
             ..kernel.clone()

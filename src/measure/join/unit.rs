@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use super::{Binary, Context, Memo, is_device_runtime};
 use crate::measure::binary::{Container, Cubin, Stage};
-use crate::model::{Compiler, Function};
+use crate::model::{Compiler, Function, Text};
 
 pub struct Unit<'a> {
     pub cubin: &'a Cubin,
@@ -156,7 +156,31 @@ impl<'a> Unit<'a> {
             .filter(is_own)
             .cloned()
             .chain(remembered)
+            .map(|function| Function {
+                source: function.source.clone().or_else(|| self.source()),
+                ..function
+            })
             .collect()
+    }
+
+    /// The source that its file names, if there is just one.
+    pub fn source(&self) -> Option<Text> {
+        source_of(self.origin())
+    }
+
+    /// One of its kernels, as a row for each compile where several objects hold this same cubin.
+    pub fn each_compile(&self, kernel: Function) -> Vec<Function> {
+        let objects = (self.files.iter()).filter(|file| kernel.copies > 1 && file.is_object());
+        let sources = Vec::from_iter(objects.filter_map(|file| source_of(file)));
+        if sources.len() != kernel.copies as usize {
+            return vec![kernel];
+        }
+        let row = |source| Function {
+            copies: 1,
+            source: Some(source),
+            ..kernel.clone()
+        };
+        sources.into_iter().map(row).collect()
     }
 
     /// One compile shows once among the objects, once among the `--keep` files of a kind, and once
@@ -170,6 +194,13 @@ impl<'a> Unit<'a> {
                 .or_default() += 1;
         }
         counts.into_values().max().unwrap_or(1)
+    }
+}
+
+fn source_of(file: &Binary) -> Option<Text> {
+    match &file.contents.sources[..] {
+        [only] => Some(Text::from(&**only)),
+        _ => None,
     }
 }
 

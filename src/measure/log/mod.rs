@@ -317,17 +317,38 @@ fn mark(records: &mut Records, info: &BuildInfo, saw_linker: bool) -> Option<Dia
 }
 
 /// ptxas prints a callee again for each kernel and each clone: repeats say nothing new.
+/// Each compile keeps its own row until its file is known.
 pub fn distinct(functions: Vec<Function>) -> Vec<Function> {
+    without_repeats(functions, |row| row.source.clone())
+}
+
+/// One row for all compiles, with the files of those that are known.
+pub fn across_files(functions: Vec<Function>) -> Vec<Function> {
+    without_repeats(functions, |_| None)
+}
+
+fn without_repeats(
+    functions: Vec<Function>,
+    compile: fn(&Function) -> Option<Text>,
+) -> Vec<Function> {
     let mut places = HashMap::new();
     let mut kept: Vec<Function> = Vec::new();
     for row in functions {
         let original = row.symbol.as_deref().map(without_clone_number);
-        let key = (original.map(str::to_owned), row.arch.clone(), row.figures);
+        let key = (
+            original.map(str::to_owned),
+            row.arch.clone(),
+            row.figures,
+            compile(&row),
+        );
         let place = *places.entry(key).or_insert(kept.len());
         match kept.get_mut(place) {
             Some(first) => {
                 first.printed_after.extend(row.printed_after);
                 first.spills = first.spills.take().or(row.spills);
+                first.source_listed &= row.source_listed;
+                let files = first.files.iter().chain(&*row.files).cloned();
+                first.files = files.filter(|_| first.source_listed).collect();
             }
             None => kept.push(row),
         }

@@ -32,6 +32,15 @@ static DEMANGLERS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
         .ok()
 });
 
+/// Runs `work`, which demangles this symbol, on a stack that is large enough.
+pub(super) fn with_room<T: Send>(symbol: &str, work: impl FnOnce() -> T + Send) -> T {
+    let is_deep = symbol.len() >= SHALLOW_BYTES;
+    match is_deep.then(|| DEMANGLERS.as_ref()).flatten() {
+        Some(pool) => pool.install(work),
+        None => work(),
+    }
+}
+
 /// Names every row that has a symbol, records library versions, sorts, and merges equal rows.
 pub fn assign(measurement: &mut Measurement) {
     for rows in [&mut measurement.kernels, &mut measurement.functions] {

@@ -5,6 +5,7 @@ mod corrections;
 mod cxx;
 mod fortran;
 mod library;
+mod parameters;
 mod region;
 mod specialisation;
 mod syntax;
@@ -16,6 +17,7 @@ pub use assign::assign;
 pub use corrections::corrected;
 pub use cxx::is_mangled;
 pub use library::{does_nothing, is_library, is_openmp_runtime, uses_library};
+pub use parameters::{look_like_overloads, may_have_overloads, parameters};
 pub use specialisation::{Specialisation, is_specialisation, item};
 pub use syntax::{
     split_arguments, template, unnumbered, unqualified, without_any_parameters, without_parameters,

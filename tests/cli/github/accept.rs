@@ -84,6 +84,8 @@ fn globs_accept_only_their_kernels() {
         &story.project.read(BASELINE),
         &["registers: 56", "registers: 64"],
     );
+    story.report(1);
+    story.accepts("/regguard accept pack");
 }
 
 #[test]

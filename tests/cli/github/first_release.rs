@@ -85,6 +85,11 @@ fn its_artifact_is_reported_and_accepted() {
     project
         .run("check regguard-default/measurement.json")
         .exits(0);
+    let accepted = project.read(BASELINE);
+    project
+        .run("update regguard-default/measurement.json")
+        .exits(0);
+    assert_eq!(project.read(BASELINE), accepted);
 }
 
 #[test]

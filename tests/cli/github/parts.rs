@@ -1,7 +1,7 @@
 //! Accepting what a partial run or a shard measured.
 
 use super::outcome::run;
-use super::story::{BASELINE, Job, POLICY, Story, log};
+use super::story::{BASELINE, Job, Story, log};
 use super::{holds, lacks};
 use crate::support::workshop::NVCC;
 use crate::support::{Project, cuda};
@@ -50,28 +50,7 @@ fn an_overload_in_another_file_is_new_and_replaces_no_row() {
     let comment = story.report_on(&[compiles(story.push(), "b.cu", PARTIAL, 0)]);
     holds(&comment, &["✅", "new-kernel", "/regguard accept "]);
     lacks(&comment, &["guess", "occupancy"]);
-    story
-        .hub
-        .bot(&story.hub.comment("admin", "/regguard accept"))
-        .exits(0);
-
-    // The partial build never saw `k(float volatile*)`, so the accepted baseline still calls it `k`.
-    // A whole build writes the full name, and otherwise the same entries.
-    let (merged, whole) = (story.merged_head(), format!("-- {NVCC} -c a.cu b.cu"));
-    let committed = merged.read(BASELINE);
-    run(&merged, "check", &whole, 0);
-    run(&merged, "update", &whole, 0);
-    let entries = |text: &str| {
-        let kernels = text.split_once("kernels:\n").unwrap().1;
-        let mut entries =
-            Vec::from_iter(kernels.split("\n\n").map(|entry| entry.trim().to_owned()));
-        entries.sort();
-        entries
-    };
-    assert_eq!(
-        entries(&committed.replace("\"k\"", "\"k(float volatile*)\"")),
-        entries(&merged.read(BASELINE))
-    );
+    story.accepts("/regguard accept");
 
     story.hub.pull(&story.project);
     compiles(&story, "b.cu", PARTIAL, 0).run.says("no findings");
@@ -80,7 +59,7 @@ fn an_overload_in_another_file_is_new_and_replaces_no_row() {
     run(
         &story.project,
         "check",
-        &format!("--try-fixes 0 {whole}"),
+        &format!("--try-fixes 0 -- {NVCC} -c a.cu b.cu"),
         1,
     );
 }
@@ -201,76 +180,155 @@ fn a_kernel_is_judged_where_only_its_callee_was_rebuilt() {
     );
 }
 
-#[test]
-fn a_static_namesake_in_another_file_keeps_both_gated() {
-    let project = Project::new();
-    let write = |stem: &str, values| {
-        let source = format!(
-            "static {}void {stem}() {{ init<<<1, 1>>>(0); }}",
-            cuda::kernel("init", values)
-        );
-        project.write(&format!("{stem}.cu"), source);
-    };
-    let check = |files: &str, code| {
-        let partial = if files.contains(' ') { "" } else { "--partial" };
-        run(
-            &project,
-            "check",
-            &format!("{partial} --try-fixes 0 -- {NVCC} -c {files}"),
-            code,
-        )
-    };
-    write("a", 8);
-    run(&project, "update", &format!("-- {NVCC} -c a.cu"), 0);
-    write("b", 100);
-    run(
-        &project,
-        "update",
-        &format!("--partial -- {NVCC} -c b.cu"),
-        0,
-    );
-    check("a.cu", 0).says("no findings");
-    check("b.cu", 0).says("no findings");
-    check("a.cu b.cu", 0);
-    write("a", 90);
-    check("a.cu", 1);
-    check("a.cu b.cu", 1);
+/// A kernel `init` that only this file sees, with `more` after its first parameter.
+fn own_init(linkage: &str, stem: &str, more: &str, values: u32) -> String {
+    let init = cuda::kernel("init", values).replace("* p)", &format!("* p{more})"));
+    format!("{linkage} {init}void* {stem} = (void*)init;\n")
 }
 
 #[test]
-fn a_log_names_no_file_so_the_old_row_stays_until_a_whole_build_settles_it() {
-    let (float, double) = ("_Z1kPf", "_Z1kPd");
+fn static_namesakes_are_gated_and_accepted_file_by_file() {
+    let whole = format!("-- {NVCC} -c a.cu b.cu");
+    let write = |project: &Project, stem: &str, more, values| {
+        project.write(
+            &format!("{stem}.cu"),
+            own_init("static", stem, more, values),
+        );
+    };
+    let story = Story::with(|project| {
+        project.write(".gitignore", "*.o\n");
+        write(project, "a", "", 8);
+        write(project, "b", "", 8);
+        run(project, "update", &whole, 0);
+    });
+    let story = story.built_by(&[&whole]);
+    holds(
+        &story.project.read(BASELINE),
+        &["files: [\"a.cu\", \"b.cu\"]"],
+    );
+
+    // The other file's copy keeps the old name and the old figures.
+    write(&story.project, "a", ", int", 100);
+    let report = run(
+        &story.project,
+        "check",
+        &format!("--try-fixes 0 --format json {whole}"),
+        1,
+    );
+    assert_eq!(
+        report.findings("occupancy")[0]["name"],
+        "init(float volatile*, int)"
+    );
+    story.report_on(&[compiles(story.push(), "a.cu", PARTIAL, 1)]);
+    story.accepts("/regguard accept");
+
+    story.hub.pull(&story.project);
+    write(&story.project, "b", "", 90);
+    compiles(story.push(), "b.cu", PARTIAL, 1);
+}
+
+#[test]
+fn a_device_function_that_stops_spilling_leaves_with_its_file() {
+    let whole = format!("-- {NVCC} -c a.cu b.cu");
+    let source = |values| {
+        cuda::function("static __device__ __noinline__ void callee", values)
+            + "__global__ void __launch_bounds__(1024) k(float* p) { callee(p); }\n"
+    };
     let story = Story::with(|project| {
         project
-            .write(POLICY, "")
-            .write("build.log", log(&[(float, 56)]));
-        project.run("update build.log").exits(0);
+            .write(".gitignore", "*.o\n")
+            .write("a.cu", source(100))
+            .write("b.cu", source(100).replace(" k(", " l("));
+        run(project, "update", &whole, 0);
     });
-    story.project.write("part.log", log(&[(double, 128)]));
-    let gate = || story.action(story.checkout(1), &[("INPUTS", "part.log"), PARTIAL]);
-    story
-        .builds(&[(float, 56), (double, 128)])
-        .report_on(&[gate().exits(1)]);
-    let reply = story.accepts_part("/regguard accept", "--partial part.log", 0);
-    holds(
-        &reply,
-        &["+ k(double*)", "**Warning:**", "they stay beside"],
-    );
-    story.hub.pull(&story.project);
-    gate().exits(0).run.says("no findings");
+    let story = story.built_by(&[&whole]);
+    story.project.write("a.cu", source(8));
+    story.report_on(&[compiles(story.push(), "a.cu", PARTIAL, 0)]);
+    story.accepts("/regguard accept");
+    let baseline = story.merged_head().read(BASELINE);
+    let (_, functions) = baseline.split_once("functions:").unwrap();
+    holds(functions, &["\"callee\"", "file: \"b.cu\""]);
+}
 
-    let project = &story.project;
-    project.write("worse.log", log(&[(float, 120), (double, 128)]));
-    project.run("check worse.log").exits(1).says("56 → 120");
-    project.write("worse.log", log(&[(float, 120)]));
-    project
-        .run("check --partial worse.log")
-        .exits(1)
-        .says("56 → 120");
-    // If there is no other overload after all, the old row was this kernel's.
-    project.run("check part.log").exits(0);
-    project.run("update part.log").exits(0);
-    lacks(&project.read(BASELINE), &["56", "double"]);
+const FLOAT: &str = "_Z1kPf";
+const DOUBLE: &str = "_Z1kPd";
+
+/// `main` has the baseline of a log with `k(float*)`.
+fn from_a_log() -> Story {
+    Story::with(|project| {
+        project.write("build.log", log(&[(FLOAT, 56)]));
+        project.run("update build.log").exits(0);
+    })
+}
+
+#[test]
+fn a_log_names_no_file_so_parameters_tell_an_overload_from_a_regression() {
+    let story = from_a_log();
+    let report = |whole: &[(&str, u32)], part: (&str, u32), code| {
+        story.project.write("part.log", log(&[part]));
+        let inputs = [("INPUTS", "part.log"), PARTIAL];
+        let job = story.action(story.builds(whole).checkout(1), &inputs);
+        let comment = story.report_on(&[job.exits(code)]);
+        story.accepts("/regguard accept");
+        story.hub.pull(&story.project);
+        comment
+    };
+    holds(&report(&[(FLOAT, 72)], (FLOAT, 72), 1), &["56 → 72"]);
+    let comment = report(&[(FLOAT, 72), (DOUBLE, 128)], (DOUBLE, 128), 0);
+    holds(&comment, &["✅", "new-kernel"]);
+    let comment = report(&[(FLOAT, 120), (DOUBLE, 128)], (FLOAT, 120), 1);
+    holds(&comment, &["72 → 120"]);
+}
+
+#[test]
+fn an_overload_in_the_log_of_another_shard_is_no_regression() {
+    let story = from_a_log();
+    (story.project)
+        .write("1.log", log(&[(FLOAT, 56)]))
+        .write("2.log", log(&[(DOUBLE, 128)]));
+    story.builds(&[(FLOAT, 56), (DOUBLE, 128)]);
+    let jobs = [("1.log", "1/2"), ("2.log", "2/2")].map(|(log, shard)| {
+        (story.action(story.checkout(1), &[("INPUTS", log), ("SHARD", shard)])).exits(0)
+    });
+    holds(&story.report_on(&jobs), &["✅", "`k(double*)`"]);
+    story.accepts("/regguard accept");
+}
+
+#[test]
+fn a_row_that_may_be_another_kernel_stays_until_a_whole_build_settles_it() {
+    let released = "version: 1\nkernels:\n  - name: \"k\"\n    sm_70: {registers: 56}\n";
+    let with_parameters = released.replace("\"k\"", "\"k\"\n    parameters: \"(float*)\"");
+    // The first lacks the parameters. In the second, one more may be an edit or an overload.
+    for (baseline, other) in [(released, DOUBLE), (&with_parameters, "_Z1kPfi")] {
+        let project = Project::new();
+        project
+            .write(BASELINE, baseline)
+            .write("part.log", log(&[(other, 128)]));
+        project
+            .run("check --partial part.log")
+            .exits(1)
+            .says("56 → 128");
+        project
+            .run("update --partial part.log")
+            .exits(0)
+            .says("rows-kept");
+        project
+            .run("check --partial part.log")
+            .exits(0)
+            .says("no findings");
+
+        project.write("worse.log", log(&[(FLOAT, 120), (other, 128)]));
+        project.run("check worse.log").exits(1).says("56 → 120");
+        project.write("worse.log", log(&[(FLOAT, 120)]));
+        project
+            .run("check --partial worse.log")
+            .exits(1)
+            .says("56 → 120");
+        // If there is no overload after all, the old row was this kernel's.
+        project.run("check part.log").exits(0);
+        project.run("update part.log").exits(0);
+        lacks(&project.read(BASELINE), &["56", "k("]);
+    }
 }
 
 #[test]
@@ -312,32 +370,23 @@ fn an_overload_that_changes_its_parameters_or_goes_is_named_as_in_a_whole_build(
 }
 
 #[test]
-fn an_overload_that_was_added_by_a_part_is_followed_when_its_parameters_change() {
-    let project = two_files().project;
-    let part = format!("--partial -- {NVCC} -c b.cu");
-    project.write("b.cu", others("norm1", 8) + &kernel("k", "double", 8));
-    run(&project, "update", &part, 0);
-    project.write("b.cu", others("norm1", 8) + &kernel("k", "int", 100));
-    run(&project, "check", &format!("--try-fixes 0 {part}"), 1).says("k(double volatile*)");
-    run(&project, "update", &part, 0);
-    holds(&project.read(BASELINE), &["\"k\"", "\"k(int volatile*)\""]);
-    lacks(&project.read(BASELINE), &["double"]);
-}
-
-#[test]
 fn a_row_of_equal_namesakes_still_gates_the_file_that_was_not_rebuilt() {
+    // A row of very many files lists none, and has no parameters.
+    let unlisted = |text: String| {
+        let text = text.replace(", files: [\"a.cu\", \"b.cu\"]", "");
+        text.replace("    parameters: \"(float volatile*)\"\n", "")
+    };
     for linkage in ["static", "extern \"C\""] {
         let project = Project::new();
         let write = |stem: &str, values| {
-            let init = cuda::kernel("init", values);
-            let source = format!("{linkage} {init}void {stem}() {{ init<<<1, 1>>>(0); }}");
-            project.write(&format!("{stem}.cu"), source);
+            project.write(&format!("{stem}.cu"), own_init(linkage, stem, "", values));
         };
         let part = |file| format!("--partial -- {NVCC} -c {file}");
         let whole = format!("-- {NVCC} -c a.cu b.cu");
         write("a", 8);
         write("b", 8);
         run(&project, "update", &whole, 0);
+        project.write(BASELINE, unlisted(project.read(BASELINE)));
         write("a", 100);
         run(&project, "update", &part("a.cu"), 0).says("rows-kept");
         run(&project, "check", &whole, 0);

@@ -1,7 +1,7 @@
 //! A baseline that has both `k` and `k(double*)`.
 //!
-//! A partial update writes that where it measured `k(double*)` and could not show that the stored
-//! `k` is the same kernel. A later run settles it:
+//! A partial update writes that where it measured `k(double*)`, and neither files nor parameters
+//! showed whether the stored `k` is that kernel. A later run settles it:
 //!
 //! ```text
 //! measured                    `k` was
@@ -61,8 +61,8 @@ pub(super) fn link<'a>(pool: &mut Pool<'a>, part: Option<Part>) {
         if measured.is_empty() || !measured.iter().all(|new| entry_of(new).is_some()) {
             continue;
         }
-        let is_elsewhere = |old: &Named| old[0].file.is_some() && old[0].file != bare[0].file;
-        let rest = match partial || (bare[0].file.is_some() && signed.iter().all(is_elsewhere)) {
+        let is_elsewhere = |old: &Named| old[0].files.are_known() && old[0].files != bare[0].files;
+        let rest = match partial || (bare[0].files.are_known() && signed.iter().all(is_elsewhere)) {
             true => MatchKind::SameName,
             false => MatchKind::Superseded,
         };
@@ -112,10 +112,10 @@ fn share_out<'a>(
         let has_namesakes = distinct(rows).len() > 1;
         let mut after = Vec::from_iter(rows.iter().map(Some));
         let score = |old: &Function, new: &Function| {
-            let is_same_file = old.file.is_some() && old.file == new.file;
+            let is_same_file = old.files.are_known() && old.files == new.files;
             let apart = has_namesakes.then(|| distance(from_ref(old), from_ref(new)));
-            let is_elsewhere = part.is_some_and(|part| part.reach(old) == Reach::Untouched)
-                && new.file.is_some()
+            let is_elsewhere = part.is_some_and(|part| part.reach(old, None) == Reach::Untouched)
+                && new.files.are_known()
                 && !old.figures.agrees_with(&new.figures);
             (!is_same_file, is_elsewhere, apart)
         };

@@ -1,0 +1,124 @@
+//! What is stored of one measured row.
+
+use std::sync::Arc;
+
+use super::{Selection, Update};
+use crate::compare::pairing::{Group, Pair, Reach};
+use crate::compare::rules::Launched;
+use crate::model::{Figures, Files, Function, Launches, Metric, Text};
+
+/// The row, for only one of its files if that is given.
+pub fn share(row: &Function, file: Option<&Text>, copies: u32) -> Function {
+    let mut row = Function {
+        copies,
+        ..row.clone()
+    };
+    if let Some(file) = file {
+        row.files = [file.clone()].into_iter().collect();
+    }
+    row
+}
+
+impl Update {
+    /// What to store for the measured row, if it is to be taken.
+    pub(super) fn taken(
+        &mut self,
+        pair: &Pair,
+        group: &Group,
+        selection: Selection,
+    ) -> Option<Function> {
+        let improved_only = selection.improved_only;
+        let after = pair.after?;
+        let mut row = Function {
+            figures: pair.after_figures()?,
+            ..share(after, pair.new_file, pair.copies)
+        };
+        let Some(before) = pair.before else {
+            return (!improved_only).then_some(row);
+        };
+        if row.is_unlinked() && !before.is_unlinked() && !selection.is_full() {
+            return None;
+        }
+        if group.keeps_old_name() {
+            row.name = before.name.clone();
+        }
+        let is_rebuilt = group.reach(pair) == Reach::Rebuilt;
+        let names_no_file =
+            !after.source_listed || (!is_rebuilt && !after.files.are_known() && after.copies == 1);
+        if names_no_file && !group.has_namesakes {
+            row.files.clone_from(&before.files);
+        } else if !is_rebuilt && row.files != before.files {
+            // The row may stand for the kernels of further files now.
+            row.files = Files::default();
+        }
+        inherit_unseen(&mut row, before);
+        row.launches = launches(after, before, selection);
+        let lost = before.figures.spill_bytes().is_some() && row.figures.spill_bytes().is_none();
+        let visible = |figures: &Figures| (figures.registers, figures.total_stack());
+        let kept = lost && visible(&before.figures) == visible(&row.figures);
+        if kept {
+            row.figures.spill_stores = before.figures.spill_stores;
+            row.figures.spill_loads = before.figures.spill_loads;
+        }
+        if improved_only {
+            // A new bound can excuse a later rise, and a new name may be a wrong guess.
+            (row.figures.launch_bound, row.bound_known) =
+                (before.figures.launch_bound, before.bound_known);
+            if row.name != before.name || !is_no_worse(&row, before) {
+                return None;
+            }
+        }
+        if kept && before.figures.spill_bytes() > Some(0) {
+            self.spills_kept.push(row.name.clone());
+        } else if lost && !kept {
+            self.spills_lost.push(row.name.clone());
+        }
+        Some(row)
+    }
+}
+
+/// Keeps from the old row what this run could not see: a log lacks launch bounds, and a binary ptxas's notes.
+fn inherit_unseen(row: &mut Function, before: &Function) {
+    row.bound_known |= before.bound_known;
+    row.source_listed |= before.source_listed;
+    row.figures.barriers = row.figures.barriers.or(before.figures.barriers);
+    if row.figures.agrees_with(&before.figures) {
+        row.debug = row.debug.or(before.debug);
+        if !row.notes_known {
+            row.notes.clone_from(&before.notes);
+        }
+    }
+}
+
+/// Only a run of the whole build can show that a launch is gone.
+fn launches(after: &Function, before: &Function, selection: Selection) -> Option<Arc<Launches>> {
+    let (stored, seen) = (before.launches.clone(), after.launches.clone());
+    if seen.is_none() || selection.improved_only {
+        stored
+    } else if selection.partial {
+        Launched {
+            stored,
+            seen,
+            is_part: true,
+        }
+        .unchanged()
+        .seen
+    } else {
+        seen
+    }
+}
+
+pub fn is_no_worse(row: &Function, before: &Function) -> bool {
+    let within = |metric: Metric| {
+        let new = metric.of(&row.figures);
+        metric
+            .of(&before.figures)
+            .is_none_or(|old| new.is_some_and(|new| new <= old))
+    };
+    let may_spill_more = row.figures.spilled().is_none()
+        && ![Some(0), before.figures.local_memory()].contains(&row.figures.local_memory());
+    Metric::costs().all(within)
+        && row.notes.iter().all(|note| before.notes.contains(note))
+        && row.is_unlinked() == before.is_unlinked()
+        && !may_spill_more
+}
