@@ -1,9 +1,7 @@
 //! `update`, and the baseline's life in a repository.
 
-use crate::support::Project;
 use crate::support::ptxas::log;
-
-const BASELINE: &str = ".regguard/baselines/default.yml";
+use crate::support::{BASELINE, Project};
 
 fn project_with(kernels: &[(&str, u32)]) -> Project {
     let project = Project::new();

@@ -3,9 +3,7 @@
 use std::path::Path;
 
 use crate::support::workshop::{Workshop, codes, looping};
-use crate::support::{Project, Run, SOURCE_ROOT, cuda, cuobjdump};
-
-const BASELINE: &str = ".regguard/baselines/default.yml";
+use crate::support::{BASELINE, Project, Run, SOURCE_ROOT, cuda, cuobjdump};
 
 /// Shared memory of both kinds, frames, callees, and names that change from build to build.
 const VARIED: &str = r#"

@@ -4,9 +4,8 @@
 use std::collections::BTreeMap;
 
 use crate::support::cuda::{self, NEW, OLD, function, kernel, registers};
-use crate::support::{Ended, Project, REGGUARD, Run};
+use crate::support::{BASELINE, Ended, Project, REGGUARD, Run};
 
-const BASELINE: &str = ".regguard/baselines/default.yml";
 const CUBIN: &str = "nvcc -arch=sm_80 -cubin";
 
 fn gate(project: &Project, action: &str, build: &str) -> Ended {

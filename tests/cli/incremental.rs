@@ -3,9 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::support::workshop::{Workshop, codes, looping};
-use crate::support::{Run, SOURCE_ROOT, cuda};
+use crate::support::{BASELINE, Run, SOURCE_ROOT, cuda};
 
-const BASELINE: &str = ".regguard/baselines/default.yml";
 const CHECK: &str = "check --format json build -- make";
 
 /// `a.cu` and `b.cu` become objects and a library in the ignored folder `build`.

@@ -2,11 +2,10 @@
 
 use crate::support::act::{act, isolated};
 use crate::support::github::Hub;
-use crate::support::{Project, Run, SOURCE_ROOT, cuda};
+use crate::support::{POLICY, Project, Run, SOURCE_ROOT, cuda};
 
 const GATE: &str = ".github/workflows/regguard.yml";
 const BOT: &str = ".github/workflows/regguard-bot.yml";
-const POLICY: &str = ".regguard/policy.yml";
 
 const KERNEL: &str = "__global__ void fill(float *data) { data[threadIdx.x] = 1; }\n";
 const MAKEFILE: &str = "fill.cubin: fill.cu\n\tnvcc -arch=sm_80 -cubin fill.cu\n";

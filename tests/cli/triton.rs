@@ -6,12 +6,11 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{Ended, Project, Run, cuda};
+use crate::support::{BASELINE, Ended, Project, Run, cuda};
 
 const KERNELS: &str = include_str!("../../examples/triton/kernels.py");
 const COMPILE: &str = include_str!("../../examples/triton/compile_kernels.py");
 const RUN: &str = "-- python3 compile_kernels.py";
-const BASELINE: &str = ".regguard/baselines/default.yml";
 
 /// An edit of `KERNELS`: what is there, and what it becomes.
 type Edit = (&'static str, &'static str);

@@ -8,6 +8,9 @@ use crate::compare::pairing::{Group, MatchKind, Pair};
 use crate::model::{Figures, Function, Text, sort_and_merge};
 use crate::target::names;
 
+/// A row's name and its stored parameters.
+type Spelling = (Text, Option<Text>);
+
 /// The rows of a new baseline, as they are gathered.
 struct Rows<'a> {
     selection: Selection<'a>,
@@ -18,8 +21,8 @@ struct Rows<'a> {
     overloaded: HashSet<&'a str>,
     /// Of measured names.
     parameters: HashMap<&'a Text, Option<Text>>,
-    /// For an old name and a rebuilt file, the name and parameters that its function has now.
-    edited: HashMap<(&'a Text, Option<&'a Text>), (Text, Option<Text>)>,
+    /// For an old name and a rebuilt file, how its function is spelled now.
+    edited: HashMap<(&'a Text, Option<&'a Text>), Spelling>,
     /// Old names that stay beside a new entry of the same function.
     doubled: HashSet<&'a Text>,
     kept: Vec<Pair<'a>>,
@@ -38,7 +41,7 @@ impl Update {
         let mut rows = Rows {
             selection,
             keeps_absent,
-            doubts: (selection.partial.then(|| Doubts::of(groups))).unwrap_or_default(),
+            doubts: Doubts::of(if selection.partial { groups } else { &[] }),
             overloaded: (functions.filter(|(function, name)| function != name))
                 .map(|(function, _)| function)
                 .collect(),

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
 use crate::measure::run::process::Signals;
+use crate::measure::toolkit;
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 
@@ -26,9 +27,7 @@ pub fn own_nvlink(compilers: &[PathBuf]) -> Option<PathBuf> {
 
 /// The nvlink beside the nvcc on PATH or in `CUDA_HOME`, or else the one on PATH.
 pub fn usual_nvlink() -> Option<PathBuf> {
-    let home = std::env::var_os("CUDA_HOME").map(|home| Path::new(&home).join("bin/nvcc"));
-    let mut compilers = which::which("nvcc").ok().into_iter().chain(home);
-    compilers
+    toolkit::usual_compilers()
         .find_map(|compiler| nvlink_beside(&compiler))
         .or_else(|| which::which("nvlink").ok())
 }

@@ -58,10 +58,8 @@ impl Cupti {
         let installed = release
             .map(|release| toolkit::provide(&format!("{release}+cupti")))
             .transpose()?;
-        let home = std::env::var_os("CUDA_HOME").map(|home| Path::new(&home).join("bin/nvcc"));
-        let mut compilers = (installed.map(|toolkit| toolkit.program("nvcc")).into_iter())
-            .chain(home)
-            .chain(which::which("nvcc"));
+        let installed = installed.map(|toolkit| toolkit.program("nvcc"));
+        let mut compilers = installed.into_iter().chain(toolkit::usual_compilers());
         compilers
             .find_map(|compiler| Self::of_compiler(&compiler))
             .context("CUPTI was not found in the build's toolkit; install it, set CUDA_HOME to a toolkit that has it, or use --cuda")

@@ -61,6 +61,12 @@ pub struct Toolkit {
     root: PathBuf,
 }
 
+/// Where a build that names no toolkit finds nvcc: on PATH, then in `CUDA_HOME`.
+pub fn usual_compilers() -> impl Iterator<Item = PathBuf> {
+    let home = std::env::var_os("CUDA_HOME").map(|home| PathBuf::from(home).join("bin/nvcc"));
+    which::which("nvcc").into_iter().chain(home)
+}
+
 impl Toolkit {
     /// The toolkit in this folder, which may also be its `bin`.
     pub fn at(dir: &Path) -> Option<Self> {

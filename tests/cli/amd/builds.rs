@@ -1,9 +1,9 @@
 //! The ways in which a build leaves its code for AMD, and the gaps among them.
 
 use super::*;
+use crate::support::BASELINE;
 
 const LINK: &str = "clang++-19 --offload-arch=gfx90a -no-hip-rt -shared";
-const BASELINE: &str = ".regguard/baselines/default.yml";
 
 /// `$CC` compiles and `$LD` links.
 fn script(project: &Project, lines: &str) -> &'static str {

@@ -11,7 +11,6 @@ mod updates;
 
 use crate::support::outline::{Outlined, outline};
 use crate::support::workshop::NVCC;
+use crate::support::{BASELINE, POLICY};
 
-const BASELINE: &str = ".regguard/baselines/default.yml";
-const POLICY: &str = ".regguard/policy.yml";
 const CHECK: &str = "check --format json --try-fixes 0";

@@ -179,14 +179,9 @@ fn a_gap_blocks_accept_unless_it_is_a_change_of_the_whole_build() {
         &["Not accepted", "expected a declaration"],
     );
 
-    let arch = if log(GOOD).contains("sm_70") {
-        "sm_70"
-    } else {
-        "sm_80"
-    };
     story
         .project
-        .write("build.log", log(GOOD).replace(arch, "sm_90"));
+        .write("build.log", log(GOOD).replace("sm_70", "sm_90"));
     holds(
         &story.push().report(4),
         &["The architectures changed", "/regguard accept"],

@@ -6,10 +6,9 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use crate::support::github::{Event, FORK, GATE_WORKFLOW, Hub, TOKEN, UPSTREAM};
+pub use crate::support::{BASELINE, POLICY};
 use crate::support::{Ended, Project, Run};
 
-pub const BASELINE: &str = ".regguard/baselines/default.yml";
-pub const POLICY: &str = ".regguard/policy.yml";
 pub const SOURCE: &str = "// Kernels.\nextern \"C\" __global__ void pack() {}\n\nextern \"C\" __global__ void scan() {}\n";
 pub const GOOD: &[(&str, u32)] = &[("pack", 56), ("scan", 32)];
 pub const WORSE: &[(&str, u32)] = &[("pack", 72), ("scan", 32)];

@@ -5,11 +5,10 @@ use serde_json::{Value, json};
 use super::{TOOLS, check, counts, update};
 use crate::support::cuda::registers;
 use crate::support::outline::Outlined;
-use crate::support::{Project, Run};
+use crate::support::{POLICY, Project, Run};
 
 const ACC: &str = "-O2 -fPIC -fopenacc -foffload=nvptx-none";
 const OMP: &str = "-O2 -fPIC -fopenmp -foffload=nvptx-none";
-const POLICY: &str = ".regguard/policy.yml";
 const ACC_LOOP: &str = "acc parallel loop copy(u[0 : n])";
 const OMP_LOOP: &str = "omp target teams distribute parallel for map(tofrom : u[0 : n])";
 

@@ -6,12 +6,11 @@ use serde_json::{Value, json};
 
 use crate::support::cuda::{self, path_with, registers};
 use crate::support::outline::Outlined;
-use crate::support::{Project, Run};
+use crate::support::{BASELINE, Project, Run};
 
 const TOOLS: &str = "--cuda 13.0.2 --arch sm_80";
 const OPENMP: &str = "'FFLAGS=-O2 -fopenmp -foffload=nvptx-none'";
 const NO_CHECK: &str = "-foffload-options=nvptx-none=-Wa,--no-verify";
-const BASELINE: &str = ".regguard/baselines/default.yml";
 const FLUX: &str = "physics::flux::{region#1}";
 
 fn sources() -> Project {

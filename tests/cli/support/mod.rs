@@ -18,6 +18,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub const REGGUARD: &str = env!("CARGO_BIN_EXE_regguard");
+pub const BASELINE: &str = ".regguard/baselines/default.yml";
+pub const POLICY: &str = ".regguard/policy.yml";
 pub const SOURCE_ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// Variables of the machine that would change what regguard or a build does.

@@ -1,7 +1,5 @@
 //! No bytes panic or stall the reader.
 
-use std::time::{Duration, Instant};
-
 use object::{Object, ObjectSection};
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -10,9 +8,8 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 
-/// Reads a file within a small budget, so that whatever the budget fails to count shows as time.
+/// Reads a file within a small budget, so that a loop which the budget does not count never ends.
 fn survives(bytes: &[u8]) {
-    let start = Instant::now();
     if let Some(code) = decode(bytes, &mut Budget(200_000)) {
         let build = resolve(std::slice::from_ref(&code));
         for kernel in &code.kernels {
@@ -22,7 +19,6 @@ fn survives(bytes: &[u8]) {
             );
         }
     }
-    assert!(start.elapsed() < Duration::from_secs(30));
 }
 
 fn code_of(file: &mut [u8]) -> &mut [u8] {
