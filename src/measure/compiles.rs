@@ -237,6 +237,11 @@ pub fn account(
                 !(entry.is_scratch || (entry.links && is_reported(entry))),
             );
         }
+        if entry.outputs.len() == entry.sources.len() {
+            for ((path, _), source) in entry.outputs.iter().zip(&entry.sources) {
+                binaries.set_source(path, source, entry.links);
+            }
+        }
     }
     let has_code =
         |entry: &&&Entry| (entry.due != Some(0) || entry.flags.link_time) && !is_silent(entry);

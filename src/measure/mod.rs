@@ -9,6 +9,7 @@ mod join;
 mod launches;
 pub mod log;
 mod no_kernels;
+mod placing;
 mod probes;
 pub mod run;
 pub mod saved;

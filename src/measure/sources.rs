@@ -4,9 +4,9 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::built;
 use super::triton::definition;
-use crate::model::{Files, Function, Measurement, Text};
+use super::{built, placing};
+use crate::model::{Function, Measurement, Text};
 use crate::target::names;
 use crate::util::files::from_root;
 use crate::util::git::Git;
@@ -18,12 +18,6 @@ pub struct Covered {
     pub compiled: Vec<PathBuf>,
     /// Those that its binaries name, without folders, each with the binary's path.
     pub named: Vec<(String, String)>,
-}
-
-fn stem(path: &Path) -> &str {
-    path.file_stem()
-        .and_then(|stem| stem.to_str())
-        .unwrap_or_default()
 }
 
 /// Lists the sources below `root` that git does not ignore, and marks the rows that are from those.
@@ -50,60 +44,7 @@ pub fn record(measurement: &mut Measurement, covered: Covered, root: &Path) {
         .map(|path| Text::from(&**path))
         .collect();
 
-    // For each name, its files. One that is not listed is `None`.
-    let mut by_name: HashMap<&str, Vec<Option<Text>>> = HashMap::new();
-    for path in &files {
-        let listed =
-            from_root(&root, path).and_then(|path| measurement.sources.get(&*path).cloned());
-        for name in BTreeSet::from_iter(built::listed_names(path).chain([stem(path)])) {
-            by_name.entry(name).or_default().push(listed.clone());
-        }
-    }
-    let all_listed = by_name.values().flatten().all(Option::is_some);
-    for row in (measurement.kernels.iter_mut()).chain(&mut measurement.functions) {
-        let Some(source) = row.source.as_deref() else {
-            row.source_listed = all_listed;
-            continue;
-        };
-        let own = by_name.get(source).or(by_name.get(stem(source.as_ref())));
-        row.source_listed = own.is_some_and(|own| own.iter().all(Option::is_some));
-        let is_spelled = |file: &&Text| Path::new(source).ends_with(&***file);
-        let file = match own.map(Vec::as_slice).filter(|_| row.copies == 1) {
-            Some([only]) => only.clone(),
-            Some(several) => several
-                .iter()
-                .flatten()
-                .filter(is_spelled)
-                .max_by_key(|file| file.len())
-                .cloned(),
-            None => None,
-        };
-        row.files = file.into_iter().collect();
-    }
-    place_functions(measurement);
-}
-
-/// One command may compile several files. A device function is then from those of the kernels that
-/// it was reported with.
-fn place_functions(measurement: &mut Measurement) {
-    let mut functions = Vec::from_iter(measurement.functions.iter_mut());
-    functions.retain(|row| row.source.is_none());
-    let mut files: HashMap<_, Files> = HashMap::new();
-    for row in measurement.kernels.iter().filter(|_| !functions.is_empty()) {
-        (files.entry((row.symbol.clone(), row.arch.clone())))
-            .and_modify(|known| *known = known.with(&row.files))
-            .or_insert_with(|| row.files.clone());
-    }
-    for row in functions {
-        let of = |kernel: &Text| {
-            files
-                .get(&(Some(kernel.clone()), row.arch.clone()))
-                .cloned()
-        };
-        let each = (row.printed_after.iter()).map(|kernel| of(kernel).unwrap_or_default());
-        row.files = each.reduce(|a, b| a.with(&b)).unwrap_or_default();
-        row.source_listed |= row.files.are_known();
-    }
+    placing::place(measurement, &files, &root);
 }
 
 /// As [`record`], where each kernel's `source` is its file's whole path.
@@ -129,8 +70,7 @@ pub fn record_exact(measurement: &mut Measurement, root: &Path) {
     }
 }
 
-/// The files of the sources that only binaries name. Of several with one name it is the one whose
-/// folders the binary's path repeats, as CMake's does, or else none.
+/// The files of the sources that only binaries name.
 fn find(named: &[(String, String)], compiled: &BTreeSet<PathBuf>, root: &Path) -> Vec<PathBuf> {
     let mut candidates: HashMap<&str, Vec<PathBuf>> = named
         .iter()
@@ -155,35 +95,30 @@ fn find(named: &[(String, String)], compiled: &BTreeSet<PathBuf>, root: &Path) -
         }
     }
     let choose = |(stem, binary): &(String, String)| {
-        let score = |path: &PathBuf| {
-            let folders = path
-                .strip_prefix(root)
-                .ok()
-                .and_then(Path::parent)
-                .into_iter()
-                .flatten();
-            let (named, other): (Vec<_>, Vec<_>) =
-                folders.partition(|folder| Path::new(binary).iter().any(|own| own == *folder));
-            (
-                path.extension() == Some("cu".as_ref()),
-                named.len(),
-                std::cmp::Reverse(other.len()),
-            )
-        };
-        let paths = &candidates[&**stem];
-        let best = paths.iter().map(score).max()?;
-        let mut all = paths.iter().filter(|path| score(path) == best);
-        all.next().filter(|_| all.next().is_none()).cloned()
+        placing::source_of(
+            binary,
+            candidates[&**stem].iter().map(PathBuf::as_path),
+            root,
+        )
     };
-    named.iter().filter_map(choose).collect()
+    named
+        .iter()
+        .filter_map(choose)
+        .map(Path::to_owned)
+        .collect()
 }
 
 /// Notes what the tree says of a baseline's absent kernels: the sources that no longer exist, and the
 /// objects that still hold them.
 pub fn note_absent(measurement: &mut Measurement, baseline: &Measurement, root: &Path) {
     let exists = |source: &&Text| root.join(&***source).exists();
-    // With none of them there, this is no checkout of the project.
-    if measurement.sources.iter().any(|source| exists(&source)) {
+    // A part may have nothing to compile. With none of the files there, this is no checkout of the project.
+    let side = if measurement.kernels.is_empty() {
+        baseline
+    } else {
+        &*measurement
+    };
+    if side.sources.iter().any(|source| exists(&source)) {
         let deleted = baseline.sources.iter().filter(|source| !exists(source));
         measurement.deleted_sources.extend(deleted.cloned());
         note_python(measurement, baseline, root);

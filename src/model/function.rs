@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BlockOrigin, Compiler, Figures, Files, Launches, Spill};
+use super::{BlockOrigin, Compiler, Figures, Files, Launches, MadeFrom, Spill};
 
 /// A string that many rows share.
 pub type Text = Arc<str>;
@@ -97,6 +97,8 @@ pub struct Function {
     pub copies: u32,
     /// The file that was being compiled, as the build spelled it. A hint; never stored.
     pub source: Option<Text>,
+    /// Each compile that gave it, if binaries show them all. `files` is made from this. Never stored.
+    pub made_from: Box<[MadeFrom]>,
     /// The files whose compiles gave this row, where they are sure.
     pub files: Files,
     /// Its file is among the measurement's `sources`, as a generated one is not.
@@ -154,6 +156,7 @@ impl Function {
             alias: None,
             copies: 1,
             source: None,
+            made_from: Box::default(),
             files: Files::default(),
             source_listed: false,
             bound_known: false,

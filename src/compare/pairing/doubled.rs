@@ -112,12 +112,18 @@ fn share_out<'a>(
         let has_namesakes = distinct(rows).len() > 1;
         let mut after = Vec::from_iter(rows.iter().map(Some));
         let score = |old: &Function, new: &Function| {
-            let is_same_file = old.files.are_known() && old.files == new.files;
+            let are_filed = old.files.are_known() && new.files.are_known();
+            let is_other_file = are_filed && !old.files.iter().any(|file| new.files.contains(file));
             let apart = has_namesakes.then(|| distance(from_ref(old), from_ref(new)));
             let is_elsewhere = part.is_some_and(|part| part.reach(old, None) == Reach::Untouched)
                 && new.files.are_known()
                 && !old.figures.agrees_with(&new.figures);
-            (!is_same_file, is_elsewhere, apart)
+            (
+                is_other_file,
+                has_namesakes && !are_filed,
+                is_elsewhere,
+                apart,
+            )
         };
         let mut olds = places.remove(&rows[0].arch).unwrap_or_default();
         olds.sort_by_key(|&at| before[at].map(|old| old.figures));

@@ -143,7 +143,6 @@ pub fn groups_in<'a>(
     after: &'a [Function],
     part: Option<Part<'a>>,
 ) -> Vec<Group<'a>> {
-    let partial = part.is_some();
     let named = |rows: &'a [Function]| rows.chunk_by(|a, b| a.name == b.name).collect();
     let mut pool = Pool {
         before: named(before),
@@ -158,7 +157,7 @@ pub fn groups_in<'a>(
         elsewhere::take_overloads(&mut pool, part)
     });
     // Equal names pair the wrong lambdas once one is inserted, so those are set aside first.
-    let shifted = numbered::set_aside(&mut pool, partial);
+    let shifted = numbered::set_aside(&mut pool, part);
     // A kernel that was renamed inside its file may have taken the name of one in another file.
     let namesakes = part.map_or(Vec::new(), |part| {
         elsewhere::take_namesakes(&mut pool, part)
@@ -200,7 +199,8 @@ pub fn groups_in<'a>(
                     .iter()
                     .any(|rows| rows.len() > 1 && distinct(*rows).len() > 1),
                 part: part.map(|mut part| {
-                    part.shows_absence &= before.iter().all(|row| archs.contains(&row.arch));
+                    part.shows_absence &=
+                        archs.is_empty() || before.iter().all(|row| archs.contains(&row.arch));
                     part
                 }),
             }

@@ -11,8 +11,9 @@
 //! The old #2 is the new #3, and the new #2 is a new kernel. By name it would be a drop to 16.
 
 use std::collections::{BTreeMap, HashSet};
+use std::slice::from_ref;
 
-use super::{MatchKind, Named, Pool, distance};
+use super::{MatchKind, Named, Part, Pool, Reach, distance};
 use crate::target::names;
 
 /// Past this many candidate pairs, each item takes the best of its next few partners.
@@ -29,7 +30,7 @@ pub(super) struct Family<'a> {
 }
 
 /// Takes the families whose numbers or order changed out of the pool.
-pub(super) fn set_aside<'a>(pool: &mut Pool<'a>, partial: bool) -> Vec<Family<'a>> {
+pub(super) fn set_aside<'a>(pool: &mut Pool<'a>, part: Option<Part>) -> Vec<Family<'a>> {
     let mut families: BTreeMap<String, Family> = BTreeMap::new();
     for (side, is_before) in [(&pool.before, true), (&pool.after, false)] {
         for &named in side.iter().filter(|named| named[0].name.contains('#')) {
@@ -43,30 +44,76 @@ pub(super) fn set_aside<'a>(pool: &mut Pool<'a>, partial: bool) -> Vec<Family<'a
             .push((numbers, named));
         }
     }
-    let mut shifted: Vec<Family> = families.into_values().collect();
-    shifted.retain_mut(|Family { before, after }| {
-        before.sort_by(|a, b| a.0.cmp(&b.0));
-        after.sort_by(|a, b| a.0.cmp(&b.0));
-        let same_numbers = before
-            .iter()
-            .map(|(numbers, _)| numbers)
-            .eq(after.iter().map(|(numbers, _)| numbers));
-        let may_be_unbuilt = partial && after.len() < before.len();
-        if same_numbers {
-            return put_back_in_order(before, after);
+    let (mut shifted, mut taken) = (Vec::new(), HashSet::new());
+    for mut family in families.into_values() {
+        let all = family.before.iter().chain(&family.after);
+        let names = Vec::from_iter(all.map(|(_, named)| named.as_ptr()));
+        let mut parts = family.by_file();
+        let moves = Vec::from_iter(parts.iter_mut().map(|one| one.is_shifted(part)));
+        if moves.contains(&true) {
+            shifted.extend(parts);
+            taken.extend(names);
+        } else if parts.iter().all(Family::is_one_sided) && family.is_shifted(part) {
+            shifted.push(family);
+            taken.extend(names);
         }
-        !before.is_empty() && !after.is_empty() && !may_be_unbuilt
-    });
-    let taken = shifted
-        .iter()
-        .flat_map(|family| family.before.iter().chain(&family.after));
-    let taken: HashSet<_> = taken
-        .map(|(_, named)| std::ptr::from_ref(&named[0].name))
-        .collect();
+    }
     for side in [&mut pool.before, &mut pool.after] {
-        side.retain(|named| !taken.contains(&std::ptr::from_ref(&named[0].name)));
+        side.retain(|named| !taken.contains(&named.as_ptr()));
     }
     shifted
+}
+
+impl<'a> Family<'a> {
+    fn is_one_sided(&self) -> bool {
+        self.before.is_empty() || self.after.is_empty()
+    }
+
+    /// Also sorts both sides, for [`link`].
+    fn is_shifted(&mut self, part: Option<Part>) -> bool {
+        self.before.sort_by(|a, b| a.0.cmp(&b.0));
+        self.after.sort_by(|a, b| a.0.cmp(&b.0));
+        let [old, new] = [&self.before, &self.after].map(|side| side.iter().map(|one| &one.0));
+        if old.eq(new) {
+            return put_back_in_order(&self.before, &mut self.after);
+        }
+        let is_rebuilt = |part: Part| {
+            let mut names = self.before.iter();
+            part.shows_absence && names.all(|(_, old)| part.reach_of_all(old) == Reach::Rebuilt)
+        };
+        let may_be_unbuilt = self.after.len() < self.before.len() && !part.is_none_or(is_rebuilt);
+        !self.is_one_sided() && !may_be_unbuilt
+    }
+
+    /// Two files may each have a `main`, with lambdas of its own. That gives a family for each file and
+    /// architecture. There are none where files are unknown, or all names have the same.
+    fn by_file(&self) -> Vec<Self> {
+        let sides = [&self.before, &self.after];
+        let mut rows = sides.into_iter().flatten().flat_map(|(_, named)| *named);
+        let differ = |side: &&Vec<Numbered>| {
+            let mut rows = side.iter().flat_map(|(_, named)| *named);
+            rows.any(|row| row.files != side[0].1[0].files)
+        };
+        if !sides.iter().any(differ) || !rows.all(|row| row.files.are_known()) {
+            return Vec::new();
+        }
+        let mut parts: BTreeMap<_, [Vec<Numbered>; 2]> = BTreeMap::new();
+        for (side, names) in sides.into_iter().enumerate() {
+            for (numbers, row) in names
+                .iter()
+                .flat_map(|(numbers, named)| named.iter().map(move |row| (numbers, row)))
+            {
+                for file in row.files.iter() {
+                    let part = parts.entry((file, &row.arch)).or_default();
+                    part[side].push((numbers.clone(), from_ref(row)));
+                }
+            }
+        }
+        (parts
+            .into_values()
+            .map(|[before, after]| Self { before, after }))
+        .collect()
+    }
 }
 
 /// Whether the lambdas were only reordered: the same figures, under other numbers. If so, `after` is put in
@@ -93,42 +140,35 @@ fn put_back_in_order<'a>(before: &[Numbered<'a>], after: &mut [Numbered<'a>]) ->
 
 /// Pairs each family's names in order. Those left over are new or gone.
 pub(super) fn link<'a>(pool: &mut Pool<'a>, families: Vec<Family<'a>>) {
-    for family in families {
-        let named = |side: Vec<Numbered<'a>>| -> Vec<Named<'a>> {
-            side.into_iter().map(|(_, named)| named).collect()
-        };
-        let (before, after) = (named(family.before), named(family.after));
-        // Among equally good alignments, the one that keeps names wins.
-        let cost =
-            |old: Named, new: Named| 2 * distance(old, new) + u64::from(old[0].name != new[0].name);
-        let pairs: Vec<(usize, usize)> = if before.len() <= after.len() {
-            let partners = align(before.len(), after.len(), |old, new| {
-                cost(before[old], after[new])
-            });
-            (0..).zip(partners).collect()
-        } else {
-            align(after.len(), before.len(), |new, old| {
-                cost(before[old], after[new])
-            })
-            .into_iter()
-            .zip(0..)
-            .collect()
-        };
-        let rest = |side: &[Named<'a>], used: HashSet<usize>| -> Vec<Named<'a>> {
-            (0..side.len())
-                .filter(|at| !used.contains(at))
-                .map(|at| side[at])
-                .collect()
-        };
-        pool.before
-            .extend(rest(&before, pairs.iter().map(|pair| pair.0).collect()));
-        pool.after
-            .extend(rest(&after, pairs.iter().map(|pair| pair.1).collect()));
-        pool.linked.extend(
-            pairs
-                .iter()
-                .map(|&(old, new)| (before[old], after[new], MatchKind::Renumbered)),
-        );
+    // A row of several files is in the family of each.
+    let (mut linked, mut placed) = (HashSet::new(), HashSet::new());
+    for (old, new) in families.iter().flat_map(pairs) {
+        if linked.insert([old.as_ptr(), new.as_ptr()]) {
+            pool.linked.push((old, new, MatchKind::Renumbered));
+            placed.extend([old.as_ptr(), new.as_ptr()]);
+        }
+    }
+    for Family { before, after } in families {
+        for (rest, side) in [(&mut pool.before, before), (&mut pool.after, after)] {
+            let names = side.into_iter().map(|(_, named)| named);
+            rest.extend(names.filter(|named| placed.insert(named.as_ptr())));
+        }
+    }
+}
+
+fn pairs<'a>(Family { before, after }: &Family<'a>) -> Vec<(Named<'a>, Named<'a>)> {
+    let named = |(old, new): (usize, usize)| (before[old].1, after[new].1);
+    // Among equally good alignments, the one that keeps names wins.
+    let cost = |old, new| {
+        let (old, new) = named((old, new));
+        2 * distance(old, new) + u64::from(old[0].name != new[0].name)
+    };
+    if before.len() <= after.len() {
+        let partners = align(before.len(), after.len(), cost);
+        (0..).zip(partners).map(named).collect()
+    } else {
+        let partners = align(after.len(), before.len(), |new, old| cost(old, new));
+        partners.into_iter().zip(0..).map(named).collect()
     }
 }
 

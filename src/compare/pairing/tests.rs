@@ -3,18 +3,20 @@ use std::ops::Range;
 use proptest::prelude::*;
 
 use super::*;
-use crate::model::{Figures, arbitrary};
+use crate::model::{Figures, Measurement, arbitrary};
 
-/// Rows on one architecture from `name=registers; ...`.
+/// Rows on one architecture from `name=registers; ...`. Files follow as in `k=32 a.cu b.cu`.
 fn rows(text: &str) -> Vec<Function> {
     let row = |item: &str| {
-        let (name, registers) = item.trim().rsplit_once('=').unwrap();
+        let (name, rest) = item.trim().rsplit_once('=').unwrap();
+        let mut words = rest.split(' ');
         let figures = Figures {
-            registers: registers.parse().ok(),
+            registers: words.next().unwrap().parse().ok(),
             ..Figures::default()
         };
         Function {
             name: name.into(),
+            files: words.map(Text::from).collect(),
             ..Function::kernel(None, Some("sm_80".into()), figures)
         }
     };
@@ -64,6 +66,47 @@ fn an_old_kernel_has_one_successor_and_a_fall_hides_no_rise() {
     assert_eq!(
         paired("f=32", "f(int)=20; f(char)=64"),
         ["- to f(int)=20", "f=32 to f(char)=64"]
+    );
+}
+
+#[test]
+fn an_entry_that_a_log_added_takes_over_from_the_one_with_a_file() {
+    let (before, mut after) = (rows("f=32 a.cu; f(int)=72"), rows("f=72 a.cu"));
+    after[0].symbol = Some("_Z1fi".into());
+    assert_eq!(
+        describe(&before, &after, false),
+        ["f(int)=72 to f=72", "f=32 to -"]
+    );
+}
+
+#[test]
+fn lambdas_of_functions_with_one_name_are_renumbered_file_by_file() {
+    assert_eq!(
+        paired(
+            "l#1=32 a.cu b.cu; l#2=72 a.cu; l#2=128 b.cu",
+            "l#1=200 a.cu; l#1=32 b.cu; l#2=32 a.cu; l#2=128 b.cu; l#3=72 a.cu"
+        ),
+        [
+            "- to l#1=200",
+            "l#1=32 to l#1=32",
+            "l#1=32 to l#2=32",
+            "l#2=128 to l#2=128",
+            "l#2=72 to l#3=72"
+        ]
+    );
+}
+
+#[test]
+fn a_part_shows_that_a_lambda_left_a_file_that_it_compiled() {
+    let (before, after) = (rows("l#1=32 a.cu; l#2=72 a.cu"), rows("l#1=72 a.cu"));
+    let run = Measurement {
+        sources: ["a.cu".into()].into(),
+        ..Measurement::default()
+    };
+    let groups = groups_in(&before, &after, Some(Part::of(&run, &run, true)));
+    assert_eq!(
+        (groups[0].before, groups[0].after),
+        (&before[1..], &after[..])
     );
 }
 

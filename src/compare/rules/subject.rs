@@ -78,7 +78,7 @@ impl<'a> Run<'a> {
     pub fn shows_removal(&self, row: &Function) -> bool {
         row.source_listed
             && (self.scope.is_part() || self.left_out.as_ref().is_some_and(Vec::is_empty))
-            && self.archs.contains(&row.arch)
+            && (self.archs.is_empty() || self.archs.contains(&row.arch))
     }
 }
 

@@ -73,13 +73,13 @@ fn may_replace(before: &Function, after: &Function, group: &Group) -> bool {
     let is_unchanged = before.figures.agrees_with(&after.figures);
     let is_same_function = match (names::parameters(before), names::parameters(after)) {
         (_, None) => true,
-        (Some(old), new) if new.as_ref() != Some(&old) => return false,
-        (old, _) => old.is_some() || !names::may_have_overloads(after),
+        (Some(old), Some(new)) if old != new => return false,
+        // Parameters do not tell static namesakes apart.
+        (Some(_), _) => !group.has_namesakes,
+        (None, _) => !names::may_have_overloads(after),
     };
-    // Several files gave the row, and one was compiled. Unless it is a template's, theirs may be other kernels.
-    let has_namesakes = before.source_listed
-        && before.files.only().is_none()
-        && after.files.are_known()
-        && !after.name.contains(['<', '#']);
-    is_unchanged || (is_same_function && !has_namesakes)
+    // Several files gave the row, and perhaps one was compiled. Unless it is a template's, theirs may be other kernels.
+    let is_of_several = before.files.several().is_some()
+        || (before.source_listed && !before.files.are_known() && after.files.are_known());
+    is_unchanged || (is_same_function && (!is_of_several || after.name.contains(['<', '#'])))
 }

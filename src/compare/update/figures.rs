@@ -43,10 +43,12 @@ impl Update {
             row.name = before.name.clone();
         }
         let is_rebuilt = group.reach(pair) == Reach::Rebuilt;
-        let names_no_file =
-            !after.source_listed || (!is_rebuilt && !after.files.are_known() && after.copies == 1);
-        if names_no_file && !group.has_namesakes {
-            row.files.clone_from(&before.files);
+        // A log names no files, nor does a library for what was not rebuilt.
+        if !after.files.are_known() && (selection.partial || !after.source_listed) {
+            let is_sure = !group.has_namesakes || is_rebuilt;
+            if is_sure || before.figures.agrees_with(&after.figures) {
+                row.files = share(before, pair.old_file, 1).files;
+            }
         } else if !is_rebuilt && row.files != before.files {
             // The row may stand for the kernels of further files now.
             row.files = Files::default();

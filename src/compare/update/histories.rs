@@ -127,16 +127,10 @@ fn files(project: &Project) -> BTreeSet<&'static str> {
     project.keys().map(|kernel| kernel.file).collect()
 }
 
-/// `main.cu` is always built, so that a run has a kernel on each architecture.
 fn build(project: &Project, built: &BTreeSet<&str>, baseline: &Measurement) -> Measurement {
-    let main = Kernel {
-        file: "main.cu",
-        function: "5other",
-        parameters: "v",
-    };
     let mut run = Measurement::default();
     let kernels = project.iter().filter(|(one, _)| built.contains(one.file));
-    for (kernel, &registers) in kernels.chain([(&main, &32)]) {
+    for (kernel, &registers) in kernels {
         let symbol = format!("_Z{}{}", kernel.function, kernel.parameters);
         let figures = Figures {
             registers: Some(registers),
@@ -154,7 +148,7 @@ fn build(project: &Project, built: &BTreeSet<&str>, baseline: &Measurement) -> M
             ..Function::kernel(Some((&*symbol).into()), Some(arch.into()), figures)
         }));
     }
-    let is_deleted = |file: &&Text| &***file != main.file && !files(project).contains(&***file);
+    let is_deleted = |file: &&Text| !files(project).contains(&***file);
     run.deleted_sources = baseline
         .sources
         .iter()
@@ -194,7 +188,7 @@ proptest! {
         let (mut project, none) = (Project::from_iter(kernels), Measurement::default());
         let mut text = updated(&none, &build(&project, &files(&project), &none), false);
         for step in steps {
-            let Some((edited, is_worse)) = step.on(&project) else { continue };
+            let Some((edited, is_worse)) = step.on(&project).filter(|(new, _)| !new.is_empty()) else { continue };
             let [old, new] = [&project, &edited].map(BTreeSet::from_iter);
             let touched = old.symmetric_difference(&new).map(|(kernel, _)| kernel.file);
             let touched = BTreeSet::from_iter(touched.chain(step.also_built));

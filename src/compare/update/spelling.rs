@@ -49,8 +49,9 @@ pub fn trim(rows: &mut [Function]) {
         let (first, name) = (&named[0], &named[0].name);
         let has_namesakes = |rows: &[Function]| {
             let unfiled = distinct(rows.iter().filter(|row| !row.files.are_known()));
-            (unfiled.iter())
-                .any(|(_, copies)| unfiled.len() > 1 || (*copies > 1 && !name.contains('<')))
+            (unfiled.iter()).any(|(row, copies)| {
+                unfiled.len() > 1 || (*copies > 1 && !row.source_listed && !name.contains('<'))
+            })
         };
         if named.iter().any(|row| row.parameters != first.parameters)
             || names::without_parameters(name).len() < name.len()

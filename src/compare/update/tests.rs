@@ -175,6 +175,22 @@ fn a_partial_update_replaces_only_what_cannot_be_an_overload() {
 }
 
 #[test]
+fn a_log_replaces_no_row_that_may_be_a_static_namesakes() {
+    let entry = |cell: &str| format!("{{name: k, parameters: (float*), sm_80: {cell}}}");
+    let listed = entry("[{registers: 32, file: a.cu}, {registers: 48, file: b.cu}]");
+    let added = ["k(float*)=64", "k(float*)=40"];
+    assert_eq!(
+        from_part(&listed, "_Z1kPf", [64, 40]),
+        [&["k=32", "k=48"][..], &added].concat()
+    );
+    let equal = entry("{registers: 32, files: [a.cu, b.cu]}");
+    assert_eq!(
+        from_part(&equal, "_Z1kPf", [64, 40]),
+        [&["k=32"][..], &added].concat()
+    );
+}
+
+#[test]
 fn accepting_one_lambda_renumbers_the_others() {
     let lambdas = |counts: &[u32]| {
         let entry = |(index, count): (usize, &u32)| {

@@ -243,6 +243,16 @@ impl Binaries {
         }
     }
 
+    /// Says which source an output was compiled from, unless others were linked into it too.
+    pub fn set_source(&mut self, path: &Path, source: &Path, is_linked: bool) {
+        if let Some(place) = self.place_of(path)
+            && (!is_linked || self.files[place].source_name().is_some())
+        {
+            let real = source.canonicalize().ok();
+            self.files[place].source_path = real.and_then(|real| Some(real.to_str()?.into()));
+        }
+    }
+
     /// Whether the build wrote any binary, with GPU code or without.
     pub fn has_fresh_files(&self) -> bool {
         let is_fresh = |path: &PathBuf| {
@@ -369,6 +379,7 @@ impl Binaries {
             // Not every compile is seen, and an object is rarely anyone else's.
             compiled: contents.kind == Container::Object,
             claimed: false,
+            source_path: None,
             contents,
             named,
             in_build_folder: false,

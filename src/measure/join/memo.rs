@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::unit::{RowId, Unit};
 use crate::measure::binary::Cubin;
 use crate::measure::log::without_clone_number;
-use crate::model::{Compiler, Figures, Function, Text, Toolchain};
+use crate::model::{Compiler, Figures, Function, MadeFrom, Text, Toolchain};
 
 /// How many checkouts that built one cubin are remembered.
 const MAX_PROJECTS: usize = 16;
@@ -51,6 +51,9 @@ pub struct Memo {
     kernels: Vec<Option<Said>>,
     /// The device functions that spill, if the cubin does not show them.
     functions: Vec<Callee>,
+    /// The real paths of the sources that it was last compiled from.
+    #[serde(default)]
+    sources: Vec<Text>,
 }
 
 impl Memo {
@@ -74,6 +77,10 @@ impl Memo {
         let row =
             |f: &Callee| Function::device_function(f.symbol.clone(), f.arch.clone(), f.figures);
         self.functions.iter().map(row)
+    }
+
+    pub(super) fn made_from(&self) -> impl Iterator<Item = MadeFrom> {
+        self.sources.iter().cloned().map(MadeFrom::Path)
     }
 
     fn add_project(&mut self, project: &str) {
@@ -104,8 +111,14 @@ pub fn learn(
                 .unwrap_or_default(),
             kernels: vec![None; cubin.kernels.len()],
             functions,
+            sources: Vec::new(),
         });
         memo.add_project(project);
+        memo.sources = (unit
+            .files
+            .iter()
+            .filter_map(|file| file.source_path.clone()))
+        .collect();
         for (index, known) in memo.kernels.iter_mut().enumerate() {
             if let Some(said) = said.get(&(cubin.hash, index)) {
                 *known = Some(said.clone());

@@ -28,7 +28,7 @@ use anyhow::Result;
 
 use super::binary::{Contents, Cubin, Stage};
 use super::log::{self, Log};
-use crate::model::{Function, Launches, Measurement, Toolchain};
+use crate::model::{Function, Launches, Measurement, Text, Toolchain};
 use crate::target::names;
 use linking::Links;
 pub use memo::Memo;
@@ -57,6 +57,8 @@ pub struct Binary {
     /// This run's build wrote it.
     pub fresh: bool,
     pub modified: SystemTime,
+    /// The real path of its one source, if this run saw that compile.
+    pub source_path: Option<Text>,
     /// What became of each of `contents.sources`, where that was looked up.
     pub sources: Vec<(String, Source)>,
     /// The launches of the kernels that its host code registers, by cubin hash and the kernel's index in it.
@@ -145,9 +147,7 @@ pub fn join(mut log: Log, binaries: &[Binary], context: &Context) -> Joined {
     };
     for row in rows(false).chain(rows(true)) {
         match records.complete(row, &links.sources(row)) {
-            Some(kernel) if !row.unit.is_relocatable() => {
-                kernels.extend(row.unit.each_compile(kernel))
-            }
+            Some(kernel) if !row.unit.is_relocatable() => kernels.push(kernel),
             Some(kernel) if !links.has_linked(row) => relocatable.push((row, kernel)),
             _ => {}
         }

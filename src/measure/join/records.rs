@@ -1,6 +1,6 @@
 //! Which of the log's records is of which kernel of a cubin.
 //!
-//! Neither names its source, so they are matched by symbol, architecture and figures. Static
+//! A record seldom names its source, so they are matched by symbol, architecture and figures. Static
 //! kernels of two files that share a name are told apart by their figures alone.
 
 use std::collections::{HashMap, HashSet};
@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::memo::Said;
 use super::unit::{Row, RowId, Unit};
 use crate::measure::log::Log;
-use crate::model::{Function, Launches, Text};
+use crate::model::{Function, Launches, MadeFrom, Text};
 
 struct Record {
     kernel: Function,
@@ -84,17 +84,24 @@ impl Records {
             symbols.map(|symbol| (symbol, Vec::new())).collect();
         let mut add = |kernel: &Function, by_linker: bool| {
             let known = by_symbol.get_mut(kernel.symbol.as_ref()?)?;
-            let is_new = !known
-                .iter()
-                .any(|one| one.by_linker == by_linker && is_same(&one.kernel, kernel));
-            is_new.then(|| {
-                known.push(Record {
+            let is_repeat =
+                |one: &&mut Record| one.by_linker == by_linker && is_same(&one.kernel, kernel);
+            match known.iter_mut().find(is_repeat) {
+                // It now stands for several files.
+                Some(first) => drop(
+                    first
+                        .kernel
+                        .source
+                        .take_if(|own| Some(&*own) != kernel.source.as_ref()),
+                ),
+                None => known.push(Record {
                     kernel: kernel.clone(),
                     by_linker,
                     is_taken: false,
                     bound: None,
-                })
-            })
+                }),
+            }
+            Some(())
         };
         log.compiled().for_each(|kernel| _ = add(kernel, false));
         log.linked().for_each(|kernel| _ = add(&kernel, true));
@@ -194,7 +201,8 @@ impl Records {
             copies: unit.copies(),
             launches: launches(row, sources).or(kernel.launches.clone()),
             producer: kernel.producer.clone().or_else(|| unit.producer()),
-            source: hints.source.clone().or_else(|| unit.source()),
+            source: (hints.source.clone()).or_else(|| unit.origin().source_name()),
+            made_from: made_from(row, sources),
             register_cap: hints.register_cap,
             ignores_cap: hints.ignores_cap,
             ..kernel.clone()
@@ -267,6 +275,16 @@ impl Records {
         log.retain(keep_compiled, |kernel| {
             find(kernel, true).is_none_or(|record| !record.is_taken)
         });
+    }
+}
+
+/// A linked kernel is from the compiles of those that it was linked from.
+fn made_from(row: Row, sources: &[Row]) -> Box<[MadeFrom]> {
+    let each = Vec::from_iter(sources.iter().map(|source| source.unit.made_from()));
+    match each.is_empty() {
+        true => row.unit.made_from(),
+        false if each.iter().any(|known| known.is_empty()) => Box::default(),
+        false => each.concat().into(),
     }
 }
 

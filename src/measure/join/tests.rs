@@ -87,6 +87,7 @@ fn written(label: &str, cubins: &[&Cubin]) -> Binary {
             ..Contents::default()
         },
         path: None,
+        source_path: None,
         sources: Vec::new(),
         launches: Default::default(),
         compiled: kind == Container::Object,

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use super::{Binary, Context, Memo, is_device_runtime};
 use crate::measure::binary::{Container, Cubin, Stage};
-use crate::model::{Compiler, Function, Text};
+use crate::model::{Compiler, Function, MadeFrom, Text};
 
 pub struct Unit<'a> {
     pub cubin: &'a Cubin,
@@ -157,30 +157,23 @@ impl<'a> Unit<'a> {
             .cloned()
             .chain(remembered)
             .map(|function| Function {
-                source: function.source.clone().or_else(|| self.source()),
+                made_from: self.made_from(),
                 ..function
             })
             .collect()
     }
 
-    /// The source that its file names, if there is just one.
-    pub fn source(&self) -> Option<Text> {
-        source_of(self.origin())
-    }
-
-    /// One of its kernels, as a row for each compile where several objects hold this same cubin.
-    pub fn each_compile(&self, kernel: Function) -> Vec<Function> {
-        let objects = (self.files.iter()).filter(|file| kernel.copies > 1 && file.is_object());
-        let sources = Vec::from_iter(objects.filter_map(|file| source_of(file)));
-        if sources.len() != kernel.copies as usize {
-            return vec![kernel];
-        }
-        let row = |source| Function {
-            copies: 1,
-            source: Some(source),
-            ..kernel.clone()
+    /// The compiles that made it, or none unless all are known. A library does not say which of its
+    /// sources gave which cubin, so there the run that compiled it must have seen that.
+    pub fn made_from(&self) -> Box<[MadeFrom]> {
+        let of_files = |is_object: bool| {
+            let files = (self.files.iter()).filter(|file| file.is_object() == is_object);
+            Box::from_iter(files.filter_map(|file| file.made_from()))
         };
-        sources.into_iter().map(row).collect()
+        let remembered = || self.memo.iter().flat_map(Memo::made_from).collect();
+        let copies = self.copies() as usize;
+        let all = [of_files(true), of_files(false), remembered()];
+        (all.into_iter().find(|known| known.len() >= copies)).unwrap_or_default()
     }
 
     /// One compile shows once among the objects, once among the `--keep` files of a kind, and once
@@ -197,14 +190,24 @@ impl<'a> Unit<'a> {
     }
 }
 
-fn source_of(file: &Binary) -> Option<Text> {
-    match &file.contents.sources[..] {
-        [only] => Some(Text::from(&**only)),
-        _ => None,
-    }
-}
-
 impl Binary {
+    /// The name of its source, if it has just one.
+    pub fn source_name(&self) -> Option<Text> {
+        match &self.contents.sources[..] {
+            [only] => Some(Text::from(&**only)),
+            _ => None,
+        }
+    }
+
+    fn made_from(&self) -> Option<MadeFrom> {
+        self.source_path.clone().map(MadeFrom::Path).or_else(|| {
+            Some(MadeFrom::Name {
+                name: self.source_name()?,
+                binary: Text::from(&*self.label),
+            })
+        })
+    }
+
     /// Whether it is a compile's object. A device link's object names no source.
     pub fn is_compiled_object(&self) -> bool {
         self.is_object() && !self.contents.sources.is_empty()

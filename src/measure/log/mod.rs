@@ -20,6 +20,7 @@ mod remarks;
 mod tests;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::hash::Hash;
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -319,17 +320,17 @@ fn mark(records: &mut Records, info: &BuildInfo, saw_linker: bool) -> Option<Dia
 /// ptxas prints a callee again for each kernel and each clone: repeats say nothing new.
 /// Each compile keeps its own row until its file is known.
 pub fn distinct(functions: Vec<Function>) -> Vec<Function> {
-    without_repeats(functions, |row| row.source.clone())
+    without_repeats(functions, |row| (row.source.clone(), row.made_from.clone()))
 }
 
 /// One row for all compiles, with the files of those that are known.
 pub fn across_files(functions: Vec<Function>) -> Vec<Function> {
-    without_repeats(functions, |_| None)
+    without_repeats(functions, |_| ())
 }
 
-fn without_repeats(
+fn without_repeats<K: Eq + Hash>(
     functions: Vec<Function>,
-    compile: fn(&Function) -> Option<Text>,
+    compile: fn(&Function) -> K,
 ) -> Vec<Function> {
     let mut places = HashMap::new();
     let mut kept: Vec<Function> = Vec::new();

@@ -1,6 +1,7 @@
 //! Exit 0 means that all of a build's GPU code was measured and compared.
 
 mod compiles;
+mod files;
 mod inputs;
 mod judgements;
 mod linking;

@@ -371,11 +371,8 @@ fn an_overload_that_changes_its_parameters_or_goes_is_named_as_in_a_whole_build(
 
 #[test]
 fn a_row_of_equal_namesakes_still_gates_the_file_that_was_not_rebuilt() {
-    // A row of very many files lists none, and has no parameters.
-    let unlisted = |text: String| {
-        let text = text.replace(", files: [\"a.cu\", \"b.cu\"]", "");
-        text.replace("    parameters: \"(float volatile*)\"\n", "")
-    };
+    // A row of very many files lists none.
+    let unlisted = |text: String| text.replace(", files: [\"a.cu\", \"b.cu\"]", "");
     for linkage in ["static", "extern \"C\""] {
         let project = Project::new();
         let write = |stem: &str, values| {

@@ -1,0 +1,61 @@
+//! Which file each kernel is from, as real builds show it.
+
+use crate::support::workshop::NVCC;
+use crate::support::{BASELINE, Project, Run, cuda};
+
+fn run(project: &Project, options: &str, code: i32) -> Run {
+    let (options, build) = options.split_once(" -- ").unwrap();
+    let line = format!("{options} --cuda {} -- {build}", cuda::NEW);
+    project.run(&line).exits(code)
+}
+
+/// `make` rebuilds part, which must fail, and whose update must be that of the whole build.
+#[track_caller]
+fn part_fails_and_is_stored_as_the_whole(project: &Project) {
+    run(project, "show --partial --output json=part.json -- make", 0);
+    project.run("check part.json").exits(1);
+    project.run("update part.json").exits(0);
+    run(project, "update -- make -B", 0).says("is unchanged");
+}
+
+fn makefile(flag: &str, last_step: &str) -> String {
+    format!(
+        "all: 1.o 2.o\n\t{last_step}\n1.o: x/k.cu\n2.o: y/k.cu\n1.o 2.o:\n\t{NVCC} {flag} $< -o $@\n"
+    )
+}
+
+#[test]
+fn equal_namesakes_of_files_with_one_name_keep_their_files_through_an_archive() {
+    let project = Project::new();
+    let source = |own: &str, values| {
+        let init = cuda::kernel("init", values);
+        format!("static {init}void* of_{own} = (void*)init;\n") + &cuda::kernel(own, 1)
+    };
+    project
+        .write("Makefile", makefile("-c", "ar rcs libk.a $^"))
+        .write("x/k.cu", source("alpha", 8))
+        .write("y/k.cu", source("beta", 8));
+    run(&project, "update -- make", 0);
+    let baseline = project.read(BASELINE);
+    assert!(
+        baseline.contains(r#"files: ["x/k.cu", "y/k.cu"]"#),
+        "{baseline}"
+    );
+    project.write("y/k.cu", source("beta", 100));
+    part_fails_and_is_stored_as_the_whole(&project);
+}
+
+#[test]
+fn a_linked_kernel_is_from_the_file_that_was_compiled() {
+    let project = Project::new();
+    project
+        .write(
+            "Makefile",
+            makefile("-dc", &format!("{NVCC} -dlink $^ -o link.o")),
+        )
+        .write("x/k.cu", cuda::kernel("alpha", 8))
+        .write("y/k.cu", cuda::kernel("gelu", 8));
+    run(&project, "update -- make", 0);
+    project.write("y/k.cu", cuda::kernel("gelu_inplace", 100));
+    part_fails_and_is_stored_as_the_whole(&project);
+}
