@@ -4,97 +4,90 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use super::built;
-use crate::model::{Files, Function, MadeFrom, Measurement, Text};
+use crate::model::{Files, MadeFrom, Measurement, Text};
 use crate::util::files::from_root;
 
-/// `paths` are all that the run covered, and the measurement lists some of them.
-pub fn place(measurement: &mut Measurement, paths: &BTreeSet<PathBuf>, root: &Path) {
-    let known = Known::of(paths, &measurement.sources, root);
-    for row in (measurement.kernels.iter_mut()).chain(&mut measurement.functions) {
-        let places = match &row.made_from[..] {
-            [] => vec![known.of_hint(row)],
-            compiles => compiles.iter().map(|one| known.of_compile(one)).collect(),
+/// The real paths of the binaries' sources, where they can be told.
+pub type Found<'a> = HashMap<&'a MadeFrom, PathBuf>;
+
+/// Looks in the tree only if the compiles that were seen do not account for every name.
+pub fn find<'a>(
+    all: &'a BTreeSet<MadeFrom>,
+    compiled: &BTreeSet<PathBuf>,
+    root: &Path,
+) -> Found<'a> {
+    let mut wanted: HashMap<&str, usize> = HashMap::new();
+    for one in all {
+        let name = match one {
+            MadeFrom::Name { name, .. } => name,
+            MadeFrom::Path(path) => stem(Path::new(&**path)),
         };
-        row.source_listed = places.iter().all(|place| place.is_listed);
-        let files: Option<Files> = places.into_iter().map(|place| place.file).collect();
-        row.files = files.unwrap_or_default();
+        *wanted.entry(name).or_default() += 1;
+    }
+    let by_name = |paths: &mut dyn Iterator<Item = PathBuf>| {
+        let mut by_name: HashMap<&str, Vec<PathBuf>> = HashMap::new();
+        for path in paths {
+            for (name, _) in
+                built::listed_names(&path).filter_map(|name| wanted.get_key_value(name))
+            {
+                by_name.entry(name).or_default().push(path.clone());
+            }
+        }
+        by_name
+    };
+    let mut candidates = by_name(&mut compiled.iter().cloned());
+    let is_open = |one: &MadeFrom| matches!(one, MadeFrom::Name { name, .. } if candidates.get(&**name).map_or(0, Vec::len) < wanted[&**name]);
+    if all.iter().any(is_open) {
+        candidates = by_name(&mut built::sources_below(root));
+    }
+    let path_of = |one: &MadeFrom| match one {
+        MadeFrom::Path(path) => Path::new(&**path).canonicalize().ok(),
+        MadeFrom::Name { name, binary } => source_of(binary, candidates.get(&**name)?, root)?
+            .canonicalize()
+            .ok(),
+    };
+    (all.iter().filter_map(|one| Some((one, path_of(one)?)))).collect()
+}
+
+/// `paths` are all that the run covered, and the measurement lists some of them.
+pub fn place(measurement: &mut Measurement, paths: &BTreeSet<PathBuf>, found: &Found, root: &Path) {
+    let listed = |path: &Path| measurement.sources.get(&*from_root(root, path)?).cloned();
+    let files: HashMap<&MadeFrom, Text> = (found.iter())
+        .filter_map(|(&one, path)| Some((one, listed(path)?)))
+        .collect();
+    // For each name, its files. One that is not listed is `None`.
+    let mut by_name: HashMap<&str, Vec<Option<Text>>> = HashMap::new();
+    for path in paths {
+        for name in BTreeSet::from_iter(built::listed_names(path).chain([stem(path)])) {
+            by_name.entry(name).or_default().push(listed(path));
+        }
+    }
+    let are_all_listed = by_name.values().flatten().all(Option::is_some);
+    for row in (measurement.kernels.iter_mut()).chain(&mut measurement.functions) {
+        if !row.made_from.is_empty() {
+            let own: Option<Files> = row
+                .made_from
+                .iter()
+                .map(|one| files.get(one).cloned())
+                .collect();
+            (row.source_listed, row.files) = (own.is_some(), own.unwrap_or_default());
+        } else if let Some(source) = row.source.as_deref() {
+            let own = by_name.get(source).or(by_name.get(stem(source.as_ref())));
+            row.source_listed = own.is_some_and(|own| own.iter().all(Option::is_some));
+            let file = own.and_then(|own| spelled(source, own));
+            row.files = file.filter(|_| row.copies == 1).into_iter().collect();
+        } else {
+            row.source_listed = are_all_listed;
+        }
     }
     place_functions(measurement);
 }
 
-/// Where one compile's source is, among the listed ones.
-struct Place {
-    is_listed: bool,
-    file: Option<Text>,
-}
-
-/// A source's real path, and how it is listed if it is.
-type Listed<'a> = (&'a Path, Option<Text>);
-
-/// The sources that a run covered.
-struct Known<'a> {
-    root: &'a Path,
-    by_name: HashMap<&'a str, Vec<Listed<'a>>>,
-    are_all_listed: bool,
-}
-
-impl<'a> Known<'a> {
-    fn of(paths: &'a BTreeSet<PathBuf>, listed: &BTreeSet<Text>, root: &'a Path) -> Self {
-        let mut by_name: HashMap<_, Vec<Listed>> = HashMap::new();
-        for path in paths {
-            let file = from_root(root, path).and_then(|path| listed.get(&*path).cloned());
-            for name in BTreeSet::from_iter(built::listed_names(path).chain([stem(path)])) {
-                by_name.entry(name).or_default().push((path, file.clone()));
-            }
-        }
-        Self {
-            root,
-            are_all_listed: by_name.values().flatten().all(|(_, file)| file.is_some()),
-            by_name,
-        }
-    }
-
-    /// The source of this name. Of several, the one that `choose` gives.
-    fn place(&self, name: &str, choose: impl Fn(&[Listed<'a>]) -> Option<&'a Path>) -> Place {
-        let own = (self.by_name.get(name)).or(self.by_name.get(stem(name.as_ref())));
-        let own = own.map_or(&[][..], Vec::as_slice);
-        let chosen = choose(own).and_then(|path| own.iter().find(|(own, _)| *own == path));
-        let own = chosen.map_or(own, std::slice::from_ref);
-        Place {
-            is_listed: !own.is_empty() && own.iter().all(|(_, file)| file.is_some()),
-            file: chosen.and_then(|(_, file)| file.clone()),
-        }
-    }
-
-    fn of_compile(&self, compile: &MadeFrom) -> Place {
-        match compile {
-            MadeFrom::Path(path) => self.place(path, |own| {
-                let mut paths = own.iter().map(|(path, _)| *path);
-                paths.find(|own| *own == Path::new(&**path))
-            }),
-            MadeFrom::Name { name, binary } => self.place(name, |own| {
-                source_of(binary, own.iter().map(|(path, _)| *path), self.root)
-            }),
-        }
-    }
-
-    /// For a row that no binary accounts for, by how the build spelled its source.
-    fn of_hint(&self, row: &Function) -> Place {
-        let Some(source) = row.source.as_deref() else {
-            return Place {
-                is_listed: self.are_all_listed,
-                file: None,
-            };
-        };
-        self.place(source, |own| {
-            let is_spelled = |(_, file): &&Listed| {
-                own.len() == 1
-                    || (file.as_deref()).is_some_and(|file| Path::new(source).ends_with(file))
-            };
-            let spelled = own.iter().filter(is_spelled).map(|(path, _)| *path);
-            (spelled.max_by_key(|path| path.as_os_str().len())).filter(|_| row.copies == 1)
-        })
-    }
+/// Of the files with its name, the one that a build spelled so.
+fn spelled(source: &str, files: &[Option<Text>]) -> Option<Text> {
+    let fits = |file: &&Text| files.len() == 1 || Path::new(source).ends_with(&***file);
+    let fitting = files.iter().flatten().filter(fits);
+    fitting.max_by_key(|file| file.len()).cloned()
 }
 
 /// One command may compile several files. A device function is then from those of the kernels that
@@ -120,13 +113,15 @@ fn place_functions(measurement: &mut Measurement) {
     }
 }
 
-/// Of sources with one name, the one whose folders the binary's path repeats, as CMake's does, or else none.
-pub fn source_of<'a>(
-    binary: &str,
-    paths: impl Iterator<Item = &'a Path> + Clone,
-    root: &Path,
-) -> Option<&'a Path> {
-    let score = |path: &Path| {
+/// Of sources with one name, the one whose folders the binary's path repeats, as in CMake's
+/// `x/k.cu.o` or a Makefile's `x_k.o`, or else none.
+fn source_of<'a>(binary: &str, paths: &'a [PathBuf], root: &Path) -> Option<&'a PathBuf> {
+    let words = || {
+        binary
+            .split(['/', '\\'])
+            .chain(binary.split(['/', '\\', '_', '-', '.']))
+    };
+    let score = |path: &PathBuf| {
         let folders = path
             .strip_prefix(root)
             .ok()
@@ -134,15 +129,15 @@ pub fn source_of<'a>(
             .into_iter()
             .flatten();
         let (named, other): (Vec<_>, Vec<_>) =
-            folders.partition(|folder| Path::new(binary).iter().any(|own| own == *folder));
+            folders.partition(|folder| words().any(|word| word == *folder));
         (
             path.extension() == Some("cu".as_ref()),
             named.len(),
             std::cmp::Reverse(other.len()),
         )
     };
-    let best = paths.clone().map(score).max()?;
-    let mut all = paths.filter(|path| score(path) == best);
+    let best = paths.iter().map(score).max()?;
+    let mut all = paths.iter().filter(|path| score(path) == best);
     all.next().filter(|_| all.next().is_none())
 }
 

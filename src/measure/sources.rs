@@ -1,12 +1,12 @@
 //! The source files that a measurement covers, by which a deleted kernel is told from one that
 //! was not rebuilt.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::triton::definition;
 use super::{built, placing};
-use crate::model::{Function, Measurement, Text};
+use crate::model::{Function, MadeFrom, Measurement, Text};
 use crate::target::names;
 use crate::util::files::from_root;
 use crate::util::git::Git;
@@ -16,8 +16,8 @@ use crate::util::git::Git;
 pub struct Covered {
     /// Those of the compiles that gave figures.
     pub compiled: Vec<PathBuf>,
-    /// Those that its binaries name, without folders, each with the binary's path.
-    pub named: Vec<(String, String)>,
+    /// Those of its binaries.
+    pub named: BTreeSet<MadeFrom>,
 }
 
 /// Lists the sources below `root` that git does not ignore, and marks the rows that are from those.
@@ -31,8 +31,8 @@ pub fn record(measurement: &mut Measurement, covered: Covered, root: &Path) {
             .iter()
             .filter_map(|path| path.canonicalize().ok()),
     );
-    let found = find(&covered.named, &files, &root);
-    files.extend(found);
+    let found = placing::find(&covered.named, &files, &root);
+    files.extend(found.values().cloned());
     let inside = Vec::from_iter(files.iter().filter_map(|path| from_root(&root, path)));
     if inside.is_empty() {
         return;
@@ -44,7 +44,7 @@ pub fn record(measurement: &mut Measurement, covered: Covered, root: &Path) {
         .map(|path| Text::from(&**path))
         .collect();
 
-    placing::place(measurement, &files, &root);
+    placing::place(measurement, &files, &found, &root);
 }
 
 /// As [`record`], where each kernel's `source` is its file's whole path.
@@ -68,44 +68,6 @@ pub fn record_exact(measurement: &mut Measurement, root: &Path) {
         row.source_listed = file.is_some();
         measurement.sources.extend(file);
     }
-}
-
-/// The files of the sources that only binaries name.
-fn find(named: &[(String, String)], compiled: &BTreeSet<PathBuf>, root: &Path) -> Vec<PathBuf> {
-    let mut candidates: HashMap<&str, Vec<PathBuf>> = named
-        .iter()
-        .map(|(stem, _)| (&**stem, Vec::new()))
-        .collect();
-    let is_known = |name: &&str| {
-        let binaries = named.iter().filter(|(stem, _)| stem == *name).count();
-        binaries
-            <= compiled
-                .iter()
-                .filter(|path| built::listed_names(path).any(|own| own == *name))
-                .count()
-    };
-    if candidates.keys().all(is_known) {
-        return Vec::new();
-    }
-    for path in built::sources_below(root) {
-        for name in built::listed_names(&path) {
-            if let Some(paths) = candidates.get_mut(name) {
-                paths.push(path.clone());
-            }
-        }
-    }
-    let choose = |(stem, binary): &(String, String)| {
-        placing::source_of(
-            binary,
-            candidates[&**stem].iter().map(PathBuf::as_path),
-            root,
-        )
-    };
-    named
-        .iter()
-        .filter_map(choose)
-        .map(Path::to_owned)
-        .collect()
 }
 
 /// Notes what the tree says of a baseline's absent kernels: the sources that no longer exist, and the

@@ -9,7 +9,7 @@ use super::Text;
 const MAX_FILES: usize = 8;
 
 /// What a binary shows of the compile that gave a row.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum MadeFrom {
     /// The source's real path.
     Path(Text),

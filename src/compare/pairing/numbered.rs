@@ -14,6 +14,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::slice::from_ref;
 
 use super::{MatchKind, Named, Part, Pool, Reach, distance};
+use crate::model::Text;
 use crate::target::names;
 
 /// Past this many candidate pairs, each item takes the best of its next few partners.
@@ -27,6 +28,8 @@ type Numbered<'a> = (Vec<u32>, Named<'a>);
 pub(super) struct Family<'a> {
     before: Vec<Numbered<'a>>,
     after: Vec<Numbered<'a>>,
+    /// The file that the old names stand for, where each file has a family of its own.
+    file: Option<&'a Text>,
 }
 
 /// Takes the families whose numbers or order changed out of the pool.
@@ -48,7 +51,7 @@ pub(super) fn set_aside<'a>(pool: &mut Pool<'a>, part: Option<Part>) -> Vec<Fami
     for mut family in families.into_values() {
         let all = family.before.iter().chain(&family.after);
         let names = Vec::from_iter(all.map(|(_, named)| named.as_ptr()));
-        let mut parts = family.by_file();
+        let mut parts = family.by_file(part);
         let moves = Vec::from_iter(parts.iter_mut().map(|one| one.is_shifted(part)));
         if moves.contains(&true) {
             shifted.extend(parts);
@@ -78,8 +81,8 @@ impl<'a> Family<'a> {
             return put_back_in_order(&self.before, &mut self.after);
         }
         let is_rebuilt = |part: Part| {
-            let mut names = self.before.iter();
-            part.shows_absence && names.all(|(_, old)| part.reach_of_all(old) == Reach::Rebuilt)
+            let mut rows = self.before.iter().flat_map(|(_, old)| *old);
+            part.shows_absence && rows.all(|row| part.reach(row, self.file) == Reach::Rebuilt)
         };
         let may_be_unbuilt = self.after.len() < self.before.len() && !part.is_none_or(is_rebuilt);
         !self.is_one_sided() && !may_be_unbuilt
@@ -87,32 +90,60 @@ impl<'a> Family<'a> {
 
     /// Two files may each have a `main`, with lambdas of its own. That gives a family for each file and
     /// architecture. There are none where files are unknown, or all names have the same.
-    fn by_file(&self) -> Vec<Self> {
+    fn by_file(&self, part: Option<Part>) -> Vec<Self> {
         let sides = [&self.before, &self.after];
         let mut rows = sides.into_iter().flatten().flat_map(|(_, named)| *named);
         let differ = |side: &&Vec<Numbered>| {
             let mut rows = side.iter().flat_map(|(_, named)| *named);
             rows.any(|row| row.files != side[0].1[0].files)
         };
-        if !sides.iter().any(differ) || !rows.all(|row| row.files.are_known()) {
+        let is_shared = part.is_some() && rows.clone().any(|row| row.files.len() > 1);
+        if !(is_shared || sides.iter().any(differ)) || !rows.all(|row| row.files.are_known()) {
             return Vec::new();
         }
         let mut parts: BTreeMap<_, [Vec<Numbered>; 2]> = BTreeMap::new();
         for (side, names) in sides.into_iter().enumerate() {
-            for (numbers, row) in names
-                .iter()
-                .flat_map(|(numbers, named)| named.iter().map(move |row| (numbers, row)))
-            {
-                for file in row.files.iter() {
-                    let part = parts.entry((file, &row.arch)).or_default();
-                    part[side].push((numbers.clone(), from_ref(row)));
+            for (numbers, named) in names {
+                for row in *named {
+                    for file in row.files.iter() {
+                        let one = parts.entry((&row.arch, file)).or_default();
+                        one[side].push((numbers.clone(), from_ref(row)));
+                    }
                 }
             }
         }
-        (parts
-            .into_values()
-            .map(|[before, after]| Self { before, after }))
-        .collect()
+        let parts = parts.into_iter().map(|((arch, file), [before, after])| {
+            let file = Some(file);
+            (
+                arch,
+                Self {
+                    before,
+                    after,
+                    file,
+                },
+            )
+        });
+        let mut parts = Vec::from_iter(parts);
+        for of_arch in parts.chunk_by_mut(|a, b| a.0 == b.0) {
+            follow_rename(of_arch.iter_mut().map(|(_, family)| family), part);
+        }
+        parts.into_iter().map(|(_, family)| family).collect()
+    }
+}
+
+/// If one file lost all of its names and one other gained some, it is taken for renamed.
+fn follow_rename<'a: 'b, 'b>(
+    families: impl Iterator<Item = &'b mut Family<'a>>,
+    part: Option<Part>,
+) {
+    let is_built = |one: &Family| {
+        let old = part.zip(one.before.first());
+        old.is_none_or(|(part, (_, old))| part.reach(&old[0], one.file) == Reach::Rebuilt)
+    };
+    let changed = families.filter(|one| one.is_one_sided() && is_built(one));
+    let (mut gone, mut new): (Vec<_>, Vec<_>) = changed.partition(|one| one.after.is_empty());
+    if let ([gone], [new]) = (&mut gone[..], &mut new[..]) {
+        gone.after = std::mem::take(&mut new.after);
     }
 }
 
@@ -148,7 +179,7 @@ pub(super) fn link<'a>(pool: &mut Pool<'a>, families: Vec<Family<'a>>) {
             placed.extend([old.as_ptr(), new.as_ptr()]);
         }
     }
-    for Family { before, after } in families {
+    for Family { before, after, .. } in families {
         for (rest, side) in [(&mut pool.before, before), (&mut pool.after, after)] {
             let names = side.into_iter().map(|(_, named)| named);
             rest.extend(names.filter(|named| placed.insert(named.as_ptr())));
@@ -156,7 +187,7 @@ pub(super) fn link<'a>(pool: &mut Pool<'a>, families: Vec<Family<'a>>) {
     }
 }
 
-fn pairs<'a>(Family { before, after }: &Family<'a>) -> Vec<(Named<'a>, Named<'a>)> {
+fn pairs<'a>(Family { before, after, .. }: &Family<'a>) -> Vec<(Named<'a>, Named<'a>)> {
     let named = |(old, new): (usize, usize)| (before[old].1, after[new].1);
     // Among equally good alignments, the one that keeps names wins.
     let cost = |old, new| {

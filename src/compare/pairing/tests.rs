@@ -97,8 +97,28 @@ fn lambdas_of_functions_with_one_name_are_renumbered_file_by_file() {
 }
 
 #[test]
+fn lambdas_follow_a_renamed_file() {
+    assert_eq!(
+        paired(
+            "l#1=32 a.cu b.cu; l#2=72 a.cu; l#3=40 a.cu",
+            "l#1=8 c.cu; l#1=32 b.cu; l#2=32 c.cu; l#3=72 c.cu; l#4=40 c.cu"
+        ),
+        [
+            "- to l#1=8",
+            "l#1=32 to l#1=32",
+            "l#1=32 to l#2=32",
+            "l#2=72 to l#3=72",
+            "l#3=40 to l#4=40"
+        ]
+    );
+}
+
+#[test]
 fn a_part_shows_that_a_lambda_left_a_file_that_it_compiled() {
-    let (before, after) = (rows("l#1=32 a.cu; l#2=72 a.cu"), rows("l#1=72 a.cu"));
+    let (before, after) = (
+        rows("l#1=32 a.cu b.cu; l#2=72 a.cu b.cu"),
+        rows("l#1=72 a.cu"),
+    );
     let run = Measurement {
         sources: ["a.cu".into()].into(),
         ..Measurement::default()

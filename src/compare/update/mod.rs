@@ -77,16 +77,7 @@ pub fn apply(old: &Measurement, new: &Measurement, selection: Selection) -> Upda
     let shows_absence = !selection.is_shard && !selection.improved_only;
     let groups = pairing::groups_in(&old.kernels, &new.kernels, part(shows_absence));
     let keeps_kernels = selection.partial || selection.improved_only;
-    let mut kernels = update.merge(&groups, selection, keeps_kernels);
-    // A bare cubin names no file, but a whole build of one source leaves no doubt.
-    if selection.is_full() && new.sources.len() == 1 {
-        for row in kernels
-            .iter_mut()
-            .filter(|row| row.source_listed && row.symbol.is_some() && row.copies == 1)
-        {
-            row.files = new.sources.iter().cloned().collect();
-        }
-    }
+    let kernels = update.merge(&groups, selection, keeps_kernels);
 
     // A function is listed only while it spills, so its absence is a gain where all spills were seen.
     let is_part =

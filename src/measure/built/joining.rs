@@ -1,5 +1,6 @@
 //! From the files that were read, and the log, to a measurement.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::scratch_link::Linker;
@@ -8,7 +9,7 @@ use super::{Binaries, gcc, launches, problems, sources, unreported};
 use crate::measure::binary::Stage;
 use crate::measure::join::{self, Binary};
 use crate::measure::log::Log;
-use crate::model::Measurement;
+use crate::model::{MadeFrom, Measurement};
 
 /// How binaries are to be joined to their log.
 pub struct Joining<'a> {
@@ -34,7 +35,7 @@ impl Joining<'_> {
 
 impl Binaries {
     /// Joins all to the log. Also returns the sources that they name.
-    pub fn join(self, log: Log, joining: &Joining) -> (Measurement, Vec<(String, String)>) {
+    pub fn join(self, log: Log, joining: &Joining) -> (Measurement, BTreeSet<MadeFrom>) {
         let mut files = self.files;
         unreported::claim(&mut files, joining.source_root.unwrap_or(".".as_ref()));
         if let Some(root) = joining.source_root {

@@ -51,7 +51,7 @@ pub struct Memo {
     kernels: Vec<Option<Said>>,
     /// The device functions that spill, if the cubin does not show them.
     functions: Vec<Callee>,
-    /// The real paths of the sources that it was last compiled from.
+    /// The real paths of the sources that the latest compiled it from.
     #[serde(default)]
     sources: Vec<Text>,
 }
@@ -79,16 +79,17 @@ impl Memo {
         self.functions.iter().map(row)
     }
 
-    pub(super) fn made_from(&self) -> impl Iterator<Item = MadeFrom> {
-        self.sources.iter().cloned().map(MadeFrom::Path)
+    pub(super) fn made_from(&self, project: &str) -> impl Iterator<Item = MadeFrom> {
+        let is_latest = self.projects.last().is_some_and(|last| last == project);
+        let own = self.sources.iter().filter(move |_| is_latest);
+        own.cloned().map(MadeFrom::Path)
     }
 
     fn add_project(&mut self, project: &str) {
-        if !self.is_of(project) {
-            self.projects.push(project.to_owned());
-            let excess = self.projects.len().saturating_sub(MAX_PROJECTS);
-            self.projects.drain(..excess);
-        }
+        self.projects.retain(|known| known != project);
+        self.projects.push(project.to_owned());
+        let excess = self.projects.len().saturating_sub(MAX_PROJECTS);
+        self.projects.drain(..excess);
     }
 }
 

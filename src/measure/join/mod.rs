@@ -19,7 +19,7 @@ mod stale;
 mod tests;
 mod unit;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -28,7 +28,7 @@ use anyhow::Result;
 
 use super::binary::{Contents, Cubin, Stage};
 use super::log::{self, Log};
-use crate::model::{Function, Launches, Measurement, Text, Toolchain};
+use crate::model::{Function, Launches, MadeFrom, Measurement, Text, Toolchain};
 use crate::target::names;
 use linking::Links;
 pub use memo::Memo;
@@ -111,8 +111,8 @@ pub struct Joined {
     pub measurement: Measurement,
     /// What to remember, by cubin hash.
     pub memos: Vec<(u128, Memo)>,
-    /// Each source that a wholly measured file names, with that file.
-    pub sources: Vec<(String, String)>,
+    /// The sources of the files that were wholly measured.
+    pub sources: BTreeSet<MadeFrom>,
 }
 
 pub fn join(mut log: Log, binaries: &[Binary], context: &Context) -> Joined {
@@ -224,7 +224,7 @@ fn drop_offloaded(logged: &mut Measurement, units: &[Unit]) {
     });
 }
 
-fn sources(own: &[Unit], foreign: &[Unit]) -> Vec<(String, String)> {
+fn sources(own: &[Unit], foreign: &[Unit]) -> BTreeSet<MadeFrom> {
     let unmeasured: HashSet<&str> = foreign
         .iter()
         .filter(|unit| unit.has_kernels())
@@ -234,19 +234,20 @@ fn sources(own: &[Unit], foreign: &[Unit]) -> Vec<(String, String)> {
     let compiled = own
         .iter()
         .filter(|unit| unit.has_kernels() || unit.origin().is_object());
-    let files = compiled
-        .map(Unit::origin)
-        .filter(|file| !unmeasured.contains(&*file.label) && !file.contents.has_ptx_only);
-    let files: BTreeMap<&String, &Binary> = files.map(|file| (&file.label, file)).collect();
-    let named = |file: &Binary| {
-        Vec::from_iter(
-            file.contents
-                .sources
-                .iter()
-                .map(|stem| (stem.clone(), file.label.clone())),
-        )
-    };
-    files.into_values().flat_map(named).collect()
+    let (mut sources, mut seen) = (BTreeSet::new(), HashSet::new());
+    for unit in compiled {
+        let file = unit.origin();
+        if !unmeasured.contains(&*file.label) && !file.contents.has_ptx_only {
+            sources.extend(unit.made_from());
+            sources.extend(
+                seen.insert(&file.label)
+                    .then(|| file.made_from())
+                    .into_iter()
+                    .flatten(),
+            );
+        }
+    }
+    sources
 }
 
 fn is_device_runtime(row: &Function) -> bool {

@@ -18,6 +18,8 @@ pub struct Unit<'a> {
     pub is_own: bool,
     /// An earlier run in this directory compiled it.
     pub is_remembered: bool,
+    /// What that run compiled it from.
+    remembered_sources: Box<[MadeFrom]>,
     /// This run's log has a record of each of its kernels.
     pub is_reported: bool,
     /// The device runtime's library is all that was given, so its kernels are what is wanted.
@@ -168,12 +170,17 @@ impl<'a> Unit<'a> {
     pub fn made_from(&self) -> Box<[MadeFrom]> {
         let of_files = |is_object: bool| {
             let files = (self.files.iter()).filter(|file| file.is_object() == is_object);
-            Box::from_iter(files.filter_map(|file| file.made_from()))
+            let sole = files.filter(|file| file.contents.sources.len() <= 1);
+            Box::from_iter(sole.flat_map(|file| file.made_from()))
         };
-        let remembered = || self.memo.iter().flat_map(Memo::made_from).collect();
         let copies = self.copies() as usize;
-        let all = [of_files(true), of_files(false), remembered()];
-        (all.into_iter().find(|known| known.len() >= copies)).unwrap_or_default()
+        let seen = [true, false]
+            .into_iter()
+            .map(of_files)
+            .find(|known| known.len() >= copies);
+        let remembered =
+            || Some(self.remembered_sources.clone()).filter(|known| known.len() == copies);
+        seen.or_else(remembered).unwrap_or_default()
     }
 
     /// One compile shows once among the objects, once among the `--keep` files of a kind, and once
@@ -199,13 +206,16 @@ impl Binary {
         }
     }
 
-    fn made_from(&self) -> Option<MadeFrom> {
-        self.source_path.clone().map(MadeFrom::Path).or_else(|| {
-            Some(MadeFrom::Name {
-                name: self.source_name()?,
-                binary: Text::from(&*self.label),
-            })
-        })
+    /// One for each of its sources.
+    pub fn made_from(&self) -> Vec<MadeFrom> {
+        let named = |name: &String| MadeFrom::Name {
+            name: Text::from(&**name),
+            binary: Text::from(&*self.label),
+        };
+        match &self.source_path {
+            Some(path) => vec![MadeFrom::Path(path.clone())],
+            None => self.contents.sources.iter().map(named).collect(),
+        }
     }
 
     /// Whether it is a compile's object. A device link's object names no source.
@@ -244,6 +254,8 @@ pub fn distinct<'a>(binaries: &'a [Binary], context: &Context) -> Vec<Unit<'a>> 
                     .iter()
                     .any(|file| file.named || file.compiled || file.claimed && cubin.is_unreported),
             is_remembered,
+            remembered_sources: (memo.iter().flat_map(|memo| memo.made_from(context.project)))
+                .collect(),
             is_reported: false,
             cubin,
             files,

@@ -46,6 +46,28 @@ fn equal_namesakes_of_files_with_one_name_keep_their_files_through_an_archive() 
 }
 
 #[test]
+fn a_folders_objects_are_never_given_to_the_wrong_source() {
+    let project = Project::new();
+    let objects = "x_k.o: x/k.cu\nother.o: y/k.cu\nx_k.o other.o:";
+    project
+        .write(
+            "Makefile",
+            format!("all: x_k.o other.o\n{objects}\n\t{NVCC} -c $< -o $@\n"),
+        )
+        .write("x/k.cu", cuda::kernel("alpha", 8))
+        .write("y/k.cu", cuda::kernel("beta", 8));
+    run(&project, "show -- make", 0);
+    // The second object's name does not say which `k.cu` it is from.
+    project.run("update x_k.o other.o").exits(0);
+    let baseline = project.read(BASELINE);
+    let (alpha, beta) = baseline.split_once("beta").unwrap();
+    assert!(
+        alpha.contains(r#"file: "x/k.cu""#) && !beta.contains("file:"),
+        "{baseline}"
+    );
+}
+
+#[test]
 fn a_linked_kernel_is_from_the_file_that_was_compiled() {
     let project = Project::new();
     project
