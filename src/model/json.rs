@@ -51,6 +51,8 @@ pub struct File {
 pub struct KernelRow {
     name: Text,
     symbol: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parameters: Option<Text>,
     arch: Option<Text>,
     #[serde(flatten)]
     figures: Figures,
@@ -120,6 +122,8 @@ impl Origin {
 pub struct FunctionRow {
     name: Text,
     symbol: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parameters: Option<Text>,
     arch: Option<Text>,
     spill_stores: Option<u32>,
     spill_loads: Option<u32>,
@@ -140,6 +144,7 @@ impl KernelRow {
             own_registers: row.own_registers,
             name: row.name.clone(),
             symbol: row.symbol.clone(),
+            parameters: row.parameters.clone(),
             arch: row.arch.clone(),
             figures: row.figures,
             block_size: standing.block_size,
@@ -174,6 +179,7 @@ impl From<KernelRow> for Function {
             launches: were_seen.then(|| Arc::new(Launches::new(row.launches, extent))),
             own_registers: row.own_registers,
             name: row.name,
+            parameters: row.parameters,
             notes: row.notes,
             copies: row.copies.unwrap_or(1).max(1),
             bound_known: row.bound_known,
@@ -195,6 +201,7 @@ impl From<&Function> for FunctionRow {
         Self {
             name: row.name.clone(),
             symbol: row.symbol.clone(),
+            parameters: row.parameters.clone(),
             arch: row.arch.clone(),
             spill_stores: row.figures.spill_stores,
             spill_loads: row.figures.spill_loads,
@@ -215,6 +222,7 @@ impl From<FunctionRow> for Function {
         };
         Self {
             name: row.name,
+            parameters: row.parameters,
             copies: row.copies.unwrap_or(1).max(1),
             source_listed: row.origin.source_listed,
             files: row.origin.into_files(),

@@ -16,6 +16,10 @@ fn part_fails_and_is_stored_as_the_whole(project: &Project) {
     project.run("check part.json").exits(1);
     project.run("update part.json").exits(0);
     run(project, "update -- make -B", 0).says("is unchanged");
+    // The baseline's JSON loses neither files nor parameters.
+    project.run("show --output json=shown.json").exits(0);
+    let again = project.run("update shown.json");
+    again.exits(0).says("is unchanged");
 }
 
 fn makefile(flag: &str, last_step: &str) -> String {
