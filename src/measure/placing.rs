@@ -1,6 +1,6 @@
 //! Which of a run's sources each row is from.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::built;
@@ -40,13 +40,19 @@ pub fn find<'a>(
     if all.iter().any(is_open) {
         candidates = by_name(&mut built::sources_below(root));
     }
-    let path_of = |one: &MadeFrom| match one {
-        MadeFrom::Path(path) => Path::new(&**path).canonicalize().ok(),
-        MadeFrom::Name { name, binary } => source_of(binary, candidates.get(&**name)?, root)?
-            .canonicalize()
-            .ok(),
+    let namesakes = |one: &MadeFrom| match one {
+        MadeFrom::Name { name, .. } => candidates.get(&**name).map_or(&[][..], Vec::as_slice),
+        MadeFrom::Path(_) => &[],
     };
-    (all.iter().filter_map(|one| Some((one, path_of(one)?)))).collect()
+    let real = |(one, path): (_, Option<&Path>)| Some((one, path?.canonicalize().ok()?));
+    let (shown, open): (Vec<_>, Vec<_>) = (all.iter())
+        .map(|one| (one, shown_source(one, namesakes(one), root)))
+        .partition(|(_, path)| path.is_some());
+    let mut found: Found = shown.into_iter().filter_map(real).collect();
+    let taken: HashSet<PathBuf> = found.values().cloned().collect();
+    let left = |(one, _)| (one, source_left(one, namesakes(one), &taken, root));
+    found.extend(open.into_iter().map(left).filter_map(real));
+    found
 }
 
 /// `paths` are all that the run covered, and the measurement lists some of them.
@@ -113,36 +119,140 @@ fn place_functions(measurement: &mut Measurement) {
     }
 }
 
-/// Of sources with one name, the one whose folders the binary's path repeats, as in CMake's
-/// `x/k.cu.o` or a Makefile's `x_k.o`, or else none.
-fn source_of<'a>(binary: &str, paths: &'a [PathBuf], root: &Path) -> Option<&'a PathBuf> {
-    let words = || {
-        binary
-            .split(['/', '\\'])
-            .chain(binary.split(['/', '\\', '_', '-', '.']))
+/// The source that a compile was seen to read, or whose folders the binary's path ends in, as in
+/// CMake's `x/k.cu.o` or a Makefile's `x_k.o`.
+fn shown_source<'a>(one: &'a MadeFrom, namesakes: &'a [PathBuf], root: &Path) -> Option<&'a Path> {
+    let (name, binary, remembered) = match one {
+        MadeFrom::Path(path) => return Some(Path::new(&**path)),
+        MadeFrom::Name {
+            name,
+            binary,
+            remembered,
+        } => (name, binary, remembered),
     };
-    let score = |path: &PathBuf| {
-        let folders = path
-            .strip_prefix(root)
-            .ok()
-            .and_then(Path::parent)
-            .into_iter()
-            .flatten();
-        let (named, other): (Vec<_>, Vec<_>) =
-            folders.partition(|folder| words().any(|word| word == *folder));
-        (
-            path.extension() == Some("cu".as_ref()),
-            named.len(),
-            std::cmp::Reverse(other.len()),
-        )
+    let repeated = |path: &&PathBuf| folders_repeated(binary, path, root).unwrap_or(0);
+    let most = namesakes.iter().map(|path| repeated(&path)).max();
+    let best = (namesakes.iter()).filter(|path| Some(repeated(path)) == most && most > Some(0));
+    let remembered = remembered.as_deref().map(Path::new);
+    let has_name = |path: &&Path| built::listed_names(path).any(|own| own == &**name);
+    remembered.filter(has_name).or_else(|| sole(best))
+}
+
+/// The only source of that name. Of several, a plain `k.o` is from the one that no other binary is
+/// from, or else from the one at the root. A wrong guess would remove the rows of another file.
+fn source_left<'a>(
+    one: &MadeFrom,
+    namesakes: &'a [PathBuf],
+    taken: &HashSet<PathBuf>,
+    root: &Path,
+) -> Option<&'a Path> {
+    let MadeFrom::Name { binary, .. } = one else {
+        return None;
     };
-    let best = paths.iter().map(score).max()?;
-    let mut all = paths.iter().filter(|path| score(path) == best);
-    all.next().filter(|_| all.next().is_none())
+    let is_plain_object =
+        |path: &&PathBuf| binary.ends_with(".o") && folders_repeated(binary, path, root) == Some(0);
+    let left = || (namesakes.iter().filter(is_plain_object)).filter(|path| !taken.contains(*path));
+    (sole(namesakes.iter()).or_else(|| sole(left())))
+        .or_else(|| sole(left().filter(|path| path.parent() == Some(root))))
+}
+
+/// How many words of the source's folders stand just before its name in the binary's path. `None`
+/// if the binary is not named after it.
+fn folders_repeated(binary: &str, source: &Path, root: &Path) -> Option<usize> {
+    let source = source.strip_prefix(root).ok()?;
+    let binary = binary.split(['/', '\\']);
+    // CMake puts the target's name between the folders.
+    let parts = binary.filter(|part| *part != "CMakeFiles" && !part.ends_with(".dir"));
+    let mut own = Vec::from_iter(parts.flat_map(words));
+    let extensions = ["o", "obj", source.extension()?.to_str()?];
+    while own.pop_if(|word| extensions.contains(word)).is_some() {}
+    let name = Vec::from_iter(words(stem(source)));
+    let before = own.strip_suffix(&name[..])?.iter().rev();
+    let folders = words(source.parent()?.to_str()?).rev();
+    Some(before.zip(folders).take_while(|(a, b)| **a == *b).count())
+}
+
+fn words(text: &str) -> impl DoubleEndedIterator<Item = &str> {
+    let all = text.split(['/', '\\', '_', '-', '.']);
+    all.filter(|word| !word.is_empty())
+}
+
+/// The only one of these. A `.cu` file comes before a C++ file of the same name.
+fn sole<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Option<&'a Path> {
+    let (cuda, other): (Vec<_>, Vec<_>) =
+        paths.partition(|path| path.extension() == Some("cu".as_ref()));
+    match (&cuda[..], &other[..]) {
+        (&[only], _) | ([], &[only]) => Some(only),
+        _ => None,
+    }
 }
 
 fn stem(path: &Path) -> &str {
     path.file_stem()
         .and_then(|stem| stem.to_str())
         .unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// For each object, which of the sources it is taken to be from. "" for none.
+    fn placed(sources: &str, objects: &[&str]) -> Vec<String> {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        for path in sources.split(' ').map(|source| root.join(source)) {
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, "").unwrap();
+        }
+        let named = |object: &&str| MadeFrom::Name {
+            name: "k".into(),
+            binary: (*object).into(),
+            remembered: None,
+        };
+        let all = objects.iter().map(named).collect();
+        let found = find(&all, &BTreeSet::new(), &root);
+        let file = |object| from_root(&root, found.get(&named(object))?);
+        Vec::from_iter(objects.iter().map(|one| file(one).unwrap_or_default()))
+    }
+
+    #[test]
+    fn an_objects_path_names_its_source() {
+        for (sources, objects) in [
+            (
+                "src/k.cu src/fast/k.cu",
+                [
+                    "b/src/CMakeFiles/fast.dir/k.cu.o",
+                    "b/src/CMakeFiles/fast.dir/fast/k.cu.o",
+                ],
+            ),
+            (
+                "src/k.cu src/flash_attn/k.cu",
+                ["b/src_k.cu.o", "b/src_flash_attn_k.cu.o"],
+            ),
+            ("src/k.cu src/x/k.cu", ["obj/k.o", "obj/x/k.o"]),
+            ("x/k.cu y/k.cu", ["x_k.o", "y/k.o"]),
+            ("k.cu x/k.cu examples/k.cu", ["b/k.o", "b/x/k.o"]),
+            ("x/k.cu y/k.cu x/k.cpp", ["x/k.o", "y/k.o"]),
+        ] {
+            assert_eq!(
+                placed(sources, &objects),
+                Vec::from_iter(sources.split(' ').take(2))
+            );
+        }
+        assert_eq!(placed("src/k.cu src/k.cpp", &["other.o"]), ["src/k.cu"]);
+    }
+
+    #[test]
+    fn a_path_that_fits_several_sources_or_none_names_none() {
+        for (sources, object) in [
+            ("src/k.cu src/legacy/k.cu", "b/old.o"),
+            ("src/k.cu src/legacy/k.cu", "b/k.o"),
+            ("k.cu sub/k.cu", "b/k2.o"),
+            ("src/gpu/k.cu examples/k.cu", "b/k.o"),
+            ("k.cu sub/k.cu", "libk.a"),
+        ] {
+            assert_eq!(placed(sources, &[object]), [""], "{object} of {sources}");
+        }
+    }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::unit::{RowId, Unit};
 use crate::measure::binary::Cubin;
 use crate::measure::log::without_clone_number;
-use crate::model::{Compiler, Figures, Function, MadeFrom, Text, Toolchain};
+use crate::model::{Compiler, Figures, Function, Text, Toolchain};
 
 /// How many checkouts that built one cubin are remembered.
 const MAX_PROJECTS: usize = 16;
@@ -79,10 +79,9 @@ impl Memo {
         self.functions.iter().map(row)
     }
 
-    pub(super) fn made_from(&self, project: &str) -> impl Iterator<Item = MadeFrom> {
+    pub(super) fn sources(&self, project: &str) -> impl Iterator<Item = Text> {
         let is_latest = self.projects.last().is_some_and(|last| last == project);
-        let own = self.sources.iter().filter(move |_| is_latest);
-        own.cloned().map(MadeFrom::Path)
+        self.sources.iter().filter(move |_| is_latest).cloned()
     }
 
     fn add_project(&mut self, project: &str) {

@@ -241,7 +241,7 @@ fn sources(own: &[Unit], foreign: &[Unit]) -> BTreeSet<MadeFrom> {
             sources.extend(unit.made_from());
             sources.extend(
                 seen.insert(&file.label)
-                    .then(|| file.made_from())
+                    .then(|| unit.sources_of(file))
                     .into_iter()
                     .flatten(),
             );

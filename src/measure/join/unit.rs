@@ -19,7 +19,7 @@ pub struct Unit<'a> {
     /// An earlier run in this directory compiled it.
     pub is_remembered: bool,
     /// What that run compiled it from.
-    remembered_sources: Box<[MadeFrom]>,
+    remembered_sources: Box<[Text]>,
     /// This run's log has a record of each of its kernels.
     pub is_reported: bool,
     /// The device runtime's library is all that was given, so its kernels are what is wanted.
@@ -171,16 +171,32 @@ impl<'a> Unit<'a> {
         let of_files = |is_object: bool| {
             let files = (self.files.iter()).filter(|file| file.is_object() == is_object);
             let sole = files.filter(|file| file.contents.sources.len() <= 1);
-            Box::from_iter(sole.flat_map(|file| file.made_from()))
+            Box::from_iter(sole.flat_map(|file| self.sources_of(file)))
         };
         let copies = self.copies() as usize;
         let seen = [true, false]
             .into_iter()
             .map(of_files)
             .find(|known| known.len() >= copies);
-        let remembered =
-            || Some(self.remembered_sources.clone()).filter(|known| known.len() == copies);
+        let paths = self.remembered_sources.iter().cloned();
+        let remembered = || (paths.len() == copies).then(|| paths.map(MadeFrom::Path).collect());
         seen.or_else(remembered).unwrap_or_default()
+    }
+
+    /// One for each source of a file that holds it.
+    pub fn sources_of(&self, file: &Binary) -> Vec<MadeFrom> {
+        let named = |name: &String| MadeFrom::Name {
+            name: Text::from(&**name),
+            binary: Text::from(&*file.label),
+            remembered: match &self.remembered_sources[..] {
+                [only] if self.copies() == 1 => Some(only.clone()),
+                _ => None,
+            },
+        };
+        match &file.source_path {
+            Some(path) => vec![MadeFrom::Path(path.clone())],
+            None => file.contents.sources.iter().map(named).collect(),
+        }
     }
 
     /// One compile shows once among the objects, once among the `--keep` files of a kind, and once
@@ -203,18 +219,6 @@ impl Binary {
         match &self.contents.sources[..] {
             [only] => Some(Text::from(&**only)),
             _ => None,
-        }
-    }
-
-    /// One for each of its sources.
-    pub fn made_from(&self) -> Vec<MadeFrom> {
-        let named = |name: &String| MadeFrom::Name {
-            name: Text::from(&**name),
-            binary: Text::from(&*self.label),
-        };
-        match &self.source_path {
-            Some(path) => vec![MadeFrom::Path(path.clone())],
-            None => self.contents.sources.iter().map(named).collect(),
         }
     }
 
@@ -254,7 +258,7 @@ pub fn distinct<'a>(binaries: &'a [Binary], context: &Context) -> Vec<Unit<'a>> 
                     .iter()
                     .any(|file| file.named || file.compiled || file.claimed && cubin.is_unreported),
             is_remembered,
-            remembered_sources: (memo.iter().flat_map(|memo| memo.made_from(context.project)))
+            remembered_sources: (memo.iter().flat_map(|memo| memo.sources(context.project)))
                 .collect(),
             is_reported: false,
             cubin,
