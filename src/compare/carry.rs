@@ -76,21 +76,25 @@ pub fn accept(
     Ok(Some(Acceptance { before, after }))
 }
 
-/// Whether the text that git merged has each entry whole, from the side that changed it.
+/// Whether the text that git merged has each entry whole, from the side that changed it, and no
+/// row of a file that either side removed.
 pub fn is_merge(ancestor: &str, [ours, theirs]: [&str; 2], merged: &str) -> bool {
     let parsed = [ancestor, ours, theirs, merged].map(|text| baseline::parse(text, ""));
     let [ancestor, Ok(ours), Ok(theirs), Ok(merged)] = parsed else {
         return false;
     };
     let sides = [ancestor.unwrap_or_default(), ours, theirs, merged];
+    let revives_a_file = (sides[0].sources.intersection(&sides[3].sources))
+        .any(|file| sides.iter().any(|side| !side.sources.contains(file)));
     let kernels = entries(sides.each_ref().map(|side| &side.kernels[..]));
     let functions = entries(sides.each_ref().map(|side| &side.functions[..]));
-    kernels
-        .chain(functions)
-        .all(|(_, [ancestor, ours, theirs, merged])| {
-            (merged == ours && (theirs == ancestor || theirs == ours))
-                || (merged == theirs && ours == ancestor)
-        })
+    !revives_a_file
+        && kernels
+            .chain(functions)
+            .all(|(_, [ancestor, ours, theirs, merged])| {
+                (merged == ours && (theirs == ancestor || theirs == ours))
+                    || (merged == theirs && ours == ancestor)
+            })
 }
 
 fn carry<T: PartialEq>(what: &str, seen: T, wanted: T, head: T) -> Result<T> {

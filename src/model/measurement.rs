@@ -100,6 +100,13 @@ impl Measurement {
             .all(|kernel| kernel.figures.spilled().is_some())
     }
 
+    /// A baseline's sources include the file of each of its rows.
+    pub fn list_files_as_sources(&mut self) {
+        let rows = self.kernels.iter().chain(&self.functions);
+        self.sources
+            .extend(rows.flat_map(|row| row.files.iter()).cloned());
+    }
+
     /// Why this cannot be judged, if it cannot.
     pub fn failure(&self) -> Option<Verdict> {
         Verdict::from_diagnostics(&self.diagnostics)

@@ -104,7 +104,13 @@ impl Group<'_> {
     /// Whether the run covered the pair's row of the baseline.
     pub fn reach(&self, pair: &Pair) -> Reach {
         let old = self.part.zip(pair.before);
-        old.map_or(Reach::Rebuilt, |(part, row)| part.reach(row, pair.old_file))
+        let reach = old.map_or(Reach::Rebuilt, |(part, row)| part.reach(row, pair.old_file));
+        // A selection of kernels lists no sources, but its rows name their files.
+        match (reach, pair.old_file.zip(pair.new_file)) {
+            (Reach::Unknown, Some((old, new))) if old == new => Reach::Rebuilt,
+            (Reach::Unknown, Some(_)) => Reach::Untouched,
+            _ => reach,
+        }
     }
 
     /// Whether part of a build would have measured that row, if the code still had it.

@@ -13,7 +13,7 @@ mod warnings;
 
 pub use changes::Changes;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::pairing::{self, Group, Part};
 use crate::config::policy::Pattern;
@@ -54,9 +54,26 @@ impl<'a> Selection<'a> {
             .collect()
     }
 
-    fn covers(&self, group: &Group) -> bool {
-        let matches = |row: &Function| self.only.iter().any(|glob| glob.matches_row(row));
-        self.only.is_empty() || group.before.iter().chain(group.after).any(matches)
+    /// For each group, whether it is selected. A kernel's own name, such as `k(float*)`, is no glob.
+    fn covers(&self, groups: &[Group]) -> Vec<bool> {
+        let each = |fits: &dyn Fn(&Function) -> bool| {
+            let rows = groups
+                .iter()
+                .map(|group| group.before.iter().chain(group.after));
+            Vec::from_iter(rows.map(|mut rows| rows.any(fits)))
+        };
+        let mut covered = vec![self.only.is_empty(); groups.len()];
+        for glob in self.only {
+            let mut own = each(&|row| glob.is_name_of(row));
+            if !own.contains(&true) {
+                own = each(&|row| glob.matches_row(row));
+            }
+            covered
+                .iter_mut()
+                .zip(own)
+                .for_each(|(any, own)| *any |= own);
+        }
+        covered
     }
 }
 
@@ -105,6 +122,7 @@ pub fn apply(old: &Measurement, new: &Measurement, selection: Selection) -> Upda
         functions,
         ..Measurement::default()
     };
+    update.baseline.list_files_as_sources();
     update
 }
 
@@ -135,18 +153,15 @@ fn sources(
     kernels: &[Function],
     selection: Selection,
 ) -> BTreeSet<Text> {
-    let stored = kernels
-        .iter()
-        .filter(|row| row.symbol.is_none() && row.source_listed);
-    let are_all_filed = stored.clone().all(|row| row.files.are_known());
-    let files: HashSet<_> = stored.flat_map(|row| row.files.iter()).collect();
-    let may_hold_a_row = |source| !are_all_filed || files.contains(source);
+    let are_all_filed = (kernels.iter())
+        .filter(|row| row.symbol.is_none() && row.source_listed)
+        .all(|row| row.files.are_known());
     let kept = old.sources.iter().filter(|source| {
         let is_deleted = new.deleted_sources.contains(*source);
         match selection.is_full() {
             true => new.sources.is_empty() && !is_deleted,
-            // Where its kernels stay, it must too.
-            false => !is_deleted || may_hold_a_row(*source),
+            // Where its kernels may stay, it must too.
+            false => !is_deleted || !are_all_filed,
         }
     });
     kept.chain(&new.sources).cloned().collect()

@@ -58,15 +58,14 @@ impl Update {
         let reused: HashSet<&Text> = renumbered
             .filter_map(|group| Some(&group.after.first()?.name))
             .collect();
-        let taken_counts: HashSet<_> = groups
-            .iter()
-            .filter(|group| selection.covers(group))
-            .filter_map(shared_count)
+        let covered = selection.covers(groups);
+        let taken_counts: HashSet<_> = (groups.iter().zip(&covered))
+            .filter_map(|(group, &is_covered)| shared_count(group).filter(|_| is_covered))
             .collect();
-        for group in groups {
+        for (group, is_covered) in groups.iter().zip(covered) {
             let follows = shared_count(group).is_some_and(|count| taken_counts.contains(&count))
                 && differs_in_registers_alone(group);
-            if selection.covers(group) || follows {
+            if is_covered || follows {
                 for pair in group.pairs_by_file(selection.partial) {
                     rows.add(group, pair, self);
                 }

@@ -28,6 +28,34 @@ const OLD: &str = "{name: a, sm_80: {registers: 32}}, {name: b, sm_80: {register
 const NEW: &str = "{name: a, sm_80: {registers: 30}}, {name: b, sm_80: {registers: 38, stack: 16}}, {name: new, sm_80: {registers: 9}}";
 
 #[test]
+fn an_exact_name_selects_only_its_kernel() {
+    let rows = |count| {
+        let row = |list| format!("{{name: 'k({list})', sm_80: {{registers: {count}}}}}");
+        read(&["float*", "float4*"].map(row).join(", "))
+    };
+    for (glob, taken) in [("k(float*)", 1), ("k(f*)", 2), ("k", 2)] {
+        let only = [Pattern::new(glob).unwrap()];
+        let selection = Selection {
+            only: &only,
+            ..Selection::default()
+        };
+        let kernels = apply(&rows(32), &rows(64), selection).baseline.kernels;
+        let changed = kernels
+            .iter()
+            .filter(|row| row.figures.registers == Some(64));
+        assert_eq!(changed.count(), taken, "{glob}");
+    }
+}
+
+#[test]
+fn a_rows_file_is_a_source_even_if_a_merge_dropped_it() {
+    let text =
+        "version: 2\nsources: [c.cu]\nkernels: [{name: k, sm_80: {registers: 8, file: a.cu}}]";
+    let sources = parse(text, "b.yml").unwrap().sources;
+    assert_eq!(sources, ["a.cu", "c.cu"].map(Text::from).into());
+}
+
+#[test]
 fn accepting_one_openmp_region_takes_its_count_for_the_others() {
     let read = |count: u32, stack: u32| {
         let row = |name, stack| {

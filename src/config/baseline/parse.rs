@@ -82,6 +82,8 @@ pub fn parse(text: &str, label: &str) -> Result<Measurement> {
     }
     sort_and_merge(&mut baseline.kernels);
     sort_and_merge(&mut baseline.functions);
+    // git can merge one branch's new row with another's removal of its file.
+    baseline.list_files_as_sources();
     Ok(baseline)
 }
 

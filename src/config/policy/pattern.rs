@@ -132,12 +132,20 @@ impl Pattern {
         self.matches_any(&Spellings::of(row))
     }
 
+    /// Whether its text is a spelling of the row's name, with no wildcard at work.
+    pub fn is_name_of(&self, row: &Function) -> bool {
+        self.any_spelling(&Spellings::of(row), |name| self.text == name)
+    }
+
     pub(super) fn matches_any(&self, row: &Spellings) -> bool {
+        self.any_spelling(row, |name| self.matches(name))
+    }
+
+    fn any_spelling(&self, row: &Spellings, fits: impl Fn(&str) -> bool) -> bool {
         let may_be_signed = self
             .signed_start()
             .is_some_and(|start| row.name.starts_with(start));
-        row.at_hand().any(|name| self.matches(name))
-            || (may_be_signed && row.signature().is_some_and(|name| self.matches(name)))
+        row.at_hand().any(&fits) || (may_be_signed && row.signature().is_some_and(fits))
     }
 }
 

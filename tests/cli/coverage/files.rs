@@ -60,15 +60,44 @@ fn a_folders_objects_are_never_given_to_the_wrong_source() {
         )
         .write("x/k.cu", cuda::kernel("alpha", 8))
         .write("y/k.cu", cuda::kernel("beta", 8));
-    run(&project, "show -- make", 0);
-    // The second object's name does not say which `k.cu` it is from.
-    project.run("update x_k.o other.o").exits(0);
-    let baseline = project.read(BASELINE);
-    let (alpha, beta) = baseline.split_once("beta").unwrap();
-    assert!(
-        alpha.contains(r#"file: "x/k.cu""#) && !beta.contains("file:"),
-        "{baseline}"
-    );
+    run(&project, "update -- make", 0);
+    // The second object's name does not say which `k.cu` it is from, but its compile is remembered.
+    for inputs in ["x_k.o other.o", "--partial other.o"] {
+        let update = project.run(&format!("update {inputs}"));
+        update.exits(0).says("is unchanged");
+    }
+    // A leftover of a deleted source is not its namesake's.
+    std::fs::remove_dir_all(project.path("y")).unwrap();
+    project.run("update --partial other.o").exits(0);
+    assert!(project.read(BASELINE).contains("alpha"));
+}
+
+#[test]
+fn a_selection_replaces_no_row_of_another_file() {
+    let project = Project::new();
+    let init = |values| {
+        format!(
+            "static {}static void* p __attribute__((used)) = (void*)init;\n",
+            cuda::kernel("init", values)
+        )
+    };
+    project
+        .write("a.cu", init(20))
+        .write("b.cu", init(20))
+        .write("c.cu", init(90));
+    run(&project, &format!("update -- {NVCC} -c a.cu b.cu"), 0);
+    project
+        .run("show --only init --output json=same.json")
+        .exits(0);
+    project
+        .run("update same.json")
+        .exits(0)
+        .says("is unchanged");
+
+    let show = format!("show --only init --output json=part.json -- {NVCC} -c c.cu");
+    run(&project, &show, 0);
+    project.run("update part.json").exits(0);
+    run(&project, &format!("update -- {NVCC} -c a.cu b.cu c.cu"), 0).says("is unchanged");
 }
 
 #[test]

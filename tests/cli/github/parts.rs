@@ -408,3 +408,21 @@ fn a_move_of_a_kernel_that_the_base_changed_asks_for_an_update() {
     let comment = story.report_on(&[compiles(story.push(), "c.cu", PARTIAL, 0)]);
     holds(&comment, &["`k` too. Update this branch"]);
 }
+
+#[test]
+fn a_row_of_a_file_that_the_base_has_since_renamed_asks_for_an_update() {
+    let story = two_files();
+    let with_new = others("norm1", 8) + &kernel("zz", "float", 20);
+    story.project.write("b.cu", with_new);
+    story.report_on(&[compiles(story.push(), "b.cu", PARTIAL, 0)]);
+    story.on_main(|main| {
+        main.git(&["mv", "b.cu", "c.cu"]);
+        run(main, "update", &format!("-- {NVCC} -c a.cu c.cu"), 0);
+    });
+    let head = story.hub.head();
+    holds(
+        &story.say("admin", "/regguard accept"),
+        &["Update this branch"],
+    );
+    assert_eq!(story.hub.head(), head);
+}
