@@ -130,12 +130,14 @@ fn shown_source<'a>(one: &'a MadeFrom, namesakes: &'a [PathBuf], root: &Path) ->
             remembered,
         } => (name, binary, remembered),
     };
-    let repeated = |path: &&PathBuf| folders_repeated(binary, path, root).unwrap_or(0);
-    let most = namesakes.iter().map(|path| repeated(&path)).max();
-    let best = (namesakes.iter()).filter(|path| Some(repeated(path)) == most && most > Some(0));
-    let remembered = remembered.as_deref().map(Path::new);
     let has_name = |path: &&Path| built::listed_names(path).any(|own| own == &**name);
-    remembered.filter(has_name).or_else(|| sole(best))
+    let remembered = remembered.as_deref().map(Path::new).filter(has_name);
+    remembered.or_else(|| {
+        let repeated = |path: &'a PathBuf| Some((folders_repeated(binary, path, root)?, path));
+        let all = Vec::from_iter(namesakes.iter().filter_map(repeated));
+        let (most, _) = *all.iter().max().filter(|(most, _)| *most > 0)?;
+        sole((all.into_iter()).filter_map(|(count, path)| (count == most).then_some(path)))
+    })
 }
 
 /// The only source of that name. Of several, a plain `k.o` is from the one that no other binary is

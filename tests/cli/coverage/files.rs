@@ -28,13 +28,16 @@ fn makefile(flag: &str, last_step: &str) -> String {
     )
 }
 
+/// A static kernel `init`, kept by a variable with this name.
+fn static_init(user: &str, values: u32) -> String {
+    let init = cuda::kernel("init", values);
+    format!("static {init}void* of_{user} = (void*)init;\n")
+}
+
 #[test]
 fn equal_namesakes_of_files_with_one_name_keep_their_files_through_an_archive() {
     let project = Project::new();
-    let source = |own: &str, values| {
-        let init = cuda::kernel("init", values);
-        format!("static {init}void* of_{own} = (void*)init;\n") + &cuda::kernel(own, 1)
-    };
+    let source = |own: &str, values| static_init(own, values) + &cuda::kernel(own, 1);
     project
         .write("Makefile", makefile("-c", "ar rcs libk.a $^"))
         .write("x/k.cu", source("alpha", 8))
@@ -60,8 +63,18 @@ fn a_folders_objects_are_never_given_to_the_wrong_source() {
         )
         .write("x/k.cu", cuda::kernel("alpha", 8))
         .write("y/k.cu", cuda::kernel("beta", 8));
-    run(&project, "update -- make", 0);
-    // The second object's name does not say which `k.cu` it is from, but its compile is remembered.
+    run(&project, "show -- make", 0);
+    // The second object's name does not say which `k.cu` it is from.
+    let mut elsewhere = project.command(&["update", "x_k.o", "other.o"]);
+    Run::of(elsewhere.env("REGGUARD_CACHE_DIR", project.path("empty"))).exits(0);
+    let baseline = project.read(BASELINE);
+    let (alpha, beta) = baseline.split_once("beta").unwrap();
+    assert!(
+        alpha.contains(r#"file: "x/k.cu""#) && !beta.contains("file:"),
+        "{baseline}"
+    );
+    // Where its compile is remembered, that does.
+    run(&project, "update -- make -B", 0);
     for inputs in ["x_k.o other.o", "--partial other.o"] {
         let update = project.run(&format!("update {inputs}"));
         update.exits(0).says("is unchanged");
@@ -75,16 +88,10 @@ fn a_folders_objects_are_never_given_to_the_wrong_source() {
 #[test]
 fn a_selection_replaces_no_row_of_another_file() {
     let project = Project::new();
-    let init = |values| {
-        format!(
-            "static {}static void* p __attribute__((used)) = (void*)init;\n",
-            cuda::kernel("init", values)
-        )
-    };
     project
-        .write("a.cu", init(20))
-        .write("b.cu", init(20))
-        .write("c.cu", init(90));
+        .write("a.cu", static_init("a", 20))
+        .write("b.cu", static_init("b", 20))
+        .write("c.cu", static_init("c", 90));
     run(&project, &format!("update -- {NVCC} -c a.cu b.cu"), 0);
     project
         .run("show --only init --output json=same.json")
