@@ -40,18 +40,37 @@ pub fn find<'a>(
     if all.iter().any(is_open) {
         candidates = by_name(&mut built::sources_below(root));
     }
-    let namesakes = |one: &MadeFrom| match one {
-        MadeFrom::Name { name, .. } => candidates.get(&**name).map_or(&[][..], Vec::as_slice),
-        MadeFrom::Path(_) => &[],
-    };
-    let real = |(one, path): (_, Option<&Path>)| Some((one, path?.canonicalize().ok()?));
-    let (shown, open): (Vec<_>, Vec<_>) = (all.iter())
-        .map(|one| (one, shown_source(one, namesakes(one), root)))
-        .partition(|(_, path)| path.is_some());
-    let mut found: Found = shown.into_iter().filter_map(real).collect();
+    let mut found = Found::new();
+    let mut open = Vec::new();
+    let real = |one, path: &Path| Some((one, path.canonicalize().ok()?));
+    for one in all {
+        match one {
+            MadeFrom::Path(path) => found.extend(real(one, Path::new(&**path))),
+            MadeFrom::Name { name, binary } => {
+                let namesakes = candidates.get(&**name).map_or(&[][..], Vec::as_slice);
+                match fittest(binary, namesakes, root) {
+                    best if best.len() == 1 => found.extend(real(one, best[0])),
+                    best => open.push((one, binary, best)),
+                }
+            }
+        }
+    }
     let taken: HashSet<PathBuf> = found.values().cloned().collect();
-    let left = |(one, _)| (one, source_left(one, namesakes(one), &taken, root));
-    found.extend(open.into_iter().map(left).filter_map(real));
+    for (one, binary, mut best) in open {
+        let namesakes = Vec::from_iter(best.iter().copied().filter(|path| taken.contains(*path)));
+        // A plain `k.o` mirrors the root, or a folder that holds another object's source.
+        best.retain(|path| {
+            let is_above =
+                |folder| folder == root || namesakes.iter().any(|other| other.starts_with(folder));
+            !taken.contains(*path)
+                && path.parent().is_some_and(is_above)
+                && binary.ends_with(".o")
+                && folders_repeated(binary, path, root).is_some()
+        });
+        if let [only] = best[..] {
+            found.extend(real(one, only));
+        }
+    }
     found
 }
 
@@ -119,43 +138,24 @@ fn place_functions(measurement: &mut Measurement) {
     }
 }
 
-/// The source that a compile was seen to read, or whose folders the binary's path ends in, as in
-/// CMake's `x/k.cu.o` or a Makefile's `x_k.o`.
-fn shown_source<'a>(one: &'a MadeFrom, namesakes: &'a [PathBuf], root: &Path) -> Option<&'a Path> {
-    let (name, binary, remembered) = match one {
-        MadeFrom::Path(path) => return Some(Path::new(&**path)),
-        MadeFrom::Name {
-            name,
-            binary,
-            remembered,
-        } => (name, binary, remembered),
+/// Of sources with one name, those that the binary's path says most of. Folders just before the name
+/// count first, as in `x/k.cu.o` or `x_k.o`, then those anywhere, as in `x/Release/k.o`. Being shallower
+/// is no evidence, and a wrong guess would remove the rows of another file.
+fn fittest<'a>(binary: &str, namesakes: &'a [PathBuf], root: &Path) -> Vec<&'a PathBuf> {
+    let own = Path::new(binary);
+    let own = own.strip_prefix(root).unwrap_or(own);
+    let score = |path: &PathBuf| {
+        let repeated = folders_repeated(binary, path, root);
+        let folders = path.strip_prefix(root).ok().and_then(Path::parent);
+        let named =
+            (folders.into_iter().flatten()).filter(|folder| own.iter().any(|own| own == *folder));
+        let is_cuda = path.extension() == Some("cu".as_ref());
+        (repeated.is_some(), is_cuda, repeated, named.count())
     };
-    let has_name = |path: &&Path| built::listed_names(path).any(|own| own == &**name);
-    let remembered = remembered.as_deref().map(Path::new).filter(has_name);
-    remembered.or_else(|| {
-        let repeated = |path: &'a PathBuf| Some((folders_repeated(binary, path, root)?, path));
-        let all = Vec::from_iter(namesakes.iter().filter_map(repeated));
-        let (most, _) = *all.iter().max().filter(|(most, _)| *most > 0)?;
-        sole((all.into_iter()).filter_map(|(count, path)| (count == most).then_some(path)))
-    })
-}
-
-/// The only source of that name. Of several, a plain `k.o` is from the one that no other binary is
-/// from, or else from the one at the root. A wrong guess would remove the rows of another file.
-fn source_left<'a>(
-    one: &MadeFrom,
-    namesakes: &'a [PathBuf],
-    taken: &HashSet<PathBuf>,
-    root: &Path,
-) -> Option<&'a Path> {
-    let MadeFrom::Name { binary, .. } = one else {
-        return None;
-    };
-    let is_plain_object =
-        |path: &&PathBuf| binary.ends_with(".o") && folders_repeated(binary, path, root) == Some(0);
-    let left = || (namesakes.iter().filter(is_plain_object)).filter(|path| !taken.contains(*path));
-    (sole(namesakes.iter()).or_else(|| sole(left())))
-        .or_else(|| sole(left().filter(|path| path.parent() == Some(root))))
+    let scored = Vec::from_iter(namesakes.iter().map(|path| (score(path), path)));
+    let best = scored.iter().map(|(score, _)| *score).max();
+    let fits = |(score, path)| (Some(score) == best).then_some(path);
+    scored.into_iter().filter_map(fits).collect()
 }
 
 /// How many words of the source's folders stand just before its name in the binary's path. `None`
@@ -167,8 +167,11 @@ fn folders_repeated(binary: &str, source: &Path, root: &Path) -> Option<usize> {
     let parts = binary.filter(|part| *part != "CMakeFiles" && !part.ends_with(".dir"));
     let mut own = Vec::from_iter(parts.flat_map(words));
     let extensions = ["o", "obj", source.extension()?.to_str()?];
-    while own.pop_if(|word| extensions.contains(word)).is_some() {}
-    let name = Vec::from_iter(words(stem(source)));
+    let mut name = Vec::from_iter(words(stem(source)));
+    // A name such as `proj_o` ends as an extension does.
+    for words in [&mut own, &mut name] {
+        while words.pop_if(|word| extensions.contains(word)).is_some() {}
+    }
     let before = own.strip_suffix(&name[..])?.iter().rev();
     let folders = words(source.parent()?.to_str()?).rev();
     Some(before.zip(folders).take_while(|(a, b)| **a == *b).count())
@@ -177,16 +180,6 @@ fn folders_repeated(binary: &str, source: &Path, root: &Path) -> Option<usize> {
 fn words(text: &str) -> impl DoubleEndedIterator<Item = &str> {
     let all = text.split(['/', '\\', '_', '-', '.']);
     all.filter(|word| !word.is_empty())
-}
-
-/// The only one of these. A `.cu` file comes before a C++ file of the same name.
-fn sole<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Option<&'a Path> {
-    let (cuda, other): (Vec<_>, Vec<_>) =
-        paths.partition(|path| path.extension() == Some("cu".as_ref()));
-    match (&cuda[..], &other[..]) {
-        (&[only], _) | ([], &[only]) => Some(only),
-        _ => None,
-    }
 }
 
 fn stem(path: &Path) -> &str {
@@ -208,9 +201,8 @@ mod tests {
             std::fs::write(path, "").unwrap();
         }
         let named = |object: &&str| MadeFrom::Name {
-            name: "k".into(),
+            name: stem(sources.split(' ').next().unwrap().as_ref()).into(),
             binary: (*object).into(),
-            remembered: None,
         };
         let all = objects.iter().map(named).collect();
         let found = find(&all, &BTreeSet::new(), &root);
@@ -235,6 +227,17 @@ mod tests {
             ("src/k.cu src/x/k.cu", ["obj/k.o", "obj/x/k.o"]),
             ("x/k.cu y/k.cu", ["x_k.o", "y/k.o"]),
             ("k.cu x/k.cu examples/k.cu", ["b/k.o", "b/x/k.o"]),
+            ("x/k_o.cu y/k_o.cu", ["b/x/k_o.cu.o", "b/y/k_o.o"]),
+            (
+                "x/k.cu y/k.cu k.cu",
+                ["x/obj/k.o", "b/y/CMakeFiles/t.dir/Release/k.cu.o"],
+            ),
+            ("x/k.cu y/k.cu k.cu", ["x/libx_a-k.o", "y/liby.so"]),
+            (
+                "s/k.cu s/x/k.cu k.cu",
+                ["b/s/Release/k.o", "b/s/x/Release/k.o"],
+            ),
+            ("x/k.cpp y/k.cu", ["x/k.cpp.o", "x/k.o"]),
             ("x/k.cu y/k.cu x/k.cpp", ["x/k.o", "y/k.o"]),
         ] {
             assert_eq!(
@@ -256,5 +259,7 @@ mod tests {
         ] {
             assert_eq!(placed(sources, &[object]), [""], "{object} of {sources}");
         }
+        let twice = placed("src/k.cu examples/k.cu", &["b/src/k.o", "b/test/k.o"]);
+        assert_eq!(twice, ["src/k.cu", ""]);
     }
 }

@@ -14,12 +14,7 @@ pub enum MadeFrom {
     /// The source's real path.
     Path(Text),
     /// Its name without folders, as the binary lists it.
-    Name {
-        name: Text,
-        binary: Text,
-        /// The real path that an earlier run compiled this code from.
-        remembered: Option<Text>,
-    },
+    Name { name: Text, binary: Text },
 }
 
 /// Sorted paths from the repository's root: all of a row's files, or none where they are not known.

@@ -1,9 +1,11 @@
 //! What a log said of a cubin: its notes, and its spills in case it does not mark them.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::Binary;
 use super::unit::{RowId, Unit};
 use crate::measure::binary::Cubin;
 use crate::measure::log::without_clone_number;
@@ -11,6 +13,8 @@ use crate::model::{Compiler, Figures, Function, Text, Toolchain};
 
 /// How many checkouts that built one cubin are remembered.
 const MAX_PROJECTS: usize = 16;
+/// How many of one checkout's compiles of it are.
+const MAX_COMPILES: usize = 16;
 
 /// A kernel's spill stores, spill loads and performance notes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,9 +55,23 @@ pub struct Memo {
     kernels: Vec<Option<Said>>,
     /// The device functions that spill, if the cubin does not show them.
     functions: Vec<Callee>,
-    /// The real paths of the sources that the latest compiled it from.
+    /// Those of the latest project. Equal files give one cubin, so there may be several.
     #[serde(default)]
-    sources: Vec<Text>,
+    compiles: Vec<Compile>,
+}
+
+/// A file that held the cubin, and the real path of the source that it was compiled from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Compile {
+    output: Text,
+    pub source: Text,
+}
+
+impl Compile {
+    pub fn wrote(&self, file: &Binary, project: &str) -> bool {
+        let path = file.path.as_ref().map(|path| Path::new(project).join(path));
+        path.is_some_and(|path| path == Path::new(&*self.output))
+    }
 }
 
 impl Memo {
@@ -79,9 +97,25 @@ impl Memo {
         self.functions.iter().map(row)
     }
 
-    pub(super) fn sources(&self, project: &str) -> impl Iterator<Item = Text> {
-        let is_latest = self.projects.last().is_some_and(|last| last == project);
-        self.sources.iter().filter(move |_| is_latest).cloned()
+    pub(super) fn compiles(&self, project: &str) -> &[Compile] {
+        match self.projects.last().is_some_and(|last| last == project) {
+            true => &self.compiles,
+            false => &[],
+        }
+    }
+
+    fn add_compiles(&mut self, files: &[&Binary], project: &str) {
+        let mut all = self.compiles(project).to_vec();
+        for file in files {
+            if let (Some(path), Some(source)) = (&file.path, &file.source_path) {
+                all.retain(|known| !known.wrote(file, project));
+                all.push(Compile {
+                    output: Text::from(&*Path::new(project).join(path).to_string_lossy()),
+                    source: source.clone(),
+                });
+            }
+        }
+        self.compiles = all.split_off(all.len().saturating_sub(MAX_COMPILES));
     }
 
     fn add_project(&mut self, project: &str) {
@@ -111,14 +145,10 @@ pub fn learn(
                 .unwrap_or_default(),
             kernels: vec![None; cubin.kernels.len()],
             functions,
-            sources: Vec::new(),
+            compiles: Vec::new(),
         });
+        memo.add_compiles(&unit.files, project);
         memo.add_project(project);
-        memo.sources = (unit
-            .files
-            .iter()
-            .filter_map(|file| file.source_path.clone()))
-        .collect();
         for (index, known) in memo.kernels.iter_mut().enumerate() {
             if let Some(said) = said.get(&(cubin.hash, index)) {
                 *known = Some(said.clone());

@@ -1,9 +1,11 @@
 //! One cubin, however many files hold it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use super::memo::Compile;
 use super::{Binary, Context, Memo, is_device_runtime};
 use crate::measure::binary::{Container, Cubin, Stage};
 use crate::model::{Compiler, Function, MadeFrom, Text};
@@ -18,8 +20,8 @@ pub struct Unit<'a> {
     pub is_own: bool,
     /// An earlier run in this directory compiled it.
     pub is_remembered: bool,
-    /// What that run compiled it from.
-    remembered_sources: Box<[Text]>,
+    /// The working directory, by which its memo is read.
+    project: &'a str,
     /// This run's log has a record of each of its kernels.
     pub is_reported: bool,
     /// The device runtime's library is all that was given, so its kernels are what is wanted.
@@ -178,9 +180,16 @@ impl<'a> Unit<'a> {
             .into_iter()
             .map(of_files)
             .find(|known| known.len() >= copies);
-        let paths = self.remembered_sources.iter().cloned();
-        let remembered = || (paths.len() == copies).then(|| paths.map(MadeFrom::Path).collect());
+        let remembered = || {
+            let paths = BTreeSet::from_iter(self.compiles().iter().map(|known| &known.source));
+            (paths.len() == copies)
+                .then(|| paths.into_iter().cloned().map(MadeFrom::Path).collect())
+        };
         seen.or_else(remembered).unwrap_or_default()
+    }
+
+    fn compiles(&self) -> &[Compile] {
+        (self.memo.as_ref()).map_or(&[], |memo| memo.compiles(self.project))
     }
 
     /// One for each source of a file that holds it.
@@ -188,12 +197,24 @@ impl<'a> Unit<'a> {
         let named = |name: &String| MadeFrom::Name {
             name: Text::from(&**name),
             binary: Text::from(&*file.label),
-            remembered: match &self.remembered_sources[..] {
-                [only] if self.copies() == 1 => Some(only.clone()),
-                _ => None,
-            },
         };
-        match &file.source_path {
+        let remembered = || {
+            let own = self
+                .compiles()
+                .iter()
+                .find(|known| known.wrote(file, self.project))?;
+            // The file may since have been made from other sources too, or from a renamed one.
+            let source = Path::new(&*own.source);
+            let is_its = |name: &String| {
+                [source.file_name(), source.file_stem()].contains(&Some(name.as_ref()))
+            };
+            file.contents
+                .sources
+                .iter()
+                .all(is_its)
+                .then_some(&own.source)
+        };
+        match file.source_path.as_ref().or_else(remembered) {
             Some(path) => vec![MadeFrom::Path(path.clone())],
             None => file.contents.sources.iter().map(named).collect(),
         }
@@ -232,7 +253,7 @@ impl Binary {
     }
 }
 
-pub fn distinct<'a>(binaries: &'a [Binary], context: &Context) -> Vec<Unit<'a>> {
+pub fn distinct<'a>(binaries: &'a [Binary], context: &Context<'a>) -> Vec<Unit<'a>> {
     let mut places = HashMap::new();
     let mut found: Vec<(&Cubin, Vec<&Binary>)> = Vec::new();
     for file in binaries {
@@ -258,8 +279,7 @@ pub fn distinct<'a>(binaries: &'a [Binary], context: &Context) -> Vec<Unit<'a>> 
                     .iter()
                     .any(|file| file.named || file.compiled || file.claimed && cubin.is_unreported),
             is_remembered,
-            remembered_sources: (memo.iter().flat_map(|memo| memo.sources(context.project)))
-                .collect(),
+            project: context.project,
             is_reported: false,
             cubin,
             files,

@@ -121,3 +121,18 @@ fn a_linked_kernel_is_from_the_file_that_was_compiled() {
     project.write("y/k.cu", cuda::kernel("gelu_inplace", 100));
     part_fails_and_is_stored_as_the_whole(&project);
 }
+
+#[test]
+fn a_copy_of_a_file_does_not_become_the_source_of_its_object() {
+    let project = Project::new();
+    let alpha = cuda::kernel("alpha", 8);
+    project
+        .write("Makefile", makefile("-c", "true"))
+        .write("x/k.cu", &alpha)
+        .write("y/k.cu", cuda::kernel("beta", 8));
+    run(&project, "update -- make", 0);
+    project.write("y/k.cu", &alpha);
+    run(&project, "show --partial -- make", 0);
+    project.write("y/k.cu", cuda::kernel("beta", 8));
+    run(&project, "update . -- make", 0).says("is unchanged");
+}
