@@ -42,9 +42,12 @@ pub struct Args {
     pub coverage: Coverage,
     #[command(flatten)]
     pub standard: Standard,
-    /// Build this commit too, in a scratch folder, and compare with it; no baseline is needed
+    /// Build the merge base with REV too, in a scratch folder, and compare with it; no baseline is needed
     #[arg(long, value_name = "REV")]
     pub base: Option<String>,
+    /// Judge against --base alone, as when your compiler is not the baseline's
+    #[arg(long, requires = "base", conflicts_with = "baseline")]
+    pub no_baseline: bool,
     #[command(flatten)]
     pub output: Output,
     #[command(flatten)]
@@ -85,6 +88,12 @@ impl Args {
 pub fn run(args: &Args) -> Result<u8> {
     let workspace = Workspace::find()?;
     let policy = workspace.policy(args.standard.policy.as_deref())?;
+    args.output
+        .spare(&workspace, &args.standard, &args.source.inputs)?;
+    let read = |path: &Path| match args.no_baseline {
+        true => Ok(None),
+        false => read_baseline(&workspace, path),
+    };
     // A bad baseline should not cost a build, so it is read first. It is read again if a saved measurement among the
     // inputs names another variant.
     let expected = args.standard.baseline_path(
@@ -92,7 +101,7 @@ pub fn run(args: &Args) -> Result<u8> {
         args.coverage.variant.as_deref().unwrap_or(DEFAULT_VARIANT),
     );
     let early = (!args.source.build.is_empty())
-        .then(|| read_baseline(&workspace, &expected))
+        .then(|| read(&expected))
         .transpose()?;
     let request = Request {
         baseline: early.as_ref().and_then(Option::as_ref),
@@ -112,7 +121,7 @@ pub fn run(args: &Args) -> Result<u8> {
     }
     let base = base.filter(|_| measured.measurement.failure() != Some(Verdict::BuildFailed));
     let base = base
-        .map(|base| base.measure(&request, &measured.measurement, &policy, running.is_some()))
+        .map(|base| base.measure(&request, &measured, &policy, running.is_some()))
         .transpose()?;
     let (base, base_folder) = base
         .and_then(|base| {
@@ -125,7 +134,7 @@ pub fn run(args: &Args) -> Result<u8> {
         .baseline_path(&workspace, &measured.scope.variant);
     let baseline = early
         .filter(|_| path == expected)
-        .map_or_else(|| read_baseline(&workspace, &path), Ok)?;
+        .map_or_else(|| read(&path), Ok)?;
 
     for before in baseline.iter().chain(&base) {
         sources::note_absent(&mut measured.measurement, before, &workspace.root);
@@ -137,7 +146,12 @@ pub fn run(args: &Args) -> Result<u8> {
         // Findings count as inherited only if the comparison with the base commit can be trusted.
         if change.verdict <= Verdict::Fail {
             let earlier = judge(Some(baseline), base, &policy, &measured.scope);
-            inherited::combine(&mut report, change, &earlier);
+            inherited::combine(
+                &mut report,
+                change,
+                &earlier,
+                [baseline, base].map(|side| &side.toolchain),
+            );
         }
     }
     if let Some(Err(error)) = &timer {
@@ -160,8 +174,11 @@ pub fn run(args: &Args) -> Result<u8> {
     // A partial update cannot record a change of the whole build.
     let can_accept = (report.verdict <= Verdict::Fail || !measured.scope.is_part())
         && (baseline.is_some() || args.base.is_none());
-    report.accept =
-        (can_accept && report.has_something_to_accept()).then(|| offers::accept(args, &workspace));
+    if can_accept {
+        report.accept =
+            (report.has_something_to_accept(false)).then(|| offers::accept(args, &workspace, None));
+        offers::advise_on_missing(args, &workspace, &mut report);
+    }
     let gate = Gate {
         policy: &policy,
         variant: &measured.scope.variant,
@@ -191,7 +208,7 @@ pub fn run(args: &Args) -> Result<u8> {
     fix::replay(run, &needs, args.fixes.budget(), &mut report);
     if let Some(timer) = running {
         let request = args.source.request(&args.coverage, &workspace);
-        timer.judge_fixes(&mut report, &measured.measurement, &request, started);
+        timer.judge_fixes(&mut report, &measured, &request, started);
     }
     report.blame = offers::blame(args, &workspace, &report, &measured);
     let listing = Listing {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::options::Coverage;
+use super::options::{Coverage, Standard};
 use super::output::Output;
 use crate::compare::judge;
 use crate::config::workspace::Workspace;
@@ -45,6 +45,12 @@ pub fn run(args: &Args) -> Result<u8> {
     );
     let workspace = Workspace::find()?;
     let policy = workspace.policy(args.policy.as_deref())?;
+    let standard = Standard {
+        baseline: None,
+        policy: args.policy.clone(),
+    };
+    args.output
+        .spare(&workspace, &standard, &[args.old.clone(), args.new.clone()])?;
     let read = |path: &PathBuf, variant| {
         let mut measured = measure(&Request {
             inputs: std::slice::from_ref(path),

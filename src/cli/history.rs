@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 
 use super::check::{parse_baseline, read_baseline};
-use super::options;
+use super::options::{self, Standard};
 use super::output::Output;
 use crate::compare::history::{History, Revision};
 use crate::config::policy::Pattern;
@@ -43,6 +43,11 @@ pub fn run(args: &Args) -> Result<u8> {
         .baseline
         .clone()
         .unwrap_or_else(|| workspace.baseline_path(&args.variant));
+    let standard = Standard {
+        baseline: Some(path.clone()),
+        policy: None,
+    };
+    args.output.spare(&workspace, &standard, &[])?;
     let (label, git) = (workspace.label(&path), Git::at(&workspace.root));
     let commits = commits(&git, &label).with_context(|| {
         format!(

@@ -2,7 +2,9 @@
 
 use anyhow::{Context, Result, ensure};
 
+use super::options::Standard;
 use super::output::Output;
+use crate::config::workspace::Workspace;
 use crate::report::staircase::Occupancy;
 use crate::target::{self, Load};
 
@@ -46,6 +48,8 @@ fn arch(name: &str) -> Result<String> {
 }
 
 pub fn run(args: &Args) -> Result<u8> {
+    args.output
+        .spare(&Workspace::find()?, &Standard::default(), &[])?;
     let arch = target::find(&args.arch).with_context(|| {
         let known = target::vendor(Some(&args.arch)).known_archs();
         format!(

@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use super::check::Args;
+use crate::config::policy::Pattern;
 use crate::config::workspace::Workspace;
 use crate::measure::Measured;
 use crate::measure::run::Compile;
 use crate::measure::toolkit::CudaRequest;
-use crate::model::{Finding, Measurement, Report, Toolchain};
+use crate::model::{Finding, Measurement, Report, Rule, Toolchain};
 use crate::target::compilers::Family;
 use crate::target::file_type::FileType;
 use crate::util::{actions, shell};
@@ -39,8 +40,22 @@ fn command(args: &Args, workspace: &Workspace, own: Vec<String>) -> String {
     shell::command_line(&words)
 }
 
-/// The same run as an `update`.
-pub fn accept(args: &Args, workspace: &Workspace) -> String {
+/// Gives each missing kernel the command that removes it, which a plain `update` does not.
+pub fn advise_on_missing(args: &Args, workspace: &Workspace, report: &mut Report) {
+    let is_missing =
+        |finding: &&mut Finding| finding.rule == Rule::MissingKernel && !finding.library_churn;
+    for finding in report.findings.iter_mut().filter(is_missing) {
+        let name = match Pattern::new(&finding.name) {
+            Ok(_) => finding.name.to_string(),
+            Err(_) => Pattern::exactly(&finding.name),
+        };
+        let command = accept(args, workspace, Some(name));
+        finding.advice = Some(format!("If it is really gone: {command}"));
+    }
+}
+
+/// The same run as an `update`, of all kernels or `only` one.
+pub fn accept(args: &Args, workspace: &Workspace, only: Option<String>) -> String {
     let mut words = vec!["update".to_owned()];
     let Args {
         source,
@@ -58,6 +73,7 @@ pub fn accept(args: &Args, workspace: &Workspace) -> String {
         .clone()
         .filter(|choice| workspace.policy_path(Some(choice)).is_some());
     let options = [
+        ("--only", &only),
         ("--variant", &coverage.variant),
         ("--baseline", &baseline),
         ("--policy", &policy),

@@ -1,17 +1,23 @@
 //! Where results go: one format to standard output, and any number to files.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
+use globset::Glob;
+use same_file::Handle;
 
+use super::options::Standard;
+use crate::config::baseline;
+use crate::config::workspace::{POLICY_PATH, Workspace};
 use crate::github::workflow;
+use crate::measure::is_binary_input;
 use crate::model::Report;
 use crate::report::{Format, text};
 use crate::util::actions;
 use crate::util::digest::digest;
-use crate::util::files::{buffered, cache_dir, write_own};
+use crate::util::files::{buffered, cache_dir, real, write_own};
 
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Output")]
@@ -45,6 +51,58 @@ fn destination(text: &str) -> Result<(Format, PathBuf), String> {
 impl Output {
     pub fn has(&self, format: Format) -> bool {
         self.format == Some(format) || self.files.iter().any(|(own, _)| *own == format)
+    }
+
+    /// Refuses a destination that is a baseline, a policy or one of the inputs, by whatever path.
+    pub fn spare(
+        &self,
+        workspace: &Workspace,
+        standard: &Standard,
+        inputs: &[PathBuf],
+    ) -> Result<()> {
+        for (_, path) in &self.files {
+            let target = real(path);
+            let is = |other: &Path| {
+                real(other) == target || same_file::is_same_file(path, other).unwrap_or(false)
+            };
+            let is_named = |pattern: &str| {
+                let glob = Glob::new(&format!("**/{pattern}")).map(|glob| glob.compile_matcher());
+                glob.is_ok_and(|glob| glob.is_match(path) || glob.is_match(&target))
+            };
+            let is_input = |input: &PathBuf| match input.to_str() {
+                Some("-") => {
+                    Handle::from_path(path).is_ok_and(|file| Handle::stdin().ok() == Some(file))
+                }
+                _ if input.is_dir() => {
+                    target.starts_with(real(input)) && path.is_file() && is_binary_input(path)
+                }
+                _ => is(input),
+            };
+            let variants = workspace.variants();
+            let baselines = variants.iter().map(|name| workspace.baseline_path(name));
+            let policies = [None, standard.policy.as_deref()].map(|one| workspace.policy_path(one));
+            let what = match () {
+                // A terminal or a pipe loses nothing, and opening one may block.
+                () if path.exists() && !path.is_file() => continue,
+                () if is_named(&baseline::path_of("*"))
+                    || baselines
+                        .chain(standard.baseline.clone())
+                        .any(|one| is(&one)) =>
+                {
+                    "a baseline"
+                }
+                () if is_named(POLICY_PATH) || policies.iter().flatten().any(|one| is(one)) => {
+                    "the policy"
+                }
+                () if inputs.iter().any(is_input) => "an input",
+                () => continue,
+            };
+            bail!(
+                "--output would overwrite {}, which is {what}; name another file",
+                path.display()
+            );
+        }
+        Ok(())
     }
 
     /// For a command that has only these two.

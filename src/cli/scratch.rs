@@ -1,6 +1,6 @@
 //! The user's build, run on other sources in a scratch folder.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
@@ -12,7 +12,9 @@ use crate::measure::run::{self, Compile};
 use crate::measure::{Measured, Request, measure};
 use crate::model::Measurement;
 use crate::target::{file_type, names};
+use crate::util::files;
 use crate::util::git::{Git, REPOSITORY_VARIABLES};
+use crate::util::words::some_of;
 
 /// Variables that name include folders.
 const INCLUDE_VARIABLES: [&str; 3] = ["CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH"];
@@ -99,10 +101,12 @@ impl<'a> Scratch<'a> {
         Ok(())
     }
 
-    /// `fill` puts the sources in the folder that it is given. `hint` follows the name of what failed to build.
+    /// `own` are the compiles of the user's build. `fill` puts the sources in the folder that it is given. `hint`
+    /// follows the name of what failed to build.
     pub fn build(
         &self,
         request: &Request,
+        own: &[Compile],
         fill: impl FnOnce(&Path) -> Result<()>,
         hint: impl FnOnce() -> String,
     ) -> Result<Built> {
@@ -116,6 +120,19 @@ impl<'a> Scratch<'a> {
         fill(&tree)?;
         let (here, working) = (std::env::current_dir()?, tree.join(&self.folder));
         fs_err::create_dir_all(&working)?;
+        for compile in own {
+            self.refuse_shared_output(compile, request, &tree)?;
+        }
+        let started = fs_err::metadata(&top)?.modified()?;
+        let states = |compiles: &[Compile]| {
+            let outputs = compiles.iter().flat_map(|compile| compile.files().1);
+            let state = |path: PathBuf| {
+                let facts = path.metadata().ok().filter(|facts| facts.is_file())?;
+                Some((path.canonicalize().ok()?, facts.modified().ok()?))
+            };
+            BTreeMap::from_iter(outputs.filter_map(state))
+        };
+        let before = states(own);
         std::env::set_current_dir(&working)?;
         let measured = measure(&Request {
             source_root: Some(&tree),
@@ -127,6 +144,13 @@ impl<'a> Scratch<'a> {
             ..*request
         });
         std::env::set_current_dir(here)?;
+        let mut after = states(own);
+        after.extend(measured.iter().flat_map(|built| states(&built.compiles)));
+        after.retain(|path, time| {
+            let is_written = before.get(path).map_or(*time >= started, |old| old != time);
+            is_written && !path.starts_with(&top)
+        });
+        self.refuse_strays(Vec::from_iter(after.into_keys()))?;
         let measured =
             measured.with_context(|| format!("in the build of {}{}", self.what, hint()))?;
         measured
@@ -143,6 +167,54 @@ impl<'a> Scratch<'a> {
                 _signals: signals,
             },
         })
+    }
+
+    /// Refuses a build that wrote outside the user's tree, unless a relative path led it there, and that path stays
+    /// in the scratch folder when it is followed from `tree`.
+    fn refuse_shared_output(
+        &self,
+        compile: &Compile,
+        request: &Request,
+        tree: &Path,
+    ) -> Result<()> {
+        let top = tree.parent().unwrap_or(tree);
+        let stays = |from_root: &Path| files::real(&tree.join(from_root)).starts_with(top);
+        let dir = files::real(&compile.dir);
+        for output in compile.files().1.iter().filter(|path| path.is_file()) {
+            let real = output.canonicalize()?;
+            let by_option = (dir.strip_prefix(&self.root).ok())
+                .zip(output.strip_prefix(&compile.dir).ok())
+                .map(|(dir, rest)| dir.join(rest));
+            let by_command = (request.build.iter().flat_map(|word| paths_in(word)))
+                .map(|path| self.folder.join(path))
+                .filter(|path| {
+                    let folder = files::real(&self.root.join(path));
+                    real.starts_with(&folder) && !self.root.starts_with(&folder)
+                });
+            let mut ways = by_option.into_iter().chain(by_command).peekable();
+            ensure!(
+                real.starts_with(&self.root)
+                    || (ways.peek().is_some() && ways.all(|way| stays(&way))),
+                "the build writes {}, outside your tree, so the build of {} could overwrite it; build inside the \
+                 tree, or name the folder in the command by a relative path, such as ../build",
+                real.display(),
+                self.what
+            );
+        }
+        Ok(())
+    }
+
+    /// A script or a variable can lead a scratch build anywhere. What it left there would pass for up to date.
+    fn refuse_strays(&self, written: Vec<PathBuf>) -> Result<()> {
+        written.iter().try_for_each(fs_err::remove_file)?;
+        ensure!(
+            written.is_empty(),
+            "the build of {} wrote {} outside its scratch folder. That is deleted, but clean your build before \
+             you use it again, and let it write only to relative paths",
+            self.what,
+            some_of(written.iter().map(|path| path.display()), 3)
+        );
+        Ok(())
     }
 
     /// Python may import the user's kernels, or an installed copy of them, in place of those in `top`.

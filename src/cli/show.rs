@@ -43,6 +43,8 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<u8> {
     let workspace = Workspace::find()?;
     let policy = workspace.policy(args.standard.policy.as_deref())?;
+    args.output
+        .spare(&workspace, &args.standard, &args.source.inputs)?;
     let mut source = args.source.clone();
     if source.inputs.is_empty() && source.build.is_empty() {
         source.inputs.push(

@@ -23,6 +23,7 @@ Examples:
   regguard update -- make -B
   regguard update --only 'attention<*' build.log     accept these kernels and no others
   regguard update --improved-only -- make -B         lock in gains
+  regguard update --prune -- make -B                 also remove kernels that left the build
   regguard update --dry-run -- make -B               print the patch";
 
 #[derive(clap::Args)]
@@ -40,6 +41,9 @@ pub struct Args {
     /// Accept only the kernels in which no figure rose
     #[arg(long)]
     improved_only: bool,
+    /// Also remove what `check` calls missing-kernel; only after building everything
+    #[arg(long, conflicts_with_all = ["partial", "shard", "improved_only"])]
+    prune: bool,
     /// Print the patch and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -58,11 +62,14 @@ struct Old {
 pub fn run(args: &Args) -> Result<u8> {
     let workspace = Workspace::find()?;
     let policy = workspace.policy(args.standard.policy.as_deref())?;
+    args.output
+        .spare(&workspace, &args.standard, &args.source.inputs)?;
     let selection = |partial| Selection {
         only: &args.only,
         improved_only: args.improved_only,
         partial,
         is_shard: args.coverage.shard.is_some(),
+        prune: args.prune,
     };
     let mut early = Old::default();
     if !args.source.build.is_empty() {
@@ -106,13 +113,19 @@ pub fn run(args: &Args) -> Result<u8> {
         );
     }
 
+    let selection = Selection {
+        prune: selection.prune || old.conflicted,
+        ..selection
+    };
     let update = update::apply(&old.baseline, new, selection);
-    let text = baseline::print(&update.baseline);
     let changed = old.conflicted
-        || (text != baseline::print(&old.baseline)
+        || (baseline::print(&update.baseline) != baseline::print(&old.baseline)
             && (old.text.is_some() || !update.baseline.kernels.is_empty()));
-    let replaced = old.text.as_deref().filter(|_| changed);
-    let diagnostics = [covered.diagnostics, update.warnings(replaced)].concat();
+    let text = match changed {
+        true => update::print_over(&old.baseline, &update.baseline, old.text.as_deref()),
+        false => String::new(),
+    };
+    let diagnostics = [covered.diagnostics, update.warnings()].concat();
     let updated = Measurement {
         diagnostics,
         ..update.baseline
@@ -176,7 +189,7 @@ fn read_old(workspace: &Workspace, path: &Path, selection: Selection) -> Result<
         Err(error) => match error.downcast_ref() {
             // Our side of the merge still has what this run may not see, such as launch bounds.
             Some(Refusal::Conflict { .. }) if selection.is_full() => (
-                baseline::parse(&our_side(&text), &label).unwrap_or_default(),
+                baseline::parse(&diff::conflict_sides(&text)[0], &label).unwrap_or_default(),
                 true,
             ),
             Some(_) => return Err(error),
@@ -188,14 +201,4 @@ fn read_old(workspace: &Workspace, path: &Path, selection: Selection) -> Result<
         baseline,
         conflicted,
     })
-}
-
-fn our_side(text: &str) -> String {
-    let mut theirs = false;
-    let ours = text.split_inclusive('\n').filter(|line| {
-        let ends = line.starts_with(">>>>>>>");
-        theirs = !ends && (theirs || line.starts_with("=======") || line.starts_with("|||||||"));
-        !(theirs || ends || line.starts_with("<<<<<<<"))
-    });
-    ours.collect()
 }

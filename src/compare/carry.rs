@@ -18,6 +18,16 @@ pub struct Acceptance {
     pub after: Measurement,
 }
 
+/// A workflow says where it builds only a part. Any other run of it is whole, so what it lacks has left the build.
+pub fn selection<'a>(gate_files: &GateFiles, only: &'a [Pattern]) -> Selection<'a> {
+    Selection {
+        only,
+        partial: gate_files.partial,
+        prune: !gate_files.partial,
+        ..Selection::default()
+    }
+}
+
 /// `None` when nothing would change.
 pub fn accept(
     gate_files: &GateFiles,
@@ -27,11 +37,7 @@ pub fn accept(
 ) -> Result<Option<Acceptance>> {
     let parse = |text: &str| baseline::parse(text, &gate_files.baseline_path);
     let seen = gate_files.baseline()?.unwrap_or_default();
-    let selection = Selection {
-        only,
-        partial: gate_files.partial,
-        ..Selection::default()
-    };
+    let selection = selection(gate_files, only);
     // Printing and parsing again drops the fields that a baseline does not store.
     let wanted = parse(&baseline::print(
         &update::apply(&seen, measurement, selection).baseline,

@@ -171,7 +171,7 @@ fn archs(measurement: &Measurement) -> BTreeSet<Option<&str>> {
     archs
 }
 
-fn arch_mismatch(run: &Run) -> Option<Diagnostic> {
+pub fn arch_mismatch(run: &Run) -> Option<Diagnostic> {
     let (before, after) = (archs(run.before?), archs(run.after));
     let list = |archs: &BTreeSet<Option<&str>>| {
         some_of(

@@ -6,7 +6,7 @@ use super::pairing::{Group, Pair};
 use super::rules::{self, Change, Fired, Launched, Paired, Run};
 use crate::config::policy::{Pattern, Policy, Settings};
 use crate::model::{Effect, Finding, Function, Kind, Level, Rule};
-use crate::target::{self, names};
+use crate::target;
 use crate::util::yaml;
 
 const SEE_SPILLS: &str =
@@ -78,9 +78,7 @@ fn of_pair(paired: &Paired, policy: &Policy, excused: &[Rule]) -> Vec<Finding> {
     let is_renamed = |before: &&Function| pair.after.is_none_or(|after| after.name != before.name);
     let rows = pair.after.into_iter().chain(pair.before.filter(is_renamed));
     let settings = policy.settings(rows, &run.scope.variant).excusing(excused);
-    let library_churn = run.library_changed
-        && (pair.after.or(pair.before))
-            .is_some_and(|row| names::is_library(&row.name, row.symbol.as_deref()));
+    let library_churn = paired.is_library_churn();
     let cases = cases(paired, &settings, library_churn)
         .filter(|_| !paired.lacks_old_spills())
         .unwrap_or_default();

@@ -31,7 +31,10 @@ pub fn update(gate_files: &GateFiles, legs: &[Leg], globs: &[&str]) -> String {
         .iter()
         .filter(|_| !gate_files.policy.is_empty());
     words.extend(policy.map(|path| format!("--policy={path}")));
-    words.extend(gate_files.partial.then(|| "--partial".to_owned()));
+    match gate_files.partial {
+        true => words.push("--partial".to_owned()),
+        false => words.extend(globs.is_empty().then(|| "--prune".to_owned())),
+    }
     words.extend(globs.iter().map(|glob| format!("--only={glob}")));
     let inputs = legs
         .iter()

@@ -25,7 +25,7 @@ pub fn finish_check(
     compare_with_base(workspace, gate_files, listing.measurement, report);
     let event = Event::from_environment().ok();
     let base = event.as_ref().and_then(Event::base_branch);
-    if base.is_none() && report.accept.is_some() {
+    if base.is_none() && (report.accept.is_some() || report.lacks_kernels()) {
         report.accept = accept_from_artifact(gate_files, report).or(report.accept.take());
     }
     if variable("GITHUB_OUTPUT").is_ok() {

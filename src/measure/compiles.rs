@@ -12,9 +12,8 @@ use super::probes::{Probes, is_named_as_probe};
 use super::run::Compile;
 use super::run::compile::Fault;
 use crate::model::{Code, Diagnostic};
-use crate::target::arguments::Arguments;
 use crate::target::compilers::Family;
-use crate::target::file_type::{self, FileType};
+use crate::target::file_type::FileType;
 use crate::target::product::{Flags, Product};
 use crate::util::words::some_of;
 
@@ -42,22 +41,11 @@ struct Entry {
 impl Entry {
     fn of(compile: &Compile, binaries: &mut Binaries) -> Self {
         let words = compile.all_words();
-        let resolve = |word: &str| {
-            Some(compile.dir.join(word)).filter(|path| file_type::is_source(word) || path.is_file())
-        };
-        let mut arguments = Arguments::parse(compile.family, &words, &resolve);
         let product = Product(&words);
-        if product.stops_before_ptxas() {
-            let cuda = words
-                .iter()
-                .filter(|word| FileType::of_argument(word) == Some(FileType::Cuda));
-            arguments.sources = cuda.map(|word| compile.dir.join(word)).collect();
-        }
-        let outputs = product.outputs(arguments.output.as_deref(), &arguments.sources);
-        let outputs = outputs.into_iter().map(|path| compile.dir.join(path));
-        let sources = arguments.sources;
-        let outputs =
-            Vec::from_iter(outputs.map(|path| (path.clone(), binaries.add_output(&path))));
+        let (sources, outputs) = compile.files();
+        let outputs = Vec::from_iter(
+            (outputs.into_iter()).map(|path| (path.clone(), binaries.add_output(&path))),
+        );
         // The output shows what `-arch=all` stood for.
         let runs = match outputs[..] {
             [(_, Output::MachineCode { archs }), ..] if product.has_open_targets() => archs,

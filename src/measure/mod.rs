@@ -28,7 +28,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::config::baseline;
-use crate::model::{Code, DEFAULT_VARIANT, Diagnostic, Level, Measurement, Scope, Shard};
+use crate::model::{Code, Compiler, DEFAULT_VARIANT, Diagnostic, Level, Measurement, Scope, Shard};
 use crate::target::{self, names};
 use crate::util::files;
 
@@ -82,6 +82,8 @@ struct Parts {
     empty_inputs: Vec<Diagnostic>,
     /// The compilers that the build ran, or was given.
     compilers: Vec<PathBuf>,
+    /// The nvcc that `--cuda` gave the build.
+    asked: Option<Compiler>,
     /// The sources of the compiles that gave figures.
     compiled: Vec<PathBuf>,
     links: BTreeSet<OffloadLink>,
@@ -120,6 +122,7 @@ pub fn measure(request: &Request) -> Result<Measured> {
                 .fold(failure, |failure, advice| format!("{failure}. {advice}"))
         });
         parts.log = build.log;
+        parts.asked = toolkit.as_ref().and_then(toolkit::Toolkit::compiler);
         if failure.is_none() {
             (parts.links, parts.triton) = (build.links, build.triton);
         }
@@ -301,6 +304,7 @@ impl Parts {
             is_part: scope.is_part(),
             source_root: request.source_root,
             compilers: &self.compilers,
+            asked: self.asked.as_ref(),
         };
         let arch = joining.sole_arch();
         let activity = ran_build.then(|| no_kernels::Activity {

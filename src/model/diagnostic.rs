@@ -12,7 +12,7 @@ table! {
         BuildFailed => row("build-failed", Error).fixed(),
         NoKernels => row("no-kernels", Error).or(Warning),
         UnmeasuredCompile => row("unmeasured-compile", Error).or(Warning),
-        OtherCompiler => row("other-compiler", Warning),
+        OtherCompiler => row("other-compiler", Error).or(Warning),
         UnlinkedRdc => row("unlinked-rdc", Error).or(Notice),
         UnseenCallers => row("unseen-callers", Error).or(Notice),
         EmptyInput => row("empty-input", Error).or(Notice),
@@ -25,6 +25,7 @@ table! {
         DebugMismatch => row("debug-mismatch", Error).derived(),
         ArchMismatch => row("arch-mismatch", Error).derived(),
         BaseUnmeasured => row("base-unmeasured", Error).fixed(),
+        NothingInherited => row("nothing-inherited", Notice).fixed(),
         Untimed => row("untimed", Warning).fixed(),
         UnknownFigure => row("unknown-figure", Error).derived(),
         // Logs
@@ -56,10 +57,10 @@ table! {
         CacheNotWritten => row("cache-not-written", Notice),
         // The policy and `update`
         UnusedPolicyEntry => row("unused-policy-entry", Warning),
+        KernelsKept => row("kernels-kept", Warning).fixed(),
         RowsKept => row("rows-kept", Warning).fixed(),
         SpillsKept => row("spills-kept", Warning).fixed(),
         SpillsNowUnknown => row("spills-now-unknown", Warning).fixed(),
-        CommentsDropped => row("comments-dropped", Warning).fixed(),
         // GitHub
         BaseUnreadable => row("base-unreadable", Notice).fixed(),
         NeverReported => row("never-reported", Error).fixed(),

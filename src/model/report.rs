@@ -157,14 +157,19 @@ impl Report {
             && errors.all(Diagnostic::is_acceptable)
     }
 
-    /// Whether a new baseline would end a finding.
-    pub fn has_something_to_accept(&self) -> bool {
-        // These come from the policy, or from what the run could see or time.
-        let is_absolute =
-            |rule: Rule| matches!(rule, Rule::Budget | Rule::UnmeasuredSpills | Rule::Slower);
-        let mut findings = self.findings.iter();
-        self.is_storable()
-            && (self.verdict > Verdict::Fail || findings.any(|finding| !is_absolute(finding.rule)))
+    /// Whether a new baseline would end a finding. Only one that is pruned ends `missing-kernel`.
+    pub fn has_something_to_accept(&self, prunes: bool) -> bool {
+        let is_ended = |finding: &Finding| match finding.rule {
+            // These come from the policy, or from what the run could see or time.
+            Rule::Budget | Rule::UnmeasuredSpills | Rule::Slower => false,
+            Rule::MissingKernel => prunes || finding.library_churn,
+            _ => true,
+        };
+        self.is_storable() && (self.verdict > Verdict::Fail || self.findings.iter().any(is_ended))
+    }
+
+    pub fn lacks_kernels(&self) -> bool {
+        (self.findings.iter()).any(|finding| finding.rule == Rule::MissingKernel)
     }
 
     /// Whether something is left to mend or to accept.

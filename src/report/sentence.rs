@@ -285,11 +285,11 @@ fn effect(evidence: &Evidence, kind: Kind, vendor: &Vendor) -> Option<String> {
             let limit = smaller_block.as_ref().map(|(own, other, arch)| format!(" allow at most {own} threads per {group}, where the same kernel allows {other} on {arch}"));
             format!("{registers} {register}s{}; not in the baseline, so later changes to it go unchecked until you update that", limit.unwrap_or_default())
         }
-        Effect::Missing => "in the baseline but not measured: it was deleted, or not rebuilt \
-                            (for an incremental build, use --partial)"
+        Effect::Missing => "in the baseline but not measured, perhaps because it was not rebuilt; build everything \
+            first, or use --partial"
             .into(),
-        Effect::LeftOut(files) => format!("in the baseline but not measured, and this run left out {files}; build from \
-            clean, give the build folder as an input, or use --partial"),
+        Effect::LeftOut(files) => format!("in the baseline but not measured, and this run left out {files}; build \
+            everything first, give the build folder as an input, or use --partial"),
         Effect::Removed => "no longer in the build, though every source file was compiled; update the baseline to drop it".into(),
         Effect::Recount { more, registers } => {
             let how = if *more { "more" } else { "fewer" };

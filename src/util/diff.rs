@@ -41,3 +41,21 @@ pub fn merge(ancestor: &str, ours: &str, theirs: &str) -> Result<Option<String>>
     let merged = favouring("--ours")?;
     Ok((merged == favouring("--theirs")?).then_some(merged))
 }
+
+/// Our side and their side of a text with git's conflict markers.
+pub fn conflict_sides(text: &str) -> [String; 2] {
+    let mut sides = [String::new(), String::new()];
+    let mut is_in = [true, true];
+    for line in text.split_inclusive('\n') {
+        match line.get(..7) {
+            Some("<<<<<<<") => is_in = [true, false],
+            Some("|||||||") => is_in = [false, false],
+            Some("=======") => is_in = [false, true],
+            Some(">>>>>>>") => is_in = [true, true],
+            _ => (sides.iter_mut().zip(is_in))
+                .filter(|(_, is_in)| *is_in)
+                .for_each(|(side, _)| side.push_str(line)),
+        }
+    }
+    sides
+}

@@ -23,7 +23,7 @@ fn commit(project: &Project) {
 #[test]
 fn update_says_what_it_changed() {
     let project = project_with(&[("a", 32), ("b", 32), ("c", 8)]);
-    let run = update(&project, "", &[("a", 32), ("b", 40), ("d", 9)]).exits(0);
+    let run = update(&project, "--prune", &[("a", 32), ("b", 40), ("d", 9)]).exits(0);
     let expected = "~ b sm_80: {registers: 32} → {registers: 40}\n- c sm_80: {registers: 8}\n+ d sm_80: {registers: 9}\n\
                     Wrote .regguard/baselines/default.yml: 1 changed, 1 added, 1 removed\n";
     assert_eq!(run.stdout, expected);
@@ -143,7 +143,7 @@ fn only_a_full_update_replaces_a_conflict() {
     update(&project, "", &[("a", 40)]).exits(0);
     assert_eq!(
         project.read(BASELINE),
-        "version: 1\nkernels:\n  - name: \"a\"\n    sm_80: {registers: 40, launch_bound: 256}\n"
+        "version: 2\nkernels:\n  - name: \"a\"\n    sm_80: {registers: 40, launch_bound: 256}\n"
     );
 }
 

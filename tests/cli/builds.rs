@@ -241,7 +241,7 @@ fn the_recorded_version_is_that_of_the_compiler_that_ran() {
             other.display()
         ),
     );
-    let run = gate(&project, "show", "make").exits(0);
+    let run = gate(&project, "show", "make").exits(4);
     assert_eq!(run.json()["toolchain"], "nvcc 13.4.92");
     assert!(has_diagnostic(&run, "other-compiler"));
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::workshop::{Workshop, codes, looping};
-use crate::support::{BASELINE, Run, SOURCE_ROOT, cuda};
+use crate::support::{BASELINE, Project, Run, SOURCE_ROOT, cuda};
 
 const CHECK: &str = "check --format json build -- make";
 
@@ -215,4 +215,29 @@ fn a_cmake_tree_holds_the_projects_kernels_once() {
         findings(&check).is_empty() && codes(&check).is_empty(),
         "{check}"
     );
+}
+
+#[test]
+fn objects_of_another_nvcc_than_the_one_asked_for_are_a_gap() {
+    let project = Project::new();
+    project.write("k.cu", cuda::kernel("k", 8)).write(
+        "Makefile",
+        "build/k.o: k.cu\n\tmkdir -p build; $(NVCC) -std=c++11 -arch=sm_80 -c k.cu -o $@\nNVCC = nvcc\n",
+    );
+    let run = |command: &str, version: &str, more: &str| {
+        project.run(&format!("{command} --cuda {version} build -- make {more}"))
+    };
+    run("update", cuda::OLD, "").exits(0);
+    run("check", cuda::OLD, "").exits(0);
+    for command in ["check", "update"] {
+        run(command, cuda::NEW, "")
+            .exits(4)
+            .says("error[other-compiler]")
+            .says("from nvcc 13.0.88: build/k.o");
+    }
+    let old = cuda::bin(cuda::OLD).join("nvcc");
+    run("check", cuda::NEW, &format!("-B NVCC={}", old.display()))
+        .exits(4)
+        .says("error[other-compiler]");
+    run("check", cuda::NEW, "-B").exits(0);
 }

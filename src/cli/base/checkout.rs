@@ -7,9 +7,33 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::util::git::Git;
 use crate::util::words::some_of;
 
-/// The commit that a revision names.
-pub fn resolve(root: &Path, revision: &str) -> Result<String> {
+/// The last commit that the user's tree shares with a revision.
+pub fn merge_base(root: &Path, revision: &str) -> Result<String> {
     let git = Git::at(root);
+    let commit = resolve(&git, revision)?;
+    // A commit names its parents even where a shallow clone has cut them off.
+    let head = git.ask(&["cat-file", "commit", "HEAD"]).unwrap_or_default();
+    let mut header = head.lines().take_while(|line| !line.is_empty());
+    if header.any(|line| line.strip_prefix("parent ") == Some(&commit)) {
+        return Ok(commit);
+    }
+    // During a merge, the tree holds both sides.
+    let found = (git.ask(&["merge-base", &commit, "HEAD", "MERGE_HEAD"]))
+        .or_else(|_| git.ask(&["merge-base", &commit, "HEAD"]));
+    match found {
+        Ok(found) => Ok(found),
+        Err(_) if git.ask(&["rev-parse", "--is-shallow-repository"])? == "true" => bail!(
+            "--base {revision}: this clone is shallow, and lacks the merge base. Fetch more history, as with \
+             `git fetch --deepen 100`, or give actions/checkout `fetch-depth: 0`"
+        ),
+        Err(_) => bail!(
+            "--base {revision} shares no history with HEAD, so there is no merge base; name the branch that this one started from"
+        ),
+    }
+}
+
+/// The commit that a revision names.
+fn resolve(git: &Git, revision: &str) -> Result<String> {
     git.ask(&["rev-parse", "--git-dir"])
         .context("--base needs a git repository")?;
     let wanted = format!("{revision}^{{commit}}");

@@ -11,7 +11,7 @@ use super::scratch::{Built, Folder, Scratch};
 use crate::compare::coverage::{self, Purpose};
 use crate::compare::rules::Run;
 use crate::config::policy::Policy;
-use crate::measure::{Request, saved};
+use crate::measure::{Measured, Request, saved};
 use crate::model::{Code, Diagnostic, Level, Measurement, Text};
 use crate::report::{self, Listing};
 use crate::target::names;
@@ -37,7 +37,7 @@ impl<'a> Base<'a> {
             !request.build.is_empty(),
             "--base builds that commit too, so give the build after `--`; to compare two files, use `regguard diff`"
         );
-        let commit = checkout::resolve(&root.canonicalize()?, revision)?;
+        let commit = checkout::merge_base(&root.canonicalize()?, revision)?;
         let scratch = Scratch::new(revision, root, request)?;
         if let Some(input) = request.inputs.iter().find(|input| input.is_absolute()) {
             bail!(
@@ -52,15 +52,16 @@ impl<'a> Base<'a> {
         })
     }
 
-    /// The commit's measurement, or why there is none. `head` is that of the user's tree. With `will_run`,
+    /// The commit's measurement, or why there is none. `own` is that of the user's tree. With `will_run`,
     /// the commit is built even if it was measured before, and that build is returned too.
     pub fn measure(
         &self,
         request: &Request,
-        head: &Measurement,
+        own: &Measured,
         policy: &Policy,
         will_run: bool,
     ) -> Result<Result<(Measurement, Option<Folder>), Diagnostic>> {
+        let head = &own.measurement;
         let kept = self.kept_at(request, head);
         let earlier = kept
             .as_ref()
@@ -74,7 +75,7 @@ impl<'a> Base<'a> {
                 ));
                 (saved.measurement, None, None)
             }
-            None => self.build(request).map(|Built { measured, folder }| {
+            None => self.build(request, own).map(|Built { measured, folder }| {
                 (
                     measured.measurement,
                     Some(measured.scope),
@@ -167,7 +168,7 @@ impl<'a> Base<'a> {
         Some(folder.join(digest(&key) + ".json"))
     }
 
-    fn build(&self, request: &Request) -> Result<Built> {
+    fn build(&self, request: &Request, own: &Measured) -> Result<Built> {
         console::note(format_args!(
             "building {} ({:.7}) in a scratch folder",
             self.revision, self.commit
@@ -176,7 +177,8 @@ impl<'a> Base<'a> {
             checkout::make(&self.scratch.root, &self.commit, tree)
                 .with_context(|| format!("cannot check out {}", self.revision))
         };
-        self.scratch.build(request, fill, || self.hint())
+        self.scratch
+            .build(request, &own.compiles, fill, || self.hint())
     }
 
     fn hint(&self) -> String {

@@ -11,7 +11,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::options::Standard;
 use super::output::Output;
+use crate::config::workspace::Workspace;
 use crate::measure::log::Log;
 use crate::measure::run::Screen;
 use crate::measure::run::process::Signals;
@@ -57,6 +59,11 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<u8> {
     args.output.ensure_text_or_json("blame")?;
+    args.output.spare(
+        &Workspace::find()?,
+        &Standard::default(),
+        args.file.as_slice(),
+    )?;
     // Look for the command first, so that a usage error comes before any toolkit is installed.
     let known = command::find(args.file.as_deref(), &args.command)?;
     let toolkits = [find(&args.old)?, find(&args.new)?];

@@ -13,6 +13,7 @@ use super::scratch::{Built, Folder, Scratch};
 use crate::compare::timing::{self, Side};
 use crate::config::policy::Policy;
 use crate::fix;
+use crate::measure::run::Compile;
 use crate::measure::timing::Stopwatch;
 use crate::measure::{Measured, Request};
 use crate::model::{
@@ -139,15 +140,16 @@ impl<'a> Timer<'a> {
     pub fn judge_fixes(
         &self,
         report: &mut Report,
-        new: &Measurement,
+        own: &Measured,
         request: &Request,
         started: SystemTime,
     ) {
+        let (new, compiles) = (&own.measurement, &own.compiles);
         let changes = changes(report, |finding| timing::has_run(finding, new, &self.first));
         for (change, fixes) in changes.iter().take(MOST_FIXES) {
             let text = report.findings[fixes[0].0].fixes[fixes[0].1].text.clone();
             let timed = self
-                .build(change, &text, request, started)
+                .build(change, &text, request, compiles, started)
                 .and_then(|built| Ok((self.rounds(&built.folder, &text)?, built)));
             match timed {
                 Ok(([own, fixed], built)) => {
@@ -182,6 +184,7 @@ impl<'a> Timer<'a> {
         change: &Change,
         what: &str,
         request: &Request,
+        own: &[Compile],
         started: SystemTime,
     ) -> Result<Built> {
         console::note(format_args!(
@@ -219,6 +222,7 @@ impl<'a> Timer<'a> {
                 build: &build,
                 ..*request
             },
+            own,
             fill,
             String::new,
         )?;

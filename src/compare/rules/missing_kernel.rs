@@ -10,9 +10,7 @@ pub(super) const CHECK: Check = Check {
 };
 
 fn pairing(paired: &Paired) -> Option<Hit> {
-    let gone = paired
-        .absent_kernel()
-        .filter(|row| !paired.run.shows_removal(row))?;
+    let gone = paired.missing_kernel()?;
     let left_out = paired
         .run
         .left_out

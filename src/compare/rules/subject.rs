@@ -137,6 +137,19 @@ impl Paired<'_> {
             .filter(|row| !is_expected && !names::does_nothing(&row.name))
     }
 
+    /// The baseline's kernel, if it is absent and the run does not show that it was removed.
+    pub fn missing_kernel(&self) -> Option<&Function> {
+        self.absent_kernel()
+            .filter(|row| !self.run.shows_removal(row))
+    }
+
+    /// Whether it is a kernel of a library whose version changed.
+    pub fn is_library_churn(&self) -> bool {
+        self.run.library_changed
+            && (self.pair.after.or(self.pair.before))
+                .is_some_and(|row| names::is_library(&row.name, row.symbol.as_deref()))
+    }
+
     /// The measured row, if it is of this kind and the baseline has none for it.
     pub(super) fn added(&self, kind: Kind) -> Option<&Function> {
         self.pair

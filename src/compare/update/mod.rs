@@ -5,6 +5,7 @@ mod doubts;
 mod figures;
 #[cfg(test)]
 mod histories;
+mod missing;
 mod rows;
 mod spelling;
 #[cfg(test)]
@@ -13,12 +14,14 @@ mod warnings;
 
 pub use changes::Changes;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::pairing::{self, Group, Part};
+use crate::config::baseline::{self, Comments};
 use crate::config::policy::Pattern;
 use crate::model::{Compiler, Function, Measurement, Text, Toolchain};
 use crate::target::names;
+use missing::Missing;
 
 /// Which changes to take. The default is all of them.
 #[derive(Clone, Copy, Debug, Default)]
@@ -31,10 +34,12 @@ pub struct Selection<'a> {
     pub partial: bool,
     /// That part is one shard, whose kernels may have moved to another.
     pub is_shard: bool,
+    /// What `check` calls `missing-kernel` is removed too.
+    pub prune: bool,
 }
 
 impl<'a> Selection<'a> {
-    /// Whether the result owes nothing to the old baseline's list of kernels.
+    /// Whether the run is meant to be the whole build, and all of it is taken.
     pub fn is_full(&self) -> bool {
         self.only.is_empty() && !self.improved_only && !self.partial
     }
@@ -86,25 +91,36 @@ pub struct Update {
     spills_lost: Vec<Text>,
     /// Rows that stay only because a partial run cannot show that it measured their kernels.
     rows_kept: Vec<Text>,
+    /// Kernels that stay, though this run was meant to be whole and did not measure them.
+    kernels_kept: BTreeSet<Text>,
 }
 
-pub fn apply(old: &Measurement, new: &Measurement, selection: Selection) -> Update {
+pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
     let mut update = Update::default();
+    let missing = Missing::of(old, new, asked);
+    let selection = Selection {
+        partial: asked.partial || missing.left_out_files,
+        ..asked
+    };
     let part = |shows_absence| selection.partial.then(|| Part::of(old, new, shows_absence));
     let shows_absence = !selection.is_shard && !selection.improved_only;
-    let groups = pairing::groups_in(&old.kernels, &new.kernels, part(shows_absence));
+    let groups = pairing::groups_in(
+        &old.kernels,
+        &new.kernels,
+        part(shows_absence && !missing.left_out_files),
+    );
     let keeps_kernels = selection.partial || selection.improved_only;
-    let kernels = update.merge(&groups, selection, keeps_kernels);
+    let (kernels, unmeasured) =
+        update.merge(&groups, selection, &|row| keeps_kernels || missing.has(row));
 
     // A function is listed only while it spills, so its absence is a gain where all spills were seen.
-    let is_part =
-        selection.partial || (keeps_kernels && groups.iter().any(|group| group.after.is_empty()));
+    let is_part = selection.partial || !unmeasured.is_empty();
     let groups = pairing::groups_in(
         &old.functions,
         &new.functions,
         part(shows_absence && new.sees_spills()),
     );
-    let functions = update.merge(&groups, selection, is_part || !new.sees_spills());
+    let (functions, _) = update.merge(&groups, selection, &|_| is_part || !new.sees_spills());
     if !is_part && !new.sees_spills() {
         let unseen = groups.iter().filter(|group| group.after.is_empty());
         update
@@ -114,29 +130,46 @@ pub fn apply(old: &Measurement, new: &Measurement, selection: Selection) -> Upda
     update.spills_kept.dedup();
     update.spills_lost.dedup();
     update.rows_kept.dedup();
+    let is_mixed = !asked.only.is_empty() || asked.improved_only || !unmeasured.is_empty();
+    let as_part = Selection {
+        partial: is_part,
+        ..selection
+    };
     update.baseline = Measurement {
-        toolchain: toolchain(old, new, selection),
-        libraries: libraries(old, new, &kernels, selection),
-        sources: sources(old, new, &kernels, selection),
+        toolchain: toolchain(old, new, is_mixed),
+        libraries: libraries(old, new, &kernels, as_part),
+        sources: sources(old, new, if is_mixed { &kernels } else { &[] }, asked),
         kernels,
         functions,
         ..Measurement::default()
     };
     update.baseline.list_files_as_sources();
+    if asked.is_full() {
+        update.kernels_kept = unmeasured;
+    }
     update
 }
 
-/// The compilers that most of the rows are from.
-fn toolchain(old: &Measurement, new: &Measurement, selection: Selection) -> Toolchain {
-    let mostly_old = !selection.only.is_empty() || selection.improved_only;
-    let (first, second) = if mostly_old { (old, new) } else { (new, old) };
+/// The text of `new`, with the comments of the file that it replaces. A comment follows a renamed kernel.
+pub fn print_over(old: &Measurement, new: &Measurement, replaced: Option<&str>) -> String {
+    let comments = Comments::of(replaced.unwrap_or_default());
+    if comments.is_empty() {
+        return baseline::print(new);
+    }
+    let changed = Changes::between(old, new).changed;
+    let names = (changed.iter()).map(|group| (&*group.before[0].name, &*group.after[0].name));
+    comments.put_into(&baseline::print(new), &HashMap::from_iter(names))
+}
+
+/// Where old rows stay, so does their compiler: a later check must still see that it was replaced.
+fn toolchain(old: &Measurement, new: &Measurement, keeps_rows: bool) -> Toolchain {
+    let (first, second) = if keeps_rows { (old, new) } else { (new, old) };
     let (first, second) = (&first.toolchain, &second.toolchain);
-    // The part that was not rebuilt may be another compiler's.
     let is_kept = |compiler: &&Compiler| {
         let is_other = first
             .compilers()
             .all(|known| known.family != compiler.family);
-        is_other && (selection.partial || !first.is_known())
+        is_other && (keeps_rows || !first.is_known())
     };
     let kept = second.compilers().filter(is_kept).cloned();
     first
@@ -146,23 +179,20 @@ fn toolchain(old: &Measurement, new: &Measurement, selection: Selection) -> Tool
         .collect()
 }
 
-/// A log names no sources, so an update from one keeps the list.
+/// The caller adds the files that rows name. `kernels` are the new baseline's, if it keeps any old ones.
 fn sources(
     old: &Measurement,
     new: &Measurement,
     kernels: &[Function],
     selection: Selection,
 ) -> BTreeSet<Text> {
-    let are_all_filed = (kernels.iter())
-        .filter(|row| row.symbol.is_none() && row.source_listed)
-        .all(|row| row.files.are_known());
-    let kept = old.sources.iter().filter(|source| {
-        let is_deleted = new.deleted_sources.contains(*source);
-        match selection.is_full() {
-            true => new.sources.is_empty() && !is_deleted,
-            // Where its kernels may stay, it must too.
-            false => !is_deleted || !are_all_filed,
-        }
+    // Such a row may be from any of the old sources.
+    let keeps_unfiled_row = (kernels.iter())
+        .any(|row| row.symbol.is_none() && row.source_listed && !row.files.are_known());
+    // A log names no sources.
+    let keeps_list = new.sources.is_empty() || selection.partial || selection.improved_only;
+    let kept = (old.sources.iter()).filter(|source| {
+        keeps_unfiled_row || (keeps_list && !new.deleted_sources.contains(*source))
     });
     kept.chain(&new.sources).cloned().collect()
 }

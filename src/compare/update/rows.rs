@@ -1,6 +1,6 @@
 //! Which rows stay, and which are taken.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::doubts::{self, Doubts};
 use super::{Selection, Update, figures, spelling};
@@ -14,8 +14,10 @@ type Spelling = (Text, Option<Text>);
 /// The rows of a new baseline, as they are gathered.
 struct Rows<'a> {
     selection: Selection<'a>,
-    /// A row whose kernel was not measured stays, unless its file shows that it is gone.
-    keeps_absent: bool,
+    /// Whether a row whose kernel was not measured stays, unless its file shows that it is gone.
+    keeps_absent: &'a dyn Fn(&Function) -> bool,
+    /// The names of the rows that stay for that reason.
+    unmeasured: BTreeSet<Text>,
     doubts: Doubts<'a>,
     /// The functions that the baseline has overloads of.
     overloaded: HashSet<&'a str>,
@@ -30,17 +32,19 @@ struct Rows<'a> {
 }
 
 impl Update {
+    /// The new rows, and the names of those that stay without having been measured.
     pub(super) fn merge(
         &mut self,
         groups: &[Group],
         selection: Selection,
-        keeps_absent: bool,
-    ) -> Vec<Function> {
+        keeps_absent: &dyn Fn(&Function) -> bool,
+    ) -> (Vec<Function>, BTreeSet<Text>) {
         let stored = groups.iter().flat_map(|group| group.before.first());
         let functions = stored.map(|row| (names::without_parameters(&row.name), &*row.name));
         let mut rows = Rows {
             selection,
             keeps_absent,
+            unmeasured: BTreeSet::new(),
             doubts: Doubts::of(if selection.partial { groups } else { &[] }),
             overloaded: (functions.filter(|(function, name)| function != name))
                 .map(|(function, _)| function)
@@ -117,9 +121,16 @@ impl<'a> Rows<'a> {
             ..pair
         };
         let taken = update.taken(&measured, group, self.selection);
-        let is_gone = pair.after.is_none() && (!self.keeps_absent || group.shows_removal(&pair));
-        if pair.before.is_some() && !is_gone && (taken.is_none() || !replaces) {
+        let is_gone = |before: &Function| {
+            pair.after.is_none() && (!(self.keeps_absent)(before) || group.shows_removal(&pair))
+        };
+        if let Some(before) = pair.before.filter(|before| !is_gone(before))
+            && (taken.is_none() || !replaces)
+        {
             self.kept.push(pair);
+            if pair.after.is_none() || !replaces {
+                self.unmeasured.insert(before.name.clone());
+            }
         }
         if let Some((before, after)) = pair.before.zip(pair.after).filter(|_| is_apart) {
             if taken.is_some() || figures::is_no_worse(after, before) {
@@ -155,7 +166,7 @@ impl<'a> Rows<'a> {
         known.clone()
     }
 
-    fn finish(mut self) -> Vec<Function> {
+    fn finish(mut self) -> (Vec<Function>, BTreeSet<Text>) {
         for pair in &self.kept {
             let Some(before) = pair.before else { continue };
             let mut row = figures::share(before, pair.old_file, pair.copies);
@@ -168,12 +179,12 @@ impl<'a> Rows<'a> {
                 .take_if(|_| self.doubled.contains(&before.name));
             self.all.push(row);
         }
-        match self.selection.is_full() || self.selection.improved_only {
+        match (self.selection.is_full() && self.kept.is_empty()) || self.selection.improved_only {
             true => sort_and_merge(&mut self.all),
             false => spelling::respell(&mut self.all),
         }
         spelling::trim(&mut self.all);
-        self.all
+        (self.all, self.unmeasured)
     }
 }
 

@@ -13,7 +13,7 @@ fn read(rows: &str) -> Measurement {
 fn updated(old: &str, new: &str, selection: Selection) -> (String, Update) {
     let update = apply(&read(old), &read(new), selection);
     let text = print(&update.baseline)
-        .replace("version: 1\nkernels:\n", "")
+        .replace("version: 2\nkernels:\n", "")
         .replace("  - name: ", "");
     (
         text.split_whitespace()
@@ -103,7 +103,9 @@ fn selections_take_what_they_say() {
     let (gone, new) = ("gone sm_80: {registers: 8}", "new sm_80: {registers: 9}");
     let all = Selection::default();
     let only = [Pattern::new("{b,gone}").unwrap()];
-    assert_eq!(updated(OLD, NEW, all).0, [a30, b38, new].join(" "));
+    assert_eq!(updated(OLD, NEW, all).0, [a30, b38, gone, new].join(" "));
+    let prune = Selection { prune: true, ..all };
+    assert_eq!(updated(OLD, NEW, prune).0, [a30, b38, new].join(" "));
     assert_eq!(
         updated(
             OLD,
@@ -261,7 +263,7 @@ fn what_was_not_rebuilt_keeps_its_functions_and_its_compiler() {
         },
     )
     .baseline;
-    assert_eq!(partial.toolchain.to_string(), "nvcc 13.4.92, xl 16.1.1.2");
+    assert_eq!(partial.toolchain.to_string(), "nvcc 13.0.88, xl 16.1.1.2");
 }
 
 #[test]
@@ -302,11 +304,12 @@ proptest! {
     }
 
     #[test]
-    fn a_full_update_stores_every_measured_row_once(old in any_measurement(), mut new in any_measurement()) {
+    fn a_pruning_update_stores_every_measured_row_once(old in any_measurement(), mut new in any_measurement()) {
         for row in &mut new.kernels {
             (row.figures.spill_stores, row.figures.spill_loads) = (Some(0), Some(0));
         }
         crate::model::sort_and_merge(&mut new.kernels);
-        prop_assert_eq!(print(&apply(&old, &new, Selection::default()).baseline), print(&new));
+        let prune = Selection { prune: true, ..Selection::default() };
+        prop_assert_eq!(print(&apply(&old, &new, prune).baseline), print(&new));
     }
 }

@@ -1,15 +1,14 @@
 //! What an update loses, or leaves open.
 
 use super::Update;
-use crate::config::baseline;
 use crate::model::{Code, Diagnostic, Text};
 use crate::util::words::some_of;
 
 const MAX_NAMED: usize = 5;
+const MAX_KEPT_NAMED: usize = 40;
 
 impl Update {
-    /// `replaced` is the text that the update overwrites.
-    pub fn warnings(&self, replaced: Option<&str>) -> Vec<Diagnostic> {
+    pub fn warnings(&self) -> Vec<Diagnostic> {
         let some = |names: &[Text]| (!names.is_empty()).then(|| some_of(names.iter(), MAX_NAMED));
         let unseen = |code: Code, names: &[Text], outcome: &str| {
             Some(code.says(format!(
@@ -29,13 +28,13 @@ impl Update {
         );
         let doubled = some(&self.rows_kept).map(|names| Code::RowsKept.says(format!(
             "part of a build cannot show that these rows are of the kernels that it measured, so they stay beside \
-             any new ones: {names}. An update from the whole build settles it"
+             any new ones: {names}. `update --prune` on the whole build settles it"
         )));
-        let comments = Vec::from_iter(replaced.into_iter().flat_map(baseline::comments));
-        let comments = (!comments.is_empty()).then(|| Code::CommentsDropped.says(format!(
-            "a baseline keeps no comments, so these are dropped: {}. Give a kernel's `reason` in the policy instead",
-            some_of(comments.iter(), MAX_NAMED))));
-        [kept, lost, doubled, comments]
+        let missing = (!self.kernels_kept.is_empty()).then(|| Code::KernelsKept.says(format!(
+            "these kernels were not measured, perhaps because the build was incremental, so they stay: {}. Build \
+             everything first. If one is really gone, remove it with `--only NAME`, or all of them with `--prune`",
+            some_of(self.kernels_kept.iter(), MAX_KEPT_NAMED))));
+        [missing, kept, lost, doubled]
             .into_iter()
             .flatten()
             .collect()

@@ -301,12 +301,3 @@ pub fn write(out: &mut String, row: &Function, files: &[Text], copies: u32) {
     }
     out.push('}');
 }
-
-pub fn needs_version_2(row: &Function) -> bool {
-    row.is_debug()
-        || row.parameters.is_some()
-        || row.is_unlinked()
-        || row.launches.is_some()
-        || row.figures.stored().barriers.is_some()
-        || row.figures.scalar_registers.is_some()
-}

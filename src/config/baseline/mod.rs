@@ -1,6 +1,7 @@
 //! Reading and printing the committed figures. `compare/update` decides what goes into them.
 
 mod cell;
+mod comments;
 mod complete;
 mod launches;
 mod parse;
@@ -8,14 +9,11 @@ mod print;
 #[cfg(test)]
 mod tests;
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
+pub use comments::Comments;
 pub use parse::{Refusal, is_arch_key, looks_like, parse};
 pub use print::{print, print_complete, print_figures};
 
-/// The newest format. A baseline that needs none of its keys is written as version 1.
+/// The newest format, and the only one that is written.
 pub const VERSION: u32 = 2;
 pub const MAX_BASELINE_BYTES: usize = 256 << 20;
 
@@ -30,15 +28,4 @@ fn arch_order(key: &str) -> (usize, &str) {
 /// A variant's baseline, from the folder that holds `.regguard`.
 pub fn path_of(variant: &str) -> String {
     format!(".regguard/baselines/{variant}.yml")
-}
-
-/// The comments that someone added to a baseline's text. A new one is printed without them.
-pub fn comments(text: &str) -> impl Iterator<Item = &str> {
-    // Skips quoted names, which may hold ` #`.
-    static COMMENT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"^(?:"(?:\\.|[^"\\])*"|[^"])*?(?:^|\s)(#.*)"#).expect("a valid pattern")
-    });
-    text.lines()
-        .filter(|line| line.contains('#'))
-        .filter_map(|line| Some(COMMENT.captures(line.trim())?.get(1)?.as_str()))
 }

@@ -12,10 +12,7 @@ pub fn print(measurement: &Measurement) -> String {
     let kernels = &measurement.kernels;
     let complete = print_complete(measurement);
     let has_sources = !measurement.sources.is_empty();
-    let is_plain = complete.is_empty()
-        && !has_sources
-        && !(kernels.iter().chain(&measurement.functions)).any(cell::needs_version_2);
-    let mut out = format!("version: {}\n", if is_plain { 1 } else { VERSION });
+    let mut out = format!("version: {VERSION}\n");
     if measurement.toolchain.is_known() {
         let toolchain = &measurement.toolchain.to_string();
         let _ = writeln!(out, "toolchain: {}", cell::scalar(toolchain));

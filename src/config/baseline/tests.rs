@@ -13,21 +13,6 @@ fn refusal(text: &str) -> String {
 }
 
 #[test]
-fn comments_are_found_beside_quotes_and_not_inside_them() {
-    let text = r#"
-  # alone
-  "k<\" #1>":
-  f::{lambda#1}:
-  "a #b": # after a name
-    sm_80: {registers: 32} # see "x"
-"#;
-    assert_eq!(
-        Vec::from_iter(comments(text)),
-        ["# alone", "# after a name", "# see \"x\""]
-    );
-}
-
-#[test]
 fn version_2_opens_whole() {
     let text = include_str!("../../../tests/data/baseline-v2.yml");
     assert_eq!(parse_printed(text), parse_yaml(text, "b.yml").ok());
@@ -54,7 +39,7 @@ fn version_2_opens_whole() {
 #[test]
 fn version_1_opens_whole() {
     let baseline = parse(V1, "b.yml").unwrap();
-    assert_eq!(print(&baseline), V1);
+    assert_eq!(print(&baseline), V1.replace("version: 1", "version: 2"));
     assert_eq!(
         (
             baseline.kernels.len(),
@@ -104,7 +89,7 @@ fn other_spellings_read_the_same() {
         block_style,
     ] {
         assert!(looks_like(&text));
-        assert_eq!(print(&parse(&text, "b.yml").unwrap()), V1);
+        assert_eq!(parse(&text, "b.yml").unwrap(), parse(V1, "b.yml").unwrap());
     }
     assert!(!looks_like(
         "version: 13.0\nptxas info    : Used 8 registers\n"

@@ -7,9 +7,8 @@ use anyhow::{Result, ensure};
 use super::Bot;
 use super::setup::Setup;
 use crate::compare::shards::Variant;
-use crate::compare::update::{self, Changes, Selection};
+use crate::compare::update::{self, Changes};
 use crate::compare::{carry, judge_figures};
-use crate::config::baseline;
 use crate::config::gate_files::GateFiles;
 use crate::config::policy::Pattern;
 use crate::github::api::Pull;
@@ -107,7 +106,7 @@ impl Plan {
                 .chain((setup.variants.len() > 1).then_some(&**name));
             let prefix = String::from_iter(subject.map(|part| format!("{part}: ")));
             let prefixed = |line: String| format!("{prefix}{line}");
-            let outcome = outcome(name, measurement, gate_files, only, old.as_deref())
+            let outcome = outcome(name, measurement, gate_files, only)
                 .map_err(|error| Declined(format!("{error:#}")))?;
             plan.still_failing
                 .extend(outcome.errors.iter().map(line).map(prefixed));
@@ -123,9 +122,9 @@ impl Plan {
             plan.updates
                 .push(by_hand::update(gate_files, &legs, &outcome.matched));
             plan.files.push(File {
+                new: update::print_over(&accepted.before, &accepted.after, old.as_deref()),
                 path,
                 old,
-                new: baseline::print(&accepted.after),
             });
         }
         Ok(plan)
@@ -174,15 +173,10 @@ fn outcome<'a>(
     measurement: &Measurement,
     gate_files: &GateFiles,
     only: &'a [Pattern],
-    replaced: Option<&str>,
 ) -> Result<Outcome<'a>> {
     let seen = gate_files.baseline()?.unwrap_or_default();
     let partial = gate_files.partial;
-    let selection = Selection {
-        only,
-        partial,
-        ..Selection::default()
-    };
+    let selection = carry::selection(gate_files, only);
     let update = update::apply(&seen, measurement, selection);
     let scope = Scope {
         variant: variant.to_owned(),
@@ -205,7 +199,7 @@ fn outcome<'a>(
             .filter(|glob| !unmatched.contains(glob))
             .collect(),
         warnings: update
-            .warnings(replaced)
+            .warnings()
             .into_iter()
             .map(|warning| warning.message)
             .collect(),

@@ -150,7 +150,7 @@ fn offer(bot: &Bot, setup: &Setup, pull: &Pull, variants: &[Variant]) -> Result<
         return Ok(Offer::Incomplete);
     }
     let is_wanted =
-        |Variant { report, .. }: &Variant| report.is_open() && report.has_something_to_accept();
+        |Variant { report, .. }: &Variant| report.is_open() && report.has_something_to_accept(true);
     if !variants.iter().any(is_wanted) {
         return Ok(Offer::Nothing);
     }

@@ -9,7 +9,7 @@ use super::{Binaries, gcc, launches, problems, sources, unreported};
 use crate::measure::binary::Stage;
 use crate::measure::join::{self, Binary};
 use crate::measure::log::Log;
-use crate::model::{MadeFrom, Measurement};
+use crate::model::{Compiler, MadeFrom, Measurement};
 
 /// How binaries are to be joined to their log.
 pub struct Joining<'a> {
@@ -22,6 +22,8 @@ pub struct Joining<'a> {
     pub source_root: Option<&'a Path>,
     /// The compilers that the build ran, or was given.
     pub compilers: &'a [PathBuf],
+    /// The nvcc that `--cuda` gave the build.
+    pub asked: Option<&'a Compiler>,
 }
 
 impl Joining<'_> {
@@ -81,6 +83,7 @@ impl Binaries {
             partial: joining.partial,
             arch: joining.sole_arch(),
             toolchain: &self.toolchain,
+            asked: joining.asked,
             project: &project,
             recall: &|hash| cache.recall(hash),
             link: &|arch, cubins| linker.link(arch, cubins),

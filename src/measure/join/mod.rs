@@ -28,7 +28,7 @@ use anyhow::Result;
 
 use super::binary::{Contents, Cubin, Stage};
 use super::log::{self, Log};
-use crate::model::{Function, Launches, MadeFrom, Measurement, Text, Toolchain};
+use crate::model::{Compiler, Function, Launches, MadeFrom, Measurement, Text, Toolchain};
 use crate::target::names;
 use linking::Links;
 pub use memo::Memo;
@@ -85,6 +85,8 @@ pub struct Context<'a> {
     pub arch: Option<&'a str>,
     /// The compilers that the build ran.
     pub toolchain: &'a Toolchain,
+    /// The nvcc that `--cuda` gave the build.
+    pub asked: Option<&'a Compiler>,
     /// The working directory, which tells this project's cubins from another's.
     pub project: &'a str,
     pub recall: &'a dyn Fn(u128) -> Option<Memo>,
@@ -135,6 +137,11 @@ pub fn join(mut log: Log, binaries: &[Binary], context: &Context) -> Joined {
     }
     linking::adopt_links(&mut units);
     let (own, foreign): (Vec<Unit>, Vec<Unit>) = units.into_iter().partition(|unit| unit.is_own);
+    diagnostics.extend(
+        context
+            .asked
+            .and_then(|asked| problems::other_compiler(&own, asked)),
+    );
     let links = Links::among(&own);
 
     let mut kernels = Vec::new();

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::records::{Disagreement, Records};
 use super::unit::{Row, Unit};
-use crate::model::{Code, Diagnostic, Figures};
+use crate::model::{Code, Compiler, Diagnostic, Figures, Toolchain};
 use crate::util::words::some_of;
 
 const MAX_LISTED: usize = 5;
@@ -45,6 +45,27 @@ pub fn of(
 fn list<'a>(labels: impl IntoIterator<Item = &'a str>) -> Option<String> {
     let labels: BTreeSet<&str> = labels.into_iter().collect();
     (!labels.is_empty()).then(|| some_of(labels.iter(), MAX_LISTED))
+}
+
+/// Code that an nvcc other than `asked` made, in a compile that this run did not repeat.
+pub fn other_compiler(own: &[Unit], asked: &Compiler) -> Option<Diagnostic> {
+    let is_other = |unit: &&Unit| {
+        // A program may hold the toolkit's own libraries, which another build of that release compiled.
+        let is_bundled = unit.origin().contents.kind.is_bundle() && !unit.is_remembered;
+        let is_asked = |made: &Compiler| match is_bundled {
+            true => made.release().get(..2) == asked.release().get(..2),
+            false => asked.spells_out(made),
+        };
+        let made = unit.compiler().filter(|made| made.family == asked.family);
+        !unit.is_fresh_output() && made.is_some_and(|made| !is_asked(made))
+    };
+    let others = Vec::from_iter(own.iter().filter(is_other));
+    Some(Code::OtherCompiler.says(format!(
+        "--cuda asks for {asked}, but the build did not compile these again, and they are from {}: {}. \
+         Delete them, or build from clean.",
+        Toolchain::from_iter(others.iter().filter_map(|unit| unit.compiler().cloned())),
+        list(others.iter().map(|unit| unit.label()))?
+    )))
 }
 
 pub fn stale(files: Vec<&str>) -> Option<Diagnostic> {

@@ -123,6 +123,7 @@ impl Machine {
             partial: false,
             arch: None,
             toolchain: &Toolchain::default(),
+            asked: None,
             project: self.project,
             recall: &|hash| self.memos.get(&hash).cloned(),
             link: &|_, _| {

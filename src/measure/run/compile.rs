@@ -11,7 +11,8 @@ use super::{ask, wrappers};
 use crate::model::Compiler;
 use crate::target::arguments::{Arguments, Role};
 use crate::target::compilers::{self, Family};
-use crate::target::file_type;
+use crate::target::file_type::{self, FileType};
+use crate::target::product::Product;
 
 /// A command that makes device code.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -85,6 +86,25 @@ impl Compile {
             Family::Nvcc => self.environment.with_nvcc_flags(&self.words),
             _ => self.words.clone(),
         }
+    }
+
+    /// Its sources, and the files that it is to write.
+    pub fn files(&self) -> (Vec<PathBuf>, Vec<PathBuf>) {
+        let words = self.all_words();
+        let resolve = |word: &str| {
+            Some(self.dir.join(word)).filter(|path| file_type::is_source(word) || path.is_file())
+        };
+        let mut arguments = Arguments::parse(self.family, &words, &resolve);
+        let product = Product(&words);
+        if product.stops_before_ptxas() {
+            let cuda = words
+                .iter()
+                .filter(|word| FileType::of_argument(word) == Some(FileType::Cuda));
+            arguments.sources = cuda.map(|word| self.dir.join(word)).collect();
+        }
+        let outputs = product.outputs(arguments.output.as_deref(), &arguments.sources);
+        let outputs = outputs.into_iter().map(|path| self.dir.join(path));
+        (arguments.sources, outputs.collect())
     }
 
     pub fn include_folders(&self) -> Vec<PathBuf> {

@@ -121,8 +121,7 @@ pub fn build(command: &[OsString], toolkit: Option<&Toolkit>, options: Options) 
         .iter()
         .map(|compile| (compile.family, compile.compiler.clone()))
         .collect();
-    let diagnostics =
-        Vec::from_iter(toolkit.and_then(|toolkit| toolkit.warn_if_unused(&compilers)));
+    let diagnostics = toolkit.map_or(Vec::new(), |toolkit| toolkit.check_use(&compilers));
     let versions = compilers
         .iter()
         .filter_map(|(family, path)| compile::version(*family, path));

@@ -130,18 +130,24 @@ impl Toolkit {
         environment.prepend_path(self.root.join("bin"))
     }
 
-    /// A Makefile or a CMake cache can name another nvcc.
-    pub(super) fn warn_if_unused(&self, ran: &BTreeSet<(Family, PathBuf)>) -> Option<Diagnostic> {
+    /// A Makefile or a CMake cache can name another nvcc. That is a gap unless it is of the same version.
+    pub(super) fn check_use(&self, ran: &BTreeSet<(Family, PathBuf)>) -> Vec<Diagnostic> {
         let ours = self.program("nvcc").canonicalize().ok();
-        let (_, other) = ran.iter().find(|(family, compiler)| {
+        let others = ran.iter().filter(|(family, compiler)| {
             *family == Family::Nvcc && compiler.canonicalize().ok() != ours
-        })?;
-        let message = format!(
-            "the build ran {}, not the nvcc that --cuda asked for. \
-             Have it take nvcc from PATH or CUDA_HOME; with CMake, configure a fresh build folder",
-            other.display()
-        );
-        Some(Code::OtherCompiler.says(message))
+        });
+        let complain = |(_, other): &(Family, PathBuf)| {
+            let message = format!(
+                "the build ran {}, not the nvcc that --cuda asked for. \
+                 Have it take nvcc from PATH or CUDA_HOME; with CMake, configure a fresh build folder",
+                other.display()
+            );
+            match compile::version(Family::Nvcc, other) == self.compiler() {
+                true => Code::OtherCompiler.says_mildly(message),
+                false => Code::OtherCompiler.says(message),
+            }
+        };
+        others.map(complain).collect()
     }
 
     /// Adds the links that NVIDIA's installer makes and that a package may lack.

@@ -1,10 +1,10 @@
 //! `check --base REV`.
 
 use super::{CHECK, NVCC};
-use crate::support::cuda::kernel;
+use crate::support::cuda::{self, kernel};
 use crate::support::outline::Outlined;
 use crate::support::workshop::Workshop;
-use crate::support::{Ended, Project, REGGUARD};
+use crate::support::{BASELINE, Ended, Project, REGGUARD};
 
 fn commit(project: &Project) {
     project.git(&["add", "-A"]);
@@ -66,6 +66,85 @@ fn a_finding_that_the_base_commit_has_too_is_inherited() {
     against(&shop, "HEAD")
         .exits(1)
         .gives(&["error occupancy k"]);
+}
+
+#[test]
+fn nothing_is_inherited_from_a_base_that_another_compiler_builds() {
+    let shop = committed(&kernel("k", 60));
+    for toolchain in [
+        "toolchain: nvcc 13.0.88\n",
+        "toolchain: nvcc 13.0.88, nvcc 13.4.92\n",
+        "",
+    ] {
+        shop.write(
+            BASELINE,
+            format!("version: 2\n{toolchain}kernels:\n  - name: k\n    sm_80: {{registers: 16}}\n"),
+        );
+        let run = against(&shop, "HEAD")
+            .exits(1)
+            .says("nothing-inherited")
+            .says("--no-baseline");
+        assert_eq!(run.findings("occupancy")[0]["level"], "error");
+    }
+    against(&shop, "HEAD --no-baseline").exits(0).gives(&[]);
+    shop.run("check --no-baseline k.o").exits(2).says("--base");
+}
+
+#[test]
+fn the_base_is_the_merge_base() {
+    let shop = committed(&kernel("k", 100));
+    shop.git(&["branch", "docs"]);
+    shop.write("k.cu", kernel("k", 8));
+    commit(&shop);
+    shop.git(&["checkout", "-q", "docs"]);
+    commit(shop.write("README", "hello"));
+    against(&shop, "main").exits(0).gives(&[]);
+
+    shop.sh("git clone -q --depth 1 --no-single-branch \"file://$PWD\" .git/shallow");
+    shop.run(&format!(
+        "-C .git/shallow check --base origin/main -- {NVCC} -c k.cu"
+    ))
+    .exits(2)
+    .says("git fetch --deepen");
+
+    // A merge that is not yet committed can undo main's gain.
+    shop.git(&["merge", "-q", "--no-commit", "-s", "ours", "main"]);
+    against(&shop, "main")
+        .exits(1)
+        .gives(&["error occupancy k"]);
+}
+
+#[test]
+fn a_base_build_leaves_no_object_in_the_users_build_folder() {
+    let shop = committed(&kernel("k", 8));
+    let outside = tempfile::tempdir().unwrap();
+    let folder = outside.path().display();
+    commit(shop.write(
+        "Makefile",
+        format!("$(O)/k.o: k.cu\n\tmkdir -p $(O); {NVCC} -c k.cu -o $@\n"),
+    ));
+    shop.write("k.cu", kernel("k", 100));
+    shop.run(&format!("{CHECK} --base HEAD -- make O={folder}"))
+        .exits(2)
+        .says("could overwrite it");
+    let kept = shop
+        .run(&format!("show --format json {folder}/k.o"))
+        .exits(0);
+    assert!(cuda::registers(&kept)["k sm_80"] > 64);
+
+    // Nothing shows beforehand where a variable leads.
+    shop.sh(&format!(
+        "O=$PWD/out {REGGUARD} {CHECK} --base HEAD -- make || test $? = 2"
+    ))
+    .says("outside its scratch folder");
+    assert!(!shop.path("out/k.o").exists());
+
+    shop.sh("git clone -q . .git/nested/tree");
+    shop.run(&format!(
+        "-C .git/nested/tree {CHECK} --base HEAD -- make O=../build"
+    ))
+    .exits(0)
+    .gives(&[]);
 }
 
 #[test]

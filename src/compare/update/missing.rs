@@ -1,0 +1,44 @@
+//! What a full update must keep: the rows that `check` calls `missing-kernel`. The build may have been incremental.
+
+use std::collections::HashSet;
+
+use super::Selection;
+use crate::compare::coverage;
+use crate::compare::rules::{Paired, Run};
+use crate::model::{Function, Measurement, Scope};
+
+#[derive(Default)]
+pub struct Missing {
+    /// The run is known to have left out files of the baseline, so it is merged as a part.
+    pub left_out_files: bool,
+    rows: HashSet<*const Function>,
+}
+
+impl Missing {
+    pub fn of(old: &Measurement, new: &Measurement, selection: Selection) -> Self {
+        if !selection.is_full() || selection.prune {
+            return Self::default();
+        }
+        let scope = Scope::default();
+        let run = &Run::new(Some(old), new, &scope);
+        if coverage::arch_mismatch(run).is_some() {
+            return Self::default();
+        }
+        let pairs = run.kernels.iter().flat_map(|group| {
+            let pairs = group.pairs(false).into_iter();
+            pairs.map(move |pair| Paired { run, group, pair })
+        });
+        // The kernels of a library's old version are gone, however little was built.
+        let rows = pairs
+            .filter(|paired| !paired.is_library_churn())
+            .filter_map(|paired| paired.missing_kernel().map(std::ptr::from_ref));
+        Self {
+            left_out_files: run.is_part,
+            rows: rows.collect(),
+        }
+    }
+
+    pub fn has(&self, row: &Function) -> bool {
+        self.rows.contains(&std::ptr::from_ref(row))
+    }
+}
