@@ -76,12 +76,14 @@ impl Processor {
         (self.file / self.step / registers.max(1).div_ceil(self.step)).min(self.max_waves)
     }
 
+    /// A SIMD has 800, given out in steps of 16, and each wave takes 16 more for the trap handler. clang before 23
+    /// leaves those out, and prints too many waves.
     fn waves_by_scalars(&self, load: &Load) -> u32 {
         match load.figures.scalar_registers.filter(|_| !self.is_rdna) {
-            None | Some(..=80) => self.max_waves,
-            Some(81..=88) => 9,
-            Some(89..=100) => 8,
-            Some(_) => 7,
+            None | Some(..=64) => self.max_waves,
+            Some(65..=80) => 8,
+            Some(81..=96) => 7,
+            Some(_) => 6,
         }
     }
 
@@ -106,7 +108,7 @@ mod tests {
     use crate::target::{self, Load, amd_name};
 
     #[test]
-    fn equals_the_compilers_remarks_where_clang_19_and_22_agree() {
+    fn equals_the_compilers_remarks() {
         let mut rows = 0;
         for line in include_str!("../../../tests/data/occupancy-amd.csv")
             .lines()
@@ -123,7 +125,25 @@ mod tests {
             assert_eq!(target.occupancy(&load), waves, "{line}");
             rows += 1;
         }
-        assert_eq!(rows, 1221);
+        assert_eq!(rows, 1242);
+    }
+
+    #[test]
+    fn scalar_registers_cost_waves_on_every_gfx9_processor_and_no_other() {
+        for name in target::amd::processor::names() {
+            let target = target::find(&name).unwrap();
+            for (scalars, waves) in [(64, 10), (77, 8), (92, 7), (99, 6)] {
+                let mut load = Load::of_registers(8, None);
+                load.figures.scalar_registers = Some(scalars);
+                let most = target.max_occupancy();
+                let expected = if name.starts_with("gfx9") {
+                    most.min(waves)
+                } else {
+                    most
+                };
+                assert_eq!(target.occupancy(&load), expected, "{name} {scalars}");
+            }
+        }
     }
 
     #[test]
