@@ -45,6 +45,24 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 }
 
 #[test]
+fn a_tool_is_known_under_a_longer_name() {
+    for tool in ["ptxas-blackwell", "ptxas-12.8", "ptxas.real", "nvlink_13"] {
+        for failure in [
+            "fatal   : Unknown option '-nope'",
+            "error   : Entry function 'k' uses too much shared data",
+            "/tmp/k.ptx, line 138; fatal   : Parsing error near 'bad': syntax error",
+        ] {
+            checked(format!("{LOG}{tool} {failure}\n"))
+                .exits(4)
+                .says("compiler-error");
+        }
+    }
+    let renamed = LOG.replace("ptxas", "ptxas-blackwell");
+    assert_eq!(shown(&Project::new(), renamed), shown(&Project::new(), LOG));
+    checked(format!("{LOG}ptxas-notes.txt: error: no such page\n")).exits(0);
+}
+
+#[test]
 fn a_log_gives_its_figures() {
     let shown = shown(&Project::new(), LOG);
     let figures = ["name", "registers", "stack", "cumulative_stack", "shared"];

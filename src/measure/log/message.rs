@@ -91,7 +91,7 @@ fn tool_tag(line: &str) -> Option<Tag<'_>> {
         let (severity, body) = severity(after(rest, ":").unwrap_or(rest))
             .or_else(|| severity(after_location(rest)?))?;
         Some(Tag {
-            linker: tool == "nvlink",
+            linker: tool.starts_with("nvlink"),
             severity,
             whole: &line[at..],
             body,
@@ -99,12 +99,21 @@ fn tool_tag(line: &str) -> Option<Tag<'_>> {
     })
 }
 
-fn tool_names(text: &str) -> impl Iterator<Item = (usize, &'static str)> {
-    static TOOLS: LazyLock<[(&str, Finder); 2]> =
-        LazyLock::new(|| ["ptxas", "nvlink"].map(|tool| (tool, Finder::new(tool))));
-    TOOLS
-        .iter()
-        .flat_map(|(tool, finder)| finder.find_iter(text.as_bytes()).map(|at| (at, *tool)))
+/// A tool calls itself by the name of its file, which may go on, as Triton's `ptxas-blackwell` does.
+fn tool_names(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    const LONGEST_ENDING: usize = 32;
+    static TOOLS: LazyLock<[Finder; 2]> = LazyLock::new(|| ["ptxas", "nvlink"].map(Finder::new));
+    TOOLS.iter().flat_map(move |tool| {
+        tool.find_iter(text.as_bytes()).map(move |at| {
+            let end = at + tool.needle().len();
+            let rest = &text.as_bytes()[end..];
+            let mut ending = rest.iter().take(LONGEST_ENDING);
+            let more = ending
+                .position(|byte| !byte.is_ascii_alphanumeric() && !b"-_.".contains(byte))
+                .filter(|&more| b"-_.".contains(&rest[0]) && rest[more] == b' ');
+            (at, &text[at..end + more.unwrap_or(0)])
+        })
+    })
 }
 
 fn severity(text: &str) -> Option<(Severity, &str)> {
