@@ -84,12 +84,25 @@ pub struct WorkflowRun {
     pub head_sha: String,
     pub head_branch: Option<String>,
     pub head_repository: Option<RepositoryId>,
+    referenced_workflows: Option<Vec<CalledWorkflow>>,
+}
+
+#[derive(Debug, Deserialize)]
+struct CalledWorkflow {
+    /// `owner/name/.github/workflows/file.yml@ref`
+    path: String,
+    sha: String,
 }
 
 impl WorkflowRun {
-    /// The workflow's file.
+    /// The workflow's file. A schedule that calls one workflow of its own commit counts as a run of that one.
     pub fn workflow(&self) -> &str {
-        self.path.split('@').next().unwrap_or_default()
+        let mut own = (self.referenced_workflows.iter().flatten())
+            .filter(|called| self.event == "schedule" && called.sha == self.head_sha);
+        let called = own.next().filter(|_| own.next().is_none());
+        let called = called.and_then(|called| called.path.splitn(3, '/').nth(2));
+        let path = called.unwrap_or(&self.path);
+        path.split('@').next().unwrap_or_default()
     }
 
     /// The repository and the branch that it built.

@@ -1,10 +1,11 @@
 //! `regguard init`, and the workflows that it writes.
 
 use crate::support::act::{act, isolated};
-use crate::support::github::Hub;
+use crate::support::github::{Event, Hub};
 use crate::support::{POLICY, Project, Run, SOURCE_ROOT, cuda};
 
 const GATE: &str = ".github/workflows/regguard.yml";
+const WEEKLY: &str = ".github/workflows/regguard-weekly.yml";
 const BOT: &str = ".github/workflows/regguard-bot.yml";
 
 const KERNEL: &str = "__global__ void fill(float *data) { data[threadIdx.x] = 1; }\n";
@@ -337,15 +338,56 @@ fn the_gate_also_runs_weekly_and_on_the_default_branch() {
     init(&project);
     let gate = yaml(&project, GATE);
     assert_eq!(gate["on"]["push"]["branches"][0], r#"dev/"c\+\+""#);
-    assert_eq!(gate["on"]["schedule"][0]["cron"], "17 5 * * 1");
+    let weekly = yaml(&project, WEEKLY);
+    assert_eq!(
+        weekly["on"],
+        serde_json::json!({"schedule": [{"cron": "17 5 * * 1"}]})
+    );
+    assert_eq!(weekly["jobs"]["gate"]["uses"], format!("./{GATE}"));
+    assert!(gate["on"].get("schedule").is_none() && gate["on"].get("workflow_call").is_some());
     assert_eq!(
         gate["jobs"]["check"]["permissions"],
         serde_json::json!({"contents": "read"})
     );
     assert_eq!(
-        yaml(&project, BOT)["on"]["workflow_run"]["workflows"][0],
-        gate["name"]
+        yaml(&project, BOT)["on"]["workflow_run"]["workflows"],
+        serde_json::json!([gate["name"], weekly["name"]])
     );
+}
+
+#[test]
+fn no_schedule_is_written_for_a_gate_that_cannot_be_called() {
+    let project = Project::new();
+    init(project.write(GATE, "on: pull_request\n")).says(&format!("Left out {WEEKLY}"));
+    assert!(!project.path(WEEKLY).exists());
+    init(project.write(GATE, "on: [pull_request, workflow_call]\n"))
+        .says(&format!("Wrote {WEEKLY}"));
+}
+
+#[test]
+fn a_make_goal_that_compiles_no_gpu_source_is_not_proposed() {
+    let project = Project::new();
+    project
+        .write("Makefile", format!("reset:\n\t: > notes.txt\n{MAKEFILE}"))
+        .write("notes.txt", "kept")
+        .write("fill.cu", KERNEL);
+    follow(&project, &init(&project).says("Fill in"));
+    assert_eq!(project.read("notes.txt"), "kept");
+    assert!(!project.read(GATE).contains("make "));
+}
+
+#[test]
+fn with_no_gpu_source_the_workflow_fails_until_it_is_given_a_build() {
+    let project = Project::new();
+    init(project.write("Makefile", MAKEFILE)).says("-- YOUR-BUILD");
+    let step = &yaml(&project, GATE)["jobs"]["check"]["steps"][1]["with"];
+    Run::of(
+        project
+            .program("sh")
+            .args(["-c", step["run"].as_str().unwrap()]),
+    )
+    .exits(1)
+    .says("Put your build");
 }
 
 #[test]
@@ -410,7 +452,11 @@ fn every_workflow_passes_the_linters() {
         "a.cu",
     ] {
         let project = Project::new();
-        init(project.write(file, "import torch"));
+        init(
+            project
+                .write("a b/a.cu", "")
+                .write(file, "import torch, cuda"),
+        );
         lint(&project, project.root().to_str().unwrap());
     }
     let own = Project::new();
@@ -452,6 +498,8 @@ fn the_workflows_run_as_written() {
             assert!(hub.bot_comments()[0].contains(&accept));
             run(hub.comment("maintainer", &accept), BOT).exits(0);
             hub.pull(&project);
+            let weekly = run(Event("schedule", serde_json::json!({})), WEEKLY).exits(0);
+            assert_eq!(weekly.uploads().len(), 1);
 
             // This time there is no release, so the Action builds itself and saves the result.
             let no_release = "env:\n  REGGUARD_RELEASES_URL: file:///none\n";

@@ -4,7 +4,7 @@ name: regguard bot
 
 on: # zizmor: ignore[dangerous-triggers] nothing of the pull request is checked out or run
   workflow_run:
-    workflows: [regguard]
+    workflows: [regguard, regguard weekly]
     types: [completed]
   issue_comment:
     types: [created]

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use super::make_goal::{Goal, words};
 use super::settings::{mentions, pattern};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,7 +49,8 @@ impl System {
     }
 }
 
-const GPU_SIGN: &str = r"(?i)cuda|nvcc|\.cu|fortran|f90|-fopen|kokkos|amrex";
+const GPU_SIGN: &str = r"(?i)cuda|nvcc|\.cu|fortran|f90|-fopen|open(?:acc|mp)|kokkos|amrex";
+const COMPILER: &str = r"(?i)\b(?:nvcc\w*|hipcc|g?cc|cxx|fc|f77|f90|ftn|\w*fortran|(?:[cg]|nvc|clang)\+\+|nvc|[cf]lang|(?:mpi|pg|xl)[cf][\w+]*)(?:-\d+|-new)?[\s)}]";
 
 pub struct BuildFile<'a> {
     pub system: System,
@@ -60,6 +62,39 @@ pub struct BuildFile<'a> {
 impl BuildFile<'_> {
     fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(self.path)
+    }
+
+    /// Whether running it compiles one of the sources, itself or through the others. `command` is what runs it.
+    fn reaches(&self, command: &str, sources: &[&PathBuf], others: &[Self]) -> bool {
+        let goal = (self.system == System::Make).then(|| Goal::of(&self.text, command));
+        let (compiles, text) = match goal.flatten() {
+            Some(Goal {
+                prerequisites,
+                commands,
+            }) => {
+                let text = prerequisites + &commands;
+                (
+                    mentions(&commands, COMPILER) && names_any(&text, sources),
+                    text,
+                )
+            }
+            None => (
+                mentions(&self.text, GPU_SIGN) || names_any(&self.text, sources),
+                self.text.clone(),
+            ),
+        };
+        let run = Self { text, ..*self };
+        let is_below =
+            |other: &&Self| other.system == self.system && other.folder() != self.folder();
+        let mut below = others.iter().filter(is_below);
+        compiles
+            || below.any(|other| run.enters(other) && other.reaches(&run.calls(), sources, others))
+    }
+
+    /// The commands with which it enters other folders, from that word on.
+    fn calls(&self) -> String {
+        let call = pattern(&format!("(?:{})[^\t\n;&|]*", self.system.descents().0));
+        Vec::from_iter(call.find_iter(&self.text).map(|found| found.as_str())).join("\n")
     }
 
     fn enters(&self, other: &Self) -> bool {
@@ -80,6 +115,23 @@ impl BuildFile<'_> {
     }
 }
 
+/// Whether the text names one of the sources, its object, or all files of its kind.
+fn names_any(text: &str, sources: &[&PathBuf]) -> bool {
+    let words = BTreeSet::from_iter(words(text).map(|word| word.trim_start_matches(['%', '*'])));
+    sources.iter().any(|source| {
+        let [stem, kind] = [source.file_stem(), source.extension()]
+            .map(|part| part.unwrap_or_default().to_string_lossy());
+        [
+            format!("{stem}.{kind}"),
+            format!("{stem}.o"),
+            format!(".{kind}"),
+            format!(".{kind}.o"),
+        ]
+        .iter()
+        .any(|name| words.contains(&**name))
+    })
+}
+
 pub struct Build<'a> {
     pub top: BuildFile<'a>,
     /// The text of the top file and of those that it enters on the way to GPU code.
@@ -89,7 +141,7 @@ pub struct Build<'a> {
 }
 
 impl<'a> Build<'a> {
-    /// The best build file above a GPU source: one that speaks of the GPU or enters others, then the outermost.
+    /// The outermost build file that reaches a GPU source.
     pub fn find(
         files: &'a [PathBuf],
         sources: &[&PathBuf],
@@ -99,22 +151,18 @@ impl<'a> Build<'a> {
         let parts = Vec::from_iter(files.iter().filter(|file| is_part(file)));
         let mut others = Vec::from_iter(files.iter().filter_map(|path| {
             let system = System::of(path)?;
-            let is_above = sources.is_empty() || above_sources.contains(path.parent()?);
+            let is_above = above_sources.contains(path.parent()?);
             (is_above && is_plain(path)).then(|| BuildFile {
                 system,
                 path,
                 text: code_of(path, &parts, read),
             })
         }));
-        let builds_them = |file: &BuildFile| {
-            mentions(&file.text, GPU_SIGN)
-                || !file.system.is_python() && mentions(&file.text, file.system.descents().0)
-        };
-        others.sort_by_cached_key(|file| {
-            let depth = file.path.components().count();
-            (!builds_them(file), depth, file.system, file.path)
-        });
-        let mut entered = vec![(!others.is_empty()).then(|| others.remove(0))?];
+        others.sort_by_key(|file| (file.path.components().count(), file.system, file.path));
+        let top = others
+            .iter()
+            .position(|file| file.reaches("", sources, &others))?;
+        let mut entered = vec![others.remove(top)];
         let mut next = 0;
         while let Some(file) = entered.get(next) {
             let below = Vec::from_iter(others.extract_if(.., |other| file.enters(other)));
@@ -158,30 +206,28 @@ fn code_of(file: &Path, parts: &[&PathBuf], read: &impl Fn(&Path) -> String) -> 
         let lines = text.lines().filter_map(|line| line.split('#').next());
         Vec::from_iter(lines).join("\n")
     };
-    let text = code(file);
-    let includes = pattern(r"(?im)^\s*[-s]?include\b(.*)");
-    let mut names = Vec::from_iter(includes.captures_iter(&text).flat_map(|found| {
-        let words = found.get(1).map_or("", |words| words.as_str());
-        words.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c))
-    }));
-    names.extend(
-        MESON_OPTIONS
-            .iter()
-            .filter(|_| file.ends_with("meson.build")),
-    );
     let shared_folders =
         |part: &&&PathBuf| part.iter().zip(file).take_while(|(a, b)| a == b).count();
-    let included = names.iter().filter_map(|name| {
+    let included = |name: &str| {
         let module = format!("{name}.cmake");
         let namesakes = parts.iter().filter(|part| {
             part.file_name()
-                .is_some_and(|own| own == *name || own == &*module)
+                .is_some_and(|own| own == name || own == &*module)
         });
         let nearest = namesakes
             .max_by_key(|part| (shared_folders(part), std::cmp::Reverse(part.iter().count())));
-        nearest.map(|part| code(part))
-    });
-    Vec::from_iter([text.clone()].into_iter().chain(included)).join("\n")
+        nearest.map(|part| format!("\n{}", code(part)))
+    };
+    // In place, since make's default goal is its first.
+    let text = code(file);
+    let text =
+        pattern(r"(?im)^\s*[-s]?include\b(.*)").replace_all(&text, |found: &regex::Captures| {
+            found[0].to_owned() + &String::from_iter(words(&found[1]).filter_map(included))
+        });
+    let options = MESON_OPTIONS
+        .into_iter()
+        .filter(|_| file.ends_with("meson.build"));
+    text.into_owned() + &String::from_iter(options.filter_map(included))
 }
 
 /// Whether a path can stand in a workflow, where `${{` would be evaluated even in quotes.

@@ -7,9 +7,7 @@ on:
   merge_group:
   push:
     branches: [@BRANCH@]
-  # A runner's compilers can be upgraded with no pull request.
-  schedule:
-    - cron: "17 5 * * 1"
+  workflow_call: # from regguard-weekly.yml
 
 permissions: {}
 

@@ -3,6 +3,7 @@
 mod archs;
 mod build_files;
 mod build_guess;
+mod make_goal;
 mod settings;
 mod setup;
 mod survey;
@@ -18,7 +19,7 @@ use crate::util::files;
 use crate::util::git::Git;
 use crate::util::inert::inert;
 use build_guess::{BuildGuess, Compiler, USUAL_ARCH};
-use setup::{ActionRef, Setup};
+use setup::{ActionRef, GATE_PATH, Setup, WEEKLY_PATH};
 use survey::{GpuCode, Survey};
 
 /// How much of a file is searched for signs of the GPU and its libraries.
@@ -96,6 +97,11 @@ pub fn run(args: &Args) -> Result<u8> {
         let path = root.join(name);
         if path.symlink_metadata().is_ok() {
             report += &format!("Kept  {name}, which exists\n");
+        } else if name == WEEKLY_PATH && !read(GATE_PATH.as_ref()).contains("workflow_call") {
+            report += &format!(
+                "Left out {name}. To get it, give {GATE_PATH} the trigger `workflow_call:` in place of any \
+                 `schedule:`, add `regguard weekly` to the bot's `workflows`, and run init again\n"
+            );
         } else {
             files::write_atomically(&path, &text)?;
             report += &format!("Wrote {name}\n");

@@ -6,8 +6,10 @@ use super::build_guess::{BuildGuess, Compiler};
 use crate::config::workspace::POLICY_PATH;
 use crate::measure::toolkit::{CudaRequest, Version};
 
-const GATE_PATH: &str = ".github/workflows/regguard.yml";
+pub const GATE_PATH: &str = ".github/workflows/regguard.yml";
+pub const WEEKLY_PATH: &str = ".github/workflows/regguard-weekly.yml";
 const BOT_PATH: &str = ".github/workflows/regguard-bot.yml";
+const NO_BUILD: &str = "echo 'Put your build in place of this line.' >&2; exit 1";
 
 /// A published Action: `owner/name@ref`.
 #[derive(Clone, Debug)]
@@ -62,13 +64,14 @@ pub struct Setup {
 
 impl Setup {
     /// Each file's path from the repository's root, and its text.
-    pub fn files(&self) -> [(&'static str, String); 3] {
+    pub fn files(&self) -> [(&'static str, String); 4] {
         let action = self.action.clone().unwrap_or_else(ActionRef::own).uses();
         let policy = include_str!("policy.yml").to_owned();
         let bot = include_str!("bot.yml").replace("@ACTION@", &action);
         [
             (POLICY_PATH, policy),
             (GATE_PATH, self.gate(&action)),
+            (WEEKLY_PATH, include_str!("weekly.yml").to_owned()),
             (BOT_PATH, bot),
         ]
     }
@@ -132,6 +135,7 @@ impl Setup {
             command.starts_with("make ") && !command.contains(|c| "|&;<>$`(*".contains(c))
         };
         let build = match self.guess.build.as_slice() {
+            [] => "YOUR-BUILD".to_owned(),
             [simple] if is_plain(simple) => simple.clone(),
             commands if !self.is_own_script => {
                 format!("sh -c {}", quoted(&commands.join(" && ")))
@@ -168,6 +172,7 @@ impl Setup {
                         ),
                     )
                 }
+                "@BUILD@" if self.guess.build.is_empty() => indented(12, &[NO_BUILD.to_owned()]),
                 "@BUILD@" => indented(12, &self.guess.build),
                 _ => {
                     let line = line

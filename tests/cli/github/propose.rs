@@ -33,6 +33,13 @@ fn weekly_run(story: &Story, pack: u32) -> Event {
     story.hub.finish_run_with(&[job.artifact()], |run| {
         (run["event"], run["head_branch"]) = ("schedule".into(), "main".into());
         run["head_sha"] = head.trim().into();
+        let gate = format!(
+            "{UPSTREAM}/{}@{}",
+            run["path"].as_str().unwrap(),
+            head.trim()
+        );
+        run["referenced_workflows"] = json!([{"path": gate, "sha": head.trim()}]);
+        run["path"] = ".github/workflows/regguard-weekly.yml".into();
     })
 }
 
@@ -160,6 +167,18 @@ fn nothing_is_proposed_unasked_or_for_another_branch_and_a_refusal_names_the_set
         .exits(2)
         .says("allow GitHub Actions to create");
     propose(&story, &event).exits(0).says("opened");
+}
+
+#[test]
+fn a_weekly_run_gives_way_to_the_gates_run_of_a_later_push() {
+    let story = Story::new();
+    let weekly = weekly_run(&story, 72);
+    let job = fails_on_main(&story, 128, "push", "true");
+    story.hub.finish_run_with(&[job.artifact()], |run| {
+        (run["event"], run["head_branch"]) = ("push".into(), "main".into());
+        run["head_sha"] = job.checkout.git(&["rev-parse", "HEAD"]).trim().into();
+    });
+    propose(&story, &weekly).exits(0).says("a later commit");
 }
 
 #[test]

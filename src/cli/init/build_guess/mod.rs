@@ -36,7 +36,7 @@ const FIND_CUDA_SIGN: &str = r"(?i)\bcuda_(?:add_library|add_executable|compile|
 pub struct BuildGuess {
     /// What was found, for the user.
     pub found: String,
-    /// Shell commands, run from the repository's root.
+    /// Shell commands, run from the repository's root. None where no command is known to reach a GPU source.
     pub build: Vec<String>,
     pub compiler: Compiler,
     /// What the runner lacks, from Ubuntu and from PyPI.
@@ -88,7 +88,7 @@ impl BuildGuess {
         let mut guess = Self {
             found: build
                 .as_ref()
-                .map_or("no build system".to_owned(), |build| {
+                .map_or("no build that reaches a GPU source".to_owned(), |build| {
                     slashed(build.top.path)
                 }),
             build: Vec::new(),
@@ -106,7 +106,7 @@ impl BuildGuess {
             .any(|source| FileType::of(source).is_some_and(FileType::is_fortran));
         match &build {
             Some(build) => guess.follow(build, &archs, !asked.is_empty(), has_fortran),
-            None => guess.bare(&archs),
+            None => guess.bare(&archs, &sources),
         }
         guess.add_needs(text, sources.is_empty());
         guess
@@ -280,21 +280,32 @@ impl BuildGuess {
         });
     }
 
-    fn bare(&mut self, archs: &[&str]) {
-        let (files, compile) = match self.compiler {
+    fn bare(&mut self, archs: &[&str], sources: &[&PathBuf]) {
+        let (kinds, compile) = match self.compiler {
             Compiler::Nvcc => (
-                "\"*.cu\"",
+                &["cu"][..],
                 format!("-n 1 nvcc {} -c -o /dev/null", nvcc_flags(archs, false)),
             ),
             Compiler::Gcc => (
-                "\":(icase)*.f90\" \"*.c\"",
+                &["f90", "F90", "c"][..],
                 "gfortran -O2 -fopenacc -fopenmp -shared -fPIC -o regions.so".to_owned(),
             ),
             Compiler::Vendor => (
-                "\":(icase)*.cuf\" \":(icase)*.f90\"",
+                &["cuf", "CUF", "f90", "F90"][..],
                 format!("nvfortran -cuda -gpu=cc{} -c", archs.join(",cc")),
             ),
         };
+        let is_taken = |source: &&PathBuf| {
+            kinds
+                .iter()
+                .any(|kind| source.extension() == Some(kind.as_ref()))
+        };
+        if !sources.iter().any(is_taken) {
+            return self
+                .to_fill_in
+                .push("The build, which must compile every GPU source.".to_owned());
+        }
+        let files = Vec::from_iter(kinds.iter().map(|kind| format!("\"*.{kind}\""))).join(" ");
         self.build.push(format!(
             "git ls-files -coz --exclude-standard {files} | xargs -0 {compile}"
         ));

@@ -1,5 +1,7 @@
 use super::*;
 
+const NO_BUILD: &str = "no build that reaches a GPU source";
+
 /// Each file is its path, then `=` and its text if it has any.
 fn detect(files: &[&str]) -> BuildGuess {
     detect_for(&[], files)
@@ -29,12 +31,12 @@ fn detect_for(archs: &[&str], files: &[&str]) -> BuildGuess {
 fn the_build_file_is_the_one_that_builds_the_kernels() {
     let found = |files: &[&str]| detect(files).found;
     assert_eq!(
-        found(&["Makefile", "CMakeLists.txt", "a.cu"]),
+        found(&["Makefile=nvcc", "CMakeLists.txt=CUDA", "a.cu"]),
         "CMakeLists.txt"
     );
     assert_eq!(found(&["setup.py", "Makefile=nvcc", "a.cu"]), "Makefile");
     assert_eq!(
-        found(&["docs/Makefile", "gpu/Makefile", "gpu/a.cu"]),
+        found(&["docs/Makefile", "gpu/Makefile=nvcc", "gpu/a.cu"]),
         "gpu/Makefile"
     );
     let nested = [
@@ -43,7 +45,81 @@ fn the_build_file_is_the_one_that_builds_the_kernels() {
         "a/a.cu",
     ];
     assert_eq!(found(&nested), "CMakeLists.txt");
-    assert_eq!(found(&["docs/Makefile", "a.cu"]), "no build system");
+    assert_eq!(found(&["docs/Makefile", "a.cu"]), NO_BUILD);
+}
+
+#[test]
+fn make_is_proposed_only_if_its_default_goal_compiles_a_gpu_source() {
+    let compile = "k.o: gpu/k.cu\n\tnvcc -c $<\n";
+    let objects = "SRC := $(wildcard gpu/*.cu)\nOBJ = $(SRC:.cu=.o)\nAPP = app\n";
+    let link = "$(APP): $(OBJ)\n\t$(CXX) -o $@ $^\n%.o: %.cu\n\t$(NVCC) -c $<\n";
+    for (makefile, reaches) in [
+        (
+            "stubs:\n\t: > lib.rs\ntest:\n\tcargo test".to_owned(),
+            false,
+        ),
+        ("stubs:\n\ttouch cuda/build.rs gpu/k.cu".to_owned(), false),
+        ("host: main.c\n\t$(CC) main.c -lcudart".to_owned(), false),
+        (
+            format!("format:\n\tclang-format -i gpu/*.cu\n{compile}"),
+            false,
+        ),
+        (format!("help:\n\t@echo nvcc builds k.cu\n{compile}"), false),
+        (format!("probe:\n\tnvcc --version\n{compile}"), false),
+        (format!("include tools.mk\n{compile}"), false),
+        (format!("{compile}.DEFAULT_GOAL := x\nx:\n\ttrue"), false),
+        (format!("{objects}clean:\n\trm $(OBJ)\n{link}"), false),
+        ("all:\n\t$(MAKE) -C docs".to_owned(), false),
+        (
+            "clean:\n\t$(MAKE) -C gpu clean\nall:\n\t$(MAKE) -C gpu".to_owned(),
+            false,
+        ),
+        (compile.to_owned(), true),
+        (
+            format!(".PHONY: all\nall: k.o\n{compile}include tools.mk"),
+            true,
+        ),
+        (format!("x:\n\ttrue\n{compile}.DEFAULT_GOAL := k.o"), true),
+        (format!("{objects}all: app\n{link}"), true),
+        ("app: k.o\n.cu.o:\n\tnvcc -c $<".to_owned(), true),
+        (
+            "CU = /opt/cuda/bin/nvcc\nall: ; $(CU) -arch=sm_80 gpu/k.cu".to_owned(),
+            true,
+        ),
+        ("all:\n\t$(MAKE) -C gpu".to_owned(), true),
+        (
+            "DIRS = gpu\nall: $(DIRS)\n$(DIRS):\n\t$(MAKE) -C $@".to_owned(),
+            true,
+        ),
+    ] {
+        let guess = detect(&[
+            &format!("Makefile={makefile}"),
+            "tools.mk=wipe:\n\t: > lib.rs",
+            "gpu/Makefile=k.o: k.cu\n\tnvcc -c k.cu\nclean:\n\trm k.o",
+            "gpu/k.cu",
+        ]);
+        let expected = if reaches { "Makefile" } else { "gpu/Makefile" };
+        assert_eq!(guess.found, expected, "{makefile}");
+    }
+}
+
+#[test]
+fn no_command_is_proposed_that_reaches_no_gpu_source() {
+    for other in [
+        "CMakeLists.txt=add_subdirectory(docs)",
+        "meson.build",
+        "setup.py",
+        "pyproject.toml",
+    ] {
+        assert_eq!(detect(&[other, "a.cu"]).found, NO_BUILD, "{other}");
+        for source in ["k.cpp=__global__ void k() {}", "host.cpp"] {
+            let guess = detect(&[other, source]);
+            assert!(
+                guess.build.is_empty() && !guess.to_fill_in.is_empty(),
+                "{other}"
+            );
+        }
+    }
 }
 
 #[test]
@@ -71,7 +147,10 @@ fn a_builds_own_architectures_are_kept_wherever_it_names_them() {
         (&[&top], true),
         (&["CMakeLists.txt=add_subdirectory(gpu)", &below], true),
         (
-            &["CMakeLists.txt=add_subdirectory(gpu-tools)", &below],
+            &[
+                "CMakeLists.txt=project(p CUDA)\nadd_subdirectory(gpu-tools)",
+                &below,
+            ],
             false,
         ),
         (&["setup.py=cuda", &top], true),
@@ -139,18 +218,28 @@ fn a_switch_below_counts_unless_cuda_is_on_already() {
 #[test]
 fn a_folders_name_stays_text() {
     assert_eq!(
-        detect(&["a b;c/Makefile=-arch=sm_80"]).build[0],
+        detect(&["a b;c/Makefile=nvcc -arch=sm_80", "a b;c/a.cu"]).build[0],
         "cd './a b;c'"
     );
     assert_eq!(
-        detect(&["${{ github.token }}/Makefile"]).found,
-        "no build system"
+        detect(&[
+            "${{ github.token }}/Makefile=nvcc",
+            "${{ github.token }}/a.cu"
+        ])
+        .found,
+        NO_BUILD
     );
 }
 
 #[test]
 fn pytorch_is_given_architectures_and_told_of_a_test_for_a_gpu() {
-    let guess = detect_for(&["sm_80", "sm_100a"], &["setup.py=import torch", "a.cu"]);
+    let guess = detect_for(
+        &["sm_80", "sm_100a"],
+        &[
+            "setup.py=from torch.utils.cpp_extension import CUDAExtension",
+            "a.cu",
+        ],
+    );
     assert!(guess.build[0].contains("TORCH_CUDA_ARCH_LIST=\"8.0 10.0a\"") && guess.uses_torch());
     assert!(guess.to_fill_in.is_empty());
     let guess = detect(&["setup.py=if torch.cuda.is_available():", "a.cu"]);
