@@ -15,6 +15,7 @@ mod build_line;
 mod edit;
 pub mod gate;
 mod replay;
+pub mod setmaxnreg;
 mod side_effects;
 mod spill_sites;
 mod trials;
@@ -89,6 +90,17 @@ fn is_relocatable(measurement: &Measurement, compiles: &[Compile]) -> bool {
 /// Repeats compiles, to try the fixes of `needs` and to find the lines that spill. The verdict is
 /// never changed.
 pub fn replay(run: JudgedRun, needs: &[Need], budget: Duration, report: &mut Report) {
+    compile_again(run, needs, budget, report);
+    let others = (run.variants.iter()).filter_map(|variant| variant.baseline.as_ref());
+    let stored = others.chain(run.baseline.filter(|_| run.partial));
+    let suspects = setmaxnreg::Suspects::of(run.measurement, stored);
+    for need in needs {
+        let finding = &mut report.findings[need.finding];
+        suspects.withhold(finding, need.goal, &run.located.sites[need.finding]);
+    }
+}
+
+fn compile_again(run: JudgedRun, needs: &[Need], budget: Duration, report: &mut Report) {
     let with_lines = report.findings.iter().any(spill_sites::is_lacking);
     if needs.is_empty() && !with_lines || budget.is_zero() || run.command.is_empty() {
         return;

@@ -12,6 +12,9 @@ pub type Text = Arc<str>;
 /// The name of a record whose log gives none.
 pub const UNNAMED: &str = "(unnamed)";
 
+/// The note of every kernel in a compile in which ptxas left out a `setmaxnreg`.
+pub const SETMAXNREG_IGNORED: &str = "setmaxnreg-ignored";
+
 /// Figures together with what they mean for a launch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Standing {
@@ -105,6 +108,9 @@ pub struct Function {
     pub source_listed: bool,
     /// A binary was seen, so that no `launch_bound` means that it has none.
     pub bound_known: bool,
+    /// Whether its machine code has `setmaxnreg`. `None` where no binary was seen, or the architecture lacks the
+    /// instruction. No baseline has it.
+    pub setmaxnreg: Option<bool>,
     /// The `-maxrregcount` that ptxas said it applied to this kernel. A hint; never stored.
     pub register_cap: Option<u32>,
     /// ptxas said that the kernel's own launch bounds or `__maxnreg__` overrode that flag.
@@ -160,6 +166,7 @@ impl Function {
             files: Files::default(),
             source_listed: false,
             bound_known: false,
+            setmaxnreg: None,
             register_cap: None,
             ignores_cap: false,
             printed_after: Vec::new(),
@@ -186,6 +193,9 @@ pub fn sort_and_merge(rows: &mut Vec<Function>) {
         if equal {
             kept.copies = kept.copies.saturating_add(next.copies);
             kept.bound_known |= next.bound_known;
+            if kept.setmaxnreg != Some(true) && next.setmaxnreg != Some(false) {
+                kept.setmaxnreg = next.setmaxnreg;
+            }
             kept.source_listed &= next.source_listed;
             kept.files = kept.files.with(&next.files);
             kept.parameters

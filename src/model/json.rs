@@ -83,6 +83,8 @@ pub struct KernelRow {
     copies: Option<u32>,
     #[serde(default)]
     bound_known: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    setmaxnreg: Option<bool>,
     notes_known: Option<bool>,
     debug: Option<bool>,
     #[serde(default)]
@@ -155,6 +157,7 @@ impl KernelRow {
             notes: row.notes.clone(),
             copies: Some(row.copies),
             bound_known: row.bound_known,
+            setmaxnreg: row.setmaxnreg,
             notes_known: Some(row.notes_known),
             debug: row.debug,
             origin: Origin::of(row),
@@ -183,6 +186,7 @@ impl From<KernelRow> for Function {
             notes: row.notes,
             copies: row.copies.unwrap_or(1).max(1),
             bound_known: row.bound_known,
+            setmaxnreg: row.setmaxnreg,
             notes_known: row.notes_known.unwrap_or(row.figures.spills().is_some()),
             debug: row.debug,
             source_listed: row.origin.source_listed,

@@ -28,7 +28,8 @@ pub use files::{Files, MadeFrom};
 pub use finding::{Finding, Location};
 pub use fix::{Fix, FixKind, FixStatus, SourceEdit};
 pub use function::{
-    Function, Kind, Link, Outlook, Standing, Text, UNNAMED, distinct, sort_and_merge,
+    Function, Kind, Link, Outlook, SETMAXNREG_IGNORED, Standing, Text, UNNAMED, distinct,
+    sort_and_merge,
 };
 pub use launch::{BlockOrigin, Extent, Launch, Launches};
 pub use level::Level;

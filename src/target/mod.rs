@@ -45,6 +45,11 @@ pub fn is_ptxas_arch(name: &str) -> bool {
     (nvidia::VENDOR.claims)(name)
 }
 
+/// Whether code for it can have `setmaxnreg`: the `a` and `f` targets, which begin with `sm_90a`.
+pub fn has_setmaxnreg(arch: &str) -> bool {
+    is_ptxas_arch(arch) && arch.ends_with(['a', 'f'])
+}
+
 /// Every way to write a known architecture.
 pub fn arch_spellings() -> impl Iterator<Item = String> {
     VENDORS.iter().flat_map(|vendor| {

@@ -11,6 +11,7 @@ mod builds;
 mod doubts;
 mod elsewhere;
 mod linked;
+mod setmaxnreg;
 mod spill_sites;
 mod templates;
 mod trade_offs;

@@ -146,8 +146,8 @@ impl<'a> Timer<'a> {
         let changes = changes(report, |finding| timing::has_run(finding, new, &self.first));
         for (change, fixes) in changes.iter().take(MOST_FIXES) {
             let text = report.findings[fixes[0].0].fixes[fixes[0].1].text.clone();
-            let timed = self
-                .build(change, &text, request, started)
+            let timed = (change.ensure_safe(new))
+                .and_then(|()| self.build(change, &text, request, started))
                 .and_then(|built| Ok((self.rounds(&built.folder, &text)?, built)));
             match timed {
                 Ok(([own, fixed], built)) => {
@@ -238,6 +238,23 @@ impl<'a> Timer<'a> {
     }
 }
 
+impl Change {
+    /// The build that is timed gives a flag to every file, and no trial saw the others with it.
+    fn ensure_safe(&self, run: &Measurement) -> Result<()> {
+        let suspect = run
+            .kernels
+            .iter()
+            .find(|row| fix::setmaxnreg::is_suspect(row));
+        if let (Self::NvccFlag(_), Some(row)) = (self, suspect) {
+            bail!(
+                "it would reach {} too, which may use setmaxnreg and hang",
+                row.name
+            );
+        }
+        Ok(())
+    }
+}
+
 pub fn untimed(report: &mut Report, error: &anyhow::Error) {
     let message = format!("No kernel was timed, so the figures alone decide: {error:#}.");
     report.diagnostics.push(Code::Untimed.says(message));
@@ -282,4 +299,23 @@ fn changes(
         }
     }
     changes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Figures, Function};
+
+    #[test]
+    fn no_flag_is_timed_in_a_build_that_may_use_setmaxnreg() {
+        for (setmaxnreg, is_safe) in [(Some(false), true), (Some(true), false), (None, false)] {
+            let row = Function::kernel(None, Some("sm_90a".into()), Figures::default());
+            let run = Measurement {
+                kernels: vec![Function { setmaxnreg, ..row }],
+                ..Measurement::default()
+            };
+            let flag = Change::NvccFlag("-maxrregcount=64".to_owned());
+            assert_eq!(flag.ensure_safe(&run).is_ok(), is_safe);
+        }
+    }
 }

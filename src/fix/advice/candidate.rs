@@ -205,16 +205,7 @@ impl<'a> Offer<'a> {
             Goal::Loosen(..) => Some(self.advice_on_spill(finding)),
             Goal::AtLimit => Some(advice_at_limit(finding)),
         };
-        if let Some(largest) = finding
-            .after
-            .and_then(|after| after.max_block_size)
-            .filter(|_| finding.rule == Rule::Launch)
-        {
-            add_advice(
-                finding,
-                &format!("With no fix, launch the kernel in blocks of at most {largest} threads."),
-            );
-        }
+        add_smaller_blocks(finding);
     }
 
     fn reach(&self, candidate: Candidate, name: &str) -> String {
@@ -272,6 +263,20 @@ pub fn pin(finding: &Finding) -> Pin {
 pub fn add_advice(finding: &mut Finding, sentence: &str) {
     let earlier = finding.advice.take().map(|advice| advice + " ");
     finding.advice = Some(earlier.unwrap_or_default() + sentence);
+}
+
+/// For a failed launch.
+pub fn add_smaller_blocks(finding: &mut Finding) {
+    if let Some(largest) = finding
+        .after
+        .and_then(|after| after.max_block_size)
+        .filter(|_| finding.rule == Rule::Launch)
+    {
+        add_advice(
+            finding,
+            &format!("With no fix, launch the kernel in blocks of at most {largest} threads."),
+        );
+    }
 }
 
 fn advice_at_limit(finding: &Finding) -> String {

@@ -11,6 +11,7 @@ mod waves;
 use std::collections::HashMap;
 
 use super::gate::Gate;
+use super::setmaxnreg::{self, Suspects};
 use crate::model::{Finding, Function, Measurement, Report};
 use crate::source::Site;
 use crate::target::compilers::Family;
@@ -38,15 +39,21 @@ pub fn suggest(
     let rows: HashMap<_, &Function> = (measurement.kernels.iter().filter(telling))
         .map(|row| ((&row.name, &row.arch, row.figures.registers), row))
         .collect();
+    let suspects = Suspects::of(measurement, []);
     needs.retain(|need| {
         let (finding, sites) = (&mut report.findings[need.finding], &sites[need.finding]);
-        if triton::suggest(finding, need.goal) {
-            return false;
-        }
         let registers = finding.after.and_then(|after| after.figures.registers);
         let row = rows
             .get(&(&finding.name, &finding.arch, registers))
             .copied();
+        if row.is_some_and(|row| row.setmaxnreg == Some(true)) && !need.goal.loosens() {
+            finding.advice = Some(setmaxnreg::OWN.to_owned());
+            return false;
+        }
+        if triton::suggest(finding, need.goal) {
+            suspects.withhold(finding, need.goal, sites);
+            return false;
+        }
         let unbounded =
             row.is_some_and(|row| row.bound_known && row.figures.launch_bound.is_none());
         if names::is_library(&finding.name, finding.symbol.as_deref()) && !unbounded {
@@ -66,6 +73,7 @@ pub fn suggest(
             site: Site::sole(sites),
         };
         offer.suggest(need, finding);
+        suspects.withhold(finding, need.goal, sites);
         true
     });
     needs

@@ -117,6 +117,21 @@ fn launch_bounds_rule_the_flag_out_wherever_they_are_seen() {
 }
 
 #[test]
+fn tritons_maxnreg_is_offered_only_where_the_code_has_no_setmaxnreg() {
+    for (setmaxnreg, fixes) in [(Some(false), 1), (Some(true), 0), (None, 0)] {
+        let pair = [64, 96].map(|count| {
+            let mut run = measure(&record("k", "sm_100a", &format!("{count} registers")));
+            let row = &mut run.kernels[0];
+            row.name = "k<num_warps=4, num_stages=3>()".into();
+            row.producer = Some(crate::model::Compiler::new("triton", "3.9.0").into());
+            (row.setmaxnreg, row.notes_known) = (setmaxnreg, false);
+            run
+        });
+        assert_eq!(texts(&pair, DEFAULT, ""), vec!["maxnreg=64"; fixes]);
+    }
+}
+
+#[test]
 fn a_library_kernel_gets_no_pin() {
     let [before, after] = rise("_ZN3cub4scanEv", 56, 72);
     let finding = advise(&before, &after, DEFAULT, "");

@@ -67,7 +67,7 @@ impl Compiled {
         for row in &mut rows.kernels {
             if let Some(own) = built.get(&(row.symbol.clone(), row.arch.clone())) {
                 (row.figures.launch_bound, row.bound_known) = (own.figures.launch_bound, true);
-                row.spills = own.spills.clone();
+                (row.spills, row.setmaxnreg) = (own.spills.clone(), own.setmaxnreg);
             }
         }
         let unreported = cubins.iter().filter(|cubin| cubin.is_unreported);

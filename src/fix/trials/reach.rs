@@ -9,7 +9,7 @@ use super::portability::knows_maxnreg;
 use super::trial::Trial;
 use crate::fix::advice::candidate::pin;
 use crate::fix::edit::Setting;
-use crate::fix::{JudgedRun, Variant};
+use crate::fix::{JudgedRun, Variant, setmaxnreg};
 use crate::model::{FixKind, Function};
 use crate::source::Site;
 use crate::target::{self, Pin, names};
@@ -263,7 +263,7 @@ impl<'a> Reach<'a> {
                 (registers..=arch.top_of_step(registers, block)).contains(&value)
             }
         };
-        fits && row.figures.spilled() == Some(0)
+        fits && row.figures.spilled() == Some(0) && !setmaxnreg::is_ignored(row)
     }
 
     /// The other variants that build a kernel which the fix touches.

@@ -8,6 +8,7 @@ use super::planner::Planner;
 use super::slots::Values;
 use crate::compare::pairing::{self, Group, MatchKind};
 use crate::fix::replay::{self, Failure, Key, Tweak, key_of};
+use crate::fix::setmaxnreg;
 use crate::fix::side_effects::{SideEffect, Touched};
 use crate::model::{Figures, FixKind, Function, Text};
 use crate::target::names;
@@ -255,9 +256,10 @@ impl Judge<'_> {
             .filter(|&slot| effect != Effect::Nothing && trial.values[slot].is_some());
         let loosens = slot.map_or_else(|| self.loosens.contains(&true), |slot| self.loosens[slot]);
         let is_changed = touched.trial != touched.control || touched.asked_blocks.is_some();
+        let hang = before.and_then(|before| setmaxnreg::harm(before, after));
         Compared {
             key,
-            harm: is_changed.then(|| touched.harm(loosens)).flatten(),
+            harm: hang.or_else(|| is_changed.then(|| touched.harm(loosens)).flatten()),
             touched,
             slot,
             is_own: true,

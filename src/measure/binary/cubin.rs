@@ -12,6 +12,7 @@ use super::spills::{self, Routine};
 use super::target::Marks;
 use super::window::{u16_at, u32_at};
 use crate::model::{Compiler, Figures, Function, Link, Text};
+use crate::target;
 
 // The `EIATTR_*` of `cuobjdump -elf`.
 const MAX_THREADS: u8 = 0x05;
@@ -20,6 +21,8 @@ const FRAME_SIZE: u8 = 0x11;
 const MIN_STACK_SIZE: u8 = 0x12;
 const REGCOUNT: u8 = 0x2f;
 const NUM_BARRIERS: u8 = 0x4c;
+/// The kernel, or a function that it calls, has `setmaxnreg`.
+const REG_RECONFIG: u8 = 0x54;
 
 /// In a symbol's `st_other`: it is a kernel.
 const ENTRY: u8 = 0x10;
@@ -184,8 +187,12 @@ impl Cubin {
                     .as_ref()
                     .is_none_or(|callers| callers.contains(&index));
                 let needs_link = self.stage == Stage::Relocatable && (calls || shares_memory);
+                let is_marked = attributes(file.data(".nv.info.", &name)?)
+                    .any(|attribute| matches!(attribute, Ok((REG_RECONFIG, _))));
                 self.kernels.push(Function {
                     bound_known: true,
+                    setmaxnreg: (is_marked || target::has_setmaxnreg(&self.arch))
+                        .then_some(is_marked),
                     notes_known: false,
                     debug,
                     spills: routine.spills.clone(),

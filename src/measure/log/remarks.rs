@@ -6,7 +6,7 @@ use super::lines::{after, excerpt, number};
 use super::message::without_clone_number;
 use super::problems::Problems;
 use super::records::Records;
-use crate::model::Text;
+use crate::model::{SETMAXNREG_IGNORED, Text};
 
 /// The most bytes of names that wait for their record, so that a flood of remarks costs little.
 const MAX_WAITING_BYTES: usize = 16 << 20;
@@ -152,7 +152,7 @@ const NOTES: [(&str, &str); 4] = [
         "wgmma.mma_async instructions are serialized",
         "wgmma-serialized",
     ),
-    ("'setmaxnreg' ignored", "setmaxnreg-ignored"),
+    ("'setmaxnreg' ignored", SETMAXNREG_IGNORED),
     ("warpgroup.wait is injected", "wgmma-wait-injected"),
     ("wgmma.wait_group is injected", "wgmma-wait-injected"),
 ];
