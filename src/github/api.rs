@@ -42,6 +42,8 @@ impl Branch {
 pub struct Pull {
     pub number: u64,
     pub state: String,
+    pub merged_at: Option<String>,
+    pub body: Option<String>,
     pub head: Branch,
     pub base: Branch,
     /// Absent from lists.
@@ -150,6 +152,13 @@ pub struct Commit {
     pub sha: String,
     pub message: String,
     pub parents: Vec<Object>,
+    pub tree: Object,
+    pub committer: Committer,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Committer {
+    pub email: String,
 }
 
 /// The repository in which the workflow runs.
@@ -199,11 +208,14 @@ impl Repository {
     }
 
     /// A run from a fork lists no pull requests, so they are found by their branch.
-    pub fn open_pulls(&self, repository: &str, branch: &str) -> Result<Vec<Pull>> {
+    /// `state` is `open` or `closed`.
+    pub fn pulls(&self, state: &str, repository: &str, branch: &str) -> Result<Vec<Pull>> {
         let owner = repository.split('/').next().unwrap_or_default();
         let head = url_path(&format!("{owner}:{branch}"));
-        self.client
-            .list(&self.path(&format!("pulls?state=open&head={head}")), None)
+        self.client.list(
+            &self.path(&format!("pulls?state={state}&head={head}")),
+            None,
+        )
     }
 
     pub fn changed_files(&self, pull: u64) -> Result<Vec<ChangedFile>> {

@@ -6,10 +6,13 @@ use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
-use super::api::{Pull, Repository, WORKFLOW_LOGIN};
+use super::api::{Commit, Pull, Repository, WORKFLOW_LOGIN};
 use super::exchange::Refusal;
 use super::variable;
+use crate::util::digest::digest;
 use crate::util::git::Git;
+
+const EMAIL: &str = "41898282+github-actions[bot]@users.noreply.github.com";
 
 pub struct NewCommit<'a> {
     pub headline: String,
@@ -130,10 +133,23 @@ fn bare_git<'a>(folder: &'a Path, token: &str) -> Git<'a> {
         .setting("http.lowSpeedTime", "60")
         .setting("credential.helper", "")
         .setting("user.name", WORKFLOW_LOGIN)
-        .setting(
-            "user.email",
-            "41898282+github-actions[bot]@users.noreply.github.com",
-        )
+        .setting("user.email", EMAIL)
+}
+
+/// The message, with a last line that holds only for this tree, parent and message.
+fn with_digest(message: &str, tree: &str, parent: &str) -> String {
+    let digest = digest(&format!("{tree} {parent} {message}"));
+    format!("{message}\n\nRegguard-Digest: {digest}")
+}
+
+/// Whether the bot pushed this very commit. An amended or rebased one keeps its author and its
+/// message, and other workflows commit under the same name.
+pub fn is_own(commit: &Commit) -> bool {
+    let whole = commit.message.trim_end();
+    let (Some((message, _)), [parent]) = (whole.rsplit_once("\n\n"), &commit.parents[..]) else {
+        return false;
+    };
+    commit.committer.email == EMAIL && whole == with_digest(message, &commit.tree.sha, &parent.sha)
 }
 
 fn push(
@@ -169,6 +185,7 @@ fn push(
     }
     let tree = git.ask(&["write-tree"])?;
     let message = format!("{}\n\n{}", change.headline, change.body);
+    let message = with_digest(&message, &tree, head);
     let commit = git
         .run(
             &["commit-tree", "--no-gpg-sign", &tree, "-p", head],

@@ -15,12 +15,11 @@ use crate::model::{Report, Verdict};
 use crate::report::comment::{Comment, Offer};
 use crate::report::markdown::Page;
 use crate::util::console;
+use crate::util::digest::digest;
 
 const HEADLINE: &str = "Update the register baseline";
 /// A fork's branch can have the default branch's name, but starts none of these here.
 const OWN_EVENTS: [&str; 3] = ["push", "schedule", "workflow_dispatch"];
-/// What the last line of the bot's own commit starts with.
-const CAUSE: &str = "The gate failed in ";
 
 pub fn run(bot: &Bot, run: &WorkflowRun) -> Result<()> {
     let (repository, branch) = (&bot.repository, bot.default_branch);
@@ -62,31 +61,40 @@ pub fn run(bot: &Bot, run: &WorkflowRun) -> Result<()> {
     };
 
     let own_branch = branch_name(&setup);
-    let find = || -> Result<Option<Pull>> {
-        let pulls = repository.open_pulls(&repository.name, &own_branch)?;
-        Ok(pulls
-            .into_iter()
-            .find(|pull| pull.base.name == branch && !pull.is_from_fork()))
+    let pulls = |state| -> Result<Vec<Pull>> {
+        let mut pulls = repository.pulls(state, &repository.name, &own_branch)?;
+        pulls.retain(|pull| pull.base.name == branch && !pull.is_from_fork());
+        Ok(pulls)
     };
-    let open = find()?;
-    let mut is_current = false;
-    if let Some(pull) = &open {
-        let message = repository.commit(&pull.head.sha)?.message;
-        if !message
-            .trim_end()
-            .lines()
-            .last()
-            .is_some_and(|line| line.starts_with(CAUSE))
+    let figures = digest(&plan.changes.join("\n"));
+    let marker = format!("<!-- regguard proposal {figures} -->\n");
+    let open = pulls("open")?.pop();
+    if open.is_none() {
+        for closed in pulls("closed")?
+            .iter()
+            .filter(|pull| pull.merged_at.is_none())
         {
+            // Someone may have edited the description or the commit, so either counts.
+            let is_marked = (closed.body.iter()).any(|body| body.contains(marker.trim_end()));
+            if is_marked || has_files(bot, &closed.head.sha, &plan)? {
+                let number = closed.number;
+                return ignore(&format!(
+                    "pull request {number} had these figures, and was closed"
+                ));
+            }
+        }
+    }
+    let old = repository.branch_sha(&own_branch)?;
+    let mut is_current = false;
+    if let Some(old) = &old {
+        let is_merged = || anyhow::Ok(repository.merge_base(&tip, old)? == *old);
+        if !commit::is_own(&repository.commit(old)?) && !is_merged()? {
             return ignore(&format!(
-                "someone has added a commit to pull request {}",
-                pull.number
+                "someone has added a commit to {own_branch} or changed the bot's; \
+                 delete that branch to get proposals again"
             ));
         }
-        is_current = true;
-        for file in &plan.files {
-            is_current &= repository.file(&file.path, &pull.head.sha)?.as_ref() == Some(&file.new);
-        }
+        is_current = open.is_some() && has_files(bot, old, &plan)?;
     }
     let title = format!(
         "{HEADLINE}{}",
@@ -99,17 +107,17 @@ pub fn run(bot: &Bot, run: &WorkflowRun) -> Result<()> {
     if !is_current {
         let change = NewCommit {
             headline: title.clone(),
-            body: replies::commit_body(&plan.changes, &run.head_sha, &format!("{CAUSE}{run_url}")),
+            body: replies::commit_body(
+                &plan.changes,
+                &run.head_sha,
+                &format!("The gate failed in {run_url}"),
+            ),
             files: &plan.files,
-        };
-        let expected = match &open {
-            Some(pull) => Some(pull.head.sha.clone()),
-            None => repository.branch_sha(&own_branch)?,
         };
         let pushed = commit::replace_branch(
             repository,
             (branch, &tip),
-            (&own_branch, expected.as_deref()),
+            (&own_branch, old.as_deref()),
             &change,
         );
         let pushed = pushed.with_context(|| {
@@ -121,7 +129,7 @@ pub fn run(bot: &Bot, run: &WorkflowRun) -> Result<()> {
     }
 
     let reports: Vec<Report> = variants.into_iter().map(|variant| variant.report).collect();
-    let lead = replies::proposal(branch, &plan, &repository.own_login()?);
+    let lead = marker + &replies::proposal(branch, &plan, &repository.own_login()?);
     let comment = Comment {
         project: setup.name(),
         reports: &reports,
@@ -146,13 +154,23 @@ pub fn run(bot: &Bot, run: &WorkflowRun) -> Result<()> {
         }
         None => {
             let pull = json!({"title": title, "head": own_branch, "base": branch, "body": body});
-            repository.client.post(&repository.path("pulls"), &pull, || Ok(find()?.is_some())).context(
+            repository.client.post(&repository.path("pulls"), &pull, || Ok(!pulls("open")?.is_empty())).context(
                 "cannot open a pull request; the repository's settings must allow GitHub Actions to create them",
             )?;
             console::note(format_args!("opened a pull request from {own_branch}"));
         }
     }
     Ok(())
+}
+
+/// Whether the commit has the plan's baselines.
+fn has_files(bot: &Bot, sha: &str, plan: &Plan) -> Result<bool> {
+    for file in &plan.files {
+        if bot.repository.file(&file.path, sha)?.as_ref() != Some(&file.new) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// Runs end in any order, and an older commit's figures must not replace those of the tip.

@@ -39,7 +39,7 @@ fn pulls(bot: &Bot, run: &WorkflowRun) -> Result<Vec<Pull>> {
     let (Some(from), Some(branch)) = (&run.head_repository, &run.head_branch) else {
         return Ok(Vec::new());
     };
-    let mut pulls = bot.repository.open_pulls(&from.full_name, branch)?;
+    let mut pulls = bot.repository.pulls("open", &from.full_name, branch)?;
     pulls.retain(|pull| {
         pull.head.repository_id() == Some(from.id)
             && pull.head.name == *branch

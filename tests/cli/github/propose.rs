@@ -170,3 +170,107 @@ fn a_run_that_ends_after_that_of_a_later_commit_proposes_nothing() {
     propose(&story, &older).exits(0).says("a later commit");
     story.is_settled(&story.merged(UPSTREAM, BRANCH));
 }
+
+/// Changes the proposal's branch with these git commands, and returns its new tip.
+fn rework(story: &Story, commands: &[&str]) -> Option<String> {
+    let clone = story.merged(UPSTREAM, BRANCH);
+    let remote = story.hub.remote(UPSTREAM);
+    clone.git(&["fetch", "-q", &remote, BRANCH]);
+    clone.git(&["reset", "-q", "--hard", "FETCH_HEAD"]);
+    clone.write("NOTES", "why this is fine");
+    for command in commands {
+        clone.git(&Vec::from_iter(command.split(' ')));
+    }
+    clone.git(&["push", "-qf", &remote, &format!("HEAD:{BRANCH}")]);
+    tip(story)
+}
+
+fn tip(story: &Story) -> Option<String> {
+    story.hub.state().git(&["rev-parse", "--verify", BRANCH])
+}
+
+fn opened() -> Story {
+    let story = Story::new();
+    propose(&story, &weekly_run(&story, 72))
+        .exits(0)
+        .says("opened");
+    story
+}
+
+#[test]
+fn a_commit_that_the_bot_did_not_make_is_never_replaced() {
+    let amend = "commit -q --amend --no-edit";
+    let as_bot = |command: &str| {
+        format!(
+            "-c committer.email=41898282+github-actions[bot]@users.noreply.github.com {command}"
+        )
+    };
+    for commands in [
+        &["add NOTES", amend][..],
+        &[amend],
+        &["add NOTES", &as_bot(amend)],
+        &["add NOTES", &as_bot("commit -q -C HEAD")],
+        // The bot's change, on top of someone else's.
+        &[
+            "tag own",
+            "reset -q --hard HEAD^",
+            "commit -q --allow-empty -m Mine",
+            &as_bot("cherry-pick own"),
+        ],
+    ] {
+        let story = opened();
+        let reworked = rework(&story, commands);
+        let event = weekly_run(&story, 128);
+        propose(&story, &event).exits(0).says("delete that branch");
+        story.hub.state().close_proposal(false);
+        propose(&story, &event).exits(0).says("delete that branch");
+        assert_eq!(tip(&story), reworked, "{commands:?}");
+        assert_eq!(story.hub.state().proposals.len(), 1);
+
+        story.hub.state().git(&["branch", "-D", BRANCH]).unwrap();
+        propose(&story, &event).exits(0).says("opened");
+    }
+}
+
+#[test]
+fn a_closed_proposal_stays_closed_until_the_figures_change() {
+    let edits: [fn(&Story); 3] = [
+        |_| (),
+        |story| story.hub.state().proposals[0]["body"] = "No.".into(),
+        |story| drop(rework(story, &["reset -q --hard HEAD^"])),
+    ];
+    for edit in edits {
+        let story = opened();
+        edit(&story);
+        story.hub.state().close_proposal(false);
+        story.on_main(|main| {
+            main.write("README", "Unrelated.");
+        });
+        let (before, event) = (tip(&story), weekly_run(&story, 72));
+        propose(&story, &event).exits(0).says("was closed");
+        assert_eq!(tip(&story), before);
+        propose(&story, &weekly_run(&story, 128))
+            .exits(0)
+            .says("opened");
+        story.is_settled(&story.merged(UPSTREAM, BRANCH));
+
+        story.hub.state().close_proposal(false);
+        story.hub.state().git(&["branch", "-D", BRANCH]).unwrap();
+        for pack in [72, 128] {
+            propose(&story, &weekly_run(&story, pack))
+                .exits(0)
+                .says("was closed");
+        }
+        assert_eq!(tip(&story), None);
+        assert_eq!(story.hub.state().proposals.len(), 2);
+    }
+}
+
+#[test]
+fn a_merged_proposal_does_not_stop_the_next() {
+    let story = opened();
+    story.hub.state().close_proposal(true);
+    propose(&story, &weekly_run(&story, 72))
+        .exits(0)
+        .says("opened");
+}

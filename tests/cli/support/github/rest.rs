@@ -33,16 +33,14 @@ fn read(state: &State, request: &Request, parts: &[&str]) -> Option<Response> {
             let is_head = |repository: &str, branch: &str| {
                 head == format!("{}:{branch}", repository.split('/').next().unwrap())
             };
-            let is_open = is_head(state.head_repository, state.branch) && !state.closed;
-            let pulls = state.bases.keys().filter(|_| is_open);
+            let pulls =
+                (state.bases.keys()).filter(|_| is_head(state.head_repository, state.branch));
             let proposals = (0..state.proposals.len())
                 .filter(|&at| is_head(UPSTREAM, state.proposals[at]["head"].as_str().unwrap()));
             let pulls = pulls.map(|&number| state.pull_json(number));
-            page(
-                request,
-                None,
-                pulls.chain(proposals.map(|at| state.proposal_json(at))),
-            )
+            let all = pulls.chain(proposals.map(|at| state.proposal_json(at)));
+            let wanted = request.parameter("state")?;
+            page(request, None, all.filter(|pull| pull["state"] == wanted))
         }
         ["pulls", number] => {
             let mut pull = state.pull_json(number.parse().ok()?);
@@ -125,7 +123,10 @@ fn read(state: &State, request: &Request, parts: &[&str]) -> Option<Response> {
                 .split_whitespace()
                 .map(|sha| json!({"sha": sha}))
                 .collect();
-            ok(json!({"sha": sha, "message": show("--format=%B")?, "parents": parents}))
+            ok(json!({
+                "sha": sha, "message": show("--format=%B")?, "parents": parents,
+                "tree": {"sha": show("--format=%T")?}, "committer": {"email": show("--format=%ce")?},
+            }))
         }
         _ => return None,
     })

@@ -62,6 +62,8 @@ pub struct State {
     pub pull: u64,
     /// The pull requests that the bot opened, as it sent them.
     pub proposals: Vec<Value>,
+    /// By index: the last head, and whether it was merged.
+    closed_proposals: BTreeMap<usize, (String, bool)>,
     pub runs: Vec<Value>,
     pub closed: bool,
     pub maintainer_can_modify: bool,
@@ -151,8 +153,25 @@ impl State {
     }
 
     pub fn proposal_json(&self, index: usize) -> Value {
-        let branch = |key: &str| self.branch_json(self.proposals[index][key].as_str().unwrap());
-        json!({"number": FIRST_PROPOSAL + index, "state": "open", "head": branch("head"), "base": branch("base")})
+        let sent = &self.proposals[index];
+        let branch = |key: &str| self.branch_json(sent[key].as_str().unwrap());
+        let mut pull = json!({
+            "number": FIRST_PROPOSAL + index, "state": "open", "merged_at": null, "body": sent["body"],
+            "head": branch("head"), "base": branch("base"),
+        });
+        if let Some((head, is_merged)) = self.closed_proposals.get(&index) {
+            (pull["state"], pull["head"]["sha"]) = ("closed".into(), head.as_str().into());
+            pull["merged_at"] = is_merged.then(|| time(self.clock)).into();
+        }
+        pull
+    }
+
+    /// Closes the latest one, whose head then no longer follows its branch.
+    pub fn close_proposal(&mut self, is_merged: bool) {
+        let index = self.proposals.len() - 1;
+        let head = self.git(&["rev-parse", self.proposals[index]["head"].as_str().unwrap()]);
+        self.closed_proposals
+            .insert(index, (head.unwrap(), is_merged));
     }
 
     fn branch_json(&self, name: &str) -> Value {
