@@ -40,6 +40,7 @@ mod logs;
 #[cfg(target_os = "linux")]
 mod offload;
 mod policies;
+mod released_names;
 mod running;
 mod snapshots;
 mod support;

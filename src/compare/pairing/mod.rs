@@ -25,6 +25,7 @@ mod elsewhere;
 mod hidden_rise;
 mod lookalikes;
 mod numbered;
+mod old_spellings;
 mod part;
 mod renames;
 mod rows;
@@ -155,6 +156,7 @@ pub fn groups_in<'a>(
         after: named(after),
         linked: Vec::new(),
     };
+    old_spellings::link(&mut pool);
     specialisations::link_to_bare_names(&mut pool);
     aliases::link(&mut pool);
     doubled::link(&mut pool, part);

@@ -37,7 +37,7 @@ const EVIDENCE: [Evidence; 9] = [
     Evidence {
         apart: similar_names::spellings,
         ..same(MatchKind::Respelled, |name| {
-            vec![names::unnumbered(&names::corrected(name.whole)).0]
+            vec![names::unnumbered(&names::respelled(name.whole)).0]
         })
     },
     same(MatchKind::Parameters, |name| {

@@ -192,7 +192,7 @@ fn added_words(a: &str, b: &str) -> Option<usize> {
 
 /// The baseline has a name as it was spelled before that spelling was corrected.
 pub fn spellings(old: &Parts, _: &Parts) -> Option<usize> {
-    (names::corrected(old.whole) != old.whole).then_some(0)
+    (names::respelled(old.whole) != old.whole).then_some(0)
 }
 
 /// One template, with arguments added or removed.

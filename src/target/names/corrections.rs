@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// A pattern, and what it becomes. They apply to names, so that an older baseline's can be corrected too.
-const CORRECTIONS: [(&str, &str); 8] = [
+const CORRECTIONS: [(&str, &str); 7] = [
     // Kokkos chooses its launcher by the size of the functor.
     (
         r"^(Kokkos::Impl::cuda_parallel_launch)_(?:local|constant|global)_memory",
@@ -16,11 +16,6 @@ const CORRECTIONS: [(&str, &str); 8] = [
     (r"_[0-9a-f]{8}(_cuda_kernel_(?:for|back)ward)$", "$1"),
     // Numba counts its compiles, and spells out its flags.
     (r"\[abi:v[0-9]+\](?:\[abi:[^\]]*\])?", ""),
-    // Cray's C compiler puts a suffix on clang's symbol.
-    (
-        r"^__omp_offloading_[0-9a-f]+_[0-9a-f]+_(.+)_l[0-9]+(?:_[0-9]+)?_cce\$.*",
-        "$1::{region}",
-    ),
     // flang: a procedure in a module, and one outside any.
     (r"^_QM([a-z0-9_]+)P([a-z0-9_]+)", "$1::$2"),
     (r"^_Q[PQ]([a-z][a-z0-9_]*)", "$1"),

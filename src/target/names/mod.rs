@@ -13,8 +13,10 @@ mod syntax;
 mod tests;
 mod user_code;
 
+use std::borrow::Cow;
+
 pub use assign::assign;
-pub use corrections::corrected;
+use corrections::corrected;
 pub use cxx::is_mangled;
 pub use library::{does_nothing, is_library, is_openmp_runtime, uses_library};
 pub use parameters::{look_like_overloads, may_have_overloads, parameters};
@@ -47,6 +49,34 @@ pub fn stable(symbol: &str) -> String {
         None => routine_name(symbol, Detail::Signature),
     };
     corrected(&name).into_owned()
+}
+
+/// What a stored name would be today, but for a region's number. The first release had no
+/// corrections, and stored some regions under their symbols.
+pub fn respelled(name: &str) -> Cow<'_, str> {
+    match region::parse(name).filter(|_| !region::may_be_plain(name)) {
+        Some(region) => {
+            let name = assign::with_room(name, || region.name(Detail::Name, None));
+            corrected(&name).into_owned().into()
+        }
+        None => corrected(name),
+    }
+}
+
+/// A symbol's name where it is neither corrected nor taken for a region.
+pub fn uncorrected(symbol: &str) -> String {
+    assign::with_room(symbol, || routine_name(symbol, Detail::Name))
+}
+
+/// A name without its function's parameters, and without its number if it is a region's.
+pub fn family(name: &str) -> String {
+    match name.rsplit_once(region::MARK) {
+        Some((routine, rest)) => {
+            let rest = rest.trim_start_matches(|c: char| c == '#' || c.is_ascii_digit());
+            [without_parameters(routine), region::MARK, rest].concat()
+        }
+        None => without_parameters(name).to_owned(),
+    }
 }
 
 /// The compiler that a symbol's spelling gives away, as a toolchain names it.

@@ -32,7 +32,7 @@ const SCHEMES: [(Option<&str>, &str); 8] = [
     ),
     (
         Some("gcc"),
-        r"^(?<routine>.+?)[$.]_omp_fn[$.](?<counter>\d+)(?:\$lto_priv\$\d+)?(?<part>\$impl)?$",
+        r"^(?<routine>.+?)[$.]_omp_fn[$.](?<counter>\d+)(?:\$lto_priv(?:\$\d+)?)?(?<part>\$impl)?$",
     ),
     (
         Some("cray"),
