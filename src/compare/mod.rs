@@ -50,6 +50,7 @@ pub fn judge_figures(
 fn with_findings(mut report: Report, run: &Run, policy: &Policy) -> Report {
     let (empty, after) = (Measurement::default(), run.after);
     let old = run.before.unwrap_or(&empty);
+    report.policy = Some(policy.source.clone());
     for group in &run.kernels {
         if !group.before.is_empty() {
             report.paired = report.measured.min(report.paired + group.after.len());

@@ -110,6 +110,7 @@ fn absorb(whole: &mut Report, part: Report) {
     whole.measured = whole.measured.saturating_add(part.measured);
     whole.kernels = whole.kernels.saturating_add(part.kernels);
     whole.blame = whole.blame.take().or(part.blame);
+    whole.policy = whole.policy.take().or(part.policy);
     whole.toolchain_change = whole.toolchain_change.take().or(part.toolchain_change);
     whole.diagnostics.extend(
         part.diagnostics

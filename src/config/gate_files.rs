@@ -53,9 +53,11 @@ impl GateFiles {
     }
 
     pub fn policy(&self) -> Result<Policy> {
-        Policy::parse(
-            &self.policy,
-            self.policy_path.as_deref().unwrap_or("the preset"),
-        )
+        let preset = || Policy::preset(self.policy.strip_prefix("extends: ")?.trim_end());
+        match &self.policy_path {
+            Some(path) if self.policy.is_empty() => Ok(Policy::absent(path.clone())),
+            Some(path) => Policy::parse(&self.policy, path),
+            None => preset().map_or_else(|| Policy::parse(&self.policy, "the preset"), Ok),
+        }
     }
 }

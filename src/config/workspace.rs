@@ -127,7 +127,7 @@ impl Workspace {
                     self.label(&path.with_extension("yaml"))
                 )
             }
-            (None, None) => Ok(Policy::default()),
+            (None, None) => Ok(Policy::absent(self.label(&path))),
         }
     }
 }

@@ -58,6 +58,10 @@ impl Finding {
         self.rule == Rule::Launch && self.level == Level::Error
     }
 
+    pub fn has_recommended_fix(&self) -> bool {
+        self.fixes.iter().any(|fix| fix.recommended)
+    }
+
     /// What makes it the same finding in another report.
     pub fn key(&self) -> (Rule, Text, Option<Text>) {
         (self.rule, self.name.clone(), self.arch.clone())

@@ -35,7 +35,7 @@ pub use level::Level;
 pub use measurement::Measurement;
 pub(crate) use metric::with_metrics;
 pub use metric::{Figures, Metric, Stored};
-pub use report::{Accepted, Report, ToolchainChange, Verdict};
+pub use report::{Accepted, PolicySource, Report, ToolchainChange, Verdict};
 pub use rule::Rule;
 pub(crate) use rule::with_rules;
 pub use scope::{DEFAULT_VARIANT, Scope, Shard, check_variant_name};

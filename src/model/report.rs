@@ -74,6 +74,17 @@ pub struct Accepted {
     pub findings: Vec<Finding>,
 }
 
+/// Where a run's policy came from. Paths are from the repository's root.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PolicySource {
+    File(String),
+    /// There is no policy, and one would be read from here.
+    Absent(String),
+    /// `--policy` named it, so no file is read.
+    Preset(String),
+}
+
 /// What `check` and `diff` print.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Report {
@@ -91,6 +102,8 @@ pub struct Report {
     pub diagnostics: Vec<Diagnostic>,
     /// Worst first.
     pub findings: Vec<Finding>,
+    /// `None` where nothing was judged, or the report does not say.
+    pub policy: Option<PolicySource>,
     /// The command that accepts this run's figures, where there is one.
     pub accept: Option<String>,
     /// The command that says which part of a new compiler moved them.
@@ -121,6 +134,7 @@ impl Report {
             paired: 0,
             diagnostics,
             findings: Vec::new(),
+            policy: None,
             accept: None,
             accepted: None,
             baseline_path: None,

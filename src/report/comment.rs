@@ -1,13 +1,15 @@
 //! The bot's comment on a pull request: one for a project's whole matrix.
 
-use super::markdown::{Body, Page, body, verdict_icon};
+use super::markdown::{Body, Page, body, least_room, verdict_icon};
 use super::markup::{block, code, fit, folded, html_code, prose};
 use super::verdict_line;
 use crate::model::{Code, Finding, Level, Report, Rule, Verdict};
 use crate::util::words::counted;
 
 /// The least room in which a variant's section still says something.
-const LEAST_SECTION: usize = 8_000;
+const LEAST_SECTION: usize = 2_000;
+/// For a section's heading, and its counts of what did not fit.
+const AROUND_SECTION: usize = 400;
 
 /// What `/regguard accept` would do.
 pub enum Offer {
@@ -209,27 +211,42 @@ fn result(report: &Report, absence: Option<&str>) -> String {
     verdict_line(report) + cause.unwrap_or_default()
 }
 
-/// Variants tend to repeat each other, so of those that were judged only the first is open.
+/// Each variant gets the room that its errors need, and a share of what is left. Variants tend to
+/// repeat each other, so one that passes is folded unless it is the first or has a recommended fix.
 fn sections(reports: &[&Report], page: Page) -> String {
-    let most = reports.len().min(page.room / LEAST_SECTION).max(1);
-    let share = Page {
-        room: (page.room / most).saturating_sub(300),
-        ..page
-    };
-    let first_judged = reports
-        .iter()
-        .position(|report| report.verdict <= Verdict::Fail);
+    let room = page.room.saturating_sub(Page::MARGIN);
+    let mut needs = Vec::from_iter(
+        reports
+            .iter()
+            .map(|report| least_room(report) + AROUND_SECTION),
+    );
+    // Where not all fit, the longest lists are cut first.
+    let mut most = room;
+    while needs.iter().sum::<usize>() > room && most > LEAST_SECTION {
+        most -= most / 20;
+        needs.iter_mut().for_each(|need| *need = most.min(*need));
+    }
+    let mut used = 0;
     let section = |(index, report): (usize, &&Report)| {
-        let Body { open, rest } = body(report, share);
-        if first_judged.is_none_or(|first| index <= first) {
-            return format!("#### {}\n\n{open}{rest}", title(report));
-        }
-        let summary = format!(
-            "{} {}",
-            verdict_icon(report.verdict),
-            html_code(&report.variant)
-        );
-        folded(&summary, &(open + &rest))
+        let spare = room.saturating_sub(used + needs[index..].iter().sum::<usize>());
+        let own = needs[index] + spare / (reports.len() - index);
+        let room = (own + Page::MARGIN).saturating_sub(AROUND_SECTION);
+        let Body { open, rest } = body(report, Page { room, ..page });
+        let is_open = index == 0
+            || report.verdict != Verdict::Pass
+            || report.findings.iter().any(Finding::has_recommended_fix);
+        let text = match is_open {
+            true => format!("#### {}\n\n{open}{rest}", title(report)),
+            false => {
+                let icon = verdict_icon(report.verdict);
+                folded(
+                    &format!("{icon} {}", html_code(&report.variant)),
+                    &(open + &rest),
+                )
+            }
+        };
+        used += text.len();
+        text
     };
     let (text, shown) = fit(reports.iter().enumerate().map(section), page.room);
     match reports.len() - shown {

@@ -52,7 +52,7 @@ pub fn annotations(report: &Report) -> String {
     let mut templates = HashSet::new();
     let worst = groups
         .iter()
-        .filter(|group| templates.insert(&group.template));
+        .filter(|group| templates.insert(groups::definition(group.findings[0])));
     let mut all = about_the_run(report);
     for group in worst {
         all.push(about_a_group(group, report));
@@ -128,7 +128,7 @@ fn about_a_group<'a>(group: &TemplateGroup<'a>, report: &Report) -> Annotation<'
             group.findings.len() - ROWS
         ));
     }
-    lines.extend(remedy(first));
+    lines.extend(remedy(first, report));
     let variant = (report.variant != DEFAULT_VARIANT).then(|| format!(" ({})", report.variant));
     Annotation {
         level: group.level,

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::hash::Hash;
 
 use crate::model::{Accepted, Finding, FixStatus, Level, Report, Rule};
 use crate::target::names;
@@ -18,23 +19,18 @@ pub struct TemplateGroup<'a> {
 /// Every finding but those that [`library_churn`] and [`toolchain_line`] stand for.
 pub fn of(report: &Report) -> Vec<TemplateGroup<'_>> {
     let mut groups: Vec<TemplateGroup> = Vec::new();
-    let mut index: HashMap<(Level, Cow<str>), usize> = HashMap::new();
+    let mut index = HashMap::new();
     for finding in report
         .findings
         .iter()
         .filter(|finding| !is_summarised(finding))
     {
-        // Kernels of a generic launcher, such as Kokkos's, are grouped by the user's code and not by its template.
-        let template = match names::headline(&finding.name) {
-            Cow::Borrowed(name) => names::template(name),
-            own => own,
-        };
         let at = *index
-            .entry((finding.level, template.clone()))
+            .entry((finding.level, definition(finding)))
             .or_insert_with(|| {
                 groups.push(TemplateGroup {
                     level: finding.level,
-                    template,
+                    template: template(&finding.name),
                     findings: Vec::new(),
                 });
                 groups.len() - 1
@@ -42,6 +38,25 @@ pub fn of(report: &Report) -> Vec<TemplateGroup<'_>> {
         groups[at].findings.push(finding);
     }
     groups
+}
+
+/// Kernels of a generic launcher, such as Kokkos's, go by the user's code and not by its template.
+fn template(name: &str) -> Cow<'_, str> {
+    match names::headline(name) {
+        Cow::Borrowed(name) => names::template(name),
+        own => own,
+    }
+}
+
+/// The same for the instances of one template, but not for overloads or for namesakes in other places.
+pub fn definition(finding: &Finding) -> impl Hash + Eq {
+    let is_instance = names::family(&finding.name).contains('<');
+    let name = match is_instance {
+        true => template(&finding.name),
+        false => Cow::Borrowed(&*finding.name),
+    };
+    let place = finding.location.as_ref();
+    (name, is_instance, place.map(|at| (&*at.path, at.line)))
 }
 
 fn is_summarised(finding: &Finding) -> bool {

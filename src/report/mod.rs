@@ -14,6 +14,8 @@ mod sarif;
 pub mod sentence;
 pub mod staircase;
 pub mod table;
+#[cfg(test)]
+mod tests;
 pub mod text;
 
 use std::borrow::Cow;
@@ -24,7 +26,8 @@ pub use groups::SPEED_NOT_MEASURED;
 pub use listing::Listing;
 
 use crate::config::policy::Pattern;
-use crate::model::{Effect, Finding, Kind, Level, Report, Rule, Verdict};
+use crate::config::workspace::POLICY_PATH;
+use crate::model::{Effect, Finding, Kind, Level, PolicySource, Report, Rule, Verdict};
 use crate::util::words::counted;
 use crate::util::{table, yaml};
 
@@ -72,6 +75,19 @@ impl Format {
     pub fn defuse(self, output: &str) -> Cow<'_, str> {
         (self.row().defuse)(output)
     }
+}
+
+/// Where an entry for the policy has to go to take effect, in plain text.
+fn entry_place(report: &Report) -> String {
+    let file = match &report.policy {
+        Some(PolicySource::File(path)) => format!("`{path}`"),
+        Some(PolicySource::Absent(path)) => format!("a new file `{path}`"),
+        Some(PolicySource::Preset(name)) => {
+            format!("a file that has `extends: {name}`, and give that file as `--policy`")
+        }
+        None => format!("`{POLICY_PATH}`, or the file that you give as `--policy`"),
+    };
+    format!("under `kernels:` in {file}")
 }
 
 /// An entry for the policy that may settle an error, where the kernel's block size is not known.

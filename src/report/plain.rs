@@ -2,7 +2,7 @@
 
 use super::markup::shorten;
 use super::sentence::Sentence;
-use crate::model::{Finding, Fix};
+use crate::model::{Finding, Fix, Report};
 use crate::target::names::headline;
 use crate::util::inert::inert;
 
@@ -28,8 +28,9 @@ pub fn fix_label(fix: &Fix) -> String {
     }
 }
 
-/// A finding's fixes and advice, in a line of plain text each.
-pub fn remedy(finding: &Finding) -> impl Iterator<Item = String> {
+/// A finding's fixes and advice, in a line of plain text each. Where the figures cannot be
+/// accepted, its waiver follows.
+pub fn remedy(finding: &Finding, report: &Report) -> impl Iterator<Item = String> {
     let fixes = finding.fixes.iter().map(|fix| {
         let label = fix_label(fix);
         format!(
@@ -40,5 +41,8 @@ pub fn remedy(finding: &Finding) -> impl Iterator<Item = String> {
         .trim_end()
         .to_owned()
     });
-    fixes.chain(finding.advice.clone())
+    let waiver = (finding.waiver.as_ref())
+        .filter(|_| report.accept.is_none())
+        .map(|entry| format!("To waive, add {}: {entry}", super::entry_place(report)));
+    fixes.chain(finding.advice.clone()).chain(waiver)
 }

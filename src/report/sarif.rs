@@ -64,7 +64,7 @@ fn results(report: &Report) -> Vec<Value> {
         let lines = [row(finding)]
             .into_iter()
             .chain(groups::toolchain_line(report))
-            .chain(remedy(finding));
+            .chain(remedy(finding, report));
         json!({
             "ruleId": finding.rule,
             "ruleIndex": finding.rule as usize,

@@ -47,7 +47,7 @@ pub fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     errors.into_iter().try_for_each(|d| diagnostic(d, out))?;
     groups::of(report)
         .iter()
-        .try_for_each(|group| write_group(group, report.full_text.is_some(), out))?;
+        .try_for_each(|group| write_group(group, report, out))?;
     others.into_iter().try_for_each(|d| diagnostic(d, out))?;
     if let Some(line) = groups::library_churn(report) {
         writeln!(out, "{line}\n")?;
@@ -148,7 +148,7 @@ fn indented(text: &str, first: &str, rest: &str, out: &mut dyn Write) -> io::Res
     })
 }
 
-fn write_group(group: &TemplateGroup, is_cut: bool, out: &mut dyn Write) -> io::Result<()> {
+fn write_group(group: &TemplateGroup, report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let style = colour(group.level);
     let first = group.findings[0];
     let is_one_kernel = group
@@ -167,12 +167,13 @@ fn write_group(group: &TemplateGroup, is_cut: bool, out: &mut dyn Write) -> io::
         inert(title)
     )?;
 
-    let (limit, sites) = if is_cut {
+    let (limit, sites) = if report.full_text.is_some() {
         (shown_of(group), SHOWN_SPILL_SITES)
     } else {
         (usize::MAX, usize::MAX)
     };
     let mut location = None;
+    let entry_place = super::entry_place(report);
     // Instantiations often share a fix, which is then shown once.
     let mut said = HashSet::new();
     for finding in group.findings.iter().take(limit) {
@@ -208,7 +209,7 @@ fn write_group(group: &TemplateGroup, is_cut: bool, out: &mut dyn Write) -> io::
             )?;
         }
         write_spill_sites(finding, sites, out)?;
-        write_remedies(finding, &mut said, out)?;
+        write_remedies(finding, &inert(&entry_place), &mut said, out)?;
     }
     if let Some(more) = group
         .findings
@@ -241,6 +242,7 @@ fn write_spill_sites(finding: &Finding, limit: usize, out: &mut dyn Write) -> io
 
 fn write_remedies<'a>(
     finding: &'a Finding,
+    entry_place: &str,
     said: &mut HashSet<(&'a str, Option<&'a str>)>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
@@ -270,14 +272,14 @@ fn write_remedies<'a>(
     if let Some(entry) = super::block_size_entry(finding) {
         writeln!(
             out,
-            "    {DIM}this may cost nothing at your block size; state that under `kernels:` in the policy:  {}{DIM:#}",
+            "    {DIM}this may cost nothing at your block size; state that {entry_place}:  {}{DIM:#}",
             inert(&entry)
         )?;
     }
     if let Some(waiver) = &finding.waiver {
         writeln!(
             out,
-            "    {DIM}to waive, add under `kernels:` in the policy:  {}{DIM:#}",
+            "    {DIM}to waive, add {entry_place}:  {}{DIM:#}",
             inert(waiver)
         )?;
     }

@@ -45,6 +45,7 @@ fn place_row(
     let mut report = Report {
         baseline_path: None,
         full_text: None,
+        policy: None,
         blame: None,
         kernels: 0,
         verdict: Verdict::Fail,

@@ -21,8 +21,8 @@ pub use pattern::Pattern;
 pub use settings::{Budgets, Setting, Settings};
 
 use crate::model::{
-    Code, DEFAULT_VARIANT, Diagnostic, Function, Level, Location, Measurement, Rule, Shard,
-    check_variant_name,
+    Code, DEFAULT_VARIANT, Diagnostic, Function, Level, Location, Measurement, PolicySource, Rule,
+    Shard, check_variant_name,
 };
 use crate::target;
 use crate::util::words;
@@ -42,6 +42,7 @@ const MAX_ENTRIES: usize = 20_000;
 pub struct Policy {
     /// The file's path, or the preset's name.
     label: String,
+    pub source: PolicySource,
     /// What holds for a kernel that no entry matches.
     pub general: Settings,
     /// Never empty.
@@ -54,6 +55,14 @@ impl Policy {
     pub fn preset(name: &str) -> Option<Self> {
         let (_, preset) = PRESETS.iter().find(|(known, _)| *known == name)?;
         Some(Self::extending(*preset))
+    }
+
+    /// What holds while there is no file at this path.
+    pub fn absent(path: String) -> Self {
+        Self {
+            source: PolicySource::Absent(path),
+            ..Self::default()
+        }
     }
 
     /// Reads a policy file. `label` is its path, for messages.
@@ -70,6 +79,7 @@ impl Policy {
         let file = file.unwrap_or_default();
         let mut policy = Self::extending(file.extends.unwrap_or(Preset::Default));
         policy.label = label.to_owned();
+        policy.source = PolicySource::File(label.to_owned());
         for (rule, setting) in levels(file.rules, "rules", &lines) {
             policy.general.set(rule, setting);
         }
@@ -114,6 +124,7 @@ impl Policy {
         }
         Self {
             label: PRESETS[preset as usize].0.to_owned(),
+            source: PolicySource::Preset(PRESETS[preset as usize].0.to_owned()),
             general,
             variants: BTreeMap::from([(DEFAULT_VARIANT.to_owned(), Variant::default())]),
             entries: Entries::default(),

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::json::VERSION;
 use crate::model::{
-    self, Diagnostic, Effect, Evidence, FixKind, FixStatus, Kind, Level, Location, Ratio, Rule,
-    Shard, SourceEdit, SpillSite, Standing, Text, ToolchainChange, Verdict,
+    self, Diagnostic, Effect, Evidence, FixKind, FixStatus, Kind, Level, Location, PolicySource,
+    Ratio, Rule, Shard, SourceEdit, SpillSite, Standing, Text, ToolchainChange, Verdict,
 };
 use crate::report::sentence::Sentence;
 
@@ -23,6 +23,8 @@ pub struct Report {
     paired: usize,
     diagnostics: Vec<Diagnostic>,
     findings: Vec<Finding>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    policy: Option<PolicySource>,
     accept: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     blame: Option<String>,
@@ -101,7 +103,7 @@ macro_rules! convert {
 
 convert! {
     Report(report) {
-        verdict, variant, shard, toolchain_change, measured, paired, diagnostics, accept, blame
+        verdict, variant, shard, toolchain_change, measured, paired, diagnostics, policy, accept, blame
     }
     out {
         version: VERSION,

@@ -1,44 +1,93 @@
 //! Findings in Markdown.
 
-use super::fixes::{best_fix, remedy};
-use super::{Page, level_icon, table};
-use crate::model::{Effect, Evidence, Finding, Fix, Level, Location, Report, Rule};
-use crate::report::block_size_entry;
+use super::fixes::{best_fix, remedies};
+use super::{Page, level_icon, line, table};
+use crate::model::{Effect, Evidence, Finding, Level, Location, Report, Rule};
 use crate::report::groups::TemplateGroup;
 use crate::report::markup::{block, code, fit, folded, prose};
 use crate::report::sentence::{self, Sentence};
+use crate::report::{block_size_entry, entry_place};
 use crate::target::names::headline;
 use crate::util::words::counted;
 
-/// What fits on one screen.
+/// How many warnings fit on one screen.
 const OPEN_GROUPS: usize = 3;
 const OPEN_ROWS: usize = 9;
 const OPEN_SPILL_SITES: usize = 3;
 
-/// The first errors or, without any, the first warnings and ungated gains.
-/// Also returns the findings that they leave.
-pub fn worst<'a>(groups: &[TemplateGroup<'a>], page: Page) -> (String, Vec<&'a Finding>) {
+/// Every error. The worst have a section each, as far as that leaves a table's row for the others.
+pub fn errors(groups: &[TemplateGroup], page: Page) -> String {
+    let groups = Vec::from_iter(groups.iter().filter(|group| group.level == Level::Error));
+    let mut owed = least_room(groups.iter().copied());
+    let (mut text, mut rest) = (String::new(), Vec::new());
+    for group in groups {
+        let own = least_room([group]);
+        let section = (rest.is_empty() && text.len() + owed <= page.room)
+            .then(|| section(group, &group.findings, page));
+        match section.filter(|section| text.len() + section.len() + owed - own <= page.room) {
+            Some(section) => (text, owed) = (text + &section, owed - own),
+            None => rest.extend(group.findings.iter().copied()),
+        }
+    }
+    let rows = rest.iter().map(|finding| brief_row(finding));
+    let columns = ["Kernel", "Arch", "Rule", "What changed", "Fix"];
+    let table = table(&columns, rows, page.room - text.len());
+    text + &table
+}
+
+/// What the errors among these take as a table's rows.
+pub fn least_room<'a>(groups: impl IntoIterator<Item = &'a TemplateGroup<'a>>) -> usize {
+    let errors = groups
+        .into_iter()
+        .filter(|group| group.level == Level::Error);
+    let findings = errors.flat_map(|group| &group.findings);
+    findings
+        .map(|finding| line(&brief_row(finding)).len())
+        .sum()
+}
+
+fn brief_row(finding: &Finding) -> Vec<String> {
+    let Sentence { lead, rest } = Sentence::of(finding);
+    let fix = best_fix(finding).map(|fix| format!("{} ({})", code(&fix.text), fix.standing()));
+    vec![
+        format!(
+            "{} {}{}",
+            level_icon(finding.level),
+            code(&headline(&finding.name)),
+            place(finding, Page::UNBOUNDED)
+        ),
+        arch(finding),
+        finding.rule.to_string(),
+        prose(&lead.unwrap_or(rest)),
+        fix.unwrap_or_default(),
+    ]
+}
+
+/// Of the other findings, those with a recommended fix and, if there is no error, the first
+/// warnings and ungated gains. Also returns the ones that it leaves.
+pub fn warnings<'a>(groups: &[TemplateGroup<'a>], page: Page) -> (String, Vec<&'a Finding>) {
     let has_errors = groups.iter().any(|group| group.level == Level::Error);
-    let is_open = |group: &&TemplateGroup| match group.level {
-        Level::Error => true,
-        Level::Warning => !has_errors,
-        _ => !has_errors && group.findings.iter().any(|finding| finding.stale),
+    let is_open = |group: &&TemplateGroup| {
+        !has_errors
+            && (group.level == Level::Warning || group.findings.iter().any(|finding| finding.stale))
     };
     let open: Vec<&TemplateGroup> = groups.iter().filter(is_open).take(OPEN_GROUPS).collect();
     let rows = rows_each(&open);
-    let (text, shown) = fit(
-        open.iter().map(|group| section(group, rows, page)),
-        page.room,
-    );
-    let left = groups.iter().flat_map(|group| {
-        let is_shown = open[..shown].iter().any(|&open| std::ptr::eq(open, group));
-        group
-            .findings
-            .iter()
-            .copied()
-            .skip(if is_shown { rows } else { 0 })
-    });
-    (text, left.collect())
+    let (mut text, mut left) = (String::new(), Vec::new());
+    for group in groups.iter().filter(|group| group.level != Level::Error) {
+        let is_open = open.iter().any(|&open| std::ptr::eq(open, group));
+        let mut rest = group.findings.clone();
+        let mut shown =
+            Vec::from_iter(rest.drain(..if is_open { rows.min(rest.len()) } else { 0 }));
+        shown.extend(rest.extract_if(.., |finding| finding.has_recommended_fix()));
+        let section = (!shown.is_empty()).then(|| section(group, &shown, page));
+        match section.filter(|section| text.len() + section.len() <= page.room) {
+            Some(section) => text += &section,
+            None => left.extend(shown),
+        }
+        left.extend(rest);
+    }
+    (text, left)
 }
 
 /// The most rows that each group may show, so that together they stay within [`OPEN_ROWS`].
@@ -54,8 +103,7 @@ fn rows_each(groups: &[&TemplateGroup]) -> usize {
         .unwrap_or(1)
 }
 
-fn section(group: &TemplateGroup, rows: usize, page: Page) -> String {
-    let shown = &group.findings[..rows.min(group.findings.len())];
+fn section(group: &TemplateGroup, shown: &[&Finding], page: Page) -> String {
     let first = shown[0];
     let icon = level_icon(group.level);
     if first.rule == Rule::NoBaseline {
@@ -90,13 +138,7 @@ fn section(group: &TemplateGroup, rows: usize, page: Page) -> String {
         [only] => format!("\n\n{}\n\n", described(only, page, false)),
         _ => format!("\n\n{}", group_table(shown, page)),
     };
-    let has_fix = |wanted: fn(&Fix) -> bool| {
-        shown
-            .iter()
-            .find(|finding| finding.fixes.iter().any(wanted))
-    };
-    let mended = has_fix(|fix| fix.recommended).or_else(|| has_fix(|_| true));
-    text + &spill_sites(shown, page) + &remedy(mended.unwrap_or(&first), shown)
+    text + &spill_sites(shown, page) + &remedies(shown)
 }
 
 /// The worst lines of the first of these findings that has any.
@@ -197,7 +239,7 @@ fn group_table(findings: &[&Finding], page: Page) -> String {
     )
 }
 
-/// The folded table of the findings that [`worst`] left.
+/// The folded table of the findings that [`warnings`] left.
 pub fn others(findings: &[&Finding], page: Page) -> String {
     if findings.is_empty() {
         return String::new();
@@ -233,8 +275,10 @@ pub fn others(findings: &[&Finding], page: Page) -> String {
 
 /// The policy entries that would settle the errors, then those that would waive them.
 pub fn waivers(report: &Report, page: Page) -> String {
+    let lead = prose(&format!("Add these {}:", entry_place(report)));
     let sizes = entries(
-        "This may cost nothing at your block size: state that in the policy",
+        "This may cost nothing at your block size: state that in a policy",
+        &lead,
         report.findings.iter().filter_map(block_size_entry),
         page.room / 4,
     );
@@ -243,17 +287,26 @@ pub fn waivers(report: &Report, page: Page) -> String {
         .iter()
         .filter_map(|finding| finding.waiver.clone());
     let room = page.room.saturating_sub(sizes.len());
-    sizes + &entries("Policy entries that waive these errors", waivers, room)
+    sizes
+        + &entries(
+            "Policy entries that waive these errors",
+            &lead,
+            waivers,
+            room,
+        )
 }
 
-fn entries(title: &str, entries: impl Iterator<Item = String>, room: usize) -> String {
+fn entries(title: &str, lead: &str, entries: impl Iterator<Item = String>, room: usize) -> String {
     let mut seen = std::collections::HashSet::new();
     let lines = entries
         .filter(|entry| seen.insert(entry.clone()))
         .map(|entry| format!("  {entry}\n"));
     // A third of the room, since the fences grow with the backticks that the lines hold.
-    match fit(lines.take(50), room / 3) {
+    match fit(lines.take(50), room.saturating_sub(lead.len()) / 3) {
         (_, 0) => String::new(),
-        (lines, _) => folded(title, &block("yaml", &format!("kernels:\n{lines}"))),
+        (lines, _) => folded(
+            title,
+            &format!("{lead}\n\n{}", block("yaml", &format!("kernels:\n{lines}"))),
+        ),
     }
 }

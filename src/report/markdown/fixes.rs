@@ -1,5 +1,8 @@
 //! Fixes in Markdown. Each shows its status, and a rejected one is offered only as a trade-off.
 
+use std::collections::HashSet;
+use std::hash::Hash;
+
 use super::findings::arch;
 use crate::model::{Finding, Fix};
 use crate::report::markup::{block, code, prose};
@@ -11,19 +14,42 @@ const LONGEST_PATCH: usize = 3000;
 const LONGEST_INLINE: usize = 160;
 
 pub fn best_fix(finding: &Finding) -> Option<&Fix> {
-    finding.fixes.iter().find(|fix| fix.is_offered())
+    let offered = finding.fixes.iter().filter(|fix| fix.is_offered());
+    offered.min_by_key(|fix| !fix.recommended)
+}
+
+/// What to do about the findings under one heading: each recommended fix once or, without any,
+/// the first fix.
+pub fn remedies(findings: &[&Finding]) -> String {
+    let mut seen = HashSet::new();
+    let mut mended = findings.to_vec();
+    mended.retain(|finding| finding.has_recommended_fix() && seen.insert(offer(finding)));
+    if mended.is_empty() {
+        let with_fix = findings.iter().find(|finding| !finding.fixes.is_empty());
+        mended.extend(with_fix.or(findings.first()));
+    }
+    String::from_iter(mended.iter().map(|finding| remedy(finding, findings)))
+}
+
+/// The same for findings that one change mends.
+fn offer(finding: &Finding) -> Option<impl Hash + Eq> {
+    best_fix(finding).map(|fix| (&fix.text, fix.standing(), &fix.patch, &fix.build_line))
 }
 
 /// The best fix ready to paste, the others in a line each, then the advice.
 /// `among` are the findings that stand above it.
-pub fn remedy(finding: &Finding, among: &[&Finding]) -> String {
-    let offer = |finding| best_fix(finding).map(|fix| (&fix.text, fix.status));
+fn remedy(finding: &Finding, among: &[&Finding]) -> String {
     let best = best_fix(finding);
     let mut text = String::new();
     if let Some(fix) = best {
         text += &format!("**{}**", fix_label(fix));
-        if among.iter().any(|other| offer(other) != offer(finding)) {
+        let alike = among
+            .iter()
+            .filter(|other| offer(other) == offer(finding))
+            .count();
+        if alike < among.len() {
             text += &format!(" for {} on {}", code(&finding.name), arch(finding));
+            text.extend((alike > 1).then(|| format!(" and {} more", alike - 1)));
         }
         text += &format!(
             ": {}\n\n{}",

@@ -23,7 +23,10 @@ pub fn listing(listing: &Listing) -> String {
     format!(
         "### regguard · {}\n\n{}{}",
         prose(&summary(listing)),
-        diagnostics(&listing.measurement.diagnostics, Page::UNBOUNDED),
+        diagnostics(
+            &Vec::from_iter(&listing.measurement.diagnostics),
+            Page::UNBOUNDED
+        ),
         String::from_iter(tables)
     )
 }

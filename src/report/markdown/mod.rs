@@ -1,4 +1,4 @@
-//! A report as GitHub-flavoured Markdown: the worst on one screen, the rest folded.
+//! A report as GitHub-flavoured Markdown: errors and recommended fixes in the open, the rest folded.
 
 mod accepted;
 mod findings;
@@ -32,12 +32,19 @@ impl Page<'_> {
     };
 
     /// Kept back for the headings, counts and folds around lists.
-    const MARGIN: usize = 1000;
+    pub(super) const MARGIN: usize = 1000;
 
     /// The room that is left for a list after this text.
     fn after(self, text: &str) -> Self {
         Self {
             room: self.room.saturating_sub(text.len() + Self::MARGIN),
+            ..self
+        }
+    }
+
+    fn less(self, text: &str) -> Self {
+        Self {
+            room: self.room.saturating_sub(text.len()),
             ..self
         }
     }
@@ -105,7 +112,7 @@ pub fn report(report: &Report, page: Page) -> String {
         )
     });
     let accept = accept.unwrap_or_default();
-    let Body { open, rest } = body(report, page.after(&heading).after(&accept));
+    let Body { open, rest } = body(report, page.less(&heading).less(&accept));
     [heading, open, accept, rest].concat()
 }
 
@@ -116,13 +123,64 @@ pub struct Body {
     pub rest: String,
 }
 
+/// The room that a report's errors need to be listed at all.
+pub fn least_room(report: &Report) -> usize {
+    let errors = report
+        .diagnostics
+        .iter()
+        .filter(|d| d.level == Level::Error);
+    let size = errors.map(|error| paragraph(error).len()).sum::<usize>();
+    size + remarks(report).concat().len() + findings::least_room(&groups::of(report))
+}
+
+/// The lines about the toolchain, the speed of fixes and a library's kernels.
+fn remarks(report: &Report) -> [String; 3] {
+    let lines = [
+        groups::toolchain_line(report).map(|line| format!("> ⚠️ **{}**", prose(&line))),
+        groups::speed_line(report).map(str::to_owned),
+        groups::library_churn(report).map(|line| prose(&line)),
+    ];
+    lines.map(|line| line.map(|line| line + "\n\n").unwrap_or_default())
+}
+
+/// Errors take their room first, wherever they stand.
 pub fn body(report: &Report, page: Page) -> Body {
-    let mut open = String::new();
-    if let Some(line) = groups::toolchain_line(report) {
-        open += &format!("> ⚠️ **{}**\n\n", prose(&line));
+    let remarks = remarks(report);
+    let page = page.less(&remarks.concat());
+    let [toolchain, speed, churn] = remarks;
+    let groups = groups::of(report);
+    let (gaps, notes): (Vec<_>, Vec<_>) =
+        (report.diagnostics.iter()).partition(|d| d.level == Level::Error);
+    let gaps = paragraphs(&gaps, page.after("").room);
+    let errors = findings::errors(&groups, page.after(&gaps));
+    let page = page.after(&gaps).less(&errors);
+    let (warnings, others) = findings::warnings(&groups, page.share(2));
+    let notes = diagnostics(&notes, page.less(&warnings).share(4));
+    let page = page.less(&warnings).less(&notes);
+    let overview = Some(overview(report))
+        .filter(|table| table.len() <= page.room / 2)
+        .unwrap_or_default();
+    let blame = (report.blame.iter()).filter(|command| command.len() < page.room / 8);
+    let blame = String::from_iter(
+        blame.map(|command| format!("{}\n\n{}", groups::BLAME_LEAD, block("sh", command))),
+    );
+    let page = page.less(&overview).less(&blame);
+    let accepted = String::from_iter(
+        (report.accepted.iter()).map(|all| accepted::section(all, page.share(2))),
+    );
+    let page = page.less(&accepted);
+    let waivers = findings::waivers(report, page.share(8));
+    Body {
+        open: [
+            toolchain, gaps, notes, overview, errors, warnings, speed, blame, accepted, churn,
+        ]
+        .concat(),
+        rest: findings::others(&others, page.less(&waivers)) + &waivers,
     }
-    open += &diagnostics(&report.diagnostics, page.after(&open).share(4));
-    let overview = groups::overview(report)
+}
+
+fn overview(report: &Report) -> String {
+    let rows = groups::overview(report)
         .into_iter()
         .map(|(level, rule, kernels)| {
             vec![
@@ -131,46 +189,37 @@ pub fn body(report: &Report, page: Page) -> Body {
                 kernels.to_string(),
             ]
         });
-    open += &table(
-        &["In all", "Rule", "Kernels"],
-        overview,
-        page.after(&open).room / 4,
-    );
-    let groups = groups::of(report);
-    let (worst, others) = findings::worst(&groups, page.after(&open).share(2));
-    open += &worst;
-    open.extend(groups::speed_line(report).map(|line| format!("{line}\n\n")));
-    let blame = report
-        .blame
-        .as_ref()
-        .filter(|command| command.len() < page.after(&open).room / 8);
-    open.extend(blame.map(|command| format!("{}\n\n{}", groups::BLAME_LEAD, block("sh", command))));
-    if let Some(accepted) = &report.accepted {
-        open += &accepted::section(accepted, page.after(&open).share(2));
-    }
-    if let Some(line) = groups::library_churn(report) {
-        open += &format!("{}\n\n", prose(&line));
-    }
-    let waivers = findings::waivers(report, page.after(&open).share(8));
-    let rest = findings::others(&others, page.after(&open).after(&waivers)) + &waivers;
-    Body { open, rest }
+    table(&["In all", "Rule", "Kernels"], rows, usize::MAX)
 }
 
-fn diagnostics(diagnostics: &[Diagnostic], page: Page) -> String {
+fn paragraph(diagnostic: &Diagnostic) -> String {
+    format!(
+        "{} {}\n\n",
+        level_icon(diagnostic.level),
+        prose(&diagnostic.message)
+    )
+}
+
+fn paragraphs(diagnostics: &[&Diagnostic], room: usize) -> String {
+    let (text, shown) = fit(diagnostics.iter().copied().map(paragraph), room);
+    text + &left_out(diagnostics.len() - shown)
+}
+
+/// The errors and the first few others, then the rest in a fold.
+fn diagnostics(diagnostics: &[&Diagnostic], page: Page) -> String {
     const OPEN: usize = 4;
-    let mut sorted: Vec<_> = diagnostics.iter().collect();
+    let mut sorted = diagnostics.to_vec();
     sorted.sort_by_key(|diagnostic| diagnostic.level);
-    let paragraph = |d: &&Diagnostic| format!("{} {}\n\n", level_icon(d.level), prose(&d.message));
-    let (text, shown) = fit(sorted.iter().take(OPEN).map(paragraph), page.room);
+    let open = sorted
+        .partition_point(|d| d.level == Level::Error)
+        .max(OPEN);
+    let (text, shown) = fit(sorted.iter().copied().take(open).map(paragraph), page.room);
     let more = &sorted[shown..];
     if more.is_empty() {
         return text;
     }
-    let (list, listed) = fit(more.iter().map(paragraph), page.after(&text).room);
-    text + &folded(
-        &format!("{} more about this run", more.len()),
-        &(list + &left_out(more.len() - listed)),
-    )
+    let list = paragraphs(more, page.less(&text).room);
+    text + &folded(&format!("{} more about this run", more.len()), &list)
 }
 
 /// A table of the rows that fit, with a count of those that do not.
@@ -180,10 +229,7 @@ fn table(
     room: usize,
 ) -> String {
     let count = rows.len();
-    let (body, shown) = fit(
-        rows.map(|cells| format!("| {} |\n", cells.join(" | "))),
-        room,
-    );
+    let (body, shown) = fit(rows.map(|cells| line(&cells)), room);
     let head = format!(
         "| {} |\n{}|\n",
         columns.join(" | "),
@@ -195,6 +241,10 @@ fn table(
         format!("{head}{body}\n")
     };
     table + &left_out(count - shown)
+}
+
+fn line(cells: &[String]) -> String {
+    format!("| {} |\n", cells.join(" | "))
 }
 
 fn left_out(count: usize) -> String {

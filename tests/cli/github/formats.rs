@@ -141,3 +141,88 @@ fn show_lists_kernels_in_markdown() {
         .exits(0)
         .says("| `pack` | sm_70 | 72 |");
 }
+
+/// What is seen without opening a fold.
+fn unfolded(markdown: &str) -> String {
+    let mut depth = 0;
+    let is_open = |line: &&str| {
+        depth += line.matches("<details>").count();
+        depth -= line.matches("</details>").count();
+        depth == 0
+    };
+    Vec::from_iter(markdown.lines().filter(is_open)).join("\n")
+}
+
+#[test]
+fn markdown_folds_no_error_and_gives_unrelated_kernels_a_heading_each() {
+    let project = Project::new();
+    let related = ["_Z3mixILi0EEvv", "_Z3mixILi1EEvv", "_Z3mixPf", "_Z3mixPd"].map(str::to_owned);
+    for (name, registers, harmless) in [("old.log", 56, 20), ("new.log", 72, 24)] {
+        let symbols = related
+            .iter()
+            .cloned()
+            .chain((0..30).map(|n| format!("k{n}")));
+        let kernels = symbols
+            .map(|symbol| (symbol, registers))
+            .chain([("calm".to_owned(), harmless)]);
+        project.write(name, log(&Vec::from_iter(kernels)));
+    }
+    let open = unfolded(
+        &project
+            .run("diff old.log new.log --format markdown")
+            .exits(1)
+            .stdout,
+    );
+    holds(
+        &open,
+        &[
+            "**`mix`**",
+            "| `mix<0>` |",
+            "| `mix<1>` |",
+            "**`mix(float*)`**",
+            "**`mix(double*)`**",
+        ],
+    );
+    assert_eq!(open.matches("🔴 **`k").count(), 30, "{open}");
+    lacks(&open, &["calm"]);
+}
+
+#[test]
+fn a_waiver_says_where_it_takes_effect_in_every_format() {
+    let project = Project::new();
+    project
+        .write("old.log", log(GOOD))
+        .write("new.log", log(WORSE));
+    let says = |options: &str, place: &str| {
+        for format in ["text", "markdown", "github", "sarif"] {
+            let line = format!("diff old.log new.log --format {format}{options}");
+            project
+                .run(&line)
+                .exits(1)
+                .says(place)
+                .says("occupancy: off");
+        }
+        let report = project
+            .run(&format!("diff old.log new.log --format json{options}"))
+            .exits(1)
+            .json();
+        format!(
+            "kernels:\n  {}\n",
+            report["findings"][0]["waiver"].as_str().unwrap()
+        )
+    };
+    let waiver = says("", "under `kernels:` in a new file `.regguard/policy.yml`");
+    project.write(".regguard/policy.yml", "extends: default\n");
+    says("", "under `kernels:` in `.regguard/policy.yml`");
+    project.write(".regguard/policy.yml", waiver);
+    project.run("diff old.log new.log").exits(0);
+
+    let waiver = says(
+        " --policy default",
+        "has `extends: default`, and give that file as `--policy`",
+    );
+    project.write("own.yml", format!("extends: default\n{waiver}"));
+    project
+        .run("diff old.log new.log --policy own.yml")
+        .exits(0);
+}
