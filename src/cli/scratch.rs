@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
+use crate::measure::run::confine::Confinement;
 use crate::measure::run::process::Signals;
 use crate::measure::run::{self, Compile};
 use crate::measure::{Measured, Request, measure};
@@ -139,6 +140,10 @@ impl<'a> Scratch<'a> {
             baseline: None,
             running: run::Options {
                 unset: REPOSITORY_VARIABLES,
+                confinement: Some(Confinement {
+                    scratch: &top,
+                    users_tree: &self.root,
+                }),
                 ..request.running
             },
             ..*request
@@ -196,7 +201,7 @@ impl<'a> Scratch<'a> {
                 real.starts_with(&self.root)
                     || (ways.peek().is_some() && ways.all(|way| stays(&way))),
                 "the build writes {}, outside your tree, so the build of {} could overwrite it; build inside the \
-                 tree, or name the folder in the command by a relative path, such as ../build",
+                 tree, or beside it, in a folder that the command names as ../NAME",
                 real.display(),
                 self.what
             );
@@ -204,7 +209,7 @@ impl<'a> Scratch<'a> {
         Ok(())
     }
 
-    /// A script or a variable can lead a scratch build anywhere. What it left there would pass for up to date.
+    /// A build that could not be confined may have written anywhere. What it left there would pass for up to date.
     fn refuse_strays(&self, written: Vec<PathBuf>) -> Result<()> {
         written.iter().try_for_each(fs_err::remove_file)?;
         ensure!(

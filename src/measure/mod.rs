@@ -82,7 +82,7 @@ struct Parts {
     empty_inputs: Vec<Diagnostic>,
     /// The compilers that the build ran, or was given.
     compilers: Vec<PathBuf>,
-    /// The nvcc that `--cuda` gave the build.
+    /// The nvcc that `--cuda` asks for.
     asked: Option<Compiler>,
     /// The sources of the compiles that gave figures.
     compiled: Vec<PathBuf>,
@@ -107,6 +107,9 @@ pub fn measure(request: &Request) -> Result<Measured> {
         "--cuda chooses the compiler for a build, or the tools for a binary; give the build after `--`"
     );
     let toolkit = request.cuda.map(toolkit::provide).transpose()?;
+    // Binaries that are of no project, as in `diff`, may be any compiler's.
+    parts.asked = (toolkit.as_ref().filter(|_| request.source_root.is_some()))
+        .and_then(toolkit::Toolkit::compiler);
     if !request.build.is_empty() {
         let build = run::build(request.build, toolkit.as_ref(), request.running)?;
         let ran = build
@@ -122,7 +125,6 @@ pub fn measure(request: &Request) -> Result<Measured> {
                 .fold(failure, |failure, advice| format!("{failure}. {advice}"))
         });
         parts.log = build.log;
-        parts.asked = toolkit.as_ref().and_then(toolkit::Toolkit::compiler);
         if failure.is_none() {
             (parts.links, parts.triton) = (build.links, build.triton);
         }

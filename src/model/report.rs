@@ -177,6 +177,8 @@ impl Report {
             // These come from the policy, or from what the run could see or time.
             Rule::Budget | Rule::UnmeasuredSpills | Rule::Slower => false,
             Rule::MissingKernel => prunes || finding.library_churn,
+            // It stays while the rows that it made do.
+            Rule::Toolchain => prunes || !self.lacks_kernels(),
             _ => true,
         };
         self.is_storable() && (self.verdict > Verdict::Fail || self.findings.iter().any(is_ended))

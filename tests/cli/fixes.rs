@@ -201,6 +201,22 @@ fn a_pin_that_spills_is_rejected_and_accepting_is_offered() {
 }
 
 #[test]
+fn with_no_baseline_to_accept_into_the_advice_is_a_waiver() {
+    let project = Project::new();
+    project.write("k.cu", cuda::kernel("k", 8));
+    for command in ["init -q", "add k.cu", "commit -qm Start"] {
+        project.git(&Vec::from_iter(command.split(' ')));
+    }
+    project.write("k.cu", cuda::kernel("k", 48));
+    let check = || regguard(&project, "check --base HEAD --format json", NVCC);
+    let finding = &check().exits(1).json()["findings"][0];
+    assert_says(&finding["advice"], "If the cost is intended, waive it.");
+    let waiver = finding["waiver"].as_str().unwrap();
+    project.write(".regguard/policy.yml", format!("kernels:\n  {waiver}\n"));
+    check().exits(0);
+}
+
+#[test]
 fn a_flag_that_harms_a_neighbour_gives_way_to_maxnreg() {
     let project = Project::new();
     let source = |fields| cuda::kernel("neighbour", 48) + &plain(fields);

@@ -235,9 +235,35 @@ fn objects_of_another_nvcc_than_the_one_asked_for_are_a_gap() {
             .says("error[other-compiler]")
             .says("from nvcc 13.0.88: build/k.o");
     }
+    project
+        .run(&format!("check --cuda {} build", cuda::NEW))
+        .exits(4)
+        .says("error[other-compiler]");
     let old = cuda::bin(cuda::OLD).join("nvcc");
     run("check", cuda::NEW, &format!("-B NVCC={}", old.display()))
         .exits(4)
         .says("error[other-compiler]");
     run("check", cuda::NEW, "-B").exits(0);
+}
+
+#[test]
+fn a_prebuilt_library_may_be_from_another_nvcc_and_an_old_object_may_not() {
+    let shop = Workshop::new();
+    shop.write("k.cu", cuda::kernel("k", 8))
+        .write("v.cu", cuda::kernel("v", 8));
+    let nvcc = "nvcc -std=c++11 -arch=sm_80 -Xcompiler -fPIC";
+    let old = cuda::bin(cuda::OLD);
+    shop.sh(&format!(
+        "{}/{nvcc} -c v.cu; ar rcs libv.a v.o",
+        old.display()
+    ));
+    let show = format!(
+        "show --cuda {} libk.so -- {nvcc} -shared k.cu -o libk.so -Xlinker --whole-archive,libv.a,--no-whole-archive",
+        cuda::NEW
+    );
+    Project::run(&shop, &show)
+        .exits(4)
+        .says("from nvcc 13.0.88: v.o");
+    shop.sh("rm v.o");
+    Project::run(&shop, &show).exits(0);
 }

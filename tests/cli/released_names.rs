@@ -92,6 +92,8 @@ const BUILDS: &[&[Spelled]] = &[
         ["mix$_omp_fn$1", "mix::{region#1}", "mix::{region#2}"],
     ],
     &[
+        ["_Z3mixPd$_omp_fn$0$lto_priv$0", "_Z3mixPd$_omp_fn$0$lto_priv", "mix::{region#1}"],
+        ["_Z4stirPd$_omp_fn$0", "stir::{region#1}", "stir::{region#1}"],
         ["__sea_MOD_mix$_omp_fn$0$lto_priv$0", "sea::mix$_omp_fn$0$lto_priv$0", "sea::mix::{region#1}"],
     ],
     &[

@@ -11,6 +11,7 @@ use super::scratch::{Built, Folder, Scratch};
 use crate::compare::coverage::{self, Purpose};
 use crate::compare::rules::Run;
 use crate::config::policy::Policy;
+use crate::measure::run::confine::WRITABLE;
 use crate::measure::{Measured, Request, saved};
 use crate::model::{Code, Diagnostic, Level, Measurement, Text};
 use crate::report::{self, Listing};
@@ -195,7 +196,9 @@ impl<'a> Base<'a> {
 
     fn unmeasured(&self, gap: &Diagnostic) -> Diagnostic {
         let hint = if gap.is(Code::BuildFailed) || gap.is(Code::CompilerError) {
-            self.hint()
+            let confined =
+                "It may write only in its scratch folder and in caches; add other folders to";
+            format!("{}. {confined} {WRITABLE}", self.hint())
         } else {
             String::new()
         };

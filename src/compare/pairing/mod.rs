@@ -67,6 +67,11 @@ pub enum MatchKind {
 }
 
 impl MatchKind {
+    /// Whether the two may be different functions, of different files.
+    pub fn may_be_stranger(self) -> bool {
+        self.guess().is_some() && !matches!(self, Self::Parameters | Self::Renumbered)
+    }
+
     /// What the guess rests on; `None` where the pair is certain.
     pub fn guess(self) -> Option<&'static str> {
         match self {

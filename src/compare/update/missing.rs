@@ -11,6 +11,8 @@ use crate::model::{Function, Measurement, Scope};
 pub struct Missing {
     /// The run is known to have left out files of the baseline, so it is merged as a part.
     pub left_out_files: bool,
+    /// The run does not say which files it covers, as a log does not.
+    pub may_lack_files: bool,
     rows: HashSet<*const Function>,
 }
 
@@ -32,9 +34,21 @@ impl Missing {
         let rows = pairs
             .filter(|paired| !paired.is_library_churn())
             .filter_map(|paired| paired.missing_kernel().map(std::ptr::from_ref));
+        let mut rows = HashSet::from_iter(rows);
+        let may_lack_files = run.left_out.is_none();
+        // Where kernels are missing, one that seems renamed may just be one more of them.
+        let guessed = (run.kernels.iter()).filter(|group| group.match_kind.may_be_stranger());
+        if may_lack_files && !rows.is_empty() {
+            rows.extend(
+                guessed
+                    .flat_map(|group| group.before)
+                    .map(std::ptr::from_ref),
+            );
+        }
         Self {
             left_out_files: run.is_part,
-            rows: rows.collect(),
+            may_lack_files,
+            rows,
         }
     }
 

@@ -120,7 +120,9 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
         &new.functions,
         part(shows_absence && new.sees_spills()),
     );
-    let (functions, _) = update.merge(&groups, selection, &|_| is_part || !new.sees_spills());
+    let keeps_all = is_part || !new.sees_spills();
+    let (functions, unseen) =
+        update.merge(&groups, selection, &|_| keeps_all || missing.may_lack_files);
     if !is_part && !new.sees_spills() {
         let unseen = groups.iter().filter(|group| group.after.is_empty());
         update
@@ -130,7 +132,8 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
     update.spills_kept.dedup();
     update.spills_lost.dedup();
     update.rows_kept.dedup();
-    let is_mixed = !asked.only.is_empty() || asked.improved_only || !unmeasured.is_empty();
+    let is_selective = !asked.only.is_empty() || asked.improved_only;
+    let is_mixed = (is_selective && !old.kernels.is_empty()) || !unmeasured.is_empty();
     let as_part = Selection {
         partial: is_part,
         ..selection
@@ -146,6 +149,7 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
     update.baseline.list_files_as_sources();
     if asked.is_full() {
         update.kernels_kept = unmeasured;
+        (update.kernels_kept).extend(unseen.into_iter().filter(|_| new.sees_spills()));
     }
     update
 }
@@ -169,7 +173,7 @@ fn toolchain(old: &Measurement, new: &Measurement, keeps_rows: bool) -> Toolchai
         let is_other = first
             .compilers()
             .all(|known| known.family != compiler.family);
-        is_other && (keeps_rows || !first.is_known())
+        is_other && keeps_rows == first.is_known()
     };
     let kept = second.compilers().filter(is_kept).cloned();
     first

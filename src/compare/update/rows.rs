@@ -114,7 +114,10 @@ impl<'a> Rows<'a> {
 
     fn add(&mut self, group: &Group<'a>, pair: Pair<'a>, update: &mut Update) {
         let is_apart = self.doubts.keeps_apart(group, &pair);
-        let replaces = !is_apart && !doubts::is_elsewhere(group, &pair);
+        let is_doubted = self.selection.is_full()
+            && group.match_kind.may_be_stranger()
+            && pair.before.is_some_and(self.keeps_absent);
+        let replaces = !is_apart && !is_doubted && !doubts::is_elsewhere(group, &pair);
         let replaced = pair.before.filter(|_| replaces);
         let measured = Pair {
             before: replaced,
@@ -147,9 +150,7 @@ impl<'a> Rows<'a> {
             Some(before) => before.parameters.clone(),
             None => self.parameters_of(after),
         };
-        if let Some(before) = replaced.filter(|before| is_same_function(before, after))
-            && self.selection.partial
-        {
+        if let Some(before) = replaced.filter(|before| is_same_function(before, after)) {
             let spelling = (row.name.clone(), row.parameters.clone());
             self.edited.insert((&before.name, pair.old_file), spelling);
         }

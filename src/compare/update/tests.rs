@@ -221,6 +221,37 @@ fn a_log_replaces_no_row_that_may_be_a_static_namesakes() {
 }
 
 #[test]
+fn an_update_from_a_log_that_lacks_kernels_loses_no_row() {
+    let from_log = |old: &str, symbol: &str| {
+        let mut new = read("{name: k, sm_80: {registers: 32}}");
+        new.kernels[0].symbol = Some(symbol.into());
+        new.toolchain = "nvcc 13.4.92".into();
+        names::assign(&mut new);
+        let text = format!(
+            "version: 1\nkernels: [{old}]\nfunctions: [{{name: fib, sm_80: {{spill_stores: 4}}}}]"
+        );
+        let updated = apply(&parse(&text, "b.yml").unwrap(), &new, Selection::default()).baseline;
+        let rows = updated.kernels.iter().chain(&updated.functions);
+        let rows = rows.map(|row| format!("{}={}", row.name, row.figures.registers.unwrap_or(0)));
+        format!("{} {}", Vec::from_iter(rows).join(" "), updated.toolchain)
+    };
+    let k = |figures: &str| format!("{{name: k, {figures}}}");
+    let namesakes = k("sm_80: [{registers: 32}, {registers: 64}]");
+    assert_eq!(from_log(&namesakes, "_Z1kPf"), "k=32 k=64 fib=0 ");
+    let archs = k("sm_80: {registers: 32}, sm_90: {registers: 64}");
+    assert_eq!(from_log(&archs, "_Z1kPf"), "k=32 k=64 fib=0 ");
+    let sibling = "{name: k<1>, sm_80: {registers: 30}}, {name: z, sm_80: {registers: 8}}";
+    assert_eq!(
+        from_log(sibling, "_Z1kILi2EEvv"),
+        "k<1>=30 k<2>=32 z=8 fib=0 "
+    );
+    assert_eq!(
+        from_log(&k("sm_80: {registers: 8}"), "k"),
+        "k=32 fib=0 nvcc 13.4.92"
+    );
+}
+
+#[test]
 fn accepting_one_lambda_renumbers_the_others() {
     let lambdas = |counts: &[u32]| {
         let entry = |(index, count): (usize, &u32)| {

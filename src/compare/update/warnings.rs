@@ -31,7 +31,7 @@ impl Update {
              any new ones: {names}. `update --prune` on the whole build settles it"
         )));
         let missing = (!self.kernels_kept.is_empty()).then(|| Code::KernelsKept.says(format!(
-            "these kernels were not measured, perhaps because the build was incremental, so they stay: {}. Build \
+            "these were not measured, perhaps because the build was incremental, so they stay: {}. Build \
              everything first. If one is really gone, remove it with `--only NAME`, or all of them with `--prune`",
             some_of(self.kernels_kept.iter(), MAX_KEPT_NAMED))));
         [missing, kept, lost, doubled]

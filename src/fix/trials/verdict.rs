@@ -396,9 +396,8 @@ fn settle(
     // A new baseline ends no finding about a budget, and makes no kernel launch.
     let way_out = match (finding.rule, can_accept) {
         (Rule::Launch, _) => None,
-        (Rule::Budget, _) | (_, false) => {
-            Some("If the cost is intended, raise the policy's limit.")
-        }
+        (Rule::Budget, _) => Some("If the cost is intended, raise the policy's limit."),
+        (_, false) => (finding.waiver.as_ref()).map(|_| "If the cost is intended, waive it."),
         (_, true) => Some("If the cost is intended, accept it with `regguard update`."),
     };
     for sentence in earlier.as_deref().into_iter().chain(way_out) {

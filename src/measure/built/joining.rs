@@ -1,5 +1,6 @@
 //! From the files that were read, and the log, to a measurement.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -22,7 +23,7 @@ pub struct Joining<'a> {
     pub source_root: Option<&'a Path>,
     /// The compilers that the build ran, or was given.
     pub compilers: &'a [PathBuf],
-    /// The nvcc that `--cuda` gave the build.
+    /// The nvcc that `--cuda` asks for.
     pub asked: Option<&'a Compiler>,
 }
 
@@ -78,7 +79,19 @@ impl Binaries {
             true => Linker::find(joining.compilers, &cache, &project),
             false => Linker::default(),
         };
+        let in_older = LazyCell::new(|| {
+            let mut older = Binaries::default();
+            unread
+                .iter()
+                .for_each(|path| _ = older.add_found(path, false));
+            older.files
+        });
         let context = join::Context {
+            older_objects: &|hash| {
+                let holds =
+                    |file: &&Binary| file.contents.cubins.iter().any(|cubin| cubin.hash == hash);
+                Some(in_older.iter().find(holds)?.label.clone())
+            },
             ran_build: self.built_since.is_some(),
             partial: joining.partial,
             arch: joining.sole_arch(),

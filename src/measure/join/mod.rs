@@ -85,10 +85,12 @@ pub struct Context<'a> {
     pub arch: Option<&'a str>,
     /// The compilers that the build ran.
     pub toolchain: &'a Toolchain,
-    /// The nvcc that `--cuda` gave the build.
+    /// The nvcc that `--cuda` asks for.
     pub asked: Option<&'a Compiler>,
     /// The working directory, which tells this project's cubins from another's.
     pub project: &'a str,
+    /// The objects that the run does not cover, by the hashes of their cubins. They are read on the first use.
+    pub older_objects: &'a dyn Fn(u128) -> Option<String>,
     pub recall: &'a dyn Fn(u128) -> Option<Memo>,
     /// Device-links relocatable cubins of one architecture.
     pub link: &'a dyn Fn(&str, &[Located]) -> Result<Cubin>,
@@ -140,7 +142,7 @@ pub fn join(mut log: Log, binaries: &[Binary], context: &Context) -> Joined {
     diagnostics.extend(
         context
             .asked
-            .and_then(|asked| problems::other_compiler(&own, asked)),
+            .and_then(|asked| problems::other_compiler(&own, asked, context.older_objects)),
     );
     let links = Links::among(&own);
 

@@ -1,6 +1,6 @@
 //! The wording of what the join reports.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::records::{Disagreement, Records};
 use super::unit::{Row, Unit};
@@ -47,24 +47,41 @@ fn list<'a>(labels: impl IntoIterator<Item = &'a str>) -> Option<String> {
     (!labels.is_empty()).then(|| some_of(labels.iter(), MAX_LISTED))
 }
 
-/// Code that an nvcc other than `asked` made, in a compile that this run did not repeat.
-pub fn other_compiler(own: &[Unit], asked: &Compiler) -> Option<Diagnostic> {
+/// Code that an nvcc other than `asked` made, in a compile that this run did not repeat. `older_object` names the
+/// uncovered object that holds a cubin.
+pub fn other_compiler(
+    own: &[Unit],
+    asked: &Compiler,
+    older_object: &dyn Fn(u128) -> Option<String>,
+) -> Option<Diagnostic> {
     let is_other = |unit: &&Unit| {
-        // A program may hold the toolkit's own libraries, which another build of that release compiled.
-        let is_bundled = unit.origin().contents.kind.is_bundle() && !unit.is_remembered;
-        let is_asked = |made: &Compiler| match is_bundled {
-            true => made.release().get(..2) == asked.release().get(..2),
-            false => asked.spells_out(made),
-        };
-        let made = unit.compiler().filter(|made| made.family == asked.family);
-        !unit.is_fresh_output() && made.is_some_and(|made| !is_asked(made))
+        (unit.compiler()).is_some_and(|made| made.family == asked.family && !asked.spells_out(made))
     };
-    let others = Vec::from_iter(own.iter().filter(is_other));
+    let (other, current): (Vec<_>, Vec<_>) = own.iter().partition(is_other);
+    let current = HashSet::<_>::from_iter(
+        current
+            .iter()
+            .flat_map(|unit| &unit.files)
+            .map(|file| &file.label),
+    );
+    let (mut labels, mut compilers) = (Vec::new(), Toolchain::default());
+    for unit in other.iter().filter(|unit| !unit.is_fresh_output()) {
+        // A program that was linked with that nvcc may hold a prebuilt library.
+        let file = unit.origin();
+        let may_be_prebuilt = file.contents.kind.is_bundle()
+            && !unit.is_remembered
+            && (file.fresh || current.contains(&file.label));
+        let label = match may_be_prebuilt {
+            true => older_object(unit.cubin.hash),
+            false => Some(file.label.clone()),
+        };
+        compilers.extend(label.as_ref().and(unit.compiler().cloned()));
+        labels.extend(label);
+    }
     Some(Code::OtherCompiler.says(format!(
-        "--cuda asks for {asked}, but the build did not compile these again, and they are from {}: {}. \
-         Delete them, or build from clean.",
-        Toolchain::from_iter(others.iter().filter_map(|unit| unit.compiler().cloned())),
-        list(others.iter().map(|unit| unit.label()))?
+        "--cuda asks for {asked}, but these are from {compilers}: {}. Delete them and build again. If one is a \
+         prebuilt library, give only your own files as inputs.",
+        list(labels.iter().map(String::as_str))?
     )))
 }
 

@@ -124,6 +124,7 @@ impl Machine {
             arch: None,
             toolchain: &Toolchain::default(),
             asked: None,
+            older_objects: &|_| None,
             project: self.project,
             recall: &|hash| self.memos.get(&hash).cloned(),
             link: &|_, _| {

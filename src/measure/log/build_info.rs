@@ -128,7 +128,8 @@ impl BuildInfoReader {
         self.info.has_relocatable_symbols |= symbol.starts_with("__nv_static_")
             || (symbol.ends_with(|c: char| c.is_ascii_digit())
                 && symbol.starts_with("_Z")
-                && without_clone_number(symbol) != symbol);
+                && without_clone_number(symbol) != symbol
+                && !crate::target::names::is_generated(symbol));
     }
 
     pub fn awaited(&self) -> Option<&Text> {

@@ -2,6 +2,7 @@
 
 mod ccache;
 pub mod compile;
+pub mod confine;
 pub mod database;
 pub mod environment;
 mod gcc_link;
@@ -65,6 +66,8 @@ pub struct Options<'a> {
     pub no_shims: bool,
     /// The lines that regguard asks for are not relayed, even where no terminal would show them.
     pub quiet: bool,
+    /// Set for a build in a scratch folder.
+    pub confinement: Option<confine::Confinement<'a>>,
 }
 
 /// Runs `command`, with no shell, and relays its output to standard error.
@@ -95,7 +98,10 @@ pub fn build(command: &[OsString], toolkit: Option<&Toolkit>, options: Options) 
     let mut watch = Watch::new(spool.path());
     let started = SystemTime::now();
 
-    let (process, output) = prepare(command, added, &environment)?;
+    let (mut process, output) = prepare(command, added, &environment)?;
+    if let Some(confinement) = options.confinement {
+        confinement.apply(&mut process, &environment, spool.path());
+    }
     let relaying = Relaying::start(output, spool.path(), options.quiet);
     let status = signals.run(process, || watch.look());
     await_stragglers(&relaying, &mut watch, &signals);

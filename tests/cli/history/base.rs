@@ -134,7 +134,7 @@ fn a_base_build_leaves_no_object_in_the_users_build_folder() {
 
     // Nothing shows beforehand where a variable leads.
     shop.sh(&format!(
-        "O=$PWD/out {REGGUARD} {CHECK} --base HEAD -- make || test $? = 2"
+        "REGGUARD_WRITABLE=/ O=$PWD/out {REGGUARD} {CHECK} --base HEAD -- make || test $? = 2"
     ))
     .says("outside its scratch folder");
     assert!(!shop.path("out/k.o").exists());
@@ -145,6 +145,26 @@ fn a_base_build_leaves_no_object_in_the_users_build_folder() {
     ))
     .exits(0)
     .gives(&[]);
+}
+
+#[test]
+#[ignore = "needs a kernel with Landlock"]
+fn a_base_build_cannot_write_outside_its_folder_and_the_caches() {
+    let shop = committed(&kernel("k", 8));
+    let [outside, cache] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let (outside, cache) = (outside.path().display(), cache.path().display());
+    let script =
+        format!("set -e; {NVCC} -c k.cu; cp k.o $(mktemp); cp k.o $MY_CACHE; cp k.cu {outside}");
+    commit(shop.write("build.sh", script));
+    shop.write("k.cu", kernel("k", 100));
+    let check =
+        format!("TMPDIR={cache} MY_CACHE={cache} {REGGUARD} {CHECK} --base HEAD -- sh build.sh");
+    shop.sh(&format!("{check} || test $? = 4; cmp k.cu {outside}/k.cu"))
+        .says("add other folders to REGGUARD_WRITABLE");
+    shop.sh(&format!(
+        "REGGUARD_WRITABLE={outside} {check} || test $? = 1"
+    ))
+    .gives(&["error occupancy k"]);
 }
 
 #[test]
