@@ -6,9 +6,15 @@ mod util;
 
 mod model;
 
-mod target;
+mod gpu;
 
 mod config;
+
+mod read;
+
+mod toolkit;
+
+mod build;
 
 mod measure;
 
@@ -19,6 +25,8 @@ mod source;
 mod report;
 
 mod fix;
+
+mod timing;
 
 mod github;
 

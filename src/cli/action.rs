@@ -8,8 +8,8 @@ use clap::Parser;
 use super::check;
 use crate::config::workspace::Workspace;
 use crate::github::{base, step, variable};
+use crate::gpu::compilers::Family;
 use crate::model::DEFAULT_VARIANT;
-use crate::target::compilers::Family;
 use crate::util::shell;
 
 #[derive(Clone, Copy, clap::ValueEnum)]

@@ -18,10 +18,11 @@ use crate::config::workspace::Workspace;
 use crate::fix::gate::Gate;
 use crate::fix::{self, JudgedRun, Variant};
 use crate::github::workflow;
-use crate::measure::{Request, measure, saved, sources};
+use crate::gpu::names;
+use crate::measure::{Request, measure, sources};
 use crate::model::{DEFAULT_VARIANT, Measurement, Verdict};
+use crate::read::saved;
 use crate::report::Listing;
-use crate::target::names;
 use crate::util::{actions, files};
 
 const EXAMPLES: &str = "\

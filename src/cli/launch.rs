@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 
-use crate::measure::run::launcher;
+use crate::build::launcher;
 
 const EXAMPLES: &str = "\
 Examples:

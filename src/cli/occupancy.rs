@@ -5,8 +5,8 @@ use anyhow::{Context, Result, ensure};
 use super::options::Standard;
 use super::output::Output;
 use crate::config::workspace::Workspace;
+use crate::gpu::{self, Load};
 use crate::report::staircase::Occupancy;
-use crate::target::{self, Load};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -41,7 +41,7 @@ pub struct Args {
 
 fn arch(name: &str) -> Result<String> {
     ensure!(
-        target::is_arch_name(name),
+        gpu::is_arch_name(name),
         "an architecture is written like sm_80, sm_90a or gfx90a"
     );
     Ok(name.to_owned())
@@ -50,8 +50,8 @@ fn arch(name: &str) -> Result<String> {
 pub fn run(args: &Args) -> Result<u8> {
     args.output
         .spare(&Workspace::find()?, &Standard::default(), &[])?;
-    let arch = target::find(&args.arch).with_context(|| {
-        let known = target::vendor(Some(&args.arch)).known_archs();
+    let arch = gpu::find(&args.arch).with_context(|| {
+        let known = gpu::vendor(Some(&args.arch)).known_archs();
         format!(
             "the limits of {} are not known; these are: {}",
             args.arch,

@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use super::check::Args;
+use crate::build::Compile;
 use crate::config::policy::Pattern;
 use crate::config::workspace::Workspace;
+use crate::gpu::compilers::Family;
+use crate::gpu::file_type::FileType;
 use crate::measure::Measured;
-use crate::measure::run::Compile;
-use crate::measure::toolkit::CudaRequest;
 use crate::model::{Finding, Measurement, Report, Rule, Toolchain};
-use crate::target::compilers::Family;
-use crate::target::file_type::FileType;
+use crate::toolkit::CudaRequest;
 use crate::util::{actions, shell};
 
 /// A subcommand with these words, run where the check was and on its build.

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
+use crate::build;
 use crate::config::workspace::Workspace;
-use crate::measure::{Request, run};
+use crate::gpu;
+use crate::measure::Request;
 use crate::model::{DEFAULT_VARIANT, Shard, check_variant_name};
-use crate::target;
 
 /// What to measure.
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -92,7 +93,7 @@ pub fn variant(name: &str) -> Result<String> {
 
 pub fn arch(name: &str) -> Result<String> {
     ensure!(
-        target::is_ptxas_arch(name),
+        gpu::is_ptxas_arch(name),
         "an architecture is written like sm_80 or sm_90a; code for AMD names its own"
     );
     Ok(name.to_owned())
@@ -118,10 +119,10 @@ impl Source {
             inputs: &self.inputs,
             build: &self.build,
             cuda: self.cuda.as_deref(),
-            running: run::Options {
+            running: build::Options {
                 no_shims: self.no_shims,
                 quiet: self.quiet,
-                ..run::Options::default()
+                ..build::Options::default()
             },
             ..coverage.request()
         }

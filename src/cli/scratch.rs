@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use crate::measure::run::confine::Confinement;
-use crate::measure::run::process::Signals;
-use crate::measure::run::{self, Compile};
+use crate::build::confine::Confinement;
+use crate::build::{self, Compile};
+use crate::gpu::{file_type, names};
 use crate::measure::{Measured, Request, measure};
 use crate::model::Measurement;
-use crate::target::{file_type, names};
 use crate::util::files;
 use crate::util::git::{Git, REPOSITORY_VARIABLES};
+use crate::util::process::Signals;
 use crate::util::words::some_of;
 
 /// Variables that name include folders.
@@ -138,7 +138,7 @@ impl<'a> Scratch<'a> {
         let measured = measure(&Request {
             source_root: Some(&tree),
             baseline: None,
-            running: run::Options {
+            running: build::Options {
                 unset: REPOSITORY_VARIABLES,
                 confinement: Some(Confinement {
                     scratch: &top,

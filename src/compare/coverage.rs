@@ -9,10 +9,11 @@ use std::collections::{BTreeSet, HashSet};
 use super::pairing::Lookalikes;
 use super::rules::Run;
 use crate::config::policy::Policy;
+use crate::gpu;
+use crate::gpu::names::Specialisation;
 use crate::model::{
     Code, Diagnostic, Figures, Function, Level, Measurement, Metric, Rule, Text, distinct,
 };
-use crate::target::{self, names::Specialisation};
 use crate::util::words::some_of;
 
 const MAX_NAMED: usize = 5;
@@ -215,7 +216,7 @@ fn cache_for_run(run: &Run) -> Option<Diagnostic> {
 fn unknown_archs(measurement: &Measurement) -> impl Iterator<Item = Diagnostic> {
     let unknown = archs(measurement)
         .into_iter()
-        .filter(|arch| arch.and_then(target::find).is_none());
+        .filter(|arch| arch.and_then(gpu::find).is_none());
     unknown.map(|arch| {
         let (cause, remedy) = match arch {
             Some(arch) => (

@@ -5,8 +5,8 @@ use super::levels::{self, Circumstances};
 use super::pairing::{Group, Pair};
 use super::rules::{self, Change, Fired, Launched, Paired, Run};
 use crate::config::policy::{Pattern, Policy, Settings};
+use crate::gpu;
 use crate::model::{Effect, Finding, Function, Kind, Level, Rule};
-use crate::target;
 use crate::util::yaml;
 
 const SEE_SPILLS: &str =
@@ -104,7 +104,7 @@ fn of_pair(paired: &Paired, policy: &Policy, excused: &[Rule]) -> Vec<Finding> {
             library_churn,
         })
     };
-    let target = row.arch.as_deref().and_then(target::find);
+    let target = row.arch.as_deref().and_then(gpu::find);
     let finding = |one: &Fired| {
         let covered = fired
             .iter()

@@ -11,10 +11,10 @@ use super::coverage::{self, Purpose};
 use super::judge;
 use super::rules::Run;
 use crate::config::gate_files::GateFiles;
+use crate::gpu::names;
 use crate::model::{
     Accepted, Code, Diagnostic, Finding, Measurement, Report, Rule, Scope, Shard, Verdict,
 };
-use crate::target::names;
 
 /// What one job of the gate measured, and how it judged that.
 pub struct JobResult {

@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::time::Duration;
 
-use crate::measure::run::{Compile, database};
+use crate::build::{Compile, database};
+use crate::gpu::product::Product;
 use crate::model::{FixKind, Link, Measurement, Report};
 use crate::source::{self, Located};
-use crate::target::product::Product;
 
 pub mod advice;
 mod apply;

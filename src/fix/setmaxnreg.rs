@@ -9,16 +9,16 @@ use std::collections::HashSet;
 use super::advice::candidate::add_smaller_blocks;
 use super::advice::need::Goal;
 use super::side_effects::SideEffect;
+use crate::gpu::{self, names};
 use crate::model::{Finding, FixKind, FixStatus, Function, Measurement, SETMAXNREG_IGNORED};
 use crate::source::Site;
-use crate::target::{self, names};
 
 pub const OWN: &str = "No register limit is offered: it uses setmaxnreg, and would hang if its block started \
     with fewer registers than its warpgroups ask for. Change what they ask for together with its limit.";
 
 /// Its machine code has the instruction, or was not seen and could.
 fn may_use(row: &Function) -> bool {
-    let is_possible = || row.arch.as_deref().is_some_and(target::has_setmaxnreg);
+    let is_possible = || row.arch.as_deref().is_some_and(gpu::has_setmaxnreg);
     row.setmaxnreg.unwrap_or_else(is_possible)
 }
 

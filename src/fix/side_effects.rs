@@ -2,9 +2,9 @@
 
 use crate::compare::rules::{self, Change, Launched, Weight};
 use crate::config::policy::Settings;
+use crate::gpu::{self, Pin};
 use crate::model::{Figures, Kind, Metric, Rule, Standing, Text};
 use crate::report::sentence::Sentence;
-use crate::target::{self, Pin};
 
 /// A kernel or device function of a file that was compiled without and with a fix.
 #[derive(Clone, Debug)]
@@ -91,8 +91,8 @@ impl Touched {
 
     fn misfit(&self) -> Option<String> {
         let (name, threads) = (self.arch.as_deref()?, self.trial.launch_bound?);
-        (!target::find(name)?.has_room_for(self.asked_blocks?, threads)).then(|| {
-            match target::vendor(Some(name)).pin {
+        (!gpu::find(name)?.has_room_for(self.asked_blocks?, threads)).then(|| {
+            match gpu::vendor(Some(name)).pin {
                 Pin::Registers => {
                     format!("asks for more blocks of {threads} threads than an SM of {name} holds")
                 }
@@ -145,7 +145,7 @@ impl Touched {
                 || {
                     format!(
                         "passes its budget ({} {value}{}, where {limit} are allowed)",
-                        target::vendor(self.arch.as_deref()).label(metric),
+                        gpu::vendor(self.arch.as_deref()).label(metric),
                         metric.unit()
                     )
                 },

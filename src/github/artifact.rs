@@ -8,8 +8,8 @@ use zip::ZipArchive;
 
 use crate::compare::shards::JobResult;
 use crate::config::gate_files::GateFiles;
-use crate::measure::saved;
 use crate::model::{Report, Shard, check_variant_name, json};
+use crate::read::saved;
 use crate::report::json::v1;
 
 pub const PREFIX: &str = "regguard-";

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::join::Binary;
+use crate::gpu::names;
 use crate::model::{Code, Diagnostic};
-use crate::target::names;
 use crate::util::words::some_of;
 
 const MAX_NAMED: usize = 5;

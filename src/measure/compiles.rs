@@ -7,14 +7,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::built::{self, Binaries, Output};
-use super::log::Log;
 use super::probes::{Probes, is_named_as_probe};
-use super::run::Compile;
-use super::run::compile::Fault;
+use crate::build::Compile;
+use crate::build::compile::Fault;
+use crate::gpu::compilers::Family;
+use crate::gpu::file_type::FileType;
+use crate::gpu::product::{Flags, Product};
 use crate::model::{Code, Diagnostic};
-use crate::target::compilers::Family;
-use crate::target::file_type::FileType;
-use crate::target::product::{Flags, Product};
+use crate::read::log::Log;
 use crate::util::words::some_of;
 
 const MAX_NAMED: usize = 5;

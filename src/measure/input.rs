@@ -1,7 +1,7 @@
 //! What kind of input a file is, by its first bytes, and what to say of one that gives nothing.
 
-use super::{binary, saved};
 use crate::model::{Code, Diagnostic};
+use crate::read::{binary, saved};
 
 /// How many of an input's first bytes tell its kind.
 pub const HEAD_BYTES: u64 = 64 << 10;

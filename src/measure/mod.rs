@@ -1,22 +1,15 @@
 //! From inputs and a build to one named measurement.
 
-pub mod binary;
 mod built;
 mod caches;
 mod compiles;
 mod input;
 mod join;
-mod launches;
-pub mod log;
 mod no_kernels;
 mod placing;
 mod probes;
-pub mod run;
-pub mod saved;
 pub mod sources;
-pub mod timing;
-pub mod toolkit;
-pub mod triton;
+mod triton;
 
 pub use built::{device_runtime, own_nvlink, usual_nvlink};
 
@@ -28,15 +21,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::config::baseline;
+use crate::gpu::{self, names};
 use crate::model::{Code, Compiler, DEFAULT_VARIANT, Diagnostic, Level, Measurement, Scope, Shard};
-use crate::target::{self, names};
+use crate::read::{log, saved};
 use crate::util::files;
+use crate::{build, toolkit};
 
+use crate::build::{Compile, OffloadLink};
+use crate::read::log::Log;
 use built::{Binaries, Joining};
 use input::InputKind;
-use log::Log;
 use probes::Probes;
-use run::{Compile, OffloadLink};
 use triton::Recorded;
 
 /// What to measure, and what it is a measurement of.
@@ -44,7 +39,7 @@ use triton::Recorded;
 pub struct Request<'a> {
     pub inputs: &'a [PathBuf],
     pub build: &'a [OsString],
-    pub running: run::Options<'a>,
+    pub running: build::Options<'a>,
     /// The toolkit to put first on the build's PATH.
     pub cuda: Option<&'a str>,
     pub variant: Option<&'a str>,
@@ -111,7 +106,7 @@ pub fn measure(request: &Request) -> Result<Measured> {
     parts.asked = (toolkit.as_ref().filter(|_| request.source_root.is_some()))
         .and_then(toolkit::Toolkit::compiler);
     if !request.build.is_empty() {
-        let build = run::build(request.build, toolkit.as_ref(), request.running)?;
+        let build = build::run(request.build, toolkit.as_ref(), request.running)?;
         let ran = build
             .compiles
             .iter()
@@ -126,7 +121,7 @@ pub fn measure(request: &Request) -> Result<Measured> {
         });
         parts.log = build.log;
         if failure.is_none() {
-            (parts.links, parts.triton) = (build.links, build.triton);
+            (parts.links, parts.triton) = (build.links, Recorded::of(build.triton));
         }
         parts.binaries = Binaries::after_build(build.started, build.toolchain);
         parts.saved.diagnostics = build.diagnostics;
@@ -346,7 +341,7 @@ impl Parts {
             row.figures.barriers = row
                 .figures
                 .barriers
-                .filter(|_| target::counts_barriers(row.arch.as_deref()));
+                .filter(|_| gpu::counts_barriers(row.arch.as_deref()));
         }
         names::assign(&mut measurement);
         measurement

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use super::built;
-use super::log::Log;
+use crate::gpu::names;
 use crate::model::Measurement;
-use crate::target::names;
+use crate::read::log::Log;
 use crate::util::git::Git;
 
 pub struct Probes<'a> {

@@ -4,10 +4,10 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::triton::definition;
 use super::{built, placing};
+use crate::gpu::names;
 use crate::model::{Function, MadeFrom, Measurement, Text};
-use crate::target::names;
+use crate::read::python;
 use crate::util::files::from_root;
 use crate::util::git::Git;
 
@@ -121,12 +121,12 @@ fn note_python(measurement: &mut Measurement, baseline: &Measurement, root: &Pat
         rows.filter_map(|row| Some(names::Specialisation::parse(&row.name)?.function))
             .collect()
     }
-    for file in (baseline.sources.iter()).filter(|file| definition::is_python(file)) {
-        let Some(text) = definition::read(&root.join(&**file)) else {
+    for file in (baseline.sources.iter()).filter(|file| python::is_python(file)) {
+        let Some(text) = python::read(&root.join(&**file)) else {
             continue;
         };
         let (old, new) = (functions(baseline, file), functions(measurement, file));
-        let is_defined = |function: &&str| !definition::lines(&text, function).is_empty();
+        let is_defined = |function: &&str| !python::lines(&text, function).is_empty();
         if old.difference(&new).any(is_defined) {
             measurement.unrebuilt.insert(file.clone());
         } else if !measurement.sources.contains(file) {

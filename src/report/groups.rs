@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::Hash;
 
+use crate::gpu::names;
 use crate::model::{Accepted, Finding, FixStatus, Level, Report, Rule};
-use crate::target::names;
 use crate::util::words::counted;
 
 pub struct TemplateGroup<'a> {

@@ -7,9 +7,9 @@ use serde::Serialize;
 use super::Format;
 use super::text::BOLD;
 use crate::compare::history::{Lineage, Revision};
+use crate::gpu;
 use crate::model::json::VERSION;
 use crate::model::{Figures, Text, Toolchain};
-use crate::target;
 use crate::util::inert::inert;
 
 #[derive(Serialize)]
@@ -98,7 +98,7 @@ impl Kernel<'_> {
     fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         let arch = self.arch.as_deref().unwrap_or("an unknown architecture");
         writeln!(out, "{BOLD}{}{BOLD:#} on {}", inert(self.name), inert(arch))?;
-        let columns = target::vendor(self.arch.as_deref()).columns();
+        let columns = gpu::vendor(self.arch.as_deref()).columns();
         let headings = ["commit", "date", "toolchain"]
             .into_iter()
             .chain(columns.clone().map(|(_, heading)| heading));

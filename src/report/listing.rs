@@ -5,8 +5,8 @@ use std::str::FromStr;
 use anyhow::{Error, anyhow};
 
 use crate::config::policy::Policy;
+use crate::gpu::{self, Load};
 use crate::model::{Function, Launch, Measurement, Metric, Outlook, Scope, Standing};
-use crate::target::{self, Load};
 use crate::util::words::suggestion;
 
 pub struct Listing<'a> {
@@ -47,7 +47,7 @@ impl Listing<'_> {
     /// and headroom over them. There is no outlook for a device function, nor on an unknown GPU.
     pub(super) fn assess(&self, row: &Function) -> (Standing, Option<Outlook>) {
         let (arch, settings) = (
-            row.arch.as_deref().and_then(target::find),
+            row.arch.as_deref().and_then(gpu::find),
             self.policy.settings([row], &self.scope.variant),
         );
         let standing = |launch: Option<&Launch>| settings.standing(row.figures, launch, arch);

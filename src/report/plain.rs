@@ -2,8 +2,8 @@
 
 use super::markup::shorten;
 use super::sentence::Sentence;
+use crate::gpu::names::headline;
 use crate::model::{Finding, Fix, Report};
-use crate::target::names::headline;
 use crate::util::inert::inert;
 
 /// One finding in a line of plain text.

@@ -2,11 +2,11 @@
 
 use std::fmt;
 
+use crate::gpu::{self, Vendor, Words};
 use crate::model::{
     Basis, Effect, Evidence, Finding, Kind, LaunchDoubt, Metric, Moved, Obstacle, OccupancyChange,
     Overrun, Rule, SpillSite, Timed,
 };
-use crate::target::{self, Vendor, Words};
 
 /// Plain text, written `lead: rest`.
 pub struct Sentence {
@@ -35,7 +35,7 @@ impl Sentence {
     }
 
     pub fn new(rule: Rule, kind: Kind, arch: Option<&str>, evidence: &Evidence) -> Self {
-        let vendor = target::vendor(arch);
+        let vendor = gpu::vendor(arch);
         let shared = vendor.label(Metric::Shared);
         let dynamic = evidence
             .dynamic_shared

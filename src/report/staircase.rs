@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use serde::{Serialize, Serializer};
 
 use super::Format;
+use crate::gpu::{self, Load, Step, Target, Vendor, Words};
 use crate::model::{Metric, json};
-use crate::target::{self, Load, Step, Target, Vendor, Words};
 use crate::util::words::counted;
 
 pub struct Occupancy<'a> {
@@ -38,7 +38,7 @@ impl<'a> Occupancy<'a> {
     pub fn new(arch: &'a str, target: &'static dyn Target, load: &Load) -> Self {
         Self {
             arch,
-            vendor: target::vendor(Some(arch)),
+            vendor: gpu::vendor(Some(arch)),
             target,
             load: *load,
             steps: target.staircase(load),

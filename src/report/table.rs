@@ -6,8 +6,8 @@ use std::io::{self, Write};
 
 use super::Listing;
 use super::text::{self, BOLD};
+use crate::gpu::{self, Vendor};
 use crate::model::{BlockOrigin, Function, Kind, Level, Metric, Standing};
-use crate::target::{self, Vendor};
 use crate::util::inert::inert;
 use crate::util::words::counted;
 
@@ -19,9 +19,9 @@ pub fn by_vendor<'a>(
     listing: &Listing<'a>,
 ) -> impl Iterator<Item = (&'static Vendor, Vec<&'a Function>)> {
     let measurement = listing.measurement;
-    target::VENDORS.into_iter().filter_map(|vendor| {
+    gpu::VENDORS.into_iter().filter_map(|vendor| {
         let all = measurement.kernels.iter().chain(&measurement.functions);
-        let rows = Vec::from_iter(all.filter(|row| target::vendor(row.arch.as_deref()) == vendor));
+        let rows = Vec::from_iter(all.filter(|row| gpu::vendor(row.arch.as_deref()) == vendor));
         (!rows.is_empty()).then_some((vendor, rows))
     })
 }
@@ -42,7 +42,7 @@ pub fn cells(listing: &Listing, row: &Function) -> Vec<String> {
         Some(value) => value.to_string(),
         None => if applies { "?" } else { "-" }.to_owned(),
     };
-    let figures = target::vendor(row.arch.as_deref())
+    let figures = gpu::vendor(row.arch.as_deref())
         .columns()
         .map(|(metric, _)| {
             let value = match metric {

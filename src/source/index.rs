@@ -9,9 +9,9 @@ use super::launches::{self, LaunchSite};
 use super::macros::Macros;
 use super::signature::{Fit, Signature};
 use super::walk::Scanned;
+use crate::gpu::file_type::FileType;
+use crate::gpu::names::{self, Origin, UserCode};
 use crate::model::{Location, Text};
-use crate::target::file_type::FileType;
-use crate::target::names::{self, Origin, UserCode};
 
 /// A definition, and what the repository's macros add to it.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -24,9 +24,9 @@ pub use definition::{Definition, LimitKind};
 pub use includes::{Includes, redirected};
 pub use index::{Index, Query, Site};
 
-use crate::measure::triton::definition::is_python;
+use crate::gpu::names::{self, UserCode};
 use crate::model::{Finding, Function, Kind, Location, Measurement, Report, Rule, Text, UNNAMED};
-use crate::target::names::{self, UserCode};
+use crate::read::python::is_python;
 use crate::util::files::from_root;
 
 /// Where each finding's kernel may be defined.

@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use crate::measure::triton::definition;
+use crate::gpu::names;
 use crate::model::Location;
-use crate::target::names;
+use crate::read::python;
 
 /// Adds the line to the file that the kernel was compiled from, if that has one such `def`.
 pub fn locate(root: &Path, name: &str, file: Location) -> Location {
-    let text = definition::read(&root.join(&file.path)).unwrap_or_default();
-    let line = match definition::lines(&text, &names::template(name))[..] {
+    let text = python::read(&root.join(&file.path)).unwrap_or_default();
+    let line = match python::lines(&text, &names::template(name))[..] {
         [only] => Some(only),
         _ => None,
     };

@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::directives::{self, Directive};
 use super::index::{Index, Site};
+use crate::gpu::names::{self, UserCode};
 use crate::model::{Finding, Function, Location, Measurement};
-use crate::target::names::{self, UserCode};
 
 /// The measured regions of each routine, with their places in it.
 pub struct Regions<'a>(HashMap<&'a str, Vec<(usize, &'a Function)>>);

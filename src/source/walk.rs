@@ -10,7 +10,7 @@ use super::definition::Definition;
 use super::launches::{self, LaunchSite};
 use super::macros::{self, Define, TELLING_WORDS};
 use super::{cpp, directives, fortran, tokens};
-use crate::target::file_type::FileType;
+use crate::gpu::file_type::FileType;
 use crate::util::files::from_root;
 
 /// Larger files are data.

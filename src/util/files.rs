@@ -131,3 +131,17 @@ pub fn real(path: &Path) -> PathBuf {
     }
     real
 }
+
+/// Makes `path` hold `content`, in one step, since other runs may be using it.
+pub fn ensure_file(path: &Path, content: &str) -> io::Result<()> {
+    if std::fs::read(path).is_ok_and(|known| known == content.as_bytes()) {
+        return Ok(());
+    }
+    std::fs::create_dir_all(path.parent().unwrap_or(path))?;
+    let mode = if content.starts_with("#!") {
+        0o755
+    } else {
+        0o644
+    };
+    write_own(path, content.as_bytes(), mode)
+}

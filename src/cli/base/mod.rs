@@ -8,14 +8,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::scratch::{Built, Folder, Scratch};
+use crate::build::confine::WRITABLE;
 use crate::compare::coverage::{self, Purpose};
 use crate::compare::rules::Run;
 use crate::config::policy::Policy;
-use crate::measure::run::confine::WRITABLE;
-use crate::measure::{Measured, Request, saved};
+use crate::gpu::names;
+use crate::measure::{Measured, Request};
 use crate::model::{Code, Diagnostic, Level, Measurement, Text};
+use crate::read::saved;
 use crate::report::{self, Listing};
-use crate::target::names;
 use crate::util::digest::digest;
 use crate::util::git::Git;
 use crate::util::words::some_of;

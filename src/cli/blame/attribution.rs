@@ -146,7 +146,7 @@ impl Blamed {
 
 /// The figures that are compared, each with its heading.
 pub fn columns() -> impl Iterator<Item = (Metric, &'static str)> {
-    crate::target::vendor(None)
+    crate::gpu::vendor(None)
         .columns()
         .filter(|(metric, _)| !metric.is_limit())
 }

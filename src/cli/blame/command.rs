@@ -8,9 +8,9 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::stages::NvccCommand;
-use crate::measure::run::{self, database};
-use crate::measure::toolkit::Toolkit;
-use crate::target::file_type::FileType;
+use crate::build::{self, database};
+use crate::gpu::file_type::FileType;
+use crate::toolkit::Toolkit;
 use crate::util::{console, shell};
 
 /// A build folder may be this far below the working one, as `out/release` is.
@@ -60,12 +60,12 @@ pub fn from_build(file: &Path, build: &[OsString], toolkit: &Toolkit) -> Result<
         "Running the build to see how {} is compiled",
         file.display()
     ));
-    let ran = run::build(
+    let ran = build::run(
         build,
         Some(toolkit),
-        run::Options {
+        build::Options {
             quiet: true,
-            ..run::Options::default()
+            ..build::Options::default()
         },
     )?;
     let seen = ran.compiles.iter().map(|compile| {

@@ -8,13 +8,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use crate::measure::log::{Log, LogReader};
-use crate::measure::run::process::{Captured, Signals};
-use crate::measure::run::{Environment, NVCC_VARIABLES, compile, spool};
-use crate::measure::toolkit::Toolkit;
-use crate::target::arguments::Arguments;
-use crate::target::compilers::{self, Family};
-use crate::target::product::Product;
+use crate::build::{NVCC_VARIABLES, compile, spool};
+use crate::gpu::arguments::Arguments;
+use crate::gpu::compilers::{self, Family};
+use crate::gpu::product::Product;
+use crate::read::log::{Log, LogReader};
+use crate::toolkit::Toolkit;
+use crate::util::environment::Environment;
+use crate::util::process::{Captured, Signals};
 
 /// What a tool printed when it failed.
 pub type ToolOutput = String;

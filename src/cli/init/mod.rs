@@ -14,7 +14,7 @@ use anyhow::{Result, ensure};
 
 use super::{options, output};
 use crate::config::workspace::Workspace;
-use crate::measure::toolkit::{self, CudaRequest};
+use crate::toolkit::{self, CudaRequest};
 use crate::util::files;
 use crate::util::git::Git;
 use crate::util::inert::inert;

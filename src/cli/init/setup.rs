@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use super::build_guess::{BuildGuess, Compiler};
 use crate::config::workspace::POLICY_PATH;
-use crate::measure::toolkit::{CudaRequest, Version};
+use crate::toolkit::{CudaRequest, Version};
 
 pub const GATE_PATH: &str = ".github/workflows/regguard.yml";
 pub const WEEKLY_PATH: &str = ".github/workflows/regguard-weekly.yml";

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 
 use regex::{Regex, RegexSet};
 
-use crate::measure::toolkit::{self, CudaRequest, Version};
-use crate::target::file_type::FileType;
+use crate::gpu::file_type::FileType;
+use crate::toolkit::{self, CudaRequest, Version};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum GpuCode {

@@ -10,15 +10,15 @@ use anyhow::{Context, Result, bail};
 
 use super::fixes::seconds;
 use super::scratch::{Built, Folder, Scratch};
+use crate::build::Compile;
 use crate::compare::timing::{self, Side};
 use crate::config::policy::Policy;
 use crate::fix;
-use crate::measure::run::Compile;
-use crate::measure::timing::Stopwatch;
 use crate::measure::{Measured, Request};
 use crate::model::{
     Code, Finding, Fix, FixKind, FixStatus, Measurement, Report, Scope, SourceEdit, Trace, Verdict,
 };
+use crate::timing::Stopwatch;
 use crate::util::console;
 
 /// Timed runs of each build. Fewer would not show the noise.

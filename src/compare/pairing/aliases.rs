@@ -6,8 +6,8 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{MatchKind, Pool};
+use crate::gpu::names;
 use crate::model::Text;
-use crate::target::names;
 
 /// Pairs the names that the baseline has in their other spelling.
 pub(super) fn link(pool: &mut Pool) {

@@ -13,8 +13,8 @@ use std::hash::Hash;
 use std::slice::from_ref;
 
 use super::{MatchKind, Named, Part, Pool, Reach};
+use crate::gpu::names;
 use crate::model::{Function, Text};
-use crate::target::names;
 
 /// One file's copy of a row.
 struct Instance<'a> {

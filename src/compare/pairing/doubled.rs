@@ -15,8 +15,8 @@ use std::slice::from_ref;
 
 use super::candidates::ALL_PAIRS;
 use super::{MatchKind, Named, Part, Pool, Reach, distance};
+use crate::gpu::names;
 use crate::model::{Function, distinct};
-use crate::target::names;
 
 /// The entries of one function that have parameters, and the measured names of that function.
 #[derive(Default)]

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::candidates::ALL_PAIRS;
 use super::{Named, Part, Pool, Reach};
-use crate::target::names;
+use crate::gpu::names;
 
 fn function<'a>(named: Named<'a>) -> &'a str {
     names::without_parameters(&named[0].name)

@@ -14,8 +14,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::slice::from_ref;
 
 use super::{MatchKind, Named, Part, Pool, Reach, distance};
+use crate::gpu::names;
 use crate::model::Text;
-use crate::target::names;
 
 /// Past this many candidate pairs, each item takes the best of its next few partners.
 const MAX_CELLS: usize = 1 << 20;

@@ -15,8 +15,8 @@ use std::iter::repeat_n;
 use std::slice::from_ref;
 
 use super::{MatchKind, Named, Pool};
+use crate::gpu::names;
 use crate::model::{Function, Text};
-use crate::target::names;
 
 pub(super) fn link<'a>(pool: &mut Pool<'a>) {
     let is_old = |named: &&Named| {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use crate::gpu::names::Specialisation;
 use crate::model::{Function, Measurement, Text};
-use crate::target::names::Specialisation;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reach {

@@ -8,8 +8,8 @@ use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 use super::candidates::{self, Bucket};
 use super::similar_names::{self, Parts};
 use super::{MatchKind, Named, Part, Pool, Reach, distance, specialisations};
+use crate::gpu::names;
 use crate::model::Kind;
-use crate::target::names;
 
 /// A large bucket is rescanned as names pair off, up to the work of this many full passes.
 const MAX_PASSES: usize = 8;

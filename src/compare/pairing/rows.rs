@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::ptr;
 
 use super::{Group, Lookalikes, MatchKind, Reach};
+use crate::gpu;
 use crate::model::{Figures, Function, Text, distinct};
-use crate::target;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Pair<'a> {
@@ -38,7 +38,7 @@ impl<'a> Pair<'a> {
         let mut figures = after.figures;
         if !after.bound_known && figures.launch_bound.is_none() {
             // ptxas never exceeds the registers that a bound allows, so such a bound was removed.
-            let arch = after.arch.as_deref().and_then(target::find);
+            let arch = after.arch.as_deref().and_then(gpu::find);
             let largest = arch
                 .zip(figures.registers)
                 .map(|(arch, registers)| arch.max_block_size(registers));

@@ -17,7 +17,7 @@ use foldhash::quality::FixedState;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Named;
-use crate::target::names::{self, Specialisation};
+use crate::gpu::names::{self, Specialisation};
 
 /// Words that tell no kernel from another.
 const FILLERS: [&str; 6] = ["kernel", "v", "impl", "cuda", "gpu", "new"];

@@ -13,8 +13,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::slice::from_ref;
 
 use super::{Lookalikes, MatchKind, Named, Part, Pool, Reach, on_arch};
+use crate::gpu::names::{self, Specialisation};
 use crate::model::Function;
-use crate::target::names::{self, Specialisation};
 
 /// Whether a guess may pair these two. A name that is no specialisation is `None`.
 pub(super) fn may_pair(old: Option<&Specialisation>, new: Option<&Specialisation>) -> bool {

@@ -1,8 +1,8 @@
 //! `launch`: the kernel's known block size does not launch.
 
 use super::{Change, Check, Hit, Weight, register_ratio};
+use crate::gpu::Load;
 use crate::model::{BlockOrigin, Effect, Launch, LaunchDoubt, Metric, Obstacle, Standing};
-use crate::target::Load;
 
 pub(super) const CHECK: Check = Check {
     figures,

@@ -2,8 +2,8 @@
 
 use super::{Check, Hit, Paired, Weight};
 use crate::compare::pairing::on_arch;
+use crate::gpu::{self, names};
 use crate::model::{Effect, Function, Kind, Text};
-use crate::target::{self, names};
 
 /// The most architectures, and namesakes on each, that a new row is compared with.
 const MAX_COMPARED: usize = 64;
@@ -40,8 +40,7 @@ fn pairing(paired: &Paired) -> Option<Hit> {
 /// A launch that works on the kernel's other architectures may not work on this one.
 fn smaller_block(row: &Function, paired: &Paired) -> Option<(u32, u32, Text)> {
     let largest = |row: &Function| {
-        let by_registers =
-            target::find(row.arch.as_deref()?)?.max_block_size(row.figures.registers?);
+        let by_registers = gpu::find(row.arch.as_deref()?)?.max_block_size(row.figures.registers?);
         Some(
             row.figures
                 .launch_bound

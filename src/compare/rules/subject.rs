@@ -2,11 +2,11 @@
 
 use crate::compare::pairing::{self, Group, Pair, Part};
 use crate::config::policy::Settings;
+use crate::gpu::{self, Load, Target, Vendor, names};
 use crate::model::{
     Basis, BlockOrigin, Function, Kind, Launch, Link, Measurement, Metric, Moved, OccupancyChange,
     Scope, Standing, Text, ToolchainChange,
 };
-use crate::target::{self, Load, Target, Vendor, names};
 use foldhash::HashSet;
 
 /// A baseline and a measurement.
@@ -48,11 +48,11 @@ impl<'a> Run<'a> {
             left_out,
             is_part,
             archs: after.kernels.iter().map(|row| &row.arch).collect(),
-            old_vendors: (target::VENDORS.into_iter())
+            old_vendors: (gpu::VENDORS.into_iter())
                 .filter(|&vendor| {
                     kernels
                         .iter()
-                        .any(|row| target::vendor(row.arch.as_deref()) == vendor)
+                        .any(|row| gpu::vendor(row.arch.as_deref()) == vendor)
                 })
                 .collect(),
             copied: (after.kernels.iter().filter(|row| row.copies > 1))
@@ -69,9 +69,7 @@ impl<'a> Run<'a> {
 
     pub fn is_new_vendor(&self, row: &Function) -> bool {
         !self.old_vendors.is_empty()
-            && !self
-                .old_vendors
-                .contains(&target::vendor(row.arch.as_deref()))
+            && !self.old_vendors.contains(&gpu::vendor(row.arch.as_deref()))
     }
 
     /// Whether this row of the baseline would have been measured, if the code still had it.

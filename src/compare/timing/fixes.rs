@@ -2,8 +2,8 @@
 
 use super::ratio::{self, Doubt};
 use super::{Doubts, Side, is_about_speed};
+use crate::gpu::names;
 use crate::model::{Finding, Fix, FixKind, FixStatus, Function, Report, Timed};
-use crate::target::names;
 
 const NONE_HELPS: &str =
     "No fix that was timed helps without harm: look at what the change added to the kernel.";

@@ -12,11 +12,11 @@ use std::sync::Arc;
 use super::findings;
 use super::rules::Run;
 use crate::config::policy::Policy;
+use crate::gpu::{self, names};
 use crate::model::{
     BlockOrigin, Code, Evidence, Finding, Function, Kind, Launch, Launches, Level, Measurement,
     Report, Rule, Scope, Shape, Text, Timed, Trace,
 };
-use crate::target::{self, names};
 use crate::util::words::some_of;
 pub use fixes::judge_fix;
 use ratio::{Doubt, Runs};
@@ -232,11 +232,7 @@ fn slower(
     let setting =
         Some(settings.rule(Rule::Slower)).filter(|setting| setting.level != Level::Off)?;
     let standing = |row: &Function| {
-        Some(settings.standing(
-            row.figures,
-            None,
-            row.arch.as_deref().and_then(target::find),
-        ))
+        Some(settings.standing(row.figures, None, row.arch.as_deref().and_then(gpu::find)))
     };
     let evidence = Evidence {
         timed: Some(timed),

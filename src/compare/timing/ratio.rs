@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::gpu::names;
 use crate::model::{Function, Ran, Shape, Text, Timed, Trace};
-use crate::target::names;
 
 /// The driver gives a kernel no fewer registers than this.
 const FEWEST_REGISTERS: u32 = 16;

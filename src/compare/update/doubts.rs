@@ -6,8 +6,8 @@
 use std::collections::HashSet;
 
 use crate::compare::pairing::{Group, MatchKind, Pair, Reach};
+use crate::gpu::names;
 use crate::model::{Function, Text};
-use crate::target::names;
 
 /// Measured names. A name goes whole, with all of its architectures.
 #[derive(Default)]

@@ -8,9 +8,9 @@ use proptest::sample::{Index, select};
 use super::{Selection, apply};
 use crate::compare::judge;
 use crate::config::baseline::{parse, print};
+use crate::gpu::names;
 use crate::model::arbitrary::config;
 use crate::model::{Figures, Function, Level, Measurement, Scope, Text};
-use crate::target::names;
 
 const FILES: [&str; 4] = ["a.cu", "b.cu", "c.cu", "d.cu"];
 /// As they are mangled. The names are too unlike to be taken for a rename.

@@ -19,8 +19,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::pairing::{self, Group, Part};
 use crate::config::baseline::{self, Comments};
 use crate::config::policy::Pattern;
+use crate::gpu::names;
 use crate::model::{Compiler, Function, Measurement, Text, Toolchain};
-use crate::target::names;
 use missing::Missing;
 
 /// Which changes to take. The default is all of them.

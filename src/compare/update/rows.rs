@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::doubts::{self, Doubts};
 use super::{Selection, Update, figures, spelling};
 use crate::compare::pairing::{Group, MatchKind, Pair};
+use crate::gpu::names;
 use crate::model::{Figures, Function, Text, sort_and_merge};
-use crate::target::names;
 
 /// A row's name and its stored parameters.
 type Spelling = (Text, Option<Text>);

@@ -6,8 +6,8 @@
 
 use std::collections::HashMap;
 
+use crate::gpu::names;
 use crate::model::{Function, Text, distinct, sort_and_merge};
-use crate::target::names;
 
 /// Puts the parameters into the names of overloads, and takes them out of the others.
 pub fn respell(rows: &mut Vec<Function>) {

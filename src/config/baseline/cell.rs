@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::de::{self, Deserialize, Deserializer, MapAccess, Unexpected, Visitor};
 
 use super::{UNKNOWN, launches};
+use crate::gpu;
 use crate::model::{Figures, Files, Function, Kind, Launches, Link, Metric, Stored, Text};
-use crate::target;
 use crate::util::yaml;
 
 const OTHER_KEYS: [&str; 8] = [
@@ -104,7 +104,7 @@ impl Cell {
     }
 
     pub fn into_row(mut self, name: Text, arch: Option<Text>, kind: Kind) -> Function {
-        let vendor = target::vendor(arch.as_deref());
+        let vendor = gpu::vendor(arch.as_deref());
         for &metric in Metric::ALL {
             if !metric.applies_to(kind)
                 || !vendor.counts(metric)

@@ -3,8 +3,8 @@
 
 use serde::Deserialize;
 
+use crate::gpu;
 use crate::model::Function;
-use crate::target;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -36,8 +36,9 @@ impl Complete {
     /// `None` where it does not apply.
     fn is_seen(self, row: &Function) -> Option<bool> {
         match self {
-            Self::Barriers => target::counts_barriers(row.arch.as_deref())
-                .then_some(row.figures.barriers.is_some()),
+            Self::Barriers => {
+                gpu::counts_barriers(row.arch.as_deref()).then_some(row.figures.barriers.is_some())
+            }
             Self::LaunchBound => Some(row.bound_known),
         }
     }

@@ -257,9 +257,7 @@ fn shared_text(known: &mut Vec<Text>, text: &str) -> Text {
 
 pub fn is_arch_key(key: &str) -> bool {
     let is_word = |rest: &str| !rest.is_empty() && rest.bytes().all(|b| b.is_ascii_alphanumeric());
-    key == UNKNOWN
-        || key.strip_prefix("sm_").is_some_and(is_word)
-        || crate::target::is_arch_name(key)
+    key == UNKNOWN || key.strip_prefix("sm_").is_some_and(is_word) || crate::gpu::is_arch_name(key)
 }
 
 /// One name with its figures under each architecture.

@@ -20,11 +20,11 @@ use file::{File, Preset};
 pub use pattern::Pattern;
 pub use settings::{Budgets, Setting, Settings};
 
+use crate::gpu;
 use crate::model::{
     Code, DEFAULT_VARIANT, Diagnostic, Function, Level, Location, Measurement, PolicySource, Rule,
     Shard, check_variant_name,
 };
-use crate::target;
 use crate::util::words;
 use crate::util::yaml::{self, Lines};
 
@@ -184,7 +184,7 @@ impl Policy {
                         .keys()
                         .any(|other| entry.covers_variant(other));
             }
-            let mut archs = target::arch_spellings();
+            let mut archs = gpu::arch_spellings();
             self.variants.len() > 1
                 && !built.iter().any(|&arch| entry.covers_arch(arch))
                 && archs.any(|arch| entry.covers_arch(Some(&arch)))

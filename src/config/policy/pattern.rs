@@ -6,8 +6,8 @@ use anyhow::{Result, anyhow};
 use globset::{Glob, GlobBuilder, GlobSet};
 
 use super::pieces::{self, Pieces};
+use crate::gpu::names;
 use crate::model::Function;
-use crate::target::names;
 
 /// What braces in a name start with. Braces around these are text, not a choice.
 const BRACED: [&str; 6] = [

@@ -1,7 +1,7 @@
 //! What a policy says about one kernel.
 
+use crate::gpu::Target;
 use crate::model::{BlockOrigin, Figures, Launch, Level, Metric, Rule, Standing};
-use crate::target::Target;
 
 /// A rule's level, and the line of the policy file that set it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,8 +4,8 @@ use proptest::prelude::*;
 use proptest::sample::select;
 
 use super::*;
+use crate::gpu::names;
 use crate::model::{Figures, Metric};
-use crate::target::names;
 use crate::util::yaml::quoted;
 
 fn kernel(name: &str, symbol: Option<&str>) -> Function {

@@ -3,10 +3,10 @@
 use super::need::{self, Goal, Need};
 use super::waves;
 use crate::fix::edit::{self, Attribute, Narrowing, Setting};
+use crate::gpu::compilers::Family;
+use crate::gpu::{self, Pin, Target, names};
 use crate::model::{Finding, Fix, FixKind, FixStatus, Function, Rule};
 use crate::source::{LimitKind, Site};
-use crate::target::compilers::Family;
-use crate::target::{self, Pin, Target, names};
 
 pub const WHOLE_FILE: &str = "The flag covers every kernel in the file.";
 const MAY_SPILL: &str = "Check that nothing starts to spill: that can cost more than it gains.";
@@ -116,7 +116,7 @@ impl<'a> Offer<'a> {
         let pin = |kind| Candidate { kind, value: count };
         match self.limiter {
             Limiter::LaunchBounds(Some(threads)) => {
-                let arch = finding.arch.as_deref().and_then(target::find);
+                let arch = finding.arch.as_deref().and_then(gpu::find);
                 let blocks = arch.and_then(|arch| minimum_blocks(arch, threads, count, goal));
                 let kind = FixKind::LaunchBounds;
                 Vec::from_iter(blocks.map(|value| Candidate { kind, value }))
@@ -257,7 +257,7 @@ impl<'a> Offer<'a> {
 }
 
 pub fn pin(finding: &Finding) -> Pin {
-    target::vendor(finding.arch.as_deref()).pin
+    gpu::vendor(finding.arch.as_deref()).pin
 }
 
 pub fn add_advice(finding: &mut Finding, sentence: &str) {
@@ -282,7 +282,7 @@ pub fn add_smaller_blocks(finding: &mut Finding) {
 fn advice_at_limit(finding: &Finding) -> String {
     const FEWER_VALUES: &str = "keep fewer values live, for example by unrolling less.";
     let after = finding.after.unwrap_or_default();
-    let arch = finding.arch.as_deref().and_then(target::find);
+    let arch = finding.arch.as_deref().and_then(gpu::find);
     let is_held = arch.is_some_and(|arch| after.figures.registers < Some(arch.max_registers()));
     match need::largest_block(&after).filter(|_| is_held) {
         Some(threads) => format!(

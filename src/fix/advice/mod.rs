@@ -12,10 +12,10 @@ use std::collections::HashMap;
 
 use super::gate::Gate;
 use super::setmaxnreg::{self, Suspects};
+use crate::gpu::compilers::Family;
+use crate::gpu::names;
 use crate::model::{Finding, Function, Measurement, Report};
 use crate::source::Site;
-use crate::target::compilers::Family;
-use crate::target::names;
 use candidate::{Limiter, Offer};
 use need::Need;
 

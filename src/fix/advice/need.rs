@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use crate::fix::gate::Gate;
+use crate::gpu::{self, Load, Target};
 use crate::model::{Effect, Finding, Metric, Moved, Obstacle, Rule, Standing};
-use crate::target::{self, Load, Target};
 
 /// A finding that another register count might mend.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -124,7 +124,7 @@ fn goal(finding: &Finding, gate: &Gate) -> Option<Result<Goal, &'static str>> {
         let advice = super::regions::of_function(finding).unwrap_or(SPILLING_FUNCTION);
         return (finding.rule == Rule::Spills).then_some(Err(advice));
     };
-    let arch = finding.arch.as_deref().and_then(target::find);
+    let arch = finding.arch.as_deref().and_then(gpu::find);
     let budgets = gate.settings_for(finding).budgets;
     let is_over = |metric: Metric| {
         let spent = after.figures[metric].map(|value| metric.against_budget(value));
@@ -192,7 +192,7 @@ fn most_that_launch(finding: &Finding) -> Option<u32> {
     let (arch, after) = finding
         .arch
         .as_deref()
-        .and_then(target::find)
+        .and_then(gpu::find)
         .zip(finding.after)?;
     Some(most_for(arch, after.block_size)).filter(|&most| Some(most) < after.figures.registers)
 }
@@ -214,7 +214,7 @@ pub fn largest_block(standing: &Standing) -> Option<u32> {
 /// of the step that holds one more register; then the top of the step after that.
 fn loosened(arch: Option<&'static dyn Target>, old: Option<u32>, after: &Standing) -> Goal {
     const UNKNOWN_STEP: u32 = 8;
-    let most = arch.map_or(target::MOST_REGISTERS, |arch| {
+    let most = arch.map_or(gpu::MOST_REGISTERS, |arch| {
         most_for(arch, largest_block(after))
     });
     let top = |count: u32| match arch {

@@ -1,9 +1,9 @@
 //! Advice for the kernels whose compiler has no flag or attribute that limits their registers.
 
 use super::need::Goal;
+use crate::gpu::compilers::Family;
+use crate::gpu::names;
 use crate::model::{Finding, Rule};
-use crate::target::compilers::Family;
-use crate::target::names;
 
 const FEWER_VALUES: &str = "keep fewer values live in the loop, for example by splitting it";
 

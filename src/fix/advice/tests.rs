@@ -1,8 +1,8 @@
 use super::*;
 use crate::compare::judge;
 use crate::config::policy::Policy;
-use crate::measure::log;
 use crate::model::{FixStatus, Scope};
+use crate::read::log;
 
 fn record(symbol: &str, arch: &str, usage: &str) -> String {
     format!(

@@ -3,8 +3,8 @@
 
 use super::candidate;
 use super::need::Goal;
+use crate::gpu::{Pin, names};
 use crate::model::{BlockOrigin, Finding, Fix, FixKind, FixStatus};
-use crate::target::{Pin, names};
 
 const SMALLER: &str = "give each thread less to hold, with smaller blocks or a higher `num_warps`";
 const UNTRIED: &str = "Not tried: regguard does not compile Triton's kernels again. Give it in this \

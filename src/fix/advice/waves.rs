@@ -2,9 +2,9 @@
 
 use super::candidate::Candidate;
 use super::need::Goal;
+use crate::gpu;
 use crate::model::{Effect, Finding, FixKind};
 use crate::source::{LimitKind, Site};
-use crate::target;
 
 const FEWER_VALUES: &str = "keep fewer values live, for example by unrolling less";
 
@@ -36,7 +36,7 @@ pub fn candidates(
     site: Option<&Site>,
     may_be_cuda: bool,
 ) -> Vec<Candidate> {
-    let arch = finding.arch.as_deref().and_then(target::find);
+    let arch = finding.arch.as_deref().and_then(gpu::find);
     let waves = arch
         .zip(goal.registers(attempt))
         .map(|(arch, count)| arch.occupancy_at(count));
@@ -61,7 +61,7 @@ pub fn candidates(
 
 pub fn advice(goal: Goal, finding: &Finding, site: Option<&Site>) -> Option<String> {
     let after = finding.after?;
-    let arch = finding.arch.as_deref().and_then(target::find);
+    let arch = finding.arch.as_deref().and_then(gpu::find);
     let has_room = arch.is_some_and(|arch| after.figures.registers < Some(arch.max_registers()));
     Some(match goal {
         Goal::Tighten(..) if arch.is_some() => return None,

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::gpu::names;
 use crate::source::Definition;
-use crate::target::names;
 
 /// An integer as a name spells it, with a cast if it is of an enumeration or a small type.
 static INTEGER: LazyLock<Regex> =

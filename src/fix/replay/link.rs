@@ -13,9 +13,9 @@ use super::outcome::{Compiled, Failure, Outcome, cubins_in};
 use super::pool::side_by_side;
 use super::runner::Runner;
 use super::unit::{Tweak, Unit};
-use crate::measure::binary::Cubin;
 use crate::measure::{device_runtime, own_nvlink, usual_nvlink};
 use crate::model::{Function, Measurement, Text};
+use crate::read::binary::Cubin;
 
 /// The build's relocatable code, by unit.
 #[derive(Default)]

@@ -8,11 +8,11 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
-use crate::measure::binary::{Cubin, Reader};
-use crate::measure::log;
-use crate::measure::run::process::Captured;
+use crate::gpu::names;
 use crate::model::{Code, Figures, Function, Level, Measurement, Text, sort_and_merge};
-use crate::target::names;
+use crate::read::binary::{Cubin, Reader};
+use crate::read::log;
+use crate::util::process::Captured;
 
 /// What stays the same for a function from compile to compile: its signature and architecture.
 pub type Key = (Text, Option<Text>);

@@ -12,8 +12,8 @@ use super::outcome::{self, Compiled, Failure, Outcome};
 use super::pool::{Memo, Seats};
 use super::unit::{OUTPUT, Tweak};
 use super::units::Units;
-use crate::measure::run::process::Signals;
 use crate::util::console;
+use crate::util::process::Signals;
 
 /// A unit's place among the units, and what is done to it.
 type Job = (usize, Tweak);

@@ -6,13 +6,13 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
+use crate::build::{Compile, NVCC_VARIABLES};
 use crate::fix::edit;
-use crate::measure::run::{Compile, NVCC_VARIABLES};
+use crate::gpu::arguments::{Arguments, Role};
+use crate::gpu::file_type::FileType;
+use crate::gpu::product::Product;
 use crate::model::SourceEdit;
 use crate::source::{self, Includes};
-use crate::target::arguments::{Arguments, Role};
-use crate::target::file_type::FileType;
-use crate::target::product::Product;
 use crate::util::files::from_root;
 
 /// What a trial does to a compile.

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::unit::Unit;
-use crate::measure::run::Compile;
+use crate::build::Compile;
 use crate::source::Includes;
 
 /// Those that the build compiled come first.

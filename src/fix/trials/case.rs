@@ -4,10 +4,10 @@ use super::planner::Planner;
 use crate::fix::advice::candidate::{Candidate, Limiter, Offer, pin};
 use crate::fix::advice::need::{Goal, Need};
 use crate::fix::replay::{self, Failure, Key, Runner, Tweak};
+use crate::gpu::Pin;
+use crate::gpu::compilers::Family;
 use crate::model::{Compiler, Finding, FixKind, Function};
 use crate::source::Site;
-use crate::target::Pin;
-use crate::target::compilers::Family;
 
 /// A kernel with no known source is looked for in a build of no more files than this.
 const MOST_SEARCHED: usize = 8;

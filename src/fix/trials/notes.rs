@@ -6,13 +6,13 @@ use super::trial::{Compared, Trial};
 use crate::fix::advice::candidate::{Candidate, WHOLE_FILE, pin};
 use crate::fix::edit::Setting;
 use crate::fix::replay::Tweak;
+use crate::gpu::{self, Pin};
 use crate::model::{Figures, FixKind, Kind, Rule, Text};
 use crate::source::Site;
-use crate::target::{self, Pin};
 use crate::util::words::{counted, some_of};
 
 pub fn summary(figures: &Figures, arch: &Option<Text>) -> String {
-    let word = target::vendor(arch.as_deref()).words.register;
+    let word = gpu::vendor(arch.as_deref()).words.register;
     let registers = format!("{} {word}s", figures.registers.unwrap_or(0));
     match (figures.spill_stores, figures.spilled()) {
         (Some(0), _) | (None, Some(0)) => format!("{registers} and no spills"),
@@ -88,7 +88,7 @@ impl<'a> Notes<'a> {
         Some(match kind {
             FixKind::SmemSpilling => format!("With spills in shared memory {objection}."),
             FixKind::LaunchBounds | FixKind::WavesPerEu => {
-                let minimum = target::vendor(case.finding.arch.as_deref()).words.minimum;
+                let minimum = gpu::vendor(case.finding.arch.as_deref()).words.minimum;
                 format!("With {minimum} of {value} {objection}.")
             }
             FixKind::WorkgroupLimit => format!("With a limit of {value} threads {objection}."),

@@ -8,8 +8,8 @@ use super::reach::Relative;
 use super::slots::Values;
 use crate::fix::edit::{self, Attribute, Narrowing, Setting};
 use crate::fix::replay::Tweak;
+use crate::gpu::{self, Pin};
 use crate::model::{FixKind, Function, Kind};
-use crate::target::{self, Pin};
 
 /// An edit with more conditions is of no use to its reader.
 const MOST_CONDITIONS: usize = 32;
@@ -113,13 +113,13 @@ impl<'a> Place<'a> {
         match clauses.iter().find(|(own, _)| *own == condition) {
             Some((_, value)) => Effect::Sets(*value),
             None if self.attribute.is_some_and(Attribute::spares_others) => Effect::Nothing,
-            None => Effect::Sets(target::MOST_REGISTERS),
+            None => Effect::Sets(gpu::MOST_REGISTERS),
         }
     }
 
     /// Whether this row's compiler takes the value for the least occupancy to reach.
     pub fn asks_occupancy_of(&self, row: &Function) -> bool {
-        let has_waves = target::vendor(row.arch.as_deref()).pin == Pin::Waves;
+        let has_waves = gpu::vendor(row.arch.as_deref()).pin == Pin::Waves;
         self.kind == FixKind::LaunchBounds || self.kind == FixKind::WavesPerEu && has_waves
     }
 
@@ -241,7 +241,7 @@ impl Narrowed {
 fn top_of_step(row: &Function) -> Option<u32> {
     let (registers, arch) = (
         row.figures.registers?,
-        row.arch.as_deref().and_then(target::find),
+        row.arch.as_deref().and_then(gpu::find),
     );
     Some(arch.map_or(registers, |arch| arch.top_of_step(registers, None)))
 }

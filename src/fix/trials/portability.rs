@@ -6,10 +6,10 @@ use std::sync::OnceLock;
 use regex::bytes::RegexSet;
 
 use crate::fix::JudgedRun;
+use crate::gpu;
+use crate::gpu::compilers::Family;
+use crate::gpu::file_type::FileType;
 use crate::model::{Compiler, Measurement};
-use crate::target;
-use crate::target::compilers::Family;
-use crate::target::file_type::FileType;
 
 /// Signs of, in order: a C++ compiler other than a recent nvcc, HIP, a one-argument `__launch_bounds__` macro, and
 /// CUDA.
@@ -50,7 +50,7 @@ impl<'a> Portability<'a> {
     /// Whether the sources may be built for NVIDIA's GPUs.
     pub fn has_cuda(&self) -> bool {
         let mut rows = self.measurements().flat_map(|one| &one.kernels);
-        rows.any(|row| row.arch.as_deref().is_none_or(target::is_ptxas_arch)) || self.signs()[3]
+        rows.any(|row| row.arch.as_deref().is_none_or(gpu::is_ptxas_arch)) || self.signs()[3]
     }
 
     fn measurements(&self) -> impl Iterator<Item = &Measurement> {

@@ -10,9 +10,9 @@ use super::trial::Trial;
 use crate::fix::advice::candidate::pin;
 use crate::fix::edit::Setting;
 use crate::fix::{JudgedRun, Variant, setmaxnreg};
+use crate::gpu::{self, Pin, names};
 use crate::model::{FixKind, Function};
 use crate::source::Site;
-use crate::target::{self, Pin, names};
 
 #[derive(Clone, Copy)]
 pub enum Whose<'a> {
@@ -165,9 +165,8 @@ impl<'a> Reach<'a> {
                 "a macro in its head can stand for launch bounds, which do not go with {rival}"
             ));
         }
-        let is_measured_for_cuda = |relative: &Relative| {
-            target::vendor(relative.row.arch.as_deref()).pin == Pin::Registers
-        };
+        let is_measured_for_cuda =
+            |relative: &Relative| gpu::vendor(relative.row.arch.as_deref()).pin == Pin::Registers;
         if attribute.kind != FixKind::WavesPerEu
             && pin(self.cases[0].finding) == Pin::Waves
             && self.planner.portability.has_cuda()
@@ -243,7 +242,7 @@ impl<'a> Reach<'a> {
         let Some((arch, registers)) = row
             .arch
             .as_deref()
-            .and_then(target::find)
+            .and_then(gpu::find)
             .zip(row.figures.registers)
         else {
             return false;

@@ -10,8 +10,8 @@ use crate::compare::pairing::{self, Group, MatchKind};
 use crate::fix::replay::{self, Failure, Key, Tweak, key_of};
 use crate::fix::setmaxnreg;
 use crate::fix::side_effects::{SideEffect, Touched};
+use crate::gpu::names;
 use crate::model::{Figures, FixKind, Function, Text};
-use crate::target::names;
 
 pub struct Trial {
     pub values: Values,

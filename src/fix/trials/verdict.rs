@@ -11,9 +11,9 @@ use crate::fix::advice::need::Need;
 use crate::fix::build_line;
 use crate::fix::edit::Setting;
 use crate::fix::replay::Tweak;
+use crate::gpu::names::UserCode;
 use crate::model::{Finding, Fix, FixKind, FixStatus, Rule};
 use crate::source;
-use crate::target::names::UserCode;
 
 /// A fix, and if it may be recommended, its cost.
 type Offered = (Fix, Option<Cost>);

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use anyhow::{Context, Result};
 use ignore::{DirEntry, WalkBuilder};
 
-use crate::target::file_type::FileType;
+use crate::gpu::file_type::FileType;
 
 /// Version control, and packages of other languages.
 const SKIPPED_FOLDERS: [&str; 6] = [

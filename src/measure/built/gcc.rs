@@ -9,11 +9,11 @@ use rayon::prelude::*;
 
 use super::problems::is_copy;
 use super::tools::{self, Scratch};
-use crate::measure::binary::Cubin;
-use crate::measure::binary::gcc::{Image, Regions};
+use crate::gpu::names;
 use crate::measure::join::Binary;
 use crate::model::{Code, Diagnostic, Function, Toolchain};
-use crate::target::names;
+use crate::read::binary::Cubin;
+use crate::read::binary::gcc::{Image, Regions};
 use crate::util::digest::digest;
 use crate::util::words::some_of;
 

@@ -12,7 +12,7 @@ use object::{Endianness, Object, ObjectKind, ObjectSection, ObjectSymbol, ReadCa
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::measure::launches::{self, HostCode};
+use crate::read::launches::{self, HostCode};
 
 /// Most of a file is in these, and the reader does not look at them.
 const SKIPPED_SECTIONS: [&str; 4] = [".nv_fatbin", "__nv_relfatbin", ".debug_", ".rela.debug_"];

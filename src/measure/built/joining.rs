@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use super::scratch_link::Linker;
 use super::spill_cache::SpillCache;
 use super::{Binaries, gcc, launches, problems, sources, unreported};
-use crate::measure::binary::Stage;
 use crate::measure::join::{self, Binary};
-use crate::measure::log::Log;
 use crate::model::{Compiler, MadeFrom, Measurement};
+use crate::read::binary::Stage;
+use crate::read::log::Log;
 
 /// How binaries are to be joined to their log.
 pub struct Joining<'a> {

@@ -10,11 +10,11 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::host_code::{Older, Piece, pieces};
-use crate::measure::binary::{Container, Cubin};
+use crate::gpu::{self, names};
 use crate::measure::join::Binary;
-use crate::measure::launches::{self, KernelLaunches, Resolved};
 use crate::model::{BlockOrigin, Extent, Function, Launch, Launches, Text};
-use crate::target::{self, names};
+use crate::read::binary::{Container, Cubin};
+use crate::read::launches::{self, KernelLaunches, Resolved};
 
 /// What device code calls to launch a kernel.
 const DEVICE_LAUNCHES: [&str; 3] = [
@@ -203,7 +203,7 @@ impl Build {
     }
 
     fn known(&self, found: &KernelLaunches, kernel: &Function) -> Vec<Launch> {
-        let target = kernel.arch.as_deref().and_then(target::find);
+        let target = kernel.arch.as_deref().and_then(gpu::find);
         let most = target
             .filter(|_| !self.may_opt_in && !found.escapes)
             .map(|target| target.max_shared_without_opt_in());

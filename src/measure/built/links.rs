@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::{Binaries, Output};
-use crate::measure::binary::Container;
+use crate::build::OffloadLink;
 use crate::measure::probes::is_named_as_probe;
-use crate::measure::run::OffloadLink;
 use crate::model::{Code, Diagnostic};
+use crate::read::binary::Container;
 use crate::util::words::some_of;
 
 const MAX_LISTED: usize = 5;

@@ -22,11 +22,11 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 use tempfile::SpooledTempFile;
 
-use super::binary::{self, Container, Contents, Reader};
 use super::join::Binary;
-use super::log::Log;
+use crate::gpu::file_type::FileType;
 use crate::model::{Code, Diagnostic, Toolchain};
-use crate::target::file_type::FileType;
+use crate::read::binary::{self, Container, Contents, Reader};
+use crate::read::log::Log;
 pub use find::{is_in_probe_folder, is_written, listed_names, sources as sources_below};
 pub use joining::Joining;
 pub use problems::ptx_only;

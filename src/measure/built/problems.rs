@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::find;
-use crate::measure::binary::{Cubin, Stage, Unreported};
 use crate::measure::join::Binary;
 use crate::model::{Code, Diagnostic};
+use crate::read::binary::{Cubin, Stage, Unreported};
 use crate::util::words::some_of;
 
 const MAX_LISTED: usize = 5;

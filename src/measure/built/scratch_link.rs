@@ -10,8 +10,8 @@ use anyhow::{Context, Result};
 
 use super::spill_cache::SpillCache;
 use super::tools::{self, Scratch};
-use crate::measure::binary::{Cubin, Reader};
 use crate::measure::join::Located;
+use crate::read::binary::{Cubin, Reader};
 
 #[derive(Default)]
 pub struct Linker {

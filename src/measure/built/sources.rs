@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::{Binaries, find};
-use crate::measure::binary::Container;
+use crate::gpu::file_type::FileType;
 use crate::measure::join::{Binary, Source};
-use crate::target::file_type::FileType;
+use crate::read::binary::Container;
 
 /// Fills in each file's `sources`, from the tree below `root`.
 pub fn look_up(root: &Path, files: &mut [Binary]) {

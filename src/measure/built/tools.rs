@@ -8,8 +8,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use tempfile::TempDir;
 
-use crate::measure::run::process::Signals;
-use crate::measure::toolkit;
+use crate::toolkit;
+use crate::util::process::Signals;
 
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 

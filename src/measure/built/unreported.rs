@@ -7,7 +7,7 @@ use memchr::memmem;
 
 use super::{Binaries, find, problems};
 use crate::measure::join::Binary;
-use crate::measure::log::Log;
+use crate::read::log::Log;
 
 /// The C runtime's source file, which every program lists.
 const STARTUP: &str = "crtstuff.c";

@@ -9,8 +9,8 @@ use anyhow::Result;
 
 use super::unit::{Row, Unit};
 use super::{Context, problems};
-use crate::measure::binary::{Container, Cubin, Stage};
 use crate::model::{Diagnostic, Figures, Function, Link, Text};
+use crate::read::binary::{Container, Cubin, Stage};
 
 /// Marks a device link as the project's if it holds the project's kernels, even where no log mentions it.
 pub fn adopt_links(units: &mut [Unit]) {

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Binary;
 use super::unit::{RowId, Unit};
-use crate::measure::binary::Cubin;
-use crate::measure::log::without_clone_number;
 use crate::model::{Compiler, Figures, Function, Text, Toolchain};
+use crate::read::binary::Cubin;
+use crate::read::log::without_clone_number;
 
 /// How many checkouts that built one cubin are remembered.
 const MAX_PROJECTS: usize = 16;

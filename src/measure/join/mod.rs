@@ -26,10 +26,10 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 
-use super::binary::{Contents, Cubin, Stage};
-use super::log::{self, Log};
+use crate::gpu::names;
 use crate::model::{Compiler, Function, Launches, MadeFrom, Measurement, Text, Toolchain};
-use crate::target::names;
+use crate::read::binary::{Contents, Cubin, Stage};
+use crate::read::log::{self, Log};
 use linking::Links;
 pub use memo::Memo;
 use records::Records;

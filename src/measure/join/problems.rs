@@ -163,7 +163,7 @@ fn disagreement<'a>(mut all: impl Iterator<Item = &'a Disagreement<'a>>) -> Opti
     let message = format!(
         "The log and {} disagree on {} for {}: {} in the log, {} in the file{others}. {advice}",
         first.built.unit.label(),
-        crate::target::names::stable(kernel.symbol.as_deref()?),
+        crate::gpu::names::stable(kernel.symbol.as_deref()?),
         kernel.arch.as_deref()?,
         spell(&first.logged.figures),
         spell(&kernel.figures),

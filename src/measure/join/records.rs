@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use super::memo::Said;
 use super::unit::{Row, RowId, Unit};
-use crate::measure::log::Log;
 use crate::model::{Function, Launches, MadeFrom, Text};
+use crate::read::log::Log;
 
 struct Record {
     kernel: Function,

@@ -14,9 +14,9 @@ use std::time::SystemTime;
 use super::linking::is_behind;
 use super::unit::Unit;
 use super::{Binary, Source, problems};
-use crate::measure::binary::Container;
+use crate::gpu::names;
 use crate::model::{Diagnostic, Function, Text};
-use crate::target::names;
+use crate::read::binary::Container;
 
 pub fn remove(units: &mut Vec<Unit>, binaries: &[Binary]) -> Vec<Diagnostic> {
     let links = outdated_links(units);

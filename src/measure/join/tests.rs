@@ -2,8 +2,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::*;
-use crate::measure::binary::{Container, Cubin};
 use crate::model::{Figures, Link};
+use crate::read::binary::{Container, Cubin};
 
 /// A kernel as a cubin shows it.
 fn built(symbol: &str, registers: u32) -> Function {

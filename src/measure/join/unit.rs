@@ -7,8 +7,8 @@ use std::time::SystemTime;
 
 use super::memo::Compile;
 use super::{Binary, Context, Memo, is_device_runtime};
-use crate::measure::binary::{Container, Cubin, Stage};
 use crate::model::{Compiler, Function, MadeFrom, Text};
+use crate::read::binary::{Container, Cubin, Stage};
 
 pub struct Unit<'a> {
     pub cubin: &'a Cubin,

@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use super::Recorded;
 use super::metadata::Metadata;
-use crate::measure::binary::{Container, Contents};
 use crate::measure::join::Binary;
 use crate::model::Text;
+use crate::read::binary::{Container, Contents};
 
 const MAX_READ: u64 = 1 << 20;
 

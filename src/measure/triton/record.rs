@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::metadata::Metadata;
-use crate::target::names::{Specialisation, item};
+use crate::gpu::names::{Specialisation, item};
 
 /// The first line of a record. The binary follows it.
 #[derive(Deserialize)]

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::record::Record;
-use super::{Pythons, hook};
-use crate::measure::binary::Reader;
-use crate::measure::log::Log;
+use crate::build::triton::Output;
 use crate::measure::sources;
 use crate::model::{Code, Compiler, Diagnostic, Function, Measurement, Text};
+use crate::read::binary::Reader;
+use crate::read::log::Log;
 use crate::util::words::some_of;
 
 const MAX_NAMED: usize = 3;
@@ -33,25 +33,24 @@ pub struct Recorded {
 }
 
 impl Recorded {
-    pub fn collect(run_dir: &Path, pythons: &Pythons) -> Result<Self> {
-        let marks = hook::left(run_dir, hook::ATTACHED)?;
+    pub fn of(output: Output) -> Self {
         let mut recorded = Self {
-            unhooked: pythons.unmarked(&marks).collect(),
-            imported_triton: !marks.is_empty(),
+            unhooked: output.unhooked,
+            imported_triton: output.imported_triton,
             ..Self::default()
         };
         let mut reader = Reader::default();
-        for path in hook::left(run_dir, hook::KERNEL)? {
-            if let Err(error) = recorded.add(&fs_err::read(path)?, &mut reader) {
+        for record in &output.records {
+            if let Err(error) = recorded.add(record, &mut reader) {
                 recorded.faults.insert(format!("{error:#}"));
             }
         }
-        if !hook::left(run_dir, hook::DRAFT)?.is_empty() {
+        if output.has_cut_record {
             let fault = "a record was cut short, as by a full disk or a killed process";
             recorded.faults.insert(fault.to_owned());
         }
         recorded.tell_apart();
-        Ok(recorded)
+        recorded
     }
 
     /// Configurations that differ only in `maxnreg` get it in their names.

@@ -2,11 +2,11 @@
 
 use super::findings::arch;
 use super::{Page, table};
+use crate::gpu::{self, Vendor};
 use crate::model::{Accepted, Finding, Metric, Standing};
 use crate::report::groups::accepted_line;
 use crate::report::markup::{block, code, folded, prose};
 use crate::report::sentence::Sentence;
-use crate::target::{self, Vendor};
 
 const OPEN_ROWS: usize = 6;
 
@@ -33,7 +33,7 @@ pub fn section(accepted: &Accepted, page: Page) -> String {
 
 fn rows(findings: &[Finding], page: Page) -> String {
     let cells = |finding: &Finding| {
-        let vendor = target::vendor(finding.arch.as_deref());
+        let vendor = gpu::vendor(finding.arch.as_deref());
         vec![
             code(&finding.name),
             arch(finding),

@@ -2,12 +2,12 @@
 
 use super::fixes::{best_fix, remedies};
 use super::{Page, level_icon, line, table};
+use crate::gpu::names::headline;
 use crate::model::{Effect, Evidence, Finding, Level, Location, Report, Rule};
 use crate::report::groups::TemplateGroup;
 use crate::report::markup::{block, code, fit, folded, prose};
 use crate::report::sentence::{self, Sentence};
 use crate::report::{block_size_entry, entry_place};
-use crate::target::names::headline;
 use crate::util::words::counted;
 
 /// How many warnings fit on one screen.

@@ -7,8 +7,8 @@ use super::archs::OwnArchs;
 use super::build_files::{Build, System};
 use super::settings::{self, Framework, mentions};
 use super::survey::{GpuCode, Survey};
-use crate::measure::toolkit::OLDEST_ARCH;
-use crate::target::file_type::FileType;
+use crate::gpu::file_type::FileType;
+use crate::toolkit::OLDEST_ARCH;
 
 pub const USUAL_ARCH: &str = "sm_80";
 const MAX_NAMED_FILES: usize = 3;

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use super::Change;
 use super::launch::is_refused;
 use crate::config::policy::Settings;
+use crate::gpu::{self, Load, Target};
 use crate::model::{Extent, Figures, Launch, Launches, Standing};
-use crate::target::{self, Load, Target};
 
 /// What the two sides of a comparison know of a kernel's launches.
 #[derive(Clone, Debug, Default)]
@@ -116,7 +116,7 @@ impl<'a> Change<'a> {
         settings: &'a Settings,
         launched: &Launched,
     ) -> Vec<Self> {
-        let target = arch.and_then(target::find);
+        let target = arch.and_then(gpu::find);
         let in_force = launched.in_force();
         let were_all = launched
             .stored

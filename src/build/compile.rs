@@ -1,0 +1,148 @@
+//! One run of a compiler, with all that it takes to run it again.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde::{Deserialize, Serialize};
+
+use super::wrappers;
+use crate::gpu::arguments::{Arguments, Role};
+use crate::gpu::compilers::{self, Family};
+use crate::gpu::file_type::{self, FileType};
+use crate::gpu::product::Product;
+use crate::util::environment::{Environment, RUN};
+
+/// A command that makes device code.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Compile {
+    pub family: Family,
+    /// What to run: the compiler, or its MPI wrapper. Never ccache or another launcher.
+    pub program: PathBuf,
+    /// As the build gave them, without the verbose flags.
+    pub args: Vec<OsString>,
+    /// The same with options files expanded, while they existed: Ninja deletes its own.
+    pub words: Vec<String>,
+    pub dir: PathBuf,
+    /// The compiler itself.
+    pub compiler: PathBuf,
+    pub environment: Environment,
+    /// Why its report may be missing from the build's output, if a cause was seen.
+    pub fault: Option<Fault>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Fault {
+    Failed,
+    OutputDiscarded,
+    VariableDropped,
+    NoVerboseFlag,
+}
+
+impl Compile {
+    /// The compile that this command line is, if it is one.
+    pub fn of(command: &[OsString], environment: &Environment, dir: &Path) -> Option<Self> {
+        let start = command
+            .iter()
+            .position(|word| !compilers::is_launcher(word))?;
+        let (program, args) = command[start..].split_first()?;
+        let (family, compiler) = wrappers::compiler_behind(program, environment, dir)?;
+        let words = expand(args, dir);
+        let family = family.in_mode(&words);
+        let compile = Self {
+            family,
+            program: if compilers::is_mpi_wrapper(program) {
+                environment.find(program, dir).into_iter().next()?
+            } else {
+                compiler.clone()
+            },
+            args: args.to_vec(),
+            words,
+            dir: dir.to_owned(),
+            compiler,
+            environment: environment.clone(),
+            fault: None,
+        };
+        family
+            .makes_device_code(compile.compiler.as_os_str(), &compile.words)
+            .then_some(compile)
+    }
+
+    /// The program, set to run where and as it did but apart from any build. It has no
+    /// arguments yet.
+    pub fn command(&self) -> Command {
+        let mut command = self.environment.command(&self.program);
+        command
+            .current_dir(&self.dir)
+            .env_remove(RUN)
+            .stdin(Stdio::null());
+        command
+    }
+
+    /// Its words, with those that the compiler takes from the environment.
+    pub fn all_words(&self) -> Vec<String> {
+        match self.family {
+            Family::Nvcc => self.environment.with_nvcc_flags(&self.words),
+            _ => self.words.clone(),
+        }
+    }
+
+    /// Its sources, and the files that it is to write.
+    pub fn files(&self) -> (Vec<PathBuf>, Vec<PathBuf>) {
+        let words = self.all_words();
+        let resolve = |word: &str| {
+            Some(self.dir.join(word)).filter(|path| file_type::is_source(word) || path.is_file())
+        };
+        let mut arguments = Arguments::parse(self.family, &words, &resolve);
+        let product = Product(&words);
+        if product.stops_before_ptxas() {
+            let cuda = words
+                .iter()
+                .filter(|word| FileType::of_argument(word) == Some(FileType::Cuda));
+            arguments.sources = cuda.map(|word| self.dir.join(word)).collect();
+        }
+        let outputs = product.outputs(arguments.output.as_deref(), &arguments.sources);
+        let outputs = outputs.into_iter().map(|path| self.dir.join(path));
+        (arguments.sources, outputs.collect())
+    }
+
+    pub fn include_folders(&self) -> Vec<PathBuf> {
+        let resolve = |path: &str| self.dir.join(path).canonicalize().ok();
+        let arguments = Arguments::parse(self.family, &self.all_words(), &resolve);
+        arguments
+            .paths(Role::IncludeFolder)
+            .map(Path::to_owned)
+            .collect()
+    }
+
+    /// The file being compiled, if there is just one.
+    pub fn source(&self) -> Option<String> {
+        let mut sources = self.words.iter().filter(|word| file_type::is_source(word));
+        sources.next().filter(|_| sources.next().is_none()).cloned()
+    }
+}
+
+/// The arguments, each followed by those of the options file that it names.
+pub fn expand(args: &[OsString], dir: &Path) -> Vec<String> {
+    let mut words: Vec<String> = Vec::new();
+    let mut previous = "".into();
+    for arg in args.iter().map(|arg| arg.to_string_lossy()) {
+        let file = ["@", "-qoptfile=", "--options-file=", "-optf="]
+            .iter()
+            .find_map(|prefix| arg.strip_prefix(prefix))
+            .or((previous == "--options-file" || previous == "-optf").then_some(&arg));
+        let text = file.and_then(|file| read_options(&dir.join(file)));
+        words.push(arg.to_string());
+        words.extend(
+            text.and_then(|text| shlex::split(&text))
+                .unwrap_or_default(),
+        );
+        previous = arg;
+    }
+    words
+}
+
+/// Only a plain file: reading a pipe would take the options from the compiler.
+fn read_options(path: &Path) -> Option<String> {
+    path.is_file().then(|| std::fs::read_to_string(path).ok())?
+}

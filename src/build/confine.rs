@@ -1,0 +1,77 @@
+//! Keeps a scratch build from writing over the user's files, where Linux has Landlock (5.19 and later).
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::util::environment::Environment;
+use crate::util::files::cache_dir;
+
+/// Further folders that a scratch build may write in, listed as in PATH. With `/` it is not confined at all.
+pub const WRITABLE: &str = "REGGUARD_WRITABLE";
+
+/// Where a scratch build runs, and whose files it must spare.
+#[derive(Clone, Copy)]
+pub struct Confinement<'a> {
+    pub scratch: &'a Path,
+    pub users_tree: &'a Path,
+}
+
+impl Confinement<'_> {
+    /// Its own folders, and caches: those that a variable names, and the hidden entries of the home folder.
+    fn writable(&self, environment: &Environment, run_dir: &Path) -> Vec<PathBuf> {
+        let is_cache = |name: &str| {
+            name.contains("CACHE") || name == "CARGO_HOME" || name == "XDG_RUNTIME_DIR"
+        };
+        let named = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_cache));
+        let home = std::env::home_dir().and_then(|home| home.read_dir().ok());
+        let hidden = (home.into_iter().flatten().flatten())
+            .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"."));
+        let caches = (named.map(|(_, value)| PathBuf::from(value)))
+            .chain(hidden.map(|entry| entry.path()))
+            .filter_map(|path| path.canonicalize().ok())
+            .filter(|path| !self.users_tree.starts_with(path));
+        let own = [self.scratch, run_dir, "/dev".as_ref(), "/proc".as_ref()].map(Path::to_owned);
+        let asked = environment
+            .get(WRITABLE)
+            .into_iter()
+            .flat_map(std::env::split_paths);
+        caches.chain(own).chain(cache_dir()).chain(asked).collect()
+    }
+
+    pub(super) fn apply(&self, command: &mut Command, environment: &Environment, run_dir: &Path) {
+        let writable = self.writable(environment, run_dir);
+        if !writable.iter().any(|folder| folder.parent().is_none()) {
+            command.env("TMPDIR", self.scratch);
+            #[cfg(target_os = "linux")]
+            restrict(command, &writable);
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn restrict(command: &mut Command, writable: &[PathBuf]) {
+    use landlock::{
+        ABI, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr,
+        path_beneath_rules,
+    };
+    use std::os::unix::process::CommandExt;
+
+    let access = AccessFs::from_write(ABI::V3);
+    // The first version refuses every move between folders, which builds need.
+    let rules = (Ruleset::default().set_compatibility(CompatLevel::HardRequirement))
+        .handle_access(AccessFs::from_write(ABI::V2))
+        .and_then(|rules| {
+            rules
+                .set_compatibility(CompatLevel::BestEffort)
+                .handle_access(access)
+        })
+        .and_then(Ruleset::create)
+        .and_then(|rules| rules.add_rules(path_beneath_rules(writable, access)));
+    let mut rules = rules.ok();
+    let restrict = move || match rules.take().map(|rules| rules.restrict_self()) {
+        Some(Err(_)) => Err(std::io::ErrorKind::PermissionDenied.into()),
+        _ => Ok(()),
+    };
+    // SAFETY: it only makes system calls, and allocates nothing.
+    unsafe { command.pre_exec(restrict) };
+}

@@ -1,0 +1,68 @@
+//! Makes every Python of a run load `sitecustomize.py`, and collects the files that the script wrote.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::pythons::Pythons;
+use super::shims::in_cache;
+use crate::util::digest::digest;
+use crate::util::environment::Environment;
+use crate::util::files::ensure_file;
+
+const SCRIPT: &str = include_str!("sitecustomize.py");
+/// In the run's folder. The script names it too.
+const RECORDS: &str = "triton";
+
+/// What the script leaves, by its extension.
+const KERNEL: &str = "kernel";
+const DRAFT: &str = "draft";
+/// Named for the process.
+const ATTACHED: &str = "attached";
+
+/// The script's path is the same on every run, since a build may store it or hash it.
+pub fn install(environment: &mut Environment, run_dir: &Path) -> Result<()> {
+    fs_err::create_dir(run_dir.join(RECORDS))?;
+    let folder = in_cache(run_dir, |parent| {
+        let folder = parent.join(format!("regguard-python-{}", &digest(SCRIPT)[..12]));
+        ensure_file(&folder.join("sitecustomize.py"), SCRIPT)?;
+        // A folder that no search path can hold gives way to the run's own.
+        std::env::join_paths([&folder])?;
+        Ok(folder)
+    })?;
+    environment.prepend_folder("PYTHONPATH", folder)
+}
+
+/// What the Pythons of a run left.
+#[derive(Default)]
+pub struct Output {
+    /// One for each kernel that was compiled, or taken from Triton's cache.
+    pub records: Vec<Vec<u8>>,
+    pub has_cut_record: bool,
+    /// The commands that loaded Triton without the script.
+    pub unhooked: BTreeSet<String>,
+    pub imported_triton: bool,
+}
+
+impl Output {
+    pub(super) fn collect(run_dir: &Path, pythons: &Pythons) -> Result<Self> {
+        let marks = left(run_dir, ATTACHED)?;
+        let records = left(run_dir, KERNEL)?.into_iter().map(fs_err::read);
+        Ok(Self {
+            records: records.collect::<Result<_, _>>()?,
+            has_cut_record: !left(run_dir, DRAFT)?.is_empty(),
+            unhooked: pythons.unmarked(&marks).collect(),
+            imported_triton: !marks.is_empty(),
+        })
+    }
+}
+
+/// The files of one kind that it left, sorted.
+fn left(run_dir: &Path, extension: &str) -> Result<Vec<PathBuf>> {
+    let paths = fs_err::read_dir(run_dir.join(RECORDS))?.map(|entry| Ok(entry?.path()));
+    let mut paths = paths.collect::<Result<Vec<PathBuf>>>()?;
+    paths.retain(|path| path.extension() == Some(extension.as_ref()));
+    paths.sort();
+    Ok(paths)
+}

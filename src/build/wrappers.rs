@@ -1,0 +1,74 @@
+//! Finds the compiler behind a name: past shims, ccache's links, and the wrappers of MPI and Cray.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use super::shims;
+use crate::gpu::compilers::{self, Family};
+use crate::util::environment::{Environment, LAUNCHED};
+use crate::util::process::ask;
+
+const CRAY_WRAPPERS: [&str; 3] = ["ftn", "cc", "CC"];
+/// Cray's programming environment sets these.
+const CRAY_VARIABLES: [&str; 3] = ["CRAYPE_VERSION", "CRAYPE_DIR", "PE_ENV"];
+
+fn cray_wrappers(environment: &Environment) -> impl Iterator<Item = &'static str> {
+    let is_cray = CRAY_VARIABLES
+        .iter()
+        .any(|name| environment.get(name).is_some());
+    CRAY_WRAPPERS.into_iter().filter(move |_| is_cray)
+}
+
+/// The programs that run another compiler here.
+pub fn names(environment: &Environment) -> impl Iterator<Item = &'static str> {
+    compilers::MPI_WRAPPERS
+        .into_iter()
+        .chain(cray_wrappers(environment))
+}
+
+/// The known compiler that `program` ends up running in `dir`.
+pub fn compiler_behind(
+    program: &OsStr,
+    environment: &Environment,
+    dir: &Path,
+) -> Option<(Family, PathBuf)> {
+    if !compilers::is_mpi_wrapper(program) {
+        return compiler(program, environment, dir);
+    }
+    // Open MPI and Spectrum MPI know the first flag, MPICH the second.
+    ["--showme:command", "-show"].iter().find_map(|flag| {
+        let mut question = environment.command(program);
+        let answer = ask(question.arg(flag).current_dir(dir).env(LAUNCHED, "1"))?;
+        let mut words = answer.split_whitespace().map(OsStr::new);
+        let name = words.find(|word| !compilers::is_launcher(word))?;
+        (!name.to_string_lossy().starts_with('-')).then(|| compiler(name, environment, dir))
+    })?
+}
+
+fn compiler(program: &OsStr, environment: &Environment, dir: &Path) -> Option<(Family, PathBuf)> {
+    let first = environment.find(program, dir).into_iter().next()?;
+    let first = shims::target(&first).unwrap_or(first);
+    // `c++` may be a link to clang.
+    let named =
+        Family::of_program(&first).or_else(|| Family::of_program(first.canonicalize().ok()?));
+    // Cray's wrappers pass the question on, and PGI's names became aliases of NVHPC's.
+    let is_cray = cray_wrappers(environment).any(|name| first.ends_with(name));
+    let stated = (is_cray || named == Some(Family::Pgi)).then(|| {
+        let mut question = environment.command(&first);
+        let answer = ask(question.arg("--version").env(LAUNCHED, "1"))?;
+        Family::of(&compilers::read_banner(&answer)?.compiler)
+    });
+    let family = stated.flatten().or(named)?;
+    if !is_masquerade(&first) {
+        return Some((family, first));
+    }
+    let mut namesakes = environment.find(first.file_name()?, dir).into_iter();
+    let real = namesakes.find(|path| !is_masquerade(path) && shims::target(path).is_none())?;
+    Some((family, real))
+}
+
+/// ccache can be linked under a compiler's name, and then runs the next of that name on PATH.
+fn is_masquerade(path: &Path) -> bool {
+    path.canonicalize()
+        .is_ok_and(|real| compilers::is_launcher(real.as_os_str()))
+}

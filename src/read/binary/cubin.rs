@@ -1,0 +1,305 @@
+//! A cubin: an ELF file with the code of one compile or device link, for one architecture.
+
+use anyhow::{Context, Result, ensure};
+use foldhash::{HashMap, HashMapExt, HashSet};
+use object::LittleEndian as LE;
+use object::elf;
+use object::read::elf::{FileHeader, SectionHeader, Sym};
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::sections::{File, NameBudget, attributes};
+use super::spills::{self, Routine};
+use super::target::Marks;
+use super::window::{u16_at, u32_at};
+use crate::gpu;
+use crate::model::{Compiler, Figures, Function, Link, Text};
+
+// The `EIATTR_*` of `cuobjdump -elf`.
+const MAX_THREADS: u8 = 0x05;
+const REQNTID: u8 = 0x10;
+const FRAME_SIZE: u8 = 0x11;
+const MIN_STACK_SIZE: u8 = 0x12;
+const REGCOUNT: u8 = 0x2f;
+const NUM_BARRIERS: u8 = 0x4c;
+/// The kernel, or a function that it calls, has `setmaxnreg`.
+const REG_RECONFIG: u8 = 0x54;
+
+/// In a symbol's `st_other`: it is a kernel.
+const ENTRY: u8 = 0x10;
+/// From sm_90 on, final code counts the system's share of shared memory. ptxas does not.
+const RESERVED_SHARED: u32 = 1024;
+
+/// How final a cubin's figures are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Stage {
+    /// Compiled with `-rdc`: the device link adds what its callees need.
+    Relocatable,
+    /// Final as the device link left it.
+    Linked,
+    /// Final as ptxas left it, in a compile or in a `-dlto` link.
+    Whole,
+    /// Final, and too old to say which of the two tools wrote it.
+    #[default]
+    Final,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Cubin {
+    /// The same in whatever file and compression the cubin is found.
+    pub hash: u128,
+    pub stage: Stage,
+    pub arch: Text,
+    pub compiler: Option<Compiler>,
+    /// It holds OpenMP or OpenACC regions. Their link generates the program's own code, and prints no report.
+    pub is_offloaded: bool,
+    /// Its compiler prints no report, so no log shows whether the build made it.
+    pub is_unreported: bool,
+    pub kernels: Vec<Function>,
+    /// Its code marks every spill, so `spilling` lists all the device functions that do.
+    pub marks_spills: bool,
+    pub spilling: Vec<Function>,
+    /// It has device functions that were compiled apart from their callers.
+    pub has_separate_functions: bool,
+    /// The bytes of code of each kernel and device function. A kernel's own copy of a function is
+    /// `$kernel$function`.
+    pub code: Vec<(Text, u64)>,
+    /// If it is relocatable: the symbols that it defines, its weak definitions, and its undefined symbols.
+    pub exports: Vec<Text>,
+    pub shares: Vec<Text>,
+    pub needs: Vec<Text>,
+    /// If it is relocatable, and the reader was asked to keep such cubins.
+    pub bytes: Vec<u8>,
+}
+
+pub fn is_cubin(head: &[u8]) -> bool {
+    head.starts_with(b"\x7fELF") && u16_at(head, 18).is_ok_and(|machine| machine == elf::EM_CUDA.0)
+}
+
+impl Cubin {
+    pub fn parse(bytes: &[u8], family_specific: bool, keep_relocatable: bool) -> Result<Self> {
+        Ok(Self::with_routines(bytes, family_specific, keep_relocatable)?.0)
+    }
+
+    pub(super) fn with_routines(
+        bytes: &[u8],
+        family_specific: bool,
+        keep_relocatable: bool,
+    ) -> Result<(Self, Vec<Routine>)> {
+        let file = File::parse(bytes).context("a cubin is cut short or damaged")?;
+        let marks = Marks {
+            abi: file.header.e_ident.abi_version,
+            version: file.header.e_version(LE),
+            flags: file.header.e_flags(LE).0,
+            tools: file.data(".note.nv.tkinfo", "")?,
+            compat: file.data(".nv.compat", "")?,
+            family_specific,
+        };
+        let mut cubin = Self {
+            hash: xxh3_128(file.bytes),
+            stage: match (file.header.e_type(LE), marks.is_linked()) {
+                (elf::ET_REL, _) => Stage::Relocatable,
+                (_, Some(true)) => Stage::Linked,
+                (_, Some(false)) => Stage::Whole,
+                (_, None) => Stage::Final,
+            },
+            arch: marks.arch()?.into(),
+            compiler: marks.compiler(),
+            ..Self::default()
+        };
+        let routines = cubin.read_symbols(&file).context("a cubin is damaged")?;
+        if keep_relocatable && cubin.stage == Stage::Relocatable {
+            cubin.bytes = file.bytes.to_vec();
+        }
+        Ok((cubin, routines))
+    }
+
+    fn read_symbols(&mut self, file: &File) -> Result<Vec<Routine>> {
+        let symbols = file.table.symbols(LE, file.bytes, elf::SHT_SYMTAB)?;
+        ensure!(!symbols.is_empty(), "it has no symbols");
+        let mut recorded = recorded_figures(file.data(".nv.info", "")?)?;
+        let mut names = NameBudget::of(file.bytes);
+        let mut routines = Vec::new();
+        for (index, symbol) in symbols.enumerate() {
+            let is_code = symbol.st_type() == elf::STT_FUNC && !symbol.is_undefined(LE);
+            let is_linkable =
+                self.stage == Stage::Relocatable && symbol.st_bind() != elf::STB_LOCAL;
+            if !is_code && !is_linkable {
+                continue;
+            }
+            let name = Text::from(names.take(symbols.symbol_name(LE, symbol)?)?);
+            match symbol.st_bind() {
+                _ if !is_linkable => {}
+                _ if symbol.is_undefined(LE) => self.needs.push(name.clone()),
+                elf::STB_WEAK => self.shares.push(name.clone()),
+                _ => self.exports.push(name.clone()),
+            }
+            if is_code {
+                self.code.push((name.clone(), symbol.st_size(LE)));
+                routines.push(Routine {
+                    index: index.0,
+                    name,
+                    is_kernel: symbol.st_other().0 & ENTRY != 0,
+                    section: symbols
+                        .symbol_section(LE, symbol, index)?
+                        .map(|section| section.0),
+                    start: symbol.st_value(LE),
+                    figures: recorded.remove(&index.0).unwrap_or_default(),
+                    saved: 0,
+                    spills: None,
+                });
+            }
+        }
+        self.marks_spills =
+            self.has_spill_marks() && spills::count(file, &mut routines, self.generation())?;
+        self.add_rows(file, &routines)?;
+        Ok(routines)
+    }
+
+    /// ptxas 12.6 began to mark spills, and instructions have had one form since sm_70.
+    fn has_spill_marks(&self) -> bool {
+        let is_recent = |compiler: &Compiler| compiler.release() >= vec![12, 6];
+        self.generation() >= 70 && self.compiler.as_ref().is_some_and(is_recent)
+    }
+
+    fn add_rows(&mut self, file: &File, routines: &[Routine]) -> Result<()> {
+        let debug = Some(file.section(".nv_debug_info_reg_sass", "").is_some());
+        let callers = callers(file.data(".nv.callgraph", "")?)?;
+        // The linker places a file's own `__shared__` variables, for all of its kernels.
+        let shares_memory = file
+            .section(".nv_debug.shared", "")
+            .is_some_and(|all| all.sh_size(LE) > 0);
+        for routine in routines {
+            let is_own_function = routine.is_own_function();
+            let Routine {
+                index,
+                is_kernel,
+                figures,
+                ..
+            } = *routine;
+            let name = routine.name.clone();
+            let arch = Some(self.arch.clone());
+            self.has_separate_functions |= !is_kernel && file.section(".text.", &name).is_some();
+            if is_kernel {
+                let figures = self
+                    .complete(figures, file, &name)
+                    .with_context(|| format!("kernel {name:?}"))?;
+                let calls = callers
+                    .as_ref()
+                    .is_none_or(|callers| callers.contains(&index));
+                let needs_link = self.stage == Stage::Relocatable && (calls || shares_memory);
+                let is_marked = attributes(file.data(".nv.info.", &name)?)
+                    .any(|attribute| matches!(attribute, Ok((REG_RECONFIG, _))));
+                self.kernels.push(Function {
+                    bound_known: true,
+                    setmaxnreg: (is_marked || gpu::has_setmaxnreg(&self.arch)).then_some(is_marked),
+                    notes_known: false,
+                    debug,
+                    spills: routine.spills.clone(),
+                    link: if needs_link {
+                        Link::Missing
+                    } else {
+                        Link::Done
+                    },
+                    ..Function::kernel(Some(name), arch, figures)
+                });
+            } else if is_own_function && figures.spill_bytes() > Some(0) {
+                let figures = Figures {
+                    registers: None,
+                    cumulative_stack: None,
+                    stack: figures.stack.or(Some(0)),
+                    ..figures
+                };
+                let symbol = name.strip_prefix('$').and_then(|copy| copy.split_once('$'));
+                let symbol = symbol.map_or(name.clone(), |(_, function)| function.into());
+                self.spilling.push(Function {
+                    spills: routine.spills.clone(),
+                    ..Function::device_function(Some(symbol), arch, figures)
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds what the kernel's own sections say.
+    fn complete(&self, recorded: Figures, file: &File, name: &str) -> Result<Figures> {
+        let code = file.section(".text.", name).context("it has no code")?;
+        // Before CUDA 11 the count was only kept here.
+        let in_header = Some(code.sh_info(LE) >> 24).filter(|count| *count > 0);
+        let registers = recorded.registers.or(in_header);
+        ensure!(registers.is_some(), "it has no register count");
+        let size = |prefix| match file.section(prefix, name) {
+            Some(section) => u32::try_from(section.sh_size(LE)).context("a size is out of range"),
+            None => Ok(0),
+        };
+        let shared = size(".nv.shared.")?;
+        let info = file.data(".nv.info.", name)?;
+        // Before CUDA 13 the barriers were counted in the section's flags.
+        let mut barriers = (code.sh_flags(LE).0 >> 20 & 0x7f) as u32;
+        for attribute in attributes(info) {
+            if let (NUM_BARRIERS, [count, ..]) = attribute? {
+                barriers = u32::from(*count);
+            }
+        }
+        Ok(Figures {
+            registers,
+            shared: Some(shared.checked_sub(self.reserved_shared()).unwrap_or(shared)),
+            local: Some(size(".nv.local.")?).filter(|bytes| *bytes > 0),
+            barriers: Some(barriers),
+            launch_bound: launch_bound(info)?,
+            ..recorded
+        })
+    }
+
+    /// The `90` of `sm_90a`.
+    fn generation(&self) -> u32 {
+        let number = self.arch.trim_matches(|c: char| !c.is_ascii_digit());
+        number.parse().unwrap_or(0)
+    }
+
+    fn reserved_shared(&self) -> u32 {
+        if self.generation() >= 90 && self.stage != Stage::Relocatable {
+            RESERVED_SHARED
+        } else {
+            0
+        }
+    }
+}
+
+/// The symbols that call anything, from pairs of a caller and a callee. `None` if there is no graph.
+fn callers(graph: &[u8]) -> Result<Option<HashSet<usize>>> {
+    let callers = graph.chunks(8).map(|pair| Ok(u32_at(pair, 0)? as usize));
+    (!graph.is_empty()).then(|| callers.collect()).transpose()
+}
+
+/// Registers and stack by symbol index. A later record replaces an earlier one.
+fn recorded_figures(info: &[u8]) -> Result<HashMap<usize, Figures>> {
+    let mut all: HashMap<usize, Figures> = HashMap::new();
+    for attribute in attributes(info) {
+        let (id @ (REGCOUNT | FRAME_SIZE | MIN_STACK_SIZE), value) = attribute? else {
+            continue;
+        };
+        let figures = all.entry(u32_at(value, 0)? as usize).or_default();
+        let figure = Some(u32_at(value, 4)?);
+        match id {
+            REGCOUNT => figures.registers = figure,
+            FRAME_SIZE => figures.stack = figure,
+            // As with ptxas, there is none at zero, or where recursion leaves it open.
+            _ => figures.cumulative_stack = figure.filter(|size| !matches!(*size, 0 | u32::MAX)),
+        }
+    }
+    Ok(all)
+}
+
+/// `__launch_bounds__` and `.maxntid`, or the exact block size of `.reqntid`.
+fn launch_bound(info: &[u8]) -> Result<Option<u32>> {
+    let mut bound: Option<u32> = None;
+    for attribute in attributes(info) {
+        if let (MAX_THREADS | REQNTID, value) = attribute? {
+            let threads = u32_at(value, 0)?
+                .saturating_mul(u32_at(value, 4)?)
+                .saturating_mul(u32_at(value, 8)?);
+            bound = Some(bound.map_or(threads, |bound| bound.min(threads)));
+        }
+    }
+    Ok(bound.filter(|threads| *threads > 0))
+}

@@ -1,0 +1,7 @@
+//! Bytes to values: logs, binaries, the launches in host code, and saved measurements.
+
+pub mod binary;
+pub mod launches;
+pub mod log;
+pub mod python;
+pub mod saved;

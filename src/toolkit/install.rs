@@ -1,0 +1,162 @@
+//! Installs toolkits one at a time, and atomically: a toolkit's folder appears only when it is complete.
+
+use std::fs::{File, TryLockError};
+use std::io::{Read, Seek};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use super::{CudaRequest, FIRST_WHEEL, Toolkit, conda, pip};
+use crate::util::actions;
+use crate::util::console;
+use crate::util::process::{Signals, TICK};
+
+const STAGING_PREFIX: &str = "partial-";
+
+/// The lock on the folder that toolkits are installed into.
+pub struct Turn {
+    dir: PathBuf,
+    lock: File,
+    /// Where the file system has no locks, the last step of an install is still atomic.
+    is_exclusive: bool,
+}
+
+impl Turn {
+    fn open(dir: &Path) -> Result<Self> {
+        fs_err::create_dir_all(dir)?;
+        let lock = fs_err::File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(dir.join("install.lock"))?
+            .into();
+        Ok(Self {
+            dir: dir.to_owned(),
+            lock,
+            is_exclusive: false,
+        })
+    }
+
+    pub fn wait(dir: &Path) -> Result<Self> {
+        let mut turn = Self::open(dir)?;
+        turn.is_exclusive = match turn.lock.try_lock() {
+            Err(TryLockError::WouldBlock) => {
+                console::note("Waiting for another run that is installing CUDA");
+                turn.lock.lock().map(|()| true)?
+            }
+            other => other.is_ok(),
+        };
+        turn.sweep();
+        Ok(turn)
+    }
+
+    /// Removes what a killed install left, unless an install is going on.
+    pub fn tidy(dir: &Path) {
+        if litter(dir).next().is_some()
+            && let Ok(mut turn) = Self::open(dir)
+        {
+            turn.is_exclusive = turn.lock.try_lock().is_ok();
+            turn.sweep();
+        }
+    }
+
+    fn sweep(&self) {
+        for folder in litter(&self.dir).filter(|_| self.is_exclusive) {
+            // Another user's folder may not be removable.
+            let _ = std::fs::remove_dir_all(folder);
+        }
+    }
+
+    /// The toolkit gets its name only when it is whole.
+    pub fn install(&self, wanted: &CudaRequest) -> Result<Toolkit> {
+        let signals = Signals::catch();
+        let staging = tempfile::Builder::new()
+            .prefix(STAGING_PREFIX)
+            .tempdir_in(&self.dir)?;
+        let draft = staging.path().join("toolkit");
+        let installer = Installer {
+            signals: &signals,
+            lock: &self.lock,
+            scratch: staging.path(),
+        };
+        let version = if wanted.version.major() >= FIRST_WHEEL {
+            console::note(format!(
+                "Installing CUDA {wanted} from NVIDIA's wheels with pip"
+            ));
+            pip::install(wanted, &draft, &installer)?
+        } else {
+            console::note(format!("Installing CUDA {wanted} from conda-forge"));
+            conda::install(wanted, &draft, &installer)?
+        };
+        let no_nvcc = || {
+            format!(
+                "CUDA {version} has no nvcc for this platform; install it another way and put nvcc on PATH"
+            )
+        };
+        #[cfg(unix)]
+        Toolkit::installed_in(&draft)
+            .with_context(no_nvcc)?
+            .add_links()?;
+        let held = CudaRequest {
+            version: version.clone(),
+            ..wanted.clone()
+        };
+        let home = self.dir.join(held.to_string());
+        if Toolkit::installed_in(&home).is_none() {
+            if home.exists() {
+                fs_err::rename(&home, staging.path().join("damaged"))?;
+            }
+            fs_err::rename(&draft, &home)?;
+        }
+        let toolkit = Toolkit::installed_in(&home).with_context(no_nvcc)?;
+        console::note(format!(
+            "Installed CUDA {held} in {}. NVIDIA's licence applies to it: https://docs.nvidia.com/cuda/eula/",
+            toolkit.root.display()
+        ));
+        Ok(toolkit)
+    }
+}
+
+fn litter(dir: &Path) -> impl Iterator<Item = PathBuf> {
+    let entries = dir.read_dir().into_iter().flatten().flatten();
+    entries
+        .filter(|entry| {
+            entry
+                .file_name()
+                .to_string_lossy()
+                .starts_with(STAGING_PREFIX)
+        })
+        .map(|entry| entry.path())
+}
+
+/// Runs pip or conda.
+pub struct Installer<'a> {
+    signals: &'a Signals,
+    lock: &'a File,
+    scratch: &'a Path,
+}
+
+impl Installer<'_> {
+    /// Whether it succeeded. What it prints is shown only if it did not.
+    pub fn run(&self, mut command: Command) -> Result<bool> {
+        let mut output = tempfile::tempfile_in(self.scratch)?;
+        // The lock file is its standard input, so the lock stays held even if regguard is killed.
+        command
+            .stdin(self.lock.try_clone()?)
+            .stdout(output.try_clone()?)
+            .stderr(output.try_clone()?);
+        command.env("TMPDIR", self.scratch);
+        let has_succeeded = self.signals.run(command, || TICK)?.success();
+        if !has_succeeded {
+            let mut printed = Vec::new();
+            output.rewind()?;
+            output.read_to_end(&mut printed)?;
+            console::note(actions::defuse(
+                String::from_utf8_lossy(&printed).trim_end(),
+            ));
+        }
+        Ok(has_succeeded)
+    }
+}
