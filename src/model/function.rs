@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BlockOrigin, Compiler, Figures, Files, Launches, MadeFrom, Spill};
+use super::{BlockOrigin, Compiler, Figures, Files, Launches, MadeFrom, Spill, Unit};
 
 /// A string that many rows share.
 pub type Text = Arc<str>;
@@ -102,6 +102,8 @@ pub struct Function {
     pub source: Option<Text>,
     /// Each compile that gave it, if binaries show them all. `files` is made from this. Never stored.
     pub made_from: Box<[MadeFrom]>,
+    /// The compile that gave it, where that is known. A kernel that several compiles give has a row for each.
+    pub unit: Option<Arc<Unit>>,
     /// The files whose compiles gave this row, where they are sure.
     pub files: Files,
     /// Its file is among the measurement's `sources`, as a generated one is not.
@@ -163,6 +165,7 @@ impl Function {
             copies: 1,
             source: None,
             made_from: Box::default(),
+            unit: None,
             files: Files::default(),
             source_listed: false,
             bound_known: false,

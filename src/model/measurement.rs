@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{Diagnostic, Extent, Function, Text, Toolchain, Verdict};
+use super::{Diagnostic, Extent, Function, Text, Toolchain, Unit, Verdict};
 
 /// Everything that was measured. A baseline is a measurement without symbols.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -11,6 +11,8 @@ pub struct Measurement {
     pub toolchain: Toolchain,
     /// The versions of the kernel libraries seen in symbols, such as `cub`.
     pub libraries: BTreeMap<String, u32>,
+    /// The compiles that were wholly measured, also those that gave no kernel.
+    pub units: BTreeSet<Arc<Unit>>,
     /// The files that were compiled, from the repository's root, but for those that git ignores.
     pub sources: BTreeSet<Text>,
     /// Those of the baseline's that no longer exist, or are Python and no longer define its kernels.
@@ -38,6 +40,7 @@ impl Measurement {
         }
         self.toolchain.extend(other.toolchain.compilers().cloned());
         self.libraries.extend(other.libraries);
+        self.units.extend(other.units);
         self.sources.extend(other.sources);
         self.deleted_sources.extend(other.deleted_sources);
         self.unrebuilt.extend(other.unrebuilt);

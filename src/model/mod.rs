@@ -19,6 +19,7 @@ mod scope;
 mod spill;
 mod timing;
 mod toolchain;
+mod unit;
 
 pub use diagnostic::{Code, Diagnostic};
 pub use evidence::{
@@ -43,3 +44,4 @@ pub use scope::{DEFAULT_VARIANT, Scope, Shard, check_variant_name};
 pub use spill::{SourceLine, Spill, SpillSite};
 pub use timing::{Ran, Ratio, Shape, Timed, Trace};
 pub use toolchain::{Compiler, Toolchain};
+pub use unit::Unit;
