@@ -1,9 +1,11 @@
 //! One run of a compiler, with all that it takes to run it again.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use anyhow::anyhow;
 use serde::{Deserialize, Serialize};
 
 use super::wrappers;
@@ -11,6 +13,7 @@ use crate::gpu::arguments::{Arguments, Role};
 use crate::gpu::compilers::{self, Family};
 use crate::gpu::file_type::{self, FileType};
 use crate::gpu::product::Product;
+use crate::toolkit::compiler_version;
 use crate::util::environment::{Environment, RUN};
 
 /// A command that makes device code.
@@ -27,16 +30,6 @@ pub struct Compile {
     /// The compiler itself.
     pub compiler: PathBuf,
     pub environment: Environment,
-    /// Why its report may be missing from the build's output, if a cause was seen.
-    pub fault: Option<Fault>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Fault {
-    Failed,
-    OutputDiscarded,
-    VariableDropped,
-    NoVerboseFlag,
 }
 
 impl Compile {
@@ -47,6 +40,37 @@ impl Compile {
             .position(|word| !compilers::is_launcher(word))?;
         let (program, args) = command[start..].split_first()?;
         let (family, compiler) = wrappers::compiler_behind(program, environment, dir)?;
+        Self::by((family, compiler), program, args, environment, dir)
+    }
+
+    /// The same for a site's own driver, which has a name that is not known, and says what it is when asked.
+    pub fn of_unknown_program(
+        command: &[OsString],
+        environment: &Environment,
+        dir: &Path,
+    ) -> Option<Self> {
+        let (program, args) = command.split_first()?;
+        let is_known = compilers::is_launcher(program) || Family::of_program(program).is_some();
+        let path = environment
+            .find(program, dir)
+            .into_iter()
+            .next()
+            .filter(|_| !is_known)?;
+        let words = expand(args, dir);
+        let answers = |family: &Family| {
+            compiler_version(*family, &path).and_then(|said| Family::of(&said)) == Some(*family)
+        };
+        let family = Family::turned_on_by(&words).find(answers)?;
+        Self::by((family, path), program, args, environment, dir)
+    }
+
+    fn by(
+        (family, compiler): (Family, PathBuf),
+        program: &OsStr,
+        args: &[OsString],
+        environment: &Environment,
+        dir: &Path,
+    ) -> Option<Self> {
         let words = expand(args, dir);
         let family = family.in_mode(&words);
         let compile = Self {
@@ -61,7 +85,6 @@ impl Compile {
             dir: dir.to_owned(),
             compiler,
             environment: environment.clone(),
-            fault: None,
         };
         family
             .makes_device_code(compile.compiler.as_os_str(), &compile.words)
@@ -106,10 +129,14 @@ impl Compile {
         (arguments.sources, outputs.collect())
     }
 
-    pub fn include_folders(&self) -> Vec<PathBuf> {
+    /// Its options, with their paths resolved.
+    pub fn arguments(&self) -> Arguments {
         let resolve = |path: &str| self.dir.join(path).canonicalize().ok();
-        let arguments = Arguments::parse(self.family, &self.all_words(), &resolve);
-        arguments
+        Arguments::parse(self.family, &self.all_words(), &resolve)
+    }
+
+    pub fn include_folders(&self) -> Vec<PathBuf> {
+        self.arguments()
             .paths(Role::IncludeFolder)
             .map(Path::to_owned)
             .collect()
@@ -145,4 +172,24 @@ pub fn expand(args: &[OsString], dir: &Path) -> Vec<String> {
 /// Only a plain file: reading a pipe would take the options from the compiler.
 fn read_options(path: &Path) -> Option<String> {
     path.is_file().then(|| std::fs::read_to_string(path).ok())?
+}
+
+pub(super) fn cannot_run(program: &OsStr, error: &io::Error) -> anyhow::Error {
+    let name = program.to_string_lossy();
+    if error.kind() != io::ErrorKind::NotFound {
+        return anyhow!("cannot run `{name}`: {error}");
+    }
+    let hint = if name.contains([' ', '\n', ';', '|', '&']) {
+        let line = shlex::try_quote(&name).unwrap_or_default();
+        format!("No shell reads the command; for a shell line write: -- sh -c {line}")
+    } else if name.contains('=') {
+        format!("No shell reads the command; to set a variable write: -- env {name} ...")
+    } else if Family::of_program(program) == Some(Family::Nvcc) {
+        "Put the CUDA toolkit on PATH, or let `--cuda 13.4` install one".to_owned()
+    } else if Path::new(program).is_file() {
+        "If it is a script here, start it with `./` and check its `#!` line".to_owned()
+    } else {
+        "Check its spelling and PATH".to_owned()
+    };
+    anyhow!("the command `{name}` was not found. {hint}")
 }

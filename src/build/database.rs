@@ -1,13 +1,15 @@
-//! Compile commands from `compile_commands.json`, for compiles that a cache answered or that ran
-//! where processes cannot be watched.
+//! Compile commands from `compile_commands.json`, for compiles that regguard did not see.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::Compile;
+use super::compile::Compile;
 use crate::util::environment::Environment;
+
+/// A command, and the folder that it runs in.
+pub type Line = (Vec<OsString>, PathBuf);
 
 #[derive(Deserialize)]
 struct Entry {
@@ -17,7 +19,7 @@ struct Entry {
 }
 
 /// Each command of a folder's database, with the folder that it runs in. `None` if there is none.
-pub fn read(folder: &Path) -> Option<Vec<(Vec<OsString>, PathBuf)>> {
+pub fn read(folder: &Path) -> Option<Vec<Line>> {
     let text = std::fs::read(folder.join("compile_commands.json")).ok()?;
     let entries: Vec<Entry> = serde_json::from_slice(&text).unwrap_or_default();
     let command = |entry: Entry| {

@@ -1,5 +1,7 @@
 //! The variables that carry flags into a build that nobody edited.
 
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::path::Path;
 
 use anyhow::Result;
@@ -14,22 +16,63 @@ use crate::util::files::{cache_dir, ensure_file};
 pub const EXE: &str = "REGGUARD_EXE";
 /// nvcc puts these before and after its arguments.
 pub const NVCC_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
+const EXPORT_COMMANDS: &str = "CMAKE_EXPORT_COMPILE_COMMANDS";
+/// Variables that differ between shells and jobs, and change no build. `*` ends a prefix.
+const IDLE_VARIABLES: &str = "PWD OLDPWD _ SHLVL TERM TERM_* COLORTERM COLORFGBG LINES COLUMNS WINDOWID TMUX TMUX_* \
+    SSH_* XDG_* DBUS_* VSCODE_* GIT_* GITHUB_* RUNNER_* ACTIONS_* REGGUARD_INPUT_* REGGUARD_BASE_FILE";
+/// The variables that compilers and their wrappers read. Only these are stored, since others may be secrets.
+const COMPILER_VARIABLES: &str = "PATH LD_LIBRARY_PATH LIBRARY_PATH CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH \
+    COMPILER_PATH GCC_EXEC_PREFIX INCLUDE LIB NVCC_* PTXAS_FLAGS CUDA_HOME CUDA_PATH CCC_OVERRIDE_OPTIONS HIP_* ROCM_* \
+    OMPI_* MPICH_* CRAY* PE_* NVHPC* XL*";
+
+fn is_listed(list: &str, name: &OsStr) -> bool {
+    let name = name.to_string_lossy();
+    list.split_whitespace()
+        .any(|listed| match listed.strip_suffix('*') {
+            Some(start) => name.starts_with(start),
+            None => name == listed,
+        })
+}
+
+/// A digest of the variables of this process that may change a build.
+pub fn inherited_digest() -> String {
+    let variables = std::env::vars_os().filter(|(name, _)| !is_listed(IDLE_VARIABLES, name));
+    digest(&format!("{:?}", BTreeMap::from_iter(variables)))
+}
 
 impl Environment {
+    /// What is stored of a compile's variables.
+    pub(super) fn trimmed(&self) -> Self {
+        (self
+            .iter()
+            .filter(|(name, _)| is_listed(COMPILER_VARIABLES, name)))
+        .cloned()
+        .collect()
+    }
+
+    /// A stored compile's variables, with the others of this process.
+    pub(super) fn restored(&self) -> Self {
+        let others = std::env::vars_os().filter(|(name, _)| !is_listed(COMPILER_VARIABLES, name));
+        others.chain(self.iter().cloned()).collect()
+    }
+
     /// What a gated build runs in. The flags are the same on every run, or nothing would ever
     /// be cached.
-    pub(super) fn for_build(toolkit: Option<&Toolkit>, run_dir: &Path) -> Result<Self> {
+    pub(super) fn for_build(
+        toolkit: Option<&Toolkit>,
+        run_dir: &Path,
+        here: &Path,
+    ) -> Result<Self> {
         let mut environment = Self::inherited();
         environment.set(RUN, run_dir);
         environment.set(EXE, std::env::current_exe().unwrap_or_default());
         environment.remove(LAUNCHED);
         // Makefiles read it, and regguard may have changed its directory.
-        let here = std::env::current_dir()?;
         if Path::new(&environment.text("PWD"))
             .canonicalize()
             .ok()
-            .as_ref()
-            != Some(&here)
+            .as_deref()
+            != Some(here)
         {
             environment.set("PWD", here);
         }
@@ -39,6 +82,10 @@ impl Environment {
         environment.append("NVCC_APPEND_FLAGS", &Family::Nvcc.verbose_flags().join(" "));
         // `Used N registers` names no kernel, so parallel compiles must not mix their lines.
         environment.append("GNUMAKEFLAGS", "--output-sync=target");
+        // A new build folder then lists its compiles, against which the ledger's are held.
+        if environment.get(EXPORT_COMMANDS).is_none() {
+            environment.set(EXPORT_COMMANDS, "ON");
+        }
         environment.configure_ccache();
         environment.configure_clang(run_dir);
 

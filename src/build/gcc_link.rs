@@ -36,11 +36,8 @@ PATH=${PATH#*:}
 exec ptxas "$@"
 "#;
 
-pub fn protect(environment: &mut Environment, run_dir: &Path) -> Result<()> {
-    if environment
-        .find("ptxas".as_ref(), &std::env::current_dir()?)
-        .is_empty()
-    {
+pub fn protect(environment: &mut Environment, run_dir: &Path, here: &Path) -> Result<()> {
+    if environment.find("ptxas".as_ref(), here).is_empty() {
         return Ok(());
     }
     let installed = BTreeSet::from_iter(

@@ -1,68 +1,106 @@
-//! Runs a build with the flags that make its compilers print their figures.
+//! Runs a build, and records each run of a compiler as a step.
+//!
+//! | Job | File |
+//! |---|---|
+//! | A compiler is handed to the launcher | `hook`, `shims` |
+//! | The launcher records a step | `launcher`, `step`, `spool` |
+//! | What got past it is noticed | `escapes`, `relay` |
+//! | Earlier builds' steps count while they are up to date | `ledger`, `inputs`, `plan` |
 
-mod ccache;
+mod claims;
 pub mod compile;
 pub mod confine;
 pub mod database;
 pub mod environment;
+mod escapes;
 mod gcc_link;
+mod hook;
+pub mod includes;
+pub mod inputs;
 pub mod launcher;
+pub mod ledger;
 mod offload_link;
-mod pythons;
+pub mod plan;
 mod relay;
 mod screen;
 mod shims;
 mod sieve;
 pub mod spool;
+mod step;
 pub mod triton;
-mod watch;
 mod wrappers;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::io::{self, PipeReader};
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
+use tempfile::TempDir;
 
-use crate::gpu::compilers::Family;
 use crate::model::{Diagnostic, Toolchain};
 use crate::read::log::Log;
 use crate::toolkit::{self, Toolkit};
-use crate::util::environment::{Environment, LAUNCHED};
-use crate::util::process::{self, Signals};
+use crate::util::environment::Environment;
+use crate::util::process::{self, Signals, TICK};
 pub use compile::Compile;
 pub use environment::NVCC_VARIABLES;
+use escapes::Escapes;
 pub use offload_link::OffloadLink;
 use relay::Relaying;
 pub use screen::Screen;
-use watch::Watch;
+use spool::{Record, Settings};
+pub use step::{Status, Step};
 
 /// How long to wait for output once the command has ended and no compiler is running.
 const LINGER: Duration = Duration::from_secs(2);
 
 /// A finished build.
 pub struct Build {
+    /// All that it printed, which repeats the reports of the steps that it did not hide.
     pub log: Log,
     /// How the command failed, if it did.
     pub failure: Option<String>,
-    /// The compilers that are known to have run.
-    pub toolchain: Toolchain,
-    /// The commands that are known to have made device code.
-    pub compiles: Vec<Compile>,
+    /// In the order in which they started.
+    pub steps: Vec<Step>,
     pub links: BTreeSet<OffloadLink>,
     pub triton: triton::Output,
     pub diagnostics: Vec<Diagnostic>,
     pub started: SystemTime,
+    /// What it ran in.
+    pub environment: Environment,
+    pub folder: RunFolder,
+}
+
+/// Holds the outputs that steps kept, until this is dropped.
+pub struct RunFolder {
+    spool: TempDir,
+    /// Dropped after the folder, so that a signal ends the process only once that is deleted.
+    _signals: Signals,
+}
+
+impl RunFolder {
+    pub fn path(&self) -> &Path {
+        self.spool.path()
+    }
+}
+
+/// Where a build runs.
+#[derive(Clone, Copy)]
+pub struct Place<'a> {
+    pub dir: &'a Path,
+    pub root: &'a Path,
+    /// The ledger's folder.
+    pub ledger: Option<&'a Path>,
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct Options<'a> {
     /// Variables that the build does not get.
     pub unset: &'a [&'a str],
-    /// It gets no stand-ins for its compilers.
+    /// It gets no stand-ins for its compilers, and no hook.
     pub no_shims: bool,
     /// The lines that regguard asks for are not relayed, even where no terminal would show them.
     pub quiet: bool,
@@ -73,133 +111,164 @@ pub struct Options<'a> {
 /// Runs `command`, with no shell, and relays its output to standard error.
 ///
 /// On a signal this stops the whole build, cleans up and ends the process with that signal.
-pub fn run(command: &[OsString], toolkit: Option<&Toolkit>, options: Options) -> Result<Build> {
+pub fn run(
+    command: &[OsString],
+    place: Place,
+    toolkit: Option<&Toolkit>,
+    options: Options,
+) -> Result<Build> {
+    let program = command.first().context("no build command after `--`")?;
     let mut signals = Signals::catch();
     let spool = spool::create()?;
-    signals.cover(spool.path());
-    let mut environment = Environment::for_build(toolkit, spool.path())?;
-    shims::remove_from_path(&mut environment)?;
-    if !options.no_shims && cfg!(unix) {
-        shims::install(&mut environment, spool.path())?;
-        gcc_link::protect(&mut environment, spool.path())?;
-    }
-    triton::install(&mut environment, spool.path())?;
-    options
-        .unset
-        .iter()
-        .for_each(|name| environment.remove(name));
-    let direct = Compile::of(command, &environment, &std::env::current_dir()?);
-    let added = direct.as_ref().map_or(&[][..], |compile| {
-        // The flags go on the command line, so no shim need add them.
-        environment.set(LAUNCHED, "1");
-        compile.family.verbose_flags()
-    });
-    ccache::keep_log(&mut environment, spool.path());
-    let mut watch = Watch::new(spool.path());
+    let run_dir = spool.path();
+    signals.cover(run_dir);
+    let environment = prepare(place, toolkit, options, run_dir)?;
+    let mut escapes = Escapes::new(run_dir);
     let started = SystemTime::now();
 
-    let (mut process, output) = prepare(command, added, &environment)?;
+    let (mut process, output) = start(command, &environment, place.dir)?;
     if let Some(confinement) = options.confinement {
-        confinement.apply(&mut process, &environment, spool.path());
+        confinement.apply(&mut process, &environment, run_dir);
     }
-    let relaying = Relaying::start(output, spool.path(), options.quiet);
-    let status = signals.run(process, || watch.look());
-    await_stragglers(&relaying, &mut watch, &signals);
+    let relaying = Relaying::start(output, options.quiet);
+    let status = signals.run(process, || escapes.look());
+    await_stragglers(&relaying, run_dir, &signals)?;
     process::block_on(async {
         signals.pass_on(None).await;
         Ok(())
     })?;
-    let (mut log, launched) = relaying.finish()?;
+    let mut log = relaying.finish()?;
+    anyhow::ensure!(signals.caught().is_none(), "the build was interrupted");
+    let status = status.map_err(|error| compile::cannot_run(program, &error))?;
 
-    let status = status.map_err(|error| cannot_run(&command[0], &error))?;
-    let known = direct.into_iter().chain(launched).collect();
-    let links = std::mem::take(&mut watch.links);
-    let triton = triton::Output::collect(spool.path(), &watch.pythons)?;
-    let mut compiles = watch.finish(known);
-    let place = |compile: &Compile| (compile.dir.clone(), compile.source());
-    let seen = BTreeSet::from_iter(compiles.iter().map(place));
-    let cached = ccache::compiles(&environment, spool.path()).into_iter();
-    compiles.extend(cached.filter(|hit| !seen.contains(&place(hit))));
-    for compile in &compiles {
-        tracing::debug!(program = ?compile.program, args = ?compile.args, "compiled");
+    let triton = triton::Output::collect(run_dir, &escapes)?;
+    let (mut steps, mut links) = (Vec::new(), BTreeSet::new());
+    for record in spool::collect(run_dir).context("cannot read what `regguard launch` recorded")? {
+        match record {
+            Record::Step(step) => steps.push(*step),
+            Record::Link(link) => drop(links.insert(link)),
+        }
     }
-    let compilers: BTreeSet<_> = compiles
-        .iter()
-        .map(|compile| (compile.family, compile.compiler.clone()))
-        .collect();
-    let diagnostics = toolkit.map_or(Vec::new(), |toolkit| toolkit.check_use(&compilers));
-    let versions = compilers
-        .iter()
-        .filter_map(|(family, path)| toolkit::compiler_version(*family, path));
-    let toolchain = Toolchain::from_iter(versions);
-    if toolchain.is_known() {
+    let mut steps = last_runs(steps, escapes.steps);
+    let mut versions = BTreeMap::new();
+    for step in &mut steps {
+        let Some(compile) = &step.compile else {
+            continue;
+        };
+        tracing::debug!(program = ?compile.program, args = ?compile.args, "compiled");
+        let version =
+            (versions.entry((compile.family, compile.compiler.clone()))).or_insert_with(|| {
+                Toolchain::from_iter(toolkit::compiler_version(compile.family, &compile.compiler))
+            });
+        step.toolchain = version.clone();
+    }
+    if versions.values().any(Toolchain::is_known) {
         log.forget_banners();
     }
+    let compilers = versions.into_keys().collect();
     Ok(Build {
         log,
-        failure: failure(&command[0], status),
-        toolchain,
-        compiles,
+        failure: failure(program, status),
+        steps,
         links,
         triton,
-        diagnostics,
+        diagnostics: toolkit.map_or(Vec::new(), |toolkit| toolkit.check_use(&compilers)),
         started,
+        environment,
+        folder: RunFolder {
+            spool,
+            _signals: signals,
+        },
     })
 }
 
-/// Both streams share one pipe, so that their lines keep their order.
 fn prepare(
+    place: Place,
+    toolkit: Option<&Toolkit>,
+    options: Options,
+    run_dir: &Path,
+) -> Result<Environment> {
+    let settings = Settings {
+        root: place.root.to_owned(),
+        ledger: place.ledger.map(Path::to_owned),
+    };
+    settings.write(run_dir)?;
+    let mut environment = Environment::for_build(toolkit, run_dir, place.dir)?;
+    shims::remove_from_path(&mut environment)?;
+    if !options.no_shims && cfg!(unix) {
+        hook::install(&mut environment, run_dir);
+        shims::install(&mut environment, run_dir, place.dir)?;
+        gcc_link::protect(&mut environment, run_dir, place.dir)?;
+    }
+    triton::install(&mut environment, run_dir)?;
+    (options.unset.iter()).for_each(|name| environment.remove(name));
+    Ok(environment)
+}
+
+/// Both streams share one pipe, so that their lines keep their order.
+fn start(
     command: &[OsString],
-    added: &[&str],
     environment: &Environment,
+    dir: &Path,
 ) -> Result<(Command, PipeReader)> {
-    let (program, args) = command
-        .split_first()
-        .context("no build command after `--`")?;
+    let launcher = [std::env::current_exe()?.into(), "launch".into()];
+    let is_compile = Compile::of(command, environment, dir).is_some();
+    let words = [if is_compile { &launcher[..] } else { &[] }, command].concat();
     let (output, input) = io::pipe()?;
-    let mut process = environment.command(program);
+    let mut process = environment.command(&words[0]);
     process
-        .args(args)
-        .args(added)
+        .args(&words[1..])
+        .current_dir(dir)
         .stdout(input.try_clone()?)
         .stderr(input);
     Ok((process, output))
 }
 
-fn cannot_run(program: &OsStr, error: &io::Error) -> anyhow::Error {
-    let name = program.to_string_lossy();
-    if error.kind() != io::ErrorKind::NotFound {
-        return anyhow!("cannot run `{name}`: {error}");
-    }
-    let hint = if name.contains([' ', '\n', ';', '|', '&']) {
-        let line = shlex::try_quote(&name).unwrap_or_default();
-        format!("No shell reads the command; for a shell line write: -- sh -c {line}")
-    } else if name.contains('=') {
-        format!("No shell reads the command; to set a variable write: -- env {name} ...")
-    } else if Family::of_program(program) == Some(Family::Nvcc) {
-        "Put the CUDA toolkit on PATH, or let `--cuda 13.4` install one".to_owned()
-    } else if Path::new(program).is_file() {
-        "If it is a script here, start it with `./` and check its `#!` line".to_owned()
-    } else {
-        "Check its spelling and PATH".to_owned()
-    };
-    anyhow!("the command `{name}` was not found. {hint}")
-}
-
 /// A compile left in the background is still part of the build. A daemon that merely inherited
 /// the pipe is not, and may never close it.
-fn await_stragglers(relaying: &Relaying, watch: &mut Watch, signals: &Signals) {
+fn await_stragglers(relaying: &Relaying, run_dir: &Path, signals: &Signals) -> Result<()> {
     let mut last_compile = Instant::now();
     let mut pause = Duration::from_millis(1);
-    while !relaying.is_closed() && signals.caught().is_none() {
-        std::thread::sleep(pause);
-        pause = watch.look();
-        if watch.is_compiling() {
+    while signals.caught().is_none() {
+        if let Err(std::fs::TryLockError::WouldBlock) = spool::running(run_dir)?.try_lock() {
             last_compile = Instant::now();
-        } else if last_compile.elapsed() > LINGER {
-            return;
+        } else if relaying.is_closed() || last_compile.elapsed() > LINGER {
+            break;
+        }
+        std::thread::sleep(pause);
+        pause = TICK.min(pause * 2);
+    }
+    Ok(())
+}
+
+/// Of a command that ran several times, the last run counts, and one that failed gives way to any later success.
+fn last_runs(mut steps: Vec<Step>, escaped: Vec<Step>) -> Vec<Step> {
+    let launched = HashSet::<_>::from_iter(
+        steps
+            .iter()
+            .map(|step| (step.sources.clone(), step.output.clone())),
+    );
+    for mut step in escaped {
+        if !launched.contains(&(step.sources.clone(), step.output.clone())) {
+            step.hash_output();
+            steps.push(step);
         }
     }
+    steps.sort_by_key(|step| std::cmp::Reverse(step.started));
+    let (mut commands, mut succeeded) = (HashSet::new(), HashSet::new());
+    steps.retain(|step| {
+        let files = (step.sources.clone(), step.output.clone());
+        let args = step.compile.as_ref().map(|compile| compile.args.clone());
+        match step.has_failed() {
+            true => !succeeded.contains(&files) && commands.insert((files, args)),
+            false => {
+                succeeded.insert(files.clone());
+                step.compile.is_none() || commands.insert((files, args))
+            }
+        }
+    });
+    steps.reverse();
+    steps
 }
 
 fn failure(program: &OsStr, status: ExitStatus) -> Option<String> {

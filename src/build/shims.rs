@@ -25,13 +25,12 @@ const FOLDER_PREFIX: &str = "regguard-shims-";
 /// From `hpc_sdk/Linux_x86_64/24.7/compilers/bin`, as far as `hpc_sdk`.
 const MIRRORED_FOLDERS: usize = 5;
 /// The version of the mirror's layout. It is hashed into the folder's name.
-const LAYOUT: u32 = 2;
+const LAYOUT: u32 = 3;
 
 /// Puts a shim on PATH just before each such compiler there, and each wrapper of one.
-pub fn install(environment: &mut Environment, run_dir: &Path) -> Result<()> {
-    let here = std::env::current_dir()?;
+pub fn install(environment: &mut Environment, run_dir: &Path, here: &Path) -> Result<()> {
     let mut by_folder: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
-    for program in programs_to_shim(environment, &here) {
+    for program in programs_to_shim(environment, here) {
         by_folder
             .entry(program.with_file_name(""))
             .or_default()
@@ -74,7 +73,7 @@ fn mirror(real: &Path, programs: &[PathBuf], root: &Path) -> Result<PathBuf> {
     for program in programs {
         ensure_file(
             &image(real).join(program.file_name().unwrap_or_default()),
-            &script(program)?,
+            script(program)?,
         )?;
     }
     let link = |path: &Path| {
@@ -132,7 +131,7 @@ fn script(program: &Path) -> Result<String> {
         "#!/bin/sh\n\
          # Written by regguard, to add this compiler's verbose flags inside a gated build.\n\
          compiler={program}\n\
-         [ -n \"${RUN}\" ] && [ -x \"${EXE}\" ] && exec \"${EXE}\" launch --shim \"$compiler\" \"$@\"\n\
+         [ -n \"${RUN}\" ] && [ -x \"${EXE}\" ] && exec \"${EXE}\" launch \"$compiler\" \"$@\"\n\
          exec \"$compiler\" \"$@\"\n"
     ))
 }

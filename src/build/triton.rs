@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::pythons::Pythons;
+use super::escapes::Escapes;
 use super::shims::in_cache;
 use crate::util::digest::digest;
 use crate::util::environment::Environment;
@@ -46,13 +46,13 @@ pub struct Output {
 }
 
 impl Output {
-    pub(super) fn collect(run_dir: &Path, pythons: &Pythons) -> Result<Self> {
+    pub(super) fn collect(run_dir: &Path, escapes: &Escapes) -> Result<Self> {
         let marks = left(run_dir, ATTACHED)?;
         let records = left(run_dir, KERNEL)?.into_iter().map(fs_err::read);
         Ok(Self {
             records: records.collect::<Result<_, _>>()?,
             has_cut_record: !left(run_dir, DRAFT)?.is_empty(),
-            unhooked: pythons.unmarked(&marks).collect(),
+            unhooked: escapes.unmarked_pythons(&marks).collect(),
             imported_triton: !marks.is_empty(),
         })
     }

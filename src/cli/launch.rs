@@ -1,6 +1,7 @@
 //! `regguard launch`: stands before a compiler, as ccache does.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -14,14 +15,14 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Called by a shim on PATH
+    /// The program that the preloaded library replaced
     #[arg(long, hide = true)]
-    shim: bool,
+    hooked: Option<PathBuf>,
     /// The compiler and its arguments
     #[arg(value_name = "COMPILER", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
 pub fn run(args: &Args) -> Result<u8> {
-    match launcher::launch(&args.command, args.shim)? {}
+    match launcher::launch(&args.command, args.hooked.as_deref())? {}
 }

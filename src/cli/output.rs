@@ -49,10 +49,6 @@ fn destination(text: &str) -> Result<(Format, PathBuf), String> {
 }
 
 impl Output {
-    pub fn has(&self, format: Format) -> bool {
-        self.format == Some(format) || self.files.iter().any(|(own, _)| *own == format)
-    }
-
     /// Refuses a destination that is a baseline, a policy or one of the inputs, by whatever path.
     pub fn spare(
         &self,

@@ -119,7 +119,7 @@ impl<'a> Scratch<'a> {
         // Under its own name, so that `../build` lands in scratch too.
         let tree = top.join(self.root.file_name().unwrap_or("tree".as_ref()));
         fill(&tree)?;
-        let (here, working) = (std::env::current_dir()?, tree.join(&self.folder));
+        let working = tree.join(&self.folder);
         fs_err::create_dir_all(&working)?;
         for compile in own {
             self.refuse_shared_output(compile, request, &tree)?;
@@ -134,9 +134,9 @@ impl<'a> Scratch<'a> {
             BTreeMap::from_iter(outputs.filter_map(state))
         };
         let before = states(own);
-        std::env::set_current_dir(&working)?;
         let measured = measure(&Request {
             source_root: Some(&tree),
+            dir: Some(&working),
             baseline: None,
             running: build::Options {
                 unset: REPOSITORY_VARIABLES,
@@ -148,7 +148,6 @@ impl<'a> Scratch<'a> {
             },
             ..*request
         });
-        std::env::set_current_dir(here)?;
         let mut after = states(own);
         after.extend(measured.iter().flat_map(|built| states(&built.compiles)));
         after.retain(|path, time| {

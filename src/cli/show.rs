@@ -8,10 +8,10 @@ use crate::compare::coverage::{self, Purpose};
 use crate::compare::rules::Run;
 use crate::config::policy::Pattern;
 use crate::config::workspace::Workspace;
-use crate::measure::{Request, measure};
+use crate::measure::measure;
 use crate::model::{Measurement, Verdict};
+use crate::report::Listing;
 use crate::report::listing::SortKey;
-use crate::report::{Format, Listing};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -52,10 +52,7 @@ pub fn run(args: &Args) -> Result<u8> {
                 .existing_baseline(&workspace, args.coverage.variant.as_deref())?,
         );
     }
-    let mut measured = measure(&Request {
-        skips_sources: !args.output.has(Format::Json),
-        ..source.request(&args.coverage, &workspace)
-    })?;
+    let mut measured = measure(&source.request(&args.coverage, &workspace))?;
     let run = Run::new(None, &measured.measurement, &measured.scope);
     measured.measurement.diagnostics = coverage::diagnostics(&run, &policy, Purpose::Show);
     if !args.only.is_empty() && measured.measurement.failure().is_none() {

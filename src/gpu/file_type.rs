@@ -92,3 +92,28 @@ pub fn is_source(word: &str) -> bool {
     FileType::of_argument(word)
         .is_some_and(|kind| matches!(kind, Cuda | Cpp | Ptx) || kind.is_fortran())
 }
+
+/// Where CMake and Meson try the compiler.
+const PROBE_FOLDERS: [&str; 5] = [
+    "CompilerIdCUDA",
+    "CompilerIdHIP",
+    "CMakeScratch",
+    "CMakeTmp",
+    "meson-private",
+];
+
+/// CMake, Meson and configure try the compiler on files such as these.
+pub fn is_probe(file: &Path) -> bool {
+    let is_named = |stem: &std::ffi::OsStr| stem == "conftest" || stem == "CMakeCUDACompilerId";
+    file.ancestors().skip(1).any(is_probe_folder) || file.file_stem().is_some_and(is_named)
+}
+
+pub fn is_probe_folder(path: &Path) -> bool {
+    let name = |path: &Path| Some(path.file_name()?.to_string_lossy().into_owned());
+    let own = name(path).unwrap_or_default();
+    // `CMakeFiles/3.28.1` holds the programs by which CMake identifies the compilers.
+    let is_probes = own.starts_with(|c: char| c.is_ascii_digit())
+        && !own.ends_with(".dir")
+        && path.parent().and_then(name).as_deref() == Some("CMakeFiles");
+    is_probes || PROBE_FOLDERS.contains(&own.as_str())
+}

@@ -98,11 +98,6 @@ impl<'a, Word: AsRef<str>> Product<'a, Word> {
         targets.filter(|target| !target.is_empty())
     }
 
-    /// Whether it asks for `all` or `native`, which may be any number of architectures.
-    pub fn has_open_targets(&self) -> bool {
-        self.targets().any(|target| !target.contains('_'))
-    }
-
     /// How often nvcc runs ptxas for each source, at the least.
     pub fn ptxas_runs(&self) -> usize {
         let targets: BTreeSet<&str> = self.targets().collect();

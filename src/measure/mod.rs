@@ -2,14 +2,14 @@
 
 mod built;
 mod caches;
-mod compiles;
 mod input;
 mod join;
 mod no_kernels;
-mod placing;
 mod probes;
 pub mod sources;
+mod steps;
 mod triton;
+mod units;
 
 pub use built::{device_runtime, own_nvlink, usual_nvlink};
 
@@ -17,21 +17,24 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::build::ledger::{Current, Ledger};
+use crate::build::{self, Build, Compile, Place, Step};
 use crate::config::baseline;
-use crate::gpu::{self, names};
+use crate::gpu::{self, file_type, names};
 use crate::model::{Code, Compiler, DEFAULT_VARIANT, Diagnostic, Level, Measurement, Scope, Shard};
 use crate::read::{log, saved};
+use crate::toolkit;
 use crate::util::files;
-use crate::{build, toolkit};
 
-use crate::build::{Compile, OffloadLink};
 use crate::read::log::Log;
 use built::{Binaries, Joining};
 use input::InputKind;
 use probes::Probes;
+use steps::{Counted, ReadStep};
 use triton::Recorded;
 
 /// What to measure, and what it is a measurement of.
@@ -49,8 +52,8 @@ pub struct Request<'a> {
     pub archs: &'a [String],
     /// The project whose sources the binaries in a folder are meant to be of.
     pub source_root: Option<&'a Path>,
-    /// Nothing will read the list of sources, which costs a walk of the tree.
-    pub skips_sources: bool,
+    /// The folder that the build runs in, and that inputs are in, if not the working one.
+    pub dir: Option<&'a Path>,
     /// Tells a generated source from a probe: a source that names one of its kernels is not a probe.
     pub baseline: Option<&'a Measurement>,
 }
@@ -58,12 +61,11 @@ pub struct Request<'a> {
 pub struct Measured {
     pub measurement: Measurement,
     pub scope: Scope,
-    /// The compile commands of the build that was run, where they are known.
+    /// The compile commands of the steps that count, remembered ones too.
     pub compiles: Vec<Compile>,
 }
 
 /// What has been read so far.
-#[derive(Default)]
 struct Parts {
     log: Log,
     binaries: Binaries,
@@ -79,9 +81,7 @@ struct Parts {
     compilers: Vec<PathBuf>,
     /// The nvcc that `--cuda` asks for.
     asked: Option<Compiler>,
-    /// The sources of the compiles that gave figures.
-    compiled: Vec<PathBuf>,
-    links: BTreeSet<OffloadLink>,
+    steps: Counted,
     variants: BTreeSet<String>,
     shards: Vec<Shard>,
     /// A saved measurement is of a partial build.
@@ -93,77 +93,128 @@ pub fn measure(request: &Request) -> Result<Measured> {
         !request.inputs.is_empty() || !request.build.is_empty(),
         "nothing to measure: give a build after `--`, as in `-- make`, or a log or a binary"
     );
-    let mut parts = Parts::default();
-    let (mut compiles, mut started) = (Vec::new(), None);
+    let dir = files::real(request.dir.unwrap_or(".".as_ref()));
+    let inputs = Vec::from_iter(request.inputs.iter().map(|input| dir.join(input)));
     ensure!(
         request.cuda.is_none()
             || !request.build.is_empty()
-            || request.inputs.iter().any(|input| is_binary_input(input)),
+            || inputs.iter().any(|input| is_binary_input(input)),
         "--cuda chooses the compiler for a build, or the tools for a binary; give the build after `--`"
     );
     let toolkit = request.cuda.map(toolkit::provide).transpose()?;
+    let root = request.source_root.map(files::real);
+    // A scratch build is never incremental.
+    let ledger = (root
+        .as_deref()
+        .filter(|_| request.running.confinement.is_none()))
+    .and_then(Ledger::open);
+    let mut build = (!request.build.is_empty())
+        .then(|| {
+            let place = Place {
+                dir: &dir,
+                root: root.as_deref().unwrap_or(&dir),
+                ledger: ledger.as_ref().and_then(Ledger::prepare),
+            };
+            build::run(request.build, place, toolkit.as_ref(), request.running)
+        })
+        .transpose()?;
+    let mut parts = Parts::new(Binaries::new(
+        &dir,
+        build.as_ref().map(|build| build.started),
+    ));
     // Binaries that are of no project, as in `diff`, may be any compiler's.
-    parts.asked = (toolkit.as_ref().filter(|_| request.source_root.is_some()))
-        .and_then(toolkit::Toolkit::compiler);
-    if !request.build.is_empty() {
-        let build = build::run(request.build, toolkit.as_ref(), request.running)?;
-        let ran = build
-            .compiles
+    parts.asked =
+        (toolkit.as_ref().filter(|_| root.is_some())).and_then(toolkit::Toolkit::compiler);
+
+    let current = build.as_ref().map(|build| Current {
+        command: request.build,
+        variant: request.variant.unwrap_or(DEFAULT_VARIANT),
+        dir: &dir,
+        environment: &build.environment,
+        steps: &build.steps,
+    });
+    let named = Vec::from_iter(
+        inputs
             .iter()
-            .map(|compile| compile.compiler.clone());
-        parts.compilers = ran.collect();
-        let asked = request.cuda.and_then(|text| text.parse().ok());
-        let advice = toolkit::advice::after_failure(&build.log.lacks, asked, &build.toolchain);
-        let failure = build.failure.map(|failure| {
-            advice
-                .iter()
-                .fold(failure, |failure, advice| format!("{failure}. {advice}"))
-        });
-        parts.log = build.log;
-        if failure.is_none() {
-            (parts.links, parts.triton) = (build.links, Recorded::of(build.triton));
-        }
-        parts.binaries = Binaries::after_build(build.started, build.toolchain);
-        parts.saved.diagnostics = build.diagnostics;
-        parts
-            .saved
-            .diagnostics
-            .extend(failure.map(|failure| Code::BuildFailed.says(failure)));
-        (compiles, started) = (build.compiles, Some(build.started));
+            .filter(|input| is_binary_input(input))
+            .map(|input| files::real(input)),
+    );
+    let asks_ledger = ledger
+        .as_ref()
+        .filter(|_| current.is_some() || !named.is_empty());
+    let recalled = asks_ledger
+        .map(|ledger| ledger.update(current.as_ref(), &named))
+        .unwrap_or_default();
+    let mut all = build
+        .as_mut()
+        .map(|build| std::mem::take(&mut build.steps))
+        .unwrap_or_default();
+    all.extend(recalled.steps);
+    let compilers = all
+        .iter()
+        .filter_map(|step| Some(step.compile.as_ref()?.compiler.clone()));
+    parts.compilers = Vec::from_iter(BTreeSet::from_iter(compilers));
+    (parts.compilers).extend(toolkit.map(|toolkit| toolkit.program("nvcc")));
+    if let Some(build) = &mut build {
+        parts.take_output(build, request, &all);
     }
-    parts
-        .compilers
-        .extend(toolkit.map(|toolkit| toolkit.program("nvcc")));
+    let has_failed = build.as_ref().is_some_and(|build| build.failure.is_some());
+    let read = steps::read(&all, root.as_deref(), &mut parts.binaries);
+    (recalled.dropped.iter()).for_each(|output| parts.binaries.drop_output(output));
+
     // Inputs are read after the build, which may write them, or fail to.
-    let has_failed = parts.saved.failure().is_some();
-    if !has_failed {
-        for path in request.inputs {
-            parts.read(path, request.source_root)?;
-        }
+    for (path, given) in inputs.iter().zip(request.inputs).filter(|_| !has_failed) {
+        parts.read(path, given, root.as_deref())?;
     }
-    match started {
-        Some(started) => {
-            let root = request.source_root.unwrap_or(".".as_ref()).canonicalize()?;
-            let probes = Probes::new(started, request.baseline, &parts.log);
-            let gaps;
-            (parts.compiled, gaps) = compiles::account(
-                &compiles,
-                &probes,
-                &root,
-                &mut parts.log,
-                &mut parts.binaries,
-            );
-            parts
-                .saved
-                .diagnostics
-                .extend(gaps.into_iter().filter(|_| !has_failed));
-        }
-        None => parts
+    if let Some(build) = &build {
+        let is_foreign = |file: &Path| {
+            (ledger.iter())
+                .any(|ledger| ledger.is_foreign(file, build.folder.path(), build.started))
+        };
+        let compiled = parts
             .log
-            .excuse(|source| probes::is_named_as_probe(source.as_ref())),
+            .symbols()
+            .chain(read.iter().flat_map(ReadStep::symbols));
+        parts.binaries.add_written(compiled, is_foreign);
+        if !has_failed {
+            parts.binaries.add_links(&build.links);
+        }
+    } else {
+        parts
+            .log
+            .excuse(|source| file_type::is_probe(source.as_ref()));
+        if let Some(built) = parts.binaries.sources() {
+            parts.log.account(&built);
+        }
     }
+    if build.is_some() || !read.is_empty() {
+        let lasting = read
+            .iter()
+            .filter(|read| read.has_lasting_output())
+            .flat_map(ReadStep::symbols);
+        let probes = Probes {
+            dir: &dir,
+            started: build
+                .as_ref()
+                .map_or_else(SystemTime::now, |build| build.started),
+            baseline: request.baseline,
+            logged: parts
+                .log
+                .symbols()
+                .chain(lasting)
+                .map(str::to_owned)
+                .collect(),
+        };
+        parts.steps = steps::account(read, &probes, &mut parts.log, &mut parts.binaries);
+    }
+    let gaps = std::mem::take(&mut parts.steps.gaps)
+        .into_iter()
+        .chain(recalled.diagnostics);
+    parts.saved.diagnostics.extend(gaps.filter(|_| !has_failed));
+
     let scope = parts.scope(request)?;
-    let measurement = parts.finish(&scope, request);
+    let compiles = std::mem::take(&mut parts.steps.compiles);
+    let measurement = parts.finish(&scope, request, root.as_deref());
     tracing::debug!(
         kernels = measurement.kernels.len(),
         functions = measurement.functions.len(),
@@ -182,21 +233,62 @@ pub fn is_binary_input(path: &Path) -> bool {
 }
 
 impl Parts {
-    fn read(&mut self, path: &Path, root: Option<&Path>) -> Result<()> {
-        if path == Path::new("-") {
+    fn new(binaries: Binaries) -> Self {
+        Self {
+            binaries,
+            log: Log::default(),
+            triton: Recorded::default(),
+            saved: Measurement::default(),
+            empty_parts: Vec::new(),
+            empty_inputs: Vec::new(),
+            compilers: Vec::new(),
+            asked: None,
+            steps: Counted::default(),
+            variants: BTreeSet::new(),
+            shards: Vec::new(),
+            partial: false,
+        }
+    }
+
+    /// Takes what the build printed, and how it ended.
+    fn take_output(&mut self, build: &mut Build, request: &Request, steps: &[Step]) {
+        self.log = std::mem::take(&mut build.log);
+        self.saved.diagnostics.append(&mut build.diagnostics);
+        let Some(failure) = &build.failure else {
+            self.triton = Recorded::of(std::mem::take(&mut build.triton));
+            return;
+        };
+        let asked = request.cuda.and_then(|text| text.parse().ok());
+        let toolchain = steps
+            .iter()
+            .flat_map(|step| step.toolchain.compilers())
+            .cloned()
+            .collect();
+        let advice = toolkit::advice::after_failure(&self.log.lacks, asked, &toolchain);
+        let message = (advice.iter()).fold(failure.clone(), |failure, advice| {
+            format!("{failure}. {advice}")
+        });
+        self.saved.diagnostics.push(Code::BuildFailed.says(message));
+    }
+
+    /// `given` is the input as the user spelled it.
+    fn read(&mut self, path: &Path, given: &Path, root: Option<&Path>) -> Result<()> {
+        if given == Path::new("-") {
             return self.read_stream(std::io::stdin().lock(), "standard input");
         }
-        let label = path.display().to_string();
+        let label = given.display().to_string();
         if Binaries::accepts(path) {
             let has_code = self.binaries.add_input(path, root)?;
             self.empty_inputs
                 .extend((!has_code).then(|| input::host_only(&label)));
             return Ok(());
         }
-        if !path.exists() && which::which(path).is_ok() {
+        if !path.exists() && which::which(given).is_ok() {
             bail!("there is no file `{label}`; to run it as the build, put `--` before it");
         }
-        self.read_stream(fs_err::File::open(path)?, &label)
+        let file =
+            std::fs::File::open(path).with_context(|| format!("failed to open file `{label}`"))?;
+        self.read_stream(file, &label)
     }
 
     fn read_stream(&mut self, mut input: impl Read, label: &str) -> Result<()> {
@@ -286,42 +378,33 @@ impl Parts {
         }
     }
 
-    fn finish(mut self, scope: &Scope, request: &Request) -> Measurement {
+    fn finish(mut self, scope: &Scope, request: &Request, root: Option<&Path>) -> Measurement {
         let ran_build = !request.build.is_empty();
         let has_only_logs = !ran_build && !self.binaries.has_machine_code();
-        if let Some(built) = self.binaries.sources().filter(|_| !ran_build) {
-            self.log.account(&built);
-        }
-        self.binaries.add_written(&self.log);
-        self.binaries.add_links(&self.links);
         self.settle_caches();
         let joining = Joining {
             archs: request.archs,
             partial: scope.partial,
             is_part: scope.is_part(),
-            source_root: request.source_root,
+            source_root: root,
             compilers: &self.compilers,
             asked: self.asked.as_ref(),
         };
         let arch = joining.sole_arch();
         let activity = ran_build.then(|| no_kernels::Activity {
-            ran_gpu_compiler: !self.compiled.is_empty() || self.log.ptxas_runs() > 0,
+            ran_gpu_compiler: !self.steps.reports.is_empty() || self.log.ptxas_runs() > 0,
             wrote_binaries: self.binaries.has_fresh_files(),
             at_run_time: self.triton.why_empty(),
         });
-        let (mut measurement, named) = self.binaries.join(self.log, &joining);
-        let root = request.source_root.filter(|_| !request.skips_sources);
-        if let Some(root) = root {
-            sources::record(
-                &mut measurement,
-                sources::Covered {
-                    compiled: self.compiled,
-                    named,
-                },
-                root,
-            );
-        }
-        measurement.functions = log::across_files(measurement.functions);
+        let has_own_log = self.log.compiled().next().is_some();
+        let (mut measurement, are_known) =
+            self.binaries.join(self.log, self.steps.reports, &joining);
+        let are_known = are_known && self.steps.units.iter().all(Option::is_some) && !has_own_log;
+        measurement
+            .units
+            .extend(self.steps.units.into_iter().flatten());
+        units::finish(&mut measurement, are_known);
+        sources::record(&mut measurement);
         measurement.absorb(self.triton.into_measurement(root));
         let mut saved = self.saved;
         for row in saved

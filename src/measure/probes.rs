@@ -4,40 +4,38 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::time::SystemTime;
 
-use super::built;
-use crate::gpu::names;
+use crate::gpu::{file_type, names};
 use crate::model::Measurement;
-use crate::read::log::Log;
+use crate::util::files;
 use crate::util::git::Git;
 
 pub struct Probes<'a> {
-    started: SystemTime,
-    baseline: Option<&'a Measurement>,
-    logged: Vec<String>,
+    pub dir: &'a Path,
+    pub started: SystemTime,
+    pub baseline: Option<&'a Measurement>,
+    /// The kernels that the build's output shows, or that a lasting output has.
+    pub logged: Vec<String>,
 }
 
-impl<'a> Probes<'a> {
-    pub fn new(started: SystemTime, baseline: Option<&'a Measurement>, log: &Log) -> Self {
-        Self {
-            started,
-            baseline,
-            logged: log.symbols().map(str::to_owned).collect(),
-        }
+impl Probes<'_> {
+    /// For a source that failed in a compile which is no step: whether it only tried the compiler.
+    pub fn is_tried(&self, source: &Path) -> bool {
+        let source = self.dir.join(source);
+        file_type::is_probe(&source)
+            || !source.exists()
+            || (self.is_untracked(&source) && !self.names_absent_kernel(&source))
     }
 
     /// Whether a source is one that git ignores, or that the build wrote and git does not know.
-    pub fn is_untracked(&self, source: &Path) -> bool {
-        let Ok(path) = std::path::absolute(source) else {
-            return false;
-        };
+    pub fn is_untracked(&self, path: &Path) -> bool {
         let (git, name) = (
-            Git::at(path.parent().unwrap_or(&path)),
+            Git::at(path.parent().unwrap_or(path)),
             path.to_string_lossy(),
         );
         let is_new = path
             .metadata()
-            .is_ok_and(|metadata| built::is_written(&metadata, self.started));
-        git.ask(&["check-ignore", "--", &name]).is_ok() || (is_new && !git.tracks(&path))
+            .is_ok_and(|metadata| files::is_written(&metadata, self.started));
+        git.ask(&["check-ignore", "--", &name]).is_ok() || (is_new && !git.tracks(path))
     }
 
     /// Whether it names a kernel of the baseline that no other compile reported. That tells a
@@ -60,10 +58,4 @@ impl<'a> Probes<'a> {
                 .any(|symbol| *symbol == routine || symbol.contains(&mangled))
         })
     }
-}
-
-/// CMake, Meson and configure try the compiler on files such as these.
-pub fn is_named_as_probe(source: &Path) -> bool {
-    let is_named = |stem: &std::ffi::OsStr| stem == "conftest" || stem == "CMakeCUDACompilerId";
-    built::is_in_probe_folder(source) || source.file_stem().is_some_and(is_named)
 }

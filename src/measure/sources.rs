@@ -2,49 +2,30 @@
 //! was not rebuilt.
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::{built, placing};
+use super::built;
 use crate::gpu::names;
-use crate::model::{Function, MadeFrom, Measurement, Text};
+use crate::model::{Function, Measurement, Text};
 use crate::read::python;
 use crate::util::files::from_root;
 use crate::util::git::Git;
 
-/// What a run knows of its sources.
-#[derive(Default)]
-pub struct Covered {
-    /// Those of the compiles that gave figures.
-    pub compiled: Vec<PathBuf>,
-    /// Those of its binaries.
-    pub named: BTreeSet<MadeFrom>,
-}
-
-/// Lists the sources below `root` that git does not ignore, and marks the rows that are from those.
-pub fn record(measurement: &mut Measurement, covered: Covered, root: &Path) {
-    let Ok(root) = root.canonicalize() else {
-        return;
-    };
-    let mut files = BTreeSet::from_iter(
-        covered
-            .compiled
-            .iter()
-            .filter_map(|path| path.canonicalize().ok()),
-    );
-    let found = placing::find(&covered.named, &files, &root);
-    files.extend(found.values().cloned());
-    let inside = Vec::from_iter(files.iter().filter_map(|path| from_root(&root, path)));
-    if inside.is_empty() {
-        return;
+/// Lists the units' sources that git keeps, and marks the rows that are from those.
+pub fn record(measurement: &mut Measurement) {
+    let kept = measurement.units.iter().filter(|unit| !unit.is_generated);
+    measurement.sources = kept.map(|unit| unit.source.clone()).collect();
+    let are_all_kept = measurement.units.iter().all(|unit| !unit.is_generated);
+    for row in measurement
+        .kernels
+        .iter_mut()
+        .chain(&mut measurement.functions)
+    {
+        let own = row.unit.iter().filter(|unit| !unit.is_generated);
+        row.files = own.map(|unit| unit.source.clone()).collect();
+        row.source_listed =
+            row.files.are_known() || (row.unit.is_none() && row.source_listed && are_all_kept);
     }
-    let ignored = Git::at(&root).ignored(&inside);
-    measurement.sources = inside
-        .iter()
-        .filter(|path| !ignored.contains(*path))
-        .map(|path| Text::from(&**path))
-        .collect();
-
-    placing::place(measurement, &files, &found, &root);
 }
 
 /// As [`record`], where each kernel's `source` is its file's whole path.

@@ -8,15 +8,6 @@ use super::Text;
 /// A library's kernel can be in every file. So long a list would change, and conflict, all the time.
 const MAX_FILES: usize = 8;
 
-/// What a binary shows of the compile that gave a row.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum MadeFrom {
-    /// The source's real path.
-    Path(Text),
-    /// Its name without folders, as the binary lists it.
-    Name { name: Text, binary: Text },
-}
-
 /// Sorted paths from the repository's root: all of a row's files, or none where they are not known.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Files(Box<[Text]>);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BlockOrigin, Compiler, Figures, Files, Launches, MadeFrom, Spill, Unit};
+use super::{BlockOrigin, Compiler, Figures, Files, Launches, Spill, Unit};
 
 /// A string that many rows share.
 pub type Text = Arc<str>;
@@ -100,8 +100,6 @@ pub struct Function {
     pub copies: u32,
     /// The file that was being compiled, as the build spelled it. A hint; never stored.
     pub source: Option<Text>,
-    /// Each compile that gave it, if binaries show them all. `files` is made from this. Never stored.
-    pub made_from: Box<[MadeFrom]>,
     /// The compile that gave it, where that is known. A kernel that several compiles give has a row for each.
     pub unit: Option<Arc<Unit>>,
     /// The files whose compiles gave this row, where they are sure.
@@ -118,9 +116,6 @@ pub struct Function {
     /// ptxas said that the kernel's own launch bounds or `__maxnreg__` overrode that flag.
     /// A hint; never stored.
     pub ignores_cap: bool,
-    /// For a device function: the kernels that ptxas reported just before it, which tell its
-    /// cubin from that of a namesake. A hint; never stored.
-    pub printed_after: Vec<Text>,
     /// Where it spills, if its cubin has a line table. A hint; never stored.
     pub spills: Option<Arc<[Spill]>>,
 }
@@ -164,7 +159,6 @@ impl Function {
             alias: None,
             copies: 1,
             source: None,
-            made_from: Box::default(),
             unit: None,
             files: Files::default(),
             source_listed: false,
@@ -172,7 +166,6 @@ impl Function {
             setmaxnreg: None,
             register_cap: None,
             ignores_cap: false,
-            printed_after: Vec::new(),
             spills: None,
         }
     }

@@ -25,7 +25,7 @@ pub use diagnostic::{Code, Diagnostic};
 pub use evidence::{
     Basis, Effect, Evidence, LaunchDoubt, Moved, Obstacle, OccupancyChange, Overrun,
 };
-pub use files::{Files, MadeFrom};
+pub use files::Files;
 pub use finding::{Finding, Location};
 pub use fix::{Fix, FixKind, FixStatus, SourceEdit};
 pub use function::{

@@ -4,7 +4,6 @@ mod cpp;
 mod definition;
 mod directives;
 mod fortran;
-mod includes;
 mod index;
 mod lambdas;
 mod launches;
@@ -20,8 +19,8 @@ mod walk;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+pub use crate::build::includes::{Includes, redirected};
 pub use definition::{Definition, LimitKind};
-pub use includes::{Includes, redirected};
 pub use index::{Index, Query, Site};
 
 use crate::gpu::names::{self, UserCode};

@@ -30,6 +30,10 @@ impl Environment {
         std::env::vars_os().collect()
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &(OsString, OsString)> {
+        self.0.iter()
+    }
+
     /// A variable's value, unless it is empty.
     pub fn get(&self, name: &str) -> Option<&OsStr> {
         let (_, value) = self.0.iter().find(|(key, _)| same_name(key, name))?;

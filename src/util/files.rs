@@ -1,8 +1,9 @@
 //! Reading and writing whole text files.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, BufWriter, Read, Write};
 use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -133,15 +134,58 @@ pub fn real(path: &Path) -> PathBuf {
 }
 
 /// Makes `path` hold `content`, in one step, since other runs may be using it.
-pub fn ensure_file(path: &Path, content: &str) -> io::Result<()> {
-    if std::fs::read(path).is_ok_and(|known| known == content.as_bytes()) {
+pub fn ensure_file(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
+    let content = content.as_ref();
+    if std::fs::read(path).is_ok_and(|known| known == content) {
         return Ok(());
     }
     std::fs::create_dir_all(path.parent().unwrap_or(path))?;
-    let mode = if content.starts_with("#!") {
+    let mode = if content.starts_with(b"#!") {
         0o755
     } else {
         0o644
     };
-    write_own(path, content.as_bytes(), mode)
+    write_own(path, content, mode)
+}
+
+/// A hash of a plain file's content.
+pub fn hash(path: &Path) -> Option<u64> {
+    let mut file = path.is_file().then(|| File::open(path).ok())??;
+    let (mut hasher, mut chunk) = (xxhash_rust::xxh3::Xxh3Default::new(), vec![0; 64 << 10]);
+    loop {
+        match file.read(&mut chunk).ok()? {
+            0 => return Some(hasher.digest()),
+            count => hasher.update(&chunk[..count]),
+        }
+    }
+}
+
+pub fn modified(path: &Path) -> Option<SystemTime> {
+    path.metadata().ok()?.modified().ok()
+}
+
+pub fn is_written(metadata: &Metadata, since: SystemTime) -> bool {
+    let is_after = |time: SystemTime| {
+        let whole_seconds = (time.duration_since(UNIX_EPOCH)).is_ok_and(|t| t.subsec_nanos() == 0);
+        // Some file systems keep whole seconds. The others take a clock that lags by a tick.
+        let lag = Duration::from_millis(if whole_seconds { 1000 } else { 4 });
+        time.checked_add(lag).is_none_or(|time| time >= since)
+    };
+    metadata.modified().is_ok_and(is_after) && changed(metadata).is_none_or(is_after)
+}
+
+/// The file's ctime, which unlike its mtime cannot have been set to the future.
+#[cfg(unix)]
+pub fn changed(metadata: &Metadata) -> Option<SystemTime> {
+    use std::os::unix::fs::MetadataExt;
+    let seconds = metadata.ctime().try_into().ok()?;
+    UNIX_EPOCH.checked_add(Duration::new(
+        seconds,
+        metadata.ctime_nsec().try_into().ok()?,
+    ))
+}
+
+#[cfg(not(unix))]
+pub fn changed(_: &Metadata) -> Option<SystemTime> {
+    None
 }

@@ -60,14 +60,29 @@ impl<'a> Git<'a> {
             .variable(&format!("GIT_CONFIG_VALUE_{index}"), value)
     }
 
-    /// Those of these paths that the ignore files name. Outside a repository there are none.
+    /// Those of these paths that the ignore files name, and that git does not track. Outside a repository there are none.
     pub fn ignored<'p>(&self, paths: impl IntoIterator<Item = &'p String>) -> HashSet<String> {
         let input = String::from_iter(paths.into_iter().map(|path| format!("{path}\0")));
         // git fails where it ignores none of them.
         let answer = (!input.is_empty())
             .then(|| self.run(&["check-ignore", "--no-index", "-z", "--stdin"], &input));
         let answer = answer.and_then(Result::ok).unwrap_or_default();
-        answer.split_terminator('\0').map(str::to_owned).collect()
+        let mut ignored = HashSet::from_iter(answer.split_terminator('\0').map(str::to_owned));
+        if !ignored.is_empty() {
+            let tracked = self.run(
+                &[
+                    "ls-files",
+                    "-z",
+                    "--cached",
+                    "--ignored",
+                    "--exclude-standard",
+                ],
+                "",
+            );
+            (tracked.unwrap_or_default().split_terminator('\0'))
+                .for_each(|path| _ = ignored.remove(path));
+        }
+        ignored
     }
 
     /// Whether the index has this file, or one in this folder.

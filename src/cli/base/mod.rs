@@ -2,13 +2,13 @@
 
 mod checkout;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::scratch::{Built, Folder, Scratch};
 use crate::build::confine::WRITABLE;
+use crate::build::environment::inherited_digest;
 use crate::compare::coverage::{self, Purpose};
 use crate::compare::rules::Run;
 use crate::config::policy::Policy;
@@ -21,10 +21,6 @@ use crate::util::digest::digest;
 use crate::util::git::Git;
 use crate::util::words::some_of;
 use crate::util::{console, files};
-
-/// Environment variables that differ between shells and jobs, and are left out of the cache key. `*` ends a prefix.
-const IDLE_VARIABLES: &str = "PWD OLDPWD _ SHLVL TERM TERM_* COLORTERM COLORFGBG LINES COLUMNS WINDOWID TMUX TMUX_* \
-    SSH_* XDG_* DBUS_* VSCODE_* GIT_* GITHUB_* RUNNER_* ACTIONS_* REGGUARD_INPUT_* REGGUARD_BASE_FILE";
 
 pub struct Base<'a> {
     revision: &'a str,
@@ -128,17 +124,7 @@ impl<'a> Base<'a> {
 
     /// Where the measurement is kept: by commit, command, environment and toolchain.
     fn kept_at(&self, request: &Request, head: &Measurement) -> Option<PathBuf> {
-        let is_idle = |name: &str| {
-            IDLE_VARIABLES
-                .split(' ')
-                .any(|idle| match idle.strip_suffix('*') {
-                    Some(start) => name.starts_with(start),
-                    None => name == idle,
-                })
-        };
-        let variables = BTreeMap::from_iter(
-            std::env::vars_os().filter(|(name, _)| !is_idle(&name.to_string_lossy())),
-        );
+        let variables = inherited_digest();
         let Request {
             inputs,
             build,

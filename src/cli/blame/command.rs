@@ -8,16 +8,17 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::stages::NvccCommand;
+use crate::build::database::Line;
+use crate::build::ledger::Ledger;
+use crate::build::plan::dry_run;
 use crate::build::{self, database};
+use crate::config::workspace::Workspace;
 use crate::gpu::file_type::FileType;
 use crate::toolkit::Toolkit;
 use crate::util::{console, shell};
 
 /// A build folder may be this far below the working one, as `out/release` is.
 const DEPTH: usize = 2;
-
-/// A command, and the folder that it runs in.
-type Line = (Vec<OsString>, PathBuf);
 
 pub enum Found {
     Command(NvccCommand),
@@ -60,25 +61,42 @@ pub fn from_build(file: &Path, build: &[OsString], toolkit: &Toolkit) -> Result<
         "Running the build to see how {} is compiled",
         file.display()
     ));
-    let ran = build::run(
-        build,
-        Some(toolkit),
-        build::Options {
-            quiet: true,
-            ..build::Options::default()
-        },
-    )?;
-    let seen = ran.compiles.iter().map(|compile| {
-        let words = compile.all_words().into_iter().map(OsString::from);
-        (
-            [compile.compiler.clone().into()]
-                .into_iter()
-                .chain(words)
-                .collect(),
-            compile.dir.clone(),
+    let (here, root) = (
+        std::env::current_dir()?,
+        Workspace::find()?.root.canonicalize()?,
+    );
+    let place = build::Place {
+        dir: &here,
+        root: &root,
+        ledger: None,
+    };
+    let options = build::Options {
+        quiet: true,
+        ..build::Options::default()
+    };
+    let ran = build::run(build, place, Some(toolkit), options)?;
+    let remembered = Ledger::open(&root)
+        .map(|ledger| ledger.steps())
+        .unwrap_or_default();
+    let seen_in = |steps: &[build::Step]| {
+        Vec::from_iter(
+            steps
+                .iter()
+                .filter_map(|step| step.compile.as_ref())
+                .map(|compile| {
+                    let words = compile.all_words().into_iter().map(OsString::from);
+                    (
+                        [compile.compiler.clone().into()]
+                            .into_iter()
+                            .chain(words)
+                            .collect(),
+                        compile.dir.clone(),
+                    )
+                }),
         )
-    });
-    pick(file, seen)
+    };
+    pick(file, seen_in(&ran.steps))
+        .or_else(|| pick(file, seen_in(&remembered)))
         .or_else(|| pick(file, listed(build)))
         .with_context(|| {
             let cause = ran
@@ -149,53 +167,4 @@ fn from_make(file: &Path, here: &Path) -> Vec<Line> {
         )
     };
     [here].into_iter().chain(below).flat_map(ask).collect()
-}
-
-fn dry_run(printed: &str, here: &Path) -> Vec<Line> {
-    let (mut folders, mut lines) = (vec![here.to_owned()], Vec::new());
-    for line in printed.replace("\\\n", " ").lines() {
-        if let Some((_, folder)) = line.split_once(": Entering directory '") {
-            folders.push(folder.trim_end_matches('\'').into());
-        } else if line.contains(": Leaving directory '") {
-            folders.pop();
-        }
-        let mut dir = folders.last().map_or(here, PathBuf::as_path).to_owned();
-        for words in line
-            .split("&&")
-            .flat_map(|part| part.split("; "))
-            .filter_map(shlex::split)
-        {
-            match &words[..] {
-                [cd, folder] if cd == "cd" => dir.push(folder),
-                _ => lines.push((words.into_iter().map(OsString::from).collect(), dir.clone())),
-            }
-        }
-    }
-    lines
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_dry_run_is_followed_through_its_folders() {
-        let printed = "make[1]: Entering directory '/p/gpu'\ncd src && nvcc -c \\\n 'a b.cu'\n\
-                       make[1]: Leaving directory '/p/gpu'\nnvcc c.cu\n";
-        let mut lines = dry_run(printed, "/p".as_ref());
-        lines.retain(|(words, _)| words[0] == "nvcc");
-        let line = |words: &[&str], dir: &str| {
-            (
-                Vec::from_iter(words.iter().map(OsString::from)),
-                PathBuf::from(dir),
-            )
-        };
-        assert_eq!(
-            lines,
-            [
-                line(&["nvcc", "-c", "a b.cu"], "/p/gpu/src"),
-                line(&["nvcc", "c.cu"], "/p")
-            ]
-        );
-    }
 }

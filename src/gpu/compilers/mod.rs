@@ -141,7 +141,7 @@ pub const MPI_WRAPPERS: [&str; 12] = [
 ];
 
 /// Programs whose first argument is the compiler.
-const LAUNCHERS: [&str; 3] = ["ccache", "sccache", "buildcache"];
+pub const LAUNCHERS: [&str; 3] = ["ccache", "sccache", "buildcache"];
 
 /// With one of these a compiler stops before ptxas.
 const NO_CODE_FLAGS: [&str; 13] = [
@@ -186,6 +186,18 @@ impl Family {
             *row.name == *compiler.family && (row.has_version)(&compiler.version)
         };
         Self::ALL.iter().copied().find(|family| fits(family.row()))
+    }
+
+    pub fn programs() -> impl Iterator<Item = &'static str> {
+        (Self::ALL.iter().flat_map(|family| family.row().programs)).copied()
+    }
+
+    /// The families that take these arguments for a request for device code.
+    pub fn turned_on_by(args: &[String]) -> impl Iterator<Item = Self> {
+        Self::ALL.iter().copied().filter(|family| {
+            let mut flags = family.row().device_flags.iter();
+            flags.any(|flag| args.iter().any(|arg| arg.starts_with(flag)))
+        })
     }
 
     /// The names of the compilers that take flags from their command line alone.

@@ -2,12 +2,13 @@
 
 use std::fs::Metadata;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use ignore::{DirEntry, WalkBuilder};
 
-use crate::gpu::file_type::FileType;
+use crate::gpu::file_type::{FileType, is_probe_folder};
+use crate::util::files::is_written;
 
 /// Version control, and packages of other languages.
 const SKIPPED_FOLDERS: [&str; 6] = [
@@ -18,33 +19,11 @@ const SKIPPED_FOLDERS: [&str; 6] = [
     "node_modules",
     "__pycache__",
 ];
-/// Where CMake and Meson try the compiler.
-const PROBE_FOLDERS: [&str; 5] = [
-    "CompilerIdCUDA",
-    "CompilerIdHIP",
-    "CMakeScratch",
-    "CMakeTmp",
-    "meson-private",
-];
 
 const PACKAGES: &str = "site-packages";
 
-pub fn is_in_probe_folder(path: &Path) -> bool {
-    path.ancestors().skip(1).any(is_probe_folder)
-}
-
 fn is_skipped_folder(path: &Path) -> bool {
     is_probe_folder(path) || SKIPPED_FOLDERS.iter().any(|name| path.ends_with(name))
-}
-
-fn is_probe_folder(path: &Path) -> bool {
-    let name = |path: &Path| Some(path.file_name()?.to_string_lossy().into_owned());
-    let own = name(path).unwrap_or_default();
-    // `CMakeFiles/3.28.1` holds the programs by which CMake identifies the compilers.
-    let is_probes = own.starts_with(|c: char| c.is_ascii_digit())
-        && !own.ends_with(".dir")
-        && path.parent().and_then(name).as_deref() == Some("CMakeFiles");
-    is_probes || PROBE_FOLDERS.contains(&own.as_str())
 }
 
 fn is_folder(entry: &DirEntry) -> bool {
@@ -180,30 +159,4 @@ fn size_if_written(entry: &DirEntry, since: SystemTime) -> Option<u64> {
     entry.file_type().filter(|kind| kind.is_file())?;
     let metadata = entry.metadata().ok()?;
     is_written(&metadata, since).then_some(metadata.len())
-}
-
-pub fn is_written(metadata: &Metadata, since: SystemTime) -> bool {
-    let is_after = |time: SystemTime| {
-        let whole_seconds = (time.duration_since(UNIX_EPOCH)).is_ok_and(|t| t.subsec_nanos() == 0);
-        // Some file systems keep whole seconds. The others take a clock that lags by a tick.
-        let lag = Duration::from_millis(if whole_seconds { 1000 } else { 4 });
-        time.checked_add(lag).is_none_or(|time| time >= since)
-    };
-    metadata.modified().is_ok_and(is_after) && changed(metadata).is_none_or(is_after)
-}
-
-/// The file's ctime, which unlike its mtime cannot have been set to the future.
-#[cfg(unix)]
-pub fn changed(metadata: &Metadata) -> Option<SystemTime> {
-    use std::os::unix::fs::MetadataExt;
-    let seconds = metadata.ctime().try_into().ok()?;
-    UNIX_EPOCH.checked_add(Duration::new(
-        seconds,
-        metadata.ctime_nsec().try_into().ok()?,
-    ))
-}
-
-#[cfg(not(unix))]
-pub fn changed(_: &Metadata) -> Option<SystemTime> {
-    None
 }

@@ -39,6 +39,7 @@ pub fn assemble(
     files: &mut [Binary],
     archs: &[String],
     compilers: &[PathBuf],
+    dir: &Path,
 ) -> Result<Toolchain, Diagnostic> {
     let has_ptx = |file: &&Binary| images(file).next().is_some();
     if !files.iter().any(|file| has_ptx(&file)) {
@@ -54,7 +55,12 @@ pub fn assemble(
         ),
     ];
     let Some(nvlink) = nvlink.filter(|_| !archs.is_empty()) else {
-        let Some(labels) = list(files.iter().filter(has_ptx).filter(|file| !is_copy(file))) else {
+        let Some(labels) = list(
+            files
+                .iter()
+                .filter(has_ptx)
+                .filter(|file| !is_copy(file, dir)),
+        ) else {
             return Ok(Toolchain::default());
         };
         return Err(Code::UnassembledPtx.says(format!( "{labels}: GCC stores PTX, which has no figures until it is compiled for a GPU. To gate it, {}.",
@@ -167,7 +173,7 @@ impl Assembler<'_> {
 }
 
 /// The regions that never became PTX.
-pub fn without_ptx(files: &[Binary]) -> impl Iterator<Item = Diagnostic> {
+pub fn without_ptx(files: &[Binary], dir: &Path) -> impl Iterator<Item = Diagnostic> {
     let unlinked = files.iter().filter_map(|file| {
         // A library may be copied, or a folder restored, after the link.
         let is_behind =
@@ -181,7 +187,7 @@ pub fn without_ptx(files: &[Binary]) -> impl Iterator<Item = Diagnostic> {
             .regions
             .iter()
             .flat_map(|regions| regions.left_out(&links));
-        let routine = left_out.next().filter(|_| !is_copy(file))?;
+        let routine = left_out.next().filter(|_| !is_copy(file, dir))?;
         Some(format!("{} ({})", file.label, names::stable(routine)))
     });
     let unlinked = Vec::from_iter(unlinked);

@@ -1,15 +1,13 @@
 //! From the files that were read, and the log, to a measurement.
 
 use std::cell::LazyCell;
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::scratch_link::Linker;
-use super::spill_cache::SpillCache;
-use super::{Binaries, gcc, launches, problems, sources, unreported};
-use crate::measure::join::{self, Binary};
-use crate::model::{Compiler, MadeFrom, Measurement};
-use crate::read::binary::Stage;
+use super::{Binaries, gcc, launches, problems, sources};
+use crate::measure::join::{self, Binary, StepReport};
+use crate::model::{Compiler, Measurement};
 use crate::read::log::Log;
 
 /// How binaries are to be joined to their log.
@@ -19,7 +17,7 @@ pub struct Joining<'a> {
     pub partial: bool,
     /// The run is partial, or is one shard.
     pub is_part: bool,
-    /// Where the sources are that the files of a folder should be up to date with.
+    /// Where the sources are that the files of a folder should be up to date with. Its links are resolved.
     pub source_root: Option<&'a Path>,
     /// The compilers that the build ran, or was given.
     pub compilers: &'a [PathBuf],
@@ -37,19 +35,13 @@ impl Joining<'_> {
 }
 
 impl Binaries {
-    /// Joins all to the log. Also returns the sources that they name.
-    pub fn join(self, log: Log, joining: &Joining) -> (Measurement, BTreeSet<MadeFrom>) {
-        let mut files = self.files;
-        unreported::claim(&mut files, joining.source_root.unwrap_or(".".as_ref()));
+    /// Joins all to the steps' reports and the log. Also says whether each source that a binary names is known.
+    pub fn join(self, log: Log, steps: Vec<StepReport>, joining: &Joining) -> (Measurement, bool) {
+        let mut files = without_dropped(self.files, &self.dropped);
         if let Some(root) = joining.source_root {
             sources::look_up(root, &mut files);
         }
-        let files = files.into_iter().enumerate();
-        let mut files = Vec::from_iter(
-            files
-                .filter(|(place, _)| !self.superseded.contains(place))
-                .map(|(_, file)| file),
-        );
+        sources::claim(&mut files, &self.dir);
 
         let mut unread = self.older_objects;
         unread.retain(|path| {
@@ -59,28 +51,14 @@ impl Binaries {
         let around = launches::Surroundings {
             host_only: &self.host_only,
             older: &unread,
-            is_part: joining.is_part || !self.superseded.is_empty(),
+            is_part: joining.is_part,
         };
         let launched_imports = launches::add(&mut files, &around);
-        let assembled = gcc::assemble(&mut files, joining.archs, joining.compilers);
+        let assembled = gcc::assemble(&mut files, joining.archs, joining.compilers, &self.dir);
 
-        let (cache, here) = (
-            SpillCache::open(),
-            std::env::current_dir().unwrap_or_default(),
-        );
-        let project = here.to_string_lossy();
-        let is_relocatable = |file: &Binary| {
-            file.contents
-                .cubins
-                .iter()
-                .any(|cubin| cubin.stage == Stage::Relocatable)
-        };
-        let linker = match files.iter().any(is_relocatable) {
-            true => Linker::find(joining.compilers, &cache, &project),
-            false => Linker::default(),
-        };
+        let linker = LazyCell::new(|| Linker::find(joining.compilers));
         let in_older = LazyCell::new(|| {
-            let mut older = Binaries::default();
+            let mut older = Binaries::new(&self.dir, None);
             unread
                 .iter()
                 .for_each(|path| _ = older.add_found(path, false));
@@ -95,18 +73,11 @@ impl Binaries {
             ran_build: self.built_since.is_some(),
             partial: joining.partial,
             arch: joining.sole_arch(),
-            toolchain: &self.toolchain,
             asked: joining.asked,
-            project: &project,
-            recall: &|hash| cache.recall(hash),
             link: &|arch, cubins| linker.link(arch, cubins),
         };
-        let ran_ptxas = log.ptxas_runs() > 0;
-        let join::Joined {
-            mut measurement,
-            memos,
-            sources,
-        } = join::join(log, &files, &context);
+        let ran_ptxas = log.ptxas_runs() > 0 || steps.iter().any(|step| step.log.ptxas_runs() > 0);
+        let mut measurement = join::join(log, steps, &files, &context);
         measurement.launched_imports = launched_imports;
         measurement.diagnostics.extend(self.diagnostics);
         match assembled {
@@ -120,15 +91,42 @@ impl Binaries {
             }
             Err(gap) => measurement.diagnostics.push(gap),
         }
-        measurement.diagnostics.extend(gcc::without_ptx(&files));
         measurement
             .diagnostics
-            .extend(problems::without_figures(&files, ran_ptxas));
-        if let Err(error) = cache.remember(&memos) {
-            measurement
-                .diagnostics
-                .push(problems::not_remembered(&error));
-        }
-        (measurement, sources)
+            .extend(gcc::without_ptx(&files, &self.dir));
+        measurement
+            .diagnostics
+            .extend(problems::without_figures(&files, ran_ptxas, &self.dir));
+        let measured = files.iter().filter(|file| file.named || file.is_own);
+        (
+            measurement,
+            measured.flat_map(|file| &file.units).all(Option::is_some),
+        )
     }
+}
+
+/// A library that was not made anew may still hold a dropped object's code.
+fn without_dropped(files: Vec<Binary>, places: &HashSet<usize>) -> Vec<Binary> {
+    let (dropped, kept): (Vec<_>, Vec<_>) = files
+        .into_iter()
+        .enumerate()
+        .partition(|(place, _)| places.contains(place));
+    let mut kept = Vec::from_iter(kept.into_iter().map(|(_, file)| file));
+    let hashes =
+        |file: &Binary| Vec::from_iter(file.contents.cubins.iter().map(|cubin| cubin.hash));
+    let is_compiled = |file: &Binary| !file.contents.kind.is_bundle() || !file.units.is_empty();
+    let mut stale = HashSet::<u128>::from_iter(dropped.iter().flat_map(|(_, file)| hashes(file)));
+    for hash in kept
+        .iter()
+        .filter(|file| is_compiled(file))
+        .flat_map(hashes)
+    {
+        stale.remove(&hash);
+    }
+    for file in &mut kept {
+        file.contents
+            .cubins
+            .retain(|cubin| !stale.contains(&cubin.hash));
+    }
+    kept
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::{Binaries, Output};
 use crate::build::OffloadLink;
-use crate::measure::probes::is_named_as_probe;
+use crate::gpu::file_type;
 use crate::model::{Code, Diagnostic};
 use crate::read::binary::Container;
 use crate::util::words::some_of;
@@ -13,7 +13,7 @@ const MAX_LISTED: usize = 5;
 
 fn is_probe(link: &OffloadLink) -> bool {
     let is_gone = !link.sources.is_empty() && link.sources.iter().all(|source| !source.exists());
-    is_named_as_probe(&link.output) || (is_gone && !link.output.is_file())
+    file_type::is_probe(&link.output) || (is_gone && !link.output.is_file())
 }
 
 impl Binaries {
@@ -23,7 +23,7 @@ impl Binaries {
         for link in links.iter().filter(|link| !is_probe(link)) {
             let is_written = matches!(
                 self.add_output(&link.output),
-                Output::MachineCode { .. } | Output::Other
+                Output::MachineCode | Output::Other
             );
             if !is_written || !outputs.insert(&link.output) {
                 lost.push(link.output.display());

@@ -9,25 +9,24 @@ mod links;
 mod problems;
 mod scratch_link;
 mod sources;
-mod spill_cache;
 mod tools;
-mod unreported;
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{File, Metadata};
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use tempfile::SpooledTempFile;
 
 use super::join::Binary;
+use crate::build::Step;
 use crate::gpu::file_type::FileType;
-use crate::model::{Code, Diagnostic, Toolchain};
+use crate::model::{Code, Diagnostic, Unit};
 use crate::read::binary::{self, Container, Contents, Reader};
-use crate::read::log::Log;
-pub use find::{is_in_probe_folder, is_written, listed_names, sources as sources_below};
+use crate::util::files::{is_written, real};
 pub use joining::Joining;
 pub use problems::ptx_only;
 pub use sources::current_objects_with;
@@ -49,9 +48,7 @@ enum Outcome {
 /// What was found where a compile was to write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Output {
-    MachineCode {
-        archs: usize,
-    },
+    MachineCode,
     /// It was written, with no machine code that could be read.
     Other,
     /// An earlier build wrote it, with kernels or without.
@@ -67,49 +64,43 @@ pub struct Binaries {
     scratch: SpooledTempFile,
     /// When the build started, if one ran.
     built_since: Option<SystemTime>,
-    /// The compilers that it ran.
-    toolchain: Toolchain,
+    /// The folder that the run is in, with its links resolved.
+    dir: PathBuf,
     files: Vec<Binary>,
     /// Each file that was tried, by its real path.
     tried: HashMap<PathBuf, Outcome>,
-    /// The places of the files that a compile failed to replace.
-    superseded: HashSet<usize>,
+    /// The places of the files that are no part of the build, or are out of date.
+    dropped: HashSet<usize>,
     /// The files with host code alone, and the objects that the build left as they were.
     host_only: Vec<PathBuf>,
     older_objects: Vec<PathBuf>,
-    /// What the build wrote below the working directory has been added.
-    has_searched: bool,
     diagnostics: Vec<Diagnostic>,
 }
 
-impl Default for Binaries {
-    fn default() -> Self {
+impl Binaries {
+    /// `built_since` is when the run's build started, if it has one.
+    pub fn new(dir: &Path, built_since: Option<SystemTime>) -> Self {
         Self {
             reader: Reader::default(),
             scratch: SpooledTempFile::new(SCRATCH_IN_MEMORY),
-            built_since: None,
-            toolchain: Toolchain::default(),
+            built_since,
+            dir: real(dir),
             files: Vec::new(),
             tried: HashMap::new(),
-
-            superseded: HashSet::new(),
+            dropped: HashSet::new(),
             host_only: Vec::new(),
             older_objects: Vec::new(),
-            has_searched: false,
             diagnostics: Vec::new(),
         }
     }
-}
 
-impl Binaries {
-    /// The binaries of a build that has ended. Even a failed build's are remembered, since the next build will not
-    /// compile them again.
-    pub fn after_build(started: SystemTime, toolchain: Toolchain) -> Self {
-        Self {
-            built_since: Some(started),
-            toolchain,
-            ..Self::default()
-        }
+    /// A path as messages spell it.
+    pub fn label(&self, path: &Path) -> String {
+        let path = PathBuf::from_iter(path.strip_prefix(&self.dir).unwrap_or(path).components());
+        path.strip_prefix(".")
+            .unwrap_or(&path)
+            .display()
+            .to_string()
     }
 
     /// Whether an input is for [`Self::add_input`]. A damaged binary may only show by its name.
@@ -184,49 +175,108 @@ impl Binaries {
         Ok(outcome != Outcome::NoCode)
     }
 
-    /// Adds the file that a compile was to write, wherever that is.
+    /// Adds what a step wrote. `is_own` says that it holds no prebuilt code.
+    pub fn add_step(
+        &mut self,
+        step: &Step,
+        report: usize,
+        units: &[Option<Arc<Unit>>],
+        is_own: bool,
+    ) -> Output {
+        let Some(path) = step.written() else {
+            // What is there now is another step's, or else this one failed to replace it.
+            return match step.hash {
+                Some(_) => Output::Absent,
+                None if step.has_failed()
+                    && step
+                        .output
+                        .metadata()
+                        .is_ok_and(|facts| self.is_fresh(&facts)) =>
+                {
+                    Output::Absent
+                }
+                None => self.add_output(&step.output),
+            };
+        };
+        let label = self.label(&step.output);
+        let Outcome::Code(place) = self.add_found(path, false) else {
+            return Output::Other;
+        };
+        let file = &mut self.files[place];
+        (file.label, file.step, file.units, file.is_own) =
+            (label, Some(report), units.to_vec(), is_own);
+        if file.contents.cubins.is_empty() {
+            Output::Other
+        } else {
+            Output::MachineCode
+        }
+    }
+
+    /// Adds the file that the build was to write, wherever that is.
     pub fn add_output(&mut self, path: &Path) -> Output {
         let Some(metadata) = path.metadata().ok().filter(Metadata::is_file) else {
             return Output::Absent;
         };
-        let is_fresh = self
-            .built_since
-            .is_some_and(|since| is_written(&metadata, since));
-        let here = std::env::current_dir().unwrap_or_default();
-        let place = match self.add_found(path.strip_prefix(here).unwrap_or(path), false) {
-            Outcome::Code(place) => Some(place),
-            _ => None,
-        };
+        self.add_found(path, false);
+        let place = self.place_of(path);
         let mut cubins = place
             .iter()
             .flat_map(|place| &self.files[*place].contents.cubins)
             .peekable();
         match cubins.peek() {
-            _ if !is_fresh => {
+            _ if !self.is_fresh(&metadata) => {
                 let has_kernels = cubins.any(|cubin| !cubin.kernels.is_empty());
-                self.superseded.extend(place);
+                self.dropped.extend(place);
                 Output::Old { has_kernels }
             }
-            Some(_) => Output::MachineCode {
-                archs: cubins
-                    .map(|cubin| &cubin.arch)
-                    .collect::<HashSet<_>>()
-                    .len(),
-            },
+            Some(_) => Output::MachineCode,
             None => Output::Other,
         }
     }
 
-    /// The kernels of an output that no input covers.
-    pub fn unnamed_kernels(&self, path: &Path) -> impl Iterator<Item = &str> {
-        let file = self
-            .place_of(path)
-            .map(|place| &self.files[place])
-            .filter(|file| !file.named);
-        let cubins = file.into_iter().flat_map(|file| &file.contents.cubins);
-        cubins
-            .flat_map(|cubin| &cubin.kernels)
-            .filter_map(|kernel| kernel.symbol.as_deref())
+    /// Leaves out this file, and its code in any library.
+    pub fn drop_output(&mut self, path: &Path) {
+        let hosts = self.host_only.len();
+        self.add_found(path, false);
+        self.host_only.truncate(hosts);
+        self.dropped.extend(self.place_of(path));
+    }
+
+    /// Whether a library or a program that the build wrote has this file's code.
+    pub fn is_in_other_file(&self, path: &Path) -> bool {
+        let Some(own) = self.place_of(path).map(|place| &self.files[place]) else {
+            return false;
+        };
+        let is_own = |hash| {
+            own.contents
+                .cubins
+                .iter()
+                .any(|cubin| cubin.hash == hash && !cubin.kernels.is_empty())
+        };
+        let lasts = |file: &&Binary| file.step.is_none() || self.dir.join(&file.label).is_file();
+        let others = self
+            .files
+            .iter()
+            .filter(|file| !std::ptr::eq(*file, own) && file.fresh)
+            .filter(lasts);
+        others
+            .flat_map(|file| &file.contents.cubins)
+            .any(|cubin| is_own(cubin.hash))
+    }
+
+    /// Whether an output that is LLVM's IR, as with `-flto`, has no kernels or went into a file that the build wrote.
+    /// That file is then measured.
+    pub fn claim_ir(&mut self, output: &Path) -> bool {
+        let ir = std::fs::read(output).unwrap_or_default();
+        // Its symbols are plain text in it.
+        let has = |symbol: &str| memchr::memmem::find(&ir, symbol.as_bytes()).is_some();
+        let holders = (self.files.iter_mut()).filter(|file| {
+            file.fresh
+                && !file.is_object()
+                && file.contents.modules.iter().any(|module| has(module))
+        });
+        holders.map(|file| file.is_own = true).count() > 0
+            || (ir.starts_with(b"BC") && !has("__hipRegisterFunction") && !has("amdgcn"))
     }
 
     fn place_of(&self, path: &Path) -> Option<usize> {
@@ -236,55 +286,47 @@ impl Binaries {
         }
     }
 
-    /// Says whether all the code in an output is the project's, with or without a report of it.
-    pub fn set_compiled(&mut self, path: &Path, compiled: bool) {
-        if let Some(place) = self.place_of(path) {
-            self.files[place].compiled = compiled;
-        }
-    }
-
-    /// Says which source an output was compiled from, unless others were linked into it too.
-    pub fn set_source(&mut self, path: &Path, source: &Path, is_linked: bool) {
-        if let Some(place) = self.place_of(path)
-            && (!is_linked || self.files[place].source_name().is_some())
-        {
-            let real = source.canonicalize().ok();
-            self.files[place].source_path = real.and_then(|real| Some(real.to_str()?.into()));
-        }
+    fn is_fresh(&self, metadata: &Metadata) -> bool {
+        self.built_since
+            .is_some_and(|since| is_written(metadata, since))
     }
 
     /// Whether the build wrote any binary, with GPU code or without.
     pub fn has_fresh_files(&self) -> bool {
-        let is_fresh = |path: &PathBuf| {
+        (self.tried.keys()).any(|path| {
             path.metadata()
-                .ok()
-                .zip(self.built_since)
-                .is_some_and(|(metadata, since)| is_written(&metadata, since))
-        };
-        self.tried.keys().any(is_fresh)
+                .is_ok_and(|metadata| self.is_fresh(&metadata))
+        })
     }
 
-    /// Adds what the build wrote below the working directory, if one ran.
-    pub fn add_written(&mut self, log: &Log) {
-        let Some(since) = self.built_since.filter(|_| !self.has_searched) else {
+    /// Adds what the build wrote below its folder, but for the files that `is_foreign`. `wanted` are the kernels that
+    /// it is known to have compiled.
+    pub fn add_written<'a>(
+        &mut self,
+        wanted: impl Iterator<Item = &'a str>,
+        is_foreign: impl Fn(&Path) -> bool,
+    ) {
+        let Some(since) = self.built_since else {
             return;
         };
-        self.has_searched = true;
         let find::Written {
             files,
             environments,
             older_objects,
-        } = find::written(Path::new("."), since);
+        } = find::written(&self.dir, since);
         self.older_objects = older_objects;
         for file in files {
-            self.add_found(&file, false);
+            match !self.tried.contains_key(&file) && is_foreign(&file) {
+                true => self.drop_output(&file),
+                false => drop(self.add_found(&file, false)),
+            }
         }
         // A Python environment can hold gigabytes of other people's fresh kernels. It is only
         // searched, smallest file first, while the log has kernels that were found nowhere else.
         if environments.is_empty() {
             return;
         }
-        let mut wanted: HashSet<&str> = log.symbols().collect();
+        let mut wanted: HashSet<&str> = wanted.collect();
         let (installed_from, mut searched) = (self.files.len(), 0);
         let mut files = environments
             .iter()
@@ -292,6 +334,7 @@ impl Binaries {
         loop {
             let cubins = self.files[searched..]
                 .iter()
+                .filter(|file| file.step.is_none() || self.dir.join(&file.label).is_file())
                 .flat_map(|f| &f.contents.cubins);
             for kernel in cubins.flat_map(|cubin| &cubin.kernels) {
                 wanted.remove(kernel.symbol.as_deref().unwrap_or_default());
@@ -329,11 +372,14 @@ impl Binaries {
 
     fn add_file(&mut self, path: &Path, named: bool) -> Outcome {
         let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        if let Some(outcome) = self.tried.get(&real) {
-            return *outcome;
+        if let Some(&outcome) = self.tried.get(&real) {
+            if let Outcome::Code(place) = outcome {
+                self.files[place].named |= named;
+            }
+            return outcome;
         }
         self.tried.insert(real.clone(), Outcome::NoCode);
-        let label = path.strip_prefix(".").unwrap_or(path).display().to_string();
+        let label = self.label(path);
         let outcome = match self.read(path) {
             Ok((mut contents, metadata)) => {
                 let members = std::mem::take(&mut contents.thin_members);
@@ -373,25 +419,24 @@ impl Binaries {
             return Outcome::NoCode;
         }
         let (path, metadata) = file.unzip();
-        self.files.push(Binary {
+        let file = Binary {
             label,
             path: path.map(Path::to_owned),
             // Not every compile is seen, and an object is rarely anyone else's.
-            compiled: contents.kind == Container::Object,
-            claimed: false,
-            source_path: None,
+            is_own: contents.kind == Container::Object,
+            step: None,
+            units: Vec::new(),
             contents,
             named,
             in_build_folder: false,
-            fresh: metadata
-                .zip(self.built_since)
-                .is_some_and(|(metadata, since)| is_written(metadata, since)),
+            fresh: metadata.is_some_and(|metadata| self.is_fresh(metadata)),
             modified: metadata
                 .and_then(|metadata| metadata.modified().ok())
                 .unwrap_or(SystemTime::UNIX_EPOCH),
             sources: Vec::new(),
             launches: HashMap::new(),
-        });
+        };
+        self.files.push(file);
         Outcome::Code(self.files.len() - 1)
     }
 

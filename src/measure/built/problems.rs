@@ -29,16 +29,16 @@ pub fn unreadable(label: &str, error: &anyhow::Error, named: bool) -> Diagnostic
 }
 
 /// Whether the build only copied a file that the tree had before.
-pub fn is_copy(file: &Binary) -> bool {
+pub fn is_copy(file: &Binary, dir: &Path) -> bool {
     !file.named
         && file
             .path
             .as_deref()
-            .is_some_and(|path| find::has_original(Path::new("."), path))
+            .is_some_and(|path| find::has_original(dir, path))
 }
 
 /// The GPU code in these files that has no figures.
-pub fn without_figures(files: &[Binary], ran_ptxas: bool) -> Vec<Diagnostic> {
+pub fn without_figures(files: &[Binary], ran_ptxas: bool, dir: &Path) -> Vec<Diagnostic> {
     // A library holds what its objects do, so it is named only where no object is.
     let holding = |holds: &dyn Fn(&Binary) -> bool| {
         let mut found = Vec::from_iter(files.iter().filter(|file| holds(file)));
@@ -51,7 +51,7 @@ pub fn without_figures(files: &[Binary], ran_ptxas: bool) -> Vec<Diagnostic> {
         ))
     };
 
-    let foreign = holding(&|file| file.contents.foreign.is_some() && !is_copy(file)).map(|(first, files)| {
+    let foreign = holding(&|file| file.contents.foreign.is_some() && !is_copy(file, dir)).map(|(first, files)| {
         Code::Foreign.says(format!(
             "{files}: this holds {}, which regguard cannot measure, so a regression in it would pass. \
              Leave it out of the gated build, or expect it in the policy: `diagnostics: {{foreign-code: warning}}`.",
@@ -92,7 +92,7 @@ pub fn without_figures(files: &[Binary], ran_ptxas: bool) -> Vec<Diagnostic> {
     let is_logged = ran_ptxas && files.iter().all(|file| file.contents.cubins.is_empty());
     let is_unlinked = |file: &Binary| {
         !file.contents.lto_only.is_empty()
-            && (file.named || file.compiled)
+            && (file.named || file.is_own)
             && !is_logged
             && !is_linked(file)
     };
@@ -110,12 +110,4 @@ pub fn ptx_only(files: &str) -> Diagnostic {
         "{files} holds no machine code for some or all of its kernels, only PTX, which the driver \
          compiles at run time. Those are not gated: compile them for an `sm_` target too."
     ))
-}
-
-pub fn not_remembered(error: &anyhow::Error) -> Diagnostic {
-    let message = format!(
-        "Spill figures were not remembered, so a later incremental build cannot show them: \
-         {error:#}. Set REGGUARD_CACHE_DIR to a folder that can be written."
-    );
-    Code::CacheNotWritten.says(message)
 }

@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::spill_cache::SpillCache;
 use super::tools::{self, Scratch};
 use crate::measure::join::Located;
 use crate::read::binary::{Cubin, Reader};
@@ -19,13 +18,10 @@ pub struct Linker {
 }
 
 impl Linker {
-    /// Takes the nvlink of the compiler that the build ran or was given, else that of the project's last build, else
-    /// the usual one.
-    pub fn find(compilers: &[PathBuf], cache: &SpillCache, project: &str) -> Self {
+    /// Takes the nvlink of a compiler that the build ran or was given, or else the usual one.
+    pub fn find(compilers: &[PathBuf]) -> Self {
         Self {
-            program: cache
-                .linker(project, tools::own_nvlink(compilers))
-                .or_else(tools::usual_nvlink),
+            program: tools::own_nvlink(compilers).or_else(tools::usual_nvlink),
         }
     }
 

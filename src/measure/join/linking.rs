@@ -7,29 +7,33 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 
-use super::unit::{Row, Unit};
-use super::{Context, problems};
+use super::file::Located;
+use super::problems;
+use super::shared_cubin::{Row, SharedCubin};
 use crate::model::{Diagnostic, Figures, Function, Link, Text};
 use crate::read::binary::{Container, Cubin, Stage};
 
+/// Device-links relocatable cubins of one architecture.
+pub type Linker<'a> = &'a dyn Fn(&str, &[Located]) -> Result<Cubin>;
+
 /// Marks a device link as the project's if it holds the project's kernels, even where no log mentions it.
-pub fn adopt_links(units: &mut [Unit]) {
-    let own = units
+pub fn adopt_links(cubins: &mut [SharedCubin]) {
+    let own = cubins
         .iter()
-        .filter(|unit| unit.is_own && unit.is_relocatable());
+        .filter(|shared| shared.is_own && shared.is_relocatable());
     let own: HashSet<_> = own
-        .flat_map(Unit::kernels)
+        .flat_map(SharedCubin::kernels)
         .map(|(_, kernel)| &kernel.symbol)
         .collect();
-    for unit in units.iter_mut().filter(|unit| unit.may_be_link()) {
-        unit.is_own |= unit
+    for shared in cubins.iter_mut().filter(|shared| shared.may_be_link()) {
+        shared.is_own |= shared
             .kernels()
             .any(|(_, kernel)| own.contains(&kernel.symbol));
     }
 }
 
 /// Whether a link is from before this relocatable cubin was compiled.
-pub fn is_behind(link: &Unit, source: &Unit) -> bool {
+pub fn is_behind(link: &SharedCubin, source: &SharedCubin) -> bool {
     let is_older = link.written(|_| true) < Some(source.origin().modified);
     // Copying a folder also changes its files' times.
     let differs = || {
@@ -50,25 +54,25 @@ pub fn is_behind(link: &Unit, source: &Unit) -> bool {
 }
 
 pub struct Links<'a> {
-    relocatable: Vec<&'a Unit<'a>>,
-    links: Vec<&'a Unit<'a>>,
+    relocatable: Vec<&'a SharedCubin<'a>>,
+    links: Vec<&'a SharedCubin<'a>>,
     /// The kernels of both, by symbol.
     rows: HashMap<&'a Option<Text>, Vec<Row<'a>>>,
 }
 
 impl<'a> Links<'a> {
-    pub fn among(units: &'a [Unit<'a>]) -> Self {
-        let relocatable = Vec::from_iter(units.iter().filter(|unit| unit.is_relocatable()));
+    pub fn among(cubins: &'a [SharedCubin<'a>]) -> Self {
+        let relocatable = Vec::from_iter(cubins.iter().filter(|shared| shared.is_relocatable()));
         let links = Vec::from_iter(
-            units
+            cubins
                 .iter()
-                .filter(|unit| unit.may_be_link() && !relocatable.is_empty()),
+                .filter(|shared| shared.may_be_link() && !relocatable.is_empty()),
         );
         let mut rows: HashMap<_, Vec<_>> = HashMap::new();
         for row in relocatable
             .iter()
             .chain(&links)
-            .flat_map(|unit| unit.rows())
+            .flat_map(|shared| shared.rows())
         {
             rows.entry(&row.kernel.symbol).or_default().push(row);
         }
@@ -89,7 +93,8 @@ impl<'a> Links<'a> {
 
     /// The relocatable kernels that this one was linked from. A `-dlto` link compiles it anew.
     pub fn sources(&self, row: Row<'a>) -> Vec<Row<'a>> {
-        let is_source = |source: &Row| row.unit.cubin.stage != Stage::Whole && became(*source, row);
+        let is_source =
+            |source: &Row| row.shared.cubin.stage != Stage::Whole && became(*source, row);
         self.namesakes(row).filter(is_source).collect()
     }
 
@@ -101,16 +106,17 @@ impl<'a> Links<'a> {
     pub fn finish(
         &self,
         mut kernels: Vec<(Row<'a>, Function)>,
-        context: &Context,
+        linker: Linker,
+        is_partial: bool,
         diagnostics: &mut Vec<Diagnostic>,
-    ) -> Vec<Function> {
+    ) -> Vec<(Row<'a>, Function)> {
         let mut by_arch: BTreeMap<&Text, Vec<&mut (Row, Function)>> = BTreeMap::new();
         for pending in kernels
             .iter_mut()
             .filter(|(_, kernel)| kernel.is_unlinked())
         {
             by_arch
-                .entry(&pending.0.unit.cubin.arch)
+                .entry(&pending.0.shared.cubin.arch)
                 .or_default()
                 .push(pending);
         }
@@ -120,49 +126,52 @@ impl<'a> Links<'a> {
                 self.relocatable
                     .iter()
                     .copied()
-                    .filter(|unit| unit.serves(arch)),
+                    .filter(|shared| shared.serves(arch)),
             );
-            let together = link(arch, &all, context);
-            for rows in pending.chunk_by_mut(|a, b| std::ptr::eq(a.0.unit, b.0.unit)) {
-                let unit = rows[0].0.unit;
+            let together = link(arch, &all, linker);
+            for rows in pending.chunk_by_mut(|a, b| std::ptr::eq(a.0.shared, b.0.shared)) {
+                let shared = rows[0].0.shared;
                 let needed = together
                     .is_err()
-                    .then(|| with_needs(unit, &all))
+                    .then(|| with_needs(shared, &all))
                     .filter(|needed| needed.len() < all.len());
-                let alone = needed.map(|needed| link(arch, &needed, context));
+                let alone = needed.map(|needed| link(arch, &needed, linker));
                 match alone.as_ref().unwrap_or(&together) {
                     Ok(linked) => take_figures(rows.iter_mut().map(|(_, kernel)| kernel), linked),
-                    Err(_) if is_in_linked_program(unit) => {}
-                    Err(error) => failed.push((unit.label(), format!("{error:#}"))),
+                    Err(_) if is_in_linked_program(shared) => {}
+                    Err(error) => failed.push((shared.label(), format!("{error:#}"))),
                 }
             }
         }
         diagnostics.extend(problems::unlinked(&failed));
-        if context.partial {
+        if is_partial {
             diagnostics.extend(problems::without_callers(
-                self.without_callers().map(Unit::label),
+                self.without_callers().map(SharedCubin::label),
             ));
         }
-        kernels.into_iter().map(|(_, kernel)| kernel).collect()
+        kernels
     }
 
     /// The cubins that offer device functions to others, none of which is here.
-    fn without_callers(&self) -> impl Iterator<Item = &'a Unit<'a>> {
-        let needed = self.relocatable.iter().flat_map(|unit| &unit.cubin.needs);
+    fn without_callers(&self) -> impl Iterator<Item = &'a SharedCubin<'a>> {
+        let needed = self
+            .relocatable
+            .iter()
+            .flat_map(|shared| &shared.cubin.needs);
         let linked = self
             .links
             .iter()
-            .flat_map(|unit| &unit.cubin.code)
+            .flat_map(|shared| &shared.cubin.code)
             .map(|(name, _)| name);
         let used: HashSet<&Text> = needed.chain(linked).collect();
-        self.relocatable.iter().copied().filter(move |unit| {
+        self.relocatable.iter().copied().filter(move |shared| {
             let Cubin {
                 kernels,
                 code,
                 exports,
                 shares,
                 ..
-            } = unit.cubin;
+            } = shared.cubin;
             let is_kernel = |name: &Text| {
                 kernels
                     .iter()
@@ -178,15 +187,15 @@ impl<'a> Links<'a> {
                 .filter(is_offered)
                 .peekable();
             functions.peek().is_some()
-                && !is_in_linked_program(unit)
+                && !is_in_linked_program(shared)
                 && !functions.any(|name| used.contains(name))
         })
     }
 }
 
 /// The device linker had it at hand, so a kernel that it left out is one that nothing launches.
-fn is_in_linked_program(unit: &Unit) -> bool {
-    unit.files.iter().any(|file| {
+fn is_in_linked_program(shared: &SharedCubin) -> bool {
+    shared.files.iter().any(|file| {
         let mut cubins = file.contents.cubins.iter();
         matches!(file.contents.kind, Container::Program | Container::Wheel)
             && cubins.any(|cubin| cubin.stage != Stage::Relocatable)
@@ -195,51 +204,62 @@ fn is_in_linked_program(unit: &Unit) -> bool {
 
 /// Whether `linked` is what a device link made of `source`.
 fn became(source: Row, linked: Row) -> bool {
-    if !source.unit.is_relocatable()
-        || !linked.unit.may_be_link()
-        || !source.unit.serves(&linked.unit.cubin.arch)
+    if !source.shared.is_relocatable()
+        || !linked.shared.may_be_link()
+        || !source.shared.serves(&linked.shared.cubin.arch)
     {
         return false;
     }
     let (before, after) = (&source.kernel.figures, &linked.kernel.figures);
     // Of a template's copies the linker keeps one, whatever the others' figures.
-    let is_beside = linked.unit.files.iter().any(|file| source.unit.is_in(file));
-    let is_alike = source.unit.origin().contents.has_lto
+    let is_beside = linked
+        .shared
+        .files
+        .iter()
+        .any(|file| source.shared.is_in(file));
+    let is_alike = source.shared.origin().contents.has_lto
         || (before.stack == after.stack && before.registers <= after.registers);
-    is_beside || (is_alike && !is_behind(linked.unit, source.unit))
+    is_beside || (is_alike && !is_behind(linked.shared, source.shared))
 }
 
-fn link(arch: &str, units: &[&Unit], context: &Context) -> Result<Cubin> {
-    (context.link)(
+fn link(arch: &str, cubins: &[&SharedCubin], linker: Linker) -> Result<Cubin> {
+    linker(
         arch,
-        &Vec::from_iter(units.iter().map(|unit| (unit.cubin.hash, unit.origin()))),
+        &Vec::from_iter(
+            cubins
+                .iter()
+                .map(|shared| (shared.cubin.hash, shared.origin())),
+        ),
     )
 }
 
 /// A cubin and those that define what it needs. Of several, the one from the nearest file is taken.
-fn with_needs<'a>(first: &'a Unit<'a>, all: &[&'a Unit<'a>]) -> Vec<&'a Unit<'a>> {
-    let defines = |unit: &Unit, symbol: &Text| {
-        unit.cubin.exports.contains(symbol) || unit.cubin.shares.contains(symbol)
+fn with_needs<'a>(
+    first: &'a SharedCubin<'a>,
+    all: &[&'a SharedCubin<'a>],
+) -> Vec<&'a SharedCubin<'a>> {
+    let defines = |shared: &SharedCubin, symbol: &Text| {
+        shared.cubin.exports.contains(symbol) || shared.cubin.shares.contains(symbol)
     };
-    let nearness = |unit: &&&Unit| {
-        let common = unit
+    let nearness = |shared: &&&SharedCubin| {
+        let common = shared
             .label()
             .bytes()
             .zip(first.label().bytes())
             .take_while(|(a, b)| a == b);
         (
-            first.files.iter().any(|file| unit.is_in(file)),
+            first.files.iter().any(|file| shared.is_in(file)),
             common.count(),
-            unit.origin().modified,
+            shared.origin().modified,
         )
     };
     let (mut taken, mut done) = (vec![first], 0);
-    while let Some(&unit) = taken.get(done) {
-        for symbol in &unit.cubin.needs {
-            if !taken.iter().any(|unit| defines(unit, symbol)) {
+    while let Some(&shared) = taken.get(done) {
+        for symbol in &shared.cubin.needs {
+            if !taken.iter().any(|shared| defines(shared, symbol)) {
                 taken.extend(
                     all.iter()
-                        .filter(|unit| defines(unit, symbol))
+                        .filter(|shared| defines(shared, symbol))
                         .max_by_key(nearness),
                 );
             }

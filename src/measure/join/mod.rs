@@ -1,80 +1,47 @@
-//! From binaries and a log to rows.
+//! From binaries and reports to rows.
 //!
-//! Where a binary exists it is the row. The log adds ptxas's notes, and the spills of cubins that
-//! do not mark them. A record that no binary stands for is a row of its own.
+//! Where a binary exists it is the row. A report adds ptxas's notes, and the spills of cubins that
+//! do not mark them. A record that no binary has is a row of its own.
 //!
 //! | Step | File |
 //! |---|---|
-//! | Files become distinct cubins | `unit` |
-//! | What an older build left behind is dropped | `stale` |
-//! | Kernels take their records, or what an earlier run's log said | `records`, `memo` |
+//! | Files become distinct cubins | `shared_cubin` |
+//! | What an unseen build left behind is dropped | `stale` |
+//! | Kernels take the records of their step, or else of a log | `records` |
 //! | Relocatable kernels give way to their device link, or get one | `linking` |
 
+mod file;
 mod linking;
-mod memo;
 mod problems;
 mod records;
+mod shared_cubin;
 mod stale;
 #[cfg(test)]
 mod tests;
-mod unit;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::path::PathBuf;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
-use std::time::SystemTime;
-
-use anyhow::Result;
 
 use crate::gpu::names;
-use crate::model::{Compiler, Function, Launches, MadeFrom, Measurement, Text, Toolchain};
-use crate::read::binary::{Contents, Cubin, Stage};
+use crate::gpu::product::Flags;
+use crate::model::{Compiler, Function, Measurement, Toolchain, Unit};
+use crate::read::binary::{Cubin, Stage};
 use crate::read::log::{self, Log};
-use linking::Links;
-pub use memo::Memo;
-use records::Records;
-use unit::{Row, Unit};
+pub use file::{Binary, Located, Source};
+use linking::{Linker, Links};
+use records::{Completed, Origin, Records};
+use shared_cubin::{Row, SharedCubin, for_each_unit, is_device_runtime};
 
-/// In the symbols of the kernels that the toolkit's `cudadevrt` adds to a device link.
-const DEVICE_RUNTIME: &str = "_cuda_device_runtime_cu_";
-
-/// A file that holds GPU code.
-#[derive(Debug)]
-pub struct Binary {
-    /// For messages.
-    pub label: String,
-    /// `None` for a stream.
-    pub path: Option<PathBuf>,
-    pub contents: Contents,
-    /// It is an input, or in a folder that is one.
-    pub named: bool,
-    /// That folder is the project's, so it should be up to date with the sources.
-    pub in_build_folder: bool,
-    /// One of the build's compiles wrote it, and it holds no prebuilt code.
-    pub compiled: bool,
-    /// The build made it, so the code in it that no compiler reports is the project's.
-    pub claimed: bool,
-    /// This run's build wrote it.
-    pub fresh: bool,
-    pub modified: SystemTime,
-    /// The real path of its one source, if this run saw that compile.
-    pub source_path: Option<Text>,
-    /// What became of each of `contents.sources`, where that was looked up.
-    pub sources: Vec<(String, Source)>,
-    /// The launches of the kernels that its host code registers, by cubin hash and the kernel's index in it.
-    pub launches: HashMap<(u128, usize), Launches>,
+/// What one step printed.
+#[derive(Default)]
+pub struct StepReport {
+    pub log: Log,
+    /// Its output has all of its kernels, so a record that none of those takes is of another file of the command.
+    pub is_in_output: bool,
+    pub toolchain: Toolchain,
+    /// `None` for a link.
+    pub flags: Option<Flags>,
 }
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
-    Unchanged,
-    /// After the binary was written.
-    Edited,
-    NotFound,
-}
-
-/// A cubin, by its hash, and a file that holds it.
-pub type Located<'a> = (u128, &'a Binary);
 
 /// What the join needs of the world outside.
 pub struct Context<'a> {
@@ -83,21 +50,15 @@ pub struct Context<'a> {
     pub partial: bool,
     /// For records whose log names none.
     pub arch: Option<&'a str>,
-    /// The compilers that the build ran.
-    pub toolchain: &'a Toolchain,
     /// The nvcc that `--cuda` asks for.
     pub asked: Option<&'a Compiler>,
-    /// The working directory, which tells this project's cubins from another's.
-    pub project: &'a str,
     /// The objects that the run does not cover, by the hashes of their cubins. They are read on the first use.
     pub older_objects: &'a dyn Fn(u128) -> Option<String>,
-    pub recall: &'a dyn Fn(u128) -> Option<Memo>,
-    /// Device-links relocatable cubins of one architecture.
-    pub link: &'a dyn Fn(&str, &[Located]) -> Result<Cubin>,
+    pub link: Linker<'a>,
 }
 
 /// The kernels as ptxas reported them, for settling a tangled log.
-fn witness(binaries: &[Binary], ran_build: bool) -> Vec<Function> {
+fn kernels_in_current_cubins(binaries: &[Binary], ran_build: bool) -> Vec<Function> {
     let cubins = || {
         let current = binaries.iter().filter(|file| file.fresh || !ran_build);
         current.flat_map(|file| &file.contents.cubins)
@@ -111,115 +72,174 @@ fn witness(binaries: &[Binary], ran_build: bool) -> Vec<Function> {
     rows(true).chain(whole).cloned().collect()
 }
 
-pub struct Joined {
-    pub measurement: Measurement,
-    /// What to remember, by cubin hash.
-    pub memos: Vec<(u128, Memo)>,
-    /// The sources of the files that were wholly measured.
-    pub sources: BTreeSet<MadeFrom>,
-}
-
-pub fn join(mut log: Log, binaries: &[Binary], context: &Context) -> Joined {
+/// `log` has what no step accounts for. The measurement lists the units of the binaries that were wholly measured.
+pub fn join(
+    mut log: Log,
+    mut steps: Vec<StepReport>,
+    binaries: &[Binary],
+    context: &Context,
+) -> Measurement {
     if log.is_tangled() {
-        log.settle(&witness(binaries, context.ran_build));
+        log.settle(&kernels_in_current_cubins(binaries, context.ran_build));
     }
-    log.retain(|row| !is_device_runtime(row), |row| !is_device_runtime(row));
     let mut toolchain = log.toolchain();
-    toolchain.extend(context.toolchain.compilers().cloned());
-    let has_log = log.compiled().next().is_some()
-        || log.linked().next().is_some()
-        || !log.functions().is_empty();
-
-    let mut units = unit::distinct(binaries, context);
-    let mut diagnostics = stale::remove(&mut units, binaries);
-    let mut records = Records::of(&log, &units, context.ran_build);
-    for unit in &mut units {
-        unit.is_reported = records.cover(unit);
-        unit.is_own |= unit.is_reported;
+    toolchain.extend(
+        steps
+            .iter()
+            .flat_map(|step| step.toolchain.compilers())
+            .cloned(),
+    );
+    let mut has_log = false;
+    for log in steps.iter_mut().map(|step| &mut step.log).chain([&mut log]) {
+        log.retain(|row| !is_device_runtime(row), |row| !is_device_runtime(row));
+        has_log |= log.compiled().next().is_some()
+            || log.linked().next().is_some()
+            || !log.functions().is_empty();
     }
-    linking::adopt_links(&mut units);
-    let (own, foreign): (Vec<Unit>, Vec<Unit>) = units.into_iter().partition(|unit| unit.is_own);
+
+    let mut cubins = shared_cubin::distinct(binaries);
+    let symbols = cubins
+        .iter()
+        .flat_map(SharedCubin::kernels)
+        .filter_map(|(_, kernel)| kernel.symbol.as_ref());
+    let symbols = HashSet::from_iter(symbols);
+    // One for each step, then the log's.
+    let mut records = Vec::from_iter(
+        steps
+            .iter()
+            .map(|step| Records::of(&step.log, &symbols, Origin::Step)),
+    );
+    let (of_log, origin) = (
+        steps.len(),
+        if context.ran_build {
+            Origin::Build
+        } else {
+            Origin::SavedLog
+        },
+    );
+    records.push(Records::of(&log, &symbols, origin));
+    for shared in &mut cubins {
+        let writers = BTreeSet::from_iter(shared.files.iter().filter_map(|file| file.step));
+        shared.reports = writers
+            .into_iter()
+            .filter(|&step| records[step].cover(shared))
+            .collect();
+        let toolchain = shared.reports.first().map(|&step| &steps[step].toolchain);
+        shared.step_compiler = toolchain.and_then(Toolchain::of_one_family).cloned();
+        if shared.reports.is_empty() && records[of_log].cover(shared) {
+            shared.reports.push(of_log);
+        }
+        shared.is_own |= !shared.reports.is_empty();
+    }
+    let mut diagnostics = stale::remove(&mut cubins, binaries);
+    linking::adopt_links(&mut cubins);
+    let (own, foreign): (Vec<_>, Vec<_>) = cubins.into_iter().partition(|shared| shared.is_own);
     diagnostics.extend(
-        context
-            .asked
+        (context.asked)
             .and_then(|asked| problems::other_compiler(&own, asked, context.older_objects)),
     );
     let links = Links::among(&own);
 
-    let mut kernels = Vec::new();
-    let mut relocatable = Vec::new();
+    let (mut kernels, mut relocatable, mut done) = (Vec::new(), Vec::new(), Completed::new());
     // A linked kernel takes after the relocatable one, so those come first.
     let rows = |of_links: bool| {
-        own.iter()
-            .filter(move |unit| unit.is_relocatable() != of_links)
-            .flat_map(Unit::rows)
+        let cubins = own
+            .iter()
+            .filter(move |shared| shared.is_relocatable() != of_links);
+        cubins.flat_map(SharedCubin::rows)
     };
     for row in rows(false).chain(rows(true)) {
-        match records.complete(row, &links.sources(row)) {
-            Some(kernel) if !row.unit.is_relocatable() => kernels.push(kernel),
+        let (sources, origin) = (links.sources(row), row.shared.origin());
+        let fallback = [origin
+            .step
+            .filter(|_| !origin.contents.kind.is_bundle())
+            .unwrap_or(of_log)];
+        let reports = Some(&row.shared.reports[..]).filter(|reports| !reports.is_empty());
+        let each = reports
+            .unwrap_or(&fallback)
+            .iter()
+            .map(|&at| records[at].complete(row, &sources, &mut done));
+        match each.reduce(Option::or).flatten() {
+            Some(kernel) if !row.shared.is_relocatable() => kernels.push((row, kernel)),
             Some(kernel) if !links.has_linked(row) => relocatable.push((row, kernel)),
             _ => {}
         }
     }
-    let (logged, unlinked) = relocatable
-        .into_iter()
-        .partition(|(_, kernel): &(Row, Function)| records.has_link(kernel));
-    kernels.extend(links.finish(unlinked, context, &mut diagnostics));
-    diagnostics.extend(problems::of(
-        &own,
-        &foreign,
-        &mut records,
-        context.ran_build,
-    ));
+    // Where a link left no output to read, its report has the final figures.
+    let link_reports = Vec::from_iter(
+        (0..steps.len())
+            .filter(|&at| !steps[at].is_in_output)
+            .chain([of_log]),
+    );
+    let (logged, unlinked): (Vec<_>, Vec<_>) = (relocatable.into_iter())
+        .partition(|(_, kernel)| link_reports.iter().any(|&at| records[at].has_link(kernel)));
+    kernels.extend(links.finish(unlinked, context.link, context.partial, &mut diagnostics));
+    let disagreements =
+        records[of_log].disagreements(own.iter().chain(&foreign).flat_map(SharedCubin::rows));
+    diagnostics.extend(problems::of(&own, &foreign, &disagreements, &done));
 
-    let memos = match context.ran_build && has_log && log.is_whole() {
-        true => memo::learn(
-            &own,
-            &records.said,
-            log.functions(),
-            &toolchain,
-            context.project,
-        ),
-        false => Vec::new(),
+    records[of_log].take_from(&mut log);
+    let flags = BTreeSet::from_iter(steps.iter().filter_map(|step| step.flags));
+    for (mut step, records) in steps.into_iter().zip(&records) {
+        match step.is_in_output {
+            true => step.log.retain(|_| false, |_| false),
+            false => records.take_from(&mut step.log),
+        }
+        log.absorb(step.log);
+    }
+    if context.ran_build || !flags.is_empty() {
+        log.saw_compiles(flags);
+    }
+    let by_unit = |rows: Vec<(Row, Function)>| {
+        let rows = rows
+            .into_iter()
+            .flat_map(|(row, kernel)| for_each_unit(kernel, &done[&row.id()].1));
+        Vec::from_iter(rows)
     };
-    records.take_from(&mut log);
-    let has_relocatable = own.iter().any(Unit::is_relocatable);
+    let has_relocatable = own.iter().any(SharedCubin::is_relocatable);
     if has_relocatable {
-        log.saw_relocatable(logged.into_iter().map(|(_, kernel)| kernel).collect());
+        log.saw_relocatable(by_unit(logged));
     }
     let mut measurement = log.into_measurement(context.arch);
     drop_offloaded(&mut measurement, &own);
-    measurement.kernels.extend(kernels);
-    measurement
-        .functions
-        .extend(own.iter().flat_map(|unit| unit.functions(has_relocatable)));
-    measurement
-        .functions
-        .retain(|row| !row.symbol.as_deref().is_some_and(names::is_openmp_runtime));
+    measurement.kernels.extend(by_unit(kernels));
+    let functions = &mut measurement.functions;
+    functions.extend(
+        own.iter()
+            .flat_map(|shared| shared.functions(has_relocatable)),
+    );
+    functions.retain(|row| !row.symbol.as_deref().is_some_and(names::is_openmp_runtime));
     measurement.functions = log::distinct(measurement.functions);
     measurement.diagnostics.extend(diagnostics);
+    measurement.units = measured_units(&own, &foreign);
     name_compilers(&mut measurement, toolchain, &own, has_log);
-    Joined {
-        measurement,
-        memos,
-        sources: sources(&own, &foreign),
-    }
+    measurement
+}
+
+/// What a log may call a cubin's function: `$kernel$function` is the kernel's own copy.
+fn spellings(symbol: &str) -> impl Iterator<Item = &str> {
+    let symbol = log::without_clone_number(symbol);
+    let tails = symbol
+        .match_indices('$')
+        .take(8)
+        .map(|(at, _)| &symbol[at + 1..]);
+    tails.chain([symbol])
 }
 
 /// Drops the log's records of OpenMP device functions. ptxas counts the registers that a function saves for its caller
 /// as spills, while the cubin tells the two apart.
-fn drop_offloaded(logged: &mut Measurement, units: &[Unit]) {
+fn drop_offloaded(logged: &mut Measurement, cubins: &[SharedCubin]) {
     let speaks = |cubin: &Cubin| cubin.is_offloaded && cubin.marks_spills;
-    if !units.iter().any(|unit| speaks(unit.cubin)) {
+    if !cubins.iter().any(|shared| speaks(shared.cubin)) {
         return;
     }
     let held = |by_offloaded: bool| -> HashSet<&str> {
-        let units = units
+        let cubins = cubins
             .iter()
-            .filter(|unit| speaks(unit.cubin) == by_offloaded);
-        units
-            .flat_map(|unit| &unit.cubin.code)
-            .flat_map(|(symbol, _)| memo::spellings(symbol))
+            .filter(|shared| speaks(shared.cubin) == by_offloaded);
+        cubins
+            .flat_map(|shared| &shared.cubin.code)
+            .flat_map(|(symbol, _)| spellings(symbol))
             .collect()
     };
     let (offloaded, other) = (held(true), held(false));
@@ -233,35 +253,29 @@ fn drop_offloaded(logged: &mut Measurement, units: &[Unit]) {
     });
 }
 
-fn sources(own: &[Unit], foreign: &[Unit]) -> BTreeSet<MadeFrom> {
-    let unmeasured: HashSet<&str> = foreign
-        .iter()
-        .filter(|unit| unit.has_kernels())
-        .map(Unit::label)
-        .collect();
+/// Of the files that have no step.
+fn measured_units(own: &[SharedCubin], foreign: &[SharedCubin]) -> BTreeSet<Arc<Unit>> {
+    let unmeasured = foreign.iter().filter(|shared| shared.has_kernels());
+    let mut seen = HashSet::<&str>::from_iter(unmeasured.map(SharedCubin::label));
     // The link's own cubin is in a program even where each compile's is in an object.
     let compiled = own
         .iter()
-        .filter(|unit| unit.has_kernels() || unit.origin().is_object());
-    let (mut sources, mut seen) = (BTreeSet::new(), HashSet::new());
-    for unit in compiled {
-        let file = unit.origin();
-        if !unmeasured.contains(&*file.label) && !file.contents.has_ptx_only {
-            sources.extend(unit.made_from());
-            sources.extend(
-                seen.insert(&file.label)
-                    .then(|| unit.sources_of(file))
-                    .into_iter()
-                    .flatten(),
-            );
-        }
-    }
-    sources
-}
-
-fn is_device_runtime(row: &Function) -> bool {
-    let symbol = row.symbol.as_deref().unwrap_or_default();
-    symbol.starts_with("__nv_static_") && symbol.contains(DEVICE_RUNTIME)
+        .filter(|shared| shared.has_kernels() || shared.origin().is_object());
+    let files = compiled.flat_map(|shared| {
+        let is_bundled = shared
+            .files
+            .iter()
+            .all(|file| file.contents.kind.is_bundle());
+        (shared.files.iter()).filter(move |file| is_bundled || !file.contents.kind.is_bundle())
+    });
+    let files = files.filter(|file| {
+        file.step.is_none() && !file.contents.has_ptx_only && seen.insert(&file.label)
+    });
+    files
+        .flat_map(|file| &file.units)
+        .flatten()
+        .cloned()
+        .collect()
 }
 
 /// `ran` are the compilers that the build or its log named. Where none is known to have made the
@@ -269,7 +283,7 @@ fn is_device_runtime(row: &Function) -> bool {
 fn name_compilers(
     measurement: &mut Measurement,
     mut ran: Toolchain,
-    units: &[Unit],
+    cubins: &[SharedCubin],
     has_log: bool,
 ) {
     let only = ran
@@ -286,16 +300,16 @@ fn name_compilers(
         let is_foreign = row.symbol.as_deref().is_some_and(names::is_generated);
         row.producer = only.clone().filter(|_| !is_foreign);
     }
-    let stated = Toolchain::from_iter(units.iter().filter_map(Unit::compiler).cloned());
+    let stated = Toolchain::from_iter(cubins.iter().filter_map(SharedCubin::compiler).cloned());
     if stated.is_known() && !(has_log && ran.is_known()) {
         ran.extend(stated.compilers().cloned());
         ran = stated.compilers().map(|one| ran.spell_out(one)).collect();
     }
     // A short compile may not have been seen, and no log stands for these.
-    let unreported = units.iter().filter(|unit| unit.cubin.is_unreported);
+    let unreported = cubins.iter().filter(|shared| shared.cubin.is_unreported);
     let unreported = Vec::from_iter(
         unreported
-            .filter_map(Unit::compiler)
+            .filter_map(SharedCubin::compiler)
             .map(|one| ran.spell_out(one)),
     );
     ran.extend(unreported);

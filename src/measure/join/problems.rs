@@ -2,38 +2,39 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::records::{Disagreement, Records};
-use super::unit::{Row, Unit};
+use super::records::{Completed, Disagreement};
+use super::shared_cubin::{Row, SharedCubin};
 use crate::model::{Code, Compiler, Diagnostic, Figures, Toolchain};
 use crate::util::words::some_of;
 
 const MAX_LISTED: usize = 5;
 
 pub fn of(
-    own: &[Unit],
-    foreign: &[Unit],
-    records: &mut Records,
-    ran_build: bool,
+    own: &[SharedCubin],
+    foreign: &[SharedCubin],
+    all: &[Disagreement],
+    done: &Completed,
 ) -> Vec<Diagnostic> {
-    let all = records.disagreements(own.iter().chain(foreign).flat_map(Unit::rows));
-    let is_unlogged = |unit: &&Unit| {
+    let is_unlogged = |shared: &&SharedCubin| {
         let is_known = |row: Row| {
-            row.kernel.figures.spilled().is_some() || records.said.contains_key(&row.id())
+            row.kernel.figures.spilled().is_some()
+                || done
+                    .get(&row.id())
+                    .is_some_and(|(spills, _)| spills.is_some())
         };
-        ran_build
-            && all.is_empty()
-            && unit.is_fresh_output()
-            && !unit.is_reported
-            && !unit.rows().all(is_known)
+        all.is_empty()
+            && shared.is_fresh_output()
+            && shared.reports.is_empty()
+            && !shared.rows().all(is_known)
     };
     let prebuilt = list(
         foreign
             .iter()
-            .filter(|unit| unit.has_kernels())
-            .map(Unit::label),
+            .filter(|shared| shared.has_kernels())
+            .map(SharedCubin::label),
     );
     let mut found = Vec::from_iter(prebuilt.map(not_measured));
-    found.extend(list(own.iter().filter(is_unlogged).map(Unit::label)).map(unlogged));
+    found.extend(list(own.iter().filter(is_unlogged).map(SharedCubin::label)).map(unlogged));
     for certain in [true, false] {
         found.extend(disagreement(
             all.iter().filter(|one| one.is_certain == certain),
@@ -50,32 +51,33 @@ fn list<'a>(labels: impl IntoIterator<Item = &'a str>) -> Option<String> {
 /// Code that an nvcc other than `asked` made, in a compile that this run did not repeat. `older_object` names the
 /// uncovered object that holds a cubin.
 pub fn other_compiler(
-    own: &[Unit],
+    own: &[SharedCubin],
     asked: &Compiler,
     older_object: &dyn Fn(u128) -> Option<String>,
 ) -> Option<Diagnostic> {
-    let is_other = |unit: &&Unit| {
-        (unit.compiler()).is_some_and(|made| made.family == asked.family && !asked.spells_out(made))
+    let is_other = |shared: &&SharedCubin| {
+        (shared.compiler())
+            .is_some_and(|made| made.family == asked.family && !asked.spells_out(made))
     };
     let (other, current): (Vec<_>, Vec<_>) = own.iter().partition(is_other);
     let current = HashSet::<_>::from_iter(
         current
             .iter()
-            .flat_map(|unit| &unit.files)
+            .flat_map(|shared| &shared.files)
             .map(|file| &file.label),
     );
     let (mut labels, mut compilers) = (Vec::new(), Toolchain::default());
-    for unit in other.iter().filter(|unit| !unit.is_fresh_output()) {
+    for shared in other.iter().filter(|shared| !shared.is_fresh_output()) {
         // A program that was linked with that nvcc may hold a prebuilt library.
-        let file = unit.origin();
+        let file = shared.origin();
         let may_be_prebuilt = file.contents.kind.is_bundle()
-            && !unit.is_remembered
+            && shared.reports.is_empty()
             && (file.fresh || current.contains(&file.label));
         let label = match may_be_prebuilt {
-            true => older_object(unit.cubin.hash),
+            true => older_object(shared.cubin.hash),
             false => Some(file.label.clone()),
         };
-        compilers.extend(label.as_ref().and(unit.compiler().cloned()));
+        compilers.extend(label.as_ref().and(shared.compiler().cloned()));
         labels.extend(label);
     }
     Some(Code::OtherCompiler.says(format!(
@@ -162,7 +164,7 @@ fn disagreement<'a>(mut all: impl Iterator<Item = &'a Disagreement<'a>>) -> Opti
     };
     let message = format!(
         "The log and {} disagree on {} for {}: {} in the log, {} in the file{others}. {advice}",
-        first.built.unit.label(),
+        first.built.shared.label(),
         crate::gpu::names::stable(kernel.symbol.as_deref()?),
         kernel.arch.as_deref()?,
         spell(&first.logged.figures),
@@ -186,6 +188,6 @@ fn spell(figures: &Figures) -> String {
     ];
     let known = parts
         .iter()
-        .filter_map(|(value, unit)| Some(format!("{} {unit}", (*value)?)));
+        .filter_map(|(value, shared)| Some(format!("{} {shared}", (*value)?)));
     known.collect::<Vec<_>>().join(" / ")
 }

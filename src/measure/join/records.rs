@@ -1,20 +1,50 @@
-//! Which of the log's records is of which kernel of a cubin.
+//! Which of a report's records is of which kernel of a cubin.
 //!
-//! A record seldom names its source, so they are matched by symbol, architecture and figures. Static
-//! kernels of two files that share a name are told apart by their figures alone.
+//! A step's report has one record for each kernel of its output. A log may have namesakes from several files, which
+//! only their figures tell apart.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::memo::Said;
-use super::unit::{Row, RowId, Unit};
-use crate::model::{Function, Launches, MadeFrom, Text};
+use super::shared_cubin::{Row, RowId, SharedCubin, Units};
+use crate::model::{Function, Launches, Text};
 use crate::read::log::Log;
+
+/// What only ptxas says of a kernel.
+#[derive(Clone, PartialEq, Eq)]
+pub struct LoggedSpills {
+    stores: u32,
+    loads: u32,
+    notes: Vec<Text>,
+}
+
+impl LoggedSpills {
+    fn of(record: &Function) -> Option<Self> {
+        let (stores, loads) = record.figures.spills()?;
+        Some(Self {
+            stores,
+            loads,
+            notes: record.notes.clone(),
+        })
+    }
+}
+
+/// For each kernel that has been completed, what its records said.
+pub type Completed = HashMap<RowId, (Option<LoggedSpills>, Units)>;
+
+/// How a report came about.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    Step,
+    /// The output of the build that has just run.
+    Build,
+    SavedLog,
+}
 
 struct Record {
     kernel: Function,
     by_linker: bool,
-    /// A kernel of a cubin stands for it.
+    /// A cubin's figures replace it.
     is_taken: bool,
     /// The launch bound of the kernels that it may be of, if they agree.
     bound: Option<Option<u32>>,
@@ -33,15 +63,13 @@ pub struct Records {
     by_symbol: HashMap<Text, Vec<Record>>,
     /// The device functions that it says spill.
     functions: HashSet<Option<Text>>,
-    ran_build: bool,
-    /// What this log, or an earlier one, said of each kernel.
-    pub said: HashMap<RowId, Said>,
+    origin: Origin,
     /// The kernels that took a record of this log.
     matched: HashSet<RowId>,
 }
 
 fn is_same(a: &Function, b: &Function) -> bool {
-    a.figures == b.figures && a.arch == b.arch && a.notes == b.notes
+    a.figures == b.figures && a.arch == b.arch && a.notes == b.notes && a.unit == b.unit
 }
 
 impl Record {
@@ -50,7 +78,7 @@ impl Record {
     }
 
     /// Whether it can be of this kernel. Spills are left aside.
-    fn fits(&self, unit: &Unit, kernel: &Function) -> bool {
+    fn fits(&self, shared: &SharedCubin, kernel: &Function) -> bool {
         let (built, logged) = (&kernel.figures, &self.kernel.figures);
         // With calls through pointers, a cubin may record the callees' frames as the kernel's.
         let same_frame = logged.stack.is_none()
@@ -61,10 +89,10 @@ impl Record {
             .is_none_or(|bytes| Some(bytes) == built.shared);
         let same_count = logged.registers == built.registers;
         self.shares_arch(kernel)
-            && match (self.by_linker, unit.may_be_link()) {
+            && match (self.by_linker, shared.may_be_link()) {
                 (true, is_link) => is_link && same_count,
                 // The link adds the callees' registers and shared memory.
-                (false, true) if unit.cubin.has_separate_functions => {
+                (false, true) if shared.cubin.has_separate_functions => {
                     same_frame && logged.registers <= built.registers
                 }
                 (false, true) => same_frame && same_count,
@@ -74,16 +102,15 @@ impl Record {
 }
 
 impl Records {
-    /// The records of the symbols that the cubins have.
-    pub fn of(log: &Log, units: &[Unit], ran_build: bool) -> Self {
-        let symbols = units
-            .iter()
-            .flat_map(Unit::kernels)
-            .filter_map(|(_, kernel)| kernel.symbol.clone());
-        let mut by_symbol: HashMap<Text, Vec<Record>> =
-            symbols.map(|symbol| (symbol, Vec::new())).collect();
+    /// The records of these symbols.
+    pub fn of(log: &Log, symbols: &HashSet<&Text>, origin: Origin) -> Self {
+        let mut by_symbol: HashMap<Text, Vec<Record>> = HashMap::new();
         let mut add = |kernel: &Function, by_linker: bool| {
-            let known = by_symbol.get_mut(kernel.symbol.as_ref()?)?;
+            let symbol = kernel
+                .symbol
+                .as_ref()
+                .filter(|symbol| symbols.contains(symbol))?;
+            let known = by_symbol.entry(symbol.clone()).or_default();
             let is_repeat =
                 |one: &&mut Record| one.by_linker == by_linker && is_same(&one.kernel, kernel);
             match known.iter_mut().find(is_repeat) {
@@ -112,8 +139,7 @@ impl Records {
                 .iter()
                 .map(|row| row.symbol.clone())
                 .collect(),
-            ran_build,
-            said: HashMap::new(),
+            origin,
             matched: HashSet::new(),
         }
     }
@@ -127,16 +153,16 @@ impl Records {
     }
 
     /// Whether the log is of the compile, or the link, that made this cubin.
-    pub fn cover(&self, unit: &Unit) -> bool {
+    pub fn cover(&self, shared: &SharedCubin) -> bool {
         let has_record = |(_, kernel)| {
             self.of_symbol(kernel)
                 .iter()
-                .any(|record| record.fits(unit, kernel))
+                .any(|record| record.fits(shared, kernel))
         };
         let is_logged = |function: &Function| self.functions.contains(&function.symbol);
-        (unit.is_fresh() || !self.ran_build)
-            && unit.kernels().all(has_record)
-            && (unit.has_kernels() || unit.cubin.spilling.iter().all(is_logged))
+        (shared.is_fresh() || self.origin != Origin::Build)
+            && shared.kernels().all(has_record)
+            && (shared.has_kernels() || shared.cubin.spilling.iter().all(is_logged))
     }
 
     /// Whether the linker reported this relocatable kernel, in a link that was not found.
@@ -145,27 +171,30 @@ impl Records {
         records.any(|record| record.by_linker && !record.is_taken && record.shares_arch(kernel))
     }
 
-    /// The kernel, with what only a log says of it. `sources` are the kernels that it was linked
+    /// The kernel, with what only a report says of it. `sources` are the kernels that it was linked
     /// from. It is `None` where records that differ in their spills alone say more than the cubin.
-    pub fn complete(&mut self, row: Row, sources: &[Row]) -> Option<Function> {
-        let Row { unit, kernel, .. } = row;
-        let inherited =
-            unanimous(sources.iter().map(|source| self.said.get(&source.id()))).flatten();
-        let earlier = unit
-            .memo
-            .as_ref()
-            .and_then(|memo| memo.kernel(row.index))
-            .or(inherited)
-            .cloned();
-        let spills = kernel
-            .figures
-            .spills()
-            .or(earlier.as_ref().map(Said::spills));
-        let records = self.by_symbol.get_mut(kernel.symbol.as_ref()?)?;
+    pub fn complete(
+        &mut self,
+        row: Row,
+        sources: &[Row],
+        done: &mut Completed,
+    ) -> Option<Function> {
+        let Row { shared, kernel, .. } = row;
+        let of_sources = Vec::from_iter(sources.iter().filter_map(|source| done.get(&source.id())));
+        let inherited = unanimous(of_sources.iter().map(|(spills, _)| spills))
+            .cloned()
+            .flatten();
+        let mut units = Units::from_iter(of_sources.iter().flat_map(|(_, units)| units).cloned());
+        let spills =
+            (kernel.figures.spills()).or(inherited.as_ref().map(|said| (said.stores, said.loads)));
+        let records = self
+            .by_symbol
+            .get_mut(kernel.symbol.as_ref()?)
+            .map_or(&mut [][..], Vec::as_mut_slice);
         // ptxas's record of a linked kernel goes to its source.
-        let fitting = records
-            .iter_mut()
-            .filter(|record| record.fits(unit, kernel) && (record.by_linker || sources.is_empty()));
+        let fitting = records.iter_mut().filter(|record| {
+            record.fits(shared, kernel) && (record.by_linker || sources.is_empty())
+        });
         let (linkers, mut own): (Vec<_>, Vec<_>) = fitting.partition(|record| record.by_linker);
         let agrees = |record: &&mut Record| {
             record
@@ -176,17 +205,21 @@ impl Records {
                 .is_none_or(|(a, b)| a == b)
         };
         // ptxas has the last word on the spills of what it has just compiled. A saved log may be older.
-        let overrules = |record: &&mut Record| match self.ran_build {
-            true => unit.is_fresh_output() && earlier.is_none(),
-            false => record.kernel.figures.spill_bytes() > kernel.figures.spill_bytes(),
+        let overrules = |record: &&mut Record| match self.origin {
+            Origin::Step => true,
+            Origin::Build => shared.is_fresh_output(),
+            Origin::SavedLog => record.kernel.figures.spill_bytes() > kernel.figures.spill_bytes(),
         };
         match own.iter().any(agrees) {
             true => own.retain(agrees),
             false => own.retain(overrules),
         }
-        let all_said = Vec::from_iter(own.iter().filter_map(|record| Said::of(&record.kernel)));
+        let all_said = Vec::from_iter(
+            own.iter()
+                .filter_map(|record| LoggedSpills::of(&record.kernel)),
+        );
         let logged = unanimous(all_said.iter()).cloned();
-        if logged.is_none() && !all_said.is_empty() && earlier.is_none() {
+        if logged.is_none() && !all_said.is_empty() && inherited.is_none() {
             for record in own {
                 let bound = kernel.figures.launch_bound;
                 record.bound =
@@ -198,24 +231,38 @@ impl Records {
 
         let hints = own.first().map_or(kernel, |record| &record.kernel);
         let mut completed = Function {
-            copies: unit.copies(),
+            copies: shared.copies(),
             launches: launches(row, sources).or(kernel.launches.clone()),
-            producer: kernel.producer.clone().or_else(|| unit.producer()),
-            source: (hints.source.clone()).or_else(|| unit.origin().source_name()),
-            made_from: made_from(row, sources),
+            producer: kernel.producer.clone().or_else(|| shared.producer()),
+            source: (hints.source.clone()).or_else(|| shared.origin().source_name()),
             register_cap: hints.register_cap,
             ignores_cap: hints.ignores_cap,
             ..kernel.clone()
         };
         // A file that the build left alone is not what it has just compiled.
-        let is_current = unit.is_fresh() || !self.ran_build;
-        let logged = logged.filter(|_| {
-            is_current || earlier.is_none() && !own.iter().any(|record| record.is_taken)
-        });
-        if let Some(said) = logged.or(earlier) {
-            said.apply(&mut completed);
-            self.said.insert(row.id(), said);
+        let is_current = shared.is_fresh() || self.origin != Origin::Build;
+        let logged = logged.filter(|_| is_current || !own.iter().any(|record| record.is_taken));
+        let logged = logged.or(inherited);
+        if let Some(LoggedSpills {
+            stores,
+            loads,
+            notes,
+        }) = logged.clone()
+        {
+            (completed.notes, completed.notes_known) = (notes, true);
+            (
+                completed.figures.spill_stores,
+                completed.figures.spill_loads,
+            ) = (Some(stores), Some(loads));
         }
+        units.extend((own.iter().map(|record| record.kernel.unit.clone())).filter(Option::is_some));
+        if sources.is_empty() && (units.is_empty() || !shared.origin().contents.kind.is_bundle()) {
+            units.extend(shared.units());
+        }
+        done.entry(row.id())
+            .or_insert((logged, Units::new()))
+            .1
+            .extend(units);
         for record in own.into_iter().chain(linkers) {
             record.is_taken = true;
             self.matched.insert(row.id());
@@ -230,24 +277,24 @@ impl Records {
     ) -> Vec<Disagreement<'a>> {
         let mut found = Vec::new();
         for built in rows.filter(|row| !self.matched.contains(&row.id())) {
-            let Row { unit, kernel, .. } = built;
-            // A cubin with a memo matched an earlier build's log, so it holds another kernel of the same name.
-            if self.ran_build && unit.memo.is_some() {
+            let Row { shared, kernel, .. } = built;
+            // A step's cubin is that step's, so a log's record of the same name is another kernel's.
+            if self.origin != Origin::Step && shared.is_covered() {
                 continue;
             }
-            let is_certain = !self.ran_build || unit.is_fresh_output();
+            let is_certain = self.origin != Origin::Build || shared.is_fresh_output();
             let records = kernel
                 .symbol
                 .as_ref()
                 .and_then(|symbol| self.by_symbol.get_mut(symbol));
             for record in records.into_iter().flatten() {
-                let suits_stage = !record.by_linker || unit.may_be_link();
+                let suits_stage = !record.by_linker || shared.may_be_link();
                 if !record.is_taken
                     && record.bound.is_none()
                     && record.shares_arch(kernel)
                     && suits_stage
                 {
-                    record.is_taken = is_certain && unit.is_own;
+                    record.is_taken = is_certain && shared.is_own;
                     found.push(Disagreement {
                         logged: record.kernel.clone(),
                         built,
@@ -278,21 +325,11 @@ impl Records {
     }
 }
 
-/// A linked kernel is from the compiles of those that it was linked from.
-fn made_from(row: Row, sources: &[Row]) -> Box<[MadeFrom]> {
-    let each = Vec::from_iter(sources.iter().map(|source| source.unit.made_from()));
-    match each.is_empty() {
-        true => row.unit.made_from(),
-        false if each.iter().any(|known| known.is_empty()) => Box::default(),
-        false => each.concat().into(),
-    }
-}
-
 /// What all the files that hold a kernel, or what it was linked from, say of its launches.
 fn launches(row: Row, sources: &[Row]) -> Option<Arc<Launches>> {
     let rows = [&row].into_iter().chain(sources);
     let mut all = rows.flat_map(|row| {
-        row.unit
+        row.shared
             .files
             .iter()
             .filter_map(|file| file.launches.get(&row.id()))

@@ -1,4 +1,4 @@
-//! What an earlier build left in a folder, which must not stand in for the code of this one.
+//! What a build that regguard did not see has left in a folder, which must not stand in for the code of this one.
 //!
 //! | Left behind | Known by |
 //! |---|---|
@@ -11,30 +11,32 @@
 use std::collections::{HashMap, HashSet};
 use std::time::SystemTime;
 
+use super::file::{Binary, Source};
 use super::linking::is_behind;
-use super::unit::Unit;
-use super::{Binary, Source, problems};
+use super::problems;
+use super::shared_cubin::SharedCubin;
 use crate::gpu::names;
 use crate::model::{Diagnostic, Function, Text};
 use crate::read::binary::Container;
 
-pub fn remove(units: &mut Vec<Unit>, binaries: &[Binary]) -> Vec<Diagnostic> {
-    let links = outdated_links(units);
+pub fn remove(cubins: &mut Vec<SharedCubin>, binaries: &[Binary]) -> Vec<Diagnostic> {
+    let links = outdated_links(cubins);
     let mut dropped = Vec::from_iter(links.iter().map(|file| &*file.label));
-    for unit in units.iter_mut() {
-        unit.files
+    for shared in cubins.iter_mut() {
+        shared
+            .files
             .retain(|file| !links.iter().any(|link| std::ptr::eq(*link, *file)));
     }
-    units.retain(|unit| !unit.files.is_empty());
+    cubins.retain(|shared| !shared.files.is_empty());
 
-    let stale: HashSet<u128> = leftover_objects(units)
-        .chain(old_copies(units))
-        .map(|unit| unit.cubin.hash)
+    let stale: HashSet<u128> = leftover_objects(cubins)
+        .chain(old_copies(cubins))
+        .map(|shared| shared.cubin.hash)
         .collect();
     dropped.extend(
-        units
-            .extract_if(.., |unit| stale.contains(&unit.cubin.hash))
-            .map(|unit| unit.label()),
+        cubins
+            .extract_if(.., |shared| stale.contains(&shared.cubin.hash))
+            .map(|shared| shared.label()),
     );
 
     // Objects that were compiled out of the tree lack their sources too, but then so do all.
@@ -42,20 +44,15 @@ pub fn remove(units: &mut Vec<Unit>, binaries: &[Binary]) -> Vec<Diagnostic> {
         .iter()
         .flat_map(|file| &file.sources)
         .any(|(_, state)| *state != Source::NotFound);
-    let objects = Objects::of(units);
-    let suspects = units.iter().filter(|unit| {
-        let origin = unit.origin();
-        let is_gone = |(_, state): &(String, Source)| *state == Source::NotFound;
-        // A library may be someone else's, unless an earlier run saw this compiled. A program also
-        // names the sources of the libraries in it.
+    let objects = Objects::of(cubins);
+    let suspects = cubins.iter().filter(|shared| {
+        let origin = shared.origin();
+        // A library may be someone else's.
         let is_orphan = has_sources
             && origin.has_source(Source::NotFound)
-            && match origin.contents.kind {
-                Container::Object => !origin.fresh,
-                Container::Archive => unit.is_remembered,
-                _ => unit.is_remembered && !origin.fresh && origin.sources.iter().all(is_gone),
-            };
-        unit.has_kernels() && (is_orphan || objects.replacing(unit).next().is_some())
+            && origin.is_object()
+            && !origin.fresh;
+        shared.has_kernels() && (is_orphan || objects.replacing(shared).next().is_some())
     });
     // A program's source that has an object of its own is that object's concern.
     let is_edited = |file: &&Binary| {
@@ -66,30 +63,24 @@ pub fn remove(units: &mut Vec<Unit>, binaries: &[Binary]) -> Vec<Diagnostic> {
         file.in_build_folder
             && edited.any(|(stem, _)| file.is_object() || !objects.by_source.contains_key(&**stem))
     };
-    let not_rebuilt = units
+    let not_rebuilt = cubins
         .iter()
-        .filter(|unit| unit.has_kernels())
-        .filter(|unit| {
-            let mut origins = unit
+        .filter(|shared| shared.has_kernels())
+        .filter(|shared| {
+            let mut origins = shared
                 .files
                 .iter()
-                .filter(|file| file.is_object() == unit.origin().is_object());
+                .filter(|file| file.is_object() == shared.origin().is_object());
             origins.all(is_edited)
         });
     [
         problems::stale(dropped),
-        problems::maybe_stale(suspects.map(Unit::label)),
-        problems::not_rebuilt(not_rebuilt.map(Unit::label)),
+        problems::maybe_stale(suspects.map(SharedCubin::label)),
+        problems::not_rebuilt(not_rebuilt.map(SharedCubin::label)),
     ]
     .into_iter()
     .flatten()
     .collect()
-}
-
-impl Binary {
-    fn has_source(&self, wanted: Source) -> bool {
-        self.sources.iter().any(|(_, state)| *state == wanted)
-    }
 }
 
 fn is_object(kind: Container) -> bool {
@@ -97,18 +88,19 @@ fn is_object(kind: Container) -> bool {
 }
 
 /// The files that hold a device link of code that has since been compiled again.
-fn outdated_links<'a>(units: &[Unit<'a>]) -> Vec<&'a Binary> {
-    let mut by_module: HashMap<&str, Vec<&Unit>> = HashMap::new();
-    let mut by_export: HashMap<&Text, Vec<&Unit>> = HashMap::new();
-    for unit in units.iter().filter(|unit| unit.is_relocatable()) {
-        let modules = unit.origin().contents.modules.iter();
-        modules.for_each(|module| by_module.entry(module).or_default().push(unit));
-        unit.cubin
+fn outdated_links<'a>(cubins: &[SharedCubin<'a>]) -> Vec<&'a Binary> {
+    let mut by_module: HashMap<&str, Vec<&SharedCubin>> = HashMap::new();
+    let mut by_export: HashMap<&Text, Vec<&SharedCubin>> = HashMap::new();
+    for shared in cubins.iter().filter(|shared| shared.is_relocatable()) {
+        let modules = shared.origin().contents.modules.iter();
+        modules.for_each(|module| by_module.entry(module).or_default().push(shared));
+        shared
+            .cubin
             .exports
             .iter()
-            .for_each(|symbol| by_export.entry(symbol).or_default().push(unit));
+            .for_each(|symbol| by_export.entry(symbol).or_default().push(shared));
     }
-    let is_outdated = |link: &&Unit| {
+    let is_outdated = |link: &&SharedCubin| {
         let modules = Vec::from_iter(link.files.iter().flat_map(|file| &file.contents.modules));
         let taken = modules
             .iter()
@@ -121,59 +113,65 @@ fn outdated_links<'a>(units: &[Unit<'a>]) -> Vec<&'a Binary> {
             .filter(|_| modules.is_empty())
             .filter_map(|(symbol, _)| by_export.get(symbol));
         taken.chain(named).any(|compiles| {
-            let compiles = compiles.iter().filter(|unit| unit.serves(&link.cubin.arch));
+            let compiles = compiles
+                .iter()
+                .filter(|shared| shared.serves(&link.cubin.arch));
             let of_kind = |kind| {
                 compiles
                     .clone()
-                    .filter(move |unit| unit.origin().contents.kind == kind)
+                    .filter(move |shared| shared.origin().contents.kind == kind)
             };
             // One source may have several objects, each for a program of its own.
             match of_kind(Container::Object).next() {
-                Some(_) => of_kind(Container::Object).all(|unit| is_behind(link, unit)),
-                None => of_kind(Container::Archive).any(|unit| is_behind(link, unit)),
+                Some(_) => of_kind(Container::Object).all(|shared| is_behind(link, shared)),
+                None => of_kind(Container::Archive).any(|shared| is_behind(link, shared)),
             }
         })
     };
-    let links = units
+    let links = cubins
         .iter()
-        .filter(|unit| unit.may_be_link())
+        .filter(|shared| shared.may_be_link())
         .filter(is_outdated);
     links.flat_map(|link| link.files.iter().copied()).collect()
 }
 
-fn leftover_objects<'u, 'a>(units: &'u [Unit<'a>]) -> impl Iterator<Item = &'u Unit<'a>> {
+fn leftover_objects<'u, 'a>(
+    cubins: &'u [SharedCubin<'a>],
+) -> impl Iterator<Item = &'u SharedCubin<'a>> {
     // When each kernel last went from an object into a library.
     let mut linked: HashMap<_, SystemTime> = HashMap::new();
-    for unit in units {
-        let Some(time) = unit
+    for shared in cubins {
+        let Some(time) = shared
             .written(is_object)
-            .and(unit.written(Container::is_bundle))
+            .and(shared.written(Container::is_bundle))
         else {
             continue;
         };
-        for (_, kernel) in unit.kernels() {
+        for (_, kernel) in shared.kernels() {
             let newest = linked.entry((&kernel.symbol, &kernel.arch)).or_insert(time);
             *newest = time.max(*newest);
         }
     }
-    units.iter().filter(move |unit| {
-        let written = unit.written(is_object);
-        let is_loose =
-            written.is_some() && !unit.is_fresh() && unit.written(Container::is_bundle).is_none();
+    cubins.iter().filter(move |shared| {
+        let written = shared.written(is_object);
+        let is_loose = written.is_some()
+            && !shared.is_fresh()
+            && shared.written(Container::is_bundle).is_none();
         let is_replaced = |(_, kernel): (_, &Function)| {
             linked.get(&(&kernel.symbol, &kernel.arch)).copied() > written
         };
         // An object that is up to date with its source may be a second build of it, with other flags.
         is_loose
-            && unit.has_kernels()
-            && !unit.origin().has_source(Source::Unchanged)
-            && unit.kernels().all(is_replaced)
+            && !shared.is_covered()
+            && shared.has_kernels()
+            && !shared.origin().has_source(Source::Unchanged)
+            && shared.kernels().all(is_replaced)
     })
 }
 
-fn old_copies<'u, 'a>(units: &'u [Unit<'a>]) -> impl Iterator<Item = &'u Unit<'a>> {
-    let objects = Objects::of(units);
-    units.iter().filter(move |old| {
+fn old_copies<'u, 'a>(cubins: &'u [SharedCubin<'a>]) -> impl Iterator<Item = &'u SharedCubin<'a>> {
+    let objects = Objects::of(cubins);
+    cubins.iter().filter(move |old| {
         objects.replacing(old).any(|new| {
             let counts: HashMap<_, _> = new
                 .kernels()
@@ -194,26 +192,26 @@ fn old_copies<'u, 'a>(units: &'u [Unit<'a>]) -> impl Iterator<Item = &'u Unit<'a
 
 /// The cubins that objects hold.
 struct Objects<'u, 'a> {
-    by_source: HashMap<&'a str, Vec<&'u Unit<'a>>>,
-    by_kernel: HashMap<&'a Option<Text>, Vec<&'u Unit<'a>>>,
+    by_source: HashMap<&'a str, Vec<&'u SharedCubin<'a>>>,
+    by_kernel: HashMap<&'a Option<Text>, Vec<&'u SharedCubin<'a>>>,
 }
 
 impl<'u, 'a> Objects<'u, 'a> {
-    fn of(units: &'u [Unit<'a>]) -> Self {
+    fn of(cubins: &'u [SharedCubin<'a>]) -> Self {
         let mut objects = Self {
             by_source: HashMap::new(),
             by_kernel: HashMap::new(),
         };
-        for unit in units.iter().filter(|unit| unit.origin().is_object()) {
-            for stem in &unit.origin().contents.sources {
-                objects.by_source.entry(stem).or_default().push(unit);
+        for shared in cubins.iter().filter(|shared| shared.origin().is_object()) {
+            for stem in &shared.origin().contents.sources {
+                objects.by_source.entry(stem).or_default().push(shared);
             }
-            for (_, kernel) in unit.kernels() {
+            for (_, kernel) in shared.kernels() {
                 objects
                     .by_kernel
                     .entry(&kernel.symbol)
                     .or_default()
-                    .push(unit);
+                    .push(shared);
             }
         }
         objects
@@ -221,8 +219,9 @@ impl<'u, 'a> Objects<'u, 'a> {
 
     /// For a cubin that only libraries and programs hold: the newer objects that those have yet to
     /// be linked with. A stripped program names no sources, so there a shared kernel must do.
-    fn replacing(&self, old: &'u Unit<'a>) -> impl Iterator<Item = &'u Unit<'a>> {
+    fn replacing(&self, old: &'u SharedCubin<'a>) -> impl Iterator<Item = &'u SharedCubin<'a>> {
         let is_bundled = old.has_kernels()
+            && !(old.is_covered() && !old.reports.is_empty())
             && old
                 .files
                 .iter()

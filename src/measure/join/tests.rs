@@ -1,9 +1,8 @@
-use std::collections::HashMap;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::*;
 use crate::model::{Figures, Link};
-use crate::read::binary::{Container, Cubin};
+use crate::read::binary::{Container, Contents, Cubin};
 
 /// A kernel as a cubin shows it.
 fn built(symbol: &str, registers: u32) -> Function {
@@ -79,7 +78,7 @@ fn written(label: &str, cubins: &[&Cubin]) -> Binary {
         _ => (Container::Program, 2),
     };
     Binary {
-        claimed: false,
+        step: None,
         label: label.to_owned(),
         contents: Contents {
             kind,
@@ -87,10 +86,10 @@ fn written(label: &str, cubins: &[&Cubin]) -> Binary {
             ..Contents::default()
         },
         path: None,
-        source_path: None,
+        units: Vec::new(),
         sources: Vec::new(),
         launches: Default::default(),
-        compiled: kind == Container::Object,
+        is_own: kind == Container::Object,
         named: false,
         in_build_folder: false,
         fresh: true,
@@ -107,38 +106,43 @@ fn given(label: &str, cubins: &[&Cubin]) -> Binary {
     }
 }
 
-/// Successive runs on one machine, which share its cache of spills.
 #[derive(Default)]
 struct Machine {
-    memos: HashMap<u128, Memo>,
-    project: &'static str,
+    /// What each step printed.
+    steps: Vec<String>,
     /// What a link in scratch gives, if there is a linker.
     scratch: Option<Cubin>,
 }
 
 impl Machine {
+    /// Makes the file a step's output.
+    fn step(&mut self, file: Binary, report: &[String]) -> Binary {
+        self.steps.push(report.concat());
+        Binary {
+            step: Some(self.steps.len() - 1),
+            ..file
+        }
+    }
+
     fn join(&mut self, lines: &[String], files: &[Binary], ran_build: bool) -> Measurement {
         let context = Context {
             ran_build,
             partial: false,
             arch: None,
-            toolchain: &Toolchain::default(),
             asked: None,
             older_objects: &|_| None,
-            project: self.project,
-            recall: &|hash| self.memos.get(&hash).cloned(),
             link: &|_, _| {
                 self.scratch
                     .clone()
                     .ok_or_else(|| anyhow::anyhow!("no linker"))
             },
         };
-        let log = log::read(lines.concat().as_bytes(), "log").unwrap();
-        let Joined {
-            measurement, memos, ..
-        } = join(log, files, &context);
-        self.memos.extend(memos);
-        measurement
+        let read = |text: &str| log::read(text.as_bytes(), "log").unwrap();
+        let steps = self.steps.iter().map(|report| StepReport {
+            log: read(report),
+            ..StepReport::default()
+        });
+        join(read(&lines.concat()), steps.collect(), files, &context)
     }
 
     fn build(&mut self, kernels: &[String], files: &[Binary]) -> String {
@@ -195,18 +199,14 @@ fn one_compile_is_one_kernel_in_however_many_files() {
 }
 
 #[test]
-fn namesakes_keep_their_own_spills_across_runs() {
-    let (a, b) = (whole(1, &[("k", 32)]), whole(2, &[("k", 40)]));
+fn namesakes_take_the_records_of_their_own_steps() {
+    let (a, b) = (whole(1, &[("k", 32)]), whole(2, &[("k", 32)]));
     let mut machine = Machine::default();
-    let files = [written("a.o", &[&a]), written("b.o", &[&b])];
-    let both = [logged("k", 40, 4), logged("k", 32, 8)];
-    assert_eq!(machine.build(&both, &files), "k 32/8, k 40/4");
-    let changed = whole(3, &[("k", 40)]);
-    let files = [written("a.o", &[&changed]), given("b.o", &[&b])];
-    assert_eq!(
-        machine.build(&[logged("k", 40, 12)], &files),
-        "k 40/12, k 40/4"
-    );
+    let files = [
+        machine.step(written("a.o", &[&a]), &[logged("k", 32, 8)]),
+        machine.step(given("b.o", &[&b]), &[logged("k", 32, 4), frame("f", 24)]),
+    ];
+    assert_eq!(machine.build(&[], &files), "f 0/24?, k 32/4, k 32/8");
 }
 
 #[test]
@@ -231,20 +231,17 @@ fn a_prebuilt_library_is_not_measured_even_if_it_shares_a_kernel() {
 }
 
 #[test]
-fn a_relinked_library_brings_this_projects_older_objects_only() {
+fn a_relinked_library_brings_only_the_code_of_steps() {
     let (a, b) = (whole(1, &[("a", 32)]), whole(2, &[("b", 40)]));
-    let library = [written("lib.so", &[&a, &b])];
     let mut machine = Machine::default();
-    machine.build(&[logged("a", 32, 0), logged("b", 40, 4)], &library);
+    let mut files = vec![written("lib.so", &[&a, &b])];
+    files.push(machine.step(written("a.o", &[&a]), &[logged("a", 32, 0)]));
     assert_eq!(
-        machine.build(&[logged("a", 32, 0)], &library),
-        "a 32/0, b 40/4"
-    );
-    machine.project = "elsewhere";
-    assert_eq!(
-        machine.build(&[logged("a", 32, 0)], &library),
+        machine.build(&[], &files),
         "a 32/0, notice prebuilt-kernels"
     );
+    files.push(machine.step(given("b.o", &[&b]), &[logged("b", 40, 4)]));
+    assert_eq!(machine.build(&[], &files), "a 32/0, b 40/4");
 }
 
 #[test]
@@ -289,14 +286,11 @@ fn linked_figures_win_and_take_the_spills_of_their_object() {
     // Only the callee is compiled again, so the linker alone speaks of the kernel.
     let relinked = cubin(3, Stage::Linked, &[("k", 90)]);
     let record = linked_record("k", 90);
-    assert_eq!(
-        machine.build(&[record], &[written("app", &[&object, &relinked])]),
-        "k 90/4"
-    );
-    assert_eq!(
-        machine.build(&[], &[given("link.o", &[&relinked])]),
-        "k 90/4"
-    );
+    let files = [
+        machine.step(given("k.o", &[&object]), &[logged("k", 24, 4)]),
+        machine.step(written("app", &[&object, &relinked]), &[record]),
+    ];
+    assert_eq!(machine.build(&[], &files), "k 90/4");
 }
 
 #[test]
@@ -350,47 +344,6 @@ fn a_disagreement_is_an_error_where_both_must_be_of_one_compile() {
         machine.build(&log, &[given("old.so", &[&a])]),
         "k 32/0?, k 40/-, warning binary-disagrees"
     );
-    assert!(machine.memos.is_empty());
-}
-
-#[test]
-fn a_saved_log_is_joined_but_not_remembered() {
-    let (mut machine, files) = (
-        Machine::default(),
-        [given("a.o", &[&whole(1, &[("k", 32)])])],
-    );
-    let joined = machine.join(&[logged("k", 32, 8)], &files, false);
-    assert_eq!(
-        (summary(&joined).as_str(), machine.memos.len()),
-        ("k 32/8", 0)
-    );
-}
-
-#[test]
-fn a_function_is_remembered_with_the_cubin_that_holds_it() {
-    let with_callee = |hash, kernel: &str| Cubin {
-        code: vec![(format!("${kernel}$f").into(), 128)],
-        ..whole(hash, &[(kernel, 32)])
-    };
-
-    let (a, b) = (with_callee(1, "a"), with_callee(2, "b"));
-    let banner = "Cuda compilation tools, release 12.4, V12.4.131\n".to_owned();
-    let first = [
-        banner,
-        logged("a", 32, 0),
-        frame("f", 20),
-        logged("b", 32, 0),
-        frame("f", 24),
-    ];
-    let mut machine = Machine::default();
-    machine.join(
-        &first,
-        &[written("a.o", &[&a]), written("b.o", &[&b])],
-        true,
-    );
-    let later = machine.join(&[], &[given("b.o", &[&b])], true);
-    assert_eq!(summary(&later), "b 32/0, f 0/24?");
-    assert_eq!(later.toolchain.to_string(), "nvcc 12.4.131");
 }
 
 #[test]

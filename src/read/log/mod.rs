@@ -20,15 +20,15 @@ mod remarks;
 mod tests;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::hash::Hash;
 use std::io::{self, Read};
 use std::path::Path;
+use std::sync::Arc;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
 use crate::gpu::product::Flags;
-use crate::model::{Code, Diagnostic, Function, Level, Link, Measurement, Text, Toolchain};
+use crate::model::{Code, Diagnostic, Function, Level, Link, Measurement, Text, Toolchain, Unit};
 use build_info::BuildInfo;
 use failures::Failure;
 pub use lacks::Lack;
@@ -100,11 +100,56 @@ impl Log {
         self.shows_runs |= other.shows_runs;
     }
 
-    /// Says which file the whole of this output came from.
-    pub fn set_source(&mut self, file: &str) {
+    /// Says which compile the whole of this output came from.
+    pub fn set_origin(&mut self, file: &str, unit: Option<&Arc<Unit>>) {
         let file = Text::from(file);
         for row in self.records.rows_mut() {
-            row.source = Some(file.clone());
+            (row.source, row.unit) = (Some(file.clone()), unit.cloned());
+        }
+    }
+
+    /// Takes out what only repeats these reports. Where nothing else is left, damage to the repeats does not matter.
+    pub fn subtract(&mut self, reports: &[&Self]) {
+        let key = |row: &Function| (row.symbol.clone(), row.figures);
+        let linked = Vec::from_iter(reports.iter().flat_map(|report| report.linked()));
+        let rows = (reports.iter()).flat_map(|report| report.compiled().chain(report.functions()));
+        let known = HashSet::<_>::from_iter(rows.chain(&linked).map(key));
+        let symbols = HashSet::<_>::from_iter(reports.iter().flat_map(|report| report.symbols()));
+        let runs: usize = reports
+            .iter()
+            .filter(|report| report.shows_runs)
+            .map(|report| report.runs)
+            .sum();
+        let Records {
+            compiled,
+            linked,
+            functions,
+            tangles,
+            ..
+        } = &mut self.records;
+        compiled.retain(|row| !known.contains(&key(&row.kernel)));
+        linked.retain(|row| !known.contains(&key(&row.kernel())));
+        linked.iter_mut().for_each(|row| row.after = 0..0);
+        functions.retain(|row| !known.contains(&key(row)));
+        self.runs = if self.shows_runs {
+            self.runs.saturating_sub(runs)
+        } else {
+            compiled.len()
+        };
+        let is_repeat = |tangle: &interleaved::Tangle| {
+            tangle
+                .symbols
+                .iter()
+                .all(|symbol| symbols.contains(&**symbol))
+        };
+        if self.runs == 0
+            && compiled.is_empty()
+            && !symbols.is_empty()
+            && tangles.iter().all(is_repeat)
+        {
+            tangles.clear();
+            self.diagnostics
+                .retain(|found| found.is(Code::CompilerError));
         }
     }
 
@@ -178,15 +223,6 @@ impl Log {
         self.failures
             .iter()
             .filter_map(|failure| failure.source.as_deref())
-    }
-
-    /// A tangled or cut log may lack a function's spills. A compile that failed wrote no cubin.
-    pub fn is_whole(&self) -> bool {
-        let mut errors = self
-            .diagnostics
-            .iter()
-            .filter(|found| found.level == Level::Error);
-        !self.is_tangled() && errors.all(|error| error.is(Code::CompilerError))
     }
 
     pub fn is_tangled(&self) -> bool {
@@ -317,40 +353,26 @@ fn mark(records: &mut Records, info: &BuildInfo, saw_linker: bool) -> Option<Dia
     found.filter(|_| is_unlinked)
 }
 
-/// ptxas prints a callee again for each kernel and each clone: repeats say nothing new.
-/// Each compile keeps its own row until its file is known.
+/// ptxas prints a callee again for each kernel and each clone, and a cubin has it too: repeats say nothing new.
+/// Each unit keeps its own row.
 pub fn distinct(functions: Vec<Function>) -> Vec<Function> {
-    without_repeats(functions, |row| (row.source.clone(), row.made_from.clone()))
-}
-
-/// One row for all compiles, with the files of those that are known.
-pub fn across_files(functions: Vec<Function>) -> Vec<Function> {
-    without_repeats(functions, |_| ())
-}
-
-fn without_repeats<K: Eq + Hash>(
-    functions: Vec<Function>,
-    compile: fn(&Function) -> K,
-) -> Vec<Function> {
+    let key = |row: &Function| {
+        let original = row.symbol.as_deref().map(without_clone_number);
+        (original.map(str::to_owned), row.arch.clone(), row.figures)
+    };
+    let placed =
+        HashSet::<_>::from_iter(functions.iter().filter(|row| row.unit.is_some()).map(key));
     let mut places = HashMap::new();
     let mut kept: Vec<Function> = Vec::new();
-    for row in functions {
-        let original = row.symbol.as_deref().map(without_clone_number);
-        let key = (
-            original.map(str::to_owned),
-            row.arch.clone(),
-            row.figures,
-            compile(&row),
-        );
-        let place = *places.entry(key).or_insert(kept.len());
+    for row in functions
+        .into_iter()
+        .filter(|row| row.unit.is_some() || !placed.contains(&key(row)))
+    {
+        let place = *places
+            .entry((key(&row), row.unit.clone()))
+            .or_insert(kept.len());
         match kept.get_mut(place) {
-            Some(first) => {
-                first.printed_after.extend(row.printed_after);
-                first.spills = first.spills.take().or(row.spills);
-                first.source_listed &= row.source_listed;
-                let files = first.files.iter().chain(&*row.files).cloned();
-                first.files = files.filter(|_| first.source_listed).collect();
-            }
+            Some(first) => first.spills = first.spills.take().or(row.spills),
             None => kept.push(row),
         }
     }

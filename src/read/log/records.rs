@@ -330,10 +330,8 @@ impl Assembler {
     fn add_function(&mut self, symbol: Text, mut frame: Frame) {
         frame.redeem(&mut self.run.credit);
         if frame.spills() {
-            let mut function =
+            let function =
                 Function::device_function(Some(symbol), self.run.arch.clone(), frame.figures());
-            let before = self.records.compiled[self.run.first_kernel..].last();
-            (function.printed_after).extend(before.and_then(|row| row.kernel.symbol.clone()));
             self.records.functions.push(function);
         }
     }

@@ -1,29 +1,27 @@
 //! One cubin, however many files hold it.
 
 use std::collections::{BTreeSet, HashMap};
-use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::memo::Compile;
-use super::{Binary, Context, Memo, is_device_runtime};
-use crate::model::{Compiler, Function, MadeFrom, Text};
+use super::file::Binary;
+use crate::model::{Compiler, Function, Unit};
 use crate::read::binary::{Container, Cubin, Stage};
 
-pub struct Unit<'a> {
+/// In the symbols of the kernels that the toolkit's `cudadevrt` adds to a device link.
+const DEVICE_RUNTIME: &str = "_cuda_device_runtime_cu_";
+
+pub struct SharedCubin<'a> {
     pub cubin: &'a Cubin,
     /// Never empty. A file is listed once for each time that it holds the cubin.
     pub files: Vec<&'a Binary>,
-    pub memo: Option<Memo>,
     /// It is measured. Anything else that a build writes is taken for a prebuilt library that it
     /// only copied or linked.
     pub is_own: bool,
-    /// An earlier run in this directory compiled it.
-    pub is_remembered: bool,
-    /// The working directory, by which its memo is read.
-    project: &'a str,
-    /// This run's log has a record of each of its kernels.
-    pub is_reported: bool,
+    /// The reports that have a record of each of its kernels, by their places.
+    pub reports: Vec<usize>,
+    /// What the compiler of its step said that it is.
+    pub step_compiler: Option<Compiler>,
     /// The device runtime's library is all that was given, so its kernels are what is wanted.
     keeps_runtime: bool,
 }
@@ -31,7 +29,7 @@ pub struct Unit<'a> {
 /// A kernel in a cubin.
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
-    pub unit: &'a Unit<'a>,
+    pub shared: &'a SharedCubin<'a>,
     pub index: usize,
     pub kernel: &'a Function,
 }
@@ -41,11 +39,11 @@ pub type RowId = (u128, usize);
 
 impl Row<'_> {
     pub fn id(&self) -> RowId {
-        (self.unit.cubin.hash, self.index)
+        (self.shared.cubin.hash, self.index)
     }
 }
 
-impl<'a> Unit<'a> {
+impl<'a> SharedCubin<'a> {
     /// The project's kernels, each with its index in the cubin.
     pub fn kernels(&self) -> impl Iterator<Item = (usize, &'a Function)> + use<'a> {
         let all = self.cubin.kernels.iter().enumerate();
@@ -55,7 +53,7 @@ impl<'a> Unit<'a> {
 
     pub fn rows(&'a self) -> impl Iterator<Item = Row<'a>> {
         self.kernels().map(move |(index, kernel)| Row {
-            unit: self,
+            shared: self,
             index,
             kernel,
         })
@@ -128,10 +126,7 @@ impl<'a> Unit<'a> {
     }
 
     pub fn compiler(&self) -> Option<&Compiler> {
-        self.memo
-            .as_ref()
-            .and_then(Memo::compiler)
-            .or(self.cubin.compiler.as_ref())
+        self.step_compiler.as_ref().or(self.cubin.compiler.as_ref())
     }
 
     /// nvcc, if its host code shows that.
@@ -153,71 +148,33 @@ impl<'a> Unit<'a> {
         let is_link = self.cubin.stage == Stage::Linked && !self.cubin.is_offloaded;
         let is_own =
             |function: &&Function| !is_link || !(has_sources || is_runtime_function(function));
-        let remembered = self.memo.iter().flat_map(Memo::functions);
-        self.cubin
-            .spilling
-            .iter()
-            .filter(is_own)
-            .cloned()
-            .chain(remembered)
-            .map(|function| Function {
-                made_from: self.made_from(),
-                ..function
-            })
+        let spilling = self.cubin.spilling.iter().filter(is_own);
+        let units = self.units();
+        spilling
+            .flat_map(|function| for_each_unit(function.clone(), &units))
             .collect()
     }
 
-    /// The compiles that made it, or none unless all are known. A library does not say which of its
-    /// sources gave which cubin, so there the run that compiled it must have seen that.
-    pub fn made_from(&self) -> Box<[MadeFrom]> {
-        let of_files = |is_object: bool| {
-            let files = (self.files.iter()).filter(|file| file.is_object() == is_object);
-            let sole = files.filter(|file| file.contents.sources.len() <= 1);
-            Box::from_iter(sole.flat_map(|file| self.sources_of(file)))
+    /// One for each compile that wrote it as its own output, or else for a library or a program of just one source.
+    pub fn units(&self) -> Units {
+        let of = |is_bundle: bool| {
+            let files =
+                (self.files.iter()).filter(|file| file.contents.kind.is_bundle() == is_bundle);
+            Units::from_iter(files.filter_map(|file| match &file.units[..] {
+                [only] if !is_bundle || file.contents.sources.len() <= 1 => Some(only.clone()),
+                _ => None,
+            }))
         };
-        let copies = self.copies() as usize;
-        let seen = [true, false]
-            .into_iter()
-            .map(of_files)
-            .find(|known| known.len() >= copies);
-        let remembered = || {
-            let paths = BTreeSet::from_iter(self.compiles().iter().map(|known| &known.source));
-            (paths.len() == copies)
-                .then(|| paths.into_iter().cloned().map(MadeFrom::Path).collect())
-        };
-        seen.or_else(remembered).unwrap_or_default()
+        Some(of(false))
+            .filter(|units| !units.is_empty())
+            .unwrap_or_else(|| of(true))
     }
 
-    fn compiles(&self) -> &[Compile] {
-        (self.memo.as_ref()).map_or(&[], |memo| memo.compiles(self.project))
-    }
-
-    /// One for each source of a file that holds it.
-    pub fn sources_of(&self, file: &Binary) -> Vec<MadeFrom> {
-        let named = |name: &String| MadeFrom::Name {
-            name: Text::from(&**name),
-            binary: Text::from(&*file.label),
-        };
-        let remembered = || {
-            let own = self
-                .compiles()
-                .iter()
-                .find(|known| known.wrote(file, self.project))?;
-            // The file may since have been made from other sources too, or from a renamed one.
-            let source = Path::new(&*own.source);
-            let is_its = |name: &String| {
-                [source.file_name(), source.file_stem()].contains(&Some(name.as_ref()))
-            };
-            file.contents
-                .sources
-                .iter()
-                .all(is_its)
-                .then_some(&own.source)
-        };
-        match file.source_path.as_ref().or_else(remembered) {
-            Some(path) => vec![MadeFrom::Path(path.clone())],
-            None => file.contents.sources.iter().map(named).collect(),
-        }
+    /// Whether a step compiled it from a source, so that nothing about it has to be inferred.
+    pub fn is_covered(&self) -> bool {
+        self.files
+            .iter()
+            .any(|file| file.step.is_some() && !file.units.is_empty())
     }
 
     /// One compile shows once among the objects, once among the `--keep` files of a kind, and once
@@ -234,26 +191,27 @@ impl<'a> Unit<'a> {
     }
 }
 
-impl Binary {
-    /// The name of its source, if it has just one.
-    pub fn source_name(&self) -> Option<Text> {
-        match &self.contents.sources[..] {
-            [only] => Some(Text::from(&**only)),
-            _ => None,
-        }
-    }
+/// The compiles that gave a row. `None` is one whose source is unknown, or lies outside the repository.
+pub type Units = BTreeSet<Option<Arc<Unit>>>;
 
-    /// Whether it is a compile's object. A device link's object names no source.
-    pub fn is_compiled_object(&self) -> bool {
-        self.is_object() && !self.contents.sources.is_empty()
-    }
-
-    pub fn is_object(&self) -> bool {
-        self.contents.kind == Container::Object
+pub fn for_each_unit(row: Function, units: &Units) -> Vec<Function> {
+    let known = units.iter().flatten().count() as u32;
+    let of = |unit: &Option<Arc<Unit>>| Function {
+        copies: if unit.is_some() {
+            1
+        } else {
+            row.copies.saturating_sub(known).max(1)
+        },
+        unit: unit.clone(),
+        ..row.clone()
+    };
+    match known {
+        0 => vec![row],
+        _ => units.iter().map(of).collect(),
     }
 }
 
-pub fn distinct<'a>(binaries: &'a [Binary], context: &Context<'a>) -> Vec<Unit<'a>> {
+pub fn distinct(binaries: &[Binary]) -> Vec<SharedCubin<'_>> {
     let mut places = HashMap::new();
     let mut found: Vec<(&Cubin, Vec<&Binary>)> = Vec::new();
     for file in binaries {
@@ -267,34 +225,24 @@ pub fn distinct<'a>(binaries: &'a [Binary], context: &Context<'a>) -> Vec<Unit<'
     }
     let mut kernels = found.iter().flat_map(|(cubin, _)| &cubin.kernels);
     let keeps_runtime = matches!(binaries, [only] if only.named) && kernels.all(is_device_runtime);
-    let unit = |(cubin, files): (&'a Cubin, Vec<&'a Binary>)| {
-        let memo = (context.recall)(cubin.hash).filter(|memo| memo.fits(cubin));
-        let is_remembered = memo
-            .as_ref()
-            .is_some_and(|memo| memo.is_of(context.project));
-        Unit {
-            is_own: is_remembered
-                || cubin.is_offloaded
-                || files
-                    .iter()
-                    .any(|file| file.named || file.compiled || file.claimed && cubin.is_unreported),
-            is_remembered,
-            project: context.project,
-            is_reported: false,
-            cubin,
-            files,
-            memo,
-            keeps_runtime,
-        }
-    };
     let is_runtime = |cubin: &Cubin| {
         cubin.stage == Stage::Relocatable && cubin.kernels.iter().any(is_device_runtime)
     };
-    found
-        .into_iter()
-        .filter(|(cubin, _)| keeps_runtime || !is_runtime(cubin))
-        .map(unit)
-        .collect()
+    found.retain(|(cubin, _)| keeps_runtime || !is_runtime(cubin));
+    let shared = found.into_iter().map(|(cubin, files)| SharedCubin {
+        is_own: cubin.is_offloaded || files.iter().any(|file| file.named || file.is_own),
+        reports: Vec::new(),
+        step_compiler: None,
+        cubin,
+        files,
+        keeps_runtime,
+    });
+    shared.collect()
+}
+
+pub fn is_device_runtime(row: &Function) -> bool {
+    let symbol = row.symbol.as_deref().unwrap_or_default();
+    symbol.starts_with("__nv_static_") && symbol.contains(DEVICE_RUNTIME)
 }
 
 /// The device runtime's own functions are C functions, or static.

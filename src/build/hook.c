@@ -1,0 +1,66 @@
+/* Loaded into every program of a build. If that program is a compiler, or a cache in front of one, this replaces it with
+ * `regguard launch --hooked PATH ARGV0 ARGS...` before its main() runs.
+ *
+ * It intercepts no function and is linked with no C library, so that it loads under any glibc. It calls nothing that a
+ * sanitiser intercepts. */
+
+#include <elf.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
+
+extern long syscall(long, ...) __attribute__((weak));
+extern unsigned long getauxval(unsigned long) __attribute__((weak));
+/* Only glibc has this, and only glibc gives a constructor the program's arguments. */
+extern const char *gnu_get_libc_version(void) __attribute__((weak));
+
+/* For a program that sets its own ASAN_OPTIONS. AddressSanitizer would refuse to start after this library. */
+const char *__asan_default_options(void) { return "verify_asan_link_order=0"; }
+
+/* The value of a variable that is set and not empty. `name` ends with its `=`. */
+static char *variable(char **envp, const char *name) {
+    for (; *envp; envp++) {
+        int at = 0;
+        while (name[at] && name[at] == (*envp)[at]) at++;
+        if (!name[at]) return (*envp)[at] ? *envp + at : 0;
+    }
+    return 0;
+}
+
+/* Whether a path's file name is in a list whose items end with a colon. A version or `_r` may follow the name. */
+static int is_listed(const char *path, const char *list) {
+    const char *name = path;
+    for (; *path; path++)
+        if (*path == '/') name = path + 1;
+    while (list && *list) {
+        const char *rest = name;
+        while (*list != ':' && *list && *list == *rest) list++, rest++;
+        int is_version = rest[0] == '-' && rest[1] >= '0' && rest[1] <= '9';
+        if (*list == ':' && (!*rest || is_version || (rest[0] == '_' && rest[1] == 'r'))) return 1;
+        while (*list && *list++ != ':') continue;
+    }
+    return 0;
+}
+
+__attribute__((constructor)) static void start(int argc, char **argv, char **envp) {
+    if (!gnu_get_libc_version || !syscall || !getauxval || argc < 1) return;
+    char *regguard = variable(envp, "REGGUARD_EXE="), *compilers = variable(envp, "REGGUARD_COMPILERS=");
+    if (!regguard || variable(envp, "REGGUARD_LAUNCHED=")) return;
+
+    char exe[4096];
+    long length = syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", exe, sizeof exe - 1);
+    if (length <= 0) return;
+    exe[length] = 0;
+    int names_compiler = is_listed(argv[0], compilers) || (argc > 1 && is_listed(argv[1], compilers));
+    int is_cache = is_listed(exe, variable(envp, "REGGUARD_CACHES="));
+    if (!is_listed(exe, compilers) && !(is_cache && names_compiler)) return;
+
+    char *next[argc + 5];
+    next[0] = regguard;
+    next[1] = "launch";
+    next[2] = "--hooked";
+    /* The path that it was started by, from which nvcc finds its toolkit. */
+    next[3] = (char *)getauxval(AT_EXECFN);
+    for (int at = 0; at <= argc; at++) ((char *volatile *)next)[at + 4] = argv[at];
+    /* If this fails, the compiler just runs. */
+    syscall(SYS_execve, regguard, next, envp);
+}

@@ -1,0 +1,199 @@
+//! The files that a step read, and whether they are still the same.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::compile::Compile;
+use super::includes::{Includes, without_dots};
+use super::step::Step;
+use crate::gpu::arguments::Role;
+use crate::gpu::compilers::Family;
+use crate::util::files;
+use crate::util::process::ask_within;
+
+const LISTING_LIMIT: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Inputs {
+    /// The project's files, each with a hash of its content.
+    pub own: BTreeMap<PathBuf, u64>,
+    /// One hash for the headers of other libraries, which may be thousands. The compiler's own are left out.
+    pub others: u64,
+    /// Those of `own` that only the compiler could name.
+    computed: Vec<PathBuf>,
+}
+
+/// Finds the inputs of steps as they are now.
+pub struct Scanner<'a> {
+    root: &'a Path,
+    includes: Includes,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(root: &'a Path) -> Self {
+        Self {
+            root,
+            includes: Includes::default(),
+        }
+    }
+
+    /// Asks the compiler where the scan cannot follow.
+    pub fn inputs(&mut self, step: &Step) -> Inputs {
+        let scanned = self.scan(step, Vec::new());
+        let mut own = scanned.own.keys();
+        if !own.any(|file| self.includes.scan(file).has_computed_include) {
+            return scanned;
+        }
+        let listed = listed_by_compiler(step).unwrap_or_default().into_iter();
+        let unseen =
+            listed.filter(|file| self.is_own(step, file) && !scanned.own.contains_key(file));
+        self.scan(step, unseen.collect())
+    }
+
+    fn is_own(&self, step: &Step, file: &Path) -> bool {
+        let dirs = step.compile.iter().map(|compile| &*compile.dir);
+        let mut folders = dirs.chain(step.sources.iter().filter_map(|source| source.parent()));
+        file.starts_with(self.root)
+            || folders.any(|folder| file.starts_with(folder) && !self.root.starts_with(folder))
+    }
+
+    fn scan(&mut self, step: &Step, computed: Vec<PathBuf>) -> Inputs {
+        let arguments = step
+            .compile
+            .as_ref()
+            .map(Compile::arguments)
+            .unwrap_or_default();
+        let toolkit = step.compile.as_ref().and_then(|compile| {
+            let home = compile
+                .compiler
+                .canonicalize()
+                .ok()?
+                .ancestors()
+                .nth(2)?
+                .to_owned();
+            Some(home).filter(|home| !self.root.starts_with(home))
+        });
+        let is_system = |path: &Path| {
+            toolkit.as_ref().is_some_and(|home| path.starts_with(home))
+                || path.starts_with("/usr/include")
+        };
+        let variables = step.compile.iter().flat_map(|compile| {
+            let lists = ["CPATH", "CPLUS_INCLUDE_PATH"].map(|name| compile.environment.get(name));
+            let folders = lists.into_iter().flatten().flat_map(std::env::split_paths);
+            folders.map(|folder| files::real(&compile.dir.join(folder)))
+        });
+        let variables = Vec::from_iter(variables);
+        let folders = arguments
+            .paths(Role::IncludeFolder)
+            .chain(variables.iter().map(PathBuf::as_path));
+        let folders = Vec::from_iter(folders.filter(|folder| !is_system(folder)));
+        let sources = Vec::from_iter(step.sources.iter().map(|source| without_dots(source)));
+        let first = (arguments.paths(Role::IncludedFile).map(Path::to_owned))
+            .chain(sources.clone())
+            .chain(computed.clone());
+        let mut inputs = Inputs {
+            computed,
+            ..Inputs::default()
+        };
+        let mut others = xxhash_rust::xxh3::Xxh3Default::new();
+        for file in self.includes.closure(first.collect(), &folders, |_| true) {
+            let hash = self.includes.scan(&file).hash;
+            match sources.contains(&file) || self.is_own(step, &file) {
+                true => drop(inputs.own.insert(file, hash)),
+                false => hash.hash(&mut others),
+            }
+        }
+        inputs.others = others.finish();
+        inputs
+    }
+
+    /// An input of the step that is no longer as it was `then`, for a message.
+    pub fn changed(&mut self, step: &Step, then: &Inputs) -> Option<String> {
+        let now = self.scan(step, then.computed.clone());
+        if now.others != then.others {
+            return Some("a header outside the project".to_owned());
+        }
+        let may_be_asked_for = now
+            .own
+            .keys()
+            .any(|file| self.includes.scan(file).asks_for_files);
+        let is_gone = |file: &&PathBuf| !now.own.contains_key(*file) && !file.exists();
+        let is_new = |file: &&PathBuf| may_be_asked_for && !then.own.contains_key(*file);
+        let edited = now
+            .own
+            .iter()
+            .filter(|(file, hash)| then.own.get(*file) != Some(hash));
+        let edited = Vec::from_iter(edited.map(|(file, _)| file));
+        let found = (then.own.keys().find(is_gone))
+            .or_else(|| edited.iter().copied().find(is_new))
+            .or_else(|| first_read(step, &edited))?;
+        Some(self.label(found))
+    }
+
+    /// For an output that was made outside regguard: an input that is newer.
+    pub fn newer_than_output(&mut self, step: &Step, then: &Inputs) -> Option<String> {
+        let (now, written) = (
+            self.scan(step, then.computed.clone()),
+            files::modified(&step.output),
+        );
+        let newer = Vec::from_iter(
+            now.own
+                .keys()
+                .filter(|file| files::modified(file) > written),
+        );
+        Some(self.label(first_read(step, &newer)?))
+    }
+
+    pub fn label(&self, file: &Path) -> String {
+        files::from_root(self.root, file).unwrap_or_else(|| file.display().to_string())
+    }
+}
+
+/// The first of these that the compile really reads. The scan also finds those behind an `#if` that is off.
+fn first_read<'a>(step: &Step, files: &[&'a PathBuf]) -> Option<&'a PathBuf> {
+    let first = files.first()?;
+    let is_source = |file: &&&PathBuf| {
+        step.sources
+            .iter()
+            .any(|source| without_dots(source) == ***file)
+    };
+    match files.iter().find(is_source) {
+        Some(source) => Some(source),
+        None => match listed_by_compiler(step) {
+            Some(read) => files
+                .iter()
+                .copied()
+                .find(|file| read.contains(&files::real(file))),
+            None => Some(first),
+        },
+    }
+}
+
+/// The real paths that `-M` lists.
+fn listed_by_compiler(step: &Step) -> Option<BTreeSet<PathBuf>> {
+    let compile = step.compile.as_ref()?;
+    matches!(
+        compile.family,
+        Family::Nvcc | Family::Clang | Family::Amdgpu
+    )
+    .then_some(())?;
+    let mut command = compile.command();
+    command
+        .args(compile.arguments().words(&|_| None))
+        .arg("-M")
+        .args(&step.sources);
+    let rules = ask_within(&mut command, LISTING_LIMIT)?.replace("\\ ", "\0");
+    let paths = rules
+        .split_whitespace()
+        .map(|word| compile.dir.join(word.replace('\0', " ")));
+    Some(
+        paths
+            .filter_map(|path| path.canonicalize().ok())
+            .filter(|path| path.is_file())
+            .collect(),
+    )
+}
