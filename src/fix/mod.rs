@@ -63,7 +63,18 @@ pub fn suggest(
     let searched = compiles.iter().filter(|_| !report.findings.is_empty());
     let folders = Vec::from_iter(searched.flat_map(Compile::include_folders));
     let located = source::locate(root, report, measurement, &folders);
-    let needs = advice::suggest(report, measurement, &located.sites, gate);
+    let mut needs = advice::suggest(report, measurement, &located.sites, gate);
+    let mut unseen = setmaxnreg::Unseen::new(root, compiles, &folders);
+    needs.retain(|need| {
+        let finding = &mut report.findings[need.finding];
+        let rows = measurement.kernels_named(&finding.name);
+        let veto = (!need.goal.loosens()).then(|| unseen.veto(rows, &located.sites[need.finding]));
+        let Some(advice) = veto.flatten() else {
+            return true;
+        };
+        (finding.fixes, finding.advice) = (Vec::new(), Some(advice));
+        false
+    });
     if !needs.is_empty() && is_relocatable(measurement, compiles) {
         for need in needs.iter().filter(|need| !need.goal.loosens()) {
             let flags = report.findings[need.finding]

@@ -98,6 +98,13 @@ impl<'a, Word: AsRef<str>> Product<'a, Word> {
         targets.filter(|target| !target.is_empty())
     }
 
+    /// The architectures, such as `sm_90a`, for which it asks for PTX and no machine code.
+    pub fn ptx_only_archs(&self) -> impl Iterator<Item = String> {
+        let numbers = (self.targets()).filter_map(|target| target.strip_prefix("compute_"));
+        let archs = numbers.map(|number| format!("sm_{number}"));
+        archs.filter(|arch| self.targets().all(|target| target != arch))
+    }
+
     /// Whether it asks for `all` or `native`, which may be any number of architectures.
     pub fn has_open_targets(&self) -> bool {
         self.targets().any(|target| !target.contains('_'))

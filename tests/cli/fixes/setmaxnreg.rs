@@ -128,3 +128,23 @@ fn a_log_alone_gets_no_limit_that_may_reach_an_architecture_with_the_instruction
         assert_eq!(run.stdout.contains("may use setmaxnreg"), !is_offered);
     }
 }
+
+#[test]
+fn one_that_no_measured_machine_code_shows_gets_no_limit() {
+    let ptx_only = "-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90a,code=compute_90a";
+    let guarded = |code: &str| format!("#ifdef __CUDA_ARCH_FEAT_SM90_ALL\n{code}\n#endif\n");
+    for (archs, start, cause) in [
+        (ptx_only, String::new(), "only PTX for sm_90a"),
+        ("-arch=sm_80", guarded(SHIFT), "k.cu names"),
+        ("-arch=sm_80", guarded("#include \"a.h\""), "a.h names"),
+    ] {
+        let project = Project::new();
+        project.write("a.h", "// cutlass::arch::warpgroup_reg_alloc<232>();\n");
+        let build = format!("nvcc {archs} -fatbin k.cu");
+        let [before, after] = [1, 8].map(|fields| start.clone() + &plain(fields));
+        regress(&project, &build, "k.cu", &before, &after);
+        let run = regguard(&project, "check --format json --fix", &build);
+        assert!(kinds(&run.exits(1).says(cause)).is_empty());
+        assert_eq!(project.read("k.cu"), after);
+    }
+}
