@@ -247,7 +247,7 @@ fn objects_of_another_nvcc_than_the_one_asked_for_are_a_gap() {
 }
 
 #[test]
-fn a_prebuilt_library_may_be_from_another_nvcc_and_an_old_object_may_not() {
+fn a_prebuilt_library_may_be_from_another_nvcc_and_the_projects_own_may_not() {
     let shop = Workshop::new();
     shop.write("k.cu", cuda::kernel("k", 8))
         .write("v.cu", cuda::kernel("v", 8));
@@ -265,5 +265,13 @@ fn a_prebuilt_library_may_be_from_another_nvcc_and_an_old_object_may_not() {
         .exits(4)
         .says("from nvcc 13.0.88: v.o");
     shop.sh("rm v.o");
+    let [alone, folder] =
+        ["libk.so", "."].map(|input| format!("show --cuda {} {input}", cuda::NEW));
+    for line in [&show, &alone, &folder] {
+        Project::run(&shop, line)
+            .exits(4)
+            .says("from nvcc 13.0.88: libv.a.");
+    }
+    shop.sh("rm v.cu");
     Project::run(&shop, &show).exits(0);
 }

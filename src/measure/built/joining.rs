@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::scratch_link::Linker;
 use super::spill_cache::SpillCache;
-use super::{Binaries, gcc, launches, problems, sources, unreported};
+use super::{Binaries, find, gcc, launches, problems, sources, unreported};
 use crate::measure::binary::Stage;
 use crate::measure::join::{self, Binary};
 use crate::measure::log::Log;
@@ -51,11 +51,12 @@ impl Binaries {
                 .map(|(_, file)| file),
         );
 
-        let mut unread = self.older_objects;
-        unread.retain(|path| {
+        let is_unread = |path: &PathBuf| {
             path.canonicalize()
                 .is_ok_and(|real| !self.tried.contains_key(&real))
-        });
+        };
+        let mut unread = self.older_objects;
+        unread.retain(is_unread);
         let around = launches::Surroundings {
             host_only: &self.host_only,
             older: &unread,
@@ -81,16 +82,24 @@ impl Binaries {
         };
         let in_older = LazyCell::new(|| {
             let mut older = Binaries::default();
-            unread
-                .iter()
-                .for_each(|path| _ = older.add_found(path, false));
+            (find::link_inputs(".".as_ref()).filter(is_unread))
+                .for_each(|path| _ = older.add_found(&path, false));
+            sources::look_up(
+                joining.source_root.unwrap_or(".".as_ref()),
+                &mut older.files,
+            );
             older.files
         });
         let context = join::Context {
             older_objects: &|hash| {
                 let holds =
                     |file: &&Binary| file.contents.cubins.iter().any(|cubin| cubin.hash == hash);
-                Some(in_older.iter().find(holds)?.label.clone())
+                let own = (in_older.iter().chain(&files))
+                    .filter(|file| file.is_object() || sources::is_own_archive(file));
+                let first = own
+                    .filter(holds)
+                    .min_by_key(|file| (!file.is_object(), &file.label));
+                Some(first?.label.clone())
             },
             ran_build: self.built_since.is_some(),
             partial: joining.partial,

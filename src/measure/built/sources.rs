@@ -60,6 +60,13 @@ pub fn look_up(root: &Path, files: &mut [Binary]) {
     }
 }
 
+/// Whether it is an archive whose sources were all found in the tree, as a vendored one's are not.
+pub fn is_own_archive(file: &Binary) -> bool {
+    file.contents.kind == Container::Archive
+        && !file.sources.is_empty()
+        && (file.sources.iter()).all(|(_, state)| *state != Source::NotFound)
+}
+
 /// The objects below `root` that are up to date with their sources and hold one of these kernels.
 pub fn current_objects_with(root: &Path, is_wanted: impl Fn(&str) -> bool) -> Vec<PathBuf> {
     let mut binaries = Binaries::default();

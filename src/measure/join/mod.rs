@@ -89,7 +89,8 @@ pub struct Context<'a> {
     pub asked: Option<&'a Compiler>,
     /// The working directory, which tells this project's cubins from another's.
     pub project: &'a str,
-    /// The objects that the run does not cover, by the hashes of their cubins. They are read on the first use.
+    /// The project's objects and archives, by the hashes of their cubins. Those that the run does not cover are read on
+    /// the first use.
     pub older_objects: &'a dyn Fn(u128) -> Option<String>,
     pub recall: &'a dyn Fn(u128) -> Option<Memo>,
     /// Device-links relocatable cubins of one architecture.

@@ -48,7 +48,7 @@ fn list<'a>(labels: impl IntoIterator<Item = &'a str>) -> Option<String> {
 }
 
 /// Code that an nvcc other than `asked` made, in a compile that this run did not repeat. `older_object` names the
-/// uncovered object that holds a cubin.
+/// project's object or archive that holds a cubin.
 pub fn other_compiler(
     own: &[Unit],
     asked: &Compiler,
@@ -71,10 +71,8 @@ pub fn other_compiler(
         let may_be_prebuilt = file.contents.kind.is_bundle()
             && !unit.is_remembered
             && (file.fresh || current.contains(&file.label));
-        let label = match may_be_prebuilt {
-            true => older_object(unit.cubin.hash),
-            false => Some(file.label.clone()),
-        };
+        let holder = (file.contents.kind.is_bundle()).then(|| older_object(unit.cubin.hash));
+        let label = (holder.flatten()).or_else(|| (!may_be_prebuilt).then(|| file.label.clone()));
         compilers.extend(label.as_ref().and(unit.compiler().cloned()));
         labels.extend(label);
     }
