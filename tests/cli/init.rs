@@ -394,7 +394,7 @@ fn with_no_gpu_source_the_workflow_fails_until_it_is_given_a_build() {
 fn cuda_fortran_is_told_to_bring_its_compiler() {
     let project = Project::new();
     project
-        .write("Makefile", "FC = mpif90")
+        .write("Makefile", "FC = mpif90\nall:\n\t$(FC) -cuda pack.F90")
         .write("pack.F90", "use cudafor");
     init(&project)
         .says("your Fortran compiler")

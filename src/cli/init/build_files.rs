@@ -49,8 +49,10 @@ impl System {
     }
 }
 
-const GPU_SIGN: &str = r"(?i)cuda|nvcc|\.cu|fortran|f90|-fopen|open(?:acc|mp)|kokkos|amrex";
-const COMPILER: &str = r"(?i)\b(?:nvcc\w*|hipcc|g?cc|cxx|fc|f77|f90|ftn|\w*fortran|(?:[cg]|nvc|clang)\+\+|nvc|[cf]lang|(?:mpi|pg|xl)[cf][\w+]*)(?:-\d+|-new)?[\s)}]";
+const GPU_SIGN: &str = r"(?i)cuda|nvcc|\.cu\b|kokkos|amrex";
+/// Text for people, and the CUDA libraries that host code links.
+const NO_SIGN: &str =
+    r"(?im)\bmessage\s*\([^)]*|\b(?:description|keywords)\b.*|cuda(?:toolkit|rt|::)\w*";
 
 pub struct BuildFile<'a> {
     pub system: System,
@@ -64,31 +66,36 @@ impl BuildFile<'_> {
         self.path.parent().unwrap_or(self.path)
     }
 
+    /// Whether its text speaks of compiling GPU code, or of one of the sources.
+    fn has_gpu_sign(&self, sources: &[&PathBuf]) -> bool {
+        let text = pattern(NO_SIGN).replace_all(&self.text, "");
+        mentions(&text, GPU_SIGN) || names_any(&text, sources)
+    }
+
     /// Whether running it compiles one of the sources, itself or through the others. `command` is what runs it.
-    fn reaches(&self, command: &str, sources: &[&PathBuf], others: &[Self]) -> bool {
+    fn reaches(
+        &self,
+        command: &str,
+        sources: &[&PathBuf],
+        files: &[PathBuf],
+        others: &[Self],
+    ) -> bool {
         let goal = (self.system == System::Make).then(|| Goal::of(&self.text, command));
         let (compiles, text) = match goal.flatten() {
-            Some(Goal {
-                prerequisites,
-                commands,
-            }) => {
-                let text = prerequisites + &commands;
-                (
-                    mentions(&commands, COMPILER) && names_any(&text, sources),
-                    text,
-                )
-            }
-            None => (
-                mentions(&self.text, GPU_SIGN) || names_any(&self.text, sources),
-                self.text.clone(),
+            Some(goal) => (
+                sources.iter().any(|source| goal.compiles(source, files)),
+                goal.prerequisites + &goal.commands,
             ),
+            None => (self.has_gpu_sign(sources), self.text.clone()),
         };
         let run = Self { text, ..*self };
         let is_below =
             |other: &&Self| other.system == self.system && other.folder() != self.folder();
         let mut below = others.iter().filter(is_below);
         compiles
-            || below.any(|other| run.enters(other) && other.reaches(&run.calls(), sources, others))
+            || below.any(|other| {
+                run.enters(other) && other.reaches(&run.calls(), sources, files, others)
+            })
     }
 
     /// The commands with which it enters other folders, from that word on.
@@ -115,20 +122,13 @@ impl BuildFile<'_> {
     }
 }
 
-/// Whether the text names one of the sources, its object, or all files of its kind.
+/// Whether the text names one of the sources, or all files of its kind.
 fn names_any(text: &str, sources: &[&PathBuf]) -> bool {
     let words = BTreeSet::from_iter(words(text).map(|word| word.trim_start_matches(['%', '*'])));
     sources.iter().any(|source| {
         let [stem, kind] = [source.file_stem(), source.extension()]
             .map(|part| part.unwrap_or_default().to_string_lossy());
-        [
-            format!("{stem}.{kind}"),
-            format!("{stem}.o"),
-            format!(".{kind}"),
-            format!(".{kind}.o"),
-        ]
-        .iter()
-        .any(|name| words.contains(&**name))
+        words.contains(&*format!("{stem}.{kind}")) || words.contains(&*format!(".{kind}"))
     })
 }
 
@@ -161,7 +161,7 @@ impl<'a> Build<'a> {
         others.sort_by_key(|file| (file.path.components().count(), file.system, file.path));
         let top = others
             .iter()
-            .position(|file| file.reaches("", sources, &others))?;
+            .position(|file| file.reaches("", sources, files, &others))?;
         let mut entered = vec![others.remove(top)];
         let mut next = 0;
         while let Some(file) = entered.get(next) {
@@ -173,7 +173,7 @@ impl<'a> Build<'a> {
         for other in &others {
             let is_beside = |file: &BuildFile| file.folder() == other.folder();
             let is_above = |file: &&BuildFile| other.path.starts_with(file.folder());
-            if mentions(&other.text, GPU_SIGN)
+            if other.has_gpu_sign(sources)
                 && !entered.iter().any(is_beside)
                 && !left_out.iter().any(is_above)
             {

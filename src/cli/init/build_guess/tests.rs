@@ -53,6 +53,7 @@ fn make_is_proposed_only_if_its_default_goal_compiles_a_gpu_source() {
     let compile = "k.o: gpu/k.cu\n\tnvcc -c $<\n";
     let objects = "SRC := $(wildcard gpu/*.cu)\nOBJ = $(SRC:.cu=.o)\nAPP = app\n";
     let link = "$(APP): $(OBJ)\n\t$(CXX) -o $@ $^\n%.o: %.cu\n\t$(NVCC) -c $<\n";
+    let rule = "%.o: %.cu\n\tnvcc -c $<\n";
     for (makefile, reaches) in [
         (
             "stubs:\n\t: > lib.rs\ntest:\n\tcargo test".to_owned(),
@@ -73,6 +74,24 @@ fn make_is_proposed_only_if_its_default_goal_compiles_a_gpu_source() {
         (
             "clean:\n\t$(MAKE) -C gpu clean\nall:\n\t$(MAKE) -C gpu".to_owned(),
             false,
+        ),
+        (
+            "all:\n\tsed -i s/nvcc/x/ gpu/*.cu\n\t$(CC) main.c".to_owned(),
+            false,
+        ),
+        ("all: gpu/k.cu\n\tnvcc --version; wc $<".to_owned(), false),
+        (format!("app: main.o\n{rule}"), false),
+        (format!("app: k.o\nk.o: k.c\n\t$(CC) -c $<\n{rule}"), false),
+        (format!("app: k.o\n%.o: %.c\n\t$(CC) -c $<\n{rule}"), false),
+        (
+            format!("app: k.o\n%.o: %.cpp\n\t$(CXX) -c $<\n{rule}"),
+            true,
+        ),
+        (format!("{objects}all: $(OBJ)\n$(OBJ): {rule}"), true),
+        ("all: k\n%: %.cu\n\t$(EXEC) $(NVCC) $^".to_owned(), true),
+        (
+            "all:\n\tcd gpu && clang++ --cuda-gpu-arch=sm_80 k.cu".to_owned(),
+            true,
         ),
         (compile.to_owned(), true),
         (
@@ -97,6 +116,7 @@ fn make_is_proposed_only_if_its_default_goal_compiles_a_gpu_source() {
             "tools.mk=wipe:\n\t: > lib.rs",
             "gpu/Makefile=k.o: k.cu\n\tnvcc -c k.cu\nclean:\n\trm k.o",
             "gpu/k.cu",
+            "k.c",
         ]);
         let expected = if reaches { "Makefile" } else { "gpu/Makefile" };
         assert_eq!(guess.found, expected, "{makefile}");
@@ -107,6 +127,9 @@ fn make_is_proposed_only_if_its_default_goal_compiles_a_gpu_source() {
 fn no_command_is_proposed_that_reaches_no_gpu_source() {
     for other in [
         "CMakeLists.txt=add_subdirectory(docs)",
+        "CMakeLists.txt=project(x C)\nfind_package(OpenMP)\nadd_executable(app a.c)",
+        "CMakeLists.txt=find_package(CUDAToolkit)\nmessage(STATUS \"no CUDA here\")",
+        "pyproject.toml=description = \"Notes on CUDA\"",
         "meson.build",
         "setup.py",
         "pyproject.toml",
@@ -175,7 +198,7 @@ fn an_architecture_that_no_toolkit_has_is_replaced_or_named() {
     let guess = detect(&["Makefile=\tnvcc -arch=sm_35", "a.cu"]);
     assert!(guess.to_fill_in[0].contains("sm_35"));
     let guess = detect(&[
-        "Makefile=gfortran -fopenacc -foffload=-misa=sm_35",
+        "Makefile=all:\n\tgfortran -fopenacc -foffload=-misa=sm_35 a.f90",
         "a.f90=!$acc kernels",
     ]);
     assert!(guess.to_fill_in.is_empty());
@@ -251,7 +274,7 @@ fn the_compiler_follows_from_the_code_and_the_build_file() {
     let region = "a.F90=!$acc parallel loop";
     for (files, expected) in [
         (
-            &["Makefile=FC = mpif90 -fopenacc", region][..],
+            &["Makefile=a.o: a.F90\n\tmpif90 -fopenacc -c $<", region][..],
             Compiler::Gcc,
         ),
         (
@@ -259,7 +282,10 @@ fn the_compiler_follows_from_the_code_and_the_build_file() {
             Compiler::Gcc,
         ),
         (
-            &["Makefile=# gfortran -fopenacc\nFC = nvfortran", region],
+            &[
+                "Makefile=# gfortran -fopenacc\nall:\n\tnvfortran a.F90",
+                region,
+            ],
             Compiler::Vendor,
         ),
         (&["a.cuf", "b.cu"], Compiler::Vendor),
