@@ -9,6 +9,9 @@ use crate::util::files::cache_dir;
 /// Further folders that a scratch build may write in, listed as in PATH. With `/` it is not confined at all.
 pub const WRITABLE: &str = "REGGUARD_WRITABLE";
 
+/// The caches that build tools keep in the home folder.
+const HOME_CACHES: &str = ".cache .ccache .buildcache .triton .nv .cupy .cargo .rustup .conan .conan2 .hunter .gradle .npm";
+
 /// Where a scratch build runs, and whose files it must spare.
 #[derive(Clone, Copy)]
 pub struct Confinement<'a> {
@@ -17,17 +20,31 @@ pub struct Confinement<'a> {
 }
 
 impl Confinement<'_> {
-    /// Its own folders, and caches: those that a variable names, and the hidden entries of the home folder.
+    /// Its own folders, and caches: those that a variable or ccache names, and the usual ones of the home folder.
     fn writable(&self, environment: &Environment, run_dir: &Path) -> Vec<PathBuf> {
         let is_cache = |name: &str| {
             name.contains("CACHE") || name == "CARGO_HOME" || name == "XDG_RUNTIME_DIR"
         };
         let named = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_cache));
-        let home = std::env::home_dir().and_then(|home| home.read_dir().ok());
-        let hidden = (home.into_iter().flatten().flatten())
-            .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"."));
+        let usual = (std::env::home_dir().into_iter())
+            .flat_map(|home| HOME_CACHES.split(' ').map(move |name| home.join(name)));
+        let of_ccache = |key| {
+            let said = environment
+                .command("ccache")
+                .args(["-k", key])
+                .output()
+                .ok()?;
+            Some(PathBuf::from(
+                String::from_utf8(said.stdout).ok()?.trim_end(),
+            ))
+        };
         let caches = (named.map(|(_, value)| PathBuf::from(value)))
-            .chain(hidden.map(|entry| entry.path()))
+            .chain(usual)
+            .chain(
+                ["cache_dir", "temporary_dir"]
+                    .into_iter()
+                    .filter_map(of_ccache),
+            )
             .filter_map(|path| path.canonicalize().ok())
             .filter(|path| !self.users_tree.starts_with(path));
         let own = [self.scratch, run_dir, "/dev".as_ref(), "/proc".as_ref()].map(Path::to_owned);

@@ -168,6 +168,26 @@ fn a_base_build_cannot_write_outside_its_folder_and_the_caches() {
 }
 
 #[test]
+#[ignore = "needs ccache, and a kernel with Landlock"]
+fn a_base_build_writes_only_to_the_caches_in_the_home_folder() {
+    let shop = committed(&kernel("k", 8));
+    let home = tempfile::tempdir().unwrap();
+    let script = format!(
+        "set -e; {NVCC} -c k.cu; for to in .nv .cc .cc-tmp .scc; do cp k.cu ~/$to; done; cp k.cu ~/.local || true"
+    );
+    commit(shop.write("build.sh", script));
+    shop.write("k.cu", kernel("k", 100));
+    shop.sh(&format!(
+        "export HOME={}; export SCCACHE_DIR=~/.scc XDG_CONFIG_HOME=~/.config
+         mkdir -p ~/.nv ~/.cc ~/.cc-tmp ~/.scc ~/.local ~/.config/ccache
+         printf 'cache_dir=%s\\ntemporary_dir=%s\\n' ~/.cc ~/.cc-tmp > ~/.config/ccache/ccache.conf
+         {REGGUARD} {CHECK} --base HEAD -- sh build.sh || test $? = 1; cmp k.cu ~/.local/k.cu",
+        home.path().display()
+    ))
+    .gives(&["error occupancy k"]);
+}
+
+#[test]
 fn a_submodule_is_built_as_the_commit_has_it() {
     let library = Project::new();
     library.write("k.cuh", kernel("k", 8));
