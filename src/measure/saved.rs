@@ -84,6 +84,7 @@ pub fn parse(bytes: &[u8]) -> Result<Saved> {
     check_variant_name(&variant)?;
     diagnostics.retain(|diagnostic| !diagnostic.is_derived());
     let measurement = Measurement {
+        spill_free: Vec::new(),
         toolchain: head.toolchain,
         libraries: head.libraries,
         sources: head.sources,

@@ -23,6 +23,8 @@ pub struct Measurement {
     pub kernels: Vec<Function>,
     /// The device functions that spill.
     pub functions: Vec<Function>,
+    /// The device functions that a log shows with no spills. They have symbols and no names. Never stored.
+    pub spill_free: Vec<Function>,
     pub diagnostics: Vec<Diagnostic>,
 }
 
@@ -43,6 +45,7 @@ impl Measurement {
         self.unrebuilt.extend(other.unrebuilt);
         append(&mut self.kernels, other.kernels);
         append(&mut self.functions, other.functions);
+        append(&mut self.spill_free, other.spill_free);
         self.launched_imports.extend(other.launched_imports);
         for row in &mut self.kernels {
             let is_launched = |symbol| self.launched_imports.contains(symbol);

@@ -15,6 +15,7 @@ const SHOWN: usize = 40;
 /// A line for each change.
 pub fn lines(changes: &Changes) -> Vec<String> {
     let mut all = Vec::from_iter(changes.toolchain.map(|(old, new)| match old.is_known() {
+        true if !new.is_known() => format!("toolchain: {old} → unknown"),
         true => format!("toolchain: {old} → {new}"),
         false => format!("toolchain: {new}"),
     }));

@@ -42,6 +42,7 @@ pub use part::{Part, Reach};
 pub use rows::Pair;
 
 use crate::model::{Function, Text, distinct};
+use crate::target::names;
 
 /// Why two names are taken for one kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,11 +68,6 @@ pub enum MatchKind {
 }
 
 impl MatchKind {
-    /// Whether the two may be different functions, of different files.
-    pub fn may_be_stranger(self) -> bool {
-        self.guess().is_some() && !matches!(self, Self::Parameters | Self::Renumbered)
-    }
-
     /// What the guess rests on; `None` where the pair is certain.
     pub fn guess(self) -> Option<&'static str> {
         match self {
@@ -123,6 +119,15 @@ impl Group<'_> {
     pub fn shows_removal(&self, pair: &Pair) -> bool {
         let old = self.part.zip(pair.before);
         old.is_some_and(|(part, row)| part.shows_removal(row, pair.old_file))
+    }
+
+    /// Whether the two sides may be different functions, of different files.
+    pub fn may_be_stranger(&self) -> bool {
+        let parameters = |rows: &[Function]| rows.first().and_then(names::parameters);
+        let is_overload = |old| parameters(self.after).is_some_and(|new| new != old);
+        self.match_kind != MatchKind::Renumbered
+            && (self.match_kind.guess().is_some()
+                || parameters(self.before).is_some_and(is_overload))
     }
 
     /// Whether the baseline's name is still the right one, whatever this run calls the kernel.

@@ -29,8 +29,7 @@ impl<'a> Changes<'a> {
         let libraries = (new.libraries.iter())
             .map(|(name, version)| (&**name, old.libraries.get(name).copied(), *version));
         let mut changes = Self {
-            toolchain: Some((&old.toolchain, &new.toolchain))
-                .filter(|(old, new)| new.is_known() && old != new),
+            toolchain: Some((&old.toolchain, &new.toolchain)).filter(|(old, new)| old != new),
             libraries: libraries
                 .filter(|(_, old, new)| *old != Some(*new))
                 .collect(),

@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 
 use super::Selection;
-use crate::compare::coverage;
 use crate::compare::rules::{Paired, Run};
+use crate::compare::{coverage, pairing};
 use crate::model::{Function, Measurement, Scope};
+use crate::target::names;
 
 #[derive(Default)]
 pub struct Missing {
@@ -36,8 +37,8 @@ impl Missing {
             .filter_map(|paired| paired.missing_kernel().map(std::ptr::from_ref));
         let mut rows = HashSet::from_iter(rows);
         let may_lack_files = run.left_out.is_none();
-        // Where kernels are missing, one that seems renamed may just be one more of them.
-        let guessed = (run.kernels.iter()).filter(|group| group.match_kind.may_be_stranger());
+        // Where kernels are missing, one that seems renamed or to have new parameters may just be one more of them.
+        let guessed = (run.kernels.iter()).filter(|group| group.may_be_stranger());
         if may_lack_files && !rows.is_empty() {
             rows.extend(
                 guessed
@@ -50,6 +51,32 @@ impl Missing {
             may_lack_files,
             rows,
         }
+    }
+
+    /// The baseline's device functions that a log shows with no spills.
+    pub fn stopped_spilling(
+        &self,
+        old: &Measurement,
+        new: &Measurement,
+    ) -> HashSet<*const Function> {
+        if !self.may_lack_files || old.functions.is_empty() {
+            return HashSet::new();
+        }
+        // Named with the others, so that overloads are told apart.
+        let mut shown = Measurement {
+            functions: [&*new.spill_free, &new.functions].concat(),
+            ..Measurement::default()
+        };
+        names::assign(&mut shown);
+        let groups = pairing::groups(&old.functions, &shown.functions, false).into_iter();
+        let is_spill_free = |row: &Function| row.figures.spilled() == Some(0);
+        groups
+            .filter(|group| {
+                group.match_kind.guess().is_none() && group.after.iter().any(is_spill_free)
+            })
+            .flat_map(|group| group.before)
+            .map(std::ptr::from_ref)
+            .collect()
     }
 
     pub fn has(&self, row: &Function) -> bool {

@@ -121,8 +121,10 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
         part(shows_absence && new.sees_spills()),
     );
     let keeps_all = is_part || !new.sees_spills();
-    let (functions, unseen) =
-        update.merge(&groups, selection, &|_| keeps_all || missing.may_lack_files);
+    let stopped = missing.stopped_spilling(old, new);
+    let (functions, unseen) = update.merge(&groups, selection, &|row| {
+        (keeps_all || missing.may_lack_files) && !stopped.contains(&std::ptr::from_ref(row))
+    });
     if !is_part && !new.sees_spills() {
         let unseen = groups.iter().filter(|group| group.after.is_empty());
         update
@@ -148,6 +150,11 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
     };
     update.baseline.list_files_as_sources();
     if asked.is_full() {
+        // The old label would vouch for figures that any compiler may have made.
+        let has_new_figures = |changes: Changes| changes.changed.len() + changes.added.len() > 0;
+        if !new.toolchain.is_known() && has_new_figures(Changes::between(old, &update.baseline)) {
+            update.baseline.toolchain = Toolchain::default();
+        }
         update.kernels_kept = unmeasured;
         (update.kernels_kept).extend(unseen.into_iter().filter(|_| new.sees_spills()));
     }

@@ -115,8 +115,8 @@ impl<'a> Rows<'a> {
     fn add(&mut self, group: &Group<'a>, pair: Pair<'a>, update: &mut Update) {
         let is_apart = self.doubts.keeps_apart(group, &pair);
         let is_doubted = self.selection.is_full()
-            && group.match_kind.may_be_stranger()
-            && pair.before.is_some_and(self.keeps_absent);
+            && pair.before.is_some_and(self.keeps_absent)
+            && group.may_be_stranger();
         let replaces = !is_apart && !is_doubted && !doubts::is_elsewhere(group, &pair);
         let replaced = pair.before.filter(|_| replaces);
         let measured = Pair {

@@ -285,6 +285,7 @@ impl Log {
             toolchain: info.toolchain(),
             kernels,
             functions: distinct(records.functions),
+            spill_free: distinct(records.spill_free),
             diagnostics: problems::bounded(diagnostics),
             ..Measurement::default()
         }

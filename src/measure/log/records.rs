@@ -105,6 +105,8 @@ pub struct Records {
     pub linked: Vec<Linked>,
     /// The device functions that spill.
     pub functions: Vec<Function>,
+    /// Those that do not.
+    pub spill_free: Vec<Function>,
     pub tangles: Vec<Tangle>,
     pub gaps: Vec<Gap>,
     /// The first record's line, in a log from which the frame lines were removed.
@@ -126,6 +128,7 @@ impl Records {
         }
         self.linked.extend(other.linked);
         self.functions.extend(other.functions);
+        self.spill_free.extend(other.spill_free);
         self.tangles.extend(other.tangles);
         self.gaps.extend(other.gaps);
         self.frameless_from = self.frameless_from.or(other.frameless_from);
@@ -134,7 +137,9 @@ impl Records {
 
     pub fn rows_mut(&mut self) -> impl Iterator<Item = &mut Function> {
         let kernels = self.compiled.iter_mut().map(|row| &mut row.kernel);
-        kernels.chain(&mut self.functions)
+        kernels
+            .chain(&mut self.functions)
+            .chain(&mut self.spill_free)
     }
 }
 
@@ -145,6 +150,7 @@ struct PtxasRun {
     line: Option<u64>,
     first_kernel: usize,
     first_function: usize,
+    spill_free: Vec<Function>,
     exempt_count: usize,
     arch: Option<Text>,
     has_several_archs: bool,
@@ -264,7 +270,8 @@ impl Assembler {
             let earlier = std::mem::replace(&mut self.run.arch, entry.arch.clone());
             self.run.has_several_archs |= earlier.is_some();
             if earlier.is_none() {
-                for function in &mut self.records.functions[self.run.first_function..] {
+                let spilling = self.records.functions[self.run.first_function..].iter_mut();
+                for function in spilling.chain(&mut self.run.spill_free) {
                     function.arch.clone_from(&entry.arch);
                 }
             }
@@ -329,12 +336,14 @@ impl Assembler {
 
     fn add_function(&mut self, symbol: Text, mut frame: Frame) {
         frame.redeem(&mut self.run.credit);
+        let mut function =
+            Function::device_function(Some(symbol), self.run.arch.clone(), frame.figures());
         if frame.spills() {
-            let mut function =
-                Function::device_function(Some(symbol), self.run.arch.clone(), frame.figures());
             let before = self.records.compiled[self.run.first_kernel..].last();
             (function.printed_after).extend(before.and_then(|row| row.kernel.symbol.clone()));
             self.records.functions.push(function);
+        } else {
+            self.run.spill_free.push(function);
         }
     }
 
@@ -356,6 +365,8 @@ impl Assembler {
             self.first_without_name.get_or_insert(line);
         } else if frame.is_some_and(Frame::spills) {
             self.records.functions.pop();
+        } else {
+            self.run.spill_free.pop();
         }
         self.records.has_separate_functions = false;
         if !self.has_entries {
@@ -425,6 +436,9 @@ impl Assembler {
             let symbols = functions.iter().filter_map(|row| row.symbol.clone());
             let tangle = Tangle::of(&self.label, line, symbols.collect());
             self.records.tangles.push(tangle);
+        }
+        if !ended.has_several_archs {
+            self.records.spill_free.extend(ended.spill_free);
         }
         // ptxas names the kernels that it caps, and only counts those that it exempts.
         let kernels = &mut self.records.compiled[ended.first_kernel..];

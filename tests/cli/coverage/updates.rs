@@ -183,3 +183,57 @@ fn the_patch_applies_to_a_file_with_a_byte_order_mark() {
     Run::of(project.program("git").args(["apply", "patch"])).exits(0);
     project.run("update b.log").exits(0).says("is unchanged");
 }
+
+#[test]
+fn a_log_that_lacks_kernels_replaces_no_row_by_an_overload() {
+    let project = Project::new();
+    let (float, double, z) = ("_Z1kPf", ("_Z1kPd", 80), ("_Z1zPf", 64));
+    project
+        .write("full.log", log(&[(float, 32), z]))
+        .write("part.log", log(&[double]))
+        .write("later.log", log(&[(float, 128), z, double]));
+    project.run("update full.log").exits(0);
+    project.run("update part.log").exits(0);
+    project.run("check later.log").exits(1).says("32 → 128");
+}
+
+#[test]
+fn new_figures_from_an_unnamed_compiler_leave_the_toolchain_unknown() {
+    let project = Project::new();
+    project
+        .write("named.log", built_by("13.4.92", &log(&[("k", 32)])))
+        .write("same.log", log(&[("k", 32)]))
+        .write("other.log", log(&[("k", 40)]));
+    project.run("update named.log").exits(0);
+    project.run("update same.log").exits(0).says("is unchanged");
+    project
+        .run("update other.log")
+        .exits(0)
+        .says("toolchain: nvcc 13.4.92 → unknown");
+    assert!(!project.read(BASELINE).contains("toolchain"));
+}
+
+#[test]
+fn a_log_drops_the_device_functions_that_it_shows_with_no_spills() {
+    let project = Project::new();
+    let function = |symbol: &str, bytes: u32| {
+        format!(
+            "ptxas info    : Function properties for {symbol}\n    \
+             {bytes} bytes stack frame, {bytes} bytes spill stores, {bytes} bytes spill loads\n"
+        )
+    };
+    let [k, z] = ["k", "z"].map(|name| log(&[(name, 32)]));
+    let (fib, unshown) = (function("_Z3fibi", 24), function("_Z7unshowni", 8));
+    project.write("spills.log", format!("{k}{fib}{z}{unshown}"));
+    for others in [&*z, ""] {
+        project.write("fixed.log", k.clone() + &function("_Z3fibi", 0) + others);
+        project.run("update spills.log").exits(0);
+        project.run("update fixed.log").exits(0);
+        let baseline = project.read(BASELINE);
+        assert!(
+            !baseline.contains("fib") && baseline.contains("unshown"),
+            "{baseline}"
+        );
+        project.run("check spills.log").exits(1).says("fib");
+    }
+}
