@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::hash::Hash;
 
 use super::findings::arch;
-use crate::model::{Finding, Fix};
+use crate::model::{Finding, Fix, Rule};
 use crate::report::markup::{block, code, prose};
 use crate::report::plain::fix_label;
 
@@ -19,7 +19,7 @@ pub fn best_fix(finding: &Finding) -> Option<&Fix> {
 }
 
 /// What to do about the findings under one heading: each recommended fix once or, without any,
-/// the first fix.
+/// the first fix. Then how to remove a missing kernel.
 pub fn remedies(findings: &[&Finding]) -> String {
     let mut seen = HashSet::new();
     let mut mended = findings.to_vec();
@@ -27,6 +27,10 @@ pub fn remedies(findings: &[&Finding]) -> String {
     if mended.is_empty() {
         let with_fix = findings.iter().find(|finding| !finding.fixes.is_empty());
         mended.extend(with_fix.or(findings.first()));
+    }
+    let is_missing = |finding: &&Finding| finding.rule == Rule::MissingKernel;
+    if !mended.iter().any(is_missing) {
+        mended.extend(findings.iter().copied().find(is_missing));
     }
     String::from_iter(mended.iter().map(|finding| remedy(finding, findings)))
 }

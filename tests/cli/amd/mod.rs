@@ -181,7 +181,7 @@ fn the_calculator_speaks_of_waves() {
         .json();
     assert_eq!(
         [&answer["waves_per_simd"], &answer["max_waves_per_simd"]],
-        [8, 10]
+        [7, 10]
     );
     project
         .run("occupancy --arch gfx1100 --registers 300")

@@ -75,7 +75,7 @@ fn a_lower_bound_is_a_gap_and_is_never_compared_with_a_final_count() {
         shop.run(&format!("update {part} k.o")).exits(0);
         assert_eq!(shop.read(BASELINE), baseline);
     }
-    shop.run("update k.o")
+    shop.run("update --prune k.o")
         .exits(0)
         .says("→ {registers: 24, unlinked: true");
     shop.run(&format!("{CHECK} k.o"))

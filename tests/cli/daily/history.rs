@@ -2,7 +2,7 @@ use super::*;
 
 fn commit(project: &Project, subject: &str, nvcc: &str, kernels: &[(&str, u32)]) {
     project.write("build.log", built_by(nvcc, &log(kernels)));
-    project.run("update build.log").exits(0);
+    project.run("update --prune build.log").exits(0);
     project.git(&["add", ".regguard"]);
     project.git(&["commit", "-qm", subject]);
 }

@@ -37,7 +37,7 @@ fn an_accept_that_would_conflict_with_the_base_asks_for_an_update() {
         let story = Story::reported();
         story.on_main(|main| {
             main.write("main.log", log(kernels))
-                .run("update main.log")
+                .run("update --prune main.log")
                 .exits(0);
         });
         declines(
@@ -96,7 +96,7 @@ fn a_report_that_is_gone_or_another_tokens_is_named_with_its_remedy() {
 }
 
 #[test]
-fn an_accept_says_what_stays_red_and_what_update_warns_of() {
+fn an_accept_says_what_stays_red_and_keeps_the_comments() {
     let story = Story::with(|project| {
         project.write(POLICY, "kernels: [{match: pack, max_registers: 64}]\n");
         project.run("update build.log").exits(0);
@@ -104,16 +104,9 @@ fn an_accept_says_what_stays_red_and_what_update_warns_of() {
     });
     story.builds(WORSE).report(1);
     let reply = story.accepts_part("/regguard accept", "build.log", 1);
-    holds(
-        &reply,
-        &[
-            "will still fail",
-            "pack sm_70: [budget]",
-            "keeps no comments",
-            "`@ada`",
-        ],
-    );
+    holds(&reply, &["will still fail", "pack sm_70: [budget]"]);
     story.hub.pull(&story.project);
+    holds(&story.project.read(BASELINE), &["# ask @ada first"]);
     lacks(&story.report(1), &["/regguard accept"]);
     declines(
         &story,
