@@ -98,6 +98,13 @@ impl<'a, Word: AsRef<str>> Product<'a, Word> {
         targets.filter(|target| !target.is_empty())
     }
 
+    /// The architectures, such as `sm_90a`, for which it asks for PTX and no machine code.
+    pub fn ptx_only_archs(&self) -> impl Iterator<Item = String> {
+        let numbers = (self.targets()).filter_map(|target| target.strip_prefix("compute_"));
+        let archs = numbers.map(|number| format!("sm_{number}"));
+        archs.filter(|arch| self.targets().all(|target| target != arch))
+    }
+
     /// How often nvcc runs ptxas for each source, at the least.
     pub fn ptxas_runs(&self) -> usize {
         let targets: BTreeSet<&str> = self.targets().collect();

@@ -85,6 +85,7 @@ pub fn parse(bytes: &[u8]) -> Result<Saved> {
     diagnostics.retain(|diagnostic| !diagnostic.is_derived());
     let measurement = Measurement {
         units: BTreeSet::new(),
+        spill_free: Vec::new(),
         toolchain: head.toolchain,
         libraries: head.libraries,
         sources: head.sources,

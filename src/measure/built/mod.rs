@@ -279,6 +279,15 @@ impl Binaries {
             || (ir.starts_with(b"BC") && !has("__hipRegisterFunction") && !has("amdgcn"))
     }
 
+    /// clang names device code alone after its source, as in `k.hip-hip-amdgcn-amd-amdhsa.hipfb`. Such a file is then
+    /// measured.
+    pub fn claim_named_after(&mut self, source: &Path) -> bool {
+        let starts = [source.file_name(), source.file_stem()].map(|name| format!("{}-hip-", name.unwrap_or_default().display()));
+        let is_named = |path: &Path| (starts.iter()).any(|start| path.file_name().unwrap_or_default().as_encoded_bytes().starts_with(start.as_bytes()));
+        let named = (self.files.iter_mut()).filter(|file| file.fresh && file.path.as_deref().is_some_and(is_named));
+        named.map(|file| file.is_own = true).count() > 0
+    }
+
     fn place_of(&self, path: &Path) -> Option<usize> {
         match self.tried.get(&path.canonicalize().ok()?)? {
             Outcome::Code(place) => Some(*place),

@@ -12,6 +12,7 @@ use crate::build::database;
 use crate::gpu::file_type::{self, FileType};
 use crate::measure::join::{Binary, Source};
 use crate::measure::units::Namer;
+use crate::read::binary::Container;
 use crate::util::files::{self, real};
 
 /// The C runtime's source file, which every program lists.
@@ -166,6 +167,13 @@ pub fn claim(files: &mut [Binary], dir: &Path) {
             unseen.peek().is_some() && unseen.all(|(_, state)| *state != Source::NotFound);
         file.is_own = (is_link || is_from_tree) && !problems::is_copy(file, dir);
     }
+}
+
+/// Whether it is an archive whose sources were all found in the tree, as a vendored one's are not.
+pub fn is_own_archive(file: &Binary) -> bool {
+    file.contents.kind == Container::Archive
+        && !file.sources.is_empty()
+        && (file.sources.iter()).all(|(_, state)| *state != Source::NotFound)
 }
 
 /// The objects below `root` that are up to date with their sources and hold one of these kernels.

@@ -52,7 +52,8 @@ pub struct Context<'a> {
     pub arch: Option<&'a str>,
     /// The nvcc that `--cuda` asks for.
     pub asked: Option<&'a Compiler>,
-    /// The objects that the run does not cover, by the hashes of their cubins. They are read on the first use.
+    /// The project's objects and archives, by the hashes of their cubins. Those that the run does not cover are read on
+    /// the first use.
     pub older_objects: &'a dyn Fn(u128) -> Option<String>,
     pub link: Linker<'a>,
 }

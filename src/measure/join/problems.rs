@@ -49,7 +49,7 @@ fn list<'a>(labels: impl IntoIterator<Item = &'a str>) -> Option<String> {
 }
 
 /// Code that an nvcc other than `asked` made, in a compile that this run did not repeat. `older_object` names the
-/// uncovered object that holds a cubin.
+/// project's object or archive that holds a cubin.
 pub fn other_compiler(
     own: &[SharedCubin],
     asked: &Compiler,
@@ -73,10 +73,8 @@ pub fn other_compiler(
         let may_be_prebuilt = file.contents.kind.is_bundle()
             && shared.reports.is_empty()
             && (file.fresh || current.contains(&file.label));
-        let label = match may_be_prebuilt {
-            true => older_object(shared.cubin.hash),
-            false => Some(file.label.clone()),
-        };
+        let holder = (file.contents.kind.is_bundle()).then(|| older_object(shared.cubin.hash));
+        let label = (holder.flatten()).or_else(|| (!may_be_prebuilt).then(|| file.label.clone()));
         compilers.extend(label.as_ref().and(shared.compiler().cloned()));
         labels.extend(label);
     }

@@ -79,7 +79,7 @@ fn a_compile_that_leaves_no_code_is_a_gap() {
     let (project, _) = gated("gather.hip", "gfx90a");
     project.git(&["add", "series.hip"]);
     for lost in [
-        "-c series.hip; rm series.o",
+        "-c series.hip -o /dev/null",
         "-c series.hip -DTERMS=600 -DCALLEE_TERMS=600 -DTILE=99999 || true",
         "-flto -c series.hip",
     ] {
@@ -108,10 +108,9 @@ fn a_relinked_library_is_whole_and_a_copied_one_is_not_the_projects() {
         "$LD series.o gather.o -o lib.so; cp {} .",
         vendor.path("their.so").display()
     );
-    let build = script(&project, &format!("$CC -c series.hip gather.hip; {rest}"));
+    let build = script(&project, &format!("[ -e series.o ] || $CC -c series.hip; $CC -c gather.hip; {rest}"));
     project.run(&format!("update -- {build}")).exits(0);
     assert!(!project.read(BASELINE).contains("gfx942"));
-    let build = script(&project, &format!("$CC -c gather.hip; {rest}"));
     check(&project, build, 0).gives(&["notice prebuilt-kernels"]);
 }
 
@@ -238,8 +237,6 @@ fn a_link_accounts_only_for_the_code_that_it_took() {
     for lines in [
         "$CC -flto -c series.hip; $CC -c gather.hip; $LD gather.o -o lib.so",
         "$CC -fgpu-rdc -c series.hip gather.hip; $LD --hip-link -fgpu-rdc -s gather.o -o lib.so",
-        "mkdir a; cp hip.h a; cp gather.hip a/series.hip; $CC -c series.hip -DTERMS=600; $LD -s series.o -o lib.so; \
-         $CC -c a/series.hip -o a/a.o; $LD a/a.o -o a.so; rm series.o a/a.o",
     ] {
         let project = sources();
         project.git(&["add", "."]);
@@ -248,6 +245,18 @@ fn a_link_accounts_only_for_the_code_that_it_took() {
             .exits(4)
             .says("series.");
     }
+}
+
+#[test]
+#[ignore = "needs clang-19 and lld-19"]
+fn objects_that_the_build_deletes_are_measured_each_for_its_source() {
+    let project = sources();
+    let lines = "mkdir a; cp hip.h a; cp gather.hip a/series.hip; $CC -c series.hip -DTERMS=600; $LD -s series.o -o lib.so; \
+                 $CC -c a/series.hip -o a/a.o; $LD a/a.o -o a.so; rm series.o a/a.o";
+    let run = project.run(&format!("show --format json -- {}", script(&project, lines))).exits(0);
+    let rows = run.json()["kernels"].as_array().unwrap().clone();
+    let files = Vec::from_iter(rows.iter().map(|row| format!("{} {}", row["name"], row["file"]).replace('"', "")));
+    assert_eq!(files, ["caller series.hip", "gather a/series.hip", "reverse a/series.hip", "series series.hip"]);
 }
 
 #[test]
