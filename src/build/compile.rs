@@ -118,7 +118,7 @@ impl Compile {
         };
         let mut arguments = Arguments::parse(self.family, &words, &resolve);
         let product = Product(&words);
-        if product.stops_before_ptxas() {
+        if self.family == Family::Nvcc && product.stops_before_ptxas() {
             let cuda = words
                 .iter()
                 .filter(|word| FileType::of_argument(word) == Some(FileType::Cuda));

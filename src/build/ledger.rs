@@ -30,6 +30,7 @@ const EXTENSION: &str = "step";
 /// A project's ledger is deleted after this long without a build.
 const LIFETIME: Duration = Duration::from_secs(60 * 24 * 60 * 60);
 const MAX_NAMED: usize = 5;
+const OTHER_COMPILER: &str = "it is from another compiler than the build now has";
 
 /// Options with which a build compiles all that it has.
 const REBUILDS: [&str; 4] = ["-B", "--always-make", "--clean-first", "--force"];
@@ -41,6 +42,8 @@ const BUILD_FILE_EXTENSIONS: &str = "mk mak make cmake ninja";
 pub struct Current<'a> {
     pub command: &'a [OsString],
     pub variant: &'a str,
+    /// It is meant to cover only what it compiles.
+    pub is_partial: bool,
     pub dir: &'a Path,
     pub environment: &'a Environment,
     pub steps: &'a [Step],
@@ -214,7 +217,7 @@ impl<'a> Ledger<'a> {
                 _ if !is_unchanged => (scanner.newer_than_output(step, &entry.inputs))
                     .map(|file| format!("{file} is newer")),
                 _ if current.is_some() && has_new_compiler(step, &mut versions) => {
-                    Some("the compiler has changed".to_owned())
+                    Some(OTHER_COMPILER.to_owned())
                 }
                 _ => {
                     (scanner.changed(step, &entry.inputs)).map(|file| format!("{file} has changed"))
@@ -429,8 +432,9 @@ fn membership<'a>(
         Some(Listing::OtherFlags) => {
             Membership::Doubted("the build now has another command for it")
         }
+        Some(Listing::OtherCompiler) => Membership::Doubted(OTHER_COMPILER),
         Some(Listing::Opaque) if has_same_files => Membership::Member,
-        None if has_same_files || !is_same_command => Membership::Stranger,
+        None if has_same_files || !is_same_command || current.is_partial => Membership::Stranger,
         _ => Membership::Doubted(
             "the build files have changed, and nothing shows that its command has not",
         ),

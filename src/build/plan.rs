@@ -31,6 +31,7 @@ pub enum Listing {
     /// By a command that cannot be compared, such as a wrapper's or one with `$(...)`.
     Opaque,
     OtherFlags,
+    OtherCompiler,
     Absent,
 }
 
@@ -112,6 +113,11 @@ impl<'a> Plan<'a> {
                 {
                     Listing::Absent
                 }
+                Some((planned, then))
+                    if files::real(&planned.compiler) != files::real(&then.compiler) =>
+                {
+                    Listing::OtherCompiler
+                }
                 Some((planned, then)) if is_same(planned, then, is_used) => Listing::Same,
                 Some(_) => Listing::OtherFlags,
                 None if words.iter().any(|word| word == "-o")
@@ -140,9 +146,7 @@ pub fn is_same(a: &Compile, b: &Compile, is_used: &dyn Fn(&str) -> bool) -> bool
     let is_alike = |(a, b): (&String, &String)| {
         a == b || macro_of(a).is_some_and(|name| !is_used(&name) && Some(name) == macro_of(b))
     };
-    files::real(&a.compiler) == files::real(&b.compiler)
-        && own.len() == other.len()
-        && own.iter().zip(&other).all(is_alike)
+    own.len() == other.len() && own.iter().zip(&other).all(is_alike)
 }
 
 /// The words of a command, also those inside a shell line.

@@ -129,6 +129,7 @@ pub fn measure(request: &Request) -> Result<Measured> {
     let current = build.as_ref().map(|build| Current {
         command: request.build,
         variant: request.variant.unwrap_or(DEFAULT_VARIANT),
+        is_partial: request.partial,
         dir: &dir,
         environment: &build.environment,
         steps: &build.steps,

@@ -60,10 +60,7 @@ pub fn read<'a>(
             .any(|path| file_type::is_probe(path));
         // A link's output may hold prebuilt libraries too, and then the report tells which kernels are its own.
         let is_own = !step.links() || (step.report.is_empty() && !step.sources.is_empty());
-        let output = match is_named_probe {
-            true => Output::Absent,
-            false => binaries.add_step(step, place, &units, is_own),
-        };
+        let output = binaries.add_step(step, place, &units, is_own);
         ReadStep {
             log: report_of(step, &units, binaries),
             step,
@@ -152,6 +149,7 @@ impl ReadStep<'_> {
             // Other compilers run ptxas only where there is device code.
             _ if reports => (self.due().is_some()).then(|| "ptxas's report did not arrive, and it left no output to read. Keep its output file".to_owned()),
             (_, Output::Other) if path.is_some_and(|path| Binaries::is_readable(path) || binaries.claim_ir(path)) => None,
+            _ if self.step.sources.iter().all(|source| binaries.claim_named_after(source)) => None,
             _ => Some("it left no machine code to read. Keep its output file, and link it if that is IR, as with -flto".to_owned()),
         }
     }
@@ -214,7 +212,7 @@ pub fn account(
                 .or_default()
                 .extend(step.sources.iter().map(|source| binaries.label(source)));
         }
-        if is_probe && !read.is_named_probe {
+        if is_probe {
             step.written()
                 .into_iter()
                 .for_each(|path| binaries.drop_output(path));

@@ -39,12 +39,14 @@ fn has_diagnostic(run: &Run, code: &str) -> bool {
 }
 
 #[test]
-fn a_second_make_with_nothing_to_do_is_no_pass() {
+fn a_make_with_nothing_to_do_passes_only_where_its_compiles_are_remembered() {
     let project = one_kernel();
     project.write("Makefile", format!("k.cubin: k.cu\n\t@{CUBIN} k.cu\n"));
     gate(&project, "update", "make").exits(0);
     assert!(project.read(BASELINE).contains("toolchain: nvcc 13.0.88\n"));
-    gate(&project, "check", "make")
+    gate(&project, "check", "make").exits(0);
+    let mut forgetful = project.command(&["check", "--", "make"]);
+    Run::of(forgetful.env("REGGUARD_CACHE_DIR", project.path("cache")))
         .exits(4)
         .says("If it was up to date, build from clean");
 }
@@ -248,18 +250,21 @@ fn the_recorded_version_is_that_of_the_compiler_that_ran() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn compiles_that_cannot_report_are_named() {
+fn a_compile_that_escapes_and_leaves_nothing_is_named() {
     let project = one_kernel();
     project
         .write("quiet.cu", kernel("quiet", 8))
         .write("bare.cu", kernel("bare", 8));
     let build = format!(
-        "sh -c '{CUBIN} k.cu; {CUBIN} quiet.cu 2>/dev/null; env -u NVCC_APPEND_FLAGS {CUBIN} bare.cu; rm *.cubin'"
+        "sh -c '{CUBIN} k.cu; {CUBIN} quiet.cu 2>/dev/null; env -i PATH=$PATH {CUBIN} bare.cu; rm *.cubin'"
     );
-    gate(&project, "show", &build)
+    let run = gate(&project, "show", &build)
         .exits(4)
-        .says("quiet.cu gave no figures: the build discards")
-        .says("bare.cu gave no figures: the build drops");
+        .says("The compile of bare.cu gave no figures: the build drops");
+    assert_eq!(
+        Vec::from_iter(registers(&run).into_keys()),
+        ["quiet sm_80", "scale sm_80"]
+    );
 }
 
 #[cfg(target_os = "linux")]

@@ -232,13 +232,14 @@ fn objects_of_another_nvcc_than_the_one_asked_for_are_a_gap() {
     for command in ["check", "update"] {
         run(command, cuda::NEW, "")
             .exits(4)
-            .says("error[other-compiler]")
-            .says("from nvcc 13.0.88: build/k.o");
+            .says("error[not-rebuilt]")
+            .says("build/k.o again, but it is from another compiler");
     }
     project
         .run(&format!("check --cuda {} build", cuda::NEW))
         .exits(4)
-        .says("error[other-compiler]");
+        .says("error[other-compiler]")
+        .says("from nvcc 13.0.88: build/k.o");
     let old = cuda::bin(cuda::OLD).join("nvcc");
     run("check", cuda::NEW, &format!("-B NVCC={}", old.display()))
         .exits(4)

@@ -282,9 +282,18 @@ impl Binaries {
     /// clang names device code alone after its source, as in `k.hip-hip-amdgcn-amd-amdhsa.hipfb`. Such a file is then
     /// measured.
     pub fn claim_named_after(&mut self, source: &Path) -> bool {
-        let starts = [source.file_name(), source.file_stem()].map(|name| format!("{}-hip-", name.unwrap_or_default().display()));
-        let is_named = |path: &Path| (starts.iter()).any(|start| path.file_name().unwrap_or_default().as_encoded_bytes().starts_with(start.as_bytes()));
-        let named = (self.files.iter_mut()).filter(|file| file.fresh && file.path.as_deref().is_some_and(is_named));
+        let starts = [source.file_name(), source.file_stem()]
+            .map(|name| format!("{}-hip-", name.unwrap_or_default().display()));
+        let is_named = |path: &Path| {
+            (starts.iter()).any(|start| {
+                path.file_name()
+                    .unwrap_or_default()
+                    .as_encoded_bytes()
+                    .starts_with(start.as_bytes())
+            })
+        };
+        let named = (self.files.iter_mut())
+            .filter(|file| file.fresh && file.path.as_deref().is_some_and(is_named));
         named.map(|file| file.is_own = true).count() > 0
     }
 

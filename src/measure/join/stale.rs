@@ -47,11 +47,14 @@ pub fn remove(cubins: &mut Vec<SharedCubin>, binaries: &[Binary]) -> Vec<Diagnos
     let objects = Objects::of(cubins);
     let suspects = cubins.iter().filter(|shared| {
         let origin = shared.origin();
-        // A library may be someone else's.
+        // An archive may be someone else's, unless it has code of the tree too.
         let is_orphan = has_sources
             && origin.has_source(Source::NotFound)
-            && origin.is_object()
-            && !origin.fresh;
+            && match origin.contents.kind {
+                Container::Object => !origin.fresh,
+                Container::Archive => origin.has_source(Source::Unchanged) && !shared.is_covered(),
+                _ => false,
+            };
         shared.has_kernels() && (is_orphan || objects.replacing(shared).next().is_some())
     });
     // A program's source that has an object of its own is that object's concern.

@@ -108,7 +108,10 @@ fn a_relinked_library_is_whole_and_a_copied_one_is_not_the_projects() {
         "$LD series.o gather.o -o lib.so; cp {} .",
         vendor.path("their.so").display()
     );
-    let build = script(&project, &format!("[ -e series.o ] || $CC -c series.hip; $CC -c gather.hip; {rest}"));
+    let build = script(
+        &project,
+        &format!("[ -e series.o ] || $CC -c series.hip; $CC -c gather.hip; {rest}"),
+    );
     project.run(&format!("update -- {build}")).exits(0);
     assert!(!project.read(BASELINE).contains("gfx942"));
     check(&project, build, 0).gives(&["notice prebuilt-kernels"]);
@@ -253,10 +256,26 @@ fn objects_that_the_build_deletes_are_measured_each_for_its_source() {
     let project = sources();
     let lines = "mkdir a; cp hip.h a; cp gather.hip a/series.hip; $CC -c series.hip -DTERMS=600; $LD -s series.o -o lib.so; \
                  $CC -c a/series.hip -o a/a.o; $LD a/a.o -o a.so; rm series.o a/a.o";
-    let run = project.run(&format!("show --format json -- {}", script(&project, lines))).exits(0);
+    let run = project
+        .run(&format!(
+            "show --format json -- {}",
+            script(&project, lines)
+        ))
+        .exits(0);
     let rows = run.json()["kernels"].as_array().unwrap().clone();
-    let files = Vec::from_iter(rows.iter().map(|row| format!("{} {}", row["name"], row["file"]).replace('"', "")));
-    assert_eq!(files, ["caller series.hip", "gather a/series.hip", "reverse a/series.hip", "series series.hip"]);
+    let files = Vec::from_iter(
+        rows.iter()
+            .map(|row| format!("{} {}", row["name"], row["file"]).replace('"', "")),
+    );
+    assert_eq!(
+        files,
+        [
+            "caller series.hip",
+            "gather a/series.hip",
+            "reverse a/series.hip",
+            "series series.hip"
+        ]
+    );
 }
 
 #[test]

@@ -38,10 +38,10 @@ fn an_output_gives_its_launch_bound_wherever_it_goes() {
 }
 
 #[test]
-fn a_lost_report_is_a_gap_unless_the_output_stands_in() {
+fn a_report_that_the_build_hides_still_counts() {
     let (shop, elsewhere) = (regressed(), Workshop::new());
     let (baseline, outside) = (shop.read(BASELINE), elsewhere.root().display());
-    let check = |inputs: &str| shop.run(&format!("{CHECK} --partial {inputs} -- sh build.sh"));
+    let check = || shop.run(&format!("{CHECK} --partial -- sh build.sh"));
     for script in [
         format!("env -u NVCC_APPEND_FLAGS {NVCC} -c b.cu -o '{outside}/b.o'"),
         format!("{NVCC} -c b.cu -o '{outside}/b.o' > b.log 2>&1"),
@@ -49,32 +49,23 @@ fn a_lost_report_is_a_gap_unless_the_output_stands_in() {
         format!("{NVCC} -c b.cu -o same.o > b.log 2>&1; {NVCC} -c a.cu -o same.o"),
     ] {
         build(&shop, &script);
-        check("")
-            .exits(4)
-            .gives(&["error unmeasured-compile"])
-            .says("b.cu gave no figures");
+        assert_eq!(check().exits(1).findings("occupancy")[0]["name"], "b");
     }
+
+    build(
+        &shop,
+        &format!("env -i PATH=$PATH {NVCC} -cubin b.cu -o /dev/null"),
+    );
+    check()
+        .exits(4)
+        .gives(&["error unmeasured-compile"])
+        .says("b.cu gave no figures");
     shop.run("update -- sh build.sh")
         .exits(4)
         .says("the baseline was not changed");
     assert_eq!(shop.read(BASELINE), baseline);
-
-    build(
-        &shop,
-        &format!("{NVCC} -c b.cu -o '{outside}/b.o' 2> /dev/null"),
-    );
-    check(&format!("'{outside}'"))
-        .exits(1)
-        .gives(&["error occupancy b"]);
-    build(&shop, &format!("{NVCC} -cubin b.cu 2> /dev/null"));
-    check("").exits(1).gives(&["error occupancy b"]);
-
-    build(
-        &shop,
-        &format!("{NVCC} -cubin b.cu -o /dev/null 2> /dev/null"),
-    );
     shop.write(POLICY, "diagnostics: {unmeasured-compile: warning}");
-    check("").exits(0).gives(&["warning unmeasured-compile"]);
+    check().exits(0).gives(&["warning unmeasured-compile"]);
 }
 
 #[test]
@@ -129,7 +120,7 @@ fn probes_may_fail_and_are_not_measured() {
     );
     shop.run(&format!("{CHECK} -- sh build.sh"))
         .exits(0)
-        .gives(&["notice prebuilt-kernels"]);
+        .gives(&[]);
 }
 
 #[test]

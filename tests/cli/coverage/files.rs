@@ -64,15 +64,11 @@ fn a_folders_objects_are_never_given_to_the_wrong_source() {
         .write("x/k.cu", cuda::kernel("alpha", 8))
         .write("y/k.cu", cuda::kernel("beta", 8));
     run(&project, "show -- make", 0);
-    // The second object's name does not say which `k.cu` it is from.
+    // An object does not say which `k.cu` it is from.
     let mut elsewhere = project.command(&["update", "x_k.o", "other.o"]);
     Run::of(elsewhere.env("REGGUARD_CACHE_DIR", project.path("empty"))).exits(0);
     let baseline = project.read(BASELINE);
-    let (alpha, beta) = baseline.split_once("beta").unwrap();
-    assert!(
-        alpha.contains(r#"file: "x/k.cu""#) && !beta.contains("file:"),
-        "{baseline}"
-    );
+    assert!(!baseline.contains("k.cu"), "{baseline}");
     // Where its compile is remembered, that does.
     run(&project, "update -- make -B", 0);
     for inputs in ["x_k.o other.o", "--partial other.o"] {

@@ -11,7 +11,7 @@ fn changed(values: u32) -> String {
 
 #[test]
 fn the_object_of_a_moved_source_is_left_out_or_named() {
-    let shop = Workshop::new();
+    let mut shop = Workshop::new();
     let library = |stem: &str| {
         format!(
             "-- sh -c '{NVCC} -c {stem}.cu -odir build && rm -f build/lib.a && ar rc build/lib.a build/{stem}.o'"
@@ -24,8 +24,12 @@ fn the_object_of_a_moved_source_is_left_out_or_named() {
     shop.sh("rm old.cu");
     shop.write("new.cu", changed(100));
 
-    // With no library, nothing shows that the build has let go of the old object.
     shop.sh(&format!("rm build/lib.a; {NVCC} -c new.cu -odir build"));
+    shop.run(&format!("{CHECK} build"))
+        .exits(1)
+        .gives(&["error occupancy k"]);
+    // With no memory of its compile and no library, nothing shows that the build has let go of the old object.
+    shop.forget();
     shop.run(&format!("{CHECK} build"))
         .exits(4)
         .gives(&["error maybe-stale"])

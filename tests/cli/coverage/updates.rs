@@ -93,7 +93,7 @@ fn a_conflicted_file_or_one_of_other_architectures_is_replaced() {
 
 #[test]
 fn an_incremental_build_keeps_the_rows_of_the_files_that_it_left_out() {
-    let shop = Workshop::new();
+    let mut shop = Workshop::new();
     let file = |own: &str, values| kernel(own, 8) + "static " + &kernel("shared", values);
     shop.write("a.cu", file("a", 8)).write("b.cu", file("b", 8));
     shop.write(
@@ -102,6 +102,7 @@ fn an_incremental_build_keeps_the_rows_of_the_files_that_it_left_out() {
     );
     shop.run("update -- make -j2").exits(0);
     shop.write("a.cu", file("a", 100));
+    shop.forget();
     shop.run("update -- make")
         .exits(0)
         .says("they stay: b, shared.");
