@@ -24,11 +24,17 @@ mod source;
 
 mod report;
 
+mod explain;
+
 mod fix;
 
 mod timing;
 
+mod init;
+
 mod github;
+
+mod gate;
 
 mod cli;
 

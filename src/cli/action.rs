@@ -107,11 +107,13 @@ fn options() -> Result<check::Args> {
 
 fn save_base(args: &check::Args) -> Result<()> {
     let workspace = Workspace::find()?;
-    let gate_files = args.gate_files(
-        &workspace,
-        args.coverage.variant.as_deref().unwrap_or(DEFAULT_VARIANT),
-        args.coverage.partial,
-    )?;
+    let gate_files = args
+        .files
+        .invocation(&workspace, args.coverage.request())
+        .gate_files(
+            args.coverage.variant.as_deref().unwrap_or(DEFAULT_VARIANT),
+            args.coverage.partial,
+        )?;
     let file = step::scratch()?.join("base.json");
     base::save(&workspace.root, &gate_files, &file)?;
     step::set_output("file", &file.to_string_lossy())

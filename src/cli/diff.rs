@@ -4,14 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use super::options::{Coverage, Standard};
+use super::options::{BaselineOptions, Coverage};
 use super::output::Output;
-use crate::compare::judge;
 use crate::config::workspace::Workspace;
-use crate::fix;
-use crate::fix::gate::Gate;
-use crate::measure::{self, Request, measure, sources};
-use crate::model::Level;
+use crate::gate::diff;
+use crate::measure::Request;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -45,47 +42,17 @@ pub fn run(args: &Args) -> Result<u8> {
     );
     let workspace = Workspace::find()?;
     let policy = workspace.policy(args.policy.as_deref())?;
-    let standard = Standard {
+    let files = BaselineOptions {
         baseline: None,
         policy: args.policy.clone(),
     };
     args.output
-        .spare(&workspace, &standard, &[args.old.clone(), args.new.clone()])?;
-    let read = |path: &PathBuf, variant| {
-        let mut measured = measure(&Request {
-            inputs: std::slice::from_ref(path),
-            variant,
-            cuda: args
-                .cuda
-                .as_deref()
-                .filter(|_| measure::is_binary_input(path)),
-            ..args.coverage.request()
-        })?;
-        for diagnostic in &mut measured.measurement.diagnostics {
-            if !diagnostic.message.contains(&*path.to_string_lossy()) {
-                diagnostic
-                    .message
-                    .insert_str(0, &format!("{}: ", path.display()));
-            }
-        }
-        anyhow::Ok(measured)
+        .spare(&workspace, &files, &[args.old.clone(), args.new.clone()])?;
+    let request = Request {
+        cuda: args.cuda.as_deref(),
+        ..args.coverage.request()
     };
-    // OLD may be of another variant: comparing two toolkits' measurements is a fair use.
-    let old = read(&args.old, None)?.measurement;
-    let mut new = read(&args.new, args.coverage.variant.as_deref())?;
-    sources::note_absent(&mut new.measurement, &old, &workspace.root);
-    let doubts = old
-        .diagnostics
-        .iter()
-        .filter(|diagnostic| diagnostic.level <= Level::Warning);
-    new.measurement.diagnostics.splice(..0, doubts.cloned());
-
-    let mut report = judge(Some(&old), &new.measurement, &policy, &new.scope);
-    let gate = Gate {
-        policy: &policy,
-        variant: &new.scope.variant,
-    };
-    fix::suggest(&workspace.root, &mut report, &new.measurement, &[], &gate);
+    let report = diff::run([&args.old, &args.new], &request, &policy, &workspace.root)?;
     args.output.report(&report)?;
     Ok(report.verdict.exit_code())
 }

@@ -1,22 +1,17 @@
 //! The command line: its subcommands, and what holds for all of them.
 
 mod action;
-mod base;
 mod blame;
 mod bot;
 mod check;
 mod diff;
-mod fixes;
 mod history;
 mod init;
 mod launch;
 mod occupancy;
-mod offers;
 mod options;
 mod output;
-mod scratch;
 mod show;
-mod time;
 mod update;
 
 use std::path::{Path, PathBuf};

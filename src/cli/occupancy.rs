@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::options::Standard;
+use super::options::BaselineOptions;
 use super::output::Output;
 use crate::config::workspace::Workspace;
 use crate::gpu::{self, Load};
@@ -49,7 +49,7 @@ fn arch(name: &str) -> Result<String> {
 
 pub fn run(args: &Args) -> Result<u8> {
     args.output
-        .spare(&Workspace::find()?, &Standard::default(), &[])?;
+        .spare(&Workspace::find()?, &BaselineOptions::default(), &[])?;
     let arch = gpu::find(&args.arch).with_context(|| {
         let known = gpu::vendor(Some(&args.arch)).known_archs();
         format!(

@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 
 use crate::build;
 use crate::config::workspace::Workspace;
+use crate::gate::Invocation;
 use crate::gpu;
 use crate::measure::Request;
 use crate::model::{DEFAULT_VARIANT, Shard, check_variant_name};
@@ -50,7 +51,7 @@ pub struct Coverage {
 
 /// What to judge by.
 #[derive(clap::Args, Clone, Debug, Default)]
-pub struct Standard {
+pub struct BaselineOptions {
     /// Use this baseline file
     #[arg(long, value_name = "PATH")]
     pub baseline: Option<PathBuf>,
@@ -59,11 +60,18 @@ pub struct Standard {
     pub policy: Option<String>,
 }
 
-impl Standard {
-    pub fn baseline_path(&self, workspace: &Workspace, variant: &str) -> PathBuf {
-        self.baseline
-            .clone()
-            .unwrap_or_else(|| workspace.baseline_path(variant))
+impl BaselineOptions {
+    pub fn invocation<'a>(
+        &'a self,
+        workspace: &'a Workspace,
+        request: Request<'a>,
+    ) -> Invocation<'a> {
+        Invocation {
+            workspace,
+            request,
+            baseline: self.baseline.as_deref(),
+            policy: self.policy.as_deref(),
+        }
     }
 
     /// The baseline that stands in where there is nothing to measure.
@@ -72,7 +80,9 @@ impl Standard {
         workspace: &Workspace,
         variant: Option<&str>,
     ) -> Result<PathBuf> {
-        let path = self.baseline_path(workspace, variant.unwrap_or(DEFAULT_VARIANT));
+        let path = self
+            .invocation(workspace, Request::default())
+            .baseline_path(variant.unwrap_or(DEFAULT_VARIANT));
         let others = workspace.variants();
         let remedy = match others.is_empty() {
             true => "give a build after `--`, as in `-- make`, or a log or a binary".to_owned(),

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use globset::Glob;
 use same_file::Handle;
 
-use super::options::Standard;
+use super::options::BaselineOptions;
 use crate::config::baseline;
 use crate::config::workspace::{POLICY_PATH, Workspace};
 use crate::github::workflow;
@@ -57,7 +57,7 @@ impl Output {
     pub fn spare(
         &self,
         workspace: &Workspace,
-        standard: &Standard,
+        files: &BaselineOptions,
         inputs: &[PathBuf],
     ) -> Result<()> {
         for (_, path) in &self.files {
@@ -80,14 +80,12 @@ impl Output {
             };
             let variants = workspace.variants();
             let baselines = variants.iter().map(|name| workspace.baseline_path(name));
-            let policies = [None, standard.policy.as_deref()].map(|one| workspace.policy_path(one));
+            let policies = [None, files.policy.as_deref()].map(|one| workspace.policy_path(one));
             let what = match () {
                 // A terminal or a pipe loses nothing, and opening one may block.
                 () if path.exists() && !path.is_file() => continue,
                 () if is_named(&baseline::path_of("*"))
-                    || baselines
-                        .chain(standard.baseline.clone())
-                        .any(|one| is(&one)) =>
+                    || baselines.chain(files.baseline.clone()).any(|one| is(&one)) =>
                 {
                     "a baseline"
                 }

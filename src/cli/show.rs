@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use super::options::{Coverage, Source, Standard};
+use super::options::{BaselineOptions, Coverage, Source};
 use super::output::Output;
 use crate::compare::coverage::{self, Purpose};
 use crate::compare::rules::Run;
@@ -29,7 +29,7 @@ pub struct Args {
     #[command(flatten)]
     coverage: Coverage,
     #[command(flatten)]
-    standard: Standard,
+    files: BaselineOptions,
     /// List the worst first, by occupancy, headroom, or a figure such as registers or spill_stores
     #[arg(long, value_name = "KEY")]
     sort: Option<SortKey>,
@@ -42,13 +42,13 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<u8> {
     let workspace = Workspace::find()?;
-    let policy = workspace.policy(args.standard.policy.as_deref())?;
+    let policy = workspace.policy(args.files.policy.as_deref())?;
     args.output
-        .spare(&workspace, &args.standard, &args.source.inputs)?;
+        .spare(&workspace, &args.files, &args.source.inputs)?;
     let mut source = args.source.clone();
     if source.inputs.is_empty() && source.build.is_empty() {
         source.inputs.push(
-            args.standard
+            args.files
                 .existing_baseline(&workspace, args.coverage.variant.as_deref())?,
         );
     }

@@ -8,6 +8,7 @@ mod join;
 mod no_kernels;
 mod placing;
 mod probes;
+pub mod scratch;
 pub mod sources;
 mod triton;
 

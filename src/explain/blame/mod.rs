@@ -1,22 +1,18 @@
-//! `regguard blame`: which compiler stage moved a kernel's figures between two toolkits.
+//! Which compiler stage moved a kernel's figures between two toolkits.
 
-mod attribution;
+pub mod attribution;
 mod command;
-mod print;
 mod stages;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::options::Standard;
-use super::output::Output;
 use crate::build::Screen;
-use crate::config::workspace::Workspace;
 use crate::gpu::names;
-use crate::model::{Code, Diagnostic, Function, Level, Measurement, Verdict};
+use crate::model::{Code, Diagnostic, Function, Level, Measurement};
 use crate::read::log::Log;
 use crate::toolkit::{self, CudaRequest, Toolkit, Version};
 use crate::util::console;
@@ -29,47 +25,20 @@ use stages::{KeptPtx, NvccCommand};
 /// The kernels that one toolkit made.
 type Kernels = Vec<Function>;
 
-const EXAMPLES: &str = "\
-Examples:
-  regguard blame --old 12.4 --new 13.4 src/kernel.cu
-  regguard blame --old 12.4 --new 13.4 -- nvcc -arch=sm_86 -c kernel.cu
-  regguard blame --old /usr/local/cuda-12.4 --new 13.4 --bisect -- nvcc -arch=sm_80 -c kernel.cu";
-
-#[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
-pub struct Args {
-    /// The toolkit before: its folder, or a version as for --cuda
-    #[arg(long, value_name = "TOOLKIT")]
-    old: String,
-    /// The toolkit after
-    #[arg(long, value_name = "TOOLKIT")]
-    new: String,
-    /// Also find the first published toolkit between them at which each kernel moved
-    #[arg(long)]
+/// Compiles with the `old` and the `new` toolkit, each a folder or a version. `command` is nvcc's, or with a `file`
+/// the whole build's.
+pub fn run(
+    [old, new]: [&str; 2],
+    file: Option<&Path>,
+    command: &[OsString],
     bisect: bool,
-    /// The source file, whose command is taken from compile_commands.json, from make, or from the build
-    #[arg(required_unless_present = "command")]
-    file: Option<PathBuf>,
-    /// The nvcc command that compiles the kernels; with FILE, it may be the whole build
-    #[arg(last = true, value_name = "COMMAND")]
-    command: Vec<OsString>,
-    #[command(flatten)]
-    output: Output,
-}
-
-pub fn run(args: &Args) -> Result<u8> {
-    args.output.ensure_text_or_json("blame")?;
-    args.output.spare(
-        &Workspace::find()?,
-        &Standard::default(),
-        args.file.as_slice(),
-    )?;
+) -> Result<Blame> {
     // Look for the command first, so that a usage error comes before any toolkit is installed.
-    let known = command::find(args.file.as_deref(), &args.command)?;
-    let toolkits = [find(&args.old)?, find(&args.new)?];
+    let known = command::find(file, command)?;
+    let toolkits = [find(old)?, find(new)?];
     let command = match known {
         Found::Command(command) => command,
-        Found::NeedsBuild(file) => command::from_build(&file, &args.command, &toolkits[1])?,
+        Found::NeedsBuild(file) => command::from_build(&file, command, &toolkits[1])?,
     };
     let name = |toolkit: &Toolkit| {
         let nvcc = toolkit.program("nvcc");
@@ -85,7 +54,7 @@ pub fn run(args: &Args) -> Result<u8> {
         ..Blame::default()
     };
     let signals = Signals::catch();
-    let requests = [&args.old, &args.new]
+    let requests = [old, new]
         .into_iter()
         .filter_map(|name| name.parse::<CudaRequest>().ok());
     let libraries = requests.flat_map(|request| request.libraries).collect();
@@ -95,15 +64,12 @@ pub fn run(args: &Args) -> Result<u8> {
         libraries,
     };
     if let Some(ends) = trials.compare(&toolkits, &mut report)?
-        && args.bisect
+        && bisect
         && !report.kernels.is_empty()
     {
         trials.bisect(&toolkits, ends, &mut report)?;
     }
-    drop(trials);
-    args.output
-        .write(|format, out| print::write(format, &report, out))?;
-    Ok(Verdict::from_diagnostics(&report.diagnostics).map_or(0, Verdict::exit_code))
+    Ok(report)
 }
 
 fn find(name: &str) -> Result<Toolkit> {

@@ -1,4 +1,4 @@
-//! `regguard init`
+//! Writes a repository's policy and workflows, from a guess at its build.
 
 mod archs;
 mod build_files;
@@ -12,62 +12,48 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::{options, output};
-use crate::config::workspace::Workspace;
 use crate::toolkit::{self, CudaRequest};
 use crate::util::files;
 use crate::util::git::Git;
 use crate::util::inert::inert;
 use build_guess::{BuildGuess, Compiler, USUAL_ARCH};
-use setup::{ActionRef, GATE_PATH, Setup, WEEKLY_PATH};
+pub use setup::ActionRef;
+use setup::{GATE_PATH, Setup, WEEKLY_PATH};
 use survey::{GpuCode, Survey};
 
 /// How much of a file is searched for signs of the GPU and its libraries.
 const MAX_SEARCHED_BYTES: usize = 1 << 20;
 
-const EXAMPLES: &str = "\
-Examples:
-  regguard init
-  regguard init --run 'make -B gpu' --arch sm_90
-  regguard init --cuda 12.9 --action my-org/regguard@main";
-
-#[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
-pub struct Args {
-    /// The nvcc that the workflow installs, with the CUDA libraries that the sources include [default: the one that your CI names, else 13.4.3]
-    #[arg(long, value_name = "VERSION")]
-    cuda: Option<CudaRequest>,
-    /// The build, as a shell script, in place of a guess
-    #[arg(long, value_name = "CMD")]
-    run: Option<String>,
-    /// The GPU to compile for; repeatable [default: those that the build names, else sm_80]
-    #[arg(long, value_name = "sm_NN", value_parser = options::arch)]
-    arch: Vec<String>,
-    /// The Action that the workflows use [default: the release of this version]
-    #[arg(long, value_name = "OWNER/NAME@REF")]
-    action: Option<ActionRef>,
+/// What the user chose in place of a guess.
+pub struct Options<'a> {
+    pub cuda: Option<&'a CudaRequest>,
+    /// The build, as a shell script.
+    pub run: Option<&'a str>,
+    pub arch: &'a [String],
+    pub action: Option<&'a ActionRef>,
 }
 
-pub fn run(args: &Args) -> Result<u8> {
-    args.cuda
+/// Writes the files that `root` lacks. Returns what was done, and the next steps.
+pub fn run(root: &Path, options: &Options) -> Result<String> {
+    options
+        .cuda
         .iter()
         .try_for_each(|cuda| toolkit::ensure_installable(&cuda.version))?;
-    for arch in &args.arch {
+    for arch in options.arch {
         ensure!(
             build_guess::number(arch) >= toolkit::OLDEST_ARCH,
             "CUDA 12 and later do not compile for {arch}; choose sm_{} or newer",
             toolkit::OLDEST_ARCH
         );
     }
-    let script = args.run.as_deref().map(script_lines).transpose()?;
-    let root = Workspace::find()?.root;
-    let listed = list_files(&root);
+    let script = options.run.map(script_lines).transpose()?;
+    let listed = list_files(root);
     let read = |file: &Path| {
         let text = files::read_text(&root.join(file), MAX_SEARCHED_BYTES);
         text.ok().flatten().unwrap_or_default()
     };
     let survey = Survey::of(&listed, &read);
-    let mut guess = BuildGuess::detect(&listed, &survey, &args.arch, &read);
+    let mut guess = BuildGuess::detect(&listed, &survey, options.arch, &read);
     let mut report = format!("Found {}.\n", guess.found);
     if let Some(script) = script {
         guess.build = script;
@@ -78,19 +64,19 @@ pub fn run(args: &Args) -> Result<u8> {
         report.clear();
     }
     report.extend(guess.remark.iter().map(|remark| format!("{remark}\n")));
-    let (cuda, reason) = choose_toolkit(args, &survey, &guess);
+    let (cuda, reason) = choose_toolkit(options, &survey, &guess);
     report.extend(reason.map(|reason| format!("Chose CUDA {}, {reason}.\n", cuda.version)));
     let has_cuda = survey.sources.contains_key(&GpuCode::Cuda);
     let setup = Setup {
         cuda: Some(cuda).filter(|_| guess.compiler != Compiler::Vendor || has_cuda),
         guess,
-        default_branch: default_branch(&root),
-        action: args.action.clone(),
-        archs: match args.arch.is_empty() {
+        default_branch: default_branch(root),
+        action: options.action.cloned(),
+        archs: match options.arch.is_empty() {
             true => vec![USUAL_ARCH.to_owned()],
-            false => args.arch.clone(),
+            false => options.arch.to_vec(),
         },
-        is_own_script: args.run.is_some(),
+        is_own_script: options.run.is_some(),
         has_submodules: root.join(".gitmodules").is_file(),
     };
     for (name, text) in setup.files() {
@@ -107,8 +93,7 @@ pub fn run(args: &Args) -> Result<u8> {
             report += &format!("Wrote {name}\n");
         }
     }
-    output::print(|out| write!(out, "{report}\n{}", setup.next_steps()))?;
-    Ok(0)
+    Ok(format!("{report}\n{}", setup.next_steps()))
 }
 
 fn script_lines(script: &str) -> Result<Vec<String>> {
@@ -131,11 +116,11 @@ fn script_lines(script: &str) -> Result<Vec<String>> {
 
 /// An exact release with the libraries that the build needs, and why, unless it is the usual one.
 fn choose_toolkit(
-    args: &Args,
+    options: &Options,
     survey: &Survey,
     guess: &BuildGuess,
 ) -> (CudaRequest, Option<String>) {
-    let (mut cuda, reason) = match &args.cuda {
+    let (mut cuda, reason) = match options.cuda {
         Some(cuda) => (cuda.clone(), None),
         // PyPI's PyTorch refuses an nvcc of another major version than its own.
         None if guess.uses_torch() && guess.archs.iter().all(|arch| *arch >= 75) => {

@@ -1,14 +1,68 @@
-//! What `blame` prints.
+//! `regguard blame`
 
+use std::ffi::OsString;
 use std::io::{self, Write};
+use std::path::PathBuf;
 
-use super::attribution::{self, Blame, Blamed, Culprit, Side};
-use crate::model::Figures;
+use anyhow::Result;
+
+use super::options::BaselineOptions;
+use super::output::Output;
+use crate::config::workspace::Workspace;
+use crate::explain::blame;
+use crate::explain::blame::attribution::{self, Blame, Blamed, Culprit, Side};
+use crate::model::{Figures, Verdict};
 use crate::report::{Format, json, text};
 use crate::util::inert::inert;
 use crate::util::words::counted;
 
-pub fn write(format: Format, blame: &Blame, out: &mut dyn Write) -> io::Result<()> {
+const EXAMPLES: &str = "\
+Examples:
+  regguard blame --old 12.4 --new 13.4 src/kernel.cu
+  regguard blame --old 12.4 --new 13.4 -- nvcc -arch=sm_86 -c kernel.cu
+  regguard blame --old /usr/local/cuda-12.4 --new 13.4 --bisect -- nvcc -arch=sm_80 -c kernel.cu";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The toolkit before: its folder, or a version as for --cuda
+    #[arg(long, value_name = "TOOLKIT")]
+    old: String,
+    /// The toolkit after
+    #[arg(long, value_name = "TOOLKIT")]
+    new: String,
+    /// Also find the first published toolkit between them at which each kernel moved
+    #[arg(long)]
+    bisect: bool,
+    /// The source file, whose command is taken from compile_commands.json, from make, or from the build
+    #[arg(required_unless_present = "command")]
+    file: Option<PathBuf>,
+    /// The nvcc command that compiles the kernels; with FILE, it may be the whole build
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub fn run(args: &Args) -> Result<u8> {
+    args.output.ensure_text_or_json("blame")?;
+    args.output.spare(
+        &Workspace::find()?,
+        &BaselineOptions::default(),
+        args.file.as_slice(),
+    )?;
+    let report = blame::run(
+        [&args.old, &args.new],
+        args.file.as_deref(),
+        &args.command,
+        args.bisect,
+    )?;
+    args.output
+        .write(|format, out| write(format, &report, out))?;
+    Ok(Verdict::from_diagnostics(&report.diagnostics).map_or(0, Verdict::exit_code))
+}
+
+fn write(format: Format, blame: &Blame, out: &mut dyn Write) -> io::Result<()> {
     if format == Format::Json {
         return json::write(blame, out);
     }

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::scratch::{Built, Folder, Scratch};
 use crate::build::confine::WRITABLE;
 use crate::compare::coverage::{self, Purpose};
 use crate::compare::rules::Run;
 use crate::config::policy::Policy;
 use crate::gpu::names;
+use crate::measure::scratch::{Built, Folder, Scratch};
 use crate::measure::{Measured, Request};
 use crate::model::{Code, Diagnostic, Level, Measurement, Text};
 use crate::read::saved;

@@ -1,40 +1,28 @@
 //! `check --time CMD`: runs the user's command with each build, in turns.
 
-mod copy;
-
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
 
-use super::fixes::seconds;
-use super::scratch::{Built, Folder, Scratch};
+use super::copy;
+use super::stopwatch::Stopwatch;
 use crate::build::Compile;
 use crate::compare::timing::{self, Side};
 use crate::config::policy::Policy;
 use crate::fix;
+use crate::measure::scratch::{Built, Folder, Scratch};
 use crate::measure::{Measured, Request};
 use crate::model::{
     Code, Finding, Fix, FixKind, FixStatus, Measurement, Report, Scope, SourceEdit, Trace, Verdict,
 };
-use crate::timing::Stopwatch;
 use crate::util::console;
 
 /// Timed runs of each build. Fewer would not show the noise.
 const ROUNDS: usize = 5;
 /// The most fixes that are timed, since each costs a whole build.
 const MOST_FIXES: usize = 4;
-
-#[derive(clap::Args, Clone, Debug, Default)]
-pub struct Timing {
-    /// With a GPU: run this shell command to time the kernels, against --base and with each fix
-    #[arg(long, value_name = "CMD", requires = "build")]
-    pub time: Option<String>,
-    /// The time for each run of that command [default: 300]
-    #[arg(long, value_name = "SECONDS", value_parser = seconds, requires = "time")]
-    pub time_limit: Option<Duration>,
-}
 
 /// Whatever goes wrong becomes the diagnostic `untimed`, and leaves the figures to decide.
 pub struct Timer<'a> {
@@ -56,17 +44,15 @@ enum Change {
 impl<'a> Timer<'a> {
     /// Runs the command once, which also warms the GPU. `None` where nothing is to be timed.
     pub fn start(
-        options: &'a Timing,
+        command: Option<&'a str>,
+        limit: Duration,
         root: &Path,
         request: &Request,
         measured: &Measured,
     ) -> Option<Result<Self>> {
-        let command = options
-            .time
-            .as_deref()
-            .filter(|_| measured.measurement.failure() != Some(Verdict::BuildFailed))?;
+        let command =
+            command.filter(|_| measured.measurement.failure() != Some(Verdict::BuildFailed))?;
         let start = || {
-            let limit = options.time_limit.unwrap_or(Duration::from_secs(300));
             let stopwatch = Stopwatch::new(command, limit, &measured.compiles, request.cuda)?;
             let (root, here) = (root.canonicalize()?, std::env::current_dir()?);
             console::note("timing: a first run");

@@ -1,0 +1,3 @@
+//! Why a kernel's figures moved.
+
+pub mod blame;

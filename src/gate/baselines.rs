@@ -1,0 +1,52 @@
+//! Reads baselines.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::config::baseline;
+use crate::config::workspace::Workspace;
+use crate::fix::Variant;
+use crate::gpu::names;
+use crate::model::Measurement;
+use crate::read::saved;
+use crate::util::files;
+
+pub fn read_baseline(workspace: &Workspace, path: &Path) -> Result<Option<Measurement>> {
+    let text = files::read_text(path, baseline::MAX_BASELINE_BYTES)?;
+    text.map(|text| parse_baseline(&text, &workspace.label(path)))
+        .transpose()
+}
+
+/// The variants that have a baseline in `.regguard`, except the one whose baseline is `own`.
+pub fn other_variants(workspace: &Workspace, own: &Path) -> Vec<Variant> {
+    let variant = |name: String| {
+        let path = Some(workspace.baseline_path(&name))
+            .filter(|path| workspace.label(path) != workspace.label(own))?;
+        Some(Variant {
+            name,
+            baseline: read_baseline(workspace, &path).ok().flatten(),
+        })
+    };
+    workspace
+        .variants()
+        .into_iter()
+        .filter_map(variant)
+        .collect()
+}
+
+/// Parses a baseline, or a saved JSON measurement that is used as one.
+pub fn parse_baseline(text: &str, label: &str) -> Result<Measurement> {
+    if !saved::looks_like(text) || !text.contains("\"diagnostics\"") {
+        return baseline::parse(text, label);
+    }
+    let mut saved = saved::parse(text.as_bytes())
+        .with_context(|| format!("cannot read {label}"))?
+        .measurement;
+    ensure!(
+        saved.failure().is_none(),
+        "{label} is a measurement with a gap, so nothing can be judged against it; `regguard show {label}` says which"
+    );
+    names::assign(&mut saved);
+    Ok(saved)
+}

@@ -1,0 +1,42 @@
+//! What `check` and `update` are asked to measure, and by which files.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::baselines::parse_baseline;
+use crate::config::baseline;
+use crate::config::gate_files::GateFiles;
+use crate::config::workspace::Workspace;
+use crate::measure::Request;
+use crate::read::saved;
+
+pub struct Invocation<'a> {
+    pub workspace: &'a Workspace,
+    pub request: Request<'a>,
+    /// `--baseline`
+    pub baseline: Option<&'a Path>,
+    /// `--policy`
+    pub policy: Option<&'a str>,
+}
+
+impl Invocation<'_> {
+    pub fn baseline_path(&self, variant: &str) -> PathBuf {
+        self.baseline
+            .map_or_else(|| self.workspace.baseline_path(variant), Path::to_owned)
+    }
+
+    /// The text of the baseline and of the policy.
+    pub fn gate_files(&self, variant: &str, partial: bool) -> Result<GateFiles> {
+        let baseline = self.baseline_path(variant);
+        let mut files = GateFiles::read(self.workspace, &baseline, self.policy, partial)?;
+        if let Some(text) = files
+            .baseline
+            .as_mut()
+            .filter(|text| saved::looks_like(text))
+        {
+            *text = baseline::print(&parse_baseline(text, &files.baseline_path)?);
+        }
+        Ok(files)
+    }
+}

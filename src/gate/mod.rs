@@ -1,0 +1,12 @@
+//! The pipelines: from what was asked for to a report, or to a new baseline.
+
+mod base;
+pub mod baselines;
+pub mod check;
+pub mod diff;
+pub mod history;
+mod invocation;
+mod offers;
+pub mod update;
+
+pub use invocation::Invocation;

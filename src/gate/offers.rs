@@ -1,0 +1,225 @@
+//! The commands that a report offers, ready to paste.
+
+use std::path::Path;
+
+use super::invocation::Invocation;
+use crate::build::Compile;
+use crate::config::policy::Pattern;
+use crate::gpu::compilers::Family;
+use crate::gpu::file_type::FileType;
+use crate::measure::Measured;
+use crate::model::{Finding, Measurement, Report, Rule, Toolchain};
+use crate::toolkit::CudaRequest;
+use crate::util::{actions, shell};
+
+pub struct Offers<'a> {
+    pub asked: &'a Invocation<'a>,
+    /// The `-C` that this run was started with.
+    pub directory: Option<&'a Path>,
+}
+
+impl Offers<'_> {
+    /// A subcommand with these words, run where the check was and on its build.
+    fn command(&self, own: Vec<String>) -> String {
+        // A workflow's reader stands at the repository's root, and not in the step's working directory.
+        let directory = match actions::is_running() {
+            true => {
+                Some(self.asked.workspace.label(Path::new("."))).filter(|here| !here.is_empty())
+            }
+            false => self.directory.map(|path| path.display().to_string()),
+        };
+        let mut words = vec!["regguard".to_owned()];
+        words.extend(
+            directory
+                .into_iter()
+                .flat_map(|path| ["-C".to_owned(), path]),
+        );
+        words.extend(own);
+        words.extend((!self.asked.request.build.is_empty()).then(|| "--".to_owned()));
+        words.extend(
+            self.asked
+                .request
+                .build
+                .iter()
+                .map(|word| word.to_string_lossy().into_owned()),
+        );
+        shell::command_line(&words)
+    }
+
+    /// Gives each missing kernel the command that removes it, which a plain `update` does not.
+    pub fn advise_on_missing(&self, report: &mut Report) {
+        let is_missing =
+            |finding: &&mut Finding| finding.rule == Rule::MissingKernel && !finding.library_churn;
+        for finding in report.findings.iter_mut().filter(is_missing) {
+            let name = match Pattern::new(&finding.name) {
+                Ok(_) => finding.name.to_string(),
+                Err(_) => Pattern::exactly(&finding.name),
+            };
+            let command = self.accept(Some(name));
+            finding.advice = Some(format!("If it is really gone: {command}"));
+        }
+    }
+
+    /// The same run as an `update`, of all kernels or `only` one.
+    pub fn accept(&self, only: Option<String>) -> String {
+        let mut words = vec!["update".to_owned()];
+        let Invocation {
+            workspace,
+            request,
+            baseline,
+            policy,
+        } = self.asked;
+        let baseline = baseline.map(|path| path.display().to_string());
+        // A file may allow gaps, which an update must allow too. A preset allows none.
+        let policy = policy.filter(|choice| workspace.policy_path(Some(choice)).is_some());
+        let options = [
+            ("--only", only.as_deref()),
+            ("--variant", request.variant),
+            ("--baseline", baseline.as_deref()),
+            ("--policy", policy),
+            ("--cuda", request.cuda),
+        ];
+        for (option, value) in options {
+            words.extend(
+                value
+                    .iter()
+                    .flat_map(|value| [option, value].map(str::to_owned)),
+            );
+        }
+        words.extend(
+            request
+                .archs
+                .iter()
+                .flat_map(|arch| ["--arch".to_owned(), arch.clone()]),
+        );
+        words.extend(request.running.no_shims.then(|| "--no-shims".to_owned()));
+        words.extend(request.partial.then(|| "--partial".to_owned()));
+        words.extend(request.shard.map(|shard| format!("--shard={shard}")));
+        words.extend(request.inputs.iter().map(|path| path.display().to_string()));
+        self.command(words)
+    }
+
+    /// After a change of nvcc: `blame` for the file of the worst kernel whose figures moved.
+    pub fn blame(&self, report: &Report, measured: &Measured) -> Option<String> {
+        let change = report.toolchain_change.as_ref()?;
+        let given = self
+            .asked
+            .request
+            .cuda
+            .and_then(|text| text.parse::<CudaRequest>().ok());
+        let toolkit = |toolchain: &Toolchain| {
+            let mut nvccs = toolchain
+                .compilers()
+                .filter(|one| Family::of(one) == Some(Family::Nvcc));
+            let mut request =
+                CudaRequest::of_nvcc(nvccs.next().filter(|_| nvccs.next().is_none())?)?;
+            request
+                .libraries
+                .extend(given.iter().flat_map(|given| &given.libraries));
+            request.drop_unavailable();
+            Some(request)
+        };
+        let (old, new) = (
+            toolkit(&change.before)?,
+            given.clone().or_else(|| toolkit(&change.after))?,
+        );
+        // From CUDA 13 on, nvcc's version tells only the series, such as 13.4. Within one there is nothing to compare.
+        (!old.version.covers(&new.version)).then_some(())?;
+        let has_moved = |finding: &&Finding| {
+            finding
+                .before
+                .zip(finding.after)
+                .is_some_and(|(old, new)| !old.figures.agrees_with(&new.figures))
+        };
+        let is_nvccs = |finding: &&Finding| {
+            finding
+                .producer
+                .as_deref()
+                .is_none_or(|own| Family::of(own) == Some(Family::Nvcc))
+        };
+        let mut moved = report
+            .findings
+            .iter()
+            .filter(has_moved)
+            .filter(is_nvccs)
+            .peekable();
+        moved.peek()?;
+        let is_direct = self
+            .asked
+            .request
+            .build
+            .first()
+            .and_then(Family::of_program)
+            == Some(Family::Nvcc);
+        let mut words = vec![
+            "blame".to_owned(),
+            format!("--old={old}"),
+            format!("--new={new}"),
+        ];
+        if !is_direct {
+            let (finding, file) = moved
+                .find_map(|finding| Some((finding, source_of(finding, &measured.measurement)?)))?;
+            // In a workflow, the compile's paths are the runner's, so offer the file's name instead.
+            let seen = compile_of(
+                finding,
+                &self.asked.workspace.root.join(file),
+                &measured.compiles,
+            )
+            .filter(|_| !actions::is_running());
+            if let Some(compile) = seen {
+                let is_here = self.directory.is_none()
+                    && std::env::current_dir().is_ok_and(|here| here == compile.dir);
+                let start = [
+                    "regguard".to_owned(),
+                    "-C".to_owned(),
+                    compile.dir.display().to_string(),
+                ];
+                let start = start.into_iter().take(if is_here { 1 } else { 3 });
+                let own = compile
+                    .args
+                    .iter()
+                    .map(|word| word.to_string_lossy().into_owned());
+                let all = start
+                    .chain(words)
+                    .chain(["--", "nvcc"].map(str::to_owned))
+                    .chain(own);
+                return Some(shell::command_line(&Vec::from_iter(all)));
+            }
+            let here = self.asked.workspace.label(Path::new("."));
+            let up = || "../".repeat(Path::new(&here).iter().count()) + file;
+            words.push(
+                Path::new(file)
+                    .strip_prefix(&here)
+                    .map_or_else(|_| up(), |path| path.display().to_string()),
+            );
+        }
+        Some(self.command(words))
+    }
+}
+
+/// The file that is compiled to give the kernel, from the repository's root.
+fn source_of<'a>(finding: &'a Finding, measurement: &'a Measurement) -> Option<&'a str> {
+    let mut rows = measurement
+        .kernels_named(&finding.name)
+        .iter()
+        .filter(|row| row.arch == finding.arch);
+    let location = finding.location.as_ref().map(|location| &*location.path);
+    rows.find_map(|row| row.files.only().map(|file| &**file))
+        .or(location.filter(|path| FileType::of(path) != Some(FileType::Header)))
+}
+
+/// The run's nvcc command for that file alone. Of several, one that names the finding's architecture.
+fn compile_of<'a>(finding: &Finding, file: &Path, compiles: &'a [Compile]) -> Option<&'a Compile> {
+    let file = file.canonicalize().ok()?;
+    let has_file = |compile: &&Compile| {
+        let source = compile
+            .source()
+            .and_then(|source| compile.dir.join(source).canonicalize().ok());
+        compile.family == Family::Nvcc && source.as_ref() == Some(&file)
+    };
+    let arch = finding.arch.as_deref()?;
+    compiles
+        .iter()
+        .filter(has_file)
+        .min_by_key(|compile| !compile.words.iter().any(|word| word.contains(arch)))
+}

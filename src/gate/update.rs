@@ -1,0 +1,167 @@
+//! Measures a build, and records it as the baseline.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use super::invocation::Invocation;
+use crate::compare::coverage::{self, Purpose};
+use crate::compare::judge_figures;
+use crate::compare::rules::Run;
+use crate::compare::update::{self, Selection};
+use crate::config::baseline::{self, Refusal};
+use crate::config::policy::Policy;
+use crate::config::workspace::Workspace;
+use crate::measure::{Request, measure, sources};
+use crate::model::{DEFAULT_VARIANT, Measurement, Report, Scope, Verdict};
+use crate::util::{diff, files};
+
+/// The baseline as it is on disk.
+#[derive(Default)]
+struct Old {
+    text: Option<String>,
+    baseline: Measurement,
+    conflicted: bool,
+}
+
+pub struct Updated {
+    pub path: PathBuf,
+    /// `None` where there was no file.
+    old_text: Option<String>,
+    /// `None` where nothing changed.
+    pub text: Option<String>,
+    pub before: Measurement,
+    /// With the diagnostics of the update.
+    pub after: Measurement,
+    scope: Scope,
+}
+
+impl Updated {
+    /// After a dry run, what would have been written.
+    pub fn patch(&self, label: &str) -> std::io::Result<String> {
+        let Some(text) = &self.text else {
+            return Ok(String::new());
+        };
+        // As it is on disk, with any byte order mark.
+        let old = self
+            .old_text
+            .as_ref()
+            .map(|_| fs_err::read(&self.path))
+            .transpose()?;
+        let old = old.as_deref().map(String::from_utf8_lossy);
+        Ok(diff::patch(label, old.as_deref(), text))
+    }
+
+    /// What was accepted, and what that costs.
+    pub fn report(&self) -> Report {
+        let advisory = Policy::preset("advisory").unwrap_or_default();
+        let scope = Scope {
+            partial: false,
+            ..self.scope.clone()
+        };
+        judge_figures(Some(&self.before), &self.after, &advisory, &scope)
+    }
+}
+
+/// The inner error reports the gap for which nothing was written.
+pub fn run(
+    asked: &Invocation,
+    policy: &Policy,
+    selection: Selection,
+    dry_run: bool,
+) -> Result<Result<Updated, Report>> {
+    let (workspace, request) = (asked.workspace, &asked.request);
+    let selection = |partial| Selection {
+        partial,
+        ..selection
+    };
+    let mut early = Old::default();
+    if !request.build.is_empty() {
+        // A baseline that cannot be updated should not cost a build.
+        let variant = request.variant.unwrap_or(DEFAULT_VARIANT);
+        let partial = request.partial || request.shard.is_some();
+        early = read_old(workspace, &asked.baseline_path(variant), selection(partial))?;
+    }
+    let mut measured = measure(&Request {
+        baseline: Some(&early.baseline),
+        ..*request
+    })?;
+    let scope = &measured.scope;
+    let selection = selection(scope.is_part());
+    let path = asked.baseline_path(&scope.variant);
+    let turn = files::lock_folder_above(&path, &workspace.root);
+    let old = read_old(workspace, &path, selection)?;
+    sources::note_absent(&mut measured.measurement, &old.baseline, &workspace.root);
+    let new = &measured.measurement;
+
+    let run = Run::new(old.text.as_ref().map(|_| &old.baseline), new, scope);
+    let purpose = if selection.is_full() {
+        Purpose::Replace
+    } else {
+        Purpose::Merge
+    };
+    let covered = Report::unjudged(new, scope, coverage::diagnostics(&run, policy, purpose));
+    if covered.verdict != Verdict::Pass {
+        return Ok(Err(covered));
+    }
+    if let Some(glob) = selection.unmatched([&old.baseline, new]).first() {
+        bail!(
+            "--only `{glob}` matches no kernel, so nothing was written; `regguard show` lists the names"
+        );
+    }
+
+    let selection = Selection {
+        prune: selection.prune || old.conflicted,
+        ..selection
+    };
+    let update = update::apply(&old.baseline, new, selection);
+    let changed = old.conflicted
+        || (baseline::print(&update.baseline) != baseline::print(&old.baseline)
+            && (old.text.is_some() || !update.baseline.kernels.is_empty()));
+    let text = match changed {
+        true => update::print_over(&old.baseline, &update.baseline, old.text.as_deref()),
+        false => String::new(),
+    };
+    let diagnostics = [covered.diagnostics, update.warnings()].concat();
+    let updated = Measurement {
+        diagnostics,
+        ..update.baseline
+    };
+    if changed && !dry_run {
+        files::write_atomically(&path, &text)?;
+    }
+    drop(turn);
+    Ok(Ok(Updated {
+        path,
+        old_text: old.text,
+        text: changed.then_some(text),
+        before: old.baseline,
+        after: updated,
+        scope: measured.scope,
+    }))
+}
+
+fn read_old(workspace: &Workspace, path: &Path, selection: Selection) -> Result<Old> {
+    let label = workspace.label(path);
+    let Some(text) = files::read_text(path, baseline::MAX_BASELINE_BYTES)? else {
+        return Ok(Old::default());
+    };
+    let (baseline, conflicted) = match baseline::parse(&text, &label) {
+        Ok(baseline) => (baseline, false),
+        Err(_) if text.trim().is_empty() => (Measurement::default(), true),
+        Err(error) => match error.downcast_ref() {
+            // Our side of the merge still has what this run may not see, such as launch bounds.
+            Some(Refusal::Conflict { .. }) if selection.is_full() => (
+                baseline::parse(&diff::conflict_sides(&text)[0], &label).unwrap_or_default(),
+                true,
+            ),
+            Some(_) => return Err(error),
+            None => bail!("{error:#}\nCorrect the file, or delete it to start a new baseline"),
+        },
+    };
+    Ok(Old {
+        text: Some(text),
+        baseline,
+        conflicted,
+    })
+}
