@@ -12,7 +12,7 @@ use crate::config::workspace::Workspace;
 use crate::explain::blame;
 use crate::explain::blame::attribution::{self, Blame, Blamed, Culprit, Side};
 use crate::model::{Figures, Verdict};
-use crate::report::{Format, json, text};
+use crate::report::{Format, json, terminal};
 use crate::util::inert::inert;
 use crate::util::words::counted;
 
@@ -70,7 +70,7 @@ fn write(format: Format, blame: &Blame, out: &mut dyn Write) -> io::Result<()> {
         write_kernel(blame, kernel, out)?;
     }
     for diagnostic in &blame.diagnostics {
-        text::diagnostic(diagnostic, out)?;
+        terminal::diagnostic(diagnostic, out)?;
     }
     if blame.compared == 0 {
         return writeln!(out, "Nothing was compared");

@@ -10,7 +10,8 @@ use same_file::Handle;
 
 use super::options::BaselineOptions;
 use crate::config::baseline;
-use crate::config::workspace::{POLICY_PATH, Workspace};
+use crate::config::policy::POLICY_PATH;
+use crate::config::workspace::Workspace;
 use crate::github::workflow;
 use crate::measure::is_binary_input;
 use crate::model::Report;

@@ -1,15 +1,11 @@
 //! The baseline and the policy that a run was judged against, as text.
 
-use std::path::Path;
-
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::baseline;
-use super::policy::{MAX_POLICY_BYTES, Policy};
-use super::workspace::Workspace;
+use super::policy::Policy;
 use crate::model::Measurement;
-use crate::util::files;
 
 /// Paths are from the repository's root.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,27 +20,6 @@ pub struct GateFiles {
 }
 
 impl GateFiles {
-    /// `policy` is the value of `--policy`.
-    pub fn read(
-        workspace: &Workspace,
-        baseline: &Path,
-        policy: Option<&str>,
-        partial: bool,
-    ) -> Result<Self> {
-        let policy_path = workspace.policy_path(policy);
-        let policy = match &policy_path {
-            Some(path) => files::read_text(path, MAX_POLICY_BYTES)?.unwrap_or_default(),
-            None => format!("extends: {}\n", policy.unwrap_or_default()),
-        };
-        Ok(Self {
-            baseline: files::read_text(baseline, baseline::MAX_BASELINE_BYTES)?,
-            baseline_path: workspace.label(baseline),
-            policy_path: policy_path.map(|path| workspace.label(&path)),
-            policy,
-            partial,
-        })
-    }
-
     pub fn baseline(&self) -> Result<Option<Measurement>> {
         self.baseline
             .as_deref()

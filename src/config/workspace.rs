@@ -5,12 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::baseline;
-use super::policy::{MAX_POLICY_BYTES, PRESETS, Policy};
+use super::gate_files::GateFiles;
+use super::policy::{MAX_POLICY_BYTES, POLICY_PATH, PRESETS, Policy};
 use crate::model::DEFAULT_VARIANT;
 use crate::util::{files, words};
-
-/// The policy file, from the folder that holds `.regguard`.
-pub const POLICY_PATH: &str = ".regguard/policy.yml";
 
 pub struct Workspace {
     /// The repository's root, which the paths in a report start from.
@@ -42,6 +40,27 @@ impl Workspace {
         Ok(Self {
             root: root.unwrap_or(home).to_owned(),
             home: home.to_owned(),
+        })
+    }
+
+    /// `policy` is the value of `--policy`.
+    pub fn gate_files(
+        &self,
+        baseline: &Path,
+        policy: Option<&str>,
+        partial: bool,
+    ) -> Result<GateFiles> {
+        let policy_path = self.policy_path(policy);
+        let policy = match &policy_path {
+            Some(path) => files::read_text(path, MAX_POLICY_BYTES)?.unwrap_or_default(),
+            None => format!("extends: {}\n", policy.unwrap_or_default()),
+        };
+        Ok(GateFiles {
+            baseline: files::read_text(baseline, baseline::MAX_BASELINE_BYTES)?,
+            baseline_path: self.label(baseline),
+            policy_path: policy_path.map(|path| self.label(&path)),
+            policy,
+            partial,
         })
     }
 

@@ -93,7 +93,7 @@ pub fn replay(run: JudgedRun, needs: &[Need], budget: Duration, report: &mut Rep
     compile_again(run, needs, budget, report);
     let others = (run.variants.iter()).filter_map(|variant| variant.baseline.as_ref());
     let stored = others.chain(run.baseline.filter(|_| run.partial));
-    let suspects = setmaxnreg::Suspects::of(run.measurement, stored);
+    let suspects = advice::suspects::Suspects::of(run.measurement, stored);
     for need in needs {
         let finding = &mut report.findings[need.finding];
         suspects.withhold(finding, need.goal, &run.located.sites[need.finding]);

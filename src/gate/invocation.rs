@@ -29,7 +29,7 @@ impl Invocation<'_> {
     /// The text of the baseline and of the policy.
     pub fn gate_files(&self, variant: &str, partial: bool) -> Result<GateFiles> {
         let baseline = self.baseline_path(variant);
-        let mut files = GateFiles::read(self.workspace, &baseline, self.policy, partial)?;
+        let mut files = self.workspace.gate_files(&baseline, self.policy, partial)?;
         if let Some(text) = files
             .baseline
             .as_mut()

@@ -3,8 +3,8 @@
 
 use std::collections::BTreeSet;
 
-use super::build_files::System;
 use super::settings::{mentions, pattern};
+use super::system::System;
 
 /// Ways in which a makefile takes architectures from a variable, each with what to set it to.
 /// `NN` is the first architecture, and `ALL` all of them.

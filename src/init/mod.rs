@@ -7,6 +7,7 @@ mod make_goal;
 mod settings;
 mod setup;
 mod survey;
+mod system;
 
 use std::path::{Path, PathBuf};
 

@@ -3,7 +3,7 @@
 
 use regex::Regex;
 
-use super::build_files::System;
+use super::system::System;
 
 pub fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")

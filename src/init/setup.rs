@@ -3,8 +3,9 @@
 use std::str::FromStr;
 
 use super::build_guess::{BuildGuess, Compiler};
-use crate::config::workspace::POLICY_PATH;
+use crate::config::policy::POLICY_PATH;
 use crate::toolkit::{CudaRequest, Version};
+use crate::util::shell::quoted;
 
 pub const GATE_PATH: &str = ".github/workflows/regguard.yml";
 pub const WEEKLY_PATH: &str = ".github/workflows/regguard-weekly.yml";
@@ -211,9 +212,4 @@ fn indented(width: usize, lines: &[String]) -> String {
 fn branch_filter(branch: &str) -> String {
     let literal = branch.replace('+', "\\+").replace('!', "\\!");
     serde_json::Value::from(literal).to_string()
-}
-
-/// One shell word.
-pub fn quoted(text: &str) -> String {
-    shlex::try_quote(text).unwrap_or_default().into_owned()
 }

@@ -122,7 +122,9 @@ fn note_python(measurement: &mut Measurement, baseline: &Measurement, root: &Pat
             .collect()
     }
     for file in (baseline.sources.iter()).filter(|file| python::is_python(file)) {
-        let Some(text) = python::read(&root.join(&**file)) else {
+        let Ok(Some(text)) =
+            crate::util::files::read_text(&root.join(&**file), python::MAX_FILE_SIZE)
+        else {
             continue;
         };
         let (old, new) = (functions(baseline, file), functions(measurement, file));

@@ -20,6 +20,7 @@ mod spill;
 mod timing;
 mod toolchain;
 mod unit;
+mod verdict;
 
 pub use diagnostic::{Code, Diagnostic};
 pub use evidence::{
@@ -37,11 +38,12 @@ pub use level::Level;
 pub use measurement::Measurement;
 pub(crate) use metric::with_metrics;
 pub use metric::{Figures, Metric, Stored};
-pub use report::{Accepted, PolicySource, Report, ToolchainChange, Verdict};
+pub use report::{Accepted, PolicySource, Report};
 pub use rule::Rule;
 pub(crate) use rule::with_rules;
 pub use scope::{DEFAULT_VARIANT, Scope, Shard, check_variant_name};
 pub use spill::{SourceLine, Spill, SpillSite};
 pub use timing::{Ran, Ratio, Shape, Timed, Trace};
-pub use toolchain::{Compiler, Toolchain};
+pub use toolchain::{Compiler, Toolchain, ToolchainChange};
 pub use unit::Unit;
+pub use verdict::Verdict;

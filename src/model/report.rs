@@ -2,68 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Code, Diagnostic, Finding, Level, Measurement, Rule, Scope, Shard, Toolchain};
-
-/// The order is best first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Verdict {
-    Pass,
-    Fail,
-    Unmeasured,
-    BuildFailed,
-}
-
-impl Verdict {
-    /// The verdict that these diagnostics force, if any.
-    pub fn from_diagnostics(diagnostics: &[Diagnostic]) -> Option<Self> {
-        let errors = diagnostics.iter().filter(|d| d.level == Level::Error);
-        errors
-            .map(|d| {
-                if d.is(Code::BuildFailed) {
-                    Self::BuildFailed
-                } else {
-                    Self::Unmeasured
-                }
-            })
-            .max()
-    }
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Pass => "pass",
-            Self::Fail => "fail",
-            Self::Unmeasured => "unmeasured",
-            Self::BuildFailed => "build-failed",
-        }
-    }
-
-    pub fn exit_code(self) -> u8 {
-        match self {
-            Self::Pass => 0,
-            Self::Fail => 1,
-            Self::BuildFailed => 3,
-            Self::Unmeasured => 4,
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ToolchainChange {
-    pub before: Toolchain,
-    pub after: Toolchain,
-}
-
-impl ToolchainChange {
-    pub fn between(before: &Toolchain, after: &Toolchain) -> Option<Self> {
-        // Part of a build may use only some of the compilers.
-        let is_same = after.compilers().all(|compiler| before.has(compiler));
-        (before.is_known() && !is_same).then(|| Self {
-            before: before.clone(),
-            after: after.clone(),
-        })
-    }
-}
+use super::{
+    Diagnostic, Finding, Level, Measurement, Rule, Scope, Shard, ToolchainChange, Verdict,
+};
 
 /// What a pull request lets through, against its base branch.
 #[derive(Clone, Debug, PartialEq, Eq)]

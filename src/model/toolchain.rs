@@ -124,3 +124,20 @@ impl fmt::Display for Toolchain {
         f.pad(&Vec::from_iter(self.compilers().map(Compiler::to_string)).join(", "))
     }
 }
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ToolchainChange {
+    pub before: Toolchain,
+    pub after: Toolchain,
+}
+
+impl ToolchainChange {
+    pub fn between(before: &Toolchain, after: &Toolchain) -> Option<Self> {
+        // Part of a build may use only some of the compilers.
+        let is_same = after.compilers().all(|compiler| before.has(compiler));
+        (before.is_known() && !is_same).then(|| Self {
+            before: before.clone(),
+            after: after.clone(),
+        })
+    }
+}

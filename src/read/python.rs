@@ -1,15 +1,9 @@
 //! Where a Python file defines a function.
 
-use std::path::Path;
-
-const MAX_FILE_SIZE: usize = 32 << 20;
+pub const MAX_FILE_SIZE: usize = 32 << 20;
 
 pub fn is_python(path: &str) -> bool {
     path.ends_with(".py")
-}
-
-pub fn read(path: &Path) -> Option<String> {
-    crate::util::files::read_text(path, MAX_FILE_SIZE).ok()?
 }
 
 /// The line of each `def` of a function such as `outer::kernel`, counted from 1.

@@ -7,7 +7,7 @@ use super::markup::shorten;
 use super::plain::{remedy, row};
 use super::{Renderer, verdict_line};
 use crate::model::{DEFAULT_VARIANT, Level, Location, Report};
-use crate::util::actions::defuse;
+use crate::util::inert::defuse;
 use crate::util::inert::inert_lines;
 use crate::util::words::counted;
 

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use super::Format;
-use super::text::BOLD;
+use super::terminal::BOLD;
 use crate::compare::history::{Lineage, Revision};
 use crate::gpu;
 use crate::model::json::VERSION;

@@ -14,6 +14,7 @@ mod sarif;
 pub mod sentence;
 pub mod staircase;
 pub mod table;
+pub mod terminal;
 #[cfg(test)]
 mod tests;
 pub mod text;
@@ -25,8 +26,8 @@ use std::io::{self, Write};
 pub use groups::SPEED_NOT_MEASURED;
 pub use listing::Listing;
 
+use crate::config::policy::POLICY_PATH;
 use crate::config::policy::Pattern;
-use crate::config::workspace::POLICY_PATH;
 use crate::model::{Effect, Finding, Kind, Level, PolicySource, Report, Rule, Verdict};
 use crate::util::words::counted;
 use crate::util::{table, yaml};

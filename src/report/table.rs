@@ -5,7 +5,7 @@ use std::fmt::Write as _;
 use std::io::{self, Write};
 
 use super::Listing;
-use super::text::{self, BOLD};
+use super::terminal::{self, BOLD};
 use crate::gpu::{self, Vendor};
 use crate::model::{BlockOrigin, Function, Kind, Level, Metric, Standing};
 use crate::util::inert::inert;
@@ -151,6 +151,6 @@ pub fn write(listing: &Listing, out: &mut dyn Write) -> io::Result<()> {
         .diagnostics
         .iter()
         .filter(|diagnostic| diagnostic.level != Level::Off)
-        .try_for_each(|diagnostic| text::diagnostic(diagnostic, out))?;
+        .try_for_each(|diagnostic| terminal::diagnostic(diagnostic, out))?;
     writeln!(out, "{}", inert(&summary(listing)))
 }

@@ -3,38 +3,28 @@
 use std::collections::HashSet;
 use std::io::{self, Write};
 
-use anstyle::{AnsiColor, Style};
+use anstyle::AnsiColor;
 
 use super::groups::{self, TemplateGroup};
 use super::sentence::{self, Sentence};
+use super::terminal::{BOLD, DIM, colour, diagnostic, indented};
 use super::{Renderer, verdict_line};
 use crate::gpu::names::headline;
-use crate::model::{Diagnostic, Finding, Fix, Level, Report, Verdict};
+use crate::model::{Finding, Fix, Level, Report, Verdict};
+use crate::util::inert::defuse;
 use crate::util::inert::{inert, inert_lines};
+use crate::util::shell;
 use crate::util::words::counted;
-use crate::util::{actions, shell};
 
 pub(super) const RENDERER: Renderer = Renderer {
     report,
     listing: Some(super::table::write),
-    defuse: actions::defuse,
+    defuse,
 };
 
 /// Every error is listed; of a template's lesser findings, this many.
 const SHOWN_PER_GROUP: usize = 5;
 const SHOWN_SPILL_SITES: usize = 5;
-
-pub const BOLD: Style = Style::new().bold();
-const DIM: Style = Style::new().dimmed();
-
-fn colour(level: Level) -> Style {
-    let colour = match level {
-        Level::Error => AnsiColor::Red,
-        Level::Warning => AnsiColor::Yellow,
-        Level::Notice | Level::Off => AnsiColor::Cyan,
-    };
-    colour.on_default().bold()
-}
 
 pub fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     if let Some(line) = groups::toolchain_line(report) {
@@ -122,30 +112,6 @@ fn shown_of(group: &TemplateGroup) -> usize {
     } else {
         SHOWN_PER_GROUP
     }
-}
-
-pub fn diagnostic(diagnostic: &Diagnostic, out: &mut dyn Write) -> io::Result<()> {
-    let style = colour(diagnostic.level);
-    write!(
-        out,
-        "{style}{}[{}]{style:#}: ",
-        diagnostic.level,
-        inert(diagnostic.id())
-    )?;
-    indented(&diagnostic.message, "", "  ", out)?;
-    writeln!(out)
-}
-
-fn indented(text: &str, first: &str, rest: &str, out: &mut dyn Write) -> io::Result<()> {
-    let mut lines = text.lines().enumerate();
-    lines.try_for_each(|(index, line)| {
-        writeln!(
-            out,
-            "{}{}",
-            if index == 0 { first } else { rest },
-            inert(&line.replace('\t', "    "))
-        )
-    })
 }
 
 fn write_group(group: &TemplateGroup, report: &Report, out: &mut dyn Write) -> io::Result<()> {

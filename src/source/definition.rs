@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::directives::Directive;
+use super::directives::{self, Directive};
 use super::lambdas::Lambda;
 
 /// A function or routine with a body.
@@ -82,6 +82,24 @@ impl LimitKind {
             "__maxnreg__" => Some(Self::Maxnreg),
             "amdgpu_waves_per_eu" => Some(Self::WavesPerEu),
             _ => None,
+        }
+    }
+}
+
+/// Gives each definition its directives. One in a contained routine or a lambda is that one's alone.
+pub fn assign_directives(text: &[u8], definitions: &mut [Definition]) {
+    if definitions.is_empty() {
+        return;
+    }
+    for directive in directives::find(text) {
+        let around = definitions
+            .iter_mut()
+            .rfind(|definition| definition.lines.contains(&directive.line));
+        let Some(definition) = around else { continue };
+        let mut lambdas = definition.lambdas.iter_mut();
+        match lambdas.find(|lambda| (lambda.line..lambda.last_line).contains(&directive.line)) {
+            Some(lambda) => lambda.directives.push(directive),
+            None => definition.directives.push(directive),
         }
     }
 }

@@ -4,8 +4,6 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::definition::Definition;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Directive {
     pub line: u32,
@@ -18,7 +16,7 @@ static DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a valid pattern")
 });
 
-fn find(text: &[u8]) -> Vec<Directive> {
+pub fn find(text: &[u8]) -> Vec<Directive> {
     let mut found = Vec::new();
     let mut is_continued = false;
     for (line, number) in text.split(|byte| *byte == b'\n').zip(1..) {
@@ -42,24 +40,6 @@ fn find(text: &[u8]) -> Vec<Directive> {
         }));
     }
     found
-}
-
-/// Gives each definition its directives. One in a contained routine or a lambda is that one's alone.
-pub fn assign(text: &[u8], definitions: &mut [Definition]) {
-    if definitions.is_empty() {
-        return;
-    }
-    for directive in find(text) {
-        let around = definitions
-            .iter_mut()
-            .rfind(|definition| definition.lines.contains(&directive.line));
-        let Some(definition) = around else { continue };
-        let mut lambdas = definition.lambdas.iter_mut();
-        match lambdas.find(|lambda| (lambda.line..lambda.last_line).contains(&directive.line)) {
-            Some(lambda) => lambda.directives.push(directive),
-            None => definition.directives.push(directive),
-        }
-    }
 }
 
 /// The line of the `nth` of a routine's `count` regions, counted from 1. A routine may have directives

@@ -6,10 +6,10 @@ use std::sync::mpsc;
 
 use ignore::{WalkBuilder, WalkState};
 
-use super::definition::Definition;
+use super::definition::{Definition, assign_directives};
 use super::launches::{self, LaunchSite};
 use super::macros::{self, Define, TELLING_WORDS};
-use super::{cpp, directives, fortran, tokens};
+use super::{cpp, fortran, tokens};
 use crate::gpu::file_type::FileType;
 use crate::util::files::from_root;
 
@@ -64,7 +64,7 @@ pub fn scan(path: &str, text: &[u8], wanted: &HashSet<String>) -> Option<Scanned
             let lexed = tokens::lex(text);
             let defines = lexed.defines.iter().filter_map(|line| macros::define(line));
             let mut definitions = cpp::definitions(text, &lexed.code, |name| wanted.contains(name));
-            directives::assign(text, &mut definitions);
+            assign_directives(text, &mut definitions);
             (
                 definitions,
                 defines.collect(),
@@ -74,7 +74,7 @@ pub fn scan(path: &str, text: &[u8], wanted: &HashSet<String>) -> Option<Scanned
         kind if kind.is_fortran() => {
             let fixed_form = kind == FileType::FixedFortran;
             let mut routines = fortran::definitions(&String::from_utf8_lossy(text), fixed_form);
-            directives::assign(text, &mut routines);
+            assign_directives(text, &mut routines);
             routines.retain(|routine| routine.keys().any(|key| wanted.contains(&key)));
             (routines, Vec::new(), Vec::new())
         }

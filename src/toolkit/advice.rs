@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::request::Library;
-use super::{CudaRequest, OLDEST_ARCH, compiles_for, conda};
+use super::{CudaRequest, OLDEST_ARCH, compiles_for, conda_releases};
 use crate::model::Toolchain;
 use crate::read::log::Lack;
 
@@ -19,7 +19,7 @@ pub fn after_failure(
         .map(|version| version.series());
     let own = own.filter(|series| {
         series.major() >= super::FIRST_WHEEL
-            || conda::releases().any(|release| series.covers(&release))
+            || conda_releases::releases().any(|release| series.covers(&release))
     });
     let (current, last_of_12) = (CudaRequest::current(), CudaRequest::last_of_12());
     // If not, the nvcc that ran is older than any that can be installed.

@@ -1,16 +1,14 @@
 //! Installs toolkits one at a time, and atomically: a toolkit's folder appears only when it is complete.
 
 use std::fs::{File, TryLockError};
-use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result};
 
+use super::installer::Installer;
 use super::{CudaRequest, FIRST_WHEEL, Toolkit, conda, pip};
-use crate::util::actions;
 use crate::util::console;
-use crate::util::process::{Signals, TICK};
+use crate::util::process::Signals;
 
 const STAGING_PREFIX: &str = "partial-";
 
@@ -129,34 +127,4 @@ fn litter(dir: &Path) -> impl Iterator<Item = PathBuf> {
                 .starts_with(STAGING_PREFIX)
         })
         .map(|entry| entry.path())
-}
-
-/// Runs pip or conda.
-pub struct Installer<'a> {
-    signals: &'a Signals,
-    lock: &'a File,
-    scratch: &'a Path,
-}
-
-impl Installer<'_> {
-    /// Whether it succeeded. What it prints is shown only if it did not.
-    pub fn run(&self, mut command: Command) -> Result<bool> {
-        let mut output = tempfile::tempfile_in(self.scratch)?;
-        // The lock file is its standard input, so the lock stays held even if regguard is killed.
-        command
-            .stdin(self.lock.try_clone()?)
-            .stdout(output.try_clone()?)
-            .stderr(output.try_clone()?);
-        command.env("TMPDIR", self.scratch);
-        let has_succeeded = self.signals.run(command, || TICK)?.success();
-        if !has_succeeded {
-            let mut printed = Vec::new();
-            output.rewind()?;
-            output.read_to_end(&mut printed)?;
-            console::note(actions::defuse(
-                String::from_utf8_lossy(&printed).trim_end(),
-            ));
-        }
-        Ok(has_succeeded)
-    }
 }

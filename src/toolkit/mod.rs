@@ -2,7 +2,9 @@
 
 pub mod advice;
 mod conda;
+mod conda_releases;
 mod install;
+mod installer;
 mod pip;
 mod request;
 mod stubs;
@@ -124,7 +126,7 @@ impl Toolkit {
             .and_then(pip::installed)
             .or_else(|| {
                 let nvcc: Version = self.compiler()?.version.parse().ok()?;
-                conda::release_of(&nvcc).or(Some(nvcc.series()))
+                conda_releases::release_of(&nvcc).or(Some(nvcc.series()))
             })
     }
 
@@ -205,7 +207,7 @@ impl Toolkit {
 pub fn provide(request: &str) -> Result<Toolkit> {
     let mut wanted: CudaRequest = request.parse()?;
     // A baseline names nvcc's version, which is not its release's.
-    wanted.version = conda::release_of(&wanted.version).unwrap_or(wanted.version);
+    wanted.version = conda_releases::release_of(&wanted.version).unwrap_or(wanted.version);
     ensure_installable(&wanted.version)?;
     let dir = cache_dir()?.join("cuda");
     let toolkit = match cached(&dir, &wanted) {
@@ -259,8 +261,9 @@ pub fn exact(version: &Version) -> Option<Version> {
     if version.major() >= FIRST_WHEEL && *version != version.series() && !cannot_link(version) {
         return Some(version.clone());
     }
-    let known =
-        || conda::releases().chain(LAST_OF_SERIES.iter().map(|release| Version::of(release)));
+    let known = || {
+        conda_releases::releases().chain(LAST_OF_SERIES.iter().map(|release| Version::of(release)))
+    };
     let last_of = |series: &Version| known().rfind(|release| series.covers(release));
     last_of(version).or_else(|| last_of(&version.series()))
 }
@@ -269,7 +272,7 @@ pub fn exact(version: &Version) -> Option<Version> {
 pub fn published() -> Result<Vec<Version>> {
     let mut versions = pip::versions()?;
     versions.retain(|version| version.major() >= FIRST_WHEEL);
-    versions.extend(conda::releases());
+    versions.extend(conda_releases::releases());
     versions.sort();
     Ok(versions)
 }

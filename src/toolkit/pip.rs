@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use super::install::Installer;
+use super::installer::Installer;
 use super::{CudaRequest, Version};
 use crate::util::process::{ask, ask_within};
 

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use anyhow::{Context, Error, Result};
 
-use super::{Version, conda};
+use super::{Version, conda_releases};
 use crate::model::Compiler;
 use crate::util::words;
 
@@ -92,7 +92,7 @@ impl CudaRequest {
     pub fn of_nvcc(nvcc: &Compiler) -> Option<Self> {
         let version: Version = nvcc.version.parse().ok()?;
         (version.major() >= 12)
-            .then(|| Self::of(conda::release_of(&version).unwrap_or(version.series())))
+            .then(|| Self::of(conda_releases::release_of(&version).unwrap_or(version.series())))
     }
 
     /// Leaves out what its release does not have.

@@ -4,13 +4,14 @@ use std::fmt::Display;
 use std::io::Write;
 
 use super::actions;
+use super::inert::defuse;
 use super::inert::inert_lines;
 
 /// Prints one line. A closed pipe is no reason to stop a run.
 pub fn note(message: impl Display) {
     let mut line = inert_lines(&format!("regguard: {message}").replace('\r', "\u{fffd}"));
     if actions::is_running() {
-        line = actions::defuse(&line).into_owned();
+        line = defuse(&line).into_owned();
     }
     let _ = writeln!(anstream::stderr().lock(), "{line}");
 }

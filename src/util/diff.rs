@@ -1,9 +1,6 @@
-//! Unified diffs, and merges.
+//! Unified diffs, and conflict markers.
 
-use anyhow::Result;
 use similar::{Algorithm, TextDiff};
-
-use super::git::Git;
 
 /// The changed lines, with no file names.
 pub fn hunks(old: &str, new: &str) -> String {
@@ -22,24 +19,6 @@ pub fn patch(path: &str, old: Option<&str>, new: &str) -> String {
         "--- {from}\n+++ b/{path}{end}\n{}",
         hunks(old.unwrap_or_default(), new)
     )
-}
-
-/// What git makes of two edits to one text; `None` for a conflict.
-pub fn merge(ancestor: &str, ours: &str, theirs: &str) -> Result<Option<String>> {
-    let scratch = tempfile::tempdir()?;
-    for (name, text) in [("ancestor", ancestor), ("ours", ours), ("theirs", theirs)] {
-        fs_err::write(scratch.path().join(name), text)?;
-    }
-    // `--ours` and `--theirs` never fail on a conflict, and their results differ only if there is one.
-    let git = Git::at(scratch.path()).without_repository_variables();
-    let favouring = |side| {
-        git.run(
-            &["merge-file", "--stdout", side, "ours", "ancestor", "theirs"],
-            "",
-        )
-    };
-    let merged = favouring("--ours")?;
-    Ok((merged == favouring("--theirs")?).then_some(merged))
 }
 
 /// Our side and their side of a text with git's conflict markers.

@@ -109,3 +109,21 @@ impl<'a> Git<'a> {
             .with_context(|| format!("`git {}` printed no text", args[0]))
     }
 }
+
+/// What git makes of two edits to one text; `None` for a conflict.
+pub fn merge(ancestor: &str, ours: &str, theirs: &str) -> Result<Option<String>> {
+    let scratch = tempfile::tempdir()?;
+    for (name, text) in [("ancestor", ancestor), ("ours", ours), ("theirs", theirs)] {
+        fs_err::write(scratch.path().join(name), text)?;
+    }
+    // `--ours` and `--theirs` never fail on a conflict, and their results differ only if there is one.
+    let git = Git::at(scratch.path()).without_repository_variables();
+    let favouring = |side| {
+        git.run(
+            &["merge-file", "--stdout", side, "ours", "ancestor", "theirs"],
+            "",
+        )
+    };
+    let merged = favouring("--ours")?;
+    Ok((merged == favouring("--theirs")?).then_some(merged))
+}

@@ -1,6 +1,9 @@
 //! Other people's text, with nothing in it that a terminal or a page would act on.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 /// Whether the character could end a line, start an escape sequence, or reorder the text around it.
 pub fn is_active(c: char) -> bool {
@@ -26,6 +29,19 @@ pub fn inert_lines(text: &str) -> String {
         .split("\r\n")
         .map(|part| without(part, |c| is_active(c) && !matches!(c, '\n' | '\t')));
     Vec::from_iter(lines).join("\r\n")
+}
+
+/// Breaks up, with a space, what GitHub's runner would take for a command: `::` that starts a line, and
+/// `##[` anywhere. The runner's comparison skips invisible characters, so this does too.
+pub fn defuse(text: &str) -> Cow<'_, str> {
+    static COMMAND: LazyLock<Regex> = LazyLock::new(|| {
+        let invisible = r"(?:\x1b\[[0-9;]*m|[\p{Cf}\p{Cc}--\r\n])";
+        Regex::new(&format!(
+            r"(?mR)(^(?:{invisible}|\s)*:){invisible}*(:)|(#{invisible}*#){invisible}*(\[)"
+        ))
+        .unwrap()
+    });
+    COMMAND.replace_all(text, "$1$3 $2$4")
 }
 
 #[cfg(test)]

@@ -13,3 +13,8 @@ pub fn command_line(words: &[impl AsRef<str>]) -> String {
         .collect::<Vec<_>>()
         .join(" ")
 }
+
+/// One shell word.
+pub fn quoted(text: &str) -> String {
+    shlex::try_quote(text).unwrap_or_default().into_owned()
+}

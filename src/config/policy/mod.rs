@@ -28,6 +28,9 @@ use crate::model::{
 use crate::util::words;
 use crate::util::yaml::{self, Lines};
 
+/// The policy file, from the folder that holds `.regguard`.
+pub const POLICY_PATH: &str = ".regguard/policy.yml";
+
 /// policies/ shows each as a file, and a test keeps the two equal.
 pub const PRESETS: [(&str, Preset); 3] = [
     ("default", Preset::Default),

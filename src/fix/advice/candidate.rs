@@ -1,6 +1,8 @@
 //! The flags and attributes that can give a kernel another register count.
 
-use super::need::{self, Goal, Need};
+use super::goal::Candidate;
+use super::goal::Goal;
+use super::need::{self, Need};
 use super::waves;
 use crate::fix::edit::{self, Attribute, Narrowing, Setting};
 use crate::gpu::compilers::Family;
@@ -67,13 +69,6 @@ impl Limiter {
             Self::Unknown
         }
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Candidate {
-    pub kind: FixKind,
-    /// The same as [`Fix::value`].
-    pub value: u32,
 }
 
 /// What can be offered for one kernel.

@@ -1,8 +1,10 @@
 //! What might mend a finding, and how a trial of it is judged.
 
 pub mod candidate;
+pub mod goal;
 pub mod need;
 mod regions;
+pub mod suspects;
 #[cfg(test)]
 mod tests;
 mod triton;
@@ -11,13 +13,14 @@ mod waves;
 use std::collections::HashMap;
 
 use super::gate::Gate;
-use super::setmaxnreg::{self, Suspects};
+use super::setmaxnreg;
 use crate::gpu::compilers::Family;
 use crate::gpu::names;
 use crate::model::{Finding, Function, Measurement, Report};
 use crate::source::Site;
 use candidate::{Limiter, Offer};
 use need::Need;
+use suspects::Suspects;
 
 const LIBRARY: &str = "The library sets this kernel's launch bounds, so no register limit applies. \
                        Look at the functor and the types that it is given.";

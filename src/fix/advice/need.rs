@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::goal::Goal;
 use crate::fix::gate::Gate;
 use crate::gpu::{self, Load, Target};
 use crate::model::{Effect, Finding, Metric, Moved, Obstacle, Rule, Standing};
@@ -12,33 +13,6 @@ pub struct Need {
     /// Its place in the report.
     pub finding: usize,
     pub goal: Goal,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Goal {
-    /// At most this many registers, or failing that the second count.
-    Tighten(u32, Option<u32>),
-    /// Room for this many, or failing that for the second count.
-    Loosen(u32, Option<u32>),
-    /// Fewer spills, for a kernel that can have no more registers.
-    AtLimit,
-}
-
-impl Goal {
-    /// How many counts a goal can name.
-    pub const ATTEMPTS: usize = 2;
-
-    pub fn registers(self, attempt: usize) -> Option<u32> {
-        match (self, attempt) {
-            (Self::Tighten(count, _) | Self::Loosen(count, _), 0) => Some(count),
-            (Self::Tighten(_, count) | Self::Loosen(_, count), 1) => count,
-            _ => None,
-        }
-    }
-
-    pub fn loosens(self) -> bool {
-        !matches!(self, Self::Tighten(..))
-    }
 }
 
 /// Fewer registers than this are no use to any compiler.

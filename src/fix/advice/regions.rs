@@ -1,6 +1,6 @@
 //! Advice for the kernels whose compiler has no flag or attribute that limits their registers.
 
-use super::need::Goal;
+use super::goal::Goal;
 use crate::gpu::compilers::Family;
 use crate::gpu::names;
 use crate::model::{Finding, Rule};

@@ -2,7 +2,7 @@
 //! user's program can repeat that compile.
 
 use super::candidate;
-use super::need::Goal;
+use super::goal::Goal;
 use crate::gpu::{Pin, names};
 use crate::model::{BlockOrigin, Finding, Fix, FixKind, FixStatus};
 

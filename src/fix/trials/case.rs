@@ -1,8 +1,10 @@
 //! A finding whose file is known, with what can be tried for it.
 
 use super::planner::Planner;
-use crate::fix::advice::candidate::{Candidate, Limiter, Offer, pin};
-use crate::fix::advice::need::{Goal, Need};
+use crate::fix::advice::candidate::{Limiter, Offer, pin};
+use crate::fix::advice::goal::Candidate;
+use crate::fix::advice::goal::Goal;
+use crate::fix::advice::need::Need;
 use crate::fix::replay::{self, Failure, Key, Runner, Tweak};
 use crate::gpu::Pin;
 use crate::gpu::compilers::Family;

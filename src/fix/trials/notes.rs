@@ -3,7 +3,8 @@
 use super::case::Case;
 use super::search::Search;
 use super::trial::{Compared, Trial};
-use crate::fix::advice::candidate::{Candidate, WHOLE_FILE, pin};
+use crate::fix::advice::candidate::{WHOLE_FILE, pin};
+use crate::fix::advice::goal::Candidate;
 use crate::fix::edit::Setting;
 use crate::fix::replay::Tweak;
 use crate::gpu::{self, Pin};

@@ -17,7 +17,7 @@ use crate::github::by_hand;
 use crate::github::commit::File;
 use crate::model::{Finding, Level, Measurement, Scope};
 use crate::report::{self, sentence::Sentence};
-use crate::util::diff;
+use crate::util::git;
 
 /// A reason not to accept, in plain text. It is an answer and no failure of the bot.
 #[derive(Debug)]
@@ -235,7 +235,7 @@ fn check_merge(bot: &Bot, pull: &Pull, files: &[File]) -> Result<()> {
         let before = before.unwrap_or_default();
         let merged = theirs
             .as_ref()
-            .map(|theirs| diff::merge(&before, new, theirs));
+            .map(|theirs| git::merge(&before, new, theirs));
         let merged = merged.transpose()?.flatten();
         ensure!(
             merged

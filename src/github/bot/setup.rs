@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 
 use super::Bot;
 use crate::config::baseline;
+use crate::config::policy::POLICY_PATH;
 use crate::config::policy::{Policy, Variant};
-use crate::config::workspace::POLICY_PATH;
 
 pub struct Setup {
     /// The folder that holds `.regguard`: empty, or ending in a slash.

@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::archs::OwnArchs;
-use super::build_files::{Build, System};
+use super::build_files::Build;
 use super::settings::{self, Framework, mentions};
 use super::survey::{GpuCode, Survey};
+use super::system::System;
 use crate::gpu::file_type::FileType;
 use crate::toolkit::OLDEST_ARCH;
+use crate::util::shell;
 
 pub const USUAL_ARCH: &str = "sm_80";
 const MAX_NAMED_FILES: usize = 3;
@@ -370,7 +372,7 @@ fn slashed(path: &Path) -> String {
 fn folder(file: &Path) -> String {
     match file.parent().map(slashed).unwrap_or_default() {
         dir if dir.is_empty() => ".".to_owned(),
-        dir => super::setup::quoted(&format!("./{dir}")),
+        dir => shell::quoted(&format!("./{dir}")),
     }
 }
 

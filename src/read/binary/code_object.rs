@@ -12,9 +12,13 @@ use serde::Deserialize;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::window::u16_at;
-use super::{Contents, Cubin, Stage, hip};
+use super::{Contents, Cubin, Stage};
 use crate::gpu::{self, compilers};
 use crate::model::{Compiler, Figures, Function, Text};
+
+/// The prefix of a symbol that identifies one compile, in its object and in whatever is linked from that. Older
+/// compilers write none.
+pub const MODULE: &[u8] = b"__hip_cuid_";
 
 const NOTE_OWNER: &[u8] = b"AMDGPU";
 const NT_AMDGPU_METADATA: u32 = 32;
@@ -170,7 +174,7 @@ impl<'a> Parts<'a> {
             .filter(|(_, symbol)| symbol.st_type() == elf::STT_OBJECT)
         {
             let name = symbols.symbol_name(LE, symbol)?;
-            if name.starts_with(hip::MODULE) {
+            if name.starts_with(MODULE) {
                 self.modules
                     .push(String::from_utf8_lossy(name).into_owned());
             } else if let Some((kernel, place)) = name

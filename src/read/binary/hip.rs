@@ -16,9 +16,6 @@ use super::{Contents, Reader, code_object, fatbin, foreign};
 
 /// It also starts the names of the sections in which a `-fgpu-rdc` object keeps its IR.
 pub const PLAIN: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
-/// The prefix of a symbol that identifies one compile, in its object and in whatever is linked from that. Older
-/// compilers write none.
-pub const MODULE: &[u8] = b"__hip_cuid_";
 const COMPRESSED: &[u8] = b"CCOB";
 /// PE cuts a name to eight bytes.
 pub const SECTIONS: [&[u8]; 2] = [b".hip_fatbin", b".hip_fat"];

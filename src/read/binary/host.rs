@@ -222,7 +222,7 @@ fn modules(names: &[u8]) -> Vec<String> {
 fn hip_modules(names: &[u8]) -> Vec<String> {
     let ids = names
         .split(|byte| *byte == 0)
-        .filter(|name| name.starts_with(hip::MODULE));
+        .filter(|name| name.starts_with(super::code_object::MODULE));
     let ids = Vec::from_iter(ids.map(|id| String::from_utf8_lossy(id).into_owned()));
     if ids.is_empty() {
         host_sources(names).collect()

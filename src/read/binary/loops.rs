@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::spills::INSTRUCTION_BYTES;
+pub const INSTRUCTION_BYTES: usize = 16;
 
 const BRA: u128 = 0x147;
 /// `BRA`, `BRX`, `EXIT` and `RET`, in the form that has no uniform operand.

@@ -20,7 +20,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::lines::Lines;
-use super::loops::Loops;
+use super::loops::{INSTRUCTION_BYTES, Loops};
 use super::sections::{File, attributes};
 use super::unwinding::{self, Frame};
 use super::window::u32_at;
@@ -32,7 +32,6 @@ const SPILL_REFILL: u32 = 1;
 /// The attribute's length has 16 bits, so this many marks do not fit.
 const TOO_MANY_MARKS: usize = 8192;
 
-pub const INSTRUCTION_BYTES: usize = 16;
 const STL: u128 = 0x187;
 const LDL: u128 = 0x183;
 

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::{HashMap, HashSet};
-
+use super::findings::Site;
 use super::library::{Known, Length};
 use super::machine::overwrite;
 use super::state::{ARGUMENTS, Configuration, PRESERVED, RAX, REGISTERS, RSP, Size, State, XMM};
@@ -18,30 +17,6 @@ const SMALL: u64 = 400;
 const SMALL_WITH_POINTER: u64 = 3000;
 /// The largest that a `cudaFuncAttributes` is in CUDA 12 and 13.
 const ATTRIBUTES_BYTES: u64 = 144;
-
-/// A launching call, as reached by one chain of calls.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Site {
-    pub address: u64,
-    pub context: u64,
-    /// A kernel's host function, or an import that may be one.
-    pub kernel: Option<u64>,
-}
-
-#[derive(Default)]
-pub struct Findings<'a> {
-    /// The sizes at each site, and whether only doubtful paths gave them.
-    pub sites: BTreeMap<Site, BTreeMap<Size, bool>>,
-    /// Host function and device symbol. `None` where either was not known.
-    pub registered: Vec<Option<(u64, &'a [u8])>>,
-    /// The kernels whose limits are asked for.
-    pub queried: HashSet<u64>,
-    /// The kernel of each function that does nothing but launch it.
-    pub stubs: HashMap<u64, u64>,
-    /// Functions whose launches may depend on a call that was not followed.
-    pub unfollowed: HashSet<usize>,
-    weights: HashMap<usize, u64>,
-}
 
 /// A block's threads, from `x` and `y` in one value and `z` in another.
 fn threads(xy: Value, z: Value) -> Option<u32> {

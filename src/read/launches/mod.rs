@@ -34,6 +34,7 @@ mod arithmetic;
 mod body;
 mod branches;
 mod calls;
+mod findings;
 mod functions;
 mod image;
 mod instructions;

@@ -11,7 +11,7 @@ use iced_x86::{ConditionCode, FlowControl, Instruction, Mnemonic, OpKind};
 
 use super::Budget;
 use super::body::Body;
-use super::calls::Findings;
+use super::findings::Findings;
 use super::functions::Functions;
 use super::machine::Machine;
 use super::state::{PRESERVED, RSP, State};

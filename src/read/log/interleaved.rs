@@ -15,7 +15,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::figures::{Frame, Usage};
-use super::records::{Compiled, Entry, Gap};
+use super::records::{Compiled, Entry, Gap, Tangle};
 use crate::model::{Function, Text};
 
 /// One line of ptxas's record.
@@ -24,29 +24,6 @@ pub enum RecordLine {
     Properties(Text),
     Frame(Frame),
     Usage(Usage),
-}
-
-/// Records of which the text cannot prove whose figures are whose.
-#[derive(Clone, Debug)]
-pub struct Tangle {
-    pub label: Text,
-    pub line: u64,
-    pub symbols: Vec<Text>,
-    /// Filled when only the `Used` lines are in doubt, which binaries can settle.
-    entries: Vec<(Entry, Option<Frame>)>,
-    usages: Vec<Usage>,
-}
-
-impl Tangle {
-    pub fn of(label: &Text, line: u64, symbols: Vec<Text>) -> Self {
-        Self {
-            label: label.clone(),
-            line,
-            symbols,
-            entries: Vec::new(),
-            usages: Vec::new(),
-        }
-    }
 }
 
 #[derive(Default)]

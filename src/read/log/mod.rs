@@ -3,6 +3,7 @@
 //! Bytes become lines (`lines`), lines become messages (`message`, `figures`), and messages
 //! become records (`records`, `interleaved`). Last, the linker's records are joined to ptxas's (`link`).
 
+mod assembler;
 mod build_info;
 mod commands;
 mod failures;

@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::commands::Due;
-use super::interleaved::Tangle;
 use super::lines::{MAX_LINE_BYTES, excerpt};
 use super::message::MAX_NAME_BYTES;
-use super::records::Gap;
+use super::records::{Gap, Tangle};
 use crate::model::{Code, Diagnostic, Level, Text};
 use crate::util::words::some_of;
 

@@ -7,13 +7,14 @@ use foldhash::HashSet;
 use regex::Regex;
 
 use super::Log;
+use super::assembler::{Assembler, Event};
 use super::build_info::BuildInfoReader;
 use super::failures::FailureReader;
 use super::figures::{Fields, Usage};
 use super::lines::{self, Extent, Line, Splitter};
 use super::message::{self, MAX_NAME_BYTES, Message};
 use super::problems::Problems;
-use super::records::{Assembler, Entry, Event, Gap, Records};
+use super::records::{Entry, Gap, Records};
 use super::remarks::Remarks;
 use crate::model::Text;
 

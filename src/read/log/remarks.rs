@@ -5,20 +5,12 @@ use std::collections::{BTreeMap, HashSet};
 use super::lines::{after, excerpt, number};
 use super::message::without_clone_number;
 use super::problems::Problems;
-use super::records::Records;
+use super::records::{Records, Said};
 use crate::model::{SETMAXNREG_IGNORED, Text};
 
 /// The most bytes of names that wait for their record, so that a flood of remarks costs little.
 const MAX_WAITING_BYTES: usize = 16 << 20;
 const MAX_NAMELESS: usize = 16;
-
-/// What was said about one kernel.
-#[derive(Clone, Debug, Default)]
-pub struct Said {
-    /// Sorted codes.
-    pub notes: Vec<Text>,
-    pub register_cap: Option<u32>,
-}
 
 #[derive(Default)]
 struct Waiting {

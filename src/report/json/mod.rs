@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::{Listing, Renderer};
 use crate::model::Report;
 use crate::model::json::{FunctionRow, Head, KernelRow, VERSION};
-use crate::util::actions;
+use crate::util::inert;
 use crate::util::inert::is_active;
 
 pub(super) const RENDERER: Renderer = Renderer {
@@ -108,7 +108,7 @@ pub fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 /// Keeps GitHub's runner from reading `##[` as a command, by an escape that leaves the JSON's value as it is. No line
 /// of JSON starts with `::`, the other form of command.
 pub(super) fn defuse(text: &str) -> Cow<'_, str> {
-    match actions::defuse(text) {
+    match inert::defuse(text) {
         Cow::Owned(_) => text.replace('#', r"\u0023").into(),
         harmless => harmless,
     }

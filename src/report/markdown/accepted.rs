@@ -1,6 +1,6 @@
 //! What a pull request let through by editing the baseline or the policy.
 
-use super::findings::arch;
+use super::fixes::arch;
 use super::{Page, table};
 use crate::gpu::{self, Vendor};
 use crate::model::{Accepted, Finding, Metric, Standing};

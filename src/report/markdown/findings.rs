@@ -1,6 +1,6 @@
 //! Findings in Markdown.
 
-use super::fixes::{best_fix, remedies};
+use super::fixes::{arch, best_fix, remedies};
 use super::{Page, level_icon, line, table};
 use crate::gpu::names::headline;
 use crate::model::{Effect, Evidence, Finding, Level, Location, Report, Rule};
@@ -184,10 +184,6 @@ fn place(finding: &Finding, page: Page) -> String {
         .as_ref()
         .map(|location| format!(" in {}", page.link(location)));
     link.unwrap_or_default()
-}
-
-pub fn arch(finding: &Finding) -> String {
-    prose(finding.arch.as_deref().unwrap_or_default())
 }
 
 /// The message, with the change in bold before its cost, and the policy line that set the level.

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::hash::Hash;
 
-use super::findings::arch;
 use crate::model::{Finding, Fix};
 use crate::report::markup::{block, code, prose};
 use crate::report::plain::fix_label;
@@ -95,4 +94,8 @@ fn list_item(fix: &Fix) -> String {
         described(fix),
         line.unwrap_or_default()
     )
+}
+
+pub fn arch(finding: &Finding) -> String {
+    prose(finding.arch.as_deref().unwrap_or_default())
 }

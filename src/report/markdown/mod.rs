@@ -8,12 +8,12 @@ mod kernels;
 use super::markup::{block, code, fit, folded, prose, url_path};
 use super::{Renderer, groups, verdict_line};
 use crate::model::{DEFAULT_VARIANT, Diagnostic, Level, Location, Report, Verdict};
-use crate::util::actions;
+use crate::util::inert::defuse;
 
 pub(super) const RENDERER: Renderer = Renderer {
     report: |all, out| out.write_all(report(all, Page::UNBOUNDED).as_bytes()),
     listing: Some(|all, out| out.write_all(kernels::listing(all).as_bytes())),
-    defuse: actions::defuse,
+    defuse,
 };
 
 /// Where the Markdown goes.
