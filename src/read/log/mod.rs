@@ -313,8 +313,8 @@ fn mark(records: &mut Records, info: &BuildInfo, saw_linker: bool) -> Option<Dia
         }
     }
     let is_in_doubt = info.may_be_relocatable() && !records.compiled.is_empty();
-    let found =
-        problems::never_linked(&lower_bounds).or(is_in_doubt.then(problems::may_be_unlinked));
+    let doubt = is_in_doubt.then(|| problems::may_be_unlinked(!info.commands.flags.is_empty()));
+    let found = problems::never_linked(&lower_bounds).or(doubt);
     found.filter(|_| is_unlinked)
 }
 

@@ -280,11 +280,18 @@ pub fn never_linked(symbols: &[Text]) -> Option<Diagnostic> {
     )))
 }
 
-pub fn may_be_unlinked() -> Diagnostic {
-    Code::UnlinkedRdc.says_mildly(format!(
+/// ptxas's report is the same for `-rdc` and `-G`, so without the commands nothing shows that the figures are final.
+pub fn may_be_unlinked(knows_commands: bool) -> Diagnostic {
+    let message = format!(
         "Device functions were compiled one by one, as with -rdc or -G, and no device linker \
          reported. If it is -rdc, {LOWER_BOUNDS}"
-    ))
+    );
+    match knows_commands {
+        true => Code::UnlinkedRdc.says_mildly(message),
+        false => Code::UnlinkedRdc.says(format!(
+            "{message} If it is -G, let the log show the commands, or let regguard run the build."
+        )),
+    }
 }
 
 pub fn unreported(compiles: &[&Due]) -> Option<Diagnostic> {

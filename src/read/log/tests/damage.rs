@@ -190,6 +190,27 @@ fn errors_of_the_tools_are_explained() {
 }
 
 #[test]
+fn an_error_of_gfortran_fails_the_file_that_it_quotes() {
+    let quote = |file: &str, verdict: &str| {
+        format!("{file}:12:7:\n\n   12 |   call step(u\n      |       1\n{verdict}\n")
+    };
+    let unused = quote("io.f90", "Warning: Unused variable 'n' declared at (1)");
+    for failure in [
+        quote("src/heat.F90", "Error: Syntax error at (1)"),
+        quote(
+            "src/heat.F90",
+            "Fatal Error: Cannot open module file 'grid.mod' at (1)",
+        ),
+        "src/heat.F90:12:7: Error: Syntax error at (1)\n".to_owned(),
+    ] {
+        let text = format!("{unused}{failure}");
+        assert_eq!(Vec::from_iter(log(&text).failed()), ["src/heat.F90"]);
+        assert!(error(&text, "compiler-error").contains(failure.lines().last().unwrap()));
+    }
+    assert!(log(unused + "Error: no such test\n").is_empty());
+}
+
+#[test]
 fn diagnostics_are_few_however_many_lines_are_bad() {
     let measurement = measure("ptxas info    : Used ? registers\n".repeat(500));
     assert_eq!(measurement.diagnostics.len(), 11);

@@ -130,7 +130,15 @@ fn relocatable_code_that_was_never_linked_is_a_lower_bound() {
         assert!(said(&measure(text), Level::Error, "unlinked-rdc").contains("lower bounds"));
     }
     let apart = format!("{START}{}{kernel}", frame("f", 0));
-    said(&measure(&apart), Level::Notice, "unlinked-rdc");
+    let in_other_file = format!("{START}{kernel}{START}{}", frame("f", 0));
+    for text in [&apart, &in_other_file] {
+        assert!(error(text, "unlinked-rdc").contains("If it is -G, let the log show"));
+    }
+    said(
+        &measure(format!("nvcc -c a.cu\n{apart}")),
+        Level::Notice,
+        "unlinked-rdc",
+    );
     for text in [
         format!("nvcc -G -c a.cu\n{apart}"),
         format!("nvcc -dc -dlto a.cu\n{kernel}"),
