@@ -9,6 +9,7 @@ mod gcc_link;
 pub mod launcher;
 mod offload_link;
 mod pythons;
+pub mod recompile;
 mod relay;
 mod screen;
 mod shims;

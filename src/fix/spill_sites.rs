@@ -73,7 +73,7 @@ pub fn replayed(
     sites: &[Vec<Site>],
     runner: &Runner,
 ) -> Vec<Spills> {
-    let found = replay::side_by_side(&lacking(findings, measurement), |&(at, row)| {
+    let found = replay::parallel_map(&lacking(findings, measurement), |&(at, row)| {
         let finding = &findings[at];
         let unit = trials::holder(finding, row, &sites[at], runner).ok()?;
         runner.units[unit].compile.family.line_table_flag()?;

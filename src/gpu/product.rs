@@ -81,6 +81,10 @@ impl<'a, Word: AsRef<str>> Product<'a, Word> {
             && !self.values("--offload-arch -fopenmp-targets").is_empty()
     }
 
+    pub fn makes_cubin(&self) -> bool {
+        self.has(PHASES[0].0)
+    }
+
     pub fn stops_before_ptxas(&self) -> bool {
         self.has(NO_PTXAS)
     }

@@ -12,8 +12,6 @@ pub mod scratch;
 pub mod sources;
 mod triton;
 
-pub use built::{device_runtime, own_nvlink, usual_nvlink};
-
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::Read;

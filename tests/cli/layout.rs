@@ -7,9 +7,8 @@ use std::path::Path;
 use regex::Regex;
 
 /// The folders whose files still import each other in a circle. Add none.
-const WITH_CIRCLES: [&str; 7] = [
+const WITH_CIRCLES: [&str; 6] = [
     "build",
-    "fix/replay",
     "fix/trials",
     "gpu/names",
     "measure",

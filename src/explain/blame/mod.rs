@@ -8,15 +8,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 
 use crate::build::Screen;
+use crate::build::recompile::ToolFailure;
 use crate::gpu::names;
 use crate::model::{Code, Diagnostic, Function, Level, Measurement};
 use crate::read::log::Log;
 use crate::toolkit::{self, CudaRequest, Toolkit, Version};
 use crate::util::console;
-use crate::util::process::Signals;
 use crate::util::words::counted;
 use attribution::{Blame, FirstMove, Pairing, Side};
 use command::Found;
@@ -53,16 +53,11 @@ pub fn run(
         new: name(&toolkits[1])?,
         ..Blame::default()
     };
-    let signals = Signals::catch();
     let requests = [old, new]
         .into_iter()
         .filter_map(|name| name.parse::<CudaRequest>().ok());
     let libraries = requests.flat_map(|request| request.libraries).collect();
-    let trials = Trials {
-        command,
-        signals,
-        libraries,
-    };
+    let trials = Trials { command, libraries };
     if let Some(ends) = trials.compare(&toolkits, &mut report)?
         && bisect
         && !report.kernels.is_empty()
@@ -100,7 +95,6 @@ fn measure(log: Log) -> Measurement {
 
 struct Trials {
     command: NvccCommand,
-    signals: Signals,
     /// What each toolkit of a bisection is installed with.
     libraries: BTreeSet<&'static str>,
 }
@@ -128,13 +122,14 @@ impl Trials {
             (old_ptx, Side::Old, Side::New),
             (new_ptx, Side::New, Side::Old),
         ] {
-            match ptx.assemble(&toolkits[ptxas as usize], &self.signals)? {
+            match ptx.assemble(&toolkits[ptxas as usize]) {
                 Ok(log) => crossed.push(Pairing {
                     front_end,
                     ptxas,
                     result: attribution::align(&old, &measure(log).kernels),
                 }),
-                Err(refusal) => {
+                Err(error) => {
+                    let refusal = error.downcast::<ToolFailure>()?.output;
                     let (front_end, ptxas) = (&names[front_end as usize], &names[ptxas as usize]);
                     // Without its lead, which names a scratch file.
                     let line = refusal.lines().next().unwrap_or("it gave no reason");
@@ -156,24 +151,24 @@ impl Trials {
         report: &mut Blame,
     ) -> Result<Option<(KeptPtx, Kernels)>> {
         console::note(format!("Compiling with {name}"));
-        let mut compiled = match self.command.compile(toolkit, &self.signals)? {
+        let (ptx, log) = match self.command.compile(toolkit) {
             Ok(compiled) => compiled,
-            Err(output) => {
-                Screen::open().show(output.as_bytes());
+            Err(error) => {
+                Screen::open().show(error.downcast::<ToolFailure>()?.output.as_bytes());
                 let message =
                     format!("the command failed with {name}; its output is on standard error");
                 report.diagnostics.push(Code::BuildFailed.says(message));
                 return Ok(None);
             }
         };
-        let measurement = measure(std::mem::take(&mut compiled.log));
+        let measurement = measure(log);
         let trusted = measurement.failure().is_none();
         for diagnostic in measurement.diagnostics {
             if !report.diagnostics.contains(&diagnostic) {
                 report.diagnostics.push(diagnostic);
             }
         }
-        Ok(trusted.then_some((compiled, measurement.kernels)))
+        Ok(trusted.then_some((ptx, measurement.kernels)))
     }
 
     /// Searches the releases between the two toolkits, from the earlier to the later.
@@ -226,20 +221,13 @@ impl Trials {
     }
 
     fn rows_of(&self, release: &Version) -> Result<Kernels> {
-        ensure!(self.signals.caught().is_none(), "interrupted");
         let request = CudaRequest {
             version: release.clone(),
             libraries: self.libraries.clone(),
         };
         let toolkit = toolkit::provide(&request.to_string())?;
         console::note(format!("Compiling with CUDA {release}"));
-        match self.command.compile(&toolkit, &self.signals)? {
-            Ok(compiled) => Ok(measure(compiled.log).kernels),
-            Err(output) => bail!(
-                "the command failed: {}",
-                output.lines().next().unwrap_or_default()
-            ),
-        }
+        Ok(measure(self.command.compile(&toolkit)?.1).kernels)
     }
 }
 

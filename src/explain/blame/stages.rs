@@ -6,34 +6,24 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use tempfile::TempDir;
 
-use crate::build::{NVCC_VARIABLES, compile, spool};
-use crate::gpu::arguments::Arguments;
+use crate::build::recompile::{self, Change, Scratch, recompile};
+use crate::build::{Compile, compile};
 use crate::gpu::compilers::{self, Family};
 use crate::gpu::product::Product;
-use crate::read::log::{Log, LogReader};
+use crate::read::log::{self, Log};
 use crate::toolkit::Toolkit;
 use crate::util::environment::Environment;
-use crate::util::process::{Captured, Signals};
 
-/// What a tool printed when it failed.
-pub type ToolOutput = String;
-
-/// An nvcc command, without its choice of toolkit and of outputs.
+/// An nvcc command, without its choice of toolkit.
 pub struct NvccCommand {
-    options: Vec<String>,
+    args: Vec<OsString>,
+    dir: PathBuf,
     sources: Vec<PathBuf>,
 }
 
-/// One toolkit's PTX, kept in a scratch folder.
-pub struct KeptPtx {
-    scratch: TempDir,
-    /// The arguments of each run of ptxas.
-    assemblies: Vec<Vec<String>>,
-    /// What the toolkit's own ptxas reported.
-    pub log: Log,
-}
+/// One toolkit's PTX: for each source a scratch folder, and the arguments of each run of ptxas there.
+pub struct KeptPtx(Vec<(Scratch, Vec<Vec<String>>)>);
 
 impl NvccCommand {
     pub fn new(command: &[OsString], dir: &Path) -> Result<Self> {
@@ -47,18 +37,14 @@ impl NvccCommand {
              -- nvcc -arch=sm_80 -c kernel.cu. Or name the source file before `--`, to have its command found",
             program.display()
         );
-        let words = compile::expand(&Vec::from_iter(words.cloned()), dir);
-        let words = Environment::inherited().with_nvcc_flags(&words);
-        let existing = |path: &str| Some(dir.join(path)).filter(|path| path.exists());
-        let arguments = Arguments::parse(Family::Nvcc, &words, &existing);
+        let (args, dir) = (Vec::from_iter(words.cloned()), dir.to_owned());
+        let words = Environment::inherited().with_nvcc_flags(&compile::expand(&args, &dir));
+        let sources = recompile::arguments(Family::Nvcc, &words, &dir).sources;
         ensure!(
-            !arguments.sources.is_empty(),
+            !sources.is_empty(),
             "the command gives ptxas nothing to do: it must name a .cu file that exists, and not stop at -ptx"
         );
-        Ok(Self {
-            options: without_threads(arguments.words(&|_| None)),
-            sources: arguments.sources,
-        })
+        Ok(Self { args, dir, sources })
     }
 
     /// The command for this one of its sources, given with its links resolved.
@@ -68,100 +54,37 @@ impl NvccCommand {
         (!self.sources.is_empty()).then_some(self)
     }
 
-    /// Compiles with this toolkit, writing nothing outside a scratch folder.
-    pub fn compile(
-        &self,
-        toolkit: &Toolkit,
-        signals: &Signals,
-    ) -> Result<Result<KeptPtx, ToolOutput>> {
-        let scratch = spool::create()?;
+    /// This toolkit's PTX, and what its own ptxas reported.
+    pub fn compile(&self, toolkit: &Toolkit) -> Result<(KeptPtx, Log)> {
         let mut environment = Environment::inherited();
         toolkit.select(&mut environment)?;
-        // The options hold these already.
-        NVCC_VARIABLES
-            .into_iter()
-            .for_each(|name| environment.remove(name));
-        let mut compiled = KeptPtx {
-            scratch,
-            assemblies: Vec::new(),
-            log: Log::default(),
-        };
-        compiled
-            .log
-            .saw_compiles([Product(&self.options).flags()].into());
-        for (index, source) in self.sources.iter().enumerate() {
-            // Two sources may have one name.
-            let dir = compiled.scratch.path().join(index.to_string());
-            fs_err::create_dir(&dir)?;
-            let nvcc = |more: &[&str]| {
-                let mut nvcc = environment.command(toolkit.program("nvcc"));
-                nvcc.args(&self.options)
-                    .args(["-Xptxas", "-v", "-fatbin", "--keep", "--keep-dir"]);
-                nvcc.arg(&dir).arg("-odir").arg(&dir).arg(source).args(more);
-                nvcc
-            };
-            match capture(nvcc(&[]), signals)? {
-                Ok(output) => compiled.log.absorb(read(&output)),
-                Err(refusal) => return Ok(Err(refusal)),
-            }
-            let plan = capture(nvcc(&["--dryrun"]), signals)?.map_err(anyhow::Error::msg)?;
-            let runs = plan
-                .lines()
-                .filter_map(|line| line.strip_prefix("#$ ptxas "));
-            compiled.assemblies.extend(runs.filter_map(shlex::split));
+        let command = [&[toolkit.program("nvcc").into()], &self.args[..]].concat();
+        let compile = Compile::of(&command, &environment, &self.dir)
+            .context("the command makes no GPU code")?;
+        let (mut kept, mut log) = (Vec::new(), Log::default());
+        log.saw_compiles([Product(&compile.all_words()).flags()].into());
+        for source in &self.sources {
+            let scratch = Scratch::with_limit(Duration::MAX)?;
+            log.absorb(recompile(&compile, source, Change::KeepPtx, &scratch)?);
+            let runs = recompile::ptxas_runs(&compile, source, &scratch)?;
+            kept.push((scratch, runs));
         }
-        Ok(Ok(compiled))
+        Ok((KeptPtx(kept), log))
     }
 }
 
 impl KeptPtx {
     /// What another toolkit's ptxas makes of this PTX.
-    pub fn assemble(
-        &self,
-        toolkit: &Toolkit,
-        signals: &Signals,
-    ) -> Result<Result<Log, ToolOutput>> {
+    pub fn assemble(&self, toolkit: &Toolkit) -> Result<Log> {
         let mut log = Log::default();
-        for args in &self.assemblies {
-            let mut ptxas = Command::new(toolkit.program("ptxas"));
-            ptxas.args(args);
-            match capture(ptxas, signals)? {
-                Ok(output) => log.absorb(read(&output)),
-                Err(refusal) => return Ok(Err(refusal)),
+        for (scratch, runs) in &self.0 {
+            for args in runs {
+                let mut ptxas = Command::new(toolkit.program("ptxas"));
+                ptxas.args(args);
+                let output = scratch.capture(ptxas)?;
+                log.absorb(log::read(output.as_bytes(), "ptxas's output")?);
             }
         }
-        Ok(Ok(log))
+        Ok(log)
     }
-}
-
-/// With `--threads`, a dry run fails or redirects each step.
-fn without_threads(options: Vec<String>) -> Vec<String> {
-    let mut kept = Vec::new();
-    let mut options = options.into_iter();
-    while let Some(option) = options.next() {
-        let name = option.trim_end_matches(|c: char| c.is_ascii_digit() || c == '=');
-        if name != "-t" && name != "--threads" {
-            kept.push(option);
-        } else if name == option {
-            options.next();
-        }
-    }
-    kept
-}
-
-fn read(output: &str) -> Log {
-    let mut reader = LogReader::new("the compiler's output");
-    reader.push(output.as_bytes());
-    reader.finish()
-}
-
-fn capture(command: Command, signals: &Signals) -> Result<Result<String, ToolOutput>> {
-    let Captured { status, output } = signals
-        .capture(command, Duration::MAX)?
-        .context("interrupted")?;
-    Ok(if status.success() {
-        Ok(output)
-    } else {
-        Err(output)
-    })
 }

@@ -3,17 +3,13 @@
 //! No symbol shows a call through a pointer, so code that calls anything is linked with all the build's.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::path::Path;
-use std::process::Command;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 
-use super::outcome::{Compiled, Failure, Outcome, cubins_in};
-use super::pool::side_by_side;
-use super::runner::Runner;
-use super::unit::{Tweak, Unit};
-use crate::measure::{device_runtime, own_nvlink, usual_nvlink};
+use super::outcome::Compiled;
+use super::unit::Unit;
+use super::units::Units;
 use crate::model::{Function, Measurement, Text};
 use crate::read::binary::Cubin;
 
@@ -29,7 +25,7 @@ pub struct Objects {
 type Edges = HashMap<usize, BTreeSet<usize>>;
 
 impl Objects {
-    fn new(cubins: Vec<(usize, Vec<Arc<Cubin>>)>) -> Self {
+    pub fn new(cubins: Vec<(usize, Vec<Arc<Cubin>>)>) -> Self {
         let each = || {
             cubins
                 .iter()
@@ -55,6 +51,59 @@ impl Objects {
         objects.cubins = cubins.into_iter().collect();
         objects
     }
+
+    pub fn with_callees(&self, unit: usize) -> Vec<usize> {
+        closure(vec![unit], &self.calls)
+    }
+
+    /// The kernels once the units `own` are replaced by what was `compiled` of them. `link` links one architecture.
+    pub fn linked(
+        &self,
+        units: &Units,
+        own: &[usize],
+        compiled: &[Arc<Compiled>],
+        link: impl Fn(&str, &[&Cubin]) -> Result<Cubin>,
+    ) -> Result<Compiled> {
+        let mut all = closure(own.to_vec(), &self.needs);
+        if compiled
+            .iter()
+            .flat_map(|one| &one.cubins)
+            .any(|cubin| has_calls(cubin))
+        {
+            let near: HashSet<usize> = all.iter().copied().collect();
+            all.extend(self.cubins.keys().filter(|at| !near.contains(at)));
+        }
+        let others = all[own.len()..].iter().map(|at| &self.cubins[at]);
+        let inputs = Vec::from_iter(
+            all.iter()
+                .map(|&at| &units[at])
+                .zip(compiled.iter().map(|one| &one.cubins).chain(others)),
+        );
+        let archs = BTreeSet::from_iter(compiled[0].cubins.iter().map(|cubin| &cubin.arch));
+        ensure!(
+            !archs.is_empty(),
+            "its relocatable code was not found, so the device link cannot be repeated"
+        );
+        let mut rows = Measurement::default();
+        for arch in archs {
+            let cubins = of_one_program(&inputs, arch)?;
+            let linked = link(arch, &cubins)?;
+            // The link adds the kernels of the device runtime.
+            let given: HashSet<_> = cubins
+                .iter()
+                .flat_map(|cubin| &cubin.kernels)
+                .map(|row| &row.symbol)
+                .collect();
+            rows.kernels.extend(
+                linked
+                    .kernels
+                    .into_iter()
+                    .filter(|row| given.contains(&row.symbol)),
+            );
+        }
+        add_reports(&mut rows, compiled);
+        Ok(Compiled::new(rows, Vec::new()))
+    }
 }
 
 /// The units in `first`, then all that can be reached from them.
@@ -72,112 +121,6 @@ fn closure(mut first: Vec<usize>, edges: &Edges) -> Vec<usize> {
         at += 1;
     }
     first
-}
-
-impl Runner<'_> {
-    /// From the objects that the build left, and by compiling where it left none.
-    fn objects(&self) -> &Objects {
-        self.objects.get_or_init(|| {
-            let relocatable = Vec::from_iter(
-                (0..self.units.len()).filter(|&at| self.units[at].arguments.relocatable),
-            );
-            let cubins = side_by_side(&relocatable, |&at| {
-                let left = self.units[at]
-                    .object()
-                    .and_then(|path| cubins_in(&path).ok());
-                let left = left.filter(|cubins| cubins.iter().all(|cubin| !cubin.bytes.is_empty()));
-                let compiled = || Some(self.compile(at, &Tweak::Nothing).ok()?.cubins.clone());
-                Some((
-                    at,
-                    left.or_else(|| self.units[at].is_built.then(compiled)?)?,
-                ))
-            });
-            Objects::new(cubins.into_iter().flatten().collect())
-        })
-    }
-
-    /// The unit, then those of its callees. The link fails unless a cap reaches them all.
-    pub fn with_callees(&self, unit: usize) -> Vec<usize> {
-        match self.units[unit].arguments.relocatable {
-            true => closure(vec![unit], &self.objects().calls),
-            false => vec![unit],
-        }
-    }
-
-    pub(super) fn link(&self, unit: usize, tweak: &Tweak) -> Outcome {
-        self.units[unit].can_be_tried().map_err(Failure::NotRun)?;
-        let own = self.with_callees(unit);
-        let compiled = side_by_side(&own, |&at| match tweak {
-            Tweak::Edit(_) if at != unit => self.compile(at, &Tweak::Nothing),
-            _ => self.compile(at, tweak),
-        });
-        let compiled = compiled.into_iter().collect::<Result<Vec<_>, _>>()?;
-        let objects = self.objects();
-        let mut all = closure(own.clone(), &objects.needs);
-        if compiled
-            .iter()
-            .flat_map(|one| &one.cubins)
-            .any(|cubin| has_calls(cubin))
-        {
-            let near: HashSet<usize> = all.iter().copied().collect();
-            all.extend(objects.cubins.keys().filter(|at| !near.contains(at)));
-        }
-        let others = all[own.len()..].iter().map(|at| &objects.cubins[at]);
-        let inputs = Vec::from_iter(
-            all.iter()
-                .map(|&at| &self.units[at])
-                .zip(compiled.iter().map(|one| &one.cubins).chain(others)),
-        );
-        let archs = BTreeSet::from_iter(compiled[0].cubins.iter().map(|cubin| &cubin.arch));
-        if archs.is_empty() {
-            return Err(anyhow!(
-                "its relocatable code was not found, so the device link cannot be repeated"
-            )
-            .into());
-        }
-        let mut rows = Measurement::default();
-        for arch in archs {
-            let cubins = of_one_program(&inputs, arch)?;
-            let linked = self.in_scratch(|scratch| self.run_nvlink(unit, &cubins, scratch))?;
-            // The link adds the kernels of the device runtime.
-            let given: HashSet<_> = cubins
-                .iter()
-                .flat_map(|cubin| &cubin.kernels)
-                .map(|row| &row.symbol)
-                .collect();
-            rows.kernels.extend(
-                linked
-                    .kernels
-                    .into_iter()
-                    .filter(|row| given.contains(&row.symbol)),
-            );
-        }
-        add_reports(&mut rows, &compiled);
-        Ok(Arc::new(Compiled::new(rows, Vec::new())))
-    }
-
-    fn run_nvlink(&self, unit: usize, cubins: &[&Cubin], scratch: &Path) -> Result<Cubin, Failure> {
-        let nvlink = own_nvlink(std::slice::from_ref(&self.units[unit].compile.compiler))
-            .or_else(usual_nvlink);
-        let nvlink =
-            nvlink.context("nvlink was not found, so the device link cannot be repeated")?;
-        let mut command = Command::new(&nvlink);
-        command.current_dir(scratch).args([
-            &format!("-arch={}", cubins[0].arch),
-            "-m64",
-            "-o",
-            "linked.cubin",
-        ]);
-        for (nth, cubin) in cubins.iter().enumerate() {
-            let name = format!("{nth}.cubin");
-            fs_err::write(scratch.join(&name), &cubin.bytes).map_err(anyhow::Error::from)?;
-            command.arg(name);
-        }
-        command.args(device_runtime(&nvlink));
-        self.run(command, "link")?;
-        let linked = fs_err::read(scratch.join("linked.cubin")).map_err(anyhow::Error::from)?;
-        Ok(Cubin::parse(&linked, cubins[0].arch.ends_with('f'), false)?)
-    }
 }
 
 fn has_calls(cubin: &Cubin) -> bool {

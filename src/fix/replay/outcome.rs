@@ -1,18 +1,16 @@
 //! What a repeated compile gave.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::Cursor;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
+use crate::build::recompile::{ToolFailure, cubins_in};
 use crate::gpu::names;
 use crate::model::{Code, Figures, Function, Level, Measurement, Text, sort_and_merge};
-use crate::read::binary::{Cubin, Reader};
-use crate::read::log;
-use crate::util::process::Captured;
+use crate::read::binary::Cubin;
+use crate::read::log::Log;
 
 /// What stays the same for a function from compile to compile: its signature and architecture.
 pub type Key = (Text, Option<Text>);
@@ -36,9 +34,27 @@ pub enum Failure {
     NotRun(String),
 }
 
-impl From<anyhow::Error> for Failure {
-    fn from(error: anyhow::Error) -> Self {
-        Self::NotRun(format!("{error:#}"))
+impl Failure {
+    /// `job` is `compile` or `link`.
+    pub(super) fn of(error: anyhow::Error, job: &str) -> Self {
+        match error.downcast::<ToolFailure>() {
+            Err(error) => Self::NotRun(format!("{error:#}")),
+            Ok(tool) if tool.status.code().is_none() => {
+                Self::NotRun(format!("the {job} was ended by {}", tool.status))
+            }
+            Ok(tool) => Self::Refused(match tool.complaint() {
+                Some(line) => format!("does not {job}: {:.300}", line.trim()),
+                None => format!("does not {job}: {}", tool.status),
+            }),
+        }
+    }
+
+    /// Why nothing can be tried on a file whose control failed.
+    pub fn of_control(self, label: &str) -> String {
+        match self {
+            Self::Refused(why) => format!("apart from its build, {label} {why}"),
+            Self::NotRun(why) => why,
+        }
     }
 }
 
@@ -50,8 +66,8 @@ pub struct Compiled {
 
 impl Compiled {
     /// From the compiler's report, and what its output adds: launch bounds and the lines that spill.
-    pub(super) fn read(report: &str, output: &Path) -> Result<Self> {
-        let mut rows = log::read(report.as_bytes(), "a trial")?.into_measurement(None);
+    pub(super) fn read(report: Log, output: &Path) -> Result<Self> {
+        let mut rows = report.into_measurement(None);
         let mut errors = rows
             .diagnostics
             .iter()
@@ -108,29 +124,4 @@ impl Compiled {
     pub fn find(&self, key: &Key, figures: &Figures) -> Option<&Function> {
         self.named(key).find(|row| row.figures.agrees_with(figures))
     }
-}
-
-/// Relocatable ones keep their bytes, for a device link.
-pub(super) fn cubins_in(path: &Path) -> Result<Vec<Arc<Cubin>>> {
-    let contents = Reader::for_linking().read(File::open(path)?, &mut Cursor::new(Vec::new()))?;
-    Ok(contents.cubins)
-}
-
-/// What a tool printed, if it succeeded. `job` is `compile` or `link`.
-pub(super) fn report_of(ended: Captured, job: &str) -> Result<String, Failure> {
-    if ended.status.code().is_none() {
-        return Err(Failure::NotRun(format!(
-            "the {job} was ended by {}",
-            ended.status
-        )));
-    }
-    if ended.status.success() {
-        return Ok(ended.output);
-    }
-    let mut lines = ended.output.lines();
-    let complaint = match lines.find(|line| line.contains("error") || line.contains("fatal")) {
-        Some(line) => line.trim().chars().take(300).collect(),
-        None => ended.status.to_string(),
-    };
-    Err(Failure::Refused(format!("does not {job}: {complaint}")))
 }

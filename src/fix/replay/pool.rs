@@ -40,8 +40,8 @@ pub fn work_through<T: Send, Turn: Ord + Send>(
     });
 }
 
-/// A parallel map. The results are in the order of the items.
-pub fn side_by_side<'a, T: Sync, R: Send>(
+/// The results are in the order of the items.
+pub fn parallel_map<'a, T: Sync, R: Send>(
     items: &'a [T],
     work: impl Fn(&'a T) -> R + Sync,
 ) -> Vec<R> {
@@ -60,14 +60,14 @@ pub fn side_by_side<'a, T: Sync, R: Send>(
         .collect()
 }
 
-/// A semaphore that lets [`workers`] threads work at a time.
+/// Lets [`workers`] threads work at a time.
 #[derive(Default)]
-pub struct Seats {
+pub struct Semaphore {
     taken: Mutex<usize>,
     freed: Condvar,
 }
 
-impl Seats {
+impl Semaphore {
     pub fn hold<R>(&self, work: impl FnOnce() -> R) -> R {
         let free = self
             .freed

@@ -1,17 +1,16 @@
-//! Runs each compile once, side by side, within one time budget.
+//! Runs each compile once, in parallel, within one time budget.
 
-use std::path::Path;
-use std::process::Command;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 
 use super::link::Objects;
-use super::outcome::{self, Compiled, Failure, Outcome};
-use super::pool::{Memo, Seats};
-use super::unit::{OUTPUT, Tweak};
+use super::outcome::{Compiled, Failure, Outcome};
+use super::pool::{Memo, Semaphore, parallel_map};
+use super::unit::Tweak;
 use super::units::Units;
+use crate::build::recompile::{self, Change, OUTPUT, Scratch, cubins_in, device_link, recompile};
 use crate::util::console;
 use crate::util::process::Signals;
 
@@ -24,10 +23,10 @@ pub struct Runner<'a> {
     started: Instant,
     /// Controls are compiled with a line table, to find the lines that spill.
     with_lines: bool,
-    seats: Seats,
+    semaphore: Semaphore,
     compiled: Memo<Job, Outcome>,
     linked: Memo<Job, Outcome>,
-    pub(super) objects: OnceLock<Objects>,
+    objects: OnceLock<Objects>,
     /// A signal ends the process once this is dropped, and all is cleaned up.
     signals: Signals,
 }
@@ -39,7 +38,7 @@ impl<'a> Runner<'a> {
             budget,
             started: Instant::now(),
             with_lines,
-            seats: Seats::default(),
+            semaphore: Semaphore::default(),
             compiled: Memo::default(),
             linked: Memo::default(),
             objects: OnceLock::new(),
@@ -59,18 +58,73 @@ impl<'a> Runner<'a> {
 
     pub fn compile(&self, at: usize, tweak: &Tweak) -> Outcome {
         let unit = &self.units[at];
-        let compile = |scratch: &Path| {
+        let compile = |scratch: &Scratch| {
             console::note(format_args!(
                 "trying fixes: compiling {} {}",
                 unit.label,
                 unit.describe(tweak)
             ));
-            let command = unit.command(tweak, self.with_lines, scratch)?;
-            let report = self.run(command, "compile")?;
-            Ok(Arc::new(Compiled::read(&report, &scratch.join(OUTPUT))?))
+            let change = match tweak {
+                Tweak::Nothing if self.with_lines => Change::LineTable,
+                Tweak::Nothing => Change::Nothing,
+                Tweak::Cap(registers) => Change::Cap(*registers),
+                Tweak::Edit(edit) => unit.copy_sources(edit, scratch).map(|()| Change::Copies)?,
+            };
+            let report = recompile(unit.compile, &unit.source, change, scratch)?;
+            Compiled::read(report, &scratch.path().join(OUTPUT))
         };
         self.compiled
-            .get((at, tweak.clone()), || self.in_scratch(compile))
+            .get((at, tweak.clone()), || self.in_scratch("compile", compile))
+    }
+
+    /// From the objects that the build left, and by compiling where it left none.
+    fn objects(&self) -> &Objects {
+        self.objects.get_or_init(|| {
+            let relocatable = Vec::from_iter(
+                (0..self.units.len()).filter(|&at| self.units[at].arguments.relocatable),
+            );
+            let cubins = parallel_map(&relocatable, |&at| {
+                let left = self.units[at]
+                    .object()
+                    .and_then(|path| cubins_in(&path).ok());
+                let left = left.filter(|cubins| cubins.iter().all(|cubin| !cubin.bytes.is_empty()));
+                let compiled = || Some(self.compile(at, &Tweak::Nothing).ok()?.cubins.clone());
+                Some((
+                    at,
+                    left.or_else(|| self.units[at].is_built.then(compiled)?)?,
+                ))
+            });
+            Objects::new(cubins.into_iter().flatten().collect())
+        })
+    }
+
+    /// The unit, then those of its callees. The link fails unless a cap reaches them all.
+    pub fn with_callees(&self, unit: usize) -> Vec<usize> {
+        match self.units[unit].arguments.relocatable {
+            true => self.objects().with_callees(unit),
+            false => vec![unit],
+        }
+    }
+
+    fn link(&self, unit: usize, tweak: &Tweak) -> Outcome {
+        self.units[unit].can_be_tried().map_err(Failure::NotRun)?;
+        let own = self.with_callees(unit);
+        let compiled = parallel_map(&own, |&at| match tweak {
+            Tweak::Edit(_) if at != unit => self.compile(at, &Tweak::Nothing),
+            _ => self.compile(at, tweak),
+        });
+        let compiled = compiled.into_iter().collect::<Result<Vec<_>, _>>()?;
+        // Outside the semaphore, since this may compile.
+        let objects = self.objects();
+        self.in_scratch("link", |scratch| {
+            let compiler = std::slice::from_ref(&self.units[unit].compile.compiler);
+            let nvlink = recompile::own_nvlink(compiler).or_else(recompile::usual_nvlink);
+            let nvlink =
+                nvlink.context("nvlink was not found, so the device link cannot be repeated")?;
+            objects.linked(self.units, &own, &compiled, |arch, cubins| {
+                device_link(&nvlink, arch, cubins, scratch)
+            })
+        })
     }
 
     /// Whether the unit's control can be had without more than half of the budget going on controls.
@@ -95,26 +149,14 @@ impl<'a> Runner<'a> {
     }
 
     /// Waits for a free core, and gives the work an empty folder.
-    pub(super) fn in_scratch<R>(
-        &self,
-        work: impl FnOnce(&Path) -> Result<R, Failure>,
-    ) -> Result<R, Failure> {
-        self.seats.hold(|| {
-            self.time_left().map_err(Failure::NotRun)?;
-            let scratch = tempfile::Builder::new().prefix("regguard-trial-").tempdir();
-            work(scratch.context("cannot make a scratch folder")?.path())
+    fn in_scratch(&self, job: &str, work: impl FnOnce(&Scratch) -> Result<Compiled>) -> Outcome {
+        self.semaphore.hold(|| {
+            let left = self.time_left().map_err(Failure::NotRun)?;
+            let made = Scratch::with_limit(left).and_then(|scratch| work(&scratch));
+            made.map(Arc::new).map_err(|error| {
+                self.time_left()
+                    .map_or_else(Failure::NotRun, |_| Failure::of(error, job))
+            })
         })
-    }
-
-    /// What the tool printed.
-    pub(super) fn run(&self, command: Command, job: &str) -> Result<String, Failure> {
-        tracing::debug!("{:?} {:?}", command.get_program(), command.get_args());
-        let ended = self
-            .signals
-            .capture(command, self.time_left().map_err(Failure::NotRun)?)?;
-        outcome::report_of(
-            ended.ok_or_else(|| Failure::NotRun(self.out_of_time()))?,
-            job,
-        )
     }
 }

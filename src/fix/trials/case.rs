@@ -5,7 +5,7 @@ use crate::fix::advice::candidate::{Limiter, Offer, pin};
 use crate::fix::advice::goal::Candidate;
 use crate::fix::advice::goal::Goal;
 use crate::fix::advice::need::Need;
-use crate::fix::replay::{self, Failure, Key, Runner, Tweak};
+use crate::fix::replay::{self, Key, Runner, Tweak};
 use crate::gpu::Pin;
 use crate::gpu::compilers::Family;
 use crate::model::{Compiler, Finding, FixKind, Function};
@@ -186,10 +186,7 @@ pub fn holder(
         match runner.compile(at, &Tweak::Nothing) {
             Ok(control) if unit.arguments.relocatable => Ok(control.named(&key).next().is_some()),
             Ok(control) => Ok(control.find(&key, &figures).is_some()),
-            Err(Failure::Refused(why)) => {
-                Err(format!("apart from its build, {} {why}", unit.label))
-            }
-            Err(Failure::NotRun(why)) => Err(why),
+            Err(failure) => Err(failure.of_control(&unit.label)),
         }
     };
     let mut obstacle = None;

@@ -45,7 +45,7 @@ pub fn try_fixes(
     can_accept: bool,
 ) -> Vec<(usize, Finding)> {
     let planner = Planner::new(run, runner, findings);
-    let cases = replay::side_by_side(needs, |need| Case::of(need, &planner));
+    let cases = replay::parallel_map(needs, |need| Case::of(need, &planner));
     let mut searches = searches(cases.iter().flatten(), &planner);
     replay::work_through(&mut searches, Search::turn, |search| {
         search.step().then(|| search.turn())

@@ -8,7 +8,7 @@ use super::portability::Portability;
 use super::reach::Kin;
 use crate::compare::rules::Launched;
 use crate::fix::JudgedRun;
-use crate::fix::replay::{self, Compiled, Failure, Key, Memo, Runner, Tweak, key_of};
+use crate::fix::replay::{self, Compiled, Key, Memo, Runner, Tweak, key_of};
 use crate::model::{Figures, Finding, Function, Text};
 use crate::source::{Query, Site};
 
@@ -99,10 +99,7 @@ impl<'a> Planner<'a> {
     pub fn control(&self, unit: usize) -> Result<Arc<Compiled>, String> {
         self.controls.get(unit, || {
             let label = &self.runner.units[unit].label;
-            let control = self.runner.measure(unit, &Tweak::Nothing).map_err(|failure| match failure {
-                Failure::Refused(why) => format!("apart from its build, {label} {why}"),
-                Failure::NotRun(why) => why,
-            })?;
+            let control = self.runner.measure(unit, &Tweak::Nothing).map_err(|failure| failure.of_control(label))?;
             let differs = |row: &Function| {
                 let measured = self.measured.get(&key_of(row))?[0];
                 self.measured(&key_of(row), &row.figures).is_none().then(|| format!(

@@ -100,7 +100,7 @@ impl Trial {
     /// Tries the change on these units. Unless it is `sure` to matter there, each one's control decides.
     /// The error is the reason why the trial cannot go on.
     pub fn visit(&mut self, units: &[usize], sure: bool, judge: Judge) -> Result<(), String> {
-        let outcomes = replay::side_by_side(units, |&unit| judge.compare(unit, sure, self));
+        let outcomes = replay::parallel_map(units, |&unit| judge.compare(unit, sure, self));
         let mut obstacle = None;
         for (&unit, outcome) in units.iter().zip(outcomes) {
             self.visited.insert(unit);
@@ -152,7 +152,7 @@ impl Judge<'_> {
     fn compare(self, unit: usize, sure: bool, trial: &Trial) -> Result<Vec<Compared>, Failure> {
         let (runner, tweak) = (self.planner.runner, &trial.change.tweak);
         if sure {
-            replay::side_by_side(&[&Tweak::Nothing, tweak], |tweak| {
+            replay::parallel_map(&[&Tweak::Nothing, tweak], |tweak| {
                 runner.measure(unit, tweak).is_ok()
             });
         }

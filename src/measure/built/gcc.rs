@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use rayon::prelude::*;
 
 use super::problems::is_copy;
-use super::tools::{self, Scratch};
+use crate::build::recompile::{Scratch, own_nvlink, usual_nvlink};
 use crate::gpu::names;
 use crate::measure::join::Binary;
 use crate::model::{Code, Diagnostic, Function, Toolchain};
@@ -44,7 +44,7 @@ pub fn assemble(
     if !files.iter().any(|file| has_ptx(&file)) {
         return Ok(Toolchain::default());
     }
-    let nvlink = tools::own_nvlink(compilers).or_else(tools::usual_nvlink);
+    let nvlink = own_nvlink(compilers).or_else(usual_nvlink);
     let needs = [
         archs
             .is_empty()

@@ -10,7 +10,6 @@ mod problems;
 mod scratch_link;
 mod sources;
 mod spill_cache;
-mod tools;
 mod unreported;
 
 use std::collections::{HashMap, HashSet};
@@ -31,7 +30,6 @@ pub use find::{is_in_probe_folder, is_written, listed_names, sources as sources_
 pub use joining::Joining;
 pub use problems::ptx_only;
 pub use sources::current_objects_with;
-pub use tools::{device_runtime, own_nvlink, usual_nvlink};
 
 /// A wheel's member that is larger is unpacked to a temporary file.
 const SCRATCH_IN_MEMORY: usize = 4 << 20;

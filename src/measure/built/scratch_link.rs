@@ -1,17 +1,14 @@
 //! A device link that the build did not make, in a scratch folder, with the toolkit's nvlink.
 
-use std::collections::{HashMap, HashSet};
-use std::io::Cursor;
-use std::path::{Path, PathBuf};
-
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
 use super::spill_cache::SpillCache;
-use super::tools::{self, Scratch};
+use crate::build::recompile::{Scratch, cubins_in, device_link, own_nvlink, usual_nvlink};
 use crate::measure::join::Located;
-use crate::read::binary::{Cubin, Reader};
+use crate::read::binary::Cubin;
 
 #[derive(Default)]
 pub struct Linker {
@@ -24,8 +21,8 @@ impl Linker {
     pub fn find(compilers: &[PathBuf], cache: &SpillCache, project: &str) -> Self {
         Self {
             program: cache
-                .linker(project, tools::own_nvlink(compilers))
-                .or_else(tools::usual_nvlink),
+                .linker(project, own_nvlink(compilers))
+                .or_else(usual_nvlink),
         }
     }
 
@@ -34,38 +31,15 @@ impl Linker {
             .program
             .as_ref()
             .context("nvlink was not found; put the build's toolkit on PATH, or set CUDA_HOME")?;
-        let scratch = Scratch::new()?;
-        let mut inputs = Vec::from_iter(
-            extract(cubins, scratch.path())?
-                .into_iter()
-                .map(PathBuf::from),
-        );
-        inputs.extend(tools::device_runtime(program));
-        Cubin::parse(&scratch.link(program, arch, inputs)?, false, false)
+        let mut found = HashMap::<_, _>::from_iter(cubins.iter().map(|(hash, _)| (*hash, None)));
+        for path in BTreeSet::from_iter(cubins.iter().map(|(_, file)| file.path.as_deref())) {
+            for cubin in cubins_in(path.context("a stream cannot be read twice")?)? {
+                found.entry(cubin.hash).and_modify(|own| *own = Some(cubin));
+            }
+        }
+        let inputs =
+            Option::<Vec<_>>::from_iter(cubins.iter().map(|(hash, _)| found[hash].as_deref()));
+        let inputs = inputs.context("a file changed while it was read")?;
+        device_link(program, arch, &inputs, &Scratch::new()?)
     }
-}
-
-/// Writes each cubin to a file of its own, and returns their names.
-fn extract(cubins: &[Located], folder: &Path) -> Result<Vec<String>> {
-    let mut by_file: HashMap<&Path, HashSet<u128>> = HashMap::new();
-    for (hash, file) in cubins {
-        let path = file
-            .path
-            .as_deref()
-            .context("a stream cannot be read twice")?;
-        by_file.entry(path).or_default().insert(*hash);
-    }
-    let name = |hash: u128| format!("{hash:032x}.cubin");
-    for (path, wanted) in by_file {
-        let contents =
-            Reader::for_linking().read(fs_err::File::open(path)?, &mut Cursor::new(Vec::new()))?;
-        let mut found = contents
-            .cubins
-            .iter()
-            .filter(|cubin| wanted.contains(&cubin.hash));
-        found.try_for_each(|cubin: &Arc<Cubin>| {
-            fs_err::write(folder.join(name(cubin.hash)), &cubin.bytes)
-        })?;
-    }
-    Ok(cubins.iter().map(|(hash, _)| name(*hash)).collect())
 }

@@ -3,7 +3,8 @@
 use super::*;
 use crate::support::ptxas;
 
-const BUILD: &str = "nvcc -gencode arch=compute_90a,code=sm_90a -cubin k.cu";
+/// With `-c` or `-fatbin`, this `-arch` would also make PTX for plain sm_90, and fail.
+const BUILD: &str = "nvcc -arch=sm_90a -cubin k.cu";
 
 /// Its first warpgroup gives up registers, and the others ask for 232.
 const SHIFT: &str = r#"__device__ __forceinline__ void shift() {
