@@ -153,3 +153,14 @@ impl Touched {
         })
     }
 }
+
+pub fn summary(figures: &Figures, arch: &Option<Text>) -> String {
+    let word = gpu::vendor(arch.as_deref()).words.register;
+    let registers = format!("{} {word}s", figures.registers.unwrap_or(0));
+    match (figures.spill_stores, figures.spilled()) {
+        (Some(0), _) | (None, Some(0)) => format!("{registers} and no spills"),
+        (Some(stores), _) => format!("{registers} and {stores} bytes of spills"),
+        (None, Some(count)) => format!("{registers} and {count} spilled registers"),
+        (None, None) => registers,
+    }
+}

@@ -7,14 +7,7 @@ use std::path::Path;
 use regex::Regex;
 
 /// The folders whose files still import each other in a circle. Add none.
-const WITH_CIRCLES: [&str; 6] = [
-    "build",
-    "fix/trials",
-    "gpu/names",
-    "measure",
-    "measure/join",
-    "model",
-];
+const WITH_CIRCLES: [&str; 5] = ["build", "gpu/names", "measure", "measure/join", "model"];
 
 /// These, and all that they import, touch no file, process, environment, network or clock.
 const PURE: [&str; 5] = ["model", "gpu", "read", "compare", "report"];

@@ -3,21 +3,36 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::notes::summary;
 use super::portability::Portability;
-use super::reach::Kin;
 use crate::compare::rules::Launched;
-use crate::fix::JudgedRun;
 use crate::fix::replay::{self, Compiled, Key, Memo, Runner, Tweak, key_of};
+use crate::fix::side_effects::summary;
+use crate::fix::{JudgedRun, Variant};
+use crate::gpu::names;
 use crate::model::{Figures, Finding, Function, Text};
 use crate::source::{Query, Site};
+
+#[derive(Clone, Copy)]
+pub enum Whose<'a> {
+    Measured,
+    /// The baseline's, in a run that is only part of the build.
+    Stored,
+    Variant(&'a Variant),
+}
+
+#[derive(Clone, Copy)]
+pub struct Relative<'a> {
+    pub whose: Whose<'a>,
+    pub row: &'a Function,
+}
 
 pub struct Planner<'a> {
     pub run: JudgedRun<'a>,
     pub runner: &'a Runner<'a>,
     pub findings: &'a [Finding],
-    pub kin: Kin<'a>,
     pub portability: Portability<'a>,
+    /// Every known kernel, by its unqualified name.
+    by_routine: HashMap<String, Vec<Relative<'a>>>,
     measured: HashMap<Key, Vec<&'a Function>>,
     about: HashMap<(&'a Text, &'a Option<Text>), Vec<&'a Finding>>,
     controls: Memo<usize, Result<Arc<Compiled>, String>>,
@@ -37,11 +52,33 @@ impl<'a> Planner<'a> {
                 .or_default()
                 .push(finding);
         }
+        let stored = run
+            .baseline
+            .filter(|_| run.partial)
+            .map(|baseline| (Whose::Stored, baseline));
+        let variants = run
+            .variants
+            .iter()
+            .filter_map(|variant| Some((Whose::Variant(variant), variant.baseline.as_ref()?)));
+        let mut by_routine: HashMap<String, Vec<Relative>> = HashMap::new();
+        for (whose, measurement) in [(Whose::Measured, run.measurement)]
+            .into_iter()
+            .chain(stored)
+            .chain(variants)
+        {
+            for row in &measurement.kernels {
+                let routine = names::origin(&row.name, None).routine;
+                by_routine
+                    .entry(routine)
+                    .or_default()
+                    .push(Relative { whose, row });
+            }
+        }
         Self {
             run,
             runner,
             findings,
-            kin: Kin::new(run),
+            by_routine,
             portability: Portability::new(run),
             measured,
             about,
@@ -113,6 +150,16 @@ impl<'a> Planner<'a> {
             let mut rows = control.rows.kernels.iter().filter(|_| self.runner.units[unit].is_built);
             match rows.find_map(differs) { Some(why) => Err(why), None => Ok(control) }
         })
+    }
+
+    /// The rows of a definition, in this run and in baselines.
+    pub fn relatives(&self, site: &Site) -> Vec<Relative<'a>> {
+        let named = self
+            .by_routine
+            .get(&site.definition.name)
+            .into_iter()
+            .flatten();
+        Vec::from_iter(named.copied().filter(|one| self.comes_from(one.row, site)))
     }
 
     /// Whether a kernel may come from this definition.

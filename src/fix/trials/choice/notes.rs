@@ -1,27 +1,18 @@
 //! What a trial showed, in words.
 
-use super::case::Case;
-use super::search::Search;
-use super::trial::{Compared, Trial};
 use crate::fix::advice::candidate::{WHOLE_FILE, pin};
 use crate::fix::advice::goal::Candidate;
 use crate::fix::edit::Setting;
 use crate::fix::replay::Tweak;
+use crate::fix::side_effects::summary;
+use crate::fix::trials::proposal::case::Case;
+use crate::fix::trials::search::Search;
+use crate::fix::trials::search::footprint::Callees;
+use crate::fix::trials::search::trial::{Compared, Trial};
 use crate::gpu::{self, Pin};
-use crate::model::{Figures, FixKind, Kind, Rule, Text};
+use crate::model::{FixKind, Kind, Rule};
 use crate::source::Site;
 use crate::util::words::{counted, some_of};
-
-pub fn summary(figures: &Figures, arch: &Option<Text>) -> String {
-    let word = gpu::vendor(arch.as_deref()).words.register;
-    let registers = format!("{} {word}s", figures.registers.unwrap_or(0));
-    match (figures.spill_stores, figures.spilled()) {
-        (Some(0), _) | (None, Some(0)) => format!("{registers} and no spills"),
-        (Some(stores), _) => format!("{registers} and {stores} bytes of spills"),
-        (None, Some(count)) => format!("{registers} and {count} spilled registers"),
-        (None, None) => registers,
-    }
-}
 
 /// One trial, with what is worked out once for all its findings.
 pub struct Notes<'a> {
@@ -177,10 +168,9 @@ impl<'a> Notes<'a> {
     }
 }
 
-/// What to know before applying a search's last trial. `files` are those that a flag is for.
-pub fn directions(search: &Search, trial: &Trial, files: &[usize]) -> String {
-    let (planner, units) = (search.planner, search.planner.runner.units);
-    let variants = search.reach(trial).other_variants();
+/// What to know before applying a search's last trial.
+pub fn directions(search: &Search, trial: &Trial) -> String {
+    let (footprint, variants) = (&search.footprint, &search.footprint.other_variants);
     let variants = (!variants.is_empty()).then(|| some_of(variants.iter(), 3));
     let is_new = search
         .place
@@ -189,23 +179,14 @@ pub fn directions(search: &Search, trial: &Trial, files: &[usize]) -> String {
     let is_narrowed = matches!(trial.change.setting, Setting::Each(_));
     let mut sentences = Vec::new();
     let mut say = |sentence: &str| sentences.push(sentence.to_owned());
-    if trial
-        .units
-        .iter()
-        .any(|&unit| units[unit].arguments.relocatable)
-    {
+    if footprint.was_linked {
         say("The device link was repeated.");
     }
     match search.place.kind {
         FixKind::Maxrregcount => {
-            let mut labels = Vec::from_iter(files.iter().map(|&unit| &units[unit].label));
-            labels.sort();
-            labels.dedup();
-            say(&format!(
-                "It is for {}. {WHOLE_FILE}",
-                some_of(labels.iter(), 10)
-            ));
-            if files.iter().any(|&unit| units[unit].arguments.capped) {
+            let sources = some_of(footprint.sources.iter(), 10);
+            say(&format!("It is for {sources}. {WHOLE_FILE}"));
+            if footprint.is_capped {
                 say("Put it in place of the build's present cap, or after it.");
             }
         }
@@ -218,7 +199,7 @@ pub fn directions(search: &Search, trial: &Trial, files: &[usize]) -> String {
         FixKind::LaunchBounds if pin(search.cases[0].finding) == Pin::Waves => {
             say("For AMD the second argument is waves per SIMD; CUDA reads it as blocks per SM.")
         }
-        FixKind::LaunchBounds if planner.portability.has_hip() => {
+        FixKind::LaunchBounds if footprint.may_reach_hip => {
             say("HIP reads this argument in another way, and was not tried.")
         }
         FixKind::LaunchBounds => {}
@@ -245,25 +226,16 @@ pub fn directions(search: &Search, trial: &Trial, files: &[usize]) -> String {
 
 /// What to know where the device link gave a kernel its registers.
 pub fn callees(case: &Case, search: &Search) -> Option<String> {
-    let runner = search.planner.runner;
-    let is_tried = search
-        .trials
-        .iter()
-        .any(|trial| trial.has_visited(case.holder));
-    (is_tried && runner.units[case.holder].arguments.relocatable && !case.need.goal.loosens())
-        .then_some(())?;
-    let alone = runner.compile(case.holder, &Tweak::Nothing).ok()?;
-    let own = alone.named(&case.key).next()?.figures.registers?;
-    let linked = case.row.figures.registers.filter(|&linked| linked > own)?;
-    let files = runner.with_callees(case.holder);
-    let remedy = match &files[1..] {
+    let Callees { own, sources } = search.callees.get(&case.need.finding)?;
+    let linked = case.row.figures.registers?;
+    let remedy = match &sources[1..] {
         [] => "A limit on the kernel alone fails the link.".to_owned(),
         others => format!(
             "It calls into {}: {}. A cap must be on {} too; on {} alone it fails the link.",
             counted(others.len(), "other file"),
-            some_of(others.iter().map(|&unit| &runner.units[unit].label), 10),
+            some_of(others.iter(), 10),
             if others.len() == 1 { "that" } else { "those" },
-            runner.units[case.holder].label,
+            sources[0],
         ),
     };
     Some(format!(

@@ -1,11 +1,11 @@
 //! A finding whose file is known, with what can be tried for it.
 
-use super::planner::Planner;
 use crate::fix::advice::candidate::{Limiter, Offer, pin};
 use crate::fix::advice::goal::Candidate;
 use crate::fix::advice::goal::Goal;
 use crate::fix::advice::need::Need;
 use crate::fix::replay::{self, Key, Runner, Tweak};
+use crate::fix::trials::planner::Planner;
 use crate::gpu::Pin;
 use crate::gpu::compilers::Family;
 use crate::model::{Compiler, Finding, FixKind, Function};
@@ -25,13 +25,10 @@ pub struct Case<'a> {
     /// A unit that has the kernel.
     pub holder: usize,
     pub sites: Vec<Site>,
-    /// Those of every attempt, in order.
+    /// Those of every attempt, the most promising first.
     pub candidates: Vec<Candidate>,
-    family: Family,
-    limiter: Limiter,
-    has_maxnreg: bool,
-    has_smem_spilling: bool,
-    may_be_cuda: bool,
+    /// Without its site.
+    offer: Offer<'a>,
 }
 
 impl<'a> Case<'a> {
@@ -74,6 +71,15 @@ impl<'a> Case<'a> {
             .min()
             .filter(|_| unit.compile.family == Family::Nvcc);
         let is_whole_program = !unit.arguments.relocatable && !row.is_debug();
+        let offer = Offer {
+            family: unit.compile.family,
+            limiter,
+            has_maxnreg: site.is_some_and(|site| site.definition.limits.is_empty())
+                && oldest >= Some(vec![12, 4]),
+            has_smem_spilling: site.is_some() && is_whole_program && oldest >= Some(vec![13]),
+            may_be_cuda: pin(finding) == Pin::Registers || planner.portability.has_cuda(),
+            site: None,
+        };
         let mut case = Self {
             need,
             finding,
@@ -81,12 +87,7 @@ impl<'a> Case<'a> {
             row,
             holder,
             candidates: Vec::new(),
-            family: unit.compile.family,
-            limiter,
-            has_maxnreg: site.is_some_and(|site| site.definition.limits.is_empty())
-                && oldest >= Some(vec![12, 4]),
-            has_smem_spilling: site.is_some() && is_whole_program && oldest >= Some(vec![13]),
-            may_be_cuda: pin(finding) == Pin::Registers || planner.portability.has_cuda(),
+            offer,
             sites,
         };
         let attempts = (0..Goal::ATTEMPTS)
@@ -96,25 +97,8 @@ impl<'a> Case<'a> {
     }
 
     pub fn offer(&self) -> Offer<'_> {
-        Offer {
-            family: self.family,
-            limiter: self.limiter,
-            has_maxnreg: self.has_maxnreg,
-            has_smem_spilling: self.has_smem_spilling,
-            may_be_cuda: self.may_be_cuda,
-            site: Site::sole(&self.sites),
-        }
-    }
-
-    /// The most promising first.
-    pub fn kinds(&self) -> Vec<FixKind> {
-        let mut kinds = Vec::new();
-        for Candidate { kind, .. } in &self.candidates {
-            if !kinds.contains(kind) {
-                kinds.push(*kind);
-            }
-        }
-        kinds
+        let site = Site::sole(&self.sites);
+        Offer { site, ..self.offer }
     }
 
     /// The values to try for this kind, in order.

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::case::Case;
-use super::planner::Planner;
-use super::reach::Relative;
 use super::slots::Values;
 use crate::fix::edit::{self, Attribute, Narrowing, Setting};
 use crate::fix::replay::Tweak;
+use crate::fix::trials::planner::Planner;
+use crate::fix::trials::planner::Relative;
 use crate::gpu::{self, Pin};
-use crate::model::{FixKind, Function, Kind};
+use crate::model::{FixKind, Function};
 
 /// An edit with more conditions is of no use to its reader.
 const MOST_CONDITIONS: usize = 32;
@@ -23,7 +23,6 @@ pub struct Place<'a> {
     /// A macro may give the definition another name, so any file that reads it may have its kernels.
     pub is_renamed: bool,
     narrowed: Option<Narrowed>,
-    planner: &'a Planner<'a>,
 }
 
 struct Narrowed {
@@ -52,11 +51,9 @@ pub struct Change {
 }
 
 impl<'a> Place<'a> {
-    pub fn new(kind: FixKind, cases: &[&'a Case<'a>], planner: &'a Planner<'a>) -> Self {
+    pub fn new(kind: FixKind, cases: &[&'a Case<'a>], planner: &Planner<'a>) -> Self {
         let attribute = cases[0].offer().attribute(kind);
-        let relatives = attribute.map_or(Vec::new(), |attribute| {
-            planner.kin.of(attribute.site, planner)
-        });
+        let relatives = attribute.map_or(Vec::new(), |attribute| planner.relatives(attribute.site));
         let narrowed =
             attribute.and_then(|attribute| Narrowed::of(attribute, cases, &relatives, planner));
         let is_renamed = attribute.is_some_and(|Attribute { site, .. }| {
@@ -74,7 +71,6 @@ impl<'a> Place<'a> {
             relatives,
             is_renamed,
             narrowed,
-            planner,
         }
     }
 
@@ -91,14 +87,6 @@ impl<'a> Place<'a> {
         };
         let condition = narrowed.narrowing.condition(name)?;
         narrowed.slots.iter().position(|(own, _)| *own == condition)
-    }
-
-    /// Whether a row of a compile is one that this place can reach.
-    pub fn holds(&self, row: &Function) -> bool {
-        row.kind == Kind::Kernel
-            && self
-                .attribute
-                .is_none_or(|attribute| self.planner.comes_from(row, attribute.site))
     }
 
     /// For one of the definition's kernels.
@@ -164,7 +152,7 @@ impl<'a> Place<'a> {
     }
 
     /// The error is the reason why it cannot be tried.
-    pub fn change(&self, values: &Values) -> Result<Change, String> {
+    pub fn change(&self, values: &Values, planner: &Planner) -> Result<Change, String> {
         let setting = self.setting(values);
         if let (FixKind::Maxrregcount, &Setting::All(cap)) = (self.kind, &setting) {
             return Ok(Change {
@@ -177,12 +165,12 @@ impl<'a> Place<'a> {
         let attribute = self
             .attribute
             .ok_or("its definition was not found, so nothing could be edited")?;
-        let text = fs_err::read(self.planner.run.root.join(&*attribute.site.path))
+        let text = fs_err::read(planner.run.root.join(&*attribute.site.path))
             .map_err(|error| error.to_string())?;
         let is_guarded = attribute.written().is_none()
             && match self.kind {
-                FixKind::Maxnreg => self.planner.portability.may_lack_maxnreg(),
-                FixKind::WavesPerEu => self.planner.portability.has_cuda(),
+                FixKind::Maxnreg => planner.portability.may_lack_maxnreg(),
+                FixKind::WavesPerEu => planner.portability.has_cuda(),
                 _ => false,
             };
         let edit = attribute.edit(&text, &setting, is_guarded)?;

@@ -2,16 +2,17 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::case::Case;
-use super::place::{Change, Effect, Place};
-use super::planner::Planner;
-use super::slots::Values;
 use crate::compare::pairing::{self, Group, MatchKind};
+use crate::fix::edit::Attribute;
 use crate::fix::replay::{self, Failure, Key, Tweak, key_of};
 use crate::fix::setmaxnreg;
 use crate::fix::side_effects::{SideEffect, Touched};
+use crate::fix::trials::planner::Planner;
+use crate::fix::trials::proposal::case::Case;
+use crate::fix::trials::proposal::place::{Change, Effect, Place};
+use crate::fix::trials::proposal::slots::Values;
 use crate::gpu::names;
-use crate::model::{Figures, FixKind, Function, Text};
+use crate::model::{Figures, FixKind, Function, Kind, Text};
 
 pub struct Trial {
     pub values: Values,
@@ -116,22 +117,13 @@ impl Trial {
     fn add(&mut self, unit: usize, compared: Vec<Compared>) {
         self.units.extend((!compared.is_empty()).then_some(unit));
         for one in compared {
-            let Touched {
-                name,
-                arch,
-                control,
-                ..
-            } = &one.touched;
             if one.is_own {
-                self.copies
-                    .entry((name.clone(), arch.clone()))
-                    .or_default()
-                    .push(*control);
+                let known_as = (one.touched.name.clone(), one.touched.arch.clone());
+                let copies = self.copies.entry(known_as).or_default();
+                copies.push(one.touched.control);
             }
-            self.by_key
-                .entry(one.key.clone())
-                .or_default()
-                .push(self.compared.len());
+            let places = self.by_key.entry(one.key.clone()).or_default();
+            places.push(self.compared.len());
             self.compared.push(one);
         }
     }
@@ -200,7 +192,8 @@ impl Judge<'_> {
     }
 
     fn effect(self, row: &Function, trial: &Trial) -> Effect {
-        match self.place.holds(row) {
+        let is_its = |attribute: Attribute| self.planner.comes_from(row, attribute.site);
+        match row.kind == Kind::Kernel && self.place.attribute.is_none_or(is_its) {
             true => self.place.effect(&trial.change.setting, &row.name),
             false => Effect::Nothing,
         }

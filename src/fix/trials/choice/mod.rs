@@ -1,26 +1,28 @@
 //! Gives each finding its fixes, so that the recommended ones of all findings go together.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+mod notes;
 
-use super::case::Case;
-use super::notes::{self, Notes};
+use std::collections::{HashMap, HashSet};
+
+use super::proposal::case::Case;
+use super::proposal::slots::{Cost, Member, Tried};
 use super::search::{End, Search};
-use super::slots::{Cost, Member, Tried};
 use crate::fix::advice::candidate::add_advice;
 use crate::fix::advice::goal::Candidate;
 use crate::fix::advice::need::Need;
-use crate::fix::build_line;
 use crate::fix::edit::Setting;
 use crate::fix::replay::Tweak;
+use crate::fix::side_effects::summary;
 use crate::gpu::names::UserCode;
 use crate::model::{Finding, Fix, FixKind, FixStatus, Rule};
 use crate::source;
+use notes::Notes;
 
 /// A fix, and if it may be recommended, its cost.
 type Offered = (Fix, Option<Cost>);
 
 /// The findings of these cases, each with its place in the report, as the trials leave them.
-pub fn conclude(
+pub fn choose(
     needs: &[Need],
     cases: &[Result<Case, String>],
     searches: &[Search],
@@ -51,13 +53,8 @@ pub fn conclude(
         match case {
             Ok(case) => {
                 let offers = offers.remove(&need.finding).unwrap_or_default();
-                settle(
-                    &mut finding,
-                    case,
-                    offers,
-                    callees.remove(&need.finding),
-                    can_accept,
-                );
+                let callees = callees.remove(&need.finding);
+                settle(&mut finding, case, offers, callees, can_accept);
             }
             Err(why) => {
                 for fix in &mut finding.fixes {
@@ -102,7 +99,6 @@ struct Outcome<'a> {
     search: &'a Search<'a>,
     notes: Vec<Notes<'a>>,
     directions: String,
-    build_line: Option<String>,
     /// Another fix edits the same definition or line.
     is_line_taken: bool,
     /// Another finding's cap for one of its files.
@@ -115,15 +111,13 @@ impl<'a> Outcome<'a> {
             search,
             notes: search.trials.iter().map(Notes::new).collect(),
             directions: String::new(),
-            build_line: None,
             is_line_taken: false,
             rival_cap: None,
         };
         let Some(End::Found(at, None)) = search.end else {
             return outcome;
         };
-        let (trial, runner) = (&search.trials[at], search.planner.runner);
-        let mut files = Vec::new();
+        let (trial, units) = (&search.trials[at], &search.footprint.units);
         match (&trial.change.tweak, search.place.attribute) {
             (Tweak::Edit(edit), Some(attribute)) => {
                 let lines = (edit.line..)
@@ -136,31 +130,17 @@ impl<'a> Outcome<'a> {
                     .extend(lines.into_iter().filter(|_| !outcome.is_line_taken));
             }
             (&Tweak::Cap(cap), _) => {
-                files.extend(BTreeSet::from_iter(
-                    trial
-                        .units
-                        .iter()
-                        .flat_map(|&unit| runner.with_callees(unit)),
-                ));
-                outcome.rival_cap = files
+                let mut taken = units
                     .iter()
-                    .filter_map(|unit| claims.caps.get(unit).copied())
-                    .find(|&other| other != cap);
-                claims.caps.extend(
-                    files
-                        .iter()
-                        .filter(|_| outcome.rival_cap.is_none())
-                        .map(|&unit| (unit, cap)),
-                );
-                // The line would hold for every variant.
-                if search.reach(trial).other_variants().is_empty() {
-                    outcome.build_line =
-                        build_line::for_all(files.iter().map(|&unit| &runner.units[unit]), cap);
+                    .filter_map(|unit| claims.caps.get(unit).copied());
+                outcome.rival_cap = taken.find(|&other| other != cap);
+                if outcome.rival_cap.is_none() {
+                    claims.caps.extend(units.iter().map(|&unit| (unit, cap)));
                 }
             }
             _ => {}
         }
-        outcome.directions = notes::directions(search, trial, &files);
+        outcome.directions = notes::directions(search, trial);
         outcome
     }
 
@@ -196,16 +176,9 @@ impl<'a> Outcome<'a> {
                 Some(End::Stopped(why)) => why,
                 _ => "another value was taken for the same place",
             };
-            return (
-                self.describe(
-                    member,
-                    member.wishes[0],
-                    None,
-                    FixStatus::Untried,
-                    format!("Not tried: {why}."),
-                ),
-                None,
-            );
+            let note = format!("Not tried: {why}.");
+            let fix = self.describe(member, member.wishes[0], None, FixStatus::Untried, note);
+            return (fix, None);
         };
         let at = result(tried)
             .filter(|_| tried.cost.0 == Cost::Nothing)
@@ -256,23 +229,18 @@ impl<'a> Outcome<'a> {
     ) -> Offered {
         let (case, notes) = (self.search.cases[member.case], &self.notes[at]);
         let describe = |status, note| self.describe(member, tried.value, Some(at), status, note);
+        let unusable = |status, note| (describe(status, note), None);
         let (status, mut note) = match (self.objection(nth, member, tried, at), doubt) {
             _ if self.rival_cap.is_some() => {
-                return (describe(FixStatus::Rejected, rivalry(self.rival_cap)), None);
+                return unusable(FixStatus::Rejected, rivalry(self.rival_cap));
             }
             (None, Some(doubt)) => {
-                return (
-                    describe(FixStatus::Untried, self.unverified(member, at, doubt)),
-                    None,
-                );
+                return unusable(FixStatus::Untried, self.unverified(member, at, doubt));
             }
             (Some(objection), Some(doubt)) => {
-                return (
-                    describe(
-                        FixStatus::Rejected,
-                        format!("{objection} Besides, {doubt}."),
-                    ),
-                    None,
+                return unusable(
+                    FixStatus::Rejected,
+                    format!("{objection} Besides, {doubt}."),
                 );
             }
             (None, None) => (FixStatus::Verified, notes.approval(case)),
@@ -293,7 +261,7 @@ impl<'a> Outcome<'a> {
                 Tweak::Edit(edit) if !self.is_line_taken => Some(edit.clone()),
                 _ => None,
             },
-            build_line: self.build_line.clone(),
+            build_line: self.search.footprint.build_line.clone(),
             ..describe(status, note)
         };
         (fix, (!self.is_line_taken).then_some(tried.cost.0))
@@ -315,7 +283,7 @@ impl<'a> Outcome<'a> {
         let learnt = own.map(|one| {
             format!(
                 " In its own file the finding is gone, with {}.",
-                notes::summary(&one.touched.trial, &one.touched.arch)
+                summary(&one.touched.trial, &one.touched.arch)
             )
         });
         format!("Not verified: {why}.{}", learnt.unwrap_or_default())
@@ -332,13 +300,8 @@ impl<'a> Outcome<'a> {
     ) -> Fix {
         let (place, case) = (&self.search.place, self.search.cases[member.case]);
         let trial = trial.map(|at| self.notes[at].trial);
-        let mut fix = case.offer().fix(
-            Candidate {
-                kind: place.kind,
-                value,
-            },
-            &case.finding.name,
-        );
+        let kind = place.kind;
+        let mut fix = (case.offer()).fix(Candidate { kind, value }, &case.finding.name);
         let narrowed = || {
             trial.filter(|trial| matches!(trial.change.setting, Setting::Each(_)))?;
             place.attribute?.text(&Setting::Each(vec![(

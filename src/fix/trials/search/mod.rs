@@ -1,16 +1,23 @@
-//! Looks for the best fix of one place, a compile or a few at a time.
+//! Tries a proposal's values, a compile or a few at a time.
 
-use std::collections::HashSet;
+pub mod footprint;
+mod reach;
+pub mod trial;
 
-use super::case::{Case, NO_COMMAND};
-use super::place::Place;
+use std::collections::{HashMap, HashSet};
+
 use super::planner::Planner;
-use super::reach::Reach;
-use super::slots::{self, Cost, Member, Slot};
-use super::trial::{Judge, Trial};
+use super::proposal::Proposal;
+use super::proposal::case::{Case, NO_COMMAND};
+use super::proposal::place::Place;
+use super::proposal::slots::{self, Cost, Slot};
 use crate::fix::replay;
 use crate::model::{FixKind, Level};
+use footprint::{Callees, Footprint};
+use reach::Reach;
+use trial::{Judge, Trial};
 
+/// A proposal, and what its trials showed.
 pub struct Search<'a> {
     pub place: Place<'a>,
     pub cases: Vec<&'a Case<'a>>,
@@ -18,9 +25,10 @@ pub struct Search<'a> {
     pub trials: Vec<Trial>,
     /// `None` while it goes on.
     pub end: Option<End>,
-    pub planner: &'a Planner<'a>,
-    /// It is no finding's most promising fix.
-    is_alternative: bool,
+    /// That of the trial that was found, if nothing is in doubt.
+    pub footprint: Footprint,
+    /// By a finding's place in the report.
+    pub callees: HashMap<usize, Callees>,
 }
 
 pub enum End {
@@ -32,75 +40,64 @@ pub enum End {
     Stopped(String),
 }
 
-impl<'a> Search<'a> {
-    pub fn new(kind: FixKind, cases: Vec<&'a Case<'a>>, planner: &'a Planner<'a>) -> Self {
-        let place = Place::new(kind, &cases, planner);
-        let mut slots = Vec::from_iter((0..place.slot_count()).map(|_| Slot::default()));
-        let mut wishes = Vec::new();
-        for (at, case) in cases.iter().enumerate() {
-            let slot = place.slot_of(&case.finding.name).unwrap_or(0);
-            slots[slot].members.push(Member {
-                case: at,
-                rule: case.finding.rule,
-                wishes: case.values(kind).collect(),
-            });
-            // Try the most extreme value first: it is the likeliest to fix the slot's other findings too.
-            let is_descending = case.need.goal.loosens() != kind.tightens_upwards();
-            let order = |value: u32| {
-                if is_descending {
-                    u32::MAX - value
-                } else {
-                    value
-                }
-            };
-            wishes.extend(
-                case.values(kind)
-                    .enumerate()
-                    .map(|(attempt, value)| (attempt, order(value), slot, value)),
-            );
-        }
-        wishes.sort_unstable();
-        wishes.dedup();
-        for (.., slot, value) in wishes {
-            slots[slot].wishes.push(value);
-        }
-        let is_alternative = cases.iter().all(|case| case.kinds()[0] != kind);
-        Self {
+pub fn try_all<'a>(proposals: Vec<Proposal<'a>>, planner: &Planner) -> Vec<Search<'a>> {
+    let start = |Proposal {
+                     place,
+                     cases,
+                     slots,
+                 }| {
+        let (trials, end, footprint, callees) = Default::default();
+        Search {
             place,
             cases,
             slots,
-            trials: Vec::new(),
-            end: None,
-            planner,
-            is_alternative,
+            trials,
+            end,
+            footprint,
+            callees,
         }
+    };
+    let mut searches = Vec::from_iter(proposals.into_iter().map(start));
+    replay::work_through(&mut searches, Search::turn, |search| {
+        let end = search.advance(planner);
+        search.end = end.unwrap_or_else(|why| Some(End::Stopped(why)));
+        search.end.is_none().then(|| search.turn())
+    });
+    for search in &mut searches {
+        if let Some(End::Found(at, None)) = search.end {
+            search.footprint = Footprint::of(search.reach(&search.trials[at], planner));
+        }
+        let is_tried = |case: &&&Case| search.trials.iter().any(|one| one.has_visited(case.holder));
+        let callees = |case: &&Case| Some((case.need.finding, Callees::of(case, planner.runner)?));
+        search
+            .callees
+            .extend(search.cases.iter().filter(is_tried).filter_map(callees));
     }
+    searches
+}
 
+impl<'a> Search<'a> {
     /// Its priority, lowest first. Every error's most promising fix gets one trial before any gets a second.
-    pub fn turn(&self) -> (Level, bool, bool) {
+    fn turn(&self) -> (Level, bool, bool) {
+        let is_first = |case: &&Case| case.candidates[0].kind == self.place.kind;
+        let is_alternative = !self.cases.iter().any(is_first);
         (
             self.cases[0].finding.level,
-            self.is_alternative,
+            is_alternative,
             !self.trials.is_empty(),
         )
     }
 
-    pub fn reach<'s>(&'s self, trial: &'s Trial) -> Reach<'s> {
+    fn reach<'s>(&'s self, trial: &'s Trial, planner: &'s Planner) -> Reach<'s> {
         Reach {
             place: &self.place,
             trial,
             cases: &self.cases,
-            planner: self.planner,
+            planner,
         }
     }
 
-    /// Returns whether there is more to do.
-    pub fn step(&mut self) -> bool {
-        self.end = self.advance().unwrap_or_else(|why| Some(End::Stopped(why)));
-        self.end.is_none()
-    }
-
-    fn advance(&mut self) -> Result<Option<End>, String> {
+    fn advance(&mut self, planner: &Planner) -> Result<Option<End>, String> {
         let values = slots::next(&self.slots);
         if values.iter().all(Option::is_none) {
             return Ok(Some(End::Exhausted));
@@ -111,13 +108,13 @@ impl<'a> Search<'a> {
             .position(|trial| trial.values == values)
             .unwrap_or(self.trials.len());
         if at == self.trials.len() {
-            self.planner.runner.time_left()?;
-            let change = self.place.change(&values)?;
+            planner.runner.time_left()?;
+            let change = self.place.change(&values, planner)?;
             self.trials.push(Trial::new(values, change));
         }
         let trial = &self.trials[at];
-        let reach = self.reach(trial);
-        let (mut units, sure) = match self.sure_units(trial) {
+        let reach = self.reach(trial, planner);
+        let (mut units, sure) = match self.sure_units(trial, planner) {
             units if !units.is_empty() => (units, true),
             _ if self
                 .cases_of(trial)
@@ -138,7 +135,7 @@ impl<'a> Search<'a> {
         } else {
             replay::workers()
         });
-        self.planner.runner.time_left()?;
+        planner.runner.time_left()?;
         let loosens = Vec::from_iter(self.slots.iter().zip(&trial.values).map(|(slot, value)| {
             let mut wishing = slot
                 .members
@@ -148,7 +145,7 @@ impl<'a> Search<'a> {
         }));
         let judge = Judge {
             place: &self.place,
-            planner: self.planner,
+            planner,
             cases: &self.cases,
             loosens: &loosens,
         };
@@ -174,12 +171,12 @@ impl<'a> Search<'a> {
 
     /// The units that the trial must still visit: the findings' own files, those with no result yet first, and those
     /// that share a flag with them.
-    fn sure_units(&self, trial: &Trial) -> Vec<usize> {
+    fn sure_units(&self, trial: &Trial, planner: &Planner) -> Vec<usize> {
         let mut cases = Vec::from_iter(self.cases_of(trial));
         cases.sort_by_key(|(is_known, case)| (*is_known, case.need.finding));
         let mut units = Vec::from_iter(cases.iter().map(|(_, case)| case.holder));
         if self.place.kind == FixKind::Maxrregcount {
-            let (runner, tried) = (self.planner.runner, trial.units.iter());
+            let (runner, tried) = (planner.runner, trial.units.iter());
             units.extend(tried.flat_map(|&unit| runner.units.sharing_flags(unit)));
         }
         let mut listed = HashSet::new();

@@ -1,71 +1,17 @@
 //! What a fix touches beyond the files of its findings, and what of that no trial can see.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
-use super::case::{self, Case};
-use super::place::{Effect, Place};
-use super::planner::Planner;
-use super::portability::knows_maxnreg;
 use super::trial::Trial;
 use crate::fix::advice::candidate::pin;
 use crate::fix::edit::Setting;
-use crate::fix::{JudgedRun, Variant, setmaxnreg};
-use crate::gpu::{self, Pin, names};
+use crate::fix::trials::planner::{Planner, Relative, Whose};
+use crate::fix::trials::portability::knows_maxnreg;
+use crate::fix::trials::proposal::case::{self, Case};
+use crate::fix::trials::proposal::place::{Effect, Place};
+use crate::fix::{Variant, setmaxnreg};
+use crate::gpu::{self, Pin};
 use crate::model::{FixKind, Function};
-use crate::source::Site;
-
-#[derive(Clone, Copy)]
-pub enum Whose<'a> {
-    Measured,
-    /// The baseline's, in a run that is only part of the build.
-    Stored,
-    Variant(&'a Variant),
-}
-
-#[derive(Clone, Copy)]
-pub struct Relative<'a> {
-    pub whose: Whose<'a>,
-    pub row: &'a Function,
-}
-
-/// Every known kernel, by its unqualified name.
-pub struct Kin<'a>(HashMap<String, Vec<Relative<'a>>>);
-
-impl<'a> Kin<'a> {
-    pub fn new(run: JudgedRun<'a>) -> Self {
-        let stored = run
-            .baseline
-            .filter(|_| run.partial)
-            .map(|baseline| (Whose::Stored, baseline));
-        let variants = run
-            .variants
-            .iter()
-            .filter_map(|variant| Some((Whose::Variant(variant), variant.baseline.as_ref()?)));
-        let mut by_routine: HashMap<String, Vec<Relative>> = HashMap::new();
-        for (whose, measurement) in [(Whose::Measured, run.measurement)]
-            .into_iter()
-            .chain(stored)
-            .chain(variants)
-        {
-            for row in &measurement.kernels {
-                let routine = names::origin(&row.name, None).routine;
-                by_routine
-                    .entry(routine)
-                    .or_default()
-                    .push(Relative { whose, row });
-            }
-        }
-        Self(by_routine)
-    }
-
-    pub fn of(&self, site: &Site, planner: &Planner) -> Vec<Relative<'a>> {
-        let named = self.0.get(&site.definition.name).into_iter().flatten();
-        named
-            .filter(|relative| planner.comes_from(relative.row, site))
-            .copied()
-            .collect()
-    }
-}
 
 /// One trial of one place.
 #[derive(Clone, Copy)]
@@ -118,23 +64,21 @@ impl<'a> Reach<'a> {
             }
             Some(attribute) => {
                 let readers = units.readers(&attribute.site.path);
-                let mut has_homeless = self.place.is_renamed;
+                let mut has_kernel_of_unknown_source = self.place.is_renamed;
                 for Relative { row, .. } in self.unseen() {
                     let own = row
                         .files
                         .only()
                         .map_or(&[][..], |file| units.of_source(file));
                     further.extend(own.iter().filter(|at| readers.binary_search(at).is_ok()));
-                    has_homeless |= own.is_empty();
+                    has_kernel_of_unknown_source |= own.is_empty();
                 }
                 // Only a compile shows what a file that was not built would instantiate.
                 let may_reach_unbuilt =
                     self.planner.run.partial && !self.place.is_exact(&self.trial.change.setting);
-                further.extend(
-                    readers
-                        .iter()
-                        .filter(|&&at| has_homeless || may_reach_unbuilt && !units[at].is_built),
-                );
+                further.extend(readers.iter().filter(|&&at| {
+                    has_kernel_of_unknown_source || may_reach_unbuilt && !units[at].is_built
+                }));
             }
         }
         let mut listed = BTreeSet::new();
@@ -266,7 +210,7 @@ impl<'a> Reach<'a> {
     }
 
     /// The other variants that build a kernel which the fix touches.
-    pub fn other_variants(self) -> Vec<&'a str> {
+    pub fn other_variants(self) -> Vec<String> {
         let has_one = |variant: &&Variant| {
             let baseline = variant.baseline.as_ref();
             baseline.is_none_or(|baseline| {
@@ -280,7 +224,7 @@ impl<'a> Reach<'a> {
             .variants
             .iter()
             .filter(has_one)
-            .map(|variant| &*variant.name)
+            .map(|variant| variant.name.clone())
             .collect()
     }
 }
