@@ -21,6 +21,7 @@ pub mod launcher;
 pub mod ledger;
 mod offload_link;
 pub mod plan;
+pub mod recompile;
 mod relay;
 mod screen;
 mod shims;

@@ -16,6 +16,7 @@ mod edit;
 pub mod gate;
 mod replay;
 pub mod setmaxnreg;
+mod unseen;
 mod side_effects;
 mod spill_sites;
 mod trials;
@@ -64,7 +65,7 @@ pub fn suggest(
     let folders = Vec::from_iter(searched.flat_map(Compile::include_folders));
     let located = source::locate(root, report, measurement, &folders);
     let mut needs = advice::suggest(report, measurement, &located.sites, gate);
-    let mut unseen = setmaxnreg::Unseen::new(root, compiles, &folders);
+    let mut unseen = unseen::Unseen::new(root, compiles, &folders);
     needs.retain(|need| {
         let finding = &mut report.findings[need.finding];
         let rows = measurement.kernels_named(&finding.name);
@@ -104,7 +105,7 @@ pub fn replay(run: JudgedRun, needs: &[Need], budget: Duration, report: &mut Rep
     compile_again(run, needs, budget, report);
     let others = (run.variants.iter()).filter_map(|variant| variant.baseline.as_ref());
     let stored = others.chain(run.baseline.filter(|_| run.partial));
-    let suspects = setmaxnreg::Suspects::of(run.measurement, stored);
+    let suspects = advice::suspects::Suspects::of(run.measurement, stored);
     for need in needs {
         let finding = &mut report.findings[need.finding];
         suspects.withhold(finding, need.goal, &run.located.sites[need.finding]);

@@ -6,12 +6,11 @@ mod input;
 mod join;
 mod no_kernels;
 mod probes;
+pub mod scratch;
 pub mod sources;
 mod steps;
 mod triton;
 mod units;
-
-pub use built::{device_runtime, own_nvlink, usual_nvlink};
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;

@@ -42,7 +42,7 @@ pub use part::{Part, Reach};
 pub use rows::Pair;
 
 use crate::model::{Function, Text, distinct};
-use crate::target::names;
+use crate::gpu::names;
 
 /// Why two names are taken for one kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

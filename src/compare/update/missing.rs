@@ -6,7 +6,7 @@ use super::Selection;
 use crate::compare::rules::{Paired, Run};
 use crate::compare::{coverage, pairing};
 use crate::model::{Function, Measurement, Scope};
-use crate::target::names;
+use crate::gpu::names;
 
 #[derive(Default)]
 pub struct Missing {

@@ -9,7 +9,6 @@ mod links;
 mod problems;
 mod scratch_link;
 mod sources;
-mod tools;
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{File, Metadata};
@@ -30,7 +29,6 @@ use crate::util::files::{is_written, real};
 pub use joining::Joining;
 pub use problems::ptx_only;
 pub use sources::current_objects_with;
-pub use tools::{device_runtime, own_nvlink, usual_nvlink};
 
 /// A wheel's member that is larger is unpacked to a temporary file.
 const SCRATCH_IN_MEMORY: usize = 4 << 20;

@@ -3,6 +3,7 @@
 //! Bytes become lines (`lines`), lines become messages (`message`, `figures`), and messages
 //! become records (`records`, `interleaved`). Last, the linker's records are joined to ptxas's (`link`).
 
+mod assembler;
 mod build_info;
 mod commands;
 mod failures;
@@ -136,7 +137,7 @@ impl Log {
         } else {
             compiled.len()
         };
-        let is_repeat = |tangle: &interleaved::Tangle| {
+        let is_repeat = |tangle: &records::Tangle| {
             tangle
                 .symbols
                 .iter()
@@ -349,8 +350,8 @@ fn mark(records: &mut Records, info: &BuildInfo, saw_linker: bool) -> Option<Dia
         }
     }
     let is_in_doubt = info.may_be_relocatable() && !records.compiled.is_empty();
-    let found =
-        problems::never_linked(&lower_bounds).or(is_in_doubt.then(problems::may_be_unlinked));
+    let doubt = is_in_doubt.then(|| problems::may_be_unlinked(!info.commands.flags.is_empty()));
+    let found = problems::never_linked(&lower_bounds).or(doubt);
     found.filter(|_| is_unlinked)
 }
 

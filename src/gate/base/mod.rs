@@ -1,0 +1,198 @@
+//! `check --base REV`: the same build of another commit, in a scratch folder.
+
+mod checkout;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::build::confine::WRITABLE;
+use crate::build::environment::inherited_digest;
+use crate::compare::coverage::{self, Purpose};
+use crate::compare::rules::Run;
+use crate::config::policy::Policy;
+use crate::gpu::names;
+use crate::measure::scratch::{Built, Folder, Scratch};
+use crate::measure::{Measured, Request};
+use crate::model::{Code, Diagnostic, Level, Measurement, Text};
+use crate::read::saved;
+use crate::report::{self, Listing};
+use crate::util::digest::digest;
+use crate::util::git::Git;
+use crate::util::words::some_of;
+use crate::util::{console, files};
+
+pub struct Base<'a> {
+    revision: &'a str,
+    commit: String,
+    pub scratch: Scratch<'a>,
+}
+
+impl<'a> Base<'a> {
+    /// Refuses what can be refused before anything is built.
+    pub fn find(revision: &'a str, root: &Path, request: &Request) -> Result<Self> {
+        ensure!(
+            !request.build.is_empty(),
+            "--base builds that commit too, so give the build after `--`; to compare two files, use `regguard diff`"
+        );
+        let commit = checkout::merge_base(&root.canonicalize()?, revision)?;
+        let scratch = Scratch::new(revision, root, request)?;
+        if let Some(input) = request.inputs.iter().find(|input| input.is_absolute()) {
+            bail!(
+                "--base reads each input in its own build of {revision}, so {} must be a relative path",
+                input.display()
+            );
+        }
+        Ok(Self {
+            revision,
+            commit,
+            scratch,
+        })
+    }
+
+    /// The commit's measurement, or why there is none. `own` is that of the user's tree. With `will_run`,
+    /// the commit is built even if it was measured before, and that build is returned too.
+    pub fn measure(
+        &self,
+        request: &Request,
+        own: &Measured,
+        policy: &Policy,
+        will_run: bool,
+    ) -> Result<Result<(Measurement, Option<Folder>), Diagnostic>> {
+        let head = &own.measurement;
+        let kept = self.kept_at(request, head);
+        let earlier = kept
+            .as_ref()
+            .filter(|_| !will_run)
+            .and_then(|path| saved::parse(&std::fs::read(path).ok()?).ok());
+        let (mut measurement, scope, folder) = match earlier {
+            Some(saved) => {
+                console::note(format_args!(
+                    "{} was measured before, with this command and environment",
+                    self.revision
+                ));
+                (saved.measurement, None, None)
+            }
+            None => self.build(request, own).map(|Built { measured, folder }| {
+                (
+                    measured.measurement,
+                    Some(measured.scope),
+                    will_run.then_some(folder),
+                )
+            })?,
+        };
+        names::assign(&mut measurement);
+        let scope_now = scope.clone().unwrap_or_default();
+        let diagnostics = coverage::diagnostics(
+            &Run::new(None, &measurement, &scope_now),
+            policy,
+            Purpose::Replace,
+        );
+        // The change may add the project's first kernel. So a base with no kernels is fine if its build compiled
+        // something, or if it has none of the sources that are compiled now.
+        let is_in_commit = |source: &Text| {
+            Git::at(&self.scratch.root)
+                .ask(&["cat-file", "-e", &format!("{}:{source}", self.commit)])
+                .is_ok()
+        };
+        let may_be_empty = || {
+            !measurement.sources.is_empty()
+                || (!head.sources.is_empty() && !head.sources.iter().any(is_in_commit))
+        };
+        let is_gap = |found: &&Diagnostic| {
+            found.level == Level::Error && !(found.is(Code::NoKernels) && may_be_empty())
+        };
+        if let Some(gap) = diagnostics.iter().find(is_gap) {
+            return Ok(Err(self.unmeasured(gap)));
+        }
+        if let Some((path, scope)) = kept.zip(scope) {
+            let mut json = Vec::new();
+            report::json::measurement(
+                &Listing {
+                    measurement: &measurement,
+                    scope: &scope,
+                    policy,
+                },
+                &mut json,
+            )?;
+            // A failure to cache only costs the next run a build.
+            let _ = path.parent().map(std::fs::create_dir_all);
+            let _ = files::write_own(&path, &json, 0o600);
+        }
+        Ok(Ok((measurement, folder)))
+    }
+
+    /// Where the measurement is kept: by commit, command, environment and toolchain.
+    fn kept_at(&self, request: &Request, head: &Measurement) -> Option<PathBuf> {
+        let variables = inherited_digest();
+        let Request {
+            inputs,
+            build,
+            cuda,
+            archs,
+            partial,
+            ..
+        } = request;
+        let (version, toolchain) = (env!("CARGO_PKG_VERSION"), head.toolchain.to_string());
+        let key = format!(
+            "{:?}",
+            (
+                version,
+                &self.commit,
+                &self.scratch.folder,
+                inputs,
+                build,
+                cuda,
+                archs,
+                partial,
+                toolchain,
+                variables
+            )
+        );
+        let folder = files::cache_dir()
+            .ok()
+            .filter(|_| head.toolchain.is_known())?
+            .join("bases");
+        Some(folder.join(digest(&key) + ".json"))
+    }
+
+    fn build(&self, request: &Request, own: &Measured) -> Result<Built> {
+        console::note(format_args!(
+            "building {} ({:.7}) in a scratch folder",
+            self.revision, self.commit
+        ));
+        let fill = |tree: &Path| {
+            checkout::make(&self.scratch.root, &self.commit, tree)
+                .with_context(|| format!("cannot check out {}", self.revision))
+        };
+        self.scratch
+            .build(request, &own.compiles, fill, || self.hint())
+    }
+
+    fn hint(&self) -> String {
+        let untracked = checkout::untracked(&self.scratch.root);
+        match untracked.is_empty() {
+            true => String::new(),
+            false => format!(
+                ", which has only committed files. If it needs untracked ones, such as {}, commit them or let the \
+                 build make them: a CMake build must configure too",
+                some_of(untracked.iter(), 8)
+            ),
+        }
+    }
+
+    fn unmeasured(&self, gap: &Diagnostic) -> Diagnostic {
+        let hint = if gap.is(Code::BuildFailed) || gap.is(Code::CompilerError) {
+            let confined =
+                "It may write only in its scratch folder and in caches; add other folders to";
+            format!("{}. {confined} {WRITABLE}", self.hint())
+        } else {
+            String::new()
+        };
+        Code::BaseUnmeasured.says(format!(
+            "Nothing to compare with: {}. That was in the build of {}{hint}.",
+            gap.message.trim_end_matches('.'),
+            self.revision
+        ))
+    }
+}
