@@ -61,27 +61,28 @@ impl<'a> Scanner<'a> {
             || folders.any(|folder| file.starts_with(folder) && !self.root.starts_with(folder))
     }
 
-    fn scan(&mut self, step: &Step, computed: Vec<PathBuf>) -> Inputs {
-        let arguments = step
-            .compile
-            .as_ref()
-            .map(Compile::arguments)
-            .unwrap_or_default();
-        let toolkit = step.compile.as_ref().and_then(|compile| {
-            let home = compile
-                .compiler
-                .canonicalize()
-                .ok()?
-                .ancestors()
-                .nth(2)?
-                .to_owned();
+    /// Every file that a compile may read but the compiler's own, with a hash of its content.
+    pub fn read_by(&mut self, compile: &Compile) -> BTreeMap<PathBuf, u64> {
+        let sources = compile.files().0.into_iter();
+        self.closure(Some(compile), sources.map(|source| without_dots(&source)))
+    }
+
+    fn closure(
+        &mut self,
+        compile: Option<&Compile>,
+        sources: impl Iterator<Item = PathBuf>,
+    ) -> BTreeMap<PathBuf, u64> {
+        let arguments = compile.map(Compile::arguments).unwrap_or_default();
+        let toolkit = compile.and_then(|compile| {
+            let program = compile.compiler.canonicalize().ok()?;
+            let home = program.ancestors().nth(2)?.to_owned();
             Some(home).filter(|home| !self.root.starts_with(home))
         });
         let is_system = |path: &Path| {
             toolkit.as_ref().is_some_and(|home| path.starts_with(home))
                 || path.starts_with("/usr/include")
         };
-        let variables = step.compile.iter().flat_map(|compile| {
+        let variables = compile.iter().flat_map(|compile| {
             let lists = ["CPATH", "CPLUS_INCLUDE_PATH"].map(|name| compile.environment.get(name));
             let folders = lists.into_iter().flatten().flat_map(std::env::split_paths);
             folders.map(|folder| files::real(&compile.dir.join(folder)))
@@ -91,17 +92,25 @@ impl<'a> Scanner<'a> {
             .paths(Role::IncludeFolder)
             .chain(variables.iter().map(PathBuf::as_path));
         let folders = Vec::from_iter(folders.filter(|folder| !is_system(folder)));
+        let first = (arguments.paths(Role::IncludedFile).map(Path::to_owned)).chain(sources);
+        let found = self.includes.closure(first.collect(), &folders, |_| true);
+        let hashed = |file: PathBuf| {
+            let hash = self.includes.scan(&file).hash;
+            (file, hash)
+        };
+        found.into_iter().map(hashed).collect()
+    }
+
+    fn scan(&mut self, step: &Step, computed: Vec<PathBuf>) -> Inputs {
         let sources = Vec::from_iter(step.sources.iter().map(|source| without_dots(source)));
-        let first = (arguments.paths(Role::IncludedFile).map(Path::to_owned))
-            .chain(sources.clone())
-            .chain(computed.clone());
+        let first = sources.iter().chain(&computed).cloned();
+        let found = self.closure(step.compile.as_ref(), first);
         let mut inputs = Inputs {
             computed,
             ..Inputs::default()
         };
         let mut others = xxhash_rust::xxh3::Xxh3Default::new();
-        for file in self.includes.closure(first.collect(), &folders, |_| true) {
-            let hash = self.includes.scan(&file).hash;
+        for (file, hash) in found {
             match sources.contains(&file) || self.is_own(step, &file) {
                 true => drop(inputs.own.insert(file, hash)),
                 false => hash.hash(&mut others),

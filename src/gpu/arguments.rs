@@ -183,6 +183,14 @@ impl Arguments {
             })
     }
 
+    /// The words that are no option with a path.
+    pub fn plain_words(&self) -> impl Iterator<Item = &str> {
+        self.kept.iter().filter_map(|(_, argument)| match argument {
+            Argument::Word(word) => Some(&**word),
+            Argument::Path(..) => None,
+        })
+    }
+
     /// The words to run. `copy` says where a copy of an included file or folder is, if anywhere.
     pub fn words(&self, copy: &dyn Fn(&Path) -> Option<PathBuf>) -> Vec<String> {
         let spell = |option: &str, path: &Path| match option {

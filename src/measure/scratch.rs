@@ -40,6 +40,7 @@ pub struct Built {
 pub struct Folder {
     /// It holds the tree, and whatever the build wrote beside that.
     pub top: PathBuf,
+    pub tree: PathBuf,
     /// Where the build was started.
     pub working: PathBuf,
     _kept: TempDir,
@@ -80,6 +81,12 @@ impl<'a> Scratch<'a> {
             self.what
         );
         Ok(())
+    }
+
+    /// Refuses a build whose compiles read one of the user's tracked files.
+    pub fn refuse_read<'f>(&self, read: impl Iterator<Item = &'f PathBuf>) -> Result<()> {
+        let mut inside = read.filter(|file| file.starts_with(&self.root));
+        inside.try_for_each(|file| self.refuse_own(file))
     }
 
     /// Of the user's untracked files, a scratch build may only use programs and folders of a toolkit.
@@ -166,6 +173,7 @@ impl<'a> Scratch<'a> {
             measured,
             folder: Folder {
                 top,
+                tree,
                 working,
                 _kept: kept,
                 _signals: signals,

@@ -1,6 +1,7 @@
 //! `check --base REV`: the same build of another commit, in a scratch folder.
 
 mod checkout;
+mod recipe;
 
 use std::path::{Path, PathBuf};
 
@@ -21,6 +22,7 @@ use crate::util::digest::digest;
 use crate::util::git::Git;
 use crate::util::words::some_of;
 use crate::util::{console, files};
+use recipe::Recipe;
 
 pub struct Base<'a> {
     revision: &'a str,
@@ -61,25 +63,27 @@ impl<'a> Base<'a> {
     ) -> Result<Result<(Measurement, Option<Folder>), Diagnostic>> {
         let head = &own.measurement;
         let kept = self.kept_at(request, head);
-        let earlier = kept
-            .as_ref()
-            .filter(|_| !will_run)
-            .and_then(|path| saved::parse(&std::fs::read(path).ok()?).ok());
-        let (mut measurement, scope, folder) = match earlier {
-            Some(saved) => {
+        let recall = |path: &PathBuf| {
+            let recipe = std::fs::read(path.with_extension("recipe")).ok()?;
+            let recipe = serde_json::from_slice(&recipe).ok().filter(Recipe::still_holds)?;
+            Some((saved::parse(&std::fs::read(path).ok()?).ok()?, recipe))
+        };
+        let earlier = kept.as_ref().filter(|_| !will_run).and_then(recall);
+        let (mut measurement, recipe, scope, folder) = match earlier {
+            Some((saved, recipe)) => {
                 console::note(format_args!(
                     "{} was measured before, with this command and environment",
                     self.revision
                 ));
-                (saved.measurement, None, None)
+                (saved.measurement, recipe, None, None)
             }
-            None => self.build(request, own).map(|Built { measured, folder }| {
-                (
-                    measured.measurement,
-                    Some(measured.scope),
-                    will_run.then_some(folder),
-                )
-            })?,
+            None => {
+                let Built { measured, folder } = self.build(request, own)?;
+                let recipe = Recipe::of(&measured.compiles, &folder.tree, &folder.top);
+                self.scratch.refuse_read(recipe.outside.keys())?;
+                let folder = will_run.then_some(folder);
+                (measured.measurement, recipe, Some(measured.scope), folder)
+            }
         };
         names::assign(&mut measurement);
         let scope_now = scope.clone().unwrap_or_default();
@@ -117,9 +121,33 @@ impl<'a> Base<'a> {
             )?;
             // A failure to cache only costs the next run a build.
             let _ = path.parent().map(std::fs::create_dir_all);
-            let _ = files::write_own(&path, &json, 0o600);
+            let _ = files::write_own(&path, &json, 0o600).and_then(|()| {
+                let recipe = serde_json::to_vec(&recipe)?;
+                files::write_own(&path.with_extension("recipe"), &recipe, 0o600)
+            });
         }
-        Ok(Ok((measurement, folder)))
+        Ok(self.other_flags(own, &recipe)?.map_or(Ok((measurement, folder)), Err))
+    }
+
+    /// Flags that differ although no committed file says so come from a file that only the user's tree has.
+    fn other_flags(&self, own: &Measured, base: &Recipe) -> Result<Option<Diagnostic>> {
+        let root = &self.scratch.root;
+        let changed = Git::at(root).run(&["diff", "--name-only", "--no-renames", "-z", &self.commit], "")?;
+        let changed = Vec::from_iter(changed.split_terminator('\0'));
+        let recipe = Recipe::of(&own.compiles, root, root);
+        let Some((source, sides)) = recipe.unexplained(base, &changed, root) else {
+            return Ok(None);
+        };
+        let [here, there] = sides.map(|flags| match flags.is_empty() {
+            true => "no such flag".to_owned(),
+            false => format!("`{}`", flags.join(" ")),
+        });
+        Ok(Some(Code::BaseUnmeasured.says(format!(
+            "Nothing to compare with: although no build file changed, {source} got {here} here, and {there} in the \
+             build of {}{}.",
+            self.revision,
+            self.hint()
+        ))))
     }
 
     /// Where the measurement is kept: by commit, command, environment and toolchain.

@@ -1,0 +1,94 @@
+//! What a build's compiles read and were told, to see whether two builds can be compared.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::build::Compile;
+use crate::build::includes::Includes;
+use crate::build::inputs::Scanner;
+use crate::gpu::file_type;
+use crate::util::files;
+
+type Flags = BTreeSet<String>;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Recipe {
+    /// By source, one set for each of its compiles.
+    flags: BTreeMap<String, BTreeSet<Flags>>,
+    /// The tree's files, from its root.
+    read: BTreeSet<String>,
+    /// The files that are not the build's own, each with a hash of its content.
+    pub outside: BTreeMap<PathBuf, u64>,
+}
+
+impl Recipe {
+    /// `top` holds `tree` and all else that the build wrote.
+    pub fn of(compiles: &[Compile], tree: &Path, top: &Path) -> Self {
+        let (mut recipe, mut scanner) = (Self::default(), Scanner::new(tree));
+        for compile in compiles {
+            for (file, hash) in scanner.read_by(compile) {
+                let file = files::real(&file);
+                recipe.read.extend(files::from_root(tree, &file));
+                (recipe.outside).extend((!file.starts_with(top)).then_some((file, hash)));
+            }
+            let sources = compile.files().0.into_iter();
+            for source in sources.filter_map(|source| files::from_root(tree, &files::real(&source))) {
+                recipe.flags.entry(source).or_default().insert(flags(compile));
+            }
+        }
+        recipe
+    }
+
+    /// Whether the files outside are as they were.
+    pub fn still_holds(&self) -> bool {
+        let mut includes = Includes::default();
+        (self.outside.iter()).all(|(file, hash)| includes.scan(file).hash == *hash)
+    }
+
+    /// A source with the flags that only `self` and only `base` gave it, unless one of the `changed` files may be why.
+    pub fn unexplained<'a>(
+        &'a self,
+        base: &Self,
+        changed: &[&str],
+        root: &Path,
+    ) -> Option<(&'a str, [Vec<String>; 2])> {
+        let sets_no_flag = |file: &&str| {
+            self.read.contains(*file)
+                || base.read.contains(*file)
+                || file_type::is_source(file)
+                || file.ends_with(".md")
+                || file.starts_with(".regguard/")
+        };
+        changed.iter().all(sets_no_flag).then_some(())?;
+        // A build may define its commit or its date for every file, and use it in one.
+        let is_used = |name: &str| {
+            let inside = self.read.iter().map(|file| root.join(file));
+            let mut texts = (inside.chain(self.outside.keys().cloned()))
+                .filter_map(|file| std::fs::read(file).ok());
+            texts.any(|text| String::from_utf8_lossy(&text).contains(name))
+        };
+        let matters = |flag: &&String| {
+            let defined = flag.strip_prefix("-D").and_then(|rest| rest.split_once('='));
+            defined.is_none_or(|(name, _)| is_used(name))
+        };
+        let only = |a: &Flags, b: &Flags| Vec::from_iter(a.difference(b).filter(matters).cloned());
+        self.flags.iter().find_map(|(source, compiles)| {
+            let earlier = base.flags.get(source)?;
+            let differences = compiles.iter().filter_map(|own| {
+                (earlier.iter().map(|other| [only(own, other), only(other, own)]))
+                    .min_by_key(|[own, other]| own.len() + other.len())
+            });
+            let mut differences = differences.filter(|sides| sides.iter().any(|side| !side.is_empty()));
+            Some((&**source, differences.next()?))
+        })
+    }
+}
+
+/// Paths and quoted text are left out: they differ from tree to tree.
+fn flags(compile: &Compile) -> Flags {
+    let arguments = compile.arguments();
+    let words = arguments.plain_words().filter(|word| !word.contains(['/', '"']));
+    words.map(str::to_owned).collect()
+}
