@@ -11,6 +11,7 @@ use super::offers;
 use super::options::{Coverage, Source, Standard};
 use super::output::Output;
 use super::time::{self, Timer};
+use crate::compare::pairing::Units;
 use crate::compare::{inherited, judge, timing};
 use crate::config::baseline;
 use crate::config::gate_files::GateFiles;
@@ -192,7 +193,6 @@ pub fn run(args: &Args) -> Result<u8> {
         &gate,
     );
     let before = baseline.as_ref().or(base.as_ref());
-    let left_out = before.and_then(|before| measured.measurement.left_out(before));
     let will_try = !needs.is_empty() && !args.source.build.is_empty();
     let variants = will_try.then(|| other_variants(&workspace, &path));
     let run = JudgedRun {
@@ -202,7 +202,13 @@ pub fn run(args: &Args) -> Result<u8> {
         compiles: &measured.compiles,
         measurement: &measured.measurement,
         baseline: before,
-        partial: measured.scope.is_part() || left_out.is_some_and(|files| !files.is_empty()),
+        partial: Units::of(
+            before,
+            &measured.measurement,
+            measured.scope.is_part(),
+            false,
+        )
+        .is_part(),
         located: &located,
         gate,
     };

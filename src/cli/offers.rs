@@ -197,7 +197,7 @@ fn source_of<'a>(finding: &'a Finding, measurement: &'a Measurement) -> Option<&
         .iter()
         .filter(|row| row.arch == finding.arch);
     let location = finding.location.as_ref().map(|location| &*location.path);
-    rows.find_map(|row| row.files.only().map(|file| &**file))
+    rows.find_map(|row| row.file().map(|file| &**file))
         .or(location.filter(|path| FileType::of(path) != Some(FileType::Header)))
 }
 

@@ -62,7 +62,7 @@ pub fn run(args: &Args) -> Result<u8> {
         keep_matching(&mut measured.measurement, &args.only)?;
         // Saved as JSON, it must not pass for the whole build, nor for the whole of any file.
         measured.scope.partial = true;
-        measured.measurement.sources.clear();
+        measured.measurement.units.clear();
     }
     if let Some(key) = args.sort {
         let ranker = Listing {

@@ -67,12 +67,12 @@ pub fn accept(
         .clone(),
         kernels: carry_entries(&seen.kernels, &wanted.kernels, &before.kernels)?,
         functions: carry_entries(&seen.functions, &wanted.functions, &before.functions)?,
-        sources: before
-            .sources
-            .union(&wanted.sources)
-            .filter(|source| {
+        units: before
+            .units
+            .union(&wanted.units)
+            .filter(|unit| {
                 let [seen, wanted, head] =
-                    [&seen, &wanted, &before].map(|side| side.sources.contains(*source));
+                    [&seen, &wanted, &before].map(|side| side.units.contains(*unit));
                 if seen == wanted { head } else { wanted }
             })
             .cloned()
@@ -90,8 +90,8 @@ pub fn is_merge(ancestor: &str, [ours, theirs]: [&str; 2], merged: &str) -> bool
         return false;
     };
     let sides = [ancestor.unwrap_or_default(), ours, theirs, merged];
-    let revives_a_file = (sides[0].sources.intersection(&sides[3].sources))
-        .any(|file| sides.iter().any(|side| !side.sources.contains(file)));
+    let revives_a_file = (sides[0].units.intersection(&sides[3].units))
+        .any(|file| sides.iter().any(|side| !side.units.contains(file)));
     let kernels = entries(sides.each_ref().map(|side| &side.kernels[..]));
     let functions = entries(sides.each_ref().map(|side| &side.functions[..]));
     !revives_a_file
@@ -150,8 +150,7 @@ impl PartialEq for Entry<'_> {
             let archs = entry.0.chunk_by(|a, b| a.arch == b.arch);
             Vec::from_iter(archs.map(|rows| (rows[0].arch.clone(), baseline::print_figures(rows))))
         };
-        let origin =
-            |row: &Function| (row.parameters.clone(), row.files.clone(), row.source_listed);
+        let origin = |row: &Function| (row.parameters.clone(), row.unit.clone(), row.source_listed);
         printed(self) == printed(other) && self.0.iter().map(origin).eq(other.0.iter().map(origin))
     }
 }

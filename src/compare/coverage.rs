@@ -77,17 +77,17 @@ fn is_confirmed(doubt: &Diagnostic, run: &Run, purpose: Purpose) -> bool {
     let mut groups = run.kernels.iter();
     match Code::find(doubt.id()).filter(|_| run.before.is_some()) {
         // The stale row would pair with the baseline's, and what it became would pass as new.
-        Some(Code::MaybeStale) => {
-            groups.any(|group| distinct(group.after).len() > distinct(group.before).len())
-        }
+        Some(Code::MaybeStale) => groups.any(|group| {
+            distinct(group.after.clone()).len() > distinct(group.before.clone()).len()
+        }),
         Some(Code::NotLinked) => {
             purpose == Purpose::Judge
                 && groups.any(|group| {
                     let count = |row: &Function| row.figures.registers;
-                    let least = group.before.iter().map(count).min().flatten();
+                    let least = group.before.iter().copied().map(count).min().flatten();
                     let is_lower = |row: &Function| row.is_unlinked() && count(row) < least;
-                    !group.before.iter().any(Function::is_unlinked)
-                        && group.after.iter().any(is_lower)
+                    !group.before.iter().copied().any(Function::is_unlinked)
+                        && group.after.iter().copied().any(is_lower)
                 })
         }
         Some(Code::AmbiguousCache) => {
@@ -101,7 +101,7 @@ fn is_confirmed(doubt: &Diagnostic, run: &Run, purpose: Purpose) -> bool {
         }
         Some(Code::FilteredLog) => groups.any(|group| {
             let is_known = |row: &Function| row.figures.stack.is_some();
-            group.before.iter().any(is_known) && !group.after.iter().all(is_known)
+            group.before.iter().copied().any(is_known) && !group.after.iter().copied().all(is_known)
         }),
         _ => false,
     }
@@ -114,27 +114,42 @@ fn names<'a>(rows: impl Iterator<Item = &'a Function>) -> Option<String> {
 
 fn debug_build(run: &Run) -> Option<Diagnostic> {
     let groups = run.kernels.iter().filter(|group| {
-        let was_debug = group.before.iter().any(Function::is_debug);
-        group.after.iter().any(|row| row.debug.unwrap_or(was_debug))
+        let was_debug = group.before.iter().copied().any(Function::is_debug);
+        group
+            .after
+            .iter()
+            .copied()
+            .any(|row| row.debug.unwrap_or(was_debug))
     });
     Some(Code::DebugBuild.says(format!(
         "Compiled with -G: {}. These are not the figures that ship, and a regression may not move \
          them. Gate an optimised build (CMake: -DCMAKE_BUILD_TYPE=Release; Meson: --buildtype=release).",
-        names(groups.flat_map(|group| group.after))?
+        names(groups.flat_map(|group| group.after.iter().copied()))?
     )))
 }
 
 fn debug_mismatch(run: &Run) -> Option<Diagnostic> {
     let (mut now_debug, mut now_optimised, mut unchanged) = (Vec::new(), Vec::new(), 0);
     for group in run.kernels.iter().filter(|group| !group.before.is_empty()) {
-        let [was_optimised, was_debug] =
-            [false, true].map(|debug| group.before.iter().any(|old| old.is_debug() == debug));
+        let [was_optimised, was_debug] = [false, true].map(|debug| {
+            group
+                .before
+                .iter()
+                .copied()
+                .any(|old| old.is_debug() == debug)
+        });
         let mut unmarked = None;
-        for row in group.after {
+        for &row in &group.after {
             match row.debug {
                 Some(true) if !was_debug => {
                     let old = unmarked.get_or_insert_with(|| {
-                        Lookalikes::among(group.before.iter().filter(|old| old.debug.is_none()))
+                        Lookalikes::among(
+                            group
+                                .before
+                                .iter()
+                                .copied()
+                                .filter(|old| old.debug.is_none()),
+                        )
                     });
                     let costs = Figures {
                         launch_bound: None,
@@ -203,7 +218,7 @@ fn cache_for_run(run: &Run) -> Option<Diagnostic> {
         .kernels
         .iter()
         .filter(|group| group.before.is_empty() && !functions.is_empty())
-        .flat_map(|group| group.after);
+        .flat_map(|group| group.after.iter().copied());
     let bare =
         new.filter(|row| row.symbol.as_ref() == Some(&row.name) && functions.contains(&*row.name));
     Some(Code::UnmeasuredCompile.says(format!(

@@ -46,11 +46,11 @@ pub fn of_group_excusing(
     policy: &Policy,
     excused: &[Rule],
 ) -> Vec<Finding> {
-    let mut pairs = group.pairs(run.scope.is_part());
+    let mut pairs = group.pairs.clone();
     if kind == Kind::DeviceFunction {
         pairs = functions::reconsider(pairs, group, run);
     }
-    let of_pair = |pair| of_pair(&Paired { run, group, pair }, policy, excused);
+    let of_pair = |pair| of_pair(&Paired { run, pair }, policy, excused);
     let mut findings = Vec::from_iter(pairs.into_iter().flat_map(of_pair));
     // Namesakes give several pairs, but a rule reports a kernel once.
     sort(&mut findings);
@@ -73,7 +73,7 @@ pub fn sort(findings: &mut [Finding]) {
 }
 
 fn of_pair(paired: &Paired, policy: &Policy, excused: &[Rule]) -> Vec<Finding> {
-    let Paired { run, group, pair } = paired;
+    let Paired { run, pair } = paired;
     // An entry written for the old name still holds for a renamed kernel.
     let is_renamed = |before: &&Function| pair.after.is_none_or(|after| after.name != before.name);
     let rows = pair.after.into_iter().chain(pair.before.filter(is_renamed));
@@ -88,9 +88,9 @@ fn of_pair(paired: &Paired, policy: &Policy, excused: &[Rule]) -> Vec<Finding> {
     };
 
     let previous_name = (pair.before.map(|before| &before.name))
-        .filter(|&name| *name != row.name && !group.keeps_old_name());
-    let is_guessed = previous_name.is_some() && group.match_kind.guess().is_some();
-    let among_namesakes = group.has_namesakes;
+        .filter(|&name| *name != row.name && !pair.keeps_old_name());
+    let is_guessed = previous_name.is_some() && pair.match_kind.guess().is_some();
+    let among_namesakes = pair.has_namesakes;
     for Fired { rule, hit, .. } in &mut fired {
         hit.evidence.among_namesakes = among_namesakes;
         hit.evidence.is_guessed = is_guessed && *rule != Rule::Renamed;
@@ -160,7 +160,7 @@ fn cases<'a>(
     let launched = Launched {
         stored: before.and_then(|row| row.launches.clone()),
         seen: after.launches.clone(),
-        is_part: paired.run.is_part,
+        is_part: paired.run.units.is_part(),
     };
     let mut cases = Change::cases(
         before.map(comparable),

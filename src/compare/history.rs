@@ -43,7 +43,7 @@ pub struct History {
     places: HashMap<(Text, Option<Text>), usize>,
 }
 
-type Sides<'a> = (&'a [Function], &'a [Function]);
+type Sides<'a> = (Vec<&'a Function>, Vec<&'a Function>);
 
 impl History {
     /// Adds the next version. The revision's toolchain is taken from it.
@@ -78,7 +78,7 @@ impl History {
                 });
             self.lineages[place].0.push(Event {
                 revision: self.revisions.len(),
-                rows: new.to_vec(),
+                rows: new.iter().copied().cloned().collect(),
             });
             given.push((!new.is_empty(), key(row), place));
         }
@@ -93,12 +93,12 @@ impl History {
     }
 }
 
-fn is_same(old: &[Function], new: &[Function]) -> bool {
-    let parts = |row: &Function| {
+fn is_same(old: &[&Function], new: &[&Function]) -> bool {
+    let parts = |row: &&Function| {
         (
             row.name.clone(),
             row.figures,
-            row.files.only().cloned().filter(|_| new.len() > 1),
+            row.file().cloned().filter(|_| new.len() > 1),
         )
     };
     old.iter().map(parts).eq(new.iter().map(parts))
@@ -109,18 +109,28 @@ fn is_same(old: &[Function], new: &[Function]) -> bool {
 fn pairs<'a>(old: &'a [Function], new: &'a [Function]) -> Vec<Sides<'a>> {
     let mut pairs = Vec::new();
     let mut alike: HashMap<_, Vec<Sides>> = HashMap::new();
-    for Group { before, after, .. } in pairing::groups(old, new, false) {
-        match (before, after) {
-            ([row], []) | ([], [row]) => alike
-                .entry((&row.arch, row.files.only(), row.figures))
+    for Group {
+        mut before,
+        mut after,
+        ..
+    } in pairing::groups(old, new)
+    {
+        for rows in [&mut before, &mut after] {
+            rows.dedup_by(|a, b| a.is_alike(b));
+        }
+        match (&before[..], &after[..]) {
+            (&[row], []) | ([], &[row]) => alike
+                .entry((&row.arch, row.file(), row.figures))
                 .or_default()
                 .push((before, after)),
-            sides => pairs.push(sides),
+            _ => pairs.push((before, after)),
         }
     }
     for lone in alike.into_values() {
-        match lone[..] {
-            [(old @ [_], []), ([], new)] | [([], new), (old @ [_], [])] => pairs.push((old, new)),
+        match &lone[..] {
+            [a, b] if a.0.len() != b.0.len() => {
+                pairs.push(([&a.0[..], &b.0].concat(), [&a.1[..], &b.1].concat()))
+            }
             _ => pairs.extend(lone),
         }
     }

@@ -53,14 +53,16 @@ fn with_findings(mut report: Report, run: &Run, policy: &Policy) -> Report {
     report.policy = Some(policy.source.clone());
     for group in &run.kernels {
         if !group.before.is_empty() {
-            report.paired = report.measured.min(report.paired + group.after.len());
+            report.paired = report
+                .measured
+                .min(report.paired + group.after.chunk_by(|a, b| a.is_alike(b)).count());
         }
         report
             .findings
             .extend(findings::of_group(run, group, Kind::Kernel, policy));
     }
     shared_count::report_once(&mut report.findings, run, policy);
-    for group in pairing::groups(&old.functions, &after.functions, run.scope.is_part()) {
+    for group in pairing::groups_in(&old.functions, &after.functions, &run.units) {
         report.findings.extend(findings::of_group(
             run,
             &group,

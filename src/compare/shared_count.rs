@@ -28,7 +28,7 @@ pub fn report_once(findings: &mut Vec<Finding>, run: &Run, policy: &Policy) {
             .peekable();
         let old = group.before.iter().filter(|_| sharing.peek().is_some());
         let old: HashSet<_> = old.map(|old| old.figures.registers).collect();
-        sharing.map(move |row| (row, !old.contains(&row.figures.registers)))
+        sharing.map(move |&row| (row, !old.contains(&row.figures.registers)))
     });
     let rows = Vec::from_iter(rows);
     if rows.is_empty() {
@@ -97,7 +97,7 @@ fn once(
     if kept.is_empty() {
         let mut old = [heaviest.clone()];
         old[0].figures.registers = Some(before);
-        for group in pairing::groups(&old, std::slice::from_ref(heaviest), false) {
+        for group in pairing::groups(&old, std::slice::from_ref(heaviest)) {
             kept.extend(findings::of_group(run, &group, Kind::Kernel, policy));
         }
     }

@@ -83,8 +83,8 @@ impl<'a> Suspects<'a> {
         }
         let routine = names::origin(&finding.name, None).routine;
         let own = self.measurement.kernels_named(&finding.name);
-        let files = HashSet::<_>::from_iter(own.iter().flat_map(|row| row.files.iter()));
-        let is_placed = own.iter().all(|row| row.files.are_known());
+        let files = HashSet::<_>::from_iter(own.iter().flat_map(|row| row.file()));
+        let is_placed = own.iter().all(|row| row.unit.is_some());
         let find = |is_reached: &dyn Fn(&Function) -> bool| {
             let kin = self.rows.iter().find(|(other, _)| *other == routine);
             let found = kin.or_else(|| self.rows.iter().find(|(_, row)| is_reached(row)));
@@ -92,11 +92,7 @@ impl<'a> Suspects<'a> {
         };
         let is_shared = sites.is_empty() || sites.iter().any(may_share_limit);
         let by_edit = find(&|_| is_shared);
-        let by_flag = find(&|row| {
-            !is_placed
-                || !row.files.are_known()
-                || row.files.iter().any(|file| files.contains(file))
-        });
+        let by_flag = find(&|row| !is_placed || row.file().is_none_or(|file| files.contains(file)));
         let mut cause = by_edit.filter(|_| finding.fixes.is_empty());
         finding.fixes.retain(|fix| {
             let is_flag = fix.kind == FixKind::Maxrregcount;

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::built;
-use crate::model::{Files, MadeFrom, Measurement, Text};
+use crate::model::{Function, MadeFrom, Measurement, Text, Unit};
 use crate::util::files::from_root;
 
 /// The real paths of the binaries' sources, where they can be told.
@@ -76,7 +76,8 @@ pub fn find<'a>(
 
 /// `paths` are all that the run covered, and the measurement lists some of them.
 pub fn place(measurement: &mut Measurement, paths: &BTreeSet<PathBuf>, found: &Found, root: &Path) {
-    let listed = |path: &Path| measurement.sources.get(&*from_root(root, path)?).cloned();
+    let sources: HashSet<Text> = measurement.sources().into_iter().cloned().collect();
+    let listed = |path: &Path| sources.get(&*from_root(root, path)?).cloned();
     let files: HashMap<&MadeFrom, Text> = (found.iter())
         .filter_map(|(&one, path)| Some((one, listed(path)?)))
         .collect();
@@ -88,21 +89,29 @@ pub fn place(measurement: &mut Measurement, paths: &BTreeSet<PathBuf>, found: &F
         }
     }
     let are_all_listed = by_name.values().flatten().all(Option::is_some);
-    for row in (measurement.kernels.iter_mut()).chain(&mut measurement.functions) {
+    let files_of = |row: &mut Function| {
         if !row.made_from.is_empty() {
-            let own: Option<Files> = row
+            let own: Option<BTreeSet<Text>> = row
                 .made_from
                 .iter()
                 .map(|one| files.get(one).cloned())
                 .collect();
-            (row.source_listed, row.files) = (own.is_some(), own.unwrap_or_default());
+            row.source_listed = own.is_some();
+            own.unwrap_or_default()
         } else if let Some(source) = row.source.as_deref() {
             let own = by_name.get(source).or(by_name.get(stem(source.as_ref())));
             row.source_listed = own.is_some_and(|own| own.iter().all(Option::is_some));
             let file = own.and_then(|own| spelled(source, own));
-            row.files = file.filter(|_| row.copies == 1).into_iter().collect();
+            file.filter(|_| row.copies == 1).into_iter().collect()
         } else {
             row.source_listed = are_all_listed;
+            BTreeSet::new()
+        }
+    };
+    for rows in [&mut measurement.kernels, &mut measurement.functions] {
+        for mut row in std::mem::take(rows) {
+            let files = files_of(&mut row);
+            row.split_into(files.iter().map(|file| Unit::of(file)), rows);
         }
     }
     place_functions(measurement);
@@ -118,23 +127,26 @@ fn spelled(source: &str, files: &[Option<Text>]) -> Option<Text> {
 /// One command may compile several files. A device function is then from those of the kernels that
 /// it was reported with.
 fn place_functions(measurement: &mut Measurement) {
-    let mut functions = Vec::from_iter(measurement.functions.iter_mut());
-    functions.retain(|row| row.source.is_none() && row.made_from.is_empty());
-    let mut files: HashMap<_, Files> = HashMap::new();
-    for row in measurement.kernels.iter().filter(|_| !functions.is_empty()) {
-        (files.entry((row.symbol.clone(), row.arch.clone())))
-            .and_modify(|known| *known = known.with(&row.files))
-            .or_insert_with(|| row.files.clone());
+    let mut units: HashMap<_, Vec<_>> = HashMap::new();
+    for row in (measurement.kernels.iter()).filter(|_| !measurement.functions.is_empty()) {
+        (units
+            .entry((row.symbol.clone(), row.arch.clone()))
+            .or_default())
+        .push(row.unit.clone());
     }
-    for row in functions {
+    for row in std::mem::take(&mut measurement.functions) {
         let of = |kernel: &Text| {
-            files
+            units
                 .get(&(Some(kernel.clone()), row.arch.clone()))
                 .cloned()
         };
-        let each = (row.printed_after.iter()).map(|kernel| of(kernel).unwrap_or_default());
-        row.files = each.reduce(|a, b| a.with(&b)).unwrap_or_default();
-        row.source_listed |= row.files.are_known();
+        let own: Option<BTreeSet<_>> = match row.source.is_none() && row.made_from.is_empty() {
+            true => (row.printed_after.iter())
+                .flat_map(|kernel| of(kernel).unwrap_or(vec![None]))
+                .collect(),
+            false => Some(row.unit.iter().cloned().collect()),
+        };
+        row.split_into(own.unwrap_or_default(), &mut measurement.functions);
     }
 }
 

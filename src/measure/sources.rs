@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::{built, placing};
 use crate::gpu::names;
-use crate::model::{Function, MadeFrom, Measurement, Text};
+use crate::model::{Function, MadeFrom, Measurement, Text, Unit};
 use crate::read::python;
 use crate::util::files::from_root;
 use crate::util::git::Git;
@@ -38,10 +38,10 @@ pub fn record(measurement: &mut Measurement, covered: Covered, root: &Path) {
         return;
     }
     let ignored = Git::at(&root).ignored(&inside);
-    measurement.sources = inside
+    measurement.units = inside
         .iter()
         .filter(|path| !ignored.contains(*path))
-        .map(|path| Text::from(&**path))
+        .map(|path| Unit::of(path))
         .collect();
 
     placing::place(measurement, &files, &found, &root);
@@ -63,10 +63,12 @@ pub fn record_exact(measurement: &mut Measurement, root: &Path) {
     }
     let ignored = Git::at(&root).ignored(&distinct);
     for (row, file) in measurement.kernels.iter_mut().zip(files) {
-        let file = file.filter(|file| !ignored.contains(file)).map(Text::from);
-        row.files = file.iter().cloned().collect();
+        let file = file
+            .filter(|file| !ignored.contains(file))
+            .map(|file| Unit::of(&file));
+        row.unit.clone_from(&file);
         row.source_listed = file.is_some();
-        measurement.sources.extend(file);
+        measurement.units.extend(file);
     }
 }
 
@@ -80,8 +82,11 @@ pub fn note_absent(measurement: &mut Measurement, baseline: &Measurement, root: 
     } else {
         &*measurement
     };
-    if side.sources.iter().any(|source| exists(&source)) {
-        let deleted = baseline.sources.iter().filter(|source| !exists(source));
+    if side.sources().into_iter().any(|source| exists(&source)) {
+        let deleted = baseline
+            .sources()
+            .into_iter()
+            .filter(|source| !exists(source));
         measurement.deleted_sources.extend(deleted.cloned());
         note_python(measurement, baseline, root);
         let measured: HashSet<&str> = measurement
@@ -116,12 +121,12 @@ pub fn note_absent(measurement: &mut Measurement, baseline: &Measurement, root: 
 fn note_python(measurement: &mut Measurement, baseline: &Measurement, root: &Path) {
     /// The functions of these kernels that may be from that file.
     fn functions<'a>(side: &'a Measurement, file: &Text) -> BTreeSet<&'a str> {
-        let may_be_in = |row: &&Function| !row.files.are_known() || row.files.contains(file);
+        let may_be_in = |row: &&Function| row.file().is_none_or(|own| own == file);
         let rows = side.kernels.iter().filter(may_be_in);
         rows.filter_map(|row| Some(names::Specialisation::parse(&row.name)?.function))
             .collect()
     }
-    for file in (baseline.sources.iter()).filter(|file| python::is_python(file)) {
+    for file in (baseline.sources().into_iter()).filter(|file| python::is_python(file)) {
         let Some(text) = python::read(&root.join(&**file)) else {
             continue;
         };
@@ -129,7 +134,7 @@ fn note_python(measurement: &mut Measurement, baseline: &Measurement, root: &Pat
         let is_defined = |function: &&str| !python::lines(&text, function).is_empty();
         if old.difference(&new).any(is_defined) {
             measurement.unrebuilt.insert(file.clone());
-        } else if !measurement.sources.contains(file) {
+        } else if !measurement.units.iter().any(|unit| unit.source == *file) {
             measurement.deleted_sources.insert(file.clone());
         }
     }

@@ -1,10 +1,11 @@
 //! One compiled function on one architecture.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BlockOrigin, Compiler, Figures, Files, Launches, MadeFrom, Spill, Unit};
+use super::{BlockOrigin, Compiler, Figures, Launches, MadeFrom, Spill, Unit};
 
 /// A string that many rows share.
 pub type Text = Arc<str>;
@@ -100,13 +101,11 @@ pub struct Function {
     pub copies: u32,
     /// The file that was being compiled, as the build spelled it. A hint; never stored.
     pub source: Option<Text>,
-    /// Each compile that gave it, if binaries show them all. `files` is made from this. Never stored.
+    /// Each compile that gave it, if binaries show them all. `unit` is made from this. Never stored.
     pub made_from: Box<[MadeFrom]>,
     /// The compile that gave it, where that is known. A kernel that several compiles give has a row for each.
     pub unit: Option<Arc<Unit>>,
-    /// The files whose compiles gave this row, where they are sure.
-    pub files: Files,
-    /// Its file is among the measurement's `sources`, as a generated one is not.
+    /// It is from one of the measurement's `units`, though `unit` may not say which.
     pub source_listed: bool,
     /// A binary was seen, so that no `launch_bound` means that it has none.
     pub bound_known: bool,
@@ -132,6 +131,33 @@ impl Function {
 
     pub fn is_unlinked(&self) -> bool {
         self.link == Link::Missing
+    }
+
+    /// The source of its unit.
+    pub fn file(&self) -> Option<&Text> {
+        self.unit.as_ref().map(|unit| &unit.source)
+    }
+
+    /// Whether the two are reported as one kernel, whatever their units.
+    pub fn is_alike(&self, other: &Self) -> bool {
+        (&self.figures, &self.arch, &self.name, self.marks())
+            == (&other.figures, &other.arch, &other.name, other.marks())
+    }
+
+    /// Adds a row to `rows` for each of the units that gave this one, or else the row itself.
+    pub fn split_into(mut self, units: impl IntoIterator<Item = Arc<Unit>>, rows: &mut Vec<Self>) {
+        let mut units = units.into_iter();
+        self.unit = units.next();
+        self.source_listed |= self.unit.is_some();
+        for unit in units {
+            self.copies = self.copies.saturating_sub(1).max(1);
+            rows.push(Self {
+                unit: Some(unit),
+                copies: 1,
+                ..self.clone()
+            });
+        }
+        rows.push(self);
     }
 
     /// What tells rows apart beside their figures.
@@ -166,7 +192,6 @@ impl Function {
             source: None,
             made_from: Box::default(),
             unit: None,
-            files: Files::default(),
             source_listed: false,
             bound_known: false,
             setmaxnreg: None,
@@ -178,10 +203,10 @@ impl Function {
     }
 }
 
-/// Sorts by name, architecture and figures, and makes one row of those that are equal in these.
+/// Sorts by name, architecture, figures and unit, and makes one row of those that are equal in these.
 pub fn sort_and_merge(rows: &mut Vec<Function>) {
     fn key(row: &Function) -> impl Ord {
-        (&row.arch, &row.figures, row.marks())
+        (&row.arch, &row.figures, row.marks(), &row.unit)
     }
     if !rows.is_sorted_by_key(|row| &row.name) {
         rows.sort_unstable_by(|a, b| a.name.cmp(&b.name));
@@ -200,7 +225,6 @@ pub fn sort_and_merge(rows: &mut Vec<Function>) {
                 kept.setmaxnreg = next.setmaxnreg;
             }
             kept.source_listed &= next.source_listed;
-            kept.files = kept.files.with(&next.files);
             kept.parameters
                 .take_if(|own| Some(&*own) != next.parameters.as_ref());
             kept.launches =
@@ -210,7 +234,14 @@ pub fn sort_and_merge(rows: &mut Vec<Function>) {
     });
 }
 
-/// The rows that a baseline would tell apart, in sorted order.
+pub fn units_of<'a>(rows: impl IntoIterator<Item = &'a Function>) -> BTreeSet<&'a Arc<Unit>> {
+    // `collect` would sort every row first.
+    let mut units = BTreeSet::new();
+    units.extend(rows.into_iter().flat_map(|row| &row.unit));
+    units
+}
+
+/// The rows that differ in their stored figures, in sorted order.
 pub fn distinct<'a>(rows: impl IntoIterator<Item = &'a Function>) -> Vec<(&'a Function, u32)> {
     fn key<'a>((row, _): &(&'a Function, u32)) -> impl Ord + use<'a> {
         (row.figures.stored(), row.marks())

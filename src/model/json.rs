@@ -8,8 +8,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BlockOrigin, Diagnostic, Extent, Figures, Files, Function, Launch, Launches, Link, Outlook,
-    Shard, Standing, Text, Toolchain,
+    BlockOrigin, Diagnostic, Extent, Figures, Function, Launch, Launches, Link, Outlook, Shard,
+    Standing, Text, Toolchain, Unit,
 };
 
 pub const VERSION: u32 = 1;
@@ -28,6 +28,8 @@ pub struct Head {
     pub libraries: BTreeMap<String, u32>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub sources: BTreeSet<Text>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub units: BTreeSet<Arc<Unit>>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub deleted_sources: BTreeSet<Text>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
@@ -104,20 +106,47 @@ struct Origin {
     /// In place of `file`, where there are several.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     files: Vec<Text>,
+    /// Only where they say more than the files do.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    units: Vec<Arc<Unit>>,
 }
 
 impl Origin {
-    fn of(row: &Function) -> Self {
+    fn of(rows: &[Function]) -> Self {
+        let units = || rows.iter().flat_map(|row| &row.unit);
+        let kept = units().filter(|unit| !unit.is_generated);
+        let mut files = Vec::from_iter(kept.map(|unit| unit.source.clone()));
+        files.dedup();
+        let say_more = units().any(|unit| unit.output.is_some() || unit.is_generated);
         Self {
-            source_listed: row.source_listed,
-            file: row.files.only().cloned(),
-            files: row.files.several().unwrap_or_default().to_vec(),
+            source_listed: rows[0].source_listed,
+            file: (files.len() == 1).then(|| files.remove(0)),
+            files,
+            units: units().filter(|_| say_more).cloned().collect(),
         }
     }
 
-    fn into_files(self) -> Files {
-        self.file.into_iter().chain(self.files).collect()
+    fn into_units(self) -> Vec<Arc<Unit>> {
+        match self.units.is_empty() {
+            true => {
+                Vec::from_iter((self.file.iter().chain(&self.files)).map(|file| Unit::of(file)))
+            }
+            false => self.units,
+        }
     }
+}
+
+/// Neighbours that differ only in their units are written as one.
+pub fn across_units(rows: &[Function]) -> impl Iterator<Item = &[Function]> {
+    rows.chunk_by(|a, b| {
+        a.unit.is_some() && b.unit.is_some() && a.is_alike(b) && a.launches == b.launches
+    })
+}
+
+fn copies(rows: &[Function]) -> u32 {
+    rows.iter()
+        .map(|row| row.copies)
+        .fold(0, u32::saturating_add)
 }
 
 #[derive(Serialize, Deserialize)]
@@ -136,7 +165,8 @@ pub struct FunctionRow {
 }
 
 impl KernelRow {
-    pub fn new(row: &Function, standing: Standing, outlook: Option<Outlook>) -> Self {
+    pub fn new(rows: &[Function], standing: Standing, outlook: Option<Outlook>) -> Self {
+        let row = &rows[0];
         let launches = row.launches.as_deref();
         Self {
             block_origin: standing.block_origin,
@@ -155,12 +185,12 @@ impl KernelRow {
             max_occupancy: outlook.map(|outlook| outlook.max_occupancy),
             headroom: outlook.map(|outlook| outlook.headroom),
             notes: row.notes.clone(),
-            copies: Some(row.copies),
+            copies: Some(copies(rows)),
             bound_known: row.bound_known,
             setmaxnreg: row.setmaxnreg,
             notes_known: Some(row.notes_known),
             debug: row.debug,
-            origin: Origin::of(row),
+            origin: Origin::of(rows),
             unlinked: row.is_unlinked(),
             registers_before_link: match row.link {
                 Link::Scratch(registers) => Some(registers),
@@ -168,17 +198,17 @@ impl KernelRow {
             },
         }
     }
-}
 
-impl From<KernelRow> for Function {
-    fn from(row: KernelRow) -> Self {
+    /// Adds a row for each of its units.
+    pub fn read_into(self, rows: &mut Vec<Function>) {
+        let row = self;
         let extent = match (row.launches_complete, row.launches_partial) {
             (false, _) => Extent::Some,
             (true, Some(true)) => Extent::Part,
             (true, _) => Extent::All,
         };
         let were_seen = row.launches_partial.is_some() || !row.launches.is_empty();
-        Self {
+        Function {
             launches: were_seen.then(|| Arc::new(Launches::new(row.launches, extent))),
             own_registers: row.own_registers,
             name: row.name,
@@ -190,18 +220,19 @@ impl From<KernelRow> for Function {
             notes_known: row.notes_known.unwrap_or(row.figures.spills().is_some()),
             debug: row.debug,
             source_listed: row.origin.source_listed,
-            files: row.origin.into_files(),
             link: match row.unlinked {
                 true => Link::Missing,
                 false => row.registers_before_link.map_or(Link::Done, Link::Scratch),
             },
-            ..Self::kernel(row.symbol, row.arch, row.figures)
+            ..Function::kernel(row.symbol, row.arch, row.figures)
         }
+        .split_into(row.origin.into_units(), rows);
     }
 }
 
-impl From<&Function> for FunctionRow {
-    fn from(row: &Function) -> Self {
+impl FunctionRow {
+    pub fn new(rows: &[Function]) -> Self {
+        let row = &rows[0];
         Self {
             name: row.name.clone(),
             symbol: row.symbol.clone(),
@@ -210,27 +241,27 @@ impl From<&Function> for FunctionRow {
             spill_stores: row.figures.spill_stores,
             spill_loads: row.figures.spill_loads,
             stack: row.figures.stack,
-            copies: Some(row.copies),
-            origin: Origin::of(row),
+            copies: Some(copies(rows)),
+            origin: Origin::of(rows),
         }
     }
-}
 
-impl From<FunctionRow> for Function {
-    fn from(row: FunctionRow) -> Self {
+    /// Adds a row for each of its units.
+    pub fn read_into(self, rows: &mut Vec<Function>) {
+        let row = self;
         let figures = Figures {
             spill_stores: row.spill_stores,
             spill_loads: row.spill_loads,
             stack: row.stack,
             ..Figures::default()
         };
-        Self {
+        Function {
             name: row.name,
             parameters: row.parameters,
             copies: row.copies.unwrap_or(1).max(1),
             source_listed: row.origin.source_listed,
-            files: row.origin.into_files(),
-            ..Self::device_function(row.symbol, row.arch, figures)
+            ..Function::device_function(row.symbol, row.arch, figures)
         }
+        .split_into(row.origin.into_units(), rows);
     }
 }

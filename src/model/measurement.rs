@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{Diagnostic, Extent, Function, Text, Toolchain, Unit, Verdict};
+use super::{Diagnostic, Extent, Function, Text, Toolchain, Unit, Verdict, units_of};
 
 /// Everything that was measured. A baseline is a measurement without symbols.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -13,9 +13,7 @@ pub struct Measurement {
     pub libraries: BTreeMap<String, u32>,
     /// The compiles that were wholly measured, also those that gave no kernel.
     pub units: BTreeSet<Arc<Unit>>,
-    /// The files that were compiled, from the repository's root, but for those that git ignores.
-    pub sources: BTreeSet<Text>,
-    /// Those of the baseline's that no longer exist, or are Python and no longer define its kernels.
+    /// The baseline's sources that no longer exist, or are Python and no longer define its kernels.
     pub deleted_sources: BTreeSet<Text>,
     /// Up-to-date objects that the run did not cover, and that hold a kernel of the baseline that it lacks.
     /// Likewise Python files that define such a kernel.
@@ -41,7 +39,6 @@ impl Measurement {
         self.toolchain.extend(other.toolchain.compilers().cloned());
         self.libraries.extend(other.libraries);
         self.units.extend(other.units);
-        self.sources.extend(other.sources);
         self.deleted_sources.extend(other.deleted_sources);
         self.unrebuilt.extend(other.unrebuilt);
         append(&mut self.kernels, other.kernels);
@@ -62,20 +59,27 @@ impl Measurement {
         }
     }
 
-    /// The baseline's sources that still exist and that this run did not cover, or else such objects.
-    /// `None` unless both know their sources.
-    pub fn left_out<'a>(&'a self, baseline: &'a Self) -> Option<Vec<&'a Text>> {
-        let absent = baseline.sources.iter().filter(|source| {
-            !self.sources.contains(*source) && !self.deleted_sources.contains(*source)
-        });
-        (!self.sources.is_empty() && !baseline.sources.is_empty()).then(|| {
-            let absent = Vec::from_iter(absent);
-            if absent.is_empty() {
-                self.unrebuilt.iter().collect()
-            } else {
-                absent
-            }
-        })
+    /// The sources of its units, but for generated ones.
+    pub fn sources(&self) -> BTreeSet<&Text> {
+        let kept = self.units.iter().filter(|unit| !unit.is_generated);
+        kept.map(|unit| &unit.source).collect()
+    }
+
+    /// Its `units`, and those of which it has only some rows.
+    pub fn all_units(&self) -> BTreeSet<&Arc<Unit>> {
+        let mut units = units_of(self.kernels.iter().chain(&self.functions));
+        units.extend(&self.units);
+        units
+    }
+
+    /// How many compiles gave a kernel this row's figures, in all units.
+    pub fn copies_of(&self, row: &Function) -> u32 {
+        let named = self.kernels_named(&row.name).iter();
+        let alike = named.filter(|other| other.is_alike(row));
+        alike
+            .map(|other| other.copies)
+            .fold(0, u32::saturating_add)
+            .max(row.copies)
     }
 
     /// The kernels must be sorted by name, as they are once names are assigned.
@@ -103,11 +107,9 @@ impl Measurement {
             .all(|kernel| kernel.figures.spilled().is_some())
     }
 
-    /// A baseline's sources include the file of each of its rows.
-    pub fn list_files_as_sources(&mut self) {
-        let rows = self.kernels.iter().chain(&self.functions);
-        self.sources
-            .extend(rows.flat_map(|row| row.files.iter()).cloned());
+    /// A baseline's units include that of each of its rows.
+    pub fn list_units_of_rows(&mut self) {
+        self.units = self.all_units().into_iter().cloned().collect();
     }
 
     /// Why this cannot be judged, if it cannot.

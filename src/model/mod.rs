@@ -4,13 +4,13 @@
 pub mod arbitrary;
 mod diagnostic;
 mod evidence;
-mod files;
 mod finding;
 mod fix;
 mod function;
 pub mod json;
 mod launch;
 mod level;
+mod made_from;
 mod measurement;
 mod metric;
 mod report;
@@ -25,15 +25,15 @@ pub use diagnostic::{Code, Diagnostic};
 pub use evidence::{
     Basis, Effect, Evidence, LaunchDoubt, Moved, Obstacle, OccupancyChange, Overrun,
 };
-pub use files::{Files, MadeFrom};
 pub use finding::{Finding, Location};
 pub use fix::{Fix, FixKind, FixStatus, SourceEdit};
 pub use function::{
     Function, Kind, Link, Outlook, SETMAXNREG_IGNORED, Standing, Text, UNNAMED, distinct,
-    sort_and_merge,
+    sort_and_merge, units_of,
 };
 pub use launch::{BlockOrigin, Extent, Launch, Launches};
 pub use level::Level;
+pub use made_from::MadeFrom;
 pub use measurement::Measurement;
 pub(crate) use metric::with_metrics;
 pub use metric::{Figures, Metric, Stored};

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Code, Diagnostic, Finding, Level, Measurement, Rule, Scope, Shard, Toolchain};
+use super::{
+    Code, Diagnostic, Finding, Function, Level, Measurement, Rule, Scope, Shard, Toolchain,
+};
 
 /// The order is best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -130,7 +132,7 @@ impl Report {
             variant: scope.variant.clone(),
             shard: scope.shard,
             toolchain_change: None,
-            measured: measurement.kernels.len(),
+            measured: measurement.kernels.chunk_by(Function::is_alike).count(),
             paired: 0,
             diagnostics,
             findings: Vec::new(),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::model::{
-    Code, DEFAULT_VARIANT, Diagnostic, Function, Measurement, Shard, check_variant_name, json,
+    Code, DEFAULT_VARIANT, Diagnostic, Measurement, Shard, Unit, check_variant_name, json,
 };
 
 pub const MAX_MEASUREMENT_BYTES: usize = 1 << 30;
@@ -21,7 +21,7 @@ pub struct Saved {
 
 /// Whether a file that starts like this is JSON of ours, and not a log.
 pub fn looks_like(head: &str) -> bool {
-    const KEYS: [&str; 14] = [
+    const KEYS: [&str; 15] = [
         "version",
         "variant",
         "shard",
@@ -29,6 +29,7 @@ pub fn looks_like(head: &str) -> bool {
         "toolchain",
         "libraries",
         "sources",
+        "units",
         "deleted_sources",
         "unrebuilt",
         "launched_imports",
@@ -68,8 +69,10 @@ pub fn parse(bytes: &[u8]) -> Result<Saved> {
             "it lists no `kernels`. A report is no input: save a measurement with `regguard show --format json`"
         );
     };
-    let kernels = Vec::from_iter(kernels.into_iter().map(Function::from));
-    let functions = Vec::from_iter(functions.into_iter().map(Function::from));
+    let rows = (kernels, functions);
+    let (mut kernels, mut functions) = (Vec::with_capacity(rows.0.len()), Vec::new());
+    (rows.0.into_iter()).for_each(|row| row.read_into(&mut kernels));
+    (rows.1.into_iter()).for_each(|row| row.read_into(&mut functions));
     if let Some(row) = kernels.iter().find(|row| row.figures.registers.is_none()) {
         bail!("the kernel `{}` has no `registers`", row.name);
     }
@@ -84,10 +87,12 @@ pub fn parse(bytes: &[u8]) -> Result<Saved> {
     check_variant_name(&variant)?;
     diagnostics.retain(|diagnostic| !diagnostic.is_derived());
     let measurement = Measurement {
-        units: BTreeSet::new(),
+        units: match head.units.is_empty() {
+            true => head.sources.iter().map(|source| Unit::of(source)).collect(),
+            false => head.units,
+        },
         toolchain: head.toolchain,
         libraries: head.libraries,
-        sources: head.sources,
         deleted_sources: head.deleted_sources,
         unrebuilt: head.unrebuilt,
         launched_imports: head.launched_imports,

@@ -58,7 +58,7 @@ pub fn lines(changes: &Changes) -> Vec<String> {
 fn line(group: &Group) -> Option<String> {
     let subject =
         |row: &Function| format!("{} {}", row.name, row.arch.as_deref().unwrap_or("unknown"));
-    let (before, after) = (print_figures(group.before), print_figures(group.after));
+    let (before, after) = (print_figures(&group.before), print_figures(&group.after));
     Some(match (group.before.first(), group.after.first()) {
         (Some(old), Some(new)) if old.name != new.name => {
             format!("~ {}: {before} → {after}, was {}", subject(new), old.name)

@@ -55,7 +55,7 @@ impl<'a> Timeline<'a> {
                 let rows = event.rows.iter().map(|row| {
                     (
                         Some(&row.name),
-                        row.files.only().filter(|_| event.rows.len() > 1),
+                        row.file().filter(|_| event.rows.len() > 1),
                         row.figures,
                     )
                 });

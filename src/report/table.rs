@@ -7,6 +7,7 @@ use std::io::{self, Write};
 use super::Listing;
 use super::text::{self, BOLD};
 use crate::gpu::{self, Vendor};
+use crate::model::json::across_units;
 use crate::model::{BlockOrigin, Function, Kind, Level, Metric, Standing};
 use crate::util::inert::inert;
 use crate::util::words::counted;
@@ -20,7 +21,10 @@ pub fn by_vendor<'a>(
 ) -> impl Iterator<Item = (&'static Vendor, Vec<&'a Function>)> {
     let measurement = listing.measurement;
     gpu::VENDORS.into_iter().filter_map(|vendor| {
-        let all = measurement.kernels.iter().chain(&measurement.functions);
+        let all = [&measurement.kernels, &measurement.functions]
+            .into_iter()
+            .flat_map(|rows| across_units(rows))
+            .map(|rows| &rows[0]);
         let rows = Vec::from_iter(all.filter(|row| gpu::vendor(row.arch.as_deref()) == vendor));
         (!rows.is_empty()).then_some((vendor, rows))
     })
@@ -102,7 +106,10 @@ pub fn summary(listing: &Listing) -> String {
     let functions = (!measurement.functions.is_empty()).then(|| {
         format!(
             " and {}",
-            counted(measurement.functions.len(), "spilling device function")
+            counted(
+                across_units(&measurement.functions).count(),
+                "spilling device function"
+            )
         )
     });
     let toolchain =

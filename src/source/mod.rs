@@ -96,7 +96,7 @@ pub fn locate(
     }
     tracing::debug!("searching {} for kernels", root.display());
     let mut index = Index::new(walk::walk(root, &wanted));
-    if !measurement.sources.is_empty() && measurement.kernels.iter().all(|row| row.source_listed) {
+    if !measurement.units.is_empty() && measurement.kernels.iter().all(|row| row.source_listed) {
         let read = files_read(root, measurement, folders);
         index.keep_read(|path| read.contains(&root.join(path)));
     }
@@ -134,9 +134,9 @@ pub fn locate(
 /// The measurement's sources, and the project's files that they include.
 fn files_read(root: &Path, measurement: &Measurement, folders: &[PathBuf]) -> BTreeSet<PathBuf> {
     let sources = measurement
-        .sources
+        .units
         .iter()
-        .map(|source| root.join(&**source))
+        .map(|unit| root.join(&*unit.source))
         .collect();
     let folders: BTreeSet<&Path> = folders
         .iter()
@@ -193,7 +193,7 @@ type Hints<'a> = HashMap<&'a Text, Vec<&'a Function>>;
 fn hints(measurement: &Measurement) -> Hints<'_> {
     let mut hints = Hints::new();
     let rows = measurement.kernels.iter().chain(&measurement.functions);
-    for row in rows.filter(|row| row.files.are_known() || row.source.is_some()) {
+    for row in rows.filter(|row| row.unit.is_some() || row.source.is_some()) {
         hints.entry(&row.name).or_default().push(row);
     }
     hints
@@ -207,9 +207,10 @@ fn hint_for<'a>(finding: &Finding, hints: &Hints<'a>) -> Option<&'a str> {
             && row.figures.spilled() == after.spilled()
             && row.figures.shared == after.shared
     };
-    let row = hints.get(&finding.name)?.iter().find(same)?;
+    let mut rows = hints.get(&finding.name)?.iter().filter(same);
+    let row = rows.next().filter(|_| rows.next().is_none())?;
     // A row that several compiles gave remembers the file of only one.
-    (row.files.only())
+    (row.file())
         .or(row.source.as_ref())
         .map(|file| &**file)
         .filter(|_| row.copies == 1)

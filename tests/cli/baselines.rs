@@ -143,7 +143,7 @@ fn only_a_full_update_replaces_a_conflict() {
     update(&project, "", &[("a", 40)]).exits(0);
     assert_eq!(
         project.read(BASELINE),
-        "version: 2\nkernels:\n  - name: \"a\"\n    sm_80: {registers: 40, launch_bound: 256}\n"
+        "version: 3\nkernels:\n  - name: \"a\"\n    sm_80: {registers: 40, launch_bound: 256}\n"
     );
 }
 
@@ -151,9 +151,9 @@ fn only_a_full_update_replaces_a_conflict() {
 fn a_newer_or_damaged_baseline_is_never_overwritten() {
     let project = Project::new();
     for (text, reason) in [
-        ("version: 3\nrows: []\n", "upgrade regguard"),
+        ("version: 4\nrows: []\n", "upgrade regguard"),
         (
-            "<<<<<<< HEAD\nversion: 1\n=======\nversion: 3\n>>>>>>> side\n",
+            "<<<<<<< HEAD\nversion: 1\n=======\nversion: 4\n>>>>>>> side\n",
             "upgrade regguard",
         ),
         ("version: 1\nkernels: [\n", "not valid YAML"),

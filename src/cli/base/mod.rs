@@ -100,8 +100,8 @@ impl<'a> Base<'a> {
                 .is_ok()
         };
         let may_be_empty = || {
-            !measurement.sources.is_empty()
-                || (!head.sources.is_empty() && !head.sources.iter().any(is_in_commit))
+            !measurement.units.is_empty()
+                || (!head.sources().is_empty() && !head.sources().into_iter().any(is_in_commit))
         };
         let is_gap = |found: &&Diagnostic| {
             found.level == Level::Error && !(found.is(Code::NoKernels) && may_be_empty())

@@ -15,7 +15,6 @@ pub fn each_copy(kernels: Vec<Function>) -> Vec<Function> {
         vec![
             Function {
                 copies: 1,
-                files: row.files.only().cloned().into_iter().collect(),
                 ..row.clone()
             };
             row.copies as usize
@@ -27,9 +26,9 @@ pub fn each_copy(kernels: Vec<Function>) -> Vec<Function> {
 /// Finds each of `old` in `other`, with the pairing that `check` uses.
 pub fn align(old: &[Function], other: &[Function]) -> Aligned {
     let mut aligned = vec![None; old.len()];
-    for pair in pairing::groups(old, other, false)
+    for pair in pairing::groups(old, other)
         .iter()
-        .flat_map(|group| group.pairs(false))
+        .flat_map(|group| &group.pairs)
     {
         let Some((before, after)) = pair.before.zip(pair.after) else {
             continue;

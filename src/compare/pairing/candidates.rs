@@ -3,15 +3,13 @@
 
 use std::collections::HashMap;
 
+use super::pool::Bucket;
 use super::similar_names::Parts;
 
 /// In a bucket with more pairs than this, a name is only tried against `REACH` others on each side
 /// of its place, in the order of names and in that of figures.
-pub const ALL_PAIRS: usize = 1 << 14;
+const ALL_PAIRS: usize = 1 << 14;
 const REACH: usize = 4;
-
-/// Places among the old names and among the new.
-pub type Bucket = [Vec<usize>; 2];
 
 /// An old name's place, a new name's place, and how far the two are from lining up in the bucket's order.
 pub type Candidate = (usize, usize, usize);

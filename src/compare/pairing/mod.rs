@@ -1,299 +1,254 @@
 //! Which row of the baseline is which row of the measurement.
 //!
-//! Equal names pair first. What is left goes through `renames`, from the surest kind of rename to
-//! the least sure. The pairs are then split by architecture, into groups:
+//! A row's key is its unit and its signature. After `adopt` has paired old spellings, there are three passes:
 //!
 //! ```text
-//! baseline            measurement             group
-//! scan                scan                    SameName
-//! rope<float>         rope<float, true>       TemplateArguments, a guess
-//! old::pack           new::pack               Namespace, a guess
-//! norm_kernel8        norm_kernel9            NearName, a guess
-//! gone                                        nothing after
-//!                     fresh                   nothing before
+//! baseline                  measurement
+//! scan in a.cu              scan in a.cu                 1. An equal key
+//! pack in a.cu              pack in b.cu                 2. An equal signature: a move, or a unit is not known
+//! rope<float> in a.cu       rope<float, true> in a.cu    3. A rename, which is a guess
 //! ```
 //!
-//! Static kernels of two files can share a name. `rows` pairs such namesakes inside a group.
-//! Where only part was built, `part` says which rows of the baseline that part can speak for, and
-//! `elsewhere` keeps the others out of its way.
+//! Lambdas and regions whose numbers shifted are lined up first, since their keys pair the wrong ones. A partial
+//! run is a filter: a row whose unit was not built can pair only with a measured row of no known unit.
 
-mod aliases;
-mod by_file;
+mod adopt;
 mod candidates;
-mod doubled;
-mod elsewhere;
+mod distance;
 mod hidden_rise;
 mod lookalikes;
 mod numbered;
-mod old_spellings;
-mod part;
+mod pair;
+mod pool;
 mod renames;
-mod rows;
 mod similar_names;
 mod specialisations;
 #[cfg(test)]
 mod tests;
+mod units;
 
-use std::cmp::Ordering;
-use std::collections::HashSet;
+use std::ptr;
 
+use foldhash::{HashMap, HashSet};
+
+pub use distance::on_arch;
 pub use lookalikes::Lookalikes;
-pub use part::{Part, Reach};
-pub use rows::Pair;
+pub use pair::{Group, MatchKind, Pair};
+pub use units::{Reach, Units};
 
-use crate::model::{Function, Text, distinct};
+use crate::gpu::names;
+use crate::model::Function;
+use pool::{Count, Keyed, Pool};
+use renames::Guesses;
 
-/// Why two names are taken for one kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum MatchKind {
-    SameName,
-    /// The same function, named without its parameters now that no overload was measured.
-    SameSignature,
-    /// As [`Self::SameSignature`], where the overload may just not have been rebuilt.
-    SameSignaturePartial,
-    /// The baseline has an earlier spelling, such as `gemm_128_gpu` taken for a region.
-    Respelled,
-    /// The baseline has the better spelling.
-    Misspelled,
-    /// A row that a partial update kept, of a kernel that has a newer one.
-    Superseded,
-    Parameters,
-    TemplateArguments,
-    Namespace,
-    TemplateValues,
-    NearName,
-    SameParameters,
-    Renumbered,
+/// Pairs two sorted lists of rows that are each whole.
+pub fn groups<'a>(before: &'a [Function], after: &'a [Function]) -> Vec<Group<'a>> {
+    groups_in(before, after, &Units::of_rows(before, after))
 }
 
-impl MatchKind {
-    /// Whether the two may be different functions, of different files.
-    pub fn may_be_stranger(self) -> bool {
-        self.guess().is_some() && !matches!(self, Self::Parameters | Self::Renumbered)
-    }
-
-    /// What the guess rests on; `None` where the pair is certain.
-    pub fn guess(self) -> Option<&'static str> {
-        match self {
-            Self::SameName
-            | Self::SameSignature
-            | Self::SameSignaturePartial
-            | Self::Respelled
-            | Self::Misspelled
-            | Self::Superseded => None,
-            Self::Parameters => Some("the names differ only in parameters"),
-            Self::TemplateArguments => Some("the other template arguments are the same"),
-            Self::Namespace => Some("the names differ only in namespaces"),
-            Self::TemplateValues => Some("it is the same template with other arguments"),
-            Self::NearName => Some("the names are nearly the same"),
-            Self::SameParameters => Some("the parameters are the same"),
-            Self::Renumbered => {
-                Some("lambdas or regions were renumbered, and are paired by order and figures")
-            }
-        }
-    }
-}
-
-/// The rows of one kernel on one architecture. One side is empty for a new or a missing kernel.
-#[derive(Clone, Copy, Debug)]
-pub struct Group<'a> {
-    pub before: &'a [Function],
-    pub after: &'a [Function],
-    pub match_kind: MatchKind,
-    /// Several kernels of this name differ in their figures.
-    pub has_namesakes: bool,
-    /// `None` for a whole build.
-    part: Option<Part<'a>>,
-}
-
-impl Group<'_> {
-    /// Whether the run covered the pair's row of the baseline.
-    pub fn reach(&self, pair: &Pair) -> Reach {
-        let old = self.part.zip(pair.before);
-        let reach = old.map_or(Reach::Rebuilt, |(part, row)| part.reach(row, pair.old_file));
-        // A selection of kernels lists no sources, but its rows name their files.
-        match (reach, pair.old_file.zip(pair.new_file)) {
-            (Reach::Unknown, Some((old, new))) if old == new => Reach::Rebuilt,
-            (Reach::Unknown, Some(_)) => Reach::Untouched,
-            _ => reach,
-        }
-    }
-
-    /// Whether part of a build would have measured that row, if the code still had it.
-    pub fn shows_removal(&self, pair: &Pair) -> bool {
-        let old = self.part.zip(pair.before);
-        old.is_some_and(|(part, row)| part.shows_removal(row, pair.old_file))
-    }
-
-    /// Whether the baseline's name is still the right one, whatever this run calls the kernel.
-    pub fn keeps_old_name(&self) -> bool {
-        matches!(
-            self.match_kind,
-            MatchKind::SameSignaturePartial | MatchKind::Misspelled
-        )
-    }
-}
-
-/// All the rows that have one name.
-type Named<'a> = &'a [Function];
-
-/// Names that are still to be paired, and the pairs made so far.
-struct Pool<'a> {
-    before: Vec<Named<'a>>,
-    after: Vec<Named<'a>>,
-    linked: Vec<(Named<'a>, Named<'a>, MatchKind)>,
-}
-
-/// Pairs two sorted lists of rows. Every row is in a group, and in just one unless several files gave it.
-pub fn groups<'a>(before: &'a [Function], after: &'a [Function], partial: bool) -> Vec<Group<'a>> {
-    groups_in(before, after, partial.then(Part::unknown))
-}
-
-/// The same, where the files of a partial run may be known.
+/// Pairs sorted rows of the two measurements that `units` is of. Every row is in some pair.
 pub fn groups_in<'a>(
     before: &'a [Function],
     after: &'a [Function],
-    part: Option<Part<'a>>,
+    units: &Units,
 ) -> Vec<Group<'a>> {
-    let named = |rows: &'a [Function]| rows.chunk_by(|a, b| a.name == b.name).collect();
-    let mut pool = Pool {
-        before: named(before),
-        after: named(after),
-        linked: Vec::new(),
-    };
-    old_spellings::link(&mut pool);
-    specialisations::link_to_bare_names(&mut pool);
-    aliases::link(&mut pool);
-    doubled::link(&mut pool, part);
-    by_file::link(&mut pool, part);
-    let overloads = part.map_or(Vec::new(), |part| {
-        elsewhere::take_overloads(&mut pool, part)
-    });
-    // Equal names pair the wrong lambdas once one is inserted, so those are set aside first.
-    let shifted = numbered::set_aside(&mut pool, part);
-    // A kernel that was renamed inside its file may have taken the name of one in another file.
-    let namesakes = part.map_or(Vec::new(), |part| {
-        elsewhere::take_namesakes(&mut pool, part)
-    });
-    pool.link_equal_names();
-    numbered::link(&mut pool, shifted);
-    renames::link(&mut pool, part);
-    specialisations::link_edited_signatures(&mut pool, part);
-    if !namesakes.is_empty() {
-        let unpaired = std::mem::replace(&mut pool.before, namesakes);
-        pool.after.sort_by_key(|named| &named[0].name);
-        pool.link_equal_names();
-        renames::link(&mut pool, part);
-        pool.before.extend(unpaired);
-    }
-    pool.before.extend(overloads);
+    let mut pool = keyed([before, after], units);
+    adopt::adopt(&mut pool);
+    numbered::link(&mut pool);
+    link_keys(&mut pool);
+    link_signatures(&mut pool);
+    link_renames(&mut pool, units.is_shard);
+    adopt::mark_superseded(&mut pool);
 
-    let unpaired = pool
-        .before
-        .iter()
-        .map(|&rows| (rows, &[][..]))
-        .chain(pool.after.iter().map(|&rows| (&[][..], rows)));
-    let unpaired = unpaired.map(|(before, after)| (before, after, MatchKind::SameName));
-    // A partial build may cover only some architectures, and shows no removal on the others.
-    let built = part.iter().flat_map(|part| part.kernels);
-    let archs: HashSet<_> = built.map(|row| &row.arch).collect();
-    let mut groups = Vec::with_capacity(after.len());
-    for (before, after, match_kind) in pool.linked.iter().copied().chain(unpaired) {
-        let by_arch = |rows: &'a [Function]| rows.chunk_by(|a, b| a.arch == b.arch);
-        let joined = join(by_arch(before), by_arch(after), |a, b| {
-            a[0].arch.cmp(&b[0].arch)
+    let mut pairs = pool.into_pairs();
+    let subject = |pair: &Pair<'a>| (&pair.row().name, &pair.row().arch);
+    pairs.sort_by_key(subject);
+    let groups = pairs.chunk_by(|a, b| subject(a) == subject(b));
+    groups.map(group).collect()
+}
+
+fn keyed<'a>(sides: [&'a [Function]; 2], units: &Units) -> Pool<'a> {
+    let one = |row: &'a Function, (unit, reach)| Keyed {
+        row,
+        unit,
+        function: match names::is_specialisation(&row.name) {
+            true => &row.name,
+            false => names::without_parameters(&row.name),
+        },
+        parameters: None,
+        reach,
+        left: row.copies,
+        has_namesakes: false,
+        unpaired_as: MatchKind::SameName,
+    };
+    let [before, after] = sides.map(<[_]>::iter);
+    let mut sides = [
+        Vec::from_iter(before.map(|row| one(row, units.old(row)))),
+        Vec::from_iter(after.map(|row| one(row, (units.measured(row), Reach::Unknown)))),
+    ];
+    // Demangling is slow. Parameters tell rows apart only if there is an overload, which a part may not show.
+    let is_part = units.is_part();
+    let overloads = (sides.iter().flatten()).filter(|one| one.function.len() < one.row.name.len());
+    let unseen = (sides[0].iter())
+        .filter(|old| is_part && (old.row.parameters.is_some() || old.row.symbol.is_some()));
+    let needed = HashSet::from_iter(overloads.chain(unseen).map(|one| one.function));
+    for side in sides.iter_mut().filter(|_| !needed.is_empty()) {
+        for named in side.chunk_by_mut(|a, b| a.row.name == b.row.name) {
+            if needed.contains(named[0].function) {
+                let parameters = names::parameters(named[0].row);
+                (named.iter_mut()).for_each(|one| one.parameters.clone_from(&parameters));
+            }
+        }
+    }
+    Pool {
+        sides,
+        links: Vec::new(),
+        is_part,
+    }
+}
+
+fn link_keys<'a>(pool: &mut Pool<'a>) {
+    let key = |one: &Keyed<'a>| Some((one.unit?, one.signature()));
+    for bucket in pool.buckets(key, key) {
+        let olds = bucket[0].clone();
+        let archs = Vec::from_iter(bucket[1].iter().map(|&at| &pool.sides[1][at].row.arch));
+        pool.link(bucket, MatchKind::SameName, Count::AtLeast);
+        // One compile gives a key once, so a row that is left is from a compile that the run may have left out.
+        for at in olds {
+            let old = &mut pool.sides[0][at];
+            if old.left > 0 && archs.binary_search(&&old.row.arch).is_ok() {
+                old.reach = Reach::Unknown;
+            }
+        }
+    }
+}
+
+fn link_signatures(pool: &mut Pool) {
+    for bucket in pool.buckets(
+        |old| (old.reach != Reach::Unbuilt).then(|| old.signature()),
+        |new| Some(new.signature()),
+    ) {
+        pool.link(bucket, MatchKind::SameName, Count::AtLeast);
+    }
+    for bucket in pool.buckets(
+        |old| Some(old.signature()),
+        |new| new.unit.is_none().then(|| new.signature()),
+    ) {
+        pool.link(bucket, MatchKind::SameName, Count::Exact);
+    }
+}
+
+/// Inside a unit first, and then across units.
+fn link_renames<'a>(pool: &mut Pool<'a>, is_shard: bool) {
+    let of_rebuilt = if is_shard {
+        Guesses::Edits
+    } else {
+        Guesses::All
+    };
+    let of_unknown = if pool.is_part {
+        Guesses::Unbuilt
+    } else {
+        Guesses::All
+    };
+    let archs = (pool.sides.each_ref())
+        .map(|side| HashSet::from_iter(side.iter().map(|one| &one.row.arch)));
+    let is_comparable = |one: &Keyed| archs.iter().all(|side| side.contains(&one.row.arch));
+    let guess = |pool: &mut Pool<'a>, guesses, key: &dyn Fn(&Keyed, usize) -> Option<usize>| {
+        let key = |side| move |one: &Keyed<'a>| key(one, side).filter(|_| is_comparable(one));
+        for bucket in pool.buckets(key(0), key(1)) {
+            renames::link(pool, &bucket, guesses);
+        }
+    };
+    let by_unit = |one: &Keyed, side| {
+        one.unit
+            .filter(|_| side == 1 || one.reach == Reach::Rebuilt)
+    };
+    guess(pool, Guesses::Edits, &by_unit);
+    link_copies(pool);
+    guess(pool, of_rebuilt, &by_unit);
+    mark_copies(pool);
+    for (reach, guesses) in [
+        (Reach::Rebuilt, of_rebuilt),
+        (Reach::Partly, Guesses::Unbuilt),
+        (Reach::Unknown, of_unknown),
+        (Reach::Unbuilt, Guesses::Unbuilt),
+    ] {
+        guess(pool, guesses, &|one, side| {
+            let is_free = match side {
+                0 => one.reach == reach && one.unpaired_as == MatchKind::SameName,
+                _ => reach != Reach::Unbuilt || one.unit.is_none(),
+            };
+            is_free.then_some(0)
         });
-        groups.extend(joined.map(|(before, after)| {
-            Group {
-                before,
-                after,
-                match_kind,
-                has_namesakes: [before, after]
-                    .iter()
-                    .any(|rows| rows.len() > 1 && distinct(*rows).len() > 1),
-                part: part.map(|mut part| {
-                    part.shows_absence &=
-                        archs.is_empty() || before.iter().all(|row| archs.contains(&row.arch));
-                    part
-                }),
-            }
-        }));
     }
-    groups
+    specialisations::link_edited_signatures(pool);
+    link_copies(pool);
 }
 
-impl Pool<'_> {
-    fn link_equal_names(&mut self) {
-        let (before, after) = (
-            std::mem::take(&mut self.before),
-            std::mem::take(&mut self.after),
-        );
-        for sides in join(before.into_iter(), after.into_iter(), |a, b| {
-            a[0].name.cmp(&b[0].name)
-        }) {
-            match sides {
-                (before, []) => self.before.push(before),
-                ([], after) => self.after.push(after),
-                (before, after) => self.linked.push((before, after, MatchKind::SameName)),
-            }
+/// A unit that begins to give a kernel, as from a header, is compared with a unit that has the same figures.
+fn link_copies(pool: &mut Pool) {
+    let mut index = HashMap::default();
+    let mut alike: Vec<(Vec<_>, Vec<_>)> = Vec::new();
+    for (at, new) in pool
+        .open(1)
+        .filter(|(_, new)| new.unit.is_some() || !new.has_namesakes)
+    {
+        let nth = *index.entry(new.signature()).or_insert(alike.len());
+        alike.resize_with(alike.len().max(nth + 1), Default::default);
+        alike[nth].1.push(at);
+    }
+    let stored = pool.sides[0].iter().zip(0..);
+    let paired = (pool.links.iter()).map(|&(old, new, ..)| (&pool.sides[1][new], old));
+    for (one, old) in stored.chain(paired).take_while(|_| !index.is_empty()) {
+        if let Some(&nth) = index.get(&one.signature()) {
+            alike[nth].0.push((one.row, old));
+        }
+    }
+    for (known, news) in alike {
+        pool.link_lookalikes(&known, &news, MatchKind::Copy);
+    }
+}
+
+/// A unit that ceases to give a kernel has not removed it, while another unit's equal row lasts.
+fn mark_copies(pool: &mut Pool) {
+    let is_gone = |old: &Keyed| old.left > 0 && old.unit.is_some() && old.reach == Reach::Rebuilt;
+    let before = &mut pool.sides[0];
+    for rows in before.chunk_by_mut(|a, b| a.row.is_alike(b.row)) {
+        if (rows.iter()).any(|old| old.left == 0 || old.reach == Reach::Unbuilt) {
+            let gone = rows.iter_mut().filter(|old| is_gone(old));
+            gone.for_each(|old| old.unpaired_as = MatchKind::Copy);
         }
     }
 }
 
-/// Walks two sorted lists together; the side that lacks an item is empty.
-fn join<'a>(
-    before: impl Iterator<Item = &'a [Function]>,
-    after: impl Iterator<Item = &'a [Function]>,
-    order: impl Fn(&[Function], &[Function]) -> Ordering,
-) -> impl Iterator<Item = (&'a [Function], &'a [Function])> {
-    let (mut before, mut after) = (before.peekable(), after.peekable());
-    std::iter::from_fn(move || {
-        let order = match (before.peek(), after.peek()) {
-            (Some(a), Some(b)) => order(a, b),
-            (Some(_), None) => Ordering::Less,
-            (None, Some(_)) => Ordering::Greater,
-            (None, None) => return None,
+fn group<'a>(pairs: &[Pair<'a>]) -> Group<'a> {
+    let rows = |side: fn(&Pair<'a>) -> Option<&'a Function>| {
+        let mut rows = Vec::from_iter(pairs.iter().filter_map(side));
+        rows.sort_by_key(|&row| ptr::from_ref(row));
+        rows.dedup_by_key(|row| ptr::from_ref(*row));
+        rows
+    };
+    let (before, after) = (rows(|pair| pair.before), rows(|pair| pair.after));
+    let mut pairs = pairs.to_vec();
+    let mut alike = [None, None, None];
+    for pair in pairs.iter_mut().filter(|pair| pair.has_namesakes) {
+        // Two rows that both know their units are not copies of one another.
+        let (nth, others, lacks_unit) = match (pair.before, pair.after) {
+            (None, _) => (0, &before, true),
+            (Some(row), None) if pair.reach != Reach::Unbuilt => (
+                1 + usize::from(row.unit.is_none()),
+                &after,
+                row.unit.is_none(),
+            ),
+            _ => continue,
         };
-        Some((
-            before.next_if(|_| order.is_le()).unwrap_or(&[]),
-            after.next_if(|_| order.is_ge()).unwrap_or(&[]),
-        ))
-    })
-}
-
-/// Those of one name's rows that are for this architecture.
-pub fn on_arch<'a>(named: &'a [Function], arch: &Option<Text>) -> &'a [Function] {
-    let from = &named[named.partition_point(|row| row.arch < *arch)..];
-    &from[..from.partition_point(|row| row.arch == *arch)]
-}
-
-/// How unlike two kernels' figures are, over the architectures that both have. 0 is equal.
-fn distance(before: Named, after: Named) -> u64 {
-    const FAR: u64 = 1 << 12;
-    // Bounds the work for many namesakes: only this many new rows count, each against this many nearby old ones.
-    const MAX_ROWS: usize = 64;
-    let apart = |a: &Function, b: &Function| -> u64 {
-        let both = a.figures.shared_costs(&b.figures);
-        let sum: u64 = both.map(|(a, b)| u64::from(a.abs_diff(b).min(255))).sum();
-        // Where no candidate is close, the one that rose is taken, so that a newcomer cannot hide it.
-        let [old, new] = [a, b].map(|row| row.figures.registers.unwrap_or(0));
-        match old.abs_diff(new) > (old / 8).max(4) {
-            true if new < old => sum + 2 * FAR,
-            true => sum + FAR,
-            false => sum,
-        }
-    };
-    let nearest = |row: &Function| {
-        let olds = on_arch(before, &row.arch);
-        let place = olds.partition_point(|old| old.figures < row.figures);
-        let start = place
-            .saturating_sub(MAX_ROWS / 2)
-            .min(olds.len().saturating_sub(MAX_ROWS));
-        olds[start..]
-            .iter()
-            .take(MAX_ROWS)
-            .map(|old| apart(old, row))
-            .min()
-    };
-    after.iter().take(MAX_ROWS).filter_map(nearest).sum()
+        let others = (others.iter().copied()).filter(|other| lacks_unit || other.unit.is_none());
+        let alike = alike[nth].get_or_insert_with(|| Lookalikes::among(others));
+        pair.is_recount = alike.has(&pair.row().figures);
+    }
+    Group {
+        before,
+        after,
+        pairs,
+    }
 }

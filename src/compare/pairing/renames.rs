@@ -5,11 +5,25 @@
 
 use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 
-use super::candidates::{self, Bucket};
+use super::candidates;
+use super::distance::distance;
+use super::pair::MatchKind;
+use super::pool::{Bucket, Count, Pool};
 use super::similar_names::{self, Parts};
-use super::{MatchKind, Named, Part, Pool, Reach, distance, specialisations};
+use super::specialisations;
 use crate::gpu::names;
 use crate::model::Kind;
+
+/// How far a guess may go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Guesses {
+    /// The old kernels are gone from the build.
+    All,
+    /// They may have moved elsewhere, so only edits of parameters and of template arguments count.
+    Edits,
+    /// They may just not have been built, so those edits must not look like overloads either.
+    Unbuilt,
+}
 
 /// A large bucket is rescanned as names pair off, up to the work of this many full passes.
 const MAX_PASSES: usize = 8;
@@ -19,7 +33,7 @@ struct Evidence {
     keys: fn(&Parts) -> Vec<String>,
     /// How much two names differ, or `None` if they cannot be one kernel.
     apart: fn(&Parts, &Parts) -> Option<usize>,
-    /// Not used on a partial build, where the old kernel more likely was just not rebuilt.
+    /// Only for [`Guesses::All`].
     needs_whole: bool,
 }
 
@@ -33,13 +47,7 @@ const fn same(kind: MatchKind, keys: fn(&Parts) -> Vec<String>) -> Evidence {
 }
 
 /// The surest first.
-const EVIDENCE: [Evidence; 9] = [
-    Evidence {
-        apart: similar_names::spellings,
-        ..same(MatchKind::Respelled, |name| {
-            vec![names::unnumbered(&names::respelled(name.whole)).0]
-        })
-    },
+const EVIDENCE: [Evidence; 8] = [
     same(MatchKind::Parameters, |name| {
         vec![names::without_parameters(name.whole).to_owned()]
     }),
@@ -78,36 +86,7 @@ const EVIDENCE: [Evidence; 9] = [
     },
 ];
 
-pub(super) fn link(pool: &mut Pool, part: Option<Part>) {
-    let kind = if part.is_some() {
-        MatchKind::SameSignaturePartial
-    } else {
-        MatchKind::SameSignature
-    };
-    link_signatures(pool, kind);
-    let Some(part) = part else {
-        return guess(pool, false);
-    };
-    // A kernel that left a rebuilt file is gone, as in a whole build. One of an untouched file is not.
-    let mut rest = std::mem::take(&mut pool.before);
-    let mut unpaired = Vec::new();
-    for (reach, partial) in [
-        (Reach::Rebuilt, !part.shows_absence),
-        (Reach::Unknown, true),
-    ] {
-        pool.before = rest
-            .extract_if(.., |named| part.reach_of_all(named) == reach)
-            .collect();
-        guess(pool, partial);
-        unpaired.append(&mut pool.before);
-    }
-    pool.before = [unpaired, rest].concat();
-}
-
-fn guess(pool: &mut Pool, partial: bool) {
-    if pool.is_settled() {
-        return;
-    }
+pub(super) fn link(pool: &mut Pool, bucket: &Bucket, guesses: Guesses) {
     // Device functions come and go as they start or stop spilling, so weak evidence does not pair them.
     let is_weak = |kind| {
         matches!(
@@ -115,22 +94,27 @@ fn guess(pool: &mut Pool, partial: bool) {
             MatchKind::TemplateValues | MatchKind::NearName | MatchKind::SameParameters
         )
     };
-    let are_kernels = pool.before[0][0].kind == Kind::Kernel;
-    let mut sides = [&pool.before, &pool.after]
-        .map(|side| Vec::from_iter(side.iter().map(|named| Parts::of(named))));
-    for evidence in EVIDENCE
-        .iter()
-        .filter(|one| !(partial && one.needs_whole) && (are_kernels || !is_weak(one.kind)))
-    {
+    let are_kernels = pool.sides[0][0].row.kind == Kind::Kernel;
+    let mut sides = [0, 1]
+        .map(|side| Vec::from_iter(pool.by_name(side, &bucket[side]).into_iter().map(Parts::of)));
+    let is_allowed = |one: &&Evidence| {
+        (guesses == Guesses::All || !one.needs_whole) && (are_kernels || !is_weak(one.kind))
+    };
+    for evidence in EVIDENCE.iter().filter(is_allowed) {
         let mut taken = [HashSet::new(), HashSet::new()];
+        let may_be_overload = guesses == Guesses::Unbuilt && evidence.kind == MatchKind::Parameters;
         for [before, after] in buckets(&sides, evidence.keys) {
-            let may_be_unbuilt =
-                partial && before.len() > after.len() && evidence.kind == MatchKind::Parameters;
-            if !may_be_unbuilt {
-                for (old, new) in choose(&sides, [before, after], evidence, &mut taken) {
-                    pool.linked
-                        .push((sides[0][old].rows, sides[1][new].rows, evidence.kind));
-                }
+            if may_be_overload && before.len() > after.len() {
+                continue;
+            }
+            let is_overload = |old: &Parts, new: &Parts| {
+                let lists = [(0, old), (1, new)]
+                    .map(|(side, name)| pool.sides[side][name.places[0]].parameters.as_deref());
+                matches!(lists, [Some(old), Some(new)] if may_be_overload && names::look_like_overloads(old, new))
+            };
+            for (old, new) in choose(&sides, [before, after], evidence, &is_overload, &mut taken) {
+                let places = [&sides[0][old], &sides[1][new]].map(|name| name.places.clone());
+                pool.link(places, evidence.kind, Count::AtLeast);
             }
         }
         for (side, taken) in sides.iter_mut().zip(taken) {
@@ -138,63 +122,10 @@ fn guess(pool: &mut Pool, partial: bool) {
             side.retain(|_| places.next().is_some_and(|at| !taken.contains(&at)));
         }
     }
-    [pool.before, pool.after] = sides.map(|side| side.iter().map(|name| name.rows).collect());
-}
-
-impl<'a> Pool<'a> {
-    fn is_settled(&self) -> bool {
-        self.before.is_empty() || self.after.is_empty()
-    }
-
-    /// Moves the names at these positions out of the pool, as pairs.
-    fn take(&mut self, pairs: &[(usize, usize)], match_kind: MatchKind) {
-        self.linked.extend(
-            pairs
-                .iter()
-                .map(|&(old, new)| (self.before[old], self.after[new], match_kind)),
-        );
-        let remove = |side: &mut Vec<Named<'a>>, used: HashSet<usize>| {
-            let mut positions = 0..;
-            side.retain(|_| positions.next().is_some_and(|at| !used.contains(&at)));
-        };
-        remove(&mut self.before, pairs.iter().map(|pair| pair.0).collect());
-        remove(&mut self.after, pairs.iter().map(|pair| pair.1).collect());
-    }
-}
-
-/// Pairs the names of one function that have the same parameters, whether or not they show them.
-fn link_signatures(pool: &mut Pool, match_kind: MatchKind) {
-    let mut pairs = Vec::new();
-    let key = |named: &Named| vec![names::without_parameters(&named[0].name).to_owned()];
-    for [before, after] in buckets(&[&pool.before, &pool.after], key) {
-        let spell = |side: &[Named], at: usize| names::parameters(&side[at][0]);
-        let mut old: HashMap<_, usize> = before
-            .iter()
-            .filter_map(|&at| Some((spell(&pool.before, at)?, at)))
-            .collect();
-        pairs.extend(
-            after
-                .iter()
-                .filter_map(|&at| Some((old.remove(&spell(&pool.after, at)?)?, at))),
-        );
-    }
-    // Only a name that lost its parameters can be an artefact of a partial build.
-    let (shortened, lengthened): (Vec<_>, Vec<_>) = pairs
-        .iter()
-        .partition(|&&(old, new)| pool.after[new][0].name.len() < pool.before[old][0].name.len());
-    let first = pool.linked.len();
-    pool.take(
-        &[&shortened[..], &lengthened[..]].concat(),
-        MatchKind::SameSignature,
-    );
-    pool.linked[first..first + shortened.len()]
-        .iter_mut()
-        .for_each(|link| link.2 = match_kind);
 }
 
 /// The places of the names that share a key, for each key that both sides have, in the baseline's order.
-fn buckets<T>(sides: &[impl AsRef<[T]>; 2], keys: impl Fn(&T) -> Vec<String>) -> Vec<Bucket> {
-    let [before, after] = [sides[0].as_ref(), sides[1].as_ref()];
+fn buckets([before, after]: &[Vec<Parts>; 2], keys: fn(&Parts) -> Vec<String>) -> Vec<Bucket> {
     let mut index: HashMap<String, usize> = HashMap::new();
     let mut buckets: Vec<Bucket> = Vec::new();
     for (at, name) in before.iter().enumerate().filter(|_| !after.is_empty()) {
@@ -218,6 +149,7 @@ fn choose(
     sides: &[Vec<Parts>; 2],
     mut bucket: Bucket,
     evidence: &Evidence,
+    is_overload: &dyn Fn(&Parts, &Parts) -> bool,
     taken: &mut [HashSet<usize>; 2],
 ) -> Vec<(usize, usize)> {
     let size = |bucket: &Bucket| bucket[0].len() + bucket[1].len();
@@ -229,12 +161,11 @@ fn choose(
         let score = |(old, new, shift): (usize, usize, usize)| {
             let (before, after) = (&sides[0][old], &sides[1][new]);
             let [was, is] = [before, after].map(|name| name.specialisation.as_ref());
-            specialisations::may_pair(was, is).then_some(())?;
-            let files = (before.rows[0].files.only()).zip(after.rows[0].files.only());
+            (specialisations::may_pair(was, is) && !is_overload(before, after)).then_some(())?;
             Some((
                 (evidence.apart)(before, after)?,
-                files.is_some_and(|(old, new)| old != new),
-                distance(before.rows, after.rows),
+                before.is_elsewhere_than(after),
+                distance(&before.rows, &after.rows),
                 shift,
                 old,
                 new,

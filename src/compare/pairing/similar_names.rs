@@ -16,8 +16,9 @@ use std::hash::BuildHasher;
 use foldhash::quality::FixedState;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Named;
+use super::pool::Named;
 use crate::gpu::names::{self, Specialisation};
+use crate::model::{Function, Text};
 
 /// Words that tell no kernel from another.
 const FILLERS: [&str; 6] = ["kernel", "v", "impl", "cuda", "gpu", "new"];
@@ -29,7 +30,9 @@ const MAX_ITEMS: usize = 64;
 
 /// A name, taken apart.
 pub(super) struct Parts<'a> {
-    pub rows: Named<'a>,
+    pub rows: Vec<&'a Function>,
+    /// The rows' places in the pool.
+    pub places: Vec<usize>,
     pub whole: &'a str,
     /// Without any parameter list. Of a mangled name, only the function can be read.
     pub bare: String,
@@ -42,7 +45,7 @@ pub(super) struct Parts<'a> {
 }
 
 impl<'a> Parts<'a> {
-    pub fn of(rows: Named<'a>) -> Self {
+    pub fn of(Named { rows, places }: Named<'a>) -> Self {
         let whole = &*rows[0].name;
         let bare = match whole {
             _ if names::is_mangled(whole) => names::template(whole).into_owned(),
@@ -50,6 +53,7 @@ impl<'a> Parts<'a> {
         };
         Self {
             rows,
+            places,
             whole,
             unqualified: names::unqualified(&bare),
             path: names::split_arguments(&bare).0.to_owned(),
@@ -61,6 +65,17 @@ impl<'a> Parts<'a> {
 
     pub fn function(&self) -> &str {
         names::split_arguments(&self.unqualified).0
+    }
+
+    /// Whether each is from one source, and not from the same.
+    pub fn is_elsewhere_than(&self, other: &Self) -> bool {
+        let sources = self.source().zip(other.source());
+        sources.is_some_and(|(own, other)| own != other)
+    }
+
+    fn source(&self) -> Option<&Text> {
+        let [first, last] = [0, self.rows.len() - 1].map(|at| self.rows[at].file());
+        first.filter(|_| first == last)
     }
 
     fn arguments(&self) -> &[String] {
@@ -190,11 +205,6 @@ fn added_words(a: &str, b: &str) -> Option<usize> {
     }
 }
 
-/// The baseline has a name as it was spelled before that spelling was corrected.
-pub fn spellings(old: &Parts, _: &Parts) -> Option<usize> {
-    (names::respelled(old.whole) != old.whole).then_some(0)
-}
-
 /// One template, with arguments added or removed.
 pub fn added_arguments(old: &Parts, new: &Parts) -> Option<usize> {
     added(old.arguments(), new.arguments(), String::eq).filter(|count| *count > 0)
@@ -218,9 +228,7 @@ pub fn near_names(old: &Parts, new: &Parts) -> Option<usize> {
 pub fn same_parameters(old: &Parts, new: &Parts) -> Option<usize> {
     let count = old.parameters()?.split(',').count();
     let shared = common(&words(old.function()), &words(new.function()), String::eq);
-    let files = old.rows[0].files.only().zip(new.rows[0].files.only());
-    let is_elsewhere = files.is_some_and(|(old, new)| old != new);
-    let is_telling = (count >= 6 && !is_elsewhere) || (count >= 3 && shared > 0);
+    let is_telling = (count >= 6 && !old.is_elsewhere_than(new)) || (count >= 3 && shared > 0);
     arguments(old, new).filter(|_| is_telling && old.function() != new.function())
 }
 

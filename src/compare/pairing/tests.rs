@@ -3,11 +3,12 @@ use std::ops::Range;
 use proptest::prelude::*;
 
 use super::*;
-use crate::model::{Figures, Measurement, arbitrary};
+use crate::model::{Figures, Measurement, Unit, arbitrary};
 
 /// Rows on one architecture from `name=registers; ...`. Files follow as in `k=32 a.cu b.cu`.
 fn rows(text: &str) -> Vec<Function> {
-    let row = |item: &str| {
+    let mut rows = Vec::new();
+    for item in text.split(';') {
         let (name, rest) = item.trim().rsplit_once('=').unwrap();
         let mut words = rest.split(' ');
         let figures = Figures {
@@ -16,13 +17,29 @@ fn rows(text: &str) -> Vec<Function> {
         };
         Function {
             name: name.into(),
-            files: words.map(Text::from).collect(),
             ..Function::kernel(None, Some("sm_80".into()), figures)
         }
-    };
-    let mut rows = text.split(';').map(row).collect();
+        .split_into(words.map(Unit::parse), &mut rows);
+    }
     crate::model::sort_and_merge(&mut rows);
     rows
+}
+
+/// A run lists the units of its rows.
+fn pairs<'a>(before: &'a [Function], after: &'a [Function], partial: bool) -> Vec<Pair<'a>> {
+    let [old, new] = [before, after].map(|rows| {
+        let mut side = Measurement {
+            kernels: rows.to_vec(),
+            ..Measurement::default()
+        };
+        side.list_units_of_rows();
+        side
+    });
+    let groups = match partial {
+        true => groups_in(before, after, &Units::of(Some(&old), &new, true, false)),
+        false => groups(before, after),
+    };
+    groups.into_iter().flat_map(|group| group.pairs).collect()
 }
 
 fn describe(before: &[Function], after: &[Function], partial: bool) -> Vec<String> {
@@ -31,10 +48,8 @@ fn describe(before: &[Function], after: &[Function], partial: bool) -> Vec<Strin
             format!("{}={}", row.name, row.figures.registers.unwrap())
         })
     };
-    let pairs = groups(before, after, partial)
+    let mut lines: Vec<String> = pairs(before, after, partial)
         .into_iter()
-        .flat_map(|group| group.pairs(partial));
-    let mut lines: Vec<String> = pairs
         .map(|pair| format!("{} to {}", side(pair.before), side(pair.after)))
         .collect();
     lines.sort();
@@ -119,14 +134,14 @@ fn a_part_shows_that_a_lambda_left_a_file_that_it_compiled() {
         rows("l#1=32 a.cu b.cu; l#2=72 a.cu b.cu"),
         rows("l#1=72 a.cu"),
     );
-    let run = Measurement {
-        sources: ["a.cu".into()].into(),
-        ..Measurement::default()
-    };
-    let groups = groups_in(&before, &after, Some(Part::of(&run, &run, true)));
     assert_eq!(
-        (groups[0].before, groups[0].after),
-        (&before[1..], &after[..])
+        describe(&before, &after, true),
+        [
+            "l#1=32 to -",
+            "l#1=32 to -",
+            "l#2=72 to -",
+            "l#2=72 to l#1=72"
+        ]
     );
 }
 
@@ -138,7 +153,7 @@ fn a_symbol_tells_which_overload_is_left() {
         describe(&before, &after, false),
         ["f(float*)=64 to f=32", "f(int)=32 to -"]
     );
-    assert!(groups(&before, &after, true)[0].keeps_old_name());
+    assert!(pairs(&before, &after, true)[0].keeps_old_name());
     after[0].symbol = Some("_Z1fPd".into());
     assert_eq!(
         describe(&before, &after, true),

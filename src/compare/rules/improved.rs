@@ -1,6 +1,7 @@
 //! `improved`: a figure fell.
 
 use super::{Change, Check, Hit, Paired, Weight, register_ratio};
+use crate::compare::pairing::Reach;
 use crate::model::{Effect, Kind, Metric, Rule};
 
 pub(super) const CHECK: Check = Check {
@@ -46,7 +47,7 @@ fn figures(change: &Change) -> Option<Hit> {
 }
 
 fn pairing(paired: &Paired) -> Option<Hit> {
-    paired.gone(Kind::DeviceFunction)?;
+    (paired.gone(Kind::DeviceFunction)).filter(|_| paired.pair.reach != Reach::Unbuilt)?;
     paired
         .run
         .sees_spills

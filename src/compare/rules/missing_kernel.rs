@@ -11,11 +11,8 @@ pub(super) const CHECK: Check = Check {
 
 fn pairing(paired: &Paired) -> Option<Hit> {
     let gone = paired.missing_kernel()?;
-    let left_out = paired
-        .run
-        .left_out
-        .as_ref()
-        .filter(|files| gone.source_listed && !files.is_empty());
+    let left_out = Some(&paired.run.units.left_out);
+    let left_out = left_out.filter(|files| gone.source_listed && !files.is_empty());
     Some(Hit::of(left_out.map_or(Effect::Missing, |files| {
         Effect::LeftOut(some_of(files.iter(), 3))
     })))

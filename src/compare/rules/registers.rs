@@ -49,18 +49,18 @@ fn figures(change: &Change) -> Option<Hit> {
 
 /// One of several namesakes is gone, so one of the others may be what it became.
 fn pairing(paired: &Paired) -> Option<Hit> {
-    let (Paired { run, group, pair }, gone) = (paired, paired.gone(Kind::Kernel)?);
+    let (Paired { run, pair }, gone) = (paired, paired.gone(Kind::Kernel)?);
     let effect = if run.scope.is_part() {
         // Shards are judged together later, with every namesake.
-        (!group.after.is_empty()
-            && run.scope.shard.is_none()
-            && group.reach(pair) == Reach::Unknown)
+        (pair.has_namesakes && run.scope.shard.is_none() && pair.reach == Reach::Unknown)
             .then_some(Effect::PartlyRebuilt)
     } else {
         // A row that a partial update kept can only be a namesake's where the kernel has copies.
-        let is_settled =
-            group.match_kind == MatchKind::Superseded && !run.copied.contains(&*gone.name);
-        (pair.is_recount && !is_settled).then_some(Effect::Recount {
+        let is_recount = match pair.match_kind {
+            MatchKind::Superseded => run.copied.contains(&*gone.name),
+            _ => pair.is_recount,
+        };
+        is_recount.then_some(Effect::Recount {
             more: false,
             registers: gone.figures.registers?,
         })

@@ -9,6 +9,6 @@ pub(super) const CHECK: Check = Check {
 };
 
 fn pairing(paired: &Paired) -> Option<Hit> {
-    let is_removed = paired.run.shows_removal(paired.absent_kernel()?);
-    is_removed.then(|| Hit::of(Effect::Removed).weighing(Weight::Ungated))
+    paired.absent_kernel()?;
+    (paired.shows_removal()).then(|| Hit::of(Effect::Removed).weighing(Weight::Ungated))
 }

@@ -1,6 +1,6 @@
 //! What the rules look at.
 
-use crate::compare::pairing::{self, Group, Pair, Part};
+use crate::compare::pairing::{self, Group, MatchKind, Pair, Units};
 use crate::config::policy::Settings;
 use crate::gpu::{self, Load, Target, Vendor, names};
 use crate::model::{
@@ -17,11 +17,7 @@ pub struct Run<'a> {
     pub scope: &'a Scope,
     /// The kernels of both sides, paired.
     pub kernels: Vec<Group<'a>>,
-    /// The baseline's sources that the run did not cover, where that is known.
-    pub left_out: Option<Vec<&'a Text>>,
-    /// The run has `--partial` or `--shard`, or it left out some of the baseline's sources.
-    pub is_part: bool,
-    archs: HashSet<&'a Option<Text>>,
+    pub units: Units<'a>,
     old_vendors: Vec<&'static Vendor>,
     /// The functions, without parameters, of the measured rows that several compiles gave.
     pub copied: HashSet<&'a str>,
@@ -34,20 +30,21 @@ pub struct Run<'a> {
 
 impl<'a> Run<'a> {
     pub fn new(before: Option<&'a Measurement>, after: &'a Measurement, scope: &'a Scope) -> Self {
+        let units = Units::of(before, after, scope.is_part(), scope.shard.is_some());
+        Self::with_units(before, after, scope, units)
+    }
+
+    pub fn with_units(
+        before: Option<&'a Measurement>,
+        after: &'a Measurement,
+        scope: &'a Scope,
+        units: Units<'a>,
+    ) -> Self {
         let kernels = before.map_or(&[][..], |before| &before.kernels);
-        let left_out = before.and_then(|before| after.left_out(before));
-        let is_part = scope.is_part() || left_out.as_ref().is_some_and(|files| !files.is_empty());
-        let part = is_part.then(|| match before.filter(|_| scope.is_part()) {
-            Some(before) => Part::of(before, after, scope.shard.is_none()),
-            None => Part::unknown(),
-        });
         Self {
             before,
             after,
             scope,
-            left_out,
-            is_part,
-            archs: after.kernels.iter().map(|row| &row.arch).collect(),
             old_vendors: (gpu::VENDORS.into_iter())
                 .filter(|&vendor| {
                     kernels
@@ -58,7 +55,8 @@ impl<'a> Run<'a> {
             copied: (after.kernels.iter().filter(|row| row.copies > 1))
                 .map(|row| names::without_parameters(&row.name))
                 .collect(),
-            kernels: pairing::groups_in(kernels, &after.kernels, part),
+            kernels: pairing::groups_in(kernels, &after.kernels, &units),
+            units,
             library_changed: before
                 .is_some_and(|before| library_changed(before, after, scope.is_part())),
             baseline_sees_spills: kernels.is_empty()
@@ -70,13 +68,6 @@ impl<'a> Run<'a> {
     pub fn is_new_vendor(&self, row: &Function) -> bool {
         !self.old_vendors.is_empty()
             && !self.old_vendors.contains(&gpu::vendor(row.arch.as_deref()))
-    }
-
-    /// Whether this row of the baseline would have been measured, if the code still had it.
-    pub fn shows_removal(&self, row: &Function) -> bool {
-        row.source_listed
-            && (self.scope.is_part() || self.left_out.as_ref().is_some_and(Vec::is_empty))
-            && (self.archs.is_empty() || self.archs.contains(&row.arch))
     }
 }
 
@@ -115,7 +106,6 @@ fn library_changed(before: &Measurement, after: &Measurement, is_part: bool) -> 
 /// A row of the baseline and its row in the measurement. One of them may be absent.
 pub struct Paired<'a> {
     pub run: &'a Run<'a>,
-    pub group: &'a Group<'a>,
     pub pair: Pair<'a>,
 }
 
@@ -129,16 +119,24 @@ impl Paired<'_> {
 
     /// The baseline's kernel, if the run should have had it and does not.
     pub(super) fn absent_kernel(&self) -> Option<&Function> {
-        let is_unbuilt = self.run.scope.is_part() && !self.group.shows_removal(&self.pair);
-        let is_expected = is_unbuilt || self.pair.is_recount;
+        let is_expected = match self.shows_removal() {
+            true => self.pair.match_kind == MatchKind::Copy,
+            false => self.run.scope.is_part(),
+        };
+        let is_expected =
+            is_expected || self.pair.is_recount || self.pair.match_kind == MatchKind::Superseded;
         self.gone(Kind::Kernel)
             .filter(|row| !is_expected && !names::does_nothing(&row.name))
     }
 
     /// The baseline's kernel, if it is absent and the run does not show that it was removed.
     pub fn missing_kernel(&self) -> Option<&Function> {
-        self.absent_kernel()
-            .filter(|row| !self.run.shows_removal(row))
+        self.absent_kernel().filter(|_| !self.shows_removal())
+    }
+
+    /// Whether the run would have measured the baseline's row, if the code still had it.
+    pub(super) fn shows_removal(&self) -> bool {
+        (self.pair.before).is_some_and(|row| self.run.units.shows_removal(row, self.pair.reach))
     }
 
     /// Whether it is a kernel of a library whose version changed.

@@ -44,8 +44,7 @@ pub fn judge_fix(report: &mut Report, fixes: &[(usize, usize)], new: Side, fixed
         // The scratch build gave a flag to every file, and the fix gives it to one.
         let is_reached = |other: &Function, own: &Function| {
             fix.kind != FixKind::Maxrregcount
-                || !other.files.are_known()
-                || (own.files.only()).is_none_or(|file| other.files.contains(file))
+                || (own.file().zip(other.file())).is_none_or(|(own, other)| own == other)
         };
         let victim = slowed.iter().find(|(other, _)| {
             row.is_ok_and(|own| other.name != own.name && is_reached(other, own))

@@ -50,8 +50,8 @@ impl<'a> Side<'a> {
                     && other.figures.registers == row.figures.registers
         };
         // Copies of a template are one kernel. Others may be different ones with the same figures.
-        let is_one =
-            named.iter().filter(is_alike).count() == 1 && (row.copies == 1 || name.contains('<'));
+        let is_one = (named.iter().filter(is_alike)).all(|other| other.is_alike(row))
+            && (self.measurement.copies_of(row) == 1 || name.contains('<'));
         is_one.then_some(row).ok_or(Doubt::Namesakes)
     }
 }

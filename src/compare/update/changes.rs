@@ -1,10 +1,8 @@
 //! What differs between a baseline and the one that replaces it.
 
-use std::collections::BTreeSet;
-
 use crate::compare::pairing::{self, Group};
 use crate::config::baseline;
-use crate::model::{Function, Measurement, Text, Toolchain};
+use crate::model::{Measurement, Toolchain, units_of};
 
 #[derive(Default)]
 pub struct Changes<'a> {
@@ -36,35 +34,32 @@ impl<'a> Changes<'a> {
                 .collect(),
             complete: Some(baseline::print_complete(new))
                 .filter(|keys| !old.kernels.is_empty() && *keys != baseline::print_complete(old)),
-            added_sources: new.sources.difference(&old.sources).count(),
-            removed_sources: old.sources.difference(&new.sources).count(),
+            added_sources: new.units.difference(&old.units).count(),
+            removed_sources: old.units.difference(&new.units).count(),
             ..Self::default()
         };
-        let kernels = pairing::groups(&old.kernels, &new.kernels, false);
-        for group in
-            kernels
-                .into_iter()
-                .chain(pairing::groups(&old.functions, &new.functions, false))
+        let kernels = pairing::groups(&old.kernels, &new.kernels);
+        for group in kernels
+            .into_iter()
+            .chain(pairing::groups(&old.functions, &new.functions))
         {
             let is_same = |name| {
                 name == &group.before[0].name
-                    && baseline::print_figures(group.before) == baseline::print_figures(group.after)
+                    && baseline::print_figures(&group.before)
+                        == baseline::print_figures(&group.after)
             };
-            match (group.before, group.after) {
+            match (&group.before[..], &group.after[..]) {
                 ([], _) => changes.added.push(group),
                 (_, []) => changes.removed.push(group),
                 (_, [new, ..]) if !is_same(&new.name) => changes.changed.push(group),
                 ([old, ..], [new, ..]) => {
-                    changes.with_other_files +=
-                        usize::from(files(group.before) != files(group.after));
+                    changes.with_other_files += usize::from(
+                        units_of(group.before.clone()) != units_of(group.after.clone()),
+                    );
                     changes.with_other_parameters += usize::from(old.parameters != new.parameters);
                 }
             }
         }
         changes
     }
-}
-
-fn files(rows: &[Function]) -> BTreeSet<&Text> {
-    rows.iter().flat_map(|row| row.files.iter()).collect()
 }

@@ -2,81 +2,66 @@
 
 use std::sync::Arc;
 
-use super::{Selection, Update};
-use crate::compare::pairing::{Group, Pair, Reach};
+use super::selection::Selection;
+use super::warnings::Warnings;
+use crate::compare::pairing::{Pair, Reach};
 use crate::compare::rules::Launched;
-use crate::model::{Figures, Files, Function, Launches, Metric, Text};
+use crate::model::{Figures, Function, Launches, Metric};
 
-/// The row, for only one of its files if that is given.
-pub fn share(row: &Function, file: Option<&Text>, copies: u32) -> Function {
+/// What to store for the measured row, if it is to be taken.
+pub fn taken(pair: &Pair, selection: Selection, warnings: &mut Warnings) -> Option<Function> {
+    let improved_only = selection.improved_only;
+    let after = pair.after?;
     let mut row = Function {
-        copies,
-        ..row.clone()
+        figures: pair.after_figures()?,
+        copies: pair.copies,
+        ..after.clone()
     };
-    if let Some(file) = file {
-        row.files = [file.clone()].into_iter().collect();
+    let Some(before) = pair.before else {
+        return (!improved_only).then_some(row);
+    };
+    if row.is_unlinked() && !before.is_unlinked() && !selection.is_full() {
+        return None;
     }
-    row
-}
-
-impl Update {
-    /// What to store for the measured row, if it is to be taken.
-    pub(super) fn taken(
-        &mut self,
-        pair: &Pair,
-        group: &Group,
-        selection: Selection,
-    ) -> Option<Function> {
-        let improved_only = selection.improved_only;
-        let after = pair.after?;
-        let mut row = Function {
-            figures: pair.after_figures()?,
-            ..share(after, pair.new_file, pair.copies)
-        };
-        let Some(before) = pair.before else {
-            return (!improved_only).then_some(row);
-        };
-        if row.is_unlinked() && !before.is_unlinked() && !selection.is_full() {
+    if pair.keeps_old_name() {
+        row.name = before.name.clone();
+    }
+    let is_rebuilt = pair.reach == Reach::Rebuilt;
+    let keeps_unit = match after.unit {
+        // The row may stand for the kernels of further units.
+        Some(_) => selection.partial && !is_rebuilt,
+        // A log names no units, nor does a library for what was not rebuilt.
+        None => {
+            (selection.partial || !after.source_listed)
+                && (!pair.has_namesakes || before.figures.agrees_with(&after.figures))
+        }
+    };
+    if keeps_unit {
+        row.unit.clone_from(&before.unit);
+    }
+    inherit_unseen(&mut row, before);
+    row.launches = launches(after, before, selection);
+    let lost = before.figures.spill_bytes().is_some() && row.figures.spill_bytes().is_none();
+    let visible = |figures: &Figures| (figures.registers, figures.total_stack());
+    let kept = lost && visible(&before.figures) == visible(&row.figures);
+    if kept {
+        row.figures.spill_stores = before.figures.spill_stores;
+        row.figures.spill_loads = before.figures.spill_loads;
+    }
+    if improved_only {
+        // A new bound can excuse a later rise, and a new name may be a wrong guess.
+        (row.figures.launch_bound, row.bound_known) =
+            (before.figures.launch_bound, before.bound_known);
+        if row.name != before.name || !is_no_worse(&row, before) {
             return None;
         }
-        if group.keeps_old_name() {
-            row.name = before.name.clone();
-        }
-        let is_rebuilt = group.reach(pair) == Reach::Rebuilt;
-        // A log names no files, nor does a library for what was not rebuilt.
-        if !after.files.are_known() && (selection.partial || !after.source_listed) {
-            let is_sure = !group.has_namesakes || is_rebuilt;
-            if is_sure || before.figures.agrees_with(&after.figures) {
-                row.files = share(before, pair.old_file, 1).files;
-            }
-        } else if !is_rebuilt && row.files != before.files {
-            // The row may stand for the kernels of further files now.
-            row.files = Files::default();
-        }
-        inherit_unseen(&mut row, before);
-        row.launches = launches(after, before, selection);
-        let lost = before.figures.spill_bytes().is_some() && row.figures.spill_bytes().is_none();
-        let visible = |figures: &Figures| (figures.registers, figures.total_stack());
-        let kept = lost && visible(&before.figures) == visible(&row.figures);
-        if kept {
-            row.figures.spill_stores = before.figures.spill_stores;
-            row.figures.spill_loads = before.figures.spill_loads;
-        }
-        if improved_only {
-            // A new bound can excuse a later rise, and a new name may be a wrong guess.
-            (row.figures.launch_bound, row.bound_known) =
-                (before.figures.launch_bound, before.bound_known);
-            if row.name != before.name || !is_no_worse(&row, before) {
-                return None;
-            }
-        }
-        if kept && before.figures.spill_bytes() > Some(0) {
-            self.spills_kept.push(row.name.clone());
-        } else if lost && !kept {
-            self.spills_lost.push(row.name.clone());
-        }
-        Some(row)
     }
+    if kept && before.figures.spill_bytes() > Some(0) {
+        warnings.spills_kept.insert(row.name.clone());
+    } else if lost && !kept {
+        warnings.spills_lost.insert(row.name.clone());
+    }
+    Some(row)
 }
 
 /// Keeps from the old row what this run could not see: a log lacks launch bounds, and a binary ptxas's notes.

@@ -1,157 +1,142 @@
 //! What `update` takes from a measurement into a baseline.
 
 mod changes;
-mod doubts;
 mod figures;
 #[cfg(test)]
 mod histories;
-mod missing;
 mod rows;
+mod selection;
 mod spelling;
 #[cfg(test)]
 mod tests;
 mod warnings;
 
 pub use changes::Changes;
+pub use selection::Selection;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
-use super::pairing::{self, Group, Part};
+use super::coverage;
+use super::pairing::{self, Pair, Reach, Units};
+use super::rules::{Paired, Run};
 use crate::config::baseline::{self, Comments};
-use crate::config::policy::Pattern;
 use crate::gpu::names;
-use crate::model::{Compiler, Function, Measurement, Text, Toolchain};
-use missing::Missing;
+use crate::model::{
+    Compiler, Diagnostic, Function, Measurement, Scope, Text, Toolchain, Unit, sort_and_merge,
+};
+use warnings::Warnings;
 
-/// Which changes to take. The default is all of them.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Selection<'a> {
-    /// If any are given, only the kernels that match one, by their old or new name.
-    pub only: &'a [Pattern],
-    /// Only rows in which no figure rose. Nothing is added, and no kernel is removed.
-    pub improved_only: bool,
-    /// Only part was measured: what is absent stays.
-    pub partial: bool,
-    /// That part is one shard, whose kernels may have moved to another.
-    pub is_shard: bool,
-    /// What `check` calls `missing-kernel` is removed too.
-    pub prune: bool,
-}
-
-impl<'a> Selection<'a> {
-    /// Whether the run is meant to be the whole build, and all of it is taken.
-    pub fn is_full(&self) -> bool {
-        self.only.is_empty() && !self.improved_only && !self.partial
-    }
-
-    /// The globs that match no kernel or function of these measurements.
-    pub fn unmatched(&self, sides: [&Measurement; 2]) -> Vec<&'a str> {
-        let is_unmatched = |glob: &&Pattern| {
-            let mut rows = sides
-                .iter()
-                .flat_map(|side| side.kernels.iter().chain(&side.functions));
-            !rows.any(|row| glob.matches_row(row))
-        };
-        self.only
-            .iter()
-            .filter(is_unmatched)
-            .map(Pattern::text)
-            .collect()
-    }
-
-    /// For each group, whether it is selected. A kernel's own name, such as `k(float*)`, is no glob.
-    fn covers(&self, groups: &[Group]) -> Vec<bool> {
-        let each = |fits: &dyn Fn(&Function) -> bool| {
-            let rows = groups
-                .iter()
-                .map(|group| group.before.iter().chain(group.after));
-            Vec::from_iter(rows.map(|mut rows| rows.any(fits)))
-        };
-        let mut covered = vec![self.only.is_empty(); groups.len()];
-        for glob in self.only {
-            let mut own = each(&|row| glob.is_name_of(row));
-            if !own.contains(&true) {
-                own = each(&|row| glob.matches_row(row));
-            }
-            covered
-                .iter_mut()
-                .zip(own)
-                .for_each(|(any, own)| *any |= own);
-        }
-        covered
-    }
-}
-
-#[derive(Default)]
 pub struct Update {
     pub baseline: Measurement,
-    /// Kernels whose spill counts this run could not see, and whose old counts were kept.
-    spills_kept: Vec<Text>,
-    /// Kernels whose spill counts were known and no longer are.
-    spills_lost: Vec<Text>,
-    /// Rows that stay only because a partial run cannot show that it measured their kernels.
-    rows_kept: Vec<Text>,
-    /// Kernels that stay, though this run was meant to be whole and did not measure them.
-    kernels_kept: BTreeSet<Text>,
+    warnings: Warnings,
+}
+
+impl Update {
+    pub fn warnings(&self) -> Vec<Diagnostic> {
+        self.warnings.diagnostics()
+    }
 }
 
 pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
-    let mut update = Update::default();
-    let missing = Missing::of(old, new, asked);
+    let scope = Scope {
+        partial: asked.partial,
+        ..Scope::default()
+    };
+    let units = Units::of(Some(old), new, asked.partial, asked.is_shard);
+    let run = &Run::with_units(Some(old), new, &scope, units);
+    let units = &run.units;
+    // The build may have been incremental, so a full update keeps what `check` calls `missing-kernel`.
+    let is_careful = asked.is_full() && !asked.prune && coverage::arch_mismatch(run).is_none();
     let selection = Selection {
-        partial: asked.partial || missing.left_out_files,
+        partial: asked.partial || (is_careful && units.is_part()),
         ..asked
     };
-    let part = |shows_absence| selection.partial.then(|| Part::of(old, new, shows_absence));
-    let shows_absence = !selection.is_shard && !selection.improved_only;
-    let groups = pairing::groups_in(
-        &old.kernels,
-        &new.kernels,
-        part(shows_absence && !missing.left_out_files),
-    );
-    let keeps_kernels = selection.partial || selection.improved_only;
-    let (kernels, unmeasured) =
-        update.merge(&groups, selection, &|row| keeps_kernels || missing.has(row));
+    let may_lack_units = is_careful && (new.units.is_empty() || old.units.is_empty());
+    let is_missing = |pair: &Pair| {
+        let paired = Paired { run, pair: *pair };
+        // The kernels of a library's old version are gone, however little was built.
+        is_careful && paired.missing_kernel().is_some() && !paired.is_library_churn()
+    };
+    let mut pairs = run.kernels.iter().flat_map(|group| &group.pairs);
+    let doubts_renames = may_lack_units && pairs.any(is_missing);
+    let is_removed = |pair: &Pair| units.shows_removal(pair.row(), pair.reach);
+    let mut warnings = Warnings::default();
+    let keeps_kernel = |pair: &Pair| match pair.after {
+        // Where kernels are missing, one that seems renamed may just be one more of them.
+        Some(_) => doubts_renames && pair.match_kind.may_be_stranger(),
+        None if selection.partial => selection.improved_only || !is_removed(pair),
+        // A log that has fewer equal namesakes does not say which unit it lacks.
+        None if pair.is_recount && pair.row().unit.is_some() => is_careful || asked.improved_only,
+        None => selection.improved_only || is_missing(pair),
+    };
+    let (kernels, unmeasured) = rows::merge(&run.kernels, selection, &keeps_kernel, &mut warnings);
 
     // A function is listed only while it spills, so its absence is a gain where all spills were seen.
     let is_part = selection.partial || !unmeasured.is_empty();
-    let groups = pairing::groups_in(
-        &old.functions,
-        &new.functions,
-        part(shows_absence && new.sees_spills()),
-    );
-    let keeps_all = is_part || !new.sees_spills();
-    let (functions, unseen) =
-        update.merge(&groups, selection, &|_| keeps_all || missing.may_lack_files);
+    let groups = pairing::groups_in(&old.functions, &new.functions, units);
+    let keeps_function = |pair: &Pair| {
+        let is_gone = !(is_part || may_lack_units) || (is_removed(pair) && !asked.improved_only);
+        pair.after.is_none() && !(is_gone && new.sees_spills())
+    };
+    let (functions, unseen) = rows::merge(&groups, selection, &keeps_function, &mut warnings);
     if !is_part && !new.sees_spills() {
         let unseen = groups.iter().filter(|group| group.after.is_empty());
-        update
-            .spills_kept
-            .extend(unseen.map(|group| group.before[0].name.clone()));
+        (warnings.spills_kept).extend(unseen.map(|group| group.before[0].name.clone()));
     }
-    update.spills_kept.dedup();
-    update.spills_lost.dedup();
-    update.rows_kept.dedup();
     let is_selective = !asked.only.is_empty() || asked.improved_only;
     let is_mixed = (is_selective && !old.kernels.is_empty()) || !unmeasured.is_empty();
     let as_part = Selection {
         partial: is_part,
         ..selection
     };
-    update.baseline = Measurement {
+    let mut baseline = Measurement {
         toolchain: toolchain(old, new, is_mixed),
         libraries: libraries(old, new, &kernels, as_part),
-        sources: sources(old, new, if is_mixed { &kernels } else { &[] }, asked),
         kernels,
         functions,
         ..Measurement::default()
     };
-    update.baseline.list_files_as_sources();
+    // Such a row may be from any of the old units.
+    let keeps_all = is_mixed
+        && (baseline.kernels.iter())
+            .any(|row| row.symbol.is_none() && row.source_listed && row.unit.is_none());
+    // A log names no units.
+    let keeps_list = new.units.is_empty() || asked.partial || asked.improved_only;
+    let kept = (old.units.iter())
+        .filter(|unit| keeps_all || (keeps_list && units.reach_of(unit) != Reach::Rebuilt));
+    baseline.units = kept.cloned().collect();
+    add_units(&mut baseline, old, new, units);
     if asked.is_full() {
-        update.kernels_kept = unmeasured;
-        (update.kernels_kept).extend(unseen.into_iter().filter(|_| new.sees_spills()));
+        warnings.kernels_kept = unmeasured;
+        (warnings.kernels_kept).extend(unseen.into_iter().filter(|_| new.sees_spills()));
     }
-    update
+    Update { baseline, warnings }
+}
+
+/// Adds the measured units and those of the rows, and spells all as the file does. Where an old unit of a source
+/// stays, that source's measured units keep their stored spelling.
+fn add_units(baseline: &mut Measurement, old: &Measurement, new: &Measurement, units: &Units) {
+    baseline.list_units_of_rows();
+    let stored = old.all_units();
+    let kept = baseline.units.iter().filter(|unit| stored.contains(unit));
+    let kept: HashSet<Text> = kept.map(|unit| unit.stored_source()).collect();
+    baseline.units.extend(new.units.iter().cloned());
+    let settled = |unit: &Arc<Unit>| {
+        let stored = units
+            .stored(unit)
+            .filter(|unit| kept.contains(&unit.stored_source()));
+        stored.unwrap_or(unit).clone()
+    };
+    let all = BTreeSet::from_iter(baseline.units.iter().map(settled));
+    let short = Unit::shortened(&all);
+    for rows in [&mut baseline.kernels, &mut baseline.functions] {
+        for unit in rows.iter_mut().flat_map(|row| &mut row.unit) {
+            *unit = short[&settled(unit)].clone();
+        }
+        sort_and_merge(rows);
+    }
+    baseline.units = short.into_values().collect();
 }
 
 /// The text of `new`, with the comments of the file that it replaces. A comment follows a renamed kernel.
@@ -181,24 +166,6 @@ fn toolchain(old: &Measurement, new: &Measurement, keeps_rows: bool) -> Toolchai
         .map(|compiler| second.spell_out(compiler))
         .chain(kept)
         .collect()
-}
-
-/// The caller adds the files that rows name. `kernels` are the new baseline's, if it keeps any old ones.
-fn sources(
-    old: &Measurement,
-    new: &Measurement,
-    kernels: &[Function],
-    selection: Selection,
-) -> BTreeSet<Text> {
-    // Such a row may be from any of the old sources.
-    let keeps_unfiled_row = (kernels.iter())
-        .any(|row| row.symbol.is_none() && row.source_listed && !row.files.are_known());
-    // A log names no sources.
-    let keeps_list = new.sources.is_empty() || selection.partial || selection.improved_only;
-    let kept = (old.sources.iter()).filter(|source| {
-        keeps_unfiled_row || (keeps_list && !new.deleted_sources.contains(*source))
-    });
-    kept.chain(&new.sources).cloned().collect()
 }
 
 /// The new versions, unless a selection left some of the old version's kernels in place.

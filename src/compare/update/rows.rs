@@ -1,12 +1,14 @@
 //! Which rows stay, and which are taken.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
-use super::doubts::{self, Doubts};
-use super::{Selection, Update, figures, spelling};
-use crate::compare::pairing::{Group, MatchKind, Pair};
+use super::selection::Selection;
+use super::warnings::Warnings;
+use super::{figures, spelling};
+use crate::compare::pairing::{Group, MatchKind, Pair, Reach};
 use crate::gpu::names;
-use crate::model::{Figures, Function, Text, sort_and_merge};
+use crate::model::{Figures, Function, Text, Unit, sort_and_merge};
 
 /// A row's name and its stored parameters.
 type Spelling = (Text, Option<Text>);
@@ -14,71 +16,99 @@ type Spelling = (Text, Option<Text>);
 /// The rows of a new baseline, as they are gathered.
 struct Rows<'a> {
     selection: Selection<'a>,
-    /// Whether a row whose kernel was not measured stays, unless its file shows that it is gone.
-    keeps_absent: &'a dyn Fn(&Function) -> bool,
-    /// The names of the rows that stay for that reason.
+    /// Whether a pair's old row stays, since the run may just have left its kernel out.
+    keeps: &'a dyn Fn(&Pair) -> bool,
+    /// The names of the rows that stay without having been measured.
     unmeasured: BTreeSet<Text>,
-    doubts: Doubts<'a>,
+    /// Measured names that may be other kernels than the rows that they were compared with, so both are stored.
+    unsure: HashSet<&'a Text>,
     /// The functions that the baseline has overloads of.
     overloaded: HashSet<&'a str>,
     /// Of measured names.
     parameters: HashMap<&'a Text, Option<Text>>,
-    /// For an old name and a rebuilt file, how its function is spelled now.
-    edited: HashMap<(&'a Text, Option<&'a Text>), Spelling>,
-    /// Old names that stay beside a new entry of the same function.
-    doubled: HashSet<&'a Text>,
-    kept: Vec<Pair<'a>>,
+    /// For an old name and its unit, how its function is spelled now.
+    edited: HashMap<(&'a Text, &'a Option<Arc<Unit>>), Spelling>,
+    kept: Vec<(&'a Function, u32)>,
     all: Vec<Function>,
 }
 
-impl Update {
-    /// The new rows, and the names of those that stay without having been measured.
-    pub(super) fn merge(
-        &mut self,
-        groups: &[Group],
-        selection: Selection,
-        keeps_absent: &dyn Fn(&Function) -> bool,
-    ) -> (Vec<Function>, BTreeSet<Text>) {
-        let stored = groups.iter().flat_map(|group| group.before.first());
-        let functions = stored.map(|row| (names::without_parameters(&row.name), &*row.name));
-        let mut rows = Rows {
-            selection,
-            keeps_absent,
-            unmeasured: BTreeSet::new(),
-            doubts: Doubts::of(if selection.partial { groups } else { &[] }),
-            overloaded: (functions.filter(|(function, name)| function != name))
-                .map(|(function, _)| function)
-                .collect(),
-            parameters: HashMap::new(),
-            edited: HashMap::new(),
-            doubled: HashSet::new(),
-            kept: Vec::new(),
-            all: Vec::new(),
-        };
-        // Numbers shift together, or two lambdas would end up under one name.
-        let renumbered = groups
-            .iter()
-            .filter(|group| group.match_kind == MatchKind::Renumbered && !selection.improved_only);
-        let reused: HashSet<&Text> = renumbered
-            .filter_map(|group| Some(&group.after.first()?.name))
-            .collect();
-        let covered = selection.covers(groups);
-        let taken_counts: HashSet<_> = (groups.iter().zip(&covered))
-            .filter_map(|(group, &is_covered)| shared_count(group).filter(|_| is_covered))
-            .collect();
-        for (group, is_covered) in groups.iter().zip(covered) {
-            let follows = shared_count(group).is_some_and(|count| taken_counts.contains(&count))
-                && differs_in_registers_alone(group);
-            if is_covered || follows {
-                for pair in group.pairs_by_file(selection.partial) {
-                    rows.add(group, pair, self);
-                }
-            } else {
-                rows.leave(group, &reused);
-            }
+/// The new rows, and the names of those that stay without having been measured.
+pub fn merge(
+    groups: &[Group],
+    selection: Selection,
+    keeps: &dyn Fn(&Pair) -> bool,
+    warnings: &mut Warnings,
+) -> (Vec<Function>, BTreeSet<Text>) {
+    let stored = groups.iter().flat_map(|group| &group.before);
+    let functions = stored.map(|row| (names::without_parameters(&row.name), &*row.name));
+    let unsure = groups.iter().filter(|group| {
+        selection.partial && group.pairs.iter().any(|pair| may_lose_a_row(pair, group))
+    });
+    let mut rows = Rows {
+        selection,
+        keeps,
+        unmeasured: BTreeSet::new(),
+        unsure: unsure.map(|group| &group.after[0].name).collect(),
+        overloaded: (functions.filter(|(function, name)| function != name))
+            .map(|(function, _)| function)
+            .collect(),
+        parameters: HashMap::new(),
+        edited: HashMap::new(),
+        kept: Vec::new(),
+        all: Vec::new(),
+    };
+    let pairs = groups.iter().flat_map(|group| &group.pairs);
+    let is_renumbered =
+        |pair: &&Pair| pair.match_kind == MatchKind::Renumbered && !selection.improved_only;
+    let renumbered = HashSet::from_iter(pairs.filter(is_renumbered).map(|pair| place(pair.row())));
+    let covered = selection.covers(groups);
+    let taken_counts: HashSet<_> = (groups.iter().zip(&covered))
+        .filter_map(|(group, &is_covered)| shared_count(group).filter(|_| is_covered))
+        .collect();
+    for (group, is_covered) in groups.iter().zip(covered) {
+        let follows = shared_count(group).is_some_and(|count| taken_counts.contains(&count))
+            && differs_in_registers_alone(group);
+        match is_covered || follows {
+            true => (group.pairs.iter()).for_each(|pair| rows.add(pair, warnings)),
+            false => rows.leave(group, &renumbered),
         }
-        rows.finish()
     }
+    rows.finish()
+}
+
+fn place(row: &Function) -> (&Text, Option<&Text>) {
+    (&row.name, row.file())
+}
+
+/// Whether the pair's old row may be of a kernel that was not built, although one like it was measured.
+fn may_lose_a_row(pair: &Pair, group: &Group) -> bool {
+    let Some((before, after)) = pair.before.zip(pair.after) else {
+        return false;
+    };
+    // Figures from before the device link never replace linked ones, and get no entry either.
+    let is_lower_bound = after.is_unlinked() && !before.is_unlinked();
+    if pair.reach == Reach::Rebuilt || pair.match_kind == MatchKind::Copy || is_lower_bound {
+        return false;
+    }
+    let is_one_function = match (names::parameters(before), names::parameters(after)) {
+        _ if pair.match_kind.guess().is_some() && before.name != after.name => {
+            // The lambdas and regions of one function are built together.
+            return pair.match_kind != MatchKind::Renumbered;
+        }
+        (_, None) => true,
+        (Some(old), Some(new)) if old != new => return true,
+        // Parameters do not tell static namesakes apart.
+        (Some(_), _) => !pair.has_namesakes,
+        (None, _) => !names::may_have_overloads(after),
+    };
+    // Unless it is a template's, the kernels of several units may be different ones.
+    let is_of_several = match (&before.unit, &after.unit) {
+        (Some(_), Some(_)) => true,
+        _ if after.name.contains(['<', '#']) => false,
+        (Some(_), None) => group.before.len() > 1,
+        (None, new) => before.source_listed && new.is_some(),
+    };
+    !before.figures.agrees_with(&after.figures) && (is_of_several || !is_one_function)
 }
 
 /// GCC gives a program's OpenMP regions one count, so accepting one accepts it for all.
@@ -99,60 +129,72 @@ fn differs_in_registers_alone(group: &Group) -> bool {
 }
 
 impl<'a> Rows<'a> {
-    /// Keeps the figures of a group that was not selected.
-    fn leave(&mut self, group: &Group, reused: &HashSet<&Text>) {
-        let name = (group.after.first())
-            .map(|row| &row.name)
-            .filter(|name| reused.contains(name));
-        let rows =
-            (group.before.iter()).filter(|row| name.is_some() || !reused.contains(&row.name));
-        self.all.extend(rows.map(|row| Function {
-            name: name.unwrap_or(&row.name).clone(),
-            ..row.clone()
-        }));
+    /// Keeps the figures of a group that was not selected. Numbers shift together, or two lambdas would end up
+    /// under one name.
+    fn leave(&mut self, group: &Group, renumbered: &HashSet<(&Text, Option<&Text>)>) {
+        let own = (group.pairs.iter())
+            .filter(|pair| pair.match_kind != MatchKind::Copy || pair.after.is_none());
+        let mut seen = HashSet::new();
+        for (row, pair) in own.filter_map(|pair| Some((pair.before?, pair))) {
+            let name = match pair.match_kind == MatchKind::Renumbered && !renumbered.is_empty() {
+                true => &pair.row().name,
+                false if renumbered.contains(&place(row)) => continue,
+                false => &row.name,
+            };
+            self.all
+                .extend(seen.insert(std::ptr::from_ref(row)).then(|| Function {
+                    name: name.clone(),
+                    ..row.clone()
+                }));
+        }
     }
 
-    fn add(&mut self, group: &Group<'a>, pair: Pair<'a>, update: &mut Update) {
-        let is_apart = self.doubts.keeps_apart(group, &pair);
-        let is_doubted = self.selection.is_full()
-            && group.match_kind.may_be_stranger()
-            && pair.before.is_some_and(self.keeps_absent);
-        let replaces = !is_apart && !is_doubted && !doubts::is_elsewhere(group, &pair);
-        let replaced = pair.before.filter(|_| replaces);
+    fn add(&mut self, pair: &Pair<'a>, warnings: &mut Warnings) {
+        let is_copy = pair.match_kind == MatchKind::Copy && pair.after.is_some();
+        let before = pair.before.filter(|_| !is_copy);
+        let is_in_doubt = self.selection.partial && pair.reach != Reach::Rebuilt;
+        let is_unsure = is_in_doubt
+            && pair
+                .after
+                .is_some_and(|row| self.unsure.contains(&row.name));
+        let stays = before.filter(|_| is_unsure || (self.keeps)(pair));
+        let replaced = before.filter(|_| stays.is_none());
         let measured = Pair {
             before: replaced,
-            ..pair
+            ..*pair
         };
-        let taken = update.taken(&measured, group, self.selection);
-        let is_gone = |before: &Function| {
-            pair.after.is_none() && (!(self.keeps_absent)(before) || group.shows_removal(&pair))
-        };
-        if let Some(before) = pair.before.filter(|before| !is_gone(before))
-            && (taken.is_none() || !replaces)
+        let taken = figures::taken(&measured, self.selection, warnings);
+        self.unmeasured.extend(stays.map(|row| row.name.clone()));
+        let is_refused = pair.after.is_some() && taken.is_none();
+        let kept = stays.or(replaced.filter(|_| is_refused));
+        self.kept.extend(kept.map(|row| (row, pair.copies)));
+        if let Some((before, after)) = before.zip(pair.after).filter(|_| is_unsure)
+            && (taken.is_some() || figures::is_no_worse(after, before))
         {
-            self.kept.push(pair);
-            if pair.after.is_none() || !replaces {
-                self.unmeasured.insert(before.name.clone());
-            }
-        }
-        if let Some((before, after)) = pair.before.zip(pair.after).filter(|_| is_apart) {
-            if taken.is_some() || figures::is_no_worse(after, before) {
-                update.rows_kept.push(before.name.clone());
-            }
-            if taken.is_some() && is_same_function(before, after) {
-                self.doubled.insert(&before.name);
+            warnings.rows_kept.insert(before.name.clone());
+            // If it was this kernel, its parameters are out of date. A whole build settles an entry that has none.
+            if taken.is_some() && before.unit.is_none() && pair.match_kind == MatchKind::Parameters
+            {
+                self.edited
+                    .insert((&before.name, &before.unit), (before.name.clone(), None));
             }
         }
         let Some((mut row, after)) = taken.zip(pair.after) else {
             return;
         };
-        row.parameters = match replaced.filter(|_| self.selection.improved_only) {
-            Some(before) => before.parameters.clone(),
-            None => self.parameters_of(after),
+        row.parameters = match replaced {
+            // A row whose parameters are unknown may stand for an overload too.
+            Some(old)
+                if self.selection.improved_only
+                    || (is_in_doubt && names::parameters(old).is_none()) =>
+            {
+                old.parameters.clone()
+            }
+            _ => self.parameters_of(after),
         };
         if let Some(before) = replaced.filter(|before| is_same_function(before, after)) {
             let spelling = (row.name.clone(), row.parameters.clone());
-            self.edited.insert((&before.name, pair.old_file), spelling);
+            self.edited.insert((&before.name, &before.unit), spelling);
         }
         self.all.push(row);
     }
@@ -160,24 +202,21 @@ impl<'a> Rows<'a> {
     fn parameters_of(&mut self, measured: &'a Function) -> Option<Text> {
         let is_needed =
             names::may_have_overloads(measured) || self.overloaded.contains(&*measured.name);
-        let known = self.parameters.entry(&measured.name).or_insert_with(|| {
-            let is_wanted = is_needed && !self.doubts.hides_parameters(measured);
-            is_wanted.then(|| names::parameters(measured)).flatten()
-        });
+        let known = (self.parameters.entry(&measured.name))
+            .or_insert_with(|| is_needed.then(|| names::parameters(measured)).flatten());
         known.clone()
     }
 
     fn finish(mut self) -> (Vec<Function>, BTreeSet<Text>) {
-        for pair in &self.kept {
-            let Some(before) = pair.before else { continue };
-            let mut row = figures::share(before, pair.old_file, pair.copies);
+        for &(before, copies) in &self.kept {
+            let mut row = Function {
+                copies,
+                ..before.clone()
+            };
             // An architecture that was not built has the new parameters too.
-            if let Some(spelling) = self.edited.get(&(&before.name, pair.old_file)) {
+            if let Some(spelling) = self.edited.get(&(&before.name, &before.unit)) {
                 (row.name, row.parameters) = spelling.clone();
             }
-            // An entry without parameters beside one with them is what a whole build settles.
-            row.parameters
-                .take_if(|_| self.doubled.contains(&before.name));
             self.all.push(row);
         }
         match (self.selection.is_full() && self.kept.is_empty()) || self.selection.improved_only {

@@ -48,7 +48,7 @@ pub fn trim(rows: &mut [Function]) {
     for named in rows.chunk_by_mut(|a, b| a.name == b.name) {
         let (first, name) = (&named[0], &named[0].name);
         let has_namesakes = |rows: &[Function]| {
-            let unfiled = distinct(rows.iter().filter(|row| !row.files.are_known()));
+            let unfiled = distinct(rows.iter().filter(|row| row.unit.is_none()));
             (unfiled.iter()).any(|(row, copies)| {
                 unfiled.len() > 1 || (*copies > 1 && !row.source_listed && !name.contains('<'))
             })

@@ -2,6 +2,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::config::baseline::{parse, print};
+use crate::config::policy::Pattern;
 use crate::model::arbitrary::{any_measurement, config};
 
 const V1: &str = include_str!("../../../tests/data/baseline-v1.yml");
@@ -13,7 +14,7 @@ fn read(rows: &str) -> Measurement {
 fn updated(old: &str, new: &str, selection: Selection) -> (String, Update) {
     let update = apply(&read(old), &read(new), selection);
     let text = print(&update.baseline)
-        .replace("version: 2\nkernels:\n", "")
+        .replace("version: 3\nkernels:\n", "")
         .replace("  - name: ", "");
     (
         text.split_whitespace()
@@ -51,8 +52,8 @@ fn an_exact_name_selects_only_its_kernel() {
 fn a_rows_file_is_a_source_even_if_a_merge_dropped_it() {
     let text =
         "version: 2\nsources: [c.cu]\nkernels: [{name: k, sm_80: {registers: 8, file: a.cu}}]";
-    let sources = parse(text, "b.yml").unwrap().sources;
-    assert_eq!(sources, ["a.cu", "c.cu"].map(Text::from).into());
+    let sources = parse(text, "b.yml").unwrap().units;
+    assert_eq!(sources, ["a.cu", "c.cu"].map(Unit::of).into());
 }
 
 #[test]
@@ -208,7 +209,7 @@ fn a_partial_update_replaces_only_what_cannot_be_an_overload() {
 fn a_log_replaces_no_row_that_may_be_a_static_namesakes() {
     let entry = |cell: &str| format!("{{name: k, parameters: (float*), sm_80: {cell}}}");
     let listed = entry("[{registers: 32, file: a.cu}, {registers: 48, file: b.cu}]");
-    let added = ["k(float*)=64", "k(float*)=40"];
+    let added = ["k=64", "k=40"];
     assert_eq!(
         from_part(&listed, "_Z1kPf", [64, 40]),
         [&["k=32", "k=48"][..], &added].concat()
@@ -216,7 +217,7 @@ fn a_log_replaces_no_row_that_may_be_a_static_namesakes() {
     let equal = entry("{registers: 32, files: [a.cu, b.cu]}");
     assert_eq!(
         from_part(&equal, "_Z1kPf", [64, 40]),
-        [&["k=32"][..], &added].concat()
+        [&["k=32", "k=32"][..], &added].concat()
     );
 }
 
@@ -309,7 +310,13 @@ fn what_a_run_cannot_see_is_kept_or_reported() {
         text,
         "k sm_80: {registers: 32, spill_stores: 4, spill_loads: 4, stack: 8, launch_bound: 256}"
     );
-    assert_eq!((update.spills_kept.len(), update.spills_lost.len()), (1, 0));
+    assert_eq!(
+        (
+            update.warnings.spills_kept.len(),
+            update.warnings.spills_lost.len()
+        ),
+        (1, 0)
+    );
     let (text, update) = updated(
         old,
         "{name: k, sm_80: {registers: 40, spills: unknown}}",
@@ -319,7 +326,13 @@ fn what_a_run_cannot_see_is_kept_or_reported() {
         text,
         "k sm_80: {registers: 40, launch_bound: 256, spills: unknown}"
     );
-    assert_eq!((update.spills_kept.len(), update.spills_lost.len()), (0, 1));
+    assert_eq!(
+        (
+            update.warnings.spills_kept.len(),
+            update.warnings.spills_lost.len()
+        ),
+        (0, 1)
+    );
 }
 
 proptest! {

@@ -1,16 +1,30 @@
 //! What an update loses, or leaves open.
 
-use super::Update;
+use std::collections::BTreeSet;
+
 use crate::model::{Code, Diagnostic, Text};
 use crate::util::words::some_of;
 
 const MAX_NAMED: usize = 5;
 const MAX_KEPT_NAMED: usize = 40;
 
-impl Update {
-    pub fn warnings(&self) -> Vec<Diagnostic> {
-        let some = |names: &[Text]| (!names.is_empty()).then(|| some_of(names.iter(), MAX_NAMED));
-        let unseen = |code: Code, names: &[Text], outcome: &str| {
+#[derive(Default)]
+pub struct Warnings {
+    /// Kernels whose spill counts this run could not see, and whose old counts were kept.
+    pub spills_kept: BTreeSet<Text>,
+    /// Kernels whose spill counts were known and no longer are.
+    pub spills_lost: BTreeSet<Text>,
+    /// Rows that stay only because a partial run cannot show that it measured their kernels.
+    pub rows_kept: BTreeSet<Text>,
+    /// Kernels that stay, though this run was meant to be whole and did not measure them.
+    pub kernels_kept: BTreeSet<Text>,
+}
+
+impl Warnings {
+    pub fn diagnostics(&self) -> Vec<Diagnostic> {
+        let some =
+            |names: &BTreeSet<Text>| (!names.is_empty()).then(|| some_of(names.iter(), MAX_NAMED));
+        let unseen = |code: Code, names: &BTreeSet<Text>, outcome: &str| {
             Some(code.says(format!(
                 "this run cannot see spill counts, so {outcome}: {}. To measure them, update from a build or its log",
                 some(names)?

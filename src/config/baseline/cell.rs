@@ -1,5 +1,7 @@
 //! One row's figures as a baseline spells them: zeros are left out, so unknowns are spelled out.
 
+use std::borrow::Cow;
+use std::collections::HashMap;
 use std::fmt::{self, Write};
 use std::sync::Arc;
 
@@ -7,7 +9,7 @@ use serde::de::{self, Deserialize, Deserializer, MapAccess, Unexpected, Visitor}
 
 use super::{UNKNOWN, launches};
 use crate::gpu;
-use crate::model::{Figures, Files, Function, Kind, Launches, Link, Metric, Stored, Text};
+use crate::model::{Figures, Function, Kind, Launches, Link, Metric, Stored, Text, Unit};
 use crate::util::yaml;
 
 const OTHER_KEYS: [&str; 8] = [
@@ -103,7 +105,14 @@ impl Cell {
         Some(cell)
     }
 
-    pub fn into_row(mut self, name: Text, arch: Option<Text>, kind: Kind) -> Function {
+    /// The row, and the units that gave it. `known` spares a unit for every row.
+    pub fn into_row(
+        mut self,
+        name: Text,
+        arch: Option<Text>,
+        kind: Kind,
+        known: &mut HashMap<Text, Arc<Unit>>,
+    ) -> (Function, Vec<Arc<Unit>>) {
         let vendor = gpu::vendor(arch.as_deref());
         for &metric in Metric::ALL {
             if !metric.applies_to(kind)
@@ -114,8 +123,14 @@ impl Cell {
             }
         }
         self.notes.sort_unstable();
-        let files = Files::from_iter(self.files);
-        Function {
+        let unit = |file| {
+            known
+                .entry(file)
+                .or_insert_with_key(|file| Unit::parse(file))
+                .clone()
+        };
+        let units = Vec::from_iter(self.files.into_iter().map(unit));
+        let row = Function {
             kind,
             name,
             notes: self.notes,
@@ -126,10 +141,10 @@ impl Cell {
                 Link::Done
             },
             launches: self.launches.filter(|_| kind == Kind::Kernel).map(Arc::new),
-            copies: self.copies.unwrap_or(files.len() as u32).max(1),
-            files,
+            copies: self.copies.unwrap_or(1).max(1),
             ..Function::kernel(None, arch, self.figures)
-        }
+        };
+        (row, units)
     }
 }
 
@@ -256,8 +271,22 @@ pub fn scalar(text: &str) -> String {
     }
 }
 
-/// Writes `{registers: 32, ...}`, with these files, or else with the count of copies.
-pub fn write(out: &mut String, row: &Function, files: &[Text], copies: u32) {
+/// More files than this get a line each, so that git can merge additions.
+const FILES_ON_A_LINE: usize = 8;
+
+/// The text with each list of files on one line.
+pub fn unwrapped(text: &str) -> Cow<'_, str> {
+    match text.contains("files: [\n") {
+        true => (text.replace("files: [\n      \"", "files: [\""))
+            .replace("\",\n      \"", "\", \"")
+            .replace("\",\n      ]", "\"]")
+            .into(),
+        false => text.into(),
+    }
+}
+
+/// Writes `{registers: 32, ...}`, with these units, or else with the count of copies.
+pub fn write(out: &mut String, row: &Function, files: &[&Unit], copies: u32) {
     let mut separator = "";
     out.push('{');
     let mut field = |key: &str, value: &dyn fmt::Display| {
@@ -293,10 +322,14 @@ pub fn write(out: &mut String, row: &Function, files: &[Text], copies: u32) {
     if let Some(known) = &row.launches {
         field("launches", &launches::print(known));
     }
-    match &Vec::from_iter(files.iter().map(|file| yaml::quoted(file)))[..] {
+    match &Vec::from_iter(files.iter().map(|file| yaml::quoted(&file.to_string())))[..] {
         [] if copies > 1 => field("copies", &copies),
         [] => {}
         [file] => field("file", file),
+        files if files.len() > FILES_ON_A_LINE => field(
+            "files",
+            &format_args!("[\n      {},\n      ]", files.join(",\n      ")),
+        ),
         files => field("files", &format_args!("[{}]", files.join(", "))),
     }
     out.push('}');

@@ -14,7 +14,7 @@ pub use parse::{Refusal, is_arch_key, looks_like, parse};
 pub use print::{print, print_complete, print_figures};
 
 /// The newest format, and the only one that is written.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 pub const MAX_BASELINE_BYTES: usize = 256 << 20;
 
 /// The architecture key of a row whose log names none.

@@ -3,17 +3,17 @@
 //! Rows exactly as `update` prints them are read line by line, because a YAML parser needs several
 //! times the time and memory. Any other spelling, and so every error, goes through the parser.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 
 use anyhow::{Result, bail, ensure};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use super::cell::{Cell, Unknown, unquoted};
+use super::cell::{Cell, Unknown, unquoted, unwrapped};
 use super::complete::Complete;
 use super::{MAX_BASELINE_BYTES, UNKNOWN, VERSION, arch_order};
-use crate::model::{Function, Kind, Measurement, Text, sort_and_merge};
+use crate::model::{Function, Kind, Measurement, Text, Unit, sort_and_merge};
 use crate::util::yaml;
 
 /// The reasons for refusing a baseline that a caller acts on.
@@ -83,7 +83,7 @@ pub fn parse(text: &str, label: &str) -> Result<Measurement> {
     sort_and_merge(&mut baseline.kernels);
     sort_and_merge(&mut baseline.functions);
     // git can merge one branch's new row with another's removal of its file.
-    baseline.list_files_as_sources();
+    baseline.list_units_of_rows();
     Ok(baseline)
 }
 
@@ -145,7 +145,7 @@ pub(super) fn parse_yaml(text: &str, label: &str) -> Result<Parsed> {
     let has_sources = !file.sources.is_empty();
     let rows = |entries: Option<Vec<Entry>>, section: &str, kind: Kind| -> Result<Vec<Function>> {
         let mut first_at: BTreeMap<Text, u32> = BTreeMap::new();
-        let mut rows = Vec::new();
+        let (mut rows, mut known) = (Vec::new(), HashMap::new());
         for (
             index,
             Entry {
@@ -164,18 +164,19 @@ pub(super) fn parse_yaml(text: &str, label: &str) -> Result<Parsed> {
                 !cells.is_empty(),
                 "{label}:{line}: `{name}` has no figures; restore the file from git"
             );
-            rows.extend(cells.into_iter().map(|(arch, cell)| Function {
-                parameters: parameters.clone(),
-                source_listed: has_sources && !source_unknown,
-                ..cell.into_row(name.clone(), arch, kind)
-            }));
+            for (arch, cell) in cells {
+                let (mut row, units) = cell.into_row(name.clone(), arch, kind, &mut known);
+                (row.parameters, row.source_listed) =
+                    (parameters.clone(), has_sources && !source_unknown);
+                row.split_into(units, &mut rows);
+            }
         }
         Ok(rows)
     };
     let baseline = Measurement {
         toolchain: file.toolchain.into(),
         libraries: file.libraries,
-        sources: file.sources,
+        units: file.sources.iter().map(|text| Unit::parse(text)).collect(),
         kernels: rows(file.kernels, "kernels", Kind::Kernel)?,
         functions: rows(file.functions, "functions", Kind::DeviceFunction)?,
         ..Measurement::default()
@@ -189,6 +190,7 @@ pub(super) fn parse_printed(text: &str) -> Option<Parsed> {
     let (mut baseline, complete) = parse_yaml(head, "")
         .ok()
         .filter(|_| !head.contains("\nfunctions"))?;
+    let (body, mut known) = (unwrapped(body), HashMap::new());
     let mut lines = body.lines();
     lines.next().filter(|&line| line == "kernels:")?;
     let mut archs: Vec<Text> = Vec::new();
@@ -207,7 +209,7 @@ pub(super) fn parse_printed(text: &str) -> Option<Parsed> {
                 .then_some(())?;
             name = Some(next.into());
             (parameters, last_arch) = (None, None);
-            source_listed = !baseline.sources.is_empty();
+            source_listed = !baseline.units.is_empty();
         } else if let Some(quoted) = line.strip_prefix("    parameters: ") {
             (name.is_some() && parameters.is_none() && last_arch.is_none()).then_some(())?;
             parameters = Some(unquoted(quoted)?);
@@ -231,12 +233,14 @@ pub(super) fn parse_printed(text: &str) -> Option<Parsed> {
                 &mut baseline.functions
             };
             for cell in cells?.splitn(if is_list { usize::MAX } else { 1 }, "}, {") {
-                let row = Cell::from_printed(cell)?.into_row(name.clone()?, arch.clone(), kind);
-                rows.push(Function {
-                    parameters: parameters.clone(),
-                    source_listed,
-                    ..row
-                });
+                let (mut row, units) = Cell::from_printed(cell)?.into_row(
+                    name.clone()?,
+                    arch.clone(),
+                    kind,
+                    &mut known,
+                );
+                (row.parameters, row.source_listed) = (parameters.clone(), source_listed);
+                row.split_into(units, rows);
             }
         }
     }

@@ -17,7 +17,7 @@ fn version_2_opens_whole() {
     let text = include_str!("../../../tests/data/baseline-v2.yml");
     assert_eq!(parse_printed(text), parse_yaml(text, "b.yml").ok());
     let baseline = parse(text, "b.yml").unwrap();
-    assert_eq!(print(&baseline), text);
+    assert_eq!(print(&baseline), text.replace("version: 2", "version: 3"));
     let rows = baseline.kernels.iter().map(|row| {
         (
             row.is_unlinked(),
@@ -39,7 +39,7 @@ fn version_2_opens_whole() {
 #[test]
 fn version_1_opens_whole() {
     let baseline = parse(V1, "b.yml").unwrap();
-    assert_eq!(print(&baseline), V1.replace("version: 1", "version: 2"));
+    assert_eq!(print(&baseline), V1.replace("version: 1", "version: 3"));
     assert_eq!(
         (
             baseline.kernels.len(),
@@ -122,8 +122,8 @@ fn damage_is_refused_with_its_line() {
         ),
         (
             "version: 1",
-            "version: 3\nlayout: [",
-            "b.yml is a version 3 baseline",
+            "version: 4\nlayout: [",
+            "b.yml is a version 4 baseline",
         ),
         ("version: 1\n", "", "b.yml:1: missing field `version`"),
         (

@@ -134,7 +134,7 @@ pub fn suspects(
 ) -> Vec<usize> {
     let units = runner.units;
     let own = row
-        .and_then(|row| row.files.only())
+        .and_then(Function::file)
         .map(|file| units.of_source(file));
     if let Some(own) = own.filter(|own| !own.is_empty()) {
         return own.to_vec();

@@ -124,7 +124,7 @@ impl<'a> Planner<'a> {
             name: &row.name,
             symbol: row.symbol.as_deref(),
             kernel: true,
-            hint: row.files.only().map(|file| &**file),
+            hint: row.file().map(|file| &**file),
         };
         row.name.contains(&site.definition.name)
             && self.run.located.index.sites(query).contains(site)

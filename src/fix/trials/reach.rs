@@ -85,7 +85,9 @@ impl<'a> Reach<'a> {
             .copied()
             .filter(move |Relative { whose, row }| {
                 let is_unseen = match whose {
-                    Whose::Measured => self.trial.copies_of(row) < row.copies,
+                    Whose::Measured => {
+                        self.trial.copies_of(row) < self.planner.run.measurement.copies_of(row)
+                    }
                     Whose::Stored => {
                         let stored = self
                             .planner
@@ -93,7 +95,10 @@ impl<'a> Reach<'a> {
                             .baseline
                             .map_or(&[][..], |baseline| baseline.kernels_named(&row.name));
                         self.trial.namesakes_of(row)
-                            < stored.iter().filter(|other| other.arch == row.arch).count()
+                            < crate::model::distinct(
+                                stored.iter().filter(|other| other.arch == row.arch),
+                            )
+                            .len()
                     }
                     Whose::Variant(_) => false,
                 };
@@ -108,22 +113,23 @@ impl<'a> Reach<'a> {
         let mut further = Vec::new();
         match self.place.attribute {
             None => {
-                let unseen = self
-                    .cases
-                    .iter()
-                    .filter(|case| self.trial.copies_of(case.row) < case.row.copies);
+                let unseen = self.cases.iter().filter(|case| {
+                    self.trial.copies_of(case.row)
+                        < self.planner.run.measurement.copies_of(case.row)
+                });
                 further.extend(unseen.flat_map(|case| {
-                    case::suspects(case.finding, Some(case.row), &case.sites, runner)
+                    let named = self.planner.run.measurement.kernels_named(&case.row.name);
+                    let alike = named.iter().filter(|row| row.is_alike(case.row));
+                    alike.flat_map(|row| {
+                        case::suspects(case.finding, Some(row), &case.sites, runner)
+                    })
                 }));
             }
             Some(attribute) => {
                 let readers = units.readers(&attribute.site.path);
                 let mut has_homeless = self.place.is_renamed;
                 for Relative { row, .. } in self.unseen() {
-                    let own = row
-                        .files
-                        .only()
-                        .map_or(&[][..], |file| units.of_source(file));
+                    let own = row.file().map_or(&[][..], |file| units.of_source(file));
                     further.extend(own.iter().filter(|at| readers.binary_search(at).is_ok()));
                     has_homeless |= own.is_empty();
                 }

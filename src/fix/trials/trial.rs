@@ -173,9 +173,12 @@ impl Judge<'_> {
             return Ok(Vec::new());
         }
         let changed = runner.measure(unit, tweak)?;
-        let kernels = pairing::groups(&control.rows.kernels, &changed.rows.kernels, false);
+        let kernels = pairing::groups(&control.rows.kernels, &changed.rows.kernels);
         let is_same = |group: &Group| {
-            group.match_kind == MatchKind::SameName
+            group
+                .pairs
+                .iter()
+                .all(|pair| pair.match_kind == MatchKind::SameName)
                 && !group.before.is_empty()
                 && !group.after.is_empty()
         };
@@ -184,10 +187,10 @@ impl Judge<'_> {
                 "the trial gave other kernels than the control".to_owned(),
             ));
         }
-        let functions = pairing::groups(&control.rows.functions, &changed.rows.functions, false);
+        let functions = pairing::groups(&control.rows.functions, &changed.rows.functions);
         let mut compared = Vec::new();
         for group in kernels.iter().chain(&functions) {
-            for pair in group.pairs(false) {
+            for pair in &group.pairs {
                 // A device function has no row while it does not spill.
                 let before = pair.before.filter(|_| is_same(group));
                 compared.extend(pair.after.map(|after| Compared {

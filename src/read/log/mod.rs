@@ -323,9 +323,9 @@ pub fn distinct(functions: Vec<Function>) -> Vec<Function> {
     without_repeats(functions, |row| (row.source.clone(), row.made_from.clone()))
 }
 
-/// One row for all compiles, with the files of those that are known.
+/// One row for each unit, and one for all compiles whose unit is not known.
 pub fn across_files(functions: Vec<Function>) -> Vec<Function> {
-    without_repeats(functions, |_| ())
+    without_repeats(functions, |row| row.unit.clone())
 }
 
 fn without_repeats<K: Eq + Hash>(
@@ -348,8 +348,6 @@ fn without_repeats<K: Eq + Hash>(
                 first.printed_after.extend(row.printed_after);
                 first.spills = first.spills.take().or(row.spills);
                 first.source_listed &= row.source_listed;
-                let files = first.files.iter().chain(&*row.files).cloned();
-                first.files = files.filter(|_| first.source_listed).collect();
             }
             None => kept.push(row),
         }

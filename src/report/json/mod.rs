@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::{Listing, Renderer};
 use crate::model::Report;
-use crate::model::json::{FunctionRow, Head, KernelRow, VERSION};
+use crate::model::json::{FunctionRow, Head, KernelRow, VERSION, across_units};
 use crate::util::actions;
 use crate::util::inert::is_active;
 
@@ -59,7 +59,8 @@ pub fn measurement(listing: &Listing, out: &mut dyn Write) -> io::Result<()> {
         partial: scope.partial,
         toolchain: measurement.toolchain.clone(),
         libraries: measurement.libraries.clone(),
-        sources: measurement.sources.clone(),
+        sources: measurement.sources().into_iter().cloned().collect(),
+        units: measurement.units.clone(),
         deleted_sources: measurement.deleted_sources.clone(),
         unrebuilt: measurement.unrebuilt.clone(),
         launched_imports: measurement.launched_imports.clone(),
@@ -68,18 +69,18 @@ pub fn measurement(listing: &Listing, out: &mut dyn Write) -> io::Result<()> {
     head.pop();
     out.write_all(&head)?;
     write_list("diagnostics", &measurement.diagnostics, out)?;
-    let kernels = measurement.kernels.iter();
+    let kernels = across_units(&measurement.kernels);
     write_list(
         "kernels",
-        kernels.map(|row| {
-            let (standing, outlook) = listing.assess(row);
-            KernelRow::new(row, standing, outlook)
+        kernels.map(|rows| {
+            let (standing, outlook) = listing.assess(&rows[0]);
+            KernelRow::new(rows, standing, outlook)
         }),
         out,
     )?;
     write_list(
         "functions",
-        measurement.functions.iter().map(FunctionRow::from),
+        across_units(&measurement.functions).map(FunctionRow::new),
         out,
     )?;
     writeln!(out, "}}")

@@ -34,7 +34,7 @@ fn comments_survive_and_follow_a_rename() {
     project.run("update b.log").exits(0);
     assert_eq!(
         project.read(BASELINE),
-        "version: 2\nkernels:\n  # keep at 32\n  - name: \"norm_kernel9\"\n    sm_80: {registers: 40} # measured\n"
+        "version: 3\nkernels:\n  # keep at 32\n  - name: \"norm_kernel9\"\n    sm_80: {registers: 40} # measured\n"
     );
 }
 

@@ -1,4 +1,4 @@
-version: 2
+version: 3
 toolchain: nvcc 13.0.88
 complete: [launch_bound]
 sources:

@@ -1,4 +1,4 @@
-version: 2
+version: 3
 toolchain: "gcc 12.2.0, nvcc 13.4.92"
 complete: [launch_bound]
 sources:

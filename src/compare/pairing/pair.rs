@@ -1,0 +1,118 @@
+//! What pairing gives.
+
+use super::units::Reach;
+use crate::gpu;
+use crate::model::{Figures, Function};
+
+/// Why two names are taken for one kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MatchKind {
+    SameName,
+    /// The same function, named without its parameters now that no overload was measured.
+    SameSignature,
+    /// As [`Self::SameSignature`], where the overload may just not have been rebuilt.
+    SameSignaturePartial,
+    /// The baseline has an earlier spelling, such as `gemm_128_gpu` taken for a region.
+    Respelled,
+    /// The baseline has the better spelling.
+    Misspelled,
+    /// An old row for which the baseline or the run has a better one. It has no partner.
+    Superseded,
+    /// A unit began or ceased to give a kernel that another gives too. The other's row stays.
+    Copy,
+    Parameters,
+    TemplateArguments,
+    Namespace,
+    TemplateValues,
+    NearName,
+    SameParameters,
+    Renumbered,
+}
+
+impl MatchKind {
+    /// Whether the two may be different functions, of different files.
+    pub fn may_be_stranger(self) -> bool {
+        self.guess().is_some() && !matches!(self, Self::Parameters | Self::Renumbered)
+    }
+
+    /// What the guess rests on; `None` where the pair is certain.
+    pub fn guess(self) -> Option<&'static str> {
+        match self {
+            Self::SameName
+            | Self::SameSignature
+            | Self::SameSignaturePartial
+            | Self::Respelled
+            | Self::Misspelled
+            | Self::Superseded
+            | Self::Copy => None,
+            Self::Parameters => Some("the names differ only in parameters"),
+            Self::TemplateArguments => Some("the other template arguments are the same"),
+            Self::Namespace => Some("the names differ only in namespaces"),
+            Self::TemplateValues => Some("it is the same template with other arguments"),
+            Self::NearName => Some("the names are nearly the same"),
+            Self::SameParameters => Some("the parameters are the same"),
+            Self::Renumbered => {
+                Some("lambdas or regions were renumbered, and are paired by order and figures")
+            }
+        }
+    }
+}
+
+/// A row of the baseline and a measured row. One is absent for a new or a missing kernel.
+#[derive(Clone, Copy, Debug)]
+pub struct Pair<'a> {
+    pub before: Option<&'a Function>,
+    pub after: Option<&'a Function>,
+    pub match_kind: MatchKind,
+    /// Of the baseline's row.
+    pub reach: Reach,
+    /// How many of the rows' copies it stands for.
+    pub copies: u32,
+    /// Kernels with other figures have its key too, so only figures tell them apart.
+    pub has_namesakes: bool,
+    /// One side is absent, but has a namesake with the same figures: only the number of copies changed.
+    pub is_recount: bool,
+}
+
+/// The pairs that are reported under one name and architecture, and their rows.
+#[derive(Clone, Debug)]
+pub struct Group<'a> {
+    pub before: Vec<&'a Function>,
+    pub after: Vec<&'a Function>,
+    pub pairs: Vec<Pair<'a>>,
+}
+
+impl<'a> Pair<'a> {
+    /// The row that names it.
+    pub fn row(&self) -> &'a Function {
+        self.after.or(self.before).expect("a pair has a row")
+    }
+
+    /// Whether the baseline's name is still the right one, whatever this run calls the kernel.
+    pub fn keeps_old_name(&self) -> bool {
+        matches!(
+            self.match_kind,
+            MatchKind::SameSignaturePartial | MatchKind::Misspelled
+        )
+    }
+
+    /// The measured figures, with the stored launch bound where the run could not see bounds.
+    pub fn after_figures(&self) -> Option<Figures> {
+        let after = self.after?;
+        let mut figures = after.figures;
+        if !after.bound_known && figures.launch_bound.is_none() {
+            // ptxas never exceeds the registers that a bound allows, so such a bound was removed.
+            let arch = after.arch.as_deref().and_then(gpu::find);
+            let largest = arch
+                .zip(figures.registers)
+                .map(|(arch, registers)| arch.max_block_size(registers));
+            let stored = self.before.and_then(|before| before.figures.launch_bound);
+            let unchanged = self
+                .before
+                .is_some_and(|before| before.figures.registers == figures.registers);
+            figures.launch_bound =
+                stored.filter(|&bound| unchanged || largest.is_none_or(|largest| bound <= largest));
+        }
+        Some(figures)
+    }
+}
