@@ -16,6 +16,9 @@ pub fn reconsider<'a>(mut pairs: Vec<Pair<'a>>, group: &Group<'a>, run: &Run<'a>
     let is_elsewhere =
         LazyCell::new(|| counterpart(&run.after.functions, group.before[0]).is_some());
     let earlier = LazyCell::new(|| counterpart(&baseline.functions, group.after[0]));
+    // A further file that spills in it is most likely one that includes it.
+    let sole = (group.before.first().copied())
+        .filter(|first| group.before.iter().all(|row| row.is_alike(first)));
     pairs.retain_mut(|pair| {
         let Some(after) = pair.after else {
             return !run.scope.is_part() && !*is_elsewhere;
@@ -25,9 +28,6 @@ pub fn reconsider<'a>(mut pairs: Vec<Pair<'a>>, group: &Group<'a>, run: &Run<'a>
             pair.match_kind != MatchKind::Namespace
                 || before.figures.spill_bytes() == after.figures.spill_bytes()
         };
-        // A further file that spills in it is most likely one that includes it.
-        let sole = (group.before.first().copied())
-            .filter(|first| group.before.iter().all(|row| row.is_alike(first)));
         pair.before = pair.before.or(sole).filter(is_same).or_else(|| *earlier);
         true
     });

@@ -49,3 +49,4 @@ mod timing;
 mod toolkits;
 #[cfg(target_os = "linux")]
 mod triton;
+mod units;

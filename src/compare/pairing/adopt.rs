@@ -80,10 +80,18 @@ fn link_uncorrected(pool: &mut Pool) {
                 .map(names::uncorrected)
         },
     );
-    for bucket in by_symbol.into_iter().chain(buckets.clone()) {
-        pool.link(bucket, MatchKind::Respelled, Count::Exact);
+    // A measured row has the symbol of only one of its copies, so the others may have rows of their own.
+    let is_crowded = |[olds, news]: &&Bucket| olds.len() > news.len();
+    let crowded = HashSet::from_iter(buckets.iter().filter(is_crowded).flat_map(|[olds, _]| olds));
+    for bucket in by_symbol {
+        let count = match crowded.contains(&bucket[0][0]) {
+            true => Count::Exact,
+            false => Count::AtLeast,
+        };
+        pool.link(bucket, MatchKind::Respelled, count);
     }
     for bucket in &buckets {
+        pool.link(bucket.clone(), MatchKind::Respelled, Count::Exact);
         link_uncounted(pool, bucket);
     }
 }
@@ -124,10 +132,10 @@ fn link_aliases(pool: &mut Pool) {
 /// Marks a row of no unit and no parameters that is left beside a paired entry of its function that has them.
 /// In a whole run it can only have been that kernel's.
 pub(super) fn mark_superseded(pool: &mut Pool) {
-    let [before, after] = &mut pool.sides;
+    let before = &mut pool.sides[0];
     let is_signed = |one: &&Keyed| one.left == 0 && one.function.len() < one.row.name.len();
     let signed = (before.iter().filter(is_signed)).map(|old| (old.function, &old.row.arch));
-    let signed = HashSet::from_iter(signed.filter(|_| !after.is_empty()));
+    let signed = HashSet::from_iter(signed);
     for old in before
         .iter_mut()
         .filter(|old| old.left > 0 && !pool.is_part)

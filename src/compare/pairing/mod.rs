@@ -77,7 +77,7 @@ fn keyed<'a>(sides: [&'a [Function]; 2], units: &Units) -> Pool<'a> {
         },
         parameters: None,
         reach,
-        left: row.copies,
+        left: row.copies.max(1),
         has_namesakes: false,
         unpaired_as: MatchKind::SameName,
     };

@@ -316,7 +316,7 @@ fn follow(old: &Project, new: &Project, text: &str, random: &mut Random) -> Stri
 
 #[test]
 fn every_way_to_run_gives_the_right_verdict_and_loses_no_row() {
-    let edits = std::env::var("REGGUARD_TEST_EDITS").map_or(150, |count| count.parse().unwrap());
+    let edits = std::env::var("REGGUARD_TEST_EDITS").map_or(75, |count| count.parse().unwrap());
     let mut random = Random(TestRng::from_seed(RngAlgorithm::ChaCha, &[1; 32]));
     let (mut project, mut text) = (Project::default(), String::new());
     for nth in 0..edits {

@@ -103,8 +103,11 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
             .any(|row| row.symbol.is_none() && row.source_listed && row.unit.is_none());
     // A log names no units.
     let keeps_list = new.units.is_empty() || asked.partial || asked.improved_only;
-    let kept = (old.units.iter())
-        .filter(|unit| keeps_all || (keeps_list && units.reach_of(unit) != Reach::Rebuilt));
+    let kept = (old.units.iter()).filter(|unit| match units.reach_of(unit) {
+        Reach::Rebuilt => keeps_all,
+        Reach::Unbuilt => keeps_all || keeps_list || selection.partial,
+        Reach::Partly | Reach::Unknown => keeps_all || keeps_list,
+    });
     baseline.units = kept.cloned().collect();
     add_units(&mut baseline, old, new, units);
     if asked.is_full() {
