@@ -47,7 +47,8 @@ const fn same(kind: MatchKind, keys: fn(&Parts) -> Vec<String>) -> Evidence {
 }
 
 /// The surest first.
-const EVIDENCE: [Evidence; 8] = [
+const EVIDENCE: [Evidence; 9] = [
+    same(MatchKind::Parameters, |name| vec![name.whole.to_owned()]),
     same(MatchKind::Parameters, |name| {
         vec![names::without_parameters(name.whole).to_owned()]
     }),
