@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::region::{self, Region};
-use super::{Detail, Specialisation, corrected, cxx, library, routine_name};
+use super::{Detail, Specialisation, corrected, cxx, is_mangled, library, routine_name};
 use crate::model::{
     Code, Compiler, Diagnostic, Function, Measurement, Text, Toolchain, UNNAMED, sort_and_merge,
 };
@@ -232,7 +232,7 @@ fn still_mangled(kernels: &[Function]) -> Option<Diagnostic> {
     let mut names: Vec<&Text> = kernels
         .iter()
         .map(|kernel| &kernel.name)
-        .filter(|name| cxx::is_mangled(name))
+        .filter(|name| is_mangled(name))
         .collect();
     names.dedup();
     let first: String = names.first()?.chars().take(80).collect();

@@ -46,11 +46,6 @@ pub(super) fn name(symbol: &str, detail: Detail) -> String {
     symbol.to_owned()
 }
 
-/// Whether this name is a symbol that the demangler refused.
-pub fn is_mangled(name: &str) -> bool {
-    name.starts_with("_Z")
-}
-
 fn undecorated(mut symbol: &str) -> &str {
     while !symbol.starts_with("_Z") {
         let Some(prefix) = PREFIX.captures(symbol) else {

@@ -17,12 +17,12 @@ use std::borrow::Cow;
 
 pub use assign::assign;
 use corrections::corrected;
-pub use cxx::is_mangled;
 pub use library::{does_nothing, is_library, is_openmp_runtime, uses_library};
 pub use parameters::{look_like_overloads, may_have_overloads, parameters};
 pub use specialisation::{Specialisation, is_specialisation, item};
 pub use syntax::{
-    split_arguments, template, unnumbered, unqualified, without_any_parameters, without_parameters,
+    is_mangled, split_arguments, template, unnumbered, unqualified, without_any_parameters,
+    without_parameters,
 };
 pub use user_code::{UserCode, headline};
 

@@ -2,9 +2,12 @@
 
 use std::borrow::Cow;
 
-use super::cxx::is_mangled;
-
 pub const ANONYMOUS: &str = "(anonymous namespace)";
+
+/// Whether this name is a symbol that the demangler refused.
+pub fn is_mangled(name: &str) -> bool {
+    name.starts_with("_Z")
+}
 
 /// Each byte's position, with the number of brackets around it. A bracket is outside itself.
 fn nesting(name: &str) -> impl Iterator<Item = (usize, u8, usize)> {
