@@ -16,10 +16,10 @@ mod edit;
 pub mod gate;
 mod replay;
 pub mod setmaxnreg;
-mod unseen;
 mod side_effects;
 mod spill_sites;
 mod trials;
+mod unseen;
 
 use advice::need::Need;
 pub use apply::apply_fixes;

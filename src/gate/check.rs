@@ -9,6 +9,7 @@ use super::base::Base;
 use super::baselines::{other_variants, read_baseline};
 use super::invocation::Invocation;
 use super::offers::Offers;
+use crate::compare::pairing::Units;
 use crate::compare::{inherited, judge, timing};
 use crate::config::policy::Policy;
 use crate::fix::gate::Gate;
@@ -138,7 +139,12 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
         &gate,
     );
     let before = baseline.as_ref().or(base.as_ref());
-    let left_out = before.and_then(|before| measured.measurement.left_out(before));
+    let units = Units::of(
+        before,
+        &measured.measurement,
+        measured.scope.is_part(),
+        false,
+    );
     let will_try = !needs.is_empty() && !asked.request.build.is_empty();
     let variants = will_try.then(|| other_variants(workspace, &path));
     let run = JudgedRun {
@@ -148,7 +154,7 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
         compiles: &measured.compiles,
         measurement: &measured.measurement,
         baseline: before,
-        partial: measured.scope.is_part() || left_out.is_some_and(|files| !files.is_empty()),
+        partial: units.is_part(),
         located: &located,
         gate,
     };

@@ -404,7 +404,6 @@ impl Parts {
             .units
             .extend(self.steps.units.into_iter().flatten());
         units::finish(&mut measurement, are_known);
-        sources::record(&mut measurement);
         measurement.absorb(self.triton.into_measurement(root));
         let mut saved = self.saved;
         for row in saved

@@ -6,29 +6,12 @@ use std::path::Path;
 
 use super::built;
 use crate::gpu::names;
-use crate::model::{Function, Measurement, Text};
+use crate::model::{Function, Measurement, Text, Unit};
 use crate::read::python;
 use crate::util::files::from_root;
 use crate::util::git::Git;
 
-/// Lists the units' sources that git keeps, and marks the rows that are from those.
-pub fn record(measurement: &mut Measurement) {
-    let kept = measurement.units.iter().filter(|unit| !unit.is_generated);
-    measurement.sources = kept.map(|unit| unit.source.clone()).collect();
-    let are_all_kept = measurement.units.iter().all(|unit| !unit.is_generated);
-    for row in measurement
-        .kernels
-        .iter_mut()
-        .chain(&mut measurement.functions)
-    {
-        let own = row.unit.iter().filter(|unit| !unit.is_generated);
-        row.files = own.map(|unit| unit.source.clone()).collect();
-        row.source_listed =
-            row.files.are_known() || (row.unit.is_none() && row.source_listed && are_all_kept);
-    }
-}
-
-/// As [`record`], where each kernel's `source` is its file's whole path.
+/// Gives a unit to each kernel whose `source` is its file's whole path.
 pub fn record_exact(measurement: &mut Measurement, root: &Path) {
     let Ok(root) = root.canonicalize() else {
         return;
@@ -44,10 +27,12 @@ pub fn record_exact(measurement: &mut Measurement, root: &Path) {
     }
     let ignored = Git::at(&root).ignored(&distinct);
     for (row, file) in measurement.kernels.iter_mut().zip(files) {
-        let file = file.filter(|file| !ignored.contains(file)).map(Text::from);
-        row.files = file.iter().cloned().collect();
+        let file = file
+            .filter(|file| !ignored.contains(file))
+            .map(|file| Unit::of(&file));
+        row.unit.clone_from(&file);
         row.source_listed = file.is_some();
-        measurement.sources.extend(file);
+        measurement.units.extend(file);
     }
 }
 
@@ -61,8 +46,11 @@ pub fn note_absent(measurement: &mut Measurement, baseline: &Measurement, root: 
     } else {
         &*measurement
     };
-    if side.sources.iter().any(|source| exists(&source)) {
-        let deleted = baseline.sources.iter().filter(|source| !exists(source));
+    if side.sources().into_iter().any(|source| exists(&source)) {
+        let deleted = baseline
+            .sources()
+            .into_iter()
+            .filter(|source| !exists(source));
         measurement.deleted_sources.extend(deleted.cloned());
         note_python(measurement, baseline, root);
         let measured: HashSet<&str> = measurement
@@ -97,12 +85,12 @@ pub fn note_absent(measurement: &mut Measurement, baseline: &Measurement, root: 
 fn note_python(measurement: &mut Measurement, baseline: &Measurement, root: &Path) {
     /// The functions of these kernels that may be from that file.
     fn functions<'a>(side: &'a Measurement, file: &Text) -> BTreeSet<&'a str> {
-        let may_be_in = |row: &&Function| !row.files.are_known() || row.files.contains(file);
+        let may_be_in = |row: &&Function| row.file().is_none_or(|own| own == file);
         let rows = side.kernels.iter().filter(may_be_in);
         rows.filter_map(|row| Some(names::Specialisation::parse(&row.name)?.function))
             .collect()
     }
-    for file in (baseline.sources.iter()).filter(|file| python::is_python(file)) {
+    for file in (baseline.sources().into_iter()).filter(|file| python::is_python(file)) {
         let Ok(Some(text)) =
             crate::util::files::read_text(&root.join(&**file), python::MAX_FILE_SIZE)
         else {
@@ -112,7 +100,7 @@ fn note_python(measurement: &mut Measurement, baseline: &Measurement, root: &Pat
         let is_defined = |function: &&str| !python::lines(&text, function).is_empty();
         if old.difference(&new).any(is_defined) {
             measurement.unrebuilt.insert(file.clone());
-        } else if !measurement.sources.contains(file) {
+        } else if !measurement.units.iter().any(|unit| unit.source == *file) {
             measurement.deleted_sources.insert(file.clone());
         }
     }

@@ -4,7 +4,6 @@
 pub mod arbitrary;
 mod diagnostic;
 mod evidence;
-mod files;
 mod finding;
 mod fix;
 mod function;
@@ -26,12 +25,11 @@ pub use diagnostic::{Code, Diagnostic};
 pub use evidence::{
     Basis, Effect, Evidence, LaunchDoubt, Moved, Obstacle, OccupancyChange, Overrun,
 };
-pub use files::Files;
 pub use finding::{Finding, Location};
 pub use fix::{Fix, FixKind, FixStatus, SourceEdit};
 pub use function::{
     Function, Kind, Link, Outlook, SETMAXNREG_IGNORED, Standing, Text, UNNAMED, distinct,
-    sort_and_merge,
+    sort_and_merge, units_of,
 };
 pub use launch::{BlockOrigin, Extent, Launch, Launches};
 pub use level::Level;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Diagnostic, Finding, Level, Measurement, Rule, Scope, Shard, ToolchainChange, Verdict,
+    Diagnostic, Finding, Function, Level, Measurement, Rule, Scope, Shard, ToolchainChange, Verdict,
 };
 
 /// What a pull request lets through, against its base branch.
@@ -71,7 +71,7 @@ impl Report {
             variant: scope.variant.clone(),
             shard: scope.shard,
             toolchain_change: None,
-            measured: measurement.kernels.len(),
+            measured: measurement.kernels.chunk_by(Function::is_alike).count(),
             paired: 0,
             diagnostics,
             findings: Vec::new(),

@@ -38,14 +38,19 @@ mod launches;
 mod layout;
 mod logs;
 #[cfg(target_os = "linux")]
+mod model;
+#[cfg(target_os = "linux")]
 mod offload;
 mod policies;
 mod released_names;
 mod running;
 mod snapshots;
+#[cfg(target_os = "linux")]
+mod steps;
 mod support;
 #[cfg(target_os = "linux")]
 mod timing;
 mod toolkits;
 #[cfg(target_os = "linux")]
 mod triton;
+mod units;

@@ -65,7 +65,9 @@ impl<'a> Base<'a> {
         let kept = self.kept_at(request, head);
         let recall = |path: &PathBuf| {
             let recipe = std::fs::read(path.with_extension("recipe")).ok()?;
-            let recipe = serde_json::from_slice(&recipe).ok().filter(Recipe::still_holds)?;
+            let recipe = serde_json::from_slice(&recipe)
+                .ok()
+                .filter(Recipe::still_holds)?;
             Some((saved::parse(&std::fs::read(path).ok()?).ok()?, recipe))
         };
         let earlier = kept.as_ref().filter(|_| !will_run).and_then(recall);
@@ -100,8 +102,8 @@ impl<'a> Base<'a> {
                 .is_ok()
         };
         let may_be_empty = || {
-            !measurement.sources.is_empty()
-                || (!head.sources.is_empty() && !head.sources.iter().any(is_in_commit))
+            !measurement.units.is_empty()
+                || (!head.sources().is_empty() && !head.sources().into_iter().any(is_in_commit))
         };
         let is_gap = |found: &&Diagnostic| {
             found.level == Level::Error && !(found.is(Code::NoKernels) && may_be_empty())
@@ -126,13 +128,18 @@ impl<'a> Base<'a> {
                 files::write_own(&path.with_extension("recipe"), &recipe, 0o600)
             });
         }
-        Ok(self.other_flags(own, &recipe)?.map_or(Ok((measurement, folder)), Err))
+        Ok(self
+            .other_flags(own, &recipe)?
+            .map_or(Ok((measurement, folder)), Err))
     }
 
     /// Flags that differ although no committed file says so come from a file that only the user's tree has.
     fn other_flags(&self, own: &Measured, base: &Recipe) -> Result<Option<Diagnostic>> {
         let root = &self.scratch.root;
-        let changed = Git::at(root).run(&["diff", "--name-only", "--no-renames", "-z", &self.commit], "")?;
+        let changed = Git::at(root).run(
+            &["diff", "--name-only", "--no-renames", "-z", &self.commit],
+            "",
+        )?;
         let changed = Vec::from_iter(changed.split_terminator('\0'));
         let recipe = Recipe::of(&own.compiles, root, root);
         let Some((source, sides)) = recipe.unexplained(base, &changed, root) else {

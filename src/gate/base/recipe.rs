@@ -34,8 +34,13 @@ impl Recipe {
                 (recipe.outside).extend((!file.starts_with(top)).then_some((file, hash)));
             }
             let sources = compile.files().0.into_iter();
-            for source in sources.filter_map(|source| files::from_root(tree, &files::real(&source))) {
-                recipe.flags.entry(source).or_default().insert(flags(compile));
+            for source in sources.filter_map(|source| files::from_root(tree, &files::real(&source)))
+            {
+                recipe
+                    .flags
+                    .entry(source)
+                    .or_default()
+                    .insert(flags(compile));
             }
         }
         recipe
@@ -70,17 +75,22 @@ impl Recipe {
             texts.any(|text| String::from_utf8_lossy(&text).contains(name))
         };
         let matters = |flag: &&String| {
-            let defined = flag.strip_prefix("-D").and_then(|rest| rest.split_once('='));
+            let defined = flag
+                .strip_prefix("-D")
+                .and_then(|rest| rest.split_once('='));
             defined.is_none_or(|(name, _)| is_used(name))
         };
         let only = |a: &Flags, b: &Flags| Vec::from_iter(a.difference(b).filter(matters).cloned());
         self.flags.iter().find_map(|(source, compiles)| {
             let earlier = base.flags.get(source)?;
             let differences = compiles.iter().filter_map(|own| {
-                (earlier.iter().map(|other| [only(own, other), only(other, own)]))
-                    .min_by_key(|[own, other]| own.len() + other.len())
+                (earlier
+                    .iter()
+                    .map(|other| [only(own, other), only(other, own)]))
+                .min_by_key(|[own, other]| own.len() + other.len())
             });
-            let mut differences = differences.filter(|sides| sides.iter().any(|side| !side.is_empty()));
+            let mut differences =
+                differences.filter(|sides| sides.iter().any(|side| !side.is_empty()));
             Some((&**source, differences.next()?))
         })
     }
@@ -89,6 +99,8 @@ impl Recipe {
 /// Paths and quoted text are left out: they differ from tree to tree.
 fn flags(compile: &Compile) -> Flags {
     let arguments = compile.arguments();
-    let words = arguments.plain_words().filter(|word| !word.contains(['/', '"']));
+    let words = arguments
+        .plain_words()
+        .filter(|word| !word.contains(['/', '"']));
     words.map(str::to_owned).collect()
 }

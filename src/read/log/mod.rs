@@ -374,7 +374,10 @@ pub fn distinct(functions: Vec<Function>) -> Vec<Function> {
             .entry((key(&row), row.unit.clone()))
             .or_insert(kept.len());
         match kept.get_mut(place) {
-            Some(first) => first.spills = first.spills.take().or(row.spills),
+            Some(first) => {
+                first.spills = first.spills.take().or(row.spills);
+                first.source_listed &= row.source_listed;
+            }
             None => kept.push(row),
         }
     }
