@@ -35,6 +35,14 @@ pub struct Compile {
 impl Compile {
     /// The compile that this command line is, if it is one.
     pub fn of(command: &[OsString], environment: &Environment, dir: &Path) -> Option<Self> {
+        let command = match command {
+            [own, launch, rest @ ..]
+                if launch == "launch" && Path::new(own).ends_with("regguard") =>
+            {
+                rest
+            }
+            _ => command,
+        };
         let start = command
             .iter()
             .position(|word| !compilers::is_launcher(word))?;

@@ -14,14 +14,13 @@ use anyhow::{Context, Result};
 use ignore::WalkBuilder;
 
 use super::environment::EXE;
-use super::wrappers;
+use super::wrappers::{self, SHIMS_PREFIX, holds_shims};
 use crate::gpu::compilers::Family;
 use crate::util::digest::digest;
 use crate::util::environment::{Environment, RUN};
 use crate::util::files::cache_dir;
 use crate::util::files::ensure_file;
 
-const FOLDER_PREFIX: &str = "regguard-shims-";
 /// From `hpc_sdk/Linux_x86_64/24.7/compilers/bin`, as far as `hpc_sdk`.
 const MIRRORED_FOLDERS: usize = 5;
 /// The version of the mirror's layout. It is hashed into the folder's name.
@@ -43,7 +42,7 @@ pub fn install(environment: &mut Environment, run_dir: &Path, here: &Path) -> Re
     for dir in environment.path() {
         if let Some(programs) = by_folder.remove(&here.join(&dir)) {
             let folder = format!(
-                "{FOLDER_PREFIX}{}",
+                "{SHIMS_PREFIX}{}",
                 &digest(&format!("{LAYOUT}{programs:?}"))[..12]
             );
             let mut real = here.join(&dir);
@@ -134,21 +133,6 @@ fn script(program: &Path) -> Result<String> {
          [ -n \"${RUN}\" ] && [ -x \"${EXE}\" ] && exec \"${EXE}\" launch \"$compiler\" \"$@\"\n\
          exec \"$compiler\" \"$@\"\n"
     ))
-}
-
-fn holds_shims(dir: &Path) -> bool {
-    dir.iter()
-        .any(|name| name.to_string_lossy().starts_with(FOLDER_PREFIX))
-}
-
-/// The program that `path` stands for, if it is a shim.
-pub fn target(path: &Path) -> Option<PathBuf> {
-    let script = (holds_shims(path.parent()?) && !path.is_symlink())
-        .then(|| std::fs::read_to_string(path).ok())??;
-    let word = script
-        .lines()
-        .find_map(|line| line.strip_prefix("compiler="))?;
-    Some(shlex::split(word)?.pop()?.into())
 }
 
 /// A wrapper that looks its own name up on PATH, as ccache does, must not find the shim again.

@@ -3,14 +3,29 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::shims;
 use crate::gpu::compilers::{self, Family};
 use crate::util::environment::{Environment, LAUNCHED};
 use crate::util::process::ask;
 
+pub const SHIMS_PREFIX: &str = "regguard-shims-";
 const CRAY_WRAPPERS: [&str; 3] = ["ftn", "cc", "CC"];
 /// Cray's programming environment sets these.
 const CRAY_VARIABLES: [&str; 3] = ["CRAYPE_VERSION", "CRAYPE_DIR", "PE_ENV"];
+
+pub fn holds_shims(dir: &Path) -> bool {
+    dir.iter()
+        .any(|name| name.to_string_lossy().starts_with(SHIMS_PREFIX))
+}
+
+/// The program that `path` stands for, if it is a shim.
+fn behind_shim(path: &Path) -> Option<PathBuf> {
+    let script = (holds_shims(path.parent()?) && !path.is_symlink())
+        .then(|| std::fs::read_to_string(path).ok())??;
+    let word = script
+        .lines()
+        .find_map(|line| line.strip_prefix("compiler="))?;
+    Some(shlex::split(word)?.pop()?.into())
+}
 
 fn cray_wrappers(environment: &Environment) -> impl Iterator<Item = &'static str> {
     let is_cray = CRAY_VARIABLES
@@ -47,7 +62,7 @@ pub fn compiler_behind(
 
 fn compiler(program: &OsStr, environment: &Environment, dir: &Path) -> Option<(Family, PathBuf)> {
     let first = environment.find(program, dir).into_iter().next()?;
-    let first = shims::target(&first).unwrap_or(first);
+    let first = behind_shim(&first).unwrap_or(first);
     // `c++` may be a link to clang.
     let named =
         Family::of_program(&first).or_else(|| Family::of_program(first.canonicalize().ok()?));
@@ -63,7 +78,7 @@ fn compiler(program: &OsStr, environment: &Environment, dir: &Path) -> Option<(F
         return Some((family, first));
     }
     let mut namesakes = environment.find(first.file_name()?, dir).into_iter();
-    let real = namesakes.find(|path| !is_masquerade(path) && shims::target(path).is_none())?;
+    let real = namesakes.find(|path| !is_masquerade(path) && behind_shim(path).is_none())?;
     Some((family, real))
 }
 

@@ -24,7 +24,7 @@ pub struct Source {
     /// Put that nvcc (12.4, 13.4.3, 13.4+cublas) first on the build's PATH, installing it when needed
     #[arg(long, value_name = "VERSION")]
     pub cuda: Option<String>,
-    /// Put no stand-ins for XL, NVHPC or MPI compilers on the build's PATH; the build then gives the verbose flags itself
+    /// Leave the build's PATH and LD_PRELOAD alone; it must then give XL and NVHPC their verbose flags itself
     #[arg(long, env = "REGGUARD_NO_SHIMS", value_parser = clap::builder::FalseyValueParser::new())]
     pub no_shims: bool,
     /// Hide the compilers' lines of figures from the build's output, as on a terminal

@@ -5,10 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BlockOrigin, Compiler, Figures, Launches, Spill, Unit};
-
-/// A string that many rows share.
-pub type Text = Arc<str>;
+use super::{BlockOrigin, Compiler, Figures, Kind, Launches, Spill, Text, Unit};
 
 /// The name of a record whose log gives none.
 pub const UNNAMED: &str = "(unnamed)";
@@ -47,13 +44,6 @@ pub struct Outlook {
 
 fn is_zero(bytes: &u32) -> bool {
     *bytes == 0
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Kernel,
-    /// It runs in its callers' registers, and is a row only while it spills.
-    DeviceFunction,
 }
 
 /// Whether a kernel's figures cover its callees, which under `-rdc` takes a device link.

@@ -28,8 +28,8 @@ pub use evidence::{
 pub use finding::{Finding, Location};
 pub use fix::{Fix, FixKind, FixStatus, SourceEdit};
 pub use function::{
-    Function, Kind, Link, Outlook, SETMAXNREG_IGNORED, Standing, Text, UNNAMED, distinct,
-    sort_and_merge, units_of,
+    Function, Link, Outlook, SETMAXNREG_IGNORED, Standing, UNNAMED, distinct, sort_and_merge,
+    units_of,
 };
 pub use launch::{BlockOrigin, Extent, Launch, Launches};
 pub use level::Level;
@@ -45,3 +45,13 @@ pub use timing::{Ran, Ratio, Shape, Timed, Trace};
 pub use toolchain::{Compiler, Toolchain, ToolchainChange};
 pub use unit::Unit;
 pub use verdict::Verdict;
+
+/// A string that many rows share.
+pub type Text = std::sync::Arc<str>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Kernel,
+    /// It runs in its callers' registers, and is a row only while it spills.
+    DeviceFunction,
+}

@@ -6,9 +6,6 @@ use std::path::Path;
 
 use regex::Regex;
 
-/// The folders whose files still import each other in a circle. Add none.
-const WITH_CIRCLES: [&str; 5] = ["build", "gpu/names", "measure", "measure/join", "model"];
-
 /// These, and all that they import, touch no file, process, environment, network or clock.
 const PURE: [&str; 5] = ["model", "gpu", "read", "compare", "report"];
 const IMPURE: &str = r"(?x)
@@ -188,7 +185,7 @@ fn each_module_uses_only_those_before_it() {
 #[test]
 fn no_siblings_import_each_other_in_a_circle() {
     let circles = Crate::read().circles();
-    assert!(circles.keys().eq(WITH_CIRCLES), "{circles:#?}");
+    assert!(circles.is_empty(), "{circles:#?}");
 }
 
 #[test]

@@ -68,7 +68,7 @@ fn the_output_of_a_source_that_left_is_dropped() {
     shop.sh("rm b.cu");
     shop.run(&format!("{CHECK} build -- make"))
         .exits(0)
-        .gives(&["notice removed-kernel beta"]);
+        .gives(&["warning removed-kernel beta"]);
     shop.run("update -- make").exits(0);
     assert!(!shop.read(BASELINE).contains("beta"));
 }

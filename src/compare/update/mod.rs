@@ -3,7 +3,7 @@
 mod changes;
 mod figures;
 #[cfg(test)]
-mod histories;
+mod history_tests;
 mod rows;
 mod selection;
 mod spelling;

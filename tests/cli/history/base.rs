@@ -340,3 +340,68 @@ fn a_partial_clone_that_lacks_the_files_is_refused() {
     shop.sh("git -C thin archive HEAD~ > /dev/null");
     shop.run(&check).exits(1);
 }
+
+#[test]
+fn a_base_that_reads_a_file_of_the_users_tree_is_refused() {
+    let shop = Workshop::new();
+    shop.write("config.h", "").write(
+        "Makefile",
+        format!("all:\n\t{NVCC} -include $(CONFIG) -c k.cu\n"),
+    );
+    shop.write("k.cu", kernel("k", 8))
+        .write(".gitignore", "*.o\n");
+    commit(&shop);
+    let script =
+        format!("CONFIG=$PWD/config.h {REGGUARD} {CHECK} --base HEAD -- make || echo exit $?");
+    let run = shop.sh(&script);
+    assert!(
+        run.stdout.contains("exit 2") && run.stderr.contains("config.h, in your own tree"),
+        "{run}"
+    );
+}
+
+#[test]
+fn a_base_is_built_again_when_a_header_outside_has_changed() {
+    let library = Project::new();
+    library.write("width.h", "#define WIDTH 100\n");
+    let source = |width: &str| {
+        format!(
+            "#include <width.h>\n{}",
+            kernel("k", 77).replace("77", width)
+        )
+    };
+    let shop = committed(&source("WIDTH"));
+    let line = format!(
+        "{CHECK} --base HEAD -- {NVCC} -I{} -c k.cu",
+        library.root().display()
+    );
+    shop.run(&line).exits(0).gives(&[]);
+    library.write("width.h", "#define WIDTH 8\n");
+    shop.write("k.cu", source("(8 * WIDTH)"));
+    shop.run(&line)
+        .exits(1)
+        .gives(&["error occupancy k"])
+        .says("building HEAD");
+}
+
+#[test]
+fn flags_that_no_committed_file_explains_leave_nothing_to_compare_with() {
+    let shop = Workshop::new();
+    let makefile =
+        format!("W = 100\n-include local.mk\nall:\n\t{NVCC} -DWIDTH=$(W) -DSTAMP=$(S)0 -c k.cu\n");
+    shop.write("Makefile", makefile)
+        .write(".gitignore", "*.o\nlocal.mk\n");
+    shop.write("k.cu", kernel("k", 77).replace("77", "WIDTH"));
+    commit(&shop);
+    let check = || shop.run(&format!("{CHECK} --base HEAD -- make"));
+    shop.write("local.mk", "S = 1\n");
+    check().exits(0).gives(&[]);
+    shop.write("local.mk", "W = 60\n");
+    check()
+        .exits(4)
+        .gives(&["error base-unmeasured"])
+        .says("k.cu got `-DWIDTH=60` here, and `-DWIDTH=100`");
+    shop.write("local.mk", "")
+        .edit("Makefile", "W = 100", "W = 160");
+    check().exits(1);
+}
