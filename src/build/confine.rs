@@ -11,7 +11,8 @@ use crate::util::process::ask;
 pub const WRITABLE: &str = "REGGUARD_WRITABLE";
 
 /// The caches that build tools keep in the home folder.
-const HOME_CACHES: &str = ".cache .ccache .buildcache .triton .nv .cupy .cargo .rustup .conan .conan2 .hunter .gradle .npm";
+const HOME_CACHES: &str = ".cache/ccache .cache/sccache .cache/pip .cache/uv .cache/CPM .cache/vcpkg .ccache .buildcache \
+    .triton .nv .cupy .cargo .rustup .conan .conan2 .hunter .gradle .npm";
 
 /// Where a scratch build runs, and whose files it must spare.
 #[derive(Clone, Copy)]
@@ -24,7 +25,9 @@ impl Confinement<'_> {
     /// Its own folders, and caches: those that a variable or ccache names, and the usual ones of the home folder.
     fn writable(&self, environment: &Environment, run_dir: &Path) -> Vec<PathBuf> {
         let is_cache = |name: &str| {
-            name.contains("CACHE") || name == "CARGO_HOME" || name == "XDG_RUNTIME_DIR"
+            (name.contains("CACHE") && name != "XDG_CACHE_HOME")
+                || name == "CARGO_HOME"
+                || name == "XDG_RUNTIME_DIR"
         };
         let named = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_cache));
         let usual = (std::env::home_dir().into_iter())
@@ -54,14 +57,19 @@ impl Confinement<'_> {
         let writable = self.writable(environment, run_dir);
         if !writable.iter().any(|folder| folder.parent().is_none()) {
             command.env("TMPDIR", self.scratch);
-            #[cfg(target_os = "linux")]
             restrict(command, &writable);
         }
     }
 }
 
+#[cfg(not(target_os = "linux"))]
+pub fn restrict(_: &mut Command, _: &[PathBuf]) -> bool {
+    false
+}
+
+/// Lets the command write only there. Returns whether the kernel can see to that.
 #[cfg(target_os = "linux")]
-fn restrict(command: &mut Command, writable: &[PathBuf]) {
+pub fn restrict(command: &mut Command, writable: &[PathBuf]) -> bool {
     use landlock::{
         ABI, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr,
         path_beneath_rules,
@@ -80,10 +88,12 @@ fn restrict(command: &mut Command, writable: &[PathBuf]) {
         .and_then(Ruleset::create)
         .and_then(|rules| rules.add_rules(path_beneath_rules(writable, access)));
     let mut rules = rules.ok();
+    let is_possible = rules.is_some();
     let restrict = move || match rules.take().map(|rules| rules.restrict_self()) {
         Some(Err(_)) => Err(std::io::ErrorKind::PermissionDenied.into()),
         _ => Ok(()),
     };
     // SAFETY: it only makes system calls, and allocates nothing.
     unsafe { command.pre_exec(restrict) };
+    is_possible
 }

@@ -4,7 +4,6 @@
 //! only a step not known.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -12,7 +11,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::claims;
-use super::environment::inherited_digest;
+use super::identity::{BuildKey, Current, REBUILDS};
 use super::inputs::{Inputs, Scanner};
 use super::plan::{self, Listing, Plan};
 use super::step::{Status, Step};
@@ -20,7 +19,6 @@ use crate::gpu::file_type;
 use crate::model::{Code, Diagnostic, Toolchain};
 use crate::toolkit::compiler_version;
 use crate::util::digest::digest;
-use crate::util::environment::Environment;
 use crate::util::files;
 use crate::util::words::some_of;
 
@@ -31,31 +29,6 @@ const EXTENSION: &str = "step";
 const LIFETIME: Duration = Duration::from_secs(60 * 24 * 60 * 60);
 const MAX_NAMED: usize = 5;
 const OTHER_COMPILER: &str = "it is from another compiler than the build now has";
-
-/// Options with which a build compiles all that it has.
-const REBUILDS: [&str; 4] = ["-B", "--always-make", "--clean-first", "--force"];
-const BUILD_FILE_NAMES: &str =
-    "makefile gnumakefile cmakelists.txt cmakepresets.json meson.build setup.py build.rs";
-const BUILD_FILE_EXTENSIONS: &str = "mk mak make cmake ninja";
-
-/// The build that has just run.
-pub struct Current<'a> {
-    pub command: &'a [OsString],
-    pub variant: &'a str,
-    /// It is meant to cover only what it compiles.
-    pub is_partial: bool,
-    pub dir: &'a Path,
-    pub environment: &'a Environment,
-    pub steps: &'a [Step],
-}
-
-/// Digests of what decides which compiles a build has.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-struct BuildKey {
-    command: String,
-    files: String,
-    environment: String,
-}
 
 #[derive(Serialize, Deserialize)]
 struct Entry {
@@ -71,6 +44,8 @@ pub struct Recalled {
     pub steps: Vec<Step>,
     /// Outputs that are no part of this build, or are out of date, though an input may hold them.
     pub dropped: Vec<PathBuf>,
+    /// The outputs of other builds.
+    pub strangers: Vec<PathBuf>,
     pub diagnostics: Vec<Diagnostic>,
 }
 
@@ -162,7 +137,7 @@ impl<'a> Ledger<'a> {
         if entries.is_empty() && own.is_empty() {
             return recalled;
         }
-        let key = current.map(|current| self.key(current));
+        let key = current.map(|current| BuildKey::of(current, self.root));
         let plan = std::cell::LazyCell::new(|| {
             let current = current?;
             let asked = Vec::from_iter(entries.iter().map(|entry| &entry.step).chain(own));
@@ -203,12 +178,25 @@ impl<'a> Ledger<'a> {
                 continue;
             }
             let membership = match current.zip(key.as_ref()) {
-                Some((current, key)) => membership(entry, current, key, &|| plan.as_ref()),
+                Some((current, key)) => {
+                    let newer = entries
+                        .iter()
+                        .filter(|other| other.build == *key)
+                        .map(|other| &other.step);
+                    let is_replaced = newer.chain(own).any(|other| {
+                        other.sources == step.sources
+                            && other.output.file_name() == step.output.file_name()
+                    });
+                    membership(entry, current, key, [named, is_replaced], &|| plan.as_ref())
+                }
                 None => Membership::Member,
             };
             let is_unchanged = files::hash(&step.output) == step.hash;
             let why = match membership {
-                Membership::Stranger if !named => continue,
+                Membership::Stranger if !named => {
+                    recalled.strangers.push(step.output.clone());
+                    continue;
+                }
                 Membership::Left => {
                     recalled.dropped.push(step.output.clone());
                     continue;
@@ -338,67 +326,14 @@ impl<'a> Ledger<'a> {
             0o600,
         )?)
     }
-
-    fn key(&self, current: &Current) -> BuildKey {
-        // Without the options that say how much to do at once, or to do again.
-        let mut words = Vec::from_iter(
-            (current.command.iter().filter_map(|word| word.to_str()))
-                .flat_map(str::split_whitespace),
-        );
-        words.dedup_by(|next, option| {
-            matches!(*option, "-j" | "--parallel") && next.parse::<u32>().is_ok()
-        });
-        words.retain(|word| {
-            !REBUILDS.contains(word) && !word.starts_with("-j") && *word != "--parallel"
-        });
-        let is_build_file = |path: &PathBuf| {
-            let name = path
-                .file_name()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .to_lowercase();
-            let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
-            BUILD_FILE_NAMES.split(' ').any(|known| known == name)
-                || BUILD_FILE_EXTENSIONS
-                    .split(' ')
-                    .any(|known| known == extension)
-                || matches!(stem, "makefile" | "make")
-        };
-        // A machine's own settings, such as `config.mk`, are often ignored by git.
-        let beside = current
-            .dir
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
-        let tracked = ignore::Walk::new(self.root)
-            .flatten()
-            .map(ignore::DirEntry::into_path);
-        let is_script = |path: &PathBuf| {
-            path.extension()
-                .is_some_and(|extension| extension == "sh" || extension == "py")
-        };
-        let scripts = plan::words_of(current.command)
-            .map(|word| current.dir.join(word))
-            .filter(is_script);
-        let paths = BTreeSet::from_iter(beside.chain(tracked).filter(is_build_file).chain(scripts));
-        let hashes = Vec::from_iter(paths.iter().map(|path| (path, files::hash(path))));
-        BuildKey {
-            command: digest(&format!("{:?}", (current.variant, current.dir, words))),
-            files: digest(&format!("{hashes:?}")),
-            environment: digest(&format!(
-                "{:?}",
-                (inherited_digest(), current.environment.get("CUDACXX"))
-            )),
-        }
-    }
 }
 
+/// `is_replaced` says that the build now has an output of that name from that source, in another folder.
 fn membership<'a>(
     entry: &Entry,
     current: &Current,
     key: &BuildKey,
+    [is_named, is_replaced]: [bool; 2],
     plan: &dyn Fn() -> Option<&'a Plan<'a>>,
 ) -> Membership {
     let then = &entry.build;
@@ -413,6 +348,7 @@ fn membership<'a>(
         .iter()
         .any(|word| REBUILDS.iter().any(|option| word == option))
         && !current.steps.is_empty()
+        && !is_named
     {
         return absent;
     }
@@ -434,6 +370,10 @@ fn membership<'a>(
         }
         Some(Listing::OtherCompiler) => Membership::Doubted(OTHER_COMPILER),
         Some(Listing::Opaque) if has_same_files => Membership::Member,
+        None if is_same_command && is_replaced => Membership::Left,
+        None if is_same_command && plan::generated_folder(&entry.step.output).is_some() => {
+            Membership::Member
+        }
         None if has_same_files || !is_same_command || current.is_partial => Membership::Stranger,
         _ => Membership::Doubted(
             "the build files have changed, and nothing shows that its command has not",

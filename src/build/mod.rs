@@ -15,6 +15,7 @@ pub mod environment;
 mod escapes;
 mod gcc_link;
 mod hook;
+pub mod identity;
 pub mod includes;
 pub mod inputs;
 pub mod launcher;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::compile::Compile;
+use super::confine;
 use super::database::{self, Line};
 use super::step::Step;
 use crate::gpu::file_type;
@@ -14,6 +15,7 @@ use crate::util::process::ask_within;
 use crate::util::{files, shell};
 
 const DRY_RUN_LIMIT: Duration = Duration::from_secs(120);
+const GENERATED: [&str; 2] = ["CMakeCache.txt", "build.ninja"];
 const MAKES: [&str; 2] = ["make", "gmake"];
 
 /// The commands that name each source.
@@ -21,6 +23,8 @@ pub struct Plan<'a> {
     by_source: HashMap<PathBuf, Vec<Line>>,
     /// A generator's build compiles again whenever a command changes. make by itself does not.
     tracks_flags: bool,
+    /// Those that it may build in.
+    folders: BTreeSet<PathBuf>,
     environment: &'a Environment,
 }
 
@@ -47,29 +51,22 @@ impl<'a> Plan<'a> {
         let is_make = MAKES
             .iter()
             .any(|make| Path::new(&command[0]).ends_with(make));
-        let listed = || {
-            let named = words_of(command)
-                .map(|word| dir.join(word))
-                .chain([dir.to_owned()]);
-            let above = folders
+        let named = words_of(command)
+            .map(|word| dir.join(word))
+            .chain([dir.to_owned()]);
+        let above = (folders.iter()).flat_map(|folder| folder.ancestors().map(Path::to_owned));
+        let folders = BTreeSet::from_iter(
+            named
+                .chain(above)
+                .filter_map(|folder| folder.canonicalize().ok()),
+        );
+        let lines = match is_make {
+            true => ask_make(command, environment, dir, steps)?,
+            false => (folders
                 .iter()
-                .flat_map(|folder| folder.ancestors().map(Path::to_owned));
-            let folders = BTreeSet::from_iter(
-                named
-                    .chain(above)
-                    .filter_map(|folder| folder.canonicalize().ok()),
-            );
-            Vec::from_iter(
-                folders
-                    .iter()
-                    .filter_map(|folder| database::read(folder))
-                    .flatten(),
-            )
-        };
-        let lines = if is_make {
-            ask_make(command, environment, dir, steps)?
-        } else {
-            listed()
+                .filter_map(|folder| database::read(folder))
+                .flatten())
+            .collect(),
         };
         let mut by_source: HashMap<_, Vec<_>> = HashMap::new();
         for line in lines {
@@ -89,6 +86,7 @@ impl<'a> Plan<'a> {
         sees_any.then_some(Self {
             by_source,
             tracks_flags: !is_make,
+            folders,
             environment,
         })
     }
@@ -97,6 +95,14 @@ impl<'a> Plan<'a> {
     pub fn listing(&self, step: &Step, is_used: &dyn Fn(&str) -> bool) -> Listing {
         let lines =
             (step.sources.first()).and_then(|source| self.by_source.get(&files::real(source)));
+        if lines.is_none() && self.tracks_flags && is_custom(&step.output, &self.folders) {
+            return Listing::Same;
+        }
+        let is_new_macro = |word: &str| {
+            let name = macro_of(word).filter(|_| !word.contains(['$', '`']));
+            let is_new = |then: &Compile| !then.all_words().iter().any(|own| own == word);
+            name.is_some_and(is_used) && step.compile.as_ref().is_some_and(is_new)
+        };
         let of_line = |(words, dir): &Line| {
             let is_plain = !words
                 .iter()
@@ -127,6 +133,13 @@ impl<'a> Plan<'a> {
                     Listing::Absent
                 }
                 None if self.tracks_flags => Listing::Same,
+                None if words
+                    .iter()
+                    .filter_map(|word| word.to_str())
+                    .any(is_new_macro) =>
+                {
+                    Listing::OtherFlags
+                }
                 None => Listing::Opaque,
             }
         };
@@ -139,12 +152,31 @@ impl<'a> Plan<'a> {
     }
 }
 
+fn macro_of(word: &str) -> Option<&str> {
+    Some(word.strip_prefix("-D")?.split_once('=')?.0)
+}
+
+/// The folder of the generated build that has this output. Such a build compiles again whenever a command changes.
+pub fn generated_folder(output: &Path) -> Option<&Path> {
+    let is_generated = |folder: &&Path| GENERATED.iter().any(|name| folder.join(name).is_file());
+    output.ancestors().find(is_generated)
+}
+
+/// Whether it is a custom command's, in one of these folders. A database lists only the objects of targets.
+fn is_custom(output: &Path, folders: &BTreeSet<PathBuf>) -> bool {
+    let is_targets = |part: &Path| {
+        part.extension()
+            .is_some_and(|end| end == "dir" || end == "p")
+    };
+    generated_folder(output).is_some_and(|folder| folders.contains(folder))
+        && !output.ancestors().any(is_targets)
+}
+
 /// Whether two commands give the same code. A macro that no file uses, such as a commit's hash, may have another value.
 pub fn is_same(a: &Compile, b: &Compile, is_used: &dyn Fn(&str) -> bool) -> bool {
     let [own, other] = [a, b].map(|compile| compile.arguments().words(&|_| None));
-    let macro_of = |word: &str| Some(word.strip_prefix("-D")?.split_once('=')?.0.to_owned());
     let is_alike = |(a, b): (&String, &String)| {
-        a == b || macro_of(a).is_some_and(|name| !is_used(&name) && Some(name) == macro_of(b))
+        a == b || macro_of(a).is_some_and(|name| !is_used(name) && Some(name) == macro_of(b))
     };
     own.len() == other.len() && own.iter().zip(&other).all(is_alike)
 }
@@ -191,6 +223,10 @@ fn ask_make(
         .args(what_if)
         .arg(format!("MAKE={again}"));
     make.current_dir(dir).env("LC_ALL", "C").env_remove(RUN);
+    // Even a dry run executes each line that has `$(MAKE)` or a `+`, so it must be unable to write.
+    let scratch = tempfile::tempdir().ok()?;
+    make.env("TMPDIR", scratch.path());
+    confine::restrict(&mut make, &[scratch.path().into(), "/dev".into()]).then_some(())?;
     Some(dry_run(&ask_within(&mut make, DRY_RUN_LIMIT)?, dir))
 }
 

@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 
 use crate::build::Compile;
 use crate::build::includes::Includes;
+use crate::build::inputs::Scanner;
 use crate::gpu::{self, product::Product};
 use crate::model::Function;
 use crate::source::Site;
+use crate::util::files::real;
 
 /// The instruction, and CUTLASS's wrappers of it.
 const SPELLINGS: [&str; 3] = ["setmaxnreg", "warpgroup_reg_alloc", "warpgroup_reg_dealloc"];
@@ -15,6 +17,8 @@ const SPELLINGS: [&str; 3] = ["setmaxnreg", "warpgroup_reg_alloc", "warpgroup_re
 /// Finds the signs of a `setmaxnreg` behind an `#if`, for an architecture whose machine code no trial sees.
 pub struct Unseen<'a> {
     root: &'a Path,
+    compiles: &'a [Compile],
+    scanner: Scanner<'a>,
     folders: Vec<&'a Path>,
     ptx_only: Option<String>,
     includes: Includes,
@@ -23,13 +27,15 @@ pub struct Unseen<'a> {
 
 impl<'a> Unseen<'a> {
     /// `folders` are those that the build searches for includes.
-    pub fn new(root: &'a Path, compiles: &[Compile], folders: &'a [PathBuf]) -> Self {
+    pub fn new(root: &'a Path, compiles: &'a [Compile], folders: &'a [PathBuf]) -> Self {
         let ptx_only = compiles.iter().find_map(|compile| {
             let words = compile.all_words();
             (Product(&words).ptx_only_archs()).find(|arch| gpu::has_setmaxnreg(arch))
         });
         Self {
             root,
+            compiles,
+            scanner: Scanner::new(root),
             folders: folders.iter().map(PathBuf::as_path).collect(),
             ptx_only,
             includes: Includes::default(),
@@ -41,23 +47,41 @@ impl<'a> Unseen<'a> {
     pub fn veto(&mut self, rows: &[Function], sites: &[Site]) -> Option<String> {
         let cause = match &self.ptx_only {
             Some(arch) => format!("the build has only PTX for {arch}"),
-            None if rows.iter().any(|row| row.setmaxnreg.is_some()) => return None,
-            None => format!("{} names that", self.file_naming_it(sites)?.display()),
+            None if rows.iter().any(|row| row.setmaxnreg == Some(true)) => return None,
+            None => format!("{} names that", self.file_naming_it(rows, sites)?.display()),
         };
         Some(format!(
             "No register limit is offered: it may use setmaxnreg and would then hang, since {cause}. Keep fewer \
-             values live, or have `check` build machine code for the `a` or `f` target too."
+             values live."
         ))
     }
 
-    /// A defining file, or one of the project's headers that it includes. CUTLASS's own always name it.
-    fn file_naming_it(&mut self, sites: &[Site]) -> Option<PathBuf> {
-        let is_own = |path: &Path| {
-            let inside = path.strip_prefix(self.root);
-            inside.is_ok_and(|path| !path.iter().any(|part| part == "cutlass"))
-        };
-        let defining = sites.iter().map(|site| self.root.join(&*site.path));
-        let files = (self.includes).closure(defining.collect(), &self.folders, is_own);
+    /// Of the files that define it, or that its compiles read. CUTLASS's own always name it.
+    fn file_naming_it(&mut self, rows: &[Function], sites: &[Site]) -> Option<PathBuf> {
+        let defining = Vec::from_iter(sites.iter().map(|site| self.root.join(&*site.path)));
+        let is_own = |path: &Path| path.starts_with(self.root);
+        let mut files = Vec::from_iter(self.includes.closure(defining, &self.folders, is_own));
+        let units = Option::<Vec<_>>::from_iter(
+            rows.iter().map(|row| Some(self.root.join(&**row.file()?))),
+        );
+        // Without a compile, as from a binary, its unit's source is still known.
+        files.extend(units.iter().flatten().cloned());
+        for compile in self.compiles {
+            let mut sources = compile.files().0.into_iter().map(|source| real(&source));
+            if units
+                .as_ref()
+                .is_none_or(|units| sources.any(|source| units.contains(&source)))
+            {
+                files.extend(self.scanner.read_by(compile).into_keys());
+            }
+        }
+        files.retain(|path| {
+            !path
+                .strip_prefix(self.root)
+                .unwrap_or(path)
+                .iter()
+                .any(|part| part == "cutlass")
+        });
         let read = |file: &PathBuf| {
             let bytes = std::fs::read(file).unwrap_or_default();
             let text = String::from_utf8_lossy(&bytes);

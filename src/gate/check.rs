@@ -42,7 +42,7 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
     // A bad baseline should not cost a build, so it is read first. It is read again if a saved measurement among the
     // inputs names another variant.
     let expected = asked.baseline_path(asked.request.variant.unwrap_or(DEFAULT_VARIANT));
-    let early = (!asked.request.build.is_empty())
+    let early = (asked.request.asks_baseline())
         .then(|| read(&expected))
         .transpose()?;
     let request = Request {

@@ -76,7 +76,7 @@ pub fn run(
         ..selection
     };
     let mut early = Old::default();
-    if !request.build.is_empty() {
+    if request.asks_baseline() {
         // A baseline that cannot be updated should not cost a build.
         let variant = request.variant.unwrap_or(DEFAULT_VARIANT);
         let partial = request.partial || request.shard.is_some();

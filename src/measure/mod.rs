@@ -20,7 +20,8 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::build::ledger::{Current, Ledger};
+use crate::build::identity::Current;
+use crate::build::ledger::Ledger;
 use crate::build::{self, Build, Compile, Place, Step};
 use crate::config::baseline;
 use crate::gpu::{self, file_type, names};
@@ -53,8 +54,14 @@ pub struct Request<'a> {
     pub source_root: Option<&'a Path>,
     /// The folder that the build runs in, and that inputs are in, if not the working one.
     pub dir: Option<&'a Path>,
-    /// Tells a generated source from a probe: a source that names one of its kernels is not a probe.
+    /// A source that names one of its kernels is not a probe, and an old object may be from one of its sources.
     pub baseline: Option<&'a Measurement>,
+}
+
+impl Request<'_> {
+    pub fn asks_baseline(&self) -> bool {
+        !self.build.is_empty() || self.inputs.iter().any(|input| is_binary_input(input))
+    }
 }
 
 pub struct Measured {
@@ -149,6 +156,7 @@ pub fn measure(request: &Request) -> Result<Measured> {
         .as_mut()
         .map(|build| std::mem::take(&mut build.steps))
         .unwrap_or_default();
+    let remembered = Vec::from_iter(recalled.steps.iter().map(|step| step.output.clone()));
     all.extend(recalled.steps);
     let compilers = all
         .iter()
@@ -178,6 +186,9 @@ pub fn measure(request: &Request) -> Result<Measured> {
         parts.binaries.add_written(compiled, is_foreign);
         if !has_failed {
             parts.binaries.add_links(&build.links);
+        }
+        if let Some(root) = root.as_deref().filter(|_| !has_failed && !request.partial) {
+            (parts.binaries).note_unseen(root, &remembered, &recalled.strangers);
         }
     } else {
         parts
@@ -387,6 +398,7 @@ impl Parts {
             partial: scope.partial,
             is_part: scope.is_part(),
             source_root: root,
+            baseline: request.baseline,
             compilers: &self.compilers,
             asked: self.asked.as_ref(),
         };

@@ -1,6 +1,6 @@
 //! From a build's steps to their reports and outputs. Each must give figures, by one or the other.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -47,12 +47,14 @@ pub fn read<'a>(
     binaries: &mut Binaries,
 ) -> Vec<ReadStep<'a>> {
     let namer = Namer::new(root, steps.iter().flat_map(|step| &step.sources));
+    // PTX that the build assembles itself belongs to the source that it was compiled from.
+    let single = steps.iter().filter(|step| step.sources.len() == 1);
+    let made_from = HashMap::<_, _>::from_iter(single.map(|step| (&step.output, &step.sources[0])));
     let read = |(place, step): (usize, &'a Step)| {
-        let units = Vec::from_iter(
-            step.sources
-                .iter()
-                .map(|source| namer.unit(source, Some(&step.output))),
-        );
+        let units = Vec::from_iter(step.sources.iter().map(|source| {
+            let first = made_from.get(&real(source)).unwrap_or(&source);
+            namer.unit(first, Some(&step.output))
+        }));
         let is_named_probe = step
             .sources
             .iter()
@@ -99,12 +101,18 @@ impl ReadStep<'_> {
         self.step.hash.is_some() && self.step.output.is_file()
     }
 
+    /// Whether its compiler prints figures.
+    fn reports(&self) -> bool {
+        (self.step.compile.as_ref()).is_none_or(|compile| compile.family.reports())
+    }
+
     /// Whether nothing of it lasts but its report, as with a compile that only tries the compiler.
     fn may_be_probe(&self, probes: &Probes) -> bool {
         let Step {
             sources, output, ..
         } = self.step;
-        let is_discarded = output == Path::new("/dev/null");
+        let is_discarded =
+            output == Path::new("/dev/null") && (self.reports() || self.step.has_failed());
         let has_kernels = matches!(self.output, Output::Old { has_kernels: true });
         let is_temporary = |source: &PathBuf| {
             !source.exists()
@@ -132,7 +140,7 @@ impl ReadStep<'_> {
 
     /// Why it gave no figures, if it gave none. `log` has what no step accounts for.
     fn gap(&self, log: &Log, binaries: &mut Binaries) -> Option<String> {
-        let reports = (self.step.compile.as_ref()).is_none_or(|compile| compile.family.reports());
+        let reports = self.reports();
         let path = self.step.written();
         match (&self.step.status, self.output) {
             // Where the build's output names the source, that says more.

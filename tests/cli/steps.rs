@@ -249,3 +249,101 @@ fn a_sites_own_driver_is_known_by_what_it_says() {
         .exits(0);
     assert_eq!(run.json()["kernels"][0]["file"], "k.f90");
 }
+
+#[test]
+fn asking_make_for_its_commands_deletes_nothing() {
+    let shop = two_files();
+    shop.write(
+        "Makefile",
+        shop.read("Makefile") + "dist:\n\trm -rf out && $(MAKE) all out\nout:\n\tmkdir out\n",
+    );
+    shop.run(&format!("{CHECK} -- make -B dist")).exits(0);
+    shop.sh(&format!(
+        "JOB=2 {REGGUARD} {CHECK} -- make dist || true; test -d out"
+    ));
+}
+
+#[test]
+fn an_object_that_was_never_seen_compiled_is_a_gap() {
+    let shop = two_files();
+    shop.write("c.cu", kernel("gamma", 8))
+        .edit("Makefile", "S = a b", "S = a b c");
+    shop.sh("make");
+    shop.run(&format!("{CHECK} -- make"))
+        .exits(4)
+        .gives(&["error not-rebuilt"])
+        .says("build/c.o");
+    shop.run(&format!("{CHECK} build -- make"))
+        .exits(0)
+        .gives(&["warning new-kernel gamma"]);
+}
+
+#[test]
+fn flags_are_followed_into_an_included_file_and_a_recipe_with_shell_variables() {
+    let shop = two_files();
+    shop.write(
+        "Makefile",
+        "include flags.inc\n".to_owned() + &shop.read("Makefile").replace("-Iinc", "-I$$PWD/inc"),
+    );
+    shop.write("flags.inc", "F = -DTILE=1\n")
+        .write("inc/config.h", "enum { tile = TILE };\n");
+    shop.run("update -- make -B").exits(0);
+    shop.run(&format!("{CHECK} -- make")).exits(0).gives(&[]);
+    let is_gap = |build: &str| {
+        _ = shop
+            .run(&format!("{CHECK} -- {build}"))
+            .exits(4)
+            .says("build/a.o")
+    };
+    is_gap("make F=-DTILE=2");
+    shop.write("flags.inc", "F = -DTILE=3\n");
+    is_gap("make");
+}
+
+#[test]
+fn a_copy_of_an_output_is_no_unit() {
+    let shop = Workshop::new();
+    shop.write("k.cu", kernel("k", 8));
+    shop.run(&format!(
+        "update -- sh -c '{NVCC} -c k.cu -o k.tmp.o; mv k.tmp.o k.o; cp k.o copy.o'"
+    ))
+    .exits(0);
+    assert!(
+        !shop.read(BASELINE).contains("->"),
+        "{}",
+        shop.read(BASELINE)
+    );
+}
+
+#[test]
+fn an_output_gives_way_to_its_namesake_in_the_builds_new_folder() {
+    let shop = Workshop::new();
+    let script = |to: &str| {
+        format!("mkdir -p out/{to}; test out/{to}/k.o -nt k.cu || {NVCC} -c k.cu -o out/{to}/k.o\n")
+    };
+    shop.write("k.cu", kernel("k", 8))
+        .write("build.sh", script("v1"));
+    shop.run("update -- sh build.sh").exits(0);
+    shop.write("build.sh", script("v2"));
+    for _ in 0..2 {
+        shop.run("update -- sh build.sh")
+            .exits(0)
+            .says("is unchanged");
+    }
+}
+
+#[test]
+fn an_update_from_one_files_log_keeps_the_namesakes_of_the_others() {
+    let shop = Workshop::new();
+    let source =
+        |own: &str, values| format!("static {}\n{}", kernel("init", values), kernel(own, 8));
+    shop.write("a.cu", source("alpha", 8))
+        .write("b.cu", source("beta", 50))
+        .write("c.cu", source("gamma", 100));
+    shop.run(&format!("update -- {NVCC} -c a.cu b.cu")).exits(0);
+    shop.sh(&format!("{NVCC} -Xptxas -v -c c.cu 2> c.log"));
+    let rows = || shop.read(BASELINE).matches("file: ").count();
+    let before = rows();
+    shop.run("update c.log").exits(0);
+    assert_eq!(rows(), before, "{}", shop.read(BASELINE));
+}

@@ -91,6 +91,12 @@ impl<'a> Pair<'a> {
             && (self.match_kind.guess().is_some() || is_overload)
     }
 
+    /// Whether only their figures paired the two, and those differ.
+    pub fn may_be_namesake(&self) -> bool {
+        let differ = |(old, new): (&Function, &Function)| !old.figures.agrees_with(&new.figures);
+        self.has_namesakes && self.before.zip(self.after).is_some_and(differ)
+    }
+
     /// Whether the baseline's name is still the right one, whatever this run calls the kernel.
     pub fn keeps_old_name(&self) -> bool {
         matches!(

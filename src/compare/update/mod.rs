@@ -52,19 +52,30 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
         partial: asked.partial || (is_careful && units.is_part()),
         ..asked
     };
-    let may_lack_units = is_careful && (new.units.is_empty() || old.units.is_empty());
+    let lacks_units = new.units.is_empty() || old.units.is_empty();
+    let may_lack_units = is_careful && lacks_units;
     let is_missing = |pair: &Pair| {
         let paired = Paired { run, pair: *pair };
         // The kernels of a library's old version are gone, however little was built.
-        is_careful && paired.missing_kernel().is_some() && !paired.is_library_churn()
+        (is_careful || asked.improved_only)
+            && paired.missing_kernel().is_some()
+            && !paired.is_library_churn()
     };
     let mut pairs = run.kernels.iter().flat_map(|group| &group.pairs);
-    let doubts_renames = may_lack_units && pairs.any(is_missing);
+    let lacks_kernels = lacks_units && pairs.any(is_missing);
     let is_removed = |pair: &Pair| units.shows_removal(pair.row(), pair.reach);
     let mut warnings = Warnings::default();
     let keeps_kernel = |pair: &Pair| match pair.after {
-        // Where kernels are missing, one that seems renamed or to have new parameters may just be one more of them.
-        Some(_) => doubts_renames && pair.may_be_stranger(),
+        // Where kernels are missing, the row of a seeming rename or of a namesake may just be one more of them.
+        Some(_) if lacks_kernels => pair.may_be_stranger() || pair.may_be_namesake(),
+        // Two generated sources of one name may be one that moved, or two.
+        Some(_) => {
+            is_careful
+                && !lacks_units
+                && pair.reach != Reach::Rebuilt
+                && pair.may_be_stranger()
+                && pair.before.is_some_and(|row| row.unit.is_some())
+        }
         None if selection.partial => selection.improved_only || !is_removed(pair),
         // A log that has fewer equal namesakes does not say which unit it lacks.
         None if pair.is_recount && pair.row().unit.is_some() => is_careful || asked.improved_only,
@@ -76,9 +87,15 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
     let is_part = selection.partial || !unmeasured.is_empty();
     let groups = pairing::groups_in(&old.functions, &new.functions, units);
     let stopped = (may_lack_units.then(|| stopped_spilling(old, new))).unwrap_or_default();
+    // A function of that name may be a namesake, in a file that was measured.
+    let kept =
+        (old.kernels.iter()).filter(|row| row.unit.is_some() && unmeasured.contains(&row.name));
+    let unseen_units = HashSet::<_>::from_iter(kept.map(|row| &row.unit));
     let keeps_function = |pair: &Pair| {
         let is_gone = !(is_part || may_lack_units) || (is_removed(pair) && !asked.improved_only);
-        let has_stopped = stopped.contains(&std::ptr::from_ref(pair.row()));
+        let row = pair.row();
+        let has_stopped =
+            stopped.contains(&std::ptr::from_ref(row)) && !unseen_units.contains(&row.unit);
         pair.after.is_none() && !(is_gone && new.sees_spills()) && !has_stopped
     };
     let (functions, unseen) = rows::merge(&groups, selection, &keeps_function, &mut warnings);

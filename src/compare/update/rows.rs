@@ -90,6 +90,9 @@ fn may_lose_a_row(pair: &Pair, group: &Group) -> bool {
     if pair.reach == Reach::Rebuilt || pair.match_kind == MatchKind::Copy || is_lower_bound {
         return false;
     }
+    if pair.may_be_namesake() && before.unit.is_some() && after.unit.is_none() {
+        return true;
+    }
     let is_one_function = match (names::parameters(before), names::parameters(after)) {
         _ if pair.match_kind.guess().is_some() && before.name != after.name => {
             // The lambdas and regions of one function are built together.

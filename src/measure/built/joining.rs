@@ -19,6 +19,7 @@ pub struct Joining<'a> {
     pub is_part: bool,
     /// Where the sources are that the files of a folder should be up to date with. Its links are resolved.
     pub source_root: Option<&'a Path>,
+    pub baseline: Option<&'a Measurement>,
     /// The compilers that the build ran, or was given.
     pub compilers: &'a [PathBuf],
     /// The nvcc that `--cuda` asks for.
@@ -39,7 +40,7 @@ impl Binaries {
     pub fn join(self, log: Log, steps: Vec<StepReport>, joining: &Joining) -> (Measurement, bool) {
         let mut files = without_dropped(self.files, &self.dropped);
         if let Some(root) = joining.source_root {
-            sources::look_up(root, &mut files);
+            sources::look_up(root, joining.baseline, &mut files);
         }
         sources::claim(&mut files, &self.dir);
 
@@ -62,7 +63,11 @@ impl Binaries {
             let mut older = Binaries::new(&self.dir, None);
             (find::link_inputs(&self.dir).filter(is_unread))
                 .for_each(|path| _ = older.add_found(&path, false));
-            sources::look_up(joining.source_root.unwrap_or(&self.dir), &mut older.files);
+            sources::look_up(
+                joining.source_root.unwrap_or(&self.dir),
+                None,
+                &mut older.files,
+            );
             older.files
         });
         let context = join::Context {

@@ -9,6 +9,7 @@ mod links;
 mod problems;
 mod scratch_link;
 mod sources;
+mod unseen;
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{File, Metadata};

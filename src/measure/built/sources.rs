@@ -1,7 +1,7 @@
 //! The sources of the binaries that have no step, and whether those are still as they were.
 //!
 //! A binary names its sources without their folders. One is known from a `compile_commands.json`, or if the tree has
-//! just one file of that name.
+//! just one file of that name and the baseline no other.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -12,6 +12,7 @@ use crate::build::database;
 use crate::gpu::file_type::{self, FileType};
 use crate::measure::join::{Binary, Source};
 use crate::measure::units::Namer;
+use crate::model::Measurement;
 use crate::read::binary::Container;
 use crate::util::files::{self, real};
 
@@ -26,7 +27,7 @@ struct Namesakes {
 }
 
 /// Fills in `units` and `sources`, from the tree below `root`, which has its links resolved.
-pub fn look_up(root: &Path, files: &mut [Binary]) {
+pub fn look_up(root: &Path, baseline: Option<&Measurement>, files: &mut [Binary]) {
     let mut open = Vec::from_iter(
         files
             .iter_mut()
@@ -36,6 +37,10 @@ pub fn look_up(root: &Path, files: &mut [Binary]) {
         return;
     }
     let by_name = namesakes(root, open.iter().flat_map(|file| names_in(file)).collect());
+    let stored = baseline.iter().flat_map(|baseline| &baseline.units);
+    let gone = stored.filter(|unit| !unit.is_generated && !root.join(&*unit.source).exists());
+    let gone =
+        HashSet::<_>::from_iter(gone.flat_map(|unit| find::listed_names(Path::new(&*unit.source))));
     let mut databases = Databases::default();
     let listed = Vec::from_iter(
         open.iter()
@@ -62,9 +67,10 @@ pub fn look_up(root: &Path, files: &mut [Binary]) {
         });
         for name in names {
             let named = &by_name[&name];
+            let is_unique = named.paths.len() == 1 && (file.fresh || !gone.contains(&*name));
             let source = listed
                 .as_ref()
-                .or(named.paths.first().filter(|_| named.paths.len() == 1));
+                .or(named.paths.first().filter(|_| is_unique));
             file.units.push(
                 source
                     .and_then(|source| namer.unit(source, path.as_deref().filter(|_| !is_bundle))),
@@ -172,8 +178,8 @@ pub fn claim(files: &mut [Binary], dir: &Path) {
 /// Whether it is an archive whose sources were all found in the tree, as a vendored one's are not.
 pub fn is_own_archive(file: &Binary) -> bool {
     file.contents.kind == Container::Archive
-        && !file.sources.is_empty()
-        && (file.sources.iter()).all(|(_, state)| *state != Source::NotFound)
+        && (!file.sources.is_empty() || !file.units.is_empty())
+        && !file.has_source(Source::NotFound)
 }
 
 /// The objects below `root` that are up to date with their sources and hold one of these kernels.
@@ -191,7 +197,7 @@ pub fn current_objects_with(root: &Path, is_wanted: impl Fn(&str) -> bool) -> Ve
         let mut kernels = file.contents.cubins.iter().flat_map(|cubin| &cubin.kernels);
         kernels.any(|kernel| kernel.symbol.as_deref().is_some_and(&is_wanted))
     });
-    look_up(root, &mut binaries.files);
+    look_up(root, None, &mut binaries.files);
     let is_current = |file: &Binary| {
         let mut states = file.sources.iter().map(|(_, state)| state);
         !file.sources.is_empty() && states.all(|state| matches!(state, Source::Unchanged))

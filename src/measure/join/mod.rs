@@ -262,13 +262,7 @@ fn measured_units(own: &[SharedCubin], foreign: &[SharedCubin]) -> BTreeSet<Arc<
     let compiled = own
         .iter()
         .filter(|shared| shared.has_kernels() || shared.origin().is_object());
-    let files = compiled.flat_map(|shared| {
-        let is_bundled = shared
-            .files
-            .iter()
-            .all(|file| file.contents.kind.is_bundle());
-        (shared.files.iter()).filter(move |file| is_bundled || !file.contents.kind.is_bundle())
-    });
+    let files = compiled.flat_map(SharedCubin::witnesses);
     let files = files.filter(|file| {
         file.step.is_none() && !file.contents.has_ptx_only && seen.insert(&file.label)
     });

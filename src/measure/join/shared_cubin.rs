@@ -155,19 +155,28 @@ impl<'a> SharedCubin<'a> {
             .collect()
     }
 
-    /// One for each compile that wrote it as its own output, or else for a library or a program of just one source.
-    pub fn units(&self) -> Units {
-        let of = |is_bundle: bool| {
-            let files =
-                (self.files.iter()).filter(|file| file.contents.kind.is_bundle() == is_bundle);
-            Units::from_iter(files.filter_map(|file| match &file.units[..] {
-                [only] if !is_bundle || file.contents.sources.len() <= 1 => Some(only.clone()),
-                _ => None,
-            }))
+    /// The files that stand for its compiles: the outputs of steps, or else objects, or else copies such as those of
+    /// `--keep`, or else libraries and programs.
+    pub fn witnesses(&self) -> impl Iterator<Item = &'a Binary> {
+        let distance = |file: &Binary| match file.contents.kind.is_bundle() {
+            false if file.step.is_some() => 0,
+            false if file.is_object() => 1,
+            false => 2,
+            true => 3,
         };
-        Some(of(false))
-            .filter(|units| !units.is_empty())
-            .unwrap_or_else(|| of(true))
+        let least = self.files.iter().map(|file| distance(file)).min();
+        (self.files.iter().copied()).filter(move |file| Some(distance(file)) == least)
+    }
+
+    /// A library or a program shows the unit only if it has just one source.
+    pub fn units(&self) -> Units {
+        let unit = |file: &Binary| match &file.units[..] {
+            [only] if !file.contents.kind.is_bundle() || file.contents.sources.len() <= 1 => {
+                Some(only.clone())
+            }
+            _ => None,
+        };
+        self.witnesses().filter_map(unit).collect()
     }
 
     /// Whether a step compiled it from a source, so that nothing about it has to be inferred.

@@ -272,7 +272,7 @@ fn objects_that_the_build_deletes_are_measured_each_for_its_source() {
         [
             "caller series.hip",
             "gather a/series.hip",
-            "reverse a/series.hip",
+            "reverse series.hip",
             "series series.hip"
         ]
     );

@@ -137,6 +137,11 @@ fn one_that_no_measured_machine_code_shows_gets_no_limit() {
     for (archs, start, cause) in [
         (ptx_only, String::new(), "only PTX for sm_90a"),
         ("-arch=sm_80", guarded(SHIFT), "k.cu names"),
+        (
+            "-arch=sm_90a",
+            format!("#if __CUDA_ARCH__ >= 1000\n{SHIFT}\n#endif\n"),
+            "k.cu names",
+        ),
         ("-arch=sm_80", guarded("#include \"a.h\""), "a.h names"),
     ] {
         let project = Project::new();

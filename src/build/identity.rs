@@ -1,0 +1,111 @@
+//! What tells one build from another: its command, its build files and its environment.
+
+use std::collections::{BTreeSet, HashSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::environment::inherited_digest;
+use super::plan;
+use super::step::Step;
+use crate::util::digest::digest;
+use crate::util::environment::Environment;
+use crate::util::files;
+
+/// Options with which a build compiles all that it has.
+pub const REBUILDS: [&str; 4] = ["-B", "--always-make", "--clean-first", "--force"];
+const BUILD_FILE_NAMES: &str =
+    "makefile gnumakefile cmakelists.txt cmakepresets.json meson.build setup.py build.rs";
+const BUILD_FILE_EXTENSIONS: &str = "mk mak make cmake ninja";
+
+/// The build that has just run.
+pub struct Current<'a> {
+    pub command: &'a [OsString],
+    pub variant: &'a str,
+    /// It is meant to cover only what it compiles.
+    pub is_partial: bool,
+    pub dir: &'a Path,
+    pub environment: &'a Environment,
+    pub steps: &'a [Step],
+}
+
+/// Digests of what decides which compiles a build has.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BuildKey {
+    pub command: String,
+    /// With the variables that the command sets.
+    pub files: String,
+    environment: String,
+}
+
+impl BuildKey {
+    pub fn of(current: &Current, root: &Path) -> Self {
+        // Without the options that say how much to do at once, or to do again.
+        let words = current.command.iter().filter_map(|word| word.to_str());
+        let mut words = Vec::from_iter(words.flat_map(str::split_whitespace));
+        words.dedup_by(|next, option| {
+            matches!(*option, "-j" | "--parallel") && next.parse::<u32>().is_ok()
+        });
+        words.retain(|word| {
+            !REBUILDS.contains(word) && !word.starts_with("-j") && *word != "--parallel"
+        });
+        let settings = BTreeSet::from_iter(words.iter().filter(|word| word.contains('=')));
+        let paths = build_files(current, root);
+        let hashes = Vec::from_iter(paths.iter().map(|path| (path, files::hash(path))));
+        let variables = (inherited_digest(), current.environment.get("CUDACXX"));
+        Self {
+            command: digest(&format!("{:?}", (current.variant, current.dir, &words))),
+            files: digest(&format!("{:?}", (hashes, settings))),
+            environment: digest(&format!("{variables:?}")),
+        }
+    }
+}
+
+fn build_files(current: &Current, root: &Path) -> BTreeSet<PathBuf> {
+    let name_of = |path: &Path| {
+        path.file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_lowercase()
+    };
+    let is_build_file = |path: &PathBuf| {
+        let name = name_of(path);
+        let (stem, extension) = name.rsplit_once('.').unwrap_or((&name, ""));
+        BUILD_FILE_NAMES.split(' ').any(|known| known == name)
+            || BUILD_FILE_EXTENSIONS
+                .split(' ')
+                .any(|known| known == extension)
+            || matches!(stem, "makefile" | "make")
+    };
+    // A machine's own settings, such as `config.mk`, are often ignored by git.
+    let beside = current.dir.read_dir().into_iter().flatten().flatten();
+    let tracked = ignore::Walk::new(root)
+        .flatten()
+        .map(ignore::DirEntry::into_path);
+    let all = beside.map(|entry| entry.path()).chain(tracked);
+    let (mut found, others): (BTreeSet<_>, BTreeSet<_>) = all.partition(is_build_file);
+    let mut included = HashSet::new();
+    for text in found
+        .iter()
+        .filter_map(|path| std::fs::read_to_string(path).ok())
+    {
+        let lines = text.lines().filter_map(|line| {
+            line.trim_start_matches([' ', '-', 's'])
+                .strip_prefix("include ")
+        });
+        let names = lines
+            .flat_map(str::split_whitespace)
+            .filter(|word| !word.ends_with(".d"));
+        included.extend(names.map(|word| name_of(word.as_ref())));
+    }
+    found.extend(
+        others
+            .into_iter()
+            .filter(|path| included.contains(&name_of(path))),
+    );
+    let scripts = plan::words_of(current.command)
+        .filter(|word| word.ends_with(".sh") || word.ends_with(".py"));
+    found.extend(scripts.map(|word| current.dir.join(word)));
+    found
+}
