@@ -15,8 +15,7 @@ use crate::util::files;
 
 /// Options with which a build compiles all that it has.
 pub const REBUILDS: [&str; 4] = ["-B", "--always-make", "--clean-first", "--force"];
-const BUILD_FILE_NAMES: &str =
-    "makefile gnumakefile cmakelists.txt cmakepresets.json meson.build setup.py build.rs";
+const BUILD_FILE_NAMES: &str = "makefile gnumakefile cmakelists.txt cmakepresets.json meson.build setup.py build.rs cargo.toml cargo.lock";
 const BUILD_FILE_EXTENSIONS: &str = "mk mak make cmake ninja";
 
 /// The build that has just run.

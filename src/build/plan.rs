@@ -15,7 +15,8 @@ use crate::util::process::ask_within;
 use crate::util::{files, shell};
 
 const DRY_RUN_LIMIT: Duration = Duration::from_secs(120);
-const GENERATED: [&str; 2] = ["CMakeCache.txt", "build.ninja"];
+/// What CMake, Ninja and Cargo keep in their build folders.
+const GENERATED: [&str; 3] = ["CMakeCache.txt", "build.ninja", ".rustc_info.json"];
 const MAKES: [&str; 2] = ["make", "gmake"];
 
 /// The commands that name each source.

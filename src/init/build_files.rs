@@ -160,7 +160,9 @@ fn is_part(file: &Path) -> bool {
 /// A build file's text and that of the parts that it includes, with whole lines and without comments.
 fn code_of(file: &Path, parts: &[&PathBuf], read: &impl Fn(&Path) -> String) -> String {
     let code = |file: &Path| {
-        let text = read(file).replace("\r\n", "\n").replace("\\\n", " ");
+        let text = pattern(r"\\\n\s*")
+            .replace_all(&read(file).replace("\r\n", "\n"), " ")
+            .into_owned();
         let lines = text.lines().filter_map(|line| line.split('#').next());
         Vec::from_iter(lines).join("\n")
     };

@@ -43,6 +43,11 @@ impl Goal {
         let assignment = pattern(r"^\s*(?:export\s+|override\s+)*([\w.]+)\s*[:?+!]*=(.*)");
         let rule = pattern(r"^((?:\$\([^)]*\)|[^\t:=])+):([^=;]*|[^;]*\$[^;]*)(?:;(.*))?$");
         let idle = pattern(r"^[\s@-]*(?:echo|printf|rm|\$\(RM\))\s[^;&]*$");
+        // Neither what is printed nor what is filtered out is compiled.
+        let unused = pattern(
+            r#"\b(?:echo|printf)\s+(?:-\w+\s+)?(?:"[^"\n]*"|'[^'\n]*')|filter-out\s[^,\n]*"#,
+        );
+        let makefile = unused.replace_all(makefile, "echo ");
         let (mut variables, mut rules) = (Vec::new(), Vec::<[String; 3]>::new());
         for line in makefile.lines().filter(|line| !idle.is_match(line)) {
             if let Some([.., commands]) = rules.last_mut().filter(|_| line.starts_with('\t')) {
@@ -114,8 +119,12 @@ impl Goal {
         .map(pattern);
         let is_for_gpu = |command: &&str| {
             let program = expand(program.find(command).map_or("", |found| found.as_str()));
-            gpu_compiler.is_match(&program)
-                || compiler.is_match(&program) && offload_flag.is_match(&expand(command))
+            let stops_early = command
+                .split_whitespace()
+                .any(|word| ["-M", "-MM", "-E"].contains(&word));
+            let is_offloading =
+                compiler.is_match(&program) && offload_flag.is_match(&expand(command));
+            !stops_early && (gpu_compiler.is_match(&program) || is_offloading)
         };
         let run = (rules.iter().zip(unneeded))
             .filter(|([.., commands], unneeded)| unneeded.is_none() && !commands.is_empty());
@@ -149,7 +158,19 @@ impl Goal {
             .map(|part| part.unwrap_or_default().to_string_lossy());
         let (name, glob) = (format!("{stem}.{kind}"), format!("*.{kind}"));
         let has = |text: &str, wanted: &str| words(text).any(|word| word == wanted);
-        let names_it = |text: &str| has(text, &name) || has(text, &glob);
+        // A glob in a plainly named folder reaches only that folder's sources.
+        let is_globbed = |text: &str| {
+            let mut before = text
+                .match_indices(&glob)
+                .map(|(at, _)| text[..at].rsplit(char::is_whitespace).next());
+            before.any(|before| {
+                let folder = before.and_then(|path| path.strip_suffix('/')?.rsplit('/').next());
+                let folder =
+                    folder.filter(|name| name.chars().all(|c| c.is_alphanumeric() || c == '_'));
+                folder.is_none_or(|folder| source.with_file_name("").ends_with(folder))
+            })
+        };
+        let names_it = |text: &str| has(text, &name) || (has(text, &glob) && is_globbed(text));
         let exists = |word: &str| files.iter().any(|file| file.ends_with(word));
         let by_pattern = |recipe: &Recipe| {
             let mut head = words(&recipe.targets).chain(words(&recipe.prerequisites));

@@ -53,30 +53,36 @@ pub fn note_absent(measurement: &mut Measurement, baseline: &Measurement, root: 
             .filter(|source| !exists(source));
         measurement.deleted_sources.extend(deleted.cloned());
         note_python(measurement, baseline, root);
-        let measured: HashSet<&str> = measurement
-            .kernels
-            .iter()
-            .map(|row| names::without_parameters(&row.name))
-            .collect();
-        let gone = baseline
-            .kernels
-            .iter()
-            .filter(|row| row.source_listed && !names::does_nothing(&row.name))
-            .filter(|row| !names::is_specialisation(&row.name));
-        let gone: HashSet<&str> = gone
-            .map(|row| names::without_parameters(&row.name))
-            .filter(|name| !measured.contains(name))
-            .collect();
-        if !gone.is_empty() {
-            let is_gone =
-                |symbol: &str| gone.contains(names::without_parameters(&names::stable(symbol)));
-            let objects = built::current_objects_with(root, is_gone);
-            measurement.unrebuilt.extend(
-                objects
-                    .iter()
-                    .filter_map(|path| Some(Text::from(from_root(root, path)?))),
-            );
-        }
+    }
+    note_unrebuilt(measurement, baseline, root);
+}
+
+/// Lists the objects that are up to date and hold a kernel of the baseline that was not measured.
+fn note_unrebuilt(measurement: &mut Measurement, baseline: &Measurement, root: &Path) {
+    let measured: HashSet<&str> = measurement
+        .kernels
+        .iter()
+        .map(|row| names::without_parameters(&row.name))
+        .collect();
+    let gone = baseline
+        .kernels
+        .iter()
+        .filter(|row| row.source_listed && !names::does_nothing(&row.name))
+        .filter(|row| !names::is_specialisation(&row.name));
+    let gone: HashSet<&str> = gone
+        .map(|row| names::without_parameters(&row.name))
+        .filter(|name| !measured.contains(name))
+        .collect();
+    if gone.is_empty() {
+        return;
+    }
+    let name_of = |symbol: &str| {
+        let name = gone.get(names::without_parameters(&names::stable(symbol)))?;
+        Some(Text::from(*name))
+    };
+    for (path, kernels) in built::current_objects_with(root, name_of) {
+        (measurement.unrebuilt).extend(from_root(root, &path).map(Text::from));
+        measurement.unrebuilt_kernels.extend(kernels);
     }
 }
 

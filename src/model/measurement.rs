@@ -18,6 +18,8 @@ pub struct Measurement {
     /// Up-to-date objects that the run did not cover, and that hold a kernel of the baseline that it lacks.
     /// Likewise Python files that define such a kernel.
     pub unrebuilt: BTreeSet<Text>,
+    /// The kernels in those objects, without parameters. Never stored.
+    pub unrebuilt_kernels: BTreeSet<Text>,
     /// The symbols that its host code may launch and that none of its files define.
     pub launched_imports: BTreeSet<Text>,
     pub kernels: Vec<Function>,

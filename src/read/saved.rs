@@ -96,6 +96,7 @@ pub fn parse(bytes: &[u8]) -> Result<Saved> {
         libraries: head.libraries,
         deleted_sources: head.deleted_sources,
         unrebuilt: head.unrebuilt,
+        unrebuilt_kernels: BTreeSet::new(),
         launched_imports: head.launched_imports,
         kernels,
         functions,

@@ -347,3 +347,15 @@ fn an_update_from_one_files_log_keeps_the_namesakes_of_the_others() {
     shop.run("update c.log").exits(0);
     assert_eq!(rows(), before, "{}", shop.read(BASELINE));
 }
+
+#[test]
+fn a_kernel_that_an_old_object_still_has_is_not_taken_for_renamed() {
+    let mut shop = Workshop::new();
+    shop.write("a.cu", kernel("gelu", 8))
+        .write("b.cu", kernel("gelu_fast", 50));
+    shop.run(&format!("update -- {NVCC} -c a.cu")).exits(0);
+    shop.forget();
+    shop.sh(&format!("{NVCC} -Xptxas -v -c b.cu 2> b.log"));
+    shop.run("update b.log").exits(0);
+    assert!(shop.read(BASELINE).contains("\"gelu\""));
+}

@@ -420,7 +420,8 @@ fn cupys_cache_is_read() {
     };
     entry("cache/a.cubin", 20, 40);
     let run = project.run("show --format json cache").exits(0);
-    let plain = project.run("show --format json k.cubin").exits(0);
+    std::fs::rename(project.path("k.cubin"), project.path("plain.cubin")).unwrap();
+    let plain = project.run("show --format json plain.cubin").exits(0);
     assert_eq!(run.json()["kernels"], plain.json()["kernels"]);
     run.says("CuPy's cache does not say which entries");
 

@@ -68,13 +68,15 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
     let keeps_kernel = |pair: &Pair| match pair.after {
         // Where kernels are missing, the row of a seeming rename or of a namesake may just be one more of them.
         Some(_) if lacks_kernels => pair.may_be_stranger() || pair.may_be_namesake(),
-        // Two generated sources of one name may be one that moved, or two.
         Some(_) => {
-            is_careful
-                && !lacks_units
-                && pair.reach != Reach::Rebuilt
-                && pair.may_be_stranger()
-                && pair.before.is_some_and(|row| row.unit.is_some())
+            // Two generated sources of one name may be one that moved, or two.
+            let has_unit = !lacks_units && pair.before.is_some_and(|row| row.unit.is_some());
+            let is_unbuilt = has_unit && pair.reach != Reach::Rebuilt;
+            let is_in_object = (pair.before).is_some_and(|row| {
+                new.unrebuilt_kernels
+                    .contains(names::without_parameters(&row.name))
+            });
+            (is_careful || asked.partial) && (is_unbuilt || is_in_object) && pair.may_be_stranger()
         }
         None if selection.partial => selection.improved_only || !is_removed(pair),
         // A log that has fewer equal namesakes does not say which unit it lacks.
@@ -86,7 +88,10 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
     // A function is listed only while it spills, so its absence is a gain where all spills were seen.
     let is_part = selection.partial || !unmeasured.is_empty();
     let groups = pairing::groups_in(&old.functions, &new.functions, units);
-    let stopped = (may_lack_units.then(|| stopped_spilling(old, new))).unwrap_or_default();
+    let stopped = match may_lack_units {
+        true => stopped_spilling(old, new),
+        false => HashSet::new(),
+    };
     // A function of that name may be a namesake, in a file that was measured.
     let kept =
         (old.kernels.iter()).filter(|row| row.unit.is_some() && unmeasured.contains(&row.name));

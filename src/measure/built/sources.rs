@@ -12,7 +12,7 @@ use crate::build::database;
 use crate::gpu::file_type::{self, FileType};
 use crate::measure::join::{Binary, Source};
 use crate::measure::units::Namer;
-use crate::model::Measurement;
+use crate::model::{Measurement, Text};
 use crate::read::binary::Container;
 use crate::util::files::{self, real};
 
@@ -182,8 +182,12 @@ pub fn is_own_archive(file: &Binary) -> bool {
         && !file.has_source(Source::NotFound)
 }
 
-/// The objects below `root` that are up to date with their sources and hold one of these kernels.
-pub fn current_objects_with(root: &Path, is_wanted: impl Fn(&str) -> bool) -> Vec<PathBuf> {
+/// The objects below `root` that are up to date with their sources and hold a symbol that `wanted` has a name for,
+/// each with those names.
+pub fn current_objects_with(
+    root: &Path,
+    wanted: impl Fn(&str) -> Option<Text>,
+) -> Vec<(PathBuf, Vec<Text>)> {
     let mut binaries = Binaries::new(root, None);
     for path in find::in_folder(root).unwrap_or_default() {
         if matches!(
@@ -193,10 +197,8 @@ pub fn current_objects_with(root: &Path, is_wanted: impl Fn(&str) -> bool) -> Ve
             binaries.add_found(&path, false);
         }
     }
-    binaries.files.retain(|file| {
-        let mut kernels = file.contents.cubins.iter().flat_map(|cubin| &cubin.kernels);
-        kernels.any(|kernel| kernel.symbol.as_deref().is_some_and(&is_wanted))
-    });
+    let names = |file: &Binary| Vec::from_iter(file.symbols().filter_map(|symbol| wanted(symbol)));
+    binaries.files.retain(|file| !names(file).is_empty());
     look_up(root, None, &mut binaries.files);
     let is_current = |file: &Binary| {
         let mut states = file.sources.iter().map(|(_, state)| state);
@@ -206,7 +208,7 @@ pub fn current_objects_with(root: &Path, is_wanted: impl Fn(&str) -> bool) -> Ve
         .files
         .into_iter()
         .filter(is_current)
-        .filter_map(|file| file.path)
+        .filter_map(|file| Some((file.path.clone()?, names(&file))))
         .collect()
 }
 

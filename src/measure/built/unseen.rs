@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Binaries, sources};
 use crate::measure::join::{Binary, Source};
-use crate::model::{Code, Text};
+use crate::model::Code;
 use crate::util::files::real;
 use crate::util::words::some_of;
 
@@ -28,8 +28,8 @@ impl Binaries {
                 older.add_found(path, false);
             }
         }
-        let measured = HashSet::<_>::from_iter(self.files.iter().flat_map(symbols));
-        (older.files).retain(|file| symbols(file).any(|symbol| !measured.contains(symbol)));
+        let measured = HashSet::<_>::from_iter(self.files.iter().flat_map(Binary::symbols));
+        (older.files).retain(|file| file.symbols().any(|symbol| !measured.contains(symbol)));
         sources::look_up(root, None, &mut older.files);
         (older.files).retain(|file| !file.sources.is_empty() && !file.has_source(Source::NotFound));
         if !older.files.is_empty() {
@@ -40,9 +40,4 @@ impl Binaries {
             )));
         }
     }
-}
-
-fn symbols(file: &Binary) -> impl Iterator<Item = &Text> {
-    let kernels = file.contents.cubins.iter().flat_map(|cubin| &cubin.kernels);
-    kernels.filter_map(|kernel| kernel.symbol.as_ref())
 }

@@ -59,6 +59,11 @@ impl Binary {
         self.is_object() && !self.contents.sources.is_empty()
     }
 
+    pub fn symbols(&self) -> impl Iterator<Item = &Text> {
+        let kernels = self.contents.cubins.iter().flat_map(|cubin| &cubin.kernels);
+        kernels.filter_map(|kernel| kernel.symbol.as_ref())
+    }
+
     pub fn is_object(&self) -> bool {
         self.contents.kind == Container::Object
     }

@@ -224,7 +224,7 @@ impl<'u, 'a> Objects<'u, 'a> {
     /// be linked with. A stripped program names no sources, so there a shared kernel must do.
     fn replacing(&self, old: &'u SharedCubin<'a>) -> impl Iterator<Item = &'u SharedCubin<'a>> {
         let is_bundled = old.has_kernels()
-            && !(old.is_covered() && !old.reports.is_empty())
+            && (!old.is_covered() || old.reports.is_empty())
             && old
                 .files
                 .iter()

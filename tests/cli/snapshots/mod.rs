@@ -1,6 +1,6 @@
 //! regguard's whole output, with its exit code, pinned in `pinned/`.
 //!
-//! After a change that is meant to show, run `INSTA_UPDATE=always cargo test --test cli snapshots::`
+//! After a change that is meant to show, run `INSTA_UPDATE=always cargo test --test slow snapshots::`
 //! and read the diff.
 
 mod commands;
