@@ -17,9 +17,12 @@ fn shifting(attribute: &str) -> String {
     format!("__global__ void {attribute} pipe(float* p) {{ shift(); p[threadIdx.x] = 1; }}\n")
 }
 
+/// CUTLASS's headers are not searched for the instruction, so only machine code shows which kernels use it.
 fn regressed(before: &str, after: &str) -> Project {
     let project = Project::new();
-    let [before, after] = [before, after].map(|text| format!("{SHIFT}{text}"));
+    project.write("cutlass/shift.h", SHIFT);
+    let [before, after] =
+        [before, after].map(|text| format!("#include \"cutlass/shift.h\"\n{text}"));
     regress(&project, BUILD, "k.cu", &before, &after);
     project
 }
