@@ -11,9 +11,10 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::claims;
+use super::generated::Rules;
 use super::identity::{BuildKey, Current, REBUILDS};
 use super::inputs::{Inputs, Scanner};
-use super::plan::{self, Listing, Plan};
+use super::plan::{Listing, Plan};
 use super::step::{Status, Step};
 use crate::gpu::file_type;
 use crate::model::{Code, Diagnostic, Toolchain};
@@ -165,7 +166,7 @@ impl<'a> Ledger<'a> {
 
         let mut scanner = Scanner::new(self.root);
         let (mut outdated, mut stored) = (BTreeMap::<String, Vec<String>>::new(), Ok(()));
-        let mut versions = HashMap::new();
+        let (mut versions, rules) = (HashMap::new(), Rules::default());
         let (links, compiles): (Vec<_>, Vec<_>) = entries
             .iter()
             .partition(|entry| entry.step.sources.is_empty());
@@ -187,7 +188,9 @@ impl<'a> Ledger<'a> {
                         other.sources == step.sources
                             && other.output.file_name() == step.output.file_name()
                     });
-                    membership(entry, current, key, [named, is_replaced], &|| plan.as_ref())
+                    membership(entry, current, key, [named, is_replaced], &rules, &|| {
+                        plan.as_ref()
+                    })
                 }
                 None => Membership::Member,
             };
@@ -334,6 +337,7 @@ fn membership<'a>(
     current: &Current,
     key: &BuildKey,
     [is_named, is_replaced]: [bool; 2],
+    rules: &Rules,
     plan: &dyn Fn() -> Option<&'a Plan<'a>>,
 ) -> Membership {
     let then = &entry.build;
@@ -369,11 +373,12 @@ fn membership<'a>(
             Membership::Doubted("the build now has another command for it")
         }
         Some(Listing::OtherCompiler) => Membership::Doubted(OTHER_COMPILER),
-        Some(Listing::Opaque) if has_same_files => Membership::Member,
-        None if is_same_command && is_replaced => Membership::Left,
-        None if is_same_command && plan::generated_folder(&entry.step.output).is_some() => {
+        Some(Listing::Opaque) if has_same_files || rules.have(&entry.step.output) => {
             Membership::Member
         }
+        None if is_same_command && is_replaced => Membership::Left,
+        None if is_same_command && rules.have(&entry.step.output) => Membership::Member,
+
         None if has_same_files || !is_same_command || current.is_partial => Membership::Stranger,
         _ => Membership::Doubted(
             "the build files have changed, and nothing shows that its command has not",

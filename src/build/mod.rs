@@ -14,6 +14,7 @@ pub mod database;
 pub mod environment;
 mod escapes;
 mod gcc_link;
+mod generated;
 mod hook;
 pub mod identity;
 pub mod includes;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::compile::Compile;
 use super::confine;
 use super::database::{self, Line};
+use super::generated;
 use super::step::Step;
 use crate::gpu::file_type;
 use crate::util::environment::{Environment, RUN};
@@ -15,8 +16,6 @@ use crate::util::process::ask_within;
 use crate::util::{files, shell};
 
 const DRY_RUN_LIMIT: Duration = Duration::from_secs(120);
-/// What CMake, Ninja and Cargo keep in their build folders.
-const GENERATED: [&str; 3] = ["CMakeCache.txt", "build.ninja", ".rustc_info.json"];
 const MAKES: [&str; 2] = ["make", "gmake"];
 
 /// The commands that name each source.
@@ -97,7 +96,7 @@ impl<'a> Plan<'a> {
         let lines =
             (step.sources.first()).and_then(|source| self.by_source.get(&files::real(source)));
         if lines.is_none() && self.tracks_flags && is_custom(&step.output, &self.folders) {
-            return Listing::Same;
+            return Listing::Opaque;
         }
         let is_new_macro = |word: &str| {
             let name = macro_of(word).filter(|_| !word.contains(['$', '`']));
@@ -157,19 +156,13 @@ fn macro_of(word: &str) -> Option<&str> {
     Some(word.strip_prefix("-D")?.split_once('=')?.0)
 }
 
-/// The folder of the generated build that has this output. Such a build compiles again whenever a command changes.
-pub fn generated_folder(output: &Path) -> Option<&Path> {
-    let is_generated = |folder: &&Path| GENERATED.iter().any(|name| folder.join(name).is_file());
-    output.ancestors().find(is_generated)
-}
-
 /// Whether it is a custom command's, in one of these folders. A database lists only the objects of targets.
 fn is_custom(output: &Path, folders: &BTreeSet<PathBuf>) -> bool {
     let is_targets = |part: &Path| {
         part.extension()
             .is_some_and(|end| end == "dir" || end == "p")
     };
-    generated_folder(output).is_some_and(|folder| folders.contains(folder))
+    generated::folder_of(output).is_some_and(|folder| folders.contains(folder))
         && !output.ancestors().any(is_targets)
 }
 

@@ -14,6 +14,9 @@ use crate::util::files::real;
 /// The instruction, and CUTLASS's wrappers of it.
 const SPELLINGS: [&str; 3] = ["setmaxnreg", "warpgroup_reg_alloc", "warpgroup_reg_dealloc"];
 
+/// The headers of CUTLASS and CCCL, which always name it.
+const LIBRARIES: [&str; 3] = ["include/cutlass", "cuda/__ptx", "cuda/ptx"];
+
 /// Finds the signs of a `setmaxnreg` behind an `#if`, for an architecture whose machine code no trial sees.
 pub struct Unseen<'a> {
     root: &'a Path,
@@ -56,11 +59,15 @@ impl<'a> Unseen<'a> {
         ))
     }
 
-    /// Of the files that define it, or that its compiles read. CUTLASS's own always name it.
+    /// Of the files that define it, or that its compiles read.
     fn file_naming_it(&mut self, rows: &[Function], sites: &[Site]) -> Option<PathBuf> {
         let defining = Vec::from_iter(sites.iter().map(|site| self.root.join(&*site.path)));
         let is_own = |path: &Path| path.starts_with(self.root);
-        let mut files = Vec::from_iter(self.includes.closure(defining, &self.folders, is_own));
+        let mut files = Vec::from_iter(self.includes.closure(
+            defining.clone(),
+            &self.folders,
+            is_own,
+        ));
         let units = Option::<Vec<_>>::from_iter(
             rows.iter().map(|row| Some(self.root.join(&**row.file()?))),
         );
@@ -75,13 +82,12 @@ impl<'a> Unseen<'a> {
                 files.extend(self.scanner.read_by(compile).into_keys());
             }
         }
-        files.retain(|path| {
-            !path
-                .strip_prefix(self.root)
-                .unwrap_or(path)
+        let is_library = |path: &Path| {
+            LIBRARIES
                 .iter()
-                .any(|part| part == "cutlass")
-        });
+                .any(|folder| path.ancestors().any(|above| above.ends_with(folder)))
+        };
+        files.retain(|path| defining.contains(path) || !is_library(path));
         let read = |file: &PathBuf| {
             let bytes = std::fs::read(file).unwrap_or_default();
             let text = String::from_utf8_lossy(&bytes);

@@ -121,7 +121,7 @@ impl Goal {
             let program = expand(program.find(command).map_or("", |found| found.as_str()));
             let stops_early = command
                 .split_whitespace()
-                .any(|word| ["-M", "-MM", "-E"].contains(&word));
+                .any(|word| ["-M", "-MM", "-E", "--generate-dependencies"].contains(&word));
             let is_offloading =
                 compiler.is_match(&program) && offload_flag.is_match(&expand(command));
             !stops_early && (gpu_compiler.is_match(&program) || is_offloading)

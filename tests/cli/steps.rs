@@ -359,3 +359,34 @@ fn a_kernel_that_an_old_object_still_has_is_not_taken_for_renamed() {
     shop.run("update b.log").exits(0);
     assert!(shop.read(BASELINE).contains("\"gelu\""));
 }
+
+#[test]
+fn an_unseen_namesake_in_another_source_folder_is_a_gap() {
+    let shop = Workshop::new();
+    let source = format!("static {}", kernel("init", 8));
+    let rule =
+        format!("all: $(patsubst %.cu,%.o,$(wildcard */*.cu))\n%.o: %.cu\n\t{NVCC} -c $< -o $@\n");
+    shop.write("src/a.cu", &source).write("Makefile", rule);
+    shop.run("update -- make").exits(0);
+    shop.write("ops/b.cu", &source);
+    shop.sh("make");
+    shop.run(&format!("{CHECK} -- make"))
+        .exits(4)
+        .gives(&["error not-rebuilt"])
+        .says("ops/b.o");
+}
+
+#[test]
+fn a_generated_build_vouches_only_for_the_outputs_that_it_has_rules_for() {
+    let shop = two_files();
+    shop.write("build/build.ninja", "build a.o: nvcc ../a.cu\n");
+    shop.write("build.sh", "make\n");
+    shop.sh("rm build/*.o");
+    shop.run("update -- sh build.sh").exits(0);
+    shop.write("build.sh", "make # edited\n");
+    let run = shop.run(&format!("{CHECK} -- sh build.sh")).exits(4);
+    assert!(
+        run.stdout.contains("build/b.o") && !run.stdout.contains("build/a.o"),
+        "{run}"
+    );
+}

@@ -218,8 +218,7 @@ impl<'a> Base<'a> {
 
     fn unmeasured(&self, gap: &Diagnostic) -> Diagnostic {
         let hint = if gap.is(Code::BuildFailed) || gap.is(Code::CompilerError) {
-            let confined =
-                "It may write only in its scratch folder and in caches; add other folders to";
+            let confined = "It may write only in its scratch folder and in well-known caches; add other folders to";
             format!("{}. {confined} {WRITABLE}", self.hint())
         } else {
             String::new()

@@ -20,9 +20,9 @@ fn shifting(attribute: &str) -> String {
 /// CUTLASS's headers are not searched for the instruction, so only machine code shows which kernels use it.
 fn regressed(before: &str, after: &str) -> Project {
     let project = Project::new();
-    project.write("cutlass/shift.h", SHIFT);
+    project.write("include/cutlass/shift.h", SHIFT);
     let [before, after] =
-        [before, after].map(|text| format!("#include \"cutlass/shift.h\"\n{text}"));
+        [before, after].map(|text| format!("#include \"include/cutlass/shift.h\"\n{text}"));
     regress(&project, BUILD, "k.cu", &before, &after);
     project
 }
@@ -145,10 +145,17 @@ fn one_that_no_measured_machine_code_shows_gets_no_limit() {
             format!("#if __CUDA_ARCH__ >= 1000\n{SHIFT}\n#endif\n"),
             "k.cu names",
         ),
-        ("-arch=sm_80", guarded("#include \"a.h\""), "a.h names"),
+        (
+            "-arch=sm_80",
+            guarded("#include \"cutlass/a.h\""),
+            "a.h names",
+        ),
     ] {
         let project = Project::new();
-        project.write("a.h", "// cutlass::arch::warpgroup_reg_alloc<232>();\n");
+        project.write(
+            "cutlass/a.h",
+            "// cutlass::arch::warpgroup_reg_alloc<232>();\n",
+        );
         let build = format!("nvcc {archs} -fatbin k.cu");
         let [before, after] = [1, 8].map(|fields| start.clone() + &plain(fields));
         regress(&project, &build, "k.cu", &before, &after);
