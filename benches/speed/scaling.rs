@@ -23,7 +23,7 @@ fn prepare(bench: &Bench, row: fn(u32, Side) -> String) -> Result<()> {
             (0..rows).map(|at| row(at, Side::New)),
         )?;
         bench.once(
-            &mut bench.regguard(&format!("update old.log --variant {rows}")),
+            &mut bench.regguard(&format!("update --prune old.log --variant {rows}")),
             0,
         )?;
     }
