@@ -5,10 +5,11 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use super::built;
+use crate::build::ledger::Ledger;
 use crate::gpu::names;
 use crate::model::{Function, Measurement, Text, Unit};
 use crate::read::python;
-use crate::util::files::from_root;
+use crate::util::files::{from_root, real};
 use crate::util::git::Git;
 
 /// Gives a unit to each kernel whose `source` is its file's whole path.
@@ -80,7 +81,13 @@ fn note_unrebuilt(measurement: &mut Measurement, baseline: &Measurement, root: &
         let name = gone.get(names::without_parameters(&names::stable(symbol)))?;
         Some(Text::from(*name))
     };
-    for (path, kernels) in built::current_objects_with(root, name_of) {
+    // An object names its source without folders, so only its step shows that this is gone.
+    let steps = Ledger::open(&real(root)).map(|ledger| ledger.steps());
+    let orphans = (steps.into_iter().flatten())
+        .filter(|step| !step.sources.iter().all(|source| source.exists()));
+    let orphans = HashSet::<_>::from_iter(orphans.map(|step| step.output));
+    let objects = built::current_objects_with(root, name_of).into_iter();
+    for (path, kernels) in objects.filter(|(path, _)| !orphans.contains(&real(path))) {
         (measurement.unrebuilt).extend(from_root(root, &path).map(Text::from));
         measurement.unrebuilt_kernels.extend(kernels);
     }

@@ -390,3 +390,18 @@ fn a_generated_build_vouches_only_for_the_outputs_that_it_has_rules_for() {
         "{run}"
     );
 }
+
+#[test]
+fn a_deleted_sources_object_is_not_taken_for_its_namesakes() {
+    let shop = Workshop::new();
+    let rule =
+        format!("all: $(patsubst %.cu,%.o,$(wildcard */k.cu))\n%.o: %.cu\n\t{NVCC} -c $< -o $@\n");
+    shop.write("a/k.cu", kernel("alpha", 8))
+        .write("b/k.cu", kernel("beta", 8))
+        .write("Makefile", rule);
+    shop.run("update -- make").exits(0);
+    shop.sh("rm b/k.cu");
+    shop.run(&format!("{CHECK} -- make"))
+        .exits(0)
+        .gives(&["warning removed-kernel beta"]);
+}
