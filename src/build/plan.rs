@@ -152,7 +152,8 @@ impl<'a> Plan<'a> {
     }
 }
 
-fn macro_of(word: &str) -> Option<&str> {
+/// The name in `-DNAME=VALUE`.
+pub fn macro_of(word: &str) -> Option<&str> {
     Some(word.strip_prefix("-D")?.split_once('=')?.0)
 }
 

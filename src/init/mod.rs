@@ -193,21 +193,8 @@ fn list_files(root: &Path) -> Vec<PathBuf> {
         .flatten()
         .filter_map(|entry| Some(entry.path().strip_prefix(root).ok()?.to_owned()));
     // A rule such as `build*` can match a tracked build file.
-    let tracked = Git::at(root)
-        .run(
-            &[
-                "ls-files",
-                "-z",
-                "--cached",
-                "--ignored",
-                "--exclude-standard",
-            ],
-            "",
-        )
-        .unwrap_or_default();
-    walked
-        .chain(tracked.split_terminator('\0').map(PathBuf::from))
-        .collect()
+    let tracked = Git::at(root).tracked_but_ignored();
+    walked.chain(tracked.iter().map(PathBuf::from)).collect()
 }
 
 /// The remote's default, else a usual name that exists, else the current branch.

@@ -60,6 +60,25 @@ impl<'a> Git<'a> {
             .variable(&format!("GIT_CONFIG_VALUE_{index}"), value)
     }
 
+    /// The tracked files that the ignore files name too.
+    pub fn tracked_but_ignored(&self) -> Vec<String> {
+        let listed = self.run(
+            &[
+                "ls-files",
+                "-z",
+                "--cached",
+                "--ignored",
+                "--exclude-standard",
+            ],
+            "",
+        );
+        (listed
+            .unwrap_or_default()
+            .split_terminator('\0')
+            .map(str::to_owned))
+        .collect()
+    }
+
     /// Those of these paths that the ignore files name, and that git does not track. Outside a repository there are none.
     pub fn ignored<'p>(&self, paths: impl IntoIterator<Item = &'p String>) -> HashSet<String> {
         let input = String::from_iter(paths.into_iter().map(|path| format!("{path}\0")));
@@ -69,18 +88,9 @@ impl<'a> Git<'a> {
         let answer = answer.and_then(Result::ok).unwrap_or_default();
         let mut ignored = HashSet::from_iter(answer.split_terminator('\0').map(str::to_owned));
         if !ignored.is_empty() {
-            let tracked = self.run(
-                &[
-                    "ls-files",
-                    "-z",
-                    "--cached",
-                    "--ignored",
-                    "--exclude-standard",
-                ],
-                "",
-            );
-            (tracked.unwrap_or_default().split_terminator('\0'))
-                .for_each(|path| _ = ignored.remove(path));
+            for path in self.tracked_but_ignored() {
+                ignored.remove(&path);
+            }
         }
         ignored
     }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::build::Compile;
 use crate::build::includes::Includes;
 use crate::build::inputs::Scanner;
+use crate::build::plan::macro_of;
 use crate::gpu::file_type;
 use crate::util::files;
 
@@ -74,12 +75,7 @@ impl Recipe {
                 .filter_map(|file| std::fs::read(file).ok());
             texts.any(|text| String::from_utf8_lossy(&text).contains(name))
         };
-        let matters = |flag: &&String| {
-            let defined = flag
-                .strip_prefix("-D")
-                .and_then(|rest| rest.split_once('='));
-            defined.is_none_or(|(name, _)| is_used(name))
-        };
+        let matters = |flag: &&String| macro_of(flag).is_none_or(is_used);
         let only = |a: &Flags, b: &Flags| Vec::from_iter(a.difference(b).filter(matters).cloned());
         self.flags.iter().find_map(|(source, compiles)| {
             let earlier = base.flags.get(source)?;
