@@ -53,7 +53,7 @@ impl Confinement<'_> {
         caches.chain(own).chain(cache_dir()).chain(asked).collect()
     }
 
-    pub(super) fn apply(&self, command: &mut Command, environment: &Environment, run_dir: &Path) {
+    pub fn apply(&self, command: &mut Command, environment: &Environment, run_dir: &Path) {
         let writable = self.writable(environment, run_dir);
         if !writable.iter().any(|folder| folder.parent().is_none()) {
             command.env("TMPDIR", self.scratch);

@@ -16,7 +16,6 @@ use crate::util::files::{cache_dir, ensure_file};
 pub const EXE: &str = "REGGUARD_EXE";
 /// nvcc puts these before and after its arguments.
 pub const NVCC_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
-const EXPORT_COMMANDS: &str = "CMAKE_EXPORT_COMPILE_COMMANDS";
 /// Variables that differ between shells and jobs, and change no build. `*` ends a prefix.
 const IDLE_VARIABLES: &str = "PWD OLDPWD _ SHLVL TERM TERM_* COLORTERM COLORFGBG LINES COLUMNS WINDOWID TMUX TMUX_* \
     SSH_* XDG_* DBUS_* VSCODE_* GIT_* GITHUB_* RUNNER_* ACTIONS_* REGGUARD_INPUT_* REGGUARD_BASE_FILE";
@@ -82,10 +81,6 @@ impl Environment {
         environment.append("NVCC_APPEND_FLAGS", &Family::Nvcc.verbose_flags().join(" "));
         // `Used N registers` names no kernel, so parallel compiles must not mix their lines.
         environment.append("GNUMAKEFLAGS", "--output-sync=target");
-        // A new build folder then lists its compiles, against which the ledger's are held.
-        if environment.get(EXPORT_COMMANDS).is_none() {
-            environment.set(EXPORT_COMMANDS, "ON");
-        }
         environment.configure_ccache();
         environment.configure_clang(run_dir);
 

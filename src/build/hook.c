@@ -1,5 +1,6 @@
 /* Loaded into every program of a build. If that program is a compiler, or a cache in front of one, this replaces it with
- * `regguard launch --hooked PATH ARGV0 ARGS...` before its main() runs.
+ * `regguard launch --hooked PATH ARGV0 ARGS...` before its main() runs. If it is make or ninja, this notes how it was
+ * started.
  *
  * It intercepts no function and is linked with no C library, so that it loads under any glibc. It calls nothing that a
  * sanitiser intercepts. */
@@ -7,6 +8,7 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <sys/syscall.h>
+#include <time.h>
 
 extern long syscall(long, ...) __attribute__((weak));
 extern unsigned long getauxval(unsigned long) __attribute__((weak));
@@ -41,6 +43,30 @@ static int is_listed(const char *path, const char *list) {
     return 0;
 }
 
+static void put(long file, const char *text) {
+    const volatile char *end = text;
+    while (*end++) continue;
+    syscall(SYS_write, file, text, end - text);
+}
+
+/* Writes what tools.rs reads, to a file that is named for the time. */
+static void note_tool(const char *exe, char **argv, char **envp) {
+    char *run = variable(envp, "REGGUARD_RUN="), name[] = "0123456789abcdef.tool", dir[4096];
+    struct timespec now;
+    if (!run || syscall(SYS_getcwd, dir, sizeof dir) < 0 || syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now)) return;
+    unsigned long long time = now.tv_sec * 1000000000ULL + now.tv_nsec;
+    for (int at = 15; at >= 0; at--, time >>= 4) name[at] = 'a' + (time & 15);
+    long folder = syscall(SYS_openat, AT_FDCWD, run, O_RDONLY);
+    long file = syscall(SYS_openat, folder, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
+    put(file, dir);
+    for (; *envp; envp++) put(file, *envp);
+    put(file, "");
+    put(file, exe);
+    while (*++argv) put(file, *argv);
+    syscall(SYS_close, file);
+    syscall(SYS_close, folder);
+}
+
 __attribute__((constructor)) static void start(int argc, char **argv, char **envp) {
     if (!gnu_get_libc_version || !syscall || !getauxval || argc < 1) return;
     char *regguard = variable(envp, "REGGUARD_EXE="), *compilers = variable(envp, "REGGUARD_COMPILERS=");
@@ -50,6 +76,7 @@ __attribute__((constructor)) static void start(int argc, char **argv, char **env
     long length = syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", exe, sizeof exe - 1);
     if (length <= 0) return;
     exe[length] = 0;
+    if (is_listed(exe, variable(envp, "REGGUARD_TOOLS="))) note_tool(exe, argv, envp);
     int names_compiler = is_listed(argv[0], compilers) || (argc > 1 && is_listed(argv[1], compilers));
     int is_cache = is_listed(exe, variable(envp, "REGGUARD_CACHES="));
     if (!is_listed(exe, compilers) && !(is_cache && names_compiler)) return;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::offload_link;
+use super::{offload_link, tools};
 use crate::gpu::compilers::{Family, LAUNCHERS};
 use crate::util::environment::Environment;
 use crate::util::files::{cache_dir, ensure_file};
@@ -26,6 +26,7 @@ pub fn install(environment: &mut Environment, run_dir: &Path) {
         .chain([PTXAS]);
     environment.set("REGGUARD_COMPILERS", list(&mut compilers));
     environment.set("REGGUARD_CACHES", list(&mut LAUNCHERS.into_iter()));
+    environment.set("REGGUARD_TOOLS", list(&mut tools::NAMES.into_iter()));
     environment.append("LD_PRELOAD", &library.to_string_lossy());
     environment.append("ASAN_OPTIONS", "verify_asan_link_order=0");
 }

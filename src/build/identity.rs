@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::environment::inherited_digest;
-use super::plan;
 use super::step::Step;
 use crate::util::digest::digest;
 use crate::util::environment::Environment;
@@ -103,8 +102,16 @@ fn build_files(current: &Current, root: &Path) -> BTreeSet<PathBuf> {
             .into_iter()
             .filter(|path| included.contains(&name_of(path))),
     );
-    let scripts = plan::words_of(current.command)
-        .filter(|word| word.ends_with(".sh") || word.ends_with(".py"));
+    let scripts =
+        words_of(current.command).filter(|word| word.ends_with(".sh") || word.ends_with(".py"));
     found.extend(scripts.map(|word| current.dir.join(word)));
     found
+}
+
+/// The words of a command, also those inside a shell line.
+fn words_of(command: &[OsString]) -> impl Iterator<Item = &str> {
+    let words = command.iter().filter_map(|word| word.to_str());
+    words
+        .flat_map(|word| word.split([' ', '\n', '=', ',', '"', '\'', ';', '&']))
+        .filter(|word| !word.is_empty())
 }

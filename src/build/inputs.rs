@@ -1,10 +1,11 @@
 //! The files that a step read, and whether they are still the same.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::compile::Compile;
@@ -31,6 +32,8 @@ pub struct Inputs {
 pub struct Scanner<'a> {
     root: &'a Path,
     includes: Includes,
+    /// Whether a file, or a toolkit's headers, have a word.
+    mentioned: HashMap<(PathBuf, String), bool>,
 }
 
 impl<'a> Scanner<'a> {
@@ -38,6 +41,7 @@ impl<'a> Scanner<'a> {
         Self {
             root,
             includes: Includes::default(),
+            mentioned: HashMap::new(),
         }
     }
 
@@ -67,17 +71,41 @@ impl<'a> Scanner<'a> {
         self.closure(Some(compile), sources.map(|source| without_dots(&source)))
     }
 
+    /// Whether any file that a compile may read has this word. All of its toolkit's headers count.
+    pub fn mentions(&mut self, compile: &Compile, word: &str) -> bool {
+        let home = toolkit_of(compile).filter(|home| home.parent() != Some(Path::new("/")));
+        let headers = home.map(|home| home.join("include"));
+        let is_word = |pattern: &Regex, entry: ignore::DirEntry| {
+            std::fs::read(entry.path()).is_ok_and(|text| pattern.is_match(&text))
+        };
+        let search = |(place, word): &(PathBuf, String)| {
+            let mut walk = ignore::WalkBuilder::new(place);
+            let mut files = walk
+                .standard_filters(false)
+                .follow_links(true)
+                .build()
+                .flatten();
+            let pattern = Regex::new(&format!(r"(?-u)\b{}\b", regex::escape(word)));
+            pattern.map_or(true, |pattern| files.any(|entry| is_word(&pattern, entry)))
+        };
+        let mut places = self.read_by(compile).into_keys().chain(headers);
+        places.any(|place| {
+            *self
+                .mentioned
+                .entry((place, word.to_owned()))
+                .or_insert_with_key(search)
+        })
+    }
+
     fn closure(
         &mut self,
         compile: Option<&Compile>,
         sources: impl Iterator<Item = PathBuf>,
     ) -> BTreeMap<PathBuf, u64> {
         let arguments = compile.map(Compile::arguments).unwrap_or_default();
-        let toolkit = compile.and_then(|compile| {
-            let program = compile.compiler.canonicalize().ok()?;
-            let home = program.ancestors().nth(2)?.to_owned();
-            Some(home).filter(|home| !self.root.starts_with(home))
-        });
+        let toolkit = compile
+            .and_then(toolkit_of)
+            .filter(|home| !self.root.starts_with(home));
         let is_system = |path: &Path| {
             toolkit.as_ref().is_some_and(|home| path.starts_with(home))
                 || path.starts_with("/usr/include")
@@ -160,6 +188,18 @@ impl<'a> Scanner<'a> {
     pub fn label(&self, file: &Path) -> String {
         files::from_root(self.root, file).unwrap_or_else(|| file.display().to_string())
     }
+}
+
+fn toolkit_of(compile: &Compile) -> Option<PathBuf> {
+    Some(
+        compile
+            .compiler
+            .canonicalize()
+            .ok()?
+            .ancestors()
+            .nth(2)?
+            .to_owned(),
+    )
 }
 
 /// The first of these that the compile really reads. The scan also finds those behind an `#if` that is off.

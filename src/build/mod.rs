@@ -5,7 +5,7 @@
 //! | A compiler is handed to the launcher | `hook`, `shims` |
 //! | The launcher records a step | `launcher`, `step`, `spool` |
 //! | What got past it is noticed | `escapes`, `relay` |
-//! | Earlier builds' steps count while they are up to date | `ledger`, `inputs`, `plan` |
+//! | Earlier builds' steps count while they are up to date | `ledger`, `recall`, `inputs`, `tools`, `plan` |
 
 mod claims;
 pub mod compile;
@@ -14,7 +14,6 @@ pub mod database;
 pub mod environment;
 mod escapes;
 mod gcc_link;
-mod generated;
 mod hook;
 pub mod identity;
 pub mod includes;
@@ -23,6 +22,7 @@ pub mod launcher;
 pub mod ledger;
 mod offload_link;
 pub mod plan;
+pub mod recall;
 pub mod recompile;
 mod relay;
 mod screen;
@@ -30,6 +30,7 @@ mod shims;
 mod sieve;
 pub mod spool;
 mod step;
+pub mod tools;
 pub mod triton;
 mod wrappers;
 
@@ -56,6 +57,7 @@ use relay::Relaying;
 pub use screen::Screen;
 use spool::{Record, Settings};
 pub use step::{Status, Step};
+use tools::ToolRun;
 
 /// How long to wait for output once the command has ended and no compiler is running.
 const LINGER: Duration = Duration::from_secs(2);
@@ -69,6 +71,7 @@ pub struct Build {
     /// In the order in which they started.
     pub steps: Vec<Step>,
     pub links: BTreeSet<OffloadLink>,
+    pub tools: Vec<ToolRun>,
     pub triton: triton::Output,
     pub diagnostics: Vec<Diagnostic>,
     pub started: SystemTime,
@@ -152,6 +155,11 @@ pub fn run(
             Record::Link(link) => drop(links.insert(link)),
         }
     }
+    let notes = spool::read_all(run_dir, "tool")?;
+    let mut tools = Vec::from_iter(notes.iter().filter_map(|(_, note)| ToolRun::parse(note)));
+    if tools.is_empty() {
+        tools.extend(ToolRun::of(command, place.dir, &environment));
+    }
     let mut steps = last_runs(steps, escapes.steps);
     let mut versions = BTreeMap::new();
     for step in &mut steps {
@@ -174,6 +182,7 @@ pub fn run(
         failure: failure(program, status),
         steps,
         links,
+        tools,
         triton,
         diagnostics: toolkit.map_or(Vec::new(), |toolkit| toolkit.check_use(&compilers)),
         started,

@@ -79,12 +79,20 @@ pub fn keep_output(run_dir: &Path, step: &Step) -> Option<PathBuf> {
         .then_some(kept)
 }
 
-pub fn collect(run_dir: &Path) -> Result<Vec<Record>> {
-    let paths = fs_err::read_dir(run_dir)?.map(|entry| Ok(entry?.path()));
+/// The contents of a folder's files of one kind, in the order of their names.
+pub fn read_all(folder: &Path, extension: &str) -> Result<Vec<(PathBuf, Vec<u8>)>> {
+    let paths = fs_err::read_dir(folder)?.map(|entry| Ok(entry?.path()));
     let mut paths = paths.collect::<Result<Vec<PathBuf>>>()?;
-    paths.retain(|path| path.extension() == Some(EXTENSION.as_ref()));
-    let read = |path: &PathBuf| Ok(serde_json::from_slice(&fs_err::read(path)?)?);
-    paths.iter().map(read).collect()
+    paths.retain(|path| path.extension() == Some(extension.as_ref()));
+    paths.sort();
+    let read = |path: PathBuf| Ok((path.clone(), fs_err::read(path)?));
+    paths.into_iter().map(read).collect()
+}
+
+pub fn collect(run_dir: &Path) -> Result<Vec<Record>> {
+    let all = read_all(run_dir, EXTENSION)?.into_iter();
+    all.map(|(_, bytes)| Ok(serde_json::from_slice(&bytes)?))
+        .collect()
 }
 
 /// Each launcher holds a shared lock on this file while its compiler runs.

@@ -62,9 +62,7 @@ impl Step {
         let reports = whole.reports_by_source();
         let step = |(at, output): (usize, &PathBuf)| {
             let mut step = whole.clone();
-            // The file itself may be a link, or may not exist.
-            step.output = files::real(output.parent().unwrap_or(output))
-                .join(output.file_name().unwrap_or_default());
+            step.output = files::real_but_last(output);
             if outputs.len() > 1 && at < whole.sources.len() {
                 step.sources = vec![whole.sources[at].clone()];
                 step.report = reports

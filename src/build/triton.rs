@@ -1,12 +1,13 @@
 //! Makes every Python of a run load `sitecustomize.py`, and collects the files that the script wrote.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 
 use super::escapes::Escapes;
 use super::shims::in_cache;
+use super::spool;
 use crate::util::digest::digest;
 use crate::util::environment::Environment;
 use crate::util::files::ensure_file;
@@ -47,22 +48,13 @@ pub struct Output {
 
 impl Output {
     pub(super) fn collect(run_dir: &Path, escapes: &Escapes) -> Result<Self> {
-        let marks = left(run_dir, ATTACHED)?;
-        let records = left(run_dir, KERNEL)?.into_iter().map(fs_err::read);
+        let left = |extension| spool::read_all(&run_dir.join(RECORDS), extension);
+        let marks = Vec::from_iter(left(ATTACHED)?.into_iter().map(|(path, _)| path));
         Ok(Self {
-            records: records.collect::<Result<_, _>>()?,
-            has_cut_record: !left(run_dir, DRAFT)?.is_empty(),
+            records: left(KERNEL)?.into_iter().map(|(_, bytes)| bytes).collect(),
+            has_cut_record: !left(DRAFT)?.is_empty(),
             unhooked: escapes.unmarked_pythons(&marks).collect(),
             imported_triton: !marks.is_empty(),
         })
     }
-}
-
-/// The files of one kind that it left, sorted.
-fn left(run_dir: &Path, extension: &str) -> Result<Vec<PathBuf>> {
-    let paths = fs_err::read_dir(run_dir.join(RECORDS))?.map(|entry| Ok(entry?.path()));
-    let mut paths = paths.collect::<Result<Vec<PathBuf>>>()?;
-    paths.retain(|path| path.extension() == Some(extension.as_ref()));
-    paths.sort();
-    Ok(paths)
 }

@@ -14,6 +14,7 @@ use crate::config::policy::Policy;
 use crate::config::workspace::Workspace;
 use crate::measure::{Request, measure, sources};
 use crate::model::{DEFAULT_VARIANT, Measurement, Report, Scope, Verdict};
+use crate::source;
 use crate::util::{diff, files};
 
 /// The baseline as it is on disk.
@@ -92,6 +93,12 @@ pub fn run(
     let turn = files::lock_folder_above(&path, &workspace.root);
     let old = read_old(workspace, &path, selection)?;
     sources::note_absent(&mut measured.measurement, &old.baseline, &workspace.root);
+    if measured.measurement.units.is_empty() {
+        // A log does not say what was rebuilt, so a kernel that is still there was not renamed.
+        let defined =
+            source::defined_but_absent(&workspace.root, &old.baseline, &measured.measurement);
+        measured.measurement.unrebuilt_kernels.extend(defined);
+    }
     let new = &measured.measurement;
 
     let run = Run::new(old.text.as_ref().map(|_| &old.baseline), new, scope);

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::make_goal::{Goal, words};
 use super::settings::{mentions, pattern};
 use super::system::System;
 
@@ -30,38 +29,6 @@ impl BuildFile<'_> {
         mentions(&text, GPU_SIGN) || names_any(&text, sources)
     }
 
-    /// Whether running it compiles one of the sources, itself or through the others. `command` is what runs it.
-    fn reaches(
-        &self,
-        command: &str,
-        sources: &[&PathBuf],
-        files: &[PathBuf],
-        others: &[Self],
-    ) -> bool {
-        let goal = (self.system == System::Make).then(|| Goal::of(&self.text, command));
-        let (compiles, text) = match goal.flatten() {
-            Some(goal) => (
-                sources.iter().any(|source| goal.compiles(source, files)),
-                goal.prerequisites + &goal.commands,
-            ),
-            None => (self.has_gpu_sign(sources), self.text.clone()),
-        };
-        let run = Self { text, ..*self };
-        let is_below =
-            |other: &&Self| other.system == self.system && other.folder() != self.folder();
-        let mut below = others.iter().filter(is_below);
-        compiles
-            || below.any(|other| {
-                run.enters(other) && other.reaches(&run.calls(), sources, files, others)
-            })
-    }
-
-    /// The commands with which it enters other folders, from that word on.
-    fn calls(&self) -> String {
-        let call = pattern(&format!("(?:{})[^\t\n;&|]*", self.system.descents().0));
-        Vec::from_iter(call.find_iter(&self.text).map(|found| found.as_str())).join("\n")
-    }
-
     fn enters(&self, other: &Self) -> bool {
         let Ok(below) = other.folder().strip_prefix(self.folder()) else {
             return false;
@@ -80,6 +47,11 @@ impl BuildFile<'_> {
     }
 }
 
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    let parts = text.split(|c: char| !c.is_alphanumeric() && !"._-+%*".contains(c));
+    parts.filter(|word| !word.is_empty())
+}
+
 /// Whether the text names one of the sources, or all files of its kind.
 fn names_any(text: &str, sources: &[&PathBuf]) -> bool {
     let words = BTreeSet::from_iter(words(text).map(|word| word.trim_start_matches(['%', '*'])));
@@ -91,45 +63,48 @@ fn names_any(text: &str, sources: &[&PathBuf]) -> bool {
 }
 
 pub struct Build<'a> {
-    pub top: BuildFile<'a>,
+    pub top: &'a BuildFile<'a>,
     /// The text of the top file and of those that it enters on the way to GPU code.
     pub whole_text: String,
     /// The outermost of the other build files that seem to build GPU code.
     pub left_out: Vec<&'a Path>,
 }
 
+/// The build files that have a GPU source below them, the outermost first.
+pub fn above<'a>(
+    files: &'a [PathBuf],
+    sources: &[&PathBuf],
+    read: &impl Fn(&Path) -> String,
+) -> Vec<BuildFile<'a>> {
+    let above_sources = BTreeSet::from_iter(sources.iter().flat_map(|file| file.ancestors()));
+    let parts = Vec::from_iter(files.iter().filter(|file| is_part(file)));
+    let mut found = Vec::from_iter(files.iter().filter_map(|path| {
+        let system = System::of(path)?;
+        let is_above = above_sources.contains(path.parent()?);
+        (is_above && is_plain(path)).then(|| BuildFile {
+            system,
+            path,
+            text: code_of(path, &parts, read),
+        })
+    }));
+    found.sort_by_key(|file| (file.path.components().count(), file.system, file.path));
+    found
+}
+
 impl<'a> Build<'a> {
-    /// The outermost build file that reaches a GPU source.
-    pub fn find(
-        files: &'a [PathBuf],
-        sources: &[&PathBuf],
-        read: &impl Fn(&Path) -> String,
-    ) -> Option<Self> {
-        let above_sources = BTreeSet::from_iter(sources.iter().flat_map(|file| file.ancestors()));
-        let parts = Vec::from_iter(files.iter().filter(|file| is_part(file)));
-        let mut others = Vec::from_iter(files.iter().filter_map(|path| {
-            let system = System::of(path)?;
-            let is_above = above_sources.contains(path.parent()?);
-            (is_above && is_plain(path)).then(|| BuildFile {
-                system,
-                path,
-                text: code_of(path, &parts, read),
-            })
-        }));
-        others.sort_by_key(|file| (file.path.components().count(), file.system, file.path));
-        let top = others
-            .iter()
-            .position(|file| file.reaches("", sources, files, &others))?;
-        let mut entered = vec![others.remove(top)];
-        let mut next = 0;
-        while let Some(file) = entered.get(next) {
-            let below = Vec::from_iter(others.extract_if(.., |other| file.enters(other)));
-            entered.extend(below);
+    /// The build that starts at `top`, unless its text shows that it has no GPU code. A makefile's does not show that.
+    pub fn from(top: &'a BuildFile, all: &'a [BuildFile], sources: &[&PathBuf]) -> Option<Self> {
+        let mut others = Vec::from_iter(all.iter().filter(|other| other.path != top.path));
+        let (mut entered, mut next) = (vec![top], 0);
+        while let Some(&file) = entered.get(next) {
+            entered.extend(others.extract_if(.., |other| file.enters(other)));
             next += 1;
         }
+        let has_sign = |file: &&BuildFile| file.system == top.system && file.has_gpu_sign(sources);
+        (top.system == System::Make || entered.iter().any(has_sign)).then_some(())?;
         let mut left_out: Vec<&BuildFile> = Vec::new();
-        for other in &others {
-            let is_beside = |file: &BuildFile| file.folder() == other.folder();
+        for other in others {
+            let is_beside = |file: &&BuildFile| file.folder() == other.folder();
             let is_above = |file: &&BuildFile| other.path.starts_with(file.folder());
             if other.has_gpu_sign(sources)
                 && !entered.iter().any(is_beside)
@@ -139,9 +114,9 @@ impl<'a> Build<'a> {
             }
         }
         Some(Self {
+            top,
             left_out: left_out.iter().map(|file| file.path).collect(),
             whole_text: Vec::from_iter(entered.iter().map(|file| &*file.text)).join("\n"),
-            top: entered.swap_remove(0),
         })
     }
 }

@@ -3,11 +3,11 @@
 mod archs;
 mod build_files;
 mod build_guess;
-mod make_goal;
 mod settings;
 mod setup;
 mod survey;
 mod system;
+mod trial;
 
 use std::path::{Path, PathBuf};
 
@@ -21,6 +21,7 @@ use build_guess::{BuildGuess, Compiler, USUAL_ARCH};
 pub use setup::ActionRef;
 use setup::{GATE_PATH, Setup, WEEKLY_PATH};
 use survey::{GpuCode, Survey};
+use trial::Trial;
 
 /// How much of a file is searched for signs of the GPU and its libraries.
 const MAX_SEARCHED_BYTES: usize = 1 << 20;
@@ -54,7 +55,11 @@ pub fn run(root: &Path, options: &Options) -> Result<String> {
         text.ok().flatten().unwrap_or_default()
     };
     let survey = Survey::of(&listed, &read);
-    let mut guess = BuildGuess::detect(&listed, &survey, options.arch, &read);
+    let trial = Trial::new(root, &listed);
+    let reaches = |lines: &[String], sources: &[&PathBuf]| {
+        Ok(script.is_some() || trial.reaches(lines, sources)?)
+    };
+    let mut guess = BuildGuess::detect(&listed, &survey, options.arch, &read, reaches)?;
     let mut report = format!("Found {}.\n", guess.found);
     if let Some(script) = script {
         guess.build = script;

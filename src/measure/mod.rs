@@ -12,9 +12,11 @@ mod steps;
 mod triton;
 mod units;
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::Read;
+use std::mem::take;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -22,6 +24,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::build::identity::Current;
 use crate::build::ledger::Ledger;
+use crate::build::plan::Plan;
+use crate::build::recall::recall;
 use crate::build::{self, Build, Compile, Place, Step};
 use crate::config::baseline;
 use crate::gpu::{self, file_type, names};
@@ -31,7 +35,7 @@ use crate::toolkit;
 use crate::util::files;
 
 use crate::read::log::Log;
-use built::{Binaries, Joining};
+use built::{Binaries, Earlier, Joining};
 use input::InputKind;
 use probes::Probes;
 use steps::{Counted, ReadStep};
@@ -132,13 +136,16 @@ pub fn measure(request: &Request) -> Result<Measured> {
     parts.asked =
         (toolkit.as_ref().filter(|_| root.is_some())).and_then(toolkit::Toolkit::compiler);
 
+    let taken = (build.as_mut()).map(|build| (take(&mut build.steps), take(&mut build.tools)));
+    let (steps, tools) = taken.unwrap_or_default();
+    let plan = LazyCell::new(|| Plan::of(&tools));
     let current = build.as_ref().map(|build| Current {
         command: request.build,
         variant: request.variant.unwrap_or(DEFAULT_VARIANT),
         is_partial: request.partial,
         dir: &dir,
         environment: &build.environment,
-        steps: &build.steps,
+        steps: &steps,
     });
     let named = Vec::from_iter(
         inputs
@@ -150,12 +157,9 @@ pub fn measure(request: &Request) -> Result<Measured> {
         .as_ref()
         .filter(|_| current.is_some() || !named.is_empty());
     let recalled = asks_ledger
-        .map(|ledger| ledger.update(current.as_ref(), &named))
+        .map(|ledger| recall(ledger, current.as_ref(), &|| &plan, &named))
         .unwrap_or_default();
-    let mut all = build
-        .as_mut()
-        .map(|build| std::mem::take(&mut build.steps))
-        .unwrap_or_default();
+    let mut all = steps;
     let remembered = Vec::from_iter(recalled.steps.iter().map(|step| step.output.clone()));
     all.extend(recalled.steps);
     let compilers = all
@@ -188,7 +192,13 @@ pub fn measure(request: &Request) -> Result<Measured> {
             parts.binaries.add_links(&build.links);
         }
         if let Some(root) = root.as_deref().filter(|_| !has_failed && !request.partial) {
-            (parts.binaries).note_unseen(root, &remembered, &recalled.strangers);
+            let earlier = Earlier {
+                remembered: &remembered,
+                strangers: &recalled.strangers,
+                ran_tool: !tools.is_empty(),
+                baseline: request.baseline,
+            };
+            parts.binaries.note_unseen(root, &earlier, || &plan);
         }
     } else {
         parts
@@ -218,13 +228,13 @@ pub fn measure(request: &Request) -> Result<Measured> {
         };
         parts.steps = steps::account(read, &probes, &mut parts.log, &mut parts.binaries);
     }
-    let gaps = std::mem::take(&mut parts.steps.gaps)
+    let gaps = take(&mut parts.steps.gaps)
         .into_iter()
         .chain(recalled.diagnostics);
     parts.saved.diagnostics.extend(gaps.filter(|_| !has_failed));
 
     let scope = parts.scope(request)?;
-    let compiles = std::mem::take(&mut parts.steps.compiles);
+    let compiles = take(&mut parts.steps.compiles);
     let measurement = parts.finish(&scope, request, root.as_deref());
     tracing::debug!(
         kernels = measurement.kernels.len(),
@@ -263,10 +273,10 @@ impl Parts {
 
     /// Takes what the build printed, and how it ended.
     fn take_output(&mut self, build: &mut Build, request: &Request, steps: &[Step]) {
-        self.log = std::mem::take(&mut build.log);
+        self.log = take(&mut build.log);
         self.saved.diagnostics.append(&mut build.diagnostics);
         let Some(failure) = &build.failure else {
-            self.triton = Recorded::of(std::mem::take(&mut build.triton));
+            self.triton = Recorded::of(take(&mut build.triton));
             return;
         };
         let asked = request.cuda.and_then(|text| text.parse().ok());

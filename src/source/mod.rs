@@ -83,10 +83,7 @@ pub fn locate(
         .chain(callers.iter().map(String::as_str))
         .flat_map(|name| index::keys(&names::origin(name, None).routine))
         .collect();
-    // Outside a repository the root is the working folder, which may be no project at all.
-    let is_project = root.parent().is_some() && std::env::home_dir().as_deref() != Some(root)
-        || root.join(".git").exists();
-    if wanted.is_empty() || !is_project {
+    if wanted.is_empty() || !is_project(root) {
         let sites = vec![Vec::new(); report.findings.len()];
         return Located {
             sites,
@@ -128,6 +125,45 @@ pub fn locate(
     };
     let sites = report.findings.iter_mut().map(place).collect();
     Located { index, sites }
+}
+
+/// The baseline's kernels, without parameters, whose routines the run lacks and the tree still defines.
+pub fn defined_but_absent(root: &Path, baseline: &Measurement, run: &Measurement) -> Vec<Text> {
+    let routine = |row: &Function| names::origin(&row.name, None).routine;
+    let mut absent = Vec::from_iter(
+        (baseline.kernels.iter()).filter(|row| run.kernels_named(&row.name).is_empty()),
+    );
+    let measured = HashSet::<_>::from_iter(
+        run.kernels
+            .iter()
+            .filter(|_| !absent.is_empty())
+            .map(routine),
+    );
+    absent.retain(|row| !measured.contains(&routine(row)));
+    let wanted = HashSet::from_iter(absent.iter().flat_map(|row| index::keys(&routine(row))));
+    if wanted.is_empty() || !is_project(root) {
+        return Vec::new();
+    }
+    let index = Index::new(walk::walk(root, &wanted));
+    absent.retain(|row| {
+        !index
+            .sites(Query {
+                name: &row.name,
+                symbol: None,
+                kernel: true,
+                hint: None,
+            })
+            .is_empty()
+    });
+    (absent.iter())
+        .map(|row| names::without_parameters(&row.name).into())
+        .collect()
+}
+
+/// Outside a repository the root is the working folder, which may be no project at all.
+fn is_project(root: &Path) -> bool {
+    root.parent().is_some() && std::env::home_dir().as_deref() != Some(root)
+        || root.join(".git").exists()
 }
 
 /// The measurement's sources, and the project's files that they include.

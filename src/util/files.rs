@@ -133,6 +133,11 @@ pub fn real(path: &Path) -> PathBuf {
     real
 }
 
+/// As [`real`], but the file itself may be a link.
+pub fn real_but_last(path: &Path) -> PathBuf {
+    real(path.parent().unwrap_or(path)).join(path.file_name().unwrap_or_default())
+}
+
 /// Makes `path` hold `content`, in one step, since other runs may be using it.
 pub fn ensure_file(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
     let content = content.as_ref();

@@ -219,16 +219,16 @@ fn a_kokkos_program_is_not_judged_by_its_submodules_files() {
 #[test]
 fn the_toolkit_compiles_for_the_architectures() {
     for (makefile, options, expected) in [
-        ("nvcc -arch=sm_90", "", "12.4.1, as Dockerfile does"),
+        ("a:;nvcc -arch=sm_90 a.cu", "", "12.4.1, as Dockerfile does"),
         (
-            "nvcc -arch=sm_120",
+            "a:;nvcc -arch=sm_120 a.cu",
             "",
             "13.4.3, since 12.4.1 does not compile for sm_120",
         ),
-        ("nvcc", "--arch sm_120", "13.4.3,"),
-        ("nvcc -code=sm_70,sm_120", "", "12.9.1,"),
+        ("a:;nvcc a.cu", "--arch sm_120", "13.4.3,"),
+        ("a:;nvcc -code=sm_70,sm_120 a.cu", "", "12.9.1,"),
         (
-            "ifeq ($(CUDA_VERSION),13)\nnvcc -arch=sm_120",
+            "ifeq ($(CUDA_VERSION),13)\nF = -arch=sm_120\nendif\na:;nvcc $F a.cu",
             "",
             "12.4.1,",
         ),

@@ -349,15 +349,20 @@ fn an_update_from_one_files_log_keeps_the_namesakes_of_the_others() {
 }
 
 #[test]
-fn a_kernel_that_an_old_object_still_has_is_not_taken_for_renamed() {
+fn a_kernel_that_the_tree_still_has_is_not_taken_for_renamed() {
     let mut shop = Workshop::new();
     shop.write("a.cu", kernel("gelu", 8))
         .write("b.cu", kernel("gelu_fast", 50));
     shop.run(&format!("update -- {NVCC} -c a.cu")).exits(0);
     shop.forget();
     shop.sh(&format!("{NVCC} -Xptxas -v -c b.cu 2> b.log"));
-    shop.run("update b.log").exits(0);
-    assert!(shop.read(BASELINE).contains("\"gelu\""));
+    let before = shop.read(BASELINE);
+    for (change, stays) in [(":", true), ("rm a.o", true), ("rm a.cu", false)] {
+        shop.write(BASELINE, &before);
+        shop.sh(change);
+        shop.run("update b.log").exits(0);
+        assert_eq!(shop.read(BASELINE).contains("\"gelu\""), stays, "{change}");
+    }
 }
 
 #[test]
@@ -377,18 +382,82 @@ fn an_unseen_namesake_in_another_source_folder_is_a_gap() {
 }
 
 #[test]
-fn a_generated_build_vouches_only_for_the_outputs_that_it_has_rules_for() {
+fn make_is_asked_behind_a_script_and_though_it_would_write_dependency_files() {
     let shop = two_files();
-    shop.write("build/build.ninja", "build a.o: nvcc ../a.cu\n");
-    shop.write("build.sh", "make\n");
-    shop.sh("rm build/*.o");
-    shop.run("update -- sh build.sh").exits(0);
-    shop.write("build.sh", "make # edited\n");
-    let run = shop.run(&format!("{CHECK} -- sh build.sh")).exits(4);
-    assert!(
-        run.stdout.contains("build/b.o") && !run.stdout.contains("build/a.o"),
-        "{run}"
+    let rules = "include build/a.d\nbuild/a.d: a.cu\n\techo '# none' > $@\n";
+    shop.write("Makefile", shop.read("Makefile") + rules)
+        .write("build.sh", "make all\n");
+    let check = || shop.run(&format!("{CHECK} -- sh build.sh"));
+    check().exits(0).gives(&[]);
+    shop.edit("Makefile", "S = a b", "S = a b # a remark");
+    assert_eq!(check().exits(0).gives(&[]).json()["measured"], 2);
+    shop.write("build.sh", "make all F=-O1\n");
+    check()
+        .exits(4)
+        .gives(&["error not-rebuilt"])
+        .says("another command");
+}
+
+#[test]
+fn flags_are_followed_into_a_file_that_the_makefile_only_reads() {
+    let shop = two_files();
+    shop.write(
+        "Makefile",
+        "F = $(shell cat flags)\n".to_owned() + &shop.read("Makefile"),
+    )
+    .write("flags", "-DSTAMP=1 -DCUDA_API_PER_THREAD_DEFAULT_STREAM=1");
+    shop.run("update -- make -B").exits(0);
+    let check = || shop.run(&format!("{CHECK} -- make"));
+    shop.edit("flags", "STAMP=1", "STAMP=2");
+    check().exits(0).gives(&[]);
+    // Only the toolkit's headers have this one.
+    shop.edit("flags", "STREAM=1", "STREAM=2");
+    check().exits(4).gives(&["error not-rebuilt"]);
+}
+
+#[test]
+fn an_object_of_another_goal_is_no_gap() {
+    let shop = two_files();
+    shop.write("c.cu", kernel("gamma", 8));
+    shop.sh("make build/c.o");
+    shop.run(&format!("{CHECK} -- make")).exits(0).gives(&[]);
+}
+
+#[test]
+fn a_sources_second_compile_does_not_replace_the_first_ones_rows() {
+    let mut shop = Workshop::new();
+    let source = format!(
+        "#if FAST\nstatic {}\n#else\nstatic {}\n#endif\n",
+        kernel("k", 8),
+        kernel("k", 100)
     );
+    let rules =
+        format!("a.o: k.cu\n\t{NVCC} -c $< -o $@\nb.o: k.cu\n\t{NVCC} -DFAST -c $< -o $@\n");
+    shop.write("k.cu", source).write("Makefile", rules);
+    shop.run("update -- make a.o").exits(0);
+    let before = shop.read(BASELINE);
+    shop.forget();
+    shop.run("update -- make a.o b.o")
+        .exits(4)
+        .says("did not compile a.o");
+    assert_eq!(shop.read(BASELINE), before);
+}
+
+#[test]
+#[ignore = "needs ninja"]
+fn ninja_says_which_outputs_its_targets_have() {
+    let shop = Workshop::new();
+    let rules = "rule cu\n  command = sh cc.sh $in $out\nbuild a.o: cu a.cu\nbuild b.o: cu b.cu\ndefault a.o b.o\n";
+    shop.write("a.cu", kernel("alpha", 8))
+        .write("b.cu", kernel("beta", 8))
+        .write("cc.sh", format!("{NVCC} -c $1 -o $2"))
+        .write("build.ninja", rules);
+    shop.run("update -- sh -c ninja").exits(0);
+    let check = || shop.run(&format!("{CHECK} -- sh -c ninja"));
+    shop.edit("build.ninja", "rule cu", "# a remark\nrule cu");
+    check().exits(0).gives(&[]);
+    shop.edit("build.ninja", "default a.o b.o", "default a.o");
+    check().exits(1).gives(&["error missing-kernel beta"]);
 }
 
 #[test]

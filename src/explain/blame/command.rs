@@ -3,18 +3,18 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 
 use super::stages::NvccCommand;
 use crate::build::database::Line;
 use crate::build::ledger::Ledger;
-use crate::build::plan::dry_run;
+use crate::build::tools::ToolRun;
 use crate::build::{self, database};
 use crate::config::workspace::Workspace;
 use crate::gpu::file_type::FileType;
 use crate::toolkit::Toolkit;
+use crate::util::environment::Environment;
 use crate::util::{console, shell};
 
 /// A build folder may be this far below the working one, as `out/release` is.
@@ -143,28 +143,11 @@ fn listed(build: &[OsString]) -> impl Iterator<Item = Line> {
         .flatten()
 }
 
-/// What make would run if the file had changed. `-W` does not reach sub-makes, so make is also run in each folder on
-/// the way to the file.
-fn from_make(file: &Path, here: &Path) -> Vec<Line> {
-    let below = file
-        .ancestors()
-        .skip(1)
-        .take_while(|folder| folder.starts_with(here) && *folder != here);
-    let ask = |folder: &Path| {
-        let mut make = Command::new("make");
-        make.args(["-n", "-k", "-w", "-W"])
-            .arg(file.strip_prefix(folder).unwrap_or(file))
-            .arg("-W")
-            .arg(file);
-        let printed = make
-            .current_dir(folder)
-            .env("LC_ALL", "C")
-            .output()
-            .map(|ended| ended.stdout);
-        dry_run(
-            &String::from_utf8_lossy(&printed.unwrap_or_default()),
-            folder,
-        )
-    };
-    [here].into_iter().chain(below).flat_map(ask).collect()
+/// What make would run, here or in a folder on the way to the file.
+fn from_make<'a>(file: &'a Path, here: &'a Path) -> impl Iterator<Item = Line> {
+    let below = (file.ancestors().skip(1))
+        .take_while(move |folder| folder.starts_with(here) && *folder != here);
+    let ask =
+        |folder: &Path| ToolRun::of(&["make".into()], folder, &Environment::inherited())?.ask();
+    [here].into_iter().chain(below).filter_map(ask).flatten()
 }

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::build::confine::WRITABLE;
 use crate::build::environment::inherited_digest;
+use crate::build::inputs::Scanner;
 use crate::compare::coverage::{self, Purpose};
 use crate::compare::rules::Run;
 use crate::config::policy::Policy;
@@ -142,7 +143,13 @@ impl<'a> Base<'a> {
         )?;
         let changed = Vec::from_iter(changed.split_terminator('\0'));
         let recipe = Recipe::of(&own.compiles, root, root);
-        let Some((source, sides)) = recipe.unexplained(base, &changed, root) else {
+        let mut scanner = Scanner::new(root);
+        let is_used = |name: &str| {
+            own.compiles
+                .iter()
+                .any(|compile| scanner.mentions(compile, name))
+        };
+        let Some((source, sides)) = recipe.unexplained(base, &changed, is_used) else {
             return Ok(None);
         };
         let [here, there] = sides.map(|flags| match flags.is_empty() {

@@ -58,7 +58,7 @@ impl Recipe {
         &'a self,
         base: &Self,
         changed: &[&str],
-        root: &Path,
+        mut is_used: impl FnMut(&str) -> bool,
     ) -> Option<(&'a str, [Vec<String>; 2])> {
         let sets_no_flag = |file: &&str| {
             self.read.contains(*file)
@@ -69,14 +69,12 @@ impl Recipe {
         };
         changed.iter().all(sets_no_flag).then_some(())?;
         // A build may define its commit or its date for every file, and use it in one.
-        let is_used = |name: &str| {
-            let inside = self.read.iter().map(|file| root.join(file));
-            let mut texts = (inside.chain(self.outside.keys().cloned()))
-                .filter_map(|file| std::fs::read(file).ok());
-            texts.any(|text| String::from_utf8_lossy(&text).contains(name))
+        let mut only = |a: &Flags, b: &Flags| {
+            let flags = a
+                .difference(b)
+                .filter(|flag| macro_of(flag).is_none_or(&mut is_used));
+            Vec::from_iter(flags.cloned())
         };
-        let matters = |flag: &&String| macro_of(flag).is_none_or(is_used);
-        let only = |a: &Flags, b: &Flags| Vec::from_iter(a.difference(b).filter(matters).cloned());
         self.flags.iter().find_map(|(source, compiles)| {
             let earlier = base.flags.get(source)?;
             let differences = compiles.iter().filter_map(|own| {

@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use anyhow::Result;
+
 use super::archs::OwnArchs;
-use super::build_files::Build;
+use super::build_files::{self, Build};
 use super::settings::{self, Framework, mentions};
 use super::survey::{GpuCode, Survey};
 use super::system::System;
@@ -57,19 +59,31 @@ pub struct BuildGuess {
 }
 
 impl BuildGuess {
-    /// `asked` are the user's architectures, such as `sm_90`, if any.
+    /// `asked` are the user's architectures, such as `sm_90`, if any. `reaches` tries a make command.
     pub fn detect(
         files: &[PathBuf],
         survey: &Survey,
         asked: &[String],
         read: &impl Fn(&Path) -> String,
-    ) -> Self {
+        reaches: impl Fn(&[String], &[&PathBuf]) -> Result<bool>,
+    ) -> Result<Self> {
         let sources = Vec::from_iter(survey.sources.values().flatten().copied());
-        let mut build = Build::find(files, &sources, read);
-        if let Some(build) = &mut build {
+        let all = build_files::above(files, &sources, read);
+        for mut build in all
+            .iter()
+            .filter_map(|top| Build::from(top, &all, &sources))
+        {
             build.left_out.retain(|file| survey.is_own(file));
+            let guess = Self::of(Some(&build), survey, &sources, asked);
+            if build.top.system != System::Make || reaches(&guess.build, &sources)? {
+                return Ok(guess);
+            }
         }
-        let text = build.as_ref().map_or("", |build| &build.whole_text);
+        Ok(Self::of(None, survey, &sources, asked))
+    }
+
+    fn of(build: Option<&Build>, survey: &Survey, sources: &[&PathBuf], asked: &[String]) -> Self {
+        let text = build.map_or("", |build| &build.whole_text);
         let count = |code| survey.sources.get(&code).map_or(0, Vec::len);
         let compiler = match (
             count(GpuCode::CudaFortran),
@@ -106,9 +120,9 @@ impl BuildGuess {
         let has_fortran = sources
             .iter()
             .any(|source| FileType::of(source).is_some_and(FileType::is_fortran));
-        match &build {
+        match build {
             Some(build) => guess.follow(build, &archs, !asked.is_empty(), has_fortran),
-            None => guess.bare(&archs, &sources),
+            None => guess.bare(&archs, sources),
         }
         guess.add_needs(text, sources.is_empty());
         guess

@@ -1,4 +1,5 @@
 use super::*;
+use crate::init::trial::Trial;
 
 const NO_BUILD: &str = "no build that reaches a GPU source";
 
@@ -8,6 +9,11 @@ fn detect(files: &[&str]) -> BuildGuess {
 }
 
 fn detect_for(archs: &[&str], files: &[&str]) -> BuildGuess {
+    detect_with(archs, files, false)
+}
+
+/// Unless make is asked, any makefile reaches the sources.
+fn detect_with(archs: &[&str], files: &[&str], asks_make: bool) -> BuildGuess {
     let files: Vec<_> = (files.iter())
         .map(|file| file.split_once('=').unwrap_or((file, "")))
         .collect();
@@ -19,12 +25,19 @@ fn detect_for(archs: &[&str], files: &[&str]) -> BuildGuess {
             .map_or("", |(_, text)| text)
             .to_owned()
     };
+    let root = tempfile::tempdir().unwrap();
+    for (path, text) in &files {
+        crate::util::files::ensure_file(&root.path().join(path), text).unwrap();
+    }
+    let trial = Trial::new(root.path(), &paths);
     BuildGuess::detect(
         &paths,
         &Survey::of(&paths, &read),
         &Vec::from_iter(archs.iter().map(|arch| arch.to_string())),
         &read,
+        |lines, sources| Ok(!asks_make || trial.reaches(lines, sources)?),
     )
+    .unwrap()
 }
 
 #[test]
@@ -51,7 +64,7 @@ fn the_build_file_is_the_one_that_builds_the_kernels() {
 #[test]
 fn make_is_proposed_only_if_its_default_goal_compiles_a_gpu_source() {
     let compile = "k.o: gpu/k.cu\n\tnvcc -c $<\n";
-    let objects = "SRC := $(wildcard gpu/*.cu)\nOBJ = $(SRC:.cu=.o)\nAPP = app\n";
+    let objects = "SRC := $(wildcard gpu/*.cu)\nOBJ = $(SRC:.cu=.o)\nAPP = app\nNVCC = nvcc\n";
     let link = "$(APP): $(OBJ)\n\t$(CXX) -o $@ $^\n%.o: %.cu\n\t$(NVCC) -c $<\n";
     let rule = "%.o: %.cu\n\tnvcc -c $<\n";
     for (makefile, reaches) in [
@@ -73,6 +86,22 @@ fn make_is_proposed_only_if_its_default_goal_compiles_a_gpu_source() {
         (format!("depend:\n\tnvcc -M k.cu\n{compile}"), false),
         ("app:\n\tnvcc $(filter-out k.cu,main.c)".to_owned(), false),
         ("app:\n\tnvcc $(wildcard tests/*.cu)".to_owned(), false),
+        (
+            "app:\n\tnvcc $(filter-out gpu/k.cu,$(wildcard */*.cu))".to_owned(),
+            false,
+        ),
+        ("app:\n\tnvcc gpu/test_*.cu".to_owned(), false),
+        ("DEP = -M\napp:\n\tnvcc $(DEP) gpu/k.cu".to_owned(), false),
+        (format!("ifdef NEVER\n{compile}endif\nx:\n\ttrue"), false),
+        ("app:\n\tnvcc gpu/*.cu".to_owned(), true),
+        (
+            format!("ifneq ($(shell which nvcc),)\n{compile}endif\nx:\n\ttrue"),
+            true,
+        ),
+        (
+            format!("ifeq ($(USE_CUDA),1)\n{compile}endif\nx:\n\ttrue"),
+            true,
+        ),
         ("app:\n\tnvcc -O2 \\\n\t  gpu/k.cu".to_owned(), true),
         (format!("probe:\n\tnvcc --version\n{compile}"), false),
         (format!("include tools.mk\n{compile}"), false),
@@ -92,11 +121,14 @@ fn make_is_proposed_only_if_its_default_goal_compiles_a_gpu_source() {
         (format!("app: k.o\nk.o: k.c\n\t$(CC) -c $<\n{rule}"), false),
         (format!("app: k.o\n%.o: %.c\n\t$(CC) -c $<\n{rule}"), false),
         (
-            format!("app: k.o\n%.o: %.cpp\n\t$(CXX) -c $<\n{rule}"),
+            format!("VPATH = gpu\napp: k.o\n%.o: %.cpp\n\t$(CXX) -c $<\n{rule}"),
             true,
         ),
         (format!("{objects}all: $(OBJ)\n$(OBJ): {rule}"), true),
-        ("all: k\n%: %.cu\n\t$(EXEC) $(NVCC) $^".to_owned(), true),
+        (
+            "NVCC = nvcc\nall: gpu/k\n%: %.cu\n\t$(EXEC) $(NVCC) $^".to_owned(),
+            true,
+        ),
         (
             "all:\n\tcd gpu && clang++ --cuda-gpu-arch=sm_80 k.cu".to_owned(),
             true,
@@ -108,24 +140,31 @@ fn make_is_proposed_only_if_its_default_goal_compiles_a_gpu_source() {
         ),
         (format!("x:\n\ttrue\n{compile}.DEFAULT_GOAL := k.o"), true),
         (format!("{objects}all: app\n{link}"), true),
-        ("app: k.o\n.cu.o:\n\tnvcc -c $<".to_owned(), true),
+        (
+            ".SUFFIXES: .cu\napp: gpu/k.o\n.cu.o:\n\tnvcc -c $<".to_owned(),
+            true,
+        ),
         (
             "CU = /opt/cuda/bin/nvcc\nall: ; $(CU) -arch=sm_80 gpu/k.cu".to_owned(),
             true,
         ),
         ("all:\n\t$(MAKE) -C gpu".to_owned(), true),
         (
-            "DIRS = gpu\nall: $(DIRS)\n$(DIRS):\n\t$(MAKE) -C $@".to_owned(),
+            "DIRS = gpu\n.PHONY: gpu\nall: $(DIRS)\n$(DIRS):\n\t$(MAKE) -C $@".to_owned(),
             true,
         ),
     ] {
-        let guess = detect(&[
-            &format!("Makefile={makefile}"),
-            "tools.mk=wipe:\n\t: > lib.rs",
-            "gpu/Makefile=k.o: k.cu\n\tnvcc -c k.cu\nclean:\n\trm k.o",
-            "gpu/k.cu",
-            "k.c",
-        ]);
+        let guess = detect_with(
+            &[],
+            &[
+                &format!("Makefile={makefile}"),
+                "tools.mk=wipe:\n\t: > lib.rs",
+                "gpu/Makefile=k.o: k.cu\n\tnvcc -c k.cu\nclean:\n\trm k.o",
+                "gpu/k.cu",
+                "k.c",
+            ],
+            true,
+        );
         let expected = if reaches { "Makefile" } else { "gpu/Makefile" };
         assert_eq!(guess.found, expected, "{makefile}");
     }

@@ -30,6 +30,7 @@ use crate::util::files::{is_written, real};
 pub use joining::Joining;
 pub use problems::ptx_only;
 pub use sources::current_objects_with;
+pub use unseen::Earlier;
 
 /// A wheel's member that is larger is unpacked to a temporary file.
 const SCRATCH_IN_MEMORY: usize = 4 << 20;

@@ -1,56 +1,115 @@
-//! Objects of an incremental build whose compiles regguard never saw.
+//! Outputs of an incremental build whose compiles regguard never saw.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::{Binaries, sources};
+use crate::build::plan::Plan;
+use crate::gpu::file_type::FileType;
+use crate::gpu::names;
 use crate::measure::join::{Binary, Source};
-use crate::model::{Code, Text};
+use crate::model::{Code, Measurement};
 use crate::util::files::real;
 use crate::util::words::some_of;
 
 const MAX_NAMED: usize = 5;
 
+/// What is known of the builds before this one.
+pub struct Earlier<'a> {
+    /// The outputs that count for this build, and those of other builds.
+    pub remembered: &'a [PathBuf],
+    pub strangers: &'a [PathBuf],
+    /// make or ninja ran, which compile only what is out of date.
+    pub ran_tool: bool,
+    pub baseline: Option<&'a Measurement>,
+}
+
 impl Binaries {
-    /// The `remembered` outputs make a run look whole. It is not, if their build folder has other kernels of the
-    /// project's sources, in objects that are not known to be another build's.
-    pub fn note_unseen(&mut self, root: &Path, remembered: &[PathBuf], strangers: &[PathBuf]) {
-        // A build in the source tree has its outputs anywhere.
+    /// Reports the outputs with kernels of the project's sources that belong to the build and were not measured.
+    pub fn note_unseen<'a>(
+        &mut self,
+        root: &Path,
+        earlier: &Earlier,
+        plan: impl Fn() -> &'a Plan<'a>,
+    ) {
+        let is_unknown =
+            |path: &PathBuf| !self.tried.contains_key(path) && !earlier.strangers.contains(path);
+        let in_tree = Vec::from_iter(
+            self.older_objects
+                .iter()
+                .map(|path| real(path))
+                .filter(is_unknown),
+        );
+        if earlier.remembered.is_empty() && (in_tree.is_empty() || !earlier.ran_tool) {
+            return;
+        }
+        // Where the build cannot say what it makes, those beside its other outputs are taken for its own.
         let top = |path: &Path| {
+            let is_beside_source = ["cu", "hip"]
+                .iter()
+                .any(|end| path.with_extension(end).is_file());
             let folder = path.parent()?.strip_prefix(&self.dir).ok()?;
-            let is_beside_source =
-                path.with_extension("cu").is_file() || path.with_extension("hip").is_file();
             Some(PathBuf::from_iter(
                 folder.iter().take(usize::from(!is_beside_source)),
             ))
         };
-        let tops = HashSet::<_>::from_iter(remembered.iter().filter_map(|path| top(path)));
+        let outputs = self.files.iter().filter(|file| file.step.is_some());
+        let tops = HashSet::<_>::from_iter(outputs.filter_map(|file| top(file.path.as_deref()?)));
+        let beside = (in_tree.iter()).filter(|path| {
+            plan().makes(path).is_none() && top(path).is_some_and(|top| tops.contains(&top))
+        });
+        let is_code = |path: &&PathBuf| {
+            matches!(
+                FileType::of(path),
+                Some(FileType::Object | FileType::DeviceCode)
+            )
+        };
         let mut older = Self::new(&self.dir, None);
-        for path in &self.older_objects {
-            let is_known =
-                |real: PathBuf| self.tried.contains_key(&real) || strangers.contains(&real);
-            if top(path).is_some_and(|top| tops.contains(&top)) && !is_known(real(path)) {
+        for path in plan().outputs().filter(is_code).chain(beside) {
+            if is_unknown(&real(path)) {
                 older.add_found(path, false);
             }
         }
-        let measured = HashSet::<_>::from_iter(self.files.iter().flat_map(kernels));
-        (older.files).retain(|file| kernels(file).any(|kernel| !measured.contains(&kernel)));
+        let cubins = self.files.iter().flat_map(|file| &file.contents.cubins);
+        let measured = HashSet::<_>::from_iter(cubins.map(|cubin| cubin.hash));
+        older.files.retain(|file| {
+            (file.contents.cubins.iter())
+                .any(|cubin| !cubin.kernels.is_empty() && !measured.contains(&cubin.hash))
+        });
         sources::look_up(root, None, &mut older.files);
-        (older.files).retain(|file| !file.sources.is_empty() && !file.has_source(Source::NotFound));
-        if !older.files.is_empty() {
-            let labels = some_of(older.files.iter().map(|file| &file.label), MAX_NAMED);
+
+        // A unit of the baseline that is not built gives `missing-kernel`, and an update keeps its rows.
+        let name = |name: &str| names::without_parameters(name).to_owned();
+        let names = |file: &Binary| {
+            Vec::from_iter(file.symbols().map(|symbol| name(&names::stable(symbol))))
+        };
+        let stored = earlier
+            .baseline
+            .iter()
+            .flat_map(|baseline| &baseline.kernels);
+        let mut missing = HashSet::<_>::from_iter(stored.map(|row| name(&row.name)));
+        let mut built = HashSet::new();
+        for file in self.files.iter().filter(|_| !older.files.is_empty()) {
+            names(file).iter().for_each(|name| _ = missing.remove(name));
+            built.extend(&file.contents.sources);
+        }
+        older.files.retain(|file| {
+            let is_missed = !file
+                .contents
+                .sources
+                .iter()
+                .any(|source| built.contains(source))
+                && names(file).iter().any(|name| missing.contains(name));
+            !file.sources.is_empty() && !file.has_source(Source::NotFound) && !is_missed
+        });
+        let mut labels = Vec::from_iter(older.files.iter().map(|file| &file.label));
+        labels.sort();
+        if !labels.is_empty() {
             self.diagnostics.push(Code::NotRebuilt.says(format!(
-                "The build did not compile {labels}, and regguard has not seen that done before. Delete that, or give \
-                 it as an input."
+                "The build did not compile {}, and regguard has not seen that done before. Delete that, or give it as \
+                 an input.",
+                some_of(labels.iter(), MAX_NAMED)
             )));
         }
     }
-}
-
-/// Each symbol and architecture, with each source that it may be from.
-fn kernels(file: &Binary) -> impl Iterator<Item = (&Option<Text>, &Option<Text>, &String)> {
-    let rows = file.contents.cubins.iter().flat_map(|cubin| &cubin.kernels);
-    rows.flat_map(|row| {
-        (file.contents.sources.iter()).map(move |source| (&row.symbol, &row.arch, source))
-    })
 }

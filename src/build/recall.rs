@@ -1,0 +1,252 @@
+//! Which remembered steps count beside those of the build that has just run.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::identity::{BuildKey, Current, REBUILDS};
+use super::inputs::Scanner;
+use super::ledger::{Entry, Ledger};
+use super::plan::{Listing, Plan};
+use super::step::Step;
+use crate::model::{Code, Diagnostic, Toolchain};
+use crate::toolkit::compiler_version;
+use crate::util::files;
+use crate::util::words::some_of;
+
+const MAX_NAMED: usize = 5;
+const OTHER_COMPILER: &str = "it is from another compiler than the build now has";
+const OTHER_COMMAND: &str = "the build now has another command for it";
+const UNKNOWN_COMMAND: &str =
+    "the build files have changed, and nothing shows that its command has not";
+
+/// What earlier builds add to a run.
+#[derive(Default)]
+pub struct Recalled {
+    pub steps: Vec<Step>,
+    /// Outputs that are no part of this build, or are out of date, though an input may hold them.
+    pub dropped: Vec<PathBuf>,
+    /// The outputs of other builds.
+    pub strangers: Vec<PathBuf>,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+/// What a remembered step is to the build that has just run.
+enum Membership {
+    Member,
+    /// It is another build's, or nothing says whose.
+    Stranger,
+    /// This build had it, and no longer does.
+    Left,
+    Doubted(&'static str),
+}
+
+/// The build that has just run, and what it says of itself.
+struct Judge<'a> {
+    current: &'a Current<'a>,
+    key: BuildKey,
+    plan: &'a dyn Fn() -> &'a Plan<'a>,
+    /// The sources and the name of each output that this build is known to have.
+    present: HashSet<(&'a [PathBuf], Option<&'a std::ffi::OsStr>)>,
+}
+
+impl Judge<'_> {
+    fn membership(&self, entry: &Entry, is_named: bool, scanner: &mut Scanner) -> Membership {
+        let (Entry { step, build, .. }, Self { current, key, .. }) = (entry, self);
+        let (is_same_command, has_same_files) =
+            (build.command == key.command, build.files == key.files);
+        let absent = if is_same_command {
+            Membership::Left
+        } else {
+            Membership::Stranger
+        };
+        let rebuilds = current
+            .command
+            .iter()
+            .any(|word| REBUILDS.iter().any(|option| word == option));
+        if rebuilds && !current.steps.is_empty() && !is_named {
+            return absent;
+        }
+        // Cargo runs a changed build script again, and may give it another folder.
+        let is_cargos = || {
+            step.output
+                .ancestors()
+                .any(|dir| dir.join(".rustc_info.json").is_file())
+        };
+        let is_replaced = self
+            .present
+            .contains(&(&step.sources[..], step.output.file_name()));
+        match (self.plan)().listing(step, scanner) {
+            Listing::Same => Membership::Member,
+            Listing::OtherFlags => Membership::Doubted(OTHER_COMMAND),
+            _ if build == key => Membership::Member,
+            Listing::OtherVariables => Membership::Doubted(OTHER_COMMAND),
+            Listing::OtherCompiler => Membership::Doubted(OTHER_COMPILER),
+            Listing::Opaque if has_same_files => Membership::Member,
+            Listing::Absent => absent,
+            Listing::Unknown if is_same_command && is_replaced => Membership::Left,
+            Listing::Unknown if is_same_command && is_cargos() => Membership::Member,
+            Listing::Unknown if has_same_files || !is_same_command || current.is_partial => {
+                Membership::Stranger
+            }
+            Listing::Unknown | Listing::Opaque => Membership::Doubted(UNKNOWN_COMMAND),
+        }
+    }
+}
+
+/// Stores the build's steps, and returns the earlier ones that count beside them. With no build, those are the ones
+/// among the `inputs`, which have their links resolved.
+pub fn recall<'a>(
+    ledger: &Ledger,
+    current: Option<&'a Current<'a>>,
+    plan: &dyn Fn() -> &'a Plan<'a>,
+    inputs: &[PathBuf],
+) -> Recalled {
+    let own = current.map_or(&[][..], |current| current.steps);
+    let redone: HashSet<&Path> = own.iter().map(|step| &*step.output).collect();
+    let is_named = |step: &Step| inputs.iter().any(|input| step.output.starts_with(input));
+    let mut entries = ledger.entries();
+    entries.retain(|entry| {
+        !redone.contains(&*entry.step.output) && (current.is_some() || is_named(&entry.step))
+    });
+    let mut recalled = Recalled::default();
+    if entries.is_empty() && own.is_empty() {
+        return recalled;
+    }
+    let plan = || plan();
+    let judge = current.map(|current| {
+        let key = BuildKey::of(current, ledger.root);
+        let known = entries
+            .iter()
+            .filter(|entry| entry.build == key)
+            .map(|entry| &entry.step);
+        let present = (known.chain(own))
+            .map(|step| (&step.sources[..], step.output.file_name()))
+            .collect();
+        Judge {
+            current,
+            key,
+            plan: &plan,
+            present,
+        }
+    });
+    let key = judge.as_ref().map(|judge| &judge.key);
+    let (mut scanner, mut versions) = (Scanner::new(ledger.root), HashMap::new());
+    let (mut outdated, mut stored) = (BTreeMap::<String, Vec<String>>::new(), Ok(()));
+    let (links, compiles): (Vec<_>, Vec<_>) = entries
+        .iter()
+        .partition(|entry| entry.step.sources.is_empty());
+    for entry in compiles {
+        let (step, named) = (&entry.step, is_named(&entry.step));
+        if !step.sources.iter().all(|source| source.exists()) {
+            (recalled.dropped)
+                .extend((!inputs.contains(&step.output)).then(|| step.output.clone()));
+            continue;
+        }
+        let membership = (judge.as_ref()).map_or(Membership::Member, |judge| {
+            judge.membership(entry, named, &mut scanner)
+        });
+        let is_unchanged = files::hash(&step.output) == step.hash;
+        let why = match membership {
+            Membership::Stranger if !named => {
+                recalled.strangers.push(step.output.clone());
+                continue;
+            }
+            Membership::Left => {
+                recalled.dropped.push(step.output.clone());
+                continue;
+            }
+            Membership::Doubted(why) if is_unchanged => Some(why.to_owned()),
+            _ if !is_unchanged => (scanner.newer_than_output(step, &entry.inputs))
+                .map(|file| format!("{file} is newer")),
+            _ if current.is_some() && has_new_compiler(step, &mut versions) => {
+                Some(OTHER_COMPILER.to_owned())
+            }
+            _ => (scanner.changed(step, &entry.inputs)).map(|file| format!("{file} has changed")),
+        };
+        if let Some(why) = why {
+            outdated
+                .entry(why)
+                .or_default()
+                .push(scanner.label(&step.output));
+            if current.is_some() {
+                recalled.dropped.push(step.output.clone());
+                continue;
+            }
+        } else if let (Membership::Member, Some(key), true) = (&membership, key, is_unchanged)
+            && *key != entry.build
+        {
+            stored = stored.and(ledger.store(step, entry.inputs.clone(), key));
+        }
+        // A build outside regguard made it again. That leaves the source and the command as the best that is known.
+        recalled.steps.push(match is_unchanged {
+            true => step.clone(),
+            false => Step {
+                report: String::new(),
+                toolchain: Toolchain::default(),
+                ..step.clone()
+            },
+        });
+    }
+    let counted: HashSet<&Path> = (recalled.steps.iter().chain(own))
+        .map(|step| &*step.output)
+        .collect();
+    let is_of_counted = |step: &Step| {
+        let words = step
+            .compile
+            .iter()
+            .flat_map(|compile| compile.words.iter().map(|word| compile.dir.join(word)));
+        words.into_iter().any(|path| {
+            path.canonicalize()
+                .is_ok_and(|real| counted.contains(&*real))
+        })
+    };
+    let links = links.into_iter().filter(|entry| {
+        (is_named(&entry.step) || Some(&entry.build) == key || is_of_counted(&entry.step))
+            && files::hash(&entry.step.output) == entry.step.hash
+    });
+    let links = Vec::from_iter(links.map(|entry| entry.step.clone()));
+    recalled.steps.extend(links);
+
+    if let Some(key) = key {
+        stored = stored.and(ledger.remember(own, key, &mut scanner));
+    }
+    let gaps = outdated.iter().take(MAX_NAMED);
+    recalled.diagnostics = gaps
+        .map(|(why, outputs)| not_rebuilt(why, outputs, current.is_some()))
+        .collect();
+    recalled
+        .diagnostics
+        .extend(stored.err().map(|error| not_stored(&error)));
+    recalled
+}
+
+/// `versions` has the answers of the compilers that were asked before.
+fn has_new_compiler(step: &Step, versions: &mut HashMap<PathBuf, Toolchain>) -> bool {
+    step.compile.as_ref().is_some_and(|compile| {
+        let now = (versions.entry(compile.compiler.clone())).or_insert_with(|| {
+            compiler_version(compile.family, &compile.compiler)
+                .into_iter()
+                .collect()
+        });
+        now.is_known() && *now != step.toolchain
+    })
+}
+
+fn not_rebuilt(why: &str, outputs: &[String], ran_build: bool) -> Diagnostic {
+    let outputs = some_of(outputs.iter(), MAX_NAMED);
+    match ran_build {
+        true => Code::NotRebuilt.says(format!(
+            "The build did not compile {outputs} again, but {why}. Delete that, or build from clean."
+        )),
+        false => Code::NotRebuilt.says_mildly(format!(
+            "Out of date: {outputs}, since {why}. Build that again, or delete it."
+        )),
+    }
+}
+
+fn not_stored(error: &anyhow::Error) -> Diagnostic {
+    Code::CacheNotWritten.says(format!(
+        "The compiles were not remembered, so a later incremental build is not covered: {error:#}. \
+         Set REGGUARD_CACHE_DIR to a folder that can be written."
+    ))
+}

@@ -1,0 +1,216 @@
+//! The runs of make and ninja in a build, wherever a script or another tool started them, and what each would run if
+//! nothing were up to date.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use super::confine;
+use super::database::Line;
+use crate::gpu::file_type;
+use crate::util::environment::{Environment, RUN};
+use crate::util::process::ask_within;
+use crate::util::{files, shell};
+
+pub const NAMES: [&str; 4] = ["make", "gmake", "ninja", "ninja-build"];
+const LIMIT: Duration = Duration::from_secs(120);
+
+#[derive(Clone)]
+pub struct ToolRun {
+    command: Vec<String>,
+    dir: PathBuf,
+    pub environment: Environment,
+}
+
+impl ToolRun {
+    pub fn of(command: &[OsString], dir: &Path, environment: &Environment) -> Option<Self> {
+        let program = Path::new(command.first()?);
+        NAMES.iter().find(|name| program.ends_with(name))?;
+        let words = command.iter().map(|word| word.to_str().map(str::to_owned));
+        Some(Self {
+            command: words.collect::<Option<_>>()?,
+            dir: dir.to_owned(),
+            environment: environment.clone(),
+        })
+    }
+
+    /// From the hook's note: the folder, the variables, an empty field and the command, each ended by a zero.
+    pub(super) fn parse(note: &[u8]) -> Option<Self> {
+        let text = String::from_utf8_lossy(note);
+        let mut fields = text.split_terminator('\0');
+        let dir = fields.next()?.into();
+        let variables = fields.by_ref().take_while(|field| !field.is_empty());
+        let variables = variables.filter_map(|field| field.split_once('='));
+        let environment = (variables.map(|(name, value)| (name.into(), value.into()))).collect();
+        let command = Vec::from_iter(fields.map(str::to_owned));
+        (!command.is_empty()).then_some(Self {
+            command,
+            dir,
+            environment,
+        })
+    }
+
+    fn is_ninja(&self) -> bool {
+        (Path::new(&self.command[0]).file_name())
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"ninja"))
+    }
+
+    /// The folder that it works in.
+    pub fn folder(&self) -> PathBuf {
+        let (mut folder, mut words) = (self.dir.clone(), self.command.iter());
+        while let Some(word) = words.next() {
+            folder.extend(match &**word {
+                "-C" | "--directory" => words.next().map(|next| &**next),
+                _ => word
+                    .strip_prefix("-C")
+                    .or(word.strip_prefix("--directory=")),
+            });
+        }
+        files::real(&folder)
+    }
+
+    /// Whether it builds anything of the project.
+    pub fn builds(&self) -> bool {
+        let is_query =
+            |word: &String| word == "--version" || (self.is_ninja() && word.starts_with("-t"));
+        let folder = self.folder();
+        !self.command.iter().any(is_query)
+            && folder.is_dir()
+            && !file_type::is_probe(&folder.join("Makefile"))
+    }
+
+    /// ninja and CMake's makefiles compile again whenever a command changes. make by itself does not.
+    pub fn tracks_commands(&self) -> bool {
+        self.is_ninja()
+            || self
+                .folder()
+                .ancestors()
+                .any(|dir| dir.join("CMakeFiles/Makefile2").is_file())
+    }
+
+    pub fn is_sub_make(&self) -> bool {
+        !self.is_ninja() && self.environment.get("MAKELEVEL").is_some()
+    }
+
+    /// Its commands, and a line `-o FILE` for each file that it makes. `None` where it cannot say.
+    pub fn ask(&self) -> Option<Vec<Line>> {
+        let printed = if self.is_ninja() {
+            self.ask_ninja()
+        } else {
+            self.ask_make()
+        };
+        Some(dry_run(&printed?, &self.folder()))
+    }
+
+    fn program(&self) -> Command {
+        let mut program = self.environment.command(&self.command[0]);
+        program
+            .current_dir(&self.dir)
+            .env("LC_ALL", "C")
+            .env_remove(RUN);
+        program
+    }
+
+    fn ask_ninja(&self) -> Option<String> {
+        let (mut options, mut targets, mut words) =
+            (Vec::new(), Vec::new(), self.command[1..].iter());
+        while let Some(word) = words.next() {
+            match &**word {
+                "-C" | "-f" | "-j" | "-k" | "-l" | "-d" | "-w" => {
+                    options.extend([word, words.next()?])
+                }
+                _ if word.starts_with('-') => options.push(word),
+                _ => targets.push(word),
+            }
+        }
+        options.retain(|word| *word != "--");
+        let ask = |tool| {
+            ask_within(
+                self.program()
+                    .args(&options)
+                    .args(["-t", tool])
+                    .args(&targets),
+                LIMIT,
+            )
+        };
+        Some(ask("commands")? + &ask("graph")?)
+    }
+
+    fn ask_make(&self) -> Option<String> {
+        // A make that has restarted does not apply `-B` to its makefiles, which it would remake for real.
+        let again = shell::command_line(&["env", "MAKE_RESTARTS=1", &self.command[0]]);
+        let (mut make, scratch) = (self.program(), tempfile::tempdir().ok()?);
+        make.args(&self.command[1..])
+            .args(["-nBiw", "-j1", "--debug=b", &format!("MAKE={again}")]);
+        make.env("MAKE_RESTARTS", "1").env("TMPDIR", scratch.path());
+        // Even a dry run executes each line that has `$(MAKE)` or a `+`. CMake's only run make.
+        let is_confined = confine::restrict(&mut make, &[scratch.path().into(), "/dev".into()]);
+        (is_confined || self.tracks_commands()).then(|| ask_within(&mut make, LIMIT))?
+    }
+}
+
+/// The commands and the targets in what make or ninja printed.
+pub fn dry_run(printed: &str, here: &Path) -> Vec<Line> {
+    let (mut folders, mut lines) = (vec![here.to_owned()], Vec::new());
+    for line in printed.replace("\\\n", " ").lines() {
+        if let Some((_, folder)) = line.split_once(": Entering directory '") {
+            folders.push(folder.trim_end_matches('\'').into());
+        } else if line.contains(": Leaving directory '") {
+            folders.pop();
+        }
+        let mut dir = folders.last().map_or(here, PathBuf::as_path).to_owned();
+        let of_make = line.trim_start().strip_prefix("Must remake target '");
+        let of_ninja = line
+            .strip_prefix("\"0x")
+            .and_then(|node| node.split_once("[label=\""));
+        let target = (of_make.and_then(|rest| rest.strip_suffix("'.")))
+            .or(of_ninja.and_then(|(_, rest)| rest.strip_suffix("\"]")));
+        if let Some(target) = target {
+            lines.push((vec!["-o".into(), target.into()], dir));
+            continue;
+        }
+        let parts = line
+            .split("&&")
+            .flat_map(|part| part.split("; "))
+            .flat_map(|part| part.split(" |"));
+        for words in parts.filter_map(shlex::split) {
+            let is_redirection =
+                |word: &String| word.trim_start_matches(['1', '2', '&']).starts_with('>');
+            match &words[..] {
+                [cd, folder] if cd == "cd" => dir.push(folder),
+                _ => {
+                    let words = words.into_iter().take_while(|word| !is_redirection(word));
+                    lines.push((words.map(OsString::from).collect(), dir.clone()))
+                }
+            }
+        }
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dry_run_is_followed_through_its_folders() {
+        let printed = "make[1]: Entering directory '/p/gpu'\ncd src && nvcc -c \\\n 'a b.cu'\n\
+                       make[1]: Leaving directory '/p/gpu'\nnvcc c.cu 2> log || true\n";
+        let mut lines = dry_run(printed, "/p".as_ref());
+        lines.retain(|(words, _)| words.first().is_some_and(|first| first == "nvcc"));
+        let line = |words: &[&str], dir: &str| {
+            (
+                Vec::from_iter(words.iter().map(OsString::from)),
+                PathBuf::from(dir),
+            )
+        };
+        assert_eq!(
+            lines,
+            [
+                line(&["nvcc", "-c", "a b.cu"], "/p/gpu/src"),
+                line(&["nvcc", "c.cu"], "/p")
+            ]
+        );
+    }
+}
