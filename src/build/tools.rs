@@ -144,6 +144,12 @@ impl ToolRun {
         make.args(&self.command[1..])
             .args(["-nBiw", "-j1", "--debug=b", &format!("MAKE={again}")]);
         make.env("MAKE_RESTARTS", "1").env("TMPDIR", scratch.path());
+        // The kernel lets it change a file's times, as `$(MAKE) && touch stamp` would.
+        files::ensure_file(&scratch.path().join("touch"), "#!/bin/sh\n").ok()?;
+        let path = [scratch.path().to_owned()]
+            .into_iter()
+            .chain(self.environment.path());
+        make.env("PATH", std::env::join_paths(path).ok()?);
         // Even a dry run executes each line that has `$(MAKE)` or a `+`. CMake's only run make.
         let is_confined = confine::restrict(&mut make, &[scratch.path().into(), "/dev".into()]);
         (is_confined || self.tracks_commands()).then(|| ask_within(&mut make, LIMIT))?
@@ -170,10 +176,19 @@ pub fn dry_run(printed: &str, here: &Path) -> Vec<Line> {
             lines.push((vec!["-o".into(), target.into()], dir));
             continue;
         }
-        let parts = line
-            .split("&&")
-            .flat_map(|part| part.split("; "))
-            .flat_map(|part| part.split(" |"));
+        let parts = line.split("&&").flat_map(|part| part.split(" |"));
+        // A quoted `;`, as in CMake's lists, separates nothing.
+        let parts = parts.flat_map(|part| {
+            part.split(if part.contains(['"', '\'']) {
+                "; "
+            } else {
+                ";"
+            })
+        });
+        let parts = parts.map(|part| match part.contains("$(") {
+            true => part,
+            false => part.trim_matches(['(', ')', ' ']),
+        });
         for words in parts.filter_map(shlex::split) {
             let is_redirection =
                 |word: &String| word.trim_start_matches(['1', '2', '&']).starts_with('>');

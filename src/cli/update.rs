@@ -50,6 +50,7 @@ pub fn run(args: &Args) -> Result<u8> {
     args.output
         .spare(&workspace, &args.files, &args.source.inputs)?;
     let selection = Selection {
+        is_conflicted: false,
         only: &args.only,
         improved_only: args.improved_only,
         partial: args.coverage.partial,

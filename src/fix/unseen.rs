@@ -1,6 +1,6 @@
 //! A `setmaxnreg` that no trial would see.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use crate::build::Compile;
@@ -14,8 +14,8 @@ use crate::util::files::real;
 /// The instruction, and CUTLASS's wrappers of it.
 const SPELLINGS: [&str; 3] = ["setmaxnreg", "warpgroup_reg_alloc", "warpgroup_reg_dealloc"];
 
-/// The headers of CUTLASS and CCCL, which always name it.
-const LIBRARIES: [&str; 3] = ["include/cutlass", "cuda/__ptx", "cuda/ptx"];
+/// The headers that only define the wrappers.
+const LIBRARIES: [&str; 3] = ["cutlass/arch/reg_reconfig.h", "cuda/__ptx", "cuda/ptx"];
 
 /// Finds the signs of a `setmaxnreg` behind an `#if`, for an architecture whose machine code no trial sees.
 pub struct Unseen<'a> {
@@ -25,6 +25,7 @@ pub struct Unseen<'a> {
     folders: Vec<&'a Path>,
     ptx_only: Option<String>,
     includes: Includes,
+    read: HashMap<usize, BTreeMap<PathBuf, u64>>,
     names_it: HashMap<PathBuf, bool>,
 }
 
@@ -42,6 +43,7 @@ impl<'a> Unseen<'a> {
             folders: folders.iter().map(PathBuf::as_path).collect(),
             ptx_only,
             includes: Includes::default(),
+            read: HashMap::new(),
             names_it: HashMap::new(),
         }
     }
@@ -59,7 +61,7 @@ impl<'a> Unseen<'a> {
         ))
     }
 
-    /// Of the files that define it, or that its compiles read.
+    /// Of the files that define it, or that a compile reads which a fix for it can reach.
     fn file_naming_it(&mut self, rows: &[Function], sites: &[Site]) -> Option<PathBuf> {
         let defining = Vec::from_iter(sites.iter().map(|site| self.root.join(&*site.path)));
         let is_own = |path: &Path| path.starts_with(self.root);
@@ -73,13 +75,13 @@ impl<'a> Unseen<'a> {
         );
         // Without a compile, as from a binary, its unit's source is still known.
         files.extend(units.iter().flatten().cloned());
-        for compile in self.compiles {
+        for (at, compile) in self.compiles.iter().enumerate() {
             let mut sources = compile.files().0.into_iter().map(|source| real(&source));
-            if units
-                .as_ref()
-                .is_none_or(|units| sources.any(|source| units.contains(&source)))
+            let read = (self.read.entry(at)).or_insert_with(|| self.scanner.read_by(compile));
+            if (units.as_ref()).is_none_or(|units| sources.any(|source| units.contains(&source)))
+                || defining.iter().any(|file| read.contains_key(file))
             {
-                files.extend(self.scanner.read_by(compile).into_keys());
+                files.extend(read.keys().cloned());
             }
         }
         let is_library = |path: &Path| {

@@ -118,7 +118,7 @@ pub fn run(
     }
 
     let selection = Selection {
-        prune: selection.prune || old.conflicted,
+        is_conflicted: old.conflicted,
         ..selection
     };
     let update = update::apply(&old.baseline, new, selection);

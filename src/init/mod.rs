@@ -56,9 +56,8 @@ pub fn run(root: &Path, options: &Options) -> Result<String> {
     };
     let survey = Survey::of(&listed, &read);
     let trial = Trial::new(root, &listed);
-    let reaches = |lines: &[String], sources: &[&PathBuf]| {
-        Ok(script.is_some() || trial.reaches(lines, sources)?)
-    };
+    let reaches =
+        |lines: &[String], survey: &Survey| Ok(script.is_some() || trial.reaches(lines, survey)?);
     let mut guess = BuildGuess::detect(&listed, &survey, options.arch, &read, reaches)?;
     let mut report = format!("Found {}.\n", guess.found);
     if let Some(script) = script {

@@ -5,21 +5,29 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
+use globset::GlobBuilder;
 use tempfile::TempDir;
 
 use super::settings::pattern;
+use super::survey::{GpuCode, Survey};
 use crate::build::confine::Confinement;
+use crate::build::database::Line;
 use crate::build::tools::dry_run;
 use crate::util::environment::Environment;
 use crate::util::files;
+use crate::util::git::{Git, REPOSITORY_VARIABLES};
 use crate::util::process::Signals;
 
 const LIMIT: Duration = Duration::from_secs(60);
-const GPU_COMPILER: &str = r"(?:^|[/ ])(?:nvcc|nvcc_wrapper|hipcc|(?:nv|pg)fortran|pgf9\d|xlcuf) ";
-const OFFLOAD_FLAG: &str = r" (?:-fopen(?:acc|mp)|-[fq-]offload|--cuda-gpu-arch|-(?:acc|mp|gpu|ta|[Mq]?cuda)\b|-x ?(?:cuda|hip))";
-const NO_COMPILE: &str = r"^(?:echo|printf) | (?:-MM?|-E|--generate-dependencies) ";
+/// A command's words before its program's name.
+const START: &str = r"^(?:(?:\w+=\S*|time|env|\S*ccache) )*(?:\S*/)?";
+const GPU_COMPILER: &str = r"(?:nvcc|nvcc_wrapper|hipcc|(?:nv|pg)fortran|pgf9\d|xlcuf) ";
+const COMPILER: &str = r"(?:\S*-)?(?:g?cc|CC|ftn|\w*fortran|(?:[cg]|nvc|clang)\+\+|nvc|[cf]lang|(?:mpi|pg|xl)[cCf][\w+]*)(?:-\d+|-new)?(?: .*)? ";
+const CUDA_FLAG: &str = r"(?:--(?:cuda-gpu|offload)-arch|-[Mq]?cuda\b|-x ?(?:cuda|hip))";
+const DIRECTIVES_FLAG: &str = r"(?:-fopen(?:acc|mp)|-[fq]offload|-(?:acc|mp|gpu|ta)\b)";
+const NO_COMPILE: &str = r" (?:-MM?|-E|--generate-dependencies) ";
 /// Makefiles leave their GPU code out where they find no nvcc, and the workflow will have one.
-const NVCC: &str = "#!/bin/sh\necho 'Cuda compilation tools, release 12.9, V12.9.86'\n";
+const NVCC: &str = "#!/bin/sh\ncase $1 in -V|--version) echo 'Cuda compilation tools, release 12.9, V12.9.86';; esac\n";
 
 pub struct Trial<'a> {
     root: &'a Path,
@@ -53,17 +61,25 @@ impl<'a> Trial<'a> {
                 _ => fs_err::create_dir_all(to)?,
             }
         }
+        // A makefile may ask git for the root, or for the sources.
+        let tree = scratch.path().join("tree");
+        let git = Git::at(&tree).without_repository_variables();
+        let _ = (git.ask(&["init", "--template="]))
+            .and_then(|_| git.ask(&["add", "--force", "--intent-to-add", "."]));
         Ok(scratch)
     }
 
     /// Whether these shell lines, the last of which is make, would compile one of the sources for a GPU.
-    pub fn reaches(&self, lines: &[String], sources: &[&PathBuf]) -> Result<bool> {
+    pub fn reaches(&self, lines: &[String], survey: &Survey) -> Result<bool> {
         if self.scratch.get().is_none() {
             let _ = self.scratch.set(self.copy()?);
         }
         let top = files::real(self.scratch.get().expect("it was just set").path());
         let (tree, toolkit) = (top.join("tree"), top.join("cuda"));
         let mut environment = Environment::inherited();
+        REPOSITORY_VARIABLES
+            .iter()
+            .for_each(|name| environment.remove(name));
         environment.prepend_path(toolkit.join("bin"))?;
         let mut shell = environment.command("sh");
         shell.arg("-c").arg(lines.join(" && ") + " -n -k -w -j1");
@@ -79,29 +95,41 @@ impl<'a> Trial<'a> {
             .capture(shell, LIMIT)?
             .map(|ended| ended.output);
 
-        let [compiler, offload, other] = [GPU_COMPILER, OFFLOAD_FLAG, NO_COMPILE].map(pattern);
+        let of_cuda = pattern(&format!("{START}(?:{GPU_COMPILER}|{COMPILER}{CUDA_FLAG})"));
+        let of_directives = pattern(&format!("{START}{COMPILER}{DIRECTIVES_FLAG}"));
+        let other = pattern(NO_COMPILE);
+        let compiles = |(words, dir): &Line| {
+            let line = words.join(" ".as_ref()).to_string_lossy().into_owned() + " ";
+            let is_for = |code: &GpuCode| {
+                of_cuda.is_match(&line)
+                    || (*code == GpuCode::Directives && of_directives.is_match(&line))
+            };
+            let sources = survey
+                .sources
+                .iter()
+                .filter(|(code, _)| is_for(code) && !other.is_match(&line));
+            let sources = Vec::from_iter(
+                sources
+                    .flat_map(|(_, files)| files)
+                    .map(|file| tree.join(file)),
+            );
+            !sources.is_empty()
+                && words
+                    .iter()
+                    .any(|word| names_any(&files::real(&dir.join(word)), &sources))
+        };
         Ok(dry_run(&printed.unwrap_or_default(), &tree)
             .iter()
-            .any(|(words, dir)| {
-                let line = words.join(" ".as_ref()).to_string_lossy().into_owned() + " ";
-                let names_source = || {
-                    words.iter().any(|word| {
-                        // The shell would expand a glob.
-                        let path = files::real(&dir.join(word)).to_string_lossy().into_owned();
-                        let glob = globset::GlobBuilder::new(&path)
-                            .literal_separator(true)
-                            .build();
-                        let glob = glob.ok().map(|glob| glob.compile_matcher());
-                        let mut paths = sources.iter().map(|source| tree.join(source));
-                        paths.any(|own| {
-                            own == Path::new(&path)
-                                || glob.as_ref().is_some_and(|glob| glob.is_match(own))
-                        })
-                    })
-                };
-                (compiler.is_match(&line) || offload.is_match(&line))
-                    && !other.is_match(&line)
-                    && names_source()
-            }))
+            .any(compiles))
     }
+}
+
+/// The shell would expand a glob.
+fn names_any(word: &Path, sources: &[PathBuf]) -> bool {
+    let glob = GlobBuilder::new(&word.to_string_lossy())
+        .literal_separator(true)
+        .build();
+    let glob = glob.map(|glob| glob.compile_matcher());
+    (sources.iter())
+        .any(|source| source == word || glob.as_ref().is_ok_and(|glob| glob.is_match(source)))
 }

@@ -251,7 +251,7 @@ fn a_sites_own_driver_is_known_by_what_it_says() {
 }
 
 #[test]
-fn asking_make_for_its_commands_deletes_nothing() {
+fn asking_make_for_its_commands_changes_nothing() {
     let shop = two_files();
     shop.write(
         "Makefile",
@@ -260,6 +260,13 @@ fn asking_make_for_its_commands_deletes_nothing() {
     shop.run(&format!("{CHECK} -- make -B dist")).exits(0);
     shop.sh(&format!(
         "JOB=2 {REGGUARD} {CHECK} -- make dist || true; test -d out"
+    ));
+    shop.write(
+        "Makefile",
+        shop.read("Makefile") + "stamp:\n\t$(MAKE) all && touch $@\n",
+    );
+    shop.sh(&format!(
+        "make stamp; touch later; {REGGUARD} {CHECK} -- make stamp all; test ! stamp -nt later"
     ));
 }
 
@@ -473,4 +480,35 @@ fn a_deleted_sources_object_is_not_taken_for_its_namesakes() {
     shop.run(&format!("{CHECK} -- make"))
         .exits(0)
         .gives(&["warning removed-kernel beta"]);
+}
+
+#[test]
+fn a_conflict_or_a_new_architecture_loses_no_row_that_an_object_still_has() {
+    let mut shop = two_files();
+    let before = shop.read(BASELINE);
+    shop.write("h.cu", kernel("hopper", 8))
+        .edit("b.cu", "{", "{ ");
+    let conflicted = format!("{before}<<<<<<< ours\n=======\n>>>>>>> theirs\n");
+    for (old, build) in [(&conflicted, "make"), (&before, "nvcc -arch=sm_90 -c h.cu")] {
+        shop.forget();
+        shop.write(BASELINE, old);
+        shop.run(&format!("update -- {build}"))
+            .exits(0)
+            .says("kernels-kept");
+        assert!(shop.read(BASELINE).contains("alpha"), "{build}");
+    }
+}
+
+#[test]
+fn an_unseen_object_of_another_nvcc_than_the_builds_is_a_gap() {
+    let mut shop = two_files();
+    shop.forget();
+    let old = cuda::bin(cuda::OLD).join(NVCC);
+    shop.sh(&format!(
+        "{} -Iinc -c a.cu -o build/a.o; rm build/b.o",
+        old.display()
+    ));
+    shop.run("update build -- make")
+        .exits(4)
+        .says("from another: build/a.o");
 }

@@ -47,7 +47,10 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
     let run = &Run::with_units(Some(old), new, &scope, units);
     let units = &run.units;
     // The build may have been incremental, so a full update keeps what `check` calls `missing-kernel`.
-    let is_careful = asked.is_full() && !asked.prune && coverage::arch_mismatch(run).is_none();
+    let is_replaced = (asked.is_conflicted || coverage::arch_mismatch(run).is_some())
+        && new.unrebuilt.is_empty()
+        && new.unrebuilt_kernels.is_empty();
+    let is_careful = asked.is_full() && !asked.prune && !is_replaced;
     let selection = Selection {
         partial: asked.partial || (is_careful && units.is_part()),
         ..asked

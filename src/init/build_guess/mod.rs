@@ -65,7 +65,7 @@ impl BuildGuess {
         survey: &Survey,
         asked: &[String],
         read: &impl Fn(&Path) -> String,
-        reaches: impl Fn(&[String], &[&PathBuf]) -> Result<bool>,
+        reaches: impl Fn(&[String], &Survey) -> Result<bool>,
     ) -> Result<Self> {
         let sources = Vec::from_iter(survey.sources.values().flatten().copied());
         let all = build_files::above(files, &sources, read);
@@ -75,7 +75,7 @@ impl BuildGuess {
         {
             build.left_out.retain(|file| survey.is_own(file));
             let guess = Self::of(Some(&build), survey, &sources, asked);
-            if build.top.system != System::Make || reaches(&guess.build, &sources)? {
+            if build.top.system != System::Make || reaches(&guess.build, survey)? {
                 return Ok(guess);
             }
         }

@@ -93,6 +93,21 @@ fn make_is_proposed_only_if_its_default_goal_compiles_a_gpu_source() {
         ("app:\n\tnvcc gpu/test_*.cu".to_owned(), false),
         ("DEP = -M\napp:\n\tnvcc $(DEP) gpu/k.cu".to_owned(), false),
         (format!("ifdef NEVER\n{compile}endif\nx:\n\ttrue"), false),
+        ("app:\n\tg++ -x c++ -fopenmp gpu/k.cu".to_owned(), false),
+        ("app:\n\tif false; then nvcc gpu/k.cu; fi".to_owned(), false),
+        (
+            "app:\n\tclang-tidy --fix gpu/k.cu -- -x cuda".to_owned(),
+            false,
+        ),
+        (
+            "app:\n\t(cd gpu && echo k;ccache nvcc k.cu)".to_owned(),
+            true,
+        ),
+        ("app:\n\tnvcc $(shell git ls-files '*.cu')".to_owned(), true),
+        (
+            format!("{compile}include k.d\nk.d:\n\tnvcc -M gpu/k.cu > $@"),
+            true,
+        ),
         ("app:\n\tnvcc gpu/*.cu".to_owned(), true),
         (
             format!("ifneq ($(shell which nvcc),)\n{compile}endif\nx:\n\ttrue"),

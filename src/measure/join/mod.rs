@@ -135,10 +135,11 @@ pub fn join(
     let mut diagnostics = stale::remove(&mut cubins, binaries);
     linking::adopt_links(&mut cubins);
     let (own, foreign): (Vec<_>, Vec<_>) = cubins.into_iter().partition(|shared| shared.is_own);
-    diagnostics.extend(
-        (context.asked)
-            .and_then(|asked| problems::other_compiler(&own, asked, context.older_objects)),
-    );
+    diagnostics.extend(match context.asked {
+        Some(asked) => problems::other_compiler(&own, asked, context.older_objects),
+        None => problems::left_by_other_compiler(&own),
+    });
+
     let links = Links::among(&own);
 
     let (mut kernels, mut relocatable, mut done) = (Vec::new(), Vec::new(), Completed::new());

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use super::file::Source;
 use super::records::{Completed, Disagreement};
 use super::shared_cubin::{Row, SharedCubin};
 use crate::model::{Code, Compiler, Diagnostic, Figures, Toolchain};
@@ -82,6 +83,26 @@ pub fn other_compiler(
         "--cuda asks for {asked}, but these are from {compilers}: {}. Delete them and build again. If one is a \
          prebuilt library, give only your own files as inputs.",
         list(labels.iter().map(String::as_str))?
+    )))
+}
+
+/// The project's objects that no step made, and that are from another nvcc than those which one did.
+pub fn left_by_other_compiler(own: &[SharedCubin]) -> Option<Diagnostic> {
+    let ran = Toolchain::from_iter(own.iter().filter_map(|shared| shared.step_compiler.clone()));
+    let is_left = |shared: &&SharedCubin| {
+        let (file, made) = (shared.origin(), shared.compiler());
+        let is_other = |made: &Compiler| {
+            ran.compilers().any(|one| one.family == made.family)
+                && !ran.compilers().any(|one| one.spells_out(made))
+        };
+        file.is_object()
+            && !file.fresh
+            && file.has_source(Source::Unchanged)
+            && made.is_some_and(is_other)
+    };
+    Some(Code::OtherCompiler.says(format!(
+        "The build has {ran}, but these are from another: {}. Delete them and build again.",
+        list(own.iter().filter(is_left).map(SharedCubin::label))?
     )))
 }
 

@@ -17,12 +17,12 @@ fn shifting(attribute: &str) -> String {
     format!("__global__ void {attribute} pipe(float* p) {{ shift(); p[threadIdx.x] = 1; }}\n")
 }
 
-/// CUTLASS's headers are not searched for the instruction, so only machine code shows which kernels use it.
+/// CUTLASS's header of wrappers is not searched for the instruction, so only machine code shows which kernels use it.
 fn regressed(before: &str, after: &str) -> Project {
     let project = Project::new();
-    project.write("include/cutlass/shift.h", SHIFT);
+    project.write("cutlass/arch/reg_reconfig.h", SHIFT);
     let [before, after] =
-        [before, after].map(|text| format!("#include \"include/cutlass/shift.h\"\n{text}"));
+        [before, after].map(|text| format!("#include \"cutlass/arch/reg_reconfig.h\"\n{text}"));
     regress(&project, BUILD, "k.cu", &before, &after);
     project
 }
@@ -147,13 +147,13 @@ fn one_that_no_measured_machine_code_shows_gets_no_limit() {
         ),
         (
             "-arch=sm_80",
-            guarded("#include \"cutlass/a.h\""),
+            guarded("#include \"include/cutlass/a.h\""),
             "a.h names",
         ),
     ] {
         let project = Project::new();
         project.write(
-            "cutlass/a.h",
+            "include/cutlass/a.h",
             "// cutlass::arch::warpgroup_reg_alloc<232>();\n",
         );
         let build = format!("nvcc {archs} -fatbin k.cu");
@@ -163,4 +163,17 @@ fn one_that_no_measured_machine_code_shows_gets_no_limit() {
         assert!(kinds(&run.exits(1).says(cause)).is_empty());
         assert_eq!(project.read("k.cu"), after);
     }
+}
+
+#[test]
+fn a_header_is_not_edited_if_another_file_that_reads_it_names_the_instruction() {
+    let project = Project::new();
+    project.write("a.cu", "#include \"k.h\"\n").write(
+        "b.cu",
+        "#if OTHER\n#include \"k.h\"\n// setmaxnreg\n#endif\n",
+    );
+    let build = "nvcc -arch=sm_80 -fatbin a.cu b.cu";
+    regress(&project, build, "k.h", &plain(1), &plain(8));
+    let run = regguard(&project, "check --format json --fix", build);
+    assert!(kinds(&run.exits(1).says("b.cu names")).is_empty());
 }
