@@ -9,6 +9,7 @@ use super::database::Line;
 use super::inputs::Scanner;
 use super::step::Step;
 use super::tools::ToolRun;
+use crate::gpu::compilers::Family;
 use crate::gpu::file_type;
 use crate::gpu::product::Product;
 use crate::util::files;
@@ -67,6 +68,15 @@ impl<'a> Plan<'a> {
 
     pub fn outputs(&self) -> impl Iterator<Item = &PathBuf> {
         self.by_output.keys()
+    }
+
+    pub fn nvccs(&self) -> HashSet<PathBuf> {
+        let lines = self.by_output.values().flatten();
+        let compiles =
+            lines.filter_map(|((words, dir), tool)| Compile::of(words, &tool.environment, dir));
+        (compiles.filter(|compile| compile.family == Family::Nvcc))
+            .map(|compile| compile.compiler)
+            .collect()
     }
 
     pub fn listing(&self, step: &Step, scanner: &mut Scanner) -> Listing {

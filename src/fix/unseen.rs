@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::build::Compile;
 use crate::build::includes::Includes;
 use crate::build::inputs::Scanner;
-use crate::gpu::{self, product::Product};
+use crate::gpu::{self, file_type::FileType, product::Product};
 use crate::model::Function;
 use crate::source::Site;
 use crate::util::files::real;
@@ -26,6 +26,7 @@ pub struct Unseen<'a> {
     ptx_only: Option<String>,
     includes: Includes,
     read: HashMap<usize, BTreeMap<PathBuf, u64>>,
+    all_code: Option<Vec<PathBuf>>,
     names_it: HashMap<PathBuf, bool>,
 }
 
@@ -44,6 +45,7 @@ impl<'a> Unseen<'a> {
             ptx_only,
             includes: Includes::default(),
             read: HashMap::new(),
+            all_code: None,
             names_it: HashMap::new(),
         }
     }
@@ -83,6 +85,22 @@ impl<'a> Unseen<'a> {
             {
                 files.extend(read.keys().cloned());
             }
+        }
+        // A file that this run did not compile may include the definition too.
+        if defining
+            .iter()
+            .any(|file| FileType::of(file) == Some(FileType::Header))
+        {
+            let walk = || {
+                ignore::Walk::new(self.root)
+                    .flatten()
+                    .map(ignore::DirEntry::into_path)
+            };
+            let is_code = |path: &PathBuf| FileType::of(path).is_some_and(FileType::is_cpp);
+            files.extend_from_slice(
+                self.all_code
+                    .get_or_insert_with(|| walk().filter(is_code).collect()),
+            );
         }
         let is_library = |path: &Path| {
             LIBRARIES

@@ -1,5 +1,6 @@
 //! Measures a build, and records it as the baseline.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -13,7 +14,9 @@ use crate::config::baseline::{self, Refusal};
 use crate::config::policy::Policy;
 use crate::config::workspace::Workspace;
 use crate::measure::{Request, measure, sources};
-use crate::model::{DEFAULT_VARIANT, Measurement, Report, Scope, Verdict};
+use crate::model::{
+    DEFAULT_VARIANT, Function, Measurement, Report, Scope, Verdict, sort_and_merge,
+};
 use crate::source;
 use crate::util::{diff, files};
 
@@ -157,11 +160,7 @@ fn read_old(workspace: &Workspace, path: &Path, selection: Selection) -> Result<
         Ok(baseline) => (baseline, false),
         Err(_) if text.trim().is_empty() => (Measurement::default(), true),
         Err(error) => match error.downcast_ref() {
-            // Our side of the merge still has what this run may not see, such as launch bounds.
-            Some(Refusal::Conflict { .. }) if selection.is_full() => (
-                baseline::parse(&diff::conflict_sides(&text)[0], &label).unwrap_or_default(),
-                true,
-            ),
+            Some(Refusal::Conflict { .. }) if selection.is_full() => (both_sides(&text), true),
             Some(_) => return Err(error),
             None => bail!("{error:#}\nCorrect the file, or delete it to start a new baseline"),
         },
@@ -171,4 +170,21 @@ fn read_old(workspace: &Workspace, path: &Path, selection: Selection) -> Result<
         baseline,
         conflicted,
     })
+}
+
+/// Our side of a merge, and the kernels that only theirs has. They hold what this run may not see.
+fn both_sides(text: &str) -> Measurement {
+    let [mut ours, mut theirs] =
+        diff::conflict_sides(text).map(|side| baseline::parse(&side, "").unwrap_or_default());
+    for (own, other) in [
+        (&mut ours.kernels, &mut theirs.kernels),
+        (&mut ours.functions, &mut theirs.functions),
+    ] {
+        let key = |row: &Function| (row.name.clone(), row.arch.clone(), row.file().cloned());
+        let known = HashSet::<_>::from_iter(own.iter().map(key));
+        own.extend(other.extract_if(.., |row| !known.contains(&key(row))));
+        sort_and_merge(own);
+    }
+    ours.list_units_of_rows();
+    ours
 }

@@ -20,12 +20,12 @@ use crate::util::process::Signals;
 
 const LIMIT: Duration = Duration::from_secs(60);
 /// A command's words before its program's name.
-const START: &str = r"^(?:(?:\w+=\S*|time|env|\S*ccache) )*(?:\S*/)?";
+const START: &str = r"^(?:(?:\w+=\S*|\S*time|env|nice|\S*ccache) )*(?:\S*/)?";
 const GPU_COMPILER: &str = r"(?:nvcc|nvcc_wrapper|hipcc|(?:nv|pg)fortran|pgf9\d|xlcuf) ";
-const COMPILER: &str = r"(?:\S*-)?(?:g?cc|CC|ftn|\w*fortran|(?:[cg]|nvc|clang)\+\+|nvc|[cf]lang|(?:mpi|pg|xl)[cCf][\w+]*)(?:-\d+|-new)?(?: .*)? ";
+const COMPILER: &str = r"(?:\S*-)?(?:g?cc|CC|ftn|\w*fortran|(?:[cg]|nvc|\w*clang)\+\+|nvc|[cf]lang|(?:mpi|pg|xl)[cCf][\w+]*)(?:-\d+|-new)?(?: .*)? ";
 const CUDA_FLAG: &str = r"(?:--(?:cuda-gpu|offload)-arch|-[Mq]?cuda\b|-x ?(?:cuda|hip))";
 const DIRECTIVES_FLAG: &str = r"(?:-fopen(?:acc|mp)|-[fq]offload|-(?:acc|mp|gpu|ta)\b)";
-const NO_COMPILE: &str = r" (?:-MM?|-E|--generate-dependencies) ";
+const NO_COMPILE: &str = r" (?:-MM?|-E|--generate-dependencies|-x c\+\+) ";
 /// Makefiles leave their GPU code out where they find no nvcc, and the workflow will have one.
 const NVCC: &str = "#!/bin/sh\ncase $1 in -V|--version) echo 'Cuda compilation tools, release 12.9, V12.9.86';; esac\n";
 
@@ -118,9 +118,11 @@ impl<'a> Trial<'a> {
                     .iter()
                     .any(|word| names_any(&files::real(&dir.join(word)), &sources))
         };
-        Ok(dry_run(&printed.unwrap_or_default(), &tree)
-            .iter()
-            .any(compiles))
+        // Only the shell could say whether it takes a branch.
+        let printed = printed.unwrap_or_default().replace("\\\n", " ");
+        let printed =
+            pattern(r"(?m)^.*(?:;\s*then\s|(?:\]|\btest .*) &&).*$").replace_all(&printed, "");
+        Ok(dry_run(&printed, &tree).iter().any(compiles))
     }
 }
 

@@ -28,8 +28,10 @@ use crate::build::plan::Plan;
 use crate::build::recall::recall;
 use crate::build::{self, Build, Compile, Place, Step};
 use crate::config::baseline;
+use crate::gpu::compilers::Family;
 use crate::gpu::{self, file_type, names};
-use crate::model::{Code, Compiler, DEFAULT_VARIANT, Diagnostic, Level, Measurement, Scope, Shard};
+use crate::model::Compiler;
+use crate::model::{Code, DEFAULT_VARIANT, Diagnostic, Level, Measurement, Scope, Shard};
 use crate::read::{log, saved};
 use crate::toolkit;
 use crate::util::files;
@@ -37,6 +39,7 @@ use crate::util::files;
 use crate::read::log::Log;
 use built::{Binaries, Earlier, Joining};
 use input::InputKind;
+use join::Wanted;
 use probes::Probes;
 use steps::{Counted, ReadStep};
 use triton::Recorded;
@@ -89,8 +92,7 @@ struct Parts {
     empty_inputs: Vec<Diagnostic>,
     /// The compilers that the build ran, or was given.
     compilers: Vec<PathBuf>,
-    /// The nvcc that `--cuda` asks for.
-    asked: Option<Compiler>,
+    asked: Option<Wanted>,
     steps: Counted,
     variants: BTreeSet<String>,
     shards: Vec<Shard>,
@@ -132,10 +134,6 @@ pub fn measure(request: &Request) -> Result<Measured> {
         &dir,
         build.as_ref().map(|build| build.started),
     ));
-    // Binaries that are of no project, as in `diff`, may be any compiler's.
-    parts.asked =
-        (toolkit.as_ref().filter(|_| root.is_some())).and_then(toolkit::Toolkit::compiler);
-
     let taken = (build.as_mut()).map(|build| (take(&mut build.steps), take(&mut build.tools)));
     let (steps, tools) = taken.unwrap_or_default();
     let plan = LazyCell::new(|| Plan::of(&tools));
@@ -153,6 +151,11 @@ pub fn measure(request: &Request) -> Result<Measured> {
             .filter(|input| is_binary_input(input))
             .map(|input| files::real(input)),
     );
+    // Binaries that are of no project, as in `diff`, may be any compiler's.
+    let asked = (toolkit.as_ref().filter(|_| root.is_some())).and_then(toolkit::Toolkit::compiler);
+    let is_asked = asked.is_some();
+    let nvcc = asked.or_else(|| (!named.is_empty()).then(|| sole_nvcc(&steps, || &plan))?);
+    parts.asked = nvcc.map(|nvcc| Wanted { nvcc, is_asked });
     let asks_ledger = ledger
         .as_ref()
         .filter(|_| current.is_some() || !named.is_empty());
@@ -246,6 +249,22 @@ pub fn measure(request: &Request) -> Result<Measured> {
         scope,
         compiles,
     })
+}
+
+/// The one nvcc that the build ran, or would run.
+fn sole_nvcc<'a>(steps: &[Step], plan: impl Fn() -> &'a Plan<'a>) -> Option<Compiler> {
+    let ran = steps
+        .iter()
+        .flat_map(|step| step.toolchain.compilers())
+        .cloned();
+    let mut all = BTreeSet::from_iter(ran.filter(|one| Family::of(one) == Some(Family::Nvcc)));
+    if all.is_empty() {
+        all.extend(
+            (plan().nvccs().iter())
+                .filter_map(|nvcc| toolkit::compiler_version(Family::Nvcc, nvcc)),
+        );
+    }
+    all.pop_first().filter(|_| all.is_empty())
 }
 
 /// Whether an input is a binary, or a folder of them.

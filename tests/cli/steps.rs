@@ -488,7 +488,10 @@ fn a_conflict_or_a_new_architecture_loses_no_row_that_an_object_still_has() {
     let before = shop.read(BASELINE);
     shop.write("h.cu", kernel("hopper", 8))
         .edit("b.cu", "{", "{ ");
-    let conflicted = format!("{before}<<<<<<< ours\n=======\n>>>>>>> theirs\n");
+    let (head, rows) = before.split_once("kernels:\n").unwrap();
+    let (alpha, beta) = rows.split_once("\n\n").unwrap();
+    let conflicted =
+        format!("{head}kernels:\n<<<<<<< ours\n{beta}=======\n{alpha}\n>>>>>>> theirs\n");
     for (old, build) in [(&conflicted, "make"), (&before, "nvcc -arch=sm_90 -c h.cu")] {
         shop.forget();
         shop.write(BASELINE, old);
@@ -497,6 +500,10 @@ fn a_conflict_or_a_new_architecture_loses_no_row_that_an_object_still_has() {
             .says("kernels-kept");
         assert!(shop.read(BASELINE).contains("alpha"), "{build}");
     }
+    shop.write(BASELINE, before);
+    shop.run("update -- nvcc -arch=sm_90 -c b.cu -o new.o")
+        .exits(0);
+    assert_eq!(shop.read(BASELINE).matches("sm_80").count(), 1);
 }
 
 #[test]
@@ -504,11 +511,19 @@ fn an_unseen_object_of_another_nvcc_than_the_builds_is_a_gap() {
     let mut shop = two_files();
     shop.forget();
     let old = cuda::bin(cuda::OLD).join(NVCC);
-    shop.sh(&format!(
-        "{} -Iinc -c a.cu -o build/a.o; rm build/b.o",
-        old.display()
-    ));
-    shop.run("update build -- make")
-        .exits(4)
-        .says("from another: build/a.o");
+    shop.sh(&format!("{} -Iinc -c a.cu -o build/a.o", old.display()));
+    shop.write(
+        "Makefile",
+        shop.read("Makefile") + "k.a: all\n\tar rc k.a build/*.o\n",
+    );
+    let is_gap = |line: &str| {
+        _ = shop
+            .run(line)
+            .exits(4)
+            .says("are from nvcc 13.0")
+            .says("build/a.o")
+    };
+    is_gap("check build -- make");
+    shop.sh("rm build/b.o");
+    is_gap("update k.a -- make k.a");
 }

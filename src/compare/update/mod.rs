@@ -47,7 +47,8 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
     let run = &Run::with_units(Some(old), new, &scope, units);
     let units = &run.units;
     // The build may have been incremental, so a full update keeps what `check` calls `missing-kernel`.
-    let is_replaced = (asked.is_conflicted || coverage::arch_mismatch(run).is_some())
+    let has_other_archs = asked.is_full() && coverage::arch_mismatch(run).is_some();
+    let is_replaced = (asked.is_conflicted || has_other_archs)
         && new.unrebuilt.is_empty()
         && new.unrebuilt_kernels.is_empty();
     let is_careful = asked.is_full() && !asked.prune && !is_replaced;
@@ -81,6 +82,7 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
             });
             (is_careful || asked.partial) && (is_unbuilt || is_in_object) && pair.may_be_stranger()
         }
+        None if has_other_archs && !new.kernels_named(&pair.row().name).is_empty() => false,
         None if selection.partial => selection.improved_only || !is_removed(pair),
         // A log that has fewer equal namesakes does not say which unit it lacks.
         None if pair.is_recount && pair.row().unit.is_some() => is_careful || asked.improved_only,

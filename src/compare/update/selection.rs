@@ -17,7 +17,7 @@ pub struct Selection<'a> {
     pub is_shard: bool,
     /// What `check` calls `missing-kernel` is removed too.
     pub prune: bool,
-    /// The old rows are one side of a merge, so they go unless the tree still has their kernels.
+    /// The old rows are from a conflicted file, so they go unless the tree still has their kernels.
     pub is_conflicted: bool,
 }
 

@@ -9,6 +9,7 @@ use super::setup::Setup;
 use crate::compare::shards::Variant;
 use crate::compare::update::{self, Changes};
 use crate::compare::{carry, judge_figures};
+use crate::config::baseline;
 use crate::config::gate_files::GateFiles;
 use crate::config::policy::Pattern;
 use crate::github::api::Pull;
@@ -47,6 +48,8 @@ pub struct Plan {
     pub updates: Vec<String>,
     /// A line each.
     pub changes: Vec<String>,
+    /// Every row whose figures it changes, and nothing else.
+    pub figures: String,
     /// What `update` would warn of.
     pub warnings: Vec<String>,
     /// The errors that the new baselines do not end.
@@ -114,6 +117,13 @@ impl Plan {
                 .extend(outcome.matched.iter().map(|&glob| glob.to_owned()));
             let Some(accepted) = accepted else { continue };
             let changes = Changes::between(&accepted.before, &accepted.after);
+            for group in [&changes.changed, &changes.removed, &changes.added]
+                .into_iter()
+                .flatten()
+            {
+                let (row, figures) = (group.pairs[0].row(), baseline::print_figures(&group.after));
+                plan.figures += &prefixed(format!("{} {:?} {figures}\n", row.name, row.arch));
+            }
             plan.changes
                 .extend(report::changes::lines(&changes).into_iter().map(prefixed));
             plan.warnings
@@ -134,6 +144,7 @@ impl Plan {
         self.files.extend(other.files);
         self.updates.extend(other.updates);
         self.changes.extend(other.changes);
+        self.figures += &other.figures;
         self.warnings.extend(other.warnings);
         self.still_failing.extend(other.still_failing);
         self.left_out.extend(other.left_out);

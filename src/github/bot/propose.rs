@@ -66,7 +66,7 @@ pub fn run(bot: &Bot, run: &WorkflowRun) -> Result<()> {
         pulls.retain(|pull| pull.base.name == branch && !pull.is_from_fork());
         Ok(pulls)
     };
-    let figures = digest(&plan.changes.join("\n"));
+    let figures = digest(&plan.figures);
     let marker = format!("<!-- regguard proposal {figures} -->\n");
     let open = pulls("open")?.pop();
     if open.is_none() {

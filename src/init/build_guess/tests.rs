@@ -108,6 +108,11 @@ fn make_is_proposed_only_if_its_default_goal_compiles_a_gpu_source() {
             format!("{compile}include k.d\nk.d:\n\tnvcc -M gpu/k.cu > $@"),
             true,
         ),
+        (
+            "app:\n\tif false; then \\\n true; nvcc gpu/k.cu; fi".to_owned(),
+            false,
+        ),
+        ("app:\n\t[ -n '' ] && nvcc gpu/k.cu".to_owned(), false),
         ("app:\n\tnvcc gpu/*.cu".to_owned(), true),
         (
             format!("ifneq ($(shell which nvcc),)\n{compile}endif\nx:\n\ttrue"),

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::scratch_link::Linker;
 use super::{Binaries, find, gcc, launches, problems, sources};
-use crate::measure::join::{self, Binary, StepReport};
-use crate::model::{Compiler, Measurement};
+use crate::measure::join::{self, Binary, StepReport, Wanted};
+use crate::model::Measurement;
 use crate::read::log::Log;
 
 /// How binaries are to be joined to their log.
@@ -22,8 +22,7 @@ pub struct Joining<'a> {
     pub baseline: Option<&'a Measurement>,
     /// The compilers that the build ran, or was given.
     pub compilers: &'a [PathBuf],
-    /// The nvcc that `--cuda` asks for.
-    pub asked: Option<&'a Compiler>,
+    pub asked: Option<&'a Wanted>,
 }
 
 impl Joining<'_> {

@@ -24,11 +24,12 @@ use std::sync::Arc;
 
 use crate::gpu::names;
 use crate::gpu::product::Flags;
-use crate::model::{Compiler, Function, Measurement, Toolchain, Unit};
+use crate::model::{Function, Measurement, Toolchain, Unit};
 use crate::read::binary::{Cubin, Stage};
 use crate::read::log::{self, Log};
 pub use file::{Binary, Located, Source};
 use linking::{Linker, Links};
+pub use problems::Wanted;
 use records::{Completed, Origin, Records};
 use shared_cubin::{Row, SharedCubin, for_each_unit, is_device_runtime};
 
@@ -50,8 +51,7 @@ pub struct Context<'a> {
     pub partial: bool,
     /// For records whose log names none.
     pub arch: Option<&'a str>,
-    /// The nvcc that `--cuda` asks for.
-    pub asked: Option<&'a Compiler>,
+    pub asked: Option<&'a Wanted>,
     /// The project's objects and archives, by the hashes of their cubins. Those that the run does not cover are read on
     /// the first use.
     pub older_objects: &'a dyn Fn(u128) -> Option<String>,
@@ -135,10 +135,10 @@ pub fn join(
     let mut diagnostics = stale::remove(&mut cubins, binaries);
     linking::adopt_links(&mut cubins);
     let (own, foreign): (Vec<_>, Vec<_>) = cubins.into_iter().partition(|shared| shared.is_own);
-    diagnostics.extend(match context.asked {
-        Some(asked) => problems::other_compiler(&own, asked, context.older_objects),
-        None => problems::left_by_other_compiler(&own),
-    });
+    diagnostics.extend(
+        (context.asked)
+            .and_then(|asked| problems::other_compiler(&own, asked, context.older_objects)),
+    );
 
     let links = Links::among(&own);
 

@@ -49,11 +49,21 @@ fn list<'a>(labels: impl IntoIterator<Item = &'a str>) -> Option<String> {
     (!labels.is_empty()).then(|| some_of(labels.iter(), MAX_LISTED))
 }
 
+/// The nvcc that the code should be from.
+pub struct Wanted {
+    pub nvcc: Compiler,
+    /// By `--cuda`. Otherwise it is the build's, and says nothing of other people's code.
+    pub is_asked: bool,
+}
+
 /// Code that an nvcc other than `asked` made, in a compile that this run did not repeat. `older_object` names the
 /// project's object or archive that holds a cubin.
 pub fn other_compiler(
     own: &[SharedCubin],
-    asked: &Compiler,
+    Wanted {
+        nvcc: asked,
+        is_asked,
+    }: &Wanted,
     older_object: &dyn Fn(u128) -> Option<String>,
 ) -> Option<Diagnostic> {
     let is_other = |shared: &&SharedCubin| {
@@ -68,7 +78,12 @@ pub fn other_compiler(
             .map(|file| &file.label),
     );
     let (mut labels, mut compilers) = (Vec::new(), Toolchain::default());
-    for shared in other.iter().filter(|shared| !shared.is_fresh_output()) {
+    let is_projects =
+        |shared: &SharedCubin| *is_asked || shared.origin().has_source(Source::Unchanged);
+    for shared in other
+        .iter()
+        .filter(|shared| !shared.is_fresh_output() && is_projects(shared))
+    {
         // A program that was linked with that nvcc may hold a prebuilt library.
         let file = shared.origin();
         let may_be_prebuilt = file.contents.kind.is_bundle()
@@ -80,29 +95,14 @@ pub fn other_compiler(
         labels.extend(label);
     }
     Some(Code::OtherCompiler.says(format!(
-        "--cuda asks for {asked}, but these are from {compilers}: {}. Delete them and build again. If one is a \
+        "{} {asked}, but these are from {compilers}: {}. Delete them and build again. If one is a \
          prebuilt library, give only your own files as inputs.",
+        if *is_asked {
+            "--cuda asks for"
+        } else {
+            "The build has"
+        },
         list(labels.iter().map(String::as_str))?
-    )))
-}
-
-/// The project's objects that no step made, and that are from another nvcc than those which one did.
-pub fn left_by_other_compiler(own: &[SharedCubin]) -> Option<Diagnostic> {
-    let ran = Toolchain::from_iter(own.iter().filter_map(|shared| shared.step_compiler.clone()));
-    let is_left = |shared: &&SharedCubin| {
-        let (file, made) = (shared.origin(), shared.compiler());
-        let is_other = |made: &Compiler| {
-            ran.compilers().any(|one| one.family == made.family)
-                && !ran.compilers().any(|one| one.spells_out(made))
-        };
-        file.is_object()
-            && !file.fresh
-            && file.has_source(Source::Unchanged)
-            && made.is_some_and(is_other)
-    };
-    Some(Code::OtherCompiler.says(format!(
-        "The build has {ran}, but these are from another: {}. Delete them and build again.",
-        list(own.iter().filter(is_left).map(SharedCubin::label))?
     )))
 }
 

@@ -172,7 +172,7 @@ fn a_header_is_not_edited_if_another_file_that_reads_it_names_the_instruction() 
         "b.cu",
         "#if OTHER\n#include \"k.h\"\n// setmaxnreg\n#endif\n",
     );
-    let build = "nvcc -arch=sm_80 -fatbin a.cu b.cu";
+    let build = "nvcc -arch=sm_80 -fatbin a.cu";
     regress(&project, build, "k.h", &plain(1), &plain(8));
     let run = regguard(&project, "check --format json --fix", build);
     assert!(kinds(&run.exits(1).says("b.cu names")).is_empty());
