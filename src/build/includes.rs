@@ -8,12 +8,34 @@ use std::sync::LazyLock;
 use regex::bytes::{Captures, Regex};
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::gpu::file_type::FileType;
+
 static INCLUDE: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r#"(?mi-u)(?:^(?:\xef\xbb\xbf)?[ \t]*#?[ \t]*include(?:_next)?|__has_include(?:_next)?[ \t]*\()[ \t]*["<']([^">'\n]+)"#;
     Regex::new(pattern).expect("a valid pattern")
 });
 static COMPUTED: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?m-u)^[ \t]*#[ \t]*include[ \t]+\w").expect("a valid pattern"));
+
+/// A Fortran file's `use NAME` and `module NAME`.
+static MODULE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?mi-u)^[ \t]*(use|module)(?:[ \t]*::[ \t]*|[ \t]+)(\w+)")
+        .expect("a valid pattern")
+});
+
+/// The files of the modules that it uses and does not define.
+fn modules(text: &[u8]) -> Vec<String> {
+    let (mut used, mut own) = (BTreeSet::new(), BTreeSet::new());
+    for found in MODULE.captures_iter(text) {
+        let names = if found[1].eq_ignore_ascii_case(b"use") {
+            &mut used
+        } else {
+            &mut own
+        };
+        names.insert(String::from_utf8_lossy(&found[2]).to_lowercase() + ".mod");
+    }
+    used.difference(&own).cloned().collect()
+}
 
 /// What is known of one file.
 pub struct Scanned {
@@ -90,12 +112,14 @@ impl Includes {
                 .flatten()
                 .unwrap_or_default();
             let names = INCLUDE.captures_iter(&text);
+            let is_fortran = FileType::of(file).is_some_and(FileType::is_fortran);
             Rc::new(Scanned {
                 hash: xxh3_64(&text),
                 has_computed_include: COMPUTED.is_match(&text),
                 asks_for_files: memchr::memmem::find(&text, b"__has_include").is_some(),
                 names: names
                     .map(|name| String::from_utf8_lossy(&name[1]).into_owned())
+                    .chain(is_fortran.then(|| modules(&text)).into_iter().flatten())
                     .collect(),
             })
         };

@@ -13,6 +13,7 @@ use super::includes::{Includes, without_dots};
 use super::step::Step;
 use crate::gpu::arguments::Role;
 use crate::gpu::compilers::Family;
+use crate::gpu::file_type::FileType;
 use crate::util::files;
 use crate::util::process::ask_within;
 
@@ -115,7 +116,10 @@ impl<'a> Scanner<'a> {
             let folders = lists.into_iter().flatten().flat_map(std::env::split_paths);
             folders.map(|folder| files::real(&compile.dir.join(folder)))
         });
-        let variables = Vec::from_iter(variables);
+        // Fortran's modules are in the working folder.
+        let is_fortran = |source: &PathBuf| FileType::of(source).is_some_and(FileType::is_fortran);
+        let modules = compile.filter(|_| arguments.sources.iter().any(is_fortran));
+        let variables = Vec::from_iter(variables.chain(modules.map(|compile| compile.dir.clone())));
         let folders = arguments
             .paths(Role::IncludeFolder)
             .chain(variables.iter().map(PathBuf::as_path));

@@ -9,13 +9,14 @@ use super::database::Line;
 use super::inputs::Scanner;
 use super::step::Step;
 use super::tools::ToolRun;
-use crate::gpu::compilers::Family;
 use crate::gpu::file_type;
 use crate::gpu::product::Product;
 use crate::util::files;
 
+type Planned<'a> = (Line, &'a ToolRun);
+
 pub struct Plan<'a> {
-    by_output: HashMap<PathBuf, Vec<(Line, &'a ToolRun)>>,
+    by_output: HashMap<PathBuf, Vec<Planned<'a>>>,
     /// A tool ran, and each gave its answer.
     is_whole: bool,
 }
@@ -70,21 +71,19 @@ impl<'a> Plan<'a> {
         self.by_output.keys()
     }
 
-    pub fn nvccs(&self) -> HashSet<PathBuf> {
-        let lines = self.by_output.values().flatten();
-        let compiles =
-            lines.filter_map(|((words, dir), tool)| Compile::of(words, &tool.environment, dir));
-        (compiles.filter(|compile| compile.family == Family::Nvcc))
-            .map(|compile| compile.compiler)
-            .collect()
+    /// The compiles of single files that it can name, by their outputs.
+    pub fn compiles(&self) -> impl Iterator<Item = (&PathBuf, Compile)> {
+        self.by_output.iter().filter_map(|(output, lines)| {
+            let compile = lines.iter().find_map(comparable)?;
+            (!Product(&compile.all_words()).links() && compile.source().is_some())
+                .then_some((output, compile))
+        })
     }
 
     pub fn listing(&self, step: &Step, scanner: &mut Scanner) -> Listing {
         let lines = self.by_output.get(&step.output).into_iter().flatten();
-        let of_line = |((words, dir), tool): &(Line, &ToolRun)| {
-            let is_plain = |word: &OsString| !word.to_string_lossy().contains(['$', '`', '*', '~']);
-            let planned =
-                Compile::of(words, &tool.environment, dir).filter(|_| words.iter().all(is_plain));
+        let of_line = |line: &Planned| {
+            let (((words, _), tool), planned) = (line, comparable(line));
             let (tracks, then) = (tool.tracks_commands(), step.compile.as_ref());
             let Some((planned, then)) = planned.zip(then).filter(|(planned, then)| {
                 // An MPI wrapper adds flags.
@@ -129,6 +128,15 @@ impl<'a> Plan<'a> {
             None => Listing::Unknown,
         }
     }
+}
+
+fn is_plain(word: &OsString) -> bool {
+    !word.to_string_lossy().contains(['$', '`', '*', '~'])
+}
+
+/// The compile that a line is, unless the shell would change its words.
+fn comparable(((words, dir), tool): &Planned) -> Option<Compile> {
+    Compile::of(words, &tool.environment, dir).filter(|_| words.iter().all(is_plain))
 }
 
 /// The files that a command may write, spelled as a step's output is.

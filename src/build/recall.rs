@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::identity::{BuildKey, Current, REBUILDS};
-use super::inputs::Scanner;
+use super::inputs::{Inputs, Scanner};
 use super::ledger::{Entry, Ledger};
 use super::plan::{Listing, Plan};
 use super::step::Step;
@@ -108,13 +108,26 @@ pub fn recall<'a>(
     entries.retain(|entry| {
         !redone.contains(&*entry.step.output) && (current.is_some() || is_named(&entry.step))
     });
-    let mut recalled = Recalled::default();
-    if entries.is_empty() && own.is_empty() {
-        return recalled;
+    let key = current.map(|current| BuildKey::of(current, ledger.root));
+    // For an output among the inputs that regguard never saw made, the build's plan has the command.
+    let known =
+        HashSet::<PathBuf>::from_iter(entries.iter().map(|entry| entry.step.output.clone()));
+    if let Some(key) = key.as_ref().filter(|_| !inputs.is_empty()) {
+        let is_unseen =
+            |output: &Path| !redone.contains(output) && !known.contains(output) && output.is_file();
+        let unseen = plan().compiles().filter(|(output, _)| is_unseen(output));
+        let steps = unseen
+            .flat_map(|(_, compile)| Step::planned(compile))
+            .filter(is_named);
+        entries.extend(steps.map(|step| Entry {
+            step,
+            inputs: Inputs::default(),
+            build: key.clone(),
+        }));
     }
+    let mut recalled = Recalled::default();
     let plan = || plan();
-    let judge = current.map(|current| {
-        let key = BuildKey::of(current, ledger.root);
+    let judge = current.zip(key).map(|(current, key)| {
         let known = entries
             .iter()
             .filter(|entry| entry.build == key)

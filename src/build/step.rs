@@ -75,6 +75,22 @@ impl Step {
         outputs.iter().enumerate().map(step).collect()
     }
 
+    /// Those of a compile that ran outside regguard. No hash is known, so they count as made again since.
+    pub fn planned(compile: Compile) -> impl Iterator<Item = Self> {
+        let files = compile.files();
+        let steps = Self::split(
+            Some(compile),
+            files,
+            Status::Remembered,
+            String::new(),
+            SystemTime::UNIX_EPOCH,
+        );
+        steps.into_iter().map(|step| Self {
+            hash: Some(0),
+            ..step
+        })
+    }
+
     /// Notes the output that it has just written.
     pub fn hash_output(&mut self) {
         let is_written = |facts| files::is_written(&facts, self.started);

@@ -151,11 +151,6 @@ pub fn measure(request: &Request) -> Result<Measured> {
             .filter(|input| is_binary_input(input))
             .map(|input| files::real(input)),
     );
-    // Binaries that are of no project, as in `diff`, may be any compiler's.
-    let asked = (toolkit.as_ref().filter(|_| root.is_some())).and_then(toolkit::Toolkit::compiler);
-    let is_asked = asked.is_some();
-    let nvcc = asked.or_else(|| (!named.is_empty()).then(|| sole_nvcc(&steps, || &plan))?);
-    parts.asked = nvcc.map(|nvcc| Wanted { nvcc, is_asked });
     let asks_ledger = ledger
         .as_ref()
         .filter(|_| current.is_some() || !named.is_empty());
@@ -165,10 +160,19 @@ pub fn measure(request: &Request) -> Result<Measured> {
     let mut all = steps;
     let remembered = Vec::from_iter(recalled.steps.iter().map(|step| step.output.clone()));
     all.extend(recalled.steps);
-    let compilers = all
-        .iter()
-        .filter_map(|step| Some(step.compile.as_ref()?.compiler.clone()));
-    parts.compilers = Vec::from_iter(BTreeSet::from_iter(compilers));
+    let compiles = all.iter().filter_map(|step| step.compile.as_ref());
+    let compilers =
+        BTreeSet::from_iter(compiles.map(|compile| (&compile.compiler, compile.family)));
+    // Binaries that are of no project, as in `diff`, may be any compiler's.
+    let asked = (toolkit.as_ref().filter(|_| root.is_some())).and_then(toolkit::Toolkit::compiler);
+    let is_asked = asked.is_some();
+    let nvcc =
+        asked.or_else(|| (build.is_some() && !named.is_empty()).then(|| sole_nvcc(&compilers))?);
+    parts.asked = nvcc.map(|nvcc| Wanted { nvcc, is_asked });
+    parts.compilers = compilers
+        .into_iter()
+        .map(|(path, _)| path.clone())
+        .collect();
     (parts.compilers).extend(toolkit.map(|toolkit| toolkit.program("nvcc")));
     if let Some(build) = &mut build {
         parts.take_output(build, request, &all);
@@ -186,11 +190,7 @@ pub fn measure(request: &Request) -> Result<Measured> {
             (ledger.iter())
                 .any(|ledger| ledger.is_foreign(file, build.folder.path(), build.started))
         };
-        let compiled = parts
-            .log
-            .symbols()
-            .chain(read.iter().flat_map(ReadStep::symbols));
-        parts.binaries.add_written(compiled, is_foreign);
+        parts.binaries.add_written(build.started, is_foreign);
         if !has_failed {
             parts.binaries.add_links(&build.links);
         }
@@ -251,19 +251,13 @@ pub fn measure(request: &Request) -> Result<Measured> {
     })
 }
 
-/// The one nvcc that the build ran, or would run.
-fn sole_nvcc<'a>(steps: &[Step], plan: impl Fn() -> &'a Plan<'a>) -> Option<Compiler> {
-    let ran = steps
+fn sole_nvcc(compilers: &BTreeSet<(&PathBuf, Family)>) -> Option<Compiler> {
+    let nvccs = compilers
         .iter()
-        .flat_map(|step| step.toolchain.compilers())
-        .cloned();
-    let mut all = BTreeSet::from_iter(ran.filter(|one| Family::of(one) == Some(Family::Nvcc)));
-    if all.is_empty() {
-        all.extend(
-            (plan().nvccs().iter())
-                .filter_map(|nvcc| toolkit::compiler_version(Family::Nvcc, nvcc)),
-        );
-    }
+        .filter(|(_, family)| *family == Family::Nvcc);
+    let mut all = BTreeSet::from_iter(
+        nvccs.filter_map(|(nvcc, _)| toolkit::compiler_version(Family::Nvcc, nvcc)),
+    );
     all.pop_first().filter(|_| all.is_empty())
 }
 

@@ -527,3 +527,38 @@ fn an_unseen_object_of_another_nvcc_than_the_builds_is_a_gap() {
     shop.sh("rm build/b.o");
     is_gap("update k.a -- make k.a");
 }
+
+#[test]
+fn an_unseen_object_among_the_inputs_is_held_to_its_headers() {
+    let mut shop = two_files();
+    shop.forget();
+    let check = || shop.run(&format!("{CHECK} build -- make"));
+    shop.write("unused.h", "// behind #if 0\n");
+    assert_eq!(check().exits(0).gives(&[]).json()["measured"], 2);
+    shop.write("inc/config.h", "// edited\n");
+    check()
+        .exits(4)
+        .says("build/a.o again, but inc/config.h is newer");
+}
+
+#[test]
+fn a_fortran_object_is_held_to_the_modules_that_it_uses() {
+    let shop = Workshop::new();
+    let script = "#!/bin/sh\ncase $* in *ptxinfo*) cat k.log; touch k.o own.mod;; *) echo nvfortran 24.7-0;; esac\n";
+    shop.write(
+        "src/k.cuf",
+        "module own\n  USE Tiles\nend module\nuse own\n",
+    )
+    .write("tiles.mod", "8")
+    .write("k.log", crate::support::ptxas::log(&[("k", 32)]))
+    .write(
+        "Makefile",
+        format!("k.o:\n\t{REGGUARD} launch ./nvfortran -c src/k.cuf\n"),
+    )
+    .write_script("nvfortran", script);
+    shop.run("update -- make").exits(0);
+    let check = || shop.run(&format!("{CHECK} -- make"));
+    check().exits(0).gives(&[]);
+    shop.write("tiles.mod", "16");
+    check().exits(4).says("tiles.mod has changed");
+}

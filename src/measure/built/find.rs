@@ -124,48 +124,23 @@ pub fn in_folder(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// A tree after a build.
-pub struct Written {
-    /// Sorted.
-    pub files: Vec<PathBuf>,
-    /// The folders of Python packages, which are not searched.
-    pub environments: Vec<PathBuf>,
-    pub older_objects: Vec<PathBuf>,
-}
-
-pub fn written(root: &Path, since: SystemTime) -> Written {
-    let (mut files, mut environments, mut older_objects) = (Vec::new(), Vec::new(), Vec::new());
-    for entry in walk(root, is_package).flatten() {
-        if is_folder(&entry) && entry.file_name() == PACKAGES {
-            environments.push(entry.into_path());
-        } else if size_if_written(&entry, since).is_some() {
+/// The files that a build wrote below `root`, sorted, and the objects that it left as they were. Python's packages are
+/// not searched: they can hold gigabytes of other people's kernels.
+pub fn written(root: &Path, since: SystemTime) -> (Vec<PathBuf>, Vec<PathBuf>) {
+    let (mut files, mut older_objects) = (Vec::new(), Vec::new());
+    for entry in walk(root, is_package)
+        .flatten()
+        .filter(|entry| !is_folder(entry))
+    {
+        if entry
+            .metadata()
+            .is_ok_and(|facts| facts.is_file() && is_written(&facts, since))
+        {
             files.push(entry.into_path());
-        } else if FileType::of(entry.path()) == Some(FileType::Object) && !is_folder(&entry) {
+        } else if FileType::of(entry.path()) == Some(FileType::Object) {
             older_objects.push(entry.into_path());
         }
     }
     files.sort();
-    environments.sort();
-    Written {
-        files,
-        environments,
-        older_objects,
-    }
-}
-
-/// The files written into an environment since then, smallest first.
-pub fn installed(environment: &Path, since: SystemTime) -> impl Iterator<Item = PathBuf> + use<> {
-    let sized = |entry: DirEntry| Some((size_if_written(&entry, since)?, entry.into_path()));
-    let mut files: Vec<_> = walk(environment, |_| false)
-        .flatten()
-        .filter_map(sized)
-        .collect();
-    files.sort();
-    files.into_iter().map(|(_, path)| path)
-}
-
-fn size_if_written(entry: &DirEntry, since: SystemTime) -> Option<u64> {
-    entry.file_type().filter(|kind| kind.is_file())?;
-    let metadata = entry.metadata().ok()?;
-    is_written(&metadata, since).then_some(metadata.len())
+    (files, older_objects)
 }

@@ -4,8 +4,7 @@ use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::scratch_link::Linker;
-use super::{Binaries, find, gcc, launches, problems, sources};
+use super::{Binaries, find, gcc, launches, problems, scratch_link, sources};
 use crate::measure::join::{self, Binary, StepReport, Wanted};
 use crate::model::Measurement;
 use crate::read::log::Log;
@@ -57,7 +56,6 @@ impl Binaries {
         let launched_imports = launches::add(&mut files, &around);
         let assembled = gcc::assemble(&mut files, joining.archs, joining.compilers, &self.dir);
 
-        let linker = LazyCell::new(|| Linker::find(joining.compilers));
         let in_older = LazyCell::new(|| {
             let mut older = Binaries::new(&self.dir, None);
             (find::link_inputs(&self.dir).filter(is_unread))
@@ -84,7 +82,7 @@ impl Binaries {
             partial: joining.partial,
             arch: joining.sole_arch(),
             asked: joining.asked,
-            link: &|arch, cubins| linker.link(arch, cubins),
+            link: &|arch, cubins| scratch_link::link(joining.compilers, arch, cubins),
         };
         let ran_ptxas = log.ptxas_runs() > 0 || steps.iter().any(|step| step.log.ptxas_runs() > 0);
         let mut measurement = join::join(log, steps, &files, &context);

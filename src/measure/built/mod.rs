@@ -317,58 +317,15 @@ impl Binaries {
         })
     }
 
-    /// Adds what the build wrote below its folder, but for the files that `is_foreign`. `wanted` are the kernels that
-    /// it is known to have compiled.
-    pub fn add_written<'a>(
-        &mut self,
-        wanted: impl Iterator<Item = &'a str>,
-        is_foreign: impl Fn(&Path) -> bool,
-    ) {
-        let Some(since) = self.built_since else {
-            return;
-        };
-        let find::Written {
-            files,
-            environments,
-            older_objects,
-        } = find::written(&self.dir, since);
-        self.older_objects = older_objects;
-        for file in files {
+    /// Adds what the build wrote below its folder, but for the files that `is_foreign`.
+    pub fn add_written(&mut self, since: SystemTime, is_foreign: impl Fn(&Path) -> bool) {
+        let written;
+        (written, self.older_objects) = find::written(&self.dir, since);
+        for file in written {
             match !self.tried.contains_key(&file) && is_foreign(&file) {
                 true => self.drop_output(&file),
                 false => drop(self.add_found(&file, false)),
             }
-        }
-        // A Python environment can hold gigabytes of other people's fresh kernels. It is only
-        // searched, smallest file first, while the log has kernels that were found nowhere else.
-        if environments.is_empty() {
-            return;
-        }
-        let mut wanted: HashSet<&str> = wanted.collect();
-        let (installed_from, mut searched) = (self.files.len(), 0);
-        let mut files = environments
-            .iter()
-            .flat_map(|at| find::installed(at, since));
-        loop {
-            let cubins = self.files[searched..]
-                .iter()
-                .filter(|file| file.step.is_none() || self.dir.join(&file.label).is_file())
-                .flat_map(|f| &f.contents.cubins);
-            for kernel in cubins.flat_map(|cubin| &cubin.kernels) {
-                wanted.remove(kernel.symbol.as_deref().unwrap_or_default());
-            }
-            searched = self.files.len();
-            match (!wanted.is_empty()).then(|| files.next()).flatten() {
-                Some(file) => self.add_found(&file, false),
-                None => break,
-            };
-        }
-        for file in &mut self.files[installed_from..] {
-            file.contents = Contents {
-                kind: file.contents.kind,
-                cubins: std::mem::take(&mut file.contents.cubins),
-                ..Contents::default()
-            };
         }
     }
 

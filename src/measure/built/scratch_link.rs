@@ -9,33 +9,17 @@ use crate::build::recompile::{Scratch, cubins_in, device_link, own_nvlink, usual
 use crate::measure::join::Located;
 use crate::read::binary::Cubin;
 
-#[derive(Default)]
-pub struct Linker {
-    program: Option<PathBuf>,
-}
-
-impl Linker {
-    /// Takes the nvlink of a compiler that the build ran or was given, or else the usual one.
-    pub fn find(compilers: &[PathBuf]) -> Self {
-        Self {
-            program: own_nvlink(compilers).or_else(usual_nvlink),
+pub fn link(compilers: &[PathBuf], arch: &str, cubins: &[Located]) -> Result<Cubin> {
+    let program = own_nvlink(compilers)
+        .or_else(usual_nvlink)
+        .context("nvlink was not found; put the build's toolkit on PATH, or set CUDA_HOME")?;
+    let mut found = HashMap::<_, _>::from_iter(cubins.iter().map(|(hash, _)| (*hash, None)));
+    for path in BTreeSet::from_iter(cubins.iter().map(|(_, file)| file.path.as_deref())) {
+        for cubin in cubins_in(path.context("a stream cannot be read twice")?)? {
+            found.entry(cubin.hash).and_modify(|own| *own = Some(cubin));
         }
     }
-
-    pub fn link(&self, arch: &str, cubins: &[Located]) -> Result<Cubin> {
-        let program = self
-            .program
-            .as_ref()
-            .context("nvlink was not found; put the build's toolkit on PATH, or set CUDA_HOME")?;
-        let mut found = HashMap::<_, _>::from_iter(cubins.iter().map(|(hash, _)| (*hash, None)));
-        for path in BTreeSet::from_iter(cubins.iter().map(|(_, file)| file.path.as_deref())) {
-            for cubin in cubins_in(path.context("a stream cannot be read twice")?)? {
-                found.entry(cubin.hash).and_modify(|own| *own = Some(cubin));
-            }
-        }
-        let inputs =
-            Option::<Vec<_>>::from_iter(cubins.iter().map(|(hash, _)| found[hash].as_deref()));
-        let inputs = inputs.context("a file changed while it was read")?;
-        device_link(program, arch, &inputs, &Scratch::new()?)
-    }
+    let inputs = Option::<Vec<_>>::from_iter(cubins.iter().map(|(hash, _)| found[hash].as_deref()));
+    let inputs = inputs.context("a file changed while it was read")?;
+    device_link(&program, arch, &inputs, &Scratch::new()?)
 }

@@ -78,8 +78,9 @@ pub fn other_compiler(
             .map(|file| &file.label),
     );
     let (mut labels, mut compilers) = (Vec::new(), Toolchain::default());
-    let is_projects =
-        |shared: &SharedCubin| *is_asked || shared.origin().has_source(Source::Unchanged);
+    let is_projects = |shared: &SharedCubin| {
+        *is_asked || shared.is_covered() || shared.origin().has_source(Source::Unchanged)
+    };
     for shared in other
         .iter()
         .filter(|shared| !shared.is_fresh_output() && is_projects(shared))
