@@ -26,7 +26,7 @@ pub struct Recalled {
     /// Outputs that are no part of this build, or are out of date, though an input may hold them.
     pub dropped: Vec<PathBuf>,
     /// The outputs of other builds.
-    pub strangers: Vec<PathBuf>,
+    pub strangers: HashSet<PathBuf>,
     pub diagnostics: Vec<Diagnostic>,
 }
 
@@ -161,7 +161,7 @@ pub fn recall<'a>(
         let is_unchanged = files::hash(&step.output) == step.hash;
         let why = match membership {
             Membership::Stranger if !named => {
-                recalled.strangers.push(step.output.clone());
+                recalled.strangers.insert(step.output.clone());
                 continue;
             }
             Membership::Left => {

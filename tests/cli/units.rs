@@ -208,3 +208,12 @@ fn a_kernel_of_many_units_is_reported_once_and_branches_that_add_to_them_merge()
         .exits(0)
         .says("is unchanged");
 }
+
+#[test]
+fn a_baseline_of_version_3_opens_whole() {
+    let project = Project::new();
+    let text = include_str!("../data/baseline-v3.yml");
+    project.write("old.yml", text);
+    project.run("update old.yml").exits(0);
+    assert_eq!(project.read(BASELINE), text);
+}

@@ -59,9 +59,9 @@ pub enum Output {
 }
 
 /// The binaries of one measurement.
+#[derive(Default)]
 pub struct Binaries {
     reader: Reader,
-    scratch: SpooledTempFile,
     /// When the build started, if one ran.
     built_since: Option<SystemTime>,
     /// The folder that the run is in, with its links resolved.
@@ -81,16 +81,9 @@ impl Binaries {
     /// `built_since` is when the run's build started, if it has one.
     pub fn new(dir: &Path, built_since: Option<SystemTime>) -> Self {
         Self {
-            reader: Reader::default(),
-            scratch: SpooledTempFile::new(SCRATCH_IN_MEMORY),
             built_since,
             dir: real(dir),
-            files: Vec::new(),
-            tried: HashMap::new(),
-            dropped: HashSet::new(),
-            host_only: Vec::new(),
-            older_objects: Vec::new(),
-            diagnostics: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -168,7 +161,10 @@ impl Binaries {
     pub fn add_stream(&mut self, mut stream: impl Read, label: &str) -> Result<bool> {
         let mut copy = SpooledTempFile::new(SCRATCH_IN_MEMORY);
         std::io::copy(&mut stream, &mut copy).with_context(|| format!("cannot read {label}"))?;
-        let outcome = match self.reader.read(copy, &mut self.scratch) {
+        let outcome = match self
+            .reader
+            .read(copy, &mut SpooledTempFile::new(SCRATCH_IN_MEMORY))
+        {
             Ok(contents) => self.keep(label.to_owned(), contents, true, None),
             Err(error) => self.unreadable(label, &error, true),
         };
@@ -377,7 +373,11 @@ impl Binaries {
     fn read(&mut self, path: &Path) -> Result<(Contents, Metadata)> {
         let file = File::open(path)?;
         let metadata = file.metadata()?;
-        Ok((self.reader.read(file, &mut self.scratch)?, metadata))
+        Ok((
+            self.reader
+                .read(file, &mut SpooledTempFile::new(SCRATCH_IN_MEMORY))?,
+            metadata,
+        ))
     }
 
     fn keep(

@@ -16,9 +16,10 @@ const MAX_NAMED: usize = 5;
 
 /// What is known of the builds before this one.
 pub struct Earlier<'a> {
-    /// The outputs that count for this build, and those of other builds.
-    pub remembered: &'a [PathBuf],
-    pub strangers: &'a [PathBuf],
+    /// Some of their steps count.
+    pub has_steps: bool,
+    /// The outputs of other builds.
+    pub strangers: &'a HashSet<PathBuf>,
     /// make or ninja ran, which compile only what is out of date.
     pub ran_tool: bool,
     pub baseline: Option<&'a Measurement>,
@@ -40,7 +41,7 @@ impl Binaries {
                 .map(|path| real(path))
                 .filter(is_unknown),
         );
-        if earlier.remembered.is_empty() && (in_tree.is_empty() || !earlier.ran_tool) {
+        if !earlier.has_steps && (in_tree.is_empty() || !earlier.ran_tool) {
             return;
         }
         // Where the build cannot say what it makes, those beside its other outputs are taken for its own.
