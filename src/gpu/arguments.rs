@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::compilers::Family;
 use super::file_type::{self, FileType};
-use super::product::Product;
+use super::product::{Product, listed};
 
 /// Options with a value that say where to write, or name a file that is already expanded.
 const DROPPED_WITH_VALUE: &str = "-o --output-file -odir --output-directory -MF -MT -MQ -MJ \
@@ -28,10 +28,6 @@ const OTHER_PATHS: &str = "-ccbin --compiler-bindir -ldir --libdevice-directory 
     --ptxas-path --sysroot -isysroot --gcc-toolchain --rocm-path --hip-path --rocm-device-lib-path --hip-device-lib-path --config -F -B";
 /// Options that cap the registers of kernels or of device functions, without their dashes.
 const CAPS: &str = "maxrregcount maxregcount func-maxrregcount device-function-maxrregcount";
-
-fn listed(list: &str, word: &str) -> bool {
-    list.split(' ').any(|known| known == word)
-}
 
 /// Also inside a list for another tool, as in `-Xptxas=-v,-maxrregcount=64` or `-gpu=cc80,maxregcount:64`.
 fn caps_registers(word: &str) -> bool {
@@ -75,19 +71,14 @@ impl Arguments {
         words: &[String],
         resolve: &dyn Fn(&str) -> Option<PathBuf>,
     ) -> Self {
-        let has = |option: &str, value: &str| {
-            words.contains(&format!("{option}={value}"))
-                || words.windows(2).any(|pair| pair == [option, value])
-        };
-        let any = |list: &str| words.iter().any(|word| listed(list, word));
-        let nvcc = family == Family::Nvcc;
-        let stops_early = Product(words).stops_before_ptxas();
+        let (product, nvcc) = (Product(words), family == Family::Nvcc);
         let mut parsed = Self {
             capped: words.iter().any(|word| caps_registers(word)),
-            relocatable: Product(words).flags().relocatable,
+            relocatable: product.flags().relocatable,
             ..Self::default()
         };
-        let any_file = has("-x", "cu") || has("--x", "cu") || has("-x", "cuda") || has("-x", "hip");
+        let languages = product.values("-x --x");
+        let any_file = languages.iter().any(|name| listed("cu cuda hip", name));
         let is_source = |word: &str| match nvcc {
             true => word.ends_with(".cu") || word.ends_with(".ptx"),
             false => file_type::is_source(word),
@@ -111,9 +102,9 @@ impl Arguments {
                 .kept
                 .extend(kept.into_iter().map(|one| (for_host, one)));
         }
-        if nvcc && stops_early {
+        if nvcc && product.stops_before_ptxas() {
             parsed.sources.clear();
-        } else if nvcc && any("-dc --device-c") {
+        } else if nvcc && product.has("-dc --device-c") {
             parsed
                 .kept
                 .push((false, Argument::Word("-rdc=true".into())));

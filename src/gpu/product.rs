@@ -8,15 +8,19 @@ const NO_PTXAS: &str = "-ptx --ptx -optix-ir --optix-ir -ltoir --ltoir -cuda --c
 
 /// The options that choose the last phase, and the output's name if no `-o` gives one. `*` is the
 /// source's name.
-const PHASES: [(&str, &str); 7] = [
+const PHASES: [(&str, &str); 6] = [
     ("-cubin --cubin", "*.cubin"),
     ("-fatbin --fatbin", "*.fatbin"),
     ("-ptx --ptx", "*.ptx"),
     ("-c --compile -dc --device-c -dw --device-w", "*.o"),
     ("-dlink --device-link", "a_dlink.o"),
     ("-lib --lib", "a.a"),
-    ("", "a.out"),
 ];
+
+/// Whether a list with spaces has this word.
+pub(super) fn listed(list: &str, word: &str) -> bool {
+    list.split(' ').any(|known| known == word)
+}
 
 /// The kind of device code.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,19 +44,16 @@ impl<'a, Word: AsRef<str>> Product<'a, Word> {
             .map(|word| word.as_ref().trim_matches(['"', '\'']))
     }
 
-    /// `options` is a list with spaces.
-    fn has(&self, options: &str) -> bool {
-        self.words()
-            .any(|word| options.split_whitespace().any(|option| option == word))
+    pub(super) fn has(&self, options: &str) -> bool {
+        self.words().any(|word| listed(options, word))
     }
 
     /// The value of each of these options, written `-o VALUE` or `-o=VALUE`.
-    fn values(&self, options: &str) -> Vec<&'a str> {
-        let is_one = |name: &str| options.split(' ').any(|option| option == name);
+    pub(super) fn values(&self, options: &str) -> Vec<&'a str> {
         let next = self.words().skip(1).map(Some).chain([None]);
         let value = |(word, next): (&'a str, Option<&'a str>)| match word.split_once('=') {
-            Some((name, value)) => is_one(name).then_some(value),
-            None => next.filter(|_| is_one(word)),
+            Some((name, value)) => listed(options, name).then_some(value),
+            None => next.filter(|_| listed(options, word)),
         };
         self.words().zip(next).filter_map(value).collect()
     }
@@ -128,16 +129,10 @@ impl<'a, Word: AsRef<str>> Product<'a, Word> {
 
     /// The files that it writes. `named` is the value of `-o`.
     pub fn outputs(&self, named: Option<&str>, sources: &[PathBuf]) -> Vec<PathBuf> {
-        let folder = Path::new(
-            self.values("-odir --output-directory")
-                .last()
-                .copied()
-                .unwrap_or_default(),
-        );
-        let phase = PHASES
-            .iter()
-            .find(|(options, _)| options.is_empty() || self.has(options));
-        let name = phase.map_or("", |(_, name)| name);
+        let folders = self.values("-odir --output-directory");
+        let folder = Path::new(folders.last().unwrap_or(&""));
+        let phase = PHASES.iter().find(|(options, _)| self.has(options));
+        let name = phase.map_or("a.out", |(_, name)| name);
         let of_source =
             |source: &PathBuf| Some(folder.join(name.replace('*', source.file_stem()?.to_str()?)));
         match named {

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::model::{
     Code, DEFAULT_VARIANT, Diagnostic, Measurement, Shard, Unit, check_variant_name, json,
 };
+use crate::util::words;
 
 pub const MAX_MEASUREMENT_BYTES: usize = 1 << 30;
 
@@ -55,8 +56,8 @@ pub fn parse(bytes: &[u8]) -> Result<Saved> {
     let json::File {
         head,
         mut diagnostics,
-        kernels,
-        functions,
+        kernels: kernel_rows,
+        functions: function_rows,
     } = serde_json::from_slice(bytes)
         .context("it is not a whole measurement, as `regguard show --format json` prints")?;
     ensure!(
@@ -64,15 +65,16 @@ pub fn parse(bytes: &[u8]) -> Result<Saved> {
         "it is a version {} measurement; upgrade regguard",
         head.version
     );
-    let Some(kernels) = kernels else {
-        bail!(
+    let kernel_rows = kernel_rows.context(
             "it lists no `kernels`. A report is no input: save a measurement with `regguard show --format json`"
-        );
-    };
-    let rows = (kernels, functions);
-    let (mut kernels, mut functions) = (Vec::with_capacity(rows.0.len()), Vec::new());
-    (rows.0.into_iter()).for_each(|row| row.read_into(&mut kernels));
-    (rows.1.into_iter()).for_each(|row| row.read_into(&mut functions));
+)?;
+    let (mut kernels, mut functions) = (Vec::with_capacity(kernel_rows.len()), Vec::new());
+    kernel_rows
+        .into_iter()
+        .for_each(|row| row.read_into(&mut kernels));
+    function_rows
+        .into_iter()
+        .for_each(|row| row.read_into(&mut functions));
     if let Some(row) = kernels.iter().find(|row| row.figures.registers.is_none()) {
         bail!("the kernel `{}` has no `registers`", row.name);
     }
@@ -113,13 +115,7 @@ pub fn parse(bytes: &[u8]) -> Result<Saved> {
 /// Why these shards are not one whole build, if they are not. With `partial`, some may be absent.
 pub fn shard_problem(shards: &[Shard], partial: bool) -> Option<Diagnostic> {
     let count = shards.first()?.count;
-    let list = |shards: &[Shard]| {
-        shards
-            .iter()
-            .map(Shard::to_string)
-            .collect::<Vec<_>>()
-            .join(", ")
-    };
+    let list = |shards: &[Shard]| words::some_of(shards.iter(), shards.len());
     let present: BTreeSet<&Shard> = shards.iter().collect();
     if present.len() < shards.len() || shards.iter().any(|shard| shard.count != count) {
         let message = format!(

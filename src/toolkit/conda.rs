@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 
 use super::conda_releases::{release_of, releases, with_compilers};
 use super::installer::Installer;
-use super::{CudaRequest, Version};
+use super::{CudaRequest, Version, names_in};
 
 const PACKAGES: [&str; 4] = [
     "cuda-nvcc-impl",
@@ -36,7 +36,10 @@ pub fn install(wanted: &CudaRequest, target: &Path, installer: &Installer) -> Re
             CudaRequest::current()
         );
     }
-    let is_exact = covered.len() == 1;
+    let nvcc = match covered.len() {
+        1 => nvcc.clone(),
+        _ => nvcc.series(),
+    };
     let mut conda = Command::new(program()?);
     conda
         .args([
@@ -49,14 +52,7 @@ pub fn install(wanted: &CudaRequest, target: &Path, installer: &Installer) -> Re
         ])
         .arg(target)
         .arg(format!("cuda-version={}", newest.series()))
-        .arg(format!(
-            "{COMPILER}={}",
-            if is_exact {
-                nvcc.clone()
-            } else {
-                nvcc.series()
-            }
-        ))
+        .arg(format!("{COMPILER}={nvcc}"))
         .args(PACKAGES)
         .args(wanted.parts().flat_map(|library| library.conda))
         // Nothing will run on a GPU, so this machine's driver has no say.
@@ -96,20 +92,10 @@ fn program() -> Result<std::path::PathBuf> {
 }
 
 fn installed(target: &Path) -> Option<Version> {
-    target
-        .join("conda-meta")
-        .read_dir()
-        .ok()?
-        .flatten()
-        .find_map(|entry| {
-            let name = entry.file_name().into_string().ok()?;
-            let nvcc = name
-                .strip_prefix(COMPILER)?
-                .strip_prefix('-')?
-                .split('-')
-                .next()?;
-            release_of(&nvcc.parse().ok()?)
-        })
+    names_in(&target.join("conda-meta")).find_map(|name| {
+        let rest = name.strip_prefix(COMPILER)?.strip_prefix('-')?;
+        release_of(&rest.split('-').next()?.parse().ok()?)
+    })
 }
 
 /// Puts `include` and `lib` where NVIDIA's installer does. conda's own `lib` has a C++ runtime, which

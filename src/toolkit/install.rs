@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::installer::Installer;
-use super::{CudaRequest, FIRST_WHEEL, Toolkit, conda, pip};
+use super::{CudaRequest, FIRST_WHEEL, Toolkit, conda, names_in, pip};
 use crate::util::console;
 use crate::util::process::Signals;
 
@@ -16,8 +16,6 @@ const STAGING_PREFIX: &str = "partial-";
 pub struct Turn {
     dir: PathBuf,
     lock: File,
-    /// Where the file system has no locks, the last step of an install is still atomic.
-    is_exclusive: bool,
 }
 
 impl Turn {
@@ -33,19 +31,20 @@ impl Turn {
         Ok(Self {
             dir: dir.to_owned(),
             lock,
-            is_exclusive: false,
         })
     }
 
     pub fn wait(dir: &Path) -> Result<Self> {
-        let mut turn = Self::open(dir)?;
-        turn.is_exclusive = match turn.lock.try_lock() {
+        let turn = Self::open(dir)?;
+        match turn.lock.try_lock() {
+            Ok(()) => {}
             Err(TryLockError::WouldBlock) => {
                 console::note("Waiting for another run that is installing CUDA");
-                turn.lock.lock().map(|()| true)?
+                turn.lock.lock()?;
             }
-            other => other.is_ok(),
-        };
+            // Where the file system has no locks, the last step of an install is still atomic.
+            Err(_) => return Ok(turn),
+        }
         turn.sweep();
         Ok(turn)
     }
@@ -53,17 +52,18 @@ impl Turn {
     /// Removes what a killed install left, unless an install is going on.
     pub fn tidy(dir: &Path) {
         if litter(dir).next().is_some()
-            && let Ok(mut turn) = Self::open(dir)
+            && let Ok(turn) = Self::open(dir)
+            && turn.lock.try_lock().is_ok()
         {
-            turn.is_exclusive = turn.lock.try_lock().is_ok();
             turn.sweep();
         }
     }
 
+    /// Only while the lock is held.
     fn sweep(&self) {
-        for folder in litter(&self.dir).filter(|_| self.is_exclusive) {
+        for name in litter(&self.dir) {
             // Another user's folder may not be removable.
-            let _ = std::fs::remove_dir_all(folder);
+            let _ = std::fs::remove_dir_all(self.dir.join(name));
         }
     }
 
@@ -117,14 +117,6 @@ impl Turn {
     }
 }
 
-fn litter(dir: &Path) -> impl Iterator<Item = PathBuf> {
-    let entries = dir.read_dir().into_iter().flatten().flatten();
-    entries
-        .filter(|entry| {
-            entry
-                .file_name()
-                .to_string_lossy()
-                .starts_with(STAGING_PREFIX)
-        })
-        .map(|entry| entry.path())
+fn litter(dir: &Path) -> impl Iterator<Item = String> {
+    names_in(dir).filter(|name| name.starts_with(STAGING_PREFIX))
 }

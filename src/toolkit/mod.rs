@@ -17,13 +17,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::util::environment::{Environment, LAUNCHED};
-
 use crate::gpu::compilers::{self, Family};
 use crate::model::{Code, Compiler, Diagnostic};
-use crate::util::process::ask;
-
+use crate::util::environment::{Environment, LAUNCHED};
 use crate::util::files::cache_dir;
+use crate::util::process::ask;
 use install::Turn;
 pub use request::CudaRequest;
 pub use version::Version;
@@ -95,16 +93,8 @@ impl Toolkit {
 
     /// The toolkit in this folder, or that pip installed with it as `--target`.
     pub fn installed_in(target: &Path) -> Option<Self> {
-        let wheels = target
-            .join("nvidia")
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten();
-        let mut folders = [target.to_owned()]
-            .into_iter()
-            .chain(wheels.map(|folder| folder.path()));
-        folders.find_map(|folder| Self::at(&folder))
+        let wheels = target.join("nvidia");
+        Self::at(target).or_else(|| names_in(&wheels).find_map(|name| Self::at(&wheels.join(name))))
     }
 
     pub fn program(&self, name: &str) -> PathBuf {
@@ -277,11 +267,17 @@ pub fn published() -> Result<Vec<Version>> {
     Ok(versions)
 }
 
+/// A folder that cannot be read is empty.
+fn names_in(dir: &Path) -> impl Iterator<Item = String> + use<> {
+    let entries = dir.read_dir().into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().into_string().ok())
+}
+
 fn cached(dir: &Path, wanted: &CudaRequest) -> Option<Toolkit> {
-    let installed = dir.read_dir().ok()?.flatten().filter_map(|entry| {
-        let held: CudaRequest = entry.file_name().to_str()?.parse().ok()?;
+    let installed = names_in(dir).filter_map(|name| {
+        let held: CudaRequest = name.parse().ok()?;
         (held.libraries == wanted.libraries)
-            .then_some((held.version, Toolkit::installed_in(&entry.path())?))
+            .then_some((held.version, Toolkit::installed_in(&dir.join(name))?))
     });
     let newest = installed
         .filter(|(version, _)| wanted.version.covers(version))

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 
 use super::installer::Installer;
-use super::{CudaRequest, Version};
+use super::{CudaRequest, Version, names_in};
 use crate::util::process::{ask, ask_within};
 
 const INDEX_LIMIT: Duration = Duration::from_secs(120);
@@ -68,8 +68,7 @@ pub fn install(wanted: &CudaRequest, target: &Path, installer: &Installer) -> Re
 
 /// The release that pip installed in this folder.
 pub fn installed(target: &Path) -> Option<Version> {
-    target.read_dir().ok()?.flatten().find_map(|entry| {
-        let name = entry.file_name().into_string().ok()?;
+    names_in(target).find_map(|name| {
         let version = name
             .strip_prefix("cuda_toolkit-")?
             .strip_suffix(".dist-info")?;

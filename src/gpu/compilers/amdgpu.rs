@@ -2,6 +2,7 @@
 //! output holds every figure.
 
 use super::{Family, FamilyInfo};
+use crate::gpu::product::Product;
 
 pub(super) const AMDGPU: FamilyInfo = FamilyInfo {
     name: "clang",
@@ -17,24 +18,18 @@ pub(super) const AMDGPU: FamilyInfo = FamilyInfo {
     ..FamilyInfo::USUAL
 };
 
-const TARGET_OPTIONS: [&str; 5] = [
-    "--offload-arch",
-    "--cuda-gpu-arch",
-    "--amdgpu-target",
-    "-fopenmp-targets",
-    "--offload-targets",
-];
+const TARGET_OPTIONS: &str =
+    "--offload-arch --cuda-gpu-arch --amdgpu-target -fopenmp-targets --offload-targets";
 
 fn is_for_amd_alone(words: &[String]) -> bool {
-    let targets = words.iter().filter_map(|word| word.split_once('='));
-    let targets = targets.filter(|(option, _)| TARGET_OPTIONS.contains(option));
+    let product = Product(words);
+    let lists = product.values(TARGET_OPTIONS);
     let has_target = |starts: [&str; 2]| {
-        let mut all = targets.clone().flat_map(|(_, list)| list.split(','));
+        let mut all = lists.iter().flat_map(|list| list.split(','));
         all.any(|target| starts.iter().any(|start| target.starts_with(start)))
     };
-    let is_hip = words.windows(2).any(|pair| pair == ["-x", "hip"])
-        || words
-            .iter()
-            .any(|word| word == "-xhip" || word.ends_with(".hip"));
+    let is_hip = product.values("-x").contains(&"hip")
+        || product.has("-xhip")
+        || words.iter().any(|word| word.ends_with(".hip"));
     (is_hip || has_target(["gfx", "amdg"])) && !has_target(["sm_", "nvptx"])
 }

@@ -86,16 +86,10 @@ pub struct Banner {
 
 /// Each pattern with its compiler's name, and whether that may be a host compiler.
 fn banners() -> impl Iterator<Item = (&'static str, &'static str, bool)> {
-    Family::ALL
-        .iter()
-        .map(|family| family.row())
-        .flat_map(|row| {
-            let sure = row
-                .banners
-                .iter()
-                .map(|pattern| (*pattern, row.name, false));
-            sure.chain(row.host_banner.map(|pattern| (pattern, row.name, true)))
-        })
+    Family::all().map(Family::row).flat_map(|row| {
+        let sure = row.banners.iter().map(|&sure| (sure, row.name, false));
+        sure.chain(row.host_banner.map(|pattern| (pattern, row.name, true)))
+    })
 }
 
 /// One pattern that matches every banner.
@@ -161,13 +155,14 @@ const NO_CODE_FLAGS: [&str; 13] = [
 ];
 
 impl Family {
+    fn all() -> impl Iterator<Item = Self> {
+        Self::ALL.iter().copied()
+    }
+
     /// The family of a program, given by name or path: `xlf90_r`, `/usr/bin/clang++-19`.
     pub fn of_program(program: impl AsRef<OsStr>) -> Option<Self> {
         let name = plain_name(program.as_ref());
-        Self::ALL
-            .iter()
-            .copied()
-            .find(|family| family.row().programs.contains(&&*name))
+        Self::all().find(|family| family.row().programs.contains(&&*name))
     }
 
     /// The family of one of its commands.
@@ -178,23 +173,23 @@ impl Family {
                 .mode_of
                 .is_some_and(|(base, is_on)| base == self && is_on(words))
         };
-        Self::ALL.iter().copied().find(is_mode).unwrap_or(self)
+        Self::all().find(is_mode).unwrap_or(self)
     }
 
     pub fn of(compiler: &Compiler) -> Option<Self> {
         let fits = |row: &FamilyInfo| {
             *row.name == *compiler.family && (row.has_version)(&compiler.version)
         };
-        Self::ALL.iter().copied().find(|family| fits(family.row()))
+        Self::all().find(|family| fits(family.row()))
     }
 
     pub fn programs() -> impl Iterator<Item = &'static str> {
-        (Self::ALL.iter().flat_map(|family| family.row().programs)).copied()
+        Self::all().flat_map(|family| family.row().programs.iter().copied())
     }
 
     /// The families that take these arguments for a request for device code.
     pub fn turned_on_by(args: &[String]) -> impl Iterator<Item = Self> {
-        Self::ALL.iter().copied().filter(|family| {
+        Self::all().filter(|family| {
             let mut flags = family.row().device_flags.iter();
             flags.any(|flag| args.iter().any(|arg| arg.starts_with(flag)))
         })
@@ -202,9 +197,8 @@ impl Family {
 
     /// The names of the compilers that take flags from their command line alone.
     pub fn programs_without_environment() -> impl Iterator<Item = String> {
-        Self::ALL
-            .iter()
-            .map(|family| family.row())
+        Self::all()
+            .map(Self::row)
             .filter(|row| row.carrier.is_none())
             .flat_map(|row| row.programs)
             .flat_map(|name| [(*name).to_owned(), format!("{name}_r")])
@@ -264,10 +258,7 @@ impl Family {
 
 /// Whether a program is named after a compiler, as Kokkos's `nvcc_wrapper` is.
 pub fn starts_like_one(program: &str) -> bool {
-    Family::ALL
-        .iter()
-        .flat_map(|family| family.row().programs)
-        .any(|name| program.starts_with(name))
+    Family::programs().any(|name| program.starts_with(name))
 }
 
 pub fn is_mpi_wrapper(program: &OsStr) -> bool {

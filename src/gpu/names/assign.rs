@@ -46,6 +46,8 @@ pub fn assign(measurement: &mut Measurement) {
     for rows in [&mut measurement.kernels, &mut measurement.functions] {
         set_producers(rows, &measurement.toolchain);
         name_rows(rows);
+        // This moves each row once, and leaves `sort_and_merge` only the namesakes to sort.
+        rows.sort_by_cached_key(|row| row.name.clone());
         sort_and_merge(rows);
     }
     let symbols = measurement
@@ -81,77 +83,43 @@ fn set_producers(rows: &mut [Function], toolchain: &Toolchain) {
     }
 }
 
-/// Leaves the rows in the order of their names, unless some have no symbol.
 fn name_rows(rows: &mut [Function]) {
+    // The rows of one symbol share the name that the first of them gets.
     let mut index: HashMap<&str, usize> = HashMap::with_capacity(rows.len());
-    let mut symbols: Vec<&str> = Vec::new();
-    let mut place = |symbol| {
-        *index.entry(symbol).or_insert_with(|| {
-            symbols.push(symbol);
-            symbols.len() - 1
-        })
-    };
-    let places: Vec<Option<usize>> = rows
-        .iter()
-        .map(|row| row.symbol.as_deref().map(&mut place))
-        .collect();
-    let (mut names, mut aliases, mut by_name) = names_of(&symbols);
-    for (row, place) in rows.iter().zip(&places) {
-        let Some(place) = *place else { continue };
-        if let Some(parts) = Specialisation::parse(symbols[place]) {
-            aliases[place] = Some(parts.identifier().into());
-        } else if aliases[place].is_none() && region::may_be_plain(symbols[place]) {
+    let (mut symbols, mut producers, mut places) = (Vec::new(), Vec::new(), Vec::new());
+    for row in &*rows {
+        places.push(row.symbol.as_deref().map(|symbol| {
+            *index.entry(symbol).or_insert_with(|| {
+                symbols.push(symbol);
+                producers.push(row.producer.as_deref());
+                symbols.len() - 1
+            })
+        }));
+    }
+    let (mut names, mut aliases) = names_of(&symbols);
+    for (at, symbol) in symbols.into_iter().enumerate() {
+        if let Some(parts) = Specialisation::parse(symbol) {
+            aliases[at] = Some(parts.identifier().into());
+        } else if aliases[at].is_none() && region::may_be_plain(symbol) {
             // nvcc makes no regions, so `gemm_128_gpu` is just a kernel's name there.
-            let mut other = Text::from(symbols[place]);
-            if row
-                .producer
-                .as_ref()
-                .is_some_and(|made| &*made.family == "nvcc")
-            {
-                std::mem::swap(&mut other, &mut names[place]);
+            let mut other = Text::from(symbol);
+            if producers[at].is_some_and(|made| &*made.family == "nvcc") {
+                std::mem::swap(&mut other, &mut names[at]);
             }
-            aliases[place] = Some(other);
+            aliases[at] = Some(other);
         }
     }
-    if aliases.iter().any(Option::is_some) {
-        by_name.sort_by_key(|&at| &names[at]);
-    }
-    for (row, place) in rows.iter_mut().zip(&places) {
-        match *place {
-            Some(place) => (row.name, row.alias) = (names[place].clone(), aliases[place].clone()),
+    for (row, place) in rows.iter_mut().zip(places) {
+        match place {
+            Some(at) => (row.name, row.alias) = (names[at].clone(), aliases[at].clone()),
             None if row.name.is_empty() => row.name = UNNAMED.into(),
             None => {}
         }
     }
-    // Comparing ranks is far cheaper than comparing names with long common starts.
-    let mut ranks = vec![0; names.len()];
-    by_name
-        .into_iter()
-        .enumerate()
-        .for_each(|(rank, at)| ranks[at] = rank);
-    let mut order = Vec::from_iter(0..rows.len());
-    order.sort_unstable_by_key(|&row| places[row].map(|at| ranks[at]));
-    permute(rows, order);
 }
 
-/// Moves `rows[order[at]]` to `at`, for every `at`.
-fn permute(rows: &mut [Function], mut order: Vec<usize>) {
-    for start in 0..rows.len() {
-        let mut at = start;
-        loop {
-            let from = std::mem::replace(&mut order[at], at);
-            if from == start || from == at {
-                break;
-            }
-            rows.swap(at, from);
-            at = from;
-        }
-    }
-}
-
-/// Each symbol's name, its spelling before any correction, and the symbols' positions in the order
-/// of their names.
-fn names_of(symbols: &[&str]) -> (Vec<Text>, Vec<Option<Text>>, Vec<usize>) {
+/// Each symbol's name, and its spelling before any correction.
+fn names_of(symbols: &[&str]) -> (Vec<Text>, Vec<Option<Text>>) {
     let regions = numbered_regions(symbols);
     let name = |at: usize, detail: Detail| -> Text {
         match regions.get(&at) {
@@ -167,8 +135,7 @@ fn names_of(symbols: &[&str]) -> (Vec<Text>, Vec<Option<Text>>, Vec<usize>) {
             None => some.iter().map(|&at| name(at, detail)).collect(),
         }
     };
-    let all: Vec<usize> = (0..symbols.len()).collect();
-    let mut names = spell(&all, Detail::Name);
+    let mut names = spell(&Vec::from_iter(0..symbols.len()), Detail::Name);
     let correct = |name: &mut Text| {
         let better = Some(corrected(name))
             .filter(|better| **better != **name)
@@ -177,30 +144,23 @@ fn names_of(symbols: &[&str]) -> (Vec<Text>, Vec<Option<Text>>, Vec<usize>) {
     };
     let aliases = names.iter_mut().map(correct).collect();
 
-    let mut by_name = all;
-    by_name.sort_unstable_by_key(|&at| &names[at]);
-    let sharing = by_name
-        .chunk_by(|&a, &b| names[a] == names[b])
-        .filter(|group| group.len() > 1);
-    let sharing: Vec<&[usize]> = sharing.collect();
+    let mut by_name: HashMap<&str, Vec<usize>> = HashMap::with_capacity(names.len());
+    for (at, name) in names.iter().enumerate() {
+        by_name.entry(name).or_default().push(at);
+    }
+    let sharing = Vec::from_iter(by_name.into_values().filter(|group| group.len() > 1));
     let mut signatures = spell(&sharing.concat(), Detail::Signature)
         .into_iter()
         .map(|signature| Text::from(&*corrected(&signature)));
     for group in sharing {
         let signatures: Vec<Text> = signatures.by_ref().take(group.len()).collect();
-        if signatures
-            .iter()
-            .any(|signature| *signature != signatures[0])
-        {
-            group
-                .iter()
-                .zip(signatures)
-                .for_each(|(&at, signature)| names[at] = signature);
+        if signatures.iter().any(|one| *one != signatures[0]) {
+            for (at, signature) in group.into_iter().zip(signatures) {
+                names[at] = signature;
+            }
         }
     }
-    // Only overloads can be out of order now, and this sort is quick on that.
-    by_name.sort_by_key(|&at| &names[at]);
-    (names, aliases, by_name)
+    (names, aliases)
 }
 
 /// The regions among the symbols, by position, each with its place in its routine.

@@ -5,6 +5,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::pattern;
+use super::syntax::split_counted;
+
 /// A pattern, and what it becomes. They apply to names, so that an older baseline's can be corrected too.
 const CORRECTIONS: [(&str, &str); 7] = [
     // Kokkos chooses its launcher by the size of the functor.
@@ -33,9 +36,8 @@ fn may_need_any(name: &str) -> bool {
 }
 
 pub fn corrected(name: &str) -> Cow<'_, str> {
-    static PATTERNS: LazyLock<[Regex; CORRECTIONS.len()]> = LazyLock::new(|| {
-        CORRECTIONS.map(|(pattern, _)| Regex::new(pattern).expect("a valid pattern"))
-    });
+    static PATTERNS: LazyLock<[Regex; CORRECTIONS.len()]> =
+        LazyLock::new(|| CORRECTIONS.map(|(text, _)| pattern(text)));
     if !may_need_any(name) {
         return name.into();
     }
@@ -51,7 +53,5 @@ fn without_path(name: &str) -> Option<&str> {
     let counted = name
         .strip_prefix('_')
         .filter(|_| name.contains(super::region::MARK))?;
-    let rest = counted.trim_start_matches(|c: char| c.is_ascii_digit());
-    let length = counted[..counted.len() - rest.len()].parse().ok()?;
-    rest.get(length..)?.strip_prefix('_')
+    split_counted(counted)?.1.strip_prefix('_')
 }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 use regex::Regex;
 
-use super::{Detail, syntax};
+use super::{Detail, pattern, syntax};
 
 /// The demangler's recursion limit; a level of template nesting takes about five.
 pub const MAX_DEPTH: u32 = 1024;
@@ -15,10 +15,6 @@ pub const MAX_NAME_BYTES: usize = 256 * 1024;
 
 /// Namespaces that hold a hash of the file's path, a library's version or the architecture list.
 const UNSTABLE_NAMESPACE: &str = r"_INTERNAL_?[0-9a-f_]|(?:CUB|THRUST|_V)_[0-9]{6}";
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a valid pattern")
-}
 
 /// What nvcc puts before a static symbol under `-rdc`, and before a function local to a kernel.
 static PREFIX: LazyLock<Regex> =

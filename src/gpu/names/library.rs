@@ -4,22 +4,20 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::syntax;
+use super::{pattern, syntax};
 use crate::model::Function;
 
 const LIBRARIES: [&str; 2] = ["cub", "thrust"];
 
-static VERSION: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(cub|thrust)(?:[0-9]+|::)(?:CUB|THRUST|_V)_([0-9]{6,7})").expect("a valid pattern")
-});
+static VERSION: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(cub|thrust)(?:[0-9]+|::)(?:CUB|THRUST|_V)_([0-9]{6,7})"));
 
 /// Whether the kernel is a library's own, though it may run the user's functor. Projects may wrap
 /// the libraries' namespaces in one of their own, and may also have a `rocket::thrust` of their own.
 pub fn is_library(name: &str, symbol: Option<&str>) -> bool {
     static INSIDE: LazyLock<Regex> = LazyLock::new(|| {
         let cub = r"^cub::|::cub::(detail::|Device|\w*Kernel$)";
-        Regex::new(&format!("{cub}|(^|::)thrust::(cuda_cub|system|detail)::"))
-            .expect("a valid pattern")
+        pattern(&format!("{cub}|(^|::)thrust::(cuda_cub|system|detail)::"))
     });
     if !LIBRARIES.iter().any(|library| name.contains(library)) {
         return false;

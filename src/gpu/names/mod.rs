@@ -33,6 +33,10 @@ enum Detail {
     Signature,
 }
 
+fn pattern(text: &str) -> regex::Regex {
+    regex::Regex::new(text).expect("a valid pattern")
+}
+
 /// The name of anything but a region.
 fn routine_name(symbol: &str, detail: Detail) -> String {
     if is_specialisation(symbol) {

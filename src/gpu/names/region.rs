@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Detail, routine_name};
+use super::{Detail, pattern, routine_name};
 
 pub const MARK: &str = "::{region";
 
@@ -48,16 +48,11 @@ const SCHEMES: [(Option<&str>, &str); 8] = [
 ];
 
 /// Every region's symbol holds one of these, so most other symbols skip the slower patterns.
-static HINTS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"_gpu|_omp_|__xl_|nvkernel_|\$ck_L|julia_|ptxcall_").expect("a valid pattern")
-});
+static HINTS: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"_gpu|_omp_|__xl_|nvkernel_|\$ck_L|julia_|ptxcall_"));
 
-static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
-    SCHEMES
-        .iter()
-        .map(|(_, pattern)| Regex::new(pattern).expect("a valid pattern"))
-        .collect()
-});
+static PATTERNS: LazyLock<[Regex; SCHEMES.len()]> =
+    LazyLock::new(|| SCHEMES.map(|(_, text)| pattern(text)));
 
 #[derive(Debug)]
 pub struct Region<'a> {

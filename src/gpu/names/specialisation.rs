@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{split_arguments, without_parameters};
+use super::{pattern, split_arguments, without_parameters};
 
 /// Every specialisation has this setting, and no C++ name does.
 const MARK: &str = "num_warps=";
@@ -64,9 +64,8 @@ impl fmt::Display for Specialisation<'_> {
 /// Any text as one item of a name: without addresses, with round brackets only, and with `%XX` for
 /// whatever would take the name apart.
 pub fn item(text: &str) -> String {
-    static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(" at 0x[0-9a-fA-F]+|0x[0-9a-fA-F]{10,}").expect("a valid pattern")
-    });
+    static ADDRESS: LazyLock<Regex> =
+        LazyLock::new(|| pattern(" at 0x[0-9a-fA-F]+|0x[0-9a-fA-F]{10,}"));
     const OPENING: [char; 4] = ['(', '[', '{', '<'];
     const CLOSING: [char; 4] = [')', ']', '}', '>'];
     let text = ADDRESS.replace_all(text, "");

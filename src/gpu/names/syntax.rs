@@ -136,6 +136,12 @@ pub fn template(name: &str) -> Cow<'_, str> {
     Cow::Owned(String::from_utf8_lossy(&path).into_owned())
 }
 
+/// `3abcd` as `abc` and `d`.
+pub fn split_counted(text: &str) -> Option<(&str, &str)> {
+    let rest = text.trim_start_matches(|c: char| c.is_ascii_digit());
+    rest.split_at_checked(text[..text.len() - rest.len()].parse().ok()?)
+}
+
 /// The identifiers at the start of a mangled symbol: `_ZN1a1fI...` as `a::f`.
 fn mangled_path(symbol: &str) -> Option<String> {
     let mut rest = symbol.strip_prefix("_Z")?;
@@ -143,9 +149,7 @@ fn mangled_path(symbol: &str) -> Option<String> {
     rest = rest.trim_start_matches(['N', 'K', 'L']);
     let mut path = Vec::new();
     while nested || path.is_empty() {
-        let after = rest.trim_start_matches(|c: char| c.is_ascii_digit());
-        let length = rest[..rest.len() - after.len()].parse::<usize>().ok();
-        let Some((part, tail)) = length.and_then(|length| after.split_at_checked(length)) else {
+        let Some((part, tail)) = split_counted(rest) else {
             break;
         };
         path.push(if part.starts_with("_GLOBAL__N") {

@@ -105,7 +105,7 @@ const fn half_file_per_block(arch: Arch) -> Arch {
     }
 }
 
-static ARCHS: [Arch; 32] = [
+pub static ARCHS: [Arch; 32] = [
     tesla(10, 24, 8 * K, 256),
     tesla(11, 24, 8 * K, 256),
     tesla(12, 32, 16 * K, 512),
@@ -163,10 +163,6 @@ impl Arch {
     pub fn find(name: &str) -> Option<&'static Self> {
         let number = number(name)?;
         ARCHS.iter().find(|arch| arch.number == number)
-    }
-
-    pub fn all() -> &'static [Self] {
-        &ARCHS
     }
 }
 

@@ -5,12 +5,12 @@ mod occupancy;
 
 use super::{Pin, Vendor, Words};
 use crate::model::Metric::*;
-use arch::Arch;
+use arch::{ARCHS, Arch};
 
 pub(super) static VENDOR: Vendor = Vendor {
     claims: arch::is_arch_name,
     find: |name| Some(Arch::find(name)?),
-    names: || Vec::from_iter(Arch::all().iter().map(|arch| format!("sm_{}", arch.number))),
+    names: || Vec::from_iter(ARCHS.iter().map(|arch| format!("sm_{}", arch.number))),
     suffixes: &["a", "f"],
     lacks: &[
         AccumulatorRegisters,

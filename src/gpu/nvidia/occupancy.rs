@@ -200,7 +200,7 @@ mod tests {
 
     #[test]
     fn absurd_figures_fit_nowhere() {
-        for arch in Arch::all() {
+        for arch in &crate::gpu::nvidia::ARCHS {
             assert_eq!(arch.blocks_per_sm(u32::MAX, u32::MAX, u32::MAX), 0);
             assert_eq!(arch.max_block_size(u32::MAX), 0);
         }

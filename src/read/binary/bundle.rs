@@ -8,7 +8,7 @@ use object::read::archive::ArchiveFile;
 use zip::ZipArchive;
 
 use super::window::Window;
-use super::{Contents, Format, HEAD_LEN, Reader, Scratch, UNKNOWN_START, is_damaged};
+use super::{Format, HEAD_LEN, Reader, Scratch, UNKNOWN_START, is_damaged};
 
 /// The most that one member of a wheel may unpack to.
 const MAX_MEMBER: u64 = 8 << 30;
@@ -20,22 +20,17 @@ struct Member {
 }
 
 impl Reader {
-    pub(super) fn read_archive(
-        &mut self,
-        mut file: Window,
-        depth: u32,
-        contents: &mut Contents,
-    ) -> Result<()> {
+    pub(super) fn read_archive(&mut self, mut file: Window, depth: u32) -> Result<()> {
         for Member { name, range } in members(&mut file).context("the archive is cut or damaged")? {
             let Some((offset, len)) = range else {
                 ensure!(depth == 0, "a thin archive is packed without its members");
-                contents.thin_members.push(name);
+                self.contents.thin_members.push(name);
                 continue;
             };
             let mut read = || {
                 let mut member = file.part(offset, len)?;
                 if let Some(format) = member_format(&name, &member.head()?)? {
-                    self.read_as(format, member, depth + 1, contents)?;
+                    self.read_as(format, member, depth + 1)?;
                 }
                 anyhow::Ok(())
             };
@@ -44,18 +39,13 @@ impl Reader {
         Ok(())
     }
 
-    pub(super) fn read_wheel(
-        &mut self,
-        file: Window,
-        scratch: &mut dyn Scratch,
-        contents: &mut Contents,
-    ) -> Result<()> {
+    pub(super) fn read_wheel(&mut self, file: Window, scratch: &mut dyn Scratch) -> Result<()> {
         let mut wheel =
             ZipArchive::new(BufReader::new(file)).context("the zip is cut or damaged")?;
         for index in 0..wheel.len() {
             let member = wheel.by_index(index)?;
             let name = String::from_utf8_lossy(member.name_raw()).into_owned();
-            self.read_zipped(&name, member.size(), member, scratch, contents)
+            self.read_zipped(&name, member.size(), member, scratch)
                 .with_context(|| format!("member {name:?}"))?;
         }
         Ok(())
@@ -68,7 +58,6 @@ impl Reader {
         len: u64,
         mut member: impl Read,
         mut scratch: &mut dyn Scratch,
-        contents: &mut Contents,
     ) -> Result<()> {
         let mut head = Vec::new();
         member.by_ref().take(HEAD_LEN).read_to_end(&mut head)?;
@@ -87,7 +76,7 @@ impl Reader {
         let written = io::copy(&mut BufReader::with_capacity(1 << 16, whole), scratch)?;
         ensure!(written == len, "it does not unpack to its stated size");
         let mut unpacked = Window::whole(&mut scratch)?;
-        self.read_as(format, unpacked.part(0, len)?, 1, contents)?;
+        self.read_as(format, unpacked.part(0, len)?, 1)?;
         Ok(())
     }
 }

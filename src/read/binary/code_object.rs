@@ -5,9 +5,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use object::LittleEndian as LE;
-use object::elf::{self, FileHeader64};
-use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym};
+use object::read::elf::{ElfFile64, ElfSymbol64, SectionHeader};
+use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol, elf};
 use serde::Deserialize;
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -91,25 +90,19 @@ struct Parts<'a> {
 impl Contents {
     /// A file of debug information adds nothing.
     pub(super) fn add_code_object(&mut self, bytes: &[u8], is_offloaded: bool) -> Result<()> {
-        let Parts {
-            notes,
-            compiler,
-            has_code,
-            blocks,
-            modules,
-        } = parts(bytes).context("a code object is cut short or damaged")?;
-        if notes.is_empty() && !has_code {
+        let parts = parts(bytes).context("a code object is cut short or damaged")?;
+        if parts.notes.is_empty() && !parts.has_code {
             return Ok(());
         }
-        let triple = notes.iter().find_map(|note| note.target.as_deref());
+        let triple = parts.notes.iter().find_map(|note| note.target.as_deref());
         let id = triple.and_then(|triple| Some(triple[triple.find("gfx")?..].to_owned()));
         let id = id.filter(|id| gpu::is_arch_name(id)).context(
             "a code object names no processor, as those before version 4 do not; build with -mcode-object-version=4 or later",
         )?;
-        let producer = compiler.clone().map(Arc::new);
-        let kernels = notes.into_iter().flat_map(|note| note.kernels);
+        let producer = parts.compiler.clone().map(Arc::new);
+        let kernels = parts.notes.into_iter().flat_map(|note| note.kernels);
         let row = |kernel: Kernel| {
-            let blocks = blocks.get(kernel.name.as_bytes()).copied();
+            let blocks = parts.blocks.get(kernel.name.as_bytes()).copied();
             Function {
                 producer: producer.clone(),
                 ..kernel.into_row(&id, blocks)
@@ -119,12 +112,12 @@ impl Contents {
             .filter(|kernel| !HELPERS.contains(&&*kernel.name))
             .map(row)
             .collect();
-        self.modules.extend(modules);
+        self.modules.extend(parts.modules);
         self.cubins.push(Arc::new(Cubin {
             hash: xxh3_128(bytes),
             stage: Stage::Whole,
             arch: id.into(),
-            compiler,
+            compiler: parts.compiler,
             is_offloaded,
             is_unreported: true,
             kernels,
@@ -135,7 +128,8 @@ impl Contents {
 }
 
 fn parts(bytes: &[u8]) -> Result<Parts<'_>> {
-    let sections = FileHeader64::<LE>::parse(bytes)?.sections(LE, bytes)?;
+    let file = ElfFile64::<LE>::parse(bytes)?;
+    let sections = file.elf_section_table();
     ensure!(!sections.is_empty(), "it has no sections");
     let mut parts = Parts::default();
     for section in sections.iter() {
@@ -148,53 +142,28 @@ fn parts(bytes: &[u8]) -> Result<Parts<'_>> {
             }
         }
     }
-    let comment = sections.section_by_name(LE, b".comment");
-    let comment = comment
-        .map(|(_, section)| section.data(LE, bytes))
-        .transpose()?;
+    let comment = file.section_by_name(".comment");
+    let comment = comment.map(|section| section.data()).transpose()?;
     // The device libraries name their compiler too. It is never newer than the one that compiled the kernels.
     let banners = String::from_utf8_lossy(comment.unwrap_or_default());
     let named = banners.split('\0').filter_map(compilers::read_banner);
     parts.compiler = named
         .map(|banner| banner.compiler)
         .max_by_key(Compiler::release);
-    parts.read_symbols(&sections, bytes)?;
-    Ok(parts)
-}
-
-impl<'a> Parts<'a> {
-    fn read_symbols(
-        &mut self,
-        sections: &SectionTable<'a, FileHeader64<LE>>,
-        bytes: &'a [u8],
-    ) -> Result<()> {
-        let symbols = sections.symbols(LE, bytes, elf::SHT_DYNSYM)?;
-        for (index, symbol) in symbols
-            .enumerate()
-            .filter(|(_, symbol)| symbol.st_type() == elf::STT_OBJECT)
+    let is_data = |symbol: &ElfSymbol64<LE>| symbol.elf_symbol().st_type() == elf::STT_OBJECT;
+    for symbol in file.dynamic_symbols().filter(is_data) {
+        let name = symbol.name_bytes()?;
+        if name.starts_with(MODULE) {
+            parts.modules.push(String::from_utf8_lossy(name).into());
+        } else if let Some((kernel, place)) = name.strip_suffix(b".kd").zip(symbol.section_index())
         {
-            let name = symbols.symbol_name(LE, symbol)?;
-            if name.starts_with(MODULE) {
-                self.modules
-                    .push(String::from_utf8_lossy(name).into_owned());
-            } else if let Some((kernel, place)) = name
-                .strip_suffix(b".kd")
-                .zip(symbols.symbol_section(LE, symbol, index)?)
-            {
-                let section = sections.section(place)?;
-                let at = symbol
-                    .st_value(LE)
-                    .wrapping_sub(section.sh_addr(LE))
-                    .saturating_add(VGPR_BLOCKS);
-                let byte = section
-                    .data(LE, bytes)?
-                    .get(usize::try_from(at)?)
-                    .context("a descriptor is absent")?;
-                self.blocks.insert(kernel, u32::from(byte & 0x3f) + 1);
-            }
+            let at = symbol.address().saturating_add(VGPR_BLOCKS);
+            let byte = file.section_by_index(place)?.data_range(at, 1)?;
+            let byte = byte.context("a descriptor is absent")?[0];
+            parts.blocks.insert(kernel, u32::from(byte & 0x3f) + 1);
         }
-        Ok(())
     }
+    Ok(parts)
 }
 
 impl Kernel {

@@ -18,8 +18,8 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
-use super::window::{Window, room, u16_at, u32_at, u64_at};
-use super::{Contents, Cubin, Reader};
+use super::window::{Window, room, slice, u16_at, u32_at, u64_at};
+use super::{Cubin, Reader};
 
 pub const MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
 const HEADER_LEN: u64 = 16;
@@ -37,45 +37,32 @@ const LZ4: u64 = 0x2000;
 pub const ZSTD: u64 = 0x8000;
 const FAMILY_SPECIFIC: u64 = 0x20_0000;
 
-/// Where a cubin lies in an entry's plain bytes.
+/// A cubin in an entry's plain bytes.
 struct Slot {
-    offset: u64,
-    /// `None` is the whole entry.
-    len: Option<u64>,
+    /// Its offset and length. `None` is the whole entry.
+    range: Option<(u64, u64)>,
     family_specific: bool,
 }
 
 impl Reader {
-    /// Reads fat binaries that follow one another, as a linker lays them out.
-    pub(super) fn read_fatbins(&mut self, mut file: Window, contents: &mut Contents) -> Result<()> {
-        let mut buffer = Vec::new();
-        let (mut offset, mut found) = (0, false);
-        while offset < file.len() {
-            let head = file.load(offset, (file.len() - offset).min(256), &mut buffer)?;
-            let padding = head.iter().take_while(|byte| **byte == 0).count();
-            if padding > 0 {
-                offset += padding as u64;
-                continue;
-            }
-            ensure!(
-                head.starts_with(&MAGIC),
-                "no fat binary starts at offset {offset} of its GPU code"
-            );
-            let version = u16_at(head, 4)?;
-            ensure!(
-                version == 1 && u64::from(u16_at(head, 6)?) == HEADER_LEN,
-                "a fat binary has an unknown layout (version {version})"
-            );
-            let len = u64_at(head, 8)?;
-            self.read_entries(file.part(offset + HEADER_LEN, len)?, contents)?;
-            offset += HEADER_LEN + len;
-            found = true;
-        }
-        ensure!(found || file.len() == 0, "its GPU code is all zeros");
-        Ok(())
+    /// Returns the length of the fat binary that `file` starts with.
+    pub(super) fn read_fatbin(&mut self, mut file: Window) -> Result<u64> {
+        let head = file.head()?;
+        ensure!(
+            head.starts_with(&MAGIC),
+            "a part of its GPU code is no fat binary"
+        );
+        let version = u16_at(&head, 4)?;
+        ensure!(
+            version == 1 && u64::from(u16_at(&head, 6)?) == HEADER_LEN,
+            "a fat binary has an unknown layout (version {version})"
+        );
+        let len = u64_at(&head, 8)?;
+        self.read_entries(file.part(HEADER_LEN, len)?)?;
+        Ok(HEADER_LEN + len)
     }
 
-    fn read_entries(&mut self, mut fatbin: Window, contents: &mut Contents) -> Result<()> {
+    fn read_entries(&mut self, mut fatbin: Window) -> Result<()> {
         let mut buffer = Vec::new();
         let (mut offset, mut kinds) = (0, Vec::new());
         while offset < fatbin.len() {
@@ -89,21 +76,16 @@ impl Reader {
             let payload = fatbin.part(offset + header_len, len)?;
             let slots = slots(header, &mut kinds)?;
             if !slots.is_empty() {
-                contents
-                    .cubins
-                    .extend(self.unpack(header, payload, &slots)?);
+                let cubins = self.unpack(header, payload, &slots)?;
+                self.contents.cubins.extend(cubins);
             }
             offset += header_len + len;
         }
-        contents.has_lto |= kinds.contains(&LTO_IR);
+        self.contents.has_lto |= kinds.contains(&LTO_IR);
         match (kinds.contains(&CUBIN), kinds.contains(&LTO_IR)) {
             (true, _) => {}
-            (false, true) => {
-                contents
-                    .lto_only
-                    .push(xxh3_64(fatbin.load(0, fatbin.len(), &mut self.stored)?))
-            }
-            (false, false) => contents.has_ptx_only |= !kinds.is_empty(),
+            (false, true) => self.contents.add_ir(fatbin.load_all(&mut self.stored)?),
+            (false, false) => self.contents.has_ptx_only |= !kinds.is_empty(),
         }
         Ok(())
     }
@@ -140,12 +122,10 @@ impl Reader {
 
 impl Slot {
     fn read(&self, plain: &[u8], keep_relocatable: bool) -> Result<Arc<Cubin>> {
-        let rest = plain.get(usize::try_from(self.offset)?..);
-        let bytes = match self.len {
-            Some(len) => rest.and_then(|rest| rest.get(..usize::try_from(len).ok()?)),
-            None => rest,
+        let bytes = match self.range {
+            Some((offset, len)) => slice(plain, offset, len)?,
+            None => plain,
         };
-        let bytes = bytes.context("a cubin lies outside its group")?;
         ensure!(
             super::cubin::is_cubin(bytes),
             "a fat binary's entry is damaged, or compressed in an unknown way"
@@ -168,12 +148,7 @@ fn slots(header: &[u8], kinds: &mut Vec<u16>) -> Result<Vec<Slot>> {
         kinds.push(kind);
         match kind {
             CUBIN => slots.push(Slot {
-                offset: if is_group {
-                    u32_at(member, 4)?.into()
-                } else {
-                    0
-                },
-                len: is_group.then_some(u64_at(member, 8)?),
+                range: is_group.then_some((u32_at(member, 4)?.into(), u64_at(member, 8)?)),
                 family_specific: u64_at(member, 40)? & FAMILY_SPECIFIC != 0,
             }),
             kind if kind == LTO_IR || FOR_THE_DRIVER.contains(&kind) => {}
@@ -224,14 +199,12 @@ pub fn decompress<'a>(
     );
     let plain = room(buffer, len)?;
     let written = match compression {
-        LZ4 => lz4_flex::block::decompress_into(stored, plain)
-            .map_err(|error| anyhow!("its LZ4 data is damaged: {error}"))?,
-        _ => zstd_safe::decompress(plain, stored).map_err(|code| {
-            anyhow!(
-                "its zstd data is damaged: {}",
-                zstd_safe::get_error_name(code)
-            )
-        })?,
+        LZ4 => {
+            lz4_flex::block::decompress_into(stored, plain).context("its LZ4 data is damaged")?
+        }
+        _ => zstd_safe::decompress(plain, stored)
+            .map_err(|code| anyhow!(zstd_safe::get_error_name(code)))
+            .context("its zstd data is damaged")?,
     };
     ensure!(
         written == plain.len(),

@@ -9,16 +9,17 @@ use std::io::{Cursor, Read};
 
 use anyhow::{Context, Result, bail, ensure};
 use flate2::bufread::ZlibDecoder;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::window::{Window, room, u16_at, u32_at, u64_at};
-use super::{Contents, Reader, code_object, fatbin, foreign};
+use super::{Reader, code_object, fatbin};
 
 /// It also starts the names of the sections in which a `-fgpu-rdc` object keeps its IR.
 pub const PLAIN: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 const COMPRESSED: &[u8] = b"CCOB";
 /// PE cuts a name to eight bytes.
 pub const SECTIONS: [&[u8]; 2] = [b".hip_fatbin", b".hip_fat"];
+
+const FOREIGN: &str = "a clang offload bundle with no code for a known GPU, such as one of SPIR-V";
 
 const ZLIB: u16 = 0;
 const ZSTD: u16 = 1;
@@ -29,29 +30,15 @@ pub fn is_bundle(head: &[u8]) -> bool {
 }
 
 impl Reader {
-    /// Reads bundles that follow one another, as a linker lays them out.
-    pub(super) fn read_bundles(&mut self, mut file: Window, contents: &mut Contents) -> Result<()> {
-        let mut buffer = Vec::new();
-        let (mut offset, mut found) = (0, false);
-        while offset < file.len() {
-            let left = file.len() - offset;
-            let head = file.load(offset, left.min(4096), &mut buffer)?;
-            let padding = head.iter().take_while(|byte| **byte == 0).count();
-            offset += match padding {
-                1.. => padding as u64,
-                _ if head.starts_with(COMPRESSED) => {
-                    self.read_compressed(head, file.part(offset, left)?, contents)?
-                }
-                _ => self.read_plain(file.part(offset, left)?, contents)?,
-            };
-            found |= padding == 0;
+    /// Returns the stored length of the bundle that `file` starts with.
+    pub(super) fn read_bundle(&mut self, mut file: Window) -> Result<u64> {
+        match file.head()? {
+            head if head.starts_with(COMPRESSED) => self.read_compressed(&head, file),
+            _ => self.read_plain(file),
         }
-        ensure!(found || file.len() == 0, "it is all zeros");
-        Ok(())
     }
 
-    /// Returns the bundle's length.
-    fn read_plain(&mut self, mut bundle: Window, contents: &mut Contents) -> Result<u64> {
+    fn read_plain(&mut self, mut bundle: Window) -> Result<u64> {
         let mut buffer = Vec::new();
         let mut at = PLAIN.len() as u64 + 8;
         let header = bundle.load(0, at, &mut buffer)?;
@@ -66,10 +53,10 @@ impl Reader {
             let image = bundle.load(offset, len, &mut self.stored)?;
             end = end.max(at).max(offset + len);
             if code_object::is_code_object(image) {
-                contents.add_code_object(image, false)?;
+                self.contents.add_code_object(image, false)?;
                 has_code = true;
             } else if image.starts_with(b"BC\xc0\xde") && !id.starts_with(b"host-") {
-                contents.add_ir(xxh3_64(image));
+                self.contents.add_ir(image);
             } else if memchr::memmem::find(id, b"-gfx").is_some() {
                 bail!(
                     "the code for {} is damaged",
@@ -81,18 +68,12 @@ impl Reader {
         }
         // Beside machine code, SPIR-V is a fallback, as PTX is.
         if has_other && !has_code {
-            contents.foreign = Some(foreign::BUNDLE);
+            self.contents.foreign = Some(FOREIGN);
         }
         Ok(end)
     }
 
-    /// Returns the bundle's stored length.
-    fn read_compressed(
-        &mut self,
-        head: &[u8],
-        mut rest: Window,
-        contents: &mut Contents,
-    ) -> Result<u64> {
+    fn read_compressed(&mut self, head: &[u8], mut rest: Window) -> Result<u64> {
         let (start, stored_len, plain_len) = match u16_at(head, 4)? {
             1 => (20, rest.len(), u32_at(head, 8)?.into()),
             2 => (24, u32_at(head, 8)?.into(), u32_at(head, 12)?.into()),
@@ -125,7 +106,7 @@ impl Reader {
             }
             method => bail!("an offload bundle is compressed in an unknown way (method {method})"),
         };
-        self.read_plain(Window::whole(&mut Cursor::new(plain))?, contents)?;
+        self.read_plain(Window::whole(&mut Cursor::new(plain))?)?;
         self.plain = buffer;
         Ok(start + used)
     }

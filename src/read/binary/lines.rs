@@ -8,7 +8,6 @@ use object::read::elf::Sym;
 use object::{LittleEndian as LE, SymbolIndex, elf};
 
 use super::sections::File;
-use super::window::{u32_at, u64_at};
 use crate::model::{SourceLine, Text};
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
@@ -121,24 +120,14 @@ fn text(value: gimli::AttributeValue<Bytes<'_>>) -> Option<&str> {
 fn relocated(file: &File) -> Option<Vec<u8>> {
     let mut table = file.data(".debug_line", "").ok()?.to_vec();
     let symbols = file.table.symbols(LE, file.bytes, elf::SHT_SYMTAB).ok()?;
-    for (name, size) in [(".rel.debug_line", 16), (".rela.debug_line", 24)] {
-        for relocation in file.data(name, "").ok()?.chunks_exact(size) {
-            let at = usize::try_from(u64_at(relocation, 0).ok()?).ok()?;
-            if !table.get(..at)?.ends_with(&SET_ADDRESS) {
-                continue;
-            }
-            let index = SymbolIndex(u32_at(relocation, 12).ok()? as usize);
+    for (at, index, addend) in file.relocations(".debug_line").ok()? {
+        if table.get(..at)?.ends_with(&SET_ADDRESS) {
+            let index = SymbolIndex(index);
             let symbol = symbols.symbol(index).ok()?;
             let section = symbols.symbol_section(LE, symbol, index).ok()?;
-            // A short relocation leaves its addend in the table.
-            let addend = u64_at(relocation, 16)
-                .or_else(|_| u64_at(&table, at))
-                .ok()?;
             let offset = symbol.st_value(LE).wrapping_add(addend);
             let address = address(section.map_or(0, |section| section.0), offset);
-            table
-                .get_mut(at..at.checked_add(8)?)?
-                .copy_from_slice(&address.to_le_bytes());
+            *table[at..].first_chunk_mut()? = address.to_le_bytes();
         }
     }
     Some(table)

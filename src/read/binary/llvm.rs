@@ -14,27 +14,23 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use xxhash_rust::xxh3::xxh3_64;
 
-use super::window::{Window, u32_at, u64_at};
-use super::{Contents, Cubin, Reader, Unreported, code_object, cubin, foreign};
+use super::window::{Window, slice, u32_at, u64_at};
+use super::{Cubin, Reader, Unreported, code_object, cubin};
 use crate::model::Function;
 
 pub const MAGIC: [u8; 4] = [0x10, 0xff, 0x10, 0xad];
 pub const SECTION: &[u8] = b".llvm.offloading";
+const FOREIGN: &str = "an LLVM offload image of an unknown kind (.llvm.offloading)";
 
 impl Reader {
-    pub(super) fn read_llvm_images(
-        &mut self,
-        mut file: Window,
-        contents: &mut Contents,
-    ) -> Result<()> {
+    pub(super) fn read_llvm_images(&mut self, mut file: Window) -> Result<()> {
         self.spend(file.len())?;
-        let mut rest = file.load(0, file.len(), &mut self.stored)?;
+        let (contents, mut rest) = (&mut self.contents, file.load_all(&mut self.stored)?);
         while let Some(start) = rest.iter().position(|byte| *byte != 0) {
             rest = &rest[start..];
             if !rest.starts_with(&MAGIC) || u32_at(rest, 4)? != 1 {
-                contents.foreign = Some(foreign::LLVM);
+                contents.foreign = Some(FOREIGN);
                 break;
             }
             let whole = slice(rest, 0, u64_at(rest, 8)?)?;
@@ -49,9 +45,9 @@ impl Reader {
             } else if code_object::is_code_object(image) {
                 contents.add_code_object(image, true).context(Unreported)?;
             } else if is_known && image.starts_with(b"BC") {
-                contents.add_ir(xxh3_64(image));
+                contents.add_ir(image);
             } else if is_known || triple.starts_with(b"spir") {
-                contents.foreign = Some(foreign::LLVM);
+                contents.foreign = Some(FOREIGN);
             }
             rest = &rest[whole.len()..];
         }
@@ -78,12 +74,6 @@ fn offloaded(image: &[u8], keeps_relocatable: bool) -> Result<Cubin> {
             .collect(),
         ..cubin
     })
-}
-
-fn slice(bytes: &[u8], offset: u64, len: u64) -> Result<&[u8]> {
-    let part = bytes.get(usize::try_from(offset)?..);
-    let part = part.and_then(|part| part.get(..usize::try_from(len).ok()?));
-    part.context("an offload image is cut short")
 }
 
 /// The image's target, and whatever follows it.

@@ -10,7 +10,6 @@ mod code_object;
 mod cubin;
 mod cupy;
 mod fatbin;
-mod foreign;
 pub mod gcc;
 mod hip;
 mod host;
@@ -30,11 +29,10 @@ use std::collections::HashMap;
 use std::io::{Read, Seek, Write};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use xxhash_rust::xxh3::xxh3_64;
 
 pub use cubin::{Cubin, Stage};
-use host::Section;
 pub use naming::is_damaged;
 use window::Window;
 
@@ -95,14 +93,14 @@ pub struct Contents {
     pub regions: Vec<gcc::Regions>,
     /// It is an entry of CuPy's cache.
     pub is_from_cupy: bool,
-    /// What it holds of GPU code that cannot be measured.
+    /// What it holds of GPU code that cannot be measured, and must not be taken for none.
     pub foreign: Option<&'static str>,
 }
 
 impl Contents {
-    fn add_ir(&mut self, hash: u64) {
+    fn add_ir(&mut self, ir: &[u8]) {
         self.has_lto = true;
-        self.lto_only.push(hash);
+        self.lto_only.push(xxh3_64(ir));
     }
 
     pub fn has_gpu_code(&self) -> bool {
@@ -136,11 +134,13 @@ enum Format {
     Cupy(u64),
     Fatbin,
     LlvmImages,
-    Host(host::HostFormat),
+    Host,
     Archive,
     Zip,
     CodeObject,
     Bundles,
+    /// LLVM IR for one target, as `-fgpu-rdc` leaves it. Only its section's name tells it.
+    Ir,
 }
 
 impl Format {
@@ -162,7 +162,7 @@ impl Format {
         } else if head.starts_with(b"PK\x03\x04") {
             Some(Self::Zip)
         } else {
-            host::HostFormat::of(head).map(Self::Host)
+            host::is_host_file(head).then_some(Self::Host)
         }
     }
 }
@@ -184,7 +184,8 @@ pub struct Reader {
     entries: HashMap<u128, Vec<Arc<Cubin>>>,
     stored: Vec<u8>,
     plain: Vec<u8>,
-    /// How much the current file has unpacked to.
+    /// What has been found in the current file, and how much that has unpacked to.
+    contents: Contents,
     unpacked: u64,
     keeps_relocatable: bool,
 }
@@ -204,86 +205,67 @@ impl Reader {
         mut source: impl Read + Seek,
         scratch: &mut dyn Scratch,
     ) -> Result<Contents> {
-        self.unpacked = 0;
+        (self.contents, self.unpacked) = (Contents::default(), 0);
         let mut file = Window::whole(&mut source)?;
-        let mut contents = Contents::default();
-        contents.kind = match Format::of(&file.head()?) {
-            Some(Format::Zip) => {
-                self.read_wheel(file, scratch, &mut contents)?;
-                Container::Wheel
-            }
-            Some(format) => self.read_as(format, file, 0, &mut contents)?,
+        self.contents.kind = match Format::of(&file.head()?) {
+            Some(Format::Zip) => self.read_wheel(file, scratch).map(|()| Container::Wheel)?,
+            Some(format) => self.read_as(format, file, 0)?,
             None if file.len() == 0 => bail!("it is empty"),
             None => bail!(UNKNOWN_START),
         };
-        Ok(contents)
+        Ok(std::mem::take(&mut self.contents))
     }
 
-    fn read_as(
-        &mut self,
-        format: Format,
-        mut file: Window,
-        depth: u32,
-        contents: &mut Contents,
-    ) -> Result<Container> {
-        if depth > MAX_DEPTH {
-            bail!("archives are nested more than {MAX_DEPTH} deep");
-        }
+    /// `depth` counts the archives and wheels around the file.
+    fn read_as(&mut self, format: Format, mut file: Window, depth: u32) -> Result<Container> {
+        ensure!(
+            depth <= MAX_DEPTH,
+            "archives are nested more than {MAX_DEPTH} deep"
+        );
         Ok(match format {
             Format::Cubin => {
-                let bytes = file.load(0, file.len(), &mut self.stored)?;
-                contents.cubins.push(Arc::new(Cubin::parse(
-                    bytes,
-                    false,
-                    self.keeps_relocatable,
-                )?));
+                let bytes = file.load_all(&mut self.stored)?;
+                let cubin = Cubin::parse(bytes, false, self.keeps_relocatable)?;
+                self.contents.cubins.push(Arc::new(cubin));
                 Container::Cubin
             }
             Format::Cupy(offset) => {
-                contents.is_from_cupy = true;
-                let cubin = file.part(offset, file.len() - offset)?;
-                self.read_as(Format::Cubin, cubin, depth, contents)?
+                self.contents.is_from_cupy = true;
+                self.read_as(Format::Cubin, file.rest(offset)?, depth)?
             }
             Format::Fatbin => {
-                self.read_fatbins(file, contents)?;
+                file.read_series(|rest| self.read_fatbin(rest))?;
                 Container::Fatbin
             }
             Format::LlvmImages => {
-                self.read_llvm_images(file, contents)?;
+                self.read_llvm_images(file)?;
                 Container::Fatbin
             }
-            Format::Host(format) => {
-                let host = format.read(&mut file)?;
-                for (section, (offset, len)) in host.sections {
-                    let mut part = file.part(offset, len)?;
-                    match section {
-                        Section::Fatbins => self.read_fatbins(part, contents)?,
-                        Section::LlvmImages => self.read_llvm_images(part, contents)?,
-                        Section::Bundles => {
-                            self.read_bundles(part, contents).context(Unreported)?
-                        }
-                        Section::Ir => {
-                            contents.add_ir(xxh3_64(part.load(0, len, &mut self.stored)?))
-                        }
-                    }
+            Format::Host => {
+                let host = host::read(&mut file, &mut self.contents)?;
+                for (format, (offset, len)) in host.sections {
+                    self.read_as(format, file.part(offset, len)?, depth)?;
                 }
-                contents.regions.extend(host.regions);
-                contents.sources.extend(host.sources);
-                contents.modules.extend(host.modules);
-                contents.foreign = contents.foreign.or(host.foreign);
                 host.kind
             }
             Format::CodeObject => {
-                let bytes = file.load(0, file.len(), &mut self.stored)?;
-                contents.add_code_object(bytes, false).context(Unreported)?;
+                let bytes = file.load_all(&mut self.stored)?;
+                self.contents
+                    .add_code_object(bytes, false)
+                    .context(Unreported)?;
                 Container::Cubin
             }
             Format::Bundles => {
-                self.read_bundles(file, contents).context(Unreported)?;
+                file.read_series(|rest| self.read_bundle(rest))
+                    .context(Unreported)?;
                 Container::Fatbin
             }
+            Format::Ir => {
+                self.contents.add_ir(file.load_all(&mut self.stored)?);
+                Container::Object
+            }
             Format::Archive => {
-                self.read_archive(file, depth, contents)?;
+                self.read_archive(file, depth)?;
                 Container::Archive
             }
             Format::Zip => bail!("a wheel is nested in another file"),
@@ -293,12 +275,11 @@ impl Reader {
     /// Counts bytes that are about to be unpacked against the file's limit.
     fn spend(&mut self, bytes: u64) -> Result<()> {
         self.unpacked = self.unpacked.saturating_add(bytes);
-        if self.unpacked > MAX_UNPACKED {
-            bail!(
-                "it unpacks to more than the limit of {} GiB",
-                MAX_UNPACKED >> 30
-            );
-        }
+        ensure!(
+            self.unpacked <= MAX_UNPACKED,
+            "it unpacks to more than the limit of {} GiB",
+            MAX_UNPACKED >> 30
+        );
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, SectionHeader64};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable};
 
-use super::window::u16_at;
+use super::window::{u16_at, u32_at, u64_at};
 
 type Header = FileHeader64<LE>;
 
@@ -15,40 +15,21 @@ pub struct File<'a> {
     pub bytes: &'a [u8],
     pub header: &'a Header,
     pub table: SectionTable<'a, Header>,
-    /// By a known prefix, or none, and the rest of the name.
+    /// By a prefix and a function's name, or else by the whole name and nothing.
     sections: HashMap<(&'a str, &'a str), &'a SectionHeader64<LE>>,
 }
 
 impl<'a> File<'a> {
     const PER_FUNCTION: [&'static str; 4] = [".text.", ".nv.info.", ".nv.shared.", ".nv.local."];
-    const PER_CUBIN: [&'static str; 12] = [
-        ".nv.info",
-        ".nv.compat",
-        ".note.nv.tkinfo",
-        ".nv.callgraph",
-        ".nv_debug.shared",
-        ".nv_debug_info_reg_sass",
-        ".debug_frame",
-        ".rel.debug_frame",
-        ".rela.debug_frame",
-        ".debug_line",
-        ".rel.debug_line",
-        ".rela.debug_line",
-    ];
 
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
         let header = Header::parse(bytes)?;
         header.endian()?;
         let table = header.sections(LE, bytes)?;
         let segments = header.program_headers(LE, bytes)?;
-        let mut end = (header
-            .e_shoff(LE)
-            .saturating_add(size_of_val(table.iter().as_slice()) as u64))
-        .max(
-            header
-                .e_phoff(LE)
-                .saturating_add(size_of_val(segments) as u64),
-        );
+        let end_of = |start: u64, len: usize| start.saturating_add(len as u64);
+        let mut end = end_of(header.e_shoff(LE), size_of_val(table.iter().as_slice()))
+            .max(end_of(header.e_phoff(LE), size_of_val(segments)));
         let mut sections = HashMap::with_capacity(table.len());
         let mut names = NameBudget::of(bytes);
         for section in table.iter() {
@@ -58,9 +39,7 @@ impl<'a> File<'a> {
             let name = names.take(table.section_name(LE, section)?)?;
             let split = |prefix: &&'a str| Some((*prefix, name.strip_prefix(prefix)?));
             let key = Self::PER_FUNCTION.iter().find_map(split);
-            if let Some(key) = key.or(Self::PER_CUBIN.contains(&name).then_some((name, ""))) {
-                sections.entry(key).or_insert(section);
-            }
+            sections.entry(key.unwrap_or((name, ""))).or_insert(section);
         }
         let is_padding = |rest: &[u8]| rest.iter().all(|byte| *byte == 0);
         let (whole, rest) = usize::try_from(end)
@@ -86,6 +65,20 @@ impl<'a> File<'a> {
         };
         let data = section.data(LE, self.bytes);
         data.with_context(|| format!("a cubin's section {prefix}{name} is cut short"))
+    }
+
+    /// The relocations of a debug section, each as its place, its symbol's index and its addend.
+    pub fn relocations(&self, name: &str) -> Result<Vec<(usize, usize, u64)>> {
+        let (table, mut all) = (self.data(name, "")?, Vec::new());
+        for (form, size) in [(".rel", 16), (".rela", 24)] {
+            for entry in self.data(&format!("{form}{name}"), "")?.chunks_exact(size) {
+                let (at, symbol) = (u64_at(entry, 0)? as usize, u32_at(entry, 12)? as usize);
+                // The short form leaves its addend in the table.
+                let addend = u64_at(entry, 16).or_else(|_| u64_at(table, at));
+                all.extend(addend.map(|addend| (at, symbol, addend)));
+            }
+        }
+        Ok(all)
     }
 }
 

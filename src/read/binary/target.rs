@@ -55,15 +55,9 @@ impl Marks<'_> {
             (version.split('.').count() == 3 && version.split('.').all(is_number))
                 .then_some(version)
         });
-        match stated {
-            Some(version) => Some(Compiler::new("nvcc", version)),
-            None => (self.abi == 7 && (50..200).contains(&self.version)).then(|| {
-                Compiler::new(
-                    "nvcc",
-                    &format!("{}.{}", self.version / 10, self.version % 10),
-                )
-            }),
-        }
+        let numbered = (self.abi == 7 && (50..200).contains(&self.version))
+            .then(|| format!("{}.{}", self.version / 10, self.version % 10));
+        Some(Compiler::new("nvcc", stated.or(numbered.as_deref())?))
     }
 
     /// Whether nvlink wrote it. Before CUDA 13 a cubin may not say.

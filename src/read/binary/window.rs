@@ -46,6 +46,10 @@ impl<'a> Window<'a> {
         })
     }
 
+    pub fn rest(&mut self, offset: u64) -> Result<Window<'_>> {
+        self.part(offset, self.len.saturating_sub(offset))
+    }
+
     /// Reads a range into `buffer`, which grows only once the range is known to exist.
     pub fn load<'b>(&mut self, offset: u64, len: u64, buffer: &'b mut Vec<u8>) -> Result<&'b [u8]> {
         let mut part = self.part(offset, len)?;
@@ -54,11 +58,32 @@ impl<'a> Window<'a> {
         Ok(bytes)
     }
 
+    pub fn load_all<'b>(&mut self, buffer: &'b mut Vec<u8>) -> Result<&'b [u8]> {
+        self.load(0, self.len, buffer)
+    }
+
     /// The first bytes, enough to tell a format by.
     pub fn head(&mut self) -> Result<Vec<u8>> {
         let mut head = Vec::new();
         self.load(0, self.len.min(super::HEAD_LEN), &mut head)?;
         Ok(head)
+    }
+
+    /// Reads items that follow one another with zeros between them, as a linker lays them out. `read_one` gets the rest
+    /// from an item's start, and returns the item's length.
+    pub fn read_series(&mut self, mut read_one: impl FnMut(Window) -> Result<u64>) -> Result<()> {
+        let (mut offset, mut found, mut buffer) = (0, false, Vec::new());
+        while offset < self.len {
+            let head = self.load(offset, (self.len - offset).min(4096), &mut buffer)?;
+            let padding = head.iter().take_while(|byte| **byte == 0).count();
+            offset += match padding {
+                0 => read_one(self.rest(offset)?)?,
+                _ => padding as u64,
+            };
+            found |= padding == 0;
+        }
+        ensure!(found || self.len == 0, "its GPU code is all zeros");
+        Ok(())
     }
 }
 
@@ -103,6 +128,16 @@ pub fn room(buffer: &mut Vec<u8>, len: u64) -> Result<&mut [u8]> {
         *buffer = vec![0; len + len / 4];
     }
     Ok(&mut buffer[..len])
+}
+
+pub fn up_to_nul(bytes: &[u8]) -> &[u8] {
+    &bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]
+}
+
+pub fn slice(bytes: &[u8], offset: u64, len: u64) -> Result<&[u8]> {
+    let part = bytes.get(usize::try_from(offset)?..);
+    let part = part.and_then(|part| part.get(..usize::try_from(len).ok()?));
+    part.context("a record is cut short")
 }
 
 fn field<const N: usize>(bytes: &[u8], offset: usize) -> Result<[u8; N]> {

@@ -35,9 +35,7 @@ fn size(xy: Value, z: Value, shared: Value) -> Size {
 impl Walker<'_> {
     /// The states after a call at `site`.
     pub fn call(&mut self, mut state: State, callee: Value, site: u64) -> Option<Vec<State>> {
-        let address = callee
-            .get()
-            .map(|address| self.functions.through_plt(address));
+        let address = self.function_at(callee);
         let kernel = address.map(|a| self.findings.stubs.get(&a).copied().unwrap_or(a));
         let context = hash((self.chain.last()?.1, site));
         let mut result = Value::named(context);
@@ -73,6 +71,11 @@ impl Walker<'_> {
         Some(vec![state])
     }
 
+    /// The function or import that a pointer leads to, if its value is known.
+    fn function_at(&self, pointer: Value) -> Option<u64> {
+        Some(self.functions.through_plt(pointer.get()?))
+    }
+
     fn follows(&mut self, function: usize, state: &State) -> bool {
         if self.chain.len() >= MAX_DEPTH
             || self.budget.0 <= self.reserve
@@ -103,10 +106,7 @@ impl Walker<'_> {
         }
         self.findings.weights.insert(index, HEAVY);
         let functions = self.functions;
-        let callees = functions.all[index]
-            .calls
-            .iter()
-            .filter_map(|&call| functions.at(call));
+        let callees = functions.callees(index);
         let weight =
             functions.all[index].size() + callees.map(|c| self.weight(c, depth + 1)).sum::<u64>();
         self.findings.weights.insert(index, weight.min(HEAVY));
@@ -152,14 +152,11 @@ impl Walker<'_> {
     }
 
     fn record(&mut self, state: &State, address: u64, kernel: Value, size: Size) {
-        let function = kernel
-            .get()
-            .map(|address| self.functions.through_plt(address));
         let is_kernel = |function: &u64| {
             self.machine.kernels.contains(function)
                 || self.functions.image.imports.contains_key(function)
         };
-        let kernel = function.filter(is_kernel);
+        let kernel = self.function_at(kernel).filter(is_kernel);
         let context = self.chain.last().map_or(0, |link| link.1);
         let sizes = self
             .findings
@@ -186,7 +183,7 @@ impl Walker<'_> {
                 self.findings.registered.push(arguments[1].get().zip(name));
             }
             Known::GetKernel => {
-                let kernel = self.functions.through_plt(arguments[1].get()?);
+                let kernel = self.function_at(arguments[1])?;
                 self.machine.handles.insert(arguments[0].get()?, kernel);
             }
             Known::Push => {
@@ -237,8 +234,7 @@ impl Walker<'_> {
                 self.hide(state, []);
             }
             Known::Attributes => {
-                let kernel = arguments[1].get().map(|a| self.functions.through_plt(a));
-                self.findings.queried.extend(kernel);
+                self.findings.queried.extend(self.function_at(arguments[1]));
                 overwrite(state, arguments[0], Some(ATTRIBUTES_BYTES));
             }
             Known::OptIn | Known::NoReturn => {}

@@ -215,6 +215,12 @@ impl<'a> Functions<'a> {
         self.starts.get(&address).copied()
     }
 
+    /// The functions of this file that one calls.
+    pub fn callees(&self, index: usize) -> impl Iterator<Item = usize> {
+        let calls = self.all[index].calls.iter();
+        calls.filter_map(|&call| self.at(call))
+    }
+
     pub fn known(&self, address: u64) -> Option<Known> {
         self.known.get(&address).copied()
     }

@@ -145,11 +145,9 @@ impl<'a> Elf<'a> {
                 next = (next + 16) & !15;
             }
             starts.push(start);
-            loaded.push(
-                self.content(header)
-                    .map(|content| (content, image.sections.len())),
-            );
-            if let Some(&Some((content, _))) = loaded.last() {
+            let content = self.content(header);
+            loaded.push(content.map(|_| image.sections.len()));
+            if let Some(content) = content {
                 let bytes = Cow::Borrowed(header.data(LE, self.bytes).ok()?);
                 budget.spend(bytes.len() / 256)?;
                 image.sections.push(Section {
@@ -184,7 +182,7 @@ impl<'a> Elf<'a> {
                         .iter()
                         .try_for_each(|r| self.bind(&mut image, r, &addresses))?;
                 }
-            } else if let Some((_, index)) = *loaded.get(header.sh_info(LE) as usize)? {
+            } else if let Some(index) = *loaded.get(header.sh_info(LE) as usize)? {
                 let section = &mut image.sections[index];
                 relocations
                     .iter()

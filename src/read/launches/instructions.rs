@@ -28,6 +28,15 @@ fn is_self(instruction: &Instruction, operand: u32) -> bool {
         && instruction.op_register(operand) == instruction.op_register(operand + 1)
 }
 
+fn compared(left: Value, right: Value, size: usize, ordered: bool) -> Option<Flags> {
+    Some(Flags {
+        left,
+        right,
+        size,
+        ordered,
+    })
+}
+
 impl Machine<'_> {
     /// Runs an instruction that neither jumps nor depends on the flags.
     pub fn step(&mut self, state: &mut State, instruction: &Instruction) {
@@ -44,14 +53,6 @@ impl Machine<'_> {
     fn integer(&mut self, state: &mut State, instruction: &Instruction) -> Option<()> {
         let width = size(instruction, 0);
         let read = |operand| self.read(state, instruction, operand).part(0, width.min(8));
-        let compared = |left, right, ordered| {
-            Some(Flags {
-                left,
-                right,
-                size: width,
-                ordered,
-            })
-        };
         let (top, frame) = (state.registers[RSP], state.registers[RBP]);
         match instruction.mnemonic() {
             M::Nop | M::Endbr64 | M::Vzeroupper => {}
@@ -74,11 +75,13 @@ impl Machine<'_> {
                 state.registers[RSP] = frame.offset(8);
                 state.registers[RBP] = self.load(state, frame, 8);
             }
-            M::Cmp => state.flags = compared(read(0), read(1), true),
-            M::Test if is_self(instruction, 0) => state.flags = compared(read(0), ZERO, true),
+            M::Cmp => state.flags = compared(read(0), read(1), width, true),
+            M::Test if is_self(instruction, 0) => {
+                state.flags = compared(read(0), ZERO, width, true)
+            }
             M::Test => {
                 let both = arithmetic(M::And, read(0), read(1), width).part(0, width);
-                state.flags = compared(both, ZERO, true);
+                state.flags = compared(both, ZERO, width, true);
             }
             M::Cdq | M::Cqo => {
                 let size = if instruction.mnemonic() == M::Cdq {
@@ -134,19 +137,12 @@ impl Machine<'_> {
         if instruction.op0_register() == Register::RSP && matches!(result, Value::Within(_)) {
             result = a.offset(-DYNAMIC_ARRAY);
         }
-        let compared = |left, right, ordered| {
-            Some(Flags {
-                left,
-                right,
-                size: width,
-                ordered,
-            })
-        };
+
         state.flags = match operation {
             _ if instruction.mnemonic() == M::Not => state.flags,
-            M::Sub => compared(a, b, true),
-            M::And | M::Or | M::Xor => compared(result, ZERO, true),
-            M::Add => compared(result, ZERO, false),
+            M::Sub => compared(a, b, width, true),
+            M::And | M::Or | M::Xor => compared(result, ZERO, width, true),
+            M::Add => compared(result, ZERO, width, false),
             _ => None,
         };
         self.write(state, instruction, result);

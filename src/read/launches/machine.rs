@@ -144,13 +144,8 @@ impl<'a> Machine<'a> {
     pub fn fill(&mut self, state: &mut State, to: Value, value: Value, length: Option<u64>) {
         match (to, value, length) {
             (Value::Stack(_), ZERO, Some(length @ ..=128)) => {
-                for at in (0..length).step_by(8) {
-                    self.store(
-                        state,
-                        to.offset(at as i64),
-                        (length - at).min(8) as usize,
-                        ZERO,
-                    );
+                for (at, size) in words(length) {
+                    self.store(state, to.offset(at), size, ZERO);
                 }
             }
             _ => {
@@ -164,11 +159,8 @@ impl<'a> Machine<'a> {
     /// `memmove`.
     pub fn copy(&mut self, state: &mut State, to: Value, from: Value, length: Option<u64>) {
         if let (Value::Stack(_), Some(length @ ..=128)) = (to, length) {
-            let pieces = (0..length)
-                .step_by(8)
-                .map(|at| (at as i64, (length - at).min(8) as usize));
             let read = |(at, size)| (at, size, self.load(state, from.offset(at), size));
-            for (at, size, value) in pieces.map(read).collect::<Vec<_>>() {
+            for (at, size, value) in words(length).map(read).collect::<Vec<_>>() {
                 self.store(state, to.offset(at), size, value);
             }
         } else {
@@ -223,6 +215,12 @@ impl<'a> Machine<'a> {
             }
         }
     }
+}
+
+/// The offset and size of each word in this many bytes.
+fn words(length: u64) -> impl Iterator<Item = (i64, usize)> {
+    let word = move |at: u64| (at as i64, (length - at).min(8) as usize);
+    (0..length).step_by(8).map(word)
 }
 
 /// Unknown bytes are written at an address.

@@ -56,21 +56,10 @@ impl Stack {
         }
     }
 
-    fn word(&self, offset: i32) -> Option<Value> {
-        Some(
-            self.words[self
-                .words
-                .binary_search_by_key(&offset, |word| word.0)
-                .ok()?]
-            .1,
-        )
-    }
-
     pub fn load(&self, offset: i32, size: usize) -> Value {
-        let word = |at: i32| {
-            self.word(at)
-                .filter(|&word| word != UNKNOWN)
-                .unwrap_or_else(|| Value::named(at))
+        let word = |at: i32| match self.words.binary_search_by_key(&at, |word| word.0) {
+            Ok(index) if self.words[index].1 != UNKNOWN => self.words[index].1,
+            _ => Value::named(at),
         };
         let (base, start) = (offset & !7, (offset & 7) as usize);
         let first = size.min(8 - start);

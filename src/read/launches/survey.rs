@@ -25,7 +25,7 @@ const PRECISE_STEPS: usize = 60_000;
 const COSTLY_STEPS: usize = 40_000;
 
 /// A launch as one function sees it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Seen {
     site: u64,
     kernel: Option<u64>,
@@ -218,11 +218,7 @@ impl Survey<'_> {
                 functions.all[callee].launches && !self.walker.settled.contains(&callee)
             };
             let needed = functions.uses(function, Known::launches)
-                || function
-                    .calls
-                    .iter()
-                    .filter_map(|&call| functions.at(call))
-                    .any(unsettled)
+                || functions.callees(index).any(unsettled)
                 || function
                     .mentions
                     .iter()
@@ -296,13 +292,7 @@ impl Survey<'_> {
                     _ => None,
                 };
 
-                let key = (
-                    launch.site,
-                    launch.kernel,
-                    launch.size,
-                    launch.one_of_several,
-                    if_imported.clone(),
-                );
+                let key = (launch, if_imported.clone());
                 if if_imported.as_ref().is_some_and(Vec::is_empty) || !reported.insert(key) {
                     continue;
                 }
@@ -348,11 +338,7 @@ fn callees_first(functions: &Functions) -> Vec<usize> {
             order.push(index);
         } else if !std::mem::replace(&mut seen[index], true) {
             stack.push((index, true));
-            let callees = functions.all[index]
-                .calls
-                .iter()
-                .filter_map(|&call| functions.at(call));
-            stack.extend(callees.map(|callee| (callee, false)));
+            stack.extend(functions.callees(index).map(|callee| (callee, false)));
         }
     }
     order

@@ -14,6 +14,8 @@ use memchr::memmem;
 use object::read::elf::{ElfFile, FileHeader};
 use object::{Endianness, Object, ObjectKind, ObjectSection, ObjectSymbol, ReadRef, SymbolKind};
 
+use super::Contents;
+use super::window::up_to_nul;
 use crate::model::Compiler;
 
 /// GCC lists the regions here, even where it made no GPU code for them.
@@ -75,14 +77,16 @@ pub struct Image {
     routines: Routines,
 }
 
-/// The regions of a file that has a [`TABLE`] or [`IR`], and whether it holds code for AMD's GPUs.
-pub fn read<'a, Elf: FileHeader<Endian = Endianness>>(
+/// Adds the regions of a file that has a [`TABLE`] or [`IR`].
+pub(super) fn read<'a, Elf: FileHeader<Endian = Endianness>>(
     data: impl ReadRef<'a>,
-) -> Result<(Option<Regions>, bool)> {
+    contents: &mut Contents,
+) -> Result<()> {
     let file = ElfFile::<Elf, _>::parse(data)?;
     if file.kind() == ObjectKind::Relocatable {
         let routines = Some(in_object(&file)).filter(|routines| !routines.is_empty());
-        return Ok((routines.map(Regions::Unlinked), false));
+        contents.regions.extend(routines.map(Regions::Unlinked));
+        return Ok(());
     }
     let sections = |names: &[&str]| -> Result<Vec<(u64, &[u8])>> {
         let is_wanted = |own: &str| names.iter().any(|name| own.starts_with(name));
@@ -94,13 +98,17 @@ pub fn read<'a, Elf: FileHeader<Endian = Endianness>>(
             .collect()
     };
     let constants = sections(&CONSTANTS)?;
-    let has_amd = constants
+    if constants
         .iter()
-        .any(|(_, bytes)| memmem::find(bytes, AMD_START).is_some());
+        .any(|(_, bytes)| memmem::find(bytes, AMD_START).is_some())
+    {
+        contents.foreign.get_or_insert("GCC's code for AMD's GPUs");
+    }
     let modules = Vec::from_iter(constants.iter().flat_map(|(_, bytes)| modules(bytes)));
     let mut on_host = on_host(&file);
     if modules.is_empty() {
-        return Ok((Some(Regions::WithoutPtx(on_host)), has_amd));
+        contents.regions.push(Regions::WithoutPtx(on_host));
+        return Ok(());
     }
     // Some linkers leave a pointer's value to its relocation.
     let relocations = file.dynamic_relocations().into_iter().flatten();
@@ -128,11 +136,8 @@ pub fn read<'a, Elf: FileHeader<Endian = Endianness>>(
             .find_map(|(_, text)| compiler(text)),
         geometry: entries.into_iter().collect(),
     };
-    Ok((Some(Regions::Ptx(Arc::new(image))), has_amd))
-}
-
-fn up_to_nul(bytes: &[u8]) -> &[u8] {
-    &bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]
+    contents.regions.push(Regions::Ptx(Arc::new(image)));
+    Ok(())
 }
 
 fn modules(mut constants: &[u8]) -> Vec<String> {
