@@ -137,7 +137,6 @@ impl Machine<'_> {
         if instruction.op0_register() == Register::RSP && matches!(result, Value::Within(_)) {
             result = a.offset(-DYNAMIC_ARRAY);
         }
-
         state.flags = match operation {
             _ if instruction.mnemonic() == M::Not => state.flags,
             M::Sub => compared(a, b, width, true),
