@@ -131,36 +131,21 @@ fn debug_build(run: &Run) -> Option<Diagnostic> {
 fn debug_mismatch(run: &Run) -> Option<Diagnostic> {
     let (mut now_debug, mut now_optimised, mut unchanged) = (Vec::new(), Vec::new(), 0);
     for group in run.kernels.iter().filter(|group| !group.before.is_empty()) {
-        let [was_optimised, was_debug] = [false, true].map(|debug| {
-            group
-                .before
-                .iter()
-                .copied()
-                .any(|old| old.is_debug() == debug)
-        });
-        let mut unmarked = None;
-        for &row in &group.after {
-            match row.debug {
-                Some(true) if !was_debug => {
-                    let old = unmarked.get_or_insert_with(|| {
-                        Lookalikes::among(
-                            group
-                                .before
-                                .iter()
-                                .copied()
-                                .filter(|old| old.debug.is_none()),
-                        )
-                    });
-                    let costs = Figures {
-                        launch_bound: None,
-                        ..row.figures
-                    };
-                    unchanged += usize::from(old.has(&costs));
-                    now_debug.push(row);
-                }
-                Some(false) if !was_optimised => now_optimised.push(row),
-                _ => {}
-            }
+        let turned = |debug: bool| {
+            let is_news = group.before.iter().all(|old| old.is_debug() != debug);
+            (group.after.iter().copied()).filter(move |row| is_news && row.debug == Some(debug))
+        };
+        now_optimised.extend(turned(false));
+        let unmarked = (group.before.iter().copied()).filter(|old| old.debug.is_none());
+        let mut alike = None;
+        for row in turned(true) {
+            let alike = alike.get_or_insert_with(|| Lookalikes::among(unmarked.clone()));
+            let costs = Figures {
+                launch_bound: None,
+                ..row.figures
+            };
+            unchanged += usize::from(alike.has(&costs));
+            now_debug.push(row);
         }
     }
     // A baseline that does not say how it was built was built the same way, if most rows agree.

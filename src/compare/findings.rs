@@ -1,9 +1,8 @@
 //! From the rules that fire to findings, at the levels that the policy gives them.
 
-use super::functions;
-use super::levels::{self, Circumstances};
 use super::pairing::{Group, Pair};
 use super::rules::{self, Change, Fired, Launched, Paired, Run};
+use super::{functions, levels};
 use crate::config::policy::{Pattern, Policy, Settings};
 use crate::gpu;
 use crate::model::{Effect, Finding, Function, Kind, Level, Rule};
@@ -33,21 +32,11 @@ pub fn of_run(run: &Run, policy: &Policy) -> Vec<Finding> {
     findings.collect()
 }
 
-/// The findings of one name on one architecture.
-pub fn of_group(run: &Run, group: &Group, kind: Kind, policy: &Policy) -> Vec<Finding> {
-    of_group_excusing(run, group, kind, policy, &[])
-}
-
-/// As [`of_group`], with the `excused` rules lowered to notices. Findings that they covered can then appear.
-pub fn of_group_excusing(
-    run: &Run,
-    group: &Group,
-    kind: Kind,
-    policy: &Policy,
-    excused: &[Rule],
-) -> Vec<Finding> {
+/// The findings of one name on one architecture. The `excused` rules are lowered to notices, so findings that they
+/// covered can appear.
+pub fn of_group(run: &Run, group: &Group, policy: &Policy, excused: &[Rule]) -> Vec<Finding> {
     let mut pairs = group.pairs.clone();
-    if kind == Kind::DeviceFunction {
+    if pairs[0].row().kind == Kind::DeviceFunction {
         pairs = functions::reconsider(pairs, group, run);
     }
     let of_pair = |pair| of_pair(&Paired { run, pair }, policy, excused);
@@ -79,31 +68,24 @@ fn of_pair(paired: &Paired, policy: &Policy, excused: &[Rule]) -> Vec<Finding> {
     let rows = pair.after.into_iter().chain(pair.before.filter(is_renamed));
     let settings = policy.settings(rows, &run.scope.variant).excusing(excused);
     let library_churn = paired.is_library_churn();
-    let cases = cases(paired, &settings, library_churn)
+    let cases = cases(paired, &settings)
         .filter(|_| !paired.lacks_old_spills())
         .unwrap_or_default();
     let mut fired = rules::on_pair(paired, &cases);
-    let Some(row) = pair.after.or(pair.before).filter(|_| !fired.is_empty()) else {
+    if fired.is_empty() {
         return Vec::new();
-    };
+    }
 
+    let row = pair.row();
     let previous_name = (pair.before.map(|before| &before.name))
         .filter(|&name| *name != row.name && !pair.keeps_old_name());
     let is_guessed = previous_name.is_some() && pair.match_kind.guess().is_some();
-    let among_namesakes = pair.has_namesakes;
     for Fired { rule, hit, .. } in &mut fired {
-        hit.evidence.among_namesakes = among_namesakes;
+        hit.evidence.among_namesakes = pair.has_namesakes;
         hit.evidence.is_guessed = is_guessed && *rule != Rule::Renamed;
     }
 
-    let level = |Fired { rule, hit, .. }: &Fired| {
-        levels::level(&Circumstances {
-            rule: *rule,
-            hit,
-            setting: settings.rule(*rule),
-            library_churn,
-        })
-    };
+    let level = |one: &Fired| levels::level(one, &settings, library_churn);
     let target = row.arch.as_deref().and_then(gpu::find);
     let finding = |one: &Fired| {
         let covered = fired
@@ -111,6 +93,7 @@ fn of_pair(paired: &Paired, policy: &Policy, excused: &[Rule]) -> Vec<Finding> {
             .filter(|other| other.covered_by.contains(&one.rule) && level(other) == Level::Error);
         let waived = [one].into_iter().chain(covered).map(|fired| fired.rule);
         let case = cases.get(one.case);
+        let judged = case.and_then(|case| case.before);
         let standing = |figures| settings.standing(figures, None, target);
         Finding {
             kind: row.kind,
@@ -118,12 +101,10 @@ fn of_pair(paired: &Paired, policy: &Policy, excused: &[Rule]) -> Vec<Finding> {
             producer: row.producer.clone(),
             symbol: pair.after.and_then(|after| after.symbol.clone()),
             arch: row.arch.clone(),
-            before: pair
-                .before
-                .map(|before| match case.and_then(|case| case.before) {
-                    Some(judged) if judged.figures == before.figures => judged,
-                    _ => standing(before.figures),
-                }),
+            before: pair.before.map(|before| match judged {
+                Some(judged) if judged.figures == before.figures => judged,
+                _ => standing(before.figures),
+            }),
             after: case
                 .map(|case| case.after)
                 .or(pair.after_figures().map(standing)),
@@ -145,11 +126,7 @@ fn of_pair(paired: &Paired, policy: &Policy, excused: &[Rule]) -> Vec<Finding> {
     fired.iter().filter(is_shown).map(finding).collect()
 }
 
-fn cases<'a>(
-    paired: &Paired,
-    settings: &'a Settings,
-    is_library_churn: bool,
-) -> Option<Vec<Change<'a>>> {
+fn cases<'a>(paired: &Paired, settings: &'a Settings) -> Option<Vec<Change<'a>>> {
     let Pair { before, after, .. } = paired.pair;
     let (after, figures) = after.zip(paired.pair.after_figures())?;
     let is_new = |note: &&_| before.is_none_or(|before| !before.notes.contains(note));
@@ -173,7 +150,7 @@ fn cases<'a>(
         case.new_notes = after.notes.iter().filter(is_new).cloned().collect();
         case.knows_old_bound =
             before.is_some_and(|row| row.bound_known || row.figures.launch_bound.is_some());
-        case.is_library_churn = is_library_churn;
+        case.is_library_churn = paired.is_library_churn();
         case.is_of_new_vendor = paired.run.is_new_vendor(after);
         case.shares_count = after.own_registers.is_some();
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::pairing::{self, Group};
+use super::pairing;
 use crate::model::{Function, Measurement, Text, Toolchain};
 
 /// The commit of one version. The working tree's has none.
@@ -109,12 +109,8 @@ fn is_same(old: &[&Function], new: &[&Function]) -> bool {
 fn pairs<'a>(old: &'a [Function], new: &'a [Function]) -> Vec<Sides<'a>> {
     let mut pairs = Vec::new();
     let mut alike: HashMap<_, Vec<Sides>> = HashMap::new();
-    for Group {
-        mut before,
-        mut after,
-        ..
-    } in pairing::groups(old, new)
-    {
+    for group in pairing::groups(old, new) {
+        let (mut before, mut after) = (group.before, group.after);
         for rows in [&mut before, &mut after] {
             rows.dedup_by(|a, b| a.is_alike(b));
         }

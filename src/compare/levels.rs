@@ -1,55 +1,32 @@
 //! How much a hit matters: the policy's level, and what then adjusts it.
 
-use super::rules::{Fired, Hit, Weight};
-use crate::config::policy::{Setting, Settings};
+use super::rules::{Fired, Weight};
+use crate::config::policy::Settings;
 use crate::model::{Level, Rule};
 
-/// The inputs of the adjustments below.
-pub struct Circumstances<'a> {
-    pub rule: Rule,
-    pub hit: &'a Hit,
-    pub setting: Setting,
-    /// It is about a library whose version changed.
-    pub library_churn: bool,
-}
-
-/// In the order in which they apply.
-const ADJUSTMENTS: [fn(&Circumstances, Level) -> Level; 3] = [
-    unproven_changes_only_warn,
-    doubts_deserve_a_look,
-    library_churn_is_only_noted,
-];
-
-fn unproven_changes_only_warn(case: &Circumstances, level: Level) -> Level {
-    match case.hit.weight {
-        Weight::Inherited | Weight::Uncertain | Weight::Unproven => level.max(Level::Warning),
-        _ => level,
+/// `is_library_churn`: the hit is about a library whose version changed.
+pub fn level(
+    Fired { rule, hit, .. }: &Fired,
+    settings: &Settings,
+    is_library_churn: bool,
+) -> Level {
+    let setting = settings.rule(*rule);
+    let mut level = setting.level;
+    // What is unproven only warns.
+    if let Weight::Inherited | Weight::Uncertain | Weight::Unproven = hit.weight {
+        level = level.max(Level::Warning);
     }
-}
-
-/// A preset's notice becomes a warning. Namesakes that trade figures cannot be told apart, so any
-/// change among them is in doubt.
-fn doubts_deserve_a_look(case: &Circumstances, level: Level) -> Level {
-    let among_namesakes = case.hit.evidence.among_namesakes && case.rule != Rule::Renamed;
-    let is_doubtful = case.hit.weight == Weight::Doubtful || among_namesakes;
-    match level {
-        Level::Notice if is_doubtful && case.setting.line.is_none() => Level::Warning,
-        _ => level,
+    // In doubt, a preset's notice becomes a warning. Namesakes that trade figures cannot be told apart, so any
+    // change among them is in doubt.
+    let among_namesakes = hit.evidence.among_namesakes && *rule != Rule::Renamed;
+    let is_doubtful = hit.weight == Weight::Doubtful || among_namesakes;
+    if level == Level::Notice && is_doubtful && setting.line.is_none() {
+        level = Level::Warning;
     }
-}
-
-fn library_churn_is_only_noted(case: &Circumstances, level: Level) -> Level {
-    if case.library_churn && !case.rule.outlasts_library_change() {
-        level.max(Level::Notice)
-    } else {
-        level
+    if is_library_churn && !rule.outlasts_library_change() {
+        level = level.max(Level::Notice);
     }
-}
-
-pub fn level(case: &Circumstances) -> Level {
-    ADJUSTMENTS
-        .iter()
-        .fold(case.setting.level, |level, adjust| adjust(case, level))
+    level
 }
 
 /// A hit that another rule covers is hidden, as a rise in registers is behind lost occupancy. It can still

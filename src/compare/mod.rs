@@ -16,7 +16,7 @@ pub mod timing;
 pub mod update;
 
 use crate::config::policy::Policy;
-use crate::model::{Kind, Level, Measurement, Report, Scope, ToolchainChange, Verdict};
+use crate::model::{Measurement, Report, Scope, ToolchainChange, Verdict};
 use coverage::Purpose;
 use rules::Run;
 
@@ -51,35 +51,17 @@ fn with_findings(mut report: Report, run: &Run, policy: &Policy) -> Report {
     let (empty, after) = (Measurement::default(), run.after);
     let old = run.before.unwrap_or(&empty);
     report.policy = Some(policy.source.clone());
-    for group in &run.kernels {
-        if !group.before.is_empty() {
-            report.paired = report
-                .measured
-                .min(report.paired + group.after.chunk_by(|a, b| a.is_alike(b)).count());
-        }
-        report
-            .findings
-            .extend(findings::of_group(run, group, Kind::Kernel, policy));
-    }
+    let paired = run.kernels.iter().filter(|group| !group.before.is_empty());
+    let paired = paired.flat_map(|group| group.after.chunk_by(|a, b| a.is_alike(b)));
+    report.paired = paired.count().min(report.measured);
+    let judged = |group| findings::of_group(run, group, policy, &[]);
+    report.findings = run.kernels.iter().flat_map(judged).collect();
     shared_count::report_once(&mut report.findings, run, policy);
-    for group in pairing::groups_in(&old.functions, &after.functions, &run.units) {
-        report.findings.extend(findings::of_group(
-            run,
-            &group,
-            Kind::DeviceFunction,
-            policy,
-        ));
-    }
+    let functions = pairing::groups_in(&old.functions, &after.functions, &run.units);
+    report.findings.extend(functions.iter().flat_map(judged));
     report.toolchain_change = ToolchainChange::between(&old.toolchain, &after.toolchain);
     report.findings.extend(findings::of_run(run, policy));
     findings::sort(&mut report.findings);
-
-    if report
-        .findings
-        .iter()
-        .any(|finding| finding.level == Level::Error)
-    {
-        report.verdict = Verdict::Fail;
-    }
+    report.renew_verdict();
     report
 }

@@ -216,7 +216,6 @@ fn judge_together(
             whole.findings.push(finding.clone());
         }
     }
-    whole.findings.sort_by_key(|finding| finding.level);
     whole.renew_verdict();
     let mut codes: HashSet<String> = whole
         .diagnostics

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::rules::Run;
 use super::{findings, pairing};
 use crate::config::policy::Policy;
-use crate::model::{Finding, Function, Kind, Level, Metric};
+use crate::model::{Finding, Function, Level, Metric};
 
 /// The count before and after, where a finding is about nothing else.
 fn counts(finding: &Finding) -> Option<(u32, u32)> {
@@ -19,25 +19,31 @@ fn counts(finding: &Finding) -> Option<(u32, u32)> {
 
 /// Replaces the findings that only say how that count moved.
 pub fn report_once(findings: &mut Vec<Finding>, run: &Run, policy: &Policy) {
-    // Each kernel that shares its count, and whether that count is new to it.
-    let rows = run.kernels.iter().flat_map(|group| {
-        let mut sharing = group
-            .after
+    let mut by_name = HashMap::new();
+    // For each count, the heaviest region. One to which the count is new goes before the others.
+    let mut heaviest_of = HashMap::new();
+    let shares = |row: &&&Function| row.own_registers.is_some();
+    for group in (run.kernels.iter()).filter(|group| group.after.iter().any(|row| shares(&row))) {
+        let old: HashSet<_> = group
+            .before
             .iter()
-            .filter(|row| row.own_registers.is_some())
-            .peekable();
-        let old = group.before.iter().filter(|_| sharing.peek().is_some());
-        let old: HashSet<_> = old.map(|old| old.figures.registers).collect();
-        sharing.map(move |&row| (row, !old.contains(&row.figures.registers)))
-    });
-    let rows = Vec::from_iter(rows);
-    if rows.is_empty() {
+            .map(|old| old.figures.registers)
+            .collect();
+        for &row in group.after.iter().filter(shares) {
+            let count = row.figures.registers;
+            by_name.insert((&row.name, &row.arch, count), row);
+            let weight = (!old.contains(&count), row.own_registers, Reverse(&row.name));
+            let heaviest = heaviest_of
+                .entry((&row.arch, count))
+                .or_insert((weight, row));
+            if weight >= heaviest.0 {
+                *heaviest = (weight, row);
+            }
+        }
+    }
+    if by_name.is_empty() {
         return;
     }
-    let by_name = rows
-        .iter()
-        .map(|(row, _)| ((&row.name, &row.arch, row.figures.registers), *row));
-    let by_name = HashMap::<_, _>::from_iter(by_name);
     let mut changes: BTreeMap<_, Vec<(Finding, &Function)>> = BTreeMap::new();
     for finding in std::mem::take(findings) {
         let row = counts(&finding).and_then(|counts| {
@@ -54,16 +60,9 @@ pub fn report_once(findings: &mut Vec<Finding>, run: &Run, policy: &Policy) {
             None => findings.push(finding),
         }
     }
-    // The map keeps the last row for each count, so sort the heaviest region last.
-    let mut by_weight = rows;
-    by_weight.sort_by_key(|&(row, is_new)| (is_new, row.own_registers, Reverse(&row.name)));
-    let by_count = by_weight
-        .into_iter()
-        .map(|(row, _)| ((&row.arch, row.figures.registers), row));
-    let heaviest_of = HashMap::<_, _>::from_iter(by_count);
     let mut reported: HashSet<_> = findings.iter().map(Finding::key).collect();
     for ((arch, (before, after)), all) in changes {
-        let heaviest = heaviest_of[&(arch, Some(after))];
+        let (_, heaviest) = heaviest_of[&(arch, Some(after))];
         let names: HashSet<_> = all
             .iter()
             .map(|(_, row)| &row.name)
@@ -98,7 +97,7 @@ fn once(
         let mut old = [heaviest.clone()];
         old[0].figures.registers = Some(before);
         for group in pairing::groups(&old, std::slice::from_ref(heaviest)) {
-            kept.extend(findings::of_group(run, &group, Kind::Kernel, policy));
+            kept.extend(findings::of_group(run, &group, policy, &[]));
         }
     }
     let worst = kept

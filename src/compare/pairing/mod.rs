@@ -29,7 +29,7 @@ mod units;
 
 use std::ptr;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 pub use distance::on_arch;
 pub use lookalikes::Lookalikes;
@@ -38,7 +38,7 @@ pub use units::{Reach, Units};
 
 use crate::gpu::names;
 use crate::model::Function;
-use pool::{Count, Keyed, Pool};
+use pool::{Count, Keyed, Pool, join};
 use renames::Guesses;
 
 /// Pairs two sorted lists of rows that are each whole.
@@ -187,24 +187,12 @@ fn link_renames<'a>(pool: &mut Pool<'a>, is_shard: bool) {
 
 /// A unit that begins to give a kernel, as from a header, is compared with a unit that has the same figures.
 fn link_copies(pool: &mut Pool) {
-    let mut index = HashMap::default();
-    let mut alike: Vec<(Vec<_>, Vec<_>)> = Vec::new();
-    for (at, new) in pool
-        .open(1)
-        .filter(|(_, new)| new.unit.is_some() || !new.has_namesakes)
-    {
-        let nth = *index.entry(new.signature()).or_insert(alike.len());
-        alike.resize_with(alike.len().max(nth + 1), Default::default);
-        alike[nth].1.push(at);
-    }
+    let news = (pool.open(1)).filter(|(_, new)| new.unit.is_some() || !new.has_namesakes);
+    let news = news.map(|(at, new)| (new.signature(), at));
     let stored = pool.sides[0].iter().zip(0..);
     let paired = (pool.links.iter()).map(|&(old, new, ..)| (&pool.sides[1][new], old));
-    for (one, old) in stored.chain(paired).take_while(|_| !index.is_empty()) {
-        if let Some(&nth) = index.get(&one.signature()) {
-            alike[nth].0.push((one.row, old));
-        }
-    }
-    for (known, news) in alike {
+    let known = (stored.chain(paired)).map(|(one, old)| (one.signature(), (one.row, old)));
+    for (news, known) in join(news, known) {
         pool.link_lookalikes(&known, &news, MatchKind::Copy);
     }
 }
@@ -230,21 +218,21 @@ fn group<'a>(pairs: &[Pair<'a>]) -> Group<'a> {
     };
     let (before, after) = (rows(|pair| pair.before), rows(|pair| pair.after));
     let mut pairs = pairs.to_vec();
-    let mut alike = [None, None, None];
-    for pair in pairs.iter_mut().filter(|pair| pair.has_namesakes) {
-        // Two rows that both know their units are not copies of one another.
-        let (nth, others, lacks_unit) = match (pair.before, pair.after) {
-            (None, _) => (0, &before, true),
-            (Some(row), None) if pair.reach != Reach::Unbuilt => (
-                1 + usize::from(row.unit.is_none()),
-                &after,
-                row.unit.is_none(),
-            ),
-            _ => continue,
-        };
-        let others = (others.iter().copied()).filter(|other| lacks_unit || other.unit.is_none());
-        let alike = alike[nth].get_or_insert_with(|| Lookalikes::among(others));
-        pair.is_recount = alike.has(&pair.row().figures);
+    if pairs.iter().any(|pair| pair.has_namesakes) {
+        let [mut old, mut new] =
+            [&before, &after].map(|rows| Lookalikes::among(rows.iter().copied()));
+        let mut of_no_unit =
+            Lookalikes::among(after.iter().copied().filter(|row| row.unit.is_none()));
+        for pair in pairs.iter_mut().filter(|pair| pair.has_namesakes) {
+            pair.is_recount = match (pair.before, pair.after) {
+                (None, Some(row)) => old.has(&row.figures),
+                _ if pair.reach == Reach::Unbuilt => false,
+                // Two rows that both know their units are not copies of one another.
+                (Some(row), None) if row.unit.is_some() => of_no_unit.has(&row.figures),
+                (Some(row), None) => new.has(&row.figures),
+                _ => false,
+            };
+        }
     }
     Group {
         before,

@@ -8,13 +8,10 @@ use crate::model::{Figures, Function};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MatchKind {
     SameName,
-    /// The same function, named without its parameters now that no overload was measured.
-    SameSignature,
-    /// As [`Self::SameSignature`], where the overload may just not have been rebuilt.
-    SameSignaturePartial,
-    /// The baseline has an earlier spelling, such as `gemm_128_gpu` taken for a region.
+    /// The baseline has an earlier spelling: `gemm_128_gpu` taken for a region, or a name whose parameters
+    /// came or went with an overload.
     Respelled,
-    /// The baseline has the better spelling.
+    /// The baseline has the better spelling, as where an overload may just not have been rebuilt.
     Misspelled,
     /// An old row for which the baseline or the run has a better one. It has no partner.
     Superseded,
@@ -33,13 +30,9 @@ impl MatchKind {
     /// What the guess rests on; `None` where the pair is certain.
     pub fn guess(self) -> Option<&'static str> {
         match self {
-            Self::SameName
-            | Self::SameSignature
-            | Self::SameSignaturePartial
-            | Self::Respelled
-            | Self::Misspelled
-            | Self::Superseded
-            | Self::Copy => None,
+            Self::SameName | Self::Respelled | Self::Misspelled | Self::Superseded | Self::Copy => {
+                None
+            }
             Self::Parameters => Some("the names differ only in parameters"),
             Self::TemplateArguments => Some("the other template arguments are the same"),
             Self::Namespace => Some("the names differ only in namespaces"),
@@ -99,10 +92,7 @@ impl<'a> Pair<'a> {
 
     /// Whether the baseline's name is still the right one, whatever this run calls the kernel.
     pub fn keeps_old_name(&self) -> bool {
-        matches!(
-            self.match_kind,
-            MatchKind::SameSignaturePartial | MatchKind::Misspelled
-        )
+        self.match_kind == MatchKind::Misspelled
     }
 
     /// The measured figures, with the stored launch bound where the run could not see bounds.

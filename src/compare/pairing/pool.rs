@@ -25,16 +25,34 @@ pub struct Keyed<'a> {
     pub unpaired_as: MatchKind,
 }
 
-pub type Signature<'a> = (&'a str, Option<Text>);
-
 impl<'a> Keyed<'a> {
-    pub fn signature(&self) -> Signature<'a> {
+    pub fn signature(&self) -> (&'a str, Option<Text>) {
         (self.function, self.parameters.clone())
     }
 }
 
 /// Places among the old rows and among the new, in the order of names.
 pub type Bucket = [Vec<usize>; 2];
+
+/// The items of each key that both sides have. Keys are in the order of the first side.
+pub fn join<K: Eq + Hash, A, B>(
+    first: impl IntoIterator<Item = (K, A)>,
+    second: impl IntoIterator<Item = (K, B)>,
+) -> Vec<(Vec<A>, Vec<B>)> {
+    let (mut index, mut joined) = (HashMap::default(), Vec::<(Vec<A>, Vec<B>)>::new());
+    for (key, item) in first {
+        let nth = *index.entry(key).or_insert(joined.len());
+        joined.resize_with(index.len(), Default::default);
+        joined[nth].0.push(item);
+    }
+    for (key, item) in second.into_iter().take_while(|_| !index.is_empty()) {
+        if let Some(&nth) = index.get(&key) {
+            joined[nth].1.push(item);
+        }
+    }
+    joined.retain(|(_, second)| !second.is_empty());
+    joined
+}
 
 /// Whether a row may stand for more kernels than it counts. A baseline does not count equal namesakes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,19 +87,19 @@ impl<'a> Pool<'a> {
         old: impl Fn(&Keyed<'a>) -> Option<K>,
         new: impl Fn(&Keyed<'a>) -> Option<K>,
     ) -> Vec<Bucket> {
-        let (mut index, mut buckets) = (HashMap::default(), Vec::<Bucket>::new());
-        for (at, key) in self.open(0).filter_map(|(at, one)| Some((at, old(one)?))) {
-            let bucket = *index.entry(key).or_insert(buckets.len());
-            buckets.resize_with(buckets.len().max(bucket + 1), Default::default);
-            buckets[bucket][0].push(at);
-        }
-        for (at, one) in self.open(1).take_while(|_| !index.is_empty()) {
-            if let Some(&bucket) = new(one).and_then(|key| index.get(&key)) {
-                buckets[bucket][1].push(at);
-            }
-        }
-        buckets.retain(|[_, new]| !new.is_empty());
-        buckets
+        let olds = self.open(0).filter_map(|(at, one)| Some((old(one)?, at)));
+        let news = self.open(1).filter_map(|(at, one)| Some((new(one)?, at)));
+        join(olds, news).into_iter().map(Bucket::from).collect()
+    }
+
+    /// The open rows among these, each under its architecture.
+    fn by_arch(
+        &self,
+        side: usize,
+        places: &[usize],
+    ) -> impl Iterator<Item = (&'a Option<Text>, usize)> {
+        let open = (places.iter()).filter(move |&&at| self.sides[side][at].left > 0);
+        open.map(move |&at| (&self.sides[side][at].row.arch, at))
     }
 
     pub fn by_name(&self, side: usize, places: &[usize]) -> Vec<Named<'a>> {
@@ -97,22 +115,10 @@ impl<'a> Pool<'a> {
     /// Pairs the open rows among these, on each architecture.
     pub fn link(&mut self, mut bucket: Bucket, kind: MatchKind, count: Count) {
         for (places, side) in bucket.iter_mut().zip(&self.sides) {
-            places.retain(|&at| side[at].left > 0);
-            places.sort_by_key(|&at| (&side[at].row.arch, side[at].row.figures.stored()));
+            places.sort_by_key(|&at| side[at].row.figures.stored());
         }
-        let [mut olds, mut news] = bucket.each_ref().map(Vec::as_slice);
-        while let Some(&first) = olds.first() {
-            let arch = &self.sides[0][first].row.arch;
-            let [old, new] = [(&mut olds, 0), (&mut news, 1)].map(|(places, side)| {
-                let arch_of = |at: &usize| &self.sides[side][*at].row.arch;
-                let from = &places[places.partition_point(|at| arch_of(at) < arch)..];
-                let own;
-                (own, *places) = from.split_at(from.partition_point(|at| arch_of(at) == arch));
-                own
-            });
-            if !new.is_empty() {
-                self.link_on_arch(old, new, kind, count);
-            }
+        for (olds, news) in join(self.by_arch(0, &bucket[0]), self.by_arch(1, &bucket[1])) {
+            self.link_on_arch(&olds, &news, kind, count);
         }
     }
 
@@ -185,25 +191,19 @@ impl<'a> Pool<'a> {
     /// Pairs each open one of `news` with an old row that `known` has for its figures, paired or not.
     pub fn link_lookalikes(
         &mut self,
-        known: &[(&Function, usize)],
+        known: &[(&'a Function, usize)],
         news: &[usize],
         kind: MatchKind,
     ) {
-        let mut by_arch: HashMap<_, Vec<_>> = HashMap::default();
-        for &(row, old) in known {
-            by_arch.entry(&row.arch).or_default().push((row, old));
-        }
-        let mut indexes = HashMap::default();
-        for &new in news {
-            let one = &mut self.sides[1][new];
-            let Some(known) = by_arch.get(&one.row.arch).filter(|_| one.left > 0) else {
-                continue;
-            };
-            let alike = (indexes.entry(&one.row.arch))
-                .or_insert_with(|| Lookalikes::among(known.iter().map(|(row, _)| *row)));
-            if let Some(nth) = alike.first(&one.row.figures, |_| true) {
-                let copies = std::mem::take(&mut one.left);
-                self.links.push((known[nth].1, new, kind, copies));
+        let known = known.iter().map(|&(row, old)| (&row.arch, (row, old)));
+        for (news, known) in join(self.by_arch(1, news), known) {
+            let mut alike = Lookalikes::among(known.iter().map(|(row, _)| *row));
+            for new in news {
+                let one = &mut self.sides[1][new];
+                if let Some(nth) = alike.first(&one.row.figures, |_| true) {
+                    let copies = std::mem::take(&mut one.left);
+                    self.links.push((known[nth].1, new, kind, copies));
+                }
             }
         }
     }
@@ -218,10 +218,8 @@ impl<'a> Pool<'a> {
                 after: Some(new.row),
                 match_kind: match kind {
                     MatchKind::SameName if old.row.name == new.row.name => kind,
-                    MatchKind::SameName if self.is_part && is_shorter => {
-                        MatchKind::SameSignaturePartial
-                    }
-                    MatchKind::SameName => MatchKind::SameSignature,
+                    MatchKind::SameName if self.is_part && is_shorter => MatchKind::Misspelled,
+                    MatchKind::SameName => MatchKind::Respelled,
                     _ => kind,
                 },
                 reach: match old.reach {

@@ -3,13 +3,17 @@
 //! Each row of [`EVIDENCE`] sorts the names into buckets, and says how far apart two names of a
 //! bucket are. The nearest pair first, and each name pairs once.
 
-use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
+use std::iter::repeat;
 
 use super::candidates;
 use super::distance::distance;
-use super::pair::MatchKind;
-use super::pool::{Bucket, Count, Pool};
-use super::similar_names::{self, Parts};
+use super::pair::MatchKind::{
+    self, Namespace, NearName, Parameters, SameParameters, TemplateArguments, TemplateValues,
+};
+use super::pool::{Bucket, Count, Pool, join};
+use super::similar_names::{
+    Parts, added_arguments, arguments, near_names, same_parameters, siblings,
+};
 use super::specialisations;
 use crate::gpu::names;
 use crate::model::Kind;
@@ -28,144 +32,95 @@ pub enum Guesses {
 /// A large bucket is rescanned as names pair off, up to the work of this many full passes.
 const MAX_PASSES: usize = 8;
 
-struct Evidence {
-    kind: MatchKind,
-    keys: fn(&Parts) -> Vec<String>,
-    /// How much two names differ, or `None` if they cannot be one kernel.
-    apart: fn(&Parts, &Parts) -> Option<usize>,
-    /// Only for [`Guesses::All`].
-    needs_whole: bool,
-}
+/// The buckets that a name goes into.
+type Keys = fn(&Parts) -> Vec<String>;
+/// How much two names differ, or `None` if they cannot be one kernel.
+type Apart = fn(&Parts, &Parts) -> Option<usize>;
 
-const fn same(kind: MatchKind, keys: fn(&Parts) -> Vec<String>) -> Evidence {
-    Evidence {
-        kind,
-        keys,
-        apart: |_, _| Some(0),
-        needs_whole: false,
-    }
-}
+const SAME: Apart = |_, _| Some(0);
 
 /// The surest first.
-const EVIDENCE: [Evidence; 9] = [
-    same(MatchKind::Parameters, |name| vec![name.whole.to_owned()]),
-    same(MatchKind::Parameters, |name| {
+const EVIDENCE: [(MatchKind, Apart, Keys); 9] = [
+    (Parameters, SAME, |name| vec![name.whole.to_owned()]),
+    (Parameters, SAME, |name| {
         vec![names::without_parameters(name.whole).to_owned()]
     }),
-    same(MatchKind::Parameters, |name| vec![name.bare.clone()]),
-    Evidence {
-        needs_whole: true,
-        ..same(MatchKind::Namespace, |name| vec![name.unqualified.clone()])
-    },
-    Evidence {
-        apart: similar_names::added_arguments,
-        ..same(MatchKind::TemplateArguments, |name| vec![name.path.clone()])
-    },
-    Evidence {
-        apart: similar_names::arguments,
-        needs_whole: true,
-        ..same(MatchKind::TemplateValues, |name| {
-            vec![name.function().to_owned()]
-        })
-    },
-    Evidence {
-        apart: similar_names::near_names,
-        needs_whole: true,
-        ..same(MatchKind::NearName, |name| name.near_keys())
-    },
-    Evidence {
-        apart: similar_names::same_parameters,
-        needs_whole: true,
-        ..same(MatchKind::SameParameters, |name| {
-            Vec::from_iter(name.parameters())
-        })
-    },
-    Evidence {
-        apart: similar_names::siblings,
-        needs_whole: true,
-        ..same(MatchKind::NearName, |name| name.first_word())
-    },
+    (Parameters, SAME, |name| vec![name.bare.clone()]),
+    (Namespace, SAME, |name| vec![name.unqualified.clone()]),
+    (TemplateArguments, added_arguments, |name| {
+        vec![name.path.clone()]
+    }),
+    (TemplateValues, arguments, |name| {
+        vec![name.function().to_owned()]
+    }),
+    (NearName, near_names, |name| name.near_keys()),
+    (SameParameters, same_parameters, |name| {
+        Vec::from_iter(name.parameters())
+    }),
+    (NearName, siblings, |name| name.first_word()),
 ];
 
 pub(super) fn link(pool: &mut Pool, bucket: &Bucket, guesses: Guesses) {
-    // Device functions come and go as they start or stop spilling, so weak evidence does not pair them.
-    let is_weak = |kind| {
-        matches!(
-            kind,
-            MatchKind::TemplateValues | MatchKind::NearName | MatchKind::SameParameters
-        )
-    };
     let are_kernels = pool.sides[0][0].row.kind == Kind::Kernel;
+    let is_allowed = |kind| match kind {
+        Parameters | TemplateArguments => true,
+        Namespace => guesses == Guesses::All,
+        // Device functions come and go as they start or stop spilling, so weak evidence does not pair them.
+        _ => guesses == Guesses::All && are_kernels,
+    };
     let mut sides = [0, 1]
         .map(|side| Vec::from_iter(pool.by_name(side, &bucket[side]).into_iter().map(Parts::of)));
-    let is_allowed = |one: &&Evidence| {
-        (guesses == Guesses::All || !one.needs_whole) && (are_kernels || !is_weak(one.kind))
-    };
-    for evidence in EVIDENCE.iter().filter(is_allowed) {
-        let mut taken = [HashSet::new(), HashSet::new()];
-        let may_be_overload = guesses == Guesses::Unbuilt && evidence.kind == MatchKind::Parameters;
-        for [before, after] in buckets(&sides, evidence.keys) {
+    for (kind, apart, keys) in EVIDENCE {
+        if !is_allowed(kind) || sides.iter().any(Vec::is_empty) {
+            continue;
+        }
+        let may_be_overload = guesses == Guesses::Unbuilt && kind == Parameters;
+        let [olds, news] = sides.each_ref().map(|side| {
+            (side.iter().zip(0..))
+                .flat_map(move |(name, at)| keys(name).into_iter().zip(repeat(at)))
+        });
+        for (before, after) in join(olds, news) {
             if may_be_overload && before.len() > after.len() {
                 continue;
             }
-            let is_overload = |old: &Parts, new: &Parts| {
+            let apart = |old: &Parts, new: &Parts| {
                 let lists = [(0, old), (1, new)]
                     .map(|(side, name)| pool.sides[side][name.places[0]].parameters.as_deref());
-                matches!(lists, [Some(old), Some(new)] if may_be_overload && names::look_like_overloads(old, new))
+                let is_overload = matches!(lists, [Some(old), Some(new)] if may_be_overload && names::look_like_overloads(old, new));
+                let may_pair = specialisations::may_pair(
+                    old.specialisation.as_ref(),
+                    new.specialisation.as_ref(),
+                );
+                (may_pair && !is_overload).then(|| apart(old, new))?
             };
-            for (old, new) in choose(&sides, [before, after], evidence, &is_overload, &mut taken) {
+            for (old, new) in choose(&mut sides, [before, after], apart) {
                 let places = [&sides[0][old], &sides[1][new]].map(|name| name.places.clone());
-                pool.link(places, evidence.kind, Count::AtLeast);
+                pool.link(places, kind, Count::AtLeast);
             }
         }
-        for (side, taken) in sides.iter_mut().zip(taken) {
-            let mut places = 0..;
-            side.retain(|_| places.next().is_some_and(|at| !taken.contains(&at)));
+        for side in &mut sides {
+            side.retain(|name| !name.is_taken);
         }
     }
-}
-
-/// The places of the names that share a key, for each key that both sides have, in the baseline's order.
-fn buckets([before, after]: &[Vec<Parts>; 2], keys: fn(&Parts) -> Vec<String>) -> Vec<Bucket> {
-    let mut index: HashMap<String, usize> = HashMap::new();
-    let mut buckets: Vec<Bucket> = Vec::new();
-    for (at, name) in before.iter().enumerate().filter(|_| !after.is_empty()) {
-        for key in keys(name) {
-            let bucket = *index.entry(key).or_insert(buckets.len());
-            buckets.resize_with(buckets.len().max(bucket + 1), Default::default);
-            buckets[bucket][0].push(at);
-        }
-    }
-    for (at, name) in after.iter().enumerate().filter(|_| !before.is_empty()) {
-        for bucket in keys(name).iter().filter_map(|key| index.get(key)) {
-            buckets[*bucket][1].push(at);
-        }
-    }
-    buckets.retain(|[_, after]| !after.is_empty());
-    buckets
 }
 
 /// The best pairs of one bucket: by the evidence, then by file, then by figures, then by order.
 fn choose(
-    sides: &[Vec<Parts>; 2],
+    sides: &mut [Vec<Parts>; 2],
     mut bucket: Bucket,
-    evidence: &Evidence,
-    is_overload: &dyn Fn(&Parts, &Parts) -> bool,
-    taken: &mut [HashSet<usize>; 2],
+    apart: impl Fn(&Parts, &Parts) -> Option<usize>,
 ) -> Vec<(usize, usize)> {
     let size = |bucket: &Bucket| bucket[0].len() + bucket[1].len();
     let (mut pairs, mut budget) = (Vec::new(), MAX_PASSES * size(&bucket));
     for pass in 0.. {
-        for (places, taken) in bucket.iter_mut().zip(&*taken) {
-            places.retain(|at| !taken.contains(at));
+        for (places, side) in bucket.iter_mut().zip(&*sides) {
+            places.retain(|&at| !side[at].is_taken);
         }
-        let score = |(old, new, shift): (usize, usize, usize)| {
+        let score = |(old, new, shift): candidates::Candidate| {
             let (before, after) = (&sides[0][old], &sides[1][new]);
-            let [was, is] = [before, after].map(|name| name.specialisation.as_ref());
-            (specialisations::may_pair(was, is) && !is_overload(before, after)).then_some(())?;
+            let by_name = (apart(before, after)?, before.is_elsewhere_than(after));
             Some((
-                (evidence.apart)(before, after)?,
-                before.is_elsewhere_than(after),
+                by_name,
                 distance(&before.rows, &after.rows),
                 shift,
                 old,
@@ -181,8 +136,8 @@ fn choose(
         scored.sort_unstable();
         let earlier = pairs.len();
         for (.., old, new) in scored {
-            if !taken[0].contains(&old) && taken[1].insert(new) {
-                taken[0].insert(old);
+            if !sides[0][old].is_taken && !sides[1][new].is_taken {
+                (sides[0][old].is_taken, sides[1][new].is_taken) = (true, true);
                 pairs.push((old, new));
             }
         }

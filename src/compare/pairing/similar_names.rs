@@ -41,6 +41,8 @@ pub(super) struct Parts<'a> {
     /// The function with its namespaces, and no template arguments.
     pub path: String,
     pub specialisation: Option<Specialisation<'a>>,
+    /// It has found its partner.
+    pub is_taken: bool,
     arguments: OnceCell<Vec<String>>,
 }
 
@@ -59,6 +61,7 @@ impl<'a> Parts<'a> {
             path: names::split_arguments(&bare).0.to_owned(),
             bare,
             specialisation: Specialisation::parse(whole),
+            is_taken: false,
             arguments: OnceCell::new(),
         }
     }
@@ -112,12 +115,9 @@ impl<'a> Parts<'a> {
             .chain([(0, 0)]);
         let cuts =
             cuts.filter(|(start, count)| start + count <= words.len() && *count < words.len());
-        let mut keys = Vec::from_iter(
-            cuts.map(|(start, count)| words[..start].concat() + &words[start + count..].concat()),
-        );
-        keys.sort_unstable();
-        keys.dedup();
-        keys
+        let keys =
+            cuts.map(|(start, count)| words[..start].concat() + &words[start + count..].concat());
+        Vec::from_iter(BTreeSet::from_iter(keys))
     }
 
     /// Hashes of its template arguments: of all, and of all but each run of up to `cut` of them.

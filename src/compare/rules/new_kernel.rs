@@ -2,7 +2,8 @@
 
 use super::{Check, Hit, Paired, Weight};
 use crate::compare::pairing::on_arch;
-use crate::gpu::{self, names};
+use crate::config::policy::Settings;
+use crate::gpu::names;
 use crate::model::{Effect, Function, Kind, Text};
 
 /// The most architectures, and namesakes on each, that a new row is compared with.
@@ -39,14 +40,7 @@ fn pairing(paired: &Paired) -> Option<Hit> {
 
 /// A launch that works on the kernel's other architectures may not work on this one.
 fn smaller_block(row: &Function, paired: &Paired) -> Option<(u32, u32, Text)> {
-    let largest = |row: &Function| {
-        let by_registers = gpu::find(row.arch.as_deref()?)?.max_block_size(row.figures.registers?);
-        Some(
-            row.figures
-                .launch_bound
-                .map_or(by_registers, |bound| bound.min(by_registers)),
-        )
-    };
+    let largest = |row: &Function| Settings::default().standing_of(row).max_block_size;
     let own = largest(row).filter(|&own| Some(own) != row.figures.launch_bound)?;
     let stored = paired.run.before?.kernels_named(&row.name);
     let measured = paired.run.after.kernels_named(&row.name);

@@ -141,9 +141,8 @@ impl Paired<'_> {
 
     /// Whether it is a kernel of a library whose version changed.
     pub fn is_library_churn(&self) -> bool {
-        self.run.library_changed
-            && (self.pair.after.or(self.pair.before))
-                .is_some_and(|row| names::is_library(&row.name, row.symbol.as_deref()))
+        let row = self.pair.row();
+        self.run.library_changed && names::is_library(&row.name, row.symbol.as_deref())
     }
 
     /// The measured row, if it is of this kind and the baseline has none for it.

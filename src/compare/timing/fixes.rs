@@ -11,12 +11,7 @@ const NONE_HELPS: &str =
 /// Judges fixes by the times of the `fixed` build, which has them applied, against the `new` build's. Each
 /// item of `fixes` is an index into the report's findings, and one into that finding's fixes.
 pub fn judge_fix(report: &mut Report, fixes: &[(usize, usize)], new: Side, fixed: Side) {
-    let timed = |row: &Function| {
-        ratio::compare(
-            new.runs(new.row(&row.name, &row.arch)?),
-            fixed.runs(fixed.row(&row.name, &row.arch)?),
-        )
-    };
+    let timed = |row: &Function| ratio::compare(new.runs(row)?, fixed.runs(row)?);
     let mut slowed = Vec::from_iter(
         fixed
             .measurement

@@ -12,10 +12,10 @@ use std::sync::Arc;
 use super::findings;
 use super::rules::Run;
 use crate::config::policy::Policy;
-use crate::gpu::{self, names};
+use crate::gpu::names;
 use crate::model::{
-    BlockOrigin, Code, Evidence, Finding, Function, Kind, Launch, Launches, Level, Measurement,
-    Report, Rule, Scope, Shape, Text, Timed, Trace,
+    BlockOrigin, Code, Evidence, Finding, Function, Launch, Launches, Level, Measurement, Report,
+    Rule, Scope, Shape, Text, Timed, Trace,
 };
 use crate::util::words::some_of;
 pub use fixes::judge_fix;
@@ -29,11 +29,10 @@ pub struct Side<'a> {
 }
 
 impl<'a> Side<'a> {
-    fn runs(self, row: &'a Function) -> Runs<'a> {
-        Runs {
-            row,
-            rounds: self.rounds,
-        }
+    /// Those of the kernel with this row's name and architecture.
+    fn runs(self, like: &Function) -> Result<Runs<'a>, Doubt> {
+        let (row, rounds) = (self.row(&like.name, &like.arch)?, self.rounds);
+        Ok(Runs { row, rounds })
     }
 
     /// The one kernel that can have run under this name.
@@ -113,12 +112,7 @@ pub fn judge(report: &mut Report, base: Side, new: Side, policy: &Policy, scope:
             .remove(&(row.name.clone(), row.arch.clone()))
             .unwrap_or_default();
         let old = group.before.first().ok_or(Doubt::NoKernelBefore);
-        let runs = old.and_then(|old| {
-            Ok((
-                base.runs(base.row(&old.name, &old.arch)?),
-                new.runs(new.row(&row.name, &row.arch)?),
-            ))
-        });
+        let runs = old.and_then(|old| Ok((base.runs(old)?, new.runs(row)?)));
         for finding in found.iter_mut().filter(|finding| is_about_speed(finding)) {
             match runs.and_then(|(old, new)| verdict(finding, old, new)) {
                 Ok(timed) => settle(finding, timed),
@@ -133,8 +127,7 @@ pub fn judge(report: &mut Report, base: Side, new: Side, policy: &Policy, scope:
         };
         let excused = Vec::from_iter(found.iter().filter(is_excused).map(|finding| finding.rule));
         if !excused.is_empty() {
-            let mut uncovered =
-                findings::of_group_excusing(&run, group, Kind::Kernel, policy, &excused);
+            let mut uncovered = findings::of_group(&run, group, policy, &excused);
             uncovered.retain(|hidden| {
                 hidden.level <= Level::Warning
                     && found.iter().all(|shown| shown.rule != hidden.rule)
@@ -231,9 +224,6 @@ fn slower(
     let settings = policy.settings([row, old], variant);
     let setting =
         Some(settings.rule(Rule::Slower)).filter(|setting| setting.level != Level::Off)?;
-    let standing = |row: &Function| {
-        Some(settings.standing(row.figures, None, row.arch.as_deref().and_then(gpu::find)))
-    };
     let evidence = Evidence {
         timed: Some(timed),
         ..Evidence::default()
@@ -242,8 +232,8 @@ fn slower(
         symbol: row.symbol.clone(),
         arch: row.arch.clone(),
         producer: row.producer.clone(),
-        before: standing(old),
-        after: standing(row),
+        before: Some(settings.standing_of(old)),
+        after: Some(settings.standing_of(row)),
         time_ratio: Some(timed.ratio),
         previous_name: Some(old.name.clone()).filter(|name| *name != row.name),
         policy: policy.location(setting),

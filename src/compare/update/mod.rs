@@ -67,33 +67,33 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
     };
     let mut pairs = run.kernels.iter().flat_map(|group| &group.pairs);
     let lacks_kernels = lacks_units && pairs.any(is_missing);
-    let is_removed = |pair: &Pair| units.shows_removal(pair.row(), pair.reach);
     let mut warnings = Warnings::default();
-    let keeps_kernel = |pair: &Pair| match pair.after {
+    let may_be_unbuilt = |row: &Function, reach| {
+        // Two generated sources of one name may be one that moved, or two.
+        (!lacks_units && row.unit.is_some() && reach != Reach::Rebuilt)
+            || (new.unrebuilt_kernels).contains(names::without_parameters(&row.name))
+    };
+    let keeps_kernel = |old: &Function, pair: &Pair| match pair.after {
         // Where kernels are missing, the row of a seeming rename or of a namesake may just be one more of them.
         Some(_) if lacks_kernels => pair.may_be_stranger() || pair.may_be_namesake(),
         Some(_) => {
-            // Two generated sources of one name may be one that moved, or two.
-            let has_unit = !lacks_units && pair.before.is_some_and(|row| row.unit.is_some());
-            let is_unbuilt = has_unit && pair.reach != Reach::Rebuilt;
-            let is_in_object = (pair.before).is_some_and(|row| {
-                new.unrebuilt_kernels
-                    .contains(names::without_parameters(&row.name))
-            });
-            (is_careful || asked.partial) && (is_unbuilt || is_in_object) && pair.may_be_stranger()
+            (is_careful || asked.partial)
+                && may_be_unbuilt(old, pair.reach)
+                && pair.may_be_stranger()
         }
-        None if has_other_archs && !new.kernels_named(&pair.row().name).is_empty() => false,
-        None if selection.partial => selection.improved_only || !is_removed(pair),
+        None if asked.improved_only => true,
+        None if has_other_archs && !new.kernels_named(&old.name).is_empty() => false,
+        None if selection.partial => !units.shows_removal(old, pair.reach),
         // A log that has fewer equal namesakes does not say which unit it lacks.
-        None if pair.is_recount && pair.row().unit.is_some() => is_careful || asked.improved_only,
-        None => selection.improved_only || is_missing(pair),
+        None if pair.is_recount && old.unit.is_some() => is_careful,
+        None => is_missing(pair),
     };
     let (kernels, unmeasured) = rows::merge(&run.kernels, selection, &keeps_kernel, &mut warnings);
 
     // A function is listed only while it spills, so its absence is a gain where all spills were seen.
     let is_part = selection.partial || !unmeasured.is_empty();
     let groups = pairing::groups_in(&old.functions, &new.functions, units);
-    let stopped = match may_lack_units {
+    let stopped = match may_lack_units && !old.functions.is_empty() {
         true => stopped_spilling(old, new),
         false => HashSet::new(),
     };
@@ -101,9 +101,9 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
     let kept =
         (old.kernels.iter()).filter(|row| row.unit.is_some() && unmeasured.contains(&row.name));
     let unseen_units = HashSet::<_>::from_iter(kept.map(|row| &row.unit));
-    let keeps_function = |pair: &Pair| {
-        let is_gone = !(is_part || may_lack_units) || (is_removed(pair) && !asked.improved_only);
-        let row = pair.row();
+    let keeps_function = |row: &Function, pair: &Pair| {
+        let is_removed = units.shows_removal(row, pair.reach) && !asked.improved_only;
+        let is_gone = is_removed || !(is_part || may_lack_units);
         let has_stopped =
             stopped.contains(&std::ptr::from_ref(row)) && !unseen_units.contains(&row.unit);
         pair.after.is_none() && !(is_gone && new.sees_spills()) && !has_stopped
@@ -113,15 +113,10 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
         let unseen = groups.iter().filter(|group| group.after.is_empty());
         (warnings.spills_kept).extend(unseen.map(|group| group.before[0].name.clone()));
     }
-    let is_selective = !asked.only.is_empty() || asked.improved_only;
-    let is_mixed = (is_selective && !old.kernels.is_empty()) || !unmeasured.is_empty();
-    let as_part = Selection {
-        partial: is_part,
-        ..selection
-    };
+    let is_mixed = (asked.is_selective() && !old.kernels.is_empty()) || !unmeasured.is_empty();
     let mut baseline = Measurement {
         toolchain: toolchain(old, new, is_mixed),
-        libraries: libraries(old, new, &kernels, as_part),
+        libraries: libraries(old, new, &kernels, asked.is_selective(), is_part),
         kernels,
         functions,
         ..Measurement::default()
@@ -153,9 +148,6 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
 
 /// The baseline's device functions that a log shows with no spills.
 fn stopped_spilling(old: &Measurement, new: &Measurement) -> HashSet<*const Function> {
-    if old.functions.is_empty() {
-        return HashSet::new();
-    }
     // Named with the others, so that overloads are told apart.
     let mut shown = Measurement {
         functions: [&*new.spill_free, &new.functions].concat(),
@@ -229,7 +221,8 @@ fn libraries(
     old: &Measurement,
     new: &Measurement,
     kept: &[Function],
-    selection: Selection,
+    is_selective: bool,
+    is_part: bool,
 ) -> BTreeMap<String, u32> {
     fn names(rows: &[Function]) -> BTreeSet<&Text> {
         rows.iter()
@@ -237,16 +230,15 @@ fn libraries(
             .map(|row| &row.name)
             .collect()
     }
-    if selection.is_full() {
+    if !is_selective && !is_part {
         return new.libraries.clone();
     }
-    let is_selective = !selection.only.is_empty() || selection.improved_only;
     let is_old = is_selective && names(kept) != names(&new.kernels);
     let mut libraries = old.libraries.clone();
     for (name, &version) in &new.libraries {
         let known = libraries.entry(name.clone()).or_insert(version);
         // Part of a build may show only an older, vendored copy.
-        if !is_old && (version > *known || !selection.partial) {
+        if !is_old && (version > *known || !is_part) {
             *known = version;
         }
     }

@@ -17,7 +17,7 @@ type Spelling = (Text, Option<Text>);
 struct Rows<'a> {
     selection: Selection<'a>,
     /// Whether a pair's old row stays, since the run may just have left its kernel out.
-    keeps: &'a dyn Fn(&Pair) -> bool,
+    keeps: &'a dyn Fn(&Function, &Pair) -> bool,
     /// The names of the rows that stay without having been measured.
     unmeasured: BTreeSet<Text>,
     /// Measured names that may be other kernels than the rows that they were compared with, so both are stored.
@@ -36,7 +36,7 @@ struct Rows<'a> {
 pub fn merge(
     groups: &[Group],
     selection: Selection,
-    keeps: &dyn Fn(&Pair) -> bool,
+    keeps: &dyn Fn(&Function, &Pair) -> bool,
     warnings: &mut Warnings,
 ) -> (Vec<Function>, BTreeSet<Text>) {
     let stored = groups.iter().flat_map(|group| &group.before);
@@ -160,7 +160,7 @@ impl<'a> Rows<'a> {
             && pair
                 .after
                 .is_some_and(|row| self.unsure.contains(&row.name));
-        let stays = before.filter(|_| is_unsure || (self.keeps)(pair));
+        let stays = before.filter(|old| is_unsure || (self.keeps)(old, pair));
         let replaced = before.filter(|_| stays.is_none());
         let measured = Pair {
             before: replaced,

@@ -24,7 +24,12 @@ pub struct Selection<'a> {
 impl<'a> Selection<'a> {
     /// Whether the run is meant to be the whole build, and all of it is taken.
     pub fn is_full(&self) -> bool {
-        self.only.is_empty() && !self.improved_only && !self.partial
+        !self.is_selective() && !self.partial
+    }
+
+    /// Whether only some of what was measured is taken.
+    pub(super) fn is_selective(&self) -> bool {
+        !self.only.is_empty() || self.improved_only
     }
 
     /// The globs that match no kernel or function of these measurements.
@@ -44,22 +49,17 @@ impl<'a> Selection<'a> {
 
     /// For each group, whether it is selected. A kernel's own name, such as `k(float*)`, is no glob.
     pub(super) fn covers(&self, groups: &[Group]) -> Vec<bool> {
-        let each = |fits: &dyn Fn(&Function) -> bool| {
-            let rows = groups
-                .iter()
-                .map(|group| group.before.iter().chain(&group.after).copied());
-            Vec::from_iter(rows.map(|mut rows| rows.any(fits)))
-        };
         let mut covered = vec![self.only.is_empty(); groups.len()];
+        let fitting = |fits: &dyn Fn(&Function) -> bool| {
+            let has = |group: &Group| group.before.iter().chain(&group.after).any(|row| fits(row));
+            Vec::from_iter((0..groups.len()).filter(|&at| has(&groups[at])))
+        };
         for glob in self.only {
-            let mut own = each(&|row| glob.is_name_of(row));
-            if !own.contains(&true) {
-                own = each(&|row| glob.matches_row(row));
+            let mut own = fitting(&|row| glob.is_name_of(row));
+            if own.is_empty() {
+                own = fitting(&|row| glob.matches_row(row));
             }
-            covered
-                .iter_mut()
-                .zip(own)
-                .for_each(|(any, own)| *any |= own);
+            own.into_iter().for_each(|at| covered[at] = true);
         }
         covered
     }

@@ -5,121 +5,75 @@ use std::collections::HashMap;
 use std::fmt::{self, Write};
 use std::sync::Arc;
 
-use serde::de::{self, Deserialize, Deserializer, MapAccess, Unexpected, Visitor};
+use serde::Deserialize;
+use serde::de::value::MapDeserializer;
+use serde::de::{self, Deserializer, Unexpected, Visitor};
+use serde_json::Value;
 
 use super::{UNKNOWN, launches};
 use crate::gpu;
-use crate::model::{Figures, Function, Kind, Launches, Link, Metric, Stored, Text, Unit};
+use crate::model::{
+    Figures, Function, Kind, Launches, Link, Metric, Stored, Text, Unit, with_metrics,
+};
 use crate::util::yaml;
 
-const OTHER_KEYS: [&str; 8] = [
-    "spills", "notes", "debug", "unlinked", "launches", "copies", "file", "files",
-];
-
-/// In the order in which they are printed: the metrics, then the others.
-static KEYS: [&str; Metric::ALL.len() + OTHER_KEYS.len()] = {
-    let mut keys = [""; _];
-    let mut at = 0;
-    while at < Metric::ALL.len() + OTHER_KEYS.len() {
-        keys[at] = match at.checked_sub(Metric::ALL.len()) {
-            None => Metric::ALL[at].key(),
-            Some(other) => OTHER_KEYS[other],
-        };
-        at += 1;
-    }
-    keys
-};
-
-#[derive(Debug)]
-pub struct Cell {
-    figures: Figures,
-    spills_unknown: bool,
-    notes: Vec<Text>,
-    debug: bool,
-    unlinked: bool,
-    launches: Option<Launches>,
-    copies: Option<u32>,
-    files: Vec<Text>,
-}
-
-impl Cell {
-    /// What `{}` stands for.
-    fn empty() -> Self {
-        let mut figures = Figures::default();
-        for &metric in Metric::ALL {
-            figures[metric] = (metric.stored() != Stored::Optional).then_some(0);
+macro_rules! define_cell {
+    ($($(#[$doc:meta])* $variant:ident, $key:ident, [$($budget:tt)*] => $row:expr,)*) => {
+        #[derive(Default, Deserialize)]
+        #[serde(default, deny_unknown_fields, expecting = "figures such as `{registers: 32}`")]
+        pub struct Cell {
+            $($key: Figure<{ Metric::$variant as usize }>,)*
+            spills: Option<Unknown>,
+            notes: Vec<Text>,
+            debug: bool,
+            unlinked: bool,
+            #[serde(deserialize_with = "launches::deserialize")]
+            launches: Option<Launches>,
+            copies: Option<u32>,
+            file: Option<Text>,
+            files: Vec<Text>,
         }
-        Self {
-            figures,
-            spills_unknown: false,
-            notes: Vec::new(),
-            debug: false,
-            unlinked: false,
-            launches: None,
-            copies: None,
-            files: Vec::new(),
-        }
-    }
 
-    /// Reads what [`write`] puts between the braces, and nothing else.
-    pub fn from_printed(text: &str) -> Option<Self> {
-        let mut cell = Self::empty();
-        let mut keys = KEYS.iter().enumerate();
-        let mut rest = Some(text).filter(|text| !text.is_empty());
-        while let Some(fields) = rest {
-            let (key, others) = fields.split_once(": ")?;
-            let list_end = others.strip_prefix('[').and_then(|list| list.find(']'));
-            let start = list_end.unwrap_or(0);
-            let end = others[start..].find(", ").map(|end| start + end);
-            let value = &others[..end.unwrap_or(others.len())];
-            rest = end.map(|end| &others[end + 2..]);
-            // In the printed order, which also rules out a duplicate.
-            let (at, _) = keys.find(|(_, known)| **known == key)?;
-            let plain = value == "0" || value.starts_with(|c: char| matches!(c, '1'..='9'));
-            let number = || value.parse::<u32>().ok().filter(|_| plain);
-            match (Metric::ALL.get(at), key) {
-                (Some(&metric), _) if metric.stored() == Stored::Size && value == UNKNOWN => {
-                    cell.figures[metric] = None
-                }
-                (Some(&metric), _) => cell.figures[metric] = Some(number()?),
-                (None, "spills") => cell.spills_unknown = (value == UNKNOWN).then_some(true)?,
-                (None, "notes") => {
-                    let note = value.strip_prefix('[')?.strip_suffix(']');
-                    cell.notes.push(note.filter(|note| is_plain(note))?.into());
-                }
-                (None, "debug") => cell.debug = (value == "true").then_some(true)?,
-                (None, "unlinked") => cell.unlinked = (value == "true").then_some(true)?,
-                (None, "launches") => {
-                    let items = value.strip_prefix('[')?.strip_suffix(']')?.split(", ");
-                    cell.launches = Some(launches::parse(items).ok()?);
-                }
-                (None, "file") => cell.files.push(unquoted(value)?),
-                (None, "files") => {
-                    for path in value.strip_prefix('[')?.strip_suffix(']')?.split(", ") {
-                        cell.files.push(unquoted(path)?);
-                    }
-                }
-                (None, _) => cell.copies = Some(number()?),
+        impl Cell {
+            fn figures(&self) -> Figures {
+                Figures { $($key: self.$key.0,)* }
             }
         }
-        Some(cell)
+    };
+}
+with_metrics!(define_cell);
+
+impl Cell {
+    /// Reads what [`write`] puts between the braces, without a YAML parser.
+    pub fn from_printed(mut text: &str) -> Option<Self> {
+        let mut fields = Vec::new();
+        while !text.is_empty() {
+            let (key, rest) = text.split_once(": ")?;
+            let list_end = rest.strip_prefix('[').and_then(|list| list.find(']'));
+            let start = list_end.unwrap_or(0);
+            let (end, others) = rest[start..]
+                .split_once(", ")
+                .unwrap_or((&rest[start..], ""));
+            fields.push((key, printed_value(&rest[..start + end.len()])?));
+            text = others;
+        }
+        Self::deserialize(MapDeserializer::new(fields.into_iter())).ok()
     }
 
     /// The row, and the units that gave it. `known` spares a unit for every row.
     pub fn into_row(
         mut self,
-        name: Text,
         arch: Option<Text>,
         kind: Kind,
         known: &mut HashMap<Text, Arc<Unit>>,
     ) -> (Function, Vec<Arc<Unit>>) {
-        let vendor = gpu::vendor(arch.as_deref());
+        let (mut figures, vendor) = (self.figures(), gpu::vendor(arch.as_deref()));
         for &metric in Metric::ALL {
             if !metric.applies_to(kind)
                 || !vendor.counts(metric)
-                || (self.spills_unknown && metric.stored() == Stored::Spill)
+                || (self.spills.is_some() && metric.stored() == Stored::Spill)
             {
-                self.figures[metric] = None;
+                figures[metric] = None;
             }
         }
         self.notes.sort_unstable();
@@ -129,10 +83,9 @@ impl Cell {
                 .or_insert_with_key(|file| Unit::parse(file))
                 .clone()
         };
-        let units = Vec::from_iter(self.files.into_iter().map(unit));
+        let units = Vec::from_iter(self.file.into_iter().chain(self.files).map(unit));
         let row = Function {
             kind,
-            name,
             notes: self.notes,
             debug: self.debug.then_some(true),
             link: if self.unlinked {
@@ -142,103 +95,70 @@ impl Cell {
             },
             launches: self.launches.filter(|_| kind == Kind::Kernel).map(Arc::new),
             copies: self.copies.unwrap_or(1).max(1),
-            ..Function::kernel(None, arch, self.figures)
+            ..Function::kernel(None, arch, figures)
         };
         (row, units)
     }
 }
 
-impl<'de> Deserialize<'de> for Cell {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self::empty())
+/// A value as [`write`] spells it. Anything that YAML might read otherwise is `None`.
+fn printed_value(text: &str) -> Option<Value> {
+    let string = |text: &str| {
+        let is_launch = || launches::parse([text]).is_ok();
+        let plain = || (is_plain(text) || is_launch()).then_some(text);
+        unquoted(text).or_else(plain).map(Value::from)
+    };
+    match text.as_bytes() {
+        [b'[', .., b']'] => text[1..text.len() - 1].split(", ").map(string).collect(),
+        b"0" | [b'1'..=b'9', ..] => text.parse::<u32>().ok().map(Value::from),
+        b"true" => Some(true.into()),
+        _ => string(text).filter(|_| text == UNKNOWN || text.starts_with('"')),
     }
 }
 
-impl<'de> Visitor<'de> for Cell {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("figures such as `{registers: 32}`")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(Key(at)) = map.next_key()? {
-            match (Metric::ALL.get(at), KEYS[at]) {
-                (Some(&metric), _) => {
-                    self.figures[metric] = match metric.stored() {
-                        Stored::Number | Stored::Spill => Some(map.next_value()?),
-                        Stored::Size => map.next_value::<Size>()?.0,
-                        Stored::Optional => map.next_value()?,
-                    }
-                }
-                (None, "spills") => {
-                    self.spills_unknown = map.next_value::<Option<Unknown>>()?.is_some()
-                }
-                (None, "notes") => self.notes = map.next_value()?,
-                (None, "debug") => self.debug = map.next_value()?,
-                (None, "unlinked") => self.unlinked = map.next_value()?,
-                (None, "launches") => self.launches = Some(map.next_value::<launches::List>()?.0),
-                (None, "file") => self.files.extend(map.next_value::<Option<Text>>()?),
-                (None, "files") => self.files.extend(map.next_value::<Vec<Text>>()?),
-                (None, _) => self.copies = map.next_value()?,
-            }
-        }
-        Ok(self)
-    }
-}
-
-/// A place in [`KEYS`]. As a type of its own, its error has the key's line.
-struct Key(usize);
-
-impl<'de> Deserialize<'de> for Key {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_identifier(Key(0))
-    }
-}
-
-impl Visitor<'_> for Key {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a key")
-    }
-
-    fn visit_str<E: de::Error>(self, key: &str) -> Result<Self, E> {
-        let at = KEYS.iter().position(|known| *known == key);
-        at.map(Self).ok_or_else(|| E::unknown_field(key, &KEYS))
-    }
-}
-
-#[derive(serde::Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Unknown {
     Unknown,
 }
 
-struct Size(Option<u32>);
+/// The figure of the metric at this place in [`Metric::ALL`], which says how it is spelled.
+struct Figure<const METRIC: usize>(Option<u32>);
 
-impl<'de> Deserialize<'de> for Size {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Size(None))
+impl<const METRIC: usize> Default for Figure<METRIC> {
+    fn default() -> Self {
+        Self((Metric::ALL[METRIC].stored() != Stored::Optional).then_some(0))
     }
 }
 
+impl<'de, const METRIC: usize> Deserialize<'de> for Figure<METRIC> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(match Metric::ALL[METRIC].stored() {
+            Stored::Number | Stored::Spill => Some(u32::deserialize(deserializer)?),
+            Stored::Size => deserializer.deserialize_any(Size)?,
+            Stored::Optional => Option::deserialize(deserializer)?,
+        }))
+    }
+}
+
+struct Size;
+
 impl Visitor<'_> for Size {
-    type Value = Self;
+    type Value = Option<u32>;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a number of bytes or `unknown`")
     }
 
-    fn visit_u64<E: de::Error>(self, bytes: u64) -> Result<Self, E> {
+    fn visit_u64<E: de::Error>(self, bytes: u64) -> Result<Option<u32>, E> {
         u32::try_from(bytes)
-            .map(|bytes| Self(Some(bytes)))
+            .map(Some)
             .map_err(|_| E::invalid_value(Unexpected::Unsigned(bytes), &self))
     }
 
-    fn visit_str<E: de::Error>(self, word: &str) -> Result<Self, E> {
+    fn visit_str<E: de::Error>(self, word: &str) -> Result<Option<u32>, E> {
         if word == UNKNOWN {
-            Ok(Self(None))
+            Ok(None)
         } else {
             Err(E::invalid_value(Unexpected::Str(word), &self))
         }
@@ -246,7 +166,7 @@ impl Visitor<'_> for Size {
 }
 
 /// Whether YAML reads this as the same text without quotes.
-pub fn is_plain(text: &str) -> bool {
+fn is_plain(text: &str) -> bool {
     let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.' | ' ');
     let is_keyword = ["null", "true", "false"]
         .iter()
@@ -258,9 +178,9 @@ pub fn is_plain(text: &str) -> bool {
 }
 
 /// The text that [`yaml::quoted`] printed so, if it needed no escapes.
-pub fn unquoted(value: &str) -> Option<Text> {
+pub fn unquoted(value: &str) -> Option<&str> {
     let text = value.strip_prefix('"')?.strip_suffix('"')?;
-    (yaml::quoted(text) == value).then(|| text.into())
+    (yaml::quoted(text) == value).then_some(text)
 }
 
 pub fn scalar(text: &str) -> String {

@@ -54,18 +54,14 @@ fn launch(item: &str) -> Option<Launch> {
     })
 }
 
-/// The same list, as YAML spells it in any way.
-pub struct List(pub Launches);
-
-impl<'de> Deserialize<'de> for List {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let items = Vec::<String>::deserialize(deserializer)?;
-        parse(items.iter().map(String::as_str)).map(Self).map_err(|item| {
-            D::Error::custom(format!(
-                "`{item}` is no launch; write threads, as in `256`, or threads and dynamic shared bytes, as in `256+4096`"
-            ))
-        })
-    }
+/// Reads a cell's `launches`.
+pub fn deserialize<'de, D: Deserializer<'de>>(list: D) -> Result<Option<Launches>, D::Error> {
+    let items = Vec::<String>::deserialize(list)?;
+    parse(items.iter().map(String::as_str)).map(Some).map_err(|item| {
+        D::Error::custom(format!(
+            "`{item}` is no launch; write threads, as in `256`, or threads and dynamic shared bytes, as in `256+4096`"
+        ))
+    })
 }
 
 #[cfg(test)]
@@ -80,7 +76,8 @@ mod tests {
             "[128+unknown, 256+65536 with no opt-in, 1024+4096, unknown]",
         ] {
             let by_line = parse(text[1..text.len() - 1].split(", ")).unwrap();
-            let List(by_parser) = serde_yaml::from_str(text).unwrap();
+            let by_parser = deserialize(serde_yaml::Deserializer::from_str(text));
+            let by_parser = by_parser.unwrap().unwrap();
             assert_eq!((print(&by_line), by_parser), (text.to_owned(), by_line));
         }
         for item in ["0", "", "256+", "many", "-1"] {

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
+use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
@@ -119,13 +120,8 @@ pub(super) fn parse_yaml(text: &str, label: &str) -> Result<Parsed> {
             .ok()
     });
     let refuse_newer = |version: u64| {
-        ensure!(
-            version <= VERSION.into(),
-            Refusal::Newer {
-                label: label.to_owned(),
-                version
-            }
-        );
+        let label = label.to_owned();
+        ensure!(version <= VERSION.into(), Refusal::Newer { label, version });
         Ok(())
     };
     refuse_newer(stated.max().unwrap_or(0))?;
@@ -146,30 +142,16 @@ pub(super) fn parse_yaml(text: &str, label: &str) -> Result<Parsed> {
     let rows = |entries: Option<Vec<Entry>>, section: &str, kind: Kind| -> Result<Vec<Function>> {
         let mut first_at: BTreeMap<Text, u32> = BTreeMap::new();
         let (mut rows, mut known) = (Vec::new(), HashMap::new());
-        for (
-            index,
-            Entry {
-                name,
-                parameters,
-                cells,
-                source_unknown,
-            },
-        ) in entries.into_iter().flatten().enumerate()
-        {
-            let line = lines.of(&format!("{section}/{index}"));
+        for (index, entry) in entries.into_iter().flatten().enumerate() {
+            let (name, line) = (&entry.name, lines.of(&format!("{section}/{index}")));
             if let Some(first) = first_at.insert(name.clone(), line) {
                 bail!("{label}:{line}: `{name}` is already listed on line {first}; keep one entry");
             }
             ensure!(
-                !cells.is_empty(),
+                !entry.cells.is_empty(),
                 "{label}:{line}: `{name}` has no figures; restore the file from git"
             );
-            for (arch, cell) in cells {
-                let (mut row, units) = cell.into_row(name.clone(), arch, kind, &mut known);
-                (row.parameters, row.source_listed) =
-                    (parameters.clone(), has_sources && !source_unknown);
-                row.split_into(units, &mut rows);
-            }
+            entry.add_rows(kind, has_sources, &mut known, &mut rows);
         }
         Ok(rows)
     };
@@ -190,73 +172,55 @@ pub(super) fn parse_printed(text: &str) -> Option<Parsed> {
     let (mut baseline, complete) = parse_yaml(head, "")
         .ok()
         .filter(|_| !head.contains("\nfunctions"))?;
-    let (body, mut known) = (unwrapped(body), HashMap::new());
-    let mut lines = body.lines();
-    lines.next().filter(|&line| line == "kernels:")?;
-    let mut archs: Vec<Text> = Vec::new();
-    let mut name: Option<Text> = None;
-    let (mut parameters, mut last_arch) = (None, None);
-    let (mut kind, mut source_listed) = (Kind::Kernel, false);
-    for line in lines.filter(|line| !line.is_empty()) {
-        if let Some(quoted) = line.strip_prefix("  - name: \"") {
-            let next = quoted.strip_suffix('"').filter(|next| {
-                next.bytes()
-                    .all(|b| matches!(b, b' '..=b'~') && b != b'"' && b != b'\\')
-            })?;
-            // Names and architectures come in ascending order, which rules out a duplicate.
-            name.as_deref()
-                .is_none_or(|last| last < next && last_arch.is_some())
-                .then_some(())?;
-            name = Some(next.into());
-            (parameters, last_arch) = (None, None);
-            source_listed = !baseline.units.is_empty();
-        } else if let Some(quoted) = line.strip_prefix("    parameters: ") {
-            (name.is_some() && parameters.is_none() && last_arch.is_none()).then_some(())?;
-            parameters = Some(unquoted(quoted)?);
-        } else if line == "    source: unknown" && last_arch.is_none() && source_listed {
-            source_listed = false;
-        } else if line == "functions:" && kind == Kind::Kernel && last_arch.is_some() {
-            (kind, name) = (Kind::DeviceFunction, None);
-        } else {
-            let (key, cells) = line.strip_prefix("    ")?.split_once(": ")?;
-            let order = Some(arch_order(key));
-            (is_arch_key(key) && last_arch < order).then(|| last_arch = order)?;
-            let arch = (key != UNKNOWN).then(|| shared_text(&mut archs, key));
-            let cells = cells.strip_prefix("[{").map_or_else(
-                || cells.strip_prefix('{')?.strip_suffix('}'),
-                |list| list.strip_suffix("}]"),
-            );
-            let is_list = line.ends_with(']');
-            let rows = if kind == Kind::Kernel {
-                &mut baseline.kernels
-            } else {
-                &mut baseline.functions
+    let (body, has_sources) = (unwrapped(body), !baseline.units.is_empty());
+    let mut lines = body.lines().filter(|line| !line.is_empty()).peekable();
+    let mut line_after =
+        |start: &str| lines.next_if_map(|line| line.strip_prefix(start).ok_or(line));
+    let (mut archs, mut known) = (HashMap::<&str, Text>::new(), HashMap::new());
+    for (heading, kind, rows) in [
+        ("kernels:", Kind::Kernel, &mut baseline.kernels),
+        ("functions:", Kind::DeviceFunction, &mut baseline.functions),
+    ] {
+        if line_after(heading).is_some_and(|rest| !rest.is_empty()) {
+            return None;
+        }
+        // Names and architectures come in ascending order, which rules out a duplicate.
+        let mut last_name = "";
+        while let Some(name) = line_after("  - name: ") {
+            last_name = unquoted(name).filter(|&name| last_name < name)?;
+            let mut entry = Entry {
+                name: last_name.into(),
+                ..Entry::default()
             };
-            for cell in cells?.splitn(if is_list { usize::MAX } else { 1 }, "}, {") {
-                let (mut row, units) = Cell::from_printed(cell)?.into_row(
-                    name.clone()?,
-                    arch.clone(),
-                    kind,
-                    &mut known,
-                );
-                (row.parameters, row.source_listed) = (parameters.clone(), source_listed);
-                row.split_into(units, rows);
+            if let Some(parameters) = line_after("    parameters: ") {
+                entry.parameters = Some(unquoted(parameters)?.into());
             }
+            if let Some(source) = line_after("    source: ") {
+                entry.source_unknown = (source == UNKNOWN).then_some(true)?;
+            }
+            let mut last_arch = None;
+            while let Some(line) = line_after("    ") {
+                let (key, cells) = line.split_once(": ")?;
+                let order = Some(arch_order(key));
+                (is_arch_key(key) && last_arch < order).then(|| last_arch = order)?;
+                let arch = (key != UNKNOWN)
+                    .then(|| archs.entry(key).or_insert_with(|| key.into()).clone());
+                let cells = match cells.strip_prefix("[{") {
+                    Some(list) => list.strip_suffix("}]")?.splitn(usize::MAX, "}, {"),
+                    None => cells
+                        .strip_prefix('{')?
+                        .strip_suffix('}')?
+                        .splitn(1, "}, {"),
+                };
+                for cell in cells {
+                    entry.cells.push((arch.clone(), Cell::from_printed(cell)?));
+                }
+            }
+            last_arch?;
+            entry.add_rows(kind, has_sources, &mut known, rows);
         }
     }
-    last_arch.and(Some((baseline, complete)))
-}
-
-fn shared_text(known: &mut Vec<Text>, text: &str) -> Text {
-    known
-        .iter()
-        .take(64)
-        .find(|known| ***known == *text)
-        .cloned()
-        .unwrap_or_else(|| {
-            known.push(text.into());
-            known[known.len() - 1].clone()
-        })
+    lines.next().is_none().then_some((baseline, complete))
 }
 
 pub fn is_arch_key(key: &str) -> bool {
@@ -271,6 +235,23 @@ struct Entry {
     parameters: Option<Text>,
     source_unknown: bool,
     cells: Vec<(Option<Text>, Cell)>,
+}
+
+impl Entry {
+    fn add_rows(
+        self,
+        kind: Kind,
+        has_sources: bool,
+        known: &mut HashMap<Text, Arc<Unit>>,
+        rows: &mut Vec<Function>,
+    ) {
+        for (arch, cell) in self.cells {
+            let (mut row, units) = cell.into_row(arch, kind, known);
+            (row.name, row.parameters) = (self.name.clone(), self.parameters.clone());
+            row.source_listed = has_sources && !self.source_unknown;
+            row.split_into(units, rows);
+        }
+    }
 }
 
 impl<'de> Deserialize<'de> for Entry {

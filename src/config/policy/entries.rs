@@ -100,12 +100,8 @@ impl Entries {
         rows: impl Iterator<Item = &'a Function>,
         variant: &str,
     ) -> impl Iterator<Item = &Entry> {
-        let mut is_used = vec![false; self.all.len()];
-        for place in rows.flat_map(|row| self.of(row, variant)) {
-            is_used[place] = true;
-        }
-        let used = self.all.iter().zip(is_used).filter(|(_, is_used)| *is_used);
-        let used: HashSet<_> = used.map(|(entry, _)| entry.selector()).collect();
+        let places: HashSet<_> = rows.flat_map(|row| self.of(row, variant)).collect();
+        let used: HashSet<_> = places.iter().map(|&at| self.all[at].selector()).collect();
         (self.all.iter()).filter(move |entry| !used.contains(&entry.selector()))
     }
 }

@@ -1,7 +1,7 @@
 //! What a policy says about one kernel.
 
-use crate::gpu::Target;
-use crate::model::{BlockOrigin, Figures, Launch, Level, Metric, Rule, Standing};
+use crate::gpu::{self, Target};
+use crate::model::{BlockOrigin, Figures, Function, Launch, Level, Metric, Rule, Standing};
 
 /// A rule's level, and the line of the policy file that set it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +60,11 @@ impl Settings {
             self.rules[rule as usize].level = Level::Notice;
         }
         self
+    }
+
+    /// A row's figures in any launch.
+    pub fn standing_of(&self, row: &Function) -> Standing {
+        self.standing(row.figures, None, row.arch.as_deref().and_then(gpu::find))
     }
 
     /// The figures with the block that applies to them, in this launch or in any.
