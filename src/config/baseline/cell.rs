@@ -46,7 +46,7 @@ with_metrics!(define_cell);
 impl Cell {
     /// Reads what [`write`] puts between the braces, without a YAML parser.
     pub fn from_printed(mut text: &str) -> Option<Self> {
-        let mut fields = Vec::new();
+        let mut fields = Vec::with_capacity(8);
         while !text.is_empty() {
             let (key, rest) = text.split_once(": ")?;
             let list_end = rest.strip_prefix('[').and_then(|list| list.find(']'));
@@ -104,8 +104,7 @@ impl Cell {
 /// A value as [`write`] spells it. Anything that YAML might read otherwise is `None`.
 fn printed_value(text: &str) -> Option<Value> {
     let string = |text: &str| {
-        let is_launch = || launches::parse([text]).is_ok();
-        let plain = || (is_plain(text) || is_launch()).then_some(text);
+        let plain = || (is_plain(text) || launches::launch(text).is_some()).then_some(text);
         unquoted(text).or_else(plain).map(Value::from)
     };
     match text.as_bytes() {
@@ -180,7 +179,8 @@ fn is_plain(text: &str) -> bool {
 /// The text that [`yaml::quoted`] printed so, if it needed no escapes.
 pub fn unquoted(value: &str) -> Option<&str> {
     let text = value.strip_prefix('"')?.strip_suffix('"')?;
-    (yaml::quoted(text) == value).then_some(text)
+    let is_simple = |byte| matches!(byte, b' '..=b'~') && byte != b'"' && byte != b'\\';
+    (text.bytes().all(is_simple) || yaml::quoted(text) == value).then_some(text)
 }
 
 pub fn scalar(text: &str) -> String {

@@ -40,7 +40,7 @@ pub fn parse<'a>(items: impl IntoIterator<Item = &'a str>) -> Result<Launches, &
     Ok(Launches::new(known, extent))
 }
 
-fn launch(item: &str) -> Option<Launch> {
+pub fn launch(item: &str) -> Option<Launch> {
     let sizes = item.strip_suffix(NO_OPT_IN);
     let (threads, shared) = match sizes.unwrap_or(item).split_once('+') {
         Some((threads, UNKNOWN)) => (threads, None),

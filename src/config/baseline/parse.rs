@@ -185,11 +185,12 @@ pub(super) fn parse_printed(text: &str) -> Option<Parsed> {
             return None;
         }
         // Names and architectures come in ascending order, which rules out a duplicate.
-        let mut last_name = "";
+        let mut last_name = None;
         while let Some(name) = line_after("  - name: ") {
-            last_name = unquoted(name).filter(|&name| last_name < name)?;
+            let name = unquoted(name)?;
+            (last_name < Some(name)).then(|| last_name = Some(name))?;
             let mut entry = Entry {
-                name: last_name.into(),
+                name: name.into(),
                 ..Entry::default()
             };
             if let Some(parameters) = line_after("    parameters: ") {
@@ -205,14 +206,11 @@ pub(super) fn parse_printed(text: &str) -> Option<Parsed> {
                 (is_arch_key(key) && last_arch < order).then(|| last_arch = order)?;
                 let arch = (key != UNKNOWN)
                     .then(|| archs.entry(key).or_insert_with(|| key.into()).clone());
-                let cells = match cells.strip_prefix("[{") {
-                    Some(list) => list.strip_suffix("}]")?.splitn(usize::MAX, "}, {"),
-                    None => cells
-                        .strip_prefix('{')?
-                        .strip_suffix('}')?
-                        .splitn(1, "}, {"),
-                };
-                for cell in cells {
+                let list = cells
+                    .strip_prefix('[')
+                    .and_then(|list| list.strip_suffix(']'));
+                let cells = list.unwrap_or(cells).strip_prefix('{')?.strip_suffix('}')?;
+                for cell in cells.splitn(if list.is_some() { usize::MAX } else { 1 }, "}, {") {
                     entry.cells.push((arch.clone(), Cell::from_printed(cell)?));
                 }
             }
