@@ -9,7 +9,6 @@ use super::check;
 use crate::config::workspace::Workspace;
 use crate::github::{base, step, variable};
 use crate::gpu::compilers::Family;
-use crate::model::DEFAULT_VARIANT;
 use crate::util::shell;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -55,23 +54,22 @@ pub fn run(step: ActionStep) -> Result<u8> {
     match step {
         ActionStep::Base => save_base(&args).map(|()| 0),
         ActionStep::Check => {
-            args.source.quiet = true;
-            args.source.build.extend(
-                input("run")
-                    .iter()
-                    .flat_map(|script| build(script))
-                    .map(Into::into),
-            );
+            let source = &mut args.source;
+            source.quiet = true;
+            if let Some(script) = input("run") {
+                source
+                    .build
+                    .extend(build(&script).into_iter().map(Into::into));
+            }
+            let has_build = !source.build.is_empty();
             for line in input("inputs").unwrap_or_default().lines() {
-                args.source
-                    .inputs
-                    .extend(paths(line.trim(), !args.source.build.is_empty())?);
+                source.inputs.extend(paths(line.trim(), has_build)?);
             }
             ensure!(
-                !args.source.build.is_empty() || !args.source.inputs.is_empty(),
+                has_build || !source.inputs.is_empty(),
                 "nothing to measure: give the Action a build as `run`, or logs or binaries as `inputs`"
             );
-            check::run(&args)
+            check::run(&args, None)
         }
     }
 }
@@ -107,13 +105,8 @@ fn options() -> Result<check::Args> {
 
 fn save_base(args: &check::Args) -> Result<()> {
     let workspace = Workspace::find()?;
-    let gate_files = args
-        .files
-        .invocation(&workspace, args.coverage.request())
-        .gate_files(
-            args.coverage.variant.as_deref().unwrap_or(DEFAULT_VARIANT),
-            args.coverage.partial,
-        )?;
+    let asked = args.source.invocation(&workspace);
+    let gate_files = asked.gate_files(&asked.expected_baseline(), asked.request.partial)?;
     let file = step::scratch()?.join("base.json");
     base::save(&workspace.root, &gate_files, &file)?;
     step::set_output("file", &file.to_string_lossy())
@@ -121,20 +114,19 @@ fn save_base(args: &check::Args) -> Result<()> {
 
 /// The command that runs a script as a workflow's `run` would. One plain command needs no shell,
 /// and a compiler that is run directly can be given its flags directly.
-fn build(script: &str) -> Vec<String> {
+fn build(script: &str) -> Vec<&str> {
     let words: Vec<&str> = script.split(' ').filter(|word| !word.is_empty()).collect();
     let is_program = |name: &str| {
         Family::of_program(name).is_some() || (!name.contains('/') && which::which(name).is_ok())
     };
     let is_plain = shell::command_line(&words) == words.join(" ");
-    let command = if is_plain && !words[0].contains('=') && is_program(words[0]) {
+    if is_plain && !words[0].contains('=') && is_program(words[0]) {
         words
     } else if which::which("bash").is_ok() {
         vec!["bash", "-eo", "pipefail", "-c", script]
     } else {
         vec!["sh", "-ec", script]
-    };
-    command.into_iter().map(str::to_owned).collect()
+    }
 }
 
 /// What one line of `inputs` names. With a build, a path need not exist yet.

@@ -6,7 +6,6 @@ use anyhow::{Result, ensure};
 
 use super::options::{BaselineOptions, Coverage};
 use super::output::Output;
-use crate::config::workspace::Workspace;
 use crate::gate::diff;
 use crate::measure::Request;
 
@@ -40,14 +39,12 @@ pub fn run(args: &Args) -> Result<u8> {
         args.old != args.new || args.old.as_os_str() != "-",
         "only one of OLD and NEW can be standard input"
     );
-    let workspace = Workspace::find()?;
-    let policy = workspace.policy(args.policy.as_deref())?;
     let files = BaselineOptions {
         baseline: None,
         policy: args.policy.clone(),
     };
-    args.output
-        .spare(&workspace, &files, &[args.old.clone(), args.new.clone()])?;
+    let inputs = [args.old.clone(), args.new.clone()];
+    let (workspace, policy) = args.output.open(&files, &inputs)?;
     let request = Request {
         cuda: args.cuda.as_deref(),
         ..args.coverage.request()

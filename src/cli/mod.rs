@@ -102,10 +102,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
         enter(directory).with_context(|| format!("-C {}", directory.display()))?;
     }
     match cli.command {
-        Command::Check(args) => check::run(&check::Args {
-            directory: cli.directory,
-            ..args
-        }),
+        Command::Check(args) => check::run(&args, cli.directory.as_deref()),
         Command::Update(args) => update::run(&args),
         Command::Show(args) => show::run(&args),
         Command::History(args) => history::run(&args),

@@ -10,10 +10,10 @@ use crate::config::workspace::Workspace;
 use crate::gate::Invocation;
 use crate::gpu;
 use crate::measure::Request;
-use crate::model::{DEFAULT_VARIANT, Shard, check_variant_name};
+use crate::model::{Shard, check_variant_name};
 
-/// What to measure.
-#[derive(clap::Args, Clone, Debug, Default)]
+/// What `check`, `update` and `show` measure, and by which files.
+#[derive(clap::Args)]
 pub struct Source {
     /// A build log (`-` is standard input), a binary or a folder of them, a baseline, or a measurement
     #[arg(value_name = "INPUT")]
@@ -30,10 +30,14 @@ pub struct Source {
     /// Hide the compilers' lines of figures from the build's output, as on a terminal
     #[arg(short, long)]
     pub quiet: bool,
+    #[command(flatten)]
+    pub coverage: Coverage,
+    #[command(flatten)]
+    pub files: BaselineOptions,
 }
 
 /// What the measurement is a measurement of.
-#[derive(clap::Args, Clone, Debug, Default)]
+#[derive(clap::Args)]
 pub struct Coverage {
     /// Use .regguard/baselines/NAME.yml; one variant per toolkit or build configuration [default: default]
     #[arg(long, value_name = "NAME", value_parser = variant)]
@@ -50,7 +54,7 @@ pub struct Coverage {
 }
 
 /// What to judge by.
-#[derive(clap::Args, Clone, Debug, Default)]
+#[derive(clap::Args, Default)]
 pub struct BaselineOptions {
     /// Use this baseline file
     #[arg(long, value_name = "PATH")]
@@ -58,43 +62,6 @@ pub struct BaselineOptions {
     /// A policy file, or default, strict or advisory [default: .regguard/policy.yml if present]
     #[arg(long, value_name = "PATH|PRESET")]
     pub policy: Option<String>,
-}
-
-impl BaselineOptions {
-    pub fn invocation<'a>(
-        &'a self,
-        workspace: &'a Workspace,
-        request: Request<'a>,
-    ) -> Invocation<'a> {
-        Invocation {
-            workspace,
-            request,
-            baseline: self.baseline.as_deref(),
-            policy: self.policy.as_deref(),
-        }
-    }
-
-    /// The baseline that stands in where there is nothing to measure.
-    pub fn existing_baseline(
-        &self,
-        workspace: &Workspace,
-        variant: Option<&str>,
-    ) -> Result<PathBuf> {
-        let path = self
-            .invocation(workspace, Request::default())
-            .baseline_path(variant.unwrap_or(DEFAULT_VARIANT));
-        let others = workspace.variants();
-        let remedy = match others.is_empty() {
-            true => "give a build after `--`, as in `-- make`, or a log or a binary".to_owned(),
-            false => format!("choose one with --variant: {}", others.join(", ")),
-        };
-        ensure!(
-            path.exists(),
-            "there is no baseline at {}; {remedy}",
-            workspace.label(&path)
-        );
-        Ok(path)
-    }
 }
 
 pub fn variant(name: &str) -> Result<String> {
@@ -123,8 +90,8 @@ impl Coverage {
 }
 
 impl Source {
-    pub fn request<'a>(&'a self, coverage: &'a Coverage, workspace: &'a Workspace) -> Request<'a> {
-        Request {
+    pub fn invocation<'a>(&'a self, workspace: &'a Workspace) -> Invocation<'a> {
+        let request = Request {
             source_root: Some(&workspace.root),
             inputs: &self.inputs,
             build: &self.build,
@@ -134,7 +101,13 @@ impl Source {
                 quiet: self.quiet,
                 ..build::Options::default()
             },
-            ..coverage.request()
+            ..self.coverage.request()
+        };
+        Invocation {
+            workspace,
+            request,
+            baseline: self.files.baseline.as_deref(),
+            policy: self.files.policy.as_deref(),
         }
     }
 }

@@ -10,7 +10,7 @@ use same_file::Handle;
 
 use super::options::BaselineOptions;
 use crate::config::baseline;
-use crate::config::policy::POLICY_PATH;
+use crate::config::policy::{POLICY_PATH, Policy};
 use crate::config::workspace::Workspace;
 use crate::github::workflow;
 use crate::measure::is_binary_input;
@@ -20,7 +20,7 @@ use crate::util::actions;
 use crate::util::digest::digest;
 use crate::util::files::{buffered, cache_dir, real, write_own};
 
-#[derive(clap::Args, Clone, Debug, Default)]
+#[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
 pub struct Output {
     /// What goes to standard output [default: text]
@@ -50,6 +50,14 @@ fn destination(text: &str) -> Result<(Format, PathBuf), String> {
 }
 
 impl Output {
+    /// The workspace and its policy, for a run whose output spares these files.
+    pub fn open(&self, files: &BaselineOptions, inputs: &[PathBuf]) -> Result<(Workspace, Policy)> {
+        let workspace = Workspace::find()?;
+        let policy = workspace.policy(files.policy.as_deref())?;
+        self.spare(&workspace, files, inputs)?;
+        Ok((workspace, policy))
+    }
+
     /// Refuses a destination that is a baseline, a policy or one of the inputs, by whatever path.
     pub fn spare(
         &self,
@@ -118,31 +126,23 @@ impl Output {
         let is_cut = matches!(self.format, None | Some(Format::Text))
             && !actions::is_running()
             && text::is_long(report);
-        let cut = is_cut
-            .then(|| keep_in_full(report).ok())
-            .flatten()
-            .map(|path| Report {
-                full_text: Some(path),
-                ..report.clone()
-            });
-        let written = self.write_apart(
-            |format, out| format.report(cut.as_ref().unwrap_or(report), out),
-            |format, out| format.report(report, out),
-        );
+        let full_text = is_cut.then(|| keep_in_full(report).ok()).flatten();
+        let cut = full_text.is_some().then(|| Report {
+            full_text,
+            ..report.clone()
+        });
+        let shown = self.show(|format, out| format.report(cut.as_ref().unwrap_or(report), out));
+        let written = shown.and(self.save(|format, out| format.report(report, out)));
         workflow::publish(self.format, report);
         written
     }
 
     /// Calls `render` for each destination. One that cannot be written does not stop the others.
     pub fn write(&self, render: impl Fn(Format, &mut dyn Write) -> io::Result<()>) -> Result<()> {
-        self.write_apart(&render, &render)
+        self.show(&render).and(self.save(&render))
     }
 
-    fn write_apart(
-        &self,
-        render: impl Fn(Format, &mut dyn Write) -> io::Result<()>,
-        for_file: impl Fn(Format, &mut dyn Write) -> io::Result<()>,
-    ) -> Result<()> {
+    fn show(&self, render: impl Fn(Format, &mut dyn Write) -> io::Result<()>) -> Result<()> {
         let format = self.format.unwrap_or(Format::Text);
         let shown = |out: &mut dyn Write| {
             if !actions::is_running() {
@@ -153,10 +153,15 @@ impl Output {
             let text = String::from_utf8_lossy(&bytes);
             out.write_all(format.defuse(&text).as_bytes())
         };
-        let mut result = match format {
-            Format::Text => print_styled(shown),
+        match format {
+            // Without colours, unless it is a terminal that wants them.
+            Format::Text => forgive_closed_pipe(buffered(anstream::stdout().lock(), shown)),
             _ => print(shown),
-        };
+        }
+    }
+
+    fn save(&self, render: impl Fn(Format, &mut dyn Write) -> io::Result<()>) -> Result<()> {
+        let mut result = Ok(());
         for (format, path) in &self.files {
             let write = || -> io::Result<()> {
                 path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
@@ -165,7 +170,7 @@ impl Output {
                     Format::Text => Box::new(anstream::StripStream::new(file)),
                     _ => Box::new(file),
                 };
-                buffered(file, |out| for_file(*format, out))
+                buffered(file, |out| render(*format, out))
             };
             result =
                 result.and(write().with_context(|| format!("cannot write {}", path.display())));
@@ -191,11 +196,6 @@ fn keep_in_full(report: &Report) -> Result<String> {
 /// Writes to standard output as it is.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     forgive_closed_pipe(buffered(io::stdout().lock(), write))
-}
-
-/// Writes to standard output, without colours unless it is a terminal that wants them.
-pub fn print_styled(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    forgive_closed_pipe(buffered(anstream::stdout().lock(), write))
 }
 
 /// A reader such as `head` may leave early; the exit code still gives the verdict.

@@ -1,14 +1,16 @@
 //! `regguard show`
 
-use anyhow::{Result, bail};
+use std::path::Path;
 
-use super::options::{BaselineOptions, Coverage, Source};
+use anyhow::{Result, ensure};
+
+use super::options::Source;
 use super::output::Output;
 use crate::compare::coverage::{self, Purpose};
 use crate::compare::rules::Run;
 use crate::config::policy::Pattern;
 use crate::config::workspace::Workspace;
-use crate::measure::measure;
+use crate::measure::{Measured, measure};
 use crate::model::{Measurement, Verdict};
 use crate::report::Listing;
 use crate::report::listing::SortKey;
@@ -26,10 +28,6 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     source: Source,
-    #[command(flatten)]
-    coverage: Coverage,
-    #[command(flatten)]
-    files: BaselineOptions,
     /// List the worst first, by occupancy, headroom, or a figure such as registers or spill_stores
     #[arg(long, value_name = "KEY")]
     sort: Option<SortKey>,
@@ -41,50 +39,59 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<u8> {
-    let workspace = Workspace::find()?;
-    let policy = workspace.policy(args.files.policy.as_deref())?;
-    args.output
-        .spare(&workspace, &args.files, &args.source.inputs)?;
-    let mut source = args.source.clone();
-    if source.inputs.is_empty() && source.build.is_empty() {
-        source.inputs.push(
-            args.files
-                .existing_baseline(&workspace, args.coverage.variant.as_deref())?,
-        );
+    let (workspace, policy) = args.output.open(&args.source.files, &args.source.inputs)?;
+    let asked = args.source.invocation(&workspace);
+    let (mut request, baseline) = (asked.request, [asked.expected_baseline()]);
+    if request.inputs.is_empty() && request.build.is_empty() {
+        ensure_baseline(&workspace, &baseline[0])?;
+        request.inputs = &baseline;
     }
-    let mut measured = measure(&source.request(&args.coverage, &workspace))?;
-    let run = Run::new(None, &measured.measurement, &measured.scope);
-    measured.measurement.diagnostics = coverage::diagnostics(&run, &policy, Purpose::Show);
-    if !args.only.is_empty() && measured.measurement.failure().is_none() {
-        keep_matching(&mut measured.measurement, &args.only)?;
+    let Measured {
+        mut measurement,
+        mut scope,
+        ..
+    } = measure(&request)?;
+    let run = Run::new(None, &measurement, &scope);
+    measurement.diagnostics = coverage::diagnostics(&run, &policy, Purpose::Show);
+    if !args.only.is_empty() && measurement.failure().is_none() {
+        keep_matching(&mut measurement, &args.only)?;
         // Saved as JSON, it must not pass for the whole build, nor for the whole of any file.
-        measured.scope.partial = true;
-        measured.measurement.units.clear();
+        scope.partial = true;
+        measurement.units.clear();
     }
     if let Some(key) = args.sort {
         let ranker = Listing {
             measurement: &Measurement::default(),
-            scope: &measured.scope,
+            scope: &scope,
             policy: &policy,
         };
-        for rows in [
-            &mut measured.measurement.kernels,
-            &mut measured.measurement.functions,
-        ] {
+        for rows in [&mut measurement.kernels, &mut measurement.functions] {
             rows.sort_by_cached_key(|row| ranker.rank(row, key));
         }
     }
     let listing = Listing {
-        measurement: &measured.measurement,
-        scope: &measured.scope,
+        measurement: &measurement,
+        scope: &scope,
         policy: &policy,
     };
     args.output
         .write(|format, out| format.listing(&listing, out))?;
-    let exit = measured.measurement.failure().map_or(0, Verdict::exit_code);
+    let exit = measurement.failure().map_or(0, Verdict::exit_code);
     // The process ends next, which is quicker than freeing each row.
-    std::mem::forget(measured.measurement);
+    std::mem::forget(measurement);
     Ok(exit)
+}
+
+/// It stands in where there is nothing to measure.
+fn ensure_baseline(workspace: &Workspace, path: &Path) -> Result<()> {
+    let others = workspace.variants();
+    let remedy = match others.is_empty() {
+        true => "give a build after `--`, as in `-- make`, or a log or a binary".to_owned(),
+        false => format!("choose one with --variant: {}", others.join(", ")),
+    };
+    let label = workspace.label(path);
+    ensure!(path.exists(), "there is no baseline at {label}; {remedy}");
+    Ok(())
 }
 
 fn keep_matching(measurement: &mut Measurement, globs: &[Pattern]) -> Result<()> {
@@ -92,14 +99,12 @@ fn keep_matching(measurement: &mut Measurement, globs: &[Pattern]) -> Result<()>
         rows.retain(|row| globs.iter().any(|glob| glob.matches_row(row)));
     }
     let rows = || measurement.kernels.iter().chain(&measurement.functions);
-    match globs
-        .iter()
-        .find(|glob| !rows().any(|row| glob.matches_row(row)))
-    {
-        Some(glob) => bail!(
+    for glob in globs {
+        ensure!(
+            rows().any(|row| glob.matches_row(row)),
             "--only `{}` matches no kernel; leave it out to see the names",
             glob.text()
-        ),
-        None => Ok(()),
+        );
     }
+    Ok(())
 }

@@ -2,11 +2,10 @@
 
 use anyhow::Result;
 
-use super::options::{BaselineOptions, Coverage, Source};
+use super::options::Source;
 use super::output::Output;
 use crate::compare::update::{Changes, Selection};
 use crate::config::policy::Pattern;
-use crate::config::workspace::Workspace;
 use crate::gate::update;
 use crate::report::{self, Format};
 use crate::util::console;
@@ -24,10 +23,6 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     source: Source,
-    #[command(flatten)]
-    coverage: Coverage,
-    #[command(flatten)]
-    files: BaselineOptions,
     /// Accept only the kernels whose name matches; repeatable
     #[arg(long, value_name = "GLOB", value_parser = Pattern::new)]
     only: Vec<Pattern>,
@@ -45,21 +40,16 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<u8> {
-    let workspace = Workspace::find()?;
-    let policy = workspace.policy(args.files.policy.as_deref())?;
-    args.output
-        .spare(&workspace, &args.files, &args.source.inputs)?;
+    let (workspace, policy) = args.output.open(&args.source.files, &args.source.inputs)?;
     let selection = Selection {
-        is_conflicted: false,
         only: &args.only,
         improved_only: args.improved_only,
-        partial: args.coverage.partial,
-        is_shard: args.coverage.shard.is_some(),
+
+        is_shard: args.source.coverage.shard.is_some(),
         prune: args.prune,
+        ..Selection::default()
     };
-    let asked = args
-        .files
-        .invocation(&workspace, args.source.request(&args.coverage, &workspace));
+    let asked = args.source.invocation(&workspace);
     let updated = match update::run(&asked, &policy, selection, args.dry_run)? {
         Ok(updated) => updated,
         Err(gaps) => {

@@ -16,7 +16,7 @@ use crate::fix::gate::Gate;
 use crate::fix::{self, JudgedRun};
 use crate::github::workflow;
 use crate::measure::{Request, measure, sources};
-use crate::model::{DEFAULT_VARIANT, Report, Verdict};
+use crate::model::{Report, Verdict};
 use crate::report::Listing;
 use crate::timing::timer::{self, Timer};
 use crate::util::actions;
@@ -41,7 +41,7 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
     };
     // A bad baseline should not cost a build, so it is read first. It is read again if a saved measurement among the
     // inputs names another variant.
-    let expected = asked.baseline_path(asked.request.variant.unwrap_or(DEFAULT_VARIANT));
+    let expected = asked.expected_baseline();
     let early = (asked.request.asks_baseline())
         .then(|| read(&expected))
         .transpose()?;
@@ -67,15 +67,13 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
         timing::join_launches(&mut measured.measurement, &timer.first);
     }
     let base = base.filter(|_| measured.measurement.failure() != Some(Verdict::BuildFailed));
-    let base = base
-        .map(|base| base.measure(&request, &measured, policy, running.is_some()))
-        .transpose()?;
-    let (base, base_folder) = base
-        .and_then(|base| {
-            base.map_err(|gap| measured.measurement.diagnostics.push(gap))
-                .ok()
-        })
-        .unzip();
+    let built = base.map(|base| base.measure(&request, &measured, policy, running.is_some()));
+    let (mut base, mut base_folder) = (None, None);
+    match built.transpose()? {
+        Some(Ok((measurement, folder))) => (base, base_folder) = (Some(measurement), folder),
+        Some(Err(gap)) => measured.measurement.diagnostics.push(gap),
+        None => {}
+    }
     let path = asked.baseline_path(&measured.scope.variant);
     let baseline = early
         .filter(|_| path == expected)
@@ -85,7 +83,8 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
         sources::note_absent(&mut measured.measurement, before, &workspace.root);
     }
     let against = |before| judge(before, &measured.measurement, policy, &measured.scope);
-    let mut report = against(baseline.as_ref().or(base.as_ref()));
+    let before = baseline.as_ref().or(base.as_ref());
+    let mut report = against(before);
     if let Some((baseline, base)) = baseline.as_ref().zip(base.as_ref()) {
         let change = against(Some(base));
         // Findings count as inherited only if the comparison with the base commit can be trusted.
@@ -104,7 +103,6 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
     }
     let running = running.filter(|_| report.verdict <= Verdict::Fail);
     if let Some(timer) = running {
-        let base_folder = base_folder.flatten();
         timer.judge(
             &mut report,
             &measured.measurement,
@@ -138,7 +136,7 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
         &measured.compiles,
         &gate,
     );
-    let before = baseline.as_ref().or(base.as_ref());
+
     let units = Units::of(
         before,
         &measured.measurement,
@@ -169,7 +167,7 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
         policy,
     };
     if actions::is_running() {
-        let files = asked.gate_files(&report.variant, measured.scope.partial)?;
+        let files = asked.gate_files(&path, measured.scope.partial)?;
         workflow::finish_check(&files, workspace, &listing, &mut report)?;
     }
     Ok(report)

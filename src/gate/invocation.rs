@@ -9,6 +9,7 @@ use crate::config::baseline;
 use crate::config::gate_files::GateFiles;
 use crate::config::workspace::Workspace;
 use crate::measure::Request;
+use crate::model::DEFAULT_VARIANT;
 use crate::read::saved;
 
 pub struct Invocation<'a> {
@@ -26,10 +27,14 @@ impl Invocation<'_> {
             .map_or_else(|| self.workspace.baseline_path(variant), Path::to_owned)
     }
 
+    /// The baseline of the variant that was asked for. A saved measurement among the inputs may name another.
+    pub fn expected_baseline(&self) -> PathBuf {
+        self.baseline_path(self.request.variant.unwrap_or(DEFAULT_VARIANT))
+    }
+
     /// The text of the baseline and of the policy.
-    pub fn gate_files(&self, variant: &str, partial: bool) -> Result<GateFiles> {
-        let baseline = self.baseline_path(variant);
-        let mut files = self.workspace.gate_files(&baseline, self.policy, partial)?;
+    pub fn gate_files(&self, baseline: &Path, partial: bool) -> Result<GateFiles> {
+        let mut files = self.workspace.gate_files(baseline, self.policy, partial)?;
         if let Some(text) = files
             .baseline
             .as_mut()

@@ -1,5 +1,6 @@
 //! The commands that a report offers, ready to paste.
 
+use std::ffi::OsString;
 use std::path::Path;
 
 use super::invocation::Invocation;
@@ -20,30 +21,14 @@ pub struct Offers<'a> {
 
 impl Offers<'_> {
     /// A subcommand with these words, run where the check was and on its build.
-    fn command(&self, own: Vec<String>) -> String {
+    fn command(&self, words: Vec<String>) -> String {
         // A workflow's reader stands at the repository's root, and not in the step's working directory.
+        let here = self.asked.workspace.label(Path::new("."));
         let directory = match actions::is_running() {
-            true => {
-                Some(self.asked.workspace.label(Path::new("."))).filter(|here| !here.is_empty())
-            }
-            false => self.directory.map(|path| path.display().to_string()),
+            true => (!here.is_empty()).then_some(Path::new(&here)),
+            false => self.directory,
         };
-        let mut words = vec!["regguard".to_owned()];
-        words.extend(
-            directory
-                .into_iter()
-                .flat_map(|path| ["-C".to_owned(), path]),
-        );
-        words.extend(own);
-        words.extend((!self.asked.request.build.is_empty()).then(|| "--".to_owned()));
-        words.extend(
-            self.asked
-                .request
-                .build
-                .iter()
-                .map(|word| word.to_string_lossy().into_owned()),
-        );
-        shell::command_line(&words)
+        command_line(directory, words, self.asked.request.build)
     }
 
     /// Gives each missing kernel the command that removes it, which a plain `update` does not.
@@ -62,16 +47,12 @@ impl Offers<'_> {
 
     /// The same run as an `update`, of all kernels or `only` one.
     pub fn accept(&self, only: Option<String>) -> String {
-        let mut words = vec!["update".to_owned()];
-        let Invocation {
-            workspace,
-            request,
-            baseline,
-            policy,
-        } = self.asked;
-        let baseline = baseline.map(|path| path.display().to_string());
+        let (asked, request) = (self.asked, &self.asked.request);
+        let baseline = asked.baseline.map(|path| path.display().to_string());
         // A file may allow gaps, which an update must allow too. A preset allows none.
-        let policy = policy.filter(|choice| workspace.policy_path(Some(choice)).is_some());
+        let policy = asked
+            .policy
+            .filter(|choice| asked.workspace.policy_path(Some(choice)).is_some());
         let options = [
             ("--only", only.as_deref()),
             ("--variant", request.variant),
@@ -79,19 +60,13 @@ impl Offers<'_> {
             ("--policy", policy),
             ("--cuda", request.cuda),
         ];
-        for (option, value) in options {
-            words.extend(
-                value
-                    .iter()
-                    .flat_map(|value| [option, value].map(str::to_owned)),
-            );
+        let archs = request.archs.iter().map(|arch| ("--arch", Some(&**arch)));
+        let mut words = vec!["update".to_owned()];
+        for (option, value) in options.into_iter().chain(archs) {
+            if let Some(value) = value {
+                words.extend([option, value].map(str::to_owned));
+            }
         }
-        words.extend(
-            request
-                .archs
-                .iter()
-                .flat_map(|arch| ["--arch".to_owned(), arch.clone()]),
-        );
         words.extend(request.running.no_shims.then(|| "--no-shims".to_owned()));
         words.extend(request.partial.then(|| "--partial".to_owned()));
         words.extend(request.shard.map(|shard| format!("--shard={shard}")));
@@ -102,9 +77,8 @@ impl Offers<'_> {
     /// After a change of nvcc: `blame` for the file of the worst kernel whose figures moved.
     pub fn blame(&self, report: &Report, measured: &Measured) -> Option<String> {
         let change = report.toolchain_change.as_ref()?;
-        let given = self
-            .asked
-            .request
+        let (workspace, request) = (self.asked.workspace, &self.asked.request);
+        let given = request
             .cuda
             .and_then(|text| text.parse::<CudaRequest>().ok());
         let toolkit = |toolchain: &Toolchain| {
@@ -144,57 +118,47 @@ impl Offers<'_> {
             .filter(is_nvccs)
             .peekable();
         moved.peek()?;
-        let is_direct = self
-            .asked
-            .request
-            .build
-            .first()
-            .and_then(Family::of_program)
-            == Some(Family::Nvcc);
         let mut words = vec![
             "blame".to_owned(),
             format!("--old={old}"),
             format!("--new={new}"),
         ];
-        if !is_direct {
-            let (finding, file) = moved
-                .find_map(|finding| Some((finding, source_of(finding, &measured.measurement)?)))?;
-            // In a workflow, the compile's paths are the runner's, so offer the file's name instead.
-            let seen = compile_of(
-                finding,
-                &self.asked.workspace.root.join(file),
-                &measured.compiles,
-            )
-            .filter(|_| !actions::is_running());
-            if let Some(compile) = seen {
-                let is_here = self.directory.is_none()
-                    && std::env::current_dir().is_ok_and(|here| here == compile.dir);
-                let start = [
-                    "regguard".to_owned(),
-                    "-C".to_owned(),
-                    compile.dir.display().to_string(),
-                ];
-                let start = start.into_iter().take(if is_here { 1 } else { 3 });
-                let own = compile
-                    .args
-                    .iter()
-                    .map(|word| word.to_string_lossy().into_owned());
-                let all = start
-                    .chain(words)
-                    .chain(["--", "nvcc"].map(str::to_owned))
-                    .chain(own);
-                return Some(shell::command_line(&Vec::from_iter(all)));
-            }
-            let here = self.asked.workspace.label(Path::new("."));
-            let up = || "../".repeat(Path::new(&here).iter().count()) + file;
-            words.push(
-                Path::new(file)
-                    .strip_prefix(&here)
-                    .map_or_else(|_| up(), |path| path.display().to_string()),
-            );
+        if request.build.first().and_then(Family::of_program) == Some(Family::Nvcc) {
+            return Some(self.command(words));
         }
+        let (finding, file) = moved
+            .find_map(|finding| Some((finding, source_of(finding, &measured.measurement)?)))?;
+        let seen = compile_of(finding, &workspace.root.join(file), &measured.compiles);
+        // In a workflow, the compile's paths are the runner's, so offer the file's name instead.
+        if let Some(compile) = seen.filter(|_| !actions::is_running()) {
+            let is_here = self.directory.is_none()
+                && std::env::current_dir().is_ok_and(|here| here == compile.dir);
+            let nvcc = [&["nvcc".into()], &compile.args[..]].concat();
+            return Some(command_line(
+                (!is_here).then_some(&compile.dir),
+                words,
+                &nvcc,
+            ));
+        }
+        let here = workspace.label(Path::new("."));
+        words.push(match Path::new(file).strip_prefix(&here) {
+            Ok(below) => below.display().to_string(),
+            Err(_) => "../".repeat(Path::new(&here).iter().count()) + file,
+        });
         Some(self.command(words))
     }
+}
+
+/// `regguard -C DIRECTORY WORDS -- BUILD`, quoted for a shell.
+fn command_line(directory: Option<&Path>, words: Vec<String>, build: &[OsString]) -> String {
+    let mut all = vec!["regguard".to_owned()];
+    if let Some(directory) = directory {
+        all.extend(["-C".to_owned(), directory.display().to_string()]);
+    }
+    all.extend(words);
+    all.extend((!build.is_empty()).then(|| "--".to_owned()));
+    all.extend(build.iter().map(|word| word.display().to_string()));
+    shell::command_line(&all)
 }
 
 /// The file that is compiled to give the kernel, from the repository's root.

@@ -14,9 +14,7 @@ use crate::config::baseline::{self, Refusal};
 use crate::config::policy::Policy;
 use crate::config::workspace::Workspace;
 use crate::measure::{Request, measure, sources};
-use crate::model::{
-    DEFAULT_VARIANT, Function, Measurement, Report, Scope, Verdict, sort_and_merge,
-};
+use crate::model::{Function, Measurement, Report, Scope, Verdict, sort_and_merge};
 use crate::source;
 use crate::util::{diff, files};
 
@@ -30,8 +28,7 @@ struct Old {
 
 pub struct Updated {
     pub path: PathBuf,
-    /// `None` where there was no file.
-    old_text: Option<String>,
+
     /// `None` where nothing changed.
     pub text: Option<String>,
     pub before: Measurement,
@@ -48,9 +45,9 @@ impl Updated {
         };
         // As it is on disk, with any byte order mark.
         let old = self
-            .old_text
-            .as_ref()
-            .map(|_| fs_err::read(&self.path))
+            .path
+            .exists()
+            .then(|| fs_err::read(&self.path))
             .transpose()?;
         let old = old.as_deref().map(String::from_utf8_lossy);
         Ok(diff::patch(label, old.as_deref(), text))
@@ -82,9 +79,9 @@ pub fn run(
     let mut early = Old::default();
     if request.asks_baseline() {
         // A baseline that cannot be updated should not cost a build.
-        let variant = request.variant.unwrap_or(DEFAULT_VARIANT);
+
         let partial = request.partial || request.shard.is_some();
-        early = read_old(workspace, &asked.baseline_path(variant), selection(partial))?;
+        early = read_old(workspace, &asked.expected_baseline(), selection(partial))?;
     }
     let mut measured = measure(&Request {
         baseline: Some(&early.baseline),
@@ -128,25 +125,21 @@ pub fn run(
     let changed = old.conflicted
         || (baseline::print(&update.baseline) != baseline::print(&old.baseline)
             && (old.text.is_some() || !update.baseline.kernels.is_empty()));
-    let text = match changed {
-        true => update::print_over(&old.baseline, &update.baseline, old.text.as_deref()),
-        false => String::new(),
-    };
-    let diagnostics = [covered.diagnostics, update.warnings()].concat();
-    let updated = Measurement {
-        diagnostics,
-        ..update.baseline
-    };
-    if changed && !dry_run {
-        files::write_atomically(&path, &text)?;
+    let text =
+        changed.then(|| update::print_over(&old.baseline, &update.baseline, old.text.as_deref()));
+    if let Some(text) = text.as_ref().filter(|_| !dry_run) {
+        files::write_atomically(&path, text)?;
     }
     drop(turn);
     Ok(Ok(Updated {
         path,
-        old_text: old.text,
-        text: changed.then_some(text),
+
+        text,
         before: old.baseline,
-        after: updated,
+        after: Measurement {
+            diagnostics: [covered.diagnostics, update.warnings()].concat(),
+            ..update.baseline
+        },
         scope: measured.scope,
     }))
 }

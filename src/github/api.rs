@@ -183,15 +183,9 @@ pub struct Repository {
 
 impl Repository {
     pub fn from_environment() -> Result<Self> {
-        Ok(Self {
-            client: Client::from_environment()?,
-            name: variable("GITHUB_REPOSITORY")?,
-        })
-    }
-
-    /// The API path of something in this repository.
-    pub fn path(&self, tail: &str) -> String {
-        format!("/repos/{}/{tail}", self.name)
+        let name = variable("GITHUB_REPOSITORY")?;
+        let client = Client::from_environment(&name)?;
+        Ok(Self { client, name })
     }
 
     /// Whom the token acts as. `GET /user` would refuse a workflow's token.
@@ -208,7 +202,7 @@ impl Repository {
     }
 
     pub fn can_write(&self, login: &str) -> Result<bool> {
-        let path = self.path(&format!("collaborators/{}/permission", url_path(login)));
+        let path = format!("collaborators/{}/permission", url_path(login));
         let reply: Value = optional(self.client.get(&path))?.unwrap_or_default();
         Ok(matches!(
             reply["permission"].as_str(),
@@ -217,7 +211,7 @@ impl Repository {
     }
 
     pub fn pull(&self, number: u64) -> Result<Pull> {
-        self.client.get(&self.path(&format!("pulls/{number}")))
+        self.client.get(&format!("pulls/{number}"))
     }
 
     /// A run from a fork lists no pull requests, so they are found by their branch.
@@ -225,39 +219,33 @@ impl Repository {
     pub fn pulls(&self, state: &str, repository: &str, branch: &str) -> Result<Vec<Pull>> {
         let owner = repository.split('/').next().unwrap_or_default();
         let head = url_path(&format!("{owner}:{branch}"));
-        self.client.list(
-            &self.path(&format!("pulls?state={state}&head={head}")),
-            None,
-        )
+        let path = format!("pulls?state={state}&head={head}");
+        self.client.list(&path, None)
     }
 
     pub fn changed_files(&self, pull: u64) -> Result<Vec<ChangedFile>> {
-        self.client
-            .list(&self.path(&format!("pulls/{pull}/files")), None)
+        self.client.list(&format!("pulls/{pull}/files"), None)
     }
 
     pub fn runs(&self, event: &str, head: &str) -> Result<Vec<WorkflowRun>> {
-        let path = self.path(&format!(
-            "actions/runs?event={}&head_sha={}",
-            url_path(event),
-            url_path(head)
-        ));
+        let (event, head) = (url_path(event), url_path(head));
+        let path = format!("actions/runs?event={event}&head_sha={head}");
         Ok(optional(self.client.list(&path, Some("workflow_runs")))?.unwrap_or_default())
     }
 
     pub fn artifacts(&self, run: u64) -> Result<Vec<Artifact>> {
-        let path = self.path(&format!("actions/runs/{run}/artifacts"));
+        let path = format!("actions/runs/{run}/artifacts");
         Ok(optional(self.client.list(&path, Some("artifacts")))?.unwrap_or_default())
     }
 
     pub fn artifact_zip(&self, id: u64, limit: usize) -> Result<Vec<u8>> {
         self.client
-            .download(&self.path(&format!("actions/artifacts/{id}/zip")), limit)
+            .download(&format!("actions/artifacts/{id}/zip"), limit)
     }
 
     fn contents(&self, path: &str, revision: &str) -> Result<Option<Vec<u8>>> {
         let tail = format!("contents/{}?ref={}", url_path(path), url_path(revision));
-        optional(self.client.get_raw(&self.path(&tail)))
+        optional(self.client.get_raw(&tail))
     }
 
     /// Whether a file or a folder is there.
@@ -272,15 +260,12 @@ impl Repository {
     }
 
     pub fn commit(&self, sha: &str) -> Result<Commit> {
-        self.client
-            .get(&self.path(&format!("git/commits/{}", url_path(sha))))
+        self.client.get(&format!("git/commits/{}", url_path(sha)))
     }
 
     pub fn merge_base(&self, base: &str, head: &str) -> Result<String> {
         let range = url_path(&format!("{base}...{head}"));
-        let reply: Value = self
-            .client
-            .get(&self.path(&format!("compare/{range}?per_page=1")))?;
+        let reply: Value = self.client.get(&format!("compare/{range}?per_page=1"))?;
         Ok(reply["merge_base_commit"]["sha"]
             .as_str()
             .context("no common commit")?
@@ -288,7 +273,7 @@ impl Repository {
     }
 
     pub fn branch_sha(&self, branch: &str) -> Result<Option<String>> {
-        let path = self.path(&format!("git/ref/heads/{}", url_path(branch)));
+        let path = format!("git/ref/heads/{}", url_path(branch));
         let reply: Value = optional(self.client.get(&path))?.unwrap_or_default();
         Ok(reply["object"]["sha"].as_str().map(str::to_owned))
     }

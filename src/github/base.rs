@@ -25,13 +25,10 @@ pub fn read(root: &Path, gate_files: &GateFiles) -> Result<Option<GateFiles>> {
         return serde_json::from_slice::<Saved>(&fs_err::read(path)?)?.map_err(anyhow::Error::msg);
     }
     let event = Event::from_environment().ok();
-    let Some((event, tip)) = event
-        .as_ref()
-        .and_then(|event| Some((event, event.base_sha()?)))
-    else {
+    let Some(tip) = event.as_ref().and_then(Event::base_sha) else {
         return Ok(None);
     };
-    let (git, head) = (Git::at(root), event.head_sha());
+    let (git, head) = (Git::at(root), event.as_ref().and_then(Event::head_sha));
     if let Some(commit) = base_commit(&git, tip, head) {
         return with_files(gate_files, |path| file_at(&git, path, &commit)).map(Some);
     }
@@ -46,7 +43,7 @@ pub fn read(root: &Path, gate_files: &GateFiles) -> Result<Option<GateFiles>> {
         }
         _ => {
             let parents = repository.commit(&variable("GITHUB_SHA")?)?.parents;
-            let parents: Vec<&str> = parents.iter().map(|parent| &*parent.sha).collect();
+            let parents = Vec::from_iter(parents.into_iter().map(|parent| parent.sha));
             merged_into(&parents, head).unwrap_or(tip).to_owned()
         }
     };
@@ -75,22 +72,24 @@ pub fn save(root: &Path, gate_files: &GateFiles, to: &Path) -> Result<()> {
 }
 
 /// The first parent, if these are the parents of the pull request's merge commit.
-fn merged_into<'a>(parents: &[&'a str], head: Option<&str>) -> Option<&'a str> {
-    match *parents {
+fn merged_into<'a>(parents: &'a [String], head: Option<&str>) -> Option<&'a str> {
+    match parents {
         [base, second] if head == Some(second) => Some(base),
         _ => None,
     }
 }
 
-/// The base commit, if the checkout has it.
-fn base_commit(git: &Git, tip: &str, head: Option<&str>) -> Option<String> {
-    // The object names its parents even where a shallow clone lacks them.
+/// A commit names its parents even where a shallow clone has cut them off.
+pub fn parents_of_head(git: &Git) -> Vec<String> {
     let object = git.ask(&["cat-file", "commit", "HEAD"]).unwrap_or_default();
     let header = object.lines().take_while(|line| !line.is_empty());
-    let parents: Vec<&str> = header
-        .filter_map(|line| line.strip_prefix("parent "))
-        .collect();
-    let commit = match merged_into(&parents, head) {
+    let parents = header.filter_map(|line| line.strip_prefix("parent "));
+    parents.map(str::to_owned).collect()
+}
+
+/// The base commit, if the checkout has it.
+fn base_commit(git: &Git, tip: &str, head: Option<&str>) -> Option<String> {
+    let commit = match merged_into(&parents_of_head(git), head) {
         Some(parent) => parent.to_owned(),
         None => git.ask(&["merge-base", "HEAD", tip]).ok()?,
     };

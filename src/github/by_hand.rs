@@ -16,15 +16,13 @@ pub fn script(repository: &str, runs: &[u64], updates: &[String]) -> String {
 
 /// `legs` are all the jobs of one variant.
 pub fn update(gate_files: &GateFiles, legs: &[Leg], globs: &[&str]) -> String {
-    let mut words = Vec::from_iter(
-        [
-            "regguard",
-            "update",
-            "--baseline",
-            &gate_files.baseline_path,
-        ]
-        .map(str::to_owned),
-    );
+    let start = [
+        "regguard",
+        "update",
+        "--baseline",
+        &gate_files.baseline_path,
+    ];
+    let mut words = Vec::from(start.map(str::to_owned));
     // A policy file may allow gaps, which an update must allow too.
     let policy = gate_files
         .policy_path

@@ -17,7 +17,9 @@ use crate::util::console;
 
 const MOST_PAGES: u32 = 100;
 
+/// Its paths start at one repository, as `pulls/1` does.
 pub struct Client {
+    root: String,
     rest: Octocrab,
     graphql: Octocrab,
     graphql_url: String,
@@ -28,7 +30,7 @@ pub struct Client {
 
 impl Client {
     /// Connects as the runner's variables say, which covers GitHub Enterprise Server.
-    pub fn from_environment() -> Result<Self> {
+    pub fn from_environment(repository: &str) -> Result<Self> {
         let token = variable("GITHUB_TOKEN")?.trim().to_owned();
         ensure!(
             !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic()),
@@ -54,6 +56,7 @@ impl Client {
             Ok(builder.build_with_reqwest(api.clone())?)
         };
         Ok(Self {
+            root: format!("/repos/{repository}"),
             rest: octocrab(&api_url)?,
             graphql: octocrab(&graphql_url)?,
             graphql_url,
@@ -67,19 +70,19 @@ impl Client {
         &self.token
     }
 
+    fn request<'a>(&self, method: Method, path: &str, body: Option<&'a Value>) -> Request<'a> {
+        Request::new(Host::Rest, method, format!("{}/{path}", self.root), body)
+    }
+
     pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        self.send(&Request::new(Method::GET, path, None))?.json()
+        self.send(&self.request(Method::GET, path, None))?.json()
     }
 
     /// A file's bytes, which the JSON form leaves out above 1 MB.
     pub fn get_raw(&self, path: &str) -> Result<Vec<u8>> {
-        let accept = "application/vnd.github.raw+json";
-        Ok(self
-            .send(&Request {
-                accept,
-                ..Request::new(Method::GET, path, None)
-            })?
-            .body)
+        let mut request = self.request(Method::GET, path, None);
+        request.accept = "application/vnd.github.raw+json";
+        Ok(self.send(&request)?.body)
     }
 
     /// Every page of a list, which some replies wrap in a `field`.
@@ -89,21 +92,22 @@ impl Client {
         // Counting pages, instead of following `Link`, keeps the token on this host.
         for page in 1..=MOST_PAGES {
             let path = format!("{path}{joint}per_page=100&page={page}");
-            let reply = self.send(&Request::new(Method::GET, &path, None))?;
+            let request = self.request(Method::GET, &path, None);
+            let reply = self.send(&request)?;
             let mut value: Value = reply.json()?;
             if let Some(field) = field {
                 value = value.get_mut(field).map(Value::take).unwrap_or_default();
             }
-            items.extend(serde_json::from_value::<Vec<T>>(value).context(path)?);
+            items.extend(serde_json::from_value::<Vec<T>>(value).context(request.target)?);
             if !reply.header(header::LINK).contains(r#"rel="next""#) {
                 return Ok(items);
             }
         }
-        bail!("{path} has more than {MOST_PAGES} pages")
+        bail!("{}/{path} has more than {MOST_PAGES} pages", self.root)
     }
 
     pub fn patch(&self, path: &str, body: &Value) -> Result<()> {
-        self.send(&Request::new(Method::PATCH, path, Some(body)))
+        self.send(&self.request(Method::PATCH, path, Some(body)))
             .map(drop)
     }
 
@@ -111,7 +115,7 @@ impl Client {
     pub fn post(&self, path: &str, body: &Value, exists: impl Fn() -> Result<bool>) -> Result<()> {
         let mut attempt = 0;
         loop {
-            let error = match self.send(&Request::new(Method::POST, path, Some(body))) {
+            let error = match self.send(&self.request(Method::POST, path, Some(body))) {
                 Ok(_) => return Ok(()),
                 Err(error) if Refusal::of(&error).is_some() => return Err(error),
                 Err(error) => error,
@@ -130,11 +134,8 @@ impl Client {
     /// Runs a query, or a mutation that is safe to repeat, and returns its `data`.
     pub fn graphql(&self, query: &str, variables: Value) -> Result<Value> {
         let body = json!({"query": query, "variables": variables});
-        let reply = self.send(&Request {
-            host: Host::Graphql,
-            repeatable: true,
-            ..Request::new(Method::POST, &self.graphql_url, Some(&body))
-        })?;
+        let url = self.graphql_url.clone();
+        let reply = self.send(&Request::new(Host::Graphql, Method::POST, url, Some(&body)))?;
         let value: Value = reply.json()?;
         if let Some(message) = value["errors"][0]["message"].as_str() {
             bail!(Refusal {
@@ -147,18 +148,15 @@ impl Client {
 
     /// Fetches what `path` redirects to, up to `limit` bytes.
     pub fn download(&self, path: &str, limit: usize) -> Result<Vec<u8>> {
-        let get = |host, target| Request {
-            host,
-            limit,
-            ..Request::new(Method::GET, target, None)
-        };
-        let reply = self.send(&get(Host::Rest, path))?;
+        let mut request = self.request(Method::GET, path, None);
+        request.limit = limit;
+        let reply = self.send(&request)?;
         if !reply.status.is_redirection() {
             return Ok(reply.body);
         }
-        Ok(self
-            .send(&get(Host::Storage, reply.header(header::LOCATION)))?
-            .body)
+        request.host = Host::Storage;
+        request.target = reply.header(header::LOCATION).to_owned();
+        Ok(self.send(&request)?.body)
     }
 
     fn send(&self, request: &Request) -> Result<Reply> {
@@ -169,7 +167,7 @@ impl Client {
     fn send_with_retries(&self, request: &Request) -> Result<Reply> {
         let mut attempt = 0;
         loop {
-            let backoff = request.repeatable.then(|| retry::backoff(attempt));
+            let backoff = request.is_repeatable().then(|| retry::backoff(attempt));
             let (error, wait) = match self.runtime.block_on(self.exchange(request)) {
                 Err(error) if Refusal::of(&error).is_some() => (error, None),
                 Err(error) => (error, backoff),
@@ -195,14 +193,14 @@ impl Client {
             Host::Rest => &self.rest,
             Host::Graphql => &self.graphql,
             Host::Storage => {
-                let response = self.tokenless.get(request.target).send().await;
+                let response = self.tokenless.get(&request.target).send().await;
                 let response = response.map_err(reqwest::Error::without_url)?;
                 return read(http::Response::from(response), request.limit).await;
             }
         };
         let builder = http::Request::builder()
             .method(request.method.clone())
-            .uri(request.target)
+            .uri(&request.target)
             .header(header::ACCEPT, request.accept);
         let response = octocrab
             .execute(octocrab.build_request(builder, request.body)?)

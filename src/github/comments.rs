@@ -5,10 +5,21 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::api::{Comment, Repository};
+use super::client::Client;
+use super::page_url;
+use crate::report::{comment, markdown::Page};
 use crate::util::console;
 
 /// GitHub takes 65,536 characters; this is in bytes, and leaves a margin.
 pub const ROOM: usize = 60_000;
+
+/// A report with links to its commit's files, in the room that is left below `lead`.
+pub fn markdown(report: &comment::Comment, lead: &str) -> Result<String> {
+    Ok(report.markdown(Page {
+        files_url: Some(&page_url(&format!("blob/{}", report.head))?),
+        room: ROOM.saturating_sub(lead.len()),
+    }))
+}
 
 /// What the sticky comment reported on, hidden in its first line.
 #[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,7 +79,7 @@ pub struct Sticky {
 }
 
 pub struct Conversation<'a> {
-    repository: &'a Repository,
+    client: &'a Client,
     pub pull: u64,
     /// Anyone can paste a marker, so only this author's count.
     pub own_login: String,
@@ -77,19 +88,18 @@ pub struct Conversation<'a> {
 impl<'a> Conversation<'a> {
     pub fn open(repository: &'a Repository, pull: u64) -> Result<Self> {
         Ok(Self {
-            repository,
+            client: &repository.client,
             pull,
             own_login: repository.own_login()?,
         })
     }
 
     fn path(&self) -> String {
-        self.repository
-            .path(&format!("issues/{}/comments", self.pull))
+        format!("issues/{}/comments", self.pull)
     }
 
     fn comments(&self) -> Result<Vec<Comment>> {
-        self.repository.client.list(&self.path(), None)
+        self.client.list(&self.path(), None)
     }
 
     /// The bot's first report for each project, and what looks like a report but is someone else's.
@@ -113,16 +123,14 @@ impl<'a> Conversation<'a> {
     /// Edits the `earlier` report, or posts the first one.
     pub fn publish(&self, earlier: Option<&Sticky>, marker: &Marker, text: &str) -> Result<()> {
         let body = format!("{}\n{}", marker.print(), text.trim_end());
-        let client = &self.repository.client;
+
         match earlier {
             Some(earlier) if earlier.comment.body == body => Ok(()),
             Some(earlier) => {
-                let path = self
-                    .repository
-                    .path(&format!("issues/comments/{}", earlier.comment.id));
-                client.patch(&path, &json!({"body": body}))
+                let path = format!("issues/comments/{}", earlier.comment.id);
+                self.client.patch(&path, &json!({"body": body}))
             }
-            None => client.post(&self.path(), &json!({"body": body}), || {
+            None => self.client.post(&self.path(), &json!({"body": body}), || {
                 Ok(self.sticky(&marker.home)?.is_some())
             }),
         }
@@ -147,21 +155,15 @@ impl<'a> Conversation<'a> {
         if exists()? {
             return Ok(());
         }
-        self.repository
-            .client
+        self.client
             .post(&self.path(), &json!({"body": body}), exists)
     }
 
     /// A reaction is a courtesy, so a failure is only noted.
     pub fn react(&self, to: &Comment, content: &str) {
-        let path = self
-            .repository
-            .path(&format!("issues/comments/{}/reactions", to.id));
-        if let Err(error) = self
-            .repository
-            .client
-            .post(&path, &json!({"content": content}), || Ok(false))
-        {
+        let path = format!("issues/comments/{}/reactions", to.id);
+        let body = json!({"content": content});
+        if let Err(error) = self.client.post(&path, &body, || Ok(false)) {
             console::note(format_args!("could not react to the comment: {error:#}"));
         }
     }

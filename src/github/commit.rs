@@ -79,43 +79,17 @@ fn to_branch(repository: &Repository, pull: &Pull, change: &NewCommit) -> Result
 
 /// GitHub's API does not write to forks, but git may.
 fn to_fork(repository: &Repository, pull: &Pull, change: &NewCommit) -> Result<CommitResult> {
-    let Some(fork) = pull
-        .head
-        .repo
-        .as_ref()
-        .filter(|_| pull.maintainer_can_modify)
-    else {
-        return Ok(CommitResult::Refused(
-            "the fork does not allow edits by maintainers".to_owned(),
-        ));
+    let (Some(fork), true) = (&pull.head.repo, pull.maintainer_can_modify) else {
+        let reason = "the fork does not allow edits by maintainers";
+        return Ok(CommitResult::Refused(reason.to_owned()));
     };
     let (branch, head) = (&*pull.head.name, &*pull.head.sha);
-    Ok(
-        match push(
-            repository,
-            &fork.full_name,
-            (branch, head),
-            (branch, Some(head)),
-            change,
-        ) {
-            Ok(outcome) => outcome,
-            Err(_) if repository.pull(pull.number)?.head.sha != pull.head.sha => {
-                CommitResult::HeadMoved
-            }
-            Err(error) => CommitResult::Refused(format!("{error:#}")),
-        },
-    )
-}
-
-/// Makes the branch `to` one commit on top of the branch `from`, if both are where they are said to
-/// be. Through the API it would first have to equal `from`, which closes its pull request.
-pub fn replace_branch(
-    repository: &Repository,
-    from: (&str, &str),
-    to: (&str, Option<&str>),
-    change: &NewCommit,
-) -> Result<CommitResult> {
-    push(repository, &repository.name, from, to, change)
+    let (from, to) = ((branch, head), (branch, Some(head)));
+    match push(repository, &fork.full_name, from, to, change) {
+        Err(_) if repository.pull(pull.number)?.head.sha != head => Ok(CommitResult::HeadMoved),
+        Err(error) => Ok(CommitResult::Refused(format!("{error:#}"))),
+        outcome => outcome,
+    }
 }
 
 /// Git in an empty bare repository, so that nothing of the fork is checked out.
@@ -152,7 +126,9 @@ pub fn is_own(commit: &Commit) -> bool {
     commit.committer.email == EMAIL && whole == with_digest(message, &commit.tree.sha, &parent.sha)
 }
 
-fn push(
+/// Makes the branch `to` of `remote` one commit on top of the branch `from`, if both are where they
+/// are said to be. Through the API it would first have to equal `from`, which closes its pull request.
+pub fn push(
     repository: &Repository,
     remote: &str,
     (from, head): (&str, &str),
@@ -169,11 +145,9 @@ fn push(
         return Ok(CommitResult::HeadMoved);
     }
     git.ask(&["read-tree", head])?;
+    let store = |args: &[&str], input: &str| anyhow::Ok(git.run(args, input)?.trim().to_owned());
     for file in change.files {
-        let blob = git
-            .run(&["hash-object", "-w", "--stdin"], &file.new)?
-            .trim()
-            .to_owned();
+        let blob = store(&["hash-object", "-w", "--stdin"], &file.new)?;
         git.ask(&[
             "update-index",
             "--add",
@@ -186,13 +160,10 @@ fn push(
     let tree = git.ask(&["write-tree"])?;
     let message = format!("{}\n\n{}", change.headline, change.body);
     let message = with_digest(&message, &tree, head);
-    let commit = git
-        .run(
-            &["commit-tree", "--no-gpg-sign", &tree, "-p", head],
-            &message,
-        )?
-        .trim()
-        .to_owned();
+    let commit = store(
+        &["commit-tree", "--no-gpg-sign", &tree, "-p", head],
+        &message,
+    )?;
     let lease = format!(
         "--force-with-lease={branch}:{}",
         expected.unwrap_or_default()

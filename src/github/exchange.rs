@@ -58,25 +58,27 @@ pub enum Host {
 pub struct Request<'a> {
     pub host: Host,
     pub method: Method,
-    pub target: &'a str,
+    pub target: String,
     pub accept: &'a str,
     pub body: Option<&'a Value>,
-    /// Whether a second one is harmless when the first one's reply was lost.
-    pub repeatable: bool,
     pub limit: usize,
 }
 
 impl<'a> Request<'a> {
-    pub fn new(method: Method, target: &'a str, body: Option<&'a Value>) -> Self {
+    pub fn new(host: Host, method: Method, target: String, body: Option<&'a Value>) -> Self {
         Self {
-            host: Host::Rest,
-            repeatable: method != Method::POST,
+            host,
             method,
             target,
             accept: JSON,
             body,
             limit: LARGEST_REPLY,
         }
+    }
+
+    /// Whether a second one is harmless when the first one's reply was lost.
+    pub fn is_repeatable(&self) -> bool {
+        self.method != Method::POST || matches!(self.host, Host::Graphql)
     }
 
     /// A download's address is signed, so it stays out of messages.

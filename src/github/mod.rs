@@ -1,25 +1,22 @@
 //! Everything that knows of GitHub: the workflow step, its artifact, and the bot's calls.
 
-pub mod api;
-pub mod artifact;
+mod api;
+mod artifact;
 pub mod base;
 pub mod bot;
 mod by_hand;
 mod client;
-pub mod command;
-pub mod comments;
-pub mod commit;
-pub mod event;
+mod command;
+mod comments;
+mod commit;
+mod event;
 mod exchange;
-
 mod retry;
 pub mod step;
-pub mod suggest;
+mod suggest;
 pub mod workflow;
 
 use anyhow::{Context, Result};
-
-pub use exchange::Refusal;
 
 /// A variable that a runner sets. An empty one counts as absent.
 pub fn variable(name: &str) -> Result<String> {

@@ -28,12 +28,12 @@ pub fn post(
     pull: &Pull,
     own_login: &str,
     findings: &[&Finding],
-) -> Result<usize> {
+) -> Result<()> {
     let mut suggestions = verified(findings);
     if suggestions.is_empty() {
-        return Ok(0);
+        return Ok(());
     }
-    let path = |tail| repository.path(&format!("pulls/{}/{tail}", pull.number));
+    let path = |tail| format!("pulls/{}/{tail}", pull.number);
     let made = || -> Result<HashSet<String>> {
         let comments: Vec<Comment> = repository.client.list(&path("comments"), None)?;
         let own = comments.iter().filter(|comment| comment.is_by(own_login));
@@ -46,7 +46,7 @@ pub fn post(
     suggestions.retain(|s| is_in_diff(s.edit, &files) && !earlier.contains(&s.marker()));
     suggestions.truncate(MOST);
     let Some(first) = suggestions.first() else {
-        return Ok(0);
+        return Ok(());
     };
     let is_timed = suggestions.iter().all(|s| s.fix.time_ratio.is_some());
     let speed = if is_timed {
@@ -62,8 +62,7 @@ pub fn post(
     });
     repository.client.post(&path("reviews"), &review, || {
         Ok(made()?.contains(&first.marker()))
-    })?;
-    Ok(suggestions.len())
+    })
 }
 
 /// One verified edit for each line, unless another variant's trial rejected the same fix.

@@ -11,7 +11,7 @@ use super::{base, by_hand, step, variable};
 use crate::compare::accepted;
 use crate::config::gate_files::GateFiles;
 use crate::config::workspace::Workspace;
-use crate::model::{Code, Level, Measurement, Report};
+use crate::model::{Code, Level, Report};
 use crate::report::{self, Format, Listing};
 use crate::util::{actions, console, files};
 
@@ -22,7 +22,16 @@ pub fn finish_check(
     listing: &Listing,
     report: &mut Report,
 ) -> Result<()> {
-    compare_with_base(workspace, gate_files, listing.measurement, report);
+    let since_base = base::read(&workspace.root, gate_files).and_then(|base| match base {
+        Some(base) => accepted::since(gate_files, &base, listing.measurement, report),
+        None => Ok(None),
+    });
+    match since_base {
+        Ok(accepted) => report.accepted = accepted,
+        Err(error) => report.diagnostics.push(Code::BaseUnreadable.says(format!(
+            "the base branch cannot be read, so what this pull request changes in the baseline or the policy is not shown: {error:#}"
+        ))),
+    }
     let event = Event::from_environment().ok();
     let base = event.as_ref().and_then(Event::base_branch);
     if base.is_none() && (report.accept.is_some() || report.lacks_kernels()) {
@@ -52,20 +61,6 @@ fn accept_from_artifact(gate_files: &GateFiles, report: &Report) -> Option<Strin
         &[run],
         &[update],
     ))
-}
-
-fn compare_with_base(
-    workspace: &Workspace,
-    gate_files: &GateFiles,
-    measurement: &Measurement,
-    report: &mut Report,
-) {
-    let base = base::read(&workspace.root, gate_files);
-    match base.and_then(|base| base.map_or(Ok(None), |base| accepted::since(gate_files, &base, measurement, report))) {
-        Ok(accepted) => report.accepted = accepted,
-        Err(error) => report.diagnostics.push(Code::BaseUnreadable.says(format!("the base branch cannot be read, so what this pull request changes in the baseline or the policy is not shown: {error:#}"),
-        )),
-    }
 }
 
 fn hand_over(against: &JudgedAgainst, listing: &Listing, report: &Report) -> Result<()> {

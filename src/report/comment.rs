@@ -86,12 +86,6 @@ impl Comment<'_> {
     }
 
     fn headline(&self, worst: Verdict) -> String {
-        let count = |verdict| {
-            self.reports
-                .iter()
-                .filter(|report| report.verdict == verdict)
-                .count()
-        };
         match self.reports {
             _ if worst == Verdict::Pass && !self.reports.iter().any(Report::is_open) => {
                 match self.is_clean() {
@@ -108,7 +102,9 @@ impl Comment<'_> {
             }
             all => format!(
                 "Not passed in {} of {}",
-                all.len() - count(Verdict::Pass),
+                all.iter()
+                    .filter(|one| one.verdict != Verdict::Pass)
+                    .count(),
                 counted(all.len(), "variant")
             ),
         }

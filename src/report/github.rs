@@ -12,7 +12,7 @@ use crate::util::inert::inert_lines;
 use crate::util::words::counted;
 
 pub(super) const RENDERER: Renderer = Renderer {
-    report: |all, out| out.write_all(report(all).as_bytes()),
+    report: |all, out| writeln!(out, "{}regguard: {}", annotations(all), verdict_line(all)),
     listing: None,
     // The runner is meant to act on this output, and the text that it quotes is escaped already.
     defuse: |commands| commands.into(),
@@ -30,15 +30,6 @@ struct Annotation<'a> {
     message: String,
     /// How many findings and diagnostics it stands for.
     covers: usize,
-}
-
-/// The `github` format: the annotations, then the verdict.
-pub fn report(report: &Report) -> String {
-    format!(
-        "{}regguard: {}\n",
-        annotations(report),
-        verdict_line(report)
-    )
 }
 
 /// Worst first, one per template, and a last notice that counts the rest.

@@ -16,15 +16,10 @@ pub struct TemplateGroup<'a> {
     pub findings: Vec<&'a Finding>,
 }
 
-/// Every finding but those that [`library_churn`] and [`toolchain_line`] stand for.
 pub fn of(report: &Report) -> Vec<TemplateGroup<'_>> {
     let mut groups: Vec<TemplateGroup> = Vec::new();
     let mut index = HashMap::new();
-    for finding in report
-        .findings
-        .iter()
-        .filter(|finding| !is_summarised(finding))
-    {
+    for finding in listed(report) {
         let at = *index
             .entry((finding.level, definition(finding)))
             .or_insert_with(|| {
@@ -59,8 +54,12 @@ pub fn definition(finding: &Finding) -> impl Hash + Eq {
     (name, is_instance, place.map(|at| (&*at.path, at.line)))
 }
 
-fn is_summarised(finding: &Finding) -> bool {
-    finding.is_only_counted() || (finding.rule == Rule::Toolchain && finding.level == Level::Notice)
+/// Every finding but those that [`library_churn`] and [`toolchain_line`] stand for.
+fn listed(report: &Report) -> impl Iterator<Item = &Finding> {
+    report.findings.iter().filter(|finding| {
+        let is_toolchain_notice = finding.rule == Rule::Toolchain && finding.level == Level::Notice;
+        !finding.is_only_counted() && !is_toolchain_notice
+    })
 }
 
 /// A report with fewer findings needs no overview.
@@ -68,15 +67,11 @@ const MANY_FINDINGS: usize = 12;
 
 /// For a long report: how many kernels each rule found at each level, worst first.
 pub fn overview(report: &Report) -> Vec<(Level, Rule, usize)> {
-    let listed = report
-        .findings
-        .iter()
-        .filter(|finding| !is_summarised(finding));
-    if listed.clone().count() < MANY_FINDINGS {
+    if listed(report).count() < MANY_FINDINGS {
         return Vec::new();
     }
     let mut kernels: BTreeMap<(Level, Rule), HashSet<&str>> = BTreeMap::new();
-    for finding in listed {
+    for finding in listed(report) {
         kernels
             .entry((finding.level, finding.rule))
             .or_default()
@@ -90,34 +85,28 @@ pub fn overview(report: &Report) -> Vec<(Level, Rule, usize)> {
 
 /// One sentence for all the library kernels that changed along with their library.
 pub fn library_churn(report: &Report) -> Option<String> {
-    let churn = || {
-        report
-            .findings
-            .iter()
-            .filter(|finding| finding.is_only_counted())
-    };
-    churn().next()?;
-    let count = |rule: Rule| churn().filter(|finding| finding.rule == rule).count();
-    let (new, gone, renamed) = (
-        count(Rule::NewKernel),
-        count(Rule::MissingKernel) + count(Rule::RemovedKernel),
-        count(Rule::Renamed),
-    );
-    let changed = churn().count() - new - gone - renamed - count(Rule::Toolchain);
-    let counts = [
-        (new, "new"),
-        (gone, "gone"),
-        (renamed, "renamed"),
-        (changed, "changed"),
-    ];
-    let counts = counts
+    let churn = report
+        .findings
         .iter()
-        .filter(|(count, _)| *count > 0)
-        .map(|(count, what)| format!(", {count} {what}"));
-    let counts = String::from_iter(counts).replacen(", ", " Of its kernels: ", 1);
-    let end = if counts.is_empty() { "" } else { "." };
+        .filter(|finding| finding.is_only_counted());
+    let fates = Vec::from_iter(churn.map(|finding| match finding.rule {
+        Rule::NewKernel => Some("new"),
+        Rule::MissingKernel | Rule::RemovedKernel => Some("gone"),
+        Rule::Renamed => Some("renamed"),
+        Rule::Toolchain => None,
+        _ => Some("changed"),
+    }));
+    fates.first()?;
+    let counts = ["new", "gone", "renamed", "changed"].map(|fate| {
+        let count = fates.iter().filter(|&&own| own == Some(fate)).count();
+        (count > 0).then(|| format!("{count} {fate}"))
+    });
+    let mut counts = Vec::from_iter(counts.into_iter().flatten()).join(", ");
+    if !counts.is_empty() {
+        counts = format!(" Of its kernels: {counts}.");
+    }
     Some(format!(
-        "The CUB/Thrust version changed.{counts}{end} Until the baseline is updated, only its kernels' launches and budgets are checked."
+        "The CUB/Thrust version changed.{counts} Until the baseline is updated, only its kernels' launches and budgets are checked."
     ))
 }
 

@@ -9,7 +9,7 @@ use super::terminal::BOLD;
 use crate::compare::history::{Lineage, Revision};
 use crate::gpu;
 use crate::model::json::VERSION;
-use crate::model::{Figures, Text, Toolchain};
+use crate::model::{Figures, Function, Text, Toolchain};
 use crate::util::inert::inert;
 
 #[derive(Serialize)]
@@ -45,36 +45,28 @@ struct Step<'a> {
 impl<'a> Timeline<'a> {
     pub fn new(baseline: &'a str, revisions: &'a [Revision], lineages: &[&'a Lineage]) -> Self {
         let kernel = |lineage: &&'a Lineage| {
-            let steps = lineage.0.iter().flat_map(|event| {
-                let Revision {
-                    commit,
-                    date,
-                    subject,
-                    toolchain,
-                } = &revisions[event.revision];
-                let rows = event.rows.iter().map(|row| {
-                    (
-                        Some(&row.name),
-                        row.file().filter(|_| event.rows.len() > 1),
-                        row.figures,
-                    )
-                });
-                let rows = rows.chain(event.rows.is_empty().then(Default::default));
-                rows.map(move |(name, file, figures)| Step {
-                    file,
-                    commit,
-                    date,
-                    subject,
-                    toolchain,
-                    name,
-                    figures,
-                })
-            });
+            let mut history = Vec::new();
+            for event in &lineage.0 {
+                let revision = &revisions[event.revision];
+                let step = |row: Option<&'a Function>| Step {
+                    commit: &revision.commit,
+                    date: &revision.date,
+                    subject: &revision.subject,
+                    toolchain: &revision.toolchain,
+                    name: row.map(|row| &row.name),
+                    file: row
+                        .and_then(Function::file)
+                        .filter(|_| event.rows.len() > 1),
+                    figures: row.map(|row| row.figures).unwrap_or_default(),
+                };
+                history.extend(event.rows.iter().map(Some).map(step));
+                history.extend(event.rows.is_empty().then(|| step(None)));
+            }
             let last = lineage.rows().next_back()?;
             Some(Kernel {
                 name: &last.name,
                 arch: &last.arch,
-                history: steps.collect(),
+                history,
             })
         };
         let mut kernels = Vec::from_iter(lineages.iter().filter_map(kernel));
@@ -126,21 +118,15 @@ impl Kernel<'_> {
             ]
             .into_iter()
             .chain(figures);
-            let remark = match (step.name, name) {
+            let mut remark = match (step.name, name) {
                 (None, _) => "(removed) ".to_owned(),
                 (Some(new), Some(old)) if new != old => format!("(renamed from {old}) "),
                 _ => String::new(),
             };
-            let remark = remark
-                + &step
-                    .file
-                    .map(|file| format!("(in {file}) "))
-                    .unwrap_or_default();
+            remark.extend(step.file.map(|file| format!("(in {file}) ")));
+            remark.extend(step.subject.as_deref());
             name = step.name.or(name);
-            lines.push((
-                cells.collect(),
-                remark + step.subject.as_deref().unwrap_or_default(),
-            ));
+            lines.push((cells.collect(), remark));
         }
         let width = |at: usize| {
             lines

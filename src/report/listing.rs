@@ -46,38 +46,31 @@ impl Listing<'_> {
     /// The row's standing, at its largest launch if all its launches are known, and its outlook: the least occupancy
     /// and headroom over them. There is no outlook for a device function, nor on an unknown GPU.
     pub(super) fn assess(&self, row: &Function) -> (Standing, Option<Outlook>) {
-        let (arch, settings) = (
-            row.arch.as_deref().and_then(gpu::find),
-            self.policy.settings([row], &self.scope.variant),
-        );
+        let arch = row.arch.as_deref().and_then(gpu::find);
+        let settings = self.policy.settings([row], &self.scope.variant);
         let standing = |launch: Option<&Launch>| settings.standing(row.figures, launch, arch);
-        let known = row
-            .launches
-            .as_deref()
-            .map_or(&[][..], |launches| launches.known());
-        let are_all = row
-            .launches
-            .as_deref()
-            .is_some_and(|launches| launches.is_complete());
+        let (known, are_all) = match &row.launches {
+            Some(launches) => (launches.known(), launches.is_complete()),
+            None => (&[][..], false),
+        };
         let largest = standing(known.last().filter(|_| are_all));
-        let outlook = arch
-            .filter(|_| row.figures.registers.is_some())
-            .and_then(|arch| {
-                let standings = known.iter().map(Some).map(standing).chain([largest]);
-                let each = standings.map(|standing| Load::from(&standing)).map(|load| {
-                    match arch.occupancy(&load) {
-                        0 => (0, 0),
-                        occupancy => (occupancy, arch.headroom(&load)),
-                    }
-                });
-                let (occupancy, headroom) = each.reduce(|a, b| (a.0.min(b.0), a.1.min(b.1)))?;
-                Some(Outlook {
-                    occupancy,
-                    max_occupancy: arch.max_occupancy(),
-                    headroom,
-                })
-            });
-        (largest, outlook)
+        let Some(arch) = arch.filter(|_| row.figures.registers.is_some()) else {
+            return (largest, None);
+        };
+        let mut least = Outlook {
+            occupancy: u32::MAX,
+            max_occupancy: arch.max_occupancy(),
+            headroom: u32::MAX,
+        };
+        for standing in known.iter().map(Some).map(standing).chain([largest]) {
+            let load = Load::from(&standing);
+            least.occupancy = least.occupancy.min(arch.occupancy(&load));
+            least.headroom = match least.occupancy {
+                0 => 0,
+                _ => least.headroom.min(arch.headroom(&load)),
+            };
+        }
+        (largest, Some(least))
     }
 
     /// Orders rows worst first, and those with no such figure last.

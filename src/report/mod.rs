@@ -60,17 +60,12 @@ impl Format {
     }
 
     pub fn listing(self, listing: &Listing, out: &mut dyn Write) -> io::Result<()> {
-        match self.row().listing {
-            Some(render) => render(listing, out),
-            None => self.report(
-                &Report::unjudged(
-                    listing.measurement,
-                    listing.scope,
-                    listing.measurement.diagnostics.clone(),
-                ),
-                out,
-            ),
+        if let Some(render) = self.row().listing {
+            return render(listing, out);
         }
+        let diagnostics = listing.measurement.diagnostics.clone();
+        let report = Report::unjudged(listing.measurement, listing.scope, diagnostics);
+        self.report(&report, out)
     }
 
     pub fn defuse(self, output: &str) -> Cow<'_, str> {

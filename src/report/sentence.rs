@@ -37,18 +37,12 @@ impl Sentence {
     pub fn new(rule: Rule, kind: Kind, arch: Option<&str>, evidence: &Evidence) -> Self {
         let vendor = gpu::vendor(arch);
         let shared = vendor.label(Metric::Shared);
-        let dynamic = evidence
-            .dynamic_shared
-            .map(|(before, after)| format!("dynamic {shared} {before} → {after} bytes"));
-        let figures = Vec::from_iter(
-            evidence
-                .moved
-                .iter()
-                .map(|one| moved(one, vendor))
-                .chain(dynamic),
-        );
+        let mut figures = Vec::from_iter(evidence.moved.iter().map(|one| moved(one, vendor)));
+        if let Some((before, after)) = evidence.dynamic_shared {
+            figures.push(format!("dynamic {shared} {before} → {after} bytes"));
+        }
         let figures = list(&figures, ", ", String::clone);
-        let (lead, mut rest) = match (&evidence.effect, effect(evidence, kind, vendor)) {
+        let (mut lead, mut rest) = match (&evidence.effect, effect(evidence, kind, vendor)) {
             (Effect::Worded(lead, _), Some(rest)) => (lead.clone(), rest),
             (_, Some(cost)) => (figures, cost),
             (_, None) => (None, figures.unwrap_or_else(|| rule.summary().to_owned())),
@@ -80,26 +74,16 @@ impl Sentence {
         if evidence.is_inherited {
             rest += " (inherited: the base commit has this too)";
         }
-        match (evidence.timed, lead) {
-            (Some(timed), _) if rule == Rule::Slower => Self {
-                lead: None,
-                rest: timing(timed),
-            },
-            (Some(timed), lead) if timed.is_slower() => Self {
-                lead: Some(
-                    timing(timed)
-                        + &lead
-                            .map(|lead| format!(", with {lead}"))
-                            .unwrap_or_default(),
-                ),
-                rest,
-            },
-            (Some(timed), lead) => Self {
-                lead,
-                rest: format!("{rest}; yet it is no slower, and {}", timing(timed)),
-            },
-            (None, lead) => Self { lead, rest },
+        match evidence.timed {
+            Some(timed) if rule == Rule::Slower => (lead, rest) = (None, timing(timed)),
+            Some(timed) if timed.is_slower() => {
+                let figures = lead.map(|lead| format!(", with {lead}"));
+                lead = Some(timing(timed) + &figures.unwrap_or_default());
+            }
+            Some(timed) => rest += &format!("; yet it is no slower, and {}", timing(timed)),
+            None => {}
         }
+        Self { lead, rest }
     }
 }
 
@@ -139,19 +123,9 @@ fn list<T>(items: &[T], separator: &str, word: impl Fn(&T) -> String) -> Option<
         .reduce(|all, next| all + separator + &next)
 }
 
-fn moved(
-    Moved {
-        metric,
-        before,
-        after,
-    }: &Moved,
-    vendor: &Vendor,
-) -> String {
-    format!(
-        "{} {before} → {after}{}",
-        vendor.label(*metric),
-        metric.unit()
-    )
+fn moved(moved: &Moved, vendor: &Vendor) -> String {
+    let (label, unit) = (vendor.label(moved.metric), moved.metric.unit());
+    format!("{label} {} → {}{unit}", moved.before, moved.after)
 }
 
 fn effect(evidence: &Evidence, kind: Kind, vendor: &Vendor) -> Option<String> {
@@ -325,12 +299,8 @@ fn effect(evidence: &Evidence, kind: Kind, vendor: &Vendor) -> Option<String> {
 }
 
 fn obstacle(obstacle: &Obstacle, vendor: &Vendor) -> String {
-    let (
-        Words {
-            register, block, ..
-        },
-        shared,
-    ) = (&vendor.words, vendor.label(Metric::Shared));
+    let (register, block) = (vendor.words.register, vendor.words.block);
+    let shared = vendor.label(Metric::Shared);
     match obstacle {
         Obstacle::Registers {
             count,
@@ -362,21 +332,15 @@ fn occupancy(change: &OccupancyChange, block: &str) -> String {
     }
 }
 
-fn overrun(
-    Overrun {
-        metric,
-        value,
-        limit,
-    }: &Overrun,
-    vendor: &Vendor,
-) -> String {
+fn overrun(overrun: &Overrun, vendor: &Vendor) -> String {
+    let (metric, value, limit) = (overrun.metric, overrun.value, overrun.limit);
     let key = metric.budget().map_or("budget", |(_, key)| key);
-    let unit = match metric.against_budget(*value) {
-        same if same == *value => metric.unit().to_owned(),
+    let unit = match metric.against_budget(value) {
+        same if same == value => metric.unit().to_owned(),
         bytes => format!(" ({bytes} bytes)"),
     };
     format!(
         "{} {value}{unit}, above the policy's {key} of {limit}",
-        vendor.label(*metric)
+        vendor.label(metric)
     )
 }

@@ -1,8 +1,9 @@
 //! One register count's occupancy, and the steps around it.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use serde::{Serialize, Serializer};
+use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::Format;
 use crate::gpu::{self, Load, Step, Target, Vendor, Words};
@@ -17,20 +18,38 @@ pub struct Occupancy<'a> {
     steps: Vec<Step>,
 }
 
-/// An object whose keys are in the vendor's words, and stay in order.
-struct Object(Vec<(String, Value)>);
-
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Value {
-    Number(Option<u32>),
-    Text(String),
-    List(Vec<Object>),
+#[derive(serde::Serialize)]
+struct JsonStep<'a> {
+    min_registers: u32,
+    max_registers: u32,
+    #[serde(flatten)]
+    occupancy: BTreeMap<&'a str, u32>,
 }
 
-impl Serialize for Object {
+/// Some keys are in the vendor's words.
+impl Serialize for Occupancy<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
+        let Self { target, load, .. } = self;
+        let words = &self.vendor.words;
+        let warps = format!("{}s_per_{}", words.warp, words.warp_holder).to_lowercase();
+        let blocks = format!("{}s_per_{}", words.block, target.block_holder()).to_lowercase();
+        let steps = self.steps.iter().map(|step| JsonStep {
+            min_registers: step.min_registers,
+            max_registers: step.max_registers,
+            occupancy: [(&*warps, step.occupancy)].into(),
+        });
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("version", &json::VERSION)?;
+        map.serialize_entry("arch", self.arch)?;
+        map.serialize_entry("registers", &load.registers())?;
+        map.serialize_entry("shared", &load.shared())?;
+        map.serialize_entry("block_size", &load.block_size)?;
+        map.serialize_entry("max_block_size", &target.max_block_size(load.registers()))?;
+        map.serialize_entry(&warps, &target.occupancy(load))?;
+        map.serialize_entry(&format!("max_{warps}"), &target.max_occupancy())?;
+        map.serialize_entry(&blocks, &target.blocks(load))?;
+        map.serialize_entry("steps", &Vec::from_iter(steps))?;
+        map.end()
     }
 }
 
@@ -45,51 +64,10 @@ impl<'a> Occupancy<'a> {
         }
     }
 
-    fn as_json(&self) -> Object {
-        let Self { target, load, .. } = self;
-        let Words {
-            warp,
-            warp_holder,
-            block,
-            ..
-        } = self.vendor.words;
-        let block_holder = target.block_holder();
-        let warps = format!("{warp}s_per_{warp_holder}").to_lowercase();
-        let number = |key: &str, value: Option<u32>| (key.to_owned(), Value::Number(value));
-        let step = |step: &Step| {
-            Object(vec![
-                number("min_registers", Some(step.min_registers)),
-                number("max_registers", Some(step.max_registers)),
-                number(&warps, Some(step.occupancy)),
-            ])
-        };
-        Object(vec![
-            number("version", Some(json::VERSION)),
-            ("arch".to_owned(), Value::Text(self.arch.to_owned())),
-            number("registers", Some(load.registers())),
-            number("shared", Some(load.shared())),
-            number("block_size", load.block_size),
-            number(
-                "max_block_size",
-                Some(target.max_block_size(load.registers())),
-            ),
-            number(&warps, Some(target.occupancy(load))),
-            number(&format!("max_{warps}"), Some(target.max_occupancy())),
-            number(
-                &format!("{block}s_per_{block_holder}").to_lowercase(),
-                target.blocks(load),
-            ),
-            (
-                "steps".to_owned(),
-                Value::List(self.steps.iter().map(step).collect()),
-            ),
-        ])
-    }
-
     pub fn write(&self, format: Format, out: &mut dyn Write) -> io::Result<()> {
         match format {
             Format::Text => self.draw(out),
-            Format::Json => super::json::write(&self.as_json(), out),
+            Format::Json => super::json::write(self, out),
             Format::Markdown => {
                 writeln!(out, "```text")?;
                 self.draw(out)?;

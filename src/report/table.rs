@@ -76,50 +76,35 @@ pub fn cells(listing: &Listing, row: &Function) -> Vec<String> {
 
 /// `128,256 launch`, or `128,? launch` where there may be others.
 fn block_sizes(row: &Function, standing: &Standing) -> Option<String> {
-    let launches = row
-        .launches
-        .as_deref()
-        .filter(|_| standing.block_origin != Some(BlockOrigin::Policy));
-    let Some((launches, first)) =
-        launches.and_then(|launches| Some((launches, launches.known().first()?)))
-    else {
-        return Some(format!(
-            "{} {}",
-            standing.block_size?,
-            standing.block_origin?.label()
-        ));
+    let is_policys = standing.block_origin == Some(BlockOrigin::Policy);
+    let launches = row.launches.as_deref();
+    let Some(launches) = launches.filter(|own| !is_policys && !own.known().is_empty()) else {
+        let origin = standing.block_origin?.label();
+        return Some(format!("{} {origin}", standing.block_size?));
     };
-    let mut sizes = Vec::from_iter(
-        launches
-            .known()
-            .iter()
-            .map(|launch| launch.threads.to_string()),
-    );
+    let known = launches.known();
+    let mut sizes = Vec::from_iter(known.iter().map(|launch| launch.threads.to_string()));
     sizes.dedup();
     sizes.extend((!launches.is_complete()).then(|| "?".to_owned()));
-    Some(format!("{} {}", sizes.join(","), first.origin.label()))
+    Some(format!("{} {}", sizes.join(","), known[0].origin.label()))
 }
 
 /// `3 kernels on 2 architectures and 1 spilling device function (nvcc 13.0.88)`
 pub fn summary(listing: &Listing) -> String {
     let measurement = listing.measurement;
-    let functions = (!measurement.functions.is_empty()).then(|| {
-        format!(
-            " and {}",
-            counted(
-                across_units(&measurement.functions).count(),
-                "spilling device function"
-            )
-        )
-    });
-    let toolchain =
-        (measurement.toolchain.is_known()).then(|| format!(" ({})", measurement.toolchain));
+    let mut text = counted(measurement.kernel_count(), "kernel");
     let archs: HashSet<_> = measurement.kernels.iter().map(|row| &row.arch).collect();
-    let archs = (archs.len() > 1).then(|| format!(" on {} architectures", archs.len()));
-    counted(measurement.kernel_count(), "kernel")
-        + &archs.unwrap_or_default()
-        + &functions.unwrap_or_default()
-        + &toolchain.unwrap_or_default()
+    if archs.len() > 1 {
+        text += &format!(" on {} architectures", archs.len());
+    }
+    let functions = across_units(&measurement.functions).count();
+    if functions > 0 {
+        text += &format!(" and {}", counted(functions, "spilling device function"));
+    }
+    if measurement.toolchain.is_known() {
+        text += &format!(" ({})", measurement.toolchain);
+    }
+    text
 }
 
 fn line(cells: &[impl AsRef<str>], headings: &[&str], arch_width: usize) -> String {

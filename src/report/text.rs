@@ -68,25 +68,17 @@ pub fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out)?;
     }
     if let Some(path) = &report.full_text {
-        writeln!(
-            out,
-            "Some lists above are cut short. To see them in full:\n  {}\n",
-            inert(&shell::command_line(&["cat", path]))
-        )?;
+        let lead = "Some lists above are cut short. To see them in full:";
+        write_command(lead, &shell::command_line(&["cat", path]), out)?;
     }
     if let Some(command) = &report.blame {
-        writeln!(out, "{}\n  {}\n", groups::BLAME_LEAD, inert(command))?;
+        write_command(groups::BLAME_LEAD, command, out)?;
     }
     if let Some(line) = groups::speed_line(report) {
         writeln!(out, "{line}\n")?;
     }
     if let Some(command) = &report.accept {
-        writeln!(
-            out,
-            "{}\n  {}\n",
-            groups::accept_lead(report),
-            inert(command)
-        )?;
+        write_command(groups::accept_lead(report), command, out)?;
     }
     let style = if report.verdict == Verdict::Pass {
         AnsiColor::Green.on_default().bold()
@@ -94,6 +86,10 @@ pub fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         colour(Level::Error)
     };
     writeln!(out, "{style}{}{style:#}", verdict_line(report))
+}
+
+fn write_command(lead: &str, command: &str, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "{lead}\n  {}\n", inert(command))
 }
 
 /// Whether the report has lists that are cut short on a terminal.
@@ -151,22 +147,11 @@ fn write_group(group: &TemplateGroup, report: &Report, out: &mut dyn Write) -> i
             writeln!(out, "  {DIM}at{DIM:#} {}", inert(&place.to_string()))?;
             location = Some(place);
         }
-        let subject = [
-            Some(&*finding.name).filter(|_| !is_one_kernel),
-            finding.arch.as_deref(),
-        ];
-        let subject: String = subject
-            .iter()
-            .flatten()
-            .map(|part| format!(" {part}"))
-            .collect();
-        writeln!(
-            out,
-            "  {style}[{}]{style:#}{}: {}",
-            finding.rule,
-            inert(&subject),
-            inert(&Sentence::of(finding).to_string())
-        )?;
+        let name = Some(&finding.name).filter(|_| !is_one_kernel);
+        let subject = name.into_iter().chain(&finding.arch);
+        let subject = String::from_iter(subject.map(|part| format!(" {part}")));
+        let line = format!("{subject}: {}", Sentence::of(finding));
+        writeln!(out, "  {style}[{}]{style:#}{}", finding.rule, inert(&line))?;
         if let Some(place) = &finding.launch_location {
             writeln!(
                 out,
@@ -175,15 +160,10 @@ fn write_group(group: &TemplateGroup, report: &Report, out: &mut dyn Write) -> i
             )?;
         }
         write_spill_sites(finding, sites, out)?;
-        write_remedies(finding, &inert(&entry_place), &mut said, out)?;
+        write_remedies(finding, &entry_place, &mut said, out)?;
     }
-    if let Some(more) = group
-        .findings
-        .len()
-        .checked_sub(limit)
-        .filter(|&more| more > 0)
-    {
-        writeln!(out, "  and {more} more")?;
+    if group.findings.len() > limit {
+        writeln!(out, "  and {} more", group.findings.len() - limit)?;
     }
     writeln!(out)
 }
@@ -228,26 +208,17 @@ fn write_remedies<'a>(
     {
         indented(advice, "    ", "    ", out)?;
     }
+    let mut hint = |text: String| writeln!(out, "    {DIM}{}{DIM:#}", inert(&text));
     if let Some(policy) = &finding.policy {
-        writeln!(
-            out,
-            "    {DIM}level set by {}{DIM:#}",
-            inert(&policy.to_string())
-        )?;
+        hint(format!("level set by {policy}"))?;
     }
     if let Some(entry) = super::block_size_entry(finding) {
-        writeln!(
-            out,
-            "    {DIM}this may cost nothing at your block size; state that {entry_place}:  {}{DIM:#}",
-            inert(&entry)
-        )?;
+        hint(format!(
+            "this may cost nothing at your block size; state that {entry_place}:  {entry}"
+        ))?;
     }
     if let Some(waiver) = &finding.waiver {
-        writeln!(
-            out,
-            "    {DIM}to waive, add {entry_place}:  {}{DIM:#}",
-            inert(waiver)
-        )?;
+        hint(format!("to waive, add {entry_place}:  {waiver}"))?;
     }
     Ok(())
 }

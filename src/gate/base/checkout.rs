@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::github::base::parents_of_head;
 use crate::util::git::Git;
 use crate::util::words::some_of;
 
@@ -11,10 +12,7 @@ use crate::util::words::some_of;
 pub fn merge_base(root: &Path, revision: &str) -> Result<String> {
     let git = Git::at(root);
     let commit = resolve(&git, revision)?;
-    // A commit names its parents even where a shallow clone has cut them off.
-    let head = git.ask(&["cat-file", "commit", "HEAD"]).unwrap_or_default();
-    let mut header = head.lines().take_while(|line| !line.is_empty());
-    if header.any(|line| line.strip_prefix("parent ") == Some(&commit)) {
+    if parents_of_head(&git).contains(&commit) {
         return Ok(commit);
     }
     // During a merge, the tree holds both sides.

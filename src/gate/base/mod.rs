@@ -166,30 +166,12 @@ impl<'a> Base<'a> {
 
     /// Where the measurement is kept: by commit, command, environment and toolchain.
     fn kept_at(&self, request: &Request, head: &Measurement) -> Option<PathBuf> {
-        let variables = inherited_digest();
-        let Request {
-            inputs,
-            build,
-            cuda,
-            archs,
-            partial,
-            ..
-        } = request;
-        let (version, toolchain) = (env!("CARGO_PKG_VERSION"), head.toolchain.to_string());
+        let made_by = (env!("CARGO_PKG_VERSION"), head.toolchain.to_string());
+        let place = (&self.commit, &self.scratch.folder, inherited_digest());
+        let command = (request.build, request.cuda, request.archs);
         let key = format!(
             "{:?}",
-            (
-                version,
-                &self.commit,
-                &self.scratch.folder,
-                inputs,
-                build,
-                cuda,
-                archs,
-                partial,
-                toolchain,
-                variables
-            )
+            (made_by, place, command, request.inputs, request.partial)
         );
         let folder = files::cache_dir()
             .ok()

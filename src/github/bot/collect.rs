@@ -7,9 +7,9 @@ use anyhow::{Result, anyhow};
 use super::setup::Setup;
 use crate::compare::shards::{self, Part, Variant};
 use crate::config::baseline;
-use crate::github::Refusal;
 use crate::github::api::{Artifact, Repository};
 use crate::github::artifact::{self, Contents, LARGEST_ZIP, Leg, PREFIX};
+use crate::github::exchange::Refusal;
 use crate::model::{Code, Report, Verdict};
 use crate::util::console;
 

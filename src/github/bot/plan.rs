@@ -2,7 +2,7 @@
 //!
 //! The report asks this before it offers an accept, and the accept asks again.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::Bot;
 use super::setup::Setup;
@@ -244,18 +244,15 @@ fn check_merge(bot: &Bot, pull: &Pull, files: &[File]) -> Result<()> {
             continue;
         }
         let before = before.unwrap_or_default();
-        let merged = theirs
-            .as_ref()
-            .map(|theirs| git::merge(&before, new, theirs));
-        let merged = merged.transpose()?.flatten();
-        ensure!(
-            merged
-                .zip(theirs)
-                .is_some_and(|(merged, theirs)| carry::is_merge(&before, [new, &theirs], &merged)),
-            Declined(format!(
-                "the new `{path}` would conflict with what `{}` has changed in it. {UPDATE_BRANCH}",
-                pull.base.name
-            ))
+        let is_clean = match &theirs {
+            Some(theirs) => git::merge(&before, new, theirs)?
+                .is_some_and(|merged| carry::is_merge(&before, [new, theirs], &merged)),
+            None => false,
+        };
+        require!(
+            is_clean,
+            "the new `{path}` would conflict with what `{}` has changed in it. {UPDATE_BRANCH}",
+            pull.base.name
         );
     }
     Ok(())

@@ -4,16 +4,14 @@ use anyhow::{Context, Result, bail};
 use serde_json::json;
 
 use super::plan::{Declined, Plan};
-use super::runs::{Gathered, Runs, Subject};
+use super::runs::Runs;
 use super::setup::Setup;
 use super::{Bot, ignore, replies};
 use crate::github::api::{Pull, WorkflowRun};
-use crate::github::comments::ROOM;
 use crate::github::commit::{self, CommitResult, NewCommit};
-use crate::github::page_url;
+use crate::github::{comments, page_url};
 use crate::model::{Report, Verdict};
 use crate::report::comment::{Comment, Offer};
-use crate::report::markdown::Page;
 use crate::util::console;
 use crate::util::digest::digest;
 
@@ -28,19 +26,11 @@ pub fn run(bot: &Bot, run: &WorkflowRun) -> Result<()> {
         return ignore("this is no failed run on the default branch");
     }
     let setup = Setup::own(bot, branch)?;
-    let subject = Subject {
-        setup: &setup,
-        branch,
-        is_alone: true,
-    };
-    let Some(Gathered {
-        runs, collected, ..
-    }) = Runs::beside(bot, run)?.gather(&subject)?
-    else {
+    let Some(gathered) = Runs::beside(bot, run, true)?.gather(&setup)? else {
         return ignore("the run's workflow is not on the default branch");
     };
     // Some variants may be built only for pull requests.
-    let mut variants = collected.variants;
+    let mut variants = gathered.collected.variants;
     variants.retain(|variant| variant.measured.is_some());
     if variants
         .iter()
@@ -96,14 +86,11 @@ pub fn run(bot: &Bot, run: &WorkflowRun) -> Result<()> {
         }
         is_current = open.is_some() && has_files(bot, old, &plan)?;
     }
-    let title = format!(
-        "{HEADLINE}{}",
-        setup
-            .name()
-            .map(|name| format!(" of {name}"))
-            .unwrap_or_default()
-    );
-    let run_url = page_url(&format!("actions/runs/{}", runs[0]))?;
+    let title = match setup.name() {
+        Some(name) => format!("{HEADLINE} of {name}"),
+        None => HEADLINE.to_owned(),
+    };
+    let run_url = page_url(&format!("actions/runs/{}", gathered.runs[0]))?;
     if !is_current {
         let change = NewCommit {
             headline: title.clone(),
@@ -114,8 +101,9 @@ pub fn run(bot: &Bot, run: &WorkflowRun) -> Result<()> {
             ),
             files: &plan.files,
         };
-        let pushed = commit::replace_branch(
+        let pushed = commit::push(
             repository,
+            &repository.name,
             (branch, &tip),
             (&own_branch, old.as_deref()),
             &change,
@@ -138,23 +126,16 @@ pub fn run(bot: &Bot, run: &WorkflowRun) -> Result<()> {
         absence: None,
         offer: Offer::Nothing,
     };
-    let files_url = page_url(&format!("blob/{}", run.head_sha))?;
-    let page = Page {
-        files_url: Some(&files_url),
-        room: ROOM.saturating_sub(lead.len()),
-    };
-    let body = lead + &comment.markdown(page);
+    let body = format!("{lead}{}", comments::markdown(&comment, &lead)?);
     match open {
         Some(pull) => {
-            repository.client.patch(
-                &repository.path(&format!("pulls/{}", pull.number)),
-                &json!({"body": body}),
-            )?;
+            let path = format!("pulls/{}", pull.number);
+            repository.client.patch(&path, &json!({"body": body}))?;
             console::note(format_args!("refreshed pull request {}", pull.number));
         }
         None => {
             let pull = json!({"title": title, "head": own_branch, "base": branch, "body": body});
-            repository.client.post(&repository.path("pulls"), &pull, || Ok(!pulls("open")?.is_empty())).context(
+            repository.client.post("pulls", &pull, || Ok(!pulls("open")?.is_empty())).context(
                 "cannot open a pull request; the repository's settings must allow GitHub Actions to create them",
             )?;
             console::note(format_args!("opened a pull request from {own_branch}"));

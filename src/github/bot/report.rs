@@ -5,16 +5,15 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::plan::{Declined, Plan};
-use super::runs::{Absence, Gathered, Runs, Subject};
+use super::runs::{Absence, Runs};
 use super::setup::Setup;
 use super::{Bot, ignore};
 use crate::compare::shards::Variant;
 use crate::github::api::{Pull, WorkflowRun};
-use crate::github::comments::{Conversation, Marker, ROOM};
+use crate::github::comments::{self, Conversation, Marker};
 use crate::github::{page_url, suggest};
 use crate::model::{Finding, Level, Report, Verdict};
 use crate::report::comment::{Comment, Offer};
-use crate::report::markdown::Page;
 use crate::util::console;
 
 pub fn is_wanted(run: &WorkflowRun) -> bool {
@@ -26,11 +25,9 @@ pub fn run(bot: &Bot, run: &WorkflowRun) -> Result<()> {
     if pulls.is_empty() {
         return ignore("no open pull request has the run's commit as its head");
     }
-    let runs = Runs::beside(bot, run)?;
+    let runs = Runs::beside(bot, run, pulls.len() == 1)?;
     // A fault in one base branch's policy must not cost the other pull requests their reports.
-    let results = pulls
-        .iter()
-        .map(|pull| report(bot, &runs, pull, pulls.len() == 1));
+    let results = pulls.iter().map(|pull| report(bot, &runs, pull));
     results.fold(Ok(()), Result::and)
 }
 
@@ -48,25 +45,15 @@ fn pulls(bot: &Bot, run: &WorkflowRun) -> Result<Vec<Pull>> {
     Ok(pulls)
 }
 
-fn report(bot: &Bot, runs: &Runs, pull: &Pull, is_alone: bool) -> Result<()> {
+fn report(bot: &Bot, runs: &Runs, pull: &Pull) -> Result<()> {
     let (branch, head) = (&pull.base.name, &pull.head.sha);
     let setup = Setup::own(bot, branch)?;
-    let subject = Subject {
-        setup: &setup,
-        branch,
-        is_alone,
-    };
-    let Some(Gathered {
-        runs: ids,
-        collected,
-        absence,
-        has_failed,
-    }) = runs.gather(&subject)?
-    else {
+    let Some(gathered) = runs.gather(&setup)? else {
         return ignore(&format!(
             "no run measured this commit against {branch} in a workflow that is on that branch or the default one"
         ));
     };
+    let (collected, absence) = (gathered.collected, gathered.absence);
     let failed = collected
         .unlisted
         .iter()
@@ -74,11 +61,11 @@ fn report(bot: &Bot, runs: &Runs, pull: &Pull, is_alone: bool) -> Result<()> {
     let unlisted = BTreeSet::from_iter(failed.map(|report| report.variant.clone()));
     let marker = Marker {
         head: head.clone(),
-        run: ids[0],
+        run: gathered.runs[0],
         artifacts: collected.used,
         home: setup.home.clone(),
         base: Some(branch.clone()),
-        other_runs: ids[1..].to_vec(),
+        other_runs: gathered.runs[1..].to_vec(),
         policy: setup.policy.clone(),
         unlisted: Vec::from_iter(unlisted),
         incomplete: absence.is_some(),
@@ -121,19 +108,15 @@ fn report(bot: &Bot, runs: &Runs, pull: &Pull, is_alone: bool) -> Result<()> {
         match absence {
             None if comment.is_clean() => return ignore("the pull request is clean"),
             Some(absence @ (Absence::Skipped | Absence::Waiting))
-                if !has_failed && comment.is_clean_so_far() =>
+                if !gathered.has_failed && comment.is_clean_so_far() =>
             {
                 return ignore(absence.headline());
             }
             _ => {}
         }
     }
-    let files_url = page_url(&format!("blob/{head}"))?;
-    let page = Page {
-        files_url: Some(&files_url),
-        room: ROOM.saturating_sub(marker.print().len()),
-    };
-    conversation.publish(earlier.as_ref(), &marker, &comment.markdown(page))?;
+    let text = comments::markdown(&comment, &marker.print())?;
+    conversation.publish(earlier.as_ref(), &marker, &text)?;
     console::note(format_args!("reported on pull request {}", pull.number));
 
     let findings: Vec<&Finding> = reports.iter().flat_map(|report| &report.findings).collect();

@@ -62,15 +62,8 @@ pub struct Runs<'a> {
     /// The one that woke the bot.
     pub trigger: &'a WorkflowRun,
     others: Vec<WorkflowRun>,
-}
-
-/// What the runs are to be about.
-pub struct Subject<'a> {
-    pub setup: &'a Setup,
-    /// The branch that holds the setup: a pull request's base.
-    pub branch: &'a str,
     /// No other pull request has this head, so a run that names no base is this one's.
-    pub is_alone: bool,
+    is_alone: bool,
 }
 
 pub struct Gathered {
@@ -84,7 +77,7 @@ pub struct Gathered {
 }
 
 impl<'a> Runs<'a> {
-    pub fn beside(bot: &'a Bot, trigger: &'a WorkflowRun) -> Result<Self> {
+    pub fn beside(bot: &'a Bot, trigger: &'a WorkflowRun, is_alone: bool) -> Result<Self> {
         let mut others = bot.repository.runs(&trigger.event, &trigger.head_sha)?;
         others.retain(|run| {
             run.id != trigger.id && run.origin() == trigger.origin() && !run.awaits_approval()
@@ -93,6 +86,7 @@ impl<'a> Runs<'a> {
             bot,
             trigger,
             others,
+            is_alone,
         })
     }
 
@@ -104,11 +98,11 @@ impl<'a> Runs<'a> {
         self.all().any(|run| run.id == id)
     }
 
-    /// `None` if no run of the trigger's workflow is about this subject.
-    pub fn gather(&self, subject: &Subject) -> Result<Option<Gathered>> {
-        let (setup, workflow) = (subject.setup, self.trigger.workflow());
+    /// `None` if no run of the trigger's workflow is about this setup's branch.
+    pub fn gather(&self, setup: &Setup) -> Result<Option<Gathered>> {
+        let workflow = self.trigger.workflow();
         let mut allowance = MOST_EXPANDED;
-        let Some((first, uploads)) = self.choose(workflow, subject, &mut allowance)? else {
+        let Some((first, uploads)) = self.choose(workflow, setup, &mut allowance)? else {
             return Ok(None);
         };
         let is_idle = uploads.own.is_empty() && (uploads.has_others || !first.has_failed());
@@ -128,7 +122,7 @@ impl<'a> Runs<'a> {
             if is_whole && !has_failed {
                 continue;
             }
-            if let Some((run, more)) = self.choose(other, subject, &mut allowance)? {
+            if let Some((run, more)) = self.choose(other, setup, &mut allowance)? {
                 is_any_cancelled |= run.is_cancelled();
                 runs.extend((!more.own.is_empty()).then_some(run.id));
                 uploads.extend(more.own);
@@ -160,7 +154,7 @@ impl<'a> Runs<'a> {
     fn choose(
         &self,
         workflow: &str,
-        subject: &Subject,
+        setup: &Setup,
         allowance: &mut u64,
     ) -> Result<Option<(&WorkflowRun, Uploads)>> {
         let repository = &self.bot.repository;
@@ -170,20 +164,16 @@ impl<'a> Runs<'a> {
         );
         runs.sort_by_key(|run| Reverse((&run.run_started_at, run.id)));
         let is_telling = |run: &WorkflowRun, uploads: &Uploads| {
-            !uploads.own.is_empty() || (run.has_failed() && subject.is_alone)
+            !uploads.own.is_empty() || (run.has_failed() && self.is_alone)
         };
         let mut chosen: Option<(&WorkflowRun, Uploads, u64)> = None;
         for run in runs {
             let mut left = *allowance;
-            let mut uploads = collect::download(
-                repository,
-                subject.setup,
-                repository.artifacts(run.id)?,
-                &mut left,
-            )?;
+            let artifacts = repository.artifacts(run.id)?;
+            let mut uploads = collect::download(repository, setup, artifacts, &mut left)?;
             // An artifact only chooses among the pull requests that GitHub has for this commit.
             let is_ours =
-                |base: Option<&str>| base.map_or(subject.is_alone, |base| base == subject.branch);
+                |base: Option<&str>| base.map_or(self.is_alone, |base| base == setup.branch);
             let mut readable = uploads.own.iter().flat_map(|upload| &upload.contents);
             if !readable.all(|contents| is_ours(contents.base.as_deref())) {
                 continue;
@@ -203,7 +193,7 @@ impl<'a> Runs<'a> {
                     });
             if is_better {
                 let is_final = (run.has_failed() && is_telling(run, &uploads))
-                    || collect::is_complete(subject.setup, &uploads.own);
+                    || collect::is_complete(setup, &uploads.own);
                 chosen = Some((run, uploads, left));
                 if is_final {
                     break;
@@ -216,13 +206,13 @@ impl<'a> Runs<'a> {
         *allowance = left;
         let is_wanted =
             is_telling(run, &uploads) || workflow == self.trigger.workflow() || run.is_cancelled();
-        Ok((is_wanted && self.is_known(workflow, subject)?).then_some((run, uploads)))
+        Ok((is_wanted && self.is_known(workflow, setup)?).then_some((run, uploads)))
     }
 
     /// Whether the workflow's file is on the base or the default branch. `workflow_run` matches by name, which a new
     /// workflow in the pull request can take.
-    fn is_known(&self, workflow: &str, subject: &Subject) -> Result<bool> {
+    fn is_known(&self, workflow: &str, setup: &Setup) -> Result<bool> {
         let has = |branch| self.bot.repository.has(workflow, branch);
-        Ok(has(subject.branch)? || has(self.bot.default_branch)?)
+        Ok(has(&setup.branch)? || has(self.bot.default_branch)?)
     }
 }

@@ -10,6 +10,8 @@ use crate::config::policy::POLICY_PATH;
 use crate::config::policy::{Policy, Variant};
 
 pub struct Setup {
+    /// The branch that it was read from: a pull request's base, or the default one.
+    pub branch: String,
     /// The folder that holds `.regguard`: empty, or ending in a slash.
     pub home: String,
     /// Where the step runs, spelled in the same way.
@@ -50,6 +52,7 @@ impl Setup {
         }
         let (exists, home) = (home.is_some(), home.unwrap_or_default());
         Ok(Self {
+            branch: branch.to_owned(),
             variants: read_policy(bot, branch, &home, policy.as_deref())?.variants,
             home,
             folder,

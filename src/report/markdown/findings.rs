@@ -49,18 +49,16 @@ pub fn least_room<'a>(groups: impl IntoIterator<Item = &'a TemplateGroup<'a>>) -
 fn brief_row(finding: &Finding) -> Vec<String> {
     let Sentence { lead, rest } = Sentence::of(finding);
     let fix = best_fix(finding).map(|fix| format!("{} ({})", code(&fix.text), fix.standing()));
-    vec![
-        format!(
-            "{} {}{}",
-            level_icon(finding.level),
-            code(&headline(&finding.name)),
-            place(finding, Page::UNBOUNDED)
-        ),
-        arch(finding),
-        finding.rule.to_string(),
-        prose(&lead.unwrap_or(rest)),
-        fix.unwrap_or_default(),
-    ]
+    let mut cells = subject(finding, Page::UNBOUNDED);
+    cells.extend([prose(&lead.unwrap_or(rest)), fix.unwrap_or_default()]);
+    cells
+}
+
+/// The cells for a finding's kernel, architecture and rule.
+fn subject(finding: &Finding, page: Page) -> Vec<String> {
+    let (icon, name) = (level_icon(finding.level), code(&headline(&finding.name)));
+    let kernel = format!("{icon} {name}{}", place(finding, page));
+    vec![kernel, arch(finding), finding.rule.to_string()]
 }
 
 /// Of the other findings, those with a recommended fix and, if there is no error, the first
@@ -127,17 +125,13 @@ fn section(group: &TemplateGroup, shown: &[&Finding], page: Page) -> String {
     if shown.len() < group.findings.len() {
         text += &format!(" · the worst {} of {}", shown.len(), group.findings.len());
     }
-    text += &match shown {
-        [only] if only.arch.is_some() => {
-            format!(
-                "\n\nOn {}, {}\n\n",
-                arch(only),
-                described(only, page, false)
-            )
-        }
-        [only] => format!("\n\n{}\n\n", described(only, page, false)),
-        _ => format!("\n\n{}", group_table(shown, page)),
-    };
+    text += "\n\n";
+    if let [only] = shown {
+        text.extend(only.arch.is_some().then(|| format!("On {}, ", arch(only))));
+        text += &(described(only, page, false) + "\n\n");
+    } else {
+        text += &group_table(shown, page);
+    }
     text + &spill_sites(shown, page) + &remedies(shown)
 }
 
@@ -149,33 +143,20 @@ fn spill_sites(findings: &[&Finding], page: Page) -> String {
     else {
         return String::new();
     };
-    let whose = (findings.len() > 1).then(|| {
-        format!(
-            " of {} on {}",
-            code(&headline(&finding.name)),
-            arch(finding)
-        )
-    });
-    let lines = finding
-        .spill_sites
-        .iter()
-        .take(OPEN_SPILL_SITES)
-        .map(|site| {
-            let location = Location {
-                path: site.path.clone(),
-                line: Some(site.line),
-            };
-            format!(
-                "- {}: {}\n",
-                page.link(&location),
-                sentence::spill_site(site)
-            )
+    let mut text = "The worst spills".to_owned();
+    if findings.len() > 1 {
+        let name = code(&headline(&finding.name));
+        text += &format!(" of {name} on {}", arch(finding));
+    }
+    text += ":\n\n";
+    for site in finding.spill_sites.iter().take(OPEN_SPILL_SITES) {
+        let link = page.link(&Location {
+            path: site.path.clone(),
+            line: Some(site.line),
         });
-    format!(
-        "The worst spills{}:\n\n{}\n",
-        whose.unwrap_or_default(),
-        String::from_iter(lines)
-    )
+        text += &format!("- {link}: {}\n", sentence::spill_site(site));
+    }
+    text + "\n"
 }
 
 fn place(finding: &Finding, page: Page) -> String {
@@ -195,25 +176,19 @@ fn described(finding: &Finding, page: Page, in_table: bool) -> String {
             effect: Effect::MoreSpills,
             ..Evidence::default()
         };
-    let message = match Sentence::of(finding) {
-        Sentence {
-            lead: Some(lead), ..
-        } if in_table && is_plain_spill => format!("**{}**", prose(&lead)),
-        Sentence {
-            lead: Some(lead),
-            rest,
-        } => format!("**{}**: {}", prose(&lead), prose(&rest)),
-        Sentence { rest, .. } => prose(&rest),
+    let Sentence { lead, rest } = Sentence::of(finding);
+    let mut message = match lead {
+        Some(lead) if in_table && is_plain_spill => format!("**{}**", prose(&lead)),
+        Some(lead) => format!("**{}**: {}", prose(&lead), prose(&rest)),
+        None => prose(&rest),
     };
-    let policy = finding
-        .policy
-        .as_ref()
-        .map(|line| format!(" (level set in {})", page.link(line)));
-    let launch = finding
-        .launch_location
-        .as_ref()
-        .map(|line| format!(" (launched at {})", page.link(line)));
-    message + &launch.unwrap_or_default() + &policy.unwrap_or_default()
+    if let Some(line) = &finding.launch_location {
+        message += &format!(" (launched at {})", page.link(line));
+    }
+    if let Some(line) = &finding.policy {
+        message += &format!(" (level set in {})", page.link(line));
+    }
+    message
 }
 
 /// A row repeats neither the place nor the rule of its group's heading.
@@ -249,17 +224,9 @@ pub fn others(findings: &[&Finding], page: Page) -> String {
     let cells = |finding: &&Finding| {
         let fix = best_fix(finding)
             .map(|fix| format!("<br>Fix ({}): {}", fix.standing(), code(&fix.text)));
-        vec![
-            format!(
-                "{} {}{}",
-                level_icon(finding.level),
-                code(&headline(&finding.name)),
-                place(finding, page)
-            ),
-            arch(finding),
-            finding.rule.to_string(),
-            described(finding, page, true) + &fix.unwrap_or_default(),
-        ]
+        let mut cells = subject(finding, page);
+        cells.push(described(finding, page, true) + &fix.unwrap_or_default());
+        cells
     };
     let table = table(
         &["Kernel", "Arch", "Rule", "What changed"],

@@ -100,20 +100,17 @@ pub fn report(report: &Report, page: Page) -> String {
         shard.unwrap_or_default(),
         verdict_line(report)
     );
-    let accept = report
-        .accept
-        .as_ref()
-        .filter(|command| command.len() < page.room / 4);
-    let accept = accept.map(|command| {
-        format!(
-            "{}\n\n{}",
-            groups::accept_lead(report),
-            block("sh", command)
-        )
-    });
-    let accept = accept.unwrap_or_default();
+    let accept = command(groups::accept_lead(report), &report.accept, page.share(4));
     let Body { open, rest } = body(report, page.less(&heading).less(&accept));
     [heading, open, accept, rest].concat()
+}
+
+/// A command to paste, if there is one and it fits.
+fn command(lead: &str, line: &Option<String>, page: Page) -> String {
+    match line {
+        Some(line) if line.len() < page.room => format!("{lead}\n\n{}", block("sh", line)),
+        _ => String::new(),
+    }
 }
 
 /// What stands under a report's heading.
@@ -160,10 +157,7 @@ pub fn body(report: &Report, page: Page) -> Body {
     let overview = Some(overview(report))
         .filter(|table| table.len() <= page.room / 2)
         .unwrap_or_default();
-    let blame = (report.blame.iter()).filter(|command| command.len() < page.room / 8);
-    let blame = String::from_iter(
-        blame.map(|command| format!("{}\n\n{}", groups::BLAME_LEAD, block("sh", command))),
-    );
+    let blame = command(groups::BLAME_LEAD, &report.blame, page.share(8));
     let page = page.less(&overview).less(&blame);
     let accepted = String::from_iter(
         (report.accepted.iter()).map(|all| accepted::section(all, page.share(2))),
