@@ -21,12 +21,11 @@ pub fn apply_fixes(root: &Path, report: &Report) -> Result<()> {
             edits.push((fix, edit));
         }
     }
-    match (files.is_empty(), verified().next()) {
-        (true, None) => console::note("--fix changed nothing: no fix was verified, or none helps"),
-        (true, Some(_)) => console::note(
-            "--fix changed nothing: the verified fixes are flags, to add to the build",
-        ),
-        (false, _) => {}
+    if files.is_empty() {
+        console::note(match verified().next() {
+            None => "--fix changed nothing: no fix was verified, or none helps",
+            Some(_) => "--fix changed nothing: the verified fixes are flags, to add to the build",
+        });
     }
     files
         .into_iter()

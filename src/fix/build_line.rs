@@ -8,8 +8,8 @@ use std::path::Path;
 use super::replay::Unit;
 
 /// The lines that cap these units, if each has one.
-pub fn for_all<'a>(units: impl Iterator<Item = &'a Unit<'a>>, cap: u32) -> Option<String> {
-    let lines: Option<BTreeSet<String>> = units.map(|unit| for_unit(unit, cap)).collect();
+pub fn for_all(units: &[&Unit], cap: u32) -> Option<String> {
+    let lines: Option<BTreeSet<String>> = units.iter().map(|unit| for_unit(unit, cap)).collect();
     Some(Vec::from_iter(lines?).join("\n"))
 }
 

@@ -8,6 +8,7 @@ use crate::build::{Compile, database};
 use crate::gpu::product::Product;
 use crate::model::{FixKind, Link, Measurement, Report};
 use crate::source::{self, Located};
+use crate::util::files;
 
 pub mod advice;
 mod apply;
@@ -47,6 +48,13 @@ pub struct JudgedRun<'a> {
     pub gate: Gate<'a>,
 }
 
+impl<'a> JudgedRun<'a> {
+    /// Those of the other variants that could be read.
+    fn other_baselines(self) -> impl Iterator<Item = &'a Measurement> {
+        self.variants.iter().flat_map(|variant| &variant.baseline)
+    }
+}
+
 pub struct Variant {
     pub name: String,
     /// `None` where it cannot be read.
@@ -78,17 +86,14 @@ pub fn suggest(
     });
     if !needs.is_empty() && is_relocatable(measurement, compiles) {
         for need in needs.iter().filter(|need| !need.goal.loosens()) {
-            let flags = report.findings[need.finding]
-                .fixes
-                .iter_mut()
-                .filter(|fix| fix.kind == FixKind::Maxrregcount);
-            flags
-                .filter_map(|fix| fix.note.as_mut())
-                .for_each(|note| *note += CALLEES_TOO);
+            for fix in &mut report.findings[need.finding].fixes {
+                if let (FixKind::Maxrregcount, Some(note)) = (fix.kind, &mut fix.note) {
+                    *note += CALLEES_TOO;
+                }
+            }
         }
     }
-    let spills = spill_sites::measured(&report.findings, measurement);
-    spill_sites::add(root, &mut report.findings, &spills);
+    spill_sites::add_measured(root, &mut report.findings, measurement);
     (located, needs)
 }
 
@@ -103,8 +108,7 @@ fn is_relocatable(measurement: &Measurement, compiles: &[Compile]) -> bool {
 /// never changed.
 pub fn replay(run: JudgedRun, needs: &[Need], budget: Duration, report: &mut Report) {
     compile_again(run, needs, budget, report);
-    let others = (run.variants.iter()).filter_map(|variant| variant.baseline.as_ref());
-    let stored = others.chain(run.baseline.filter(|_| run.partial));
+    let stored = (run.other_baselines()).chain(run.baseline.filter(|_| run.partial));
     let suspects = advice::suspects::Suspects::of(run.measurement, stored);
     for need in needs {
         let finding = &mut report.findings[need.finding];
@@ -117,27 +121,10 @@ fn compile_again(run: JudgedRun, needs: &[Need], budget: Duration, report: &mut 
     if needs.is_empty() && !with_lines || budget.is_zero() || run.command.is_empty() {
         return;
     }
-    let root = run
-        .root
-        .canonicalize()
-        .unwrap_or_else(|_| run.root.to_owned());
+    let root = files::real(run.root);
     let listed = database::compiles(run.command, run.compiles);
     let units = Units::new(run.compiles, &listed, run.partial, &root);
     let runner = Runner::new(&units, budget, with_lines);
-    for (at, finding) in trials::try_fixes(
-        run,
-        &runner,
-        &report.findings,
-        needs,
-        report.accept.is_some(),
-    ) {
-        report.findings[at] = finding;
-    }
-    let spills = spill_sites::replayed(
-        &report.findings,
-        run.measurement,
-        &run.located.sites,
-        &runner,
-    );
-    spill_sites::add(&root, &mut report.findings, &spills);
+    trials::try_fixes(run, &runner, needs, report);
+    spill_sites::add_replayed(run, &runner, &mut report.findings);
 }

@@ -2,18 +2,18 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::replay::{self, Runner, Tweak};
-use super::trials;
+use super::{JudgedRun, trials};
 use crate::model::{Finding, Function, Measurement, Rule, Spill, SpillSite, Text};
-use crate::source::Site;
-use crate::util::files::from_root;
+use crate::source;
+use crate::util::files::{from_root, real};
 use crate::util::git::Git;
 
 /// A finding's place in the report, and where its function spills.
-pub type Spills = (usize, Arc<[Spill]>);
+type Spills = (usize, Arc<[Spill]>);
 
 const LONGEST_EXCERPT: usize = 120;
 
@@ -26,56 +26,30 @@ pub fn is_lacking(finding: &Finding) -> bool {
 
 /// The findings that lack their sites, each with its row.
 fn lacking<'a>(
-    findings: &'a [Finding],
+    findings: &[Finding],
     measurement: &'a Measurement,
 ) -> Vec<(usize, Option<&'a Function>)> {
-    let mut rows: HashMap<_, Vec<&Function>> = HashMap::new();
-    let lacking = Vec::from_iter(
-        findings
-            .iter()
-            .enumerate()
-            .filter(|(_, finding)| is_lacking(finding)),
-    );
-    let all = measurement.kernels.iter().chain(&measurement.functions);
-    for row in all
-        .take_while(|_| !lacking.is_empty())
-        .filter(|row| row.figures.spill_bytes() > Some(0))
-    {
-        rows.entry((&row.name, &row.arch)).or_default().push(row);
-    }
-    let row_of = |finding: &'a Finding| {
-        let (figures, named) = (
-            finding.after?.figures,
-            rows.get(&(&finding.name, &finding.arch))?,
-        );
-        named
-            .iter()
-            .copied()
-            .find(|row| row.figures.agrees_with(&figures))
+    let row_of = |finding: &Finding| {
+        let figures = finding.after?.figures;
+        source::rows_named(measurement, &finding.name, &finding.arch)
+            .find(|row| row.figures.spill_bytes() > Some(0) && row.figures.agrees_with(&figures))
     };
-    lacking
-        .into_iter()
-        .map(|(at, finding)| (at, row_of(finding)))
-        .collect()
+    let lacking = (0..findings.len()).filter(|&at| is_lacking(&findings[at]));
+    lacking.map(|at| (at, row_of(&findings[at]))).collect()
 }
 
 /// From the line tables that the build's own binaries have.
-pub fn measured(findings: &[Finding], measurement: &Measurement) -> Vec<Spills> {
+pub fn add_measured(root: &Path, findings: &mut [Finding], measurement: &Measurement) {
     let rows = lacking(findings, measurement).into_iter();
-    rows.filter_map(|(at, row)| Some((at, row?.spills.clone()?)))
-        .collect()
+    let found = rows.filter_map(|(at, row)| Some((at, row?.spills.clone()?)));
+    add(root, findings, found.collect());
 }
 
-/// From a compile with a line table. `sites` goes with `findings`.
-pub fn replayed(
-    findings: &[Finding],
-    measurement: &Measurement,
-    sites: &[Vec<Site>],
-    runner: &Runner,
-) -> Vec<Spills> {
-    let found = replay::parallel_map(&lacking(findings, measurement), |&(at, row)| {
+/// From a compile with a line table.
+pub fn add_replayed(run: JudgedRun, runner: &Runner, findings: &mut [Finding]) {
+    let found = replay::parallel_map(&lacking(findings, run.measurement), |&(at, row)| {
         let finding = &findings[at];
-        let unit = trials::holder(finding, row, &sites[at], runner).ok()?;
+        let unit = trials::holder(finding, row, &run.located.sites[at], runner).ok()?;
         runner.units[unit].compile.family.line_table_flag()?;
         let control = runner.compile(unit, &Tweak::Nothing).ok()?;
         let key = replay::key(&finding.name, finding.symbol.as_deref(), &finding.arch);
@@ -85,16 +59,16 @@ pub fn replayed(
             .find(|row| row.figures.spills() == bytes)?;
         Some((at, same.spills.clone()?))
     });
-    found.into_iter().flatten().collect()
+    add(run.root, findings, found.into_iter().flatten().collect());
 }
 
-pub fn add(root: &Path, findings: &mut [Finding], spills: &[Spills]) {
+fn add(root: &Path, findings: &mut [Finding], spills: Vec<Spills>) {
     let spelled = spills
         .iter()
         .flat_map(|(_, spills)| spills.iter().flat_map(|spill| &spill.lines));
     let files = project_files(root, spelled.map(|(path, _)| path).collect());
     let mut texts: HashMap<String, Vec<String>> = HashMap::new();
-    for (at, spills) in spills {
+    for (at, spills) in &spills {
         let finding = &mut findings[*at];
         let own = finding
             .location
@@ -120,30 +94,26 @@ fn sites(
     files: &HashMap<&Text, String>,
     own: Option<(&str, u32)>,
 ) -> Vec<SpillSite> {
-    let mut bytes: BTreeMap<_, (u32, u32)> = BTreeMap::new();
+    let mut sites = BTreeMap::new();
     for spill in spills {
         let mut lines = spill.lines.iter().filter(|(_, line)| *line > 0);
-        if let Some(place) = lines
-            .find_map(|(path, line)| Some((&**files.get(path)?, *line)))
-            .or(own)
-        {
-            let (stores, loads) = bytes.entry((place, spill.loop_depth)).or_default();
-            (*stores, *loads) = (
-                stores.saturating_add(spill.stores),
-                loads.saturating_add(spill.loads),
-            );
-        }
-    }
-    let mut sites = Vec::from_iter(bytes.into_iter().map(
-        |(((path, line), loop_depth), (stores, loads))| SpillSite {
+        let innermost = lines.find_map(|(path, line)| Some((&**files.get(path)?, *line)));
+        let Some((path, line)) = innermost.or(own) else {
+            continue;
+        };
+        let loop_depth = spill.loop_depth;
+        let site = sites.entry((path, line, loop_depth)).or_insert(SpillSite {
             path: path.to_owned(),
             line,
             loop_depth,
-            stores,
-            loads,
+            stores: 0,
+            loads: 0,
             excerpt: String::new(),
-        },
-    ));
+        });
+        site.stores = site.stores.saturating_add(spill.stores);
+        site.loads = site.loads.saturating_add(spill.loads);
+    }
+    let mut sites = Vec::from_iter(sites.into_values());
     sites.sort_by_key(|site| Reverse((site.loop_depth, site.stores.saturating_add(site.loads))));
     sites
 }
@@ -151,18 +121,16 @@ fn sites(
 /// Those of these files that are the project's, each with its path from the root. What git ignores,
 /// such as a toolkit or a fetched library, is not.
 fn project_files<'a>(root: &Path, spelled: BTreeSet<&'a Text>) -> HashMap<&'a Text, String> {
-    let root = root.canonicalize().unwrap_or_else(|_| root.to_owned());
-    let inside = |path: &Path| match root.join(path).canonicalize() {
-        Ok(real) => from_root(&root, &real),
-        // It was built in another folder.
-        Err(_) => {
-            let mut tails = (1..path.iter().count())
-                .map(|skipped| root.join(std::path::PathBuf::from_iter(path.iter().skip(skipped))));
-            from_root(
-                &root,
-                &tails.find(|tail| tail.is_file())?.canonicalize().ok()?,
-            )
-        }
+    let root = real(root);
+    let inside = |path: &Path| {
+        // It may have been built in another folder.
+        let tail = |skipped| root.join(PathBuf::from_iter(path.iter().skip(skipped)));
+        let mut tails = (1..path.iter().count()).map(tail);
+        let file = Some(root.join(path)).filter(|file| file.exists());
+        from_root(
+            &root,
+            &real(&file.or_else(|| tails.find(|tail| tail.is_file()))?),
+        )
     };
     let mut files: HashMap<&Text, String> = spelled
         .into_iter()

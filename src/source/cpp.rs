@@ -26,21 +26,16 @@ pub fn definitions(text: &[u8], code: &[Token], wanted: impl Fn(&str) -> bool) -
                 let head = &code[first..at];
                 if let Some(names) = opened_scope(head) {
                     let is_class = head.iter().all(|token| token.text != "namespace");
-                    found.extend(names.last().filter(|name| is_class && wanted(name)).map(
-                        |name| {
-                            Definition {
-                                name: name.clone(),
-                                scope: scopes.concat(),
-                                line: head
-                                    .iter()
-                                    .rfind(|token| token.text == name)
-                                    .unwrap_or(token)
-                                    .line,
-                                is_class,
-                                ..Definition::default()
-                            }
-                        },
-                    ));
+                    if let Some(name) = names.last().filter(|name| is_class && wanted(name)) {
+                        let named = head.iter().rfind(|token| token.text == name);
+                        found.push(Definition {
+                            name: name.clone(),
+                            scope: scopes.concat(),
+                            line: named.unwrap_or(token).line,
+                            is_class,
+                            ..Definition::default()
+                        });
+                    }
                     scopes.push(names);
                 } else {
                     let open = at;
@@ -153,7 +148,6 @@ fn function(text: &[u8], head: &[Token], wanted: impl Fn(&str) -> bool) -> Optio
             .collect(),
         parameters: texts(parameters),
         name_start: head[outer[start]].start,
-        body_start: 0,
         limits: limits(text, head),
         ..Definition::default()
     })

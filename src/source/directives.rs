@@ -50,18 +50,12 @@ pub fn line(
     count: usize,
     prefers_openmp: bool,
 ) -> Option<u32> {
-    [prefers_openmp, !prefers_openmp]
-        .into_iter()
-        .find_map(|is_openmp| {
-            let of_kind =
-                Vec::from_iter(directives.iter().filter(|one| one.is_openmp == is_openmp));
-            Some(
-                of_kind
-                    .get(nth.checked_sub(1)?)
-                    .filter(|_| of_kind.len() == count)?
-                    .line,
-            )
-        })
+    let among = |is_openmp| {
+        let of_kind = Vec::from_iter(directives.iter().filter(|one| one.is_openmp == is_openmp));
+        let found = of_kind.get(nth.checked_sub(1)?)?;
+        (of_kind.len() == count).then_some(found.line)
+    };
+    among(prefers_openmp).or_else(|| among(!prefers_openmp))
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use super::signature::{Fit, Signature};
 use super::walk::Scanned;
 use crate::gpu::file_type::FileType;
 use crate::gpu::names::{self, Origin, UserCode};
-use crate::model::{Location, Text};
+use crate::model::{Function, Kind, Location, Text};
 
 /// A definition, and what the repository's macros add to it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,6 +30,11 @@ pub struct Site {
 impl Site {
     pub fn sole(sites: &[Self]) -> Option<&Self> {
         sites.first().filter(|_| sites.len() == 1)
+    }
+
+    pub(super) fn at(&self, line: Option<u32>) -> Location {
+        let path = self.path.to_string();
+        Location { path, line }
     }
 
     pub(super) fn lambda(&self, code: &UserCode) -> Option<&Lambda> {
@@ -51,17 +56,6 @@ impl Site {
     }
 }
 
-/// What is known of the function to be found.
-#[derive(Clone, Copy)]
-pub struct Query<'a> {
-    pub name: &'a str,
-    pub symbol: Option<&'a str>,
-    /// A kernel, and not a device function.
-    pub kernel: bool,
-    /// The file that was being compiled.
-    pub hint: Option<&'a str>,
-}
-
 #[derive(Default)]
 pub struct Index {
     by_name: HashMap<String, Vec<Site>>,
@@ -81,15 +75,12 @@ impl Index {
     pub(super) fn new(mut files: Vec<Scanned>) -> Self {
         let defines = files.iter_mut().flat_map(|file| file.defines.drain(..));
         let macros = Macros::new(&defines.collect::<Vec<_>>());
-        let mut by_name: HashMap<String, Vec<Site>> = HashMap::new();
-        let mut launches: HashMap<String, Vec<_>> = HashMap::new();
+        let mut index = Self::default();
         for file in files {
             let path = Text::from(file.path);
             for site in file.launches {
-                launches
-                    .entry(site.kernel.clone())
-                    .or_default()
-                    .push((path.clone(), site));
+                let launches = index.launches.entry(site.kernel.clone()).or_default();
+                launches.push((path.clone(), site));
             }
             for definition in file.definitions {
                 let words = || definition.specifiers.iter();
@@ -101,47 +92,39 @@ impl Index {
                     definition: Arc::new(definition),
                 };
                 for key in site.definition.keys() {
-                    by_name.entry(key).or_default().push(site.clone());
+                    index.by_name.entry(key).or_default().push(site.clone());
                 }
             }
         }
-        Self { by_name, launches }
+        index
+    }
+
+    fn named(&self, key: &str) -> &[Site] {
+        self.by_name.get(key).map_or(&[], Vec::as_slice)
     }
 
     /// Where this kernel is launched with that many threads, by the host function of that name.
     pub fn launch(&self, kernel: &str, caller: &str, threads: u32) -> Option<Location> {
-        let sites = self
-            .launches
-            .get(&names::origin(kernel, None).routine)
-            .map_or(&[][..], Vec::as_slice);
-        let callers = self
-            .by_name
-            .get(&names::origin(caller, None).routine)
-            .into_iter()
-            .flatten();
+        let sites = self.launches.get(&names::origin(kernel, None).routine);
+        let callers = self.named(&names::origin(caller, None).routine).iter();
         let callers = callers.filter(|site| !site.kernel && !site.definition.is_class);
         let callers = Vec::from_iter(
             callers.map(|site| (&site.path, site.definition.line, &site.definition.lines)),
         );
-        launches::choose(sites, &callers, threads)
+        launches::choose(sites.map_or(&[], Vec::as_slice), &callers, threads)
     }
 
     /// Where the user's part of a launcher's kernel is: the lambda, else its function; or the functor.
     pub fn user_code(&self, code: &UserCode) -> Option<Location> {
         let site = self.owner(code)?;
-        Some(Location {
-            path: site.path.to_string(),
-            line: Some(
-                site.lambda(code)
-                    .map_or(site.definition.line, |lambda| lambda.line),
-            ),
-        })
+        let line = site.lambda(code).map(|lambda| lambda.line);
+        Some(site.at(line.or(Some(site.definition.line))))
     }
 
     /// The function around the lambda, or the functor.
     pub(super) fn owner(&self, code: &UserCode) -> Option<&Site> {
         let origin = names::origin(code.owner.trim_end_matches(" const"), None);
-        let named = self.by_name.get(&origin.routine)?.iter();
+        let named = self.named(&origin.routine).iter();
         let mut sites = Vec::from_iter(named.filter(|site| {
             site.definition.is_class == code.lambda.is_none()
                 && scope_fit(&origin, None, &site.definition) != Fit::No
@@ -168,33 +151,42 @@ impl Index {
         }
     }
 
-    pub fn sites(&self, query: Query) -> Vec<Site> {
-        let Query { name, symbol, .. } = query;
+    pub fn sites_of(&self, row: &Function) -> Vec<Site> {
+        let hint = row.file().map(|file| &**file);
+        self.sites(&row.name, row.symbol.as_deref(), row.kind, hint)
+    }
+
+    /// `hint` is the file that was being compiled.
+    pub(super) fn sites(
+        &self,
+        name: &str,
+        symbol: Option<&str>,
+        kind: Kind,
+        hint: Option<&str>,
+    ) -> Vec<Site> {
+        let is_kernel = kind == Kind::Kernel;
         let origin = names::origin(name, symbol);
+        let fit = |site: &Site| scope_fit(&origin, symbol, &site.definition);
         let mut sites: Vec<&Site> = keys(&origin.routine)
             .flat_map(|key| {
                 let exact = key == origin.routine;
-                let sites = self.by_name.get(&key).into_iter().flatten();
+                let sites = self.named(&key).iter();
                 sites.filter(move |site| exact || site.definition.fortran)
             })
-            .filter(|site| {
-                !site.definition.is_class && (origin.region || site.kernel == query.kernel)
-            })
-            .filter(|site| scope_fit(&origin, symbol, &site.definition) != Fit::No)
+            .filter(|site| !site.definition.is_class && (origin.region || site.kernel == is_kernel))
+            .filter(|site| fit(site) != Fit::No)
             .collect();
         if let Some(line) = origin.line {
             keep_best(&mut sites, |site| site.definition.lines.contains(&line));
         }
-        keep_best(&mut sites, |site| {
-            scope_fit(&origin, symbol, &site.definition)
-        });
-        if !query.kernel {
+        keep_best(&mut sites, fit);
+        if !is_kernel {
             keep_best(&mut sites, |site| {
                 let mut words = site.definition.specifiers.iter();
                 words.any(|word| word.to_ascii_lowercase().contains("device"))
             });
         }
-        let is_doubtful = |site: &Site| scope_fit(&origin, symbol, &site.definition) == Fit::Maybe;
+        let is_doubtful = |site: &Site| fit(site) == Fit::Maybe;
         if sites.len() > 1 || sites.iter().any(|site| is_doubtful(site)) {
             let demangled = symbol.map_or_else(|| name.to_owned(), names::stable);
             let signature = Signature::parse(&demangled, &origin.routine);
@@ -204,7 +196,7 @@ impl Index {
             });
             by_signature(&mut sites, &signature);
         }
-        if let Some(hint) = query.hint.filter(|_| sites.len() > 1) {
+        if let Some(hint) = hint {
             keep_best(&mut sites, |site| shared_tail(&site.path, hint));
         }
         sites.into_iter().cloned().collect()
@@ -216,12 +208,7 @@ fn by_signature(sites: &mut Vec<&Site>, signature: &Signature) {
     keep_best(sites, |site| {
         signature.parameters(&site.definition) != Fit::No
     });
-    keep_best(sites, |site| {
-        signature.specialisation(&site.definition) != Fit::No
-    });
-    keep_best(sites, |site| {
-        signature.specialisation(&site.definition) == Fit::Yes
-    });
+    keep_best(sites, |site| signature.specialisation(&site.definition));
     // Two overloads in one file cannot both have these parameters; namesakes in two files can.
     let exact = |site: &Site| {
         !matches!(site.definition.template, Template::Specialised(_))

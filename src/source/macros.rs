@@ -19,7 +19,6 @@ pub fn define(tokens: &[Token]) -> Option<Define> {
     (!complete && !words.is_empty()).then(|| (name.text.to_owned(), words))
 }
 
-#[derive(Default)]
 pub struct Macros {
     names: HashSet<String>,
     global: HashSet<String>,

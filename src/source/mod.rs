@@ -16,20 +16,19 @@ mod tests;
 mod tokens;
 mod walk;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-pub use crate::build::includes::{Includes, redirected};
 pub use definition::{Definition, LimitKind};
-pub use index::{Index, Query, Site};
+pub use index::{Index, Site};
 
+use crate::build::includes::Includes;
 use crate::gpu::names::{self, UserCode};
-use crate::model::{Finding, Function, Kind, Location, Measurement, Report, Rule, Text, UNNAMED};
+use crate::model::{Finding, Function, Location, Measurement, Report, Rule, Text, UNNAMED};
 use crate::read::python::is_python;
 use crate::util::files::from_root;
 
 /// Where each finding's kernel may be defined.
-#[derive(Default)]
 pub struct Located {
     pub index: Index,
     /// For each finding of the report, in order: its one site, or all that could not be told apart.
@@ -44,54 +43,32 @@ pub fn locate(
     measurement: &Measurement,
     folders: &[PathBuf],
 ) -> Located {
-    if report.findings.is_empty() {
-        return Located::default();
-    }
-    let hints = hints(measurement);
-    let python_file = |finding: &Finding| hint_for(finding, &hints).filter(|file| is_python(file));
+    let python_file =
+        |finding: &Finding| hint_for(finding, measurement).filter(|file| is_python(file));
     let is_in_python = |finding: &Finding| {
         names::is_specialisation(&finding.name) || python_file(finding).is_some()
     };
+    let mut wanted = HashSet::new();
+    let mut want = |name: &str| wanted.extend(index::keys(&names::origin(name, None).routine));
     for finding in &mut report.findings {
-        let file = python_file(finding).and_then(|file| compiled_file(root, file));
-        if let Some(file) = file {
+        if let Some(file) = python_file(finding).and_then(|file| compiled_file(root, file)) {
             finding.location = Some(python::locate(root, &finding.name, file));
         }
+        if has_source(finding) && !is_in_python(finding) {
+            want(&finding.name);
+        }
+        let around = UserCode::around_region(&finding.name);
+        for code in user_code(finding).into_iter().chain(around) {
+            want(code.owner.trim_end_matches(" const"));
+        }
+        if let Some((caller, _)) = failed_launch(finding) {
+            want(&caller);
+        }
     }
-    let own = report
-        .findings
-        .iter()
-        .filter(|finding| has_source(finding) && !is_in_python(finding))
-        .map(|finding| &*finding.name);
-    let users = report
-        .findings
-        .iter()
-        .flat_map(|finding| {
-            user_code(finding)
-                .into_iter()
-                .chain(UserCode::around_region(&finding.name))
-        })
-        .map(|code| code.owner.trim_end_matches(" const"));
-    let callers = Vec::from_iter(
-        report
-            .findings
-            .iter()
-            .filter_map(|finding| Some(failed_launch(finding)?.0)),
-    );
-    let wanted: HashSet<String> = own
-        .chain(users)
-        .chain(callers.iter().map(String::as_str))
-        .flat_map(|name| index::keys(&names::origin(name, None).routine))
-        .collect();
-    if wanted.is_empty() || !is_project(root) {
-        let sites = vec![Vec::new(); report.findings.len()];
-        return Located {
-            sites,
-            ..Located::default()
-        };
-    }
-    tracing::debug!("searching {} for kernels", root.display());
-    let mut index = Index::new(walk::walk(root, &wanted));
+    let Some(mut index) = search(root, &wanted) else {
+        let (index, sites) = (Index::default(), vec![Vec::new(); report.findings.len()]);
+        return Located { index, sites };
+    };
     if !measurement.units.is_empty() && measurement.kernels.iter().all(|row| row.source_listed) {
         let read = files_read(root, measurement, folders);
         index.keep_read(|path| read.contains(&root.join(path)));
@@ -107,13 +84,8 @@ pub fn locate(
         if !has_source(finding) {
             return Vec::new();
         }
-        let hint = hint_for(finding, &hints);
-        let sites = index.sites(Query {
-            name: &finding.name,
-            symbol: finding.symbol.as_deref(),
-            kernel: finding.kind == Kind::Kernel,
-            hint,
-        });
+        let hint = hint_for(finding, measurement);
+        let sites = index.sites(&finding.name, finding.symbol.as_deref(), finding.kind, hint);
         let own = || {
             let of_region = regions.directive(finding, &sites, &index);
             of_region
@@ -133,55 +105,39 @@ pub fn defined_but_absent(root: &Path, baseline: &Measurement, run: &Measurement
     let mut absent = Vec::from_iter(
         (baseline.kernels.iter()).filter(|row| run.kernels_named(&row.name).is_empty()),
     );
-    let measured = HashSet::<_>::from_iter(
-        run.kernels
-            .iter()
-            .filter(|_| !absent.is_empty())
-            .map(routine),
-    );
-    absent.retain(|row| !measured.contains(&routine(row)));
-    let wanted = HashSet::from_iter(absent.iter().flat_map(|row| index::keys(&routine(row))));
-    if wanted.is_empty() || !is_project(root) {
+    if absent.is_empty() {
         return Vec::new();
     }
-    let index = Index::new(walk::walk(root, &wanted));
-    absent.retain(|row| {
-        !index
-            .sites(Query {
-                name: &row.name,
-                symbol: None,
-                kernel: true,
-                hint: None,
-            })
-            .is_empty()
-    });
+    let measured = HashSet::<_>::from_iter(run.kernels.iter().map(routine));
+    absent.retain(|row| !measured.contains(&routine(row)));
+    let wanted = HashSet::from_iter(absent.iter().flat_map(|row| index::keys(&routine(row))));
+    let index = search(root, &wanted).unwrap_or_default();
+    absent.retain(|row| !index.sites_of(row).is_empty());
     (absent.iter())
         .map(|row| names::without_parameters(&row.name).into())
         .collect()
 }
 
-/// Outside a repository the root is the working folder, which may be no project at all.
-fn is_project(root: &Path) -> bool {
-    root.parent().is_some() && std::env::home_dir().as_deref() != Some(root)
-        || root.join(".git").exists()
+/// `None` where there is nothing to search for, or no project to search.
+fn search(root: &Path, wanted: &HashSet<String>) -> Option<Index> {
+    // Outside a repository the root is the working folder, which may be no project at all.
+    let is_project = || {
+        root.parent().is_some() && std::env::home_dir().as_deref() != Some(root)
+            || root.join(".git").exists()
+    };
+    (!wanted.is_empty() && is_project()).then(|| {
+        tracing::debug!("searching {} for kernels", root.display());
+        Index::new(walk::walk(root, wanted))
+    })
 }
 
 /// The measurement's sources, and the project's files that they include.
 fn files_read(root: &Path, measurement: &Measurement, folders: &[PathBuf]) -> BTreeSet<PathBuf> {
-    let sources = measurement
-        .units
-        .iter()
-        .map(|unit| root.join(&*unit.source))
-        .collect();
-    let folders: BTreeSet<&Path> = folders
-        .iter()
-        .map(PathBuf::as_path)
-        .chain([root])
-        .filter(|folder| folder.starts_with(root))
-        .collect();
-    Includes::default().closure(sources, &Vec::from_iter(folders), |path| {
-        path.starts_with(root)
-    })
+    let is_own = |path: &Path| path.starts_with(root);
+    let sources = (measurement.units.iter()).map(|unit| root.join(&*unit.source));
+    let folders = folders.iter().map(PathBuf::as_path).chain([root]);
+    let folders = BTreeSet::from_iter(folders.filter(|folder| is_own(folder)));
+    Includes::default().closure(sources.collect(), &Vec::from_iter(folders), is_own)
 }
 
 fn user_code(finding: &Finding) -> Option<UserCode<'_>> {
@@ -217,32 +173,31 @@ pub fn location(finding: &Finding, sites: &[Site]) -> Option<Location> {
         None => Some(first.definition.line),
     };
     let same_file = others.iter().all(|site| site.path == first.path);
-    same_file.then(|| Location {
-        path: first.path.to_string(),
-        line: line.filter(|_| others.is_empty()),
-    })
+    same_file.then(|| first.at(line.filter(|_| others.is_empty())))
 }
 
-type Hints<'a> = HashMap<&'a Text, Vec<&'a Function>>;
-
-fn hints(measurement: &Measurement) -> Hints<'_> {
-    let mut hints = Hints::new();
-    let rows = measurement.kernels.iter().chain(&measurement.functions);
-    for row in rows.filter(|row| row.unit.is_some() || row.source.is_some()) {
-        hints.entry(&row.name).or_default().push(row);
-    }
-    hints
+/// The kernels and device functions of this name and architecture. They must be sorted by name.
+pub fn rows_named<'a>(
+    all: &'a Measurement,
+    name: &str,
+    arch: &Option<Text>,
+) -> impl Iterator<Item = &'a Function> {
+    let from = all.functions.partition_point(|row| *row.name < *name);
+    let functions = all.functions[from..]
+        .iter()
+        .take_while(move |row| *row.name == *name);
+    let named = all.kernels_named(name).iter().chain(functions);
+    named.filter(move |row| row.arch == *arch)
 }
 
-fn hint_for<'a>(finding: &Finding, hints: &Hints<'a>) -> Option<&'a str> {
+fn hint_for<'a>(finding: &Finding, measurement: &'a Measurement) -> Option<&'a str> {
     let after = finding.after?.figures;
-    let same = |row: &&&Function| {
-        row.arch == finding.arch
+    let mut rows = rows_named(measurement, &finding.name, &finding.arch).filter(|row| {
+        (row.unit.is_some() || row.source.is_some())
             && row.figures.registers == after.registers
             && row.figures.spilled() == after.spilled()
             && row.figures.shared == after.shared
-    };
-    let mut rows = hints.get(&finding.name)?.iter().filter(same);
+    });
     let row = rows.next().filter(|_| rows.next().is_none())?;
     // A row that several compiles gave remembers the file of only one.
     (row.file())

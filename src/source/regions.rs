@@ -31,36 +31,25 @@ impl<'a> Regions<'a> {
         let among =
             |directives: &[Directive], count| directives::line(directives, nth, count, is_openmp);
         let stated = names::origin(&finding.name, finding.symbol.as_deref()).line;
-        let (site, line) = if let Some(code) = UserCode::around_region(&finding.name) {
+        if let Some(code) = UserCode::around_region(&finding.name) {
             let site = index.owner(&code)?;
             let lambda = match counts_all_lambdas(finding) {
                 true => site.definition.lambdas.get(code.lambda?.1.checked_sub(1)?),
                 false => site.lambda(&code),
             };
             let line = stated.or_else(|| among(&lambda?.directives, count));
-            (
-                site,
-                line.filter(|line| site.definition.lines.contains(line))
-                    .or(Some(site.definition.line)),
-            )
-        } else if stated.is_some() {
-            return None;
-        } else if let Some(site) = Site::sole(sites) {
-            (site, among(&site.definition.directives, count))
-        } else {
+            let line = line.filter(|line| site.definition.lines.contains(line));
+            return Some(site.at(line.or(Some(site.definition.line))));
+        }
+        let (site, fewest) = match Site::sole(sites) {
+            _ if stated.is_some() => return None,
+            Some(site) => (site, count),
             // A namesake may have more regions.
-            let site = contained(finding, rows, sites)?;
-            (
-                site,
-                (nth..=count)
-                    .rev()
-                    .find_map(|count| among(&site.definition.directives, count)),
-            )
+            None => (contained(finding, rows, sites)?, nth),
         };
-        Some(Location {
-            path: site.path.to_string(),
-            line: Some(line?),
-        })
+        let mut counts = (fewest..=count).rev();
+        let line = counts.find_map(|count| among(&site.definition.directives, count))?;
+        Some(site.at(Some(line)))
     }
 }
 

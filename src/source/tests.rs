@@ -1,5 +1,5 @@
 use super::*;
-use crate::model::{Figures, Level, Standing, Verdict};
+use crate::model::{Figures, Kind, Level, Standing, Verdict};
 
 /// Where the kernel with this symbol is put, in a tree of these files.
 fn place(files: &[(&str, &str)], symbol: &str, hint: Option<&str>) -> String {

@@ -17,6 +17,7 @@ use crate::util::files::from_root;
 const MAX_FILE_SIZE: u64 = 32 << 20;
 
 /// What one file holds of interest.
+#[derive(Default)]
 pub struct Scanned {
     /// From the root, with forward slashes.
     pub path: String,
@@ -31,14 +32,14 @@ pub fn walk(root: &Path, wanted: &HashSet<String>) -> Vec<Scanned> {
     let walker = WalkBuilder::new(root)
         .parents(false)
         .require_git(false)
+        .max_filesize(Some(MAX_FILE_SIZE))
         .build_parallel();
     walker.run(|| {
         Box::new(|entry| {
-            let found = entry.ok().and_then(|entry| read(root, &entry, wanted));
-            match found.map(|found| sender.send(found)) {
-                Some(Err(_)) => WalkState::Quit,
-                _ => WalkState::Continue,
+            if let Some(found) = entry.ok().and_then(|entry| read(root, &entry, wanted)) {
+                sender.send(found).ok();
             }
+            WalkState::Continue
         })
     });
     let mut files: Vec<Scanned> = receiver.try_iter().collect();
@@ -47,43 +48,27 @@ pub fn walk(root: &Path, wanted: &HashSet<String>) -> Vec<Scanned> {
 }
 
 fn read(root: &Path, entry: &ignore::DirEntry, wanted: &HashSet<String>) -> Option<Scanned> {
-    FileType::of(entry.path()).filter(|kind| kind.is_cpp() || kind.is_fortran())?;
-    if !entry.file_type()?.is_file() || entry.metadata().ok()?.len() > MAX_FILE_SIZE {
-        return None;
-    }
-    let text = std::fs::read(entry.path()).ok()?;
-    scan(&from_root(root, entry.path())?, &text, wanted)
-}
-
-pub fn scan(path: &str, text: &[u8], wanted: &HashSet<String>) -> Option<Scanned> {
-    let (definitions, defines, launches) = match FileType::of(path)? {
-        kind if kind.is_cpp() => {
-            let telling = |word: &str| wanted.contains(word) || TELLING_WORDS.contains(&word);
-            text.split(|&byte| !tokens::is_word_byte(byte))
-                .find(|word| !word.is_empty() && str::from_utf8(word).is_ok_and(telling))?;
-            let lexed = tokens::lex(text);
-            let defines = lexed.defines.iter().filter_map(|line| macros::define(line));
-            let mut definitions = cpp::definitions(text, &lexed.code, |name| wanted.contains(name));
-            assign_directives(text, &mut definitions);
-            (
-                definitions,
-                defines.collect(),
-                launches::find(&lexed.code, |name| wanted.contains(name)),
-            )
-        }
-        kind if kind.is_fortran() => {
-            let fixed_form = kind == FileType::FixedFortran;
-            let mut routines = fortran::definitions(&String::from_utf8_lossy(text), fixed_form);
-            assign_directives(text, &mut routines);
-            routines.retain(|routine| routine.keys().any(|key| wanted.contains(&key)));
-            (routines, Vec::new(), Vec::new())
-        }
-        _ => return None,
+    let kind = FileType::of(entry.path()).filter(|kind| kind.is_cpp() || kind.is_fortran())?;
+    entry.file_type().filter(std::fs::FileType::is_file)?;
+    let text = &std::fs::read(entry.path()).ok()?;
+    let mut file = Scanned {
+        path: from_root(root, entry.path())?,
+        ..Scanned::default()
     };
-    Some(Scanned {
-        path: path.to_owned(),
-        definitions,
-        defines,
-        launches,
-    })
+    if kind.is_cpp() {
+        let telling = |word: &str| wanted.contains(word) || TELLING_WORDS.contains(&word);
+        text.split(|&byte| !tokens::is_word_byte(byte))
+            .find(|word| !word.is_empty() && str::from_utf8(word).is_ok_and(telling))?;
+        let lexed = tokens::lex(text);
+        let defines = lexed.defines.iter().filter_map(|line| macros::define(line));
+        file.defines = defines.collect();
+        file.definitions = cpp::definitions(text, &lexed.code, |name| wanted.contains(name));
+        file.launches = launches::find(&lexed.code, |name| wanted.contains(name));
+    } else {
+        let fixed_form = kind == FileType::FixedFortran;
+        file.definitions = fortran::definitions(&String::from_utf8_lossy(text), fixed_form);
+    }
+    assign_directives(text, &mut file.definitions);
+    (file.definitions).retain(|found| found.keys().any(|key| wanted.contains(&key)));
+    Some(file)
 }

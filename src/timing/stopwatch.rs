@@ -65,17 +65,10 @@ impl<'a> Stopwatch<'a> {
         })?;
         if !ended.status.success() {
             let last = ended.output.lines().rfind(|line| !line.trim().is_empty());
-            let last = last.map(|line| {
-                format!(
-                    ", and said \"{}\"",
-                    String::from_iter(line.trim().chars().take(200))
-                )
+            let said = last.map_or(String::new(), |line| {
+                format!(", and said \"{:.200}\"", line.trim())
             });
-            bail!(
-                "the command failed with {}{}",
-                ended.status,
-                last.unwrap_or_default()
-            );
+            bail!("the command failed with {}{said}", ended.status);
         }
         let files =
             fs_err::read_dir(traces.path())?.map(|entry| fs_err::read_to_string(entry?.path()));

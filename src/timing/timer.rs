@@ -105,19 +105,10 @@ impl<'a> Timer<'a> {
             return;
         };
         match self.rounds(folder, "the base commit") {
-            Ok([own, old]) => timing::judge(
-                report,
-                Side {
-                    measurement,
-                    rounds: &old,
-                },
-                Side {
-                    measurement: new,
-                    rounds: &own,
-                },
-                policy,
-                scope,
-            ),
+            Ok([own, old]) => {
+                let (old, own) = (side(measurement, &old), side(new, &own));
+                timing::judge(report, old, own, policy, scope);
+            }
             Err(error) => untimed(report, &error),
         }
     }
@@ -139,19 +130,8 @@ impl<'a> Timer<'a> {
                 .and_then(|built| Ok((self.rounds(&built.folder, &text)?, built)));
             match timed {
                 Ok(([own, fixed], built)) => {
-                    let fixed = Side {
-                        measurement: &built.measured.measurement,
-                        rounds: &fixed,
-                    };
-                    timing::judge_fix(
-                        report,
-                        fixes,
-                        Side {
-                            measurement: new,
-                            rounds: &own,
-                        },
-                        fixed,
-                    );
+                    let fixed = side(&built.measured.measurement, &fixed);
+                    timing::judge_fix(report, fixes, side(new, &own), fixed);
                 }
                 Err(error) => report
                     .diagnostics
@@ -188,43 +168,33 @@ impl<'a> Timer<'a> {
             fs_err::remove_file(&path)?;
             Ok(fs_err::write(path, edited)?)
         };
-        let lead = match change {
-            Change::Edit(_) => Vec::new(),
+        let mut build = request.build.to_vec();
+        if let Change::NvccFlag(flag) = change {
             // ccache does not see that variable.
-            Change::NvccFlag(flag) => vec![
-                "sh",
-                "-c",
-                r#"CCACHE_DISABLE=1 NVCC_APPEND_FLAGS="$NVCC_APPEND_FLAGS $0" exec "$@""#,
-                flag,
-            ],
+            let script = r#"CCACHE_DISABLE=1 NVCC_APPEND_FLAGS="$NVCC_APPEND_FLAGS $0" exec "$@""#;
+            build.splice(..0, ["sh", "-c", script, flag].map(OsString::from));
+        }
+        let changed = Request {
+            build: &build,
+            ..*request
         };
-        let build = Vec::from_iter(
-            lead.into_iter()
-                .map(OsString::from)
-                .chain(request.build.iter().cloned()),
-        );
-        let built = Scratch::new("a fix", &self.root, request)?.build(
-            &Request {
-                build: &build,
-                ..*request
-            },
-            own,
-            fill,
-            String::new,
-        )?;
-        match built
-            .measured
-            .measurement
-            .diagnostics
-            .iter()
-            .find(|found| found.is(Code::BuildFailed))
-        {
+        let scratch = Scratch::new("a fix", &self.root, request)?;
+        let built = scratch.build(&changed, own, fill, String::new)?;
+        let mut diagnostics = built.measured.measurement.diagnostics.iter();
+        match diagnostics.find(|found| found.is(Code::BuildFailed)) {
             Some(failure) => bail!(
                 "in a copy of the files that git does not ignore, {}",
                 failure.message
             ),
             None => Ok(built),
         }
+    }
+}
+
+fn side<'a>(measurement: &'a Measurement, rounds: &'a [Trace]) -> Side<'a> {
+    Side {
+        measurement,
+        rounds,
     }
 }
 
@@ -261,29 +231,22 @@ fn changes(
         None => (fix.kind == FixKind::Maxrregcount && fix.text.starts_with("-maxrregcount="))
             .then(|| Change::NvccFlag(fix.text.clone())),
     };
-    let findings = report
-        .findings
-        .iter()
-        .enumerate()
-        .filter(|(_, finding)| has_run(finding));
-    let mut fixes = Vec::from_iter(findings.flat_map(|(at, finding)| {
-        finding
-            .fixes
-            .iter()
-            .enumerate()
-            .map(move |(nth, fix)| (at, nth, fix))
-    }));
+    let mut fixes = Vec::new();
+    for (at, finding) in report.findings.iter().enumerate() {
+        if has_run(finding) {
+            let own = finding.fixes.iter().enumerate();
+            fixes.extend(own.map(|(nth, fix)| (at, nth, fix)));
+        }
+    }
     let is_about_speed = |at: usize| timing::is_about_speed(&report.findings[at]);
     fixes.sort_by_key(|&(at, _, fix)| (!is_about_speed(at), !fix.recommended));
     let mut changes: Vec<(Change, Vec<(usize, usize)>)> = Vec::new();
-    for (change, place) in fixes
-        .into_iter()
-        .filter_map(|(at, nth, fix)| Some((change(fix)?, (at, nth))))
-    {
+    for (at, nth, fix) in fixes {
+        let Some(change) = change(fix) else { continue };
         match changes.iter().position(|(known, _)| *known == change) {
-            Some(at) => changes[at].1.push(place),
-            None if is_about_speed(place.0) && changes.len() <= MOST_FIXES => {
-                changes.push((change, vec![place]))
+            Some(known) => changes[known].1.push((at, nth)),
+            None if is_about_speed(at) && changes.len() <= MOST_FIXES => {
+                changes.push((change, vec![(at, nth)]))
             }
             None => {}
         }

@@ -15,48 +15,30 @@ pub fn read<'a>(files: impl IntoIterator<Item = &'a str>) -> Trace {
                 .filter_map(|line| line.strip_suffix('\n'));
             whole.filter_map(move |line| line.strip_prefix(kind))
         };
-        let devices: HashMap<u64, u32> = lines("device ")
-            .filter_map(|line| {
-                numbers(line).map(|[id, major, minor]| {
-                    (id, major.saturating_mul(10).saturating_add(minor) as u32)
-                })
-            })
+        let arch = |major: u64, minor| major.saturating_mul(10).saturating_add(minor) as u32;
+        let devices = lines("device ").filter_map(numbers);
+        let devices: HashMap<_, _> = devices
+            .map(|[id, major, minor]| (id, arch(major, minor)))
             .collect();
         let kernels: HashMap<u64, (Text, bool)> = lines("kernel ").filter_map(kernel).collect();
-        launches.extend(lines("launch ").filter_map(|line| {
-            let [
-                kernel,
-                device,
-                registers,
-                gx,
-                gy,
-                gz,
-                bx,
-                by,
-                bz,
-                shared,
-                start,
-                end,
-            ] = numbers(line)?;
-            let (name, is_from_tree) = kernels.get(&kernel)?.clone();
-            let shape = Shape {
-                grid: [gx, gy, gz].map(|size| size as u32),
-                block: [bx, by, bz].map(|size| size as u32),
-                dynamic_shared: shared as u32,
-            };
-            Some((
-                start,
-                (name, *devices.get(&device)?),
-                is_from_tree,
-                registers as u32,
-                shape,
-                end.checked_sub(start)?,
-            ))
-        }));
+        for [kernel, device, sizes @ .., start, end] in lines("launch ").filter_map(numbers::<12>) {
+            if let Some((name, is_from_tree)) = kernels.get(&kernel).cloned()
+                && let Some(&arch) = devices.get(&device)
+                && let Some(nanoseconds) = end.checked_sub(start)
+            {
+                launches.push((start, (name, arch), is_from_tree, sizes, nanoseconds));
+            }
+        }
     }
     launches.sort_by_key(|launch| launch.0);
     let mut trace = Trace::new();
-    for (_, key, is_from_tree, registers, shape, nanoseconds) in launches {
+    for (_, key, is_from_tree, sizes, nanoseconds) in launches {
+        let [registers, gx, gy, gz, bx, by, bz, dynamic_shared] = sizes.map(|size| size as u32);
+        let shape = Shape {
+            grid: [gx, gy, gz],
+            block: [bx, by, bz],
+            dynamic_shared,
+        };
         let ran = trace.entry(key).or_default();
         ran.registers.insert(registers);
         ran.is_foreign |= !is_from_tree;

@@ -12,13 +12,8 @@ pub type Aligned = Vec<Option<Figures>>;
 /// ways with another.
 pub fn each_copy(kernels: Vec<Function>) -> Vec<Function> {
     let copies = |row: Function| {
-        vec![
-            Function {
-                copies: 1,
-                ..row.clone()
-            };
-            row.copies as usize
-        ]
+        let count = row.copies as usize;
+        vec![Function { copies: 1, ..row }; count]
     };
     kernels.into_iter().flat_map(copies).collect()
 }
@@ -160,28 +155,19 @@ pub fn attribute(old: &[Function], new: &Aligned, crossed: &[Pairing<Aligned>]) 
     let moved = |(place, row): (usize, &Function)| {
         let before = row.figures;
         let after = new[place].filter(|after| cost(after) != cost(&before))?;
-        let own = |side, result| Pairing {
-            front_end: side,
-            ptxas: side,
+        let pairing = |front_end, ptxas, result| Pairing {
+            front_end,
+            ptxas,
             result,
         };
-        let mixed = crossed.iter().filter_map(|pairing| {
-            let result = pairing.result[place]?;
-            Some(Pairing {
-                front_end: pairing.front_end,
-                ptxas: pairing.ptxas,
-                result,
-            })
-        });
-        let (name, arch) = (row.name.clone(), row.arch.clone());
-        let pairings = [own(Side::Old, before)]
-            .into_iter()
-            .chain(mixed)
-            .chain([own(Side::New, after)])
-            .collect();
-        let kernel = Blamed {
-            name,
-            arch,
+        let mixed =
+            |one: &Pairing<Aligned>| Some(pairing(one.front_end, one.ptxas, one.result[place]?));
+        let mut pairings = vec![pairing(Side::Old, Side::Old, before)];
+        pairings.extend(crossed.iter().filter_map(mixed));
+        pairings.push(pairing(Side::New, Side::New, after));
+        let mut kernel = Blamed {
+            name: row.name.clone(),
+            arch: row.arch.clone(),
             place,
             before,
             after,
@@ -189,10 +175,8 @@ pub fn attribute(old: &[Function], new: &Aligned, crossed: &[Pairing<Aligned>]) 
             pairings,
             bisect: None,
         };
-        Some(Blamed {
-            stage: kernel.stage(),
-            ..kernel
-        })
+        kernel.stage = kernel.stage();
+        Some(kernel)
     };
     old.iter().enumerate().filter_map(moved).collect()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::stages::NvccCommand;
 use crate::build::database::Line;
@@ -20,18 +20,9 @@ use crate::util::{console, shell};
 /// A build folder may be this far below the working one, as `out/release` is.
 const DEPTH: usize = 2;
 
-pub enum Found {
-    Command(NvccCommand),
-    /// Only running the build shows how this file is compiled.
-    NeedsBuild(PathBuf),
-}
-
-/// `given` is what stands after `--`.
-pub fn find(file: Option<&Path>, given: &[OsString]) -> Result<Found> {
+/// `given` is what stands after `--`. `None` where only running that build shows how the file is compiled.
+pub fn find(file: &Path, given: &[OsString]) -> Result<Option<NvccCommand>> {
     let here = std::env::current_dir()?;
-    let Some(file) = file else {
-        return NvccCommand::new(given, &here).map(Found::Command);
-    };
     let label = file.display();
     ensure!(
         FileType::of(file) != Some(FileType::Header),
@@ -41,32 +32,28 @@ pub fn find(file: Option<&Path>, given: &[OsString]) -> Result<Found> {
         .canonicalize()
         .with_context(|| format!("cannot find {label}"))?;
     // A list of commands may be out of date, so a build that is given is asked first.
-    let found = match given {
-        [] => pick(&file, listed(given)).or_else(|| pick(&file, from_make(&file, &here))),
-        _ => pick(&file, [(given.to_vec(), here)]),
-    };
-    match found {
-        Some(command) => Ok(Found::Command(command)),
-        None if given.is_empty() => bail!(
-            "no nvcc command for {label} is in a compile_commands.json, or shown by `make -n`; \
-             give the build, or the nvcc command, after `--`"
-        ),
-        None => Ok(Found::NeedsBuild(file)),
+    if !given.is_empty() {
+        return Ok(pick(&file, [(given.to_vec(), here)]));
     }
+    let found = pick(&file, listed(given)).or_else(|| pick(&file, from_make(&file, &here)));
+    ensure!(
+        found.is_some(),
+        "no nvcc command for {label} is in a compile_commands.json, or shown by `make -n`; \
+         give the build, or the nvcc command, after `--`"
+    );
+    Ok(found)
 }
 
 /// Runs the build, with this toolkit.
 pub fn from_build(file: &Path, build: &[OsString], toolkit: &Toolkit) -> Result<NvccCommand> {
+    let file = &file.canonicalize()?;
+    let label = file.display();
     console::note(format_args!(
-        "Running the build to see how {} is compiled",
-        file.display()
+        "Running the build to see how {label} is compiled"
     ));
-    let (here, root) = (
-        std::env::current_dir()?,
-        Workspace::find()?.root.canonicalize()?,
-    );
+    let root = Workspace::find()?.root.canonicalize()?;
     let place = build::Place {
-        dir: &here,
+        dir: &std::env::current_dir()?,
         root: &root,
         ledger: None,
     };
@@ -75,36 +62,20 @@ pub fn from_build(file: &Path, build: &[OsString], toolkit: &Toolkit) -> Result<
         ..build::Options::default()
     };
     let ran = build::run(build, place, Some(toolkit), options)?;
-    let remembered = Ledger::open(&root)
-        .map(|ledger| ledger.steps())
-        .unwrap_or_default();
-    let seen_in = |steps: &[build::Step]| {
-        Vec::from_iter(
-            steps
-                .iter()
-                .filter_map(|step| step.compile.as_ref())
-                .map(|compile| {
-                    let words = compile.all_words().into_iter().map(OsString::from);
-                    (
-                        [compile.compiler.clone().into()]
-                            .into_iter()
-                            .chain(words)
-                            .collect(),
-                        compile.dir.clone(),
-                    )
-                }),
-        )
-    };
-    pick(file, seen_in(&ran.steps))
-        .or_else(|| pick(file, seen_in(&remembered)))
+    let hint = "if the file is up to date, build from clean, as with `make -B`";
+    let cause = ran.failure.as_deref().unwrap_or(hint);
+    let in_steps = |steps: &[build::Step]| pick(file, steps.iter().filter_map(line_of));
+    in_steps(&ran.steps)
+        .or_else(|| in_steps(&Ledger::open(&root)?.steps()))
         .or_else(|| pick(file, listed(build)))
-        .with_context(|| {
-            let cause = ran
-                .failure
-                .as_deref()
-                .unwrap_or("if the file is up to date, build from clean, as with `make -B`");
-            format!("the build ran no nvcc on {}: {cause}", file.display())
-        })
+        .with_context(|| format!("the build ran no nvcc on {label}: {cause}"))
+}
+
+fn line_of(step: &build::Step) -> Option<Line> {
+    let compile = step.compile.as_ref()?;
+    let mut words = vec![compile.compiler.clone().into()];
+    words.extend(compile.all_words().into_iter().map(OsString::from));
+    Some((words, compile.dir.clone()))
 }
 
 /// The first of these that is nvcc compiling the file, cut down to that file.

@@ -19,7 +19,6 @@ use crate::toolkit::{self, CudaRequest, Toolkit, Version};
 use crate::util::console;
 use crate::util::words::counted;
 use attribution::{Blame, FirstMove, Pairing, Side};
-use command::Found;
 use stages::{KeptPtx, NvccCommand};
 
 /// The kernels that one toolkit made.
@@ -31,15 +30,15 @@ pub fn run(
     [old, new]: [&str; 2],
     file: Option<&Path>,
     command: &[OsString],
-    bisect: bool,
+    will_bisect: bool,
 ) -> Result<Blame> {
     // Look for the command first, so that a usage error comes before any toolkit is installed.
-    let known = command::find(file, command)?;
-    let toolkits = [find(old)?, find(new)?];
-    let command = match known {
-        Found::Command(command) => command,
-        Found::NeedsBuild(file) => command::from_build(&file, command, &toolkits[1])?,
+    let known = match file {
+        Some(file) => command::find(file, command)?.ok_or(file),
+        None => Ok(NvccCommand::new(command, &std::env::current_dir()?)?),
     };
+    let toolkits = [find(old)?, find(new)?];
+    let command = known.or_else(|file| command::from_build(file, command, &toolkits[1]))?;
     let name = |toolkit: &Toolkit| {
         let nvcc = toolkit.program("nvcc");
         toolkit
@@ -57,12 +56,11 @@ pub fn run(
         .into_iter()
         .filter_map(|name| name.parse::<CudaRequest>().ok());
     let libraries = requests.flat_map(|request| request.libraries).collect();
-    let trials = Trials { command, libraries };
-    if let Some(ends) = trials.compare(&toolkits, &mut report)?
-        && bisect
+    if let Some(ends) = compare(&command, &toolkits, &mut report)?
+        && will_bisect
         && !report.kernels.is_empty()
     {
-        trials.bisect(&toolkits, ends, &mut report)?;
+        bisect(&command, libraries, &toolkits, ends, &mut report)?;
     }
     Ok(report)
 }
@@ -81,154 +79,142 @@ fn find(name: &str) -> Result<Toolkit> {
 fn measure(log: Log) -> Measurement {
     let mut measurement = log.into_measurement(None);
     // Unlinked `-rdc` code gives only lower bounds, but here both sides are unlinked, so they can be compared.
-    for unlinked in measurement
-        .diagnostics
-        .iter_mut()
-        .filter(|found| found.is(Code::UnlinkedRdc))
-    {
-        unlinked.level = unlinked.level.max(Level::Warning);
+    for found in &mut measurement.diagnostics {
+        if found.is(Code::UnlinkedRdc) {
+            found.level = found.level.max(Level::Warning);
+        }
     }
     names::assign(&mut measurement);
     measurement.kernels = attribution::each_copy(measurement.kernels);
     measurement
 }
 
-struct Trials {
-    command: NvccCommand,
-    /// What each toolkit of a bisection is installed with.
-    libraries: BTreeSet<&'static str>,
+/// Fills the report, and returns what each toolkit gave unless either gave nothing.
+fn compare(
+    command: &NvccCommand,
+    toolkits: &[Toolkit; 2],
+    report: &mut Blame,
+) -> Result<Option<[Kernels; 2]>> {
+    let names = [report.old.clone(), report.new.clone()];
+    let Some((old_ptx, old)) = compile(command, &toolkits[0], &names[0], report)? else {
+        return Ok(None);
+    };
+    let Some((new_ptx, new)) = compile(command, &toolkits[1], &names[1], report)? else {
+        return Ok(None);
+    };
+    let aligned = attribution::align(&old, &new);
+    report.compared = aligned.iter().flatten().count();
+    report
+        .diagnostics
+        .extend(unpaired(&old, &new, report.compared));
+    if report.compared == 0 {
+        return Ok(None);
+    }
+    let mut crossed = Vec::new();
+    for (ptx, front_end, ptxas) in [
+        (old_ptx, Side::Old, Side::New),
+        (new_ptx, Side::New, Side::Old),
+    ] {
+        match ptx.assemble(&toolkits[ptxas as usize]) {
+            Ok(log) => crossed.push(Pairing {
+                front_end,
+                ptxas,
+                result: attribution::align(&old, &measure(log).kernels),
+            }),
+            Err(error) => {
+                let refusal = error.downcast::<ToolFailure>()?.output;
+                let (front_end, ptxas) = (&names[front_end as usize], &names[ptxas as usize]);
+                // Without its lead, which names a scratch file.
+                let line = refusal.lines().next().unwrap_or("it gave no reason");
+                let reason = line.split_once(" : ").map_or(line, |(_, reason)| reason);
+                let message =
+                    format!("the ptxas of {ptxas} refused the PTX of {front_end}: {reason}");
+                report.diagnostics.push(Code::PairingRefused.says(message));
+            }
+        }
+    }
+    report.kernels = attribution::attribute(&old, &aligned, &crossed);
+    Ok(Some([old, new]))
 }
 
-impl Trials {
-    /// Fills the report, and returns what each toolkit gave unless either gave nothing.
-    fn compare(&self, toolkits: &[Toolkit; 2], report: &mut Blame) -> Result<Option<[Kernels; 2]>> {
-        let names = [report.old.clone(), report.new.clone()];
-        let Some((old_ptx, old)) = self.compile(&toolkits[0], &names[0], report)? else {
-            return Ok(None);
-        };
-        let Some((new_ptx, new)) = self.compile(&toolkits[1], &names[1], report)? else {
-            return Ok(None);
-        };
-        let aligned = attribution::align(&old, &new);
-        report.compared = aligned.iter().flatten().count();
-        report
-            .diagnostics
-            .extend(unpaired(&old, &new, report.compared));
-        if report.compared == 0 {
+fn compile(
+    command: &NvccCommand,
+    toolkit: &Toolkit,
+    name: &str,
+    report: &mut Blame,
+) -> Result<Option<(KeptPtx, Kernels)>> {
+    console::note(format!("Compiling with {name}"));
+    let (ptx, log) = match command.compile(toolkit) {
+        Ok(compiled) => compiled,
+        Err(error) => {
+            Screen::open().show(error.downcast::<ToolFailure>()?.output.as_bytes());
+            let message =
+                format!("the command failed with {name}; its output is on standard error");
+            report.diagnostics.push(Code::BuildFailed.says(message));
             return Ok(None);
         }
-        let mut crossed = Vec::new();
-        for (ptx, front_end, ptxas) in [
-            (old_ptx, Side::Old, Side::New),
-            (new_ptx, Side::New, Side::Old),
-        ] {
-            match ptx.assemble(&toolkits[ptxas as usize]) {
-                Ok(log) => crossed.push(Pairing {
-                    front_end,
-                    ptxas,
-                    result: attribution::align(&old, &measure(log).kernels),
-                }),
-                Err(error) => {
-                    let refusal = error.downcast::<ToolFailure>()?.output;
-                    let (front_end, ptxas) = (&names[front_end as usize], &names[ptxas as usize]);
-                    // Without its lead, which names a scratch file.
-                    let line = refusal.lines().next().unwrap_or("it gave no reason");
-                    let reason = line.split_once(" : ").map_or(line, |(_, reason)| reason);
-                    let message =
-                        format!("the ptxas of {ptxas} refused the PTX of {front_end}: {reason}");
-                    report.diagnostics.push(Code::PairingRefused.says(message));
-                }
-            }
+    };
+    let measurement = measure(log);
+    let trusted = measurement.failure().is_none();
+    for diagnostic in measurement.diagnostics {
+        if !report.diagnostics.contains(&diagnostic) {
+            report.diagnostics.push(diagnostic);
         }
-        report.kernels = attribution::attribute(&old, &aligned, &crossed);
-        Ok(Some([old, new]))
     }
+    Ok(trusted.then_some((ptx, measurement.kernels)))
+}
 
-    fn compile(
-        &self,
-        toolkit: &Toolkit,
-        name: &str,
-        report: &mut Blame,
-    ) -> Result<Option<(KeptPtx, Kernels)>> {
-        console::note(format!("Compiling with {name}"));
-        let (ptx, log) = match self.command.compile(toolkit) {
-            Ok(compiled) => compiled,
-            Err(error) => {
-                Screen::open().show(error.downcast::<ToolFailure>()?.output.as_bytes());
-                let message =
-                    format!("the command failed with {name}; its output is on standard error");
-                report.diagnostics.push(Code::BuildFailed.says(message));
-                return Ok(None);
-            }
-        };
-        let measurement = measure(log);
-        let trusted = measurement.failure().is_none();
-        for diagnostic in measurement.diagnostics {
-            if !report.diagnostics.contains(&diagnostic) {
-                report.diagnostics.push(diagnostic);
-            }
-        }
-        Ok(trusted.then_some((ptx, measurement.kernels)))
-    }
+/// Searches the releases between the two toolkits, from the earlier to the later. Each is installed with `libraries`.
+fn bisect(
+    command: &NvccCommand,
+    libraries: BTreeSet<&'static str>,
+    toolkits: &[Toolkit; 2],
+    rows: [Kernels; 2],
+    report: &mut Blame,
+) -> Result<()> {
+    let release = |toolkit: &Toolkit| toolkit.release().context("cannot tell a toolkit's release");
+    let [old, new] = rows;
+    let mut ends = [
+        (release(&toolkits[0])?, attribution::align(&old, &old)),
+        (release(&toolkits[1])?, attribution::align(&old, &new)),
+    ];
+    ends.sort_by(|a, b| a.0.cmp(&b.0));
+    let [(first, first_rows), (last, last_rows)] = ends;
+    let between = |one: &Version| first < *one && *one < last && !first.covers(one);
+    let mut releases = vec![first.clone()];
+    releases.extend(toolkit::published()?.into_iter().filter(between));
+    releases.push(last);
 
-    /// Searches the releases between the two toolkits, from the earlier to the later.
-    fn bisect(
-        &self,
-        toolkits: &[Toolkit; 2],
-        rows: [Kernels; 2],
-        report: &mut Blame,
-    ) -> Result<()> {
-        let release =
-            |toolkit: &Toolkit| toolkit.release().context("cannot tell a toolkit's release");
-        let [old, new] = rows;
-        let mut ends = [
-            (release(&toolkits[0])?, attribution::align(&old, &old)),
-            (release(&toolkits[1])?, attribution::align(&old, &new)),
-        ];
-        ends.sort_by(|a, b| a.0.cmp(&b.0));
-        let [(first, first_rows), (last, last_rows)] = ends;
-        let between = |one: &Version| first < *one && *one < last && !first.covers(one);
-        let mut releases = vec![first.clone()];
-        releases.extend(toolkit::published()?.into_iter().filter(between));
-        releases.push(last);
-
-        let end = releases.len() - 1;
-        let mut tried = BTreeMap::from([(0, Some(first_rows)), (end, Some(last_rows))]);
-        for kernel in &mut report.kernels {
-            let place = kernel.place;
-            let mut figures = |at: usize| {
-                let rows = tried.entry(at).or_insert_with(|| {
-                    let rows = self
-                        .rows_of(&releases[at])
-                        .map(|rows| attribution::align(&old, &rows));
-                    rows.map_err(|error| report.diagnostics.push(skipped(&releases[at], &error)))
-                        .ok()
-                });
-                rows.as_ref().map(|rows| rows[place])
-            };
-            let start = figures(0).flatten().unwrap_or_default();
-            let (unmoved, moved) = attribution::bisect(end, |at| {
-                Some(figures(at)?.is_none_or(|found| kernel.differ(&start, &found)))
-            });
-            kernel.bisect = Some(FirstMove {
-                last_unmoved: releases[unmoved].to_string(),
-                first_moved: releases[moved].to_string(),
-                before: figures(unmoved).flatten().unwrap_or(start),
-                after: figures(moved).flatten(),
-            });
-        }
-        Ok(())
-    }
-
-    fn rows_of(&self, release: &Version) -> Result<Kernels> {
-        let request = CudaRequest {
-            version: release.clone(),
-            libraries: self.libraries.clone(),
-        };
-        let toolkit = toolkit::provide(&request.to_string())?;
+    let rows_of = |release: &Version| {
+        let (version, libraries) = (release.clone(), libraries.clone());
+        let toolkit = toolkit::provide(&CudaRequest { version, libraries }.to_string())?;
         console::note(format!("Compiling with CUDA {release}"));
-        Ok(measure(self.command.compile(&toolkit)?.1).kernels)
+        let rows = measure(command.compile(&toolkit)?.1).kernels;
+        anyhow::Ok(attribution::align(&old, &rows))
+    };
+    let end = releases.len() - 1;
+    let mut tried = BTreeMap::from([(0, Some(first_rows)), (end, Some(last_rows))]);
+    for kernel in &mut report.kernels {
+        let place = kernel.place;
+        let mut figures = |at: usize| {
+            let rows = tried.entry(at).or_insert_with(|| {
+                let skip = |error| report.diagnostics.push(skipped(&releases[at], &error));
+                rows_of(&releases[at]).map_err(skip).ok()
+            });
+            rows.as_ref().map(|rows| rows[place])
+        };
+        let start = figures(0).flatten().unwrap_or_default();
+        let (unmoved, moved) = attribution::bisect(end, |at| {
+            Some(figures(at)?.is_none_or(|found| kernel.differ(&start, &found)))
+        });
+        kernel.bisect = Some(FirstMove {
+            last_unmoved: releases[unmoved].to_string(),
+            first_moved: releases[moved].to_string(),
+            before: figures(unmoved).flatten().unwrap_or(start),
+            after: figures(moved).flatten(),
+        });
     }
+    Ok(())
 }
 
 fn skipped(release: &Version, error: &anyhow::Error) -> Diagnostic {

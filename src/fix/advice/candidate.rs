@@ -1,13 +1,12 @@
 //! The flags and attributes that can give a kernel another register count.
 
-use super::goal::Candidate;
-use super::goal::Goal;
+use super::goal::{Candidate, Goal};
 use super::need::{self, Need};
 use super::waves;
 use crate::fix::edit::{self, Attribute, Narrowing, Setting};
 use crate::gpu::compilers::Family;
 use crate::gpu::{self, Pin, Target, names};
-use crate::model::{Finding, Fix, FixKind, FixStatus, Function, Rule};
+use crate::model::{Finding, FixKind, Function, Rule};
 use crate::source::{LimitKind, Site};
 
 pub const WHOLE_FILE: &str = "The flag covers every kernel in the file.";
@@ -50,10 +49,8 @@ impl Limiter {
         let may_be_bounded = !row.is_some_and(|row| row.bound_known);
         let unexplained = row.is_some_and(|row| row.ignores_cap)
             || may_be_bounded && sites.iter().any(|site| site.limited_by_macro);
-        let is_sized = sites
-            .iter()
-            .flat_map(|site| &site.definition.specifiers)
-            .any(|word| word == "__block_size__");
+        let mut words = sites.iter().flat_map(|site| &site.definition.specifiers);
+        let is_sized = words.any(|word| word == "__block_size__");
         if is_sized && limits().next().is_none() {
             Self::BlockSize
         } else if bound.is_some() && !is_sized || may_be_bounded && written(LimitKind::LaunchBounds)
@@ -130,48 +127,23 @@ impl<'a> Offer<'a> {
         }
     }
 
-    /// The candidate for this kernel, untried and with no note.
-    pub fn fix(&self, candidate: Candidate, name: &str) -> Fix {
-        let Candidate { kind, value } = candidate;
-        let as_written = |attribute: Attribute| {
-            let condition = attribute
-                .expression()
-                .and_then(|_| condition(attribute, name));
+    /// The flag or attribute for this kernel.
+    pub fn text(&self, Candidate { kind, value }: Candidate, name: &str) -> String {
+        let as_written = self.attribute(kind).and_then(|attribute| {
             attribute.text(
-                &condition.map_or(Setting::All(value), |own| Setting::Each(vec![(own, value)])),
+                &match attribute.expression().and(condition(attribute, name)) {
+                    Some(own) => Setting::Each(vec![(own, value)]),
+                    None => Setting::All(value),
+                },
             )
-        };
-        let text = match (
-            kind,
-            self.attribute(kind).and_then(as_written),
-            self.limiter,
-        ) {
-            (_, Some(text), _) => text,
-            (FixKind::Maxrregcount, ..) => self.family.cap_flags(value).join(" "),
-            (FixKind::LaunchBounds, _, Limiter::LaunchBounds(Some(threads))) => {
-                let is_fortran = self.site.is_some_and(|site| site.definition.fortran);
-                let name = if is_fortran {
-                    "launch_bounds"
-                } else {
-                    "__launch_bounds__"
-                };
-                format!("{name}({threads}, {value})")
+        });
+        as_written.unwrap_or_else(|| match (kind, self.limiter) {
+            (FixKind::Maxrregcount, _) => self.family.cap_flags(value).join(" "),
+            (FixKind::LaunchBounds, Limiter::LaunchBounds(Some(threads))) => {
+                edit::spell(kind, &format!("{threads}, {value}"), self.site)
             }
-            _ => edit::spell(kind, &value.to_string()),
-        };
-        Fix {
-            kind,
-            value,
-            text,
-            status: FixStatus::Untried,
-            recommended: false,
-            result: None,
-            time_ratio: None,
-            note: None,
-            patch: None,
-            edit: None,
-            build_line: None,
-        }
+            _ => edit::spell(kind, &value.to_string(), self.site),
+        })
     }
 
     pub fn attribute(&self, kind: FixKind) -> Option<Attribute<'a>> {
@@ -187,10 +159,7 @@ impl<'a> Offer<'a> {
                 true => reach,
                 false => format!("{reach} {MAY_SPILL}"),
             };
-            Fix {
-                note: Some(note),
-                ..self.fix(candidate, &finding.name)
-            }
+            candidate.untried(self.text(candidate, &finding.name), note)
         };
         let candidates = self.candidates(need.goal, 0, finding);
         finding.fixes = candidates.into_iter().map(untried).collect();
@@ -262,15 +231,10 @@ pub fn add_advice(finding: &mut Finding, sentence: &str) {
 
 /// For a failed launch.
 pub fn add_smaller_blocks(finding: &mut Finding) {
-    if let Some(largest) = finding
-        .after
-        .and_then(|after| after.max_block_size)
-        .filter(|_| finding.rule == Rule::Launch)
-    {
-        add_advice(
-            finding,
-            &format!("With no fix, launch the kernel in blocks of at most {largest} threads."),
-        );
+    let largest = finding.after.and_then(|after| after.max_block_size);
+    if let (Rule::Launch, Some(largest)) = (finding.rule, largest) {
+        let way = format!("With no fix, launch the kernel in blocks of at most {largest} threads.");
+        add_advice(finding, &way);
     }
 }
 

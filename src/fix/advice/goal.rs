@@ -1,6 +1,6 @@
 //! What a fix aims at, and one value that might reach it.
 
-use crate::model::FixKind;
+use crate::model::{Fix, FixKind, FixStatus};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Goal {
@@ -34,4 +34,22 @@ pub struct Candidate {
     pub kind: FixKind,
     /// The same as [`Fix::value`].
     pub value: u32,
+}
+
+impl Candidate {
+    pub fn untried(self, text: String, note: String) -> Fix {
+        Fix {
+            kind: self.kind,
+            value: self.value,
+            text,
+            status: FixStatus::Untried,
+            recommended: false,
+            result: None,
+            time_ratio: None,
+            note: Some(note),
+            patch: None,
+            edit: None,
+            build_line: None,
+        }
+    }
 }

@@ -10,8 +10,6 @@ mod tests;
 mod triton;
 mod waves;
 
-use std::collections::HashMap;
-
 use super::gate::Gate;
 use super::setmaxnreg;
 use crate::gpu::compilers::Family;
@@ -39,16 +37,14 @@ pub fn suggest(
     }
     let telling =
         |row: &&Function| row.ignores_cap || row.register_cap.is_some() || row.bound_known;
-    let rows: HashMap<_, &Function> = (measurement.kernels.iter().filter(telling))
-        .map(|row| ((&row.name, &row.arch, row.figures.registers), row))
-        .collect();
     let suspects = Suspects::of(measurement, []);
     needs.retain(|need| {
         let (finding, sites) = (&mut report.findings[need.finding], &sites[need.finding]);
         let registers = finding.after.and_then(|after| after.figures.registers);
-        let row = rows
-            .get(&(&finding.name, &finding.arch, registers))
-            .copied();
+        let named = measurement.kernels_named(&finding.name).iter();
+        let row = named
+            .filter(|row| row.arch == finding.arch && row.figures.registers == registers)
+            .rfind(telling);
         if row.is_some_and(|row| row.setmaxnreg == Some(true)) && !need.goal.loosens() {
             finding.advice = Some(setmaxnreg::OWN.to_owned());
             return false;

@@ -122,16 +122,13 @@ fn goal(finding: &Finding, gate: &Gate) -> Option<Result<Goal, &'static str>> {
 fn launch_advice(effect: &Effect) -> Option<&'static str> {
     Some(match effect {
         Effect::AboveBound { .. } => "Launch it in blocks within that bound, or raise the bound.",
-        Effect::NoLaunch {
-            obstacle: Obstacle::Shared { .. },
-            ..
-        } => "Give each block less shared memory.",
-        Effect::NoLaunch {
-            obstacle: Obstacle::NoOptIn { .. },
-            ..
-        } => {
-            "Give each block less shared memory, or set cudaFuncAttributeMaxDynamicSharedMemorySize before the launch."
-        }
+        Effect::NoLaunch { obstacle, .. } => match obstacle {
+            Obstacle::Shared { .. } => "Give each block less shared memory.",
+            Obstacle::NoOptIn { .. } => {
+                "Give each block less shared memory, or set cudaFuncAttributeMaxDynamicSharedMemorySize before the launch."
+            }
+            _ => return None,
+        },
         _ => return None,
     })
 }
@@ -163,11 +160,7 @@ fn top_of_old_step(
 }
 
 fn most_that_launch(finding: &Finding) -> Option<u32> {
-    let (arch, after) = finding
-        .arch
-        .as_deref()
-        .and_then(gpu::find)
-        .zip(finding.after)?;
+    let (arch, after) = (gpu::find(finding.arch.as_deref()?)?, finding.after?);
     Some(most_for(arch, after.block_size)).filter(|&most| Some(most) < after.figures.registers)
 }
 

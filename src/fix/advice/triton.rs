@@ -2,9 +2,9 @@
 //! user's program can repeat that compile.
 
 use super::candidate;
-use super::goal::Goal;
+use super::goal::{Candidate, Goal};
 use crate::gpu::{Pin, names};
-use crate::model::{BlockOrigin, Finding, Fix, FixKind, FixStatus};
+use crate::model::{BlockOrigin, Finding, FixKind};
 
 const SMALLER: &str = "give each thread less to hold, with smaller blocks or a higher `num_warps`";
 const UNTRIED: &str = "Not tried: regguard does not compile Triton's kernels again. Give it in this \
@@ -20,7 +20,10 @@ pub fn suggest(finding: &mut Finding, goal: Goal) -> bool {
     // Only the back end for NVIDIA has the option.
     let has_pin = candidate::pin(finding) == Pin::Registers;
     match goal {
-        Goal::Tighten(count, _) if has_pin => finding.fixes = vec![pin(count)],
+        Goal::Tighten(value, _) if has_pin => {
+            let (kind, text) = (FixKind::Maxnreg, format!("maxnreg={value}"));
+            finding.fixes = vec![Candidate { kind, value }.untried(text, UNTRIED.to_owned())];
+        }
         Goal::Loosen(..) if has_pin => {
             finding.advice = Some(format!(
                 "It needs more registers: raise any `maxnreg` that it has, or {SMALLER}."
@@ -29,20 +32,4 @@ pub fn suggest(finding: &mut Finding, goal: Goal) -> bool {
         _ => finding.advice = Some(format!("To need fewer registers, {SMALLER}.")),
     }
     true
-}
-
-fn pin(registers: u32) -> Fix {
-    Fix {
-        kind: FixKind::Maxnreg,
-        value: registers,
-        text: format!("maxnreg={registers}"),
-        status: FixStatus::Untried,
-        recommended: false,
-        result: None,
-        time_ratio: None,
-        note: Some(UNTRIED.to_owned()),
-        patch: None,
-        edit: None,
-        build_line: None,
-    }
 }

@@ -1,7 +1,6 @@
 //! Fixes for GPUs whose compiler is asked for an occupancy, and picks the register count itself.
 
-use super::goal::Candidate;
-use super::goal::Goal;
+use super::goal::{Candidate, Goal};
 use crate::gpu;
 use crate::model::{Effect, Finding, FixKind};
 use crate::source::{LimitKind, Site};

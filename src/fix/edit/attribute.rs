@@ -23,12 +23,16 @@ pub enum Setting {
     Each(Vec<(String, u32)>),
 }
 
-/// An attribute with one argument.
-pub fn spell(kind: FixKind, argument: &str) -> String {
+/// An attribute with these arguments, in the language of its site.
+pub fn spell(kind: FixKind, arguments: &str, site: Option<&Site>) -> String {
+    let is_fortran = site.is_some_and(|site| site.definition.fortran);
     match kind {
-        FixKind::WavesPerEu => format!("__attribute__((amdgpu_waves_per_eu({argument})))"),
-        FixKind::WorkgroupLimit => format!("__launch_bounds__({argument})"),
-        _ => format!("__maxnreg__({argument})"),
+        FixKind::WavesPerEu => format!("__attribute__((amdgpu_waves_per_eu({arguments})))"),
+        FixKind::LaunchBounds if is_fortran => format!("launch_bounds({arguments})"),
+        FixKind::LaunchBounds | FixKind::WorkgroupLimit => {
+            format!("__launch_bounds__({arguments})")
+        }
+        _ => format!("__maxnreg__({arguments})"),
     }
 }
 
@@ -88,25 +92,15 @@ impl<'a> Attribute<'a> {
     /// On one line. `None` for launch bounds whose first argument is not written here.
     pub fn text(self, setting: &Setting) -> Option<String> {
         let argument = self.argument(setting, " ");
-        let text = match self.kind {
-            FixKind::SmemSpilling => SMEM_SPILLING.to_owned(),
-            FixKind::LaunchBounds => {
-                let name = if self.site.definition.fortran {
-                    "launch_bounds"
-                } else {
-                    "__launch_bounds__"
-                };
-                format!("{name}({}, {argument})", self.arguments()?.first()?.0)
-            }
-            kind => {
+        let arguments = match self.kind {
+            FixKind::SmemSpilling => return Some(SMEM_SPILLING.to_owned()),
+            FixKind::LaunchBounds => format!("{}, {argument}", self.arguments()?.first()?.0),
+            _ => {
                 let others = self.arguments().unwrap_or_default().iter().skip(1);
-                spell(
-                    kind,
-                    &others.fold(argument, |all, (next, _)| format!("{all}, {next}")),
-                )
+                others.fold(argument, |all, (next, _)| format!("{all}, {next}"))
             }
         };
-        Some(one_line(&text))
+        Some(one_line(&spell(self.kind, &arguments, Some(self.site))))
     }
 
     /// The edit of `text`, the site's file, or why there is none. `is_guarded` hides a new attribute
@@ -151,19 +145,13 @@ impl<'a> Attribute<'a> {
                 // AMD's attribute goes with launch bounds, and no other two go together.
                 let is_waves = kind == FixKind::WavesPerEu;
                 let mut limits = definition.limits.iter();
-                let has_rival =
-                    limits.any(|limit| (limit.kind == LimitKind::WavesPerEu) == is_waves);
-                let (at, new) = (
-                    Some(definition.name_start).filter(|_| !has_rival)?,
-                    spell(kind, &argument),
-                );
+                if limits.any(|limit| (limit.kind == LimitKind::WavesPerEu) == is_waves) {
+                    return None;
+                }
+                let (at, new) = (definition.name_start, spell(kind, &argument, None));
+                let guard = if is_waves { KNOWS_WAVES } else { KNOWS_MAXNREG };
                 match is_guarded {
-                    true => on_own_lines(
-                        text,
-                        at,
-                        if is_waves { KNOWS_WAVES } else { KNOWS_MAXNREG },
-                        &new,
-                    )?,
+                    true => on_own_lines(text, at, guard, &new)?,
                     false => (at..at, new + " "),
                 }
             }

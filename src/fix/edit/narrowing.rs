@@ -92,12 +92,8 @@ fn value_test(parameter: &str, argument: &str) -> Option<String> {
 }
 
 fn size_of(name: &str) -> Option<u32> {
-    let mut sizes = SIZES.iter();
-    Some(
-        sizes
-            .find(|(_, types)| types.split(',').any(|known| known == name))?
-            .0,
-    )
+    let has_it = |types: &str| types.split(',').any(|known| known == name);
+    Some(SIZES.iter().find(|(_, types)| has_it(types))?.0)
 }
 
 #[cfg(test)]

@@ -25,12 +25,9 @@ pub struct Objects {
 type Edges = HashMap<usize, BTreeSet<usize>>;
 
 impl Objects {
-    pub fn new(cubins: Vec<(usize, Vec<Arc<Cubin>>)>) -> Self {
-        let each = || {
-            cubins
-                .iter()
-                .flat_map(|(unit, cubins)| cubins.iter().map(|cubin| (*unit, cubin)))
-        };
+    pub fn new(cubins: BTreeMap<usize, Vec<Arc<Cubin>>>) -> Self {
+        let each =
+            || (cubins.iter()).flat_map(|(&unit, all)| all.iter().map(move |one| (unit, one)));
         // The first unit that defines each symbol, and whether that is a function.
         let mut defined: HashMap<&Text, (usize, bool)> = HashMap::new();
         for (unit, cubin) in each() {
@@ -48,8 +45,7 @@ impl Objects {
                 }
             }
         }
-        objects.cubins = cubins.into_iter().collect();
-        objects
+        Self { cubins, ..objects }
     }
 
     pub fn with_callees(&self, unit: usize) -> Vec<usize> {
@@ -65,20 +61,14 @@ impl Objects {
         link: impl Fn(&str, &[&Cubin]) -> Result<Cubin>,
     ) -> Result<Compiled> {
         let mut all = closure(own.to_vec(), &self.needs);
-        if compiled
-            .iter()
-            .flat_map(|one| &one.cubins)
-            .any(|cubin| has_calls(cubin))
-        {
+        let mut changed = compiled.iter().flat_map(|one| &one.cubins);
+        if changed.any(|cubin| has_calls(cubin)) {
             let near: HashSet<usize> = all.iter().copied().collect();
             all.extend(self.cubins.keys().filter(|at| !near.contains(at)));
         }
         let others = all[own.len()..].iter().map(|at| &self.cubins[at]);
-        let inputs = Vec::from_iter(
-            all.iter()
-                .map(|&at| &units[at])
-                .zip(compiled.iter().map(|one| &one.cubins).chain(others)),
-        );
+        let cubins = compiled.iter().map(|one| &one.cubins).chain(others);
+        let inputs = Vec::from_iter(all.iter().map(|&at| &units[at]).zip(cubins));
         let archs = BTreeSet::from_iter(compiled[0].cubins.iter().map(|cubin| &cubin.arch));
         ensure!(
             !archs.is_empty(),
@@ -87,19 +77,12 @@ impl Objects {
         let mut rows = Measurement::default();
         for arch in archs {
             let cubins = of_one_program(&inputs, arch)?;
-            let linked = link(arch, &cubins)?;
+            let mut linked = link(arch, &cubins)?.kernels;
             // The link adds the kernels of the device runtime.
-            let given: HashSet<_> = cubins
-                .iter()
-                .flat_map(|cubin| &cubin.kernels)
-                .map(|row| &row.symbol)
-                .collect();
-            rows.kernels.extend(
-                linked
-                    .kernels
-                    .into_iter()
-                    .filter(|row| given.contains(&row.symbol)),
-            );
+            let given = cubins.iter().flat_map(|cubin| &cubin.kernels);
+            let given: HashSet<_> = given.map(|row| &row.symbol).collect();
+            linked.retain(|row| given.contains(&row.symbol));
+            rows.kernels.extend(linked);
         }
         add_reports(&mut rows, compiled);
         Ok(Compiled::new(rows, Vec::new()))
@@ -111,13 +94,8 @@ fn closure(mut first: Vec<usize>, edges: &Edges) -> Vec<usize> {
     let mut seen: HashSet<usize> = first.iter().copied().collect();
     let mut at = 0;
     while let Some(&unit) = first.get(at) {
-        first.extend(
-            edges
-                .get(&unit)
-                .into_iter()
-                .flatten()
-                .filter(|&&next| seen.insert(next)),
-        );
+        let next = edges.get(&unit).into_iter().flatten();
+        first.extend(next.filter(|&&next| seen.insert(next)));
         at += 1;
     }
     first

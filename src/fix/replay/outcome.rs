@@ -8,9 +8,10 @@ use anyhow::{Result, bail};
 
 use crate::build::recompile::{ToolFailure, cubins_in};
 use crate::gpu::names;
-use crate::model::{Code, Figures, Function, Level, Measurement, Text, sort_and_merge};
+use crate::model::{Code, Diagnostic, Figures, Function, Level, Measurement, Text, sort_and_merge};
 use crate::read::binary::Cubin;
 use crate::read::log::Log;
+use crate::source;
 
 /// What stays the same for a function from compile to compile: its signature and architecture.
 pub type Key = (Text, Option<Text>);
@@ -68,11 +69,9 @@ impl Compiled {
     /// From the compiler's report, and what its output adds: launch bounds and the lines that spill.
     pub(super) fn read(report: Log, output: &Path) -> Result<Self> {
         let mut rows = report.into_measurement(None);
-        let mut errors = rows
-            .diagnostics
-            .iter()
-            .filter(|found| found.level == Level::Error);
-        if let Some(error) = errors.find(|error| !error.is(Code::UnlinkedRdc)) {
+        let is_error =
+            |found: &&Diagnostic| found.level == Level::Error && !found.is(Code::UnlinkedRdc);
+        if let Some(error) = rows.diagnostics.iter().find(is_error) {
             bail!("{}", error.message);
         }
         let cubins = cubins_in(output).unwrap_or_default();
@@ -112,13 +111,7 @@ impl Compiled {
 
     /// The kernels and device functions of this key.
     pub fn named<'a>(&'a self, (name, arch): &Key) -> impl Iterator<Item = &'a Function> {
-        [&self.rows.kernels, &self.rows.functions]
-            .into_iter()
-            .flat_map(move |rows| {
-                let from = rows[rows.partition_point(|row| row.name < *name)..].iter();
-                from.take_while(move |row| row.name == *name)
-                    .filter(move |row| row.arch == *arch)
-            })
+        source::rows_named(&self.rows, name, arch)
     }
 
     pub fn find(&self, key: &Key, figures: &Figures) -> Option<&Function> {

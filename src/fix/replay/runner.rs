@@ -80,19 +80,14 @@ impl<'a> Runner<'a> {
     /// From the objects that the build left, and by compiling where it left none.
     fn objects(&self) -> &Objects {
         self.objects.get_or_init(|| {
-            let relocatable = Vec::from_iter(
-                (0..self.units.len()).filter(|&at| self.units[at].arguments.relocatable),
-            );
+            let is_relocatable = |at: &usize| self.units[*at].arguments.relocatable;
+            let relocatable = Vec::from_iter((0..self.units.len()).filter(is_relocatable));
             let cubins = parallel_map(&relocatable, |&at| {
-                let left = self.units[at]
-                    .object()
-                    .and_then(|path| cubins_in(&path).ok());
+                let unit = &self.units[at];
+                let left = unit.object().and_then(|path| cubins_in(&path).ok());
                 let left = left.filter(|cubins| cubins.iter().all(|cubin| !cubin.bytes.is_empty()));
                 let compiled = || Some(self.compile(at, &Tweak::Nothing).ok()?.cubins.clone());
-                Some((
-                    at,
-                    left.or_else(|| self.units[at].is_built.then(compiled)?)?,
-                ))
+                Some((at, left.or_else(|| unit.is_built.then(compiled)?)?))
             });
             Objects::new(cubins.into_iter().flatten().collect())
         })

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use crate::build::Compile;
+use crate::build::includes::{Includes, redirected};
 use crate::build::recompile::{self, Scratch, copy_of};
 use crate::fix::edit;
 use crate::gpu::arguments::{Arguments, Role};
 use crate::gpu::product::Product;
 use crate::model::SourceEdit;
-use crate::source::{self, Includes};
 use crate::util::files::from_root;
 
 /// What a trial does to a compile.
@@ -105,7 +105,7 @@ impl<'a> Unit<'a> {
             let copy = copy_of(file, scratch);
             fs_err::create_dir_all(copy.parent().unwrap_or(scratch.path()))?;
             let copied = |path: &Path| self.files.contains(path).then(|| copy_of(path, scratch));
-            fs_err::write(copy, source::redirected(&text, copied))?;
+            fs_err::write(copy, redirected(&text, copied))?;
         }
         for folder in self.arguments.paths(Role::IncludeFolder) {
             fs_err::create_dir_all(copy_of(folder, scratch))?;

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::unit::Unit;
 use crate::build::Compile;
-use crate::source::Includes;
+use crate::build::includes::Includes;
+use crate::model::Function;
+use crate::util::files;
 
 /// Those that the build compiled come first.
 pub struct Units<'a> {
@@ -16,11 +18,11 @@ pub struct Units<'a> {
     root: &'a Path,
 }
 
-impl<'a> std::ops::Index<usize> for Units<'a> {
-    type Output = Unit<'a>;
+impl<'a> std::ops::Deref for Units<'a> {
+    type Target = [Unit<'a>];
 
-    fn index(&self, at: usize) -> &Unit<'a> {
-        &self.list[at]
+    fn deref(&self) -> &[Unit<'a>] {
+        &self.list
     }
 }
 
@@ -29,33 +31,16 @@ impl<'a> Units<'a> {
     /// some of its targets.
     pub fn new(seen: &'a [Compile], listed: &'a [Compile], is_part: bool, root: &'a Path) -> Self {
         let mut includes = Includes::default();
-        let mut of = |compiles: &'a [Compile], is_built| {
-            let units = compiles
-                .iter()
-                .flat_map(|compile| Unit::all(compile, is_built, root, &mut includes));
-            Vec::from_iter(units)
-        };
-        let mut list = of(seen, true);
+        let mut units = |compile, is_built| Unit::all(compile, is_built, root, &mut includes);
         let identity = |unit: &Unit| {
             let output = unit.arguments.output.as_ref().filter(|_| is_part);
-            (
-                unit.source.clone(),
-                output.and_then(|output| {
-                    unit.compile
-                        .dir
-                        .join(output)
-                        .canonicalize()
-                        .ok()
-                        .or(Some(output.into()))
-                }),
-            )
+            let output = output.map(|output| files::real(&unit.compile.dir.join(output)));
+            (unit.source.clone(), output)
         };
+        let mut list = Vec::from_iter(seen.iter().flat_map(|compile| units(compile, true)));
         let built: HashSet<_> = list.iter().map(identity).collect();
-        list.extend(
-            of(listed, false)
-                .into_iter()
-                .filter(|unit| !built.contains(&identity(unit))),
-        );
+        let listed = listed.iter().flat_map(|compile| units(compile, false));
+        list.extend(listed.filter(|unit| !built.contains(&identity(unit))));
 
         let mut real: HashMap<&Path, Option<PathBuf>> = HashMap::new();
         let mut readers: HashMap<PathBuf, Vec<usize>> = HashMap::new();
@@ -79,10 +64,6 @@ impl<'a> Units<'a> {
         }
     }
 
-    pub fn len(&self) -> usize {
-        self.list.len()
-    }
-
     /// Those that may read this file, given from the root. They are sorted.
     pub fn readers(&self, path: &str) -> &[usize] {
         self.readers
@@ -94,20 +75,19 @@ impl<'a> Units<'a> {
         self.readers(path).binary_search(&unit).is_ok()
     }
 
-    /// Those that compile this file, given from the root.
-    pub fn of_source(&self, path: &str) -> &[usize] {
-        self.by_source
-            .get(&self.root.join(path))
+    /// Those that compile this row's source, where that is known.
+    pub fn of_row(&self, row: &Function) -> &[usize] {
+        let source = row.file().map(|file| self.root.join(&**file));
+        source
+            .and_then(|source| self.by_source.get(&source))
             .map_or(&[], Vec::as_slice)
     }
 
     /// Those that a flag for this one would reach: of the same source, or of the same command.
     pub fn sharing_flags(&self, unit: usize) -> BTreeSet<usize> {
         let is_together = |at: &usize| std::ptr::eq(self[*at].compile, self[unit].compile);
-        let (before, after) = (
-            (0..unit).rev().take_while(is_together),
-            (unit..self.len()).take_while(is_together),
-        );
+        let before = (0..unit).rev().take_while(is_together);
+        let after = (unit..self.len()).take_while(is_together);
         let same_source = self.by_source[&self[unit].source].iter().copied();
         before.chain(after).chain(same_source).collect()
     }

@@ -4,11 +4,11 @@
 //!
 //! 1. `proposal` finds the command that compiled gemm.cu, each place where a fix could go, and the
 //!    values for it: 56, as `gemm`'s `__maxnreg__` and as gemm.cu's `-maxrregcount`. All the
-//!    findings of a place share one proposal.
+//!    findings of a place share one search.
 //! 2. `search` compiles gemm.cu with a value and, beside that, as it is. This control must give 72
 //!    again, and each kernel of the two is compared. While the fix holds, it goes on to the other
 //!    files that the fix touches, and at last names whatever no trial has seen.
-//! 3. `choice` gives each finding its fixes, and recommends one. It compiles and reads nothing.
+//! 3. `choice` gives each finding its fixes, and recommends one.
 
 mod choice;
 mod planner;
@@ -19,24 +19,17 @@ mod search;
 use super::JudgedRun;
 use super::advice::need::Need;
 use super::replay::{self, Runner};
-use crate::model::Finding;
+use crate::model::Report;
 use planner::Planner;
 use proposal::case::Case;
 
 pub use proposal::case::holder;
 
-/// The findings of `needs` with tried fixes, each with its place in the report. Whatever goes wrong
-/// becomes the reason why a fix stays untried.
-pub fn try_fixes(
-    run: JudgedRun,
-    runner: &Runner,
-    findings: &[Finding],
-    needs: &[Need],
-    can_accept: bool,
-) -> Vec<(usize, Finding)> {
-    let planner = Planner::new(run, runner, findings);
+/// Gives the findings of `needs` their tried fixes. Whatever goes wrong becomes the reason why a fix stays untried.
+pub fn try_fixes(run: JudgedRun, runner: &Runner, needs: &[Need], report: &mut Report) {
+    let findings = report.findings.clone();
+    let planner = Planner::new(run, runner, &findings);
     let cases = replay::parallel_map(needs, |need| Case::of(need, &planner));
-    let proposals = proposal::propose(cases.iter().flatten(), &planner);
-    let searches = search::try_all(proposals, &planner);
-    choice::choose(needs, &cases, &searches, findings, can_accept)
+    let searches = search::try_all(proposal::places(cases.iter().flatten(), &planner));
+    choice::choose(needs, &cases, &searches, report);
 }

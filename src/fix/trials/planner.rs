@@ -9,8 +9,8 @@ use crate::fix::replay::{self, Compiled, Key, Memo, Runner, Tweak, key_of};
 use crate::fix::side_effects::summary;
 use crate::fix::{JudgedRun, Variant};
 use crate::gpu::names;
-use crate::model::{Figures, Finding, Function, Text};
-use crate::source::{Query, Site};
+use crate::model::{Figures, Finding, Function, Measurement, Text};
+use crate::source::Site;
 
 #[derive(Clone, Copy)]
 pub enum Whose<'a> {
@@ -52,27 +52,18 @@ impl<'a> Planner<'a> {
                 .or_default()
                 .push(finding);
         }
-        let stored = run
-            .baseline
-            .filter(|_| run.partial)
-            .map(|baseline| (Whose::Stored, baseline));
-        let variants = run
-            .variants
-            .iter()
-            .filter_map(|variant| Some((Whose::Variant(variant), variant.baseline.as_ref()?)));
         let mut by_routine: HashMap<String, Vec<Relative>> = HashMap::new();
-        for (whose, measurement) in [(Whose::Measured, run.measurement)]
-            .into_iter()
-            .chain(stored)
-            .chain(variants)
-        {
-            for row in &measurement.kernels {
+        let mut add = |whose, measurement: Option<&'a Measurement>| {
+            for row in measurement.into_iter().flat_map(|all| &all.kernels) {
                 let routine = names::origin(&row.name, None).routine;
-                by_routine
-                    .entry(routine)
-                    .or_default()
-                    .push(Relative { whose, row });
+                let relatives = by_routine.entry(routine).or_default();
+                relatives.push(Relative { whose, row });
             }
+        };
+        add(Whose::Measured, Some(run.measurement));
+        add(Whose::Stored, run.baseline.filter(|_| run.partial));
+        for variant in run.variants {
+            add(Whose::Variant(variant), variant.baseline.as_ref());
         }
         Self {
             run,
@@ -94,39 +85,40 @@ impl<'a> Planner<'a> {
 
     /// A kernel's figures in the baseline, and the launch bound that the gate gives it.
     pub fn history(&self, row: &Function) -> (Option<Figures>, Option<u32>) {
-        let mut findings = self
+        for finding in self
             .about
             .get(&(&row.name, &row.arch))
             .into_iter()
-            .flatten();
-        let is_about = |finding: &&&Finding| {
-            finding
-                .after
-                .is_some_and(|after| after.figures.agrees_with(&row.figures))
-        };
-        if let Some(finding) = findings.find(is_about) {
-            let bound = finding.after.and_then(|after| after.figures.launch_bound);
-            return (finding.before.map(|before| before.figures), bound);
+            .flatten()
+        {
+            if let Some(after) = finding.after
+                && after.figures.agrees_with(&row.figures)
+            {
+                let before = finding.before.map(|before| before.figures);
+                return (before, after.figures.launch_bound);
+            }
         }
-        let old = self.stored(row).map(|stored| stored.figures);
+        let old = self.stored(row).map(|stored| stored.figures).min();
         let inherited = old
             .and_then(|old| old.launch_bound)
             .filter(|_| !row.bound_known);
         (old, row.figures.launch_bound.or(inherited))
     }
 
-    /// The lowest of the baseline's rows of this name.
-    fn stored(&self, row: &Function) -> Option<&'a Function> {
-        let named = self.run.baseline?.kernels_named(&row.name).iter();
+    /// The baseline's rows of this name and architecture.
+    pub fn stored(&self, row: &Function) -> impl Iterator<Item = &'a Function> {
+        let named = self.run.baseline.map(|all| all.kernels_named(&row.name));
         named
+            .into_iter()
+            .flatten()
             .filter(|stored| stored.arch == row.arch)
-            .min_by_key(|stored| stored.figures)
     }
 
     /// No trial changes the host code, so the launches are the run's.
     pub fn launched(&self, row: &Function) -> Launched {
+        let lowest = self.stored(row).min_by_key(|stored| stored.figures);
         Launched {
-            stored: self.stored(row).and_then(|stored| stored.launches.clone()),
+            stored: lowest.and_then(|stored| stored.launches.clone()),
             seen: row.launches.clone(),
             is_part: self.run.partial,
         }
@@ -154,23 +146,14 @@ impl<'a> Planner<'a> {
 
     /// The rows of a definition, in this run and in baselines.
     pub fn relatives(&self, site: &Site) -> Vec<Relative<'a>> {
-        let named = self
-            .by_routine
-            .get(&site.definition.name)
-            .into_iter()
-            .flatten();
-        Vec::from_iter(named.copied().filter(|one| self.comes_from(one.row, site)))
+        let named = self.by_routine.get(&site.definition.name);
+        let named = named.into_iter().flatten().copied();
+        named.filter(|one| self.comes_from(one.row, site)).collect()
     }
 
     /// Whether a kernel may come from this definition.
     pub fn comes_from(&self, row: &Function, site: &Site) -> bool {
-        let query = Query {
-            name: &row.name,
-            symbol: row.symbol.as_deref(),
-            kernel: true,
-            hint: row.file().map(|file| &**file),
-        };
         row.name.contains(&site.definition.name)
-            && self.run.located.index.sites(query).contains(site)
+            && self.run.located.index.sites_of(row).contains(site)
     }
 }

@@ -39,12 +39,10 @@ impl<'a> Portability<'a> {
 
     /// Whether a compiler without `__maxnreg__` may build the sources too.
     pub fn may_lack_maxnreg(&self) -> bool {
-        !self
+        let mut compilers = self
             .measurements()
-            .flat_map(|one| one.toolchain.compilers())
-            .all(knows_maxnreg)
-            || self.signs()[0]
-            || self.has_hip()
+            .flat_map(|one| one.toolchain.compilers());
+        !compilers.all(knows_maxnreg) || self.signs()[0] || self.has_hip()
     }
 
     /// Whether the sources may be built for NVIDIA's GPUs.
@@ -54,14 +52,8 @@ impl<'a> Portability<'a> {
     }
 
     fn measurements(&self) -> impl Iterator<Item = &Measurement> {
-        let variants = self
-            .run
-            .variants
-            .iter()
-            .filter_map(|variant| variant.baseline.as_ref());
-        variants
-            .chain(self.run.baseline)
-            .chain([self.run.measurement])
+        let own = self.run.baseline.into_iter().chain([self.run.measurement]);
+        self.run.other_baselines().chain(own)
     }
 
     pub fn has_hip(&self) -> bool {
@@ -85,15 +77,13 @@ impl<'a> Portability<'a> {
                 .flatten()
                 .filter(|entry| entry.path().is_file() && may_tell(entry.path()));
             let command = self.run.command.join(" ".as_ref()).into_encoded_bytes();
+            let texts = files.filter_map(|entry| std::fs::read(entry.path()).ok());
             let mut signs = [false; SIGNS.len()];
-            for text in files
-                .filter_map(|entry| std::fs::read(entry.path()).ok())
+            for sign in texts
                 .chain([command])
+                .flat_map(|text| patterns.matches(&text))
             {
-                patterns
-                    .matches(&text)
-                    .iter()
-                    .for_each(|sign| signs[sign] = true);
+                signs[sign] = true;
             }
             signs
         })

@@ -2,70 +2,66 @@
 
 mod notes;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::proposal::case::Case;
 use super::proposal::slots::{Cost, Member, Tried};
+use super::search::trial::Trial;
 use super::search::{End, Search};
 use crate::fix::advice::candidate::add_advice;
 use crate::fix::advice::goal::Candidate;
 use crate::fix::advice::need::Need;
 use crate::fix::edit::Setting;
 use crate::fix::replay::Tweak;
-use crate::fix::side_effects::summary;
+use crate::fix::{Variant, build_line};
 use crate::gpu::names::UserCode;
-use crate::model::{Finding, Fix, FixKind, FixStatus, Rule};
+use crate::model::{Finding, Fix, FixKind, FixStatus, Measurement, Report, Rule};
 use crate::source;
-use notes::Notes;
 
 /// A fix, and if it may be recommended, its cost.
 type Offered = (Fix, Option<Cost>);
 
-/// The findings of these cases, each with its place in the report, as the trials leave them.
+/// `cases` goes with `needs`.
 pub fn choose(
     needs: &[Need],
     cases: &[Result<Case, String>],
     searches: &[Search],
-    findings: &[Finding],
-    can_accept: bool,
-) -> Vec<(usize, Finding)> {
+    report: &mut Report,
+) {
+    let (findings, can_accept) = (&mut report.findings, report.accept.is_some());
     let mut searches = Vec::from_iter(searches);
-    searches.sort_by_cached_key(|search| (!is_free(search), preference(search.place.kind)));
+    searches.sort_by_key(|search| (!is_free(search), preference(search.place.kind)));
     let mut claims = Claims::default();
     let mut offers: HashMap<usize, Vec<Offered>> = HashMap::new();
-    let mut callees: HashMap<usize, String> = HashMap::new();
+    let mut callees = HashMap::new();
     for search in searches {
         let outcome = Outcome::new(search, &mut claims);
         for (nth, slot) in search.slots.iter().enumerate() {
             for member in &slot.members {
-                let case = search.cases[member.case];
-                offers
-                    .entry(case.need.finding)
-                    .or_default()
-                    .push(outcome.fix(nth, member));
-                callees
-                    .extend(notes::callees(case, search).map(|advice| (case.need.finding, advice)));
+                let case = search.place.cases[member.case];
+                let at = case.need.finding;
+                offers.entry(at).or_default().push(outcome.fix(nth, member));
+                if search.trials.iter().any(|one| one.has_visited(case.holder)) {
+                    callees.insert(at, notes::callees(case, search.place.planner.runner));
+                }
             }
         }
     }
-    let concluded = needs.iter().zip(cases).map(|(need, case)| {
-        let mut finding = findings[need.finding].clone();
+    for (&Need { finding: at, .. }, case) in needs.iter().zip(cases) {
         match case {
             Ok(case) => {
-                let offers = offers.remove(&need.finding).unwrap_or_default();
-                let callees = callees.remove(&need.finding);
-                settle(&mut finding, case, offers, callees, can_accept);
+                let offers = offers.remove(&at).unwrap_or_default();
+                let callees = callees.remove(&at).flatten();
+                settle(&mut findings[at], case, offers, callees, can_accept);
             }
             Err(why) => {
-                for fix in &mut finding.fixes {
+                for fix in &mut findings[at].fixes {
                     let caution = fix.note.take().unwrap_or_default();
                     fix.note = Some(format!("Not tried: {why}. {caution}"));
                 }
             }
         }
-        (need.finding, finding)
-    });
-    concluded.collect()
+    }
 }
 
 /// Lower for the kinds of fix that affect less.
@@ -78,13 +74,7 @@ fn preference(kind: FixKind) -> u8 {
 }
 
 fn is_free(search: &Search) -> bool {
-    let Some(End::Found(at, _)) = search.end else {
-        return false;
-    };
-    search.trials[at]
-        .compared
-        .iter()
-        .all(|one| one.harm.is_none())
+    matches!(search.end, Some(End::Found(at, _)) if search.trials[at].is_harmless())
 }
 
 /// The lines and files that already have a fix.
@@ -97,8 +87,8 @@ struct Claims<'a> {
 /// How a search ended, as far as that is the same for all its findings.
 struct Outcome<'a> {
     search: &'a Search<'a>,
-    notes: Vec<Notes<'a>>,
     directions: String,
+    build_line: Option<String>,
     /// Another fix edits the same definition or line.
     is_line_taken: bool,
     /// Another finding's cap for one of its files.
@@ -109,144 +99,127 @@ impl<'a> Outcome<'a> {
     fn new(search: &'a Search<'a>, claims: &mut Claims<'a>) -> Self {
         let mut outcome = Self {
             search,
-            notes: search.trials.iter().map(Notes::new).collect(),
             directions: String::new(),
+            build_line: None,
             is_line_taken: false,
             rival_cap: None,
         };
         let Some(End::Found(at, None)) = search.end else {
             return outcome;
         };
-        let (trial, units) = (&search.trials[at], &search.footprint.units);
-        match (&trial.change.tweak, search.place.attribute) {
+        let (place, trial) = (&search.place, &search.trials[at]);
+        let runner = place.planner.runner;
+        let variants = touched_variants(trial, place.planner.run.variants);
+        let mut flagged = Vec::new();
+        match (&trial.change.tweak, place.attribute) {
             (Tweak::Edit(edit), Some(attribute)) => {
                 let lines = (edit.line..)
                     .take(edit.old.lines().count())
                     .chain([attribute.site.definition.line]);
                 let lines = Vec::from_iter(lines.map(|line| (&*edit.path, line)));
                 outcome.is_line_taken = lines.iter().any(|line| claims.lines.contains(line));
-                claims
-                    .lines
-                    .extend(lines.into_iter().filter(|_| !outcome.is_line_taken));
+                if !outcome.is_line_taken {
+                    claims.lines.extend(lines);
+                }
             }
             (&Tweak::Cap(cap), _) => {
-                let mut taken = units
-                    .iter()
-                    .filter_map(|unit| claims.caps.get(unit).copied());
-                outcome.rival_cap = taken.find(|&other| other != cap);
+                let units = trial.units.iter().flat_map(|&at| runner.with_callees(at));
+                let units = BTreeSet::from_iter(units);
+                let taken = units.iter().filter_map(|unit| claims.caps.get(unit));
+                outcome.rival_cap = taken.copied().find(|&other| other != cap);
                 if outcome.rival_cap.is_none() {
                     claims.caps.extend(units.iter().map(|&unit| (unit, cap)));
+                }
+                flagged.extend(units.iter().map(|&at| &runner.units[at]));
+                // The line would hold for every variant.
+                if variants.is_empty() {
+                    outcome.build_line = build_line::for_all(&flagged, cap);
                 }
             }
             _ => {}
         }
-        outcome.directions = notes::directions(search, trial);
+        outcome.directions = notes::directions(place, trial, &flagged, &variants);
         outcome
     }
 
     /// The value that the search ended with if that serves the finding, else the best of its own.
     fn fix(&self, nth: usize, member: &Member) -> Offered {
         let (search, slot) = (self.search, &self.search.slots[nth]);
-        let result = |tried: &Tried| tried.results.get(&member.case).copied();
-        let serves = |tried: &Tried| {
-            tried.cost.0.suits(member.rule) && result(tried).is_some_and(|(is_gone, _)| is_gone)
-        };
-        let last = match &search.end {
-            Some(End::Found(at, doubt)) => {
-                search.trials[*at].values[nth].map(|value| (*at, value, doubt))
+        let case = search.place.cases[member.case];
+        let measured_in = |tried: &Tried| tried.results.get(&member.case).map(|(_, at)| *at);
+        let serves = |tried: &Tried| measured_in(tried).is_some() && tried.serves(member);
+        let mut last_value = None;
+        if let Some(End::Found(at, doubt)) = &search.end {
+            let trial = &search.trials[*at];
+            last_value = trial.values[nth];
+            let last = last_value.and_then(|value| slot.of(value));
+            if let Some(tried) = last.filter(|tried| serves(tried)) {
+                return self.found(nth, case, tried, trial, doubt.as_deref());
             }
-            _ => None,
-        };
-        if let Some((at, value, doubt)) = last
-            && let Some(tried) = slot.of(value).filter(|tried| serves(tried))
-        {
-            return self.found(nth, member, tried, at, doubt.as_deref());
         }
         let is_telling = |tried: &&Tried| {
             member.wishes.contains(&tried.value)
-                && (result(tried).is_some() || tried.cost.0 > Cost::Nothing)
+                && (measured_in(tried).is_some() || !tried.is_free())
         };
-        let Some(tried) = slot
-            .tried
-            .iter()
-            .filter(is_telling)
-            .min_by_key(|tried| (!serves(tried), serves(tried).then_some(tried.cost.0)))
-        else {
+        let rank = |tried: &&Tried| (!serves(tried), serves(tried).then_some(tried.cost.0));
+        let Some(tried) = slot.tried.iter().filter(is_telling).min_by_key(rank) else {
             let why = match &search.end {
                 Some(End::Stopped(why)) => why,
                 _ => "another value was taken for the same place",
             };
             let note = format!("Not tried: {why}.");
-            let fix = self.describe(member, member.wishes[0], None, FixStatus::Untried, note);
+            let fix = self.describe(case, member.wishes[0], None, FixStatus::Untried, note);
             return (fix, None);
         };
-        let at = result(tried)
-            .filter(|_| tried.cost.0 == Cost::Nothing)
-            .map_or(tried.cost.1, |(_, at)| at);
-        let (case, notes) = (search.cases[member.case], &self.notes[at]);
-        let mut cost = None;
-        let (status, note) = match (self.objection(nth, member, tried, at), &search.end) {
-            (Some(objection), Some(End::Found(_, None)))
-                if serves(tried) && member.rule == Rule::Launch =>
-            {
-                cost = Some(tried.cost.0);
-                let trade_off = notes.trade_off(case, nth);
-                (
-                    FixStatus::Rejected,
-                    format!(
-                        "{objection} {trade_off} Another finding's fix is in the same place, so join the two by hand."
-                    ),
-                )
+        let at = measured_in(tried).filter(|_| tried.is_free());
+        let trial = &search.trials[at.unwrap_or(tried.cost.1)];
+        let objection = notes::objection(trial, case, nth, self.candidate(tried.value));
+        let (mut status, mut cost) = (FixStatus::Rejected, None);
+        let note = match (objection, &search.end) {
+            (Some(objection), end) if serves(tried) => {
+                let mut note = format!("{objection} {}", notes::trade_off(trial, case, nth));
+                if member.rule == Rule::Launch && matches!(end, Some(End::Found(_, None))) {
+                    cost = Some(tried.cost.0);
+                    note += " Another finding's fix is in the same place, so join the two by hand.";
+                }
+                note
             }
-            (Some(objection), _) if serves(tried) => (
-                FixStatus::Rejected,
-                format!("{objection} {}", notes.trade_off(case, nth)),
-            ),
-            (Some(objection), _) => (FixStatus::Rejected, objection),
+            (Some(objection), _) => objection,
             (None, Some(End::Stopped(why))) => {
-                (FixStatus::Untried, self.unverified(member, at, why))
+                status = FixStatus::Untried;
+                notes::unverified(trial, case, why)
             }
-            (None, _) => (
-                FixStatus::Rejected,
-                rivalry(last.map(|(_, value, _)| value)),
-            ),
+            (None, _) => rivalry(last_value),
         };
-        let measured_in = result(tried).map(|(_, at)| at);
-        (
-            self.describe(member, tried.value, measured_in, status, note),
-            cost,
-        )
+        let trial = measured_in(tried).map(|at| &search.trials[at]);
+        (self.describe(case, tried.value, trial, status, note), cost)
     }
 
     /// The search's last trial, for a finding that it serves.
     fn found(
         &self,
         nth: usize,
-        member: &Member,
+        case: &Case,
         tried: &Tried,
-        at: usize,
+        trial: &Trial,
         doubt: Option<&str>,
     ) -> Offered {
-        let (case, notes) = (self.search.cases[member.case], &self.notes[at]);
-        let describe = |status, note| self.describe(member, tried.value, Some(at), status, note);
-        let unusable = |status, note| (describe(status, note), None);
-        let (status, mut note) = match (self.objection(nth, member, tried, at), doubt) {
-            _ if self.rival_cap.is_some() => {
-                return unusable(FixStatus::Rejected, rivalry(self.rival_cap));
-            }
+        let describe = |status, note| self.describe(case, tried.value, Some(trial), status, note);
+        let rejected = |note| (describe(FixStatus::Rejected, note), None);
+        let objection = notes::objection(trial, case, nth, self.candidate(tried.value));
+        let (status, mut note) = match (objection, doubt) {
+            _ if self.rival_cap.is_some() => return rejected(rivalry(self.rival_cap)),
             (None, Some(doubt)) => {
-                return unusable(FixStatus::Untried, self.unverified(member, at, doubt));
+                let note = notes::unverified(trial, case, doubt);
+                return (describe(FixStatus::Untried, note), None);
             }
             (Some(objection), Some(doubt)) => {
-                return unusable(
-                    FixStatus::Rejected,
-                    format!("{objection} Besides, {doubt}."),
-                );
+                return rejected(format!("{objection} Besides, {doubt}."));
             }
-            (None, None) => (FixStatus::Verified, notes.approval(case)),
+            (None, None) => (FixStatus::Verified, notes::approval(trial, case)),
             (Some(objection), None) => (
                 FixStatus::Rejected,
-                format!("{objection} {}", notes.trade_off(case, nth)),
+                format!("{objection} {}", notes::trade_off(trial, case, nth)),
             ),
         };
         note = format!("{note} {}", self.directions).trim_end().to_owned();
@@ -254,69 +227,57 @@ impl<'a> Outcome<'a> {
             note +=
                 " It is an alternative to the other edit there; the two were not tried together.";
         }
-        let change = &notes.trial.change;
         let fix = Fix {
-            patch: change.patch.clone(),
-            edit: match &change.tweak {
+            patch: trial.change.patch.clone(),
+            edit: match &trial.change.tweak {
                 Tweak::Edit(edit) if !self.is_line_taken => Some(edit.clone()),
                 _ => None,
             },
-            build_line: self.search.footprint.build_line.clone(),
+            build_line: self.build_line.clone(),
             ..describe(status, note)
         };
         (fix, (!self.is_line_taken).then_some(tried.cost.0))
     }
 
-    fn objection(&self, nth: usize, member: &Member, tried: &Tried, at: usize) -> Option<String> {
-        let candidate = Candidate {
-            kind: self.search.place.kind,
-            value: tried.value,
-        };
-        self.notes[at].objection(self.search.cases[member.case], nth, candidate)
-    }
-
-    fn unverified(&self, member: &Member, at: usize, why: &str) -> String {
-        let own = self.notes[at]
-            .trial
-            .own(self.search.cases[member.case])
-            .next();
-        let learnt = own.map(|one| {
-            format!(
-                " In its own file the finding is gone, with {}.",
-                summary(&one.touched.trial, &one.touched.arch)
-            )
-        });
-        format!("Not verified: {why}.{}", learnt.unwrap_or_default())
+    fn candidate(&self, value: u32) -> Candidate {
+        let kind = self.search.place.kind;
+        Candidate { kind, value }
     }
 
     /// `trial` is the one that measured the kernel with this value.
     fn describe(
         &self,
-        member: &Member,
+        case: &Case,
         value: u32,
-        trial: Option<usize>,
+        trial: Option<&Trial>,
         status: FixStatus,
         note: String,
     ) -> Fix {
-        let (place, case) = (&self.search.place, self.search.cases[member.case]);
-        let trial = trial.map(|at| self.notes[at].trial);
-        let kind = place.kind;
-        let mut fix = (case.offer()).fix(Candidate { kind, value }, &case.finding.name);
+        let (place, name) = (&self.search.place, &case.finding.name);
         let narrowed = || {
             trial.filter(|trial| matches!(trial.change.setting, Setting::Each(_)))?;
-            place.attribute?.text(&Setting::Each(vec![(
-                place.condition(&case.finding.name)?,
-                value,
-            )]))
+            let own = Setting::Each(vec![(place.condition(name)?, value)]);
+            place.attribute?.text(&own)
         };
-        fix.text = narrowed().unwrap_or(fix.text);
-        fix.result = trial.and_then(|trial| Some(trial.own(case).next()?.touched.result()));
+        let candidate = self.candidate(value);
+        let text = narrowed().unwrap_or_else(|| case.offer.text(candidate, name));
         Fix {
             status,
-            note: Some(note),
-            ..fix
+            result: trial.and_then(|trial| Some(trial.own(case).next()?.touched.result())),
+            ..candidate.untried(text, note)
         }
     }
+}
+
+/// The other variants that build a kernel which the fix touches.
+fn touched_variants<'a>(trial: &Trial, variants: &'a [Variant]) -> Vec<&'a str> {
+    let has_one = |all: &Measurement| {
+        trial
+            .names()
+            .any(|name| !all.kernels_named(name).is_empty())
+    };
+    let touched = (variants.iter()).filter(|variant| variant.baseline.as_ref().is_none_or(has_one));
+    touched.map(|variant| &*variant.name).collect()
 }
 
 fn rivalry(other: Option<u32>) -> String {
@@ -338,7 +299,7 @@ fn settle(
     if UserCode::of(&finding.name).is_none() {
         finding.location = source::location(finding, &case.sites).or(finding.location.take());
     }
-    case.offer().suggest(case.need, finding);
+    case.offer.suggest(case.need, finding);
     offers.sort_by_key(|(fix, cost)| (cost.is_none(), *cost, fix.status, preference(fix.kind)));
     if let Some((best, Some(_))) = offers.first_mut() {
         best.recommended = true;

@@ -1,192 +1,147 @@
 //! What a trial showed, in words.
 
+use std::collections::BTreeSet;
+
 use crate::fix::advice::candidate::{WHOLE_FILE, pin};
 use crate::fix::advice::goal::Candidate;
 use crate::fix::edit::Setting;
-use crate::fix::replay::Tweak;
-use crate::fix::side_effects::summary;
+use crate::fix::replay::{Runner, Tweak, Unit};
+use crate::fix::side_effects::{Touched, summary};
 use crate::fix::trials::proposal::case::Case;
-use crate::fix::trials::search::Search;
-use crate::fix::trials::search::footprint::Callees;
-use crate::fix::trials::search::trial::{Compared, Trial};
+use crate::fix::trials::proposal::place::Place;
+use crate::fix::trials::search::trial::Trial;
 use crate::gpu::{self, Pin};
-use crate::model::{FixKind, Kind, Rule};
+use crate::model::{FixKind, Rule};
 use crate::source::Site;
 use crate::util::words::{counted, some_of};
 
-/// One trial, with what is worked out once for all its findings.
-pub struct Notes<'a> {
-    pub trial: &'a Trial,
-    harmed: Vec<&'a Compared>,
-    kernels: usize,
-}
-
-impl<'a> Notes<'a> {
-    pub fn new(trial: &'a Trial) -> Self {
-        Self {
-            trial,
-            harmed: trial
-                .compared
-                .iter()
-                .filter(|one| one.harm.is_some())
-                .collect(),
-            kernels: trial
-                .compared
-                .iter()
-                .filter(|one| one.touched.kind == Kind::Kernel)
-                .count(),
-        }
+/// The kernel's own harm comes first, then a finding that stays, then harm to others.
+pub fn objection(trial: &Trial, case: &Case, slot: usize, candidate: Candidate) -> Option<String> {
+    if let Some(refusal) = &trial.refusal {
+        return Some(format!("It {refusal}"));
     }
-
-    /// The kernel's own harm comes first, then a finding that stays, then harm to others.
-    pub fn objection(&self, case: &Case, slot: usize, candidate: Candidate) -> Option<String> {
-        if let Some(refusal) = &self.trial.refusal {
-            return Some(format!("It {refusal}"));
-        }
-        let own = self
-            .trial
-            .own(case)
-            .find_map(|one| Some(format!("it {}", one.harm.as_ref()?.words)));
-        let stays = || {
-            let (one, message) = self.trial.remainder(case)?;
-            let has_own = |site: &Site| {
-                site.limited_by_macro
-                    || site
-                        .definition
-                        .specifiers
-                        .iter()
-                        .any(|word| word == "amdgpu_flat_work_group_size")
-            };
-            Some(match one.trial == one.control {
-                true if candidate.kind != FixKind::Maxrregcount && case.sites.iter().any(has_own) => {
-                    "nothing changes, as a macro or an attribute in its head may overrule it; set the value there".to_owned()
-                }
-                true => format!(
-                    "nothing changes: it still has {}",
-                    summary(&one.trial, &one.arch)
-                ),
-                false => format!("the finding stays ({message})"),
-            })
+    let own = trial.own(case).find_map(|one| one.harm.as_ref());
+    let stays = || {
+        let (one, message) = trial.remainder(case)?;
+        let has_own = |site: &Site| {
+            let mut words = site.definition.specifiers.iter();
+            site.limited_by_macro || words.any(|word| word == "amdgpu_flat_work_group_size")
         };
-        let objection = own.or_else(stays).or_else(|| {
-            let lead = self
-                .trial
-                .own(case)
-                .next()
-                .map_or("", |_| "this kernel is fixed, but ");
-            Some(format!("{lead}{}", self.harm_to_others(case, slot)?))
-        })?;
-        let Candidate { kind, value } = candidate;
-        Some(match kind {
-            FixKind::SmemSpilling => format!("With spills in shared memory {objection}."),
-            FixKind::LaunchBounds | FixKind::WavesPerEu => {
-                let minimum = gpu::vendor(case.finding.arch.as_deref()).words.minimum;
-                format!("With {minimum} of {value} {objection}.")
+        Some(match one.trial == one.control {
+            true if candidate.kind != FixKind::Maxrregcount && case.sites.iter().any(has_own) => {
+                "nothing changes, as a macro or an attribute in its head may overrule it; set the value there".to_owned()
             }
-            FixKind::WorkgroupLimit => format!("With a limit of {value} threads {objection}."),
-            _ if case.need.goal.loosens() => format!("When allowed {value} registers {objection}."),
-            _ => format!("When limited to {value} {objection}."),
-        })
-    }
-
-    fn harm_to_others(&self, case: &Case, slot: usize) -> Option<String> {
-        let is_other = |one: &&&Compared| self.trial.own(case).all(|own| !std::ptr::eq(own, **one));
-        let mut others = self
-            .harmed
-            .iter()
-            .filter(|one| one.slot.is_none_or(|own| own == slot))
-            .filter(is_other);
-        let first = others.next()?;
-        let arch = first
-            .touched
-            .arch
-            .as_ref()
-            .map(|arch| format!(" on {arch}"));
-        // They are not counted beyond what a reader would care about.
-        let more = match others.take(100).count() {
-            0 => String::new(),
-            100 => ", and it harms 100 or more others".to_owned(),
-            count => format!(", and it harms {count} more"),
-        };
-        Some(format!(
-            "{}{} {}{more}",
-            first.touched.name,
-            arch.unwrap_or_default(),
-            first.harm.as_ref()?.words
-        ))
-    }
-
-    /// Why a limit that causes spills is worth taking.
-    pub fn trade_off(&self, case: &Case, slot: usize) -> String {
-        const LATER: &str = "The gate reports the spills until the baseline is updated.";
-        let spills_itself = self.trial.own(case).any(|one| one.harm.is_some());
-        let others = self
-            .harm_to_others(case, slot)
-            .filter(|_| spills_itself)
-            .map(|harm| format!("Also, {harm}. "));
-        let gain = match case.finding.rule {
-            Rule::Launch => "At that cost it launches again.",
-            _ => {
-                "It has its occupancy back, and limits that spill this little have run as fast as those that do not."
-            }
-        };
-        format!("{}{gain} {LATER}", others.unwrap_or_default())
-    }
-
-    /// The figures of a fix that harmed nothing.
-    pub fn approval(&self, case: &Case) -> String {
-        let own = Vec::from_iter(self.trial.own(case));
-        let Some(one) = own.first().map(|one| &one.touched) else {
-            return String::new();
-        };
-        let mut figures = summary(&one.trial, &one.arch);
-        if let Some(shared) = one
-            .trial
-            .shared
-            .filter(|_| one.trial.shared > one.control.shared)
-        {
-            figures += &format!(", with {shared} bytes of shared memory");
-        }
-        let mut note = match self.kernels - own.len() {
-            0 => format!("It has {figures}."),
-            1 => {
-                format!("It has {figures}, and the one other kernel compiled with it is unharmed.")
-            }
-            others => format!(
-                "It has {figures}, and the {others} other kernels compiled with it are unharmed."
+            true => format!(
+                "nothing changes: it still has {}",
+                summary(&one.trial, &one.arch)
             ),
-        };
-        let before = case.finding.before.map(|before| before.figures);
-        if let Some(loss) = one
-            .fires(Rule::Occupancy, before)
-            .filter(|_| case.finding.rule == Rule::Launch)
-        {
-            note +=
-                &format!(" It launches, but with less occupancy than in the baseline ({loss}).");
+            false => format!("the finding stays ({message})"),
+        })
+    };
+    let others = || {
+        let lead = trial.own(case).next().map(|_| "this kernel is fixed, but ");
+        Some(lead.unwrap_or_default().to_owned() + &harm_to_others(trial, case, slot)?)
+    };
+    let own = own.map(|harm| format!("it {}", harm.words));
+    let objection = own.or_else(stays).or_else(others)?;
+    let Candidate { kind, value } = candidate;
+    Some(match kind {
+        FixKind::SmemSpilling => format!("With spills in shared memory {objection}."),
+        FixKind::LaunchBounds | FixKind::WavesPerEu => {
+            let minimum = gpu::vendor(case.finding.arch.as_deref()).words.minimum;
+            format!("With {minimum} of {value} {objection}.")
         }
-        note
-    }
+        FixKind::WorkgroupLimit => format!("With a limit of {value} threads {objection}."),
+        _ if case.need.goal.loosens() => format!("When allowed {value} registers {objection}."),
+        _ => format!("When limited to {value} {objection}."),
+    })
 }
 
-/// What to know before applying a search's last trial.
-pub fn directions(search: &Search, trial: &Trial) -> String {
-    let (footprint, variants) = (&search.footprint, &search.footprint.other_variants);
-    let variants = (!variants.is_empty()).then(|| some_of(variants.iter(), 3));
-    let is_new = search
-        .place
-        .attribute
-        .is_some_and(|attribute| attribute.written().is_none());
+fn harm_to_others(trial: &Trial, case: &Case, slot: usize) -> Option<String> {
+    let is_own = |one: &Touched| trial.own(case).any(|own| std::ptr::eq(&own.touched, one));
+    let mut others = trial.harmed_by(slot).filter(|(one, _)| !is_own(one));
+    let (first, harm) = others.next()?;
+    let arch = first.arch.as_ref().map(|arch| format!(" on {arch}"));
+    // They are not counted beyond what a reader would care about.
+    let more = match others.take(100).count() {
+        0 => String::new(),
+        100 => ", and it harms 100 or more others".to_owned(),
+        count => format!(", and it harms {count} more"),
+    };
+    let arch = arch.unwrap_or_default();
+    Some(format!("{}{arch} {}{more}", first.name, harm.words))
+}
+
+/// For a fix that nothing speaks against, but `why`.
+pub fn unverified(trial: &Trial, case: &Case, why: &str) -> String {
+    let mut note = format!("Not verified: {why}.");
+    if let Some(own) = trial.own(case).next() {
+        let figures = summary(&own.touched.trial, &own.touched.arch);
+        note += &format!(" In its own file the finding is gone, with {figures}.");
+    }
+    note
+}
+
+/// Why a limit that causes spills is worth taking.
+pub fn trade_off(trial: &Trial, case: &Case, slot: usize) -> String {
+    const LATER: &str = "The gate reports the spills until the baseline is updated.";
+    let spills_itself = trial.own(case).any(|one| one.harm.is_some());
+    let others = harm_to_others(trial, case, slot)
+        .filter(|_| spills_itself)
+        .map(|harm| format!("Also, {harm}. "));
+    let gain = match case.finding.rule {
+        Rule::Launch => "At that cost it launches again.",
+        _ => {
+            "It has its occupancy back, and limits that spill this little have run as fast as those that do not."
+        }
+    };
+    format!("{}{gain} {LATER}", others.unwrap_or_default())
+}
+
+/// The figures of a fix that harmed nothing.
+pub fn approval(trial: &Trial, case: &Case) -> String {
+    let own = Vec::from_iter(trial.own(case));
+    let Some(one) = own.first().map(|one| &one.touched) else {
+        return String::new();
+    };
+    let mut figures = summary(&one.trial, &one.arch);
+    if let Some(shared) = one.trial.shared
+        && Some(shared) > one.control.shared
+    {
+        figures += &format!(", with {shared} bytes of shared memory");
+    }
+    let others = match trial.kernels - own.len() {
+        0 => String::new(),
+        1 => ", and the one other kernel compiled with it is unharmed".to_owned(),
+        count => format!(", and the {count} other kernels compiled with it are unharmed"),
+    };
+    let mut note = format!("It has {figures}{others}.");
+    let before = case.finding.before.map(|before| before.figures);
+    if let Some(loss) = one
+        .fires(Rule::Occupancy, before)
+        .filter(|_| case.finding.rule == Rule::Launch)
+    {
+        note += &format!(" It launches, but with less occupancy than in the baseline ({loss}).");
+    }
+    note
+}
+
+/// What to know before applying a search's last trial. A flag is for the `flagged` units.
+pub fn directions(place: &Place, trial: &Trial, flagged: &[&Unit], variants: &[&str]) -> String {
+    let planner = place.planner;
+    let is_new = place.attribute.is_some_and(|own| own.written().is_none());
     let is_narrowed = matches!(trial.change.setting, Setting::Each(_));
     let mut sentences = Vec::new();
     let mut say = |sentence: &str| sentences.push(sentence.to_owned());
-    if footprint.was_linked {
+    if (trial.units.iter()).any(|&at| planner.runner.units[at].arguments.relocatable) {
         say("The device link was repeated.");
     }
-    match search.place.kind {
+    match place.kind {
         FixKind::Maxrregcount => {
-            let sources = some_of(footprint.sources.iter(), 10);
+            let sources = BTreeSet::from_iter(flagged.iter().map(|unit| &unit.label));
+            let sources = some_of(sources.iter(), 10);
             say(&format!("It is for {sources}. {WHOLE_FILE}"));
-            if footprint.is_capped {
+            if flagged.iter().any(|unit| unit.arguments.capped) {
                 say("Put it in place of the build's present cap, or after it.");
             }
         }
@@ -196,38 +151,46 @@ pub fn directions(search: &Search, trial: &Trial) -> String {
         FixKind::Maxnreg => say("The attribute needs CUDA 12.4 or later."),
         FixKind::WavesPerEu => {}
         FixKind::WorkgroupLimit => say("No larger block launches with it."),
-        FixKind::LaunchBounds if pin(search.cases[0].finding) == Pin::Waves => {
+        FixKind::LaunchBounds if pin(place.cases[0].finding) == Pin::Waves => {
             say("For AMD the second argument is waves per SIMD; CUDA reads it as blocks per SM.")
         }
-        FixKind::LaunchBounds if footprint.may_reach_hip => {
+        FixKind::LaunchBounds if planner.portability.has_hip() => {
             say("HIP reads this argument in another way, and was not tried.")
         }
         FixKind::LaunchBounds => {}
         FixKind::SmemSpilling => say("It takes effect from CUDA 13 on, and not with -rdc or -G."),
     }
-    match search.place.kind {
+    match place.kind {
         FixKind::Maxnreg if is_narrowed && is_new => {
             say("The edit holds the other instantiations to their present occupancy.")
         }
         _ if is_narrowed => say("The edit leaves the other instantiations as they are."),
         _ => {}
     }
-    match (variants, &trial.change.tweak) {
-        (None, _) => {}
-        (Some(variants), Tweak::Cap(_)) => say(&format!(
-            "Set it for this variant alone: it was not tried in {variants}."
-        )),
-        (Some(variants), _) => say(&format!(
-            "It was not compiled in {variants}, where the baseline shows no harm from it."
-        )),
+    if !variants.is_empty() {
+        let variants = some_of(variants.iter(), 3);
+        sentences.push(match trial.change.tweak {
+            Tweak::Cap(_) => {
+                format!("Set it for this variant alone: it was not tried in {variants}.")
+            }
+            _ => format!(
+                "It was not compiled in {variants}, where the baseline shows no harm from it."
+            ),
+        });
     }
     sentences.join(" ")
 }
 
 /// What to know where the device link gave a kernel its registers.
-pub fn callees(case: &Case, search: &Search) -> Option<String> {
-    let Callees { own, sources } = search.callees.get(&case.need.finding)?;
-    let linked = case.row.figures.registers?;
+pub fn callees(case: &Case, runner: &Runner) -> Option<String> {
+    if !runner.units[case.holder].arguments.relocatable || case.need.goal.loosens() {
+        return None;
+    }
+    let alone = runner.compile(case.holder, &Tweak::Nothing).ok()?;
+    let own = alone.named(&case.key).next()?.figures.registers?;
+    let linked = case.row.figures.registers.filter(|&linked| linked > own)?;
+    let units = runner.with_callees(case.holder).into_iter();
+    let sources = Vec::from_iter(units.map(|at| &runner.units[at].label));
     let remedy = match &sources[1..] {
         [] => "A limit on the kernel alone fails the link.".to_owned(),
         others => format!(

@@ -1,14 +1,13 @@
 //! A finding whose file is known, with what can be tried for it.
 
 use crate::fix::advice::candidate::{Limiter, Offer, pin};
-use crate::fix::advice::goal::Candidate;
-use crate::fix::advice::goal::Goal;
+use crate::fix::advice::goal::{Candidate, Goal};
 use crate::fix::advice::need::Need;
 use crate::fix::replay::{self, Key, Runner, Tweak};
 use crate::fix::trials::planner::Planner;
 use crate::gpu::Pin;
 use crate::gpu::compilers::Family;
-use crate::model::{Compiler, Finding, FixKind, Function};
+use crate::model::{Compiler, Finding, Function};
 use crate::source::Site;
 
 /// A kernel with no known source is looked for in a build of no more files than this.
@@ -27,8 +26,7 @@ pub struct Case<'a> {
     pub sites: Vec<Site>,
     /// Those of every attempt, the most promising first.
     pub candidates: Vec<Candidate>,
-    /// Without its site.
-    offer: Offer<'a>,
+    pub offer: Offer<'a>,
 }
 
 impl<'a> Case<'a> {
@@ -38,23 +36,22 @@ impl<'a> Case<'a> {
         let key = replay::key(&finding.name, finding.symbol.as_deref(), &finding.arch);
         let figures = finding.after.unwrap_or_default().figures;
         let row = planner.measured(&key, &figures).ok_or(NO_COMMAND)?;
-        let mut sites = planner.run.located.sites[need.finding].clone();
-        let holder = holder(finding, Some(row), &sites, runner)?;
-        sites.retain(|site| runner.units.reads(holder, &site.path));
+        let located = &planner.run.located.sites[need.finding];
+        let holder = holder(finding, Some(row), located, runner)?;
+        let unit = &runner.units[holder];
+        let mut read = (located.iter()).filter(|site| runner.units.reads(holder, &site.path));
+        let sites = Vec::from_iter(read.clone().cloned());
+        let site = read.next().filter(|_| sites.len() == 1);
         // Where a binary showed the launch bounds, the first trial need not wait for the control.
-        let control = match row.bound_known {
-            true => None,
-            false => Some(
-                runner
-                    .can_afford_control(holder)
-                    .and_then(|()| planner.control(holder))?,
-            ),
-        };
+        let mut control = None;
+        if !row.bound_known {
+            runner.can_afford_control(holder)?;
+            control = Some(planner.control(holder)?);
+        }
         let seen = control
             .as_ref()
             .and_then(|control| control.find(&key, &figures))
             .unwrap_or(row);
-        let (unit, site) = (&runner.units[holder], Site::sole(&sites));
         let limiter = match Limiter::seen(finding, Some(seen), &sites) {
             Limiter::Unknown if unit.arguments.capped => Limiter::Flag,
             Limiter::Unknown
@@ -78,36 +75,19 @@ impl<'a> Case<'a> {
                 && oldest >= Some(vec![12, 4]),
             has_smem_spilling: site.is_some() && is_whole_program && oldest >= Some(vec![13]),
             may_be_cuda: pin(finding) == Pin::Registers || planner.portability.has_cuda(),
-            site: None,
+            site,
         };
-        let mut case = Self {
+        let candidates = |attempt| offer.candidates(need.goal, attempt, finding);
+        Ok(Self {
             need,
             finding,
             key,
             row,
             holder,
-            candidates: Vec::new(),
-            offer,
             sites,
-        };
-        let attempts = (0..Goal::ATTEMPTS)
-            .flat_map(|attempt| case.offer().candidates(need.goal, attempt, finding));
-        case.candidates = attempts.collect();
-        Ok(case)
-    }
-
-    pub fn offer(&self) -> Offer<'_> {
-        let site = Site::sole(&self.sites);
-        Offer { site, ..self.offer }
-    }
-
-    /// The values to try for this kind, in order.
-    pub fn values(&self, kind: FixKind) -> impl Iterator<Item = u32> {
-        let of_kind = self
-            .candidates
-            .iter()
-            .filter(move |candidate| candidate.kind == kind);
-        of_kind.map(|candidate| candidate.value)
+            candidates: (0..Goal::ATTEMPTS).flat_map(candidates).collect(),
+            offer,
+        })
     }
 }
 
@@ -119,10 +99,8 @@ pub fn suspects(
     runner: &Runner,
 ) -> Vec<usize> {
     let units = runner.units;
-    let own = row
-        .and_then(Function::file)
-        .map(|file| units.of_source(file));
-    if let Some(own) = own.filter(|own| !own.is_empty()) {
+    let own = row.map(|row| units.of_row(row)).unwrap_or_default();
+    if !own.is_empty() {
         return own.to_vec();
     }
     let paths = sites
@@ -149,14 +127,11 @@ pub fn holder(
     runner: &Runner,
 ) -> Result<usize, String> {
     let suspects = suspects(finding, row, sites, runner);
-
-    match suspects[..] {
-        [only] => return Ok(only),
-
-        [] if finding.location.is_none() && runner.units.len() > 0 => {
+    match (&suspects[..], runner.units.len()) {
+        (&[only], _) => return Ok(only),
+        ([], count @ 1..) if finding.location.is_none() => {
             return Err(format!(
-                "it is not known which of the build's {} files holds it",
-                runner.units.len()
+                "it is not known which of the build's {count} files holds it"
             ));
         }
         _ => {}

@@ -6,8 +6,7 @@ use super::case::Case;
 use super::slots::Values;
 use crate::fix::edit::{self, Attribute, Narrowing, Setting};
 use crate::fix::replay::Tweak;
-use crate::fix::trials::planner::Planner;
-use crate::fix::trials::planner::Relative;
+use crate::fix::trials::planner::{Planner, Relative};
 use crate::gpu::{self, Pin};
 use crate::model::{FixKind, Function};
 
@@ -15,7 +14,10 @@ use crate::model::{FixKind, Function};
 const MOST_CONDITIONS: usize = 32;
 
 pub struct Place<'a> {
+    pub planner: &'a Planner<'a>,
     pub kind: FixKind,
+    /// The findings that a fix there is for.
+    pub cases: Vec<&'a Case<'a>>,
     /// `None` for a flag, and for an attribute whose definition was not found.
     pub attribute: Option<Attribute<'a>>,
     /// The rows of that definition, in this run and in baselines.
@@ -51,22 +53,22 @@ pub struct Change {
 }
 
 impl<'a> Place<'a> {
-    pub fn new(kind: FixKind, cases: &[&'a Case<'a>], planner: &Planner<'a>) -> Self {
-        let attribute = cases[0].offer().attribute(kind);
+    pub fn new(kind: FixKind, cases: Vec<&'a Case<'a>>, planner: &'a Planner<'a>) -> Self {
+        let attribute = cases[0].offer.attribute(kind);
         let relatives = attribute.map_or(Vec::new(), |attribute| planner.relatives(attribute.site));
         let narrowed =
-            attribute.and_then(|attribute| Narrowed::of(attribute, cases, &relatives, planner));
+            attribute.and_then(|attribute| Narrowed::of(attribute, &cases, &relatives, planner));
         let is_renamed = attribute.is_some_and(|Attribute { site, .. }| {
             let (units, option) = (planner.runner.units, format!("{}=", site.definition.name));
-            let mut words = units
-                .readers(&site.path)
-                .iter()
-                .flat_map(|&at| &units[at].compile.words);
+            let readers = units.readers(&site.path).iter();
+            let mut words = readers.flat_map(|&at| &units[at].compile.words);
             site.is_macro_name
                 || words.any(|word| word.trim_start_matches("-D").starts_with(&option))
         });
         Self {
+            planner,
             kind,
+            cases,
             attribute,
             relatives,
             is_renamed,
@@ -117,43 +119,31 @@ impl<'a> Place<'a> {
 
     /// Whether it leaves alone every instantiation that it does not name.
     pub fn is_exact(&self, setting: &Setting) -> bool {
+        let is_exact = |narrowed: &Narrowed| narrowed.narrowing.is_exact;
         matches!(setting, Setting::Each(_))
             && self.attribute.is_some_and(Attribute::spares_others)
-            && self
-                .narrowed
-                .as_ref()
-                .is_some_and(|narrowed| narrowed.narrowing.is_exact)
+            && self.narrowed.as_ref().is_some_and(is_exact)
     }
 
     fn setting(&self, values: &Values) -> Setting {
         let Some(narrowed) = &self.narrowed else {
             return Setting::All(values[0].unwrap_or(0));
         };
-        let slots = Vec::from_iter(
-            narrowed
-                .slots
-                .iter()
-                .zip(values)
-                .map(|((condition, kept), value)| (condition, value.or(*kept))),
-        );
-        match slots[0].1 {
-            Some(value)
-                if narrowed.may_be_plain && slots.iter().all(|(_, own)| *own == Some(value)) =>
-            {
-                Setting::All(value)
-            }
-            _ => Setting::Each(
-                slots
-                    .into_iter()
-                    .filter_map(|(condition, value)| Some((condition.clone(), value?)))
-                    .collect(),
-            ),
+        let mut clauses = Vec::new();
+        for ((condition, kept), value) in narrowed.slots.iter().zip(values) {
+            clauses.extend(value.or(*kept).map(|value| (condition.clone(), value)));
+        }
+        let is_uniform =
+            clauses.len() == values.len() && clauses.iter().all(|(_, own)| *own == clauses[0].1);
+        match narrowed.may_be_plain && is_uniform {
+            true => Setting::All(clauses[0].1),
+            false => Setting::Each(clauses),
         }
     }
 
     /// The error is the reason why it cannot be tried.
-    pub fn change(&self, values: &Values, planner: &Planner) -> Result<Change, String> {
-        let setting = self.setting(values);
+    pub fn change(&self, values: &Values) -> Result<Change, String> {
+        let (setting, planner) = (self.setting(values), self.planner);
         if let (FixKind::Maxrregcount, &Setting::All(cap)) = (self.kind, &setting) {
             return Ok(Change {
                 setting,
@@ -210,11 +200,8 @@ impl Narrowed {
         let conditions: HashSet<Option<String>> =
             known.iter().map(|name| narrowing.condition(name)).collect();
         let units = planner.runner.units;
-        let has_strangers = planner.run.partial
-            && units
-                .readers(&attribute.site.path)
-                .iter()
-                .any(|&at| !units[at].is_built);
+        let mut readers = units.readers(&attribute.site.path).iter();
+        let has_strangers = planner.run.partial && readers.any(|&at| !units[at].is_built);
         let may_be_plain = attribute.expression().is_none()
             && conditions.len() <= slots.len()
             && !(has_strangers && attribute.spares_others());
@@ -227,9 +214,7 @@ impl Narrowed {
 }
 
 fn top_of_step(row: &Function) -> Option<u32> {
-    let (registers, arch) = (
-        row.figures.registers?,
-        row.arch.as_deref().and_then(gpu::find),
-    );
+    let registers = row.figures.registers?;
+    let arch = row.arch.as_deref().and_then(gpu::find);
     Some(arch.map_or(registers, |arch| arch.top_of_step(registers, None)))
 }

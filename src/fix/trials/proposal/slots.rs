@@ -51,13 +51,14 @@ pub struct Tried {
 }
 
 impl Tried {
+    pub fn is_free(&self) -> bool {
+        self.cost.0 == Cost::Nothing
+    }
+
     /// A finding whose file is still to come is taken to be mended.
-    fn serves(&self, member: &Member) -> bool {
-        self.cost.0.suits(member.rule)
-            && self
-                .results
-                .get(&member.case)
-                .is_none_or(|(is_gone, _)| *is_gone)
+    pub fn serves(&self, member: &Member) -> bool {
+        let result = self.results.get(&member.case);
+        self.cost.0.suits(member.rule) && result.is_none_or(|(is_gone, _)| *is_gone)
     }
 }
 
@@ -77,23 +78,18 @@ impl Slot {
         cost: Cost,
         results: impl Iterator<Item = (usize, bool)>,
     ) {
-        let at = self
-            .tried
-            .iter()
-            .position(|tried| tried.value == value)
-            .unwrap_or(self.tried.len());
-        if at == self.tried.len() {
-            self.tried.push(Tried {
+        let results = results.map(|(case, is_gone)| (case, (is_gone, trial)));
+        match self.tried.iter_mut().find(|tried| tried.value == value) {
+            Some(tried) => {
+                tried.cost = tried.cost.max((cost, trial));
+                tried.results.extend(results);
+            }
+            None => self.tried.push(Tried {
                 value,
                 cost: (cost, trial),
-                results: HashMap::new(),
-            });
+                results: results.collect(),
+            }),
         }
-        let tried = &mut self.tried[at];
-        tried.cost = tried.cost.max((cost, trial));
-        tried
-            .results
-            .extend(results.map(|(case, is_gone)| (case, (is_gone, trial))));
     }
 
     pub fn of(&self, value: u32) -> Option<&Tried> {
@@ -103,10 +99,8 @@ impl Slot {
     /// The next untried value that is wished for by a member which no free value has mended yet.
     fn untried(&self) -> Option<u32> {
         let is_open = |member: &&Member| {
-            !self
-                .tried
-                .iter()
-                .any(|tried| tried.cost.0 == Cost::Nothing && tried.serves(member))
+            let mut free = self.tried.iter().filter(|tried| tried.is_free());
+            !free.any(|tried| tried.serves(member))
         };
         let open = Vec::from_iter(self.members.iter().filter(is_open));
         let is_wanted = |value: &u32| {
@@ -117,21 +111,9 @@ impl Slot {
 
     /// The free value that mends the most, or else the one worth its cost that does.
     fn best(&self) -> Option<&Tried> {
-        let served = |tried: &Tried| {
-            self.members
-                .iter()
-                .filter(|member| tried.serves(member))
-                .count()
-        };
-        let useful = self
-            .tried
-            .iter()
-            .map(|tried| (served(tried), tried))
-            .filter(|(count, _)| *count > 0);
-        let best = useful.min_by_key(|(count, tried)| {
-            (tried.cost.0 != Cost::Nothing, Reverse(*count), tried.cost.0)
-        });
-        Some(best?.1)
+        let served = |tried: &Tried| self.members.iter().filter(|one| tried.serves(one)).count();
+        let useful = self.tried.iter().filter(|tried| served(tried) > 0);
+        useful.min_by_key(|tried| (!tried.is_free(), Reverse(served(tried)), tried.cost.0))
     }
 }
 
@@ -140,19 +122,14 @@ pub type Values = Vec<Option<u32>>;
 
 /// What to try now. Once no slot has a wish left, it is what to offer.
 pub fn next(slots: &[Slot]) -> Values {
-    let choices = Vec::from_iter(slots.iter().map(|slot| (slot.untried(), slot.best())));
-    let is_free = |best: &&Tried| best.cost.0 == Cost::Nothing;
     // One line gets one edit, and `--fix` applies only one that costs nothing.
-    let only_free = choices.iter().all(|(untried, _)| untried.is_none())
-        && choices
-            .iter()
-            .any(|(_, best)| best.filter(is_free).is_some());
-    let choose = |(untried, best): (Option<u32>, Option<&Tried>)| {
-        untried.or(best
-            .filter(|best| !only_free || is_free(best))
-            .map(|best| best.value))
+    let only_free = slots.iter().all(|slot| slot.untried().is_none())
+        && slots.iter().filter_map(Slot::best).any(Tried::is_free);
+    let choose = |slot: &Slot| {
+        let best = slot.best().filter(|best| !only_free || best.is_free());
+        slot.untried().or(best.map(|best| best.value))
     };
-    choices.into_iter().map(choose).collect()
+    slots.iter().map(choose).collect()
 }
 
 #[cfg(test)]

@@ -1,34 +1,24 @@
-//! Tries a proposal's values, a compile or a few at a time.
+//! Tries a place's values, a compile or a few at a time.
 
-pub mod footprint;
 mod reach;
 pub mod trial;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
-use super::planner::Planner;
-use super::proposal::Proposal;
 use super::proposal::case::{Case, NO_COMMAND};
 use super::proposal::place::Place;
-use super::proposal::slots::{self, Cost, Slot};
+use super::proposal::slots::{self, Cost, Slot, Values};
 use crate::fix::replay;
 use crate::model::{FixKind, Level};
-use footprint::{Callees, Footprint};
-use reach::Reach;
-use trial::{Judge, Trial};
+use trial::Trial;
 
-/// A proposal, and what its trials showed.
+/// A place, and what its trials showed.
 pub struct Search<'a> {
     pub place: Place<'a>,
-    pub cases: Vec<&'a Case<'a>>,
     pub slots: Vec<Slot>,
     pub trials: Vec<Trial>,
     /// `None` while it goes on.
     pub end: Option<End>,
-    /// That of the trial that was found, if nothing is in doubt.
-    pub footprint: Footprint,
-    /// By a finding's place in the report.
-    pub callees: HashMap<usize, Callees>,
 }
 
 pub enum End {
@@ -40,186 +30,135 @@ pub enum End {
     Stopped(String),
 }
 
-pub fn try_all<'a>(proposals: Vec<Proposal<'a>>, planner: &Planner) -> Vec<Search<'a>> {
-    let start = |Proposal {
-                     place,
-                     cases,
-                     slots,
-                 }| {
-        let (trials, end, footprint, callees) = Default::default();
-        Search {
-            place,
-            cases,
-            slots,
-            trials,
-            end,
-            footprint,
-            callees,
-        }
-    };
-    let mut searches = Vec::from_iter(proposals.into_iter().map(start));
+pub fn try_all(places: Vec<Place>) -> Vec<Search> {
+    let mut searches = Vec::from_iter(places.into_iter().map(|place| Search {
+        slots: super::proposal::slots(&place),
+        place,
+        trials: Vec::new(),
+        end: None,
+    }));
     replay::work_through(&mut searches, Search::turn, |search| {
-        let end = search.advance(planner);
+        let end = search.advance();
         search.end = end.unwrap_or_else(|why| Some(End::Stopped(why)));
         search.end.is_none().then(|| search.turn())
     });
-    for search in &mut searches {
-        if let Some(End::Found(at, None)) = search.end {
-            search.footprint = Footprint::of(search.reach(&search.trials[at], planner));
-        }
-        let is_tried = |case: &&&Case| search.trials.iter().any(|one| one.has_visited(case.holder));
-        let callees = |case: &&Case| Some((case.need.finding, Callees::of(case, planner.runner)?));
-        search
-            .callees
-            .extend(search.cases.iter().filter(is_tried).filter_map(callees));
-    }
     searches
 }
 
 impl<'a> Search<'a> {
     /// Its priority, lowest first. Every error's most promising fix gets one trial before any gets a second.
     fn turn(&self) -> (Level, bool, bool) {
-        let is_first = |case: &&Case| case.candidates[0].kind == self.place.kind;
-        let is_alternative = !self.cases.iter().any(is_first);
+        let Place { kind, cases, .. } = &self.place;
+        let is_alternative = cases.iter().all(|case| case.candidates[0].kind != *kind);
         (
-            self.cases[0].finding.level,
+            cases[0].finding.level,
             is_alternative,
             !self.trials.is_empty(),
         )
     }
 
-    fn reach<'s>(&'s self, trial: &'s Trial, planner: &'s Planner) -> Reach<'s> {
-        Reach {
-            place: &self.place,
-            trial,
-            cases: &self.cases,
-            planner,
-        }
-    }
-
-    fn advance(&mut self, planner: &Planner) -> Result<Option<End>, String> {
+    fn advance(&mut self) -> Result<Option<End>, String> {
+        let runner = self.place.planner.runner;
         let values = slots::next(&self.slots);
         if values.iter().all(Option::is_none) {
             return Ok(Some(End::Exhausted));
         }
-        let at = self
-            .trials
-            .iter()
-            .position(|trial| trial.values == values)
-            .unwrap_or(self.trials.len());
-        if at == self.trials.len() {
-            planner.runner.time_left()?;
-            let change = self.place.change(&values, planner)?;
-            self.trials.push(Trial::new(values, change));
+        let known = self.trials.iter().position(|trial| trial.values == values);
+        let at = known.unwrap_or(self.trials.len());
+        if known.is_none() {
+            runner.time_left()?;
+            let (change, loosens) = (self.place.change(&values)?, self.loosens(&values));
+            self.trials.push(Trial::new(values, loosens, change));
         }
         let trial = &self.trials[at];
-        let reach = self.reach(trial, planner);
-        let (mut units, sure) = match self.sure_units(trial, planner) {
-            units if !units.is_empty() => (units, true),
-            _ if self
-                .cases_of(trial)
-                .any(|(_, case)| trial.own(case).next().is_none()) =>
-            {
+        let cases = self.cases_of(trial);
+        let mut units = self.sure_units(trial, &cases);
+        let sure = !units.is_empty();
+        if !sure {
+            if cases.iter().any(|case| trial.own(case).next().is_none()) {
                 return Err(NO_COMMAND.to_owned());
             }
-            _ => match (reach.doubt(), reach.further_units()) {
-                (None, further) if !further.is_empty() => (further, false),
-                (doubt, _) => {
-                    return Ok(Some(End::Found(at, doubt.or_else(|| reach.last_doubt()))));
-                }
-            },
-        };
+            if let Some(doubt) = reach::doubt(&self.place, trial) {
+                return Ok(Some(End::Found(at, Some(doubt))));
+            }
+            units = reach::further_units(&self.place, trial);
+            if units.is_empty() {
+                return Ok(Some(End::Found(at, reach::last_doubt(&self.place, trial))));
+            }
+        }
         // Other files follow only if it holds in the first.
         units.truncate(if trial.units.is_empty() {
             1
         } else {
             replay::workers()
         });
-        planner.runner.time_left()?;
-        let loosens = Vec::from_iter(self.slots.iter().zip(&trial.values).map(|(slot, value)| {
-            let mut wishing = slot
-                .members
-                .iter()
-                .filter(|member| value.is_some_and(|value| member.wishes.contains(&value)));
-            wishing.any(|member| self.cases[member.case].need.goal.loosens())
-        }));
-        let judge = Judge {
-            place: &self.place,
-            planner,
-            cases: &self.cases,
-            loosens: &loosens,
-        };
-        let visited = self.trials[at].visit(&units, sure, judge);
+        runner.time_left()?;
+        let visited = self.trials[at].visit(&self.place, &units, sure);
         self.learn(at);
         visited.map(|()| None)
     }
 
-    /// The cases that a trial has a value for, each with whether that value has been tried on it.
-    fn cases_of(&self, trial: &Trial) -> impl Iterator<Item = (bool, &'a Case<'a>)> {
-        let slots = self
-            .slots
-            .iter()
-            .zip(&trial.values)
-            .filter_map(|(slot, value)| Some((slot, slot.of((*value)?))));
-        slots.flat_map(move |(slot, tried)| {
-            let is_known = move |case| tried.is_some_and(|tried| tried.results.contains_key(&case));
-            slot.members
-                .iter()
-                .map(move |member| (is_known(member.case), self.cases[member.case]))
-        })
+    /// For each slot, whether its value is meant to give more registers.
+    fn loosens(&self, values: &Values) -> Vec<bool> {
+        let loosens = |(slot, value): (&Slot, &Option<u32>)| {
+            slot.members.iter().any(|member| {
+                value.is_some_and(|value| member.wishes.contains(&value))
+                    && self.place.cases[member.case].need.goal.loosens()
+            })
+        };
+        self.slots.iter().zip(values).map(loosens).collect()
     }
 
-    /// The units that the trial must still visit: the findings' own files, those with no result yet first, and those
-    /// that share a flag with them.
-    fn sure_units(&self, trial: &Trial, planner: &Planner) -> Vec<usize> {
-        let mut cases = Vec::from_iter(self.cases_of(trial));
-        cases.sort_by_key(|(is_known, case)| (*is_known, case.need.finding));
-        let mut units = Vec::from_iter(cases.iter().map(|(_, case)| case.holder));
-        if self.place.kind == FixKind::Maxrregcount {
-            let (runner, tried) = (planner.runner, trial.units.iter());
-            units.extend(tried.flat_map(|&unit| runner.units.sharing_flags(unit)));
+    /// The cases that a trial has a value for. Those on which that value has not been tried come first.
+    fn cases_of(&self, trial: &Trial) -> Vec<&'a Case<'a>> {
+        let mut cases = Vec::new();
+        for (slot, value) in self.slots.iter().zip(&trial.values) {
+            let Some(value) = *value else { continue };
+            let is_known = |at| {
+                slot.of(value)
+                    .is_some_and(|one| one.results.contains_key(&at))
+            };
+            cases.extend(
+                slot.members
+                    .iter()
+                    .map(|one| (is_known(one.case), self.place.cases[one.case])),
+            );
         }
-        let mut listed = HashSet::new();
-        units.retain(|&unit| !trial.has_visited(unit) && listed.insert(unit));
-        units
+        cases.sort_by_key(|(is_known, case)| (*is_known, case.need.finding));
+        cases.into_iter().map(|(_, case)| case).collect()
+    }
+
+    /// The units that the trial must still visit: its findings' own files, and those that share a flag with them.
+    fn sure_units(&self, trial: &Trial, cases: &[&Case]) -> Vec<usize> {
+        let mut units = Vec::from_iter(cases.iter().map(|case| case.holder));
+        if self.place.kind == FixKind::Maxrregcount {
+            let all = self.place.planner.runner.units;
+            units.extend(trial.units.iter().flat_map(|&unit| all.sharing_flags(unit)));
+        }
+        trial.unvisited(units)
     }
 
     fn learn(&mut self, at: usize) {
-        let (trial, cases) = (&self.trials[at], &self.cases);
+        let (trial, cases) = (&self.trials[at], &self.place.cases);
         for (nth, (slot, value)) in self.slots.iter_mut().zip(&trial.values).enumerate() {
             let Some(value) = *value else { continue };
-            let members = Vec::from_iter(slot.members.iter().map(|member| member.case));
-            let names: HashSet<&str> = members
-                .iter()
-                .map(|&case| &*cases[case].finding.name)
-                .collect();
-            let blamed = trial
-                .compared
-                .iter()
-                .filter(|one| one.slot.is_none_or(|slot| slot == nth));
-            let costs = blamed.filter_map(|one| {
-                let harm = one.harm.as_ref()?;
-                Some(match harm.spills {
-                    Some(bytes) if names.contains(&*one.touched.name) && !harm.is_over_budget => {
-                        Cost::OwnSpills(bytes)
-                    }
-                    Some(bytes) => Cost::UnwelcomeSpills(bytes),
-                    None => Cost::Harm,
-                })
+            let members =
+                Vec::from_iter(slot.members.iter().map(|one| (one.case, cases[one.case])));
+            let names = HashSet::<_>::from_iter(members.iter().map(|(_, case)| &case.finding.name));
+            let costs = trial.harmed_by(nth).map(|(one, harm)| match harm.spills {
+                Some(bytes) if names.contains(&one.name) && !harm.is_over_budget => {
+                    Cost::OwnSpills(bytes)
+                }
+                Some(bytes) => Cost::UnwelcomeSpills(bytes),
+                None => Cost::Harm,
             });
-            let cost = costs
-                .chain(trial.refusal.as_ref().map(|_| Cost::Harm))
-                .max()
-                .unwrap_or(Cost::Nothing);
+            let refused = trial.refusal.as_ref().map(|_| Cost::Harm);
+            let cost = costs.chain(refused).max().unwrap_or(Cost::Nothing);
             let seen = members
-                .into_iter()
-                .filter(|&case| trial.own(cases[case]).next().is_some());
-            slot.record(
-                value,
-                at,
-                cost,
-                seen.map(|case| (case, trial.remainder(cases[case]).is_none())),
-            );
+                .iter()
+                .filter(|(_, case)| trial.own(case).next().is_some());
+            let results = seen.map(|(at, case)| (*at, trial.remainder(case).is_none()));
+            slot.record(value, at, cost, results);
         }
     }
 }

@@ -1,13 +1,13 @@
 //! One change, and what it did to the files that it has been tried on so far.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use crate::compare::pairing::{self, Group, MatchKind};
 use crate::fix::edit::Attribute;
 use crate::fix::replay::{self, Failure, Key, Tweak, key_of};
 use crate::fix::setmaxnreg;
 use crate::fix::side_effects::{SideEffect, Touched};
-use crate::fix::trials::planner::Planner;
 use crate::fix::trials::proposal::case::Case;
 use crate::fix::trials::proposal::place::{Change, Effect, Place};
 use crate::fix::trials::proposal::slots::Values;
@@ -16,38 +16,44 @@ use crate::model::{Figures, FixKind, Function, Kind, Text};
 
 pub struct Trial {
     pub values: Values,
+    /// For each slot, whether its value is meant to give more registers.
+    loosens: Vec<bool>,
     pub change: Change,
     /// Those that were compiled with it.
     pub units: Vec<usize>,
     /// What it does not do, such as compile.
     pub refusal: Option<String>,
-    pub compared: Vec<Compared>,
-    /// Also those that turned out not to matter.
+    /// How many kernels those units have.
+    pub kernels: usize,
+    harmed: Vec<Arc<Compared>>,
+    /// Also the units that turned out not to matter.
     visited: HashSet<usize>,
-    by_key: HashMap<Key, Vec<usize>>,
+    /// The units' own functions, and not those of files linked with them.
+    by_key: HashMap<Key, Vec<Arc<Compared>>>,
     /// How many of the controls had each of the run's rows.
     copies: HashMap<(Text, Option<Text>), Vec<Figures>>,
 }
 
 /// A function of a file that was compiled without and with the change.
 pub struct Compared {
-    key: Key,
     pub touched: Touched,
     pub harm: Option<SideEffect>,
     /// The slot whose value it got, if any.
-    pub slot: Option<usize>,
-    /// It is the unit's, and not that of a file linked with it.
-    is_own: bool,
+    slot: Option<usize>,
+    /// `None` if it is from a file that is only linked with the unit.
+    key: Option<Key>,
 }
 
 impl Trial {
-    pub fn new(values: Values, change: Change) -> Self {
+    pub fn new(values: Values, loosens: Vec<bool>, change: Change) -> Self {
         Self {
             values,
+            loosens,
             change,
             units: Vec::new(),
             refusal: None,
-            compared: Vec::new(),
+            kernels: 0,
+            harmed: Vec::new(),
             visited: HashSet::new(),
             by_key: HashMap::new(),
             copies: HashMap::new(),
@@ -58,21 +64,38 @@ impl Trial {
         self.visited.contains(&unit)
     }
 
+    /// Those of these units that it has not been to, each once.
+    pub fn unvisited(&self, mut units: Vec<usize>) -> Vec<usize> {
+        let mut listed = HashSet::new();
+        units.retain(|&unit| !self.has_visited(unit) && listed.insert(unit));
+        units
+    }
+
+    pub fn is_harmless(&self) -> bool {
+        self.harmed.is_empty()
+    }
+
+    /// The harm for which this slot's value may be to blame.
+    pub fn harmed_by(&self, slot: usize) -> impl Iterator<Item = (&Touched, &SideEffect)> {
+        let blamed = move |one: &&Arc<Compared>| one.slot.is_none_or(|own| own == slot);
+        (self.harmed.iter().filter(blamed))
+            .filter_map(|one| Some((&one.touched, one.harm.as_ref()?)))
+    }
+
+    fn controls_named(&self, row: &Function) -> impl Iterator<Item = &Figures> {
+        let seen = self.copies.get(&(row.name.clone(), row.arch.clone()));
+        seen.into_iter().flatten()
+    }
+
     /// How many of the files tried have this row of the run.
     pub fn copies_of(&self, row: &Function) -> u32 {
-        let seen = self
-            .copies
-            .get(&(row.name.clone(), row.arch.clone()))
-            .into_iter()
-            .flatten();
-        seen.filter(|figures| figures.agrees_with(&row.figures))
-            .count() as u32
+        let seen = self.controls_named(row);
+        seen.filter(|seen| seen.agrees_with(&row.figures)).count() as u32
     }
 
     /// How many different kernels of this name and architecture they have.
     pub fn namesakes_of(&self, row: &Function) -> usize {
-        let seen = self.copies.get(&(row.name.clone(), row.arch.clone()));
-        HashSet::<&Figures>::from_iter(seen.into_iter().flatten()).len()
+        HashSet::<_>::from_iter(self.controls_named(row)).len()
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -80,15 +103,10 @@ impl Trial {
     }
 
     /// The case's kernel, once for each file that has it.
-    pub fn own(&self, case: &Case) -> impl Iterator<Item = &Compared> {
+    pub fn own(&self, case: &Case) -> impl Iterator<Item = &Arc<Compared>> {
         let figures = case.finding.after.unwrap_or_default().figures;
-        let named = self
-            .by_key
-            .get(&case.key)
-            .into_iter()
-            .flatten()
-            .map(|&at| &self.compared[at]);
-        named.filter(move |one| one.is_own && one.touched.control.agrees_with(&figures))
+        let named = self.by_key.get(&case.key).into_iter().flatten();
+        named.filter(move |one| one.touched.control.agrees_with(&figures))
     }
 
     /// What is left of the case's finding, with the kernel that shows it.
@@ -100,8 +118,8 @@ impl Trial {
 
     /// Tries the change on these units. Unless it is `sure` to matter there, each one's control decides.
     /// The error is the reason why the trial cannot go on.
-    pub fn visit(&mut self, units: &[usize], sure: bool, judge: Judge) -> Result<(), String> {
-        let outcomes = replay::parallel_map(units, |&unit| judge.compare(unit, sure, self));
+    pub fn visit(&mut self, place: &Place, units: &[usize], sure: bool) -> Result<(), String> {
+        let outcomes = replay::parallel_map(units, |&unit| self.compare(place, unit, sure));
         let mut obstacle = None;
         for (&unit, outcome) in units.iter().zip(outcomes) {
             self.visited.insert(unit);
@@ -116,68 +134,48 @@ impl Trial {
 
     fn add(&mut self, unit: usize, compared: Vec<Compared>) {
         self.units.extend((!compared.is_empty()).then_some(unit));
-        for one in compared {
-            if one.is_own {
+        for one in compared.into_iter().map(Arc::new) {
+            self.kernels += usize::from(one.touched.kind == Kind::Kernel);
+            self.harmed.extend(one.harm.is_some().then(|| one.clone()));
+            if let Some(key) = one.key.clone() {
                 let known_as = (one.touched.name.clone(), one.touched.arch.clone());
                 let copies = self.copies.entry(known_as).or_default();
                 copies.push(one.touched.control);
+                self.by_key.entry(key).or_default().push(one);
             }
-            let places = self.by_key.entry(one.key.clone()).or_default();
-            places.push(self.compared.len());
-            self.compared.push(one);
         }
     }
-}
 
-/// Compares a unit's trial with its control.
-#[derive(Clone, Copy)]
-pub struct Judge<'a> {
-    pub place: &'a Place<'a>,
-    pub planner: &'a Planner<'a>,
-    pub cases: &'a [&'a Case<'a>],
-    /// For each slot, whether its value is meant to give more registers.
-    pub loosens: &'a [bool],
-}
-
-impl Judge<'_> {
-    /// Empty for a unit that the change does not touch.
-    fn compare(self, unit: usize, sure: bool, trial: &Trial) -> Result<Vec<Compared>, Failure> {
-        let (runner, tweak) = (self.planner.runner, &trial.change.tweak);
+    /// Compares a unit's trial with its control. Empty for a unit that the change does not touch.
+    fn compare(&self, place: &Place, unit: usize, sure: bool) -> Result<Vec<Compared>, Failure> {
+        let (runner, tweak) = (place.planner.runner, &self.change.tweak);
         if sure {
             replay::parallel_map(&[&Tweak::Nothing, tweak], |tweak| {
                 runner.measure(unit, tweak).is_ok()
             });
         }
-        let control = self.planner.control(unit).map_err(Failure::NotRun)?;
+        let control = place.planner.control(unit).map_err(Failure::NotRun)?;
         let alone = runner.compile(unit, &Tweak::Nothing)?;
-        let is_touched = match self.place.attribute {
-            Some(_) => alone
-                .rows
-                .kernels
-                .iter()
-                .any(|row| self.effect(row, trial) != Effect::Nothing),
-            None => self
-                .cases
-                .iter()
-                .any(|case| control.find(&case.key, &case.row.figures).is_some()),
+        let is_reached = |row: &Function| self.effect(place, row) != Effect::Nothing;
+        let is_here = |case: &&Case| control.find(&case.key, &case.row.figures).is_some();
+        let is_touched = match place.attribute {
+            Some(_) => alone.rows.kernels.iter().any(is_reached),
+            None => place.cases.iter().any(is_here),
         };
-        if !sure && !is_touched && !self.place.is_renamed {
+        if !sure && !is_touched && !place.is_renamed {
             return Ok(Vec::new());
         }
         let changed = runner.measure(unit, tweak)?;
         let kernels = pairing::groups(&control.rows.kernels, &changed.rows.kernels);
         let is_same = |group: &Group| {
-            group
-                .pairs
-                .iter()
-                .all(|pair| pair.match_kind == MatchKind::SameName)
+            let mut kinds = group.pairs.iter().map(|pair| pair.match_kind);
+            kinds.all(|kind| kind == MatchKind::SameName)
                 && !group.before.is_empty()
                 && !group.after.is_empty()
         };
         if !kernels.iter().all(is_same) {
-            return Err(Failure::NotRun(
-                "the trial gave other kernels than the control".to_owned(),
-            ));
+            let why = "the trial gave other kernels than the control";
+            return Err(Failure::NotRun(why.to_owned()));
         }
         let functions = pairing::groups(&control.rows.functions, &changed.rows.functions);
         let mut compared = Vec::new();
@@ -186,25 +184,25 @@ impl Judge<'_> {
                 // A device function has no row while it does not spill.
                 let before = pair.before.filter(|_| is_same(group));
                 compared.extend(pair.after.map(|after| Compared {
-                    is_own: alone.named(&key_of(after)).next().is_some(),
-                    ..self.judge(before, after, trial)
+                    key: Some(key_of(after)).filter(|key| alone.named(key).next().is_some()),
+                    ..self.judge(place, before, after)
                 }));
             }
         }
         Ok(compared)
     }
 
-    fn effect(self, row: &Function, trial: &Trial) -> Effect {
-        let is_its = |attribute: Attribute| self.planner.comes_from(row, attribute.site);
-        match row.kind == Kind::Kernel && self.place.attribute.is_none_or(is_its) {
-            true => self.place.effect(&trial.change.setting, &row.name),
+    fn effect(&self, place: &Place, row: &Function) -> Effect {
+        let is_its = |attribute: Attribute| place.planner.comes_from(row, attribute.site);
+        match row.kind == Kind::Kernel && place.attribute.is_none_or(is_its) {
+            true => place.effect(&self.change.setting, &row.name),
             false => Effect::Nothing,
         }
     }
 
     /// Gives both sides the name and the launch bound under which the gate knows the kernel.
-    fn judge(self, before: Option<&Function>, after: &Function, trial: &Trial) -> Compared {
-        let (planner, key) = (self.planner, key_of(after));
+    fn judge(&self, place: &Place, before: Option<&Function>, after: &Function) -> Compared {
+        let planner = place.planner;
         let unspilled = Figures {
             spill_stores: Some(0),
             spill_loads: Some(0),
@@ -216,12 +214,14 @@ impl Judge<'_> {
             ..after.clone()
         };
         let known = before
-            .and_then(|_| planner.measured(&key, &control))
+            .and_then(|_| planner.measured(&key_of(after), &control))
             .cloned()
             .unwrap_or_else(unmeasured);
         let (baseline, launch_bound) = planner.history(&known);
         let launch_bound = launch_bound.or(before.unwrap_or(after).figures.launch_bound);
-        let effect = self.effect(after, trial);
+        let effect = self.effect(place, after);
+        let new_bound =
+            (after.figures.launch_bound).filter(|_| place.kind == FixKind::WorkgroupLimit);
         let touched = Touched {
             settings: planner.run.gate.settings(&known),
             launched: planner.launched(&known),
@@ -234,31 +234,25 @@ impl Judge<'_> {
                 ..control
             },
             trial: Figures {
-                launch_bound: after
-                    .figures
-                    .launch_bound
-                    .filter(|_| self.place.kind == FixKind::WorkgroupLimit)
-                    .or(launch_bound),
+                launch_bound: new_bound.or(launch_bound),
                 ..after.figures
             },
             asked_blocks: match effect {
-                Effect::Sets(blocks) if self.place.asks_occupancy_of(after) => Some(blocks),
+                Effect::Sets(blocks) if place.asks_occupancy_of(after) => Some(blocks),
                 _ => None,
             },
         };
-        let slot = self
-            .place
+        let slot = place
             .slot_of(&after.name)
-            .filter(|&slot| effect != Effect::Nothing && trial.values[slot].is_some());
+            .filter(|&slot| effect != Effect::Nothing && self.values[slot].is_some());
         let loosens = slot.map_or_else(|| self.loosens.contains(&true), |slot| self.loosens[slot]);
         let is_changed = touched.trial != touched.control || touched.asked_blocks.is_some();
         let hang = before.and_then(|before| setmaxnreg::harm(before, after));
         Compared {
-            key,
             harm: hang.or_else(|| is_changed.then(|| touched.harm(loosens)).flatten()),
             touched,
             slot,
-            is_own: true,
+            key: None,
         }
     }
 }
