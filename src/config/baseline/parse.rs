@@ -185,10 +185,10 @@ pub(super) fn parse_printed(text: &str) -> Option<Parsed> {
             return None;
         }
         // Names and architectures come in ascending order, which rules out a duplicate.
-        let mut last_name = None;
+        let mut last_name = "";
         while let Some(name) = line_after("  - name: ") {
             let name = unquoted(name)?;
-            (last_name < Some(name)).then(|| last_name = Some(name))?;
+            (last_name < name).then(|| last_name = name)?;
             let mut entry = Entry {
                 name: name.into(),
                 ..Entry::default()
