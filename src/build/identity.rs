@@ -60,7 +60,7 @@ impl BuildKey {
     }
 }
 
-fn build_files(current: &Current, root: &Path) -> BTreeSet<PathBuf> {
+pub fn build_files(current: &Current, root: &Path) -> BTreeSet<PathBuf> {
     let name_of = |path: &Path| {
         path.file_name()
             .unwrap_or_default()
@@ -78,9 +78,7 @@ fn build_files(current: &Current, root: &Path) -> BTreeSet<PathBuf> {
     };
     // A machine's own settings, such as `config.mk`, are often ignored by git.
     let beside = current.dir.read_dir().into_iter().flatten().flatten();
-    let tracked = ignore::Walk::new(root)
-        .flatten()
-        .map(ignore::DirEntry::into_path);
+    let tracked = files::unignored(root);
     let all = beside.map(|entry| entry.path()).chain(tracked);
     let (mut found, others): (BTreeSet<_>, BTreeSet<_>) = all.partition(is_build_file);
     let mut included = HashSet::new();

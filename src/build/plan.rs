@@ -9,7 +9,8 @@ use super::database::Line;
 use super::inputs::Scanner;
 use super::step::Step;
 use super::tools::ToolRun;
-use crate::gpu::file_type;
+use crate::gpu::compilers::Family;
+use crate::gpu::file_type::{self, FileType};
 use crate::gpu::product::Product;
 use crate::util::files;
 
@@ -19,6 +20,15 @@ pub struct Plan<'a> {
     by_output: HashMap<PathBuf, Vec<Planned<'a>>>,
     /// A tool ran, and each gave its answer.
     is_whole: bool,
+}
+
+/// How the build would make an output.
+pub struct Intended {
+    /// `None` unless it compiles one file, with words that no shell or script would change.
+    pub exact: Option<Compile>,
+    pub compiler: Option<(PathBuf, Family)>,
+    /// The build makes it again whenever its command changes.
+    pub is_tracked: bool,
 }
 
 /// What a plan says of a remembered step.
@@ -71,12 +81,26 @@ impl<'a> Plan<'a> {
         self.by_output.keys()
     }
 
-    /// The compiles of single files that it can name, by their outputs.
-    pub fn compiles(&self) -> impl Iterator<Item = (&PathBuf, Compile)> {
-        self.by_output.iter().filter_map(|(output, lines)| {
-            let compile = lines.iter().find_map(comparable)?;
-            (!Product(&compile.all_words()).links() && compile.source().is_some())
-                .then_some((output, compile))
+    /// The commands that compile GPU code, by their outputs.
+    pub fn compiles(&self) -> impl Iterator<Item = (&PathBuf, Intended)> {
+        let intended = |line @ ((words, dir), tool): &Planned| {
+            let compile = Compile::of(words, &tool.environment, dir);
+            let is_source = |word| FileType::of(word).is_some_and(FileType::is_device_source);
+            let has_sources = |compile: &Compile| !compile.arguments().sources.is_empty();
+            let is_single = |compile: &Compile| {
+                !Product(&compile.all_words()).links() && compile.source().is_some()
+            };
+            (compile.as_ref().is_some_and(has_sources) || words.iter().any(is_source)).then(|| {
+                Intended {
+                    exact: comparable(line).filter(is_single),
+                    compiler: compile.map(|compile| (compile.compiler, compile.family)),
+                    is_tracked: tool.tracks_commands(),
+                }
+            })
+        };
+        self.by_output.iter().filter_map(move |(output, lines)| {
+            let all = lines.iter().filter_map(intended);
+            Some((output, all.max_by_key(|one| one.exact.is_some())?))
         })
     }
 

@@ -1,13 +1,16 @@
 //! Which remembered steps count beside those of the build that has just run.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::identity::{BuildKey, Current, REBUILDS};
+use super::identity::{BuildKey, Current, REBUILDS, build_files};
 use super::inputs::{Inputs, Scanner};
 use super::ledger::{Entry, Ledger};
 use super::plan::{Listing, Plan};
 use super::step::Step;
+use crate::gpu::compilers::Family;
+use crate::gpu::file_type::FileType;
 use crate::model::{Code, Diagnostic, Toolchain};
 use crate::toolkit::compiler_version;
 use crate::util::files;
@@ -27,6 +30,8 @@ pub struct Recalled {
     pub dropped: Vec<PathBuf>,
     /// The outputs of other builds.
     pub strangers: HashSet<PathBuf>,
+    /// What the build would compile the outputs with that regguard never saw made.
+    pub compilers: BTreeSet<(PathBuf, Family)>,
     pub diagnostics: Vec<Diagnostic>,
 }
 
@@ -103,29 +108,49 @@ pub fn recall<'a>(
 ) -> Recalled {
     let own = current.map_or(&[][..], |current| current.steps);
     let redone: HashSet<&Path> = own.iter().map(|step| &*step.output).collect();
-    let is_named = |step: &Step| inputs.iter().any(|input| step.output.starts_with(input));
+    let is_named = |output: &Path| inputs.iter().any(|input| output.starts_with(input));
     let mut entries = ledger.entries();
     entries.retain(|entry| {
-        !redone.contains(&*entry.step.output) && (current.is_some() || is_named(&entry.step))
+        !redone.contains(&*entry.step.output) && (current.is_some() || is_named(&entry.step.output))
     });
     let key = current.map(|current| BuildKey::of(current, ledger.root));
-    // For an output among the inputs that regguard never saw made, the build's plan has the command.
+    let mut recalled = Recalled::default();
+    let (mut scanner, mut versions) = (Scanner::new(ledger.root), HashMap::new());
+    let (mut outdated, mut stored) = (BTreeMap::<String, Vec<String>>::new(), Ok(()));
+    let last_build_file = LazyCell::new(|| newest(build_files(current?, ledger.root)));
+    let last_header = LazyCell::new(|| {
+        let all = files::unignored(ledger.root);
+        newest(all.filter(|path| FileType::of(path) == Some(FileType::Header)))
+    });
+    // An output among the inputs that regguard never saw made is held to all that may have changed it since.
     let known =
         HashSet::<PathBuf>::from_iter(entries.iter().map(|entry| entry.step.output.clone()));
     if let Some(key) = key.as_ref().filter(|_| !inputs.is_empty()) {
-        let is_unseen =
-            |output: &Path| !redone.contains(output) && !known.contains(output) && output.is_file();
-        let unseen = plan().compiles().filter(|(output, _)| is_unseen(output));
-        let steps = unseen
-            .flat_map(|(_, compile)| Step::planned(compile))
-            .filter(is_named);
-        entries.extend(steps.map(|step| Entry {
-            step,
-            inputs: Inputs::default(),
-            build: key.clone(),
-        }));
+        let is_unseen = |output: &Path| {
+            output.is_file()
+                && is_named(output)
+                && !redone.contains(output)
+                && !known.contains(output)
+        };
+        for (output, intended) in plan().compiles().filter(|(output, _)| is_unseen(output)) {
+            let of_header = || newer(&last_header, output).filter(|_| intended.exact.is_none());
+            let newer =
+                (!intended.is_tracked).then(|| newer(&last_build_file, output).or_else(of_header));
+            if let Some(file) = newer.flatten() {
+                let why = format!("{} is newer", scanner.label(file));
+                outdated.entry(why).or_default().push(scanner.label(output));
+                recalled.dropped.push(output.clone());
+                continue;
+            }
+            recalled.compilers.extend(intended.compiler);
+            let steps = intended.exact.into_iter().flat_map(Step::planned);
+            entries.extend(steps.map(|step| Entry {
+                step,
+                inputs: Inputs::default(),
+                build: key.clone(),
+            }));
+        }
     }
-    let mut recalled = Recalled::default();
     let plan = || plan();
     let judge = current.zip(key).map(|(current, key)| {
         let known = entries
@@ -143,13 +168,11 @@ pub fn recall<'a>(
         }
     });
     let key = judge.as_ref().map(|judge| &judge.key);
-    let (mut scanner, mut versions) = (Scanner::new(ledger.root), HashMap::new());
-    let (mut outdated, mut stored) = (BTreeMap::<String, Vec<String>>::new(), Ok(()));
     let (links, compiles): (Vec<_>, Vec<_>) = entries
         .iter()
         .partition(|entry| entry.step.sources.is_empty());
     for entry in compiles {
-        let (step, named) = (&entry.step, is_named(&entry.step));
+        let (step, named) = (&entry.step, is_named(&entry.step.output));
         if !step.sources.iter().all(|source| source.exists()) {
             (recalled.dropped)
                 .extend((!inputs.contains(&step.output)).then(|| step.output.clone()));
@@ -168,7 +191,11 @@ pub fn recall<'a>(
                 recalled.dropped.push(step.output.clone());
                 continue;
             }
-            Membership::Doubted(why) if is_unchanged => Some(why.to_owned()),
+            Membership::Doubted(why)
+                if is_unchanged || newer(&last_build_file, &step.output).is_some() =>
+            {
+                Some(why.to_owned())
+            }
             _ if !is_unchanged => (scanner.newer_than_output(step, &entry.inputs))
                 .map(|file| format!("{file} is newer")),
             _ if current.is_some() && has_new_compiler(step, &mut versions) => {
@@ -214,7 +241,7 @@ pub fn recall<'a>(
         })
     };
     let links = links.into_iter().filter(|entry| {
-        (is_named(&entry.step) || Some(&entry.build) == key || is_of_counted(&entry.step))
+        (is_named(&entry.step.output) || Some(&entry.build) == key || is_of_counted(&entry.step))
             && files::hash(&entry.step.output) == entry.step.hash
     });
     let links = Vec::from_iter(links.map(|entry| entry.step.clone()));
@@ -231,6 +258,14 @@ pub fn recall<'a>(
         .diagnostics
         .extend(stored.err().map(|error| not_stored(&error)));
     recalled
+}
+
+fn newest(files: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
+    files.into_iter().max_by_key(|file| files::modified(file))
+}
+
+fn newer<'a>(file: &'a Option<PathBuf>, output: &Path) -> Option<&'a Path> {
+    (file.as_deref()).filter(|file| files::modified(file) > files::modified(output))
 }
 
 /// `versions` has the answers of the compilers that were asked before.

@@ -176,20 +176,7 @@ pub fn dry_run(printed: &str, here: &Path) -> Vec<Line> {
             lines.push((vec!["-o".into(), target.into()], dir));
             continue;
         }
-        let parts = line.split("&&").flat_map(|part| part.split(" |"));
-        // A quoted `;`, as in CMake's lists, separates nothing.
-        let parts = parts.flat_map(|part| {
-            part.split(if part.contains(['"', '\'']) {
-                "; "
-            } else {
-                ";"
-            })
-        });
-        let parts = parts.map(|part| match part.contains("$(") {
-            true => part,
-            false => part.trim_matches(['(', ')', ' ']),
-        });
-        for words in parts.filter_map(shlex::split) {
+        for words in shell::commands(line).into_iter().filter_map(shlex::split) {
             let is_redirection =
                 |word: &String| word.trim_start_matches(['1', '2', '&']).starts_with('>');
             match &words[..] {

@@ -9,7 +9,7 @@ use crate::build::inputs::Scanner;
 use crate::gpu::{self, file_type::FileType, product::Product};
 use crate::model::Function;
 use crate::source::Site;
-use crate::util::files::real;
+use crate::util::files::{self, real};
 
 /// The instruction, and CUTLASS's wrappers of it.
 const SPELLINGS: [&str; 3] = ["setmaxnreg", "warpgroup_reg_alloc", "warpgroup_reg_dealloc"];
@@ -87,20 +87,15 @@ impl<'a> Unseen<'a> {
             }
         }
         // A file that this run did not compile may include the definition too.
-        if defining
-            .iter()
-            .any(|file| FileType::of(file) == Some(FileType::Header))
-        {
-            let walk = || {
-                ignore::Walk::new(self.root)
-                    .flatten()
-                    .map(ignore::DirEntry::into_path)
-            };
-            let is_code = |path: &PathBuf| FileType::of(path).is_some_and(FileType::is_cpp);
-            files.extend_from_slice(
-                self.all_code
-                    .get_or_insert_with(|| walk().filter(is_code).collect()),
-            );
+        let is_code = |path: &PathBuf| FileType::of(path).is_some_and(FileType::is_cpp);
+        let all_code = (self.all_code)
+            .get_or_insert_with(|| files::unignored(self.root).filter(is_code).collect());
+        let is_included = |file: &PathBuf| {
+            FileType::of(file) == Some(FileType::Header)
+                || (all_code.iter()).any(|other| self.includes.scan(other).names(file))
+        };
+        if defining.iter().any(is_included) {
+            files.extend_from_slice(all_code);
         }
         let is_library = |path: &Path| {
             LIBRARIES

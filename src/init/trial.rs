@@ -20,12 +20,15 @@ use crate::util::process::Signals;
 
 const LIMIT: Duration = Duration::from_secs(60);
 /// A command's words before its program's name.
-const START: &str = r"^(?:(?:\w+=\S*|\S*time|env|nice|\S*ccache) )*(?:\S*/)?";
+const START: &str =
+    r"^(?:(?:\w+=\S*|\S*time|env|do|nice(?: -n ?\d+)?|\S*ccache|.*libtool(?: --\S+)+) )*(?:\S*/)?";
 const GPU_COMPILER: &str = r"(?:nvcc|nvcc_wrapper|hipcc|(?:nv|pg)fortran|pgf9\d|xlcuf) ";
 const COMPILER: &str = r"(?:\S*-)?(?:g?cc|CC|ftn|\w*fortran|(?:[cg]|nvc|\w*clang)\+\+|nvc|[cf]lang|(?:mpi|pg|xl)[cCf][\w+]*)(?:-\d+|-new)?(?: .*)? ";
 const CUDA_FLAG: &str = r"(?:--(?:cuda-gpu|offload)-arch|-[Mq]?cuda\b|-x ?(?:cuda|hip))";
 const DIRECTIVES_FLAG: &str = r"(?:-fopen(?:acc|mp)|-[fq]offload|-(?:acc|mp|gpu|ta)\b)";
 const NO_COMPILE: &str = r" (?:-MM?|-E|--generate-dependencies|-x c\+\+) ";
+/// What make prints while it reads, and the branches that only the shell could decide.
+const NOT_RUN: &str = r"(?m)^Reading makefiles(?s:.*?)^Updating |\bif .*; *then .*\bfi\b|(?:^|[;&(]) *(?:\[|test) [^;\n]*&&[^;\n]*";
 /// Makefiles leave their GPU code out where they find no nvcc, and the workflow will have one.
 const NVCC: &str = "#!/bin/sh\ncase $1 in -V|--version) echo 'Cuda compilation tools, release 12.9, V12.9.86';; esac\n";
 
@@ -82,7 +85,9 @@ impl<'a> Trial<'a> {
             .for_each(|name| environment.remove(name));
         environment.prepend_path(toolkit.join("bin"))?;
         let mut shell = environment.command("sh");
-        shell.arg("-c").arg(lines.join(" && ") + " -n -k -w -j1");
+        shell
+            .arg("-c")
+            .arg(lines.join(" && ") + " -n -k -w -j1 --debug=b");
         shell.current_dir(&tree).env("LC_ALL", "C");
         shell.envs(["CUDA_HOME", "CUDA_PATH"].map(|name| (name, &toolkit)));
         let confinement = Confinement {
@@ -118,10 +123,8 @@ impl<'a> Trial<'a> {
                     .iter()
                     .any(|word| names_any(&files::real(&dir.join(word)), &sources))
         };
-        // Only the shell could say whether it takes a branch.
         let printed = printed.unwrap_or_default().replace("\\\n", " ");
-        let printed =
-            pattern(r"(?m)^.*(?:;\s*then\s|(?:\]|\btest .*) &&).*$").replace_all(&printed, "");
+        let printed = pattern(NOT_RUN).replace_all(&printed, "");
         Ok(dry_run(&printed, &tree).iter().any(compiles))
     }
 }

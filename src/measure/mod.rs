@@ -107,14 +107,15 @@ pub fn measure(request: &Request) -> Result<Measured> {
     let mut parts = Parts::default();
     parts.binaries = Binaries::new(&dir, started);
     let compiles = steps.iter().filter_map(|step| step.compile.as_ref());
-    let compilers = BTreeSet::from_iter(compiles.map(|one| (&one.compiler, one.family)));
+    let mut compilers = recalled.compilers;
+    compilers.extend(compiles.map(|one| (one.compiler.clone(), one.family)));
     // Binaries that are of no project, as in `diff`, may be any compiler's.
     let nvcc = root.and(toolkit.as_ref()).and_then(Toolkit::compiler);
     let is_asked = nvcc.is_some();
     let nvcc =
         nvcc.or_else(|| (has_build && !binaries.is_empty()).then(|| sole_nvcc(&compilers))?);
     parts.asked = nvcc.map(|nvcc| Wanted { nvcc, is_asked });
-    let compilers = compilers.into_iter().map(|(path, _)| path.clone());
+    let compilers = compilers.into_iter().map(|(path, _)| path);
     parts.compilers = (compilers.chain(toolkit.map(|toolkit| toolkit.program("nvcc")))).collect();
     if let Some(build) = &mut build {
         parts.take_output(build, request, &steps);
@@ -173,7 +174,7 @@ pub fn measure(request: &Request) -> Result<Measured> {
     })
 }
 
-fn sole_nvcc(compilers: &BTreeSet<(&PathBuf, Family)>) -> Option<Compiler> {
+fn sole_nvcc(compilers: &BTreeSet<(PathBuf, Family)>) -> Option<Compiler> {
     let nvccs = compilers
         .iter()
         .filter(|(_, family)| *family == Family::Nvcc);

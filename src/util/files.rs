@@ -165,6 +165,12 @@ pub fn hash(path: &Path) -> Option<u64> {
     }
 }
 
+/// The files and folders below `root` that git does not ignore, but for hidden ones.
+pub fn unignored(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = ignore::Walk::new(root).flatten();
+    entries.map(ignore::DirEntry::into_path)
+}
+
 pub fn modified(path: &Path) -> Option<SystemTime> {
     path.metadata().ok()?.modified().ok()
 }

@@ -11,7 +11,8 @@ const CHECK: &str = "check --try-fixes 0 --format json";
 fn two_files() -> Workshop {
     let shop = Workshop::new();
     let makefile = format!(
-        "S = a b\nall: $(S:%=build/%.o)\nbuild/%.o: %.cu\n\tmkdir -p build; {NVCC} -Iinc $(F) -c $< -o $@\n"
+        "S = a b\nall: $(S:%=build/%.o)\nbuild/%.o: %.cu\n\tmkdir -p build; {NVCC} -Iinc $(F) -c $< -o $@\n\
+         build/k.a: all\n\tar rc $@ build/*.o\n"
     );
     let includes = "#include \"config.h\"\n#if 0\n#include \"unused.h\"\n#endif\n";
     shop.write("a.cu", includes.to_owned() + &kernel("alpha", 8))
@@ -483,7 +484,7 @@ fn a_deleted_sources_object_is_not_taken_for_its_namesakes() {
 }
 
 #[test]
-fn a_conflict_or_a_new_architecture_loses_no_row_that_an_object_still_has() {
+fn a_conflict_or_a_new_architecture_loses_no_row_that_the_tree_still_has() {
     let mut shop = two_files();
     let before = shop.read(BASELINE);
     shop.write("h.cu", kernel("hopper", 8))
@@ -500,6 +501,11 @@ fn a_conflict_or_a_new_architecture_loses_no_row_that_an_object_still_has() {
             .says("kernels-kept");
         assert!(shop.read(BASELINE).contains("alpha"), "{build}");
     }
+    shop.sh("rm -r build");
+    shop.write(BASELINE, &conflicted);
+    shop.run("update -- make build/b.o")
+        .exits(0)
+        .says("they stay: alpha");
     shop.write(BASELINE, before);
     shop.run("update -- nvcc -arch=sm_90 -c b.cu -o new.o")
         .exits(0);
@@ -512,10 +518,6 @@ fn an_unseen_object_of_another_nvcc_than_the_builds_is_a_gap() {
     shop.forget();
     let old = cuda::bin(cuda::OLD).join(NVCC);
     shop.sh(&format!("{} -Iinc -c a.cu -o build/a.o", old.display()));
-    shop.write(
-        "Makefile",
-        shop.read("Makefile") + "k.a: all\n\tar rc k.a build/*.o\n",
-    );
     let is_gap = |line: &str| {
         _ = shop
             .run(line)
@@ -524,8 +526,9 @@ fn an_unseen_object_of_another_nvcc_than_the_builds_is_a_gap() {
             .says("build/a.o")
     };
     is_gap("check build -- make");
+    is_gap("check build -- make F=-I$$HOME");
     shop.sh("rm build/b.o");
-    is_gap("update k.a -- make k.a");
+    is_gap("update build/k.a -- make build/k.a");
 }
 
 #[test]
@@ -539,6 +542,16 @@ fn an_unseen_object_among_the_inputs_is_held_to_its_headers() {
     check()
         .exits(4)
         .says("build/a.o again, but inc/config.h is newer");
+    shop.run(&format!("{CHECK} build -- make F=-I`pwd`"))
+        .exits(4)
+        .says("inc/config.h is newer");
+    for inputs in ["", "build/k.a"] {
+        shop.run(&format!("{CHECK} {inputs} -- make build/k.a"))
+            .exits(4)
+            .says("did not compile build/a.o");
+    }
+    shop.edit("Makefile", "-Iinc", "-Iinc -G");
+    check().exits(4).says("Makefile is newer");
 }
 
 #[test]

@@ -49,6 +49,7 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
     // The build may have been incremental, so a full update keeps what `check` calls `missing-kernel`.
     let has_other_archs = asked.is_full() && coverage::arch_mismatch(run).is_some();
     let is_replaced = (asked.is_conflicted || has_other_archs)
+        && !units.is_part()
         && new.unrebuilt.is_empty()
         && new.unrebuilt_kernels.is_empty();
     let is_careful = asked.is_full() && !asked.prune && !is_replaced;

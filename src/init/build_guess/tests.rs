@@ -114,6 +114,29 @@ fn make_is_proposed_only_if_its_default_goal_compiles_a_gpu_source() {
         ),
         ("app:\n\t[ -n '' ] && nvcc gpu/k.cu".to_owned(), false),
         ("app:\n\tnvcc gpu/*.cu".to_owned(), true),
+        ("app:\n\tnvcc -o test gpu/k.cu && ./test".to_owned(), true),
+        (
+            "app:\n\techo [NVCC] && nice -n 9 nvcc gpu/k.cu".to_owned(),
+            true,
+        ),
+        (
+            "app:\n\tif true; then mkdir b; fi; nvcc gpu/k.cu".to_owned(),
+            true,
+        ),
+        (
+            "app:\n\tfor a in 1; do nvcc gpu/k.cu; done".to_owned(),
+            true,
+        ),
+        (
+            "app:\n\tlibtool --mode=compile nvcc gpu/k.cu".to_owned(),
+            true,
+        ),
+        (
+            "app:\n\techo 'cd . && nvcc gpu/k.cu && ./k'".to_owned(),
+            false,
+        ),
+        ("app:\n\t# cd . && nvcc gpu/k.cu".to_owned(), false),
+        ("$(info nvcc gpu/k.cu)\napp:\n\ttrue".to_owned(), false),
         (
             format!("ifneq ($(shell which nvcc),)\n{compile}endif\nx:\n\ttrue"),
             true,

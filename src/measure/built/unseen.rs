@@ -71,7 +71,11 @@ impl Binaries {
                 older.add_found(path, false);
             }
         }
-        let cubins = self.files.iter().flat_map(|file| &file.contents.cubins);
+        // A library that holds an object's code does not show that this is up to date.
+        let compiled = (self.files.iter()).filter(|file| {
+            !file.contents.kind.is_bundle() || !file.units.is_empty() && file.step.is_some()
+        });
+        let cubins = compiled.flat_map(|file| &file.contents.cubins);
         let measured = HashSet::<_>::from_iter(cubins.map(|cubin| cubin.hash));
         older.files.retain(|file| {
             (file.contents.cubins.iter())
