@@ -49,7 +49,7 @@ impl BuildKey {
             !REBUILDS.contains(word) && !word.starts_with("-j") && *word != "--parallel"
         });
         let settings = BTreeSet::from_iter(words.iter().filter(|word| word.contains('=')));
-        let paths = build_files(current, root);
+        let paths = build_files(current.command, current.dir, root);
         let hashes = Vec::from_iter(paths.iter().map(|path| (path, files::hash(path))));
         let variables = (inherited_digest(), current.environment.get("CUDACXX"));
         Self {
@@ -60,7 +60,7 @@ impl BuildKey {
     }
 }
 
-pub fn build_files(current: &Current, root: &Path) -> BTreeSet<PathBuf> {
+pub fn build_files(command: &[OsString], dir: &Path, root: &Path) -> BTreeSet<PathBuf> {
     let name_of = |path: &Path| {
         path.file_name()
             .unwrap_or_default()
@@ -77,7 +77,7 @@ pub fn build_files(current: &Current, root: &Path) -> BTreeSet<PathBuf> {
             || matches!(stem, "makefile" | "make")
     };
     // A machine's own settings, such as `config.mk`, are often ignored by git.
-    let beside = current.dir.read_dir().into_iter().flatten().flatten();
+    let beside = dir.read_dir().into_iter().flatten().flatten();
     let tracked = files::unignored(root);
     let all = beside.map(|entry| entry.path()).chain(tracked);
     let (mut found, others): (BTreeSet<_>, BTreeSet<_>) = all.partition(is_build_file);
@@ -100,9 +100,8 @@ pub fn build_files(current: &Current, root: &Path) -> BTreeSet<PathBuf> {
             .into_iter()
             .filter(|path| included.contains(&name_of(path))),
     );
-    let scripts =
-        words_of(current.command).filter(|word| word.ends_with(".sh") || word.ends_with(".py"));
-    found.extend(scripts.map(|word| current.dir.join(word)));
+    let scripts = words_of(command).filter(|word| word.ends_with(".sh") || word.ends_with(".py"));
+    found.extend(scripts.map(|word| dir.join(word)));
     found
 }
 

@@ -7,6 +7,7 @@
 //! | What got past it is noticed | `escapes`, `relay` |
 //! | Earlier builds' steps count while they are up to date | `ledger`, `recall`, `inputs`, `tools`, `plan` |
 
+pub mod ages;
 mod claims;
 pub mod compile;
 pub mod confine;

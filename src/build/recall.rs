@@ -1,16 +1,15 @@
 //! Which remembered steps count beside those of the build that has just run.
 
-use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::identity::{BuildKey, Current, REBUILDS, build_files};
+use super::ages::Ages;
+use super::identity::{BuildKey, Current, REBUILDS};
 use super::inputs::{Inputs, Scanner};
 use super::ledger::{Entry, Ledger};
 use super::plan::{Listing, Plan};
 use super::step::Step;
 use crate::gpu::compilers::Family;
-use crate::gpu::file_type::FileType;
 use crate::model::{Code, Diagnostic, Toolchain};
 use crate::toolkit::compiler_version;
 use crate::util::files;
@@ -21,6 +20,9 @@ const OTHER_COMPILER: &str = "it is from another compiler than the build now has
 const OTHER_COMMAND: &str = "the build now has another command for it";
 const UNKNOWN_COMMAND: &str =
     "the build files have changed, and nothing shows that its command has not";
+
+/// Outputs, by why they are out of date.
+type Outdated = BTreeMap<String, Vec<String>>;
 
 /// What earlier builds add to a run.
 #[derive(Default)]
@@ -116,16 +118,12 @@ pub fn recall<'a>(
     let key = current.map(|current| BuildKey::of(current, ledger.root));
     let mut recalled = Recalled::default();
     let (mut scanner, mut versions) = (Scanner::new(ledger.root), HashMap::new());
-    let (mut outdated, mut stored) = (BTreeMap::<String, Vec<String>>::new(), Ok(()));
-    let last_build_file = LazyCell::new(|| newest(build_files(current?, ledger.root)));
-    let last_header = LazyCell::new(|| {
-        let all = files::unignored(ledger.root);
-        newest(all.filter(|path| FileType::of(path) == Some(FileType::Header)))
-    });
-    // An output among the inputs that regguard never saw made is held to all that may have changed it since.
+    let (mut outdated, mut stored) = (Outdated::new(), Ok(()));
+    let ages = current.map(|current| Ages::new(current.command, current.dir, ledger.root));
+    // For an output among the inputs that regguard never saw made, the build's plan has the command.
     let known =
         HashSet::<PathBuf>::from_iter(entries.iter().map(|entry| entry.step.output.clone()));
-    if let Some(key) = key.as_ref().filter(|_| !inputs.is_empty()) {
+    if let Some((key, ages)) = (key.as_ref().zip(ages.as_ref())).filter(|_| !inputs.is_empty()) {
         let is_unseen = |output: &Path| {
             output.is_file()
                 && is_named(output)
@@ -133,11 +131,7 @@ pub fn recall<'a>(
                 && !known.contains(output)
         };
         for (output, intended) in plan().compiles().filter(|(output, _)| is_unseen(output)) {
-            let of_header = || newer(&last_header, output).filter(|_| intended.exact.is_none());
-            let newer =
-                (!intended.is_tracked).then(|| newer(&last_build_file, output).or_else(of_header));
-            if let Some(file) = newer.flatten() {
-                let why = format!("{} is newer", scanner.label(file));
+            if let Some(why) = ages.doubt(output, &intended, &mut scanner) {
                 outdated.entry(why).or_default().push(scanner.label(output));
                 recalled.dropped.push(output.clone());
                 continue;
@@ -192,7 +186,10 @@ pub fn recall<'a>(
                 continue;
             }
             Membership::Doubted(why)
-                if is_unchanged || newer(&last_build_file, &step.output).is_some() =>
+                if is_unchanged
+                    || ages
+                        .iter()
+                        .any(|ages| ages.newer_build_file(&step.output).is_some()) =>
             {
                 Some(why.to_owned())
             }
@@ -250,22 +247,25 @@ pub fn recall<'a>(
     if let Some(key) = key {
         stored = stored.and(ledger.remember(own, key, &mut scanner));
     }
-    let gaps = outdated.iter().take(MAX_NAMED);
-    recalled.diagnostics = gaps
-        .map(|(why, outputs)| not_rebuilt(why, outputs, current.is_some()))
-        .collect();
+    recalled.diagnostics = gaps(&outdated, current.is_some());
     recalled
         .diagnostics
         .extend(stored.err().map(|error| not_stored(&error)));
     recalled
 }
 
-fn newest(files: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
-    files.into_iter().max_by_key(|file| files::modified(file))
-}
-
-fn newer<'a>(file: &'a Option<PathBuf>, output: &Path) -> Option<&'a Path> {
-    (file.as_deref()).filter(|file| files::modified(file) > files::modified(output))
+/// The gaps among outputs that regguard never saw made, and whose code a library brings into the run.
+pub fn doubt_held(held: &HashSet<PathBuf>, plan: &Plan, ages: &Ages, root: &Path) -> Recalled {
+    let (mut recalled, mut scanner) = (Recalled::default(), Scanner::new(root));
+    let mut outdated = Outdated::new();
+    for (output, intended) in plan.compiles().filter(|(output, _)| held.contains(*output)) {
+        if let Some(why) = ages.doubt(output, &intended, &mut scanner) {
+            outdated.entry(why).or_default().push(scanner.label(output));
+        }
+        recalled.compilers.extend(intended.compiler);
+    }
+    recalled.diagnostics = gaps(&outdated, true);
+    recalled
 }
 
 /// `versions` has the answers of the compilers that were asked before.
@@ -278,6 +278,11 @@ fn has_new_compiler(step: &Step, versions: &mut HashMap<PathBuf, Toolchain>) -> 
         });
         now.is_known() && *now != step.toolchain
     })
+}
+
+fn gaps(outdated: &Outdated, ran_build: bool) -> Vec<Diagnostic> {
+    let gap = |(why, outputs): (&String, &Vec<String>)| not_rebuilt(why, outputs, ran_build);
+    outdated.iter().take(MAX_NAMED).map(gap).collect()
 }
 
 fn not_rebuilt(why: &str, outputs: &[String], ran_build: bool) -> Diagnostic {

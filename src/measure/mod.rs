@@ -22,10 +22,11 @@ use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
 
+use crate::build::ages::Ages;
 use crate::build::identity::Current;
 use crate::build::ledger::Ledger;
 use crate::build::plan::Plan;
-use crate::build::recall::recall;
+use crate::build::recall::{doubt_held, recall};
 use crate::build::{self, Compile, Place};
 use crate::gpu::compilers::Family;
 use crate::gpu::file_type;
@@ -106,17 +107,7 @@ pub fn measure(request: &Request) -> Result<Measured> {
 
     let mut parts = Parts::default();
     parts.binaries = Binaries::new(&dir, started);
-    let compiles = steps.iter().filter_map(|step| step.compile.as_ref());
-    let mut compilers = recalled.compilers;
-    compilers.extend(compiles.map(|one| (one.compiler.clone(), one.family)));
-    // Binaries that are of no project, as in `diff`, may be any compiler's.
-    let nvcc = root.and(toolkit.as_ref()).and_then(Toolkit::compiler);
-    let is_asked = nvcc.is_some();
-    let nvcc =
-        nvcc.or_else(|| (has_build && !binaries.is_empty()).then(|| sole_nvcc(&compilers))?);
-    parts.asked = nvcc.map(|nvcc| Wanted { nvcc, is_asked });
-    let compilers = compilers.into_iter().map(|(path, _)| path);
-    parts.compilers = (compilers.chain(toolkit.map(|toolkit| toolkit.program("nvcc")))).collect();
+    let mut planned = recalled.compilers;
     if let Some(build) = &mut build {
         parts.take_output(build, request, &steps);
     }
@@ -136,7 +127,12 @@ pub fn measure(request: &Request) -> Result<Measured> {
             parts.binaries.add_links(&build.links);
         }
         if let Some(root) = root.filter(|_| !has_failed && !request.partial) {
-            parts.binaries.note_unseen(root, &earlier, || &plan);
+            let held = parts.binaries.note_unseen(root, &earlier, || &plan);
+            if !held.is_empty() {
+                let found = doubt_held(&held, &plan, &Ages::new(request.build, &dir, root), root);
+                parts.saved.diagnostics.extend(found.diagnostics);
+                planned.extend(found.compilers);
+            }
         }
     } else {
         (parts.log).excuse(|source| file_type::is_probe(source.as_ref()));
@@ -144,6 +140,17 @@ pub fn measure(request: &Request) -> Result<Measured> {
             parts.log.account(&built);
         }
     }
+    let has_unseen = !planned.is_empty() || (has_build && !binaries.is_empty());
+    let compiles = steps.iter().filter_map(|step| step.compile.as_ref());
+    let mut compilers = planned;
+    compilers.extend(compiles.map(|one| (one.compiler.clone(), one.family)));
+    // Binaries that are of no project, as in `diff`, may be any compiler's.
+    let nvcc = root.and(toolkit.as_ref()).and_then(Toolkit::compiler);
+    let is_asked = nvcc.is_some();
+    let nvcc = nvcc.or_else(|| has_unseen.then(|| sole_nvcc(&compilers))?);
+    parts.asked = nvcc.map(|nvcc| Wanted { nvcc, is_asked });
+    let compilers = compilers.into_iter().map(|(path, _)| path);
+    parts.compilers = (compilers.chain(toolkit.map(|toolkit| toolkit.program("nvcc")))).collect();
     if has_build || !read.is_empty() {
         let lasting = read.iter().filter(|read| read.has_lasting_output());
         let logged = parts

@@ -527,6 +527,8 @@ fn an_unseen_object_of_another_nvcc_than_the_builds_is_a_gap() {
     };
     is_gap("check build -- make");
     is_gap("check build -- make F=-I$$HOME");
+    is_gap("check -- make build/k.a");
+    is_gap("check build/k.a -- make build/k.a");
     shop.sh("rm build/b.o");
     is_gap("update build/k.a -- make build/k.a");
 }
@@ -538,6 +540,7 @@ fn an_unseen_object_among_the_inputs_is_held_to_its_headers() {
     let check = || shop.run(&format!("{CHECK} build -- make"));
     shop.write("unused.h", "// behind #if 0\n");
     assert_eq!(check().exits(0).gives(&[]).json()["measured"], 2);
+    shop.run("check build/k.a -- make build/k.a").exits(0);
     shop.write("inc/config.h", "// edited\n");
     check()
         .exits(4)
@@ -548,10 +551,23 @@ fn an_unseen_object_among_the_inputs_is_held_to_its_headers() {
     for inputs in ["", "build/k.a"] {
         shop.run(&format!("{CHECK} {inputs} -- make build/k.a"))
             .exits(4)
-            .says("did not compile build/a.o");
+            .says("inc/config.h is newer");
     }
     shop.edit("Makefile", "-Iinc", "-Iinc -G");
     check().exits(4).says("Makefile is newer");
+}
+
+#[test]
+fn an_unseen_object_in_a_link_is_not_taken_for_a_prebuilt_library() {
+    let shop = two_files();
+    shop.write("c.cu", kernel("gamma", 8) + "int main() {}\n")
+        .edit("Makefile", "S = a b", "S = a b c");
+    let link = format!("app: all\n\t{NVCC} build/*.o -o build/app\n");
+    shop.write("Makefile", shop.read("Makefile") + &link);
+    shop.sh("make");
+    shop.run("check -- make app")
+        .exits(4)
+        .says("did not compile build/c.o");
 }
 
 #[test]

@@ -27,12 +27,13 @@ pub struct Earlier<'a> {
 
 impl Binaries {
     /// Reports the outputs with kernels of the project's sources that belong to the build and were not measured.
+    /// Returns those whose code another file has.
     pub fn note_unseen<'a>(
         &mut self,
         root: &Path,
         earlier: &Earlier,
         plan: impl Fn() -> &'a Plan<'a>,
-    ) {
+    ) -> HashSet<PathBuf> {
         let is_unknown =
             |path: &PathBuf| !self.tried.contains_key(path) && !earlier.strangers.contains(path);
         let in_tree = Vec::from_iter(
@@ -42,7 +43,7 @@ impl Binaries {
                 .filter(is_unknown),
         );
         if !earlier.has_steps && (in_tree.is_empty() || !earlier.ran_tool) {
-            return;
+            return HashSet::new();
         }
         // Where the build cannot say what it makes, those beside its other outputs are taken for its own.
         let top = |path: &Path| {
@@ -71,16 +72,18 @@ impl Binaries {
                 older.add_found(path, false);
             }
         }
-        // A library that holds an object's code does not show that this is up to date.
-        let compiled = (self.files.iter()).filter(|file| {
-            !file.contents.kind.is_bundle() || !file.units.is_empty() && file.step.is_some()
-        });
-        let cubins = compiled.flat_map(|file| &file.contents.cubins);
+        // What a link step did not compile is taken for a prebuilt library, and is not measured.
+        let holders =
+            (self.files.iter()).filter(|file| file.named || file.is_own || file.step.is_none());
+        let cubins = holders.flat_map(|file| &file.contents.cubins);
         let measured = HashSet::<_>::from_iter(cubins.map(|cubin| cubin.hash));
-        older.files.retain(|file| {
+        older.files.retain(|file| file.symbols().next().is_some());
+        let is_held = |file: &mut Binary| {
             (file.contents.cubins.iter())
-                .any(|cubin| !cubin.kernels.is_empty() && !measured.contains(&cubin.hash))
-        });
+                .all(|cubin| cubin.kernels.is_empty() || measured.contains(&cubin.hash))
+        };
+        let held = older.files.extract_if(.., is_held);
+        let held = held.filter_map(|file| file.path).collect();
         sources::look_up(root, None, &mut older.files);
 
         // A unit of the baseline that is not built gives `missing-kernel`, and an update keeps its rows.
@@ -116,5 +119,6 @@ impl Binaries {
                 some_of(labels.iter(), MAX_NAMED)
             )));
         }
+        held
     }
 }
