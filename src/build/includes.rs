@@ -47,13 +47,6 @@ pub struct Scanned {
     names: Vec<String>,
 }
 
-impl Scanned {
-    /// Whether it may include this file, given the right include folders.
-    pub fn names(&self, file: &Path) -> bool {
-        (self.names.iter()).any(|name| Path::new(name).file_name() == file.file_name())
-    }
-}
-
 /// For each file, those that it may include.
 type Edges = HashMap<PathBuf, Rc<[PathBuf]>>;
 

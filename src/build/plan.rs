@@ -10,7 +10,7 @@ use super::inputs::Scanner;
 use super::step::Step;
 use super::tools::ToolRun;
 use crate::gpu::compilers::Family;
-use crate::gpu::file_type::{self, FileType};
+use crate::gpu::file_type;
 use crate::gpu::product::Product;
 use crate::util::files;
 
@@ -81,27 +81,16 @@ impl<'a> Plan<'a> {
         self.by_output.keys()
     }
 
-    /// The commands that compile GPU code, by their outputs.
-    pub fn compiles(&self) -> impl Iterator<Item = (&PathBuf, Intended)> {
-        let intended = |line @ ((words, dir), tool): &Planned| {
-            let compile = Compile::of(words, &tool.environment, dir);
-            let is_source = |word| FileType::of(word).is_some_and(FileType::is_device_source);
-            let has_sources = |compile: &Compile| !compile.arguments().sources.is_empty();
-            let is_single = |compile: &Compile| {
-                !Product(&compile.all_words()).links() && compile.source().is_some()
-            };
-            (compile.as_ref().is_some_and(has_sources) || words.iter().any(is_source)).then(|| {
-                Intended {
-                    exact: comparable(line).filter(is_single),
-                    compiler: compile.map(|compile| (compile.compiler, compile.family)),
-                    is_tracked: tool.tracks_commands(),
-                }
-            })
+    pub fn intended(&self, output: &Path) -> Intended {
+        let lines = || self.by_output.get(output).into_iter().flatten();
+        let is_single = |compile: &Compile| {
+            !Product(&compile.all_words()).links() && compile.source().is_some()
         };
-        self.by_output.iter().filter_map(move |(output, lines)| {
-            let all = lines.iter().filter_map(intended);
-            Some((output, all.max_by_key(|one| one.exact.is_some())?))
-        })
+        Intended {
+            exact: lines().find_map(comparable).filter(is_single),
+            compiler: (lines().find_map(compile_in)).map(|one| (one.compiler, one.family)),
+            is_tracked: lines().any(|(_, tool)| tool.tracks_commands()),
+        }
     }
 
     pub fn listing(&self, step: &Step, scanner: &mut Scanner) -> Listing {
@@ -159,8 +148,19 @@ fn is_plain(word: &OsString) -> bool {
 }
 
 /// The compile that a line is, unless the shell would change its words.
-fn comparable(((words, dir), tool): &Planned) -> Option<Compile> {
-    Compile::of(words, &tool.environment, dir).filter(|_| words.iter().all(is_plain))
+fn comparable(line @ ((words, _), _): &Planned) -> Option<Compile> {
+    compile_in(line).filter(|_| words.iter().all(is_plain))
+}
+
+fn compile_in(((words, dir), tool): &Planned) -> Option<Compile> {
+    let mut environment = tool.environment.clone();
+    let settings = words
+        .iter()
+        .map_while(|word| word.to_str()?.split_once('='));
+    let skipped = settings
+        .map(|(name, value)| environment.set(name, value))
+        .count();
+    Compile::of(&words[skipped..], &environment, dir)
 }
 
 /// The files that a command may write, spelled as a step's output is.

@@ -9,7 +9,7 @@ use super::inputs::{Inputs, Scanner};
 use super::ledger::{Entry, Ledger};
 use super::plan::{Listing, Plan};
 use super::step::Step;
-use crate::gpu::compilers::Family;
+use super::wrappers::compiler_behind;
 use crate::model::{Code, Diagnostic, Toolchain};
 use crate::toolkit::compiler_version;
 use crate::util::files;
@@ -32,8 +32,6 @@ pub struct Recalled {
     pub dropped: Vec<PathBuf>,
     /// The outputs of other builds.
     pub strangers: HashSet<PathBuf>,
-    /// What the build would compile the outputs with that regguard never saw made.
-    pub compilers: BTreeSet<(PathBuf, Family)>,
     pub diagnostics: Vec<Diagnostic>,
 }
 
@@ -57,6 +55,17 @@ struct Judge<'a> {
 }
 
 impl Judge<'_> {
+    /// Whether the step's compiler was the first of its name on PATH, and is no longer.
+    fn path_has_another(&self, step: &Step) -> bool {
+        step.compile.as_ref().is_some_and(|then| {
+            let name = then.compiler.file_name().unwrap_or_default();
+            let [was, is] = [&then.environment, self.current.environment].map(|variables| {
+                Some(files::real(&compiler_behind(name, variables, &then.dir)?.1))
+            });
+            was == Some(files::real(&then.compiler)) && is.is_some() && is != was
+        })
+    }
+
     fn membership(&self, entry: &Entry, is_named: bool, scanner: &mut Scanner) -> Membership {
         let (Entry { step, build, .. }, Self { current, key, .. }) = (entry, self);
         let (is_same_command, has_same_files) =
@@ -86,6 +95,10 @@ impl Judge<'_> {
             Listing::Same => Membership::Member,
             Listing::OtherFlags => Membership::Doubted(OTHER_COMMAND),
             _ if build == key => Membership::Member,
+            Listing::Opaque if self.path_has_another(step) => Membership::Doubted(OTHER_COMPILER),
+            Listing::Unknown if (is_same_command || is_named) && self.path_has_another(step) => {
+                Membership::Doubted(OTHER_COMPILER)
+            }
             Listing::OtherVariables => Membership::Doubted(OTHER_COMMAND),
             Listing::OtherCompiler => Membership::Doubted(OTHER_COMPILER),
             Listing::Opaque if has_same_files => Membership::Member,
@@ -130,15 +143,17 @@ pub fn recall<'a>(
                 && !redone.contains(output)
                 && !known.contains(output)
         };
-        for (output, intended) in plan().compiles().filter(|(output, _)| is_unseen(output)) {
+        for output in plan().outputs().filter(|output| is_unseen(output)) {
+            let intended = plan().intended(output);
+            let Some(compile) = intended.exact.clone() else {
+                continue;
+            };
             if let Some(why) = ages.doubt(output, &intended, &mut scanner) {
                 outdated.entry(why).or_default().push(scanner.label(output));
                 recalled.dropped.push(output.clone());
                 continue;
             }
-            recalled.compilers.extend(intended.compiler);
-            let steps = intended.exact.into_iter().flat_map(Step::planned);
-            entries.extend(steps.map(|step| Entry {
+            entries.extend(Step::planned(compile).map(|step| Entry {
                 step,
                 inputs: Inputs::default(),
                 build: key.clone(),
@@ -254,18 +269,20 @@ pub fn recall<'a>(
     recalled
 }
 
-/// The gaps among outputs that regguard never saw made, and whose code a library brings into the run.
-pub fn doubt_held(held: &HashSet<PathBuf>, plan: &Plan, ages: &Ages, root: &Path) -> Recalled {
-    let (mut recalled, mut scanner) = (Recalled::default(), Scanner::new(root));
-    let mut outdated = Outdated::new();
-    for (output, intended) in plan.compiles().filter(|(output, _)| held.contains(*output)) {
-        if let Some(why) = ages.doubt(output, &intended, &mut scanner) {
+/// The gaps among outputs that count although no step is known for them.
+pub fn doubt_unseen(
+    outputs: &BTreeSet<PathBuf>,
+    plan: &Plan,
+    ages: &Ages,
+    root: &Path,
+) -> Vec<Diagnostic> {
+    let (mut outdated, mut scanner) = (Outdated::new(), Scanner::new(root));
+    for output in outputs {
+        if let Some(why) = ages.doubt(output, &plan.intended(output), &mut scanner) {
             outdated.entry(why).or_default().push(scanner.label(output));
         }
-        recalled.compilers.extend(intended.compiler);
     }
-    recalled.diagnostics = gaps(&outdated, true);
-    recalled
+    gaps(&outdated, true)
 }
 
 /// `versions` has the answers of the compilers that were asked before.
@@ -289,7 +306,7 @@ fn not_rebuilt(why: &str, outputs: &[String], ran_build: bool) -> Diagnostic {
     let outputs = some_of(outputs.iter(), MAX_NAMED);
     match ran_build {
         true => Code::NotRebuilt.says(format!(
-            "The build did not compile {outputs} again, but {why}. Delete that, or build from clean."
+            "The build did not compile {outputs} again, but {why}. Delete the old output, or build from clean."
         )),
         false => Code::NotRebuilt.says_mildly(format!(
             "Out of date: {outputs}, since {why}. Build that again, or delete it."

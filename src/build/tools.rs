@@ -176,11 +176,14 @@ pub fn dry_run(printed: &str, here: &Path) -> Vec<Line> {
             lines.push((vec!["-o".into(), target.into()], dir));
             continue;
         }
+        let mut outer = Vec::new();
         for words in shell::commands(line).into_iter().filter_map(shlex::split) {
             let is_redirection =
                 |word: &String| word.trim_start_matches(['1', '2', '&']).starts_with('>');
             match &words[..] {
                 [cd, folder] if cd == "cd" => dir.push(folder),
+                [open] if open == "(" => outer.push(dir.clone()),
+                [close] if close == ")" => dir = outer.pop().unwrap_or(dir),
                 _ => {
                     let words = words.into_iter().take_while(|word| !is_redirection(word));
                     lines.push((words.map(OsString::from).collect(), dir.clone()))

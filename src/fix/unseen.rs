@@ -1,6 +1,6 @@
 //! A `setmaxnreg` that no trial would see.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use crate::build::Compile;
@@ -26,7 +26,7 @@ pub struct Unseen<'a> {
     ptx_only: Option<String>,
     includes: Includes,
     read: HashMap<usize, BTreeMap<PathBuf, u64>>,
-    all_code: Option<Vec<PathBuf>>,
+    unread: Option<Vec<PathBuf>>,
     names_it: HashMap<PathBuf, bool>,
 }
 
@@ -45,7 +45,7 @@ impl<'a> Unseen<'a> {
             ptx_only,
             includes: Includes::default(),
             read: HashMap::new(),
-            all_code: None,
+            unread: None,
             names_it: HashMap::new(),
         }
     }
@@ -86,17 +86,13 @@ impl<'a> Unseen<'a> {
                 files.extend(read.keys().cloned());
             }
         }
-        // A file that this run did not compile may include the definition too.
-        let is_code = |path: &PathBuf| FileType::of(path).is_some_and(FileType::is_cpp);
-        let all_code = (self.all_code)
-            .get_or_insert_with(|| files::unignored(self.root).filter(is_code).collect());
-        let is_included = |file: &PathBuf| {
-            FileType::of(file) == Some(FileType::Header)
-                || (all_code.iter()).any(|other| self.includes.scan(other).names(file))
-        };
-        if defining.iter().any(is_included) {
-            files.extend_from_slice(all_code);
-        }
+        // Nothing shows what a file is compiled with that this run did not read.
+        files.extend_from_slice(self.unread.get_or_insert_with(|| {
+            let read = HashSet::<_>::from_iter(self.read.values().flat_map(BTreeMap::keys));
+            let all = files::unignored(self.root)
+                .filter(|path| is_own_code(path, self.root) && !read.contains(path));
+            all.collect()
+        }));
         let is_library = |path: &Path| {
             LIBRARIES
                 .iter()
@@ -112,4 +108,12 @@ impl<'a> Unseen<'a> {
             .find(|file| *self.names_it.entry(file.clone()).or_insert_with_key(read))?;
         Some(found.strip_prefix(self.root).unwrap_or(&found).to_owned())
     }
+}
+
+/// C++, or a template for it. A copy of CUTLASS includes none of the project's files.
+fn is_own_code(path: &Path, root: &Path) -> bool {
+    let is_cpp = |path: &Path| FileType::of(path).is_some_and(FileType::is_cpp);
+    let is_cutlass = |folder: &Path| folder.join("include/cutlass/cutlass.h").is_file();
+    (is_cpp(path) || is_cpp(&path.with_extension("")))
+        && !(path.ancestors().take_while(|&folder| folder != root)).any(is_cutlass)
 }

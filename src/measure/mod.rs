@@ -26,7 +26,7 @@ use crate::build::ages::Ages;
 use crate::build::identity::Current;
 use crate::build::ledger::Ledger;
 use crate::build::plan::Plan;
-use crate::build::recall::{doubt_held, recall};
+use crate::build::recall::{doubt_unseen, recall};
 use crate::build::{self, Compile, Place};
 use crate::gpu::compilers::Family;
 use crate::gpu::file_type;
@@ -107,7 +107,7 @@ pub fn measure(request: &Request) -> Result<Measured> {
 
     let mut parts = Parts::default();
     parts.binaries = Binaries::new(&dir, started);
-    let mut planned = recalled.compilers;
+    let mut planned = BTreeSet::new();
     if let Some(build) = &mut build {
         parts.take_output(build, request, &steps);
     }
@@ -127,11 +127,24 @@ pub fn measure(request: &Request) -> Result<Measured> {
             parts.binaries.add_links(&build.links);
         }
         if let Some(root) = root.filter(|_| !has_failed && !request.partial) {
-            let held = parts.binaries.note_unseen(root, &earlier, || &plan);
-            if !held.is_empty() {
-                let found = doubt_held(&held, &plan, &Ages::new(request.build, &dir, root), root);
-                parts.saved.diagnostics.extend(found.diagnostics);
-                planned.extend(found.compilers);
+            let unseen = parts.binaries.note_unseen(root, &earlier, || &plan);
+            if !unseen.is_empty() {
+                let ages = Ages::new(request.build, &dir, root);
+                (parts.saved.diagnostics).extend(doubt_unseen(&unseen, &plan, &ages, root));
+                planned.extend(
+                    unseen
+                        .iter()
+                        .filter_map(|path| plan.intended(path).compiler),
+                );
+                // Where the commands name none, as behind a script, it is the one on PATH.
+                if planned.is_empty() && steps.is_empty() {
+                    let found = build
+                        .environment
+                        .find("nvcc".as_ref(), &dir)
+                        .into_iter()
+                        .next();
+                    planned.extend(found.map(|nvcc| (nvcc, Family::Nvcc)));
+                }
             }
         }
     } else {

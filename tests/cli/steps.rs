@@ -534,6 +534,26 @@ fn an_unseen_object_of_another_nvcc_than_the_builds_is_a_gap() {
 }
 
 #[test]
+fn an_upgrade_is_noticed_behind_any_recipe() {
+    let old = cuda::bin(cuda::OLD).display().to_string();
+    for recipe in [
+        "TMPDIR=/tmp nvcc -c k.cu -o $@",
+        "./cc.sh -c k.cu -o $@",
+        "nvcc -c k.cu -o t.o && ar rc $@ t.o && rm t.o",
+    ] {
+        let mut shop = Workshop::new();
+        shop.write("k.cu", kernel("k", 8))
+            .write_script("cc.sh", "#!/bin/sh\nexec nvcc \"$@\"\n")
+            .write("Makefile", format!("k.o: k.cu\n\t{recipe}\n"));
+        shop.sh(&format!("PATH={old}:$PATH {REGGUARD} update -- make"));
+        for _ in ["remembered", "forgotten"] {
+            shop.run("check k.o -- make").exits(4).says("k.o");
+            shop.forget();
+        }
+    }
+}
+
+#[test]
 fn an_unseen_object_among_the_inputs_is_held_to_its_headers() {
     let mut shop = two_files();
     shop.forget();

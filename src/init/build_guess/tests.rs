@@ -123,8 +123,23 @@ fn make_is_proposed_only_if_its_default_goal_compiles_a_gpu_source() {
             "app:\n\tif true; then mkdir b; fi; nvcc gpu/k.cu".to_owned(),
             true,
         ),
+        ("app:\n\tfor a in; do nvcc gpu/k.cu; done".to_owned(), false),
+        ("app:\n\ttrue || nvcc gpu/k.cu".to_owned(), false),
+        ("app:\n\twhich nvcc12 && nvcc gpu/k.cu".to_owned(), false),
         (
-            "app:\n\tfor a in 1; do nvcc gpu/k.cu; done".to_owned(),
+            "app:\n\tcase a in b) nvcc gpu/k.cu;; esac".to_owned(),
+            false,
+        ),
+        (
+            ".ONESHELL:\napp:\n\tif false; then\n\tnvcc gpu/k.cu\n\tfi".to_owned(),
+            false,
+        ),
+        (
+            ".ONESHELL:\napp:\n\tcat <<E\n\tnvcc gpu/k.cu\n\tE".to_owned(),
+            false,
+        ),
+        (
+            "app:\n\t(cd gpu; true) && nvcc -DN=$$((1)) gpu/k.cu || exit".to_owned(),
             true,
         ),
         (

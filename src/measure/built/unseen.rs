@@ -1,6 +1,6 @@
 //! Outputs of an incremental build whose compiles regguard never saw.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::{Binaries, sources};
@@ -27,13 +27,13 @@ pub struct Earlier<'a> {
 
 impl Binaries {
     /// Reports the outputs with kernels of the project's sources that belong to the build and were not measured.
-    /// Returns those whose code another file has.
+    /// Returns those that were measured, by themselves or in a library, and that the build makes.
     pub fn note_unseen<'a>(
         &mut self,
         root: &Path,
         earlier: &Earlier,
         plan: impl Fn() -> &'a Plan<'a>,
-    ) -> HashSet<PathBuf> {
+    ) -> BTreeSet<PathBuf> {
         let is_unknown =
             |path: &PathBuf| !self.tried.contains_key(path) && !earlier.strangers.contains(path);
         let in_tree = Vec::from_iter(
@@ -42,8 +42,10 @@ impl Binaries {
                 .map(|path| real(path))
                 .filter(is_unknown),
         );
-        if !earlier.has_steps && (in_tree.is_empty() || !earlier.ran_tool) {
-            return HashSet::new();
+        let is_given = |file: &&Binary| file.named && !file.fresh && file.step.is_none();
+        let has_old = !in_tree.is_empty() || self.files.iter().any(|file| is_given(&file));
+        if !(earlier.has_steps || has_old && earlier.ran_tool) {
+            return BTreeSet::new();
         }
         // Where the build cannot say what it makes, those beside its other outputs are taken for its own.
         let top = |path: &Path| {
@@ -82,8 +84,27 @@ impl Binaries {
             (file.contents.cubins.iter())
                 .all(|cubin| cubin.kernels.is_empty() || measured.contains(&cubin.hash))
         };
-        let held = older.files.extract_if(.., is_held);
-        let held = held.filter_map(|file| file.path).collect();
+        let held = Vec::from_iter(older.files.extract_if(.., is_held));
+        // A library stands for itself only where its objects are gone.
+        let compiled =
+            (self.files.iter().chain(&held)).filter(|file| file.step.is_some() || file.is_object());
+        let compiled = compiled.flat_map(|file| &file.contents.cubins);
+        let compiled = HashSet::<_>::from_iter(compiled.map(|cubin| cubin.hash));
+        let has_own_code = |file: &&Binary| {
+            let mut cubins = file
+                .contents
+                .cubins
+                .iter()
+                .filter(|cubin| !cubin.kernels.is_empty());
+            cubins.any(|cubin| file.is_object() || !compiled.contains(&cubin.hash))
+        };
+        let given = self.files.iter().filter(is_given).filter(has_own_code);
+        let unseen = given
+            .chain(&held)
+            .filter_map(|file| Some(real(file.path.as_deref()?)));
+        let unseen = unseen
+            .filter(|path| plan().makes(path) == Some(true))
+            .collect();
         sources::look_up(root, None, &mut older.files);
 
         // A unit of the baseline that is not built gives `missing-kernel`, and an update keeps its rows.
@@ -119,6 +140,6 @@ impl Binaries {
                 some_of(labels.iter(), MAX_NAMED)
             )));
         }
-        held
+        unseen
     }
 }

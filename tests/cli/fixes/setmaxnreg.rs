@@ -166,14 +166,15 @@ fn one_that_no_measured_machine_code_shows_gets_no_limit() {
 }
 
 #[test]
-fn a_file_is_not_edited_if_another_that_reads_it_names_the_instruction() {
+fn a_file_is_not_edited_if_one_that_was_not_compiled_names_the_instruction() {
     for (defining, compiled) in [("k.h", "a.cu"), ("k.cu", "k.cu")] {
-        let (project, include) = (Project::new(), format!("#include \"{defining}\"\n"));
-        let other = format!("#if OTHER\n{include}// setmaxnreg\n#endif\n");
-        project.write("a.cu", include).write("b.cu", other);
+        let project = Project::new();
+        project
+            .write("a.cu", "#include \"k.h\"\n")
+            .write("b.cu.in", "// setmaxnreg\n#include KERNEL\n");
         let build = format!("nvcc -arch=sm_80 -fatbin {compiled}");
         regress(&project, &build, defining, &plain(1), &plain(8));
         let run = regguard(&project, "check --format json --fix", &build);
-        assert!(kinds(&run.exits(1).says("b.cu names")).is_empty());
+        assert!(kinds(&run.exits(1).says("b.cu.in names")).is_empty());
     }
 }
