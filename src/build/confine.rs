@@ -57,6 +57,8 @@ impl Confinement<'_> {
         let writable = self.writable(environment, run_dir);
         if !writable.iter().any(|folder| folder.parent().is_none()) {
             command.env("TMPDIR", self.scratch);
+            // To sort its output, make 4.3 writes to /tmp whatever TMPDIR says, and crashes if it cannot.
+            command.env("GNUMAKEFLAGS", environment.text("GNUMAKEFLAGS") + " -Onone");
             restrict(command, &writable);
         }
     }

@@ -29,6 +29,9 @@ pub(super) struct Entry {
     pub inputs: Inputs,
     /// The build that it was last known to be part of.
     pub build: BuildKey,
+    /// That build's plan had its output, so a plan without it shows that it has left.
+    #[serde(default)]
+    pub was_planned: bool,
 }
 
 pub struct Ledger<'a> {
@@ -99,6 +102,7 @@ impl<'a> Ledger<'a> {
         &self,
         steps: &[Step],
         key: &BuildKey,
+        is_planned: impl Fn(&Path) -> bool,
         scanner: &mut Scanner,
     ) -> Result<()> {
         let lasts = |step: &&Step| {
@@ -125,7 +129,7 @@ impl<'a> Ledger<'a> {
                     .filter(|(file, _)| is_late(file))
                     .for_each(|(_, hash)| *hash = 0);
             }
-            self.store(step, inputs, key)?;
+            self.store(step, inputs, key, is_planned(&step.output))?;
         }
         for other in self.folder.with_file_name("").read_dir()?.flatten() {
             let age = files::modified(&other.path()).and_then(|time| time.elapsed().ok());
@@ -136,7 +140,13 @@ impl<'a> Ledger<'a> {
         Ok(())
     }
 
-    pub(super) fn store(&self, step: &Step, inputs: Inputs, build: &BuildKey) -> Result<()> {
+    pub(super) fn store(
+        &self,
+        step: &Step,
+        inputs: Inputs,
+        build: &BuildKey,
+        was_planned: bool,
+    ) -> Result<()> {
         let mut step = Step {
             kept: None,
             ..step.clone()
@@ -148,6 +158,7 @@ impl<'a> Ledger<'a> {
             step,
             inputs,
             build: build.clone(),
+            was_planned,
         };
         fs_err::create_dir_all(&self.folder)?;
         Ok(files::write_own(

@@ -82,18 +82,21 @@ impl Judge<'_> {
         if rebuilds && !current.steps.is_empty() && !is_named {
             return absent;
         }
-        // Cargo runs a changed build script again, and may give it another folder.
-        let is_cargos = || {
-            step.output
-                .ancestors()
-                .any(|dir| dir.join(".rustc_info.json").is_file())
+        // Cargo runs a changed build script again, and may give it another folder. One that ran again and did not
+        // write the output may have dropped it.
+        let script_ran = || {
+            let out = step.output.ancestors().find(|dir| dir.ends_with("out"))?;
+            files::modified(&out.with_file_name("invoked.timestamp"))
         };
+        let is_cargos =
+            || script_ran().is_some_and(|ran| Some(ran) <= files::modified(&step.output));
         let is_replaced = self
             .present
             .contains(&(&step.sources[..], step.output.file_name()));
         match (self.plan)().listing(step, scanner) {
             Listing::Same => Membership::Member,
             Listing::OtherFlags => Membership::Doubted(OTHER_COMMAND),
+            Listing::Absent if entry.was_planned => absent,
             _ if build == key => Membership::Member,
             Listing::Opaque if self.path_has_another(step) => Membership::Doubted(OTHER_COMPILER),
             Listing::Unknown if (is_same_command || is_named) && self.path_has_another(step) => {
@@ -157,10 +160,12 @@ pub fn recall<'a>(
                 step,
                 inputs: Inputs::default(),
                 build: key.clone(),
+                was_planned: true,
             }));
         }
     }
     let plan = || plan();
+    let is_planned = |output: &Path| plan().makes(output) == Some(true);
     let judge = current.zip(key).map(|(current, key)| {
         let known = entries
             .iter()
@@ -182,7 +187,15 @@ pub fn recall<'a>(
         .partition(|entry| entry.step.sources.is_empty());
     for entry in compiles {
         let (step, named) = (&entry.step, is_named(&entry.step.output));
-        if !step.sources.iter().all(|source| source.exists()) {
+        if let Some(gone) = step.sources.iter().find(|source| !source.exists()) {
+            // make takes the old output for that of a source that has moved.
+            if current.is_some() && is_planned(&step.output) {
+                let why = format!("its source {} is gone", scanner.label(gone));
+                outdated
+                    .entry(why)
+                    .or_default()
+                    .push(scanner.label(&step.output));
+            }
             (recalled.dropped)
                 .extend((!inputs.contains(&step.output)).then(|| step.output.clone()));
             continue;
@@ -227,7 +240,8 @@ pub fn recall<'a>(
         } else if let (Membership::Member, Some(key), true) = (&membership, key, is_unchanged)
             && *key != entry.build
         {
-            stored = stored.and(ledger.store(step, entry.inputs.clone(), key));
+            stored =
+                stored.and(ledger.store(step, entry.inputs.clone(), key, is_planned(&step.output)));
         }
         // A build outside regguard made it again. That leaves the source and the command as the best that is known.
         recalled.steps.push(match is_unchanged {
@@ -260,7 +274,7 @@ pub fn recall<'a>(
     recalled.steps.extend(links);
 
     if let Some(key) = key {
-        stored = stored.and(ledger.remember(own, key, &mut scanner));
+        stored = stored.and(ledger.remember(own, key, is_planned, &mut scanner));
     }
     recalled.diagnostics = gaps(&outdated, current.is_some());
     recalled

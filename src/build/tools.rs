@@ -141,8 +141,13 @@ impl ToolRun {
         // A make that has restarted does not apply `-B` to its makefiles, which it would remake for real.
         let again = shell::command_line(&["env", "MAKE_RESTARTS=1", &self.command[0]]);
         let (mut make, scratch) = (self.program(), tempfile::tempdir().ok()?);
-        make.args(&self.command[1..])
-            .args(["-nBiw", "-j1", "--debug=b", &format!("MAKE={again}")]);
+        make.args(&self.command[1..]).args([
+            "-nBiw",
+            "-j1",
+            "-Onone",
+            "--debug=b",
+            &format!("MAKE={again}"),
+        ]);
         make.env("MAKE_RESTARTS", "1").env("TMPDIR", scratch.path());
         // The kernel lets it change a file's times, as `$(MAKE) && touch stamp` would.
         files::ensure_file(&scratch.path().join("touch"), "#!/bin/sh\n").ok()?;

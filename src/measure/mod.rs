@@ -27,7 +27,7 @@ use crate::build::identity::Current;
 use crate::build::ledger::Ledger;
 use crate::build::plan::Plan;
 use crate::build::recall::{doubt_unseen, recall};
-use crate::build::{self, Compile, Place};
+use crate::build::{self, Compile, Place, Status, Step};
 use crate::gpu::compilers::Family;
 use crate::gpu::file_type;
 use crate::model::{Compiler, DEFAULT_VARIANT, Measurement, Scope};
@@ -153,7 +153,9 @@ pub fn measure(request: &Request) -> Result<Measured> {
             parts.log.account(&built);
         }
     }
-    let has_unseen = !planned.is_empty() || (has_build && !binaries.is_empty());
+    let is_unseen = |step: &Step| step.status == Status::Remembered && !step.toolchain.is_known();
+    let has_unseen =
+        has_build && (!planned.is_empty() || !binaries.is_empty() || steps.iter().any(is_unseen));
     let compiles = steps.iter().filter_map(|step| step.compile.as_ref());
     let mut compilers = planned;
     compilers.extend(compiles.map(|one| (one.compiler.clone(), one.family)));

@@ -534,6 +534,79 @@ fn an_unseen_object_of_another_nvcc_than_the_builds_is_a_gap() {
 }
 
 #[test]
+fn a_moved_source_whose_object_keeps_its_name_is_a_gap() {
+    let shop = two_files();
+    shop.write("Makefile", shop.read("Makefile") + "VPATH = moved\n");
+    shop.sh("mkdir moved; mv b.cu moved");
+    shop.run("update -- make")
+        .exits(4)
+        .says("build/b.o again, but its source b.cu is gone");
+}
+
+#[test]
+fn a_source_that_leaves_the_build_with_no_edit_to_a_build_file_no_longer_counts() {
+    let shop = two_files();
+    shop.write("list.txt", "a b")
+        .edit("Makefile", "S = a b", "S = $(shell cat list.txt)");
+    let check = || shop.run(&format!("{CHECK} -- make"));
+    check().exits(0);
+    shop.write("list.txt", "a");
+    check().exits(1).says("missing-kernel");
+}
+
+#[test]
+fn a_base_is_built_by_a_parallel_make_that_calls_the_shell() {
+    let shop = two_files();
+    shop.edit("Makefile", "S = a b", "S = $(shell echo a b)");
+    shop.sh(
+        "git init -q; git add -A; git -c user.name=t -c user.email=t@example.invalid commit -qm c",
+    );
+    shop.run("check --base HEAD --no-baseline -- make -j2")
+        .exits(0);
+}
+
+#[test]
+fn an_object_that_a_cargo_script_no_longer_makes_does_not_count() {
+    let shop = Workshop::new();
+    let script = r#"fn main() {
+        println!("cargo:rerun-if-changed=build.rs");
+        let out = std::env::var("OUT_DIR").unwrap() + "/a.o";
+        let mut nvcc = std::process::Command::new("nvcc");
+        assert!(nvcc.args(["-c", "a.cu", "-o", &out]).status().unwrap().success());
+    }"#;
+    let manifest = "[package]\nname = 'p'\nedition = '2021'\n[workspace]\n";
+    shop.write("a.cu", kernel("k", 8))
+        .write("b.cu", kernel("k", 100))
+        .write("build.rs", script)
+        .write("src/lib.rs", "")
+        .write("Cargo.toml", manifest);
+    let run = |verb: &str| {
+        shop.run(&format!(
+            "{verb} -- {} build --offline --target-dir target",
+            env!("CARGO")
+        ))
+    };
+    run("update").exits(0);
+    shop.write("Cargo.toml", format!("{manifest}# edited\n"));
+    run(CHECK).exits(0).gives(&[]);
+    shop.write(
+        "build.rs",
+        script.replace("a.o", "b.o").replace("a.cu", "b.cu"),
+    );
+    run(CHECK).exits(4).says("out/a.o again");
+}
+
+#[test]
+fn an_object_that_another_nvcc_made_again_is_a_gap() {
+    let shop = two_files();
+    let old = cuda::bin(cuda::OLD).join(NVCC);
+    shop.sh(&format!("{} -Iinc -c a.cu -o build/a.o", old.display()));
+    shop.run("update -- make")
+        .exits(4)
+        .says("are from nvcc 13.0");
+}
+
+#[test]
 fn an_upgrade_is_noticed_behind_any_recipe() {
     let old = cuda::bin(cuda::OLD).display().to_string();
     for recipe in [
