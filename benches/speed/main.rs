@@ -24,6 +24,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("logs", logs::against_peers),
     ("scaling", scaling::edits),
     ("namesakes", scaling::namesakes),
+    ("objects", scaling::objects),
     ("policies", scaling::policies),
     ("aliases", scaling::aliases),
     ("binaries", binaries::run),

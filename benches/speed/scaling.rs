@@ -1,6 +1,7 @@
 //! What ten times the rows and ten times the policy entries cost.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
 
 use crate::harness::{Bench, Case};
 use crate::inputs::{self, Side};
@@ -30,14 +31,18 @@ fn prepare(bench: &Bench, row: fn(u32, Side) -> String) -> Result<()> {
     Ok(())
 }
 
-/// Times a command at both sizes, and checks the ratio against `MAX_RATIO`. `N` in it stands for the size.
 fn scale(bench: &mut Bench, what: &str, line: &str, exit: i32) -> Result<()> {
+    scale_at(SIZES, bench, what, line, exit)
+}
+
+/// Times a command at both sizes, and checks the ratio against `MAX_RATIO`. `N` in it stands for the size.
+fn scale_at(sizes: [u32; 2], bench: &mut Bench, what: &str, line: &str, exit: i32) -> Result<()> {
     let verb = line.split(' ').next().unwrap_or_default();
     let case = |rows: u32| {
         let command = bench.regguard(&line.replace('N', &rows.to_string()));
         Case::new(&format!("{verb}, {what}, {rows}"), command, exit)
     };
-    let [small, large] = bench.compare(ROUNDS, SIZES.map(case))?;
+    let [small, large] = bench.compare(ROUNDS, sizes.map(case))?;
     bench.at_most(
         "processor time",
         large.cpu_seconds / small.cpu_seconds,
@@ -90,6 +95,42 @@ pub fn namesakes(bench: &mut Bench) -> Result<()> {
     check_and_update("renamed", inputs::renamed_namesakes, 0, "renamed")?;
     check_and_update("linked", inputs::linked_namesakes, 0, "registers")?;
     check_and_update("functions", inputs::spilling_namesakes, 1, "spills")
+}
+
+/// Folders that each have a `k.cu` and its `k.o`, with a static kernel `k` whose code is its own.
+pub fn objects(bench: &mut Bench) -> Result<()> {
+    const COUNTS: [u32; 2] = [500, 5000];
+    const MARK: u32 = 0x1bad_cafe;
+    let source = format!(
+        "static __global__ void k(int* p) {{ *p = {MARK}; }}\nvoid run() {{ k<<<1, 64>>>(0); }}\n"
+    );
+    std::fs::write(bench.path("k.cu"), &source)?;
+    let flags = "-gencode=arch=compute_80,code=sm_80 --compress-mode=none -c k.cu -o k.o";
+    let nvcc = bench.toolkit_bin()?.join("nvcc");
+    bench.once(
+        &mut bench.program(nvcc, &Vec::from_iter(flags.split(' '))),
+        0,
+    )?;
+    let mut object = std::fs::read(bench.path("k.o"))?;
+    let mark = memchr::memmem::find(&object, &MARK.to_le_bytes()).context("no constant")?;
+    for count in COUNTS {
+        let mut database = Vec::new();
+        for nth in 0..count {
+            let folder = bench.path(&format!("{count}/{nth}"));
+            object[mark..mark + 4].copy_from_slice(&nth.to_le_bytes());
+            std::fs::create_dir_all(&folder)?;
+            std::fs::write(folder.join("k.cu"), &source)?;
+            std::fs::write(folder.join("k.o"), &object)?;
+            let command = format!("nvcc {flags}");
+            database.push(json!({"directory": folder, "file": "k.cu", "command": command}));
+        }
+        let listed = bench.path(&format!("{count}/compile_commands.json"));
+        std::fs::write(listed, serde_json::to_vec(&database)?)?;
+        bench.once(&mut bench.regguard(&format!("update -C {count} .")), 0)?;
+    }
+    scale_at(COUNTS, bench, "objects", "check -C N . --format json", 0)?;
+    expect(bench, &format!("\"measured\": {}", COUNTS[1]), 1)?;
+    scale_at(COUNTS, bench, "objects", "update -C N . --dry-run", 0)
 }
 
 /// Globs for some of [`inputs::unchanged`]'s kernels, where `@` is the template and `#` the tile.

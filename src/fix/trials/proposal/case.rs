@@ -13,7 +13,7 @@ use crate::source::Site;
 /// A kernel with no known source is looked for in a build of no more files than this.
 const MOST_SEARCHED: usize = 8;
 
-pub const NO_COMMAND: &str = "no command that compiles it was seen, as when sccache answers; \
+pub const NO_COMMAND: &str = "no command that compiles it was seen, as when a static sccache answers; \
                           put `regguard launch` before the compiler and its cache";
 
 pub struct Case<'a> {
