@@ -29,9 +29,9 @@ pub(super) struct Entry {
     pub inputs: Inputs,
     /// The build that it was last known to be part of.
     pub build: BuildKey,
-    /// That build's plan had its output, so a plan without it shows that it has left.
+    /// The runs of make or ninja that listed its output. If one of them no longer does, it has left the build.
     #[serde(default)]
-    pub was_planned: bool,
+    pub planners: Vec<String>,
 }
 
 pub struct Ledger<'a> {
@@ -102,7 +102,7 @@ impl<'a> Ledger<'a> {
         &self,
         steps: &[Step],
         key: &BuildKey,
-        is_planned: impl Fn(&Path) -> bool,
+        planners: impl Fn(&Path) -> Vec<String>,
         scanner: &mut Scanner,
     ) -> Result<()> {
         let lasts = |step: &&Step| {
@@ -129,7 +129,7 @@ impl<'a> Ledger<'a> {
                     .filter(|(file, _)| is_late(file))
                     .for_each(|(_, hash)| *hash = 0);
             }
-            self.store(step, inputs, key, is_planned(&step.output))?;
+            self.store(step, inputs, key, planners(&step.output))?;
         }
         for other in self.folder.with_file_name("").read_dir()?.flatten() {
             let age = files::modified(&other.path()).and_then(|time| time.elapsed().ok());
@@ -145,7 +145,7 @@ impl<'a> Ledger<'a> {
         step: &Step,
         inputs: Inputs,
         build: &BuildKey,
-        was_planned: bool,
+        planners: Vec<String>,
     ) -> Result<()> {
         let mut step = Step {
             kept: None,
@@ -158,7 +158,7 @@ impl<'a> Ledger<'a> {
             step,
             inputs,
             build: build.clone(),
-            was_planned,
+            planners,
         };
         fs_err::create_dir_all(&self.folder)?;
         Ok(files::write_own(

@@ -20,6 +20,7 @@ pub struct Plan<'a> {
     by_output: HashMap<PathBuf, Vec<Planned<'a>>>,
     /// A tool ran, and each gave its answer.
     is_whole: bool,
+    asked: HashSet<String>,
 }
 
 /// How the build would make an output.
@@ -50,6 +51,7 @@ impl<'a> Plan<'a> {
         let mut plan = Self {
             by_output: HashMap::new(),
             is_whole: true,
+            asked: HashSet::new(),
         };
         let mut generated = HashSet::new();
         for tool in tools.iter().filter(|tool| tool.builds()) {
@@ -58,6 +60,7 @@ impl<'a> Plan<'a> {
                 continue;
             }
             let lines = tool.ask();
+            plan.asked.insert(tool.identity());
             plan.is_whole &= lines.is_some();
             for line in lines.into_iter().flatten() {
                 for output in outputs(&line) {
@@ -75,6 +78,19 @@ impl<'a> Plan<'a> {
     /// Whether the build makes this file, if it can say.
     pub fn makes(&self, output: &Path) -> Option<bool> {
         Some(self.by_output.contains_key(output)).filter(|&is_made| is_made || self.is_whole)
+    }
+
+    /// The runs that list this file.
+    pub fn planners(&self, output: &Path) -> Vec<String> {
+        let lines = self.by_output.get(output).into_iter().flatten();
+        Vec::from_iter(HashSet::<_>::from_iter(
+            lines.map(|(_, tool)| tool.identity()),
+        ))
+    }
+
+    /// Whether any of these [`Self::planners`] ran this time. A build may skip a part that is up to date.
+    pub fn has_asked(&self, planners: &[String]) -> bool {
+        planners.iter().any(|one| self.asked.contains(one))
     }
 
     pub fn outputs(&self) -> impl Iterator<Item = &PathBuf> {
@@ -98,6 +114,12 @@ impl<'a> Plan<'a> {
         let of_line = |line: &Planned| {
             let (((words, _), tool), planned) = (line, comparable(line));
             let (tracks, then) = (tool.tracks_commands(), step.compile.as_ref());
+            let compilers = compile_in(line).zip(then);
+            if compilers.is_some_and(|(now, then)| {
+                files::real(&now.compiler) != files::real(&then.compiler)
+            }) {
+                return Listing::OtherCompiler;
+            }
             let Some((planned, then)) = planned.zip(then).filter(|(planned, then)| {
                 // An MPI wrapper adds flags.
                 (planned.program == planned.compiler) == (then.program == then.compiler)
@@ -122,9 +144,7 @@ impl<'a> Plan<'a> {
                 environment: then.environment.clone(),
                 ..planned.clone()
             };
-            if files::real(&planned.compiler) != files::real(&then.compiler) {
-                Listing::OtherCompiler
-            } else if !tracks && !is_same(&as_then, then, scanner) {
+            if !tracks && !is_same(&as_then, then, scanner) {
                 Listing::OtherFlags
             } else if !is_same(&planned, &as_then, scanner) {
                 Listing::OtherVariables

@@ -12,6 +12,7 @@ use super::step::Step;
 use super::wrappers::compiler_behind;
 use crate::model::{Code, Diagnostic, Toolchain};
 use crate::toolkit::compiler_version;
+use crate::util::environment::Environment;
 use crate::util::files;
 use crate::util::words::some_of;
 
@@ -55,14 +56,26 @@ struct Judge<'a> {
 }
 
 impl Judge<'_> {
-    /// Whether the step's compiler was the first of its name on PATH, and is no longer.
-    fn path_has_another(&self, step: &Step) -> bool {
+    /// Whether PATH or a toolkit's variable led to the step's compiler, and now leads to another.
+    fn has_moved_on(&self, step: &Step) -> bool {
         step.compile.as_ref().is_some_and(|then| {
             let name = then.compiler.file_name().unwrap_or_default();
-            let [was, is] = [&then.environment, self.current.environment].map(|variables| {
-                Some(files::real(&compiler_behind(name, variables, &then.dir)?.1))
-            });
-            was == Some(files::real(&then.compiler)) && is.is_some() && is != was
+            let led_to = |variables: &Environment, home: Option<&str>| {
+                let program = match home {
+                    Some(home) => Path::new(variables.get(home)?).join("bin").join(name),
+                    None => name.into(),
+                };
+                Some(files::real(
+                    &compiler_behind(program.as_ref(), variables, &then.dir)?.1,
+                ))
+            };
+            let own = files::real(&then.compiler);
+            [None, Some("CUDA_HOME"), Some("CUDA_PATH")]
+                .into_iter()
+                .any(|home| {
+                    led_to(&then.environment, home).as_ref() == Some(&own)
+                        && led_to(self.current.environment, home).is_some_and(|now| now != own)
+                })
         })
     }
 
@@ -96,10 +109,10 @@ impl Judge<'_> {
         match (self.plan)().listing(step, scanner) {
             Listing::Same => Membership::Member,
             Listing::OtherFlags => Membership::Doubted(OTHER_COMMAND),
-            Listing::Absent if entry.was_planned => absent,
+            Listing::Absent if (self.plan)().has_asked(&entry.planners) => absent,
             _ if build == key => Membership::Member,
-            Listing::Opaque if self.path_has_another(step) => Membership::Doubted(OTHER_COMPILER),
-            Listing::Unknown if (is_same_command || is_named) && self.path_has_another(step) => {
+            Listing::Opaque if self.has_moved_on(step) => Membership::Doubted(OTHER_COMPILER),
+            Listing::Unknown if (is_same_command || is_named) && self.has_moved_on(step) => {
                 Membership::Doubted(OTHER_COMPILER)
             }
             Listing::OtherVariables => Membership::Doubted(OTHER_COMMAND),
@@ -131,6 +144,10 @@ pub fn recall<'a>(
     entries.retain(|entry| {
         !redone.contains(&*entry.step.output) && (current.is_some() || is_named(&entry.step.output))
     });
+    // What has replaced the output of a deleted source is another compile's.
+    entries.retain(|Entry { step, .. }| {
+        step.sources.iter().all(|source| source.exists()) || files::hash(&step.output) == step.hash
+    });
     let key = current.map(|current| BuildKey::of(current, ledger.root));
     let mut recalled = Recalled::default();
     let (mut scanner, mut versions) = (Scanner::new(ledger.root), HashMap::new());
@@ -160,12 +177,12 @@ pub fn recall<'a>(
                 step,
                 inputs: Inputs::default(),
                 build: key.clone(),
-                was_planned: true,
+                planners: Vec::new(),
             }));
         }
     }
     let plan = || plan();
-    let is_planned = |output: &Path| plan().makes(output) == Some(true);
+    let planners = |output: &Path| plan().planners(output);
     let judge = current.zip(key).map(|(current, key)| {
         let known = entries
             .iter()
@@ -189,7 +206,7 @@ pub fn recall<'a>(
         let (step, named) = (&entry.step, is_named(&entry.step.output));
         if let Some(gone) = step.sources.iter().find(|source| !source.exists()) {
             // make takes the old output for that of a source that has moved.
-            if current.is_some() && is_planned(&step.output) {
+            if current.is_some() && plan().makes(&step.output) == Some(true) {
                 let why = format!("its source {} is gone", scanner.label(gone));
                 outdated
                     .entry(why)
@@ -241,7 +258,7 @@ pub fn recall<'a>(
             && *key != entry.build
         {
             stored =
-                stored.and(ledger.store(step, entry.inputs.clone(), key, is_planned(&step.output)));
+                stored.and(ledger.store(step, entry.inputs.clone(), key, planners(&step.output)));
         }
         // A build outside regguard made it again. That leaves the source and the command as the best that is known.
         recalled.steps.push(match is_unchanged {
@@ -274,7 +291,7 @@ pub fn recall<'a>(
     recalled.steps.extend(links);
 
     if let Some(key) = key {
-        stored = stored.and(ledger.remember(own, key, is_planned, &mut scanner));
+        stored = stored.and(ledger.remember(own, key, planners, &mut scanner));
     }
     recalled.diagnostics = gaps(&outdated, current.is_some());
     recalled

@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use super::confine;
 use super::database::Line;
+use super::identity::REBUILDS;
 use crate::gpu::file_type;
+use crate::util::digest::digest;
 use crate::util::environment::{Environment, RUN};
 use crate::util::process::ask_within;
 use crate::util::{files, shell};
@@ -68,6 +70,17 @@ impl ToolRun {
             });
         }
         files::real(&folder)
+    }
+
+    /// The same in each build that starts it, with any number of jobs.
+    pub fn identity(&self) -> String {
+        let is_pace = |word: &&String| {
+            word.starts_with("-j")
+                || word.parse::<u32>().is_ok()
+                || REBUILDS.contains(&word.as_str())
+        };
+        let words = Vec::from_iter(self.command[1..].iter().filter(|word| !is_pace(word)));
+        digest(&format!("{:?}", (&self.dir, words)))
     }
 
     /// Whether it builds anything of the project.

@@ -21,19 +21,20 @@ use crate::util::process::Signals;
 const LIMIT: Duration = Duration::from_secs(60);
 /// A command's words before its program's name.
 const START: &str =
-    r"^(?:(?:\w+=\S*|\S*time|env|nice(?: -n ?\d+)?|\S*ccache|.*libtool(?: --\S+)+) )*(?:\S*/)?";
+    r"^(?:(?:\w+=\S*|\S*time|env|do|nice(?: -n ?\d+)?|\S*ccache|.*libtool(?: --\S+)+) )*(?:\S*/)?";
 const GPU_COMPILER: &str = r"(?:nvcc|nvcc_wrapper|hipcc|(?:nv|pg)fortran|pgf9\d|xlcuf) ";
 const COMPILER: &str = r"(?:\S*-)?(?:g?cc|CC|ftn|\w*fortran|(?:[cg]|nvc|\w*clang)\+\+|nvc|[cf]lang|(?:mpi|pg|xl)[cCf][\w+]*)(?:-\d+|-new)?(?: .*)? ";
 const CUDA_FLAG: &str = r"(?:--(?:cuda-gpu|offload)-arch|-[Mq]?cuda\b|-x ?(?:cuda|hip))";
 const DIRECTIVES_FLAG: &str = r"(?:-fopen(?:acc|mp)|-[fq]offload|-(?:acc|mp|gpu|ta)\b)";
 const NO_COMPILE: &str = r" (?:-MM?|-E|--generate-dependencies|-x c\+\+) ";
 /// What make prints while it reads, and all that the shell may not run.
-const NOT_RUN: [&str; 5] = [
+const NOT_RUN: [&str; 6] = [
     r"^Reading makefiles(?s:.*?)^Updating ",
-    r"\bif .*\bfi\b|\bcase .*\besac\b|\b(?:for|while) .*\bdone\b",
-    r"^\s*(?:if|case|for|while) (?s:.*?)^\s*(?:fi|esac|done)\b",
-    r"(?:(?:^|[;&(]) *(?:\[|test|which|command|type) |\|\|)[^;\n]*",
-    r"<<(?s:.*?)^\s*Successfully remade",
+    r"(?:^|[;&(])\s*(?:if .*\bfi|case .*\besac|(?:for \w+ in *;|while ).*\bdone)\b",
+    r"^\s*(?:if |case |for \w+ in *;|while )(?s:.*?)^\s*(?:fi|esac|done)\b",
+    r"(?:^|[;&(]) *(?:\[|test|which|command|type) [^;|\n]*&&[^;\n]*",
+    r"\|\|[^;&\n]*",
+    r#" <<-? ?['"]?[A-Za-z](?s:.*?)^\s*Successfully remade"#,
 ];
 /// Makefiles leave their GPU code out where they find no nvcc, and the workflow will have one.
 const NVCC: &str = "#!/bin/sh\ncase $1 in -V|--version) echo 'Cuda compilation tools, release 12.9, V12.9.86';; esac\n";

@@ -541,6 +541,8 @@ fn a_moved_source_whose_object_keeps_its_name_is_a_gap() {
     shop.run("update -- make")
         .exits(4)
         .says("build/b.o again, but its source b.cu is gone");
+    shop.sh("rm moved/b.cu; touch b.c; cc -c b.c -o build/b.o");
+    shop.run("update -- make").exits(0).says("1 removed");
 }
 
 #[test]
@@ -552,6 +554,37 @@ fn a_source_that_leaves_the_build_with_no_edit_to_a_build_file_no_longer_counts(
     check().exits(0);
     shop.write("list.txt", "a");
     check().exits(1).says("missing-kernel");
+}
+
+#[test]
+fn a_part_that_the_build_skips_as_up_to_date_still_counts() {
+    let shop = two_files();
+    shop.write("sub/c.cu", kernel("gamma", 8))
+        .write("sub/Makefile", format!("c.o: c.cu\n\t{NVCC} -c c.cu\n"))
+        .write(
+            "Makefile",
+            shop.read("Makefile") + "all: sub/c.o\nsub/c.o:\n\tmake -C sub\n",
+        );
+    shop.run("update -- make").exits(0);
+    shop.run(&format!("{CHECK} -- make")).exits(0).gives(&[]);
+}
+
+#[test]
+fn an_upgrade_through_a_variable_is_noticed_where_the_shell_has_a_say() {
+    for nvcc in ["$(TOOLS)/bin/nvcc -I`pwd`", "$$CUDA_HOME/bin/nvcc"] {
+        let shop = Workshop::new();
+        shop.write("k.cu", kernel("k", 8))
+            .write("Makefile", format!("k.o: k.cu\n\t{nvcc} -c k.cu\n"));
+        let name = if nvcc.contains("TOOLS") {
+            "TOOLS"
+        } else {
+            "CUDA_HOME"
+        };
+        let with = |version| format!("{name}={}/.. {REGGUARD}", cuda::bin(version).display());
+        shop.sh(&format!("{} update -- make", with(cuda::OLD)));
+        shop.sh(&format!("! {} check -- make", with(cuda::NEW)))
+            .says("is from another compiler");
+    }
 }
 
 #[test]

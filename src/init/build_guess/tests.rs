@@ -124,6 +124,18 @@ fn make_is_proposed_only_if_its_default_goal_compiles_a_gpu_source() {
             true,
         ),
         ("app:\n\tfor a in; do nvcc gpu/k.cu; done".to_owned(), false),
+        (
+            "app:\n\tfor a in 1; do nvcc gpu/k.cu; done".to_owned(),
+            true,
+        ),
+        (
+            "app:\n\techo for && nvcc -DN='1<<2' gpu/k.cu && echo done".to_owned(),
+            true,
+        ),
+        (
+            "app:\n\t[ -d b ] || mkdir b && nvcc gpu/k.cu".to_owned(),
+            true,
+        ),
         ("app:\n\ttrue || nvcc gpu/k.cu".to_owned(), false),
         ("app:\n\twhich nvcc12 && nvcc gpu/k.cu".to_owned(), false),
         (
