@@ -94,7 +94,7 @@ impl<'a> Trial<'a> {
         let mut shell = environment.command("sh");
         shell
             .arg("-c")
-            .arg(lines.join(" && ") + " -n -k -w -j1 --debug=b");
+            .arg(lines.join(" && ") + " -n -k -w -j1 --debug=b --trace");
         shell.current_dir(&tree).env("LC_ALL", "C");
         shell.envs(["CUDA_HOME", "CUDA_PATH"].map(|name| (name, &toolkit)));
         let confinement = Confinement {
@@ -131,6 +131,10 @@ impl<'a> Trial<'a> {
                     .any(|word| names_any(&files::real(&dir.join(word)), &sources))
         };
         let printed = printed.unwrap_or_default().replace("\\\n", " ");
+        // Before a recipe's trace line stands what `$(info)` printed.
+        let before_trace = pattern(r"(?s)\A.*?\n[^\n]*: (?:update )?target '[^\n]*");
+        let recipes = printed.split("Must remake target");
+        let printed = String::from_iter(recipes.map(|recipe| before_trace.replace(recipe, "")));
         let not_run = pattern(&format!("(?m){}", NOT_RUN.join("|")));
         let printed = not_run.replace_all(&printed, "");
         Ok(dry_run(&printed, &tree).iter().any(compiles))

@@ -136,6 +136,7 @@ fn make_is_proposed_only_if_its_default_goal_compiles_a_gpu_source() {
             "app:\n\t[ -d b ] || mkdir b && nvcc gpu/k.cu".to_owned(),
             true,
         ),
+        ("app:\n\t$(info nvcc gpu/k.cu)\n\ttrue".to_owned(), false),
         ("app:\n\ttrue || nvcc gpu/k.cu".to_owned(), false),
         ("app:\n\twhich nvcc12 && nvcc gpu/k.cu".to_owned(), false),
         (
