@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::claims;
 use super::identity::BuildKey;
 use super::inputs::{Inputs, Scanner};
+use super::plan::Planned;
 use super::step::{Status, Step};
 use crate::gpu::file_type;
 use crate::util::digest::digest;
@@ -29,9 +30,8 @@ pub(super) struct Entry {
     pub inputs: Inputs,
     /// The build that it was last known to be part of.
     pub build: BuildKey,
-    /// The runs of make or ninja that listed its output. If one of them no longer does, it has left the build.
     #[serde(default)]
-    pub planners: Vec<String>,
+    pub planned: Planned,
 }
 
 pub struct Ledger<'a> {
@@ -76,7 +76,16 @@ impl<'a> Ledger<'a> {
             .map(|entry| entry.path());
         let read = |path: PathBuf| {
             let mut entry: Entry = serde_json::from_slice(&std::fs::read(&path).ok()?).ok()?;
-            if !entry.step.output.is_file() {
+            let Step {
+                sources,
+                output,
+                hash,
+                ..
+            } = &entry.step;
+            // What has replaced the output of a deleted source is another compile's.
+            let is_replaced =
+                !sources.iter().all(|source| source.exists()) && files::hash(output) != *hash;
+            if !output.is_file() || is_replaced {
                 // Another run may have been first.
                 let _ = (
                     std::fs::remove_file(path.with_extension("claim")),
@@ -102,7 +111,7 @@ impl<'a> Ledger<'a> {
         &self,
         steps: &[Step],
         key: &BuildKey,
-        planners: impl Fn(&Path) -> Vec<String>,
+        planned: impl Fn(&Step) -> Planned,
         scanner: &mut Scanner,
     ) -> Result<()> {
         let lasts = |step: &&Step| {
@@ -129,7 +138,7 @@ impl<'a> Ledger<'a> {
                     .filter(|(file, _)| is_late(file))
                     .for_each(|(_, hash)| *hash = 0);
             }
-            self.store(step, inputs, key, planners(&step.output))?;
+            self.store(step, inputs, key, planned(step))?;
         }
         for other in self.folder.with_file_name("").read_dir()?.flatten() {
             let age = files::modified(&other.path()).and_then(|time| time.elapsed().ok());
@@ -145,7 +154,7 @@ impl<'a> Ledger<'a> {
         step: &Step,
         inputs: Inputs,
         build: &BuildKey,
-        planners: Vec<String>,
+        planned: Planned,
     ) -> Result<()> {
         let mut step = Step {
             kept: None,
@@ -158,7 +167,7 @@ impl<'a> Ledger<'a> {
             step,
             inputs,
             build: build.clone(),
-            planners,
+            planned,
         };
         fs_err::create_dir_all(&self.folder)?;
         Ok(files::write_own(

@@ -1,8 +1,11 @@
 //! What a build would compile, found without building.
 
-use std::collections::{HashMap, HashSet};
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
 
 use super::compile::Compile;
 use super::database::Line;
@@ -12,15 +15,26 @@ use super::tools::ToolRun;
 use crate::gpu::compilers::Family;
 use crate::gpu::file_type;
 use crate::gpu::product::Product;
+use crate::model::Toolchain;
+use crate::toolkit::compiler_version;
 use crate::util::files;
 
-type Planned<'a> = (Line, &'a ToolRun);
+type Listed<'a> = (Line, &'a ToolRun);
 
 pub struct Plan<'a> {
-    by_output: HashMap<PathBuf, Vec<Planned<'a>>>,
+    by_output: HashMap<PathBuf, Vec<Listed<'a>>>,
     /// A tool ran, and each gave its answer.
     is_whole: bool,
     asked: HashSet<String>,
+    versions: RefCell<HashMap<PathBuf, Toolchain>>,
+}
+
+/// What the plan said of a step when it was stored.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Planned {
+    /// The runs of make or ninja that listed its output.
+    by: BTreeSet<String>,
+    pub other_compiler: Option<Toolchain>,
 }
 
 /// How the build would make an output.
@@ -38,7 +52,6 @@ pub enum Listing {
     Same,
     /// The words are the same. A makefile may export what explains the rest.
     OtherVariables,
-    OtherCompiler,
     OtherFlags,
     /// By a command that cannot be compared, such as a wrapper's or one with `$(...)`.
     Opaque,
@@ -52,6 +65,7 @@ impl<'a> Plan<'a> {
             by_output: HashMap::new(),
             is_whole: true,
             asked: HashSet::new(),
+            versions: RefCell::default(),
         };
         let mut generated = HashSet::new();
         for tool in tools.iter().filter(|tool| tool.builds()) {
@@ -80,17 +94,28 @@ impl<'a> Plan<'a> {
         Some(self.by_output.contains_key(output)).filter(|&is_made| is_made || self.is_whole)
     }
 
-    /// The runs that list this file.
-    pub fn planners(&self, output: &Path) -> Vec<String> {
-        let lines = self.by_output.get(output).into_iter().flatten();
-        Vec::from_iter(HashSet::<_>::from_iter(
-            lines.map(|(_, tool)| tool.identity()),
-        ))
+    pub fn planned(&self, step: &Step) -> Planned {
+        let lines = self.by_output.get(&step.output).into_iter().flatten();
+        Planned {
+            by: lines.map(|(_, tool)| tool.identity()).collect(),
+            other_compiler: self.other_compiler(step),
+        }
     }
 
-    /// Whether any of these [`Self::planners`] ran this time. A build may skip a part that is up to date.
-    pub fn has_asked(&self, planners: &[String]) -> bool {
-        planners.iter().any(|one| self.asked.contains(one))
+    /// Whether a run that listed it then ran this time. A build may skip a part that is up to date.
+    pub fn has_asked(&self, then: &Planned) -> bool {
+        then.by.iter().any(|one| self.asked.contains(one))
+    }
+
+    /// The compiler that it names for the step's output, if that is another version than the step's.
+    pub fn other_compiler(&self, step: &Step) -> Option<Toolchain> {
+        let (path, family) = self.intended(&step.output).compiler?;
+        let is_same = step.compile.as_ref()?.compiler == path;
+        (!is_same && step.toolchain.is_known()).then_some(())?;
+        let mut versions = self.versions.borrow_mut();
+        let ask = |path: &PathBuf| compiler_version(family, path).into_iter().collect();
+        let version = versions.entry(path).or_insert_with_key(ask);
+        (version.is_known() && *version != step.toolchain).then(|| version.clone())
     }
 
     pub fn outputs(&self) -> impl Iterator<Item = &PathBuf> {
@@ -111,15 +136,9 @@ impl<'a> Plan<'a> {
 
     pub fn listing(&self, step: &Step, scanner: &mut Scanner) -> Listing {
         let lines = self.by_output.get(&step.output).into_iter().flatten();
-        let of_line = |line: &Planned| {
+        let of_line = |line: &Listed| {
             let (((words, _), tool), planned) = (line, comparable(line));
             let (tracks, then) = (tool.tracks_commands(), step.compile.as_ref());
-            let compilers = compile_in(line).zip(then);
-            if compilers.is_some_and(|(now, then)| {
-                files::real(&now.compiler) != files::real(&then.compiler)
-            }) {
-                return Listing::OtherCompiler;
-            }
             let Some((planned, then)) = planned.zip(then).filter(|(planned, then)| {
                 // An MPI wrapper adds flags.
                 (planned.program == planned.compiler) == (then.program == then.compiler)
@@ -168,11 +187,11 @@ fn is_plain(word: &OsString) -> bool {
 }
 
 /// The compile that a line is, unless the shell would change its words.
-fn comparable(line @ ((words, _), _): &Planned) -> Option<Compile> {
+fn comparable(line @ ((words, _), _): &Listed) -> Option<Compile> {
     compile_in(line).filter(|_| words.iter().all(is_plain))
 }
 
-fn compile_in(((words, dir), tool): &Planned) -> Option<Compile> {
+fn compile_in(((words, dir), tool): &Listed) -> Option<Compile> {
     let mut environment = tool.environment.clone();
     let settings = words
         .iter()

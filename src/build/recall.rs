@@ -7,7 +7,7 @@ use super::ages::Ages;
 use super::identity::{BuildKey, Current, REBUILDS};
 use super::inputs::{Inputs, Scanner};
 use super::ledger::{Entry, Ledger};
-use super::plan::{Listing, Plan};
+use super::plan::{Listing, Plan, Planned};
 use super::step::Step;
 use super::wrappers::compiler_behind;
 use crate::model::{Code, Diagnostic, Toolchain};
@@ -106,17 +106,21 @@ impl Judge<'_> {
         let is_replaced = self
             .present
             .contains(&(&step.sources[..], step.output.file_name()));
+        // A plan that was wrong about the compiler then is still so, as where a makefile exports PATH.
+        let other = (self.plan)().other_compiler(step);
+        if other.is_some() && !(has_same_files && other == entry.planned.other_compiler) {
+            return Membership::Doubted(OTHER_COMPILER);
+        }
         match (self.plan)().listing(step, scanner) {
             Listing::Same => Membership::Member,
             Listing::OtherFlags => Membership::Doubted(OTHER_COMMAND),
-            Listing::Absent if (self.plan)().has_asked(&entry.planners) => absent,
+            Listing::Absent if (self.plan)().has_asked(&entry.planned) => absent,
             _ if build == key => Membership::Member,
             Listing::Opaque if self.has_moved_on(step) => Membership::Doubted(OTHER_COMPILER),
             Listing::Unknown if (is_same_command || is_named) && self.has_moved_on(step) => {
                 Membership::Doubted(OTHER_COMPILER)
             }
             Listing::OtherVariables => Membership::Doubted(OTHER_COMMAND),
-            Listing::OtherCompiler => Membership::Doubted(OTHER_COMPILER),
             Listing::Opaque if has_same_files => Membership::Member,
             Listing::Absent => absent,
             Listing::Unknown if is_same_command && is_replaced => Membership::Left,
@@ -143,10 +147,6 @@ pub fn recall<'a>(
     let mut entries = ledger.entries();
     entries.retain(|entry| {
         !redone.contains(&*entry.step.output) && (current.is_some() || is_named(&entry.step.output))
-    });
-    // What has replaced the output of a deleted source is another compile's.
-    entries.retain(|Entry { step, .. }| {
-        step.sources.iter().all(|source| source.exists()) || files::hash(&step.output) == step.hash
     });
     let key = current.map(|current| BuildKey::of(current, ledger.root));
     let mut recalled = Recalled::default();
@@ -177,12 +177,12 @@ pub fn recall<'a>(
                 step,
                 inputs: Inputs::default(),
                 build: key.clone(),
-                planners: Vec::new(),
+                planned: Planned::default(),
             }));
         }
     }
     let plan = || plan();
-    let planners = |output: &Path| plan().planners(output);
+    let planned = |step: &Step| plan().planned(step);
     let judge = current.zip(key).map(|(current, key)| {
         let known = entries
             .iter()
@@ -257,8 +257,7 @@ pub fn recall<'a>(
         } else if let (Membership::Member, Some(key), true) = (&membership, key, is_unchanged)
             && *key != entry.build
         {
-            stored =
-                stored.and(ledger.store(step, entry.inputs.clone(), key, planners(&step.output)));
+            stored = stored.and(ledger.store(step, entry.inputs.clone(), key, planned(step)));
         }
         // A build outside regguard made it again. That leaves the source and the command as the best that is known.
         recalled.steps.push(match is_unchanged {
@@ -291,7 +290,7 @@ pub fn recall<'a>(
     recalled.steps.extend(links);
 
     if let Some(key) = key {
-        stored = stored.and(ledger.remember(own, key, planners, &mut scanner));
+        stored = stored.and(ledger.remember(own, key, planned, &mut scanner));
     }
     recalled.diagnostics = gaps(&outdated, current.is_some());
     recalled

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use globset::GlobBuilder;
+use regex::Captures;
 use tempfile::TempDir;
 
 use super::settings::pattern;
@@ -33,7 +34,7 @@ const NOT_RUN: [&str; 6] = [
     r"(?:^|[;&(])\s*(?:if .*\bfi|case .*\besac|(?:for \w+ in *;|while ).*\bdone)\b",
     r"^\s*(?:if |case |for \w+ in *;|while )(?s:.*?)^\s*(?:fi|esac|done)\b",
     r"(?:^|[;&(]) *(?:\[|test|which|command|type) [^;|\n]*&&[^;\n]*",
-    r"\|\|[^;&\n]*",
+    r"\|\|(?: *[({].*|[^;&\n]*)",
     r#" <<-? ?['"]?[A-Za-z](?s:.*?)^\s*Successfully remade"#,
 ];
 /// Makefiles leave their GPU code out where they find no nvcc, and the workflow will have one.
@@ -134,11 +135,20 @@ impl<'a> Trial<'a> {
         // Before a recipe's trace line stands what `$(info)` printed.
         let before_trace = pattern(r"(?s)\A.*?\n[^\n]*: (?:update )?target '[^\n]*");
         let recipes = printed.split("Must remake target");
-        let printed = String::from_iter(recipes.map(|recipe| before_trace.replace(recipe, "")));
+        let printed =
+            String::from_iter(recipes.map(|recipe| before_trace.replace(recipe, folders)));
         let not_run = pattern(&format!("(?m){}", NOT_RUN.join("|")));
-        let printed = not_run.replace_all(&printed, "");
+        let printed = not_run.replace_all(&printed, folders);
         Ok(dry_run(&printed, &tree).iter().any(compiles))
     }
+}
+
+/// Of some lines, those in which make says that it changes folder.
+fn folders(found: &Captures) -> String {
+    let lines = found[0]
+        .lines()
+        .filter(|line| line.contains("ing directory '"));
+    String::from_iter(lines.flat_map(|line| ["\n", line, "\n"]))
 }
 
 /// The shell would expand a glob.

@@ -541,6 +541,8 @@ fn a_moved_source_whose_object_keeps_its_name_is_a_gap() {
     shop.run("update -- make")
         .exits(4)
         .says("build/b.o again, but its source b.cu is gone");
+    shop.sh("echo >> moved/b.cu; make");
+    shop.run("update -- make").exits(0).says("they stay: beta");
     shop.sh("rm moved/b.cu; touch b.c; cc -c b.c -o build/b.o");
     shop.run("update -- make").exits(0).says("1 removed");
 }
@@ -584,6 +586,34 @@ fn an_upgrade_through_a_variable_is_noticed_where_the_shell_has_a_say() {
         shop.sh(&format!("{} update -- make", with(cuda::OLD)));
         shop.sh(&format!("! {} check -- make", with(cuda::NEW)))
             .says("is from another compiler");
+    }
+}
+
+#[test]
+fn the_compiler_that_a_build_names_is_known_by_its_version() {
+    let script = |version| {
+        format!(
+            "#!/bin/sh\nexec {}/nvcc \"$@\"\n",
+            cuda::bin(version).display()
+        )
+    };
+    let exported = format!(
+        "export PATH := {}:$(PATH)\n",
+        cuda::bin(cuda::OLD).display()
+    );
+    for (head, nvcc) in [(&*exported, "true; nvcc"), ("", "./nvcc")] {
+        let shop = Workshop::new();
+        shop.write("k.cu", kernel("k", 8))
+            .write("Makefile", format!("{head}k.o: k.cu\n\t{nvcc} -c k.cu\n"))
+            .write_script("nvcc", &script(cuda::OLD));
+        shop.run("update -- make").exits(0);
+        shop.sh(&format!("UNRELATED=1 {REGGUARD} check -- make"));
+        if head.is_empty() {
+            shop.write_script("nvcc", &script(cuda::NEW));
+            shop.run("check -- make")
+                .exits(4)
+                .says("is from another compiler");
+        }
     }
 }
 
