@@ -176,10 +176,17 @@ impl ToolRun {
 
 /// The commands and the targets in what make or ninja printed.
 pub fn dry_run(printed: &str, here: &Path) -> Vec<Line> {
-    let (mut folders, mut lines) = (vec![here.to_owned()], Vec::new());
+    let (mut folders, mut lines) = (vec![here.to_owned()], Vec::<Line>::new());
     for line in printed.replace("\\\n", " ").lines() {
         if let Some((_, folder)) = line.split_once(": Entering directory '") {
             folders.push(folder.trim_end_matches('\'').into());
+            // make says so only when it prints its first command, which is after it names that target.
+            if let Some((_, dir)) = lines
+                .last_mut()
+                .filter(|(words, _)| words.starts_with(&["-o".into()]))
+            {
+                *dir = folders[folders.len() - 1].clone();
+            }
         } else if line.contains(": Leaving directory '") {
             folders.pop();
         }
@@ -218,10 +225,14 @@ mod tests {
 
     #[test]
     fn a_dry_run_is_followed_through_its_folders() {
-        let printed = "make[1]: Entering directory '/p/gpu'\ncd src && nvcc -c \\\n 'a b.cu'\n\
+        let printed = "Must remake target 'k.o'.\nmake[1]: Entering directory '/p/gpu'\ncd src && nvcc -c \\\n 'a b.cu'\n\
                        make[1]: Leaving directory '/p/gpu'\nnvcc c.cu 2> log || true\n";
         let mut lines = dry_run(printed, "/p".as_ref());
-        lines.retain(|(words, _)| words.first().is_some_and(|first| first == "nvcc"));
+        lines.retain(|(words, _)| {
+            words
+                .first()
+                .is_some_and(|first| first == "nvcc" || first == "-o")
+        });
         let line = |words: &[&str], dir: &str| {
             (
                 Vec::from_iter(words.iter().map(OsString::from)),
@@ -231,6 +242,7 @@ mod tests {
         assert_eq!(
             lines,
             [
+                line(&["-o", "k.o"], "/p/gpu"),
                 line(&["nvcc", "-c", "a b.cu"], "/p/gpu/src"),
                 line(&["nvcc", "c.cu"], "/p")
             ]
