@@ -106,7 +106,7 @@ impl Judge<'_> {
         let is_replaced = self
             .present
             .contains(&(&step.sources[..], step.output.file_name()));
-        // A plan that was wrong about the compiler then is still so, as where a makefile exports PATH.
+        // A plan that was wrong about the compiler then is still so, as where one target has its own PATH.
         let other = (self.plan)().other_compiler(step);
         if other.is_some() && !(has_same_files && other == entry.planned.other_compiler) {
             return Membership::Doubted(OTHER_COMPILER);

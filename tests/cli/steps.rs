@@ -608,12 +608,15 @@ fn the_compiler_that_a_build_names_is_known_by_its_version() {
             .write_script("nvcc", &script(cuda::OLD));
         shop.run("update -- make").exits(0);
         shop.sh(&format!("UNRELATED=1 {REGGUARD} check -- make"));
-        if head.is_empty() {
-            shop.write_script("nvcc", &script(cuda::NEW));
-            shop.run("check -- make")
-                .exits(4)
-                .says("is from another compiler");
-        }
+        shop.write("Makefile", shop.read("Makefile") + "# edited\n");
+        shop.run("check -- make").exits(0);
+        let [old, new] = [cuda::OLD, cuda::NEW].map(|one| cuda::bin(one).display().to_string());
+        let upgraded = shop.read("Makefile").replace(&old, &new);
+        shop.write_script("nvcc", &script(cuda::NEW))
+            .write("Makefile", upgraded);
+        shop.run("check -- make")
+            .exits(4)
+            .says("is from another compiler");
     }
 }
 
