@@ -34,7 +34,8 @@ pub struct Plan<'a> {
 pub struct Planned {
     /// The runs of make or ninja that listed its output.
     by: BTreeSet<String>,
-    pub other_compiler: Option<Toolchain>,
+    /// Its compiler was found on a PATH that the makefile sets, which a dry run does not show.
+    pub has_own_path: bool,
 }
 
 /// How the build would make an output.
@@ -96,9 +97,19 @@ impl<'a> Plan<'a> {
 
     pub fn planned(&self, step: &Step) -> Planned {
         let lines = self.by_output.get(&step.output).into_iter().flatten();
+        let has_own_path = |line: &Listed| {
+            let (planned, ran) = (compile_in(line), step.compile.as_ref());
+            let mut words = line.0.0.iter();
+            words.any(|word| {
+                Family::of_program(word).is_some() && Path::new(word).file_name() == Some(word)
+            }) && ran.is_some_and(|ran| {
+                planned.map_or(line.1.environment.path(), |own| own.environment.path())
+                    != ran.environment.path()
+            })
+        };
         Planned {
-            by: lines.map(|(_, tool)| tool.identity()).collect(),
-            other_compiler: self.other_compiler(step),
+            by: lines.clone().map(|(_, tool)| tool.identity()).collect(),
+            has_own_path: lines.into_iter().any(has_own_path),
         }
     }
 
@@ -107,15 +118,21 @@ impl<'a> Plan<'a> {
         then.by.iter().any(|one| self.asked.contains(one))
     }
 
-    /// The compiler that it names for the step's output, if that is another version than the step's.
-    pub fn other_compiler(&self, step: &Step) -> Option<Toolchain> {
-        let (path, family) = self.intended(&step.output).compiler?;
-        let is_same = step.compile.as_ref()?.compiler == path;
-        (!is_same && step.toolchain.is_known()).then_some(())?;
+    /// Whether it names another version of the compiler for the step's output than the step had.
+    pub fn has_other_compiler(&self, step: &Step) -> bool {
+        let Some(((path, family), ran)) = self
+            .intended(&step.output)
+            .compiler
+            .zip(step.compile.as_ref())
+        else {
+            return false;
+        };
         let mut versions = self.versions.borrow_mut();
         let ask = |path: &PathBuf| compiler_version(family, path).into_iter().collect();
-        let version = versions.entry(path).or_insert_with_key(ask);
-        (version.is_known() && *version != step.toolchain).then(|| version.clone())
+        ran.compiler != path && step.toolchain.is_known() && {
+            let version = versions.entry(path).or_insert_with_key(ask);
+            version.is_known() && *version != step.toolchain
+        }
     }
 
     pub fn outputs(&self) -> impl Iterator<Item = &PathBuf> {

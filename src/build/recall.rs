@@ -19,6 +19,8 @@ use crate::util::words::some_of;
 const MAX_NAMED: usize = 5;
 const OTHER_COMPILER: &str = "it is from another compiler than the build now has";
 const OTHER_COMMAND: &str = "the build now has another command for it";
+const OWN_PATH: &str =
+    "its makefile sets PATH, and other variables or build files may now give it another compiler";
 const UNKNOWN_COMMAND: &str =
     "the build files have changed, and nothing shows that its command has not";
 
@@ -106,10 +108,13 @@ impl Judge<'_> {
         let is_replaced = self
             .present
             .contains(&(&step.sources[..], step.output.file_name()));
-        // A plan that was wrong about the compiler then is still so, as where one target has its own PATH.
-        let other = (self.plan)().other_compiler(step);
-        if other.is_some() && !(has_same_files && other == entry.planned.other_compiler) {
-            return Membership::Doubted(OTHER_COMPILER);
+        let is_listed = (self.plan)().makes(&step.output) == Some(true);
+        match entry.planned.has_own_path {
+            true if is_listed && build != key => return Membership::Doubted(OWN_PATH),
+            false if (self.plan)().has_other_compiler(step) => {
+                return Membership::Doubted(OTHER_COMPILER);
+            }
+            _ => {}
         }
         match (self.plan)().listing(step, scanner) {
             Listing::Same => Membership::Member,

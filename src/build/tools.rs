@@ -17,11 +17,6 @@ use crate::util::{files, shell};
 
 pub const NAMES: [&str; 4] = ["make", "gmake", "ninja", "ninja-build"];
 const LIMIT: Duration = Duration::from_secs(120);
-/// Prints the PATH of a makefile's recipes, if it exports its own. Even a dry run makes a missing include.
-const SAY_PATH: [&str; 2] = [
-    "--eval=-include .regguard-path",
-    r#"--eval=.regguard-path: ; @test "$$PATH" = "$$REGGUARD_PATH" || echo "regguard: PATH=$$PATH""#,
-];
 
 #[derive(Clone)]
 pub struct ToolRun {
@@ -172,9 +167,7 @@ impl ToolRun {
         let path = [scratch.path().to_owned()]
             .into_iter()
             .chain(self.environment.path());
-        let path = std::env::join_paths(path).ok()?;
-        make.env("PATH", &path).env("REGGUARD_PATH", path);
-        make.args(SAY_PATH.iter().filter(|_| !self.tracks_commands()));
+        make.env("PATH", std::env::join_paths(path).ok()?);
         // Even a dry run executes each line that has `$(MAKE)` or a `+`. CMake's only run make.
         let is_confined = confine::restrict(&mut make, &[scratch.path().into(), "/dev".into()]);
         (is_confined || self.tracks_commands()).then(|| ask_within(&mut make, LIMIT))?
@@ -183,32 +176,21 @@ impl ToolRun {
 
 /// The commands and the targets in what make or ninja printed.
 pub fn dry_run(printed: &str, here: &Path) -> Vec<Line> {
-    // For each make that is running: its folder, and the PATH that it exports.
-    let (mut makes, mut lines) = (vec![(here.to_owned(), None)], Vec::<Line>::new());
+    let (mut folders, mut lines) = (vec![here.to_owned()], Vec::<Line>::new());
     for line in printed.replace("\\\n", " ").lines() {
-        let (mut dir, path) = makes.last().cloned().unwrap_or((here.to_owned(), None));
         if let Some((_, folder)) = line.split_once(": Entering directory '") {
-            let folder = PathBuf::from(folder.trim_end_matches('\''));
+            folders.push(folder.trim_end_matches('\'').into());
             // make says so only when it prints its first command, which is after it names that target.
             if let Some((_, dir)) = lines
                 .last_mut()
                 .filter(|(words, _)| words.starts_with(&["-o".into()]))
             {
-                dir.clone_from(&folder);
+                *dir = folders[folders.len() - 1].clone();
             }
-            makes.push((folder, None));
-            continue;
         } else if line.contains(": Leaving directory '") {
-            makes.pop();
-            continue;
-        } else if let Some(setting) = line
-            .strip_prefix("regguard: ")
-            .filter(|rest| rest.starts_with("PATH="))
-        {
-            makes.pop();
-            makes.push((dir, Some(setting.to_owned())));
-            continue;
+            folders.pop();
         }
+        let mut dir = folders.last().map_or(here, PathBuf::as_path).to_owned();
         let of_make = line.trim_start().strip_prefix("Must remake target '");
         let of_ninja = line
             .strip_prefix("\"0x")
@@ -229,7 +211,6 @@ pub fn dry_run(printed: &str, here: &Path) -> Vec<Line> {
                 [close] if close == ")" => dir = outer.pop().unwrap_or(dir),
                 _ => {
                     let words = words.into_iter().take_while(|word| !is_redirection(word));
-                    let words = path.clone().into_iter().chain(words);
                     lines.push((words.map(OsString::from).collect(), dir.clone()))
                 }
             }

@@ -590,33 +590,42 @@ fn an_upgrade_through_a_variable_is_noticed_where_the_shell_has_a_say() {
 }
 
 #[test]
-fn the_compiler_that_a_build_names_is_known_by_its_version() {
+fn the_compiler_behind_a_script_is_known_by_its_version() {
     let script = |version| {
         format!(
             "#!/bin/sh\nexec {}/nvcc \"$@\"\n",
             cuda::bin(version).display()
         )
     };
-    let exported = format!(
-        "export PATH := {}:$(PATH)\n",
-        cuda::bin(cuda::OLD).display()
-    );
-    for (head, nvcc) in [(&*exported, "true; nvcc"), ("", "./nvcc")] {
+    let shop = Workshop::new();
+    shop.write("k.cu", kernel("k", 8))
+        .write("Makefile", "k.o: k.cu\n\t./nvcc -c k.cu\n")
+        .write_script("nvcc", &script(cuda::OLD));
+    shop.run("update -- make").exits(0);
+    shop.sh(&format!("UNRELATED=1 {REGGUARD} check -- make"));
+    shop.write_script("nvcc", &script(cuda::NEW));
+    shop.run("check -- make")
+        .exits(4)
+        .says("is from another compiler");
+}
+
+#[test]
+fn a_makefile_with_its_own_path_is_trusted_only_while_nothing_changes() {
+    let old = cuda::bin(cuda::OLD).display().to_string();
+    for rule in [
+        "export PATH := $(BIN):$(PATH)\nk.o:\n\ttrue;",
+        "k.o: export PATH := $(BIN):$(PATH)\nk.o:\n\ttrue;",
+        "k.o:\n\texport PATH=$(BIN):$$PATH;",
+    ] {
         let shop = Workshop::new();
         shop.write("k.cu", kernel("k", 8))
-            .write("Makefile", format!("{head}k.o: k.cu\n\t{nvcc} -c k.cu\n"))
-            .write_script("nvcc", &script(cuda::OLD));
+            .write("Makefile", format!("BIN = {old}\n{rule} nvcc -c k.cu\n"));
         shop.run("update -- make").exits(0);
-        shop.sh(&format!("UNRELATED=1 {REGGUARD} check -- make"));
-        shop.write("Makefile", shop.read("Makefile") + "# edited\n");
         shop.run("check -- make").exits(0);
-        let [old, new] = [cuda::OLD, cuda::NEW].map(|one| cuda::bin(one).display().to_string());
-        let upgraded = shop.read("Makefile").replace(&old, &new);
-        shop.write_script("nvcc", &script(cuda::NEW))
-            .write("Makefile", upgraded);
+        shop.edit("Makefile", &old, "/elsewhere");
         shop.run("check -- make")
             .exits(4)
-            .says("is from another compiler");
+            .says("its makefile sets PATH");
     }
 }
 

@@ -139,6 +139,14 @@ fn make_is_proposed_only_if_its_default_goal_compiles_a_gpu_source() {
         ("app:\n\t$(info nvcc gpu/k.cu)\n\ttrue".to_owned(), false),
         ("app:\n\ttrue || { true; nvcc gpu/k.cu; }".to_owned(), false),
         ("app:\n\ttrue || { exit; }; nvcc gpu/k.cu".to_owned(), true),
+        (
+            "app:\n\ttrue || { echo $${A}; nvcc gpu/k.cu; }".to_owned(),
+            false,
+        ),
+        (
+            "app:\n\ttrue || (cd $$(pwd) && nvcc gpu/k.cu)".to_owned(),
+            false,
+        ),
         ("app:\n\ttrue || nvcc gpu/k.cu".to_owned(), false),
         ("app:\n\twhich nvcc12 && nvcc gpu/k.cu".to_owned(), false),
         (
