@@ -114,6 +114,7 @@ pub fn objects(bench: &mut Bench) -> Result<()> {
     let mut object = std::fs::read(bench.path("k.o"))?;
     let mark = memchr::memmem::find(&object, &MARK.to_le_bytes()).context("no constant")?;
     for count in COUNTS {
+        std::fs::create_dir_all(bench.path(&format!("{count}/.git")))?;
         let mut database = Vec::new();
         for nth in 0..count {
             let folder = bench.path(&format!("{count}/{nth}"));
@@ -127,9 +128,9 @@ pub fn objects(bench: &mut Bench) -> Result<()> {
         let listed = bench.path(&format!("{count}/compile_commands.json"));
         std::fs::write(listed, serde_json::to_vec(&database)?)?;
         bench.once(&mut bench.regguard(&format!("update -C {count} .")), 0)?;
+        expect(bench, &format!("sources: {count} added"), 1)?;
     }
     scale_at(COUNTS, bench, "objects", "check -C N . --format json", 0)?;
-    expect(bench, &format!("\"measured\": {}", COUNTS[1]), 1)?;
     scale_at(COUNTS, bench, "objects", "update -C N . --dry-run", 0)
 }
 
