@@ -4,9 +4,9 @@ use std::cell::OnceCell;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use super::compile::Compile;
 use super::identity::build_files;
 use super::inputs::{Inputs, Scanner};
-use super::plan::Intended;
 use super::step::Step;
 use crate::gpu::file_type::FileType;
 use crate::util::files::{self, modified};
@@ -42,14 +42,21 @@ impl<'a> Ages<'a> {
         newer(self.last_header.get_or_init(|| newest(all())), output)
     }
 
-    /// Why the output may not be what the build would make now.
-    pub fn doubt(&self, output: &Path, by: &Intended, scanner: &mut Scanner) -> Option<String> {
-        let of_header = || self.newer_header(output).filter(|_| by.exact.is_none());
-        let untracked = (!by.is_tracked).then(|| self.newer_build_file(output).or_else(of_header));
+    /// Why the output may not be what the build would make now, `by` that compile. The build makes one that
+    /// `is_tracked` again whenever its command changes.
+    pub fn doubt(
+        &self,
+        output: &Path,
+        by: Option<&Compile>,
+        is_tracked: bool,
+        scanner: &mut Scanner,
+    ) -> Option<String> {
+        let of_header = || by.is_none().then(|| self.newer_header(output))?;
+        let untracked = (!is_tracked).then(|| self.newer_build_file(output).or_else(of_header));
         let file = match untracked.flatten() {
             Some(file) => scanner.label(file),
-            None => Step::planned(by.exact.clone()?)
-                .find_map(|step| scanner.newer_than_output(&step, &Inputs::default()))?,
+            None => Step::planned(by?.clone(), output)
+                .and_then(|step| scanner.newer_than_output(&step, &Inputs::default()))?,
         };
         Some(format!("{file} is newer"))
     }

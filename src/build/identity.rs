@@ -16,6 +16,7 @@ use crate::util::files;
 pub const REBUILDS: [&str; 4] = ["-B", "--always-make", "--clean-first", "--force"];
 const BUILD_FILE_NAMES: &str = "makefile gnumakefile cmakelists.txt cmakepresets.json meson.build setup.py build.rs cargo.toml cargo.lock";
 const BUILD_FILE_EXTENSIONS: &str = "mk mak make cmake ninja";
+const SEPARATORS: [char; 11] = [' ', '\t', '\n', '=', ',', '"', '\'', ';', '&', '(', ')'];
 
 /// The build that has just run.
 pub struct Current<'a> {
@@ -34,7 +35,7 @@ pub struct BuildKey {
     pub command: String,
     /// With the variables that the command sets.
     pub files: String,
-    environment: String,
+    pub environment: String,
 }
 
 impl BuildKey {
@@ -80,35 +81,46 @@ pub fn build_files(command: &[OsString], dir: &Path, root: &Path) -> BTreeSet<Pa
     let beside = dir.read_dir().into_iter().flatten().flatten();
     let tracked = files::unignored(root);
     let all = beside.map(|entry| entry.path()).chain(tracked);
-    let (mut found, others): (BTreeSet<_>, BTreeSet<_>) = all.partition(is_build_file);
-    let mut included = HashSet::new();
-    for text in found
-        .iter()
-        .filter_map(|path| std::fs::read_to_string(path).ok())
-    {
-        let lines = text.lines().filter_map(|line| {
-            line.trim_start_matches([' ', '-', 's'])
-                .strip_prefix("include ")
-        });
-        let names = lines
-            .flat_map(str::split_whitespace)
-            .filter(|word| !word.ends_with(".d"));
-        included.extend(names.map(|word| name_of(word.as_ref())));
-    }
-    found.extend(
-        others
-            .into_iter()
-            .filter(|path| included.contains(&name_of(path))),
-    );
-    let scripts = words_of(command).filter(|word| word.ends_with(".sh") || word.ends_with(".py"));
+    let (mut found, mut others): (BTreeSet<_>, BTreeSet<_>) = all.partition(is_build_file);
+    let scripts = words_of(command).filter(|word| is_script(word) || word.ends_with(".py"));
     found.extend(scripts.map(|word| dir.join(word)));
+    let mut unread = Vec::from_iter(found.iter().cloned());
+    while !unread.is_empty() {
+        let texts = Vec::from_iter(
+            unread
+                .iter()
+                .filter_map(|path| std::fs::read_to_string(path).ok()),
+        );
+        let names = texts
+            .iter()
+            .flat_map(|text| text.lines())
+            .flat_map(named_in);
+        let names = HashSet::<_>::from_iter(names.map(|word| name_of(word.as_ref())));
+        unread = Vec::from_iter(others.extract_if(.., |path| names.contains(&name_of(path))));
+        found.extend(unread.iter().cloned());
+    }
     found
+}
+
+fn is_script(word: &str) -> bool {
+    word.ends_with(".sh")
+}
+
+/// The files that a line of a build file includes, and the scripts that it names.
+fn named_in(line: &str) -> impl Iterator<Item = &str> {
+    let mut words = line
+        .split(SEPARATORS)
+        .filter(|word| !word.is_empty())
+        .peekable();
+    let includes = words
+        .next_if(|first| matches!(*first, "include" | "-include" | "sinclude" | "source" | "."));
+    words.filter(move |word| is_script(word) || (includes.is_some() && !word.ends_with(".d")))
 }
 
 /// The words of a command, also those inside a shell line.
 fn words_of(command: &[OsString]) -> impl Iterator<Item = &str> {
     let words = command.iter().filter_map(|word| word.to_str());
     words
-        .flat_map(|word| word.split([' ', '\n', '=', ',', '"', '\'', ';', '&']))
+        .flat_map(|word| word.split(SEPARATORS))
         .filter(|word| !word.is_empty())
 }

@@ -22,7 +22,7 @@ use super::compile::{Compile, cannot_run};
 use super::offload_link::OffloadLink;
 use super::spool::{self, Record, Settings};
 use super::step::{Status, Step};
-use super::{claims, hook, shims};
+use super::{claims, hook, rehearsal, shims};
 use crate::gpu::file_type::FileType;
 use crate::util::environment::{Environment, LAUNCHED, RUN};
 use crate::util::files;
@@ -66,6 +66,10 @@ pub fn launch(command: &[OsString], hooked: Option<&Path>) -> Result<Infallible>
             return Err(cannot_run(&program, &replace_this_process(&mut compiler)));
         }
     };
+    if rehearsal::is_in(&run_dir) {
+        rehearsal::note(&run_dir, compile, &files.1)?;
+        std::process::exit(0);
+    }
     compiler.args(flags).env(LAUNCHED, "1");
 
     let running = spool::running(&run_dir)?;

@@ -5,7 +5,7 @@
 //! | A compiler is handed to the launcher | `hook`, `shims` |
 //! | The launcher records a step | `launcher`, `step`, `spool` |
 //! | What got past it is noticed | `escapes`, `relay` |
-//! | Earlier builds' steps count while they are up to date | `ledger`, `recall`, `inputs`, `tools`, `plan` |
+//! | Earlier builds' steps count while they are up to date | `ledger`, `recall`, `inputs`, `tools`, `plan`, `rehearsal` |
 
 pub mod ages;
 mod claims;
@@ -25,6 +25,7 @@ mod offload_link;
 pub mod plan;
 pub mod recall;
 pub mod recompile;
+pub mod rehearsal;
 mod relay;
 mod screen;
 mod shims;

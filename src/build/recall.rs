@@ -4,13 +4,16 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::ages::Ages;
+use super::compile::Compile;
 use super::identity::{BuildKey, Current, REBUILDS};
 use super::inputs::{Inputs, Scanner};
 use super::ledger::{Entry, Ledger};
-use super::plan::{Listing, Plan, Planned};
+use super::plan::{Plan, Planned, is_same};
 use super::step::Step;
 use super::wrappers::compiler_behind;
+use crate::gpu::product::Product;
 use crate::model::{Code, Diagnostic, Toolchain};
+use crate::read::binary::Reader;
 use crate::toolkit::compiler_version;
 use crate::util::environment::Environment;
 use crate::util::files;
@@ -19,10 +22,8 @@ use crate::util::words::some_of;
 const MAX_NAMED: usize = 5;
 const OTHER_COMPILER: &str = "it is from another compiler than the build now has";
 const OTHER_COMMAND: &str = "the build now has another command for it";
-const OWN_PATH: &str =
-    "its makefile sets PATH, and other variables or build files may now give it another compiler";
 const UNKNOWN_COMMAND: &str =
-    "the build files have changed, and nothing shows that its command has not";
+    "its build files or variables have changed, and nothing shows that its command has not";
 
 /// Outputs, by why they are out of date.
 type Outdated = BTreeMap<String, Vec<String>>;
@@ -53,6 +54,8 @@ struct Judge<'a> {
     current: &'a Current<'a>,
     key: BuildKey,
     plan: &'a dyn Fn() -> &'a Plan<'a>,
+    /// What the build would run now, by output.
+    compiles: HashMap<PathBuf, Compile>,
     /// The sources and the name of each output that this build is known to have.
     present: HashSet<(&'a [PathBuf], Option<&'a std::ffi::OsStr>)>,
 }
@@ -81,7 +84,44 @@ impl Judge<'_> {
         })
     }
 
-    fn membership(&self, entry: &Entry, is_named: bool, scanner: &mut Scanner) -> Membership {
+    /// For an output that the build lists.
+    fn of_listed(
+        &self,
+        entry: &Entry,
+        scanner: &mut Scanner,
+        versions: &mut Versions,
+    ) -> Membership {
+        let (Entry { step, build, .. }, key) = (entry, &self.key);
+        let is_tracked = (self.plan)().tracks(&step.output);
+        let Some((now, then)) = self.compiles.get(&step.output).zip(step.compile.as_ref()) else {
+            return match build.environment == key.environment
+                && (is_tracked || build.files == key.files)
+            {
+                true => Membership::Member,
+                false => Membership::Doubted(UNKNOWN_COMMAND),
+            };
+        };
+        // A build that tracks its commands does not track their variables.
+        let with_old_variables = is_tracked.then(|| Compile {
+            environment: then.environment.clone(),
+            ..now.clone()
+        });
+        if versions.differs(now, &step.toolchain) {
+            Membership::Doubted(OTHER_COMPILER)
+        } else if !is_same(now, with_old_variables.as_ref().unwrap_or(then), scanner) {
+            Membership::Doubted(OTHER_COMMAND)
+        } else {
+            Membership::Member
+        }
+    }
+
+    fn membership(
+        &self,
+        entry: &Entry,
+        is_named: bool,
+        scanner: &mut Scanner,
+        versions: &mut Versions,
+    ) -> Membership {
         let (Entry { step, build, .. }, Self { current, key, .. }) = (entry, self);
         let (is_same_command, has_same_files) =
             (build.command == key.command, build.files == key.files);
@@ -108,32 +148,17 @@ impl Judge<'_> {
         let is_replaced = self
             .present
             .contains(&(&step.sources[..], step.output.file_name()));
-        let is_listed = (self.plan)().makes(&step.output) == Some(true);
-        match entry.planned.has_own_path {
-            true if is_listed && build != key => return Membership::Doubted(OWN_PATH),
-            false if (self.plan)().has_other_compiler(step) => {
-                return Membership::Doubted(OTHER_COMPILER);
-            }
-            _ => {}
-        }
-        match (self.plan)().listing(step, scanner) {
-            Listing::Same => Membership::Member,
-            Listing::OtherFlags => Membership::Doubted(OTHER_COMMAND),
-            Listing::Absent if (self.plan)().has_asked(&entry.planned) => absent,
+        match (self.plan)().makes(&step.output) {
+            Some(true) => self.of_listed(entry, scanner, versions),
+            Some(false) if build != key || (self.plan)().has_asked(&entry.planned) => absent,
             _ if build == key => Membership::Member,
-            Listing::Opaque if self.has_moved_on(step) => Membership::Doubted(OTHER_COMPILER),
-            Listing::Unknown if (is_same_command || is_named) && self.has_moved_on(step) => {
+            _ if (is_same_command || is_named) && self.has_moved_on(step) => {
                 Membership::Doubted(OTHER_COMPILER)
             }
-            Listing::OtherVariables => Membership::Doubted(OTHER_COMMAND),
-            Listing::Opaque if has_same_files => Membership::Member,
-            Listing::Absent => absent,
-            Listing::Unknown if is_same_command && is_replaced => Membership::Left,
-            Listing::Unknown if is_same_command && is_cargos() => Membership::Member,
-            Listing::Unknown if has_same_files || !is_same_command || current.is_partial => {
-                Membership::Stranger
-            }
-            Listing::Unknown | Listing::Opaque => Membership::Doubted(UNKNOWN_COMMAND),
+            _ if is_same_command && is_replaced => Membership::Left,
+            _ if is_same_command && is_cargos() => Membership::Member,
+            _ if has_same_files || !is_same_command || current.is_partial => Membership::Stranger,
+            _ => Membership::Doubted(UNKNOWN_COMMAND),
         }
     }
 }
@@ -155,7 +180,7 @@ pub fn recall<'a>(
     });
     let key = current.map(|current| BuildKey::of(current, ledger.root));
     let mut recalled = Recalled::default();
-    let (mut scanner, mut versions) = (Scanner::new(ledger.root), HashMap::new());
+    let (mut scanner, mut versions) = (Scanner::new(ledger.root), Versions::default());
     let (mut outdated, mut stored) = (Outdated::new(), Ok(()));
     let ages = current.map(|current| Ages::new(current.command, current.dir, ledger.root));
     // For an output among the inputs that regguard never saw made, the build's plan has the command.
@@ -168,17 +193,21 @@ pub fn recall<'a>(
                 && !redone.contains(output)
                 && !known.contains(output)
         };
-        for output in plan().outputs().filter(|output| is_unseen(output)) {
-            let intended = plan().intended(output);
-            let Some(compile) = intended.exact.clone() else {
+        let unseen = plan()
+            .outputs()
+            .filter(|output| is_unseen(output) && has_gpu_code(output));
+        for (output, compile) in intended(plan(), unseen) {
+            let Some(compile) = compile.filter(is_single) else {
                 continue;
             };
-            if let Some(why) = ages.doubt(output, &intended, &mut scanner) {
+            if let Some(why) =
+                ages.doubt(output, Some(&compile), plan().tracks(output), &mut scanner)
+            {
                 outdated.entry(why).or_default().push(scanner.label(output));
-                recalled.dropped.push(output.clone());
+                recalled.dropped.push(output.to_owned());
                 continue;
             }
-            entries.extend(Step::planned(compile).map(|step| Entry {
+            entries.extend(Step::planned(compile, output).map(|step| Entry {
                 step,
                 inputs: Inputs::default(),
                 build: key.clone(),
@@ -187,7 +216,7 @@ pub fn recall<'a>(
         }
     }
     let plan = || plan();
-    let planned = |step: &Step| plan().planned(step);
+    let planned = |step: &Step| plan().planned(&step.output);
     let judge = current.zip(key).map(|(current, key)| {
         let known = entries
             .iter()
@@ -196,7 +225,15 @@ pub fn recall<'a>(
         let present = (known.chain(own))
             .map(|step| (&step.sources[..], step.output.file_name()))
             .collect();
+        let compiled = entries
+            .iter()
+            .filter(|entry| !entry.step.sources.is_empty());
+        let outputs = Vec::from_iter(compiled.map(|entry| &*entry.step.output));
         Judge {
+            compiles: match outputs.is_empty() {
+                true => HashMap::new(),
+                false => plan().compiles(outputs.into_iter()),
+            },
             current,
             key,
             plan: &plan,
@@ -223,7 +260,7 @@ pub fn recall<'a>(
             continue;
         }
         let membership = (judge.as_ref()).map_or(Membership::Member, |judge| {
-            judge.membership(entry, named, &mut scanner)
+            judge.membership(entry, named, &mut scanner, &mut versions)
         });
         let is_unchanged = files::hash(&step.output) == step.hash;
         let why = match membership {
@@ -245,7 +282,9 @@ pub fn recall<'a>(
             }
             _ if !is_unchanged => (scanner.newer_than_output(step, &entry.inputs))
                 .map(|file| format!("{file} is newer")),
-            _ if current.is_some() && has_new_compiler(step, &mut versions) => {
+            _ if current.is_some()
+                && (step.compile.iter()).any(|then| versions.differs(then, &step.toolchain)) =>
+            {
                 Some(OTHER_COMPILER.to_owned())
             }
             _ => (scanner.changed(step, &entry.inputs)).map(|file| format!("{file} has changed")),
@@ -304,32 +343,66 @@ pub fn recall<'a>(
     recalled
 }
 
-/// The gaps among outputs that count although no step is known for them.
+/// Each output with the compile that would make it now, or else with what its command reads as.
+fn intended<'o>(
+    plan: &Plan,
+    outputs: impl Iterator<Item = &'o PathBuf>,
+) -> Vec<(&'o Path, Option<Compile>)> {
+    let outputs = Vec::from_iter(outputs.map(PathBuf::as_path));
+    let mut compiles = plan.compiles(outputs.iter().copied());
+    let with_compile = |output| {
+        (
+            output,
+            compiles.remove(output).or_else(|| plan.as_written(output)),
+        )
+    };
+    outputs.into_iter().map(with_compile).collect()
+}
+
+fn is_single(compile: &Compile) -> bool {
+    !Product(&compile.all_words()).links() && compile.source().is_some()
+}
+
+fn has_gpu_code(path: &Path) -> bool {
+    let read = |file| Reader::default().read(file, &mut tempfile::SpooledTempFile::new(1 << 20));
+    std::fs::File::open(path)
+        .is_ok_and(|file| read(file).is_ok_and(|contents| contents.has_gpu_code()))
+}
+
+/// For outputs that count although no step is known for them: their gaps, and the compiles that would make them now.
 pub fn doubt_unseen(
     outputs: &BTreeSet<PathBuf>,
     plan: &Plan,
     ages: &Ages,
     root: &Path,
-) -> Vec<Diagnostic> {
-    let (mut outdated, mut scanner) = (Outdated::new(), Scanner::new(root));
-    for output in outputs {
-        if let Some(why) = ages.doubt(output, &plan.intended(output), &mut scanner) {
+) -> (Vec<Diagnostic>, Vec<Compile>) {
+    let (mut outdated, mut scanner, mut compiles) =
+        (Outdated::new(), Scanner::new(root), Vec::new());
+    for (output, compile) in intended(plan, outputs.iter()) {
+        let by = compile.as_ref().filter(|compile| is_single(compile));
+        if let Some(why) = ages.doubt(output, by, plan.tracks(output), &mut scanner) {
             outdated.entry(why).or_default().push(scanner.label(output));
         }
+        compiles.extend(compile);
     }
-    gaps(&outdated, true)
+    (gaps(&outdated, true), compiles)
 }
 
-/// `versions` has the answers of the compilers that were asked before.
-fn has_new_compiler(step: &Step, versions: &mut HashMap<PathBuf, Toolchain>) -> bool {
-    step.compile.as_ref().is_some_and(|compile| {
-        let now = (versions.entry(compile.compiler.clone())).or_insert_with(|| {
-            compiler_version(compile.family, &compile.compiler)
-                .into_iter()
-                .collect()
-        });
-        now.is_known() && *now != step.toolchain
-    })
+/// What the compilers that were asked say that they are.
+#[derive(Default)]
+struct Versions(HashMap<PathBuf, Toolchain>);
+
+impl Versions {
+    fn differs(&mut self, compile: &Compile, then: &Toolchain) -> bool {
+        let ask = |path: &PathBuf| compiler_version(compile.family, path).into_iter().collect();
+        then.is_known() && {
+            let now = self
+                .0
+                .entry(compile.compiler.clone())
+                .or_insert_with_key(ask);
+            now.is_known() && now != then
+        }
+    }
 }
 
 fn gaps(outdated: &Outdated, ran_build: bool) -> Vec<Diagnostic> {

@@ -75,17 +75,12 @@ impl Step {
         outputs.iter().enumerate().map(step).collect()
     }
 
-    /// Those of a compile that ran outside regguard. No hash is known, so they count as made again since.
-    pub fn planned(compile: Compile) -> impl Iterator<Item = Self> {
-        let files = compile.files();
-        let steps = Self::split(
-            Some(compile),
-            files,
-            Status::Remembered,
-            String::new(),
-            SystemTime::UNIX_EPOCH,
-        );
-        steps.into_iter().map(|step| Self {
+    /// That of a compile which made this output outside regguard. No hash is known, so it counts as made again since.
+    pub fn planned(compile: Compile, output: &Path) -> Option<Self> {
+        let files = (compile.files().0, vec![output.to_owned()]);
+        let (status, time) = (Status::Remembered, SystemTime::UNIX_EPOCH);
+        let step = Self::split(Some(compile), files, status, String::new(), time).pop()?;
+        Some(Self {
             hash: Some(0),
             ..step
         })

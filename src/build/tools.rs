@@ -1,26 +1,29 @@
 //! The runs of make and ninja in a build, wherever a script or another tool started them, and what each would run if
 //! nothing were up to date.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
+
+use tempfile::TempDir;
 
 use super::confine;
 use super::database::Line;
 use super::identity::REBUILDS;
 use crate::gpu::file_type;
+use crate::gpu::product::Product;
 use crate::util::digest::digest;
 use crate::util::environment::{Environment, RUN};
 use crate::util::process::ask_within;
 use crate::util::{files, shell};
 
 pub const NAMES: [&str; 4] = ["make", "gmake", "ninja", "ninja-build"];
-const LIMIT: Duration = Duration::from_secs(120);
+pub(super) const LIMIT: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
 pub struct ToolRun {
-    command: Vec<String>,
+    pub(super) command: Vec<String>,
     dir: PathBuf,
     pub environment: Environment,
 }
@@ -53,7 +56,7 @@ impl ToolRun {
         })
     }
 
-    fn is_ninja(&self) -> bool {
+    pub(super) fn is_ninja(&self) -> bool {
         (Path::new(&self.command[0]).file_name())
             .is_some_and(|name| name.as_encoded_bytes().starts_with(b"ninja"))
     }
@@ -109,23 +112,20 @@ impl ToolRun {
     /// Its commands, and a line `-o FILE` for each file that it makes. `None` where it cannot say.
     pub fn ask(&self) -> Option<Vec<Line>> {
         let printed = if self.is_ninja() {
-            self.ask_ninja()
+            Some(self.ask_ninja("commands")? + &self.ask_ninja("graph")?)
         } else {
             self.ask_make()
         };
         Some(dry_run(&printed?, &self.folder()))
     }
 
-    fn program(&self) -> Command {
-        let mut program = self.environment.command(&self.command[0]);
-        program
-            .current_dir(&self.dir)
-            .env("LC_ALL", "C")
-            .env_remove(RUN);
+    pub(super) fn program(&self, name: impl AsRef<OsStr>) -> Command {
+        let mut program = self.environment.command(name);
+        program.current_dir(&self.dir).env_remove(RUN);
         program
     }
 
-    fn ask_ninja(&self) -> Option<String> {
+    pub(super) fn ask_ninja(&self, tool: &str) -> Option<String> {
         let (mut options, mut targets, mut words) =
             (Vec::new(), Vec::new(), self.command[1..].iter());
         while let Some(word) = words.next() {
@@ -138,40 +138,78 @@ impl ToolRun {
             }
         }
         options.retain(|word| *word != "--");
-        let ask = |tool| {
-            ask_within(
-                self.program()
-                    .args(&options)
-                    .args(["-t", tool])
-                    .args(&targets),
-                LIMIT,
-            )
-        };
-        Some(ask("commands")? + &ask("graph")?)
+        let mut ninja = self.program(&self.command[0]);
+        ask_within(ninja.args(options).args(["-t", tool]).args(targets), LIMIT)
     }
 
     fn ask_make(&self) -> Option<String> {
         // A make that has restarted does not apply `-B` to its makefiles, which it would remake for real.
         let again = shell::command_line(&["env", "MAKE_RESTARTS=1", &self.command[0]]);
-        let (mut make, scratch) = (self.program(), tempfile::tempdir().ok()?);
-        make.args(&self.command[1..]).args([
+        let (mut make, stage) = (self.program(&self.command[0]), Stage::new()?);
+        make.args(&self.command[1..]);
+        make.args([
             "-nBiw",
             "-j1",
             "-Onone",
             "--debug=b",
             &format!("MAKE={again}"),
         ]);
-        make.env("MAKE_RESTARTS", "1").env("TMPDIR", scratch.path());
-        // The kernel lets it change a file's times, as `$(MAKE) && touch stamp` would.
-        files::ensure_file(&scratch.path().join("touch"), "#!/bin/sh\n").ok()?;
-        let path = [scratch.path().to_owned()]
-            .into_iter()
-            .chain(self.environment.path());
-        make.env("PATH", std::env::join_paths(path).ok()?);
+        make.env("MAKE_RESTARTS", "1").env("LC_ALL", "C");
         // Even a dry run executes each line that has `$(MAKE)` or a `+`. CMake's only run make.
-        let is_confined = confine::restrict(&mut make, &[scratch.path().into(), "/dev".into()]);
+        let is_confined = stage.confine(&mut make, &self.environment);
         (is_confined || self.tracks_commands()).then(|| ask_within(&mut make, LIMIT))?
     }
+}
+
+/// The one folder in which a tool that is only asked may write.
+pub(super) struct Stage(TempDir);
+
+impl Stage {
+    pub fn new() -> Option<Self> {
+        let folder = tempfile::tempdir().ok()?;
+        // The kernel lets `touch` change a file's times, and a refused `rm` would end its line.
+        for idle in ["bin/touch", "bin/rm"] {
+            files::ensure_file(&folder.path().join(idle), "#!/bin/sh\n").ok()?;
+        }
+        Some(Self(folder))
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    /// Returns whether the kernel can see to that.
+    pub fn confine(&self, command: &mut Command, environment: &Environment) -> bool {
+        let path = [self.path().join("bin")]
+            .into_iter()
+            .chain(environment.path());
+        command.envs(std::env::join_paths(path).map(|path| ("PATH", path)));
+        command.env("TMPDIR", self.path());
+        confine::restrict(command, &[self.path().into(), "/dev".into()])
+    }
+}
+
+/// The files that a command may write, spelled as a step's output is.
+pub(super) fn outputs((words, dir): &Line) -> Vec<PathBuf> {
+    let words = Vec::from_iter(words.iter().filter_map(|word| word.to_str()));
+    let named = words
+        .windows(2)
+        .rfind(|pair| matches!(pair[0], "-o" | "--output-file"));
+    let sources = Vec::from_iter(
+        words
+            .iter()
+            .filter(|word| file_type::is_source(word))
+            .map(PathBuf::from),
+    );
+    let product = Product(&words);
+    let is_writer = (named.is_some() || !sources.is_empty()) && !product.stops_before_ptxas();
+    let outputs = product
+        .outputs(named.map(|pair| pair[1]), &sources)
+        .into_iter();
+    outputs
+        .filter(|_| is_writer)
+        .map(|path| files::real_but_last(&dir.join(path)))
+        .collect()
 }
 
 /// The commands and the targets in what make or ninja printed.

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::build::launcher;
+use crate::build::{launcher, rehearsal};
+use crate::util::process;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -25,4 +26,8 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<u8> {
     match launcher::launch(&args.command, args.hooked.as_deref())? {}
+}
+
+pub fn recipe(args: &[OsString]) -> Result<u8> {
+    Ok(rehearsal::recipe(args)?.map_or(0, |status| process::exit_like(status)))
 }

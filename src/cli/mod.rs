@@ -78,6 +78,9 @@ enum Command {
     /// A step of the GitHub Action
     #[command(hide = true)]
     Action { step: action::ActionStep },
+    /// The shell of a make that is asked what it would compile
+    #[command(hide = true)]
+    Recipe { args: Vec<std::ffi::OsString> },
     /// Print the policy's JSON Schema, for completion in editors
     Schema,
     /// Print a completion script for a shell
@@ -111,6 +114,7 @@ fn dispatch(cli: Cli) -> Result<u8> {
         Command::Init(args) => init::run(&args),
         Command::Blame(args) => blame::run(&args),
         Command::Launch(args) => launch::run(&args),
+        Command::Recipe { args } => launch::recipe(&args),
         Command::Bot(args) => bot::run(&args),
         Command::Action { step } => action::run(step),
         Command::Schema => output::print(|out| writeln!(out, "{:#}", Policy::schema())).map(|()| 0),

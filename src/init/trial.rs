@@ -34,7 +34,7 @@ const NOT_RUN: [&str; 6] = [
     r"(?:^|[;&(])\s*(?:if .*\bfi|case .*\besac|(?:for \w+ in *;|while ).*\bdone)\b",
     r"^\s*(?:if |case |for \w+ in *;|while )(?s:.*?)^\s*(?:fi|esac|done)\b",
     r"(?:^|[;&(]) *(?:\[|test|which|command|type) [^;|\n]*&&[^;\n]*",
-    r"\|\|(?: *\{.*?; *\}| *\(.*|[^;&\n]*)",
+    r"\|\|(?: *\{(?:[^{\n]|\$\{)*?; *\}| *[({].*|[^;&\n]*)",
     r#" <<-? ?['"]?[A-Za-z](?s:.*?)^\s*Successfully remade"#,
 ];
 /// Makefiles leave their GPU code out where they find no nvcc, and the workflow will have one.

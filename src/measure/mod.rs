@@ -130,21 +130,9 @@ pub fn measure(request: &Request) -> Result<Measured> {
             let unseen = parts.binaries.note_unseen(root, &earlier, || &plan);
             if !unseen.is_empty() {
                 let ages = Ages::new(request.build, &dir, root);
-                (parts.saved.diagnostics).extend(doubt_unseen(&unseen, &plan, &ages, root));
-                planned.extend(
-                    unseen
-                        .iter()
-                        .filter_map(|path| plan.intended(path).compiler),
-                );
-                // Where the commands name none, as behind a script, it is the one on PATH.
-                if planned.is_empty() && steps.is_empty() {
-                    let found = build
-                        .environment
-                        .find("nvcc".as_ref(), &dir)
-                        .into_iter()
-                        .next();
-                    planned.extend(found.map(|nvcc| (nvcc, Family::Nvcc)));
-                }
+                let (gaps, compiles) = doubt_unseen(&unseen, &plan, &ages, root);
+                parts.saved.diagnostics.extend(gaps);
+                planned.extend(compiles.into_iter().map(|one| (one.compiler, one.family)));
             }
         }
     } else {

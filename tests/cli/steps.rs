@@ -610,23 +610,73 @@ fn the_compiler_behind_a_script_is_known_by_its_version() {
 }
 
 #[test]
-fn a_makefile_with_its_own_path_is_trusted_only_while_nothing_changes() {
-    let old = cuda::bin(cuda::OLD).display().to_string();
+fn the_compiler_that_a_recipe_would_run_now_is_found_by_running_it() {
+    let [old, new] = [cuda::OLD, cuda::NEW].map(|version| cuda::bin(version).display().to_string());
+    let shop = Workshop::new();
+    shop.write("k.cu", kernel("k", 8))
+        .write_script("cc.sh", "#!/bin/sh\nexec $(cat bin.txt)/nvcc \"$@\"\n")
+        .write("env.sh", "PATH=$(cat bin.txt):$PATH\n")
+        .write("Makefile", "k.o:\n\tnvcc -c k.cu\n");
+    shop.run("update -- make").exits(0);
     for rule in [
-        "export PATH := $(BIN):$(PATH)\nk.o:\n\ttrue;",
-        "k.o: export PATH := $(BIN):$(PATH)\nk.o:\n\ttrue;",
-        "k.o:\n\texport PATH=$(BIN):$$PATH;",
+        "export PATH := $(shell cat bin.txt):$(PATH)\nk.o:\n\ttrue; nvcc -c k.cu",
+        "k.o: export PATH := $(shell cat bin.txt):$(PATH)\nk.o:\n\ttrue; nvcc -c k.cu",
+        "k.o:\n\t. ./env.sh && rm -f $@ && nvcc -c k.cu 2> k.log",
+        "k.o:\n\tfor f in *.cu; do ./cc.sh -c $$f; done",
+        "k.o:\n\t$(SHELL) cc.sh -c k.cu",
+        "all:\n\t$(MAKE) k.o\nk.o:\n\t./cc.sh -c k.cu",
     ] {
-        let shop = Workshop::new();
-        shop.write("k.cu", kernel("k", 8))
-            .write("Makefile", format!("BIN = {old}\n{rule} nvcc -c k.cu\n"));
-        shop.run("update -- make").exits(0);
+        shop.write("Makefile", format!("{rule}\n"))
+            .write("bin.txt", &new);
         shop.run("check -- make").exits(0);
-        shop.edit("Makefile", &old, "/elsewhere");
+        shop.write("bin.txt", &old);
         shop.run("check -- make")
             .exits(4)
-            .says("its makefile sets PATH");
+            .says("is from another compiler");
     }
+}
+
+#[test]
+fn asking_make_runs_a_recipe_only_as_far_as_its_compile() {
+    let shop = Workshop::new();
+    // A pipe can be written even where files cannot.
+    let tell = "echo >&9";
+    let rules = format!(
+        "all: k.o other\nother:\n\t{tell}; touch $@\nk.o:\n\t{NVCC} -c k.cu; {tell}\n\t{tell}\n"
+    );
+    shop.write("k.cu", kernel("k", 8)).write("Makefile", &rules);
+    let lines = |verb: &str| {
+        shop.sh(&format!(
+            "{REGGUARD} {verb} -- make 9>&1 > /dev/null 2>&1 | cat"
+        ))
+        .stdout
+        .len()
+    };
+    assert_eq!((lines("update"), lines("check")), (3, 0));
+    shop.write("Makefile", format!("override SHELL := /bin/sh\n{rules}"));
+    assert_eq!(lines("check"), 0);
+    shop.run("check -- make")
+        .exits(4)
+        .says("nothing shows that its command has not");
+}
+
+#[test]
+fn a_script_that_the_builds_script_reads_is_a_build_file() {
+    let shop = Workshop::new();
+    let path = |version| format!("PATH={}:$PATH\n", cuda::bin(version).display());
+    shop.write("k.cu", kernel("k", 8))
+        .write(
+            "build.sh",
+            format!(". ./setup\ntest -e k.o || {NVCC} -c k.cu\n"),
+        )
+        .write("setup", "true && . ./env.sh\n")
+        .write("env.sh", path(cuda::OLD));
+    shop.run("update -- sh build.sh").exits(0);
+    shop.run("check -- sh build.sh").exits(0);
+    shop.write("env.sh", path(cuda::NEW));
+    shop.run("check -- sh build.sh")
+        .exits(4)
+        .says("did not compile k.o again");
 }
 
 #[test]

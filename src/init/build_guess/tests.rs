@@ -147,6 +147,10 @@ fn make_is_proposed_only_if_its_default_goal_compiles_a_gpu_source() {
             "app:\n\ttrue || (cd $$(pwd) && nvcc gpu/k.cu)".to_owned(),
             false,
         ),
+        (
+            "app:\n\ttrue || { { true; }; nvcc gpu/k.cu; }".to_owned(),
+            false,
+        ),
         ("app:\n\ttrue || nvcc gpu/k.cu".to_owned(), false),
         ("app:\n\twhich nvcc12 && nvcc gpu/k.cu".to_owned(), false),
         (
