@@ -99,3 +99,46 @@ pub fn restrict(command: &mut Command, writable: &[PathBuf]) -> bool {
     unsafe { command.pre_exec(restrict) };
     is_possible
 }
+
+#[cfg(not(target_os = "linux"))]
+pub fn disconnect(_: &mut Command) {}
+
+/// Lets the command connect to nothing. Landlock does not cover sockets that are files.
+#[cfg(target_os = "linux")]
+pub fn disconnect(command: &mut Command) {
+    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, sock_filter, sock_fprog};
+    use std::os::unix::process::CommandExt;
+
+    let step = |code: u32, k, jf| sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf,
+        k,
+    };
+    let mut steps = [
+        step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
+        step(BPF_JMP | BPF_JEQ, libc::SYS_connect as u32, 1),
+        step(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::EACCES as u32, 0),
+        step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
+    ];
+    let filter = move || {
+        let program = sock_fprog {
+            len: steps.len() as u16,
+            filter: steps.as_mut_ptr(),
+        };
+        rustix::thread::set_no_new_privs(true)?;
+        // SAFETY: the kernel copies the program, which outlives the call.
+        match unsafe {
+            libc::prctl(
+                libc::PR_SET_SECCOMP,
+                libc::c_ulong::from(libc::SECCOMP_MODE_FILTER),
+                &program,
+            )
+        } {
+            0 => Ok(()),
+            _ => Err(std::io::Error::last_os_error()),
+        }
+    };
+    // SAFETY: it only makes system calls, and allocates nothing.
+    unsafe { command.pre_exec(filter) };
+}

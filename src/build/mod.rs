@@ -163,6 +163,7 @@ pub fn run(
         tools.extend(ToolRun::of(command, place.dir, &environment));
     }
     let mut steps = last_runs(steps, escapes.steps);
+    step::follow_moves(&mut steps);
     let mut versions = BTreeMap::new();
     for step in &mut steps {
         let Some(compile) = &step.compile else {

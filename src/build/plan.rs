@@ -119,7 +119,13 @@ impl<'a> Plan<'a> {
             };
             let own = Vec::from_iter(open.iter().copied().filter(is_own));
             if !own.is_empty() {
-                found.extend(rehearse(tool, &own).unwrap_or_default());
+                // Where no recipe may be run, the text is all that there is.
+                let written =
+                    |output: &&Path| Some((output.to_path_buf(), self.as_written(output)?));
+                found.extend(
+                    rehearse(tool, &own)
+                        .unwrap_or_else(|| own.iter().filter_map(written).collect()),
+                );
             }
         }
         found

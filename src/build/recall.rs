@@ -23,7 +23,9 @@ const MAX_NAMED: usize = 5;
 const OTHER_COMPILER: &str = "it is from another compiler than the build now has";
 const OTHER_COMMAND: &str = "the build now has another command for it";
 const UNKNOWN_COMMAND: &str =
-    "its build files or variables have changed, and nothing shows that its command has not";
+    "the build files have changed, and nothing shows that its command has not";
+const UNREACHED: &str =
+    "its recipe stops before the compile when it may write nothing, so its command is unknown";
 
 /// Outputs, by why they are out of date.
 type Outdated = BTreeMap<String, Vec<String>>;
@@ -93,13 +95,17 @@ impl Judge<'_> {
     ) -> Membership {
         let (Entry { step, build, .. }, key) = (entry, &self.key);
         let is_tracked = (self.plan)().tracks(&step.output);
-        let Some((now, then)) = self.compiles.get(&step.output).zip(step.compile.as_ref()) else {
+        let Some(then) = &step.compile else {
+            // The build ran ptxas itself, whose command is not stored.
             return match build.environment == key.environment
                 && (is_tracked || build.files == key.files)
             {
                 true => Membership::Member,
                 false => Membership::Doubted(UNKNOWN_COMMAND),
             };
+        };
+        let Some(now) = self.compiles.get(&step.output) else {
+            return Membership::Doubted(UNREACHED);
         };
         // A build that tracks its commands does not track their variables.
         let with_old_variables = is_tracked.then(|| Compile {

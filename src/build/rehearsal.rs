@@ -1,19 +1,18 @@
 //! Learns the compile that an output's recipe would run now, by running that recipe alone.
 //!
 //! A dry run shows a recipe's text, but not what the makefile exports, or what a script or the shell makes of it. So
-//! make is given [`recipe`] as its shell, which skips every line but those of the outputs that are asked about. They may
-//! write nothing, and the launcher notes each compile without running it.
+//! make's shell hands each line to [`recipe`], which skips all but those of the outputs that are asked about. They may
+//! write nothing and reach no server, and the launcher notes each compile without running it.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus};
+use std::process::Command;
 
 use anyhow::{Context, Result};
-use regex::Regex;
+use regex::{Captures, Regex};
 
-use super::compile::Compile;
-use super::environment::EXE;
+use super::compile::{Compile, expand};
 use super::tools::{self, Stage, ToolRun};
 use super::{claims, hook, spool};
 use crate::util::environment::{Environment, RUN};
@@ -26,8 +25,27 @@ const AWAITED: &str = "REGGUARD_AWAITED";
 /// The extension of an output's mark, which is deleted when its compile is noted.
 const MARK: &str = "wanted";
 const NOTE: &str = "compile";
+/// The extension of what a line wrote in place of a file.
+const COPY: &str = "copy";
 /// What recipes run in place of `$(MAKE)`. It also shows that a folder is a rehearsal's.
 const MAKE: &str = "rehearse";
+
+/// The makefile's own shell runs this, with a line. make reads a `$(shell)` through a pipe of its own.
+const SCRIPT: &str = r#"if [ -p /proc/$$/fd/1 ] && ! [ /proc/$$/fd/1 -ef /proc/$PPID/fd/1 ]; then
+    unset REGGUARD_RUN
+    exec "${BASH:-/bin/sh}" -c "$1"
+fi
+exec "$REGGUARD_EXE" recipe -- "${BASH:-/bin/sh}" "$1"
+"#;
+/// A quoted text, a redirection with its file, or `&&`.
+const SYNTAX: &str = r#"'[^']*'|"[^"]*"|(\s[12&]?>>?)\s*((?:'[^']*'|"[^"]*"|[^\s;&|()'"])+)|&&"#;
+
+/// A command of ninja's.
+#[derive(serde::Deserialize)]
+struct Edge {
+    command: String,
+    output: String,
+}
 
 /// For each output that was reached, the compile that writes it, or else the last one of its recipe.
 pub(super) fn rehearse(tool: &ToolRun, outputs: &[&Path]) -> Option<HashMap<PathBuf, Compile>> {
@@ -35,31 +53,43 @@ pub(super) fn rehearse(tool: &ToolRun, outputs: &[&Path]) -> Option<HashMap<Path
     tool.environment.get(hook::COMPILERS)?;
     let stage = Stage::new()?;
     let (make, sh) = (stage.path().join(MAKE), stage.path().join("recipe"));
-    files::ensure_file(
-        &sh,
-        format!("#!/bin/sh\nexec \"${EXE}\" recipe -- \"$@\"\n"),
-    )
-    .ok()?;
+    std::fs::write(&sh, SCRIPT).ok()?;
     for output in outputs {
         std::fs::write(claims::path_of(stage.path(), output, MARK), "").ok()?;
     }
     let script = match tool.is_ninja() {
         true => {
-            let commands = tool.ask_ninja("commands")?;
+            let edges: Vec<Edge> = serde_json::from_str(&tool.ask_ninja("compdb")?).ok()?;
             let folder = tool.folder();
-            let lines = (commands.lines())
-                .filter(|line| !marks(stage.path(), line, None, &folder).is_empty());
-            let run = |line| shell::command_line(&[&*sh.to_string_lossy(), "-c", line]) + "\n";
-            let folder = shell::quoted(&folder.to_string_lossy());
-            format!("cd {folder} || exit\n{}", String::from_iter(lines.map(run)))
+            let lines = edges.iter().filter(|edge| {
+                !marks(
+                    stage.path(),
+                    &edge.command,
+                    Some(folder.join(&edge.output)),
+                    &folder,
+                )
+                .is_empty()
+            });
+            let run = |Edge { command, output }: &Edge| {
+                let words = [
+                    "env",
+                    &format!("{TARGET}={output}"),
+                    "/bin/sh",
+                    &sh.to_string_lossy(),
+                    command,
+                ];
+                shell::command_line(&words) + "\n"
+            };
+            let enter = shell::command_line(&["cd", folder.to_str()?]);
+            format!("{enter} || exit\n{}", String::from_iter(lines.map(run)))
         }
         false => {
             let (make, sh) = (make.to_str()?, sh.to_str()?);
             let jobs = std::thread::available_parallelism().ok()?;
             let options = [
-                format!("SHELL={sh}"),
-                // make expands this before each line, so a makefile that insists on its own shell runs none.
-                format!("IFS=$(if $(filter-out {sh},$(SHELL)),$(error a shell of its own))"),
+                format!(".SHELLFLAGS={sh}"),
+                // make expands this before each line, so a makefile that insists on its own flags runs none.
+                format!("IFS=$(if $(filter-out {sh},$(.SHELLFLAGS)),$(error flags of its own))"),
                 format!("{TARGET}=$@"),
                 format!("MAKE={make}"),
             ];
@@ -100,44 +130,65 @@ fn marks(stage: &Path, line: &str, target: Option<PathBuf>, dir: &Path) -> Vec<P
     marks.filter(|mark| mark.exists()).collect()
 }
 
-/// Stands in for make's shell. `args` end with the line.
-pub fn recipe(args: &[OsString]) -> Result<Option<ExitStatus>> {
+/// Runs a line of a recipe with this shell, if it is wanted.
+pub fn recipe(shell: &OsStr, line: &OsStr) -> Result<()> {
     let environment = Environment::inherited();
     let stage = Path::new(environment.get(RUN).context("regguard runs this itself")?);
-    let (line, flags) = args.split_last().context("no line to run")?;
-    // The makefile's own choice is hidden, and bash runs the lines of both.
-    let mut shell = Command::new(which::which("/bin/bash").unwrap_or("/bin/sh".into()));
-    let is_line = (flags.last().and_then(|flag| flag.to_str()))
-        .is_some_and(|flag| flag.starts_with('-') && flag.ends_with('c'));
-    if answers_make() {
-        return Ok(Some(shell.args(args).env_remove(RUN).status()?));
-    } else if !is_line && environment.get(AWAITED).is_some() {
-        // As in `$(SHELL) script`.
-        return Ok(Some(shell.args(args).status()?));
-    }
     let (line, dir) = (line.to_string_lossy(), std::env::current_dir()?);
     let target = environment.get(TARGET).map(|target| dir.join(target));
-    shell.envs(target.iter().map(|target| (TARGET, target)));
-    let awaited = marks(stage, &line, target, &dir);
+    let awaited = marks(stage, &line, target.clone(), &dir);
     if awaited.is_empty() && !line.contains(&*stage.join(MAKE).to_string_lossy()) {
-        return Ok(None);
+        return Ok(());
     }
-    // A log that cannot be opened would keep the compile from starting.
-    let line = Regex::new(r"(\s[12&]?>)>?\s*[^\s;&|()]+")?.replace_all(&line, "$1/dev/null");
-    shell.args(flags).arg(&*line);
-    shell.env(AWAITED, std::env::join_paths(awaited)?);
-    #[cfg(unix)]
-    std::os::unix::process::CommandExt::process_group(&mut shell, 0);
-    shell.status()?;
-    Ok(None)
+    let syntax = Regex::new(SYNTAX)?;
+    // A command that cannot write ends its chain, so a second try goes on after any failure.
+    for and in ["&&", ";"] {
+        let line = syntax.replace_all(&line, |found: &Captures| match found.get(2) {
+            Some(file) if !file.as_str().starts_with("/dev/") => {
+                let file = dir.join(file.as_str().replace(['"', '\''], ""));
+                let copy = claims::path_of(stage, &file, COPY);
+                found[1].to_owned() + &shell::quoted(&copy.to_string_lossy())
+            }
+            _ if &found[0] == "&&" => and.to_owned(),
+            _ => found[0].to_owned(),
+        });
+        let mut shell = Command::new(shell);
+        shell
+            .args(["-c", &line])
+            .env(AWAITED, std::env::join_paths(&awaited)?);
+        shell.envs(target.iter().map(|target| (TARGET, target)));
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(&mut shell, 0);
+        if shell.status()?.success()
+            || awaited
+                .iter()
+                .all(|mark| mark.with_extension(NOTE).exists())
+        {
+            break;
+        }
+    }
+    Ok(())
 }
 
-/// Whether make reads this process's output through a pipe of its own, as it does for `$(shell)`.
-fn answers_make() -> bool {
-    let own = crate::util::procfs::Process::this();
-    let [output, makes] = [Some(own), own.parent()].map(|process| process?.link("fd/1"));
-    let is_pipe = |output: &PathBuf| output.to_string_lossy().starts_with("pipe:");
-    makes.is_some() && output != makes && output.as_ref().is_some_and(is_pipe)
+/// The compile as it is stored, with any options file that its recipe has just written.
+fn noted(compile: Compile, stage: &Path) -> Compile {
+    let or_copy = |arg: &OsString| {
+        let text = arg.to_string_lossy();
+        let (option, file) = text.split_at(text.find(['@', '=']).map_or(0, |at| at + 1));
+        let copy = claims::path_of(stage, &compile.dir.join(file), COPY);
+        match copy.exists() {
+            true => format!("{option}{}", copy.display()).into(),
+            false => arg.clone(),
+        }
+    };
+    Compile {
+        words: expand(
+            &Vec::from_iter(compile.args.iter().map(or_copy)),
+            &compile.dir,
+        ),
+        environment: compile.environment.trimmed(),
+        ..compile
+    }
 }
 
 /// For the launcher: notes a compile. Once the line has shown all that it was run for, this ends it.
@@ -146,10 +197,7 @@ pub(super) fn note(stage: &Path, compile: Option<Compile>, outputs: &[PathBuf]) 
     let target = environment.get(TARGET).map(PathBuf::from);
     let awaited = environment.get(AWAITED).map(std::env::split_paths);
     let awaited = Vec::from_iter(awaited.into_iter().flatten());
-    let compile = compile.map(|compile| Compile {
-        environment: compile.environment.trimmed(),
-        ..compile
-    });
+    let compile = compile.map(|compile| noted(compile, stage));
     for output in outputs
         .iter()
         .chain(&target)

@@ -1,8 +1,11 @@
 //! One run of a compiler or a device link, with its own report and its own output.
 
+use std::collections::{HashMap, HashSet};
+use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::compile::Compile;
@@ -155,5 +158,33 @@ impl Step {
                 .map(|part| &self.report[part[0]..part[1]])
                 .collect(),
         )
+    }
+}
+
+/// Follows each output that the build gave another name in its folder, as with `-o $@.tmp && mv $@.tmp $@`.
+pub(super) fn follow_moves(steps: &mut [Step]) {
+    let outputs = HashSet::<_>::from_iter(steps.iter().map(|step| step.output.clone()));
+    let Some(since) = steps.iter().map(|step| step.started).min() else {
+        return;
+    };
+    let hashed = |folder: &PathBuf| {
+        let entries = folder.read_dir().into_iter().flatten().flatten();
+        let is_new = |facts: Metadata| facts.is_file() && files::is_written(&facts, since);
+        let paths = entries
+            .filter(|entry| entry.metadata().is_ok_and(is_new))
+            .map(|entry| entry.path());
+        (paths.filter(|path| !outputs.contains(path))).into_group_map_by(|path| files::hash(path))
+    };
+    let mut folders = HashMap::new();
+    for step in steps
+        .iter_mut()
+        .filter(|step| step.hash.is_some() && !step.output.exists())
+    {
+        let by_hash = folders
+            .entry(step.output.with_file_name(""))
+            .or_insert_with_key(hashed);
+        if let Some([only]) = by_hash.get(&step.hash).map(Vec::as_slice) {
+            step.output = only.clone();
+        }
     }
 }

@@ -138,6 +138,8 @@ impl ToolRun {
             }
         }
         options.retain(|word| *word != "--");
+        // This one takes rules, and lists every target.
+        targets.retain(|_| tool != "compdb");
         let mut ninja = self.program(&self.command[0]);
         ask_within(ninja.args(options).args(["-t", tool]).args(targets), LIMIT)
     }
@@ -161,15 +163,15 @@ impl ToolRun {
     }
 }
 
-/// The one folder in which a tool that is only asked may write.
+/// The one folder in which a tool that is only asked may write. It may reach no server, which could write for it.
 pub(super) struct Stage(TempDir);
 
 impl Stage {
     pub fn new() -> Option<Self> {
         let folder = tempfile::tempdir().ok()?;
-        // The kernel lets `touch` change a file's times, and a refused `rm` would end its line.
-        for idle in ["bin/touch", "bin/rm"] {
-            files::ensure_file(&folder.path().join(idle), "#!/bin/sh\n").ok()?;
+        // The kernel lets `touch` change a file's times, and the others would end a script by failing.
+        for idle in ["touch", "rm", "mkdir", "cp", "mv", "ln"] {
+            files::ensure_file(&folder.path().join("bin").join(idle), "#!/bin/sh\n").ok()?;
         }
         Some(Self(folder))
     }
@@ -185,6 +187,7 @@ impl Stage {
             .chain(environment.path());
         command.envs(std::env::join_paths(path).map(|path| ("PATH", path)));
         command.env("TMPDIR", self.path());
+        confine::disconnect(command);
         confine::restrict(command, &[self.path().into(), "/dev".into()])
     }
 }

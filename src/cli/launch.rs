@@ -5,8 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::build::{launcher, rehearsal};
-use crate::util::process;
+use crate::build::launcher;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -26,8 +25,4 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<u8> {
     match launcher::launch(&args.command, args.hooked.as_deref())? {}
-}
-
-pub fn recipe(args: &[OsString]) -> Result<u8> {
-    Ok(rehearsal::recipe(args)?.map_or(0, |status| process::exit_like(status)))
 }

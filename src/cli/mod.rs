@@ -14,6 +14,7 @@ mod output;
 mod show;
 mod update;
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -78,9 +79,9 @@ enum Command {
     /// A step of the GitHub Action
     #[command(hide = true)]
     Action { step: action::ActionStep },
-    /// The shell of a make that is asked what it would compile
+    /// A line of a recipe, while make is asked what it would compile
     #[command(hide = true)]
-    Recipe { args: Vec<std::ffi::OsString> },
+    Recipe { shell: OsString, line: OsString },
     /// Print the policy's JSON Schema, for completion in editors
     Schema,
     /// Print a completion script for a shell
@@ -114,7 +115,9 @@ fn dispatch(cli: Cli) -> Result<u8> {
         Command::Init(args) => init::run(&args),
         Command::Blame(args) => blame::run(&args),
         Command::Launch(args) => launch::run(&args),
-        Command::Recipe { args } => launch::recipe(&args),
+        Command::Recipe { shell, line } => {
+            crate::build::rehearsal::recipe(&shell, &line).map(|()| 0)
+        }
         Command::Bot(args) => bot::run(&args),
         Command::Action { step } => action::run(step),
         Command::Schema => output::print(|out| writeln!(out, "{:#}", Policy::schema())).map(|()| 0),

@@ -623,6 +623,10 @@ fn the_compiler_that_a_recipe_would_run_now_is_found_by_running_it() {
         "k.o: export PATH := $(shell cat bin.txt):$(PATH)\nk.o:\n\ttrue; nvcc -c k.cu",
         "k.o:\n\t. ./env.sh && rm -f $@ && nvcc -c k.cu 2> k.log",
         "k.o:\n\tfor f in *.cu; do ./cc.sh -c $$f; done",
+        ".ONESHELL:\nSHELL := bash\nk.o:\n\t@true\n\t@$(shell cat bin.txt)/nvcc -c k.cu",
+        "SHELL := /usr/bin/env PATH=$(shell cat bin.txt):$(PATH) bash\nk.o:\n\tnvcc -c k.cu",
+        "override SHELL := /bin/sh\nk.o:\n\tsed -i 1d env.sh && ./cc.sh -c k.cu 2> 'a b.log'",
+        "k.o:\n\t./cc.sh -c k.cu -o k.tmp && mv k.tmp $@",
         "k.o:\n\t$(SHELL) cc.sh -c k.cu",
         "all:\n\t$(MAKE) k.o\nk.o:\n\t./cc.sh -c k.cu",
     ] {
@@ -653,11 +657,39 @@ fn asking_make_runs_a_recipe_only_as_far_as_its_compile() {
         .len()
     };
     assert_eq!((lines("update"), lines("check")), (3, 0));
-    shop.write("Makefile", format!("override SHELL := /bin/sh\n{rules}"));
+    shop.write("Makefile", format!("override .SHELLFLAGS := -c\n{rules}"));
     assert_eq!(lines("check"), 0);
     shop.run("check -- make")
         .exits(4)
-        .says("nothing shows that its command has not");
+        .says("its command is unknown");
+}
+
+#[test]
+fn flags_are_followed_through_a_file_that_the_recipe_writes_and_an_output_that_it_moves() {
+    let shop = Workshop::new();
+    let rule = format!(
+        "k.o:\n\techo $(F) > k.rsp\n\t{NVCC} --options-file k.rsp -c k.cu -o k.tmp\n\tmv k.tmp $@\n"
+    );
+    shop.write("k.cu", kernel("k", 8)).write("Makefile", rule);
+    shop.run("update -- make F=-O2").exits(0);
+    shop.run("check -- make F=-O2").exits(0);
+    shop.run("check -- make F=-G")
+        .exits(4)
+        .says("another command");
+}
+
+#[test]
+fn asking_make_reaches_no_server() {
+    let shop = Workshop::new();
+    let server = std::os::unix::net::UnixListener::bind(shop.path("socket")).unwrap();
+    server.set_nonblocking(true).unwrap();
+    let tell = "python3 -c \"import socket; socket.socket(socket.AF_UNIX).connect('socket')\"";
+    let rules = format!("all: k.o\n\t$(MAKE) k.o && {tell}\nk.o:\n\t{tell}; {NVCC} -c k.cu\n");
+    shop.write("k.cu", kernel("k", 8)).write("Makefile", rules);
+    for (verb, connections) in [("update", 2), ("check", 1)] {
+        shop.run(&format!("{verb} -- make")).exits(0);
+        assert_eq!(server.incoming().map_while(Result::ok).count(), connections);
+    }
 }
 
 #[test]
