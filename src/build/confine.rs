@@ -101,26 +101,37 @@ pub fn restrict(command: &mut Command, writable: &[PathBuf]) -> bool {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn disconnect(_: &mut Command) {}
+pub fn isolate(_: &mut Command) {}
 
-/// Lets the command connect to nothing. Landlock does not cover sockets that are files.
+/// Covers what Landlock does not: the command reaches no server, which could write for it, and its changes to the
+/// modes, owners and times of files are passed over.
 #[cfg(target_os = "linux")]
-pub fn disconnect(command: &mut Command) {
-    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, sock_filter, sock_fprog};
+pub fn isolate(command: &mut Command) {
+    use libc::{
+        BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, SECCOMP_RET_ERRNO, sock_filter,
+        sock_fprog,
+    };
     use std::os::unix::process::CommandExt;
 
+    const FCHMODAT2: libc::c_long = 452;
+    let mut skipped = vec![libc::SYS_fchmod, libc::SYS_fchmodat, FCHMODAT2];
+    skipped.extend([libc::SYS_fchown, libc::SYS_fchownat, libc::SYS_utimensat]);
+    #[cfg(any(target_arch = "x86_64", target_arch = "powerpc64"))]
+    skipped.extend([libc::SYS_chmod, libc::SYS_chown, libc::SYS_lchown]);
+    let errors =
+        (skipped.into_iter().map(|call| (call, 0))).chain([(libc::SYS_connect, libc::EACCES)]);
     let step = |code: u32, k, jf| sock_filter {
         code: code as u16,
         jt: 0,
         jf,
         k,
     };
-    let mut steps = [
-        step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
-        step(BPF_JMP | BPF_JEQ, libc::SYS_connect as u32, 1),
-        step(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::EACCES as u32, 0),
-        step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
-    ];
+    let mut steps = vec![step(BPF_LD | BPF_W | BPF_ABS, 0, 0)];
+    for (call, error) in errors {
+        steps.push(step(BPF_JMP | BPF_JEQ, call as u32, 1));
+        steps.push(step(BPF_RET, SECCOMP_RET_ERRNO | error as u32, 0));
+    }
+    steps.push(step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0));
     let filter = move || {
         let program = sock_fprog {
             len: steps.len() as u16,

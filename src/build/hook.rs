@@ -8,8 +8,6 @@ use crate::util::environment::Environment;
 use crate::util::files::{cache_dir, ensure_file};
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/hook.so"));
-/// Lists the programs that it replaces.
-pub const COMPILERS: &str = "REGGUARD_COMPILERS";
 /// A build may assemble PTX by itself.
 pub const PTXAS: &str = "ptxas";
 
@@ -26,7 +24,7 @@ pub fn install(environment: &mut Environment, run_dir: &Path) {
     let mut compilers = Family::programs()
         .chain(offload_link::helpers())
         .chain([PTXAS]);
-    environment.set(COMPILERS, list(&mut compilers));
+    environment.set("REGGUARD_COMPILERS", list(&mut compilers));
     environment.set("REGGUARD_CACHES", list(&mut LAUNCHERS.into_iter()));
     environment.set("REGGUARD_TOOLS", list(&mut tools::NAMES.into_iter()));
     environment.append("LD_PRELOAD", &library.to_string_lossy());

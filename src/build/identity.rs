@@ -8,15 +8,21 @@ use serde::{Deserialize, Serialize};
 
 use super::environment::inherited_digest;
 use super::step::Step;
+use crate::gpu::file_type::FileType;
 use crate::util::digest::digest;
 use crate::util::environment::Environment;
 use crate::util::files;
+use crate::util::git::Git;
 
 /// Options with which a build compiles all that it has.
 pub const REBUILDS: [&str; 4] = ["-B", "--always-make", "--clean-first", "--force"];
 const BUILD_FILE_NAMES: &str = "makefile gnumakefile cmakelists.txt cmakepresets.json meson.build setup.py build.rs cargo.toml cargo.lock";
 const BUILD_FILE_EXTENSIONS: &str = "mk mak make cmake ninja";
-const SEPARATORS: [char; 11] = [' ', '\t', '\n', '=', ',', '"', '\'', ';', '&', '(', ')'];
+/// Parts of the names of files that a build may name, and that set nothing.
+const NO_SETTINGS: &str = ".md .rst readme license __init__.py";
+const SEPARATORS: [char; 13] = [
+    ' ', '\t', '\n', '=', ',', '"', '\'', ';', '&', '(', ')', '<', '`',
+];
 
 /// The build that has just run.
 pub struct Current<'a> {
@@ -35,7 +41,7 @@ pub struct BuildKey {
     pub command: String,
     /// With the variables that the command sets.
     pub files: String,
-    pub environment: String,
+    environment: String,
 }
 
 impl BuildKey {
@@ -79,10 +85,23 @@ pub fn build_files(command: &[OsString], dir: &Path, root: &Path) -> BTreeSet<Pa
     };
     // A machine's own settings, such as `config.mk`, are often ignored by git.
     let beside = dir.read_dir().into_iter().flatten().flatten();
-    let tracked = files::unignored(root);
-    let all = beside.map(|entry| entry.path()).chain(tracked);
+    let listed = Git::at(root)
+        .run(&["ls-files", "-z"], "")
+        .unwrap_or_default();
+    let tracked =
+        HashSet::<_>::from_iter(listed.split_terminator('\0').map(|path| root.join(path)));
+    let all = (beside.map(|entry| entry.path()))
+        .chain(files::unignored(root))
+        .chain(tracked.iter().cloned());
     let (mut found, mut others): (BTreeSet<_>, BTreeSet<_>) = all.partition(is_build_file);
-    let scripts = words_of(command).filter(|word| is_script(word) || word.ends_with(".py"));
+    // Such as `.cuda-version`. A file that git does not keep may be an output.
+    let may_be_setting = |path: &Path, name: &str| {
+        let is_kept = tracked.contains(path) || name.starts_with('.') || is_script(name);
+        is_kept
+            && FileType::of(path).is_none_or(|kind| kind == FileType::Data)
+            && !NO_SETTINGS.split(' ').any(|part| name.contains(part))
+    };
+    let scripts = words_of(command).filter(|word| is_script(word));
     found.extend(scripts.map(|word| dir.join(word)));
     let mut unread = Vec::from_iter(found.iter().cloned());
     while !unread.is_empty() {
@@ -91,30 +110,30 @@ pub fn build_files(command: &[OsString], dir: &Path, root: &Path) -> BTreeSet<Pa
                 .iter()
                 .filter_map(|path| std::fs::read_to_string(path).ok()),
         );
-        let names = texts
-            .iter()
-            .flat_map(|text| text.lines())
-            .flat_map(named_in);
-        let names = HashSet::<_>::from_iter(names.map(|word| name_of(word.as_ref())));
-        unread = Vec::from_iter(others.extract_if(.., |path| names.contains(&name_of(path))));
+        let (mut named, mut included) = (HashSet::new(), HashSet::new());
+        for line in texts.iter().flat_map(|text| text.lines()) {
+            let words = line
+                .split(SEPARATORS)
+                .filter(|word| !word.is_empty() && !word.ends_with(".d"));
+            let names = Vec::from_iter(words.map(|word| name_of(word.as_ref())));
+            match names.first().map(String::as_str) {
+                Some("include" | "-include" | "sinclude" | "source") => included.extend(names),
+                _ if line.trim_start().starts_with(". ") => included.extend(names),
+                _ => named.extend(names),
+            }
+        }
+        unread = Vec::from_iter(others.extract_if(.., |path| {
+            let name = name_of(path);
+            (included.contains(&name) || named.contains(&name) && may_be_setting(path, &name))
+                && path.is_file()
+        }));
         found.extend(unread.iter().cloned());
     }
     found
 }
 
 fn is_script(word: &str) -> bool {
-    word.ends_with(".sh")
-}
-
-/// The files that a line of a build file includes, and the scripts that it names.
-fn named_in(line: &str) -> impl Iterator<Item = &str> {
-    let mut words = line
-        .split(SEPARATORS)
-        .filter(|word| !word.is_empty())
-        .peekable();
-    let includes = words
-        .next_if(|first| matches!(*first, "include" | "-include" | "sinclude" | "source" | "."));
-    words.filter(move |word| is_script(word) || (includes.is_some() && !word.ends_with(".d")))
+    word.ends_with(".sh") || word.ends_with(".py")
 }
 
 /// The words of a command, also those inside a shell line.

@@ -20,10 +20,12 @@ use tokio::io::{
 
 use super::compile::{Compile, cannot_run};
 use super::offload_link::OffloadLink;
+use super::rehearsal::Noted;
 use super::spool::{self, Record, Settings};
 use super::step::{Status, Step};
 use super::{claims, hook, rehearsal, shims};
 use crate::gpu::file_type::FileType;
+use crate::util::digest::digest;
 use crate::util::environment::{Environment, LAUNCHED, RUN};
 use crate::util::files;
 use crate::util::process::{self, Signals, TICK};
@@ -66,8 +68,19 @@ pub fn launch(command: &[OsString], hooked: Option<&Path>) -> Result<Infallible>
             return Err(cannot_run(&program, &replace_this_process(&mut compiler)));
         }
     };
+    let assembly = compile.is_none().then(|| {
+        let ptxas = files::real(program.as_ref());
+        digest(&format!(
+            "{:?}",
+            (ptxas.metadata().map(|facts| facts.len()).ok(), &ptxas, args)
+        ))
+    });
     if rehearsal::is_in(&run_dir) {
-        rehearsal::note(&run_dir, compile, &files.1)?;
+        let run = compile.map_or(
+            Noted::Assembly(assembly.unwrap_or_default()),
+            Noted::Compile,
+        );
+        rehearsal::note(&run_dir, run, &files.1)?;
         std::process::exit(0);
     }
     compiler.args(flags).env(LAUNCHED, "1");
@@ -93,6 +106,7 @@ pub fn launch(command: &[OsString], hooked: Option<&Path>) -> Result<Infallible>
     };
     let report = String::from_utf8_lossy(&[output.report, errors.report].concat()).into_owned();
     for mut step in Step::split(compile, files, status, report, started) {
+        step.assembly.clone_from(&assembly);
         step.hash_output();
         step.kept = spool::keep_output(&run_dir, &step);
         spool::leave(&run_dir, &Record::Step(step.into())).context("cannot record the compile")?;

@@ -5,13 +5,15 @@
 //! | A compiler is handed to the launcher | `hook`, `shims` |
 //! | The launcher records a step | `launcher`, `step`, `spool` |
 //! | What got past it is noticed | `escapes`, `relay` |
-//! | Earlier builds' steps count while they are up to date | `ledger`, `recall`, `inputs`, `tools`, `plan`, `rehearsal` |
+//! | Earlier builds' steps count while they are up to date | `ledger`, `recall`, `inputs` |
+//! | The build says what it would compile now | `plan`, `tools`, `stage`, `rehearsal`, `dry_run` |
 
 pub mod ages;
 mod claims;
 pub mod compile;
 pub mod confine;
 pub mod database;
+pub mod dry_run;
 pub mod environment;
 mod escapes;
 mod gcc_link;
@@ -31,6 +33,7 @@ mod screen;
 mod shims;
 mod sieve;
 pub mod spool;
+mod stage;
 mod step;
 pub mod tools;
 pub mod triton;
@@ -163,7 +166,7 @@ pub fn run(
         tools.extend(ToolRun::of(command, place.dir, &environment));
     }
     let mut steps = last_runs(steps, escapes.steps);
-    step::follow_moves(&mut steps);
+    step::follow_moves(&mut steps, place.dir, started);
     let mut versions = BTreeMap::new();
     for step in &mut steps {
         let Some(compile) = &step.compile else {

@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::compile::Compile;
 use super::database::Line;
+use super::dry_run::outputs;
 use super::inputs::Scanner;
-use super::rehearsal::rehearse;
-use super::tools::{ToolRun, outputs};
+use super::rehearsal::Noted;
+use super::tools::ToolRun;
 
 type Listed<'a> = (Line, &'a ToolRun);
 
@@ -25,7 +26,7 @@ pub struct Plan<'a> {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Planned {
     /// The runs of make or ninja that listed its output.
-    by: BTreeSet<String>,
+    pub by: BTreeSet<String>,
 }
 
 impl<'a> Plan<'a> {
@@ -95,10 +96,7 @@ impl<'a> Plan<'a> {
     }
 
     /// The compile that the build would now run for each of these outputs, where that can be learnt.
-    pub fn compiles<'o>(
-        &self,
-        outputs: impl Iterator<Item = &'o Path>,
-    ) -> HashMap<PathBuf, Compile> {
+    pub fn compiles<'o>(&self, outputs: impl Iterator<Item = &'o Path>) -> HashMap<PathBuf, Noted> {
         let (mut found, mut open) = (HashMap::new(), Vec::new());
         for output in outputs {
             // A generated command that gives its compiler's path leaves nothing to the shell.
@@ -108,7 +106,7 @@ impl<'a> Plan<'a> {
             };
             let written = self.tracks(output).then(|| self.as_written(output));
             match written.flatten().filter(has_path) {
-                Some(compile) => drop(found.insert(output.to_owned(), compile)),
+                Some(compile) => drop(found.insert(output.to_owned(), Noted::Compile(compile))),
                 None => open.push(output),
             }
         }
@@ -120,10 +118,14 @@ impl<'a> Plan<'a> {
             let own = Vec::from_iter(open.iter().copied().filter(is_own));
             if !own.is_empty() {
                 // Where no recipe may be run, the text is all that there is.
-                let written =
-                    |output: &&Path| Some((output.to_path_buf(), self.as_written(output)?));
+                let written = |output: &&Path| {
+                    Some((
+                        output.to_path_buf(),
+                        Noted::Compile(self.as_written(output)?),
+                    ))
+                };
                 found.extend(
-                    rehearse(tool, &own)
+                    tool.rehearse(&own)
                         .unwrap_or_else(|| own.iter().filter_map(written).collect()),
                 );
             }

@@ -9,6 +9,7 @@ use super::identity::{BuildKey, Current, REBUILDS};
 use super::inputs::{Inputs, Scanner};
 use super::ledger::{Entry, Ledger};
 use super::plan::{Plan, Planned, is_same};
+use super::rehearsal::Noted;
 use super::step::Step;
 use super::wrappers::compiler_behind;
 use crate::gpu::product::Product;
@@ -57,7 +58,7 @@ struct Judge<'a> {
     key: BuildKey,
     plan: &'a dyn Fn() -> &'a Plan<'a>,
     /// What the build would run now, by output.
-    compiles: HashMap<PathBuf, Compile>,
+    compiles: HashMap<PathBuf, Noted>,
     /// The sources and the name of each output that this build is known to have.
     present: HashSet<(&'a [PathBuf], Option<&'a std::ffi::OsStr>)>,
 }
@@ -87,25 +88,15 @@ impl Judge<'_> {
     }
 
     /// For an output that the build lists.
-    fn of_listed(
-        &self,
-        entry: &Entry,
-        scanner: &mut Scanner,
-        versions: &mut Versions,
-    ) -> Membership {
-        let (Entry { step, build, .. }, key) = (entry, &self.key);
+    fn of_listed(&self, step: &Step, scanner: &mut Scanner, versions: &mut Versions) -> Membership {
         let is_tracked = (self.plan)().tracks(&step.output);
-        let Some(then) = &step.compile else {
-            // The build ran ptxas itself, whose command is not stored.
-            return match build.environment == key.environment
-                && (is_tracked || build.files == key.files)
-            {
-                true => Membership::Member,
-                false => Membership::Doubted(UNKNOWN_COMMAND),
-            };
-        };
-        let Some(now) = self.compiles.get(&step.output) else {
-            return Membership::Doubted(UNREACHED);
+        let (now, then) = match (self.compiles.get(&step.output), &step.compile) {
+            (None, _) => return Membership::Doubted(UNREACHED),
+            (Some(Noted::Compile(now)), Some(then)) => (now, then),
+            (Some(Noted::Assembly(now)), _) if step.assembly.as_ref() == Some(now) => {
+                return Membership::Member;
+            }
+            _ => return Membership::Doubted(OTHER_COMMAND),
         };
         // A build that tracks its commands does not track their variables.
         let with_old_variables = is_tracked.then(|| Compile {
@@ -155,8 +146,9 @@ impl Judge<'_> {
             .present
             .contains(&(&step.sources[..], step.output.file_name()));
         match (self.plan)().makes(&step.output) {
-            Some(true) => self.of_listed(entry, scanner, versions),
-            Some(false) if build != key || (self.plan)().has_asked(&entry.planned) => absent,
+            Some(true) => self.of_listed(step, scanner, versions),
+            Some(false) if (self.plan)().has_asked(&entry.planned) => absent,
+            Some(false) if build != key && !entry.planned.by.is_empty() => absent,
             _ if build == key => Membership::Member,
             _ if (is_same_command || is_named) && self.has_moved_on(step) => {
                 Membership::Doubted(OTHER_COMPILER)
@@ -356,11 +348,9 @@ fn intended<'o>(
 ) -> Vec<(&'o Path, Option<Compile>)> {
     let outputs = Vec::from_iter(outputs.map(PathBuf::as_path));
     let mut compiles = plan.compiles(outputs.iter().copied());
-    let with_compile = |output| {
-        (
-            output,
-            compiles.remove(output).or_else(|| plan.as_written(output)),
-        )
+    let with_compile = |output| match compiles.remove(output) {
+        Some(Noted::Compile(compile)) => (output, Some(compile)),
+        _ => (output, plan.as_written(output)),
     };
     outputs.into_iter().map(with_compile).collect()
 }

@@ -1,7 +1,7 @@
 //! One run of a compiler or a device link, with its own report and its own output.
 
-use std::collections::{HashMap, HashSet};
-use std::fs::Metadata;
+use std::cell::LazyCell;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -9,6 +9,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::compile::Compile;
+use crate::gpu::file_type::{self, FileType};
 use crate::gpu::product::Product;
 use crate::model::Toolchain;
 use crate::util::files;
@@ -17,6 +18,8 @@ use crate::util::files;
 pub struct Step {
     /// `None` where the build ran ptxas itself.
     pub compile: Option<Compile>,
+    /// A digest of that ptxas and its arguments.
+    pub assembly: Option<String>,
     /// A link has none. There are several only where they go into one output.
     pub sources: Vec<PathBuf>,
     pub output: PathBuf,
@@ -53,6 +56,7 @@ impl Step {
     ) -> Vec<Self> {
         let whole = Self {
             compile,
+            assembly: None,
             sources,
             output: PathBuf::new(),
             hash: None,
@@ -161,29 +165,30 @@ impl Step {
     }
 }
 
-/// Follows each output that the build gave another name in its folder, as with `-o $@.tmp && mv $@.tmp $@`.
-pub(super) fn follow_moves(steps: &mut [Step]) {
+/// Follows each output that the build moved to a new file below `dir`, as with `-o $@.tmp && mv $@.tmp $@`.
+pub(super) fn follow_moves(steps: &mut [Step], dir: &Path, since: SystemTime) {
     let outputs = HashSet::<_>::from_iter(steps.iter().map(|step| step.output.clone()));
-    let Some(since) = steps.iter().map(|step| step.started).min() else {
-        return;
-    };
-    let hashed = |folder: &PathBuf| {
-        let entries = folder.read_dir().into_iter().flatten().flatten();
-        let is_new = |facts: Metadata| facts.is_file() && files::is_written(&facts, since);
-        let paths = entries
-            .filter(|entry| entry.metadata().is_ok_and(is_new))
-            .map(|entry| entry.path());
-        (paths.filter(|path| !outputs.contains(path))).into_group_map_by(|path| files::hash(path))
-    };
-    let mut folders = HashMap::new();
-    for step in steps
-        .iter_mut()
-        .filter(|step| step.hash.is_some() && !step.output.exists())
-    {
-        let by_hash = folders
-            .entry(step.output.with_file_name(""))
-            .or_insert_with_key(hashed);
-        if let Some([only]) = by_hash.get(&step.hash).map(Vec::as_slice) {
+    let by_hash = LazyCell::new(|| {
+        let is_new = |path: &PathBuf| {
+            matches!(
+                FileType::of(path),
+                Some(FileType::Object | FileType::DeviceCode)
+            ) && !outputs.contains(path)
+                && path
+                    .metadata()
+                    .is_ok_and(|facts| files::is_written(&facts, since))
+        };
+        let all = ignore::WalkBuilder::new(dir)
+            .standard_filters(false)
+            .build()
+            .flatten();
+        (all.map(ignore::DirEntry::into_path).filter(is_new))
+            .into_group_map_by(|path| files::hash(path))
+    });
+    for step in steps {
+        let is_gone =
+            step.hash.is_some() && !step.output.exists() && !file_type::is_probe(&step.output);
+        if is_gone && let Some([only]) = by_hash.get(&step.hash).map(Vec::as_slice) {
             step.output = only.clone();
         }
     }

@@ -13,7 +13,7 @@ use super::settings::pattern;
 use super::survey::{GpuCode, Survey};
 use crate::build::confine::Confinement;
 use crate::build::database::Line;
-use crate::build::tools::dry_run;
+use crate::build::dry_run::dry_run;
 use crate::util::environment::Environment;
 use crate::util::files;
 use crate::util::git::{Git, REPOSITORY_VARIABLES};

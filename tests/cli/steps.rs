@@ -627,6 +627,8 @@ fn the_compiler_that_a_recipe_would_run_now_is_found_by_running_it() {
         "SHELL := /usr/bin/env PATH=$(shell cat bin.txt):$(PATH) bash\nk.o:\n\tnvcc -c k.cu",
         "override SHELL := /bin/sh\nk.o:\n\tsed -i 1d env.sh && ./cc.sh -c k.cu 2> 'a b.log'",
         "k.o:\n\t./cc.sh -c k.cu -o k.tmp && mv k.tmp $@",
+        "MAKEFLAGS += --output-sync=target\nk.o:\n\t./cc.sh -c k.cu",
+        "env.sh:\n\tmake k.o\nk.o:\n\t./cc.sh -c k.cu",
         "k.o:\n\t$(SHELL) cc.sh -c k.cu",
         "all:\n\t$(MAKE) k.o\nk.o:\n\t./cc.sh -c k.cu",
     ] {
@@ -646,7 +648,7 @@ fn asking_make_runs_a_recipe_only_as_far_as_its_compile() {
     // A pipe can be written even where files cannot.
     let tell = "echo >&9";
     let rules = format!(
-        "all: k.o other\nother:\n\t{tell}; touch $@\nk.o:\n\t{NVCC} -c k.cu; {tell}\n\t{tell}\n"
+        "all: k.o other\nother:\n\t{tell}; touch $@\nk.o:\n\t{NVCC} -c k.cu; {tell}\n\t$(MAKE) other && {tell}\n"
     );
     shop.write("k.cu", kernel("k", 8)).write("Makefile", &rules);
     let lines = |verb: &str| {
@@ -661,7 +663,7 @@ fn asking_make_runs_a_recipe_only_as_far_as_its_compile() {
     assert_eq!(lines("check"), 0);
     shop.run("check -- make")
         .exits(4)
-        .says("its command is unknown");
+        .says("nothing shows that its command has not");
 }
 
 #[test]
@@ -676,6 +678,51 @@ fn flags_are_followed_through_a_file_that_the_recipe_writes_and_an_output_that_i
     shop.run("check -- make F=-G")
         .exits(4)
         .says("another command");
+}
+
+#[test]
+fn a_recipe_that_stops_short_of_its_compile_is_a_gap() {
+    let shop = Workshop::new();
+    shop.write("k.cu", kernel("k", 8))
+        .write_script("cc.sh", "#!/bin/sh -e\necho >> log\nnvcc \"$@\"\n")
+        .write("Makefile", "k.o:\n\t./cc.sh -c k.cu\n");
+    shop.run("update -- make").exits(0);
+    shop.run("check -- make")
+        .exits(4)
+        .says("its command is unknown");
+}
+
+#[test]
+fn asking_make_changes_no_mode() {
+    let shop = Workshop::new();
+    let rule = format!(
+        "k.o:\n\tmkdir s && cp k.cu s && cd s && /bin/chmod 644 * && {NVCC} -c ../k.cu -o ../k.o; rm -r ../s\n"
+    );
+    shop.write("k.cu", kernel("k", 8))
+        .write("Makefile", rule)
+        .write_script("tool", "");
+    shop.sh(&format!(
+        "make; {REGGUARD} show k.o -- make || true; test -x tool"
+    ));
+}
+
+#[test]
+fn an_upgrade_of_a_ptxas_that_the_build_runs_is_noticed() {
+    let shop = Workshop::new();
+    shop.write(
+        "k.ptx",
+        ".version 7.0\n.target sm_80\n.address_size 64\n.visible .entry k() { ret; }\n",
+    )
+    .write(
+        "Makefile",
+        "k.cubin:\n\tbin/ptxas -arch=sm_80 k.ptx -o $@\n",
+    );
+    let link = |version| shop.sh(&format!("ln -sfn {} bin", cuda::bin(version).display()));
+    link(cuda::OLD);
+    shop.run("update -- make").exits(0);
+    shop.run("check -- make").exits(0);
+    link(cuda::NEW);
+    shop.run("check -- make").exits(4).says("another command");
 }
 
 #[test]
@@ -702,10 +749,11 @@ fn a_script_that_the_builds_script_reads_is_a_build_file() {
             format!(". ./setup\ntest -e k.o || {NVCC} -c k.cu\n"),
         )
         .write("setup", "true && . ./env.sh\n")
-        .write("env.sh", path(cuda::OLD));
+        .write("env.sh", "eval \"$(cat .path)\"\n")
+        .write(".path", path(cuda::OLD));
     shop.run("update -- sh build.sh").exits(0);
     shop.run("check -- sh build.sh").exits(0);
-    shop.write("env.sh", path(cuda::NEW));
+    shop.write(".path", path(cuda::NEW));
     shop.run("check -- sh build.sh")
         .exits(4)
         .says("did not compile k.o again");
