@@ -43,10 +43,10 @@ impl<'a> Plan<'a> {
             if tool.tracks_commands() && !generated.insert(tool.folder()) && tool.is_sub_make() {
                 continue;
             }
-            let lines = tool.ask();
+            let (lines, is_whole) = tool.ask();
             plan.asked.insert(tool.identity());
-            plan.is_whole &= lines.is_some();
-            for line in lines.into_iter().flatten() {
+            plan.is_whole &= is_whole;
+            for line in lines {
                 for output in outputs(&line) {
                     plan.by_output
                         .entry(output)

@@ -73,6 +73,8 @@ pub fn recipe(shell: &OsStr, line: &OsStr) -> Result<()> {
     // A command that cannot write ends its chain, so a second try goes on after any failure.
     for and in ["&&", ";"] {
         let line = syntax.replace_all(line, |found: &Captures| match found.get(2) {
+            // What a sub-make prints is the answer.
+            Some(_) if awaited.is_empty() => String::new(),
             Some(file) if !file.as_str().starts_with("/dev/") => {
                 let file = dir.join(file.as_str().replace(['"', '\''], ""));
                 let copy = claims::path_of(stage, &file, COPY);

@@ -20,6 +20,12 @@ const SCRIPT: &str = r#"if [ -p /proc/$$/fd/1 ] && ! [ /proc/$$/fd/1 -ef /proc/$
 fi
 case $REGGUARD_ASKS$1 in *make*) exec "$REGGUARD_EXE" recipe -- "${BASH:-/bin/sh}" "$1" ;; esac
 "#;
+/// With no recipe run, a make that starts itself may never find its work done.
+const END_RECURSION: &str = r#"#!/bin/sh
+case $REGGUARD_ABOVE in *"<$PWD $*>"*"<$PWD $*>"*) exit ;; esac
+[ "${MAKELEVEL:-0}" -lt 16 ] || exit
+export REGGUARD_ABOVE="$REGGUARD_ABOVE<$PWD $*>"
+"#;
 const SCRIPT_NAME: &str = "recipe";
 /// They do nothing here, since they would end a script by failing.
 const IDLE: [&str; 5] = ["rm", "mkdir", "cp", "mv", "ln"];
@@ -92,8 +98,9 @@ impl<'a> Stage<'a> {
         ]);
         // A make that has restarted does not apply `-B` to its makefiles, which it would remake for real.
         let program = shell::quoted(program.to_str()?);
-        let script =
-            format!("#!/bin/sh\nMAKE_RESTARTS=1 exec {program} \"$@\" -Bik -j1 -Onone {options}\n");
+        let script = format!(
+            "{END_RECURSION}MAKE_RESTARTS=1 exec {program} \"$@\" -Bik -j1 -Onone {options}\n"
+        );
         files::ensure_file(make.as_ref(), script).ok()?;
         let mut make = self.environment.command(make);
         make.args(&command[1..]).current_dir(dir);

@@ -15,7 +15,7 @@ use crate::gpu::file_type;
 use crate::util::digest::digest;
 use crate::util::environment::{Environment, RUN};
 use crate::util::files;
-use crate::util::process::ask_within;
+use crate::util::process::{Signals, ask_within};
 
 pub const NAMES: [&str; 4] = ["make", "gmake", "ninja", "ninja-build"];
 const LIMIT: Duration = Duration::from_secs(120);
@@ -108,13 +108,21 @@ impl ToolRun {
         !self.is_ninja() && self.environment.get("MAKELEVEL").is_some()
     }
 
-    /// Its commands, and a line `-o FILE` for each file that it makes. `None` where it cannot say.
-    pub fn ask(&self) -> Option<Vec<Line>> {
-        let printed = match self.is_ninja() {
-            true => self.ask_ninja("commands")? + &self.ask_ninja("graph")?,
-            false => self.ask_make()?,
+    /// Its commands, with a line `-o FILE` for each file that it makes, and whether those are all.
+    pub fn ask(&self) -> (Vec<Line>, bool) {
+        let of_ninja = || {
+            Some((
+                self.ask_ninja("commands")? + &self.ask_ninja("graph")?,
+                true,
+            ))
         };
-        Some(dry_run(&printed, &self.folder()))
+        let answer = if self.is_ninja() {
+            of_ninja()
+        } else {
+            self.ask_make()
+        };
+        let (printed, is_whole) = answer.unwrap_or_default();
+        (dry_run(&printed, &self.folder()), is_whole)
     }
 
     /// For each of these outputs that is reached, the compile that writes it, or else the last one of its recipe.
@@ -150,13 +158,14 @@ impl ToolRun {
         ask_within(ninja.args(options).args(["-t", tool]).args(targets), LIMIT)
     }
 
-    fn ask_make(&self) -> Option<String> {
+    fn ask_make(&self) -> Option<(String, bool)> {
         let stage = Stage::new(&self.environment, &[])?;
         let mut make = stage.make(&self.command, &self.dir)?;
         // `-n` is quicker, but follows no `make` that is not spelled `$(MAKE)`. CMake's makefiles only run make.
         let is_cmakes = self.tracks_commands();
         make.args(["-w", "--debug=b", if is_cmakes { "-n" } else { "--trace" }]);
-        (stage.confine(make.env("LC_ALL", "C")) || is_cmakes)
-            .then(|| ask_within(&mut make, LIMIT))?
+        (stage.confine(make.env("LC_ALL", "C")) || is_cmakes).then_some(())?;
+        let ended = Signals::catch().capture(make, LIMIT).ok()??;
+        Some((ended.output, ended.status.success()))
     }
 }

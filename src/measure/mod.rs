@@ -141,7 +141,9 @@ pub fn measure(request: &Request) -> Result<Measured> {
             parts.log.account(&built);
         }
     }
-    let is_unseen = |step: &Step| step.status == Status::Remembered && !step.toolchain.is_known();
+    let is_unseen = |step: &Step| {
+        step.status == Status::Remembered && step.compile.is_some() && !step.toolchain.is_known()
+    };
     let has_unseen =
         has_build && (!planned.is_empty() || !binaries.is_empty() || steps.iter().any(is_unseen));
     let compiles = steps.iter().filter_map(|step| step.compile.as_ref());

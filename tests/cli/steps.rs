@@ -693,6 +693,21 @@ fn a_recipe_that_stops_short_of_its_compile_is_a_gap() {
 }
 
 #[test]
+fn make_is_asked_though_it_starts_itself_hides_a_part_or_cannot_finish() {
+    for rule in [
+        "all: made k.o\nmade:\n\ttouch $@; $(MAKE) all",
+        "made:\n\t$(MAKE) k.o > log 2>&1 && touch $@",
+        "made: k.o\n\t$(file >$@,$^)",
+    ] {
+        let shop = Workshop::new();
+        shop.write("k.cu", kernel("k", 8))
+            .write("Makefile", format!("{rule}\nk.o:\n\t{NVCC} -c k.cu\n"));
+        shop.run("update -- make").exits(0);
+        shop.sh(&format!("RUN_NUMBER=2 {REGGUARD} check -- make"));
+    }
+}
+
+#[test]
 fn asking_make_changes_no_mode() {
     let shop = Workshop::new();
     let rule = format!(

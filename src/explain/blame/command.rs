@@ -118,7 +118,8 @@ fn listed(build: &[OsString]) -> impl Iterator<Item = Line> {
 fn from_make<'a>(file: &'a Path, here: &'a Path) -> impl Iterator<Item = Line> {
     let below = (file.ancestors().skip(1))
         .take_while(move |folder| folder.starts_with(here) && *folder != here);
-    let ask =
-        |folder: &Path| ToolRun::of(&["make".into()], folder, &Environment::inherited())?.ask();
+    let ask = |folder: &Path| {
+        ToolRun::of(&["make".into()], folder, &Environment::inherited()).map(|make| make.ask().0)
+    };
     [here].into_iter().chain(below).filter_map(ask).flatten()
 }
