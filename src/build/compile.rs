@@ -1,5 +1,6 @@
 //! One run of a compiler, with all that it takes to run it again.
 
+use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ use crate::gpu::arguments::{Arguments, Role};
 use crate::gpu::compilers::{self, Family};
 use crate::gpu::file_type::{self, FileType};
 use crate::gpu::product::Product;
+use crate::model::Toolchain;
 use crate::toolkit::compiler_version;
 use crate::util::environment::{Environment, RUN};
 
@@ -154,6 +156,23 @@ impl Compile {
     pub fn source(&self) -> Option<String> {
         let mut sources = self.words.iter().filter(|word| file_type::is_source(word));
         sources.next().filter(|_| sources.next().is_none()).cloned()
+    }
+}
+
+/// What compilers say that they are. Each is asked once.
+#[derive(Default)]
+pub(super) struct Versions(HashMap<PathBuf, Toolchain>);
+
+impl Versions {
+    pub fn of(&mut self, compile: &Compile) -> &Toolchain {
+        let ask = |path: &PathBuf| compiler_version(compile.family, path).into_iter().collect();
+        self.0
+            .entry(compile.compiler.clone())
+            .or_insert_with_key(ask)
+    }
+
+    pub fn differs(&mut self, compile: &Compile, then: &Toolchain) -> bool {
+        then.is_known() && self.of(compile).is_known() && self.of(compile) != then
     }
 }
 

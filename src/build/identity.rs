@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +31,7 @@ pub struct Current<'a> {
     pub variant: &'a str,
     /// It is meant to cover only what it compiles.
     pub is_partial: bool,
+    pub started: SystemTime,
     pub dir: &'a Path,
     pub environment: &'a Environment,
     pub steps: &'a [Step],
@@ -46,14 +48,16 @@ pub struct BuildKey {
 
 impl BuildKey {
     pub fn of(current: &Current, root: &Path) -> Self {
-        // Without the options that say how much to do at once, or to do again.
+        // Without the options that say how much to do at once, to do again, or to print.
         let words = current.command.iter().filter_map(|word| word.to_str());
         let mut words = Vec::from_iter(words.flat_map(str::split_whitespace));
         words.dedup_by(|next, option| {
             matches!(*option, "-j" | "--parallel") && next.parse::<u32>().is_ok()
         });
         words.retain(|word| {
-            !REBUILDS.contains(word) && !word.starts_with("-j") && *word != "--parallel"
+            !REBUILDS.contains(word)
+                && !word.starts_with("-j")
+                && !matches!(*word, "--parallel" | "-q" | "--quiet" | "-v" | "--verbose")
         });
         let settings = BTreeSet::from_iter(words.iter().filter(|word| word.contains('=')));
         let paths = build_files(current.command, current.dir, root);

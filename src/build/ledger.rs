@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::claims;
 use super::identity::BuildKey;
 use super::inputs::{Inputs, Scanner};
-use super::plan::Planned;
+use super::plan::{Plan, Planned};
 use super::step::{Status, Step};
 use crate::gpu::file_type;
 use crate::util::digest::digest;
@@ -107,11 +107,11 @@ impl<'a> Ledger<'a> {
         entries
     }
 
-    pub(super) fn remember(
+    pub(super) fn remember<'s>(
         &self,
-        steps: &[Step],
+        steps: impl Iterator<Item = &'s Step>,
         key: &BuildKey,
-        planned: impl Fn(&Step) -> Planned,
+        plan: &Plan,
         scanner: &mut Scanner,
     ) -> Result<()> {
         let lasts = |step: &&Step| {
@@ -124,7 +124,7 @@ impl<'a> Ledger<'a> {
                     .chain([&step.output])
                     .any(|path| file_type::is_probe(path))
         };
-        for step in steps.iter().filter(lasts) {
+        for step in steps.filter(lasts) {
             let mut inputs = scanner.inputs(step);
             // A file that was edited while the build ran is not what the step read.
             let is_late = |file: &PathBuf| {
@@ -138,7 +138,7 @@ impl<'a> Ledger<'a> {
                     .filter(|(file, _)| is_late(file))
                     .for_each(|(_, hash)| *hash = 0);
             }
-            self.store(step, inputs, key, planned(step))?;
+            self.store(step, inputs, key, plan)?;
         }
         for other in self.folder.with_file_name("").read_dir()?.flatten() {
             let age = files::modified(&other.path()).and_then(|time| time.elapsed().ok());
@@ -154,7 +154,7 @@ impl<'a> Ledger<'a> {
         step: &Step,
         inputs: Inputs,
         build: &BuildKey,
-        planned: Planned,
+        plan: &Plan,
     ) -> Result<()> {
         let mut step = Step {
             kept: None,
@@ -164,10 +164,10 @@ impl<'a> Ledger<'a> {
             .for_each(|compile| compile.environment = compile.environment.trimmed());
         let path = claims::path_of(&self.folder, &step.output, EXTENSION);
         let entry = Entry {
+            planned: plan.planned(&step.output),
             step,
             inputs,
             build: build.clone(),
-            planned,
         };
         fs_err::create_dir_all(&self.folder)?;
         Ok(files::write_own(

@@ -5,10 +5,9 @@
 //! | A compiler is handed to the launcher | `hook`, `shims` |
 //! | The launcher records a step | `launcher`, `step`, `spool` |
 //! | What got past it is noticed | `escapes`, `relay` |
-//! | Earlier builds' steps count while they are up to date | `ledger`, `recall`, `inputs` |
+//! | Earlier builds' steps count while they are up to date | `ledger`, `recall`, `membership`, `inputs`, `unseen` |
 //! | The build says what it would compile now | `plan`, `tools`, `stage`, `rehearsal`, `dry_run` |
 
-pub mod ages;
 mod claims;
 pub mod compile;
 pub mod confine;
@@ -23,6 +22,7 @@ pub mod includes;
 pub mod inputs;
 pub mod launcher;
 pub mod ledger;
+mod membership;
 mod offload_link;
 pub mod plan;
 pub mod recall;
@@ -37,9 +37,10 @@ mod stage;
 mod step;
 pub mod tools;
 pub mod triton;
+pub mod unseen;
 mod wrappers;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::io::{self, PipeReader};
 use std::path::Path;
@@ -49,12 +50,13 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-use crate::model::{Diagnostic, Toolchain};
+use crate::model::Diagnostic;
 use crate::read::log::Log;
-use crate::toolkit::{self, Toolkit};
+use crate::toolkit::Toolkit;
 use crate::util::environment::Environment;
 use crate::util::process::{self, Signals, TICK};
 pub use compile::Compile;
+use compile::Versions;
 pub use environment::NVCC_VARIABLES;
 use escapes::Escapes;
 pub use offload_link::OffloadLink;
@@ -167,22 +169,17 @@ pub fn run(
     }
     let mut steps = last_runs(steps, escapes.steps);
     step::follow_moves(&mut steps, place.dir, started);
-    let mut versions = BTreeMap::new();
+    let (mut versions, mut compilers) = (Versions::default(), BTreeSet::new());
     for step in &mut steps {
-        let Some(compile) = &step.compile else {
-            continue;
-        };
-        tracing::debug!(program = ?compile.program, args = ?compile.args, "compiled");
-        let version =
-            (versions.entry((compile.family, compile.compiler.clone()))).or_insert_with(|| {
-                Toolchain::from_iter(toolkit::compiler_version(compile.family, &compile.compiler))
-            });
-        step.toolchain = version.clone();
+        if let Some(compile) = &step.compile {
+            tracing::debug!(program = ?compile.program, args = ?compile.args, "compiled");
+            step.toolchain = versions.of(compile).clone();
+            compilers.insert((compile.family, compile.compiler.clone()));
+        }
     }
-    if versions.values().any(Toolchain::is_known) {
+    if steps.iter().any(|step| step.toolchain.is_known()) {
         log.forget_banners();
     }
-    let compilers = versions.into_keys().collect();
     Ok(Build {
         log,
         failure: failure(program, status),

@@ -11,6 +11,7 @@ use super::dry_run::outputs;
 use super::inputs::Scanner;
 use super::rehearsal::Noted;
 use super::tools::ToolRun;
+use crate::gpu::file_type::{self, FileType};
 
 type Listed<'a> = (Line, &'a ToolRun);
 
@@ -80,6 +81,15 @@ impl<'a> Plan<'a> {
 
     pub fn outputs(&self) -> impl Iterator<Item = &PathBuf> {
         self.by_output.keys()
+    }
+
+    /// Whether a compiler may be what makes this file. A library's or a program's command then names a source.
+    pub fn may_compile(&self, output: &Path) -> bool {
+        let mut words = self.lines(output).flat_map(|((words, _), _)| words);
+        matches!(
+            FileType::of(output),
+            Some(FileType::Object | FileType::DeviceCode)
+        ) || words.any(|word| file_type::is_source(&word.to_string_lossy()))
     }
 
     /// Whether the build makes this file again whenever its command changes.

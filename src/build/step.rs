@@ -82,17 +82,6 @@ impl Step {
         outputs.iter().enumerate().map(step).collect()
     }
 
-    /// That of a compile which made this output outside regguard. No hash is known, so it counts as made again since.
-    pub fn planned(compile: Compile, output: &Path) -> Option<Self> {
-        let files = (compile.files().0, vec![output.to_owned()]);
-        let (status, time) = (Status::Remembered, SystemTime::UNIX_EPOCH);
-        let step = Self::split(Some(compile), files, status, String::new(), time).pop()?;
-        Some(Self {
-            hash: Some(0),
-            ..step
-        })
-    }
-
     /// Notes the output that it has just written.
     pub fn hash_output(&mut self) {
         let is_written = |facts| files::is_written(&facts, self.started);
@@ -113,7 +102,7 @@ impl Step {
     pub fn written(&self) -> Option<&Path> {
         let is_it =
             |path: &&Path| self.status == Status::Remembered || files::hash(path) == self.hash;
-        self.hash?;
+        (self.hash.is_some() || self.status == Status::Remembered).then_some(())?;
         [Some(&*self.output), self.kept.as_deref()]
             .into_iter()
             .flatten()

@@ -14,7 +14,6 @@ mod steps;
 mod triton;
 mod units;
 
-use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::mem::take;
 use std::path::{Path, PathBuf};
@@ -22,11 +21,11 @@ use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
 
-use crate::build::ages::Ages;
 use crate::build::identity::Current;
 use crate::build::ledger::Ledger;
 use crate::build::plan::Plan;
-use crate::build::recall::{doubt_unseen, recall};
+use crate::build::recall::{not_rebuilt, recall};
+use crate::build::unseen::newest_input;
 use crate::build::{self, Compile, Place, Status, Step};
 use crate::gpu::compilers::Family;
 use crate::gpu::file_type;
@@ -81,11 +80,12 @@ pub fn measure(request: &Request) -> Result<Measured> {
     let taken = (build.as_mut()).map(|build| (take(&mut build.steps), take(&mut build.tools)));
     let (mut steps, tools) = taken.unwrap_or_default();
 
-    let plan = LazyCell::new(|| Plan::of(&tools));
+    let plan = Plan::of(if ledger.is_some() { &tools } else { &[] });
     let current = build.as_ref().map(|build| Current {
         command: request.build,
         variant: request.variant.unwrap_or(DEFAULT_VARIANT),
         is_partial: request.partial,
+        started: build.started,
         dir: &dir,
         environment: &build.environment,
         steps: &steps,
@@ -95,13 +95,12 @@ pub fn measure(request: &Request) -> Result<Measured> {
     let asked = ledger
         .as_ref()
         .filter(|_| has_build || !binaries.is_empty());
-    let recalled = asked.map(|ledger| recall(ledger, current.as_ref(), &|| &plan, &binaries));
+    let recalled = asked.map(|ledger| recall(ledger, current.as_ref(), &plan, &binaries));
     let recalled = recalled.unwrap_or_default();
     let earlier = Earlier {
         has_steps: !recalled.steps.is_empty(),
         strangers: &recalled.strangers,
         ran_tool: !tools.is_empty(),
-        baseline: request.baseline,
     };
     steps.extend(recalled.steps);
 
@@ -127,12 +126,29 @@ pub fn measure(request: &Request) -> Result<Measured> {
             parts.binaries.add_links(&build.links);
         }
         if let Some(root) = root.filter(|_| !has_failed && !request.partial) {
-            let unseen = parts.binaries.note_unseen(root, &earlier, || &plan);
-            if !unseen.is_empty() {
-                let ages = Ages::new(request.build, &dir, root);
-                let (gaps, compiles) = doubt_unseen(&unseen, &plan, &ages, root);
-                parts.saved.diagnostics.extend(gaps);
-                planned.extend(compiles.into_iter().map(|one| (one.compiler, one.family)));
+            let unseen = parts.binaries.note_unseen(root, &earlier, &plan);
+            if let Some(newest) =
+                (!unseen.is_empty()).then(|| newest_input(request.build, &dir, root))
+            {
+                let is_older = |path: &&PathBuf| {
+                    !plan.tracks(path)
+                        && files::modified(path) < newest.as_deref().and_then(files::modified)
+                };
+                let older = Vec::from_iter(
+                    unseen
+                        .iter()
+                        .filter(is_older)
+                        .map(|path| parts.binaries.label(path)),
+                );
+                if let Some(newest) = newest.filter(|_| !older.is_empty()) {
+                    let why = format!("{} is newer", parts.binaries.label(&newest));
+                    parts
+                        .saved
+                        .diagnostics
+                        .push(not_rebuilt(&why, &older, true));
+                }
+                let written = plan.outputs().filter_map(|output| plan.as_written(output));
+                planned.extend(written.map(|one| (one.compiler, one.family)));
             }
         }
     } else {

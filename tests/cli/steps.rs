@@ -272,18 +272,31 @@ fn asking_make_for_its_commands_changes_nothing() {
 }
 
 #[test]
-fn an_object_that_was_never_seen_compiled_is_a_gap() {
+fn an_object_that_was_never_seen_compiled_counts_if_its_command_gives_the_same_code() {
     let shop = two_files();
-    shop.write("c.cu", kernel("gamma", 8))
-        .edit("Makefile", "S = a b", "S = a b c");
-    shop.sh("make");
-    shop.run(&format!("{CHECK} -- make"))
-        .exits(4)
-        .gives(&["error not-rebuilt"])
-        .says("build/c.o");
-    shop.run(&format!("{CHECK} build -- make"))
+    let launch = "void run() { gamma<<<1, BLOCK>>>(nullptr); }\n";
+    shop.write("c.cu", kernel("gamma", 100) + launch).edit(
+        "Makefile",
+        "S = a b",
+        "S = a b c\nF = -DBLOCK=256",
+    );
+    let check = || shop.run(&format!("{CHECK} -- make"));
+    for flags in ["-DBLOCK=128", "-DBLOCK=256 -maxrregcount=32"] {
+        shop.sh(&format!(
+            "rm -f build/c.o; make F='{flags}'; rm build/[ab].o"
+        ));
+        check()
+            .exits(4)
+            .gives(&["error not-rebuilt"])
+            .says("build/c.o again, but its command now gives other code");
+    }
+    shop.sh("rm build/c.o; make");
+    check()
         .exits(0)
-        .gives(&["warning new-kernel gamma"]);
+        .gives(&["warning new-kernel gamma"])
+        .says("in scratch");
+    let again = check().exits(0).gives(&["warning new-kernel gamma"]);
+    assert!(!again.stderr.contains("in scratch"), "{again}");
 }
 
 #[test]
@@ -374,16 +387,16 @@ fn a_kernel_that_the_tree_still_has_is_not_taken_for_renamed() {
 }
 
 #[test]
-fn an_unseen_namesake_in_another_source_folder_is_a_gap() {
+fn an_unseen_namesake_behind_a_script_is_a_gap() {
     let shop = Workshop::new();
     let source = format!("static {}", kernel("init", 8));
-    let rule =
-        format!("all: $(patsubst %.cu,%.o,$(wildcard */*.cu))\n%.o: %.cu\n\t{NVCC} -c $< -o $@\n");
-    shop.write("src/a.cu", &source).write("Makefile", rule);
-    shop.run("update -- make").exits(0);
+    let script =
+        format!("for s in */*.cu; do o=${{s%cu}}o; test $o -nt $s || {NVCC} -c $s -o $o; done\n");
+    shop.write("src/a.cu", &source).write("build.sh", script);
+    shop.run("update -- sh build.sh").exits(0);
     shop.write("ops/b.cu", &source);
-    shop.sh("make");
-    shop.run(&format!("{CHECK} -- make"))
+    shop.sh("sh build.sh");
+    shop.run(&format!("{CHECK} -- sh build.sh"))
         .exits(4)
         .gives(&["error not-rebuilt"])
         .says("ops/b.o");
@@ -443,12 +456,13 @@ fn a_sources_second_compile_does_not_replace_the_first_ones_rows() {
         format!("a.o: k.cu\n\t{NVCC} -c $< -o $@\nb.o: k.cu\n\t{NVCC} -DFAST -c $< -o $@\n");
     shop.write("k.cu", source).write("Makefile", rules);
     shop.run("update -- make a.o").exits(0);
-    let before = shop.read(BASELINE);
     shop.forget();
-    shop.run("update -- make a.o b.o")
-        .exits(4)
-        .says("did not compile a.o");
-    assert_eq!(shop.read(BASELINE), before);
+    shop.run("update -- make a.o b.o").exits(0);
+    let after = shop.read(BASELINE);
+    assert!(
+        after.contains("{registers: 128, launches: [unknown], file: \"k.cu -> a.o\"}"),
+        "{after}"
+    );
 }
 
 #[test]
@@ -493,7 +507,10 @@ fn a_conflict_or_a_new_architecture_loses_no_row_that_the_tree_still_has() {
     let (alpha, beta) = rows.split_once("\n\n").unwrap();
     let conflicted =
         format!("{head}kernels:\n<<<<<<< ours\n{beta}=======\n{alpha}\n>>>>>>> theirs\n");
-    for (old, build) in [(&conflicted, "make"), (&before, "nvcc -arch=sm_90 -c h.cu")] {
+    for (old, build) in [
+        (&conflicted, "make build/b.o"),
+        (&before, "nvcc -arch=sm_90 -c h.cu"),
+    ] {
         shop.forget();
         shop.write(BASELINE, old);
         shop.run(&format!("update -- {build}"))
@@ -522,7 +539,7 @@ fn an_unseen_object_of_another_nvcc_than_the_builds_is_a_gap() {
         _ = shop
             .run(line)
             .exits(4)
-            .says("are from nvcc 13.0")
+            .says("is from another compiler")
             .says("build/a.o")
     };
     is_gap("check build -- make");
@@ -542,7 +559,9 @@ fn a_moved_source_whose_object_keeps_its_name_is_a_gap() {
         .exits(4)
         .says("build/b.o again, but its source b.cu is gone");
     shop.sh("echo >> moved/b.cu; make");
-    shop.run("update -- make").exits(0).says("they stay: beta");
+    shop.run("update -- make")
+        .exits(0)
+        .says("file: changed in 1 kernel");
     shop.sh("rm moved/b.cu; touch b.c; cc -c b.c -o build/b.o");
     shop.run("update -- make").exits(0).says("1 removed");
 }
@@ -663,7 +682,7 @@ fn asking_make_runs_a_recipe_only_as_far_as_its_compile() {
     assert_eq!(lines("check"), 0);
     shop.run("check -- make")
         .exits(4)
-        .says("nothing shows that its command has not");
+        .says("its command is unknown");
 }
 
 #[test]
@@ -823,7 +842,7 @@ fn an_object_that_another_nvcc_made_again_is_a_gap() {
     shop.sh(&format!("{} -Iinc -c a.cu -o build/a.o", old.display()));
     shop.run("update -- make")
         .exits(4)
-        .says("are from nvcc 13.0");
+        .says("is from another compiler");
 }
 
 #[test]
@@ -847,27 +866,42 @@ fn an_upgrade_is_noticed_behind_any_recipe() {
 }
 
 #[test]
-fn an_unseen_object_among_the_inputs_is_held_to_its_headers() {
+fn an_unseen_object_is_held_to_its_headers() {
     let mut shop = two_files();
-    shop.forget();
-    let check = || shop.run(&format!("{CHECK} build -- make"));
-    shop.write("unused.h", "// behind #if 0\n");
-    assert_eq!(check().exits(0).gives(&[]).json()["measured"], 2);
-    shop.run("check build/k.a -- make build/k.a").exits(0);
-    shop.write("inc/config.h", "// edited\n");
-    check()
-        .exits(4)
-        .says("build/a.o again, but inc/config.h is newer");
-    shop.run(&format!("{CHECK} build -- make F=-I`pwd`"))
-        .exits(4)
-        .says("inc/config.h is newer");
-    for inputs in ["", "build/k.a"] {
-        shop.run(&format!("{CHECK} {inputs} -- make build/k.a"))
+    shop.sh("make build/k.a");
+    shop.write("inc/config.h", "#define alpha other\n");
+    for line in [
+        "build -- make",
+        "build -- make F=-I`pwd`",
+        "-- make build/k.a",
+        "build/k.a -- make build/k.a",
+    ] {
+        shop.forget();
+        shop.run(&format!("{CHECK} {line}"))
             .exits(4)
-            .says("inc/config.h is newer");
+            .says("build/a.o again, but its command now gives other code");
     }
-    shop.edit("Makefile", "-Iinc", "-Iinc -G");
-    check().exits(4).says("Makefile is newer");
+    shop.write("inc/config.h", "// harmless\n");
+    assert_eq!(
+        shop.run(&format!("{CHECK} -- make"))
+            .exits(0)
+            .gives(&[])
+            .json()["measured"],
+        2
+    );
+}
+
+#[test]
+fn an_unseen_library_whose_objects_are_gone_is_held_to_every_header() {
+    let shop = Workshop::new();
+    let rules = format!("lib%.a: %.o\n\tar rc $@ $<\n%.o: %.cu\n\t{NVCC} -c $<\n");
+    shop.write("k.cu", kernel("k", 8)).write("Makefile", rules);
+    shop.sh("make libk.a");
+    shop.run("update libk.a -- make libk.a").exits(0);
+    shop.write("k.h", "");
+    shop.run("check libk.a -- make libk.a")
+        .exits(4)
+        .says("k.h is newer");
 }
 
 #[test]
@@ -878,9 +912,9 @@ fn an_unseen_object_in_a_link_is_not_taken_for_a_prebuilt_library() {
     let link = format!("app: all\n\t{NVCC} build/*.o -o build/app\n");
     shop.write("Makefile", shop.read("Makefile") + &link);
     shop.sh("make");
-    shop.run("check -- make app")
-        .exits(4)
-        .says("did not compile build/c.o");
+    shop.run(&format!("{CHECK} -- make app"))
+        .exits(0)
+        .gives(&["warning new-kernel gamma"]);
 }
 
 #[test]

@@ -30,6 +30,8 @@ pub enum Change {
     LineTable,
     /// The same code, and nvcc's PTX stays in the scratch folder.
     KeepPtx,
+    /// The same code, with its host code.
+    Whole,
     Cap(u32),
     /// Each file that has a copy, at [`copy_of`], is read from there.
     Copies,
@@ -44,6 +46,11 @@ pub fn recompile(
 ) -> Result<Log> {
     let output = scratch.capture(command(compile, source, change, scratch))?;
     Ok(log::read(output.as_bytes(), "the compiler's output")?)
+}
+
+/// What the compiler prints for [`Change::Whole`].
+pub fn whole(compile: &Compile, source: &Path, scratch: &Scratch) -> Result<String> {
+    scratch.capture(command(compile, source, Change::Whole, scratch))
 }
 
 /// The arguments of each run of ptxas on the PTX that [`Change::KeepPtx`] keeps.
@@ -84,7 +91,7 @@ fn command(compile: &Compile, source: &Path, change: Change, scratch: &Scratch) 
         Change::LineTable if !Product(&words).flags().debug => {
             command.args(family.line_table_flag())
         }
-        Change::Nothing | Change::LineTable => &mut command,
+        Change::Nothing | Change::LineTable | Change::Whole => &mut command,
         // With more threads, a dry run fails or redirects each step.
         Change::KeepPtx => command.args(["--keep", "--threads=1"]),
         Change::Cap(registers) => command.args(family.cap_flags(registers)),
@@ -98,6 +105,7 @@ fn command(compile: &Compile, source: &Path, change: Change, scratch: &Scratch) 
     // In any other phase `-arch=sm_90a` also makes PTX for plain sm_90, which lacks some instructions.
     match Product(&words).makes_cubin() {
         true => command.arg("-cubin"),
+        false if matches!(change, Change::Whole) => command.arg("-c"),
         false => command.args(family.device_only_flags()),
     };
     command.arg(copy(source).as_deref().unwrap_or(source));

@@ -1,4 +1,4 @@
-//! Outputs of an incremental build whose compiles regguard never saw.
+//! Outputs of an incremental build whose compiles regguard never saw, and that the build cannot name.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 use super::{Binaries, sources};
 use crate::build::plan::Plan;
 use crate::gpu::file_type::FileType;
-use crate::gpu::names;
 use crate::measure::join::{Binary, Source};
-use crate::model::{Code, Measurement};
+use crate::model::Code;
 use crate::util::files::real;
 use crate::util::words::some_of;
 
@@ -22,17 +21,16 @@ pub struct Earlier<'a> {
     pub strangers: &'a HashSet<PathBuf>,
     /// make or ninja ran, which compile only what is out of date.
     pub ran_tool: bool,
-    pub baseline: Option<&'a Measurement>,
 }
 
 impl Binaries {
     /// Reports the outputs with kernels of the project's sources that belong to the build and were not measured.
     /// Returns those that were measured, by themselves or in a library, and that the build makes.
-    pub fn note_unseen<'a>(
+    pub fn note_unseen(
         &mut self,
         root: &Path,
         earlier: &Earlier,
-        plan: impl Fn() -> &'a Plan<'a>,
+        plan: &Plan,
     ) -> BTreeSet<PathBuf> {
         let is_unknown =
             |path: &PathBuf| !self.tried.contains_key(path) && !earlier.strangers.contains(path);
@@ -60,7 +58,7 @@ impl Binaries {
         let outputs = self.files.iter().filter(|file| file.step.is_some());
         let tops = HashSet::<_>::from_iter(outputs.filter_map(|file| top(file.path.as_deref()?)));
         let beside = (in_tree.iter()).filter(|path| {
-            plan().makes(path).is_none() && top(path).is_some_and(|top| tops.contains(&top))
+            plan.makes(path).is_none() && top(path).is_some_and(|top| tops.contains(&top))
         });
         let is_code = |path: &&PathBuf| {
             matches!(
@@ -69,7 +67,7 @@ impl Binaries {
             )
         };
         let mut older = Self::new(&self.dir, None);
-        for path in plan().outputs().filter(is_code).chain(beside) {
+        for path in plan.outputs().filter(is_code).chain(beside) {
             if is_unknown(&real(path)) {
                 older.add_found(path, false);
             }
@@ -103,34 +101,13 @@ impl Binaries {
             .chain(&held)
             .filter_map(|file| Some(real(file.path.as_deref()?)));
         let unseen = unseen
-            .filter(|path| plan().makes(path) == Some(true))
+            .filter(|path| plan.makes(path) == Some(true))
             .collect();
         sources::look_up(root, None, &mut older.files);
 
-        // A unit of the baseline that is not built gives `missing-kernel`, and an update keeps its rows.
-        let name = |name: &str| names::without_parameters(name).to_owned();
-        let names = |file: &Binary| {
-            Vec::from_iter(file.symbols().map(|symbol| name(&names::stable(symbol))))
-        };
-        let stored = earlier
-            .baseline
-            .iter()
-            .flat_map(|baseline| &baseline.kernels);
-        let mut missing = HashSet::<_>::from_iter(stored.map(|row| name(&row.name)));
-        let mut built = HashSet::new();
-        for file in self.files.iter().filter(|_| !older.files.is_empty()) {
-            names(file).iter().for_each(|name| _ = missing.remove(name));
-            built.extend(&file.contents.sources);
-        }
-        older.files.retain(|file| {
-            let is_missed = !file
-                .contents
-                .sources
-                .iter()
-                .any(|source| built.contains(source))
-                && names(file).iter().any(|name| missing.contains(name));
-            !file.sources.is_empty() && !file.has_source(Source::NotFound) && !is_missed
-        });
+        older
+            .files
+            .retain(|file| !file.sources.is_empty() && !file.has_source(Source::NotFound));
         let mut labels = Vec::from_iter(older.files.iter().map(|file| &file.label));
         labels.sort();
         if !labels.is_empty() {

@@ -103,7 +103,7 @@ fn an_incremental_build_keeps_the_rows_of_the_files_that_it_left_out() {
     shop.run("update -- make -j2").exits(0);
     shop.write("a.cu", file("a", 100));
     shop.forget();
-    shop.run("update -- make")
+    shop.run("update -- make a.o")
         .exits(0)
         .says("they stay: b, shared.");
     shop.write("b.cu", file("b", 100));
