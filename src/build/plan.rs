@@ -7,17 +7,21 @@ use serde::{Deserialize, Serialize};
 
 use super::compile::Compile;
 use super::database::Line;
-use super::dry_run::outputs;
+use super::dry_run::{outputs, recipes};
 use super::inputs::Scanner;
 use super::rehearsal::Noted;
 use super::tools::ToolRun;
 use crate::gpu::file_type::{self, FileType};
+use crate::util::digest::digest;
+use crate::util::files;
 
 type Listed<'a> = (Line, &'a ToolRun);
 
 pub struct Plan<'a> {
     tools: &'a [ToolRun],
     by_output: HashMap<PathBuf, Vec<Listed<'a>>>,
+    /// The commands of each target of a make that does not track them.
+    recipes: HashMap<PathBuf, Vec<Line>>,
     /// A tool ran, and each gave its answer.
     is_whole: bool,
     asked: HashSet<String>,
@@ -35,6 +39,7 @@ impl<'a> Plan<'a> {
         let mut plan = Self {
             tools,
             by_output: HashMap::new(),
+            recipes: HashMap::new(),
             is_whole: true,
             asked: HashSet::new(),
         };
@@ -47,6 +52,9 @@ impl<'a> Plan<'a> {
             let (lines, is_whole) = tool.ask();
             plan.asked.insert(tool.identity());
             plan.is_whole &= is_whole;
+            if !tool.tracks_commands() {
+                plan.recipes.extend(recipes(&lines));
+            }
             for line in lines {
                 for output in outputs(&line) {
                     plan.by_output
@@ -81,6 +89,19 @@ impl<'a> Plan<'a> {
 
     pub fn outputs(&self) -> impl Iterator<Item = &PathBuf> {
         self.by_output.keys()
+    }
+
+    /// A digest of the recipe of a generated file, with the content of the other files that it names.
+    pub fn recipe(&self, target: &Path) -> Option<String> {
+        let lines = self.recipes.get(target).filter(|lines| !lines.is_empty())?;
+        let named = (lines.iter())
+            .flat_map(|(words, dir)| words.iter().map(|word| files::real(&dir.join(word))));
+        let hashes = Vec::from_iter(
+            named
+                .filter(|path| path != target && path.is_file())
+                .map(|path| files::hash(&path)),
+        );
+        Some(digest(&format!("{lines:?}{hashes:?}")))
     }
 
     /// Whether a compiler may be what makes this file. A library's or a program's command then names a source.

@@ -1,6 +1,6 @@
 //! Which earlier outputs count beside those of the build that has just run.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::compile::Versions;
@@ -94,6 +94,19 @@ pub fn recall(
         let is_member = recall.add(entry, judge.as_ref(), plan);
         if let Some(key) = key.as_ref().filter(|key| is_member && **key != entry.build) {
             stored = stored.and(ledger.store(step, inputs.clone(), key, plan));
+        }
+    }
+    let steps = recall.recalled.steps.iter().chain(own);
+    let compiles = steps.filter_map(|step| step.compile.as_ref());
+    let read = BTreeSet::from_iter(
+        compiles.flat_map(|compile| recall.scanner.read_by(compile).into_keys()),
+    );
+    for file in read.iter().map(|file| files::real_but_last(file)) {
+        if plan
+            .recipe(&file)
+            .is_some_and(|recipe| ledger.has_old_recipe(&file, &recipe))
+        {
+            recall.outdate(&file, "the recipe that generates it has changed".to_owned());
         }
     }
     let counted = HashSet::<_>::from_iter(

@@ -727,6 +727,29 @@ fn make_is_asked_though_it_starts_itself_hides_a_part_or_cannot_finish() {
 }
 
 #[test]
+fn a_generated_source_is_held_to_its_recipe() {
+    let shop = Workshop::new();
+    let rules = format!("N = 8\nk.o: k.cu\n\t{NVCC} -c $<\nk.cu:\n\t@sed s/77/$(N)/g k.in > $@\n");
+    shop.write("k.in", kernel("k", 77)).write("Makefile", rules);
+    shop.run("update -- make").exits(0);
+    let check = || shop.run(&format!("{CHECK} -- make"));
+    shop.edit("Makefile", "N = 8", "# a remark\nN = 8");
+    check().exits(0).gives(&[]);
+    shop.edit("Makefile", "N = 8", "N = 100");
+    for change in ["true", "rm k.o"] {
+        shop.sh(change);
+        check()
+            .exits(4)
+            .gives(&["error not-rebuilt"])
+            .says("k.cu again, but the recipe");
+    }
+    shop.sh("rm k.cu");
+    check().exits(1).gives(&["error occupancy k"]);
+    shop.edit("k.in", "{", "{ ");
+    check().exits(4).gives(&["error not-rebuilt"]);
+}
+
+#[test]
 fn asking_make_changes_no_mode() {
     let shop = Workshop::new();
     let rule = format!(
