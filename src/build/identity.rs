@@ -32,6 +32,7 @@ pub struct Current<'a> {
     /// It is meant to cover only what it compiles.
     pub is_partial: bool,
     pub started: SystemTime,
+    pub run_dir: &'a Path,
     pub dir: &'a Path,
     pub environment: &'a Environment,
     pub steps: &'a [Step],

@@ -115,7 +115,8 @@ impl<'a> Plan<'a> {
 
     /// Whether the build makes this file again whenever its command changes.
     pub fn tracks(&self, output: &Path) -> bool {
-        self.lines(output).any(|(_, tool)| tool.tracks_commands())
+        self.lines(output)
+            .any(|((_, dir), tool)| tool.tracks_commands_in(dir))
     }
 
     /// The compile that the text of an output's command is, unless the shell would change its words.

@@ -11,6 +11,7 @@ use super::membership::{Judge, Membership, OTHER_COMPILER};
 use super::plan::Plan;
 use super::step::Step;
 use super::unseen;
+use crate::gpu::file_type::FileType;
 use crate::model::{Code, Diagnostic, Toolchain};
 use crate::util::files;
 use crate::util::words::some_of;
@@ -164,20 +165,27 @@ impl Recall<'_> {
             let is_old = |facts: std::fs::Metadata| {
                 facts.is_file() && !files::is_written(&facts, current.started)
             };
+            // Among the inputs may be the library that has its code.
+            let is_intermediate = || {
+                self.inputs.is_empty()
+                    && FileType::of(output) == Some(FileType::Object)
+                    && plan.recipe(output).is_some()
+                    && plan.as_written(output).is_some()
+            };
             !known.contains(output)
                 && (!current.is_partial || self.is_named(output))
                 && plan.may_compile(output)
-                && output.metadata().is_ok_and(is_old)
+                && output.metadata().map_or_else(|_| is_intermediate(), is_old)
         };
         let outputs = plan
             .outputs()
             .map(PathBuf::as_path)
             .filter(is_unseen)
             .collect();
-        let found = unseen::steps(plan, outputs, &mut self.versions);
+        let found = unseen::steps(plan, outputs, current.run_dir, &mut self.versions);
         let settled = found.iter().map(|(output, _)| *output).collect();
         for (output, step) in found {
-            let unproven = step.as_ref().ok().filter(|step| step.hash.is_none());
+            let unproven = step.as_ref().ok().filter(|_| plan.tracks(output));
             let newer =
                 unproven.and_then(|step| self.scanner.newer_than_output(step, &Inputs::default()));
             match (step, newer) {

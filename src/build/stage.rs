@@ -23,6 +23,10 @@ case $REGGUARD_ASKS$1 in *make*) exec "$REGGUARD_EXE" recipe -- "${BASH:-/bin/sh
 /// With no recipe run, a make that starts itself may never find its work done.
 const END_RECURSION: &str = r#"#!/bin/sh
 case $REGGUARD_ABOVE in *"<$PWD $*>"*"<$PWD $*>"*) exit ;; esac
+case " $* " in *" -q "* | *" --question "*)
+    [ -e "$TMPDIR/asked.$PPID" ] && exit
+    : > "$TMPDIR/asked.$PPID"; exit 1
+esac
 [ "${MAKELEVEL:-0}" -lt 16 ] || exit
 export REGGUARD_ABOVE="$REGGUARD_ABOVE<$PWD $*>"
 "#;

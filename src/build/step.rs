@@ -100,8 +100,10 @@ impl Step {
 
     /// The file that still has what it wrote.
     pub fn written(&self) -> Option<&Path> {
-        let is_it =
-            |path: &&Path| self.status == Status::Remembered || files::hash(path) == self.hash;
+        let is_it = |path: &&Path| match self.status {
+            Status::Remembered => path.is_file(),
+            _ => files::hash(path) == self.hash,
+        };
         (self.hash.is_some() || self.status == Status::Remembered).then_some(())?;
         [Some(&*self.output), self.kept.as_deref()]
             .into_iter()

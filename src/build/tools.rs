@@ -97,11 +97,15 @@ impl ToolRun {
 
     /// ninja and CMake's makefiles compile again whenever a command changes. make by itself does not.
     pub fn tracks_commands(&self) -> bool {
+        self.tracks_commands_in(&self.folder())
+    }
+
+    /// The same for a command that it runs in this folder, which may be that of a makefile that is not CMake's.
+    pub fn tracks_commands_in(&self, folder: &Path) -> bool {
         self.is_ninja()
-            || self
-                .folder()
-                .ancestors()
-                .any(|dir| dir.join("CMakeFiles/Makefile2").is_file())
+            || folder
+                .join("CMakeFiles/CMakeDirectoryInformation.cmake")
+                .is_file()
     }
 
     pub fn is_sub_make(&self) -> bool {

@@ -2,8 +2,9 @@
 //!
 //! ninja and CMake make one again whenever its command changes, so the times of its inputs settle it. make does not,
 //! and the output does not say what flags it had. It counts if its compile, run again in scratch, gives the same code.
+//! Where make has deleted it as an intermediate file, the scratch compile stands for it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ use anyhow::{Result, anyhow, ensure};
 use itertools::Itertools;
 use rayon::prelude::*;
 
+use super::claims;
 use super::compile::{Compile, Versions};
 use super::identity::build_files;
 use super::membership::OTHER_COMPILER;
@@ -24,22 +26,28 @@ use crate::gpu::compilers::Family;
 use crate::gpu::file_type::FileType;
 use crate::gpu::names;
 use crate::model::Toolchain;
-use crate::read::binary::{Container, Contents, Cubin, Reader};
+use crate::read::binary::{Container, Contents, Reader};
 use crate::read::launches;
 use crate::util::{console, files};
 
-/// The step of each output with machine code whose compile is known, or why it is out of date. A step has a hash once
-/// its output is proven.
+/// The step of each output with GPU code whose compile is known, or why it does not count. A step has a hash once its
+/// output is proven. What stands for a deleted output is kept in `run_dir`.
 pub(super) fn steps<'o>(
     plan: &Plan,
     outputs: Vec<&'o Path>,
+    run_dir: &Path,
     versions: &mut Versions,
 ) -> Vec<(&'o Path, Result<Step>)> {
     let with_compilers = |output: &'o Path| {
-        let cubins = read(output).ok()?.cubins;
-        let compilers =
-            Toolchain::from_iter(cubins.iter().filter_map(|cubin| cubin.compiler.clone()));
-        (!cubins.is_empty()).then_some((output, compilers))
+        let Ok(contents) = read(output) else {
+            return (!output.exists()).then(|| (output, Toolchain::default()));
+        };
+        let compilers = contents
+            .cubins
+            .iter()
+            .filter_map(|cubin| cubin.compiler.clone());
+        (!contents.cubins.is_empty() || !contents.lto_only.is_empty())
+            .then(|| (output, compilers.collect()))
     };
     let outputs = BTreeMap::from_iter(outputs.into_iter().filter_map(with_compilers));
     let mut noted = plan.compiles(outputs.keys().copied());
@@ -68,7 +76,7 @@ pub(super) fn steps<'o>(
     let prove = |(output, step, is_other, is_tracked)| match (is_other, is_tracked) {
         (true, _) => (output, Err(anyhow!(OTHER_COMPILER))),
         (false, true) => (output, Ok(step)),
-        (false, false) => (output, proven(step)),
+        (false, false) => (output, proven(step, run_dir)),
     };
     outputs
         .into_iter()
@@ -79,28 +87,44 @@ pub(super) fn steps<'o>(
         .collect()
 }
 
-fn proven(mut step: Step) -> Result<Step> {
+fn proven(mut step: Step, run_dir: &Path) -> Result<Step> {
     let compile: &Compile = step.compile.as_ref().expect("it was noted");
-    let built = read(&step.output)?;
-    let is_alone = built.kind == Container::Object && step.sources.len() == 1;
+    let mut objects = Vec::new();
     for source in &step.sources {
         console::note(format_args!(
-            "compiling {} in scratch, as it was built outside regguard",
+            "compiling {} in scratch, since its output is not from a compile that was seen",
             source.display()
         ));
         let scratch = Scratch::new()?;
         let report = recompile::whole(compile, source, &scratch);
         step.report += &report.map_err(|error| anyhow!("its command fails now: {error:#}"))?;
-        let again = scratch.path().join(OUTPUT);
-        let contents = read(&again)?;
-        let is_there = |cubin: &Cubin| built.cubins.iter().any(|own| code(own) == code(cubin));
-        ensure!(
-            !contents.cubins.is_empty()
-                && contents.cubins.iter().all(|cubin| is_there(cubin))
-                && (!is_alone || launched(&built, &step.output) == launched(&contents, &again)),
-            "its command now gives other code"
-        );
+        let kept = claims::path_of(run_dir, &step.output, &format!("{}.o", objects.len()));
+        fs_err::copy(scratch.path().join(OUTPUT), &kept)?;
+        objects.push(kept);
     }
+    if !step.output.exists() {
+        return Ok(Step {
+            kept: objects.pop(),
+            ..step
+        });
+    }
+    let (built, again) = (
+        Code::of(std::slice::from_ref(&step.output))?,
+        Code::of(&objects)?,
+    );
+    ensure!(
+        !again.cubins.is_empty() && !again.launches_others,
+        "regguard did not see that, and only a link shows all of it"
+    );
+    // A program or a library holds more than its command compiles.
+    let is_same = match built.is_object && objects.len() == 1 {
+        true => (built.cubins, built.blocks) == (again.cubins, again.blocks),
+        false => {
+            again.cubins.is_subset(&built.cubins)
+                && (built.blocks.is_empty() || again.blocks.is_subset(&built.blocks))
+        }
+    };
+    ensure!(is_same, "its command now gives other code");
     step.hash = files::hash(&step.output);
     Ok(step)
 }
@@ -112,36 +136,54 @@ fn read(path: &Path) -> Result<Contents> {
     )
 }
 
-/// What two compiles of one source have in common. Their symbols may hold a path or a process.
-fn code(cubin: &Cubin) -> impl PartialEq + use<> {
-    let kernels =
-        (cubin.kernels.iter()).map(|row| (row.symbol.as_deref().map(names::stable), row.figures));
-    let sizes = cubin.code.iter().map(|(_, size)| *size);
-    (
-        cubin.arch.clone(),
-        cubin.compiler.clone(),
-        kernels.sorted().collect_vec(),
-        sizes.sorted().collect_vec(),
-    )
+/// What two compiles of the same sources have in common. Their symbols may hold a path or a process.
+#[derive(Default)]
+struct Code {
+    is_object: bool,
+    /// Each one's architecture, kernels and sizes of functions.
+    cubins: BTreeSet<String>,
+    /// Each kernel's threads and dynamic shared memory, which may come from a macro that only host code reads.
+    blocks: BTreeSet<(String, Option<u32>, Option<u32>)>,
+    /// It launches a kernel of another file, so `blocks` lacks that.
+    launches_others: bool,
 }
 
-/// The blocks of each kernel of an object, which may come from a macro that only its host code reads.
-fn launched(contents: &Contents, object: &Path) -> impl PartialEq + use<> {
-    let resolved = launches::resolve(&[launches::read(&std::fs::read(object).unwrap_or_default())]);
-    let kernels = contents.cubins.iter().flat_map(|cubin| &cubin.kernels);
-    let blocks = |symbol: &str| {
-        let all = resolved
-            .of(0, symbol)
-            .into_iter()
-            .flat_map(|kernel| &kernel.launches);
-        (
-            names::stable(symbol),
-            all.map(|one| (one.threads, one.dynamic_shared))
-                .collect_vec(),
-        )
-    };
-    let all = kernels.filter_map(|row| row.symbol.as_deref()).map(blocks);
-    (contents.cubins.len(), all.sorted().collect_vec())
+impl Code {
+    fn of(files: &[PathBuf]) -> Result<Self> {
+        let host = |file| Ok(launches::read(&fs_err::read(file)?));
+        let resolved = launches::resolve(&files.iter().map(host).collect::<Result<Vec<_>>>()?);
+        let mut code = Self {
+            launches_others: !resolved.launched_imports.is_empty(),
+            ..Self::default()
+        };
+        for (at, file) in files.iter().enumerate() {
+            let contents = read(file)?;
+            code.is_object = contents.kind == Container::Object;
+            for cubin in &contents.cubins {
+                let kernels = cubin
+                    .kernels
+                    .iter()
+                    .map(|row| (row.symbol.as_deref().map(names::stable), row.figures));
+                let sizes = cubin.code.iter().map(|(_, size)| size);
+                code.cubins.insert(format!(
+                    "{} {:?} {:?}",
+                    cubin.arch,
+                    kernels.sorted().format(""),
+                    sizes.sorted().format(" ")
+                ));
+                for symbol in cubin.kernels.iter().filter_map(|row| row.symbol.as_deref()) {
+                    let all = resolved
+                        .of(at, symbol)
+                        .into_iter()
+                        .flat_map(|kernel| &kernel.launches);
+                    code.blocks.extend(
+                        all.map(|one| (names::stable(symbol), one.threads, one.dynamic_shared)),
+                    );
+                }
+            }
+        }
+        Ok(code)
+    }
 }
 
 /// For an output whose compile is not known: the newest file that may be one of its inputs, for the build `command`.

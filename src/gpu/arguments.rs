@@ -87,6 +87,12 @@ impl Arguments {
         while let Some((for_host, word)) = words.next() {
             let kept = if word.starts_with('-') {
                 let mut value = || words.next().map(|(_, value)| value);
+                // Only nvcc's has a value.
+                let word = if nvcc && word == "-time" {
+                    "--time".to_owned()
+                } else {
+                    word
+                };
                 parsed.option(word, &mut value, resolve)
             } else if word.starts_with('@') || is_linked(&word) {
                 Vec::new()

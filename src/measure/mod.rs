@@ -86,6 +86,7 @@ pub fn measure(request: &Request) -> Result<Measured> {
         variant: request.variant.unwrap_or(DEFAULT_VARIANT),
         is_partial: request.partial,
         started: build.started,
+        run_dir: build.folder.path(),
         dir: &dir,
         environment: &build.environment,
         steps: &steps,

@@ -716,6 +716,7 @@ fn make_is_asked_though_it_starts_itself_hides_a_part_or_cannot_finish() {
     for rule in [
         "all: made k.o\nmade:\n\ttouch $@; $(MAKE) all",
         "made:\n\t$(MAKE) k.o > log 2>&1 && touch $@",
+        "made:\n\tuntil $(MAKE) -q k.o; do $(MAKE) k.o; done; touch $@",
         "made: k.o\n\t$(file >$@,$^)",
     ] {
         let shop = Workshop::new();
@@ -747,6 +748,68 @@ fn a_generated_source_is_held_to_its_recipe() {
     check().exits(1).gives(&["error occupancy k"]);
     shop.edit("k.in", "{", "{ ");
     check().exits(4).gives(&["error not-rebuilt"]);
+}
+
+#[test]
+fn an_intermediate_object_that_make_deleted_is_compiled_in_scratch() {
+    let shop = Workshop::new();
+    let rules =
+        format!("all: libk.a\nlib%.a: %.o\n\tar rc $@ $<\n%.o: %.cu\n\t{NVCC} -time t.csv -c $<\n");
+    shop.write("k.cu", kernel("k", 8)).write("Makefile", rules);
+    shop.run("update -- make").exits(0);
+    shop.run("update -- make").exits(0).says("is unchanged");
+    shop.write("k.cu", kernel("k", 100));
+    shop.sh("make");
+    shop.run(&format!("{CHECK} -- make"))
+        .exits(1)
+        .gives(&["error occupancy k"]);
+}
+
+#[test]
+fn an_unseen_program_is_held_to_its_launches_and_link_time_code_is_a_gap() {
+    let shop = Workshop::new();
+    shop.write(
+        "k.cu",
+        kernel("k", 8) + "int main() { k<<<1, BLOCK>>>(0); }\n",
+    )
+    .write(
+        "Makefile",
+        format!(
+            "app:\n\t{NVCC} -DBLOCK=$(B) k.cu -o $@\nk.o:\n\t{NVCC} -DBLOCK=1 -dc -dlto k.cu\n"
+        ),
+    );
+    shop.sh("make app k.o B=128");
+    shop.run("update -- make B=256")
+        .exits(4)
+        .says("now gives other code");
+    shop.run("update -- make B=128").exits(0);
+    shop.run("check -- make app k.o B=128")
+        .exits(4)
+        .says("only a link shows");
+}
+
+#[test]
+#[ignore = "needs cmake"]
+fn a_makefile_of_its_own_below_cmakes_does_not_track_its_commands() {
+    let shop = Workshop::new();
+    let lists = "cmake_minimum_required(VERSION 3.18)\nproject(p NONE)\n\
+                 add_custom_target(gpu ALL mkdir -p x COMMAND $(MAKE) -C x -f ${CMAKE_SOURCE_DIR}/gpu.mk)\n";
+    shop.write("CMakeLists.txt", lists)
+        .write("k.cu", kernel("k", 100))
+        .write(
+            "gpu.mk",
+            format!(
+                "k.o:\n\t{} -maxrregcount=32 -c ../../k.cu\n",
+                cuda::bin(cuda::NEW).join(NVCC).display()
+            ),
+        );
+    shop.sh("cmake -B build");
+    shop.run("update -- make -C build").exits(0);
+    shop.run("check -- make -C build").exits(0);
+    shop.edit("gpu.mk", "-maxrregcount=32", "");
+    shop.run("check -- make -C build")
+        .exits(4)
+        .says("another command");
 }
 
 #[test]
