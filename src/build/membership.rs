@@ -89,7 +89,16 @@ impl<'a> Judge<'a> {
     /// For an output that the build lists.
     fn of_listed(&self, step: &Step, scanner: &mut Scanner, versions: &mut Versions) -> Membership {
         let is_tracked = self.plan.tracks(&step.output);
+        let with_new_variables;
         let (now, then) = match (self.compiles.get(&step.output), &step.compile) {
+            // As with FindCUDA's scripts. CMake would have run a changed one again.
+            (None, Some(then)) if is_tracked && !self.has_moved_on(step) => {
+                with_new_variables = Compile {
+                    environment: self.current.environment.clone(),
+                    ..then.clone()
+                };
+                (&with_new_variables, then)
+            }
             (None, _) => return Membership::Doubted(UNREACHED),
             (Some(Noted::Compile(now)), Some(then)) => (now, then),
             (Some(Noted::Assembly(now)), _) if step.assembly.as_ref() == Some(now) => {

@@ -813,6 +813,28 @@ fn a_makefile_of_its_own_below_cmakes_does_not_track_its_commands() {
 }
 
 #[test]
+#[ignore = "needs cmake"]
+fn cmake_tracks_a_script_that_cannot_be_rehearsed() {
+    let shop = Workshop::new();
+    let lists = "cmake_minimum_required(VERSION 3.18)\nproject(p NONE)\nadd_custom_target(gpu ALL DEPENDS k.o)\n\
+                 add_custom_command(OUTPUT k.o COMMAND sh -e ../cc.sh DEPENDS cc.sh)\n";
+    shop.write("CMakeLists.txt", lists)
+        .write("k.cu", kernel("k", 8))
+        .write("cc.sh", format!("echo > log\n{NVCC} -c ../k.cu\n"));
+    shop.sh("cmake -B build");
+    shop.run("update -- make -C build").exits(0);
+    shop.run("check -- make -C build").exits(0);
+    let old = cuda::bin(cuda::OLD).display().to_string();
+    for variable in [
+        "NVCC_APPEND_FLAGS=-G".to_owned(),
+        format!("PATH={old}:$PATH"),
+    ] {
+        shop.sh(&format!("! {variable} {REGGUARD} check -- make -C build"))
+            .says("not-rebuilt");
+    }
+}
+
+#[test]
 fn asking_make_changes_no_mode() {
     let shop = Workshop::new();
     let rule = format!(
