@@ -31,22 +31,6 @@ pub(super) fn outputs((words, dir): &Line) -> Vec<PathBuf> {
         .collect()
 }
 
-/// Each target that make names, with the commands that follow until it says that it is done.
-pub(super) fn recipes(lines: &[Line]) -> impl Iterator<Item = (PathBuf, Vec<Line>)> {
-    let starts = |(words, _): &Line, word: &str| words.first().is_some_and(|first| first == word);
-    lines
-        .chunk_by(move |_, next| !starts(next, "-o"))
-        .filter_map(move |lines| {
-            let target = outputs(&lines[0])
-                .pop()
-                .filter(|_| starts(&lines[0], "-o"))?;
-            let own = lines[1..]
-                .iter()
-                .take_while(|line| !starts(line, "Successfully"));
-            Some((target, own.cloned().collect()))
-        })
-}
-
 /// The commands and the targets in what make or ninja printed.
 pub fn dry_run(printed: &str, here: &Path) -> Vec<Line> {
     let (mut folders, mut lines) = (vec![here.to_owned()], Vec::<Line>::new());

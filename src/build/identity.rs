@@ -123,6 +123,12 @@ pub fn build_files(command: &[OsString], dir: &Path, root: &Path) -> BTreeSet<Pa
             let names = Vec::from_iter(words.map(|word| name_of(word.as_ref())));
             match names.first().map(String::as_str) {
                 Some("include" | "-include" | "sinclude" | "source") => included.extend(names),
+                Some("import" | "from") => named.extend(
+                    names
+                        .iter()
+                        .flat_map(|name| name.split('.'))
+                        .map(|module| module.to_owned() + ".py"),
+                ),
                 _ if line.trim_start().starts_with(". ") => included.extend(names),
                 _ => named.extend(names),
             }

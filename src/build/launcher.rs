@@ -24,7 +24,7 @@ use super::rehearsal::Noted;
 use super::spool::{self, Record, Settings};
 use super::step::{Status, Step};
 use super::{claims, hook, rehearsal, shims};
-use crate::gpu::file_type::FileType;
+use crate::gpu::file_type::{self, FileType};
 use crate::util::digest::digest;
 use crate::util::environment::{Environment, LAUNCHED, RUN};
 use crate::util::files;
@@ -61,6 +61,15 @@ pub fn launch(command: &[OsString], hooked: Option<&Path>) -> Result<Infallible>
     let (flags, files) = match (&compile, assembly(&command, &dir, &settings.root)) {
         (Some(compile), _) => (compile.family.verbose_flags(), compile.files()),
         (None, Some(files)) => (&["-v"][..], files),
+        // Such as `-M`, or a compile for the host.
+        (None, None)
+            if rehearsal::is_in(&run_dir)
+                && args
+                    .iter()
+                    .any(|arg| file_type::is_source(&arg.to_string_lossy())) =>
+        {
+            std::process::exit(0)
+        }
         (None, None) => {
             if let Some(link) = OffloadLink::of(&command, &dir) {
                 spool::leave(&run_dir, &Record::Link(link)).context("cannot record the link")?;

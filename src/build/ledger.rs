@@ -149,21 +149,6 @@ impl<'a> Ledger<'a> {
         Ok(())
     }
 
-    /// Notes the recipe of a generated file. Returns whether the file is from before that changed.
-    pub(super) fn has_old_recipe(&self, file: &Path, recipe: &str) -> bool {
-        let path = claims::path_of(&self.folder, file, "recipe");
-        let state = format!("{:?} ", (files::hash(file), files::modified(file)));
-        let then = std::fs::read_to_string(&path).unwrap_or_default();
-        match then.strip_prefix(&state) {
-            Some(then) => then != recipe,
-            None => {
-                // A failure is reported for the steps.
-                let _ = files::write_own(&path, (state + recipe).as_bytes(), 0o600);
-                false
-            }
-        }
-    }
-
     pub(super) fn store(
         &self,
         step: &Step,

@@ -7,21 +7,17 @@ use serde::{Deserialize, Serialize};
 
 use super::compile::Compile;
 use super::database::Line;
-use super::dry_run::{outputs, recipes};
+use super::dry_run::outputs;
 use super::inputs::Scanner;
 use super::rehearsal::Noted;
 use super::tools::ToolRun;
 use crate::gpu::file_type::{self, FileType};
-use crate::util::digest::digest;
-use crate::util::files;
 
 type Listed<'a> = (Line, &'a ToolRun);
 
 pub struct Plan<'a> {
     tools: &'a [ToolRun],
     by_output: HashMap<PathBuf, Vec<Listed<'a>>>,
-    /// The commands of each target of a make that does not track them.
-    recipes: HashMap<PathBuf, Vec<Line>>,
     /// A tool ran, and each gave its answer.
     is_whole: bool,
     asked: HashSet<String>,
@@ -39,7 +35,6 @@ impl<'a> Plan<'a> {
         let mut plan = Self {
             tools,
             by_output: HashMap::new(),
-            recipes: HashMap::new(),
             is_whole: true,
             asked: HashSet::new(),
         };
@@ -52,9 +47,6 @@ impl<'a> Plan<'a> {
             let (lines, is_whole) = tool.ask();
             plan.asked.insert(tool.identity());
             plan.is_whole &= is_whole;
-            if !tool.tracks_commands() {
-                plan.recipes.extend(recipes(&lines));
-            }
             for line in lines {
                 for output in outputs(&line) {
                     plan.by_output
@@ -91,17 +83,9 @@ impl<'a> Plan<'a> {
         self.by_output.keys()
     }
 
-    /// A digest of the recipe of a generated file, with the content of the other files that it names.
-    pub fn recipe(&self, target: &Path) -> Option<String> {
-        let lines = self.recipes.get(target).filter(|lines| !lines.is_empty())?;
-        let named = (lines.iter())
-            .flat_map(|(words, dir)| words.iter().map(|word| files::real(&dir.join(word))));
-        let hashes = Vec::from_iter(
-            named
-                .filter(|path| path != target && path.is_file())
-                .map(|path| files::hash(&path)),
-        );
-        Some(digest(&format!("{lines:?}{hashes:?}")))
+    /// Whether a makefile has a rule for this file.
+    pub fn is_target(&self, output: &Path) -> bool {
+        self.lines(output).any(is_rule)
     }
 
     /// Whether a compiler may be what makes this file. A library's or a program's command then names a source.
@@ -116,7 +100,7 @@ impl<'a> Plan<'a> {
     /// Whether the build makes this file again whenever its command changes.
     pub fn tracks(&self, output: &Path) -> bool {
         self.lines(output)
-            .any(|((_, dir), tool)| tool.tracks_commands_in(dir))
+            .any(|(_, tool)| tool.is_ninja() || tool.tracks_commands() && is_cmakes(output))
     }
 
     /// The compile that the text of an output's command is, unless the shell would change its words.
@@ -139,6 +123,8 @@ impl<'a> Plan<'a> {
             let written = self.tracks(output).then(|| self.as_written(output));
             match written.flatten().filter(has_path) {
                 Some(compile) => drop(found.insert(output.to_owned(), Noted::Compile(compile))),
+                // FindCUDA's scripts must write before they compile.
+                None if is_cmakes(output) && self.lines(output).all(is_rule) => {}
                 None => open.push(output),
             }
         }
@@ -164,6 +150,16 @@ impl<'a> Plan<'a> {
         }
         found
     }
+}
+
+/// Whether it only says that there is a rule for its output.
+fn is_rule(((words, _), _): &Listed) -> bool {
+    words[0] == "-o"
+}
+
+/// Whether CMake wrote this file's whole recipe. A custom command or a makefile below it may get flags from anywhere.
+pub(super) fn is_cmakes(output: &Path) -> bool {
+    output.iter().any(|name| name == "CMakeFiles")
 }
 
 fn compile_in(((words, dir), tool): &Listed) -> Option<Compile> {

@@ -1,6 +1,6 @@
 //! Which earlier outputs count beside those of the build that has just run.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::compile::Versions;
@@ -97,19 +97,6 @@ pub fn recall(
             stored = stored.and(ledger.store(step, inputs.clone(), key, plan));
         }
     }
-    let steps = recall.recalled.steps.iter().chain(own);
-    let compiles = steps.filter_map(|step| step.compile.as_ref());
-    let read = BTreeSet::from_iter(
-        compiles.flat_map(|compile| recall.scanner.read_by(compile).into_keys()),
-    );
-    for file in read.iter().map(|file| files::real_but_last(file)) {
-        if plan
-            .recipe(&file)
-            .is_some_and(|recipe| ledger.has_old_recipe(&file, &recipe))
-        {
-            recall.outdate(&file, "the recipe that generates it has changed".to_owned());
-        }
-    }
     let counted = HashSet::<_>::from_iter(
         recall
             .recalled
@@ -169,8 +156,9 @@ impl Recall<'_> {
             let is_intermediate = || {
                 self.inputs.is_empty()
                     && FileType::of(output) == Some(FileType::Object)
-                    && plan.recipe(output).is_some()
+                    && plan.is_target(output)
                     && plan.as_written(output).is_some()
+                    && !plan.tracks(output)
             };
             !known.contains(output)
                 && (!current.is_partial || self.is_named(output))

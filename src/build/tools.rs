@@ -55,7 +55,7 @@ impl ToolRun {
         })
     }
 
-    fn is_ninja(&self) -> bool {
+    pub fn is_ninja(&self) -> bool {
         (Path::new(&self.command[0]).file_name())
             .is_some_and(|name| name.as_encoded_bytes().starts_with(b"ninja"))
     }
@@ -97,13 +97,9 @@ impl ToolRun {
 
     /// ninja and CMake's makefiles compile again whenever a command changes. make by itself does not.
     pub fn tracks_commands(&self) -> bool {
-        self.tracks_commands_in(&self.folder())
-    }
-
-    /// The same for a command that it runs in this folder, which may be that of a makefile that is not CMake's.
-    pub fn tracks_commands_in(&self, folder: &Path) -> bool {
         self.is_ninja()
-            || folder
+            || self
+                .folder()
                 .join("CMakeFiles/CMakeDirectoryInformation.cmake")
                 .is_file()
     }

@@ -113,7 +113,7 @@ fn proven(mut step: Step, run_dir: &Path) -> Result<Step> {
         Code::of(&objects)?,
     );
     ensure!(
-        !again.cubins.is_empty() && !again.launches_others,
+        !again.cubins.is_empty(),
         "regguard did not see that, and only a link shows all of it"
     );
     // A program or a library holds more than its command compiles.
@@ -121,7 +121,11 @@ fn proven(mut step: Step, run_dir: &Path) -> Result<Step> {
         true => (built.cubins, built.blocks) == (again.cubins, again.blocks),
         false => {
             again.cubins.is_subset(&built.cubins)
-                && (built.blocks.is_empty() || again.blocks.is_subset(&built.blocks))
+                && (built.blocks.is_empty()
+                    || again
+                        .blocks
+                        .iter()
+                        .all(|one| one.1.is_none() || built.blocks.contains(one)))
         }
     };
     ensure!(is_same, "its command now gives other code");
@@ -142,23 +146,20 @@ struct Code {
     is_object: bool,
     /// Each one's architecture, kernels and sizes of functions.
     cubins: BTreeSet<String>,
-    /// Each kernel's threads and dynamic shared memory, which may come from a macro that only host code reads.
-    blocks: BTreeSet<(String, Option<u32>, Option<u32>)>,
-    /// It launches a kernel of another file, so `blocks` lacks that.
-    launches_others: bool,
+    /// Each launch's kernel, threads and dynamic shared memory, which may come from a macro that only host code reads.
+    blocks: BTreeSet<(Option<String>, Option<u32>, Option<u32>)>,
 }
 
 impl Code {
     fn of(files: &[PathBuf]) -> Result<Self> {
-        let host = |file| Ok(launches::read(&fs_err::read(file)?));
-        let resolved = launches::resolve(&files.iter().map(host).collect::<Result<Vec<_>>>()?);
-        let mut code = Self {
-            launches_others: !resolved.launched_imports.is_empty(),
-            ..Self::default()
-        };
-        for (at, file) in files.iter().enumerate() {
-            let contents = read(file)?;
+        let mut code = Self::default();
+        for file in files {
+            let (contents, host) = (read(file)?, launches::read(&fs_err::read(file)?));
             code.is_object = contents.kind == Container::Object;
+            let named = |(symbol, threads, shared): (Option<&str>, _, _)| {
+                (symbol.map(names::stable), threads, shared)
+            };
+            code.blocks.extend(host.sizes().map(named));
             for cubin in &contents.cubins {
                 let kernels = cubin
                     .kernels
@@ -171,15 +172,6 @@ impl Code {
                     kernels.sorted().format(""),
                     sizes.sorted().format(" ")
                 ));
-                for symbol in cubin.kernels.iter().filter_map(|row| row.symbol.as_deref()) {
-                    let all = resolved
-                        .of(at, symbol)
-                        .into_iter()
-                        .flat_map(|kernel| &kernel.launches);
-                    code.blocks.extend(
-                        all.map(|one| (names::stable(symbol), one.threads, one.dynamic_shared)),
-                    );
-                }
             }
         }
         Ok(code)

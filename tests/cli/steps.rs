@@ -728,26 +728,23 @@ fn make_is_asked_though_it_starts_itself_hides_a_part_or_cannot_finish() {
 }
 
 #[test]
-fn a_generated_source_is_held_to_its_recipe() {
-    let shop = Workshop::new();
-    let rules = format!("N = 8\nk.o: k.cu\n\t{NVCC} -c $<\nk.cu:\n\t@sed s/77/$(N)/g k.in > $@\n");
-    shop.write("k.in", kernel("k", 77)).write("Makefile", rules);
-    shop.run("update -- make").exits(0);
-    let check = || shop.run(&format!("{CHECK} -- make"));
-    shop.edit("Makefile", "N = 8", "# a remark\nN = 8");
-    check().exits(0).gives(&[]);
-    shop.edit("Makefile", "N = 8", "N = 100");
-    for change in ["true", "rm k.o"] {
-        shop.sh(change);
-        check()
-            .exits(4)
-            .gives(&["error not-rebuilt"])
-            .says("k.cu again, but the recipe");
-    }
-    shop.sh("rm k.cu");
-    check().exits(1).gives(&["error occupancy k"]);
-    shop.edit("k.in", "{", "{ ");
-    check().exits(4).gives(&["error not-rebuilt"]);
+fn an_unseen_object_is_held_to_its_launches_of_another_files_kernel() {
+    let shop = two_files();
+    shop.write(
+        "b.cu",
+        "__global__ void alpha(volatile float*);\nvoid run() { alpha<<<1, BLOCK>>>(0); }\n",
+    );
+    shop.sh("make F=-DBLOCK=128 build/b.o");
+    let check = |block| {
+        shop.run(&format!(
+            "check build/b.o -- make F=-DBLOCK={block} build/b.o --silent"
+        ))
+    };
+    check(1024).exits(4).says("now gives other code");
+    shop.sh("rm build/a.o");
+    shop.run("check -- make F=-DBLOCK=128")
+        .exits(0)
+        .says("in scratch");
 }
 
 #[test]
@@ -793,13 +790,13 @@ fn an_unseen_program_is_held_to_its_launches_and_link_time_code_is_a_gap() {
 fn a_makefile_of_its_own_below_cmakes_does_not_track_its_commands() {
     let shop = Workshop::new();
     let lists = "cmake_minimum_required(VERSION 3.18)\nproject(p NONE)\n\
-                 add_custom_target(gpu ALL mkdir -p x COMMAND $(MAKE) -C x -f ${CMAKE_SOURCE_DIR}/gpu.mk)\n";
+                 add_custom_target(gpu ALL $(MAKE) -f ${CMAKE_SOURCE_DIR}/gpu.mk)\n";
     shop.write("CMakeLists.txt", lists)
         .write("k.cu", kernel("k", 100))
         .write(
             "gpu.mk",
             format!(
-                "k.o:\n\t{} -maxrregcount=32 -c ../../k.cu\n",
+                "k.o:\n\t{} -maxrregcount=32 -c ../k.cu\n",
                 cuda::bin(cuda::NEW).join(NVCC).display()
             ),
         );
@@ -816,11 +813,14 @@ fn a_makefile_of_its_own_below_cmakes_does_not_track_its_commands() {
 #[ignore = "needs cmake"]
 fn cmake_tracks_a_script_that_cannot_be_rehearsed() {
     let shop = Workshop::new();
-    let lists = "cmake_minimum_required(VERSION 3.18)\nproject(p NONE)\nadd_custom_target(gpu ALL DEPENDS k.o)\n\
-                 add_custom_command(OUTPUT k.o COMMAND sh -e ../cc.sh DEPENDS cc.sh)\n";
+    let lists = "cmake_minimum_required(VERSION 3.18)\nproject(p NONE)\nadd_custom_target(gpu ALL DEPENDS CMakeFiles/k.o)\n\
+                 add_custom_command(OUTPUT CMakeFiles/k.o COMMAND sh -e ../cc.sh DEPENDS cc.sh)\n";
     shop.write("CMakeLists.txt", lists)
         .write("k.cu", kernel("k", 8))
-        .write("cc.sh", format!("echo > log\n{NVCC} -c ../k.cu\n"));
+        .write(
+            "cc.sh",
+            format!("echo > log\n{NVCC} -c ../k.cu -o CMakeFiles/k.o\n"),
+        );
     shop.sh("cmake -B build");
     shop.run("update -- make -C build").exits(0);
     shop.run("check -- make -C build").exits(0);
@@ -879,6 +879,23 @@ fn asking_make_reaches_no_server() {
         shop.run(&format!("{verb} -- make")).exits(0);
         assert_eq!(server.incoming().map_while(Result::ok).count(), connections);
     }
+}
+
+#[test]
+fn a_module_that_the_builds_script_imports_is_a_build_file() {
+    let shop = Workshop::new();
+    let script = format!(
+        "import os\nfrom flags import F\nos.system('test -e k.o || {NVCC} -c k.cu ' + F)\n"
+    );
+    shop.write("k.cu", kernel("k", 8))
+        .write("build.py", script)
+        .write("flags.py", "F = ''");
+    shop.run("update -- python3 build.py").exits(0);
+    shop.run("check -- python3 build.py").exits(0);
+    shop.write("flags.py", "F = '-G'");
+    shop.run("check -- python3 build.py")
+        .exits(4)
+        .says("did not compile k.o again");
 }
 
 #[test]

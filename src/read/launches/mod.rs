@@ -147,6 +147,17 @@ impl Budget {
 }
 
 impl HostCode {
+    /// The threads and dynamic shared memory of each launch that it has, with the kernel's symbol if known.
+    pub fn sizes(&self) -> impl Iterator<Item = (Option<&str>, Option<u32>, Option<u32>)> {
+        self.launches
+            .iter()
+            .map(|Record { target, size, .. }| match target {
+                Target::Own(at) => (Some(&*self.kernels[*at].symbol), size.threads, size.shared),
+                Target::Import(name) => (Some(&**name), size.threads, size.shared),
+                Target::Unknown => (None, size.threads, size.shared),
+            })
+    }
+
     pub fn is_readable(&self) -> bool {
         self.kind != FileKind::Unreadable
     }
