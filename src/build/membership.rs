@@ -8,7 +8,7 @@ use super::compile::{Compile, Versions};
 use super::identity::{BuildKey, Current, REBUILDS};
 use super::inputs::Scanner;
 use super::ledger::Entry;
-use super::plan::{Plan, is_cmakes, is_same};
+use super::plan::{Plan, is_same};
 use super::rehearsal::Noted;
 use super::step::Step;
 use super::wrappers::compiler_behind;
@@ -88,9 +88,7 @@ impl<'a> Judge<'a> {
 
     /// For an output that the build lists.
     fn of_listed(&self, step: &Step, scanner: &mut Scanner, versions: &mut Versions) -> Membership {
-        // ninja tracks a command's text, and not a script that it runs.
-        let is_tracked = is_cmakes(&step.output)
-            || self.plan.tracks(&step.output) && self.plan.as_written(&step.output).is_some();
+        let is_tracked = self.plan.tracks(&step.output);
         let with_new_variables;
         let (now, then) = match (self.compiles.get(&step.output), &step.compile) {
             // As with FindCUDA's scripts. CMake would have run a changed one again.

@@ -97,10 +97,12 @@ impl<'a> Plan<'a> {
         ) || words.any(|word| file_type::is_source(&word.to_string_lossy()))
     }
 
-    /// Whether the build makes this file again whenever its command changes.
+    /// Whether the build makes this file again whenever its compile's flags change. ninja tracks a command's text, and
+    /// not a script that it runs.
     pub fn tracks(&self, output: &Path) -> bool {
-        self.lines(output)
-            .any(|(_, tool)| tool.is_ninja() || tool.tracks_commands() && is_cmakes(output))
+        let by = |is_it: fn(&ToolRun) -> bool| self.lines(output).any(|(_, tool)| is_it(tool));
+        is_cmakes(output) && by(ToolRun::tracks_commands)
+            || by(ToolRun::is_ninja) && self.as_written(output).is_some()
     }
 
     /// The compile that the text of an output's command is, unless the shell would change its words.
@@ -158,8 +160,11 @@ fn is_rule(((words, _), _): &Listed) -> bool {
 }
 
 /// Whether CMake wrote this file's whole recipe. A custom command or a makefile below it may get flags from anywhere.
-pub(super) fn is_cmakes(output: &Path) -> bool {
-    output.iter().any(|name| name == "CMakeFiles")
+fn is_cmakes(output: &Path) -> bool {
+    let is_targets = |dir: &Path| {
+        dir.extension() == Some("dir".as_ref()) && dir.with_file_name("").ends_with("CMakeFiles")
+    };
+    output.ancestors().any(is_targets)
 }
 
 fn compile_in(((words, dir), tool): &Listed) -> Option<Compile> {

@@ -20,13 +20,15 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 
 use crate::build::identity::Current;
 use crate::build::ledger::Ledger;
 use crate::build::plan::Plan;
 use crate::build::recall::{not_rebuilt, recall};
+use crate::build::tools::ToolRun;
 use crate::build::unseen::newest_input;
-use crate::build::{self, Compile, Place, Status, Step};
+use crate::build::{self, Compile, Place};
 use crate::gpu::compilers::Family;
 use crate::gpu::file_type;
 use crate::model::{Compiler, DEFAULT_VARIANT, Measurement, Scope};
@@ -158,18 +160,24 @@ pub fn measure(request: &Request) -> Result<Measured> {
             parts.log.account(&built);
         }
     }
-    let is_unseen = |step: &Step| {
-        step.status == Status::Remembered && step.compile.is_some() && !step.toolchain.is_known()
-    };
-    let has_unseen =
-        has_build && (!planned.is_empty() || !binaries.is_empty() || steps.iter().any(is_unseen));
     let compiles = steps.iter().filter_map(|step| step.compile.as_ref());
     let mut compilers = planned;
     compilers.extend(compiles.map(|one| (one.compiler.clone(), one.family)));
     // Binaries that are of no project, as in `diff`, may be any compiler's.
     let nvcc = root.and(toolkit.as_ref()).and_then(Toolkit::compiler);
     let is_asked = nvcc.is_some();
-    let nvcc = nvcc.or_else(|| has_unseen.then(|| sole_nvcc(&compilers))?);
+    let nvcc = nvcc.or_else(|| {
+        // A ptxas that the build runs itself may be of another toolkit.
+        let has_own_ptxas = steps.iter().any(|step| step.assembly.is_some());
+        let build = build.as_ref().filter(|_| !is_scratch && !has_own_ptxas)?;
+        sole_nvcc(&compilers, || {
+            stored_nvcc(&tools).or(build
+                .environment
+                .find("nvcc".as_ref(), &dir)
+                .into_iter()
+                .next())
+        })
+    });
     parts.asked = nvcc.map(|nvcc| Wanted { nvcc, is_asked });
     let compilers = compilers.into_iter().map(|(path, _)| path);
     parts.compilers = (compilers.chain(toolkit.map(|toolkit| toolkit.program("nvcc")))).collect();
@@ -203,12 +211,27 @@ pub fn measure(request: &Request) -> Result<Measured> {
     })
 }
 
-fn sole_nvcc(compilers: &BTreeSet<(PathBuf, Family)>) -> Option<Compiler> {
+/// The build's nvcc, if it has just one. `unnamed` is for a build that showed no compiler at all.
+fn sole_nvcc(
+    compilers: &BTreeSet<(PathBuf, Family)>,
+    unnamed: impl Fn() -> Option<PathBuf>,
+) -> Option<Compiler> {
     let nvccs = compilers
         .iter()
         .filter(|(_, family)| *family == Family::Nvcc);
-    let mut all = BTreeSet::from_iter(
-        nvccs.filter_map(|(nvcc, _)| toolkit::compiler_version(Family::Nvcc, nvcc)),
-    );
-    all.pop_first().filter(|_| all.is_empty())
+    let nvccs = nvccs
+        .map(|(nvcc, _)| nvcc.clone())
+        .chain(compilers.is_empty().then(unnamed).flatten());
+    let versions = nvccs.filter_map(|nvcc| toolkit::compiler_version(Family::Nvcc, nvcc));
+    versions.unique().exactly_one().ok()
+}
+
+/// The one that FindCUDA's scripts run.
+fn stored_nvcc(tools: &[ToolRun]) -> Option<PathBuf> {
+    let read = |tool: &ToolRun| std::fs::read_to_string(tool.folder().join("CMakeCache.txt")).ok();
+    let cache = tools.iter().filter(|tool| tool.builds()).find_map(read)?;
+    let entry = cache
+        .lines()
+        .find(|line| line.starts_with("CUDA_NVCC_EXECUTABLE:"))?;
+    Some(entry.split_once('=')?.1.into())
 }

@@ -813,13 +813,13 @@ fn a_makefile_of_its_own_below_cmakes_does_not_track_its_commands() {
 #[ignore = "needs cmake"]
 fn cmake_tracks_a_script_that_cannot_be_rehearsed() {
     let shop = Workshop::new();
-    let lists = "cmake_minimum_required(VERSION 3.18)\nproject(p NONE)\nadd_custom_target(gpu ALL DEPENDS CMakeFiles/k.o)\n\
-                 add_custom_command(OUTPUT CMakeFiles/k.o COMMAND sh -e ../cc.sh DEPENDS cc.sh)\n";
+    let lists = "cmake_minimum_required(VERSION 3.18)\nproject(p NONE)\nadd_custom_target(gpu ALL DEPENDS CMakeFiles/gpu.dir/k.o)\n\
+                 add_custom_command(OUTPUT CMakeFiles/gpu.dir/k.o COMMAND sh -e ../cc.sh DEPENDS cc.sh)\n";
     shop.write("CMakeLists.txt", lists)
         .write("k.cu", kernel("k", 8))
         .write(
             "cc.sh",
-            format!("echo > log\n{NVCC} -c ../k.cu -o CMakeFiles/k.o\n"),
+            format!("echo > log\n{NVCC} -c ../k.cu -o CMakeFiles/gpu.dir/k.o\n"),
         );
     shop.sh("cmake -B build");
     shop.run("update -- make -C build").exits(0);
@@ -832,6 +832,41 @@ fn cmake_tracks_a_script_that_cannot_be_rehearsed() {
         shop.sh(&format!("! {variable} {REGGUARD} check -- make -C build"))
             .says("not-rebuilt");
     }
+}
+
+#[test]
+fn an_object_behind_a_script_is_held_to_the_nvcc_on_path() {
+    let shop = Workshop::new();
+    shop.write("k.cu", kernel("k", 8)).write(
+        "build.sh",
+        format!("test -e k.o || {NVCC} -c k.cu\nar rc libk.a k.o\n"),
+    );
+    shop.sh(&format!(
+        "PATH={}:$PATH sh build.sh",
+        cuda::bin(cuda::OLD).display()
+    ));
+    for inputs in ["", "k.o"] {
+        shop.run(&format!("update {inputs} -- sh build.sh"))
+            .exits(4)
+            .says("are from nvcc 13.0");
+    }
+}
+
+#[test]
+#[ignore = "needs ninja"]
+fn ninja_does_not_track_the_flags_in_a_script() {
+    let shop = Workshop::new();
+    shop.write("k.cu", kernel("k", 100))
+        .write("cc.sh", format!("{NVCC} -maxrregcount=32 -c k.cu"))
+        .write(
+            "build.ninja",
+            "rule cu\n  command = sh cc.sh\nbuild k.o: cu k.cu\n",
+        );
+    shop.sh("ninja");
+    shop.edit("cc.sh", "-maxrregcount=32", "");
+    shop.run("update -- ninja")
+        .exits(4)
+        .says("now gives other code");
 }
 
 #[test]

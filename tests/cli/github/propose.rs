@@ -286,6 +286,18 @@ fn a_closed_proposal_stays_closed_until_the_figures_change() {
 }
 
 #[test]
+fn a_closed_proposal_stays_closed_though_the_baselines_text_changes() {
+    let story = opened();
+    story.hub.state().close_proposal(false);
+    story.on_main(|main| {
+        main.write(BASELINE, main.read(BASELINE) + "# A remark.\n");
+    });
+    propose(&story, &weekly_run(&story, 72))
+        .exits(0)
+        .says("was closed");
+}
+
+#[test]
 fn a_merged_proposal_does_not_stop_the_next() {
     let story = opened();
     story.hub.state().close_proposal(true);
