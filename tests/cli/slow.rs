@@ -26,6 +26,8 @@ mod init;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod launches;
 #[cfg(target_os = "linux")]
+mod ledger;
+#[cfg(target_os = "linux")]
 mod offload;
 mod snapshots;
 #[allow(dead_code, unused_imports, reason = "each target uses a part")]

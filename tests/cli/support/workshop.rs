@@ -59,6 +59,24 @@ impl Deref for Workshop {
     }
 }
 
+/// `a.cu` and `b.cu`, built by a makefile whose objects depend on their sources alone.
+pub fn two_files() -> Workshop {
+    let shop = Workshop::new();
+    let makefile = format!(
+        "S = a b\nall: $(S:%=build/%.o)\nbuild/%.o: %.cu\n\tmkdir -p build; {NVCC} -Iinc $(F) -c $< -o $@\n\
+         build/k.a: all\n\tar rc $@ build/*.o\n"
+    );
+    let includes = "#include \"config.h\"\n#if 0\n#include \"unused.h\"\n#endif\n";
+    shop.write("a.cu", includes.to_owned() + &cuda::kernel("alpha", 8))
+        .write("b.cu", cuda::kernel("beta", 8))
+        .write("inc/config.h", "")
+        .write("unused.h", "")
+        .write("Makefile", makefile)
+        .write(".gitignore", "/build\n");
+    shop.run("update -- make -j2").exits(0);
+    shop
+}
+
 /// A kernel that keeps this many values live in a loop. On sm_80, 26 take 32 registers, 32 take
 /// 40 and 40 take 48; bounds of `1024, 2` make the last two spill.
 pub fn looping(name: &str, bounds: &str, values: u32) -> String {

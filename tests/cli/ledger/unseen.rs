@@ -1,0 +1,247 @@
+//! Outputs that regguard never saw made.
+
+use super::CHECK;
+use crate::support::REGGUARD;
+use crate::support::cuda::{self, kernel};
+use crate::support::outline::Outlined;
+use crate::support::workshop::{NVCC, Workshop, two_files};
+
+#[test]
+fn an_object_that_was_never_seen_compiled_counts_if_its_command_gives_the_same_code() {
+    let shop = two_files();
+    let launch = "void run() { gamma<<<1, BLOCK>>>(nullptr); }\n";
+    shop.write("c.cu", kernel("gamma", 100) + launch).edit(
+        "Makefile",
+        "S = a b",
+        "S = a b c\nF = -DBLOCK=256",
+    );
+    let check = || shop.run(&format!("{CHECK} -- make"));
+    for flags in ["-DBLOCK=128", "-DBLOCK=256 -maxrregcount=32"] {
+        shop.sh(&format!(
+            "rm -f build/c.o; make F='{flags}'; rm build/[ab].o"
+        ));
+        check()
+            .exits(4)
+            .gives(&["error not-rebuilt"])
+            .says("build/c.o again, but its command now gives other code");
+    }
+    shop.sh("rm build/c.o; make");
+    check()
+        .exits(0)
+        .gives(&["warning new-kernel gamma"])
+        .says("in scratch");
+    let again = check().exits(0).gives(&["warning new-kernel gamma"]);
+    assert!(!again.stderr.contains("in scratch"), "{again}");
+}
+
+#[test]
+fn an_unseen_namesake_behind_a_script_is_a_gap() {
+    let shop = Workshop::new();
+    let source = format!("static {}", kernel("init", 8));
+    let script =
+        format!("for s in */*.cu; do o=${{s%cu}}o; test $o -nt $s || {NVCC} -c $s -o $o; done\n");
+    shop.write("src/a.cu", &source).write("build.sh", script);
+    shop.run("update -- sh build.sh").exits(0);
+    shop.write("ops/b.cu", &source);
+    shop.sh("sh build.sh");
+    shop.run(&format!("{CHECK} -- sh build.sh"))
+        .exits(4)
+        .gives(&["error not-rebuilt"])
+        .says("ops/b.o");
+}
+
+#[test]
+fn an_unseen_object_of_another_nvcc_than_the_builds_is_a_gap() {
+    let mut shop = two_files();
+    shop.forget();
+    let old = cuda::bin(cuda::OLD).join(NVCC);
+    shop.sh(&format!("{} -Iinc -c a.cu -o build/a.o", old.display()));
+    let is_gap = |line: &str| {
+        _ = shop
+            .run(line)
+            .exits(4)
+            .says("is from another compiler")
+            .says("build/a.o")
+    };
+    is_gap("check build -- make");
+    is_gap("check build -- make F=-I$$HOME");
+    is_gap("check -- make build/k.a");
+    is_gap("check build/k.a -- make build/k.a");
+    shop.sh("rm build/b.o");
+    is_gap("update build/k.a -- make build/k.a");
+}
+
+#[test]
+fn the_compiler_behind_a_script_is_known_by_its_version() {
+    let script = |version| {
+        format!(
+            "#!/bin/sh\nexec {}/nvcc \"$@\"\n",
+            cuda::bin(version).display()
+        )
+    };
+    let shop = Workshop::new();
+    shop.write("k.cu", kernel("k", 8))
+        .write("Makefile", "k.o: k.cu\n\t./nvcc -c k.cu\n")
+        .write_script("nvcc", &script(cuda::OLD));
+    shop.run("update -- make").exits(0);
+    shop.sh(&format!("UNRELATED=1 {REGGUARD} check -- make"));
+    shop.write_script("nvcc", &script(cuda::NEW));
+    shop.run("check -- make")
+        .exits(4)
+        .says("is from another compiler");
+}
+
+#[test]
+fn an_unseen_object_is_held_to_its_launches_of_another_files_kernel() {
+    let shop = two_files();
+    shop.write(
+        "b.cu",
+        "__global__ void alpha(volatile float*);\nvoid run() { alpha<<<1, BLOCK>>>(0); }\n",
+    );
+    shop.sh("make F=-DBLOCK=128 build/b.o");
+    let check = |block| {
+        shop.run(&format!(
+            "check build/b.o -- make F=-DBLOCK={block} build/b.o --silent"
+        ))
+    };
+    check(1024).exits(4).says("now gives other code");
+    shop.sh("rm build/a.o");
+    shop.run("check -- make F=-DBLOCK=128")
+        .exits(0)
+        .says("in scratch");
+}
+
+#[test]
+fn an_intermediate_object_that_make_deleted_is_compiled_in_scratch() {
+    let shop = Workshop::new();
+    let rules =
+        format!("all: libk.a\nlib%.a: %.o\n\tar rc $@ $<\n%.o: %.cu\n\t{NVCC} -time t.csv -c $<\n");
+    shop.write("k.cu", kernel("k", 8)).write("Makefile", rules);
+    shop.run("update -- make").exits(0);
+    shop.run("update -- make").exits(0).says("is unchanged");
+    shop.write("k.cu", kernel("k", 100));
+    shop.sh("make");
+    shop.run(&format!("{CHECK} -- make"))
+        .exits(1)
+        .gives(&["error occupancy k"]);
+}
+
+#[test]
+fn an_unseen_program_is_held_to_its_launches_and_link_time_code_is_a_gap() {
+    let shop = Workshop::new();
+    shop.write(
+        "k.cu",
+        kernel("k", 8) + "int main() { k<<<1, BLOCK>>>(0); }\n",
+    )
+    .write(
+        "Makefile",
+        format!(
+            "app:\n\t{NVCC} -DBLOCK=$(B) k.cu -o $@\nk.o:\n\t{NVCC} -DBLOCK=1 -dc -dlto k.cu\n"
+        ),
+    );
+    shop.sh("make app k.o B=128");
+    shop.run("update -- make B=256")
+        .exits(4)
+        .says("now gives other code");
+    shop.run("update -- make B=128").exits(0);
+    shop.run("check -- make app k.o B=128")
+        .exits(4)
+        .says("only a link shows");
+}
+
+#[test]
+fn an_object_behind_a_script_is_held_to_the_nvcc_on_path() {
+    let shop = Workshop::new();
+    shop.write("k.cu", kernel("k", 8)).write(
+        "build.sh",
+        format!("test -e k.o || {NVCC} -c k.cu\nar rc libk.a k.o\n"),
+    );
+    shop.sh(&format!(
+        "PATH={}:$PATH sh build.sh",
+        cuda::bin(cuda::OLD).display()
+    ));
+    for inputs in ["", "k.o"] {
+        shop.run(&format!("update {inputs} -- sh build.sh"))
+            .exits(4)
+            .says("are from nvcc 13.0");
+    }
+}
+
+#[test]
+#[ignore = "needs ninja"]
+fn ninja_does_not_track_the_flags_in_a_script() {
+    let shop = Workshop::new();
+    shop.write("k.cu", kernel("k", 100))
+        .write("cc.sh", format!("{NVCC} -maxrregcount=32 -c k.cu"))
+        .write(
+            "build.ninja",
+            "rule cu\n  command = sh cc.sh\nbuild k.o: cu k.cu\n",
+        );
+    shop.sh("ninja");
+    shop.edit("cc.sh", "-maxrregcount=32", "");
+    shop.run("update -- ninja")
+        .exits(4)
+        .says("now gives other code");
+}
+
+#[test]
+fn an_object_that_another_nvcc_made_again_is_a_gap() {
+    let shop = two_files();
+    let old = cuda::bin(cuda::OLD).join(NVCC);
+    shop.sh(&format!("{} -Iinc -c a.cu -o build/a.o", old.display()));
+    shop.run("update -- make")
+        .exits(4)
+        .says("is from another compiler");
+}
+
+#[test]
+fn an_unseen_object_is_held_to_its_headers() {
+    let mut shop = two_files();
+    shop.sh("make build/k.a");
+    shop.write("inc/config.h", "#define alpha other\n");
+    for line in [
+        "build -- make",
+        "build -- make F=-I`pwd`",
+        "-- make build/k.a",
+        "build/k.a -- make build/k.a",
+    ] {
+        shop.forget();
+        shop.run(&format!("{CHECK} {line}"))
+            .exits(4)
+            .says("build/a.o again, but its command now gives other code");
+    }
+    shop.write("inc/config.h", "// harmless\n");
+    assert_eq!(
+        shop.run(&format!("{CHECK} -- make"))
+            .exits(0)
+            .gives(&[])
+            .json()["measured"],
+        2
+    );
+}
+
+#[test]
+fn an_unseen_library_whose_objects_are_gone_is_held_to_every_header() {
+    let shop = Workshop::new();
+    let rules = format!("lib%.a: %.o\n\tar rc $@ $<\n%.o: %.cu\n\t{NVCC} -c $<\n");
+    shop.write("k.cu", kernel("k", 8)).write("Makefile", rules);
+    shop.sh("make libk.a");
+    shop.run("update libk.a -- make libk.a").exits(0);
+    shop.write("k.h", "");
+    shop.run("check libk.a -- make libk.a")
+        .exits(4)
+        .says("k.h is newer");
+}
+
+#[test]
+fn an_unseen_object_in_a_link_is_not_taken_for_a_prebuilt_library() {
+    let shop = two_files();
+    shop.write("c.cu", kernel("gamma", 8) + "int main() {}\n")
+        .edit("Makefile", "S = a b", "S = a b c");
+    let link = format!("app: all\n\t{NVCC} build/*.o -o build/app\n");
+    shop.write("Makefile", shop.read("Makefile") + &link);
+    shop.sh("make");
+    shop.run(&format!("{CHECK} -- make app"))
+        .exits(0)
+        .gives(&["warning new-kernel gamma"]);
+}
