@@ -37,7 +37,7 @@ mod stage;
 mod step;
 pub mod tools;
 pub mod triton;
-pub mod unseen;
+mod unseen;
 mod wrappers;
 
 use std::collections::{BTreeSet, HashSet};

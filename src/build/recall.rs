@@ -1,10 +1,11 @@
 //! Which earlier outputs count beside those of the build that has just run.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::compile::Versions;
-use super::identity::{BuildKey, Current};
+use super::identity::{BuildKey, Current, build_files};
 use super::inputs::{Inputs, Scanner};
 use super::ledger::{Entry, Ledger};
 use super::membership::{Judge, Membership, OTHER_COMPILER};
@@ -236,7 +237,39 @@ impl Recall<'_> {
     }
 }
 
-pub fn not_rebuilt(why: &str, outputs: &[String], ran_build: bool) -> Diagnostic {
+/// Holds outputs whose compiles are not known to every header, and to every file of the build `command`.
+pub fn doubt_by_age(
+    outputs: &BTreeSet<PathBuf>,
+    plan: &Plan,
+    command: &[OsString],
+    dir: &Path,
+    root: &Path,
+) -> Option<Diagnostic> {
+    outputs.first()?;
+    let headers =
+        files::unignored(root).filter(|path| FileType::of(path) == Some(FileType::Header));
+    let newest = headers
+        .chain(build_files(command, dir, root))
+        .max_by_key(|file| files::modified(file))?;
+    let is_older =
+        |path: &&PathBuf| !plan.tracks(path) && files::modified(path) < files::modified(&newest);
+    let scanner = Scanner::new(root);
+    let older = Vec::from_iter(
+        outputs
+            .iter()
+            .filter(is_older)
+            .map(|path| scanner.label(path)),
+    );
+    (!older.is_empty()).then(|| {
+        not_rebuilt(
+            &format!("{} is newer", scanner.label(&newest)),
+            &older,
+            true,
+        )
+    })
+}
+
+fn not_rebuilt(why: &str, outputs: &[String], ran_build: bool) -> Diagnostic {
     let outputs = some_of(outputs.iter(), MAX_NAMED);
     match ran_build {
         true => Code::NotRebuilt.says(format!(

@@ -5,7 +5,6 @@
 //! Where make has deleted it as an intermediate file, the scratch compile stands for it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -16,14 +15,12 @@ use rayon::prelude::*;
 
 use super::claims;
 use super::compile::{Compile, Versions};
-use super::identity::build_files;
 use super::membership::OTHER_COMPILER;
 use super::plan::Plan;
 use super::recompile::{self, OUTPUT, Scratch};
 use super::rehearsal::Noted;
 use super::step::{Status, Step};
 use crate::gpu::compilers::Family;
-use crate::gpu::file_type::FileType;
 use crate::gpu::names;
 use crate::model::Toolchain;
 use crate::read::binary::{Container, Contents, Reader};
@@ -176,13 +173,4 @@ impl Code {
         }
         Ok(code)
     }
-}
-
-/// For an output whose compile is not known: the newest file that may be one of its inputs, for the build `command`.
-pub fn newest_input(command: &[OsString], dir: &Path, root: &Path) -> Option<PathBuf> {
-    let headers =
-        files::unignored(root).filter(|path| FileType::of(path) == Some(FileType::Header));
-    headers
-        .chain(build_files(command, dir, root))
-        .max_by_key(|file| files::modified(file))
 }

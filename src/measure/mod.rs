@@ -5,6 +5,7 @@ mod caches;
 mod input;
 mod join;
 mod no_kernels;
+mod nvcc;
 mod parts;
 mod probes;
 mod request;
@@ -16,26 +17,23 @@ mod units;
 
 use std::collections::BTreeSet;
 use std::mem::take;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
-use itertools::Itertools;
 
 use crate::build::identity::Current;
 use crate::build::ledger::Ledger;
 use crate::build::plan::Plan;
-use crate::build::recall::{not_rebuilt, recall};
-use crate::build::tools::ToolRun;
-use crate::build::unseen::newest_input;
+use crate::build::recall::{doubt_by_age, recall};
 use crate::build::{self, Compile, Place};
-use crate::gpu::compilers::Family;
 use crate::gpu::file_type;
-use crate::model::{Compiler, DEFAULT_VARIANT, Measurement, Scope};
+use crate::model::{DEFAULT_VARIANT, Measurement, Scope};
 use crate::toolkit::{self, Toolkit};
 use crate::util::files;
 use built::{Binaries, Earlier};
 use join::Wanted;
+use nvcc::own_nvcc;
 use parts::Parts;
 use probes::Probes;
 pub use request::{Request, is_binary_input};
@@ -109,7 +107,7 @@ pub fn measure(request: &Request) -> Result<Measured> {
 
     let mut parts = Parts::default();
     parts.binaries = Binaries::new(&dir, started);
-    let mut planned = BTreeSet::new();
+    let (mut planned, mut has_unseen) = (BTreeSet::new(), false);
     if let Some(build) = &mut build {
         parts.take_output(build, request, &steps);
     }
@@ -130,29 +128,20 @@ pub fn measure(request: &Request) -> Result<Measured> {
         }
         if let Some(root) = root.filter(|_| !has_failed && !request.partial) {
             let unseen = parts.binaries.note_unseen(root, &earlier, &plan);
-            if let Some(newest) =
-                (!unseen.is_empty()).then(|| newest_input(request.build, &dir, root))
-            {
-                let is_older = |path: &&PathBuf| {
-                    !plan.tracks(path)
-                        && files::modified(path) < newest.as_deref().and_then(files::modified)
-                };
-                let older = Vec::from_iter(
-                    unseen
-                        .iter()
-                        .filter(is_older)
-                        .map(|path| parts.binaries.label(path)),
-                );
-                if let Some(newest) = newest.filter(|_| !older.is_empty()) {
-                    let why = format!("{} is newer", parts.binaries.label(&newest));
-                    parts
-                        .saved
-                        .diagnostics
-                        .push(not_rebuilt(&why, &older, true));
-                }
-                let written = plan.outputs().filter_map(|output| plan.as_written(output));
-                planned.extend(written.map(|one| (one.compiler, one.family)));
-            }
+            has_unseen = !unseen.is_empty();
+            (parts.saved.diagnostics).extend(doubt_by_age(
+                &unseen,
+                &plan,
+                request.build,
+                &dir,
+                root,
+            ));
+            let outputs = plan.outputs().filter(|_| has_unseen);
+            planned.extend(
+                outputs
+                    .filter_map(|output| plan.as_written(output))
+                    .map(|one| (one.compiler, one.family)),
+            );
         }
     } else {
         (parts.log).excuse(|source| file_type::is_probe(source.as_ref()));
@@ -166,17 +155,12 @@ pub fn measure(request: &Request) -> Result<Measured> {
     // Binaries that are of no project, as in `diff`, may be any compiler's.
     let nvcc = root.and(toolkit.as_ref()).and_then(Toolkit::compiler);
     let is_asked = nvcc.is_some();
+    // Where make or ninja names all that it compiles, any other code is prebuilt.
+    has_unseen |=
+        tools.is_empty() || !binaries.is_empty() || steps.iter().any(|step| step.hash.is_none());
     let nvcc = nvcc.or_else(|| {
-        // A ptxas that the build runs itself may be of another toolkit.
-        let has_own_ptxas = steps.iter().any(|step| step.assembly.is_some());
-        let build = build.as_ref().filter(|_| !is_scratch && !has_own_ptxas)?;
-        sole_nvcc(&compilers, || {
-            stored_nvcc(&tools).or(build
-                .environment
-                .find("nvcc".as_ref(), &dir)
-                .into_iter()
-                .next())
-        })
+        let build = build.as_ref().filter(|_| has_unseen && !is_scratch)?;
+        own_nvcc(&compilers, &tools, &build.environment, &dir)
     });
     parts.asked = nvcc.map(|nvcc| Wanted { nvcc, is_asked });
     let compilers = compilers.into_iter().map(|(path, _)| path);
@@ -209,29 +193,4 @@ pub fn measure(request: &Request) -> Result<Measured> {
         scope,
         compiles,
     })
-}
-
-/// The build's nvcc, if it has just one. `unnamed` is for a build that showed no compiler at all.
-fn sole_nvcc(
-    compilers: &BTreeSet<(PathBuf, Family)>,
-    unnamed: impl Fn() -> Option<PathBuf>,
-) -> Option<Compiler> {
-    let nvccs = compilers
-        .iter()
-        .filter(|(_, family)| *family == Family::Nvcc);
-    let nvccs = nvccs
-        .map(|(nvcc, _)| nvcc.clone())
-        .chain(compilers.is_empty().then(unnamed).flatten());
-    let versions = nvccs.filter_map(|nvcc| toolkit::compiler_version(Family::Nvcc, nvcc));
-    versions.unique().exactly_one().ok()
-}
-
-/// The one that FindCUDA's scripts run.
-fn stored_nvcc(tools: &[ToolRun]) -> Option<PathBuf> {
-    let read = |tool: &ToolRun| std::fs::read_to_string(tool.folder().join("CMakeCache.txt")).ok();
-    let cache = tools.iter().filter(|tool| tool.builds()).find_map(read)?;
-    let entry = cache
-        .lines()
-        .find(|line| line.starts_with("CUDA_NVCC_EXECUTABLE:"))?;
-    Some(entry.split_once('=')?.1.into())
 }

@@ -6,6 +6,7 @@ use super::file::Source;
 use super::records::{Completed, Disagreement};
 use super::shared_cubin::{Row, SharedCubin};
 use crate::model::{Code, Compiler, Diagnostic, Figures, Toolchain};
+use crate::read::binary::Container;
 use crate::util::words::some_of;
 
 const MAX_LISTED: usize = 5;
@@ -79,7 +80,13 @@ pub fn other_compiler(
     );
     let (mut labels, mut compilers) = (Vec::new(), Toolchain::default());
     let is_projects = |shared: &SharedCubin| {
-        *is_asked || shared.is_covered() || shared.origin().has_source(Source::Unchanged)
+        let file = shared.origin();
+        // A step's cubin may be from a ptxas that the build runs itself, of another toolkit.
+        let is_assembled = shared.is_covered() && file.contents.kind == Container::Cubin;
+        let is_built = shared.is_covered()
+            || file.has_source(Source::Unchanged)
+            || file.in_build_folder && file.is_object();
+        *is_asked || is_built && !is_assembled
     };
     for shared in other
         .iter()

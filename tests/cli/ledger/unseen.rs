@@ -165,6 +165,23 @@ fn an_object_behind_a_script_is_held_to_the_nvcc_on_path() {
             .exits(4)
             .says("are from nvcc 13.0");
     }
+    let [old, new] = [cuda::OLD, cuda::NEW].map(|version| cuda::bin(version).display().to_string());
+    let run = format!("PATH={old}:$PATH {REGGUARD} show k.o -- sh build.sh");
+    shop.sh(&run);
+    shop.sh(&format!("! CUDA_HOME={new}/.. {run}"))
+        .says("are from nvcc 13.0");
+}
+
+#[test]
+fn a_library_that_make_only_links_may_be_from_another_nvcc() {
+    let shop = Workshop::new();
+    shop.write("k.cu", kernel("k", 8) + "int main() {}").write("dep/v.cu", kernel("v", 8))
+        .write("Makefile", format!("app: k.o\n\t{NVCC} k.o -Xlinker --whole-archive,dep/libv.a,--no-whole-archive -o $@\nk.o:\n\t{NVCC} -c k.cu\n"));
+    shop.sh(&format!(
+        "cd dep; {}/{NVCC} -c v.cu; ar rc libv.a v.o",
+        cuda::bin(cuda::OLD).display()
+    ));
+    shop.run("update -- make").exits(0);
 }
 
 #[test]
