@@ -33,7 +33,7 @@ use crate::toolkit::{self, Toolkit};
 use crate::util::files;
 use built::{Binaries, Earlier};
 use join::Wanted;
-use nvcc::own_nvcc;
+use nvcc::new_nvcc;
 use parts::Parts;
 use probes::Probes;
 pub use request::{Request, is_binary_input};
@@ -107,7 +107,7 @@ pub fn measure(request: &Request) -> Result<Measured> {
 
     let mut parts = Parts::default();
     parts.binaries = Binaries::new(&dir, started);
-    let (mut planned, mut has_unseen) = (BTreeSet::new(), false);
+    let mut planned = BTreeSet::new();
     if let Some(build) = &mut build {
         parts.take_output(build, request, &steps);
     }
@@ -128,7 +128,6 @@ pub fn measure(request: &Request) -> Result<Measured> {
         }
         if let Some(root) = root.filter(|_| !has_failed && !request.partial) {
             let unseen = parts.binaries.note_unseen(root, &earlier, &plan);
-            has_unseen = !unseen.is_empty();
             (parts.saved.diagnostics).extend(doubt_by_age(
                 &unseen,
                 &plan,
@@ -136,7 +135,7 @@ pub fn measure(request: &Request) -> Result<Measured> {
                 &dir,
                 root,
             ));
-            let outputs = plan.outputs().filter(|_| has_unseen);
+            let outputs = plan.outputs().filter(|_| !unseen.is_empty());
             planned.extend(
                 outputs
                     .filter_map(|output| plan.as_written(output))
@@ -155,12 +154,15 @@ pub fn measure(request: &Request) -> Result<Measured> {
     // Binaries that are of no project, as in `diff`, may be any compiler's.
     let nvcc = root.and(toolkit.as_ref()).and_then(Toolkit::compiler);
     let is_asked = nvcc.is_some();
-    // Where make or ninja names all that it compiles, any other code is prebuilt.
-    has_unseen |=
-        tools.is_empty() || !binaries.is_empty() || steps.iter().any(|step| step.hash.is_none());
     let nvcc = nvcc.or_else(|| {
-        let build = build.as_ref().filter(|_| has_unseen && !is_scratch)?;
-        own_nvcc(&compilers, &tools, &build.environment, &dir)
+        let (build, baseline) = build.as_ref().zip(request.baseline)?;
+        new_nvcc(
+            &baseline.toolchain,
+            &compilers,
+            &tools,
+            &build.environment,
+            &dir,
+        )
     });
     parts.asked = nvcc.map(|nvcc| Wanted { nvcc, is_asked });
     let compilers = compilers.into_iter().map(|(path, _)| path);

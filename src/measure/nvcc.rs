@@ -1,4 +1,4 @@
-//! The nvcc that code from an unseen compile is held to.
+//! Notices a change of nvcc that code from an unseen compile could hide.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -7,40 +7,52 @@ use itertools::Itertools;
 
 use crate::build::tools::ToolRun;
 use crate::gpu::compilers::Family;
-use crate::model::Compiler;
+use crate::model::{Compiler, Toolchain};
 use crate::toolkit::compiler_version;
 use crate::util::environment::Environment;
 
-/// The build's nvcc, if it has just one. Where it showed no compiler at all, the newest that it may use.
-pub fn own_nvcc(
+/// The build's one nvcc, if it is not the `baseline`'s. Where the build showed no compiler at all, a newer one that it
+/// may use.
+pub fn new_nvcc(
+    baseline: &Toolchain,
     shown: &BTreeSet<(PathBuf, Family)>,
     tools: &[ToolRun],
     environment: &Environment,
     dir: &Path,
 ) -> Option<Compiler> {
+    let is_nvcc = |compiler: &&Compiler| Family::of(compiler) == Some(Family::Nvcc);
+    let old = baseline
+        .compilers()
+        .filter(is_nvcc)
+        .map(Compiler::release)
+        .max()?;
     let version = |nvcc: PathBuf| compiler_version(Family::Nvcc, nvcc);
-    if !shown.is_empty() {
+    let found = if shown.is_empty() {
+        let homes = ["CUDA_HOME", "CUDA_PATH"]
+            .map(|name| Some(Path::new(environment.get(name)?).join("bin/nvcc")));
+        let on_path = environment.find("nvcc".as_ref(), dir).into_iter().take(1);
+        let usual = on_path
+            .chain(homes.into_iter().flatten())
+            .filter_map(version);
+        let newer = || {
+            usual
+                .filter(|nvcc| nvcc.release() > old)
+                .max_by_key(Compiler::release)
+        };
+        tools
+            .iter()
+            .find_map(stored)
+            .and_then(version)
+            .or_else(newer)
+    } else {
         let nvccs = shown.iter().filter(|(_, family)| *family == Family::Nvcc);
-        return nvccs
+        nvccs
             .filter_map(|(nvcc, _)| version(nvcc.clone()))
             .unique()
             .exactly_one()
-            .ok();
-    }
-    let homes = ["CUDA_HOME", "CUDA_PATH"]
-        .map(|name| Some(Path::new(environment.get(name)?).join("bin/nvcc")));
-    let on_path = environment.find("nvcc".as_ref(), dir).into_iter().take(1);
-    let usual = || {
-        on_path
-            .chain(homes.into_iter().flatten())
-            .filter_map(version)
-            .max_by_key(Compiler::release)
+            .ok()
     };
-    tools
-        .iter()
-        .find_map(stored)
-        .and_then(version)
-        .or_else(usual)
+    found.filter(|nvcc| !baseline.has(nvcc))
 }
 
 /// The one that FindCUDA's scripts run.

@@ -58,8 +58,10 @@ impl Binaries {
 
         let in_older = LazyCell::new(|| {
             let mut older = Binaries::new(&self.dir, None);
-            (find::link_inputs(&self.dir).filter(is_unread))
-                .for_each(|path| _ = older.add_found(&path, false));
+            (find::link_inputs(&self.dir)
+                .chain(self.linked)
+                .filter(is_unread))
+            .for_each(|path| _ = older.add_found(&path, false));
             sources::look_up(
                 joining.source_root.unwrap_or(&self.dir),
                 None,

@@ -74,6 +74,8 @@ pub struct Binaries {
     /// The files with host code alone, and the objects that the build left as they were.
     host_only: Vec<PathBuf>,
     older_objects: Vec<PathBuf>,
+    /// The objects that the commands of links name, wherever they lie.
+    linked: Vec<PathBuf>,
     diagnostics: Vec<Diagnostic>,
 }
 
@@ -179,6 +181,13 @@ impl Binaries {
         units: &[Option<Arc<Unit>>],
         is_own: bool,
     ) -> Output {
+        let words = step
+            .compile
+            .iter()
+            .flat_map(|link| link.words.iter().map(|word| link.dir.join(word)));
+        (self.linked).extend(
+            words.filter(|path| step.links() && FileType::of(path) == Some(FileType::Object)),
+        );
         let Some(path) = step.written() else {
             // What is there now is another step's, or else this one failed to replace it.
             return match step.hash {

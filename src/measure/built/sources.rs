@@ -159,7 +159,7 @@ pub fn claim(files: &mut [Binary], dir: &Path) {
     let has_ir = compiled().any(|file| !file.contents.lto_only.is_empty());
     for file in files
         .iter_mut()
-        .filter(|file| file.fresh && !file.named && !file.is_own)
+        .filter(|file| file.fresh && file.step.is_none() && !file.is_own)
     {
         let own = &file.contents;
         // No report shows which kernels a link for AMD's GPUs compiled. An older compiler's, once stripped, names nothing.

@@ -79,32 +79,30 @@ pub fn other_compiler(
             .map(|file| &file.label),
     );
     let (mut labels, mut compilers) = (Vec::new(), Toolchain::default());
-    let is_projects = |shared: &SharedCubin| {
+    for shared in other.iter().filter(|shared| !shared.is_fresh_output()) {
         let file = shared.origin();
+        let is_bundle = file.contents.kind.is_bundle();
         // A step's cubin may be from a ptxas that the build runs itself, of another toolkit.
-        let is_assembled = shared.is_covered() && file.contents.kind == Container::Cubin;
-        let is_built = shared.is_covered()
-            || file.has_source(Source::Unchanged)
-            || file.in_build_folder && file.is_object();
-        *is_asked || is_built && !is_assembled
-    };
-    for shared in other
-        .iter()
-        .filter(|shared| !shared.is_fresh_output() && is_projects(shared))
-    {
+        let is_projects = match shared.is_covered() {
+            true => file.contents.kind != Container::Cubin,
+            false => file.has_source(Source::Unchanged) || file.in_build_folder && file.is_object(),
+        };
         // A program that was linked with that nvcc may hold a prebuilt library.
-        let file = shared.origin();
-        let may_be_prebuilt = file.contents.kind.is_bundle()
+        let may_be_prebuilt = is_bundle
             && shared.reports.is_empty()
+            && (!file.is_own || file.step.is_some())
             && (file.fresh || current.contains(&file.label));
-        let holder = (file.contents.kind.is_bundle()).then(|| older_object(shared.cubin.hash));
-        let label = (holder.flatten()).or_else(|| (!may_be_prebuilt).then(|| file.label.clone()));
+        let holder = is_bundle.then(|| older_object(shared.cubin.hash)).flatten();
+        let label = holder.or_else(|| {
+            ((*is_asked || is_projects) && !may_be_prebuilt).then(|| file.label.clone())
+        });
         compilers.extend(label.as_ref().and(shared.compiler().cloned()));
         labels.extend(label);
     }
     Some(Code::OtherCompiler.says(format!(
         "{} {asked}, but these are from {compilers}: {}. Delete them and build again. If one is a \
-         prebuilt library, give only your own files as inputs.",
+         prebuilt library, give only your own files as inputs, or allow it in the policy: \
+         `diagnostics: {{other-compiler: warning}}`.",
         if *is_asked {
             "--cuda asks for"
         } else {

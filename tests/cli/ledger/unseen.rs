@@ -150,26 +150,29 @@ fn an_unseen_program_is_held_to_its_launches_and_link_time_code_is_a_gap() {
 }
 
 #[test]
-fn an_object_behind_a_script_is_held_to_the_nvcc_on_path() {
-    let shop = Workshop::new();
-    shop.write("k.cu", kernel("k", 8)).write(
-        "build.sh",
-        format!("test -e k.o || {NVCC} -c k.cu\nar rc libk.a k.o\n"),
+fn an_object_behind_a_script_hides_no_upgrade() {
+    let [old, new] = [cuda::OLD, cuda::NEW].map(|version| cuda::bin(version).display().to_string());
+    let (mut shop, outside) = (Workshop::new(), Workshop::new());
+    let object = outside.path("k.o").display().to_string();
+    let script = format!(
+        "test -e {object} || {NVCC} -Xcompiler -fPIC -c k.cu -o {object}\n${{LINK:-g++}} -shared {object} -o libk.so\n"
     );
-    shop.sh(&format!(
-        "PATH={}:$PATH sh build.sh",
-        cuda::bin(cuda::OLD).display()
-    ));
-    for inputs in ["", "k.o"] {
-        shop.run(&format!("update {inputs} -- sh build.sh"))
-            .exits(4)
+    shop.write("k.cu", kernel("k", 8))
+        .write("build.sh", script)
+        .write("Makefile", "all:\n\tsh build.sh\n");
+    shop.sh(&format!("PATH={old}:$PATH {REGGUARD} update -- make"));
+    shop.forget();
+    shop.sh(&format!("PATH={old}:$PATH {REGGUARD} check -- make"));
+    for (variables, line) in [
+        (String::new(), "-- make"),
+        (String::new(), "libk.so -- sh build.sh"),
+        ("LINK=nvcc".to_owned(), "libk.so -- make"),
+        (format!("PATH={old}:$PATH CUDA_HOME={new}/.."), "-- make"),
+    ] {
+        shop.forget();
+        shop.sh(&format!("! {variables} {REGGUARD} check {line}"))
             .says("are from nvcc 13.0");
     }
-    let [old, new] = [cuda::OLD, cuda::NEW].map(|version| cuda::bin(version).display().to_string());
-    let run = format!("PATH={old}:$PATH {REGGUARD} show k.o -- sh build.sh");
-    shop.sh(&run);
-    shop.sh(&format!("! CUDA_HOME={new}/.. {run}"))
-        .says("are from nvcc 13.0");
 }
 
 #[test]
@@ -181,7 +184,8 @@ fn a_library_that_make_only_links_may_be_from_another_nvcc() {
         "cd dep; {}/{NVCC} -c v.cu; ar rc libv.a v.o",
         cuda::bin(cuda::OLD).display()
     ));
-    shop.run("update -- make").exits(0);
+    shop.run("update app -- make").exits(0);
+    shop.run("check app -- make -B").exits(0);
 }
 
 #[test]
