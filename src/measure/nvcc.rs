@@ -11,7 +11,7 @@ use crate::model::{Compiler, Toolchain};
 use crate::toolkit::compiler_version;
 use crate::util::environment::Environment;
 
-/// The build's one nvcc, if it is not the `baseline`'s. Where the build showed no compiler at all, a newer one that it
+/// The build's one nvcc, if it is not the `baseline`'s. Where the build showed no compiler at all, another one that it
 /// may use.
 pub fn new_nvcc(
     baseline: &Toolchain,
@@ -21,11 +21,7 @@ pub fn new_nvcc(
     dir: &Path,
 ) -> Option<Compiler> {
     let is_nvcc = |compiler: &&Compiler| Family::of(compiler) == Some(Family::Nvcc);
-    let old = baseline
-        .compilers()
-        .filter(is_nvcc)
-        .map(Compiler::release)
-        .max()?;
+    baseline.compilers().find(is_nvcc)?;
     let version = |nvcc: PathBuf| compiler_version(Family::Nvcc, nvcc);
     let found = if shown.is_empty() {
         let homes = ["CUDA_HOME", "CUDA_PATH"]
@@ -34,16 +30,16 @@ pub fn new_nvcc(
         let usual = on_path
             .chain(homes.into_iter().flatten())
             .filter_map(version);
-        let newer = || {
+        let other = || {
             usual
-                .filter(|nvcc| nvcc.release() > old)
+                .filter(|nvcc| !baseline.has(nvcc))
                 .max_by_key(Compiler::release)
         };
         tools
             .iter()
             .find_map(stored)
             .and_then(version)
-            .or_else(newer)
+            .or_else(other)
     } else {
         let nvccs = shown.iter().filter(|(_, family)| *family == Family::Nvcc);
         nvccs

@@ -157,10 +157,7 @@ pub fn claim(files: &mut [Binary], dir: &Path) {
         .flat_map(|file| file.contents.modules.clone())
         .collect();
     let has_ir = compiled().any(|file| !file.contents.lto_only.is_empty());
-    for file in files
-        .iter_mut()
-        .filter(|file| file.fresh && file.step.is_none() && !file.is_own)
-    {
+    for file in files.iter_mut().filter(|file| file.fresh && !file.is_own) {
         let own = &file.contents;
         // No report shows which kernels a link for AMD's GPUs compiled. An older compiler's, once stripped, names nothing.
         let is_link = own.cubins.iter().any(|cubin| cubin.is_unreported)

@@ -106,7 +106,7 @@ pub fn other_compiler(
         if *is_asked {
             "--cuda asks for"
         } else {
-            "The build has"
+            "The build, or else PATH or CUDA_HOME, has"
         },
         list(labels.iter().map(String::as_str))?
     )))

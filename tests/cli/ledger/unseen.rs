@@ -176,6 +176,34 @@ fn an_object_behind_a_script_hides_no_upgrade() {
 }
 
 #[test]
+fn an_archive_outside_the_project_hides_no_change_of_nvcc() {
+    let (mut shop, outside) = (Workshop::new(), Workshop::new());
+    let folder = outside.root().display();
+    let script = format!(
+        "test -e {folder}/libk.a || {NVCC} -Xcompiler -fPIC -lib k.cu -o {folder}/libk.a\n\
+         nvcc -shared -o libk.so host.c -L{folder} -Xlinker --whole-archive,-lk,--no-whole-archive\n"
+    );
+    shop.write("k.cu", kernel("k", 8))
+        .write("host.c", "")
+        .write("build.sh", script);
+    shop.run("update libk.so -- sh build.sh").exits(0);
+    let old = cuda::bin(cuda::OLD).display().to_string();
+    for build in ["sh build.sh", "true"] {
+        shop.forget();
+        let input = if build == "true" {
+            outside.path("libk.a")
+        } else {
+            "libk.so".into()
+        };
+        shop.sh(&format!(
+            "! PATH={old}:$PATH {REGGUARD} check {} -- {build}",
+            input.display()
+        ))
+        .says("are from nvcc 13.4");
+    }
+}
+
+#[test]
 fn a_library_that_make_only_links_may_be_from_another_nvcc() {
     let shop = Workshop::new();
     shop.write("k.cu", kernel("k", 8) + "int main() {}").write("dep/v.cu", kernel("v", 8))
