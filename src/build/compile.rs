@@ -152,27 +152,6 @@ impl Compile {
             .collect()
     }
 
-    /// The objects and archives that it names, also by `-L` and `-l`.
-    pub fn linked(&self) -> Vec<PathBuf> {
-        let words = Vec::from_iter(self.words.iter().flat_map(|word| word.split(',')));
-        let values = |option| {
-            let next = words.iter().skip(1).chain([&""]);
-            (words.iter().zip(next)).filter_map(move |(word, next)| {
-                word.strip_prefix(option)
-                    .map(|value| if value.is_empty() { *next } else { value })
-            })
-        };
-        let found = values("-L")
-            .flat_map(|folder| values("-l").map(move |name| format!("{folder}/lib{name}.a")));
-        let named = words
-            .iter()
-            .filter(|word| word.ends_with(".o") || word.ends_with(".a"));
-        (named
-            .map(|word| self.dir.join(word))
-            .chain(found.map(|path| self.dir.join(path))))
-        .collect()
-    }
-
     /// The file being compiled, if there is just one.
     pub fn source(&self) -> Option<String> {
         let mut sources = self.words.iter().filter(|word| file_type::is_source(word));

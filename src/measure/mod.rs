@@ -33,7 +33,7 @@ use crate::toolkit::{self, Toolkit};
 use crate::util::files;
 use built::{Binaries, Earlier};
 use join::Wanted;
-use nvcc::new_nvcc;
+use nvcc::own_nvcc;
 use parts::Parts;
 use probes::Probes;
 pub use request::{Request, is_binary_input};
@@ -153,18 +153,27 @@ pub fn measure(request: &Request) -> Result<Measured> {
     compilers.extend(compiles.map(|one| (one.compiler.clone(), one.family)));
     // Binaries that are of no project, as in `diff`, may be any compiler's.
     let nvcc = root.and(toolkit.as_ref()).and_then(Toolkit::compiler);
-    let is_asked = nvcc.is_some();
-    let nvcc = nvcc.or_else(|| {
+    let asked = nvcc.map(|nvcc| Wanted {
+        nvcc,
+        is_asked: true,
+        is_new: true,
+    });
+    parts.asked = asked.or_else(|| {
         let (build, baseline) = build.as_ref().zip(request.baseline)?;
-        new_nvcc(
+        let nvcc = own_nvcc(
             &baseline.toolchain,
             &compilers,
             &tools,
             &build.environment,
             &dir,
-        )
+        )?;
+        let is_new = !baseline.toolchain.has(&nvcc);
+        Some(Wanted {
+            nvcc,
+            is_asked: false,
+            is_new,
+        })
     });
-    parts.asked = nvcc.map(|nvcc| Wanted { nvcc, is_asked });
     let compilers = compilers.into_iter().map(|(path, _)| path);
     parts.compilers = (compilers.chain(toolkit.map(|toolkit| toolkit.program("nvcc")))).collect();
     if has_build || !read.is_empty() {

@@ -1,4 +1,4 @@
-//! Notices a change of nvcc that code from an unseen compile could hide.
+//! The nvcc that code from an unseen compile is held to.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -11,9 +11,9 @@ use crate::model::{Compiler, Toolchain};
 use crate::toolkit::compiler_version;
 use crate::util::environment::Environment;
 
-/// The build's one nvcc, if it is not the `baseline`'s. Where the build showed no compiler at all, another one that it
-/// may use.
-pub fn new_nvcc(
+/// The build's nvcc, if it has just one. Where it showed no compiler at all, the one on PATH, unless a toolkit's
+/// variable names a newer one than the `baseline`'s.
+pub fn own_nvcc(
     baseline: &Toolchain,
     shown: &BTreeSet<(PathBuf, Family)>,
     tools: &[ToolRun],
@@ -21,34 +21,34 @@ pub fn new_nvcc(
     dir: &Path,
 ) -> Option<Compiler> {
     let is_nvcc = |compiler: &&Compiler| Family::of(compiler) == Some(Family::Nvcc);
-    baseline.compilers().find(is_nvcc)?;
+    let old = baseline
+        .compilers()
+        .filter(is_nvcc)
+        .map(Compiler::release)
+        .max()?;
     let version = |nvcc: PathBuf| compiler_version(Family::Nvcc, nvcc);
-    let found = if shown.is_empty() {
-        let homes = ["CUDA_HOME", "CUDA_PATH"]
-            .map(|name| Some(Path::new(environment.get(name)?).join("bin/nvcc")));
-        let on_path = environment.find("nvcc".as_ref(), dir).into_iter().take(1);
-        let usual = on_path
-            .chain(homes.into_iter().flatten())
-            .filter_map(version);
-        let other = || {
-            usual
-                .filter(|nvcc| !baseline.has(nvcc))
-                .max_by_key(Compiler::release)
-        };
-        tools
-            .iter()
-            .find_map(stored)
-            .and_then(version)
-            .or_else(other)
-    } else {
+    if !shown.is_empty() {
         let nvccs = shown.iter().filter(|(_, family)| *family == Family::Nvcc);
-        nvccs
+        return nvccs
             .filter_map(|(nvcc, _)| version(nvcc.clone()))
             .unique()
             .exactly_one()
-            .ok()
-    };
-    found.filter(|nvcc| !baseline.has(nvcc))
+            .ok();
+    }
+    let homes = ["CUDA_HOME", "CUDA_PATH"]
+        .map(|name| version(Path::new(environment.get(name)?).join("bin/nvcc")));
+    let on_path = environment
+        .find("nvcc".as_ref(), dir)
+        .into_iter()
+        .next()
+        .and_then(version);
+    let newer = homes
+        .iter()
+        .flatten()
+        .find(|nvcc| nvcc.release() > old && !baseline.has(nvcc))
+        .cloned();
+    let usual = newer.or(on_path).or(homes.into_iter().flatten().next());
+    tools.iter().find_map(stored).and_then(version).or(usual)
 }
 
 /// The one that FindCUDA's scripts run.

@@ -58,10 +58,8 @@ impl Binaries {
 
         let in_older = LazyCell::new(|| {
             let mut older = Binaries::new(&self.dir, None);
-            (find::link_inputs(&self.dir)
-                .chain(self.linked)
-                .filter(is_unread))
-            .for_each(|path| _ = older.add_found(&path, false));
+            (find::link_inputs(&self.dir).filter(is_unread))
+                .for_each(|path| _ = older.add_found(&path, false));
             sources::look_up(
                 joining.source_root.unwrap_or(&self.dir),
                 None,
@@ -79,6 +77,9 @@ impl Binaries {
                     .filter(holds)
                     .min_by_key(|file| (!file.is_object(), &file.label));
                 Some(first?.label.clone())
+            },
+            may_hold_own: &|file| {
+                sources::may_hold_unseen_own(file, &files, joining.source_root.unwrap_or(&self.dir))
             },
             ran_build: self.built_since.is_some(),
             partial: joining.partial,

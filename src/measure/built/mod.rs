@@ -22,7 +22,7 @@ use anyhow::{Context, Result};
 use tempfile::SpooledTempFile;
 
 use super::join::Binary;
-use crate::build::{Compile, Step};
+use crate::build::Step;
 use crate::gpu::file_type::FileType;
 use crate::model::{Code, Diagnostic, Unit};
 use crate::read::binary::{self, Container, Contents, Reader};
@@ -74,8 +74,6 @@ pub struct Binaries {
     /// The files with host code alone, and the objects that the build left as they were.
     host_only: Vec<PathBuf>,
     older_objects: Vec<PathBuf>,
-    /// The objects and archives that the commands of links name, wherever they lie.
-    linked: Vec<PathBuf>,
     diagnostics: Vec<Diagnostic>,
 }
 
@@ -181,12 +179,6 @@ impl Binaries {
         units: &[Option<Arc<Unit>>],
         is_own: bool,
     ) -> Output {
-        self.linked.extend(
-            step.compile
-                .iter()
-                .filter(|_| step.links())
-                .flat_map(Compile::linked),
-        );
         let Some(path) = step.written() else {
             // What is there now is another step's, or else this one failed to replace it.
             return match step.hash {

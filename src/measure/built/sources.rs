@@ -157,7 +157,10 @@ pub fn claim(files: &mut [Binary], dir: &Path) {
         .flat_map(|file| file.contents.modules.clone())
         .collect();
     let has_ir = compiled().any(|file| !file.contents.lto_only.is_empty());
-    for file in files.iter_mut().filter(|file| file.fresh && !file.is_own) {
+    for file in files
+        .iter_mut()
+        .filter(|file| file.fresh && !file.named && !file.is_own)
+    {
         let own = &file.contents;
         // No report shows which kernels a link for AMD's GPUs compiled. An older compiler's, once stripped, names nothing.
         let is_link = own.cubins.iter().any(|cubin| cubin.is_unreported)
@@ -170,6 +173,31 @@ pub fn claim(files: &mut [Binary], dir: &Path) {
             unseen.peek().is_some() && unseen.all(|(_, state)| *state != Source::NotFound);
         file.is_own = (is_link || is_from_tree) && !problems::is_copy(file, dir);
     }
+}
+
+/// Whether a library or a program names a CUDA source of the tree that no other file accounts for, or names none.
+pub fn may_hold_unseen_own(bundle: &Binary, files: &[Binary], root: &Path) -> bool {
+    let compiled = files
+        .iter()
+        .filter(|file| !std::ptr::eq(*file, bundle) && file.is_object());
+    let mut names = HashSet::from_iter(names_in(bundle));
+    let is_stripped = names.is_empty();
+    compiled
+        .flat_map(names_in)
+        .for_each(|name| _ = names.remove(&name));
+    let direct = bundle
+        .units
+        .iter()
+        .flatten()
+        .filter(|_| bundle.step.is_some());
+    direct
+        .flat_map(|unit| find::listed_names(Path::new(&*unit.source)))
+        .for_each(|name| _ = names.remove(name));
+    let is_cuda = |path: &PathBuf| FileType::of(path) == Some(FileType::Cuda);
+    is_stripped
+        || namesakes(root, names)
+            .values()
+            .any(|named| named.paths.iter().any(is_cuda))
 }
 
 /// Whether it is an archive whose sources were all found in the tree, as a vendored one's are not.

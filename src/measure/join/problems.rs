@@ -1,8 +1,8 @@
 //! The wording of what the join reports.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::file::Source;
+use super::file::{Binary, Source};
 use super::records::{Completed, Disagreement};
 use super::shared_cubin::{Row, SharedCubin};
 use crate::model::{Code, Compiler, Diagnostic, Figures, Toolchain};
@@ -55,6 +55,8 @@ pub struct Wanted {
     pub nvcc: Compiler,
     /// By `--cuda`. Otherwise it is the build's, and says nothing of other people's code.
     pub is_asked: bool,
+    /// It is not the baseline's. Otherwise only the project's objects are held to it.
+    pub is_new: bool,
 }
 
 /// Code that an nvcc other than `asked` made, in a compile that this run did not repeat. `older_object` names the
@@ -64,8 +66,10 @@ pub fn other_compiler(
     Wanted {
         nvcc: asked,
         is_asked,
+        is_new,
     }: &Wanted,
     older_object: &dyn Fn(u128) -> Option<String>,
+    may_hold_own: &dyn Fn(&Binary) -> bool,
 ) -> Option<Diagnostic> {
     let is_other = |shared: &&SharedCubin| {
         (shared.compiler())
@@ -79,9 +83,17 @@ pub fn other_compiler(
             .map(|file| &file.label),
     );
     let (mut labels, mut compilers) = (Vec::new(), Toolchain::default());
-    for shared in other.iter().filter(|shared| !shared.is_fresh_output()) {
+    let mut holds_own = HashMap::new();
+    let matters = |shared: &&&SharedCubin| {
+        !shared.is_fresh_output() && (*is_asked || *is_new || shared.origin().is_object())
+    };
+    for shared in other.iter().filter(matters) {
         let file = shared.origin();
         let is_bundle = file.contents.kind.is_bundle();
+        let has_own = is_bundle
+            && *holds_own
+                .entry(&file.label)
+                .or_insert_with(|| may_hold_own(file));
         // A step's cubin may be from a ptxas that the build runs itself, of another toolkit.
         let is_projects = match shared.is_covered() {
             true => file.contents.kind != Container::Cubin,
@@ -90,11 +102,11 @@ pub fn other_compiler(
         // A program that was linked with that nvcc may hold a prebuilt library.
         let may_be_prebuilt = is_bundle
             && shared.reports.is_empty()
-            && (!file.is_own || file.step.is_some())
+            && !has_own
             && (file.fresh || current.contains(&file.label));
         let holder = is_bundle.then(|| older_object(shared.cubin.hash)).flatten();
         let label = holder.or_else(|| {
-            ((*is_asked || is_projects) && !may_be_prebuilt).then(|| file.label.clone())
+            ((*is_asked || is_projects || has_own) && !may_be_prebuilt).then(|| file.label.clone())
         });
         compilers.extend(label.as_ref().and(shared.compiler().cloned()));
         labels.extend(label);

@@ -131,6 +131,7 @@ impl Machine {
             arch: None,
             asked: None,
             older_objects: &|_| None,
+            may_hold_own: &|_| false,
             link: &|_, _| {
                 self.scratch
                     .clone()

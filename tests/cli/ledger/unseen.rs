@@ -167,6 +167,7 @@ fn an_object_behind_a_script_hides_no_upgrade() {
         (String::new(), "-- make"),
         (String::new(), "libk.so -- sh build.sh"),
         ("LINK=nvcc".to_owned(), "libk.so -- make"),
+        (String::new(), "libk.so -- true"),
         (format!("PATH={old}:$PATH CUDA_HOME={new}/.."), "-- make"),
     ] {
         shop.forget();
@@ -201,6 +202,23 @@ fn an_archive_outside_the_project_hides_no_change_of_nvcc() {
         ))
         .says("are from nvcc 13.4");
     }
+}
+
+#[test]
+fn an_object_is_held_to_the_nvcc_on_path_though_that_is_the_baselines() {
+    let mut shop = Workshop::new();
+    let old = cuda::bin(cuda::OLD).display().to_string();
+    shop.write("k.cu", kernel("k", 8))
+        .write("build.sh", format!("test -e k.o || {NVCC} -c k.cu\n"));
+    shop.run("update -- sh build.sh").exits(0);
+    shop.forget();
+    shop.sh(&format!(
+        "CUDA_HOME={old}/.. {REGGUARD} check k.o -- sh build.sh"
+    ));
+    shop.sh(&format!("{old}/{NVCC} -c k.cu"));
+    shop.run("check k.o -- sh build.sh")
+        .exits(4)
+        .says("are from nvcc 13.0");
 }
 
 #[test]
