@@ -153,27 +153,18 @@ pub fn measure(request: &Request) -> Result<Measured> {
     compilers.extend(compiles.map(|one| (one.compiler.clone(), one.family)));
     // Binaries that are of no project, as in `diff`, may be any compiler's.
     let nvcc = root.and(toolkit.as_ref()).and_then(Toolkit::compiler);
-    let asked = nvcc.map(|nvcc| Wanted {
-        nvcc,
-        is_asked: true,
-        is_new: true,
-    });
-    parts.asked = asked.or_else(|| {
+    let is_asked = nvcc.is_some();
+    let nvcc = nvcc.or_else(|| {
         let (build, baseline) = build.as_ref().zip(request.baseline)?;
-        let nvcc = own_nvcc(
+        own_nvcc(
             &baseline.toolchain,
             &compilers,
             &tools,
             &build.environment,
             &dir,
-        )?;
-        let is_new = !baseline.toolchain.has(&nvcc);
-        Some(Wanted {
-            nvcc,
-            is_asked: false,
-            is_new,
-        })
+        )
     });
+    parts.asked = nvcc.map(|nvcc| Wanted::new(nvcc, is_asked, request.baseline));
     let compilers = compilers.into_iter().map(|(path, _)| path);
     parts.compilers = (compilers.chain(toolkit.map(|toolkit| toolkit.program("nvcc")))).collect();
     if has_build || !read.is_empty() {

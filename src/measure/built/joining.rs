@@ -78,9 +78,6 @@ impl Binaries {
                     .min_by_key(|file| (!file.is_object(), &file.label));
                 Some(first?.label.clone())
             },
-            may_hold_own: &|file| {
-                sources::may_hold_unseen_own(file, &files, joining.source_root.unwrap_or(&self.dir))
-            },
             ran_build: self.built_since.is_some(),
             partial: joining.partial,
             arch: joining.sole_arch(),

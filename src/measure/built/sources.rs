@@ -175,31 +175,6 @@ pub fn claim(files: &mut [Binary], dir: &Path) {
     }
 }
 
-/// Whether a library or a program names a CUDA source of the tree that no other file accounts for, or names none.
-pub fn may_hold_unseen_own(bundle: &Binary, files: &[Binary], root: &Path) -> bool {
-    let compiled = files
-        .iter()
-        .filter(|file| !std::ptr::eq(*file, bundle) && file.is_object());
-    let mut names = HashSet::from_iter(names_in(bundle));
-    let is_stripped = names.is_empty();
-    compiled
-        .flat_map(names_in)
-        .for_each(|name| _ = names.remove(&name));
-    let direct = bundle
-        .units
-        .iter()
-        .flatten()
-        .filter(|_| bundle.step.is_some());
-    direct
-        .flat_map(|unit| find::listed_names(Path::new(&*unit.source)))
-        .for_each(|name| _ = names.remove(name));
-    let is_cuda = |path: &PathBuf| FileType::of(path) == Some(FileType::Cuda);
-    is_stripped
-        || namesakes(root, names)
-            .values()
-            .any(|named| named.paths.iter().any(is_cuda))
-}
-
 /// Whether it is an archive whose sources were all found in the tree, as a vendored one's are not.
 pub fn is_own_archive(file: &Binary) -> bool {
     file.contents.kind == Container::Archive

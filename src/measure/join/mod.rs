@@ -55,8 +55,6 @@ pub struct Context<'a> {
     /// The project's objects and archives, by the hashes of their cubins. Those that the run does not cover are read on
     /// the first use.
     pub older_objects: &'a dyn Fn(u128) -> Option<String>,
-    /// Whether a library may have code of the project that no other file accounts for.
-    pub may_hold_own: &'a dyn Fn(&Binary) -> bool,
     pub link: Linker<'a>,
 }
 
@@ -137,9 +135,10 @@ pub fn join(
     let mut diagnostics = stale::remove(&mut cubins, binaries);
     linking::adopt_links(&mut cubins);
     let (own, foreign): (Vec<_>, Vec<_>) = cubins.into_iter().partition(|shared| shared.is_own);
-    diagnostics.extend((context.asked).and_then(|asked| {
-        problems::other_compiler(&own, asked, context.older_objects, context.may_hold_own)
-    }));
+    diagnostics.extend(
+        (context.asked)
+            .and_then(|asked| problems::other_compiler(&own, asked, context.older_objects)),
+    );
 
     let links = Links::among(&own);
 

@@ -1,11 +1,12 @@
 //! The wording of what the join reports.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
-use super::file::{Binary, Source};
+use super::file::Source;
 use super::records::{Completed, Disagreement};
 use super::shared_cubin::{Row, SharedCubin};
-use crate::model::{Code, Compiler, Diagnostic, Figures, Toolchain};
+use crate::gpu::names;
+use crate::model::{Code, Compiler, Diagnostic, Figures, Measurement, Toolchain};
 use crate::read::binary::Container;
 use crate::util::words::some_of;
 
@@ -52,25 +53,54 @@ fn list<'a>(labels: impl IntoIterator<Item = &'a str>) -> Option<String> {
 
 /// The nvcc that the code should be from.
 pub struct Wanted {
-    pub nvcc: Compiler,
-    /// By `--cuda`. Otherwise it is the build's, and says nothing of other people's code.
-    pub is_asked: bool,
-    /// It is not the baseline's. Otherwise only the project's objects are held to it.
-    pub is_new: bool,
+    nvcc: Compiler,
+    /// By `--cuda`. Otherwise it is the build's.
+    is_asked: bool,
+    /// The baseline has another, so no old code is taken for prebuilt.
+    is_new: bool,
+    /// The kernels, without parameters, that the baseline has from the project's sources.
+    own: HashSet<String>,
 }
 
-/// Code that an nvcc other than `asked` made, in a compile that this run did not repeat. `older_object` names the
-/// project's object or archive that holds a cubin.
+impl Wanted {
+    pub fn new(nvcc: Compiler, is_asked: bool, baseline: Option<&Measurement>) -> Self {
+        let rows = baseline.iter().flat_map(|baseline| &baseline.kernels);
+        let own = rows.filter(|row| row.unit.is_some() && !names::is_library(&row.name, None));
+        Self {
+            is_new: baseline
+                .is_some_and(|old| old.toolchain.is_known() && !old.toolchain.has(&nvcc)),
+            own: own
+                .map(|row| names::without_parameters(&row.name).to_owned())
+                .collect(),
+            nvcc,
+            is_asked,
+        }
+    }
+
+    fn owns(&self, shared: &SharedCubin) -> bool {
+        let mut symbols = shared
+            .kernels()
+            .filter_map(|(_, kernel)| kernel.symbol.as_deref());
+        symbols.any(|symbol| {
+            self.own
+                .contains(names::without_parameters(&names::stable(symbol)))
+        })
+    }
+}
+
+/// Code that an nvcc other than the wanted one made, in a compile that this run did not repeat. `older_object` names
+/// the project's object or archive that holds a cubin.
 pub fn other_compiler(
     own: &[SharedCubin],
-    Wanted {
+    wanted: &Wanted,
+    older_object: &dyn Fn(u128) -> Option<String>,
+) -> Option<Diagnostic> {
+    let Wanted {
         nvcc: asked,
         is_asked,
         is_new,
-    }: &Wanted,
-    older_object: &dyn Fn(u128) -> Option<String>,
-    may_hold_own: &dyn Fn(&Binary) -> bool,
-) -> Option<Diagnostic> {
+        ..
+    } = wanted;
     let is_other = |shared: &&SharedCubin| {
         (shared.compiler())
             .is_some_and(|made| made.family == asked.family && !asked.spells_out(made))
@@ -83,31 +113,23 @@ pub fn other_compiler(
             .map(|file| &file.label),
     );
     let (mut labels, mut compilers) = (Vec::new(), Toolchain::default());
-    let mut holds_own = HashMap::new();
-    let matters = |shared: &&&SharedCubin| {
-        !shared.is_fresh_output() && (*is_asked || *is_new || shared.origin().is_object())
-    };
-    for shared in other.iter().filter(matters) {
+    for shared in other.iter().filter(|shared| !shared.is_fresh_output()) {
         let file = shared.origin();
         let is_bundle = file.contents.kind.is_bundle();
-        let has_own = is_bundle
-            && *holds_own
-                .entry(&file.label)
-                .or_insert_with(|| may_hold_own(file));
+        let holder = || is_bundle.then(|| older_object(shared.cubin.hash)).flatten();
         // A step's cubin may be from a ptxas that the build runs itself, of another toolkit.
-        let is_projects = match shared.is_covered() {
-            true => file.contents.kind != Container::Cubin,
-            false => file.has_source(Source::Unchanged) || file.in_build_folder && file.is_object(),
-        };
+        let is_assembled = shared.is_covered() && file.contents.kind == Container::Cubin;
+        let is_projects = wanted.owns(shared)
+            || file.is_object() && (shared.is_covered() || file.has_source(Source::Unchanged));
         // A program that was linked with that nvcc may hold a prebuilt library.
-        let may_be_prebuilt = is_bundle
-            && shared.reports.is_empty()
-            && !has_own
-            && (file.fresh || current.contains(&file.label));
-        let holder = is_bundle.then(|| older_object(shared.cubin.hash)).flatten();
-        let label = holder.or_else(|| {
-            ((*is_asked || is_projects || has_own) && !may_be_prebuilt).then(|| file.label.clone())
-        });
+        let may_be_prebuilt =
+            is_bundle && shared.reports.is_empty() && (file.fresh || current.contains(&file.label));
+        let label = match *is_asked {
+            false if is_assembled => None,
+            _ if *is_new || is_projects => holder().or(Some(file.label.clone())),
+            true => holder().or((!may_be_prebuilt).then(|| file.label.clone())),
+            false => None,
+        };
         compilers.extend(label.as_ref().and(shared.compiler().cloned()));
         labels.extend(label);
     }
@@ -202,7 +224,7 @@ fn disagreement<'a>(mut all: impl Iterator<Item = &'a Disagreement<'a>>) -> Opti
     let message = format!(
         "The log and {} disagree on {} for {}: {} in the log, {} in the file{others}. {advice}",
         first.built.shared.label(),
-        crate::gpu::names::stable(kernel.symbol.as_deref()?),
+        names::stable(kernel.symbol.as_deref()?),
         kernel.arch.as_deref()?,
         spell(&first.logged.figures),
         spell(&kernel.figures),

@@ -131,7 +131,6 @@ impl Machine {
             arch: None,
             asked: None,
             older_objects: &|_| None,
-            may_hold_own: &|_| false,
             link: &|_, _| {
                 self.scratch
                     .clone()

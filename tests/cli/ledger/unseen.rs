@@ -219,6 +219,12 @@ fn an_object_is_held_to_the_nvcc_on_path_though_that_is_the_baselines() {
     shop.run("check k.o -- sh build.sh")
         .exits(4)
         .says("are from nvcc 13.0");
+    shop.sh(&format!(
+        "{old}/{NVCC} -Xcompiler -fPIC -shared k.cu -o libk.so; strip libk.so"
+    ));
+    shop.run("check libk.so -- sh build.sh")
+        .exits(4)
+        .says("are from nvcc 13.0");
 }
 
 #[test]
