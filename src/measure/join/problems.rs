@@ -56,8 +56,8 @@ pub struct Wanted {
     nvcc: Compiler,
     /// By `--cuda`. Otherwise it is the build's.
     is_asked: bool,
-    /// The baseline has another, so no old code is taken for prebuilt.
-    is_new: bool,
+    /// No old code is taken for prebuilt: the baseline has another nvcc, or does not show whose its kernels are.
+    excuses_nothing: bool,
     /// The kernels, without parameters, that the baseline has from the project's sources.
     own: HashSet<String>,
 }
@@ -65,13 +65,19 @@ pub struct Wanted {
 impl Wanted {
     pub fn new(nvcc: Compiler, is_asked: bool, baseline: Option<&Measurement>) -> Self {
         let rows = baseline.iter().flat_map(|baseline| &baseline.kernels);
-        let own = rows.filter(|row| row.unit.is_some() && !names::is_library(&row.name, None));
+        let (own, unknown): (Vec<_>, Vec<_>) = rows.partition(|row| row.unit.is_some());
+        let names_no_file = own.is_empty() && !unknown.is_empty();
+        let [own, unknown] = [own, unknown].map(|rows| {
+            HashSet::<_>::from_iter(rows.iter().map(|row| names::without_parameters(&row.name)))
+        });
+        let own = own
+            .difference(&unknown)
+            .filter(|name| !names::is_library(name, None));
+        let is_new =
+            baseline.is_some_and(|old| old.toolchain.is_known() && !old.toolchain.has(&nvcc));
         Self {
-            is_new: baseline
-                .is_some_and(|old| old.toolchain.is_known() && !old.toolchain.has(&nvcc)),
-            own: own
-                .map(|row| names::without_parameters(&row.name).to_owned())
-                .collect(),
+            excuses_nothing: is_new || is_asked && names_no_file,
+            own: own.map(|name| (*name).to_owned()).collect(),
             nvcc,
             is_asked,
         }
@@ -98,7 +104,7 @@ pub fn other_compiler(
     let Wanted {
         nvcc: asked,
         is_asked,
-        is_new,
+        excuses_nothing,
         ..
     } = wanted;
     let is_other = |shared: &&SharedCubin| {
@@ -113,7 +119,15 @@ pub fn other_compiler(
             .map(|file| &file.label),
     );
     let (mut labels, mut compilers) = (Vec::new(), Toolchain::default());
-    for shared in other.iter().filter(|shared| !shared.is_fresh_output()) {
+    // A new object that no compile reported may be a copy of an old one.
+    let may_be_old = |shared: &&&SharedCubin| {
+        !shared.is_fresh_output()
+            || *is_asked
+                && shared.origin().is_object()
+                && !shared.is_covered()
+                && shared.reports.is_empty()
+    };
+    for shared in other.iter().filter(may_be_old) {
         let file = shared.origin();
         let is_bundle = file.contents.kind.is_bundle();
         let holder = || is_bundle.then(|| older_object(shared.cubin.hash)).flatten();
@@ -126,7 +140,7 @@ pub fn other_compiler(
             is_bundle && shared.reports.is_empty() && (file.fresh || current.contains(&file.label));
         let label = match *is_asked {
             false if is_assembled => None,
-            _ if *is_new || is_projects => holder().or(Some(file.label.clone())),
+            _ if *excuses_nothing || is_projects => holder().or(Some(file.label.clone())),
             true => holder().or((!may_be_prebuilt).then(|| file.label.clone())),
             false => None,
         };

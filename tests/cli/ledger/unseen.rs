@@ -1,10 +1,10 @@
 //! Outputs that regguard never saw made.
 
 use super::CHECK;
-use crate::support::REGGUARD;
 use crate::support::cuda::{self, kernel};
 use crate::support::outline::Outlined;
 use crate::support::workshop::{NVCC, Workshop, two_files};
+use crate::support::{Project, REGGUARD};
 
 #[test]
 fn an_object_that_was_never_seen_compiled_counts_if_its_command_gives_the_same_code() {
@@ -225,6 +225,23 @@ fn an_object_is_held_to_the_nvcc_on_path_though_that_is_the_baselines() {
     shop.run("check libk.so -- sh build.sh")
         .exits(4)
         .says("are from nvcc 13.0");
+}
+
+#[test]
+fn a_copy_or_a_stripped_library_hides_no_code_of_another_nvcc_than_the_one_asked_for() {
+    let shop = Workshop::new();
+    let old = cuda::bin(cuda::OLD).display().to_string();
+    shop.write("k.cu", kernel("k", 8));
+    shop.sh(&format!("{NVCC} -Xcompiler -fPIC -shared k.cu -o libk.so; strip libk.so; {old}/{NVCC} -Xcompiler -fPIC -c k.cu -o k.old"));
+    shop.run("update libk.so").exits(0);
+    for rest in [
+        "-- cp k.old k.o",
+        "libk.so -- sh -c 'rm k.o; g++ -s -shared k.old -o libk.so'",
+    ] {
+        Project::run(&shop, &format!("check --cuda {} {rest}", cuda::NEW))
+            .exits(4)
+            .says("are from nvcc 13.0");
+    }
 }
 
 #[test]
