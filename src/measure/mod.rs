@@ -152,19 +152,16 @@ pub fn measure(request: &Request) -> Result<Measured> {
     let mut compilers = planned;
     compilers.extend(compiles.map(|one| (one.compiler.clone(), one.family)));
     // Binaries that are of no project, as in `diff`, may be any compiler's.
-    let nvcc = root.and(toolkit.as_ref()).and_then(Toolkit::compiler);
-    let is_asked = nvcc.is_some();
-    let nvcc = nvcc.or_else(|| {
-        let (build, baseline) = build.as_ref().zip(request.baseline)?;
-        own_nvcc(
-            &baseline.toolchain,
+    let asked = root.and(toolkit.as_ref()).and_then(Toolkit::compiler);
+    let own = || {
+        Some(own_nvcc(
             &compilers,
             &tools,
-            &build.environment,
+            &build.as_ref()?.environment,
             &dir,
-        )
-    });
-    parts.asked = nvcc.map(|nvcc| Wanted::new(nvcc, is_asked, request.baseline));
+        ))
+    };
+    parts.wanted = asked.map(Wanted::Asked).or_else(own);
     let compilers = compilers.into_iter().map(|(path, _)| path);
     parts.compilers = (compilers.chain(toolkit.map(|toolkit| toolkit.program("nvcc")))).collect();
     if has_build || !read.is_empty() {

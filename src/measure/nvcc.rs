@@ -3,52 +3,38 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use itertools::Itertools;
-
+use super::join::Wanted;
 use crate::build::tools::ToolRun;
 use crate::gpu::compilers::Family;
-use crate::model::{Compiler, Toolchain};
 use crate::toolkit::compiler_version;
 use crate::util::environment::Environment;
 
-/// The build's nvcc, if it has just one. Where it showed no compiler at all, the one on PATH, unless a toolkit's
-/// variable names a newer one than the `baseline`'s.
+/// `shown` are the compilers of the build's steps.
 pub fn own_nvcc(
-    baseline: &Toolchain,
     shown: &BTreeSet<(PathBuf, Family)>,
     tools: &[ToolRun],
     environment: &Environment,
     dir: &Path,
-) -> Option<Compiler> {
-    let is_nvcc = |compiler: &&Compiler| Family::of(compiler) == Some(Family::Nvcc);
-    let old = baseline
-        .compilers()
-        .filter(is_nvcc)
-        .map(Compiler::release)
-        .max()?;
+) -> Wanted {
     let version = |nvcc: PathBuf| compiler_version(Family::Nvcc, nvcc);
-    if !shown.is_empty() {
-        let nvccs = shown.iter().filter(|(_, family)| *family == Family::Nvcc);
-        return nvccs
-            .filter_map(|(nvcc, _)| version(nvcc.clone()))
-            .unique()
-            .exactly_one()
-            .ok();
+    let nvccs = shown.iter().filter(|(_, family)| *family == Family::Nvcc);
+    let used = Vec::from_iter(
+        nvccs
+            .map(|(nvcc, _)| nvcc.clone())
+            .chain(tools.iter().find_map(stored)),
+    );
+    if !shown.is_empty() || !used.is_empty() {
+        return Wanted::Used(used.into_iter().filter_map(version).collect());
     }
     let homes = ["CUDA_HOME", "CUDA_PATH"]
-        .map(|name| version(Path::new(environment.get(name)?).join("bin/nvcc")));
-    let on_path = environment
-        .find("nvcc".as_ref(), dir)
-        .into_iter()
-        .next()
-        .and_then(version);
-    let newer = homes
-        .iter()
-        .flatten()
-        .find(|nvcc| nvcc.release() > old && !baseline.has(nvcc))
-        .cloned();
-    let usual = newer.or(on_path).or(homes.into_iter().flatten().next());
-    tools.iter().find_map(stored).and_then(version).or(usual)
+        .map(|name| Some(Path::new(environment.get(name)?).join("bin/nvcc")));
+    let on_path = environment.find("nvcc".as_ref(), dir).into_iter().take(1);
+    Wanted::Offered(
+        on_path
+            .chain(homes.into_iter().flatten())
+            .filter_map(version)
+            .collect(),
+    )
 }
 
 /// The one that FindCUDA's scripts run.

@@ -38,7 +38,7 @@ pub struct Parts {
     empty_inputs: Vec<Diagnostic>,
     /// The compilers that the build ran, or was given.
     pub compilers: Vec<PathBuf>,
-    pub asked: Option<Wanted>,
+    pub wanted: Option<Wanted>,
     pub steps: Counted,
     variants: BTreeSet<String>,
     shards: Vec<Shard>,
@@ -186,7 +186,7 @@ impl Parts {
             source_root: root,
             baseline: request.baseline,
             compilers: &self.compilers,
-            asked: self.asked.as_ref(),
+            wanted: self.wanted.as_ref(),
         };
         let arch = joining.sole_arch();
         let activity = ran_build.then(|| no_kernels::Activity {

@@ -239,7 +239,7 @@ fn objects_of_another_nvcc_than_the_one_asked_for_are_a_gap() {
         .run(&format!("check --cuda {} build", cuda::NEW))
         .exits(4)
         .says("error[other-compiler]")
-        .says("from nvcc 13.0.88: build/k.o");
+        .says("from nvcc 13.0.88 is in build/k.o");
     let old = cuda::bin(cuda::OLD).join("nvcc");
     run("check", cuda::NEW, &format!("-B NVCC={}", old.display()))
         .exits(4)
@@ -248,7 +248,7 @@ fn objects_of_another_nvcc_than_the_one_asked_for_are_a_gap() {
 }
 
 #[test]
-fn a_prebuilt_library_may_be_from_another_nvcc_and_the_projects_own_may_not() {
+fn a_library_from_another_nvcc_is_a_gap_only_where_it_is_measured() {
     let shop = Workshop::new();
     shop.write("k.cu", cuda::kernel("k", 8))
         .write("v.cu", cuda::kernel("v", 8));
@@ -262,17 +262,14 @@ fn a_prebuilt_library_may_be_from_another_nvcc_and_the_projects_own_may_not() {
         "show --cuda {} libk.so -- {nvcc} -shared k.cu -o libk.so -Xlinker --whole-archive,libv.a,--no-whole-archive",
         cuda::NEW
     );
-    Project::run(&shop, &show)
-        .exits(4)
-        .says("from nvcc 13.0.88: v.o");
-    shop.sh("rm v.o");
+    shop.sh("rm v.o v.cu");
     let [alone, folder] =
         ["libk.so", "."].map(|input| format!("show --cuda {} {input}", cuda::NEW));
     for line in [&show, &alone, &folder] {
         Project::run(&shop, line)
             .exits(4)
-            .says("from nvcc 13.0.88: libv.a.");
+            .says("from nvcc 13.0.88 is in libk.so.");
     }
-    shop.sh("rm v.cu");
+    let show = show.replace("libk.so --", "--");
     Project::run(&shop, &show).exits(0);
 }

@@ -73,15 +73,6 @@ pub fn sources(root: &Path) -> impl Iterator<Item = PathBuf> {
         .map(DirEntry::into_path)
 }
 
-/// The objects and static libraries below `root`.
-pub fn link_inputs(root: &Path) -> impl Iterator<Item = PathBuf> {
-    let is_input = |path: &PathBuf| {
-        (path.extension()).is_some_and(|end| ["o", "a", "lib"].iter().any(|own| end == *own))
-    };
-    let files = walk(root, is_package).flatten();
-    files.map(DirEntry::into_path).filter(is_input)
-}
-
 /// The names under which a binary may list this source.
 pub fn listed_names(source: &Path) -> impl Iterator<Item = &str> {
     // Only nvcc leaves out the extension.

@@ -1,10 +1,9 @@
 //! From the files that were read, and the log, to a measurement.
 
-use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::{Binaries, find, gcc, launches, problems, scratch_link, sources};
+use super::{Binaries, gcc, launches, problems, scratch_link, sources};
 use crate::measure::join::{self, Binary, StepReport, Wanted};
 use crate::model::Measurement;
 use crate::read::log::Log;
@@ -21,7 +20,7 @@ pub struct Joining<'a> {
     pub baseline: Option<&'a Measurement>,
     /// The compilers that the build ran, or was given.
     pub compilers: &'a [PathBuf],
-    pub asked: Option<&'a Wanted>,
+    pub wanted: Option<&'a Wanted>,
 }
 
 impl Joining<'_> {
@@ -56,32 +55,11 @@ impl Binaries {
         let launched_imports = launches::add(&mut files, &around);
         let assembled = gcc::assemble(&mut files, joining.archs, joining.compilers, &self.dir);
 
-        let in_older = LazyCell::new(|| {
-            let mut older = Binaries::new(&self.dir, None);
-            (find::link_inputs(&self.dir).filter(is_unread))
-                .for_each(|path| _ = older.add_found(&path, false));
-            sources::look_up(
-                joining.source_root.unwrap_or(&self.dir),
-                None,
-                &mut older.files,
-            );
-            older.files
-        });
         let context = join::Context {
-            older_objects: &|hash| {
-                let holds =
-                    |file: &&Binary| file.contents.cubins.iter().any(|cubin| cubin.hash == hash);
-                let own = (in_older.iter().chain(&files))
-                    .filter(|file| file.is_object() || sources::is_own_archive(file));
-                let first = own
-                    .filter(holds)
-                    .min_by_key(|file| (!file.is_object(), &file.label));
-                Some(first?.label.clone())
-            },
             ran_build: self.built_since.is_some(),
             partial: joining.partial,
             arch: joining.sole_arch(),
-            asked: joining.asked,
+            wanted: joining.wanted,
             link: &|arch, cubins| scratch_link::link(joining.compilers, arch, cubins),
         };
         let ran_ptxas = log.ptxas_runs() > 0 || steps.iter().any(|step| step.log.ptxas_runs() > 0);

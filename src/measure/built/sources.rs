@@ -13,7 +13,6 @@ use crate::gpu::file_type::{self, FileType};
 use crate::measure::join::{Binary, Source};
 use crate::measure::units::Namer;
 use crate::model::{Measurement, Text};
-use crate::read::binary::Container;
 use crate::util::files::{self, real};
 
 /// The C runtime's source file, which every program lists.
@@ -173,13 +172,6 @@ pub fn claim(files: &mut [Binary], dir: &Path) {
             unseen.peek().is_some() && unseen.all(|(_, state)| *state != Source::NotFound);
         file.is_own = (is_link || is_from_tree) && !problems::is_copy(file, dir);
     }
-}
-
-/// Whether it is an archive whose sources were all found in the tree, as a vendored one's are not.
-pub fn is_own_archive(file: &Binary) -> bool {
-    file.contents.kind == Container::Archive
-        && (!file.sources.is_empty() || !file.units.is_empty())
-        && !file.has_source(Source::NotFound)
 }
 
 /// The objects below `root` that are up to date with their sources and hold a symbol that `wanted` has a name for,

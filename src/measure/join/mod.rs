@@ -18,6 +18,7 @@ mod shared_cubin;
 mod stale;
 #[cfg(test)]
 mod tests;
+mod wanted;
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -29,9 +30,9 @@ use crate::read::binary::{Cubin, Stage};
 use crate::read::log::{self, Log};
 pub use file::{Binary, Located, Source};
 use linking::{Linker, Links};
-pub use problems::Wanted;
 use records::{Completed, Origin, Records};
 use shared_cubin::{Row, SharedCubin, for_each_unit, is_device_runtime};
+pub use wanted::Wanted;
 
 /// What one step printed.
 #[derive(Default)]
@@ -51,10 +52,7 @@ pub struct Context<'a> {
     pub partial: bool,
     /// For records whose log names none.
     pub arch: Option<&'a str>,
-    pub asked: Option<&'a Wanted>,
-    /// The project's objects and archives, by the hashes of their cubins. Those that the run does not cover are read on
-    /// the first use.
-    pub older_objects: &'a dyn Fn(u128) -> Option<String>,
+    pub wanted: Option<&'a Wanted>,
     pub link: Linker<'a>,
 }
 
@@ -135,10 +133,7 @@ pub fn join(
     let mut diagnostics = stale::remove(&mut cubins, binaries);
     linking::adopt_links(&mut cubins);
     let (own, foreign): (Vec<_>, Vec<_>) = cubins.into_iter().partition(|shared| shared.is_own);
-    diagnostics.extend(
-        (context.asked)
-            .and_then(|asked| problems::other_compiler(&own, asked, context.older_objects)),
-    );
+    diagnostics.extend(context.wanted.and_then(|wanted| wanted.check(&own)));
 
     let links = Links::among(&own);
 

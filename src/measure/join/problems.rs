@@ -1,13 +1,11 @@
 //! The wording of what the join reports.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
-use super::file::Source;
 use super::records::{Completed, Disagreement};
 use super::shared_cubin::{Row, SharedCubin};
 use crate::gpu::names;
-use crate::model::{Code, Compiler, Diagnostic, Figures, Measurement, Toolchain};
-use crate::read::binary::Container;
+use crate::model::{Code, Diagnostic, Figures};
 use crate::util::words::some_of;
 
 const MAX_LISTED: usize = 5;
@@ -46,118 +44,9 @@ pub fn of(
     found
 }
 
-fn list<'a>(labels: impl IntoIterator<Item = &'a str>) -> Option<String> {
+pub fn list<'a>(labels: impl IntoIterator<Item = &'a str>) -> Option<String> {
     let labels: BTreeSet<&str> = labels.into_iter().collect();
     (!labels.is_empty()).then(|| some_of(labels.iter(), MAX_LISTED))
-}
-
-/// The nvcc that the code should be from.
-pub struct Wanted {
-    nvcc: Compiler,
-    /// By `--cuda`. Otherwise it is the build's.
-    is_asked: bool,
-    /// No old code is taken for prebuilt: the baseline has another nvcc, or does not show whose its kernels are.
-    excuses_nothing: bool,
-    /// The kernels, without parameters, that the baseline has from the project's sources.
-    own: HashSet<String>,
-}
-
-impl Wanted {
-    pub fn new(nvcc: Compiler, is_asked: bool, baseline: Option<&Measurement>) -> Self {
-        let rows = baseline.iter().flat_map(|baseline| &baseline.kernels);
-        let (own, unknown): (Vec<_>, Vec<_>) = rows.partition(|row| row.unit.is_some());
-        let names_no_file = own.is_empty() && !unknown.is_empty();
-        let [own, unknown] = [own, unknown].map(|rows| {
-            HashSet::<_>::from_iter(rows.iter().map(|row| names::without_parameters(&row.name)))
-        });
-        let own = own
-            .difference(&unknown)
-            .filter(|name| !names::is_library(name, None));
-        let is_new =
-            baseline.is_some_and(|old| old.toolchain.is_known() && !old.toolchain.has(&nvcc));
-        Self {
-            excuses_nothing: is_new || is_asked && names_no_file,
-            own: own.map(|name| (*name).to_owned()).collect(),
-            nvcc,
-            is_asked,
-        }
-    }
-
-    fn owns(&self, shared: &SharedCubin) -> bool {
-        let mut symbols = shared
-            .kernels()
-            .filter_map(|(_, kernel)| kernel.symbol.as_deref());
-        symbols.any(|symbol| {
-            self.own
-                .contains(names::without_parameters(&names::stable(symbol)))
-        })
-    }
-}
-
-/// Code that an nvcc other than the wanted one made, in a compile that this run did not repeat. `older_object` names
-/// the project's object or archive that holds a cubin.
-pub fn other_compiler(
-    own: &[SharedCubin],
-    wanted: &Wanted,
-    older_object: &dyn Fn(u128) -> Option<String>,
-) -> Option<Diagnostic> {
-    let Wanted {
-        nvcc: asked,
-        is_asked,
-        excuses_nothing,
-        ..
-    } = wanted;
-    let is_other = |shared: &&SharedCubin| {
-        (shared.compiler())
-            .is_some_and(|made| made.family == asked.family && !asked.spells_out(made))
-    };
-    let (other, current): (Vec<_>, Vec<_>) = own.iter().partition(is_other);
-    let current = HashSet::<_>::from_iter(
-        current
-            .iter()
-            .flat_map(|shared| &shared.files)
-            .map(|file| &file.label),
-    );
-    let (mut labels, mut compilers) = (Vec::new(), Toolchain::default());
-    // A new object that no compile reported may be a copy of an old one.
-    let may_be_old = |shared: &&&SharedCubin| {
-        !shared.is_fresh_output()
-            || *is_asked
-                && shared.origin().is_object()
-                && !shared.is_covered()
-                && shared.reports.is_empty()
-    };
-    for shared in other.iter().filter(may_be_old) {
-        let file = shared.origin();
-        let is_bundle = file.contents.kind.is_bundle();
-        let holder = || is_bundle.then(|| older_object(shared.cubin.hash)).flatten();
-        // A step's cubin may be from a ptxas that the build runs itself, of another toolkit.
-        let is_assembled = shared.is_covered() && file.contents.kind == Container::Cubin;
-        let is_projects = wanted.owns(shared)
-            || file.is_object() && (shared.is_covered() || file.has_source(Source::Unchanged));
-        // A program that was linked with that nvcc may hold a prebuilt library.
-        let may_be_prebuilt =
-            is_bundle && shared.reports.is_empty() && (file.fresh || current.contains(&file.label));
-        let label = match *is_asked {
-            false if is_assembled => None,
-            _ if *excuses_nothing || is_projects => holder().or(Some(file.label.clone())),
-            true => holder().or((!may_be_prebuilt).then(|| file.label.clone())),
-            false => None,
-        };
-        compilers.extend(label.as_ref().and(shared.compiler().cloned()));
-        labels.extend(label);
-    }
-    Some(Code::OtherCompiler.says(format!(
-        "{} {asked}, but these are from {compilers}: {}. Delete them and build again. If one is a \
-         prebuilt library, give only your own files as inputs, or allow it in the policy: \
-         `diagnostics: {{other-compiler: warning}}`.",
-        if *is_asked {
-            "--cuda asks for"
-        } else {
-            "The build, or else PATH or CUDA_HOME, has"
-        },
-        list(labels.iter().map(String::as_str))?
-    )))
 }
 
 pub fn stale(files: Vec<&str>) -> Option<Diagnostic> {

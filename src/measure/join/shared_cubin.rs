@@ -186,6 +186,16 @@ impl<'a> SharedCubin<'a> {
             .any(|file| file.step.is_some() && !file.units.is_empty())
     }
 
+    /// Whether a step wrote it as its own output, and did not just link it.
+    pub fn is_compiled_by_step(&self) -> bool {
+        (self.files.iter()).any(|file| {
+            file.step.is_some()
+                && file.is_own
+                && !file.contents.kind.is_bundle()
+                && !file.units.is_empty()
+        })
+    }
+
     /// One compile shows once among the objects, once among the `--keep` files of a kind, and once
     /// in each library. So the count is the largest of those, not their sum.
     pub fn copies(&self) -> u32 {

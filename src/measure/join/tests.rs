@@ -129,8 +129,7 @@ impl Machine {
             ran_build,
             partial: false,
             arch: None,
-            asked: None,
-            older_objects: &|_| None,
+            wanted: None,
             link: &|_, _| {
                 self.scratch
                     .clone()

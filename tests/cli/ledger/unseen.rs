@@ -172,7 +172,7 @@ fn an_object_behind_a_script_hides_no_upgrade() {
     ] {
         shop.forget();
         shop.sh(&format!("! {variables} {REGGUARD} check {line}"))
-            .says("are from nvcc 13.0");
+            .says("code from nvcc 13.0");
     }
 }
 
@@ -200,7 +200,7 @@ fn an_archive_outside_the_project_hides_no_change_of_nvcc() {
             "! PATH={old}:$PATH {REGGUARD} check {} -- {build}",
             input.display()
         ))
-        .says("are from nvcc 13.4");
+        .says("code from nvcc 13.4");
     }
 }
 
@@ -212,35 +212,41 @@ fn an_object_is_held_to_the_nvcc_on_path_though_that_is_the_baselines() {
         .write("build.sh", format!("test -e k.o || {NVCC} -c k.cu\n"));
     shop.run("update -- sh build.sh").exits(0);
     shop.forget();
+    shop.run("check k.o -- sh build.sh").exits(0);
     shop.sh(&format!(
-        "CUDA_HOME={old}/.. {REGGUARD} check k.o -- sh build.sh"
-    ));
+        "! CUDA_HOME={old}/.. {REGGUARD} check k.o -- sh build.sh"
+    ))
+    .says("has nvcc 13.0.88, but");
     shop.sh(&format!("{old}/{NVCC} -c k.cu"));
     shop.run("check k.o -- sh build.sh")
         .exits(4)
-        .says("are from nvcc 13.0");
+        .says("code from nvcc 13.0");
     shop.sh(&format!(
         "{old}/{NVCC} -Xcompiler -fPIC -shared k.cu -o libk.so; strip libk.so"
     ));
     shop.run("check libk.so -- sh build.sh")
         .exits(4)
-        .says("are from nvcc 13.0");
+        .says("code from nvcc 13.0");
 }
 
 #[test]
-fn a_copy_or_a_stripped_library_hides_no_code_of_another_nvcc_than_the_one_asked_for() {
+fn a_copy_or_a_stripped_library_hides_no_code_of_another_nvcc() {
     let shop = Workshop::new();
     let old = cuda::bin(cuda::OLD).display().to_string();
     shop.write("k.cu", kernel("k", 8));
-    shop.sh(&format!("{NVCC} -Xcompiler -fPIC -shared k.cu -o libk.so; strip libk.so; {old}/{NVCC} -Xcompiler -fPIC -c k.cu -o k.old"));
+    shop.sh(&format!("{NVCC} -Xcompiler -fPIC -shared k.cu -o libk.so; strip libk.so; {old}/{NVCC} -Xcompiler -fPIC -c k.cu -o k.old; {old}/{NVCC} -cubin k.cu -o k.was"));
     shop.run("update libk.so").exits(0);
     for rest in [
+        "k.cubin -- cp k.was k.cubin",
         "-- cp k.old k.o",
-        "libk.so -- sh -c 'rm k.o; g++ -s -shared k.old -o libk.so'",
+        "libk.so -- sh -c 'rm -f k.o; g++ -s -shared k.old -o libk.so'",
     ] {
         Project::run(&shop, &format!("check --cuda {} {rest}", cuda::NEW))
             .exits(4)
-            .says("are from nvcc 13.0");
+            .says("code from nvcc 13.0");
+        shop.run(&format!("check {rest}"))
+            .exits(4)
+            .says("code from nvcc 13.0");
     }
 }
 
@@ -253,8 +259,11 @@ fn a_library_that_make_only_links_may_be_from_another_nvcc() {
         "cd dep; {}/{NVCC} -c v.cu; ar rc libv.a v.o",
         cuda::bin(cuda::OLD).display()
     ));
-    shop.run("update app -- make").exits(0);
-    shop.run("check app -- make -B").exits(0);
+    shop.run("update -- make").exits(0);
+    shop.run("check -- make -B").exits(0);
+    shop.run("check app -- make")
+        .exits(4)
+        .says("If it is a prebuilt library's, give no input that holds it");
 }
 
 #[test]

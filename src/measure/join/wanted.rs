@@ -1,0 +1,74 @@
+//! Holds measured code to the nvcc that it should be from.
+//!
+//! Nothing shows whether code from another nvcc is a vendor's or is left from before an upgrade, so neither passes.
+
+use super::problems::list;
+use super::shared_cubin::SharedCubin;
+use crate::model::{Code, Compiler, Diagnostic, Toolchain};
+
+pub enum Wanted {
+    /// By `--cuda`.
+    Asked(Compiler),
+    /// The build's steps have these, and any will do.
+    Used(Toolchain),
+    /// The build showed no compiler and may use any of these, so code must be from each.
+    Offered(Toolchain),
+}
+
+impl Wanted {
+    /// The nvcc that this cubin should be from, if it is not.
+    fn missed_by(&self, shared: &SharedCubin, made: &Compiler) -> Option<&Compiler> {
+        let differs = |nvcc: &&Compiler| !nvcc.spells_out(made);
+        match self {
+            Self::Asked(nvcc) => Some(nvcc).filter(differs),
+            // The ledger holds a step to its own compiler, which may be another toolkit's ptxas.
+            _ if shared.is_compiled_by_step() => None,
+            Self::Used(all) => {
+                (all.compilers().next()).filter(|_| all.compilers().all(|one| differs(&one)))
+            }
+            Self::Offered(all) => all.compilers().find(differs),
+        }
+    }
+
+    pub(super) fn check(&self, measured: &[SharedCubin]) -> Option<Diagnostic> {
+        let (mut labels, mut made_by, mut wanted) = (Vec::new(), Toolchain::default(), None);
+        for shared in measured.iter().filter(|shared| !is_made_now(shared)) {
+            let made = shared.compiler().filter(|made| &*made.family == "nvcc");
+            if let Some((made, nvcc)) =
+                made.and_then(|made| Some((made, self.missed_by(shared, made)?)))
+            {
+                labels.push(shared.label());
+                made_by.extend([made.clone()]);
+                wanted = Some(nvcc);
+            }
+        }
+        let who = match self {
+            Self::Asked(_) => "--cuda asks for",
+            Self::Used(_) => "The build has",
+            Self::Offered(_) => "PATH, CUDA_HOME or CUDA_PATH has",
+        };
+        Some(Code::OtherCompiler.says(format!(
+            "{who} {}, but code from {made_by} is in {}. Build from clean. If it is a prebuilt library's, give no \
+             input that holds it. If it is meant to be from that nvcc, allow it in the policy: \
+             `diagnostics: {{other-compiler: warning}}`.",
+            wanted?,
+            list(labels)?
+        )))
+    }
+}
+
+/// Whether this run is known to have compiled it, or it has no code. Triton and CuPy bring compilers of their own.
+fn is_made_now(shared: &SharedCubin) -> bool {
+    let is_reported = shared.is_fresh() && shared.has_kernels() && !shared.reports.is_empty();
+    let is_at_run_time = shared.origin().contents.is_from_cupy
+        || shared.kernels().any(|(_, kernel)| {
+            kernel
+                .producer
+                .as_ref()
+                .is_some_and(|own| &*own.family == "triton")
+        });
+    is_reported
+        || is_at_run_time
+        || (shared.is_fresh_output() && shared.is_compiled_by_step())
+        || (shared.cubin.code.is_empty() && !shared.has_kernels())
+}
