@@ -139,6 +139,25 @@ impl Compile {
         (arguments.sources, outputs.collect())
     }
 
+    /// The files that it names, and the archives that its `-l` and `-L` lead to.
+    pub fn named_files(&self) -> Vec<PathBuf> {
+        let words = self.all_words();
+        let values = |option: &'static str| {
+            let nexts = words.iter().skip(1).map(String::as_str).chain([""]);
+            let value = move |(word, next): (&'_ String, &'_ str)| {
+                Some(word.strip_prefix(option)?.to_owned() + if word == option { next } else { "" })
+            };
+            words.iter().zip(nexts).filter_map(value)
+        };
+        let archives = values("-L")
+            .flat_map(|folder| values("-l").map(move |name| format!("{folder}/lib{name}.a")));
+        let paths = words.iter().cloned().chain(archives);
+        paths
+            .filter_map(|path| self.dir.join(path).canonicalize().ok())
+            .filter(|path| path.is_file())
+            .collect()
+    }
+
     /// Its options, with their paths resolved.
     pub fn arguments(&self) -> Arguments {
         let resolve = |path: &str| self.dir.join(path).canonicalize().ok();

@@ -55,7 +55,8 @@ pub(super) fn steps<'o>(
         let files = (compile.files().0, vec![output.to_owned()]);
         let toolchain = versions.of(&compile).clone();
         // Only nvcc's version is in its cubins, and a program may hold other people's too.
-        let is_other = compile.family == Family::Nvcc
+        let is_nvcc = compile.family == Family::Nvcc;
+        let is_other = is_nvcc
             && toolchain.is_known()
             && made_by.is_known()
             && !made_by.compilers().any(|compiler| toolchain.has(compiler));
@@ -68,7 +69,9 @@ pub(super) fn steps<'o>(
         )
         .pop()?;
         let step = Some(Step { toolchain, ..step }).filter(|step| !step.sources.is_empty())?;
-        Some((output, step, is_other, plan.tracks(output)))
+        // Code for link-time optimisation does not name its nvcc, and no build tracks a toolkit that is replaced.
+        let is_tracked = plan.tracks(output) && (made_by.is_known() || !is_nvcc);
+        Some((output, step, is_other, is_tracked))
     };
     let prove = |(output, step, is_other, is_tracked)| match (is_other, is_tracked) {
         (true, _) => (output, Err(anyhow!(OTHER_COMPILER))),

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::built;
 use crate::build::ledger::Ledger;
-use crate::gpu::names;
+use crate::gpu::{file_type, names};
 use crate::model::{Function, Measurement, Text, Unit};
 use crate::read::python;
 use crate::util::files::{from_root, real};
@@ -52,10 +52,33 @@ pub fn note_absent(measurement: &mut Measurement, baseline: &Measurement, root: 
             .sources()
             .into_iter()
             .filter(|source| !exists(source));
-        measurement.deleted_sources.extend(deleted.cloned());
+        let deleted = Vec::from_iter(
+            deleted.filter(|source| !is_renamed_and_unbuilt(source, measurement, baseline, root)),
+        );
+        measurement
+            .deleted_sources
+            .extend(deleted.into_iter().cloned());
         note_python(measurement, baseline, root);
     }
     note_unrebuilt(measurement, baseline, root);
+}
+
+/// Whether a source that is gone lives on as one that was not compiled, so that its kernels may just be unmeasured.
+fn is_renamed_and_unbuilt(
+    source: &Text,
+    measurement: &Measurement,
+    baseline: &Measurement,
+    root: &Path,
+) -> bool {
+    let mut rows = baseline
+        .kernels
+        .iter()
+        .filter(|row| row.file() == Some(source));
+    let is_unbuilt = |new: String| {
+        file_type::is_source(&new) && measurement.units.iter().all(|unit| *unit.source != *new)
+    };
+    rows.any(|row| measurement.kernels_named(&row.name).is_empty())
+        && Git::at(root).renamed(source).is_some_and(is_unbuilt)
 }
 
 /// Lists the objects that are up to date and hold a kernel of the baseline that was not measured.

@@ -97,6 +97,16 @@ impl ReadStep<'_> {
         self.log.symbols()
     }
 
+    /// What it took, if it is a device link.
+    pub fn linked_files(&self) -> impl Iterator<Item = PathBuf> {
+        let link = self
+            .step
+            .compile
+            .iter()
+            .filter(|_| self.log.linked().next().is_some());
+        link.flat_map(Compile::named_files)
+    }
+
     pub fn has_lasting_output(&self) -> bool {
         self.step.hash.is_some() && self.step.output.is_file()
     }

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 
 /// The variables by which git points a hook at its repository.
 pub const REPOSITORY_VARIABLES: &[&str] = &[
@@ -93,6 +94,25 @@ impl<'a> Git<'a> {
             }
         }
         ignored
+    }
+
+    /// The path that a file which is gone has now, if git takes it for renamed.
+    pub fn renamed(&self, gone: &str) -> Option<String> {
+        let deleted_by = self.ask(&["log", "-1", "--format=%H^", "--", gone]).ok()?;
+        ["HEAD", &deleted_by].into_iter().find_map(|old| {
+            let options = [
+                "diff",
+                "-z",
+                "--name-status",
+                "--find-renames",
+                "--diff-filter=R",
+                old,
+                "--",
+            ];
+            let listed = self.run(&options, "").ok()?;
+            let mut renames = listed.split('\0').tuples();
+            Some(renames.find(|(_, from, _)| *from == gone)?.2.to_owned())
+        })
     }
 
     /// Whether the index has this file, or one in this folder.

@@ -273,3 +273,25 @@ fn a_library_from_another_nvcc_is_a_gap_only_where_it_is_measured() {
     let show = show.replace("libk.so --", "--");
     Project::run(&shop, &show).exits(0);
 }
+
+#[test]
+fn a_renamed_source_that_was_not_compiled_keeps_its_rows() {
+    let shop = Workshop::new();
+    shop.write("k.cu", cuda::kernel("k", 8))
+        .write("m.cu", cuda::kernel("m", 8));
+    let build = "-- nvcc -std=c++11 -arch=sm_80 -c k.cu";
+    shop.run(&format!("update {build} m.cu")).exits(0);
+    let commit = "git -c user.name=t -c user.email=t@example.invalid commit -qm c";
+    shop.sh(&format!("git init -q; git add *.cu; {commit}; rm m.o"));
+    for change in ["git mv m.cu n.cu", commit] {
+        shop.sh(change);
+        shop.run(&format!("check {build}"))
+            .exits(1)
+            .says("missing-kernel");
+    }
+    shop.run(&format!("check {build} n.cu")).exits(0);
+    shop.sh("git rm -q n.cu; rm n.o");
+    shop.run(&format!("check {build}"))
+        .exits(0)
+        .says("removed-kernel");
+}

@@ -103,20 +103,37 @@ impl Binaries {
         let unseen = unseen
             .filter(|path| plan.makes(path) == Some(true))
             .collect();
-        sources::look_up(root, None, &mut older.files);
+        self.note_never_seen(older, root);
+        unseen
+    }
 
+    /// A device link's report has figures for all that it took, though nothing shows that to be up to date.
+    pub fn note_linked(&mut self, root: &Path, inputs: impl Iterator<Item = PathBuf>) {
+        let mut older = Self::new(&self.dir, None);
+        for path in inputs.filter(|path| !self.tried.contains_key(path)) {
+            older.add_found(&path, false);
+        }
+        let known = self.files.iter().filter(|file| file.named || file.is_own);
+        let known = HashSet::<_>::from_iter(known.flat_map(Binary::code));
         older
             .files
-            .retain(|file| !file.sources.is_empty() && !file.has_source(Source::NotFound));
-        let mut labels = Vec::from_iter(older.files.iter().map(|file| &file.label));
-        labels.sort();
-        if !labels.is_empty() {
-            self.diagnostics.push(Code::NotRebuilt.says(format!(
-                "The build did not compile {}, and regguard has not seen that done before. Delete that, or give it as \
-                 an input.",
-                some_of(labels.iter(), MAX_NAMED)
-            )));
+            .retain(|file| !file.code().all(|hash| known.contains(&hash)));
+        self.note_never_seen(older, root);
+    }
+
+    /// Reports those of these files whose sources are in the tree.
+    fn note_never_seen(&mut self, mut older: Self, root: &Path) {
+        sources::look_up(root, None, &mut older.files);
+        let is_own =
+            |file: &&Binary| !file.sources.is_empty() && !file.has_source(Source::NotFound);
+        let labels = BTreeSet::from_iter(older.files.iter().filter(is_own).map(|file| &file.label));
+        let gap = Code::NotRebuilt.says(format!(
+            "The build did not compile {}, and regguard has not seen that done before. Delete that, or give it as \
+             an input.",
+            some_of(labels.iter(), MAX_NAMED)
+        ));
+        if !labels.is_empty() && !self.diagnostics.contains(&gap) {
+            self.diagnostics.push(gap);
         }
-        unseen
     }
 }

@@ -64,6 +64,13 @@ impl Binary {
         kernels.filter_map(|kernel| kernel.symbol.as_ref())
     }
 
+    /// The hashes of its cubins that have code, and of its code for link-time optimisation.
+    pub fn code(&self) -> impl Iterator<Item = u128> {
+        let cubins = self.contents.cubins.iter().filter(|cubin| cubin.has_code());
+        (cubins.map(|cubin| cubin.hash))
+            .chain(self.contents.lto_only.iter().map(|&hash| hash.into()))
+    }
+
     pub fn is_object(&self) -> bool {
         self.contents.kind == Container::Object
     }

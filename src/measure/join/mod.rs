@@ -133,7 +133,13 @@ pub fn join(
     let mut diagnostics = stale::remove(&mut cubins, binaries);
     linking::adopt_links(&mut cubins);
     let (own, foreign): (Vec<_>, Vec<_>) = cubins.into_iter().partition(|shared| shared.is_own);
-    diagnostics.extend(context.wanted.and_then(|wanted| wanted.check(&own)));
+    if let Some(wanted) = context.wanted {
+        diagnostics.extend(
+            wanted
+                .check(&own)
+                .or_else(|| wanted.check_unlinked(binaries)),
+        );
+    }
 
     let links = Links::among(&own);
 

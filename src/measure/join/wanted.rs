@@ -2,9 +2,15 @@
 //!
 //! Nothing shows whether code from another nvcc is a vendor's or is left from before an upgrade, so neither passes.
 
+use std::collections::HashSet;
+
+use super::file::Binary;
 use super::problems::list;
 use super::shared_cubin::SharedCubin;
 use crate::model::{Code, Compiler, Diagnostic, Toolchain};
+
+const REMEDY: &str = "Build from clean. If it is a prebuilt library's, give no input that holds it. If it is meant to be from \
+     another nvcc, allow it in the policy: `diagnostics: {other-compiler: warning}`.";
 
 pub enum Wanted {
     /// By `--cuda`.
@@ -30,6 +36,28 @@ impl Wanted {
         }
     }
 
+    /// Code for link-time optimisation does not say which nvcc made it, so it must be a step's.
+    pub(super) fn check_unlinked(&self, files: &[Binary]) -> Option<Diagnostic> {
+        let compiled = files
+            .iter()
+            .filter(|file| file.step.is_some() && !file.contents.kind.is_bundle());
+        let compiled = HashSet::<_>::from_iter(compiled.flat_map(|file| &file.contents.lto_only));
+        let is_unseen = |file: &&Binary| {
+            let contents = &file.contents;
+            (file.named || file.is_own)
+                && file.step.is_none()
+                && !contents.lto_only.iter().all(|hash| compiled.contains(hash))
+        };
+        let wanted = match self {
+            Self::Asked(nvcc) => nvcc,
+            Self::Used(all) | Self::Offered(all) => all.compilers().next()?,
+        };
+        Some(Code::OtherCompiler.says(format!(
+            "Nothing shows that {wanted} compiled the code for link-time optimisation in {}. {REMEDY}",
+            list(files.iter().filter(is_unseen).map(|file| &*file.label))?
+        )))
+    }
+
     pub(super) fn check(&self, measured: &[SharedCubin]) -> Option<Diagnostic> {
         let (mut labels, mut made_by, mut wanted) = (Vec::new(), Toolchain::default(), None);
         for shared in measured.iter().filter(|shared| !is_made_now(shared)) {
@@ -48,9 +76,7 @@ impl Wanted {
             Self::Offered(_) => "PATH, CUDA_HOME or CUDA_PATH has",
         };
         Some(Code::OtherCompiler.says(format!(
-            "{who} {}, but code from {made_by} is in {}. Build from clean. If it is a prebuilt library's, give no \
-             input that holds it. If it is meant to be from that nvcc, allow it in the policy: \
-             `diagnostics: {{other-compiler: warning}}`.",
+            "{who} {}, but code from {made_by} is in {}. {REMEDY}",
             wanted?,
             list(labels)?
         )))
@@ -70,5 +96,5 @@ fn is_made_now(shared: &SharedCubin) -> bool {
     is_reported
         || is_at_run_time
         || (shared.is_fresh_output() && shared.is_compiled_by_step())
-        || (shared.cubin.code.is_empty() && !shared.has_kernels())
+        || !shared.cubin.has_code()
 }

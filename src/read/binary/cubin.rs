@@ -76,6 +76,10 @@ pub fn is_cubin(head: &[u8]) -> bool {
 }
 
 impl Cubin {
+    pub fn has_code(&self) -> bool {
+        !self.code.is_empty() || !self.kernels.is_empty()
+    }
+
     pub fn parse(bytes: &[u8], family_specific: bool, keep_relocatable: bool) -> Result<Self> {
         Ok(Self::with_routines(bytes, family_specific, keep_relocatable)?.0)
     }

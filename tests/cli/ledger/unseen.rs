@@ -344,3 +344,43 @@ fn an_unseen_object_in_a_link_is_not_taken_for_a_prebuilt_library() {
         .exits(0)
         .gives(&["warning new-kernel gamma"]);
 }
+
+#[test]
+fn a_device_link_gives_no_figures_for_objects_that_were_never_seen() {
+    let old = cuda::bin(cuda::OLD).display().to_string();
+    for (flags, taken) in [
+        ("-rdc=true", "k.o"),
+        ("-rdc=true", "empty.c -L. -lk"),
+        ("-rdc=true -dlto", "k.o"),
+    ] {
+        let mut shop = Workshop::new();
+        let script = format!(
+            "test -e k.o || {{ {NVCC} {flags} -c k.cu; ar rc libk.a k.o; }}\n{NVCC} {flags} {taken} -o app\n"
+        );
+        shop.write("k.cu", kernel("k", 8) + "int main() { k<<<1, 1>>>(0); }")
+            .write("build.sh", script);
+        shop.sh(&format!(
+            "PATH={old}:$PATH {REGGUARD} update -- sh build.sh"
+        ));
+        shop.forget();
+        shop.run("check -- sh build.sh")
+            .exits(4)
+            .says("has not seen that done before");
+        shop.run("check k.o -- sh build.sh")
+            .exits(4)
+            .says("error[other-compiler]");
+    }
+}
+
+#[test]
+#[ignore = "needs ninja"]
+fn ninja_does_not_vouch_for_the_nvcc_of_code_for_link_time_optimisation() {
+    let shop = Workshop::new();
+    let rule = format!("rule cu\n  command = {NVCC} -dc -dlto k.cu -o k.o\nbuild k.o: cu k.cu\n");
+    shop.write("k.cu", kernel("k", 8))
+        .write("build.ninja", rule);
+    shop.sh("ninja");
+    shop.run("update -- ninja")
+        .exits(4)
+        .says("only a link shows all of it");
+}
