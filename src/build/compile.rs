@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::anyhow;
+use itertools::iproduct;
 use serde::{Deserialize, Serialize};
 
 use super::wrappers;
@@ -142,19 +143,34 @@ impl Compile {
     /// The files that it names, and the archives that its `-l` and `-L` lead to.
     pub fn named_files(&self) -> Vec<PathBuf> {
         let words = self.all_words();
-        let values = |option: &'static str| {
-            let nexts = words.iter().skip(1).map(String::as_str).chain([""]);
-            let value = move |(word, next): (&'_ String, &'_ str)| {
-                Some(word.strip_prefix(option)?.to_owned() + if word == option { next } else { "" })
-            };
-            words.iter().zip(nexts).filter_map(value)
+        let values = |short: &str, long: &str| {
+            let mut lists = Vec::new();
+            for (word, next) in words
+                .iter()
+                .zip(words.iter().skip(1).map(Some).chain([None]))
+            {
+                let joined = word
+                    .strip_prefix(short)
+                    .or(word.strip_prefix(long))
+                    .map(|rest| rest.trim_start_matches('='));
+                lists.extend(if joined == Some("") {
+                    next.map(String::as_str)
+                } else {
+                    joined
+                });
+            }
+            Vec::from_iter(lists.into_iter().flat_map(|list| list.split(',')))
         };
-        let archives = values("-L")
-            .flat_map(|folder| values("-l").map(move |name| format!("{folder}/lib{name}.a")));
-        let paths = words.iter().cloned().chain(archives);
+        let archives = iproduct!(values("-L", "--library-path"), values("-l", "--library"));
+        let archives = archives.map(|(folder, name)| format!("{folder}/lib{name}.a"));
+        let paths = words
+            .iter()
+            .cloned()
+            .chain(archives)
+            .map(|path| self.dir.join(path));
         paths
-            .filter_map(|path| self.dir.join(path).canonicalize().ok())
             .filter(|path| path.is_file())
+            .filter_map(|path| path.canonicalize().ok())
             .collect()
     }
 

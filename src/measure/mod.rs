@@ -128,7 +128,7 @@ pub fn measure(request: &Request) -> Result<Measured> {
         }
         if let Some(root) = root.filter(|_| !has_failed && !request.partial) {
             let unseen = parts.binaries.note_unseen(root, &earlier, &plan);
-            (parts.binaries).note_linked(root, read.iter().flat_map(ReadStep::linked_files));
+            (parts.binaries).note_linked(root, &plan, read.iter().flat_map(ReadStep::linked_files));
             (parts.saved.diagnostics).extend(doubt_by_age(
                 &unseen,
                 &plan,

@@ -103,30 +103,38 @@ impl Binaries {
         let unseen = unseen
             .filter(|path| plan.makes(path) == Some(true))
             .collect();
-        self.note_never_seen(older, root);
+        sources::look_up(root, None, &mut older.files);
+        self.note_never_seen(older.files.iter().filter(|file| is_from_tree(file)));
         unseen
     }
 
-    /// A device link's report has figures for all that it took, though nothing shows that to be up to date.
-    pub fn note_linked(&mut self, root: &Path, inputs: impl Iterator<Item = PathBuf>) {
+    /// A device link's report has figures for all that it took, though nothing shows that to be up to date. Only an
+    /// archive with no sign of being the project's is taken for prebuilt.
+    pub fn note_linked(&mut self, root: &Path, plan: &Plan, inputs: impl Iterator<Item = PathBuf>) {
         let mut older = Self::new(&self.dir, None);
         for path in inputs.filter(|path| !self.tried.contains_key(path)) {
             older.add_found(&path, false);
         }
         let known = self.files.iter().filter(|file| file.named || file.is_own);
-        let known = HashSet::<_>::from_iter(known.flat_map(Binary::code));
+        let names =
+            HashSet::<_>::from_iter(known.clone().flat_map(|file| file.contents.sources.clone()));
+        let code = HashSet::<_>::from_iter(known.flat_map(Binary::code));
         older
             .files
-            .retain(|file| !file.code().all(|hash| known.contains(&hash)));
-        self.note_never_seen(older, root);
+            .retain(|file| !file.code().all(|hash| code.contains(&hash)));
+        sources::look_up(root, None, &mut older.files);
+        let is_own = |file: &&Binary| {
+            let is_unbuilt = |(name, state): &(String, Source)| {
+                *state != Source::NotFound && !names.contains(name)
+            };
+            let is_made = file.path.iter().any(|path| plan.makes(path) == Some(true));
+            file.is_object() || is_made || is_from_tree(file) || file.sources.iter().any(is_unbuilt)
+        };
+        self.note_never_seen(older.files.iter().filter(is_own));
     }
 
-    /// Reports those of these files whose sources are in the tree.
-    fn note_never_seen(&mut self, mut older: Self, root: &Path) {
-        sources::look_up(root, None, &mut older.files);
-        let is_own =
-            |file: &&Binary| !file.sources.is_empty() && !file.has_source(Source::NotFound);
-        let labels = BTreeSet::from_iter(older.files.iter().filter(is_own).map(|file| &file.label));
+    fn note_never_seen<'f>(&mut self, files: impl Iterator<Item = &'f Binary>) {
+        let labels = BTreeSet::from_iter(files.map(|file| &file.label));
         let gap = Code::NotRebuilt.says(format!(
             "The build did not compile {}, and regguard has not seen that done before. Delete that, or give it as \
              an input.",
@@ -136,4 +144,8 @@ impl Binaries {
             self.diagnostics.push(gap);
         }
     }
+}
+
+fn is_from_tree(file: &Binary) -> bool {
+    !file.sources.is_empty() && !file.has_source(Source::NotFound)
 }

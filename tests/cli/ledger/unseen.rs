@@ -348,19 +348,21 @@ fn an_unseen_object_in_a_link_is_not_taken_for_a_prebuilt_library() {
 #[test]
 fn a_device_link_gives_no_figures_for_objects_that_were_never_seen() {
     let old = cuda::bin(cuda::OLD).display().to_string();
-    for (flags, taken) in [
-        ("-rdc=true", "k.o"),
-        ("-rdc=true", "empty.c -L. -lk"),
-        ("-rdc=true -dlto", "k.o"),
+    for (flags, taken, forgotten) in [
+        ("-rdc=true", "k.o", "k.cu"),
+        ("-rdc=true", "empty.c --library-path none,. -l k", "dead.cu"),
+        ("-rdc=true -dlto", "k.o dead.o", "dead.cu"),
     ] {
         let mut shop = Workshop::new();
         let script = format!(
-            "test -e k.o || {{ {NVCC} {flags} -c k.cu; ar rc libk.a k.o; }}\n{NVCC} {flags} {taken} -o app\n"
+            "test -e k.o || {{ {NVCC} {flags} -c k.cu dead.cu; ar rc libk.a k.o dead.o; }}\n{NVCC} {flags} {taken} -o app\n"
         );
         shop.write("k.cu", kernel("k", 8) + "int main() { k<<<1, 1>>>(0); }")
+            .write("dead.cu", kernel("dead", 8))
+            .write("empty.c", "")
             .write("build.sh", script);
         shop.sh(&format!(
-            "PATH={old}:$PATH {REGGUARD} update -- sh build.sh"
+            "PATH={old}:$PATH {REGGUARD} update -- sh build.sh; rm {forgotten}"
         ));
         shop.forget();
         shop.run("check -- sh build.sh")
