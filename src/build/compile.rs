@@ -161,7 +161,11 @@ impl Compile {
             }
             Vec::from_iter(lists.into_iter().flat_map(|list| list.split(',')))
         };
-        let archives = iproduct!(values("-L", "--library-path"), values("-l", "--library"));
+        let of_variable = self.environment.text("LIBRARY_PATH");
+        let folders = values("-L", "--library-path")
+            .into_iter()
+            .chain(of_variable.split_terminator(':'));
+        let archives = iproduct!(folders, values("-l", "--library"));
         let archives = archives.map(|(folder, name)| format!("{folder}/lib{name}.a"));
         let paths = words
             .iter()

@@ -23,7 +23,7 @@ pub fn own_nvcc(
             .map(|(nvcc, _)| nvcc.clone())
             .chain(tools.iter().find_map(stored)),
     );
-    if !shown.is_empty() || !used.is_empty() {
+    if !used.is_empty() {
         return Wanted::Used(used.into_iter().filter_map(version).collect());
     }
     let homes = ["CUDA_HOME", "CUDA_PATH"]

@@ -97,14 +97,17 @@ impl ReadStep<'_> {
         self.log.symbols()
     }
 
-    /// What it took, if it is a device link.
+    /// What it took, if it is a device link. With link-time optimisation only ptxas reports one.
     pub fn linked_files(&self) -> impl Iterator<Item = PathBuf> {
-        let link = self
-            .step
+        let is_link = |compile: &&Compile| {
+            self.log.linked().next().is_some()
+                || (self.log.ptxas_runs() > 0 && Product(&compile.all_words()).flags().link_time)
+        };
+        self.step
             .compile
             .iter()
-            .filter(|_| self.log.linked().next().is_some());
-        link.flat_map(Compile::named_files)
+            .filter(is_link)
+            .flat_map(Compile::named_files)
     }
 
     pub fn has_lasting_output(&self) -> bool {

@@ -118,10 +118,10 @@ impl Binaries {
         let known = self.files.iter().filter(|file| file.named || file.is_own);
         let names =
             HashSet::<_>::from_iter(known.clone().flat_map(|file| file.contents.sources.clone()));
-        let code = HashSet::<_>::from_iter(known.flat_map(Binary::code));
+        let code = HashSet::<_>::from_iter(known.flat_map(Binary::linkable));
         older
             .files
-            .retain(|file| !file.code().all(|hash| code.contains(&hash)));
+            .retain(|file| !file.linkable().all(|hash| code.contains(&hash)));
         sources::look_up(root, None, &mut older.files);
         let is_own = |file: &&Binary| {
             let is_unbuilt = |(name, state): &(String, Source)| {

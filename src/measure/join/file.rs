@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use crate::model::{Launches, Text, Unit};
-use crate::read::binary::{Container, Contents};
+use crate::read::binary::{Container, Contents, Stage};
 
 #[derive(Debug)]
 pub struct Binary {
@@ -64,9 +64,13 @@ impl Binary {
         kernels.filter_map(|kernel| kernel.symbol.as_ref())
     }
 
-    /// The hashes of its cubins that have code, and of its code for link-time optimisation.
-    pub fn code(&self) -> impl Iterator<Item = u128> {
-        let cubins = self.contents.cubins.iter().filter(|cubin| cubin.has_code());
+    /// The hashes of what a device link would take from it.
+    pub fn linkable(&self) -> impl Iterator<Item = u128> {
+        let cubins = self
+            .contents
+            .cubins
+            .iter()
+            .filter(|cubin| cubin.stage == Stage::Relocatable && cubin.has_code());
         (cubins.map(|cubin| cubin.hash))
             .chain(self.contents.lto_only.iter().map(|&hash| hash.into()))
     }

@@ -25,7 +25,7 @@ use std::sync::Arc;
 
 use crate::gpu::names;
 use crate::gpu::product::Flags;
-use crate::model::{Function, Measurement, Toolchain, Unit};
+use crate::model::{Function, Measurement, Text, Toolchain, Unit};
 use crate::read::binary::{Cubin, Stage};
 use crate::read::log::{self, Log};
 pub use file::{Binary, Located, Source};
@@ -203,9 +203,11 @@ pub fn join(
     if has_relocatable {
         log.saw_relocatable(by_unit(logged));
     }
+    let compiled = HashSet::from_iter(log.compiled().filter_map(|row| row.symbol.clone()));
     let mut measurement = log.into_measurement(context.arch);
     drop_offloaded(&mut measurement, &own);
     measurement.kernels.extend(by_unit(kernels));
+    drop_prebuilt(&mut measurement, compiled, &own, &foreign);
     let functions = &mut measurement.functions;
     functions.extend(
         own.iter()
@@ -217,6 +219,33 @@ pub fn join(
     measurement.units = measured_units(&own, &foreign);
     name_compilers(&mut measurement, toolchain, &own, has_log);
     measurement
+}
+
+/// A device link reports the kernels of a prebuilt library too. `compiled` are the symbols that only a log has.
+fn drop_prebuilt(
+    measurement: &mut Measurement,
+    mut compiled: HashSet<Text>,
+    own: &[SharedCubin],
+    foreign: &[SharedCubin],
+) {
+    let symbols = |shared: &SharedCubin| {
+        Vec::from_iter(shared.kernels().filter_map(|(_, row)| row.symbol.clone()))
+    };
+    compiled.extend(
+        own.iter()
+            .filter(|shared| !shared.may_be_link())
+            .flat_map(symbols),
+    );
+    let prebuilt = foreign
+        .iter()
+        .filter(|shared| shared.is_relocatable())
+        .flat_map(symbols);
+    let prebuilt = HashSet::<_>::from_iter(prebuilt.filter(|symbol| !compiled.contains(symbol)));
+    (measurement.kernels).retain(|row| {
+        row.symbol
+            .as_ref()
+            .is_none_or(|symbol| !prebuilt.contains(symbol))
+    });
 }
 
 /// What a log may call a cubin's function: `$kernel$function` is the kernel's own copy.

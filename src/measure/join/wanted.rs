@@ -17,7 +17,7 @@ pub enum Wanted {
     Asked(Compiler),
     /// The build's steps have these, and any will do.
     Used(Toolchain),
-    /// The build showed no compiler and may use any of these, so code must be from each.
+    /// The build showed no nvcc and may use any of these, so code must be from each.
     Offered(Toolchain),
 }
 

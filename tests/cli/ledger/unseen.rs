@@ -386,3 +386,31 @@ fn ninja_does_not_vouch_for_the_nvcc_of_code_for_link_time_optimisation() {
         .exits(4)
         .says("only a link shows all of it");
 }
+
+#[test]
+fn a_device_link_does_not_make_a_prebuilt_librarys_kernels_the_projects() {
+    let shop = Workshop::new();
+    let calls = "void run(); int main() { k<<<1, 1>>>(0); run(); }";
+    shop.write("k.cu", kernel("k", 8) + calls)
+        .write("v.cu", kernel("v", 8) + "void run() { v<<<1, 1>>>(0); }");
+    shop.sh(&format!("{NVCC} -dc v.cu; ar rc libv.a v.o; rm v.*"));
+    let rest = format!("-- {NVCC} -rdc=true k.cu libv.a -o app");
+    shop.run(&format!("update {rest}"))
+        .exits(0)
+        .says("1 added")
+        .says("prebuilt-kernels");
+    shop.run(&format!("update app {rest}"))
+        .exits(0)
+        .says("1 added");
+}
+
+#[test]
+fn an_archive_may_hold_its_own_device_link() {
+    let shop = Workshop::new();
+    let recipe =
+        format!("{NVCC} -dc k.cu; ar rc $@ k.o; {NVCC} -dlink $@ -o link.o; ar r $@ link.o");
+    shop.write("k.cu", kernel("k", 8) + "void run() { k<<<1, 1>>>(0); }")
+        .write("Makefile", format!("libk.a:\n\t{recipe}\n"));
+    shop.run("update -- make").exits(0);
+    shop.run("check -- make").exits(0);
+}
