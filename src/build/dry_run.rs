@@ -8,6 +8,9 @@ use crate::gpu::file_type;
 use crate::gpu::product::Product;
 use crate::util::{files, shell};
 
+/// In the lines where make says why it runs a recipe.
+const REASONS: [&str; 3] = [" target '", " target file '", "' does not exist."];
+
 /// The files that a command may write, spelled as a step's output is.
 pub(super) fn outputs((words, dir): &Line) -> Vec<PathBuf> {
     let words = Vec::from_iter(words.iter().filter_map(|word| word.to_str()));
@@ -57,8 +60,7 @@ pub fn dry_run(printed: &str, here: &Path) -> Vec<Line> {
         if let Some(target) = target {
             lines.push((vec!["-o".into(), target.into()], dir));
             continue;
-        } else if line.contains(" target '") {
-            // make says why it runs a recipe.
+        } else if REASONS.iter().any(|words| line.contains(words)) {
             continue;
         }
         let mut outer = Vec::new();
@@ -66,6 +68,7 @@ pub fn dry_run(printed: &str, here: &Path) -> Vec<Line> {
             let is_redirection =
                 |word: &String| word.trim_start_matches(['1', '2', '&']).starts_with('>');
             match &words[..] {
+                [] => {}
                 [cd, folder] if cd == "cd" => dir.push(folder),
                 [open] if open == "(" => outer.push(dir.clone()),
                 [close] if close == ")" => dir = outer.pop().unwrap_or(dir),

@@ -36,6 +36,13 @@ pub struct Current<'a> {
     pub dir: &'a Path,
     pub environment: &'a Environment,
     pub steps: &'a [Step],
+    pub build_files: &'a BTreeSet<PathBuf>,
+}
+
+impl Current<'_> {
+    pub(super) fn rebuilds(&self) -> bool {
+        (self.command.iter()).any(|word| REBUILDS.iter().any(|option| word == option))
+    }
 }
 
 /// Digests of what decides which compiles a build has.
@@ -48,7 +55,12 @@ pub struct BuildKey {
 }
 
 impl BuildKey {
-    pub fn of(current: &Current, root: &Path) -> Self {
+    /// Whether more differs than the goals.
+    pub(super) fn has_other_settings(&self, other: &Self) -> bool {
+        self.files != other.files || self.environment != other.environment
+    }
+
+    pub fn of(current: &Current) -> Self {
         // Without the options that say how much to do at once, to do again, or to print.
         let words = current.command.iter().filter_map(|word| word.to_str());
         let mut words = Vec::from_iter(words.flat_map(str::split_whitespace));
@@ -61,8 +73,13 @@ impl BuildKey {
                 && !matches!(*word, "--parallel" | "-q" | "--quiet" | "-v" | "--verbose")
         });
         let settings = BTreeSet::from_iter(words.iter().filter(|word| word.contains('=')));
-        let paths = build_files(current.command, current.dir, root);
-        let hashes = Vec::from_iter(paths.iter().map(|path| (path, files::hash(path))));
+
+        let hashes = Vec::from_iter(
+            current
+                .build_files
+                .iter()
+                .map(|path| (path, files::hash(path))),
+        );
         let variables = (inherited_digest(), current.environment.get("CUDACXX"));
         Self {
             command: digest(&format!("{:?}", (current.variant, current.dir, &words))),

@@ -35,7 +35,7 @@ pub(super) struct Entry {
 }
 
 pub struct Ledger<'a> {
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
     pub root: &'a Path,
 }
 

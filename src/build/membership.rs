@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::compile::{Compile, Versions};
-use super::identity::{BuildKey, Current, REBUILDS};
+use super::identity::{BuildKey, Current};
 use super::inputs::Scanner;
 use super::ledger::Entry;
 use super::plan::{Plan, is_same};
@@ -19,8 +19,7 @@ pub(super) const OTHER_COMPILER: &str = "it is from another compiler than the bu
 const OTHER_COMMAND: &str = "the build now has another command for it";
 const UNKNOWN_COMMAND: &str =
     "the build files have changed, and nothing shows that its command has not";
-const UNREACHED: &str =
-    "its recipe stops before the compile when it may write nothing, so its command is unknown";
+const UNREACHED: &str = "the build or its variables have changed, and its recipe could not be followed as far as the compile";
 
 /// What a remembered step is to the build that has just run.
 pub(super) enum Membership {
@@ -87,7 +86,12 @@ impl<'a> Judge<'a> {
     }
 
     /// For an output that the build lists.
-    fn of_listed(&self, step: &Step, scanner: &mut Scanner, versions: &mut Versions) -> Membership {
+    fn of_listed(
+        &self,
+        Entry { step, build, .. }: &Entry,
+        scanner: &mut Scanner,
+        versions: &mut Versions,
+    ) -> Membership {
         let is_tracked = self.plan.tracks(&step.output);
         let with_new_variables;
         let (now, then) = match (self.compiles.get(&step.output), &step.compile) {
@@ -99,6 +103,7 @@ impl<'a> Judge<'a> {
                 };
                 (&with_new_variables, then)
             }
+            (None, _) if build == self.key => return Membership::Member,
             (None, _) => return Membership::Doubted(UNREACHED),
             (Some(Noted::Compile(now)), Some(then)) => (now, then),
             (Some(Noted::Assembly(now)), _) if step.assembly.as_ref() == Some(now) => {
@@ -135,11 +140,7 @@ impl<'a> Judge<'a> {
         } else {
             Membership::Stranger
         };
-        let rebuilds = current
-            .command
-            .iter()
-            .any(|word| REBUILDS.iter().any(|option| word == option));
-        if rebuilds && !current.steps.is_empty() && !is_named {
+        if current.rebuilds() && !current.steps.is_empty() && !is_named {
             return absent;
         }
         // Cargo runs a changed build script again, and may give it another folder. One that ran again and did not
@@ -154,7 +155,7 @@ impl<'a> Judge<'a> {
             .present
             .contains(&(&step.sources[..], step.output.file_name()));
         match self.plan.makes(&step.output) {
-            Some(true) => self.of_listed(step, scanner, versions),
+            Some(true) => self.of_listed(entry, scanner, versions),
             Some(false) if self.plan.has_asked(&entry.planned) => absent,
             Some(false) if build != *key && !entry.planned.by.is_empty() => absent,
             _ if build == *key => Membership::Member,

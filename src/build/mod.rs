@@ -5,7 +5,7 @@
 //! | A compiler is handed to the launcher | `hook`, `shims` |
 //! | The launcher records a step | `launcher`, `step`, `spool` |
 //! | What got past it is noticed | `escapes`, `relay` |
-//! | Earlier builds' steps count while they are up to date | `ledger`, `recall`, `membership`, `inputs`, `unseen` |
+//! | Earlier builds' steps count while they are up to date | `ledger`, `recall`, `membership`, `inputs`, `generated`, `unseen` |
 //! | The build says what it would compile now | `plan`, `tools`, `stage`, `rehearsal`, `dry_run` |
 
 mod claims;
@@ -16,6 +16,7 @@ pub mod dry_run;
 pub mod environment;
 mod escapes;
 mod gcc_link;
+mod generated;
 mod hook;
 pub mod identity;
 pub mod includes;

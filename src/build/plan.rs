@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::compile::Compile;
 use super::database::Line;
 use super::dry_run::outputs;
+use super::includes::without_dots;
 use super::inputs::Scanner;
 use super::rehearsal::Noted;
 use super::tools::ToolRun;
@@ -21,6 +22,9 @@ pub struct Plan<'a> {
     /// A tool ran, and each gave its answer.
     is_whole: bool,
     asked: HashSet<String>,
+    /// In the order of the answers.
+    all: Vec<Line>,
+    with_recipes: HashSet<PathBuf>,
 }
 
 /// What the plan said of a step when it was stored.
@@ -37,6 +41,8 @@ impl<'a> Plan<'a> {
             by_output: HashMap::new(),
             is_whole: true,
             asked: HashSet::new(),
+            all: Vec::new(),
+            with_recipes: HashSet::new(),
         };
         let mut generated = HashSet::new();
         for tool in tools.iter().filter(|tool| tool.builds()) {
@@ -47,14 +53,20 @@ impl<'a> Plan<'a> {
             let (lines, is_whole) = tool.ask();
             plan.asked.insert(tool.identity());
             plan.is_whole &= is_whole;
-            for line in lines {
-                for output in outputs(&line) {
+            for line in &lines {
+                for output in outputs(line) {
                     plan.by_output
                         .entry(output)
                         .or_default()
                         .push((line.clone(), tool));
                 }
             }
+            let with_recipes = lines
+                .windows(2)
+                .filter(|pair| is_rule(&pair[0]) && !is_rule(&pair[1]));
+            plan.with_recipes
+                .extend(with_recipes.flat_map(|pair| outputs(&pair[0])));
+            plan.all.extend(lines);
         }
         plan.is_whole &= !plan.by_output.is_empty();
         plan
@@ -85,7 +97,24 @@ impl<'a> Plan<'a> {
 
     /// Whether a makefile has a rule for this file.
     pub fn is_target(&self, output: &Path) -> bool {
-        self.lines(output).any(is_rule)
+        self.lines(output).any(|(line, _)| is_rule(line))
+    }
+
+    pub(super) fn has_recipe(&self, file: &Path) -> bool {
+        self.with_recipes.contains(file)
+    }
+
+    /// Its commands that neither write nor name one of these, if the build could list them all.
+    pub(super) fn commands_without(&self, files: &HashSet<&Path>) -> Option<BTreeSet<&Line>> {
+        let is_other = |line @ (words, dir): &&Line| {
+            let mut paths = words
+                .iter()
+                .map(|word| without_dots(&dir.join(word)))
+                .chain(outputs(line));
+            !is_rule(line) && !paths.any(|path| files.contains(&*path))
+        };
+        self.is_whole
+            .then(|| self.all.iter().filter(is_other).collect())
     }
 
     /// Whether a compiler may be what makes this file. A library's or a program's command then names a source.
@@ -126,7 +155,7 @@ impl<'a> Plan<'a> {
             match written.flatten().filter(has_path) {
                 Some(compile) => drop(found.insert(output.to_owned(), Noted::Compile(compile))),
                 // FindCUDA's scripts must write before they compile.
-                None if is_cmakes(output) && self.lines(output).all(is_rule) => {}
+                None if is_cmakes(output) && self.lines(output).all(|(line, _)| is_rule(line)) => {}
                 None => open.push(output),
             }
         }
@@ -137,17 +166,7 @@ impl<'a> Plan<'a> {
             };
             let own = Vec::from_iter(open.iter().copied().filter(is_own));
             if !own.is_empty() {
-                // Where no recipe may be run, the text is all that there is.
-                let written = |output: &&Path| {
-                    Some((
-                        output.to_path_buf(),
-                        Noted::Compile(self.as_written(output)?),
-                    ))
-                };
-                found.extend(
-                    tool.rehearse(&own)
-                        .unwrap_or_else(|| own.iter().filter_map(written).collect()),
-                );
+                found.extend(tool.rehearse(&own).unwrap_or_default());
             }
         }
         found
@@ -155,8 +174,8 @@ impl<'a> Plan<'a> {
 }
 
 /// Whether it only says that there is a rule for its output.
-fn is_rule(((words, _), _): &Listed) -> bool {
-    words[0] == "-o"
+fn is_rule((words, _): &Line) -> bool {
+    words.first().is_some_and(|word| word == "-o")
 }
 
 /// Whether CMake wrote this file's whole recipe. A custom command or a makefile below it may get flags from anywhere.

@@ -1,17 +1,16 @@
 //! Which earlier outputs count beside those of the build that has just run.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::compile::Versions;
-use super::identity::{BuildKey, Current, build_files};
+use super::identity::{BuildKey, Current};
 use super::inputs::{Inputs, Scanner};
 use super::ledger::{Entry, Ledger};
 use super::membership::{Judge, Membership, OTHER_COMPILER};
 use super::plan::Plan;
 use super::step::Step;
-use super::unseen;
+use super::{generated, unseen};
 use crate::gpu::file_type::FileType;
 use crate::model::{Code, Diagnostic, Toolchain};
 use crate::util::files;
@@ -74,7 +73,7 @@ pub fn recall(
         }
     }
     let links = Vec::from_iter(entries.extract_if(.., |entry| entry.step.sources.is_empty()));
-    let key = current.map(|current| BuildKey::of(current, ledger.root));
+    let key = current.map(BuildKey::of);
     let mut stored = Ok(());
     if let Some((current, key)) = current.zip(key.as_ref()) {
         let known = entries
@@ -98,13 +97,15 @@ pub fn recall(
             stored = stored.and(ledger.store(step, inputs.clone(), key, plan));
         }
     }
-    let counted = HashSet::<_>::from_iter(
-        recall
-            .recalled
-            .steps
+    let steps = Vec::from_iter(recall.recalled.steps.iter().chain(own));
+    let counted = HashSet::<_>::from_iter(steps.iter().map(|step| step.output.clone()));
+    let old_files = (current.zip(key.as_ref()))
+        .map(|build| generated::outdated(ledger, build, plan, &steps, &mut recall.scanner));
+    let old_files = Vec::from_iter(
+        old_files
             .iter()
-            .chain(own)
-            .map(|step| step.output.clone()),
+            .flatten()
+            .map(|file| recall.scanner.label(file)),
     );
     for Entry { step, build, .. } in links {
         let mut paths = (step.compile.iter())
@@ -121,6 +122,7 @@ pub fn recall(
     let gaps = gaps.map(|(why, outputs)| not_rebuilt(why, outputs, recall.ran_build));
     Recalled {
         diagnostics: gaps
+            .chain(not_generated(&old_files))
             .chain(stored.err().map(|error| not_stored(&error)))
             .collect(),
         ..recall.recalled
@@ -237,36 +239,32 @@ impl Recall<'_> {
     }
 }
 
-/// Holds outputs whose compiles are not known to every header, and to every file of the build `command`.
+/// Holds outputs whose compiles are not known to every header, and to every build file.
 pub fn doubt_by_age(
     outputs: &BTreeSet<PathBuf>,
-    plan: &Plan,
-    command: &[OsString],
-    dir: &Path,
+    build_files: &BTreeSet<PathBuf>,
     root: &Path,
 ) -> Option<Diagnostic> {
     outputs.first()?;
     let headers =
         files::unignored(root).filter(|path| FileType::of(path) == Some(FileType::Header));
     let newest = headers
-        .chain(build_files(command, dir, root))
+        .chain(build_files.clone())
         .max_by_key(|file| files::modified(file))?;
-    let is_older =
-        |path: &&PathBuf| !plan.tracks(path) && files::modified(path) < files::modified(&newest);
+    let older = (outputs.iter()).filter(|path| files::modified(path) < files::modified(&newest));
     let scanner = Scanner::new(root);
-    let older = Vec::from_iter(
-        outputs
-            .iter()
-            .filter(is_older)
-            .map(|path| scanner.label(path)),
-    );
-    (!older.is_empty()).then(|| {
-        not_rebuilt(
-            &format!("{} is newer", scanner.label(&newest)),
-            &older,
-            true,
-        )
-    })
+    let older = Vec::from_iter(older.map(|path| scanner.label(path)));
+    let why = format!("{} is newer", scanner.label(&newest));
+    (!older.is_empty()).then(|| not_rebuilt(&why, &older, true))
+}
+
+fn not_generated(files: &[String]) -> Option<Diagnostic> {
+    files.first()?;
+    Some(Code::NotRebuilt.says(format!(
+        "The build did not generate {} again, but its rules or scripts have changed. Delete the old file, or touch \
+         it if it would come out the same.",
+        some_of(files.iter(), MAX_NAMED)
+    )))
 }
 
 fn not_rebuilt(why: &str, outputs: &[String], ran_build: bool) -> Diagnostic {

@@ -81,7 +81,7 @@ impl<'a> Stage<'a> {
         })
     }
 
-    fn path(&self, name: &str) -> Option<String> {
+    pub fn path(&self, name: &str) -> Option<String> {
         Some(self.folder.path().join(name).to_str()?.to_owned())
     }
 

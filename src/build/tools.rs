@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::database::Line;
 use super::dry_run::dry_run;
 use super::identity::REBUILDS;
-use super::rehearsal::Noted;
+use super::rehearsal::{MAKE, Noted};
 use super::stage::Stage;
 use crate::gpu::file_type;
 use crate::util::digest::digest;
@@ -166,6 +166,7 @@ impl ToolRun {
         make.args(["-w", "--debug=b", if is_cmakes { "-n" } else { "--trace" }]);
         (stage.confine(make.env("LC_ALL", "C")) || is_cmakes).then_some(())?;
         let ended = Signals::catch().capture(make, LIMIT).ok()??;
-        Some((ended.output, ended.status.success()))
+        let printed = ended.output.replace(&stage.path(MAKE)?, "make");
+        Some((printed, ended.status.success()))
     }
 }

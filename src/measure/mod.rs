@@ -22,7 +22,7 @@ use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
 
-use crate::build::identity::Current;
+use crate::build::identity::{Current, build_files};
 use crate::build::ledger::Ledger;
 use crate::build::plan::Plan;
 use crate::build::recall::{doubt_by_age, recall};
@@ -81,6 +81,10 @@ pub fn measure(request: &Request) -> Result<Measured> {
     let (mut steps, tools) = taken.unwrap_or_default();
 
     let plan = Plan::of(if ledger.is_some() { &tools } else { &[] });
+    let build_files = root
+        .filter(|_| has_build && !is_scratch)
+        .map(|root| build_files(request.build, &dir, root));
+    let build_files = build_files.unwrap_or_default();
     let current = build.as_ref().map(|build| Current {
         command: request.build,
         variant: request.variant.unwrap_or(DEFAULT_VARIANT),
@@ -90,6 +94,7 @@ pub fn measure(request: &Request) -> Result<Measured> {
         dir: &dir,
         environment: &build.environment,
         steps: &steps,
+        build_files: &build_files,
     });
     let binaries = inputs.iter().filter(|input| is_binary_input(input));
     let binaries = Vec::from_iter(binaries.map(|input| files::real(input)));
@@ -129,13 +134,7 @@ pub fn measure(request: &Request) -> Result<Measured> {
         if let Some(root) = root.filter(|_| !has_failed && !request.partial) {
             let unseen = parts.binaries.note_unseen(root, &earlier, &plan);
             (parts.binaries).note_linked(root, &plan, read.iter().flat_map(ReadStep::linked_files));
-            (parts.saved.diagnostics).extend(doubt_by_age(
-                &unseen,
-                &plan,
-                request.build,
-                &dir,
-                root,
-            ));
+            (parts.saved.diagnostics).extend(doubt_by_age(&unseen, &build_files, root));
             let outputs = plan.outputs().filter(|_| !unseen.is_empty());
             planned.extend(
                 outputs

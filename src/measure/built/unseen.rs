@@ -1,9 +1,10 @@
 //! Outputs of an incremental build whose compiles regguard never saw, and that the build cannot name.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::{Binaries, sources};
+use super::{Binaries, find, sources};
 use crate::build::plan::Plan;
 use crate::gpu::file_type::FileType;
 use crate::measure::join::{Binary, Source};
@@ -41,8 +42,8 @@ impl Binaries {
                 .filter(is_unknown),
         );
         let is_given = |file: &&Binary| file.named && !file.fresh && file.step.is_none();
-        let has_old = !in_tree.is_empty() || self.files.iter().any(|file| is_given(&file));
-        if !(earlier.has_steps || has_old && earlier.ran_tool) {
+        let has_given = self.files.iter().any(|file| is_given(&file));
+        if !(earlier.has_steps || has_given || !in_tree.is_empty() && earlier.ran_tool) {
             return BTreeSet::new();
         }
         // Where the build cannot say what it makes, those beside its other outputs are taken for its own.
@@ -97,12 +98,31 @@ impl Binaries {
             cubins.any(|cubin| file.is_object() || !compiled.contains(&cubin.hash))
         };
         let given = self.files.iter().filter(is_given).filter(has_own_code);
+        let in_project = LazyCell::new(|| {
+            HashSet::<_>::from_iter(
+                find::sources(root)
+                    .flat_map(|path| Vec::from_iter(find::listed_names(&path).map(str::to_owned))),
+            )
+        });
+        let is_builds = |file: &&Binary| {
+            let made = file
+                .path
+                .as_deref()
+                .and_then(|path| plan.makes(&real(path)));
+            made.unwrap_or(
+                !file.contents.kind.is_bundle()
+                    || file
+                        .contents
+                        .sources
+                        .iter()
+                        .any(|name| in_project.contains(name)),
+            )
+        };
         let unseen = given
             .chain(&held)
+            .filter(is_builds)
             .filter_map(|file| Some(real(file.path.as_deref()?)));
-        let unseen = unseen
-            .filter(|path| plan.makes(path) == Some(true))
-            .collect();
+        let unseen = unseen.filter(|path| !plan.tracks(path)).collect();
         sources::look_up(root, None, &mut older.files);
         self.note_never_seen(older.files.iter().filter(|file| is_from_tree(file)));
         unseen

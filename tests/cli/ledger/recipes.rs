@@ -134,7 +134,7 @@ fn asking_make_runs_a_recipe_only_as_far_as_its_compile() {
     assert_eq!(lines("check"), 0);
     shop.run("check -- make")
         .exits(4)
-        .says("its command is unknown");
+        .says("could not be followed as far as the compile");
 }
 
 #[test]
@@ -152,15 +152,17 @@ fn flags_are_followed_through_a_file_that_the_recipe_writes_and_an_output_that_i
 }
 
 #[test]
-fn a_recipe_that_stops_short_of_its_compile_is_a_gap() {
+fn a_recipe_that_stops_short_of_its_compile_is_a_gap_once_the_build_changes() {
     let shop = Workshop::new();
     shop.write("k.cu", kernel("k", 8))
         .write_script("cc.sh", "#!/bin/sh -e\necho >> log\nnvcc \"$@\"\n")
         .write("Makefile", "k.o:\n\t./cc.sh -c k.cu\n");
     shop.run("update -- make").exits(0);
+    shop.run("check -- make").exits(0);
+    shop.edit("cc.sh", "nvcc", "nvcc -G");
     shop.run("check -- make")
         .exits(4)
-        .says("its command is unknown");
+        .says("could not be followed as far as the compile");
 }
 
 #[test]
@@ -284,4 +286,38 @@ fn a_base_is_built_by_a_parallel_make_that_calls_the_shell() {
     );
     shop.run("check --base HEAD --no-baseline -- make -j2")
         .exits(0);
+}
+
+#[test]
+fn a_generated_file_is_held_to_the_rules_that_made_it() {
+    let generate = "echo \"#define N $(N)\" > n.h";
+    for rule in [
+        format!("n.h:\n\t{generate}\n"),
+        format!("n.h: stamp ;\nstamp:\n\t{generate}; touch $@\n"),
+        "export N\nn.h:\n\tsh gen.sh\n".to_owned(),
+    ] {
+        let mut shop = Workshop::new();
+        let makefile =
+            format!("N = 8\nS = k\nall: $(S:=.o)\n%.o: %.cu n.h\n\t{NVCC} -c $<\n{rule}");
+        shop.write("Makefile", makefile)
+            .write("gen.sh", "echo \"#define N $N\" > n.h");
+        shop.write("k.cu", "#include \"n.h\"\n".to_owned() + &kernel("k", 8))
+            .write("m.cu", kernel("m", 8));
+        shop.run("update -- make").exits(0);
+        if !rule.contains("export") {
+            shop.edit("Makefile", "S = k", "S = k m");
+            shop.run("check -- make").exits(0).says("new-kernel");
+        }
+        let gap = "did not generate n.h again";
+        shop.run("check -- make N=9").exits(4).says(gap);
+        shop.run("check -- make").exits(0);
+        shop.edit("Makefile", "N = 8", "N = 9");
+        shop.run("check -- make").exits(4).says(gap);
+        if !rule.contains("stamp") {
+            shop.forget();
+            shop.run("check -- make").exits(4).says(gap);
+        }
+        shop.sh("rm -f n.h stamp");
+        shop.run("check -- make").exits(0);
+    }
 }

@@ -414,3 +414,20 @@ fn an_archive_may_hold_its_own_device_link() {
     shop.run("update -- make").exits(0);
     shop.run("check -- make").exits(0);
 }
+
+#[test]
+fn what_a_script_left_is_held_to_the_age_of_headers_and_of_the_script() {
+    for (output, option) in [("k.o", "-c"), ("libk.a", "-lib")] {
+        let shop = Workshop::new();
+        let script = format!("test -e {output} || {NVCC} {option} k.cu -o {output}\n");
+        shop.write("k.cu", kernel("k", 8))
+            .write("build.sh", &script);
+        shop.sh("sh build.sh");
+        shop.run(&format!("update {output} -- sh build.sh"))
+            .exits(0);
+        shop.write("build.sh", script.replace("-o", "-maxrregcount=16 -o"));
+        shop.run(&format!("check {output} -- sh build.sh"))
+            .exits(4)
+            .says("but build.sh is newer");
+    }
+}
