@@ -431,3 +431,18 @@ fn what_a_script_left_is_held_to_the_age_of_headers_and_of_the_script() {
             .says("but build.sh is newer");
     }
 }
+
+#[test]
+#[ignore = "needs clang-19"]
+fn a_compile_by_clang_does_not_vouch_for_an_object_of_another_nvcc() {
+    let shop = Workshop::new();
+    shop.write("k.cu", kernel("k", 8))
+        .write("c.cu", "__attribute__((global)) void c() {}");
+    shop.sh(&format!(
+        "{}/{NVCC} -c k.cu",
+        cuda::bin(cuda::OLD).display()
+    ));
+    shop.run("update k.o -- clang++-19 -c c.cu --cuda-gpu-arch=sm_80 --cuda-device-only -nocudainc -nocudalib")
+        .exits(4)
+        .says("code from nvcc 13.0.88 is in k.o");
+}
