@@ -31,11 +31,8 @@ struct Line {
 }
 
 fn input(name: &str) -> Option<String> {
-    let value = variable(&format!(
-        "REGGUARD_INPUT_{}",
-        name.to_uppercase().replace('-', "_")
-    ))
-    .ok()?;
+    let name = name.to_uppercase().replace('-', "_");
+    let value = variable(&format!("REGGUARD_INPUT_{name}")).ok()?;
     Some(value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
@@ -92,13 +89,9 @@ fn options() -> Result<check::Args> {
     );
     let line = Line::try_parse_from(words).map_err(|error| {
         let text = error.to_string();
-        anyhow::anyhow!(
-            "the Action's inputs: {}",
-            text.split("\n\n")
-                .next()
-                .unwrap_or_default()
-                .trim_start_matches("error: ")
-        )
+        let cause = text.split("\n\n").next().unwrap_or_default();
+        let cause = cause.trim_start_matches("error: ");
+        anyhow::anyhow!("the Action's inputs: {cause}")
     })?;
     Ok(line.args)
 }

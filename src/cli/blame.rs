@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
+use itertools::Itertools;
 
 use super::options::BaselineOptions;
 use super::output::Output;
@@ -97,32 +98,20 @@ fn write_kernel(blame: &Blame, kernel: &Blamed, out: &mut dyn Write) -> io::Resu
         inert(&kernel.name),
         change(&kernel.before, &kernel.after)
     )?;
-    let version = |side| {
-        if side == Side::Old {
-            &blame.old
-        } else {
-            &blame.new
-        }
+    let version = |side| match side {
+        Side::Old => &blame.old,
+        Side::New => &blame.new,
     };
     let width = blame.old.len().max(blame.new.len());
-    writeln!(
-        out,
-        "  {:width$}  {:width$}  {}",
-        "front end",
-        "ptxas",
-        Vec::from_iter(headings()).join("  ")
-    )?;
+    let stages = |front_end: &str, ptxas: &str| format!("  {front_end:width$}  {ptxas:width$}");
+    let head = stages("front end", "ptxas");
+    writeln!(out, "{head}  {}", headings().join("  "))?;
     for pairing in &kernel.pairings {
-        write!(
-            out,
-            "  {:width$}  {:width$}",
-            version(pairing.front_end),
-            version(pairing.ptxas)
-        )?;
+        let mut line = stages(version(pairing.front_end), version(pairing.ptxas));
         for (column, value) in headings().zip(cells(&pairing.result)) {
-            write!(out, "  {value:>0$}", column.len())?;
+            line += &format!("  {value:>0$}", column.len());
         }
-        writeln!(out)?;
+        writeln!(out, "{line}")?;
     }
     if let Some(step) = &kernel.bisect {
         let what = step.after.map_or("it is gone".to_owned(), |after| {

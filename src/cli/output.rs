@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use globset::Glob;
+use itertools::Itertools;
 use same_file::Handle;
 
 use super::options::BaselineOptions;
@@ -34,19 +35,11 @@ pub struct Output {
 fn destination(text: &str) -> Result<(Format, PathBuf), String> {
     let parts = text.split_once('=').filter(|(_, path)| !path.is_empty());
     let (format, path) = parts.ok_or("write it as FORMAT=PATH, such as json=report.json")?;
-    let names = Format::ALL
-        .iter()
-        .filter_map(|format| Some(format.to_possible_value()?.get_name().to_owned()));
-    let unknown = |_| {
-        format!(
-            "`{format}` is not one of {}",
-            names.collect::<Vec<_>>().join(", ")
-        )
-    };
-    Ok((
-        Format::from_str(format, false).map_err(unknown)?,
-        path.into(),
-    ))
+    let names = Format::ALL.iter().filter_map(Format::to_possible_value);
+    let names = names.map(|name| name.get_name().to_owned()).join(", ");
+    let unknown = |_| format!("`{format}` is not one of {names}");
+    let format = Format::from_str(format, false).map_err(unknown)?;
+    Ok((format, path.into()))
 }
 
 impl Output {

@@ -1,11 +1,12 @@
 //! Where a project's policy and baselines are.
 
+use std::fs::DirEntry;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use itertools::Itertools;
 
 use super::baseline;
-use super::gate_files::GateFiles;
 use super::policy::{MAX_POLICY_BYTES, POLICY_PATH, PRESETS, Policy};
 use crate::model::DEFAULT_VARIANT;
 use crate::util::{files, words};
@@ -43,27 +44,6 @@ impl Workspace {
         })
     }
 
-    /// `policy` is the value of `--policy`.
-    pub fn gate_files(
-        &self,
-        baseline: &Path,
-        policy: Option<&str>,
-        partial: bool,
-    ) -> Result<GateFiles> {
-        let policy_path = self.policy_path(policy);
-        let policy = match &policy_path {
-            Some(path) => files::read_text(path, MAX_POLICY_BYTES)?.unwrap_or_default(),
-            None => format!("extends: {}\n", policy.unwrap_or_default()),
-        };
-        Ok(GateFiles {
-            baseline: files::read_text(baseline, baseline::MAX_BASELINE_BYTES)?,
-            baseline_path: self.label(baseline),
-            policy_path: policy_path.map(|path| self.label(&path)),
-            policy,
-            partial,
-        })
-    }
-
     /// A path as reports spell it: from the root where it is below the root, with forward slashes.
     pub fn label(&self, path: &Path) -> String {
         let absolute = path
@@ -85,26 +65,19 @@ impl Workspace {
     pub fn variants(&self) -> Vec<String> {
         let default = self.baseline_path(DEFAULT_VARIANT);
         let entries = default.parent().and_then(|folder| folder.read_dir().ok());
-        let paths = entries
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
-        let paths = paths.filter(|path| path.extension() == default.extension());
-        let mut names =
-            Vec::from_iter(paths.filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned())));
-        names.sort();
-        names
+        let variant = |entry: std::io::Result<DirEntry>| {
+            let path =
+                Some(entry.ok()?.path()).filter(|path| path.extension() == default.extension())?;
+            Some(path.file_stem()?.to_str()?.to_owned())
+        };
+        Vec::from_iter(entries.into_iter().flatten().filter_map(variant).sorted())
     }
 
     /// The file that `--policy` names, or the default one; `None` for a preset. It may not exist.
     pub fn policy_path(&self, choice: Option<&str>) -> Option<PathBuf> {
         match choice {
             None => Some(self.nearest_policy()),
-            Some(choice) => PRESETS
-                .iter()
-                .all(|(name, _)| *name != choice)
-                .then(|| choice.into()),
+            Some(choice) => Policy::preset(choice).is_none().then(|| choice.into()),
         }
     }
 

@@ -21,18 +21,13 @@ pub fn read_baseline(workspace: &Workspace, path: &Path) -> Result<Option<Measur
 /// The variants that have a baseline in `.regguard`, except the one whose baseline is `own`.
 pub fn other_variants(workspace: &Workspace, own: &Path) -> Vec<Variant> {
     let variant = |name: String| {
-        let path = Some(workspace.baseline_path(&name))
-            .filter(|path| workspace.label(path) != workspace.label(own))?;
-        Some(Variant {
+        let path = workspace.baseline_path(&name);
+        (workspace.label(&path) != workspace.label(own)).then(|| Variant {
             name,
             baseline: read_baseline(workspace, &path).ok().flatten(),
         })
     };
-    workspace
-        .variants()
-        .into_iter()
-        .filter_map(variant)
-        .collect()
+    Vec::from_iter(workspace.variants().into_iter().filter_map(variant))
 }
 
 /// Parses a baseline, or a saved JSON measurement that is used as one.

@@ -27,9 +27,7 @@ pub fn run(
         })?;
         for diagnostic in &mut measured.measurement.diagnostics {
             if !diagnostic.message.contains(&*path.to_string_lossy()) {
-                diagnostic
-                    .message
-                    .insert_str(0, &format!("{}: ", path.display()));
+                *diagnostic = diagnostic.clone().about(path.display());
             }
         }
         anyhow::Ok(measured)

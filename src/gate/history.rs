@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 
 use super::baselines::{parse_baseline, read_baseline};
 use crate::compare::history::{History, Revision};
@@ -50,23 +51,16 @@ fn commits(git: &Git, path: &str) -> Result<Vec<(Revision, String)>> {
     let mut fields = log.split('\0');
     let mut commits = Vec::new();
     while let Some(commit) = fields.find(|field| !field.trim().is_empty()) {
-        let mut next = || {
-            fields
-                .next()
-                .unwrap_or_default()
-                .trim_start_matches('\n')
-                .to_owned()
-        };
-        let (date, subject, status, first) = (next(), next(), next(), next());
-        let file = if status.starts_with(['R', 'C']) {
-            next()
-        } else {
-            first
+        let (date, subject, status, first) = fields.next_tuple().unwrap_or_default();
+        let status = status.trim_start_matches('\n');
+        let file = match status.starts_with(['R', 'C']) {
+            true => fields.next().unwrap_or_default(),
+            false => first,
         };
         let revision = Revision {
             commit: Some(commit.to_owned()),
-            date: Some(date),
-            subject: Some(subject),
+            date: Some(date.to_owned()),
+            subject: Some(subject.to_owned()),
             ..Revision::default()
         };
         commits.push((revision, format!("{commit}:{file}")));

@@ -7,10 +7,12 @@ use anyhow::Result;
 use super::baselines::parse_baseline;
 use crate::config::baseline;
 use crate::config::gate_files::GateFiles;
+use crate::config::policy::MAX_POLICY_BYTES;
 use crate::config::workspace::Workspace;
 use crate::measure::Request;
 use crate::model::DEFAULT_VARIANT;
 use crate::read::saved;
+use crate::util::files;
 
 pub struct Invocation<'a> {
     pub workspace: &'a Workspace,
@@ -34,14 +36,22 @@ impl Invocation<'_> {
 
     /// The text of the baseline and of the policy.
     pub fn gate_files(&self, baseline: &Path, partial: bool) -> Result<GateFiles> {
-        let mut files = self.workspace.gate_files(baseline, self.policy, partial)?;
-        if let Some(text) = files
-            .baseline
-            .as_mut()
-            .filter(|text| saved::looks_like(text))
-        {
-            *text = baseline::print(&parse_baseline(text, &files.baseline_path)?);
+        let label = |path: &Path| self.workspace.label(path);
+        let policy_path = self.workspace.policy_path(self.policy);
+        let policy = match &policy_path {
+            Some(path) => files::read_text(path, MAX_POLICY_BYTES)?.unwrap_or_default(),
+            None => format!("extends: {}\n", self.policy.unwrap_or_default()),
+        };
+        let mut text = files::read_text(baseline, baseline::MAX_BASELINE_BYTES)?;
+        if let Some(text) = text.as_mut().filter(|text| saved::looks_like(text)) {
+            *text = baseline::print(&parse_baseline(text, &label(baseline))?);
         }
-        Ok(files)
+        Ok(GateFiles {
+            baseline: text,
+            baseline_path: label(baseline),
+            policy_path: policy_path.as_deref().map(label),
+            policy,
+            partial,
+        })
     }
 }

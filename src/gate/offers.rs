@@ -3,13 +3,15 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use itertools::Itertools;
+
 use super::invocation::Invocation;
 use crate::build::Compile;
 use crate::config::policy::Pattern;
 use crate::gpu::compilers::Family;
 use crate::gpu::file_type::FileType;
 use crate::measure::Measured;
-use crate::model::{Finding, Measurement, Report, Rule, Toolchain};
+use crate::model::{Compiler, Finding, Measurement, Report, Rule, Toolchain};
 use crate::toolkit::CudaRequest;
 use crate::util::{actions, shell};
 
@@ -81,12 +83,15 @@ impl Offers<'_> {
         let given = request
             .cuda
             .and_then(|text| text.parse::<CudaRequest>().ok());
+        let is_nvcc = |compiler: &Compiler| Family::of(compiler) == Some(Family::Nvcc);
         let toolkit = |toolchain: &Toolchain| {
-            let mut nvccs = toolchain
-                .compilers()
-                .filter(|one| Family::of(one) == Some(Family::Nvcc));
-            let mut request =
-                CudaRequest::of_nvcc(nvccs.next().filter(|_| nvccs.next().is_none())?)?;
+            let mut request = CudaRequest::of_nvcc(
+                toolchain
+                    .compilers()
+                    .filter(|one| is_nvcc(one))
+                    .exactly_one()
+                    .ok()?,
+            )?;
             request
                 .libraries
                 .extend(given.iter().flat_map(|given| &given.libraries));
@@ -99,24 +104,12 @@ impl Offers<'_> {
         );
         // From CUDA 13 on, nvcc's version tells only the series, such as 13.4. Within one there is nothing to compare.
         (!old.version.covers(&new.version)).then_some(())?;
-        let has_moved = |finding: &&Finding| {
-            finding
-                .before
-                .zip(finding.after)
-                .is_some_and(|(old, new)| !old.figures.agrees_with(&new.figures))
+        let was_moved_by_nvcc = |finding: &&Finding| {
+            let sides = finding.before.zip(finding.after);
+            sides.is_some_and(|(old, new)| !old.figures.agrees_with(&new.figures))
+                && finding.producer.as_deref().is_none_or(is_nvcc)
         };
-        let is_nvccs = |finding: &&Finding| {
-            finding
-                .producer
-                .as_deref()
-                .is_none_or(|own| Family::of(own) == Some(Family::Nvcc))
-        };
-        let mut moved = report
-            .findings
-            .iter()
-            .filter(has_moved)
-            .filter(is_nvccs)
-            .peekable();
+        let mut moved = report.findings.iter().filter(was_moved_by_nvcc).peekable();
         moved.peek()?;
         let mut words = vec![
             "blame".to_owned(),

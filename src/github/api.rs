@@ -1,6 +1,7 @@
 //! The calls that regguard makes on one repository, and the parts of their replies that it reads.
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -99,9 +100,9 @@ struct CalledWorkflow {
 impl WorkflowRun {
     /// The workflow's file. A schedule that calls one workflow of its own commit counts as a run of that one.
     pub fn workflow(&self) -> &str {
-        let mut own = (self.referenced_workflows.iter().flatten())
+        let own = (self.referenced_workflows.iter().flatten())
             .filter(|called| self.event == "schedule" && called.sha == self.head_sha);
-        let called = own.next().filter(|_| own.next().is_none());
+        let called = own.exactly_one().ok();
         let called = called.and_then(|called| called.path.splitn(3, '/').nth(2));
         let path = called.unwrap_or(&self.path);
         path.split('@').next().unwrap_or_default()

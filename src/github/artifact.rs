@@ -10,7 +10,7 @@ use crate::compare::shards::JobResult;
 use crate::config::gate_files::GateFiles;
 use crate::model::{Report, Shard, check_variant_name, json};
 use crate::read::saved;
-use crate::report::json::v1;
+use crate::report::json::parse_report;
 
 pub const PREFIX: &str = "regguard-";
 pub const REPORT: &str = "report.json";
@@ -50,17 +50,12 @@ impl Leg {
         }
     }
 
-    pub fn all(variant: &str, shards: u32) -> Vec<Self> {
-        let leg = |shard| Self {
+    pub fn all(variant: &str, count: u32) -> Vec<Self> {
+        let leg = |index| Self {
             variant: variant.to_owned(),
-            shard,
+            shard: (count > 1).then_some(Shard { index, count }),
         };
-        match shards {
-            1 => vec![leg(None)],
-            count => (1..=count)
-                .map(|index| leg(Some(Shard { index, count })))
-                .collect(),
-        }
+        (1..=count).map(leg).collect()
     }
 
     /// The job of this variant that has this artifact, if it is one.
@@ -102,12 +97,11 @@ pub fn unzip(name: &str, zip: &[u8], allowance: &mut u64) -> Result<Contents> {
             .with_context(|| format!("{name} is damaged"))?;
         Ok(bytes)
     };
-    let report: v1::Report = serde_json::from_slice(&file(REPORT)?).context(REPORT)?;
+    let report = parse_report(&file(REPORT)?).context(REPORT)?;
     ensure!(
         report.version == json::VERSION,
         "another release of regguard wrote it; use the same in both workflows"
     );
-    let report = Report::from(report);
     check_variant_name(&report.variant)?;
     ensure!(
         Leg::of(&report).artifact_name() == name,

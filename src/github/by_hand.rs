@@ -1,5 +1,7 @@
 //! The shell commands that update a baseline from a run's artifacts, with no build.
 
+use itertools::Itertools;
+
 use super::artifact::{Leg, MEASUREMENT, PREFIX};
 use crate::config::gate_files::GateFiles;
 use crate::util::shell;
@@ -10,19 +12,14 @@ pub fn script(repository: &str, runs: &[u64], updates: &[String]) -> String {
     let download = |run| {
         format!("gh run download {run} --repo {repository} --pattern '{PREFIX}*' --dir \"$d\"")
     };
-    let downloads = Vec::from_iter(runs.iter().map(download)).join(" && ");
+    let downloads = runs.iter().map(download).join(" && ");
     format!("d=$(mktemp -d) && {downloads} && {}", updates.join(" && "))
 }
 
 /// `legs` are all the jobs of one variant.
 pub fn update(gate_files: &GateFiles, legs: &[Leg], globs: &[&str]) -> String {
-    let start = [
-        "regguard",
-        "update",
-        "--baseline",
-        &gate_files.baseline_path,
-    ];
-    let mut words = Vec::from(start.map(str::to_owned));
+    let mut words = Vec::from(["regguard", "update", "--baseline"].map(str::to_owned));
+    words.push(gate_files.baseline_path.clone());
     // A policy file may allow gaps, which an update must allow too.
     let policy = gate_files
         .policy_path

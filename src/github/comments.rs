@@ -58,12 +58,8 @@ impl Marker {
     }
 
     pub fn print(&self) -> String {
-        format!(
-            "{}{}{}",
-            Self::START,
-            json!(self).to_string().replace('>', r"\u003e"),
-            Self::END
-        )
+        let json = json!(self).to_string().replace('>', r"\u003e");
+        [Self::START, &json, Self::END].concat()
     }
 
     /// Only the first line counts: further down, a marker could be someone's quoted text.

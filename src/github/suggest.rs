@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::api::{ChangedFile, Comment, Pull, Repository};
@@ -92,13 +93,9 @@ fn verified<'a>(findings: &[&'a Finding]) -> Vec<Suggestion<'a>> {
         .filter(|s| rejected.contains(&key(s.finding, s.fix)))
         .map(|s| s.edit)
         .collect();
-    let mut places = HashSet::new();
-    all.retain(|s| {
-        !harmful.contains(s.edit)
-            && s.edit.new.len() <= LONGEST_EDIT
-            && places.insert((&s.edit.path, s.edit.line))
-    });
-    all
+    all.retain(|s| !harmful.contains(s.edit) && s.edit.new.len() <= LONGEST_EDIT);
+    let place = |s: &Suggestion<'a>| (&s.edit.path, s.edit.line);
+    all.into_iter().unique_by(place).collect()
 }
 
 impl Suggestion<'_> {
@@ -120,10 +117,7 @@ impl Suggestion<'_> {
             self.marker(),
             code(&finding.name),
             prose(&Sentence::of(finding).to_string()),
-            block(
-                "suggestion",
-                &edit.new.lines().collect::<Vec<_>>().join("\n")
-            ),
+            block("suggestion", &edit.new.lines().join("\n")),
             prose(fix.note.as_deref().unwrap_or("it removes this finding.")),
         );
         let last = edit.line as usize + edit.old.lines().count() - 1;
@@ -142,14 +136,8 @@ fn is_in_diff(edit: &SourceEdit, files: &[ChangedFile]) -> bool {
     let old: Vec<&str> = edit.old.lines().collect();
     let shows = |hunk: &str| {
         let mut lines = hunk.lines();
-        let start: u32 = lines
-            .next()?
-            .split_once('+')?
-            .1
-            .split([',', ' '])
-            .next()?
-            .parse()
-            .ok()?;
+        let (_, range) = lines.next()?.split_once('+')?;
+        let start: u32 = range.split([',', ' ']).next()?.parse().ok()?;
         let right = lines.filter_map(|line| line.strip_prefix([' ', '+']));
         let there = right
             .skip(edit.line.checked_sub(start)? as usize)

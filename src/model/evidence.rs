@@ -142,9 +142,6 @@ pub enum Effect {
     },
     Toolchain(Box<ToolchainChange>),
     LibraryVersion,
-
-    /// Read back from JSON, which holds only the words: the figures' part, and the rest.
-    Worded(Option<String>, String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

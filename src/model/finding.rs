@@ -7,14 +7,16 @@ use serde::{Deserialize, Serialize};
 
 use super::{Compiler, Evidence, Fix, Kind, Launch, Level, Ratio, Rule, SpillSite, Standing, Text};
 
-/// One rule's result for one kernel on one architecture.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// One rule's result for one kernel on one architecture. Its fields are JSON's keys, which later releases must keep.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finding {
     pub rule: Rule,
     pub level: Level,
     /// The kernel's name; `(toolchain)`, `(libraries)` or `(baseline)` for the rules about a whole run.
     pub name: Text,
+    #[serde(skip)]
     pub kind: Kind,
+    #[serde(skip)]
     pub producer: Option<Arc<Compiler>>,
     pub symbol: Option<Text>,
     pub arch: Option<Text>,
@@ -22,14 +24,21 @@ pub struct Finding {
     pub before: Option<Standing>,
     /// `None` for a missing kernel.
     pub after: Option<Standing>,
+    #[serde(skip)]
     pub evidence: Evidence,
+    /// The evidence in words, which is all that JSON has of it, and is required there. Only `report/json` sets it.
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub message: Option<String>,
     pub location: Option<Location>,
     /// The launch that it was judged at, and for one that cannot start, where that is written.
+    #[serde(skip)]
     pub launch: Option<Box<Launch>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub launch_location: Option<Location>,
     /// New time over old, where that settled it.
     pub time_ratio: Option<Ratio>,
     /// For `spills`: the innermost loops first.
+    #[serde(default)]
     pub spill_sites: Vec<SpillSite>,
     /// Best first.
     pub fixes: Vec<Fix>,
@@ -42,9 +51,14 @@ pub struct Finding {
     /// For an error: an item for the policy's `kernels` list that would waive it, as one line.
     pub waiver: Option<String>,
     /// Until the baseline is updated, something goes ungated: a new kernel, or a gain.
+    #[serde(default)]
     pub stale: bool,
     /// A library kernel that changed along with its library's version.
+    #[serde(default)]
     pub library_churn: bool,
+    /// JSON's copy of `evidence.is_inherited`. Only `report/json` sets it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inherited: bool,
 }
 
 impl Finding {
@@ -56,6 +70,11 @@ impl Finding {
     /// Accepting it would leave a kernel that cannot start.
     pub fn is_failed_launch(&self) -> bool {
         self.rule == Rule::Launch && self.level == Level::Error
+    }
+
+    /// Whether it is left to mend or to accept.
+    pub fn is_open(&self) -> bool {
+        self.stale || self.level <= Level::Warning
     }
 
     pub fn has_recommended_fix(&self) -> bool {
@@ -78,6 +97,7 @@ impl Finding {
             before: None,
             after: None,
             evidence,
+            message: None,
             kind: Kind::Kernel,
             location: None,
             launch: None,
@@ -91,6 +111,7 @@ impl Finding {
             waiver: None,
             stale: false,
             library_churn: false,
+            inherited: false,
         }
     }
 }

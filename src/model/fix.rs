@@ -46,7 +46,7 @@ impl FixStatus {
 }
 
 /// A change that might remove a finding.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fix {
     pub kind: FixKind,
     /// The number in the flag or attribute; for `launch-bounds`, the second. `smem-spilling` has 0.
@@ -55,6 +55,7 @@ pub struct Fix {
     pub text: String,
     pub status: FixStatus,
     /// The fix to apply. A `rejected` fix that spills can still be recommended, as a trade-off.
+    #[serde(default)]
     pub recommended: bool,
     /// What the kernel measured with this fix.
     pub result: Option<Standing>,

@@ -59,7 +59,7 @@ pub enum Link {
 }
 
 /// A kernel, or a device function, on one architecture.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Function {
     pub kind: Kind,
     /// The stable name. Readers leave it empty and `names::assign` fills it.
@@ -159,29 +159,12 @@ impl Function {
 
     pub fn kernel(symbol: Option<Text>, arch: Option<Text>, figures: Figures) -> Self {
         Self {
-            kind: Kind::Kernel,
-            producer: None,
-            name: Text::default(),
             symbol,
-            parameters: None,
             arch,
             figures,
-            notes: Vec::new(),
             notes_known: true,
-            debug: None,
-            link: Link::Done,
-            launches: None,
-            own_registers: None,
-            alias: None,
             copies: 1,
-            source: None,
-            unit: None,
-            source_listed: false,
-            bound_known: false,
-            setmaxnreg: None,
-            register_cap: None,
-            ignores_cap: false,
-            spills: None,
+            ..Self::default()
         }
     }
 }

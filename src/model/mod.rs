@@ -49,8 +49,9 @@ pub use verdict::Verdict;
 /// A string that many rows share.
 pub type Text = std::sync::Arc<str>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Kind {
+    #[default]
     Kernel,
     /// It runs in its callers' registers, and is a row only while it spills.
     DeviceFunction,

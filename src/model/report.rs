@@ -7,7 +7,7 @@ use super::{
 };
 
 /// What a pull request lets through, against its base branch.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Accepted {
     pub baseline_changed: bool,
     pub policy_diff: Option<String>,
@@ -26,9 +26,10 @@ pub enum PolicySource {
     Preset(String),
 }
 
-/// What `check` and `diff` print.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// What `check` and `diff` print, and the bot reads back. Its fields are JSON's keys, which later releases must keep.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
+    pub version: u32,
     pub verdict: Verdict,
     pub variant: String,
     pub shard: Option<Shard>,
@@ -37,6 +38,7 @@ pub struct Report {
     /// The distinct rows (kernel, architecture, figures) that were measured.
     pub measured: usize,
     /// The names among them.
+    #[serde(rename = "kernel_count", default)]
     pub kernels: usize,
     /// How many of the rows were compared with a row of the baseline.
     pub paired: usize,
@@ -44,16 +46,20 @@ pub struct Report {
     /// Worst first.
     pub findings: Vec<Finding>,
     /// `None` where nothing was judged, or the report does not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub policy: Option<PolicySource>,
     /// The command that accepts this run's figures, where there is one.
     pub accept: Option<String>,
     /// The command that says which part of a new compiler moved them.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub blame: Option<String>,
     /// Set when a pull request changes the baseline or the policy.
     pub accepted: Option<Accepted>,
     /// From the repository's root, where the run has a baseline in it. Never stored.
+    #[serde(skip)]
     pub baseline_path: Option<String>,
     /// A file that has the text report in full, so that the terminal's may be cut. Never stored.
+    #[serde(skip)]
     pub full_text: Option<String>,
 }
 
@@ -67,6 +73,7 @@ impl Report {
         diagnostics.retain(|diagnostic| diagnostic.level != Level::Off);
         diagnostics.sort_by_key(|diagnostic| diagnostic.level);
         Self {
+            version: super::json::VERSION,
             verdict: Verdict::from_diagnostics(&diagnostics).unwrap_or(Verdict::Pass),
             variant: scope.variant.clone(),
             shard: scope.shard,
@@ -88,14 +95,10 @@ impl Report {
     /// Recomputes pass or fail after the findings changed. `Unmeasured` and `BuildFailed` stay.
     pub fn renew_verdict(&mut self) {
         if self.verdict <= Verdict::Fail {
-            let has_failed = self
-                .findings
-                .iter()
-                .any(|finding| finding.level == Level::Error);
-            self.verdict = if has_failed {
-                Verdict::Fail
-            } else {
-                Verdict::Pass
+            let is_error = |finding: &Finding| finding.level == Level::Error;
+            self.verdict = match self.findings.iter().any(is_error) {
+                true => Verdict::Fail,
+                false => Verdict::Pass,
             };
         }
     }
@@ -129,13 +132,15 @@ impl Report {
         (self.findings.iter()).any(|finding| finding.rule == Rule::MissingKernel)
     }
 
+    /// Its own findings, and those that the pull request accepted.
+    pub fn all_findings_mut(&mut self) -> impl Iterator<Item = &mut Finding> {
+        let accepted = self.accepted.iter_mut().flat_map(|all| &mut all.findings);
+        self.findings.iter_mut().chain(accepted)
+    }
+
     /// Whether something is left to mend or to accept.
     pub fn is_open(&self) -> bool {
-        self.verdict != Verdict::Pass
-            || self
-                .findings
-                .iter()
-                .any(|finding| finding.stale || finding.level <= Level::Warning)
+        self.verdict != Verdict::Pass || self.findings.iter().any(Finding::is_open)
     }
 
     /// Whether the pull request lets an error through by editing the baseline or the policy.

@@ -29,15 +29,8 @@ pub fn lines(changes: &Changes) -> Vec<String> {
             .as_ref()
             .map(|keys| format!("complete: [{keys}]")),
     );
-    let Changes {
-        added_sources,
-        removed_sources,
-        ..
-    } = changes;
-    all.extend(
-        (added_sources + removed_sources > 0)
-            .then(|| format!("sources: {added_sources} added, {removed_sources} removed")),
-    );
+    let (added, removed) = (changes.added_sources, changes.removed_sources);
+    all.extend((added + removed > 0).then(|| format!("sources: {added} added, {removed} removed")));
     for (key, count) in [
         ("file", changes.with_other_files),
         ("parameters", changes.with_other_parameters),

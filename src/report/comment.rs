@@ -47,9 +47,7 @@ impl Comment<'_> {
     pub fn is_clean_so_far(&self) -> bool {
         let mut diagnostics = self.reports.iter().flat_map(|report| &report.diagnostics);
         diagnostics.all(|found| found.level != Level::Error || found.is(Code::NeverReported))
-            && self
-                .findings()
-                .all(|finding| !finding.stale && finding.level > Level::Warning)
+            && !self.findings().any(Finding::is_open)
             && !self.reports.iter().any(Report::accepts_errors)
     }
 

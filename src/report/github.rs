@@ -1,14 +1,13 @@
 //! A report as the workflow commands that make annotations.
 
-use std::collections::HashSet;
+use itertools::Itertools;
 
 use super::groups::{self, TemplateGroup};
 use super::markup::shorten;
 use super::plain::{remedy, row};
 use super::{Renderer, verdict_line};
 use crate::model::{DEFAULT_VARIANT, Level, Location, Report};
-use crate::util::inert::defuse;
-use crate::util::inert::inert_lines;
+use crate::util::inert::{defuse, inert_lines};
 use crate::util::words::counted;
 
 pub(super) const RENDERER: Renderer = Renderer {
@@ -35,15 +34,11 @@ struct Annotation<'a> {
 /// Worst first, one per template, and a last notice that counts the rest.
 pub fn annotations(report: &Report) -> String {
     let groups = groups::of(report);
-    let mut left = report.diagnostics.len()
-        + groups
-            .iter()
-            .map(|group| group.findings.len())
-            .sum::<usize>();
-    let mut templates = HashSet::new();
+    let findings: usize = groups.iter().map(|group| group.findings.len()).sum();
+    let mut left = report.diagnostics.len() + findings;
     let worst = groups
         .iter()
-        .filter(|group| templates.insert(groups::definition(group.findings[0])));
+        .unique_by(|group| groups::definition(group.findings[0]));
     let mut all = about_the_run(report);
     for group in worst {
         all.push(about_a_group(group, report));
@@ -60,11 +55,8 @@ pub fn annotations(report: &Report) -> String {
         }
     }
     if left > 0 {
-        text += &remark(format!(
-            "{} in the job summary.",
-            counted(left, "more finding")
-        ))
-        .command();
+        let more = counted(left, "more finding");
+        text += &remark(format!("{more} in the job summary.")).command();
     }
     text
 }

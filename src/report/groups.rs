@@ -1,8 +1,10 @@
 //! Findings as people read them: one group per template and level, worst first.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::HashMap;
 use std::hash::Hash;
+
+use itertools::Itertools;
 
 use crate::gpu::names;
 use crate::model::{Accepted, Finding, FixStatus, Level, Report, Rule};
@@ -16,21 +18,31 @@ pub struct TemplateGroup<'a> {
     pub findings: Vec<&'a Finding>,
 }
 
+impl<'a> TemplateGroup<'a> {
+    /// The heading over these findings of the group: their kernel, or for several the template.
+    pub fn title(&self, shown: &[&'a Finding]) -> Cow<'a, str> {
+        match shown.iter().map(|finding| &finding.name).all_equal() {
+            true => names::headline(&shown[0].name),
+            false => self.template.clone(),
+        }
+    }
+}
+
 pub fn of(report: &Report) -> Vec<TemplateGroup<'_>> {
     let mut groups: Vec<TemplateGroup> = Vec::new();
     let mut index = HashMap::new();
     for finding in listed(report) {
         let at = *index
             .entry((finding.level, definition(finding)))
-            .or_insert_with(|| {
-                groups.push(TemplateGroup {
-                    level: finding.level,
-                    template: template(&finding.name),
-                    findings: Vec::new(),
-                });
-                groups.len() - 1
-            });
-        groups[at].findings.push(finding);
+            .or_insert(groups.len());
+        match groups.get_mut(at) {
+            Some(group) => group.findings.push(finding),
+            None => groups.push(TemplateGroup {
+                level: finding.level,
+                template: template(&finding.name),
+                findings: vec![finding],
+            }),
+        }
     }
     groups
 }
@@ -70,38 +82,32 @@ pub fn overview(report: &Report) -> Vec<(Level, Rule, usize)> {
     if listed(report).count() < MANY_FINDINGS {
         return Vec::new();
     }
-    let mut kernels: BTreeMap<(Level, Rule), HashSet<&str>> = BTreeMap::new();
-    for finding in listed(report) {
-        kernels
-            .entry((finding.level, finding.rule))
-            .or_default()
-            .insert(&finding.name);
-    }
-    kernels
+    let kernels = listed(report).unique_by(|finding| (finding.level, finding.rule, &finding.name));
+    let counts = kernels.counts_by(|finding| (finding.level, finding.rule));
+    let rows = counts
         .into_iter()
-        .map(|((level, rule), names)| (level, rule, names.len()))
-        .collect()
+        .map(|((level, rule), count)| (level, rule, count));
+    rows.sorted().collect()
 }
 
 /// One sentence for all the library kernels that changed along with their library.
 pub fn library_churn(report: &Report) -> Option<String> {
-    let churn = report
-        .findings
-        .iter()
-        .filter(|finding| finding.is_only_counted());
-    let fates = Vec::from_iter(churn.map(|finding| match finding.rule {
-        Rule::NewKernel => Some("new"),
-        Rule::MissingKernel | Rule::RemovedKernel => Some("gone"),
-        Rule::Renamed => Some("renamed"),
-        Rule::Toolchain => None,
-        _ => Some("changed"),
-    }));
-    fates.first()?;
-    let counts = ["new", "gone", "renamed", "changed"].map(|fate| {
-        let count = fates.iter().filter(|&&own| own == Some(fate)).count();
-        (count > 0).then(|| format!("{count} {fate}"))
+    let churn = report.findings.iter().filter(|one| one.is_only_counted());
+    let fates = churn.counts_by(|finding| match finding.rule {
+        Rule::NewKernel => "new",
+        Rule::MissingKernel | Rule::RemovedKernel => "gone",
+        Rule::Renamed => "renamed",
+        Rule::Toolchain => "no kernel",
+        _ => "changed",
     });
-    let mut counts = Vec::from_iter(counts.into_iter().flatten()).join(", ");
+    if fates.is_empty() {
+        return None;
+    }
+    let count = |fate| Some(format!("{} {fate}", fates.get(fate)?));
+    let mut counts = ["new", "gone", "renamed", "changed"]
+        .into_iter()
+        .filter_map(count)
+        .join(", ");
     if !counts.is_empty() {
         counts = format!(" Of its kernels: {counts}.");
     }

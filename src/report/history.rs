@@ -128,14 +128,10 @@ impl Kernel<'_> {
             name = step.name.or(name);
             lines.push((cells.collect(), remark));
         }
-        let width = |at: usize| {
-            lines
-                .iter()
-                .map(|(cells, _)| cells[at].chars().count())
-                .max()
-                .unwrap_or(0)
-        };
-        let widths = Vec::from_iter((0..lines[0].0.len()).map(width));
+        let mut widths = vec![0; lines[0].0.len()];
+        for (at, cell) in lines.iter().flat_map(|(cells, _)| cells.iter().enumerate()) {
+            widths[at] = widths[at].max(cell.chars().count());
+        }
         for (cells, remark) in &lines {
             let cell = |(at, (cell, width)): (usize, (&String, &usize))| match at {
                 ..3 => format!("  {cell:width$}"),

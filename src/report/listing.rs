@@ -26,19 +26,17 @@ impl FromStr for SortKey {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let metrics = Metric::ALL
-            .iter()
-            .map(|&metric| (metric.key(), Self::Metric(metric)));
-        let all = Vec::from_iter(
-            [("occupancy", Self::Occupancy), ("headroom", Self::Headroom)]
-                .into_iter()
-                .chain(metrics),
+        let mut all = vec![("occupancy", Self::Occupancy), ("headroom", Self::Headroom)];
+        all.extend(
+            Metric::ALL
+                .iter()
+                .map(|&one| (one.key(), Self::Metric(one))),
         );
-        let found = all.iter().find(|(key, _)| *key == text.replace('-', "_"));
-        let keys = Vec::from_iter(all.iter().map(|(key, _)| *key));
-        found
-            .map(|(_, key)| *key)
-            .ok_or_else(|| anyhow!(suggestion(text, &keys)))
+        let (names, keys): (Vec<_>, Vec<_>) = all.into_iter().unzip();
+        let found = names
+            .iter()
+            .position(|name| *name == text.replace('-', "_"));
+        Ok(keys[found.ok_or_else(|| anyhow!(suggestion(text, &names)))?])
     }
 }
 

@@ -26,8 +26,7 @@ use std::io::{self, Write};
 pub use groups::SPEED_NOT_MEASURED;
 pub use listing::Listing;
 
-use crate::config::policy::POLICY_PATH;
-use crate::config::policy::Pattern;
+use crate::config::policy::{POLICY_PATH, Pattern};
 use crate::model::{Effect, Finding, Kind, Level, PolicySource, Report, Rule, Verdict};
 use crate::util::words::counted;
 use crate::util::{table, yaml};
@@ -107,12 +106,7 @@ pub fn verdict_line(report: &Report) -> String {
         }
         Verdict::BuildFailed => return "Not judged: the build failed".to_owned(),
     };
-    let errors = || {
-        report
-            .findings
-            .iter()
-            .filter(|finding| finding.level == Level::Error)
-    };
+    let errors = (report.findings.iter()).filter(|finding| finding.level == Level::Error);
     let is_regression = |finding: &Finding| {
         let rules = [
             Rule::Launch,
@@ -125,12 +119,10 @@ pub fn verdict_line(report: &Report) -> String {
         ];
         rules.contains(&finding.rule) && finding.kind == Kind::Kernel && finding.before.is_some()
     };
-    let worse: HashSet<_> = errors().map(|finding| &finding.name).collect();
-    let (kernels, mut levels) = (
-        counted(report.kernels, "kernel"),
-        vec![Level::Warning, Level::Notice],
-    );
-    let lead = if !worse.is_empty() && errors().all(is_regression) {
+    let worse: HashSet<_> = errors.clone().map(|finding| &finding.name).collect();
+    let kernels = counted(report.kernels, "kernel");
+    let mut levels = vec![Level::Warning, Level::Notice];
+    let lead = if !worse.is_empty() && errors.clone().all(is_regression) {
         format!("{} of {kernels} got worse", worse.len())
     } else if report.findings.is_empty() && report.diagnostics.is_empty() {
         format!("no findings in {kernels}")
@@ -138,11 +130,9 @@ pub fn verdict_line(report: &Report) -> String {
         levels.insert(0, Level::Error);
         format!("{kernels} checked")
     };
-    let counts = levels
-        .into_iter()
-        .map(|level| (report.count(level), level))
-        .filter(|(count, _)| *count > 0);
-    counts.fold(format!("{word}: {lead}"), |line, (count, level)| {
-        format!("{line}, {}", counted(count, level.as_str()))
-    })
+    let mut line = format!("{word}: {lead}");
+    for level in levels.into_iter().filter(|&level| report.count(level) > 0) {
+        line += &format!(", {}", counted(report.count(level), level.as_str()));
+    }
+    line
 }

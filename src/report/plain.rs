@@ -32,14 +32,9 @@ pub fn fix_label(fix: &Fix) -> String {
 /// accepted, its waiver follows.
 pub fn remedy(finding: &Finding, report: &Report) -> impl Iterator<Item = String> {
     let fixes = finding.fixes.iter().map(|fix| {
-        let label = fix_label(fix);
-        format!(
-            "{label}: {}. {}",
-            fix.text,
-            fix.note.as_deref().unwrap_or_default()
-        )
-        .trim_end()
-        .to_owned()
+        let note = fix.note.as_deref().unwrap_or_default();
+        let line = format!("{}: {}. {note}", fix_label(fix), fix.text);
+        line.trim_end().to_owned()
     });
     let waiver = (finding.waiver.as_ref())
         .filter(|_| report.accept.is_none())

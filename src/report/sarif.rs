@@ -56,10 +56,8 @@ fn results(report: &Report) -> Vec<Value> {
     let results = listed(report).take(MOST_RESULTS).map(|finding| {
         // Neither figures nor lines go in, so that an alert stays the same one as they move.
         let identity = digest(&json!([finding.rule, finding.name, finding.arch]).to_string());
-        let count = *namesakes
-            .entry(identity.clone())
-            .and_modify(|count| *count += 1)
-            .or_insert(1);
+        let count = namesakes.entry(identity.clone()).or_insert(0);
+        *count += 1;
         let fingerprint = format!("{identity}:{count}");
         let lines = [row(finding)]
             .into_iter()

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use itertools::Itertools;
+
 use crate::gpu::{self, Vendor, Words};
 use crate::model::{
     Basis, Effect, Evidence, Finding, Kind, LaunchDoubt, Metric, Moved, Obstacle, OccupancyChange,
@@ -26,12 +28,17 @@ impl fmt::Display for Sentence {
 
 impl Sentence {
     pub fn of(finding: &Finding) -> Self {
-        Self::new(
-            finding.rule,
-            finding.kind,
-            finding.arch.as_deref(),
-            &finding.evidence,
-        )
+        let Some(message) = &finding.message else {
+            let arch = finding.arch.as_deref();
+            return Self::new(finding.rule, finding.kind, arch, &finding.evidence);
+        };
+        let parts = message
+            .split_once(": ")
+            .filter(|(lead, _)| lead.contains('→'));
+        Self {
+            lead: parts.map(|(lead, _)| lead.to_owned()),
+            rest: parts.map_or(&**message, |(_, rest)| rest).to_owned(),
+        }
     }
 
     pub fn new(rule: Rule, kind: Kind, arch: Option<&str>, evidence: &Evidence) -> Self {
@@ -41,11 +48,10 @@ impl Sentence {
         if let Some((before, after)) = evidence.dynamic_shared {
             figures.push(format!("dynamic {shared} {before} → {after} bytes"));
         }
-        let figures = list(&figures, ", ", String::clone);
-        let (mut lead, mut rest) = match (&evidence.effect, effect(evidence, kind, vendor)) {
-            (Effect::Worded(lead, _), Some(rest)) => (lead.clone(), rest),
-            (_, Some(cost)) => (figures, cost),
-            (_, None) => (None, figures.unwrap_or_else(|| rule.summary().to_owned())),
+        let figures = (!figures.is_empty()).then(|| figures.join(", "));
+        let (mut lead, mut rest) = match effect(evidence, kind, vendor) {
+            Some(cost) => (figures, cost),
+            None => (None, figures.unwrap_or_else(|| rule.summary().to_owned())),
         };
         if let Effect::Gain { is_steep: true, .. } = evidence.effect {
             rest += "; a drop of a quarter or more may mean that the compiler now recomputes values, so check timings";
@@ -114,13 +120,6 @@ pub fn spill_site(site: &SpillSite) -> String {
         "{} bytes of stores and {} of loads, {loops}",
         site.stores, site.loads
     )
-}
-
-fn list<T>(items: &[T], separator: &str, word: impl Fn(&T) -> String) -> Option<String> {
-    items
-        .iter()
-        .map(word)
-        .reduce(|all, next| all + separator + &next)
 }
 
 fn moved(moved: &Moved, vendor: &Vendor) -> String {
@@ -234,7 +233,7 @@ fn effect(evidence: &Evidence, kind: Kind, vendor: &Vendor) -> Option<String> {
         }
         Effect::FirstSpilledRegisters(counts) => format!(
             "a new kernel that spills: {}",
-            list(counts, ", ", |(metric, count)| format!("{count} {}", vendor.label(*metric)))?
+            counts.iter().map(|(metric, count)| format!("{count} {}", vendor.label(*metric))).join(", ")
         ),
         Effect::MoreSpills => spill_cost,
         Effect::SpillsInRegisters => "these spills go to other registers and not to memory, which costs little".into(),
@@ -250,7 +249,7 @@ fn effect(evidence: &Evidence, kind: Kind, vendor: &Vendor) -> Option<String> {
             "the policy allows {limit} bytes of spills, and this run cannot see spill counts"
         ),
         Effect::MoreLocalMemory => format!("each thread takes more {local_memory}"),
-        Effect::OverBudget(overruns) => list(overruns, "; ", |one| overrun(one, vendor))?,
+        Effect::OverBudget(overruns) => overruns.iter().map(|one| overrun(one, vendor)).join("; "),
         Effect::NewNotes(notes) => format!(
             "ptxas reports a potential performance loss ({}); the build's output has its reason",
             notes.join(", ")
@@ -294,7 +293,6 @@ fn effect(evidence: &Evidence, kind: Kind, vendor: &Vendor) -> Option<String> {
  are not gated until the baseline is updated"
                 .into()
         }
-        Effect::Worded(_, rest) => rest.clone(),
     })
 }
 
@@ -321,14 +319,13 @@ fn occupancy(change: &OccupancyChange, block: &str) -> String {
         Basis::RegistersAlone => {
             format!("{step} (block size unknown)")
         }
-        Basis::Blocks { before, after, .. } if before == after => step,
         Basis::Blocks {
             size,
             before,
             after,
-        } => format!("{step} ({before} → {after} {block}s of {size} threads)"),
+        } if before != after => format!("{step} ({before} → {after} {block}s of {size} threads)"),
         Basis::SmallerBlocks => format!("{step} in {block}s small enough to launch"),
-        Basis::ResizedBlocks => step,
+        Basis::Blocks { .. } | Basis::ResizedBlocks => step,
     }
 }
 

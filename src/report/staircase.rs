@@ -15,7 +15,6 @@ pub struct Occupancy<'a> {
     vendor: &'static Vendor,
     target: &'static dyn Target,
     load: Load,
-    steps: Vec<Step>,
 }
 
 #[derive(serde::Serialize)]
@@ -33,7 +32,7 @@ impl Serialize for Occupancy<'_> {
         let words = &self.vendor.words;
         let warps = format!("{}s_per_{}", words.warp, words.warp_holder).to_lowercase();
         let blocks = format!("{}s_per_{}", words.block, target.block_holder()).to_lowercase();
-        let steps = self.steps.iter().map(|step| JsonStep {
+        let steps = target.staircase(load).into_iter().map(|step| JsonStep {
             min_registers: step.min_registers,
             max_registers: step.max_registers,
             occupancy: [(&*warps, step.occupancy)].into(),
@@ -60,7 +59,6 @@ impl<'a> Occupancy<'a> {
             vendor: gpu::vendor(Some(arch)),
             target,
             load: *load,
-            steps: target.staircase(load),
         }
     }
 
@@ -120,24 +118,17 @@ impl<'a> Occupancy<'a> {
             "The largest {block} that launches has {largest} threads.\n\n{register:>8}s  {warp}s"
         )?;
         let scale = if most <= 20 { 4 } else { 1 };
-        let here = self
-            .steps
-            .partition_point(|step| step.max_registers < registers);
-        for (index, step) in self.steps.iter().enumerate() {
+        let steps: Vec<Step> = target.staircase(load);
+        let here = steps.partition_point(|step| step.max_registers < registers);
+        for (index, step) in steps.iter().enumerate() {
             let bar = "█".repeat((step.occupancy * scale).div_ceil(2) as usize);
-            let mark = if index == here {
-                format!(" ◀ {registers} {register}s")
-            } else {
-                String::new()
-            };
-            let line = format!(
-                "{:>4}–{:<4}  {:>5}  {bar}{mark}",
-                step.min_registers, step.max_registers, step.occupancy
-            );
+            let (low, high) = (step.min_registers, step.max_registers);
+            let mut line = format!("{low:>4}–{high:<4}  {:>5}  {bar}", step.occupancy);
+            line.extend((index == here).then(|| format!(" ◀ {registers} {register}s")));
             writeln!(out, "{}", line.trim_end())?;
         }
         writeln!(out)?;
-        if let Some(up) = here.checked_sub(1).map(|index| self.steps[index]) {
+        if let Some(up) = here.checked_sub(1).map(|index| steps[index]) {
             let fewer = counted((registers - up.max_registers) as usize, register);
             writeln!(
                 out,
@@ -145,7 +136,7 @@ impl<'a> Occupancy<'a> {
                 up.max_registers, up.occupancy
             )?;
         }
-        if let Some(down) = self.steps.get(here + 1) {
+        if let Some(down) = steps.get(here + 1) {
             let more = counted((down.min_registers - registers) as usize, register);
             writeln!(
                 out,

@@ -4,15 +4,14 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 
 use anstyle::AnsiColor;
+use itertools::Itertools;
 
 use super::groups::{self, TemplateGroup};
 use super::sentence::{self, Sentence};
 use super::terminal::{BOLD, DIM, colour, diagnostic, indented};
 use super::{Renderer, verdict_line};
-use crate::gpu::names::headline;
 use crate::model::{Finding, Fix, Level, Report, Verdict};
-use crate::util::inert::defuse;
-use crate::util::inert::{inert, inert_lines};
+use crate::util::inert::{defuse, inert, inert_lines};
 use crate::util::shell;
 use crate::util::words::counted;
 
@@ -80,10 +79,9 @@ pub fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     if let Some(command) = &report.accept {
         write_command(groups::accept_lead(report), command, out)?;
     }
-    let style = if report.verdict == Verdict::Pass {
-        AnsiColor::Green.on_default().bold()
-    } else {
-        colour(Level::Error)
+    let style = match report.verdict {
+        Verdict::Pass => AnsiColor::Green.on_default().bold(),
+        _ => colour(Level::Error),
     };
     writeln!(out, "{style}{}{style:#}", verdict_line(report))
 }
@@ -112,21 +110,12 @@ fn shown_of(group: &TemplateGroup) -> usize {
 
 fn write_group(group: &TemplateGroup, report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let style = colour(group.level);
-    let first = group.findings[0];
-    let is_one_kernel = group
-        .findings
-        .iter()
-        .all(|finding| finding.name == first.name);
-    let title = if is_one_kernel {
-        &headline(&first.name)
-    } else {
-        &group.template
-    };
+    let is_one_kernel = group.findings.iter().map(|one| &one.name).all_equal();
+    let (level, title) = (group.level, group.title(&group.findings));
     writeln!(
         out,
-        "{style}{}{style:#}: {BOLD}{}{BOLD:#}",
-        group.level,
-        inert(title)
+        "{style}{level}{style:#}: {BOLD}{}{BOLD:#}",
+        inert(&title)
     )?;
 
     let (limit, sites) = if report.full_text.is_some() {

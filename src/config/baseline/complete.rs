@@ -15,15 +15,13 @@ pub enum Complete {
 
 impl Complete {
     pub fn of(kernels: &[Function]) -> impl Iterator<Item = Self> {
+        let is_complete = |figure: &Self| {
+            let seen = kernels.iter().filter_map(|row| figure.is_seen(row));
+            seen.min() == Some(true)
+        };
         [Self::Barriers, Self::LaunchBound]
             .into_iter()
-            .filter(|figure| {
-                let mut seen = kernels
-                    .iter()
-                    .filter_map(|row| figure.is_seen(row))
-                    .peekable();
-                seen.peek().is_some() && seen.all(|is_seen| is_seen)
-            })
+            .filter(is_complete)
     }
 
     pub fn key(self) -> &'static str {

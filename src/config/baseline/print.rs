@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Write;
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::complete::Complete;
 use super::{UNKNOWN, VERSION, arch_order, cell};
 use crate::model::{Function, Measurement, Unit, sort_and_merge, units_of};
@@ -24,11 +26,9 @@ pub fn print(measurement: &Measurement) -> String {
         let toolchain = &measurement.toolchain.to_string();
         let _ = writeln!(out, "toolchain: {}", cell::scalar(toolchain));
     }
-    let libraries = measurement
-        .libraries
-        .iter()
-        .map(|(name, version)| format!("{}: {version}", cell::scalar(name)));
-    if let Some(libraries) = libraries.reduce(|all, next| format!("{all}, {next}")) {
+    let library = |(name, version): (&String, _)| format!("{}: {version}", cell::scalar(name));
+    let libraries = measurement.libraries.iter().map(library).join(", ");
+    if !libraries.is_empty() {
         let _ = writeln!(out, "libraries: {{{libraries}}}");
     }
     if !complete.is_empty() {

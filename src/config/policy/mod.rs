@@ -223,13 +223,8 @@ impl Default for Policy {
 
 fn levels(rules: Option<BTreeMap<Rule, Level>>, path: &str, lines: &Lines) -> Vec<(Rule, Setting)> {
     let setting = |(rule, level)| {
-        (
-            rule,
-            Setting {
-                level,
-                line: Some(lines.of(&format!("{path}/{rule}"))),
-            },
-        )
+        let line = Some(lines.of(&format!("{path}/{rule}")));
+        (rule, Setting { level, line })
     };
     let mut levels = Vec::from_iter(rules.into_iter().flatten().map(setting));
     // `removed-kernel` takes the level of `missing-kernel`. It goes first, so that a level of its own wins.

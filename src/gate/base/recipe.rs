@@ -77,15 +77,12 @@ impl Recipe {
         };
         self.flags.iter().find_map(|(source, compiles)| {
             let earlier = base.flags.get(source)?;
-            let differences = compiles.iter().filter_map(|own| {
-                (earlier
-                    .iter()
-                    .map(|other| [only(own, other), only(other, own)]))
-                .min_by_key(|[own, other]| own.len() + other.len())
+            let difference = compiles.iter().find_map(|own| {
+                let all = (earlier.iter()).map(|other| [only(own, other), only(other, own)]);
+                all.min_by_key(|[own, other]| own.len() + other.len())
+                    .filter(|sides| !sides.iter().all(Vec::is_empty))
             });
-            let mut differences =
-                differences.filter(|sides| sides.iter().any(|side| !side.is_empty()));
-            Some((&**source, differences.next()?))
+            Some((&**source, difference?))
         })
     }
 }

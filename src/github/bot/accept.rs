@@ -1,6 +1,7 @@
 //! `/regguard accept`: commits the figures that were reported, for every project at once.
 
 use anyhow::{Context, Result, bail};
+use itertools::Itertools;
 
 use super::plan::{Declined, Plan, require};
 use super::setup::Setup;
@@ -65,12 +66,10 @@ fn accept(
         bot.repository.can_write(login)?,
         "only people with write access to this repository can accept figures."
     );
-    let only: Result<Vec<_>> = request
-        .globs
-        .iter()
-        .map(|glob| Pattern::new(glob))
-        .collect();
-    let only = only.map_err(|error| Declined(error.to_string()))?;
+    let only = request.globs.iter().map(|glob| Pattern::new(glob));
+    let only: Vec<_> = only
+        .try_collect()
+        .map_err(|error| Declined(error.to_string()))?;
     let pull = bot.repository.pull(conversation.pull)?;
     require!(pull.state == "open", "this pull request is closed.");
     let stickies = reports(conversation, &pull.head.sha)?;
@@ -224,8 +223,7 @@ fn check_globs(plan: &Plan, globs: &[String]) -> Result<()> {
     let left_out = plan.left_out.join(" Also, ");
     require!(!plan.files.is_empty() || left_out.is_empty(), "{left_out}");
     let is_unmatched = |glob: &&String| plan.files.is_empty() || !plan.matched.contains(glob);
-    let mut unmatched = Vec::from_iter(globs.iter().filter(is_unmatched).map(String::as_str));
-    unmatched.dedup();
+    let unmatched = globs.iter().filter(is_unmatched).dedup().collect_vec();
     let also = if left_out.is_empty() {
         String::new()
     } else {
@@ -234,7 +232,7 @@ fn check_globs(plan: &Plan, globs: &[String]) -> Result<()> {
     require!(
         unmatched.is_empty(),
         "no kernel that changed matches `{}`. Every word after `accept` must name a kernel; put remarks on the next line.{also}",
-        unmatched.join("` or `")
+        unmatched.iter().join("` or `")
     );
     let failing = plan
         .still_failing

@@ -47,12 +47,7 @@ pub struct Uploads {
 impl Uploads {
     /// Whether these have a job that a later run lacks, and would hide no failure that it saw.
     pub fn is_fuller_than(&self, later: &Self) -> bool {
-        let passes = |uploads: &Self| {
-            uploads
-                .own
-                .iter()
-                .all(|upload| upload.verdict() == Verdict::Pass)
-        };
+        let passes = |all: &Self| all.own.iter().all(|one| one.verdict() == Verdict::Pass);
         let is_lacking = |upload: &Upload| later.own.iter().all(|other| other.name != upload.name);
         self.own.iter().any(is_lacking) && (passes(later) || !passes(self))
     }
@@ -146,15 +141,9 @@ fn legs(setup: &Setup, variant: &str, uploads: &[Upload]) -> Vec<Leg> {
 
 /// Whether every job that the bot waits for is among these.
 pub fn is_complete(setup: &Setup, uploads: &[Upload]) -> bool {
-    let mut legs = setup
-        .variants
-        .keys()
-        .flat_map(|variant| legs(setup, variant, uploads));
-    legs.all(|leg| {
-        uploads
-            .iter()
-            .any(|upload| upload.name == leg.artifact_name())
-    })
+    let legs = |variant: &String| legs(setup, variant, uploads);
+    let is_there = |leg: Leg| uploads.iter().any(|one| one.name == leg.artifact_name());
+    setup.variants.keys().flat_map(legs).all(is_there)
 }
 
 pub struct Collected {

@@ -3,6 +3,7 @@
 //! The report asks this before it offers an accept, and the accept asks again.
 
 use anyhow::Result;
+use itertools::Itertools;
 
 use super::Bot;
 use super::setup::Setup;
@@ -109,12 +110,28 @@ impl Plan {
                 .chain((setup.variants.len() > 1).then_some(&**name));
             let prefix = String::from_iter(subject.map(|part| format!("{part}: ")));
             let prefixed = |line: String| format!("{prefix}{line}");
-            let outcome = outcome(name, measurement, gate_files, only)
-                .map_err(|error| Declined(format!("{error:#}")))?;
-            plan.still_failing
-                .extend(outcome.errors.iter().map(line).map(prefixed));
-            plan.matched
-                .extend(outcome.matched.iter().map(|&glob| glob.to_owned()));
+            // What `update`, and then `check`, would say of the commit that the gate measured.
+            let unreadable = |error| Declined(format!("{error:#}"));
+            let seen = gate_files
+                .baseline()
+                .map_err(unreadable)?
+                .unwrap_or_default();
+            let policy = gate_files.policy().map_err(unreadable)?;
+            let selection = carry::selection(gate_files, only);
+            let update = update::apply(&seen, measurement, selection);
+            let scope = Scope {
+                variant: name.clone(),
+                shard: None,
+                partial: gate_files.partial,
+            };
+            let left = judge_figures(Some(&update.baseline), measurement, &policy, &scope).findings;
+            let errors = left.iter().filter(|one| one.level == Level::Error);
+            plan.still_failing.extend(errors.map(line).map(prefixed));
+            let unmatched = selection.unmatched([&seen, measurement]);
+            let mut matched = only.iter().map(Pattern::text).collect_vec();
+            matched.retain(|glob| !unmatched.contains(glob));
+            plan.matched.extend(matched.iter().map(|&glob| glob.into()));
+
             let Some(accepted) = accepted else { continue };
             let changes = Changes::between(&accepted.before, &accepted.after);
             for group in [&changes.changed, &changes.removed, &changes.added]
@@ -126,11 +143,11 @@ impl Plan {
             }
             plan.changes
                 .extend(report::changes::lines(&changes).into_iter().map(prefixed));
-            plan.warnings
-                .extend(outcome.warnings.into_iter().map(prefixed));
+            let warnings = update.warnings().into_iter().map(|one| one.message);
+            plan.warnings.extend(warnings.map(prefixed));
             let legs = Leg::all(name, variant.jobs);
             plan.updates
-                .push(by_hand::update(gate_files, &legs, &outcome.matched));
+                .push(by_hand::update(gate_files, &legs, &matched));
             plan.files.push(File {
                 new: update::print_over(&accepted.before, &accepted.after, old.as_deref()),
                 path,
@@ -170,52 +187,6 @@ fn storable<'a>(variant: &'a Variant, only: &[Pattern]) -> Result<&'a (Measureme
         "only a whole build, accepted whole, can record this. {cause}"
     );
     Ok(measured)
-}
-
-/// What `update`, and then `check`, would say of the commit that the gate measured.
-struct Outcome<'a> {
-    matched: Vec<&'a str>,
-    warnings: Vec<String>,
-    errors: Vec<Finding>,
-}
-
-fn outcome<'a>(
-    variant: &str,
-    measurement: &Measurement,
-    gate_files: &GateFiles,
-    only: &'a [Pattern],
-) -> Result<Outcome<'a>> {
-    let seen = gate_files.baseline()?.unwrap_or_default();
-    let partial = gate_files.partial;
-    let selection = carry::selection(gate_files, only);
-    let update = update::apply(&seen, measurement, selection);
-    let scope = Scope {
-        variant: variant.to_owned(),
-        shard: None,
-        partial,
-    };
-    let mut errors = judge_figures(
-        Some(&update.baseline),
-        measurement,
-        &gate_files.policy()?,
-        &scope,
-    )
-    .findings;
-    errors.retain(|finding| finding.level == Level::Error);
-    let unmatched = selection.unmatched([&seen, measurement]);
-    Ok(Outcome {
-        matched: only
-            .iter()
-            .map(Pattern::text)
-            .filter(|glob| !unmatched.contains(glob))
-            .collect(),
-        warnings: update
-            .warnings()
-            .into_iter()
-            .map(|warning| warning.message)
-            .collect(),
-        errors,
-    })
 }
 
 fn line(finding: &Finding) -> String {

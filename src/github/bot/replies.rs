@@ -1,5 +1,7 @@
 //! What the bot answers, and what its commit says.
 
+use itertools::Itertools;
+
 use super::plan::Plan;
 use crate::github::api::WORKFLOW_LOGIN;
 use crate::github::comments::ROOM;
@@ -69,11 +71,9 @@ pub fn commit_body(changes: &[String], measured: &str, cause: &str) -> String {
         .replace("://", ": //")
         .replace('[', "(")
         .replace(']', ")");
-    let quiet: Vec<String> = quiet
-        .lines()
-        .map(|line| format!("  {}", line.replace(char::is_control, " ")))
-        .collect();
-    format!("{}\n\nMeasured for {measured}.\n{cause}", quiet.join("\n"))
+    let indented = |line: &str| format!("  {}", line.replace(char::is_control, " "));
+    let quiet = quiet.lines().map(indented).join("\n");
+    format!("{quiet}\n\nMeasured for {measured}.\n{cause}")
 }
 
 fn how_checks_start(own_login: &str) -> &'static str {

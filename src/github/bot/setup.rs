@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::Bot;
 use crate::config::baseline;
-use crate::config::policy::POLICY_PATH;
-use crate::config::policy::{Policy, Variant};
+use crate::config::policy::{POLICY_PATH, Policy, Variant};
 
 pub struct Setup {
     /// The branch that it was read from: a pull request's base, or the default one.
@@ -120,11 +119,7 @@ fn steps(path: &str) -> Result<Vec<&str>> {
     for step in path.split(['/', '\\']) {
         match step {
             "" | "." => {}
-            ".." => drop(
-                steps
-                    .pop()
-                    .with_context(|| format!("{path} leads out of the repository"))?,
-            ),
+            ".." => ensure!(steps.pop().is_some(), "{path} leads out of the repository"),
             _ => steps.push(step),
         }
     }

@@ -1,5 +1,7 @@
 //! What a pull request let through by editing the baseline or the policy.
 
+use itertools::Itertools;
+
 use super::fixes::arch;
 use super::{Page, table};
 use crate::gpu::{self, Vendor};
@@ -54,7 +56,7 @@ fn figures(standing: Option<Standing>, vendor: &Vendor) -> String {
         return "none".to_owned();
     };
     let costs = Vec::from_iter(Metric::costs());
-    let known = costs
+    let mut known = costs
         .chunk_by(|a, b| a.brief() == b.brief())
         .filter_map(|alike| {
             let values = alike
@@ -63,5 +65,5 @@ fn figures(standing: Option<Standing>, vendor: &Vendor) -> String {
             let total = values.sum::<Option<u64>>().filter(|&total| total > 0)?;
             Some(format!("{total} {}", vendor.brief(alike[0])))
         });
-    Vec::from_iter(known).join("<br>")
+    known.join("<br>")
 }

@@ -1,5 +1,7 @@
 //! Findings in Markdown.
 
+use itertools::Itertools;
+
 use super::fixes::{arch, best_fix, remedies};
 use super::{Page, level_icon, line, table};
 use crate::gpu::names::headline;
@@ -74,9 +76,8 @@ pub fn warnings<'a>(groups: &[TemplateGroup<'a>], page: Page) -> (String, Vec<&'
     let (mut text, mut left) = (String::new(), Vec::new());
     for group in groups.iter().filter(|group| group.level != Level::Error) {
         let is_open = open.iter().any(|&open| std::ptr::eq(open, group));
-        let mut rest = group.findings.clone();
-        let mut shown =
-            Vec::from_iter(rest.drain(..if is_open { rows.min(rest.len()) } else { 0 }));
+        let mut shown = group.findings.clone();
+        let mut rest = shown.split_off(if is_open { rows.min(shown.len()) } else { 0 });
         shown.extend(rest.extract_if(.., |finding| finding.has_recommended_fix()));
         let section = (!shown.is_empty()).then(|| section(group, &shown, page));
         match section.filter(|section| text.len() + section.len() <= page.room) {
@@ -110,18 +111,8 @@ fn section(group: &TemplateGroup, shown: &[&Finding], page: Page) -> String {
             prose(&Sentence::of(first).rest)
         );
     }
-    let is_one_kernel = shown.iter().all(|finding| finding.name == first.name);
-    let title = if is_one_kernel {
-        &headline(&first.name)
-    } else {
-        &group.template
-    };
-    let mut text = format!(
-        "{icon} **{}**{} · {}",
-        code(title),
-        place(first, page),
-        first.rule
-    );
+    let title = code(&group.title(shown));
+    let mut text = format!("{icon} **{title}**{} · {}", place(first, page), first.rule);
     if shown.len() < group.findings.len() {
         text += &format!(" · the worst {} of {}", shown.len(), group.findings.len());
     }
@@ -217,10 +208,10 @@ pub fn others(findings: &[&Finding], page: Page) -> String {
     }
     let mut findings = findings.to_vec();
     findings.sort_by_key(|finding| finding.level);
-    let counts: Vec<String> = findings
-        .chunk_by(|a, b| a.level == b.level)
-        .map(|same| counted(same.len(), same[0].level.as_str()))
-        .collect();
+    let levels = findings.iter().map(|one| one.level).dedup_with_count();
+    let counts = levels
+        .map(|(count, level)| counted(count, level.as_str()))
+        .join(", ");
     let cells = |finding: &&Finding| {
         let fix = best_fix(finding)
             .map(|fix| format!("<br>Fix ({}): {}", fix.standing(), code(&fix.text)));
@@ -233,7 +224,7 @@ pub fn others(findings: &[&Finding], page: Page) -> String {
         findings.iter().map(cells),
         page.room,
     );
-    folded(&format!("Other findings: {}", counts.join(", ")), &table)
+    folded(&format!("Other findings: {counts}"), &table)
 }
 
 /// The policy entries that would settle the errors, then those that would waive them.
@@ -260,10 +251,7 @@ pub fn waivers(report: &Report, page: Page) -> String {
 }
 
 fn entries(title: &str, lead: &str, entries: impl Iterator<Item = String>, room: usize) -> String {
-    let mut seen = std::collections::HashSet::new();
-    let lines = entries
-        .filter(|entry| seen.insert(entry.clone()))
-        .map(|entry| format!("  {entry}\n"));
+    let lines = entries.unique().map(|entry| format!("  {entry}\n"));
     // A third of the room, since the fences grow with the backticks that the lines hold.
     match fit(lines.take(50), room.saturating_sub(lead.len()) / 3) {
         (_, 0) => String::new(),

@@ -1,7 +1,8 @@
 //! Fixes in Markdown. Each shows its status, and a rejected one is offered only as a trade-off.
 
-use std::collections::HashSet;
 use std::hash::Hash;
+
+use itertools::Itertools;
 
 use crate::model::{Finding, Fix, Rule};
 use crate::report::markup::{block, code, prose};
@@ -20,12 +21,10 @@ pub fn best_fix(finding: &Finding) -> Option<&Fix> {
 /// What to do about the findings under one heading: each recommended fix once or, without any,
 /// the first fix. Then how to remove a missing kernel.
 pub fn remedies(findings: &[&Finding]) -> String {
-    let mut seen = HashSet::new();
-    let mut mended = findings.to_vec();
-    mended.retain(|finding| finding.has_recommended_fix() && seen.insert(offer(finding)));
+    let mended = findings.iter().filter(|one| one.has_recommended_fix());
+    let mut mended = mended.copied().unique_by(|one| offer(one)).collect_vec();
     if mended.is_empty() {
-        let with_fix = findings.iter().find(|finding| !finding.fixes.is_empty());
-        mended.extend(with_fix.or(findings.first()));
+        mended.extend(findings.iter().find_or_first(|one| !one.fixes.is_empty()));
     }
     let is_missing = |finding: &&Finding| finding.rule == Rule::MissingKernel;
     if !mended.iter().any(is_missing) {

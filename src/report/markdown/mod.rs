@@ -5,6 +5,8 @@ mod findings;
 mod fixes;
 mod kernels;
 
+use itertools::Itertools;
+
 use super::markup::{block, code, fit, folded, prose, url_path};
 use super::{Renderer, groups, verdict_line};
 use crate::model::{DEFAULT_VARIANT, Diagnostic, Level, Location, Report, Verdict};
@@ -74,10 +76,9 @@ impl Page<'_> {
 }
 
 pub fn verdict_icon(verdict: Verdict) -> &'static str {
-    if verdict == Verdict::Pass {
-        "✅"
-    } else {
-        "❌"
+    match verdict {
+        Verdict::Pass => "✅",
+        _ => "❌",
     }
 }
 
@@ -202,8 +203,7 @@ fn paragraphs(diagnostics: &[&Diagnostic], room: usize) -> String {
 /// The errors and the first few others, then the rest in a fold.
 fn diagnostics(diagnostics: &[&Diagnostic], page: Page) -> String {
     const OPEN: usize = 4;
-    let mut sorted = diagnostics.to_vec();
-    sorted.sort_by_key(|diagnostic| diagnostic.level);
+    let sorted = Vec::from_iter(diagnostics.iter().copied().sorted_by_key(|d| d.level));
     let open = sorted
         .partition_point(|d| d.level == Level::Error)
         .max(OPEN);
@@ -224,17 +224,11 @@ fn table(
 ) -> String {
     let count = rows.len();
     let (body, shown) = fit(rows.map(|cells| line(&cells)), room);
-    let head = format!(
-        "| {} |\n{}|\n",
-        columns.join(" | "),
-        "|:--".repeat(columns.len())
-    );
-    let table = if shown == 0 {
-        String::new()
-    } else {
-        format!("{head}{body}\n")
-    };
-    table + &left_out(count - shown)
+    let (head, rule) = (columns.join(" | "), "|:--".repeat(columns.len()));
+    match shown {
+        0 => left_out(count),
+        _ => format!("| {head} |\n{rule}|\n{body}\n{}", left_out(count - shown)),
+    }
 }
 
 fn line(cells: &[String]) -> String {

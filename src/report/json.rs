@@ -1,15 +1,14 @@
 //! The JSON forms.
 
-pub mod v1;
-
 use std::borrow::Cow;
 use std::io::{self, Write};
 
 use serde::Serialize;
 
+use super::sentence::Sentence;
 use super::{Listing, Renderer};
-use crate::model::Report;
 use crate::model::json::{FunctionRow, Head, KernelRow, VERSION, across_units};
+use crate::model::{Kind, Report};
 use crate::util::inert;
 use crate::util::inert::is_active;
 
@@ -103,7 +102,29 @@ fn write_list(
 }
 
 pub fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    write(&v1::Report::from(report.clone()), out)
+    let mut report = report.clone();
+    for finding in report.all_findings_mut() {
+        finding.message = Some(Sentence::of(finding).to_string());
+        finding.inherited = finding.evidence.is_inherited;
+    }
+    write(&report, out)
+}
+
+/// Reads back what [`report`] wrote.
+pub fn parse_report(bytes: &[u8]) -> serde_json::Result<Report> {
+    let mut report: Report = serde_json::from_slice(bytes)?;
+    // Older releases did not count the kernels.
+    if report.kernels == 0 {
+        report.kernels = report.measured;
+    }
+    for finding in report.all_findings_mut() {
+        // JSON tells a device function by its lack of registers.
+        let standing = finding.after.or(finding.before);
+        if standing.is_some_and(|own| own.figures.registers.is_none()) {
+            finding.kind = Kind::DeviceFunction;
+        }
+    }
+    Ok(report)
 }
 
 /// Keeps GitHub's runner from reading `##[` as a command, by an escape that leaves the JSON's value as it is. No line
