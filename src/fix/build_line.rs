@@ -5,6 +5,8 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use itertools::Itertools;
+
 use super::replay::Unit;
 
 /// The lines that cap these units, if each has one.
@@ -62,13 +64,9 @@ fn for_unit(unit: &Unit, cap: u32) -> Option<String> {
 
 /// A file with options of its own leaves a unity build, which changes nothing if it was alone there.
 fn sole_include(unity: &str) -> Option<String> {
-    let mut included = unity
-        .lines()
-        .filter_map(|line| line.strip_prefix("#include \"")?.strip_suffix('"'));
-    included
-        .next()
-        .filter(|_| included.next().is_none())
-        .map(str::to_owned)
+    let included = |line| str::strip_prefix(line, "#include \"")?.strip_suffix('"');
+    let sole = unity.lines().filter_map(included).exactly_one();
+    sole.ok().map(str::to_owned)
 }
 
 /// Works anywhere after the target is defined.

@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::replay::{self, Runner, Tweak};
 use super::{JudgedRun, trials};
 use crate::model::{Finding, Function, Measurement, Rule, Spill, SpillSite, Text};
@@ -143,13 +145,7 @@ fn project_files<'a>(root: &Path, spelled: BTreeSet<&'a Text>) -> HashMap<&'a Te
 
 fn excerpts(path: &Path) -> Vec<String> {
     let text = std::fs::read(path).unwrap_or_default();
-    let excerpt = |line: &str| {
-        Vec::from_iter(line.split_whitespace())
-            .join(" ")
-            .chars()
-            .take(LONGEST_EXCERPT)
-            .collect()
-    };
+    let excerpt = |line: &str| format!("{:.LONGEST_EXCERPT$}", line.split_whitespace().join(" "));
     String::from_utf8_lossy(&text)
         .lines()
         .map(excerpt)

@@ -17,7 +17,7 @@ use crate::toolkit::{self, CudaRequest};
 use crate::util::files;
 use crate::util::git::Git;
 use crate::util::inert::inert;
-use build_guess::{BuildGuess, Compiler, USUAL_ARCH};
+use build_guess::{BuildGuess, Compiler};
 pub use setup::ActionRef;
 use setup::{GATE_PATH, Setup, WEEKLY_PATH};
 use survey::{GpuCode, Survey};
@@ -77,10 +77,7 @@ pub fn run(root: &Path, options: &Options) -> Result<String> {
         guess,
         default_branch: default_branch(root),
         action: options.action.cloned(),
-        archs: match options.arch.is_empty() {
-            true => vec![USUAL_ARCH.to_owned()],
-            false => options.arch.to_vec(),
-        },
+
         is_own_script: options.run.is_some(),
         has_submodules: root.join(".gitmodules").is_file(),
     };

@@ -1,6 +1,7 @@
 //! The settings that make a build compile its GPU code, with the toolkit that is installed. Each
 //! function is given the build file's text without its comments.
 
+use itertools::Itertools;
 use regex::Regex;
 
 use super::system::System;
@@ -143,14 +144,8 @@ pub fn toolkit_for_make(text: &str) -> Vec<String> {
     let assignment = pattern(
         r#"(?m)^\s*(?:export\s+)?(\w+)\s*[:?]?=\s*"?/(?:usr/local|opt)/cuda[0-9.-]*((?:/[\w.]+)*)/?"?\s*$"#,
     );
-    let mut words = Vec::new();
-    for found in assignment.captures_iter(text) {
-        let word = format!("{}=\"$CUDA_HOME{}\"", &found[1], &found[2]);
-        if !words.contains(&word) {
-            words.push(word);
-        }
-    }
-    words
+    let word = |found: regex::Captures| format!("{}=\"$CUDA_HOME{}\"", &found[1], &found[2]);
+    assignment.captures_iter(text).map(word).unique().collect()
 }
 
 /// Whether flags name the toolkit's usual folder, where no setting can replace it.

@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use itertools::Itertools;
+
 use super::build_guess::{BuildGuess, Compiler};
 use crate::config::policy::POLICY_PATH;
 use crate::toolkit::{CudaRequest, Version};
@@ -57,7 +59,6 @@ pub struct Setup {
     pub action: Option<ActionRef>,
     /// The toolkit to install.
     pub cuda: Option<CudaRequest>,
-    pub archs: Vec<String>,
     pub has_submodules: bool,
     /// The build is the user's, and so may be any script.
     pub is_own_script: bool,
@@ -79,14 +80,8 @@ impl Setup {
 
     /// What the user does once the files are written.
     pub fn next_steps(&self) -> String {
-        let to_fill_in = String::from_iter(
-            self.guess
-                .to_fill_in
-                .iter()
-                .map(|need| format!("       Fill in: {need}\n")),
-        );
-        let installs =
-            String::from_iter(self.installs().map(|command| format!("       {command}\n")));
+        let to_fill_in = indented(7, self.to_fill_in());
+        let installs = indented(7, self.installs());
         format!(
             "Next:\n  1. Check the build in {GATE_PATH}.\n{to_fill_in}  \
              2. Record the baseline with the same build, from the repository's root:\n{installs}       {}\n  \
@@ -100,20 +95,20 @@ impl Setup {
 
     /// GCC's PTX has no architecture of its own.
     fn arch_options(&self) -> Option<String> {
-        let options = Vec::from_iter(self.archs.iter().map(|arch| format!("--arch {arch}")));
+        let mut options = self
+            .guess
+            .wanted
+            .iter()
+            .map(|arch| format!("--arch sm_{arch}"));
         (self.guess.compiler == Compiler::Gcc).then(|| options.join(" "))
     }
 
     /// A fixed image, since the toolkit may refuse a newer glibc or GCC. CUDA before 12.4 refuses Ubuntu 24.04's GCC
     /// 13.
     fn runner(&self) -> &'static str {
-        match self
-            .cuda
-            .as_ref()
-            .is_some_and(|cuda| cuda.version < Version::of(&[12, 4]))
-        {
-            true => "ubuntu-22.04",
-            false => "ubuntu-24.04",
+        match &self.cuda {
+            Some(cuda) if cuda.version < Version::of(&[12, 4]) => "ubuntu-22.04",
+            _ => "ubuntu-24.04",
         }
     }
 
@@ -143,69 +138,56 @@ impl Setup {
             }
             lines => format!("sh -ec {}", quoted(&lines.join("\n"))),
         };
-        let options = self
-            .cuda
-            .iter()
-            .map(|cuda| format!("--cuda {cuda}"))
-            .chain(self.arch_options());
-        format!(
-            "regguard update{} -- {build}",
-            String::from_iter(options.map(|option| format!(" {option}")))
-        )
+        let cuda = self.cuda.iter().map(|cuda| format!("--cuda {cuda}"));
+        let mut words = cuda.chain(self.arch_options()).chain(["--".to_owned()]);
+        format!("regguard update {} {build}", words.join(" "))
     }
 
     fn gate(&self, action: &str) -> String {
         let mut text = String::new();
         for line in include_str!("gate.yml").lines() {
-            let lines = match line {
-                "@SETUP@" => indented(6, &self.setup_steps()),
+            let (indent, lines) = match line {
+                "@SETUP@" => (6, self.setup_steps()),
                 "@SUBMODULES@" if !self.has_submodules => continue,
-                "@SUBMODULES@" => indented(10, &["submodules: recursive".to_owned()]),
-                "@INPUTS@" => {
-                    let cuda = self.cuda.iter().map(|cuda| format!("cuda: \"{cuda}\""));
-                    indented(
-                        10,
-                        &Vec::from_iter(
-                            cuda.chain(
-                                self.arch_options()
-                                    .map(|options| format!("args: {options}")),
-                            ),
-                        ),
-                    )
-                }
-                "@BUILD@" if self.guess.build.is_empty() => indented(12, &[NO_BUILD.to_owned()]),
-                "@BUILD@" => indented(12, &self.guess.build),
+                "@SUBMODULES@" => (10, vec!["submodules: recursive".to_owned()]),
+                "@INPUTS@" => (10, self.inputs()),
+                "@BUILD@" if self.guess.build.is_empty() => (12, vec![NO_BUILD.to_owned()]),
+                "@BUILD@" => (12, self.guess.build.clone()),
                 _ => {
                     let line = line
                         .replace("@ACTION@", action)
                         .replace("@RUNNER@", self.runner());
-                    line.replace("@BRANCH@", &branch_filter(&self.default_branch)) + "\n"
+                    (
+                        0,
+                        vec![line.replace("@BRANCH@", &branch_filter(&self.default_branch))],
+                    )
                 }
             };
-            text += &lines;
+            text += &indented(indent, lines);
         }
         text
     }
 
+    fn inputs(&self) -> Vec<String> {
+        let cuda = self.cuda.iter().map(|cuda| format!("cuda: \"{cuda}\""));
+        let args = self.arch_options().map(|all| format!("args: {all}"));
+        cuda.chain(args).collect()
+    }
+
     fn setup_steps(&self) -> Vec<String> {
         let installs = self.installs().map(|command| format!("- run: {command}"));
-        installs
-            .chain(
-                self.guess
-                    .to_fill_in
-                    .iter()
-                    .map(|need| format!("# Fill in: {need}")),
-            )
-            .collect()
+        let needs = self.to_fill_in().map(|need| format!("# {need}"));
+        installs.chain(needs).collect()
+    }
+
+    fn to_fill_in(&self) -> impl Iterator<Item = String> {
+        (self.guess.to_fill_in.iter()).map(|need| format!("Fill in: {need}"))
     }
 }
 
-fn indented(width: usize, lines: &[String]) -> String {
-    let indent = " ".repeat(width);
-    lines
-        .iter()
-        .flat_map(|line| [&indent, line, "\n"])
-        .collect()
+fn indented(width: usize, lines: impl IntoIterator<Item = String>) -> String {
+    let indent = |line| format!("{:width$}{line}\n", "");
+    lines.into_iter().map(indent).collect()
 }
 
 /// A YAML string that GitHub's branch filter matches with this branch alone.

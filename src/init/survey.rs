@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use regex::{Regex, RegexSet};
+use regex::{RegexSet, regex};
 
 use crate::gpu::file_type::FileType;
 use crate::toolkit::{self, CudaRequest, Version};
@@ -61,17 +61,12 @@ impl<'a> Survey<'a> {
         static PATTERNS: LazyLock<RegexSet> =
             LazyLock::new(|| RegexSet::new(SIGNS.map(|(_, sign)| sign)).expect("valid patterns"));
         let modules = read(Path::new(".gitmodules"));
-        let paths = modules.lines().filter_map(|line| {
-            line.trim()
-                .strip_prefix("path")?
-                .trim_start()
-                .strip_prefix('=')
-        });
+        let paths = regex!(r"(?m)^\s*path[ \t]*=(.*)").captures_iter(&modules);
         let mut survey = Self {
             sources: BTreeMap::new(),
             libraries: CudaRequest::current(),
             toolkit: None,
-            submodules: paths.map(|path| path.trim().into()).collect(),
+            submodules: paths.map(|found| found[1].trim().into()).collect(),
         };
         survey.toolkit = named_toolkit(files.iter().filter(|file| survey.is_own(file)), read);
         for file in files {
@@ -112,14 +107,14 @@ fn named_toolkit<'a>(
     files: impl Iterator<Item = &'a PathBuf>,
     read: &impl Fn(&Path) -> String,
 ) -> Option<(Version, &'a PathBuf)> {
-    static NAMED: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?im)^[^#\n]*?(?:nvidia/cuda:|\bcuda(?:[_-]?(?:version|ver|toolkit))?["']?(?:-| *[:=]+ *\[?["']?))(1[2-9][.-][0-9](?:\.[0-9])?)\b"#).expect("a valid pattern")
-    });
+    let release = regex!(
+        r#"(?im)^[^#\n]*?(?:nvidia/cuda:|\bcuda(?:[_-]?(?:version|ver|toolkit))?["']?(?:-| *[:=]+ *\[?["']?))(1[2-9][.-][0-9](?:\.[0-9])?)\b"#
+    );
 
     let mut counts: BTreeMap<Version, (usize, &PathBuf)> = BTreeMap::new();
     for file in files.filter(|file| is_of_ci(&file.to_string_lossy())) {
         let text = read(file);
-        let named = NAMED
+        let named = release
             .captures_iter(&text)
             .filter_map(|found| toolkit::exact(&found[1].replace('-', ".").parse().ok()?));
         named.for_each(|release| counts.entry(release).or_insert((0, file)).0 += 1);

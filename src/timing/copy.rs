@@ -1,5 +1,6 @@
 //! A copy of the user's sources, as they are now, without what a build made of them.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -20,13 +21,8 @@ pub fn make(root: &Path, tree: &Path, started: SystemTime) -> Result<()> {
         !is_configured(root),
         "the sources' own folder is configured for building, so a copy would build there; use a build folder"
     );
-    let listed = Git::at(root)
-        .run(&["ls-files", "--recurse-submodules", "-z"], "")
-        .unwrap_or_default();
-    let tracked: std::collections::BTreeSet<_> = listed
-        .split_terminator('\0')
-        .map(|path| root.join(path))
-        .collect();
+    let listed = Git::at(root).files(&["--recurse-submodules"]);
+    let tracked = BTreeSet::from_iter(listed.iter().map(|path| root.join(path)));
     let mut walk = ignore::WalkBuilder::new(root);
     walk.hidden(false).parents(false).require_git(false);
     walk.filter_entry(move |entry| entry.file_name() != ".git" && !is_configured(entry.path()));

@@ -6,41 +6,22 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{trace, tracer};
-use crate::build::Compile;
+use super::trace;
 use crate::model::Trace;
 use crate::util::git::REPOSITORY_VARIABLES;
 use crate::util::process::Signals;
 
 pub struct Stopwatch<'a> {
     /// For the shell.
-    command: &'a str,
-    limit: Duration,
-    tracer: PathBuf,
+    pub command: &'a str,
+    pub limit: Duration,
+    /// The library that records launches.
+    pub tracer: PathBuf,
 }
 
-impl<'a> Stopwatch<'a> {
-    /// `compiles` and `cuda` lead to the toolkit.
-    pub fn new(
-        command: &'a str,
-        limit: Duration,
-        compiles: &[Compile],
-        cuda: Option<&str>,
-    ) -> Result<Self> {
-        let tracer = tracer::provide(compiles, cuda).map_err(without_gpu)?;
-        Ok(Self {
-            command,
-            limit,
-            tracer,
-        })
-    }
-
+impl Stopwatch<'_> {
     /// Runs the command once in `folder`. It should use the build in `tree`, and not the one in `other`.
     pub fn run(&self, folder: &Path, tree: &Path, other: Option<&Path>) -> Result<Trace> {
-        self.trace(folder, tree, other).map_err(without_gpu)
-    }
-
-    fn trace(&self, folder: &Path, tree: &Path, other: Option<&Path>) -> Result<Trace> {
         let signals = Signals::catch();
         let traces = tempfile::Builder::new()
             .prefix("regguard-traces-")
@@ -79,13 +60,5 @@ impl<'a> Stopwatch<'a> {
             "the command launched no kernel that CUPTI could see"
         );
         Ok(trace)
-    }
-}
-
-/// Adds the likeliest cause, where it holds.
-fn without_gpu(error: anyhow::Error) -> anyhow::Error {
-    match crate::toolkit::has_gpu() {
-        true => error,
-        false => anyhow::anyhow!("{error:#} (this machine has no NVIDIA GPU)"),
     }
 }

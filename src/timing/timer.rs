@@ -4,10 +4,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
-use super::copy;
 use super::stopwatch::Stopwatch;
+use super::{copy, tracer};
 use crate::build::Compile;
 use crate::compare::timing::{self, Side};
 use crate::config::policy::Policy;
@@ -53,18 +53,25 @@ impl<'a> Timer<'a> {
         let command =
             command.filter(|_| measured.measurement.failure() != Some(Verdict::BuildFailed))?;
         let start = || {
-            let stopwatch = Stopwatch::new(command, limit, &measured.compiles, request.cuda)?;
+            let stopwatch = Stopwatch {
+                command,
+                limit,
+                tracer: tracer::provide(&measured.compiles, request.cuda)?,
+            };
             let (root, here) = (root.canonicalize()?, std::env::current_dir()?);
             console::note("timing: a first run");
             let first = stopwatch.run(&here, &root, None)?;
-            Ok(Self {
+            anyhow::Ok(Self {
                 stopwatch,
                 root,
                 here,
                 first,
             })
         };
-        Some(start())
+        Some(start().map_err(|error| match crate::toolkit::has_gpu() {
+            true => error,
+            false => anyhow!("{error:#} (this machine has no NVIDIA GPU)"),
+        }))
     }
 
     /// The traces of the user's build and of the other. Each goes first in every other round.

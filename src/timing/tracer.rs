@@ -24,56 +24,33 @@ const LAYOUTS: [(&str, &str); 5] = [
     ("targets/x86_64-linux/include", "targets/x86_64-linux/lib"),
 ];
 
-struct Cupti {
-    root: PathBuf,
-    headers: PathBuf,
-    libraries: PathBuf,
+/// The root of a compiler's toolkit, and the folders there with CUPTI's headers and its library.
+fn cupti_of(compiler: &Path) -> Option<[PathBuf; 3]> {
+    let root = compiler.canonicalize().ok()?.ancestors().nth(2)?.to_owned();
+    let layouts = LAYOUTS.map(|(headers, lib)| [root.clone(), root.join(headers), root.join(lib)]);
+    layouts.into_iter().find(|[_, headers, libraries]| {
+        headers.join("cupti.h").is_file() && libraries.join("libcupti.so").is_file()
+    })
 }
 
-impl Cupti {
-    fn of_compiler(compiler: &Path) -> Option<Self> {
-        let root = compiler.canonicalize().ok()?.ancestors().nth(2)?.to_owned();
-        let mut folders = LAYOUTS
-            .iter()
-            .map(|(headers, libraries)| (root.join(headers), root.join(libraries)));
-        let (headers, libraries) = folders.find(|(headers, libraries)| {
-            headers.join("cupti.h").is_file() && libraries.join("libcupti.so").is_file()
-        })?;
-        Some(Self {
-            root,
-            headers,
-            libraries,
-        })
+/// That of the build's compiler, else of the release that `--cuda` names, else of the usual toolkit.
+fn find_cupti(compiles: &[Compile], cuda: Option<&str>) -> Result<[PathBuf; 3]> {
+    if let Some(own) = compiles.iter().find_map(|one| cupti_of(&one.compiler)) {
+        return Ok(own);
     }
-
-    /// That of the build's compiler, else of the release that `--cuda` names, else of the usual toolkit.
-    fn find(compiles: &[Compile], cuda: Option<&str>) -> Result<Self> {
-        if let Some(own) = compiles
-            .iter()
-            .find_map(|compile| Self::of_compiler(&compile.compiler))
-        {
-            return Ok(own);
-        }
-        let release = cuda.and_then(|cuda| cuda.split('+').next());
-        let installed = release
-            .map(|release| toolkit::provide(&format!("{release}+cupti")))
-            .transpose()?;
-        let installed = installed.map(|toolkit| toolkit.program("nvcc"));
-        let mut compilers = installed.into_iter().chain(toolkit::usual_compilers());
-        compilers
-            .find_map(|compiler| Self::of_compiler(&compiler))
-            .context("CUPTI was not found in the build's toolkit; install it, set CUDA_HOME to a toolkit that has it, or use --cuda")
-    }
+    let release = cuda.and_then(|cuda| cuda.split('+').next());
+    let installed = release.map(|release| toolkit::provide(&format!("{release}+cupti")));
+    let installed = installed.transpose()?.map(|one| one.program("nvcc"));
+    let mut compilers = installed.into_iter().chain(toolkit::usual_compilers());
+    compilers
+        .find_map(|compiler| cupti_of(&compiler))
+        .context("CUPTI was not found in the build's toolkit; install it, set CUDA_HOME to a toolkit that has it, or use --cuda")
 }
 
 /// The library's path.
 pub fn provide(compiles: &[Compile], cuda: Option<&str>) -> Result<PathBuf> {
     ensure!(cfg!(target_os = "linux"), "kernels are timed only on Linux");
-    let Cupti {
-        root,
-        headers,
-        libraries,
-    } = Cupti::find(compiles, cuda)?;
+    let [root, headers, libraries] = find_cupti(compiles, cuda)?;
     let folder = cache_dir()?.join("tracers");
     let version = libraries.join("libcupti.so").canonicalize()?;
     let path = folder.join(digest(&format!("{SOURCE}{}", version.display())) + ".so");
@@ -87,21 +64,14 @@ pub fn provide(compiles: &[Compile], cuda: Option<&str>) -> Result<PathBuf> {
     let mut command = Command::new("c++");
     command
         .current_dir(draft.path())
-        .args("-std=c++17 -O2 -shared -fPIC -pthread tracer.cpp -o tracer.so -lcupti".split(' '))
-        .args([
-            "-I".as_ref(),
-            &*headers,
-            "-I".as_ref(),
-            &root.join("include"),
-            "-L".as_ref(),
-            &libraries,
-        ])
-        .args([
-            "-Xlinker".as_ref(),
-            "-rpath".as_ref(),
-            "-Xlinker".as_ref(),
-            &*libraries,
-        ]);
+        .args("-std=c++17 -O2 -shared -fPIC -pthread tracer.cpp -o tracer.so -lcupti".split(' '));
+    for folder in [headers, root.join("include")] {
+        command.arg("-I").arg(folder);
+    }
+    command.arg("-L").arg(&libraries);
+    command
+        .args(["-Xlinker", "-rpath", "-Xlinker"])
+        .arg(&libraries);
     let ended = signals
         .capture(command, TIME_LIMIT)?
         .context("c++ did not finish")?;

@@ -4,9 +4,9 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
+use itertools::Itertools;
 
 use super::conda_releases::{release_of, releases, with_compilers};
-use super::installer::Installer;
 use super::{CudaRequest, Version, names_in};
 
 const PACKAGES: [&str; 4] = [
@@ -18,8 +18,12 @@ const PACKAGES: [&str; 4] = [
 const COMPILER: &str = "cuda-nvcc-tools";
 
 /// Installs the newest release that `wanted` covers, and says which that is.
-pub fn install(wanted: &CudaRequest, target: &Path, installer: &Installer) -> Result<Version> {
-    let known = || Vec::from_iter(releases().map(|release| release.to_string())).join(", ");
+pub fn install(
+    wanted: &CudaRequest,
+    target: &Path,
+    run: impl Fn(Command) -> Result<bool>,
+) -> Result<Version> {
+    let known = || releases().join(", ");
     let covered =
         Vec::from_iter(with_compilers().filter(|(release, _)| wanted.version.covers(release)));
     let (newest, nvcc) = covered.last().with_context(|| {
@@ -57,7 +61,7 @@ pub fn install(wanted: &CudaRequest, target: &Path, installer: &Installer) -> Re
         .args(wanted.parts().flat_map(|library| library.conda))
         // Nothing will run on a GPU, so this machine's driver has no say.
         .env("CONDA_OVERRIDE_CUDA", newest.series().to_string());
-    if !installer.run(conda)? {
+    if !run(conda)? {
         bail!(
             "CUDA {wanted} could not be installed from conda-forge; the installer's own message is above. \
              Check its access to that channel, or choose another of {}",

@@ -1,14 +1,16 @@
 //! Installs toolkits one at a time, and atomically: a toolkit's folder appears only when it is complete.
 
 use std::fs::{File, TryLockError};
+use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::installer::Installer;
 use super::{CudaRequest, FIRST_WHEEL, Toolkit, conda, names_in, pip};
 use crate::util::console;
-use crate::util::process::Signals;
+use crate::util::inert::defuse;
+use crate::util::process::{Signals, TICK};
 
 const STAGING_PREFIX: &str = "partial-";
 
@@ -67,6 +69,25 @@ impl Turn {
         }
     }
 
+    /// Whether pip or conda succeeded. What it prints is shown only if it did not.
+    fn run(&self, mut command: Command, signals: &Signals, scratch: &Path) -> Result<bool> {
+        let mut output = tempfile::tempfile_in(scratch)?;
+        // The lock file is its standard input, so the lock stays held even if regguard is killed.
+        command
+            .stdin(self.lock.try_clone()?)
+            .stdout(output.try_clone()?)
+            .stderr(output.try_clone()?)
+            .env("TMPDIR", scratch);
+        let has_succeeded = signals.run(command, || TICK)?.success();
+        if !has_succeeded {
+            let mut printed = Vec::new();
+            output.rewind()?;
+            output.read_to_end(&mut printed)?;
+            console::note(defuse(String::from_utf8_lossy(&printed).trim_end()));
+        }
+        Ok(has_succeeded)
+    }
+
     /// The toolkit gets its name only when it is whole.
     pub fn install(&self, wanted: &CudaRequest) -> Result<Toolkit> {
         let signals = Signals::catch();
@@ -74,19 +95,15 @@ impl Turn {
             .prefix(STAGING_PREFIX)
             .tempdir_in(&self.dir)?;
         let draft = staging.path().join("toolkit");
-        let installer = Installer {
-            signals: &signals,
-            lock: &self.lock,
-            scratch: staging.path(),
-        };
+        let run = |installer| self.run(installer, &signals, staging.path());
         let version = if wanted.version.major() >= FIRST_WHEEL {
             console::note(format!(
                 "Installing CUDA {wanted} from NVIDIA's wheels with pip"
             ));
-            pip::install(wanted, &draft, &installer)?
+            pip::install(wanted, &draft, run)?
         } else {
             console::note(format!("Installing CUDA {wanted} from conda-forge"));
-            conda::install(wanted, &draft, &installer)?
+            conda::install(wanted, &draft, run)?
         };
         let no_nvcc = || {
             format!(

@@ -4,7 +4,6 @@ pub mod advice;
 mod conda;
 mod conda_releases;
 mod install;
-mod installer;
 mod pip;
 mod request;
 mod stubs;

@@ -1,12 +1,12 @@
 //! The user's own pip, with whatever index and proxy it is set to use.
 
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use itertools::Itertools;
 
-use super::installer::Installer;
 use super::{CudaRequest, Version, names_in};
 use crate::util::process::{ask, ask_within};
 
@@ -26,7 +26,7 @@ fn pip() -> Result<Command> {
     let command = |spelling: &str| {
         let mut words = spelling.split(' ');
         let mut command = Command::new(words.next().unwrap_or_default());
-        command.args(words).stdin(Stdio::null());
+        command.args(words);
         // These settings guard the user's own packages, which are not touched.
         command
             .env("PIP_REQUIRE_VIRTUALENV", "0")
@@ -44,9 +44,12 @@ fn pip() -> Result<Command> {
 }
 
 /// Installs the newest release that `wanted` covers, and says which that is.
-pub fn install(wanted: &CudaRequest, target: &Path, installer: &Installer) -> Result<Version> {
-    let extras =
-        Vec::from_iter([EXTRAS].into_iter().chain(wanted.libraries.iter().copied())).join(",");
+pub fn install(
+    wanted: &CudaRequest,
+    target: &Path,
+    run: impl Fn(Command) -> Result<bool>,
+) -> Result<Version> {
+    let extras = [EXTRAS].iter().chain(&wanted.libraries).join(",");
     let mut pip = pip()?;
     pip.args([
         "install",
@@ -56,7 +59,7 @@ pub fn install(wanted: &CudaRequest, target: &Path, installer: &Installer) -> Re
     ])
     .arg(target)
     .arg(format!("{PACKAGE}[{extras}]=={}.*", wanted.version));
-    if !installer.run(pip)? {
+    if !run(pip)? {
         bail!(
             "pip could not install CUDA {wanted}; its own message is above. Choose one of the \
              versions from 13.0 on that `pip index versions {PACKAGE}` lists, or check pip's \

@@ -5,6 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use anyhow::{Context, Error, Result};
+use regex::regex;
 
 use super::{Version, conda_releases};
 use crate::model::Compiler;
@@ -113,17 +114,9 @@ impl CudaRequest {
 
     /// Adds the libraries whose headers this source includes.
     pub fn add_included(&mut self, source: &str) {
-        let headers = source.lines().filter_map(|line| {
-            let rest = line
-                .trim_start()
-                .strip_prefix('#')?
-                .trim_start()
-                .strip_prefix("include")?;
-            rest.trim_start().strip_prefix(['<', '"'])
-        });
-        for header in headers {
+        for found in regex!(r#"(?m)^[ \t]*#[ \t]*include[ \t]*[<"](.*)"#).captures_iter(source) {
             self.libraries
-                .extend(Library::with_file(header).map(|library| library.name));
+                .extend(Library::with_file(&found[1]).map(|library| library.name));
         }
     }
 }

@@ -61,33 +61,29 @@ impl<'a> Git<'a> {
             .variable(&format!("GIT_CONFIG_VALUE_{index}"), value)
     }
 
+    /// What `git ls-files` lists with these options. Outside a repository there is nothing.
+    pub fn files(&self, options: &[&str]) -> Vec<String> {
+        self.list(&[&["ls-files", "-z"], options].concat(), "")
+    }
+
+    /// The items that a command with `-z` printed, or none if it failed.
+    fn list(&self, args: &[&str], input: &str) -> Vec<String> {
+        let listed = self.run(args, input).unwrap_or_default();
+        listed.split_terminator('\0').map(str::to_owned).collect()
+    }
+
     /// The tracked files that the ignore files name too.
     pub fn tracked_but_ignored(&self) -> Vec<String> {
-        let listed = self.run(
-            &[
-                "ls-files",
-                "-z",
-                "--cached",
-                "--ignored",
-                "--exclude-standard",
-            ],
-            "",
-        );
-        (listed
-            .unwrap_or_default()
-            .split_terminator('\0')
-            .map(str::to_owned))
-        .collect()
+        self.files(&["--cached", "--ignored", "--exclude-standard"])
     }
 
     /// Those of these paths that the ignore files name, and that git does not track. Outside a repository there are none.
     pub fn ignored<'p>(&self, paths: impl IntoIterator<Item = &'p String>) -> HashSet<String> {
         let input = String::from_iter(paths.into_iter().map(|path| format!("{path}\0")));
-        // git fails where it ignores none of them.
-        let answer = (!input.is_empty())
-            .then(|| self.run(&["check-ignore", "--no-index", "-z", "--stdin"], &input));
-        let answer = answer.and_then(Result::ok).unwrap_or_default();
-        let mut ignored = HashSet::from_iter(answer.split_terminator('\0').map(str::to_owned));
+        let mut ignored = HashSet::new();
+        if !input.is_empty() {
+            ignored.extend(self.list(&["check-ignore", "--no-index", "-z", "--stdin"], &input));
+        }
         if !ignored.is_empty() {
             for path in self.tracked_but_ignored() {
                 ignored.remove(&path);
@@ -100,18 +96,10 @@ impl<'a> Git<'a> {
     pub fn renamed(&self, gone: &str) -> Option<String> {
         let deleted_by = self.ask(&["log", "-1", "--format=%H^", "--", gone]).ok()?;
         ["HEAD", &deleted_by].into_iter().find_map(|old| {
-            let options = [
-                "diff",
-                "-z",
-                "--name-status",
-                "--find-renames",
-                "--diff-filter=R",
-                old,
-                "--",
-            ];
-            let listed = self.run(&options, "").ok()?;
-            let mut renames = listed.split('\0').tuples();
-            Some(renames.find(|(_, from, _)| *from == gone)?.2.to_owned())
+            let only_renames = ["--name-status", "--find-renames", "--diff-filter=R"];
+            let args = [&["diff", "-z"], &only_renames[..], &[old, "--"]].concat();
+            let mut renames = self.list(&args, "").into_iter().tuples();
+            Some(renames.find(|(_, from, _)| from == gone)?.2)
         })
     }
 

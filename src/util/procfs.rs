@@ -1,12 +1,14 @@
 //! What Linux tells about other processes. Where there is no `/proc`, there are none.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
+
 use super::environment::{Environment, RUN};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Process(pub u32);
 
 impl Process {
@@ -30,30 +32,15 @@ impl Process {
         std::fs::read(format!("/proc/{}/{name}", self.0)).ok()
     }
 
-    fn list(self, name: &str) -> Option<Vec<Vec<u8>>> {
-        let bytes = self.read(name)?;
-        Some(
-            bytes
-                .strip_suffix(&[0])?
-                .split(|&byte| byte == 0)
-                .map(Vec::from)
-                .collect(),
-        )
-    }
-
     pub fn command_line(self) -> Option<Vec<OsString>> {
-        Some(
-            self.list("cmdline")?
-                .iter()
-                .map(|word| os_string(word))
-                .collect(),
-        )
+        Some(items(&self.read("cmdline")?)?.map(os_string).collect())
     }
 
     /// The variables that it was started with.
     pub fn environment(self) -> Option<Environment> {
-        let variables = self.list("environ")?.into_iter().filter_map(|entry| {
-            let equals = memchr::memchr(b'=', &entry)?;
+        let list = self.read("environ")?;
+        let variables = items(&list)?.filter_map(|entry| {
+            let equals = memchr::memchr(b'=', entry)?;
             Some((os_string(&entry[..equals]), os_string(&entry[equals + 1..])))
         });
         Some(variables.collect())
@@ -102,19 +89,19 @@ impl Process {
 
 /// `roots` and all that descend from them.
 pub fn with_descendants(mut roots: BTreeSet<Process>) -> BTreeSet<Process> {
-    let mut children: BTreeMap<Process, Vec<Process>> = BTreeMap::new();
-    for process in Process::all() {
-        if let Some(parent) = process.parent() {
-            children.entry(parent).or_default().push(process);
-        }
-    }
+    let mut children = (Process::all().into_iter()).into_group_map_by(|child| child.parent());
     let mut unvisited = Vec::from_iter(roots.iter().copied());
     while let Some(parent) = unvisited.pop() {
-        let found = children.remove(&parent).unwrap_or_default();
+        let found = children.remove(&Some(parent)).unwrap_or_default();
         roots.extend(&found);
         unvisited.extend(found);
     }
     roots
+}
+
+/// Of a list in which each item ends with a zero byte.
+fn items(list: &[u8]) -> Option<impl Iterator<Item = &[u8]>> {
+    Some(list.strip_suffix(&[0])?.split(|&byte| byte == 0))
 }
 
 #[cfg(unix)]

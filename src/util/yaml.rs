@@ -2,10 +2,9 @@
 
 use std::collections::HashMap;
 use std::fmt::Write;
-use std::sync::LazyLock;
 
 use anyhow::{Result, anyhow, ensure};
-use regex::Regex;
+use regex::regex;
 use saphyr_parser::{Event, Parser};
 use serde::de::DeserializeOwned;
 
@@ -57,11 +56,7 @@ pub fn parse<T: DeserializeOwned>(text: &str, label: &str) -> Result<(T, Lines)>
 
 /// The line of git's first conflict marker.
 pub fn conflict_line(text: &str) -> Option<usize> {
-    let is_marker = |line: &str| {
-        ["<<<<<<<", "=======", ">>>>>>>"]
-            .iter()
-            .any(|marker| line.starts_with(marker))
-    };
+    let is_marker = |line: &str| matches!(line.get(..7), Some("<<<<<<<" | "=======" | ">>>>>>>"));
     text.lines().position(is_marker).map(|index| index + 1)
 }
 
@@ -188,15 +183,11 @@ fn syntax_hint(text: &str) -> String {
 }
 
 fn explain(error: &serde_yaml::Error, label: &str) -> anyhow::Error {
-    static POSITION: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r" at line \d+ column \d+").expect("a valid pattern"));
-    static UNKNOWN: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?s)^(.*?)unknown (field|variant) `(.*)`, expected (.*)$")
-            .expect("a valid pattern")
-    });
     let line = error.location().map_or(1, |location| location.line());
-    let message = POSITION.replace_all(&error.to_string(), "").into_owned();
-    let Some(found) = UNKNOWN.captures(&message) else {
+    let message = error.to_string();
+    let message = regex!(r" at line \d+ column \d+").replace_all(&message, "");
+    let unknown = regex!(r"(?s)^(.*?)unknown (field|variant) `(.*)`, expected (.*)$");
+    let Some(found) = unknown.captures(&message) else {
         return anyhow!(
             "{label}:{line}: {}",
             message.replace("expected u32", "expected a whole number")

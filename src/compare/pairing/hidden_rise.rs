@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::lookalikes::Lookalikes;
 use super::pair::Group;
 use crate::model::{Function, Launch, Metric, distinct};
@@ -49,17 +51,10 @@ fn exceeds_least<T: Ord>(
 
 /// The rows that differ from all of the others, in figures or in launches that both know.
 fn changed<'a>(rows: &[&'a Function], others: &[&Function]) -> Vec<&'a Function> {
-    let mut by_shapes: BTreeMap<Shapes, Vec<&Function>> = BTreeMap::new();
-    for other in others {
-        by_shapes.entry(shapes(other)).or_default().push(other);
-    }
-    let by_shapes = by_shapes
-        .into_iter()
-        .map(|(shapes, rows)| (shapes, Lookalikes::among(rows)));
-    let (mut by_shapes, mut all) = (
-        BTreeMap::from_iter(by_shapes),
-        Lookalikes::among(others.iter().copied()),
-    );
+    let by_shapes = others.iter().copied().into_group_map_by(|row| shapes(row));
+    let index = |(shapes, rows)| (shapes, Lookalikes::among(rows));
+    let mut by_shapes = BTreeMap::from_iter(by_shapes.into_iter().map(index));
+    let mut all = Lookalikes::among(others.iter().copied());
     let mut is_kept = |row: &Function| match shapes(row) {
         None => all.has(&row.figures),
         own => [own, None].iter().any(|shapes| {

@@ -6,7 +6,7 @@ mod ratio;
 mod tests;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::findings;
@@ -19,6 +19,7 @@ use crate::model::{
 };
 use crate::util::words::some_of;
 pub use fixes::judge_fix;
+use itertools::Itertools;
 use ratio::{Doubt, Runs};
 
 /// A build, and a trace of it for each round.
@@ -96,13 +97,8 @@ pub fn join_launches(measurement: &mut Measurement, trace: &Trace) {
 /// Settles the findings of `report` by the times of the `new` build against the `base` commit's.
 pub fn judge(report: &mut Report, base: Side, new: Side, policy: &Policy, scope: &Scope) {
     let run = Run::new(Some(base.measurement), new.measurement, scope);
-    let mut by_kernel: HashMap<_, Vec<Finding>> = HashMap::new();
-    for finding in std::mem::take(&mut report.findings) {
-        by_kernel
-            .entry((finding.name.clone(), finding.arch.clone()))
-            .or_default()
-            .push(finding);
-    }
+    let mut by_kernel = (report.findings.drain(..))
+        .into_group_map_by(|finding| (finding.name.clone(), finding.arch.clone()));
     let mut doubts = Doubts::default();
     for group in &run.kernels {
         let Some(row) = group.after.first() else {

@@ -1,5 +1,6 @@
 //! Tells which compiler stage moved a kernel's figures between two toolkits.
 
+use itertools::iproduct;
 use serde::Serialize;
 
 use crate::compare::pairing;
@@ -118,11 +119,7 @@ impl Blamed {
     /// A stage is to blame if changing it alone changes the figures.
     fn stage(&self) -> Option<Culprit> {
         let matters = |other_stage: fn(&Pairing) -> Side| {
-            let pairs = self
-                .pairings
-                .iter()
-                .flat_map(|a| self.pairings.iter().map(move |b| (a, b)));
-            pairs
+            iproduct!(&self.pairings, &self.pairings)
                 .filter(|(a, b)| other_stage(a) == other_stage(b))
                 .any(|(a, b)| self.differ(&a.result, &b.result))
         };

@@ -198,8 +198,12 @@ fn bisect(
         let place = kernel.place;
         let mut figures = |at: usize| {
             let rows = tried.entry(at).or_insert_with(|| {
-                let skip = |error| report.diagnostics.push(skipped(&releases[at], &error));
-                rows_of(&releases[at]).map_err(skip).ok()
+                let release = &releases[at];
+                let skip = |error| {
+                    let message = format!("CUDA {release} was left out of the search: {error:#}");
+                    report.diagnostics.push(Code::ToolkitSkipped.says(message));
+                };
+                rows_of(release).map_err(skip).ok()
             });
             rows.as_ref().map(|rows| rows[place])
         };
@@ -215,12 +219,6 @@ fn bisect(
         });
     }
     Ok(())
-}
-
-fn skipped(release: &Version, error: &anyhow::Error) -> Diagnostic {
-    Code::ToolkitSkipped.says(format!(
-        "CUDA {release} was left out of the search: {error:#}"
-    ))
 }
 
 /// What to say of the kernels that only one toolkit made.

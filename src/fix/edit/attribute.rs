@@ -1,9 +1,9 @@
 //! The text that gives a kernel another limit, and its place in the definition.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
-use regex::Regex;
+use itertools::Itertools;
+use regex::regex;
 
 use crate::model::{FixKind, SourceEdit};
 use crate::source::{LimitKind, Site};
@@ -178,7 +178,6 @@ fn on_own_lines(
 }
 
 fn one_line(text: &str) -> String {
-    static COMMENT: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"//.*|/\*(?s:.*?)\*/").expect("a valid pattern"));
-    Vec::from_iter(COMMENT.replace_all(text, " ").split_whitespace()).join(" ")
+    let uncommented = regex!(r"//.*|/\*(?s:.*?)\*/").replace_all(text, " ");
+    uncommented.split_whitespace().join(" ")
 }

@@ -1,16 +1,11 @@
 //! Conditions on a template's parameters that pick out its instantiations.
 
 use std::collections::HashSet;
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 
 use crate::gpu::names;
 use crate::source::Definition;
-
-/// An integer as a name spells it, with a cast if it is of an enumeration or a small type.
-static INTEGER: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^(\(.+\))?(-?[0-9]+)[uUlL]*$").expect("a valid pattern"));
 
 /// Conditions test a type by its `sizeof`, since its name may not be declared where the template is.
 const SIZES: [(u32, &str); 5] = [
@@ -82,7 +77,8 @@ fn value_test(parameter: &str, argument: &str) -> Option<String> {
         "true" => parameter.to_owned(),
         "false" => format!("!{parameter}"),
         _ => {
-            let integer = INTEGER.captures(argument)?;
+            // A name has a cast before an integer of an enumeration or a small type.
+            let integer = regex!(r"^(\(.+\))?(-?[0-9]+)[uUlL]*$").captures(argument)?;
             match (integer.get(1), integer[2].parse::<i32>().ok()?) {
                 (Some(_), value) => format!("int({parameter}) == {value}"),
                 (None, value) => format!("{parameter} == {value}"),

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::portability::Portability;
 use crate::compare::rules::Launched;
 use crate::fix::replay::{self, Compiled, Key, Memo, Runner, Tweak, key_of};
@@ -40,18 +42,9 @@ pub struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     pub fn new(run: JudgedRun<'a>, runner: &'a Runner<'a>, findings: &'a [Finding]) -> Self {
-        let mut measured: HashMap<Key, Vec<&Function>> = HashMap::new();
-        for row in &run.measurement.kernels {
-            let key = replay::key(&row.name, row.symbol.as_deref(), &row.arch);
-            measured.entry(key).or_default().push(row);
-        }
-        let mut about: HashMap<_, Vec<&Finding>> = HashMap::new();
-        for finding in findings {
-            about
-                .entry((&finding.name, &finding.arch))
-                .or_default()
-                .push(finding);
-        }
+        let measured = (run.measurement.kernels.iter())
+            .into_group_map_by(|row| replay::key(&row.name, row.symbol.as_deref(), &row.arch));
+        let about = (findings.iter()).into_group_map_by(|finding| (&finding.name, &finding.arch));
         let mut by_routine: HashMap<String, Vec<Relative>> = HashMap::new();
         let mut add = |whose, measurement: Option<&'a Measurement>| {
             for row in measurement.into_iter().flat_map(|all| &all.kernels) {
@@ -85,12 +78,8 @@ impl<'a> Planner<'a> {
 
     /// A kernel's figures in the baseline, and the launch bound that the gate gives it.
     pub fn history(&self, row: &Function) -> (Option<Figures>, Option<u32>) {
-        for finding in self
-            .about
-            .get(&(&row.name, &row.arch))
-            .into_iter()
-            .flatten()
-        {
+        let about = self.about.get(&(&row.name, &row.arch));
+        for finding in about.into_iter().flatten() {
             if let Some(after) = finding.after
                 && after.figures.agrees_with(&row.figures)
             {

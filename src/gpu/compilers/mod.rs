@@ -9,6 +9,7 @@ mod xl;
 use std::ffi::OsStr;
 use std::sync::LazyLock;
 
+use itertools::Itertools;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
@@ -94,25 +95,21 @@ fn banners() -> impl Iterator<Item = (&'static str, &'static str, bool)> {
 
 /// One pattern that matches every banner.
 pub fn any_banner() -> String {
-    Vec::from_iter(banners().map(|(pattern, ..)| pattern)).join("|")
+    banners().map(|(pattern, ..)| pattern).join("|")
 }
 
 pub fn read_banner(text: &str) -> Option<Banner> {
-    static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
-        banners()
-            .map(|(pattern, ..)| Regex::new(pattern).expect("the table's patterns are valid"))
-            .collect()
+    static PATTERNS: LazyLock<Vec<(Regex, &str, bool)>> = LazyLock::new(|| {
+        let compile = |pattern| Regex::new(pattern).expect("the table's patterns are valid");
+        Vec::from_iter(banners().map(|(pattern, name, host)| (compile(pattern), name, host)))
     });
-    banners()
-        .zip(&*PATTERNS)
-        .find_map(|((_, name, may_be_host), pattern)| {
+    PATTERNS
+        .iter()
+        .find_map(|&(ref pattern, name, may_be_host)| {
             // XL pads its numbers: 16.01.0001.0002.
-            let found = pattern.captures(text)?;
-            let numbers = found[1]
-                .split('.')
-                .map_while(|part| Some(part.parse::<u32>().ok()?.to_string()));
+            let numbers = Compiler::new(name, &pattern.captures(text)?[1]).release();
             Some(Banner {
-                compiler: Compiler::new(name, &Vec::from_iter(numbers).join(".")),
+                compiler: Compiler::new(name, &numbers.iter().join(".")),
                 may_be_host,
             })
         })

@@ -3,10 +3,10 @@
 //! A name depends on its neighbours twice: overloads keep their parameters, and regions are
 //! numbered by their order.
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
 use foldhash::{HashMap, HashMapExt};
+use itertools::Itertools;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -55,10 +55,8 @@ pub fn assign(measurement: &mut Measurement) {
         .iter()
         .filter_map(|kernel| kernel.symbol.as_deref());
     for (name, version) in symbols.flat_map(library::versions) {
-        match measurement.libraries.get_mut(name) {
-            Some(known) => *known = version.max(*known),
-            None => drop(measurement.libraries.insert(name.to_owned(), version)),
-        }
+        let known = measurement.libraries.entry(name.to_owned()).or_default();
+        *known = version.max(*known);
     }
 
     measurement
@@ -165,36 +163,23 @@ fn names_of(symbols: &[&str]) -> (Vec<Text>, Vec<Option<Text>>) {
 
 /// The regions among the symbols, by position, each with its place in its routine.
 fn numbered_regions<'a>(symbols: &[&'a str]) -> HashMap<usize, (Region<'a>, usize)> {
-    let regions = symbols
-        .iter()
-        .enumerate()
-        .filter_map(|(at, symbol)| Some((at, region::parse(symbol)?)));
-    let regions: Vec<(usize, Region)> = regions.collect();
+    let parsed = symbols.iter().map(|symbol| region::parse(symbol));
+    let regions = Vec::from_iter((0..).zip(parsed).filter_map(|(at, one)| Some((at, one?))));
     let routine = |region: &Region<'a>| (region.file, region.module, region.routine);
-    let mut places: HashMap<_, BTreeSet<_>> = HashMap::new();
-    for (_, region) in &regions {
-        places
-            .entry(routine(region))
-            .or_default()
-            .insert((region.line, region.counter));
-    }
-    let in_order = |(routine, places)| (routine, Vec::from_iter(places));
-    let places: HashMap<_, Vec<_>> = places.into_iter().map(in_order).collect();
+    let place = |region: &Region<'a>| (routine(region), region.line, region.counter);
+    let places = regions.iter().map(|(_, region)| place(region));
+    let places = Vec::from_iter(places.sorted().dedup());
     let numbered = regions.into_iter().map(|(at, region)| {
-        let ordinal = places[&routine(&region)]
-            .partition_point(|place| *place <= (region.line, region.counter));
+        let first = places.partition_point(|other| other.0 < routine(&region));
+        let ordinal = places.partition_point(|other| *other <= place(&region)) - first;
         (at, (region, ordinal))
     });
     numbered.collect()
 }
 
 fn still_mangled(kernels: &[Function]) -> Option<Diagnostic> {
-    let mut names: Vec<&Text> = kernels
-        .iter()
-        .map(|kernel| &kernel.name)
-        .filter(|name| is_mangled(name))
-        .collect();
-    names.dedup();
+    let names = kernels.iter().map(|kernel| &kernel.name);
+    let names = Vec::from_iter(names.filter(|name| is_mangled(name)).dedup());
     let first: String = names.first()?.chars().take(80).collect();
     let message = format!(
         "kernels whose symbol is in a form that the demangler does not know, or past its limits ({} levels, {} KiB), \

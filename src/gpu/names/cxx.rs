@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::LazyLock;
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
-use regex::Regex;
+use regex::{Regex, regex};
 
 use super::{Detail, pattern, syntax};
 
@@ -16,10 +16,6 @@ pub const MAX_NAME_BYTES: usize = 256 * 1024;
 /// Namespaces that hold a hash of the file's path, a library's version or the architecture list.
 const UNSTABLE_NAMESPACE: &str = r"_INTERNAL_?[0-9a-f_]|(?:CUB|THRUST|_V)_[0-9]{6}";
 
-/// What nvcc puts before a static symbol under `-rdc`, and before a function local to a kernel.
-static PREFIX: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^(?:__nv_static_(?<length>[0-9]+)_|\$[^$]+\$)"));
-static CLONE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:[$.][0-9]+)+$"));
 static DEMANGLED_NOISE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(
         r"(?-u:\b)(?:(?:{UNSTABLE_NAMESPACE})[0-9A-Za-z_]*::|(?<keep>cuda::(?:std::)?)__[0-9]+::)"
@@ -44,7 +40,10 @@ pub(super) fn name(symbol: &str, detail: Detail) -> String {
 
 fn undecorated(mut symbol: &str) -> &str {
     while !symbol.starts_with("_Z") {
-        let Some(prefix) = PREFIX.captures(symbol) else {
+        // What nvcc puts before a static symbol under `-rdc`, and before a function local to a kernel.
+        let Some(prefix) =
+            regex!(r"^(?:__nv_static_(?<length>[0-9]+)_|\$[^$]+\$)").captures(symbol)
+        else {
             break;
         };
         let rest = &symbol[prefix[0].len()..];
@@ -67,7 +66,7 @@ fn undecorated(mut symbol: &str) -> &str {
     }
     let numbered = symbol.ends_with(|c: char| c.is_ascii_digit());
     let clone = numbered
-        .then(|| CLONE.find(symbol))
+        .then(|| regex!(r"(?:[$.][0-9]+)+$").find(symbol))
         .flatten()
         .filter(|clone| clone.start() > 0);
     clone.map_or(symbol, |clone| &symbol[..clone.start()])
@@ -138,13 +137,10 @@ fn clean_mangled(symbol: &str) -> String {
 
 /// Brings a name that another demangler wrote to our spelling.
 fn respell(name: &str, detail: Detail) -> String {
-    static ANONYMOUS: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"<unnamed>|_GLOBAL__N_[0-9A-Za-z_]*"));
-    static INT_CAST: LazyLock<Regex> = LazyLock::new(|| pattern(r"\(int\)(-?[0-9])"));
-    static SUFFIXED: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"([<, ])(-?[0-9]+)(ull|ll|ul|l|u)(?-u:\b)"));
-    let name = ANONYMOUS.replace_all(name.trim(), syntax::ANONYMOUS);
-    let name = SUFFIXED.replace_all(&name, |found: &regex::Captures| {
+    let anonymous = regex!(r"<unnamed>|_GLOBAL__N_[0-9A-Za-z_]*");
+    let suffixed = regex!(r"([<, ])(-?[0-9]+)(ull|ll|ul|l|u)(?-u:\b)");
+    let name = anonymous.replace_all(name.trim(), syntax::ANONYMOUS);
+    let name = suffixed.replace_all(&name, |found: &regex::Captures| {
         let kind = match &found[3] {
             "u" => "unsigned int",
             "l" => "long",
@@ -154,7 +150,7 @@ fn respell(name: &str, detail: Detail) -> String {
         };
         format!("{}({kind}){}", &found[1], &found[2])
     });
-    let name = INT_CAST
+    let name = regex!(r"\(int\)(-?[0-9])")
         .replace_all(&name, "$1")
         .replace("(bool)1", "true")
         .replace("(bool)0", "false");

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Regex, regex};
 
 use super::{pattern, syntax};
 use crate::model::Function;
@@ -15,10 +15,6 @@ static VERSION: LazyLock<Regex> =
 /// Whether the kernel is a library's own, though it may run the user's functor. Projects may wrap
 /// the libraries' namespaces in one of their own, and may also have a `rocket::thrust` of their own.
 pub fn is_library(name: &str, symbol: Option<&str>) -> bool {
-    static INSIDE: LazyLock<Regex> = LazyLock::new(|| {
-        let cub = r"^cub::|::cub::(detail::|Device|\w*Kernel$)";
-        pattern(&format!("{cub}|(^|::)thrust::(cuda_cub|system|detail)::"))
-    });
     if !LIBRARIES.iter().any(|library| name.contains(library)) {
         return false;
     }
@@ -29,8 +25,11 @@ pub fn is_library(name: &str, symbol: Option<&str>) -> bool {
         own.and_then(|own| VERSION.find(own))
             .is_some_and(|found| found.start() == 0)
     };
+    let inside = regex!(
+        r"^cub::|::cub::(detail::|Device|\w*Kernel$)|(^|::)thrust::(cuda_cub|system|detail)::"
+    );
     let mut scopes = path.rsplit("::").skip(1);
-    INSIDE.is_match(&path) || scopes.any(|scope| LIBRARIES.contains(&scope) && is_versioned(scope))
+    inside.is_match(&path) || scopes.any(|scope| LIBRARIES.contains(&scope) && is_versioned(scope))
 }
 
 /// Whether a row's symbol names this version of a library.

@@ -5,7 +5,7 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Regex, regex};
 
 use super::{Detail, pattern, routine_name};
 
@@ -47,10 +47,6 @@ const SCHEMES: [(Option<&str>, &str); 8] = [
     ),
 ];
 
-/// Every region's symbol holds one of these, so most other symbols skip the slower patterns.
-static HINTS: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"_gpu|_omp_|__xl_|nvkernel_|\$ck_L|julia_|ptxcall_"));
-
 static PATTERNS: LazyLock<[Regex; SCHEMES.len()]> =
     LazyLock::new(|| SCHEMES.map(|(_, text)| pattern(text)));
 
@@ -69,7 +65,8 @@ pub struct Region<'a> {
 }
 
 pub fn parse(symbol: &str) -> Option<Region<'_>> {
-    if !HINTS.is_match(symbol) {
+    // Every region's symbol holds one of these, so most other symbols skip the slower patterns.
+    if !regex!(r"_gpu|_omp_|__xl_|nvkernel_|\$ck_L|julia_|ptxcall_").is_match(symbol) {
         return None;
     }
     let (found, producer) = PATTERNS

@@ -6,11 +6,10 @@
 //! ```
 
 use std::fmt::{self, Write};
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 
-use super::{pattern, split_arguments, without_parameters};
+use super::{split_arguments, without_parameters};
 
 /// Every specialisation has this setting, and no C++ name does.
 const MARK: &str = "num_warps=";
@@ -64,11 +63,10 @@ impl fmt::Display for Specialisation<'_> {
 /// Any text as one item of a name: without addresses, with round brackets only, and with `%XX` for
 /// whatever would take the name apart.
 pub fn item(text: &str) -> String {
-    static ADDRESS: LazyLock<Regex> =
-        LazyLock::new(|| pattern(" at 0x[0-9a-fA-F]+|0x[0-9a-fA-F]{10,}"));
     const OPENING: [char; 4] = ['(', '[', '{', '<'];
     const CLOSING: [char; 4] = [')', ']', '}', '>'];
-    let text = ADDRESS.replace_all(text, "");
+    let address = regex!(" at 0x[0-9a-fA-F]+|0x[0-9a-fA-F]{10,}");
+    let text = address.replace_all(text, "");
     let step = |depth: usize, c: char| match c {
         _ if OPENING.contains(&c) => Some(depth + 1),
         _ if CLOSING.contains(&c) => depth.checked_sub(1),

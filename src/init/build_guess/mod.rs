@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use itertools::Itertools;
 
 use super::archs::OwnArchs;
 use super::build_files::{self, Build};
@@ -14,7 +15,8 @@ use crate::gpu::file_type::FileType;
 use crate::toolkit::OLDEST_ARCH;
 use crate::util::shell;
 
-pub const USUAL_ARCH: &str = "sm_80";
+const USUAL_ARCH: &str = "80";
+const NO_BUILD: &str = "no build that reaches a GPU source";
 const MAX_NAMED_FILES: usize = 3;
 
 /// What compiles the GPU code.
@@ -46,6 +48,8 @@ pub struct BuildGuess {
     /// What the runner lacks, from Ubuntu and from PyPI.
     pub system_packages: Vec<&'static str>,
     pub python_packages: Vec<&'static str>,
+    /// The architectures that were asked for, or else the usual one, such as `80` and `90a`.
+    pub wanted: Vec<String>,
     /// The numbers of the architectures that it compiles for.
     pub archs: BTreeSet<u32>,
     /// It picks among them by CUDA's version.
@@ -96,21 +100,15 @@ impl BuildGuess {
             _ if mentions(text, VENDOR_SIGN) && !mentions(text, GCC_SIGN) => Compiler::Vendor,
             _ => Compiler::Gcc,
         };
-        let archs = asked
-            .iter()
-            .map(String::as_str)
-            .chain(asked.is_empty().then_some(USUAL_ARCH));
-        let archs = Vec::from_iter(archs.map(|arch| arch.trim_start_matches("sm_")));
+        let mut archs = Vec::from_iter(asked.iter().map(|arch| arch.trim_start_matches("sm_")));
+        archs.extend(asked.is_empty().then_some(USUAL_ARCH));
         let mut guess = Self {
-            found: build
-                .as_ref()
-                .map_or("no build that reaches a GPU source".to_owned(), |build| {
-                    slashed(build.top.path)
-                }),
+            found: build.map_or(NO_BUILD.to_owned(), |build| slashed(build.top.path)),
             build: Vec::new(),
             compiler,
             system_packages: Vec::new(),
             python_packages: Vec::new(),
+            wanted: archs.iter().map(|arch| arch.to_string()).collect(),
             archs: archs.iter().map(|arch| number(arch)).collect(),
             adapts_to_toolkit: false,
             framework: None,
@@ -159,7 +157,7 @@ impl BuildGuess {
             let more = (more > 0).then(|| format!("{more} more"));
             self.to_fill_in.push(format!(
                 "This build seems to leave out {}. Add what should be gated to it.",
-                Vec::from_iter(named.map(|file| slashed(file)).chain(more)).join(", ")
+                named.map(|file| slashed(file)).chain(more).join(", ")
             ));
         }
     }
@@ -263,14 +261,10 @@ impl BuildGuess {
         if text.contains("torch") {
             // With no GPU to ask, PyTorch must be told the architectures, and many extensions need `FORCE_CUDA`.
             let dotted = |arch: &&str| {
-                let (major, minor) = arch.split_at(
-                    arch.trim_end_matches(char::is_alphabetic)
-                        .len()
-                        .saturating_sub(1),
-                );
-                format!("{major}.{minor}")
+                let (number, suffix) = (number(arch), arch.trim_start_matches(char::is_numeric));
+                format!("{}.{}{suffix}", number / 10, number % 10)
             };
-            let list = Vec::from_iter(archs.iter().map(dotted)).join(" ");
+            let list = archs.iter().map(dotted).join(" ");
             self.build.push(format!(
                 "export TORCH_CUDA_ARCH_LIST=\"{list}\" FORCE_CUDA=1"
             ));
@@ -321,7 +315,7 @@ impl BuildGuess {
                 .to_fill_in
                 .push("The build, which must compile every GPU source.".to_owned());
         }
-        let files = Vec::from_iter(kinds.iter().map(|kind| format!("\"*.{kind}\""))).join(" ");
+        let files = kinds.iter().map(|kind| format!("\"*.{kind}\"")).join(" ");
         self.build.push(format!(
             "git ls-files -coz --exclude-standard {files} | xargs -0 {compile}"
         ));
@@ -378,8 +372,7 @@ fn nvcc_flags(archs: &[&str], is_beside: bool) -> String {
 }
 
 fn slashed(path: &Path) -> String {
-    let parts: Vec<_> = path.iter().map(|part| part.to_string_lossy()).collect();
-    parts.join("/")
+    path.iter().map(|part| part.to_string_lossy()).join("/")
 }
 
 /// The file's folder as one shell word.
