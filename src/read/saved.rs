@@ -93,16 +93,15 @@ pub fn parse(bytes: &[u8]) -> Result<Saved> {
             true => head.sources.iter().map(|source| Unit::of(source)).collect(),
             false => head.units,
         },
-        spill_free: Vec::new(),
         toolchain: head.toolchain,
         libraries: head.libraries,
         deleted_sources: head.deleted_sources,
         unrebuilt: head.unrebuilt,
-        unrebuilt_kernels: BTreeSet::new(),
         launched_imports: head.launched_imports,
         kernels,
         functions,
         diagnostics,
+        ..Measurement::default()
     };
     Ok(Saved {
         variant,

@@ -1,10 +1,8 @@
 //! Finds function definitions in C, C++ and CUDA C++.
 
-use std::ops::Range;
-
 use super::definition::{Definition, Limit, LimitKind, Template};
 use super::lambdas;
-use super::tokens::{Token, closing, items, lex};
+use super::tokens::{Token, closing, items, lex, outline};
 
 /// The definitions of the functions whose names are `wanted`. `code` is `text`, lexed.
 pub fn definitions(text: &[u8], code: &[Token], wanted: impl Fn(&str) -> bool) -> Vec<Definition> {
@@ -57,20 +55,6 @@ pub fn definitions(text: &[u8], code: &[Token], wanted: impl Fn(&str) -> bool) -
     found
 }
 
-/// The indices of a head's tokens outside brackets; an opening bracket stands for its group.
-fn outline(head: &[Token]) -> Vec<usize> {
-    let mut outer = Vec::new();
-    let mut at = 0;
-    while at < head.len() {
-        outer.push(at);
-        if matches!(head[at].text, "(" | "[" | "<") {
-            at = closing(head, at).unwrap_or(at);
-        }
-        at += 1;
-    }
-    outer
-}
-
 /// The names that a namespace, class or `extern "C"` block adds; `None` for any other head.
 fn opened_scope(head: &[Token]) -> Option<Vec<String>> {
     if matches!(head, [.., keyword, quote] if keyword.text == "extern" && quote.text == "\"") {
@@ -118,7 +102,7 @@ fn function(text: &[u8], head: &[Token], wanted: impl Fn(&str) -> bool) -> Optio
         start = owner;
     }
     let texts = |nth: usize| -> Vec<String> {
-        let list = arguments(text, head, outer[nth]);
+        let list = items(text, head, outer[nth]);
         list.into_iter().map(|(item, _)| item).collect()
     };
     let declared = (0..start)
@@ -175,18 +159,9 @@ fn limits(text: &[u8], head: &[Token]) -> Vec<Limit> {
         .filter_map(|at| {
             Some(Limit {
                 kind: LimitKind::of(head[at - 1].text)?,
-                arguments: arguments(text, head, at),
+                arguments: items(text, head, at),
             })
         })
-        .collect()
-}
-
-/// The items between the bracket at `open` and its partner.
-fn arguments(text: &[u8], tokens: &[Token], open: usize) -> Vec<(String, Range<usize>)> {
-    let inner = closing(tokens, open).map_or(&[][..], |close| &tokens[open + 1..close]);
-    items(inner)
-        .into_iter()
-        .map(|bytes| (String::from_utf8_lossy(&text[bytes.clone()]).into(), bytes))
         .collect()
 }
 

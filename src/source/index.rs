@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::definition::{Definition, Limit, LimitKind, Template};
 use super::lambdas::{self, Lambda};
 use super::launches::{self, LaunchSite};
@@ -45,14 +47,9 @@ impl Site {
     /// Its limit, if it has just one and that is of this kind. AMD's attribute goes with any other.
     pub fn limit(&self, kind: LimitKind) -> Option<&Limit> {
         let is_waves = |kind| kind == LimitKind::WavesPerEu;
-        let mut limits = self
-            .definition
-            .limits
-            .iter()
-            .filter(|limit| is_waves(limit.kind) == is_waves(kind));
-        limits
-            .next()
-            .filter(|limit| limit.kind == kind && limits.next().is_none())
+        let limits = self.definition.limits.iter();
+        let alike = limits.filter(|limit| is_waves(limit.kind) == is_waves(kind));
+        alike.exactly_one().ok().filter(|limit| limit.kind == kind)
     }
 }
 

@@ -25,9 +25,8 @@ impl Signature {
         let list = |at: usize, opener: &str| {
             code.get(at).filter(|token| token.text == opener)?;
             let close = closing(&code, at)?;
-            let items = items(&code[at + 1..close]).into_iter();
-            let texts = items.map(|bytes| demangled[bytes].to_owned());
-            Some((texts.collect::<Vec<_>>(), close + 1))
+            let items = items(demangled.as_bytes(), &code, at).into_iter();
+            Some((Vec::from_iter(items.map(|(text, _)| text)), close + 1))
         };
         let after = |name: usize| {
             let (arguments, next) = list(name + 1, "<").unzip();

@@ -84,24 +84,33 @@ pub fn closing(tokens: &[Token], open: usize) -> Option<usize> {
     }
 }
 
-/// The bytes of each item of a list that is separated by commas.
-pub fn items(tokens: &[Token]) -> Vec<Range<usize>> {
-    let mut items = Vec::new();
-    let (mut first, mut at) = (0, 0);
-    while at <= tokens.len() {
-        match tokens.get(at).map(|token| token.text) {
-            Some("(" | "[" | "{" | "<") => at = closing(tokens, at).unwrap_or(at),
-            Some(",") | None => {
-                if first < at {
-                    items.push(tokens[first].start..tokens[at - 1].end());
-                }
-                first = at + 1;
-            }
-            Some(_) => {}
+/// The indices of the tokens outside brackets; an opening bracket stands for its group.
+pub fn outline(tokens: &[Token]) -> Vec<usize> {
+    let mut outer = Vec::new();
+    let mut at = 0;
+    while at < tokens.len() {
+        outer.push(at);
+        if matches!(tokens[at].text, "(" | "[" | "{" | "<") {
+            at = closing(tokens, at).unwrap_or(at);
         }
         at += 1;
     }
-    items
+    outer
+}
+
+/// The text and the bytes of each item of the list between the bracket at `open` and its partner.
+pub fn items(text: &[u8], tokens: &[Token], open: usize) -> Vec<(String, Range<usize>)> {
+    let inner = closing(tokens, open).map_or(&[][..], |close| &tokens[open + 1..close]);
+    let commas = outline(inner)
+        .into_iter()
+        .filter(|&at| inner[at].text == ",");
+    let mut first = 0;
+    let items = commas.chain([inner.len()]).filter_map(|end| {
+        let item = &inner[std::mem::replace(&mut first, end + 1)..end];
+        let bytes = item.first()?.start..item.last()?.end();
+        Some((String::from_utf8_lossy(&text[bytes.clone()]).into(), bytes))
+    });
+    items.collect()
 }
 
 #[derive(Default)]

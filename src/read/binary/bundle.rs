@@ -41,7 +41,7 @@ impl Reader {
 
     pub(super) fn read_wheel(&mut self, file: Window, scratch: &mut dyn Scratch) -> Result<()> {
         let mut wheel =
-            ZipArchive::new(BufReader::new(file)).context("the zip is cut or damaged")?;
+            ZipArchive::new(BufReader::new(file.reader)).context("the zip is cut or damaged")?;
         for index in 0..wheel.len() {
             let member = wheel.by_index(index)?;
             let name = String::from_utf8_lossy(member.name_raw()).into_owned();
@@ -90,7 +90,7 @@ fn member_format(name: &str, head: &[u8]) -> Result<Option<Format>> {
 
 fn members(file: &mut Window) -> Result<Vec<Member>> {
     let len = file.len();
-    let cache = ReadCache::new(file);
+    let cache = ReadCache::new(&mut file.reader);
     let archive = ArchiveFile::parse(&cache)?;
     // An archive cut between two members looks whole, except to its index.
     if !archive.is_thin() {

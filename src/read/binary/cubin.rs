@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::sections::{File, NameBudget, attributes};
 use super::spills::{self, Routine};
-use super::target::Marks;
+use super::target;
 use super::window::{u16_at, u32_at};
 use crate::gpu;
 use crate::model::{Compiler, Figures, Function, Link, Text};
@@ -38,7 +38,7 @@ pub enum Stage {
     Linked,
     /// Final as ptxas left it, in a compile or in a `-dlto` link.
     Whole,
-    /// Final, and too old to say which of the two tools wrote it.
+    /// Final, and silent on which of the two tools wrote it. Before CUDA 13 a cubin may not say.
     #[default]
     Final,
 }
@@ -90,24 +90,20 @@ impl Cubin {
         keep_relocatable: bool,
     ) -> Result<(Self, Vec<Routine>)> {
         let file = File::parse(bytes).context("a cubin is cut short or damaged")?;
-        let marks = Marks {
-            abi: file.header.e_ident.abi_version,
-            version: file.header.e_version(LE),
-            flags: file.header.e_flags(LE).0,
-            tools: file.data(".note.nv.tkinfo", "")?,
-            compat: file.data(".nv.compat", "")?,
-            family_specific,
-        };
+        let tools = file.data(".note.nv.tkinfo", "")?;
+        let last_tool = target::words(tools).find_map(|word| match word {
+            b"nvlink" => Some(Stage::Linked),
+            b"ptxas" => Some(Stage::Whole),
+            _ => None,
+        });
         let mut cubin = Self {
             hash: xxh3_128(file.bytes),
-            stage: match (file.header.e_type(LE), marks.is_linked()) {
-                (elf::ET_REL, _) => Stage::Relocatable,
-                (_, Some(true)) => Stage::Linked,
-                (_, Some(false)) => Stage::Whole,
-                (_, None) => Stage::Final,
+            stage: match file.header.e_type(LE) {
+                elf::ET_REL => Stage::Relocatable,
+                _ => last_tool.unwrap_or(Stage::Final),
             },
-            arch: marks.arch()?.into(),
-            compiler: marks.compiler(),
+            arch: target::arch(&file, tools, family_specific)?.into(),
+            compiler: target::compiler(&file, tools),
             ..Self::default()
         };
         let routines = cubin.read_symbols(&file).context("a cubin is damaged")?;
@@ -166,58 +162,38 @@ impl Cubin {
     }
 
     fn add_rows(&mut self, file: &File, routines: &[Routine]) -> Result<()> {
-        let debug = Some(file.section(".nv_debug_info_reg_sass", "").is_some());
         let callers = callers(file.data(".nv.callgraph", "")?)?;
         // The linker places a file's own `__shared__` variables, for all of its kernels.
         let shares_memory = file
             .section(".nv_debug.shared", "")
             .is_some_and(|all| all.sh_size(LE) > 0);
         for routine in routines {
-            let is_own_function = routine.is_own_function();
-            let Routine {
-                index,
-                is_kernel,
-                figures,
-                ..
-            } = *routine;
-            let name = routine.name.clone();
-            let arch = Some(self.arch.clone());
-            self.has_separate_functions |= !is_kernel && file.section(".text.", &name).is_some();
-            if is_kernel {
-                let figures = self
-                    .complete(figures, file, &name)
+            let name = &routine.name;
+            self.has_separate_functions |=
+                !routine.is_kernel && file.section(".text.", name).is_some();
+            if routine.is_kernel {
+                let mut kernel = self
+                    .kernel(file, routine)
                     .with_context(|| format!("kernel {name:?}"))?;
                 let calls = callers
                     .as_ref()
-                    .is_none_or(|callers| callers.contains(&index));
-                let needs_link = self.stage == Stage::Relocatable && (calls || shares_memory);
-                let is_marked = attributes(file.data(".nv.info.", &name)?)
-                    .any(|attribute| matches!(attribute, Ok((REG_RECONFIG, _))));
-                self.kernels.push(Function {
-                    bound_known: true,
-                    setmaxnreg: (is_marked || gpu::has_setmaxnreg(&self.arch)).then_some(is_marked),
-                    notes_known: false,
-                    debug,
-                    spills: routine.spills.clone(),
-                    link: if needs_link {
-                        Link::Missing
-                    } else {
-                        Link::Done
-                    },
-                    ..Function::kernel(Some(name), arch, figures)
-                });
-            } else if is_own_function && figures.spill_bytes() > Some(0) {
+                    .is_none_or(|all| all.contains(&routine.index));
+                if self.stage == Stage::Relocatable && (calls || shares_memory) {
+                    kernel.link = Link::Missing;
+                }
+                self.kernels.push(kernel);
+            } else if routine.is_own_function() && routine.figures.spill_bytes() > Some(0) {
                 let figures = Figures {
                     registers: None,
                     cumulative_stack: None,
-                    stack: figures.stack.or(Some(0)),
-                    ..figures
+                    stack: routine.figures.stack.or(Some(0)),
+                    ..routine.figures
                 };
                 let symbol = name.strip_prefix('$').and_then(|copy| copy.split_once('$'));
                 let symbol = symbol.map_or(name.clone(), |(_, function)| function.into());
                 self.spilling.push(Function {
                     spills: routine.spills.clone(),
-                    ..Function::device_function(Some(symbol), arch, figures)
+                    ..Function::device_function(Some(symbol), Some(self.arch.clone()), figures)
                 });
             }
         }
@@ -225,32 +201,50 @@ impl Cubin {
     }
 
     /// Adds what the kernel's own sections say.
-    fn complete(&self, recorded: Figures, file: &File, name: &str) -> Result<Figures> {
+    fn kernel(&self, file: &File, routine: &Routine) -> Result<Function> {
+        let name = &routine.name;
         let code = file.section(".text.", name).context("it has no code")?;
         // Before CUDA 11 the count was only kept here.
         let in_header = Some(code.sh_info(LE) >> 24).filter(|count| *count > 0);
-        let registers = recorded.registers.or(in_header);
+        let registers = routine.figures.registers.or(in_header);
         ensure!(registers.is_some(), "it has no register count");
         let size = |prefix| match file.section(prefix, name) {
             Some(section) => u32::try_from(section.sh_size(LE)).context("a size is out of range"),
             None => Ok(0),
         };
         let shared = size(".nv.shared.")?;
-        let info = file.data(".nv.info.", name)?;
         // Before CUDA 13 the barriers were counted in the section's flags.
         let mut barriers = (code.sh_flags(LE).0 >> 20 & 0x7f) as u32;
-        for attribute in attributes(info) {
-            if let (NUM_BARRIERS, [count, ..]) = attribute? {
-                barriers = u32::from(*count);
+        let (mut bounds, mut is_marked) = (Vec::new(), false);
+        for attribute in attributes(file.data(".nv.info.", name)?) {
+            match attribute? {
+                (NUM_BARRIERS, [count, ..]) => barriers = u32::from(*count),
+                (REG_RECONFIG, _) => is_marked = true,
+                // `__launch_bounds__` and `.maxntid`, or the exact block size of `.reqntid`.
+                (MAX_THREADS | REQNTID, block) => {
+                    let (x, y, z) = (u32_at(block, 0)?, u32_at(block, 4)?, u32_at(block, 8)?);
+                    bounds.push(x.saturating_mul(y).saturating_mul(z));
+                }
+                _ => {}
             }
         }
-        Ok(Figures {
+        let counts_reserved = self.generation() >= 90 && self.stage != Stage::Relocatable;
+        let own_shared = shared.checked_sub(RESERVED_SHARED);
+        let figures = Figures {
             registers,
-            shared: Some(shared.checked_sub(self.reserved_shared()).unwrap_or(shared)),
+            shared: Some(own_shared.filter(|_| counts_reserved).unwrap_or(shared)),
             local: Some(size(".nv.local.")?).filter(|bytes| *bytes > 0),
             barriers: Some(barriers),
-            launch_bound: launch_bound(info)?,
-            ..recorded
+            launch_bound: bounds.into_iter().min().filter(|threads| *threads > 0),
+            ..routine.figures
+        };
+        Ok(Function {
+            bound_known: true,
+            setmaxnreg: (is_marked || gpu::has_setmaxnreg(&self.arch)).then_some(is_marked),
+            notes_known: false,
+            debug: Some(file.section(".nv_debug_info_reg_sass", "").is_some()),
+            spills: routine.spills.clone(),
+            ..Function::kernel(Some(name.clone()), Some(self.arch.clone()), figures)
         })
     }
 
@@ -258,14 +252,6 @@ impl Cubin {
     fn generation(&self) -> u32 {
         let number = self.arch.trim_matches(|c: char| !c.is_ascii_digit());
         number.parse().unwrap_or(0)
-    }
-
-    fn reserved_shared(&self) -> u32 {
-        if self.generation() >= 90 && self.stage != Stage::Relocatable {
-            RESERVED_SHARED
-        } else {
-            0
-        }
     }
 }
 
@@ -292,18 +278,4 @@ fn recorded_figures(info: &[u8]) -> Result<HashMap<usize, Figures>> {
         }
     }
     Ok(all)
-}
-
-/// `__launch_bounds__` and `.maxntid`, or the exact block size of `.reqntid`.
-fn launch_bound(info: &[u8]) -> Result<Option<u32>> {
-    let mut bound: Option<u32> = None;
-    for attribute in attributes(info) {
-        if let (MAX_THREADS | REQNTID, value) = attribute? {
-            let threads = u32_at(value, 0)?
-                .saturating_mul(u32_at(value, 4)?)
-                .saturating_mul(u32_at(value, 8)?);
-            bound = Some(bound.map_or(threads, |bound| bound.min(threads)));
-        }
-    }
-    Ok(bound.filter(|threads| *threads > 0))
 }

@@ -30,19 +30,13 @@ const CUBIN: u16 = 2;
 /// Entries compressed together by `--concat`.
 const GROUP: u16 = 0x100;
 const LTO_IR: u16 = 8;
-/// PTX and Tile IR, which the driver compiles.
-const FOR_THE_DRIVER: [u16; 2] = [1, 0x80];
+// The driver compiles these two.
+const PTX: u16 = 1;
+const TILE_IR: u16 = 0x80;
 
 const LZ4: u64 = 0x2000;
 pub const ZSTD: u64 = 0x8000;
 const FAMILY_SPECIFIC: u64 = 0x20_0000;
-
-/// A cubin in an entry's plain bytes.
-struct Slot {
-    /// Its offset and length. `None` is the whole entry.
-    range: Option<(u64, u64)>,
-    family_specific: bool,
-}
 
 impl Reader {
     /// Returns the length of the fat binary that `file` starts with.
@@ -74,9 +68,10 @@ impl Reader {
             let header = fatbin.load(offset, header_len, &mut buffer)?;
             let len = u64_at(header, 8)?;
             let payload = fatbin.part(offset + header_len, len)?;
-            let slots = slots(header, &mut kinds)?;
-            if !slots.is_empty() {
-                let cubins = self.unpack(header, payload, &slots)?;
+            let members = members(header)?;
+            kinds.extend(members.iter().map(|(kind, _)| *kind));
+            if members.iter().any(|(kind, _)| *kind == CUBIN) {
+                let cubins = self.unpack(header, payload, &members)?;
                 self.contents.cubins.extend(cubins);
             }
             offset += header_len + len;
@@ -94,7 +89,7 @@ impl Reader {
         &mut self,
         header: &[u8],
         mut payload: Window,
-        slots: &[Slot],
+        members: &[(u16, &[u8])],
     ) -> Result<Vec<Arc<Cubin>>> {
         let compression = u64_at(header, 40)? & (LZ4 | ZSTD);
         let (stored_len, plain_len) = match compression {
@@ -111,51 +106,35 @@ impl Reader {
             0 => stored,
             _ => decompress(compression, stored, plain_len, &mut self.plain)?,
         };
-        let cubins: Vec<_> = slots
-            .iter()
-            .map(|slot| slot.read(plain, self.keeps_relocatable))
-            .collect::<Result<_>>()?;
+        let mut cubins = Vec::new();
+        for (_, member) in members.iter().filter(|(kind, _)| *kind == CUBIN) {
+            let bytes = match u16_at(header, 0)? {
+                GROUP => slice(plain, u32_at(member, 4)?.into(), u64_at(member, 8)?)?,
+                _ => plain,
+            };
+            ensure!(
+                super::cubin::is_cubin(bytes),
+                "a fat binary's entry is damaged, or compressed in an unknown way"
+            );
+            let family_specific = u64_at(member, 40)? & FAMILY_SPECIFIC != 0;
+            cubins.push(Cubin::parse(bytes, family_specific, self.keeps_relocatable)?.into());
+        }
         self.entries.insert(key, cubins.clone());
         Ok(cubins)
     }
 }
 
-impl Slot {
-    fn read(&self, plain: &[u8], keep_relocatable: bool) -> Result<Arc<Cubin>> {
-        let bytes = match self.range {
-            Some((offset, len)) => slice(plain, offset, len)?,
-            None => plain,
-        };
-        ensure!(
-            super::cubin::is_cubin(bytes),
-            "a fat binary's entry is damaged, or compressed in an unknown way"
-        );
-        Cubin::parse(bytes, self.family_specific, keep_relocatable).map(Arc::new)
-    }
-}
-
-/// The cubins that an entry's header announces. Adds the kind of each member to `kinds`.
-fn slots(header: &[u8], kinds: &mut Vec<u16>) -> Result<Vec<Slot>> {
-    let is_group = u16_at(header, 0)? == GROUP;
-    let members = if is_group {
-        group_members(header)?
-    } else {
-        vec![header]
+/// The kind and the header of each thing in an entry: a group's members, or else the entry itself.
+fn members(header: &[u8]) -> Result<Vec<(u16, &[u8])>> {
+    let headers = match u16_at(header, 0)? {
+        GROUP => group_members(header)?,
+        _ => vec![header],
     };
-    let mut slots = Vec::new();
-    for member in members {
-        let kind = u16_at(member, 0)?;
-        kinds.push(kind);
-        match kind {
-            CUBIN => slots.push(Slot {
-                range: is_group.then_some((u32_at(member, 4)?.into(), u64_at(member, 8)?)),
-                family_specific: u64_at(member, 40)? & FAMILY_SPECIFIC != 0,
-            }),
-            kind if kind == LTO_IR || FOR_THE_DRIVER.contains(&kind) => {}
-            kind => bail!("a fat binary has an entry of unknown kind {kind:#x}"),
-        }
-    }
-    Ok(slots)
+    let with_kind = |member| match u16_at(member, 0)? {
+        kind @ (CUBIN | LTO_IR | PTX | TILE_IR) => Ok((kind, member)),
+        kind => bail!("a fat binary has an entry of unknown kind {kind:#x}"),
+    };
+    headers.into_iter().map(with_kind).collect()
 }
 
 /// A member's header does not state its own length, and names and options may trail it. The

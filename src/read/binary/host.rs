@@ -58,7 +58,7 @@ pub fn is_host_file(head: &[u8]) -> bool {
 /// Reads little but the headers, however large the file. What its symbols and GCC's tables say goes into `contents`.
 pub fn read(file: &mut Window, contents: &mut Contents) -> Result<HostFile> {
     let len = file.len();
-    let data = &ReadCache::new(file);
+    let data = &ReadCache::new(&mut file.reader);
     let found = match FileKind::parse(data) {
         Ok(FileKind::Elf32) => in_elf::<elf::FileHeader32<_>>(data, len, contents),
         Ok(FileKind::Elf64) => in_elf::<elf::FileHeader64<_>>(data, len, contents),

@@ -17,7 +17,6 @@ use anyhow::{Context, Result};
 
 use super::window::{Window, slice, u32_at, u64_at};
 use super::{Cubin, Reader, Unreported, code_object, cubin};
-use crate::model::Function;
 
 pub const MAGIC: [u8; 4] = [0x10, 0xff, 0x10, 0xad];
 pub const SECTION: &[u8] = b".llvm.offloading";
@@ -58,20 +57,10 @@ impl Reader {
 fn offloaded(image: &[u8], keeps_relocatable: bool) -> Result<Cubin> {
     let (cubin, routines) = Cubin::with_routines(image, false, keeps_relocatable)?;
     let functions = routines.iter().filter(|routine| routine.is_own_function());
-    let functions = functions.map(|routine| {
-        // A file's own copy of a function that others may call too.
-        let symbol = routine.name.trim_end_matches("_$_internalized");
-        Function::device_function(
-            Some(symbol.into()),
-            Some(cubin.arch.clone()),
-            routine.without_saved(),
-        )
-    });
+    let spilling = functions.filter_map(|routine| routine.offloaded_row(&cubin.arch));
     Ok(Cubin {
         is_offloaded: true,
-        spilling: functions
-            .filter(|row| row.figures.spill_bytes() > Some(0))
-            .collect(),
+        spilling: spilling.collect(),
         ..cubin
     })
 }

@@ -24,7 +24,7 @@ use super::loops::{INSTRUCTION_BYTES, Loops};
 use super::sections::{File, attributes};
 use super::unwinding::{self, Frame};
 use super::window::u32_at;
-use crate::model::{Figures, Spill, Text};
+use crate::model::{Figures, Function, Spill, Text};
 
 /// `EIATTR_ANNOTATIONS` holds pairs of a kind and an offset.
 const ANNOTATIONS: u8 = 0x55;
@@ -67,6 +67,15 @@ impl Routine {
             stack: self.figures.stack.or(Some(0)),
             ..Figures::default()
         }
+    }
+
+    /// The row of a function of OpenMP or OpenACC code, if it spills more than it saves.
+    pub fn offloaded_row(&self, arch: &Text) -> Option<Function> {
+        // A file's own copy of a function that others may call too.
+        let symbol = self.name.trim_end_matches("_$_internalized");
+        let figures = self.without_saved();
+        (figures.spill_bytes() > Some(0))
+            .then(|| Function::device_function(Some(symbol.into()), Some(arch.clone()), figures))
     }
 }
 

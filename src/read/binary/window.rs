@@ -1,6 +1,6 @@
 //! Bounded access to a part of a file.
 
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom, Take};
 
 use anyhow::{Context, Result, ensure};
 
@@ -11,21 +11,16 @@ impl<T: Read + Seek> Source for T {}
 
 /// A range of a source, addressed from zero. Nothing outside it can be read.
 pub struct Window<'a> {
-    source: &'a mut dyn Source,
-    start: u64,
+    pub reader: Take<&'a mut dyn Source>,
     len: u64,
-    position: u64,
 }
 
 impl<'a> Window<'a> {
     pub fn whole(source: &'a mut dyn Source) -> io::Result<Self> {
         let len = source.seek(SeekFrom::End(0))?;
-        Ok(Self {
-            source,
-            start: 0,
-            len,
-            position: 0,
-        })
+        source.rewind()?;
+        let reader = Read::take(source, len);
+        Ok(Self { reader, len })
     }
 
     pub fn len(&self) -> u64 {
@@ -38,12 +33,9 @@ impl<'a> Window<'a> {
             "it is cut short: {len} bytes are expected at offset {offset}, of {} in all",
             self.len
         );
-        Ok(Window {
-            source: self.source,
-            start: self.start + offset,
-            len,
-            position: 0,
-        })
+        self.reader.seek(SeekFrom::Start(offset))?;
+        let reader = Read::take(&mut self.reader as &mut dyn Source, len);
+        Ok(Window { reader, len })
     }
 
     pub fn rest(&mut self, offset: u64) -> Result<Window<'_>> {
@@ -54,7 +46,7 @@ impl<'a> Window<'a> {
     pub fn load<'b>(&mut self, offset: u64, len: u64, buffer: &'b mut Vec<u8>) -> Result<&'b [u8]> {
         let mut part = self.part(offset, len)?;
         let bytes = room(buffer, len)?;
-        part.read_exact(bytes)?;
+        part.reader.read_exact(bytes)?;
         Ok(bytes)
     }
 
@@ -84,32 +76,6 @@ impl<'a> Window<'a> {
         }
         ensure!(found || self.len == 0, "its GPU code is all zeros");
         Ok(())
-    }
-}
-
-impl Read for Window<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let left = self.len.saturating_sub(self.position);
-        if left == 0 {
-            return Ok(0);
-        }
-        self.source
-            .seek(SeekFrom::Start(self.start + self.position))?;
-        let count = (&mut self.source).take(left).read(buffer)?;
-        self.position += count as u64;
-        Ok(count)
-    }
-}
-
-impl Seek for Window<'_> {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let position = match to {
-            SeekFrom::Start(offset) => Some(offset),
-            SeekFrom::End(step) => self.len.checked_add_signed(step),
-            SeekFrom::Current(step) => self.position.checked_add_signed(step),
-        };
-        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
-        Ok(self.position)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 use iced_x86::{FlowControl, Instruction, Mnemonic};
+use itertools::Itertools;
 
 use super::Budget;
 use super::functions::{Function, Functions, decoder};
@@ -28,6 +29,7 @@ pub struct JumpTable {
     pub entries: Vec<Option<usize>>,
 }
 
+#[derive(Default)]
 pub struct Body {
     /// The entry comes first.
     pub nodes: Vec<Node>,
@@ -66,26 +68,18 @@ impl Body {
                 });
             }
         }
-        let by_address: HashMap<_, _> = nodes
-            .iter()
-            .enumerate()
-            .map(|(index, node)| (node.instruction.ip(), index))
-            .collect();
-        for node in nodes
-            .iter_mut()
-            .filter(|node| node.instruction.mnemonic() != Mnemonic::Call)
-        {
-            node.jump = node
+        let by_address =
+            HashMap::from_iter(nodes.iter().map(|node| node.instruction.ip()).zip(0..));
+        for node in &mut nodes {
+            let target = node
                 .target
-                .and_then(|target| by_address.get(&target).copied());
+                .filter(|_| node.instruction.mnemonic() != Mnemonic::Call);
+            node.jump = target.and_then(|target| by_address.get(&target).copied());
         }
-        let (tables, handlers, launching) = Default::default();
         let mut body = Self {
             nodes,
-            tables,
-            handlers,
             by_address,
-            launching,
+            ..Self::default()
         };
         if body.nodes.iter().any(Node::may_use_table) {
             body.find_tables(functions, budget)?;
@@ -136,13 +130,11 @@ impl Body {
     /// A table runs from an address that the code names, for as long as its entries are
     /// instructions of this function, and at most to the next such address.
     fn find_tables(&mut self, functions: &Functions, budget: &mut Budget) -> Option<()> {
-        let mut starts: Vec<_> = self
+        let named = self
             .nodes
             .iter()
-            .filter_map(|node| functions.address_in(&node.instruction))
-            .collect();
-        starts.sort_unstable();
-        starts.dedup();
+            .filter_map(|node| functions.address_in(&node.instruction));
+        let starts = named.sorted_unstable().dedup().collect_vec();
         for (index, &address) in starts.iter().enumerate() {
             let end = starts.get(index + 1).copied().unwrap_or(u64::MAX);
             for size in [4, 8] {
@@ -173,13 +165,8 @@ impl Body {
     /// Ranks the nodes, and finds where ways meet and where the handlers start.
     fn order(&mut self, functions: &Functions, budget: &mut Budget) -> Option<()> {
         let count = self.nodes.len();
-        let cases: Vec<_> = self
-            .tables
-            .iter()
-            .flat_map(|t| &t.entries)
-            .flatten()
-            .copied()
-            .collect();
+        let entries = self.tables.iter().flat_map(|table| &table.entries);
+        let cases = entries.flatten().copied().collect_vec();
         budget.spend(cases.len() * self.nodes.iter().filter(|n| n.may_use_table()).count())?;
         let successors = |node: &Node| {
             let cases = if node.may_use_table() {
@@ -228,13 +215,8 @@ impl Body {
             self.nodes[pair[0].0].meets = true;
         }
         let launches = |node: &Node| node.target.is_some_and(|t| functions.leads_to_launch(t));
-        self.launching = self
-            .nodes
-            .iter()
-            .filter(|n| launches(n))
-            .map(|n| n.rank)
-            .collect();
-        self.launching.sort_unstable();
+        let launching = self.nodes.iter().filter(|node| launches(node));
+        self.launching = launching.map(|node| node.rank).sorted_unstable().collect();
         let mut matters = vec![false; count];
         let mut pending: Vec<_> = (0..count)
             .filter(|&i| launches(&self.nodes[i]) || self.nodes[i].leaves())
@@ -247,11 +229,8 @@ impl Body {
         for &root in &roots {
             self.nodes[root].meets |= into(root).next().is_some();
         }
-        self.handlers = roots
-            .into_iter()
-            .skip(1)
-            .filter(|&root| matters[root])
-            .collect();
+        roots.retain(|&root| root > 0 && matters[root]);
+        self.handlers = roots;
         (count > 0).then_some(())
     }
 }

@@ -223,17 +223,13 @@ impl Machine<'_> {
         let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
         for used in info.used_registers() {
             let register = used.register();
-            let indices =
-                slot(register).map(|(index, _)| index..=index + usize::from(index >= XMM));
+            // Empty for a register that is not kept.
+            let indices = slot(register).map_or(0..0, |(index, _)| {
+                index..index + 1 + usize::from(index >= XMM)
+            });
             let addresses = [instruction.memory_base(), instruction.memory_index()];
             if used.access() != OpAccess::Write && !addresses.contains(&register) {
-                inputs.extend(
-                    indices
-                        .clone()
-                        .into_iter()
-                        .flatten()
-                        .map(|i| state.registers[i]),
-                );
+                inputs.extend_from_slice(&state.registers[indices.clone()]);
             }
             if writes(used.access()) {
                 outputs.push((indices, register.is_gpr32()));
@@ -253,7 +249,7 @@ impl Machine<'_> {
             .map(|input| input.span())
             .fold(None, Span::union);
         inputs.into_iter().for_each(|input| self.lose(input));
-        if stores || outputs.iter().any(|output| output.0.is_none()) {
+        if stores || outputs.iter().any(|output| output.0.is_empty()) {
             state.stack.expose(pointers);
         }
         if stores {
@@ -265,9 +261,7 @@ impl Machine<'_> {
         }
         let result = Value::within(pointers);
         for (indices, narrow) in outputs {
-            for index in indices.into_iter().flatten() {
-                state.registers[index] = if narrow { result.part(0, 4) } else { result };
-            }
+            state.registers[indices].fill(if narrow { result.part(0, 4) } else { result });
         }
         if instruction.rflags_modified() != 0 {
             state.flags = None;

@@ -1,5 +1,9 @@
 //! What the functions of the CUDA runtime and of the C and C++ libraries do to their caller.
 
+use std::sync::LazyLock;
+
+use foldhash::HashMap;
+
 /// How many bytes a function writes through a pointer.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Length {
@@ -109,24 +113,21 @@ const TABLE: &[(Known, &str)] = &[
         Writes(&[(0, Fixed(4))]),
         "cudaGetDevice cudaGetDeviceCount cudaDeviceGetAttribute cudaEventElapsedTime \
          cudaOccupancyMaxActiveClusters cudaOccupancyMaxActiveBlocksPerMultiprocessor \
-         cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags",
+         cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags rand_r frexp frexpf modff",
     ),
     (
         Writes(&[(0, Fixed(8))]),
         "cudaMalloc cudaMallocManaged cudaMallocHost cudaMallocAsync cudaHostAlloc \
          cudaEventCreate cudaEventCreateWithFlags cudaStreamCreate cudaStreamCreateWithFlags \
          cudaStreamCreateWithPriority cudaGetSymbolAddress cudaHostGetDevicePointer \
-         cudaOccupancyAvailableDynamicSMemPerBlock posix_memalign time",
+         cudaOccupancyAvailableDynamicSMemPerBlock posix_memalign time modf",
     ),
     (
         Writes(&[(0, Fixed(8)), (1, Fixed(8))]),
-        "cudaMallocPitch cudaMemGetInfo",
+        "cudaMallocPitch cudaMemGetInfo sincos",
     ),
     (Writes(&[(0, Fixed(16)), (1, Fixed(8))]), "gettimeofday"),
-    (Writes(&[(0, Fixed(4))]), "rand_r frexp frexpf modff"),
     (Writes(&[(0, Fixed(4)), (1, Fixed(4))]), "sincosf"),
-    (Writes(&[(0, Fixed(8)), (1, Fixed(8))]), "sincos"),
-    (Writes(&[(0, Fixed(8))]), "modf"),
     (Attributes, "cudaFuncGetAttributes"),
     // The largest that the structure is in CUDA 12 and 13.
     (Writes(&[(0, Fixed(1032))]), "cudaGetDeviceProperties"),
@@ -148,44 +149,29 @@ const TABLE: &[(Known, &str)] = &[
     ),
 ];
 
-/// The table, indexed for lookup.
-struct Library {
-    exact: foldhash::HashMap<&'static [u8], Known>,
-    prefixes: Vec<(&'static [u8], Known)>,
+fn names() -> impl Iterator<Item = (&'static [u8], Known)> {
+    (TABLE.iter())
+        .flat_map(|&(known, names)| names.split(' ').map(move |name| (name.as_bytes(), known)))
 }
-
-static LIBRARY: std::sync::LazyLock<Library> = std::sync::LazyLock::new(|| {
-    let mut library = Library {
-        exact: Default::default(),
-        prefixes: Vec::new(),
-    };
-    for &(known, names) in TABLE {
-        for name in names.split(' ') {
-            match name.strip_suffix('*') {
-                Some(prefix) => library.prefixes.push((prefix.as_bytes(), known)),
-                None => drop(library.exact.insert(name.as_bytes(), known)),
-            }
-        }
-    }
-    library
-});
 
 /// Looks a function up. The forms for per-thread streams and the second versions behave alike.
 pub fn known(mut name: &[u8]) -> Option<Known> {
+    static EXACT: LazyLock<HashMap<&[u8], Known>> = LazyLock::new(|| names().collect());
+    static PREFIXES: LazyLock<Vec<(&[u8], Known)>> = LazyLock::new(|| {
+        Vec::from_iter(names().filter_map(|(name, known)| Some((name.strip_suffix(b"*")?, known))))
+    });
     for suffix in ["_ptsz", "_ptds", "_v2"] {
         name = name.strip_suffix(suffix.as_bytes()).unwrap_or(name);
     }
     let by_prefix = || {
-        LIBRARY
-            .prefixes
-            .iter()
-            .find(|(prefix, _)| name.starts_with(prefix))
+        Some(
+            PREFIXES
+                .iter()
+                .find(|(prefix, _)| name.starts_with(prefix))?
+                .1,
+        )
     };
-    LIBRARY
-        .exact
-        .get(name)
-        .or_else(|| by_prefix().map(|(_, known)| known))
-        .copied()
+    EXACT.get(name).copied().or_else(by_prefix)
 }
 
 /// As `known`, for the CUDA libraries alone, and quick to refuse any other name.

@@ -54,7 +54,6 @@ use functions::Functions;
 use image::{Elf, Linkage};
 use library::Known;
 pub use resolve::{Resolved, resolve};
-use state::Size;
 
 /// The steps that any file may take, and one more for every four of its bytes. A step is about the work
 /// of following one instruction.
@@ -112,8 +111,8 @@ enum FileKind {
 #[derive(Clone, Debug, PartialEq)]
 struct Kernel {
     symbol: String,
-    /// The name of its host function, if other files can use it.
-    export: Option<(String, Linkage)>,
+    /// The hash of its host function's name, if other files can use it.
+    export: Option<(u64, Linkage)>,
     escapes: bool,
     is_queried: bool,
 }
@@ -129,9 +128,8 @@ enum Target {
 #[derive(Clone, Debug, PartialEq)]
 struct Record {
     target: Target,
-    size: Size,
-    one_of_several: bool,
-    caller: String,
+    /// Its `file` is not known until the build is resolved.
+    launch: Launch,
     /// It counts only if some file imports a symbol with one of these hashes.
     if_imported: Option<Vec<u64>>,
 }
@@ -149,13 +147,14 @@ impl Budget {
 impl HostCode {
     /// The threads and dynamic shared memory of each launch that it has, with the kernel's symbol if known.
     pub fn sizes(&self) -> impl Iterator<Item = (Option<&str>, Option<u32>, Option<u32>)> {
-        self.launches
-            .iter()
-            .map(|Record { target, size, .. }| match target {
-                Target::Own(at) => (Some(&*self.kernels[*at].symbol), size.threads, size.shared),
-                Target::Import(name) => (Some(&**name), size.threads, size.shared),
-                Target::Unknown => (None, size.threads, size.shared),
-            })
+        self.launches.iter().map(|Record { target, launch, .. }| {
+            let symbol = match target {
+                Target::Own(at) => Some(&*self.kernels[*at].symbol),
+                Target::Import(name) => Some(&**name),
+                Target::Unknown => None,
+            };
+            (symbol, launch.threads, launch.dynamic_shared)
+        })
     }
 
     pub fn is_readable(&self) -> bool {

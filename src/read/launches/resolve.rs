@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::image::Linkage;
 use super::value::hash;
-use super::{FileKind, HostCode, Kernel, KernelLaunches, Launch, Record, Target};
+use super::{FileKind, HostCode, Kernel, KernelLaunches, Launch, Target};
 
 /// The launches of every kernel in a build.
 #[derive(Debug)]
@@ -48,16 +48,6 @@ fn sizes(kernel: &KernelLaunches) -> BTreeSet<(Option<u32>, Option<u32>)> {
         .collect()
 }
 
-fn launch(record: &Record, file: usize) -> Launch {
-    Launch {
-        threads: record.size.threads,
-        dynamic_shared: record.size.shared,
-        one_of_several: record.one_of_several,
-        caller: record.caller.clone(),
-        file,
-    }
-}
-
 struct Build<'a> {
     files: &'a [HostCode],
     /// The kernels that other files can name, by the hash of their host symbol.
@@ -72,11 +62,8 @@ pub fn resolve(files: &[HostCode]) -> Resolved {
     let mut exported: HashMap<_, Vec<_>> = HashMap::default();
     for (file, code) in files.iter().enumerate() {
         for (index, kernel) in code.kernels.iter().enumerate() {
-            if let Some((name, _)) = &kernel.export {
-                exported
-                    .entry(hash(name.as_bytes()))
-                    .or_default()
-                    .push((file, index));
+            if let Some((name, _)) = kernel.export {
+                exported.entry(name).or_default().push((file, index));
             }
         }
     }
@@ -123,15 +110,12 @@ impl Build<'_> {
     fn give_launches(&mut self) {
         let files = self.files;
         let imported: HashSet<_> = files.iter().flat_map(|code| &code.imports).collect();
-        let all_read = files.iter().all(|code| code.kind != FileKind::Unreadable);
+        let all_read = files.iter().all(HostCode::is_readable);
         for (file, code) in files.iter().enumerate() {
             let mut tied = HashSet::default();
             for record in &code.launches {
-                if record
-                    .if_imported
-                    .as_ref()
-                    .is_some_and(|n| !n.iter().any(|n| imported.contains(n)))
-                {
+                let is_unused = |names: &Vec<u64>| !names.iter().any(|n| imported.contains(n));
+                if record.if_imported.as_ref().is_some_and(is_unused) {
                     continue;
                 }
                 let place = match &record.target {
@@ -155,9 +139,11 @@ impl Build<'_> {
                         continue;
                     }
                 };
-                self.kernels[place.0][place.1]
-                    .launches
-                    .push(launch(record, file));
+                let launch = Launch {
+                    file,
+                    ..record.launch.clone()
+                };
+                self.kernels[place.0][place.1].launches.push(launch);
             }
             if code.launches_by_pointer {
                 self.untied.insert(file);
@@ -187,11 +173,8 @@ impl Build<'_> {
             };
             if self.untied.iter().any(near) {
                 for (kernel, found) in code.kernels.iter().zip(&mut self.kernels[file]) {
-                    let name = kernel
-                        .export
-                        .as_ref()
-                        .map(|export| hash(export.0.as_bytes()));
-                    found.complete &= !kernel.escapes && !name.is_some_and(|n| taken.contains(&n));
+                    let is_taken = kernel.export.is_some_and(|(name, _)| taken.contains(&name));
+                    found.complete &= !kernel.escapes && !is_taken;
                 }
             }
         }
@@ -202,7 +185,7 @@ impl Build<'_> {
     fn doubt_shared_definitions(&mut self) {
         for places in self.exported.values().filter(|places| places.len() > 1) {
             let replaceable = |&&(file, index): &&Place| {
-                let export = self.files[file].kernels[index].export.as_ref();
+                let export = self.files[file].kernels[index].export;
                 self.files[file].kind != FileKind::Object
                     || export.is_some_and(|e| e.1 == Linkage::Weak)
             };

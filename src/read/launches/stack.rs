@@ -7,6 +7,9 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use itertools::EitherOrBoth::{Both, Left, Right};
+use itertools::Itertools;
+
 use super::value::{Span, UNKNOWN, Value};
 
 #[derive(Clone, Debug, Default)]
@@ -185,21 +188,11 @@ impl Stack {
 
     /// The words of both stacks, side by side.
     pub fn pairs<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = (i32, Value, Value)> + 'a {
-        let (mut ours, mut theirs) = (self.words.iter().peekable(), other.words.iter().peekable());
-        std::iter::from_fn(move || {
-            let offset = ours
-                .peek()
-                .into_iter()
-                .chain(theirs.peek())
-                .map(|word| word.0)
-                .min()?;
-            let a = ours
-                .next_if(|word| word.0 == offset)
-                .map_or(UNKNOWN, |word| word.1);
-            let b = theirs
-                .next_if(|word| word.0 == offset)
-                .map_or(UNKNOWN, |word| word.1);
-            Some((offset, a, b))
+        let merged = (self.words.iter()).merge_join_by(&other.words, |a, b| a.0.cmp(&b.0));
+        merged.map(|words| match words {
+            Both(a, b) => (a.0, a.1, b.1),
+            Left(a) => (a.0, a.1, UNKNOWN),
+            Right(b) => (b.0, UNKNOWN, b.1),
         })
     }
 

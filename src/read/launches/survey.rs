@@ -14,7 +14,7 @@ use super::library::Known;
 use super::state::{RAX, RDX, Size, State};
 use super::value::hash;
 use super::walk::Walker;
-use super::{Budget, HostCode, Kernel, Record, Target};
+use super::{Budget, HostCode, Kernel, Launch, Record, Target};
 
 /// The steps that one function may take, callees included.
 const FUNCTION_STEPS: usize = 1_000_000;
@@ -55,19 +55,12 @@ struct Survey<'a> {
 }
 
 pub fn survey(functions: &Functions, budget: &mut Budget, code: &mut HostCode) {
-    let uses = |kind: fn(Known) -> bool| {
-        functions
-            .all
-            .iter()
-            .any(|function| functions.uses(function, kind))
-            || functions
-                .in_data
-                .iter()
-                .filter_map(|&address| functions.known(address))
-                .any(kind)
-    };
-    code.opts_in = uses(Known::may_opt_in);
-    code.partial = uses(|known| known == Known::EditsLaunch);
+    let called =
+        (functions.all.iter()).flat_map(|function| function.calls.iter().chain(&function.mentions));
+    let named = called.chain(&functions.in_data);
+    let used = Vec::from_iter(named.filter_map(|&address| functions.known(address)));
+    code.opts_in = used.iter().any(|known| known.may_opt_in());
+    code.partial = used.contains(&Known::EditsLaunch);
     let walker = Walker::new(functions, budget);
     let mut survey = Survey {
         walker,
@@ -177,7 +170,7 @@ impl Survey<'_> {
             let export = functions
                 .at(address)
                 .and_then(|f| functions.all[f].exports.first());
-            let export = export.map(|&(name, linkage)| (text(name), linkage));
+            let export = export.map(|&(name, linkage)| (hash(name), linkage));
             self.kernels.insert(address, self.code.kernels.len());
             self.code.kernels.push(Kernel {
                 symbol,
@@ -224,25 +217,19 @@ impl Survey<'_> {
                     .iter()
                     .any(|address| self.kernels.contains_key(address));
             let steps_left = self.walker.budget.0;
-            let Reading {
-                launches: seen,
-                escaped,
-            } = if needed {
-                self.read_alone(index)
-            } else {
-                Reading::default()
-            };
+            let reading = needed.then(|| self.read_alone(index));
+            let Reading { launches, escaped } = reading.unwrap_or_default();
             for address in &escaped {
                 self.code.kernels[self.kernels[address]].escapes = true;
             }
-            if seen.iter().all(Seen::is_settled) {
+            if launches.iter().all(Seen::is_settled) {
                 self.walker.settled.insert(index);
             } else if steps_left - self.walker.budget.0 > COSTLY_STEPS {
                 self.walker.settled.insert(index);
                 self.walker.findings.unfollowed.insert(index);
             }
-            if !seen.is_empty() {
-                read.push((index, seen));
+            if !launches.is_empty() {
+                read.push((index, launches));
             }
         }
         read
@@ -296,20 +283,22 @@ impl Survey<'_> {
                 if if_imported.as_ref().is_some_and(Vec::is_empty) || !reported.insert(key) {
                     continue;
                 }
-                let own = launch
-                    .kernel
-                    .and_then(|a| self.kernels.get(&a))
-                    .map(|&k| Target::Own(k));
-                let import = || {
-                    Some(Target::Import(text(
-                        functions.image.imports.get(&launch.kernel?)?,
-                    )))
+                let own = launch.kernel.and_then(|address| self.kernels.get(&address));
+                let import = launch.kernel.and_then(|a| functions.image.imports.get(&a));
+                let target = match (own, import) {
+                    (Some(&kernel), _) => Target::Own(kernel),
+                    (None, Some(name)) => Target::Import(text(name)),
+                    (None, None) => Target::Unknown,
                 };
                 self.code.launches.push(Record {
-                    target: own.or_else(import).unwrap_or(Target::Unknown),
-                    size: launch.size,
-                    one_of_several: launch.one_of_several,
-                    caller: text(functions.all[giver].name),
+                    target,
+                    launch: Launch {
+                        threads: launch.size.threads,
+                        dynamic_shared: launch.size.shared,
+                        one_of_several: launch.one_of_several,
+                        caller: text(functions.all[giver].name),
+                        file: 0,
+                    },
                     if_imported,
                 });
             }

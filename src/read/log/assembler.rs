@@ -14,6 +14,8 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::figures::{Frame, Usage};
 use super::interleaved::{self, RecordLine};
 use super::records::{Compiled, Entry, Gap, Linked, Records, Tangle};
@@ -291,8 +293,7 @@ impl Assembler {
             return;
         }
         let open = self.links.remove(&target).unwrap_or_default();
-        let namesakes = open.symbols.iter().all(|other| *other == open.symbols[0]);
-        if !namesakes && !open.usages.iter().all(|other| other.agrees_with(&usage)) {
+        if !open.symbols.iter().all_equal() && !Usage::agree(&open.usages) {
             let tangle = Tangle::of(&self.label, open.line, open.symbols);
             return self.records.tangles.push(tangle);
         }

@@ -5,12 +5,12 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::commands::{Announced, CommandReader, Commands};
+use super::commands::{CommandReader, Commands};
 use super::message::without_clone_number;
 use super::records::Records;
 use crate::gpu::compilers;
 use crate::gpu::product::Flags;
-use crate::model::{Compiler, Text, Toolchain};
+use crate::model::{Compiler, Toolchain};
 
 const MAX_TOOLCHAINS: usize = 16;
 
@@ -92,7 +92,7 @@ pub struct BuildInfoReader {
     info: BuildInfo,
     /// The previous line, if it was of interest. IBM XL's banner takes two lines.
     previous: Option<String>,
-    commands: CommandReader,
+    pub commands: CommandReader,
 }
 
 impl BuildInfoReader {
@@ -119,10 +119,6 @@ impl BuildInfoReader {
         }
     }
 
-    pub fn saw_report(&mut self) {
-        self.commands.saw_report();
-    }
-
     /// Only relocatable code has renamed static kernels and cloned callees.
     pub fn saw_symbol(&mut self, symbol: &str) {
         self.info.has_relocatable_symbols |= symbol.starts_with("__nv_static_")
@@ -130,14 +126,6 @@ impl BuildInfoReader {
                 && symbol.starts_with("_Z")
                 && without_clone_number(symbol) != symbol
                 && !crate::gpu::names::is_generated(symbol));
-    }
-
-    pub fn awaited(&self) -> Option<&Text> {
-        self.commands.awaited()
-    }
-
-    pub fn announced(&self) -> Announced {
-        self.commands.last.clone()
     }
 
     pub fn finish(mut self, records: &mut Records) -> BuildInfo {

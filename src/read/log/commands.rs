@@ -79,11 +79,9 @@ impl CommandReader {
 
     pub fn saw_report(&mut self) {
         self.awaits_report = false;
-        self.commands
-            .due
-            .last_mut()
-            .into_iter()
-            .for_each(|due| due.is_followed = true);
+        if let Some(due) = self.commands.due.last_mut() {
+            due.is_followed = true;
+        }
     }
 
     pub fn read(&mut self, line: &str) {

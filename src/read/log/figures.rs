@@ -1,5 +1,7 @@
 //! The lists of labelled figures: `Used 32 registers, 128 bytes smem` and the frame line.
 
+use itertools::Itertools;
+
 use super::lines::{after, number};
 use crate::model::Figures;
 
@@ -16,9 +18,9 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// Whether both give a kernel the same figures.
-    pub fn agrees_with(&self, other: &Self) -> bool {
-        self.figures(None) == other.figures(None)
+    /// Whether all give a kernel the same figures.
+    pub fn agree<'a>(all: impl IntoIterator<Item = &'a Self>) -> bool {
+        all.into_iter().map(|usage| usage.figures(None)).all_equal()
     }
 
     pub fn figures(&self, frame: Option<Frame>) -> Figures {

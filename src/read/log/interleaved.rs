@@ -14,6 +14,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
+
 use super::figures::{Frame, Usage};
 use super::records::{Compiled, Entry, Gap, Tangle};
 use crate::model::{Function, Text};
@@ -58,22 +60,20 @@ pub fn attribute(steps: &[RecordLine], label: &Text, line: u64) -> Attributed {
             _ => None,
         })
         .collect();
-    let same_kernel = |a: &Entry, b: &Entry| a.symbol == b.symbol && a.arch == b.arch;
-    let namesakes = entries.windows(2).all(|w| same_kernel(&w[0].0, &w[1].0));
-    if namesakes || usages.windows(2).all(|w| w[0].agrees_with(&w[1])) {
-        let parameters = usages.first().and_then(|usage| usage.parameters);
-        let parameters = parameters.filter(|&p| usages.iter().all(|u| u.parameters == Some(p)));
-        attributed.kernels = (entries.into_iter().zip(usages))
-            .map(|((entry, frame), usage)| {
-                entry.complete(
-                    frame,
-                    &Usage {
-                        parameters,
-                        ..usage
-                    },
-                )
-            })
-            .collect();
+    let namesakes = entries
+        .iter()
+        .map(|(entry, _)| (&entry.symbol, &entry.arch))
+        .all_equal();
+    if namesakes || Usage::agree(&usages) {
+        let banks = usages
+            .iter()
+            .map(|usage| usage.parameters)
+            .all_equal_value();
+        let parameters = banks.ok().flatten();
+        for ((entry, frame), mut usage) in entries.into_iter().zip(usages) {
+            usage.parameters = parameters;
+            attributed.kernels.push(entry.complete(frame, &usage));
+        }
     } else {
         attributed.tangle = Some(Tangle {
             entries,
@@ -109,17 +109,13 @@ fn frames(steps: &[RecordLine]) -> Option<Vec<(Text, Frame)>> {
             _ => continue,
         }
         if names.len() == frames.len() {
-            if !all_equal(&names) && !all_equal(&frames) {
+            if !names.iter().all_equal() && !frames.iter().all_equal() {
                 return None;
             }
             paired.extend(names.drain(..).zip(frames.drain(..)));
         }
     }
     Some(paired)
-}
-
-fn all_equal<T: PartialEq>(items: &[T]) -> bool {
-    items.windows(2).all(|pair| pair[0] == pair[1])
 }
 
 /// Each entry with its frame; other frames go to `functions`. `None` if namesakes' frames differ.

@@ -6,6 +6,8 @@
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use itertools::Itertools;
+
 use super::figures::Usage;
 use super::problems;
 use super::records::{Compiled, Linked};
@@ -160,9 +162,7 @@ fn usages_by_arch(
     let archs: BTreeSet<&Arch> = rows.iter().map(|(_, row)| &row.kernel.arch).collect();
     let hints = LazyCell::new(|| ArchHints::of(rows));
     let mut seen = HashSet::new();
-    let alike = links
-        .windows(2)
-        .all(|w| w[0].usage.agrees_with(&w[1].usage));
+    let alike = Usage::agree(links.iter().map(|link| &link.usage));
     let mut usages: BTreeMap<Arch, Vec<Usage>> = BTreeMap::new();
     for link in links {
         let found = match (&link.target, archs.first()) {
@@ -191,23 +191,21 @@ fn usages_by_arch(
 /// What the records of one symbol say about the architecture of a link that does not name it.
 struct ArchHints<'a> {
     /// By the size of the parameter bank.
-    by_bank: HashMap<Option<u32>, BTreeSet<&'a Arch>>,
+    by_bank: HashMap<Option<u32>, Vec<&'a Arch>>,
     /// The places of each architecture's records, in order.
-    places: BTreeMap<&'a Arch, Vec<usize>>,
+    places: HashMap<&'a Arch, Vec<usize>>,
 }
 
 impl<'a> ArchHints<'a> {
     fn of(rows: &Namesakes<'a>) -> Self {
-        let (mut by_bank, mut places) = (HashMap::new(), BTreeMap::new());
-        for &(place, row) in rows {
-            let arch = &row.kernel.arch;
-            by_bank
-                .entry(row.parameters)
-                .or_insert_with(BTreeSet::new)
-                .insert(arch);
-            places.entry(arch).or_insert_with(Vec::new).push(place);
+        let banks = rows
+            .iter()
+            .map(|&(_, row)| (row.parameters, &row.kernel.arch));
+        let places = rows.iter().map(|&(place, row)| (&row.kernel.arch, place));
+        Self {
+            by_bank: banks.unique().into_group_map(),
+            places: places.into_group_map(),
         }
-        Self { by_bank, places }
     }
 
     /// The size of the parameter bank may show it, or else that only one architecture had been
@@ -226,6 +224,5 @@ impl<'a> ArchHints<'a> {
 }
 
 fn only<'a>(mut archs: impl Iterator<Item = &'a Arch>) -> Option<Arch> {
-    let first = archs.next()?;
-    archs.all(|arch| arch == first).then(|| first.clone())
+    archs.all_equal_value().ok().cloned()
 }

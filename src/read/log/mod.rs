@@ -183,19 +183,12 @@ impl Log {
 
     /// Whether it has no trace of ptxas or the linker, not even a damaged one.
     pub fn is_empty(&self) -> bool {
-        let Records {
-            linked,
-            functions,
-            tangles,
-            ..
-        } = &self.records;
-        self.runs
-            + linked.len()
-            + functions.len()
-            + tangles.len()
-            + self.diagnostics.len()
-            + self.failures.len()
-            == 0
+        self.runs == 0
+            && self.records.linked.is_empty()
+            && self.records.functions.is_empty()
+            && !self.is_tangled()
+            && self.diagnostics.is_empty()
+            && self.failures.is_empty()
     }
 
     /// Reports the compiles that a saved log speaks of and has no report for. `built` are the

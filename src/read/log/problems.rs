@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 use super::commands::Due;
 use super::lines::{MAX_LINE_BYTES, excerpt};
 use super::message::MAX_NAME_BYTES;
@@ -40,6 +42,7 @@ const EXPLANATIONS: [(&str, &str); 5] = [
 ];
 
 /// The diagnostics of one stream.
+#[derive(Default)]
 pub struct Problems {
     label: Text,
     found: Vec<Diagnostic>,
@@ -54,10 +57,7 @@ impl Problems {
     pub fn new(label: Text) -> Self {
         Self {
             label,
-            found: Vec::new(),
-            counts: BTreeMap::new(),
-            unknown_labels: BTreeSet::new(),
-            lost_a_line: false,
+            ..Self::default()
         }
     }
 
@@ -203,9 +203,8 @@ pub fn bounded(diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
 }
 
 fn list<'a>(symbols: impl Iterator<Item = &'a Text>) -> String {
-    let mut seen = BTreeSet::new();
-    let distinct: Vec<&Text> = symbols.filter(|&symbol| seen.insert(symbol)).collect();
-    some_of(distinct.iter().map(|symbol| excerpt(symbol)), MAX_NAMES)
+    let distinct = symbols.unique().collect_vec().into_iter();
+    some_of(distinct.map(|symbol| excerpt(symbol)), MAX_NAMES)
 }
 
 pub fn cut_archive(label: &str) -> Diagnostic {

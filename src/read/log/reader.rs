@@ -54,12 +54,7 @@ impl LogReader {
                 all: Assembler::new(label.clone()),
                 by_job: Some(BTreeMap::new()),
                 label,
-                names: Names::default(),
-                build_info: BuildInfoReader::default(),
-                remarks: Remarks::default(),
-                failures: FailureReader::default(),
-                runs: 0,
-                style: Style::default(),
+                ..State::default()
             },
         }
     }
@@ -74,35 +69,6 @@ impl LogReader {
     }
 }
 
-/// One copy of each symbol and architecture.
-#[derive(Default)]
-struct Names {
-    known: HashSet<Text>,
-    last_symbol: Text,
-    last_arch: Text,
-}
-
-impl Names {
-    fn symbol(&mut self, text: &str) -> Text {
-        Self::share(&mut self.known, &mut self.last_symbol, text)
-    }
-
-    fn arch(&mut self, text: &str) -> Text {
-        Self::share(&mut self.known, &mut self.last_arch, text)
-    }
-
-    fn share(known: &mut HashSet<Text>, last: &mut Text, text: &str) -> Text {
-        if **last != *text {
-            *last = known.get(text).cloned().unwrap_or_else(|| {
-                let new = Text::from(text);
-                known.insert(new.clone());
-                new
-            });
-        }
-        last.clone()
-    }
-}
-
 /// How this log's records end, by which a last line with no line end is judged.
 #[derive(Default)]
 struct Style {
@@ -112,10 +78,12 @@ struct Style {
     expects_memory: bool,
 }
 
+#[derive(Default)]
 struct State {
     label: Text,
     problems: Problems,
-    names: Names,
+    /// One copy of each symbol and architecture.
+    names: HashSet<Text>,
     build_info: BuildInfoReader,
     remarks: Remarks,
     failures: FailureReader,
@@ -154,8 +122,8 @@ impl State {
                 self.problems.untagged(line.number, &text);
             }
             None => {
-                self.failures
-                    .read(&text, &self.label, line.number, self.build_info.awaited());
+                let awaited = self.build_info.commands.awaited();
+                self.failures.read(&text, &self.label, line.number, awaited);
                 self.build_info.read(&text);
             }
         }
@@ -165,7 +133,7 @@ impl State {
         match message {
             Message::Start => {
                 self.runs += 1;
-                self.build_info.saw_report();
+                self.build_info.commands.saw_report();
                 return Some(Event::Start(self.remarks.start_run()));
             }
             Message::Entry { name, arch } => return self.entry(name, arch, line),
@@ -177,7 +145,7 @@ impl State {
                 return Some(Event::CompileTime);
             }
             Message::LinkProperties { name, target } => {
-                let target = target.map(|arch| self.names.arch(arch));
+                let target = target.map(|arch| self.share(arch));
                 return Some(Event::LinkProperties(self.symbol(name, line)?, target));
             }
             Message::LinkUsage(fields) => return self.link_usage(&fields, line),
@@ -191,24 +159,32 @@ impl State {
         None
     }
 
+    fn share(&mut self, name: &str) -> Text {
+        self.names.get(name).cloned().unwrap_or_else(|| {
+            let new = Text::from(name);
+            self.names.insert(new.clone());
+            new
+        })
+    }
+
     fn symbol(&mut self, name: &str, line: Line) -> Option<Text> {
         if name.len() > MAX_NAME_BYTES {
             self.problems.long_name(line.number);
             return None;
         }
         self.build_info.saw_symbol(name);
-        Some(self.names.symbol(name))
+        Some(self.share(name))
     }
 
     fn entry(&mut self, name: &str, arch: Option<&str>, line: Line) -> Option<Event> {
         let generation = arch.and_then(|arch| lines::number(arch.strip_prefix("sm_")?));
         self.style.expects_memory = generation.is_some_and(|(number, _)| number < 90);
-        self.build_info.saw_report();
+        self.build_info.commands.saw_report();
         Some(Event::Entry(Entry {
             symbol: self.symbol(name, line)?,
-            arch: arch.map(|arch| self.names.arch(arch)),
+            arch: arch.map(|arch| self.share(arch)),
             said: self.remarks.take(name),
-            announced: self.build_info.announced(),
+            announced: self.build_info.commands.last.clone(),
         }))
     }
 
@@ -236,7 +212,7 @@ impl State {
             self.problems.cut_line(line.number);
             return None;
         }
-        let target = message::target(fields.suffix).map(|arch| self.names.arch(arch));
+        let target = message::target(fields.suffix).map(|arch| self.share(arch));
         Some(Event::LinkUsage(usage, target))
     }
 

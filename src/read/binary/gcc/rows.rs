@@ -66,17 +66,9 @@ impl Image {
             .iter()
             .filter(|routine| own.contains(&*routine.name) && !routine.is_kernel)
         {
-            let figures = routine.without_saved();
             match owner(&routine.name, &mut cubin.kernels) {
-                Some(kernel) => add(kernel, calls.registers(routine), figures),
-                None if figures.spill_bytes() > Some(0) => {
-                    cubin.spilling.push(Function::device_function(
-                        Some(routine.name.clone()),
-                        Some(cubin.arch.clone()),
-                        figures,
-                    ));
-                }
-                None => {}
+                Some(kernel) => add(kernel, calls.registers(routine), routine.without_saved()),
+                None => cubin.spilling.extend(routine.offloaded_row(&cubin.arch)),
             }
         }
         let producer = self.compiler.clone().map(Arc::new);
