@@ -107,11 +107,8 @@ pub fn build_files(command: &[OsString], dir: &Path, root: &Path) -> BTreeSet<Pa
     };
     // A machine's own settings, such as `config.mk`, are often ignored by git.
     let beside = dir.read_dir().into_iter().flatten().flatten();
-    let listed = Git::at(root)
-        .run(&["ls-files", "-z"], "")
-        .unwrap_or_default();
     let tracked =
-        HashSet::<_>::from_iter(listed.split_terminator('\0').map(|path| root.join(path)));
+        HashSet::<_>::from_iter(Git::at(root).files(&[]).iter().map(|path| root.join(path)));
     let all = (beside.map(|entry| entry.path()))
         .chain(files::unignored(root))
         .chain(tracked.iter().cloned());

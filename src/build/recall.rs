@@ -14,9 +14,9 @@ use super::{generated, unseen};
 use crate::gpu::file_type::FileType;
 use crate::model::{Code, Diagnostic, Toolchain};
 use crate::util::files;
-use crate::util::words::some_of;
+use crate::util::words::listed;
 
-const MAX_NAMED: usize = 5;
+const MOST_CAUSES: usize = 5;
 
 /// What earlier builds add to a run.
 #[derive(Default)]
@@ -101,7 +101,7 @@ pub fn recall(
     let counted = HashSet::<_>::from_iter(steps.iter().map(|step| step.output.clone()));
     let old_files = (current.zip(key.as_ref()))
         .map(|build| generated::outdated(ledger, build, plan, &steps, &mut recall.scanner));
-    let old_files = Vec::from_iter(
+    let old_files = listed(
         old_files
             .iter()
             .flatten()
@@ -118,11 +118,12 @@ pub fn recall(
             .steps
             .extend((is_wanted && step.hash.is_some()).then(|| step.clone()));
     }
-    let gaps = recall.outdated.iter().take(MAX_NAMED);
-    let gaps = gaps.map(|(why, outputs)| not_rebuilt(why, outputs, recall.ran_build));
+    let gaps = recall.outdated.iter().take(MOST_CAUSES);
+    let gaps = gaps
+        .filter_map(|(why, outputs)| Some(not_rebuilt(why, listed(outputs)?, recall.ran_build)));
     Recalled {
         diagnostics: gaps
-            .chain(not_generated(&old_files))
+            .chain(old_files.map(not_generated))
             .chain(stored.err().map(|error| not_stored(&error)))
             .collect(),
         ..recall.recalled
@@ -253,22 +254,22 @@ pub fn doubt_by_age(
         .max_by_key(|file| files::modified(file))?;
     let older = (outputs.iter()).filter(|path| files::modified(path) < files::modified(&newest));
     let scanner = Scanner::new(root);
-    let older = Vec::from_iter(older.map(|path| scanner.label(path)));
-    let why = format!("{} is newer", scanner.label(&newest));
-    (!older.is_empty()).then(|| not_rebuilt(&why, &older, true))
+    let older = listed(older.map(|path| scanner.label(path)))?;
+    Some(not_rebuilt(
+        &format!("{} is newer", scanner.label(&newest)),
+        older,
+        true,
+    ))
 }
 
-fn not_generated(files: &[String]) -> Option<Diagnostic> {
-    files.first()?;
-    Some(Code::NotRebuilt.says(format!(
-        "The build did not generate {} again, but its rules or scripts have changed. Delete the old file, or touch \
-         it if it would come out the same.",
-        some_of(files.iter(), MAX_NAMED)
-    )))
+fn not_generated(files: String) -> Diagnostic {
+    Code::NotRebuilt.says(format!(
+        "The build did not generate {files} again, but its rules or scripts have changed. Delete the old file, or \
+         touch it if it would come out the same."
+    ))
 }
 
-fn not_rebuilt(why: &str, outputs: &[String], ran_build: bool) -> Diagnostic {
-    let outputs = some_of(outputs.iter(), MAX_NAMED);
+fn not_rebuilt(why: &str, outputs: String, ran_build: bool) -> Diagnostic {
     match ran_build {
         true => Code::NotRebuilt.says(format!(
             "The build did not compile {outputs} again, but {why}. Delete the old output, or build from clean."

@@ -12,11 +12,9 @@ use crate::config::policy::Policy;
 use crate::gpu;
 use crate::gpu::names::Specialisation;
 use crate::model::{
-    Code, Diagnostic, Figures, Function, Level, Measurement, Metric, Rule, Text, distinct,
+    Code, Diagnostic, Figures, Function, Level, Measurement, Metric, Rule, distinct,
 };
-use crate::util::words::some_of;
-
-const MAX_NAMED: usize = 5;
+use crate::util::words::listed;
 
 /// What is to be done with a measurement.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -108,8 +106,7 @@ fn is_confirmed(doubt: &Diagnostic, run: &Run, purpose: Purpose) -> bool {
 }
 
 fn names<'a>(rows: impl Iterator<Item = &'a Function>) -> Option<String> {
-    let names: BTreeSet<&Text> = rows.map(|row| &row.name).collect();
-    (!names.is_empty()).then(|| some_of(names.iter(), MAX_NAMED))
+    listed(rows.map(|row| &row.name))
 }
 
 fn debug_build(run: &Run) -> Option<Diagnostic> {
@@ -174,19 +171,14 @@ fn archs(measurement: &Measurement) -> BTreeSet<Option<&str>> {
 
 pub fn arch_mismatch(run: &Run) -> Option<Diagnostic> {
     let (before, after) = (archs(run.before?), archs(run.after));
-    let list = |archs: &BTreeSet<Option<&str>>| {
-        some_of(
-            archs.iter().map(|arch| arch.unwrap_or("unknown")),
-            MAX_NAMED,
-        )
-    };
-    (!before.is_empty() && before.is_disjoint(&after)).then(|| {
+    let list =
+        |archs: &BTreeSet<Option<&str>>| listed(archs.iter().map(|arch| arch.unwrap_or("unknown")));
+    let (old, new) = list(&before).zip(list(&after))?;
+    before.is_disjoint(&after).then(|| {
         Code::ArchMismatch.says(format!(
-            "The architectures changed, {} → {}, so no kernel can be compared. Build for the \
+            "The architectures changed, {old} → {new}, so no kernel can be compared. Build for the \
              baseline's, give this build a --variant of its own, or record the change with a full \
-             `regguard update`.",
-            list(&before),
-            list(&after)
+             `regguard update`."
         ))
     })
 }

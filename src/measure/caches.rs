@@ -5,9 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::join::Binary;
 use crate::gpu::names;
 use crate::model::{Code, Diagnostic};
-use crate::util::words::some_of;
-
-const MAX_NAMED: usize = 5;
+use crate::util::words::listed;
 
 pub fn of_triton(entries: &[&Binary]) -> Option<Diagnostic> {
     let remedy = "Let regguard run the program, as in `regguard check -- python compile_kernels.py`, \
@@ -27,22 +25,17 @@ pub fn of_cupy(files: &[Binary]) -> Option<Diagnostic> {
 fn doubt(owner: &str, unrecorded: &str, entries: &[&Binary], remedy: &str) -> Option<Diagnostic> {
     entries.first()?;
     let mut versions: BTreeMap<_, HashSet<u128>> = BTreeMap::new();
-    for cubin in entries.iter().flat_map(|file| &file.contents.cubins) {
+    for cubin in entries.iter().flat_map(|file| file.cubins()) {
         for symbol in cubin.kernels.iter().filter_map(|row| row.symbol.as_ref()) {
             let key = (symbol, &cubin.arch);
             versions.entry(key).or_default().insert(cubin.hash);
         }
     }
     versions.retain(|_, hashes| hashes.len() > 1);
-    let mut several = Vec::from_iter(versions.keys().map(|(symbol, _)| names::stable(symbol)));
-    several.dedup();
-    let namesakes = match several.is_empty() {
-        true => String::new(),
-        false => format!(
-            " So the several entries of {} cannot be told apart, and a change in one could pass as another's.",
-            some_of(several.iter(), MAX_NAMED)
-        ),
-    };
+    let several = listed(versions.keys().map(|(symbol, _)| names::stable(symbol)));
+    let namesakes = several.map_or(String::new(), |several| {
+        format!(" So the several entries of {several} cannot be told apart, and a change in one could pass as another's.")
+    });
     Some(Code::AmbiguousCache.says_mildly(format!(
         "{owner}'s cache does not say which entries are of today's code, nor what {unrecorded} each \
          has.{namesakes} {remedy}"

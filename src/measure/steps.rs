@@ -15,9 +15,7 @@ use crate::gpu::product::Product;
 use crate::model::{Code, Diagnostic, Unit};
 use crate::read::log::{Log, LogReader};
 use crate::util::files::real;
-use crate::util::words::some_of;
-
-const MAX_NAMED: usize = 5;
+use crate::util::words::listed;
 
 /// What the steps that count add to a run.
 #[derive(Default)]
@@ -263,14 +261,11 @@ pub fn account(
             flags: flags.filter(|_| !step.sources.is_empty()),
         });
     }
-    counted
-        .gaps
-        .extend(gaps.into_iter().map(|(cause, sources)| {
-            Code::UnmeasuredCompile.says(format!(
-                "The compile of {} gave no figures: {cause}.",
-                some_of(sources.iter(), MAX_NAMED)
-            ))
-        }));
+    for (cause, sources) in gaps {
+        let message = |sources| format!("The compile of {sources} gave no figures: {cause}.");
+        let gap = listed(sources).map(|sources| Code::UnmeasuredCompile.says(message(sources)));
+        counted.gaps.extend(gap);
+    }
     let assembled = HashSet::<_>::from_iter(assembled.into_iter().map(|source| real(source)));
     ptx.retain(|step| {
         !assembled.contains(&step.output)
@@ -279,13 +274,8 @@ pub fn account(
                 .iter()
                 .all(|source| assembled.contains(&real(source)))
     });
-    let ptx = BTreeSet::from_iter(
-        ptx.iter()
-            .flat_map(|step| &step.sources)
-            .map(|source| binaries.label(source)),
-    );
-    counted
-        .gaps
-        .extend((!ptx.is_empty()).then(|| built::ptx_only(&some_of(ptx.iter(), MAX_NAMED))));
+    let ptx = ptx.iter().flat_map(|step| &step.sources);
+    let ptx = listed(ptx.map(|source| binaries.label(source)));
+    counted.gaps.extend(ptx.as_deref().map(built::ptx_only));
     counted
 }

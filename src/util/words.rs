@@ -1,5 +1,6 @@
 //! Small pieces of sentences.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 /// At most `most` names for a message: `a, b and 3 more`.
@@ -10,6 +11,12 @@ pub fn some_of(names: impl ExactSizeIterator<Item = impl fmt::Display>, most: us
         0 => shown,
         _ => format!("{shown} and {more} more"),
     }
+}
+
+/// The first few of these in order, each once. `None` if there are none.
+pub fn listed(names: impl IntoIterator<Item = impl fmt::Display + Ord>) -> Option<String> {
+    let names = BTreeSet::from_iter(names);
+    (!names.is_empty()).then(|| some_of(names.iter(), 5))
 }
 
 /// `1 error`, `2 errors`.

@@ -15,9 +15,7 @@ use crate::model::{Code, Diagnostic, Function, Toolchain};
 use crate::read::binary::Cubin;
 use crate::read::binary::gcc::{Image, Regions};
 use crate::util::digest::digest;
-use crate::util::words::some_of;
-
-const MAX_LISTED: usize = 5;
+use crate::util::words::listed;
 
 fn images(file: &Binary) -> impl Iterator<Item = &Arc<Image>> {
     file.contents
@@ -30,8 +28,7 @@ fn images(file: &Binary) -> impl Iterator<Item = &Arc<Image>> {
 }
 
 fn list<'a>(files: impl Iterator<Item = &'a Binary>) -> Option<String> {
-    let labels = Vec::from_iter(files.map(|file| &file.label));
-    (!labels.is_empty()).then(|| some_of(labels.iter(), MAX_LISTED))
+    listed(files.map(|file| &file.label))
 }
 
 /// Gives each file a cubin for each architecture, and returns the compilers behind those.
@@ -190,13 +187,11 @@ pub fn without_ptx(files: &[Binary], dir: &Path) -> impl Iterator<Item = Diagnos
         let routine = left_out.next().filter(|_| !is_copy(file, dir))?;
         Some(format!("{} ({})", file.label, names::stable(routine)))
     });
-    let unlinked = Vec::from_iter(unlinked);
-    let unlinked = (!unlinked.is_empty()).then(|| {
+    let unlinked = listed(unlinked).map(|files| {
     Code::UnlinkedRdc.says(format!(
-        "{}: GCC makes the GPU code of OpenACC and OpenMP regions when it links, and no link that was found took \
+        "{files}: GCC makes the GPU code of OpenACC and OpenMP regions when it links, and no link that was found took \
          these. Link them into a program or a shared library, or give one as an input. A link takes only the members \
-         of a static library that it needs, unless that follows -Wl,--whole-archive.",
-        some_of(unlinked.iter(), MAX_LISTED)
+         of a static library that it needs, unless that follows -Wl,--whole-archive."
     ))
 });
     let is_for_host = |file: &&Binary| {

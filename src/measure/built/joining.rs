@@ -98,14 +98,12 @@ fn without_dropped(files: Vec<Binary>, places: &HashSet<usize>) -> Vec<Binary> {
         .enumerate()
         .partition(|(place, _)| places.contains(place));
     let mut kept = Vec::from_iter(kept.into_iter().map(|(_, file)| file));
-    let hashes =
-        |file: &Binary| Vec::from_iter(file.contents.cubins.iter().map(|cubin| cubin.hash));
     let is_compiled = |file: &Binary| !file.contents.kind.is_bundle() || !file.units.is_empty();
-    let mut stale = HashSet::<u128>::from_iter(dropped.iter().flat_map(|(_, file)| hashes(file)));
+    let mut stale = HashSet::<u128>::from_iter(dropped.iter().flat_map(|(_, file)| file.hashes()));
     for hash in kept
         .iter()
         .filter(|file| is_compiled(file))
-        .flat_map(hashes)
+        .flat_map(Binary::hashes)
     {
         stale.remove(&hash);
     }

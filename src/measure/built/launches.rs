@@ -5,7 +5,6 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use rayon::prelude::*;
 
@@ -91,14 +90,8 @@ pub fn add(files: &mut [Binary], around: &Surroundings) -> BTreeSet<Text> {
 
 /// The cubins whose kernels the host code registers with CUDA.
 fn registered(file: &Binary) -> impl Iterator<Item = &Cubin> {
-    let cubins = file.contents.cubins.iter().map(Arc::as_ref);
+    let cubins = file.cubins();
     cubins.filter(|cubin| !cubin.kernels.is_empty() && !cubin.is_offloaded && !cubin.is_unreported)
-}
-
-fn cubins<'a>(files: impl Iterator<Item = &'a Binary>) -> impl Iterator<Item = &'a Cubin> {
-    files
-        .flat_map(|file| &file.contents.cubins)
-        .map(Arc::as_ref)
 }
 
 struct Build {
@@ -116,13 +109,9 @@ impl Build {
         let unlinked = files
             .iter()
             .filter(|file| file.contents.kind != Container::Program);
-        let in_objects: HashSet<u128> = cubins(unlinked).map(|cubin| cubin.hash).collect();
-        let has_own_code = |file: &Binary| {
-            file.contents
-                .cubins
-                .iter()
-                .any(|cubin| !in_objects.contains(&cubin.hash))
-        };
+        let in_objects: HashSet<u128> = unlinked.flat_map(Binary::hashes).collect();
+        let has_own_code =
+            |file: &Binary| file.cubins().any(|cubin| !in_objects.contains(&cubin.hash));
         let standing_alone = files
             .iter()
             .zip(own)
@@ -140,7 +129,10 @@ impl Build {
                 .iter()
                 .any(|start| symbol.starts_with(start))
         };
-        let mut needs = cubins(files.iter()).flat_map(|cubin| &cubin.needs);
+        let mut needs = files
+            .iter()
+            .flat_map(Binary::cubins)
+            .flat_map(|cubin| &cubin.needs);
         Self {
             extent: match needs.any(|symbol| is_launch(symbol)) {
                 true => Extent::Some,

@@ -7,9 +7,7 @@ use crate::build::OffloadLink;
 use crate::gpu::file_type;
 use crate::model::{Code, Diagnostic};
 use crate::read::binary::Container;
-use crate::util::words::some_of;
-
-const MAX_LISTED: usize = 5;
+use crate::util::words::listed;
 
 fn is_probe(link: &OffloadLink) -> bool {
     let is_gone = !link.sources.is_empty() && link.sources.iter().all(|source| !source.exists());
@@ -26,7 +24,7 @@ impl Binaries {
                 Output::MachineCode | Output::Other
             );
             if !is_written || !outputs.insert(&link.output) {
-                lost.push(link.output.display());
+                lost.push(link.output.display().to_string());
             }
         }
         // A program that no link was seen to write may be one that was moved.
@@ -44,13 +42,12 @@ impl Binaries {
                 && !claimed.contains(place)
         });
         if lost.len() > moved.count() {
-            self.diagnostics
-                .push(gone(&some_of(lost.iter(), MAX_LISTED)));
+            self.diagnostics.extend(listed(lost).map(gone));
         }
     }
 }
 
-fn gone(outputs: &str) -> Diagnostic {
+fn gone(outputs: String) -> Diagnostic {
     Code::UnmeasuredCompile.says(format!(
         "The link of {outputs} made OpenACC or OpenMP code for a GPU, and left no output to read. If it did not \
          fail, keep that file, or give it as an input from where it was moved to."

@@ -244,9 +244,7 @@ impl Binaries {
             return false;
         };
         let is_own = |hash| {
-            own.contents
-                .cubins
-                .iter()
+            own.cubins()
                 .any(|cubin| cubin.hash == hash && !cubin.kernels.is_empty())
         };
         let lasts = |file: &&Binary| file.step.is_none() || self.dir.join(&file.label).is_file();
@@ -256,7 +254,7 @@ impl Binaries {
             .filter(|file| !std::ptr::eq(*file, own) && file.fresh)
             .filter(lasts);
         others
-            .flat_map(|file| &file.contents.cubins)
+            .flat_map(|file| file.cubins())
             .any(|cubin| is_own(cubin.hash))
     }
 

@@ -2,16 +2,13 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::find;
 use crate::measure::join::Binary;
 use crate::model::{Code, Diagnostic};
 use crate::read::binary::{Cubin, Stage, Unreported};
-use crate::util::words::some_of;
-
-const MAX_LISTED: usize = 5;
+use crate::util::words::listed;
 
 /// An input must be read. A file that a build happened to write only adds to the log, if there is one.
 pub fn unreadable(label: &str, error: &anyhow::Error, named: bool) -> Diagnostic {
@@ -47,7 +44,7 @@ pub fn without_figures(files: &[Binary], ran_ptxas: bool, dir: &Path) -> Vec<Dia
         }
         Some((
             *found.first()?,
-            some_of(found.iter().map(|file| &file.label), MAX_LISTED),
+            listed(found.iter().map(|file| &file.label))?,
         ))
     };
 
@@ -60,10 +57,10 @@ pub fn without_figures(files: &[Binary], ran_ptxas: bool, dir: &Path) -> Vec<Dia
     });
     let ptx = holding(&|file| file.contents.has_ptx_only).map(|(_, files)| ptx_only(&files));
     let links = files.iter().filter(|file| {
-        let is_code = |cubin: &Arc<Cubin>| {
+        let is_code = |cubin: &Cubin| {
             cubin.stage != Stage::Relocatable && (cubin.is_unreported || !cubin.code.is_empty())
         };
-        !file.is_compiled_object() && file.contents.cubins.iter().any(is_code)
+        !file.is_compiled_object() && file.cubins().any(is_code)
     });
     // A copy of a library is as old as the first file that held its code.
     let mut first_written: HashMap<u64, SystemTime> = HashMap::new();

@@ -10,9 +10,7 @@ use crate::gpu::file_type::FileType;
 use crate::measure::join::{Binary, Source};
 use crate::model::Code;
 use crate::util::files::real;
-use crate::util::words::some_of;
-
-const MAX_NAMED: usize = 5;
+use crate::util::words::listed;
 
 /// What is known of the builds before this one.
 pub struct Earlier<'a> {
@@ -76,25 +74,19 @@ impl Binaries {
         // What a link step did not compile is taken for a prebuilt library, and is not measured.
         let holders =
             (self.files.iter()).filter(|file| file.named || file.is_own || file.step.is_none());
-        let cubins = holders.flat_map(|file| &file.contents.cubins);
-        let measured = HashSet::<_>::from_iter(cubins.map(|cubin| cubin.hash));
+        let measured = HashSet::<_>::from_iter(holders.flat_map(Binary::hashes));
         older.files.retain(|file| file.symbols().next().is_some());
         let is_held = |file: &mut Binary| {
-            (file.contents.cubins.iter())
+            file.cubins()
                 .all(|cubin| cubin.kernels.is_empty() || measured.contains(&cubin.hash))
         };
         let held = Vec::from_iter(older.files.extract_if(.., is_held));
         // A library stands for itself only where its objects are gone.
         let compiled =
             (self.files.iter().chain(&held)).filter(|file| file.step.is_some() || file.is_object());
-        let compiled = compiled.flat_map(|file| &file.contents.cubins);
-        let compiled = HashSet::<_>::from_iter(compiled.map(|cubin| cubin.hash));
+        let compiled = HashSet::<_>::from_iter(compiled.flat_map(Binary::hashes));
         let has_own_code = |file: &&Binary| {
-            let mut cubins = file
-                .contents
-                .cubins
-                .iter()
-                .filter(|cubin| !cubin.kernels.is_empty());
+            let mut cubins = file.cubins().filter(|cubin| !cubin.kernels.is_empty());
             cubins.any(|cubin| file.is_object() || !compiled.contains(&cubin.hash))
         };
         let given = self.files.iter().filter(is_given).filter(has_own_code);
@@ -154,15 +146,14 @@ impl Binaries {
     }
 
     fn note_never_seen<'f>(&mut self, files: impl Iterator<Item = &'f Binary>) {
-        let labels = BTreeSet::from_iter(files.map(|file| &file.label));
-        let gap = Code::NotRebuilt.says(format!(
-            "The build did not compile {}, and regguard has not seen that done before. Delete that, or give it as \
-             an input.",
-            some_of(labels.iter(), MAX_NAMED)
-        ));
-        if !labels.is_empty() && !self.diagnostics.contains(&gap) {
-            self.diagnostics.push(gap);
-        }
+        let gap = listed(files.map(|file| &file.label)).map(|files| {
+            Code::NotRebuilt.says(format!(
+                "The build did not compile {files}, and regguard has not seen that done before. Delete that, or give it \
+                 as an input."
+            ))
+        });
+        let gap = gap.filter(|gap| !self.diagnostics.contains(gap));
+        self.diagnostics.extend(gap);
     }
 }
 

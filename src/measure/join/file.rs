@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use crate::model::{Launches, Text, Unit};
-use crate::read::binary::{Container, Contents, Stage};
+use crate::read::binary::{Container, Contents, Cubin, Stage};
 
 #[derive(Debug)]
 pub struct Binary {
@@ -59,17 +59,23 @@ impl Binary {
         self.is_object() && !self.contents.sources.is_empty()
     }
 
+    pub fn cubins(&self) -> impl Iterator<Item = &Cubin> + Clone {
+        self.contents.cubins.iter().map(Arc::as_ref)
+    }
+
+    pub fn hashes(&self) -> impl Iterator<Item = u128> {
+        self.cubins().map(|cubin| cubin.hash)
+    }
+
     pub fn symbols(&self) -> impl Iterator<Item = &Text> {
-        let kernels = self.contents.cubins.iter().flat_map(|cubin| &cubin.kernels);
+        let kernels = self.cubins().flat_map(|cubin| &cubin.kernels);
         kernels.filter_map(|kernel| kernel.symbol.as_ref())
     }
 
     /// The hashes of what a device link would take from it.
     pub fn linkable(&self) -> impl Iterator<Item = u128> {
         let cubins = self
-            .contents
-            .cubins
-            .iter()
+            .cubins()
             .filter(|cubin| cubin.stage == Stage::Relocatable && cubin.has_code());
         (cubins.map(|cubin| cubin.hash))
             .chain(self.contents.lto_only.iter().map(|&hash| hash.into()))

@@ -196,7 +196,7 @@ impl<'a> Links<'a> {
 /// The device linker had it at hand, so a kernel that it left out is one that nothing launches.
 fn is_in_linked_program(shared: &SharedCubin) -> bool {
     shared.files.iter().any(|file| {
-        let mut cubins = file.contents.cubins.iter();
+        let mut cubins = file.cubins();
         matches!(file.contents.kind, Container::Program | Container::Wheel)
             && cubins.any(|cubin| cubin.stage != Stage::Relocatable)
     })

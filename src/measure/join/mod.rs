@@ -60,7 +60,7 @@ pub struct Context<'a> {
 fn kernels_in_current_cubins(binaries: &[Binary], ran_build: bool) -> Vec<Function> {
     let cubins = || {
         let current = binaries.iter().filter(|file| file.fresh || !ran_build);
-        current.flat_map(|file| &file.contents.cubins)
+        current.flat_map(|file| file.cubins())
     };
     let rows = |relocatable: bool| {
         let cubins = cubins().filter(move |c| (c.stage == Stage::Relocatable) == relocatable);

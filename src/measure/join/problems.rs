@@ -1,14 +1,10 @@
 //! The wording of what the join reports.
 
-use std::collections::BTreeSet;
-
 use super::records::{Completed, Disagreement};
 use super::shared_cubin::{Row, SharedCubin};
 use crate::gpu::names;
 use crate::model::{Code, Diagnostic, Figures};
-use crate::util::words::some_of;
-
-const MAX_LISTED: usize = 5;
+use crate::util::words::listed;
 
 pub fn of(
     own: &[SharedCubin],
@@ -28,14 +24,14 @@ pub fn of(
             && shared.reports.is_empty()
             && !shared.rows().all(is_known)
     };
-    let prebuilt = list(
+    let prebuilt = listed(
         foreign
             .iter()
             .filter(|shared| shared.has_kernels())
             .map(SharedCubin::label),
     );
     let mut found = Vec::from_iter(prebuilt.map(not_measured));
-    found.extend(list(own.iter().filter(is_unlogged).map(SharedCubin::label)).map(unlogged));
+    found.extend(listed(own.iter().filter(is_unlogged).map(SharedCubin::label)).map(unlogged));
     for certain in [true, false] {
         found.extend(disagreement(
             all.iter().filter(|one| one.is_certain == certain),
@@ -44,16 +40,11 @@ pub fn of(
     found
 }
 
-pub fn list<'a>(labels: impl IntoIterator<Item = &'a str>) -> Option<String> {
-    let labels: BTreeSet<&str> = labels.into_iter().collect();
-    (!labels.is_empty()).then(|| some_of(labels.iter(), MAX_LISTED))
-}
-
 pub fn stale(files: Vec<&str>) -> Option<Diagnostic> {
     Some(Code::StaleObject.says(format!(
         "Left out as stale: kernels in {}. Newer files hold their code, or their source is gone. \
          Clean the build folder.",
-        list(files)?
+        listed(files)?
     )))
 }
 
@@ -62,7 +53,7 @@ pub fn maybe_stale<'a>(files: impl Iterator<Item = &'a str>) -> Option<Diagnosti
         "May be left from an older build: {}. Its source is gone, or a newer object of it has not \
          been linked in. A kernel in it could stand in for one that changed: finish the build, or \
          delete the file.",
-        list(files)?
+        listed(files)?
     )))
 }
 
@@ -70,7 +61,7 @@ pub fn not_rebuilt<'a>(files: impl Iterator<Item = &'a str>) -> Option<Diagnosti
     Some(Code::NotRebuilt.says_mildly(format!(
         "Older than its source: {}. Its figures are not those of the code as it is now. Build it \
          again, or delete it.",
-        list(files)?
+        listed(files)?
     )))
 }
 
@@ -80,7 +71,7 @@ pub fn unlinked(failed: &[(&str, String)]) -> Option<Diagnostic> {
         "Compiled with -rdc, and no device link of it was found: {}. The register counts are lower \
          bounds, since ptxas cannot see a kernel's callees, and regguard could not link it: {}. Give \
          the linked program, or the folder with all of the objects, as an input.",
-        list(failed.iter().map(|(file, _)| *file))?,
+        listed(failed.iter().map(|(file, _)| *file))?,
         failed.first()?.1
     )))
 }
@@ -89,7 +80,7 @@ pub fn without_callers<'a>(files: impl Iterator<Item = &'a str>) -> Option<Diagn
     Some(Code::UnseenCallers.says_mildly(format!( "Compiled with -rdc, and none of the kernels that call it was measured: {}. Its device \
          functions count towards their registers. Build the device link too, or give the folder with \
          all of the objects as an input.",
-        list(files)?
+        listed(files)?
     )))
 }
 

@@ -5,9 +5,9 @@
 use std::collections::HashSet;
 
 use super::file::Binary;
-use super::problems::list;
 use super::shared_cubin::SharedCubin;
 use crate::model::{Code, Compiler, Diagnostic, Toolchain};
+use crate::util::words::listed;
 
 const REMEDY: &str = "Build from clean. If it is a prebuilt library's, give no input that holds it. If it is meant to be from \
      another nvcc, allow it in the policy: `diagnostics: {other-compiler: warning}`.";
@@ -54,7 +54,7 @@ impl Wanted {
         };
         Some(Code::OtherCompiler.says(format!(
             "Nothing shows that {wanted} compiled the code for link-time optimisation in {}. {REMEDY}",
-            list(files.iter().filter(is_unseen).map(|file| &*file.label))?
+            listed(files.iter().filter(is_unseen).map(|file| &*file.label))?
         )))
     }
 
@@ -78,7 +78,7 @@ impl Wanted {
         Some(Code::OtherCompiler.says(format!(
             "{who} {}, but code from {made_by} is in {}. {REMEDY}",
             wanted?,
-            list(labels)?
+            listed(labels)?
         )))
     }
 }

@@ -12,9 +12,7 @@ use crate::measure::sources;
 use crate::model::{Code, Compiler, Diagnostic, Function, Measurement, Text};
 use crate::read::binary::Reader;
 use crate::read::log::Log;
-use crate::util::words::some_of;
-
-const MAX_NAMED: usize = 3;
+use crate::util::words::listed;
 
 #[derive(Default)]
 pub struct Recorded {
@@ -147,19 +145,17 @@ impl Recorded {
 
     /// What the run used and did not record.
     pub fn gaps(&self) -> impl Iterator<Item = Diagnostic> {
-        let faults = (!self.faults.is_empty()).then(|| {
+        let faults = listed(&self.faults).map(|faults| {
             Code::UnmeasuredCompile.says(format!(
-                "Triton compiled kernels that gave no figures: {}. Run it with an empty \
-                 TRITON_CACHE_DIR, and give that folder as an input.",
-                some_of(self.faults.iter(), MAX_NAMED)
+                "Triton compiled kernels that gave no figures: {faults}. Run it with an empty \
+                 TRITON_CACHE_DIR, and give that folder as an input."
             ))
         });
-        let unhooked = (!self.unhooked.is_empty()).then(|| {
+        let unhooked = listed(&self.unhooked).map(|commands| {
             Code::UnmeasuredCompile.says_mildly(format!(
-                "{} loaded Triton, and any kernels that it compiled were not recorded. Python must get \
+                "{commands} loaded Triton, and any kernels that it compiled were not recorded. Python must get \
                  REGGUARD_RUN and the PYTHONPATH that regguard sets: add to the end of that, and do not \
-                 run Python with -E, -I or -S.",
-                some_of(self.unhooked.iter(), MAX_NAMED)
+                 run Python with -E, -I or -S."
             ))
         });
         faults.into_iter().chain(unhooked)
