@@ -217,6 +217,11 @@ impl Versions {
 
 /// The arguments, each followed by those of the options file that it names.
 pub fn expand(args: &[OsString], dir: &Path) -> Vec<String> {
+    expand_from(args, |file| dir.join(file))
+}
+
+/// The same, where `place` says where an options file is.
+pub(super) fn expand_from(args: &[OsString], place: impl Fn(&str) -> PathBuf) -> Vec<String> {
     let mut words: Vec<String> = Vec::new();
     let mut previous = "".into();
     for arg in args.iter().map(|arg| arg.to_string_lossy()) {
@@ -224,7 +229,7 @@ pub fn expand(args: &[OsString], dir: &Path) -> Vec<String> {
             .iter()
             .find_map(|prefix| arg.strip_prefix(prefix))
             .or((previous == "--options-file" || previous == "-optf").then_some(&arg));
-        let text = file.and_then(|file| read_options(&dir.join(file)));
+        let text = file.and_then(|file| read_options(&place(file)));
         words.push(arg.to_string());
         words.extend(
             text.and_then(|text| shlex::split(&text))

@@ -8,12 +8,20 @@ use crate::gpu::file_type;
 use crate::gpu::product::Product;
 use crate::util::{files, shell};
 
-/// In the lines where make says why it runs a recipe.
-const REASONS: [&str; 3] = [" target '", " target file '", "' does not exist."];
+/// In the lines where make says where it is, and why it runs a recipe.
+const REASONS: [&str; 4] = [
+    "ing directory '",
+    " target '",
+    " target file '",
+    "' does not exist.",
+];
 
 /// The files that a command may write, spelled as a step's output is.
 pub(super) fn outputs((words, dir): &Line) -> Vec<PathBuf> {
     let words = Vec::from_iter(words.iter().filter_map(|word| word.to_str()));
+    if words.first() == Some(&">") {
+        return Vec::new();
+    }
     let named = words
         .windows(2)
         .rfind(|pair| matches!(pair[0], "-o" | "--output-file"));
@@ -73,8 +81,18 @@ pub fn dry_run(printed: &str, here: &Path) -> Vec<Line> {
                 [open] if open == "(" => outer.push(dir.clone()),
                 [close] if close == ")" => dir = outer.pop().unwrap_or(dir),
                 _ => {
-                    let words = words.into_iter().take_while(|word| !is_redirection(word));
-                    lines.push((words.map(OsString::from).collect(), dir.clone()))
+                    // A file that is written gets a line of its own.
+                    let (command, written) = words
+                        .split_at(words.iter().position(is_redirection).unwrap_or(words.len()));
+                    let written = written
+                        .iter()
+                        .map(|word| word.rsplit('>').next().unwrap_or(word));
+                    lines.push((command.iter().map(OsString::from).collect(), dir.clone()));
+                    lines.extend(
+                        written
+                            .filter(|file| !file.is_empty())
+                            .map(|file| (vec![">".into(), file.into()], dir.clone())),
+                    );
                 }
             }
         }

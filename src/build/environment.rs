@@ -1,7 +1,7 @@
 //! The variables that carry flags into a build that nobody edited.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use anyhow::Result;
@@ -37,6 +37,11 @@ fn is_listed(list: &str, name: &OsStr) -> bool {
 pub fn inherited_digest() -> String {
     let variables = std::env::vars_os().filter(|(name, _)| !is_listed(IDLE_VARIABLES, name));
     digest(&format!("{:?}", BTreeMap::from_iter(variables)))
+}
+
+/// The value of a variable of this process, if it may change a build.
+pub(super) fn lasting_variable(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|_| !is_listed(IDLE_VARIABLES, name.as_ref()))
 }
 
 impl Environment {

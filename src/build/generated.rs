@@ -1,20 +1,20 @@
-//! Sources and headers that the build generates. make does not make one again when only its rule has changed.
+//! Sources and headers that the build generates. make does not make one again when only its recipe has changed, or a
+//! file that the recipe reads and the rule does not list.
 
 use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashSet};
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
 use super::claims;
-use super::identity::{BuildKey, Current};
+use super::identity::Current;
 use super::inputs::Scanner;
 use super::ledger::Ledger;
 use super::plan::Plan;
+use super::recipe::Recipe;
 use super::step::Step;
-use crate::util::digest::digest;
 use crate::util::files;
 use crate::util::git::Git;
 
@@ -22,44 +22,13 @@ use crate::util::git::Git;
 #[derive(Serialize, Deserialize)]
 struct Made {
     written: Option<SystemTime>,
-    build: BuildKey,
-    rules: String,
+    recipe: String,
 }
 
-/// A digest of all that may generate a file: the commands other than those for the steps, the files whose work no
-/// command's text shows, such as scripts, and the variables that those name.
-fn rules(current: &Current, plan: &Plan, outputs: &HashSet<&Path>) -> String {
-    let commands = plan.commands_without(outputs);
-    let hidden = Vec::from_iter(current.build_files.iter().filter_map(|path| {
-        let name = path.file_name()?.to_string_lossy().to_lowercase();
-        let text = String::from_utf8_lossy(&std::fs::read(path).ok()?).into_owned();
-        let is_shown = commands.is_some() && (name.contains("makefile") || name.ends_with(".mk"));
-        (!is_shown || text.to_lowercase().contains("export")).then_some(text)
-    }));
-    let words = hidden
-        .iter()
-        .flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
-    let words = BTreeSet::from_iter(words);
-    let variables = Vec::from_iter(
-        words
-            .iter()
-            .filter_map(|name| Some((name, current.environment.get(name)?))),
-    );
-    let is_setting = |word: &&OsString| {
-        let word = word.to_string_lossy();
-        commands.is_none()
-            || word
-                .split_once('=')
-                .is_some_and(|(name, _)| words.contains(name))
-    };
-    let settings = Vec::from_iter(current.command.iter().filter(is_setting));
-    digest(&format!("{:?}", (&commands, &hidden, variables, settings)))
-}
-
-/// The generated inputs of these steps that other rules may have made.
+/// The generated inputs of these steps that another recipe may have made.
 pub(super) fn outdated(
     ledger: &Ledger,
-    (current, key): (&Current, &BuildKey),
+    current: &Current,
     plan: &Plan,
     steps: &[&Step],
     scanner: &mut Scanner,
@@ -70,8 +39,33 @@ pub(super) fn outdated(
         Some(compile) => scanner.read_by(compile).into_keys().collect(),
         None => step.sources.clone(),
     }));
-    let rules = LazyCell::new(|| rules(current, plan, &outputs));
-    inputs.retain(|file| {
+    // A compile writes Fortran's modules.
+    inputs.retain(|file| !outputs.contains(&**file) && file.extension() != Some("mod".as_ref()));
+    let git = Git::at(ledger.root);
+    let tracked = LazyCell::new(|| {
+        let listed = git
+            .files(&[])
+            .into_iter()
+            .map(|path| ledger.root.join(path));
+        BTreeSet::from_iter(listed.chain(current.build_files.clone()))
+    });
+    let whole_build = LazyCell::new(|| Recipe::of_whole_build(&[], current, &tracked));
+    let recipes = LazyCell::new(|| plan.recipes_by_file(&outputs));
+    let always_remade = LazyCell::new(|| plan.always_remade());
+    let ignored = LazyCell::new(|| {
+        let inside = Vec::from_iter(
+            inputs
+                .iter()
+                .filter_map(|file| files::from_root(ledger.root, file)),
+        );
+        HashSet::<_>::from_iter(
+            git.ignored(&inside)
+                .iter()
+                .map(|path| ledger.root.join(path)),
+        )
+    });
+    let is_new = |file: &Path| files::modified(file) >= Some(current.started);
+    let is_outdated = |file: &&PathBuf| {
         let (place, written) = (
             claims::path_of(&ledger.folder, file, "made"),
             files::modified(file),
@@ -79,27 +73,38 @@ pub(super) fn outdated(
         let stored = std::fs::read(&place)
             .ok()
             .and_then(|bytes| serde_json::from_slice::<Made>(&bytes).ok());
-        let is_new = written >= Some(current.started);
-        let is_generated = (stored.is_some() || is_new || plan.has_recipe(file))
-            && !outputs.contains(&**file)
-            && file.extension() != Some("mod".as_ref());
-        if !is_generated {
+        let is_known = stored.is_some() || is_new(file);
+        let lines = recipes.get(*file).map_or(&[][..], Vec::as_slice);
+        // `-MP` makes a target of every header.
+        let is_named =
+            || (plan.is_target(file) || ignored.contains(*file)) && whole_build.names(file);
+        if tracked.contains(*file) || !(is_known || !lines.is_empty() || is_named()) {
             return false;
         }
-        let is_outdated = match stored.filter(|made| made.written == written) {
-            Some(made) => made.build.has_other_settings(key) && made.rules != *rules,
-            None => current
-                .build_files
-                .iter()
+        let own = match (lines, file.parent().and_then(|folder| recipes.get(folder))) {
+            ([], of_folder) => {
+                of_folder.map(|lines| Recipe::of_whole_build(lines, current, &tracked))
+            }
+            _ => Some(Recipe::of(lines, current, &tracked)),
+        };
+        let recipe = own.as_ref().unwrap_or_else(|| &whole_build);
+        let has_changed = match stored.filter(|made| made.written == written) {
+            Some(made) => made.recipe != recipe.digest,
+            None => (recipe.files.iter().chain(current.build_files))
                 .any(|own| files::modified(own) > written),
         };
-        if is_outdated && !is_new && !current.rebuilds() && !Git::at(ledger.root).tracks(file) {
+        // A recipe may leave a file alone that would come out the same.
+        let has_run = || {
+            let mut targets = Plan::targets(lines).chain([file.to_path_buf()]);
+            current.rebuilds()
+                || targets.any(|target| is_new(&target) || always_remade.contains(&target))
+        };
+        if has_changed && !has_run() {
             return true;
         }
         let made = Made {
             written,
-            build: key.clone(),
-            rules: rules.clone(),
+            recipe: recipe.digest.clone(),
         };
         // Without it, the file's age decides.
         let _ = files::write_own(
@@ -108,6 +113,6 @@ pub(super) fn outdated(
             0o600,
         );
         false
-    });
-    inputs
+    };
+    inputs.iter().filter(is_outdated).cloned().collect()
 }

@@ -55,11 +55,6 @@ pub struct BuildKey {
 }
 
 impl BuildKey {
-    /// Whether more differs than the goals.
-    pub(super) fn has_other_settings(&self, other: &Self) -> bool {
-        self.files != other.files || self.environment != other.environment
-    }
-
     pub fn of(current: &Current) -> Self {
         // Without the options that say how much to do at once, to do again, or to print.
         let words = current.command.iter().filter_map(|word| word.to_str());
@@ -134,7 +129,17 @@ pub fn build_files(command: &[OsString], dir: &Path, root: &Path) -> BTreeSet<Pa
             let words = line
                 .split(SEPARATORS)
                 .filter(|word| !word.is_empty() && !word.ends_with(".d"));
-            let names = Vec::from_iter(words.map(|word| name_of(word.as_ref())));
+            let names = Vec::from_iter(words.clone().map(|word| name_of(word.as_ref())));
+            if names
+                .first()
+                .is_some_and(|first| first.ends_with("include"))
+            {
+                others.extend(
+                    words
+                        .map(|word| dir.join(word))
+                        .filter(|path| !found.contains(path)),
+                );
+            }
             match names.first().map(String::as_str) {
                 Some("include" | "-include" | "sinclude" | "source") => included.extend(names),
                 Some("import" | "from") => named.extend(
@@ -157,7 +162,7 @@ pub fn build_files(command: &[OsString], dir: &Path, root: &Path) -> BTreeSet<Pa
     found
 }
 
-fn is_script(word: &str) -> bool {
+pub(super) fn is_script(word: &str) -> bool {
     word.ends_with(".sh") || word.ends_with(".py")
 }
 

@@ -1,6 +1,7 @@
 //! Which files a compile may read, from their `#include` lines. Conditions are ignored, so it errs towards more.
 
 use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::LazyLock;
@@ -102,6 +103,14 @@ impl Includes {
                 .or_insert_with(|| path.is_file())
         };
         places.filter(exists).collect()
+    }
+
+    /// Of the files that this one includes, without their folders.
+    pub fn file_names_in(&mut self, file: &Path) -> Vec<OsString> {
+        let scanned = self.scan(file);
+        (scanned.names.iter())
+            .filter_map(|name| Some(Path::new(name).file_name()?.to_owned()))
+            .collect()
     }
 
     pub fn scan(&mut self, file: &Path) -> Rc<Scanned> {

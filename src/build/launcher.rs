@@ -19,6 +19,7 @@ use tokio::io::{
 };
 
 use super::compile::{Compile, cannot_run};
+use super::inputs::Scanner;
 use super::offload_link::OffloadLink;
 use super::rehearsal::Noted;
 use super::spool::{self, Record, Settings};
@@ -33,6 +34,7 @@ use crate::util::process::{self, Signals, TICK};
 /// A longer line is passed on in pieces.
 const LONGEST_LINE: u64 = 16 << 20;
 const LONGEST_ERROR: usize = 300;
+const HASHED_BY_CCACHE: &str = "CCACHE_EXTRAFILES";
 
 /// Runs the compiler and ends as it ends. `hooked` is the path of a program that the hook replaced, and whose
 /// arguments `command` then is.
@@ -94,6 +96,15 @@ pub fn launch(command: &[OsString], hooked: Option<&Path>) -> Result<Infallible>
     }
     compiler.args(flags).env(LAUNCHED, "1");
 
+    if let Some(compile) = compile
+        .as_ref()
+        .filter(|_| files::real(program.as_ref()).ends_with("ccache"))
+    {
+        compiler.env(
+            HASHED_BY_CCACHE,
+            with_header_list(compile, &settings.root, &run_dir)?,
+        );
+    }
     let running = spool::running(&run_dir)?;
     // Without locks, a compile in the background is only waited for while it prints.
     let _ = running.lock_shared();
@@ -123,6 +134,22 @@ pub fn launch(command: &[OsString], hooked: Option<&Path>) -> Result<Infallible>
     // The compile stands though nobody reads this.
     let _ = print_in_turn(&run_dir, &output.figures, &errors.figures);
     process::exit_like(ended)
+}
+
+/// ccache does not notice a new header that shadows an old one. So it also hashes a list of those that may be read.
+fn with_header_list(compile: &Compile, root: &Path, run_dir: &Path) -> Result<OsString> {
+    let read = Scanner::new(root).read_by(compile).into_keys();
+    let list =
+        String::from_iter(read.filter_map(|file| Some(files::from_root(root, &file)? + "\n")));
+    let file = run_dir.join(digest(&list));
+    files::ensure_file(&file, list)?;
+    let own = compile
+        .environment
+        .get(HASHED_BY_CCACHE)
+        .map(std::env::split_paths);
+    Ok(std::env::join_paths(
+        own.into_iter().flatten().chain([file]),
+    )?)
 }
 
 /// The source and the output of a ptxas that assembles a file of the project. Run-time compilers and GCC run it on

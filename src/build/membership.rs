@@ -88,7 +88,12 @@ impl<'a> Judge<'a> {
     /// For an output that the build lists.
     fn of_listed(
         &self,
-        Entry { step, build, .. }: &Entry,
+        Entry {
+            step,
+            build,
+            planned,
+            ..
+        }: &Entry,
         scanner: &mut Scanner,
         versions: &mut Versions,
     ) -> Membership {
@@ -103,7 +108,11 @@ impl<'a> Judge<'a> {
                 };
                 (&with_new_variables, then)
             }
-            (None, _) if build == self.key => return Membership::Member,
+            (None, _)
+                if build == self.key && planned.text == self.plan.planned(&step.output).text =>
+            {
+                return Membership::Member;
+            }
             (None, _) => return Membership::Doubted(UNREACHED),
             (Some(Noted::Compile(now)), Some(then)) => (now, then),
             (Some(Noted::Assembly(now)), _) if step.assembly.as_ref() == Some(now) => {

@@ -5,7 +5,7 @@
 //! | A compiler is handed to the launcher | `hook`, `shims` |
 //! | The launcher records a step | `launcher`, `step`, `spool` |
 //! | What got past it is noticed | `escapes`, `relay` |
-//! | Earlier builds' steps count while they are up to date | `ledger`, `recall`, `membership`, `inputs`, `generated`, `unseen` |
+//! | Earlier builds' steps count while they are up to date | `ledger`, `recall`, `membership`, `inputs`, `generated`, `recipe`, `unseen` |
 //! | The build says what it would compile now | `plan`, `tools`, `stage`, `rehearsal`, `dry_run` |
 
 mod claims;
@@ -27,6 +27,7 @@ mod membership;
 mod offload_link;
 pub mod plan;
 pub mod recall;
+mod recipe;
 pub mod recompile;
 pub mod rehearsal;
 mod relay;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::compile::Compile;
@@ -13,6 +14,10 @@ use super::inputs::Scanner;
 use super::rehearsal::Noted;
 use super::tools::ToolRun;
 use crate::gpu::file_type::{self, FileType};
+use crate::util::digest::digest;
+
+/// What writes the file, or into the folder, that its last word names.
+const WRITERS: [&str; 4] = [">", "cp", "mv", "install"];
 
 type Listed<'a> = (Line, &'a ToolRun);
 
@@ -24,7 +29,6 @@ pub struct Plan<'a> {
     asked: HashSet<String>,
     /// In the order of the answers.
     all: Vec<Line>,
-    with_recipes: HashSet<PathBuf>,
 }
 
 /// What the plan said of a step when it was stored.
@@ -32,6 +36,9 @@ pub struct Plan<'a> {
 pub struct Planned {
     /// The runs of make or ninja that listed its output.
     pub by: BTreeSet<String>,
+    /// A digest of its commands as they are written.
+    #[serde(default)]
+    pub text: String,
 }
 
 impl<'a> Plan<'a> {
@@ -42,7 +49,6 @@ impl<'a> Plan<'a> {
             is_whole: true,
             asked: HashSet::new(),
             all: Vec::new(),
-            with_recipes: HashSet::new(),
         };
         let mut generated = HashSet::new();
         for tool in tools.iter().filter(|tool| tool.builds()) {
@@ -61,11 +67,6 @@ impl<'a> Plan<'a> {
                         .push((line.clone(), tool));
                 }
             }
-            let with_recipes = lines
-                .windows(2)
-                .filter(|pair| is_rule(&pair[0]) && !is_rule(&pair[1]));
-            plan.with_recipes
-                .extend(with_recipes.flat_map(|pair| outputs(&pair[0])));
             plan.all.extend(lines);
         }
         plan.is_whole &= !plan.by_output.is_empty();
@@ -83,7 +84,11 @@ impl<'a> Plan<'a> {
 
     pub fn planned(&self, output: &Path) -> Planned {
         let by = self.lines(output).map(|(_, tool)| tool.identity());
-        Planned { by: by.collect() }
+        let text = Vec::from_iter(self.lines(output).map(|(line, _)| line));
+        Planned {
+            by: by.collect(),
+            text: digest(&format!("{text:?}")),
+        }
     }
 
     /// Whether a run that listed it then ran this time. A build may skip a part that is up to date.
@@ -100,21 +105,57 @@ impl<'a> Plan<'a> {
         self.lines(output).any(|(line, _)| is_rule(line))
     }
 
-    pub(super) fn has_recipe(&self, file: &Path) -> bool {
-        self.with_recipes.contains(file)
+    /// For each file, the recipes that are for it or that write it, without the commands that name one of `compiled`.
+    pub(super) fn recipes_by_file(
+        &self,
+        compiled: &HashSet<&Path>,
+    ) -> HashMap<PathBuf, Vec<&Line>> {
+        let named = |line @ (words, dir): &Line| {
+            Vec::from_iter(
+                words
+                    .iter()
+                    .map(|word| without_dots(&dir.join(word)))
+                    .chain(outputs(line)),
+            )
+        };
+        let mut found: HashMap<_, Vec<_>> = HashMap::new();
+        for recipe in self.all.chunk_by(|_, next| !is_rule(next)) {
+            let is_other =
+                |line: &&Line| !named(line).iter().any(|path| compiled.contains(&**path));
+            let lines = Vec::from_iter(recipe.iter().filter(is_other));
+            let written = |line @ (words, dir): &&Line| match &words[..] {
+                [writer, .., last] if WRITERS.iter().any(|name| writer == name) => {
+                    vec![without_dots(&dir.join(last))]
+                }
+                _ => outputs(line),
+            };
+            let files = lines.iter().flat_map(written).unique();
+            for file in files.filter(|_| !lines.iter().all(|line| is_rule(line))) {
+                found.entry(file).or_default().extend(&lines);
+            }
+        }
+        found
     }
 
-    /// Its commands that neither write nor name one of these, if the build could list them all.
-    pub(super) fn commands_without(&self, files: &HashSet<&Path>) -> Option<BTreeSet<&Line>> {
-        let is_other = |line @ (words, dir): &&Line| {
-            let mut paths = words
+    pub(super) fn targets(recipes: &[&Line]) -> impl Iterator<Item = PathBuf> {
+        recipes
+            .iter()
+            .filter(|line| is_rule(line))
+            .flat_map(|line| outputs(line))
+    }
+
+    /// The targets that make would make again now, and so has just made.
+    pub(super) fn always_remade(&self) -> HashSet<PathBuf> {
+        let lines = Vec::from_iter(
+            self.tools
                 .iter()
-                .map(|word| without_dots(&dir.join(word)))
-                .chain(outputs(line));
-            !is_rule(line) && !paths.any(|path| files.contains(&*path))
-        };
-        self.is_whole
-            .then(|| self.all.iter().filter(is_other).collect())
+                .filter(|tool| tool.builds())
+                .flat_map(ToolRun::ask_for_outdated),
+        );
+        let recipes = lines
+            .windows(2)
+            .filter(|pair| is_rule(&pair[0]) && !is_rule(&pair[1]));
+        recipes.flat_map(|pair| outputs(&pair[0])).collect()
     }
 
     /// Whether a compiler may be what makes this file. A library's or a program's command then names a source.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::compile::Versions;
 use super::identity::{BuildKey, Current};
+use super::includes::Includes;
 use super::inputs::{Inputs, Scanner};
 use super::ledger::{Entry, Ledger};
 use super::membership::{Judge, Membership, OTHER_COMPILER};
@@ -99,8 +100,8 @@ pub fn recall(
     }
     let steps = Vec::from_iter(recall.recalled.steps.iter().chain(own));
     let counted = HashSet::<_>::from_iter(steps.iter().map(|step| step.output.clone()));
-    let old_files = (current.zip(key.as_ref()))
-        .map(|build| generated::outdated(ledger, build, plan, &steps, &mut recall.scanner));
+    let old_files = current
+        .map(|current| generated::outdated(ledger, current, plan, &steps, &mut recall.scanner));
     let old_files = listed(
         old_files
             .iter()
@@ -247,8 +248,18 @@ pub fn doubt_by_age(
     root: &Path,
 ) -> Option<Diagnostic> {
     outputs.first()?;
-    let headers =
-        files::unignored(root).filter(|path| FileType::of(path) == Some(FileType::Header));
+    let (all, mut includes) = (Vec::from_iter(files::unignored(root)), Includes::default());
+    let code = all
+        .iter()
+        .filter(|path| FileType::of(path).is_some_and(|kind| kind.is_cpp() || kind.is_fortran()));
+    let included = HashSet::<_>::from_iter(code.flat_map(|file| includes.file_names_in(file)));
+    let headers = all
+        .iter()
+        .filter(|path| {
+            path.file_name().is_some_and(|name| included.contains(name))
+                || FileType::of(path) == Some(FileType::Header)
+        })
+        .cloned();
     let newest = headers
         .chain(build_files.clone())
         .max_by_key(|file| files::modified(file))?;
@@ -264,7 +275,7 @@ pub fn doubt_by_age(
 
 fn not_generated(files: String) -> Diagnostic {
     Code::NotRebuilt.says(format!(
-        "The build did not generate {files} again, but its rules or scripts have changed. Delete the old file, or \
+        "The build did not generate {files} again, but its recipe, or a file that this names, may have changed. Delete the old file, or \
          touch it if it would come out the same."
     ))
 }

@@ -4,7 +4,7 @@
 //! make's shell hands each line to [`recipe`], which skips all but those of the outputs that are asked about. They may
 //! write nothing and reach no server, and the launcher notes each compile without running it.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -13,7 +13,7 @@ use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
 use super::claims;
-use super::compile::{Compile, expand};
+use super::compile::{Compile, expand_from};
 use super::dry_run::{self, dry_run};
 use crate::util::environment::{Environment, RUN};
 use crate::util::{files, shell};
@@ -119,20 +119,14 @@ fn as_far_as_make<'a>(line: &'a str, stage: &Path) -> Result<Option<&'a str>> {
 
 /// The compile as it is stored, with any options file that its recipe has just written.
 fn stored(compile: Compile, stage: &Path) -> Compile {
-    let or_copy = |arg: &OsString| {
-        let text = arg.to_string_lossy();
-        let (option, file) = text.split_at(text.find(['@', '=']).map_or(0, |at| at + 1));
-        let copy = claims::path_of(stage, &compile.dir.join(file), COPY);
-        match copy.exists() {
-            true => format!("{option}{}", copy.display()).into(),
-            false => arg.clone(),
-        }
+    let or_copy = |file: &str| {
+        let file = compile.dir.join(file);
+        Some(claims::path_of(stage, &file, COPY))
+            .filter(|copy| copy.exists())
+            .unwrap_or(file)
     };
     Compile {
-        words: expand(
-            &Vec::from_iter(compile.args.iter().map(or_copy)),
-            &compile.dir,
-        ),
+        words: expand_from(&compile.args, or_copy),
         environment: compile.environment.trimmed(),
         ..compile
     }

@@ -85,8 +85,9 @@ impl<'a> Stage<'a> {
         Some(self.folder.path().join(name).to_str()?.to_owned())
     }
 
-    /// This make command, taking everything for out of date.
-    pub fn make(&self, command: &[String], dir: &Path) -> Option<Command> {
+    /// This make command. With `is_all` it takes everything for out of date.
+    pub fn make(&self, command: &[String], dir: &Path, is_all: bool) -> Option<Command> {
+        let flags = if is_all { "-Bik" } else { "-ik" };
         let program = self
             .given
             .find(command[0].as_ref(), dir)
@@ -103,7 +104,7 @@ impl<'a> Stage<'a> {
         // A make that has restarted does not apply `-B` to its makefiles, which it would remake for real.
         let program = shell::quoted(program.to_str()?);
         let script = format!(
-            "{END_RECURSION}MAKE_RESTARTS=1 exec {program} \"$@\" -Bik -j1 -Onone {options}\n"
+            "{END_RECURSION}MAKE_RESTARTS=1 exec {program} \"$@\" {flags} -j1 -Onone {options}\n"
         );
         files::ensure_file(make.as_ref(), script).ok()?;
         let mut make = self.environment.command(make);

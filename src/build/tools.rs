@@ -119,10 +119,16 @@ impl ToolRun {
         let answer = if self.is_ninja() {
             of_ninja()
         } else {
-            self.ask_make()
+            self.ask_make(true)
         };
         let (printed, is_whole) = answer.unwrap_or_default();
         (dry_run(&printed, &self.folder()), is_whole)
+    }
+
+    /// What make takes for out of date, though it has just run.
+    pub(super) fn ask_for_outdated(&self) -> Vec<Line> {
+        let answer = (!self.is_ninja()).then(|| self.ask_make(false)).flatten();
+        dry_run(&answer.unwrap_or_default().0, &self.folder())
     }
 
     /// For each of these outputs that is reached, the compile that writes it, or else the last one of its recipe.
@@ -130,7 +136,7 @@ impl ToolRun {
         let stage = Stage::new(&self.environment, outputs)?;
         let mut command = match self.is_ninja() {
             true => stage.edges(&self.ask_ninja("compdb")?, &self.folder())?,
-            false => stage.make(&self.command, &self.dir)?,
+            false => stage.make(&self.command, &self.dir, true)?,
         };
         stage.confine(&mut command).then_some(())?;
         // What it noted before any failure holds.
@@ -158,9 +164,9 @@ impl ToolRun {
         ask_within(ninja.args(options).args(["-t", tool]).args(targets), LIMIT)
     }
 
-    fn ask_make(&self) -> Option<(String, bool)> {
+    fn ask_make(&self, is_all: bool) -> Option<(String, bool)> {
         let stage = Stage::new(&self.environment, &[])?;
-        let mut make = stage.make(&self.command, &self.dir)?;
+        let mut make = stage.make(&self.command, &self.dir, is_all)?;
         // `-n` is quicker, but follows no `make` that is not spelled `$(MAKE)`. CMake's makefiles only run make.
         let is_cmakes = self.tracks_commands();
         make.args(["-w", "--debug=b", if is_cmakes { "-n" } else { "--trace" }]);

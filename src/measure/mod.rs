@@ -133,7 +133,16 @@ pub fn measure(request: &Request) -> Result<Measured> {
         }
         if let Some(root) = root.filter(|_| !has_failed && !request.partial) {
             let unseen = parts.binaries.note_unseen(root, &earlier, &plan);
-            (parts.binaries).note_linked(root, &plan, read.iter().flat_map(ReadStep::linked_files));
+            let old = request
+                .baseline
+                .iter()
+                .flat_map(|baseline| baseline.toolchain.compilers());
+            let replaced = old
+                .filter(|old| !steps.iter().any(|step| step.toolchain.has(old)))
+                .cloned()
+                .collect();
+            let linked = read.iter().flat_map(ReadStep::linked_files);
+            (parts.binaries).note_linked(root, &plan, &replaced, linked);
             (parts.saved.diagnostics).extend(doubt_by_age(&unseen, &build_files, root));
             let outputs = plan.outputs().filter(|_| !unseen.is_empty());
             planned.extend(

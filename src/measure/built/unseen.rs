@@ -8,7 +8,7 @@ use super::{Binaries, find, sources};
 use crate::build::plan::Plan;
 use crate::gpu::file_type::FileType;
 use crate::measure::join::{Binary, Source};
-use crate::model::Code;
+use crate::model::{Code, Toolchain};
 use crate::util::files::real;
 use crate::util::words::listed;
 
@@ -122,25 +122,31 @@ impl Binaries {
 
     /// A device link's report has figures for all that it took, though nothing shows that to be up to date. Only an
     /// archive with no sign of being the project's is taken for prebuilt.
-    pub fn note_linked(&mut self, root: &Path, plan: &Plan, inputs: impl Iterator<Item = PathBuf>) {
+    /// `replaced` are the compilers that the baseline has and the build no longer does.
+    pub fn note_linked(
+        &mut self,
+        root: &Path,
+        plan: &Plan,
+        replaced: &Toolchain,
+        inputs: impl Iterator<Item = PathBuf>,
+    ) {
         let mut older = Self::new(&self.dir, None);
         for path in inputs.filter(|path| !self.tried.contains_key(path)) {
             older.add_found(&path, false);
         }
         let known = self.files.iter().filter(|file| file.named || file.is_own);
-        let names =
-            HashSet::<_>::from_iter(known.clone().flat_map(|file| file.contents.sources.clone()));
         let code = HashSet::<_>::from_iter(known.flat_map(Binary::linkable));
         older
             .files
             .retain(|file| !file.linkable().all(|hash| code.contains(&hash)));
         sources::look_up(root, None, &mut older.files);
         let is_own = |file: &&Binary| {
-            let is_unbuilt = |(name, state): &(String, Source)| {
-                *state != Source::NotFound && !names.contains(name)
-            };
+            let mut compilers = file.cubins().flat_map(|cubin| &cubin.compiler);
             let is_made = file.path.iter().any(|path| plan.makes(path) == Some(true));
-            file.is_object() || is_made || is_from_tree(file) || file.sources.iter().any(is_unbuilt)
+            file.is_object()
+                || is_made
+                || is_from_tree(file)
+                || compilers.any(|own| replaced.has(own))
         };
         self.note_never_seen(older.files.iter().filter(is_own));
     }

@@ -59,9 +59,12 @@ impl Wanted {
     }
 
     pub(super) fn check(&self, measured: &[SharedCubin]) -> Option<Diagnostic> {
+        if matches!(self, Self::Offered(all) if !all.is_known()) {
+            return check_by_new_code(measured);
+        }
         let (mut labels, mut made_by, mut wanted) = (Vec::new(), Toolchain::default(), None);
         for shared in measured.iter().filter(|shared| !is_made_now(shared)) {
-            let made = shared.compiler().filter(|made| &*made.family == "nvcc");
+            let made = nvcc_of(shared);
             if let Some((made, nvcc)) =
                 made.and_then(|made| Some((made, self.missed_by(shared, made)?)))
             {
@@ -81,6 +84,27 @@ impl Wanted {
             listed(labels)?
         )))
     }
+}
+
+fn nvcc_of<'a>(shared: &'a SharedCubin) -> Option<&'a Compiler> {
+    shared.compiler().filter(|made| &*made.family == "nvcc")
+}
+
+/// Where no nvcc can be asked, as outside a container, only what the build has just made shows which it has.
+fn check_by_new_code(measured: &[SharedCubin]) -> Option<Diagnostic> {
+    let (new, old): (Vec<_>, Vec<_>) =
+        (measured.iter()).partition(|shared| shared.files.iter().all(|file| file.fresh));
+    let used = Toolchain::from_iter(new.into_iter().filter_map(nvcc_of).cloned());
+    let is_doubted = |shared: &&SharedCubin| {
+        !is_made_now(shared)
+            && !shared.is_compiled_by_step()
+            && nvcc_of(shared).is_some_and(|made| !used.has(made))
+    };
+    Some(Code::OtherCompiler.says(format!(
+        "Nothing shows that the build still has the nvcc that made {}. Build from clean, put its nvcc on PATH, or check \
+         the files with no build.",
+        listed(old.into_iter().filter(is_doubted).map(SharedCubin::label))?
+    )))
 }
 
 /// Whether this run is known to have compiled it, or it has no code. Triton and CuPy bring compilers of their own.

@@ -321,3 +321,69 @@ fn a_generated_file_is_held_to_the_rules_that_made_it() {
         shop.run("check -- make").exits(0);
     }
 }
+
+#[test]
+fn a_generated_file_is_held_to_what_its_own_recipe_reads_and_to_nothing_else() {
+    let (gap, fine) = (4, 0);
+    for (recipe, code) in [
+        (":\n\tcp in/n.h $@", gap),
+        (":\n\tsh gen.sh", gap),
+        (": stamp ;\nstamp:\n\tcp in/n.h n.h; touch $@", gap),
+        (":\n\techo '$(shell cat in/n.h)' > $@", gap),
+        (":\n\techo > $@", fine),
+        (
+            ": FORCE\n\tgrep -v 9 in/n.h > new; test -e $@ || mv new $@\nFORCE:",
+            fine,
+        ),
+    ] {
+        let shop = Workshop::new();
+        shop.write(
+            "Makefile",
+            format!("k.o: n.h\n\t{NVCC} -c k.cu\nn.h{recipe}\n"),
+        )
+        .write("gen.sh", "cat in/*.h > n.h")
+        .write("in/n.h", "// 8\n")
+        .write("k.cu", "#include \"n.h\"\n".to_owned() + &kernel("k", 8));
+        shop.sh("git init -q; git add -A");
+        shop.run("update -- make").exits(0);
+        shop.write("Makefile", shop.read("Makefile") + "lint:\n\ttrue\n");
+        shop.run("check -- make").exits(0);
+        shop.write("in/n.h", "// 9\n");
+        let run = shop.run("check -- make").exits(code);
+        assert_eq!(
+            run.stdout.contains("did not generate n.h again"),
+            code == gap,
+            "{run}"
+        );
+    }
+}
+
+#[test]
+fn a_recipe_may_write_the_source_that_it_compiles() {
+    let shop = Workshop::new();
+    shop.write("k.in", kernel("k", 8)).write(
+        "Makefile",
+        format!("k.o: k.in\n\tcat k.in > k.cu\n\t{NVCC} -c k.cu\n"),
+    );
+    shop.run("update -- make").exits(0);
+    shop.run("check -- make").exits(0);
+}
+
+#[test]
+#[ignore = "needs ccache"]
+fn ccache_does_not_hide_a_header_that_shadows_another() {
+    let shop = Workshop::new();
+    shop.write("k.cu", "#include <k.h>\n")
+        .write("b/k.h", kernel("k", 8))
+        .write("a/other.h", "");
+    // ccache keeps no list of headers that are only a moment old.
+    shop.sh("touch -d yesterday k.cu b/k.h; sleep 2");
+    let run = |verb: &str| {
+        shop.sh(&format!(
+            "CCACHE_DIR=$PWD/cc {REGGUARD} {verb} -- ccache {NVCC} -Ia -Ib -c k.cu || echo exit $?"
+        ))
+    };
+    run("update").says("1 added");
+    shop.write("a/k.h", kernel("k", 100));
+    run("check --try-fixes 0").says("exit 1");
+}

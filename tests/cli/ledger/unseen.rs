@@ -446,3 +446,19 @@ fn a_compile_by_clang_does_not_vouch_for_an_object_of_another_nvcc() {
         .exits(4)
         .says("code from nvcc 13.0.88 is in k.o");
 }
+
+#[test]
+fn old_code_does_not_pass_where_nothing_shows_the_builds_nvcc() {
+    let mut shop = Workshop::new();
+    let nvcc = format!("{}/{NVCC}", cuda::bin(cuda::NEW).display());
+    shop.write("k.cu", kernel("k", 8))
+        .write("build.sh", format!("test -e k.o || {nvcc} -c k.cu\n"));
+    let bare = format!("env -u CUDA_HOME -u CUDA_PATH PATH=/usr/bin:/bin {REGGUARD}");
+    shop.sh(&format!(
+        "{bare} update -- sh build.sh; {bare} check k.o -- sh build.sh"
+    ));
+    shop.forget();
+    shop.sh(&format!("! {bare} check k.o -- sh build.sh"))
+        .says("still has the nvcc that made k.o");
+    shop.sh(&format!("{bare} check k.o"));
+}
