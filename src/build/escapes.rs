@@ -11,7 +11,7 @@ use super::step::{Status, Step};
 use crate::gpu::compilers::Family;
 use crate::util::environment::LAUNCHED;
 use crate::util::procfs::Process;
-use crate::util::shell;
+use crate::util::{files, shell};
 
 /// This keeps the cost near 1% of a core. A CUDA compile lasts several of these.
 const PAUSE: Duration = Duration::from_millis(50);
@@ -78,12 +78,17 @@ impl Escapes {
             .is_some_and(|exe| Family::of_program(exe).is_some());
         // It may have called `exec` meanwhile. One that is about to be hooked is left out in the end, by its output.
         if environment.get(LAUNCHED).is_none() && !is_inner && process.link("exe")? == exe {
-            command[0] = exe.into();
+            // By the path that started it, where that is known, since an upgrade may move a link on the way.
+            let started = environment.find(&command[0], &dir).into_iter().next();
+            command[0] = started
+                .filter(|path| files::real(path) == exe)
+                .unwrap_or(exe)
+                .into();
             let compile = Compile::of(&command, &environment, &dir)?;
-            let files = compile.files();
+            let paths = compile.files();
             (self.steps).extend(Step::split(
                 Some(compile),
-                files,
+                paths,
                 Status::Escaped,
                 String::new(),
                 self.started,

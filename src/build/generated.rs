@@ -15,6 +15,7 @@ use super::ledger::Ledger;
 use super::plan::Plan;
 use super::recipe::Recipe;
 use super::step::Step;
+use crate::gpu::file_type;
 use crate::util::files;
 use crate::util::git::Git;
 
@@ -34,13 +35,20 @@ pub(super) fn outdated(
     scanner: &mut Scanner,
 ) -> BTreeSet<PathBuf> {
     let outputs = HashSet::from_iter(steps.iter().map(|step| &*step.output));
-    let untracked = steps.iter().filter(|step| !plan.tracks(&step.output));
+    let untracked = steps.iter().filter(|step| {
+        step.output.is_file()
+            && !step.has_failed()
+            && !file_type::is_probe(&step.output)
+            && !plan.tracks(&step.output)
+    });
     let mut inputs = BTreeSet::from_iter(untracked.flat_map(|step| match &step.compile {
         Some(compile) => scanner.read_by(compile).into_keys().collect(),
         None => step.sources.clone(),
     }));
     // A compile writes Fortran's modules.
-    inputs.retain(|file| !outputs.contains(&**file) && file.extension() != Some("mod".as_ref()));
+    inputs.retain(|file| {
+        file.exists() && !outputs.contains(&**file) && file.extension() != Some("mod".as_ref())
+    });
     let git = Git::at(ledger.root);
     let tracked = LazyCell::new(|| {
         let listed = git
@@ -75,9 +83,7 @@ pub(super) fn outdated(
             .and_then(|bytes| serde_json::from_slice::<Made>(&bytes).ok());
         let is_known = stored.is_some() || is_new(file);
         let lines = recipes.get(*file).map_or(&[][..], Vec::as_slice);
-        // `-MP` makes a target of every header.
-        let is_named =
-            || (plan.is_target(file) || ignored.contains(*file)) && whole_build.names(file);
+        let is_named = || ignored.contains(*file) && whole_build.names(file);
         if tracked.contains(*file) || !(is_known || !lines.is_empty() || is_named()) {
             return false;
         }

@@ -141,14 +141,23 @@ impl Binaries {
             .retain(|file| !file.linkable().all(|hash| code.contains(&hash)));
         sources::look_up(root, None, &mut older.files);
         let is_own = |file: &&Binary| {
-            let mut compilers = file.cubins().flat_map(|cubin| &cubin.compiler);
             let is_made = file.path.iter().any(|path| plan.makes(path) == Some(true));
-            file.is_object()
-                || is_made
-                || is_from_tree(file)
-                || compilers.any(|own| replaced.has(own))
+            file.is_object() || is_made || is_from_tree(file)
         };
-        self.note_never_seen(older.files.iter().filter(is_own));
+        let (own, others): (Vec<_>, Vec<_>) = older.files.iter().partition(is_own);
+        self.note_never_seen(own.into_iter());
+        let is_left = |file: &&Binary| {
+            file.cubins()
+                .flat_map(|cubin| &cubin.compiler)
+                .any(|own| replaced.has(own))
+        };
+        let left = listed(others.into_iter().filter(is_left).map(|file| &file.label));
+        self.diagnostics.extend(left.map(|files| {
+            Code::NotRebuilt.says_mildly(format!(
+                "The device link took {files}, from the compiler that the build had before. If the project builds that, \
+                 build from clean. If it is prebuilt, record the new compiler with `regguard update`."
+            ))
+        }));
     }
 
     fn note_never_seen<'f>(&mut self, files: impl Iterator<Item = &'f Binary>) {

@@ -130,6 +130,7 @@ impl Machine {
             partial: false,
             arch: None,
             wanted: None,
+            older_cubins: &Default::default,
             link: &|_, _| {
                 self.scratch
                     .clone()

@@ -2,7 +2,9 @@
 //!
 //! Nothing shows whether code from another nvcc is a vendor's or is left from before an upgrade, so neither passes.
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
+use std::ops::Deref;
 
 use super::file::Binary;
 use super::shared_cubin::SharedCubin;
@@ -58,9 +60,14 @@ impl Wanted {
         )))
     }
 
-    pub(super) fn check(&self, measured: &[SharedCubin]) -> Option<Diagnostic> {
+    /// `older` has the cubins of the objects that the build left alone, and that are not measured.
+    pub(super) fn check(
+        &self,
+        measured: &[SharedCubin],
+        older: &dyn Fn() -> HashSet<u128>,
+    ) -> Option<Diagnostic> {
         if matches!(self, Self::Offered(all) if !all.is_known()) {
-            return check_by_new_code(measured);
+            return check_by_new_code(measured, LazyCell::new(older));
         }
         let (mut labels, mut made_by, mut wanted) = (Vec::new(), Toolchain::default(), None);
         for shared in measured.iter().filter(|shared| !is_made_now(shared)) {
@@ -91,9 +98,15 @@ fn nvcc_of<'a>(shared: &'a SharedCubin) -> Option<&'a Compiler> {
 }
 
 /// Where no nvcc can be asked, as outside a container, only what the build has just made shows which it has.
-fn check_by_new_code(measured: &[SharedCubin]) -> Option<Diagnostic> {
-    let (new, old): (Vec<_>, Vec<_>) =
-        (measured.iter()).partition(|shared| shared.files.iter().all(|file| file.fresh));
+fn check_by_new_code(
+    measured: &[SharedCubin],
+    older: impl Deref<Target = HashSet<u128>>,
+) -> Option<Diagnostic> {
+    let is_new = |shared: &&SharedCubin| {
+        shared.files.iter().all(|file| file.fresh)
+            && (shared.is_fresh_output() || !older.contains(&shared.cubin.hash))
+    };
+    let (new, old): (Vec<_>, Vec<_>) = measured.iter().partition(is_new);
     let used = Toolchain::from_iter(new.into_iter().filter_map(nvcc_of).cloned());
     let is_doubted = |shared: &&SharedCubin| {
         !is_made_now(shared)
@@ -101,16 +114,19 @@ fn check_by_new_code(measured: &[SharedCubin]) -> Option<Diagnostic> {
             && nvcc_of(shared).is_some_and(|made| !used.has(made))
     };
     Some(Code::OtherCompiler.says(format!(
-        "Nothing shows that the build still has the nvcc that made {}. Build from clean, put its nvcc on PATH, or check \
+        "Nothing shows that the build still has the toolkit that made {}. Build from clean, put that on PATH, or check \
          the files with no build.",
         listed(old.into_iter().filter(is_doubted).map(SharedCubin::label))?
     )))
 }
 
-/// Whether this run is known to have compiled it, or it has no code. Triton and CuPy bring compilers of their own.
+/// Whether this run is known to have compiled it, or it has no code. Triton and CuPy bring compilers of their own, and
+/// GCC's PTX has just been assembled.
 fn is_made_now(shared: &SharedCubin) -> bool {
     let is_reported = shared.is_fresh() && shared.has_kernels() && !shared.reports.is_empty();
-    let is_at_run_time = shared.origin().contents.is_from_cupy
+    let contents = &shared.origin().contents;
+    let is_at_run_time = contents.is_from_cupy
+        || !contents.regions.is_empty()
         || shared.kernels().any(|(_, kernel)| {
             kernel
                 .producer

@@ -387,3 +387,11 @@ fn ccache_does_not_hide_a_header_that_shadows_another() {
     shop.write("a/k.h", kernel("k", 100));
     run("check --try-fixes 0").says("exit 1");
 }
+
+#[test]
+fn a_generated_source_that_make_deletes_is_no_gap_in_a_clean_build() {
+    let shop = Workshop::new();
+    let rules = format!("all: k.o\n%.o: %.cu\n\t{NVCC} -c $<\n%.cu: %.in\n\tcp $< $@\n");
+    shop.write("k.in", kernel("k", 8)).write("Makefile", rules);
+    shop.run("update -- make").exits(0).says("1 added");
+}

@@ -451,14 +451,55 @@ fn a_compile_by_clang_does_not_vouch_for_an_object_of_another_nvcc() {
 fn old_code_does_not_pass_where_nothing_shows_the_builds_nvcc() {
     let mut shop = Workshop::new();
     let nvcc = format!("{}/{NVCC}", cuda::bin(cuda::NEW).display());
-    shop.write("k.cu", kernel("k", 8))
-        .write("build.sh", format!("test -e k.o || {nvcc} -c k.cu\n"));
+    shop.write("k.cu", kernel("k", 8)).write(
+        "build.sh",
+        format!("test -e k.o || {nvcc} -Xcompiler -fPIC -c k.cu\n"),
+    );
     let bare = format!("env -u CUDA_HOME -u CUDA_PATH PATH=/usr/bin:/bin {REGGUARD}");
     shop.sh(&format!(
         "{bare} update -- sh build.sh; {bare} check k.o -- sh build.sh"
     ));
     shop.forget();
     shop.sh(&format!("! {bare} check k.o -- sh build.sh"))
-        .says("still has the nvcc that made k.o");
+        .says("still has the toolkit that made k.o");
+    shop.sh(&format!(
+        "! {bare} check libk.so -- g++ -shared k.o -o libk.so"
+    ))
+    .says("still has the toolkit that made libk.so");
     shop.sh(&format!("{bare} check k.o"));
+}
+
+#[test]
+fn an_archive_from_the_old_nvcc_stops_a_check_after_an_upgrade_until_an_update() {
+    let (shop, vendor) = (Workshop::new(), Workshop::new());
+    let old = format!("PATH={}:$PATH", cuda::bin(cuda::OLD).display());
+    vendor.write("v.cu", "__device__ int f() { return 1; }");
+    vendor.sh(&format!("{old} {NVCC} -dc v.cu; ar rc libv.a v.o"));
+    shop.write("k.cu", "__device__ int f(); __global__ void k(int* p) { *p = f(); } int main() { k<<<1, 1>>>(0); }");
+    let build = format!(
+        "-- {NVCC} -rdc=true k.cu {}",
+        vendor.path("libv.a").display()
+    );
+    shop.sh(&format!("{old} {REGGUARD} update {build}"));
+    shop.run(&format!("check {build}"))
+        .exits(4)
+        .says("from the compiler that the build had before");
+    shop.run(&format!("update {build}")).exits(0);
+    shop.run(&format!("check {build}")).exits(0);
+}
+
+#[test]
+fn a_compile_that_lost_the_hook_is_held_to_a_toolkit_that_is_replaced() {
+    let shop = Workshop::new();
+    let switch = |version| shop.sh(&format!("ln -sfn {}/.. cuda", cuda::bin(version).display()));
+    shop.write("k.cu", kernel("k", 8)).write(
+        "build.sh",
+        format!("test -e k.o || env -i PATH=$PWD/cuda/bin:$PATH {NVCC} -c k.cu"),
+    );
+    switch(cuda::OLD);
+    shop.run("update -- sh build.sh").exits(0);
+    switch(cuda::NEW);
+    shop.run("check -- sh build.sh")
+        .exits(4)
+        .says("from another compiler");
 }
