@@ -9,7 +9,9 @@ use crate::gpu::product::Product;
 use crate::util::{files, shell};
 
 /// In the lines where make says where it is, and why it runs a recipe.
-const REASONS: [&str; 4] = [
+const REASONS: [&str; 6] = [
+    "' is up to date.",
+    ": Nothing to be done for ",
     "ing directory '",
     " target '",
     " target file '",

@@ -14,7 +14,7 @@ use super::inputs::Scanner;
 use super::ledger::Ledger;
 use super::plan::Plan;
 use super::recipe::Recipe;
-use super::step::Step;
+use super::step::{Status, Step};
 use crate::gpu::file_type;
 use crate::util::files;
 use crate::util::git::Git;
@@ -36,8 +36,7 @@ pub(super) fn outdated(
 ) -> BTreeSet<PathBuf> {
     let outputs = HashSet::from_iter(steps.iter().map(|step| &*step.output));
     let untracked = steps.iter().filter(|step| {
-        step.output.is_file()
-            && !step.has_failed()
+        (step.hash.is_some() || step.status == Status::Remembered)
             && !file_type::is_probe(&step.output)
             && !plan.tracks(&step.output)
     });

@@ -6,6 +6,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use itertools::Itertools;
+
 use super::database::Line;
 use super::dry_run::dry_run;
 use super::identity::REBUILDS;
@@ -111,10 +113,12 @@ impl ToolRun {
     /// Its commands, with a line `-o FILE` for each file that it makes, and whether those are all.
     pub fn ask(&self) -> (Vec<Line>, bool) {
         let of_ninja = || {
-            Some((
-                self.ask_ninja("commands")? + &self.ask_ninja("graph")?,
-                true,
-            ))
+            let graph = self.ask_ninja("graph")?;
+            let files = graph
+                .lines()
+                .filter(|line| line.ends_with("\"]"))
+                .join("\n");
+            Some((self.ask_ninja("commands")? + &files, true))
         };
         let answer = if self.is_ninja() {
             of_ninja()

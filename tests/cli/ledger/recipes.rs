@@ -328,7 +328,10 @@ fn a_generated_file_is_held_to_what_its_own_recipe_reads_and_to_nothing_else() {
     for (recipe, code) in [
         (":\n\tcp in/n.h $@", gap),
         (":\n\tsh gen.sh", gap),
-        (": stamp ;\nstamp:\n\tcp in/n.h n.h; touch $@", gap),
+        (
+            ": stamp ;\nstamp:\n\tcp in/n.h n.h; sleep 0.1; touch $@",
+            gap,
+        ),
         (":\n\techo '$(shell cat in/n.h)' > $@", gap),
         (":\n\techo > $@", fine),
         (
@@ -394,4 +397,19 @@ fn a_generated_source_that_make_deletes_is_no_gap_in_a_clean_build() {
     let rules = format!("all: k.o\n%.o: %.cu\n\t{NVCC} -c $<\n%.cu: %.in\n\tcp $< $@\n");
     shop.write("k.in", kernel("k", 8)).write("Makefile", rules);
     shop.run("update -- make").exits(0).says("1 added");
+}
+
+#[test]
+fn a_generated_header_is_followed_though_make_deletes_the_object() {
+    let shop = Workshop::new();
+    let rules = format!(
+        "all: n.h k.a\n%.a: %.o\n\tar rc $@ $<\n%.o: %.cu\n\t{NVCC} -c $<\nn.h:\n\techo // 8 > $@\n"
+    );
+    shop.write("k.cu", "#include \"n.h\"\n".to_owned() + &kernel("k", 8))
+        .write("Makefile", rules);
+    shop.run("update -- make").exits(0);
+    shop.edit("Makefile", "// 8", "// 9");
+    shop.run("check -- make")
+        .exits(4)
+        .says("did not generate n.h again");
 }
