@@ -275,8 +275,8 @@ pub fn doubt_by_age(
 
 fn not_generated(files: String) -> Diagnostic {
     Code::NotRebuilt.says(format!(
-        "The build did not generate {files} again, but its recipe, or a file that this names, may have changed. Generate it again, or \
-         touch it if it would come out the same."
+        "The build did not generate {files} again, but its recipe, or a file that this names, may have changed. \
+         Generate it again, or touch it if it would come out the same."
     ))
 }
 

@@ -1,6 +1,7 @@
 //! What the commands that generate a file depend on, as far as their text and that of their scripts shows.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use itertools::iproduct;
@@ -32,7 +33,13 @@ fn identifiers(text: &str) -> impl Iterator<Item = &str> {
 impl Recipe {
     /// For a file whose commands are not known. `lines` may be among them.
     pub fn of_whole_build(lines: &[&Line], current: &Current, tracked: &BTreeSet<PathBuf>) -> Self {
-        let line = (current.command.to_vec(), current.dir.to_owned());
+        let is_pace = |word: &&OsString| word.as_encoded_bytes().starts_with(b"-j");
+        let words = current
+            .command
+            .iter()
+            .filter(|word| !is_pace(word))
+            .cloned();
+        let line = (words.collect(), current.dir.to_owned());
         Self::with_scripts(
             &[&[&line], lines].concat(),
             current.build_files.clone(),

@@ -177,8 +177,8 @@ pub fn arch_mismatch(run: &Run) -> Option<Diagnostic> {
     before.is_disjoint(&after).then(|| {
         Code::ArchMismatch.says(format!(
             "The architectures changed, {old} → {new}, so no kernel can be compared. Build for the \
-             baseline's, give this build a --variant of its own, or record the change with a full \
-             `regguard update`."
+             baseline's, give this build a --variant of its own, or build everything and record the \
+             change with a full `regguard update`."
         ))
     })
 }

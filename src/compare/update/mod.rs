@@ -83,7 +83,6 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
                 && pair.may_be_stranger()
         }
         None if asked.improved_only => true,
-        None if has_other_archs && !new.kernels_named(&old.name).is_empty() => false,
         None if selection.partial => !units.shows_removal(old, pair.reach),
         // A log that has fewer equal namesakes does not say which unit it lacks.
         None if pair.is_recount && old.unit.is_some() => is_careful,
