@@ -348,10 +348,19 @@ fn an_unseen_object_in_a_link_is_not_taken_for_a_prebuilt_library() {
 #[test]
 fn a_device_link_gives_no_figures_for_objects_that_were_never_seen() {
     let old = cuda::bin(cuda::OLD).display().to_string();
-    for (flags, taken, forgotten) in [
-        ("-rdc=true", "k.o", "k.cu"),
-        ("-rdc=true", "empty.c --library-path none,. -l k", "dead.cu"),
-        ("-rdc=true -dlto", "k.o dead.o", "dead.cu"),
+    let (unseen, left) = (
+        "has not seen that done before",
+        "took libk.a, from the compiler",
+    );
+    for (flags, taken, forgotten, gap) in [
+        ("-rdc=true", "k.o", "k.cu", unseen),
+        (
+            "-rdc=true",
+            "empty.c --library-path none,. -l k",
+            "dead.cu",
+            left,
+        ),
+        ("-rdc=true -dlto", "k.o dead.o", "dead.cu", unseen),
     ] {
         let mut shop = Workshop::new();
         let script = format!(
@@ -365,9 +374,7 @@ fn a_device_link_gives_no_figures_for_objects_that_were_never_seen() {
             "PATH={old}:$PATH {REGGUARD} update -- sh build.sh; rm {forgotten}"
         ));
         shop.forget();
-        shop.run("check -- sh build.sh")
-            .exits(4)
-            .says("has not seen that done before");
+        shop.run("check -- sh build.sh").exits(4).says(gap);
         shop.run("check k.o -- sh build.sh")
             .exits(4)
             .says("error[other-compiler]");
