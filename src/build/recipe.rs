@@ -12,6 +12,7 @@ use super::identity::{Current, is_script};
 use super::includes::without_dots;
 use crate::util::digest::digest;
 use crate::util::files;
+use crate::util::words::identifiers;
 
 pub struct Recipe {
     /// Of its commands, its files and the variables that its scripts name.
@@ -23,11 +24,6 @@ pub struct Recipe {
 
 fn text_of(file: &Path) -> String {
     String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).into_owned()
-}
-
-fn identifiers(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric() && c != '_')
-        .filter(|word| !word.is_empty())
 }
 
 impl Recipe {

@@ -43,9 +43,7 @@ impl Probes<'_> {
     pub fn names_absent_kernel(&self, source: &Path) -> bool {
         let text = std::fs::read(source).unwrap_or_default();
         let text = String::from_utf8_lossy(&text);
-        let words: HashSet<&str> = text
-            .split(|c: char| !c.is_alphanumeric() && c != '_')
-            .collect();
+        let words: HashSet<&str> = crate::util::words::identifiers(&text).collect();
         let kernels = self.baseline.iter().flat_map(|baseline| &baseline.kernels);
         let mut named = kernels
             .map(|row| names::origin(&row.name, None).routine)

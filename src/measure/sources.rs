@@ -2,15 +2,18 @@
 //! was not rebuilt.
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::built;
+use crate::build::includes::Includes;
 use crate::build::ledger::Ledger;
+use crate::gpu::file_type::FileType;
 use crate::gpu::{file_type, names};
 use crate::model::{Function, Measurement, Text, Unit};
 use crate::read::python;
-use crate::util::files::{from_root, real};
+use crate::util::files::{self, from_root, real};
 use crate::util::git::Git;
+use crate::util::words::identifiers;
 
 /// Gives a unit to each kernel whose `source` is its file's whole path.
 pub fn record_exact(measurement: &mut Measurement, root: &Path) {
@@ -53,7 +56,7 @@ pub fn note_absent(measurement: &mut Measurement, baseline: &Measurement, root: 
             .into_iter()
             .filter(|source| !exists(source));
         let deleted = Vec::from_iter(
-            deleted.filter(|source| !is_renamed_and_unbuilt(source, measurement, baseline, root)),
+            deleted.filter(|source| !may_live_on(source, measurement, baseline, root)),
         );
         measurement
             .deleted_sources
@@ -63,22 +66,46 @@ pub fn note_absent(measurement: &mut Measurement, baseline: &Measurement, root: 
     note_unrebuilt(measurement, baseline, root);
 }
 
-/// Whether a source that is gone lives on as one that was not compiled, so that its kernels may just be unmeasured.
-fn is_renamed_and_unbuilt(
-    source: &Text,
+/// Whether a source that is gone may live on in one that was not compiled, so that its kernels are just unmeasured: git
+/// takes that for it, or it may have changed since and names one of them.
+fn may_live_on(
+    gone: &Text,
     measurement: &Measurement,
     baseline: &Measurement,
     root: &Path,
 ) -> bool {
-    let mut rows = baseline
-        .kernels
-        .iter()
-        .filter(|row| row.file() == Some(source));
-    let is_unbuilt = |new: String| {
-        file_type::is_source(&new) && measurement.units.iter().all(|unit| *unit.source != *new)
+    let absent = (baseline.kernels.iter())
+        .filter(|row| row.file() == Some(gone) && measurement.kernels_named(&row.name).is_empty());
+    let routines = HashSet::<_>::from_iter(
+        absent.map(|row| names::origin(&row.name, None).routine.to_lowercase()),
+    );
+    if routines.is_empty() {
+        return false;
+    }
+    let compiled = HashSet::<_>::from_iter(measurement.units.iter().map(|unit| &*unit.source));
+    let mut others = Git::at(root).changed_since(gone).unwrap_or_else(|| {
+        let all = files::unignored(root).filter_map(|path| from_root(root, &path));
+        all.map(|path| (path, false)).collect()
+    });
+    others.retain(|path, is_it| {
+        let is_alike = FileType::of(path) == FileType::of(&**gone)
+            || FileType::of(path) == Some(FileType::Cuda);
+        file_type::is_source(path) && (*is_it || is_alike) && !compiled.contains(&**path)
+    });
+    let mut includes = Includes::default();
+    let mut read_by = |sources: Vec<&str>| {
+        let paths = sources.into_iter().map(|source| root.join(source));
+        includes.closure(paths.collect(), &[root], |path| path.starts_with(root))
     };
-    rows.any(|row| measurement.kernels_named(&row.name).is_empty())
-        && Git::at(root).renamed(source).is_some_and(is_unbuilt)
+    let names_one = |file: &PathBuf| {
+        let text = String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).to_lowercase();
+        identifiers(&text).any(|word| routines.contains(word))
+    };
+    let unbuilt = read_by(others.keys().map(String::as_str).collect());
+    others.values().any(|is_it| *is_it)
+        || unbuilt
+            .difference(&read_by(compiled.into_iter().collect()))
+            .any(names_one)
 }
 
 /// Lists the objects that are up to date and hold a kernel of the baseline that was not measured.

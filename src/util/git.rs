@@ -1,13 +1,12 @@
 //! Runs git.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::io::{Seek, Write};
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use itertools::Itertools;
 
 /// The variables by which git points a hook at its repository.
 pub const REPOSITORY_VARIABLES: &[&str] = &[
@@ -92,15 +91,31 @@ impl<'a> Git<'a> {
         ignored
     }
 
-    /// The path that a file which is gone has now, if git takes it for renamed.
-    pub fn renamed(&self, gone: &str) -> Option<String> {
-        let deleted_by = self.ask(&["log", "-1", "--format=%H^", "--", gone]).ok()?;
-        ["HEAD", &deleted_by].into_iter().find_map(|old| {
-            let only_renames = ["--name-status", "--find-renames", "--diff-filter=R"];
-            let args = [&["diff", "-z"], &only_renames[..], &[old, "--"]].concat();
-            let mut renames = self.list(&args, "").into_iter().tuples();
-            Some(renames.find(|(_, from, _)| from == gone)?.2)
-        })
+    /// The files that were added or edited since a file that is gone was last there, each with whether git takes it for
+    /// that file. `None` if the history does not reach so far.
+    pub fn changed_since(&self, gone: &str) -> Option<HashMap<String, bool>> {
+        let old = match self.ask(&["cat-file", "-e", &format!("HEAD:./{gone}")]) {
+            Ok(_) => "HEAD".to_owned(),
+            Err(_) => self.ask(&["log", "-1", "--format=%H^", "--", gone]).ok()?,
+        };
+        let diff = [
+            "diff",
+            "-z",
+            "--relative",
+            "--name-status",
+            "--find-renames",
+            &old,
+            "--",
+        ];
+        let listed = self.run(&diff, "").ok()?;
+        let mut fields = listed.split_terminator('\0');
+        let untracked = self.files(&["--others", "--exclude-standard"]);
+        let mut changed = HashMap::from_iter(untracked.into_iter().map(|path| (path, false)));
+        while let Some(status) = fields.next() {
+            let is_it = status.starts_with('R') && fields.next()? == gone;
+            changed.insert(fields.next()?.to_owned(), is_it);
+        }
+        Some(changed)
     }
 
     /// Whether the index has this file, or one in this folder.

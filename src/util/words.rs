@@ -43,6 +43,11 @@ pub fn suggestion(word: &str, valid: &[&str]) -> String {
     })
 }
 
+pub fn identifiers(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_')
+        .filter(|word| !word.is_empty())
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

@@ -283,7 +283,14 @@ fn a_renamed_source_that_was_not_compiled_keeps_its_rows() {
     shop.run(&format!("update {build} m.cu")).exits(0);
     let commit = "git -c user.name=t -c user.email=t@example.invalid commit -qm c";
     shop.sh(&format!("git init -q; git add *.cu; {commit}; rm m.o"));
-    for change in ["git mv m.cu n.cu", commit] {
+    let shallow =
+        "git clone -q --depth 1 \"file://$PWD\" clone; rm -rf .git; mv clone/.git .; rm -r clone";
+    for change in [
+        "mv m.cu n.cu",
+        "git add -A *.cu; git rm -q m.cu",
+        commit,
+        shallow,
+    ] {
         shop.sh(change);
         shop.run(&format!("check {build}"))
             .exits(1)
@@ -294,4 +301,22 @@ fn a_renamed_source_that_was_not_compiled_keeps_its_rows() {
     shop.run(&format!("check {build}"))
         .exits(0)
         .says("removed-kernel");
+}
+
+#[test]
+fn a_namesake_that_is_never_built_does_not_keep_a_deleted_source_alive() {
+    let shop = Workshop::new();
+    shop.write("k.cu", cuda::kernel("k", 8))
+        .write("m.cu", cuda::kernel("m", 8))
+        .write("example.cu", cuda::kernel("m", 8));
+    let build = "-- nvcc -std=c++11 -arch=sm_80 -c k.cu";
+    shop.run(&format!("update {build} m.cu")).exits(0);
+    let commit = "git -c user.name=t -c user.email=t@example.invalid commit -qm c";
+    shop.sh(&format!("git init -q; git add *.cu; {commit}; rm m.o"));
+    for change in ["git rm -q m.cu", commit] {
+        shop.sh(change);
+        shop.run(&format!("check {build}"))
+            .exits(0)
+            .says("removed-kernel");
+    }
 }

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::{Binaries, gcc, launches, problems, scratch_link, sources};
-use crate::build::recompile::cubins_in;
 use crate::measure::join::{self, Binary, StepReport, Wanted};
 use crate::model::Measurement;
 use crate::read::log::Log;
@@ -61,12 +60,6 @@ impl Binaries {
             partial: joining.partial,
             arch: joining.sole_arch(),
             wanted: joining.wanted,
-            older_cubins: &|| {
-                let cubins = unread
-                    .iter()
-                    .flat_map(|path| cubins_in(path).unwrap_or_default());
-                cubins.map(|cubin| cubin.hash).collect()
-            },
             link: &|arch, cubins| scratch_link::link(joining.compilers, arch, cubins),
         };
         let ran_ptxas = log.ptxas_runs() > 0 || steps.iter().any(|step| step.log.ptxas_runs() > 0);

@@ -153,10 +153,11 @@ impl Binaries {
         };
         let left = listed(others.into_iter().filter(is_left).map(|file| &file.label));
         self.diagnostics.extend(left.map(|files| {
-            Code::NotRebuilt.says_mildly(format!(
+            Code::OtherCompiler.says(format!(
                 "The device link took {files}, from the compiler that the build had before. If the project builds that, \
-                 build from clean. If it is prebuilt, record the new compiler with `regguard update`."
-            ))
+                 build it again. If it is prebuilt, allow it in the policy until the baseline is updated: \
+                 `diagnostics: {{other-compiler: warning}}`."
+))
         }));
     }
 

@@ -53,8 +53,6 @@ pub struct Context<'a> {
     /// For records whose log names none.
     pub arch: Option<&'a str>,
     pub wanted: Option<&'a Wanted>,
-    /// Reads the objects that the build left alone, and that are not among the binaries.
-    pub older_cubins: &'a dyn Fn() -> HashSet<u128>,
     pub link: Linker<'a>,
 }
 
@@ -138,7 +136,7 @@ pub fn join(
     if let Some(wanted) = context.wanted {
         diagnostics.extend(
             wanted
-                .check(&own, context.older_cubins)
+                .check(&own)
                 .or_else(|| wanted.check_unlinked(binaries)),
         );
     }

@@ -130,7 +130,6 @@ impl Machine {
             partial: false,
             arch: None,
             wanted: None,
-            older_cubins: &Default::default,
             link: &|_, _| {
                 self.scratch
                     .clone()

@@ -2,9 +2,7 @@
 //!
 //! Nothing shows whether code from another nvcc is a vendor's or is left from before an upgrade, so neither passes.
 
-use std::cell::LazyCell;
 use std::collections::HashSet;
-use std::ops::Deref;
 
 use super::file::Binary;
 use super::shared_cubin::SharedCubin;
@@ -60,14 +58,9 @@ impl Wanted {
         )))
     }
 
-    /// `older` has the cubins of the objects that the build left alone, and that are not measured.
-    pub(super) fn check(
-        &self,
-        measured: &[SharedCubin],
-        older: &dyn Fn() -> HashSet<u128>,
-    ) -> Option<Diagnostic> {
+    pub(super) fn check(&self, measured: &[SharedCubin]) -> Option<Diagnostic> {
         if matches!(self, Self::Offered(all) if !all.is_known()) {
-            return check_by_new_code(measured, LazyCell::new(older));
+            return check_by_new_code(measured);
         }
         let (mut labels, mut made_by, mut wanted) = (Vec::new(), Toolchain::default(), None);
         for shared in measured.iter().filter(|shared| !is_made_now(shared)) {
@@ -97,14 +90,12 @@ fn nvcc_of<'a>(shared: &'a SharedCubin) -> Option<&'a Compiler> {
     shared.compiler().filter(|made| &*made.family == "nvcc")
 }
 
-/// Where no nvcc can be asked, as outside a container, only what the build has just made shows which it has.
-fn check_by_new_code(
-    measured: &[SharedCubin],
-    older: impl Deref<Target = HashSet<u128>>,
-) -> Option<Diagnostic> {
+/// Where no nvcc can be asked, as outside a container, only what the build has just compiled shows which it has. A new
+/// library may be linked from old objects.
+fn check_by_new_code(measured: &[SharedCubin]) -> Option<Diagnostic> {
     let is_new = |shared: &&SharedCubin| {
         shared.files.iter().all(|file| file.fresh)
-            && (shared.is_fresh_output() || !older.contains(&shared.cubin.hash))
+            && (shared.is_fresh_output() || is_made_now(shared))
     };
     let (new, old): (Vec<_>, Vec<_>) = measured.iter().partition(is_new);
     let used = Toolchain::from_iter(new.into_iter().filter_map(nvcc_of).cloned());
@@ -114,8 +105,8 @@ fn check_by_new_code(
             && nvcc_of(shared).is_some_and(|made| !used.has(made))
     };
     Some(Code::OtherCompiler.says(format!(
-        "Nothing shows that the build still has the toolkit that made {}. Build from clean, put that on PATH, or check \
-         the files with no build.",
+        "Nothing shows that the build still has the toolkit that made {}. Build from clean, and give a container's \
+         compiles -Xptxas -v. Or name that toolkit with --cuda, or check the files with no build.",
         listed(old.into_iter().filter(is_doubted).map(SharedCubin::label))?
     )))
 }

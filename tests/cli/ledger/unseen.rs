@@ -473,11 +473,16 @@ fn old_code_does_not_pass_where_nothing_shows_the_builds_nvcc() {
         "! {bare} check libk.so -- g++ -shared k.o -o libk.so"
     ))
     .says("still has the toolkit that made libk.so");
-    shop.sh(&format!("{bare} check k.o"));
+    shop.sh("mv k.o kept; rm libk.so");
+    shop.sh(&format!(
+        "! {bare} check libk.so -- g++ -shared kept -o libk.so"
+    ))
+    .says("still has the toolkit that made libk.so");
+    shop.sh(&format!("{bare} check libk.so"));
 }
 
 #[test]
-fn an_archive_from_the_old_nvcc_stops_a_check_after_an_upgrade_until_an_update() {
+fn an_archive_from_the_old_nvcc_stops_an_upgrade_until_the_policy_allows_it() {
     let (shop, vendor) = (Workshop::new(), Workshop::new());
     let old = format!("PATH={}:$PATH", cuda::bin(cuda::OLD).display());
     vendor.write("v.cu", "__device__ int f() { return 1; }");
@@ -488,10 +493,14 @@ fn an_archive_from_the_old_nvcc_stops_a_check_after_an_upgrade_until_an_update()
         vendor.path("libv.a").display()
     );
     shop.sh(&format!("{old} {REGGUARD} update {build}"));
-    shop.run(&format!("check {build}"))
-        .exits(4)
-        .says("from the compiler that the build had before");
-    shop.run(&format!("update {build}")).exits(0);
+    for verb in ["check", "update"] {
+        shop.run(&format!("{verb} {build}"))
+            .exits(4)
+            .says("from the compiler that the build had before");
+    }
+    shop.write("once.yml", "diagnostics: {other-compiler: warning}");
+    shop.run(&format!("update --policy once.yml {build}"))
+        .exits(0);
     shop.run(&format!("check {build}")).exits(0);
 }
 
