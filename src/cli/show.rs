@@ -51,7 +51,7 @@ pub fn run(args: &Args) -> Result<u8> {
         mut scope,
         ..
     } = measure(&request)?;
-    let run = Run::new(None, &measurement, &scope);
+    let run = Run::alone(&measurement, &scope);
     measurement.diagnostics = coverage::diagnostics(&run, &policy, Purpose::Show);
     if !args.only.is_empty() && measurement.failure().is_none() {
         keep_matching(&mut measurement, &args.only)?;

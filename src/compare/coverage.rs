@@ -12,7 +12,7 @@ use crate::config::policy::Policy;
 use crate::gpu;
 use crate::gpu::names::Specialisation;
 use crate::model::{
-    Code, Diagnostic, Figures, Function, Level, Measurement, Metric, Rule, distinct,
+    Code, Diagnostic, Figures, Function, Level, Measurement, Metric, Rule, Toolchain, distinct,
 };
 use crate::util::words::listed;
 
@@ -29,7 +29,7 @@ pub enum Purpose {
 /// All the diagnostics of a run, each at its final level.
 pub fn diagnostics(run: &Run, policy: &Policy, purpose: Purpose) -> Vec<Diagnostic> {
     let mut all = run.after.diagnostics.clone();
-    all.extend(debug_build(run));
+    all.extend(debug_build(run).into_iter().chain(old_archives(run)));
     if matches!(purpose, Purpose::Judge | Purpose::Merge) && !run.after.kernels.is_empty() {
         all.extend(
             debug_mismatch(run)
@@ -109,19 +109,35 @@ fn names<'a>(rows: impl Iterator<Item = &'a Function>) -> Option<String> {
     listed(rows.map(|row| &row.name))
 }
 
+/// Nothing shows whether an archive from a compiler that the build has left is a vendor's, or was just not rebuilt.
+fn old_archives(run: &Run) -> Option<Diagnostic> {
+    let (before, after) = (&run.before?.toolchain, &run.after.toolchain);
+    let is_left = |made_by: &Toolchain| {
+        made_by
+            .compilers()
+            .any(|one| before.has(one) && !after.has(one))
+    };
+    let files =
+        (run.after.prebuilt.iter()).filter(|(_, made_by)| after.is_known() && is_left(made_by));
+    Some(Code::OtherCompiler.says(format!(
+        "The device link took {}, from the compiler that the build had before. If the project builds that, build it \
+         again. If it is prebuilt, allow it in the policy until the baseline is updated: \
+         `diagnostics: {{other-compiler: warning}}`.",
+        listed(files.map(|(file, _)| file))?
+    )))
+}
+
 fn debug_build(run: &Run) -> Option<Diagnostic> {
-    let groups = run.kernels.iter().filter(|group| {
-        let was_debug = group.before.iter().copied().any(Function::is_debug);
-        group
-            .after
-            .iter()
-            .copied()
-            .any(|row| row.debug.unwrap_or(was_debug))
-    });
+    let was_debug =
+        (run.kernels.iter()).filter(|group| group.before.iter().copied().any(Function::is_debug));
+    let unmarked = was_debug
+        .flat_map(|group| &group.after)
+        .filter(|row| row.debug.is_none());
+    let marked = run.after.kernels.iter().filter(|row| row.is_debug());
     Some(Code::DebugBuild.says(format!(
         "Compiled with -G: {}. These are not the figures that ship, and a regression may not move \
          them. Gate an optimised build (CMake: -DCMAKE_BUILD_TYPE=Release; Meson: --buildtype=release).",
-        names(groups.flat_map(|group| group.after.iter().copied()))?
+        names(marked.chain(unmarked.copied()))?
     )))
 }
 

@@ -77,7 +77,7 @@ pub fn combine(name: &str, parts: Vec<Part>) -> Variant {
     report.findings.sort_by_key(|finding| finding.level);
     // The measurement is what an accept stores, so it must stand up by itself.
     let is_sound = |files: &GateFiles| {
-        let run = Run::new(None, &measurement, &scope);
+        let run = Run::alone(&measurement, &scope);
         let diagnostics =
             coverage::diagnostics(&run, &files.policy().unwrap_or_default(), Purpose::Replace);
         Verdict::from_diagnostics(&diagnostics).is_none()

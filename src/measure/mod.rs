@@ -133,16 +133,6 @@ pub fn measure(request: &Request) -> Result<Measured> {
         }
         if let Some(root) = root.filter(|_| !has_failed && !request.partial) {
             let unseen = parts.binaries.note_unseen(root, &earlier, &plan);
-            let old = request
-                .baseline
-                .iter()
-                .flat_map(|baseline| baseline.toolchain.compilers());
-            let replaced = old
-                .filter(|old| !steps.iter().any(|step| step.toolchain.has(old)))
-                .cloned()
-                .collect();
-            let linked = read.iter().flat_map(ReadStep::linked_files);
-            (parts.binaries).note_linked(root, &plan, &replaced, linked);
             (parts.saved.diagnostics).extend(doubt_by_age(&unseen, &build_files, root));
             let outputs = plan.outputs().filter(|_| !unseen.is_empty());
             planned.extend(
@@ -150,6 +140,15 @@ pub fn measure(request: &Request) -> Result<Measured> {
                     .filter_map(|output| plan.as_written(output))
                     .map(|one| (one.compiler, one.family)),
             );
+        }
+        if let Some(root) = root.filter(|_| !has_failed) {
+            let linked = read.iter().flat_map(ReadStep::linked_files);
+            parts.saved.prebuilt.extend((parts.binaries).note_linked(
+                root,
+                &plan,
+                request.partial,
+                linked,
+            ));
         }
     } else {
         (parts.log).excuse(|source| file_type::is_probe(source.as_ref()));

@@ -2,18 +2,16 @@
 //! was not rebuilt.
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::built;
-use crate::build::includes::Includes;
 use crate::build::ledger::Ledger;
 use crate::gpu::file_type::FileType;
 use crate::gpu::{file_type, names};
 use crate::model::{Function, Measurement, Text, Unit};
 use crate::read::python;
-use crate::util::files::{self, from_root, real};
-use crate::util::git::Git;
-use crate::util::words::identifiers;
+use crate::util::files::{from_root, real};
+use crate::util::git::{Git, Since};
 
 /// Gives a unit to each kernel whose `source` is its file's whole path.
 pub fn record_exact(measurement: &mut Measurement, root: &Path) {
@@ -55,57 +53,53 @@ pub fn note_absent(measurement: &mut Measurement, baseline: &Measurement, root: 
             .sources()
             .into_iter()
             .filter(|source| !exists(source));
-        let deleted = Vec::from_iter(
-            deleted.filter(|source| !may_live_on(source, measurement, baseline, root)),
-        );
-        measurement
-            .deleted_sources
-            .extend(deleted.into_iter().cloned());
+        for gone in deleted {
+            let is_renamed =
+                |path: &str, since: Since| since == Since::Renamed && file_type::is_source(path);
+            match may_live_on(gone, measurement, baseline, root, is_renamed) {
+                true => measurement.moved_sources.insert(gone.clone()),
+                false => measurement.deleted_sources.insert(gone.clone()),
+            };
+        }
         note_python(measurement, baseline, root);
     }
     note_unrebuilt(measurement, baseline, root);
 }
 
-/// Whether a source that is gone may live on in one that was not compiled, so that its kernels are just unmeasured: git
-/// takes that for it, or it may have changed since and names one of them.
+/// Before rows are dropped: the kernels of a deleted source may have gone to any GPU source that was not compiled,
+/// unless git shows that to be as it was.
+pub fn doubt_deletions(measurement: &mut Measurement, baseline: &Measurement, root: &Path) {
+    let stored = HashSet::<&str>::from_iter(baseline.sources().into_iter().map(|path| &**path));
+    for gone in measurement.deleted_sources.clone() {
+        let is_alike = |path: &str, since: Since| {
+            [FileType::of(&*gone), Some(FileType::Cuda)].contains(&FileType::of(path))
+                && file_type::is_source(path)
+                && (since != Since::Unknown || !stored.contains(path))
+        };
+        if file_type::is_source(&gone) && may_live_on(&gone, measurement, baseline, root, is_alike)
+        {
+            measurement.deleted_sources.remove(&gone);
+            measurement.moved_sources.insert(gone);
+        }
+    }
+}
+
+/// Whether a source that is gone has kernels that were not measured, and a successor that was not compiled.
 fn may_live_on(
     gone: &Text,
     measurement: &Measurement,
     baseline: &Measurement,
     root: &Path,
+    is_successor: impl Fn(&str, Since) -> bool,
 ) -> bool {
-    let absent = (baseline.kernels.iter())
-        .filter(|row| row.file() == Some(gone) && measurement.kernels_named(&row.name).is_empty());
-    let routines = HashSet::<_>::from_iter(
-        absent.map(|row| names::origin(&row.name, None).routine.to_lowercase()),
-    );
-    if routines.is_empty() {
-        return false;
-    }
-    let compiled = HashSet::<_>::from_iter(measurement.units.iter().map(|unit| &*unit.source));
-    let mut others = Git::at(root).changed_since(gone).unwrap_or_else(|| {
-        let all = files::unignored(root).filter_map(|path| from_root(root, &path));
-        all.map(|path| (path, false)).collect()
-    });
-    others.retain(|path, is_it| {
-        let is_alike = FileType::of(path) == FileType::of(&**gone)
-            || FileType::of(path) == Some(FileType::Cuda);
-        file_type::is_source(path) && (*is_it || is_alike) && !compiled.contains(&**path)
-    });
-    let mut includes = Includes::default();
-    let mut read_by = |sources: Vec<&str>| {
-        let paths = sources.into_iter().map(|source| root.join(source));
-        includes.closure(paths.collect(), &[root], |path| path.starts_with(root))
-    };
-    let names_one = |file: &PathBuf| {
-        let text = String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).to_lowercase();
-        identifiers(&text).any(|word| routines.contains(word))
-    };
-    let unbuilt = read_by(others.keys().map(String::as_str).collect());
-    others.values().any(|is_it| *is_it)
-        || unbuilt
-            .difference(&read_by(compiled.into_iter().collect()))
-            .any(names_one)
+    let mut rows = baseline
+        .kernels
+        .iter()
+        .filter(|row| row.file() == Some(gone));
+    let is_unbuilt = |path: &str| measurement.units.iter().all(|unit| *unit.source != *path);
+    rows.any(|row| measurement.kernels_named(&row.name).is_empty())
+        && (Git::at(root).changed_since(gone).iter())
+            .any(|(path, since)| is_successor(path, *since) && is_unbuilt(path))
 }
 
 /// Lists the objects that are up to date and hold a kernel of the baseline that was not measured.

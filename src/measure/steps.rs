@@ -99,6 +99,7 @@ impl ReadStep<'_> {
     pub fn linked_files(&self) -> impl Iterator<Item = PathBuf> {
         let is_link = |compile: &&Compile| {
             self.log.linked().next().is_some()
+                || (self.step.status == Status::Escaped && self.step.links())
                 || (self.log.ptxas_runs() > 0 && Product(&compile.all_words()).flags().link_time)
         };
         self.step

@@ -32,6 +32,8 @@ pub struct Head {
     pub units: BTreeSet<Arc<Unit>>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub deleted_sources: BTreeSet<Text>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub prebuilt: BTreeMap<Text, Toolchain>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub unrebuilt: BTreeSet<Text>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]

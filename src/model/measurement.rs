@@ -15,6 +15,10 @@ pub struct Measurement {
     pub units: BTreeSet<Arc<Unit>>,
     /// The baseline's sources that no longer exist, or are Python and no longer define its kernels.
     pub deleted_sources: BTreeSet<Text>,
+    /// Those that no longer exist, and whose kernels may be in a source that was not compiled. Never stored.
+    pub moved_sources: BTreeSet<Text>,
+    /// The archives that a device link took for prebuilt, and their compilers.
+    pub prebuilt: BTreeMap<Text, Toolchain>,
     /// Up-to-date objects that the run did not cover, and that hold a kernel of the baseline that it lacks.
     /// Likewise Python files that define such a kernel.
     pub unrebuilt: BTreeSet<Text>,
@@ -44,6 +48,7 @@ impl Measurement {
         self.libraries.extend(other.libraries);
         self.units.extend(other.units);
         self.deleted_sources.extend(other.deleted_sources);
+        self.prebuilt.extend(other.prebuilt);
         self.unrebuilt.extend(other.unrebuilt);
         append(&mut self.kernels, other.kernels);
         append(&mut self.functions, other.functions);

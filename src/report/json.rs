@@ -61,6 +61,7 @@ pub fn measurement(listing: &Listing, out: &mut dyn Write) -> io::Result<()> {
         sources: measurement.sources().into_iter().cloned().collect(),
         units: measurement.units.clone(),
         deleted_sources: measurement.deleted_sources.clone(),
+        prebuilt: measurement.prebuilt.clone(),
         unrebuilt: measurement.unrebuilt.clone(),
         launched_imports: measurement.launched_imports.clone(),
     })?;

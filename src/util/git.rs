@@ -1,12 +1,14 @@
 //! Runs git.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::io::{Seek, Write};
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+
+use super::files;
 
 /// The variables by which git points a hook at its repository.
 pub const REPOSITORY_VARIABLES: &[&str] = &[
@@ -15,6 +17,17 @@ pub const REPOSITORY_VARIABLES: &[&str] = &[
     "GIT_INDEX_FILE",
     "GIT_OBJECT_DIRECTORY",
 ];
+
+/// What became of a file since another one was last there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Since {
+    /// git takes it for that one.
+    Renamed,
+    /// Or added.
+    Edited,
+    /// The history does not reach so far.
+    Unknown,
+}
 
 /// Git in one folder. It never asks for a password.
 pub struct Git<'a> {
@@ -91,12 +104,11 @@ impl<'a> Git<'a> {
         ignored
     }
 
-    /// The files that were added or edited since a file that is gone was last there, each with whether git takes it for
-    /// that file. `None` if the history does not reach so far.
-    pub fn changed_since(&self, gone: &str) -> Option<HashMap<String, bool>> {
+    /// The files that may have been added or edited since a file that is gone was last there.
+    pub fn changed_since(&self, gone: &str) -> Vec<(String, Since)> {
         let old = match self.ask(&["cat-file", "-e", &format!("HEAD:./{gone}")]) {
-            Ok(_) => "HEAD".to_owned(),
-            Err(_) => self.ask(&["log", "-1", "--format=%H^", "--", gone]).ok()?,
+            Ok(_) => Ok("HEAD".to_owned()),
+            Err(_) => self.ask(&["log", "-1", "--format=%H^", "--", gone]),
         };
         let diff = [
             "diff",
@@ -104,18 +116,27 @@ impl<'a> Git<'a> {
             "--relative",
             "--name-status",
             "--find-renames",
-            &old,
-            "--",
         ];
-        let listed = self.run(&diff, "").ok()?;
+        let Ok(listed) = old.and_then(|old| self.run(&[&diff[..], &[&old, "--"]].concat(), ""))
+        else {
+            let all = files::unignored(self.folder)
+                .filter_map(|path| files::from_root(self.folder, &path));
+            return all.map(|path| (path, Since::Unknown)).collect();
+        };
+        let untracked = self.files(&["--others", "--exclude-standard"]).into_iter();
+        let mut changed = Vec::from_iter(untracked.map(|path| (path, Since::Edited)));
         let mut fields = listed.split_terminator('\0');
-        let untracked = self.files(&["--others", "--exclude-standard"]);
-        let mut changed = HashMap::from_iter(untracked.into_iter().map(|path| (path, false)));
         while let Some(status) = fields.next() {
-            let is_it = status.starts_with('R') && fields.next()? == gone;
-            changed.insert(fields.next()?.to_owned(), is_it);
+            let is_it = status.starts_with('R') && fields.next() == Some(gone);
+            let since = if is_it { Since::Renamed } else { Since::Edited };
+            changed.extend(
+                fields
+                    .next()
+                    .filter(|_| status != "D")
+                    .map(|path| (path.to_owned(), since)),
+            );
         }
-        Some(changed)
+        changed
     }
 
     /// Whether the index has this file, or one in this folder.

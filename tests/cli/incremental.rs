@@ -285,16 +285,19 @@ fn a_renamed_source_that_was_not_compiled_keeps_its_rows() {
     shop.sh(&format!("git init -q; git add *.cu; {commit}; rm m.o"));
     let shallow =
         "git clone -q --depth 1 \"file://$PWD\" clone; rm -rf .git; mv clone/.git .; rm -r clone";
-    for change in [
-        "mv m.cu n.cu",
-        "git add -A *.cu; git rm -q m.cu",
-        commit,
-        shallow,
-    ] {
+    let changes = [
+        ("mv m.cu n.cu", 0, "removed-kernel"),
+        ("git add -A *.cu; git rm -q m.cu", 1, "missing-kernel"),
+        (commit, 1, "missing-kernel"),
+        (shallow, 0, "removed-kernel"),
+    ];
+    for (change, exit, rule) in changes {
         shop.sh(change);
-        shop.run(&format!("check {build}"))
-            .exits(1)
-            .says("missing-kernel");
+        shop.run(&format!("check {build}")).exits(exit).says(rule);
+        for options in ["", "--partial"] {
+            shop.run(&format!("update {options} {build}")).exits(0);
+            shop.sh("grep 'name: \"m\"' .regguard/baselines/default.yml");
+        }
     }
     shop.run(&format!("check {build} n.cu")).exits(0);
     shop.sh("git rm -q n.cu; rm n.o");
@@ -318,5 +321,24 @@ fn a_namesake_that_is_never_built_does_not_keep_a_deleted_source_alive() {
         shop.run(&format!("check {build}"))
             .exits(0)
             .says("removed-kernel");
+    }
+    shop.run(&format!("update {build}")).says("1 removed");
+}
+
+#[test]
+fn a_part_compares_the_kernels_of_a_source_that_was_split() {
+    let shop = Workshop::new();
+    let forward = cuda::kernel("forward", 8) + &"// More of it.\n".repeat(200);
+    shop.write("both.cu", forward.clone() + &cuda::kernel("backward", 8));
+    let build = "-- nvcc -std=c++11 -arch=sm_80 -c";
+    shop.run(&format!("update {build} both.cu")).exits(0);
+    shop.sh("git init -q; git add *.cu; git -c user.name=t -c user.email=t@example.invalid commit -qm c");
+    shop.write("forward.cu", forward)
+        .write("backward.cu", cuda::kernel("backward", 72));
+    shop.sh("rm both.*; git add -A '*.cu'; git diff --cached --name-status | grep '^R.*forward'");
+    for part in ["--partial", "--shard 2/2"] {
+        shop.run(&format!("check --try-fixes 0 {part} {build} backward.cu"))
+            .exits(1)
+            .says("occupancy");
     }
 }

@@ -1,5 +1,7 @@
 //! What the rules look at.
 
+use std::sync::LazyLock;
+
 use crate::compare::pairing::{self, Group, MatchKind, Pair, Units};
 use crate::config::policy::Settings;
 use crate::gpu::{self, Load, Target, Vendor, names};
@@ -32,6 +34,15 @@ impl<'a> Run<'a> {
     pub fn new(before: Option<&'a Measurement>, after: &'a Measurement, scope: &'a Scope) -> Self {
         let units = Units::of(before, after, scope.is_part(), scope.shard.is_some());
         Self::with_units(before, after, scope, units)
+    }
+
+    /// For the diagnostics of a measurement by itself, which need no pairs.
+    pub fn alone(after: &'a Measurement, scope: &'a Scope) -> Self {
+        static NOTHING: LazyLock<Measurement> = LazyLock::new(Measurement::default);
+        Self {
+            after,
+            ..Self::new(None, &NOTHING, scope)
+        }
     }
 
     pub fn with_units(

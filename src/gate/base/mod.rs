@@ -91,7 +91,7 @@ impl<'a> Base<'a> {
         names::assign(&mut measurement);
         let scope_now = scope.clone().unwrap_or_default();
         let diagnostics = coverage::diagnostics(
-            &Run::new(None, &measurement, &scope_now),
+            &Run::alone(&measurement, &scope_now),
             policy,
             Purpose::Replace,
         );

@@ -1,14 +1,14 @@
 //! Outputs of an incremental build whose compiles regguard never saw, and that the build cannot name.
 
 use std::cell::LazyCell;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::{Binaries, find, sources};
 use crate::build::plan::Plan;
 use crate::gpu::file_type::FileType;
 use crate::measure::join::{Binary, Source};
-use crate::model::{Code, Toolchain};
+use crate::model::{Code, Text, Toolchain};
 use crate::util::files::real;
 use crate::util::words::listed;
 
@@ -122,14 +122,14 @@ impl Binaries {
 
     /// A device link's report has figures for all that it took, though nothing shows that to be up to date. Only an
     /// archive with no sign of being the project's is taken for prebuilt.
-    /// `replaced` are the compilers that the baseline has and the build no longer does.
+    /// Returns those, with their compilers. A part of a build leaves the project's other code out on purpose.
     pub fn note_linked(
         &mut self,
         root: &Path,
         plan: &Plan,
-        replaced: &Toolchain,
+        is_partial: bool,
         inputs: impl Iterator<Item = PathBuf>,
-    ) {
+    ) -> BTreeMap<Text, Toolchain> {
         let mut older = Self::new(&self.dir, None);
         for path in inputs.filter(|path| !self.tried.contains_key(path)) {
             older.add_found(&path, false);
@@ -145,20 +145,16 @@ impl Binaries {
             file.is_object() || is_made || is_from_tree(file)
         };
         let (own, others): (Vec<_>, Vec<_>) = older.files.iter().partition(is_own);
-        self.note_never_seen(own.into_iter());
-        let is_left = |file: &&Binary| {
+        let compilers = |file: &Binary| {
             file.cubins()
-                .flat_map(|cubin| &cubin.compiler)
-                .any(|own| replaced.has(own))
+                .filter_map(|cubin| cubin.compiler.clone())
+                .collect()
         };
-        let left = listed(others.into_iter().filter(is_left).map(|file| &file.label));
-        self.diagnostics.extend(left.map(|files| {
-            Code::OtherCompiler.says(format!(
-                "The device link took {files}, from the compiler that the build had before. If the project builds that, \
-                 build it again. If it is prebuilt, allow it in the policy until the baseline is updated: \
-                 `diagnostics: {{other-compiler: warning}}`."
-))
-        }));
+        self.note_never_seen(own.iter().copied().filter(|_| !is_partial));
+        let unmeasured = others.into_iter().chain(own);
+        unmeasured
+            .map(|file| (Text::from(&*file.label), compilers(file)))
+            .collect()
     }
 
     fn note_never_seen<'f>(&mut self, files: impl Iterator<Item = &'f Binary>) {

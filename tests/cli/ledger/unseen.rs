@@ -493,7 +493,12 @@ fn an_archive_from_the_old_nvcc_stops_an_upgrade_until_the_policy_allows_it() {
         vendor.path("libv.a").display()
     );
     shop.sh(&format!("{old} {REGGUARD} update {build}"));
-    for verb in ["check", "update"] {
+    shop.run(&format!("show --output json=saved.json {build}"))
+        .exits(0);
+    shop.run("check saved.json")
+        .exits(4)
+        .says("libv.a, from the compiler");
+    for verb in ["check", "check --partial", "check --no-shims", "update"] {
         shop.run(&format!("{verb} {build}"))
             .exits(4)
             .says("from the compiler that the build had before");
