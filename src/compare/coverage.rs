@@ -112,18 +112,23 @@ fn names<'a>(rows: impl Iterator<Item = &'a Function>) -> Option<String> {
 /// Nothing shows whether an archive from a compiler that the build has left is a vendor's, or was just not rebuilt.
 fn old_archives(run: &Run) -> Option<Diagnostic> {
     let (before, after) = (&run.before?.toolchain, &run.after.toolchain);
-    let is_left = |made_by: &Toolchain| {
-        made_by
+    let left = Toolchain::from_iter(
+        before
             .compilers()
-            .any(|one| before.has(one) && !after.has(one))
+            .filter(|old| after.is_known() && !after.has(old))
+            .cloned(),
+    );
+    // Code for link-time optimisation names no compiler.
+    let may_be_old = |made_by: &Toolchain| match made_by.is_known() {
+        true => made_by.compilers().any(|one| left.has(one)),
+        false => left.compilers().any(|old| &*old.family == "nvcc"),
     };
-    let files =
-        (run.after.prebuilt.iter()).filter(|(_, made_by)| after.is_known() && is_left(made_by));
+    let files = (run.after.prebuilt.iter()).filter(|(_, made_by)| may_be_old(made_by));
     Some(Code::OtherCompiler.says(format!(
-        "The device link took {}, from the compiler that the build had before. If the project builds that, build it \
-         again. If it is prebuilt, allow it in the policy until the baseline is updated: \
+        "The device link took {}, which may be from the compiler that the build had before. If the project builds that, \
+         build it again. If it is new or prebuilt, allow it in the policy until the baseline is updated: \
          `diagnostics: {{other-compiler: warning}}`.",
-        listed(files.map(|(file, _)| file))?
+listed(files.map(|(file, _)| file))?
     )))
 }
 

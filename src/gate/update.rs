@@ -93,7 +93,7 @@ pub fn run(
     let turn = files::lock_folder_above(&path, &workspace.root);
     let old = read_old(workspace, &path, selection)?;
     sources::note_absent(&mut measured.measurement, &old.baseline, &workspace.root);
-    sources::doubt_deletions(&mut measured.measurement, &old.baseline, &workspace.root);
+    sources::note_moved(&mut measured.measurement, &old.baseline, &workspace.root);
     if measured.measurement.units.is_empty() {
         // A log does not say what was rebuilt, so a kernel that is still there was not renamed.
         let defined =

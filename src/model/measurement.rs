@@ -15,14 +15,14 @@ pub struct Measurement {
     pub units: BTreeSet<Arc<Unit>>,
     /// The baseline's sources that no longer exist, or are Python and no longer define its kernels.
     pub deleted_sources: BTreeSet<Text>,
-    /// Those that no longer exist, and whose kernels may be in a source that was not compiled. Never stored.
+    /// Those that no longer exist, and that git shows as renamed to a source that was not compiled. Never stored.
     pub moved_sources: BTreeSet<Text>,
     /// The archives that a device link took for prebuilt, and their compilers.
     pub prebuilt: BTreeMap<Text, Toolchain>,
     /// Up-to-date objects that the run did not cover, and that hold a kernel of the baseline that it lacks.
     /// Likewise Python files that define such a kernel.
     pub unrebuilt: BTreeSet<Text>,
-    /// The kernels in those objects, without parameters. Never stored.
+    /// The kernels in those objects, or in a source that was not compiled, without parameters. Never stored.
     pub unrebuilt_kernels: BTreeSet<Text>,
     /// The symbols that its host code may launch and that none of its files define.
     pub launched_imports: BTreeSet<Text>,

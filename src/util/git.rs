@@ -104,11 +104,17 @@ impl<'a> Git<'a> {
         ignored
     }
 
-    /// The files that may have been added or edited since a file that is gone was last there.
-    pub fn changed_since(&self, gone: &str) -> Vec<(String, Since)> {
-        let old = match self.ask(&["cat-file", "-e", &format!("HEAD:./{gone}")]) {
-            Ok(_) => Ok("HEAD".to_owned()),
-            Err(_) => self.ask(&["log", "-1", "--format=%H^", "--", gone]),
+    /// The files that may have been added or edited since this one last had that word. With no word, since it was last there.
+    pub fn changed_since(&self, gone: &str, word: &str) -> Vec<(String, Since)> {
+        let committed = self.ask(&["cat-file", "blob", &format!("HEAD:./{gone}")]);
+        let search = if word.is_empty() {
+            "--no-follow".to_owned()
+        } else {
+            format!("-S{word}")
+        };
+        let old = match committed.is_ok_and(|text| text.contains(word)) {
+            true => Ok("HEAD".to_owned()),
+            false => self.ask(&["log", "-1", "--format=%H^", &search, "--", gone]),
         };
         let diff = [
             "diff",

@@ -322,7 +322,9 @@ fn a_namesake_that_is_never_built_does_not_keep_a_deleted_source_alive() {
             .exits(0)
             .says("removed-kernel");
     }
-    shop.run(&format!("update {build}")).says("1 removed");
+    shop.run(&format!("update {build}"))
+        .exits(0)
+        .says("1 removed");
 }
 
 #[test]
@@ -340,5 +342,41 @@ fn a_part_compares_the_kernels_of_a_source_that_was_split() {
         shop.run(&format!("check --try-fixes 0 {part} {build} backward.cu"))
             .exits(1)
             .says("occupancy");
+    }
+}
+
+#[test]
+fn an_update_keeps_a_kernel_that_moved_to_a_source_which_it_did_not_compile() {
+    let commit = "git -c user.name=t -c user.email=t@example.invalid commit -qm c";
+    for (rest, history) in [
+        ("", "rm -rf .git"),
+        ("", "true"),
+        ("rm both.cu", "rm -rf .git"),
+    ] {
+        let shop = Workshop::new();
+        let [forward, backward] = ["forward", "backward"].map(|name| cuda::kernel(name, 8));
+        shop.write("both.cu", forward.clone() + &backward);
+        let build = "-- nvcc -std=c++11 -arch=sm_80 -c";
+        shop.run(&format!("update {build} both.cu")).exits(0);
+        shop.sh(&format!("git init -q; git add *.cu; {commit}; rm *.o"));
+        let first = if rest.is_empty() {
+            "both.cu"
+        } else {
+            "forward.cu"
+        };
+        shop.write(first, &forward).write("backward.cu", &backward);
+        shop.sh(&format!("{rest}\ngit add -A '*.cu'; {commit}; {history}"));
+        for (options, source) in [
+            ("", first),
+            ("--partial", first),
+            ("--partial", "backward.cu"),
+        ] {
+            shop.run(&format!("update {options} {build} {source}"))
+                .exits(0);
+            shop.run("show").exits(0).says("forward").says("backward");
+        }
+        shop.run(&format!("check {build} {first} backward.cu"))
+            .exits(0)
+            .says("no findings");
     }
 }

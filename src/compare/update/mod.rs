@@ -69,10 +69,11 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
     let mut pairs = run.kernels.iter().flat_map(|group| &group.pairs);
     let lacks_kernels = lacks_units && pairs.any(is_missing);
     let mut warnings = Warnings::default();
+    let is_in_tree =
+        |row: &Function| (new.unrebuilt_kernels).contains(names::without_parameters(&row.name));
+    // Two generated sources of one name may be one that moved, or two.
     let may_be_unbuilt = |row: &Function, reach| {
-        // Two generated sources of one name may be one that moved, or two.
-        (!lacks_units && row.unit.is_some() && reach != Reach::Rebuilt)
-            || (new.unrebuilt_kernels).contains(names::without_parameters(&row.name))
+        (!lacks_units && row.unit.is_some() && reach != Reach::Rebuilt) || is_in_tree(row)
     };
     let keeps_kernel = |old: &Function, pair: &Pair| match pair.after {
         // Where kernels are missing, the row of a seeming rename or of a namesake may just be one more of them.
@@ -83,6 +84,7 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
                 && pair.may_be_stranger()
         }
         None if asked.improved_only => true,
+        None if asked.only.is_empty() && !asked.prune && is_in_tree(old) => true,
         None if selection.partial => !units.shows_removal(old, pair.reach),
         // A log that has fewer equal namesakes does not say which unit it lacks.
         None if pair.is_recount && old.unit.is_some() => is_careful,

@@ -483,13 +483,19 @@ fn old_code_does_not_pass_where_nothing_shows_the_builds_nvcc() {
 
 #[test]
 fn an_archive_from_the_old_nvcc_stops_an_upgrade_until_the_policy_allows_it() {
+    for flags in ["", "-dlto"] {
+        upgrade_beside_an_archive(flags);
+    }
+}
+
+fn upgrade_beside_an_archive(flags: &str) {
     let (shop, vendor) = (Workshop::new(), Workshop::new());
     let old = format!("PATH={}:$PATH", cuda::bin(cuda::OLD).display());
     vendor.write("v.cu", "__device__ int f() { return 1; }");
-    vendor.sh(&format!("{old} {NVCC} -dc v.cu; ar rc libv.a v.o"));
+    vendor.sh(&format!("{old} {NVCC} {flags} -dc v.cu; ar rc libv.a v.o"));
     shop.write("k.cu", "__device__ int f(); __global__ void k(int* p) { *p = f(); } int main() { k<<<1, 1>>>(0); }");
     let build = format!(
-        "-- {NVCC} -rdc=true k.cu {}",
+        "-- {NVCC} {flags} -rdc=true k.cu {}",
         vendor.path("libv.a").display()
     );
     shop.sh(&format!("{old} {REGGUARD} update {build}"));
@@ -497,7 +503,7 @@ fn an_archive_from_the_old_nvcc_stops_an_upgrade_until_the_policy_allows_it() {
         .exits(0);
     shop.run("check saved.json")
         .exits(4)
-        .says("libv.a, from the compiler");
+        .says("libv.a, which may be from the compiler");
     for verb in ["check", "check --partial", "check --no-shims", "update"] {
         shop.run(&format!("{verb} {build}"))
             .exits(4)
