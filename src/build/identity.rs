@@ -16,7 +16,7 @@ use crate::util::files;
 use crate::util::git::Git;
 
 /// Options with which a build compiles all that it has.
-pub const REBUILDS: [&str; 4] = ["-B", "--always-make", "--clean-first", "--force"];
+const REBUILDS: [&str; 4] = ["-B", "--always-make", "--clean-first", "--force"];
 const BUILD_FILE_NAMES: &str = "makefile gnumakefile cmakelists.txt cmakepresets.json meson.build setup.py build.rs cargo.toml cargo.lock";
 const BUILD_FILE_EXTENSIONS: &str = "mk mak make cmake ninja";
 /// Parts of the names of files that a build may name, and that set nothing.
@@ -56,17 +56,7 @@ pub struct BuildKey {
 
 impl BuildKey {
     pub fn of(current: &Current) -> Self {
-        // Without the options that say how much to do at once, to do again, or to print.
-        let words = current.command.iter().filter_map(|word| word.to_str());
-        let mut words = Vec::from_iter(words.flat_map(str::split_whitespace));
-        words.dedup_by(|next, option| {
-            matches!(*option, "-j" | "--parallel") && next.parse::<u32>().is_ok()
-        });
-        words.retain(|word| {
-            !REBUILDS.contains(word)
-                && !word.starts_with("-j")
-                && !matches!(*word, "--parallel" | "-q" | "--quiet" | "-v" | "--verbose")
-        });
+        let words = lasting_words(current.command.iter().filter_map(|word| word.to_str()));
         let settings = BTreeSet::from_iter(words.iter().filter(|word| word.contains('=')));
 
         let hashes = Vec::from_iter(
@@ -82,6 +72,23 @@ impl BuildKey {
             environment: digest(&format!("{variables:?}")),
         }
     }
+}
+
+/// A command's words, also those of a shell line, without the options that say how much to do at once, to do again, or
+/// to print.
+pub(super) fn lasting_words<'a>(command: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let mut words = Vec::from_iter(command.flat_map(str::split_whitespace));
+    words.dedup_by(|next, option| {
+        matches!(*option, "-j" | "--jobs" | "--parallel") && next.parse::<u32>().is_ok()
+    });
+    words.retain(|word| {
+        !REBUILDS.contains(word)
+            && !["-j", "--jobs", "--parallel"]
+                .iter()
+                .any(|start| word.starts_with(start))
+            && !matches!(*word, "-q" | "--quiet" | "-v" | "--verbose")
+    });
+    words
 }
 
 pub fn build_files(command: &[OsString], dir: &Path, root: &Path) -> BTreeSet<PathBuf> {

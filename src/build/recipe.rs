@@ -8,6 +8,7 @@ use itertools::iproduct;
 
 use super::database::Line;
 use super::environment::lasting_variable;
+use super::identity::lasting_words;
 use super::identity::{Current, is_script};
 use super::includes::without_dots;
 use crate::util::digest::digest;
@@ -29,12 +30,8 @@ fn text_of(file: &Path) -> String {
 impl Recipe {
     /// For a file whose commands are not known. `lines` may be among them.
     pub fn of_whole_build(lines: &[&Line], current: &Current, tracked: &BTreeSet<PathBuf>) -> Self {
-        let is_pace = |word: &&OsString| word.as_encoded_bytes().starts_with(b"-j");
-        let words = current
-            .command
-            .iter()
-            .filter(|word| !is_pace(word))
-            .cloned();
+        let words = lasting_words(current.command.iter().filter_map(|word| word.to_str()));
+        let words = words.into_iter().map(OsString::from);
         let line = (words.collect(), current.dir.to_owned());
         Self::with_scripts(
             &[&[&line], lines].concat(),

@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use super::database::Line;
 use super::dry_run::dry_run;
-use super::identity::REBUILDS;
+use super::identity::lasting_words;
 use super::rehearsal::{MAKE, Noted};
 use super::stage::Stage;
 use crate::gpu::file_type;
@@ -78,12 +78,7 @@ impl ToolRun {
 
     /// The same in each build that starts it, with any number of jobs.
     pub fn identity(&self) -> String {
-        let is_pace = |word: &&String| {
-            word.starts_with("-j")
-                || word.parse::<u32>().is_ok()
-                || REBUILDS.contains(&word.as_str())
-        };
-        let words = Vec::from_iter(self.command[1..].iter().filter(|word| !is_pace(word)));
+        let words = lasting_words(self.command[1..].iter().map(String::as_str));
         digest(&format!("{:?}", (&self.dir, words)))
     }
 

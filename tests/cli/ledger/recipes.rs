@@ -310,7 +310,7 @@ fn a_generated_file_is_held_to_the_rules_that_made_it() {
         }
         let gap = "did not generate n.h again";
         shop.run("check -- make N=9").exits(4).says(gap);
-        shop.run("check -- make").exits(0);
+        shop.run("check -- make -j 3").exits(0);
         shop.edit("Makefile", "N = 8", "N = 9");
         shop.run("check -- make").exits(4).says(gap);
         if !rule.contains("stamp") {
