@@ -111,17 +111,20 @@ fn names<'a>(rows: impl Iterator<Item = &'a Function>) -> Option<String> {
 
 /// Nothing shows whether an archive from a compiler that the build has left is a vendor's, or was just not rebuilt.
 fn old_archives(run: &Run) -> Option<Diagnostic> {
-    let (before, after) = (&run.before?.toolchain, &run.after.toolchain);
-    let left = Toolchain::from_iter(
-        before
+    let nvccs = |side: &Measurement| {
+        let all = side
+            .toolchain
             .compilers()
-            .filter(|old| after.is_known() && !after.has(old))
-            .cloned(),
-    );
+            .filter(|one| &*one.family == "nvcc");
+        Toolchain::from_iter(all.cloned())
+    };
+    let (before, after) = (nvccs(run.before?), nvccs(run.after));
+    let is_within = |some: &Toolchain, all: &Toolchain| some.compilers().all(|one| all.has(one));
+    let is_upgrade = before.is_known() && !is_within(&after, &before)
+        || after.is_known() && !is_within(&before, &after);
     // Code for link-time optimisation names no compiler.
-    let may_be_old = |made_by: &Toolchain| match made_by.is_known() {
-        true => made_by.compilers().any(|one| left.has(one)),
-        false => left.compilers().any(|old| &*old.family == "nvcc"),
+    let may_be_old = |made_by: &Toolchain| {
+        is_upgrade && is_within(made_by, &before) && !is_within(&after, made_by)
     };
     let files = (run.after.prebuilt.iter()).filter(|(_, made_by)| may_be_old(made_by));
     Some(Code::OtherCompiler.says(format!(

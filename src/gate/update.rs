@@ -13,9 +13,10 @@ use crate::compare::update::{self, Selection};
 use crate::config::baseline::{self, Refusal};
 use crate::config::policy::Policy;
 use crate::config::workspace::Workspace;
-use crate::measure::{Request, measure, sources};
+use crate::measure::{Request, measure, moved, sources};
 use crate::model::{Function, Measurement, Report, Scope, Verdict, sort_and_merge};
 use crate::source;
+use crate::util::git::Git;
 use crate::util::{diff, files};
 
 /// The baseline as it is on disk.
@@ -93,7 +94,15 @@ pub fn run(
     let turn = files::lock_folder_above(&path, &workspace.root);
     let old = read_old(workspace, &path, selection)?;
     sources::note_absent(&mut measured.measurement, &old.baseline, &workspace.root);
-    sources::note_moved(&mut measured.measurement, &old.baseline, &workspace.root);
+    if !selection.prune {
+        let written_by = Git::at(&workspace.root).last_change(&workspace.label(&path));
+        moved::note(
+            &mut measured.measurement,
+            &old.baseline,
+            written_by,
+            &workspace.root,
+        );
+    }
     if measured.measurement.units.is_empty() {
         // A log does not say what was rebuilt, so a kernel that is still there was not renamed.
         let defined =

@@ -4,17 +4,13 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
-use itertools::Itertools;
-
 use super::built;
 use crate::build::ledger::Ledger;
-use crate::gpu::file_type::FileType;
 use crate::gpu::{file_type, names};
 use crate::model::{Function, Measurement, Text, Unit};
 use crate::read::python;
 use crate::util::files::{from_root, real};
-use crate::util::git::{Git, Since};
-use crate::util::words::identifiers;
+use crate::util::git::Git;
 
 /// Gives a unit to each kernel whose `source` is its file's whole path.
 pub fn record_exact(measurement: &mut Measurement, root: &Path) {
@@ -57,10 +53,21 @@ pub fn note_absent(measurement: &mut Measurement, baseline: &Measurement, root: 
             .into_iter()
             .filter(|source| !exists(source));
         for gone in deleted {
-            let is_renamed = |(path, since): (String, Since)| {
-                since == Since::Renamed && file_type::is_source(&path)
+            let git = Git::at(root);
+            let changes = git
+                .last_with(gone)
+                .map_or(Vec::new(), |commit| git.changes(&commit));
+            let renamed = changes
+                .into_iter()
+                .find(|change| change.old.as_deref() == Some(gone));
+            let is_unbuilt = |new: String| {
+                file_type::is_source(&new)
+                    && measurement.units.iter().all(|unit| *unit.source != *new)
             };
-            match unbuilt_since(gone, "", measurement, root).any(is_renamed) {
+            match renamed
+                .and_then(|change| change.new)
+                .is_some_and(is_unbuilt)
+            {
                 true => measurement.moved_sources.insert(gone.clone()),
                 false => measurement.deleted_sources.insert(gone.clone()),
             };
@@ -68,57 +75,6 @@ pub fn note_absent(measurement: &mut Measurement, baseline: &Measurement, root: 
         note_python(measurement, baseline, root);
     }
     note_unrebuilt(measurement, baseline, root);
-}
-
-/// Before rows are dropped: notes the absent kernels that may have moved to a source which was not compiled. That is one
-/// that may have changed since, and names the kernel, or is not in the baseline while the kernel's own is gone.
-pub fn note_moved(measurement: &mut Measurement, baseline: &Measurement, root: &Path) {
-    let stored = HashSet::<&str>::from_iter(baseline.sources().into_iter().map(|path| &**path));
-    let compiled = measurement.sources();
-    let absent = baseline.kernels.iter().filter_map(|row| {
-        let source = row.file().filter(|file| {
-            compiled.contains(file) || measurement.deleted_sources.contains(*file)
-        })?;
-        let named = measurement.kernels_named(&row.name);
-        let is_there = named.iter().any(|new| new.file() == Some(source));
-        (!is_there && file_type::is_source(source) && !names::does_nothing(&row.name)).then(|| {
-            (
-                (source, names::origin(&row.name, None).routine),
-                names::without_parameters(&row.name),
-            )
-        })
-    });
-    let mut moved = Vec::new();
-    for ((source, routine), kernels) in absent.into_group_map() {
-        let is_gone = !compiled.contains(source);
-        let names_it = |path: &str| {
-            let text = std::fs::read(root.join(path)).unwrap_or_default();
-            identifiers(&String::from_utf8_lossy(&text))
-                .any(|word| word.eq_ignore_ascii_case(&routine))
-        };
-        let may_have_it = |(path, _): (String, Since)| {
-            [FileType::of(&**source), Some(FileType::Cuda)].contains(&FileType::of(&path))
-                && ((is_gone && !stored.contains(&*path)) || names_it(&path))
-        };
-        let word = if is_gone { "" } else { &routine };
-        if unbuilt_since(source, word, measurement, root).any(may_have_it) {
-            moved.extend(kernels.into_iter().map(Text::from));
-        }
-    }
-    measurement.unrebuilt_kernels.extend(moved);
-}
-
-/// The files that were not compiled, and may have changed since `source` last had this word.
-fn unbuilt_since(
-    source: &str,
-    word: &str,
-    measurement: &Measurement,
-    root: &Path,
-) -> impl Iterator<Item = (String, Since)> + use<> {
-    let mut changed = Git::at(root).changed_since(source, word);
-    let compiled = HashSet::<_>::from_iter(measurement.units.iter().map(|unit| &*unit.source));
-    changed.retain(|(path, _)| !compiled.contains(&**path));
-    changed.into_iter()
 }
 
 /// Lists the objects that are up to date and hold a kernel of the baseline that was not measured.

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use super::files;
+use itertools::Itertools;
 
 /// The variables by which git points a hook at its repository.
 pub const REPOSITORY_VARIABLES: &[&str] = &[
@@ -18,15 +18,10 @@ pub const REPOSITORY_VARIABLES: &[&str] = &[
     "GIT_OBJECT_DIRECTORY",
 ];
 
-/// What became of a file since another one was last there.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Since {
-    /// git takes it for that one.
-    Renamed,
-    /// Or added.
-    Edited,
-    /// The history does not reach so far.
-    Unknown,
+/// A file's paths before and after.
+pub struct FileChange {
+    pub old: Option<String>,
+    pub new: Option<String>,
 }
 
 /// Git in one folder. It never asks for a password.
@@ -104,45 +99,57 @@ impl<'a> Git<'a> {
         ignored
     }
 
-    /// The files that may have been added or edited since this one last had that word. With no word, since it was last there.
-    pub fn changed_since(&self, gone: &str, word: &str) -> Vec<(String, Since)> {
-        let committed = self.ask(&["cat-file", "blob", &format!("HEAD:./{gone}")]);
-        let search = if word.is_empty() {
-            "--no-follow".to_owned()
-        } else {
-            format!("-S{word}")
+    /// The last commit that changed a file. A shallow clone's first commit only seems to have.
+    pub fn last_change(&self, path: &str) -> Option<String> {
+        let found = self
+            .ask(&["log", "-1", "--format=%H %P", "--", path])
+            .ok()?;
+        let is_boundary = || {
+            !found.contains(' ')
+                && self
+                    .ask(&["rev-parse", "--is-shallow-repository"])
+                    .is_ok_and(|said| said == "true")
         };
-        let old = match committed.is_ok_and(|text| text.contains(word)) {
-            true => Ok("HEAD".to_owned()),
-            false => self.ask(&["log", "-1", "--format=%H^", &search, "--", gone]),
-        };
+        Some(found.split_whitespace().next()?.to_owned()).filter(|_| !is_boundary())
+    }
+
+    /// The last commit that had a file which is gone.
+    pub fn last_with(&self, gone: &str) -> Option<String> {
+        match self.ask(&["cat-file", "-e", &format!("HEAD:./{gone}")]) {
+            Ok(_) => Some("HEAD".to_owned()),
+            Err(_) => Some(self.last_change(gone)? + "^"),
+        }
+    }
+
+    /// The files that differ from a commit's, untracked ones too.
+    pub fn changes(&self, commit: &str) -> Vec<FileChange> {
         let diff = [
             "diff",
             "-z",
             "--relative",
             "--name-status",
             "--find-renames",
+            commit,
+            "--",
         ];
-        let Ok(listed) = old.and_then(|old| self.run(&[&diff[..], &[&old, "--"]].concat(), ""))
-        else {
-            let all = files::unignored(self.folder)
-                .filter_map(|path| files::from_root(self.folder, &path));
-            return all.map(|path| (path, Since::Unknown)).collect();
-        };
         let untracked = self.files(&["--others", "--exclude-standard"]).into_iter();
-        let mut changed = Vec::from_iter(untracked.map(|path| (path, Since::Edited)));
-        let mut fields = listed.split_terminator('\0');
-        while let Some(status) = fields.next() {
-            let is_it = status.starts_with('R') && fields.next() == Some(gone);
-            let since = if is_it { Since::Renamed } else { Since::Edited };
-            changed.extend(
-                fields
-                    .next()
-                    .filter(|_| status != "D")
-                    .map(|path| (path.to_owned(), since)),
-            );
+        let mut changes = Vec::from_iter(untracked.map(|path| FileChange {
+            old: None,
+            new: Some(path),
+        }));
+        let mut fields = self.list(&diff, "").into_iter();
+        while let Some((status, path)) = fields.next_tuple() {
+            let new = if status.starts_with('R') {
+                fields.next()
+            } else {
+                Some(path.clone())
+            };
+            changes.push(FileChange {
+                old: Some(path).filter(|_| status != "A"),
+                new: new.filter(|_| status != "D"),
+            });
         }
-        changed
+        changes
     }
 
     /// Whether the index has this file, or one in this folder.

@@ -358,7 +358,9 @@ fn an_update_keeps_a_kernel_that_moved_to_a_source_which_it_did_not_compile() {
         shop.write("both.cu", forward.clone() + &backward);
         let build = "-- nvcc -std=c++11 -arch=sm_80 -c";
         shop.run(&format!("update {build} both.cu")).exits(0);
-        shop.sh(&format!("git init -q; git add *.cu; {commit}; rm *.o"));
+        shop.sh(&format!(
+            "git init -q; git add .regguard *.cu; {commit}; rm *.o"
+        ));
         let first = if rest.is_empty() {
             "both.cu"
         } else {

@@ -176,7 +176,14 @@ impl<'a> SharedCubin<'a> {
             }
             _ => None,
         };
-        self.witnesses().filter_map(unit).collect()
+        // Link-time optimisation may give the very cubin that a compile gave too.
+        let is_made_by_link = |file: &&Binary| {
+            file.units.is_empty() && file.step.is_some_and(|step| self.reports.contains(&step))
+        };
+        let is_twin =
+            self.has_kernels() && !self.is_relocatable() && self.files.iter().any(is_made_by_link);
+        let compiled = self.witnesses().filter_map(unit);
+        compiled.chain(is_twin.then_some(None)).collect()
     }
 
     /// Whether a step compiled it from a source, so that nothing about it has to be inferred.

@@ -350,7 +350,7 @@ fn a_device_link_gives_no_figures_for_objects_that_were_never_seen() {
     let old = cuda::bin(cuda::OLD).display().to_string();
     let (unseen, left) = (
         "has not seen that done before",
-        "took libk.a, from the compiler",
+        "took libk.a, which may be from the compiler",
     );
     for (flags, taken, forgotten, gap) in [
         ("-rdc=true", "k.o", "k.cu", unseen),
@@ -529,4 +529,28 @@ fn a_compile_that_lost_the_hook_is_held_to_a_toolkit_that_is_replaced() {
     shop.run("check -- sh build.sh")
         .exits(4)
         .says("from another compiler");
+}
+
+#[test]
+fn a_link_that_gives_the_same_cubin_as_a_compile_has_a_row_of_its_own() {
+    let shop = Workshop::new();
+    let source = |width| {
+        format!(
+            "#ifdef LTO\n{}\n#else\n{}\n#endif\n",
+            kernel("k", width),
+            kernel("k", 8)
+        )
+    };
+    let script = format!(
+        "{NVCC} -c k.cu; {NVCC} -dlto -dc -DLTO k.cu -o l.o; {NVCC} -dlto -dlink l.o -o dl.o"
+    );
+    shop.write("k.cu", source(8)).write("build.sh", script);
+    shop.run("update -- sh build.sh").exits(0);
+    shop.run("check -- sh build.sh")
+        .exits(0)
+        .says("no findings");
+    shop.write("k.cu", source(72));
+    shop.run("check --try-fixes 0 -- sh build.sh")
+        .exits(1)
+        .says("occupancy");
 }

@@ -1,0 +1,123 @@
+//! Kernels that left a source, and may live on in one that was not compiled.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+
+use crate::build::includes::Includes;
+use crate::gpu::file_type::FileType;
+use crate::gpu::{file_type, names};
+use crate::model::{Measurement, Text};
+use crate::util::files::{self, from_root};
+use crate::util::git::Git;
+use crate::util::words::identifiers;
+
+/// Before rows are dropped: notes the absent kernels that may have moved to a source which was not compiled. That is one
+/// that may have changed since, and has their name, also through its includes. With no history to show a rename, any
+/// source that the baseline lacks may stand for one that is gone. `written_by` is the baseline's commit.
+pub fn note(
+    measurement: &mut Measurement,
+    baseline: &Measurement,
+    written_by: Option<String>,
+    root: &Path,
+) {
+    let (stored, compiled) = (baseline.sources(), measurement.sources());
+    let absent = baseline.kernels.iter().filter_map(|row| {
+        let source = row.file().filter(|file| {
+            compiled.contains(file) || measurement.deleted_sources.contains(*file)
+        })?;
+        let named = measurement.kernels_named(&row.name);
+        let is_there = named.iter().any(|new| new.file() == Some(source));
+        (!is_there && file_type::is_source(source) && !names::does_nothing(&row.name)).then(|| {
+            (
+                (source, names::origin(&row.name, None).routine),
+                names::without_parameters(&row.name),
+            )
+        })
+    });
+    let absent = absent.into_group_map();
+    if absent.is_empty() {
+        return;
+    }
+    let routines = HashSet::from_iter(absent.keys().map(|(_, routine)| routine.to_lowercase()));
+    let naming = files_naming(root, &routines);
+    let git = Git::at(root);
+    let paths = |commit: String| {
+        HashSet::from_iter(
+            git.changes(&commit)
+                .into_iter()
+                .filter_map(|change| change.new),
+        )
+    };
+    let since_baseline: Option<HashSet<String>> = written_by.map(paths);
+    let is_unbuilt =
+        |path: &String| file_type::is_source(path) && !compiled.contains(&Text::from(&**path));
+    let strangers = files::unignored(root)
+        .filter(|path| !file_type::is_probe(path))
+        .filter_map(|path| from_root(root, &path));
+    let strangers = Vec::from_iter(
+        strangers.filter(|path| is_unbuilt(path) && !stored.contains(&Text::from(&**path))),
+    );
+    let (mut moved, mut since_deletion) = (Vec::new(), HashMap::new());
+    for ((source, routine), kernels) in &absent {
+        let is_gone = !compiled.contains(source);
+        let own = since_deletion
+            .entry(source)
+            .or_insert_with(|| is_gone.then(|| git.last_with(source).map(paths)).flatten());
+        let changed = Vec::from_iter(own.iter().chain(&since_baseline));
+        let may_have_it = |path: &String| {
+            [FileType::of(&***source), Some(FileType::Cuda)].contains(&FileType::of(path))
+                && is_unbuilt(path)
+                && (changed.is_empty() || changed.iter().any(|paths| paths.contains(path)))
+        };
+        let naming = naming.get(&routine.to_lowercase()).into_iter().flatten();
+        if naming
+            .chain(strangers.iter().filter(|_| is_gone && changed.is_empty()))
+            .any(may_have_it)
+        {
+            moved.extend(kernels.iter().copied().map(Text::from));
+        }
+    }
+    measurement.unrebuilt_kernels.extend(moved);
+}
+
+/// For each of these words, in lower case: the tree's code files that have it, or include a file of a name that does.
+fn files_naming(root: &Path, words: &HashSet<String>) -> HashMap<String, HashSet<String>> {
+    let (mut includes, mut includers) = (Includes::default(), HashMap::<_, Vec<_>>::new());
+    let mut naming: HashMap<String, HashSet<String>> = HashMap::new();
+    let is_code =
+        |path: &PathBuf| FileType::of(path).is_some_and(|kind| kind.is_cpp() || kind.is_fortran());
+    for file in files::unignored(root).filter(is_code) {
+        let Some(path) = from_root(root, &file) else {
+            continue;
+        };
+        let text =
+            String::from_utf8_lossy(&std::fs::read(&file).unwrap_or_default()).to_lowercase();
+        for word in identifiers(&text).filter(|word| words.contains(*word)) {
+            naming
+                .entry(word.to_owned())
+                .or_default()
+                .insert(path.clone());
+        }
+        for name in includes.file_names_in(&file) {
+            includers.entry(name).or_default().push(path.clone());
+        }
+    }
+    for files in naming.values_mut() {
+        let mut unread = Vec::from_iter(files.iter().cloned());
+        while let Some(path) = unread.pop() {
+            let users = Path::new(&path)
+                .file_name()
+                .and_then(|name| includers.get(name));
+            unread.extend(
+                users
+                    .into_iter()
+                    .flatten()
+                    .filter(|user| files.insert((*user).clone()))
+                    .cloned(),
+            );
+        }
+    }
+    naming
+}
