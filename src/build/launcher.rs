@@ -10,7 +10,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::LazyLock;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use regex::bytes::Regex;
@@ -29,11 +29,13 @@ use crate::gpu::file_type::{self, FileType};
 use crate::util::digest::digest;
 use crate::util::environment::{Environment, LAUNCHED, RUN};
 use crate::util::files;
-use crate::util::process::{self, Signals, TICK};
+use crate::util::process::{self, Signals};
 
 /// A longer line is passed on in pieces.
 const LONGEST_LINE: u64 = 16 << 20;
 const LONGEST_ERROR: usize = 300;
+/// Between two looks for a signal. Each compile has a launcher, and waking it costs the build.
+const SIGNAL_PAUSE: Duration = Duration::from_millis(200);
 const HASHED_BY_CCACHE: &str = "CCACHE_EXTRAFILES";
 
 /// Runs the compiler and ends as it ends. `hooked` is the path of a program that the hook replaced, and whose
@@ -192,7 +194,7 @@ async fn run(mut compiler: Command) -> io::Result<(ExitStatus, [Printed; 2])> {
         .zip(child.stderr.take())
         .expect("both are piped");
     // The signals are let go as soon as it ends, since a daemon may keep the pipes open.
-    let ended = async move { signals.wait(&mut child, || TICK).await };
+    let ended = async move { signals.wait(&mut child, || SIGNAL_PAUSE).await };
     let (status, output, errors) = tokio::join!(
         ended,
         sift(output, tokio::io::stdout()),

@@ -124,7 +124,8 @@ fn old_archives(run: &Run) -> Option<Diagnostic> {
         || after.is_known() && !is_within(&before, &after);
     // Code for link-time optimisation names no compiler.
     let may_be_old = |made_by: &Toolchain| {
-        is_upgrade && is_within(made_by, &before) && !is_within(&after, made_by)
+        let is_left = |one| before.has(one) && after.compilers().any(|new| !new.spells_out(one));
+        is_upgrade && (!made_by.is_known() || made_by.compilers().any(is_left))
     };
     let files = (run.after.prebuilt.iter()).filter(|(_, made_by)| may_be_old(made_by));
     Some(Code::OtherCompiler.says(format!(

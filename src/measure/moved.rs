@@ -59,12 +59,19 @@ pub fn note(
     let strangers = Vec::from_iter(
         strangers.filter(|path| is_unbuilt(path) && !stored.contains(&Text::from(&**path))),
     );
-    let (mut moved, mut since_deletion) = (Vec::new(), HashMap::new());
+    let (mut moved, mut since_own) = (Vec::new(), HashMap::new());
     for ((source, routine), kernels) in &absent {
         let is_gone = !compiled.contains(source);
-        let own = since_deletion
+        let last_held = || {
+            if is_gone {
+                git.last_with(source)
+            } else {
+                git.last_change(source).map(|commit| commit + "^")
+            }
+        };
+        let own = since_own
             .entry(source)
-            .or_insert_with(|| is_gone.then(|| git.last_with(source).map(paths)).flatten());
+            .or_insert_with(|| last_held().map(paths));
         let changed = Vec::from_iter(own.iter().chain(&since_baseline));
         let may_have_it = |path: &String| {
             [FileType::of(&***source), Some(FileType::Cuda)].contains(&FileType::of(path))

@@ -491,14 +491,19 @@ fn an_archive_from_the_old_nvcc_stops_an_upgrade_until_the_policy_allows_it() {
 fn upgrade_beside_an_archive(flags: &str) {
     let (shop, vendor) = (Workshop::new(), Workshop::new());
     let old = format!("PATH={}:$PATH", cuda::bin(cuda::OLD).display());
-    vendor.write("v.cu", "__device__ int f() { return 1; }");
-    vendor.sh(&format!("{old} {NVCC} {flags} -dc v.cu; ar rc libv.a v.o"));
+    vendor
+        .write("v.cu", "__device__ int f() { return 1; }")
+        .write("w.cu", "__device__ int g() { return 2; }");
+    vendor.sh(&format!(
+        "{old} {NVCC} {flags} -dc v.cu; {NVCC} {flags} -dc w.cu; ar rc libv.a v.o"
+    ));
     shop.write("k.cu", "__device__ int f(); __global__ void k(int* p) { *p = f(); } int main() { k<<<1, 1>>>(0); }");
     let build = format!(
         "-- {NVCC} {flags} -rdc=true k.cu {}",
         vendor.path("libv.a").display()
     );
     shop.sh(&format!("{old} {REGGUARD} update {build}"));
+    vendor.sh("ar r libv.a w.o");
     shop.run(&format!("show --output json=saved.json {build}"))
         .exits(0);
     shop.run("check saved.json")
