@@ -15,7 +15,7 @@ inputs:
     description: Build logs, binaries or measurements to read, as paths or globs, one a line
     default: ""
   base:
-    description: A commit to build too and to judge against, such as the pull request's base
+    description: A commit to judge against. A pull request is judged against its own base without this
     default: ""
   time:
     description: On a runner with a GPU, a shell command that runs the kernels, to time them against `base` and with each fix
@@ -45,7 +45,7 @@ inputs:
     description: "`false` uploads no artifact, and so leaves the bot nothing to report"
     default: "true"
   propose:
-    description: "`true` lets the bot open a pull request with the new baseline when the gate fails on the default branch"
+    description: "`true` lets the bot open a pull request with the new baseline when the default branch fails or has drifted"
     default: "false"
   binary:
     description: A preinstalled regguard to use
@@ -113,11 +113,22 @@ runs:
       env:
         REGGUARD: ${{ inputs.binary || steps.download.outputs.path || steps.build.outputs.path }}
         REGGUARD_INPUT_VARIANT: ${{ inputs.variant }}
+        REGGUARD_INPUT_SHARD: ${{ inputs.shard }}
         REGGUARD_INPUT_POLICY: ${{ inputs.policy }}
         REGGUARD_INPUT_WORKING_DIRECTORY: ${{ inputs.working-directory }}
         REGGUARD_INPUT_ARGS: ${{ inputs.args }}
         GITHUB_TOKEN: ${{ inputs.token }}
       run: exec "$REGGUARD" action base
+
+    # On a miss, the check builds that commit.
+    - name: Restore the base commit's measurement
+      if: steps.base.outputs.restore-key != ''
+      continue-on-error: true
+      uses: actions/cache/restore@668228422ae6a00e4ad889ee87cd7109ec5666a7 # v5.0.4
+      with:
+        path: ${{ steps.base.outputs.kept }}
+        key: ${{ steps.base.outputs.restore-key }}
+        restore-keys: ${{ steps.base.outputs.restore-key }}
 
     - name: Check registers
       id: check
@@ -126,6 +137,7 @@ runs:
       env:
         REGGUARD: ${{ inputs.binary || steps.download.outputs.path || steps.build.outputs.path }}
         REGGUARD_BASE_FILE: ${{ steps.base.outputs.file }}
+        REGGUARD_KEPT: ${{ steps.base.outputs.kept }}
         REGGUARD_INPUT_MODE: ${{ inputs.mode }}
         REGGUARD_INPUT_RUN: ${{ inputs.run }}
         REGGUARD_INPUT_INPUTS: ${{ inputs.inputs }}
@@ -141,6 +153,14 @@ runs:
         REGGUARD_INPUT_UPLOAD: ${{ inputs.upload || 'true' }}
       # One stream, so that the runner reads the end of the pause before the annotations.
       run: exec "$REGGUARD" action check 2>&1
+
+    - name: Keep the measurement for pull requests
+      if: always() && steps.check.outputs.has-kept != ''
+      continue-on-error: true
+      uses: actions/cache/save@668228422ae6a00e4ad889ee87cd7109ec5666a7 # v5.0.4
+      with:
+        path: ${{ steps.base.outputs.kept }}
+        key: ${{ steps.base.outputs.save-key }}
 
     # The verdict stands without it, and the bot reports a job that has no artifact.
     - name: Upload the measurement

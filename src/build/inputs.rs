@@ -72,6 +72,17 @@ impl<'a> Scanner<'a> {
         self.closure(Some(compile), sources.map(|source| without_dots(&source)))
     }
 
+    /// The flags that a baseline stores of a compile. A macro that no file mentions, such as a commit's hash, is left out.
+    pub fn device_flags(&mut self, compile: &Compile) -> String {
+        let mut options = compile.arguments().device_options();
+        options.retain(|option| {
+            let name = option.strip_prefix("-D").or(option.strip_prefix("-U"));
+            let name = name.and_then(|rest| rest.split(['=', '(']).next());
+            name.is_none_or(|name| self.mentions(compile, name))
+        });
+        options.join(" ")
+    }
+
     /// Whether any file that a compile may read has this word. All of its toolkit's headers count.
     pub fn mentions(&mut self, compile: &Compile, word: &str) -> bool {
         let home = toolkit_of(compile).filter(|home| home.parent() != Some(Path::new("/")));

@@ -7,13 +7,14 @@ use clap::Parser;
 
 use super::check;
 use crate::config::workspace::Workspace;
-use crate::github::{base, step, variable};
+use crate::github::{base, kept, step, variable};
 use crate::gpu::compilers::Family;
+use crate::model::{DEFAULT_VARIANT, Scope};
 use crate::util::shell;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum ActionStep {
-    /// Read the base branch's baseline and policy for the next step
+    /// Fetch the base commit, and read its baseline and policy for the next steps
     Base,
     /// Run the gate
     Check,
@@ -101,7 +102,13 @@ fn save_base(args: &check::Args) -> Result<()> {
     let asked = args.source.invocation(&workspace);
     let gate_files = asked.gate_files(&asked.expected_baseline(), asked.request.partial)?;
     let file = step::scratch()?.join("base.json");
-    base::save(&workspace.root, &gate_files, &file)?;
+    let parent = base::save(&workspace.root, &gate_files, &file)?;
+    let scope = Scope {
+        variant: asked.request.variant.unwrap_or(DEFAULT_VARIANT).to_owned(),
+        shard: asked.request.shard,
+        partial: asked.request.partial,
+    };
+    kept::announce(&workspace.root, &gate_files, &scope, parent.as_deref())?;
     step::set_output("file", &file.to_string_lossy())
 }
 

@@ -14,6 +14,7 @@ const EXAMPLES: &str = "\
 Examples:
   regguard update -- make -B
   regguard update --only 'attention<*' build.log     accept these kernels and no others
+  regguard update --base main -- make -B             accept what this branch did
   regguard update --improved-only -- make -B         lock in gains
   regguard update --prune -- make -B                 also remove kernels that left the build
   regguard update --dry-run -- make -B               print the patch";
@@ -23,6 +24,9 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     source: Source,
+    /// Accept only what changed since the merge base with REV, which is built too
+    #[arg(long, value_name = "REV", conflicts_with = "improved_only")]
+    base: Option<String>,
     /// Accept only the kernels whose name matches; repeatable
     #[arg(long, value_name = "GLOB", value_parser = Pattern::new)]
     only: Vec<Pattern>,
@@ -50,7 +54,13 @@ pub fn run(args: &Args) -> Result<u8> {
         ..Selection::default()
     };
     let asked = args.source.invocation(&workspace);
-    let updated = match update::run(&asked, &policy, selection, args.dry_run)? {
+    let updated = match update::run(
+        &asked,
+        &policy,
+        selection,
+        args.base.as_deref(),
+        args.dry_run,
+    )? {
         Ok(updated) => updated,
         Err(gaps) => {
             args.output.report(&gaps)?;

@@ -16,13 +16,8 @@ pub fn since(
     measurement: &Measurement,
     report: &Report,
 ) -> Result<Option<Accepted>> {
-    // Compared by line, since a checkout may have converted LF to CRLF.
-    let baseline_changed = match (&base.baseline, &files.baseline) {
-        (Some(old), Some(new)) => !old.lines().eq(new.lines()),
-        (old, new) => old != new,
-    };
-    let policy_changed = !base.policy.lines().eq(files.policy.lines());
-    if !baseline_changed && !policy_changed {
+    let baseline_changed = is_baseline_changed(files, base);
+    if !baseline_changed && files.policy.lines().eq(base.policy.lines()) {
         return Ok(None);
     }
     let (old, policy) = (base.baseline()?, base.policy()?);
@@ -52,6 +47,27 @@ pub fn since(
                 .filter(|edit| edit.before != edit.after && !known.contains(&edit.key())),
         );
     }
+    Ok(of(files, base, findings, report))
+}
+
+/// Compared by line, since a checkout may have converted LF to CRLF.
+pub(super) fn is_baseline_changed(files: &GateFiles, base: &GateFiles) -> bool {
+    match (&base.baseline, &files.baseline) {
+        (Some(old), Some(new)) => !old.lines().eq(new.lines()),
+        (old, new) => old != new,
+    }
+}
+
+/// Of the `findings` that there would be under the base's files, those that the report lacks.
+pub(super) fn of(
+    files: &GateFiles,
+    base: &GateFiles,
+    mut findings: Vec<Finding>,
+    report: &Report,
+) -> Option<Accepted> {
+    let baseline_changed = is_baseline_changed(files, base);
+    let policy_changed = !base.policy.lines().eq(files.policy.lines());
+    (baseline_changed || policy_changed).then_some(())?;
     let mut standing = HashMap::new();
     for finding in &report.findings {
         standing.entry(finding.key()).or_insert(finding.level);
@@ -64,9 +80,9 @@ pub fn since(
     });
     findings.sort_by_key(|finding| (finding.level, finding.rule));
 
-    Ok(Some(Accepted {
+    Some(Accepted {
         baseline_changed,
         policy_diff: policy_changed.then(|| diff::hunks(&base.policy, &files.policy)),
         findings,
-    }))
+    })
 }

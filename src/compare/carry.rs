@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 
-use super::update::{self, Selection};
+use super::update::{self, Choice, Selection};
 use crate::config::baseline;
 use crate::config::gate_files::GateFiles;
 use crate::config::policy::Pattern;
@@ -19,9 +19,14 @@ pub struct Acceptance {
 }
 
 /// A workflow says where it builds only a part. Any other run of it is whole, so what it lacks has left the build.
-pub fn selection<'a>(gate_files: &GateFiles, only: &'a [Pattern]) -> Selection<'a> {
+pub fn selection<'a>(
+    gate_files: &GateFiles,
+    only: &'a [Pattern],
+    choice: Option<&'a Choice>,
+) -> Selection<'a> {
     Selection {
         only,
+        choice,
         partial: gate_files.partial,
         prune: !gate_files.partial,
         ..Selection::default()
@@ -32,12 +37,12 @@ pub fn selection<'a>(gate_files: &GateFiles, only: &'a [Pattern]) -> Selection<'
 pub fn accept(
     gate_files: &GateFiles,
     measurement: &Measurement,
-    only: &[Pattern],
+    selection: Selection,
     head: Option<&str>,
 ) -> Result<Option<Acceptance>> {
     let parse = |text: &str| baseline::parse(text, &gate_files.baseline_path);
     let seen = gate_files.baseline()?.unwrap_or_default();
-    let selection = selection(gate_files, only);
+
     // Printing and parsing again drops the fields that a baseline does not store.
     let wanted = parse(&baseline::print(
         &update::apply(&seen, measurement, selection).baseline,
@@ -65,6 +70,8 @@ pub fn accept(
             &before.libraries,
         )?
         .clone(),
+        flags: carry_keys(&seen.flags, &wanted.flags, &before.flags)?,
+        accepted: carry_keys(&seen.accepted, &wanted.accepted, &before.accepted)?,
         kernels: carry_entries(&seen.kernels, &wanted.kernels, &before.kernels)?,
         functions: carry_entries(&seen.functions, &wanted.functions, &before.functions)?,
         units: before
@@ -111,6 +118,19 @@ fn carry<T: PartialEq>(what: &str, seen: T, wanted: T, head: T) -> Result<T> {
     } else {
         bail!("the base branch has changed the entry for `{what}` too")
     }
+}
+
+fn carry_keys<T: PartialEq + Clone>(
+    seen: &BTreeMap<Text, T>,
+    wanted: &BTreeMap<Text, T>,
+    head: &BTreeMap<Text, T>,
+) -> Result<BTreeMap<Text, T>> {
+    let mut all = BTreeMap::new();
+    for key in wanted.keys().chain(head.keys()) {
+        let value = carry(key, seen.get(key), wanted.get(key), head.get(key))?;
+        all.extend(value.map(|value| (key.clone(), value.clone())));
+    }
+    Ok(all)
 }
 
 fn carry_entries(

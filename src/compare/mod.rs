@@ -2,11 +2,11 @@
 
 pub mod accepted;
 pub mod carry;
+pub mod change;
 pub mod coverage;
 mod findings;
 mod functions;
 pub mod history;
-pub mod inherited;
 mod levels;
 pub mod pairing;
 pub mod rules;

@@ -7,6 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 
+use super::change::{Head, Parent, judge_change};
 use super::coverage::{self, Purpose};
 use super::judge;
 use super::rules::Run;
@@ -21,6 +22,8 @@ pub struct JobResult {
     pub report: Report,
     pub measurement: Measurement,
     pub gate_files: GateFiles,
+    /// Where it has one, and is only a part of its variant.
+    pub parent: Option<Parent>,
 }
 
 pub struct Variant {
@@ -41,7 +44,7 @@ pub fn combine(name: &str, parts: Vec<Part>) -> Variant {
     };
     let mut report = Report::unjudged(&Measurement::default(), &scope, Vec::new());
     let mut measurement = Measurement::default();
-    let mut all_gate_files = Vec::new();
+    let (mut all_gate_files, mut parents) = (Vec::new(), Vec::new());
     let jobs = parts
         .iter()
         .find_map(|(shard, _)| *shard)
@@ -57,6 +60,7 @@ pub fn combine(name: &str, parts: Vec<Part>) -> Variant {
                 absorb(&mut report, job.report);
                 measurement.absorb(job.measurement);
                 all_gate_files.push(job.gate_files);
+                parents.push(job.parent);
             }
             Err(absent) => report.diagnostics.push(about(shard, absent)),
         }
@@ -67,7 +71,14 @@ pub fn combine(name: &str, parts: Vec<Part>) -> Variant {
         names::assign(&mut measurement);
         // Two shards may have one kernel.
         report.kernels = measurement.kernel_count();
-        if is_split && let Err(error) = judge_together(&mut report, &measurement, &all_gate_files) {
+        if is_split
+            && let Err(error) = judge_together(
+                &mut report,
+                &measurement,
+                &all_gate_files,
+                whole_parent(parents),
+            )
+        {
             report
                 .diagnostics
                 .push(Code::ShardsDiffer.says(format!("{error:#}")));
@@ -92,6 +103,19 @@ pub fn combine(name: &str, parts: Vec<Part>) -> Variant {
     }
 }
 
+/// The parent of all the jobs, if each had the same commit.
+fn whole_parent(parts: Vec<Option<Parent>>) -> Option<Parent> {
+    let mut parts = parts.into_iter();
+    let mut whole = parts.next()??;
+    for part in parts {
+        let part = part.filter(|part| part.commit == whole.commit)?;
+        whole.is_kept &= part.is_kept;
+        whole.measurement.absorb(part.measurement);
+    }
+    names::assign(&mut whole.measurement);
+    Some(whole)
+}
+
 fn verdict(report: &Report) -> Verdict {
     report
         .verdict
@@ -109,6 +133,7 @@ fn absorb(whole: &mut Report, part: Report) {
     whole.verdict = whole.verdict.max(part.verdict);
     whole.measured = whole.measured.saturating_add(part.measured);
     whole.kernels = whole.kernels.saturating_add(part.kernels);
+    whole.parent = whole.parent.take().or(part.parent);
     whole.blame = whole.blame.take().or(part.blame);
     whole.policy = whole.policy.take().or(part.policy);
     whole.toolchain_change = whole.toolchain_change.take().or(part.toolchain_change);
@@ -143,6 +168,7 @@ fn judge_together(
     report: &mut Report,
     measurement: &Measurement,
     gate_files: &[GateFiles],
+    parent: Option<Parent>,
 ) -> Result<()> {
     ensure!(
         gate_files.len() == 1,
@@ -154,12 +180,18 @@ fn judge_together(
         shard: None,
         partial: gate_files.partial,
     };
-    let mut whole = judge(
-        gate_files.baseline()?.as_ref(),
+    let (baseline, policy) = (gate_files.baseline()?, &gate_files.policy()?);
+    let head = Head {
         measurement,
-        &gate_files.policy()?,
-        &scope,
-    );
+        scope: &scope,
+        baseline: baseline.as_ref(),
+        policy,
+        files: gate_files,
+    };
+    let mut whole = match &parent {
+        Some(parent) => judge_change(parent, &head)?,
+        None => judge(head.baseline, measurement, policy, &scope),
+    };
     let key = |finding: &Finding| {
         (
             finding.rule,
@@ -211,7 +243,9 @@ fn judge_together(
     let judged: HashSet<_> = whole.findings.iter().map(Finding::key).collect();
     for finding in &report.findings {
         if timed.contains(&place(finding)) && !judged.contains(&finding.key())
-            || finding.rule == Rule::NewKernel && !arrived.contains(&place(finding))
+            || finding.rule == Rule::NewKernel
+                && finding.is_open()
+                && !arrived.contains(&place(finding))
         {
             whole.findings.push(finding.clone());
         }

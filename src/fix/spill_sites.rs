@@ -10,7 +10,6 @@ use itertools::Itertools;
 use super::replay::{self, Runner, Tweak};
 use super::{JudgedRun, trials};
 use crate::model::{Finding, Function, Measurement, Rule, Spill, SpillSite, Text};
-use crate::source;
 use crate::util::files::{from_root, real};
 use crate::util::git::Git;
 
@@ -33,7 +32,8 @@ fn lacking<'a>(
 ) -> Vec<(usize, Option<&'a Function>)> {
     let row_of = |finding: &Finding| {
         let figures = finding.after?.figures;
-        source::rows_named(measurement, &finding.name, &finding.arch)
+        measurement
+            .rows_named(&finding.name, &finding.arch)
             .find(|row| row.figures.spill_bytes() > Some(0) && row.figures.agrees_with(&figures))
     };
     let lacking = (0..findings.len()).filter(|&at| is_lacking(&findings[at]));

@@ -5,12 +5,13 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 
-use super::base::Base;
 use super::baselines::{other_variants, read_baseline};
 use super::invocation::Invocation;
 use super::offers::Offers;
+use super::parent::Wanted;
+use crate::compare::change::{Head, judge_change};
 use crate::compare::pairing::Units;
-use crate::compare::{inherited, judge, timing};
+use crate::compare::{judge, timing};
 use crate::config::policy::Policy;
 use crate::fix::gate::Gate;
 use crate::fix::{self, JudgedRun};
@@ -49,10 +50,7 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
         baseline: early.as_ref().and_then(Option::as_ref),
         ..asked.request
     };
-    let base = options
-        .base
-        .map(|revision| Base::find(revision, &workspace.root, &request))
-        .transpose()?;
+    let wanted = Wanted::find(options.base, asked, options.time.is_some())?;
     let started = SystemTime::now();
     let mut measured = measure(&request)?;
     let timer = Timer::start(
@@ -66,38 +64,50 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
     if let Some(timer) = running {
         timing::join_launches(&mut measured.measurement, &timer.first);
     }
-    let base = base.filter(|_| measured.measurement.failure() != Some(Verdict::BuildFailed));
-    let built = base.map(|base| base.measure(&request, &measured, policy, running.is_some()));
-    let (mut base, mut base_folder) = (None, None);
-    match built.transpose()? {
-        Some(Ok((measurement, folder))) => (base, base_folder) = (Some(measurement), folder),
-        Some(Err(gap)) => measured.measurement.diagnostics.push(gap),
-        None => {}
-    }
     let path = asked.baseline_path(&measured.scope.variant);
     let baseline = early
         .filter(|_| path == expected)
         .map_or_else(|| read(&path), Ok)?;
-
-    for before in baseline.iter().chain(&base) {
-        sources::note_absent(&mut measured.measurement, before, &workspace.root);
-    }
-    let against = |before| judge(before, &measured.measurement, policy, &measured.scope);
-    let before = baseline.as_ref().or(base.as_ref());
-    let mut report = against(before);
-    if let Some((baseline, base)) = baseline.as_ref().zip(base.as_ref()) {
-        let change = against(Some(base));
-        // Findings count as inherited only if the comparison with the base commit can be trusted.
-        if change.verdict <= Verdict::Fail {
-            let earlier = judge(Some(baseline), base, policy, &measured.scope);
-            inherited::combine(
-                &mut report,
-                change,
-                &earlier,
-                [baseline, base].map(|side| &side.toolchain),
-            );
+    // Until there is a first baseline, the Action asks for one.
+    let mut wanted = wanted.filter(|wanted| {
+        measured.measurement.failure() != Some(Verdict::BuildFailed)
+            && (wanted.is_required || baseline.is_some())
+    });
+    let files = (wanted.is_some() || actions::is_running())
+        .then(|| asked.gate_files(&path, measured.scope.partial))
+        .transpose()?;
+    let (mut parent, mut base_folder, mut no_parent) = (None, None, None);
+    if let Some((wanted, files)) = wanted.as_mut().zip(files.as_ref()) {
+        wanted.follows_baseline = baseline.is_some();
+        match wanted.get(asked, &measured, (files, policy), running.is_some())? {
+            Ok((found, folder)) => (parent, base_folder) = (Some(found), folder),
+            Err(gap) if wanted.is_required => measured.measurement.diagnostics.push(gap),
+            Err(why) => no_parent = Some(why),
         }
     }
+    let base = parent.as_ref().map(|parent| &parent.measurement);
+    for before in baseline.iter().chain(base) {
+        sources::note_absent(&mut measured.measurement, before, &workspace.root);
+    }
+    let before = base.or(baseline.as_ref());
+    let (measurement, scope) = (&measured.measurement, &measured.scope);
+    let mut report = match parent.as_ref().zip(files.as_ref()) {
+        Some((parent, files)) => judge_change(
+            parent,
+            &Head {
+                measurement,
+                scope,
+                baseline: baseline.as_ref(),
+                policy,
+                files,
+            },
+        )?,
+        None => judge(before, measurement, policy, scope),
+    };
+    // A step that never has a parent says so only where that may matter.
+    report.diagnostics.extend(no_parent.filter(|_| {
+        !asked.request.build.is_empty() || report.findings.iter().any(|found| found.stale)
+    }));
     if let Some(Err(error)) = &timer {
         timer::untimed(&mut report, error);
     }
@@ -106,7 +116,7 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
         timer.judge(
             &mut report,
             &measured.measurement,
-            base.as_ref().zip(base_folder.as_ref()),
+            base.zip(base_folder.as_ref()),
             policy,
             &measured.scope,
         );
@@ -116,10 +126,12 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
     tracing::debug!(findings = report.findings.len(), "judged");
     // A partial update cannot record a change of the whole build.
     let can_accept = (report.verdict <= Verdict::Fail || !measured.scope.is_part())
-        && (baseline.is_some() || options.base.is_none());
+        && !options.no_baseline
+        && (baseline.is_some() || options.base.is_none() || report.verdict == Verdict::Fail);
     let offers = Offers {
         asked,
         directory: options.directory,
+        base: (wanted.as_ref().filter(|_| report.parent.is_some())).map(|wanted| &*wanted.revision),
     };
     if can_accept {
         report.accept = (report.has_something_to_accept(false)).then(|| offers.accept(None));
@@ -166,9 +178,8 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
         scope: &measured.scope,
         policy,
     };
-    if actions::is_running() {
-        let files = asked.gate_files(&path, measured.scope.partial)?;
-        workflow::finish_check(&files, workspace, &listing, &mut report)?;
+    if let Some(files) = files.filter(|_| actions::is_running()) {
+        workflow::finish_check(&files, workspace, &listing, parent.as_ref(), &mut report)?;
     }
     Ok(report)
 }

@@ -7,6 +7,7 @@ pub mod diff;
 pub mod history;
 mod invocation;
 mod offers;
+mod parent;
 pub mod update;
 
 pub use invocation::Invocation;

@@ -3,15 +3,13 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use itertools::Itertools;
-
 use super::invocation::Invocation;
 use crate::build::Compile;
 use crate::config::policy::Pattern;
 use crate::gpu::compilers::Family;
 use crate::gpu::file_type::FileType;
 use crate::measure::Measured;
-use crate::model::{Compiler, Finding, Measurement, Report, Rule, Toolchain};
+use crate::model::{Compiler, Finding, Measurement, Report, Rule};
 use crate::toolkit::CudaRequest;
 use crate::util::{actions, shell};
 
@@ -19,6 +17,8 @@ pub struct Offers<'a> {
     pub asked: &'a Invocation<'a>,
     /// The `-C` that this run was started with.
     pub directory: Option<&'a Path>,
+    /// What the run was judged against.
+    pub base: Option<&'a str>,
 }
 
 impl Offers<'_> {
@@ -35,8 +35,9 @@ impl Offers<'_> {
 
     /// Gives each missing kernel the command that removes it, which a plain `update` does not.
     pub fn advise_on_missing(&self, report: &mut Report) {
-        let is_missing =
-            |finding: &&mut Finding| finding.rule == Rule::MissingKernel && !finding.library_churn;
+        let is_missing = |finding: &&mut Finding| {
+            finding.rule == Rule::MissingKernel && !finding.is_only_counted()
+        };
         for finding in report.findings.iter_mut().filter(is_missing) {
             let name = match Pattern::new(&finding.name) {
                 Ok(_) => finding.name.to_string(),
@@ -57,6 +58,7 @@ impl Offers<'_> {
             .filter(|choice| asked.workspace.policy_path(Some(choice)).is_some());
         let options = [
             ("--only", only.as_deref()),
+            ("--base", self.base),
             ("--variant", request.variant),
             ("--baseline", baseline.as_deref()),
             ("--policy", policy),
@@ -84,20 +86,7 @@ impl Offers<'_> {
             .cuda
             .and_then(|text| text.parse::<CudaRequest>().ok());
         let is_nvcc = |compiler: &Compiler| Family::of(compiler) == Some(Family::Nvcc);
-        let toolkit = |toolchain: &Toolchain| {
-            let mut request = CudaRequest::of_nvcc(
-                toolchain
-                    .compilers()
-                    .filter(|one| is_nvcc(one))
-                    .exactly_one()
-                    .ok()?,
-            )?;
-            request
-                .libraries
-                .extend(given.iter().flat_map(|given| &given.libraries));
-            request.drop_unavailable();
-            Some(request)
-        };
+        let toolkit = |toolchain| CudaRequest::of_toolchain(toolchain, given.as_ref());
         let (old, new) = (
             toolkit(&change.before)?,
             given.clone().or_else(|| toolkit(&change.after))?,

@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 
 use super::invocation::Invocation;
+use super::parent::Wanted;
+use crate::compare::change::{Head, judge_change};
 use crate::compare::coverage::{self, Purpose};
 use crate::compare::judge_figures;
 use crate::compare::rules::Run;
-use crate::compare::update::{self, Selection};
+use crate::compare::update::{self, Choice, Selection};
 use crate::config::baseline::{self, Refusal};
 use crate::config::policy::Policy;
 use crate::config::workspace::Workspace;
@@ -70,6 +72,7 @@ pub fn run(
     asked: &Invocation,
     policy: &Policy,
     selection: Selection,
+    base: Option<&str>,
     dry_run: bool,
 ) -> Result<Result<Updated, Report>> {
     let (workspace, request) = (asked.workspace, &asked.request);
@@ -84,6 +87,7 @@ pub fn run(
         let partial = request.partial || request.shard.is_some();
         early = read_old(workspace, &asked.expected_baseline(), selection(partial))?;
     }
+    let wanted = Wanted::find(base, asked, false)?.filter(|_| base.is_some());
     let mut measured = measure(&Request {
         baseline: Some(&early.baseline),
         ..*request
@@ -91,6 +95,25 @@ pub fn run(
     let scope = &measured.scope;
     let selection = selection(scope.is_part());
     let path = asked.baseline_path(&scope.variant);
+    let mut change = None;
+    if let Some(mut wanted) = wanted.filter(|_| {
+        measured.measurement.failure() != Some(Verdict::BuildFailed)
+            && early.text.is_some()
+            && !early.conflicted
+    }) {
+        let files = asked.gate_files(&path, scope.partial)?;
+        match wanted.get(asked, &measured, (&files, policy), false)? {
+            Ok((parent, _)) => {
+                sources::note_absent(
+                    &mut measured.measurement,
+                    &parent.measurement,
+                    &workspace.root,
+                );
+                change = Some((parent, files));
+            }
+            Err(gap) => measured.measurement.diagnostics.push(gap),
+        }
+    }
     let turn = files::lock_folder_above(&path, &workspace.root);
     let old = read_old(workspace, &path, selection)?;
     sources::note_absent(&mut measured.measurement, &old.baseline, &workspace.root);
@@ -127,7 +150,23 @@ pub fn run(
         );
     }
 
+    let judged = change.map(|(parent, files)| {
+        judge_change(
+            &parent,
+            &Head {
+                measurement: new,
+                scope,
+                baseline: Some(&old.baseline),
+                policy,
+                files: &files,
+            },
+        )
+    });
+    let choice = judged
+        .transpose()?
+        .and_then(|report| Choice::of(&report, selection.prune || !selection.only.is_empty()));
     let selection = Selection {
+        choice: choice.as_ref(),
         is_conflicted: old.conflicted,
         ..selection
     };

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use zip::ZipArchive;
 
+use crate::compare::change::Parent;
 use crate::compare::shards::JobResult;
 use crate::config::gate_files::GateFiles;
 use crate::model::{Report, Shard, check_variant_name, json};
@@ -15,6 +16,7 @@ use crate::report::json::parse_report;
 pub const PREFIX: &str = "regguard-";
 pub const REPORT: &str = "report.json";
 pub const MEASUREMENT: &str = "measurement.json";
+pub const PARENT: &str = "parent.json";
 pub const TERMS: &str = "terms.json";
 
 pub const LARGEST_ZIP: usize = 32 << 20;
@@ -23,11 +25,14 @@ pub const MOST_EXPANDED: u64 = 512 << 20;
 
 /// What a job was judged against.
 #[derive(Serialize, Deserialize)]
-pub struct JudgedAgainst {
+pub struct JudgedAgainst<P> {
     #[serde(flatten)]
     pub gate_files: GateFiles,
     /// The pull request's base branch. It tells apart the runs of two pull requests with one head.
     pub base: Option<String>,
+    /// For a part of a variant. Its measurement is in [`PARENT`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<P>,
 }
 
 pub struct Contents {
@@ -76,7 +81,7 @@ impl Leg {
     }
 }
 
-/// Reads three files, by name and in memory, taking their sizes from `allowance`.
+/// Reads its files, by name and in memory, taking their sizes from `allowance`.
 pub fn unzip(name: &str, zip: &[u8], allowance: &mut u64) -> Result<Contents> {
     let mut archive = ZipArchive::new(Cursor::new(zip)).context("it is not a zip file")?;
     let mut file = |name: &str| -> Result<Vec<u8>> {
@@ -110,12 +115,19 @@ pub fn unzip(name: &str, zip: &[u8], allowance: &mut u64) -> Result<Contents> {
     let measurement = saved::parse(&file(MEASUREMENT)?)
         .context(MEASUREMENT)?
         .measurement;
-    let JudgedAgainst { gate_files, base } =
-        serde_json::from_slice(&file(TERMS)?).context(TERMS)?;
+    let JudgedAgainst::<Parent> {
+        gate_files,
+        base,
+        mut parent,
+    } = serde_json::from_slice(&file(TERMS)?).context(TERMS)?;
+    if let Some(parent) = &mut parent {
+        parent.measurement = saved::parse(&file(PARENT)?).context(PARENT)?.measurement;
+    }
     let job = JobResult {
         report,
         measurement,
         gate_files,
+        parent,
     };
     Ok(Contents { job, base })
 }

@@ -5,22 +5,55 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::api::Repository;
+use super::commit::with_token;
 use super::event::Event;
 use super::variable;
 use crate::config::gate_files::GateFiles;
+use crate::util::console;
 use crate::util::git::Git;
 
 /// Names a file that [`save`] wrote. The Action reads the base in a step of its own, so that the
 /// build never sees a token.
 const SAVED: &str = "REGGUARD_BASE_FILE";
 
-type Saved = Result<Option<GateFiles>, String>;
+type Saved = Result<Option<BaseCommit>, String>;
+
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct BaseCommit {
+    pub commit: String,
+    pub files: GateFiles,
+}
+
+/// What the Action found for a pull request or a merge queue, unless `asked` names another commit than their base.
+pub fn of_action(asked: Option<&str>) -> Option<BaseCommit> {
+    let saved: Saved = serde_json::from_slice(&std::fs::read(variable(SAVED).ok()?).ok()?).ok()?;
+    let event = Event::from_environment().ok()?;
+    let is_base = |name: &str| {
+        [event.base_sha(), event.base_branch()]
+            .contains(&Some(name.strip_prefix("origin/").unwrap_or(name)))
+    };
+    saved.ok().flatten().filter(|_| asked.is_none_or(is_base))
+}
+
+/// The same files as in `gate_files`, at a commit that the checkout has. A file outside the repository has no past.
+pub fn files_at(root: &Path, gate_files: &GateFiles, commit: &str) -> Result<GateFiles> {
+    let (git, mut files) = (Git::at(root), gate_files.clone());
+    let is_inside = |path: &str| Path::new(path).is_relative() && !path.starts_with("..");
+    files.baseline = None;
+    if is_inside(&files.baseline_path) {
+        files.baseline = file_at(&git, &files.baseline_path, commit)?;
+    }
+    if let Some(path) = files.policy_path.as_deref().filter(|path| is_inside(path)) {
+        files.policy = file_at(&git, path, commit)?.unwrap_or_default();
+    }
+    Ok(files)
+}
 
 /// The same files as in `gate_files`, at the base. `None` outside a pull request.
 ///
 /// The base is the commit that the checkout builds on. The branch's tip can be older or newer,
 /// which would put other people's changes down to this pull request.
-pub fn read(root: &Path, gate_files: &GateFiles) -> Result<Option<GateFiles>> {
+pub fn read(root: &Path, gate_files: &GateFiles) -> Result<Option<BaseCommit>> {
     if let Ok(path) = variable(SAVED) {
         return serde_json::from_slice::<Saved>(&fs_err::read(path)?)?.map_err(anyhow::Error::msg);
     }
@@ -30,7 +63,8 @@ pub fn read(root: &Path, gate_files: &GateFiles) -> Result<Option<GateFiles>> {
     };
     let (git, head) = (Git::at(root), event.as_ref().and_then(Event::head_sha));
     if let Some(commit) = base_commit(&git, tip, head) {
-        return with_files(gate_files, |path| file_at(&git, path, &commit)).map(Some);
+        let files = with_files(gate_files, |path| file_at(&git, path, &commit))?;
+        return Ok(Some(BaseCommit { commit, files }));
     }
     ensure!(
         variable("GITHUB_TOKEN").is_ok(),
@@ -47,7 +81,8 @@ pub fn read(root: &Path, gate_files: &GateFiles) -> Result<Option<GateFiles>> {
             merged_into(&parents, head).unwrap_or(tip).to_owned()
         }
     };
-    with_files(gate_files, |path| repository.file(path, &commit)).map(Some)
+    let files = with_files(gate_files, |path| repository.file(path, &commit))?;
+    Ok(Some(BaseCommit { commit, files }))
 }
 
 fn with_files(
@@ -65,10 +100,39 @@ fn with_files(
     })
 }
 
-/// Keeps what [`read`] gives, a failure too, for a later step.
-pub fn save(root: &Path, gate_files: &GateFiles, to: &Path) -> Result<()> {
+/// Keeps what [`read`] gives, a failure too, for a later step, and fetches that commit. Returns it.
+pub fn save(root: &Path, gate_files: &GateFiles, to: &Path) -> Result<Option<String>> {
     let saved: Saved = read(root, gate_files).map_err(|error| format!("{error:#}"));
-    Ok(fs_err::write(to, serde_json::to_vec(&saved)?)?)
+    fs_err::write(to, serde_json::to_vec(&saved)?)?;
+    let commit = saved.ok().flatten().map(|base| base.commit);
+    if let Some(Err(error)) = commit.as_deref().map(|commit| fetch(root, commit)) {
+        console::note(format_args!("the base commit was not fetched: {error:#}"));
+    }
+    Ok(commit)
+}
+
+fn fetch(root: &Path, commit: &str) -> Result<()> {
+    if Git::at(root)
+        .ask(&["cat-file", "-e", &format!("{commit}^{{tree}}")])
+        .is_err()
+    {
+        let url = format!(
+            "{}/{}.git",
+            variable("GITHUB_SERVER_URL")?,
+            variable("GITHUB_REPOSITORY")?
+        );
+        let git = with_token(Git::at(root), variable("GITHUB_TOKEN")?.trim());
+        git.ask(&[
+            "fetch",
+            "--quiet",
+            "--depth=1",
+            "--no-tags",
+            "--no-recurse-submodules",
+            &url,
+            commit,
+        ])?;
+    }
+    Ok(())
 }
 
 /// The first parent, if these are the parents of the pull request's merge commit.

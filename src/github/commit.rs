@@ -94,20 +94,25 @@ fn to_fork(repository: &Repository, pull: &Pull, change: &NewCommit) -> Result<C
 
 /// Git in an empty bare repository, so that nothing of the fork is checked out.
 fn bare_git<'a>(folder: &'a Path, token: &str) -> Git<'a> {
+    with_token(Git::at(folder).variable("GIT_DIR", folder), token)
+        .setting("user.name", WORKFLOW_LOGIN)
+        .setting("user.email", EMAIL)
+}
+
+/// Sends this token to the server, in place of any that actions/checkout left.
+pub(super) fn with_token<'a>(git: Git<'a>, token: &str) -> Git<'a> {
     let credentials = BASE64_STANDARD.encode(format!("x-access-token:{token}"));
-    Git::at(folder)
-        .variable("GIT_DIR", folder)
-        .variable("GIT_TRACE_REDACT", "1")
-        .setting(
-            "http.extraHeader",
-            format!("Authorization: Basic {credentials}"),
-        )
+    let header = format!(
+        "http.{}/.extraHeader",
+        variable("GITHUB_SERVER_URL").unwrap_or_default()
+    );
+    git.variable("GIT_TRACE_REDACT", "1")
+        .setting(&header, "")
+        .setting(&header, format!("Authorization: Basic {credentials}"))
         .setting("http.followRedirects", "false")
         .setting("http.lowSpeedLimit", "1")
         .setting("http.lowSpeedTime", "60")
         .setting("credential.helper", "")
-        .setting("user.name", WORKFLOW_LOGIN)
-        .setting("user.email", EMAIL)
 }
 
 /// The message, with a last line that holds only for this tree, parent and message.

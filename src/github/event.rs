@@ -7,6 +7,9 @@ use serde_json::Value;
 use super::api::{Comment, WorkflowRun};
 use super::variable;
 
+/// A fork's branch can have the default branch's name, but starts none of these here.
+pub const BRANCH_EVENTS: [&str; 3] = ["push", "schedule", "workflow_dispatch"];
+
 pub struct Event {
     pub name: String,
     payload: Value,
@@ -39,6 +42,10 @@ impl Event {
     pub fn base_sha(&self) -> Option<&str> {
         self.text("/pull_request/base/sha")
             .or(self.text("/merge_group/base_sha"))
+    }
+
+    pub fn is_on_branch(&self) -> bool {
+        BRANCH_EVENTS.contains(&&*self.name)
     }
 
     pub fn base_branch(&self) -> Option<&str> {

@@ -11,6 +11,7 @@ mod comments;
 mod commit;
 mod event;
 mod exchange;
+pub mod kept;
 mod retry;
 pub mod step;
 mod suggest;

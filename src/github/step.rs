@@ -52,11 +52,14 @@ pub fn summarise(report: &Report) -> Result<()> {
     append("GITHUB_STEP_SUMMARY", &format!("\n{text}"))
 }
 
+pub fn temporary() -> PathBuf {
+    variable("RUNNER_TEMP").map_or_else(|_| std::env::temp_dir(), PathBuf::from)
+}
+
 /// A new folder that lasts as long as the job, and that later steps see at the same path.
 pub fn scratch() -> Result<PathBuf> {
-    let parent = variable("RUNNER_TEMP").map_or_else(|_| std::env::temp_dir(), PathBuf::from);
     Ok(tempfile::Builder::new()
         .prefix("regguard-")
-        .tempdir_in(parent)?
+        .tempdir_in(temporary())?
         .keep())
 }

@@ -7,8 +7,10 @@ use anyhow::Result;
 
 use super::artifact::{self, JudgedAgainst, Leg};
 use super::event::Event;
+use super::kept;
 use super::{base, by_hand, step, variable};
 use crate::compare::accepted;
+use crate::compare::change::Parent;
 use crate::config::gate_files::GateFiles;
 use crate::config::workspace::Workspace;
 use crate::model::{Code, Level, Report};
@@ -20,10 +22,12 @@ pub fn finish_check(
     gate_files: &GateFiles,
     workspace: &Workspace,
     listing: &Listing,
+    parent: Option<&Parent>,
     report: &mut Report,
 ) -> Result<()> {
     let since_base = base::read(&workspace.root, gate_files).and_then(|base| match base {
-        Some(base) => accepted::since(gate_files, &base, listing.measurement, report),
+        Some(_) if report.parent.is_some() => Ok(report.accepted.clone()),
+        Some(base) => accepted::since(gate_files, &base.files, listing.measurement, report),
         None => Ok(None),
     });
     match since_base {
@@ -34,15 +38,20 @@ pub fn finish_check(
     }
     let event = Event::from_environment().ok();
     let base = event.as_ref().and_then(Event::base_branch);
-    if base.is_none() && (report.accept.is_some() || report.lacks_kernels()) {
+    if base.is_none()
+        && report.parent.is_none()
+        && (report.accept.is_some() || report.lacks_kernels())
+    {
         report.accept = accept_from_artifact(gate_files, report).or(report.accept.take());
     }
     if variable("GITHUB_OUTPUT").is_ok() {
         let against = JudgedAgainst {
             gate_files: gate_files.clone(),
             base: base.map(str::to_owned),
+            parent: parent.filter(|_| listing.scope.is_part()),
         };
         hand_over(&against, listing, report)?;
+        kept::keep(&workspace.root, listing)?;
     }
     Ok(())
 }
@@ -63,7 +72,7 @@ fn accept_from_artifact(gate_files: &GateFiles, report: &Report) -> Option<Strin
     ))
 }
 
-fn hand_over(against: &JudgedAgainst, listing: &Listing, report: &Report) -> Result<()> {
+fn hand_over(against: &JudgedAgainst<&Parent>, listing: &Listing, report: &Report) -> Result<()> {
     let name = Leg::of(report).artifact_name();
     let folder = step::scratch()?.join(&name);
     fs_err::create_dir(&folder)?;
@@ -74,6 +83,15 @@ fn hand_over(against: &JudgedAgainst, listing: &Listing, report: &Report) -> Res
     files::buffered(create(artifact::MEASUREMENT)?, |out| {
         report::json::measurement(listing, out)
     })?;
+    if let Some(parent) = against.parent {
+        let listing = Listing {
+            measurement: &parent.measurement,
+            ..*listing
+        };
+        files::buffered(create(artifact::PARENT)?, |out| {
+            report::json::measurement(&listing, out)
+        })?;
+    }
     files::buffered(create(artifact::TERMS)?, |out| {
         report::json::write(against, out)
     })?;

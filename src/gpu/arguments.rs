@@ -26,6 +26,11 @@ const MODULE_FOLDERS: &str = "-module -qmoddir -J";
 const INCLUDED_FILES: &str = "-include --pre-include -imacros";
 const OTHER_PATHS: &str = "-ccbin --compiler-bindir -ldir --libdevice-directory --cuda-path \
     --ptxas-path --sysroot -isysroot --gcc-toolchain --rocm-path --hip-path --rocm-device-lib-path --hip-device-lib-path --config -F -B";
+/// Options that change no device code, by how they start. `--verbose` and the like may be in a list for ptxas.
+const IDLE: &str = "-W -w --W --disable-warnings -warn --warn -l -L --library -v --verbose -res-usage --resource-usage \
+    -forward-unknown --forward-unknown -fPI -fpi -fvisibility -fdiagnostics -pthread -pipe -cudart --cudart -t --threads \
+    -diag --diag -err-no --display-error -compress --compress -no-compress --no-compress -Xlinker --linker-options -Xarchive \
+    -Xfatbin -Xcudafe -src-in-ptx --source-in-ptx --generate-line-info -allow-unsupported --allow-unsupported -m64";
 /// Options that cap the registers of kernels or of device functions, without their dashes.
 const CAPS: &str = "maxrregcount maxregcount func-maxrregcount device-function-maxrregcount";
 
@@ -186,6 +191,54 @@ impl Arguments {
             Argument::Word(word) => Some(&**word),
             Argument::Path(..) => None,
         })
+    }
+
+    /// The options that can change device code, each with its value, and without paths or quoted text.
+    pub fn device_options(&self) -> Vec<String> {
+        let mut options: Vec<(bool, String)> = Vec::new();
+        for (for_host, argument) in &self.kept {
+            let Argument::Word(word) = argument else {
+                continue;
+            };
+            match options.last_mut() {
+                Some((_, last)) if listed("-D -U", last) => *last += word,
+                Some((_, last)) if listed(PASSED_ON, last) || !word.starts_with('-') => {
+                    *last += &format!("={word}")
+                }
+                _ => options.push((*for_host, word.clone())),
+            }
+        }
+        let is_idle = |option: &str| {
+            option == "-g"
+                || IDLE
+                    .split_whitespace()
+                    .any(|start| option.starts_with(start))
+        };
+        let kept = |(for_host, option): (bool, String)| match option.split_once('=') {
+            _ if option.starts_with("-D") || option.starts_with("-U") => {
+                Some(option).filter(|own| !own.contains('"'))
+            }
+            _ if for_host
+                || is_idle(&option)
+                    && !option.starts_with("-ta=")
+                    && !option.starts_with("-W@") =>
+            {
+                None
+            }
+            Some((tool, list)) if listed(PASSED_ON, tool) => {
+                let items = Vec::from_iter(
+                    list.split([',', ' '])
+                        .filter(|item| !item.is_empty() && !is_idle(item)),
+                );
+                (!items.is_empty()).then(|| format!("{tool}={}", items.join(",")))
+            }
+            _ => Some(option.replace(['"', '\\'], "")),
+        };
+        options
+            .into_iter()
+            .filter_map(kept)
+            .filter(|option| !option.contains('/'))
+            .collect()
     }
 
     /// The words to run. `copy` says where a copy of an included file or folder is, if anywhere.

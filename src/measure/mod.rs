@@ -24,6 +24,7 @@ use std::time::SystemTime;
 use anyhow::{Result, ensure};
 
 use crate::build::identity::{Current, build_files};
+use crate::build::inputs::Scanner;
 use crate::build::ledger::Ledger;
 use crate::build::plan::Plan;
 use crate::build::recall::{doubt_by_age, recall};
@@ -193,6 +194,16 @@ pub fn measure(request: &Request) -> Result<Measured> {
     }
     let scope = parts.scope(request)?;
     let compiles = take(&mut parts.steps.compiles);
+    let mut scanner = Scanner::new(root.unwrap_or(&dir));
+    for (source, at) in take(&mut parts.steps.compiled_by) {
+        let flags = scanner.device_flags(&compiles[at]);
+        parts
+            .saved
+            .flags
+            .entry(source)
+            .or_default()
+            .insert(flags.into());
+    }
     let measurement = parts.finish(&scope, request, root);
     let (kernels, functions) = (measurement.kernels.len(), measurement.functions.len());
     tracing::debug!(kernels, functions, "measured");

@@ -12,7 +12,7 @@ use crate::build::{Compile, Status, Step};
 use crate::gpu::compilers::Family;
 use crate::gpu::file_type::{self, FileType};
 use crate::gpu::product::Product;
-use crate::model::{Code, Diagnostic, Unit};
+use crate::model::{Code, Diagnostic, Text, Unit};
 use crate::read::log::{Log, LogReader};
 use crate::util::files::real;
 use crate::util::words::listed;
@@ -25,6 +25,8 @@ pub struct Counted {
     /// One for each source that gave figures. It is `None` outside the repository.
     pub units: Vec<Option<Arc<Unit>>>,
     pub compiles: Vec<Compile>,
+    /// Each source as a baseline spells it, with the place of a compile of it.
+    pub compiled_by: Vec<(Text, usize)>,
     pub gaps: Vec<Diagnostic>,
 }
 
@@ -242,17 +244,23 @@ pub fn account(
             continue;
         }
         let flags = (step.compile.as_ref()).map(|compile| Product(&compile.all_words()).flags());
+        counted
+            .compiles
+            .extend((step.compile.clone()).filter(|own| counted.compiles.last() != Some(own)));
         if read.due() != Some(0) || flags.is_some_and(|flags| flags.link_time) {
+            let known = read
+                .units
+                .iter()
+                .flatten()
+                .filter(|_| step.compile.is_some());
+            counted
+                .compiled_by
+                .extend(known.map(|unit| (unit.stored_source(), counted.compiles.len() - 1)));
             counted.units.extend(read.units);
             assembled.extend(&step.sources);
         } else if FileType::of(&step.output) == Some(FileType::Ptx) {
             ptx.push(step);
         }
-        counted.compiles.extend(
-            step.compile
-                .clone()
-                .filter(|own| counted.compiles.last() != Some(own)),
-        );
         counted.reports.push(StepReport {
             is_in_output: read.output == Output::MachineCode
                 && (!step.links()

@@ -26,6 +26,8 @@ table! {
         ArchMismatch => row("arch-mismatch", Error).derived(),
         BaseUnmeasured => row("base-unmeasured", Error).fixed(),
         NothingInherited => row("nothing-inherited", Notice).fixed(),
+        UncomparedKernels => row("uncompared-kernels", Error).derived(),
+        NoParent => row("no-parent", Notice).fixed(),
         Untimed => row("untimed", Warning).fixed(),
         UnknownFigure => row("unknown-figure", Error).derived(),
         // Logs
@@ -182,7 +184,13 @@ impl Diagnostic {
 
     /// Whether it is about a change that a full update of the baseline would record.
     pub fn is_acceptable(&self) -> bool {
-        self.is(Code::DebugMismatch) || self.is(Code::ArchMismatch)
+        [
+            Code::DebugMismatch,
+            Code::ArchMismatch,
+            Code::UncomparedKernels,
+        ]
+        .into_iter()
+        .any(|code| self.is(code))
     }
 
     /// Gives it a policy's level, or with none its own.

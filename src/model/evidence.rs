@@ -22,6 +22,10 @@ pub struct Evidence {
     pub is_guessed: bool,
     /// The base commit has the same fault.
     pub is_inherited: bool,
+    /// Later changes are judged against their parents, so the baseline need not have it.
+    pub needs_no_update: bool,
+    /// The change loosens the baseline by this, and the build has no such loss.
+    pub is_unfounded: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -142,6 +146,9 @@ pub enum Effect {
     },
     Toolchain(Box<ToolchainChange>),
     LibraryVersion,
+    /// The sources, and for the first of them the flags that went and came.
+    Flags(Box<(String, [String; 2])>),
+    FlagsUnknown,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,12 +7,15 @@ use serde::{Deserialize, Serialize};
 
 use super::{Compiler, Evidence, Fix, Kind, Launch, Level, Ratio, Rule, SpillSite, Standing, Text};
 
+/// The name of the finding about flags.
+pub const FLAGS: &str = "(flags)";
+
 /// One rule's result for one kernel on one architecture. Its fields are JSON's keys, which later releases must keep.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finding {
     pub rule: Rule,
     pub level: Level,
-    /// The kernel's name; `(toolchain)`, `(libraries)` or `(baseline)` for the rules about a whole run.
+    /// The kernel's name; `(toolchain)`, `(flags)`, `(libraries)` or `(baseline)` for the rules about a whole run.
     pub name: Text,
     #[serde(skip)]
     pub kind: Kind,
@@ -62,9 +65,10 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// Whether reports only count it instead of listing it. A new library version changes many kernels at once.
+    /// Whether reports only count it instead of listing it. A new library version changes many kernels at once, and
+    /// an inherited finding is not this change's.
     pub fn is_only_counted(&self) -> bool {
-        self.library_churn && !self.rule.outlasts_library_change()
+        self.evidence.is_inherited || (self.library_churn && !self.rule.outlasts_library_change())
     }
 
     /// Accepting it would leave a kernel that cannot start.
@@ -84,6 +88,11 @@ impl Finding {
     /// What makes it the same finding in another report.
     pub fn key(&self) -> (Rule, Text, Option<Text>) {
         (self.rule, self.name.clone(), self.arch.clone())
+    }
+
+    /// Its kernel and architecture.
+    pub fn subject(&self) -> (Text, Option<Text>) {
+        (self.name.clone(), self.arch.clone())
     }
 
     pub fn new(rule: Rule, level: Level, name: Text, evidence: Evidence) -> Self {

@@ -30,6 +30,8 @@ pub struct Head {
     pub sources: BTreeSet<Text>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub units: BTreeSet<Arc<Unit>>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub flags: BTreeMap<Text, BTreeSet<Text>>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub deleted_sources: BTreeSet<Text>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]

@@ -13,6 +13,10 @@ pub struct Measurement {
     pub libraries: BTreeMap<String, u32>,
     /// The compiles that were wholly measured, also those that gave no kernel.
     pub units: BTreeSet<Arc<Unit>>,
+    /// For each source, as a baseline spells it: the flags of each of its compiles that can change device code.
+    pub flags: BTreeMap<Text, BTreeSet<Text>>,
+    /// In a baseline: how often a kernel's loss was accepted while its row stayed as it was.
+    pub accepted: BTreeMap<Text, u32>,
     /// The baseline's sources that no longer exist, or are Python and no longer define its kernels.
     pub deleted_sources: BTreeSet<Text>,
     /// Those that no longer exist, and that git shows as renamed to a source that was not compiled. Never stored.
@@ -47,6 +51,9 @@ impl Measurement {
         self.toolchain.extend(other.toolchain.compilers().cloned());
         self.libraries.extend(other.libraries);
         self.units.extend(other.units);
+        for (source, flags) in other.flags {
+            self.flags.entry(source).or_default().extend(flags);
+        }
         self.deleted_sources.extend(other.deleted_sources);
         self.prebuilt.extend(other.prebuilt);
         self.unrebuilt.extend(other.unrebuilt);
@@ -73,6 +80,28 @@ impl Measurement {
     pub fn sources(&self) -> BTreeSet<&Text> {
         let kept = self.units.iter().filter(|unit| !unit.is_generated);
         kept.map(|unit| &unit.source).collect()
+    }
+
+    /// The sources that have flags which `before` did not give them. One that it has no flags for is not among them.
+    pub fn with_other_flags<'a>(&'a self, before: &'a Self) -> impl Iterator<Item = &'a Text> {
+        let differs = |(source, flags): &(&Text, &BTreeSet<Text>)| {
+            (before.flags.get(*source)).is_some_and(|old| !flags.is_subset(old))
+        };
+        self.flags.iter().filter(differs).map(|(source, _)| source)
+    }
+
+    /// The kernels and device functions of this name and architecture. They must be sorted by name.
+    pub fn rows_named<'a>(
+        &'a self,
+        name: &str,
+        arch: &Option<Text>,
+    ) -> impl Iterator<Item = &'a Function> {
+        let from = self.functions.partition_point(|row| *row.name < *name);
+        let functions = self.functions[from..]
+            .iter()
+            .take_while(move |row| *row.name == *name);
+        let named = self.kernels_named(name).iter().chain(functions);
+        named.filter(move |row| row.arch == *arch)
     }
 
     /// Its `units`, and those of which it has only some rows.

@@ -25,7 +25,7 @@ pub use diagnostic::{Code, Diagnostic};
 pub use evidence::{
     Basis, Effect, Evidence, LaunchDoubt, Moved, Obstacle, OccupancyChange, Overrun,
 };
-pub use finding::{Finding, Location};
+pub use finding::{FLAGS, Finding, Location};
 pub use fix::{Fix, FixKind, FixStatus, SourceEdit};
 pub use function::{
     Function, Link, Outlook, SETMAXNREG_IGNORED, Standing, UNNAMED, distinct, sort_and_merge,

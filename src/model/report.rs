@@ -33,6 +33,9 @@ pub struct Report {
     pub verdict: Verdict,
     pub variant: String,
     pub shard: Option<Shard>,
+    /// The commit that it was judged against, if any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
     /// Set when the compiler differs from the baseline's. Reports lead with it.
     pub toolchain_change: Option<ToolchainChange>,
     /// The distinct rows (kernel, architecture, figures) that were measured.
@@ -77,6 +80,7 @@ impl Report {
             verdict: Verdict::from_diagnostics(&diagnostics).unwrap_or(Verdict::Pass),
             variant: scope.variant.clone(),
             shard: scope.shard,
+            parent: None,
             toolchain_change: None,
             measured: measurement.kernels.chunk_by(Function::is_alike).count(),
             paired: 0,
@@ -118,6 +122,9 @@ impl Report {
     /// Whether a new baseline would end a finding. Only one that is pruned ends `missing-kernel`.
     pub fn has_something_to_accept(&self, prunes: bool) -> bool {
         let is_ended = |finding: &Finding| match finding.rule {
+            _ if self.parent.is_some() && (!finding.is_open() || finding.rule.is_absolute()) => {
+                false
+            }
             // These come from the policy, or from what the run could see or time.
             Rule::Budget | Rule::UnmeasuredSpills | Rule::Slower => false,
             Rule::MissingKernel => prunes || finding.library_churn,
@@ -129,7 +136,8 @@ impl Report {
     }
 
     pub fn lacks_kernels(&self) -> bool {
-        (self.findings.iter()).any(|finding| finding.rule == Rule::MissingKernel)
+        (self.findings.iter())
+            .any(|finding| finding.rule == Rule::MissingKernel && !finding.evidence.is_inherited)
     }
 
     /// Its own findings, and those that the pull request accepted.

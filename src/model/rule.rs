@@ -73,6 +73,11 @@ impl Rule {
         matches!(self, Self::Launch | Self::Budget | Self::LibraryChange)
     }
 
+    /// Whether it holds whatever the figures were before.
+    pub fn is_absolute(self) -> bool {
+        matches!(self, Self::Launch | Self::Budget)
+    }
+
     pub fn default_level(self) -> Level {
         self.row().default
     }

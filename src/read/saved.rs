@@ -22,7 +22,7 @@ pub struct Saved {
 
 /// Whether a file that starts like this is JSON of ours, and not a log.
 pub fn looks_like(head: &str) -> bool {
-    const KEYS: [&str; 16] = [
+    const KEYS: [&str; 17] = [
         "version",
         "variant",
         "shard",
@@ -32,6 +32,7 @@ pub fn looks_like(head: &str) -> bool {
         "sources",
         "units",
         "deleted_sources",
+        "flags",
         "prebuilt",
         "unrebuilt",
         "launched_imports",
@@ -97,6 +98,7 @@ pub fn parse(bytes: &[u8]) -> Result<Saved> {
         toolchain: head.toolchain,
         libraries: head.libraries,
         deleted_sources: head.deleted_sources,
+        flags: head.flags,
         prebuilt: head.prebuilt,
         unrebuilt: head.unrebuilt,
         launched_imports: head.launched_imports,

@@ -31,6 +31,12 @@ pub fn lines(changes: &Changes) -> Vec<String> {
     );
     let (added, removed) = (changes.added_sources, changes.removed_sources);
     all.extend((added + removed > 0).then(|| format!("sources: {added} added, {removed} removed")));
+    let flags = changes.with_other_flags;
+    all.extend((flags > 0).then(|| format!("flags: changed for {}", counted(flags, "source"))));
+    all.extend(
+        (changes.accepted_again.iter())
+            .map(|name| format!("= {name}: accepted, with its row as it was")),
+    );
     for (key, count) in [
         ("file", changes.with_other_files),
         ("parameters", changes.with_other_parameters),

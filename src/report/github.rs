@@ -84,7 +84,7 @@ fn about_the_run(report: &Report) -> Vec<Annotation<'_>> {
     let lines = [
         groups::toolchain_line(report),
         report.accepted.as_ref().map(groups::accepted_line),
-        groups::library_churn(report),
+        groups::only_counted(report),
     ];
     let diagnostics = report.diagnostics.iter().map(|diagnostic| Annotation {
         level: diagnostic.level,

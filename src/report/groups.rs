@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use crate::gpu::names;
 use crate::model::{Accepted, Finding, FixStatus, Level, Report, Rule};
-use crate::util::words::counted;
+use crate::util::words::{self, counted};
 
 pub struct TemplateGroup<'a> {
     pub level: Level,
@@ -66,10 +66,12 @@ pub fn definition(finding: &Finding) -> impl Hash + Eq {
     (name, is_instance, place.map(|at| (&*at.path, at.line)))
 }
 
-/// Every finding but those that [`library_churn`] and [`toolchain_line`] stand for.
+/// Every finding but those that [`only_counted`] and [`toolchain_line`] stand for.
 fn listed(report: &Report) -> impl Iterator<Item = &Finding> {
     report.findings.iter().filter(|finding| {
-        let is_toolchain_notice = finding.rule == Rule::Toolchain && finding.level == Level::Notice;
+        let is_toolchain_notice = finding.rule == Rule::Toolchain
+            && finding.level == Level::Notice
+            && *finding.name != *crate::model::FLAGS;
         !finding.is_only_counted() && !is_toolchain_notice
     })
 }
@@ -90,9 +92,27 @@ pub fn overview(report: &Report) -> Vec<(Level, Rule, usize)> {
     rows.sorted().collect()
 }
 
+/// What stands for the findings that are not listed.
+pub fn only_counted(report: &Report) -> Option<String> {
+    let inherited = report
+        .findings
+        .iter()
+        .filter(|one| one.evidence.is_inherited);
+    let inherited = words::listed(inherited.map(|one| names::headline(&one.name))).map(|kernels| {
+        format!("Inherited from the base commit, and not this change's: findings in {kernels}.")
+    });
+    inherited
+        .into_iter()
+        .chain(library_churn(report))
+        .reduce(|first, next| format!("{first} {next}"))
+}
+
 /// One sentence for all the library kernels that changed along with their library.
-pub fn library_churn(report: &Report) -> Option<String> {
-    let churn = report.findings.iter().filter(|one| one.is_only_counted());
+fn library_churn(report: &Report) -> Option<String> {
+    let churn = report
+        .findings
+        .iter()
+        .filter(|one| one.is_only_counted() && !one.evidence.is_inherited);
     let fates = churn.counts_by(|finding| match finding.rule {
         Rule::NewKernel => "new",
         Rule::MissingKernel | Rule::RemovedKernel => "gone",

@@ -61,6 +61,7 @@ pub fn measurement(listing: &Listing, out: &mut dyn Write) -> io::Result<()> {
         sources: measurement.sources().into_iter().cloned().collect(),
         units: measurement.units.clone(),
         deleted_sources: measurement.deleted_sources.clone(),
+        flags: measurement.flags.clone(),
         prebuilt: measurement.prebuilt.clone(),
         unrebuilt: measurement.unrebuilt.clone(),
         launched_imports: measurement.launched_imports.clone(),
@@ -119,6 +120,7 @@ pub fn parse_report(bytes: &[u8]) -> serde_json::Result<Report> {
         report.kernels = report.measured;
     }
     for finding in report.all_findings_mut() {
+        finding.evidence.is_inherited = finding.inherited;
         // JSON tells a device function by its lack of registers.
         let standing = finding.after.or(finding.before);
         if standing.is_some_and(|own| own.figures.registers.is_none()) {

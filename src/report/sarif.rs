@@ -106,7 +106,7 @@ fn notifications(report: &Report) -> Vec<Value> {
         )
     });
     let remarks = [
-        groups::library_churn(report),
+        groups::only_counted(report),
         report.accepted.as_ref().map(groups::accepted_line),
         cut,
     ];

@@ -80,6 +80,9 @@ impl Sentence {
         if evidence.is_inherited {
             rest += " (inherited: the base commit has this too)";
         }
+        if evidence.is_unfounded {
+            rest += " (this change loosens the baseline so, but its build has no such loss)";
+        }
         match evidence.timed {
             Some(timed) if rule == Rule::Slower => (lead, rest) = (None, timing(timed)),
             Some(timed) if timed.is_slower() => {
@@ -256,13 +259,18 @@ fn effect(evidence: &Evidence, kind: Kind, vendor: &Vendor) -> Option<String> {
         ),
         Effect::New { registers, smaller_block } => {
             let limit = smaller_block.as_ref().map(|(own, other, arch)| format!(" allow at most {own} threads per {group}, where the same kernel allows {other} on {arch}"));
-            format!("{registers} {register}s{}; not in the baseline, so later changes to it go unchecked until you update that", limit.unwrap_or_default())
+            let rest = match evidence.needs_no_update {
+                true => "a new kernel",
+                false => "not in the baseline, so later changes to it go unchecked until you update that",
+            };
+            format!("{registers} {register}s{}; {rest}", limit.unwrap_or_default())
         }
         Effect::Missing => "in the baseline but not measured, perhaps because it was not rebuilt; build everything \
             first, or use --partial"
             .into(),
         Effect::LeftOut(files) => format!("in the baseline but not measured, and this run left out {files}; build \
             everything first, give the build folder as an input, or use --partial"),
+        Effect::Removed if evidence.needs_no_update => "no longer in the build".into(),
         Effect::Removed => "no longer in the build, though every source file was compiled; update the baseline to drop it".into(),
         Effect::Recount { more, registers } => {
             let how = if *more { "more" } else { "fewer" };
@@ -288,6 +296,13 @@ fn effect(evidence: &Evidence, kind: Kind, vendor: &Vendor) -> Option<String> {
             "the toolchain changed: {} → {}",
             change.before, change.after
         ),
+        Effect::Flags(change) => {
+            let (sources, [went, came]) = &**change;
+            let parts = [("without", went), ("with", came)].into_iter().filter(|(_, flags)| !flags.is_empty());
+            let parts = String::from_iter(parts.map(|(word, flags)| format!(", now {word} `{flags}`")));
+            format!("the flags of {sources} changed{parts}")
+        }
+        Effect::FlagsUnknown => "the baseline has no flags, so a change of them is not noticed until it is updated".into(),
         Effect::LibraryVersion => {
             "the CUB/Thrust version changed; beyond launches and budgets, its kernels \
  are not gated until the baseline is updated"

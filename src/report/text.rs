@@ -38,7 +38,7 @@ pub fn report(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         .iter()
         .try_for_each(|group| write_group(group, report, out))?;
     others.into_iter().try_for_each(|d| diagnostic(d, out))?;
-    if let Some(line) = groups::library_churn(report) {
+    if let Some(line) = groups::only_counted(report) {
         writeln!(out, "{line}\n")?;
     }
     if let Some(accepted) = &report.accepted {

@@ -176,28 +176,16 @@ pub fn location(finding: &Finding, sites: &[Site]) -> Option<Location> {
     same_file.then(|| first.at(line.filter(|_| others.is_empty())))
 }
 
-/// The kernels and device functions of this name and architecture. They must be sorted by name.
-pub fn rows_named<'a>(
-    all: &'a Measurement,
-    name: &str,
-    arch: &Option<Text>,
-) -> impl Iterator<Item = &'a Function> {
-    let from = all.functions.partition_point(|row| *row.name < *name);
-    let functions = all.functions[from..]
-        .iter()
-        .take_while(move |row| *row.name == *name);
-    let named = all.kernels_named(name).iter().chain(functions);
-    named.filter(move |row| row.arch == *arch)
-}
-
 fn hint_for<'a>(finding: &Finding, measurement: &'a Measurement) -> Option<&'a str> {
     let after = finding.after?.figures;
-    let mut rows = rows_named(measurement, &finding.name, &finding.arch).filter(|row| {
-        (row.unit.is_some() || row.source.is_some())
-            && row.figures.registers == after.registers
-            && row.figures.spilled() == after.spilled()
-            && row.figures.shared == after.shared
-    });
+    let mut rows = measurement
+        .rows_named(&finding.name, &finding.arch)
+        .filter(|row| {
+            (row.unit.is_some() || row.source.is_some())
+                && row.figures.registers == after.registers
+                && row.figures.spilled() == after.spilled()
+                && row.figures.shared == after.shared
+        });
     let row = rows.next().filter(|_| rows.next().is_none())?;
     // A row that several compiles gave remembers the file of only one.
     (row.file())

@@ -43,6 +43,7 @@ fn place_row(
         ..Finding::new(Rule::Spills, Level::Error, name, Default::default())
     };
     let mut report = Report {
+        parent: None,
         version: 1,
         baseline_path: None,
         full_text: None,

@@ -8,7 +8,9 @@ use anyhow::{Context, Error, Result};
 use regex::regex;
 
 use super::{Version, conda_releases};
-use crate::model::Compiler;
+use itertools::Itertools;
+
+use crate::model::{Compiler, Toolchain};
 use crate::util::words;
 
 /// A part of the toolkit that is installed only when it is named.
@@ -94,6 +96,17 @@ impl CudaRequest {
         let version: Version = nvcc.version.parse().ok()?;
         (version.major() >= 12)
             .then(|| Self::of(conda_releases::release_of(&version).unwrap_or(version.series())))
+    }
+
+    /// The release of a toolchain's one nvcc, with the libraries of `given`.
+    pub fn of_toolchain(toolchain: &Toolchain, given: Option<&Self>) -> Option<Self> {
+        let nvccs = toolchain.compilers().filter(|one| &*one.family == "nvcc");
+        let mut request = Self::of_nvcc(nvccs.exactly_one().ok()?)?;
+        request
+            .libraries
+            .extend(given.iter().flat_map(|given| &given.libraries));
+        request.drop_unavailable();
+        Some(request)
     }
 
     /// Leaves out what its release does not have.

@@ -5,7 +5,7 @@ use crate::model::{Effect, Metric, Overrun};
 
 pub(super) const CHECK: Check = Check {
     figures,
-    is_absolute: true,
+
     ..Check::NONE
 };
 

@@ -6,7 +6,7 @@ use crate::model::{BlockOrigin, Effect, Launch, LaunchDoubt, Metric, Obstacle, S
 
 pub(super) const CHECK: Check = Check {
     figures,
-    is_absolute: true,
+
     size: register_ratio,
     ..Check::NONE
 };

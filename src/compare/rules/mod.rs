@@ -42,8 +42,6 @@ struct Check {
     run: fn(&Run) -> Vec<(&'static str, Hit)>,
     /// Earlier rules that, when they fire, already account for what this one would report.
     covered_by: &'static [Rule],
-    /// It holds with no baseline too, and for figures that did not change.
-    is_absolute: bool,
     /// How large a change is, which orders the rule's findings.
     size: fn(&Figures, &Figures) -> u64,
 }
@@ -54,7 +52,7 @@ impl Check {
         pairing: |_| None,
         run: |_| Vec::new(),
         covered_by: &[],
-        is_absolute: false,
+
         size: |_, _| 0,
     };
 }
@@ -138,11 +136,11 @@ pub struct Fired {
 }
 
 /// A rule's worst hit among a kernel's cases, with its case.
-fn worst(check: &Check, cases: &[Change]) -> Option<(usize, Hit)> {
+fn worst(rule: Rule, check: &Check, cases: &[Change]) -> Option<(usize, Hit)> {
     let hits = cases
         .iter()
         .enumerate()
-        .filter(|(_, change)| check.is_absolute || !change.is_idle)
+        .filter(|(_, change)| rule.is_absolute() || !change.is_idle)
         .filter_map(|(case, change)| Some((case, (check.figures)(change)?)));
     hits.min_by_key(|(_, hit)| {
         (
@@ -153,10 +151,10 @@ fn worst(check: &Check, cases: &[Change]) -> Option<(usize, Hit)> {
     })
 }
 
-fn fire(look: impl Fn(&Check) -> Option<(usize, Hit)>) -> Vec<Fired> {
+fn fire(look: impl Fn(Rule, &Check) -> Option<(usize, Hit)>) -> Vec<Fired> {
     let mut all: Vec<Fired> = Vec::new();
     for (rule, check) in CHECKS {
-        let Some((case, hit)) = look(check) else {
+        let Some((case, hit)) = look(*rule, check) else {
             continue;
         };
         let causes = all.iter().filter(|earlier| earlier.hit.weight.is_cause());
@@ -176,18 +174,18 @@ fn fire(look: impl Fn(&Check) -> Option<(usize, Hit)>) -> Vec<Fired> {
 
 /// Every rule that fires on these figures, whatever the policy's levels.
 pub fn on_figures(cases: &[Change]) -> Vec<Fired> {
-    fire(|check| worst(check, cases))
+    fire(|rule, check| worst(rule, check, cases))
 }
 
 /// The same for a pair of rows. There are no cases where there are no figures to judge.
 pub fn on_pair(paired: &Paired, cases: &[Change]) -> Vec<Fired> {
     let is_unchanged = cases.iter().all(Change::is_unchanged);
-    fire(|check| {
+    fire(|rule, check| {
         // With no baseline, what spills today is not a regression.
-        (check.is_absolute || paired.run.before.is_some()).then_some(())?;
-        let may_fire = check.is_absolute || !is_unchanged;
-        debug_assert!(may_fire || worst(check, cases).is_none());
-        let hit = may_fire.then(|| worst(check, cases)).flatten();
+        (rule.is_absolute() || paired.run.before.is_some()).then_some(())?;
+        let may_fire = rule.is_absolute() || !is_unchanged;
+        debug_assert!(may_fire || worst(rule, check, cases).is_none());
+        let hit = may_fire.then(|| worst(rule, check, cases)).flatten();
         hit.or_else(|| Some((0, (check.pairing)(paired)?)))
     })
 }

@@ -224,6 +224,7 @@ fn shards_keep_what_their_jobs_timed() {
             (
                 Some(Shard { index, count: 2 }),
                 Ok(JobResult {
+                    parent: None,
                     report,
                     measurement: new.0.clone(),
                     gate_files,

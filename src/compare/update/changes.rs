@@ -2,7 +2,7 @@
 
 use crate::compare::pairing::{self, Group};
 use crate::config::baseline;
-use crate::model::{Measurement, Toolchain, units_of};
+use crate::model::{Measurement, Text, Toolchain, units_of};
 
 #[derive(Default)]
 pub struct Changes<'a> {
@@ -12,6 +12,10 @@ pub struct Changes<'a> {
     pub libraries: Vec<(&'a str, Option<u32>, u32)>,
     /// The new list of the figures that are known for every kernel, if it grew or shrank.
     pub complete: Option<String>,
+    /// The sources whose flags changed, or became known.
+    pub with_other_flags: usize,
+    /// The kernels whose losses were accepted with no change to their rows.
+    pub accepted_again: Vec<&'a Text>,
     pub added_sources: usize,
     pub removed_sources: usize,
     /// Of the rows whose figures are the same: those with other files, and those with other parameters.
@@ -33,6 +37,18 @@ impl<'a> Changes<'a> {
                 .collect(),
             complete: Some(baseline::print_complete(new))
                 .filter(|keys| !old.kernels.is_empty() && *keys != baseline::print_complete(old)),
+            with_other_flags: (new.flags.iter())
+                .filter(|(source, flags)| {
+                    old.flags
+                        .get(*source)
+                        .map_or(old.flags.is_empty() && !old.kernels.is_empty(), |own| {
+                            own != *flags
+                        })
+                })
+                .count(),
+            accepted_again: (new.accepted.keys())
+                .filter(|name| new.accepted.get(*name) > old.accepted.get(*name))
+                .collect(),
             added_sources: new.units.difference(&old.units).count(),
             removed_sources: old.units.difference(&new.units).count(),
             ..Self::default()

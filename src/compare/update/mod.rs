@@ -1,6 +1,7 @@
 //! What `update` takes from a measurement into a baseline.
 
 mod changes;
+mod choice;
 mod figures;
 #[cfg(test)]
 mod history_tests;
@@ -12,6 +13,7 @@ mod tests;
 mod warnings;
 
 pub use changes::Changes;
+pub use choice::Choice;
 pub use selection::Selection;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -136,6 +138,8 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
     });
     baseline.units = kept.cloned().collect();
     add_units(&mut baseline, old, new, units);
+    baseline.flags = flags(&baseline, old, new, asked);
+    baseline.accepted = accepted(&baseline, old, asked);
     if asked.is_full() {
         // The old label would vouch for figures that any compiler may have made.
         let has_new_figures = |changes: Changes| changes.changed.len() + changes.added.len() > 0;
@@ -198,6 +202,71 @@ pub fn print_over(old: &Measurement, new: &Measurement, replaced: Option<&str>) 
     let changed = Changes::between(old, new).changed;
     let names = (changed.iter()).map(|group| (&*group.before[0].name, &*group.after[0].name));
     comments.put_into(&baseline::print(new), &HashMap::from_iter(names))
+}
+
+/// Where old rows may stay, so do their flags.
+fn flags(
+    baseline: &Measurement,
+    old: &Measurement,
+    new: &Measurement,
+    asked: Selection,
+) -> BTreeMap<Text, BTreeSet<Text>> {
+    let of_source = |source: Text| {
+        let flags = match (old.flags.get(&source), new.flags.get(&source)) {
+            (Some(old), Some(_)) if asked.is_selective() => old.clone(),
+            (Some(old), Some(new)) if asked.partial && new.len() < old.len() => old | new,
+            (old, new) => new.or(old)?.clone(),
+        };
+        Some((source, flags))
+    };
+    baseline
+        .units
+        .iter()
+        .map(|unit| unit.stored_source())
+        .filter_map(of_source)
+        .collect()
+}
+
+/// An accept that leaves a row as it was is counted, so that it shows in the diff. New figures end the count.
+fn accepted(baseline: &Measurement, old: &Measurement, asked: Selection) -> BTreeMap<Text, u32> {
+    let is_same = |name: &Text, arch: &Option<Text>| {
+        let printed = |side: &Measurement| {
+            baseline::print_figures(&Vec::from_iter(side.rows_named(name, arch)))
+        };
+        printed(old) == printed(baseline)
+    };
+    let mut counts = old.accepted.clone();
+    counts.retain(|name, _| {
+        let mut rows = old
+            .kernels
+            .iter()
+            .chain(&old.functions)
+            .filter(|row| row.name == *name)
+            .peekable();
+        (rows.peek().is_some() || !asked.is_full()) && rows.all(|row| is_same(name, &row.arch))
+    });
+    let is_asked = |name: &Text| {
+        let row = Function {
+            name: name.clone(),
+            ..Function::default()
+        };
+        asked.only.is_empty()
+            || asked
+                .only
+                .iter()
+                .any(|glob| glob.is_name_of(&row) || glob.matches_row(&row))
+    };
+    for (name, arch) in asked.choice.iter().flat_map(|choice| choice.subjects()) {
+        if is_same(name, arch) && is_asked(name) {
+            counts.insert(
+                name.clone(),
+                old.accepted
+                    .get(name)
+                    .map_or(1, |count| count.saturating_add(1)),
+            );
+        }
+    }
+    counts
 }
 
 /// Where old rows stay, so does their compiler: a later check must still see that it was replaced.

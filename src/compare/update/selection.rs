@@ -4,11 +4,15 @@ use crate::compare::pairing::Group;
 use crate::config::policy::Pattern;
 use crate::model::{Function, Measurement};
 
+use super::choice::Choice;
+
 /// Which changes to take. The default is all of them.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Selection<'a> {
     /// If any are given, only the kernels that match one, by their old or new name.
     pub only: &'a [Pattern],
+    /// Only what a change itself did.
+    pub choice: Option<&'a Choice>,
     /// Only rows in which no figure rose. Nothing is added, and no kernel is removed.
     pub improved_only: bool,
     /// Only part was measured: what is absent stays.
@@ -29,7 +33,9 @@ impl<'a> Selection<'a> {
 
     /// Whether only some of what was measured is taken.
     pub(super) fn is_selective(&self) -> bool {
-        !self.only.is_empty() || self.improved_only
+        !self.only.is_empty()
+            || self.improved_only
+            || self.choice.is_some_and(|choice| !choice.takes_all())
     }
 
     /// The globs that match no kernel or function of these measurements.
@@ -60,6 +66,9 @@ impl<'a> Selection<'a> {
                 own = fitting(&|row| glob.matches_row(row));
             }
             own.into_iter().for_each(|at| covered[at] = true);
+        }
+        for (is_covered, group) in covered.iter_mut().zip(groups) {
+            *is_covered &= self.choice.is_none_or(|choice| choice.takes(group));
         }
         covered
     }

@@ -3,6 +3,7 @@
 mod cell;
 mod comments;
 mod complete;
+mod flags;
 mod launches;
 mod parse;
 mod print;

@@ -54,6 +54,8 @@ pub fn looks_like(head: &str) -> bool {
             "toolchain",
             "libraries",
             "complete",
+            "flags",
+            "accepted",
             "sources",
             "kernels",
             "functions",
@@ -100,6 +102,10 @@ struct File {
     libraries: BTreeMap<String, u32>,
     #[serde(default)]
     complete: Vec<Complete>,
+    #[serde(default)]
+    flags: BTreeMap<Text, String>,
+    #[serde(default)]
+    accepted: BTreeMap<Text, u32>,
     #[serde(default)]
     sources: BTreeSet<Text>,
     kernels: Option<Vec<Entry>>,
@@ -155,10 +161,13 @@ pub(super) fn parse_yaml(text: &str, label: &str) -> Result<Parsed> {
         }
         Ok(rows)
     };
+    let units = BTreeSet::from_iter(file.sources.iter().map(|text| Unit::parse(text)));
     let baseline = Measurement {
         toolchain: file.toolchain.into(),
         libraries: file.libraries,
-        units: file.sources.iter().map(|text| Unit::parse(text)).collect(),
+        flags: super::flags::read(&file.flags, units.iter().map(|unit| unit.stored_source())),
+        accepted: file.accepted,
+        units,
         kernels: rows(file.kernels, "kernels", Kind::Kernel)?,
         functions: rows(file.functions, "functions", Kind::DeviceFunction)?,
         ..Measurement::default()

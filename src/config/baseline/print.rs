@@ -34,6 +34,24 @@ pub fn print(measurement: &Measurement) -> String {
     if !complete.is_empty() {
         let _ = writeln!(out, "complete: [{complete}]");
     }
+    let flags = super::flags::shortened(measurement).into_iter();
+    let flags = Vec::from_iter(flags.map(|(source, flags)| (source, yaml::quoted(&flags))));
+    let accepted = measurement
+        .accepted
+        .iter()
+        .map(|(name, count)| (name.clone(), count.to_string()));
+    for (heading, entries) in [("flags:\n", flags), ("accepted:\n", accepted.collect())] {
+        out.push_str(if entries.is_empty() { "" } else { heading });
+        for (key, value) in entries {
+            // YAML limits the length of a key that does not follow a `?`.
+            let (key, is_long) = (yaml::quoted(&key), key.len() > 500);
+            let _ = if is_long {
+                writeln!(out, "  ? {key}\n  : {value}")
+            } else {
+                writeln!(out, "  {key}: {value}")
+            };
+        }
+    }
     out.push_str(if has_sources { "sources:\n" } else { "" });
     for unit in BTreeSet::from_iter(short.values()) {
         let _ = writeln!(out, "  - {}", yaml::quoted(&unit.to_string()));

@@ -11,7 +11,6 @@ use crate::gpu::names;
 use crate::model::{Code, Diagnostic, Figures, Function, Level, Measurement, Text, sort_and_merge};
 use crate::read::binary::Cubin;
 use crate::read::log::Log;
-use crate::source;
 
 /// What stays the same for a function from compile to compile: its signature and architecture.
 pub type Key = (Text, Option<Text>);
@@ -111,7 +110,7 @@ impl Compiled {
 
     /// The kernels and device functions of this key.
     pub fn named<'a>(&'a self, (name, arch): &Key) -> impl Iterator<Item = &'a Function> {
-        source::rows_named(&self.rows, name, arch)
+        self.rows.rows_named(name, arch)
     }
 
     pub fn find(&self, key: &Key, figures: &Figures) -> Option<&Function> {

@@ -3,9 +3,11 @@
 mod checkout;
 mod recipe;
 
+pub use checkout::merge_base;
+
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 
 use crate::build::confine::WRITABLE;
 use crate::build::environment::inherited_digest;
@@ -27,18 +29,13 @@ use recipe::Recipe;
 
 pub struct Base<'a> {
     revision: &'a str,
-    commit: String,
+    commit: &'a str,
     pub scratch: Scratch<'a>,
 }
 
 impl<'a> Base<'a> {
     /// Refuses what can be refused before anything is built.
-    pub fn find(revision: &'a str, root: &Path, request: &Request) -> Result<Self> {
-        ensure!(
-            !request.build.is_empty(),
-            "--base builds that commit too, so give the build after `--`; to compare two files, use `regguard diff`"
-        );
-        let commit = checkout::merge_base(&root.canonicalize()?, revision)?;
+    pub fn new(revision: &'a str, commit: &'a str, root: &Path, request: &Request) -> Result<Self> {
         let scratch = Scratch::new(revision, root, request)?;
         if let Some(input) = request.inputs.iter().find(|input| input.is_absolute()) {
             bail!(
@@ -138,7 +135,7 @@ impl<'a> Base<'a> {
     fn other_flags(&self, own: &Measured, base: &Recipe) -> Result<Option<Diagnostic>> {
         let root = &self.scratch.root;
         let changed = Git::at(root).run(
-            &["diff", "--name-only", "--no-renames", "-z", &self.commit],
+            &["diff", "--name-only", "--no-renames", "-z", self.commit],
             "",
         )?;
         let changed = Vec::from_iter(changed.split_terminator('\0'));
@@ -186,7 +183,7 @@ impl<'a> Base<'a> {
             self.revision, self.commit
         ));
         let fill = |tree: &Path| {
-            checkout::make(&self.scratch.root, &self.commit, tree)
+            checkout::make(&self.scratch.root, self.commit, tree)
                 .with_context(|| format!("cannot check out {}", self.revision))
         };
         self.scratch

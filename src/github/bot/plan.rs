@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::Bot;
 use super::setup::Setup;
 use crate::compare::shards::Variant;
-use crate::compare::update::{self, Changes};
+use crate::compare::update::{self, Changes, Choice};
 use crate::compare::{carry, judge_figures};
 use crate::config::baseline;
 use crate::config::gate_files::GateFiles;
@@ -101,7 +101,9 @@ impl Plan {
                 gate_files.baseline_path
             );
             let old = bot.repository.file(&path, parent)?;
-            let accepted = carry::accept(gate_files, measurement, only, old.as_deref())
+            let choice = Choice::of(&variant.report, true);
+            let selection = carry::selection(gate_files, only, choice.as_ref());
+            let accepted = carry::accept(gate_files, measurement, selection, old.as_deref())
                 .map_err(|error| Declined(format!("{error:#}. {UPDATE_BRANCH}")))?;
 
             let subject = setup
@@ -117,7 +119,7 @@ impl Plan {
                 .map_err(unreadable)?
                 .unwrap_or_default();
             let policy = gate_files.policy().map_err(unreadable)?;
-            let selection = carry::selection(gate_files, only);
+
             let update = update::apply(&seen, measurement, selection);
             let scope = Scope {
                 variant: name.clone(),
@@ -125,7 +127,17 @@ impl Plan {
                 partial: gate_files.partial,
             };
             let left = judge_figures(Some(&update.baseline), measurement, &policy, &scope).findings;
-            let errors = left.iter().filter(|one| one.level == Level::Error);
+            // Against a parent, an accept ends neither a launch nor a budget, and what is inherited fails nothing.
+            let is_of_report = |one: &&Finding| {
+                choice
+                    .as_ref()
+                    .is_some_and(|choice| one.rule.is_absolute() || choice.is_left(one))
+            };
+            let errors = left
+                .iter()
+                .filter(|one| !is_of_report(one))
+                .chain(variant.report.findings.iter().filter(is_of_report));
+            let errors = errors.filter(|one| one.level == Level::Error);
             plan.still_failing.extend(errors.map(line).map(prefixed));
             let unmatched = selection.unmatched([&seen, measurement]);
             let mut matched = only.iter().map(Pattern::text).collect_vec();
@@ -146,6 +158,13 @@ impl Plan {
             let warnings = update.warnings().into_iter().map(|one| one.message);
             plan.warnings.extend(warnings.map(prefixed));
             let legs = Leg::all(name, variant.jobs);
+            // With no parent to build, only names can keep that command from taking other people's losses.
+            let own = choice
+                .iter()
+                .filter(|_| only.is_empty() && !selection.is_full())
+                .flat_map(Choice::subjects);
+            let own = Vec::from_iter(own.map(|(name, _)| Pattern::exactly(name)).dedup());
+            matched.extend(own.iter().map(String::as_str));
             plan.updates
                 .push(by_hand::update(gate_files, &legs, &matched));
             plan.files.push(File {

@@ -1,4 +1,4 @@
-//! A failure on the default branch, as one pull request with the new baseline and the report.
+//! A failure or drift on the default branch, as one pull request with the new baseline and the report.
 
 use anyhow::{Context, Result, bail};
 use serde_json::json;
@@ -10,20 +10,23 @@ use super::{Bot, ignore, replies};
 use crate::github::api::{Pull, WorkflowRun};
 use crate::github::commit::{self, CommitResult, NewCommit};
 use crate::github::{comments, page_url};
-use crate::model::{Report, Verdict};
+use crate::model::{Report, Rule, Verdict};
 use crate::report::comment::{Comment, Offer};
 use crate::util::console;
 use crate::util::digest::digest;
 
+use crate::github::event::BRANCH_EVENTS;
+
 const HEADLINE: &str = "Update the register baseline";
-/// A fork's branch can have the default branch's name, but starts none of these here.
-const OWN_EVENTS: [&str; 3] = ["push", "schedule", "workflow_dispatch"];
 
 pub fn run(bot: &Bot, run: &WorkflowRun) -> Result<()> {
     let (repository, branch) = (&bot.repository, bot.default_branch);
-    let is_own = OWN_EVENTS.contains(&&*run.event);
-    if !is_own || run.head_branch.as_deref() != Some(branch) || !run.has_failed() {
-        return ignore("this is no failed run on the default branch");
+    let is_own = BRANCH_EVENTS.contains(&&*run.event);
+    if !is_own
+        || run.head_branch.as_deref() != Some(branch)
+        || !(run.has_failed() || run.has_passed())
+    {
+        return ignore("this is no finished run on the default branch");
     }
     let setup = Setup::own(bot, branch)?;
     let Some(gathered) = Runs::beside(bot, run, true)?.gather(&setup)? else {
@@ -32,11 +35,17 @@ pub fn run(bot: &Bot, run: &WorkflowRun) -> Result<()> {
     // Some variants may be built only for pull requests.
     let mut variants = gathered.collected.variants;
     variants.retain(|variant| variant.measured.is_some());
-    if variants
+    let has_failed = variants
         .iter()
-        .all(|variant| variant.report.verdict == Verdict::Pass)
-    {
-        return ignore("no variant that was measured fails");
+        .any(|variant| variant.report.verdict != Verdict::Pass);
+    let has_drifted = |report: &Report| {
+        report
+            .findings
+            .iter()
+            .any(|found| found.stale || found.rule == Rule::Toolchain)
+    };
+    if !has_failed && !variants.iter().any(|variant| has_drifted(&variant.report)) {
+        return ignore("no variant that was measured fails or has drifted");
     }
     let tip = repository.branch_tip(branch)?;
     if tip != run.head_sha && is_overtaken(bot, run, &tip)? {
@@ -97,7 +106,10 @@ pub fn run(bot: &Bot, run: &WorkflowRun) -> Result<()> {
             body: replies::commit_body(
                 &plan.changes,
                 &run.head_sha,
-                &format!("The gate failed in {run_url}"),
+                &format!(
+                    "The gate {} in {run_url}",
+                    if has_failed { "failed" } else { "ran" }
+                ),
             ),
             files: &plan.files,
         };
@@ -117,7 +129,7 @@ pub fn run(bot: &Bot, run: &WorkflowRun) -> Result<()> {
     }
 
     let reports: Vec<Report> = variants.into_iter().map(|variant| variant.report).collect();
-    let lead = marker + &replies::proposal(branch, &plan, &repository.own_login()?);
+    let lead = marker + &replies::proposal(branch, has_failed, &plan, &repository.own_login()?);
     let comment = Comment {
         project: setup.name(),
         reports: &reports,
@@ -161,7 +173,7 @@ fn is_overtaken(bot: &Bot, run: &WorkflowRun, tip: &str) -> Result<bool> {
             && later.origin() == run.origin()
             && (later.has_passed() || later.has_failed())
     };
-    for event in OWN_EVENTS {
+    for event in BRANCH_EVENTS {
         if bot.repository.runs(event, tip)?.iter().any(speaks) {
             return Ok(true);
         }

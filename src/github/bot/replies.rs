@@ -95,10 +95,19 @@ pub fn committed(sha: &str, changes: &[String], remarks: &str, own_login: &str) 
 }
 
 /// What stands above the report in the bot's own pull request.
-pub fn proposal(branch: &str, plan: &Plan, own_login: &str) -> String {
+pub fn proposal(branch: &str, has_failed: bool, plan: &Plan, own_login: &str) -> String {
+    let lead = match has_failed {
+        true => format!(
+            "The gate fails on {}. Merge this to accept the new figures, or fix the cause and close it.",
+            code(branch)
+        ),
+        false => format!(
+            "The baseline of {} is out of date. Merge this to record its figures.",
+            code(branch)
+        ),
+    };
     format!(
-        "The gate fails on {}. Merge this to accept the new figures, or fix the cause and close it.\n\n{}{}{}\n\n",
-        code(branch),
+        "{lead}\n\n{}{}{}\n\n",
         block("", &listed(&plan.changes)),
         remarks(plan),
         how_checks_start(own_login)

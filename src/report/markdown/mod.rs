@@ -136,7 +136,7 @@ fn remarks(report: &Report) -> [String; 3] {
     let lines = [
         groups::toolchain_line(report).map(|line| format!("> ⚠️ **{}**", prose(&line))),
         groups::speed_line(report).map(str::to_owned),
-        groups::library_churn(report).map(|line| prose(&line)),
+        groups::only_counted(report).map(|line| prose(&line)),
     ];
     lines.map(|line| line.map(|line| line + "\n\n").unwrap_or_default())
 }

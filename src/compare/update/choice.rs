@@ -1,0 +1,73 @@
+//! What accepting a change takes: its own findings, and never a loss that it inherited.
+
+use std::collections::{BTreeSet, HashSet};
+
+use crate::compare::pairing::Group;
+use crate::model::{Finding, Level, Report, Rule, Text};
+
+type Subjects = HashSet<(Text, Option<Text>)>;
+
+#[derive(Debug)]
+pub struct Choice {
+    own: Subjects,
+    /// Inherited losses, and missing kernels that were not asked for.
+    left: Subjects,
+    /// The compiler or the flags changed, which only a whole update records.
+    is_whole: bool,
+}
+
+impl Choice {
+    /// `None` for a report that is not against a parent. `prunes` takes missing kernels too.
+    pub fn of(report: &Report, prunes: bool) -> Option<Self> {
+        report.parent.as_ref()?;
+        let is_left = |found: &&Finding| match found.evidence.is_inherited {
+            true => !found.rule.is_absolute(),
+            false => found.rule == Rule::MissingKernel && !prunes,
+        };
+        let is_about_build = |found: &Finding| found.rule == Rule::Toolchain;
+        let is_own = |found: &&Finding| {
+            found.is_open()
+                && !found.rule.is_absolute()
+                && !is_left(found)
+                && !is_about_build(found)
+        };
+        Some(Self {
+            own: report
+                .findings
+                .iter()
+                .filter(is_own)
+                .map(Finding::subject)
+                .collect(),
+            left: report
+                .findings
+                .iter()
+                .filter(is_left)
+                .map(Finding::subject)
+                .collect(),
+            is_whole: report.findings.iter().any(is_about_build)
+                || report
+                    .diagnostics
+                    .iter()
+                    .any(|gap| gap.level == Level::Error),
+        })
+    }
+
+    pub(super) fn takes_all(&self) -> bool {
+        self.is_whole && self.left.is_empty()
+    }
+
+    pub(super) fn takes(&self, group: &Group) -> bool {
+        let row = group.pairs[0].row();
+        let subject = (row.name.clone(), row.arch.clone());
+        self.own.contains(&subject) || (self.is_whole && !self.left.contains(&subject))
+    }
+
+    pub fn is_left(&self, finding: &Finding) -> bool {
+        self.left.contains(&finding.subject())
+    }
+
+    /// The kernels with findings of the change's own.
+    pub fn subjects(&self) -> BTreeSet<&(Text, Option<Text>)> {
+        self.own.iter().collect()
+    }
+}
