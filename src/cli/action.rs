@@ -103,6 +103,11 @@ fn save_base(args: &check::Args) -> Result<()> {
     let gate_files = asked.gate_files(&asked.expected_baseline(), asked.request.partial)?;
     let file = step::scratch()?.join("base.json");
     let parent = base::save(&workspace.root, &gate_files, &file)?;
+    if let Err(error) = base::fetch_baselines(&workspace.root, &gate_files, parent.as_deref()) {
+        crate::util::console::note(format_args!(
+            "renames are followed by name, since the baseline's commit was not fetched: {error:#}"
+        ));
+    }
     let scope = Scope {
         variant: asked.request.variant.unwrap_or(DEFAULT_VARIANT).to_owned(),
         shard: asked.request.shard,

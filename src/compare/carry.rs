@@ -41,12 +41,13 @@ pub fn accept(
     head: Option<&str>,
 ) -> Result<Option<Acceptance>> {
     let parse = |text: &str| baseline::parse(text, &gate_files.baseline_path);
-    let seen = gate_files.baseline()?.unwrap_or_default();
+    let mut seen = gate_files.baseline_for(measurement)?.unwrap_or_default();
 
     // Printing and parsing again drops the fields that a baseline does not store.
     let wanted = parse(&baseline::print(
         &update::apply(&seen, measurement, selection).baseline,
     ))?;
+    let lineage = std::mem::take(&mut seen.lineage);
     let is_empty = wanted.kernels.is_empty() && wanted.functions.is_empty();
     if wanted == seen || (is_empty && gate_files.baseline.is_none()) {
         return Ok(None);
@@ -86,6 +87,7 @@ pub fn accept(
             .collect(),
         ..Measurement::default()
     };
+    let before = Measurement { lineage, ..before };
     Ok(Some(Acceptance { before, after }))
 }
 

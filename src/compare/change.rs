@@ -17,6 +17,7 @@ use super::{accepted, findings, judge, judge_figures};
 use crate::config::baseline;
 use crate::config::gate_files::GateFiles;
 use crate::config::policy::Policy;
+use crate::gpu::names;
 use crate::model::{
     Code, Diagnostic, Effect, Finding, Level, Measurement, Report, Rule, Scope, Text, Toolchain,
     Verdict,
@@ -173,6 +174,14 @@ impl Change<'_> {
     /// Lowers the findings against the parent that ask nothing of this change. `had` are the parent's own.
     fn settle(&self, findings: &mut [Finding], had: &[Finding]) {
         let had = HashMap::<_, _>::from_iter(had.iter().map(|found| (found.key(), found)));
+        // A script that builds what changed may give the parent other sources, and then the baseline stands in.
+        let is_whole = !self.head.scope.partial
+            || self.parent.is_kept
+            || self
+                .head
+                .measurement
+                .sources()
+                .is_subset(&self.parent.measurement.sources());
         for finding in findings {
             let name = finding.previous_name.as_ref().unwrap_or(&finding.name);
             let is_old =
@@ -185,6 +194,7 @@ impl Change<'_> {
                     inherit(finding);
                 }
             } else if finding.level != Level::Error
+                && is_whole
                 && matches!(
                     finding.evidence.effect,
                     Effect::New { .. }
@@ -314,12 +324,11 @@ impl Change<'_> {
             .map(|group| group.after[0]);
         let lacking = lacking.filter(|row| {
             let subject = (row.name.clone(), row.arch.clone());
-            let is_librarys = run.library_changed
-                && crate::gpu::names::is_library(&row.name, row.symbol.as_deref());
+
             !added.contains(&subject)
                 && self.is_doubted(&subject)
-                && !is_librarys
-                && !crate::gpu::names::does_nothing(&row.name)
+                && !run.is_library_churn(row)
+                && !names::does_nothing(&row.name)
         });
         let mut gap = Code::UncomparedKernels.says(format!(
             "Nothing shows what this change did to {}: the baseline lacks that, and the base commit {}. Accept the whole build. {}",

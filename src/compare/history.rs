@@ -109,7 +109,7 @@ fn is_same(old: &[&Function], new: &[&Function]) -> bool {
 fn pairs<'a>(old: &'a [Function], new: &'a [Function]) -> Vec<Sides<'a>> {
     let mut pairs = Vec::new();
     let mut alike: HashMap<_, Vec<Sides>> = HashMap::new();
-    for group in pairing::groups(old, new) {
+    for group in pairing::groups(old, new, None) {
         let (mut before, mut after) = (group.before, group.after);
         for rows in [&mut before, &mut after] {
             rows.dedup_by(|a, b| a.is_alike(b));

@@ -180,7 +180,7 @@ fn judge_together(
         shard: None,
         partial: gate_files.partial,
     };
-    let (baseline, policy) = (gate_files.baseline()?, &gate_files.policy()?);
+    let (baseline, policy) = (gate_files.baseline_for(measurement)?, &gate_files.policy()?);
     let head = Head {
         measurement,
         scope: &scope,

@@ -96,7 +96,7 @@ fn once(
     if kept.is_empty() {
         let mut old = [heaviest.clone()];
         old[0].figures.registers = Some(before);
-        for group in pairing::groups(&old, std::slice::from_ref(heaviest)) {
+        for group in pairing::groups(&old, std::slice::from_ref(heaviest), None) {
             kept.extend(findings::of_group(run, &group, policy, &[]));
         }
     }

@@ -27,6 +27,15 @@ impl GateFiles {
             .transpose()
     }
 
+    /// The baseline, to compare with a job's measurement, which carries the lineage from it.
+    pub fn baseline_for(&self, job: &Measurement) -> Result<Option<Measurement>> {
+        let with_lineage = |baseline| Measurement {
+            lineage: job.lineage.clone(),
+            ..baseline
+        };
+        Ok(self.baseline()?.map(with_lineage))
+    }
+
     pub fn policy(&self) -> Result<Policy> {
         let preset = || Policy::preset(self.policy.strip_prefix("extends: ")?.trim_end());
         match &self.policy_path {

@@ -11,6 +11,8 @@ use crate::gpu::names;
 use crate::model::Measurement;
 use crate::read::saved;
 use crate::util::files;
+use crate::util::git::Git;
+use crate::{github, source};
 
 pub fn read_baseline(workspace: &Workspace, path: &Path) -> Result<Option<Measurement>> {
     let text = files::read_text(path, baseline::MAX_BASELINE_BYTES)?;
@@ -44,4 +46,18 @@ pub fn parse_baseline(text: &str, label: &str) -> Result<Measurement> {
     );
     names::assign(&mut saved);
     Ok(saved)
+}
+
+/// Follows the baseline's kernels from the commit that wrote it. One that has been edited since is of no commit.
+pub fn follow(workspace: &Workspace, path: &Path, baseline: &mut Measurement, run: &Measurement) {
+    let (git, label) = (Git::at(&workspace.root), workspace.label(path));
+    let commit = || {
+        let commit = git
+            .last_change(&label)
+            .or_else(github::base::baseline_commit)?;
+        git.ask(&["diff", "--quiet", &commit, "--", &label])
+            .ok()
+            .map(|_| commit)
+    };
+    baseline.lineage = source::follow(&workspace.root, commit, baseline, run);
 }

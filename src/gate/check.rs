@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 
-use super::baselines::{other_variants, read_baseline};
+use super::baselines::{follow, other_variants, read_baseline};
 use super::invocation::Invocation;
 use super::offers::Offers;
 use super::parent::Wanted;
@@ -65,9 +65,12 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
         timing::join_launches(&mut measured.measurement, &timer.first);
     }
     let path = asked.baseline_path(&measured.scope.variant);
-    let baseline = early
+    let mut baseline = early
         .filter(|_| path == expected)
         .map_or_else(|| read(&path), Ok)?;
+    if let Some(baseline) = &mut baseline {
+        follow(workspace, &path, baseline, &measured.measurement);
+    }
     // Until there is a first baseline, the Action asks for one.
     let mut wanted = wanted.filter(|wanted| {
         measured.measurement.failure() != Some(Verdict::BuildFailed)
@@ -179,7 +182,13 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
         policy,
     };
     if let Some(files) = files.filter(|_| actions::is_running()) {
-        workflow::finish_check(&files, workspace, &listing, parent.as_ref(), &mut report)?;
+        workflow::finish_check(
+            &files,
+            workspace,
+            &listing,
+            (baseline.as_ref(), parent.as_ref()),
+            &mut report,
+        )?;
     }
     Ok(report)
 }

@@ -11,6 +11,7 @@ use crate::github::{self, kept};
 use crate::measure::scratch::Folder;
 use crate::measure::{Measured, Request};
 use crate::model::{Code, Diagnostic, Measurement, ToolchainChange};
+use crate::source;
 use crate::toolkit::CudaRequest;
 
 pub struct Wanted {
@@ -78,8 +79,14 @@ impl Wanted {
             None => self.build(asked, own, (&files, policy), will_run),
         };
         let why = match figures {
-            Ok(Ok((measurement, folder))) => {
+            Ok(Ok((mut measurement, folder))) => {
                 let commit = self.commit.clone();
+                measurement.lineage = source::follow(
+                    &asked.workspace.root,
+                    || Some(commit.clone()),
+                    &measurement,
+                    &own.measurement,
+                );
                 return Ok(Ok((
                     Parent {
                         commit,

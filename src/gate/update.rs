@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
+use super::baselines::follow;
 use super::invocation::Invocation;
 use super::parent::Wanted;
 use crate::compare::change::{Head, judge_change};
@@ -115,7 +116,8 @@ pub fn run(
         }
     }
     let turn = files::lock_folder_above(&path, &workspace.root);
-    let old = read_old(workspace, &path, selection)?;
+    let mut old = read_old(workspace, &path, selection)?;
+    follow(workspace, &path, &mut old.baseline, &measured.measurement);
     sources::note_absent(&mut measured.measurement, &old.baseline, &workspace.root);
     if !selection.prune {
         let written_by = Git::at(&workspace.root).last_change(&workspace.label(&path));

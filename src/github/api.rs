@@ -264,6 +264,21 @@ impl Repository {
         self.client.get(&format!("git/commits/{}", url_path(sha)))
     }
 
+    /// The last commit up to `head` that changed a file.
+    pub fn last_change(&self, path: &str, head: &str) -> Result<Option<String>> {
+        let tail = format!(
+            "commits?path={}&sha={}&per_page=1",
+            url_path(path),
+            url_path(head)
+        );
+        let commits: Option<Vec<Object>> = optional(self.client.get(&tail))?;
+        Ok(commits
+            .into_iter()
+            .flatten()
+            .next()
+            .map(|commit| commit.sha))
+    }
+
     pub fn merge_base(&self, base: &str, head: &str) -> Result<String> {
         let range = url_path(&format!("{base}...{head}"));
         let reply: Value = self.client.get(&format!("compare/{range}?per_page=1"))?;

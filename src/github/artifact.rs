@@ -9,7 +9,7 @@ use zip::ZipArchive;
 use crate::compare::change::Parent;
 use crate::compare::shards::JobResult;
 use crate::config::gate_files::GateFiles;
-use crate::model::{Report, Shard, check_variant_name, json};
+use crate::model::{Lineage, Measurement, Report, Shard, check_variant_name, json};
 use crate::read::saved;
 use crate::report::json::parse_report;
 
@@ -33,6 +33,13 @@ pub struct JudgedAgainst<P> {
     /// For a part of a variant. Its measurement is in [`PARENT`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<P>,
+    /// From the baseline's rows, and from the parent's. The bot has no source to follow them in.
+    #[serde(default, skip_serializing_if = "are_empty")]
+    pub lineages: [Lineage; 2],
+}
+
+fn are_empty(lineages: &[Lineage; 2]) -> bool {
+    lineages.iter().all(Lineage::is_empty)
 }
 
 pub struct Contents {
@@ -119,13 +126,18 @@ pub fn unzip(name: &str, zip: &[u8], allowance: &mut u64) -> Result<Contents> {
         gate_files,
         base,
         mut parent,
+        lineages: [lineage, of_parent],
     } = serde_json::from_slice(&file(TERMS)?).context(TERMS)?;
     if let Some(parent) = &mut parent {
         parent.measurement = saved::parse(&file(PARENT)?).context(PARENT)?.measurement;
+        parent.measurement.lineage = of_parent;
     }
     let job = JobResult {
         report,
-        measurement,
+        measurement: Measurement {
+            lineage,
+            ..measurement
+        },
         gate_files,
         parent,
     };

@@ -16,6 +16,9 @@ use crate::util::git::Git;
 /// build never sees a token.
 const SAVED: &str = "REGGUARD_BASE_FILE";
 
+/// The commit that wrote the baseline, where a shallow checkout cannot say.
+const BASELINE_COMMIT: &str = "REGGUARD_BASELINE_COMMIT";
+
 type Saved = Result<Option<BaseCommit>, String>;
 
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -109,6 +112,24 @@ pub fn save(root: &Path, gate_files: &GateFiles, to: &Path) -> Result<Option<Str
         console::note(format_args!("the base commit was not fetched: {error:#}"));
     }
     Ok(commit)
+}
+
+/// Fetches the commit that wrote the baseline as `commit` has it, unless the checkout shows which that is.
+pub fn fetch_baselines(root: &Path, gate_files: &GateFiles, commit: Option<&str>) -> Result<()> {
+    let (git, path) = (Git::at(root), &gate_files.baseline_path);
+    if gate_files.baseline.is_some() && git.last_change(path).is_none() {
+        let commit =
+            commit.map_or_else(|| git.ask(&["rev-parse", "HEAD"]), |own| Ok(own.to_owned()))?;
+        if let Some(found) = Repository::from_environment()?.last_change(path, &commit)? {
+            fetch(root, &found)?;
+            super::step::set_output("baseline-commit", &found)?;
+        }
+    }
+    Ok(())
+}
+
+pub fn baseline_commit() -> Option<String> {
+    variable(BASELINE_COMMIT).ok()
 }
 
 fn fetch(root: &Path, commit: &str) -> Result<()> {

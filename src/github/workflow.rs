@@ -13,7 +13,7 @@ use crate::compare::accepted;
 use crate::compare::change::Parent;
 use crate::config::gate_files::GateFiles;
 use crate::config::workspace::Workspace;
-use crate::model::{Code, Level, Report};
+use crate::model::{Code, Level, Measurement, Report};
 use crate::report::{self, Format, Listing};
 use crate::util::{actions, console, files};
 
@@ -22,7 +22,7 @@ pub fn finish_check(
     gate_files: &GateFiles,
     workspace: &Workspace,
     listing: &Listing,
-    parent: Option<&Parent>,
+    (baseline, parent): (Option<&Measurement>, Option<&Parent>),
     report: &mut Report,
 ) -> Result<()> {
     let since_base = base::read(&workspace.root, gate_files).and_then(|base| match base {
@@ -48,6 +48,8 @@ pub fn finish_check(
         let against = JudgedAgainst {
             gate_files: gate_files.clone(),
             base: base.map(str::to_owned),
+            lineages: [baseline, parent.map(|parent| &parent.measurement)]
+                .map(|side| side.map(|side| side.lineage.clone()).unwrap_or_default()),
             parent: parent.filter(|_| listing.scope.is_part()),
         };
         hand_over(&against, listing, report)?;

@@ -1,6 +1,7 @@
 //! One compiled function on one architecture.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -87,6 +88,8 @@ pub struct Function {
     /// GCC gives all the OpenMP kernels of a program one register count. For such a kernel, this is
     /// what its own region needs. No baseline has it.
     pub own_registers: Option<u32>,
+    /// A hash of its machine code. No baseline has it.
+    pub code: Option<NonZeroU32>,
     /// How many compiles gave this row.
     pub copies: u32,
     /// The file that was being compiled, as the build spelled it. A hint; never stored.

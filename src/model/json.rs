@@ -3,6 +3,7 @@
 //! Later releases may add keys, and keep these.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -84,6 +85,8 @@ pub struct KernelRow {
     launches_partial: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     own_registers: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    code_hash: Option<NonZeroU32>,
     #[serde(default)]
     notes: Vec<Text>,
     copies: Option<u32>,
@@ -178,6 +181,7 @@ impl KernelRow {
             launches_complete: launches.is_some_and(Launches::is_complete),
             launches_partial: launches.map(|launches| launches.extent == Extent::Part),
             own_registers: row.own_registers,
+            code_hash: row.code,
             name: row.name.clone(),
             symbol: row.symbol.clone(),
             parameters: row.parameters.clone(),
@@ -215,6 +219,7 @@ impl KernelRow {
         Function {
             launches: were_seen.then(|| Arc::new(Launches::new(row.launches, extent))),
             own_registers: row.own_registers,
+            code: row.code_hash,
             name: row.name,
             parameters: row.parameters,
             notes: row.notes,

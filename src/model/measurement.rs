@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{Diagnostic, Extent, Function, Text, Toolchain, Unit, Verdict, units_of};
+use super::{Diagnostic, Extent, Function, Lineage, Text, Toolchain, Unit, Verdict, units_of};
 
 /// Everything that was measured. A baseline is a measurement without symbols.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -23,6 +23,8 @@ pub struct Measurement {
     pub moved_sources: BTreeSet<Text>,
     /// The archives that a device link took for prebuilt, and their compilers.
     pub prebuilt: BTreeMap<Text, Toolchain>,
+    /// From its rows to those of the run that is compared with it. In a job's result, from the baseline's to its own.
+    pub lineage: Lineage,
     /// Up-to-date objects that the run did not cover, and that hold a kernel of the baseline that it lacks.
     /// Likewise Python files that define such a kernel.
     pub unrebuilt: BTreeSet<Text>,
@@ -56,6 +58,7 @@ impl Measurement {
         }
         self.deleted_sources.extend(other.deleted_sources);
         self.prebuilt.extend(other.prebuilt);
+        self.lineage.absorb(other.lineage);
         self.unrebuilt.extend(other.unrebuilt);
         append(&mut self.kernels, other.kernels);
         append(&mut self.functions, other.functions);

@@ -10,6 +10,7 @@ mod function;
 pub mod json;
 mod launch;
 mod level;
+mod lineage;
 mod measurement;
 mod metric;
 mod report;
@@ -33,6 +34,7 @@ pub use function::{
 };
 pub use launch::{BlockOrigin, Extent, Launch, Launches};
 pub use level::Level;
+pub use lineage::Lineage;
 pub use measurement::Measurement;
 pub(crate) use metric::with_metrics;
 pub use metric::{Figures, Metric, Stored};

@@ -41,7 +41,10 @@ impl Site {
 
     pub(super) fn lambda(&self, code: &UserCode) -> Option<&Lambda> {
         let (parameters, number) = code.lambda?;
-        lambdas::find(&self.definition.lambdas, parameters, number)
+        let outer = lambdas::find(&self.definition.lambdas, parameters, number)?;
+        (code.inner.iter()).try_fold(outer, |outer, &(parameters, number)| {
+            lambdas::find(&outer.inner, parameters, number)
+        })
     }
 
     /// Its limit, if it has just one and that is of this kind. AMD's attribute goes with any other.
@@ -96,7 +99,7 @@ impl Index {
         index
     }
 
-    fn named(&self, key: &str) -> &[Site] {
+    pub(super) fn named(&self, key: &str) -> &[Site] {
         self.by_name.get(key).map_or(&[], Vec::as_slice)
     }
 

@@ -8,11 +8,12 @@ pub struct Lambda {
     pub line: u32,
     pub last_line: u32,
     pub directives: Vec<Directive>,
+    pub inner: Vec<Self>,
     /// The tokens of its parameter list.
     parameters: Vec<String>,
 }
 
-/// Those inside another lambda are left out, since they are numbered apart.
+/// Those inside another lambda are its own, since they are numbered apart.
 pub fn outermost(body: &[Token]) -> Vec<Lambda> {
     let text = |at: usize| body.get(at).map_or("", |token| token.text);
     let lambda_at = |at: usize| {
@@ -42,6 +43,7 @@ pub fn outermost(body: &[Token]) -> Vec<Lambda> {
                 line: body[at].line,
                 last_line: body[end].line,
                 directives: Vec::new(),
+                inner: outermost(&body[start..=end]),
                 parameters,
             },
             end,

@@ -3,10 +3,12 @@
 mod cpp;
 mod definition;
 mod directives;
+mod follow;
 mod fortran;
 mod index;
 mod lambdas;
 mod launches;
+mod likeness;
 mod macros;
 mod python;
 mod regions;
@@ -20,6 +22,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 pub use definition::{Definition, LimitKind};
+pub use follow::follow;
 pub use index::{Index, Site};
 
 use crate::build::includes::Includes;
@@ -78,7 +81,9 @@ pub fn locate(
         if is_in_python(finding) {
             return Vec::new();
         }
-        finding.location = user_code(finding).and_then(|code| index.user_code(&code));
+        finding.location = user_code(finding)
+            .iter()
+            .find_map(|code| index.user_code(code));
         finding.launch_location = failed_launch(finding)
             .and_then(|(caller, threads)| index.launch(&finding.name, &caller, threads));
         if !has_source(finding) {
@@ -140,8 +145,12 @@ fn files_read(root: &Path, measurement: &Measurement, folders: &[PathBuf]) -> BT
     Includes::default().closure(sources.collect(), &Vec::from_iter(folders), is_own)
 }
 
-fn user_code(finding: &Finding) -> Option<UserCode<'_>> {
-    UserCode::of(&finding.name).filter(|_| finding.after.is_some() && !finding.is_only_counted())
+/// The kernel's body first. Its file may not be the project's.
+fn user_code(finding: &Finding) -> Vec<UserCode<'_>> {
+    match finding.after.is_some() && !finding.is_only_counted() {
+        true => UserCode::all(&finding.name),
+        false => Vec::new(),
+    }
 }
 
 /// The host function whose launch cannot start, which a saved measurement does not name, and its threads.

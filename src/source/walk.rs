@@ -17,7 +17,7 @@ use crate::util::files::from_root;
 const MAX_FILE_SIZE: u64 = 32 << 20;
 
 /// What one file holds of interest.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Scanned {
     /// From the root, with forward slashes.
     pub path: String,
@@ -48,11 +48,19 @@ pub fn walk(root: &Path, wanted: &HashSet<String>) -> Vec<Scanned> {
 }
 
 fn read(root: &Path, entry: &ignore::DirEntry, wanted: &HashSet<String>) -> Option<Scanned> {
-    let kind = FileType::of(entry.path()).filter(|kind| kind.is_cpp() || kind.is_fortran())?;
+    FileType::of(entry.path()).filter(|kind| kind.is_cpp() || kind.is_fortran())?;
     entry.file_type().filter(std::fs::FileType::is_file)?;
-    let text = &std::fs::read(entry.path()).ok()?;
+    scan(
+        from_root(root, entry.path())?,
+        &std::fs::read(entry.path()).ok()?,
+        wanted,
+    )
+}
+
+pub fn scan(path: String, text: &[u8], wanted: &HashSet<String>) -> Option<Scanned> {
+    let kind = FileType::of(&path).filter(|kind| kind.is_cpp() || kind.is_fortran())?;
     let mut file = Scanned {
-        path: from_root(root, entry.path())?,
+        path,
         ..Scanned::default()
     };
     if kind.is_cpp() {

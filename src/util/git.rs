@@ -102,7 +102,7 @@ impl<'a> Git<'a> {
     /// The last commit that changed a file. A shallow clone's first commit only seems to have.
     pub fn last_change(&self, path: &str) -> Option<String> {
         let found = self
-            .ask(&["log", "-1", "--format=%H %P", "--", path])
+            .ask(&["log", "-1", "--first-parent", "--format=%H %P", "--", path])
             .ok()?;
         let is_boundary = || {
             !found.contains(' ')
@@ -165,6 +165,16 @@ impl<'a> Git<'a> {
 
     /// What it printed, exactly.
     pub fn run(&self, args: &[&str], input: &str) -> Result<String> {
+        String::from_utf8(self.bytes(args, input)?)
+            .with_context(|| format!("`git {}` printed no text", args[0]))
+    }
+
+    /// A file as a commit has it.
+    pub fn blob(&self, commit: &str, path: &str) -> Result<Vec<u8>> {
+        self.bytes(&["cat-file", "blob", &format!("{commit}:./{path}")], "")
+    }
+
+    fn bytes(&self, args: &[&str], input: &str) -> Result<Vec<u8>> {
         let mut stdin = tempfile::tempfile()?;
         stdin.write_all(input.as_bytes())?;
         stdin.rewind()?;
@@ -187,8 +197,7 @@ impl<'a> Git<'a> {
             args[0],
             stderr.trim()
         );
-        String::from_utf8(output.stdout)
-            .with_context(|| format!("`git {}` printed no text", args[0]))
+        Ok(output.stdout)
     }
 }
 

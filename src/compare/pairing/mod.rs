@@ -6,16 +6,15 @@
 //! baseline                  measurement
 //! scan in a.cu              scan in a.cu                 1. An equal key
 //! pack in a.cu              pack in b.cu                 2. An equal signature: a move, or a unit is not known
-//! rope<float> in a.cu       rope<float, true> in a.cu    3. A rename, which is a guess
+//! rope<float> in a.cu       rope<float, true> in a.cu    3. A rename, by the diff or else by the name
 //! ```
 //!
-//! Lambdas and regions whose numbers shifted are lined up first, since their keys pair the wrong ones. A partial
+//! Lambdas and regions whose numbers shifted go by the diff first, since their keys pair the wrong ones. A partial
 //! run is a filter: a row whose unit was not built can pair only with a measured row of no known unit.
 
 mod adopt;
-mod candidates;
-mod distance;
 mod hidden_rise;
+mod instances;
 mod lookalikes;
 mod numbered;
 mod pair;
@@ -27,23 +26,33 @@ mod specialisations;
 mod tests;
 mod units;
 
+use std::borrow::Borrow;
 use std::ptr;
 
 use foldhash::HashSet;
 
-pub use distance::on_arch;
 pub use lookalikes::Lookalikes;
 pub use pair::{Group, MatchKind, Pair};
 pub use units::{Reach, Units};
 
 use crate::gpu::names;
-use crate::model::Function;
+use crate::model::{Function, Kind, Lineage, Text};
 use pool::{Count, Keyed, Pool, join};
 use renames::Guesses;
 
-/// Pairs two sorted lists of rows that are each whole.
-pub fn groups<'a>(before: &'a [Function], after: &'a [Function]) -> Vec<Group<'a>> {
-    groups_in(before, after, &Units::of_rows(before, after))
+/// Those of one name's rows that are for this architecture.
+pub fn on_arch<'a, R: Borrow<Function>>(named: &'a [R], arch: &Option<Text>) -> &'a [R] {
+    let from = &named[named.partition_point(|row| row.borrow().arch < *arch)..];
+    &from[..from.partition_point(|row| row.borrow().arch == *arch)]
+}
+
+/// Pairs two sorted lists of rows that are each whole, to describe them and not to judge: in doubt, equal figures pair.
+pub fn groups<'a>(
+    before: &'a [Function],
+    after: &'a [Function],
+    lineage: Option<&Lineage>,
+) -> Vec<Group<'a>> {
+    groups_in(before, after, &Units::of_rows(before, after, lineage))
 }
 
 /// Pairs sorted rows of the two measurements that `units` is of. Every row is in some pair.
@@ -68,8 +77,9 @@ pub fn groups_in<'a>(
 }
 
 fn keyed<'a>(sides: [&'a [Function]; 2], units: &Units) -> Pool<'a> {
-    let one = |row: &'a Function, (unit, reach)| Keyed {
+    let one = |side, row: &'a Function, (unit, reach)| Keyed {
         row,
+        definition: units.lineage.and_then(|lineage| lineage.of(side, row)),
         unit,
         function: match names::is_specialisation(&row.name) {
             true => &row.name,
@@ -83,14 +93,17 @@ fn keyed<'a>(sides: [&'a [Function]; 2], units: &Units) -> Pool<'a> {
     };
     let [before, after] = sides.map(<[_]>::iter);
     let mut sides = [
-        Vec::from_iter(before.map(|row| one(row, units.old(row)))),
-        Vec::from_iter(after.map(|row| one(row, (units.measured(row), Reach::Unknown)))),
+        Vec::from_iter(before.map(|row| one(0, row, units.old(row)))),
+        Vec::from_iter(after.map(|row| one(1, row, (units.measured(row), Reach::Unknown)))),
     ];
-    // Demangling is slow. Parameters tell rows apart only if there is an overload, which a part may not show.
+    // Demangling is slow. Parameters tell rows apart only if there is an overload, which a part may not show, nor a
+    // list of the functions that spill.
     let is_part = units.is_part();
     let overloads = (sides.iter().flatten()).filter(|one| one.function.len() < one.row.name.len());
-    let unseen = (sides[0].iter())
-        .filter(|old| is_part && (old.row.parameters.is_some() || old.row.symbol.is_some()));
+    let unseen = (sides[0].iter()).filter(|old| {
+        (is_part || old.row.kind == Kind::DeviceFunction && old.definition.is_some())
+            && (old.row.parameters.is_some() || old.row.symbol.is_some())
+    });
     let needed = HashSet::from_iter(overloads.chain(unseen).map(|one| one.function));
     for side in sides.iter_mut().filter(|_| !needed.is_empty()) {
         for named in side.chunk_by_mut(|a, b| a.row.name == b.row.name) {
@@ -103,6 +116,7 @@ fn keyed<'a>(sides: [&'a [Function]; 2], units: &Units) -> Pool<'a> {
     Pool {
         sides,
         links: Vec::new(),
+        judges: units.judges(),
         is_part,
     }
 }

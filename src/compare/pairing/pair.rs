@@ -17,31 +17,41 @@ pub enum MatchKind {
     Superseded,
     /// A unit began or ceased to give a kernel that another gives too. The other's row stays.
     Copy,
+    /// The diff shows that one definition became the other.
+    Followed,
     Parameters,
     TemplateArguments,
     Namespace,
     TemplateValues,
     NearName,
     SameParameters,
+    SameCode,
     Renumbered,
+    /// Nothing settles which of several it is.
+    Worst,
 }
 
 impl MatchKind {
     /// What the guess rests on; `None` where the pair is certain.
     pub fn guess(self) -> Option<&'static str> {
         match self {
-            Self::SameName | Self::Respelled | Self::Misspelled | Self::Superseded | Self::Copy => {
-                None
-            }
+            Self::SameName
+            | Self::Respelled
+            | Self::Misspelled
+            | Self::Superseded
+            | Self::Copy
+            | Self::Followed => None,
             Self::Parameters => Some("the names differ only in parameters"),
             Self::TemplateArguments => Some("the other template arguments are the same"),
             Self::Namespace => Some("the names differ only in namespaces"),
             Self::TemplateValues => Some("it is the same template with other arguments"),
             Self::NearName => Some("the names are nearly the same"),
-            Self::SameParameters => Some("the parameters are the same"),
+            Self::SameParameters => Some("its file and parameters are the same"),
+            Self::SameCode => Some("it runs the same lambda or functor"),
             Self::Renumbered => {
-                Some("lambdas or regions were renumbered, and are paired by order and figures")
+                Some("lambdas or regions were renumbered, and their figures are the same")
             }
+            Self::Worst => Some("several pairings are possible, and this is the worst"),
         }
     }
 }
@@ -76,12 +86,21 @@ impl<'a> Pair<'a> {
         self.after.or(self.before).expect("a pair has a row")
     }
 
+    /// Whether a lambda or a region has another number.
+    pub fn is_renumbered(&self) -> bool {
+        let differ = |(old, new): (&Function, &Function)| {
+            old.name.contains('#')
+                && old.name != new.name
+                && names::unnumbered(&old.name).0 == names::unnumbered(&new.name).0
+        };
+        self.before.zip(self.after).is_some_and(differ)
+    }
+
     /// Whether the two may be different functions, of different files.
     pub fn may_be_stranger(&self) -> bool {
         let [old, new] = [self.before, self.after].map(|row| row.and_then(names::parameters));
         let is_overload = old.zip(new).is_some_and(|(old, new)| old != new);
-        self.match_kind != MatchKind::Renumbered
-            && (self.match_kind.guess().is_some() || is_overload)
+        !self.is_renumbered() && (self.match_kind.guess().is_some() || is_overload)
     }
 
     /// Whether only their figures paired the two, and those differ.

@@ -13,6 +13,8 @@ use crate::model::{Function, Text, distinct};
 pub struct Keyed<'a> {
     pub row: &'a Function,
     pub unit: Option<UnitId>,
+    /// Its number in the diff, where that has it.
+    pub definition: Option<u64>,
     /// Its name without parameters, or the whole name of a specialisation.
     pub function: &'a str,
     /// `None` where they are not known, or would tell nothing apart.
@@ -73,6 +75,8 @@ pub struct Pool<'a> {
     /// The places of the two rows, why they pair, and for how many copies.
     pub links: Vec<(usize, usize, MatchKind, u32)>,
     pub is_part: bool,
+    /// The pairs decide a verdict, so in doubt the worst count.
+    pub judges: bool,
 }
 
 impl<'a> Pool<'a> {
@@ -218,6 +222,9 @@ impl<'a> Pool<'a> {
                 after: Some(new.row),
                 match_kind: match kind {
                     MatchKind::SameName if old.row.name == new.row.name => kind,
+                    MatchKind::Followed | MatchKind::Renumbered if old.row.name == new.row.name => {
+                        MatchKind::SameName
+                    }
                     MatchKind::SameName if self.is_part && is_shorter => MatchKind::Misspelled,
                     MatchKind::SameName => MatchKind::Respelled,
                     _ => kind,

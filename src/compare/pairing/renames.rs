@@ -1,21 +1,17 @@
-//! Pairing the names that only one side has.
-//!
-//! Each row of [`EVIDENCE`] sorts the names into buckets, and says how far apart two names of a
-//! bucket are. The nearest pair first, and each name pairs once.
+//! Pairing the names that only one side has: by the diff, and where that does not have them, by name, unit and
+//! parameters.
 
-use std::iter::repeat;
+use foldhash::HashSet;
+use itertools::Itertools;
 
-use super::candidates;
-use super::distance::distance;
+use super::instances::{self, Names};
 use super::pair::MatchKind::{
-    self, Namespace, NearName, Parameters, SameParameters, TemplateArguments, TemplateValues,
+    self, Followed, Namespace, NearName, Parameters, SameParameters, TemplateArguments,
 };
-use super::pool::{Bucket, Count, Pool, join};
-use super::similar_names::{
-    Parts, added_arguments, arguments, near_names, same_parameters, siblings,
-};
+use super::pool::{Bucket, Pool};
+use super::similar_names::Parts;
 use super::specialisations;
-use crate::gpu::names;
+use crate::gpu::names::{self, UserCode};
 use crate::model::Kind;
 
 /// How far a guess may go.
@@ -29,123 +25,113 @@ pub enum Guesses {
     Unbuilt,
 }
 
-/// A large bucket is rescanned as names pair off, up to the work of this many full passes.
-const MAX_PASSES: usize = 8;
-
-/// The buckets that a name goes into.
-type Keys = fn(&Parts) -> Vec<String>;
-/// How much two names differ, or `None` if they cannot be one kernel.
-type Apart = fn(&Parts, &Parts) -> Option<usize>;
-
-const SAME: Apart = |_, _| Some(0);
+/// The keys of an old name, or of a new one.
+type Keys = fn(usize, &Parts) -> Vec<String>;
 
 /// The surest first.
-const EVIDENCE: [(MatchKind, Apart, Keys); 9] = [
-    (Parameters, SAME, |name| vec![name.whole.to_owned()]),
-    (Parameters, SAME, |name| {
-        vec![names::without_parameters(name.whole).to_owned()]
+const EVIDENCE: [(MatchKind, Keys); 6] = [
+    (Parameters, |_, name| vec![name.path.clone()]),
+    (Namespace, |_, name| vec![name.function().to_owned()]),
+    (NearName, |_, name| name.near_keys(false)),
+    (NearName, |side, name| name.near_keys(side == 1)),
+    (NearName, |side, name| name.near_keys(side == 0)),
+    (SameParameters, |_, name| {
+        let has_all = name.rows[0].unit.is_some() && !name.parameters().is_empty();
+        Vec::from_iter(has_all.then(|| name.parameters().join(",")))
     }),
-    (Parameters, SAME, |name| vec![name.bare.clone()]),
-    (Namespace, SAME, |name| vec![name.unqualified.clone()]),
-    (TemplateArguments, added_arguments, |name| {
-        vec![name.path.clone()]
-    }),
-    (TemplateValues, arguments, |name| {
-        vec![name.function().to_owned()]
-    }),
-    (NearName, near_names, |name| name.near_keys()),
-    (SameParameters, same_parameters, |name| {
-        Vec::from_iter(name.parameters())
-    }),
-    (NearName, siblings, |name| name.first_word()),
 ];
 
-pub(super) fn link(pool: &mut Pool, bucket: &Bucket, guesses: Guesses) {
-    let are_kernels = pool.sides[0][0].row.kind == Kind::Kernel;
-    let is_allowed = |kind| match kind {
-        Parameters | TemplateArguments => true,
-        Namespace => guesses == Guesses::All,
-        // Device functions come and go as they start or stop spilling, so weak evidence does not pair them.
-        _ => guesses == Guesses::All && are_kernels,
+pub(super) fn link(pool: &mut Pool, rows: &Bucket, guesses: Guesses) {
+    let mut names = Names::of(pool, rows);
+    let all = names.all();
+    // Device functions come and go as they start or stop spilling, so weak evidence does not pair them.
+    let is_bold = guesses == Guesses::All && pool.sides[0][0].row.kind == Kind::Kernel;
+    for bucket in names.split(&all, |one| one.definition) {
+        link_definition(pool, &mut names, &bucket, Followed, guesses, is_bold);
+    }
+    let has_units = (0..2).all(|side| names.0[side].iter().all(|one| one.rows[0].unit.is_some()));
+    for (kind, keys) in EVIDENCE {
+        let (is_weak, is_allowed) = match kind {
+            Parameters => (false, true),
+            Namespace => (false, guesses == Guesses::All),
+            _ => (true, is_bold),
+        };
+        let unit = |one: &Parts| {
+            one.rows[0]
+                .unit
+                .as_ref()
+                .filter(|_| is_weak && has_units)
+                .map(|unit| unit.stored_source())
+        };
+        let keyed = |side, one: &Parts| {
+            Vec::from_iter(keys(side, one).into_iter().map(|key| (unit(one), key)))
+        };
+        for bucket in if is_allowed {
+            names.split_by_keys(&all, keyed)
+        } else {
+            Vec::new()
+        } {
+            if !names.are_followed(&bucket) {
+                link_definition(pool, &mut names, &bucket, kind, guesses, is_bold);
+            }
+        }
+    }
+    // The user's code stays the user's under another launcher, as of another release of a library.
+    let code = |one: &Parts<'_>| {
+        let own = UserCode::of(one.whole).filter(|_| is_bold)?;
+        Some(
+            one.definition
+                .filter(|_| own.lambda.is_some())
+                .ok_or_else(|| format!("{own:?}")),
+        )
     };
-    let mut sides = [0, 1]
-        .map(|side| Vec::from_iter(pool.by_name(side, &bucket[side]).into_iter().map(Parts::of)));
-    for (kind, apart, keys) in EVIDENCE {
-        if !is_allowed(kind) || sides.iter().any(Vec::is_empty) {
-            continue;
+    for bucket in names.split(&all, code) {
+        for same in names.split(&bucket, |one| Some(one.function())) {
+            instances::link_unordered(pool, &mut names, same, TemplateArguments);
         }
-        let may_be_overload = guesses == Guesses::Unbuilt && kind == Parameters;
-        let [olds, news] = sides.each_ref().map(|side| {
-            (side.iter().zip(0..))
-                .flat_map(move |(name, at)| keys(name).into_iter().zip(repeat(at)))
-        });
-        for (before, after) in join(olds, news) {
-            if may_be_overload && before.len() > after.len() {
-                continue;
-            }
-            let apart = |old: &Parts, new: &Parts| {
-                let lists = [(0, old), (1, new)]
-                    .map(|(side, name)| pool.sides[side][name.places[0]].parameters.as_deref());
-                let is_overload = matches!(lists, [Some(old), Some(new)] if may_be_overload && names::look_like_overloads(old, new));
-                let may_pair = specialisations::may_pair(
-                    old.specialisation.as_ref(),
-                    new.specialisation.as_ref(),
-                );
-                (may_pair && !is_overload).then(|| apart(old, new))?
-            };
-            for (old, new) in choose(&mut sides, [before, after], apart) {
-                let places = [&sides[0][old], &sides[1][new]].map(|name| name.places.clone());
-                pool.link(places, kind, Count::AtLeast);
-            }
-        }
-        for side in &mut sides {
-            side.retain(|name| !name.is_taken);
-        }
+        instances::link_unordered(pool, &mut names, bucket, MatchKind::SameCode);
     }
 }
 
-/// The best pairs of one bucket: by the evidence, then by file, then by figures, then by order.
-fn choose(
-    sides: &mut [Vec<Parts>; 2],
-    mut bucket: Bucket,
-    apart: impl Fn(&Parts, &Parts) -> Option<usize>,
-) -> Vec<(usize, usize)> {
-    let size = |bucket: &Bucket| bucket[0].len() + bucket[1].len();
-    let (mut pairs, mut budget) = (Vec::new(), MAX_PASSES * size(&bucket));
-    for pass in 0.. {
-        for (places, side) in bucket.iter_mut().zip(&*sides) {
-            places.retain(|&at| !side[at].is_taken);
-        }
-        let score = |(old, new, shift): candidates::Candidate| {
-            let (before, after) = (&sides[0][old], &sides[1][new]);
-            let by_name = (apart(before, after)?, before.is_elsewhere_than(after));
-            Some((
-                by_name,
-                distance(&before.rows, &after.rows),
-                shift,
-                old,
-                new,
-            ))
-        };
-        let is_large = candidates::is_large(&bucket);
-        let mut candidates = candidates::by_order(sides, &bucket);
-        if is_large && pass == 1 {
-            candidates.extend(candidates::by_arguments(sides, &bucket));
-        }
-        let mut scored = Vec::from_iter(candidates.into_iter().filter_map(score));
-        scored.sort_unstable();
-        let earlier = pairs.len();
-        for (.., old, new) in scored {
-            if !sides[0][old].is_taken && !sides[1][new].is_taken {
-                (sides[0][old].is_taken, sides[1][new].is_taken) = (true, true);
-                pairs.push((old, new));
-            }
-        }
-        // Those left in a large bucket have new neighbours.
-        budget = budget.saturating_sub(size(&bucket));
-        if (pass > 0 && pairs.len() == earlier) || !is_large || budget == 0 {
-            break;
+fn link_definition<'a>(
+    pool: &mut Pool<'a>,
+    names: &mut Names<'a>,
+    bucket: &Bucket,
+    kind: MatchKind,
+    guesses: Guesses,
+    is_bold: bool,
+) {
+    let lists = |side| names.open(bucket, side).map(|(_, one)| one);
+    let may_be_overloads = |same: &Bucket| {
+        let [olds, news] = [0, 1].map(|side| {
+            names
+                .open(same, side)
+                .filter_map(|(_, one)| names::parameters(one.rows[0]))
+                .take(64)
+        });
+        same[0].len() > same[1].len()
+            || olds
+                .cartesian_product(Vec::from_iter(news))
+                .any(|(old, new)| names::look_like_overloads(&old, &new))
+    };
+    if (0..2).any(|side| lists(side).any(|one| one.specialisation.is_some())) {
+        return specialisations::link(pool, names, bucket, kind, is_bold && kind == Followed);
+    }
+    let mut bucket = bucket.clone();
+    if guesses == Guesses::Unbuilt && kind != Followed {
+        let same = names.split(&bucket, |one| Some(one.arguments()));
+        let doubted = HashSet::<usize>::from_iter(
+            same.into_iter()
+                .filter(may_be_overloads)
+                .flat_map(|[olds, _]| olds),
+        );
+        bucket[0].retain(|at| !doubted.contains(at));
+    }
+    if kind == Followed && lists(0).all(|one| one.whole.contains('#')) {
+        // The names of its host function and of its template arguments may have changed too.
+        for same in names.split(&bucket, |one| Some(one.values())) {
+            instances::link_unordered(pool, names, same, kind);
         }
     }
-    pairs
+    instances::link(pool, names, &bucket, kind, is_bold);
 }

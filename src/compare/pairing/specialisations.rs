@@ -2,22 +2,71 @@
 //!
 //! | Left | Came | |
 //! |---|---|---|
-//! | `k<BLOCK=64, …>(i32)` | `k<BLOCK=128, …>(i32)` | Strangers: another tile is another kernel |
+//! | `k<BLOCK=64, …>(i32)` | `k<BLOCK=128, …>(i32)` | Kin only if the diff shows that their file was edited |
 //! | `k<…>(*fp16)` | `k<…>(*fp32)` | Strangers |
 //! | `k<BLOCK=64, …>(i32)` | `k<BLOCK=64, BIAS=False, …>(i32, i32)` | Kin: the function was edited |
 //! | `k<…, num_stages=3>()` | `k<…, num_stages=7>()` | Kin: the same work, on the same threads |
 //! | `k<…>(*fp16:16, i32:16)` | `k<…>(i64, *fp16)` | Kin, if no other left or came with these settings |
 
+use super::instances::{self, Names};
 use super::pair::MatchKind;
-use super::pool::{Count, Keyed, Pool};
+use super::pool::{Bucket, Count, Keyed, Pool};
+use super::similar_names::Parts;
 use super::units::Reach;
 use crate::gpu::names::{self, Specialisation};
 
-/// Whether a guess may pair these two. A name that is no specialisation is `None`.
-pub(super) fn may_pair(old: Option<&Specialisation>, new: Option<&Specialisation>) -> bool {
-    let (Some(old), Some(new)) = (old, new) else {
-        return old.is_none() && new.is_none();
+/// More names than this are not compared each with each.
+const MOST_PAIRS: usize = 1 << 16;
+
+/// Pairs the configurations of one function. With `is_edited`, those with the same parameters pair in any case.
+pub(super) fn link<'a>(
+    pool: &mut Pool<'a>,
+    names: &mut Names<'a>,
+    bucket: &Bucket,
+    kind: MatchKind,
+    is_edited: bool,
+) {
+    for &old in bucket[0]
+        .iter()
+        .filter(|_| bucket[0].len() * bucket[1].len() <= MOST_PAIRS)
+    {
+        let fits = |(_, new): &(usize, &Parts)| {
+            let both = names.0[0][old]
+                .specialisation
+                .as_ref()
+                .zip(new.specialisation.as_ref());
+            both.is_some_and(|(old, new)| may_pair(old, new))
+        };
+        let news = names
+            .open(bucket, 1)
+            .filter(fits)
+            .map(|(at, _)| at)
+            .collect();
+        instances::link_unordered(pool, names, [vec![old], news], kind);
+    }
+    let parameters = |one: &Parts<'a>| {
+        Some(
+            one.specialisation
+                .as_ref()
+                .filter(|_| is_edited)?
+                .parameters
+                .clone(),
+        )
     };
+    for same in names.split(bucket, parameters) {
+        instances::link_edits(
+            pool,
+            names,
+            &same,
+            Parts::arguments,
+            true,
+            MatchKind::TemplateValues,
+        );
+        instances::link_unordered(pool, names, same, MatchKind::TemplateValues);
+    }
+}
+
+fn may_pair(old: &Specialisation, new: &Specialisation) -> bool {
     let agrees = |&(key, value): &(&str, &str)| {
         key == "num_stages" || new.setting(key).is_none_or(|other| other == value)
     };

@@ -37,7 +37,7 @@ fn pairs<'a>(before: &'a [Function], after: &'a [Function], partial: bool) -> Ve
     });
     let groups = match partial {
         true => groups_in(before, after, &Units::of(Some(&old), &new, true, false)),
-        false => groups(before, after),
+        false => groups_in(before, after, &Units::of(Some(&old), &new, false, false)),
     };
     groups.into_iter().flat_map(|group| group.pairs).collect()
 }

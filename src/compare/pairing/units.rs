@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use crate::gpu::names::{self, Specialisation};
-use crate::model::{Function, Measurement, Text, Unit, units_of};
+use crate::model::{Function, Lineage, Measurement, Text, Unit, units_of};
 
 /// What a run says about a row of the baseline.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,6 +33,7 @@ pub struct Units<'a> {
     /// The reach of a row that may be from any of the baseline's units.
     of_any_unit: Reach,
     run: Option<&'a Measurement>,
+    pub(super) lineage: Option<&'a Lineage>,
     archs: HashSet<&'a Option<Text>>,
     /// The baseline's sources that the run did not cover, or else the files that hold its absent kernels.
     pub left_out: Vec<&'a Text>,
@@ -46,8 +47,15 @@ pub struct Units<'a> {
 
 impl<'a> Units<'a> {
     /// For two lists of rows that are each whole.
-    pub(super) fn of_rows(before: &'a [Function], after: &'a [Function]) -> Self {
-        let mut units = Self::default();
+    pub(super) fn of_rows(
+        before: &'a [Function],
+        after: &'a [Function],
+        lineage: Option<&'a Lineage>,
+    ) -> Self {
+        let mut units = Self {
+            lineage,
+            ..Self::default()
+        };
         units.pair(&units_of(before), &units_of(after), |_| true);
         (units.old.values_mut()).for_each(|(_, reach)| *reach = Reach::Rebuilt);
         units
@@ -61,6 +69,7 @@ impl<'a> Units<'a> {
     ) -> Self {
         let mut units = Self {
             run: Some(run),
+            lineage: baseline.map(|baseline| &baseline.lineage),
             archs: run.kernels.iter().map(|row| &row.arch).collect(),
             is_declared_part,
             is_shard,
@@ -146,6 +155,10 @@ impl<'a> Units<'a> {
                 self.new.extend(came.into_iter().map(|unit| (unit, id)));
             }
         }
+    }
+
+    pub(super) fn judges(&self) -> bool {
+        self.run.is_some()
     }
 
     /// The run is declared a part, or left out units of the baseline.

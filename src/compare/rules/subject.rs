@@ -76,6 +76,13 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// Whether it is a kernel of a library whose version changed. One that runs the user's code is the user's.
+    pub fn is_library_churn(&self, row: &Function) -> bool {
+        self.library_changed
+            && names::is_library(&row.name, row.symbol.as_deref())
+            && names::UserCode::of(&row.name).is_none()
+    }
+
     pub fn is_new_vendor(&self, row: &Function) -> bool {
         !self.old_vendors.is_empty()
             && !self.old_vendors.contains(&gpu::vendor(row.arch.as_deref()))
@@ -153,7 +160,7 @@ impl Paired<'_> {
     /// Whether it is a kernel of a library whose version changed.
     pub fn is_library_churn(&self) -> bool {
         let row = self.pair.row();
-        self.run.library_changed && names::is_library(&row.name, row.symbol.as_deref())
+        self.run.is_library_churn(row)
     }
 
     /// The measured row, if it is of this kind and the baseline has none for it.

@@ -53,11 +53,12 @@ impl<'a> Changes<'a> {
             removed_sources: old.units.difference(&new.units).count(),
             ..Self::default()
         };
-        let kernels = pairing::groups(&old.kernels, &new.kernels);
-        for group in kernels
-            .into_iter()
-            .chain(pairing::groups(&old.functions, &new.functions))
-        {
+        let kernels = pairing::groups(&old.kernels, &new.kernels, Some(&old.lineage));
+        for group in kernels.into_iter().chain(pairing::groups(
+            &old.functions,
+            &new.functions,
+            Some(&old.lineage),
+        )) {
             let is_same = |name| {
                 name == &group.before[0].name
                     && baseline::print_figures(&group.before)

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use crate::compare::pairing::Group;
+use crate::gpu::names;
 use crate::model::{Finding, Level, Report, Rule, Text};
 
 type Subjects = HashSet<(Text, Option<Text>)>;
@@ -10,6 +11,8 @@ type Subjects = HashSet<(Text, Option<Text>)>;
 #[derive(Debug)]
 pub struct Choice {
     own: Subjects,
+    /// The same names, without their numbers.
+    families: HashSet<String>,
     /// Inherited losses, and missing kernels that were not asked for.
     left: Subjects,
     /// The compiler or the flags changed, which only a whole update records.
@@ -32,6 +35,12 @@ impl Choice {
                 && !is_about_build(found)
         };
         Some(Self {
+            families: report
+                .findings
+                .iter()
+                .filter(is_own)
+                .map(|found| names::unnumbered(&found.name).0)
+                .collect(),
             own: report
                 .findings
                 .iter()
@@ -59,7 +68,10 @@ impl Choice {
     pub(super) fn takes(&self, group: &Group) -> bool {
         let row = group.pairs[0].row();
         let subject = (row.name.clone(), row.arch.clone());
-        self.own.contains(&subject) || (self.is_whole && !self.left.contains(&subject))
+        // Lambdas and regions are taken together, since their numbers shift together.
+        let is_kin =
+            row.name.contains('#') && self.families.contains(&names::unnumbered(&row.name).0);
+        self.own.contains(&subject) || ((self.is_whole || is_kin) && !self.left.contains(&subject))
     }
 
     pub fn is_left(&self, finding: &Finding) -> bool {

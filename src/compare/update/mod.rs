@@ -160,7 +160,7 @@ fn stopped_spilling(old: &Measurement, new: &Measurement) -> HashSet<*const Func
         ..Measurement::default()
     };
     names::assign(&mut shown);
-    let groups = pairing::groups(&old.functions, &shown.functions);
+    let groups = pairing::groups(&old.functions, &shown.functions, None);
     let is_spill_free = |row: &Function| row.figures.spilled() == Some(0);
     (groups.iter().flat_map(|group| &group.pairs))
         .filter(|pair| pair.match_kind.guess().is_none() && pair.after.is_some_and(is_spill_free))

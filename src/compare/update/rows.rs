@@ -58,8 +58,7 @@ pub fn merge(
         all: Vec::new(),
     };
     let pairs = groups.iter().flat_map(|group| &group.pairs);
-    let is_renumbered =
-        |pair: &&Pair| pair.match_kind == MatchKind::Renumbered && !selection.improved_only;
+    let is_renumbered = |pair: &&Pair| pair.is_renumbered() && !selection.improved_only;
     let renumbered = HashSet::from_iter(pairs.filter(is_renumbered).map(|pair| place(pair.row())));
     let covered = selection.covers(groups);
     let taken_counts: HashSet<_> = (groups.iter().zip(&covered))
@@ -96,7 +95,7 @@ fn may_lose_a_row(pair: &Pair, group: &Group) -> bool {
     let is_one_function = match (names::parameters(before), names::parameters(after)) {
         _ if pair.match_kind.guess().is_some() && before.name != after.name => {
             // The lambdas and regions of one function are built together.
-            return pair.match_kind != MatchKind::Renumbered;
+            return !pair.is_renumbered();
         }
         (_, None) => true,
         (Some(old), Some(new)) if old != new => return true,
@@ -139,7 +138,9 @@ impl<'a> Rows<'a> {
             .filter(|pair| pair.match_kind != MatchKind::Copy || pair.after.is_none());
         let mut seen = HashSet::new();
         for (row, pair) in own.filter_map(|pair| Some((pair.before?, pair))) {
-            let name = match pair.match_kind == MatchKind::Renumbered && !renumbered.is_empty() {
+            let name = match pair.is_renumbered() && !renumbered.is_empty()
+                || self.selection.choice.is_some() && pair.match_kind == MatchKind::Followed
+            {
                 true => &pair.row().name,
                 false if renumbered.contains(&place(row)) => continue,
                 false => &row.name,

@@ -22,7 +22,7 @@ pub fn each_copy(kernels: Vec<Function>) -> Vec<Function> {
 /// Finds each of `old` in `other`, with the pairing that `check` uses.
 pub fn align(old: &[Function], other: &[Function]) -> Aligned {
     let mut aligned = vec![None; old.len()];
-    for pair in pairing::groups(old, other)
+    for pair in pairing::groups(old, other, None)
         .iter()
         .flat_map(|group| &group.pairs)
     {

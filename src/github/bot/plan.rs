@@ -115,7 +115,7 @@ impl Plan {
             // What `update`, and then `check`, would say of the commit that the gate measured.
             let unreadable = |error| Declined(format!("{error:#}"));
             let seen = gate_files
-                .baseline()
+                .baseline_for(measurement)
                 .map_err(unreadable)?
                 .unwrap_or_default();
             let policy = gate_files.policy().map_err(unreadable)?;

@@ -20,6 +20,8 @@ pub struct UserCode<'a> {
     pub owner: &'a str,
     /// The lambda's parameters, and its place among the function's lambdas that have those.
     pub lambda: Option<(&'a str, usize)>,
+    /// The same for each lambda from that one inwards, where the code is in one that it holds.
+    pub inner: Vec<(&'a str, usize)>,
 }
 
 fn is_of_library(path: &str) -> bool {
@@ -32,20 +34,49 @@ fn is_of_library(path: &str) -> bool {
 }
 
 impl<'a> UserCode<'a> {
+    /// The lambdas among a kernel's template arguments. The kernel's body comes first, and then those that only its
+    /// function's arguments name.
+    fn lambdas(name: &'a str) -> Vec<Self> {
+        let mut found: Vec<(usize, usize, Self)> = Vec::new();
+        let Some((_, arguments)) = name.split_once('<') else {
+            return Vec::new();
+        };
+        for (at, mark) in arguments.match_indices("::{lambda(") {
+            let lambda = arguments[at + mark.len()..].split_once(")#");
+            let Some(lambda) =
+                lambda.and_then(|(list, rest)| Some((list, rest.split('}').next()?.parse().ok()?)))
+            else {
+                continue;
+            };
+            let start = argument_start(&arguments[..at]);
+            let (head, owner) = (&arguments[..start], arguments[start..at].trim());
+            match found.iter_mut().rfind(|(_, own, _)| *own == start) {
+                Some((.., outer)) => outer.inner.push(lambda),
+                None => {
+                    let depth = head
+                        .matches(['<', '('])
+                        .count()
+                        .saturating_sub(head.matches(['>', ')']).count());
+                    found.push((
+                        depth,
+                        start,
+                        Self {
+                            owner,
+                            lambda: Some(lambda),
+                            inner: Vec::new(),
+                        },
+                    ));
+                }
+            }
+        }
+        found.retain(|(.., code)| !is_of_library(code.owner));
+        found.sort_by_key(|(depth, ..)| *depth);
+        found.into_iter().map(|(.., code)| code).collect()
+    }
+
     pub fn of(name: &'a str) -> Option<Self> {
         let arguments = &name[name.find('<')? + 1..];
-        let mut lambdas = arguments
-            .match_indices("::{lambda(")
-            .filter_map(|(at, mark)| {
-                let (parameters, rest) = arguments[at + mark.len()..].split_once(")#")?;
-                let number = rest.split('}').next()?.parse().ok()?;
-                let owner = arguments[argument_start(&arguments[..at])..at].trim();
-                (!is_of_library(owner)).then_some(Self {
-                    owner,
-                    lambda: Some((parameters, number)),
-                })
-            });
-        lambdas.next().or_else(|| {
+        Self::lambdas(name).into_iter().next().or_else(|| {
             let is_class = |path: &&str| {
                 let is_built_in = path
                     .split([' ', '*', '&'])
@@ -65,8 +96,19 @@ impl<'a> UserCode<'a> {
                 .map(|owner| Self {
                     owner,
                     lambda: None,
+                    inner: Vec::new(),
                 })
         })
+    }
+
+    /// Its lambdas, or else its functor.
+    pub fn all(name: &'a str) -> Vec<Self> {
+        let lambdas = Self::lambdas(name);
+        if lambdas.is_empty() {
+            Vec::from_iter(Self::of(name))
+        } else {
+            lambdas
+        }
     }
 
     /// The lambda that a region is written in.
@@ -78,6 +120,7 @@ impl<'a> UserCode<'a> {
         (call.matches('<').count() == call.matches('>').count()).then_some(Self {
             owner,
             lambda: Some((parameters, number.parse().ok()?)),
+            inner: Vec::new(),
         })
     }
 }
@@ -99,15 +142,18 @@ fn argument_start(text: &str) -> usize {
 
 /// A name for people, with their own code first: `evolve::{lambda(int)#2} in par::launch`.
 pub fn headline(name: &str) -> Cow<'_, str> {
-    let Some(UserCode { owner, lambda }) = UserCode::of(name) else {
+    let Some(UserCode {
+        owner,
+        lambda,
+        inner,
+    }) = UserCode::of(name)
+    else {
         return name.into();
     };
-    let lambda = lambda.map(|(parameters, number)| format!("::{{lambda({parameters})#{number}}}"));
+    let lambdas = lambda.into_iter().chain(inner);
+    let lambdas = String::from_iter(
+        lambdas.map(|(parameters, number)| format!("::{{lambda({parameters})#{number}}}")),
+    );
     let owner = template(owner.trim_end_matches(" const"));
-    format!(
-        "{owner}{} in {}",
-        lambda.unwrap_or_default(),
-        template(name)
-    )
-    .into()
+    format!("{owner}{} in {}", lambdas, template(name)).into()
 }

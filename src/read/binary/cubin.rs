@@ -1,5 +1,7 @@
 //! A cubin: an ELF file with the code of one compile or device link, for one architecture.
 
+use std::num::NonZeroU32;
+
 use anyhow::{Context, Result, ensure};
 use foldhash::{HashMap, HashMapExt, HashSet};
 use object::LittleEndian as LE;
@@ -240,6 +242,7 @@ impl Cubin {
         };
         Ok(Function {
             bound_known: true,
+            code: NonZeroU32::new(xxh3_128(file.data(".text.", name)?) as u32),
             setmaxnreg: (is_marked || gpu::has_setmaxnreg(&self.arch)).then_some(is_marked),
             notes_known: false,
             debug: Some(file.section(".nv_debug_info_reg_sass", "").is_some()),

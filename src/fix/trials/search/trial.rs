@@ -166,7 +166,7 @@ impl Trial {
             return Ok(Vec::new());
         }
         let changed = runner.measure(unit, tweak)?;
-        let kernels = pairing::groups(&control.rows.kernels, &changed.rows.kernels);
+        let kernels = pairing::groups(&control.rows.kernels, &changed.rows.kernels, None);
         let is_same = |group: &Group| {
             let mut kinds = group.pairs.iter().map(|pair| pair.match_kind);
             kinds.all(|kind| kind == MatchKind::SameName)
@@ -177,7 +177,7 @@ impl Trial {
             let why = "the trial gave other kernels than the control";
             return Err(Failure::NotRun(why.to_owned()));
         }
-        let functions = pairing::groups(&control.rows.functions, &changed.rows.functions);
+        let functions = pairing::groups(&control.rows.functions, &changed.rows.functions, None);
         let mut compared = Vec::new();
         for group in kernels.iter().chain(&functions) {
             for pair in &group.pairs {

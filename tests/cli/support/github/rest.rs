@@ -47,6 +47,11 @@ fn read(state: &State, request: &Request, parts: &[&str]) -> Option<Response> {
             pull["maintainer_can_modify"] = state.maintainer_can_modify.into();
             ok(pull)
         }
+        ["commits"] => {
+            let [path, head] = ["path", "sha"].map(|name| request.parameter(name));
+            let found = state.git(&["log", "-1", "--format=%H", &head?, "--", &path?])?;
+            ok(found.lines().map(|sha| json!({"sha": sha})).collect())
+        }
         ["pulls", _, "files"] => page(request, None, changed_files(state)),
         ["pulls", _, "comments"] => page(
             request,
