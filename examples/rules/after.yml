@@ -9,7 +9,7 @@ kernels:
     sm_80: {registers: 40}
   - name: "copy"
     sm_80: {registers: 20}
-  - name: "cub::for_each<Advect>"
+  - name: "cub::DeviceScanKernel<float>"
     sm_80: {registers: 152}
   - name: "decode"
     sm_80: {registers: 64, stack: 16, spills: unknown}

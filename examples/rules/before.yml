@@ -10,7 +10,7 @@ kernels:
     sm_80: {registers: 40}
   - name: "copy"
     sm_80: {registers: 16}
-  - name: "cub::for_each<Advect>"
+  - name: "cub::DeviceScanKernel<float>"
     sm_80: {registers: 44}
   - name: "decode"
     sm_80: {registers: 64, spill_stores: 16, spill_loads: 16, stack: 16}

@@ -5,6 +5,7 @@ use std::cell::LazyCell;
 
 use super::pairing::{Group, MatchKind, Pair, on_arch};
 use super::rules::Run;
+use crate::gpu::names;
 use crate::model::Function;
 
 /// The pairs that are worth judging.
@@ -28,6 +29,11 @@ pub fn reconsider<'a>(mut pairs: Vec<Pair<'a>>, group: &Group<'a>, run: &Run<'a>
             pair.match_kind != MatchKind::Namespace
                 || before.figures.spill_bytes() == after.figures.spill_bytes()
         };
+        let is_overload = |first: &&Function| {
+            let both = names::parameters(first).zip(names::parameters(after));
+            both.is_some_and(|(old, new)| old != new)
+        };
+        let sole = sole.filter(|first| !is_overload(first));
         pair.before = pair.before.or(sole).filter(is_same).or_else(|| *earlier);
         true
     });

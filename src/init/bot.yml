@@ -41,11 +41,11 @@ jobs:
         with:
           mode: bot
 
-  # Uncomment this job to get a pull request with the new baseline when the gate fails on the default
-  # branch, as after a compiler upgrade. The repository's settings must let Actions create pull requests.
+  # Uncomment this job to get a pull request with the new baseline when the default branch fails or has
+  # drifted, as after a compiler upgrade. The repository's settings must let Actions create pull requests.
   # propose:
   #   name: Propose a new baseline
-  #   if: github.event.workflow_run.conclusion == 'failure' && contains(fromJSON('["push", "schedule"]'), github.event.workflow_run.event)
+  #   if: contains(fromJSON('["push", "schedule"]'), github.event.workflow_run.event)
   #   runs-on: ubuntu-24.04
   #   concurrency: regguard-propose
   #   permissions:

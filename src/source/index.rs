@@ -153,7 +153,9 @@ impl Index {
 
     pub fn sites_of(&self, row: &Function) -> Vec<Site> {
         let hint = row.file().map(|file| &**file);
-        self.sites(&row.name, row.symbol.as_deref(), row.kind, hint)
+        let stored = row.parameters.as_deref().filter(|_| row.symbol.is_none());
+        let name = format!("{}{}", row.name, stored.unwrap_or_default());
+        self.sites(&name, row.symbol.as_deref(), row.kind, hint)
     }
 
     /// `hint` is the file that was being compiled.

@@ -10,10 +10,9 @@ use std::path::Path;
 use tempfile::TempDir;
 
 use crate::support::outline::outline;
+use crate::support::random::{Random, WIDTHS};
 use crate::support::{Ended, Project, REGGUARD, Run, cuda};
 
-/// The values that a kernel keeps live. Each count costs more occupancy than the one before.
-const WIDTHS: [u32; 3] = [8, 50, 100];
 const NAMESAKE: &str = "init";
 
 const KERNEL: &str = r#"#ifdef STAND_IN
@@ -88,22 +87,14 @@ struct Model {
     compiler: String,
     files: Vec<File>,
     most_files: usize,
-    state: u64,
+    random: Random,
     ids: usize,
 }
 
 impl Model {
-    fn below(&mut self, limit: usize) -> usize {
-        self.state = self
-            .state
-            .wrapping_mul(6364136223846793005)
-            .wrapping_add(1442695040888963407);
-        (self.state >> 33) as usize % limit
-    }
-
     fn kernel(&mut self, is_namesake: bool) -> Kernel {
         self.ids += 1;
-        let word = String::from_iter((0..9).map(|_| (b'a' + self.below(26) as u8) as char));
+        let word = self.random.word();
         Kernel {
             id: self.ids,
             name: if is_namesake {
@@ -111,8 +102,8 @@ impl Model {
             } else {
                 word
             },
-            place: [Place::Source, Place::Header, Place::Flag][self.below(3)],
-            levels: [self.below(3); 2],
+            place: [Place::Source, Place::Header, Place::Flag][self.random.below(3)],
+            levels: [self.random.below(3); 2],
         }
     }
 
@@ -148,15 +139,18 @@ impl Model {
 
     /// Makes one edit. Returns its name, and the objects that it outdates in a way that the makefile does not notice.
     fn edit(&mut self) -> (&'static str, Vec<String>) {
-        let (at, other) = (self.below(self.files.len()), self.below(self.files.len()));
+        let (at, other) = (
+            self.random.below(self.files.len()),
+            self.random.below(self.files.len()),
+        );
         let (nth, step, compile) = (
-            self.below(8),
-            1 + self.below(2),
-            self.below(self.files[at].compiles),
+            self.random.below(8),
+            1 + self.random.below(2),
+            self.random.below(self.files[at].compiles),
         );
         let is_alone = self.files[at].compiles == 1 && self.files[other].compiles == 1;
         let count = self.files[at].kernels.len();
-        let name = match self.below(12) {
+        let name = match self.random.below(12) {
             0 if self.files.len() < self.most_files => {
                 self.add_file();
                 "add a file"
@@ -185,7 +179,7 @@ impl Model {
                 && self.files[at].kernels[count - 1].name != NAMESAKE =>
             {
                 let mut kernel = self.files[at].kernels.pop().unwrap();
-                kernel.levels = [self.below(3); 2];
+                kernel.levels = [self.random.below(3); 2];
                 self.files[other].kernels.push(kernel);
                 "move a kernel"
             }
@@ -354,13 +348,7 @@ impl Model {
 
 /// `bin` has the nvcc that `compiler` runs.
 fn follow_a_history(bin: &Path, compiler: &str, files: usize, edits: usize) {
-    let asked = std::env::var("REGGUARD_MODEL").ok();
-    let (seed, edits) = asked
-        .as_deref()
-        .and_then(|text| text.split_once(','))
-        .map_or((1, edits), |(seed, edits)| {
-            (seed.parse().unwrap(), edits.parse().unwrap())
-        });
+    let (random, edits) = Random::asked(edits);
     let mut model = Model {
         project: Project::new(),
         cache: TempDir::new().unwrap(),
@@ -368,7 +356,7 @@ fn follow_a_history(bin: &Path, compiler: &str, files: usize, edits: usize) {
         compiler: compiler.to_owned(),
         files: Vec::new(),
         most_files: files + 2,
-        state: seed,
+        random,
         ids: 0,
     };
     model
@@ -388,8 +376,8 @@ fn follow_a_history(bin: &Path, compiler: &str, files: usize, edits: usize) {
             Mode::Incremental,
             Mode::Partial,
             Mode::Sharded,
-        ][model.below(5)];
-        let story = format!("seed {seed}, edit {number}: {edit}, {mode:?}");
+        ][model.random.below(5)];
+        let story = format!("edit {number}: {edit}, {mode:?}");
         println!("{story}");
         let is_worse = model
             .levels()

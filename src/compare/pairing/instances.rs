@@ -246,16 +246,15 @@ pub fn link_unordered<'a>(
     };
     olds.sort_by_cached_key(|at| weight(0, at));
     news.sort_by_cached_key(|at| std::cmp::Reverse(weight(1, at)));
-    for pair in olds.into_iter().zip(news) {
-        names.link(
-            pool,
-            pair.into(),
-            if is_sole && kind != MatchKind::Renumbered {
-                kind
-            } else {
-                MatchKind::Worst
-            },
-        );
+    let kind = match is_sole && kind != MatchKind::Renumbered {
+        true => kind,
+        false => MatchKind::Worst,
+    };
+    let mut news = news.into_iter();
+    let alike = olds.chunk_by(|a, b| weight(0, a) == weight(0, b));
+    let buckets = alike.map(|olds| [olds.to_vec(), news.by_ref().take(olds.len()).collect()]);
+    for bucket in Vec::from_iter(buckets) {
+        link_in_order(pool, names, bucket, kind);
     }
 }
 

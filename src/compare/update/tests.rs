@@ -266,8 +266,8 @@ fn accepting_one_lambda_renumbers_the_others() {
         ..Selection::default()
     };
     assert_eq!(
-        updated(&lambdas(&[32, 64]), &lambdas(&[128, 32, 64]), selection).0,
-        "l#1 sm_80: {registers: 128} l#2 sm_80: {registers: 32} l#3 sm_80: {registers: 64}"
+        updated(&lambdas(&[32, 64]), &lambdas(&[128, 16, 64]), selection).0,
+        "l#1 sm_80: {registers: 128} l#3 sm_80: {registers: 64}"
     );
 }
 

@@ -8,6 +8,7 @@ pub mod matrix;
 mod network;
 mod outcome;
 mod overlap;
+mod parent;
 mod parts;
 mod propose;
 mod report;

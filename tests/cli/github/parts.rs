@@ -29,9 +29,10 @@ fn others(name: &str, values: u32) -> String {
     kernel(name, "float", values) + &kernel("spare", "float", 8)
 }
 
+/// The base commit cannot be built, so the baseline decides.
 #[track_caller]
 fn compiles(story: &Story, file: &str, scope: (&str, &str), code: i32) -> Job {
-    let build = format!("{NVCC} -c {file}");
+    let build = format!("test -e .runner && {NVCC} -c {file}");
     let inputs = [
         ("RUN", &*build),
         ("CUDA", cuda::NEW),

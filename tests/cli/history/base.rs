@@ -6,7 +6,7 @@ use crate::support::outline::Outlined;
 use crate::support::workshop::Workshop;
 use crate::support::{BASELINE, Ended, Project, REGGUARD};
 
-fn commit(project: &Project) {
+pub fn commit(project: &Project) {
     project.git(&["add", "-A"]);
     project.git(&["commit", "-qm", "change"]);
 }
@@ -35,7 +35,7 @@ fn it_needs_no_baseline_leaves_the_repository_alone_and_builds_a_commit_once() {
         .exits(1)
         .gives(&["error occupancy k"])
         .says("building HEAD");
-    assert!(first.json()["accept"].is_null());
+    assert!(first.json()["accept"].as_str().unwrap().contains("--base"));
     assert_eq!(state(), before);
 
     let again = against(&shop, "main")
@@ -57,7 +57,7 @@ fn a_finding_that_the_base_commit_has_too_is_inherited() {
     commit(&shop);
     let run = against(&shop, "HEAD")
         .exits(0)
-        .gives(&["warning occupancy k"]);
+        .gives(&["notice occupancy k"]);
     assert_eq!(run.findings("occupancy")[0]["inherited"], true);
     against(&shop, "HEAD~")
         .exits(1)

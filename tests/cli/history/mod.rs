@@ -1,8 +1,10 @@
 //! A project over time: kernels are renamed and deleted, and a commit is judged against another.
 
 mod base;
+mod change;
 mod edits;
 mod locations;
+mod pull_requests;
 
 use crate::support::workshop::NVCC;
 

@@ -30,7 +30,7 @@ runs:
 const CACHE: &str = r#"
 name: cache
 description: Says what it was given
-inputs: {key: {description: key}, path: {description: path}}
+inputs: {key: {description: key}, path: {description: path}, restore-keys: {description: keys}}
 runs:
   using: composite
   steps:

@@ -6,6 +6,7 @@ pub mod cuobjdump;
 pub mod github;
 pub mod outline;
 pub mod ptxas;
+pub mod random;
 pub mod release;
 pub mod scrub;
 pub mod workshop;

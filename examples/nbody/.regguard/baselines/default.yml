@@ -1,6 +1,8 @@
 version: 3
 toolchain: nvcc 13.0.88
 complete: [launch_bound]
+flags:
+  "*": "-O3 -arch=sm_80"
 sources:
   - "examples/nbody/forces.cu"
   - "examples/nbody/integrate.cu"

@@ -1,0 +1,98 @@
+//! What a change is answerable for, and which kernel is which across its diff.
+
+use super::base::commit;
+use super::{CHECK, NVCC};
+use crate::support::cuda::{function, kernel};
+use crate::support::outline::Outlined;
+use crate::support::workshop::Workshop;
+use crate::support::{BASELINE, Ended};
+
+/// A commit of `k.cu` and its baseline.
+fn accepted(source: &str) -> Workshop {
+    let shop = Workshop::new();
+    shop.write("k.cu", source).write(".gitignore", "*.o\n");
+    shop.run(&format!("update -- {NVCC} -c k.cu")).exits(0);
+    commit(&shop);
+    shop
+}
+
+fn check(shop: &Workshop, options: &str) -> Ended {
+    shop.run(&format!("{CHECK} {options} -- {NVCC} -c k.cu"))
+}
+
+#[test]
+fn a_gain_that_was_never_stored_is_protected_and_its_loss_can_be_accepted() {
+    let shop = accepted(&kernel("k", 100));
+    commit(shop.write("k.cu", kernel("k", 8)));
+    shop.write("k.cu", kernel("k", 100));
+    check(&shop, "").exits(0);
+    check(&shop, "--base HEAD")
+        .exits(1)
+        .gives(&["error occupancy k"]);
+    shop.run(&format!("update --base HEAD -- {NVCC} -c k.cu"))
+        .exits(0);
+    assert!(shop.read(BASELINE).contains("accepted:"));
+    check(&shop, "--base HEAD").exits(0);
+}
+
+#[test]
+fn an_accept_leaves_an_inherited_loss_out() {
+    let shop = accepted(&(kernel("old", 8) + &kernel("own", 8)));
+    commit(shop.write("k.cu", kernel("old", 100) + &kernel("own", 8)));
+    shop.write("k.cu", kernel("old", 100) + &kernel("own", 100));
+    shop.run(&format!("update --base HEAD -- {NVCC} -c k.cu"))
+        .exits(0);
+    check(&shop, "--base HEAD").exits(0);
+    check(&shop, "").exits(1).gives(&["error occupancy old"]);
+}
+
+#[test]
+fn a_baseline_that_is_loosened_for_no_loss_fails() {
+    let shop = accepted(&kernel("k", 8));
+    shop.write("k.cu", kernel("k", 100));
+    shop.run(&format!("update -- {NVCC} -c k.cu")).exits(0);
+    shop.write("k.cu", kernel("k", 8));
+    check(&shop, "--base HEAD")
+        .exits(1)
+        .says("its build has no such loss");
+}
+
+#[test]
+fn a_loss_from_the_build_command_alone_is_not_inherited() {
+    let shop = accepted(&format!(
+        "#ifdef WIDE\n{}#else\n{}#endif\n",
+        kernel("k", 100),
+        kernel("k", 8)
+    ));
+    let run = shop.run(&format!("{CHECK} --base HEAD -- {NVCC} -DWIDE -c k.cu"));
+    let run = run.exits(1).says("now with `-DWIDE`");
+    assert_eq!(run.findings("occupancy")[0]["level"], "error");
+}
+
+#[test]
+fn the_diff_follows_a_wholly_new_name_from_the_baselines_commit() {
+    let shop = accepted(&kernel("blur", 8));
+    shop.write("k.cu", kernel("smooth", 100));
+    let run = check(&shop, "").exits(1);
+    assert_eq!(run.findings("occupancy")[0]["previous_name"], "blur");
+    assert!(!run.stdout.contains("guess"), "{run}");
+}
+
+#[test]
+fn an_overload_that_begins_to_spill_is_not_the_one_that_stopped() {
+    let source = |heavy: &str, light: &str| {
+        let head = "__device__ __noinline__ void f";
+        function(head, 100).replace("float", heavy)
+            + &function(head, 4).replace("float", light)
+            + "__global__ void __launch_bounds__(1024) k(float* p) { f(p); f((int*)p); }\n"
+    };
+    let shop = accepted(&source("float", "int"));
+    shop.write("k.cu", source("int", "float"));
+    let run = check(&shop, "").exits(1);
+    assert!(
+        run.findings("spills")
+            .iter()
+            .any(|found| found["name"] == "f"),
+        "{run}"
+    );
+}
