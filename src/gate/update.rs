@@ -120,11 +120,11 @@ pub fn run(
     follow(workspace, &path, &mut old.baseline, &measured.measurement);
     sources::note_absent(&mut measured.measurement, &old.baseline, &workspace.root);
     if !selection.prune {
-        let written_by = Git::at(&workspace.root).last_change(&workspace.label(&path));
+        let added_by = Git::at(&workspace.root).first_change(&workspace.label(&path));
         moved::note(
             &mut measured.measurement,
             &old.baseline,
-            written_by,
+            added_by,
             &workspace.root,
         );
     }

@@ -15,11 +15,12 @@ use crate::util::words::identifiers;
 
 /// Before rows are dropped: notes the absent kernels that may have moved to a source which was not compiled. That is one
 /// that may have changed since, and has their name, also through its includes. With no history to show a rename, any
-/// source that the baseline lacks may stand for one that is gone. `written_by` is the baseline's commit.
+/// source that the baseline lacks may stand for one that is gone. `added_by` is the baseline's first commit, since
+/// a later one may have kept a row without measuring it.
 pub fn note(
     measurement: &mut Measurement,
     baseline: &Measurement,
-    written_by: Option<String>,
+    added_by: Option<String>,
     root: &Path,
 ) {
     let (stored, compiled) = (baseline.sources(), measurement.sources());
@@ -50,7 +51,7 @@ pub fn note(
                 .filter_map(|change| change.new),
         )
     };
-    let since_baseline: Option<HashSet<String>> = written_by.map(paths);
+    let since_baseline: Option<HashSet<String>> = added_by.map(paths);
     let is_unbuilt =
         |path: &String| file_type::is_source(path) && !compiled.contains(&Text::from(&**path));
     let strangers = files::unignored(root)

@@ -203,7 +203,7 @@ impl<'a> Trees<'a> {
         let unnamed = |site: &Site, lines| Piece {
             path: site.path.clone(),
             lines,
-            name: String::new(),
+            name: String::new(), scope: Default::default(),
             parameters: Vec::new(),
         };
         if let Some(parts) = Specialisation::parse(&row.name) {
@@ -244,11 +244,11 @@ impl<'a> Trees<'a> {
         let sites = index.sites_of(row);
         let function = Site::sole(&sites).map(
             |Site {
-                 path, definition, ..
+                 path, definition, kernel, ..
              }| Piece {
                 path: path.clone(),
                 lines: definition.lines.clone(),
-                name: definition.name.clone(),
+                name: definition.name.clone(), scope: (definition.scope.clone(), *kernel),
                 parameters: definition.parameters.clone(),
             },
         );
@@ -276,18 +276,18 @@ impl<'a> Trees<'a> {
         Some(Piece {
             path: path.clone(),
             lines: start..start + 1 + body.count() as u32,
-            name: function.to_owned(),
+            name: function.to_owned(), scope: Default::default(),
             parameters: Vec::new(),
         })
     }
 
-    /// The new path of a function that the other side's file defines too, with the same parameters.
+    /// The new path of a function that the other side's file defines too, with the same scope and parameters.
     fn lasting_path<'p>(&'p self, side: usize, piece: &'p Piece) -> Option<&'p Text> {
         let other = self
             .counterpart(side, &piece.path)
             .unwrap_or(Some(&piece.path))?;
         let is_it =
-            |site: &Site| site.path == *other && site.definition.parameters == piece.parameters;
+            |site: &Site| site.path == *other && site.definition.parameters == piece.parameters && (&site.definition.scope, site.kernel) == (&piece.scope.0, piece.scope.1);
         let lasts = match python::is_python(other) {
             true => !python::lines(&self.text(1 - side, other), &piece.name).is_empty(),
             false => self.indexes[1 - side].named(&piece.name).iter().any(is_it),
@@ -309,7 +309,7 @@ impl<'a> Trees<'a> {
                     .then(|| number(piece)),
                 false => self
                     .lasting_path(side, piece)
-                    .map(|path| number((path, &piece.name, &piece.parameters))),
+                    .map(|path| number((path, &piece.scope, &piece.name, &piece.parameters))),
             };
             numbers[side].insert(piece, lasting.unwrap_or(number((side, piece))));
             if lasting.is_none() {

@@ -26,7 +26,7 @@ pub struct Site {
     /// A macro of the project has its name.
     pub is_macro_name: bool,
     /// Marked `__global__`.
-    kernel: bool,
+    pub(super) kernel: bool,
 }
 
 impl Site {

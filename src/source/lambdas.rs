@@ -20,7 +20,7 @@ pub fn outermost(body: &[Token]) -> Vec<Lambda> {
         let introduced = match text(at) {
             "[" if matches!(text(at - 1), "(" | "," | "=" | "{" | "return") => closing(body, at)?,
             // KOKKOS_LAMBDA and the like stand for `[=] __device__`.
-            word if word.ends_with("_LAMBDA") => at,
+            word if word.rsplit('_').next() == Some("LAMBDA") => at,
             _ => return None,
         };
         let open = (introduced + 1..body.len()).find(|&next| !body[next].is_word())?;

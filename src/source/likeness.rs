@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use itertools::Itertools;
-use similar::{Algorithm, DiffTag, TextDiff};
+use similar::{Algorithm, DiffTag};
 
 use crate::model::Text;
 use crate::util::words::identifiers;
@@ -24,6 +24,8 @@ pub struct Piece {
     pub lines: Range<u32>,
     /// Empty for a lambda or a region.
     pub name: String,
+    /// Its namespaces and classes, and whether it is a kernel.
+    pub scope: (Vec<String>, bool),
     /// As they are written.
     pub parameters: Vec<String>,
 }
@@ -70,12 +72,11 @@ impl Content {
 
 /// The lines of the new text that stand where these stood in the old one.
 pub fn places(old: &str, new: &str, pieces: &[&Range<u32>]) -> Vec<Range<u32>> {
-    let diff = TextDiff::configure()
-        .algorithm(Algorithm::Patience)
-        .diff_lines(old, new);
+    let [old, new] = [old, new].map(|text| Vec::from_iter(text.lines().map(str::trim)));
+    let diff = similar::capture_diff_slices(Algorithm::Patience, &old, &new);
     let place = |lines: &&Range<u32>| {
         let own = lines.start as usize - 1..lines.end as usize - 1;
-        let parts = diff.ops().iter().filter_map(|op| {
+        let parts = diff.iter().filter_map(|op| {
             let (tag, old, new) = op.as_tag_tuple();
             let shared = old.start.max(own.start)..old.end.min(own.end);
             match tag {
@@ -136,16 +137,17 @@ pub fn groups(
         });
         let has_name = !before.name.is_empty() && before.name == after.name;
         let is_same = was.lines == is.lines;
+        let has_kin_name = is_kin(&before.name, &after.name);
         let is_edited = before.parameters == after.parameters
             || of_lines >= LEAST_IN_PLACE
             || of_words >= LEAST_WORDS;
         if before.name.is_empty() == after.name.is_empty()
-            && (has_name || is_same || of_lines > LEAST_ELSEWHERE || is_in_place && is_edited)
+            && (has_name || is_same || of_lines > LEAST_ELSEWHERE || (is_in_place || has_kin_name) && is_edited)
         {
             let [of_lines, of_words] =
                 [of_lines, of_words].map(|share| (100.0 * share).round() as u32);
             scored.push((
-                (has_name, is_same, of_lines, of_words, is_in_place),
+                (has_name, is_same, of_lines, of_words, is_in_place, has_kin_name),
                 old,
                 new,
             ));
@@ -165,4 +167,10 @@ pub fn groups(
         }
     }
     Some(groups)
+}
+
+/// Whether one name holds the other, but for numbers at their ends.
+fn is_kin(old: &str, new: &str) -> bool {
+    let [old, new] = [old, new].map(|name| name.trim_end_matches(|c: char| c.is_ascii_digit()));
+    old.len().min(new.len()) > 2 && (old.contains(new) || new.contains(old))
 }

@@ -138,6 +138,9 @@ fn a_run_and_its_binaries_give_one_baseline_apart_from_spills() {
     shop.run("update k.o --baseline remembered.yml").exits(0);
     assert_eq!(shop.read("remembered.yml"), of_run);
 
+    // Only a build shows its flags.
+    let flags = of_run.find("flags:").unwrap()..of_run.find("sources:").unwrap();
+    let of_run = of_run.replace(&of_run[flags], "");
     shop.forget();
     shop.run("update k.o build.log --baseline joined.yml")
         .exits(0);

@@ -368,6 +368,11 @@ fn an_update_keeps_a_kernel_that_moved_to_a_source_which_it_did_not_compile() {
         };
         shop.write(first, &forward).write("backward.cu", &backward);
         shop.sh(&format!("{rest}\ngit add -A '*.cu'; {commit}; {history}"));
+        if history == "true" {
+            // Neither the baseline's last commit nor the source's shows the move any more.
+            shop.run(&format!("update {build} both.cu")).exits(0);
+            shop.sh(&format!("echo '# kept' >> {BASELINE}; {commit} -a; echo >> both.cu; {commit} -a"));
+        }
         for (options, source) in [
             ("", first),
             ("--partial", first),

@@ -17,6 +17,8 @@ pub struct Choice {
     left: Subjects,
     /// The compiler or the flags changed, which only a whole update records.
     is_whole: bool,
+    /// Some of `left` were not measured.
+    leaves_missing: bool,
 }
 
 impl Choice {
@@ -35,6 +37,7 @@ impl Choice {
                 && !is_about_build(found)
         };
         Some(Self {
+            leaves_missing: report.findings.iter().filter(is_left).any(|found| found.after.is_none()),
             families: report
                 .findings
                 .iter()
@@ -63,6 +66,11 @@ impl Choice {
 
     pub(super) fn takes_all(&self) -> bool {
         self.is_whole && self.left.is_empty()
+    }
+
+    /// Whether it records this build's compiler and flags. An inherited loss is none of their doing.
+    pub(super) fn takes_labels(&self) -> bool {
+        self.is_whole && !self.leaves_missing
     }
 
     pub(super) fn takes(&self, group: &Group) -> bool {

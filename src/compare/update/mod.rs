@@ -119,7 +119,7 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
     }
     let is_mixed = (asked.is_selective() && !old.kernels.is_empty()) || !unmeasured.is_empty();
     let mut baseline = Measurement {
-        toolchain: toolchain(old, new, is_mixed),
+        toolchain: toolchain(old, new, is_mixed && (asked.keeps_labels() || !unmeasured.is_empty())),
         libraries: libraries(old, new, &kernels, asked.is_selective(), is_part),
         kernels,
         functions,
@@ -211,9 +211,10 @@ fn flags(
     new: &Measurement,
     asked: Selection,
 ) -> BTreeMap<Text, BTreeSet<Text>> {
+    let stored = old.sources();
     let of_source = |source: Text| {
         let flags = match (old.flags.get(&source), new.flags.get(&source)) {
-            (Some(old), Some(_)) if asked.is_selective() => old.clone(),
+            (old, _) if asked.keeps_labels() && stored.contains(&source) => old?.clone(),
             (Some(old), Some(new)) if asked.partial && new.len() < old.len() => old | new,
             (old, new) => new.or(old)?.clone(),
         };

@@ -38,6 +38,11 @@ impl<'a> Selection<'a> {
             || self.choice.is_some_and(|choice| !choice.takes_all())
     }
 
+    /// Whether the baseline keeps its compiler and flags, for the rows that are not taken.
+    pub(super) fn keeps_labels(&self) -> bool {
+        !self.only.is_empty() || self.improved_only || self.choice.is_some_and(|choice| !choice.takes_labels())
+    }
+
     /// The globs that match no kernel or function of these measurements.
     pub fn unmatched(&self, sides: [&Measurement; 2]) -> Vec<&'a str> {
         let is_unmatched = |glob: &&Pattern| {

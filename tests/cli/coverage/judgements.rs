@@ -7,7 +7,7 @@ use crate::support::{Ended, Project, cuda};
 
 fn cub(version: u32, name: char, registers: u32) -> String {
     record(
-        &format!("_ZN3cub17CUB_{version}_SM_8001{name}I4MyOpEEvT_"),
+        &format!("_ZN3cub17CUB_{version}_SM_8001{name}IfEEvT_"),
         "sm_80",
         registers,
     )
@@ -27,8 +27,8 @@ fn check(old: &str, new: &str, policy: &str, options: &str) -> Ended {
 fn a_new_library_version_shows_its_losses_and_excuses_no_limit() {
     let (old, new) = (cub(200802, 'k', 32), cub(300001, 'k', 200));
     let lost = [
-        "warning library-change cub::k<MyOp>",
-        "notice occupancy cub::k<MyOp>",
+        "warning library-change cub::k<float>",
+        "notice occupancy cub::k<float>",
         "notice toolchain (libraries)",
     ];
     check(&old, &new, "", "")
@@ -58,7 +58,7 @@ fn only_a_replaced_version_is_a_change_of_library() {
     let both = toolkits(32) + &vendored(32);
     check(&both, &vendored(200), "", "--partial")
         .exits(1)
-        .gives(&["error occupancy cub::j<MyOp>"]);
+        .gives(&["error occupancy cub::j<float>"]);
     check(&vendored(32), &(toolkits(32) + &vendored(200)), "", "").exits(1);
     let own = |registers| log(&[("_ZN6rocket6thrust6nozzleEPf", registers)]);
     check(&own(32), &(own(200) + &toolkits(32)), "", "").exits(1);

@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::Run;
 
-/// A JSON report's diagnostics as `level code`, then its findings as `level rule name`.
+/// A JSON report's diagnostics as `level code`, then its findings as `level rule name`. Most tests make their change
+/// with a flag, so the notice of that is left out.
 pub fn outline(run: &Run) -> Vec<String> {
     let report = run.json();
     let list = |key: &str, fields: &[&str]| -> Vec<String> {
@@ -18,11 +19,9 @@ pub fn outline(run: &Run) -> Vec<String> {
             .map(words)
             .collect()
     };
-    [
-        list("diagnostics", &["level", "code"]),
-        list("findings", &["level", "rule", "name"]),
-    ]
-    .concat()
+    let mut findings = list("findings", &["level", "rule", "name"]);
+    findings.retain(|line| line != "notice toolchain (flags)");
+    [list("diagnostics", &["level", "code"]), findings].concat()
 }
 
 pub trait Outlined {
