@@ -288,11 +288,10 @@ impl Change<'_> {
             } else {
                 // The command may have left a kernel out of both builds. One may also come from another shard.
                 let is_left_out = finding.rule == Rule::MissingKernel && !self.parent.is_kept;
-                let is_added = added.contains(&subject) && finding.before.is_some();
-                let has_arrived = is_added && finding.previous_name.is_none() && self.head.scope.is_part();
-                if is_added && !has_arrived {
-                    continue;
-                } else if !is_left_out && !has_arrived {
+                let has_arrived = added.contains(&subject)
+                    && finding.before.is_some()
+                    && finding.previous_name.is_none();
+                if !is_left_out && !has_arrived {
                     inherit(&mut finding);
                 }
             }

@@ -19,7 +19,6 @@ use crate::config::workspace::Workspace;
 use crate::measure::{Request, measure, moved, sources};
 use crate::model::{Function, Measurement, Report, Scope, Verdict, sort_and_merge};
 use crate::source;
-use crate::util::git::Git;
 use crate::util::{diff, files};
 
 /// The baseline as it is on disk.
@@ -120,11 +119,9 @@ pub fn run(
     follow(workspace, &path, &mut old.baseline, &measured.measurement);
     sources::note_absent(&mut measured.measurement, &old.baseline, &workspace.root);
     if !selection.prune {
-        let added_by = Git::at(&workspace.root).first_change(&workspace.label(&path));
         moved::note(
             &mut measured.measurement,
             &old.baseline,
-            added_by,
             &workspace.root,
         );
     }

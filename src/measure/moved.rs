@@ -14,15 +14,9 @@ use crate::util::git::Git;
 use crate::util::words::identifiers;
 
 /// Before rows are dropped: notes the absent kernels that may have moved to a source which was not compiled. That is one
-/// that may have changed since, and has their name, also through its includes. With no history to show a rename, any
-/// source that the baseline lacks may stand for one that is gone. `added_by` is the baseline's first commit, since
-/// a later one may have kept a row without measuring it.
-pub fn note(
-    measurement: &mut Measurement,
-    baseline: &Measurement,
-    added_by: Option<String>,
-    root: &Path,
-) {
+/// that has their name, also through its includes, and no such row of its own. With no history to show a rename, any
+/// source that the baseline lacks may stand for one that is gone.
+pub fn note(measurement: &mut Measurement, baseline: &Measurement, root: &Path) {
     let (stored, compiled) = (baseline.sources(), measurement.sources());
     let absent = baseline.kernels.iter().filter_map(|row| {
         let source = row.file().filter(|file| {
@@ -33,7 +27,7 @@ pub fn note(
         (!is_there && file_type::is_source(source) && !names::does_nothing(&row.name)).then(|| {
             (
                 (source, names::origin(&row.name, None).routine),
-                names::without_parameters(&row.name),
+                row,
             )
         })
     });
@@ -44,14 +38,6 @@ pub fn note(
     let routines = HashSet::from_iter(absent.keys().map(|(_, routine)| routine.to_lowercase()));
     let naming = files_naming(root, &routines);
     let git = Git::at(root);
-    let paths = |commit: String| {
-        HashSet::from_iter(
-            git.changes(&commit)
-                .into_iter()
-                .filter_map(|change| change.new),
-        )
-    };
-    let since_baseline: Option<HashSet<String>> = added_by.map(paths);
     let is_unbuilt =
         |path: &String| file_type::is_source(path) && !compiled.contains(&Text::from(&**path));
     let strangers = files::unignored(root)
@@ -60,31 +46,19 @@ pub fn note(
     let strangers = Vec::from_iter(
         strangers.filter(|path| is_unbuilt(path) && !stored.contains(&Text::from(&**path))),
     );
-    let (mut moved, mut since_own) = (Vec::new(), HashMap::new());
-    for ((source, routine), kernels) in &absent {
-        let is_gone = !compiled.contains(source);
-        let last_held = || {
-            if is_gone {
-                git.last_with(source)
-            } else {
-                git.last_change(source).map(|commit| commit + "^")
-            }
-        };
-        let own = since_own
-            .entry(source)
-            .or_insert_with(|| last_held().map(paths));
-        let changed = Vec::from_iter(own.iter().chain(&since_baseline));
-        let may_have_it = |path: &String| {
-            [FileType::of(&***source), Some(FileType::Cuda)].contains(&FileType::of(path))
-                && is_unbuilt(path)
-                && (changed.is_empty() || changed.iter().any(|paths| paths.contains(path)))
-        };
+    let (mut moved, mut is_lost) = (Vec::new(), HashMap::new());
+    for ((source, routine), rows) in &absent {
+        let is_lost = *is_lost.entry(source).or_insert_with(|| !compiled.contains(source) && git.last_with(source).is_none());
         let naming = naming.get(&routine.to_lowercase()).into_iter().flatten();
-        if naming
-            .chain(strangers.iter().filter(|_| is_gone && changed.is_empty()))
-            .any(may_have_it)
-        {
-            moved.extend(kernels.iter().copied().map(Text::from));
+        let mut places = Vec::from_iter(naming.chain(strangers.iter().filter(|_| is_lost)));
+        let kinds = [FileType::of(&***source), Some(FileType::Cuda)];
+        places.retain(|path| kinds.contains(&FileType::of(path)) && is_unbuilt(path));
+        for row in rows {
+            let namesakes = baseline.kernels_named(&row.name).iter();
+            let owners = HashSet::<&str>::from_iter(namesakes.filter_map(|one| one.file().map(|file| &**file)));
+            if places.iter().any(|path| !owners.contains(path.as_str())) {
+                moved.push(Text::from(names::without_parameters(&row.name)));
+            }
         }
     }
     measurement.unrebuilt_kernels.extend(moved);

@@ -99,20 +99,9 @@ impl<'a> Git<'a> {
         ignored
     }
 
-    /// The last commit that changed a file.
+    /// The last commit that changed a file. A shallow clone's first commit only seems to have.
     pub fn last_change(&self, path: &str) -> Option<String> {
-        self.oldest_change(path, "--max-count=1")
-    }
-
-    /// The commit that first added a file.
-    pub fn first_change(&self, path: &str) -> Option<String> {
-        self.oldest_change(path, "--diff-filter=A")
-    }
-
-    /// Among those that `filter` leaves. A shallow clone's first commit only seems to have changed the file.
-    fn oldest_change(&self, path: &str, filter: &str) -> Option<String> {
-        let all = self.ask(&["log", filter, "--first-parent", "--format=%H %P", "--", path]).ok()?;
-        let found = all.lines().last()?.trim();
+        let found = self.ask(&["log", "-1", "--first-parent", "--format=%H %P", "--", path]).ok()?;
         let is_boundary = || {
             !found.contains(' ')
                 && self

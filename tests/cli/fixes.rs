@@ -201,7 +201,7 @@ fn a_pin_that_spills_is_rejected_and_accepting_is_offered() {
 }
 
 #[test]
-fn with_no_baseline_to_accept_into_the_advice_is_a_waiver() {
+fn with_no_baseline_a_loss_can_be_accepted_or_waived() {
     let project = Project::new();
     project.write("k.cu", cuda::kernel("k", 8));
     for command in ["init -q", "add k.cu", "commit -qm Start"] {
@@ -210,7 +210,7 @@ fn with_no_baseline_to_accept_into_the_advice_is_a_waiver() {
     project.write("k.cu", cuda::kernel("k", 48));
     let check = || regguard(&project, "check --base HEAD --format json", NVCC);
     let finding = &check().exits(1).json()["findings"][0];
-    assert_says(&finding["advice"], "If the cost is intended, waive it.");
+    assert_says(&finding["advice"], "If the cost is intended, accept it");
     let waiver = finding["waiver"].as_str().unwrap();
     project.write(".regguard/policy.yml", format!("kernels:\n  {waiver}\n"));
     check().exits(0);

@@ -212,6 +212,9 @@ fn an_inserted_lambda_raises_no_alarm_and_hides_no_regression() {
         ))
     };
     build("update", &[2, 60]).exits(0);
+    for command in ["init -q", "add k.cu .regguard", "commit -qm Start"] {
+        project.git(&Vec::from_iter(command.split(' ')));
+    }
     let shifted = build("check", &[100, 2, 60]).exits(0);
     assert_eq!(
         (

@@ -307,7 +307,7 @@ fn a_renamed_source_that_was_not_compiled_keeps_its_rows() {
 }
 
 #[test]
-fn a_namesake_that_is_never_built_does_not_keep_a_deleted_source_alive() {
+fn a_namesake_that_is_never_built_fails_no_check_and_keeps_a_row_until_it_is_pruned() {
     let shop = Workshop::new();
     shop.write("k.cu", cuda::kernel("k", 8))
         .write("m.cu", cuda::kernel("m", 8))
@@ -322,7 +322,8 @@ fn a_namesake_that_is_never_built_does_not_keep_a_deleted_source_alive() {
             .exits(0)
             .says("removed-kernel");
     }
-    shop.run(&format!("update {build}"))
+    shop.run(&format!("update {build}")).exits(0).says("kernels-kept");
+    shop.run(&format!("update --prune {build}"))
         .exits(0)
         .says("1 removed");
 }
@@ -369,7 +370,7 @@ fn an_update_keeps_a_kernel_that_moved_to_a_source_which_it_did_not_compile() {
         shop.write(first, &forward).write("backward.cu", &backward);
         shop.sh(&format!("{rest}\ngit add -A '*.cu'; {commit}; {history}"));
         if history == "true" {
-            // Neither the baseline's last commit nor the source's shows the move any more.
+            // No last commit shows the move any more.
             shop.run(&format!("update {build} both.cu")).exits(0);
             shop.sh(&format!("echo '# kept' >> {BASELINE}; {commit} -a; echo >> both.cu; {commit} -a"));
         }

@@ -147,7 +147,7 @@ impl Binaries {
         let (own, others): (Vec<_>, Vec<_>) = older.files.iter().partition(is_own);
         let compilers = |file: &Binary| {
             // Code that stopped at PTX or IR names no compiler, so the others do not speak for the file.
-            let is_named = !file.contents.has_ptx_only && file.contents.lto_only.is_empty();
+            let is_named = file.contents.ptx_only.is_empty() && file.contents.lto_only.is_empty();
             file.cubins()
                 .filter_map(|cubin| cubin.compiler.clone().filter(|_| is_named))
                 .collect()

@@ -77,8 +77,8 @@ impl Binary {
         let cubins = self
             .cubins()
             .filter(|cubin| cubin.stage == Stage::Relocatable && cubin.has_code());
-        (cubins.map(|cubin| cubin.hash))
-            .chain(self.contents.lto_only.iter().map(|&hash| hash.into()))
+        let uncompiled = self.contents.lto_only.iter().chain(&self.contents.ptx_only);
+        (cubins.map(|cubin| cubin.hash)).chain(uncompiled.map(|&hash| hash.into()))
     }
 
     pub fn is_object(&self) -> bool {

@@ -295,7 +295,7 @@ fn measured_units(own: &[SharedCubin], foreign: &[SharedCubin]) -> BTreeSet<Arc<
         .filter(|shared| shared.has_kernels() || shared.origin().is_object());
     let files = compiled.flat_map(SharedCubin::witnesses);
     let files = files.filter(|file| {
-        file.step.is_none() && !file.contents.has_ptx_only && seen.insert(&file.label)
+        file.step.is_none() && file.contents.ptx_only.is_empty() && seen.insert(&file.label)
     });
     files
         .flat_map(|file| &file.units)

@@ -80,7 +80,11 @@ impl Reader {
         match (kinds.contains(&CUBIN), kinds.contains(&LTO_IR)) {
             (true, _) => {}
             (false, true) => self.contents.add_ir(fatbin.load_all(&mut self.stored)?),
-            (false, false) => self.contents.has_ptx_only |= !kinds.is_empty(),
+            (false, false) if kinds.is_empty() => {}
+            (false, false) => {
+                let ptx = fatbin.load_all(&mut self.stored)?;
+                self.contents.ptx_only.push(xxhash_rust::xxh3::xxh3_64(ptx));
+            }
         }
         Ok(())
     }

@@ -83,8 +83,8 @@ pub struct Contents {
     pub sources: Vec<String>,
     /// What names each relocatable compile, in its object and in every device link that took it.
     pub modules: Vec<String>,
-    /// Some of its compiles stopped at PTX.
-    pub has_ptx_only: bool,
+    /// A hash for each of its compiles that stopped at PTX.
+    pub ptx_only: Vec<u64>,
     /// A hash for each that stopped at IR, which a link compiles.
     pub lto_only: Vec<u64>,
     /// Some of its compiles left IR for the link, with or without machine code.
@@ -105,7 +105,7 @@ impl Contents {
 
     pub fn has_gpu_code(&self) -> bool {
         !self.cubins.is_empty()
-            || self.has_ptx_only
+            || !self.ptx_only.is_empty()
             || self.has_lto
             || self.foreign.is_some()
             || !self.regions.is_empty()

@@ -64,7 +64,7 @@ fn a_kernel_that_was_merged_green_and_never_accepted_is_protected() {
         story.builds(&[GOOD[0], GOOD[1], ("fresh", 128)]);
         let job = gate(&story, story.checkout(1), &cache, &[], 1);
         holds(&story.report_on(&[job]), &["`fresh`", "32 → 128"]);
-        story.accepts("/regguard accept");
+        story.accepts(&format!("/regguard accept {}", story.hub.head()));
         story.hub.pull(&story.project);
         gate(&story, story.checkout(1), &cache, &[], 0);
     }

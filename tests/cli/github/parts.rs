@@ -54,7 +54,7 @@ fn an_overload_in_another_file_is_new_and_replaces_no_row() {
     story.accepts("/regguard accept");
 
     story.hub.pull(&story.project);
-    compiles(&story, "b.cu", PARTIAL, 0).run.says("no findings");
+    assert_eq!(compiles(&story, "b.cu", PARTIAL, 0).output("warnings"), "0");
     story.project.write("a.cu", kernel("k", "float", 100));
     compiles(story.push(), "a.cu", PARTIAL, 1);
     run(

@@ -55,7 +55,7 @@ fn every_call_matches_githubs_schemas() {
         problems.len() == 3 && problems.iter().all(is_planted),
         "{result:#}"
     );
-    assert_eq!(result["seen"].as_array().unwrap().len(), 24, "{result:#}");
+    assert_eq!(result["seen"].as_array().unwrap().len(), 25, "{result:#}");
 }
 
 #[test]

@@ -483,19 +483,20 @@ fn old_code_does_not_pass_where_nothing_shows_the_builds_nvcc() {
 
 #[test]
 fn an_archive_from_the_old_nvcc_stops_an_upgrade_until_the_policy_allows_it() {
-    for flags in ["", "-dlto"] {
-        upgrade_beside_an_archive(flags);
-    }
+    upgrade_beside_an_archive("", "");
+    upgrade_beside_an_archive("-dlto", "-dlto");
+    upgrade_beside_an_archive("", "-arch=compute_80");
 }
 
-fn upgrade_beside_an_archive(flags: &str) {
+/// `old_flags` are those of the member that the old nvcc compiled.
+fn upgrade_beside_an_archive(flags: &str, old_flags: &str) {
     let (shop, vendor) = (Workshop::new(), Workshop::new());
     let old = format!("PATH={}:$PATH", cuda::bin(cuda::OLD).display());
     vendor
         .write("v.cu", "__device__ int f() { return 1; }")
         .write("w.cu", "__device__ int g() { return 2; }");
     vendor.sh(&format!(
-        "{old} {NVCC} {flags} -dc v.cu; {NVCC} {flags} -dc w.cu; ar rc libv.a v.o"
+        "{old} {NVCC} {old_flags} -dc v.cu; {NVCC} {flags} -dc w.cu; ar rc libv.a v.o"
     ));
     shop.write("k.cu", "__device__ int f(); __global__ void k(int* p) { *p = f(); } int main() { k<<<1, 1>>>(0); }");
     let build = format!(
