@@ -119,11 +119,7 @@ pub fn run(
     follow(workspace, &path, &mut old.baseline, &measured.measurement);
     sources::note_absent(&mut measured.measurement, &old.baseline, &workspace.root);
     if !selection.prune {
-        moved::note(
-            &mut measured.measurement,
-            &old.baseline,
-            &workspace.root,
-        );
+        moved::note(&mut measured.measurement, &old.baseline, &workspace.root);
     }
     if measured.measurement.units.is_empty() {
         // A log does not say what was rebuilt, so a kernel that is still there was not renamed.

@@ -7,11 +7,15 @@ use itertools::Itertools;
 
 use crate::build::includes::Includes;
 use crate::gpu::file_type::FileType;
+use crate::gpu::names::UserCode;
 use crate::gpu::{file_type, names};
 use crate::model::{Measurement, Text};
 use crate::util::files::{self, from_root};
 use crate::util::git::Git;
 use crate::util::words::identifiers;
+
+/// A C++ file that has this is compiled as CUDA.
+const KERNEL_WORD: &str = "__global__";
 
 /// Before rows are dropped: notes the absent kernels that may have moved to a source which was not compiled. That is one
 /// that has their name, also through its includes, and no such row of its own. With no history to show a rename, any
@@ -24,19 +28,20 @@ pub fn note(measurement: &mut Measurement, baseline: &Measurement, root: &Path) 
         })?;
         let named = measurement.kernels_named(&row.name);
         let is_there = named.iter().any(|new| new.file() == Some(source));
-        (!is_there && file_type::is_source(source) && !names::does_nothing(&row.name)).then(|| {
-            (
-                (source, names::origin(&row.name, None).routine),
-                row,
-            )
-        })
+        (!is_there && file_type::is_source(source) && !names::does_nothing(&row.name))
+            .then(|| ((source, written_in(&row.name)), row))
     });
     let absent = absent.into_group_map();
     if absent.is_empty() {
         return;
     }
-    let routines = HashSet::from_iter(absent.keys().map(|(_, routine)| routine.to_lowercase()));
-    let naming = files_naming(root, &routines);
+    let routines = absent.keys().map(|(_, routine)| routine.to_lowercase());
+    let naming = files_naming(root, &routines.chain([KERNEL_WORD.to_owned()]).collect());
+    let has_kernels = |path: &String| {
+        naming
+            .get(KERNEL_WORD)
+            .is_some_and(|files| files.contains(path))
+    };
     let git = Git::at(root);
     let is_unbuilt =
         |path: &String| file_type::is_source(path) && !compiled.contains(&Text::from(&**path));
@@ -48,14 +53,20 @@ pub fn note(measurement: &mut Measurement, baseline: &Measurement, root: &Path) 
     );
     let (mut moved, mut is_lost) = (Vec::new(), HashMap::new());
     for ((source, routine), rows) in &absent {
-        let is_lost = *is_lost.entry(source).or_insert_with(|| !compiled.contains(source) && git.last_with(source).is_none());
+        let is_lost = *is_lost
+            .entry(source)
+            .or_insert_with(|| !compiled.contains(source) && git.last_with(source).is_none());
         let naming = naming.get(&routine.to_lowercase()).into_iter().flatten();
         let mut places = Vec::from_iter(naming.chain(strangers.iter().filter(|_| is_lost)));
         let kinds = [FileType::of(&***source), Some(FileType::Cuda)];
-        places.retain(|path| kinds.contains(&FileType::of(path)) && is_unbuilt(path));
+        places.retain(|path| {
+            (kinds.contains(&FileType::of(path)) || has_kernels(path)) && is_unbuilt(path)
+        });
         for row in rows {
             let namesakes = baseline.kernels_named(&row.name).iter();
-            let owners = HashSet::<&str>::from_iter(namesakes.filter_map(|one| one.file().map(|file| &**file)));
+            let owners = HashSet::<&str>::from_iter(
+                namesakes.filter_map(|one| one.file().map(|file| &**file)),
+            );
             if places.iter().any(|path| !owners.contains(path.as_str())) {
                 moved.push(Text::from(names::without_parameters(&row.name)));
             }
@@ -64,10 +75,18 @@ pub fn note(measurement: &mut Measurement, baseline: &Measurement, root: &Path) 
     measurement.unrebuilt_kernels.extend(moved);
 }
 
+/// The function or functor that holds a kernel's code. Its launcher may be a library's.
+fn written_in(name: &str) -> String {
+    let own = UserCode::of(name).map(|code| code.owner.trim_end_matches(" const"));
+    names::origin(own.unwrap_or(name), None).routine
+}
+
 /// For each of these words, in lower case: the tree's code files that have it, or include a file of a name that does.
+/// A file that is itself included stands only for its includers.
 fn files_naming(root: &Path, words: &HashSet<String>) -> HashMap<String, HashSet<String>> {
     let (mut includes, mut includers) = (Includes::default(), HashMap::<_, Vec<_>>::new());
     let mut naming: HashMap<String, HashSet<String>> = HashMap::new();
+    let mut namesakes = HashMap::<_, usize>::new();
     let is_code =
         |path: &PathBuf| FileType::of(path).is_some_and(|kind| kind.is_cpp() || kind.is_fortran());
     for file in files::unignored(root).filter(is_code) {
@@ -82,6 +101,9 @@ fn files_naming(root: &Path, words: &HashSet<String>) -> HashMap<String, HashSet
                 .or_default()
                 .insert(path.clone());
         }
+        *namesakes
+            .entry(file.file_name().unwrap_or_default().to_owned())
+            .or_default() += 1;
         for name in includes.file_names_in(&file) {
             includers.entry(name).or_default().push(path.clone());
         }
@@ -100,6 +122,10 @@ fn files_naming(root: &Path, words: &HashSet<String>) -> HashMap<String, HashSet
                     .cloned(),
             );
         }
+        files.retain(|path| {
+            let name = Path::new(path).file_name().unwrap_or_default();
+            !includers.contains_key(name) || namesakes[name] > 1
+        });
     }
     naming
 }

@@ -203,7 +203,8 @@ impl<'a> Trees<'a> {
         let unnamed = |site: &Site, lines| Piece {
             path: site.path.clone(),
             lines,
-            name: String::new(), scope: Default::default(),
+            name: String::new(),
+            scope: Default::default(),
             parameters: Vec::new(),
         };
         if let Some(parts) = Specialisation::parse(&row.name) {
@@ -244,11 +245,15 @@ impl<'a> Trees<'a> {
         let sites = index.sites_of(row);
         let function = Site::sole(&sites).map(
             |Site {
-                 path, definition, kernel, ..
+                 path,
+                 definition,
+                 kernel,
+                 ..
              }| Piece {
                 path: path.clone(),
                 lines: definition.lines.clone(),
-                name: definition.name.clone(), scope: (definition.scope.clone(), *kernel),
+                name: definition.name.clone(),
+                scope: (definition.scope.clone(), *kernel),
                 parameters: definition.parameters.clone(),
             },
         );
@@ -276,7 +281,8 @@ impl<'a> Trees<'a> {
         Some(Piece {
             path: path.clone(),
             lines: start..start + 1 + body.count() as u32,
-            name: function.to_owned(), scope: Default::default(),
+            name: function.to_owned(),
+            scope: Default::default(),
             parameters: Vec::new(),
         })
     }
@@ -286,8 +292,11 @@ impl<'a> Trees<'a> {
         let other = self
             .counterpart(side, &piece.path)
             .unwrap_or(Some(&piece.path))?;
-        let is_it =
-            |site: &Site| site.path == *other && site.definition.parameters == piece.parameters && (&site.definition.scope, site.kernel) == (&piece.scope.0, piece.scope.1);
+        let is_it = |site: &Site| {
+            site.path == *other
+                && site.definition.parameters == piece.parameters
+                && (&site.definition.scope, site.kernel) == (&piece.scope.0, piece.scope.1)
+        };
         let lasts = match python::is_python(other) {
             true => !python::lines(&self.text(1 - side, other), &piece.name).is_empty(),
             false => self.indexes[1 - side].named(&piece.name).iter().any(is_it),

@@ -142,12 +142,22 @@ pub fn groups(
             || of_lines >= LEAST_IN_PLACE
             || of_words >= LEAST_WORDS;
         if before.name.is_empty() == after.name.is_empty()
-            && (has_name || is_same || of_lines > LEAST_ELSEWHERE || (is_in_place || has_kin_name) && is_edited)
+            && (has_name
+                || is_same
+                || of_lines > LEAST_ELSEWHERE
+                || (is_in_place || has_kin_name) && is_edited)
         {
             let [of_lines, of_words] =
                 [of_lines, of_words].map(|share| (100.0 * share).round() as u32);
             scored.push((
-                (has_name, is_same, of_lines, of_words, is_in_place, has_kin_name),
+                (
+                    has_name,
+                    is_same,
+                    of_lines,
+                    of_words,
+                    is_in_place,
+                    has_kin_name,
+                ),
                 old,
                 new,
             ));

@@ -101,7 +101,9 @@ impl<'a> Git<'a> {
 
     /// The last commit that changed a file. A shallow clone's first commit only seems to have.
     pub fn last_change(&self, path: &str) -> Option<String> {
-        let found = self.ask(&["log", "-1", "--first-parent", "--format=%H %P", "--", path]).ok()?;
+        let found = self
+            .ask(&["log", "-1", "--first-parent", "--format=%H %P", "--", path])
+            .ok()?;
         let is_boundary = || {
             !found.contains(' ')
                 && self

@@ -202,7 +202,8 @@ fn an_inserted_lambda_raises_no_alarm_and_hides_no_regression() {
                _Pragma(\"unroll\") for (int i = 0; i < N; i++) v[i] = x[i];
                _Pragma(\"unroll\") for (int i = 0; i < N; i++) x[i] = v[N - 1 - i];
              }}
-             void run(float* x) {{ {} }}",
+             void run(float* x) {{
+             {} }}",
             terms.iter().map(launch).collect::<String>()
         );
         project.write("k.cu", source);

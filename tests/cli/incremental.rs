@@ -322,7 +322,9 @@ fn a_namesake_that_is_never_built_fails_no_check_and_keeps_a_row_until_it_is_pru
             .exits(0)
             .says("removed-kernel");
     }
-    shop.run(&format!("update {build}")).exits(0).says("kernels-kept");
+    shop.run(&format!("update {build}"))
+        .exits(0)
+        .says("kernels-kept");
     shop.run(&format!("update --prune {build}"))
         .exits(0)
         .says("1 removed");
@@ -372,7 +374,9 @@ fn an_update_keeps_a_kernel_that_moved_to_a_source_which_it_did_not_compile() {
         if history == "true" {
             // No last commit shows the move any more.
             shop.run(&format!("update {build} both.cu")).exits(0);
-            shop.sh(&format!("echo '# kept' >> {BASELINE}; {commit} -a; echo >> both.cu; {commit} -a"));
+            shop.sh(&format!(
+                "echo '# kept' >> {BASELINE}; {commit} -a; echo >> both.cu; {commit} -a"
+            ));
         }
         for (options, source) in [
             ("", first),
@@ -387,4 +391,26 @@ fn an_update_keeps_a_kernel_that_moved_to_a_source_which_it_did_not_compile() {
             .exits(0)
             .says("no findings");
     }
+}
+
+#[test]
+fn an_update_keeps_a_lambda_or_a_kernel_that_moved_to_a_new_file_of_any_kind() {
+    let (shop, library) = (Workshop::new(), Project::new());
+    library.write(
+        "each.h",
+        "template <class F> __global__ void each(F f) { f(); }",
+    );
+    let step = format!(
+        "#include \"{}\"\nvoid step(int* p) {{ each<<<1, 1>>>([=] __device__ () {{ *p = 1; }}); }}\n",
+        library.path("each.h").display()
+    );
+    let [stays, moves] = ["stays", "moves"].map(|name| cuda::kernel(name, 8));
+    let update = "update -- nvcc -arch=sm_80 --extended-lambda -c a.cu";
+    shop.write("a.cu", format!("{step}{stays}{moves}"));
+    shop.run(update).exits(0);
+    shop.write("a.cu", stays)
+        .write("step.cu", step)
+        .write("moves.cpp", moves);
+    shop.run(update).exits(0);
+    shop.run("show").exits(0).says("step").says("moves");
 }

@@ -271,7 +271,7 @@ fn a_baseline_is_not_timed_but_gets_its_fixes_timed_and_keeps_no_launch_that_ran
 }
 
 #[test]
-fn a_regression_that_the_base_commit_has_too_is_not_settled_against_it() {
+fn a_loss_is_timed_against_the_base_commit_whatever_the_baseline_holds() {
     let (project, outside) = changed();
     let baseline =
         "version: 1\nkernels:\n  - name: roomy\n    sm_90: {registers: 40, launch_bound: 256}\n";
@@ -281,13 +281,10 @@ fn a_regression_that_the_base_commit_has_too_is_not_settled_against_it() {
         &format!("--base HEAD --try-fixes 0 {}", replaying(&outside)),
         BUILD,
     )
-    .exits(1);
+    .exits(0)
+    .says("registers 32 → 96");
     assert!(
-        outline(&run).contains(&"roomy occupancy error".to_owned()),
-        "{run}"
-    );
-    assert!(
-        untimed(&run).contains("no kernel with its old figures"),
+        outline(&run).contains(&"roomy occupancy notice 1".to_owned()),
         "{run}"
     );
 }

@@ -125,7 +125,9 @@ fn link_definition<'a>(
                 .filter(may_be_overloads)
                 .flat_map(|[olds, _]| olds),
         );
-        bucket[0].retain(|at| !doubted.contains(at) || names::parameters(names.0[0][*at].rows[0]).is_none());
+        bucket[0].retain(|at| {
+            !doubted.contains(at) || names::parameters(names.0[0][*at].rows[0]).is_none()
+        });
     }
     if kind == Followed && lists(0).all(|one| one.whole.contains('#')) {
         // The names of its host function and of its template arguments may have changed too.

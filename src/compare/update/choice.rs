@@ -37,7 +37,11 @@ impl Choice {
                 && !is_about_build(found)
         };
         Some(Self {
-            leaves_missing: report.findings.iter().filter(is_left).any(|found| found.after.is_none()),
+            leaves_missing: report
+                .findings
+                .iter()
+                .filter(is_left)
+                .any(|found| found.after.is_none()),
             families: report
                 .findings
                 .iter()

@@ -53,7 +53,7 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
     let is_replaced = (asked.is_conflicted || has_other_archs)
         && !units.is_part()
         && new.unrebuilt.is_empty()
-        && new.unrebuilt_kernels.is_empty();
+        && (new.unrebuilt_kernels.is_empty() || has_other_archs && !new.units.is_empty());
     let is_careful = asked.is_full() && !asked.prune && !is_replaced;
     let selection = Selection {
         partial: asked.partial || (is_careful && units.is_part()),
@@ -119,7 +119,11 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
     }
     let is_mixed = (asked.is_selective() && !old.kernels.is_empty()) || !unmeasured.is_empty();
     let mut baseline = Measurement {
-        toolchain: toolchain(old, new, is_mixed && (asked.keeps_labels() || !unmeasured.is_empty())),
+        toolchain: toolchain(
+            old,
+            new,
+            is_mixed && (asked.keeps_labels() || !unmeasured.is_empty()),
+        ),
         libraries: libraries(old, new, &kernels, asked.is_selective(), is_part),
         kernels,
         functions,

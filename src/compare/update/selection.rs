@@ -40,7 +40,9 @@ impl<'a> Selection<'a> {
 
     /// Whether the baseline keeps its compiler and flags, for the rows that are not taken.
     pub(super) fn keeps_labels(&self) -> bool {
-        !self.only.is_empty() || self.improved_only || self.choice.is_some_and(|choice| !choice.takes_labels())
+        !self.only.is_empty()
+            || self.improved_only
+            || self.choice.is_some_and(|choice| !choice.takes_labels())
     }
 
     /// The globs that match no kernel or function of these measurements.

@@ -55,7 +55,8 @@ pub fn without_figures(files: &[Binary], ran_ptxas: bool, dir: &Path) -> Vec<Dia
             first.contents.foreign.unwrap_or_default()
         ))
     });
-    let ptx = holding(&|file| !file.contents.ptx_only.is_empty()).map(|(_, files)| ptx_only(&files));
+    let ptx =
+        holding(&|file| !file.contents.ptx_only.is_empty()).map(|(_, files)| ptx_only(&files));
     let links = files.iter().filter(|file| {
         let is_code = |cubin: &Cubin| {
             cubin.stage != Stage::Relocatable && (cubin.is_unreported || !cubin.code.is_empty())

@@ -244,7 +244,8 @@ fn one_program_is_the_same_rows_however_it_is_measured() {
     shop.run("update -- sh build.sh").exits(0);
     let baseline = shop.read(BASELINE);
     assert!(
-        baseline.matches("sm_86: {registers").count() == 2 && baseline.matches(": {registers").count() == 2,
+        baseline.matches("sm_86: {registers").count() == 2
+            && baseline.matches(": {registers").count() == 2,
         "{baseline}"
     );
     for inputs in [".", ". -- true"] {

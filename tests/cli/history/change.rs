@@ -101,7 +101,10 @@ fn an_overload_that_begins_to_spill_is_not_the_one_that_stopped() {
 fn a_renamed_kernel_is_followed_past_a_wrapper_that_takes_its_name_and_to_another_place() {
     let shop = accepted(&(kernel("blur", 8) + &kernel("other", 8)));
     let wrapper = "void blur(volatile float* p) { blur_kernel<<<1, 256>>>(p); }\n";
-    shop.write("k.cu", kernel("other", 8) + &kernel("blur_kernel", 100) + wrapper);
+    shop.write(
+        "k.cu",
+        kernel("other", 8) + &kernel("blur_kernel", 100) + wrapper,
+    );
     let run = check(&shop, "").exits(1);
     assert_eq!(run.findings("occupancy")[0]["previous_name"], "blur");
 }
@@ -109,7 +112,10 @@ fn a_renamed_kernel_is_followed_past_a_wrapper_that_takes_its_name_and_to_anothe
 #[test]
 fn line_endings_put_no_stranger_in_a_deleted_kernels_place() {
     let shop = accepted(&(kernel("zero", 8) + &kernel("other", 8)));
-    shop.write("k.cu", (kernel("other", 8) + &kernel("solve", 100)).replace('\n', "\r\n"));
+    shop.write(
+        "k.cu",
+        (kernel("other", 8) + &kernel("solve", 100)).replace('\n', "\r\n"),
+    );
     check(&shop, "").exits(0);
 }
 

@@ -146,7 +146,7 @@ fn a_conflict_or_a_new_architecture_loses_no_row_that_the_tree_still_has() {
     shop.write(BASELINE, before);
     shop.run("update -- nvcc -arch=sm_90 -c b.cu -o new.o")
         .exits(0);
-    assert_eq!(shop.read(BASELINE).matches("sm_80").count(), 2);
+    assert_eq!(shop.read(BASELINE).matches("sm_80: ").count(), 2);
 }
 
 #[test]
