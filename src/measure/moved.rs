@@ -14,8 +14,8 @@ use crate::util::files::{self, from_root};
 use crate::util::git::Git;
 use crate::util::words::identifiers;
 
-/// A C++ file that has this is compiled as CUDA.
-const KERNEL_WORD: &str = "__global__";
+/// A C++ file with a word that holds one of these may be compiled for a GPU.
+const GPU_MARKS: [&str; 4] = ["__global__", "_device", "_lambda", "kokkos"];
 
 /// Before rows are dropped: notes the absent kernels that may have moved to a source which was not compiled. That is one
 /// that has their name, also through its includes, and no such row of its own. With no history to show a rename, any
@@ -35,12 +35,17 @@ pub fn note(measurement: &mut Measurement, baseline: &Measurement, root: &Path) 
     if absent.is_empty() {
         return;
     }
-    let routines = absent.keys().map(|(_, routine)| routine.to_lowercase());
-    let naming = files_naming(root, &routines.chain([KERNEL_WORD.to_owned()]).collect());
+    let words = absent
+        .keys()
+        .flat_map(|(_, words)| words)
+        .cloned()
+        .collect();
+    let naming = files_naming(root, &words);
     let has_kernels = |path: &String| {
-        naming
-            .get(KERNEL_WORD)
-            .is_some_and(|files| files.contains(path))
+        GPU_MARKS
+            .iter()
+            .filter_map(|mark| naming.get(*mark))
+            .any(|files| files.contains(path))
     };
     let git = Git::at(root);
     let is_unbuilt =
@@ -52,11 +57,11 @@ pub fn note(measurement: &mut Measurement, baseline: &Measurement, root: &Path) 
         strangers.filter(|path| is_unbuilt(path) && !stored.contains(&Text::from(&**path))),
     );
     let (mut moved, mut is_lost) = (Vec::new(), HashMap::new());
-    for ((source, routine), rows) in &absent {
+    for ((source, words), rows) in &absent {
         let is_lost = *is_lost
             .entry(source)
             .or_insert_with(|| !compiled.contains(source) && git.last_with(source).is_none());
-        let naming = naming.get(&routine.to_lowercase()).into_iter().flatten();
+        let naming = words.iter().filter_map(|word| naming.get(word)).flatten();
         let mut places = Vec::from_iter(naming.chain(strangers.iter().filter(|_| is_lost)));
         let kinds = [FileType::of(&***source), Some(FileType::Cuda)];
         places.retain(|path| {
@@ -75,18 +80,29 @@ pub fn note(measurement: &mut Measurement, baseline: &Measurement, root: &Path) 
     measurement.unrebuilt_kernels.extend(moved);
 }
 
-/// The function or functor that holds a kernel's code. Its launcher may be a library's.
-fn written_in(name: &str) -> String {
-    let own = UserCode::of(name).map(|code| code.owner.trim_end_matches(" const"));
-    names::origin(own.unwrap_or(name), None).routine
+/// In lower case, what a source must name to give this kernel: the functions that hold its lambdas, or else itself or any
+/// of its classes, since a functor's launcher may be a library's.
+fn written_in(name: &str) -> Vec<String> {
+    let name = name.replace("(anonymous namespace)::", "");
+    let lambdas = UserCode::all(&name)
+        .into_iter()
+        .filter(|code| code.lambda.is_some());
+    let mut owners = Vec::from_iter(lambdas.map(|code| code.owner));
+    if owners.is_empty() {
+        owners.extend(UserCode::classes(&name).chain([&*name]));
+    }
+    let word = |owner: &str| {
+        names::origin(owner.trim_end_matches(" const"), None)
+            .routine
+            .to_lowercase()
+    };
+    owners.into_iter().map(word).collect()
 }
 
-/// For each of these words, in lower case: the tree's code files that have it, or include a file of a name that does.
-/// A file that is itself included stands only for its includers.
+/// For each of these words, and each of `GPU_MARKS`: the tree's code files that have it, or include a file of a name that does.
 fn files_naming(root: &Path, words: &HashSet<String>) -> HashMap<String, HashSet<String>> {
     let (mut includes, mut includers) = (Includes::default(), HashMap::<_, Vec<_>>::new());
     let mut naming: HashMap<String, HashSet<String>> = HashMap::new();
-    let mut namesakes = HashMap::<_, usize>::new();
     let is_code =
         |path: &PathBuf| FileType::of(path).is_some_and(|kind| kind.is_cpp() || kind.is_fortran());
     for file in files::unignored(root).filter(is_code) {
@@ -95,15 +111,16 @@ fn files_naming(root: &Path, words: &HashSet<String>) -> HashMap<String, HashSet
         };
         let text =
             String::from_utf8_lossy(&std::fs::read(&file).unwrap_or_default()).to_lowercase();
-        for word in identifiers(&text).filter(|word| words.contains(*word)) {
+        let marks = GPU_MARKS.into_iter().filter(|mark| text.contains(mark));
+        for word in identifiers(&text)
+            .filter(|word| words.contains(*word))
+            .chain(marks)
+        {
             naming
                 .entry(word.to_owned())
                 .or_default()
                 .insert(path.clone());
         }
-        *namesakes
-            .entry(file.file_name().unwrap_or_default().to_owned())
-            .or_default() += 1;
         for name in includes.file_names_in(&file) {
             includers.entry(name).or_default().push(path.clone());
         }
@@ -122,10 +139,6 @@ fn files_naming(root: &Path, words: &HashSet<String>) -> HashMap<String, HashSet
                     .cloned(),
             );
         }
-        files.retain(|path| {
-            let name = Path::new(path).file_name().unwrap_or_default();
-            !includers.contains_key(name) || namesakes[name] > 1
-        });
     }
     naming
 }

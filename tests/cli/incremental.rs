@@ -398,19 +398,26 @@ fn an_update_keeps_a_lambda_or_a_kernel_that_moved_to_a_new_file_of_any_kind() {
     let (shop, library) = (Workshop::new(), Project::new());
     library.write(
         "each.h",
-        "template <class F> __global__ void each(F f) { f(); }",
+        "#pragma once\ntemplate <class F> __global__ void each(F f) { f(); }",
     );
     let step = format!(
         "#include \"{}\"\nvoid step(int* p) {{ each<<<1, 1>>>([=] __device__ () {{ *p = 1; }}); }}\n",
         library.path("each.h").display()
     );
+    let functor = step.split("void").next().unwrap().to_owned()
+        + "namespace { struct Op { __device__ void operator()() {} }; }\nvoid other() { each<<<1, 1>>>(Op()); }\n";
     let [stays, moves] = ["stays", "moves"].map(|name| cuda::kernel(name, 8));
     let update = "update -- nvcc -arch=sm_80 --extended-lambda -c a.cu";
-    shop.write("a.cu", format!("{step}{stays}{moves}"));
+    shop.write("a.cu", format!("{step}{functor}{stays}{moves}"));
     shop.run(update).exits(0);
     shop.write("a.cu", stays)
-        .write("step.cu", step)
+        .write("step.cpp", step)
+        .write("functor.cu", functor)
         .write("moves.cpp", moves);
     shop.run(update).exits(0);
-    shop.run("show").exits(0).says("step").says("moves");
+    shop.run("show")
+        .exits(0)
+        .says("step")
+        .says("Op")
+        .says("moves");
 }

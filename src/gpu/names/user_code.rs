@@ -75,22 +75,9 @@ impl<'a> UserCode<'a> {
     }
 
     pub fn of(name: &'a str) -> Option<Self> {
-        let arguments = &name[name.find('<')? + 1..];
+        name.find('<')?;
         Self::lambdas(name).into_iter().next().or_else(|| {
-            let is_class = |path: &&str| {
-                let is_built_in = path
-                    .split([' ', '*', '&'])
-                    .all(|word| word.is_empty() || BUILT_IN.split(' ').any(|known| known == word));
-                path.starts_with(char::is_alphabetic)
-                    && !is_built_in
-                    && !is_of_library(path)
-                    && !path.contains(['*', '(', ')', '{'])
-            };
-            let mut classes = arguments
-                .split(['<', '>', ','])
-                .map(str::trim)
-                .filter(is_class);
-            classes
+            Self::classes(name)
                 .next()
                 .filter(|_| is_of_library(name))
                 .map(|owner| Self {
@@ -99,6 +86,24 @@ impl<'a> UserCode<'a> {
                     inner: Vec::new(),
                 })
         })
+    }
+
+    /// The user's classes among its template arguments, at any depth.
+    pub fn classes(name: &str) -> impl Iterator<Item = &str> {
+        let is_class = |path: &&str| {
+            let is_built_in = path
+                .split([' ', '*', '&'])
+                .all(|word| word.is_empty() || BUILT_IN.split(' ').any(|known| known == word));
+            path.starts_with(char::is_alphabetic)
+                && !is_built_in
+                && !is_of_library(path)
+                && !path.contains(['*', '(', ')', '{'])
+        };
+        let arguments = name.split_once('<').map_or("", |(_, arguments)| arguments);
+        arguments
+            .split(['<', '>', ','])
+            .map(str::trim)
+            .filter(is_class)
     }
 
     /// Its lambdas, or else its functor.
