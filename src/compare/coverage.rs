@@ -12,7 +12,8 @@ use crate::config::policy::Policy;
 use crate::gpu;
 use crate::gpu::names::Specialisation;
 use crate::model::{
-    Code, Diagnostic, Figures, Function, Level, Measurement, Metric, Rule, Toolchain, distinct,
+    Code, Diagnostic, Figures, Function, Level, Measurement, Metric, Rule, Scope, Toolchain,
+    Verdict, distinct,
 };
 use crate::util::words::listed;
 
@@ -68,6 +69,12 @@ pub fn diagnostics(run: &Run, policy: &Policy, purpose: Purpose) -> Vec<Diagnost
         );
     }
     all
+}
+
+/// Whether a measurement has no gap by itself.
+pub fn is_sound(measurement: &Measurement, scope: &Scope, policy: &Policy) -> bool {
+    let found = diagnostics(&Run::alone(measurement, scope), policy, Purpose::Replace);
+    Verdict::from_diagnostics(&found).is_none()
 }
 
 /// Whether the baseline shows that a gap which `measure` reported mildly could hide a regression.

@@ -8,9 +8,8 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Result, ensure};
 
 use super::change::{Head, Parent, judge_change};
-use super::coverage::{self, Purpose};
+use super::coverage;
 use super::judge;
-use super::rules::Run;
 use crate::config::gate_files::GateFiles;
 use crate::gpu::names;
 use crate::model::{
@@ -88,10 +87,7 @@ pub fn combine(name: &str, parts: Vec<Part>) -> Variant {
     report.findings.sort_by_key(|finding| finding.level);
     // The measurement is what an accept stores, so it must stand up by itself.
     let is_sound = |files: &GateFiles| {
-        let run = Run::alone(&measurement, &scope);
-        let diagnostics =
-            coverage::diagnostics(&run, &files.policy().unwrap_or_default(), Purpose::Replace);
-        Verdict::from_diagnostics(&diagnostics).is_none()
+        coverage::is_sound(&measurement, &scope, &files.policy().unwrap_or_default())
     };
     let gate_files = all_gate_files
         .pop()
@@ -110,6 +106,7 @@ fn whole_parent(parts: Vec<Option<Parent>>) -> Option<Parent> {
     for part in parts {
         let part = part.filter(|part| part.commit == whole.commit)?;
         whole.is_kept &= part.is_kept;
+        whole.command.flags.extend(part.command.flags);
         whole.measurement.absorb(part.measurement);
     }
     names::assign(&mut whole.measurement);

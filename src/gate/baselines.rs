@@ -1,14 +1,16 @@
 //! Reads baselines.
 
+use std::cell::LazyCell;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use super::written::Written;
 use crate::config::baseline;
 use crate::config::workspace::Workspace;
 use crate::fix::Variant;
 use crate::gpu::names;
-use crate::model::Measurement;
+use crate::model::{Function, Measurement};
 use crate::read::saved;
 use crate::util::files;
 use crate::util::git::Git;
@@ -51,13 +53,25 @@ pub fn parse_baseline(text: &str, label: &str) -> Result<Measurement> {
 /// Follows the baseline's kernels from the commit that wrote it. One that has been edited since is of no commit.
 pub fn follow(workspace: &Workspace, path: &Path, baseline: &mut Measurement, run: &Measurement) {
     let (git, label) = (Git::at(&workspace.root), workspace.label(path));
-    let commit = || {
+    let last = LazyCell::new(|| {
         let commit = git
             .last_change(&label)
             .or_else(github::base::baseline_commit)?;
         git.ask(&["diff", "--quiet", &commit, "--", &label])
             .ok()
             .map(|_| commit)
+    });
+    let written = LazyCell::new(|| Written::read(&workspace.root, &label));
+    // A later update may have taken other rows, and left a family's numbers as they were.
+    let commit = |family: &[&Function]| {
+        let last = last.clone()?;
+        let names = family.iter().map(|row| &*row.name);
+        Some(
+            (!family.is_empty())
+                .then(|| written.last(names))
+                .flatten()
+                .unwrap_or(last),
+        )
     };
     baseline.lineage = source::follow(&workspace.root, commit, baseline, run);
 }

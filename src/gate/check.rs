@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::baselines::{follow, other_variants, read_baseline};
 use super::invocation::Invocation;
+use super::moved;
 use super::offers::Offers;
 use super::parent::Wanted;
 use crate::compare::change::{Head, judge_change};
@@ -50,7 +51,12 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
         baseline: early.as_ref().and_then(Option::as_ref),
         ..asked.request
     };
-    let wanted = Wanted::find(options.base, asked, options.time.is_some())?;
+    let wanted = Wanted::find(
+        options.base,
+        asked,
+        options.time.is_some(),
+        !options.no_baseline,
+    )?;
     let started = SystemTime::now();
     let mut measured = measure(&request)?;
     let timer = Timer::start(
@@ -81,7 +87,6 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
         .transpose()?;
     let (mut parent, mut base_folder, mut no_parent) = (None, None, None);
     if let Some((wanted, files)) = wanted.as_mut().zip(files.as_ref()) {
-        wanted.follows_baseline = baseline.is_some();
         match wanted.get(asked, &measured, (files, policy), running.is_some())? {
             Ok((found, folder)) => (parent, base_folder) = (Some(found), folder),
             Err(gap) if wanted.is_required => measured.measurement.diagnostics.push(gap),
@@ -91,6 +96,9 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
     let base = parent.as_ref().map(|parent| &parent.measurement);
     for before in baseline.iter().chain(base) {
         sources::note_absent(&mut measured.measurement, before, &workspace.root);
+    }
+    if let Some(baseline) = baseline.as_ref().filter(|_| base.is_none()) {
+        moved::note(&mut measured, baseline, workspace, &path);
     }
     let before = base.or(baseline.as_ref());
     let (measurement, scope) = (&measured.measurement, &measured.scope);
@@ -138,7 +146,7 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
     };
     if can_accept {
         report.accept = (report.has_something_to_accept(false)).then(|| offers.accept(None));
-        offers.advise_on_missing(&mut report);
+        offers.advise_on_absent(&mut report, &measured.measurement);
     }
     let gate = Gate {
         policy,

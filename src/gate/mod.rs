@@ -6,8 +6,10 @@ pub mod check;
 pub mod diff;
 pub mod history;
 mod invocation;
+mod moved;
 mod offers;
 mod parent;
 pub mod update;
+mod written;
 
 pub use invocation::Invocation;

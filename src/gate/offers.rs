@@ -8,9 +8,11 @@ use crate::build::Compile;
 use crate::config::policy::Pattern;
 use crate::gpu::compilers::Family;
 use crate::gpu::file_type::FileType;
+use crate::gpu::names;
 use crate::measure::Measured;
 use crate::model::{Compiler, Finding, Measurement, Report, Rule};
 use crate::toolkit::CudaRequest;
+use crate::util::words::listed;
 use crate::util::{actions, shell};
 
 pub struct Offers<'a> {
@@ -33,18 +35,27 @@ impl Offers<'_> {
         command_line(directory, words, self.asked.request.build)
     }
 
-    /// Gives each missing kernel the command that removes it, which a plain `update` does not.
-    pub fn advise_on_missing(&self, report: &mut Report) {
-        let is_missing = |finding: &&mut Finding| {
-            finding.rule == Rule::MissingKernel && !finding.is_only_counted()
+    /// Gives the command that removes it to each absent kernel that a plain `update` keeps.
+    pub fn advise_on_absent(&self, report: &mut Report, run: &Measurement) {
+        let is_kept = |finding: &&mut Finding| match finding.rule {
+            Rule::MissingKernel => !finding.is_only_counted(),
+            Rule::RemovedKernel => run
+                .unrebuilt_kernels
+                .contains(names::without_parameters(&finding.name)),
+            _ => false,
         };
-        for finding in report.findings.iter_mut().filter(is_missing) {
+        let doubt = listed(&run.uncompiled)
+            .map(|files| format!("It may have moved to {files}, which was not compiled. "));
+        for finding in report.findings.iter_mut().filter(is_kept) {
             let name = match Pattern::new(&finding.name) {
                 Ok(_) => finding.name.to_string(),
                 Err(_) => Pattern::exactly(&finding.name),
             };
             let command = self.accept(Some(name));
-            finding.advice = Some(format!("If it is really gone: {command}"));
+            finding.advice = Some(format!(
+                "{}If it is really gone: {command}",
+                doubt.as_deref().unwrap_or_default()
+            ));
         }
     }
 

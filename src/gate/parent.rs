@@ -1,18 +1,21 @@
 //! Finds the commit that a change starts from, and gets its figures: kept from its own run, or built now.
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 
 use super::base::{self, Base};
 use super::invocation::Invocation;
-use crate::compare::change::Parent;
+use crate::compare::change::{Command, Parent};
 use crate::config::gate_files::GateFiles;
 use crate::config::policy::Policy;
 use crate::github::{self, kept};
+use crate::gpu::file_type::FileType;
 use crate::measure::scratch::Folder;
 use crate::measure::{Measured, Request};
-use crate::model::{Code, Diagnostic, Measurement, ToolchainChange};
+use crate::model::{Code, Diagnostic, Measurement, Text, ToolchainChange};
 use crate::source;
 use crate::toolkit::CudaRequest;
+use crate::util::git::Git;
 
 pub struct Wanted {
     /// As people call it.
@@ -23,13 +26,18 @@ pub struct Wanted {
     /// What the Action read of it.
     files: Option<GateFiles>,
     kept: Option<Measurement>,
-    /// The parent may be built with its baseline's nvcc.
-    pub follows_baseline: bool,
+    /// It may be built with its baseline's nvcc.
+    follows_baseline: bool,
 }
 
 impl Wanted {
     /// The merge base with `--base`, or in the Action a pull request's base. With `will_run` it must be built.
-    pub fn find(base: Option<&str>, asked: &Invocation, will_run: bool) -> Result<Option<Self>> {
+    pub fn find(
+        base: Option<&str>,
+        asked: &Invocation,
+        will_run: bool,
+        follows_baseline: bool,
+    ) -> Result<Option<Self>> {
         let (root, request) = (&asked.workspace.root, &asked.request);
         let offered = github::base::of_action(base);
         let kept =
@@ -54,7 +62,7 @@ impl Wanted {
             is_required: base.is_some(),
             files,
             kept,
-            follows_baseline: true,
+            follows_baseline,
         }))
     }
 
@@ -66,6 +74,7 @@ impl Wanted {
         (files, policy): (&GateFiles, &Policy),
         will_run: bool,
     ) -> Result<Result<(Parent, Option<Folder>), Diagnostic>> {
+        let is_of_action = self.files.is_some();
         let files = match self.files.take() {
             Some(files) => files,
             None => github::base::files_at(&asked.workspace.root, files, &self.commit)?,
@@ -83,12 +92,13 @@ impl Wanted {
                 let commit = self.commit.clone();
                 measurement.lineage = source::follow(
                     &asked.workspace.root,
-                    || Some(commit.clone()),
+                    |_| Some(commit.clone()),
                     &measurement,
                     &own.measurement,
                 );
                 return Ok(Ok((
                     Parent {
+                        command: command(asked, &commit, &measurement, is_of_action),
                         commit,
                         files,
                         is_kept,
@@ -144,5 +154,55 @@ impl Wanted {
             return Ok(Ok(built));
         }
         base.measure(request, own, policy, will_run)
+    }
+}
+
+/// In the Action the workflow gives the command, so a change of only code and prose leaves it alone.
+fn command(asked: &Invocation, commit: &str, built: &Measurement, is_of_action: bool) -> Command {
+    let changes = Git::at(&asked.workspace.root).changes(commit);
+    let edited = changes
+        .iter()
+        .flatten()
+        .filter_map(|change| change.old.as_deref());
+    let is_workflow = |path: &str| {
+        [".yml", ".yaml"].iter().any(|end| path.ends_with(end))
+            && (path.starts_with(".github/")
+                || path.starts_with(".gitlab")
+                || path
+                    .rsplit('/')
+                    .next()
+                    .is_some_and(|name| name.starts_with("action.")))
+    };
+    let is_inert = |path: &str| {
+        FileType::of(path).is_some_and(|kind| kind.is_cpp() || kind.is_fortran())
+            || path.ends_with(".md")
+            || path
+                .split('/')
+                .any(|part| part == ".regguard" || part == "README")
+    };
+    let is_own = is_of_action && changes.is_some() && edited.clone().all(is_inert);
+
+    let variables = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"]
+        .into_iter()
+        .flat_map(std::env::var_os);
+    let text = (asked.request.build.iter().cloned().chain(variables))
+        .map(|word| word.display().to_string())
+        .join(" ");
+    let flags = built
+        .flags
+        .values()
+        .flatten()
+        .flat_map(|flags| flags.split_whitespace())
+        .unique();
+    Command {
+        is_edited: if is_own {
+            Some(false)
+        } else {
+            edited.clone().any(is_workflow).then_some(true)
+        },
+        flags: (flags
+            .filter(|flag| flag.split(['=', ',']).all(|part| text.contains(part)))
+            .map(Text::from))
+        .collect(),
     }
 }

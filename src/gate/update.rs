@@ -7,6 +7,7 @@ use anyhow::{Result, bail};
 
 use super::baselines::follow;
 use super::invocation::Invocation;
+use super::moved;
 use super::parent::Wanted;
 use crate::compare::change::{Head, judge_change};
 use crate::compare::coverage::{self, Purpose};
@@ -16,7 +17,7 @@ use crate::compare::update::{self, Choice, Selection};
 use crate::config::baseline::{self, Refusal};
 use crate::config::policy::Policy;
 use crate::config::workspace::Workspace;
-use crate::measure::{Request, measure, moved, sources};
+use crate::measure::{Request, measure, sources};
 use crate::model::{Function, Measurement, Report, Scope, Verdict, sort_and_merge};
 use crate::source;
 use crate::util::{diff, files};
@@ -87,12 +88,12 @@ pub fn run(
         let partial = request.partial || request.shard.is_some();
         early = read_old(workspace, &asked.expected_baseline(), selection(partial))?;
     }
-    let wanted = Wanted::find(base, asked, false)?.filter(|_| base.is_some());
+    let wanted = Wanted::find(base, asked, false, true)?.filter(|_| base.is_some());
     let mut measured = measure(&Request {
         baseline: Some(&early.baseline),
         ..*request
     })?;
-    let scope = &measured.scope;
+    let scope = &measured.scope.clone();
     let selection = selection(scope.is_part());
     let path = asked.baseline_path(&scope.variant);
     let mut change = None;
@@ -119,7 +120,7 @@ pub fn run(
     follow(workspace, &path, &mut old.baseline, &measured.measurement);
     sources::note_absent(&mut measured.measurement, &old.baseline, &workspace.root);
     if !selection.prune {
-        moved::note(&mut measured.measurement, &old.baseline, &workspace.root);
+        moved::note(&mut measured, &old.baseline, workspace, &path);
     }
     if measured.measurement.units.is_empty() {
         // A log does not say what was rebuilt, so a kernel that is still there was not renamed.

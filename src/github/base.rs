@@ -40,16 +40,12 @@ pub fn of_action(asked: Option<&str>) -> Option<BaseCommit> {
 
 /// The same files as in `gate_files`, at a commit that the checkout has. A file outside the repository has no past.
 pub fn files_at(root: &Path, gate_files: &GateFiles, commit: &str) -> Result<GateFiles> {
-    let (git, mut files) = (Git::at(root), gate_files.clone());
-    let is_inside = |path: &str| Path::new(path).is_relative() && !path.starts_with("..");
-    files.baseline = None;
-    if is_inside(&files.baseline_path) {
-        files.baseline = file_at(&git, &files.baseline_path, commit)?;
-    }
-    if let Some(path) = files.policy_path.as_deref().filter(|path| is_inside(path)) {
-        files.policy = file_at(&git, path, commit)?.unwrap_or_default();
-    }
-    Ok(files)
+    with_files(gate_files, |path| {
+        match Path::new(path).is_relative() && !path.starts_with("..") {
+            true => file_at(&Git::at(root), path, commit),
+            false => Ok((path != gate_files.baseline_path).then(|| gate_files.policy.clone())),
+        }
+    })
 }
 
 /// The same files as in `gate_files`, at the base. `None` outside a pull request.
@@ -133,10 +129,7 @@ pub fn baseline_commit() -> Option<String> {
 }
 
 fn fetch(root: &Path, commit: &str) -> Result<()> {
-    if Git::at(root)
-        .ask(&["cat-file", "-e", &format!("{commit}^{{tree}}")])
-        .is_err()
-    {
+    if !Git::at(root).has(commit) {
         let url = format!(
             "{}/{}.git",
             variable("GITHUB_SERVER_URL")?,
@@ -178,9 +171,7 @@ fn base_commit(git: &Git, tip: &str, head: Option<&str>) -> Option<String> {
         Some(parent) => parent.to_owned(),
         None => git.ask(&["merge-base", "HEAD", tip]).ok()?,
     };
-    git.ask(&["cat-file", "-e", &format!("{commit}^{{tree}}")])
-        .ok()
-        .map(|_| commit)
+    git.has(&commit).then_some(commit)
 }
 
 fn file_at(git: &Git, path: &str, commit: &str) -> Result<Option<String>> {
@@ -191,8 +182,9 @@ fn file_at(git: &Git, path: &str, commit: &str) -> Result<Option<String>> {
     {
         return Ok(None);
     }
-    let text = git.run(&["cat-file", "blob", &format!("{commit}:./{path}")], "");
-    Ok(Some(text.with_context(|| {
-        format!("git cannot read {path} at {commit}")
-    })?))
+    let text = git
+        .blob(commit, path)
+        .and_then(|bytes| Ok(String::from_utf8(bytes)?));
+    text.map(Some)
+        .with_context(|| format!("git cannot read {path} at {commit}"))
 }

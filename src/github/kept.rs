@@ -7,11 +7,10 @@ use anyhow::Result;
 use super::artifact::{Leg, MEASUREMENT};
 use super::event::Event;
 use super::{step, variable};
-use crate::compare::coverage::{self, Purpose};
-use crate::compare::rules::Run;
+use crate::compare::coverage::{self};
 use crate::config::gate_files::GateFiles;
 use crate::gpu::names;
-use crate::model::{Measurement, Scope, Verdict};
+use crate::model::{Measurement, Scope};
 use crate::read::saved;
 use crate::report::{self, Listing};
 use crate::util::digest::digest;
@@ -65,7 +64,9 @@ pub fn keep(root: &Path, listing: &Listing) -> Result<()> {
     else {
         return Ok(());
     };
-    if !listing.scope.partial && is_sound(listing) {
+    if !listing.scope.partial
+        && coverage::is_sound(listing.measurement, listing.scope, listing.policy)
+    {
         fs_err::create_dir_all(&folder)?;
         files::buffered(fs_err::File::create(folder.join(MEASUREMENT))?, |out| {
             report::json::measurement(listing, out)
@@ -74,18 +75,6 @@ pub fn keep(root: &Path, listing: &Listing) -> Result<()> {
         step::set_output("has-kept", "true")?;
     }
     Ok(())
-}
-
-fn is_sound(
-    Listing {
-        measurement,
-        scope,
-        policy,
-    }: &Listing,
-) -> bool {
-    let diagnostics =
-        coverage::diagnostics(&Run::alone(measurement, scope), policy, Purpose::Replace);
-    Verdict::from_diagnostics(&diagnostics).is_none()
 }
 
 /// What that commit's own run kept. One that is absent or damaged is only a miss.

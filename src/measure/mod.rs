@@ -4,7 +4,6 @@ mod built;
 mod caches;
 mod input;
 mod join;
-pub mod moved;
 mod no_kernels;
 mod nvcc;
 mod parts;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::built;
 use crate::build::ledger::Ledger;
-use crate::gpu::{file_type, names};
+use crate::gpu::names;
 use crate::model::{Function, Measurement, Text, Unit};
 use crate::read::python;
 use crate::util::files::{from_root, real};
@@ -52,26 +52,7 @@ pub fn note_absent(measurement: &mut Measurement, baseline: &Measurement, root: 
             .sources()
             .into_iter()
             .filter(|source| !exists(source));
-        for gone in deleted {
-            let git = Git::at(root);
-            let changes = git
-                .last_with(gone)
-                .map_or(Vec::new(), |commit| git.changes(&commit));
-            let renamed = changes
-                .into_iter()
-                .find(|change| change.old.as_deref() == Some(gone));
-            let is_unbuilt = |new: String| {
-                file_type::is_source(&new)
-                    && measurement.units.iter().all(|unit| *unit.source != *new)
-            };
-            match renamed
-                .and_then(|change| change.new)
-                .is_some_and(is_unbuilt)
-            {
-                true => measurement.moved_sources.insert(gone.clone()),
-                false => measurement.deleted_sources.insert(gone.clone()),
-            };
-        }
+        measurement.deleted_sources.extend(deleted.cloned());
         note_python(measurement, baseline, root);
     }
     note_unrebuilt(measurement, baseline, root);

@@ -19,8 +19,6 @@ pub struct Measurement {
     pub accepted: BTreeMap<Text, u32>,
     /// The baseline's sources that no longer exist, or are Python and no longer define its kernels.
     pub deleted_sources: BTreeSet<Text>,
-    /// Those that no longer exist, and that git shows as renamed to a source that was not compiled. Never stored.
-    pub moved_sources: BTreeSet<Text>,
     /// The archives that a device link took for prebuilt, and their compilers.
     pub prebuilt: BTreeMap<Text, Toolchain>,
     /// From its rows to those of the run that is compared with it. In a job's result, from the baseline's to its own.
@@ -30,6 +28,8 @@ pub struct Measurement {
     pub unrebuilt: BTreeSet<Text>,
     /// The kernels in those objects, or in a source that was not compiled, without parameters. Never stored.
     pub unrebuilt_kernels: BTreeSet<Text>,
+    /// The sources that were not compiled, and that some of those may have moved to. Never stored.
+    pub uncompiled: BTreeSet<Text>,
     /// The symbols that its host code may launch and that none of its files define.
     pub launched_imports: BTreeSet<Text>,
     pub kernels: Vec<Function>,

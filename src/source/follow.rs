@@ -16,26 +16,52 @@ use crate::model::{Function, Kind, Lineage, Measurement, Text};
 use crate::read::python;
 use crate::util::git::Git;
 
-/// `commit` is asked for the one that `old` was measured at, if any row needs following.
+/// `commit_of` is asked where `old` was measured, if any row needs following: for the rows of each family of lambdas or
+/// regions, and with none for all the others.
 pub fn follow(
     root: &Path,
-    commit: impl FnOnce() -> Option<String>,
+    commit_of: impl Fn(&[&Function]) -> Option<String>,
     old: &Measurement,
     new: &Measurement,
 ) -> Lineage {
-    let rows = unsettled([old, new]);
-    let commit = rows
-        .iter()
-        .all(|side| !side.is_empty())
-        .then(commit)
-        .flatten();
-    commit
-        .and_then(|commit| lineage(root, &commit, &rows))
-        .unwrap_or_default()
+    let ([olds, mut news], mut all) = (unsettled([old, new]), Lineage::default());
+    if olds.is_empty() || news.is_empty() {
+        return all;
+    }
+    let families = olds.iter().copied().into_group_map_by(|row| family(row));
+    let commit = |(family, rows): (Option<String>, Vec<&Function>)| {
+        let commit = commit_of(if family.is_some() { &rows } else { &[] });
+        (family, commit)
+    };
+    let commits = HashMap::<_, _>::from_iter(families.into_iter().map(commit));
+    for commit in commits.values().flatten().sorted().dedup() {
+        // A family's new rows go with its old ones. Any other may have come from any commit.
+        let is_its = |row: &&Function| {
+            commits
+                .get(&family(row))
+                .is_none_or(|own| own.as_ref() == Some(commit))
+        };
+        let rows = [&olds, &news].map(|side| Vec::from_iter(side.iter().copied().filter(is_its)));
+        let found = lineage(root, commit, &rows).unwrap_or_default();
+        let taken = HashSet::<_>::from_iter(rows[0].iter().filter_map(|row| found.of(0, row)));
+        news.retain(|row| {
+            found
+                .of(1, row)
+                .is_none_or(|number| !taken.contains(&number))
+        });
+        all.absorb(found);
+    }
+    all
+}
+
+fn family(row: &Function) -> Option<String> {
+    row.name
+        .contains('#')
+        .then(|| names::unnumbered(&row.name).0)
 }
 
 /// The rows that their names do not pair. A number may have passed to another lambda or region, so a row of one brings
-/// all of its family.
+/// all of its family. A name may have passed to another kernel, so a kernel brings those of its file.
 fn unsettled(sides: [&Measurement; 2]) -> [Vec<&Function>; 2] {
     let is_settled = |row: &Function, other: &Measurement| {
         other.rows_named(&row.name, &row.arch).any(|one| {
@@ -55,21 +81,24 @@ fn unsettled(sides: [&Measurement; 2]) -> [Vec<&Function>; 2] {
     let all = |side: usize| sides[side].kernels.iter().chain(&sides[side].functions);
     let open = [0, 1]
         .map(|side| Vec::from_iter(all(side).filter(|row| !is_settled(row, sides[1 - side]))));
-    let family = |row: &Function| {
-        row.name
-            .contains('#')
-            .then(|| names::unnumbered(&row.name).0)
-    };
     let families = HashSet::<_>::from_iter(open.iter().flatten().filter_map(|row| family(row)));
+    let is_named = |row: &Function| {
+        row.kind == Kind::Kernel && family(row).is_none() && !names::is_specialisation(&row.name)
+    };
+    let files = HashSet::<_>::from_iter(
+        open.iter()
+            .flatten()
+            .filter(|row| is_named(row))
+            .map(|row| row.file()),
+    );
     [0, 1].map(|side| {
-        let numbered =
-            all(side).filter(|row| family(row).is_some_and(|own| families.contains(&own)));
-        open[side]
-            .iter()
-            .copied()
-            .filter(|row| family(row).is_none())
-            .chain(numbered)
-            .collect()
+        let is_wanted = |row: &&Function| match family(row) {
+            Some(own) => families.contains(&own),
+            None => {
+                is_named(row) && files.contains(&row.file()) || !is_settled(row, sides[1 - side])
+            }
+        };
+        all(side).filter(is_wanted).collect()
     })
 }
 
@@ -78,7 +107,7 @@ struct Trees<'a> {
     root: &'a Path,
     indexes: [Index; 2],
     /// Of the files that changed: the old text, and the path now.
-    changed: HashMap<Text, (String, Option<Text>)>,
+    changed: HashMap<Text, (Vec<u8>, Option<Text>)>,
     /// Their paths now, and those of added files, each with its old one.
     former: HashMap<Text, Option<Text>>,
 }
@@ -131,8 +160,7 @@ fn number(key: impl Hash) -> u64 {
 impl<'a> Trees<'a> {
     fn read(root: &'a Path, commit: &str, rows: &[Vec<&Function>; 2]) -> Option<Self> {
         let git = Git::at(root);
-        git.ask(&["cat-file", "-e", &format!("{commit}^{{tree}}")])
-            .ok()?;
+        let changes = git.changes(commit)?;
         let mut wanted = HashSet::new();
         for name in rows.iter().flatten().map(|row| &row.name).dedup() {
             let codes = UserCode::all(name)
@@ -150,13 +178,13 @@ impl<'a> Trees<'a> {
                 || FileType::of(path).is_some_and(|kind| kind.is_cpp() || kind.is_fortran())
         };
         let (mut changed, mut former) = (HashMap::new(), HashMap::new());
-        for change in git.changes(commit) {
+        for change in changes {
             let [old, new] =
                 [change.old, change.new].map(|path| path.filter(is_code).map(Text::from));
             former.extend(new.clone().map(|new| (new, old.clone())));
             if let Some(old) = old {
                 let text = git.blob(commit, &old).ok()?;
-                changed.insert(old, (String::from_utf8_lossy(&text).into_owned(), new));
+                changed.insert(old, (text, new));
             }
         }
         let new = walk::walk(root, &wanted);
@@ -166,7 +194,7 @@ impl<'a> Trees<'a> {
             .cloned();
         let edited = changed
             .iter()
-            .filter_map(|(path, (text, _))| walk::scan(path.to_string(), text.as_bytes(), &wanted));
+            .filter_map(|(path, (text, _))| walk::scan(path.to_string(), text, &wanted));
         let old = kept
             .chain(edited)
             .sorted_by(|a, b| a.path.cmp(&b.path))
@@ -179,14 +207,15 @@ impl<'a> Trees<'a> {
         })
     }
 
-    fn text(&self, side: usize, path: &Text) -> String {
+    fn bytes(&self, side: usize, path: &Text) -> Vec<u8> {
         match self.changed.get(path).filter(|_| side == 0) {
             Some((text, _)) => text.clone(),
-            None => {
-                String::from_utf8_lossy(&std::fs::read(self.root.join(&**path)).unwrap_or_default())
-                    .into_owned()
-            }
+            None => std::fs::read(self.root.join(&**path)).unwrap_or_default(),
         }
+    }
+
+    fn text(&self, side: usize, path: &Text) -> String {
+        String::from_utf8_lossy(&self.bytes(side, path)).into_owned()
     }
 
     /// A file's path on the other side. The outer `None` is for one that did not change.
@@ -203,6 +232,7 @@ impl<'a> Trees<'a> {
         let unnamed = |site: &Site, lines| Piece {
             path: site.path.clone(),
             lines,
+            bytes: None,
             name: String::new(),
             scope: Default::default(),
             parameters: Vec::new(),
@@ -235,7 +265,10 @@ impl<'a> Trees<'a> {
             let lambda = |code: UserCode| {
                 let site = index.owner(&code)?;
                 let lambda = site.lambda(&code)?;
-                Some(unnamed(site, lambda.line..lambda.last_line + 1))
+                Some(Piece {
+                    bytes: Some(lambda.bytes.clone()),
+                    ..unnamed(site, lambda.line..lambda.last_line + 1)
+                })
             };
             return UserCode::all(&row.name)
                 .into_iter()
@@ -252,6 +285,7 @@ impl<'a> Trees<'a> {
              }| Piece {
                 path: path.clone(),
                 lines: definition.lines.clone(),
+                bytes: None,
                 name: definition.name.clone(),
                 scope: (definition.scope.clone(), *kernel),
                 parameters: definition.parameters.clone(),
@@ -281,6 +315,7 @@ impl<'a> Trees<'a> {
         Some(Piece {
             path: path.clone(),
             lines: start..start + 1 + body.count() as u32,
+            bytes: None,
             name: function.to_owned(),
             scope: Default::default(),
             parameters: Vec::new(),
@@ -307,42 +342,53 @@ impl<'a> Trees<'a> {
     /// For each piece, the number that it shares with what it was or became.
     fn numbers<'p>(&self, pieces: &[Vec<&'p Piece>; 2]) -> Option<[HashMap<&'p Piece, u64>; 2]> {
         let (mut numbers, mut open) = ([HashMap::new(), HashMap::new()], [Vec::new(), Vec::new()]);
-        let mut texts = HashMap::new();
+        let (mut texts, mut lasting) = (HashMap::new(), HashMap::<_, [Option<_>; 2]>::new());
         for (side, piece) in
             (0..2).flat_map(|side| pieces[side].iter().map(move |piece| (side, *piece)))
         {
-            let lasting = match piece.name.is_empty() {
-                true => self
-                    .counterpart(side, &piece.path)
-                    .is_none()
-                    .then(|| number(piece)),
-                false => self
-                    .lasting_path(side, piece)
+            let has_changed = self.counterpart(side, &piece.path).is_some();
+            let kept = match piece.name.is_empty() {
+                true => (!has_changed).then(|| number(piece)),
+                false => (self.lasting_path(side, piece))
                     .map(|path| number((path, &piece.scope, &piece.name, &piece.parameters))),
             };
-            numbers[side].insert(piece, lasting.unwrap_or(number((side, piece))));
-            if lasting.is_none() {
+            numbers[side].insert(piece, kept.unwrap_or(number((side, piece))));
+            let mut content = || {
                 let text = texts
                     .entry((side, &piece.path))
-                    .or_insert_with(|| self.text(side, &piece.path));
-                open[side].push((piece, Content::of(piece, text)));
+                    .or_insert_with(|| self.bytes(side, &piece.path));
+                (piece, Content::of(piece, text))
+            };
+            match kept {
+                None => open[side].push(content()),
+                Some(kept) if has_changed => {
+                    lasting.entry(kept).or_default()[side] = Some(content())
+                }
+                Some(_) => {}
             }
         }
         let mut places = vec![None; open[0].len()];
         for (path, own) in (0..open[0].len()).into_group_map_by(|at| &open[0][*at].0.path) {
-            if let Some((old, Some(new))) = self.changed.get(path) {
+            if let Some((_, Some(new))) = self.changed.get(path) {
                 let lines = Vec::from_iter(own.iter().map(|at| &open[0][*at].0.lines));
-                for (at, place) in own
-                    .iter()
-                    .zip(likeness::places(old, &self.text(1, new), &lines))
-                {
+                for (at, place) in own.iter().zip(likeness::places(
+                    &self.text(0, path),
+                    &self.text(1, new),
+                    &lines,
+                )) {
                     places[*at] = Some((new.clone(), place));
                 }
             }
         }
+        let lasting = lasting.into_iter().sorted_by_key(|(kept, _)| *kept);
+        let lasting =
+            Vec::from_iter(lasting.filter_map(|(kept, [old, new])| Some((kept, [old?.1, new?.1]))));
         for (side, groups) in likeness::groups(&open, &places)?.into_iter().enumerate() {
-            for ((piece, _), group) in open[side].iter().zip(groups) {
-                numbers[side].extend(group.map(|new| (*piece, number((1_usize, open[1][new].0)))));
+            for ((piece, content), group) in open[side].iter().zip(groups) {
+                let own = group.map(|new| number((1_usize, open[1][new].0)));
+                let taken =
+                    || likeness::taker(content, side, &lasting).filter(|_| !piece.name.is_empty());
+                numbers[side].extend(own.or_else(taken).map(|own| (*piece, own)));
             }
         }
         Some(numbers)

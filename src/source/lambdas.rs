@@ -1,5 +1,7 @@
 //! The lambdas in a function's body.
 
+use std::ops::Range;
+
 use super::directives::Directive;
 use super::tokens::{Token, closing};
 
@@ -7,6 +9,8 @@ use super::tokens::{Token, closing};
 pub struct Lambda {
     pub line: u32,
     pub last_line: u32,
+    /// From the start of its statement, which may have its label.
+    pub bytes: Range<usize>,
     pub directives: Vec<Directive>,
     pub inner: Vec<Self>,
     /// The tokens of its parameter list.
@@ -19,8 +23,8 @@ pub fn outermost(body: &[Token]) -> Vec<Lambda> {
     let lambda_at = |at: usize| {
         let introduced = match text(at) {
             "[" if matches!(text(at - 1), "(" | "," | "=" | "{" | "return") => closing(body, at)?,
-            // KOKKOS_LAMBDA and the like stand for `[=] __device__`.
-            word if word.rsplit('_').next() == Some("LAMBDA") => at,
+            // Only a macro such as KOKKOS_LAMBDA can give an argument a body.
+            _ if matches!(text(at - 1), "(" | "," | "=" | "return") && body[at].is_word() => at,
             _ => return None,
         };
         let open = (introduced + 1..body.len()).find(|&next| !body[next].is_word())?;
@@ -29,19 +33,37 @@ pub fn outermost(body: &[Token]) -> Vec<Lambda> {
         } else {
             open
         };
+        let is_macro = introduced == at;
+        let follows = &body[(close + usize::from(close > open)).min(body.len() - 1)];
+        if is_macro && !(follows.is_word() || matches!(follows.text, "{" | "-")) {
+            return None;
+        }
         let start = (close..body.len())
             .find(|&next| matches!(text(next), "{" | ";"))
             .filter(|&next| text(next) == "{")?;
+        let end = closing(body, start)?;
+        let has = |tokens: &[Token], marks: &[&str]| {
+            tokens.iter().any(|token| marks.contains(&token.text))
+        };
+        if is_macro
+            && (has(&body[(close + 1).min(start)..start], &["(", ")", "[", ","])
+                || !has(&body[start..end], &[";"]))
+        {
+            return None;
+        }
+        let first = (0..at)
+            .rfind(|&before| matches!(text(before), ";" | "{" | "}"))
+            .map_or(0, |before| before + 1);
         let parameters = body[open..close]
             .iter()
             .skip(1)
             .map(|token| token.text.to_owned())
             .collect();
-        let end = closing(body, start)?;
         Some((
             Lambda {
                 line: body[at].line,
                 last_line: body[end].line,
+                bytes: body[first].start..body[end].end(),
                 directives: Vec::new(),
                 inner: outermost(&body[start..=end]),
                 parameters,

@@ -22,6 +22,8 @@ const MOST_PAIRS: usize = 1 << 20;
 pub struct Piece {
     pub path: Text,
     pub lines: Range<u32>,
+    /// Where it may share its lines with other code.
+    pub bytes: Option<Range<usize>>,
     /// Empty for a lambda or a region.
     pub name: String,
     /// Its namespaces and classes, and whether it is a kernel.
@@ -37,18 +39,28 @@ pub struct Content {
 }
 
 impl Content {
-    pub fn of(piece: &Piece, text: &str) -> Self {
-        let own = (1..)
-            .zip(text.lines())
-            .skip_while(|(number, _)| *number < piece.lines.start);
-        let own = own.take_while(|(number, _)| *number < piece.lines.end);
+    pub fn of(piece: &Piece, file: &[u8]) -> Self {
+        let lines = || {
+            file.split(|byte| *byte == b'\n')
+                .skip(piece.lines.start as usize - 1)
+                .take(piece.lines.len())
+                .collect_vec()
+                .join(&b'\n')
+        };
+        let own = piece
+            .bytes
+            .clone()
+            .and_then(|bytes| file.get(bytes))
+            .map_or_else(lines, <[u8]>::to_vec);
+        let own = String::from_utf8_lossy(&own);
         let without_name = |line| {
             identifiers(line)
                 .filter(|word| !word.eq_ignore_ascii_case(&piece.name))
                 .join(" ")
         };
         let lines = Vec::from_iter(
-            own.map(|(_, line)| without_name(line))
+            own.lines()
+                .map(without_name)
                 .filter(|line| !line.is_empty()),
         );
         let words = lines
@@ -177,6 +189,29 @@ pub fn groups(
         }
     }
     Some(groups)
+}
+
+/// For a piece with no partner: the function whose name lasts, and whose other side is more like this piece than like
+/// its own. Its name passed from one kernel to another.
+pub fn taker<T: Copy>(content: &Content, side: usize, lasting: &[(T, [Content; 2])]) -> Option<T> {
+    let shared = |a: &Content, b: &Content| {
+        let (a, b) = (a.telling_lines(), b.telling_lines());
+        2.0 * a.intersection(&b).count() as f64 / (a.len() + b.len()).max(1) as f64
+    };
+    let edited = lasting
+        .iter()
+        .filter(|(_, [old, new])| old.lines != new.lines);
+    let scored = edited.map(|(key, sides)| {
+        (
+            key,
+            shared(content, &sides[1 - side]),
+            shared(&sides[0], &sides[1]),
+        )
+    });
+    let likelier = scored.filter(|(_, other, own)| *other > own.max(LEAST_ELSEWHERE));
+    likelier
+        .max_by(|a, b| a.1.total_cmp(&b.1))
+        .map(|(key, ..)| *key)
 }
 
 /// Whether one name holds the other, but for numbers at their ends.

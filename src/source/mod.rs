@@ -73,7 +73,11 @@ pub fn locate(
         return Located { index, sites };
     };
     if !measurement.units.is_empty() && measurement.kernels.iter().all(|row| row.source_listed) {
-        let read = files_read(root, measurement, folders);
+        let read = files_read(
+            root,
+            measurement.units.iter().map(|unit| &unit.source),
+            folders,
+        );
         index.keep_read(|path| read.contains(&root.join(path)));
     }
     let regions = regions::Regions::of(measurement);
@@ -136,10 +140,14 @@ fn search(root: &Path, wanted: &HashSet<String>) -> Option<Index> {
     })
 }
 
-/// The measurement's sources, and the project's files that they include.
-fn files_read(root: &Path, measurement: &Measurement, folders: &[PathBuf]) -> BTreeSet<PathBuf> {
+/// These sources, and the project's files that they include.
+pub fn files_read<'a>(
+    root: &Path,
+    sources: impl Iterator<Item = &'a Text>,
+    folders: &[PathBuf],
+) -> BTreeSet<PathBuf> {
     let is_own = |path: &Path| path.starts_with(root);
-    let sources = (measurement.units.iter()).map(|unit| root.join(&*unit.source));
+    let sources = sources.map(|source| root.join(&**source));
     let folders = folders.iter().map(PathBuf::as_path).chain([root]);
     let folders = BTreeSet::from_iter(folders.filter(|folder| is_own(folder)));
     Includes::default().closure(sources.collect(), &Vec::from_iter(folders), is_own)

@@ -104,25 +104,46 @@ impl<'a> Git<'a> {
         let found = self
             .ask(&["log", "-1", "--first-parent", "--format=%H %P", "--", path])
             .ok()?;
-        let is_boundary = || {
-            !found.contains(' ')
-                && self
-                    .ask(&["rev-parse", "--is-shallow-repository"])
-                    .is_ok_and(|said| said == "true")
-        };
+        let is_boundary = || !found.contains(' ') && self.is_shallow();
         Some(found.split_whitespace().next()?.to_owned()).filter(|_| !is_boundary())
     }
 
-    /// The last commit that had a file which is gone.
-    pub fn last_with(&self, gone: &str) -> Option<String> {
-        match self.ask(&["cat-file", "-e", &format!("HEAD:./{gone}")]) {
-            Ok(_) => Some("HEAD".to_owned()),
-            Err(_) => Some(self.last_change(gone)? + "^"),
-        }
+    /// Each line of a file, after the commit that wrote it: `HEAD` for one that is not committed, and `None` for one
+    /// that is older than a shallow clone.
+    pub fn blame(&self, path: &str) -> Vec<(Option<String>, String)> {
+        let blamed = self.run(&["blame", "-ls", "--first-parent", "--", path], "");
+        let is_shallow = self.is_shallow();
+        let line = |line: &str| {
+            let commit = match line.split(' ').next()? {
+                first if first.starts_with('^') && is_shallow => None,
+                first if first.bytes().all(|digit| digit == b'0') => Some("HEAD"),
+                first => Some(first.trim_start_matches('^')),
+            };
+            Some((
+                commit.map(str::to_owned),
+                line.split_once(") ")?.1.to_owned(),
+            ))
+        };
+        blamed
+            .unwrap_or_default()
+            .lines()
+            .filter_map(line)
+            .collect()
     }
 
-    /// The files that differ from a commit's, untracked ones too.
-    pub fn changes(&self, commit: &str) -> Vec<FileChange> {
+    fn is_shallow(&self) -> bool {
+        (self.ask(&["rev-parse", "--is-shallow-repository"])).is_ok_and(|said| said == "true")
+    }
+
+    /// Whether the checkout has this commit's files.
+    pub fn has(&self, commit: &str) -> bool {
+        self.ask(&["cat-file", "-e", &format!("{commit}^{{tree}}")])
+            .is_ok()
+    }
+
+    /// The files that differ from a commit's, untracked ones too. `None` where git lacks that commit.
+    pub fn changes(&self, commit: &str) -> Option<Vec<FileChange>> {
+        self.has(commit).then_some(())?;
         let diff = [
             "diff",
             "-z",
@@ -149,7 +170,7 @@ impl<'a> Git<'a> {
                 new: new.filter(|_| status != "D"),
             });
         }
-        changes
+        Some(changes)
     }
 
     /// Whether the index has this file, or one in this folder.

@@ -285,15 +285,17 @@ fn a_renamed_source_that_was_not_compiled_keeps_its_rows() {
     shop.sh(&format!("git init -q; git add *.cu; {commit}; rm m.o"));
     let shallow =
         "git clone -q --depth 1 \"file://$PWD\" clone; rm -rf .git; mv clone/.git .; rm -r clone";
-    let changes = [
-        ("mv m.cu n.cu", 0, "removed-kernel"),
-        ("git add -A *.cu; git rm -q m.cu", 1, "missing-kernel"),
-        (commit, 1, "missing-kernel"),
-        (shallow, 0, "removed-kernel"),
-    ];
-    for (change, exit, rule) in changes {
+    for change in [
+        "mv m.cu n.cu",
+        "git add -A *.cu; git rm -q m.cu",
+        commit,
+        shallow,
+    ] {
         shop.sh(change);
-        shop.run(&format!("check {build}")).exits(exit).says(rule);
+        shop.run(&format!("check {build}"))
+            .exits(0)
+            .says("may have moved to n.cu")
+            .says("update --only m");
         for options in ["", "--partial"] {
             shop.run(&format!("update {options} {build}")).exits(0);
             shop.sh("grep 'name: \"m\"' .regguard/baselines/default.yml");
@@ -307,27 +309,30 @@ fn a_renamed_source_that_was_not_compiled_keeps_its_rows() {
 }
 
 #[test]
-fn a_namesake_that_is_never_built_fails_no_check_and_keeps_a_row_until_it_is_pruned() {
-    let shop = Workshop::new();
-    shop.write("k.cu", cuda::kernel("k", 8))
-        .write("m.cu", cuda::kernel("m", 8))
-        .write("example.cu", cuda::kernel("m", 8));
-    let build = "-- nvcc -std=c++11 -arch=sm_80 -c k.cu";
-    shop.run(&format!("update {build} m.cu")).exits(0);
-    let commit = "git -c user.name=t -c user.email=t@example.invalid commit -qm c";
-    shop.sh(&format!("git init -q; git add *.cu; {commit}; rm m.o"));
-    for change in ["git rm -q m.cu", commit] {
-        shop.sh(change);
+fn a_source_that_is_never_built_keeps_a_deleted_row_only_if_it_changed_since() {
+    for (edit, outcome) in [
+        ("echo >> main.cpp", "-  - name: \"m\""),
+        ("echo >> example.cu", "not compiled (example.cu)"),
+    ] {
+        let shop = Workshop::new();
+        shop.write("k.cu", cuda::kernel("k", 8))
+            .write("m.cu", cuda::kernel("m", 8))
+            .write("main.cpp", "int m, num_devices;")
+            .write("example.cu", cuda::kernel("m", 8));
+        let build = "-- nvcc -std=c++11 -arch=sm_80 -c k.cu";
+        shop.run(&format!("update {build} m.cu")).exits(0);
+        let commit = "git -c user.name=t -c user.email=t@example.invalid commit -qm c";
+        shop.sh(&format!("rm *.o; git init -q; git add .regguard *.c*; {commit}; git rm -q m.cu; {edit}; {commit} -a"));
         shop.run(&format!("check {build}"))
             .exits(0)
             .says("removed-kernel");
+        shop.run(&format!("update --dry-run {build}"))
+            .exits(0)
+            .says(outcome);
+        shop.run(&format!("update --prune {build}"))
+            .exits(0)
+            .says("1 removed");
     }
-    shop.run(&format!("update {build}"))
-        .exits(0)
-        .says("kernels-kept");
-    shop.run(&format!("update --prune {build}"))
-        .exits(0)
-        .says("1 removed");
 }
 
 #[test]

@@ -67,6 +67,7 @@ pub fn groups_in<'a>(
     link_keys(&mut pool);
     link_signatures(&mut pool);
     link_renames(&mut pool, units.is_shard);
+    renames::link_taken_names(&mut pool);
     adopt::mark_superseded(&mut pool);
 
     let mut pairs = pool.into_pairs();

@@ -8,9 +8,10 @@ use super::instances::{self, Names};
 use super::pair::MatchKind::{
     self, Followed, Namespace, NearName, Parameters, SameParameters, TemplateArguments,
 };
-use super::pool::{Bucket, Pool};
+use super::pool::{Bucket, Pool, join};
 use super::similar_names::Parts;
 use super::specialisations;
+use super::units::Reach;
 use crate::gpu::names::{self, UserCode};
 use crate::model::Kind;
 
@@ -90,6 +91,39 @@ pub(super) fn link(pool: &mut Pool, rows: &Bucket, guesses: Guesses) {
             instances::link_unordered(pool, &mut names, same, TemplateArguments);
         }
         instances::link_unordered(pool, &mut names, bucket, MatchKind::SameCode);
+    }
+}
+
+/// Where a name passed to another kernel's code, its row is compared by name, and by the diff too.
+pub(super) fn link_taken_names(pool: &mut Pool) {
+    for side in 0..2 {
+        let keyed = |side: usize, at: usize| {
+            let one = &pool.sides[side][at];
+            let (path, arguments) = names::split_arguments(one.function);
+            Some(((one.definition?, &one.row.arch, arguments), (path, at)))
+                .filter(|_| !one.function.contains('#'))
+        };
+        let open = pool
+            .open(side)
+            .filter(|(_, one)| side == 1 || one.reach == Reach::Rebuilt);
+        let lasting = pool
+            .links
+            .iter()
+            .filter(|link| link.2 == MatchKind::SameName);
+        let lasting = lasting.filter_map(|&(old, new, ..)| keyed(1 - side, [new, old][side]));
+        for (open, lasting) in join(open.filter_map(|(at, _)| keyed(side, at)), lasting) {
+            let (name, other) = lasting[0];
+            for (_, own) in open.into_iter().filter(|(path, _)| *path != name) {
+                let copies = std::mem::take(&mut pool.sides[side][own].left);
+                // Either way the row that has the name is stored once.
+                pool.links.push(
+                    [
+                        (own, other, Followed, 0),
+                        (other, own, MatchKind::Copy, copies),
+                    ][side],
+                );
+            }
+        }
     }
 }
 

@@ -83,8 +83,6 @@ impl<'a> Units<'a> {
         for (unit, (_, reach)) in &mut units.old {
             if !unit.is_generated && run.deleted_sources.contains(&unit.source) {
                 *reach = Reach::Rebuilt;
-            } else if run.moved_sources.contains(&unit.source) {
-                *reach = Reach::Unknown;
             }
         }
         let mut all = old.iter().map(|&unit| units.reach_of(unit));

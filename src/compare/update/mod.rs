@@ -152,7 +152,18 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
         }
         warnings.kernels_kept = unmeasured;
         (warnings.kernels_kept).extend(unseen.into_iter().filter(|_| new.sees_spills()));
+    } else if !asked.is_selective() {
+        let moved = old
+            .kernels
+            .iter()
+            .filter(|row| is_in_tree(row) && unmeasured.contains(&row.name));
+        (warnings.kernels_kept).extend(
+            moved
+                .filter(|_| !new.uncompiled.is_empty())
+                .map(|row| row.name.clone()),
+        );
     }
+    warnings.uncompiled.clone_from(&new.uncompiled);
     Update { baseline, warnings }
 }
 
@@ -234,12 +245,8 @@ fn flags(
 
 /// An accept that leaves a row as it was is counted, so that it shows in the diff. New figures end the count.
 fn accepted(baseline: &Measurement, old: &Measurement, asked: Selection) -> BTreeMap<Text, u32> {
-    let is_same = |name: &Text, arch: &Option<Text>| {
-        let printed = |side: &Measurement| {
-            baseline::print_figures(&Vec::from_iter(side.rows_named(name, arch)))
-        };
-        printed(old) == printed(baseline)
-    };
+    let is_same =
+        |name: &Text, arch: &Option<Text>| baseline::has_same_row([old, baseline], name, arch);
     let mut counts = old.accepted.clone();
     counts.retain(|name, _| {
         let mut rows = old

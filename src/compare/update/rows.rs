@@ -139,7 +139,9 @@ impl<'a> Rows<'a> {
         let mut seen = HashSet::new();
         for (row, pair) in own.filter_map(|pair| Some((pair.before?, pair))) {
             let name = match pair.is_renumbered() && !renumbered.is_empty()
-                || self.selection.choice.is_some() && pair.match_kind == MatchKind::Followed
+                || self.selection.choice.is_some()
+                    && pair.match_kind == MatchKind::Followed
+                    && pair.copies > 0
             {
                 true => &pair.row().name,
                 false if renumbered.contains(&place(row)) => continue,

@@ -18,6 +18,8 @@ pub struct Warnings {
     pub rows_kept: BTreeSet<Text>,
     /// Kernels that stay, though this run was meant to be whole and did not measure them.
     pub kernels_kept: BTreeSet<Text>,
+    /// The sources that those may have moved to.
+    pub uncompiled: BTreeSet<Text>,
 }
 
 impl Warnings {
@@ -44,8 +46,11 @@ impl Warnings {
             "part of a build cannot show that these rows are of the kernels that it measured, so they stay beside \
              any new ones: {names}. `update --prune` on the whole build settles it"
         )));
+        let why = some(&self.uncompiled).map_or("the build was incremental".to_owned(), |files| {
+            format!("they moved to a source that was not compiled ({files})")
+        });
         let missing = (!self.kernels_kept.is_empty()).then(|| Code::KernelsKept.says(format!(
-            "these were not measured, perhaps because the build was incremental, so they stay: {}. Build \
+            "these were not measured, perhaps because {why}, so they stay: {}. Build \
              everything first. If one is really gone, remove it with `--only NAME`, or all of them with `--prune`",
             some_of(self.kernels_kept.iter(), MAX_KEPT_NAMED))));
         [missing, kept, lost, doubled]

@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::complete::Complete;
 use super::{UNKNOWN, VERSION, arch_order, cell};
-use crate::model::{Function, Measurement, Unit, sort_and_merge, units_of};
+use crate::model::{Function, Measurement, Text, Unit, sort_and_merge, units_of};
 use crate::util::yaml;
 
 /// Each unit as the file has it.
@@ -108,6 +108,12 @@ pub fn print_figures<R: Borrow<Function>>(rows: &[R]) -> String {
     let mut out = String::new();
     write_namesakes(&mut out, rows, &short, false);
     out
+}
+
+/// Whether two baselines have the same figures for this name and architecture.
+pub fn has_same_row(sides: [&Measurement; 2], name: &str, arch: &Option<Text>) -> bool {
+    let [old, new] = sides.map(|side| print_figures(&Vec::from_iter(side.rows_named(name, arch))));
+    old == new
 }
 
 fn write_namesakes<R: Borrow<Function>>(

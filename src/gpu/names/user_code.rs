@@ -75,7 +75,6 @@ impl<'a> UserCode<'a> {
     }
 
     pub fn of(name: &'a str) -> Option<Self> {
-        name.find('<')?;
         Self::lambdas(name).into_iter().next().or_else(|| {
             Self::classes(name)
                 .next()
@@ -89,7 +88,7 @@ impl<'a> UserCode<'a> {
     }
 
     /// The user's classes among its template arguments, at any depth.
-    pub fn classes(name: &str) -> impl Iterator<Item = &str> {
+    fn classes(name: &str) -> impl Iterator<Item = &str> {
         let is_class = |path: &&str| {
             let is_built_in = path
                 .split([' ', '*', '&'])

@@ -1,9 +1,11 @@
 //! A pull request starts from the measurement that the default branch's run kept.
 
+use super::outcome::run;
 use super::story::{GOOD, Job, Story, log};
 use super::{holds, lacks};
-use crate::support::Project;
 use crate::support::github::{TOKEN, UPSTREAM};
+use crate::support::workshop::NVCC;
+use crate::support::{Project, cuda};
 
 const WITH_NEW: &[(&str, u32)] = &[GOOD[0], GOOD[1], ("fresh", 32)];
 
@@ -15,7 +17,7 @@ fn gate(
     event: &[(&str, &str)],
     code: i32,
 ) -> Job {
-    let inputs = [event, &[("REGGUARD_INPUT_INPUTS", "build.log")]].concat();
+    let inputs = [&[("REGGUARD_INPUT_INPUTS", "build.log")], event].concat();
     let with_token = [&inputs[..], &[("GITHUB_TOKEN", TOKEN)]].concat();
     let base = story.step(checkout, "action base", &with_token).exits(0);
     let (file, kept) = (base.output("file"), cache.path("kept"));
@@ -37,6 +39,10 @@ fn pushed(story: &Story, kernels: &[(&str, u32)], code: i32) -> (Project, Job) {
     story.on_main(|main| {
         main.write("build.log", log(kernels));
     });
+    run_on_main(story, &[], code)
+}
+
+fn run_on_main(story: &Story, inputs: &[(&str, &str)], code: i32) -> (Project, Job) {
     story.project.git(&["merge", "-q", "--no-edit", "main"]);
     let (cache, checkout) = (Project::new(), story.merged(UPSTREAM, "main"));
     let payload = cache.write("event.json", "{}").path("event.json");
@@ -44,7 +50,7 @@ fn pushed(story: &Story, kernels: &[(&str, u32)], code: i32) -> (Project, Job) {
         ("GITHUB_EVENT_NAME", "push"),
         ("GITHUB_EVENT_PATH", payload.to_str().unwrap()),
     ];
-    let job = gate(story, checkout, &cache, &event, code);
+    let job = gate(story, checkout, &cache, &[&event, inputs].concat(), code);
     assert_eq!(job.output("has-kept"), "true");
     (cache, job)
 }
@@ -95,4 +101,132 @@ fn a_red_default_branch_is_neither_blamed_on_a_pull_request_nor_accepted_by_it()
     let baseline = story.merged_head().read(super::story::BASELINE);
     holds(&baseline, &["registers: 56", "registers: 96"]);
     lacks(&baseline, &["128"]);
+}
+
+#[test]
+fn drift_on_the_default_branch_is_one_standing_pull_request() {
+    let story = Story::new();
+    let propose = |kernels| {
+        let (_, job) = pushed(&story, kernels, 0);
+        let event = story.hub.finish_run_with(&[job.artifact()], |run| {
+            (run["event"], run["head_branch"]) = ("push".into(), "main".into());
+            run["head_sha"] = job.checkout.git(&["rev-parse", "HEAD"]).trim().into();
+        });
+        super::propose::propose(&story, &event).exits(0)
+    };
+    propose(GOOD).says("fails or has drifted");
+    propose(WITH_NEW).says("opened a pull request");
+    propose(&[("pack", 32), GOOD[1], ("fresh", 32)]).says("refreshed pull request");
+    holds(
+        &story
+            .merged(UPSTREAM, "regguard/baseline")
+            .read(super::story::BASELINE),
+        &["fresh"],
+    );
+}
+
+#[test]
+fn a_merge_queue_judges_a_group_against_its_base() {
+    let story = Story::new();
+    let (cache, _) = pushed(&story, &[("pack", 128), GOOD[1], ("fresh", 32)], 1);
+    let base = story.project.git(&["rev-parse", "main"]);
+    let payload = format!(
+        r#"{{"merge_group": {{"base_sha": "{}", "base_ref": "refs/heads/main"}}}}"#,
+        base.trim()
+    );
+    let payload = cache.write("queue.json", payload).path("queue.json");
+    let event = [
+        ("GITHUB_EVENT_NAME", "merge_group"),
+        ("GITHUB_EVENT_PATH", payload.to_str().unwrap()),
+    ];
+    gate(&story, story.push().checkout(1), &cache, &event, 0);
+    story.builds(&[("pack", 128), GOOD[1], ("fresh", 128)]);
+    holds(
+        &gate(&story, story.checkout(1), &cache, &event, 1).summary(),
+        &["`fresh`", "32 → 128"],
+    );
+}
+
+/// `a.cu` and `b.cu`, each with a kernel of its name, and the makefile that builds both.
+fn two_sources() -> Story {
+    Story::with(|project| {
+        project
+            .write(".gitignore", "*.o\n.runner\n")
+            .write("a.cu", cuda::kernel("a", 8))
+            .write("b.cu", cuda::kernel("b", 8))
+            .write("Makefile", format!("all:\n\t{NVCC} -c a.cu b.cu\n"));
+        run(
+            project,
+            "update",
+            &format!("--cuda {} -- make", cuda::NEW),
+            0,
+        );
+    })
+    .built_by(&[&format!("--cuda {} -- make", cuda::NEW)])
+}
+
+fn building<'a>(command: &'a str, shard: &'a str) -> [(&'static str, &'a str); 5] {
+    [
+        ("REGGUARD_INPUT_INPUTS", ""),
+        ("REGGUARD_INPUT_RUN", command),
+        ("REGGUARD_INPUT_SHARD", shard),
+        ("REGGUARD_INPUT_CUDA", cuda::NEW),
+        ("REGGUARD_INPUT_ARGS", "--try-fixes 0"),
+    ]
+}
+
+#[test]
+fn shards_and_the_comment_agree_on_a_kernel_that_only_the_parent_has() {
+    let story = two_sources();
+    let with_fresh = |name, width| cuda::kernel(name, 8) + &cuda::kernel("fresh", width);
+    story.on_main(|main| {
+        main.write("b.cu", with_fresh("b", 8));
+    });
+    let commands = [("a.cu", "1/2"), ("b.cu", "2/2")]
+        .map(|(file, shard)| (format!("{NVCC} -c {file}"), shard));
+    let inputs = commands
+        .each_ref()
+        .map(|(command, shard)| building(command, shard));
+    // The first shard's measurement was not kept, so its parent is built.
+    let caches = [Project::new(), run_on_main(&story, &inputs[1], 0).0];
+    let jobs = |codes: [i32; 2]| {
+        [0, 1].map(|nth| {
+            gate(
+                &story,
+                story.checkout(1),
+                &caches[nth],
+                &inputs[nth],
+                codes[nth],
+            )
+        })
+    };
+    story.push();
+    assert_eq!(story.report_on(&jobs([0, 0])), "");
+
+    story.project.write("b.cu", with_fresh("b", 100));
+    story.push();
+    holds(&story.report_on(&jobs([0, 1])), &["❌", "`fresh`"]);
+    story.accepts("/regguard accept");
+    story.hub.pull(&story.project);
+    jobs([0, 0]);
+}
+
+#[test]
+fn what_the_default_branch_did_to_its_build_files_is_not_blamed_on_a_pull_request() {
+    let story = two_sources();
+    story.on_main(|main| {
+        main.write("a.cu", cuda::kernel("a", 8) + &cuda::kernel("fresh", 8))
+            .write(
+                "Makefile",
+                format!("all:\n\t{NVCC} --use_fast_math -c a.cu\n"),
+            );
+    });
+    story.project.write("README.md", "More.");
+    gate(
+        &story,
+        story.push().checkout(1),
+        &Project::new(),
+        &building("make", ""),
+        0,
+    );
 }

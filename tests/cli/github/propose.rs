@@ -43,7 +43,7 @@ fn weekly_run(story: &Story, pack: u32) -> Event {
     })
 }
 
-fn propose(story: &Story, event: &Event) -> Ended {
+pub fn propose(story: &Story, event: &Event) -> Ended {
     story.hub.bot_with(event, |bot| {
         bot.env("REGGUARD_INPUT_PROPOSE", "true");
     })

@@ -1,0 +1,184 @@
+//! A change, judged by what it did to its parent's figures. The baseline records what was accepted.
+//!
+//! | Against the parent | Against the baseline | Result |
+//! |---|---|---|
+//! | A loss | This change updated the row to cover it | Accepted |
+//! | A loss | Anything else | Fails |
+//! | No loss, and built just now | A loss, with another toolchain or other flags | Fails |
+//! | No loss | Any other loss | Inherited |
+
+mod doubt;
+mod stored;
+
+pub use doubt::Command;
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{accepted, findings, judge, judge_figures};
+use crate::config::gate_files::GateFiles;
+use crate::config::policy::Policy;
+use crate::model::{Effect, Finding, Level, Measurement, Report, Rule, Scope, Text, Verdict};
+use doubt::Doubt;
+
+type Subject = (Text, Option<Text>);
+
+/// The commit that a change starts from.
+#[derive(Serialize, Deserialize)]
+pub struct Parent {
+    pub commit: String,
+    /// Its own baseline and policy.
+    pub files: GateFiles,
+    /// Its own run measured it. One that is built just now gets the change's command and compiler.
+    pub is_kept: bool,
+    #[serde(default)]
+    pub command: Command,
+    #[serde(skip)]
+    pub measurement: Measurement,
+}
+
+/// A measurement, and the files that its change has.
+pub struct Head<'a> {
+    pub measurement: &'a Measurement,
+    pub scope: &'a Scope,
+    pub baseline: Option<&'a Measurement>,
+    pub policy: &'a Policy,
+    pub files: &'a GateFiles,
+}
+
+struct Change<'a> {
+    parent: &'a Parent,
+    head: &'a Head<'a>,
+    /// The parent's baseline.
+    old_baseline: Option<Measurement>,
+    doubt: Doubt,
+}
+
+pub fn judge_change(parent: &Parent, head: &Head) -> Result<Report> {
+    let against = |before| judge(Some(before), head.measurement, head.policy, head.scope);
+    let (mut report, mut stored) = (against(&parent.measurement), head.baseline.map(against));
+    let has_gap = |report: &Report| report.verdict > Verdict::Fail;
+    // A kept parent shows by itself whether this change is what altered the build.
+    stored.take_if(|stored| {
+        parent.is_kept && has_gap(stored) && stored.is_storable() && !has_gap(&report)
+    });
+    let is_recorded = has_gap(&report) && report.is_storable();
+    if let Some(stored) = stored.take_if(|stored| has_gap(stored) || is_recorded) {
+        return Ok(stored);
+    } else if has_gap(&report) {
+        return Ok(report);
+    }
+    // A broken file on the base must not keep the change that mends it from passing.
+    let old_baseline = parent
+        .files
+        .baseline()
+        .ok()
+        .flatten()
+        .filter(|_| head.baseline.is_some());
+    let old_policy = parent.files.policy().or_else(|_| head.files.policy())?;
+    let change = Change {
+        doubt: Doubt::of(parent, old_baseline.as_ref().or(head.baseline)),
+        parent,
+        head,
+        old_baseline,
+    };
+    let had = judge_figures(None, &parent.measurement, &old_policy, head.scope).findings;
+    let mut before_edits = judge_figures(
+        Some(&parent.measurement),
+        head.measurement,
+        &old_policy,
+        head.scope,
+    )
+    .findings;
+    for findings in [&mut report.findings, &mut before_edits] {
+        change.settle(findings, &had);
+    }
+    if let Some(stored) = stored {
+        change.add_stored(&mut report, stored);
+        report.findings.extend(change.unfounded());
+    } else {
+        let is_unrecordable =
+            |found: &Finding| found.rule == Rule::Toolchain && found.level > Level::Warning;
+        report
+            .findings
+            .iter_mut()
+            .filter(|found| is_unrecordable(found))
+            .for_each(|found| found.stale = false);
+    }
+    report.accepted = accepted::of(head.files, &parent.files, before_edits, &report);
+    report.parent = Some(parent.commit.clone());
+    findings::sort(&mut report.findings);
+    report.verdict = Verdict::from_diagnostics(&report.diagnostics).unwrap_or(Verdict::Pass);
+    report.renew_verdict();
+    Ok(report)
+}
+
+fn is_loss(finding: &Finding) -> bool {
+    finding.level == Level::Error && !finding.rule.is_absolute()
+}
+
+fn inherit(finding: &mut Finding) {
+    finding.evidence.is_inherited = true;
+    (finding.level, finding.stale, finding.waiver, finding.policy) =
+        (Level::Notice, false, None, None);
+}
+
+impl Change<'_> {
+    /// Lowers the findings against the parent that ask nothing of this change. `had` are the parent's own.
+    fn settle(&self, findings: &mut [Finding], had: &[Finding]) {
+        let had = HashMap::<_, _>::from_iter(had.iter().map(|found| (found.key(), found)));
+        // A script that builds what changed may give the parent other sources, and then the baseline stands in.
+        let is_whole = !self.head.scope.partial
+            || self.parent.is_kept
+            || self
+                .head
+                .measurement
+                .sources()
+                .is_subset(&self.parent.measurement.sources());
+        for finding in findings {
+            let name = finding.previous_name.as_ref().unwrap_or(&finding.name);
+            let is_old =
+                |old: &&Finding| old.level <= finding.level && !is_further_over(finding, old);
+            if had
+                .get(&(finding.rule, name.clone(), finding.arch.clone()))
+                .is_some_and(is_old)
+            {
+                if !self.doubt.covers(self.head.measurement, &finding.subject()) {
+                    inherit(finding);
+                }
+            } else if finding.level != Level::Error
+                && is_whole
+                && matches!(
+                    finding.evidence.effect,
+                    Effect::New { .. }
+                        | Effect::Removed
+                        | Effect::Gain { .. }
+                        | Effect::StoppedSpilling
+                        | Effect::Recount { more: true, .. }
+                )
+            {
+                (finding.stale, finding.evidence.needs_no_update) = (false, true);
+                finding.level = finding
+                    .policy
+                    .as_ref()
+                    .map_or(Level::Notice, |_| finding.level);
+            }
+        }
+    }
+}
+
+/// Whether a figure is above its budget by more than it was.
+fn is_further_over(finding: &Finding, old: &Finding) -> bool {
+    let (Effect::OverBudget(now), Effect::OverBudget(then)) =
+        (&finding.evidence.effect, &old.evidence.effect)
+    else {
+        return false;
+    };
+    now.iter().any(|one| {
+        !then
+            .iter()
+            .any(|old| old.metric == one.metric && old.value >= one.value)
+    })
+}

@@ -1,0 +1,198 @@
+//! What the baseline adds to a change's report, and what it takes out.
+
+use std::collections::HashSet;
+
+use super::{Change, Subject, inherit, is_loss};
+use crate::compare::rules::Run;
+use crate::compare::{accepted, findings, judge_figures};
+use crate::config::baseline;
+use crate::gpu::names;
+use crate::model::{Code, Diagnostic, Effect, Finding, Level, Report, Rule, Scope};
+use crate::util::words::listed;
+
+fn losses(findings: &[Finding]) -> HashSet<Subject> {
+    findings
+        .iter()
+        .filter(|found| is_loss(found))
+        .map(Finding::subject)
+        .collect()
+}
+
+impl Change<'_> {
+    /// Whether this change wrote the kernel's row, or counted an accept of it.
+    fn is_updated(&self, (name, arch): &Subject) -> bool {
+        let Some((old, new)) = self.old_baseline.as_ref().zip(self.head.baseline) else {
+            return true;
+        };
+        !baseline::has_same_row([old, new], name, arch)
+            || new.accepted.get(name) > old.accepted.get(name)
+    }
+
+    /// Takes out what the baseline accepts, and adds what only the baseline shows.
+    pub(super) fn add_stored(&self, report: &mut Report, stored: Report) {
+        let (uncovered, open) = (
+            losses(&stored.findings),
+            stored.findings.iter().filter(|found| found.is_open()),
+        );
+        let open = HashSet::<_>::from_iter(open.map(Finding::key));
+        let rebuilt = report
+            .findings
+            .extract_if(.., |found| found.rule == Rule::Toolchain);
+        let rebuilt = HashSet::<_>::from_iter(rebuilt.map(|found| found.name));
+        let own = losses(&report.findings);
+        report.findings.retain(|found| {
+            let is_covered = !uncovered.contains(&found.subject()) && !open.contains(&found.key());
+            !found.is_open()
+                || found.rule.is_absolute()
+                || !is_covered
+                || !self.is_updated(&found.subject())
+        });
+        let run = Run::new(
+            Some(&self.parent.measurement),
+            self.head.measurement,
+            self.head.scope,
+        );
+        let added = run.kernels.iter().filter(|group| group.before.is_empty());
+        let added = HashSet::<_>::from_iter(
+            added.map(|group| (group.after[0].name.clone(), group.after[0].arch.clone())),
+        );
+        let (mut has_doubted, mut said) = (
+            false,
+            HashSet::<_>::from_iter(
+                report
+                    .findings
+                    .iter()
+                    .filter(|found| found.level == Level::Error || found.evidence.is_inherited)
+                    .map(Finding::key),
+            ),
+        );
+        report.diagnostics = stored.diagnostics;
+        report.diagnostics.extend(self.uncompared(&added));
+        for mut finding in stored.findings {
+            let subject = finding.subject();
+            if finding.rule == Rule::Toolchain {
+                let is_news = match finding.evidence.effect {
+                    // Only a parent that is built now needs them.
+                    Effect::FlagsUnknown => {
+                        finding.stale = false;
+                        report
+                            .findings
+                            .extend((!self.parent.is_kept).then_some(finding));
+                        continue;
+                    }
+                    _ => rebuilt.contains(&finding.name) || self.doubt.has_other_build(),
+                };
+                if !is_news {
+                    continue;
+                }
+                report.toolchain_change = report
+                    .toolchain_change
+                    .take()
+                    .or(stored.toolchain_change.clone());
+                finding.stale = true;
+            } else if finding.level != Level::Error
+                || own.contains(&subject)
+                || !said.insert(finding.key())
+            {
+                continue;
+            } else if self.doubt.covers(self.head.measurement, &subject) {
+                has_doubted = true;
+            } else {
+                // The command may have left a kernel out of both builds. One may also come from another shard.
+                let is_left_out = finding.rule == Rule::MissingKernel
+                    && !self.parent.is_kept
+                    && !self.doubt.has_own_command;
+                let has_arrived = added.contains(&subject)
+                    && finding.before.is_some()
+                    && finding.previous_name.is_none();
+                if !is_left_out && !has_arrived {
+                    inherit(&mut finding);
+                }
+            }
+            report.findings.push(finding);
+        }
+        // The baseline's finding on a launch replaces the milder one against the parent.
+        findings::sort(&mut report.findings);
+        let mut seen = HashSet::new();
+        report.findings.retain(|found| seen.insert(found.key()));
+        report.diagnostics.extend(has_doubted.then(|| {
+            Code::NothingInherited.says(format!(
+                "The base commit has some of these findings too, but it {}, so they count. {}",
+                self.doubt.reason(),
+                self.doubt.way_out()
+            ))
+        }));
+    }
+
+    /// The kernels that neither the baseline nor the parent has from before a change of the compiler or the flags.
+    fn uncompared(&self, added: &HashSet<Subject>) -> Option<Diagnostic> {
+        let (baseline, head) = (self.head.baseline?, self.head);
+        let is_doubted = match &self.doubt.toolchains {
+            Some([old, _]) => old.is_known(),
+            None => !self.doubt.has_own_command,
+        };
+        (is_doubted && head.measurement.toolchain.is_known()).then_some(())?;
+        let run = Run::new(Some(baseline), head.measurement, head.scope);
+        let lacking = run
+            .kernels
+            .iter()
+            .filter(|group| group.before.is_empty())
+            .map(|group| group.after[0]);
+        let lacking = lacking.filter(|row| {
+            let subject = (row.name.clone(), row.arch.clone());
+
+            !added.contains(&subject)
+                && self.doubt.covers(head.measurement, &subject)
+                && !run.is_library_churn(row)
+                && !names::does_nothing(&row.name)
+        });
+        let mut gap = Code::UncomparedKernels.says(format!(
+            "Nothing shows what this change did to {}: the baseline lacks that, and the base commit {}. Accept the whole build. {}",
+            listed(lacking.map(|row| &row.name))?,
+            self.doubt.reason(),
+            self.doubt.way_out()
+        ));
+        gap.set_level(head.policy.level_of(&gap));
+        Some(gap).filter(|gap| gap.level != Level::Off)
+    }
+
+    /// The losses by which this change loosens the baseline, and that its build does not have at all.
+    pub(super) fn unfounded(&self) -> Vec<Finding> {
+        let head = self.head;
+        let sides = self.old_baseline.as_ref().zip(head.baseline);
+        let Some((old, new)) =
+            sides.filter(|_| accepted::is_baseline_changed(head.files, &self.parent.files))
+        else {
+            return Vec::new();
+        };
+        let mut edits = judge_figures(
+            Some(old),
+            new,
+            head.policy,
+            &Scope {
+                shard: None,
+                partial: false,
+                ..head.scope.clone()
+            },
+        )
+        .findings;
+        let real =
+            losses(&judge_figures(Some(old), head.measurement, head.policy, head.scope).findings);
+        edits.retain(|edit| {
+            let mut rows = head
+                .measurement
+                .rows_named(&edit.name, &edit.arch)
+                .peekable();
+            let differs = rows.peek().is_some()
+                && rows.all(|row| {
+                    edit.after
+                        .is_some_and(|after| !after.figures.agrees_with(&row.figures))
+                });
+            is_loss(edit) && differs && !real.contains(&edit.subject())
+        });
+        edits
+            .iter_mut()
+            .for_each(|edit| edit.evidence.is_unfounded = true);
+        edits
+    }
+}
