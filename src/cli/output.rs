@@ -14,6 +14,7 @@ use crate::config::baseline;
 use crate::config::policy::{POLICY_PATH, Policy};
 use crate::config::workspace::Workspace;
 use crate::github::workflow;
+use crate::gpu::file_type::FileType;
 use crate::measure::is_binary_input;
 use crate::model::Report;
 use crate::report::{Format, text};
@@ -91,6 +92,11 @@ impl Output {
                     "the policy"
                 }
                 () if inputs.iter().any(is_input) => "an input",
+                () if FileType::of(path).is_some_and(|kind| kind.is_cpp() || kind.is_fortran())
+                    && path.exists() =>
+                {
+                    "a source"
+                }
                 () => continue,
             };
             bail!(

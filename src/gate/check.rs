@@ -145,8 +145,8 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
         base: (wanted.as_ref().filter(|_| report.parent.is_some())).map(|wanted| &*wanted.revision),
     };
     if can_accept {
-        report.accept = (report.has_something_to_accept(false)).then(|| offers.accept(None));
         offers.advise_on_absent(&mut report, &measured.measurement);
+        report.accept = (report.has_something_to_accept(false)).then(|| offers.accept(None));
     }
     let gate = Gate {
         policy,

@@ -1,12 +1,13 @@
 //! Kernels that left a source, and may live on in one that was not compiled.
 
-use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
 use super::written::Written;
 use crate::build::Compile;
+use crate::build::includes::Includes;
 use crate::config::workspace::Workspace;
 use crate::gpu::file_type::{self, FileType};
 use crate::gpu::names;
@@ -14,10 +15,10 @@ use crate::measure::Measured;
 use crate::model::{Function, Measurement, Text};
 use crate::source::files_read;
 use crate::util::files::{self, from_root};
-use crate::util::git::{FileChange, Git};
+use crate::util::git::Git;
 
-/// Notes the absent kernels for which a GPU source was left out that has changed since they were recorded. Only a compile
-/// could show what that source holds, so its text excuses nothing.
+/// Notes the absent kernels for which a GPU source was left out that has changed since they were recorded, or whose includes have.
+/// Only a compile could show what that source holds, so its text excuses nothing.
 pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspace, path: &Path) {
     let (root, run) = (&*workspace.root, &measured.measurement);
     let absent = absent(baseline, run);
@@ -25,82 +26,97 @@ pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspa
         return;
     }
     let folders = Vec::from_iter(measured.compiles.iter().flat_map(Compile::include_folders));
-    let read = files_read(root, run.units.iter().map(|unit| &unit.source), &folders);
-    let uncompiled = files::unignored(root)
-        .filter(|file| !file_type::is_probe(file) && !read.contains(file))
-        .filter_map(|file| from_root(root, &file))
-        .filter(|file| file_type::is_source(file));
-
+    let mut includes = Includes::default();
+    let mut read_by =
+        |sources: &[&Text]| files_read(&mut includes, root, sources.iter().copied(), &folders);
+    let compiled = Vec::from_iter(run.units.iter().map(|unit| &unit.source));
     let (git, label) = (Git::at(root), workspace.label(path));
-    let last = git.last_change(&label);
-    let recent = git
-        .changes(last.as_deref().unwrap_or("HEAD"))
-        .unwrap_or_default();
-    let recent = HashMap::<_, _>::from_iter(
-        recent
-            .iter()
-            .filter_map(|one| Some((one.new.as_ref()?, &one.old))),
-    );
-    let stored = baseline.sources();
-    let kinds = HashSet::<_>::from_iter(
-        stored
-            .iter()
-            .map(|source| Path::new(&***source).extension()),
-    );
-    let is_for_gpu = |file: &String| {
-        let text = || {
-            String::from_utf8_lossy(&std::fs::read(root.join(file)).unwrap_or_default())
-                .into_owned()
-        };
-        FileType::of(file).is_some_and(FileType::is_device_source)
-            || kinds.contains(&Path::new(file).extension())
-            || recent
-                .get(file)
-                .is_some_and(|old| old.as_ref() != Some(file))
-            || ["__global__", "__device__"]
-                .iter()
-                .any(|word| text().contains(word))
-    };
-    // A part declares that the baseline's other sources are as they were.
-    let is_set_aside = |file: &String| {
-        measured.scope.is_part()
-            && stored.contains(&Text::from(&**file))
-            && !recent.contains_key(file)
-    };
-    let uncompiled =
-        Vec::from_iter(uncompiled.filter(|file| !is_set_aside(file) && is_for_gpu(file)));
+    let mut uncompiled = gpu_sources(root, baseline);
+    let included = read_by(&compiled);
+    uncompiled.retain(|file| match file_type::is_source(file) {
+        true => compiled.binary_search(&file).is_err(),
+        false => !included.contains(&root.join(&**file)),
+    });
+    if measured.scope.is_part() {
+        // A part declares that the baseline's other sources are as they were.
+        let last = git.last_change(&label);
+        let recent = Diff::since(root, last.as_deref().unwrap_or("HEAD"));
+        let of_stored = read_by(&Vec::from_iter(baseline.sources()));
+        uncompiled.retain(|file| {
+            !of_stored.contains(&root.join(&**file))
+                || recent
+                    .as_ref()
+                    .is_some_and(|diff| diff.touches(&read_by(&[file])))
+        });
+    }
     if uncompiled.is_empty() {
         return;
     }
 
     let written = Written::read(root, &label);
-    let (mut kernels, mut places, mut diffs) = (Vec::new(), Vec::new(), HashMap::new());
-    for ((commit, source), rows) in absent
+    let uncompiled = Vec::from_iter(uncompiled.iter().map(|file| (file, read_by(&[file]))));
+    let (mut kernels, mut places) = (Vec::new(), Vec::new());
+    for (commit, rows) in absent
         .into_iter()
-        .into_group_map_by(|row| (written.first(&row.name), row.file()))
+        .into_group_map_by(|row| written.first(&row.name))
     {
-        let changed = diffs
-            .entry(commit)
-            .or_insert_with_key(|commit| Some(paths(git.changes(commit.as_deref()?)?)));
-        // Unless its own files changed since, the kernel left earlier, or by a flag.
-        let own = files_read(root, source.into_iter(), &folders);
-        let is_own = |file: &String| own.contains(&root.join(file));
-        let changed = changed.as_ref().filter(|files| files.iter().any(is_own));
-        let known = places.len();
-        places.extend(
-            uncompiled
-                .iter()
-                .filter(|file| changed.is_none_or(|files| files.contains(*file))),
-        );
-        if places.len() > known {
-            kernels.extend(
-                rows.iter()
-                    .map(|row| Text::from(names::without_parameters(&row.name))),
+        // A merge may have added the row and moved its kernel too.
+        let diff = commit.and_then(|commit| {
+            Diff::since(root, &format!("{commit}^")).or_else(|| Diff::since(root, &commit))
+        });
+        for (source, rows) in rows.into_iter().into_group_map_by(|row| row.file()) {
+            // Unless its own files changed since, the kernel left earlier, or by a flag.
+            let diff = diff
+                .as_ref()
+                .filter(|diff| diff.touches(&read_by(source.as_slice())));
+            let may_have_it = |(file, read): &&(&Text, BTreeSet<PathBuf>)| {
+                let file = root.join(&***file);
+                diff.is_none_or(|diff| {
+                    diff.added.contains(&file) || !included.contains(&file) && diff.touches(read)
+                })
+            };
+            let known = places.len();
+            places.extend(
+                uncompiled
+                    .iter()
+                    .filter(may_have_it)
+                    .map(|(file, _)| (*file).clone()),
             );
+            if places.len() > known {
+                kernels.extend(
+                    rows.iter()
+                        .map(|row| Text::from(names::without_parameters(&row.name))),
+                );
+            }
         }
     }
     measured.measurement.unrebuilt_kernels.extend(kernels);
-    (measured.measurement.uncompiled).extend(places.into_iter().map(|file| Text::from(&**file)));
+    measured.measurement.uncompiled.extend(places);
+}
+
+/// The tree's sources, headers and `.in` templates that are of a kind which is compiled for a GPU here, or have CUDA's keywords.
+fn gpu_sources(root: &Path, baseline: &Measurement) -> Vec<Text> {
+    let kind = |file: &str| Path::new(file).extension().map(ToOwned::to_owned);
+    let kinds = HashSet::<_>::from_iter(baseline.units.iter().map(|unit| kind(&unit.source)));
+    let is_for_gpu = |file: &String| {
+        let name = file.trim_end_matches(".in");
+        let has_keyword = || {
+            let text = std::fs::read(root.join(file)).unwrap_or_default();
+            [b"__global__", b"__device__"]
+                .iter()
+                .any(|word| memchr::memmem::find(&text, *word).is_some())
+        };
+        FileType::of(name).is_some_and(|own| {
+            (own.is_cpp() || own.is_fortran())
+                && (own.is_device_source() || kinds.contains(&kind(name)) || has_keyword())
+        })
+    };
+    let all = files::unignored(root).filter(|file| !file_type::is_probe(file));
+    Vec::from_iter(
+        all.filter_map(|file| from_root(root, &file))
+            .filter(is_for_gpu)
+            .map(Text::from),
+    )
 }
 
 /// The baseline's kernels that a compiled or deleted source no longer gives.
@@ -125,10 +141,32 @@ fn absent<'a>(baseline: &'a Measurement, run: &Measurement) -> Vec<&'a Function>
     )
 }
 
-fn paths(changes: Vec<FileChange>) -> HashSet<String> {
-    changes
-        .into_iter()
-        .flat_map(|one| [one.old, one.new])
-        .flatten()
-        .collect()
+/// The whole paths of what differs from a commit.
+struct Diff {
+    changed: HashSet<PathBuf>,
+    added: HashSet<PathBuf>,
+}
+
+impl Diff {
+    fn since(root: &Path, commit: &str) -> Option<Self> {
+        let changes = Git::at(root).changes(commit)?;
+        let added = changes
+            .iter()
+            .filter(|one| one.old != one.new)
+            .flat_map(|one| &one.new);
+        Some(Self {
+            added: added.map(|path| root.join(path)).collect(),
+            changed: (changes
+                .iter()
+                .flat_map(|one| [&one.old, &one.new])
+                .flatten())
+            .map(|path| root.join(path))
+            .collect(),
+        })
+    }
+
+    /// A submodule changes as a whole.
+    fn touches(&self, files: &BTreeSet<PathBuf>) -> bool {
+        (files.iter().flat_map(|file| file.ancestors())).any(|path| self.changed.contains(path))
+    }
 }

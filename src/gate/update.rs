@@ -158,9 +158,14 @@ pub fn run(
             },
         )
     });
-    let choice = judged
+    let mut choice = judged
         .transpose()?
         .and_then(|report| Choice::of(&report, selection.prune || !selection.only.is_empty()));
+    match &mut choice {
+        Some(choice) if !selection.only.is_empty() => choice.also = |_| true,
+        Some(choice) if selection.prune => choice.also = |group| group.after.is_empty(),
+        _ => {}
+    }
     let selection = Selection {
         choice: choice.as_ref(),
         is_conflicted: old.conflicted,

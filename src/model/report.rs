@@ -128,6 +128,8 @@ impl Report {
             // These come from the policy, or from what the run could see or time.
             Rule::Budget | Rule::UnmeasuredSpills | Rule::Slower => false,
             Rule::MissingKernel => prunes || finding.library_churn,
+            // One that may have moved has a command of its own.
+            Rule::RemovedKernel => prunes || finding.advice.is_none(),
             // It stays while the rows that it made do.
             Rule::Toolchain => prunes || !self.lacks_kernels(),
             _ => true,

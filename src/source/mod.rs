@@ -74,6 +74,7 @@ pub fn locate(
     };
     if !measurement.units.is_empty() && measurement.kernels.iter().all(|row| row.source_listed) {
         let read = files_read(
+            &mut Includes::default(),
             root,
             measurement.units.iter().map(|unit| &unit.source),
             folders,
@@ -142,6 +143,7 @@ fn search(root: &Path, wanted: &HashSet<String>) -> Option<Index> {
 
 /// These sources, and the project's files that they include.
 pub fn files_read<'a>(
+    includes: &mut Includes,
     root: &Path,
     sources: impl Iterator<Item = &'a Text>,
     folders: &[PathBuf],
@@ -150,7 +152,7 @@ pub fn files_read<'a>(
     let sources = sources.map(|source| root.join(&**source));
     let folders = folders.iter().map(PathBuf::as_path).chain([root]);
     let folders = BTreeSet::from_iter(folders.filter(|folder| is_own(folder)));
-    Includes::default().closure(sources.collect(), &Vec::from_iter(folders), is_own)
+    includes.closure(sources.collect(), &Vec::from_iter(folders), is_own)
 }
 
 /// The kernel's body first. Its file may not be the project's.

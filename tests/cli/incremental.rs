@@ -311,7 +311,7 @@ fn a_renamed_source_that_was_not_compiled_keeps_its_rows() {
 #[test]
 fn a_source_that_is_never_built_keeps_a_deleted_row_only_if_it_changed_since() {
     for (edit, outcome) in [
-        ("echo >> main.cpp", "-  - name: \"m\""),
+        ("echo >> main.cpp; echo > cpu.cpp", "-  - name: \"m\""),
         ("echo >> example.cu", "not compiled (example.cu)"),
     ] {
         let shop = Workshop::new();
@@ -425,4 +425,34 @@ fn an_update_keeps_a_lambda_or_a_kernel_that_moved_to_a_new_file_of_any_kind() {
         .says("step")
         .says("Op")
         .says("moves");
+}
+
+#[test]
+fn a_kernel_is_kept_however_it_reaches_a_source_that_is_left_out() {
+    let commit = "git add -A; git -c user.name=t -c user.email=t@example.invalid commit -qm c";
+    let update = "update -- nvcc -std=c++11 -arch=sm_80 -c a.cu";
+    for (to, then, is_squashed) in [
+        ("shared.cuh", "", false),
+        (
+            "unity.cu",
+            "printf '#ifdef UNITY\\n#include \"unity.cu\"\\n#endif\\n' >> a.cu",
+            false,
+        ),
+        ("made.cu.in", "", false),
+        ("new.cu", "", true),
+    ] {
+        let shop = Workshop::new();
+        let [stays, moves] = ["stays", "moves"].map(|name| cuda::kernel(name, 8));
+        shop.write("optional.cu", "#include \"shared.cuh\"\n")
+            .write("shared.cuh", "")
+            .write(".gitignore", "*.o\n");
+        shop.sh(&format!("git init -q; {commit}"));
+        shop.write("a.cu", stays.clone() + &moves);
+        shop.run(update).exits(0);
+        shop.sh(if is_squashed { "" } else { commit });
+        shop.write("a.cu", stays).write(to, moves);
+        shop.sh(&format!("{then}\n{commit}; echo >> a.cu; rm a.o"));
+        shop.run(update).exits(0).says("kernels-kept");
+        shop.run("show").exits(0).says("moves");
+    }
 }

@@ -19,6 +19,8 @@ pub struct Choice {
     is_whole: bool,
     /// Some of `left` were not measured.
     leaves_missing: bool,
+    /// What the user asks for besides, unless it is `left`.
+    pub also: fn(&Group) -> bool,
 }
 
 impl Choice {
@@ -37,6 +39,7 @@ impl Choice {
                 && !is_about_build(found)
         };
         Some(Self {
+            also: |_| false,
             leaves_missing: report
                 .findings
                 .iter()
@@ -83,7 +86,8 @@ impl Choice {
         // Lambdas and regions are taken together, since their numbers shift together.
         let is_kin =
             row.name.contains('#') && self.families.contains(&names::unnumbered(&row.name).0);
-        self.own.contains(&subject) || ((self.is_whole || is_kin) && !self.left.contains(&subject))
+        self.own.contains(&subject)
+            || ((self.is_whole || is_kin || (self.also)(group)) && !self.left.contains(&subject))
     }
 
     pub fn is_left(&self, finding: &Finding) -> bool {

@@ -226,3 +226,14 @@ fn a_command_that_may_have_changed_excuses_no_source_that_lacks_flags() {
     shop.write(workflow, "new");
     check("").exits(4).says("uncompared-kernels");
 }
+
+#[test]
+fn an_accept_drops_a_deleted_row_only_when_it_is_asked_to() {
+    for (options, stays) in [("", true), ("--only gone", false), ("--prune", false)] {
+        let shop = accepted(&(kernel("k", 8) + &kernel("gone", 8)));
+        shop.write("k.cu", kernel("k", 8));
+        shop.run(&format!("update --base HEAD {options} -- {NVCC} -c k.cu"))
+            .exits(0);
+        assert_eq!(shop.read(BASELINE).contains("gone"), stays, "{options}");
+    }
+}
