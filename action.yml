@@ -137,7 +137,7 @@ runs:
       env:
         REGGUARD: ${{ inputs.binary || steps.download.outputs.path || steps.build.outputs.path }}
         REGGUARD_BASE_FILE: ${{ steps.base.outputs.file }}
-        REGGUARD_BASELINE_COMMIT: ${{ steps.base.outputs.baseline-commit }}
+        REGGUARD_BASELINE_COMMITS: ${{ steps.base.outputs.baseline-commits }}
         REGGUARD_KEPT: ${{ steps.base.outputs.kept }}
         REGGUARD_INPUT_MODE: ${{ inputs.mode }}
         REGGUARD_INPUT_RUN: ${{ inputs.run }}

@@ -103,7 +103,7 @@ fn save_base(args: &check::Args) -> Result<()> {
     let gate_files = asked.gate_files(&asked.expected_baseline(), asked.request.partial)?;
     let file = step::scratch()?.join("base.json");
     let parent = base::save(&workspace.root, &gate_files, &file)?;
-    if let Err(error) = base::fetch_baselines(&workspace.root, &gate_files, parent.as_deref()) {
+    if let Err(error) = base::fetch_baselines(&workspace.root, &gate_files) {
         crate::util::console::note(format_args!(
             "renames are followed by name, since the baseline's commit was not fetched: {error:#}"
         ));

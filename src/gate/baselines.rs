@@ -50,28 +50,28 @@ pub fn parse_baseline(text: &str, label: &str) -> Result<Measurement> {
     Ok(saved)
 }
 
-/// Follows the baseline's kernels from the commit that wrote it. One that has been edited since is of no commit.
+/// Follows the baseline's kernels from the commits that wrote it. One that has been edited since is of no commit.
 pub fn follow(workspace: &Workspace, path: &Path, baseline: &mut Measurement, run: &Measurement) {
     let (git, label) = (Git::at(&workspace.root), workspace.label(path));
-    let last = LazyCell::new(|| {
-        let commit = git
-            .last_change(&label)
-            .or_else(github::base::baseline_commit)?;
-        git.ask(&["diff", "--quiet", &commit, "--", &label])
-            .ok()
-            .map(|_| commit)
+    let latest = LazyCell::new(|| {
+        git.ask(&["diff", "--quiet", "HEAD", "--", &label]).ok()?;
+        Some(
+            git.last_change(&label)
+                .map_or_else(github::base::baseline_commits, |commit| vec![commit]),
+        )
     });
     let written = LazyCell::new(|| Written::read(&workspace.root, &label));
-    // A later update may have taken other rows, and left a family's numbers as they were.
-    let commit = |family: &[&Function]| {
-        let last = last.clone()?;
-        let names = family.iter().map(|row| &*row.name);
-        Some(
-            (!family.is_empty())
-                .then(|| written.last(names))
-                .flatten()
-                .unwrap_or(last),
-        )
+    let commits = |rows: &[&Function]| {
+        let Some(latest) = latest.clone() else {
+            return Vec::new();
+        };
+        let own = written.all(rows.iter().map(|row| &*row.name));
+        // A later update may have taken other rows, and left a family's numbers as they were.
+        if rows[0].name.contains('#') {
+            [own, latest].concat()
+        } else {
+            [latest, own].concat()
+        }
     };
-    baseline.lineage = source::follow(&workspace.root, commit, baseline, run);
+    baseline.lineage = source::follow(&workspace.root, commits, baseline, run);
 }

@@ -92,7 +92,7 @@ impl Wanted {
                 let commit = self.commit.clone();
                 measurement.lineage = source::follow(
                     &asked.workspace.root,
-                    |_| Some(commit.clone()),
+                    |_| vec![commit.clone()],
                     &measurement,
                     &own.measurement,
                 );

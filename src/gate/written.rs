@@ -8,14 +8,15 @@ use itertools::Itertools;
 use crate::util::git::Git;
 use crate::util::yaml;
 
-pub struct Written<'a> {
-    git: Git<'a>,
+pub struct Written {
+    /// The file's commits, a line each.
+    history: String,
     /// By quoted name, the commit of each line. Empty for a file that git does not track.
     entries: HashMap<String, Vec<Option<String>>>,
 }
 
-impl<'a> Written<'a> {
-    pub fn read(root: &'a Path, label: &str) -> Self {
+impl Written {
+    pub fn read(root: &Path, label: &str) -> Self {
         let git = Git::at(root);
         let (mut entries, mut name) = (HashMap::<_, Vec<_>>::new(), String::new());
         for (commit, line) in git.blame(label) {
@@ -26,7 +27,10 @@ impl<'a> Written<'a> {
                 entries.entry(name.clone()).or_default().push(commit);
             }
         }
-        Self { git, entries }
+        let history = git
+            .ask(&["rev-list", "--topo-order", "HEAD", "--", label])
+            .unwrap_or_default();
+        Self { history, entries }
     }
 
     /// The commit that added this entry, or an earlier one.
@@ -37,11 +41,16 @@ impl<'a> Written<'a> {
         }
     }
 
-    /// The latest commit that wrote a line of these entries.
-    pub fn last<'n>(&self, names: impl Iterator<Item = &'n str>) -> Option<String> {
+    /// The commits that wrote the lines of these entries, the latest first.
+    pub fn all<'n>(&self, names: impl Iterator<Item = &'n str>) -> Vec<String> {
         let lines = names.filter_map(|name| self.entries.get(&yaml::quoted(name)));
-        let commits = Vec::from_iter(lines.flatten().flatten().map(String::as_str).unique());
-        let latest = [&["rev-list", "--topo-order", "-1"], &commits[..], &["--"]].concat();
-        self.git.ask(&latest).ok()
+        let commits = lines.flatten().flatten().unique().cloned();
+        let age = |own: &String| {
+            self.history
+                .lines()
+                .position(|commit| commit.starts_with(own))
+                .unwrap_or(usize::MAX)
+        };
+        commits.sorted_by_cached_key(age).collect()
     }
 }

@@ -264,10 +264,10 @@ impl Repository {
         self.client.get(&format!("git/commits/{}", url_path(sha)))
     }
 
-    /// The last commit up to `head` that changed a file.
-    pub fn last_change(&self, path: &str, head: &str) -> Result<Option<String>> {
+    /// The last commits up to `head` that changed a file.
+    pub fn last_changes(&self, path: &str, head: &str, most: usize) -> Result<Vec<String>> {
         let tail = format!(
-            "commits?path={}&sha={}&per_page=1",
+            "commits?path={}&sha={}&per_page={most}",
             url_path(path),
             url_path(head)
         );
@@ -275,8 +275,8 @@ impl Repository {
         Ok(commits
             .into_iter()
             .flatten()
-            .next()
-            .map(|commit| commit.sha))
+            .map(|commit| commit.sha)
+            .collect())
     }
 
     pub fn merge_base(&self, base: &str, head: &str) -> Result<String> {

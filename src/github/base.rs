@@ -9,6 +9,7 @@ use super::commit::with_token;
 use super::event::Event;
 use super::variable;
 use crate::config::gate_files::GateFiles;
+use crate::source::MOST_COMMITS;
 use crate::util::console;
 use crate::util::git::Git;
 
@@ -16,8 +17,8 @@ use crate::util::git::Git;
 /// build never sees a token.
 const SAVED: &str = "REGGUARD_BASE_FILE";
 
-/// The commit that wrote the baseline, where a shallow checkout cannot say.
-const BASELINE_COMMIT: &str = "REGGUARD_BASELINE_COMMIT";
+/// The commits that wrote the baseline, where a shallow checkout cannot say.
+const BASELINE_COMMITS: &str = "REGGUARD_BASELINE_COMMITS";
 
 type Saved = Result<Option<BaseCommit>, String>;
 
@@ -104,47 +105,56 @@ pub fn save(root: &Path, gate_files: &GateFiles, to: &Path) -> Result<Option<Str
     let saved: Saved = read(root, gate_files).map_err(|error| format!("{error:#}"));
     fs_err::write(to, serde_json::to_vec(&saved)?)?;
     let commit = saved.ok().flatten().map(|base| base.commit);
-    if let Some(Err(error)) = commit.as_deref().map(|commit| fetch(root, commit)) {
+    if let Err(error) = fetch(root, commit.as_slice()) {
         console::note(format_args!("the base commit was not fetched: {error:#}"));
     }
     Ok(commit)
 }
 
-/// Fetches the commit that wrote the baseline as `commit` has it, unless the checkout shows which that is.
-pub fn fetch_baselines(root: &Path, gate_files: &GateFiles, commit: Option<&str>) -> Result<()> {
+/// Fetches the latest commits that wrote the baseline, unless the checkout shows which those are.
+pub fn fetch_baselines(root: &Path, gate_files: &GateFiles) -> Result<()> {
     let (git, path) = (Git::at(root), &gate_files.baseline_path);
     if gate_files.baseline.is_some() && git.last_change(path).is_none() {
-        let commit =
-            commit.map_or_else(|| git.ask(&["rev-parse", "HEAD"]), |own| Ok(own.to_owned()))?;
-        if let Some(found) = Repository::from_environment()?.last_change(path, &commit)? {
-            fetch(root, &found)?;
-            super::step::set_output("baseline-commit", &found)?;
-        }
+        let head = git.ask(&["rev-parse", "HEAD"])?;
+        let found = Repository::from_environment()?.last_changes(path, &head, MOST_COMMITS)?;
+        fetch(root, &found)?;
+        super::step::set_output("baseline-commits", &found.join(" "))?;
     }
     Ok(())
 }
 
-pub fn baseline_commit() -> Option<String> {
-    variable(BASELINE_COMMIT).ok()
+pub fn baseline_commits() -> Vec<String> {
+    Vec::from_iter(
+        variable(BASELINE_COMMITS)
+            .unwrap_or_default()
+            .split_whitespace()
+            .map(str::to_owned),
+    )
 }
 
-fn fetch(root: &Path, commit: &str) -> Result<()> {
-    if !Git::at(root).has(commit) {
+fn fetch(root: &Path, commits: &[String]) -> Result<()> {
+    let lacking = Vec::from_iter(
+        commits
+            .iter()
+            .map(String::as_str)
+            .filter(|commit| !Git::at(root).has(commit)),
+    );
+    if !lacking.is_empty() {
         let url = format!(
             "{}/{}.git",
             variable("GITHUB_SERVER_URL")?,
             variable("GITHUB_REPOSITORY")?
         );
         let git = with_token(Git::at(root), variable("GITHUB_TOKEN")?.trim());
-        git.ask(&[
+        let fetch = [
             "fetch",
             "--quiet",
             "--depth=1",
             "--no-tags",
             "--no-recurse-submodules",
             &url,
-            commit,
-        ])?;
+        ];
+        git.ask(&[&fetch[..], &lacking].concat())?;
     }
     Ok(())
 }

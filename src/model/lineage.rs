@@ -6,10 +6,18 @@ use serde::{Deserialize, Serialize};
 
 use super::{Function, Text};
 
-/// For the old rows and the new, by name and source: a number that those of one definition share. A row that is absent
-/// was not found in the source, or did not need to be.
+/// For the old rows and the new, by name and source.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Lineage([BTreeMap<Text, BTreeMap<Text, u64>>; 2]);
+pub struct Lineage([BTreeMap<Text, BTreeMap<Text, Descent>>; 2]);
+
+/// Numbers that a row shares with what it was or became. They are absent for what was not found, or did not need to be.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Descent {
+    /// Of its lambdas, its region, or else its function.
+    pub definition: Option<u64>,
+    /// Of the user's classes among its template arguments, such as a functor.
+    pub classes: Option<u64>,
+}
 
 fn source(row: &Function) -> Text {
     (row.unit.as_ref()).map_or_else(Text::default, |unit| unit.stored_source())
@@ -20,13 +28,16 @@ impl Lineage {
         self.0.iter().all(BTreeMap::is_empty)
     }
 
-    pub fn insert(&mut self, side: usize, row: &Function, definition: u64) {
+    pub fn insert(&mut self, side: usize, row: &Function, descent: Descent) {
         let sources = self.0[side].entry(row.name.clone()).or_default();
-        sources.insert(source(row), definition);
+        sources.insert(source(row), descent);
     }
 
-    pub fn of(&self, side: usize, row: &Function) -> Option<u64> {
-        self.0[side].get(&row.name)?.get(&source(row)).copied()
+    pub fn of(&self, side: usize, row: &Function) -> Descent {
+        let found = self.0[side]
+            .get(&row.name)
+            .and_then(|sources| sources.get(&source(row)));
+        found.copied().unwrap_or_default()
     }
 
     /// Adds that of another part of the same build.

@@ -34,7 +34,7 @@ pub use function::{
 };
 pub use launch::{BlockOrigin, Extent, Launch, Launches};
 pub use level::Level;
-pub use lineage::Lineage;
+pub use lineage::{Descent, Lineage};
 pub use measurement::Measurement;
 pub(crate) use metric::with_metrics;
 pub use metric::{Figures, Metric, Stored};

@@ -30,6 +30,8 @@ pub fn definitions(text: &[u8], code: &[Token], wanted: impl Fn(&str) -> bool) -
                             name: name.clone(),
                             scope: scopes.concat(),
                             line: named.unwrap_or(token).line,
+                            lines: named.unwrap_or(token).line
+                                ..code[closing(code, at).unwrap_or(at)].line + 1,
                             is_class,
                             ..Definition::default()
                         });

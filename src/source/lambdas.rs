@@ -13,8 +13,26 @@ pub struct Lambda {
     pub bytes: Range<usize>,
     pub directives: Vec<Directive>,
     pub inner: Vec<Self>,
+    /// It has an attribute such as `__device__`, or a macro that may stand for one.
+    pub is_marked: bool,
     /// The tokens of its parameter list.
     parameters: Vec<String>,
+}
+
+impl Lambda {
+    /// What a call of a macro may make of its arguments.
+    pub fn of_macro(call: &[Token]) -> Self {
+        let (first, last) = (call[0], call[call.len() - 1]);
+        Self {
+            line: first.line,
+            last_line: last.line,
+            bytes: first.start..last.end(),
+            directives: Vec::new(),
+            inner: Vec::new(),
+            is_marked: true,
+            parameters: Vec::new(),
+        }
+    }
 }
 
 /// Those inside another lambda are its own, since they are numbered apart.
@@ -66,6 +84,7 @@ pub fn outermost(body: &[Token]) -> Vec<Lambda> {
                 bytes: body[first].start..body[end].end(),
                 directives: Vec::new(),
                 inner: outermost(&body[start..=end]),
+                is_marked: is_macro || open > introduced + 1,
                 parameters,
             },
             end,
@@ -83,8 +102,16 @@ pub fn outermost(body: &[Token]) -> Vec<Lambda> {
 }
 
 /// The lambda that a compiler calls `{lambda(PARAMETERS)#NUMBER}`. The number counts lambdas with the same
-/// parameter types. Where type aliases hide those, this goes by the number of parameters.
+/// parameter types.
 pub fn find<'a>(lambdas: &'a [Lambda], parameters: &str, number: usize) -> Option<&'a Lambda> {
+    let place = number.checked_sub(1)?;
+    by_parameters(lambdas, parameters)
+        .iter()
+        .find_map(|list| list.get(place).copied())
+}
+
+/// Those that have these parameter types, and then, since aliases may hide types, those that have as many parameters.
+pub fn by_parameters<'a>(lambdas: &'a [Lambda], parameters: &str) -> [Vec<&'a Lambda>; 2] {
     let commas = |lambda: &&Lambda| {
         lambda
             .parameters
@@ -102,9 +129,8 @@ pub fn find<'a>(lambdas: &'a [Lambda], parameters: &str, number: usize) -> Optio
             .split(|c: char| !c.is_alphanumeric() && c != '_')
             .filter(|word| !word.is_empty())
     };
-    let mut same = alike
+    let same = alike
         .clone()
         .filter(|lambda| types().all(|word| lambda.parameters.iter().any(|token| token == word)));
-    let place = number.checked_sub(1)?;
-    same.nth(place).or(alike.clone().nth(place))
+    [same.collect(), alike.collect()]
 }

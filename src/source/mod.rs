@@ -8,7 +8,6 @@ mod fortran;
 mod index;
 mod lambdas;
 mod launches;
-mod likeness;
 mod macros;
 mod python;
 mod regions;
@@ -22,7 +21,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 pub use definition::{Definition, LimitKind};
-pub use follow::follow;
+pub use follow::{MOST_COMMITS, follow};
 pub use index::{Index, Site};
 
 use crate::build::includes::Includes;

@@ -111,7 +111,7 @@ impl<'a> Git<'a> {
     /// Each line of a file, after the commit that wrote it: `HEAD` for one that is not committed, and `None` for one
     /// that is older than a shallow clone.
     pub fn blame(&self, path: &str) -> Vec<(Option<String>, String)> {
-        let blamed = self.run(&["blame", "-ls", "--first-parent", "--", path], "");
+        let blamed = self.run(&["blame", "-ls", "--", path], "");
         let is_shallow = self.is_shallow();
         let line = |line: &str| {
             let commit = match line.split(' ').next()? {

@@ -1,6 +1,6 @@
 //! What the baseline adds to a change's report, and what it takes out.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::{Change, Subject, inherit, is_loss};
 use crate::compare::rules::Run;
@@ -40,12 +40,28 @@ impl Change<'_> {
             .extract_if(.., |found| found.rule == Rule::Toolchain);
         let rebuilt = HashSet::<_>::from_iter(rebuilt.map(|found| found.name));
         let own = losses(&report.findings);
+        // The baseline may still have a kernel under an earlier name or number.
+        let earlier = self
+            .head
+            .baseline
+            .map(|baseline| Run::new(Some(baseline), self.head.measurement, self.head.scope));
+        let pairs = earlier
+            .iter()
+            .flat_map(|run| &run.kernels)
+            .flat_map(|group| &group.pairs);
+        let earlier =
+            HashMap::<_, _>::from_iter(pairs.filter_map(|pair| {
+                Some(((&pair.after?.name, &pair.after?.arch), &pair.before?.name))
+            }));
+        let is_updated = |found: &Finding| {
+            let stored = earlier
+                .get(&(&found.name, &found.arch))
+                .map_or(&found.name, |name| name);
+            self.is_updated(&(stored.clone(), found.arch.clone()))
+        };
         report.findings.retain(|found| {
             let is_covered = !uncovered.contains(&found.subject()) && !open.contains(&found.key());
-            !found.is_open()
-                || found.rule.is_absolute()
-                || !is_covered
-                || !self.is_updated(&found.subject())
+            !found.is_open() || found.rule.is_absolute() || !is_covered || !is_updated(found)
         });
         let run = Run::new(
             Some(&self.parent.measurement),

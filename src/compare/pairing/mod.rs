@@ -80,7 +80,10 @@ pub fn groups_in<'a>(
 fn keyed<'a>(sides: [&'a [Function]; 2], units: &Units) -> Pool<'a> {
     let one = |side, row: &'a Function, (unit, reach)| Keyed {
         row,
-        definition: units.lineage.and_then(|lineage| lineage.of(side, row)),
+        descent: units
+            .lineage
+            .map(|lineage| lineage.of(side, row))
+            .unwrap_or_default(),
         unit,
         function: match names::is_specialisation(&row.name) {
             true => &row.name,
@@ -102,7 +105,7 @@ fn keyed<'a>(sides: [&'a [Function]; 2], units: &Units) -> Pool<'a> {
     let is_part = units.is_part();
     let overloads = (sides.iter().flatten()).filter(|one| one.function.len() < one.row.name.len());
     let unseen = (sides[0].iter()).filter(|old| {
-        (is_part || old.row.kind == Kind::DeviceFunction && old.definition.is_some())
+        (is_part || old.row.kind == Kind::DeviceFunction && old.descent.definition.is_some())
             && (old.row.parameters.is_some() || old.row.symbol.is_some())
     });
     let needed = HashSet::from_iter(overloads.chain(unseen).map(|one| one.function));

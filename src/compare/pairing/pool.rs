@@ -7,14 +7,13 @@ use foldhash::HashMap;
 use super::lookalikes::Lookalikes;
 use super::pair::{MatchKind, Pair};
 use super::units::{Reach, UnitId};
-use crate::model::{Function, Text, distinct};
+use crate::model::{Descent, Function, Text, distinct};
 
 /// A row and its key.
 pub struct Keyed<'a> {
     pub row: &'a Function,
     pub unit: Option<UnitId>,
-    /// Its number in the diff, where that has it.
-    pub definition: Option<u64>,
+    pub descent: Descent,
     /// Its name without parameters, or the whole name of a specialisation.
     pub function: &'a str,
     /// `None` where they are not known, or would tell nothing apart.

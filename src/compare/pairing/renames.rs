@@ -50,6 +50,18 @@ pub(super) fn link(pool: &mut Pool, rows: &Bucket, guesses: Guesses) {
     for bucket in names.split(&all, |one| one.definition) {
         link_definition(pool, &mut names, &bucket, Followed, guesses, is_bold);
     }
+    // A functor may have another name.
+    for bucket in names.split(&all, |one| {
+        Some((
+            one.classes?,
+            one.definition.ok_or(one.function()),
+            one.values(),
+        ))
+    }) {
+        if is_bold {
+            instances::link_unordered(pool, &mut names, bucket, Followed);
+        }
+    }
     let has_units = (0..2).all(|side| names.0[side].iter().all(|one| one.rows[0].unit.is_some()));
     for (kind, keys) in EVIDENCE {
         let (is_weak, is_allowed) = match kind {
@@ -77,20 +89,30 @@ pub(super) fn link(pool: &mut Pool, rows: &Bucket, guesses: Guesses) {
             }
         }
     }
-    // The user's code stays the user's under another launcher, as of another release of a library.
-    let code = |one: &Parts<'_>| {
-        let own = UserCode::of(one.whole).filter(|_| is_bold)?;
-        Some(
-            one.definition
-                .filter(|_| own.lambda.is_some())
-                .ok_or_else(|| format!("{own:?}")),
-        )
+    // The user's code stays the user's under another launcher, as of another release of a library, or in another form.
+    let followed = |one: &Parts<'_>| {
+        one.classes
+            .or(one.definition)
+            .map(|number| number.to_string())
     };
-    for bucket in names.split(&all, code) {
-        for same in names.split(&bucket, |one| Some(one.function())) {
-            instances::link_unordered(pool, &mut names, same, TemplateArguments);
+    let named = |one: &Parts<'_>| {
+        let own = UserCode::of(one.whole)
+            .filter(|own| own.lambda.is_none() || one.definition.is_none())?;
+        Some(format!("{own:?}"))
+    };
+    for code in [&followed as &dyn Fn(&Parts) -> Option<String>, &named] {
+        for bucket in names.split(&all, |one| code(one).filter(|_| is_bold)) {
+            if (0..2).any(|side| {
+                names
+                    .open(&bucket, side)
+                    .any(|(_, one)| UserCode::of(one.whole).is_some())
+            }) {
+                for same in names.split(&bucket, |one| Some(one.function())) {
+                    instances::link_unordered(pool, &mut names, same, TemplateArguments);
+                }
+                instances::link_unordered(pool, &mut names, bucket, MatchKind::SameCode);
+            }
         }
-        instances::link_unordered(pool, &mut names, bucket, MatchKind::SameCode);
     }
 }
 
@@ -100,8 +122,11 @@ pub(super) fn link_taken_names(pool: &mut Pool) {
         let keyed = |side: usize, at: usize| {
             let one = &pool.sides[side][at];
             let (path, arguments) = names::split_arguments(one.function);
-            Some(((one.definition?, &one.row.arch, arguments), (path, at)))
-                .filter(|_| !one.function.contains('#'))
+            Some((
+                (one.descent.definition?, &one.row.arch, arguments),
+                (path, at),
+            ))
+            .filter(|_| !one.function.contains('#'))
         };
         let open = pool
             .open(side)

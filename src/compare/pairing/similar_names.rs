@@ -32,6 +32,8 @@ pub(super) struct Parts<'a> {
     pub whole: &'a str,
     /// Its number in the diff, where that has it.
     pub definition: Option<u64>,
+    /// Likewise that of its functor.
+    pub classes: Option<u64>,
     /// Without namespaces and any parameter list. Of a mangled name, only the function can be read.
     unqualified: String,
     /// The function with its namespaces, and no template arguments.
@@ -56,7 +58,8 @@ impl<'a> Parts<'a> {
             whole,
             unqualified: names::unqualified(&bare),
             path: names::split_arguments(&bare).0.to_owned(),
-            definition: first.definition,
+            definition: first.descent.definition,
+            classes: first.descent.classes,
             specialisation: Specialisation::parse(whole),
             is_taken: false,
             arguments: OnceCell::new(),

@@ -18,7 +18,7 @@ use crate::gpu::names::{self, Specialisation};
 /// More names than this are not compared each with each.
 const MOST_PAIRS: usize = 1 << 16;
 
-/// Pairs the configurations of one function. With `is_edited`, those with the same parameters pair in any case.
+/// Pairs the configurations of one function. With `is_edited`, those with the same parameters, or some more or fewer, pair in any case.
 pub(super) fn link<'a>(
     pool: &mut Pool<'a>,
     names: &mut Names<'a>,
@@ -26,24 +26,7 @@ pub(super) fn link<'a>(
     kind: MatchKind,
     is_edited: bool,
 ) {
-    for &old in bucket[0]
-        .iter()
-        .filter(|_| bucket[0].len() * bucket[1].len() <= MOST_PAIRS)
-    {
-        let fits = |(_, new): &(usize, &Parts)| {
-            let both = names.0[0][old]
-                .specialisation
-                .as_ref()
-                .zip(new.specialisation.as_ref());
-            both.is_some_and(|(old, new)| may_pair(old, new))
-        };
-        let news = names
-            .open(bucket, 1)
-            .filter(fits)
-            .map(|(at, _)| at)
-            .collect();
-        instances::link_unordered(pool, names, [vec![old], news], kind);
-    }
+    link_each(pool, names, bucket, kind, may_pair);
     let parameters = |one: &Parts<'a>| {
         Some(
             one.specialisation
@@ -63,6 +46,39 @@ pub(super) fn link<'a>(
             MatchKind::TemplateValues,
         );
         instances::link_unordered(pool, names, same, MatchKind::TemplateValues);
+    }
+    if is_edited {
+        link_each(
+            pool,
+            names,
+            bucket,
+            MatchKind::TemplateValues,
+            |old, new| one_holds_other(&old.parameters, &new.parameters),
+        );
+    }
+}
+
+fn link_each<'a>(
+    pool: &mut Pool<'a>,
+    names: &mut Names<'a>,
+    bucket: &Bucket,
+    kind: MatchKind,
+    may_pair: fn(&Specialisation, &Specialisation) -> bool,
+) {
+    for &old in bucket[0]
+        .iter()
+        .filter(|_| bucket[0].len() * bucket[1].len() <= MOST_PAIRS)
+    {
+        let fits = |(_, new): &(usize, &Parts)| {
+            let both = (names.0[0][old].specialisation.as_ref()).zip(new.specialisation.as_ref());
+            both.is_some_and(|(old, new)| may_pair(old, new))
+        };
+        let news = names
+            .open(bucket, 1)
+            .filter(fits)
+            .map(|(at, _)| at)
+            .collect();
+        instances::link_unordered(pool, names, [vec![old], news], kind);
     }
 }
 

@@ -88,7 +88,7 @@ impl<'a> UserCode<'a> {
     }
 
     /// The user's classes among its template arguments, at any depth.
-    fn classes(name: &str) -> impl Iterator<Item = &str> {
+    pub fn classes(name: &str) -> impl Iterator<Item = &str> {
         let is_class = |path: &&str| {
             let is_built_in = path
                 .split([' ', '*', '&'])
@@ -101,7 +101,12 @@ impl<'a> UserCode<'a> {
         let arguments = name.split_once('<').map_or("", |(_, arguments)| arguments);
         arguments
             .split(['<', '>', ','])
-            .map(str::trim)
+            .map(|path| {
+                path.trim()
+                    .rsplit("(anonymous namespace)::")
+                    .next()
+                    .unwrap_or(path)
+            })
             .filter(is_class)
     }
 

@@ -49,7 +49,15 @@ fn read(state: &State, request: &Request, parts: &[&str]) -> Option<Response> {
         }
         ["commits"] => {
             let [path, head] = ["path", "sha"].map(|name| request.parameter(name));
-            let found = state.git(&["log", "-1", "--format=%H", &head?, "--", &path?])?;
+            let found = state.git(&[
+                "log",
+                "-n",
+                &request.parameter("per_page")?,
+                "--format=%H",
+                &head?,
+                "--",
+                &path?,
+            ])?;
             ok(found.lines().map(|sha| json!({"sha": sha})).collect())
         }
         ["pulls", _, "files"] => page(request, None, changed_files(state)),

@@ -17,7 +17,7 @@ const LEAST_WORDS: f64 = 0.75;
 /// With more pairs of pieces than this, none is compared.
 const MOST_PAIRS: usize = 1 << 20;
 
-/// A function, a lambda or a region.
+/// A function, a class, a lambda or a region.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Piece {
     pub path: Text,
@@ -30,6 +30,19 @@ pub struct Piece {
     pub scope: (Vec<String>, bool),
     /// As they are written.
     pub parameters: Vec<String>,
+}
+
+impl Piece {
+    pub fn unnamed(path: &Text, lines: Range<u32>, bytes: Option<Range<usize>>) -> Self {
+        Self {
+            path: path.clone(),
+            lines,
+            bytes,
+            name: String::new(),
+            scope: Default::default(),
+            parameters: Vec::new(),
+        }
+    }
 }
 
 /// A piece's text, without its own name.
@@ -153,11 +166,11 @@ pub fn groups(
         let is_edited = before.parameters == after.parameters
             || of_lines >= LEAST_IN_PLACE
             || of_words >= LEAST_WORDS;
-        if before.name.is_empty() == after.name.is_empty()
-            && (has_name
-                || is_same
-                || of_lines > LEAST_ELSEWHERE
-                || (is_in_place || has_kin_name) && is_edited)
+        let is_of_a_kind = before.name.is_empty() == after.name.is_empty();
+        if has_name
+            || is_same
+            || of_lines > LEAST_ELSEWHERE
+            || is_of_a_kind && (is_in_place || has_kin_name) && is_edited
         {
             let [of_lines, of_words] =
                 [of_lines, of_words].map(|share| (100.0 * share).round() as u32);

@@ -1,0 +1,182 @@
+//! Follows kernels from a commit to the working tree, by their definitions.
+
+mod conditions;
+mod finder;
+mod likeness;
+mod trees;
+
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::hash::{BuildHasher, Hash};
+use std::path::Path;
+
+use foldhash::quality::FixedState;
+use itertools::Itertools;
+
+use crate::gpu::names;
+use crate::model::{Descent, Function, Kind, Lineage, Measurement};
+use finder::Finder;
+use likeness::Piece;
+use trees::{Present, Trees};
+
+/// No more commits than this are read.
+pub const MOST_COMMITS: usize = 4;
+
+/// `commits_of` is asked where a kernel's rows of `old`, or a family's, may have been measured, the likeliest first. The
+/// first commit counts whose sources fit them.
+pub fn follow(
+    root: &Path,
+    commits_of: impl Fn(&[&Function]) -> Vec<String>,
+    old: &Measurement,
+    new: &Measurement,
+) -> Lineage {
+    let ([olds, mut news], mut all) = (unsettled([old, new]), Lineage::default());
+    if olds.is_empty() || news.is_empty() {
+        return all;
+    }
+    let group = |row: &Function| family(row).unwrap_or_else(|| row.name.to_string());
+    let groups = olds
+        .iter()
+        .copied()
+        .into_group_map_by(|row| group(row))
+        .into_iter()
+        .sorted_by(|a, b| a.0.cmp(&b.0));
+    let present = LazyCell::new(|| Present::read(root, olds.iter().chain(&news).copied()));
+    let (mut read, mut chosen) = (BTreeMap::<String, Option<Finder>>::new(), HashMap::new());
+    for (name, rows) in groups {
+        let mut commits = commits_of(&rows);
+        let fits = commits.iter().position(|commit| {
+            if !read.contains_key(commit) && read.len() < MOST_COMMITS {
+                read.insert(
+                    commit.clone(),
+                    Trees::read(root, commit, &present).map(|trees| Finder::new(trees, [old, new])),
+                );
+            }
+            let finder = read.get_mut(commit).and_then(Option::as_mut);
+            finder.is_some_and(|finder| rows.iter().all(|row| finder.find(0, row).is_sure))
+        });
+        commits.drain(..fits.unwrap_or(0));
+        chosen.insert(
+            name,
+            commits.into_iter().find(|commit| read.contains_key(commit)),
+        );
+    }
+    drop(present);
+    for (commit, finder) in &mut read {
+        // New rows go with the old ones of their name or family. Any other may have come from any commit.
+        let is_its = |row: &&Function| {
+            chosen
+                .get(&group(row))
+                .is_none_or(|own| own.as_ref() == Some(commit))
+        };
+        let rows = [&olds, &news].map(|side| Vec::from_iter(side.iter().copied().filter(is_its)));
+        let Some(found) = finder
+            .as_mut()
+            .filter(|_| !rows[0].is_empty())
+            .and_then(|finder| lineage(finder, &rows))
+        else {
+            continue;
+        };
+        let taken =
+            HashSet::<_>::from_iter(rows[0].iter().filter_map(|row| found.of(0, row).definition));
+        news.retain(|row| {
+            (found.of(1, row).definition).is_none_or(|number| !taken.contains(&number))
+        });
+        all.absorb(found);
+    }
+    all
+}
+
+fn family(row: &Function) -> Option<String> {
+    row.name
+        .contains('#')
+        .then(|| names::unnumbered(&row.name).0)
+}
+
+/// The rows that their names do not pair. A number may have passed to another lambda or region, so a row of one brings
+/// all of its family. A name may have passed to another kernel, so a kernel brings those of its file.
+fn unsettled(sides: [&Measurement; 2]) -> [Vec<&Function>; 2] {
+    let is_settled = |row: &Function, other: &Measurement| {
+        other.rows_named(&row.name, &row.arch).any(|one| {
+            let is_same_file = row
+                .file()
+                .zip(one.file())
+                .is_none_or(|(own, other)| own == other);
+            match row.kind {
+                Kind::Kernel if row.name.contains('#') => {
+                    is_same_file && one.figures.agrees_with(&row.figures)
+                }
+                Kind::Kernel => is_same_file,
+                _ => is_same_file && names::parameters(one) == names::parameters(row),
+            }
+        })
+    };
+    let all = |side: usize| sides[side].kernels.iter().chain(&sides[side].functions);
+    let open = [0, 1]
+        .map(|side| Vec::from_iter(all(side).filter(|row| !is_settled(row, sides[1 - side]))));
+    let families = HashSet::<_>::from_iter(open.iter().flatten().filter_map(|row| family(row)));
+    let is_named = |row: &Function| {
+        row.kind == Kind::Kernel && family(row).is_none() && !names::is_specialisation(&row.name)
+    };
+    let files = HashSet::<_>::from_iter(
+        open.iter()
+            .flatten()
+            .filter(|row| is_named(row))
+            .map(|row| row.file()),
+    );
+    [0, 1].map(|side| {
+        let is_wanted = |row: &&Function| match family(row) {
+            Some(own) => families.contains(&own),
+            None => {
+                is_named(row) && files.contains(&row.file()) || !is_settled(row, sides[1 - side])
+            }
+        };
+        all(side).filter(is_wanted).collect()
+    })
+}
+
+fn lineage<'a>(finder: &mut Finder<'a>, rows: &[Vec<&'a Function>; 2]) -> Option<Lineage> {
+    let found =
+        [0, 1].map(|side| Vec::from_iter(rows[side].iter().map(|row| finder.find(side, row))));
+    let distinct = (found.each_ref()).map(|side| {
+        Vec::from_iter(
+            side.iter()
+                .flat_map(|one| one.own.iter().chain(&one.classes))
+                .unique(),
+        )
+    });
+    let numbers = finder.trees.numbers(&distinct)?;
+    let numbered = |side: usize, pieces: &[Piece]| {
+        Vec::from_iter(pieces.iter().map(|piece| numbers[side][piece]).unique())
+    };
+    let lists =
+        [0, 1].map(|side| Vec::from_iter(found[side].iter().map(|one| numbered(side, &one.own))));
+    let mut lineage = Lineage::default();
+    for side in 0..2 {
+        for ((row, found), own) in rows[side].iter().zip(&found[side]).zip(&lists[side]) {
+            // Which row it became may depend on how a condition came out.
+            let is_split =
+                |other: &Vec<u64>| other != own && other.iter().any(|one| own.contains(one));
+            let is_known = !found.has_choices || !lists[1 - side].iter().any(is_split);
+            let classes = numbered(side, &found.classes)
+                .into_iter()
+                .sorted()
+                .collect_vec();
+            let [definition, classes] =
+                [own, &classes].map(|list| (is_known && !list.is_empty()).then(|| number(list)));
+            lineage.insert(
+                side,
+                row,
+                Descent {
+                    definition,
+                    classes,
+                },
+            );
+        }
+    }
+    Some(lineage)
+}
+
+fn number(key: impl Hash) -> u64 {
+    FixedState::default().hash_one(key)
+}
