@@ -543,3 +543,29 @@ fn a_base_that_imports_todays_code_is_refused() {
         .exits(2)
         .says("your code as it is now");
 }
+
+#[test]
+#[ignore = "needs Triton"]
+fn a_configuration_that_is_edited_in_another_module_is_compared() {
+    let example = Example::new();
+    let (head, rest) = KERNELS.split_once("CONFIGS = [").unwrap();
+    let tail = rest.split_once("\n]").unwrap().1;
+    let configs = |warps| {
+        format!("import triton\nCONFIGS = [triton.Config({{\"TILE\": 64}}, num_warps={warps})]\n")
+    };
+    example
+        .0
+        .write(
+            "kernels.py",
+            format!("{head}from configs import CONFIGS{tail}"),
+        )
+        .write("configs.py", configs(4));
+    example.run(&format!("update {RUN}")).exits(0);
+    example.0.git(&["add", "."]);
+    example.0.git(&["commit", "-qm", "First"]);
+    example.0.write("configs.py", configs(2));
+    example
+        .run(&format!("check {RUN}"))
+        .exits(1)
+        .says("[occupancy]");
+}

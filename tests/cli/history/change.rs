@@ -3,12 +3,12 @@
 use super::base::commit;
 use super::{CHECK, NVCC};
 use crate::support::cuda::{function, kernel};
-use crate::support::outline::{Outlined, outline};
+use crate::support::outline::Outlined;
 use crate::support::workshop::Workshop;
 use crate::support::{BASELINE, Ended};
 
 /// A commit of `k.cu` and its baseline.
-fn accepted(source: &str) -> Workshop {
+pub fn accepted(source: &str) -> Workshop {
     let shop = Workshop::new();
     shop.write("k.cu", source).write(".gitignore", "*.o\n");
     shop.run(&format!("update -- {NVCC} -c k.cu")).exits(0);
@@ -16,7 +16,7 @@ fn accepted(source: &str) -> Workshop {
     shop
 }
 
-fn check(shop: &Workshop, options: &str) -> Ended {
+pub fn check(shop: &Workshop, options: &str) -> Ended {
     shop.run(&format!("{CHECK} {options} -- {NVCC} -c k.cu"))
 }
 
@@ -130,80 +130,6 @@ fn an_accept_records_new_flags_beside_an_inherited_loss() {
     commit(&shop);
     let run = shop.run(&format!("{CHECK} --base HEAD -- make"));
     run.exits(0).gives(&["notice occupancy k"]);
-}
-
-/// A definition with lines of its own, and about this many values in registers.
-fn body(word: &str, width: u32) -> String {
-    format!(
-        "  const int n = {width};\n  float {word}[n];\n#pragma unroll\n  for (int i = 0; i < n; i++) {word}[i] = p[i];\n\
-         #pragma unroll\n  for (int i = 0; i < n; i++) p[i] = {word}[n - 1 - i];\n"
-    )
-}
-
-#[test]
-fn a_kernel_is_followed_although_a_name_passes_from_one_to_another() {
-    let named = |name, word, width| {
-        format!(
-            "__global__ void {name}(volatile float* p) {{\n{}}}\n",
-            body(word, width)
-        )
-    };
-    let takes_a_name = [
-        named("gemm", "slow", 100) + &named("gemm_v2", "quick", 8),
-        named("gemm", "quick", 70),
-        "gemm".into(),
-    ];
-    let leaves_its_name = [
-        named("gemm", "quick", 8),
-        named("gemm", "fresh", 8) + &named("plain", "quick", 70),
-        "plain".into(),
-    ];
-    for [before, after, name] in [takes_a_name, leaves_its_name] {
-        let shop = accepted(&before);
-        shop.write("k.cu", after);
-        for options in ["", "--base HEAD"] {
-            let found = outline(&check(&shop, options).exits(1));
-            assert!(
-                found.contains(&format!("error occupancy {name}")),
-                "{found:?}"
-            );
-        }
-        shop.run(&format!("update --base HEAD -- {NVCC} -c k.cu"))
-            .exits(0);
-        check(&shop, "--base HEAD").exits(0);
-        commit(&shop);
-        check(&shop, "").exits(0);
-    }
-}
-
-#[test]
-fn lambdas_are_followed_from_the_commit_that_wrote_their_own_rows() {
-    let source = |lambdas: &[(&str, u32)]| {
-        let launch = |&(word, width): &(&str, u32)| {
-            format!("each<<<1, 256>>>(ON_GPU() {{\n{}}});", body(word, width))
-        };
-        "#define ON_GPU [=] __device__\ntemplate <class F> __global__ void each(F f) { f(); }\nvoid step(volatile float* p) { ".to_owned()
-            + &String::from_iter(lambdas.iter().map(launch)) + "}\n"
-    };
-    let (shop, build) = (
-        Workshop::new(),
-        format!("-- {NVCC} --extended-lambda -c k.cu"),
-    );
-    shop.write("k.cu", source(&[("light", 8), ("heavy", 100)]))
-        .write(".gitignore", "*.o\n");
-    shop.run(&format!("update {build}")).exits(0);
-    commit(&shop);
-    commit(shop.write(
-        "k.cu",
-        source(&[("added", 100), ("light", 8), ("heavy", 100)]),
-    ));
-    commit(shop.write(BASELINE, shop.read(BASELINE) + "# A later commit.\n"));
-    shop.run(&format!("{CHECK} {build}")).exits(0);
-    shop.write(
-        "k.cu",
-        source(&[("added", 100), ("light", 70), ("heavy", 100)]),
-    );
-    shop.run(&format!("{CHECK} {build}")).exits(1);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod base;
 mod change;
 mod edits;
+mod identity;
 mod locations;
 mod pull_requests;
 
