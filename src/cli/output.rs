@@ -92,8 +92,11 @@ impl Output {
                     "the policy"
                 }
                 () if inputs.iter().any(is_input) => "an input",
-                () if FileType::of(path).is_some_and(|kind| kind.is_cpp() || kind.is_fortran())
-                    && path.exists() =>
+                () if path
+                    .canonicalize()
+                    .ok()
+                    .and_then(FileType::of)
+                    .is_some_and(|kind| kind.is_cpp() || kind.is_fortran()) =>
                 {
                     "a source"
                 }

@@ -1,6 +1,6 @@
 //! From the rules that fire to findings, at the levels that the policy gives them.
 
-use super::pairing::{Group, Pair};
+use super::pairing::{Group, MatchKind, Pair};
 use super::rules::{self, Change, Fired, Launched, Paired, Run};
 use super::{functions, levels};
 use crate::config::policy::{Pattern, Policy, Settings};
@@ -79,7 +79,8 @@ fn of_pair(paired: &Paired, policy: &Policy, excused: &[Rule]) -> Vec<Finding> {
     let row = pair.row();
     let previous_name = (pair.before.map(|before| &before.name))
         .filter(|&name| *name != row.name && !pair.keeps_old_name());
-    let is_guessed = previous_name.is_some() && pair.match_kind.guess().is_some();
+    let is_guessed = pair.match_kind == MatchKind::Worst
+        || previous_name.is_some() && pair.match_kind.guess().is_some();
     for Fired { rule, hit, .. } in &mut fired {
         hit.evidence.among_namesakes = pair.has_namesakes;
         hit.evidence.is_guessed = is_guessed && *rule != Rule::Renamed;

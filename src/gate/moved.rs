@@ -1,9 +1,11 @@
 //! Kernels that left a source, and may live on in one that was not compiled.
 
 use std::collections::{BTreeSet, HashSet};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
+use regex::bytes::regex;
 
 use super::written::Written;
 use crate::build::Compile;
@@ -31,16 +33,37 @@ pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspa
         |sources: &[&Text]| files_read(&mut includes, root, sources.iter().copied(), &folders);
     let compiled = Vec::from_iter(run.units.iter().map(|unit| &unit.source));
     let (git, label) = (Git::at(root), workspace.label(path));
-    let mut uncompiled = gpu_sources(root, baseline);
-    let included = read_by(&compiled);
-    uncompiled.retain(|file| match file_type::is_source(file) {
-        true => compiled.binary_search(&file).is_err(),
-        false => !included.contains(&root.join(&**file)),
+    let last = git.last_change(&label);
+    let recent = Diff::since(root, last.as_deref().unwrap_or("HEAD"));
+    // A unity build's generated source compiles those that it includes. Another's may be under a condition.
+    let generated = Vec::from_iter(
+        run.units
+            .iter()
+            .filter(|unit| unit.is_generated)
+            .map(|unit| &unit.source),
+    );
+    let (included, united) = (read_by(&compiled), read_by(&generated));
+    let kinds = HashSet::<_>::from_iter(baseline.units.iter().map(|unit| kind(&unit.source)));
+    let mut uncompiled = code_files(root);
+    uncompiled.retain(|file| {
+        let (path, name) = (root.join(&**file), file.trim_end_matches(".in"));
+        let is_source = file_type::is_source(file);
+        if compiled.binary_search(&file).is_ok()
+            || united.contains(&path)
+            || !is_source && included.contains(&path)
+        {
+            return false;
+        }
+        let is_new = recent
+            .as_ref()
+            .is_some_and(|diff| diff.added.contains(&path));
+        FileType::of(name).is_some_and(FileType::is_device_source)
+            || kinds.contains(&kind(name))
+            || has_cuda(&path)
+            || is_new && read_by(&[file]).iter().any(|read| has_cuda(read))
     });
     if measured.scope.is_part() {
         // A part declares that the baseline's other sources are as they were.
-        let last = git.last_change(&label);
-        let recent = Diff::since(root, last.as_deref().unwrap_or("HEAD"));
         let of_stored = read_by(&Vec::from_iter(baseline.sources()));
         uncompiled.retain(|file| {
             !of_stored.contains(&root.join(&**file))
@@ -69,11 +92,8 @@ pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspa
             let diff = diff
                 .as_ref()
                 .filter(|diff| diff.touches(&read_by(source.as_slice())));
-            let may_have_it = |(file, read): &&(&Text, BTreeSet<PathBuf>)| {
-                let file = root.join(&***file);
-                diff.is_none_or(|diff| {
-                    diff.added.contains(&file) || !included.contains(&file) && diff.touches(read)
-                })
+            let may_have_it = |(_, read): &&(&Text, BTreeSet<PathBuf>)| {
+                diff.is_none_or(|diff| diff.touches(read))
             };
             let known = places.len();
             places.extend(
@@ -94,29 +114,27 @@ pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspa
     measured.measurement.uncompiled.extend(places);
 }
 
-/// The tree's sources, headers and `.in` templates that are of a kind which is compiled for a GPU here, or have CUDA's keywords.
-fn gpu_sources(root: &Path, baseline: &Measurement) -> Vec<Text> {
-    let kind = |file: &str| Path::new(file).extension().map(ToOwned::to_owned);
-    let kinds = HashSet::<_>::from_iter(baseline.units.iter().map(|unit| kind(&unit.source)));
-    let is_for_gpu = |file: &String| {
-        let name = file.trim_end_matches(".in");
-        let has_keyword = || {
-            let text = std::fs::read(root.join(file)).unwrap_or_default();
-            [b"__global__", b"__device__"]
-                .iter()
-                .any(|word| memchr::memmem::find(&text, *word).is_some())
-        };
-        FileType::of(name).is_some_and(|own| {
-            (own.is_cpp() || own.is_fortran())
-                && (own.is_device_source() || kinds.contains(&kind(name)) || has_keyword())
-        })
+/// The tree's sources and headers, and the `.in` templates of those.
+fn code_files(root: &Path) -> Vec<Text> {
+    let listed = files::unignored(root).filter_map(|file| from_root(root, &file));
+    let is_code = |file: &String| {
+        FileType::of(file.trim_end_matches(".in"))
+            .is_some_and(|kind| kind.is_cpp() || kind.is_fortran())
+            && !file_type::is_probe(file.as_ref())
     };
-    let all = files::unignored(root).filter(|file| !file_type::is_probe(file));
-    Vec::from_iter(
-        all.filter_map(|file| from_root(root, &file))
-            .filter(is_for_gpu)
-            .map(Text::from),
-    )
+    let ignored = Git::at(root)
+        .tracked_but_ignored()
+        .into_iter()
+        .filter(|file| root.join(file).exists());
+    Vec::from_iter(listed.chain(ignored).filter(is_code).map(Text::from))
+}
+
+fn kind(file: &str) -> Option<&OsStr> {
+    Path::new(file).extension()
+}
+
+fn has_cuda(file: &Path) -> bool {
+    regex!(r"__global__|__device__|<<<[^<]").is_match(&std::fs::read(file).unwrap_or_default())
 }
 
 /// The baseline's kernels that a compiled or deleted source no longer gives.

@@ -1,9 +1,7 @@
 //! Which commits wrote a baseline's entries. An update may take only some, so they differ in age.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
-
-use itertools::Itertools;
 
 use crate::util::git::Git;
 use crate::util::yaml;
@@ -28,7 +26,16 @@ impl Written {
             }
         }
         let history = git
-            .ask(&["rev-list", "--topo-order", "HEAD", "--", label])
+            .ask(&[
+                "log",
+                "--follow",
+                "--topo-order",
+                "--format=%H",
+                "-s",
+                "-c",
+                "--",
+                label,
+            ])
             .unwrap_or_default();
         Self { history, entries }
     }
@@ -44,13 +51,10 @@ impl Written {
     /// The commits that wrote the lines of these entries, the latest first.
     pub fn all<'n>(&self, names: impl Iterator<Item = &'n str>) -> Vec<String> {
         let lines = names.filter_map(|name| self.entries.get(&yaml::quoted(name)));
-        let commits = lines.flatten().flatten().unique().cloned();
-        let age = |own: &String| {
-            self.history
-                .lines()
-                .position(|commit| commit.starts_with(own))
-                .unwrap_or(usize::MAX)
-        };
-        commits.sorted_by_cached_key(age).collect()
+        let own = HashSet::<_>::from_iter(lines.flatten().flatten());
+        // git shortens the name of a first commit.
+        let wrote = |commit: &&str| own.iter().any(|one| commit.starts_with(*one));
+        let history = self.history.lines().filter(|_| !own.is_empty());
+        history.filter(wrote).map(str::to_owned).collect()
     }
 }

@@ -62,6 +62,9 @@ pub struct Finding {
     /// JSON's copy of `evidence.is_inherited`. Only `report/json` sets it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub inherited: bool,
+    /// The sources whose kernel of this name has a loss that the parent has too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inherited_in: Vec<Text>,
 }
 
 impl Finding {
@@ -121,6 +124,7 @@ impl Finding {
             stale: false,
             library_churn: false,
             inherited: false,
+            inherited_in: Vec::new(),
         }
     }
 }

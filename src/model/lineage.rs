@@ -19,6 +19,13 @@ pub struct Descent {
     pub classes: Option<u64>,
 }
 
+impl Descent {
+    /// That of the user's code, whatever launches it.
+    pub fn own(self) -> Option<u64> {
+        self.classes.or(self.definition)
+    }
+}
+
 fn source(row: &Function) -> Text {
     (row.unit.as_ref()).map_or_else(Text::default, |unit| unit.stored_source())
 }

@@ -439,6 +439,12 @@ fn a_kernel_is_kept_however_it_reaches_a_source_that_is_left_out() {
             false,
         ),
         ("made.cu.in", "", false),
+        ("new.cu", "sed s/moves/other/ new.cu >> a.cu", false),
+        (
+            "kept.cu",
+            "git add kept.cu; echo kept.cu >> .gitignore",
+            false,
+        ),
         ("new.cu", "", true),
     ] {
         let shop = Workshop::new();

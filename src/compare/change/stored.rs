@@ -1,14 +1,23 @@
 //! What the baseline adds to a change's report, and what it takes out.
 
+use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
+
+use itertools::Itertools;
 
 use super::{Change, Subject, inherit, is_loss};
 use crate::compare::rules::Run;
 use crate::compare::{accepted, findings, judge_figures};
 use crate::config::baseline;
 use crate::gpu::names;
-use crate::model::{Code, Diagnostic, Effect, Finding, Level, Report, Rule, Scope};
+use crate::model::{
+    Code, Diagnostic, Effect, Finding, Function, Level, Measurement, Report, Rule, Scope, Text,
+};
 use crate::util::words::listed;
+
+fn family(name: &str) -> String {
+    names::unnumbered(name).0
+}
 
 fn losses(findings: &[Finding]) -> HashSet<Subject> {
     findings
@@ -26,6 +35,39 @@ impl Change<'_> {
         };
         !baseline::has_same_row([old, new], name, arch)
             || new.accepted.get(name) > old.accepted.get(name)
+    }
+
+    /// The sources in which a kernel of this name has an inherited loss, and whether the baseline covers all the others.
+    fn among_namesakes(&self, subject @ (name, arch): &Subject) -> Option<(Vec<Text>, bool)> {
+        let (head, baseline) = (self.head, self.head.baseline?);
+        let files = Vec::from_iter(
+            head.measurement
+                .rows_named(name, arch)
+                .filter_map(Function::file)
+                .unique(),
+        );
+        (files.len() > 1 && !self.doubt.covers(head.measurement, subject)).then_some(())?;
+        let has_loss = |before: &Measurement, file: &Text| {
+            let [before, after] = [before, head.measurement].map(|side| Measurement {
+                kernels: side
+                    .rows_named(name, arch)
+                    .filter(|row| row.file() == Some(file))
+                    .cloned()
+                    .collect(),
+                ..Measurement::default()
+            });
+            judge_figures(Some(&before), &after, head.policy, head.scope)
+                .findings
+                .iter()
+                .any(is_loss)
+        };
+        let lost = files
+            .into_iter()
+            .filter(|file| has_loss(baseline, file))
+            .cloned();
+        let (own, inherited): (Vec<_>, Vec<_>) =
+            lost.partition(|file| has_loss(&self.parent.measurement, file));
+        (!inherited.is_empty()).then_some((inherited, own.is_empty()))
     }
 
     /// Takes out what the baseline accepts, and adds what only the baseline shows.
@@ -59,9 +101,18 @@ impl Change<'_> {
                 .map_or(&found.name, |name| name);
             self.is_updated(&(stored.clone(), found.arch.clone()))
         };
-        report.findings.retain(|found| {
-            let is_covered = !uncovered.contains(&found.subject()) && !open.contains(&found.key());
-            !found.is_open() || found.rule.is_absolute() || !is_covered || !is_updated(found)
+        report.findings.retain_mut(|found| {
+            if !found.is_open() || found.rule.is_absolute() {
+                return true;
+            }
+            let mut is_covered =
+                !uncovered.contains(&found.subject()) && !open.contains(&found.key());
+            if !is_covered
+                && let Some((inherited, is_rest_covered)) = self.among_namesakes(&found.subject())
+            {
+                (found.inherited_in, is_covered) = (inherited, is_rest_covered);
+            }
+            !is_covered || !is_updated(found)
         });
         let run = Run::new(
             Some(&self.parent.measurement),
@@ -82,6 +133,21 @@ impl Change<'_> {
                     .map(Finding::key),
             ),
         );
+        let had_lost = LazyCell::new(|| {
+            let found = judge_figures(
+                self.old_baseline.as_ref().or(self.head.baseline),
+                &self.parent.measurement,
+                self.head.policy,
+                self.head.scope,
+            )
+            .findings;
+            HashSet::<_>::from_iter(
+                found
+                    .iter()
+                    .filter(|found| is_loss(found))
+                    .map(|found| family(&found.name)),
+            )
+        });
         report.diagnostics = stored.diagnostics;
         report.diagnostics.extend(self.uncompared(&added));
         for mut finding in stored.findings {
@@ -121,7 +187,16 @@ impl Change<'_> {
                 let has_arrived = added.contains(&subject)
                     && finding.before.is_some()
                     && finding.previous_name.is_none();
-                if !is_left_out && !has_arrived {
+                if has_arrived && !self.head.scope.is_part() {
+                    // The row is a deleted kernel's. Left there, it would fail the default branch.
+                    (finding.level, finding.stale) = (Level::Warning, true);
+                } else if finding.name.contains('#')
+                    && finding.after.is_some()
+                    && !had_lost.contains(&family(&finding.name))
+                {
+                    // Numbers shifted, and the baseline's rows were paired wrongly.
+                    continue;
+                } else if !is_left_out && !has_arrived {
                     inherit(&mut finding);
                 }
             }
@@ -192,8 +267,18 @@ impl Change<'_> {
             },
         )
         .findings;
-        let real =
-            losses(&judge_figures(Some(old), head.measurement, head.policy, head.scope).findings);
+        // Since the accept, its kernel may have been renamed or renumbered.
+        let real = judge_figures(Some(old), head.measurement, head.policy, head.scope).findings;
+        let real = real
+            .iter()
+            .filter(|found| is_loss(found))
+            .flat_map(|found| {
+                [&found.name]
+                    .into_iter()
+                    .chain(&found.previous_name)
+                    .map(|name| (name.clone(), found.arch.clone()))
+            });
+        let real = HashSet::<_>::from_iter(real);
         edits.retain(|edit| {
             let mut rows = head
                 .measurement

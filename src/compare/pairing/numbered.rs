@@ -29,7 +29,15 @@ pub(super) fn link(pool: &mut Pool) {
             let all = names.all();
             if names.are_followed(&all) {
                 for bucket in names.split(&all, |one| one.definition) {
-                    instances::link_unordered(pool, &mut names, bucket, MatchKind::Followed);
+                    // A macro may repeat a lambda, and then does so in one order.
+                    match bucket[0].len() == bucket[1].len() {
+                        true => bucket[0].iter().zip(&bucket[1]).for_each(|(&old, &new)| {
+                            names.link(pool, [old, new], MatchKind::Followed)
+                        }),
+                        false => {
+                            instances::link_unordered(pool, &mut names, bucket, MatchKind::Followed)
+                        }
+                    }
                 }
                 continue;
             }

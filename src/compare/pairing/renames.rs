@@ -50,17 +50,17 @@ pub(super) fn link(pool: &mut Pool, rows: &Bucket, guesses: Guesses) {
     for bucket in names.split(&all, |one| one.definition) {
         link_definition(pool, &mut names, &bucket, Followed, guesses, is_bold);
     }
-    // A functor may have another name.
+    // A functor may have another name, and other template arguments too.
     for bucket in names.split(&all, |one| {
         Some((
-            one.classes?,
+            one.classes.filter(|_| is_bold)?,
             one.definition.ok_or(one.function()),
-            one.values(),
         ))
     }) {
-        if is_bold {
-            instances::link_unordered(pool, &mut names, bucket, Followed);
+        for same in names.split(&bucket, |one| Some(one.values())) {
+            instances::link_unordered(pool, &mut names, same, Followed);
         }
+        instances::link_unordered(pool, &mut names, bucket, MatchKind::TemplateValues);
     }
     let has_units = (0..2).all(|side| names.0[side].iter().all(|one| one.rows[0].unit.is_some()));
     for (kind, keys) in EVIDENCE {

@@ -2,7 +2,7 @@
 //!
 //! | Left | Came | |
 //! |---|---|---|
-//! | `k<BLOCK=64, …>(i32)` | `k<BLOCK=128, …>(i32)` | Kin only if the diff shows that their file was edited |
+//! | `k<BLOCK=64, …>(i32)` | `k<BLOCK=128, …>(i32)` | Kin only if the diff shows that they are of one function |
 //! | `k<…>(*fp16)` | `k<…>(*fp32)` | Strangers |
 //! | `k<BLOCK=64, …>(i32)` | `k<BLOCK=64, BIAS=False, …>(i32, i32)` | Kin: the function was edited |
 //! | `k<…, num_stages=3>()` | `k<…, num_stages=7>()` | Kin: the same work, on the same threads |

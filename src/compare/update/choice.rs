@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use crate::compare::pairing::Group;
 use crate::gpu::names;
-use crate::model::{Finding, Level, Report, Rule, Text};
+use crate::model::{Finding, Function, Level, Report, Rule, Text};
 
 type Subjects = HashSet<(Text, Option<Text>)>;
 
@@ -15,6 +15,8 @@ pub struct Choice {
     families: HashSet<String>,
     /// Inherited losses, and missing kernels that were not asked for.
     left: Subjects,
+    /// Likewise the namesakes of `own`, by name and source.
+    left_in: HashSet<(Text, Text)>,
     /// The compiler or the flags changed, which only a whole update records.
     is_whole: bool,
     /// Some of `left` were not measured.
@@ -40,6 +42,14 @@ impl Choice {
         };
         Some(Self {
             also: |_| false,
+            left_in: (report.findings.iter())
+                .flat_map(|found| {
+                    found
+                        .inherited_in
+                        .iter()
+                        .map(|file| (found.name.clone(), file.clone()))
+                })
+                .collect(),
             leaves_missing: report
                 .findings
                 .iter()
@@ -72,7 +82,7 @@ impl Choice {
     }
 
     pub(super) fn takes_all(&self) -> bool {
-        self.is_whole && self.left.is_empty()
+        self.is_whole && self.left.is_empty() && self.left_in.is_empty()
     }
 
     /// Whether it records this build's compiler and flags. An inherited loss is none of their doing.
@@ -90,8 +100,14 @@ impl Choice {
             || ((self.is_whole || is_kin || (self.also)(group)) && !self.left.contains(&subject))
     }
 
+    pub(super) fn leaves(&self, row: &Function) -> bool {
+        row.file()
+            .is_some_and(|file| self.left_in.contains(&(row.name.clone(), file.clone())))
+    }
+
     pub fn is_left(&self, finding: &Finding) -> bool {
         self.left.contains(&finding.subject())
+            || self.left_in.iter().any(|(name, _)| *name == finding.name)
     }
 
     /// The kernels with findings of the change's own.

@@ -73,11 +73,16 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
     let mut warnings = Warnings::default();
     let is_in_tree =
         |row: &Function| (new.unrebuilt_kernels).contains(names::without_parameters(&row.name));
+    let may_have_moved = |row: &Function| {
+        !new.uncompiled.is_empty() && asked.only.is_empty() && !asked.prune && is_in_tree(row)
+    };
     // Two generated sources of one name may be one that moved, or two.
     let may_be_unbuilt = |row: &Function, reach| {
         (!lacks_units && row.unit.is_some() && reach != Reach::Rebuilt) || is_in_tree(row)
     };
     let keeps_kernel = |old: &Function, pair: &Pair| match pair.after {
+        // What looks like a rename may be a move and a new kernel.
+        Some(now) if now.name != old.name && !pair.is_renumbered() && may_have_moved(old) => true,
         // Where kernels are missing, the row of a seeming rename or of a namesake may just be one more of them.
         Some(_) if lacks_kernels => pair.may_be_stranger() || pair.may_be_namesake(),
         Some(_) => {

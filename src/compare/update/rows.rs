@@ -142,6 +142,7 @@ impl<'a> Rows<'a> {
                 || self.selection.choice.is_some()
                     && pair.match_kind == MatchKind::Followed
                     && pair.copies > 0
+                    && !(self.keeps)(row, pair)
             {
                 true => &pair.row().name,
                 false if renumbered.contains(&place(row)) => continue,
@@ -156,6 +157,14 @@ impl<'a> Rows<'a> {
     }
 
     fn add(&mut self, pair: &Pair<'a>, warnings: &mut Warnings) {
+        if let Some((old, new)) = pair.before.zip(pair.after)
+            && self
+                .selection
+                .choice
+                .is_some_and(|choice| choice.leaves(new))
+        {
+            return self.all.push(old.clone());
+        }
         let is_copy = pair.match_kind == MatchKind::Copy && pair.after.is_some();
         let before = pair.before.filter(|_| !is_copy);
         let is_in_doubt = self.selection.partial && pair.reach != Reach::Rebuilt;

@@ -52,6 +52,15 @@ impl Conditions {
         }
     }
 
+    /// Where the innermost macro starts that has this lambda among its arguments.
+    pub fn call_around(&self, lambda: &Lambda) -> Option<usize> {
+        let calls = self.macros.iter().map(|(_, call)| &call.bytes);
+        calls
+            .filter(|call| call.start < lambda.bytes.end && lambda.bytes.end < call.end)
+            .map(|call| call.start)
+            .max()
+    }
+
     pub fn start_of(&self, line: u32) -> usize {
         self.line_starts
             .get(line as usize)

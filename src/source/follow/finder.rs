@@ -1,7 +1,6 @@
 //! From a row to the pieces of source that its kernel is written in.
 
-use std::cell::OnceCell;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use itertools::Itertools;
@@ -42,7 +41,6 @@ pub struct Finder<'a> {
     numbers: [HashMap<Key<'a>, (BTreeSet<usize>, &'a Function)>; 2],
     conditions: HashMap<(usize, Text), Rc<Conditions>>,
     found: HashMap<(usize, Text, Option<Text>), Rc<Found>>,
-    edited_words: OnceCell<HashSet<String>>,
 }
 
 /// The key and the number of each lambda from the outermost inwards.
@@ -72,6 +70,7 @@ fn named(site: &Site) -> Piece {
         path: site.path.clone(),
         lines: definition.lines.clone(),
         bytes: None,
+        is_class: definition.is_class,
         name: definition.name.clone(),
         scope: (definition.scope.clone(), site.kernel),
         parameters: definition.parameters.clone(),
@@ -101,7 +100,6 @@ impl<'a> Finder<'a> {
             numbers,
             conditions: HashMap::new(),
             found: HashMap::new(),
-            edited_words: OnceCell::new(),
         }
     }
 
@@ -120,7 +118,9 @@ impl<'a> Finder<'a> {
             ..Found::default()
         };
         if let Some(parts) = Specialisation::parse(&row.name) {
-            found.own.push(self.python_piece(side, row, &parts)?);
+            found
+                .own
+                .push(self.python_piece(side, row, parts.function)?);
         } else if let Some((key, nth)) = region(row) {
             let (pieces, series) = self.regions(side, &key)?;
             let other = self.regions(1 - side, &key).map(|(_, series)| series);
@@ -151,6 +151,8 @@ impl<'a> Finder<'a> {
             found
                 .classes
                 .extend(UserCode::classes(&row.name).filter_map(class).map(named));
+            found.is_sure =
+                !found.classes.is_empty() || UserCode::classes(&row.name).next().is_none();
         }
         Some(found).filter(|found| found.own.len() + found.classes.len() > 0)
     }
@@ -169,6 +171,13 @@ impl<'a> Finder<'a> {
             .clone()
     }
 
+    /// How many kernels have a lower number.
+    fn rank(&self, side: usize, key: &Key<'a>, nth: usize) -> usize {
+        self.numbers[side]
+            .get(key)
+            .map_or(0, |(all, _)| all.range(..nth).count())
+    }
+
     /// The places in `series` that this number may stand for.
     fn choices(
         &self,
@@ -177,9 +186,7 @@ impl<'a> Finder<'a> {
         series: &Series,
         other: Option<Series>,
     ) -> Vec<usize> {
-        let rank = self.numbers[side]
-            .get(key)
-            .map_or(0, |(all, _)| all.range(..nth).count());
+        let rank = self.rank(side, key, nth);
         let outcomes = conditions::outcomes(series, other.as_ref());
         outcomes
             .iter()
@@ -283,27 +290,50 @@ impl<'a> Finder<'a> {
         levels: Vec<(Key<'a>, usize)>,
         found: &mut Found,
     ) -> Option<()> {
-        let mut choices = Vec::<Lambda>::new();
-        for (key, nth) in levels {
+        let (mut choices, conditions) = (Vec::<Lambda>::new(), self.conditions(side, &site.path));
+        for (depth, (key, nth)) in levels.iter().enumerate() {
             let outer = choices.iter().at_most_one().ok()?;
-            let (own, series) = self.lambdas(side, site, outer, &key)?;
+            let (own, series) = self.lambdas(side, site, outer, key)?;
+            let is_leaf = |one: &Lambda| one.inner.is_empty();
+            if depth + 1 < levels.len()
+                && outer
+                    .and_then(|outer| conditions.call_around(outer))
+                    .is_some()
+                && own.iter().all(is_leaf)
+            {
+                // A dispatching macro wraps its argument in lambdas of its own.
+                continue;
+            }
             let code = UserCode {
                 owner: key.1,
-                lambda: Some((key.3?, nth)),
+                lambda: Some((key.3?, *nth)),
                 inner: Vec::new(),
             };
             let other = self.trees.indexes[1 - side]
                 .owner(&code)
                 .filter(|_| outer.is_none())
                 .cloned();
-            let other = other.and_then(|site| self.lambdas(1 - side, &site, None, &key));
-            let places = self.choices(side, (&key, nth), &series, other.map(|(_, series)| series));
-            choices = if places.is_empty() {
-                // Some of them are no kernels, so only the number is left. A condition would shift that.
+            let other = other.and_then(|site| self.lambdas(1 - side, &site, None, key));
+            let places = self.choices(side, (key, *nth), &series, other.map(|(_, series)| series));
+            let calls = Vec::from_iter(own.iter().map(|one| conditions.call_around(one)));
+            choices = if !places.is_empty() {
+                places.into_iter().map(|at| own[at].clone()).collect()
+            } else if calls
+                .iter()
+                .any(|call| *call != outer.and_then(|outer| conditions.call_around(outer)))
+            {
+                // The macro may repeat its argument.
+                let (guards, count) = &series;
+                (calls.iter().all_equal()
+                    && count.is_multiple_of(own.len())
+                    && guards.iter().all(Vec::is_empty))
+                .then_some(())?;
+                vec![own[self.rank(side, key, *nth) % own.len()].clone()]
+            } else {
+                // Some of them are no kernels, so only the number is left. A condition or a macro would shift that.
                 let written = outer.map_or(&site.definition.lambdas, |outer| &outer.inner);
-                let conditions = self.conditions(side, &site.path);
                 let start = outer.map_or(site.definition.body_start, |outer| outer.bytes.start);
-                let lambda = lambdas::find(written, key.3?, nth)?;
+                let lambda = lambdas::find(written, key.3?, *nth)?;
                 let mut before = written
                     .iter()
                     .take_while(|one| one.bytes.end <= lambda.bytes.end);
@@ -312,8 +342,6 @@ impl<'a> Finder<'a> {
                     && own.iter().all(|one| written.contains(one));
                 found.is_sure = false;
                 vec![is_plain.then(|| lambda.clone())?]
-            } else {
-                places.into_iter().map(|at| own[at].clone()).collect()
             };
         }
         found.has_choices |= choices.len() > 1;
@@ -323,17 +351,9 @@ impl<'a> Finder<'a> {
         Some(())
     }
 
-    /// Only where its file changed, or a line with one of its settings. Otherwise its caller just asks for other configurations.
-    fn python_piece(&self, side: usize, row: &Function, parts: &Specialisation) -> Option<Piece> {
-        let is_set = |(key, _): &(&str, &str)| {
-            self.edited_words
-                .get_or_init(|| self.trees.edited_words())
-                .contains(*key)
-        };
-        let path = row.file().filter(|path| {
-            self.trees.counterpart(side, path).is_some() || parts.settings.iter().any(is_set)
-        })?;
-        let (text, function) = (self.trees.text(side, path), parts.function);
+    fn python_piece(&self, side: usize, row: &Function, function: &str) -> Option<Piece> {
+        let path = row.file()?;
+        let text = self.trees.text(side, path);
         let start = python::lines(&text, function)
             .into_iter()
             .exactly_one()
@@ -350,6 +370,7 @@ impl<'a> Finder<'a> {
             path: path.clone(),
             lines: start..start + 1 + body.count() as u32,
             bytes: None,
+            is_class: false,
             name: function.to_owned(),
             scope: Default::default(),
             parameters: Vec::new(),

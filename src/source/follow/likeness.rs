@@ -24,6 +24,7 @@ pub struct Piece {
     pub lines: Range<u32>,
     /// Where it may share its lines with other code.
     pub bytes: Option<Range<usize>>,
+    pub is_class: bool,
     /// Empty for a lambda or a region.
     pub name: String,
     /// Its namespaces and classes, and whether it is a kernel.
@@ -38,6 +39,7 @@ impl Piece {
             path: path.clone(),
             lines,
             bytes,
+            is_class: false,
             name: String::new(),
             scope: Default::default(),
             parameters: Vec::new(),
@@ -66,6 +68,12 @@ impl Content {
             .and_then(|bytes| file.get(bytes))
             .map_or_else(lines, <[u8]>::to_vec);
         let own = String::from_utf8_lossy(&own);
+        // Any two functors have much the same members and heads.
+        let bodies = piece
+            .is_class
+            .then(|| bodies(&own))
+            .filter(|bodies| identifiers(bodies).next().is_some());
+        let own = bodies.as_deref().unwrap_or(&own);
         let without_name = |line| {
             identifiers(line)
                 .filter(|word| !word.eq_ignore_ascii_case(&piece.name))
@@ -93,6 +101,16 @@ impl Content {
             .filter(is_telling)
             .collect()
     }
+}
+
+/// The text inside the functions of a class.
+fn bodies(class: &str) -> String {
+    let mut depth = 0;
+    let is_inside = |c: &char| {
+        depth += i32::from(*c == '{') - i32::from(*c == '}');
+        depth > 1 || *c == '\n'
+    };
+    class.chars().filter(is_inside).collect()
 }
 
 /// The lines of the new text that stand where these stood in the old one.
@@ -163,9 +181,14 @@ pub fn groups(
         let has_name = !before.name.is_empty() && before.name == after.name;
         let is_same = was.lines == is.lines;
         let has_kin_name = is_kin(&before.name, &after.name);
-        let is_edited = before.parameters == after.parameters
-            || of_lines >= LEAST_IN_PLACE
-            || of_words >= LEAST_WORDS;
+        let is_edited = match before.is_class || after.is_class {
+            true => of_lines > LEAST_ELSEWHERE || of_words >= LEAST_ELSEWHERE,
+            false => {
+                before.parameters == after.parameters
+                    || of_lines >= LEAST_IN_PLACE
+                    || of_words >= LEAST_WORDS
+            }
+        };
         let is_of_a_kind = before.name.is_empty() == after.name.is_empty();
         if has_name
             || is_same

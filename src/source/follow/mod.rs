@@ -30,7 +30,7 @@ pub fn follow(
     old: &Measurement,
     new: &Measurement,
 ) -> Lineage {
-    let ([olds, mut news], mut all) = (unsettled([old, new]), Lineage::default());
+    let ([mut olds, mut news], mut all) = (unsettled([old, new]), Lineage::default());
     if olds.is_empty() || news.is_empty() {
         return all;
     }
@@ -62,27 +62,45 @@ pub fn follow(
         );
     }
     drop(present);
-    for (commit, finder) in &mut read {
-        // New rows go with the old ones of their name or family. Any other may have come from any commit.
-        let is_its = |row: &&Function| {
-            chosen
-                .get(&group(row))
-                .is_none_or(|own| own.as_ref() == Some(commit))
-        };
-        let rows = [&olds, &news].map(|side| Vec::from_iter(side.iter().copied().filter(is_its)));
-        let Some(found) = finder
-            .as_mut()
-            .filter(|_| !rows[0].is_empty())
-            .and_then(|finder| lineage(finder, &rows))
-        else {
-            continue;
-        };
-        let taken =
-            HashSet::<_>::from_iter(rows[0].iter().filter_map(|row| found.of(0, row).definition));
-        news.retain(|row| {
-            (found.of(1, row).definition).is_none_or(|number| !taken.contains(&number))
-        });
-        all.absorb(found);
+    // New rows go with the old ones of their name or family first. What is left may have come from any commit.
+    let is_of = |row: &Function, commit: &String| {
+        chosen
+            .get(&group(row))
+            .map(|own| own.as_ref() == Some(commit))
+    };
+    let rounds = if chosen.values().all_equal() { 1 } else { 2 };
+    for round in 0..rounds {
+        for (commit, finder) in &mut read {
+            let old = olds
+                .iter()
+                .copied()
+                .filter(|row| is_of(row, commit) == Some(true));
+            let new = news
+                .iter()
+                .copied()
+                .filter(|row| round > 0 || is_of(row, commit) != Some(false));
+            let rows = [old.collect(), Vec::from_iter(new)];
+            let finder = finder.as_mut().filter(|_| !rows[0].is_empty());
+            let Some(found) = finder.and_then(|finder| lineage(finder, &rows)) else {
+                continue;
+            };
+            let own = [0, 1].map(|side| {
+                HashSet::<_>::from_iter(
+                    rows[side]
+                        .iter()
+                        .filter_map(|row| found.of(side, row).own()),
+                )
+            });
+            for (side, open) in [&mut olds, &mut news].into_iter().enumerate() {
+                open.retain(|row| {
+                    found
+                        .of(side, row)
+                        .own()
+                        .is_none_or(|number| !own[1 - side].contains(&number))
+                });
+            }
+            all.absorb(found);
+        }
     }
     all
 }

@@ -14,7 +14,6 @@ use crate::read::python;
 use crate::source::index::{self, Index, Site};
 use crate::source::walk::{self, Scanned};
 use crate::util::git::Git;
-use crate::util::words::identifiers;
 
 /// The names to look for, and what the working tree has of them.
 pub struct Present {
@@ -106,30 +105,6 @@ impl<'a> Trees<'a> {
             0 => self.changed.get(path).map(|(_, new)| new.as_ref()),
             _ => self.former.get(path).map(Option::as_ref),
         }
-    }
-
-    /// The words of the Python lines that were edited or deleted.
-    pub fn edited_words(&self) -> HashSet<String> {
-        let mut words = HashSet::new();
-        for (old, (_, new)) in self
-            .changed
-            .iter()
-            .filter(|(path, _)| python::is_python(path))
-        {
-            let texts = [
-                self.text(0, old),
-                new.as_ref().map_or(String::new(), |new| self.text(1, new)),
-            ];
-            let [old, new] = texts
-                .each_ref()
-                .map(|text| HashSet::<_>::from_iter(text.lines()));
-            words.extend(
-                old.difference(&new)
-                    .flat_map(|line| identifiers(line))
-                    .map(str::to_owned),
-            );
-        }
-        words
     }
 
     /// The new path of a function that the other side's file defines too, with the same scope and parameters.

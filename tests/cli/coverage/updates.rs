@@ -125,6 +125,7 @@ fn no_output_replaces_a_baseline_a_policy_or_an_input() {
     let project = Project::new();
     project
         .write("a.log", log(&[("a", 32)]))
+        .write("k.cu", "")
         .write(POLICY, "extends: strict\n");
     project
         .run(&format!("update a.log --output text=x/../{BASELINE}"))
@@ -163,6 +164,7 @@ fn no_output_replaces_a_baseline_a_policy_or_an_input() {
         ),
         ("diff own.yml a.log --output text=hard", "an input"),
         ("update a.log --output text=a.log", "an input"),
+        ("show a.log --output text=k.cu", "a source"),
     ] {
         project.run(line).exits(2).says(&format!("which is {what}"));
     }

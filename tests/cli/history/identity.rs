@@ -3,6 +3,7 @@
 use super::base::commit;
 use super::change::{accepted, check};
 use super::{CHECK, NVCC};
+use crate::support::cuda::kernel;
 use crate::support::outline::outline;
 use crate::support::workshop::Workshop;
 use crate::support::{BASELINE, Project};
@@ -172,6 +173,11 @@ fn a_functor_is_followed_through_a_rename_and_from_a_lambda() {
         &[(functor("Transport", 8), 0), (functor("Transport", 70), 1)],
     );
     judged(step(&[lambda("own", 8)]), &[(functor("Advect", 70), 1)]);
+    let other = |launches: &[String]| step(launches).replace("step", "other");
+    judged(
+        functor("Advect", 8) + &other(&[lambda("heavy", 100)]),
+        &[(other(&[lambda("own", 70), lambda("heavy", 100)]), 1)],
+    );
 }
 
 #[test]
@@ -230,4 +236,43 @@ fn a_region_that_is_not_compiled_takes_no_number() {
     project.run("check build.log").exits(0);
     write(&[("added", 24), ("light", 120)]);
     project.run("check build.log").exits(1);
+}
+
+#[test]
+fn a_lambda_that_a_macro_repeats_or_wraps_is_followed() {
+    for (definition, [start, end]) in [
+        (
+            "if (p) { __VA_ARGS__ } else { __VA_ARGS__ }",
+            ["DISPATCH(\n", ");\n"],
+        ),
+        (
+            "[&] { if (p) return __VA_ARGS__(); return __VA_ARGS__(); }()",
+            ["DISPATCH([&] {\n", "});\n"],
+        ),
+    ] {
+        let source = |lambdas: &[String]| {
+            format!("#define DISPATCH(...) {definition}\n")
+                + &step(&[[start, &lambdas.concat(), end].concat()])
+        };
+        judged(
+            source(&[lambda("light", 8)]),
+            &[
+                (source(&[lambda("added", 100), lambda("light", 8)]), 0),
+                (source(&[lambda("added", 8), lambda("light", 70)]), 1),
+            ],
+        );
+    }
+}
+
+#[test]
+fn a_new_kernel_does_not_fail_against_a_deleted_namesakes_row() {
+    let shop = accepted(&(kernel("k", 8) + &kernel("again", 8)));
+    commit(shop.write("k.cu", kernel("k", 8)));
+    shop.write("k.cu", kernel("k", 8) + &kernel("again", 100));
+    check(&shop, "--base HEAD")
+        .exits(0)
+        .says("regguard update --base");
+    shop.run(&format!("update --base HEAD -- {NVCC} -c k.cu"))
+        .exits(0);
+    check(&shop, "").exits(0);
 }
