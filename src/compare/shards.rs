@@ -106,6 +106,7 @@ fn whole_parent(parts: Vec<Option<Parent>>) -> Option<Parent> {
     for part in parts {
         let part = part.filter(|part| part.commit == whole.commit)?;
         whole.is_kept &= part.is_kept;
+        whole.edited.extend(part.edited);
         whole.command.flags.extend(part.command.flags);
         whole.measurement.absorb(part.measurement);
     }

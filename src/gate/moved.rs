@@ -140,14 +140,29 @@ fn has_cuda(file: &Path) -> bool {
 /// The baseline's kernels that a compiled or deleted source no longer gives.
 fn absent<'a>(baseline: &'a Measurement, run: &Measurement) -> Vec<&'a Function> {
     let compiled = run.sources();
+    let followed = HashSet::<_>::from_iter(
+        run.kernels
+            .iter()
+            .filter_map(|row| baseline.lineage.of(1, row).own()),
+    );
     let has_left = |row: &&Function| {
+        // Another lambda may have taken its number.
+        let is_unfollowed = || {
+            row.name.contains('#')
+                && baseline
+                    .lineage
+                    .of(0, row)
+                    .own()
+                    .is_some_and(|own| !followed.contains(&own))
+        };
         row.file().is_some_and(|file| {
             (compiled.contains(file) || run.deleted_sources.contains(file))
                 && file_type::is_source(file)
-                && run
-                    .kernels_named(&row.name)
-                    .iter()
-                    .all(|new| new.file() != Some(file))
+                && (is_unfollowed()
+                    || run
+                        .kernels_named(&row.name)
+                        .iter()
+                        .all(|new| new.file() != Some(file)))
         })
     };
     Vec::from_iter(

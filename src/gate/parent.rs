@@ -15,7 +15,7 @@ use crate::measure::{Measured, Request};
 use crate::model::{Code, Diagnostic, Measurement, Text, ToolchainChange};
 use crate::source;
 use crate::toolkit::CudaRequest;
-use crate::util::git::Git;
+use crate::util::git::{FileChange, Git};
 
 pub struct Wanted {
     /// As people call it.
@@ -90,6 +90,14 @@ impl Wanted {
         let why = match figures {
             Ok(Ok((mut measurement, folder))) => {
                 let commit = self.commit.clone();
+                let changes = Git::at(&asked.workspace.root).changes(&commit);
+                let sources = own.measurement.sources();
+                let edited = changes
+                    .iter()
+                    .flatten()
+                    .filter_map(|change| change.new.as_deref())
+                    .map(Text::from);
+                let edited = edited.filter(|path| sources.contains(path)).collect();
                 measurement.lineage = source::follow(
                     &asked.workspace.root,
                     |_| vec![commit.clone()],
@@ -98,7 +106,8 @@ impl Wanted {
                 );
                 return Ok(Ok((
                     Parent {
-                        command: command(asked, &commit, &measurement, is_of_action),
+                        command: command(asked, changes.as_deref(), &measurement, is_of_action),
+                        edited,
                         commit,
                         files,
                         is_kept,
@@ -158,10 +167,14 @@ impl Wanted {
 }
 
 /// In the Action the workflow gives the command, so a change of only code and prose leaves it alone.
-fn command(asked: &Invocation, commit: &str, built: &Measurement, is_of_action: bool) -> Command {
-    let changes = Git::at(&asked.workspace.root).changes(commit);
+fn command(
+    asked: &Invocation,
+    changes: Option<&[FileChange]>,
+    built: &Measurement,
+    is_of_action: bool,
+) -> Command {
     let edited = changes
-        .iter()
+        .into_iter()
         .flatten()
         .filter_map(|change| change.old.as_deref());
     let is_workflow = |path: &str| {

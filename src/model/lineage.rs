@@ -17,6 +17,10 @@ pub struct Descent {
     pub definition: Option<u64>,
     /// Of the user's classes among its template arguments, such as a functor.
     pub classes: Option<u64>,
+    /// The diff has the file of its definition.
+    pub is_edited: bool,
+    /// Of the macros that may repeat its lambda. While it lasts, so does the order of the repeats.
+    pub expansion: Option<u64>,
 }
 
 impl Descent {

@@ -12,7 +12,7 @@ mod stored;
 
 pub use doubt::Command;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -35,6 +35,9 @@ pub struct Parent {
     pub is_kept: bool,
     #[serde(default)]
     pub command: Command,
+    /// The measured sources that the change edits or adds.
+    #[serde(default)]
+    pub edited: BTreeSet<Text>,
     #[serde(skip)]
     pub measurement: Measurement,
 }

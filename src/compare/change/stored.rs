@@ -47,26 +47,35 @@ impl Change<'_> {
                 .unique(),
         );
         (files.len() > 1 && !self.doubt.covers(head.measurement, subject)).then_some(())?;
-        let has_loss = |before: &Measurement, file: &Text| {
-            let [before, after] = [before, head.measurement].map(|side| Measurement {
-                kernels: side
-                    .rows_named(name, arch)
-                    .filter(|row| row.file() == Some(file))
-                    .cloned()
-                    .collect(),
-                ..Measurement::default()
-            });
-            judge_figures(Some(&before), &after, head.policy, head.scope)
-                .findings
+        let lost_in = |before: &Measurement| {
+            let run = Run::new(Some(before), head.measurement, head.scope);
+            let pairs = run
+                .kernels
                 .iter()
-                .any(is_loss)
+                .flat_map(|group| &group.pairs)
+                .filter_map(|pair| pair.before.zip(pair.after));
+            let has_loss = |&(old, new): &(&Function, &Function)| {
+                let [old, new] = [old, new].map(|row| Measurement {
+                    kernels: vec![Function {
+                        name: name.clone(),
+                        ..row.clone()
+                    }],
+                    ..Measurement::default()
+                });
+                judge_figures(Some(&old), &new, head.policy, head.scope)
+                    .findings
+                    .iter()
+                    .any(is_loss)
+            };
+            let own = pairs
+                .filter(|(_, new)| new.name == *name && new.arch == *arch)
+                .filter(has_loss);
+            Vec::from_iter(own.filter_map(|(_, new)| new.file().cloned()))
         };
-        let lost = files
+        let by_change = lost_in(&self.parent.measurement);
+        let (own, inherited): (Vec<_>, Vec<_>) = lost_in(baseline)
             .into_iter()
-            .filter(|file| has_loss(baseline, file))
-            .cloned();
-        let (own, inherited): (Vec<_>, Vec<_>) =
-            lost.partition(|file| has_loss(&self.parent.measurement, file));
+            .partition(|file| by_change.contains(file));
         (!inherited.is_empty()).then_some((inherited, own.is_empty()))
     }
 
@@ -187,7 +196,15 @@ impl Change<'_> {
                 let has_arrived = added.contains(&subject)
                     && finding.before.is_some()
                     && finding.previous_name.is_none();
-                if has_arrived && !self.head.scope.is_part() {
+                let is_written = (self
+                    .head
+                    .measurement
+                    .rows_named(&finding.name, &finding.arch))
+                .all(|row| {
+                    row.file()
+                        .is_some_and(|file| self.parent.edited.contains(file))
+                });
+                if has_arrived && is_written && !self.head.scope.is_part() {
                     // The row is a deleted kernel's. Left there, it would fail the default branch.
                     (finding.level, finding.stale) = (Level::Warning, true);
                 } else if finding.name.contains('#')

@@ -29,8 +29,13 @@ pub(super) fn link(pool: &mut Pool) {
             let all = names.all();
             if names.are_followed(&all) {
                 for bucket in names.split(&all, |one| one.definition) {
-                    // A macro may repeat a lambda, and then does so in one order.
-                    match bucket[0].len() == bucket[1].len() {
+                    // A macro may repeat a lambda, and does so in one order until it is edited.
+                    let [old, new] = [0, 1].map(|side| {
+                        pool.sides[side][names.0[side][bucket[side][0]].places[0]]
+                            .descent
+                            .expansion
+                    });
+                    match bucket[0].len() == bucket[1].len() && old.is_some() && old == new {
                         true => bucket[0].iter().zip(&bucket[1]).for_each(|(&old, &new)| {
                             names.link(pool, [old, new], MatchKind::Followed)
                         }),

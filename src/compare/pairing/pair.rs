@@ -96,6 +96,17 @@ impl<'a> Pair<'a> {
         self.before.zip(self.after).is_some_and(differ)
     }
 
+    /// Whether the names differ in more than template arguments, parameters and numbers.
+    pub fn has_another_function(&self) -> bool {
+        let function = |row: &Function| match row.name.contains('#') {
+            true => names::unnumbered(&row.name).0,
+            false => names::template(&row.name).into_owned(),
+        };
+        self.before
+            .zip(self.after)
+            .is_some_and(|(old, new)| function(old) != function(new))
+    }
+
     /// Whether the two may be different functions, of different files.
     pub fn may_be_stranger(&self) -> bool {
         let [old, new] = [self.before, self.after].map(|row| row.and_then(names::parameters));

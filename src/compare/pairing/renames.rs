@@ -174,7 +174,16 @@ fn link_definition<'a>(
                 .any(|(old, new)| names::look_like_overloads(&old, &new))
     };
     if (0..2).any(|side| lists(side).any(|one| one.specialisation.is_some())) {
-        return specialisations::link(pool, names, bucket, kind, is_bold && kind == Followed);
+        // Part of a suite may just call other configurations.
+        let is_edited =
+            !pool.is_part || lists(0).any(|one| pool.sides[0][one.places[0]].descent.is_edited);
+        return specialisations::link(
+            pool,
+            names,
+            bucket,
+            kind,
+            is_bold && kind == Followed && is_edited,
+        );
     }
     let mut bucket = bucket.clone();
     if guesses == Guesses::Unbuilt && kind != Followed {

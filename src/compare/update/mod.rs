@@ -20,7 +20,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::coverage;
-use super::pairing::{self, Pair, Reach, Units};
+use super::pairing::{self, MatchKind, Pair, Reach, Units};
 use super::rules::{Paired, Run};
 use crate::config::baseline::{self, Comments};
 use crate::gpu::names;
@@ -82,7 +82,15 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
     };
     let keeps_kernel = |old: &Function, pair: &Pair| match pair.after {
         // What looks like a rename may be a move and a new kernel.
-        Some(now) if now.name != old.name && !pair.is_renumbered() && may_have_moved(old) => true,
+        Some(_) if pair.has_another_function() && may_have_moved(old) => true,
+        // Part of a suite may just not call the old configuration.
+        Some(_)
+            if asked.partial
+                && pair.match_kind == MatchKind::TemplateValues
+                && names::is_specialisation(&old.name) =>
+        {
+            true
+        }
         // Where kernels are missing, the row of a seeming rename or of a namesake may just be one more of them.
         Some(_) if lacks_kernels => pair.may_be_stranger() || pair.may_be_namesake(),
         Some(_) => {
@@ -157,7 +165,7 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
         }
         warnings.kernels_kept = unmeasured;
         (warnings.kernels_kept).extend(unseen.into_iter().filter(|_| new.sees_spills()));
-    } else if !asked.is_selective() {
+    } else if asked.only.is_empty() && !asked.improved_only {
         let moved = old
             .kernels
             .iter()

@@ -58,13 +58,42 @@ pub fn merge(
         all: Vec::new(),
     };
     let pairs = groups.iter().flat_map(|group| &group.pairs);
-    let is_renumbered = |pair: &&Pair| pair.is_renumbered() && !selection.improved_only;
+    // A lambda's row cannot stay while another takes its number, so all of its family stay as they are.
+    let is_kept = |pair: &&Pair| {
+        pair.after.is_none() && pair.reach == Reach::Rebuilt && keeps(pair.row(), pair)
+    };
+    let kept = HashSet::<_>::from_iter(
+        pairs
+            .clone()
+            .filter(|pair| pair.row().name.contains('#'))
+            .filter(is_kept)
+            .map(family),
+    );
+    let is_shifted =
+        |pair: &&Pair| !kept.is_empty() && (pair.is_renumbered() || pair.before.is_none());
+    let held = HashSet::<_>::from_iter(
+        pairs
+            .clone()
+            .filter(is_shifted)
+            .map(family)
+            .filter(|own| kept.contains(own)),
+    );
+    let is_held =
+        |pair: &Pair| !held.is_empty() && selection.only.is_empty() && held.contains(&family(pair));
+    let is_renumbered =
+        |pair: &&Pair| pair.is_renumbered() && !selection.improved_only && !is_held(pair);
     let renumbered = HashSet::from_iter(pairs.filter(is_renumbered).map(|pair| place(pair.row())));
     let covered = selection.covers(groups);
     let taken_counts: HashSet<_> = (groups.iter().zip(&covered))
         .filter_map(|(group, &is_covered)| shared_count(group).filter(|_| is_covered))
         .collect();
     for (group, is_covered) in groups.iter().zip(covered) {
+        if group.pairs.iter().any(is_held) {
+            rows.all.extend(group.before.iter().map(|&row| row.clone()));
+            rows.unmeasured
+                .extend(group.before.iter().map(|row| row.name.clone()));
+            continue;
+        }
         let follows = shared_count(group).is_some_and(|count| taken_counts.contains(&count))
             && differs_in_registers_alone(group);
         match is_covered || follows {
@@ -73,6 +102,10 @@ pub fn merge(
         }
     }
     rows.finish()
+}
+
+fn family<'a>(pair: &Pair<'a>) -> (String, Option<&'a Text>) {
+    (names::unnumbered(&pair.row().name).0, pair.row().file())
 }
 
 fn place(row: &Function) -> (&Text, Option<&Text>) {
@@ -163,7 +196,10 @@ impl<'a> Rows<'a> {
                 .choice
                 .is_some_and(|choice| choice.leaves(new))
         {
-            return self.all.push(old.clone());
+            return self.all.push(Function {
+                unit: new.unit.clone(),
+                ..old.clone()
+            });
         }
         let is_copy = pair.match_kind == MatchKind::Copy && pair.after.is_some();
         let before = pair.before.filter(|_| !is_copy);

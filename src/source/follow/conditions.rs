@@ -8,7 +8,7 @@ use itertools::Itertools;
 use regex::bytes::regex;
 
 use crate::source::lambdas::Lambda;
-use crate::source::tokens::{Token, closing, lex};
+use crate::source::tokens::{Lexed, Token, closing, lex};
 
 /// With more conditions than this, nothing is known.
 const MOST_CONDITIONS: usize = 10;
@@ -24,13 +24,15 @@ pub struct Conditions {
     branches: Vec<(Guard, Range<usize>)>,
     /// The macros that are given statements, and so may make lambdas of them.
     pub macros: Vec<(String, Lambda)>,
+    /// The tokens of each `#define`, its name first.
+    pub defines: Vec<Vec<String>>,
     line_starts: Vec<usize>,
 }
 
 impl Conditions {
     pub fn of(file: &[u8], is_cpp: bool) -> Self {
         let (mut branches, mut macros) = (preprocessed(file), Vec::<(String, Lambda)>::new());
-        let code = if is_cpp { lex(file).code } else { Vec::new() };
+        let Lexed { code, defines } = lex(if is_cpp { file } else { &[] });
         for (at, pair) in code.windows(2).enumerate() {
             let name = pair[0].text;
             if name == "if" && pair[1].text == "constexpr" {
@@ -48,6 +50,9 @@ impl Conditions {
         Self {
             branches,
             macros,
+            defines: (defines.iter())
+                .map(|define| define.iter().map(|token| token.text.to_owned()).collect())
+                .collect(),
             line_starts: [0, 0].into_iter().chain(ends).collect(),
         }
     }

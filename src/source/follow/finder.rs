@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use super::conditions::{self, Conditions, Series};
 use super::likeness::Piece;
+use super::number;
 use super::trees::Trees;
 use crate::gpu::file_type::FileType;
 use crate::gpu::names::{self, Specialisation, UserCode};
@@ -14,6 +15,7 @@ use crate::model::{Function, Measurement, Text};
 use crate::read::python;
 use crate::source::index::Site;
 use crate::source::lambdas::{self, Lambda};
+use crate::util::words::identifiers;
 
 #[derive(Default)]
 pub struct Found {
@@ -25,6 +27,7 @@ pub struct Found {
     pub has_choices: bool,
     /// It was found, and where it has a number, the source has as many kernels as the rows do.
     pub is_sure: bool,
+    pub expansion: Option<u64>,
 }
 
 /// What is numbered together: by source, function, the lambdas around them, and their parameters unless they are regions.
@@ -345,10 +348,48 @@ impl<'a> Finder<'a> {
             };
         }
         found.has_choices |= choices.len() > 1;
+        if let Some(call) = choices.first().and_then(|one| conditions.call_around(one)) {
+            found.expansion = Some(self.expansion(side, &site.path, call));
+        }
         let piece =
             |one: Lambda| Piece::unnamed(&site.path, one.line..one.last_line + 1, Some(one.bytes));
         found.own.extend(choices.into_iter().map(piece));
         Some(())
+    }
+
+    /// A hash of a call's head, and of the macros that it reaches in its own file and in those that changed.
+    fn expansion(&mut self, side: usize, path: &Text, call: usize) -> u64 {
+        let file = self.trees.bytes(side, path);
+        let head = String::from_utf8_lossy(
+            file[call..]
+                .split(|byte| b"[<{;".contains(byte))
+                .next()
+                .unwrap_or_default(),
+        );
+        let paths = self
+            .trees
+            .changed_paths(side)
+            .into_iter()
+            .chain([path.clone()]);
+        let files = Vec::from_iter(paths.map(|path| self.conditions(side, &path)));
+        let defines = files
+            .iter()
+            .flat_map(|file| &file.defines)
+            .into_group_map_by(|define| &*define[0]);
+        let (mut unread, mut reached) = (Vec::from_iter(identifiers(&head)), BTreeSet::new());
+        while let Some(word) = unread.pop() {
+            for &define in defines.get(word).into_iter().flatten() {
+                unread.extend(
+                    reached
+                        .insert(define)
+                        .then_some(define)
+                        .into_iter()
+                        .flatten()
+                        .map(String::as_str),
+                );
+            }
+        }
+        number((identifiers(&head).collect_vec(), reached))
     }
 
     fn python_piece(&self, side: usize, row: &Function, function: &str) -> Option<Piece> {

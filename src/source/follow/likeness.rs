@@ -182,7 +182,11 @@ pub fn groups(
         let is_same = was.lines == is.lines;
         let has_kin_name = is_kin(&before.name, &after.name);
         let is_edited = match before.is_class || after.is_class {
-            true => of_lines > LEAST_ELSEWHERE || of_words >= LEAST_ELSEWHERE,
+            // A body may have grown or shrunk.
+            true => {
+                shared > LEAST_ELSEWHERE * totals[0][old].min(totals[1][new])
+                    || of_words >= LEAST_ELSEWHERE
+            }
             false => {
                 before.parameters == after.parameters
                     || of_lines >= LEAST_IN_PLACE

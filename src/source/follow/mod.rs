@@ -188,6 +188,9 @@ fn lineage<'a>(finder: &mut Finder<'a>, rows: &[Vec<&'a Function>; 2]) -> Option
                 Descent {
                     definition,
                     classes,
+                    expansion: found.expansion,
+                    is_edited: (found.own.iter())
+                        .any(|piece| finder.trees.counterpart(side, &piece.path).is_some()),
                 },
             );
         }

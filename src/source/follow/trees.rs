@@ -99,6 +99,13 @@ impl<'a> Trees<'a> {
         String::from_utf8_lossy(&self.bytes(side, path)).into_owned()
     }
 
+    pub fn changed_paths(&self, side: usize) -> Vec<Text> {
+        match side {
+            0 => self.changed.keys().cloned().collect(),
+            _ => self.former.keys().cloned().collect(),
+        }
+    }
+
     /// A file's path on the other side. The outer `None` is for one that did not change.
     pub fn counterpart(&self, side: usize, path: &Text) -> Option<Option<&Text>> {
         match side {

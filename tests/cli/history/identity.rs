@@ -168,9 +168,15 @@ fn a_functor_is_followed_through_a_rename_and_from_a_lambda() {
             body("own", width)
         ) + &step(&[format!("each<<<1, 256>>>({name}{{p}});\n")])
     };
+    let more = String::from_iter((0..20).map(|nth| format!("p[{nth}] = {nth}0;\n")));
+    let grown = functor("Transport", 70).replace("  const int n", &(more + "  const int n"));
     judged(
         functor("Advect", 8),
-        &[(functor("Transport", 8), 0), (functor("Transport", 70), 1)],
+        &[
+            (functor("Transport", 8), 0),
+            (functor("Transport", 70), 1),
+            (grown, 1),
+        ],
     );
     judged(step(&[lambda("own", 8)]), &[(functor("Advect", 70), 1)]);
     let other = |launches: &[String]| step(launches).replace("step", "other");
@@ -275,4 +281,38 @@ fn a_new_kernel_does_not_fail_against_a_deleted_namesakes_row() {
     shop.run(&format!("update --base HEAD -- {NVCC} -c k.cu"))
         .exits(0);
     check(&shop, "").exits(0);
+}
+
+#[test]
+fn a_lambda_that_may_have_moved_keeps_its_row_although_another_takes_its_number() {
+    let (shop, build) = judged(step(&[lambda("moves", 8), lambda("stays", 100)]), &[]);
+    let stored = shop.read(BASELINE);
+    let other = |width| EACH.to_owned() + &step(&[lambda("moves", width)]).replace("step", "other");
+    shop.write("k.cu", EACH.to_owned() + &step(&[lambda("stays", 100)]))
+        .write("new.cu", other(8));
+    shop.run(&format!("update {build}"))
+        .exits(0)
+        .says("not compiled (new.cu)");
+    assert_eq!(shop.read(BASELINE), stored);
+    shop.write("new.cu", other(70));
+    shop.run(&format!("{CHECK} {build} new.cu")).exits(1);
+    shop.run(&format!("update --prune {build}")).exits(0);
+    assert!(!shop.read(BASELINE).contains("#2"));
+}
+
+#[test]
+fn the_repeats_of_a_lambda_keep_their_order_only_while_their_macro_does() {
+    let source = |[first, second]: [u32; 2]| {
+        format!(
+            "#define BOTH(...) {{ const int W = {first}; __VA_ARGS__ }} {{ const int W = {second}; __VA_ARGS__ }}\n"
+        ) + &step(&[format!(
+            "BOTH({});\n",
+            lambda("own", 1).replace("n = 1", "n = W")
+        )])
+    };
+    let (shop, build) = judged(source([100, 30]), &[(source([30, 100]), 0)]);
+    shop.write("k.cu", EACH.to_owned() + &source([70, 8]));
+    shop.run(&format!("{CHECK} {build}"))
+        .exits(1)
+        .says("is a guess");
 }
