@@ -58,6 +58,7 @@ impl Change<'_> {
                 let [old, new] = [old, new].map(|row| Measurement {
                     kernels: vec![Function {
                         name: name.clone(),
+                        unit: None,
                         ..row.clone()
                     }],
                     ..Measurement::default()

@@ -166,7 +166,7 @@ fn an_accept_drops_a_deleted_row_only_when_it_is_asked_to() {
 
 #[test]
 fn an_accept_leaves_a_namesakes_inherited_loss_out() {
-    let (shop, build) = (Workshop::new(), format!("-- {NVCC} -c a.cu b.cu"));
+    let (shop, build) = (Workshop::new(), format!("-- sh -c '{NVCC} -c *.cu'"));
     let local = |width| {
         kernel("k", width).replace("__global__", "static __global__") + "static auto used = k;\n"
     };
@@ -176,10 +176,11 @@ fn an_accept_leaves_a_namesakes_inherited_loss_out() {
     shop.run(&format!("update {build}")).exits(0);
     commit(shop.write("a.cu", local(100)));
     shop.write("b.cu", local(70));
+    shop.sh("git mv a.cu z.cu; rm a.o");
     shop.run(&format!("{CHECK} --base HEAD {build}")).exits(1);
     shop.run(&format!("update --base HEAD {build}")).exits(0);
     shop.run(&format!("{CHECK} --base HEAD {build}")).exits(0);
     shop.run(&format!("{CHECK} {build}")).exits(1);
-    shop.write("a.cu", local(8));
+    shop.write("z.cu", local(8));
     shop.run(&format!("{CHECK} {build}")).exits(0);
 }
