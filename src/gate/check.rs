@@ -97,7 +97,7 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
     for before in baseline.iter().chain(base) {
         sources::note_absent(&mut measured.measurement, before, &workspace.root);
     }
-    if let Some(baseline) = baseline.as_ref().filter(|_| base.is_none()) {
+    if let Some(baseline) = &baseline {
         moved::note(&mut measured, baseline, workspace, &path);
     }
     let before = base.or(baseline.as_ref());
@@ -146,7 +146,8 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
     };
     if can_accept {
         offers.advise_on_absent(&mut report, &measured.measurement);
-        report.accept = (report.has_something_to_accept(false)).then(|| offers.accept(None));
+        report.accept = (report.has_something_to_accept(false))
+            .then(|| offers.accept_all(&report, &measured.measurement));
     }
     let gate = Gate {
         policy,

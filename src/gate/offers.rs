@@ -1,5 +1,6 @@
 //! The commands that a report offers, ready to paste.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::Path;
 
@@ -10,7 +11,7 @@ use crate::gpu::compilers::Family;
 use crate::gpu::file_type::FileType;
 use crate::gpu::names;
 use crate::measure::Measured;
-use crate::model::{Compiler, Finding, Measurement, Report, Rule};
+use crate::model::{Compiler, Finding, Level, Measurement, Report, Rule};
 use crate::toolkit::CudaRequest;
 use crate::util::words::listed;
 use crate::util::{actions, shell};
@@ -39,9 +40,12 @@ impl Offers<'_> {
     pub fn advise_on_absent(&self, report: &mut Report, run: &Measurement) {
         let is_kept = |finding: &&mut Finding| match finding.rule {
             Rule::MissingKernel => !finding.is_only_counted(),
-            Rule::RemovedKernel => run
-                .unrebuilt_kernels
-                .contains(names::without_parameters(&finding.name)),
+            Rule::RemovedKernel => {
+                finding.is_open()
+                    && run
+                        .unrebuilt_kernels
+                        .contains(names::without_parameters(&finding.name))
+            }
             _ => false,
         };
         let doubt = listed(&run.uncompiled)
@@ -51,7 +55,7 @@ impl Offers<'_> {
                 Ok(_) => finding.name.to_string(),
                 Err(_) => Pattern::exactly(&finding.name),
             };
-            let command = self.accept(Some(name));
+            let command = self.accept(&["--only", &name]);
             finding.advice = Some(format!(
                 "{}If it is really gone: {command}",
                 doubt.as_deref().unwrap_or_default()
@@ -59,8 +63,25 @@ impl Offers<'_> {
         }
     }
 
-    /// The same run as an `update`, of all kernels or `only` one.
-    pub fn accept(&self, only: Option<String>) -> String {
+    /// The command that accepts a report. A plain `update` leaves all of a function's lambdas while one may have moved.
+    pub fn accept_all(&self, report: &Report, run: &Measurement) -> String {
+        let family = |name: &str| names::unnumbered(names::without_parameters(name)).0;
+        let held = HashSet::<_>::from_iter(
+            run.unrebuilt_kernels
+                .iter()
+                .filter(|name| name.contains('#'))
+                .map(|name| family(name)),
+        );
+        let is_held =
+            |found: &Finding| found.level == Level::Error && held.contains(&family(&found.name));
+        let prunes = !run.uncompiled.is_empty()
+            && !report.lacks_kernels()
+            && report.findings.iter().any(is_held);
+        self.accept(if prunes { &["--prune"] } else { &[] })
+    }
+
+    /// The same run as an `update` with these words.
+    fn accept(&self, selection: &[&str]) -> String {
         let (asked, request) = (self.asked, &self.asked.request);
         let baseline = asked.baseline.map(|path| path.display().to_string());
         // A file may allow gaps, which an update must allow too. A preset allows none.
@@ -68,7 +89,6 @@ impl Offers<'_> {
             .policy
             .filter(|choice| asked.workspace.policy_path(Some(choice)).is_some());
         let options = [
-            ("--only", only.as_deref()),
             ("--base", self.base),
             ("--variant", request.variant),
             ("--baseline", baseline.as_deref()),
@@ -76,7 +96,12 @@ impl Offers<'_> {
             ("--cuda", request.cuda),
         ];
         let archs = request.archs.iter().map(|arch| ("--arch", Some(&**arch)));
-        let mut words = vec!["update".to_owned()];
+        let mut words = Vec::from_iter(
+            ["update"]
+                .iter()
+                .chain(selection)
+                .map(|word| word.to_string()),
+        );
         for (option, value) in options.into_iter().chain(archs) {
             if let Some(value) = value {
                 words.extend([option, value].map(str::to_owned));

@@ -573,14 +573,16 @@ fn a_configuration_that_is_edited_in_another_module_is_compared() {
 #[test]
 #[ignore = "needs Triton"]
 fn a_partial_update_keeps_the_configuration_that_it_did_not_call() {
-    let example = Example::with_baseline();
-    example.0.git(&["add", "."]);
-    example.0.git(&["commit", "-qm", "First"]);
-    example.edit(&[OTHER_TILE]);
-    example.run(&format!("update --partial {RUN}")).exits(0);
-    let stored = example.0.read(BASELINE);
-    assert!(
-        stored.contains(&tile(128, 3)) && stored.contains(&tile(16, 3)),
-        "{stored}"
-    );
+    for (edit, new) in [(OTHER_TILE, tile(16, 3)), (MORE_STAGES, tile(128, 7))] {
+        let example = Example::with_baseline();
+        example.0.git(&["add", "."]);
+        example.0.git(&["commit", "-qm", "First"]);
+        example.edit(&[edit]);
+        example.run(&format!("update --partial {RUN}")).exits(0);
+        let stored = example.0.read(BASELINE);
+        assert!(
+            stored.contains(&tile(128, 3)) && stored.contains(&new),
+            "{stored}"
+        );
+    }
 }

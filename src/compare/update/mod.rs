@@ -86,7 +86,8 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
         // Part of a suite may just not call the old configuration.
         Some(_)
             if asked.partial
-                && pair.match_kind == MatchKind::TemplateValues
+                && (pair.match_kind.guess().is_some()
+                    || pair.match_kind == MatchKind::Followed)
                 && names::is_specialisation(&old.name) =>
         {
             true
