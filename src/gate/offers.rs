@@ -4,6 +4,8 @@ use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::Path;
 
+use itertools::Itertools;
+
 use super::invocation::Invocation;
 use crate::build::Compile;
 use crate::config::policy::Pattern;
@@ -51,11 +53,7 @@ impl Offers<'_> {
         let doubt = listed(&run.uncompiled)
             .map(|files| format!("It may have moved to {files}, which was not compiled. "));
         for finding in report.findings.iter_mut().filter(is_kept) {
-            let name = match Pattern::new(&finding.name) {
-                Ok(_) => finding.name.to_string(),
-                Err(_) => Pattern::exactly(&finding.name),
-            };
-            let command = self.accept(&["--only", &name]);
+            let command = self.accept(&[&finding.name]);
             finding.advice = Some(format!(
                 "{}If it is really gone: {command}",
                 doubt.as_deref().unwrap_or_default()
@@ -63,7 +61,8 @@ impl Offers<'_> {
         }
     }
 
-    /// The command that accepts a report. A plain `update` leaves all of a function's lambdas while one may have moved.
+    /// The command that accepts a report. A plain `update` leaves all of a function's lambdas while one may have moved, so
+    /// then it names the losses.
     pub fn accept_all(&self, report: &Report, run: &Measurement) -> String {
         let family = |name: &str| names::unnumbered(names::without_parameters(name)).0;
         let held = HashSet::<_>::from_iter(
@@ -72,16 +71,24 @@ impl Offers<'_> {
                 .filter(|name| name.contains('#'))
                 .map(|name| family(name)),
         );
+        let is_loss = |found: &&Finding| {
+            found.level == Level::Error && found.after.is_some() && !found.rule.is_absolute()
+        };
+        let losses = Vec::from_iter(
+            report
+                .findings
+                .iter()
+                .filter(is_loss)
+                .map(|found| &*found.name)
+                .unique(),
+        );
         let is_held =
-            |found: &Finding| found.level == Level::Error && held.contains(&family(&found.name));
-        let prunes = !run.uncompiled.is_empty()
-            && !report.lacks_kernels()
-            && report.findings.iter().any(is_held);
-        self.accept(if prunes { &["--prune"] } else { &[] })
+            !run.uncompiled.is_empty() && losses.iter().any(|name| held.contains(&family(name)));
+        self.accept(if is_held { &losses } else { &[] })
     }
 
-    /// The same run as an `update` with these words.
-    fn accept(&self, selection: &[&str]) -> String {
+    /// The same run as an `update`, of all kernels or `only` these.
+    fn accept(&self, only: &[&str]) -> String {
         let (asked, request) = (self.asked, &self.asked.request);
         let baseline = asked.baseline.map(|path| path.display().to_string());
         // A file may allow gaps, which an update must allow too. A preset allows none.
@@ -96,12 +103,12 @@ impl Offers<'_> {
             ("--cuda", request.cuda),
         ];
         let archs = request.archs.iter().map(|arch| ("--arch", Some(&**arch)));
-        let mut words = Vec::from_iter(
-            ["update"]
-                .iter()
-                .chain(selection)
-                .map(|word| word.to_string()),
-        );
+        let mut words = vec!["update".to_owned()];
+        for &name in only {
+            let name =
+                Pattern::new(name).map_or_else(|_| Pattern::exactly(name), |_| name.to_owned());
+            words.extend(["--only".to_owned(), name]);
+        }
         for (option, value) in options.into_iter().chain(archs) {
             if let Some(value) = value {
                 words.extend([option, value].map(str::to_owned));

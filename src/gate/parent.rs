@@ -1,15 +1,10 @@
 //! Finds the commit that a change starts from, and gets its figures: kept from its own run, or built now.
 
-use std::collections::BTreeSet;
-use std::path::Path;
-
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::base::{self, Base};
 use super::invocation::Invocation;
-use crate::build::Compile;
-use crate::build::includes::Includes;
 use crate::compare::change::{Command, Parent};
 use crate::config::gate_files::GateFiles;
 use crate::config::policy::Policy;
@@ -17,7 +12,7 @@ use crate::github::{self, kept};
 use crate::gpu::file_type::FileType;
 use crate::measure::scratch::Folder;
 use crate::measure::{Measured, Request};
-use crate::model::{Code, Diagnostic, Function, Measurement, Text, ToolchainChange};
+use crate::model::{Code, Diagnostic, Measurement, Text, ToolchainChange};
 use crate::source;
 use crate::toolkit::CudaRequest;
 use crate::util::git::{FileChange, Git};
@@ -96,12 +91,14 @@ impl Wanted {
             Ok(Ok((mut measurement, folder))) => {
                 let commit = self.commit.clone();
                 let changes = Git::at(&asked.workspace.root).changes(&commit);
-                let edited = edited(
-                    &asked.workspace.root,
-                    changes.as_deref().unwrap_or_default(),
-                    &measurement,
-                    own,
-                );
+                // One that only comes back to the build has no new kernel.
+                let (sources, built) = (own.measurement.sources(), measurement.sources());
+                let edited = changes.iter().flatten().filter_map(|change| {
+                    let path = Text::from(change.new.as_deref()?);
+                    (sources.contains(&path) && (change.old.is_none() || built.contains(&path)))
+                        .then_some(path)
+                });
+                let edited = edited.collect();
                 measurement.lineage = source::follow(
                     &asked.workspace.root,
                     |_| vec![commit.clone()],
@@ -222,38 +219,4 @@ fn command(
             .map(Text::from))
         .collect(),
     }
-}
-
-/// The sources that give a kernel which the parent lacks, and that read a changed file.
-fn edited(
-    root: &Path,
-    changes: &[FileChange],
-    parent: &Measurement,
-    own: &Measured,
-) -> BTreeSet<Text> {
-    let changed = BTreeSet::from_iter(
-        changes
-            .iter()
-            .flat_map(|change| &change.new)
-            .map(|path| root.join(path)),
-    );
-    let added = own
-        .measurement
-        .kernels
-        .iter()
-        .filter(|row| parent.kernels_named(&row.name).is_empty());
-    let (mut includes, folders) = (
-        Includes::default(),
-        Vec::from_iter(own.compiles.iter().flat_map(Compile::include_folders)),
-    );
-    let reads_one = |source: &&Text| {
-        !source::files_read(&mut includes, root, [*source].into_iter(), &folders)
-            .is_disjoint(&changed)
-    };
-    added
-        .filter_map(Function::file)
-        .unique()
-        .filter(reads_one)
-        .cloned()
-        .collect()
 }

@@ -35,7 +35,7 @@ pub struct Parent {
     pub is_kept: bool,
     #[serde(default)]
     pub command: Command,
-    /// The sources that give a new kernel, and that read a file which the change edits or adds.
+    /// The measured sources that the change edits or adds.
     #[serde(default)]
     pub edited: BTreeSet<Text>,
     #[serde(skip)]

@@ -24,7 +24,7 @@ pub use syntax::{
     is_mangled, split_arguments, template, unnumbered, unqualified, without_any_parameters,
     without_parameters,
 };
-pub use user_code::{UserCode, headline, is_built_in};
+pub use user_code::{UserCode, headline};
 
 /// How much of a C++ function's signature a name holds.
 #[derive(Clone, Copy, PartialEq, Eq)]

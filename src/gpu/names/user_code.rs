@@ -24,10 +24,6 @@ pub struct UserCode<'a> {
     pub inner: Vec<(&'a str, usize)>,
 }
 
-pub fn is_built_in(word: &str) -> bool {
-    BUILT_IN.split(' ').any(|known| known == word)
-}
-
 fn is_of_library(path: &str) -> bool {
     let first = path
         .split(|c: char| !c.is_alphanumeric() && c != '_')
@@ -96,7 +92,7 @@ impl<'a> UserCode<'a> {
         let is_class = |path: &&str| {
             let is_built_in = path
                 .split([' ', '*', '&'])
-                .all(|word| word.is_empty() || self::is_built_in(word));
+                .all(|word| word.is_empty() || BUILT_IN.split(' ').any(|known| known == word));
             path.starts_with(char::is_alphabetic)
                 && !is_built_in
                 && !is_of_library(path)

@@ -357,7 +357,8 @@ impl<'a> Finder<'a> {
         Some(())
     }
 
-    /// A hash of the types in a call's head, and of the macros that it reaches in its own file and in those that changed.
+    /// A hash of a call's head, and of the macros that it reaches in its own file and in those that changed. The first
+    /// argument is left out: it picks a repeat at run time.
     fn expansion(&mut self, side: usize, path: &Text, call: usize) -> u64 {
         let file = self.trees.bytes(side, path);
         let head = String::from_utf8_lossy(
@@ -389,13 +390,12 @@ impl<'a> Finder<'a> {
                 );
             }
         }
-        let names_type = |word: &&str| {
-            names::is_built_in(word)
-                || word.contains(char::is_uppercase)
-                || word.ends_with("_t")
-                || word.contains("half")
-        };
-        number((identifiers(&head).filter(names_type).collect_vec(), reached))
+        let others = head.split_once(',').map_or("", |(_, others)| others);
+        number((
+            identifiers(&head).next(),
+            identifiers(others).collect_vec(),
+            reached,
+        ))
     }
 
     fn python_piece(&self, side: usize, row: &Function, function: &str) -> Option<Piece> {

@@ -273,11 +273,8 @@ fn a_lambda_that_a_macro_repeats_or_wraps_is_followed() {
 #[test]
 fn a_new_kernel_does_not_fail_against_a_deleted_namesakes_row() {
     let shop = accepted(&(kernel("k", 8) + &kernel("again", 8)));
-    commit(
-        shop.write("k.cu", kernel("k", 8) + "#include \"k.h\"\n")
-            .write("k.h", ""),
-    );
-    shop.write("k.h", kernel("again", 100));
+    commit(shop.write("k.cu", kernel("k", 8)));
+    shop.write("k.cu", kernel("k", 8) + &kernel("again", 100));
     check(&shop, "--base HEAD")
         .exits(0)
         .says("regguard update --base");
@@ -300,12 +297,22 @@ fn a_lambda_that_may_have_moved_keeps_its_row_although_another_takes_its_number(
     shop.write("new.cu", other(70));
     shop.run(&format!("{CHECK} {build} new.cu")).exits(1);
     shop.write("k.cu", EACH.to_owned() + &step(&[lambda("stays", 200)]));
-    shop.run(&format!("{CHECK} --base HEAD {build}"))
-        .exits(1)
-        .says("update --prune --base");
-    shop.run(&format!("update --prune --base HEAD {build}"))
+    for options in ["--base HEAD", "--partial", ""] {
+        shop.write(BASELINE, &stored);
+        let report = shop
+            .run(&format!("{CHECK} {options} {build}"))
+            .exits(1)
+            .json();
+        shop.run(
+            report["accept"]
+                .as_str()
+                .unwrap()
+                .strip_prefix("regguard ")
+                .unwrap(),
+        )
         .exits(0);
-    shop.run(&format!("{CHECK} --base HEAD {build}")).exits(0);
+        shop.run(&format!("{CHECK} {options} {build}")).exits(0);
+    }
     assert!(!shop.read(BASELINE).contains("#2"));
 }
 
