@@ -58,9 +58,12 @@ pub fn merge(
         all: Vec::new(),
     };
     let pairs = groups.iter().flat_map(|group| &group.pairs);
-    // A lambda's row cannot stay while another takes its number, so all of its family stay as they are.
+    // A lambda's row cannot stay while another takes its number, so all of its family stay as they are, unless
+    // `--only` names one.
     let is_kept = |pair: &&Pair| {
-        pair.after.is_none() && pair.reach == Reach::Rebuilt && keeps(pair.row(), pair)
+        pair.after.is_none()
+            && pair.reach == Reach::Rebuilt
+            && (!selection.only.is_empty() || keeps(pair.row(), pair))
     };
     let kept = HashSet::<_>::from_iter(
         pairs
@@ -71,19 +74,25 @@ pub fn merge(
     );
     let is_shifted =
         |pair: &&Pair| !kept.is_empty() && (pair.is_renumbered() || pair.before.is_none());
-    let held = HashSet::<_>::from_iter(
+    let mut held = HashSet::<_>::from_iter(
         pairs
             .clone()
             .filter(is_shifted)
             .map(family)
             .filter(|own| kept.contains(own)),
     );
-    let is_held =
-        |pair: &Pair| !held.is_empty() && selection.only.is_empty() && held.contains(&family(pair));
+    let covered = selection.covers(groups);
+    let asked = groups
+        .iter()
+        .zip(&covered)
+        .filter(|(_, is_covered)| **is_covered && !selection.only.is_empty());
+    for pair in asked.flat_map(|(group, _)| &group.pairs) {
+        held.remove(&family(pair));
+    }
+    let is_held = |pair: &Pair| !held.is_empty() && held.contains(&family(pair));
     let is_renumbered =
         |pair: &&Pair| pair.is_renumbered() && !selection.improved_only && !is_held(pair);
     let renumbered = HashSet::from_iter(pairs.filter(is_renumbered).map(|pair| place(pair.row())));
-    let covered = selection.covers(groups);
     let taken_counts: HashSet<_> = (groups.iter().zip(&covered))
         .filter_map(|(group, &is_covered)| shared_count(group).filter(|_| is_covered))
         .collect();

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use itertools::Itertools;
+use regex::bytes::regex;
 
 use super::conditions::{self, Conditions, Series};
 use super::likeness::Piece;
@@ -361,12 +362,8 @@ impl<'a> Finder<'a> {
     /// argument is left out: it picks a repeat at run time.
     fn expansion(&mut self, side: usize, path: &Text, call: usize) -> u64 {
         let file = self.trees.bytes(side, path);
-        let head = String::from_utf8_lossy(
-            file[call..]
-                .split(|byte| b"[<{;".contains(byte))
-                .next()
-                .unwrap_or_default(),
-        );
+        let head = regex!(r",\s*\[|<<<|[{;]").split(&file[call..]).next();
+        let head = String::from_utf8_lossy(head.unwrap_or_default());
         let paths = self
             .trees
             .changed_paths(side)

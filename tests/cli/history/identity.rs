@@ -285,18 +285,28 @@ fn a_new_kernel_does_not_fail_against_a_deleted_namesakes_row() {
 
 #[test]
 fn a_lambda_that_may_have_moved_keeps_its_row_although_another_takes_its_number() {
-    let (shop, build) = judged(step(&[lambda("moves", 8), lambda("stays", 100)]), &[]);
+    let (shop, build) = judged(
+        step(&[lambda("moves", 8), lambda("stays", 100)]) + &kernel("apart", 8),
+        &[],
+    );
     let stored = shop.read(BASELINE);
     let other = |width| EACH.to_owned() + &step(&[lambda("moves", width)]).replace("step", "other");
-    shop.write("k.cu", EACH.to_owned() + &step(&[lambda("stays", 100)]))
-        .write("new.cu", other(8));
+    shop.write(
+        "k.cu",
+        EACH.to_owned() + &step(&[lambda("stays", 100)]) + &kernel("apart", 8),
+    )
+    .write("new.cu", other(8));
     shop.run(&format!("update {build}"))
         .exits(0)
         .says("not compiled (new.cu)");
+    shop.run(&format!("update --only apart {build}")).exits(0);
     assert_eq!(shop.read(BASELINE), stored);
     shop.write("new.cu", other(70));
     shop.run(&format!("{CHECK} {build} new.cu")).exits(1);
-    shop.write("k.cu", EACH.to_owned() + &step(&[lambda("stays", 200)]));
+    shop.write(
+        "k.cu",
+        EACH.to_owned() + &step(&[lambda("stays", 200)]) + &kernel("apart", 8),
+    );
     for options in ["--base HEAD", "--partial", ""] {
         shop.write(BASELINE, &stored);
         let report = shop
@@ -331,4 +341,13 @@ fn the_repeats_of_a_lambda_keep_their_order_only_while_their_macro_does() {
     shop.run(&format!("{CHECK} {build}"))
         .exits(1)
         .says("is a guess");
+}
+
+#[test]
+fn a_dispatching_macro_whose_types_change_places_has_the_same_kernels() {
+    let source = |values: &str| {
+        "#define BOTH(t, A, B, ...) [&] { if (t) { const int W = A; __VA_ARGS__(); } else { const int W = B; __VA_ARGS__(); } }()\n".to_owned()
+            + &step(&[format!("BOTH(p[0], {values}, [&] {{\n{}}});\n", lambda("own", 1).replace("n = 1", "n = W"))])
+    };
+    judged(source("100, 30"), &[(source("30, 100"), 0)]);
 }
