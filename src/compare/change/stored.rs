@@ -307,7 +307,8 @@ impl Change<'_> {
                     edit.after
                         .is_some_and(|after| !after.figures.agrees_with(&row.figures))
                 });
-            is_loss(edit) && differs && !real.contains(&edit.subject())
+            // No diff leads from one baseline to the other, so a guess may have paired strangers.
+            is_loss(edit) && !edit.evidence.is_guessed && differs && !real.contains(&edit.subject())
         });
         edits
             .iter_mut()

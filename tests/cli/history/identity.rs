@@ -351,3 +351,22 @@ fn a_dispatching_macro_whose_types_change_places_has_the_same_kernels() {
     };
     judged(source("100, 30"), &[(source("30, 100"), 0)]);
 }
+
+#[test]
+fn an_accept_that_renames_stale_rows_loosens_nothing() {
+    let source = |[first, second]: [&str; 2], [heavy, own]: [u32; 2]| {
+        let named = |name, word, width| {
+            format!(
+                "__global__ void {name}(volatile float* p) {{\n{}}}\n",
+                body(word, width)
+            )
+        };
+        named(first, "light", 8) + &named(second, "heavy", heavy) + &named("own", "own", own)
+    };
+    let shop = accepted(&source(["blur", "scan"], [100, 8]));
+    commit(shop.write("k.cu", source(["smooth", "prefix"], [70, 8])));
+    shop.write("k.cu", source(["smooth", "prefix"], [70, 100]));
+    shop.run(&format!("update --base HEAD -- {NVCC} -c k.cu"))
+        .exits(0);
+    check(&shop, "--base HEAD").exits(0);
+}
