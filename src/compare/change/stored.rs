@@ -307,8 +307,18 @@ impl Change<'_> {
                     edit.after
                         .is_some_and(|after| !after.figures.agrees_with(&row.figures))
                 });
-            // No diff leads from one baseline to the other, so a guess may have paired strangers.
-            is_loss(edit) && !edit.evidence.is_guessed && differs && !real.contains(&edit.subject())
+            // No diff leads from one baseline to the other, so a guess may miss that a row only got another name.
+            let is_renamed = |row: &Function| {
+                row.arch == edit.arch
+                    && edit
+                        .after
+                        .is_some_and(|after| after.figures.agrees_with(&row.figures))
+                    && new
+                        .rows_named(&row.name, &row.arch)
+                        .all(|now| !now.figures.agrees_with(&row.figures))
+            };
+            let is_old_row = || edit.evidence.is_guessed && old.kernels.iter().any(is_renamed);
+            is_loss(edit) && differs && !is_old_row() && !real.contains(&edit.subject())
         });
         edits
             .iter_mut()

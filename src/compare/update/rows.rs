@@ -187,7 +187,11 @@ impl<'a> Rows<'a> {
                     && !(self.keeps)(row, pair)
             {
                 true => &pair.row().name,
-                false if renumbered.contains(&place(row)) => continue,
+                // Another takes its number.
+                false if renumbered.contains(&place(row)) => match pair.after {
+                    Some(now) => &now.name,
+                    None => continue,
+                },
                 false => &row.name,
             };
             self.all

@@ -83,6 +83,28 @@ impl Conditions {
     }
 }
 
+/// The name of the macro whose call starts here, and its arguments before any code. The first is left out: it picks a
+/// repeat at run time.
+pub fn head(call: &[u8]) -> Vec<&str> {
+    let (code, mut words, mut at) = (lex(call).code, Vec::new(), 2);
+    let text = |at: usize| code.get(at).map_or(")", |token| token.text);
+    words.push(text(0));
+    while !matches!(
+        (text(at), text(at + 1)),
+        (")" | ";", _) | ("<", "<") | (",", "[" | "{")
+    ) {
+        let end = matches!(text(at), "(" | "[" | "{")
+            .then(|| closing(&code, at))
+            .flatten()
+            .unwrap_or(at);
+        if words.len() > 1 || text(at) == "," {
+            words.extend((at..=end).map(text));
+        }
+        at = end + 1;
+    }
+    words
+}
+
 fn preprocessed(file: &[u8]) -> Vec<(Guard, Range<usize>)> {
     // For each `#if` that is open, its guards so far and where they began.
     let (mut open, mut branches) = (Vec::<Vec<(Guard, usize)>>::new(), Vec::new());

@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use itertools::Itertools;
-use regex::bytes::regex;
 
 use super::conditions::{self, Conditions, Series};
 use super::likeness::Piece;
@@ -16,7 +15,6 @@ use crate::model::{Function, Measurement, Text};
 use crate::read::python;
 use crate::source::index::Site;
 use crate::source::lambdas::{self, Lambda};
-use crate::util::words::identifiers;
 
 #[derive(Default)]
 pub struct Found {
@@ -358,12 +356,10 @@ impl<'a> Finder<'a> {
         Some(())
     }
 
-    /// A hash of a call's head, and of the macros that it reaches in its own file and in those that changed. The first
-    /// argument is left out: it picks a repeat at run time.
+    /// A hash of a call's head, and of the macros that it reaches in its own file and in those that changed.
     fn expansion(&mut self, side: usize, path: &Text, call: usize) -> u64 {
         let file = self.trees.bytes(side, path);
-        let head = regex!(r",\s*\[|<<<|[{;]").split(&file[call..]).next();
-        let head = String::from_utf8_lossy(head.unwrap_or_default());
+        let head = conditions::head(&file[call..]);
         let paths = self
             .trees
             .changed_paths(side)
@@ -374,7 +370,7 @@ impl<'a> Finder<'a> {
             .iter()
             .flat_map(|file| &file.defines)
             .into_group_map_by(|define| &*define[0]);
-        let (mut unread, mut reached) = (Vec::from_iter(identifiers(&head)), BTreeSet::new());
+        let (mut unread, mut reached) = (head.clone(), BTreeSet::new());
         while let Some(word) = unread.pop() {
             for &define in defines.get(word).into_iter().flatten() {
                 unread.extend(
@@ -387,12 +383,7 @@ impl<'a> Finder<'a> {
                 );
             }
         }
-        let others = head.split_once(',').map_or("", |(_, others)| others);
-        number((
-            identifiers(&head).next(),
-            identifiers(others).collect_vec(),
-            reached,
-        ))
+        number((head, reached))
     }
 
     fn python_piece(&self, side: usize, row: &Function, function: &str) -> Option<Piece> {

@@ -347,7 +347,7 @@ fn the_repeats_of_a_lambda_keep_their_order_only_while_their_macro_does() {
 fn a_dispatching_macro_whose_types_change_places_has_the_same_kernels() {
     let source = |values: &str| {
         "#define BOTH(t, A, B, ...) [&] { if (t) { const int W = A; __VA_ARGS__(); } else { const int W = B; __VA_ARGS__(); } }()\n".to_owned()
-            + &step(&[format!("BOTH(p[0], {values}, [&] {{\n{}}});\n", lambda("own", 1).replace("n = 1", "n = W"))])
+            + &step(&[format!("BOTH(int{{int(p[0])}} /* ; */, {values}, [&] {{\n{}}});\n", lambda("own", 1).replace("n = 1", "n = W"))])
     };
     judged(source("100, 30"), &[(source("30, 100"), 0)]);
 }
@@ -369,4 +369,31 @@ fn an_accept_that_renames_stale_rows_loosens_nothing() {
     shop.run(&format!("update --base HEAD -- {NVCC} -c k.cu"))
         .exits(0);
     check(&shop, "--base HEAD").exits(0);
+}
+
+#[test]
+fn an_update_of_another_kernel_keeps_the_row_of_a_lambda_that_changed_its_function() {
+    let apart = kernel("apart", 8);
+    let (shop, build) = judged(
+        step(&[lambda("moves", 8), lambda("stays", 100)]) + &apart,
+        &[],
+    );
+    let other = step(&[lambda("moves", 8)]).replace("step", "other");
+    shop.write(
+        "k.cu",
+        EACH.to_owned() + &step(&[lambda("stays", 100)]) + &apart + &other,
+    );
+    shop.run(&format!("update --only apart {build}")).exits(0);
+    assert!(shop.read(BASELINE).contains("each<other<2>"));
+}
+
+#[test]
+fn a_rename_hides_no_loosened_row() {
+    let shop = accepted(&kernel("scan", 8));
+    shop.write("k.cu", kernel("scan_rows", 100));
+    shop.run(&format!("update -- {NVCC} -c k.cu")).exits(0);
+    shop.write("k.cu", kernel("scan_rows", 8));
+    check(&shop, "--base HEAD")
+        .exits(1)
+        .says("has no such loss");
 }
