@@ -146,8 +146,9 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
     };
     if can_accept {
         offers.advise_on_absent(&mut report, &measured.measurement);
-        report.accept = (report.has_something_to_accept(false))
-            .then(|| offers.accept_all(&report, &measured.measurement));
+        if report.has_something_to_accept(false) {
+            report.accept = offers.accept_all(&mut report, &measured.measurement);
+        }
     }
     let gate = Gate {
         policy,

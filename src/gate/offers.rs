@@ -13,7 +13,7 @@ use crate::gpu::compilers::Family;
 use crate::gpu::file_type::FileType;
 use crate::gpu::names;
 use crate::measure::Measured;
-use crate::model::{Compiler, Finding, Level, Measurement, Report, Rule};
+use crate::model::{Code, Compiler, Finding, Level, Measurement, Report, Rule};
 use crate::toolkit::CudaRequest;
 use crate::util::words::listed;
 use crate::util::{actions, shell};
@@ -61,9 +61,9 @@ impl Offers<'_> {
         }
     }
 
-    /// The command that accepts a report. A plain `update` leaves all of a function's lambdas while one may have moved, so
-    /// then it names the losses.
-    pub fn accept_all(&self, report: &Report, run: &Measurement) -> String {
+    /// The command that accepts a report. There is none for the loss of a lambda whose sibling may have moved, since
+    /// taking it drops that one's row. The report says so instead, with a command of its own.
+    pub fn accept_all(&self, report: &mut Report, run: &Measurement) -> Option<String> {
         let family = |name: &str| names::unnumbered(names::without_parameters(name)).0;
         let held = HashSet::<_>::from_iter(
             run.unrebuilt_kernels
@@ -82,9 +82,16 @@ impl Offers<'_> {
                 .map(|found| &*found.name)
                 .unique(),
         );
-        let is_held =
-            !run.uncompiled.is_empty() && losses.iter().any(|name| held.contains(&family(name)));
-        self.accept(if is_held { &losses } else { &[] })
+        let is_held = |name: &str| held.contains(&family(name));
+        let Some(files) =
+            listed(&run.uncompiled).filter(|_| losses.iter().any(|name| is_held(name)))
+        else {
+            return Some(self.accept(&[]));
+        };
+        let command = self.accept(&losses);
+        report.diagnostics.push(Code::KernelsKept.says(format!("Beside a lambda that got worse, one left its function and may have moved to {files}, which was not compiled. \
+Build that too. If it is really gone, accept with: {command}")));
+        None
     }
 
     /// The same run as an `update`, of all kernels or `only` these.

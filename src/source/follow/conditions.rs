@@ -89,10 +89,13 @@ pub fn head(call: &[u8]) -> Vec<&str> {
     let (code, mut words, mut at) = (lex(call).code, Vec::new(), 2);
     let text = |at: usize| code.get(at).map_or(")", |token| token.text);
     words.push(text(0));
-    while !matches!(
-        (text(at), text(at + 1)),
-        (")" | ";", _) | ("<", "<") | (",", "[" | "{")
-    ) {
+    let is_end = |at: usize| {
+        matches!(
+            [at, at + 1, at + 2].map(text),
+            [")" | ";", ..] | ["<", "<", "<"] | [",", "[" | "{", _] | [",", "(", "["]
+        )
+    };
+    while !is_end(at) {
         let end = matches!(text(at), "(" | "[" | "{")
             .then(|| closing(&code, at))
             .flatten()
@@ -215,6 +218,16 @@ mod tests {
                 .collect(),
             count,
         )
+    }
+
+    #[test]
+    fn a_head_has_neither_the_first_argument_nor_the_code() {
+        for call in [
+            "D(t << 1, float, [&] { k(); });",
+            "D(t[0], float, ([&] { k(); }));",
+        ] {
+            assert_eq!(head(call.as_bytes()), ["D", ",", "float"]);
+        }
     }
 
     #[test]

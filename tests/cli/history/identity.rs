@@ -313,12 +313,13 @@ fn a_lambda_that_may_have_moved_keeps_its_row_although_another_takes_its_number(
             .run(&format!("{CHECK} {options} {build}"))
             .exits(1)
             .json();
+        assert!(report["accept"].is_null(), "{report}");
+        let advice = report["diagnostics"][0]["message"].as_str().unwrap();
         shop.run(
-            report["accept"]
-                .as_str()
+            advice
+                .split_once("really gone, accept with: regguard ")
                 .unwrap()
-                .strip_prefix("regguard ")
-                .unwrap(),
+                .1,
         )
         .exits(0);
         shop.run(&format!("{CHECK} {options} {build}")).exits(0);
