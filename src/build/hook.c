@@ -1,6 +1,6 @@
 /* Loaded into every program of a build. If that program is a compiler, or a cache in front of one, this replaces it with
- * `regguard launch --hooked PATH ARGV0 ARGS...` before its main() runs. If it is make or ninja, this notes how it was
- * started.
+ * `regguard launch --hooked PATH ARGV0 ARGS...` before its main() runs. If it is make, ninja or any compiler, this notes
+ * how it was started.
  *
  * It intercepts no function and is linked with no C library, so that it loads under any glibc. It calls nothing that a
  * sanitiser intercepts. */
@@ -49,9 +49,10 @@ static void put(long file, const char *text) {
     syscall(SYS_write, file, text, end - text);
 }
 
-/* Writes what tools.rs reads, to a file that is named for the time. */
-static void note_tool(const char *exe, char **argv, char **envp) {
-    char *run = variable(envp, "REGGUARD_RUN="), name[] = "0123456789abcdef.tool", dir[4096];
+/* Writes what tools.rs reads, to a file that is named for the time. Only a tool's note has the variables. */
+static void note(const char *exe, char **argv, char **envp, int is_tool) {
+    char *run = variable(envp, "REGGUARD_RUN="), dir[4096];
+    char tool[] = "0123456789abcdef.tool", host[] = "0123456789abcdef.host", *name = is_tool ? tool : host;
     struct timespec now;
     if (!run || syscall(SYS_getcwd, dir, sizeof dir) < 0 || syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now)) return;
     unsigned long long time = now.tv_sec * 1000000000ULL + now.tv_nsec;
@@ -59,7 +60,7 @@ static void note_tool(const char *exe, char **argv, char **envp) {
     long folder = syscall(SYS_openat, AT_FDCWD, run, O_RDONLY);
     long file = syscall(SYS_openat, folder, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
     put(file, dir);
-    for (; *envp; envp++) put(file, *envp);
+    for (; is_tool && *envp; envp++) put(file, *envp);
     put(file, "");
     put(file, exe);
     while (*++argv) put(file, *argv);
@@ -76,9 +77,10 @@ __attribute__((constructor)) static void start(int argc, char **argv, char **env
     long length = syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", exe, sizeof exe - 1);
     if (length <= 0) return;
     exe[length] = 0;
-    if (is_listed(exe, variable(envp, "REGGUARD_TOOLS="))) note_tool(exe, argv, envp);
+    if (is_listed(exe, variable(envp, "REGGUARD_TOOLS="))) note(exe, argv, envp, 1);
     int names_compiler = is_listed(argv[0], compilers) || (argc > 1 && is_listed(argv[1], compilers));
     int is_cache = is_listed(exe, variable(envp, "REGGUARD_CACHES="));
+    if (is_cache || is_listed(exe, compilers) || is_listed(exe, "cc1:cc1plus:f951:")) note(exe, argv, envp, 0);
     if (!is_listed(exe, compilers) && !(is_cache && names_compiler)) return;
 
     char *next[argc + 5];

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | A compiler is handed to the launcher | `hook`, `shims` |
 //! | The launcher records a step | `launcher`, `step`, `spool` |
+//! | Other compiles leave only their sources | `host` |
 //! | What got past it is noticed | `escapes`, `relay` |
 //! | Earlier builds' steps count while they are up to date | `ledger`, `recall`, `membership`, `inputs`, `generated`, `recipe`, `unseen` |
 //! | The build says what it would compile now | `plan`, `tools`, `stage`, `rehearsal`, `dry_run` |
@@ -18,6 +19,7 @@ mod escapes;
 mod gcc_link;
 mod generated;
 mod hook;
+mod host;
 pub mod identity;
 pub mod includes;
 pub mod inputs;
@@ -45,7 +47,7 @@ mod wrappers;
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::io::{self, PipeReader};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -81,6 +83,8 @@ pub struct Build {
     pub steps: Vec<Step>,
     pub links: BTreeSet<OffloadLink>,
     pub tools: Vec<ToolRun>,
+    /// All that any compiler was given, the host's too.
+    pub sources: Vec<PathBuf>,
     pub triton: triton::Output,
     pub diagnostics: Vec<Diagnostic>,
     pub started: SystemTime,
@@ -171,11 +175,15 @@ pub fn run(
     }
     let mut steps = last_runs(steps, escapes.steps);
     step::follow_moves(&mut steps, place.dir, started);
+    let notes = spool::read_all(run_dir, "host")?;
+    let others = notes.iter().filter_map(|(_, note)| ToolRun::parse(note));
+    let mut sources = Vec::from_iter(others.flat_map(|run| host::sources(&run.command, &run.dir)));
     let (mut versions, mut compilers) = (Versions::default(), BTreeSet::new());
     for step in &mut steps {
         if let Some(compile) = &step.compile {
             tracing::debug!(program = ?compile.program, args = ?compile.args, "compiled");
             step.toolchain = versions.of(compile).clone();
+            sources.extend(host::sources(&compile.words, &compile.dir));
             compilers.insert((compile.family, compile.compiler.clone()));
         }
     }
@@ -188,6 +196,7 @@ pub fn run(
         steps,
         links,
         tools,
+        sources,
         triton,
         diagnostics: toolkit.map_or(Vec::new(), |toolkit| toolkit.check_use(&compilers)),
         started,

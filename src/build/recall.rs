@@ -251,7 +251,7 @@ pub fn doubt_by_age(
     let (all, mut includes) = (Vec::from_iter(files::unignored(root)), Includes::default());
     let code = all
         .iter()
-        .filter(|path| FileType::of(path).is_some_and(|kind| kind.is_cpp() || kind.is_fortran()));
+        .filter(|path| FileType::of(path).is_some_and(FileType::is_code));
     let included = HashSet::<_>::from_iter(code.flat_map(|file| includes.file_names_in(file)));
     let headers = all
         .iter()

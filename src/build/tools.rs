@@ -24,8 +24,8 @@ const LIMIT: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
 pub struct ToolRun {
-    command: Vec<String>,
-    dir: PathBuf,
+    pub(super) command: Vec<String>,
+    pub(super) dir: PathBuf,
     pub environment: Environment,
 }
 

@@ -96,7 +96,7 @@ impl Output {
                     .canonicalize()
                     .ok()
                     .and_then(FileType::of)
-                    .is_some_and(|kind| kind.is_cpp() || kind.is_fortran()) =>
+                    .is_some_and(FileType::is_code) =>
                 {
                     "a source"
                 }

@@ -51,7 +51,7 @@ pub fn since(
 }
 
 /// Compared by line, since a checkout may have converted LF to CRLF.
-pub(super) fn is_baseline_changed(files: &GateFiles, base: &GateFiles) -> bool {
+pub fn is_baseline_changed(files: &GateFiles, base: &GateFiles) -> bool {
     match (&base.baseline, &files.baseline) {
         (Some(old), Some(new)) => !old.lines().eq(new.lines()),
         (old, new) => old != new,

@@ -106,7 +106,8 @@ fn whole_parent(parts: Vec<Option<Parent>>) -> Option<Parent> {
     for part in parts {
         let part = part.filter(|part| part.commit == whole.commit)?;
         whole.is_kept &= part.is_kept;
-        whole.edited.extend(part.edited);
+        whole.redefined.extend(part.redefined);
+        whole.stored_lineage.absorb(part.stored_lineage);
         whole.command.flags.extend(part.command.flags);
         whole.measurement.absorb(part.measurement);
     }

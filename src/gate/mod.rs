@@ -3,6 +3,7 @@
 mod base;
 pub mod baselines;
 pub mod check;
+mod command;
 pub mod diff;
 pub mod history;
 mod invocation;

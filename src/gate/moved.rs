@@ -10,6 +10,7 @@ use regex::bytes::regex;
 use super::written::Written;
 use crate::build::Compile;
 use crate::build::includes::Includes;
+use crate::build::ledger::Ledger;
 use crate::config::workspace::Workspace;
 use crate::gpu::file_type::{self, FileType};
 use crate::gpu::names;
@@ -19,7 +20,7 @@ use crate::source::files_read;
 use crate::util::files::{self, from_root};
 use crate::util::git::Git;
 
-/// Notes the absent kernels for which a GPU source was left out that has changed since they were recorded, or whose includes have.
+/// Notes the absent kernels for which a source was left out that has changed since they were recorded, or whose includes have.
 /// Only a compile could show what that source holds, so its text excuses nothing.
 pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspace, path: &Path) {
     let (root, run) = (&*workspace.root, &measured.measurement);
@@ -32,9 +33,7 @@ pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspa
     let mut read_by =
         |sources: &[&Text]| files_read(&mut includes, root, sources.iter().copied(), &folders);
     let compiled = Vec::from_iter(run.units.iter().map(|unit| &unit.source));
-    let (git, label) = (Git::at(root), workspace.label(path));
-    let last = git.last_change(&label);
-    let recent = Diff::since(root, last.as_deref().unwrap_or("HEAD"));
+    let label = workspace.label(path);
     // A unity build's generated source compiles those that it includes. Another's may be under a condition.
     let generated = Vec::from_iter(
         run.units
@@ -44,6 +43,9 @@ pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspa
     );
     let (included, united) = (read_by(&compiled), read_by(&generated));
     let kinds = HashSet::<_>::from_iter(baseline.units.iter().map(|unit| kind(&unit.source)));
+    let built = Ledger::open(&files::real(root))
+        .map(|ledger| ledger.host_sources())
+        .unwrap_or_default();
     let mut uncompiled = code_files(root);
     uncompiled.retain(|file| {
         let (path, name) = (root.join(&**file), file.trim_end_matches(".in"));
@@ -54,16 +56,17 @@ pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspa
         {
             return false;
         }
-        let is_new = recent
-            .as_ref()
-            .is_some_and(|diff| diff.added.contains(&path));
-        FileType::of(name).is_some_and(FileType::is_device_source)
+        // A build for the host says nothing of a source that may be built for the GPU too.
+        let is_built = || built.get(&files::real(&path)) == Some(&files::hash(&path));
+        file_type::is_source(name) && !is_built()
+            || FileType::of(name).is_some_and(FileType::is_device_source)
             || kinds.contains(&kind(name))
             || has_cuda(&path)
-            || is_new && read_by(&[file]).iter().any(|read| has_cuda(read))
     });
     if measured.scope.is_part() {
         // A part declares that the baseline's other sources are as they were.
+        let last = Git::at(root).last_change("HEAD", &label);
+        let recent = Diff::since(root, last.as_deref().unwrap_or("HEAD"));
         let of_stored = read_by(&Vec::from_iter(baseline.sources()));
         uncompiled.retain(|file| {
             !of_stored.contains(&root.join(&**file))
@@ -76,7 +79,7 @@ pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspa
         return;
     }
 
-    let written = Written::read(root, &label);
+    let written = Written::read(root, None, &label);
     let uncompiled = Vec::from_iter(uncompiled.iter().map(|file| (file, read_by(&[file]))));
     let (mut kernels, mut places) = (Vec::new(), Vec::new());
     for (commit, rows) in absent
@@ -118,8 +121,7 @@ pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspa
 fn code_files(root: &Path) -> Vec<Text> {
     let listed = files::unignored(root).filter_map(|file| from_root(root, &file));
     let is_code = |file: &String| {
-        FileType::of(file.trim_end_matches(".in"))
-            .is_some_and(|kind| kind.is_cpp() || kind.is_fortran())
+        FileType::of(file.trim_end_matches(".in")).is_some_and(FileType::is_code)
             && !file_type::is_probe(file.as_ref())
     };
     let ignored = Git::at(root)
@@ -175,31 +177,17 @@ fn absent<'a>(baseline: &'a Measurement, run: &Measurement) -> Vec<&'a Function>
 }
 
 /// The whole paths of what differs from a commit.
-struct Diff {
-    changed: HashSet<PathBuf>,
-    added: HashSet<PathBuf>,
-}
+struct Diff(HashSet<PathBuf>);
 
 impl Diff {
     fn since(root: &Path, commit: &str) -> Option<Self> {
-        let changes = Git::at(root).changes(commit)?;
-        let added = changes
-            .iter()
-            .filter(|one| one.old != one.new)
-            .flat_map(|one| &one.new);
-        Some(Self {
-            added: added.map(|path| root.join(path)).collect(),
-            changed: (changes
-                .iter()
-                .flat_map(|one| [&one.old, &one.new])
-                .flatten())
-            .map(|path| root.join(path))
-            .collect(),
-        })
+        let changes = Git::at(root).changes(commit)?.into_iter();
+        let paths = changes.flat_map(|one| [one.old, one.new]).flatten();
+        Some(Self(paths.map(|path| root.join(path)).collect()))
     }
 
     /// A submodule changes as a whole.
     fn touches(&self, files: &BTreeSet<PathBuf>) -> bool {
-        (files.iter().flat_map(|file| file.ancestors())).any(|path| self.changed.contains(path))
+        (files.iter().flat_map(|file| file.ancestors())).any(|path| self.0.contains(path))
     }
 }

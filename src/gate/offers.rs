@@ -13,7 +13,7 @@ use crate::gpu::compilers::Family;
 use crate::gpu::file_type::FileType;
 use crate::gpu::names;
 use crate::measure::Measured;
-use crate::model::{Code, Compiler, Finding, Level, Measurement, Report, Rule};
+use crate::model::{Code, Compiler, Finding, Measurement, Report, Rule};
 use crate::toolkit::CudaRequest;
 use crate::util::words::listed;
 use crate::util::{actions, shell};
@@ -64,16 +64,10 @@ impl Offers<'_> {
     /// The command that accepts a report. There is none for the loss of a lambda whose sibling may have moved, since
     /// taking it drops that one's row. The report says so instead, with a command of its own.
     pub fn accept_all(&self, report: &mut Report, run: &Measurement) -> Option<String> {
-        let family = |name: &str| names::unnumbered(names::without_parameters(name)).0;
-        let held = HashSet::<_>::from_iter(
-            run.unrebuilt_kernels
-                .iter()
-                .filter(|name| name.contains('#'))
-                .map(|name| family(name)),
-        );
-        let is_loss = |found: &&Finding| {
-            found.level == Level::Error && found.after.is_some() && !found.rule.is_absolute()
-        };
+        let family = |name: &str| names::series(names::without_parameters(name));
+        let held =
+            HashSet::<_>::from_iter(run.unrebuilt_kernels.iter().filter_map(|name| family(name)));
+        let is_loss = |found: &&Finding| found.is_loss() && found.after.is_some();
         let losses = Vec::from_iter(
             report
                 .findings
@@ -82,13 +76,26 @@ impl Offers<'_> {
                 .map(|found| &*found.name)
                 .unique(),
         );
-        let is_held = |name: &str| held.contains(&family(name));
+        let is_held = |name: &str| family(name).is_some_and(|own| held.contains(&own));
         let Some(files) =
             listed(&run.uncompiled).filter(|_| losses.iter().any(|name| is_held(name)))
         else {
             return Some(self.accept(&[]));
         };
-        let command = self.accept(&losses);
+        let gone = report.findings.iter().filter(|found| {
+            found.rule == Rule::RemovedKernel
+                && is_held(&found.name)
+                && losses
+                    .iter()
+                    .any(|name| family(name) == family(&found.name))
+        });
+        let command = self.accept(&Vec::from_iter(
+            losses
+                .iter()
+                .copied()
+                .chain(gone.map(|found| &*found.name))
+                .unique(),
+        ));
         report.diagnostics.push(Code::KernelsKept.says(format!("Beside a lambda that got worse, one left its function and may have moved to {files}, which was not compiled. \
 Build that too. If it is really gone, accept with: {command}")));
         None

@@ -1,21 +1,24 @@
 //! Finds the commit that a change starts from, and gets its figures: kept from its own run, or built now.
 
+use std::collections::BTreeSet;
+use std::path::Path;
+
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::base::{self, Base};
 use super::invocation::Invocation;
-use crate::compare::change::{Command, Parent};
+use super::{baselines, command};
+use crate::compare::accepted;
+use crate::compare::change::Parent;
 use crate::config::gate_files::GateFiles;
 use crate::config::policy::Policy;
 use crate::github::{self, kept};
-use crate::gpu::file_type::FileType;
 use crate::measure::scratch::Folder;
 use crate::measure::{Measured, Request};
-use crate::model::{Code, Diagnostic, Measurement, Text, ToolchainChange};
+use crate::model::{Code, Diagnostic, Lineage, Measurement, ToolchainChange};
 use crate::source;
 use crate::toolkit::CudaRequest;
-use crate::util::git::{FileChange, Git};
 
 pub struct Wanted {
     /// As people call it.
@@ -75,7 +78,7 @@ impl Wanted {
         will_run: bool,
     ) -> Result<Result<(Parent, Option<Folder>), Diagnostic>> {
         let is_of_action = self.files.is_some();
-        let files = match self.files.take() {
+        let old_files = match self.files.take() {
             Some(files) => files,
             None => github::base::files_at(&asked.workspace.root, files, &self.commit)?,
         };
@@ -85,37 +88,21 @@ impl Wanted {
             None if asked.request.build.is_empty() => Err(anyhow::anyhow!(
                 "its own run kept no measurement, and this step has only `inputs`, so it cannot build that commit"
             )),
-            None => self.build(asked, own, (&files, policy), will_run),
+            None => self.build(asked, own, (&old_files, policy), will_run),
         };
         let why = match figures {
-            Ok(Ok((mut measurement, folder))) => {
-                let commit = self.commit.clone();
-                let changes = Git::at(&asked.workspace.root).changes(&commit);
-                // One that only comes back to the build has no new kernel.
-                let (sources, built) = (own.measurement.sources(), measurement.sources());
-                let edited = changes.iter().flatten().filter_map(|change| {
-                    let path = Text::from(change.new.as_deref()?);
-                    (sources.contains(&path) && (change.old.is_none() || built.contains(&path)))
-                        .then_some(path)
-                });
-                let edited = edited.collect();
-                measurement.lineage = source::follow(
-                    &asked.workspace.root,
-                    |_| vec![commit.clone()],
-                    &measurement,
-                    &own.measurement,
-                );
-                return Ok(Ok((
-                    Parent {
-                        command: command(asked, changes.as_deref(), &measurement, is_of_action),
-                        edited,
-                        commit,
-                        files,
-                        is_kept,
-                        measurement,
-                    },
-                    folder,
-                )));
+            Ok(Ok((measurement, folder))) => {
+                let mut parent = Parent {
+                    command: command::of_change(asked, &self.commit, &measurement, is_of_action),
+                    commit: self.commit.clone(),
+                    files: old_files,
+                    is_kept,
+                    redefined: BTreeSet::new(),
+                    stored_lineage: Lineage::default(),
+                    measurement,
+                };
+                follow(&asked.workspace.root, &mut parent, files, &own.measurement);
+                return Ok(Ok((parent, folder)));
             }
             Ok(Err(gap)) if self.is_required => return Ok(Err(gap)),
             Err(error) if self.is_required => return Err(error),
@@ -167,56 +154,28 @@ impl Wanted {
     }
 }
 
-/// In the Action the workflow gives the command, so a change of only code and prose leaves it alone.
-fn command(
-    asked: &Invocation,
-    changes: Option<&[FileChange]>,
-    built: &Measurement,
-    is_of_action: bool,
-) -> Command {
-    let edited = changes
-        .into_iter()
-        .flatten()
-        .filter_map(|change| change.old.as_deref());
-    let is_workflow = |path: &str| {
-        [".yml", ".yaml"].iter().any(|end| path.ends_with(end))
-            && (path.starts_with(".github/")
-                || path.starts_with(".gitlab")
-                || path
-                    .rsplit('/')
-                    .next()
-                    .is_some_and(|name| name.starts_with("action.")))
-    };
-    let is_inert = |path: &str| {
-        FileType::of(path).is_some_and(|kind| kind.is_cpp() || kind.is_fortran())
-            || path.ends_with(".md")
-            || path
-                .split('/')
-                .any(|part| part == ".regguard" || part == "README")
-    };
-    let is_own = is_of_action && changes.is_some() && edited.clone().all(is_inert);
-
-    let variables = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"]
-        .into_iter()
-        .flat_map(std::env::var_os);
-    let text = (asked.request.build.iter().cloned().chain(variables))
-        .map(|word| word.display().to_string())
-        .join(" ");
-    let flags = built
-        .flags
-        .values()
-        .flatten()
-        .flat_map(|flags| flags.split_whitespace())
-        .unique();
-    Command {
-        is_edited: if is_own {
-            Some(false)
-        } else {
-            edited.clone().any(is_workflow).then_some(true)
-        },
-        flags: (flags
-            .filter(|flag| flag.split(['=', ',']).all(|part| text.contains(part)))
-            .map(Text::from))
-        .collect(),
+/// Follows the parent's kernels, and those of its baseline, to the change's.
+fn follow(root: &Path, parent: &mut Parent, files: &GateFiles, run: &Measurement) {
+    let commit = &parent.commit;
+    parent.measurement.lineage =
+        source::follow(root, |_| vec![commit.clone()], &parent.measurement, run);
+    let mut added = run
+        .kernels
+        .iter()
+        .filter(|row| {
+            !row.name.contains('#') && parent.measurement.kernels_named(&row.name).is_empty()
+        })
+        .peekable();
+    let is_updated = accepted::is_baseline_changed(files, &parent.files);
+    if (is_updated || added.peek().is_some())
+        && let Ok(Some(stored)) = parent.files.baseline()
+    {
+        let added = added.filter(|row| !stored.kernels_named(&row.name).is_empty());
+        parent.redefined =
+            source::newly_named(root, commit, added.map(|row| row.name.clone()).dedup());
+        if is_updated {
+            parent.stored_lineage =
+                baselines::lineage(root, commit, &files.baseline_path, &stored, run);
+        }
     }
 }

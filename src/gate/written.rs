@@ -14,10 +14,11 @@ pub struct Written {
 }
 
 impl Written {
-    pub fn read(root: &Path, label: &str) -> Self {
+    /// Of the file at a commit, or else as it is now.
+    pub fn read(root: &Path, at: Option<&str>, label: &str) -> Self {
         let git = Git::at(root);
         let (mut entries, mut name) = (HashMap::<_, Vec<_>>::new(), String::new());
-        for (commit, line) in git.blame(label) {
+        for (commit, line) in git.blame(at, label) {
             if let Some(next) = line.trim().strip_prefix("- name: ") {
                 next.clone_into(&mut name);
             }
@@ -33,6 +34,7 @@ impl Written {
                 "--format=%H",
                 "-s",
                 "-c",
+                at.unwrap_or("HEAD"),
                 "--",
                 label,
             ])

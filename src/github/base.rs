@@ -114,7 +114,7 @@ pub fn save(root: &Path, gate_files: &GateFiles, to: &Path) -> Result<Option<Str
 /// Fetches the latest commits that wrote the baseline, unless the checkout shows which those are.
 pub fn fetch_baselines(root: &Path, gate_files: &GateFiles) -> Result<()> {
     let (git, path) = (Git::at(root), &gate_files.baseline_path);
-    if gate_files.baseline.is_some() && git.last_change(path).is_none() {
+    if gate_files.baseline.is_some() && git.last_change("HEAD", path).is_none() {
         let head = git.ask(&["rev-parse", "HEAD"])?;
         let found = Repository::from_environment()?.last_changes(path, &head, MOST_COMMITS)?;
         fetch(root, &found)?;

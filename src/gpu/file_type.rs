@@ -57,7 +57,7 @@ impl FileType {
         let (_, extension) = name.rsplit_once('.')?;
         // Only a source's may be in capitals.
         let has = |(kind, list): &&(Self, &str)| {
-            let is_source = kind.is_cpp() || kind.is_fortran();
+            let is_source = kind.is_code();
             list.split(' ').any(|known| {
                 known == extension || is_source && known.eq_ignore_ascii_case(extension)
             })
@@ -76,6 +76,11 @@ impl FileType {
 
     pub fn is_fortran(self) -> bool {
         matches!(self, CudaFortran | FreeFortran | FixedFortran)
+    }
+
+    /// A source or a header.
+    pub fn is_code(self) -> bool {
+        self.is_cpp() || self.is_fortran()
     }
 
     pub fn is_device_source(self) -> bool {

@@ -70,8 +70,7 @@ impl<'a> Survey<'a> {
         };
         survey.toolkit = named_toolkit(files.iter().filter(|file| survey.is_own(file)), read);
         for file in files {
-            let Some(kind) = FileType::of(file).filter(|kind| kind.is_cpp() || kind.is_fortran())
-            else {
+            let Some(kind) = FileType::of(file).filter(|kind| kind.is_code()) else {
                 continue;
             };
             let text = read(file);

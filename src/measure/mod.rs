@@ -78,8 +78,14 @@ pub fn measure(request: &Request) -> Result<Measured> {
     let mut build = has_build.then(run).transpose()?;
     let started = build.as_ref().map(|build| build.started);
     let has_failed = build.as_ref().is_some_and(|build| build.failure.is_some());
-    let taken = (build.as_mut()).map(|build| (take(&mut build.steps), take(&mut build.tools)));
-    let (mut steps, tools) = taken.unwrap_or_default();
+    let taken = (build.as_mut()).map(|build| {
+        (
+            take(&mut build.steps),
+            take(&mut build.tools),
+            take(&mut build.sources),
+        )
+    });
+    let (mut steps, tools, sources) = taken.unwrap_or_default();
 
     let plan = Plan::of(if ledger.is_some() { &tools } else { &[] });
     let build_files = root
@@ -204,6 +210,9 @@ pub fn measure(request: &Request) -> Result<Measured> {
             .insert(flags.into());
     }
     let measurement = parts.finish(&scope, request, root);
+    if let Some(ledger) = ledger.filter(|_| !has_failed && !sources.is_empty()) {
+        ledger.remember_host_sources(&sources, &measurement);
+    }
     let (kernels, functions) = (measurement.kernels.len(), measurement.functions.len());
     tracing::debug!(kernels, functions, "measured");
     Ok(Measured {

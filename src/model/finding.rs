@@ -68,6 +68,11 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// Whether a comparison found it, and the policy makes it an error.
+    pub fn is_loss(&self) -> bool {
+        self.level == Level::Error && !self.rule.is_absolute()
+    }
+
     /// Whether reports only count it instead of listing it. A new library version changes many kernels at once, and
     /// an inherited finding is not this change's.
     pub fn is_only_counted(&self) -> bool {

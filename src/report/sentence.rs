@@ -271,7 +271,7 @@ fn effect(evidence: &Evidence, kind: Kind, vendor: &Vendor) -> Option<String> {
         Effect::LeftOut(files) => format!("in the baseline but not measured, and this run left out {files}; build \
             everything first, give the build folder as an input, or use --partial"),
         Effect::Removed if evidence.needs_no_update => "no longer in the build".into(),
-        Effect::Removed => "no longer in the build, though every source file was compiled; update the baseline to drop it".into(),
+        Effect::Removed => "no longer in the build, though every known source was compiled; update the baseline to drop it".into(),
         Effect::Recount { more, registers } => {
             let how = if *more { "more" } else { "fewer" };
             format!("{how} kernels of this name have {registers} {register}s")

@@ -21,7 +21,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 pub use definition::{Definition, LimitKind};
-pub use follow::{MOST_COMMITS, follow};
+pub use follow::{MOST_COMMITS, follow, newly_named};
 pub use index::{Index, Site};
 
 use crate::build::includes::Includes;

@@ -48,7 +48,7 @@ pub fn walk(root: &Path, wanted: &HashSet<String>) -> Vec<Scanned> {
 }
 
 fn read(root: &Path, entry: &ignore::DirEntry, wanted: &HashSet<String>) -> Option<Scanned> {
-    FileType::of(entry.path()).filter(|kind| kind.is_cpp() || kind.is_fortran())?;
+    FileType::of(entry.path()).filter(|kind| kind.is_code())?;
     entry.file_type().filter(std::fs::FileType::is_file)?;
     scan(
         from_root(root, entry.path())?,
@@ -58,7 +58,7 @@ fn read(root: &Path, entry: &ignore::DirEntry, wanted: &HashSet<String>) -> Opti
 }
 
 pub fn scan(path: String, text: &[u8], wanted: &HashSet<String>) -> Option<Scanned> {
-    let kind = FileType::of(&path).filter(|kind| kind.is_cpp() || kind.is_fortran())?;
+    let kind = FileType::of(&path).filter(|kind| kind.is_code())?;
     let mut file = Scanned {
         path,
         ..Scanned::default()

@@ -74,7 +74,7 @@ impl<'a> Git<'a> {
     }
 
     /// The items that a command with `-z` printed, or none if it failed.
-    fn list(&self, args: &[&str], input: &str) -> Vec<String> {
+    pub fn list(&self, args: &[&str], input: &str) -> Vec<String> {
         let listed = self.run(args, input).unwrap_or_default();
         listed.split_terminator('\0').map(str::to_owned).collect()
     }
@@ -99,10 +99,18 @@ impl<'a> Git<'a> {
         ignored
     }
 
-    /// The last commit that changed a file. A shallow clone's first commit only seems to have.
-    pub fn last_change(&self, path: &str) -> Option<String> {
+    /// The last commit up to `at` that changed a file. A shallow clone's first commit only seems to have.
+    pub fn last_change(&self, at: &str, path: &str) -> Option<String> {
         let found = self
-            .ask(&["log", "-1", "--first-parent", "--format=%H %P", "--", path])
+            .ask(&[
+                "log",
+                "-1",
+                "--first-parent",
+                "--format=%H %P",
+                at,
+                "--",
+                path,
+            ])
             .ok()?;
         let is_boundary = || !found.contains(' ') && self.is_shallow();
         Some(found.split_whitespace().next()?.to_owned()).filter(|_| !is_boundary())
@@ -110,8 +118,11 @@ impl<'a> Git<'a> {
 
     /// Each line of a file, after the commit that wrote it: `HEAD` for one that is not committed, and `None` for one
     /// that is older than a shallow clone.
-    pub fn blame(&self, path: &str) -> Vec<(Option<String>, String)> {
-        let blamed = self.run(&["blame", "-ls", "--", path], "");
+    pub fn blame(&self, at: Option<&str>, path: &str) -> Vec<(Option<String>, String)> {
+        let blamed = self.run(
+            &[&["blame", "-ls"], at.as_slice(), &["--", path]].concat(),
+            "",
+        );
         let is_shallow = self.is_shallow();
         let line = |line: &str| {
             let commit = match line.split(' ').next()? {

@@ -311,7 +311,8 @@ fn a_renamed_source_that_was_not_compiled_keeps_its_rows() {
 #[test]
 fn a_source_that_is_never_built_keeps_a_deleted_row_only_if_it_changed_since() {
     for (edit, outcome) in [
-        ("echo >> main.cpp; echo > cpu.cpp", "-  - name: \"m\""),
+        ("echo >> k.cu", "-  - name: \"m\""),
+        ("echo >> main.cpp", "not compiled (main.cpp)"),
         ("echo >> example.cu", "not compiled (example.cu)"),
     ] {
         let shop = Workshop::new();
@@ -425,6 +426,38 @@ fn an_update_keeps_a_lambda_or_a_kernel_that_moved_to_a_new_file_of_any_kind() {
         .says("step")
         .says("Op")
         .says("moves");
+}
+
+#[test]
+fn only_a_compile_shows_that_a_changed_source_is_for_the_host() {
+    let (shop, library) = (Workshop::new(), Project::new());
+    library.write(
+        "each.h",
+        "#define BODY [=] __device__\ntemplate <class F> __global__ void each(F f) { f(); }\n\
+        template <class F> void forall(F f) { each<<<1, 1>>>(f); }",
+    );
+    let step = format!(
+        "#include \"{}\"\nvoid step(int* p) {{ forall(BODY () {{ *p = 1; }}); }}\n",
+        library.path("each.h").display()
+    );
+    let stays = cuda::kernel("stays", 8);
+    shop.write(
+        "Makefile",
+        "all: a.o host.o\n%.o: %.cu\n\tnvcc -arch=sm_80 --extended-lambda -c $<\n",
+    );
+    shop.write("a.cu", format!("{step}{stays}"))
+        .write("host.cpp", "int one;");
+    shop.run("update -- make").exits(0);
+    shop.write("a.cu", stays)
+        .write("host.cpp", "int two;")
+        .write("step.cpp", step);
+    shop.run("update -- make")
+        .exits(0)
+        .says("not compiled (step.cpp)");
+    assert!(shop.read(BASELINE).contains("step"));
+    // The host's object is up to date by now.
+    shop.sh("rm step.cpp");
+    shop.run("update -- make").exits(0).says("1 removed");
 }
 
 #[test]

@@ -9,6 +9,7 @@
 
 mod doubt;
 mod stored;
+mod unfounded;
 
 pub use doubt::Command;
 
@@ -20,7 +21,9 @@ use serde::{Deserialize, Serialize};
 use super::{accepted, findings, judge, judge_figures};
 use crate::config::gate_files::GateFiles;
 use crate::config::policy::Policy;
-use crate::model::{Effect, Finding, Level, Measurement, Report, Rule, Scope, Text, Verdict};
+use crate::model::{
+    Effect, Finding, Level, Lineage, Measurement, Report, Rule, Scope, Text, Verdict,
+};
 use doubt::Doubt;
 
 type Subject = (Text, Option<Text>);
@@ -35,9 +38,12 @@ pub struct Parent {
     pub is_kept: bool,
     #[serde(default)]
     pub command: Command,
-    /// The measured sources that the change edits or adds.
+    /// The kernels that its baseline has, that its sources do not name, and that the change's do.
     #[serde(default)]
-    pub edited: BTreeSet<Text>,
+    pub redefined: BTreeSet<Text>,
+    /// From its baseline to the change's measurement, where the change edits that file.
+    #[serde(default)]
+    pub stored_lineage: Lineage,
     #[serde(skip)]
     pub measurement: Measurement,
 }
@@ -116,10 +122,6 @@ pub fn judge_change(parent: &Parent, head: &Head) -> Result<Report> {
     report.verdict = Verdict::from_diagnostics(&report.diagnostics).unwrap_or(Verdict::Pass);
     report.renew_verdict();
     Ok(report)
-}
-
-fn is_loss(finding: &Finding) -> bool {
-    finding.level == Level::Error && !finding.rule.is_absolute()
 }
 
 fn inherit(finding: &mut Finding) {

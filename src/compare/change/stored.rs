@@ -5,24 +5,20 @@ use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
-use super::{Change, Subject, inherit, is_loss};
+use super::{Change, Subject, inherit};
 use crate::compare::rules::Run;
-use crate::compare::{accepted, findings, judge_figures};
+use crate::compare::{findings, judge_figures};
 use crate::config::baseline;
 use crate::gpu::names;
 use crate::model::{
-    Code, Diagnostic, Effect, Finding, Function, Level, Measurement, Report, Rule, Scope, Text,
+    Code, Diagnostic, Effect, Finding, Function, Level, Measurement, Report, Rule, Text,
 };
 use crate::util::words::listed;
-
-fn family(name: &str) -> String {
-    names::unnumbered(name).0
-}
 
 fn losses(findings: &[Finding]) -> HashSet<Subject> {
     findings
         .iter()
-        .filter(|found| is_loss(found))
+        .filter(|found| found.is_loss())
         .map(Finding::subject)
         .collect()
 }
@@ -35,6 +31,20 @@ impl Change<'_> {
         };
         !baseline::has_same_row([old, new], name, arch)
             || new.accepted.get(name) > old.accepted.get(name)
+    }
+
+    /// Whether the change writes this kernel anew, so that the baseline's row of that name is of another.
+    fn is_redefined(&self, (name, arch): &Subject) -> bool {
+        let is_another_lambda = |baseline: &Measurement| {
+            let [old, new] = [(0, baseline), (1, self.head.measurement)].map(|(side, rows)| {
+                baseline
+                    .lineage
+                    .of(side, rows.rows_named(name, arch).next()?)
+                    .own()
+            });
+            old.zip(new).is_some_and(|(old, new)| old != new)
+        };
+        self.parent.redefined.contains(name) || self.head.baseline.is_some_and(is_another_lambda)
     }
 
     /// The sources in which a kernel of this name has an inherited loss, and whether the baseline covers all the others.
@@ -66,7 +76,7 @@ impl Change<'_> {
                 judge_figures(Some(&old), &new, head.policy, head.scope)
                     .findings
                     .iter()
-                    .any(is_loss)
+                    .any(Finding::is_loss)
             };
             let own = pairs
                 .filter(|(_, new)| new.name == *name && new.arch == *arch)
@@ -154,8 +164,8 @@ impl Change<'_> {
             HashSet::<_>::from_iter(
                 found
                     .iter()
-                    .filter(|found| is_loss(found))
-                    .map(|found| family(&found.name)),
+                    .filter(|found| found.is_loss())
+                    .filter_map(|found| names::series(&found.name)),
             )
         });
         report.diagnostics = stored.diagnostics;
@@ -197,20 +207,11 @@ impl Change<'_> {
                 let has_arrived = added.contains(&subject)
                     && finding.before.is_some()
                     && finding.previous_name.is_none();
-                let is_written = (self
-                    .head
-                    .measurement
-                    .rows_named(&finding.name, &finding.arch))
-                .all(|row| {
-                    row.file()
-                        .is_some_and(|file| self.parent.edited.contains(file))
-                });
-                if has_arrived && is_written && !self.head.scope.is_part() {
+                if has_arrived && self.is_redefined(&subject) && !self.head.scope.is_part() {
                     // The row is a deleted kernel's. Left there, it would fail the default branch.
                     (finding.level, finding.stale) = (Level::Warning, true);
-                } else if finding.name.contains('#')
-                    && finding.after.is_some()
-                    && !had_lost.contains(&family(&finding.name))
+                } else if finding.after.is_some()
+                    && names::series(&finding.name).is_some_and(|own| !had_lost.contains(&own))
                 {
                     // Numbers shifted, and the baseline's rows were paired wrongly.
                     continue;
@@ -263,66 +264,5 @@ impl Change<'_> {
         ));
         gap.set_level(head.policy.level_of(&gap));
         Some(gap).filter(|gap| gap.level != Level::Off)
-    }
-
-    /// The losses by which this change loosens the baseline, and that its build does not have at all.
-    pub(super) fn unfounded(&self) -> Vec<Finding> {
-        let head = self.head;
-        let sides = self.old_baseline.as_ref().zip(head.baseline);
-        let Some((old, new)) =
-            sides.filter(|_| accepted::is_baseline_changed(head.files, &self.parent.files))
-        else {
-            return Vec::new();
-        };
-        let mut edits = judge_figures(
-            Some(old),
-            new,
-            head.policy,
-            &Scope {
-                shard: None,
-                partial: false,
-                ..head.scope.clone()
-            },
-        )
-        .findings;
-        // Since the accept, its kernel may have been renamed or renumbered.
-        let real = judge_figures(Some(old), head.measurement, head.policy, head.scope).findings;
-        let real = real
-            .iter()
-            .filter(|found| is_loss(found))
-            .flat_map(|found| {
-                [&found.name]
-                    .into_iter()
-                    .chain(&found.previous_name)
-                    .map(|name| (name.clone(), found.arch.clone()))
-            });
-        let real = HashSet::<_>::from_iter(real);
-        edits.retain(|edit| {
-            let mut rows = head
-                .measurement
-                .rows_named(&edit.name, &edit.arch)
-                .peekable();
-            let differs = rows.peek().is_some()
-                && rows.all(|row| {
-                    edit.after
-                        .is_some_and(|after| !after.figures.agrees_with(&row.figures))
-                });
-            // No diff leads from one baseline to the other, so a guess may miss that a row only got another name.
-            let is_renamed = |row: &Function| {
-                row.arch == edit.arch
-                    && edit
-                        .after
-                        .is_some_and(|after| after.figures.agrees_with(&row.figures))
-                    && new
-                        .rows_named(&row.name, &row.arch)
-                        .all(|now| !now.figures.agrees_with(&row.figures))
-            };
-            let is_old_row = || edit.evidence.is_guessed && old.kernels.iter().any(is_renamed);
-            is_loss(edit) && differs && !is_old_row() && !real.contains(&edit.subject())
-        });
-        edits
-            .iter_mut()
-            .for_each(|edit| edit.evidence.is_unfounded = true);
-        edits
     }
 }

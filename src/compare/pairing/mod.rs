@@ -64,6 +64,7 @@ pub fn groups_in<'a>(
     let mut pool = keyed([before, after], units);
     adopt::adopt(&mut pool);
     numbered::link(&mut pool);
+    numbered::link_displaced(&mut pool);
     link_keys(&mut pool);
     link_signatures(&mut pool);
     link_renames(&mut pool, units.is_shard);

@@ -7,20 +7,18 @@
 //!
 //! The diff shows that the old #2 is the new #3. By name it would be a drop to 16.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use super::instances::{self, Names};
 use super::pair::MatchKind;
 use super::pool::{Bucket, Keyed, Pool};
+use super::renames::{self, Guesses};
 use super::units::Reach;
 use crate::gpu::names;
 
 /// Pairs the names that differ only in their numbers.
 pub(super) fn link(pool: &mut Pool) {
-    let family = |one: &Keyed| {
-        let name = &one.row.name;
-        name.contains('#').then(|| names::unnumbered(name).0)
-    };
+    let family = |one: &Keyed| names::series(&one.row.name);
     for family in pool.buckets(family, family) {
         for part in by_unit(pool, family) {
             let is_rebuilt = |at: &usize| pool.sides[0][*at].reach == Reach::Rebuilt;
@@ -57,6 +55,29 @@ pub(super) fn link(pool: &mut Pool) {
                 instances::link_unordered(pool, &mut names, all, MatchKind::Renumbered);
             }
         }
+    }
+}
+
+/// Pairs by the diff each lambda or region that moved to another function, where its name would pair it with another.
+pub(super) fn link_displaced<'a>(pool: &mut Pool<'a>) {
+    let name = |one: &Keyed<'a>| Some(one.function).filter(|name| name.contains('#'));
+    let mut displaced = HashSet::<u64>::new();
+    for bucket in pool.buckets(name, name) {
+        let [old, new] = [0, 1].map(|side| {
+            HashSet::<_>::from_iter(
+                bucket[side]
+                    .iter()
+                    .filter_map(|&at| pool.sides[side][at].descent.own()),
+            )
+        });
+        displaced.extend(old.symmetric_difference(&new));
+    }
+    let definition = |one: &Keyed| one.descent.own().filter(|own| displaced.contains(own));
+    for bucket in pool.buckets(
+        |old| definition(old).filter(|_| old.reach == Reach::Rebuilt),
+        definition,
+    ) {
+        renames::link(pool, &bucket, Guesses::All);
     }
 }
 

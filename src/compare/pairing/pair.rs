@@ -89,18 +89,16 @@ impl<'a> Pair<'a> {
     /// Whether a lambda or a region has another number.
     pub fn is_renumbered(&self) -> bool {
         let differ = |(old, new): (&Function, &Function)| {
-            old.name.contains('#')
-                && old.name != new.name
-                && names::unnumbered(&old.name).0 == names::unnumbered(&new.name).0
+            old.name != new.name
+                && names::series(&old.name).is_some_and(|own| Some(own) == names::series(&new.name))
         };
         self.before.zip(self.after).is_some_and(differ)
     }
 
     /// Whether the names differ in more than template arguments, parameters and numbers.
     pub fn has_another_function(&self) -> bool {
-        let function = |row: &Function| match row.name.contains('#') {
-            true => names::unnumbered(&row.name).0,
-            false => names::template(&row.name).into_owned(),
+        let function = |row: &Function| {
+            names::series(&row.name).unwrap_or_else(|| names::template(&row.name).into_owned())
         };
         self.before
             .zip(self.after)

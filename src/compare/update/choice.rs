@@ -59,7 +59,7 @@ impl Choice {
                 .findings
                 .iter()
                 .filter(is_own)
-                .map(|found| names::unnumbered(&found.name).0)
+                .filter_map(|found| names::series(&found.name))
                 .collect(),
             own: report
                 .findings
@@ -94,8 +94,7 @@ impl Choice {
         let row = group.pairs[0].row();
         let subject = (row.name.clone(), row.arch.clone());
         // Lambdas and regions are taken together, since their numbers shift together.
-        let is_kin =
-            row.name.contains('#') && self.families.contains(&names::unnumbered(&row.name).0);
+        let is_kin = names::series(&row.name).is_some_and(|own| self.families.contains(&own));
         self.own.contains(&subject)
             || ((self.is_whole || is_kin || (self.also)(group)) && !self.left.contains(&subject))
     }

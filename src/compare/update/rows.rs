@@ -72,8 +72,20 @@ pub fn merge(
             .filter(is_kept)
             .map(family),
     );
+    let numbered = pairs
+        .clone()
+        .filter_map(|pair| pair.before)
+        .filter(|row| row.name.contains('#'));
+    let numbered = HashSet::<_>::from_iter(numbered.map(place));
+    // One that comes from another function may take a number too.
+    let takes_number = |pair: &Pair| {
+        let sides = pair.before.zip(pair.after);
+        pair.is_renumbered()
+            || sides
+                .is_some_and(|(old, new)| old.name != new.name && numbered.contains(&place(new)))
+    };
     let is_shifted =
-        |pair: &&Pair| !kept.is_empty() && (pair.is_renumbered() || pair.before.is_none());
+        |pair: &&Pair| !kept.is_empty() && (takes_number(pair) || pair.before.is_none());
     let mut held = HashSet::<_>::from_iter(
         pairs
             .clone()
@@ -91,7 +103,7 @@ pub fn merge(
     }
     let is_held = |pair: &Pair| !held.is_empty() && held.contains(&family(pair));
     let is_renumbered =
-        |pair: &&Pair| pair.is_renumbered() && !selection.improved_only && !is_held(pair);
+        |pair: &&Pair| takes_number(pair) && !selection.improved_only && !is_held(pair);
     let renumbered = HashSet::from_iter(pairs.filter(is_renumbered).map(|pair| place(pair.row())));
     let taken_counts: HashSet<_> = (groups.iter().zip(&covered))
         .filter_map(|(group, &is_covered)| shared_count(group).filter(|_| is_covered))

@@ -135,7 +135,7 @@ pub const MPI_WRAPPERS: [&str; 12] = [
 pub const LAUNCHERS: [&str; 3] = ["ccache", "sccache", "buildcache"];
 
 /// With one of these a compiler stops before ptxas.
-const NO_CODE_FLAGS: [&str; 13] = [
+pub const NO_CODE_FLAGS: [&str; 13] = [
     "-E",
     "-M",
     "-MM",

@@ -21,7 +21,7 @@ pub use library::{does_nothing, is_library, is_openmp_runtime, uses_library};
 pub use parameters::{look_like_overloads, may_have_overloads, parameters};
 pub use specialisation::{Specialisation, is_specialisation, item};
 pub use syntax::{
-    is_mangled, split_arguments, template, unnumbered, unqualified, without_any_parameters,
+    is_mangled, series, split_arguments, template, unnumbered, unqualified, without_any_parameters,
     without_parameters,
 };
 pub use user_code::{UserCode, headline};

@@ -81,6 +81,11 @@ pub fn unnumbered(name: &str) -> (String, Vec<u32>) {
     (plain, numbers)
 }
 
+/// What the name of a lambda or a region shares with those whose numbers shift with its own.
+pub fn series(name: &str) -> Option<String> {
+    name.contains('#').then(|| unnumbered(name).0)
+}
+
 /// Drops every namespace: `a::f<b::T>` as `f<T>`. The function around a lambda or region stays.
 pub fn unqualified(name: &str) -> String {
     let name = name.replace(ANONYMOUS, "anonymous");

@@ -6,7 +6,7 @@ mod likeness;
 mod trees;
 
 use std::cell::LazyCell;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::{BuildHasher, Hash};
 use std::path::Path;
 
@@ -14,33 +14,50 @@ use foldhash::quality::FixedState;
 use itertools::Itertools;
 
 use crate::gpu::names;
-use crate::model::{Descent, Function, Kind, Lineage, Measurement};
+use crate::model::{Descent, Function, Kind, Lineage, Measurement, Text};
+use crate::util::git::Git;
 use finder::Finder;
 use likeness::Piece;
-use trees::{Present, Trees};
+use trees::{Edited, Present, Trees};
 
 /// No more commits than this are read.
 pub const MOST_COMMITS: usize = 4;
 
 /// `commits_of` is asked where a kernel's rows of `old`, or a family's, may have been measured, the likeliest first. The
 /// first commit counts whose sources fit them.
-pub fn follow(
+pub fn follow<'a>(
     root: &Path,
     commits_of: impl Fn(&[&Function]) -> Vec<String>,
-    old: &Measurement,
-    new: &Measurement,
+    old: &'a Measurement,
+    new: &'a Measurement,
 ) -> Lineage {
-    let ([mut olds, mut news], mut all) = (unsettled([old, new]), Lineage::default());
-    if olds.is_empty() || news.is_empty() {
+    let group = |row: &Function| names::unnumbered(&row.name).0;
+    let groups = |rows: &[&'a Function]| {
+        let groups = rows.iter().copied().into_group_map_by(|row| group(row));
+        groups
+            .into_iter()
+            .sorted_by(|a, b| a.0.cmp(&b.0))
+            .collect_vec()
+    };
+    let mut all = Lineage::default();
+    let [changed, _] = unsettled([old, new], |_| false);
+    if changed.is_empty() {
         return all;
     }
-    let group = |row: &Function| family(row).unwrap_or_else(|| row.name.to_string());
-    let groups = olds
+    // What left may have taken the place of a kernel that had its new figures.
+    let changed = groups(&changed);
+    let latest = changed
         .iter()
-        .copied()
-        .into_group_map_by(|row| group(row))
+        .filter_map(|(_, rows)| commits_of(rows).into_iter().next());
+    let edited = Edited::read(root, latest.unique().take(MOST_COMMITS));
+    let [mut olds, mut news] = unsettled([old, new], |row| edited.may_define(&row.name));
+    if news.is_empty() {
+        return all;
+    }
+    let groups = changed
         .into_iter()
-        .sorted_by(|a, b| a.0.cmp(&b.0));
+        .chain(groups(&olds))
+        .unique_by(|(name, _)| name.clone());
     let present = LazyCell::new(|| Present::read(root, olds.iter().chain(&news).copied()));
     let (mut read, mut chosen) = (BTreeMap::<String, Option<Finder>>::new(), HashMap::new());
     for (name, rows) in groups {
@@ -62,6 +79,8 @@ pub fn follow(
         );
     }
     drop(present);
+    // Rows of no known commit keep their names' kernels to themselves.
+    news.retain(|row| chosen.get(&group(row)) != Some(&None));
     // New rows go with the old ones of their name or family first. What is left may have come from any commit.
     let is_of = |row: &Function, commit: &String| {
         chosen
@@ -105,36 +124,61 @@ pub fn follow(
     all
 }
 
-fn family(row: &Function) -> Option<String> {
-    row.name
-        .contains('#')
-        .then(|| names::unnumbered(&row.name).0)
+/// Those of these kernels that the sources name now, and did not at `commit`, even in a comment or under `#if 0`.
+pub fn newly_named(root: &Path, commit: &str, names: impl Iterator<Item = Text>) -> BTreeSet<Text> {
+    let edited = LazyCell::new(|| Edited::read(root, [commit.to_owned()].into_iter()));
+    let was_named = |word: String| {
+        let files = Git::at(root).list(
+            &[
+                "grep",
+                "-lzwiE",
+                "-e",
+                &format!("{}_*", regex::escape(&word)),
+                commit,
+            ],
+            "",
+        );
+        files.iter().any(|file| trees::is_code(file))
+    };
+    let is_new =
+        |name: &Text| edited.may_define(name) && !trees::own_keys(name).into_iter().all(was_named);
+    names.filter(is_new).collect()
 }
 
 /// The rows that their names do not pair. A number may have passed to another lambda or region, so a row of one brings
 /// all of its family. A name may have passed to another kernel, so a kernel brings those of its file.
-fn unsettled(sides: [&Measurement; 2]) -> [Vec<&Function>; 2] {
+fn unsettled(
+    sides: [&Measurement; 2],
+    is_edited: impl Fn(&Function) -> bool,
+) -> [Vec<&Function>; 2] {
     let is_settled = |row: &Function, other: &Measurement| {
-        other.rows_named(&row.name, &row.arch).any(|one| {
-            let is_same_file = row
-                .file()
-                .zip(one.file())
-                .is_none_or(|(own, other)| own == other);
-            match row.kind {
-                Kind::Kernel if row.name.contains('#') => {
-                    is_same_file && one.figures.agrees_with(&row.figures)
+        (row.kind != Kind::Kernel || names::is_specialisation(&row.name) || !is_edited(row))
+            && other.rows_named(&row.name, &row.arch).any(|one| {
+                let is_same_file = row
+                    .file()
+                    .zip(one.file())
+                    .is_none_or(|(own, other)| own == other);
+                match row.kind {
+                    Kind::Kernel if row.name.contains('#') => {
+                        is_same_file && one.figures.agrees_with(&row.figures)
+                    }
+                    Kind::Kernel => is_same_file,
+                    _ => is_same_file && names::parameters(one) == names::parameters(row),
                 }
-                Kind::Kernel => is_same_file,
-                _ => is_same_file && names::parameters(one) == names::parameters(row),
-            }
-        })
+            })
     };
     let all = |side: usize| sides[side].kernels.iter().chain(&sides[side].functions);
     let open = [0, 1]
         .map(|side| Vec::from_iter(all(side).filter(|row| !is_settled(row, sides[1 - side]))));
-    let families = HashSet::<_>::from_iter(open.iter().flatten().filter_map(|row| family(row)));
+    let families = HashSet::<_>::from_iter(
+        open.iter()
+            .flatten()
+            .filter_map(|row| names::series(&row.name)),
+    );
     let is_named = |row: &Function| {
-        row.kind == Kind::Kernel && family(row).is_none() && !names::is_specialisation(&row.name)
+        row.kind == Kind::Kernel
+            && names::series(&row.name).is_none()
+            && !names::is_specialisation(&row.name)
     };
     let files = HashSet::<_>::from_iter(
         open.iter()
@@ -143,7 +187,7 @@ fn unsettled(sides: [&Measurement; 2]) -> [Vec<&Function>; 2] {
             .map(|row| row.file()),
     );
     [0, 1].map(|side| {
-        let is_wanted = |row: &&Function| match family(row) {
+        let is_wanted = |row: &&Function| match names::series(&row.name) {
             Some(own) => families.contains(&own),
             None => {
                 is_named(row) && files.contains(&row.file()) || !is_settled(row, sides[1 - side])

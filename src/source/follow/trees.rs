@@ -14,6 +14,61 @@ use crate::read::python;
 use crate::source::index::{self, Index, Site};
 use crate::source::walk::{self, Scanned};
 use crate::util::git::Git;
+use crate::util::words::identifiers;
+
+/// The functions and classes around a kernel's lambdas, and among its template arguments.
+fn user_code(name: &str) -> Vec<&str> {
+    let codes = UserCode::all(name)
+        .into_iter()
+        .chain(UserCode::around_region(name));
+    let owners = codes.map(|code| code.owner.trim_end_matches(" const"));
+    owners.chain(UserCode::classes(name)).collect()
+}
+
+fn keys(name: &str) -> impl Iterator<Item = String> + use<> {
+    index::keys(&names::origin(name, None).routine)
+}
+
+/// The words that name the user's part of a kernel, in lower case.
+pub fn own_keys(name: &str) -> Vec<String> {
+    let mut own = user_code(name);
+    own.extend(own.is_empty().then_some(name));
+    own.into_iter()
+        .filter_map(|name| keys(name).last())
+        .collect()
+}
+
+pub fn is_code(path: &str) -> bool {
+    python::is_python(path) || FileType::of(path).is_some_and(FileType::is_code)
+}
+
+/// The words of the sources that differ from those of some commits.
+pub struct Edited(HashSet<String>);
+
+impl Edited {
+    pub fn read(root: &Path, commits: impl Iterator<Item = String>) -> Self {
+        let changes = commits
+            .filter_map(|commit| Git::at(root).changes(&commit))
+            .flatten();
+        let paths = changes
+            .filter_map(|change| change.new)
+            .filter(|path| is_code(path));
+        let mut words = HashSet::new();
+        for path in paths.unique() {
+            let text = std::fs::read(root.join(path)).unwrap_or_default();
+            words.extend(
+                identifiers(&String::from_utf8_lossy(&text))
+                    .map(|word| word.trim_end_matches('_').to_ascii_lowercase()),
+            );
+        }
+        Self(words)
+    }
+
+    /// Whether they name the user's part of a kernel.
+    pub fn may_define(&self, name: &str) -> bool {
+        own_keys(name).iter().any(|key| self.0.contains(key))
+    }
+}
 
 /// The names to look for, and what the working tree has of them.
 pub struct Present {
@@ -23,16 +78,11 @@ pub struct Present {
 
 impl Present {
     pub fn read<'r>(root: &Path, rows: impl Iterator<Item = &'r Function>) -> Self {
-        let mut wanted = HashSet::new();
-        for name in rows.map(|row| &row.name).dedup() {
-            let codes = UserCode::all(name)
-                .into_iter()
-                .chain(UserCode::around_region(name));
-            let owners = codes.map(|code| code.owner.trim_end_matches(" const"));
-            for name in owners.chain(UserCode::classes(name)).chain([&**name]) {
-                wanted.extend(index::keys(&names::origin(name, None).routine));
-            }
-        }
+        let names = rows.map(|row| &*row.name).dedup();
+        let wanted = names
+            .flat_map(|name| user_code(name).into_iter().chain([name]))
+            .flat_map(keys)
+            .collect();
         Self {
             files: walk::walk(root, &wanted),
             wanted,
@@ -54,14 +104,10 @@ impl<'a> Trees<'a> {
     pub fn read(root: &'a Path, commit: &str, Present { wanted, files }: &Present) -> Option<Self> {
         let git = Git::at(root);
         let changes = git.changes(commit)?;
-        let is_code = |path: &String| {
-            python::is_python(path)
-                || FileType::of(path).is_some_and(|kind| kind.is_cpp() || kind.is_fortran())
-        };
         let (mut changed, mut former) = (HashMap::new(), HashMap::new());
         for change in changes {
-            let [old, new] =
-                [change.old, change.new].map(|path| path.filter(is_code).map(Text::from));
+            let [old, new] = [change.old, change.new]
+                .map(|path| path.filter(|path| is_code(path)).map(Text::from));
             former.extend(new.clone().map(|new| (new, old.clone())));
             if let Some(old) = old {
                 let text = git.blob(commit, &old).ok()?;

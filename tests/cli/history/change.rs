@@ -58,6 +58,35 @@ fn a_baseline_that_is_loosened_for_no_loss_fails() {
 }
 
 #[test]
+fn a_row_is_not_loosened_to_a_deleted_kernels_figures() {
+    let other = |width| kernel("other", width).replace("p[", "p[3 * ");
+    let shop = accepted(&(kernel("alpha", 8) + &other(100)));
+    shop.write("k.cu", kernel("alpha2", 100));
+    shop.run(&format!("update -- {NVCC} -c k.cu")).exits(0);
+    shop.write("k.cu", kernel("alpha2", 8));
+    check(&shop, "--base HEAD")
+        .exits(1)
+        .says("its build has no such loss");
+}
+
+#[test]
+fn a_kernel_that_comes_back_answers_to_its_row_and_a_new_namesake_does_not() {
+    let source = |is_on: u32, width| {
+        format!(
+            "{}#if {is_on}\n{}#endif\n",
+            kernel("other", 8),
+            kernel("k", width)
+        )
+    };
+    for (parents, code) in [(source(0, 100), 1), (kernel("other", 8), 0)] {
+        let shop = accepted(&source(1, 8));
+        commit(shop.write("k.cu", parents));
+        shop.write("k.cu", source(1, 100));
+        check(&shop, "--base HEAD").exits(code).says("occupancy");
+    }
+}
+
+#[test]
 fn a_loss_from_the_build_command_alone_is_not_inherited() {
     let shop = accepted(&format!(
         "#ifdef WIDE\n{}#else\n{}#endif\n",
@@ -138,7 +167,10 @@ fn a_command_that_may_have_changed_excuses_no_source_that_lacks_flags() {
     let workflow = ".github/workflows/gate.yml";
     commit(
         shop.write("new.cu", kernel("fresh", 100))
-            .write(workflow, "old"),
+            .write(workflow, "old")
+            .write("gate.py", "run('regguard', 'check')")
+            .write("gate.env", "CAP=-maxrregcount=32")
+            .write("notes", "old"),
     );
     let check = |flags: &str| {
         shop.run(&format!(
@@ -149,8 +181,17 @@ fn a_command_that_may_have_changed_excuses_no_source_that_lacks_flags() {
     check("-maxrregcount 32")
         .exits(4)
         .says("has no flags for new.cu");
-    shop.write(workflow, "new");
-    check("").exits(4).says("uncompared-kernels");
+    for (file, text, code) in [
+        (workflow, "new", 4),
+        ("gate.py", "", 4),
+        ("gate.env", "", 4),
+        ("notes", "new", 0),
+    ] {
+        shop.write(file, text);
+        let run = check("").exits(code);
+        assert_eq!(run.stdout.contains("uncompared-kernels"), code == 4);
+        shop.sh("git checkout -q .");
+    }
 }
 
 #[test]

@@ -398,3 +398,41 @@ fn a_rename_hides_no_loosened_row() {
         .exits(1)
         .says("has no such loss");
 }
+
+fn host(name: &str, launches: &[String]) -> String {
+    format!(
+        "void {name}(volatile float* p) {{\n{}}}\n",
+        launches.concat()
+    )
+}
+
+#[test]
+fn a_lambda_is_followed_into_the_place_of_one_that_had_its_new_figures() {
+    let before = host("one", &[lambda("light", 8)]) + &host("two", &[lambda("heavy", 100)]);
+    let swapped =
+        |width| host("one", &[lambda("heavy", 100)]) + &host("two", &[lambda("light", width)]);
+    judged(
+        before,
+        &[
+            (swapped(8), 0),
+            (swapped(100), 1),
+            (host("two", &[lambda("light", 100)]), 1),
+        ],
+    );
+}
+
+#[test]
+fn rows_that_an_uncommitted_update_left_alone_are_still_followed() {
+    let source = |width, launches: &[String]| kernel("k", width) + &host("one", launches);
+    let (shop, build) = judged(source(8, &[lambda("light", 8)]), &[]);
+    shop.write(
+        "k.cu",
+        EACH.to_owned() + &source(100, &[lambda("light", 8)]),
+    );
+    shop.run(&format!("update {build}")).exits(0);
+    shop.write(
+        "k.cu",
+        EACH.to_owned() + &source(100, &[lambda("added", 100), lambda("light", 8)]),
+    );
+    shop.run(&format!("{CHECK} {build}")).exits(0);
+}

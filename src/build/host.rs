@@ -1,0 +1,44 @@
+//! The sources that were compiled for the host alone, so that no kernel can have moved there.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::ledger::Ledger;
+use crate::gpu::compilers::NO_CODE_FLAGS;
+use crate::gpu::file_type;
+use crate::model::Measurement;
+use crate::util::files;
+
+const FILE: &str = "host.json";
+
+/// The sources of a compiler's command, unless it makes no code.
+pub(super) fn sources(words: &[String], dir: &Path) -> Vec<PathBuf> {
+    let makes_code = !words.iter().any(|word| NO_CODE_FLAGS.contains(&&**word));
+    let named = words
+        .iter()
+        .filter(|word| makes_code && file_type::is_source(word));
+    named.map(|word| files::real(&dir.join(word))).collect()
+}
+
+impl Ledger<'_> {
+    /// The hash that each source had when it was last compiled.
+    pub fn host_sources(&self) -> BTreeMap<PathBuf, Option<u64>> {
+        let bytes = std::fs::read(self.folder.join(FILE)).unwrap_or_default();
+        serde_json::from_slice(&bytes).unwrap_or_default()
+    }
+
+    /// Where this fails, they only count as not compiled.
+    pub fn remember_host_sources(&self, compiled: &[PathBuf], run: &Measurement) {
+        let mut all = self.host_sources();
+        let own = compiled
+            .iter()
+            .filter(|source| source.starts_with(self.root));
+        all.extend(own.map(|source| (source.clone(), files::hash(source))));
+        for unit in run.all_units() {
+            all.remove(&files::real(&self.root.join(&*unit.source)));
+        }
+        if let Ok(bytes) = serde_json::to_vec(&all) {
+            let _ = files::write_own(&self.folder.join(FILE), &bytes, 0o600);
+        }
+    }
+}
