@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::ledger::Ledger;
 use crate::gpu::compilers::NO_CODE_FLAGS;
-use crate::gpu::file_type;
+use crate::gpu::file_type::{self, FileType};
 use crate::model::Measurement;
 use crate::util::files;
 
@@ -14,9 +14,11 @@ const FILE: &str = "host.json";
 /// The sources of a compiler's command, unless it makes no code.
 pub(super) fn sources(words: &[String], dir: &Path) -> Vec<PathBuf> {
     let makes_code = !words.iter().any(|word| NO_CODE_FLAGS.contains(&&**word));
+    // CMake has Ninja preprocess a Fortran source, and compile the result.
+    let is_fortran = |word: &str| FileType::of(word).is_some_and(FileType::is_fortran);
     let named = words
         .iter()
-        .filter(|word| makes_code && file_type::is_source(word));
+        .filter(|word| file_type::is_source(word) && (makes_code || is_fortran(word)));
     named.map(|word| files::real(&dir.join(word))).collect()
 }
 
@@ -30,10 +32,12 @@ impl Ledger<'_> {
     /// Where this fails, they only count as not compiled.
     pub fn remember_host_sources(&self, compiled: &[PathBuf], run: &Measurement) {
         let mut all = self.host_sources();
-        let own = compiled
-            .iter()
-            .filter(|source| source.starts_with(self.root));
-        all.extend(own.map(|source| (source.clone(), files::hash(source))));
+        all.extend(
+            compiled
+                .iter()
+                .map(|source| (source.clone(), files::hash(source))),
+        );
+        all.retain(|source, _| source.exists());
         for unit in run.all_units() {
             all.remove(&files::real(&self.root.join(&*unit.source)));
         }

@@ -43,9 +43,17 @@ pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspa
     );
     let (included, united) = (read_by(&compiled), read_by(&generated));
     let kinds = HashSet::<_>::from_iter(baseline.units.iter().map(|unit| kind(&unit.source)));
-    let built = Ledger::open(&files::real(root))
-        .map(|ledger| ledger.host_sources())
-        .unwrap_or_default();
+    let hosts = Ledger::open(&files::real(root)).map(|ledger| ledger.host_sources());
+    let hosts = hosts
+        .into_iter()
+        .flatten()
+        .filter(|(path, hash)| files::hash(path) == *hash);
+    let hosts = Vec::from_iter(hosts.map(|(path, _)| Text::from(path.to_string_lossy())));
+    let for_host = HashSet::<_>::from_iter(
+        read_by(&Vec::from_iter(&hosts))
+            .iter()
+            .map(|path| files::real(path)),
+    );
     let mut uncompiled = code_files(root);
     uncompiled.retain(|file| {
         let (path, name) = (root.join(&**file), file.trim_end_matches(".in"));
@@ -57,8 +65,7 @@ pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspa
             return false;
         }
         // A build for the host says nothing of a source that may be built for the GPU too.
-        let is_built = || built.get(&files::real(&path)) == Some(&files::hash(&path));
-        file_type::is_source(name) && !is_built()
+        file_type::is_source(name) && !for_host.contains(&files::real(&path))
             || FileType::of(name).is_some_and(FileType::is_device_source)
             || kinds.contains(&kind(name))
             || has_cuda(&path)
@@ -90,11 +97,23 @@ pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspa
         let diff = commit.and_then(|commit| {
             Diff::since(root, &format!("{commit}^")).or_else(|| Diff::since(root, &commit))
         });
-        for (source, rows) in rows.into_iter().into_group_map_by(|row| row.file()) {
+        for (source, rows) in rows
+            .into_iter()
+            .into_group_map_by(|row| lasting_source(row))
+        {
             // Unless its own files changed since, the kernel left earlier, or by a flag.
-            let diff = diff
-                .as_ref()
-                .filter(|diff| diff.touches(&read_by(source.as_slice())));
+            let own = source.map_or_else(
+                || {
+                    Vec::from_iter(
+                        baseline
+                            .sources()
+                            .into_iter()
+                            .chain(compiled.iter().copied()),
+                    )
+                },
+                |source| vec![source],
+            );
+            let diff = diff.as_ref().filter(|diff| diff.touches(&read_by(&own)));
             let may_have_it = |(_, read): &&(&Text, BTreeSet<PathBuf>)| {
                 diff.is_none_or(|diff| diff.touches(read))
             };
@@ -139,6 +158,12 @@ fn has_cuda(file: &Path) -> bool {
     regex!(r"__global__|__device__|<<<[^<]").is_match(&std::fs::read(file).unwrap_or_default())
 }
 
+/// A row that was measured at a link has none, and neither has one of a generated source.
+fn lasting_source(row: &Function) -> Option<&Text> {
+    let unit = row.unit.as_ref().filter(|unit| !unit.is_generated)?;
+    Some(&unit.source)
+}
+
 /// The baseline's kernels that a compiled or deleted source no longer gives.
 fn absent<'a>(baseline: &'a Measurement, run: &Measurement) -> Vec<&'a Function> {
     let compiled = run.sources();
@@ -157,15 +182,17 @@ fn absent<'a>(baseline: &'a Measurement, run: &Measurement) -> Vec<&'a Function>
                     .own()
                     .is_some_and(|own| !followed.contains(&own))
         };
-        row.file().is_some_and(|file| {
-            (compiled.contains(file) || run.deleted_sources.contains(file))
-                && file_type::is_source(file)
-                && (is_unfollowed()
-                    || run
-                        .kernels_named(&row.name)
-                        .iter()
-                        .all(|new| new.file() != Some(file)))
-        })
+        let now = run.kernels_named(&row.name);
+        match lasting_source(row) {
+            Some(file) => {
+                (compiled.contains(file) || run.deleted_sources.contains(file))
+                    && file_type::is_source(file)
+                    && (is_unfollowed() || now.iter().all(|new| new.file() != Some(file)))
+            }
+            None => {
+                row.source_listed && !run.units.is_empty() && (is_unfollowed() || now.is_empty())
+            }
+        }
     };
     Vec::from_iter(
         baseline

@@ -449,7 +449,8 @@ fn only_a_compile_shows_that_a_changed_source_is_for_the_host() {
         .write("host.cpp", "int one;");
     shop.run("update -- make").exits(0);
     shop.write("a.cu", stays)
-        .write("host.cpp", "int two;")
+        .write("host.cpp", "#include \"part.c\"")
+        .write("part.c", "int two;")
         .write("step.cpp", step);
     shop.run("update -- make")
         .exits(0)
@@ -458,6 +459,22 @@ fn only_a_compile_shows_that_a_changed_source_is_for_the_host() {
     // The host's object is up to date by now.
     shop.sh("rm step.cpp");
     shop.run("update -- make").exits(0).says("1 removed");
+}
+
+#[test]
+fn a_row_that_was_measured_at_a_link_is_kept_too() {
+    let shop = Workshop::new();
+    let update = "update -- nvcc -arch=sm_80 -rdc=true -dlto a.cu b.cu";
+    let launched =
+        |name| cuda::kernel(name, 8) + &format!("void run_{name}() {{ {name}<<<1, 1>>>(0); }}\n");
+    shop.write("a.cu", launched("stays") + &launched("moves"))
+        .write("b.cu", launched("other") + "int main() {}");
+    shop.run(update).exits(0);
+    shop.write("a.cu", launched("stays"))
+        .write("n.cu", launched("moves"));
+    shop.run(update).exits(0).says("not compiled (n.cu)");
+    shop.sh("rm n.cu");
+    shop.run(update).exits(0).says("1 removed");
 }
 
 #[test]
