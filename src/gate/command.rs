@@ -3,18 +3,20 @@
 use std::path::Path;
 
 use itertools::Itertools;
+use regex::bytes::Regex;
 
 use super::invocation::Invocation;
 use crate::build::NVCC_VARIABLES;
-use crate::build::identity::build_files;
 use crate::compare::change::Command;
 use crate::gpu::file_type::FileType;
 use crate::model::{Measurement, Text};
-use crate::util::files;
 use crate::util::git::Git;
 
-/// Matches a line with a command's option.
-const OPTION: &str = "(^|[[:space:]=\"'])--?[[:alpha:]]";
+/// Matches a line that runs the gate.
+const RUNS_GATE: &str =
+    r"regguard[^[:alnum:]]+(-C[^[:alnum:]]+[^ ]+ +)?[^[:alnum:]]*check|uses:.*regguard";
+/// Matches a line that is neither empty nor a comment.
+const STATEMENT: &str = "^[[:space:]]*[^#[:space:]]";
 
 /// In the Action the workflow gives the command, so a change of only code and prose leaves it alone.
 pub fn of_change(
@@ -23,7 +25,8 @@ pub fn of_change(
     built: &Measurement,
     is_of_action: bool,
 ) -> Command {
-    let changes = Git::at(&asked.workspace.root).changes(commit);
+    let git = Git::at(&asked.workspace.root);
+    let changes = git.changes(commit);
     let paths = changes
         .iter()
         .flatten()
@@ -42,7 +45,7 @@ pub fn of_change(
     Command {
         is_edited: match edited.is_empty() {
             true => (is_of_action && changes.is_some()).then_some(false),
-            false => may_give_command(asked, commit, &edited).then_some(true),
+            false => may_give_command(&git, commit, &edited).then_some(true),
         },
         flags: flags.unique().filter(is_spelled).map(Text::from).collect(),
     }
@@ -50,7 +53,7 @@ pub fn of_change(
 
 fn is_inert(path: &str) -> bool {
     FileType::of(path).is_some_and(FileType::is_code)
-        || path.ends_with(".md")
+        || [".md", ".rst"].iter().any(|end| path.ends_with(end))
         || path
             .split('/')
             .any(|part| part == ".regguard" || part == "README")
@@ -58,43 +61,49 @@ fn is_inert(path: &str) -> bool {
 
 fn is_workflow(path: &str) -> bool {
     [".yml", ".yaml"].iter().any(|end| path.ends_with(end))
-        && (path.starts_with(".github/")
+        && (path.starts_with(".github/workflows/")
             || path.starts_with(".gitlab")
             || Path::new(path).file_stem() == Some("action".as_ref()))
 }
 
-/// A workflow may, and any file that runs regguard. So may a script whose options changed, unless the build itself
-/// reads that, since the parent's build then has its own.
-fn may_give_command(asked: &Invocation, commit: &str, edited: &[&str]) -> bool {
-    let root = &files::real(&asked.workspace.root);
-    let git = Git::at(root);
-    let runs_regguard = |path: &str| {
-        git.blob(commit, path)
-            .is_ok_and(|text| regex::bytes::regex!(r"(?is)regguard.*check").is_match(&text))
-    };
-    let has_other_options = || {
-        let read = build_files(asked.request.build, &files::real(".".as_ref()), root);
-        let changed = git.list(
-            &[
-                "diff",
-                "-z",
-                "--relative",
-                "--name-only",
-                "-G",
-                OPTION,
-                commit,
-                "--",
-            ],
-            "",
-        );
-        changed.iter().any(|path| {
-            edited.contains(&&**path)
-                && FileType::of(path).is_none()
-                && !read.contains(&root.join(path))
-        })
-    };
-    edited
+/// A workflow may, an `.env` file, a file that runs the gate, and a file whose text such a one takes in.
+fn may_give_command(git: &Git, commit: &str, edited: &[&str]) -> bool {
+    let found = git.list(&["grep", "-lzIiE", "-e", RUNS_GATE, commit], "");
+    let runners = found
         .iter()
-        .any(|path| is_workflow(path) || runs_regguard(path))
-        || has_other_options()
+        .filter_map(|found| Some(found.split_once(':')?.1));
+    let runners = Vec::from_iter(runners.filter(|path| !is_inert(path)));
+    let text = Vec::from_iter(
+        runners
+            .iter()
+            .flat_map(|path| git.blob(commit, path))
+            .flatten(),
+    );
+    let is_taken_in = |path: &str| {
+        let name = regex::escape(path.rsplit('/').next().unwrap_or(path));
+        let line =
+            format!(r"(?m)(?:\b(?:source|cat|include)|(?:^|[\s;&])\.|<|-file)[ =]+\S*{name}");
+        Regex::new(&line).is_ok_and(|line| line.is_match(&text))
+    };
+    let changed = git.list(
+        &[
+            "diff",
+            "-z",
+            "--relative",
+            "--no-renames",
+            "--name-only",
+            "-G",
+            STATEMENT,
+            commit,
+            "--",
+        ],
+        "",
+    );
+    let mut changed = changed
+        .iter()
+        .map(|path| &**path)
+        .filter(|path| edited.contains(path));
+    changed.any(|path| {
+        is_workflow(path) || path.ends_with(".env") || runners.contains(&path) || is_taken_in(path)
+    })
 }

@@ -11,7 +11,7 @@ use super::launches::{self, LaunchSite};
 use super::macros::Macros;
 use super::signature::{Fit, Signature};
 use super::walk::Scanned;
-use crate::gpu::file_type::FileType;
+use crate::gpu::file_type::{self, FileType};
 use crate::gpu::names::{self, Origin, UserCode};
 use crate::model::{Function, Kind, Location, Text};
 
@@ -115,24 +115,29 @@ impl Index {
     }
 
     /// Where the user's part of a launcher's kernel is: the lambda, else its function; or the functor.
-    pub fn user_code(&self, code: &UserCode) -> Option<Location> {
-        let site = self.owner(code)?;
+    pub fn user_code(&self, code: &UserCode, hint: Option<&str>) -> Option<Location> {
+        let site = self.owner(code, hint)?;
         let line = site.lambda(code).map(|lambda| lambda.line);
         Some(site.at(line.or(Some(site.definition.line))))
     }
 
-    /// The function around the lambda, or the functor.
-    pub(super) fn owner(&self, code: &UserCode) -> Option<&Site> {
+    /// The function around the lambda, or the functor. `hint` is the file that was being compiled.
+    pub(super) fn owner(&self, code: &UserCode, hint: Option<&str>) -> Option<&Site> {
         let origin = names::origin(code.owner.trim_end_matches(" const"), None);
         let named = self.named(&origin.routine).iter();
         let mut sites = Vec::from_iter(named.filter(|site| {
             site.definition.is_class == code.lambda.is_none()
                 && scope_fit(&origin, None, &site.definition) != Fit::No
         }));
+        // Each source may have a `main` of its own.
+        keep_best(&mut sites, |site| {
+            hint.is_none_or(|file| *site.path == *file || !file_type::is_source(&site.path))
+        });
         keep_best(&mut sites, |site| site.lambda(code).is_some());
         if sites.len() > 1 && code.lambda.is_some() {
             by_signature(&mut sites, &Signature::parse(code.owner, &origin.routine));
         }
+        keep_best(&mut sites, |site| hint == Some(&*site.path));
         sites.pop().filter(|_| sites.is_empty())
     }
 

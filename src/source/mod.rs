@@ -85,15 +85,15 @@ pub fn locate(
         if is_in_python(finding) {
             return Vec::new();
         }
+        let hint = hint_for(finding, measurement);
         finding.location = user_code(finding)
             .iter()
-            .find_map(|code| index.user_code(code));
+            .find_map(|code| index.user_code(code, hint));
         finding.launch_location = failed_launch(finding)
             .and_then(|(caller, threads)| index.launch(&finding.name, &caller, threads));
         if !has_source(finding) {
             return Vec::new();
         }
-        let hint = hint_for(finding, measurement);
         let sites = index.sites(&finding.name, finding.symbol.as_deref(), finding.kind, hint);
         let own = || {
             let of_region = regions.directive(finding, &sites, &index);

@@ -32,7 +32,7 @@ impl<'a> Regions<'a> {
             |directives: &[Directive], count| directives::line(directives, nth, count, is_openmp);
         let stated = names::origin(&finding.name, finding.symbol.as_deref()).line;
         if let Some(code) = UserCode::around_region(&finding.name) {
-            let site = index.owner(&code)?;
+            let site = index.owner(&code, None)?;
             let lambda = match counts_all_lambdas(finding) {
                 true => site.definition.lambdas.get(code.lambda?.1.checked_sub(1)?),
                 false => site.lambda(&code),

@@ -18,6 +18,7 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::rules::Run;
 use super::{accepted, findings, judge, judge_figures};
 use crate::config::gate_files::GateFiles;
 use crate::config::policy::Policy;
@@ -60,8 +61,10 @@ pub struct Head<'a> {
 struct Change<'a> {
     parent: &'a Parent,
     head: &'a Head<'a>,
-    /// The parent's baseline.
-    old_baseline: Option<Measurement>,
+    /// The parent's baseline, with its lineage to the change's measurement.
+    old_baseline: Option<&'a Measurement>,
+    /// Where the change edits the baseline: the old one and the new, each paired with its measurement.
+    edit: Option<[Run<'a>; 2]>,
     doubt: Doubt,
 }
 
@@ -80,18 +83,22 @@ pub fn judge_change(parent: &Parent, head: &Head) -> Result<Report> {
         return Ok(report);
     }
     // A broken file on the base must not keep the change that mends it from passing.
-    let old_baseline = parent
-        .files
-        .baseline()
-        .ok()
-        .flatten()
-        .filter(|_| head.baseline.is_some());
+    let old_baseline = parent.files.baseline().ok().flatten();
+    let old_baseline = old_baseline.map(|old| Measurement {
+        lineage: parent.stored_lineage.clone(),
+        ..old
+    });
+    let sides = old_baseline.as_ref().zip(head.baseline);
+    let paired = |side| Run::new(Some(side), head.measurement, head.scope);
     let old_policy = parent.files.policy().or_else(|_| head.files.policy())?;
     let change = Change {
-        doubt: Doubt::of(parent, old_baseline.as_ref().or(head.baseline)),
+        old_baseline: sides.map(|(old, _)| old),
+        edit: sides
+            .filter(|_| accepted::is_baseline_changed(head.files, &parent.files))
+            .map(|sides| <[_; 2]>::from(sides).map(paired)),
+        doubt: Doubt::of(parent, sides.map(|(old, _)| old).or(head.baseline)),
         parent,
         head,
-        old_baseline,
     };
     let had = judge_figures(None, &parent.measurement, &old_policy, head.scope).findings;
     let mut before_edits = judge_figures(

@@ -1,11 +1,12 @@
 //! What the baseline adds to a change's report, and what it takes out.
 
 use std::cell::LazyCell;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use itertools::Itertools;
 
 use super::{Change, Subject, inherit};
+use crate::compare::pairing::{Group, Pair};
 use crate::compare::rules::Run;
 use crate::compare::{findings, judge_figures};
 use crate::config::baseline;
@@ -26,25 +27,46 @@ fn losses(findings: &[Finding]) -> HashSet<Subject> {
 impl Change<'_> {
     /// Whether this change wrote the kernel's row, or counted an accept of it.
     fn is_updated(&self, (name, arch): &Subject) -> bool {
-        let Some((old, new)) = self.old_baseline.as_ref().zip(self.head.baseline) else {
+        let Some((old, new)) = self.old_baseline.zip(self.head.baseline) else {
             return true;
         };
-        !baseline::has_same_row([old, new], name, arch)
-            || new.accepted.get(name) > old.accepted.get(name)
+        let Some(runs) = &self.edit else {
+            return false;
+        };
+        // A row may only have got another name or number.
+        let [was, is] = [(old, &runs[0]), (new, &runs[1])].map(|(side, run)| {
+            Group::find(&run.kernels, name, arch)
+                .map_or_else(|| side.rows_named(name, arch).collect(), Group::partners)
+        });
+        let is_counted = |name: &Text| new.accepted.get(name) > old.accepted.get(name);
+        let lacks_row = is.is_empty()
+            && self
+                .head
+                .measurement
+                .rows_named(name, arch)
+                .next()
+                .is_some();
+        !lacks_row
+            && (is_counted(name)
+                || is.iter().any(|row| is_counted(&row.name))
+                || !baseline::has_same_figures([was, is]))
     }
 
-    /// Whether the change writes this kernel anew, so that the baseline's row of that name is of another.
-    fn is_redefined(&self, (name, arch): &Subject) -> bool {
-        let is_another_lambda = |baseline: &Measurement| {
-            let [old, new] = [(0, baseline), (1, self.head.measurement)].map(|(side, rows)| {
-                baseline
-                    .lineage
-                    .of(side, rows.rows_named(name, arch).next()?)
-                    .own()
-            });
-            old.zip(new).is_some_and(|(old, new)| old != new)
+    /// Whether a kernel that the parent lacks is the one that the baseline has a row for, and only comes back to the build.
+    fn comes_back(&self, finding: &Finding, group: &Group) -> bool {
+        let mut added = group.pairs.iter().filter(|pair| pair.before.is_none());
+        let has_row = |pair: &Pair| {
+            let mut stored = self
+                .head
+                .baseline
+                .into_iter()
+                .flat_map(|baseline| baseline.rows_named(&finding.name, &finding.arch));
+            group.partners().is_empty() || stored.any(|row| row.file() == pair.row().file())
         };
-        self.parent.redefined.contains(name) || self.head.baseline.is_some_and(is_another_lambda)
+        finding.previous_name.is_none()
+        // One may come from another shard.
+        && (self.head.scope.is_part() || !finding.name.contains('#') && !self.parent.redefined.contains(&finding.name))
+        && added.any(has_row)
     }
 
     /// The sources in which a kernel of this name has an inherited loss, and whether the baseline covers all the others.
@@ -102,25 +124,6 @@ impl Change<'_> {
             .extract_if(.., |found| found.rule == Rule::Toolchain);
         let rebuilt = HashSet::<_>::from_iter(rebuilt.map(|found| found.name));
         let own = losses(&report.findings);
-        // The baseline may still have a kernel under an earlier name or number.
-        let earlier = self
-            .head
-            .baseline
-            .map(|baseline| Run::new(Some(baseline), self.head.measurement, self.head.scope));
-        let pairs = earlier
-            .iter()
-            .flat_map(|run| &run.kernels)
-            .flat_map(|group| &group.pairs);
-        let earlier =
-            HashMap::<_, _>::from_iter(pairs.filter_map(|pair| {
-                Some(((&pair.after?.name, &pair.after?.arch), &pair.before?.name))
-            }));
-        let is_updated = |found: &Finding| {
-            let stored = earlier
-                .get(&(&found.name, &found.arch))
-                .map_or(&found.name, |name| name);
-            self.is_updated(&(stored.clone(), found.arch.clone()))
-        };
         report.findings.retain_mut(|found| {
             if !found.is_open() || found.rule.is_absolute() {
                 return true;
@@ -132,7 +135,7 @@ impl Change<'_> {
             {
                 (found.inherited_in, is_covered) = (inherited, is_rest_covered);
             }
-            !is_covered || !is_updated(found)
+            !is_covered || !self.is_updated(&found.subject())
         });
         let run = Run::new(
             Some(&self.parent.measurement),
@@ -153,9 +156,15 @@ impl Change<'_> {
                     .map(Finding::key),
             ),
         );
+        // The names and series in which the parent has losses.
         let had_lost = LazyCell::new(|| {
+            let stored = self.old_baseline.or(self.head.baseline);
+            let stored = stored.map(|stored| Measurement {
+                lineage: Default::default(),
+                ..stored.clone()
+            });
             let found = judge_figures(
-                self.old_baseline.as_ref().or(self.head.baseline),
+                stored.as_ref(),
                 &self.parent.measurement,
                 self.head.policy,
                 self.head.scope,
@@ -164,8 +173,8 @@ impl Change<'_> {
             HashSet::<_>::from_iter(
                 found
                     .iter()
-                    .filter(|found| found.is_loss())
-                    .filter_map(|found| names::series(&found.name)),
+                    .filter(|found| found.is_loss() && found.after.is_some())
+                    .map(|found| names::unnumbered(&found.name).0),
             )
         });
         report.diagnostics = stored.diagnostics;
@@ -200,23 +209,28 @@ impl Change<'_> {
             } else if self.doubt.covers(self.head.measurement, &subject) {
                 has_doubted = true;
             } else {
-                // The command may have left a kernel out of both builds. One may also come from another shard.
+                // The command may have left a kernel out of both builds.
                 let is_left_out = finding.rule == Rule::MissingKernel
                     && !self.parent.is_kept
                     && !self.doubt.has_own_command;
-                let has_arrived = added.contains(&subject)
-                    && finding.before.is_some()
-                    && finding.previous_name.is_none();
-                if has_arrived && self.is_redefined(&subject) && !self.head.scope.is_part() {
+                let is_news = || !had_lost.contains(&names::unnumbered(&finding.name).0);
+                let arrived =
+                    Group::find(&run.kernels, &finding.name, &finding.arch).filter(|group| {
+                        finding.before.is_some()
+                            && (group.partners().is_empty()
+                                || group.pairs.iter().any(|pair| pair.before.is_none())
+                                    && is_news())
+                    });
+                match arrived {
+                    Some(group) if self.comes_back(&finding, group) => {}
                     // The row is a deleted kernel's. Left there, it would fail the default branch.
-                    (finding.level, finding.stale) = (Level::Warning, true);
-                } else if finding.after.is_some()
-                    && names::series(&finding.name).is_some_and(|own| !had_lost.contains(&own))
-                {
+                    Some(_) => (finding.level, finding.stale) = (Level::Warning, true),
                     // Numbers shifted, and the baseline's rows were paired wrongly.
-                    continue;
-                } else if !is_left_out && !has_arrived {
-                    inherit(&mut finding);
+                    None if finding.after.is_some() && finding.name.contains('#') && is_news() => {
+                        continue;
+                    }
+                    None if is_left_out => {}
+                    None => inherit(&mut finding),
                 }
             }
             report.findings.push(finding);

@@ -3,30 +3,23 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Change;
+use crate::compare::judge_figures;
 use crate::compare::rules::Run;
-use crate::compare::{accepted, judge_figures};
 use crate::model::{Finding, Function, Measurement, Scope, sort_and_merge};
 
 impl Change<'_> {
     /// The losses from the parent's baseline to the change's, in kernels that have none at all.
     pub(super) fn unfounded(&self) -> Vec<Finding> {
         let head = self.head;
-        let sides = self.old_baseline.as_ref().zip(head.baseline);
-        let Some((old, new)) =
-            sides.filter(|_| accepted::is_baseline_changed(head.files, &self.parent.files))
-        else {
+        let Some((old, runs)) = self.old_baseline.zip(self.edit.as_ref()) else {
             return Vec::new();
-        };
-        let old = &Measurement {
-            lineage: self.parent.stored_lineage.clone(),
-            ..old.clone()
         };
         let whole = Scope {
             shard: None,
             partial: false,
             ..head.scope.clone()
         };
-        let [before, after] = self.by_measured_kernel([old, new]);
+        let [before, after] = by_measured_kernel(runs);
         let mut edits = judge_figures(Some(&before), &after, head.policy, &whole).findings;
         let real = judge_figures(Some(old), head.measurement, head.policy, head.scope).findings;
         let real = HashSet::<_>::from_iter(
@@ -51,33 +44,32 @@ impl Change<'_> {
         });
         edits
     }
+}
 
-    /// The two baselines with only the rows that both have for a measured kernel, under that kernel's name.
-    fn by_measured_kernel(&self, sides: [&Measurement; 2]) -> [Measurement; 2] {
-        let runs = sides.map(|side| Run::new(Some(side), self.head.measurement, self.head.scope));
-        let paired = runs.each_ref().map(|run| {
-            let pairs = run.kernels.iter().flat_map(|group| &group.pairs);
-            let pairs = pairs.filter_map(|pair| pair.before.zip(pair.after));
-            HashMap::<_, _>::from_iter(pairs.map(|pair| (std::ptr::from_ref(pair.1), pair)))
-        });
-        [0, 1].map(|side| {
-            let shared = paired[side]
-                .iter()
-                .filter(|(kernel, _)| paired[1 - side].contains_key(*kernel));
-            let mut kernels = Vec::from_iter(shared.map(|(_, &(row, kernel))| Function {
-                name: kernel.name.clone(),
-                unit: kernel.unit.clone(),
-                parameters: None,
-                ..row.clone()
-            }));
-            sort_and_merge(&mut kernels);
-            Measurement {
-                kernels,
-                functions: sides[side].functions.clone(),
-                toolchain: sides[side].toolchain.clone(),
-                libraries: sides[side].libraries.clone(),
-                ..Measurement::default()
-            }
-        })
-    }
+/// The two baselines with only the rows that both have for a measured kernel, under that kernel's name.
+fn by_measured_kernel(runs: &[Run; 2]) -> [Measurement; 2] {
+    let paired = runs.each_ref().map(|run| {
+        let pairs = run.kernels.iter().flat_map(|group| &group.pairs);
+        let pairs = pairs.filter_map(|pair| pair.before.zip(pair.after));
+        HashMap::<_, _>::from_iter(pairs.map(|pair| (std::ptr::from_ref(pair.1), pair)))
+    });
+    [0, 1].map(|side| {
+        let shared = paired[side]
+            .iter()
+            .filter(|(kernel, _)| paired[1 - side].contains_key(*kernel));
+        let mut kernels = Vec::from_iter(shared.map(|(_, &(row, kernel))| Function {
+            name: kernel.name.clone(),
+            unit: kernel.unit.clone(),
+            parameters: None,
+            ..row.clone()
+        }));
+        sort_and_merge(&mut kernels);
+        let stored = runs[side].before.cloned().unwrap_or_default();
+        Measurement {
+            kernels,
+            units: Default::default(),
+            lineage: Default::default(),
+            ..stored
+        }
+    })
 }

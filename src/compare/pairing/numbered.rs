@@ -59,19 +59,18 @@ pub(super) fn link(pool: &mut Pool) {
 }
 
 /// Pairs by the diff each lambda or region that moved to another function, where its name would pair it with another.
-pub(super) fn link_displaced<'a>(pool: &mut Pool<'a>) {
-    let name = |one: &Keyed<'a>| Some(one.function).filter(|name| name.contains('#'));
-    let mut displaced = HashSet::<u64>::new();
-    for bucket in pool.buckets(name, name) {
-        let [old, new] = [0, 1].map(|side| {
-            HashSet::<_>::from_iter(
-                bucket[side]
-                    .iter()
-                    .filter_map(|&at| pool.sides[side][at].descent.own()),
-            )
-        });
-        displaced.extend(old.symmetric_difference(&new));
-    }
+pub(super) fn link_displaced(pool: &mut Pool) {
+    let numbered = |side: usize| {
+        pool.sides[side]
+            .iter()
+            .filter(|one| one.function.contains('#'))
+    };
+    let names = [0, 1].map(|side| HashSet::<_>::from_iter(numbered(side).map(|one| one.function)));
+    let displaced = (0..2).flat_map(|side| {
+        numbered(side)
+            .filter(|one| one.left > 0 && names.iter().all(|side| side.contains(one.function)))
+    });
+    let displaced = HashSet::<_>::from_iter(displaced.filter_map(|one| one.descent.own()));
     let definition = |one: &Keyed| one.descent.own().filter(|own| displaced.contains(own));
     for bucket in pool.buckets(
         |old| definition(old).filter(|_| old.reach == Reach::Rebuilt),

@@ -2,7 +2,7 @@
 
 use super::units::Reach;
 use crate::gpu::{self, names};
-use crate::model::{Figures, Function};
+use crate::model::{Figures, Function, Text};
 
 /// Why two names are taken for one kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,6 +78,23 @@ pub struct Group<'a> {
     pub before: Vec<&'a Function>,
     pub after: Vec<&'a Function>,
     pub pairs: Vec<Pair<'a>>,
+}
+
+impl<'a> Group<'a> {
+    /// The old rows of its measured ones. Another may only have had this number.
+    pub fn partners(&self) -> Vec<&'a Function> {
+        self.pairs
+            .iter()
+            .filter_map(|pair| pair.after.and(pair.before))
+            .collect()
+    }
+
+    /// Among groups in their order, that of a measured kernel.
+    pub fn find<'g>(groups: &'g [Self], name: &Text, arch: &Option<Text>) -> Option<&'g Self> {
+        let subject = |group: &'g Self| (&group.pairs[0].row().name, &group.pairs[0].row().arch);
+        let at = groups.binary_search_by_key(&(name, arch), subject).ok()?;
+        Some(&groups[at]).filter(|group| !group.after.is_empty())
+    }
 }
 
 impl<'a> Pair<'a> {

@@ -20,7 +20,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::coverage;
-use super::pairing::{self, MatchKind, Pair, Reach, Units};
+use super::pairing::{self, Group, MatchKind, Pair, Reach, Units};
 use super::rules::{Paired, Run};
 use crate::config::baseline::{self, Comments};
 use crate::gpu::names;
@@ -157,7 +157,7 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
     baseline.units = kept.cloned().collect();
     add_units(&mut baseline, old, new, units);
     baseline.flags = flags(&baseline, old, new, asked);
-    baseline.accepted = accepted(&baseline, old, asked);
+    baseline.accepted = accepted(&baseline, old, &run.kernels, asked);
     if asked.is_full() {
         // The old label would vouch for figures that any compiler may have made.
         let has_new_figures = |changes: Changes| changes.changed.len() + changes.added.len() > 0;
@@ -258,9 +258,15 @@ fn flags(
 }
 
 /// An accept that leaves a row as it was is counted, so that it shows in the diff. New figures end the count.
-fn accepted(baseline: &Measurement, old: &Measurement, asked: Selection) -> BTreeMap<Text, u32> {
-    let is_same =
-        |name: &Text, arch: &Option<Text>| baseline::has_same_row([old, baseline], name, arch);
+fn accepted(
+    baseline: &Measurement,
+    old: &Measurement,
+    groups: &[Group],
+    asked: Selection,
+) -> BTreeMap<Text, u32> {
+    let is_same = |name: &Text, arch: &Option<Text>| {
+        baseline::has_same_figures([old, baseline].map(|side| side.rows_named(name, arch)))
+    };
     let mut counts = old.accepted.clone();
     counts.retain(|name, _| {
         let mut rows = old
@@ -283,7 +289,13 @@ fn accepted(baseline: &Measurement, old: &Measurement, asked: Selection) -> BTre
                 .any(|glob| glob.is_name_of(&row) || glob.matches_row(&row))
     };
     for (name, arch) in asked.choice.iter().flat_map(|choice| choice.subjects()) {
-        if is_same(name, arch) && is_asked(name) {
+        let is_only_renamed = Group::find(groups, name, arch).is_some_and(|group| {
+            baseline::has_same_figures([
+                group.partners(),
+                baseline.rows_named(name, arch).collect(),
+            ])
+        });
+        if (is_same(name, arch) || is_only_renamed) && is_asked(name) {
             counts.insert(
                 name.clone(),
                 old.accepted

@@ -33,8 +33,8 @@ struct Rows<'a> {
 }
 
 /// The new rows, and the names of those that stay without having been measured.
-pub fn merge(
-    groups: &[Group],
+pub fn merge<'a>(
+    groups: &[Group<'a>],
     selection: Selection,
     keeps: &dyn Fn(&Function, &Pair) -> bool,
     warnings: &mut Warnings,
@@ -104,7 +104,11 @@ pub fn merge(
     let is_held = |pair: &Pair| !held.is_empty() && held.contains(&family(pair));
     let is_renumbered =
         |pair: &&Pair| takes_number(pair) && !selection.improved_only && !is_held(pair);
-    let renumbered = HashSet::from_iter(pairs.filter(is_renumbered).map(|pair| place(pair.row())));
+    // A row that is not taken keeps its old file.
+    let places = |pair: &Pair<'a>| {
+        [pair.before, pair.after].map(|row| (&pair.row().name, row.and_then(Function::file)))
+    };
+    let renumbered = HashSet::from_iter(pairs.filter(is_renumbered).flat_map(places));
     let taken_counts: HashSet<_> = (groups.iter().zip(&covered))
         .filter_map(|(group, &is_covered)| shared_count(group).filter(|_| is_covered))
         .collect();

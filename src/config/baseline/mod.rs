@@ -12,7 +12,7 @@ mod tests;
 
 pub use comments::Comments;
 pub use parse::{Refusal, is_arch_key, looks_like, parse};
-pub use print::{has_same_row, print, print_complete, print_figures};
+pub use print::{has_same_figures, print, print_complete, print_figures};
 
 /// The newest format, and the only one that is written.
 pub const VERSION: u32 = 3;

@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::complete::Complete;
 use super::{UNKNOWN, VERSION, arch_order, cell};
-use crate::model::{Function, Measurement, Text, Unit, sort_and_merge, units_of};
+use crate::model::{Function, Measurement, Unit, sort_and_merge, units_of};
 use crate::util::yaml;
 
 /// Each unit as the file has it.
@@ -110,9 +110,10 @@ pub fn print_figures<R: Borrow<Function>>(rows: &[R]) -> String {
     out
 }
 
-/// Whether two baselines have the same figures for this name and architecture.
-pub fn has_same_row(sides: [&Measurement; 2], name: &str, arch: &Option<Text>) -> bool {
-    let [old, new] = sides.map(|side| print_figures(&Vec::from_iter(side.rows_named(name, arch))));
+/// Whether a baseline would hold the same figures for two sets of rows, whatever their names and files.
+pub fn has_same_figures<'a>(sides: [impl IntoIterator<Item = &'a Function>; 2]) -> bool {
+    let [old, new] =
+        sides.map(|rows| BTreeSet::from_iter(rows.into_iter().map(|row| print_figures(&[row]))));
     old == new
 }
 

@@ -62,6 +62,10 @@ fn levels<'a>(row: &'a Function, code: &UserCode<'a>) -> Vec<(Key<'a>, usize)> {
     path.iter().enumerate().map(level).collect()
 }
 
+fn file(row: &Function) -> Option<&str> {
+    row.file().map(|file| &**file)
+}
+
 fn region(row: &Function) -> Option<(Key<'_>, usize)> {
     names::region_of(&row.name).map(|(routine, nth)| ((row.file(), routine, Vec::new(), None), nth))
 }
@@ -134,18 +138,21 @@ impl<'a> Finder<'a> {
             found.has_choices = found.own.len() > 1;
         } else if row.name.contains('#') {
             for code in UserCode::all(&row.name) {
-                if let Some(site) = self.trees.indexes[side].owner(&code).cloned() {
+                if let Some(site) = self.trees.indexes[side].owner(&code, file(row)).cloned() {
                     self.add_lambda(side, &site, levels(row, &code), &mut found)?;
                 }
             }
         } else {
             let index = &self.trees.indexes[side];
             let class = |owner| {
-                index.owner(&UserCode {
-                    owner,
-                    lambda: None,
-                    inner: Vec::new(),
-                })
+                index.owner(
+                    &UserCode {
+                        owner,
+                        lambda: None,
+                        inner: Vec::new(),
+                    },
+                    file(row),
+                )
             };
             found
                 .own
@@ -205,7 +212,7 @@ impl<'a> Finder<'a> {
         let index = &self.trees.indexes[side];
         let (site, all, lines) = match UserCode::around_region(&row.name) {
             Some(code) => {
-                let site = index.owner(&code)?.clone();
+                let site = index.owner(&code, file(row))?.clone();
                 let lambda = site.lambda(&code)?.clone();
                 (site, lambda.directives, lambda.line..lambda.last_line + 1)
             }
@@ -312,7 +319,14 @@ impl<'a> Finder<'a> {
                 inner: Vec::new(),
             };
             let other = self.trees.indexes[1 - side]
-                .owner(&code)
+                .owner(
+                    &code,
+                    self.trees
+                        .counterpart(side, &site.path)
+                        .flatten()
+                        .or(key.0)
+                        .map(|path| &**path),
+                )
                 .filter(|_| outer.is_none())
                 .cloned();
             let other = other.and_then(|site| self.lambdas(1 - side, &site, None, key));

@@ -87,6 +87,41 @@ fn a_kernel_that_comes_back_answers_to_its_row_and_a_new_namesake_does_not() {
 }
 
 #[test]
+fn a_row_that_was_only_renamed_or_deleted_accepts_nothing() {
+    let shop = accepted(&(kernel("foo", 100) + &kernel("other", 8)));
+    commit(shop.write("k.cu", kernel("foo2", 8) + &kernel("other", 8)));
+    shop.write("k.cu", kernel("foo2", 100) + &kernel("other", 8));
+    for name in ["foo2", "unrelated"] {
+        shop.sh(&format!(
+            "git checkout -q {BASELINE}; sed -i s/foo/{name}/ {BASELINE}"
+        ));
+        shop.sh(&format!("sed -i '/unrelated/,/sm_/d' {BASELINE}"));
+        check(&shop, "--base HEAD").exits(1);
+    }
+    shop.sh(&format!("git checkout -q {BASELINE}"));
+    shop.run(&format!("update --base HEAD -- {NVCC} -c k.cu"))
+        .exits(0);
+    check(&shop, "--base HEAD").exits(0);
+}
+
+#[test]
+fn a_new_kernel_that_the_default_branch_would_pair_with_a_deleted_one_asks_for_an_accept() {
+    let source = |widths: &[u32]| {
+        let instance = |width| format!("template __global__ void k<{width}>(volatile float*);\n");
+        format!("template <int N> {}", kernel("k", 777).replace("777", "N"))
+            + &String::from_iter(widths.iter().map(instance))
+    };
+    let shop = accepted(&source(&[8, 50]));
+    commit(shop.write("k.cu", source(&[50])));
+    shop.write("k.cu", source(&[50, 100]));
+    let run = check(&shop, "--base HEAD").exits(0);
+    assert_eq!(run.findings("occupancy")[0]["level"], "warning");
+    shop.run(&format!("update --base HEAD -- {NVCC} -c k.cu"))
+        .exits(0);
+    check(&shop, "").exits(0);
+}
+
+#[test]
 fn a_loss_from_the_build_command_alone_is_not_inherited() {
     let shop = accepted(&format!(
         "#ifdef WIDE\n{}#else\n{}#endif\n",
@@ -168,7 +203,8 @@ fn a_command_that_may_have_changed_excuses_no_source_that_lacks_flags() {
     commit(
         shop.write("new.cu", kernel("fresh", 100))
             .write(workflow, "old")
-            .write("gate.py", "run('regguard', 'check')")
+            .write("gate.py", "run('regguard', 'check'); source settings\n")
+            .write("settings", "CAP=32")
             .write("gate.env", "CAP=-maxrregcount=32")
             .write("notes", "old"),
     );
@@ -185,7 +221,13 @@ fn a_command_that_may_have_changed_excuses_no_source_that_lacks_flags() {
         (workflow, "new", 4),
         ("gate.py", "", 4),
         ("gate.env", "", 4),
-        ("notes", "new", 0),
+        ("settings", "", 4),
+        (
+            "gate.py",
+            "run('regguard', 'check'); source settings\n# Why.\n",
+            0,
+        ),
+        ("notes", "./app -n 10", 0),
     ] {
         shop.write(file, text);
         let run = check("").exits(code);

@@ -436,3 +436,38 @@ fn rows_that_an_uncommitted_update_left_alone_are_still_followed() {
     );
     shop.run(&format!("{CHECK} {build}")).exits(0);
 }
+
+#[test]
+fn lambdas_are_followed_in_namesake_functions_and_from_one_file_to_another() {
+    let (shop, build) = (
+        Workshop::new(),
+        "-- nvcc -arch=sm_80 --extended-lambda -c a.cu b.cu",
+    );
+    let write = |[a, b]: [&[(&str, u32)]; 2]| {
+        for (file, lambdas) in [("a", a), ("b", b)] {
+            let launches = Vec::from_iter(lambdas.iter().map(|&(word, width)| lambda(word, width)));
+            shop.write(
+                &format!("{file}.cu"),
+                format!(
+                    "{EACH}static {}auto {file} = run;\n",
+                    host("run", &launches)
+                ),
+            );
+        }
+    };
+    write([&[("light", 8)], &[("heavy", 100)]]);
+    shop.write(".gitignore", "*.o\n");
+    shop.run(&format!("update {build}")).exits(0);
+    commit(&shop);
+    let changes: [([&[(&str, u32)]; 2], i32); 3] = [
+        ([&[("added", 100), ("light", 8)], &[("heavy", 100)]], 0),
+        ([&[("heavy", 100)], &[("light", 8)]], 0),
+        ([&[], &[("light", 100), ("heavy", 100)]], 1),
+    ];
+    for (lambdas, code) in changes {
+        write(lambdas);
+        for options in ["", "--base HEAD"] {
+            shop.run(&format!("{CHECK} {options} {build}")).exits(code);
+        }
+    }
+}
