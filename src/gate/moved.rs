@@ -56,7 +56,7 @@ pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspa
     );
     let mut uncompiled = code_files(root);
     uncompiled.retain(|file| {
-        let (path, name) = (root.join(&**file), file.trim_end_matches(".in"));
+        let (path, name) = (root.join(&**file), rendered(file));
         let is_source = file_type::is_source(file);
         if compiled.binary_search(&file).is_ok()
             || united.contains(&path)
@@ -94,8 +94,8 @@ pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspa
         .into_group_map_by(|row| written.first(&row.name))
     {
         // A merge may have added the row and moved its kernel too.
-        let diff = commit.and_then(|commit| {
-            Diff::since(root, &format!("{commit}^")).or_else(|| Diff::since(root, &commit))
+        let diff = commit.as_ref().and_then(|commit| {
+            Diff::since(root, &format!("{commit}^")).or_else(|| Diff::since(root, commit))
         });
         for (source, rows) in rows
             .into_iter()
@@ -114,8 +114,15 @@ pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspa
                 |source| vec![source],
             );
             let diff = diff.as_ref().filter(|diff| diff.touches(&read_by(&own)));
-            let may_have_it = |(_, read): &&(&Text, BTreeSet<PathBuf>)| {
+            // A source that a unit included may have held the kernel all along. Git cannot say what a generated one included.
+            let is_generated = rows
+                .iter()
+                .flat_map(|row| &row.unit)
+                .any(|unit| unit.is_generated);
+            let may_have_it = |(file, read): &&(&Text, BTreeSet<PathBuf>)| {
                 diff.is_none_or(|diff| diff.touches(read))
+                    || is_generated && file_type::is_source(file)
+                    || commit.iter().any(|commit| was_included(root, commit, file))
             };
             let known = places.len();
             places.extend(
@@ -136,11 +143,26 @@ pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspa
     measured.measurement.uncompiled.extend(places);
 }
 
-/// The tree's sources and headers, and the `.in` templates of those.
+/// The name of what a template such as `k.cu.in` or `k.cu.j2` gives, or else the file's own.
+fn rendered(file: &str) -> &str {
+    let parts = file
+        .rsplit_once('.')
+        .filter(|_| FileType::of(file).is_none());
+    parts.map_or(file, |(name, _)| name)
+}
+
+/// Whether a file of that commit has an `#include` of this source.
+fn was_included(root: &Path, commit: &str, source: &str) -> bool {
+    let name = regex::escape(source.rsplit('/').next().unwrap_or(source));
+    let line = format!("include.*[\"</]{name}[\">]");
+    file_type::is_source(source) && Git::at(root).ask(&["grep", "-qE", &line, commit]).is_ok()
+}
+
+/// The tree's sources and headers, and the templates of those.
 fn code_files(root: &Path) -> Vec<Text> {
     let listed = files::unignored(root).filter_map(|file| from_root(root, &file));
     let is_code = |file: &String| {
-        FileType::of(file.trim_end_matches(".in")).is_some_and(FileType::is_code)
+        FileType::of(rendered(file)).is_some_and(FileType::is_code)
             && !file_type::is_probe(file.as_ref())
     };
     let ignored = Git::at(root)

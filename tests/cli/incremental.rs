@@ -489,6 +489,7 @@ fn a_kernel_is_kept_however_it_reaches_a_source_that_is_left_out() {
             false,
         ),
         ("made.cu.in", "", false),
+        ("made.cu.j2", "", false),
         ("new.cu", "sed s/moves/other/ new.cu >> a.cu", false),
         (
             "kept.cu",
@@ -510,5 +511,24 @@ fn a_kernel_is_kept_however_it_reaches_a_source_that_is_left_out() {
         shop.sh(&format!("{then}\n{commit}; echo >> a.cu; rm a.o"));
         shop.run(update).exits(0).says("kernels-kept");
         shop.run("show").exits(0).says("moves");
+    }
+}
+
+#[test]
+fn a_kernel_is_kept_whose_source_a_unit_no_longer_includes() {
+    for unit in ["all.cu", "made/all.cu"] {
+        let shop = Workshop::new();
+        let update = format!("update -- nvcc -std=c++11 -arch=sm_80 -I. -c {unit}");
+        shop.write("a.cu", cuda::kernel("stays", 8))
+            .write("b.cu", cuda::kernel("apart", 8))
+            .write(unit, "#include \"a.cu\"\n#include \"b.cu\"\n")
+            .write(".gitignore", "*.o\n/made\n");
+        shop.run(&update).exits(0);
+        shop.git(&["add", "-A"]);
+        shop.git(&["commit", "-qm", "c"]);
+        shop.write(unit, "#include \"a.cu\"\n");
+        shop.sh("echo >> a.cu");
+        shop.run(&update).exits(0).says("b.cu), so they stay");
+        assert!(shop.read(BASELINE).contains("apart"));
     }
 }
