@@ -57,7 +57,7 @@ fn with_findings(mut report: Report, run: &Run, policy: &Policy) -> Report {
     let judged = |group| findings::of_group(run, group, policy, &[]);
     report.findings = run.kernels.iter().flat_map(judged).collect();
     shared_count::report_once(&mut report.findings, run, policy);
-    let functions = pairing::groups_in(&old.functions, &after.functions, &run.units);
+    let functions = run.functions();
     report.findings.extend(functions.iter().flat_map(judged));
     report.toolchain_change = ToolchainChange::between(&old.toolchain, &after.toolchain);
     report.findings.extend(findings::of_run(run, policy));

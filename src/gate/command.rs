@@ -14,7 +14,7 @@ use crate::util::git::Git;
 
 /// Matches a line that runs the gate.
 const RUNS_GATE: &str =
-    r"regguard[^[:alnum:]]+(-C[^[:alnum:]]+[^ ]+ +)?[^[:alnum:]]*check|uses:.*regguard";
+    r"^[^#]*(regguard[^[:alnum:]]+(-C[^[:alnum:]]+[^ ]+ +)?[^[:alnum:]]*check|uses:.*regguard)";
 /// Matches a line that is neither empty nor a comment.
 const STATEMENT: &str = "^[[:space:]]*[^#[:space:]]";
 

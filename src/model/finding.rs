@@ -65,6 +65,9 @@ pub struct Finding {
     /// The sources whose kernel of this name has a loss that the parent has too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inherited_in: Vec<Text>,
+    /// Where the parent's baseline already has these figures: the `accepted` count that accepts them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_count: Option<u32>,
 }
 
 impl Finding {
@@ -130,6 +133,7 @@ impl Finding {
             library_churn: false,
             inherited: false,
             inherited_in: Vec::new(),
+            next_count: None,
         }
     }
 }

@@ -98,7 +98,7 @@ impl Measurement {
         &'a self,
         name: &str,
         arch: &Option<Text>,
-    ) -> impl Iterator<Item = &'a Function> {
+    ) -> impl Iterator<Item = &'a Function> + Clone {
         let from = self.functions.partition_point(|row| *row.name < *name);
         let functions = self.functions[from..]
             .iter()

@@ -8,6 +8,7 @@
 //! | No loss | Any other loss | Inherited |
 
 mod doubt;
+mod rows;
 mod stored;
 mod unfounded;
 
@@ -18,7 +19,6 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::rules::Run;
 use super::{accepted, findings, judge, judge_figures};
 use crate::config::gate_files::GateFiles;
 use crate::config::policy::Policy;
@@ -26,6 +26,7 @@ use crate::model::{
     Effect, Finding, Level, Lineage, Measurement, Report, Rule, Scope, Text, Verdict,
 };
 use doubt::Doubt;
+use rows::Rows;
 
 type Subject = (Text, Option<Text>);
 
@@ -63,8 +64,10 @@ struct Change<'a> {
     head: &'a Head<'a>,
     /// The parent's baseline, with its lineage to the change's measurement.
     old_baseline: Option<&'a Measurement>,
-    /// Where the change edits the baseline: the old one and the new, each paired with its measurement.
-    edit: Option<[Run<'a>; 2]>,
+    /// The change edits the baseline.
+    is_edited: bool,
+    /// The rows of the parent's baseline, of the change's, and of the parent.
+    rows: [Rows<'a>; 3],
     doubt: Doubt,
 }
 
@@ -83,19 +86,20 @@ pub fn judge_change(parent: &Parent, head: &Head) -> Result<Report> {
         return Ok(report);
     }
     // A broken file on the base must not keep the change that mends it from passing.
-    let old_baseline = parent.files.baseline().ok().flatten();
-    let old_baseline = old_baseline.map(|old| Measurement {
+    let is_edited = accepted::is_baseline_changed(head.files, &parent.files);
+    let edited = is_edited.then(|| parent.files.baseline().ok().flatten());
+    let edited = edited.flatten().map(|old| Measurement {
         lineage: parent.stored_lineage.clone(),
         ..old
     });
-    let sides = old_baseline.as_ref().zip(head.baseline);
-    let paired = |side| Run::new(Some(side), head.measurement, head.scope);
+    let old_baseline = edited.as_ref().or(head.baseline.filter(|_| !is_edited));
+    let sides = old_baseline.zip(head.baseline);
     let old_policy = parent.files.policy().or_else(|_| head.files.policy())?;
     let change = Change {
         old_baseline: sides.map(|(old, _)| old),
-        edit: sides
-            .filter(|_| accepted::is_baseline_changed(head.files, &parent.files))
-            .map(|sides| <[_; 2]>::from(sides).map(paired)),
+        is_edited,
+        rows: [old_baseline, head.baseline, Some(&parent.measurement)]
+            .map(|side| Rows::of(side, head)),
         doubt: Doubt::of(parent, sides.map(|(old, _)| old).or(head.baseline)),
         parent,
         head,
@@ -113,7 +117,6 @@ pub fn judge_change(parent: &Parent, head: &Head) -> Result<Report> {
     }
     if let Some(stored) = stored {
         change.add_stored(&mut report, stored);
-        report.findings.extend(change.unfounded());
     } else {
         let is_unrecordable =
             |found: &Finding| found.rule == Rule::Toolchain && found.level > Level::Warning;

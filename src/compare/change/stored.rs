@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
+use super::rows::Rows;
 use super::{Change, Subject, inherit};
 use crate::compare::pairing::{Group, Pair};
 use crate::compare::rules::Run;
@@ -25,20 +26,36 @@ fn losses(findings: &[Finding]) -> HashSet<Subject> {
 }
 
 impl Change<'_> {
+    /// The rows for a finding in the parent's baseline and in the change's. They may have another name or number.
+    fn stored(&self, subject @ (name, arch): &Subject) -> Option<[Vec<&Function>; 2]> {
+        let (old, new) = self.old_baseline.zip(self.head.baseline)?;
+        let is_measured = self
+            .head
+            .measurement
+            .rows_named(name, arch)
+            .next()
+            .is_some();
+        Some(
+            [(old, &self.rows[0]), (new, &self.rows[1])].map(|(side, rows)| match is_measured {
+                true => rows.named(subject).map(|(old, _)| old).collect(),
+                false => side.rows_named(name, arch).collect(),
+            }),
+        )
+    }
+
     /// Whether this change wrote the kernel's row, or counted an accept of it.
-    fn is_updated(&self, (name, arch): &Subject) -> bool {
-        let Some((old, new)) = self.old_baseline.zip(self.head.baseline) else {
+    fn is_updated(&self, subject @ (name, arch): &Subject) -> bool {
+        let Some(((old, new), [was, is])) = self
+            .old_baseline
+            .zip(self.head.baseline)
+            .zip(self.stored(subject))
+        else {
             return true;
         };
-        let Some(runs) = &self.edit else {
-            return false;
+        let is_counted = |name: &Text| {
+            let key = baseline::count_key(name, arch);
+            new.accepted.get(&key) > old.accepted.get(&key)
         };
-        // A row may only have got another name or number.
-        let [was, is] = [(old, &runs[0]), (new, &runs[1])].map(|(side, run)| {
-            Group::find(&run.kernels, name, arch)
-                .map_or_else(|| side.rows_named(name, arch).collect(), Group::partners)
-        });
-        let is_counted = |name: &Text| new.accepted.get(name) > old.accepted.get(name);
         let lacks_row = is.is_empty()
             && self
                 .head
@@ -46,10 +63,46 @@ impl Change<'_> {
                 .rows_named(name, arch)
                 .next()
                 .is_some();
-        !lacks_row
+        self.is_edited
+            && !lacks_row
             && (is_counted(name)
                 || is.iter().any(|row| is_counted(&row.name))
                 || !baseline::has_same_figures([was, is]))
+    }
+
+    /// Gives a count to each finding whose accept would leave the figures of the parent's baseline as they are.
+    fn count(&self, findings: &mut [Finding], own: &HashSet<Subject>) {
+        let is_own = |found: &&mut Finding| match found.evidence.is_unfounded {
+            true => own.contains(&found.subject()),
+            false => found.is_open() && found.rule != Rule::Toolchain,
+        };
+        for found in findings.iter_mut().filter(is_own) {
+            let Some((old, [was, _])) = self.old_baseline.zip(self.stored(&found.subject())) else {
+                return;
+            };
+            // The row of a namesake with an inherited loss stays.
+            let is_taken = |row: &&Function| {
+                row.file()
+                    .is_none_or(|file| !found.inherited_in.contains(file))
+            };
+            let now = self
+                .head
+                .measurement
+                .rows_named(&found.name, &found.arch)
+                .filter(is_taken);
+            let was = match found.inherited_in.is_empty() {
+                true => was,
+                false => now
+                    .clone()
+                    .filter_map(|row| self.rows[0].before(row))
+                    .collect(),
+            };
+            let count = old
+                .accepted
+                .get(&baseline::count_key(&found.name, &found.arch));
+            found.next_count = baseline::has_same_figures([was, now.collect()])
+                .then(|| count.map_or(1, |count| count.saturating_add(1)));
+        }
     }
 
     /// Whether a kernel that the parent lacks is the one that the baseline has a row for, and only comes back to the build.
@@ -71,7 +124,7 @@ impl Change<'_> {
 
     /// The sources in which a kernel of this name has an inherited loss, and whether the baseline covers all the others.
     fn among_namesakes(&self, subject @ (name, arch): &Subject) -> Option<(Vec<Text>, bool)> {
-        let (head, baseline) = (self.head, self.head.baseline?);
+        let head = self.head;
         let files = Vec::from_iter(
             head.measurement
                 .rows_named(name, arch)
@@ -79,34 +132,14 @@ impl Change<'_> {
                 .unique(),
         );
         (files.len() > 1 && !self.doubt.covers(head.measurement, subject)).then_some(())?;
-        let lost_in = |before: &Measurement| {
-            let run = Run::new(Some(before), head.measurement, head.scope);
-            let pairs = run
-                .kernels
-                .iter()
-                .flat_map(|group| &group.pairs)
-                .filter_map(|pair| pair.before.zip(pair.after));
-            let has_loss = |&(old, new): &(&Function, &Function)| {
-                let [old, new] = [old, new].map(|row| Measurement {
-                    kernels: vec![Function {
-                        name: name.clone(),
-                        unit: None,
-                        ..row.clone()
-                    }],
-                    ..Measurement::default()
-                });
-                judge_figures(Some(&old), &new, head.policy, head.scope)
-                    .findings
-                    .iter()
-                    .any(Finding::is_loss)
-            };
-            let own = pairs
-                .filter(|(_, new)| new.name == *name && new.arch == *arch)
-                .filter(has_loss);
-            Vec::from_iter(own.filter_map(|(_, new)| new.file().cloned()))
+        let lost_in = |rows: &Rows| {
+            let lost = rows
+                .named(subject)
+                .filter(|&(old, new)| !head.losses([old, new], new).is_empty());
+            Vec::from_iter(lost.filter_map(|(_, new)| new.file().cloned()))
         };
-        let by_change = lost_in(&self.parent.measurement);
-        let (own, inherited): (Vec<_>, Vec<_>) = lost_in(baseline)
+        let by_change = lost_in(&self.rows[2]);
+        let (own, inherited): (Vec<_>, Vec<_>) = lost_in(&self.rows[1])
             .into_iter()
             .partition(|file| by_change.contains(file));
         (!inherited.is_empty()).then_some((inherited, own.is_empty()))
@@ -239,6 +272,8 @@ impl Change<'_> {
         findings::sort(&mut report.findings);
         let mut seen = HashSet::new();
         report.findings.retain(|found| seen.insert(found.key()));
+        report.findings.extend(self.unfounded());
+        self.count(&mut report.findings, &own);
         report.diagnostics.extend(has_doubted.then(|| {
             Code::NothingInherited.says(format!(
                 "The base commit has some of these findings too, but it {}, so they count. {}",

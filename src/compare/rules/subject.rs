@@ -76,6 +76,12 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// The spilling device functions of both sides, paired.
+    pub fn functions(&self) -> Vec<Group<'a>> {
+        let before = self.before.map_or(&[][..], |before| &before.functions);
+        pairing::groups_in(before, &self.after.functions, &self.units)
+    }
+
     /// Whether it is a kernel of a library whose version changed. One that runs the user's code is the user's.
     pub fn is_library_churn(&self, row: &Function) -> bool {
         self.library_changed

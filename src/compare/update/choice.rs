@@ -11,6 +11,8 @@ type Subjects = HashSet<(Text, Option<Text>)>;
 #[derive(Debug)]
 pub struct Choice {
     own: Subjects,
+    /// Those of them whose accept must be counted.
+    pub(super) counts: Vec<((Text, Option<Text>), u32)>,
     /// The same names, without their numbers.
     families: HashSet<String>,
     /// Inherited losses, and missing kernels that were not asked for.
@@ -42,6 +44,9 @@ impl Choice {
         };
         Some(Self {
             also: |_| false,
+            counts: (report.findings.iter().filter(is_own))
+                .filter_map(|found| Some((found.subject(), found.next_count?)))
+                .collect(),
             left_in: (report.findings.iter())
                 .flat_map(|found| {
                     found

@@ -20,7 +20,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::coverage;
-use super::pairing::{self, Group, MatchKind, Pair, Reach, Units};
+use super::pairing::{self, MatchKind, Pair, Reach, Units};
 use super::rules::{Paired, Run};
 use crate::config::baseline::{self, Comments};
 use crate::gpu::names;
@@ -110,7 +110,7 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
 
     // A function is listed only while it spills, so its absence is a gain where all spills were seen.
     let is_part = selection.partial || !unmeasured.is_empty();
-    let groups = pairing::groups_in(&old.functions, &new.functions, units);
+    let groups = run.functions();
     let stopped = match may_lack_units && !old.functions.is_empty() {
         true => stopped_spilling(old, new),
         false => HashSet::new(),
@@ -157,7 +157,7 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
     baseline.units = kept.cloned().collect();
     add_units(&mut baseline, old, new, units);
     baseline.flags = flags(&baseline, old, new, asked);
-    baseline.accepted = accepted(&baseline, old, &run.kernels, asked);
+    baseline.accepted = accepted(&baseline, old, asked);
     if asked.is_full() {
         // The old label would vouch for figures that any compiler may have made.
         let has_new_figures = |changes: Changes| changes.changed.len() + changes.added.len() > 0;
@@ -257,26 +257,22 @@ fn flags(
         .collect()
 }
 
-/// An accept that leaves a row as it was is counted, so that it shows in the diff. New figures end the count.
-fn accepted(
-    baseline: &Measurement,
-    old: &Measurement,
-    groups: &[Group],
-    asked: Selection,
-) -> BTreeMap<Text, u32> {
-    let is_same = |name: &Text, arch: &Option<Text>| {
-        baseline::has_same_figures([old, baseline].map(|side| side.rows_named(name, arch)))
-    };
+/// An accept that leaves a row as the parent has it is counted, so that it shows in the diff. New figures end the count.
+fn accepted(baseline: &Measurement, old: &Measurement, asked: Selection) -> BTreeMap<Text, u32> {
     let mut counts = old.accepted.clone();
-    counts.retain(|name, _| {
-        let mut rows = old
-            .kernels
-            .iter()
-            .chain(&old.functions)
-            .filter(|row| row.name == *name)
-            .peekable();
-        (rows.peek().is_some() || !asked.is_full()) && rows.all(|row| is_same(name, &row.arch))
-    });
+    let rows = old
+        .kernels
+        .iter()
+        .chain(&old.functions)
+        .filter(|_| !counts.is_empty());
+    let lasts = HashMap::<_, _>::from_iter(rows.map(|row| {
+        let sides = [old, baseline].map(|side| side.rows_named(&row.name, &row.arch));
+        (
+            baseline::count_key(&row.name, &row.arch),
+            baseline::has_same_figures(sides),
+        )
+    }));
+    counts.retain(|key, _| lasts.get(key).copied().unwrap_or(!asked.is_full()));
     let is_asked = |name: &Text| {
         let row = Function {
             name: name.clone(),
@@ -288,21 +284,8 @@ fn accepted(
                 .iter()
                 .any(|glob| glob.is_name_of(&row) || glob.matches_row(&row))
     };
-    for (name, arch) in asked.choice.iter().flat_map(|choice| choice.subjects()) {
-        let is_only_renamed = Group::find(groups, name, arch).is_some_and(|group| {
-            baseline::has_same_figures([
-                group.partners(),
-                baseline.rows_named(name, arch).collect(),
-            ])
-        });
-        if (is_same(name, arch) || is_only_renamed) && is_asked(name) {
-            counts.insert(
-                name.clone(),
-                old.accepted
-                    .get(name)
-                    .map_or(1, |count| count.saturating_add(1)),
-            );
-        }
+    for ((name, arch), count) in asked.choice.iter().flat_map(|choice| &choice.counts) {
+        counts.extend(is_asked(name).then(|| (baseline::count_key(name, arch), *count)));
     }
     counts
 }

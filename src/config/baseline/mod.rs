@@ -10,6 +10,7 @@ mod print;
 #[cfg(test)]
 mod tests;
 
+use crate::model::Text;
 pub use comments::Comments;
 pub use parse::{Refusal, is_arch_key, looks_like, parse};
 pub use print::{has_same_figures, print, print_complete, print_figures};
@@ -29,4 +30,9 @@ fn arch_order(key: &str) -> (usize, &str) {
 /// A variant's baseline, from the folder that holds `.regguard`.
 pub fn path_of(variant: &str) -> String {
     format!(".regguard/baselines/{variant}.yml")
+}
+
+/// How `accepted` names a row.
+pub fn count_key(name: &str, arch: &Option<Text>) -> Text {
+    format!("{name} on {}", arch.as_deref().unwrap_or("unknown")).into()
 }

@@ -206,7 +206,7 @@ fn a_command_that_may_have_changed_excuses_no_source_that_lacks_flags() {
             .write("gate.py", "run('regguard', 'check'); source settings\n")
             .write("settings", "CAP=32")
             .write("gate.env", "CAP=-maxrregcount=32")
-            .write("notes", "old"),
+            .write("notes", "# CI runs `regguard check`.\n"),
     );
     let check = |flags: &str| {
         shop.run(&format!(
@@ -266,4 +266,84 @@ fn an_accept_leaves_a_namesakes_inherited_loss_out() {
     shop.run(&format!("{CHECK} {build}")).exits(1);
     shop.write("z.cu", local(8));
     shop.run(&format!("{CHECK} {build}")).exits(0);
+}
+
+/// Checks against `main` with this build, accepts the failure, and checks again.
+fn fails_until_accepted(shop: &Workshop, build: &str) {
+    shop.run(&format!("{CHECK} --base main {build}")).exits(1);
+    shop.run(&format!("update --base main {build}")).exits(0);
+    shop.run(&format!("{CHECK} --base main {build}")).exits(0);
+}
+
+#[test]
+fn a_count_accepts_one_architecture_and_starts_from_the_parents() {
+    let (shop, build) = (
+        Workshop::new(),
+        "-- nvcc -std=c++11 -arch=compute_80 -code=sm_80 -gencode arch=compute_90,code=sm_90 -c k.cu",
+    );
+    let write = |old, new| {
+        let [old, new] = [old, new].map(|width| kernel("k", width));
+        shop.write(
+            "k.cu",
+            format!("#if __CUDA_ARCH__ < 900\n{old}#else\n{new}#endif\n"),
+        )
+    };
+    write(70, 100).write(".gitignore", "*.o\n");
+    shop.run(&format!("update {build}")).exits(0);
+    commit(write(8, 8));
+    // The second accept brings the parent's row back, and the third is for another architecture.
+    for (old, new) in [(100, 8), (70, 8), (70, 100)] {
+        write(old, new);
+        fails_until_accepted(&shop, build);
+    }
+}
+
+#[test]
+fn a_device_functions_new_name_is_neither_an_accept_nor_a_loosening() {
+    let (shop, build) = (
+        Workshop::new(),
+        format!("-- {NVCC} -maxrregcount=32 -c k.cu"),
+    );
+    let write = |name: &str, width, other| {
+        let callee = function(&format!("__device__ __noinline__ void {name}"), width)
+            .replace("{ float", "{\n float")
+            .replace("; }", ";\n}");
+        let caller = format!("__global__ void k(float* p) {{ {name}(p); }}\n");
+        shop.write("k.cu", callee + &caller + &kernel("j", other))
+    };
+    write("f", 100, 8).write(".gitignore", "*.o\n");
+    shop.run(&format!("update {build}")).exits(0);
+    commit(&shop);
+    commit(write("g", 60, 8));
+    write("g", 60, 70);
+    fails_until_accepted(&shop, &build);
+    write("g", 100, 70);
+    fails_until_accepted(&shop, &build);
+}
+
+#[test]
+fn a_row_that_a_change_adds_must_not_be_looser_than_its_build() {
+    let shop = accepted(&kernel("k", 8));
+    let write = |width| shop.write("k.cu", kernel("k", 8) + &kernel("fresh", width));
+    commit(write(8));
+    for width in [100, 8] {
+        write(width);
+        fails_until_accepted(&shop, &format!("-- {NVCC} -c k.cu"));
+    }
+}
+
+#[test]
+fn a_namesakes_loss_does_not_excuse_a_loosened_row() {
+    let (shop, build) = (Workshop::new(), format!("-- {NVCC} -c a.cu b.cu"));
+    let local = |width| function("static __global__ void k", width) + "static auto used = k;\n";
+    shop.write("a.cu", local(8))
+        .write("b.cu", local(8))
+        .write(".gitignore", "*.o\n");
+    shop.run(&format!("update {build}")).exits(0);
+    commit(&shop);
+    shop.write("a.cu", local(70));
+    for width in [100, 8] {
+        shop.write("b.cu", local(width));
+        fails_until_accepted(&shop, &build);
+    }
 }
