@@ -13,12 +13,15 @@ use crate::build::includes::Includes;
 use crate::build::ledger::Ledger;
 use crate::config::workspace::Workspace;
 use crate::gpu::file_type::{self, FileType};
-use crate::gpu::names;
+use crate::gpu::names::{self, UserCode};
 use crate::measure::Measured;
 use crate::model::{Function, Measurement, Text};
 use crate::source::files_read;
 use crate::util::files::{self, from_root};
 use crate::util::git::Git;
+use crate::util::words::identifiers;
+
+const BACKUPS: [&str; 4] = ["bak", "old", "orig", "rej"];
 
 /// Notes the absent kernels for which a source was left out that has changed since they were recorded, or whose includes have.
 /// Only a compile could show what that source holds, so its text excuses nothing.
@@ -42,6 +45,7 @@ pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspa
             .map(|unit| &unit.source),
     );
     let (included, united) = (read_by(&compiled), read_by(&generated));
+    let made = HashSet::<_>::from_iter(united.iter().map(|path| path.file_name()));
     let kinds = HashSet::<_>::from_iter(baseline.units.iter().map(|unit| kind(&unit.source)));
     let hosts = Ledger::open(&files::real(root)).map(|ledger| ledger.host_sources());
     let hosts = hosts
@@ -60,6 +64,7 @@ pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspa
         let is_source = file_type::is_source(file);
         if compiled.binary_search(&file).is_ok()
             || united.contains(&path)
+            || name != &**file && made.contains(&Path::new(name).file_name())
             || !is_source && included.contains(&path)
         {
             return false;
@@ -114,15 +119,26 @@ pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspa
                 |source| vec![source],
             );
             let diff = diff.as_ref().filter(|diff| diff.touches(&read_by(&own)));
-            // A source that a unit included may have held the kernel all along. Git cannot say what a generated one included.
-            let is_generated = rows
-                .iter()
-                .flat_map(|row| &row.unit)
-                .any(|unit| unit.is_generated);
-            let may_have_it = |(file, read): &&(&Text, BTreeSet<PathBuf>)| {
-                diff.is_none_or(|diff| diff.touches(read))
-                    || is_generated && file_type::is_source(file)
-                    || commit.iter().any(|commit| was_included(root, commit, file))
+            // Unless its own source defined it, an unchanged one may have held it all along, and been included.
+            let then = commit
+                .as_ref()
+                .zip(source)
+                .and_then(|(commit, file)| Git::at(root).blob(commit, file).ok());
+            let mut wanted = HashSet::<_>::from_iter(rows.iter().map(|row| identifier(row)));
+            for defined in regex!(r"__global__[^;{}]*?(\w+)\s*\([^;{()]*\)\s*\{")
+                .captures_iter(&then.unwrap_or_default())
+            {
+                wanted.remove(&*String::from_utf8_lossy(&defined[1]));
+            }
+            let names_it = |path: &PathBuf| {
+                (!included.contains(path) || file_type::is_source(&path.to_string_lossy()))
+                    && identifiers(&String::from_utf8_lossy(
+                        &std::fs::read(path).unwrap_or_default(),
+                    ))
+                    .any(|word| wanted.contains(word))
+            };
+            let may_have_it = |(_, read): &&(&Text, BTreeSet<PathBuf>)| {
+                diff.is_none_or(|diff| diff.touches(read)) || read.iter().any(names_it)
             };
             let known = places.len();
             places.extend(
@@ -145,17 +161,24 @@ pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspa
 
 /// The name of what a template such as `k.cu.in` or `k.cu.j2` gives, or else the file's own.
 fn rendered(file: &str) -> &str {
-    let parts = file
-        .rsplit_once('.')
-        .filter(|_| FileType::of(file).is_none());
-    parts.map_or(file, |(name, _)| name)
+    let is_template =
+        |(_, end): &(&str, &str)| FileType::of(file).is_none() && !BACKUPS.contains(end);
+    file.rsplit_once('.')
+        .filter(is_template)
+        .map_or(file, |(name, _)| name)
 }
 
-/// Whether a file of that commit has an `#include` of this source.
-fn was_included(root: &Path, commit: &str, source: &str) -> bool {
-    let name = regex::escape(source.rsplit('/').next().unwrap_or(source));
-    let line = format!("include.*[\"</]{name}[\">]");
-    file_type::is_source(source) && Git::at(root).ask(&["grep", "-qE", &line, commit]).is_ok()
+/// The function or class of the user's that a kernel is named after.
+fn identifier(row: &Function) -> String {
+    let owner = UserCode::of(&row.name).map(|code| code.owner);
+    names::origin(
+        owner
+            .as_deref()
+            .unwrap_or(&row.name)
+            .trim_end_matches(" const"),
+        None,
+    )
+    .routine
 }
 
 /// The tree's sources and headers, and the templates of those.

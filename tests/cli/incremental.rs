@@ -516,19 +516,38 @@ fn a_kernel_is_kept_however_it_reaches_a_source_that_is_left_out() {
 
 #[test]
 fn a_kernel_is_kept_whose_source_a_unit_no_longer_includes() {
-    for unit in ["all.cu", "made/all.cu"] {
+    for (unit, apart) in [
+        ("all.cu", "b.cu"),
+        ("made/all.cu", "b.cu"),
+        ("all.cu", "m.cuh"),
+    ] {
         let shop = Workshop::new();
         let update = format!("update -- nvcc -std=c++11 -arch=sm_80 -I. -c {unit}");
         shop.write("a.cu", cuda::kernel("stays", 8))
-            .write("b.cu", cuda::kernel("apart", 8))
-            .write(unit, "#include \"a.cu\"\n#include \"b.cu\"\n")
+            .write("b.cu", "#include \"m.cuh\"\n")
+            .write(apart, cuda::kernel("apart", 8))
+            .write(unit, format!("#include \"a.cu\"\n#include \"{apart}\"\n"))
             .write(".gitignore", "*.o\n/made\n");
         shop.run(&update).exits(0);
         shop.git(&["add", "-A"]);
         shop.git(&["commit", "-qm", "c"]);
         shop.write(unit, "#include \"a.cu\"\n");
         shop.sh("echo >> a.cu");
-        shop.run(&update).exits(0).says("b.cu), so they stay");
+        shop.run(&update).exits(0).says("so they stay: apart");
         assert!(shop.read(BASELINE).contains("apart"));
     }
+}
+
+#[test]
+fn neither_a_backup_nor_a_template_that_was_compiled_keeps_a_deleted_row() {
+    let shop = Workshop::new();
+    let update = "update -- sh -c 'cp k.cu.j2 k.cu; nvcc -std=c++11 -arch=sm_80 -c k.cu'";
+    shop.write(
+        "k.cu.j2",
+        cuda::kernel("stays", 8) + &cuda::kernel("goes", 8),
+    )
+    .write(".gitignore", "*.o\n/k.cu\n");
+    shop.run(update).exits(0);
+    shop.sh("cp k.cu old.cu.bak; sed -i /goes/d k.cu.j2");
+    shop.run(update).exits(0).says("1 removed");
 }
