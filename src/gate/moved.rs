@@ -13,13 +13,12 @@ use crate::build::includes::Includes;
 use crate::build::ledger::Ledger;
 use crate::config::workspace::Workspace;
 use crate::gpu::file_type::{self, FileType};
-use crate::gpu::names::{self, UserCode};
+use crate::gpu::names;
 use crate::measure::Measured;
 use crate::model::{Function, Measurement, Text};
 use crate::source::files_read;
 use crate::util::files::{self, from_root};
 use crate::util::git::Git;
-use crate::util::words::identifiers;
 
 const BACKUPS: [&str; 4] = ["bak", "old", "orig", "rej"];
 
@@ -58,22 +57,28 @@ pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspa
             .iter()
             .map(|path| files::real(path)),
     );
-    let mut uncompiled = code_files(root);
+    let all = code_files(root);
+    let namesakes = all.iter().counts_by(|file| file_name(file));
+    let is_for_gpu = |file: &str| {
+        FileType::of(rendered(file)).is_some_and(FileType::is_device_source)
+            || kinds.contains(&kind(rendered(file)))
+            || has_cuda(&root.join(file))
+    };
+    let mut uncompiled = all.clone();
     uncompiled.retain(|file| {
         let (path, name) = (root.join(&**file), rendered(file));
         let is_source = file_type::is_source(file);
         if compiled.binary_search(&file).is_ok()
             || united.contains(&path)
-            || name != &**file && made.contains(&Path::new(name).file_name())
+            || name != &**file
+                && made.contains(&Path::new(name).file_name())
+                && namesakes[file_name(file)] == 1
             || !is_source && included.contains(&path)
         {
             return false;
         }
         // A build for the host says nothing of a source that may be built for the GPU too.
-        file_type::is_source(name) && !for_host.contains(&files::real(&path))
-            || FileType::of(name).is_some_and(FileType::is_device_source)
-            || kinds.contains(&kind(name))
-            || has_cuda(&path)
+        file_type::is_source(name) && !for_host.contains(&files::real(&path)) || is_for_gpu(file)
     });
     if measured.scope.is_part() {
         // A part declares that the baseline's other sources are as they were.
@@ -99,9 +104,21 @@ pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspa
         .into_group_map_by(|row| written.first(&row.name))
     {
         // A merge may have added the row and moved its kernel too.
-        let diff = commit.as_ref().and_then(|commit| {
-            Diff::since(root, &format!("{commit}^")).or_else(|| Diff::since(root, commit))
-        });
+        let commits = commit
+            .into_iter()
+            .flat_map(|commit| [format!("{commit}^"), commit]);
+        let (commit, diff) = commits
+            .filter_map(|commit| Some((commit.clone(), Diff::since(root, &commit)?)))
+            .next()
+            .unzip();
+        // What the build no longer includes may have held the kernel all along.
+        let dropped = commit
+            .map(|commit| dropped_includes(root, &commit))
+            .unwrap_or_default();
+        let mut let_go = read_by(&Vec::from_iter(
+            all.iter().filter(|file| dropped.contains(file_name(file))),
+        ));
+        let_go.retain(|path| !included.contains(path));
         for (source, rows) in rows
             .into_iter()
             .into_group_map_by(|row| lasting_source(row))
@@ -119,26 +136,16 @@ pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspa
                 |source| vec![source],
             );
             let diff = diff.as_ref().filter(|diff| diff.touches(&read_by(&own)));
-            // Unless its own source defined it, an unchanged one may have held it all along, and been included.
-            let then = commit
-                .as_ref()
-                .zip(source)
-                .and_then(|(commit, file)| Git::at(root).blob(commit, file).ok());
-            let mut wanted = HashSet::<_>::from_iter(rows.iter().map(|row| identifier(row)));
-            for defined in regex!(r"__global__[^;{}]*?(\w+)\s*\([^;{()]*\)\s*\{")
-                .captures_iter(&then.unwrap_or_default())
-            {
-                wanted.remove(&*String::from_utf8_lossy(&defined[1]));
-            }
-            let names_it = |path: &PathBuf| {
-                (!included.contains(path) || file_type::is_source(&path.to_string_lossy()))
-                    && identifiers(&String::from_utf8_lossy(
-                        &std::fs::read(path).unwrap_or_default(),
-                    ))
-                    .any(|word| wanted.contains(word))
-            };
-            let may_have_it = |(_, read): &&(&Text, BTreeSet<PathBuf>)| {
-                diff.is_none_or(|diff| diff.touches(read)) || read.iter().any(names_it)
+            // Git cannot say what a generated source included.
+            let is_generated = rows
+                .iter()
+                .flat_map(|row| &row.unit)
+                .any(|unit| unit.is_generated);
+            let may_have_it = |(file, read): &&(&Text, BTreeSet<PathBuf>)| {
+                diff.is_none_or(|diff| diff.touches(read))
+                    || !read.is_disjoint(&let_go)
+                    || included.contains(&root.join(&***file))
+                    || is_generated && is_for_gpu(file)
             };
             let known = places.len();
             places.extend(
@@ -168,17 +175,29 @@ fn rendered(file: &str) -> &str {
         .map_or(file, |(name, _)| name)
 }
 
-/// The function or class of the user's that a kernel is named after.
-fn identifier(row: &Function) -> String {
-    let owner = UserCode::of(&row.name).map(|code| code.owner);
-    names::origin(
-        owner
-            .as_deref()
-            .unwrap_or(&row.name)
-            .trim_end_matches(" const"),
-        None,
-    )
-    .routine
+fn file_name(file: &str) -> &str {
+    rendered(file).rsplit('/').next().unwrap_or(file)
+}
+
+/// The file names in the `#include` lines that were removed since a commit.
+fn dropped_includes(root: &Path, commit: &str) -> HashSet<String> {
+    let diff = Git::at(root).ask(&[
+        "diff",
+        "-U0",
+        "--no-color",
+        "--no-ext-diff",
+        "--submodule=diff",
+        "-G",
+        "include",
+        commit,
+        "--",
+    ]);
+    let diff = diff.unwrap_or_default();
+    let lines = regex!(r#"(?mi)^-[\s#]*include\s*["<'](?:[^">']*/)?([^">'/]+)"#)
+        .captures_iter(diff.as_bytes());
+    lines
+        .map(|found| String::from_utf8_lossy(&found[1]).into_owned())
+        .collect()
 }
 
 /// The tree's sources and headers, and the templates of those.

@@ -525,7 +525,10 @@ fn a_kernel_is_kept_whose_source_a_unit_no_longer_includes() {
         let update = format!("update -- nvcc -std=c++11 -arch=sm_80 -I. -c {unit}");
         shop.write("a.cu", cuda::kernel("stays", 8))
             .write("b.cu", "#include \"m.cuh\"\n")
-            .write(apart, cuda::kernel("apart", 8))
+            .write(
+                apart,
+                "#define NAME(A, B) A##B\n".to_owned() + &cuda::kernel("NAME(ap, art)", 8),
+            )
             .write(unit, format!("#include \"a.cu\"\n#include \"{apart}\"\n"))
             .write(".gitignore", "*.o\n/made\n");
         shop.run(&update).exits(0);
