@@ -1,9 +1,11 @@
 //! A change must not loosen the baseline for a loss that its build does not have, since a later one could use that room.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 
 use super::Change;
-use crate::model::{Finding, Function};
+use crate::model::{Figures, Finding, Function};
 
 impl Change<'_> {
     /// The losses from the parent's baseline to the change's, in kernels that have none at all. Where the change adds a
@@ -13,7 +15,7 @@ impl Change<'_> {
             return Vec::new();
         };
         // One that is as it was may only seem another kernel's, since numbers have shifted.
-        let is_written = |(row, _): &(&Function, &Function)| {
+        let is_written = |row: &Function| {
             let mut olds = old_baseline.rows_named(&row.name, &row.arch);
             !olds.any(|old| old.figures == row.figures && old.file() == row.file())
         };
@@ -28,9 +30,33 @@ impl Change<'_> {
         };
         let edits = edited
             .all()
-            .filter(is_written)
+            .filter(|(row, _)| is_written(row))
             .filter_map(loosened)
             .flatten();
+        // A device function is measured only while it spills.
+        let paired = HashSet::<_>::from_iter(edited.all().map(|(row, _)| std::ptr::from_ref(row)));
+        let functions = head
+            .baseline
+            .iter()
+            .flat_map(|baseline| &baseline.functions);
+        let spill_free = functions.filter(|row| {
+            !head.scope.is_part()
+                && head.measurement.sees_spills()
+                && is_written(row)
+                && !paired.contains(&std::ptr::from_ref(*row))
+        });
+        let edits = edits.chain(spill_free.flat_map(|row| {
+            let none = Function {
+                figures: Figures {
+                    spill_stores: Some(0),
+                    spill_loads: Some(0),
+                    ..row.figures
+                },
+                ..row.clone()
+            };
+            let mut olds = old_baseline.rows_named(&row.name, &row.arch);
+            head.losses([olds.next().unwrap_or(&none), row], row)
+        }));
         let mut edits = Vec::from_iter(edits.unique_by(Finding::key));
         edits
             .iter_mut()

@@ -319,6 +319,14 @@ fn a_device_functions_new_name_is_neither_an_accept_nor_a_loosening() {
     fails_until_accepted(&shop, &build);
     write("g", 100, 70);
     fails_until_accepted(&shop, &build);
+    // A spill that is accepted and then mended leaves no row.
+    write("h", 8, 70);
+    shop.run(&format!("update {build}")).exits(0);
+    commit(&shop);
+    for width in [100, 8] {
+        write("h", width, 70);
+        fails_until_accepted(&shop, &build);
+    }
 }
 
 #[test]
