@@ -104,17 +104,18 @@ pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspa
         .into_group_map_by(|row| written.first(&row.name))
     {
         // A merge may have added the row and moved its kernel too.
-        let commits = commit
-            .into_iter()
-            .flat_map(|commit| [format!("{commit}^"), commit]);
-        let (commit, diff) = commits
-            .filter_map(|commit| Some((commit.clone(), Diff::since(root, &commit)?)))
-            .next()
-            .unzip();
+        let commits = Vec::from_iter(
+            commit
+                .into_iter()
+                .flat_map(|commit| [format!("{commit}^"), commit]),
+        );
+        let diff = commits.iter().find_map(|commit| Diff::since(root, commit));
         // What the build no longer includes may have held the kernel all along.
-        let dropped = commit
-            .map(|commit| dropped_includes(root, &commit))
-            .unwrap_or_default();
+        let dropped = HashSet::<_>::from_iter(
+            commits
+                .iter()
+                .flat_map(|commit| dropped_includes(root, commit)),
+        );
         let mut let_go = read_by(&Vec::from_iter(
             all.iter().filter(|file| dropped.contains(file_name(file))),
         ));
@@ -193,7 +194,7 @@ fn dropped_includes(root: &Path, commit: &str) -> HashSet<String> {
         "--",
     ]);
     let diff = diff.unwrap_or_default();
-    let lines = regex!(r#"(?mi)^-[\s#]*include\s*["<'](?:[^">']*/)?([^">'/]+)"#)
+    let lines = regex!(r#"(?mi)^-[\s#\u{feff}]*include\s*["<'](?:[^">']*/)?([^">'/]+)"#)
         .captures_iter(diff.as_bytes());
     lines
         .map(|found| String::from_utf8_lossy(&found[1]).into_owned())

@@ -529,8 +529,13 @@ fn a_kernel_is_kept_whose_source_a_unit_no_longer_includes() {
                 apart,
                 "#define NAME(A, B) A##B\n".to_owned() + &cuda::kernel("NAME(ap, art)", 8),
             )
-            .write(unit, format!("#include \"a.cu\"\n#include \"{apart}\"\n"))
+            .write(
+                unit,
+                format!("\u{feff}#include \"{apart}\"\n#include \"a.cu\"\n"),
+            )
             .write(".gitignore", "*.o\n/made\n");
+        shop.git(&["add", "b.cu"]);
+        shop.git(&["commit", "-qm", "first"]);
         shop.run(&update).exits(0);
         shop.git(&["add", "-A"]);
         shop.git(&["commit", "-qm", "c"]);

@@ -7,8 +7,12 @@ use crate::compare::judge_figures;
 use crate::compare::rules::Run;
 use crate::model::{Finding, Function, Kind, Measurement};
 
-/// By the measured row's name and architecture: the old row and the measured one.
-pub struct Rows<'a>(HashMap<Subject, Vec<(&'a Function, &'a Function)>>);
+pub struct Rows<'a> {
+    /// By the measured row's name and architecture: the old row and the measured one.
+    pairs: HashMap<Subject, Vec<(&'a Function, &'a Function)>>,
+    /// The old rows of device functions that the run shows not to spill.
+    pub spill_free: Vec<&'a Function>,
+}
 
 impl<'a> Rows<'a> {
     pub fn of(before: Option<&'a Measurement>, head: &Head<'a>) -> Self {
@@ -24,18 +28,29 @@ impl<'a> Rows<'a> {
                 .or_default()
                 .push(pair);
         }
-        Self(rows)
+        let absent = functions
+            .iter()
+            .flat_map(|group| &group.pairs)
+            .filter(|pair| pair.after.is_none() && run.sees_spills);
+        let spill_free = absent.filter_map(|pair| {
+            pair.before
+                .filter(|row| run.units.shows_removal(row, pair.reach))
+        });
+        Self {
+            pairs: rows,
+            spill_free: spill_free.collect(),
+        }
     }
 
     pub fn all(&self) -> impl Iterator<Item = (&'a Function, &'a Function)> {
-        self.0.values().flatten().copied()
+        self.pairs.values().flatten().copied()
     }
 
     pub fn named(
         &self,
         subject: &Subject,
     ) -> impl Iterator<Item = (&'a Function, &'a Function)> + use<'a, '_> {
-        self.0.get(subject).into_iter().flatten().copied()
+        self.pairs.get(subject).into_iter().flatten().copied()
     }
 
     /// The old row of a measured one.

@@ -1,7 +1,5 @@
 //! A change must not loosen the baseline for a loss that its build does not have, since a later one could use that room.
 
-use std::collections::HashSet;
-
 use itertools::Itertools;
 
 use super::Change;
@@ -34,17 +32,11 @@ impl Change<'_> {
             .filter_map(loosened)
             .flatten();
         // A device function is measured only while it spills.
-        let paired = HashSet::<_>::from_iter(edited.all().map(|(row, _)| std::ptr::from_ref(row)));
-        let functions = head
-            .baseline
+        let spill_free = edited
+            .spill_free
             .iter()
-            .flat_map(|baseline| &baseline.functions);
-        let spill_free = functions.filter(|row| {
-            !head.scope.is_part()
-                && head.measurement.sees_spills()
-                && is_written(row)
-                && !paired.contains(&std::ptr::from_ref(*row))
-        });
+            .copied()
+            .filter(|row| is_written(row));
         let edits = edits.chain(spill_free.flat_map(|row| {
             let none = Function {
                 figures: Figures {

@@ -319,8 +319,13 @@ fn a_device_functions_new_name_is_neither_an_accept_nor_a_loosening() {
     fails_until_accepted(&shop, &build);
     write("g", 100, 70);
     fails_until_accepted(&shop, &build);
+    let other = format!("--base main -- {NVCC} -c other.cu");
+    shop.write("other.cu", kernel("other", 8));
+    shop.run(&format!("update {other}")).exits(0);
+    assert!(shop.read(BASELINE).contains("\"g\""));
     // A spill that is accepted and then mended leaves no row.
     write("h", 8, 70);
+    shop.sh("rm other.*");
     shop.run(&format!("update {build}")).exits(0);
     commit(&shop);
     for width in [100, 8] {
