@@ -559,3 +559,18 @@ fn neither_a_backup_nor_a_template_that_was_compiled_keeps_a_deleted_row() {
     shop.sh("cp k.cu old.cu.bak; sed -i /goes/d k.cu.j2");
     shop.run(update).exits(0).says("1 removed");
 }
+
+#[test]
+fn a_spilling_function_is_kept_with_the_kernel_that_moved() {
+    let shop = Workshop::new();
+    let update = "update -- nvcc -std=c++11 -arch=sm_80 -maxrregcount=32 -c a.cu";
+    let moves = cuda::function("__device__ __noinline__ void callee", 100)
+        + "__global__ void moves(float* p) { callee(p); }\n";
+    shop.write("a.cu", cuda::kernel("stays", 8) + &moves);
+    shop.run(update).exits(0).says("callee");
+    shop.write("a.cu", cuda::kernel("stays", 8))
+        .write("c.cu", moves);
+    shop.run(update)
+        .exits(0)
+        .says("so they stay: callee, moves");
+}

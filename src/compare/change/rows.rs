@@ -31,7 +31,9 @@ impl<'a> Rows<'a> {
         let absent = functions
             .iter()
             .flat_map(|group| &group.pairs)
-            .filter(|pair| pair.after.is_none() && run.sees_spills);
+            .filter(|pair| {
+                pair.after.is_none() && run.sees_spills && run.after.uncompiled.is_empty()
+            });
         let spill_free = absent.filter_map(|pair| {
             pair.before
                 .filter(|row| run.units.shows_removal(row, pair.reach))

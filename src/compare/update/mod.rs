@@ -124,7 +124,9 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
         let is_gone = is_removed || !(is_part || may_lack_units);
         let has_stopped =
             stopped.contains(&std::ptr::from_ref(row)) && !unseen_units.contains(&row.unit);
-        pair.after.is_none() && !(is_gone && new.sees_spills()) && !has_stopped
+        // It may have moved with a kernel that calls it.
+        let is_held = !new.uncompiled.is_empty() && asked.only.is_empty() && !asked.prune;
+        pair.after.is_none() && (is_held || !(is_gone && new.sees_spills())) && !has_stopped
     };
     let (functions, unseen) = rows::merge(&groups, selection, &keeps_function, &mut warnings);
     if !is_part && !new.sees_spills() {

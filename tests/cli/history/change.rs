@@ -311,7 +311,9 @@ fn a_device_functions_new_name_is_neither_an_accept_nor_a_loosening() {
         let caller = format!("__global__ void k(float* p) {{ {name}(p); }}\n");
         shop.write("k.cu", callee + &caller + &kernel("j", other))
     };
-    write("f", 100, 8).write(".gitignore", "*.o\n");
+    write("f", 100, 8)
+        .write(".gitignore", "*.o\n")
+        .write("other.cu", kernel("other", 8));
     shop.run(&format!("update {build}")).exits(0);
     commit(&shop);
     commit(write("g", 60, 8));
@@ -320,13 +322,11 @@ fn a_device_functions_new_name_is_neither_an_accept_nor_a_loosening() {
     write("g", 100, 70);
     fails_until_accepted(&shop, &build);
     let other = format!("--base main -- {NVCC} -c other.cu");
-    shop.write("other.cu", kernel("other", 8));
     shop.run(&format!("update {other}")).exits(0);
     assert!(shop.read(BASELINE).contains("\"g\""));
     // A spill that is accepted and then mended leaves no row.
     write("h", 8, 70);
-    shop.sh("rm other.*");
-    shop.run(&format!("update {build}")).exits(0);
+    shop.run(&format!("update --prune {build}")).exits(0);
     commit(&shop);
     for width in [100, 8] {
         write("h", width, 70);
