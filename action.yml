@@ -17,6 +17,9 @@ inputs:
   base:
     description: A commit to judge against. A pull request is judged against its own base without this
     default: ""
+  changed:
+    description: "`true` compiles only the GPU units that a pull request touches. `run` need then only name the compiles, as `cmake -B build` does"
+    default: "false"
   time:
     description: On a runner with a GPU, a shell command that runs the kernels, to time them against `base` and with each fix
     default: ""
@@ -130,6 +133,15 @@ runs:
         key: ${{ steps.base.outputs.restore-key }}
         restore-keys: ${{ steps.base.outputs.restore-key }}
 
+    - name: Restore this pull request's results
+      if: steps.base.outputs.results-key != ''
+      continue-on-error: true
+      uses: actions/cache/restore@668228422ae6a00e4ad889ee87cd7109ec5666a7 # v5.0.4
+      with:
+        path: ${{ steps.base.outputs.results }}
+        key: ${{ steps.base.outputs.results-key }}
+        restore-keys: ${{ steps.base.outputs.results-start }}
+
     - name: Check registers
       id: check
       if: inputs.mode != 'bot'
@@ -139,6 +151,7 @@ runs:
         REGGUARD_BASE_FILE: ${{ steps.base.outputs.file }}
         REGGUARD_BASELINE_COMMITS: ${{ steps.base.outputs.baseline-commits }}
         REGGUARD_KEPT: ${{ steps.base.outputs.kept }}
+        REGGUARD_RESULTS: ${{ steps.base.outputs.results }}
         REGGUARD_INPUT_MODE: ${{ inputs.mode }}
         REGGUARD_INPUT_RUN: ${{ inputs.run }}
         REGGUARD_INPUT_INPUTS: ${{ inputs.inputs }}
@@ -148,6 +161,7 @@ runs:
         REGGUARD_INPUT_POLICY: ${{ inputs.policy }}
         REGGUARD_INPUT_WORKING_DIRECTORY: ${{ inputs.working-directory }}
         REGGUARD_INPUT_BASE: ${{ inputs.base }}
+        REGGUARD_INPUT_CHANGED: ${{ inputs.changed }}
         REGGUARD_INPUT_TIME: ${{ inputs.time }}
         REGGUARD_INPUT_CUDA: ${{ inputs.cuda }}
         REGGUARD_INPUT_ARGS: ${{ inputs.args }}
@@ -162,6 +176,14 @@ runs:
       with:
         path: ${{ steps.base.outputs.kept }}
         key: ${{ steps.base.outputs.save-key }}
+
+    - name: Keep this pull request's results
+      if: always() && steps.check.outputs.has-results != ''
+      continue-on-error: true
+      uses: actions/cache/save@668228422ae6a00e4ad889ee87cd7109ec5666a7 # v5.0.4
+      with:
+        path: ${{ steps.base.outputs.results }}
+        key: ${{ steps.base.outputs.results-key }}
 
     # The verdict stands without it, and the bot reports a job that has no artifact.
     - name: Upload the measurement

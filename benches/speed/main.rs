@@ -4,6 +4,7 @@
 //! bash, g++, make and Python with pip, which installs the peers and nvcc under `target/`.
 
 mod binaries;
+mod choosing;
 mod fixes;
 mod harness;
 mod inputs;
@@ -28,6 +29,7 @@ const SECTIONS: &[(&str, Section)] = &[
     ("policies", scaling::policies),
     ("aliases", scaling::aliases),
     ("binaries", binaries::run),
+    ("choosing", choosing::run),
     ("overhead", overhead::run),
     ("fixes", fixes::run),
     ("locating", locating::run),

@@ -200,7 +200,7 @@ impl Compile {
 
 /// What compilers say that they are. Each is asked once.
 #[derive(Default)]
-pub(super) struct Versions(HashMap<PathBuf, Toolchain>);
+pub struct Versions(HashMap<PathBuf, Toolchain>);
 
 impl Versions {
     pub fn of(&mut self, compile: &Compile) -> &Toolchain {
@@ -222,22 +222,31 @@ pub fn expand(args: &[OsString], dir: &Path) -> Vec<String> {
 
 /// The same, where `place` says where an options file is.
 pub(super) fn expand_from(args: &[OsString], place: impl Fn(&str) -> PathBuf) -> Vec<String> {
-    let mut words: Vec<String> = Vec::new();
-    let mut previous = "".into();
-    for arg in args.iter().map(|arg| arg.to_string_lossy()) {
-        let file = ["@", "-qoptfile=", "--options-file=", "-optf="]
-            .iter()
-            .find_map(|prefix| arg.strip_prefix(prefix))
-            .or((previous == "--options-file" || previous == "-optf").then_some(&arg));
-        let text = file.and_then(|file| read_options(&place(file)));
-        words.push(arg.to_string());
+    let mut words = Vec::new();
+    for (at, arg) in args.iter().enumerate() {
+        words.push(arg.to_string_lossy().into_owned());
+        let text = options_file(args, at).and_then(|file| read_options(&place(file)));
         words.extend(
             text.and_then(|text| shlex::split(&text))
                 .unwrap_or_default(),
         );
-        previous = arg;
     }
     words
+}
+
+pub fn options_files(args: &[OsString]) -> impl Iterator<Item = &str> {
+    (0..args.len()).filter_map(|at| options_file(args, at))
+}
+
+fn options_file(args: &[OsString], at: usize) -> Option<&str> {
+    let arg = args[at].to_str()?;
+    let follows = args[..at]
+        .last()
+        .is_some_and(|last| last == "--options-file" || last == "-optf");
+    let mut prefixes = ["@", "-qoptfile=", "--options-file=", "-optf="].iter();
+    prefixes
+        .find_map(|prefix| arg.strip_prefix(prefix))
+        .or(follows.then_some(arg))
 }
 
 /// Only a plain file: reading a pipe would take the options from the compiler.

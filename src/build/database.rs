@@ -8,6 +8,8 @@ use serde::Deserialize;
 use super::compile::Compile;
 use crate::util::environment::Environment;
 
+pub const NAME: &str = "compile_commands.json";
+
 /// A command, and the folder that it runs in.
 pub type Line = (Vec<OsString>, PathBuf);
 
@@ -20,7 +22,7 @@ struct Entry {
 
 /// Each command of a folder's database, with the folder that it runs in. `None` if there is none.
 pub fn read(folder: &Path) -> Option<Vec<Line>> {
-    let text = std::fs::read(folder.join("compile_commands.json")).ok()?;
+    let text = std::fs::read(folder.join(NAME)).ok()?;
     let entries: Vec<Entry> = serde_json::from_slice(&text).unwrap_or_default();
     let command = |entry: Entry| {
         // A backslash is no escape on Windows.

@@ -18,7 +18,8 @@ pub const EXE: &str = "REGGUARD_EXE";
 pub const NVCC_VARIABLES: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
 /// Variables that differ between shells and jobs, and change no build. `*` ends a prefix.
 const IDLE_VARIABLES: &str = "PWD OLDPWD _ SHLVL TERM TERM_* COLORTERM COLORFGBG LINES COLUMNS WINDOWID TMUX TMUX_* \
-    SSH_* XDG_* DBUS_* VSCODE_* GIT_* GITHUB_* RUNNER_* ACTIONS_* REGGUARD_INPUT_* REGGUARD_BASE* REGGUARD_KEPT";
+    SSH_* XDG_* DBUS_* VSCODE_* GIT_* GITHUB_* RUNNER_* ACTIONS_* REGGUARD_INPUT_* REGGUARD_BASE* REGGUARD_KEPT \
+    REGGUARD_RESULTS INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID MEMORY_PRESSURE_*";
 /// The variables that compilers and their wrappers read. Only these are stored, since others may be secrets.
 const COMPILER_VARIABLES: &str = "PATH LD_LIBRARY_PATH LIBRARY_PATH CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH \
     COMPILER_PATH GCC_EXEC_PREFIX INCLUDE LIB NVCC_* PTXAS_FLAGS CUDA_HOME CUDA_PATH CCC_OVERRIDE_OPTIONS HIP_* ROCM_* \
@@ -46,7 +47,7 @@ pub(super) fn lasting_variable(name: &str) -> Option<OsString> {
 
 impl Environment {
     /// What is stored of a compile's variables.
-    pub(super) fn trimmed(&self) -> Self {
+    pub fn trimmed(&self) -> Self {
         (self
             .iter()
             .filter(|(name, _)| is_listed(COMPILER_VARIABLES, name)))
@@ -55,7 +56,7 @@ impl Environment {
     }
 
     /// A stored compile's variables, with the others of this process.
-    pub(super) fn restored(&self) -> Self {
+    pub fn restored(&self) -> Self {
         let others = std::env::vars_os().filter(|(name, _)| !is_listed(COMPILER_VARIABLES, name));
         others.chain(self.iter().cloned()).collect()
     }

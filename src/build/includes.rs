@@ -15,8 +15,9 @@ static INCLUDE: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r#"(?mi-u)(?:^(?:\xef\xbb\xbf)?[ \t]*#?[ \t]*include(?:_next)?|__has_include(?:_next)?[ \t]*\()[ \t]*["<']([^">'\n]+)"#;
     Regex::new(pattern).expect("a valid pattern")
 });
-static COMPUTED: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?m-u)^[ \t]*#[ \t]*include[ \t]+\w").expect("a valid pattern"));
+static COMPUTED: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?m-u)^[ \t]*#[ \t]*(?:include(?:_next)?\b[ \t]*[^"< \t]|embed\b|import\b)|\*/[ \t]*#[ \t]*include\b"#).expect("a valid pattern")
+});
 
 /// A Fortran file's `use NAME` and `module NAME`.
 static MODULE: LazyLock<Regex> = LazyLock::new(|| {
@@ -90,12 +91,19 @@ impl Includes {
 
     fn included_by(&mut self, file: &Path, folders: &[&Path]) -> Rc<[PathBuf]> {
         let (scanned, beside) = (self.scan(file), file.parent());
-        let places = (scanned.names.iter()).flat_map(|name| {
-            beside
-                .iter()
-                .chain(folders)
-                .map(move |folder| without_dots(&folder.join(name)))
-        });
+        let folders = Vec::from_iter(beside.into_iter().chain(folders.iter().copied()));
+        scanned
+            .names
+            .iter()
+            .flat_map(|name| self.find(name, &folders))
+            .collect()
+    }
+
+    /// The file of this name in each folder that has one.
+    pub fn find(&mut self, name: &str, folders: &[&Path]) -> Vec<PathBuf> {
+        let places = folders
+            .iter()
+            .map(|folder| without_dots(&folder.join(name)));
         let exists = |path: &PathBuf| {
             *self
                 .is_file
@@ -103,6 +111,11 @@ impl Includes {
                 .or_insert_with(|| path.is_file())
         };
         places.filter(exists).collect()
+    }
+
+    /// Takes these files for present, as they will be once the build has made them.
+    pub fn expect(&mut self, files: impl Iterator<Item = PathBuf>) {
+        self.is_file.extend(files.map(|file| (file, true)));
     }
 
     /// Of the files that this one includes, without their folders.
@@ -156,7 +169,7 @@ pub fn redirected(text: &[u8], copy: impl Fn(&Path) -> Option<PathBuf>) -> Vec<u
     INCLUDE.replace_all(text, redirect).into_owned()
 }
 
-pub(super) fn without_dots(path: &Path) -> PathBuf {
+pub fn without_dots(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for part in path.components() {
         if part.as_os_str() == ".." {

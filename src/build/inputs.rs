@@ -5,7 +5,6 @@ use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::compile::Compile;
@@ -17,6 +16,7 @@ use crate::gpu::file_type::FileType;
 use crate::util::files;
 use crate::util::process::ask_within;
 
+pub const SYSTEM_HEADERS: [&str; 2] = ["/usr/include", "/usr/local/include"];
 const LISTING_LIMIT: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,9 +32,9 @@ pub struct Inputs {
 /// Finds the inputs of steps as they are now.
 pub struct Scanner<'a> {
     root: &'a Path,
-    includes: Includes,
+    pub includes: Includes,
     /// Whether a file, or a toolkit's headers, have a word.
-    mentioned: HashMap<(PathBuf, String), bool>,
+    mentioned: HashMap<String, HashMap<PathBuf, bool>>,
 }
 
 impl<'a> Scanner<'a> {
@@ -75,41 +75,64 @@ impl<'a> Scanner<'a> {
     /// The flags that a baseline stores of a compile. A macro that no file mentions, such as a commit's hash, is left out.
     pub fn device_flags(&mut self, compile: &Compile) -> String {
         let mut options = compile.arguments().device_options();
+        let has_macro = options
+            .iter()
+            .any(|option| option.starts_with("-D") || option.starts_with("-U"));
+        let read = Vec::from_iter(
+            has_macro
+                .then(|| self.read_by(compile).into_keys())
+                .into_iter()
+                .flatten(),
+        );
         options.retain(|option| {
             let name = option.strip_prefix("-D").or(option.strip_prefix("-U"));
             let name = name.and_then(|rest| rest.split(['=', '(']).next());
-            name.is_none_or(|name| self.mentions(compile, name))
+            name.is_none_or(|name| self.is_in(&read, compile, name))
         });
         options.join(" ")
     }
 
     /// Whether any file that a compile may read has this word. All of its toolkit's headers count.
     pub fn mentions(&mut self, compile: &Compile, word: &str) -> bool {
-        let home = toolkit_of(compile).filter(|home| home.parent() != Some(Path::new("/")));
-        let headers = home.map(|home| home.join("include"));
-        let is_word = |pattern: &Regex, entry: ignore::DirEntry| {
-            std::fs::read(entry.path()).is_ok_and(|text| pattern.is_match(&text))
+        let read = Vec::from_iter(self.read_by(compile).into_keys());
+        self.is_in(&read, compile, word)
+    }
+
+    /// The same, where the files that it may read are known.
+    pub fn is_in(&mut self, read: &[PathBuf], compile: &Compile, word: &str) -> bool {
+        let has_word = |file: &Path| {
+            let text = std::fs::read(file).unwrap_or_default();
+            let is_edge = |at: Option<usize>| {
+                at.and_then(|at| text.get(at))
+                    .is_none_or(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_')
+            };
+            memchr::memmem::find_iter(&text, word)
+                .any(|at| is_edge(at.checked_sub(1)) && is_edge(Some(at + word.len())))
         };
-        let search = |(place, word): &(PathBuf, String)| {
+        let search = |place: &PathBuf| {
             let mut walk = ignore::WalkBuilder::new(place);
             let mut files = walk
                 .standard_filters(false)
                 .follow_links(true)
                 .build()
                 .flatten();
-            let pattern = Regex::new(&format!(r"(?-u)\b{}\b", regex::escape(word)));
-            pattern.map_or(true, |pattern| files.any(|entry| is_word(&pattern, entry)))
+            files.any(|entry| has_word(entry.path()))
         };
-        let mut places = self.read_by(compile).into_keys().chain(headers);
-        places.any(|place| {
-            *self
-                .mentioned
-                .entry((place, word.to_owned()))
-                .or_insert_with_key(search)
-        })
+        let known = self.mentioned.entry(word.to_owned()).or_default();
+        let mut has = |place: &PathBuf| match known.get(place) {
+            Some(&found) => found,
+            None => *known.entry(place.clone()).or_insert_with_key(search),
+        };
+        let headers = || {
+            toolkit_of(compile)
+                .filter(|home| home.parent() != Some(Path::new("/")))
+                .map(|home| home.join("include"))
+        };
+        read.iter().any(&mut has) || headers().iter().any(has)
     }
 
-    fn closure(
+    /// The same as [`Self::read_by`], from these files on.
+    pub fn closure(
         &mut self,
         compile: Option<&Compile>,
         sources: impl Iterator<Item = PathBuf>,
@@ -135,7 +158,13 @@ impl<'a> Scanner<'a> {
             .paths(Role::IncludeFolder)
             .chain(variables.iter().map(PathBuf::as_path));
         let folders = Vec::from_iter(folders.filter(|folder| !is_system(folder)));
-        let first = (arguments.paths(Role::IncludedFile).map(Path::to_owned)).chain(sources);
+        let sought = arguments.paths(Role::SoughtFile);
+        let sought = Vec::from_iter(
+            sought.flat_map(|name| self.includes.find(&name.to_string_lossy(), &folders)),
+        );
+        let first = (arguments.paths(Role::IncludedFile).map(Path::to_owned))
+            .chain(sought)
+            .chain(sources);
         let found = self.includes.closure(first.collect(), &folders, |_| true);
         let hashed = |file: PathBuf| {
             let hash = self.includes.scan(&file).hash;
@@ -205,7 +234,7 @@ impl<'a> Scanner<'a> {
     }
 }
 
-fn toolkit_of(compile: &Compile) -> Option<PathBuf> {
+pub fn toolkit_of(compile: &Compile) -> Option<PathBuf> {
     Some(
         compile
             .compiler
@@ -237,9 +266,12 @@ fn first_read<'a>(step: &Step, files: &[&'a PathBuf]) -> Option<&'a PathBuf> {
     }
 }
 
-/// The real paths that `-M` lists.
 fn listed_by_compiler(step: &Step) -> Option<BTreeSet<PathBuf>> {
-    let compile = step.compile.as_ref()?;
+    dependencies(step.compile.as_ref()?, &step.sources)
+}
+
+/// The real paths that `-M` lists.
+pub fn dependencies(compile: &Compile, sources: &[PathBuf]) -> Option<BTreeSet<PathBuf>> {
     matches!(
         compile.family,
         Family::Nvcc | Family::Clang | Family::Amdgpu
@@ -249,15 +281,63 @@ fn listed_by_compiler(step: &Step) -> Option<BTreeSet<PathBuf>> {
     command
         .args(compile.arguments().words(&|_| None))
         .arg("-M")
-        .args(&step.sources);
-    let rules = ask_within(&mut command, LISTING_LIMIT)?.replace("\\ ", "\0");
+        .args(sources);
+    Some(in_rules(
+        &ask_within(&mut command, LISTING_LIMIT)?,
+        &compile.dir,
+    ))
+}
+
+/// The real paths of the files in make's rules.
+pub(super) fn in_rules(rules: &str, dir: &Path) -> BTreeSet<PathBuf> {
+    let rules = rules.replace("\\ ", "\0");
     let paths = rules
         .split_whitespace()
-        .map(|word| compile.dir.join(word.replace('\0', " ")));
-    Some(
-        paths
-            .filter_map(|path| path.canonicalize().ok())
-            .filter(|path| path.is_file())
-            .collect(),
-    )
+        .map(|word| dir.join(word.replace('\0', " ")));
+    paths
+        .filter_map(|path| path.canonicalize().ok())
+        .filter(|path| path.is_file())
+        .collect()
+}
+
+/// The files of an include folder that a toolkit's or the system's header would get in place of one of its own.
+pub fn shadowing(folder: &Path, compile: &Compile) -> Vec<PathBuf> {
+    let below = |folder: PathBuf| {
+        folder
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+    };
+    let mut system = Vec::from_iter(SYSTEM_HEADERS.map(PathBuf::from));
+    system.extend(
+        toolkit_of(compile)
+            .iter()
+            .flat_map(|home| ["include", "include/cccl"].map(|name| home.join(name))),
+    );
+    if system
+        .iter()
+        .any(|own| folder.starts_with(files::real(own)))
+    {
+        return Vec::new();
+    }
+    system.extend(below("/usr/include/c++".into()));
+    system.extend(
+        below("/usr/include".into()).filter(|path| path.to_string_lossy().contains("-linux-")),
+    );
+    let (mut found, mut unread) = (Vec::new(), Vec::from_iter(below(folder.to_owned())));
+    while let Some(path) = unread.pop() {
+        let name = path.strip_prefix(folder).unwrap_or(&path);
+        match system
+            .iter()
+            .map(|own| own.join(name))
+            .find(|own| own.exists())
+        {
+            Some(own) if own.is_dir() => unread.extend(below(path)),
+            Some(_) if path.is_file() => found.push(path),
+            _ => {}
+        }
+    }
+    found
 }

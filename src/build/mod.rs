@@ -8,6 +8,7 @@
 //! | What got past it is noticed | `escapes`, `relay` |
 //! | Earlier builds' steps count while they are up to date | `ledger`, `recall`, `membership`, `inputs`, `generated`, `recipe`, `unseen` |
 //! | The build says what it would compile now | `plan`, `tools`, `stage`, `rehearsal`, `dry_run` |
+//! | Compiles are named, and run apart from any build | `survey`, `results` |
 
 mod claims;
 pub mod compile;
@@ -33,12 +34,14 @@ mod recipe;
 pub mod recompile;
 pub mod rehearsal;
 mod relay;
+pub mod results;
 mod screen;
 mod shims;
 mod sieve;
 pub mod spool;
 mod stage;
 mod step;
+pub mod survey;
 pub mod tools;
 pub mod triton;
 mod unseen;
@@ -123,6 +126,8 @@ pub struct Options<'a> {
     pub no_shims: bool,
     /// The lines that regguard asks for are not relayed, even where no terminal would show them.
     pub quiet: bool,
+    /// CMake is asked for a compile database.
+    pub lists_compiles: bool,
     /// Set for a build in a scratch folder.
     pub confinement: Option<confine::Confinement<'a>>,
 }
@@ -227,6 +232,9 @@ fn prepare(
         gcc_link::protect(&mut environment, run_dir, place.dir)?;
     }
     triton::install(&mut environment, run_dir)?;
+    if options.lists_compiles {
+        environment.set("CMAKE_EXPORT_COMPILE_COMMANDS", "ON");
+    }
     (options.unset.iter()).for_each(|name| environment.remove(name));
     Ok(environment)
 }

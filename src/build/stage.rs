@@ -18,6 +18,8 @@ const SCRIPT: &str = r#"if [ -p /proc/$$/fd/1 ] && ! [ /proc/$$/fd/1 -ef /proc/$
     unset REGGUARD_RUN
     exec "${BASH:-/bin/sh}" -c "$1"
 fi
+. "${0%/*}/variables"
+[ "$now" = "$REGGUARD_GIVEN" ] || echo "make: *** the makefile exports a variable that compilers read"
 case $REGGUARD_ASKS$1 in *make*) exec "$REGGUARD_EXE" recipe -- "${BASH:-/bin/sh}" "$1" ;; esac
 "#;
 /// With no recipe run, a make that starts itself may never find its work done.
@@ -29,7 +31,12 @@ case " $* " in *" -q "* | *" --question "*)
 esac
 [ "${MAKELEVEL:-0}" -lt 16 ] || exit
 export REGGUARD_ABOVE="$REGGUARD_ABOVE<$PWD $*>"
+. "${0%/*}/../variables"
+export REGGUARD_GIVEN="${REGGUARD_GIVEN:-$now}"
 "#;
+/// A recipe's text does not show what these add to a compile.
+const VARIABLES: &str = "$PATH|$NVCC_PREPEND_FLAGS|$NVCC_APPEND_FLAGS|$NVCC_CCBIN|$PTXAS_FLAGS|$CPATH|$CPLUS_INCLUDE_PATH|\
+    $C_INCLUDE_PATH|$CCC_OVERRIDE_OPTIONS|$HIPCC_COMPILE_FLAGS_APPEND|$OMPI_CXX|$MPICH_CXX";
 const SCRIPT_NAME: &str = "recipe";
 /// They do nothing here, since they would end a script by failing.
 const IDLE: [&str; 5] = ["rm", "mkdir", "cp", "mv", "ln"];
@@ -68,6 +75,7 @@ impl<'a> Stage<'a> {
         }
         environment.prepend_path(path.join("bin")).ok()?;
         environment.set("TMPDIR", path);
+        std::fs::write(path.join("variables"), format!("now=\"{VARIABLES}\"\n")).ok()?;
         environment.set(RUN, path);
         environment.set(EXE, std::env::current_exe().ok()?);
         environment.set(

@@ -43,6 +43,8 @@ pub enum Status {
     Escaped,
     /// An earlier build ran it, and its output is still up to date.
     Remembered,
+    /// regguard compiled its source apart from any build, so only `kept` has its object.
+    Apart,
 }
 
 impl Step {
@@ -95,7 +97,8 @@ impl Step {
 
     /// Whether it also links, so that its output may hold other code than its sources'.
     pub fn links(&self) -> bool {
-        (self.compile.as_ref()).is_some_and(|compile| Product(&compile.all_words()).links())
+        self.status != Status::Apart
+            && (self.compile.as_ref()).is_some_and(|compile| Product(&compile.all_words()).links())
     }
 
     /// The file that still has what it wrote.

@@ -7,10 +7,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use itertools::Itertools;
+use regex::regex;
 
 use super::database::Line;
-use super::dry_run::dry_run;
+use super::dry_run::{dry_run, outputs};
 use super::identity::lasting_words;
+use super::includes::without_dots;
 use super::rehearsal::{MAKE, Noted};
 use super::stage::Stage;
 use crate::gpu::file_type;
@@ -124,6 +126,51 @@ impl ToolRun {
         (dry_run(&printed, &self.folder()), is_whole)
     }
 
+    /// Only its recipes' commands, and the files that it makes. The error says why they may not be all.
+    pub(super) fn recipes(&self) -> Result<(Vec<Line>, Vec<PathBuf>), String> {
+        let (folder, failed) = (self.folder(), || {
+            format!("a dry run of `{}` failed", self.command[0])
+        });
+        if self.is_ninja() {
+            let (commands, targets) = self
+                .ask_ninja("commands")
+                .zip(self.ask_ninja("targets"))
+                .ok_or_else(failed)?;
+            let made = targets
+                .lines()
+                .filter_map(|line| line.rsplit_once(": "))
+                .filter(|(_, rule)| *rule != "phony");
+            return Ok((
+                dry_run(&commands, &folder),
+                made.map(|(file, _)| without_dots(&folder.join(file)))
+                    .collect(),
+            ));
+        }
+        let (printed, is_whole) = self.ask_make(true).ok_or_else(failed)?;
+        let trouble = regex!(r"(?m)^.*(?:: \*\*\* |Permission denied).*").find(&printed);
+        if !is_whole || trouble.is_some() {
+            return Err(
+                trouble.map_or_else(failed, |line| format!("a dry run says `{}`", line.as_str()))
+            );
+        }
+        // A makefile may print anything, but only a recipe follows the line that says why it runs.
+        let mut is_in_recipe = false;
+        let mut kept = printed.lines().filter(|line| {
+            let is_makes = regex!(r"^(?:GNU Make |\s*(?:Must remake|Successfully remade) target |g?make(?:\[\d+\])?: )").is_match(line);
+            is_in_recipe = regex!(r"^\S.*: (?:update )?target '").is_match(line) || is_in_recipe && !line.starts_with("GNU Make ") && !line.contains(" remade target ");
+            match is_makes {
+                true => line.contains("ing directory '") || line.contains("Must remake"),
+                false => is_in_recipe,
+            }
+        });
+        let lines = dry_run(&kept.join("\n"), &folder);
+        let rules = lines
+            .iter()
+            .filter(|(words, _)| words.first().is_some_and(|first| first == "-o"));
+        let made = rules.flat_map(outputs).collect();
+        Ok((lines, made))
+    }
+
     /// What make takes for out of date, though it has just run.
     pub(super) fn ask_for_outdated(&self) -> Vec<Line> {
         let answer = (!self.is_ninja()).then(|| self.ask_make(false)).flatten();
@@ -158,6 +205,10 @@ impl ToolRun {
         options.retain(|word| *word != "--");
         // This one takes rules, and lists every target.
         targets.retain(|_| tool != "compdb");
+        let all = "all".to_owned();
+        if tool == "targets" {
+            targets = vec![&all];
+        }
         let mut ninja = self.environment.command(&self.command[0]);
         ninja.current_dir(&self.dir).env_remove(RUN);
         ask_within(ninja.args(options).args(["-t", tool]).args(targets), LIMIT)
@@ -168,7 +219,8 @@ impl ToolRun {
         let mut make = stage.make(&self.command, &self.dir, is_all)?;
         // `-n` is quicker, but follows no `make` that is not spelled `$(MAKE)`. CMake's makefiles only run make.
         let is_cmakes = self.tracks_commands();
-        make.args(["-w", "--debug=b", if is_cmakes { "-n" } else { "--trace" }]);
+        make.args(["-w", "--debug=b", "--trace"])
+            .args(is_cmakes.then_some("-n"));
         (stage.confine(make.env("LC_ALL", "C")) || is_cmakes).then_some(())?;
         let ended = Signals::catch().capture(make, LIMIT).ok()??;
         let printed = ended.output.replace(&stage.path(MAKE)?, "make");

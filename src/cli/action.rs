@@ -1,6 +1,7 @@
 //! `regguard action`: the steps of action.yml, which passes its inputs in the environment.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
@@ -67,8 +68,18 @@ pub fn run(step: ActionStep) -> Result<u8> {
                 has_build || !source.inputs.is_empty(),
                 "nothing to measure: give the Action a build as `run`, or logs or binaries as `inputs`"
             );
-            check::run(&args, None)
+            let started = SystemTime::now();
+            let code = check::run(&args, None)?;
+            kept::announce_results(started).map(|()| code)
         }
+    }
+}
+
+fn is_on(name: &str) -> Result<bool> {
+    match input(name).map(|value| value.to_lowercase()).as_deref() {
+        Some("true") => Ok(true),
+        Some("false") | None => Ok(false),
+        Some(other) => bail!("the input `{name}` is `true` or `false`, not `{other}`"),
     }
 }
 
@@ -76,24 +87,18 @@ fn options() -> Result<check::Args> {
     let given = ["variant", "shard", "policy", "cuda", "base", "time"]
         .map(|name| Some(format!("--{name}={}", input(name)?)));
     let mut words: Vec<String> = given.into_iter().flatten().collect();
-    match input("partial")
-        .map(|value| value.to_lowercase())
-        .as_deref()
-    {
-        Some("true") => words.push("--partial".to_owned()),
-        Some("false") | None => {}
-        Some(other) => bail!("the input `partial` is `true` or `false`, not `{other}`"),
-    }
+    words.extend(is_on("partial")?.then(|| "--partial".to_owned()));
     words.extend(
         shlex::split(&input("args").unwrap_or_default())
             .context("the input `args` leaves a quote open")?,
     );
-    let line = Line::try_parse_from(words).map_err(|error| {
+    let mut line = Line::try_parse_from(words).map_err(|error| {
         let text = error.to_string();
         let cause = text.split("\n\n").next().unwrap_or_default();
         let cause = cause.trim_start_matches("error: ");
         anyhow::anyhow!("the Action's inputs: {cause}")
     })?;
+    line.args.changed |= is_on("changed")?;
     Ok(line.args)
 }
 

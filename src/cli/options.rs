@@ -108,6 +108,7 @@ impl Source {
             request,
             baseline: self.files.baseline.as_deref(),
             policy: self.files.policy.as_deref(),
+            changed: false,
         }
     }
 }

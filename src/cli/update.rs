@@ -6,7 +6,7 @@ use super::options::Source;
 use super::output::Output;
 use crate::compare::update::{Changes, Selection};
 use crate::config::policy::Pattern;
-use crate::gate::update;
+use crate::gate::{Invocation, update};
 use crate::report::{self, Format};
 use crate::util::console;
 
@@ -27,6 +27,9 @@ pub struct Args {
     /// Accept only what changed since the merge base with REV, which is built too
     #[arg(long, value_name = "REV", conflicts_with = "improved_only")]
     base: Option<String>,
+    /// Compile only the GPU units that the change since --base touches; the command need only name the compiles
+    #[arg(long, requires = "base")]
+    changed: bool,
     /// Accept only the kernels whose name matches; repeatable
     #[arg(long, value_name = "GLOB", value_parser = Pattern::new)]
     only: Vec<Pattern>,
@@ -53,7 +56,10 @@ pub fn run(args: &Args) -> Result<u8> {
         prune: args.prune,
         ..Selection::default()
     };
-    let asked = args.source.invocation(&workspace);
+    let asked = Invocation {
+        changed: args.changed,
+        ..args.source.invocation(&workspace)
+    };
     let updated = match update::run(
         &asked,
         &policy,

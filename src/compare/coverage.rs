@@ -45,7 +45,7 @@ pub fn diagnostics(run: &Run, policy: &Policy, purpose: Purpose) -> Vec<Diagnost
     if purpose == Purpose::Judge {
         all.extend(unknown_figures(run, policy));
         // Part of a build may lack an entry's kernel, but then the baseline has it.
-        if run.before.is_some() || !run.scope.is_part() {
+        if (run.before.is_some() || !run.scope.is_part()) && run.after.untouched.is_empty() {
             let sides = Vec::from_iter([run.after].into_iter().chain(run.before));
             all.extend(policy.unused_entries(&sides, &run.scope.variant));
         }
@@ -61,7 +61,11 @@ pub fn diagnostics(run: &Run, policy: &Policy, purpose: Purpose) -> Vec<Diagnost
     let is_said = all
         .iter()
         .any(|found| found.level == Level::Error || found.is(Code::NoKernels));
-    if run.after.kernels.is_empty() && !run.scope.is_part() && !is_said {
+    if run.after.kernels.is_empty()
+        && !run.scope.is_part()
+        && !is_said
+        && run.after.untouched.is_empty()
+    {
         all.push(
             Code::NoKernels.says(
                 "no kernels were measured: all of this run lies in gaps that the policy allows",

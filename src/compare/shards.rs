@@ -132,6 +132,7 @@ fn absorb(whole: &mut Report, part: Report) {
     whole.verdict = whole.verdict.max(part.verdict);
     whole.measured = whole.measured.saturating_add(part.measured);
     whole.kernels = whole.kernels.saturating_add(part.kernels);
+    whole.units = whole.units.or(part.units).filter(|_| part.shard.is_none());
     whole.parent = whole.parent.take().or(part.parent);
     whole.blame = whole.blame.take().or(part.blame);
     whole.policy = whole.policy.take().or(part.policy);

@@ -3,13 +3,15 @@
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::baselines::{follow, other_variants, read_baseline};
+use super::changed::Change;
 use super::invocation::Invocation;
 use super::moved;
 use super::offers::Offers;
 use super::parent::Wanted;
+use super::reuse::{self, Reuse};
 use crate::compare::change::{Head, judge_change};
 use crate::compare::pairing::Units;
 use crate::compare::{judge, timing};
@@ -17,7 +19,7 @@ use crate::config::policy::Policy;
 use crate::fix::gate::Gate;
 use crate::fix::{self, JudgedRun};
 use crate::github::workflow;
-use crate::measure::{Request, measure, sources};
+use crate::measure::{Request, sources};
 use crate::model::{Report, Verdict};
 use crate::report::Listing;
 use crate::timing::timer::{self, Timer};
@@ -27,6 +29,7 @@ pub struct Options<'a> {
     /// The revision whose merge base is built too.
     pub base: Option<&'a str>,
     pub no_baseline: bool,
+    pub rebuild: bool,
     pub fix_budget: Duration,
     /// The shell command that runs the kernels, and the time for each run.
     pub time: Option<&'a str>,
@@ -51,14 +54,41 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
         baseline: early.as_ref().and_then(Option::as_ref),
         ..asked.request
     };
-    let wanted = Wanted::find(
+    let mut wanted = Wanted::find(
         options.base,
         asked,
         options.time.is_some(),
         !options.no_baseline,
     )?;
     let started = SystemTime::now();
-    let mut measured = measure(&request)?;
+    let mut measured = match asked.changed {
+        true => {
+            ensure!(
+                options.time.is_none(),
+                "--time runs your program, which --changed does not build; leave one of them out"
+            );
+            wanted.take_if(|wanted| !wanted.is_required && request.baseline.is_none());
+            Change {
+                asked,
+                request: &request,
+                policy,
+                baseline: request.baseline,
+                needs_all: None,
+            }
+            .measure(&mut wanted)?
+        }
+        false if options.rebuild || options.time.is_some() => {
+            reuse::measure(&request, &workspace.root, policy, Reuse::Never)?
+        }
+        false => {
+            let reuse = if wanted.is_some() {
+                Reuse::ForChange
+            } else {
+                Reuse::AfterAccept
+            };
+            reuse::measure(&request, &workspace.root, policy, reuse)?
+        }
+    };
     let timer = Timer::start(
         options.time,
         options.time_limit,
@@ -132,17 +162,24 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
             &measured.scope,
         );
     }
+    report.units = measured.units;
     report.baseline_path =
         Some(workspace.label(&path)).filter(|label| Path::new(label).is_relative());
     tracing::debug!(findings = report.findings.len(), "judged");
     // A partial update cannot record a change of the whole build.
     let can_accept = (report.verdict <= Verdict::Fail || !measured.scope.is_part())
         && !options.no_baseline
+        && (report.parent.is_some()
+            || !measured.only_configures
+            || options.base.is_some() && measured.units.is_some())
         && (baseline.is_some() || options.base.is_none() || report.verdict == Verdict::Fail);
     let offers = Offers {
         asked,
         directory: options.directory,
-        base: (wanted.as_ref().filter(|_| report.parent.is_some())).map(|wanted| &*wanted.revision),
+        base: (wanted
+            .as_ref()
+            .filter(|_| report.parent.is_some() || measured.only_configures))
+        .map(|wanted| &*wanted.revision),
     };
     if can_accept {
         offers.advise_on_absent(&mut report, &measured.measurement);

@@ -52,8 +52,12 @@ pub fn of_change(
 }
 
 fn is_inert(path: &str) -> bool {
-    FileType::of(path).is_some_and(FileType::is_code)
-        || [".md", ".rst"].iter().any(|end| path.ends_with(end))
+    FileType::of(path).is_some_and(FileType::is_code) || is_prose(path)
+}
+
+/// Whether no build reads it.
+pub fn is_prose(path: &str) -> bool {
+    [".md", ".rst"].iter().any(|end| path.ends_with(end))
         || path
             .split('/')
             .any(|part| part == ".regguard" || part == "README")

@@ -21,6 +21,8 @@ pub struct Invocation<'a> {
     pub baseline: Option<&'a Path>,
     /// `--policy`
     pub policy: Option<&'a str>,
+    /// `--changed`
+    pub changed: bool,
 }
 
 impl Invocation<'_> {

@@ -2,6 +2,7 @@
 
 mod base;
 pub mod baselines;
+mod changed;
 pub mod check;
 mod command;
 pub mod diff;
@@ -10,6 +11,7 @@ mod invocation;
 mod moved;
 mod offers;
 mod parent;
+mod reuse;
 pub mod update;
 mod written;
 

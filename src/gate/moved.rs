@@ -34,7 +34,14 @@ pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspa
     let mut includes = Includes::default();
     let mut read_by =
         |sources: &[&Text]| files_read(&mut includes, root, sources.iter().copied(), &folders);
-    let compiled = Vec::from_iter(run.units.iter().map(|unit| &unit.source));
+    // What the change does not touch has the kernels that it had.
+    let compiled = Vec::from_iter(
+        run.units
+            .iter()
+            .map(|unit| &unit.source)
+            .chain(&run.untouched)
+            .sorted(),
+    );
     let label = workspace.label(path);
     // A unity build's generated source compiles those that it includes. Another's may be under a condition.
     let generated = Vec::from_iter(
@@ -80,7 +87,7 @@ pub fn note(measured: &mut Measured, baseline: &Measurement, workspace: &Workspa
         // A build for the host says nothing of a source that may be built for the GPU too.
         file_type::is_source(name) && !for_host.contains(&files::real(&path)) || is_for_gpu(file)
     });
-    if measured.scope.is_part() {
+    if measured.scope.is_part() && run.untouched.is_empty() {
         // A part declares that the baseline's other sources are as they were.
         let last = Git::at(root).last_change("HEAD", &label);
         let recent = Diff::since(root, last.as_deref().unwrap_or("HEAD"));

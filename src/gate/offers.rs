@@ -128,6 +128,7 @@ Build that too. If it is really gone, accept with: {command}")));
                 words.extend([option, value].map(str::to_owned));
             }
         }
+        words.extend((asked.changed && self.base.is_some()).then(|| "--changed".to_owned()));
         words.extend(request.running.no_shims.then(|| "--no-shims".to_owned()));
         words.extend(request.partial.then(|| "--partial".to_owned()));
         words.extend(request.shard.map(|shard| format!("--shard={shard}")));

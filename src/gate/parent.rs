@@ -16,21 +16,25 @@ use crate::config::policy::Policy;
 use crate::github::{self, kept};
 use crate::measure::scratch::Folder;
 use crate::measure::{Measured, Request};
-use crate::model::{Code, Diagnostic, Lineage, Measurement, ToolchainChange};
+use crate::model::{Code, Diagnostic, Lineage, Measurement, Toolchain, ToolchainChange};
 use crate::source;
 use crate::toolkit::CudaRequest;
 
 pub struct Wanted {
     /// As people call it.
     pub revision: String,
-    commit: String,
+    pub commit: String,
     /// `--base` asks for it. Otherwise the baseline decides where it cannot be had.
     pub is_required: bool,
-    /// What the Action read of it.
+    is_of_action: bool,
+    /// Its baseline and policy, once they are read.
     files: Option<GateFiles>,
-    kept: Option<Measurement>,
+    /// What its own run measured.
+    pub kept: Option<Measurement>,
+    /// Its touched units, compiled just now, or why they could not be.
+    compiled: Option<Result<Measurement, Diagnostic>>,
     /// It may be built with its baseline's nvcc.
-    follows_baseline: bool,
+    pub follows_baseline: bool,
 }
 
 impl Wanted {
@@ -63,10 +67,36 @@ impl Wanted {
             revision,
             commit,
             is_required: base.is_some(),
+            is_of_action: files.is_some(),
             files,
             kept,
+            compiled: None,
             follows_baseline,
         }))
+    }
+
+    /// Its baseline and policy, at the paths of `own`.
+    pub fn files(&mut self, root: &Path, own: &GateFiles) -> Result<&GateFiles> {
+        let files = self
+            .files
+            .take()
+            .map_or_else(|| github::base::files_at(root, own, &self.commit), Ok)?;
+        Ok(self.files.insert(files))
+    }
+
+    /// Gives it the figures of the touched units.
+    pub fn set(&mut self, figures: Measurement, is_kept: bool) {
+        (self.kept, self.compiled) = if is_kept {
+            (Some(figures), None)
+        } else {
+            (None, Some(Ok(figures)))
+        };
+    }
+
+    /// Notes why it cannot be compiled, and says whether a run of every unit can still be judged.
+    pub fn do_without(&mut self, why: &str) -> bool {
+        self.compiled = Some(Err(Code::BaseUnmeasured.says(why)));
+        self.kept.is_some() || !self.is_required
     }
 
     /// The parent, and its build if that `will_run`, or else what to say instead.
@@ -77,14 +107,13 @@ impl Wanted {
         (files, policy): (&GateFiles, &Policy),
         will_run: bool,
     ) -> Result<Result<(Parent, Option<Folder>), Diagnostic>> {
-        let is_of_action = self.files.is_some();
-        let old_files = match self.files.take() {
-            Some(files) => files,
-            None => github::base::files_at(&asked.workspace.root, files, &self.commit)?,
-        };
+        let (is_of_action, old_files) = (
+            self.is_of_action,
+            self.files(&asked.workspace.root, files)?.clone(),
+        );
         let is_kept = self.kept.is_some();
-        let figures = match self.kept.take() {
-            Some(kept) => Ok(Ok((kept, None))),
+        let figures = match self.kept.take().map(Ok).or(self.compiled.take()) {
+            Some(known) => Ok(known.map(|figures| (figures, None))),
             None if asked.request.build.is_empty() => Err(anyhow::anyhow!(
                 "its own run kept no measurement, and this step has only `inputs`, so it cannot build that commit"
             )),
@@ -117,6 +146,23 @@ impl Wanted {
     }
 
     /// Where `--cuda` gives the change another nvcc than the parent's baseline has, the parent gets that one, if it can.
+    pub fn old_toolkit(
+        &self,
+        request: &Request,
+        files: &GateFiles,
+        own: &Toolchain,
+    ) -> Option<String> {
+        let given: CudaRequest = request.cuda?.parse().ok()?;
+        let stored = files
+            .baseline()
+            .ok()
+            .flatten()
+            .filter(|_| self.follows_baseline)?;
+        ToolchainChange::between(&stored.toolchain, own)?;
+        let old = CudaRequest::of_toolchain(&stored.toolchain, Some(&given))?;
+        (!old.version.covers(&given.version)).then(|| old.to_string())
+    }
+
     fn build(
         &self,
         asked: &Invocation,
@@ -126,18 +172,7 @@ impl Wanted {
     ) -> Result<Result<(Measurement, Option<Folder>), Diagnostic>> {
         let request = &asked.request;
         let base = Base::new(&self.revision, &self.commit, &asked.workspace.root, request)?;
-        let old_toolkit = || {
-            let given: CudaRequest = request.cuda?.parse().ok()?;
-            let stored = files
-                .baseline()
-                .ok()
-                .flatten()
-                .filter(|_| self.follows_baseline)?;
-            ToolchainChange::between(&stored.toolchain, &own.measurement.toolchain)?;
-            CudaRequest::of_toolchain(&stored.toolchain, Some(&given))
-                .filter(|old| !old.version.covers(&given.version))
-        };
-        if let Some(old) = old_toolkit().map(|old| old.to_string())
+        if let Some(old) = self.old_toolkit(request, files, &own.measurement.toolchain)
             && let Ok(Ok(built)) = base.measure(
                 &Request {
                     cuda: Some(&old),

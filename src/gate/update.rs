@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 
 use super::baselines::follow;
+use super::changed::Change;
 use super::invocation::Invocation;
 use super::moved;
 use super::parent::Wanted;
+use super::reuse::{self, Reuse};
 use crate::compare::change::{Head, judge_change};
 use crate::compare::coverage::{self, Purpose};
 use crate::compare::judge_figures;
@@ -17,7 +19,7 @@ use crate::compare::update::{self, Choice, Selection};
 use crate::config::baseline::{self, Refusal};
 use crate::config::policy::Policy;
 use crate::config::workspace::Workspace;
-use crate::measure::{Request, measure, sources};
+use crate::measure::{Request, sources};
 use crate::model::{Function, Measurement, Report, Scope, Verdict, sort_and_merge};
 use crate::source;
 use crate::util::{diff, files};
@@ -88,11 +90,26 @@ pub fn run(
         let partial = request.partial || request.shard.is_some();
         early = read_old(workspace, &asked.expected_baseline(), selection(partial))?;
     }
-    let wanted = Wanted::find(base, asked, false, true)?.filter(|_| base.is_some());
-    let mut measured = measure(&Request {
+    let mut wanted = Wanted::find(base, asked, false, true)?.filter(|_| base.is_some());
+    let request = &Request {
         baseline: Some(&early.baseline),
         ..*request
-    })?;
+    };
+    let mut measured = match asked.changed {
+        true => {
+            wanted.take_if(|_| early.text.is_none() || early.conflicted);
+            let needs_all = selection(false).prune.then_some("--prune needs them all");
+            Change {
+                asked,
+                request,
+                policy,
+                baseline: request.baseline,
+                needs_all,
+            }
+            .measure(&mut wanted)?
+        }
+        false => reuse::measure(request, &workspace.root, policy, Reuse::Never)?,
+    };
     let scope = &measured.scope.clone();
     let selection = selection(scope.is_part());
     let path = asked.baseline_path(&scope.variant);

@@ -1,12 +1,14 @@
 //! A branch's own run keeps its measurement in GitHub's cache, and the pull requests that start there restore it.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::Result;
 
 use super::artifact::{Leg, MEASUREMENT};
 use super::event::Event;
 use super::{step, variable};
+use crate::build::results;
 use crate::compare::coverage::{self};
 use crate::config::gate_files::GateFiles;
 use crate::gpu::names;
@@ -39,7 +41,13 @@ pub fn announce(root: &Path, files: &GateFiles, scope: &Scope, parent: Option<&s
     let run =
         ["GITHUB_RUN_ID", "GITHUB_RUN_ATTEMPT"].map(|name| variable(name).unwrap_or_default());
     match (parent, own_commit(root)) {
-        (Some(parent), _) => step::set_output("restore-key", &format!("{name}-{parent}-")),
+        (Some(parent), _) => {
+            // A pull request also keeps what it compiled, for its next run.
+            step::set_output("results", &format!("{}-results", folder.display()))?;
+            step::set_output("results-start", &format!("{name}-results-"))?;
+            step::set_output("results-key", &format!("{name}-results-{}", run.join("-")))?;
+            step::set_output("restore-key", &format!("{name}-{parent}-"))
+        }
         (None, Some(own)) => {
             step::set_output("save-key", &format!("{name}-{own}-{}", run.join("-")))
         }
@@ -75,6 +83,22 @@ pub fn keep(root: &Path, listing: &Listing) -> Result<()> {
         step::set_output("has-kept", "true")?;
     }
     Ok(())
+}
+
+/// Tells the Action whether this run has used or made any results, which are then worth saving.
+pub fn announce_results(since: SystemTime) -> Result<()> {
+    let files = variable(results::FOLDER)
+        .ok()
+        .and_then(|folder| std::fs::read_dir(folder).ok());
+    let mut facts = files
+        .into_iter()
+        .flatten()
+        .flatten()
+        .flat_map(|file| file.metadata());
+    match facts.any(|facts| files::is_written(&facts, since)) {
+        true => step::set_output("has-results", "true"),
+        false => Ok(()),
+    }
 }
 
 /// What that commit's own run kept. One that is absent or damaged is only a miss.

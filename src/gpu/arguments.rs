@@ -44,6 +44,8 @@ fn caps_registers(word: &str) -> bool {
 pub enum Role {
     IncludeFolder,
     IncludedFile,
+    /// An included file that is not in the working folder.
+    SoughtFile,
     Other,
 }
 
@@ -171,6 +173,9 @@ impl Arguments {
         // What is not there is a program on PATH, or a header on the include path.
         let argument = |path: &str| match resolve(path) {
             Some(path) => Argument::Path(role, option.clone(), path),
+            None if role == Role::IncludedFile => {
+                Argument::Path(Role::SoughtFile, option.clone(), path.into())
+            }
             None => Argument::Path(Role::Other, option.clone(), path.into()),
         };
         paths.into_iter().map(argument).collect()

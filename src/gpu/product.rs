@@ -103,6 +103,13 @@ impl<'a, Word: AsRef<str>> Product<'a, Word> {
         targets.filter(|target| !target.is_empty())
     }
 
+    /// The numbers of the architectures that it asks for. There are none where nvcc is left to choose.
+    pub fn arch_numbers(&self) -> BTreeSet<String> {
+        let number =
+            |target: &str| Some(target.split_once('_')?.1.replace(char::is_alphabetic, ""));
+        self.targets().filter_map(number).collect()
+    }
+
     /// The architectures, such as `sm_90a`, for which it asks for PTX and no machine code.
     pub fn ptx_only_archs(&self) -> impl Iterator<Item = String> {
         let numbers = (self.targets()).filter_map(|target| target.strip_prefix("compute_"));

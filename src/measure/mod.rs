@@ -1,5 +1,6 @@
 //! From inputs and a build to one named measurement.
 
+pub mod apart;
 mod built;
 mod caches;
 mod input;
@@ -13,23 +14,22 @@ pub mod scratch;
 pub mod sources;
 mod steps;
 mod triton;
-mod units;
+pub mod units;
 
 use std::collections::BTreeSet;
 use std::mem::take;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
 
 use crate::build::identity::{Current, build_files};
-use crate::build::inputs::Scanner;
 use crate::build::ledger::Ledger;
 use crate::build::plan::Plan;
 use crate::build::recall::{doubt_by_age, recall};
-use crate::build::{self, Compile, Place};
+use crate::build::{self, Build, Compile, Place};
 use crate::gpu::file_type;
-use crate::model::{DEFAULT_VARIANT, Measurement, Scope};
+use crate::model::{DEFAULT_VARIANT, Measurement, Scope, UnitCount};
 use crate::toolkit::{self, Toolkit};
 use crate::util::files;
 use built::{Binaries, Earlier};
@@ -45,27 +45,57 @@ pub struct Measured {
     pub scope: Scope,
     /// The compile commands of the steps that count, remembered ones too.
     pub compiles: Vec<Compile>,
+    /// Set for a build.
+    pub units: Option<UnitCount>,
+    /// The command only configures, so it cannot measure anything without `--changed`.
+    pub only_configures: bool,
+}
+
+/// A request whose build has run, and whose results are yet to be read.
+pub struct Started {
+    pub build: Option<Build>,
+    pub dir: PathBuf,
+    toolkit: Option<Toolkit>,
+}
+
+impl Started {
+    pub fn has_failed(&self) -> bool {
+        self.build
+            .as_ref()
+            .is_some_and(|build| build.failure.is_some())
+    }
 }
 
 pub fn measure(request: &Request) -> Result<Measured> {
+    finish(request, start(request)?)
+}
+
+/// A scratch build is never incremental.
+fn ledger<'a>(request: &Request, root: Option<&'a Path>) -> Option<Ledger<'a>> {
+    root.filter(|_| request.running.confinement.is_none())
+        .and_then(Ledger::open)
+}
+
+pub fn start(request: &Request) -> Result<Started> {
     let has_build = !request.build.is_empty();
     ensure!(
         has_build || !request.inputs.is_empty(),
         "nothing to measure: give a build after `--`, as in `-- make`, or a log or a binary"
     );
     let dir = files::real(request.dir.unwrap_or(".".as_ref()));
-    let inputs = Vec::from_iter(request.inputs.iter().map(|input| dir.join(input)));
     ensure!(
-        request.cuda.is_none() || has_build || inputs.iter().any(|input| is_binary_input(input)),
+        request.cuda.is_none()
+            || has_build
+            || request
+                .inputs
+                .iter()
+                .any(|input| is_binary_input(&dir.join(input))),
         "--cuda chooses the compiler for a build, or the tools for a binary; give the build after `--`"
     );
     let toolkit = request.cuda.map(toolkit::provide).transpose()?;
     let root = request.source_root.map(files::real);
     let root = root.as_deref();
-    // A scratch build is never incremental.
-    let is_scratch = request.running.confinement.is_some();
-    let ledger = root.filter(|_| !is_scratch).and_then(Ledger::open);
-
+    let ledger = ledger(request, root);
     let run = || {
         let ledger = ledger.as_ref().and_then(Ledger::prepare);
         let place = Place {
@@ -75,7 +105,27 @@ pub fn measure(request: &Request) -> Result<Measured> {
         };
         build::run(request.build, place, toolkit.as_ref(), request.running)
     };
-    let mut build = has_build.then(run).transpose()?;
+    let build = has_build.then(run).transpose()?;
+    Ok(Started {
+        build,
+        dir,
+        toolkit,
+    })
+}
+
+pub fn finish(
+    request: &Request,
+    Started {
+        mut build,
+        dir,
+        toolkit,
+    }: Started,
+) -> Result<Measured> {
+    let (has_build, is_scratch) = (build.is_some(), request.running.confinement.is_some());
+    let inputs = Vec::from_iter(request.inputs.iter().map(|input| dir.join(input)));
+    let root = request.source_root.map(files::real);
+    let root = root.as_deref();
+    let ledger = ledger(request, root);
     let started = build.as_ref().map(|build| build.started);
     let has_failed = build.as_ref().is_some_and(|build| build.failure.is_some());
     let taken = (build.as_mut()).map(|build| {
@@ -198,24 +248,21 @@ pub fn measure(request: &Request) -> Result<Measured> {
         parts.saved.diagnostics.extend(recalled.diagnostics);
     }
     let scope = parts.scope(request)?;
-    let compiles = take(&mut parts.steps.compiles);
-    let mut scanner = Scanner::new(root.unwrap_or(&dir));
-    for (source, at) in take(&mut parts.steps.compiled_by) {
-        let flags = scanner.device_flags(&compiles[at]);
-        parts
-            .saved
-            .flags
-            .entry(source)
-            .or_default()
-            .insert(flags.into());
-    }
+    let compiles = parts.take_compiles(root.unwrap_or(&dir));
+    let remembered = parts.steps.remembered;
     let measurement = parts.finish(&scope, request, root);
     if let Some(ledger) = ledger.filter(|_| !has_failed && !sources.is_empty()) {
         ledger.remember_host_sources(&sources, &measurement);
     }
     let (kernels, functions) = (measurement.kernels.len(), measurement.functions.len());
     tracing::debug!(kernels, functions, "measured");
+    let total = measurement.units.len();
     Ok(Measured {
+        units: (has_build && total > 0).then(|| UnitCount {
+            compiled: total.saturating_sub(remembered),
+            total,
+        }),
+        only_configures: false,
         measurement,
         scope,
         compiles,

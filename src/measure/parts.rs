@@ -14,7 +14,8 @@ use super::request::Request;
 use super::steps::Counted;
 use super::triton::{self, Recorded};
 use super::{caches, no_kernels, units};
-use crate::build::{Build, Step};
+use crate::build::inputs::Scanner;
+use crate::build::{Build, Compile, Step};
 use crate::config::baseline;
 use crate::gpu::{self, names};
 use crate::model::{Code, DEFAULT_VARIANT, Diagnostic, Level, Measurement, Scope, Shard};
@@ -162,6 +163,20 @@ impl Parts {
         })
     }
 
+    /// Takes the compiles of the steps that count, and notes their flags.
+    pub fn take_compiles(&mut self, root: &Path) -> Vec<Compile> {
+        let (compiles, mut scanner) = (take(&mut self.steps.compiles), Scanner::new(root));
+        for (source, at) in take(&mut self.steps.compiled_by) {
+            let flags = scanner.device_flags(&compiles[at]);
+            self.saved
+                .flags
+                .entry(source)
+                .or_default()
+                .insert(flags.into());
+        }
+        compiles
+    }
+
     /// Leaves one row for each kernel that a run-time compiler made, wherever else it shows.
     fn settle_caches(&mut self) {
         self.triton.take_from(&mut self.log);
@@ -183,6 +198,7 @@ impl Parts {
             archs: request.archs,
             partial: scope.partial,
             is_part: scope.is_part(),
+            has_untouched: !self.saved.untouched.is_empty(),
             source_root: root,
             baseline: request.baseline,
             compilers: &self.compilers,
@@ -248,7 +264,7 @@ impl Parts {
             );
 
             let may_be_empty = scope.partial || scope.shard.is_some_and(|shard| shard.count > 1);
-            if measurement.failure().is_none() {
+            if measurement.failure().is_none() && measurement.untouched.is_empty() {
                 let cause = match may_be_empty {
                     true => no_kernels::of_part(),
                     false => no_kernels::of_whole(activity, &measurement.diagnostics),

@@ -118,6 +118,41 @@ impl<'a> Scratch<'a> {
         fill: impl FnOnce(&Path) -> Result<()>,
         hint: impl FnOnce() -> String,
     ) -> Result<Built> {
+        let folder = self.fill(fill)?;
+        let Folder { top, tree, .. } = &folder;
+        for compile in own {
+            self.refuse_shared_output(compile, request, tree)?;
+        }
+        let started = fs_err::metadata(top)?.modified()?;
+        let states = |compiles: &[Compile]| {
+            let outputs = compiles.iter().flat_map(|compile| compile.files().1);
+            let state = |path: PathBuf| {
+                let facts = path.metadata().ok().filter(|facts| facts.is_file())?;
+                Some((path.canonicalize().ok()?, facts.modified().ok()?))
+            };
+            BTreeMap::from_iter(outputs.filter_map(state))
+        };
+        let before = states(own);
+        let measured = measure(&self.request(&folder, request));
+        let mut after = states(own);
+        after.extend(measured.iter().flat_map(|built| states(&built.compiles)));
+        after.retain(|path, time| {
+            let is_written = before.get(path).map_or(*time >= started, |old| old != time);
+            is_written && !path.starts_with(top)
+        });
+        self.refuse_strays(Vec::from_iter(after.into_keys()))?;
+        let measured =
+            measured.with_context(|| format!("in the build of {}{}", self.what, hint()))?;
+        measured
+            .compiles
+            .iter()
+            .try_for_each(|compile| self.refuse_compile(compile))?;
+        self.refuse_imports(&measured.measurement, top)?;
+        Ok(Built { measured, folder })
+    }
+
+    /// A new folder, with the sources that `fill` puts there.
+    pub fn fill(&self, fill: impl FnOnce(&Path) -> Result<()>) -> Result<Folder> {
         let signals = Signals::catch();
         let kept = tempfile::Builder::new()
             .prefix("regguard-base-")
@@ -128,57 +163,31 @@ impl<'a> Scratch<'a> {
         fill(&tree)?;
         let working = tree.join(&self.folder);
         fs_err::create_dir_all(&working)?;
-        for compile in own {
-            self.refuse_shared_output(compile, request, &tree)?;
-        }
-        let started = fs_err::metadata(&top)?.modified()?;
-        let states = |compiles: &[Compile]| {
-            let outputs = compiles.iter().flat_map(|compile| compile.files().1);
-            let state = |path: PathBuf| {
-                let facts = path.metadata().ok().filter(|facts| facts.is_file())?;
-                Some((path.canonicalize().ok()?, facts.modified().ok()?))
-            };
-            BTreeMap::from_iter(outputs.filter_map(state))
-        };
-        let before = states(own);
-        let measured = measure(&Request {
-            source_root: Some(&tree),
-            dir: Some(&working),
+        Ok(Folder {
+            top,
+            tree,
+            working,
+            _kept: kept,
+            _signals: signals,
+        })
+    }
+
+    /// The same request, confined to that folder.
+    pub fn request<'r>(&'r self, folder: &'r Folder, request: &Request<'r>) -> Request<'r> {
+        Request {
+            source_root: Some(&folder.tree),
+            dir: Some(&folder.working),
             baseline: None,
             running: build::Options {
                 unset: REPOSITORY_VARIABLES,
                 confinement: Some(Confinement {
-                    scratch: &top,
+                    scratch: &folder.top,
                     users_tree: &self.root,
                 }),
                 ..request.running
             },
             ..*request
-        });
-        let mut after = states(own);
-        after.extend(measured.iter().flat_map(|built| states(&built.compiles)));
-        after.retain(|path, time| {
-            let is_written = before.get(path).map_or(*time >= started, |old| old != time);
-            is_written && !path.starts_with(&top)
-        });
-        self.refuse_strays(Vec::from_iter(after.into_keys()))?;
-        let measured =
-            measured.with_context(|| format!("in the build of {}{}", self.what, hint()))?;
-        measured
-            .compiles
-            .iter()
-            .try_for_each(|compile| self.refuse_compile(compile))?;
-        self.refuse_imports(&measured.measurement, &top)?;
-        Ok(Built {
-            measured,
-            folder: Folder {
-                top,
-                tree,
-                working,
-                _kept: kept,
-                _signals: signals,
-            },
-        })
+        }
     }
 
     /// Refuses a build that wrote outside the user's tree, unless a relative path led it there, and that path stays
@@ -270,7 +279,7 @@ impl<'a> Scratch<'a> {
 }
 
 /// Whatever may be a path in a word of a command.
-fn paths_in(word: &OsStr) -> Vec<PathBuf> {
+pub fn paths_in(word: &OsStr) -> Vec<PathBuf> {
     let word = word.to_string_lossy();
     let parts = word.split([' ', '=', ',', '"', '\'', ';']);
     parts

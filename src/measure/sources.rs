@@ -40,6 +40,13 @@ pub fn record_exact(measurement: &mut Measurement, root: &Path) {
 /// Notes what the tree says of a baseline's absent kernels: the sources that no longer exist, and the
 /// objects that still hold them.
 pub fn note_absent(measurement: &mut Measurement, baseline: &Measurement, root: &Path) {
+    note_deleted(measurement, baseline, root);
+    if !measurement.is_apart {
+        note_unrebuilt(measurement, baseline, root);
+    }
+}
+
+pub fn note_deleted(measurement: &mut Measurement, baseline: &Measurement, root: &Path) {
     let exists = |source: &&Text| root.join(&***source).exists();
     // A part may have nothing to compile. With none of the files there, this is no checkout of the project.
     let side = if measurement.kernels.is_empty() {
@@ -47,7 +54,8 @@ pub fn note_absent(measurement: &mut Measurement, baseline: &Measurement, root: 
     } else {
         &*measurement
     };
-    if side.sources().into_iter().any(|source| exists(&source)) {
+    if !measurement.untouched.is_empty() || side.sources().into_iter().any(|source| exists(&source))
+    {
         let deleted = baseline
             .sources()
             .into_iter()
@@ -55,7 +63,6 @@ pub fn note_absent(measurement: &mut Measurement, baseline: &Measurement, root: 
         measurement.deleted_sources.extend(deleted.cloned());
         note_python(measurement, baseline, root);
     }
-    note_unrebuilt(measurement, baseline, root);
 }
 
 /// Lists the objects that are up to date and hold a kernel of the baseline that was not measured.

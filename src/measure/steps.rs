@@ -28,6 +28,8 @@ pub struct Counted {
     /// Each source as a baseline spells it, with the place of a compile of it.
     pub compiled_by: Vec<(Text, usize)>,
     pub gaps: Vec<Diagnostic>,
+    /// How many of the units an earlier build compiled.
+    pub remembered: usize,
 }
 
 /// A step whose report and output have been read.
@@ -135,6 +137,7 @@ impl ReadStep<'_> {
         };
         let is_wanted = |source: &PathBuf| probes.names_absent_kernel(source);
         match sources.is_empty() {
+            _ if self.step.status == Status::Apart => false,
             true => !output.is_file(),
             false => {
                 !has_kernels && sources.iter().all(is_temporary) && !sources.iter().any(is_wanted)
@@ -256,6 +259,7 @@ pub fn account(
             counted
                 .compiled_by
                 .extend(known.map(|unit| (unit.stored_source(), counted.compiles.len() - 1)));
+            counted.remembered += usize::from(step.status == Status::Remembered) * read.units.len();
             counted.units.extend(read.units);
             assembled.extend(&step.sources);
         } else if FileType::of(&step.output) == Some(FileType::Ptx) {

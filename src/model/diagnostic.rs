@@ -28,6 +28,9 @@ table! {
         NothingInherited => row("nothing-inherited", Notice).fixed(),
         UncomparedKernels => row("uncompared-kernels", Error).derived(),
         NoParent => row("no-parent", Notice).fixed(),
+        UnnamedCompiles => row("unnamed-compiles", Error).fixed(),
+        WholeBuild => row("whole-build", Notice).fixed(),
+        ManyTouched => row("many-touched", Notice).fixed(),
         Untimed => row("untimed", Warning).fixed(),
         UnknownFigure => row("unknown-figure", Error).derived(),
         // Logs

@@ -40,6 +40,8 @@ pub struct Head {
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub unrebuilt: BTreeSet<Text>,
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub untouched: BTreeSet<Text>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub launched_imports: BTreeSet<Text>,
 }
 

@@ -30,6 +30,10 @@ pub struct Measurement {
     pub unrebuilt_kernels: BTreeSet<Text>,
     /// The sources that were not compiled, and that some of those may have moved to. Never stored.
     pub uncompiled: BTreeSet<Text>,
+    /// The build's other sources, as a baseline spells them, where only those that a change touches were compiled.
+    pub untouched: BTreeSet<Text>,
+    /// regguard compiled it apart from any build, so the tree's objects are no part of it. Never stored.
+    pub is_apart: bool,
     /// The symbols that its host code may launch and that none of its files define.
     pub launched_imports: BTreeSet<Text>,
     pub kernels: Vec<Function>,
@@ -60,6 +64,7 @@ impl Measurement {
         self.prebuilt.extend(other.prebuilt);
         self.lineage.absorb(other.lineage);
         self.unrebuilt.extend(other.unrebuilt);
+        self.untouched.extend(other.untouched);
         append(&mut self.kernels, other.kernels);
         append(&mut self.functions, other.functions);
         append(&mut self.spill_free, other.spill_free);
@@ -77,6 +82,33 @@ impl Measurement {
                 self.diagnostics.push(diagnostic);
             }
         }
+    }
+
+    /// Without the sources that `run` left untouched. A row of no known unit stays if one of the `measured` has its name.
+    pub fn within(&self, run: &Self, measured: &[&Self]) -> Self {
+        let is_kept = |unit: &Unit| !run.untouched.contains(&unit.stored_source());
+        let mut part = self.clone();
+        for rows in [&mut part.kernels, &mut part.functions] {
+            rows.retain(|row| match &row.unit {
+                Some(unit) => is_kept(unit),
+                None => measured.iter().any(|side| side.has_function(&row.name)),
+            });
+        }
+        part.units.retain(|unit| is_kept(unit));
+        part.untouched.clone_from(&run.untouched);
+        part
+    }
+
+    /// Whatever its parameters, which a name has only beside an overload.
+    fn has_function(&self, name: &str) -> bool {
+        let bare = |name: &str| name.split('(').next().unwrap_or_default().to_owned();
+        let wanted = bare(name);
+        [&self.kernels, &self.functions].into_iter().any(|rows| {
+            let from = &rows[rows.partition_point(|row| *row.name < *wanted)..];
+            from.iter()
+                .take_while(|row| row.name.starts_with(&wanted))
+                .any(|row| bare(&row.name) == wanted)
+        })
     }
 
     /// The sources of its units, but for generated ones.

@@ -26,6 +26,14 @@ pub enum PolicySource {
     Preset(String),
 }
 
+/// The GPU units of a build.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UnitCount {
+    /// Those that this run compiled.
+    pub compiled: usize,
+    pub total: usize,
+}
+
 /// What `check` and `diff` print, and the bot reads back. Its fields are JSON's keys, which later releases must keep.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
@@ -45,6 +53,11 @@ pub struct Report {
     pub kernels: usize,
     /// How many of the rows were compared with a row of the baseline.
     pub paired: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub units: Option<UnitCount>,
+    /// Some of the units were left out, since the change does not touch them. Never stored.
+    #[serde(skip)]
+    pub is_of_touched: bool,
     pub diagnostics: Vec<Diagnostic>,
     /// Worst first.
     pub findings: Vec<Finding>,
@@ -84,6 +97,8 @@ impl Report {
             toolchain_change: None,
             measured: measurement.kernels.chunk_by(Function::is_alike).count(),
             paired: 0,
+            units: None,
+            is_of_touched: !measurement.untouched.is_empty(),
             diagnostics,
             findings: Vec::new(),
             policy: None,

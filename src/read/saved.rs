@@ -22,7 +22,7 @@ pub struct Saved {
 
 /// Whether a file that starts like this is JSON of ours, and not a log.
 pub fn looks_like(head: &str) -> bool {
-    const KEYS: [&str; 17] = [
+    const KEYS: [&str; 18] = [
         "version",
         "variant",
         "shard",
@@ -35,6 +35,7 @@ pub fn looks_like(head: &str) -> bool {
         "flags",
         "prebuilt",
         "unrebuilt",
+        "untouched",
         "launched_imports",
         "diagnostics",
         "kernels",
@@ -101,6 +102,7 @@ pub fn parse(bytes: &[u8]) -> Result<Saved> {
         flags: head.flags,
         prebuilt: head.prebuilt,
         unrebuilt: head.unrebuilt,
+        untouched: head.untouched,
         launched_imports: head.launched_imports,
         kernels,
         functions,

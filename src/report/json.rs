@@ -64,6 +64,7 @@ pub fn measurement(listing: &Listing, out: &mut dyn Write) -> io::Result<()> {
         flags: measurement.flags.clone(),
         prebuilt: measurement.prebuilt.clone(),
         unrebuilt: measurement.unrebuilt.clone(),
+        untouched: measurement.untouched.clone(),
         launched_imports: measurement.launched_imports.clone(),
     })?;
     // The lists go inside its braces.

@@ -27,7 +27,7 @@ pub use groups::SPEED_NOT_MEASURED;
 pub use listing::Listing;
 
 use crate::config::policy::{POLICY_PATH, Pattern};
-use crate::model::{Effect, Finding, Kind, Level, PolicySource, Report, Rule, Verdict};
+use crate::model::{Effect, Finding, Kind, Level, PolicySource, Report, Rule, UnitCount, Verdict};
 use crate::util::words::counted;
 use crate::util::{table, yaml};
 
@@ -120,7 +120,14 @@ pub fn verdict_line(report: &Report) -> String {
         rules.contains(&finding.rule) && finding.kind == Kind::Kernel && finding.before.is_some()
     };
     let worse: HashSet<_> = errors.clone().map(|finding| &finding.name).collect();
-    let kernels = counted(report.kernels, "kernel");
+    let kernels = counted(
+        report.kernels,
+        if report.is_of_touched {
+            "touched kernel"
+        } else {
+            "kernel"
+        },
+    );
     let mut levels = vec![Level::Warning, Level::Notice];
     let lead = if !worse.is_empty() && errors.clone().all(is_regression) {
         format!("{} of {kernels} got worse", worse.len())
@@ -133,6 +140,9 @@ pub fn verdict_line(report: &Report) -> String {
     let mut line = format!("{word}: {lead}");
     for level in levels.into_iter().filter(|&level| report.count(level) > 0) {
         line += &format!(", {}", counted(report.count(level), level.as_str()));
+    }
+    if let Some(UnitCount { compiled, total }) = report.units.filter(|_| report.is_of_touched) {
+        line += &format!("; compiled {compiled} of {}", counted(total, "unit"));
     }
     line
 }

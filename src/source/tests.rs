@@ -50,6 +50,8 @@ fn place_row(
         policy: None,
         blame: None,
         kernels: 0,
+        units: None,
+        is_of_touched: false,
         verdict: Verdict::Fail,
         variant: String::new(),
         shard: None,

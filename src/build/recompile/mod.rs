@@ -22,6 +22,7 @@ pub use scratch::{Scratch, ToolFailure};
 
 /// What a compile writes in its scratch folder.
 pub const OUTPUT: &str = "trial.out";
+pub const LISTED: &str = "trial.d";
 
 #[derive(Clone, Copy)]
 pub enum Change {
@@ -32,6 +33,8 @@ pub enum Change {
     KeepPtx,
     /// The same code, with its host code.
     Whole,
+    /// The same for a compiler of host code alone.
+    Host,
     Cap(u32),
     /// Each file that has a copy, at [`copy_of`], is read from there.
     Copies,
@@ -51,6 +54,20 @@ pub fn recompile(
 /// What the compiler prints for [`Change::Whole`].
 pub fn whole(compile: &Compile, source: &Path, scratch: &Scratch) -> Result<String> {
     scratch.capture(command(compile, source, Change::Whole, scratch))
+}
+
+/// The same for a source of host code too. The files that it read are listed in [`LISTED`].
+pub fn apart(compile: &Compile, source: &Path, is_gpu: bool, scratch: &Scratch) -> Result<String> {
+    let mut command = command(
+        compile,
+        source,
+        if is_gpu { Change::Whole } else { Change::Host },
+        scratch,
+    );
+    if FileType::of(source) != Some(FileType::Ptx) {
+        command.args(["-MD", "-MF", LISTED]);
+    }
+    scratch.capture(command)
 }
 
 /// The arguments of each run of ptxas on the PTX that [`Change::KeepPtx`] keeps.
@@ -91,7 +108,7 @@ fn command(compile: &Compile, source: &Path, change: Change, scratch: &Scratch) 
         Change::LineTable if !Product(&words).flags().debug => {
             command.args(family.line_table_flag())
         }
-        Change::Nothing | Change::LineTable | Change::Whole => &mut command,
+        Change::Nothing | Change::LineTable | Change::Whole | Change::Host => &mut command,
         // With more threads, a dry run fails or redirects each step.
         Change::KeepPtx => command.args(["--keep", "--threads=1"]),
         Change::Cap(registers) => command.args(family.cap_flags(registers)),
@@ -105,11 +122,14 @@ fn command(compile: &Compile, source: &Path, change: Change, scratch: &Scratch) 
     // In any other phase `-arch=sm_90a` also makes PTX for plain sm_90, which lacks some instructions.
     match Product(&words).makes_cubin() {
         true => command.arg("-cubin"),
-        false if matches!(change, Change::Whole) => command.arg("-c"),
+        false if matches!(change, Change::Whole | Change::Host) => command.arg("-c"),
         false => command.args(family.device_only_flags()),
     };
     command.arg(copy(source).as_deref().unwrap_or(source));
-    command.args(["-o", OUTPUT]).args(family.verbose_flags());
+    command.args(["-o", OUTPUT]);
+    if !matches!(change, Change::Host) {
+        command.args(family.verbose_flags());
+    }
     let of_make = ["MAKEFLAGS", "DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES"];
     for name in NVCC_VARIABLES.into_iter().chain(of_make) {
         command.env_remove(name);

@@ -72,6 +72,32 @@ struct Change<'a> {
 }
 
 pub fn judge_change(parent: &Parent, head: &Head) -> Result<Report> {
+    if head.measurement.untouched.is_empty() {
+        return judge_sides(parent, head, |baseline| baseline);
+    }
+    // The touched units are judged as a whole build of their own.
+    let within = |baseline: &Measurement| {
+        baseline.within(head.measurement, &[head.measurement, &parent.measurement])
+    };
+    let baseline = head.baseline.map(within);
+    let scope = Scope {
+        partial: false,
+        ..head.scope.clone()
+    };
+    let touched = Head {
+        scope: &scope,
+        baseline: baseline.as_ref(),
+        ..*head
+    };
+    judge_sides(parent, &touched, |baseline| within(&baseline))
+}
+
+/// `narrow` gives the part of the parent's baseline that is to be judged.
+fn judge_sides(
+    parent: &Parent,
+    head: &Head,
+    narrow: impl Fn(Measurement) -> Measurement,
+) -> Result<Report> {
     let against = |before| judge(Some(before), head.measurement, head.policy, head.scope);
     let (mut report, mut stored) = (against(&parent.measurement), head.baseline.map(against));
     let has_gap = |report: &Report| report.verdict > Verdict::Fail;
@@ -90,7 +116,7 @@ pub fn judge_change(parent: &Parent, head: &Head) -> Result<Report> {
     let edited = is_edited.then(|| parent.files.baseline().ok().flatten());
     let edited = edited.flatten().map(|old| Measurement {
         lineage: parent.stored_lineage.clone(),
-        ..old
+        ..narrow(old)
     });
     let old_baseline = edited.as_ref().or(head.baseline.filter(|_| !is_edited));
     let sides = old_baseline.zip(head.baseline);

@@ -39,6 +39,25 @@ impl Entry {
         }
     }
 
+    /// Whether it says the same, on whatever line.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let said = |entry: &Self| {
+            let levels = Vec::from_iter(
+                entry
+                    .rules
+                    .iter()
+                    .map(|(rule, setting)| (*rule, setting.level)),
+            );
+            (
+                entry.block_size,
+                entry.dynamic_shared,
+                entry.budgets,
+                levels,
+            )
+        };
+        self.selector() == other.selector() && said(self) == said(other)
+    }
+
     /// Entries that are equal in this hold for the same rows.
     fn selector(&self) -> [Option<&str>; 3] {
         [Some(&self.name), self.arch.as_ref(), self.variant.as_ref()]

@@ -153,6 +153,32 @@ impl Policy {
         settings
     }
 
+    /// The globs of the entries in which two policies differ. `None` if they may differ for any kernel.
+    pub fn edited_entries<'a>(&'a self, old: &'a Self) -> Option<Vec<&'a Pattern>> {
+        let has_same_level =
+            |&rule: &Rule| self.general.rule(rule).level == old.general.rule(rule).level;
+        (Rule::ALL.iter().all(has_same_level) && self.diagnostics == old.diagnostics)
+            .then_some(())?;
+        // A later entry overrides an earlier one, so their order counts.
+        let (new, old) = (&self.entries.all, &old.entries.all);
+        let same = new
+            .iter()
+            .zip(old)
+            .take_while(|(a, b)| a.is_like(b))
+            .count();
+        let (new, old) = (&new[same..], &old[same..]);
+        let same = new
+            .iter()
+            .rev()
+            .zip(old.iter().rev())
+            .take_while(|(a, b)| a.is_like(b))
+            .count();
+        let edited = new[..new.len() - same]
+            .iter()
+            .chain(&old[..old.len() - same]);
+        Some(edited.map(|entry| &*entry.name).collect())
+    }
+
     /// The level that this policy gives a diagnostic, if it gives one.
     pub fn level_of(&self, diagnostic: &Diagnostic) -> Option<Level> {
         self.diagnostics.get(diagnostic.id()).copied()

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
+use crate::build::Compile;
 use crate::build::confine::WRITABLE;
 use crate::build::environment::inherited_digest;
 use crate::build::inputs::Scanner;
@@ -18,7 +19,7 @@ use crate::config::policy::Policy;
 use crate::gpu::names;
 use crate::measure::scratch::{Built, Folder, Scratch};
 use crate::measure::{Measured, Request};
-use crate::model::{Code, Diagnostic, Level, Measurement, Text};
+use crate::model::{Code, Diagnostic, Level, Measurement, Scope, Text};
 use crate::read::saved;
 use crate::report::{self, Listing};
 use crate::util::digest::digest;
@@ -86,12 +87,6 @@ impl<'a> Base<'a> {
             }
         };
         names::assign(&mut measurement);
-        let scope_now = scope.clone().unwrap_or_default();
-        let diagnostics = coverage::diagnostics(
-            &Run::alone(&measurement, &scope_now),
-            policy,
-            Purpose::Replace,
-        );
         // The change may add the project's first kernel. So a base with no kernels is fine if its build compiled
         // something, or if it has none of the sources that are compiled now.
         let is_in_commit = |source: &Text| {
@@ -99,15 +94,15 @@ impl<'a> Base<'a> {
                 .ask(&["cat-file", "-e", &format!("{}:{source}", self.commit)])
                 .is_ok()
         };
-        let may_be_empty = || {
-            !measurement.units.is_empty()
-                || (!head.sources().is_empty() && !head.sources().into_iter().any(is_in_commit))
-        };
-        let is_gap = |found: &&Diagnostic| {
-            found.level == Level::Error && !(found.is(Code::NoKernels) && may_be_empty())
-        };
-        if let Some(gap) = diagnostics.iter().find(is_gap) {
-            return Ok(Err(self.unmeasured(gap)));
+        let may_be_empty = !measurement.units.is_empty()
+            || (!head.sources().is_empty() && !head.sources().into_iter().any(is_in_commit));
+        if let Some(gap) = self.gap(
+            &measurement,
+            &scope.clone().unwrap_or_default(),
+            policy,
+            may_be_empty,
+        ) {
+            return Ok(Err(self.unmeasured(&gap)));
         }
         if let Some((path, scope)) = kept.zip(scope) {
             let mut json = Vec::new();
@@ -126,26 +121,48 @@ impl<'a> Base<'a> {
                 files::write_own(&path.with_extension("recipe"), &recipe, 0o600)
             });
         }
+        let unequal =
+            |why| Err(Code::BaseUnmeasured.says(format!("Nothing to compare with: {why}.")));
         Ok(self
-            .other_flags(own, &recipe)?
-            .map_or(Ok((measurement, folder)), Err))
+            .other_flags(&own.compiles, &recipe)?
+            .map_or(Ok((measurement, folder)), unequal))
+    }
+
+    /// What keeps the commit's measurement from being compared with.
+    pub fn gap(
+        &self,
+        measurement: &Measurement,
+        scope: &Scope,
+        policy: &Policy,
+        may_be_empty: bool,
+    ) -> Option<Diagnostic> {
+        let all = coverage::diagnostics(&Run::alone(measurement, scope), policy, Purpose::Replace);
+        all.into_iter().find(|found| {
+            found.level == Level::Error && !(found.is(Code::NoKernels) && may_be_empty)
+        })
+    }
+
+    /// The same as [`Self::other_flags`], for the commit's compiles in `folder`.
+    pub fn other_flags_in(
+        &self,
+        own: &[Compile],
+        base: &[Compile],
+        folder: &Folder,
+    ) -> Result<Option<String>> {
+        self.other_flags(own, &Recipe::of(base, &folder.tree, &folder.top))
     }
 
     /// Flags that differ although no committed file says so come from a file that only the user's tree has.
-    fn other_flags(&self, own: &Measured, base: &Recipe) -> Result<Option<Diagnostic>> {
+    fn other_flags(&self, own: &[Compile], base: &Recipe) -> Result<Option<String>> {
         let root = &self.scratch.root;
         let changed = Git::at(root).run(
             &["diff", "--name-only", "--no-renames", "-z", self.commit],
             "",
         )?;
         let changed = Vec::from_iter(changed.split_terminator('\0'));
-        let recipe = Recipe::of(&own.compiles, root, root);
+        let recipe = Recipe::of(own, root, root);
         let mut scanner = Scanner::new(root);
-        let is_used = |name: &str| {
-            own.compiles
-                .iter()
-                .any(|compile| scanner.mentions(compile, name))
-        };
+        let is_used = |name: &str| own.iter().any(|compile| scanner.mentions(compile, name));
         let Some((source, sides)) = recipe.unexplained(base, &changed, is_used) else {
             return Ok(None);
         };
@@ -153,12 +170,12 @@ impl<'a> Base<'a> {
             true => "no such flag".to_owned(),
             false => format!("`{}`", flags.join(" ")),
         });
-        Ok(Some(Code::BaseUnmeasured.says(format!(
-            "Nothing to compare with: although no build file changed, {source} got {here} here, and {there} in the \
-             build of {}{}.",
+        Ok(Some(format!(
+            "although no build file changed, {source} got {here} here, and {there} in the \
+             build of {}{}",
             self.revision,
             self.hint()
-        ))))
+        )))
     }
 
     /// Where the measurement is kept: by commit, command, environment and toolchain.
@@ -182,15 +199,25 @@ impl<'a> Base<'a> {
             "building {} ({:.7}) in a scratch folder",
             self.revision, self.commit
         ));
-        let fill = |tree: &Path| {
-            checkout::make(&self.scratch.root, self.commit, tree)
-                .with_context(|| format!("cannot check out {}", self.revision))
-        };
-        self.scratch
-            .build(request, &own.compiles, fill, || self.hint())
+        self.scratch.build(
+            request,
+            &own.compiles,
+            |tree| self.fill(tree),
+            || self.hint(),
+        )
     }
 
-    fn hint(&self) -> String {
+    /// The commit's files, with nothing built.
+    pub fn check_out(&self) -> Result<Folder> {
+        self.scratch.fill(|tree| self.fill(tree))
+    }
+
+    fn fill(&self, tree: &Path) -> Result<()> {
+        checkout::make(&self.scratch.root, self.commit, tree)
+            .with_context(|| format!("cannot check out {}", self.revision))
+    }
+
+    pub fn hint(&self) -> String {
         let untracked = checkout::untracked(&self.scratch.root);
         match untracked.is_empty() {
             true => String::new(),

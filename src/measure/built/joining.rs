@@ -15,6 +15,8 @@ pub struct Joining<'a> {
     pub partial: bool,
     /// The run is partial, or is one shard.
     pub is_part: bool,
+    /// The build has other files, but none that can name a kernel of these.
+    pub has_untouched: bool,
     /// Where the sources are that the files of a folder should be up to date with. Its links are resolved.
     pub source_root: Option<&'a Path>,
     pub baseline: Option<&'a Measurement>,
@@ -51,6 +53,7 @@ impl Binaries {
             host_only: &self.host_only,
             older: &unread,
             is_part: joining.is_part,
+            has_untouched: joining.has_untouched,
         };
         let launched_imports = launches::add(&mut files, &around);
         let assembled = gcc::assemble(&mut files, joining.archs, joining.compilers, &self.dir);

@@ -56,6 +56,8 @@ pub struct Surroundings<'a> {
     pub older: &'a [PathBuf],
     /// The run is known to be part of the build.
     pub is_part: bool,
+    /// The build has other files, which can launch only a kernel whose address they are given.
+    pub has_untouched: bool,
 }
 
 /// Returns the symbols that are launched and that no file defines.
@@ -67,6 +69,7 @@ pub fn add(files: &mut [Binary], around: &Surroundings) -> BTreeSet<Text> {
         .flat_map(registered)
         .next()
         .is_none()
+        && !around.has_untouched
     {
         return BTreeSet::new();
     }
@@ -101,6 +104,7 @@ struct Build {
     /// The extent to give a kernel's launches when the host code shows no others.
     extent: Extent,
     may_opt_in: bool,
+    has_untouched: bool,
 }
 
 impl Build {
@@ -140,6 +144,7 @@ impl Build {
                 false => Extent::All,
             },
             may_opt_in: is_part || objects.resolved.may_opt_in() || linked.resolved.may_opt_in(),
+            has_untouched: around.has_untouched,
             objects,
             linked,
             older,
@@ -168,8 +173,10 @@ impl Build {
                     launch.threads == 1 && kernel.figures.launch_bound > Some(1)
                 };
                 let stand_ins = known.extract_if(.., is_stand_in).count();
-                let are_all =
-                    found.complete && stand_ins == 0 && !self.older.imports.contains(symbol);
+                let are_all = found.complete
+                    && !(found.escapes && self.has_untouched)
+                    && stand_ins == 0
+                    && !self.older.imports.contains(symbol);
                 let extent = if are_all { self.extent } else { Extent::Some };
                 all.insert((cubin.hash, index), Launches::new(known, extent));
             }

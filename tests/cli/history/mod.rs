@@ -2,6 +2,7 @@
 
 mod base;
 mod change;
+mod changed;
 mod edits;
 mod identity;
 mod locations;

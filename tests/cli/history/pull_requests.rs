@@ -110,6 +110,16 @@ impl Model {
 #[test]
 #[ignore = "needs a minute of real nvcc"]
 fn only_a_loss_fails_and_the_printed_command_accepts_it() {
+    play(false);
+}
+
+#[test]
+#[ignore = "needs a minute of real nvcc"]
+fn the_touched_units_give_the_whole_builds_findings() {
+    play(true);
+}
+
+fn play(is_changed: bool) {
     let (random, edits) = Random::asked(14);
     let mut model = Model {
         random,
@@ -133,8 +143,20 @@ fn only_a_loss_fails_and_the_printed_command_accepts_it() {
         let is_worse = |(id, level): &(usize, usize)| before.get(id).is_some_and(|old| level > old);
         let losses = model.levels().into_iter().filter(is_worse).count();
         println!("edit {number}: {edit}, {losses} worse");
-        let check = || shop.run(&format!("{CHECK} --base HEAD {build}"));
+        let run_with = |mode| shop.run(&format!("{CHECK} --base HEAD {mode} {build}"));
+        let check = || run_with(if is_changed { "--changed" } else { "" });
         let run = check().exits((losses > 0).into());
+        if is_changed {
+            let whole = run_with("").exits((losses > 0).into());
+            let errors = |run| {
+                Vec::from_iter(
+                    outline(run)
+                        .into_iter()
+                        .filter(|line| !line.starts_with("notice")),
+                )
+            };
+            assert_eq!(errors(&run), errors(&whole), "{run}");
+        }
         let mut loud = outline(&run);
         loud.retain(|line| !line.starts_with("notice"));
         assert_eq!(loud.len(), losses, "{run}");

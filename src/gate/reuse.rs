@@ -1,0 +1,262 @@
+//! Keeps a whole build's measurement, so that the run after an accept needs no build.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::hash::{Hash, Hasher};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::Xxh3Default;
+
+use crate::build::compile::{self, Versions};
+use crate::build::environment::inherited_digest;
+use crate::build::inputs::Scanner;
+use crate::build::{Compile, results};
+use crate::config::policy::Policy;
+use crate::gpu::names;
+use crate::measure::scratch::paths_in;
+use crate::measure::{self, Measured, Request};
+use crate::model::{Function, Scope, Toolchain, UnitCount};
+use crate::read::saved;
+use crate::report::{self, Listing};
+use crate::util::digest::digest;
+use crate::util::{actions, console, files};
+
+const OWN_FOLDER: &str = ".regguard";
+
+/// When a kept measurement may stand in for the build.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reuse {
+    Never,
+    AfterAccept,
+    /// Also for the same change again, and in a fresh checkout.
+    ForChange,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Kept {
+    /// Digests of the tree outside its `.regguard`, before the build and after it.
+    trees: [u64; 2],
+    /// One of that folder.
+    terms: u64,
+    /// What the build read elsewhere, with a hash of each.
+    outside: BTreeMap<PathBuf, Option<u64>>,
+    compiles: Vec<(Compile, Toolchain)>,
+    /// As JSON.
+    measurement: String,
+}
+
+pub fn measure(request: &Request, root: &Path, policy: &Policy, reuse: Reuse) -> Result<Measured> {
+    let root = &files::real(root);
+    // In a workflow, a branch's own run is the check on all that is reused.
+    let is_whole = request.inputs.is_empty()
+        && !request.partial
+        && (reuse == Reuse::ForChange || !actions::is_running());
+    let Some(path) = is_whole.then(|| place(request)).flatten() else {
+        return measure::measure(request);
+    };
+    let (before, terms) = (stamp(root), stamp(&root.join(OWN_FOLDER)));
+    let kept = std::fs::read(&path)
+        .ok()
+        .and_then(|bytes| rmp_serde::from_slice(&bytes).ok());
+    let fits = |kept: &Kept| {
+        let ([is_fresh, is_built], is_accepted) =
+            (kept.trees.map(|then| then == before), kept.terms != terms);
+        match reuse {
+            Reuse::Never => false,
+            Reuse::AfterAccept => is_built && is_accepted,
+            Reuse::ForChange => is_built || is_fresh && is_accepted,
+        }
+    };
+    // A failure to keep it only costs the next run a build.
+    let keep = |kept: &Kept| {
+        rmp_serde::to_vec(kept)
+            .map(|bytes| files::write_own(&path, &bytes, 0o600))
+            .is_ok()
+    };
+    if let Some(kept) = kept.filter(fits)
+        && let Some(measured) = kept.recall(request)
+    {
+        console::note(
+            "these sources were measured before, with this command and compiler, so nothing is built (--rebuild builds them)",
+        );
+        keep(&Kept { terms, ..kept });
+        return Ok(measured);
+    }
+    let _ = std::fs::remove_file(&path);
+    let measured = measure::measure(request)?;
+    if let Some(kept) = Kept::of(&measured, request, root, policy, (before, terms)) {
+        keep(&kept);
+    }
+    Ok(measured)
+}
+
+fn place(request: &Request) -> Option<PathBuf> {
+    let command = (
+        request.build,
+        request.cuda,
+        request.archs,
+        request.running.no_shims,
+    );
+    let run = (
+        env!("CARGO_PKG_VERSION"),
+        std::env::current_dir().ok()?,
+        inherited_digest(),
+    );
+    let key = digest(&format!(
+        "{:?}",
+        (command, run, request.variant, request.shard)
+    ));
+    Some(results::folder()?.join(key).with_extension("whole"))
+}
+
+impl Kept {
+    /// Only of a build that went on in the tree, and whose every kernel is from a compile that it ran.
+    fn of(
+        measured: &Measured,
+        request: &Request,
+        root: &Path,
+        policy: &Policy,
+        (before, terms): (u64, u64),
+    ) -> Option<Self> {
+        let Measured {
+            measurement,
+            scope,
+            compiles,
+            ..
+        } = measured;
+        let is_compiled = |row: &Function| {
+            row.unit
+                .as_ref()
+                .is_some_and(|unit| measurement.flags.contains_key(&unit.stored_source()))
+        };
+        let is_sound = measurement.diagnostics.is_empty()
+            && measurement.prebuilt.is_empty()
+            && !compiles.is_empty()
+            && measurement.kernels.iter().all(is_compiled);
+        (is_sound
+            && compiles
+                .iter()
+                .all(|compile| files::real(&compile.dir).starts_with(root)))
+        .then_some(())?;
+        let (mut scanner, mut versions) = (Scanner::new(root), Versions::default());
+        let named = request
+            .build
+            .iter()
+            .flat_map(|word| paths_in(word))
+            .chain(which::which(&request.build[0]));
+        let read = compiles.iter().flat_map(|compile| {
+            let options = compile::options_files(&compile.args).map(|file| compile.dir.join(file));
+            scanner
+                .read_by(compile)
+                .into_keys()
+                .chain(options)
+                .chain(compile.named_files())
+                .chain([compile.program.clone()])
+        });
+        let all = BTreeSet::from_iter(named.chain(read));
+        let outside = all
+            .iter()
+            .map(|path| files::real(path))
+            .filter(|path| !path.starts_with(root) && path.is_file());
+        let stored = |compile: &Compile| {
+            let environment = compile.environment.trimmed();
+            (
+                Compile {
+                    environment,
+                    ..compile.clone()
+                },
+                versions.of(compile).clone(),
+            )
+        };
+        let mut json = Vec::new();
+        report::json::measurement(
+            &Listing {
+                measurement,
+                scope,
+                policy,
+            },
+            &mut json,
+        )
+        .ok()?;
+        Some(Self {
+            trees: [before, stamp(root)],
+            terms,
+            outside: outside
+                .map(|path| (path.clone(), files::hash(&path)))
+                .collect(),
+            compiles: compiles.iter().map(stored).collect(),
+            measurement: String::from_utf8(json).ok()?,
+        })
+    }
+
+    fn recall(&self, request: &Request) -> Option<Measured> {
+        // A fresh machine has yet to install it.
+        request.cuda.map(crate::toolkit::provide).transpose().ok()?;
+        let mut versions = Versions::default();
+        let is_same = self
+            .outside
+            .iter()
+            .all(|(path, hash)| files::hash(path) == *hash)
+            && self
+                .compiles
+                .iter()
+                .all(|(compile, then)| then.is_known() && versions.of(compile) == then);
+        let saved = saved::parse(self.measurement.as_bytes())
+            .ok()
+            .filter(|_| is_same)?;
+        let mut measurement = saved.measurement;
+        names::assign(&mut measurement);
+        let restored = |(compile, _): &(Compile, _)| Compile {
+            environment: compile.environment.restored(),
+            ..compile.clone()
+        };
+        Some(Measured {
+            units: Some(UnitCount {
+                compiled: 0,
+                total: measurement.units.len(),
+            }),
+            measurement,
+            scope: Scope {
+                variant: saved.variant,
+                shard: saved.shard,
+                partial: false,
+            },
+            compiles: self.compiles.iter().map(restored).collect(),
+            only_configures: false,
+        })
+    }
+}
+
+/// A digest of all below a folder. What git ignores may be large, so it counts by size and time.
+fn stamp(folder: &Path) -> u64 {
+    let own = HashSet::<_>::from_iter(files::unignored(folder));
+    let mut walk = ignore::WalkBuilder::new(folder);
+    walk.standard_filters(false)
+        .follow_links(true)
+        .sort_by_file_name(Ord::cmp);
+    walk.filter_entry(|entry| {
+        entry.depth() == 0
+            || [".git", OWN_FOLDER]
+                .iter()
+                .all(|name| entry.file_name() != *name)
+    });
+    let mut hasher = Xxh3Default::new();
+    for path in walk
+        .build()
+        .flatten()
+        .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
+        .map(ignore::DirEntry::into_path)
+    {
+        match own.contains(&path) {
+            true => files::hash(&path).hash(&mut hasher),
+            false => path
+                .metadata()
+                .ok()
+                .map(|facts| (facts.len(), files::changed(&facts)))
+                .hash(&mut hasher),
+        }
+        path.hash(&mut hasher);
+    }
+    hasher.finish()
+}

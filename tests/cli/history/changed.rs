@@ -1,0 +1,304 @@
+//! `--changed`: only what a change touches is compiled, and the verdict is the whole build's.
+
+use super::base::commit;
+use super::{CHECK, NVCC};
+use crate::support::cuda::kernel;
+use crate::support::outline::{Outlined, outline};
+use crate::support::workshop::Workshop;
+use crate::support::{BASELINE, Run};
+
+const SIZED: &str = "__global__ void alpha(volatile float* p) {\n  float v[N];\n  \
+    _Pragma(\"unroll\") for (int i = 0; i < N; i++) v[i] = p[i];\n  \
+    _Pragma(\"unroll\") for (int i = 0; i < N; i++) p[i] = v[N - 1 - i];\n}\n";
+const CMAKE: &str = "cmake_minimum_required(VERSION 3.20)\nset(CMAKE_CUDA_ARCHITECTURES 80)\nproject(p CUDA)\n\
+    add_library(p a.cu b.cu)\ntarget_include_directories(p PRIVATE first inc ${CMAKE_BINARY_DIR})\n";
+
+/// `a.cu` takes its size from `inc/size.h`. Nothing is built.
+fn project() -> Workshop {
+    let shop = Workshop::new();
+    let makefile = format!(
+        "S = $(wildcard *.cu)\nall: $(S:%.cu=build/%.o)\nbuild/%.o: %.cu\n\tmkdir -p build\n\t{NVCC} -Ifirst -Iinc $(F) $(F_$*) -c $< -o $@\n"
+    );
+    shop.write("a.cu", format!("#include <size.h>\n{SIZED}"))
+        .write("b.cu", kernel("beta", 8))
+        .write("inc/size.h", "#ifndef N\n#define N 8\n#endif\n")
+        .write("Makefile", makefile)
+        .write("CMakeLists.txt", CMAKE)
+        .write(".gitignore", "/build\n");
+    commit(&shop);
+    shop
+}
+
+fn with_baseline() -> Workshop {
+    let shop = project();
+    shop.run("update -- make -j2").exits(0);
+    commit(&shop);
+    shop.sh("rm -r build");
+    shop
+}
+
+/// The exit code, and how many units it compiled.
+#[track_caller]
+fn changed(shop: &Workshop, command: &str, code: i32, compiled: usize) -> Run {
+    let run = shop
+        .run(&format!("{CHECK} --base HEAD --changed -- {command}"))
+        .exits(code);
+    assert_eq!(run.json()["units"]["compiled"], compiled, "{run}");
+    run
+}
+
+fn append(shop: &Workshop, path: &str, text: &str) {
+    shop.write(path, shop.read(path) + text);
+}
+
+fn accept(shop: &Workshop, run: &Run) {
+    let command = run.json()["accept"].as_str().unwrap().to_owned();
+    assert!(command.contains("--changed"), "{command}");
+    shop.run(command.strip_prefix("regguard ").unwrap())
+        .exits(0);
+}
+
+#[test]
+fn a_unit_is_touched_by_its_files_its_command_and_a_shadowing_path() {
+    let shop = project();
+    shop.write("README.md", "text").write("inc/unused.h", "");
+    append(
+        &shop,
+        "Makefile",
+        "F = -DFOLDER_STAMP=$(shell pwd | cksum | cut -d' ' -f1)\n",
+    );
+    commit(&shop);
+    shop.write("README.md", "other")
+        .write("inc/unused.h", "int x;");
+    let run = changed(&shop, "make", 0, 0).gives(&[]);
+    assert_eq!(run.json()["units"]["total"], 2);
+    shop.sh("git reset -q --hard HEAD~");
+    for (path, text) in [
+        ("inc/size.h", "#define N 100\n".to_owned()),
+        ("first/size.h", "#define N 101\n".to_owned()),
+        ("Makefile", shop.read("Makefile") + "F_a = -DN=102\n"),
+    ] {
+        shop.write(path, text);
+        changed(&shop, "make", 1, 1).gives(&["error occupancy alpha"]);
+        changed(&shop, "make", 1, 0);
+        shop.sh("git checkout -q . && git clean -qfd");
+    }
+    assert!(!shop.path("build").exists());
+}
+
+#[test]
+fn a_header_that_no_text_names_is_followed() {
+    for (line, flags) in [
+        ("#define H <size.h>\n#include H\n", ""),
+        ("", "-include size.h"),
+    ] {
+        let shop = project();
+        shop.write("a.cu", format!("{line}{SIZED}"));
+        append(&shop, "Makefile", &format!("F_a = {flags}\n"));
+        commit(&shop);
+        shop.write("inc/size.h", "#define N 100\n");
+        changed(&shop, "make", 1, 1);
+    }
+    let shop = project();
+    shop.write(
+        "first/limits.h",
+        "#include_next <limits.h>\n#define N 100\n",
+    );
+    changed(&shop, "make", 1, 2).gives(&["error occupancy alpha"]);
+}
+
+#[test]
+fn an_accept_keeps_the_other_rows_and_the_next_run_compiles_nothing() {
+    let shop = with_baseline();
+    shop.write("inc/size.h", "#define N 100\n");
+    accept(&shop, &changed(&shop, "make", 1, 1));
+    changed(&shop, "make", 0, 0);
+    let accepted = shop.read(BASELINE);
+    shop.run("update -- make -j2").exits(0);
+    assert_eq!(shop.read(BASELINE), accepted);
+}
+
+#[test]
+fn a_source_may_come_and_go_but_not_leave_the_build() {
+    let shop = with_baseline();
+    shop.sh("git mv b.cu c.cu");
+    changed(&shop, "make", 0, 1);
+    shop.sh("rm c.cu");
+    changed(&shop, "make", 0, 0).gives(&["notice removed-kernel beta"]);
+    shop.run("update --base HEAD --changed --only beta -- make")
+        .exits(0);
+    assert!(shop.read(BASELINE).contains("alpha") && !shop.read(BASELINE).contains("beta"));
+    shop.sh("git reset -q --hard");
+    shop.edit("Makefile", "$(wildcard *.cu)", "a.cu");
+    let whole = shop.run(&format!("{CHECK} --base HEAD -- make")).exits(1);
+    assert_eq!(outline(&changed(&shop, "make", 1, 1)), outline(&whole));
+}
+
+#[test]
+fn edits_of_the_baseline_and_the_policy_touch_their_units() {
+    let shop = with_baseline();
+    shop.write(
+        ".regguard/policy.yml",
+        "kernels:\n  - match: beta\n    max_registers: 4\n",
+    );
+    changed(&shop, "make", 1, 1).gives(&["error budget beta"]);
+    shop.sh("git clean -qfd && echo '#define N 100' > inc/size.h");
+    shop.run("update -- make -B").exits(0);
+    shop.sh("git checkout -q inc");
+    let run = changed(&shop, "make", 1, 1);
+    assert_eq!(run.json()["findings"][0]["name"], "alpha", "{run}");
+}
+
+#[test]
+fn a_command_with_other_flags_than_the_baseline_touches_their_units() {
+    let shop = with_baseline();
+    let run = changed(&shop, "make F_a=-DN=100", 1, 1);
+    assert_eq!(run.json()["findings"][0]["name"], "alpha", "{run}");
+}
+
+#[test]
+fn the_cause_is_named_when_most_units_are_touched() {
+    let shop = project();
+    for name in ["c", "d", "e"] {
+        shop.write(&format!("{name}.cu"), "#include <size.h>\n");
+    }
+    commit(&shop);
+    append(&shop, "inc/size.h", "// a comment\n");
+    let run = changed(&shop, "make", 0, 4).gives(&["notice many-touched"]);
+    run.says("4 of 5 sources, because inc/size.h changed");
+}
+
+#[test]
+fn a_launch_in_another_file_and_its_kernel_bring_each_other_in() {
+    let shop = project();
+    let launcher = |threads| {
+        format!(
+            "__global__ void alpha(volatile float*);\nvoid go() {{ alpha<<<1, {threads}>>>(0); }}\n"
+        )
+    };
+    commit(
+        shop.write("go.cu", launcher(256))
+            .write("inc/size.h", "#define N 100\n"),
+    );
+    shop.write("go.cu", launcher(1024));
+    changed(&shop, "make", 1, 2).gives(&["error launch alpha"]);
+
+    let host = "#include <cuda_runtime.h>\nvoid alpha(volatile float*);\nvoid go() { cudaLaunchKernel((void*)alpha, 1, 1024, 0, 0, 0); }\n";
+    shop.sh("rm go.cu");
+    append(
+        &shop,
+        "Makefile",
+        &format!("all: host.o\nhost.o: host.cpp\n\t{NVCC} -O2 -c $<\n"),
+    );
+    commit(
+        shop.write("host.cpp", host)
+            .write("inc/size.h", "#define N 8\n"),
+    );
+    shop.write("inc/size.h", "#define N 100\n");
+    let run = changed(&shop, "make", 1, 1);
+    assert_eq!(run.findings("launch").len(), 1, "{run}");
+}
+
+#[test]
+fn a_relocatable_unit_brings_in_those_that_it_is_linked_with() {
+    let shop = project();
+    let callee = SIZED.replace("__global__ void alpha", "__device__ void work");
+    shop.write("a.cu", format!("#include <size.h>\n{callee}"));
+    shop.write(
+        "b.cu",
+        "__device__ void work(volatile float*);\n__global__ void beta(float* p) { work(p); }\n",
+    );
+    append(&shop, "Makefile", "F_a = -dc\nF_b = -dc\n");
+    commit(shop.write("c.cu", kernel("gamma", 8)));
+    shop.write("inc/size.h", "#define N 100\n");
+    let run = changed(&shop, "make", 1, 2).says("-rdc");
+    assert_eq!(run.findings("occupancy")[0]["name"], "beta");
+}
+
+#[test]
+fn what_a_dry_run_cannot_show_is_built_whole() {
+    let shop = project();
+    append(
+        &shop,
+        "Makefile",
+        "build/a.o: first/size.h\nfirst/size.h: size.txt\n\tmkdir -p first; sed 's/^/#define N /' $< > $@\n",
+    );
+    commit(
+        shop.write("size.txt", "8\n")
+            .write(".gitignore", "/build\n/first\n"),
+    );
+    shop.write("size.txt", "100\n");
+    for command in ["make", "sh -c 'make -B'"] {
+        changed(&shop, command, 1, 2).gives(&["notice whole-build", "error occupancy alpha"]);
+    }
+}
+
+#[test]
+#[ignore = "needs cmake and ninja"]
+fn a_configure_is_enough_unless_the_build_generates_a_header() {
+    for configure in ["cmake -B build", "cmake -G Ninja -B build"] {
+        let shop = project();
+        append(
+            &shop,
+            "CMakeLists.txt",
+            "file(WRITE ${CMAKE_BINARY_DIR}/made.h \"// ${CMAKE_SOURCE_DIR}\\n\")\n",
+        );
+        commit(shop.write(
+            "a.cu",
+            format!("#include <made.h>\n#include <size.h>\n{SIZED}"),
+        ));
+        append(&shop, "CMakeLists.txt", "# a comment\n");
+        changed(&shop, configure, 0, 0);
+        shop.edit("CMakeLists.txt", "\"// ", "\"#define N 100 // ");
+        accept(&shop, &changed(&shop, configure, 1, 1));
+        assert!(shop.read(BASELINE).contains("beta"));
+
+        shop.write("a.cu", "wrong");
+        shop.run(&format!("{CHECK} --base HEAD --changed -- {configure}"))
+            .exits(3)
+            .says("a.cu");
+        shop.sh("git checkout -q a.cu");
+        let generate = "add_custom_command(OUTPUT made.h COMMAND touch made.h)\ntarget_sources(p PRIVATE made.h)\n";
+        shop.write("CMakeLists.txt", format!("{CMAKE}{generate}"));
+        let run = shop
+            .run(&format!("{CHECK} --base HEAD --changed -- {configure}"))
+            .exits(4);
+        run.gives(&["error unnamed-compiles"])
+            .says("build/made.h is generated")
+            .says("cmake --build");
+    }
+}
+
+#[test]
+#[ignore = "needs meson"]
+fn meson_names_its_compiles() {
+    let shop = project();
+    let text = "project('p', 'cuda')\nstatic_library('p', 'a.cu', 'b.cu', include_directories: 'inc', cuda_args: '-arch=sm_80')\n";
+    commit(shop.write("meson.build", text));
+    changed(&shop, "meson setup build --buildtype=release", 0, 0);
+    shop.write(
+        "meson.build",
+        text.replace("'-arch=sm_80'", "['-arch=sm_80', '-DN=100']"),
+    );
+    changed(&shop, "meson setup build --buildtype=release", 1, 2).gives(&["error occupancy alpha"]);
+}
+
+#[test]
+fn the_whole_run_after_an_accept_builds_nothing() {
+    let shop = with_baseline();
+    let check = |options: &str, code, compiled: usize| {
+        let run = shop
+            .run(&format!("{CHECK} {options} -- make -B -j2"))
+            .exits(code);
+        assert_eq!(run.json()["units"]["compiled"], compiled, "{run}");
+    };
+    shop.write("inc/size.h", "#define N 100\n");
+    check("--base HEAD", 1, 2);
+    shop.run("update --base HEAD -- make -B -j2").exits(0);
+    check("--base HEAD", 0, 0);
+    check("--base HEAD --rebuild", 0, 2);
+    // A file that git ignores is part of the tree too.
+    shop.write(".git/info/exclude", "/first\n")
+        .write("first/size.h", "#define N 200\n");
+    check("--base HEAD", 1, 2);
+}
