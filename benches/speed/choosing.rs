@@ -7,6 +7,10 @@ use crate::harness::{Bench, CUDA, Case};
 const SIZES: [u32; 2] = [200, 2000];
 const UNITS_PER_FOLDER: u32 = 20;
 const HEADERS: u32 = 30;
+/// It takes next to no time, so what is timed is regguard's own work.
+const CONFIGURE: &str = r#"ls src/*/*.cu |
+    sed "s|.*|{\"directory\": \"$PWD\", \"command\": \"nvcc -arch=sm_80 -DN=1 -Iinclude -c & -o &.o\"},|; 1s/^/[/; \$s/,$/]/" > compile_commands.json
+"#;
 
 /// Each unit includes its folder's header, and through that all the common ones.
 fn generate(bench: &Bench, units: u32) -> Result<()> {
@@ -35,8 +39,11 @@ fn generate(bench: &Bench, units: u32) -> Result<()> {
             format!("#include \"part.h\"\n__global__ void k{at}(float* p) {{ *p = N; }}\n"),
         )?;
     }
-    let rules = "all: $(patsubst %.cu,%.o,$(wildcard src/*/*.cu))\n%.o: %.cu\n\tnvcc -arch=sm_80 -DN=1 -Iinclude -c $< -o $@\n";
-    write("Makefile".to_owned(), rules.to_owned())?;
+    write("configure.sh".to_owned(), CONFIGURE.to_owned())?;
+    write(
+        ".gitignore".to_owned(),
+        "compile_commands.json\n".to_owned(),
+    )?;
     let commit = format!(
         "cd {units} && git init -q && git add -A && git -c user.name=n -c user.email=n@example.com commit -qm all"
     );
@@ -50,7 +57,8 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         .into_iter()
         .try_for_each(|units| generate(bench, units))?;
     let case = |units| {
-        let line = format!("-C {units} check --base HEAD --changed --cuda {CUDA} -- make");
+        let line =
+            format!("-C {units} check --base HEAD --changed --cuda {CUDA} -- sh configure.sh");
         Case::new(&format!("{units} units"), bench.regguard(&line), 0)
     };
     let [small, large] = bench.compare(5, SIZES.map(case))?;

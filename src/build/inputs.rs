@@ -35,6 +35,7 @@ pub struct Scanner<'a> {
     pub includes: Includes,
     /// Whether a file, or a toolkit's headers, have a word.
     mentioned: HashMap<String, HashMap<PathBuf, bool>>,
+    toolkits: HashMap<PathBuf, Option<PathBuf>>,
 }
 
 impl<'a> Scanner<'a> {
@@ -43,6 +44,7 @@ impl<'a> Scanner<'a> {
             root,
             includes: Includes::default(),
             mentioned: HashMap::new(),
+            toolkits: HashMap::new(),
         }
     }
 
@@ -139,7 +141,12 @@ impl<'a> Scanner<'a> {
     ) -> BTreeMap<PathBuf, u64> {
         let arguments = compile.map(Compile::arguments).unwrap_or_default();
         let toolkit = compile
-            .and_then(toolkit_of)
+            .and_then(|compile| {
+                self.toolkits
+                    .entry(compile.compiler.clone())
+                    .or_insert_with(|| toolkit_of(compile))
+                    .clone()
+            })
             .filter(|home| !self.root.starts_with(home));
         let is_system = |path: &Path| {
             toolkit.as_ref().is_some_and(|home| path.starts_with(home))

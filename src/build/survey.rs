@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
+use rayon::prelude::*;
 use regex::regex;
 
 use super::compile::{self, Compile};
@@ -80,7 +81,7 @@ impl Survey {
                         shown(line)
                     ));
                 }
-                if !survey.add(line, environment)? {
+                if !survey.add(line, kind(line, environment)?)? {
                     return Err(format!(
                         "the build runs `{}`, which may generate or compile anything",
                         shown(line)
@@ -98,23 +99,35 @@ impl Survey {
             .iter()
             .flat_map(|folder| database::read(folder))
             .flatten();
-        for line in lines.unique() {
+        let lines = Vec::from_iter(lines.unique());
+        let kinds: Vec<_> = lines
+            .par_iter()
+            .map(|line| kind(line, environment))
+            .collect();
+        for (line, kind) in lines.into_iter().zip(kinds) {
             let is_cpp = |word: &OsString| {
                 FileType::of_argument(&word.to_string_lossy()).is_some_and(FileType::is_cpp)
             };
-            if !survey.add(&line, environment)? && line.0.iter().any(is_cpp) {
+            if !survey.add(&line, kind?)? && line.0.iter().any(is_cpp) {
                 return Err(format!(
                     "`{}` is no compiler that regguard knows",
                     line.0[0].display()
                 ));
             }
         }
-        let listed =
-            HashSet::<_>::from_iter(survey.compiles.iter().flat_map(|compile| compile.files().0));
-        for tool in folders
-            .iter()
-            .filter_map(|folder| tool_in(folder, environment))
-        {
+        let tools = Vec::from_iter(
+            folders
+                .iter()
+                .filter_map(|folder| tool_in(folder, environment)),
+        );
+        let listed = HashSet::<_>::from_iter(
+            survey
+                .compiles
+                .iter()
+                .filter(|_| !tools.is_empty())
+                .flat_map(|compile| compile.files().0),
+        );
+        for tool in tools {
             let (lines, made) = tool.recipes()?;
             survey.made.extend(made);
             for line in &lines {
@@ -148,8 +161,8 @@ impl Survey {
     }
 
     /// Returns whether it is known what the line does.
-    fn add(&mut self, line: &Line, environment: &Environment) -> Result<bool, Doubt> {
-        let (list, compile) = match kind(line, environment)? {
+    fn add(&mut self, line: &Line, kind: Kind) -> Result<bool, Doubt> {
+        let (list, compile) = match kind {
             Kind::Gpu(compile) => (&mut self.compiles, compile),
             Kind::Host(compile) => (&mut self.host, compile),
             Kind::Idle => return Ok(true),

@@ -120,6 +120,9 @@ pub fn from_root(root: &Path, path: &Path) -> Option<String> {
 
 /// Where a path leads, through links and `..`, even if its end does not exist yet.
 pub fn real(path: &Path) -> PathBuf {
+    if let Ok(real) = path.canonicalize() {
+        return real;
+    }
     let mut real = PathBuf::new();
     for part in std::path::absolute(path).unwrap_or_default().components() {
         if part == Component::ParentDir {

@@ -9,7 +9,8 @@ use anyhow::Result;
 use object::{Object, ObjectSymbol};
 use rayon::prelude::*;
 
-use super::side::{Job, Side};
+use super::job::Job;
+use super::side::Side;
 use super::touch::Touched;
 use crate::build::compile::Versions;
 use crate::build::recompile;
@@ -88,7 +89,7 @@ impl Compiler {
             compile: Some((*job.compile).clone()),
             assembly: None,
             sources: vec![job.source.clone()],
-            output: job.output.clone(),
+            output: files::real_but_last(&job.output),
             hash: files::hash(&self.done[key].object),
             kept: Some(self.done[key].object.clone()),
             status: Status::Apart,

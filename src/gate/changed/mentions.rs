@@ -6,7 +6,8 @@ use std::rc::Rc;
 
 use regex::regex;
 
-use super::side::{Job, Side, Source};
+use super::job::Job;
+use super::side::{Side, Source};
 use crate::build::inputs::{SYSTEM_HEADERS, Scanner};
 use crate::model::Text;
 

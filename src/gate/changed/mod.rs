@@ -1,6 +1,7 @@
 //! `--changed`: measures only the units that a change touches, in both trees.
 
 mod compiling;
+mod job;
 mod mentions;
 mod side;
 mod touch;

@@ -9,16 +9,14 @@ use rayon::prelude::*;
 use regex::bytes::regex;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::job::{Job, Places};
 use crate::build::Compile;
-use crate::build::includes::without_dots;
 use crate::build::inputs::{self, Scanner};
 use crate::build::survey::{Doubt, Survey};
-use crate::gpu::arguments::Arguments;
-use crate::gpu::file_type::{self, FileType};
-use crate::gpu::product::Product;
+use crate::gpu::file_type::FileType;
 use crate::measure::units::Namer;
 use crate::model::Text;
-use crate::util::files;
+use crate::util::environment::Environment;
 
 pub struct Side<'a> {
     pub root: &'a Path,
@@ -27,8 +25,7 @@ pub struct Side<'a> {
     /// A command of the build that may write any file.
     pub other_step: Option<String>,
     pub scanner: Scanner<'a>,
-    /// The folders that differ between checkouts, each with what stands for it.
-    places: Vec<(String, &'static str)>,
+    places: Places,
     files: HashMap<PathBuf, Arc<File>>,
     made: HashSet<PathBuf>,
 }
@@ -38,16 +35,6 @@ pub struct Source {
     pub jobs: Vec<Job>,
     /// Itself, and all that it may include but the toolkit's and the system's headers.
     pub read: BTreeMap<Text, Arc<File>>,
-}
-
-/// One compile of one source.
-pub struct Job {
-    pub compile: Arc<Compile>,
-    pub source: PathBuf,
-    pub output: PathBuf,
-    pub is_gpu: bool,
-    /// The command and its variables, without files to read or write.
-    pub words: Vec<String>,
 }
 
 pub struct File {
@@ -78,29 +65,40 @@ impl Source {
 impl<'a> Side<'a> {
     /// `own_root` is the user's tree, whose toolkit another checkout may use too.
     pub fn read(survey: Survey, root: &'a Path, own_root: &Path) -> Result<Self, Doubt> {
-        let outside = survey
-            .folders
-            .iter()
-            .filter(|folder| !folder.starts_with(root) && !root.starts_with(folder));
-        let places = outside
-            .map(|folder| (&**folder, "BUILD"))
-            .chain([(root, "."), (own_root, ".")]);
-        let places = places.map(|(folder, word)| (folder.display().to_string(), word));
+        let places = Places::new([root, own_root], &survey.folders);
+        let gpu = survey.compiles.into_iter().map(|compile| (compile, true));
+        let mut last: Option<(Environment, Arc<[String]>)> = None;
+        let with_variables = |(compile, is_gpu): (Compile, bool)| {
+            last.take_if(|(environment, _)| *environment != compile.environment);
+            let (_, variables) = last.get_or_insert_with(|| {
+                let read = compile.environment.trimmed();
+                let all = read
+                    .iter()
+                    .map(|(name, value)| format!("{}={}", name.display(), value.display()));
+                (compile.environment.clone(), all.sorted().collect())
+            });
+            (compile, is_gpu, variables.clone())
+        };
+        let all = Vec::from_iter(
+            gpu.chain(survey.host.into_iter().map(|compile| (compile, false)))
+                .map(with_variables),
+        );
+        let jobs: Vec<_> = all
+            .into_par_iter()
+            .flat_map_iter(|(compile, is_gpu, variables)| {
+                Job::all_of(compile, is_gpu, &variables, &places)
+            })
+            .collect();
         let mut side = Self {
             root,
             sources: BTreeMap::new(),
             other_step: survey.other_step,
             scanner: Scanner::new(root),
-            places: places
-                .sorted_by_key(|(folder, _)| usize::MAX - folder.len())
-                .collect(),
+            places,
             files: HashMap::new(),
             made: survey.made,
         };
         side.scanner.includes.expect(side.made.iter().cloned());
-        let gpu = survey.compiles.into_iter().map(|compile| (compile, true));
-        let all = gpu.chain(survey.host.into_iter().map(|compile| (compile, false)));
-        let jobs = Vec::from_iter(all.flat_map(|(compile, is_gpu)| side.jobs_of(compile, is_gpu)));
         let namer = Namer::new(Some(root), jobs.iter().map(|job| &job.source));
         let mut shadows = HashMap::new();
         for job in jobs {
@@ -108,9 +106,9 @@ impl<'a> Side<'a> {
                 || side.spell(&job.source.to_string_lossy()).into(),
                 |unit| unit.stored_source(),
             );
-            let folders = job.compile.include_folders();
+            let folders = &job.include_folders;
             let mut first = vec![job.source.clone()];
-            for folder in &folders {
+            for folder in folders {
                 let found = shadows
                     .entry((folder.clone(), job.compile.compiler.clone()))
                     .or_insert_with(|| inputs::shadowing(folder, &job.compile));
@@ -139,56 +137,8 @@ impl<'a> Side<'a> {
         Ok(side)
     }
 
-    /// nvcc hands the C++ files among its own to the host compiler.
-    fn jobs_of(&self, compile: Compile, is_gpu: bool) -> Vec<Job> {
-        let (sources, outputs) = compile.files();
-        let place = |path: &str| Some(without_dots(&compile.dir.join(path)));
-        let named = compile
-            .words
-            .iter()
-            .filter(|word| file_type::is_source(word))
-            .map(|word| compile.dir.join(word));
-        let others =
-            Vec::from_iter(named.filter(|file| {
-                !sources.contains(file) && !outputs.contains(file) && file.is_file()
-            }));
-        let environment = compile.environment.trimmed();
-        let variables = environment
-            .iter()
-            .map(|(name, value)| format!("{}={}", name.display(), value.display()));
-        let options = Arguments::parse(compile.family, &compile.all_words(), &place)
-            .words(&|_| None)
-            .into_iter();
-        let options = options.coalesce(|a, b| if a == "-D" { Ok(a + &b) } else { Err((a, b)) });
-        let mut words = Vec::from_iter(
-            variables
-                .sorted()
-                .chain([compile.program.display().to_string()])
-                .chain(options)
-                .map(|word| self.spell(&word)),
-        );
-        words.extend(
-            Product(&compile.words)
-                .makes_cubin()
-                .then(|| "-cubin".to_owned()),
-        );
-        let compile = Arc::new(compile);
-        let job = |(at, source): (usize, &PathBuf)| Job {
-            compile: compile.clone(),
-            source: without_dots(source),
-            output: files::real_but_last(outputs.get(at).or(outputs.first()).unwrap_or(source)),
-            is_gpu: is_gpu && at < sources.len(),
-            words: words.clone(),
-        };
-        sources.iter().chain(&others).enumerate().map(job).collect()
-    }
-
     pub fn spell(&self, text: &str) -> String {
-        self.places
-            .iter()
-            .fold(text.to_owned(), |text, (folder, word)| {
-                text.replace(folder, word)
-            })
+        self.places.spell(text)
     }
 
     fn add(&mut self, name: &Text, paths: impl Iterator<Item = PathBuf>) -> &mut Source {
@@ -209,8 +159,8 @@ impl<'a> Side<'a> {
         // A configure may write its folders into a header.
         let has_place = self
             .places
-            .iter()
-            .any(|(folder, _)| memchr::memmem::find(&text, folder.as_bytes()).is_some());
+            .folders()
+            .any(|folder| memchr::memmem::find(&text, folder.as_bytes()).is_some());
         let name = self.spell(&path.to_string_lossy());
         let file = Arc::new(File {
             name: name.strip_prefix("./").unwrap_or(&name).into(),
@@ -294,9 +244,7 @@ impl<'a> Side<'a> {
                 .find_map(|job| inputs::toolkit_of(&job.compile))
                 .filter(|home| !self.root.starts_with(home));
             let is_own = |path: &PathBuf| {
-                self.places
-                    .iter()
-                    .any(|(folder, _)| path.starts_with(folder))
+                self.places.folders().any(|folder| path.starts_with(folder))
                     && home.as_ref().is_none_or(|home| !path.starts_with(home))
             };
             let own = Vec::from_iter(paths.into_iter().filter(is_own));

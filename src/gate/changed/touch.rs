@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use itertools::Itertools;
 use regex::regex;
 
+use super::job::Job;
 use super::mentions::Mentions;
-use super::side::{Job, Side, Source};
+use super::side::{Side, Source};
 use crate::config::baseline;
 use crate::config::policy::Policy;
 use crate::gpu::product::Product;

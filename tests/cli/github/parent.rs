@@ -230,3 +230,53 @@ fn what_the_default_branch_did_to_its_build_files_is_not_blamed_on_a_pull_reques
         0,
     );
 }
+
+#[test]
+fn changed_compiles_what_a_pull_request_touches_and_nothing_after_the_accept() {
+    let (story, results) = (two_sources(), Project::new());
+    let changed = [
+        ("REGGUARD_INPUT_CHANGED", "true"),
+        ("REGGUARD_RESULTS", results.root().to_str().unwrap()),
+    ];
+    let inputs = [&building("make", "")[..], &changed].concat();
+    let (cache, on_main) = run_on_main(&story, &inputs, 0);
+    assert!(on_main.checkout.path("b.o").exists());
+
+    story.project.write("a.cu", cuda::kernel("a", 100));
+    let job = gate(&story, story.push().checkout(1), &cache, &inputs, 1);
+    holds(&job.run.stdout, &["compiled 1 of 2 units"]);
+    lacks(&job.run.stderr, &["a.cu of"]);
+    assert_eq!(job.output("has-results"), "true");
+    holds(&story.report_on(&[job]), &["❌", "`a`"]);
+    story.accepts("/regguard accept");
+    story.hub.pull(&story.project);
+    holds(
+        &story.project.read(crate::support::BASELINE),
+        &["b.cu", "\"b\""],
+    );
+    let job = gate(&story, story.checkout(1), &cache, &inputs, 0);
+    holds(&job.run.stdout, &["compiled 0 of 2 units"]);
+}
+
+#[test]
+fn the_whole_build_after_an_accept_is_spared_in_a_fresh_checkout() {
+    let (story, results) = (two_sources(), Project::new());
+    let kept = [("REGGUARD_RESULTS", results.root().to_str().unwrap())];
+    let inputs = [&building("make", "")[..], &kept].concat();
+    story.project.write("a.cu", cuda::kernel("a", 100));
+    let job = gate(
+        &story,
+        story.push().checkout(1),
+        &Project::new(),
+        &inputs,
+        1,
+    );
+    story.report_on(std::slice::from_ref(&job));
+    story.accepts("/regguard accept");
+    // A runner checks out to the same path each time.
+    let next = story.checkout(1);
+    std::fs::remove_dir_all(job.checkout.root()).unwrap();
+    std::fs::rename(next.root(), job.checkout.root()).unwrap();
+    let job = gate(&story, job.checkout, &Project::new(), &inputs, 0);
+    assert!(!job.checkout.path("a.o").exists(), "{}", job.run);
+}
