@@ -3,20 +3,17 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use regex::{Captures, regex};
+
 use super::database::Line;
 use crate::gpu::file_type;
 use crate::gpu::product::Product;
 use crate::util::{files, shell};
 
-/// In the lines where make says where it is, and why it runs a recipe.
-const REASONS: [&str; 6] = [
-    "' is up to date.",
-    ": Nothing to be done for ",
-    "ing directory '",
-    " target '",
-    " target file '",
-    "' does not exist.",
-];
+/// Whether make says here where it is, or why it runs a recipe.
+fn is_of_make(line: &str) -> bool {
+    regex!(r"^(?:\S*make(?:\[\d+\])?: |\s*(?:Successfully remade target|File|Prerequisite|No need to remake target) (?:file )?'|.*:(?:\d+:)? (?:update )?target '.*' (?:due to|does not exist))").is_match(line)
+}
 
 /// The files that a command may write, spelled as a step's output is.
 pub(super) fn outputs((words, dir): &Line) -> Vec<PathBuf> {
@@ -48,7 +45,13 @@ pub(super) fn outputs((words, dir): &Line) -> Vec<PathBuf> {
 pub fn dry_run(printed: &str, here: &Path) -> Vec<Line> {
     let (mut folders, mut lines) = (vec![here.to_owned()], Vec::<Line>::new());
     for line in printed.replace("\\\n", " ").lines() {
-        if let Some((_, folder)) = line.split_once(": Entering directory '") {
+        if let Some(found) = regex!(r"^\S*: (Entering|Working) directory '(.*)").captures(line) {
+            let folder = &found[2];
+            folders.truncate(
+                folders
+                    .len()
+                    .saturating_sub((&found[1] == "Working").into()),
+            );
             folders.push(folder.trim_end_matches('\'').into());
             // make says so only when it prints its first command, which is after it names that target.
             if let Some((_, dir)) = lines
@@ -70,11 +73,24 @@ pub fn dry_run(printed: &str, here: &Path) -> Vec<Line> {
         if let Some(target) = target {
             lines.push((vec!["-o".into(), target.into()], dir));
             continue;
-        } else if REASONS.iter().any(|words| line.contains(words)) {
+        } else if is_of_make(line) {
             continue;
         }
         let mut outer = Vec::new();
-        for words in shell::commands(line).into_iter().filter_map(shlex::split) {
+        let split = |command| {
+            let apart = |found: &Captures| {
+                if found.get(1).is_some() {
+                    format!(" {}", &found[0])
+                } else {
+                    found[0].to_owned()
+                }
+            };
+            shlex::split(
+                &regex!(r#"'[^']*'|"(?:\\.|[^"\\])*"|\\.|((?:\s[12&])?>+)"#)
+                    .replace_all(command, apart),
+            )
+        };
+        for words in shell::commands(line).into_iter().filter_map(split) {
             let is_redirection =
                 |word: &String| word.trim_start_matches(['1', '2', '&']).starts_with('>');
             match &words[..] {

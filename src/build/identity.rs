@@ -31,6 +31,7 @@ pub struct Current<'a> {
     pub variant: &'a str,
     /// It is meant to cover only what it compiles.
     pub is_partial: bool,
+    pub has_failed: bool,
     pub started: SystemTime,
     pub run_dir: &'a Path,
     pub dir: &'a Path,

@@ -10,6 +10,7 @@ use regex::bytes::{Captures, Regex};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::gpu::file_type::FileType;
+use crate::util::files;
 
 static INCLUDE: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r#"(?mi-u)(?:^(?:\xef\xbb\xbf)?[ \t]*#?[ \t]*include(?:_next)?|__has_include(?:_next)?[ \t]*\()[ \t]*["<']([^">'\n]+)"#;
@@ -101,9 +102,11 @@ impl Includes {
 
     /// The file of this name in each folder that has one.
     pub fn find(&mut self, name: &str, folders: &[&Path]) -> Vec<PathBuf> {
-        let places = folders
-            .iter()
-            .map(|folder| without_dots(&folder.join(name)));
+        let places = folders.iter().map(|folder| match name.contains("..") {
+            // The folder may be a link.
+            true => files::real_but_last(&folder.join(name)),
+            false => without_dots(&folder.join(name)),
+        });
         let exists = |path: &PathBuf| {
             *self
                 .is_file

@@ -39,7 +39,7 @@ mod screen;
 mod shims;
 mod sieve;
 pub mod spool;
-mod stage;
+pub mod stage;
 mod step;
 pub mod survey;
 pub mod tools;

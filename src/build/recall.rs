@@ -166,6 +166,7 @@ impl Recall<'_> {
                     && !plan.tracks(output)
             };
             !known.contains(output)
+                && !current.has_failed
                 && (!current.is_partial || self.is_named(output))
                 && plan.may_compile(output)
                 && output.metadata().map_or_else(|_| is_intermediate(), is_old)

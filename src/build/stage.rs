@@ -16,6 +16,7 @@ use crate::util::{files, shell};
 /// The makefile's own shell runs this, with a line. make reads a `$(shell)` through a pipe of its own.
 const SCRIPT: &str = r#"if [ -p /proc/$$/fd/1 ] && ! [ /proc/$$/fd/1 -ef /proc/$PPID/fd/1 ]; then
     unset REGGUARD_RUN
+    [ -z "$REGGUARD_SCRATCH" ] || PATH=${PATH#*:}
     exec "${BASH:-/bin/sh}" -c "$1"
 fi
 . "${0%/*}/variables"
@@ -37,6 +38,8 @@ export REGGUARD_GIVEN="${REGGUARD_GIVEN:-$now}"
 /// A recipe's text does not show what these add to a compile.
 const VARIABLES: &str = "$PATH|$NVCC_PREPEND_FLAGS|$NVCC_APPEND_FLAGS|$NVCC_CCBIN|$PTXAS_FLAGS|$CPATH|$CPLUS_INCLUDE_PATH|\
     $C_INCLUDE_PATH|$CCC_OVERRIDE_OPTIONS|$HIPCC_COMPILE_FLAGS_APPEND|$OMPI_CXX|$MPICH_CXX";
+/// A folder that is thrown away, in which a makefile's `$(shell)` may therefore write.
+pub const SCRATCH: &str = "REGGUARD_SCRATCH";
 const SCRIPT_NAME: &str = "recipe";
 /// They do nothing here, since they would end a script by failing.
 const IDLE: [&str; 5] = ["rm", "mkdir", "cp", "mv", "ln"];
@@ -105,7 +108,10 @@ impl<'a> Stage<'a> {
         let options = shell::command_line(&[
             format!(".SHELLFLAGS={sh}"),
             // make expands this before each line, so a makefile that insists on its own flags runs none.
-            format!("IFS=$(if $(filter-out {sh},$(.SHELLFLAGS)),$(error flags of its own))"),
+            // `--no-print-directory` cannot hide the folder from it.
+            format!(
+                "IFS=$(if $(filter-out {sh},$(.SHELLFLAGS)),$(error flags of its own))$(info make: Working directory '$(CURDIR)')"
+            ),
             format!("{TARGET}=$@"),
             format!("MAKE={make}"),
         ]);
@@ -146,7 +152,11 @@ impl<'a> Stage<'a> {
     /// Returns whether the kernel can keep the command from changing anything.
     pub fn confine(&self, command: &mut Command) -> bool {
         confine::isolate(command);
-        confine::restrict(command, &[self.folder.path().into(), "/dev/null".into()])
+        let writable = [self.folder.path().into(), "/dev/null".into()].into_iter();
+        confine::restrict(
+            command,
+            &Vec::from_iter(writable.chain(self.given.get(SCRATCH).map(PathBuf::from))),
+        )
     }
 
     pub fn notes(&self) -> Option<HashMap<PathBuf, Noted>> {

@@ -33,8 +33,12 @@ pub struct Survey {
     pub made: HashSet<PathBuf>,
     /// The build folders that a configure wrote.
     pub folders: Vec<PathBuf>,
-    /// A command of a configured build that may write any file, or run any compiler.
+    /// A command of a configured build that may write any file.
     pub other_step: Option<String>,
+    /// That command may run any compiler too.
+    pub runs_script: bool,
+    /// The commands that take objects, each with its script or its list of them.
+    pub links: Vec<String>,
 }
 
 /// What a line of a build is.
@@ -43,6 +47,8 @@ enum Kind {
     Host(Compile),
     /// It compiles nothing, and writes no source.
     Idle,
+    /// It runs make, which only a dry run on the stage follows.
+    Make,
     Other,
 }
 
@@ -53,35 +59,20 @@ impl Survey {
         dir: &Path,
         environment: &Environment,
     ) -> Option<Result<Self, Doubt>> {
-        let listed = match ToolRun::of(command, dir, environment) {
-            Some(tool) => tool.recipes(),
-            None => Ok((vec![(command.to_vec(), dir.to_owned())], Vec::new())),
-        };
-        let is_known = ToolRun::of(command, dir, environment).is_some()
-            || Compile::of(command, environment, dir).is_some();
+        let tool = ToolRun::of(command, dir, environment);
+        let is_known = tool.is_some() || Compile::of(command, environment, dir).is_some();
         is_known.then(|| {
-            let (lines, made) = listed?;
+            let own = || Ok((vec![(command.to_vec(), dir.to_owned())], Vec::new()));
+            let (lines, made) = tool.as_ref().map_or_else(own, ToolRun::recipes)?;
             let mut survey = Self {
                 made: made.into_iter().collect(),
                 ..Self::default()
             };
             for line in &lines {
-                let has_source = line
-                    .0
-                    .iter()
-                    .any(|word| file_type::is_source(&word.to_string_lossy()));
-                if has_source
-                    && line
-                        .0
-                        .iter()
-                        .any(|word| word.to_string_lossy().contains(['$', '`', '*', '?', '~']))
-                {
-                    return Err(format!(
-                        "only a shell can say what `{}` compiles",
-                        shown(line)
-                    ));
-                }
-                if !survey.add(line, kind(line, environment)?)? {
+                let kind = kind(line, environment)?;
+                let is_followed = matches!(kind, Kind::Make)
+                    && tool.as_ref().is_some_and(|tool| tool.follows(&line.0));
+                if !is_followed && !survey.add(line, kind)? {
                     return Err(format!(
                         "the build runs `{}`, which may generate or compile anything",
                         shown(line)
@@ -115,35 +106,33 @@ impl Survey {
                 ));
             }
         }
-        let tools = Vec::from_iter(
-            folders
-                .iter()
-                .filter_map(|folder| tool_in(folder, environment)),
-        );
-        let listed = HashSet::<_>::from_iter(
-            survey
-                .compiles
-                .iter()
-                .filter(|_| !tools.is_empty())
-                .flat_map(|compile| compile.files().0),
-        );
-        for tool in tools {
+        let listed = survey.made.clone();
+        for tool in folders
+            .iter()
+            .filter_map(|folder| tool_in(folder, environment))
+        {
             let (lines, made) = tool.recipes()?;
             survey.made.extend(made);
             for line in &lines {
                 match kind(line, environment)? {
                     // Such as a custom command's.
                     Kind::Gpu(compile)
-                        if !compile
-                            .files()
-                            .0
+                        if !dry_run::outputs(line)
                             .iter()
-                            .all(|source| listed.contains(source)) =>
+                            .any(|output| listed.contains(output)) =>
                     {
                         survey.compiles.push(compile)
                     }
-                    Kind::Other => {
-                        survey.other_step.get_or_insert_with(|| shown(line));
+                    Kind::Make if tool.follows(&line.0) => {}
+                    Kind::Idle => survey.note_link(line),
+                    Kind::Other | Kind::Make => {
+                        let is_plain = Path::new(&line.0[0]).ends_with("cmake")
+                            && line.0.get(1).is_some_and(|word| word == "-E")
+                            && !line.0.iter().any(|word| word == "env" || word == "chdir");
+                        if survey.other_step.is_none() || !is_plain && !survey.runs_script {
+                            survey.other_step = Some(shown(line));
+                        }
+                        survey.runs_script |= !is_plain;
                         // It may write what it names, whether or not the build declares that.
                         let headers = line
                             .0
@@ -160,13 +149,33 @@ impl Survey {
         Ok(Self { folders, ..survey })
     }
 
+    fn note_link(&mut self, (words, dir): &Line) {
+        let script = words
+            .iter()
+            .find(|word| Path::new(word).ends_with("link.txt"));
+        let script =
+            script.and_then(|file| shlex::split(&std::fs::read_to_string(dir.join(file)).ok()?));
+        let words = script.map_or_else(
+            || words.clone(),
+            |words| words.into_iter().map(OsString::from).collect(),
+        );
+        let words = compile::expand(&words, dir);
+        let is_object =
+            |word: &String| FileType::of_argument(word).is_some_and(FileType::is_binary);
+        self.links
+            .extend((words.iter().any(is_object) && words[0] != "-o").then(|| words.join(" ")));
+    }
+
     /// Returns whether it is known what the line does.
     fn add(&mut self, line: &Line, kind: Kind) -> Result<bool, Doubt> {
         let (list, compile) = match kind {
             Kind::Gpu(compile) => (&mut self.compiles, compile),
             Kind::Host(compile) => (&mut self.host, compile),
-            Kind::Idle => return Ok(true),
-            Kind::Other => return Ok(false),
+            Kind::Idle => {
+                self.note_link(line);
+                return Ok(true);
+            }
+            Kind::Make | Kind::Other => return Ok(false),
         };
         let is_made = |file: &PathBuf| !file.is_file() || self.made.contains(file);
         if let Some(file) = compile::options_files(&compile.args)
@@ -202,7 +211,33 @@ fn kind(line @ (words, dir): &Line, environment: &Environment) -> Result<Kind, D
     let has_source = args
         .iter()
         .any(|word| file_type::is_source(&word.to_string_lossy()));
-    if let Some(compile) = Compile::of(words, &environment, dir) {
+    // A condition or a loop decides what a compile is, and whether it runs.
+    if regex!(r"^(?:if|then|elif|else|fi|do|done|[!{}])$").is_match(&program.to_string_lossy()) {
+        let inner = kind(&(args.to_vec(), dir.clone()), &environment)?;
+        let may_compile = has_source || args.iter().any(|word| word == "-c" || word == "-o");
+        return Ok(if may_compile && !matches!(inner, Kind::Make) {
+            Kind::Other
+        } else {
+            inner
+        });
+    }
+    let is_unknown = |word: &OsString| {
+        word.to_string_lossy()
+            .replace("$ORIGIN", "")
+            .contains(['$', '`', '*', '?'])
+            || word.as_encoded_bytes().starts_with(b"~")
+    };
+    let found = Compile::of(words, &environment, dir);
+    if found.is_some()
+        && (has_source || args.iter().any(|word| word == "-c" || word == "-dc"))
+        && args.iter().any(is_unknown)
+    {
+        return Err(format!(
+            "only a shell can say what `{}` compiles",
+            shown(line)
+        ));
+    }
+    if let Some(compile) = found {
         let all = compile.all_words();
         let (product, is_nvcc) = (Product(&all), compile.family == Family::Nvcc);
         let flags = product.flags();
@@ -251,12 +286,12 @@ fn kind(line @ (words, dir): &Line, environment: &Environment) -> Result<Kind, D
         .then(|| environment.find(program, dir).into_iter().next());
     let is_idle = || {
         match &*name {
-        "cp" | "mv" | "ln" => args.last().and_then(FileType::of).is_some_and(FileType::is_binary),
+        "cp" | "mv" | "ln" => args.iter().rev().take(2).flat_map(FileType::of).any(FileType::is_binary),
         ">" => !args.iter().any(|file| file != "/dev/null" && !regex!(r"\.(?:d|log)$|^&").is_match(&file.to_string_lossy())),
         "cmake" => regex!(r"^-E (?:cmake_\w+|rm|remove|echo|make_directory) |--check-build-system|/cmake_clean_target\.cmake$").is_match(&text),
         _ => {
             text.contains("--internal symbolextractor")
-                || regex!(r"^(?:-o|:|\[|test|true|echo|printf|mkdir|rm|chmod|g?make|(?:.+-)?(?:ar|ranlib|strip|ld)(?:-[\d.]+)?)$").is_match(&name)
+                || regex!(r"^(?:-o|:|\[|test|true|echo|printf|mkdir|rm|chmod|for|(?:.+-)?(?:ar|ranlib|strip|ld)(?:-[\d.]+)?)$").is_match(&name)
         }
     }
     };
@@ -270,6 +305,7 @@ fn kind(line @ (words, dir): &Line, environment: &Environment) -> Result<Kind, D
             compiler,
             environment,
         }),
+        None if name == "make" || name == "gmake" => Kind::Make,
         None if is_compiler || is_idle() => Kind::Idle,
         _ => Kind::Other,
     })

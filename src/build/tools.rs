@@ -126,8 +126,17 @@ impl ToolRun {
         (dry_run(&printed, &self.folder()), is_whole)
     }
 
+    /// Whether [`Self::recipes`] has the commands of this make, which one of them runs.
+    pub(super) fn follows(&self, make: &[OsString]) -> bool {
+        !self.tracks_commands()
+            || !self.is_ninja()
+                && make
+                    .iter()
+                    .any(|word| word.to_string_lossy().contains("CMakeFiles/"))
+    }
+
     /// Only its recipes' commands, and the files that it makes. The error says why they may not be all.
-    pub(super) fn recipes(&self) -> Result<(Vec<Line>, Vec<PathBuf>), String> {
+    pub fn recipes(&self) -> Result<(Vec<Line>, Vec<PathBuf>), String> {
         let (folder, failed) = (self.folder(), || {
             format!("a dry run of `{}` failed", self.command[0])
         });

@@ -1,8 +1,9 @@
 //! Keeps a whole build's measurement, so that the run after an accept needs no build.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -11,8 +12,10 @@ use xxhash_rust::xxh3::Xxh3Default;
 use crate::build::compile::{self, Versions};
 use crate::build::environment::inherited_digest;
 use crate::build::inputs::Scanner;
+use crate::build::tools::ToolRun;
 use crate::build::{Compile, results};
 use crate::config::policy::Policy;
+use crate::gpu::file_type::FileType;
 use crate::gpu::names;
 use crate::measure::scratch::paths_in;
 use crate::measure::{self, Measured, Request};
@@ -20,6 +23,7 @@ use crate::model::{Function, Scope, Toolchain, UnitCount};
 use crate::read::saved;
 use crate::report::{self, Listing};
 use crate::util::digest::digest;
+use crate::util::environment::Environment;
 use crate::util::{actions, console, files};
 
 const OWN_FOLDER: &str = ".regguard";
@@ -39,8 +43,8 @@ struct Kept {
     trees: [u64; 2],
     /// One of that folder.
     terms: u64,
-    /// What the build read elsewhere, with a hash of each.
-    outside: BTreeMap<PathBuf, Option<u64>>,
+    /// One of what the build takes from elsewhere.
+    outside: u64,
     compiles: Vec<(Compile, Toolchain)>,
     /// As JSON.
     measurement: String,
@@ -55,6 +59,10 @@ pub fn measure(request: &Request, root: &Path, policy: &Policy, reuse: Reuse) ->
     let Some(path) = is_whole.then(|| place(request)).flatten() else {
         return measure::measure(request);
     };
+    let (started, own) = (
+        SystemTime::now(),
+        HashSet::<_>::from_iter(files::unignored(root)),
+    );
     let (before, terms) = (stamp(root), stamp(&root.join(OWN_FOLDER)));
     let kept = std::fs::read(&path)
         .ok()
@@ -75,7 +83,7 @@ pub fn measure(request: &Request, root: &Path, policy: &Policy, reuse: Reuse) ->
             .is_ok()
     };
     if let Some(kept) = kept.filter(fits)
-        && let Some(measured) = kept.recall(request)
+        && let Some(measured) = kept.recall(request, root)
     {
         console::note(
             "these sources were measured before, with this command and compiler, so nothing is built (--rebuild builds them)",
@@ -85,7 +93,20 @@ pub fn measure(request: &Request, root: &Path, policy: &Policy, reuse: Reuse) ->
     }
     let _ = std::fs::remove_file(&path);
     let measured = measure::measure(request)?;
-    if let Some(kept) = Kept::of(&measured, request, root, policy, (before, terms)) {
+    // Somebody may have saved a file meanwhile.
+    let is_source = |path: &PathBuf| {
+        FileType::of(path).map_or(own.contains(path), |kind| {
+            kind.is_code() || own.contains(path) && !kind.is_binary()
+        })
+    };
+    let is_edited = own
+        .iter()
+        .cloned()
+        .chain(files::unignored(root))
+        .any(|path| is_source(&path) && files::is_changed_since(&path, started));
+    if !is_edited
+        && let Some(kept) = Kept::of(&measured, request, root, policy, (before, terms, started))
+    {
         keep(&kept);
     }
     Ok(measured)
@@ -117,7 +138,7 @@ impl Kept {
         request: &Request,
         root: &Path,
         policy: &Policy,
-        (before, terms): (u64, u64),
+        (before, terms, started): (u64, u64, SystemTime),
     ) -> Option<Self> {
         let Measured {
             measurement,
@@ -139,26 +160,11 @@ impl Kept {
                 .iter()
                 .all(|compile| files::real(&compile.dir).starts_with(root)))
         .then_some(())?;
-        let (mut scanner, mut versions) = (Scanner::new(root), Versions::default());
-        let named = request
-            .build
+        let (read, mut versions) = (read_outside(request, root, compiles), Versions::default());
+        (!read
             .iter()
-            .flat_map(|word| paths_in(word))
-            .chain(which::which(&request.build[0]));
-        let read = compiles.iter().flat_map(|compile| {
-            let options = compile::options_files(&compile.args).map(|file| compile.dir.join(file));
-            scanner
-                .read_by(compile)
-                .into_keys()
-                .chain(options)
-                .chain(compile.named_files())
-                .chain([compile.program.clone()])
-        });
-        let all = BTreeSet::from_iter(named.chain(read));
-        let outside = all
-            .iter()
-            .map(|path| files::real(path))
-            .filter(|path| !path.starts_with(root) && path.is_file());
+            .any(|path| files::is_changed_since(path, started)))
+        .then_some(())?;
         let stored = |compile: &Compile| {
             let environment = compile.environment.trimmed();
             (
@@ -182,35 +188,33 @@ impl Kept {
         Some(Self {
             trees: [before, stamp(root)],
             terms,
-            outside: outside
-                .map(|path| (path.clone(), files::hash(&path)))
-                .collect(),
+            outside: outside(request, &read),
             compiles: compiles.iter().map(stored).collect(),
             measurement: String::from_utf8(json).ok()?,
         })
     }
 
-    fn recall(&self, request: &Request) -> Option<Measured> {
+    fn recall(&self, request: &Request, root: &Path) -> Option<Measured> {
         // A fresh machine has yet to install it.
         request.cuda.map(crate::toolkit::provide).transpose().ok()?;
-        let mut versions = Versions::default();
+        let restored = |(compile, _): &(Compile, _)| Compile {
+            environment: compile.environment.restored(),
+            ..compile.clone()
+        };
+        let (compiles, mut versions) = (
+            Vec::from_iter(self.compiles.iter().map(restored)),
+            Versions::default(),
+        );
         let is_same = self
-            .outside
+            .compiles
             .iter()
-            .all(|(path, hash)| files::hash(path) == *hash)
-            && self
-                .compiles
-                .iter()
-                .all(|(compile, then)| then.is_known() && versions.of(compile) == then);
+            .all(|(compile, then)| then.is_known() && versions.of(compile) == then)
+            && outside(request, &read_outside(request, root, &compiles)) == self.outside;
         let saved = saved::parse(self.measurement.as_bytes())
             .ok()
             .filter(|_| is_same)?;
         let mut measurement = saved.measurement;
         names::assign(&mut measurement);
-        let restored = |(compile, _): &(Compile, _)| Compile {
-            environment: compile.environment.restored(),
-            ..compile.clone()
-        };
         Some(Measured {
             units: Some(UnitCount {
                 compiled: 0,
@@ -222,10 +226,53 @@ impl Kept {
                 shard: saved.shard,
                 partial: false,
             },
-            compiles: self.compiles.iter().map(restored).collect(),
+            compiles,
             only_configures: false,
         })
     }
+}
+
+/// The files outside the tree that the command names, or that its compiles may read now.
+fn read_outside(request: &Request, root: &Path, compiles: &[Compile]) -> BTreeSet<PathBuf> {
+    let mut scanner = Scanner::new(root);
+    let named = request
+        .build
+        .iter()
+        .flat_map(|word| paths_in(word))
+        .chain(which::which(&request.build[0]));
+    let read = compiles.iter().flat_map(|compile| {
+        let options = compile::options_files(&compile.args).map(|file| compile.dir.join(file));
+        scanner
+            .read_by(compile)
+            .into_keys()
+            .chain(options)
+            .chain(compile.named_files())
+            .chain([compile.program.clone()])
+    });
+    let all = BTreeSet::from_iter(named.chain(read))
+        .into_iter()
+        .map(|path| files::real(&path));
+    all.filter(|path| !path.starts_with(root) && path.is_file())
+        .collect()
+}
+
+/// A digest of those, and of make's commands, since a makefile may include another from anywhere.
+fn outside(request: &Request, read: &BTreeSet<PathBuf>) -> u64 {
+    let make = ToolRun::of(
+        request.build,
+        &files::real(".".as_ref()),
+        &Environment::inherited(),
+    );
+    let commands = make
+        .filter(|tool| !tool.tracks_commands())
+        .and_then(|tool| Some(tool.recipes().ok()?.0));
+    let mut hasher = Xxh3Default::new();
+    (
+        commands,
+        Vec::from_iter(read.iter().map(|path| (path, files::hash(path)))),
+    )
+        .hash(&mut hasher);
+    hasher.finish()
 }
 
 /// A digest of all below a folder. What git ignores may be large, so it counts by size and time.

@@ -146,6 +146,7 @@ pub fn finish(
         command: request.build,
         variant: request.variant.unwrap_or(DEFAULT_VARIANT),
         is_partial: request.partial,
+        has_failed,
         started: build.started,
         run_dir: build.folder.path(),
         dir: &dir,

@@ -174,6 +174,14 @@ pub fn unignored(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     entries.map(ignore::DirEntry::into_path)
 }
 
+/// Whether a file was written or removed after this time, whatever it now holds.
+pub fn is_changed_since(path: &Path, time: SystemTime) -> bool {
+    let Ok(facts) = path.symlink_metadata() else {
+        return true;
+    };
+    changed(&facts).or(facts.modified().ok()) > Some(time)
+}
+
 pub fn modified(path: &Path) -> Option<SystemTime> {
     path.metadata().ok()?.modified().ok()
 }

@@ -573,4 +573,13 @@ fn a_spilling_function_is_kept_with_the_kernel_that_moved() {
     shop.run(update)
         .exits(0)
         .says("so they stay: callee, moves");
+    // Neither does another function take its row.
+    let other = shop
+        .read("c.cu")
+        .replace("callee", "helper")
+        .replace("moves", "comes");
+    shop.write("a.cu", cuda::kernel("stays", 8) + &other);
+    shop.run(update)
+        .exits(0)
+        .says("so they stay: callee, moves");
 }

@@ -48,8 +48,7 @@ fn figures(change: &Change) -> Option<Hit> {
 
 fn pairing(paired: &Paired) -> Option<Hit> {
     (paired.gone(Kind::DeviceFunction)).filter(|_| paired.pair.reach != Reach::Unbuilt)?;
-    paired
-        .run
-        .sees_spills
+    // It may have moved to a source that was not compiled.
+    (paired.run.sees_spills && paired.run.after.uncompiled.is_empty())
         .then(|| Hit::of(Effect::StoppedSpilling).weighing(Weight::Ungated))
 }

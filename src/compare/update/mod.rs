@@ -126,7 +126,11 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
             stopped.contains(&std::ptr::from_ref(row)) && !unseen_units.contains(&row.unit);
         // It may have moved with a kernel that calls it.
         let is_held = !new.uncompiled.is_empty() && asked.only.is_empty() && !asked.prune;
-        pair.after.is_none() && (is_held || !(is_gone && new.sees_spills())) && !has_stopped
+        let is_kept = match pair.after {
+            Some(_) => is_held && (pair.has_another_function() || pair.may_be_stranger()),
+            None => is_held || !(is_gone && new.sees_spills()),
+        };
+        is_kept && !has_stopped
     };
     let (functions, unseen) = rows::merge(&groups, selection, &keeps_function, &mut warnings);
     if !is_part && !new.sees_spills() {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::UNIX_EPOCH;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use object::{Object, ObjectSymbol};
 use rayon::prelude::*;
 
@@ -132,6 +132,7 @@ impl Compiler {
             }
         }
         let (started, results) = (AtomicUsize::new(0), &self.results);
+        let (sources, read_at) = (&side.sources, side.read_at);
         let read = HashSet::<&PathBuf>::from_iter(side.all_read());
         let compile = |(key, name, job): &&(String, &Text, &Job)| {
             let nth = started.fetch_add(1, Ordering::Relaxed) + 1;
@@ -139,8 +140,14 @@ impl Compiler {
                 "[{nth}/{}] compiling {name}{label}",
                 due.len()
             ));
-            let run =
-                |scratch: &_| recompile::apart(&job.compile, &job.source, job.is_gpu, scratch);
+            let run = |scratch: &_| {
+                let report = recompile::apart(&job.compile, &job.source, job.is_gpu, scratch)?;
+                let mut read = sources[*name].read.iter();
+                match read.find(|(_, file)| files::is_changed_since(&file.path, read_at)) {
+                    Some((file, _)) => bail!("{file} was written meanwhile; run this again"),
+                    None => Ok(report),
+                }
+            };
             let made = results.make(key, &job.compile, |path| read.contains(path), run);
             Ok((
                 key.clone(),

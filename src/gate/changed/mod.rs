@@ -21,7 +21,7 @@ use crate::build::survey::{self, Doubt, Survey};
 use crate::build::{self, Compile};
 use crate::compare::judge;
 use crate::config::policy::Policy;
-use crate::gpu::file_type::FileType;
+use crate::gpu::file_type::{self, FileType};
 use crate::gpu::names;
 use crate::measure::{self, Measured, Request, Started, sources};
 use crate::model::{
@@ -192,7 +192,9 @@ impl Change<'_> {
             cuda: cuda.as_deref().or(self.request.cuda),
             ..base.scratch.request(&folder, self.request)
         };
-        let survey = match name_compiles(&request).map_err(lost)? {
+        let named = name_compiles(&request).map_err(lost)?;
+        let is_dry = matches!(named, Named::Build(_));
+        let survey = match named {
             Named::Build(survey) | Named::Configure(survey) => survey,
             Named::Built(_) => Err(format!("the command names no compiles{}", base.hint())),
         };
@@ -201,6 +203,11 @@ impl Change<'_> {
             .and_then(|survey| Side::read(survey, &folder.tree, root))
             .map_err(doubted)?;
         base.scratch.refuse_read(parent.all_read())?;
+        if let Some(file) = is_dry.then(|| parent.rewritten()).flatten() {
+            return Err(Trouble::Doubt(format!(
+                "{file} is written when make reads its makefile"
+            )));
+        }
 
         let changes = Git::at(root).changes(&commit).into_iter().flatten();
         let changed = Vec::from_iter(
@@ -209,12 +216,16 @@ impl Change<'_> {
                 .flatten()
                 .filter(|path| !command::is_prose(path)),
         );
-        let is_stray = |path: &&String| {
-            FileType::of(path).is_some_and(FileType::is_device_source)
-                && !head.has_read(&root.join(path))
-                && !parent.has_read(&folder.tree.join(path))
-        };
-        if let Some((step, file)) = head.other_step.as_ref().zip(changed.iter().find(is_stray)) {
+        let record = kept
+            .as_ref()
+            .or(self.baseline)
+            .filter(|record| !record.units.is_empty());
+        if let Some(step) = head
+            .other_step
+            .as_ref()
+            .filter(|_| head.runs_script && !changed.is_empty())
+            && let Some(file) = stray(head, &parent, record, &changed)
+        {
             return Err(Trouble::Doubt(format!(
                 "the build runs `{step}`, which may compile {file}"
             )));
@@ -265,6 +276,9 @@ impl Change<'_> {
                     gap.message.trim_end_matches('.')
                 )));
             }
+            if touched.add_overloads(run, terms.baselines.into_iter().flatten().chain(&kept)) {
+                continue;
+            }
             if run.untouched.is_empty() || self.stands_alone(run, &old) {
                 run.diagnostics.extend(touched.notices(head));
                 wanted.set(old, kept.is_some());
@@ -290,7 +304,13 @@ impl Change<'_> {
             touched.add_linked(head);
             let own = compiler
                 .measure(head, touched, self.request, "")
-                .map_err(Trouble::Failed)?;
+                .map_err(|error| {
+                    if error.is::<ToolFailure>() {
+                        Trouble::Failed(error)
+                    } else {
+                        Trouble::Other(error)
+                    }
+                })?;
             let mut old = None;
             if let Some((side, request, revision)) = parent {
                 touched.add_linked(side);
@@ -402,6 +422,32 @@ impl Trouble {
     }
 }
 
+/// A GPU source that no known command reads. A whole build's `record` shows which of the old ones are compiled after all.
+fn stray(
+    head: &Side,
+    parent: &Side,
+    record: Option<&Measurement>,
+    changed: &[String],
+) -> Option<String> {
+    let listed = files::unignored(head.root).filter_map(|file| files::from_root(head.root, &file));
+    let is_unread = |name: &String| {
+        [head, parent]
+            .iter()
+            .all(|side| !side.has_read(&side.root.join(name)))
+    };
+    let is_recorded = |name: &str| {
+        record.is_some_and(|record| record.units.iter().any(|unit| *unit.source == *name))
+    };
+    let is_possible = |name: &String| {
+        FileType::of(name).is_some_and(FileType::is_device_source)
+            && !file_type::is_probe(name.as_ref())
+            && (record.is_none() || changed.contains(name))
+    };
+    listed
+        .filter(is_unread)
+        .find(|name| is_possible(name) || is_recorded(name))
+}
+
 fn compiles(side: &Side, touched: &Touched) -> Vec<Compile> {
     let sources = side.gpu_sources().filter(|(name, _)| touched.has(name));
     sources
@@ -415,6 +461,9 @@ fn name_compiles(request: &Request) -> Result<Named> {
     let dir = files::real(request.dir.unwrap_or(".".as_ref()));
     let mut environment = Environment::inherited();
     environment.set("PWD", &dir);
+    if let Some(confinement) = request.running.confinement {
+        environment.set(build::stage::SCRATCH, confinement.scratch);
+    }
     request
         .running
         .unset

@@ -1,8 +1,9 @@
 //! One tree's sources, each with all that its compiles depend on, spelled the same in any checkout.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -17,6 +18,7 @@ use crate::gpu::file_type::FileType;
 use crate::measure::units::Namer;
 use crate::model::Text;
 use crate::util::environment::Environment;
+use crate::util::git::Git;
 
 pub struct Side<'a> {
     pub root: &'a Path,
@@ -24,6 +26,10 @@ pub struct Side<'a> {
     pub sources: BTreeMap<Text, Source>,
     /// A command of the build that may write any file.
     pub other_step: Option<String>,
+    pub runs_script: bool,
+    pub read_at: SystemTime,
+    /// The commands that take objects.
+    pub links: BTreeSet<String>,
     pub scanner: Scanner<'a>,
     places: Places,
     files: HashMap<PathBuf, Arc<File>>,
@@ -93,6 +99,9 @@ impl<'a> Side<'a> {
             root,
             sources: BTreeMap::new(),
             other_step: survey.other_step,
+            runs_script: survey.runs_script,
+            read_at: SystemTime::now(),
+            links: survey.links.iter().map(|link| places.spell(link)).collect(),
             scanner: Scanner::new(root),
             places,
             files: HashMap::new(),
@@ -252,6 +261,19 @@ impl<'a> Side<'a> {
             self.check(&name, &self.sources[&name])?;
         }
         Ok(())
+    }
+
+    /// A file that one of its units reads, and that is not as the commit has it.
+    pub fn rewritten(&self) -> Option<&str> {
+        let git = Git::at(self.root).without_repository_variables();
+        let changed = HashSet::<_>::from_iter(git.files(&["--others", "--modified"]));
+        let read = self
+            .sources
+            .values()
+            .filter(|source| !changed.is_empty() && source.counts())
+            .flat_map(|source| source.read.keys());
+        read.map(|name| &**name)
+            .find(|name| changed.contains(*name))
     }
 
     pub fn has_read(&self, path: &Path) -> bool {

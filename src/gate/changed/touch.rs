@@ -10,6 +10,7 @@ use super::mentions::Mentions;
 use super::side::{Side, Source};
 use crate::config::baseline;
 use crate::config::policy::Policy;
+use crate::gpu::names;
 use crate::gpu::product::Product;
 use crate::model::{Code, Diagnostic, Function, Measurement, Text, Toolchain};
 use crate::util::words::counted;
@@ -61,6 +62,14 @@ impl Touched {
 
     /// Those whose commands or files differ.
     pub fn compare(&mut self, head: &Side, parent: &Side) {
+        let is_linked = |job: &Job| Product(&job.compile.all_words()).flags().relocatable;
+        let linked = head
+            .gpu_sources()
+            .filter(|(_, source)| head.links != parent.links && source.gpu_jobs().any(is_linked));
+        self.add(
+            linked.map(|(name, _)| name.clone()),
+            "they are compiled with -rdc, and a link changed",
+        );
         let names = BTreeSet::from_iter(head.sources.keys().chain(parent.sources.keys()).cloned());
         for name in names {
             let (new, old) = match [&head.sources, &parent.sources].map(|all| all.get(&name)) {
@@ -253,6 +262,30 @@ impl Touched {
             );
         }
         Ok(())
+    }
+
+    /// Overloads get their names together. Returns whether that brought in any source.
+    pub fn add_overloads<'r>(
+        &mut self,
+        run: &Measurement,
+        records: impl Iterator<Item = &'r Measurement>,
+    ) -> bool {
+        let measured =
+            HashSet::<_>::from_iter(rows(run).map(|row| names::without_parameters(&row.name)));
+        let is_overload = |row: &&Function| {
+            Some(names::without_parameters(&row.name))
+                .is_some_and(|bare| *bare != *row.name && measured.contains(bare))
+        };
+        let sources = records
+            .flat_map(rows)
+            .filter(is_overload)
+            .filter_map(|row| Some(row.unit.as_ref()?.stored_source()));
+        let known = self.len();
+        self.add(
+            sources.filter(|source| run.untouched.contains(source)),
+            "they overload a kernel of one that is touched",
+        );
+        self.len() > known
     }
 
     /// A device link decides the figures of all that it takes.

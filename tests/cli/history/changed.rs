@@ -270,6 +270,90 @@ fn a_configure_is_enough_unless_the_build_generates_a_header() {
 }
 
 #[test]
+fn a_header_that_make_writes_in_passing_is_noticed() {
+    for writer in [
+        "$(shell mkdir -p first && cp size.txt first/size.h)",
+        "$(shell (mkdir -p first; cat size.txt > first/size.h) 2>/dev/null)",
+        "build/a.o: | write\nwrite:\n\tmkdir -p first; echo \"$(file <size.txt)\">first/size.h",
+    ] {
+        let shop = project();
+        append(&shop, "Makefile", &format!("S = a.cu\n{writer}\n"));
+        commit(
+            shop.write("size.txt", "#define N 8\n")
+                .write(".gitignore", "/build\n/first\n"),
+        );
+        shop.write("size.txt", "#define N 100\n").write("b.cu", "");
+        let run = changed(&shop, "make", 1, 2);
+        assert_eq!(
+            outline(&run)[..2],
+            ["notice whole-build", "error occupancy alpha"]
+        );
+    }
+}
+
+#[test]
+fn a_sub_make_is_followed_however_it_is_started() {
+    let shop = project();
+    let rules = "MAKEFLAGS += --no-print-directory\nall: sub\n.PHONY: sub\nsub:\n\
+        \t@if [ ! -d build ]; then mkdir build; fi\n\t@for d in sub; do $(MAKE) -C $$d; done\n\tcp sub/a.o build/\n";
+    append(&shop, "Makefile", rules);
+    shop.write(
+        "sub/Makefile",
+        format!("a.o:\n\t@echo \"Making target '$@'\" && {NVCC} -I../link -c a.cu\n"),
+    );
+    shop.write(
+        "sub/a.cu",
+        "#include <own.h>\n".to_owned() + &SIZED.replace("alpha", "gamma"),
+    );
+    shop.write("deep/inc/own.h", "#include \"../n.h\"\n")
+        .write("deep/n.h", "#define N 8\n");
+    shop.sh("ln -s deep/inc link");
+    commit(&shop);
+    shop.write("deep/n.h", "#define N 100\n");
+    changed(&shop, "make", 1, 1).gives(&["error occupancy gamma"]);
+}
+
+#[test]
+fn a_link_of_other_relocatable_objects_is_a_change() {
+    let shop = project();
+    let callee = SIZED.replace("__global__ void alpha", "__device__ void work");
+    shop.write("a.cu", format!("#define N 8\n{callee}"))
+        .write("c.cu", format!("#define N 100\n{callee}"));
+    shop.write(
+        "b.cu",
+        "__device__ void work(volatile float*);\n__global__ void beta(float* p) { work(p); }\n",
+    );
+    append(
+        &shop,
+        "Makefile",
+        &format!("F = -dc\nall:\n\t{NVCC} -dlink build/a.o build/b.o -o build/all.o\n"),
+    );
+    commit(&shop);
+    shop.edit("Makefile", "-dlink build/a.o", "-dlink build/c.o");
+    assert_eq!(changed(&shop, "make", 1, 3).findings("occupancy").len(), 1);
+}
+
+#[test]
+#[ignore = "needs cmake and ninja"]
+fn a_configured_builds_own_steps_are_compiled_or_doubted() {
+    let (shop, configure) = (project(), "cmake -G Ninja -B build");
+    let step = "add_custom_target(more ALL COMMAND nvcc -arch=sm_86 -cubin -DN=8 -Iinc a.cu -o build/a.cubin WORKING_DIRECTORY ${CMAKE_SOURCE_DIR})\n";
+    commit(shop.write("CMakeLists.txt", format!("{CMAKE}{step}")));
+    shop.edit("CMakeLists.txt", "-DN=8", "-DN=100");
+    changed(&shop, configure, 1, 2);
+    append(
+        &shop,
+        "CMakeLists.txt",
+        "add_custom_target(old ALL COMMAND make -C ${CMAKE_SOURCE_DIR}/old)\n",
+    );
+    commit(shop.write("old/k.cu", kernel("k", 8)));
+    shop.write("old/size.h", "");
+    shop.run(&format!("{CHECK} --base HEAD --changed -- {configure}"))
+        .exits(4)
+        .says("may compile old/k.cu");
+}
+
+#[test]
 #[ignore = "needs meson"]
 fn meson_names_its_compiles() {
     let shop = project();
@@ -301,4 +385,46 @@ fn the_whole_run_after_an_accept_builds_nothing() {
     shop.write(".git/info/exclude", "/first\n")
         .write("first/size.h", "#define N 200\n");
     check("--base HEAD", 1, 2);
+}
+
+#[test]
+fn a_whole_build_is_not_spared_after_an_edit_elsewhere_or_while_it_ran() {
+    let (shop, site) = (project(), crate::support::Project::new());
+    site.write("site.mk", "")
+        .write("1/size.h", "#define N 8\n")
+        .write("2/size.h", "#define N 9\n");
+    shop.sh(&format!("ln -s 1 {}", site.path("now").display()));
+    append(
+        &shop,
+        "Makefile",
+        &format!(
+            "S = a.cu\ninclude {0}/site.mk\nF += -I{0}/now\n",
+            site.root().display()
+        ),
+    );
+    shop.sh("git rm -qr inc b.cu");
+    commit(&shop);
+    let compiled = |command: &str| {
+        let run = shop
+            .run(&format!("{CHECK} --base HEAD -- {command}"))
+            .ends_with_one_of(&[Some(0), Some(1), Some(4)]);
+        run.json()["units"]["compiled"].as_u64().unwrap()
+    };
+    assert_eq!([compiled("make -B"), compiled("make -B")], [1, 0]);
+    shop.sh(&format!("ln -sfn 2 {}", site.path("now").display()));
+    assert_eq!(compiled("make -B"), 1);
+    site.write("site.mk", "F += -O2\n");
+    assert_eq!(compiled("make -B"), 1);
+    let saving = "sh -c 'make -B && touch a.cu'";
+    assert_eq!([compiled(saving), compiled(saving)], [1, 1]);
+}
+
+#[test]
+fn overloads_are_compiled_together() {
+    let shop = project();
+    commit(shop.write("b.cu", "__global__ void alpha(int* p) { *p = 1; }\n"));
+    shop.run("update -- make -j2").exits(0);
+    commit(&shop);
+    shop.write("inc/size.h", "#define N 100\n");
+    changed(&shop, "make", 1, 2).gives(&["error occupancy alpha(float volatile*)"]);
 }
