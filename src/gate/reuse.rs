@@ -59,10 +59,7 @@ pub fn measure(request: &Request, root: &Path, policy: &Policy, reuse: Reuse) ->
     let Some(path) = is_whole.then(|| place(request)).flatten() else {
         return measure::measure(request);
     };
-    let (started, own) = (
-        SystemTime::now(),
-        HashSet::<_>::from_iter(files::unignored(root)),
-    );
+    let (started, own) = (SystemTime::now(), unignored(root));
     let (before, terms) = (stamp(root), stamp(&root.join(OWN_FOLDER)));
     let kept = std::fs::read(&path)
         .ok()
@@ -102,7 +99,7 @@ pub fn measure(request: &Request, root: &Path, policy: &Policy, reuse: Reuse) ->
     let is_edited = own
         .iter()
         .cloned()
-        .chain(files::unignored(root))
+        .chain(unignored(root))
         .any(|path| is_source(&path) && files::is_changed_since(&path, started));
     if !is_edited
         && let Some(kept) = Kept::of(&measured, request, root, policy, (before, terms, started))
@@ -277,17 +274,12 @@ fn outside(request: &Request, read: &BTreeSet<PathBuf>) -> u64 {
 
 /// A digest of all below a folder. What git ignores may be large, so it counts by size and time.
 fn stamp(folder: &Path) -> u64 {
-    let own = HashSet::<_>::from_iter(files::unignored(folder));
+    let own = unignored(folder);
     let mut walk = ignore::WalkBuilder::new(folder);
     walk.standard_filters(false)
         .follow_links(true)
         .sort_by_file_name(Ord::cmp);
-    walk.filter_entry(|entry| {
-        entry.depth() == 0
-            || [".git", OWN_FOLDER]
-                .iter()
-                .all(|name| entry.file_name() != *name)
-    });
+    walk.filter_entry(is_of_build);
     let mut hasher = Xxh3Default::new();
     for path in walk
         .build()
@@ -306,4 +298,22 @@ fn stamp(folder: &Path) -> u64 {
         path.hash(&mut hasher);
     }
     hasher.finish()
+}
+
+/// The files that git would keep, hidden ones too.
+fn unignored(folder: &Path) -> HashSet<PathBuf> {
+    let mut walk = ignore::WalkBuilder::new(folder);
+    walk.hidden(false).filter_entry(is_of_build);
+    walk.build()
+        .flatten()
+        .map(ignore::DirEntry::into_path)
+        .filter(|path| !path.is_dir())
+        .collect()
+}
+
+fn is_of_build(entry: &ignore::DirEntry) -> bool {
+    entry.depth() == 0
+        || [".git", OWN_FOLDER]
+            .iter()
+            .all(|name| entry.file_name() != *name)
 }

@@ -12,7 +12,7 @@ use super::parts::Parts;
 use super::probes::Probes;
 use super::{Measured, Request, steps};
 use crate::build::Step;
-use crate::model::{Measurement, Text};
+use crate::model::Text;
 
 /// `host` are the objects of other files that may launch their kernels. No `untouched` source can.
 pub fn measure(
@@ -42,10 +42,8 @@ pub fn measure(
         .unique()
         .collect();
     parts.saved.untouched = untouched;
-    let measurement = Measurement {
-        is_apart: true,
-        ..parts.finish(&scope, request, Some(root))
-    };
+    parts.saved.is_apart = true;
+    let measurement = parts.finish(&scope, request, Some(root));
     scope.partial = !measurement.untouched.is_empty();
     Ok(Measured {
         measurement,

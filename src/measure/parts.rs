@@ -199,6 +199,7 @@ impl Parts {
             partial: scope.partial,
             is_part: scope.is_part(),
             has_untouched: !self.saved.untouched.is_empty(),
+            is_apart: self.saved.is_apart,
             source_root: root,
             baseline: request.baseline,
             compilers: &self.compilers,

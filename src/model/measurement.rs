@@ -65,6 +65,7 @@ impl Measurement {
         self.lineage.absorb(other.lineage);
         self.unrebuilt.extend(other.unrebuilt);
         self.untouched.extend(other.untouched);
+        self.is_apart |= other.is_apart;
         append(&mut self.kernels, other.kernels);
         append(&mut self.functions, other.functions);
         append(&mut self.spill_free, other.spill_free);

@@ -17,6 +17,7 @@ pub struct Joining<'a> {
     pub is_part: bool,
     /// The build has other files, but none that can name a kernel of these.
     pub has_untouched: bool,
+    pub is_apart: bool,
     /// Where the sources are that the files of a folder should be up to date with. Its links are resolved.
     pub source_root: Option<&'a Path>,
     pub baseline: Option<&'a Measurement>,
@@ -61,6 +62,7 @@ impl Binaries {
         let context = join::Context {
             ran_build: self.built_since.is_some(),
             partial: joining.partial,
+            is_apart: joining.is_apart,
             arch: joining.sole_arch(),
             wanted: joining.wanted,
             link: &|arch, cubins| scratch_link::link(joining.compilers, arch, cubins),

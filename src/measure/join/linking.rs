@@ -5,11 +5,11 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::file::Located;
-use super::problems;
 use super::shared_cubin::{Row, SharedCubin};
+use super::{Context, problems};
 use crate::model::{Diagnostic, Figures, Function, Link, Text};
 use crate::read::binary::{Container, Cubin, Stage};
 
@@ -106,10 +106,10 @@ impl<'a> Links<'a> {
     pub fn finish(
         &self,
         mut kernels: Vec<(Row<'a>, Function)>,
-        linker: Linker,
-        is_partial: bool,
+        context: &Context,
         diagnostics: &mut Vec<Diagnostic>,
     ) -> Vec<(Row<'a>, Function)> {
+        let linker = context.link;
         let mut by_arch: BTreeMap<&Text, Vec<&mut (Row, Function)>> = BTreeMap::new();
         for pending in kernels
             .iter_mut()
@@ -135,7 +135,22 @@ impl<'a> Links<'a> {
                     .is_err()
                     .then(|| with_needs(shared, &all))
                     .filter(|needed| needed.len() < all.len());
-                let alone = needed.map(|needed| link(arch, &needed, linker));
+                let has_rivals = |symbol: &&Text| {
+                    all.iter()
+                        .filter(|shared| shared.cubin.exports.contains(symbol))
+                        .count()
+                        > 1
+                };
+                let alone = needed.map(|needed| {
+                    match needed
+                        .iter()
+                        .flat_map(|shared| &shared.cubin.needs)
+                        .find(has_rivals)
+                    {
+                        Some(symbol) if context.is_apart => bail!("several files define {symbol}"),
+                        _ => link(arch, &needed, linker),
+                    }
+                });
                 match alone.as_ref().unwrap_or(&together) {
                     Ok(linked) => take_figures(rows.iter_mut().map(|(_, kernel)| kernel), linked),
                     Err(_) if is_in_linked_program(shared) => {}
@@ -144,7 +159,7 @@ impl<'a> Links<'a> {
             }
         }
         diagnostics.extend(problems::unlinked(&failed));
-        if is_partial {
+        if context.partial {
             diagnostics.extend(problems::without_callers(
                 self.without_callers().map(SharedCubin::label),
             ));

@@ -50,6 +50,8 @@ pub struct Context<'a> {
     /// The log is of a build that has just run.
     pub ran_build: bool,
     pub partial: bool,
+    /// No build ran, though one would say what is linked with what.
+    pub is_apart: bool,
     /// For records whose log names none.
     pub arch: Option<&'a str>,
     pub wanted: Option<&'a Wanted>,
@@ -176,7 +178,7 @@ pub fn join(
     );
     let (logged, unlinked): (Vec<_>, Vec<_>) = (relocatable.into_iter())
         .partition(|(_, kernel)| link_reports.iter().any(|&at| records[at].has_link(kernel)));
-    kernels.extend(links.finish(unlinked, context.link, context.partial, &mut diagnostics));
+    kernels.extend(links.finish(unlinked, context, &mut diagnostics));
     let disagreements =
         records[of_log].disagreements(own.iter().chain(&foreign).flat_map(SharedCubin::rows));
     diagnostics.extend(problems::of(&own, &foreign, &disagreements, &done));

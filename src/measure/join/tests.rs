@@ -126,6 +126,7 @@ impl Machine {
 
     fn join(&mut self, lines: &[String], files: &[Binary], ran_build: bool) -> Measurement {
         let context = Context {
+            is_apart: false,
             ran_build,
             partial: false,
             arch: None,

@@ -273,6 +273,7 @@ fn the_whole_build_after_an_accept_is_spared_in_a_fresh_checkout() {
     );
     story.report_on(std::slice::from_ref(&job));
     story.accepts("/regguard accept");
+    story.hub.pull(&story.project);
     // A runner checks out to the same path each time.
     let next = story.checkout(1);
     std::fs::remove_dir_all(job.checkout.root()).unwrap();

@@ -194,7 +194,7 @@ fn a_launch_in_another_file_and_its_kernel_bring_each_other_in() {
         shop.write("host.cpp", host)
             .write("inc/size.h", "#define N 8\n"),
     );
-    shop.write("inc/size.h", "#define N 100\n");
+    shop.write("inc/size.h", "#define N 101\n");
     let run = changed(&shop, "make", 1, 1);
     assert_eq!(run.findings("launch").len(), 1, "{run}");
 }
