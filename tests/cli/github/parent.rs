@@ -257,27 +257,3 @@ fn changed_compiles_what_a_pull_request_touches_and_nothing_after_the_accept() {
     let job = gate(&story, story.checkout(1), &cache, &inputs, 0);
     holds(&job.run.stdout, &["compiled 0 of 2 units"]);
 }
-
-#[test]
-fn the_whole_build_after_an_accept_is_spared_in_a_fresh_checkout() {
-    let (story, results) = (two_sources(), Project::new());
-    let kept = [("REGGUARD_RESULTS", results.root().to_str().unwrap())];
-    let inputs = [&building("make", "")[..], &kept].concat();
-    story.project.write("a.cu", cuda::kernel("a", 100));
-    let job = gate(
-        &story,
-        story.push().checkout(1),
-        &Project::new(),
-        &inputs,
-        1,
-    );
-    story.report_on(std::slice::from_ref(&job));
-    story.accepts("/regguard accept");
-    story.hub.pull(&story.project);
-    // A runner checks out to the same path each time.
-    let next = story.checkout(1);
-    std::fs::remove_dir_all(job.checkout.root()).unwrap();
-    std::fs::rename(next.root(), job.checkout.root()).unwrap();
-    let job = gate(&story, job.checkout, &Project::new(), &inputs, 0);
-    assert!(!job.checkout.path("a.o").exists(), "{}", job.run);
-}

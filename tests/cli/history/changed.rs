@@ -378,7 +378,12 @@ fn the_whole_run_after_an_accept_builds_nothing() {
     };
     shop.write("inc/size.h", "#define N 100\n");
     check("--base HEAD", 1, 2);
-    shop.run("update --base HEAD -- make -B -j2").exits(0);
+    shop.run("update --base HEAD -- make").exits(0);
+    // As in a fresh checkout.
+    shop.sh("rm -r build; touch .gitignore a.cu");
+    check("--base HEAD", 0, 0);
+    assert!(!shop.path("build").exists());
+    check("--base HEAD", 0, 2);
     check("--base HEAD", 0, 0);
     check("--base HEAD --rebuild", 0, 2);
     // A file that git ignores is part of the tree too.
