@@ -95,6 +95,10 @@ pub fn dry_run(printed: &str, here: &Path) -> Vec<Line> {
                 |word: &String| word.trim_start_matches(['1', '2', '&']).starts_with('>');
             match &words[..] {
                 [] => {}
+                // The target before is not made here after all.
+                [_, mark] if mark == "no-rule" => {
+                    drop(lines.pop_if(|(words, _)| words.starts_with(&["-o".into()])))
+                }
                 [cd, folder] if cd == "cd" => dir.push(folder),
                 [open] if open == "(" => outer.push(dir.clone()),
                 [close] if close == ")" => dir = outer.pop().unwrap_or(dir),

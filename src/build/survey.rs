@@ -33,10 +33,10 @@ pub struct Survey {
     pub made: HashSet<PathBuf>,
     /// The build folders that a configure wrote.
     pub folders: Vec<PathBuf>,
-    /// A command of a configured build that may write any file.
-    pub other_step: Option<String>,
-    /// That command may run any compiler too.
-    pub runs_script: bool,
+    /// A command of a configured build may write any file.
+    pub has_other_step: bool,
+    /// Those of them that may run any compiler too.
+    pub scripts: Vec<Line>,
     /// The commands that take objects, each with its script or its list of them.
     pub links: Vec<String>,
 }
@@ -129,10 +129,8 @@ impl Survey {
                         let is_plain = Path::new(&line.0[0]).ends_with("cmake")
                             && line.0.get(1).is_some_and(|word| word == "-E")
                             && !line.0.iter().any(|word| word == "env" || word == "chdir");
-                        if survey.other_step.is_none() || !is_plain && !survey.runs_script {
-                            survey.other_step = Some(shown(line));
-                        }
-                        survey.runs_script |= !is_plain;
+                        survey.has_other_step = true;
+                        survey.scripts.extend((!is_plain).then(|| line.clone()));
                         // It may write what it names, whether or not the build declares that.
                         let headers = line
                             .0
@@ -286,12 +284,15 @@ fn kind(line @ (words, dir): &Line, environment: &Environment) -> Result<Kind, D
         .then(|| environment.find(program, dir).into_iter().next());
     let is_idle = || {
         match &*name {
-        "cp" | "mv" | "ln" => args.iter().rev().take(2).flat_map(FileType::of).any(FileType::is_binary),
+        "cp" | "mv" | "ln" => {
+            let is_binary = |word: &OsString| FileType::of(word).is_some_and(FileType::is_binary);
+            args.split_last().is_some_and(|(to, from)| is_binary(to) || from.iter().all(|word| is_binary(word) || word.as_encoded_bytes().starts_with(b"-")))
+        }
         ">" => !args.iter().any(|file| file != "/dev/null" && !regex!(r"\.(?:d|log)$|^&").is_match(&file.to_string_lossy())),
         "cmake" => regex!(r"^-E (?:cmake_\w+|rm|remove|echo|make_directory) |--check-build-system|/cmake_clean_target\.cmake$").is_match(&text),
         _ => {
             text.contains("--internal symbolextractor")
-                || regex!(r"^(?:-o|:|\[|test|true|echo|printf|mkdir|rm|chmod|for|(?:.+-)?(?:ar|ranlib|strip|ld)(?:-[\d.]+)?)$").is_match(&name)
+                || regex!(r"^(?:-o|:|\[|test|true|false|exit|set|echo|printf|mkdir|rm|chmod|for|(?:.+-)?(?:ar|ranlib|strip|ld)(?:-[\d.]+)?)$").is_match(&name)
         }
     }
     };
@@ -312,7 +313,7 @@ fn kind(line @ (words, dir): &Line, environment: &Environment) -> Result<Kind, D
 }
 
 /// The start of a command, for a message.
-fn shown((words, _): &Line) -> String {
+pub fn shown((words, _): &Line) -> String {
     let words = Vec::from_iter(words.iter().map(|word| word.to_string_lossy()));
     let line = shell::command_line(&words);
     match line.char_indices().nth(80) {

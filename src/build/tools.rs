@@ -14,7 +14,7 @@ use super::dry_run::{dry_run, outputs};
 use super::identity::lasting_words;
 use super::includes::without_dots;
 use super::rehearsal::{MAKE, Noted};
-use super::stage::Stage;
+use super::stage::{COPIED, Stage};
 use crate::gpu::file_type;
 use crate::util::digest::digest;
 use crate::util::environment::{Environment, RUN};
@@ -227,12 +227,18 @@ impl ToolRun {
         let stage = Stage::new(&self.environment, &[])?;
         let mut make = stage.make(&self.command, &self.dir, is_all)?;
         // `-n` is quicker, but follows no `make` that is not spelled `$(MAKE)`. CMake's makefiles only run make.
+        // Each of their targets takes for granted that the others' libraries are there.
         let is_cmakes = self.tracks_commands();
-        make.args(["-w", "--debug=b", "--trace"])
-            .args(is_cmakes.then_some("-n"));
+        make.args(["-w", "--debug=b", "--trace"]).args(
+            is_cmakes
+                .then_some(["-n", "--eval=.DEFAULT:;: no-rule"])
+                .into_iter()
+                .flatten(),
+        );
         (stage.confine(make.env("LC_ALL", "C")) || is_cmakes).then_some(())?;
         let ended = Signals::catch().capture(make, LIMIT).ok()??;
-        let printed = ended.output.replace(&stage.path(MAKE)?, "make");
+        let copied = std::fs::read_to_string(stage.path(COPIED)?).unwrap_or_default();
+        let printed = ended.output.replace(&stage.path(MAKE)?, "make") + &copied;
         Some((printed, ended.status.success()))
     }
 }

@@ -119,6 +119,19 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
     let kept =
         (old.kernels.iter()).filter(|row| row.unit.is_some() && unmeasured.contains(&row.name));
     let unseen_units = HashSet::<_>::from_iter(kept.map(|row| &row.unit));
+    // A static function's name may be another's by now, where a kernel has left its file.
+    let deserted = HashSet::<_>::from_iter(
+        old.kernels
+            .iter()
+            .filter(|row| may_have_moved(row))
+            .map(|row| &row.unit),
+    );
+    let is_rewritten = |row: &Function, pair: &Pair| {
+        deserted.contains(&row.unit)
+            && pair
+                .after
+                .is_some_and(|new| !new.figures.agrees_with(&row.figures))
+    };
     let keeps_function = |row: &Function, pair: &Pair| {
         let is_removed = units.shows_removal(row, pair.reach) && !asked.improved_only;
         let is_gone = is_removed || !(is_part || may_lack_units);
@@ -127,7 +140,12 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
         // It may have moved with a kernel that calls it.
         let is_held = !new.uncompiled.is_empty() && asked.only.is_empty() && !asked.prune;
         let is_kept = match pair.after {
-            Some(_) => is_held && (pair.has_another_function() || pair.may_be_stranger()),
+            Some(_) => {
+                is_held
+                    && (pair.has_another_function()
+                        || pair.may_be_stranger()
+                        || is_rewritten(row, pair))
+            }
             None => is_held || !(is_gone && new.sees_spills()),
         };
         is_kept && !has_stopped

@@ -3,12 +3,14 @@
 mod compiling;
 mod job;
 mod mentions;
+mod scripts;
 mod side;
 mod touch;
 
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::Path;
+use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
 
@@ -21,7 +23,6 @@ use crate::build::survey::{self, Doubt, Survey};
 use crate::build::{self, Compile};
 use crate::compare::judge;
 use crate::config::policy::Policy;
-use crate::gpu::file_type::{self, FileType};
 use crate::gpu::names;
 use crate::measure::{self, Measured, Request, Started, sources};
 use crate::model::{
@@ -161,6 +162,7 @@ impl Change<'_> {
     ) -> Result<Measured, Trouble> {
         let (mut compiler, mut touched) = (Compiler::new(wanted.is_some())?, Touched::default());
         let Some(wanted) = wanted else {
+            scripts::check(head, self.baseline, None).map_err(Trouble::Doubt)?;
             touched.add_all(&[head], "there is no parent");
             let (own, _) = self.settle(&mut compiler, &mut touched, head, None)?;
             return self.finish(own, head);
@@ -192,6 +194,7 @@ impl Change<'_> {
             cuda: cuda.as_deref().or(self.request.cuda),
             ..base.scratch.request(&folder, self.request)
         };
+        let checked_out = SystemTime::now();
         let named = name_compiles(&request).map_err(lost)?;
         let is_dry = matches!(named, Named::Build(_));
         let survey = match named {
@@ -203,7 +206,7 @@ impl Change<'_> {
             .and_then(|survey| Side::read(survey, &folder.tree, root))
             .map_err(doubted)?;
         base.scratch.refuse_read(parent.all_read())?;
-        if let Some(file) = is_dry.then(|| parent.rewritten()).flatten() {
+        if let Some(file) = is_dry.then(|| parent.rewritten(checked_out)).flatten() {
             return Err(Trouble::Doubt(format!(
                 "{file} is written when make reads its makefile"
             )));
@@ -216,21 +219,13 @@ impl Change<'_> {
                 .flatten()
                 .filter(|path| !command::is_prose(path)),
         );
-        let record = kept
-            .as_ref()
-            .or(self.baseline)
-            .filter(|record| !record.units.is_empty());
-        if let Some(step) = head
-            .other_step
-            .as_ref()
-            .filter(|_| head.runs_script && !changed.is_empty())
-            && let Some(file) = stray(head, &parent, record, &changed)
-        {
-            return Err(Trouble::Doubt(format!(
-                "the build runs `{step}`, which may compile {file}"
-            )));
-        }
         if !changed.is_empty() {
+            scripts::check(
+                head,
+                kept.as_ref().or(self.baseline),
+                Some((&parent, &changed)),
+            )
+            .map_err(Trouble::Doubt)?;
             head.ask_compiler().map_err(Trouble::Doubt)?;
             parent.ask_compiler().map_err(doubted)?;
         }
@@ -420,32 +415,6 @@ impl Trouble {
             )),
         }
     }
-}
-
-/// A GPU source that no known command reads. A whole build's `record` shows which of the old ones are compiled after all.
-fn stray(
-    head: &Side,
-    parent: &Side,
-    record: Option<&Measurement>,
-    changed: &[String],
-) -> Option<String> {
-    let listed = files::unignored(head.root).filter_map(|file| files::from_root(head.root, &file));
-    let is_unread = |name: &String| {
-        [head, parent]
-            .iter()
-            .all(|side| !side.has_read(&side.root.join(name)))
-    };
-    let is_recorded = |name: &str| {
-        record.is_some_and(|record| record.units.iter().any(|unit| *unit.source == *name))
-    };
-    let is_possible = |name: &String| {
-        FileType::of(name).is_some_and(FileType::is_device_source)
-            && !file_type::is_probe(name.as_ref())
-            && (record.is_none() || changed.contains(name))
-    };
-    listed
-        .filter(is_unread)
-        .find(|name| is_possible(name) || is_recorded(name))
 }
 
 fn compiles(side: &Side, touched: &Touched) -> Vec<Compile> {

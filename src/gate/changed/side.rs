@@ -12,21 +12,22 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::job::{Job, Places};
 use crate::build::Compile;
+use crate::build::database::Line;
 use crate::build::inputs::{self, Scanner};
 use crate::build::survey::{Doubt, Survey};
 use crate::gpu::file_type::FileType;
 use crate::measure::units::Namer;
 use crate::model::Text;
 use crate::util::environment::Environment;
-use crate::util::git::Git;
+use crate::util::files;
 
 pub struct Side<'a> {
     pub root: &'a Path,
     /// By the name that a baseline has for each.
     pub sources: BTreeMap<Text, Source>,
-    /// A command of the build that may write any file.
-    pub other_step: Option<String>,
-    pub runs_script: bool,
+    /// A command of the build may write any file.
+    has_other_step: bool,
+    pub scripts: Vec<Line>,
     pub read_at: SystemTime,
     /// The commands that take objects.
     pub links: BTreeSet<String>,
@@ -98,8 +99,8 @@ impl<'a> Side<'a> {
         let mut side = Self {
             root,
             sources: BTreeMap::new(),
-            other_step: survey.other_step,
-            runs_script: survey.runs_script,
+            has_other_step: survey.has_other_step,
+            scripts: survey.scripts,
             read_at: SystemTime::now(),
             links: survey.links.iter().map(|link| places.spell(link)).collect(),
             scanner: Scanner::new(root),
@@ -230,7 +231,7 @@ impl<'a> Side<'a> {
     /// Asks the compiler what the sources include, where their text cannot show all of it.
     pub fn ask_compiler(&mut self) -> Result<(), Doubt> {
         let is_open = |source: &Source| {
-            self.other_step.is_some() || source.read.values().any(|file| file.has_computed_include)
+            self.has_other_step || source.read.values().any(|file| file.has_computed_include)
         };
         let open = self
             .sources
@@ -263,17 +264,20 @@ impl<'a> Side<'a> {
         Ok(())
     }
 
-    /// A file that one of its units reads, and that is not as the commit has it.
-    pub fn rewritten(&self) -> Option<&str> {
-        let git = Git::at(self.root).without_repository_variables();
-        let changed = HashSet::<_>::from_iter(git.files(&["--others", "--modified"]));
-        let read = self
-            .sources
+    /// A file that one of its units reads, and that was written after this time.
+    pub fn rewritten(&self, time: SystemTime) -> Option<&str> {
+        let own = self
+            .files
             .values()
-            .filter(|source| !changed.is_empty() && source.counts())
-            .flat_map(|source| source.read.keys());
-        read.map(|name| &**name)
-            .find(|name| changed.contains(*name))
+            .filter(|file| file.path.starts_with(self.root));
+        let is_read = |name: &Text| {
+            self.sources
+                .values()
+                .any(|source| source.counts() && source.read.contains_key(name))
+        };
+        own.filter(|file| files::is_changed_since(&file.path, time) && is_read(&file.name))
+            .map(|file| &*file.name)
+            .min()
     }
 
     pub fn has_read(&self, path: &Path) -> bool {

@@ -10,8 +10,9 @@ use crate::support::{BASELINE, Run};
 const SIZED: &str = "__global__ void alpha(volatile float* p) {\n  float v[N];\n  \
     _Pragma(\"unroll\") for (int i = 0; i < N; i++) v[i] = p[i];\n  \
     _Pragma(\"unroll\") for (int i = 0; i < N; i++) p[i] = v[N - 1 - i];\n}\n";
-const CMAKE: &str = "cmake_minimum_required(VERSION 3.20)\nset(CMAKE_CUDA_ARCHITECTURES 80)\nproject(p CUDA)\n\
-    add_library(p a.cu b.cu)\ntarget_include_directories(p PRIVATE first inc ${CMAKE_BINARY_DIR})\n";
+const CMAKE: &str = "cmake_minimum_required(VERSION 3.20)\nset(CMAKE_CUDA_ARCHITECTURES 80)\nproject(p CUDA CXX)\n\
+    add_library(p a.cu b.cu)\nadd_executable(app main.cpp)\ntarget_link_libraries(app p)\n\
+    target_include_directories(p PRIVATE first inc ${CMAKE_BINARY_DIR})\n";
 
 /// `a.cu` takes its size from `inc/size.h`. Nothing is built.
 fn project() -> Workshop {
@@ -24,6 +25,7 @@ fn project() -> Workshop {
         .write("inc/size.h", "#ifndef N\n#define N 8\n#endif\n")
         .write("Makefile", makefile)
         .write("CMakeLists.txt", CMAKE)
+        .write("main.cpp", "int main() {}\n")
         .write(".gitignore", "/build\n");
     commit(&shop);
     shop
@@ -295,7 +297,7 @@ fn a_header_that_make_writes_in_passing_is_noticed() {
 fn a_sub_make_is_followed_however_it_is_started() {
     let shop = project();
     let rules = "MAKEFLAGS += --no-print-directory\nall: sub\n.PHONY: sub\nsub:\n\
-        \t@if [ ! -d build ]; then mkdir build; fi\n\t@for d in sub; do $(MAKE) -C $$d; done\n\tcp sub/a.o build/\n";
+        \t@if [ ! -d build ]; then mkdir build; fi\n\t@for d in sub; do $(MAKE) -C $$d || exit 1; done\n\tcp sub/a.o build/\n";
     append(&shop, "Makefile", rules);
     shop.write(
         "sub/Makefile",
@@ -350,7 +352,7 @@ fn a_configured_builds_own_steps_are_compiled_or_doubted() {
     shop.write("old/size.h", "");
     shop.run(&format!("{CHECK} --base HEAD --changed -- {configure}"))
         .exits(4)
-        .says("may compile old/k.cu");
+        .says("no baseline shows that it compiles no GPU code");
 }
 
 #[test]
