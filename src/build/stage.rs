@@ -44,12 +44,6 @@ const SCRIPT_NAME: &str = "recipe";
 /// They do nothing here, since they would end a script by failing.
 const IDLE: [&str; 5] = ["rm", "mkdir", "cp", "mv", "ln"];
 
-/// Only a `$(shell)` lacks that variable.
-const NOTE_COPY: &str = r#"#!/bin/sh
-[ -n "$REGGUARD_RUN" ] || echo "make: *** the makefile runs ${0##*/} $* while it is read" > "${0%/*}/../copied"
-"#;
-pub(super) const COPIED: &str = "copied";
-
 /// A command of ninja's.
 #[derive(Deserialize)]
 struct Edge {
@@ -72,14 +66,12 @@ impl<'a> Stage<'a> {
         // Without the hook, compilers would really run.
         (outputs.is_empty() || given.get("REGGUARD_COMPILERS").is_some()).then_some(())?;
         std::fs::write(path.join(SCRIPT_NAME), SCRIPT).ok()?;
-        files::ensure_file(&path.join(MAKE), "#!/bin/sh\n").ok()?;
-        for name in IDLE {
-            let script = if matches!(name, "rm" | "mkdir") {
-                "#!/bin/sh\n"
-            } else {
-                NOTE_COPY
-            };
-            files::ensure_file(&path.join("bin").join(name), script).ok()?;
+        for program in IDLE
+            .map(|name| path.join("bin").join(name))
+            .iter()
+            .chain([&path.join(MAKE)])
+        {
+            files::ensure_file(program, "#!/bin/sh\n").ok()?;
         }
         for output in outputs {
             std::fs::write(claims::path_of(path, output, MARK), "").ok()?;

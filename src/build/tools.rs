@@ -14,7 +14,7 @@ use super::dry_run::{dry_run, outputs};
 use super::identity::lasting_words;
 use super::includes::without_dots;
 use super::rehearsal::{MAKE, Noted};
-use super::stage::{COPIED, Stage};
+use super::stage::Stage;
 use crate::gpu::file_type;
 use crate::util::digest::digest;
 use crate::util::environment::{Environment, RUN};
@@ -237,8 +237,7 @@ impl ToolRun {
         );
         (stage.confine(make.env("LC_ALL", "C")) || is_cmakes).then_some(())?;
         let ended = Signals::catch().capture(make, LIMIT).ok()??;
-        let copied = std::fs::read_to_string(stage.path(COPIED)?).unwrap_or_default();
-        let printed = ended.output.replace(&stage.path(MAKE)?, "make") + &copied;
+        let printed = ended.output.replace(&stage.path(MAKE)?, "make");
         Some((printed, ended.status.success()))
     }
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use itertools::Itertools;
-use regex::bytes::Regex;
+use regex::bytes::{Regex, regex};
 
 use super::invocation::Invocation;
 use crate::build::NVCC_VARIABLES;
@@ -12,9 +12,6 @@ use crate::gpu::file_type::FileType;
 use crate::model::{Measurement, Text};
 use crate::util::git::Git;
 
-/// Matches a line that runs the gate.
-const RUNS_GATE: &str =
-    r"^[^#]*(regguard[^[:alnum:]]+(-C[^[:alnum:]]+[^ ]+ +)?[^[:alnum:]]*check|uses:.*regguard)";
 /// Matches a line that is neither empty nor a comment.
 const STATEMENT: &str = "^[[:space:]]*[^#[:space:]]";
 
@@ -70,13 +67,19 @@ fn is_workflow(path: &str) -> bool {
             || Path::new(path).file_stem() == Some("action".as_ref()))
 }
 
+fn runs_gate(text: &[u8]) -> bool {
+    regex!(r"(?mi-u)^[^#\n]*(regguard[^[:alnum:]\n]+(-C[^[:alnum:]\n]+[^ \n]+ +)?[^[:alnum:]\n]*check|uses:.*regguard)").is_match(text)
+}
+
 /// A workflow may, an `.env` file, a file that runs the gate, and a file whose text such a one takes in.
 fn may_give_command(git: &Git, commit: &str, edited: &[&str]) -> bool {
-    let found = git.list(&["grep", "-lzIiE", "-e", RUNS_GATE, commit], "");
+    let found = git.list(&["grep", "-lzIiF", "-e", "regguard", commit], "");
     let runners = found
         .iter()
         .filter_map(|found| Some(found.split_once(':')?.1));
-    let runners = Vec::from_iter(runners.filter(|path| !is_inert(path)));
+    let runners = Vec::from_iter(runners.filter(|path| {
+        !is_inert(path) && git.blob(commit, path).is_ok_and(|text| runs_gate(&text))
+    }));
     let text = Vec::from_iter(
         runners
             .iter()

@@ -574,7 +574,7 @@ fn a_spilling_function_is_kept_with_the_kernel_that_moved() {
         .exits(0)
         .says("so they stay: callee, moves");
     // Neither does another function take its row, of that name or another.
-    let namesake = cuda::function("__device__ __noinline__ void callee", 60)
+    let namesake = cuda::function("__device__ __noinline__ void callee", 160)
         + "__global__ void comes(float* p) { callee(p); }\n";
     shop.write("a.cu", cuda::kernel("stays", 8) + &namesake);
     shop.run(update).exits(0).says("} → [{");

@@ -19,6 +19,8 @@ pub use selection::Selection;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::coverage;
 use super::pairing::{self, MatchKind, Pair, Reach, Units};
 use super::rules::{Paired, Run};
@@ -126,11 +128,22 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
             .filter(|row| may_have_moved(row))
             .map(|row| &row.unit),
     );
-    let is_rewritten = |row: &Function, pair: &Pair| {
-        deserted.contains(&row.unit)
-            && pair
-                .after
-                .is_some_and(|new| !new.figures.agrees_with(&row.figures))
+    let measured = new
+        .functions
+        .iter()
+        .into_group_map_by(|row| (names::without_parameters(&row.name), row.file()));
+    // Its old row then stays only where that leaves the one in its place no room.
+    let stays_beside = |row: &Function| {
+        let mut namesakes = measured
+            .get(&(names::without_parameters(&row.name), row.file()))?
+            .iter()
+            .filter(|new| new.arch == row.arch && names::parameters(new) == names::parameters(row))
+            .peekable();
+        namesakes.peek()?;
+        Some(
+            deserted.contains(&row.unit)
+                && namesakes.all(|new| row.figures.spilled() < new.figures.spilled()),
+        )
     };
     let keeps_function = |row: &Function, pair: &Pair| {
         let is_removed = units.shows_removal(row, pair.reach) && !asked.improved_only;
@@ -138,16 +151,13 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
         let has_stopped =
             stopped.contains(&std::ptr::from_ref(row)) && !unseen_units.contains(&row.unit);
         // It may have moved with a kernel that calls it.
-        let is_held = !new.uncompiled.is_empty() && asked.only.is_empty() && !asked.prune;
-        let is_kept = match pair.after {
-            Some(_) => {
-                is_held
-                    && (pair.has_another_function()
-                        || pair.may_be_stranger()
-                        || is_rewritten(row, pair))
-            }
-            None => is_held || !(is_gone && new.sees_spills()),
-        };
+        let may_be_gone =
+            pair.after.is_none() || pair.has_another_function() || pair.may_be_stranger();
+        let is_held = !new.uncompiled.is_empty()
+            && asked.only.is_empty()
+            && !asked.prune
+            && stays_beside(row).unwrap_or(may_be_gone);
+        let is_kept = is_held || pair.after.is_none() && !(is_gone && new.sees_spills());
         is_kept && !has_stopped
     };
     let (functions, unseen) = rows::merge(&groups, selection, &keeps_function, &mut warnings);

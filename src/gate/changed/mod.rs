@@ -194,7 +194,6 @@ impl Change<'_> {
             cuda: cuda.as_deref().or(self.request.cuda),
             ..base.scratch.request(&folder, self.request)
         };
-        let checked_out = SystemTime::now();
         let named = name_compiles(&request).map_err(lost)?;
         let is_dry = matches!(named, Named::Build(_));
         let survey = match named {
@@ -206,12 +205,6 @@ impl Change<'_> {
             .and_then(|survey| Side::read(survey, &folder.tree, root))
             .map_err(doubted)?;
         base.scratch.refuse_read(parent.all_read())?;
-        if let Some(file) = is_dry.then(|| parent.rewritten(checked_out)).flatten() {
-            return Err(Trouble::Doubt(format!(
-                "{file} is written when make reads its makefile"
-            )));
-        }
-
         let changes = Git::at(root).changes(&commit).into_iter().flatten();
         let changed = Vec::from_iter(
             changes
@@ -226,6 +219,9 @@ impl Change<'_> {
                 Some((&parent, &changed)),
             )
             .map_err(Trouble::Doubt)?;
+            if is_dry {
+                self.refuse_rewriting(&base, root, &changed)?;
+            }
             head.ask_compiler().map_err(Trouble::Doubt)?;
             parent.ask_compiler().map_err(doubted)?;
         }
@@ -284,6 +280,39 @@ impl Change<'_> {
                 "a kernel or an architecture may have left the build",
             );
         }
+    }
+
+    /// Reading a makefile may write a header, which is allowed only in a copy of the change.
+    fn refuse_rewriting(
+        &self,
+        base: &Base,
+        root: &Path,
+        changed: &[String],
+    ) -> Result<(), Trouble> {
+        let copy = base.check_out()?;
+        for (from, to) in changed
+            .iter()
+            .map(|name| (root.join(name), copy.tree.join(name)))
+        {
+            let _ = std::fs::remove_file(&to);
+            if from.is_file() {
+                fs_err::create_dir_all(to.with_file_name(""))?;
+                fs_err::copy(from, to)?;
+            }
+        }
+        let copied = SystemTime::now();
+        let Named::Build(survey) = name_compiles(&base.scratch.request(&copy, self.request))?
+        else {
+            return Ok(());
+        };
+        let side = survey
+            .and_then(|survey| Side::read(survey, &copy.tree, root))
+            .map_err(Trouble::Doubt)?;
+        side.rewritten(copied).map_or(Ok(()), |file| {
+            Err(Trouble::Doubt(format!(
+                "{file} is written when make reads its makefile"
+            )))
+        })
     }
 
     /// Measures the touched sources, and brings in those that they are linked with, launch or are launched by.

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use itertools::Itertools;
+use regex::regex;
 
 use super::side::Side;
 use crate::build::database::Line;
@@ -10,7 +11,6 @@ use crate::build::includes::without_dots;
 use crate::build::survey::{Doubt, shown};
 use crate::gpu::file_type::{self, FileType};
 use crate::model::Measurement;
-use crate::util::files;
 
 /// Only a whole build's `record` can show that they compile none. `change` is the parent, and the files that differ from it.
 pub fn check(
@@ -48,42 +48,48 @@ pub fn check(
             return doubt(first, &format!("which may compile {name}"));
         }
     }
-    let spelled = |side: &Side, line: &Line| side.spell(&format!("{line:?}"));
+    // A commit's hash or the time may be among its words.
+    let spelled = |side: &Side, line: &Line| {
+        regex!(r"[0-9a-f]{7,}|-dirty|\d\d:\d\d:\d\d")
+            .replace_all(&side.spell(&format!("{line:?}")), "")
+            .into_owned()
+    };
     let old = Vec::from_iter(parent.scripts.iter().map(|line| spelled(parent, line)));
     if let Some(new) = head
         .scripts
         .iter()
         .find(|line| !old.contains(&spelled(head, line)))
     {
-        return doubt(new, "which is new, and may compile anything");
+        return doubt(
+            new,
+            "which the parent does not, and which may compile anything",
+        );
     }
     let is_stray = |path: &Path| {
         FileType::of(path).is_some_and(FileType::is_device_source)
             && !file_type::is_probe(path)
             && !head.has_read(path)
     };
-    let strays = Vec::from_iter(files::unignored(head.root).filter(|path| is_stray(path)));
     for path in changed
         .iter()
         .map(|name| head.root.join(name))
-        .filter(|path| !head.has_read(path) && !strays.is_empty())
+        .filter(|path| !head.has_read(path))
     {
         let names_it = |(words, dir): &&Line| {
             let mut named = words
                 .iter()
                 .map(|word| without_dots(&dir.join(word)))
                 .chain([dir.clone()]);
-            strays.contains(&path)
+            is_stray(&path) && path.exists()
                 || named.any(|named| path.starts_with(&named) && !head.root.starts_with(&named))
         };
         if let Some(script) = head.scripts.iter().find(names_it) {
-            let stray = strays
-                .iter()
-                .find(|stray| **stray == path)
-                .unwrap_or(&strays[0]);
             return doubt(
                 script,
-                &format!("which may now compile {}", head.scanner.label(stray)),
+                &format!(
+                    "which may take in {}, and compile anything",
+                    head.scanner.label(&path)
+                ),
             );
         }
     }

@@ -230,6 +230,12 @@ impl<'a> Side<'a> {
 
     /// Asks the compiler what the sources include, where their text cannot show all of it.
     pub fn ask_compiler(&mut self) -> Result<(), Doubt> {
+        let computed = self
+            .files
+            .values()
+            .find(|file| file.has_computed_include)
+            .map(|file| &*file.name);
+        tracing::debug!(self.has_other_step, computed, "may ask for includes");
         let is_open = |source: &Source| {
             self.has_other_step || source.read.values().any(|file| file.has_computed_include)
         };

@@ -294,6 +294,19 @@ fn a_header_that_make_writes_in_passing_is_noticed() {
 }
 
 #[test]
+fn a_committed_header_that_make_refreshes_in_silence_is_noticed() {
+    let shop = project();
+    append(
+        &shop,
+        "Makefile",
+        "$(shell (cmp size.txt inc/size.h || cat size.txt > inc/size.h) >/dev/null 2>&1)\n",
+    );
+    commit(shop.write("size.txt", shop.read("inc/size.h")));
+    shop.write("size.txt", "#define N 100\n");
+    changed(&shop, "make", 1, 2).gives(&["notice whole-build", "error occupancy alpha"]);
+}
+
+#[test]
 fn a_sub_make_is_followed_however_it_is_started() {
     let shop = project();
     let rules = "MAKEFLAGS += --no-print-directory\nall: sub\n.PHONY: sub\nsub:\n\

@@ -459,7 +459,8 @@ fn lambdas_are_followed_in_namesake_functions_and_from_one_file_to_another() {
     shop.write(".gitignore", "*.o\n");
     shop.run(&format!("update {build}")).exits(0);
     commit(&shop);
-    let changes: [([&[(&str, u32)]; 2], i32); 3] = [
+    type Kernels<'a> = &'a [(&'a str, u32)];
+    let changes: [([Kernels; 2], i32); 3] = [
         ([&[("added", 100), ("light", 8)], &[("heavy", 100)]], 0),
         ([&[("heavy", 100)], &[("light", 8)]], 0),
         ([&[], &[("light", 100), ("heavy", 100)]], 1),
