@@ -578,6 +578,18 @@ fn a_spilling_function_is_kept_with_the_kernel_that_moved() {
         + "__global__ void comes(float* p) { callee(p); }\n";
     shop.write("a.cu", cuda::kernel("stays", 8) + &namesake);
     shop.run(update).exits(0).says("} → [{");
+    // Only the moved one's row stays beside it.
+    shop.write(
+        "a.cu",
+        cuda::kernel("stays", 8) + &namesake.replace("160", "130"),
+    );
+    shop.run(update).exits(0);
+    assert_eq!(
+        shop.read(crate::support::BASELINE)
+            .matches("spill_stores")
+            .count(),
+        2
+    );
     let other = shop
         .read("c.cu")
         .replace("callee", "helper")

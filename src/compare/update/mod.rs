@@ -153,11 +153,18 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
         // It may have moved with a kernel that calls it.
         let may_be_gone =
             pair.after.is_none() || pair.has_another_function() || pair.may_be_stranger();
-        let is_held = !new.uncompiled.is_empty()
-            && asked.only.is_empty()
-            && !asked.prune
-            && stays_beside(row).unwrap_or(may_be_gone);
-        let is_kept = is_held || pair.after.is_none() && !(is_gone && new.sees_spills());
+        let may_have_moved = !new.uncompiled.is_empty() && asked.only.is_empty() && !asked.prune;
+        let is_rebuilt = row
+            .unit
+            .as_ref()
+            .is_some_and(|unit| units.reach_of(unit) == Reach::Rebuilt);
+        let is_kept = match stays_beside(row).filter(|_| may_have_moved && is_rebuilt) {
+            Some(stays) => stays,
+            None => {
+                may_have_moved && may_be_gone
+                    || pair.after.is_none() && !(is_gone && new.sees_spills())
+            }
+        };
         is_kept && !has_stopped
     };
     let (functions, unseen) = rows::merge(&groups, selection, &keeps_function, &mut warnings);

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::github::base::parents_of_head;
+use crate::util::files;
 use crate::util::git::Git;
 use crate::util::words::some_of;
 
@@ -126,6 +127,44 @@ pub fn make(root: &Path, commit: &str, tree: &Path) -> Result<()> {
             make(folder, &commit, &tree.join(&path)).with_context(|| {
                 format!("the submodule {path} lacks the commit {commit}; run `git -C {path} fetch`")
             })?;
+        }
+    }
+    Ok(())
+}
+
+/// The same for HEAD, with what is not committed yet.
+pub fn copy(root: &Path, tree: &Path) -> Result<()> {
+    let git = Git::at(root);
+    make(root, &git.ask(&["rev-parse", "HEAD"])?, tree)?;
+    let changes = git.changes("HEAD").unwrap_or_default();
+    let is_inside = |path: &Path| {
+        path.parent()
+            .is_some_and(|folder| files::real(folder) == folder)
+    };
+    for path in changes
+        .iter()
+        .flat_map(|one| &one.old)
+        .map(|name| tree.join(name))
+        .filter(|path| is_inside(path))
+    {
+        if std::fs::remove_file(&path).is_ok() {
+            // Git keeps no empty folder.
+            let _ = path.ancestors().skip(1).try_for_each(std::fs::remove_dir);
+        }
+    }
+    for name in changes.iter().flat_map(|one| &one.new) {
+        let (from, to) = (root.join(name), tree.join(name));
+        ensure!(
+            is_inside(&to) && !to.is_symlink(),
+            "{name} is behind a link"
+        );
+        fs_err::create_dir_all(to.with_file_name(""))?;
+        match from.read_link() {
+            #[cfg(unix)]
+            Ok(target) => fs_err::os::unix::fs::symlink(target, to)?,
+            // A submodule's own edits are left out.
+            _ if from.is_dir() => {}
+            _ => drop(fs_err::copy(from, to)?),
         }
     }
     Ok(())

@@ -212,6 +212,12 @@ impl<'a> Base<'a> {
         self.scratch.fill(|tree| self.fill(tree))
     }
 
+    /// The user's own files, as far as git keeps them.
+    pub fn copy_own(&self) -> Result<Folder> {
+        self.scratch
+            .fill(|tree| checkout::copy(&self.scratch.root, tree))
+    }
+
     fn fill(&self, tree: &Path) -> Result<()> {
         checkout::make(&self.scratch.root, self.commit, tree)
             .with_context(|| format!("cannot check out {}", self.revision))

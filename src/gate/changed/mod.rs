@@ -10,7 +10,6 @@ mod touch;
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::path::Path;
-use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
 
@@ -220,7 +219,7 @@ impl Change<'_> {
             )
             .map_err(Trouble::Doubt)?;
             if is_dry {
-                self.refuse_rewriting(&base, root, &changed)?;
+                self.refuse_rewriting(&base, head).map_err(Trouble::Doubt)?;
             }
             head.ask_compiler().map_err(Trouble::Doubt)?;
             parent.ask_compiler().map_err(doubted)?;
@@ -282,37 +281,23 @@ impl Change<'_> {
         }
     }
 
-    /// Reading a makefile may write a header, which is allowed only in a copy of the change.
-    fn refuse_rewriting(
-        &self,
-        base: &Base,
-        root: &Path,
-        changed: &[String],
-    ) -> Result<(), Trouble> {
-        let copy = base.check_out()?;
-        for (from, to) in changed
-            .iter()
-            .map(|name| (root.join(name), copy.tree.join(name)))
-        {
-            let _ = std::fs::remove_file(&to);
-            if from.is_file() {
-                fs_err::create_dir_all(to.with_file_name(""))?;
-                fs_err::copy(from, to)?;
-            }
-        }
-        let copied = SystemTime::now();
-        let Named::Build(survey) = name_compiles(&base.scratch.request(&copy, self.request))?
+    /// Reading a makefile may write files, which is allowed only in a copy of the change.
+    fn refuse_rewriting(&self, base: &Base, head: &Side) -> Result<(), Doubt> {
+        let copy = base
+            .copy_own()
+            .map_err(|error| format!("your tree cannot be copied: {error:#}"))?;
+        let Ok(Named::Build(survey)) = name_compiles(&base.scratch.request(&copy, self.request))
         else {
-            return Ok(());
+            return Err("the command cannot be read in a copy of your tree".to_owned());
         };
-        let side = survey
-            .and_then(|survey| Side::read(survey, &copy.tree, root))
-            .map_err(Trouble::Doubt)?;
-        side.rewritten(copied).map_or(Ok(()), |file| {
-            Err(Trouble::Doubt(format!(
-                "{file} is written when make reads its makefile"
-            )))
-        })
+        let mut differing = Touched::default();
+        differing.compare(head, &Side::read(survey?, &copy.tree, head.root)?);
+        let doubt = |why| {
+            Err(format!(
+                "make's units depend on a file that git does not keep, or that is written when the makefile is read ({why})"
+            ))
+        };
+        differing.first_reason().map_or(Ok(()), doubt)
     }
 
     /// Measures the touched sources, and brings in those that they are linked with, launch or are launched by.

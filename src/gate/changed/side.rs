@@ -19,7 +19,6 @@ use crate::gpu::file_type::FileType;
 use crate::measure::units::Namer;
 use crate::model::Text;
 use crate::util::environment::Environment;
-use crate::util::files;
 
 pub struct Side<'a> {
     pub root: &'a Path,
@@ -268,22 +267,6 @@ impl<'a> Side<'a> {
             self.check(&name, &self.sources[&name])?;
         }
         Ok(())
-    }
-
-    /// A file that one of its units reads, and that was written after this time.
-    pub fn rewritten(&self, time: SystemTime) -> Option<&str> {
-        let own = self
-            .files
-            .values()
-            .filter(|file| file.path.starts_with(self.root));
-        let is_read = |name: &Text| {
-            self.sources
-                .values()
-                .any(|source| source.counts() && source.read.contains_key(name))
-        };
-        own.filter(|file| files::is_changed_since(&file.path, time) && is_read(&file.name))
-            .map(|file| &*file.name)
-            .min()
     }
 
     pub fn has_read(&self, path: &Path) -> bool {

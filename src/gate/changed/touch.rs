@@ -46,6 +46,10 @@ impl Touched {
         self.sources.len()
     }
 
+    pub fn first_reason(&self) -> Option<&String> {
+        self.sources.values().flatten().next()
+    }
+
     pub fn add(&mut self, names: impl IntoIterator<Item = Text>, why: &str) {
         for name in names {
             self.sources.entry(name).or_default().push(why.to_owned());

@@ -307,6 +307,27 @@ fn a_committed_header_that_make_refreshes_in_silence_is_noticed() {
 }
 
 #[test]
+fn flags_that_make_refreshes_are_noticed_and_a_moved_folder_is_no_doubt() {
+    let shop = project();
+    append(
+        &shop,
+        "Makefile",
+        "$(shell cp flags.txt flags.mk)\ninclude flags.mk\n",
+    );
+    commit(
+        shop.write("flags.txt", "F_a = -DN=8\n")
+            .write("flags.mk", "F_a = -DN=8\n"),
+    );
+    shop.sh("mv inc deep && ln -s deep inc");
+    changed(&shop, "make", 0, 1).gives(&[]);
+    shop.write("flags.txt", "F_a = -DN=100\n");
+    assert_eq!(
+        outline(&changed(&shop, "make", 1, 2))[..2],
+        ["notice whole-build", "error occupancy alpha"]
+    );
+}
+
+#[test]
 fn a_sub_make_is_followed_however_it_is_started() {
     let shop = project();
     let rules = "MAKEFLAGS += --no-print-directory\nall: sub\n.PHONY: sub\nsub:\n\
