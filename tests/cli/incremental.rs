@@ -599,3 +599,26 @@ fn a_spilling_function_is_kept_with_the_kernel_that_moved() {
         .exits(0)
         .says("so they stay: callee, moves");
 }
+
+#[test]
+fn a_function_that_stops_spilling_keeps_no_room_while_a_kernel_has_moved() {
+    let shop = Workshop::new();
+    let build = "-- nvcc -std=c++11 -arch=sm_80 -maxrregcount=32 -c a.cu b.cu";
+    let caller = |width| {
+        cuda::function("__device__ __noinline__ void callee", width)
+            + "__global__ void calls(float* p) { callee(p); }\n"
+    };
+    shop.write("a.cu", cuda::kernel("moves", 8))
+        .write("b.cu", caller(100));
+    shop.run(&format!("update {build}")).exits(0).says("callee");
+    shop.write("a.cu", "")
+        .write("c.cu", cuda::kernel("moves", 8))
+        .write("b.cu", caller(8));
+    shop.run(&format!("update {build}"))
+        .exits(0)
+        .says("so they stay: moves.");
+    shop.write("b.cu", caller(100));
+    shop.run(&format!("check --try-fixes 0 {build}"))
+        .exits(1)
+        .says("callee");
+}

@@ -128,7 +128,12 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
             .filter(|row| may_have_moved(row))
             .map(|row| &row.unit),
     );
-    let measured = new
+    let mut shown = Measurement::default();
+    if !new.uncompiled.is_empty() {
+        shown.functions = [&*new.spill_free, &new.functions].concat();
+        names::assign(&mut shown);
+    }
+    let measured = shown
         .functions
         .iter()
         .into_group_map_by(|row| (names::without_parameters(&row.name), row.file()));

@@ -3,13 +3,14 @@
 mod compiling;
 mod job;
 mod mentions;
+mod naming;
 mod scripts;
 mod side;
 mod touch;
+mod trouble;
 
 use std::collections::HashSet;
-use std::ffi::OsString;
-use std::path::Path;
+use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
 
@@ -17,23 +18,24 @@ use super::base::Base;
 use super::command;
 use super::invocation::Invocation;
 use super::parent::Wanted;
+use crate::build::Compile;
 use crate::build::recompile::ToolFailure;
-use crate::build::survey::{self, Doubt, Survey};
-use crate::build::{self, Compile};
+use crate::build::survey::Doubt;
 use crate::compare::judge;
 use crate::config::policy::Policy;
 use crate::gpu::names;
-use crate::measure::{self, Measured, Request, Started, sources};
+use crate::measure::{self, Measured, Request, sources};
 use crate::model::{
     Code, Diagnostic, Level, Measurement, Rule, Scope, Toolchain, UnitCount, Verdict,
 };
 use crate::toolkit;
-use crate::util::environment::Environment;
 use crate::util::git::Git;
 use crate::util::{console, files};
 use compiling::{Compiler, Outcome, identifier};
+use naming::{Named, name_compiles};
 use side::{Side, Source};
 use touch::{Terms, Touched};
+use trouble::Trouble;
 
 /// What a change is measured for.
 pub struct Change<'a> {
@@ -44,30 +46,6 @@ pub struct Change<'a> {
     pub baseline: Option<&'a Measurement>,
     /// Why every unit is needed, if it is.
     pub needs_all: Option<&'a str>,
-}
-
-/// What a command turned out to be.
-enum Named {
-    /// It has not run, and would build.
-    Build(Result<Survey, Doubt>),
-    Configure(Result<Survey, Doubt>),
-    /// It has run, and built or failed.
-    Built(Box<Started>),
-}
-
-/// Why the touched units cannot stand for the build.
-enum Trouble {
-    Doubt(Doubt),
-    /// One of the change's compiles failed.
-    Failed(anyhow::Error),
-    Parent(String),
-    Other(anyhow::Error),
-}
-
-impl<E: Into<anyhow::Error>> From<E> for Trouble {
-    fn from(error: E) -> Self {
-        Self::Other(error.into())
-    }
 }
 
 impl Change<'_> {
@@ -219,7 +197,8 @@ impl Change<'_> {
             )
             .map_err(Trouble::Doubt)?;
             if is_dry {
-                self.refuse_rewriting(&base, head).map_err(Trouble::Doubt)?;
+                self.refuse_rewriting(&base, head, &changed)
+                    .map_err(Trouble::Doubt)?;
             }
             head.ask_compiler().map_err(Trouble::Doubt)?;
             parent.ask_compiler().map_err(doubted)?;
@@ -282,10 +261,18 @@ impl Change<'_> {
     }
 
     /// Reading a makefile may write files, which is allowed only in a copy of the change.
-    fn refuse_rewriting(&self, base: &Base, head: &Side) -> Result<(), Doubt> {
+    fn refuse_rewriting(&self, base: &Base, head: &Side, changed: &[String]) -> Result<(), Doubt> {
         let copy = base
             .copy_own()
             .map_err(|error| format!("your tree cannot be copied: {error:#}"))?;
+        // It may go by which file is newer.
+        for path in changed
+            .iter()
+            .map(|name| copy.tree.join(name))
+            .filter(|path| files::real(path) == *path)
+        {
+            let _ = std::fs::File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
+        }
         let Ok(Named::Build(survey)) = name_compiles(&base.scratch.request(&copy, self.request))
         else {
             return Err("the command cannot be read in a copy of your tree".to_owned());
@@ -294,7 +281,7 @@ impl Change<'_> {
         differing.compare(head, &Side::read(survey?, &copy.tree, head.root)?);
         let doubt = |why| {
             Err(format!(
-                "make's units depend on a file that git does not keep, or that is written when the makefile is read ({why})"
+                "make has other units in a fresh copy of your tree ({why})"
             ))
         };
         differing.first_reason().map_or(Ok(()), doubt)
@@ -399,95 +386,10 @@ impl Change<'_> {
     }
 }
 
-impl Trouble {
-    fn clause(&self) -> String {
-        match self {
-            Self::Doubt(why) | Self::Parent(why) => why.clone(),
-            Self::Failed(error) | Self::Other(error) => format!("{error:#}"),
-        }
-    }
-
-    /// For a command that cannot build.
-    fn gap(&self) -> Diagnostic {
-        let failure = match self {
-            Self::Failed(error) => error.downcast_ref::<ToolFailure>(),
-            _ => None,
-        };
-        failure.inspect(|failure| console::note(failure.output.trim_end()));
-        let lacks_file = |failure: &ToolFailure| {
-            ["No such file", "file not found"]
-                .iter()
-                .any(|text| failure.output.contains(text))
-        };
-        match self {
-            Self::Parent(why) => Code::BaseUnmeasured.says(format!("Nothing to compare with: {why}.")),
-            _ if failure.is_some_and(|failure| !lacks_file(failure)) => Code::BuildFailed.says(self.clause()),
-            _ => Code::UnnamedCompiles.says(format!(
-                "The touched units cannot stand for the build, because {}. Give a command that builds too, as in \
-                 `-- sh -c 'cmake -B build && cmake --build build'`.",
-                self.clause()
-            )),
-        }
-    }
-}
-
 fn compiles(side: &Side, touched: &Touched) -> Vec<Compile> {
     let sources = side.gpu_sources().filter(|(name, _)| touched.has(name));
     sources
         .flat_map(|(_, source)| source.gpu_jobs())
         .map(|job| (*job.compile).clone())
         .collect()
-}
-
-/// Runs the command, unless its words or a dry run show what it compiles.
-fn name_compiles(request: &Request) -> Result<Named> {
-    let dir = files::real(request.dir.unwrap_or(".".as_ref()));
-    let mut environment = Environment::inherited();
-    environment.set("PWD", &dir);
-    if let Some(confinement) = request.running.confinement {
-        environment.set(build::stage::SCRATCH, confinement.scratch);
-    }
-    request
-        .running
-        .unset
-        .iter()
-        .for_each(|name| environment.remove(name));
-    if let Some(toolkit) = request.cuda.map(toolkit::provide).transpose()? {
-        toolkit.select(&mut environment)?;
-    }
-    if let Some(survey) = Survey::of_command(request.build, &dir, &environment) {
-        return Ok(Named::Build(survey));
-    }
-    // CMake reads its variable only in a new build folder.
-    let is_mode = |word: &OsString| {
-        ["--build", "--install", "--workflow", "-E", "-P"]
-            .iter()
-            .any(|mode| word == mode)
-    };
-    let is_cmake =
-        Path::new(&request.build[0]).ends_with("cmake") && !request.build.iter().any(is_mode);
-    let command = Vec::from_iter(
-        request
-            .build
-            .iter()
-            .cloned()
-            .chain(is_cmake.then(|| "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON".into())),
-    );
-    let running = build::Options {
-        lists_compiles: true,
-        ..request.running
-    };
-    let started = measure::start(&Request {
-        build: &command,
-        running,
-        ..*request
-    })?;
-    let ran = started.build.as_ref().filter(|_| !started.has_failed());
-    let folders = ran
-        .map(|build| survey::configured(build, request.build, &dir))
-        .unwrap_or_default();
-    Ok(match folders.is_empty() {
-        true => Named::Built(Box::new(started)),
-        false => Named::Configure(Survey::of_folders(folders, &environment)),
-    })
 }
