@@ -622,3 +622,21 @@ fn a_function_that_stops_spilling_keeps_no_room_while_a_kernel_has_moved() {
         .exits(1)
         .says("callee");
 }
+
+#[test]
+fn a_spilling_call_operator_keeps_its_name_through_an_update_of_another_kernel() {
+    let shop = Workshop::new();
+    let build = "-- nvcc -std=c++11 -arch=sm_80 -maxrregcount=32 -c a.cu";
+    let functor = cuda::function("__device__ __noinline__ void operator()", 100);
+    let code =
+        format!("struct S {{ {functor} }};\n__global__ void calls(float* p) {{ S()(p); }}\n");
+    shop.write("a.cu", code.clone() + &cuda::kernel("other", 4));
+    shop.run(&format!("update {build}"))
+        .exits(0)
+        .says("S::operator()");
+    shop.write("a.cu", code + &cuda::kernel("other", 16));
+    shop.run(&format!("update --only other {build}")).exits(0);
+    shop.run(&format!("check {build}"))
+        .exits(0)
+        .says("no findings");
+}

@@ -13,6 +13,7 @@ use std::collections::HashSet;
 use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 
 use super::base::Base;
 use super::command;
@@ -266,8 +267,10 @@ impl Change<'_> {
             .copy_own()
             .map_err(|error| format!("your tree cannot be copied: {error:#}"))?;
         // It may go by which file is newer.
-        for path in changed
+        let by_age = changed
             .iter()
+            .sorted_by_key(|name| files::modified(&head.root.join(name)));
+        for path in by_age
             .map(|name| copy.tree.join(name))
             .filter(|path| files::real(path) == *path)
         {

@@ -39,7 +39,9 @@ pub fn without_parameters(name: &str) -> &str {
         .ends_with(')')
         .then(|| outermost(plain, b'(').last())
         .flatten();
-    open.filter(|&at| at > 0).map_or(name, |at| &name[..at])
+    // The first pair after `operator` is part of its name.
+    open.filter(|&at| at > 0 && !name[..at].ends_with("::operator"))
+        .map_or(name, |at| &name[..at])
 }
 
 /// `void f<int>(float*)` as `f<int>(float*)`.
