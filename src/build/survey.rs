@@ -35,8 +35,8 @@ pub struct Survey {
     pub folders: Vec<PathBuf>,
     /// A command of a configured build may write any file.
     pub has_other_step: bool,
-    /// Those of them that may run any compiler too.
-    pub scripts: Vec<Line>,
+    /// One of them that is more than CMake's own copy or the like, and so may do anything.
+    pub script: Option<String>,
     /// The commands that take objects, each with its script or its list of them.
     pub links: Vec<String>,
 }
@@ -130,7 +130,7 @@ impl Survey {
                             && line.0.get(1).is_some_and(|word| word == "-E")
                             && !line.0.iter().any(|word| word == "env" || word == "chdir");
                         survey.has_other_step = true;
-                        survey.scripts.extend((!is_plain).then(|| line.clone()));
+                        survey.script = survey.script.or((!is_plain).then(|| shown(line)));
                         // It may write what it names, whether or not the build declares that.
                         let headers = line
                             .0
@@ -313,7 +313,7 @@ fn kind(line @ (words, dir): &Line, environment: &Environment) -> Result<Kind, D
 }
 
 /// The start of a command, for a message.
-pub fn shown((words, _): &Line) -> String {
+fn shown((words, _): &Line) -> String {
     let words = Vec::from_iter(words.iter().map(|word| word.to_string_lossy()));
     let line = shell::command_line(&words);
     match line.char_indices().nth(80) {

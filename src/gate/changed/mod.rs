@@ -4,7 +4,6 @@ mod compiling;
 mod job;
 mod mentions;
 mod naming;
-mod scripts;
 mod side;
 mod touch;
 mod trouble;
@@ -140,7 +139,7 @@ impl Change<'_> {
     ) -> Result<Measured, Trouble> {
         let (mut compiler, mut touched) = (Compiler::new(wanted.is_some())?, Touched::default());
         let Some(wanted) = wanted else {
-            scripts::check(head, self.baseline, None).map_err(Trouble::Doubt)?;
+            head.refuse_script().map_err(Trouble::Doubt)?;
             touched.add_all(&[head], "there is no parent");
             let (own, _) = self.settle(&mut compiler, &mut touched, head, None)?;
             return self.finish(own, head);
@@ -191,12 +190,7 @@ impl Change<'_> {
                 .filter(|path| !command::is_prose(path)),
         );
         if !changed.is_empty() {
-            scripts::check(
-                head,
-                kept.as_ref().or(self.baseline),
-                Some((&parent, &changed)),
-            )
-            .map_err(Trouble::Doubt)?;
+            head.refuse_script().map_err(Trouble::Doubt)?;
             if is_dry {
                 self.refuse_rewriting(&base, head, &changed)
                     .map_err(Trouble::Doubt)?;

@@ -12,7 +12,6 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::job::{Job, Places};
 use crate::build::Compile;
-use crate::build::database::Line;
 use crate::build::inputs::{self, Scanner};
 use crate::build::survey::{Doubt, Survey};
 use crate::gpu::file_type::FileType;
@@ -26,7 +25,7 @@ pub struct Side<'a> {
     pub sources: BTreeMap<Text, Source>,
     /// A command of the build may write any file.
     has_other_step: bool,
-    pub scripts: Vec<Line>,
+    script: Option<String>,
     pub read_at: SystemTime,
     /// The commands that take objects.
     pub links: BTreeSet<String>,
@@ -99,7 +98,7 @@ impl<'a> Side<'a> {
             root,
             sources: BTreeMap::new(),
             has_other_step: survey.has_other_step,
-            scripts: survey.scripts,
+            script: survey.script,
             read_at: SystemTime::now(),
             links: survey.links.iter().map(|link| places.spell(link)).collect(),
             scanner: Scanner::new(root),
@@ -225,6 +224,15 @@ impl<'a> Side<'a> {
             }
         }
         Ok(())
+    }
+
+    pub fn refuse_script(&self) -> Result<(), Doubt> {
+        let doubt = |script| {
+            Err(format!(
+                "the build runs `{script}`, which may generate or compile anything"
+            ))
+        };
+        self.script.as_ref().map_or(Ok(()), doubt)
     }
 
     /// Asks the compiler what the sources include, where their text cannot show all of it.

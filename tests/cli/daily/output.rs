@@ -37,7 +37,7 @@ fn the_lines_that_were_asked_for_stay_only_in_a_redirected_stream() {
         .says("nvlink info");
     assert_quiet(
         &project
-            .run(&format!("check --quiet {BUILD}"))
+            .run(&format!("check --rebuild --quiet {BUILD}"))
             .exits(0)
             .stderr,
     );
@@ -49,6 +49,7 @@ fn the_lines_that_were_asked_for_stay_only_in_a_redirected_stream() {
             "import pty, sys; pty.spawn(sys.argv[1:])",
             REGGUARD,
             "check",
+            "--rebuild",
         ])
         .args(shlex::split(BUILD).unwrap());
     assert_quiet(&Run::of(&mut terminal).exits(0).says("Passed").stdout);

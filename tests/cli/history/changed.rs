@@ -386,7 +386,7 @@ fn a_configured_builds_own_steps_are_compiled_or_doubted() {
     shop.write("old/size.h", "");
     shop.run(&format!("{CHECK} --base HEAD --changed -- {configure}"))
         .exits(4)
-        .says("no baseline shows that it compiles no GPU code");
+        .says("which may generate or compile anything");
 }
 
 #[test]

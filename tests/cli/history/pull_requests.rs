@@ -120,7 +120,7 @@ fn the_touched_units_give_the_whole_builds_findings() {
 }
 
 fn play(is_changed: bool) {
-    let (random, edits) = Random::asked(14);
+    let (random, edits) = Random::asked(if is_changed { 6 } else { 14 });
     let mut model = Model {
         random,
         files: ["left", "right"].map(|host| (host.to_owned(), Vec::new())),

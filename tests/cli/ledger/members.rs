@@ -162,6 +162,9 @@ fn a_moved_source_whose_object_keeps_its_name_is_a_gap() {
         .exits(0)
         .says("file: changed in 1 kernel");
     shop.sh("rm moved/b.cu; touch b.c; cc -c b.c -o build/b.o");
+    // No build that regguard saw shows that b.c is for the host.
+    shop.run("update -- make").exits(0).says("they stay: beta");
+    shop.sh("rm b.c");
     shop.run("update -- make").exits(0).says("1 removed");
 }
 

@@ -271,7 +271,7 @@ fn asking_make_reaches_no_server() {
     let tell = "python3 -c \"import socket; socket.socket(socket.AF_UNIX).connect('socket')\"";
     let rules = format!("all: k.o\n\t$(MAKE) k.o && {tell}\nk.o:\n\t{tell}; {NVCC} -c k.cu\n");
     shop.write("k.cu", kernel("k", 8)).write("Makefile", rules);
-    for (verb, connections) in [("update", 2), ("check", 1)] {
+    for (verb, connections) in [("update", 2), ("check --rebuild", 1)] {
         shop.run(&format!("{verb} -- make")).exits(0);
         assert_eq!(server.incoming().map_while(Result::ok).count(), connections);
     }
