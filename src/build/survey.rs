@@ -10,7 +10,6 @@ use regex::regex;
 
 use super::compile::{self, Compile};
 use super::database::{self, Line};
-use super::includes::without_dots;
 use super::tools::ToolRun;
 use super::{Build, dry_run};
 use crate::gpu::compilers::{self, Family};
@@ -35,7 +34,7 @@ pub struct Survey {
     pub folders: Vec<PathBuf>,
     /// A command of a configured build may write any file.
     pub has_other_step: bool,
-    /// One of them that is more than CMake's own copy or the like, and so may do anything.
+    /// One of them that is more than a copy of data, and so may do anything.
     pub script: Option<String>,
     /// The commands that take objects, each with its script or its list of them.
     pub links: Vec<String>,
@@ -126,19 +125,8 @@ impl Survey {
                     Kind::Make if tool.follows(&line.0) => {}
                     Kind::Idle => survey.note_link(line),
                     Kind::Other | Kind::Make => {
-                        let is_plain = Path::new(&line.0[0]).ends_with("cmake")
-                            && line.0.get(1).is_some_and(|word| word == "-E")
-                            && !line.0.iter().any(|word| word == "env" || word == "chdir");
                         survey.has_other_step = true;
-                        survey.script = survey.script.or((!is_plain).then(|| shown(line)));
-                        // It may write what it names, whether or not the build declares that.
-                        let headers = line
-                            .0
-                            .iter()
-                            .filter(|word| FileType::of(word) == Some(FileType::Header));
-                        survey
-                            .made
-                            .extend(headers.map(|word| without_dots(&line.1.join(word))));
+                        survey.script = survey.script.or((!copies_data(line)).then(|| shown(line)));
                     }
                     _ => {}
                 }
@@ -310,6 +298,12 @@ fn kind(line @ (words, dir): &Line, environment: &Environment) -> Result<Kind, D
         None if is_compiler || is_idle() => Kind::Idle,
         _ => Kind::Other,
     })
+}
+
+/// Whether it is CMake's own copy of files that are no code, such as a program or its input.
+fn copies_data((words, _): &Line) -> bool {
+    let is_code = |word: &OsString| FileType::of(word).is_some_and(FileType::is_code);
+    matches!(&words[..], [cmake, mode, verb, files @ ..] if Path::new(cmake).ends_with("cmake") && mode == "-E" && (verb == "copy" || verb == "copy_if_different") && !files.iter().any(is_code))
 }
 
 /// The start of a command, for a message.

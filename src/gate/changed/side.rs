@@ -277,10 +277,6 @@ impl<'a> Side<'a> {
         Ok(())
     }
 
-    pub fn has_read(&self, path: &Path) -> bool {
-        self.files.contains_key(path)
-    }
-
     pub fn all_read(&self) -> impl Iterator<Item = &PathBuf> {
         self.files.keys()
     }

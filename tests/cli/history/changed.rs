@@ -387,6 +387,11 @@ fn a_configured_builds_own_steps_are_compiled_or_doubted() {
     shop.run(&format!("{CHECK} --base HEAD --changed -- {configure}"))
         .exits(4)
         .says("which may generate or compile anything");
+    let copy = "add_custom_target(stage ALL ${CMAKE_COMMAND} -E copy_directory ../old ../first)\n";
+    shop.write("CMakeLists.txt", format!("{CMAKE}{copy}"));
+    shop.run(&format!("{CHECK} --base HEAD --changed -- {configure}"))
+        .exits(4)
+        .says("copy_directory");
 }
 
 #[test]
