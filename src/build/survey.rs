@@ -32,9 +32,7 @@ pub struct Survey {
     pub made: HashSet<PathBuf>,
     /// The build folders that a configure wrote.
     pub folders: Vec<PathBuf>,
-    /// A command of a configured build may write any file.
-    pub has_other_step: bool,
-    /// One of them that is more than a copy of data, and so may do anything.
+    /// A command of a configured build that may write any file, or run any compiler.
     pub script: Option<String>,
     /// The commands that take objects, each with its script or its list of them.
     pub links: Vec<String>,
@@ -124,9 +122,8 @@ impl Survey {
                     }
                     Kind::Make if tool.follows(&line.0) => {}
                     Kind::Idle => survey.note_link(line),
-                    Kind::Other | Kind::Make => {
-                        survey.has_other_step = true;
-                        survey.script = survey.script.or((!copies_data(line)).then(|| shown(line)));
+                    Kind::Other | Kind::Make if !copies_outputs(line, &survey.made) => {
+                        survey.script.get_or_insert_with(|| shown(line));
                     }
                     _ => {}
                 }
@@ -300,10 +297,10 @@ fn kind(line @ (words, dir): &Line, environment: &Environment) -> Result<Kind, D
     })
 }
 
-/// Whether it is CMake's own copy of files that are no code, such as a program or its input.
-fn copies_data((words, _): &Line) -> bool {
-    let is_code = |word: &OsString| FileType::of(word).is_some_and(FileType::is_code);
-    matches!(&words[..], [cmake, mode, verb, files @ ..] if Path::new(cmake).ends_with("cmake") && mode == "-E" && (verb == "copy" || verb == "copy_if_different") && !files.iter().any(is_code))
+/// Whether it is CMake's own copy of what the build compiles or links.
+fn copies_outputs((words, dir): &Line, made: &HashSet<PathBuf>) -> bool {
+    let is_made = |word: &OsString| made.contains(&files::real_but_last(&dir.join(word)));
+    matches!(&words[..], [cmake, mode, verb, from @ .., _] if Path::new(cmake).ends_with("cmake") && mode == "-E" && (verb == "copy" || verb == "copy_if_different") && from.iter().all(is_made))
 }
 
 /// The start of a command, for a message.

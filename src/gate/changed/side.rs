@@ -23,8 +23,6 @@ pub struct Side<'a> {
     pub root: &'a Path,
     /// By the name that a baseline has for each.
     pub sources: BTreeMap<Text, Source>,
-    /// A command of the build may write any file.
-    has_other_step: bool,
     script: Option<String>,
     pub read_at: SystemTime,
     /// The commands that take objects.
@@ -97,7 +95,6 @@ impl<'a> Side<'a> {
         let mut side = Self {
             root,
             sources: BTreeMap::new(),
-            has_other_step: survey.has_other_step,
             script: survey.script,
             read_at: SystemTime::now(),
             links: survey.links.iter().map(|link| places.spell(link)).collect(),
@@ -237,15 +234,7 @@ impl<'a> Side<'a> {
 
     /// Asks the compiler what the sources include, where their text cannot show all of it.
     pub fn ask_compiler(&mut self) -> Result<(), Doubt> {
-        let computed = self
-            .files
-            .values()
-            .find(|file| file.has_computed_include)
-            .map(|file| &*file.name);
-        tracing::debug!(self.has_other_step, computed, "may ask for includes");
-        let is_open = |source: &Source| {
-            self.has_other_step || source.read.values().any(|file| file.has_computed_include)
-        };
+        let is_open = |source: &Source| source.read.values().any(|file| file.has_computed_include);
         let open = self
             .sources
             .iter()

@@ -375,6 +375,11 @@ fn a_configured_builds_own_steps_are_compiled_or_doubted() {
     let (shop, configure) = (project(), "cmake -G Ninja -B build");
     let step = "add_custom_target(more ALL COMMAND nvcc -arch=sm_86 -cubin -DN=8 -Iinc a.cu -o build/a.cubin WORKING_DIRECTORY ${CMAKE_SOURCE_DIR})\n";
     commit(shop.write("CMakeLists.txt", format!("{CMAKE}{step}")));
+    append(
+        &shop,
+        "CMakeLists.txt",
+        "add_custom_command(TARGET app POST_BUILD COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_FILE:app> copy)\n",
+    );
     shop.edit("CMakeLists.txt", "-DN=8", "-DN=100");
     changed(&shop, configure, 1, 2);
     append(
