@@ -11,7 +11,7 @@ use anyhow::Result;
 
 use super::shims;
 use crate::util::environment::Environment;
-use crate::util::files::ensure_file;
+use crate::util::files::{self, ensure_file};
 
 const MKOFFLOAD: &str = "accel/nvptx-none/mkoffload";
 
@@ -64,18 +64,10 @@ pub fn protect(environment: &mut Environment, run_dir: &Path, here: &Path) -> Re
 /// The offloading GCCs installed beside this `bin`, each as `x86_64-linux-gnu/12`. A stand-in goes under that
 /// subfolder, so a GCC that has no `mkoffload` does not find one.
 fn offloading_gccs(bin: &Path) -> Vec<PathBuf> {
-    let below = |folder: PathBuf| {
-        folder
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path())
-    };
     let homes = ["../lib/gcc", "../lib64/gcc", "../libexec/gcc"].map(|home| bin.join(home));
     let found = homes.iter().flat_map(|home| {
-        let versions = below(home.clone())
-            .flat_map(below)
+        let versions = files::entries(home.clone())
+            .flat_map(files::entries)
             .filter(|version| version.join(MKOFFLOAD).is_file());
         versions.filter_map(move |version| Some(version.strip_prefix(home).ok()?.to_owned()))
     });

@@ -309,14 +309,6 @@ pub(super) fn in_rules(rules: &str, dir: &Path) -> BTreeSet<PathBuf> {
 
 /// The files of an include folder that a toolkit's or the system's header would get in place of one of its own.
 pub fn shadowing(folder: &Path, compile: &Compile) -> Vec<PathBuf> {
-    let below = |folder: PathBuf| {
-        folder
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path())
-    };
     let mut system = Vec::from_iter(SYSTEM_HEADERS.map(PathBuf::from));
     system.extend(
         toolkit_of(compile)
@@ -329,11 +321,15 @@ pub fn shadowing(folder: &Path, compile: &Compile) -> Vec<PathBuf> {
     {
         return Vec::new();
     }
-    system.extend(below("/usr/include/c++".into()));
+    system.extend(files::entries("/usr/include/c++".into()));
     system.extend(
-        below("/usr/include".into()).filter(|path| path.to_string_lossy().contains("-linux-")),
+        files::entries("/usr/include".into())
+            .filter(|path| path.to_string_lossy().contains("-linux-")),
     );
-    let (mut found, mut unread) = (Vec::new(), Vec::from_iter(below(folder.to_owned())));
+    let (mut found, mut unread) = (
+        Vec::new(),
+        Vec::from_iter(files::entries(folder.to_owned())),
+    );
     while let Some(path) = unread.pop() {
         let name = path.strip_prefix(folder).unwrap_or(&path);
         match system
@@ -341,7 +337,7 @@ pub fn shadowing(folder: &Path, compile: &Compile) -> Vec<PathBuf> {
             .map(|own| own.join(name))
             .find(|own| own.exists())
         {
-            Some(own) if own.is_dir() => unread.extend(below(path)),
+            Some(own) if own.is_dir() => unread.extend(files::entries(path)),
             Some(_) if path.is_file() => found.push(path),
             _ => {}
         }

@@ -60,7 +60,8 @@ pub fn measure(request: &Request, root: &Path, policy: &Policy, reuse: Reuse) ->
         return measure::measure(request);
     };
     let (started, own) = (SystemTime::now(), unignored(root));
-    let (before, terms) = (stamp(root), stamp(&root.join(OWN_FOLDER)));
+    let folder = root.join(OWN_FOLDER);
+    let (before, terms) = (stamp(root, &own), stamp(&folder, &unignored(&folder)));
     let kept = std::fs::read(&path)
         .ok()
         .and_then(|bytes| rmp_serde::from_slice(&bytes).ok());
@@ -183,7 +184,7 @@ impl Kept {
         )
         .ok()?;
         Some(Self {
-            trees: [before, stamp(root)],
+            trees: [before, stamp(root, &unignored(root))],
             terms,
             outside: outside(request, &read),
             compiles: compiles.iter().map(stored).collect(),
@@ -272,9 +273,8 @@ fn outside(request: &Request, read: &BTreeSet<PathBuf>) -> u64 {
     hasher.finish()
 }
 
-/// A digest of all below a folder. What git ignores may be large, so it counts by size and time.
-fn stamp(folder: &Path) -> u64 {
-    let own = unignored(folder);
+/// A digest of all below a folder. What is not among its `own` files may be large, so it counts by size and time.
+fn stamp(folder: &Path, own: &HashSet<PathBuf>) -> u64 {
     let mut walk = ignore::WalkBuilder::new(folder);
     walk.standard_filters(false)
         .follow_links(true)

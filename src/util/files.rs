@@ -182,6 +182,12 @@ pub fn is_changed_since(path: &Path, time: SystemTime) -> bool {
     changed(&facts).or(facts.modified().ok()) > Some(time)
 }
 
+/// What a folder holds, or nothing if it cannot be read.
+pub fn entries(folder: PathBuf) -> impl Iterator<Item = PathBuf> {
+    let all = folder.read_dir().into_iter().flatten().flatten();
+    all.map(|entry| entry.path())
+}
+
 pub fn modified(path: &Path) -> Option<SystemTime> {
     path.metadata().ok()?.modified().ok()
 }
