@@ -10,8 +10,8 @@ use crate::model::{Finding, Function, Kind, Measurement};
 pub struct Rows<'a> {
     /// By the measured row's name and architecture: the old row and the measured one.
     pairs: HashMap<Subject, Vec<(&'a Function, &'a Function)>>,
-    /// The old rows of device functions that the run shows not to spill.
-    pub spill_free: Vec<&'a Function>,
+    /// The old rows that the run would have measured, if their units still gave them.
+    pub absent: Vec<&'a Function>,
 }
 
 impl<'a> Rows<'a> {
@@ -23,24 +23,22 @@ impl<'a> Rows<'a> {
             .iter()
             .chain(&functions)
             .flat_map(|group| &group.pairs);
-        for pair @ (_, new) in pairs.filter_map(|pair| pair.before.zip(pair.after)) {
+        for pair @ (_, new) in pairs.clone().filter_map(|pair| pair.before.zip(pair.after)) {
             rows.entry((new.name.clone(), new.arch.clone()))
                 .or_default()
                 .push(pair);
         }
-        let absent = functions
-            .iter()
-            .flat_map(|group| &group.pairs)
-            .filter(|pair| {
-                pair.after.is_none() && run.sees_spills && run.after.uncompiled.is_empty()
+        let absent = pairs
+            .filter(|pair| pair.after.is_none())
+            .filter_map(|pair| {
+                pair.before.filter(|row| {
+                    (row.kind == Kind::Kernel || run.sees_spills)
+                        && run.units.shows_removal(row, pair.reach)
+                })
             });
-        let spill_free = absent.filter_map(|pair| {
-            pair.before
-                .filter(|row| run.units.shows_removal(row, pair.reach))
-        });
         Self {
+            absent: absent.collect(),
             pairs: rows,
-            spill_free: spill_free.collect(),
         }
     }
 

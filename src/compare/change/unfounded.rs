@@ -3,7 +3,8 @@
 use itertools::Itertools;
 
 use super::Change;
-use crate::model::{Figures, Finding, Function};
+use crate::gpu::names;
+use crate::model::{Figures, Finding, Function, Kind, Measurement};
 
 impl Change<'_> {
     /// The losses from the parent's baseline to the change's, in kernels that have none at all. Where the change adds a
@@ -31,28 +32,45 @@ impl Change<'_> {
             .filter(|(row, _)| is_written(row))
             .filter_map(loosened)
             .flatten();
-        // A device function is measured only while it spills.
-        let spill_free = edited
-            .spill_free
-            .iter()
-            .copied()
-            .filter(|row| is_written(row));
-        let edits = edits.chain(spill_free.flat_map(|row| {
-            let none = Function {
-                figures: Figures {
-                    spill_stores: Some(0),
-                    spill_loads: Some(0),
-                    ..row.figures
-                },
-                ..row.clone()
-            };
-            let mut olds = old_baseline.rows_named(&row.name, &row.arch);
-            head.losses([olds.next().unwrap_or(&none), row], row)
-        }));
+        let absent = edited.absent.iter().filter(|row| is_written(row));
+        let edits =
+            edits.chain(absent.flat_map(|row| self.loosened_while_absent(row, old_baseline)));
         let mut edits = Vec::from_iter(edits.unique_by(Finding::key));
         edits
             .iter_mut()
             .for_each(|edit| edit.evidence.is_unfounded = true);
         edits
+    }
+
+    /// No figures stand behind such a row, so it may hold no more than it did.
+    fn loosened_while_absent(&self, row: &Function, old_baseline: &Measurement) -> Vec<Finding> {
+        // An update may respell a name that it keeps.
+        let is_namesake = |old: &&Function| {
+            old.arch == row.arch
+                && names::without_parameters(&old.name) == names::without_parameters(&row.name)
+        };
+        let rows = if row.kind == Kind::Kernel {
+            &old_baseline.kernels
+        } else {
+            &old_baseline.functions
+        };
+        let mut olds = rows
+            .iter()
+            .filter(is_namesake)
+            .min_set_by_key(|old| (old.file() != row.file(), old.name != row.name));
+        // A device function has a row only while it spills.
+        let spill_free = Function {
+            figures: Figures {
+                spill_stores: Some(0),
+                spill_loads: Some(0),
+                ..row.figures
+            },
+            ..row.clone()
+        };
+        olds.extend((olds.is_empty() && row.kind == Kind::DeviceFunction).then_some(&spill_free));
+        let losses = olds
+            .into_iter()
+            .map(|old| self.head.losses([old, row], row));
+        losses.min_by_key(Vec::len).unwrap_or_default()
     }
 }

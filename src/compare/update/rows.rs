@@ -289,8 +289,13 @@ impl<'a> Rows<'a> {
 
     fn finish(mut self) -> (Vec<Function>, BTreeSet<Text>) {
         for &(before, copies) in &self.kept {
+            let restored = self
+                .selection
+                .choice
+                .and_then(|choice| choice.restores(before));
             let mut row = Function {
                 copies,
+                figures: restored.unwrap_or(before.figures),
                 ..before.clone()
             };
             // An architecture that was not built has the new parameters too.

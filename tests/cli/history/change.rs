@@ -360,3 +360,34 @@ fn a_namesakes_loss_does_not_excuse_a_loosened_row() {
         fails_until_accepted(&shop, &build);
     }
 }
+
+#[test]
+fn the_rows_of_what_moved_to_an_uncompiled_source_cannot_be_loosened() {
+    let build = format!("{NVCC} -maxrregcount=32 -c k.cu");
+    let moves = function("__device__ __noinline__ void callee", 100)
+        + "__global__ void moves(float* p) { callee(p); }\n";
+    let shop = Workshop::new();
+    shop.write("k.cu", kernel("stays", 8) + &moves)
+        .write(".gitignore", "*.o\n");
+    shop.run(&format!("update -- {build}")).exits(0);
+    commit(&shop);
+    let stored = shop.read(BASELINE);
+    shop.write("k.cu", kernel("stays", 8))
+        .write("other.cu", moves);
+    let check = format!("{CHECK} --base HEAD -- {build}");
+    shop.run(&check).exits(0);
+    for (row, figure, finding) in [
+        ("callee", "spill_stores", "error spills callee"),
+        ("moves", "registers", "error occupancy moves"),
+    ] {
+        shop.sh(&format!(
+            "sed -i '/\"{row}\"/,+2 s/{figure}: /&1/' {BASELINE}"
+        ));
+        shop.run(&check)
+            .exits(1)
+            .says("its build has no such loss")
+            .gives(&[finding, "notice removed-kernel moves"]);
+        shop.run(&format!("update --base HEAD -- {build}")).exits(0);
+        assert_eq!(shop.read(BASELINE), stored);
+    }
+}
