@@ -204,16 +204,10 @@ fn kind(line @ (words, dir): &Line, environment: &Environment) -> Result<Kind, D
             inner
         });
     }
-    let is_unknown = |word: &OsString| {
-        word.to_string_lossy()
-            .replace("$ORIGIN", "")
-            .contains(['$', '`', '*', '?'])
-            || word.as_encoded_bytes().starts_with(b"~")
-    };
     let found = Compile::of(words, &environment, dir);
     if found.is_some()
         && (has_source || args.iter().any(|word| word == "-c" || word == "-dc"))
-        && args.iter().any(is_unknown)
+        && args.iter().any(needs_shell)
     {
         return Err(format!(
             "only a shell can say what `{}` compiles",
@@ -295,6 +289,50 @@ fn kind(line @ (words, dir): &Line, environment: &Environment) -> Result<Kind, D
         None if is_compiler || is_idle() => Kind::Idle,
         _ => Kind::Other,
     })
+}
+
+/// All the commands behind one, if their words show everything that they read. A script's or a generator's do not.
+pub fn spelled_out(line @ (words, dir): &Line, environment: &Environment) -> Option<Vec<Line>> {
+    if let [shell, option, script] = &words[..]
+        && (shell == "sh" || shell == "bash")
+        && option == "-c"
+    {
+        let lines = dry_run::dry_run(
+            script
+                .to_str()
+                .filter(|script| !script.contains(['$', '`']))?,
+            dir,
+        );
+        let spelled = lines.iter().map(|line| spelled_out(line, environment));
+        return Some(spelled.collect::<Option<Vec<_>>>()?.concat());
+    }
+    let tool = ToolRun::of(words, dir, environment);
+    let lines = match &tool {
+        // Its build files may be generated anew.
+        Some(tool) if tool.tracks_commands() => return None,
+        Some(tool) => tool.recipes().ok()?.0,
+        None => vec![line.clone()],
+    };
+    let is_plain =
+        |line @ (words, _): &Line| match words.first().and_then(|program| program.to_str()) {
+            Some("rm") => true,
+            _ if words.iter().any(needs_shell) => false,
+            Some(">" | "touch") => true,
+            _ => match kind(line, environment) {
+                Ok(Kind::Make) => tool.is_some(),
+                Ok(Kind::Other) | Err(_) => false,
+                Ok(_) => true,
+            },
+        };
+    lines.iter().all(is_plain).then_some(lines)
+}
+
+/// Whether only a shell can say what it stands for.
+fn needs_shell(word: &OsString) -> bool {
+    word.to_string_lossy()
+        .replace("$ORIGIN", "")
+        .contains(['$', '`', '*', '?'])
+        || word.as_encoded_bytes().starts_with(b"~")
 }
 
 /// Whether it is CMake's own copy of what the build compiles or links.

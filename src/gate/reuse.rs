@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::build::compile::{self, Versions};
+use crate::build::database::Line;
 use crate::build::environment::inherited_digest;
 use crate::build::inputs::Scanner;
-use crate::build::tools::ToolRun;
-use crate::build::{Compile, results};
+use crate::build::{Compile, results, survey};
 use crate::config::policy::Policy;
 use crate::gpu::file_type::FileType;
 use crate::gpu::names;
@@ -45,6 +45,8 @@ struct Kept {
     terms: u64,
     /// One of what the build takes from elsewhere.
     outside: u64,
+    /// It may read anything, so it is kept only in a workflow, whose own steps set up the machine.
+    is_script: bool,
     compiles: Vec<(Compile, Toolchain)>,
     /// As JSON.
     measurement: String,
@@ -70,6 +72,8 @@ pub fn measure(request: &Request, root: &Path, policy: &Policy, reuse: Reuse) ->
             (kept.trees.map(|then| then == before), kept.terms != terms);
         match reuse {
             Reuse::Never => false,
+            // The verdict is the one that its last run would have had with this accept.
+            Reuse::ForChange if kept.is_script => (is_built || is_fresh) && is_accepted,
             Reuse::AfterAccept => is_built && is_accepted,
             Reuse::ForChange => is_built || is_fresh && is_accepted,
         }
@@ -158,7 +162,12 @@ impl Kept {
                 .iter()
                 .all(|compile| files::real(&compile.dir).starts_with(root)))
         .then_some(())?;
-        let (read, mut versions) = (read_outside(request, root, compiles), Versions::default());
+        let lines = commands(request);
+        (lines.is_some() || actions::is_running()).then_some(())?;
+        let (read, mut versions) = (
+            read_outside(request, root, compiles, lines.as_deref()),
+            Versions::default(),
+        );
         (!read
             .iter()
             .any(|path| files::is_changed_since(path, started)))
@@ -186,7 +195,8 @@ impl Kept {
         Some(Self {
             trees: [before, stamp(root, &unignored(root))],
             terms,
-            outside: outside(request, &read),
+            outside: outside(lines.as_deref(), &read),
+            is_script: lines.is_none(),
             compiles: compiles.iter().map(stored).collect(),
             measurement: String::from_utf8(json).ok()?,
         })
@@ -203,11 +213,13 @@ impl Kept {
             Vec::from_iter(self.compiles.iter().map(restored)),
             Versions::default(),
         );
+        let lines = commands(request);
+        let read = read_outside(request, root, &compiles, lines.as_deref());
         let is_same = self
             .compiles
             .iter()
             .all(|(compile, then)| then.is_known() && versions.of(compile) == then)
-            && outside(request, &read_outside(request, root, &compiles)) == self.outside;
+            && outside(lines.as_deref(), &read) == self.outside;
         let saved = saved::parse(self.measurement.as_bytes())
             .ok()
             .filter(|_| is_same)?;
@@ -230,14 +242,43 @@ impl Kept {
     }
 }
 
-/// The files outside the tree that the command names, or that its compiles may read now.
-fn read_outside(request: &Request, root: &Path, compiles: &[Compile]) -> BTreeSet<PathBuf> {
+fn commands(request: &Request) -> Option<Vec<Line>> {
+    let mut environment = Environment::inherited();
+    if let Some(toolkit) = request.cuda.map(crate::toolkit::provide).transpose().ok()? {
+        toolkit.select(&mut environment).ok()?;
+    }
+    survey::spelled_out(
+        &(request.build.to_vec(), files::real(".".as_ref())),
+        &environment,
+    )
+}
+
+/// What the commands name outside the tree, and what the compiles may read there now.
+fn read_outside(
+    request: &Request,
+    root: &Path,
+    compiles: &[Compile],
+    lines: Option<&[Line]>,
+) -> BTreeSet<PathBuf> {
     let mut scanner = Scanner::new(root);
+    // A file that is only written to changes with every build.
+    let lines = lines.into_iter().flatten().filter(|(words, _)| {
+        words
+            .first()
+            .is_some_and(|program| program != ">" && program != "touch")
+    });
+    let operands = lines.flat_map(|(words, dir)| {
+        words
+            .iter()
+            .flat_map(|word| paths_in(word))
+            .map(|path| dir.join(path))
+    });
     let named = request
         .build
         .iter()
         .flat_map(|word| paths_in(word))
-        .chain(which::which(&request.build[0]));
+        .chain(which::which(&request.build[0]))
+        .chain(operands);
     let read = compiles.iter().flat_map(|compile| {
         let options = compile::options_files(&compile.args).map(|file| compile.dir.join(file));
         scanner
@@ -254,16 +295,8 @@ fn read_outside(request: &Request, root: &Path, compiles: &[Compile]) -> BTreeSe
         .collect()
 }
 
-/// A digest of those, and of make's commands, since a makefile may include another from anywhere.
-fn outside(request: &Request, read: &BTreeSet<PathBuf>) -> u64 {
-    let make = ToolRun::of(
-        request.build,
-        &files::real(".".as_ref()),
-        &Environment::inherited(),
-    );
-    let commands = make
-        .filter(|tool| !tool.tracks_commands())
-        .and_then(|tool| Some(tool.recipes().ok()?.0));
+/// A digest of those files, and of the commands, since a makefile may include another from anywhere.
+fn outside(commands: Option<&[Line]>, read: &BTreeSet<PathBuf>) -> u64 {
     let mut hasher = Xxh3Default::new();
     (
         commands,

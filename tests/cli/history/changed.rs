@@ -466,6 +466,11 @@ fn a_whole_build_is_not_spared_after_an_edit_elsewhere_or_while_it_ran() {
     assert_eq!(compiled("make -B"), 1);
     site.write("site.mk", "F += -O2\n");
     assert_eq!(compiled("make -B"), 1);
+    // These may read any file.
+    commit(shop.write("build.sh", "make -B\n"));
+    assert_eq!([compiled("sh build.sh"), compiled("sh build.sh")], [1, 1]);
+    let plain = "sh -c 'rm -rf build && make'";
+    assert_eq!([compiled(plain), compiled(plain)], [1, 0]);
     let saving = "sh -c 'make -B && touch a.cu'";
     assert_eq!([compiled(saving), compiled(saving)], [1, 1]);
 }
