@@ -117,7 +117,10 @@ pub fn verdict_line(report: &Report) -> String {
             Rule::Registers,
             Rule::Slower,
         ];
-        rules.contains(&finding.rule) && finding.kind == Kind::Kernel && finding.before.is_some()
+        rules.contains(&finding.rule)
+            && finding.kind == Kind::Kernel
+            && finding.before.is_some()
+            && !finding.evidence.is_unfounded
     };
     let worse: HashSet<_> = errors.clone().map(|finding| &finding.name).collect();
     let kernels = counted(

@@ -81,7 +81,7 @@ impl Sentence {
             rest += " (inherited: the base commit has this too)";
         }
         if evidence.is_unfounded {
-            rest += " (this change loosens the baseline so, but its build has no such loss)";
+            rest += " (this change loosens the baseline so, but its build has no such loss; an accept takes that back)";
         }
         match evidence.timed {
             Some(timed) if rule == Rule::Slower => (lead, rest) = (None, timing(timed)),

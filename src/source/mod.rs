@@ -179,6 +179,7 @@ fn has_source(finding: &Finding) -> bool {
         finding.rule,
         Rule::Toolchain | Rule::NoBaseline | Rule::RemovedKernel
     ) && &*finding.name != UNNAMED
+        && !finding.evidence.is_unfounded
         && !names::is_library(&finding.name, finding.symbol.as_deref())
 }
 

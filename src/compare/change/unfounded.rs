@@ -38,7 +38,7 @@ impl Change<'_> {
         let mut edits = Vec::from_iter(edits.unique_by(Finding::key));
         edits
             .iter_mut()
-            .for_each(|edit| edit.evidence.is_unfounded = true);
+            .for_each(|edit| (edit.evidence.is_unfounded, edit.waiver) = (true, None));
         edits
     }
 

@@ -114,7 +114,8 @@ pub fn merge<'a>(
         .collect();
     for (group, is_covered) in groups.iter().zip(covered) {
         if group.pairs.iter().any(is_held) {
-            rows.all.extend(group.before.iter().map(|&row| row.clone()));
+            rows.all
+                .extend(group.before.iter().filter_map(|row| selection.kept(row)));
             rows.unmeasured
                 .extend(group.before.iter().map(|row| row.name.clone()));
             continue;
@@ -289,15 +290,10 @@ impl<'a> Rows<'a> {
 
     fn finish(mut self) -> (Vec<Function>, BTreeSet<Text>) {
         for &(before, copies) in &self.kept {
-            let restored = self
-                .selection
-                .choice
-                .and_then(|choice| choice.restores(before));
-            let mut row = Function {
-                copies,
-                figures: restored.unwrap_or(before.figures),
-                ..before.clone()
+            let Some(mut row) = self.selection.kept(before) else {
+                continue;
             };
+            row.copies = copies;
             // An architecture that was not built has the new parameters too.
             if let Some(spelling) = self.edited.get(&(&before.name, &before.unit)) {
                 (row.name, row.parameters) = spelling.clone();

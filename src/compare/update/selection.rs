@@ -2,7 +2,7 @@
 
 use crate::compare::pairing::Group;
 use crate::config::policy::Pattern;
-use crate::model::{Function, Measurement};
+use crate::model::{Function, Kind, Measurement};
 
 use super::choice::Choice;
 
@@ -26,6 +26,17 @@ pub struct Selection<'a> {
 }
 
 impl<'a> Selection<'a> {
+    /// A row that stays unmeasured, as it was before the change loosened it. A device function that did not spill had none.
+    pub(super) fn kept(&self, row: &Function) -> Option<Function> {
+        let Some(figures) = self.choice.and_then(|choice| choice.restores(row)) else {
+            return Some(row.clone());
+        };
+        (row.kind == Kind::Kernel || figures.spilled() != Some(0)).then(|| Function {
+            figures,
+            ..row.clone()
+        })
+    }
+
     /// Whether the run is meant to be the whole build, and all of it is taken.
     pub fn is_full(&self) -> bool {
         !self.is_selective() && !self.partial

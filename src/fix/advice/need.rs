@@ -30,6 +30,7 @@ const NOT_REGISTERS: &str = "Fewer registers would not help, so no limit is offe
 /// The needs of these findings. One that no count mends gets advice in place of a need.
 pub fn of(findings: &mut [Finding], gate: &Gate) -> Vec<Need> {
     let goals: Vec<(usize, Result<Goal, &str>)> = (findings.iter().enumerate())
+        .filter(|(_, finding)| !finding.evidence.is_unfounded)
         .filter_map(|(at, finding)| Some((at, goal(finding, gate)?)))
         .collect();
     // A kernel's findings share one register limit, the lowest. It gets none if one of them needs more registers.
