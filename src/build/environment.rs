@@ -34,6 +34,10 @@ fn is_listed(list: &str, name: &OsStr) -> bool {
         })
 }
 
+pub(super) fn is_for_compilers(name: &str) -> bool {
+    is_listed(COMPILER_VARIABLES, name.as_ref())
+}
+
 /// A digest of the variables of this process that may change a build.
 pub fn inherited_digest() -> String {
     let variables = std::env::vars_os().filter(|(name, _)| !is_listed(IDLE_VARIABLES, name));

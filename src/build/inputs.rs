@@ -152,11 +152,7 @@ impl<'a> Scanner<'a> {
             toolkit.as_ref().is_some_and(|home| path.starts_with(home))
                 || path.starts_with("/usr/include")
         };
-        let variables = compile.iter().flat_map(|compile| {
-            let lists = ["CPATH", "CPLUS_INCLUDE_PATH"].map(|name| compile.environment.get(name));
-            let folders = lists.into_iter().flatten().flat_map(std::env::split_paths);
-            folders.map(|folder| files::real(&compile.dir.join(folder)))
-        });
+        let variables = compile.into_iter().flat_map(variable_folders);
         // Fortran's modules are in the working folder.
         let is_fortran = |source: &PathBuf| FileType::of(source).is_some_and(FileType::is_fortran);
         let modules = compile.filter(|_| arguments.sources.iter().any(is_fortran));
@@ -251,6 +247,23 @@ pub fn toolkit_of(compile: &Compile) -> Option<PathBuf> {
             .nth(2)?
             .to_owned(),
     )
+}
+
+/// Every folder in which a compile looks for headers.
+pub fn header_folders(compile: &Compile) -> Vec<PathBuf> {
+    let toolkit = toolkit_of(compile).map(|home| home.join("include"));
+    let system = SYSTEM_HEADERS.map(PathBuf::from).into_iter().chain(toolkit);
+    Vec::from_iter(
+        system
+            .chain(compile.include_folders())
+            .chain(variable_folders(compile)),
+    )
+}
+
+fn variable_folders(compile: &Compile) -> impl Iterator<Item = PathBuf> {
+    let lists = ["CPATH", "CPLUS_INCLUDE_PATH"].map(|name| compile.environment.get(name));
+    let folders = lists.into_iter().flatten().flat_map(std::env::split_paths);
+    folders.map(|folder| files::real(&compile.dir.join(folder)))
 }
 
 /// The first of these that the compile really reads. The scan also finds those behind an `#if` that is off.

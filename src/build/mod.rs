@@ -8,7 +8,7 @@
 //! | What got past it is noticed | `escapes`, `relay` |
 //! | Earlier builds' steps count while they are up to date | `ledger`, `recall`, `membership`, `inputs`, `generated`, `recipe`, `unseen` |
 //! | The build says what it would compile now | `plan`, `tools`, `stage`, `rehearsal`, `dry_run` |
-//! | Compiles are named, and run apart from any build | `survey`, `results` |
+//! | Compiles are named, and run apart from any build | `survey`, `kind`, `plain`, `results` |
 
 mod claims;
 pub mod compile;
@@ -24,10 +24,12 @@ mod host;
 pub mod identity;
 pub mod includes;
 pub mod inputs;
+mod kind;
 pub mod launcher;
 pub mod ledger;
 mod membership;
 mod offload_link;
+pub mod plain;
 pub mod plan;
 pub mod recall;
 mod recipe;

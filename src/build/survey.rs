@@ -6,21 +6,18 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use rayon::prelude::*;
-use regex::regex;
+use serde_json::Value;
 
 use super::compile::{self, Compile};
 use super::database::{self, Line};
+pub use super::kind::Doubt;
+use super::kind::{Kind, kind, shown};
 use super::tools::ToolRun;
-use super::{Build, dry_run};
-use crate::gpu::compilers::{self, Family};
+use super::{Build, dry_run, environment};
 use crate::gpu::file_type::{self, FileType};
-use crate::gpu::product::Product;
 use crate::util::environment::Environment;
+use crate::util::files;
 use crate::util::process::ask;
-use crate::util::{files, shell};
-
-/// Why the commands cannot be trusted, as a clause.
-pub type Doubt = String;
 
 #[derive(Default)]
 pub struct Survey {
@@ -36,17 +33,6 @@ pub struct Survey {
     pub script: Option<String>,
     /// The commands that take objects, each with its script or its list of them.
     pub links: Vec<String>,
-}
-
-/// What a line of a build is.
-enum Kind {
-    Gpu(Compile),
-    Host(Compile),
-    /// It compiles nothing, and writes no source.
-    Idle,
-    /// It runs make, which only a dry run on the stage follows.
-    Make,
-    Other,
 }
 
 impl Survey {
@@ -122,6 +108,7 @@ impl Survey {
                     }
                     Kind::Make if tool.follows(&line.0) => {}
                     Kind::Idle => survey.note_link(line),
+                    Kind::Text => survey.made.extend(named_output(line)),
                     Kind::Other | Kind::Make if !copies_outputs(line, &survey.made) => {
                         survey.script.get_or_insert_with(|| shown(line));
                     }
@@ -158,6 +145,10 @@ impl Survey {
                 self.note_link(line);
                 return Ok(true);
             }
+            Kind::Text => {
+                self.made.extend(named_output(line));
+                return Ok(true);
+            }
             Kind::Make | Kind::Other => return Ok(false),
         };
         let is_made = |file: &PathBuf| !file.is_file() || self.made.contains(file);
@@ -176,163 +167,12 @@ impl Survey {
     }
 }
 
-fn kind(line @ (words, dir): &Line, environment: &Environment) -> Result<Kind, Doubt> {
-    let mut environment = environment.clone();
-    let settings = words
+fn named_output((words, dir): &Line) -> Option<PathBuf> {
+    let (_, file) = words
         .iter()
-        .map_while(|word| word.to_str()?.split_once('='));
-    let words = &words[settings
-        .map(|(name, value)| environment.set(name, value))
-        .count()..];
-    let words = &words[words
-        .iter()
-        .take_while(|word| compilers::is_launcher(word))
-        .count()..];
-    let Some((program, args)) = words.split_first() else {
-        return Ok(Kind::Idle);
-    };
-    let has_source = args
-        .iter()
-        .any(|word| file_type::is_source(&word.to_string_lossy()));
-    // A condition or a loop decides what a compile is, and whether it runs.
-    if regex!(r"^(?:if|then|elif|else|fi|do|done|[!{}])$").is_match(&program.to_string_lossy()) {
-        let inner = kind(&(args.to_vec(), dir.clone()), &environment)?;
-        let may_compile = has_source || args.iter().any(|word| word == "-c" || word == "-o");
-        return Ok(if may_compile && !matches!(inner, Kind::Make) {
-            Kind::Other
-        } else {
-            inner
-        });
-    }
-    let found = Compile::of(words, &environment, dir);
-    if found.is_some()
-        && (has_source || args.iter().any(|word| word == "-c" || word == "-dc"))
-        && args.iter().any(needs_shell)
-    {
-        return Err(format!(
-            "only a shell can say what `{}` compiles",
-            shown(line)
-        ));
-    }
-    if let Some(compile) = found {
-        let all = compile.all_words();
-        let (product, is_nvcc) = (Product(&all), compile.family == Family::Nvcc);
-        let flags = product.flags();
-        return match compile.family {
-            _ if !compile.words.iter().any(|word| file_type::is_source(word))
-                && compile.files().0.is_empty() =>
-            {
-                Ok(Kind::Idle)
-            }
-            _ if is_nvcc && product.stops_before_ptxas() => Ok(Kind::Idle),
-            Family::Nvcc | Family::Clang | Family::Amdgpu
-                if !flags.link_time && (is_nvcc || !flags.relocatable) =>
-            {
-                Ok(Kind::Gpu(compile))
-            }
-            _ => Err(format!(
-                "`{}` needs the build's own modules or link",
-                shown(line)
-            )),
-        };
-    }
-    let name = Path::new(program)
-        .file_name()
-        .unwrap_or_default()
-        .to_string_lossy();
-    let text = args.iter().map(|word| word.to_string_lossy()).join(" ");
-    let is_compiler = Family::of_program(program).is_some()
-        || compilers::is_mpi_wrapper(program)
-        || regex!(
-            r"^(?:.+-)?(?:gcc|[gc]\+\+|cc|gfortran|flang(?:-new)?|ic[cx]|icp[cx]|ifx)(?:-[\d.]+)?$"
-        )
-        .is_match(&name);
-    if is_compiler
-        && regex!(r"(?:^| )-(?:fopenacc|foffload=[^d]|fopenmp-targets|-offload-arch)")
-            .is_match(&text)
-    {
-        return Err(format!(
-            "`{}` needs the build's own modules or link",
-            shown(line)
-        ));
-    }
-    let makes_code = !args
-        .iter()
-        .any(|word| compilers::NO_CODE_FLAGS.iter().any(|flag| word == flag));
-    let found = (is_compiler && has_source && makes_code)
-        .then(|| environment.find(program, dir).into_iter().next());
-    let is_idle = || {
-        match &*name {
-        "cp" | "mv" | "ln" => {
-            let is_binary = |word: &OsString| FileType::of(word).is_some_and(FileType::is_binary);
-            args.split_last().is_some_and(|(to, from)| is_binary(to) || from.iter().all(|word| is_binary(word) || word.as_encoded_bytes().starts_with(b"-")))
-        }
-        ">" => !args.iter().any(|file| file != "/dev/null" && !regex!(r"\.(?:d|log)$|^&").is_match(&file.to_string_lossy())),
-        "cmake" => regex!(r"^-E (?:cmake_\w+|rm|remove|echo|make_directory) |--check-build-system|/cmake_clean_target\.cmake$").is_match(&text),
-        _ => {
-            text.contains("--internal symbolextractor")
-                || regex!(r"^(?:-o|:|\[|test|true|false|exit|set|echo|printf|mkdir|rm|chmod|for|(?:.+-)?(?:ar|ranlib|strip|ld)(?:-[\d.]+)?)$").is_match(&name)
-        }
-    }
-    };
-    Ok(match found {
-        Some(Some(compiler)) => Kind::Host(Compile {
-            family: Family::Clang,
-            program: compiler.clone(),
-            args: args.to_vec(),
-            words: compile::expand(args, dir),
-            dir: dir.clone(),
-            compiler,
-            environment,
-        }),
-        None if name == "make" || name == "gmake" => Kind::Make,
-        None if is_compiler || is_idle() => Kind::Idle,
-        _ => Kind::Other,
-    })
-}
-
-/// All the commands behind one, if their words show everything that they read. A script's or a generator's do not.
-pub fn spelled_out(line @ (words, dir): &Line, environment: &Environment) -> Option<Vec<Line>> {
-    if let [shell, option, script] = &words[..]
-        && (shell == "sh" || shell == "bash")
-        && option == "-c"
-    {
-        let lines = dry_run::dry_run(
-            script
-                .to_str()
-                .filter(|script| !script.contains(['$', '`']))?,
-            dir,
-        );
-        let spelled = lines.iter().map(|line| spelled_out(line, environment));
-        return Some(spelled.collect::<Option<Vec<_>>>()?.concat());
-    }
-    let tool = ToolRun::of(words, dir, environment);
-    let lines = match &tool {
-        // Its build files may be generated anew.
-        Some(tool) if tool.tracks_commands() => return None,
-        Some(tool) => tool.recipes().ok()?.0,
-        None => vec![line.clone()],
-    };
-    let is_plain =
-        |line @ (words, _): &Line| match words.first().and_then(|program| program.to_str()) {
-            Some("rm") => true,
-            _ if words.iter().any(needs_shell) => false,
-            Some(">" | "touch") => true,
-            _ => match kind(line, environment) {
-                Ok(Kind::Make) => tool.is_some(),
-                Ok(Kind::Other) | Err(_) => false,
-                Ok(_) => true,
-            },
-        };
-    lines.iter().all(is_plain).then_some(lines)
-}
-
-/// Whether only a shell can say what it stands for.
-fn needs_shell(word: &OsString) -> bool {
-    word.to_string_lossy()
-        .replace("$ORIGIN", "")
-        .contains(['$', '`', '*', '?'])
-        || word.as_encoded_bytes().starts_with(b"~")
+        .tuple_windows()
+        .find(|(option, _)| *option == "-o")?;
+    Some(files::real_but_last(&dir.join(file)))
 }
 
 /// Whether it is CMake's own copy of what the build compiles or links.
@@ -341,14 +181,49 @@ fn copies_outputs((words, dir): &Line, made: &HashSet<PathBuf>) -> bool {
     matches!(&words[..], [cmake, mode, verb, from @ .., _] if Path::new(cmake).ends_with("cmake") && mode == "-E" && (verb == "copy" || verb == "copy_if_different") && from.iter().all(is_made))
 }
 
-/// The start of a command, for a message.
-fn shown((words, _): &Line) -> String {
-    let words = Vec::from_iter(words.iter().map(|word| word.to_string_lossy()));
-    let line = shell::command_line(&words);
-    match line.char_indices().nth(80) {
-        Some((at, _)) => format!("{} ...", &line[..at]),
-        None => line,
+/// A preset gives the build variables that no compile database shows.
+pub fn refuse_presets(command: &[OsString], dir: &Path) -> Result<(), Doubt> {
+    let has_preset = command
+        .iter()
+        .any(|word| word.to_string_lossy().contains("--preset"));
+    let named = command
+        .iter()
+        .flat_map(|word| words_in(word))
+        .map(|word| dir.join(word.trim_start_matches("-S")));
+    let homes = named.chain([dir.to_owned()]).filter(|_| has_preset);
+    let mut unread = Vec::from_iter(homes.flat_map(|home| {
+        ["CMakePresets.json", "CMakeUserPresets.json"].map(|name| home.join(name))
+    }));
+    let mut seen = HashSet::new();
+    while let Some(file) = unread.pop() {
+        let text = std::fs::read(&file)
+            .ok()
+            .filter(|_| seen.insert(files::real(&file)));
+        let json: Value = text
+            .and_then(|text| serde_json::from_slice(&text).ok())
+            .unwrap_or_default();
+        let list = |key| json[key].as_array().into_iter().flatten();
+        unread.extend(
+            list("include")
+                .filter_map(Value::as_str)
+                .map(|name| file.with_file_name(name)),
+        );
+        let presets = list("configurePresets").chain(list("buildPresets"));
+        let mut names = presets
+            .filter_map(|preset| preset["environment"].as_object())
+            .flat_map(|variables| variables.keys());
+        if let Some(name) = names.find(|name| environment::is_for_compilers(name)) {
+            return Err(format!("a preset sets {name}, which compilers read"));
+        }
     }
+    Ok(())
+}
+
+/// A word of a command may be a shell's whole line.
+fn words_in(word: &OsString) -> impl Iterator<Item = &str> {
+    word.to_str()
+        .unwrap_or_default()
+        .split([' ', '=', '"', '\'', ';'])
 }
 
 /// The run of ninja or make that builds a configured folder.
@@ -363,10 +238,7 @@ fn tool_in(folder: &Path, environment: &Environment) -> Option<ToolRun> {
 
 /// The folders in which a command left a `compile_commands.json`, unless it went on to build them.
 pub fn configured(build: &Build, command: &[OsString], dir: &Path) -> Vec<PathBuf> {
-    let words = command
-        .iter()
-        .flat_map(|word| word.to_str())
-        .flat_map(|word| word.split([' ', '=', '"', '\'', ';']));
+    let words = command.iter().flat_map(words_in);
     let named =
         Vec::from_iter(words.map(|word| files::real(&dir.join(word.trim_start_matches("-B")))));
     let mut walk = ignore::WalkBuilder::new(dir);

@@ -180,6 +180,18 @@ impl ToolRun {
         Ok((lines, made))
     }
 
+    /// Has make read its makefiles, as a build would. Their `$(shell)` may write files.
+    pub fn read_makefiles(&self) -> Option<()> {
+        let mut make = self.environment.command(&self.command[0]);
+        ask_within(
+            make.arg("-n")
+                .args(&self.command[1..])
+                .current_dir(&self.dir),
+            LIMIT,
+        )
+        .map(drop)
+    }
+
     /// What make takes for out of date, though it has just run.
     pub(super) fn ask_for_outdated(&self) -> Vec<Line> {
         let answer = (!self.is_ninja()).then(|| self.ask_make(false)).flatten();

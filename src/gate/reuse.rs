@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::build::compile::{self, Versions};
-use crate::build::database::Line;
 use crate::build::environment::inherited_digest;
-use crate::build::inputs::Scanner;
-use crate::build::{Compile, results, survey};
+use crate::build::inputs::{self, Scanner};
+use crate::build::plain::Plain;
+use crate::build::{Compile, results};
 use crate::config::policy::Policy;
-use crate::gpu::file_type::FileType;
+use crate::gpu::file_type::{self, FileType};
 use crate::gpu::names;
 use crate::measure::scratch::paths_in;
 use crate::measure::{self, Measured, Request};
@@ -45,8 +45,6 @@ struct Kept {
     terms: u64,
     /// One of what the build takes from elsewhere.
     outside: u64,
-    /// It may read anything, so it is kept only in a workflow, whose own steps set up the machine.
-    is_script: bool,
     compiles: Vec<(Compile, Toolchain)>,
     /// As JSON.
     measurement: String,
@@ -73,7 +71,7 @@ pub fn measure(request: &Request, root: &Path, policy: &Policy, reuse: Reuse) ->
         match reuse {
             Reuse::Never => false,
             // The verdict is the one that its last run would have had with this accept.
-            Reuse::ForChange if kept.is_script => (is_built || is_fresh) && is_accepted,
+            Reuse::ForChange if actions::is_running() => (is_built || is_fresh) && is_accepted,
             Reuse::AfterAccept => is_built && is_accepted,
             Reuse::ForChange => is_built || is_fresh && is_accepted,
         }
@@ -86,6 +84,7 @@ pub fn measure(request: &Request, root: &Path, policy: &Policy, reuse: Reuse) ->
     };
     if let Some(kept) = kept.filter(fits)
         && let Some(measured) = kept.recall(request, root)
+        && stamp(root, &own) == before
     {
         console::note(
             "these sources were measured before, with this command and compiler, so nothing is built (--rebuild builds them)",
@@ -162,13 +161,9 @@ impl Kept {
                 .iter()
                 .all(|compile| files::real(&compile.dir).starts_with(root)))
         .then_some(())?;
-        let lines = commands(request);
-        (lines.is_some() || actions::is_running()).then_some(())?;
-        let (read, mut versions) = (
-            read_outside(request, root, compiles, lines.as_deref()),
-            Versions::default(),
-        );
-        (!read
+        let (outside, mut versions) = (Outside::of(request, root, compiles)?, Versions::default());
+        (!outside
+            .files
             .iter()
             .any(|path| files::is_changed_since(path, started)))
         .then_some(())?;
@@ -195,16 +190,13 @@ impl Kept {
         Some(Self {
             trees: [before, stamp(root, &unignored(root))],
             terms,
-            outside: outside(lines.as_deref(), &read),
-            is_script: lines.is_none(),
+            outside: outside.digest(),
             compiles: compiles.iter().map(stored).collect(),
             measurement: String::from_utf8(json).ok()?,
         })
     }
 
     fn recall(&self, request: &Request, root: &Path) -> Option<Measured> {
-        // A fresh machine has yet to install it.
-        request.cuda.map(crate::toolkit::provide).transpose().ok()?;
         let restored = |(compile, _): &(Compile, _)| Compile {
             environment: compile.environment.restored(),
             ..compile.clone()
@@ -213,13 +205,17 @@ impl Kept {
             Vec::from_iter(self.compiles.iter().map(restored)),
             Versions::default(),
         );
-        let lines = commands(request);
-        let read = read_outside(request, root, &compiles, lines.as_deref());
+        let outside = Outside::of(request, root, &compiles)?;
         let is_same = self
             .compiles
             .iter()
             .all(|(compile, then)| then.is_known() && versions.of(compile) == then)
-            && outside(lines.as_deref(), &read) == self.outside;
+            && outside.digest() == self.outside
+            && outside
+                .plain
+                .makes
+                .iter()
+                .all(|make| make.read_makefiles().is_some());
         let saved = saved::parse(self.measurement.as_bytes())
             .ok()
             .filter(|_| is_same)?;
@@ -242,68 +238,85 @@ impl Kept {
     }
 }
 
-fn commands(request: &Request) -> Option<Vec<Line>> {
-    let mut environment = Environment::inherited();
-    if let Some(toolkit) = request.cuda.map(crate::toolkit::provide).transpose().ok()? {
-        toolkit.select(&mut environment).ok()?;
+/// What a build takes from outside the tree.
+struct Outside {
+    plain: Plain,
+    /// Those that its commands name, or that its sources may include.
+    files: BTreeSet<PathBuf>,
+    /// Where a macro or a library's header may find more.
+    folders: BTreeSet<PathBuf>,
+}
+
+impl Outside {
+    /// `None` where it may take anything. In a workflow it may, since that workflow's own steps set up the machine.
+    fn of(request: &Request, root: &Path, compiles: &[Compile]) -> Option<Self> {
+        let mut environment = Environment::inherited();
+        // A fresh machine has yet to install it.
+        if let Some(toolkit) = request.cuda.map(crate::toolkit::provide).transpose().ok()? {
+            toolkit.select(&mut environment).ok()?;
+        }
+        let plain = match actions::is_running() {
+            true => Plain::default(),
+            false => Plain::of(request.build, &files::real(".".as_ref()), &environment)?,
+        };
+        let operands = plain.lines.iter().flat_map(|(words, dir)| {
+            words
+                .iter()
+                .flat_map(|word| paths_in(word))
+                .map(|path| dir.join(path))
+        });
+        let mut scanner = Scanner::new(root);
+        let read = compiles.iter().chain(&plain.compiles).flat_map(|compile| {
+            let options = compile::options_files(&compile.args).map(|file| compile.dir.join(file));
+            let sources = Vec::from_iter(
+                compile
+                    .words
+                    .iter()
+                    .filter(|word| file_type::is_source(word))
+                    .map(|word| files::real(&compile.dir.join(word))),
+            );
+            let included = scanner
+                .closure(Some(compile), sources.into_iter())
+                .into_keys();
+            included
+                .chain(options)
+                .chain(compile.named_files())
+                .chain([compile.program.clone()])
+        });
+        let outside = |paths: BTreeSet<PathBuf>| {
+            paths
+                .into_iter()
+                .map(|path| files::real(&path))
+                .filter(|path| !path.starts_with(root))
+        };
+        Some(Self {
+            files: outside(operands.chain(read).collect())
+                .filter(|path| path.is_file())
+                .collect(),
+            folders: outside(
+                plain
+                    .compiles
+                    .iter()
+                    .flat_map(inputs::header_folders)
+                    .collect(),
+            )
+            .collect(),
+            plain,
+        })
     }
-    survey::spelled_out(
-        &(request.build.to_vec(), files::real(".".as_ref())),
-        &environment,
-    )
-}
 
-/// What the commands name outside the tree, and what the compiles may read there now.
-fn read_outside(
-    request: &Request,
-    root: &Path,
-    compiles: &[Compile],
-    lines: Option<&[Line]>,
-) -> BTreeSet<PathBuf> {
-    let mut scanner = Scanner::new(root);
-    // A file that is only written to changes with every build.
-    let lines = lines.into_iter().flatten().filter(|(words, _)| {
-        words
-            .first()
-            .is_some_and(|program| program != ">" && program != "touch")
-    });
-    let operands = lines.flat_map(|(words, dir)| {
-        words
+    /// The commands are part of it, since a makefile may include another from anywhere.
+    fn digest(&self) -> u64 {
+        let mut hasher = Xxh3Default::new();
+        self.plain.lines.hash(&mut hasher);
+        self.files
             .iter()
-            .flat_map(|word| paths_in(word))
-            .map(|path| dir.join(path))
-    });
-    let named = request
-        .build
-        .iter()
-        .flat_map(|word| paths_in(word))
-        .chain(which::which(&request.build[0]))
-        .chain(operands);
-    let read = compiles.iter().flat_map(|compile| {
-        let options = compile::options_files(&compile.args).map(|file| compile.dir.join(file));
-        scanner
-            .read_by(compile)
-            .into_keys()
-            .chain(options)
-            .chain(compile.named_files())
-            .chain([compile.program.clone()])
-    });
-    let all = BTreeSet::from_iter(named.chain(read))
-        .into_iter()
-        .map(|path| files::real(&path));
-    all.filter(|path| !path.starts_with(root) && path.is_file())
-        .collect()
-}
-
-/// A digest of those files, and of the commands, since a makefile may include another from anywhere.
-fn outside(commands: Option<&[Line]>, read: &BTreeSet<PathBuf>) -> u64 {
-    let mut hasher = Xxh3Default::new();
-    (
-        commands,
-        Vec::from_iter(read.iter().map(|path| (path, files::hash(path)))),
-    )
-        .hash(&mut hasher);
-    hasher.finish()
+            .for_each(|path| (path, files::hash(path)).hash(&mut hasher));
+        self.folders
+            .iter()
+            .for_each(|folder| stamp(folder, &HashSet::new()).hash(&mut hasher));
+        hasher.finish()
+    }
 }
 
 /// A digest of all below a folder. What is not among its `own` files may be large, so it counts by size and time.

@@ -191,6 +191,7 @@ impl Change<'_> {
         );
         if !changed.is_empty() {
             head.refuse_script().map_err(Trouble::Doubt)?;
+            parent.refuse_script().map_err(doubted)?;
             if is_dry {
                 self.refuse_rewriting(&base, head, &changed)
                     .map_err(Trouble::Doubt)?;

@@ -70,6 +70,9 @@ pub fn name_compiles(request: &Request) -> Result<Named> {
         .unwrap_or_default();
     Ok(match folders.is_empty() {
         true => Named::Built(Box::new(started)),
-        false => Named::Configure(Survey::of_folders(folders, &environment)),
+        false => Named::Configure(
+            survey::refuse_presets(request.build, &dir)
+                .and_then(|()| Survey::of_folders(folders, &environment)),
+        ),
     })
 }
