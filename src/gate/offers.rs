@@ -67,7 +67,9 @@ impl Offers<'_> {
         let family = |name: &str| names::series(names::without_parameters(name));
         let held =
             HashSet::<_>::from_iter(run.unrebuilt_kernels.iter().filter_map(|name| family(name)));
-        let is_loss = |found: &&Finding| found.is_loss() && found.after.is_some();
+        let is_loss = |found: &&Finding| {
+            found.is_loss() && found.after.is_some() && !found.evidence.is_unfounded
+        };
         let losses = Vec::from_iter(
             report
                 .findings

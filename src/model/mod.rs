@@ -38,7 +38,7 @@ pub use lineage::{Descent, Lineage};
 pub use measurement::Measurement;
 pub(crate) use metric::with_metrics;
 pub use metric::{Figures, Metric, Stored};
-pub use report::{Accepted, PolicySource, Report, UnitCount};
+pub use report::{Accepted, Loosened, PolicySource, Report, UnitCount};
 pub use rule::Rule;
 pub(crate) use rule::with_rules;
 pub use scope::{DEFAULT_VARIANT, Scope, Shard, check_variant_name};

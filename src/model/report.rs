@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Diagnostic, Finding, Function, Level, Measurement, Rule, Scope, Shard, ToolchainChange, Verdict,
+    Diagnostic, Figures, Finding, Function, Level, Measurement, Rule, Scope, Shard, Text,
+    ToolchainChange, Verdict,
 };
 
 /// What a pull request lets through, against its base branch.
@@ -24,6 +25,15 @@ pub enum PolicySource {
     Absent(String),
     /// `--policy` named it, so no file is read.
     Preset(String),
+}
+
+/// A row of the baseline that a change loosened for no loss.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Loosened {
+    pub name: Text,
+    pub arch: Option<Text>,
+    pub before: Figures,
+    pub now: Figures,
 }
 
 /// The GPU units of a build.
@@ -71,6 +81,9 @@ pub struct Report {
     pub blame: Option<String>,
     /// Set when a pull request changes the baseline or the policy.
     pub accepted: Option<Accepted>,
+    /// What an accept restores. Never stored.
+    #[serde(skip)]
+    pub loosened: Vec<Loosened>,
     /// From the repository's root, where the run has a baseline in it. Never stored.
     #[serde(skip)]
     pub baseline_path: Option<String>,
@@ -104,6 +117,7 @@ impl Report {
             policy: None,
             accept: None,
             accepted: None,
+            loosened: Vec::new(),
             baseline_path: None,
             full_text: None,
             blame: None,

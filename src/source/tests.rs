@@ -47,6 +47,7 @@ fn place_row(
         version: 1,
         baseline_path: None,
         full_text: None,
+        loosened: Vec::new(),
         policy: None,
         blame: None,
         kernels: 0,

@@ -272,7 +272,9 @@ impl Change<'_> {
         findings::sort(&mut report.findings);
         let mut seen = HashSet::new();
         report.findings.retain(|found| seen.insert(found.key()));
-        report.findings.extend(self.unfounded());
+        let unfounded = self.unfounded();
+        report.loosened = self.loosened(&unfounded);
+        report.findings.extend(unfounded);
         self.count(&mut report.findings, &own);
         report.diagnostics.extend(has_doubted.then(|| {
             Code::NothingInherited.says(format!(

@@ -1,10 +1,12 @@
 //! A change must not loosen the baseline for a loss that its build does not have, since a later one could use that room.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 
 use super::Change;
 use crate::gpu::names;
-use crate::model::{Figures, Finding, Function, Kind, Measurement};
+use crate::model::{Figures, Finding, Function, Kind, Loosened, Measurement};
 
 impl Change<'_> {
     /// The losses from the parent's baseline to the change's, in kernels that have none at all. Where the change adds a
@@ -40,6 +42,34 @@ impl Change<'_> {
             .iter_mut()
             .for_each(|edit| (edit.evidence.is_unfounded, edit.waiver) = (true, None));
         edits
+    }
+
+    /// The rows behind these findings, as the two baselines name them. Numbers may have shifted, so a family counts whole.
+    pub(super) fn loosened(&self, unfounded: &[Finding]) -> Vec<Loosened> {
+        let Some((old, new)) = self.old_baseline.zip(self.head.baseline) else {
+            return Vec::new();
+        };
+        let families = HashSet::<_>::from_iter(
+            unfounded
+                .iter()
+                .map(|found| names::unnumbered(&found.name).0),
+        );
+        let rows = new.kernels.iter().chain(&new.functions).filter(|row| {
+            !families.is_empty() && families.contains(&names::unnumbered(&row.name).0)
+        });
+        let loosened = |row: &Function| {
+            Some(Loosened {
+                before: self
+                    .loosened_while_absent(row, old)
+                    .first()?
+                    .before?
+                    .figures,
+                name: row.name.clone(),
+                arch: row.arch.clone(),
+                now: row.figures,
+            })
+        };
+        rows.filter_map(loosened).collect()
     }
 
     /// No figures stand behind such a row, so it may hold no more than it did.

@@ -1,10 +1,10 @@
 //! What accepting a change takes: its own findings, and never a loss that it inherited.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
 use crate::compare::pairing::Group;
 use crate::gpu::names;
-use crate::model::{Figures, Finding, Function, Level, Report, Rule, Text};
+use crate::model::{Figures, Finding, Function, Level, Loosened, Report, Rule, Text};
 
 type Subjects = HashSet<(Text, Option<Text>)>;
 
@@ -13,8 +13,7 @@ pub struct Choice {
     own: Subjects,
     /// Those of them whose accept must be counted.
     pub(super) counts: Vec<((Text, Option<Text>), u32)>,
-    /// The figures that it loosened for no loss, each with those of before.
-    loosened: HashMap<((Text, Option<Text>), Figures), Figures>,
+    loosened: Vec<Loosened>,
     /// The same names, without their numbers.
     families: HashSet<String>,
     /// Inherited losses, and missing kernels that were not asked for.
@@ -46,17 +45,7 @@ impl Choice {
         };
         Some(Self {
             also: |_| false,
-            loosened: (report
-                .findings
-                .iter()
-                .filter(|found| found.evidence.is_unfounded))
-            .filter_map(|found| {
-                Some((
-                    (found.subject(), found.after?.figures),
-                    found.before?.figures,
-                ))
-            })
-            .collect(),
+            loosened: report.loosened.clone(),
             counts: (report.findings.iter().filter(is_own))
                 .filter_map(|found| Some((found.subject(), found.next_count?)))
                 .collect(),
@@ -124,9 +113,10 @@ impl Choice {
 
     /// What a row that stays unmeasured held before the change loosened it.
     pub(super) fn restores(&self, row: &Function) -> Option<Figures> {
-        self.loosened
-            .get(&((row.name.clone(), row.arch.clone()), row.figures))
-            .copied()
+        let is_row = |one: &&Loosened| {
+            (&one.name, &one.arch, one.now) == (&row.name, &row.arch, row.figures)
+        };
+        self.loosened.iter().find(is_row).map(|one| one.before)
     }
 
     pub fn is_left(&self, finding: &Finding) -> bool {

@@ -84,8 +84,15 @@ pub fn merge<'a>(
             || sides
                 .is_some_and(|(old, new)| old.name != new.name && numbered.contains(&place(new)))
     };
-    let is_shifted =
-        |pair: &&Pair| !kept.is_empty() && (takes_number(pair) || pair.before.is_none());
+    // Git cannot follow a row that was edited.
+    let is_loosened = |row: &Function| {
+        selection
+            .choice
+            .is_some_and(|choice| choice.restores(row).is_some())
+    };
+    let is_shifted = |pair: &&Pair| {
+        !kept.is_empty() && (takes_number(pair) || pair.before.is_none_or(is_loosened))
+    };
     let mut held = HashSet::<_>::from_iter(
         pairs
             .clone()

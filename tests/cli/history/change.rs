@@ -391,3 +391,33 @@ fn the_rows_of_what_moved_to_an_uncompiled_source_cannot_be_loosened() {
         assert_eq!(shop.read(BASELINE), stored);
     }
 }
+
+#[test]
+fn loosened_lambdas_are_restored_under_their_stored_numbers() {
+    let build = format!("{NVCC} --extended-lambda -c k.cu");
+    let launch = |width| {
+        format!(
+            "run<<<1, 32>>>({}, q);\n",
+            function("[] __device__ ", width).trim_end()
+        )
+    };
+    let source = |launches: String| {
+        format!(
+            "template <class F> __global__ void run(F f, float* p) {{ f(p); }}\nvoid host(float* q) {{\n{launches}}}\n"
+        )
+    };
+    let shop = Workshop::new();
+    shop.write("k.cu", source(launch(8) + &launch(20)))
+        .write(".gitignore", "*.o\n");
+    shop.run(&format!("update -- {build}")).exits(0);
+    commit(&shop);
+    let stored = shop.read(BASELINE);
+    shop.write("k.cu", source(launch(20)))
+        .write("other.cu", source(launch(8)));
+    shop.sh(&format!("sed -i 's/registers: /&1/' {BASELINE}"));
+    shop.run(&format!("{CHECK} --base HEAD -- {build}"))
+        .exits(1)
+        .says("its build has no such loss");
+    shop.run(&format!("update --base HEAD -- {build}")).exits(0);
+    assert_eq!(shop.read(BASELINE), stored);
+}
