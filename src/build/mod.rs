@@ -8,7 +8,7 @@
 //! | What got past it is noticed | `escapes`, `relay` |
 //! | Earlier builds' steps count while they are up to date | `ledger`, `recall`, `membership`, `inputs`, `generated`, `recipe`, `unseen` |
 //! | The build says what it would compile now | `plan`, `tools`, `stage`, `rehearsal`, `dry_run` |
-//! | Compiles are named, and run apart from any build | `survey`, `kind`, `plain`, `results` |
+//! | Compiles are named, and run apart from any build | `survey`, `kind`, `plain`, `presets`, `results` |
 
 mod claims;
 pub mod compile;
@@ -31,6 +31,7 @@ mod membership;
 mod offload_link;
 pub mod plain;
 pub mod plan;
+pub mod presets;
 pub mod recall;
 mod recipe;
 pub mod recompile;
@@ -90,6 +91,8 @@ pub struct Build {
     pub tools: Vec<ToolRun>,
     /// All that any compiler was given, the host's too.
     pub sources: Vec<PathBuf>,
+    /// CMake's files of those that it was given.
+    pub presets: Vec<PathBuf>,
     pub triton: triton::Output,
     pub diagnostics: Vec<Diagnostic>,
     pub started: SystemTime,
@@ -183,8 +186,22 @@ pub fn run(
     let mut steps = last_runs(steps, escapes.steps);
     step::follow_moves(&mut steps, place.dir, started);
     let notes = spool::read_all(run_dir, "host")?;
-    let others = notes.iter().filter_map(|(_, note)| ToolRun::parse(note));
-    let mut sources = Vec::from_iter(others.flat_map(|run| host::sources(&run.command, &run.dir)));
+    let (cmakes, others): (Vec<_>, Vec<_>) = notes
+        .iter()
+        .filter_map(|(_, note)| ToolRun::parse(note))
+        .partition(|run| Path::new(&run.command[0]).ends_with("cmake"));
+    // No hook is loaded into a static CMake.
+    let own = ToolRun::new(command, place.dir, &environment);
+    let presets = cmakes
+        .iter()
+        .chain(&own)
+        .flat_map(presets::files_of)
+        .collect();
+    let mut sources = Vec::from_iter(
+        others
+            .iter()
+            .flat_map(|run| host::sources(&run.command, &run.dir)),
+    );
     let (mut versions, mut compilers) = (Versions::default(), BTreeSet::new());
     for step in &mut steps {
         if let Some(compile) = &step.compile {
@@ -204,6 +221,7 @@ pub fn run(
         links,
         tools,
         sources,
+        presets,
         triton,
         diagnostics: toolkit.map_or(Vec::new(), |toolkit| toolkit.check_use(&compilers)),
         started,

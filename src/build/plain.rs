@@ -1,4 +1,4 @@
-//! A build whose commands show all that it reads. A script's, a generator's or CMake's do not.
+//! A build whose commands show all that it reads. Those of a script, a generator, a `$(shell)` or CMake do not.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -7,6 +7,7 @@ use super::Compile;
 use super::database::Line;
 use super::dry_run::dry_run;
 use super::kind::{Kind, kind, needs_shell};
+use super::stage::NO_SHELL;
 use super::tools::ToolRun;
 use crate::util::environment::Environment;
 
@@ -15,7 +16,6 @@ pub struct Plain {
     pub lines: Vec<Line>,
     /// The host's too.
     pub compiles: Vec<Compile>,
-    pub makes: Vec<ToolRun>,
 }
 
 impl Plain {
@@ -38,12 +38,12 @@ impl Plain {
                 .into_iter()
                 .try_for_each(|line| self.follow(line, environment));
         }
-        let Some(make) = ToolRun::of(words, dir, environment) else {
+        let Some(mut make) = ToolRun::of(words, dir, environment) else {
             return self.add(line, environment, false);
         };
-        (!make.is_ninja()).then_some(())?;
+        (!make.is_ninja() && !words.iter().any(needs_shell)).then_some(())?;
+        make.environment.set(NO_SHELL, "1");
         let (lines, _) = make.recipes().ok()?;
-        self.makes.push(make);
         lines
             .into_iter()
             .try_for_each(|line| self.add(line, environment, true))

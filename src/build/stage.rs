@@ -16,6 +16,7 @@ use crate::util::{files, shell};
 /// The makefile's own shell runs this, with a line. make reads a `$(shell)` through a pipe of its own.
 const SCRIPT: &str = r#"if [ -p /proc/$$/fd/1 ] && ! [ /proc/$$/fd/1 -ef /proc/$PPID/fd/1 ]; then
     unset REGGUARD_RUN
+    [ -z "$REGGUARD_NO_SHELL" ] || { echo 'make: *** the makefile calls $(shell)' >&2; exit; }
     [ -z "$REGGUARD_SCRATCH" ] || PATH=${PATH#*:}
     exec "${BASH:-/bin/sh}" -c "$1"
 fi
@@ -40,6 +41,8 @@ const VARIABLES: &str = "$PATH|$NVCC_PREPEND_FLAGS|$NVCC_APPEND_FLAGS|$NVCC_CCBI
     $C_INCLUDE_PATH|$CCC_OVERRIDE_OPTIONS|$HIPCC_COMPILE_FLAGS_APPEND|$OMPI_CXX|$MPICH_CXX";
 /// A folder that is thrown away, in which a makefile's `$(shell)` may therefore write.
 pub const SCRATCH: &str = "REGGUARD_SCRATCH";
+/// Where this is set, a makefile that calls `$(shell)` cannot be read.
+pub(super) const NO_SHELL: &str = "REGGUARD_NO_SHELL";
 const SCRIPT_NAME: &str = "recipe";
 /// They do nothing here, since they would end a script by failing.
 const IDLE: [&str; 5] = ["rm", "mkdir", "cp", "mv", "ln"];

@@ -6,14 +6,15 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use rayon::prelude::*;
-use serde_json::Value;
 
 use super::compile::{self, Compile};
 use super::database::{self, Line};
 pub use super::kind::Doubt;
 use super::kind::{Kind, kind, shown};
 use super::tools::ToolRun;
-use super::{Build, dry_run, environment};
+use super::{Build, dry_run};
+use crate::gpu::arguments::Arguments;
+use crate::gpu::compilers::Family;
 use crate::gpu::file_type::{self, FileType};
 use crate::util::environment::Environment;
 use crate::util::files;
@@ -168,62 +169,14 @@ impl Survey {
 }
 
 fn named_output((words, dir): &Line) -> Option<PathBuf> {
-    let (_, file) = words
-        .iter()
-        .tuple_windows()
-        .find(|(option, _)| *option == "-o")?;
-    Some(files::real_but_last(&dir.join(file)))
+    let arguments = Arguments::parse(Family::Clang, &compile::expand(words, dir), &|_| None);
+    Some(files::real_but_last(&dir.join(arguments.output?)))
 }
 
 /// Whether it is CMake's own copy of what the build compiles or links.
 fn copies_outputs((words, dir): &Line, made: &HashSet<PathBuf>) -> bool {
     let is_made = |word: &OsString| made.contains(&files::real_but_last(&dir.join(word)));
     matches!(&words[..], [cmake, mode, verb, from @ .., _] if Path::new(cmake).ends_with("cmake") && mode == "-E" && (verb == "copy" || verb == "copy_if_different") && from.iter().all(is_made))
-}
-
-/// A preset gives the build variables that no compile database shows.
-pub fn refuse_presets(command: &[OsString], dir: &Path) -> Result<(), Doubt> {
-    let has_preset = command
-        .iter()
-        .any(|word| word.to_string_lossy().contains("--preset"));
-    let named = command
-        .iter()
-        .flat_map(|word| words_in(word))
-        .map(|word| dir.join(word.trim_start_matches("-S")));
-    let homes = named.chain([dir.to_owned()]).filter(|_| has_preset);
-    let mut unread = Vec::from_iter(homes.flat_map(|home| {
-        ["CMakePresets.json", "CMakeUserPresets.json"].map(|name| home.join(name))
-    }));
-    let mut seen = HashSet::new();
-    while let Some(file) = unread.pop() {
-        let text = std::fs::read(&file)
-            .ok()
-            .filter(|_| seen.insert(files::real(&file)));
-        let json: Value = text
-            .and_then(|text| serde_json::from_slice(&text).ok())
-            .unwrap_or_default();
-        let list = |key| json[key].as_array().into_iter().flatten();
-        unread.extend(
-            list("include")
-                .filter_map(Value::as_str)
-                .map(|name| file.with_file_name(name)),
-        );
-        let presets = list("configurePresets").chain(list("buildPresets"));
-        let mut names = presets
-            .filter_map(|preset| preset["environment"].as_object())
-            .flat_map(|variables| variables.keys());
-        if let Some(name) = names.find(|name| environment::is_for_compilers(name)) {
-            return Err(format!("a preset sets {name}, which compilers read"));
-        }
-    }
-    Ok(())
-}
-
-/// A word of a command may be a shell's whole line.
-fn words_in(word: &OsString) -> impl Iterator<Item = &str> {
-    word.to_str()
-        .unwrap_or_default()
-        .split([' ', '=', '"', '\'', ';'])
 }
 
 /// The run of ninja or make that builds a configured folder.
@@ -238,7 +191,10 @@ fn tool_in(folder: &Path, environment: &Environment) -> Option<ToolRun> {
 
 /// The folders in which a command left a `compile_commands.json`, unless it went on to build them.
 pub fn configured(build: &Build, command: &[OsString], dir: &Path) -> Vec<PathBuf> {
-    let words = command.iter().flat_map(words_in);
+    let words = command
+        .iter()
+        .flat_map(|word| word.to_str())
+        .flat_map(|word| word.split([' ', '=', '"', '\'', ';']));
     let named =
         Vec::from_iter(words.map(|word| files::real(&dir.join(word.trim_start_matches("-B")))));
     let mut walk = ignore::WalkBuilder::new(dir);

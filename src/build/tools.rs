@@ -35,6 +35,11 @@ impl ToolRun {
     pub fn of(command: &[OsString], dir: &Path, environment: &Environment) -> Option<Self> {
         let program = Path::new(command.first()?);
         NAMES.iter().find(|name| program.ends_with(name))?;
+        Self::new(command, dir, environment)
+    }
+
+    /// Of any program.
+    pub(super) fn new(command: &[OsString], dir: &Path, environment: &Environment) -> Option<Self> {
         let words = command.iter().map(|word| word.to_str().map(str::to_owned));
         Some(Self {
             command: words.collect::<Option<_>>()?,
@@ -178,18 +183,6 @@ impl ToolRun {
             .filter(|(words, _)| words.first().is_some_and(|first| first == "-o"));
         let made = rules.flat_map(outputs).collect();
         Ok((lines, made))
-    }
-
-    /// Has make read its makefiles, as a build would. Their `$(shell)` may write files.
-    pub fn read_makefiles(&self) -> Option<()> {
-        let mut make = self.environment.command(&self.command[0]);
-        ask_within(
-            make.arg("-n")
-                .args(&self.command[1..])
-                .current_dir(&self.dir),
-            LIMIT,
-        )
-        .map(drop)
     }
 
     /// What make takes for out of date, though it has just run.

@@ -84,7 +84,6 @@ pub fn measure(request: &Request, root: &Path, policy: &Policy, reuse: Reuse) ->
     };
     if let Some(kept) = kept.filter(fits)
         && let Some(measured) = kept.recall(request, root)
-        && stamp(root, &own) == before
     {
         console::note(
             "these sources were measured before, with this command and compiler, so nothing is built (--rebuild builds them)",
@@ -210,12 +209,7 @@ impl Kept {
             .compiles
             .iter()
             .all(|(compile, then)| then.is_known() && versions.of(compile) == then)
-            && outside.digest() == self.outside
-            && outside
-                .plain
-                .makes
-                .iter()
-                .all(|make| make.read_makefiles().is_some());
+            && outside.digest() == self.outside;
         let saved = saved::parse(self.measurement.as_bytes())
             .ok()
             .filter(|_| is_same)?;
@@ -243,7 +237,7 @@ struct Outside {
     plain: Plain,
     /// Those that its commands name, or that its sources may include.
     files: BTreeSet<PathBuf>,
-    /// Where a macro or a library's header may find more.
+    /// With the system's and the toolkit's headers, which the scan leaves out.
     folders: BTreeSet<PathBuf>,
 }
 
@@ -283,6 +277,12 @@ impl Outside {
                 .chain(compile.named_files())
                 .chain([compile.program.clone()])
         });
+        let files = BTreeSet::from_iter(operands.chain(read));
+        let is_open = |file: &PathBuf| {
+            FileType::of(file).is_some_and(FileType::is_code)
+                && scanner.includes.scan(file).has_computed_include
+        };
+        (actions::is_running() || !files.iter().any(is_open)).then_some(())?;
         let outside = |paths: BTreeSet<PathBuf>| {
             paths
                 .into_iter()
@@ -290,9 +290,7 @@ impl Outside {
                 .filter(|path| !path.starts_with(root))
         };
         Some(Self {
-            files: outside(operands.chain(read).collect())
-                .filter(|path| path.is_file())
-                .collect(),
+            files: outside(files).filter(|path| path.is_file()).collect(),
             folders: outside(
                 plain
                     .compiles

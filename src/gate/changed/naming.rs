@@ -68,11 +68,9 @@ pub fn name_compiles(request: &Request) -> Result<Named> {
     let folders = ran
         .map(|build| survey::configured(build, request.build, &dir))
         .unwrap_or_default();
+    let presets = ran.map_or(Ok(()), |build| build::presets::refuse(&build.presets));
     Ok(match folders.is_empty() {
         true => Named::Built(Box::new(started)),
-        false => Named::Configure(
-            survey::refuse_presets(request.build, &dir)
-                .and_then(|()| Survey::of_folders(folders, &environment)),
-        ),
+        false => Named::Configure(presets.and_then(|()| Survey::of_folders(folders, &environment))),
     })
 }

@@ -407,10 +407,10 @@ fn a_configured_builds_own_steps_are_compiled_or_doubted() {
         r#"{"name": "ci", "binaryDir": "build", "environment": {"NVCC_PREPEND_FLAGS": "-O1"}}"#;
     commit(shop.write(
         "CMakePresets.json",
-        format!(r#"{{"version": 3, "configurePresets": [{preset}]}}"#),
+        format!("\u{feff}{{\"version\": 3, \"configurePresets\": [{preset}]}}"),
     ));
     shop.run(&format!(
-        "{CHECK} --base HEAD --changed -- {configure} --preset ci"
+        "{CHECK} --base HEAD --changed -- sh -c '{configure} --preset ci'"
     ))
     .exits(4)
     .says("a preset sets NVCC_PREPEND_FLAGS");
@@ -461,18 +461,17 @@ fn a_whole_build_is_not_spared_after_an_edit_elsewhere_or_while_it_ran() {
     site.write("site.mk", "")
         .write("1/size.h", "#define N 8\n")
         .write("2/size.h", "#define N 9\n");
-    site.write("tune.h", "");
     shop.sh(&format!("ln -s 1 {}", site.path("now").display()));
     append(
         &shop,
         "Makefile",
         &format!(
-            "S = a.cu\ninclude {0}/site.mk\nF += -I{0}/now\n$(shell cp -u {0}/tune.h .)\n",
+            "S = a.cu\ninclude {0}/site.mk\nF += -I{0}/now\n",
             site.root().display()
         ),
     );
     shop.sh("git rm -qr inc b.cu");
-    commit(shop.write("tune.h", ""));
+    commit(&shop);
     let compiled = |command: &str| {
         let run = shop
             .run(&format!("{CHECK} --base HEAD -- {command}"))
@@ -484,11 +483,10 @@ fn a_whole_build_is_not_spared_after_an_edit_elsewhere_or_while_it_ran() {
     assert_eq!(compiled("make -B"), 1);
     site.write("site.mk", "F += -O2\n");
     assert_eq!(compiled("make -B"), 1);
-    // A macro may name any header of that folder.
     site.write("2/other.h", "");
     assert_eq!([compiled("make -B"), compiled("make -B")], [1, 0]);
-    site.write("tune.h", "\n");
-    assert_eq!(compiled("make -B"), 1);
+    let asking = "make -B 'X:=$(shell true)'";
+    assert_eq!([compiled(asking), compiled(asking)], [1, 1]);
     // A script may read any file.
     commit(shop.write("build.sh", "make -B\n"));
     assert_eq!([compiled("sh build.sh"), compiled("sh build.sh")], [1, 1]);
