@@ -14,9 +14,14 @@ const MOST_BYTES: usize = 8 << 20;
 
 /// The files of presets that a program may have used, if it is CMake.
 pub(super) fn files_of(run: &ToolRun) -> Vec<PathBuf> {
-    let has_preset = run.command.iter().any(|word| word.starts_with("--preset"));
-    let named = run
-        .command
+    // One may be a shell's whole line.
+    let words = Vec::from_iter(
+        run.command
+            .iter()
+            .flat_map(|word| word.split([' ', ';']).chain([&**word])),
+    );
+    let has_preset = words.iter().any(|word| word.starts_with("--preset"));
+    let named = words
         .iter()
         .map(|word| run.dir.join(word.trim_start_matches("-S")));
     let homes = named.chain([run.dir.clone()]).filter(|_| has_preset);

@@ -259,7 +259,7 @@ impl Outside {
                 .flat_map(|word| paths_in(word))
                 .map(|path| dir.join(path))
         });
-        let mut scanner = Scanner::new(root);
+        let (mut scanner, mut is_open) = (Scanner::new(root), false);
         let read = compiles.iter().chain(&plain.compiles).flat_map(|compile| {
             let options = compile::options_files(&compile.args).map(|file| compile.dir.join(file));
             let sources = Vec::from_iter(
@@ -269,20 +269,18 @@ impl Outside {
                     .filter(|word| file_type::is_source(word))
                     .map(|word| files::real(&compile.dir.join(word))),
             );
-            let included = scanner
-                .closure(Some(compile), sources.into_iter())
-                .into_keys();
+            let included = scanner.closure(Some(compile), sources.into_iter());
+            is_open |= included
+                .keys()
+                .any(|file| scanner.includes.scan(file).has_computed_include);
             included
+                .into_keys()
                 .chain(options)
                 .chain(compile.named_files())
                 .chain([compile.program.clone()])
         });
         let files = BTreeSet::from_iter(operands.chain(read));
-        let is_open = |file: &PathBuf| {
-            FileType::of(file).is_some_and(FileType::is_code)
-                && scanner.includes.scan(file).has_computed_include
-        };
-        (actions::is_running() || !files.iter().any(is_open)).then_some(())?;
+        (actions::is_running() || !is_open).then_some(())?;
         let outside = |paths: BTreeSet<PathBuf>| {
             paths
                 .into_iter()
