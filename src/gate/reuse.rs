@@ -27,6 +27,8 @@ use crate::util::environment::Environment;
 use crate::util::{actions, console, files};
 
 const OWN_FOLDER: &str = ".regguard";
+/// A folder with more, as behind a link to a disk of data, is not worth comparing.
+const MOST_FILES: usize = 50_000;
 
 /// When a kept measurement may stand in for the build.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,7 +63,9 @@ pub fn measure(request: &Request, root: &Path, policy: &Policy, reuse: Reuse) ->
     };
     let (started, own) = (SystemTime::now(), unignored(root));
     let folder = root.join(OWN_FOLDER);
-    let (before, terms) = (stamp(root, &own), stamp(&folder, &unignored(&folder)));
+    let Some((before, terms)) = stamp(root, &own).zip(stamp(&folder, &unignored(&folder))) else {
+        return measure::measure(request);
+    };
     let kept = std::fs::read(&path)
         .ok()
         .and_then(|bytes| rmp_serde::from_slice(&bytes).ok());
@@ -187,9 +191,9 @@ impl Kept {
         )
         .ok()?;
         Some(Self {
-            trees: [before, stamp(root, &unignored(root))],
+            trees: [before, stamp(root, &unignored(root))?],
             terms,
-            outside: outside.digest(),
+            outside: outside.digest()?,
             compiles: compiles.iter().map(stored).collect(),
             measurement: String::from_utf8(json).ok()?,
         })
@@ -209,7 +213,7 @@ impl Kept {
             .compiles
             .iter()
             .all(|(compile, then)| then.is_known() && versions.of(compile) == then)
-            && outside.digest() == self.outside;
+            && outside.digest() == Some(self.outside);
         let saved = saved::parse(self.measurement.as_bytes())
             .ok()
             .filter(|_| is_same)?;
@@ -302,29 +306,31 @@ impl Outside {
     }
 
     /// The commands are part of it, since a makefile may include another from anywhere.
-    fn digest(&self) -> u64 {
+    fn digest(&self) -> Option<u64> {
+        let files = Vec::from_iter(self.files.iter().map(|path| (path, files::hash(path))));
+        let folders: Option<Vec<_>> = self
+            .folders
+            .iter()
+            .map(|folder| stamp(folder, &HashSet::new()))
+            .collect();
         let mut hasher = Xxh3Default::new();
-        self.plain.lines.hash(&mut hasher);
-        self.files
-            .iter()
-            .for_each(|path| (path, files::hash(path)).hash(&mut hasher));
-        self.folders
-            .iter()
-            .for_each(|folder| stamp(folder, &HashSet::new()).hash(&mut hasher));
-        hasher.finish()
+        (&self.plain.lines, files, folders?).hash(&mut hasher);
+        Some(hasher.finish())
     }
 }
 
 /// A digest of all below a folder. What is not among its `own` files may be large, so it counts by size and time.
-fn stamp(folder: &Path, own: &HashSet<PathBuf>) -> u64 {
+fn stamp(folder: &Path, own: &HashSet<PathBuf>) -> Option<u64> {
     let mut walk = ignore::WalkBuilder::new(folder);
     walk.standard_filters(false)
         .follow_links(true)
         .sort_by_file_name(Ord::cmp);
     walk.filter_entry(is_of_build);
     let mut hasher = Xxh3Default::new();
-    for path in walk
-        .build()
+    let entries = Vec::from_iter(walk.build().take(MOST_FILES));
+    (entries.len() < MOST_FILES).then_some(())?;
+    for path in entries
+        .into_iter()
         .flatten()
         .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
         .map(ignore::DirEntry::into_path)
@@ -339,7 +345,7 @@ fn stamp(folder: &Path, own: &HashSet<PathBuf>) -> u64 {
         }
         path.hash(&mut hasher);
     }
-    hasher.finish()
+    Some(hasher.finish())
 }
 
 /// The files that git would keep, hidden ones too.
