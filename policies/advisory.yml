@@ -4,6 +4,7 @@ rules:
   launch: warning
   occupancy: warning
   spills: warning
+  local-array: warning
   budget: warning
   missing-kernel: warning
   unmeasured-spills: warning

@@ -1,8 +1,9 @@
-# Fails on what costs something: a launch that stops working, lost occupancy, more spills.
+# Fails on what costs something: a launch that stops working, lost occupancy, more spills, values that moved to local memory.
 rules:
   launch: error
   occupancy: error
   spills: error
+  local-array: error
   budget: error
   missing-kernel: error
   unmeasured-spills: error

@@ -24,6 +24,8 @@ mod source;
 
 mod report;
 
+mod replay;
+
 mod explain;
 
 mod fix;

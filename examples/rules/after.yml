@@ -29,5 +29,7 @@ kernels:
     sm_80: {registers: 128, spill_stores: 24, spill_loads: 24, stack: 24}
   - name: "traverse"
     sm_80: {registers: 32, stack: 128}
+  - name: "tile"
+    sm_80: {registers: 14, stack: 288}
   - name: "unpack"
     sm_70: {registers: 72}

@@ -33,5 +33,7 @@ kernels:
     sm_80: {registers: 128}
   - name: "traverse"
     sm_80: {registers: 32, stack: 64}
+  - name: "tile"
+    sm_80: {registers: 80}
   - name: "unpack"
     sm_70: {registers: 56}

@@ -50,6 +50,22 @@ pub struct Scanned {
     names: Vec<String>,
 }
 
+impl Scanned {
+    fn of(file: &Path, text: &[u8]) -> Rc<Self> {
+        let names = INCLUDE.captures_iter(text);
+        let is_fortran = FileType::of(file).is_some_and(FileType::is_fortran);
+        Rc::new(Scanned {
+            hash: xxh3_64(text),
+            has_computed_include: COMPUTED.is_match(text),
+            asks_for_files: memchr::memmem::find(text, b"__has_include").is_some(),
+            names: names
+                .map(|name| String::from_utf8_lossy(&name[1]).into_owned())
+                .chain(is_fortran.then(|| modules(text)).into_iter().flatten())
+                .collect(),
+        })
+    }
+}
+
 /// For each file, those that it may include.
 type Edges = HashMap<PathBuf, Rc<[PathBuf]>>;
 
@@ -121,6 +137,16 @@ impl Includes {
         self.is_file.extend(files.map(|file| (file, true)));
     }
 
+    /// Takes a file for present, and for including what this text does too.
+    pub fn add_text(&mut self, file: &Path, text: &[u8]) {
+        let own = std::fs::read(file).unwrap_or_default();
+        self.is_file.insert(file.to_owned(), true);
+        self.files.insert(
+            file.to_owned(),
+            Scanned::of(file, &[&own, text].join(&b'\n')),
+        );
+    }
+
     /// Of the files that this one includes, without their folders.
     pub fn file_names_in(&mut self, file: &Path) -> Vec<OsString> {
         let scanned = self.scan(file);
@@ -136,17 +162,7 @@ impl Includes {
                 .then(|| std::fs::read(file).ok())
                 .flatten()
                 .unwrap_or_default();
-            let names = INCLUDE.captures_iter(&text);
-            let is_fortran = FileType::of(file).is_some_and(FileType::is_fortran);
-            Rc::new(Scanned {
-                hash: xxh3_64(&text),
-                has_computed_include: COMPUTED.is_match(&text),
-                asks_for_files: memchr::memmem::find(&text, b"__has_include").is_some(),
-                names: names
-                    .map(|name| String::from_utf8_lossy(&name[1]).into_owned())
-                    .chain(is_fortran.then(|| modules(&text)).into_iter().flatten())
-                    .collect(),
-            })
+            Scanned::of(file, &text)
         };
         self.files
             .entry(file.to_owned())

@@ -42,7 +42,7 @@ pub struct Args {
     /// Apply the verified source edits. The exit code is still that of the build as it was
     #[arg(long, requires = "build")]
     fix: bool,
-    /// The time for compiling candidate fixes; 0 tries none [default: 120]
+    /// The time for finding causes and trying fixes; 0 does neither [default: 120]
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     try_fixes: Option<Duration>,
     /// With a GPU: run this shell command to time the kernels, against --base and with each fix

@@ -4,7 +4,7 @@ use super::pairing::{Group, MatchKind, Pair};
 use super::rules::{self, Change, Fired, Launched, Paired, Run};
 use super::{functions, levels};
 use crate::config::policy::{Pattern, Policy, Settings};
-use crate::gpu;
+use crate::gpu::{self, names};
 use crate::model::{Effect, Finding, Function, Kind, Level, Rule};
 use crate::util::yaml;
 
@@ -153,6 +153,10 @@ fn cases<'a>(paired: &Paired, settings: &'a Settings) -> Option<Vec<Change<'a>>>
             before.is_some_and(|row| row.bound_known || row.figures.launch_bound.is_some());
         case.is_library_churn = paired.is_library_churn();
         case.is_of_new_vendor = paired.run.is_new_vendor(after);
+        // A region's runtime has a stack of its own, and with `-G` every variable is there.
+        let is_plain = names::region_of(&after.name).is_none() && !after.is_debug();
+        case.toolkit_stack =
+            [before, Some(after)].map(|row| row?.toolkit_stack.filter(|_| is_plain));
         case.shares_count = after.own_registers.is_some();
     }
     Some(cases)

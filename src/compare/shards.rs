@@ -220,6 +220,7 @@ fn judge_together(
             finding.location = seen.location.clone();
             finding.spill_sites = seen.spill_sites.clone();
             finding.launch_location = seen.launch_location.clone();
+            finding.cause = seen.cause.clone();
             finding.fixes = seen.fixes.clone();
             finding.advice = seen.advice.clone();
         }

@@ -1,3 +1,4 @@
 //! Why a kernel's figures moved.
 
 pub mod blame;
+pub mod cause;

@@ -5,7 +5,6 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::edit;
 use crate::model::{Fix, FixStatus, Report, SourceEdit};
 use crate::util::console;
 
@@ -39,7 +38,7 @@ fn edit_file(path: &Path, mut edits: Vec<(&Fix, &SourceEdit)>) -> Result<()> {
     let mut notes = Vec::new();
     for (fix, edit) in edits {
         let place = format!("{} at {}:{}", fix.text, edit.path, edit.line);
-        notes.push(match edit::apply(&text, edit) {
+        notes.push(match edit.apply(&text) {
             Some(edited) => {
                 text = edited;
                 format!("applied {place}; build and check again")

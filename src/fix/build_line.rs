@@ -7,7 +7,7 @@ use std::path::Path;
 
 use itertools::Itertools;
 
-use super::replay::Unit;
+use crate::replay::Unit;
 
 /// The lines that cap these units, if each has one.
 pub fn for_all(units: &[&Unit], cap: u32) -> Option<String> {

@@ -2,9 +2,10 @@
 
 use std::ffi::OsString;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::build::{Compile, database};
+use crate::explain::cause::{self, Past};
 use crate::gpu::product::Product;
 use crate::model::{FixKind, Link, Measurement, Report};
 use crate::source::{self, Located};
@@ -15,18 +16,16 @@ mod apply;
 mod build_line;
 mod edit;
 pub mod gate;
-mod replay;
 pub mod setmaxnreg;
 mod side_effects;
 mod spill_sites;
 mod trials;
 mod unseen;
 
+use crate::replay::{Runner, Units};
 use advice::need::Need;
 pub use apply::apply_fixes;
-pub use edit::apply as apply_edit;
 use gate::Gate;
-use replay::{Runner, Units};
 
 const CALLEES_TOO: &str = " With relocatable code the registers may be a callee's. Its file then needs \
                            the cap too, or the link fails.";
@@ -104,10 +103,15 @@ fn is_relocatable(measurement: &Measurement, compiles: &[Compile]) -> bool {
             .any(|compile| Product(&compile.all_words()).flags().relocatable)
 }
 
-/// Repeats compiles, to try the fixes of `needs` and to find the lines that spill. The verdict is
-/// never changed.
-pub fn replay(run: JudgedRun, needs: &[Need], budget: Duration, report: &mut Report) {
-    compile_again(run, needs, budget, report);
+/// Repeats compiles, to find causes and the lines that spill, and to try the fixes of `needs`. The verdict is never changed.
+pub fn replay(
+    run: JudgedRun,
+    past: Option<Past>,
+    needs: &[Need],
+    budget: Duration,
+    report: &mut Report,
+) {
+    compile_again(run, past, needs, budget, report);
     let stored = (run.other_baselines()).chain(run.baseline.filter(|_| run.partial));
     let suspects = advice::suspects::Suspects::of(run.measurement, stored);
     for need in needs {
@@ -116,15 +120,35 @@ pub fn replay(run: JudgedRun, needs: &[Need], budget: Duration, report: &mut Rep
     }
 }
 
-fn compile_again(run: JudgedRun, needs: &[Need], budget: Duration, report: &mut Report) {
+fn compile_again(
+    run: JudgedRun,
+    past: Option<Past>,
+    needs: &[Need],
+    budget: Duration,
+    report: &mut Report,
+) {
     let with_lines = report.findings.iter().any(spill_sites::is_lacking);
-    if needs.is_empty() && !with_lines || budget.is_zero() || run.command.is_empty() {
+    let past = past.filter(|_| report.findings.iter().any(cause::is_wanted));
+    if needs.is_empty() && !with_lines && past.is_none()
+        || budget.is_zero()
+        || run.command.is_empty()
+    {
         return;
     }
     let root = files::real(run.root);
     let listed = database::compiles(run.command, run.compiles);
     let units = Units::new(run.compiles, &listed, run.partial, &root);
-    let runner = Runner::new(&units, budget, with_lines);
+    let started = Instant::now();
+    if let Some(past) = past {
+        // A quarter is kept for the fixes.
+        let runner = Runner::new(&units, [budget, budget - budget / 4], false);
+        cause::find(report, run.measurement, past, run.gate.policy, &runner);
+    }
+    let runner = Runner::new(
+        &units,
+        [budget, budget.saturating_sub(started.elapsed())],
+        with_lines,
+    );
     trials::try_fixes(run, &runner, needs, report);
     spill_sites::add_replayed(run, &runner, &mut report.findings);
 }

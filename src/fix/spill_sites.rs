@@ -1,4 +1,4 @@
-//! The project's lines on which a finding's function spills.
+//! The project's lines on which a finding's function spills, or uses a local array.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -7,22 +7,33 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::replay::{self, Runner, Tweak};
 use super::{JudgedRun, trials};
-use crate::model::{Finding, Function, Measurement, Rule, Spill, SpillSite, Text};
+use crate::model::{Effect, Finding, Function, Measurement, Rule, Spill, SpillSite, Text};
+use crate::replay::{self, Runner, Tweak};
 use crate::util::files::{from_root, real};
 use crate::util::git::Git;
 
 /// A finding's place in the report, and where its function spills.
 type Spills = (usize, Arc<[Spill]>);
 
+const INDEXED: &str = "An array stays in registers only if every index is a constant. Unroll its loops in full, or choose between its elements with conditions.";
+const ADDRESSED: &str =
+    "Most likely a variable's address is taken, as for a function that is not inlined.";
 const LONGEST_EXCERPT: usize = 120;
 
 pub fn is_lacking(finding: &Finding) -> bool {
-    let spills = finding
-        .after
-        .is_some_and(|after| after.figures.spill_bytes() > Some(0));
-    finding.rule == Rule::Spills && spills && finding.spill_sites.is_empty()
+    let spilled = finding.after.and_then(|after| after.figures.spill_bytes());
+    finding.spill_sites.is_empty()
+        && !finding.evidence.is_unfounded
+        && match finding.rule {
+            Rule::Spills => spilled > Some(0),
+            Rule::LocalArray | Rule::Stack => {
+                spilled == Some(0)
+                    && finding.is_open()
+                    && finding.evidence.effect != Effect::ToolkitStack
+            }
+            _ => false,
+        }
 }
 
 /// The findings that lack their sites, each with its row.
@@ -34,7 +45,7 @@ fn lacking<'a>(
         let figures = finding.after?.figures;
         measurement
             .rows_named(&finding.name, &finding.arch)
-            .find(|row| row.figures.spill_bytes() > Some(0) && row.figures.agrees_with(&figures))
+            .find(|row| row.figures.spill_bytes().is_some() && row.figures.agrees_with(&figures))
     };
     let lacking = (0..findings.len()).filter(|&at| is_lacking(&findings[at]));
     lacking.map(|at| (at, row_of(&findings[at]))).collect()
@@ -86,6 +97,9 @@ fn add(root: &Path, findings: &mut [Finding], spills: Vec<Spills>) {
                 .cloned()
                 .unwrap_or_default();
         }
+        if let Some(first) = sites.first().filter(|_| finding.rule != Rule::Spills) {
+            finding.advice = Some(if first.indexed { INDEXED } else { ADDRESSED }.to_owned());
+        }
         finding.spill_sites = sites;
     }
 }
@@ -110,13 +124,21 @@ fn sites(
             loop_depth,
             stores: 0,
             loads: 0,
+            indexed: false,
             excerpt: String::new(),
         });
+        site.indexed |= spill.indexed;
         site.stores = site.stores.saturating_add(spill.stores);
         site.loads = site.loads.saturating_add(spill.loads);
     }
     let mut sites = Vec::from_iter(sites.into_values());
-    sites.sort_by_key(|site| Reverse((site.loop_depth, site.stores.saturating_add(site.loads))));
+    sites.sort_by_key(|site| {
+        Reverse((
+            site.indexed,
+            site.loop_depth,
+            site.stores.saturating_add(site.loads),
+        ))
+    });
     sites
 }
 

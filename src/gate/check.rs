@@ -1,5 +1,6 @@
 //! Measures a build, judges it, and looks for fixes.
 
+use std::cell::LazyCell;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -12,15 +13,17 @@ use super::moved;
 use super::offers::Offers;
 use super::parent::Wanted;
 use super::reuse::{self, Reuse};
+use super::written::Written;
 use crate::compare::change::{Head, judge_change};
 use crate::compare::pairing::Units;
 use crate::compare::{judge, timing};
 use crate::config::policy::Policy;
+use crate::explain::cause::Past;
 use crate::fix::gate::Gate;
 use crate::fix::{self, JudgedRun};
 use crate::github::workflow;
 use crate::measure::{Request, sources};
-use crate::model::{Report, Verdict};
+use crate::model::{Report, Text, Verdict};
 use crate::report::Listing;
 use crate::timing::timer::{self, Timer};
 use crate::util::actions;
@@ -218,7 +221,17 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
         located: &located,
         gate,
     };
-    fix::replay(run, &needs, options.fix_budget, &mut report);
+    let written = LazyCell::new(|| Written::read(&workspace.root, None, &workspace.label(&path)));
+    let commits = |name: &Text| match &parent {
+        Some(parent) => vec![parent.commit.clone()],
+        None => written.likely(name),
+    };
+    let past = before.map(|measurement| Past {
+        measurement,
+        commits: &commits,
+        cuda: asked.request.cuda,
+    });
+    fix::replay(run, past, &needs, options.fix_budget, &mut report);
     if let Some(timer) = running {
         timer.judge_fixes(&mut report, &measured, &asked.request, started);
     }

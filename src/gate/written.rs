@@ -3,6 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use itertools::Itertools;
+
+use crate::github;
 use crate::util::git::Git;
 use crate::util::yaml;
 
@@ -48,6 +51,22 @@ impl Written {
             Some(lines) => lines[0].clone(),
             None => self.entries.is_empty().then(|| "HEAD".to_owned()),
         }
+    }
+
+    /// The commits whose sources may have given an entry's figures: the file's last, the entry's, and `HEAD` for an update that is not committed.
+    pub fn likely(&self, name: &str) -> Vec<String> {
+        let last = self.history.lines().next().map(str::to_owned);
+        let own = self.all([name].into_iter()).into_iter().next();
+        let lines = self.entries.get(&yaml::quoted(name));
+        let is_committed = lines.is_some_and(|lines| !lines.contains(&Some("HEAD".to_owned())));
+        let fetched = github::base::baseline_commits().into_iter().take(1);
+        let all = (!is_committed)
+            .then(|| "HEAD".to_owned())
+            .into_iter()
+            .chain(fetched)
+            .chain(last)
+            .chain(own);
+        all.unique().collect()
     }
 
     /// The commits that wrote the lines of these entries, the latest first.

@@ -1,5 +1,6 @@
 //! Takes a compile command apart, so that it can run elsewhere and write nothing where it did.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::compilers::Family;
@@ -200,17 +201,34 @@ impl Arguments {
 
     /// The options that can change device code, each with its value, and without paths or quoted text.
     pub fn device_options(&self) -> Vec<String> {
-        let mut options: Vec<(bool, String)> = Vec::new();
-        for (for_host, argument) in &self.kept {
+        Vec::from_iter(self.placed_options().into_iter().map(|(_, option)| option))
+    }
+
+    /// Takes out these of the [`Self::device_options`].
+    pub fn drop_options(&mut self, options: &[String]) {
+        for (places, _) in self
+            .placed_options()
+            .into_iter()
+            .rev()
+            .filter(|(_, option)| options.contains(option))
+        {
+            self.kept.drain(places);
+        }
+    }
+
+    fn placed_options(&self) -> Vec<(Range<usize>, String)> {
+        let mut options: Vec<(Range<usize>, bool, String)> = Vec::new();
+        for (at, (for_host, argument)) in self.kept.iter().enumerate() {
             let Argument::Word(word) = argument else {
                 continue;
             };
             match options.last_mut() {
-                Some((_, last)) if listed("-D -U", last) => *last += word,
-                Some((_, last)) if listed(PASSED_ON, last) || !word.starts_with('-') => {
-                    *last += &format!("={word}")
+                Some((places, _, last)) if listed(PASSED_ON, last) || !word.starts_with('-') => {
+                    *last += if listed("-D -U", last) { "" } else { "=" };
+                    *last += word;
+                    places.end = at + 1;
                 }
-                _ => options.push((*for_host, word.clone())),
+                _ => options.push((at..at + 1, *for_host, word.clone())),
             }
         }
         let is_idle = |option: &str| {
@@ -219,7 +237,7 @@ impl Arguments {
                     .split_whitespace()
                     .any(|start| option.starts_with(start))
         };
-        let kept = |(for_host, option): (bool, String)| match option.split_once('=') {
+        let kept = |for_host: bool, option: String| match option.split_once('=') {
             _ if option.starts_with("-D") || option.starts_with("-U") => {
                 Some(option).filter(|own| !own.contains('"'))
             }
@@ -241,8 +259,8 @@ impl Arguments {
         };
         options
             .into_iter()
-            .filter_map(kept)
-            .filter(|option| !option.contains('/'))
+            .filter_map(|(places, for_host, option)| Some((places, kept(for_host, option)?)))
+            .filter(|(_, option)| !option.contains('/'))
             .collect()
     }
 

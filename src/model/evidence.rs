@@ -108,6 +108,9 @@ pub enum Effect {
     MaySpill,
     MaySpillMore,
     MoreLocalMemory,
+    /// The toolkit's own code explains all of it.
+    ToolkitStack,
+    LocalArray,
 
     OverBudget(Vec<Overrun>),
     NewNotes(Vec<Text>),

@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Compiler, Evidence, Fix, Kind, Launch, Level, Ratio, Rule, SpillSite, Standing, Text};
+use super::{
+    Cause, Compiler, Evidence, Fix, Kind, Launch, Level, Lines, Ratio, Rule, SpillSite, Standing,
+    Text,
+};
 
 /// The name of the finding about flags.
 pub const FLAGS: &str = "(flags)";
@@ -40,7 +43,10 @@ pub struct Finding {
     pub launch_location: Option<Location>,
     /// New time over old, where that settled it.
     pub time_ratio: Option<Ratio>,
-    /// For `spills`: the innermost loops first.
+    /// For an error, where a compile showed it.
+    #[serde(default)]
+    pub cause: Option<Cause>,
+    /// The lines that spill, or that use a local array.
     #[serde(default)]
     pub spill_sites: Vec<SpillSite>,
     /// Best first.
@@ -123,6 +129,7 @@ impl Finding {
             launch: None,
             launch_location: None,
             time_ratio: None,
+            cause: None,
             spill_sites: Vec::new(),
             fixes: Vec::new(),
             advice: None,
@@ -151,5 +158,15 @@ impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.path)?;
         self.line.map_or(Ok(()), |line| write!(f, ":{line}"))
+    }
+}
+
+impl Cause {
+    pub fn location(&self) -> Option<Location> {
+        let Lines { path, line, .. } = self.lines.clone()?;
+        Some(Location {
+            path,
+            line: Some(line),
+        })
     }
 }

@@ -104,3 +104,14 @@ pub struct SourceEdit {
     pub old: String,
     pub new: String,
 }
+
+impl SourceEdit {
+    /// The edited file, unless its lines are no longer those that this replaces.
+    pub fn apply(&self, text: &[u8]) -> Option<Vec<u8>> {
+        let lines = text.split_inclusive(|&byte| byte == b'\n');
+        let start = lines.take(self.line as usize - 1).map(<[u8]>::len).sum();
+        let rest = text[start..].strip_prefix(self.old.as_bytes())?;
+        matches!(rest, [] | [b'\r' | b'\n', ..])
+            .then(|| [&text[..start], self.new.as_bytes(), rest].concat())
+    }
+}

@@ -90,6 +90,8 @@ pub struct Function {
     pub own_registers: Option<u32>,
     /// A hash of its machine code. No baseline has it.
     pub code: Option<NonZeroU32>,
+    /// How many bytes of its stack may be the toolkit's, where its machine code was read. No baseline has it.
+    pub toolkit_stack: Option<u32>,
     /// How many compiles gave this row.
     pub copies: u32,
     /// The file that was being compiled, as the build spelled it. A hint; never stored.
@@ -108,7 +110,7 @@ pub struct Function {
     /// ptxas said that the kernel's own launch bounds or `__maxnreg__` overrode that flag.
     /// A hint; never stored.
     pub ignores_cap: bool,
-    /// Where it spills, if its cubin has a line table. A hint; never stored.
+    /// Where it spills, or else uses a local array, if its cubin has a line table. A hint; never stored.
     pub spills: Option<Arc<[Spill]>>,
 }
 

@@ -2,6 +2,7 @@
 
 #[cfg(test)]
 pub mod arbitrary;
+mod cause;
 mod diagnostic;
 mod evidence;
 mod finding;
@@ -22,6 +23,7 @@ mod toolchain;
 mod unit;
 mod verdict;
 
+pub use cause::{Cause, CauseKind, Lines};
 pub use diagnostic::{Code, Diagnostic};
 pub use evidence::{
     Basis, Effect, Evidence, LaunchDoubt, Moved, Obstacle, OccupancyChange, Overrun,

@@ -17,6 +17,7 @@ macro_rules! with_rules {
             NoBaseline, no_baseline, "no-baseline", Error, Error, "There is no baseline yet";
             Launch, launch, "launch", Error, Error, "The kernel's block size does not launch";
             Spills, spills, "spills", Error, Error, "Register spills grew";
+            LocalArray, local_array, "local-array", Error, Error, "Values moved to local memory";
             Occupancy, occupancy, "occupancy", Error, Error, "Fewer warps fit on an SM";
             Budget, budget, "budget", Error, Error, "A figure is above the policy's limit";
             UnmeasuredSpills, unmeasured_spills, "unmeasured-spills", Error, Error, "The baseline has spills that this run cannot see";

@@ -1,4 +1,4 @@
-//! Where in the source a function spills.
+//! Where in the source a function spills, or uses a local array.
 
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +16,7 @@ pub struct Spill {
     /// Bytes.
     pub stores: u32,
     pub loads: u32,
+    pub indexed: bool,
 }
 
 /// A line of the project that spills.
@@ -29,6 +30,9 @@ pub struct SpillSite {
     /// Bytes.
     pub stores: u32,
     pub loads: u32,
+    /// It uses a local array at an index known only at run time.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub indexed: bool,
     /// The line's text. Never stored.
     #[serde(skip)]
     pub excerpt: String,

@@ -3,5 +3,6 @@
 pub mod binary;
 pub mod launches;
 pub mod log;
+pub mod ptx;
 pub mod python;
 pub mod saved;

@@ -6,7 +6,7 @@ use super::groups::{self, TemplateGroup};
 use super::markup::shorten;
 use super::plain::{remedy, row};
 use super::{Renderer, verdict_line};
-use crate::model::{DEFAULT_VARIANT, Level, Location, Report};
+use crate::model::{Cause, DEFAULT_VARIANT, Level, Location, Report};
 use crate::util::inert::{defuse, inert_lines};
 use crate::util::words::counted;
 
@@ -22,16 +22,17 @@ const MOST_PER_LEVEL: usize = 10;
 const LONGEST_MESSAGE: usize = 4000;
 const ROWS: usize = 5;
 
-struct Annotation<'a> {
+struct Annotation {
     level: Level,
     title: String,
-    location: Option<&'a Location>,
+    location: Option<Location>,
+    end_line: Option<u32>,
     message: String,
     /// How many findings and diagnostics it stands for.
     covers: usize,
 }
 
-/// Worst first, one per template, and a last notice that counts the rest.
+/// Worst first, one per cause or template, and a last notice that counts the rest.
 pub fn annotations(report: &Report) -> String {
     let groups = groups::of(report);
     let findings: usize = groups.iter().map(|group| group.findings.len()).sum();
@@ -70,17 +71,18 @@ pub fn error(message: &str) -> String {
     .command()
 }
 
-fn remark(message: String) -> Annotation<'static> {
+fn remark(message: String) -> Annotation {
     Annotation {
         level: Level::Notice,
         title: "regguard".to_owned(),
         location: None,
+        end_line: None,
         message,
         covers: 0,
     }
 }
 
-fn about_the_run(report: &Report) -> Vec<Annotation<'_>> {
+fn about_the_run(report: &Report) -> Vec<Annotation> {
     let lines = [
         groups::toolchain_line(report),
         report.accepted.as_ref().map(groups::accepted_line),
@@ -100,15 +102,20 @@ fn about_the_run(report: &Report) -> Vec<Annotation<'_>> {
         .collect()
 }
 
-fn about_a_group<'a>(group: &TemplateGroup<'a>, report: &Report) -> Annotation<'a> {
+fn about_a_group(group: &TemplateGroup, report: &Report) -> Annotation {
     let first = group.findings[0];
     // An annotation is read alone, on a line that its reader may never have touched.
     let mut lines: Vec<String> = groups::toolchain_line(report).into_iter().collect();
     lines.extend(group.findings.iter().take(ROWS).map(|finding| row(finding)));
     if group.findings.len() > ROWS {
         lines.push(format!(
-            "And {} more of this template.",
-            group.findings.len() - ROWS
+            "And {} more of this {}.",
+            group.findings.len() - ROWS,
+            if group.cause.is_some() {
+                "cause"
+            } else {
+                "template"
+            }
         ));
     }
     lines.extend(remedy(first, report));
@@ -119,19 +126,29 @@ fn about_a_group<'a>(group: &TemplateGroup<'a>, report: &Report) -> Annotation<'
             "regguard{} {}: {}",
             variant.unwrap_or_default(),
             first.rule,
-            group.template
+            group.cause.map_or(group.template.clone(), |cause| format!(
+                "caused by {}, in {}",
+                cause.name,
+                group.title(&group.findings)
+            )
+            .into())
         ),
-        location: group
-            .findings
-            .iter()
-            .find_map(|finding| finding.location.as_ref()),
+        location: group.cause.and_then(Cause::location).or_else(|| {
+            group
+                .findings
+                .iter()
+                .find_map(|finding| finding.location.clone())
+        }),
+        end_line: group
+            .cause
+            .and_then(|cause| Some(cause.lines.as_ref()?.end_line)),
         message: lines.join("\n"),
         covers: group.findings.len(),
     }
 }
 
 /// The launch may be all that a pull request touches.
-fn about_a_launch<'a>(group: &TemplateGroup<'a>) -> Option<Annotation<'a>> {
+fn about_a_launch(group: &TemplateGroup) -> Option<Annotation> {
     let finding = group
         .findings
         .iter()
@@ -139,17 +156,18 @@ fn about_a_launch<'a>(group: &TemplateGroup<'a>) -> Option<Annotation<'a>> {
     Some(Annotation {
         level: group.level,
         title: format!("regguard {}: a launch of {}", finding.rule, group.template),
-        location: finding.launch_location.as_ref(),
+        location: finding.launch_location.clone(),
         ..remark(row(finding))
     })
 }
 
-impl Annotation<'_> {
+impl Annotation {
     fn command(&self) -> String {
         let mut place = String::new();
-        if let Some(location) = self.location {
+        if let Some(location) = &self.location {
             place = format!("file={},", property(&location.path));
             place.extend(location.line.map(|line| format!("line={line},")));
+            place.extend(self.end_line.map(|line| format!("endLine={line},")));
         }
         let title = property(&shorten(&self.title, 200));
         let message = data(&shorten(&self.message, LONGEST_MESSAGE));
@@ -198,7 +216,7 @@ mod tests {
             line: Some(3),
         };
         let annotation = Annotation {
-            location: Some(&location),
+            location: Some(location),
             title: "n::k<1, 2>".into(),
             ..remark("5%0A\r\nz".into())
         };

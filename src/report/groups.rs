@@ -1,4 +1,4 @@
-//! Findings as people read them: one group per template and level, worst first.
+//! Findings as people read them: one group per cause, or else per template, and level, worst first.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -7,13 +7,15 @@ use std::hash::Hash;
 use itertools::Itertools;
 
 use crate::gpu::names;
-use crate::model::{Accepted, Finding, FixStatus, Level, Report, Rule};
+use crate::model::{Accepted, Cause, Finding, FixStatus, Level, Report, Rule};
 use crate::util::words::{self, counted};
 
 pub struct TemplateGroup<'a> {
     pub level: Level,
     /// What the findings' kernels share, such as `ns::attention`.
     pub template: Cow<'a, str>,
+    /// That of its first finding. The others have the same, with figures of their own.
+    pub cause: Option<&'a Cause>,
     /// Never empty; worst first.
     pub findings: Vec<&'a Finding>,
 }
@@ -22,9 +24,31 @@ impl<'a> TemplateGroup<'a> {
     /// The heading over these findings of the group: their kernel, or for several the template.
     pub fn title(&self, shown: &[&'a Finding]) -> Cow<'a, str> {
         match shown.iter().map(|finding| &finding.name).all_equal() {
-            true => names::headline(&shown[0].name),
+            true => label(shown[0]),
+            false if self.cause.is_some() => counted(
+                shown.iter().unique_by(|finding| &finding.name).count(),
+                "kernel",
+            )
+            .into(),
             false => self.template.clone(),
         }
+    }
+}
+
+/// More than this many bytes of parameters tell less than a kernel's place.
+const LONGEST_PARAMETERS: usize = 32;
+
+/// A kernel's name, for people.
+pub fn label(finding: &Finding) -> Cow<'_, str> {
+    let name = names::headline(&finding.name);
+    let short = names::without_parameters(&name);
+    match &finding.location {
+        Some(place) if name.len() - short.len() > LONGEST_PARAMETERS => format!(
+            "{short} ({})",
+            place.to_string().rsplit('/').next().unwrap_or_default()
+        )
+        .into(),
+        _ => name,
     }
 }
 
@@ -40,6 +64,7 @@ pub fn of(report: &Report) -> Vec<TemplateGroup<'_>> {
             None => groups.push(TemplateGroup {
                 level: finding.level,
                 template: template(&finding.name),
+                cause: finding.cause.as_ref(),
                 findings: vec![finding],
             }),
         }
@@ -55,7 +80,7 @@ fn template(name: &str) -> Cow<'_, str> {
     }
 }
 
-/// The same for the instances of one template, but not for overloads or for namesakes in other places.
+/// The same for the findings of one cause. Without one, for the instances of one template, but not for overloads or for namesakes in other places.
 pub fn definition(finding: &Finding) -> impl Hash + Eq {
     let is_instance = names::family(&finding.name).contains('<');
     let name = match is_instance {
@@ -63,7 +88,11 @@ pub fn definition(finding: &Finding) -> impl Hash + Eq {
         false => Cow::Borrowed(&*finding.name),
     };
     let place = finding.location.as_ref();
-    (name, is_instance, place.map(|at| (&*at.path, at.line)))
+    let cause = finding
+        .cause
+        .as_ref()
+        .map(|cause| (&cause.name, cause.edits.len()));
+    cause.ok_or((name, is_instance, place.map(|at| (&*at.path, at.line))))
 }
 
 /// Every finding but those that [`only_counted`] and [`toolchain_line`] stand for.

@@ -111,6 +111,7 @@ pub fn verdict_line(report: &Report) -> String {
         let rules = [
             Rule::Launch,
             Rule::Spills,
+            Rule::LocalArray,
             Rule::Occupancy,
             Rule::Stack,
             Rule::SharedMemory,

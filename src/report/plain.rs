@@ -1,8 +1,8 @@
 //! Findings and fixes as single lines of plain text, for the formats that share them.
 
+use super::groups::label;
 use super::markup::shorten;
 use super::sentence::Sentence;
-use crate::gpu::names::headline;
 use crate::model::{Finding, Fix, Report};
 use crate::util::inert::inert;
 
@@ -14,9 +14,15 @@ pub fn row(finding: &Finding) -> String {
         .map(|arch| format!(" on {arch}"))
         .unwrap_or_default();
     format!(
-        "{}{arch}: {}",
-        inert(&shorten(&headline(&finding.name), 200)),
-        Sentence::of(finding)
+        "{}{arch}: {}{}",
+        inert(&shorten(&label(finding), 200)),
+        Sentence::of(finding),
+        String::from_iter(
+            finding
+                .cause
+                .iter()
+                .map(|cause| format!("; {}", inert(&cause.text)))
+        )
     )
 }
 

@@ -119,8 +119,13 @@ pub fn spill_site(site: &SpillSite) -> String {
         1 => "in a loop".to_owned(),
         depth => format!("{depth} loops deep"),
     };
+    let index = if site.indexed {
+        ", at an index known only at run time"
+    } else {
+        ""
+    };
     format!(
-        "{} bytes of stores and {} of loads, {loops}",
+        "{} bytes of stores and {} of loads, {loops}{index}",
         site.stores, site.loads
     )
 }
@@ -252,6 +257,8 @@ fn effect(evidence: &Evidence, kind: Kind, vendor: &Vendor) -> Option<String> {
             "the policy allows {limit} bytes of spills, and this run cannot see spill counts"
         ),
         Effect::MoreLocalMemory => format!("each thread takes more {local_memory}"),
+        Effect::ToolkitStack => format!("each thread takes more {local_memory}, for the arguments of a call such as printf, or the slow path of sin or cos"),
+        Effect::LocalArray => format!("values moved to {local_memory}, which is far slower than registers"),
         Effect::OverBudget(overruns) => overruns.iter().map(|one| overrun(one, vendor)).join("; "),
         Effect::NewNotes(notes) => format!(
             "ptxas reports a potential performance loss ({}); the build's output has its reason",

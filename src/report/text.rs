@@ -10,7 +10,7 @@ use super::groups::{self, TemplateGroup};
 use super::sentence::{self, Sentence};
 use super::terminal::{BOLD, DIM, colour, diagnostic, indented};
 use super::{Renderer, verdict_line};
-use crate::model::{Finding, Fix, Level, Report, Verdict};
+use crate::model::{Finding, Fix, Level, Report, Rule, Verdict};
 use crate::util::inert::{defuse, inert, inert_lines};
 use crate::util::shell;
 use crate::util::words::counted;
@@ -112,6 +112,9 @@ fn write_group(group: &TemplateGroup, report: &Report, out: &mut dyn Write) -> i
     let style = colour(group.level);
     let is_one_kernel = group.findings.iter().map(|one| &one.name).all_equal();
     let (level, title) = (group.level, group.title(&group.findings));
+    let title = group.cause.map_or(title.clone(), |cause| {
+        format!("caused by {}, in {title}", cause.name).into()
+    });
     writeln!(
         out,
         "{style}{level}{style:#}: {BOLD}{}{BOLD:#}",
@@ -136,11 +139,14 @@ fn write_group(group: &TemplateGroup, report: &Report, out: &mut dyn Write) -> i
             writeln!(out, "  {DIM}at{DIM:#} {}", inert(&place.to_string()))?;
             location = Some(place);
         }
-        let name = Some(&finding.name).filter(|_| !is_one_kernel);
-        let subject = name.into_iter().chain(&finding.arch);
+        let name = (!is_one_kernel).then(|| groups::label(finding));
+        let subject = name.as_deref().into_iter().chain(finding.arch.as_deref());
         let subject = String::from_iter(subject.map(|part| format!(" {part}")));
         let line = format!("{subject}: {}", Sentence::of(finding));
         writeln!(out, "  {style}[{}]{style:#}{}", finding.rule, inert(&line))?;
+        if let Some(cause) = &finding.cause {
+            writeln!(out, "    {}", inert(&cause.brief()))?;
+        }
         if let Some(place) = &finding.launch_location {
             writeln!(
                 out,
@@ -158,11 +164,16 @@ fn write_group(group: &TemplateGroup, report: &Report, out: &mut dyn Write) -> i
 }
 
 fn write_spill_sites(finding: &Finding, limit: usize, out: &mut dyn Write) -> io::Result<()> {
+    let what = if finding.rule == Rule::Spills {
+        "spills"
+    } else {
+        "local memory"
+    };
     for site in finding.spill_sites.iter().take(limit) {
         let (path, cost) = (inert(&site.path), sentence::spill_site(site));
         writeln!(
             out,
-            "    {DIM}spills at{DIM:#} {path}:{}: {cost}",
+            "    {DIM}{what} at{DIM:#} {path}:{}: {cost}",
             site.line
         )?;
         if !site.excerpt.is_empty() {

@@ -43,7 +43,8 @@ pub fn definitions(text: &[u8], code: &[Token], wanted: impl Fn(&str) -> bool) -
                     if let Some(mut definition) = function(text, head, &wanted) {
                         definition.scope.splice(..0, scopes.concat());
                         definition.lines.end = code[at].line + 1;
-                        definition.body_start = code[open].end();
+                        (definition.body_start, definition.body_end) =
+                            (code[open].end(), code[at].start);
                         definition.lambdas = lambdas::outermost(&code[open..=at]);
                         found.push(definition);
                     }

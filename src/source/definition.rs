@@ -26,6 +26,8 @@ pub struct Definition {
     pub name_start: usize,
     /// The byte after the brace that opens a C++ body.
     pub body_start: usize,
+    /// The byte of the brace that closes it.
+    pub body_end: usize,
     pub limits: Vec<Limit>,
     pub lambdas: Vec<Lambda>,
     pub directives: Vec<Directive>,

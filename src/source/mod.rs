@@ -1,5 +1,6 @@
 //! From a kernel's name to its line in the repository.
 
+pub mod alone;
 mod cpp;
 mod definition;
 mod directives;

@@ -61,6 +61,22 @@ pub fn lex(text: &[u8]) -> Lexed<'_> {
     lexed
 }
 
+/// The text without its comments and white space.
+pub fn gist(text: &[u8]) -> Vec<u8> {
+    let (mut cursor, mut gist) = (
+        Cursor {
+            text,
+            at: 0,
+            line: 1,
+        },
+        Vec::new(),
+    );
+    while let Some(token) = cursor.next(false) {
+        gist.extend(text[token.start..cursor.at].iter().chain(b" "));
+    }
+    gist
+}
+
 /// The index of the bracket that closes the one at `open`.
 pub fn closing(tokens: &[Token], open: usize) -> Option<usize> {
     let opener = tokens[open].text;

@@ -169,7 +169,8 @@ impl<'a> Timer<'a> {
                 return Ok(());
             };
             let path = tree.join(&edit.path);
-            let edited = fix::apply_edit(&fs_err::read(&path)?, edit)
+            let edited = edit
+                .apply(&fs_err::read(&path)?)
                 .with_context(|| format!("{} has changed", edit.path))?;
             // It may be a link into the user's tree.
             fs_err::remove_file(&path)?;

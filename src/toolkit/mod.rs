@@ -223,6 +223,11 @@ pub fn provide(request: &str) -> Result<Toolkit> {
     Ok(toolkit)
 }
 
+/// The same, if it is in the cache.
+pub fn installed(wanted: &CudaRequest) -> Option<Toolkit> {
+    cached(&cache_dir().ok()?.join("cuda"), wanted)
+}
+
 pub fn ensure_installable(version: &Version) -> Result<()> {
     ensure!(
         version.major() >= 12,

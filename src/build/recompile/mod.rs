@@ -25,7 +25,7 @@ pub const OUTPUT: &str = "trial.out";
 pub const LISTED: &str = "trial.d";
 
 #[derive(Clone, Copy)]
-pub enum Change {
+pub enum Change<'a> {
     Nothing,
     /// The same code, with a line table.
     LineTable,
@@ -36,8 +36,12 @@ pub enum Change {
     /// The same for a compiler of host code alone.
     Host,
     Cap(u32),
-    /// Each file that has a copy, at [`copy_of`], is read from there.
-    Copies,
+    /// Each file that has a copy, at [`copy_of`], is read from there. The options are spelled as in a baseline.
+    Copies {
+        dropped: &'a [String],
+        added: &'a [String],
+        keeps_ptx: bool,
+    },
 }
 
 /// Compiles one of the command's sources, and writes only in `scratch`.
@@ -102,18 +106,30 @@ fn command(compile: &Compile, source: &Path, change: Change, scratch: &Scratch) 
     let copy = |path: &Path| Some(copy_of(path, scratch)).filter(|copy| copy.exists());
     let include = |folder: &Path| format!("-I{}", folder.display());
     let mut command = compile.command();
-    command.args(arguments(family, &words, &compile.dir).words(&copy));
+    let mut arguments = arguments(family, &words, &compile.dir);
+    if let Change::Copies { dropped, .. } = change {
+        arguments.drop_options(dropped);
+    }
+    command.args(arguments.words(&copy));
+    let has_lines = Product(&words).flags().debug;
     match change {
         // `-G` has a line table of its own.
-        Change::LineTable if !Product(&words).flags().debug => {
-            command.args(family.line_table_flag())
-        }
+        Change::LineTable if !has_lines => command.args(family.line_table_flag()),
         Change::Nothing | Change::LineTable | Change::Whole | Change::Host => &mut command,
         // With more threads, a dry run fails or redirects each step.
         Change::KeepPtx => command.args(["--keep", "--threads=1"]),
         Change::Cap(registers) => command.args(family.cap_flags(registers)),
-        // What a compiler finds beside the source.
-        Change::Copies => command.args(source.parent().map(include)),
+        Change::Copies {
+            added, keeps_ptx, ..
+        } => {
+            if keeps_ptx && family == Family::Nvcc {
+                command
+                    .args(["--keep", "--threads=1"])
+                    .args(family.line_table_flag().filter(|_| !has_lines));
+            }
+            // What a compiler finds beside the source.
+            command.args(added).args(source.parent().map(include))
+        }
     };
     // Fortran's modules are in the working folder.
     if FileType::of(source).is_some_and(FileType::is_fortran) {

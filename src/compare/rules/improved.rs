@@ -11,6 +11,7 @@ pub(super) const CHECK: Check = Check {
         Rule::Launch,
         Rule::Occupancy,
         Rule::Spills,
+        Rule::LocalArray,
         Rule::UnmeasuredSpills,
     ],
     size: register_ratio,

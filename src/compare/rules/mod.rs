@@ -9,6 +9,7 @@ mod improved;
 mod launch;
 mod launch_limit;
 mod library_change;
+mod local_array;
 mod missing_kernel;
 mod new_kernel;
 mod no_baseline;

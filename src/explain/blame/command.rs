@@ -64,18 +64,22 @@ pub fn from_build(file: &Path, build: &[OsString], toolkit: &Toolkit) -> Result<
     let ran = build::run(build, place, Some(toolkit), options)?;
     let hint = "if the file is up to date, build from clean, as with `make -B`";
     let cause = ran.failure.as_deref().unwrap_or(hint);
-    let in_steps = |steps: &[build::Step]| pick(file, steps.iter().filter_map(line_of));
+    let in_steps = |steps: &[build::Step]| {
+        pick(
+            file,
+            steps.iter().flat_map(|step| &step.compile).map(line_of),
+        )
+    };
     in_steps(&ran.steps)
         .or_else(|| in_steps(&Ledger::open(&root)?.steps()))
         .or_else(|| pick(file, listed(build)))
         .with_context(|| format!("the build ran no nvcc on {label}: {cause}"))
 }
 
-fn line_of(step: &build::Step) -> Option<Line> {
-    let compile = step.compile.as_ref()?;
+pub fn line_of(compile: &build::Compile) -> Line {
     let mut words = vec![compile.compiler.clone().into()];
     words.extend(compile.all_words().into_iter().map(OsString::from));
-    Some((words, compile.dir.clone()))
+    (words, compile.dir.clone())
 }
 
 /// The first of these that is nvcc compiling the file, cut down to that file.

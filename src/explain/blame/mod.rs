@@ -7,11 +7,12 @@ mod stages;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use crate::build::Screen;
 use crate::build::recompile::ToolFailure;
+use crate::build::{Compile, Screen, inputs};
 use crate::gpu::names;
 use crate::model::{Code, Diagnostic, Function, Level, Measurement};
 use crate::read::log::Log;
@@ -62,6 +63,28 @@ pub fn run(
     {
         bisect(&command, libraries, &toolkits, ends, &mut report)?;
     }
+    Ok(report)
+}
+
+/// The same for one source of a compile that ran, against the compile's own toolkit. It takes about `limit` at most.
+pub fn of_compile(
+    compile: &Compile,
+    source: &Path,
+    old: Toolkit,
+    limit: Duration,
+) -> Result<Blame> {
+    let (words, dir) = command::line_of(compile);
+    let command = NvccCommand::new(&words, &dir)?.only(&source.canonicalize()?);
+    let command = command
+        .context("it is no source of nvcc's")?
+        .within(limit / 2);
+    let new = inputs::toolkit_of(compile).and_then(|home| Toolkit::at(&home));
+    let mut report = Blame::default();
+    compare(
+        &command,
+        &[old, new.context("nvcc's toolkit was not found")?],
+        &mut report,
+    )?;
     Ok(report)
 }
 
@@ -143,9 +166,13 @@ fn compile(
     name: &str,
     report: &mut Blame,
 ) -> Result<Option<(KeptPtx, Kernels)>> {
-    console::note(format!("Compiling with {name}"));
+    let is_shown = !command.is_limited();
+    if is_shown {
+        console::note(format!("Compiling with {name}"));
+    }
     let (ptx, log) = match command.compile(toolkit) {
         Ok(compiled) => compiled,
+        Err(error) if !is_shown => return Err(error),
         Err(error) => {
             Screen::open().show(error.downcast::<ToolFailure>()?.output.as_bytes());
             let message =

@@ -20,6 +20,8 @@ pub struct NvccCommand {
     args: Vec<OsString>,
     dir: PathBuf,
     sources: Vec<PathBuf>,
+    /// For each run of a tool, where this is part of a check.
+    limit: Option<Duration>,
 }
 
 /// One toolkit's PTX: for each source a scratch folder, and the arguments of each run of ptxas there.
@@ -44,7 +46,12 @@ impl NvccCommand {
             !sources.is_empty(),
             "the command gives ptxas nothing to do: it must name a .cu file that exists, and not stop at -ptx"
         );
-        Ok(Self { args, dir, sources })
+        Ok(Self {
+            args,
+            dir,
+            sources,
+            limit: None,
+        })
     }
 
     /// The command for this one of its sources, given with its links resolved.
@@ -52,6 +59,17 @@ impl NvccCommand {
         self.sources
             .retain(|source| source.canonicalize().is_ok_and(|real| real == file));
         (!self.sources.is_empty()).then_some(self)
+    }
+
+    pub fn within(self, limit: Duration) -> Self {
+        Self {
+            limit: Some(limit),
+            ..self
+        }
+    }
+
+    pub fn is_limited(&self) -> bool {
+        self.limit.is_some()
     }
 
     /// This toolkit's PTX, and what its own ptxas reported.
@@ -64,7 +82,7 @@ impl NvccCommand {
         let (mut kept, mut log) = (Vec::new(), Log::default());
         log.saw_compiles([Product(&compile.all_words()).flags()].into());
         for source in &self.sources {
-            let scratch = Scratch::with_limit(Duration::MAX)?;
+            let scratch = Scratch::with_limit(self.limit.unwrap_or(Duration::MAX))?;
             log.absorb(recompile(&compile, source, Change::KeepPtx, &scratch)?);
             let runs = recompile::ptxas_runs(&compile, source, &scratch)?;
             kept.push((scratch, runs));

@@ -29,19 +29,10 @@ fn replace(path: &str, text: &[u8], bytes: Range<usize>, new: &str) -> Option<So
     })
 }
 
-/// The edited file, unless its lines are no longer those that the edit replaces.
-pub fn apply(text: &[u8], edit: &SourceEdit) -> Option<Vec<u8>> {
-    let lines = text.split_inclusive(|&byte| byte == b'\n');
-    let start = lines.take(edit.line as usize - 1).map(<[u8]>::len).sum();
-    let rest = text[start..].strip_prefix(edit.old.as_bytes())?;
-    matches!(rest, [] | [b'\r' | b'\n', ..])
-        .then(|| [&text[..start], edit.new.as_bytes(), rest].concat())
-}
-
 /// A unified diff for `git apply` or `patch -p1`. There is none where the lines that it
 /// shows are not UTF-8.
 pub fn patch(text: &[u8], edit: &SourceEdit) -> Option<String> {
-    let edited = apply(text, edit)?;
+    let edited = edit.apply(text)?;
     let (old, new) = (
         String::from_utf8_lossy(text),
         String::from_utf8_lossy(&edited),
@@ -64,8 +55,8 @@ mod tests {
             (edit.line, &*edit.old, &*edit.new),
             (2, "void k(", "void A k(")
         );
-        assert_eq!(apply(text, &edit).unwrap(), b"// \xe9\r\nvoid A k(\r\n");
+        assert_eq!(edit.apply(text).unwrap(), b"// \xe9\r\nvoid A k(\r\n");
         assert_eq!(patch(text, &edit), None);
-        assert_eq!(apply(b"\nvoid k(int\n", &edit), None);
+        assert_eq!(edit.apply(b"\nvoid k(int\n"), None);
     }
 }

@@ -18,8 +18,8 @@ mod search;
 
 use super::JudgedRun;
 use super::advice::need::Need;
-use super::replay::{self, Runner};
 use crate::model::Report;
+use crate::replay::{self, Runner};
 use planner::Planner;
 use proposal::case::Case;
 

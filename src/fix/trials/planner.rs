@@ -7,11 +7,11 @@ use itertools::Itertools;
 
 use super::portability::Portability;
 use crate::compare::rules::Launched;
-use crate::fix::replay::{self, Compiled, Key, Memo, Runner, Tweak, key_of};
 use crate::fix::side_effects::summary;
 use crate::fix::{JudgedRun, Variant};
 use crate::gpu::names;
 use crate::model::{Figures, Finding, Function, Measurement, Text};
+use crate::replay::{self, Compiled, Key, Memo, Runner, Tweak, key_of};
 use crate::source::Site;
 
 #[derive(Clone, Copy)]

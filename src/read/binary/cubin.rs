@@ -11,8 +11,8 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::sections::{File, NameBudget, attributes};
 use super::spills::{self, Routine};
-use super::target;
 use super::window::{u16_at, u32_at};
+use super::{stack, target};
 use crate::gpu;
 use crate::model::{Compiler, Figures, Function, Link, Text};
 
@@ -177,6 +177,9 @@ impl Cubin {
                 let mut kernel = self
                     .kernel(file, routine)
                     .with_context(|| format!("kernel {name:?}"))?;
+                if self.generation() >= 70 {
+                    kernel.toolkit_stack = stack::for_toolkit(file, routine, routines)?;
+                }
                 let calls = callers
                     .as_ref()
                     .is_none_or(|all| all.contains(&routine.index));

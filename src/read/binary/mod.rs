@@ -19,6 +19,7 @@ mod loops;
 mod naming;
 mod sections;
 mod spills;
+mod stack;
 mod target;
 #[cfg(test)]
 mod tests;

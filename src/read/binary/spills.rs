@@ -34,6 +34,8 @@ const TOO_MANY_MARKS: usize = 8192;
 
 const STL: u128 = 0x187;
 const LDL: u128 = 0x183;
+/// `R1`, as the register of an address.
+const STACK_POINTER: u8 = 1;
 
 /// A kernel or a device function.
 pub struct Routine {
@@ -84,6 +86,8 @@ struct Mark {
     offset: u64,
     stores: u32,
     loads: u32,
+    /// Its address is not at a fixed place in the frame.
+    indexed: bool,
 }
 
 /// Fills in the routines' spills, unless they cannot be told. Returns whether they could for every
@@ -133,6 +137,10 @@ pub fn count(file: &File, routines: &mut [Routine], generation: u32) -> Result<b
                 routine.spills = lines
                     .as_ref()
                     .map(|lines| places(routine, own, lines, &loops));
+            } else if routine.is_kernel && routine.figures.stack > Some(0) {
+                routine.spills = lines
+                    .as_ref()
+                    .map(|lines| places(routine, &accesses(code), lines, &loops));
             }
         }
     }
@@ -151,17 +159,21 @@ fn places(routine: &Routine, marks: &[Mark], lines: &Lines, loops: &Loops) -> Ar
         offset: routine.start,
         stores: routine.saved,
         loads: routine.saved,
+        indexed: false,
     });
     let mut places: BTreeMap<_, (u32, u32)> = BTreeMap::new();
     for mark in marks.iter().chain(&saving) {
         let chain = lines.chain(routine.section.unwrap_or(0), mark.offset);
-        let (stores, loads) = places.entry((chain, loops.depth(mark.offset))).or_default();
+        let (stores, loads) = places
+            .entry((chain, loops.depth(mark.offset), mark.indexed))
+            .or_default();
         (*stores, *loads) = (
             stores.saturating_add(mark.stores),
             loads.saturating_add(mark.loads),
         );
     }
-    let spill = |((lines, loop_depth), (stores, loads))| Spill {
+    let spill = |((lines, loop_depth, indexed), (stores, loads))| Spill {
+        indexed,
         lines,
         loop_depth,
         stores,
@@ -210,6 +222,7 @@ fn marked(file: &File, name: &str) -> Result<Option<Vec<Mark>>> {
             let access = local_access(instruction.context("a spill lies outside its function")?);
             spills.extend(access.map(|(stores, loads)| Mark {
                 offset: offset.into(),
+                indexed: false,
                 stores,
                 loads,
             }));
@@ -219,8 +232,23 @@ fn marked(file: &File, name: &str) -> Result<Option<Vec<Mark>>> {
     Ok(Some(spills))
 }
 
+/// Every use of local memory in a section.
+fn accesses(code: &[u8]) -> Vec<Mark> {
+    let (instructions, _) = code.as_chunks::<INSTRUCTION_BYTES>();
+    let mark = |(at, instruction): (usize, &[u8; INSTRUCTION_BYTES])| {
+        let (stores, loads) = local_access(instruction)?;
+        Some(Mark {
+            offset: (at * INSTRUCTION_BYTES) as u64,
+            stores,
+            loads,
+            indexed: instruction[3] != STACK_POINTER,
+        })
+    };
+    instructions.iter().enumerate().filter_map(mark).collect()
+}
+
 /// The bytes that an instruction stores to local memory and loads from it, if it does either.
-fn local_access(instruction: &[u8; INSTRUCTION_BYTES]) -> Option<(u32, u32)> {
+pub fn local_access(instruction: &[u8; INSTRUCTION_BYTES]) -> Option<(u32, u32)> {
     let word = u128::from_le_bytes(*instruction);
     let bytes = [1, 1, 2, 2, 4, 8, 16, 16][(word >> 73 & 7) as usize];
     match word & 0x1ff {

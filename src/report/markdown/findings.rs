@@ -4,9 +4,8 @@ use itertools::Itertools;
 
 use super::fixes::{arch, best_fix, remedies};
 use super::{Page, level_icon, line, table};
-use crate::gpu::names::headline;
 use crate::model::{Effect, Evidence, Finding, Level, Location, Report, Rule};
-use crate::report::groups::TemplateGroup;
+use crate::report::groups::{TemplateGroup, label};
 use crate::report::markup::{block, code, fit, folded, prose};
 use crate::report::sentence::{self, Sentence};
 use crate::report::{block_size_entry, entry_place};
@@ -52,13 +51,22 @@ fn brief_row(finding: &Finding) -> Vec<String> {
     let Sentence { lead, rest } = Sentence::of(finding);
     let fix = best_fix(finding).map(|fix| format!("{} ({})", code(&fix.text), fix.standing()));
     let mut cells = subject(finding, Page::UNBOUNDED);
-    cells.extend([prose(&lead.unwrap_or(rest)), fix.unwrap_or_default()]);
+    let cause = String::from_iter(
+        finding
+            .cause
+            .iter()
+            .map(|cause| format!("; {}", cause.text)),
+    );
+    cells.extend([
+        prose(&(lead.unwrap_or(rest) + &cause)),
+        fix.unwrap_or_default(),
+    ]);
     cells
 }
 
 /// The cells for a finding's kernel, architecture and rule.
 fn subject(finding: &Finding, page: Page) -> Vec<String> {
-    let (icon, name) = (level_icon(finding.level), code(&headline(&finding.name)));
+    let (icon, name) = (level_icon(finding.level), code(&label(finding)));
     let kernel = format!("{icon} {name}{}", place(finding, page));
     vec![kernel, arch(finding), finding.rule.to_string()]
 }
@@ -112,7 +120,19 @@ fn section(group: &TemplateGroup, shown: &[&Finding], page: Page) -> String {
         );
     }
     let title = code(&group.title(shown));
-    let mut text = format!("{icon} **{title}**{} · {}", place(first, page), first.rule);
+    let mut text = match group.cause {
+        Some(cause) => {
+            let name = cause.location().map_or(prose(&cause.name), |place| {
+                page.link_as(&cause.name, &place)
+            });
+            let kernels = match shown.iter().map(|finding| &finding.name).all_equal() {
+                true => title + &place(first, page),
+                false => group.title(shown).into_owned(),
+            };
+            format!("{icon} **Caused by {name}**: {kernels} · {}", first.rule)
+        }
+        None => format!("{icon} **{title}**{} · {}", place(first, page), first.rule),
+    };
     if shown.len() < group.findings.len() {
         text += &format!(" · the worst {} of {}", shown.len(), group.findings.len());
     }
@@ -134,9 +154,14 @@ fn spill_sites(findings: &[&Finding], page: Page) -> String {
     else {
         return String::new();
     };
-    let mut text = "The worst spills".to_owned();
+    let mut text = if finding.rule == Rule::Spills {
+        "The worst spills"
+    } else {
+        "The uses of local memory"
+    }
+    .to_owned();
     if findings.len() > 1 {
-        let name = code(&headline(&finding.name));
+        let name = code(&label(finding));
         text += &format!(" of {name} on {}", arch(finding));
     }
     text += ":\n\n";
@@ -176,6 +201,9 @@ fn described(finding: &Finding, page: Page, in_table: bool) -> String {
     if let Some(line) = &finding.launch_location {
         message += &format!(" (launched at {})", page.link(line));
     }
+    if let Some(cause) = &finding.cause {
+        message += &format!("; {}", prose(&cause.brief()));
+    }
     if let Some(line) = &finding.policy {
         message += &format!(" (level set in {})", page.link(line));
     }
@@ -186,10 +214,11 @@ fn described(finding: &Finding, page: Page, in_table: bool) -> String {
 fn group_table(findings: &[&Finding], page: Page) -> String {
     let first = findings[0];
     let cells = |finding: &&Finding| {
-        let place = (finding.location != first.location).then(|| place(finding, page));
+        let place = (finding.location != first.location || first.cause.is_some())
+            .then(|| place(finding, page));
         let rule = (finding.rule != first.rule).then(|| format!("{}: ", finding.rule));
         vec![
-            code(&headline(&finding.name)) + &place.unwrap_or_default(),
+            code(&label(finding)) + &place.unwrap_or_default(),
             arch(finding),
             rule.unwrap_or_default() + &described(finding, page, true),
         ]

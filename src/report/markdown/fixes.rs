@@ -5,6 +5,7 @@ use std::hash::Hash;
 use itertools::Itertools;
 
 use crate::model::{Finding, Fix, Rule};
+use crate::report::groups::label;
 use crate::report::markup::{block, code, prose};
 use crate::report::plain::fix_label;
 
@@ -50,7 +51,7 @@ fn remedy(finding: &Finding, among: &[&Finding]) -> String {
             .filter(|other| offer(other) == offer(finding))
             .count();
         if alike < among.len() {
-            text += &format!(" for {} on {}", code(&finding.name), arch(finding));
+            text += &format!(" for {} on {}", code(&label(finding)), arch(finding));
             text.extend((alike > 1).then(|| format!(" and {} more", alike - 1)));
         }
         text += &format!(

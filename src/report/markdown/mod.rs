@@ -59,7 +59,11 @@ impl Page<'_> {
     }
 
     fn link(self, location: &Location) -> String {
-        let label = code(&location.to_string());
+        self.link_as(&location.to_string(), location)
+    }
+
+    fn link_as(self, label: &str, location: &Location) -> String {
+        let label = code(label);
         let is_inside = location
             .path
             .split('/')

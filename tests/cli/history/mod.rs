@@ -1,6 +1,7 @@
 //! A project over time: kernels are renamed and deleted, and a commit is judged against another.
 
 mod base;
+mod cause;
 mod change;
 mod changed;
 mod edits;

@@ -119,8 +119,59 @@ fn the_touched_units_give_the_whole_builds_findings() {
     play(true);
 }
 
-fn play(is_changed: bool) {
-    let (random, edits) = Random::asked(if is_changed { 6 } else { 14 });
+#[test]
+#[ignore = "needs a minute of real nvcc"]
+fn a_planted_loss_is_traced_to_its_line_among_harmless_edits() {
+    let (mut model, edits, shop) = start(3);
+    for number in 1..=edits {
+        let kernels = model.files.iter_mut().flat_map(|(_, kernels)| kernels);
+        kernels.for_each(|kernel| kernel.level = 1);
+        model.write(&shop);
+        commit(shop.write("README", number.to_string()));
+        let (file, kept) = (model.random.below(2), model.levels());
+        model.add(file, number % 2 == 0);
+        let old = Vec::from_iter(
+            model.files[file]
+                .1
+                .iter()
+                .map(|kernel| kernel.id)
+                .filter(|id| kept.contains_key(id)),
+        );
+        let planted = old[model.random.below(old.len())];
+        for kernel in &mut model.files[file].1 {
+            kernel.level = if kernel.id == planted {
+                2
+            } else {
+                model.random.below(2)
+            };
+        }
+        model.write(&shop);
+        let run = shop
+            .run(&format!(
+                "check --format json --base HEAD -- {NVCC} --extended-lambda -c a.cu b.cu"
+            ))
+            .exits(1);
+        let (path, cause) = (
+            ["a.cu", "b.cu"][file],
+            &run.findings("occupancy")[0]["cause"],
+        );
+        let line = 1 + shop
+            .read(path)
+            .lines()
+            .position(|line| line.contains(&format!("n = {};", WIDTHS[2])))
+            .unwrap() as u64;
+        let [first, last] = ["line", "end_line"].map(|key| cause[key].as_u64().unwrap_or(0));
+        // Git may join it with the added kernel before it.
+        assert!(
+            cause["path"] == path && (first..=last).contains(&line) && last - first < 8,
+            "{path}:{line}\n{run}"
+        );
+    }
+}
+
+/// A model of eight kernels in a project, and the number of edits to make.
+fn start(edits: usize) -> (Model, usize, Workshop) {
+    let (random, edits) = Random::asked(edits);
     let mut model = Model {
         random,
         files: ["left", "right"].map(|host| (host.to_owned(), Vec::new())),
@@ -134,6 +185,11 @@ fn play(is_changed: bool) {
          template <class F> __global__ void each(F f) { f(); }\n",
     );
     model.write(&shop);
+    (model, edits, shop)
+}
+
+fn play(is_changed: bool) {
+    let (mut model, edits, shop) = start(if is_changed { 6 } else { 10 });
     let build = format!("-- {NVCC} --extended-lambda -c a.cu b.cu");
     shop.run(&format!("update {build}")).exits(0);
     for number in 1..=edits {

@@ -12,10 +12,10 @@ use crate::fix::advice::candidate::add_advice;
 use crate::fix::advice::goal::Candidate;
 use crate::fix::advice::need::Need;
 use crate::fix::edit::Setting;
-use crate::fix::replay::Tweak;
 use crate::fix::{Variant, build_line};
 use crate::gpu::names::UserCode;
 use crate::model::{Finding, Fix, FixKind, FixStatus, Measurement, Report, Rule};
+use crate::replay::Tweak;
 use crate::source;
 
 /// A fix, and if it may be recommended, its cost.

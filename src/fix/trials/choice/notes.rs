@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use crate::fix::advice::candidate::{WHOLE_FILE, pin};
 use crate::fix::advice::goal::Candidate;
 use crate::fix::edit::Setting;
-use crate::fix::replay::{Runner, Tweak, Unit};
 use crate::fix::side_effects::{Touched, summary};
 use crate::fix::trials::proposal::case::Case;
 use crate::fix::trials::proposal::place::Place;
 use crate::fix::trials::search::trial::Trial;
 use crate::gpu::{self, Pin};
 use crate::model::{FixKind, Rule};
+use crate::replay::{Runner, Tweak, Unit};
 use crate::source::Site;
 use crate::util::words::{counted, some_of};
 

@@ -3,11 +3,11 @@
 use crate::fix::advice::candidate::{Limiter, Offer, pin};
 use crate::fix::advice::goal::{Candidate, Goal};
 use crate::fix::advice::need::Need;
-use crate::fix::replay::{self, Key, Runner, Tweak};
 use crate::fix::trials::planner::Planner;
 use crate::gpu::Pin;
 use crate::gpu::compilers::Family;
 use crate::model::{Compiler, Finding, Function};
+use crate::replay::{self, Key, Runner, Tweak};
 use crate::source::Site;
 
 /// A kernel with no known source is looked for in a build of no more files than this.

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashSet};
 use super::case::Case;
 use super::slots::Values;
 use crate::fix::edit::{self, Attribute, Narrowing, Setting};
-use crate::fix::replay::Tweak;
 use crate::fix::trials::planner::{Planner, Relative};
 use crate::gpu::{self, Pin};
 use crate::model::{FixKind, Function};
+use crate::replay::Tweak;
 
 /// An edit with more conditions is of no use to its reader.
 const MOST_CONDITIONS: usize = 32;

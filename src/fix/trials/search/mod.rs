@@ -8,8 +8,8 @@ use std::collections::HashSet;
 use super::proposal::case::{Case, NO_COMMAND};
 use super::proposal::place::Place;
 use super::proposal::slots::{self, Cost, Slot, Values};
-use crate::fix::replay;
 use crate::model::{FixKind, Level};
+use crate::replay;
 use trial::Trial;
 
 /// A place, and what its trials showed.

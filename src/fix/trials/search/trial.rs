@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use crate::compare::pairing::{self, Group, MatchKind};
 use crate::fix::edit::Attribute;
-use crate::fix::replay::{self, Failure, Key, Tweak, key_of};
 use crate::fix::setmaxnreg;
 use crate::fix::side_effects::{SideEffect, Touched};
 use crate::fix::trials::proposal::case::Case;
@@ -13,6 +12,7 @@ use crate::fix::trials::proposal::place::{Change, Effect, Place};
 use crate::fix::trials::proposal::slots::Values;
 use crate::gpu::names;
 use crate::model::{Figures, FixKind, Function, Kind, Text};
+use crate::replay::{self, Failure, Key, Tweak, key_of};
 
 pub struct Trial {
     pub values: Values,
@@ -125,7 +125,7 @@ impl Trial {
             self.visited.insert(unit);
             match outcome {
                 Ok(compared) => self.add(unit, compared),
-                Err(Failure::Refused(why)) => self.refusal = Some(why),
+                Err(Failure::Refused(why, _)) => self.refusal = Some(why),
                 Err(Failure::NotRun(why)) => obstacle = Some(why),
             }
         }

@@ -1,14 +1,13 @@
 //! One source file, with the command that compiled it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
 use crate::build::Compile;
 use crate::build::includes::{Includes, redirected};
-use crate::build::recompile::{self, Scratch, copy_of};
-use crate::fix::edit;
+use crate::build::recompile::{self, Change, Scratch, copy_of};
 use crate::gpu::arguments::{Arguments, Role};
 use crate::gpu::product::Product;
 use crate::model::SourceEdit;
@@ -23,6 +22,16 @@ pub enum Tweak {
     Edit(SourceEdit),
 }
 
+/// A compile with other texts for its files, or other options.
+pub struct Rewrite {
+    /// By full path. They include every file of the project that it may read.
+    pub texts: BTreeMap<PathBuf, Vec<u8>>,
+    /// As a baseline spells them.
+    pub dropped: Vec<String>,
+    pub added: Vec<String>,
+    pub keeps_ptx: bool,
+}
+
 pub struct Unit<'a> {
     pub compile: &'a Compile,
     /// This run saw the command. Otherwise it comes from `compile_commands.json`.
@@ -32,7 +41,7 @@ pub struct Unit<'a> {
     /// The source, for messages.
     pub label: String,
     /// The source and the project's files that it may include, as the compiler would spell them.
-    pub(super) files: BTreeSet<PathBuf>,
+    pub files: BTreeSet<PathBuf>,
     pub root: &'a Path,
 }
 
@@ -45,21 +54,38 @@ impl<'a> Unit<'a> {
         includes: &mut Includes,
     ) -> Vec<Self> {
         let arguments = recompile::arguments(compile.family, &compile.all_words(), &compile.dir);
-        let is_own = |path: &Path| path.starts_with(root) || path.starts_with(&compile.dir);
-        let folders = Vec::from_iter(arguments.paths(Role::IncludeFolder).filter(|p| is_own(p)));
         let unit = |source: &PathBuf| {
-            let first = arguments.paths(Role::IncludedFile).chain([&**source]);
-            Self {
+            let unit = Self {
                 compile,
                 is_built,
                 arguments: arguments.clone(),
                 source: source.clone(),
                 label: from_root(root, source).unwrap_or_else(|| source.display().to_string()),
-                files: includes.closure(first.map(Path::to_owned).collect(), &folders, is_own),
+                files: BTreeSet::new(),
                 root,
+            };
+            Self {
+                files: unit.scan(includes),
+                ..unit
             }
         };
         arguments.sources.iter().map(unit).collect()
+    }
+
+    /// The source and the project's files that it may include.
+    pub fn scan(&self, includes: &mut Includes) -> BTreeSet<PathBuf> {
+        let is_own =
+            |path: &Path| path.starts_with(self.root) || path.starts_with(&self.compile.dir);
+        let folders = Vec::from_iter(
+            self.arguments
+                .paths(Role::IncludeFolder)
+                .filter(|p| is_own(p)),
+        );
+        let first = self
+            .arguments
+            .paths(Role::IncludedFile)
+            .chain([&*self.source]);
+        includes.closure(first.map(Path::to_owned).collect(), &folders, is_own)
     }
 
     /// The file that the build wrote for this source alone, if it wrote one.
@@ -93,23 +119,46 @@ impl<'a> Unit<'a> {
         }
     }
 
-    /// Copies the files that the compile reads into `scratch`, and edits the copy.
-    pub(super) fn copy_sources(&self, edit: &SourceEdit, scratch: &Scratch) -> Result<()> {
-        let edited = self.root.join(&edit.path);
+    /// The files that the compile reads, with this edit.
+    pub(super) fn edited(&self, edit: &SourceEdit) -> Result<Rewrite> {
+        let (edited, mut texts) = (self.root.join(&edit.path), BTreeMap::new());
         for file in &self.files {
             let mut text = fs_err::read(file)?;
             if fs_err::canonicalize(file)? == edited {
-                text = edit::apply(&text, edit)
+                text = edit
+                    .apply(&text)
                     .with_context(|| format!("{} has changed", edit.path))?;
             }
+            texts.insert(file.clone(), text);
+        }
+        Ok(Rewrite {
+            texts,
+            dropped: Vec::new(),
+            added: Vec::new(),
+            keeps_ptx: false,
+        })
+    }
+
+    /// Writes the texts into `scratch`, and gives the change that reads them.
+    pub(super) fn copy<'r>(&self, rewrite: &'r Rewrite, scratch: &Scratch) -> Result<Change<'r>> {
+        for (file, text) in &rewrite.texts {
             let copy = copy_of(file, scratch);
             fs_err::create_dir_all(copy.parent().unwrap_or(scratch.path()))?;
-            let copied = |path: &Path| self.files.contains(path).then(|| copy_of(path, scratch));
-            fs_err::write(copy, redirected(&text, copied))?;
+            let copied = |path: &Path| {
+                rewrite
+                    .texts
+                    .contains_key(path)
+                    .then(|| copy_of(path, scratch))
+            };
+            fs_err::write(copy, redirected(text, copied))?;
         }
         for folder in self.arguments.paths(Role::IncludeFolder) {
             fs_err::create_dir_all(copy_of(folder, scratch))?;
         }
-        Ok(())
+        Ok(Change::Copies {
+            dropped: &rewrite.dropped,
+            added: &rewrite.added,
+            keeps_ptx: rewrite.keeps_ptx,
+        })
     }
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::link::Objects;
 use super::outcome::{Compiled, Failure, Outcome};
 use super::pool::{Memo, Semaphore, parallel_map};
-use super::unit::Tweak;
+use super::unit::{Rewrite, Tweak};
 use super::units::Units;
 use crate::build::recompile::{self, Change, OUTPUT, Scratch, cubins_in, device_link, recompile};
 use crate::util::console;
@@ -19,7 +19,9 @@ type Job = (usize, Tweak);
 
 pub struct Runner<'a> {
     pub units: &'a Units<'a>,
+    /// All that the user allows, and this runner's part of that.
     budget: Duration,
+    share: Duration,
     started: Instant,
     /// Controls are compiled with a line table, to find the lines that spill.
     with_lines: bool,
@@ -32,10 +34,11 @@ pub struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(units: &'a Units<'a>, budget: Duration, with_lines: bool) -> Self {
+    pub fn new(units: &'a Units<'a>, [budget, share]: [Duration; 2], with_lines: bool) -> Self {
         Self {
             units,
             budget,
+            share,
             started: Instant::now(),
             with_lines,
             semaphore: Semaphore::default(),
@@ -49,9 +52,12 @@ impl<'a> Runner<'a> {
     /// The figures as they would ship: for relocatable code, after a device link.
     pub fn measure(&self, unit: usize, tweak: &Tweak) -> Outcome {
         match self.units[unit].arguments.relocatable {
-            true => self
-                .linked
-                .get((unit, tweak.clone()), || self.link(unit, tweak)),
+            true => self.linked.get((unit, tweak.clone()), || {
+                self.link(unit, |at| match tweak {
+                    Tweak::Edit(_) if at != unit => self.compile(at, &Tweak::Nothing),
+                    _ => self.compile(at, tweak),
+                })
+            }),
             false => self.compile(unit, tweak),
         }
     }
@@ -64,17 +70,48 @@ impl<'a> Runner<'a> {
                 unit.label,
                 unit.describe(tweak)
             ));
+            let edited;
             let change = match tweak {
                 Tweak::Nothing if self.with_lines => Change::LineTable,
                 Tweak::Nothing => Change::Nothing,
                 Tweak::Cap(registers) => Change::Cap(*registers),
-                Tweak::Edit(edit) => unit.copy_sources(edit, scratch).map(|()| Change::Copies)?,
+                Tweak::Edit(edit) => {
+                    edited = unit.edited(edit)?;
+                    unit.copy(&edited, scratch)?
+                }
             };
             let report = recompile(unit.compile, &unit.source, change, scratch)?;
             Compiled::read(report, &scratch.path().join(OUTPUT))
         };
         self.compiled
             .get((at, tweak.clone()), || self.in_scratch("compile", compile))
+    }
+
+    /// As [`Self::measure`], with a rewrite of the unit, and of those of its callees that have one.
+    pub fn rewritten(
+        &self,
+        unit: usize,
+        rewrite: impl Fn(usize) -> Option<Rewrite> + Sync,
+    ) -> Outcome {
+        let compile = |at: usize| {
+            let Some(rewrite) = rewrite(at) else {
+                return self.compile(at, &Tweak::Nothing);
+            };
+            let unit = &self.units[at];
+            self.in_scratch("compile", |scratch| {
+                let report = recompile(
+                    unit.compile,
+                    &unit.source,
+                    unit.copy(&rewrite, scratch)?,
+                    scratch,
+                )?;
+                Compiled::read(report, &scratch.path().join(OUTPUT))
+            })
+        };
+        match self.units[unit].arguments.relocatable {
+            true => self.link(unit, compile),
+            false => compile(unit),
+        }
     }
 
     /// From the objects that the build left, and by compiling where it left none.
@@ -101,13 +138,10 @@ impl<'a> Runner<'a> {
         }
     }
 
-    fn link(&self, unit: usize, tweak: &Tweak) -> Outcome {
+    fn link(&self, unit: usize, compile: impl Fn(usize) -> Outcome + Sync) -> Outcome {
         self.units[unit].can_be_tried().map_err(Failure::NotRun)?;
         let own = self.with_callees(unit);
-        let compiled = parallel_map(&own, |&at| match tweak {
-            Tweak::Edit(_) if at != unit => self.compile(at, &Tweak::Nothing),
-            _ => self.compile(at, tweak),
-        });
+        let compiled = parallel_map(&own, |&at| compile(at));
         let compiled = compiled.into_iter().collect::<Result<Vec<_>, _>>()?;
         // Outside the semaphore, since this may compile.
         let objects = self.objects();
@@ -125,7 +159,7 @@ impl<'a> Runner<'a> {
     /// Whether the unit's control can be had without more than half of the budget going on controls.
     pub fn can_afford_control(&self, unit: usize) -> Result<(), String> {
         let is_affordable =
-            self.started.elapsed() < self.budget / 2 || self.compiled.has(&(unit, Tweak::Nothing));
+            self.started.elapsed() < self.share / 2 || self.compiled.has(&(unit, Tweak::Nothing));
         is_affordable
             .then_some(())
             .ok_or_else(|| self.out_of_time())
@@ -133,7 +167,7 @@ impl<'a> Runner<'a> {
 
     /// What is left of the budget, or the message for when it has run out.
     pub fn time_left(&self) -> Result<Duration, String> {
-        let left = self.budget.checked_sub(self.started.elapsed());
+        let left = self.share.checked_sub(self.started.elapsed());
         left.filter(|_| self.signals.caught().is_none())
             .ok_or_else(|| self.out_of_time())
     }

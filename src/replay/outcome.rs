@@ -7,10 +7,12 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 
 use crate::build::recompile::{ToolFailure, cubins_in};
+use crate::gpu::file_type::FileType;
 use crate::gpu::names;
 use crate::model::{Code, Diagnostic, Figures, Function, Level, Measurement, Text, sort_and_merge};
 use crate::read::binary::Cubin;
 use crate::read::log::Log;
+use crate::util::files;
 
 /// What stays the same for a function from compile to compile: its signature and architecture.
 pub type Key = (Text, Option<Text>);
@@ -28,8 +30,8 @@ pub type Outcome = Result<Arc<Compiled>, Failure>;
 
 #[derive(Clone, Debug)]
 pub enum Failure {
-    /// What it does not do, with the tool's first complaint: `does not compile: ...`.
-    Refused(String),
+    /// What it does not do, with the tool's first complaint: `does not compile: ...`. Then all that the tool printed.
+    Refused(String, String),
     /// With the reason, which is no fault of the change.
     NotRun(String),
 }
@@ -42,17 +44,20 @@ impl Failure {
             Ok(tool) if tool.status.code().is_none() => {
                 Self::NotRun(format!("the {job} was ended by {}", tool.status))
             }
-            Ok(tool) => Self::Refused(match tool.complaint() {
-                Some(line) => format!("does not {job}: {:.300}", line.trim()),
-                None => format!("does not {job}: {}", tool.status),
-            }),
+            Ok(tool) => Self::Refused(
+                match tool.complaint() {
+                    Some(line) => format!("does not {job}: {:.300}", line.trim()),
+                    None => format!("does not {job}: {}", tool.status),
+                },
+                tool.output,
+            ),
         }
     }
 
     /// Why nothing can be tried on a file whose control failed.
     pub fn of_control(self, label: &str) -> String {
         match self {
-            Self::Refused(why) => format!("apart from its build, {label} {why}"),
+            Self::Refused(why, _) => format!("apart from its build, {label} {why}"),
             Self::NotRun(why) => why,
         }
     }
@@ -62,6 +67,8 @@ pub struct Compiled {
     /// Named by their signatures, and sorted.
     pub rows: Measurement,
     pub cubins: Vec<Arc<Cubin>>,
+    /// Empty unless it was kept.
+    pub ptx: String,
 }
 
 impl Compiled {
@@ -82,6 +89,7 @@ impl Compiled {
             if let Some(own) = built.get(&(row.symbol.clone(), row.arch.clone())) {
                 (row.figures.launch_bound, row.bound_known) = (own.figures.launch_bound, true);
                 (row.spills, row.setmaxnreg) = (own.spills.clone(), own.setmaxnreg);
+                (row.code, row.toolkit_stack) = (own.code, own.toolkit_stack);
             }
         }
         let unreported = cubins.iter().filter(|cubin| cubin.is_unreported);
@@ -94,7 +102,17 @@ impl Compiled {
                 .flat_map(|cubin| cubin.spilling.clone())
                 .collect();
         }
-        Ok(Self::new(rows, cubins))
+        let kept = output
+            .parent()
+            .into_iter()
+            .flat_map(|folder| files::entries(folder.to_owned()));
+        let ptx = kept
+            .filter(|path| FileType::of(path) == Some(FileType::Ptx))
+            .flat_map(std::fs::read_to_string);
+        Ok(Self {
+            ptx: ptx.collect(),
+            ..Self::new(rows, cubins)
+        })
     }
 
     pub(super) fn new(mut rows: Measurement, cubins: Vec<Arc<Cubin>>) -> Self {
@@ -105,7 +123,11 @@ impl Compiled {
             }
             sort_and_merge(rows);
         }
-        Self { rows, cubins }
+        Self {
+            rows,
+            cubins,
+            ptx: String::new(),
+        }
     }
 
     /// The kernels and device functions of this key.

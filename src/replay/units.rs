@@ -15,7 +15,7 @@ pub struct Units<'a> {
     /// By a file's full path, with links resolved.
     readers: HashMap<PathBuf, Vec<usize>>,
     by_source: HashMap<PathBuf, Vec<usize>>,
-    root: &'a Path,
+    pub root: &'a Path,
 }
 
 impl<'a> std::ops::Deref for Units<'a> {
@@ -81,6 +81,28 @@ impl<'a> Units<'a> {
         source
             .and_then(|source| self.by_source.get(&source))
             .map_or(&[], Vec::as_slice)
+    }
+
+    /// The one that gave this row. A source that is compiled twice is told by its output, or else by the architecture.
+    pub fn holder(&self, row: &Function) -> Option<usize> {
+        let output = row.unit.as_ref().and_then(|unit| unit.output.as_deref());
+        let fit = |&at: &usize| {
+            let Unit {
+                arguments, compile, ..
+            } = &self[at];
+            let has_output = arguments
+                .output
+                .as_ref()
+                .zip(output)
+                .is_some_and(|(own, part)| compile.dir.join(own).to_string_lossy().contains(part));
+            let has_arch = row
+                .arch
+                .as_deref()
+                .is_some_and(|arch| compile.words.iter().any(|word| word.contains(arch)));
+            (!has_output, !has_arch)
+        };
+        let own = self.of_row(row).iter().copied().min_by_key(fit);
+        own.or((row.unit.is_none() && self.len() == 1).then_some(0))
     }
 
     /// Those that a flag for this one would reach: of the same source, or of the same command.

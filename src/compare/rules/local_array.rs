@@ -1,0 +1,37 @@
+//! `local-array`: values that were in registers are in local memory.
+
+use super::{Change, Check, Hit, difference};
+use crate::model::{Effect, Metric, Rule};
+
+pub(super) const CHECK: Check = Check {
+    figures,
+    covered_by: &[Rule::Spills],
+    size: |before, after| difference(before.total_stack(), after.total_stack()),
+    ..Check::NONE
+};
+
+/// What the slow paths of `sinf` and `sin` take together.
+const MOST_FOR_TOOLKIT: u32 = 80;
+
+fn figures(change: &Change) -> Option<Hit> {
+    let ((before, _), figures) = (change.rise(Metric::Stack)?, &change.after.figures);
+    let [old_toolkit, toolkit] = change.toolkit_stack;
+    let is_own =
+        figures.stack? > toolkit.unwrap_or(MOST_FOR_TOOLKIT) && figures.spill_bytes()? == 0;
+    let is_first = before <= old_toolkit.or(toolkit).unwrap_or(0);
+    let fall = change.fall(Metric::Registers);
+    let has_moved = match toolkit {
+        // Beside an old array, only the registers tell a new one from its growth.
+        Some(_) => {
+            is_first
+                || fall.is_some_and(|(before, after)| u64::from(after) * 4 <= u64::from(before) * 3)
+        }
+        None => is_first && fall.is_some(),
+    };
+    (is_own && has_moved).then(|| {
+        Hit::new(
+            change.moved([Metric::Stack, Metric::Registers]),
+            Effect::LocalArray,
+        )
+    })
+}
