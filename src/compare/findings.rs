@@ -153,10 +153,7 @@ fn cases<'a>(paired: &Paired, settings: &'a Settings) -> Option<Vec<Change<'a>>>
             before.is_some_and(|row| row.bound_known || row.figures.launch_bound.is_some());
         case.is_library_churn = paired.is_library_churn();
         case.is_of_new_vendor = paired.run.is_new_vendor(after);
-        // A region's runtime has a stack of its own, and with `-G` every variable is there.
-        let is_plain = names::region_of(&after.name).is_none() && !after.is_debug();
-        case.toolkit_stack =
-            [before, Some(after)].map(|row| row?.toolkit_stack.filter(|_| is_plain));
+        case.has_busy_stack = names::region_of(&after.name).is_some() || after.is_debug();
         case.shares_count = after.own_registers.is_some();
     }
     Some(cases)

@@ -90,8 +90,6 @@ pub struct Function {
     pub own_registers: Option<u32>,
     /// A hash of its machine code. No baseline has it.
     pub code: Option<NonZeroU32>,
-    /// How many bytes of its stack may be the toolkit's, where its machine code was read. No baseline has it.
-    pub toolkit_stack: Option<u32>,
     /// How many compiles gave this row.
     pub copies: u32,
     /// The file that was being compiled, as the build spelled it. A hint; never stored.

@@ -89,8 +89,6 @@ pub struct KernelRow {
     own_registers: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     code_hash: Option<NonZeroU32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    toolkit_stack: Option<u32>,
     #[serde(default)]
     notes: Vec<Text>,
     copies: Option<u32>,
@@ -186,7 +184,6 @@ impl KernelRow {
             launches_partial: launches.map(|launches| launches.extent == Extent::Part),
             own_registers: row.own_registers,
             code_hash: row.code,
-            toolkit_stack: row.toolkit_stack,
             name: row.name.clone(),
             symbol: row.symbol.clone(),
             parameters: row.parameters.clone(),
@@ -225,7 +222,6 @@ impl KernelRow {
             launches: were_seen.then(|| Arc::new(Launches::new(row.launches, extent))),
             own_registers: row.own_registers,
             code: row.code_hash,
-            toolkit_stack: row.toolkit_stack,
             name: row.name,
             parameters: row.parameters,
             notes: row.notes,

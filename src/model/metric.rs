@@ -64,6 +64,9 @@ macro_rules! with_metrics {
             },
             /// The frame together with those of its callees.
             CumulativeStack, cumulative_stack, [] => MetricInfo { role: Role::Detail, ..MetricInfo::COST },
+            /// How much of the frame may be the toolkit's, where machine code was read.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            ToolkitStack, toolkit_stack, [] => MetricInfo { role: Role::Detail, ..MetricInfo::COST },
             Shared, shared, [max_shared: "A budget for bytes of static shared memory."] => MetricInfo {
                 label: "shared memory", brief: "B shared", column: Some("shared"),
                 role: Role::BlockCost, stored: Stored::Size, ..MetricInfo::COST
@@ -284,6 +287,7 @@ impl Figures {
             cumulative_stack: self
                 .cumulative_stack
                 .filter(|&bytes| bytes > self.stack.unwrap_or(0)),
+            toolkit_stack: self.toolkit_stack.filter(|&bytes| bytes > 0),
             local: self.local.filter(|&bytes| bytes > 0),
             barriers: self.barriers.filter(|&count| count > 1),
             ..self

@@ -15,7 +15,8 @@ const MOST_FOR_TOOLKIT: u32 = 80;
 
 fn figures(change: &Change) -> Option<Hit> {
     let ((before, _), figures) = (change.rise(Metric::Stack)?, &change.after.figures);
-    let [old_toolkit, toolkit] = change.toolkit_stack;
+    let [old_toolkit, toolkit] = [&change.before?.figures, figures]
+        .map(|side| side.toolkit_stack.filter(|_| !change.has_busy_stack));
     let is_own =
         figures.stack? > toolkit.unwrap_or(MOST_FOR_TOOLKIT) && figures.spill_bytes()? == 0;
     let is_first = before <= old_toolkit.or(toolkit).unwrap_or(0);

@@ -16,7 +16,7 @@ fn figures(change: &Change) -> Option<Hit> {
         .after
         .figures
         .total_stack()
-        .zip(change.toolkit_stack[1])
+        .zip(change.after.figures.toolkit_stack)
         .is_some_and(|(all, toolkit)| (1..=toolkit).contains(&all));
     let effect = if is_toolkits {
         Effect::ToolkitStack

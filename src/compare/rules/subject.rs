@@ -221,8 +221,8 @@ pub struct Change<'a> {
     pub shares_count: bool,
     /// The baseline has no kernel for this vendor's GPUs, and may be from a release that could not read them.
     pub is_of_new_vendor: bool,
-    /// Each side's [`Function::toolkit_stack`].
-    pub toolkit_stack: [Option<u32>; 2],
+    /// It is a region, whose runtime has a stack of its own, or was compiled with `-G`, which puts every variable there.
+    pub has_busy_stack: bool,
 }
 
 impl Change<'_> {

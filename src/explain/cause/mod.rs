@@ -283,6 +283,7 @@ impl Finder<'_> {
         let compile = |reverted: &Parts| match probe.compile(reverted, false) {
             Ok(trial) => subject
                 .mended_in(&trial, &control)
+                .filter(|&now| subject.is_restored(now, mended))
                 .map_or(Trial::Fails, Trial::Mends),
             Err(Failure::Refused(_, output)) => Trial::Broken(probe.suspects(&output, reverted)),
             Err(Failure::NotRun(_)) if self.runner.time_left().is_err() => Trial::OutOfTime,
@@ -363,7 +364,9 @@ impl Finder<'_> {
                     change,
                     &hunks,
                     subject,
-                    subject.mended_in(&trial, &control)?,
+                    subject
+                        .mended_in(&trial, &control)
+                        .filter(|&now| subject.is_restored(now, None))?,
                 ),
             ))
         };

@@ -41,14 +41,14 @@ pub fn files(runner: &Runner, change: &Change, unit: usize) -> BTreeMap<usize, F
     };
     let file = |path: PathBuf| (path.clone(), change.place(&path).ok_or_else(|| text(&path)));
     let of_unit = |at: usize| {
-        (
-            at,
-            runner.units[at]
-                .scan(&mut includes)
-                .into_iter()
-                .map(file)
-                .collect(),
-        )
+        let mut paths = runner.units[at].scan(&mut includes);
+        if paths
+            .iter()
+            .any(|path| includes.scan(path).has_computed_include)
+        {
+            paths.extend(change.places.keys().cloned());
+        }
+        (at, paths.into_iter().map(file).collect())
     };
     runner.with_callees(unit).into_iter().map(of_unit).collect()
 }

@@ -120,32 +120,39 @@ impl<'a> Subject<'a> {
         };
         // Under whichever name, it is still there as it was.
         let is_unchanged = (1..=copies(trial)).contains(&copies(control));
-        let is_mended = !is_unchanged
-            && rows
-                .iter()
-                .all(|row| self.is_mended_by(row.figures, row.toolkit_stack));
+        let is_mended = !is_unchanged && rows.iter().all(|row| self.is_mended_by(row.figures));
         let worst = rows.iter().map(|row| row.figures).max();
         (is_mended && (worst.is_some() || self.row.kind == Kind::DeviceFunction)).then_some(worst)
     }
 
+    /// Whether it has about its old registers, or those of `old`. With far fewer, the revert has taken some of its work away.
+    pub fn is_restored(&self, mended: Mended, old: Mended) -> bool {
+        let before = self.finding.before.map(|before| before.figures);
+        let least = [before, old]
+            .into_iter()
+            .filter_map(|side| side?.registers)
+            .min();
+        mended
+            .and_then(|figures| figures.registers)
+            .zip(least)
+            .is_none_or(|(own, least)| own + (least / 8).max(2) >= least)
+    }
+
     /// Whether these figures end the finding, and bring no other loss.
-    pub fn is_mended_by(&self, figures: Figures, toolkit_stack: Option<u32>) -> bool {
+    pub fn is_mended_by(&self, figures: Figures) -> bool {
         let launched = Launched {
             seen: self.row.launches.clone(),
             ..Launched::default()
         }
         .unchanged();
         let before = self.finding.before.map(|before| before.figures);
-        let mut cases = Change::cases(
+        let cases = Change::cases(
             before,
             figures,
             self.row.arch.as_deref(),
             &self.settings,
             &launched,
         );
-        cases
-            .iter_mut()
-            .for_each(|case| case.toolkit_stack[1] = toolkit_stack);
         let losses = [
             self.finding.rule,
             Rule::Spills,

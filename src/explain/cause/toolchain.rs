@@ -48,7 +48,7 @@ pub fn cause(change: &ToolchainChange, blame: Option<&Blame>, subject: &Subject)
                 (&one.name, &one.arch) == (&row.name, &row.arch)
                     && one.after.agrees_with(&row.figures)
             })?;
-            subject.is_mended_by(moved.before, None).then_some(())?;
+            subject.is_mended_by(moved.before).then_some(())?;
             let stage = match moved.stage {
                 Some(Culprit::FrontEnd) => "; the front end moved it",
                 Some(Culprit::Ptxas) => "; ptxas moved it",

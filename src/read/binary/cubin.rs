@@ -153,7 +153,10 @@ impl Cubin {
         }
         self.marks_spills =
             self.has_spill_marks() && spills::count(file, &mut routines, self.generation())?;
-        self.add_rows(file, &routines)?;
+        let printf = symbols.iter().position(|symbol| {
+            symbol.is_undefined(LE) && symbols.symbol_name(LE, symbol) == Ok(b"vprintf")
+        });
+        self.add_rows(file, &routines, printf.map(|index| index as u32))?;
         Ok(routines)
     }
 
@@ -163,7 +166,7 @@ impl Cubin {
         self.generation() >= 70 && self.compiler.as_ref().is_some_and(is_recent)
     }
 
-    fn add_rows(&mut self, file: &File, routines: &[Routine]) -> Result<()> {
+    fn add_rows(&mut self, file: &File, routines: &[Routine], printf: Option<u32>) -> Result<()> {
         let callers = callers(file.data(".nv.callgraph", "")?)?;
         // The linker places a file's own `__shared__` variables, for all of its kernels.
         let shares_memory = file
@@ -178,7 +181,8 @@ impl Cubin {
                     .kernel(file, routine)
                     .with_context(|| format!("kernel {name:?}"))?;
                 if self.generation() >= 70 {
-                    kernel.toolkit_stack = stack::for_toolkit(file, routine, routines)?;
+                    kernel.figures.toolkit_stack =
+                        stack::for_toolkit(file, routine, routines, printf)?;
                 }
                 let calls = callers
                     .as_ref()

@@ -59,6 +59,10 @@ impl Routine {
         !self.is_kernel && !self.name.contains("__cuda_sm")
     }
 
+    pub fn is_toolkits(&self) -> bool {
+        !self.is_kernel && self.name.contains("__internal_")
+    }
+
     /// Its frame and its spills, without the registers that it saves for its caller. Nearly every function that OpenMP
     /// or OpenACC code calls saves some, so counting them would make any edit look like a spill.
     pub fn without_saved(&self) -> Figures {
@@ -81,13 +85,13 @@ impl Routine {
     }
 }
 
-/// One instruction that spills, with its bytes.
-struct Mark {
+/// One instruction that uses local memory, with its bytes.
+pub struct Mark {
     offset: u64,
     stores: u32,
-    loads: u32,
+    pub loads: u32,
     /// Its address is not at a fixed place in the frame.
-    indexed: bool,
+    pub indexed: bool,
 }
 
 /// Fills in the routines' spills, unless they cannot be told. Returns whether they could for every
@@ -106,6 +110,11 @@ pub fn count(file: &File, routines: &mut [Routine], generation: u32) -> Result<b
         let (first, mut rest) = (together[0].index, &marks[..]);
         let code = file.data(".text.", &together[0].name)?;
         let entries = Vec::from_iter(together.iter().map(|routine| routine.start));
+        let starts = Vec::from_iter(
+            together
+                .iter()
+                .map(|routine| (routine.start, routine.is_toolkits())),
+        );
         let loops = LazyCell::new(|| Loops::of(code, &entries, generation));
         let mut has_frames = false;
         for routine in together.iter_mut().rev() {
@@ -140,7 +149,7 @@ pub fn count(file: &File, routines: &mut [Routine], generation: u32) -> Result<b
             } else if routine.is_kernel && routine.figures.stack > Some(0) {
                 routine.spills = lines
                     .as_ref()
-                    .map(|lines| places(routine, &accesses(code), lines, &loops));
+                    .map(|lines| places(routine, &accesses(code, &starts), lines, &loops));
             }
         }
     }
@@ -232,13 +241,19 @@ fn marked(file: &File, name: &str) -> Result<Option<Vec<Mark>>> {
     Ok(Some(spills))
 }
 
-/// Every use of local memory in a section.
-fn accesses(code: &[u8]) -> Vec<Mark> {
+/// The uses of local memory in a section, outside the toolkit's functions. Each start says whether its routine is one.
+pub fn accesses(code: &[u8], starts: &[(u64, bool)]) -> Vec<Mark> {
     let (instructions, _) = code.as_chunks::<INSTRUCTION_BYTES>();
     let mark = |(at, instruction): (usize, &[u8; INSTRUCTION_BYTES])| {
-        let (stores, loads) = local_access(instruction)?;
+        let ((stores, loads), offset) =
+            (local_access(instruction)?, (at * INSTRUCTION_BYTES) as u64);
+        starts
+            .iter()
+            .filter(|(start, _)| *start <= offset)
+            .max()
+            .filter(|(_, is_toolkits)| !is_toolkits)?;
         Some(Mark {
-            offset: (at * INSTRUCTION_BYTES) as u64,
+            offset,
             stores,
             loads,
             indexed: instruction[3] != STACK_POINTER,
@@ -248,7 +263,7 @@ fn accesses(code: &[u8]) -> Vec<Mark> {
 }
 
 /// The bytes that an instruction stores to local memory and loads from it, if it does either.
-pub fn local_access(instruction: &[u8; INSTRUCTION_BYTES]) -> Option<(u32, u32)> {
+fn local_access(instruction: &[u8; INSTRUCTION_BYTES]) -> Option<(u32, u32)> {
     let word = u128::from_le_bytes(*instruction);
     let bytes = [1, 1, 2, 2, 4, 8, 16, 16][(word >> 73 & 7) as usize];
     match word & 0x1ff {

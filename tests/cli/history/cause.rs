@@ -173,8 +173,8 @@ fn only_the_users_own_new_array_is_an_error() {
             "float v[{size}]; _Pragma(\"unroll 1\") for (int i = 0; i < {size}; i++) v[i] = p[i];\np[0] = v[int(p[999])];"
         )
     };
-    let source = |bodies: [&str; 5]| {
-        let kernels = ["moved", "grown", "prints", "waves", "both"]
+    let source = |bodies: [&str; 6]| {
+        let kernels = ["moved", "grown", "prints", "waves", "both", "loud"]
             .into_iter()
             .zip(bodies);
         String::from_iter(
@@ -184,13 +184,20 @@ fn only_the_users_own_new_array_is_an_error() {
     let (plain, print, wave) = ("p[0] = 1;", "printf(\"%f\", p[0]);", "p[1] = sin(p[2]);");
     let shop = accepted(&format!(
         "#include <cstdio>\n{}",
-        source([plain, &array(32), plain, plain, wave])
+        source([plain, &array(32), plain, plain, wave, print])
     ));
     shop.write(
         "k.cu",
         format!(
             "#include <cstdio>\n{}",
-            source([&array(32), &array(64), print, wave, &(array(32) + wave)])
+            source([
+                &array(32),
+                &array(64),
+                print,
+                wave,
+                &(array(32) + wave),
+                &(array(32) + print)
+            ])
         ),
     );
     shop.write(
@@ -200,6 +207,7 @@ fn only_the_users_own_new_array_is_an_error() {
     let run = explained(&shop, "", "");
     let found = [
         "error local-array both",
+        "error local-array loud",
         "error local-array moved",
         "warning stack grown",
         "warning stack waves",
@@ -235,4 +243,21 @@ fn a_long_list_of_parameters_gives_way_to_the_kernels_place() {
     shop.run(&format!("check --try-fixes 0 -- {NVCC} -c k.cu"))
         .exits(1)
         .says("error: k (k.cu:2)\n");
+}
+
+#[test]
+fn half_of_a_rename_is_no_cause_although_it_empties_the_kernel() {
+    let source = |switch: &str, width: u32| {
+        let work = function("__device__ void work", 777).replace("777", "N");
+        format!(
+            "#define N {width}\n#define {switch}\n{work}{}__global__ void k(float* p) {{\n#ifdef {switch}\nwork(p);\n#endif\n}}\n",
+            "\n".repeat(9)
+        )
+    };
+    let shop = accepted(&source("ON", 20));
+    shop.write("k.cu", source("LIB_ON", 100));
+    assert_eq!(
+        cause(&explained(&shop, "", ""), "occupancy")["name"],
+        "k.cu:1"
+    );
 }

@@ -155,7 +155,7 @@ impl<'a> Change<'a> {
                 is_library_churn: false,
                 shares_count: false,
                 is_of_new_vendor: false,
-                toolkit_stack: [None; 2],
+                has_busy_stack: false,
             }
         };
         let mut cases = Vec::from_iter(in_force.known().iter().map(Some).map(case));
