@@ -43,11 +43,16 @@ pub fn label(finding: &Finding) -> Cow<'_, str> {
     let name = names::headline(&finding.name);
     let short = names::without_parameters(&name);
     match &finding.location {
-        Some(place) if name.len() - short.len() > LONGEST_PARAMETERS => format!(
-            "{short} ({})",
-            place.to_string().rsplit('/').next().unwrap_or_default()
-        )
-        .into(),
+        Some(place)
+            if name.len() - short.len() > LONGEST_PARAMETERS
+                && !names::is_specialisation(&name) =>
+        {
+            format!(
+                "{short} ({})",
+                place.to_string().rsplit('/').next().unwrap_or_default()
+            )
+            .into()
+        }
         _ => name,
     }
 }

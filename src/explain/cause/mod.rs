@@ -29,8 +29,9 @@ use search::{Search, Trial};
 pub use subject::is_wanted;
 use subject::{Mended, Subject};
 
-/// How many of the hunks in a kernel's line table are tried by themselves.
+/// How many of the hunks, and then of the runs of lines, in a kernel's line table are tried by themselves.
 const LIKELY_HUNKS: usize = 4;
+const LIKELY_LINES: usize = 6;
 /// How many reverts are tried within the hunks that were found. Other errors wait for their turn.
 const FINER_TRIES: usize = 12;
 
@@ -301,6 +302,12 @@ impl Finder<'_> {
         let first = Vec::from_iter(first);
         let mut search = Search::new((live, mended), compile);
         search.try_each(&first);
+        // A hunk that changes a signature takes every call along, which one of its lines may not.
+        if hunks(&search.best.0).len() > 2 {
+            search.try_each(&Vec::from_iter(
+                singles(&search.best.0).into_iter().take(LIKELY_LINES),
+            ));
+        }
         search.shrink(hunks);
         let is_wide = search.is_out_of_time && hunks(&search.best.0).len() > 1;
         search.tries = FINER_TRIES;

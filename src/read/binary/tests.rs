@@ -114,6 +114,11 @@ fn every_toolkit_gives_the_figures_that_ptxas_printed() {
             let read = |figures, barriers| Figures {
                 spill_stores: spills,
                 spill_loads: spills,
+                toolkit_stack: (Figures::total_stack(&figures) > Some(0)
+                    && !["sm_5", "sm_6"]
+                        .iter()
+                        .any(|old| cubin.arch.starts_with(old)))
+                .then_some(0),
                 barriers: Some(barriers),
                 ..figures
             };

@@ -92,7 +92,7 @@ fn a_regression_is_reported_accepted_and_passes() {
             let place = &red.commands("error")[0]["kvPairs"];
             assert_eq!(
                 (&place["file"], &place["line"]),
-                (&"src/smooth.cu".into(), &"2".into())
+                (&"src/smooth.cu".into(), &"7".into())
             );
             assert_eq!(
                 [output(&red, "verdict"), output(&red, "errors")],
