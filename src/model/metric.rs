@@ -287,7 +287,6 @@ impl Figures {
             cumulative_stack: self
                 .cumulative_stack
                 .filter(|&bytes| bytes > self.stack.unwrap_or(0)),
-            toolkit_stack: self.toolkit_stack.filter(|&bytes| bytes > 0),
             local: self.local.filter(|&bytes| bytes > 0),
             barriers: self.barriers.filter(|&count| count > 1),
             ..self

@@ -19,7 +19,13 @@ fn figures(change: &Change) -> Option<Hit> {
         .map(|side| side.toolkit_stack.filter(|_| !change.has_busy_stack));
     let is_own =
         figures.stack? > toolkit.unwrap_or(MOST_FOR_TOOLKIT) && figures.spill_bytes()? == 0;
-    let is_first = before <= old_toolkit.or(toolkit).unwrap_or(0);
+    // Where the old side does not say, a small stack may have been that of the toolkit's code which it has now.
+    let is_first = before
+        <= old_toolkit.unwrap_or(if toolkit > Some(0) {
+            MOST_FOR_TOOLKIT
+        } else {
+            0
+        });
     let fall = change.fall(Metric::Registers);
     let has_moved = match toolkit {
         // Beside an old array, only the registers tell a new one from its growth.

@@ -282,10 +282,11 @@ impl Finder<'_> {
             heaviest_first(parts.iter().map(|part| [part.clone()].into()).collect())
         };
         let compile = |reverted: &Parts| match probe.compile(reverted, false) {
-            Ok(trial) => subject
-                .mended_in(&trial, &control)
-                .filter(|&now| subject.is_restored(now, mended))
-                .map_or(Trial::Fails, Trial::Mends),
+            Ok(trial) => match subject.mended_in(&trial, &control) {
+                Some(now) if subject.is_restored(now, mended) => Trial::Mends(now),
+                Some(now) => Trial::Overshoots(now),
+                None => Trial::Fails,
+            },
             Err(Failure::Refused(_, output)) => Trial::Broken(probe.suspects(&output, reverted)),
             Err(Failure::NotRun(_)) if self.runner.time_left().is_err() => Trial::OutOfTime,
             Err(Failure::NotRun(_)) => Trial::Fails,
@@ -312,6 +313,9 @@ impl Finder<'_> {
         let is_wide = search.is_out_of_time && hunks(&search.best.0).len() > 1;
         search.tries = FINER_TRIES;
         search.shrink(singles);
+        // What is left is all needed for the old figures, and some of it may be a gain.
+        (search.may_overshoot, search.tries) = (true, FINER_TRIES);
+        search.shrink(hunks);
         let (hunks, mended) = (hunks(&search.best.0), search.best.1);
         let mut cause = cause(change, &hunks, subject, mended);
         cause

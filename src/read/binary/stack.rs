@@ -15,8 +15,9 @@ const FLOAT_BYTES: u32 = 32;
 /// The slow path of `sin` and its kin is a function. It takes 40 bytes, and before CUDA 13 a result by its address.
 const DOUBLE_PATH: &str = "__internal_trig_reduction_slowpathd";
 const DOUBLE_BYTES: u32 = 48;
+const LEAST_PRINTF_BYTES: u32 = 8;
 
-/// `printf` is the symbol of `vprintf`. `None` for a kernel with no stack, and where a callee's spills may be what fills it.
+/// `printf` is the symbol of `vprintf`. `None` for a kernel with no stack, and where spills may be what fills it.
 pub fn for_toolkit(
     file: &File,
     kernel: &Routine,
@@ -31,9 +32,11 @@ pub fn for_toolkit(
             .iter()
             .filter(|other| other.section == kernel.section),
     );
-    if own.iter().any(|other| {
-        !other.is_kernel && !other.is_toolkits() && other.figures.spill_bytes() != Some(0)
-    }) {
+    if kernel.figures.spill_bytes() > Some(0)
+        || own.iter().any(|other| {
+            !other.is_kernel && !other.is_toolkits() && other.figures.spill_bytes() != Some(0)
+        })
+    {
         return Ok(None);
     }
     let code = file.data(".text.", &kernel.name)?;
@@ -66,8 +69,11 @@ pub fn for_toolkit(
         match prints && loads.count() <= FLOAT_LOADS * floats {
             // The arguments of `printf` are only stored.
             true => stack,
-            false => stack
-                .min(FLOAT_BYTES * u32::from(floats > 0) + DOUBLE_BYTES * u32::from(has_double)),
+            false => stack.min(
+                FLOAT_BYTES * u32::from(floats > 0)
+                    + DOUBLE_BYTES * u32::from(has_double)
+                    + LEAST_PRINTF_BYTES * u32::from(prints),
+            ),
         },
     ))
 }

@@ -89,7 +89,8 @@ fn a_regression_is_reported_accepted_and_passes() {
             commit(&project);
             hub.push(&project);
             let red = gate().exits(1);
-            let place = &red.commands("error")[0]["kvPairs"];
+            let errors = red.commands("error");
+            let place = &errors.first().unwrap_or_else(|| panic!("{}", red.run))["kvPairs"];
             assert_eq!(
                 (&place["file"], &place["line"]),
                 (&"src/smooth.cu".into(), &"7".into())

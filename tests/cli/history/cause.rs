@@ -173,8 +173,8 @@ fn only_the_users_own_new_array_is_an_error() {
             "float v[{size}]; _Pragma(\"unroll 1\") for (int i = 0; i < {size}; i++) v[i] = p[i];\np[0] = v[int(p[999])];"
         )
     };
-    let source = |bodies: [&str; 6]| {
-        let kernels = ["moved", "grown", "prints", "waves", "both", "loud"]
+    let source = |bodies: [&str; 7]| {
+        let kernels = ["moved", "grown", "prints", "waves", "both", "loud", "calls"]
             .into_iter()
             .zip(bodies);
         String::from_iter(
@@ -184,7 +184,7 @@ fn only_the_users_own_new_array_is_an_error() {
     let (plain, print, wave) = ("p[0] = 1;", "printf(\"%f\", p[0]);", "p[1] = sin(p[2]);");
     let shop = accepted(&format!(
         "#include <cstdio>\n{}",
-        source([plain, &array(32), plain, plain, wave, print])
+        source([plain, &array(32), plain, plain, wave, print, &array(4)])
     ));
     shop.write(
         "k.cu",
@@ -196,7 +196,8 @@ fn only_the_users_own_new_array_is_an_error() {
                 print,
                 wave,
                 &(array(32) + wave),
-                &(array(32) + print)
+                &(array(32) + print),
+                &(array(4) + wave)
             ])
         ),
     );
@@ -210,6 +211,7 @@ fn only_the_users_own_new_array_is_an_error() {
         "error local-array loud",
         "error local-array moved",
         "warning stack grown",
+        "warning stack calls",
         "warning stack waves",
         "warning stack prints",
     ];
@@ -259,5 +261,23 @@ fn half_of_a_rename_is_no_cause_although_it_empties_the_kernel() {
     assert_eq!(
         cause(&explained(&shop, "", ""), "occupancy")["name"],
         "k.cu:1"
+    );
+}
+
+#[test]
+fn a_gain_beside_the_cause_is_no_part_of_it() {
+    let source = |first: u32, second: u32| {
+        let [f, g] = [("f", first), ("g", second)]
+            .map(|(name, width)| function(&format!("__device__ void {name}"), width));
+        format!(
+            "{f}{}{g}__global__ void k(float* p) {{ f(p); g(p); }}\n",
+            "\n".repeat(9)
+        )
+    };
+    let shop = accepted(&source(50, 8));
+    shop.write("k.cu", source(8, 100));
+    assert_eq!(
+        cause(&explained(&shop, "", ""), "occupancy")["name"],
+        "k.cu:11"
     );
 }
