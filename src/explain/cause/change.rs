@@ -18,6 +18,13 @@ pub enum Part {
     Edit(usize, usize),
 }
 
+impl Part {
+    /// Whether the kernel computes the same without it, as without any flag but a macro.
+    pub fn keeps_work(&self) -> bool {
+        matches!(self, Self::Flag(old, new) if old.iter().chain(new).all(|option| !option.starts_with("-D") && !option.starts_with("-U")))
+    }
+}
+
 pub type Parts = BTreeSet<Part>;
 
 pub struct File {

@@ -23,7 +23,7 @@ use crate::model::{Cause, CauseKind, Finding, Function, Measurement, Report, Tex
 use crate::replay::{Compiled, Failure, Runner, parallel_map};
 use crate::util::console;
 use crate::util::words::some_of;
-use change::{Change, Parts};
+use change::{Change, Part, Parts};
 use probe::Probe;
 use search::{Search, Trial};
 pub use subject::is_wanted;
@@ -282,11 +282,12 @@ impl Finder<'_> {
             heaviest_first(parts.iter().map(|part| [part.clone()].into()).collect())
         };
         let compile = |reverted: &Parts| match probe.compile(reverted, false) {
-            Ok(trial) => match subject.mended_in(&trial, &control) {
-                Some(now) if subject.is_restored(now, mended) => Trial::Mends(now),
-                Some(now) => Trial::Overshoots(now),
-                None => Trial::Fails,
-            },
+            Ok(trial) => subject
+                .mended_in(&trial, &control)
+                .filter(|&now| {
+                    reverted.iter().all(Part::keeps_work) || subject.is_restored(now, mended)
+                })
+                .map_or(Trial::Fails, Trial::Mends),
             Err(Failure::Refused(_, output)) => Trial::Broken(probe.suspects(&output, reverted)),
             Err(Failure::NotRun(_)) if self.runner.time_left().is_err() => Trial::OutOfTime,
             Err(Failure::NotRun(_)) => Trial::Fails,
@@ -313,9 +314,6 @@ impl Finder<'_> {
         let is_wide = search.is_out_of_time && hunks(&search.best.0).len() > 1;
         search.tries = FINER_TRIES;
         search.shrink(singles);
-        // What is left is all needed for the old figures, and some of it may be a gain.
-        (search.may_overshoot, search.tries) = (true, FINER_TRIES);
-        search.shrink(hunks);
         let (hunks, mended) = (hunks(&search.best.0), search.best.1);
         let mut cause = cause(change, &hunks, subject, mended);
         cause
@@ -375,9 +373,9 @@ impl Finder<'_> {
                     change,
                     &hunks,
                     subject,
-                    subject
-                        .mended_in(&trial, &control)
-                        .filter(|&now| subject.is_restored(now, None))?,
+                    subject.mended_in(&trial, &control).filter(|&now| {
+                        reverted.iter().all(Part::keeps_work) || subject.is_restored(now, None)
+                    })?,
                 ),
             ))
         };

@@ -11,8 +11,6 @@ const REPAIRS: usize = 4;
 #[derive(Clone)]
 pub enum Trial<P, R> {
     Mends(R),
-    /// It mends the finding, with figures far below the old ones.
-    Overshoots(R),
     Fails,
     /// It does not compile. These parts may be what it lacks.
     Broken(BTreeSet<P>),
@@ -27,7 +25,6 @@ pub struct Search<P, R, F> {
     pub is_out_of_time: bool,
     /// How many more reverts it may try.
     pub tries: usize,
-    pub may_overshoot: bool,
 }
 
 impl<P, R, F> Search<P, R, F>
@@ -43,7 +40,6 @@ where
             best,
             is_out_of_time: false,
             tries: usize::MAX,
-            may_overshoot: false,
         }
     }
 
@@ -60,7 +56,6 @@ where
                 .any(|(_, trial)| matches!(trial, Trial::OutOfTime));
             let mended = trials.into_iter().filter_map(|(parts, trial)| match trial {
                 Trial::Mends(result) => Some((parts, result)),
-                Trial::Overshoots(result) if self.may_overshoot => Some((parts, result)),
                 _ => None,
             });
             if let Some(best) = mended.min_by_key(|(parts, _)| parts.len()) {

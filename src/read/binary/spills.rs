@@ -90,8 +90,8 @@ pub struct Mark {
     offset: u64,
     stores: u32,
     pub loads: u32,
-    /// Its address is not at a fixed place in the frame.
-    pub indexed: bool,
+    /// The register of its address, where that is not at a fixed place in the frame.
+    pub index: Option<u8>,
 }
 
 /// Fills in the routines' spills, unless they cannot be told. Returns whether they could for every
@@ -168,13 +168,13 @@ fn places(routine: &Routine, marks: &[Mark], lines: &Lines, loops: &Loops) -> Ar
         offset: routine.start,
         stores: routine.saved,
         loads: routine.saved,
-        indexed: false,
+        index: None,
     });
     let mut places: BTreeMap<_, (u32, u32)> = BTreeMap::new();
     for mark in marks.iter().chain(&saving) {
         let chain = lines.chain(routine.section.unwrap_or(0), mark.offset);
         let (stores, loads) = places
-            .entry((chain, loops.depth(mark.offset), mark.indexed))
+            .entry((chain, loops.depth(mark.offset), mark.index.is_some()))
             .or_default();
         (*stores, *loads) = (
             stores.saturating_add(mark.stores),
@@ -231,7 +231,7 @@ fn marked(file: &File, name: &str) -> Result<Option<Vec<Mark>>> {
             let access = local_access(instruction.context("a spill lies outside its function")?);
             spills.extend(access.map(|(stores, loads)| Mark {
                 offset: offset.into(),
-                indexed: false,
+                index: None,
                 stores,
                 loads,
             }));
@@ -256,7 +256,7 @@ pub fn accesses(code: &[u8], starts: &[(u64, bool)]) -> Vec<Mark> {
             offset,
             stores,
             loads,
-            indexed: instruction[3] != STACK_POINTER,
+            index: Some(instruction[3]).filter(|&register| register != STACK_POINTER),
         })
     };
     instructions.iter().enumerate().filter_map(mark).collect()

@@ -8,7 +8,8 @@ use super::spills::{Routine, accesses};
 
 /// `EIATTR_EXTERNS`: the symbols from outside that a kernel calls.
 const EXTERNS: u8 = 0x0f;
-/// 105615.0, above which `sinf` and its kin take their slow path. Each call compares with it, and has three loads.
+/// 105615.0, above which `sinf` and its kin take their slow path. Calls with one argument share the comparison.
+/// Each path has three loads through one register.
 const FLOAT_LIMIT: u32 = 0x47ce_4780;
 const FLOAT_LOADS: usize = 3;
 const FLOAT_BYTES: u32 = 32;
@@ -55,7 +56,11 @@ pub fn for_toolkit(
     );
     let loads = accesses(code, &starts)
         .into_iter()
-        .filter(|mark| mark.loads > 0 && (mark.indexed || !has_double));
+        .filter(|mark| mark.loads > 0 && (mark.index.is_some() || !has_double));
+    let loads = Vec::from_iter(loads.map(|mark| mark.index));
+    let is_slow_path = |own: &[Option<u8>]| own[0].is_some() && own == [own[0]; FLOAT_LOADS];
+    let loads_array = loads.len() > FLOAT_LOADS * floats
+        && !(floats > 0 && loads.chunks(FLOAT_LOADS).all(is_slow_path));
     let calls_printf = |(id, symbols): (u8, &[u8])| {
         id == EXTERNS
             && symbols
@@ -65,15 +70,13 @@ pub fn for_toolkit(
     let prints = attributes(file.data(".nv.info.", &kernel.name)?)
         .flatten()
         .any(calls_printf);
-    Ok(Some(
-        match prints && loads.count() <= FLOAT_LOADS * floats {
-            // The arguments of `printf` are only stored.
-            true => stack,
-            false => stack.min(
-                FLOAT_BYTES * u32::from(floats > 0)
-                    + DOUBLE_BYTES * u32::from(has_double)
-                    + LEAST_PRINTF_BYTES * u32::from(prints),
-            ),
-        },
-    ))
+    Ok(Some(match prints && !loads_array {
+        // The arguments of `printf` are only stored.
+        true => stack,
+        false => stack.min(
+            FLOAT_BYTES * u32::from(floats > 0)
+                + DOUBLE_BYTES * u32::from(has_double)
+                + LEAST_PRINTF_BYTES * u32::from(prints),
+        ),
+    }))
 }

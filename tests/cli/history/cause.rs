@@ -265,19 +265,25 @@ fn half_of_a_rename_is_no_cause_although_it_empties_the_kernel() {
 }
 
 #[test]
-fn a_gain_beside_the_cause_is_no_part_of_it() {
-    let source = |first: u32, second: u32| {
-        let [f, g] = [("f", first), ("g", second)]
-            .map(|(name, width)| function(&format!("__device__ void {name}"), width));
+fn a_gain_is_no_part_of_a_flags_loss() {
+    let shop = accepted(&kernel("k", 100));
+    shop.write("k.cu", kernel("k", 50));
+    assert_eq!(
+        cause(&explained(&shop, "", "-maxrregcount=32"), "spills")["name"],
+        "-maxrregcount=32"
+    );
+}
+
+#[test]
+fn printf_beside_a_sine_and_its_cosine_is_no_local_array() {
+    let source = |print: &str| {
         format!(
-            "{f}{}{g}__global__ void k(float* p) {{ f(p); g(p); }}\n",
-            "\n".repeat(9)
+            "#include <cstdio>\n__global__ void k(float* p) {{ float x = p[0]; p[1] = sinf(x); p[2] = cosf(x); {print} }}\n"
         )
     };
-    let shop = accepted(&source(50, 8));
-    shop.write("k.cu", source(8, 100));
-    assert_eq!(
-        cause(&explained(&shop, "", ""), "occupancy")["name"],
-        "k.cu:11"
-    );
+    let shop = accepted(&source(""));
+    shop.write("k.cu", source("printf(\"%f %f %f\", p[3], p[4], p[5]);"));
+    shop.run(&format!("{CHECK} -- {NVCC} -c k.cu"))
+        .exits(0)
+        .says("for the arguments of a call such as printf");
 }
