@@ -156,6 +156,7 @@ impl Kept {
                 .is_some_and(|unit| measurement.flags.contains_key(&unit.stored_source()))
         };
         let is_sound = measurement.diagnostics.is_empty()
+            && measurement.toolchain.is_known()
             && measurement.prebuilt.is_empty()
             && !compiles.is_empty()
             && measurement.kernels.iter().all(is_compiled);
