@@ -10,6 +10,7 @@ use super::kind::{Kind, kind, needs_shell};
 use super::stage::NO_SHELL;
 use super::tools::ToolRun;
 use crate::util::environment::Environment;
+use crate::util::files;
 
 #[derive(Default)]
 pub struct Plain {
@@ -62,6 +63,9 @@ impl Plain {
             // These only write.
             Some(">" | "touch") => return Some(()),
             _ => match kind(&line, environment).ok()? {
+                Kind::Gpu(compile) | Kind::Host(compile) if files::is_script(&compile.program) => {
+                    return None;
+                }
                 Kind::Gpu(compile) | Kind::Host(compile) => self.compiles.push(compile),
                 Kind::Make if is_recipe => {}
                 Kind::Idle => {}

@@ -168,6 +168,15 @@ pub fn hash(path: &Path) -> Option<u64> {
     }
 }
 
+/// Whether it starts with `#!`.
+pub fn is_script(path: &Path) -> bool {
+    let mut start = [0; 2];
+    File::open(path)
+        .and_then(|mut file| file.read_exact(&mut start))
+        .is_ok()
+        && start == *b"#!"
+}
+
 /// The files and folders below `root` that git does not ignore, but for hidden ones.
 pub fn unignored(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let entries = ignore::Walk::new(root).flatten();

@@ -18,6 +18,7 @@ use crate::gpu::file_type::FileType;
 use crate::measure::units::Namer;
 use crate::model::Text;
 use crate::util::environment::Environment;
+use crate::util::files;
 
 pub struct Side<'a> {
     pub root: &'a Path,
@@ -197,8 +198,6 @@ impl<'a> Side<'a> {
         let has_region = source.read.values().any(|file| file.has_region);
         for job in &source.jobs {
             let has = |word: &str| job.words.iter().any(|own| own == word);
-            let is_script =
-                |path: &Path| std::fs::read(path).is_ok_and(|text| text.starts_with(b"#!"));
             if job.is_gpu && !job.source.is_file() {
                 return Err(format!("{name} is not there before the build"));
             } else if !job.is_gpu && has_region && has("-fopenmp") && !has("-foffload=disable") {
@@ -207,12 +206,7 @@ impl<'a> Side<'a> {
                 ));
             } else if job.is_gpu
                 && job.compile.program.starts_with(self.root)
-                && job
-                    .compile
-                    .program
-                    .metadata()
-                    .is_ok_and(|facts| facts.len() < 1 << 20)
-                && is_script(&job.compile.program)
+                && files::is_script(&job.compile.program)
             {
                 return Err(format!(
                     "{name} is compiled by the script {}",

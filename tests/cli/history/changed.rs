@@ -490,6 +490,14 @@ fn a_whole_build_is_not_spared_after_an_edit_elsewhere_or_while_it_ran() {
     // A script may read any file.
     commit(shop.write("build.sh", "make -B\n"));
     assert_eq!([compiled("sh build.sh"), compiled("sh build.sh")], [1, 1]);
+    site.write("nvcc", "#!/bin/sh\nexec nvcc \"$@\"\n");
+    shop.sh(&format!("chmod +x {}", site.path("nvcc").display()));
+    let wrapped = format!(
+        "{} -arch=sm_80 -I{} -c a.cu -o build/a.o",
+        site.path("nvcc").display(),
+        site.path("now").display()
+    );
+    assert_eq!([compiled(&wrapped), compiled(&wrapped)], [1, 1]);
     let plain = "sh -c 'rm -rf build && make'";
     assert_eq!([compiled(plain), compiled(plain)], [1, 0]);
     let saving = "sh -c 'make -B && touch a.cu'";
