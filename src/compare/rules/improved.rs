@@ -25,8 +25,7 @@ fn figures(change: &Change) -> Option<Hit> {
     let occupancy = change
         .occupancy()
         .filter(|step| step.after > step.before && (step.before > 0 || change.launch.is_none()));
-    let by_a_quarter = |(before, after): (u32, u32)| u64::from(after) * 4 <= u64::from(before) * 3;
-    let is_steep = change.fall(Metric::Registers).is_some_and(by_a_quarter);
+    let is_steep = change.has_steep_fall();
     let spills_less = Metric::spills()
         .chain([Metric::Local])
         .any(|metric| fell(&metric));

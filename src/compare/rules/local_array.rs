@@ -26,14 +26,10 @@ fn figures(change: &Change) -> Option<Hit> {
         } else {
             0
         });
-    let fall = change.fall(Metric::Registers);
     let has_moved = match toolkit {
         // Beside an old array, only the registers tell a new one from its growth.
-        Some(_) => {
-            is_first
-                || fall.is_some_and(|(before, after)| u64::from(after) * 4 <= u64::from(before) * 3)
-        }
-        None => is_first && fall.is_some(),
+        Some(_) => is_first || change.has_steep_fall(),
+        None => is_first && change.fall(Metric::Registers).is_some(),
     };
     (is_own && has_moved).then(|| {
         Hit::new(

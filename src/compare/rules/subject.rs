@@ -248,6 +248,12 @@ impl Change<'_> {
         self.both(metric).filter(|(before, after)| after < before)
     }
 
+    /// Whether the registers fell by a quarter or more.
+    pub(super) fn has_steep_fall(&self) -> bool {
+        self.fall(Metric::Registers)
+            .is_some_and(|(before, after)| u64::from(after) * 4 <= u64::from(before) * 3)
+    }
+
     /// Those of these figures that moved.
     pub(super) fn moved(&self, metrics: impl IntoIterator<Item = Metric>) -> Vec<Moved> {
         let moved = |metric: Metric| {

@@ -209,13 +209,7 @@ impl Finder<'_> {
 
     fn search(&self, change: &Change, unit: usize, subject: &Subject) -> Found {
         let (files, own) = (probe::files(self.runner, change, unit), [subject]);
-        let whole = Probe {
-            runner: self.runner,
-            change,
-            unit,
-            files: &files,
-            alone: &[],
-        };
+        let whole = Probe::whole(self.runner, change, unit, &files);
         let (flags, edits) = (self.flags(unit, subject), whole.edits());
         let all = &flags | &edits;
         if all.is_empty() {
@@ -226,10 +220,7 @@ impl Finder<'_> {
             self.runner.units[unit].label
         ));
         let ends = |probe: Probe| {
-            let ends = parallel_map(&[&Parts::new(), &all], |reverted| {
-                probe.compile(reverted, all.len() > 1)
-            });
-            let [control, old] = <[_; 2]>::try_from(ends).ok()?.map(Result::ok);
+            let [control, old] = probe.compile_both(&all, all.len() > 1)?;
             let control = control.filter(|control| subject.in_control(control).is_some())?;
             let is_same = |old: &Arc<Compiled>| {
                 subject
@@ -239,13 +230,8 @@ impl Finder<'_> {
             };
             (probe.alone.is_empty() || old.as_ref().is_some_and(is_same)).then_some((control, old?))
         };
-        let alone = whole.can_stand_alone(&own).then_some(Probe {
-            alone: &own,
-            ..whole
-        });
-        let Some((probe, (control, old))) = alone
-            .into_iter()
-            .chain([whole])
+        let Some((probe, (control, old))) = whole
+            .ways(&own)
             .find_map(|probe| Some((probe, ends(probe)?)))
         else {
             return Found::Unknown;
@@ -335,22 +321,13 @@ impl Finder<'_> {
         subjects: &[&Subject],
     ) -> Option<Vec<(usize, Cause)>> {
         let files = probe::files(self.runner, change, unit);
-        let whole = Probe {
-            runner: self.runner,
-            change,
-            unit,
-            files: &files,
-            alone: &[],
-        };
+        let whole = Probe::whole(self.runner, change, unit, &files);
         let all = &self.flags(unit, subjects[0]) | &whole.edits();
         let hunks = Vec::from_iter(hunks.iter().filter(|hunk| hunk.is_subset(&all)).cloned());
         let reverted = Some(Parts::from_iter(hunks.iter().flatten().cloned()))
             .filter(|parts| !parts.is_empty())?;
         let try_with = |probe: Probe| {
-            let ends = parallel_map(&[&Parts::new(), &reverted], |reverted| {
-                probe.compile(reverted, false)
-            });
-            let [control, trial] = <[_; 2]>::try_from(ends).ok()?.map(Result::ok);
+            let [control, trial] = probe.compile_both(&reverted, false)?;
             Some((
                 control.filter(|control| {
                     subjects
@@ -360,11 +337,7 @@ impl Finder<'_> {
                 trial,
             ))
         };
-        let alone = whole.can_stand_alone(subjects).then_some(Probe {
-            alone: subjects,
-            ..whole
-        });
-        let (control, trial) = alone.into_iter().chain([whole]).find_map(try_with)?;
+        let (control, trial) = whole.ways(subjects).find_map(try_with)?;
         let trial = trial?;
         let explained = |subject: &&Subject| {
             Some((

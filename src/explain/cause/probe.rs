@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use regex::regex;
 
@@ -11,7 +12,7 @@ use crate::build::includes::without_dots;
 use crate::gpu::compilers::Family;
 use crate::gpu::file_type::FileType;
 use crate::read::ptx;
-use crate::replay::{Compiled, Outcome, Rewrite, Runner};
+use crate::replay::{Compiled, Outcome, Rewrite, Runner, parallel_map};
 use crate::source::alone;
 use crate::util::words::identifiers;
 
@@ -53,8 +54,44 @@ pub fn files(runner: &Runner, change: &Change, unit: usize) -> BTreeMap<usize, F
     runner.with_callees(unit).into_iter().map(of_unit).collect()
 }
 
-impl Probe<'_> {
-    pub fn can_stand_alone(&self, subjects: &[&Subject]) -> bool {
+impl<'a> Probe<'a> {
+    pub fn whole(
+        runner: &'a Runner<'a>,
+        change: &'a Change,
+        unit: usize,
+        files: &'a BTreeMap<usize, Files>,
+    ) -> Self {
+        Self {
+            runner,
+            change,
+            unit,
+            files,
+            alone: &[],
+        }
+    }
+
+    /// The ways to compile these kernels, the quickest first.
+    pub fn ways(self, subjects: &'a [&'a Subject<'a>]) -> impl Iterator<Item = Self> {
+        let alone = self.can_stand_alone(subjects).then_some(Self {
+            alone: subjects,
+            ..self
+        });
+        alone.into_iter().chain([self])
+    }
+
+    /// The sources as they are, and with these parts taken back.
+    pub fn compile_both(
+        &self,
+        reverted: &Parts,
+        keeps_ptx: bool,
+    ) -> Option<[Option<Arc<Compiled>>; 2]> {
+        let both = parallel_map(&[&Parts::new(), reverted], |parts| {
+            self.compile(parts, keeps_ptx).ok()
+        });
+        both.try_into().ok()
+    }
+
+    fn can_stand_alone(&self, subjects: &[&Subject]) -> bool {
         let unit = &self.runner.units[self.unit];
         matches!(
             unit.compile.family,
