@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::anyhow;
-use itertools::iproduct;
+use itertools::{Itertools, iproduct};
 use serde::{Deserialize, Serialize};
 
 use super::wrappers;
@@ -18,6 +18,7 @@ use crate::gpu::product::Product;
 use crate::model::Toolchain;
 use crate::toolkit::compiler_version;
 use crate::util::environment::{Environment, RUN};
+use crate::util::files;
 
 /// A command that makes device code.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -119,6 +120,36 @@ impl Compile {
             Family::Nvcc => self.environment.with_nvcc_flags(&self.words),
             _ => self.words.clone(),
         }
+    }
+
+    /// The script that it runs as its compiler, or that nvcc runs as the host's. Such a script may add any flag.
+    /// An MPI wrapper adds only its library's.
+    pub fn script(&self) -> Option<PathBuf> {
+        let host = (self.family == Family::Nvcc).then(|| {
+            let words = self.all_words();
+            let pairs = words
+                .iter()
+                .flat_map(|word| word.splitn(2, '='))
+                .tuple_windows();
+            let named = pairs
+                .filter(|(option, _)| matches!(*option, "-ccbin" | "--compiler-bindir"))
+                .last();
+            let named = named
+                .map(|(_, value)| value.as_ref())
+                .or(self.environment.get("NVCC_CCBIN"));
+            let name = Path::new(named.unwrap_or("gcc".as_ref()));
+            let name = if self.dir.join(name).is_dir() {
+                &name.join("gcc")
+            } else {
+                name
+            };
+            self.environment
+                .find(name.as_os_str(), &self.dir)
+                .into_iter()
+                .next()
+        });
+        let mut programs = [self.program.clone()].into_iter().chain(host.flatten());
+        programs.find(|path| files::is_script(path) && !compilers::is_mpi_wrapper(path.as_os_str()))
     }
 
     /// Its sources, and the files that it is to write.

@@ -10,7 +10,6 @@ use super::kind::{Kind, kind, needs_shell};
 use super::stage::NO_SHELL;
 use super::tools::ToolRun;
 use crate::util::environment::Environment;
-use crate::util::files;
 
 #[derive(Default)]
 pub struct Plain {
@@ -63,7 +62,7 @@ impl Plain {
             // These only write.
             Some(">" | "touch") => return Some(()),
             _ => match kind(&line, environment).ok()? {
-                Kind::Gpu(compile) | Kind::Host(compile) if files::is_script(&compile.program) => {
+                Kind::Gpu(compile) | Kind::Host(compile) if compile.script().is_some() => {
                     return None;
                 }
                 Kind::Gpu(compile) | Kind::Host(compile) => self.compiles.push(compile),

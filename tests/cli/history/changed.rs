@@ -89,6 +89,34 @@ fn a_unit_is_touched_by_its_files_its_command_and_a_shadowing_path() {
 }
 
 #[test]
+fn the_flags_that_a_compilers_script_adds_count() {
+    let (shop, site) = (project(), Workshop::new());
+    let wrap = |name: &str, line: &str| {
+        site.write(name, format!("#!/bin/sh\n{line}\n"));
+        site.sh("chmod +x *");
+        site.path(name).display().to_string()
+    };
+    let nvcc = wrap("nvcc", "exec nvcc $(cat flags) \"$@\"");
+    let command = format!("{nvcc} -arch=sm_80 -Iinc -c a.cu -o a.o");
+    commit(shop.write("flags", "-DN=8"));
+    shop.write("other", "");
+    changed(&shop, &command, 0, 0);
+    shop.write("flags", "-DN=100");
+    changed(&shop, &command, 1, 1);
+
+    wrap(
+        "nvcc",
+        "nvcc $(cat flags) \"$@\" && nvcc -arch=sm_80 -c b.cu",
+    );
+    let host = wrap("g++", "exec g++ $(cat flags) \"$@\"");
+    for command in [command, format!("{NVCC} -ccbin {host} -Iinc -c a.cu")] {
+        shop.run(&format!("{CHECK} --base HEAD --changed -- {command}"))
+            .exits(1)
+            .says("is compiled by the script");
+    }
+}
+
+#[test]
 fn a_header_that_no_text_names_is_followed() {
     for (line, flags) in [
         ("#define H <size.h>\n#include H\n", ""),
