@@ -17,8 +17,7 @@ fn figures(change: &Change) -> Option<Hit> {
     let ((before, _), figures) = (change.rise(Metric::Stack)?, &change.after.figures);
     let [old_toolkit, toolkit] = [&change.before?.figures, figures]
         .map(|side| side.toolkit_stack.filter(|_| !change.has_busy_stack));
-    let is_own =
-        figures.stack? > toolkit.unwrap_or(MOST_FOR_TOOLKIT) && figures.spill_bytes()? == 0;
+    let is_own = figures.stack? > toolkit.unwrap_or(0) && figures.spill_bytes()? == 0;
     // Where the old side does not say, a small stack may have been that of the toolkit's code which it has now.
     let is_first = before
         <= old_toolkit.unwrap_or(if toolkit > Some(0) {
