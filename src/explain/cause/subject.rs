@@ -2,10 +2,12 @@
 
 use std::num::NonZeroU32;
 
+use itertools::Itertools;
+
 use crate::compare::rules::{self, Change, Launched};
-use crate::config::policy::Settings;
+use crate::config::policy::{Policy, Settings};
 use crate::gpu::{self, names};
-use crate::model::{Figures, Finding, Function, Kind, Level, Metric, Rule};
+use crate::model::{Figures, Finding, Function, Kind, Level, Measurement, Metric, Rule};
 use crate::replay::{self, Compiled};
 
 pub struct Subject<'a> {
@@ -33,6 +35,46 @@ pub fn is_wanted(finding: &Finding) -> bool {
 }
 
 impl<'a> Subject<'a> {
+    pub fn of(
+        at: usize,
+        finding: &'a Finding,
+        run: &'a Measurement,
+        before: &Measurement,
+        policy: &Policy,
+        variant: &str,
+    ) -> Option<Self> {
+        let after = finding.after?.figures;
+        // Of namesakes with these figures, one that did not have them before.
+        let is_old = |row: &&Function| {
+            before
+                .rows_named(&row.name, &row.arch)
+                .any(|old| old.file() == row.file() && old.figures.agrees_with(&after))
+        };
+        let row = run
+            .rows_named(&finding.name, &finding.arch)
+            .filter(|row| row.figures.agrees_with(&after))
+            .min_by_key(is_old)?;
+        let olds = before.rows_named(
+            finding.previous_name.as_ref().unwrap_or(&finding.name),
+            &finding.arch,
+        );
+        let old = olds
+            .filter(|old| {
+                finding
+                    .before
+                    .is_some_and(|before| before.figures == old.figures)
+            })
+            .exactly_one()
+            .ok();
+        Some(Self {
+            at,
+            finding,
+            row,
+            old_code: old.and_then(|old| old.code),
+            settings: policy.settings([row].into_iter().chain(old), variant),
+        })
+    }
+
     /// Its name, then the one that it had.
     pub fn spellings(&self) -> Vec<&'a str> {
         Vec::from_iter(
