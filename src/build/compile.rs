@@ -18,7 +18,6 @@ use crate::gpu::product::Product;
 use crate::model::Toolchain;
 use crate::toolkit::compiler_version;
 use crate::util::environment::{Environment, RUN};
-use crate::util::files;
 
 /// A command that makes device code.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -123,33 +122,31 @@ impl Compile {
     }
 
     /// The script that it runs as its compiler, or that nvcc runs as the host's. Such a script may add any flag.
-    /// An MPI wrapper adds only its library's.
     pub fn script(&self) -> Option<PathBuf> {
-        let host = (self.family == Family::Nvcc).then(|| {
-            let words = self.all_words();
-            let pairs = words
-                .iter()
-                .flat_map(|word| word.splitn(2, '='))
-                .tuple_windows();
-            let named = pairs
-                .filter(|(option, _)| matches!(*option, "-ccbin" | "--compiler-bindir"))
-                .last();
-            let named = named
-                .map(|(_, value)| value.as_ref())
-                .or(self.environment.get("NVCC_CCBIN"));
-            let name = Path::new(named.unwrap_or("gcc".as_ref()));
-            let name = if self.dir.join(name).is_dir() {
-                &name.join("gcc")
-            } else {
-                name
-            };
-            self.environment
-                .find(name.as_os_str(), &self.dir)
-                .into_iter()
-                .next()
-        });
-        let mut programs = [self.program.clone()].into_iter().chain(host.flatten());
-        programs.find(|path| files::is_script(path) && !compilers::is_mpi_wrapper(path.as_os_str()))
+        let words = self.all_words();
+        let pairs = words
+            .iter()
+            .flat_map(|word| word.splitn(2, '='))
+            .tuple_windows();
+        let named = pairs
+            .filter(|(option, _)| matches!(*option, "-ccbin" | "--compiler-bindir"))
+            .last();
+        let named = named
+            .map(|(_, value)| value.as_ref())
+            .or(self.environment.get("NVCC_CCBIN"));
+        let host = Path::new(named.unwrap_or("gcc".as_ref()));
+        let host = if self.dir.join(host).is_dir() {
+            &host.join("gcc")
+        } else {
+            host
+        };
+        let programs = [&*self.program, &self.compiler]
+            .into_iter()
+            .chain((self.family == Family::Nvcc).then_some(host));
+        programs
+            .unique()
+            .filter_map(|program| wrappers::real(program.as_os_str(), &self.environment, &self.dir))
+            .find(|path| wrappers::is_script(path))
     }
 
     /// Its sources, and the files that it is to write.

@@ -25,8 +25,6 @@ const AWAITED: &str = "REGGUARD_AWAITED";
 /// The extension of an output's mark, which is deleted when its compile is noted.
 pub(super) const MARK: &str = "wanted";
 pub(super) const NOTE: &str = "compile";
-/// The extension of a file that each compile leaves, wanted or not.
-pub(super) const TALLY: &str = "tally";
 /// The extension of what a line wrote in place of a file.
 const COPY: &str = "copy";
 /// What recipes run in place of make. It also shows that a folder is a rehearsal's.
@@ -157,7 +155,6 @@ pub(super) fn note(stage: &Path, run: Noted, outputs: &[PathBuf]) -> Result<()> 
             )?;
         }
     }
-    fs_err::write(stage.join(format!("{}.{TALLY}", std::process::id())), "")?;
     for output in outputs {
         // Most have none.
         let _ = std::fs::remove_file(claims::path_of(stage, output, MARK));

@@ -8,10 +8,9 @@ use serde::Deserialize;
 use tempfile::TempDir;
 
 use super::environment::EXE;
-use super::rehearsal::{self, MAKE, MARK, NOTE, Noted, TALLY, TARGET};
-use super::{Compile, claims, confine, hook, spool};
+use super::rehearsal::{self, MAKE, MARK, NOTE, Noted, TARGET};
+use super::{claims, confine, spool};
 use crate::util::environment::{Environment, RUN};
-use crate::util::process::ask;
 use crate::util::{files, shell};
 
 /// The makefile's own shell runs this, with a line. make reads a `$(shell)` through a pipe of its own.
@@ -53,35 +52,6 @@ const IDLE: [&str; 5] = ["rm", "mkdir", "cp", "mv", "ln"];
 struct Edge {
     command: String,
     output: PathBuf,
-}
-
-/// The compile that a compiler's wrapper script would run. `None` unless that is all that the script does.
-pub fn behind_script(compile: &Compile) -> Option<Compile> {
-    let (mut environment, spare) = (compile.environment.clone(), tempfile::tempdir().ok()?);
-    hook::install(&mut environment, spare.path());
-    let (_, outputs) = compile.files();
-    let stage = Stage::new(&environment, &[outputs.first()?])?;
-    let (mut script, folder) = (
-        stage.environment.command(&compile.program),
-        stage.folder.path(),
-    );
-    script
-        .args(&compile.args)
-        .current_dir(&compile.dir)
-        .env("LC_ALL", "C");
-    stage.confine(&mut script).then_some(())?;
-    ask(&mut script).filter(|said| !said.contains("Permission denied"))?;
-    (spool::read_all(folder, TALLY).ok()?.len() == 1).then_some(())?;
-    let Noted::Compile(mut inner) = stage.notes()?.into_values().next()? else {
-        return None;
-    };
-    let path = inner
-        .environment
-        .path()
-        .into_iter()
-        .filter(|dir| !dir.starts_with(folder));
-    inner.environment.set_path(path).ok()?;
-    Some(inner)
 }
 
 /// The one folder in which such a run may write.

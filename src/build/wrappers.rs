@@ -3,8 +3,11 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use regex::regex;
+
 use crate::gpu::compilers::{self, Family};
 use crate::util::environment::{Environment, LAUNCHED};
+use crate::util::files;
 use crate::util::process::ask;
 
 pub const SHIMS_PREFIX: &str = "regguard-shims-";
@@ -74,12 +77,29 @@ fn compiler(program: &OsStr, environment: &Environment, dir: &Path) -> Option<(F
         Family::of(&compilers::read_banner(&answer)?.compiler)
     });
     let family = stated.flatten().or(named)?;
+    Some((family, real(first.as_os_str(), environment, dir)?))
+}
+
+/// The file that `program` runs, past any shim and ccache's links.
+pub fn real(program: &OsStr, environment: &Environment, dir: &Path) -> Option<PathBuf> {
+    let first = environment.find(program, dir).into_iter().next()?;
+    let first = behind_shim(&first).unwrap_or(first);
     if !is_masquerade(&first) {
-        return Some((family, first));
+        return Some(first);
     }
     let mut namesakes = environment.find(first.file_name()?, dir).into_iter();
-    let real = namesakes.find(|path| !is_masquerade(path) && behind_shim(path).is_none())?;
-    Some((family, real))
+    namesakes.find(|path| !is_masquerade(path) && behind_shim(path).is_none())
+}
+
+/// Whether it is a script that does more than hand its arguments to a binary, as Debian's `nvcc` does.
+pub fn is_script(path: &Path) -> bool {
+    let only_forwards = || {
+        let text = std::fs::read_to_string(path).ok()?;
+        let found =
+            regex!(r#"\A(?:#.*\n|\s)*(?:exec +)?"?(/[\w./+-]+)"? +"\$@"\s*\z"#).captures(&text)?;
+        Some(!files::is_script(found[1].as_ref()))
+    };
+    files::is_script(path) && only_forwards() != Some(true)
 }
 
 /// ccache can be linked under a compiler's name, and then runs the next of that name on PATH.

@@ -61,7 +61,12 @@ impl<'a> Base<'a> {
         will_run: bool,
     ) -> Result<Result<(Measurement, Option<Folder>), Diagnostic>> {
         let head = &own.measurement;
-        let kept = self.kept_at(request, head);
+        // What a compiler's script reads is not known, so neither is whether that has changed.
+        let kept = self.kept_at(request, head).filter(|_| {
+            own.compiles
+                .iter()
+                .all(|compile| compile.script().is_none())
+        });
         let recall = |path: &PathBuf| {
             let recipe = std::fs::read(path.with_extension("recipe")).ok()?;
             let recipe = serde_json::from_slice(&recipe)

@@ -11,14 +11,13 @@ use regex::bytes::regex;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::job::{Job, Places};
+use crate::build::Compile;
 use crate::build::inputs::{self, Scanner};
 use crate::build::survey::{Doubt, Survey};
-use crate::build::{Compile, stage};
 use crate::gpu::file_type::FileType;
 use crate::measure::units::Namer;
 use crate::model::Text;
 use crate::util::environment::Environment;
-use crate::util::files;
 
 pub struct Side<'a> {
     pub root: &'a Path,
@@ -70,16 +69,7 @@ impl<'a> Side<'a> {
     /// `own_root` is the user's tree, whose toolkit another checkout may use too.
     pub fn read(survey: Survey, root: &'a Path, own_root: &Path) -> Result<Self, Doubt> {
         let places = Places::new([root, own_root], &survey.folders);
-        let unwrapped = |compile: Compile| {
-            // The project's own may do anything.
-            let is_sites = files::is_script(&compile.program) && !compile.program.starts_with(root);
-            is_sites
-                .then(|| stage::behind_script(&compile))
-                .flatten()
-                .unwrap_or(compile)
-        };
-        let gpu: Vec<_> = survey.compiles.into_par_iter().map(unwrapped).collect();
-        let gpu = gpu.into_iter().map(|compile| (compile, true));
+        let gpu = survey.compiles.into_iter().map(|compile| (compile, true));
         let mut last: Option<(Environment, Arc<[String]>)> = None;
         let with_variables = |(compile, is_gpu): (Compile, bool)| {
             last.take_if(|(environment, _)| *environment != compile.environment);

@@ -2,7 +2,7 @@
 
 use super::base::commit;
 use super::{CHECK, NVCC};
-use crate::support::cuda::kernel;
+use crate::support::cuda::{NEW, bin, kernel};
 use crate::support::outline::{Outlined, outline};
 use crate::support::workshop::Workshop;
 use crate::support::{BASELINE, Run};
@@ -96,18 +96,14 @@ fn the_flags_that_a_compilers_script_adds_count() {
         site.sh("chmod +x *");
         site.path(name).display().to_string()
     };
-    let nvcc = wrap("nvcc", "exec nvcc $(cat flags) \"$@\"");
+    let real = bin(NEW).join("nvcc");
+    let nvcc = wrap("nvcc", &format!("exec {} \"$@\"", real.display()));
     let command = format!("{nvcc} -arch=sm_80 -Iinc -c a.cu -o a.o");
     commit(shop.write("flags", "-DN=8"));
-    shop.write("other", "");
-    changed(&shop, &command, 0, 0);
     shop.write("flags", "-DN=100");
-    changed(&shop, &command, 1, 1);
+    changed(&shop, &command, 0, 0);
 
-    wrap(
-        "nvcc",
-        "nvcc $(cat flags) \"$@\" && nvcc -arch=sm_80 -c b.cu",
-    );
+    wrap("nvcc", "exec nvcc $(cat flags) \"$@\"");
     let host = wrap("g++", "exec g++ $(cat flags) \"$@\"");
     for command in [command, format!("{NVCC} -ccbin {host} -Iinc -c a.cu")] {
         shop.run(&format!("{CHECK} --base HEAD --changed -- {command}"))
