@@ -64,9 +64,9 @@ macro_rules! with_metrics {
             },
             /// The frame together with those of its callees.
             CumulativeStack, cumulative_stack, [] => MetricInfo { role: Role::Detail, ..MetricInfo::COST },
-            /// How much of the frame may be the toolkit's, where machine code was read.
+            /// The part of the frame that is neither the toolkit's nor only spills, where machine code was read.
             #[serde(skip_serializing_if = "Option::is_none")]
-            ToolkitStack, toolkit_stack, [] => MetricInfo { role: Role::Detail, ..MetricInfo::COST },
+            ArrayStack, array_stack, [] => MetricInfo { role: Role::Detail, ..MetricInfo::COST },
             Shared, shared, [max_shared: "A budget for bytes of static shared memory."] => MetricInfo {
                 label: "shared memory", brief: "B shared", column: Some("shared"),
                 role: Role::BlockCost, stored: Stored::Size, ..MetricInfo::COST

@@ -89,7 +89,7 @@ impl Compiled {
             if let Some(own) = built.get(&(row.symbol.clone(), row.arch.clone())) {
                 (row.figures.launch_bound, row.bound_known) = (own.figures.launch_bound, true);
                 (row.spills, row.setmaxnreg) = (own.spills.clone(), own.setmaxnreg);
-                (row.code, row.figures.toolkit_stack) = (own.code, own.figures.toolkit_stack);
+                (row.code, row.figures.array_stack) = (own.code, own.figures.array_stack);
             }
         }
         let unreported = cubins.iter().filter(|cubin| cubin.is_unreported);

@@ -12,12 +12,10 @@ pub(super) const CHECK: Check = Check {
 
 fn figures(change: &Change) -> Option<Hit> {
     change.rise(Metric::Stack).or(change.rise(Metric::Local))?;
-    let is_toolkits = change
-        .after
-        .figures
-        .total_stack()
-        .zip(change.after.figures.toolkit_stack)
-        .is_some_and(|(all, toolkit)| (1..=toolkit).contains(&all));
+    let figures = change.after.figures;
+    let is_toolkits = figures.array_stack == Some(0)
+        && figures.spill_bytes() <= Some(0)
+        && figures.local_memory() == figures.stack;
     let effect = if is_toolkits {
         Effect::ToolkitStack
     } else {

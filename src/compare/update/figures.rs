@@ -71,7 +71,7 @@ fn inherit_unseen(row: &mut Function, before: &Function) {
     row.figures.barriers = row.figures.barriers.or(before.figures.barriers);
     if row.figures.agrees_with(&before.figures) {
         row.debug = row.debug.or(before.debug);
-        row.figures.toolkit_stack = row.figures.toolkit_stack.or(before.figures.toolkit_stack);
+        row.figures.array_stack = row.figures.array_stack.or(before.figures.array_stack);
         if !row.notes_known {
             row.notes.clone_from(&before.notes);
         }

@@ -223,7 +223,7 @@ pub fn write(out: &mut String, row: &Function, files: &[&Unit], copies: u32) {
     {
         match (figures[metric], metric.stored()) {
             (Some(value @ 1..), _) => field(metric.key(), &value),
-            (Some(0), _) if metric == Metric::ToolkitStack => field(metric.key(), &0),
+            (Some(0), _) if metric == Metric::ArrayStack => field(metric.key(), &0),
             (None, Stored::Size) => field(metric.key(), &UNKNOWN),
             _ => {}
         }

@@ -181,8 +181,8 @@ impl Cubin {
                     .kernel(file, routine)
                     .with_context(|| format!("kernel {name:?}"))?;
                 if self.generation() >= 70 {
-                    kernel.figures.toolkit_stack =
-                        stack::for_toolkit(file, routine, routines, printf)?;
+                    kernel.figures.array_stack =
+                        stack::for_arrays(file, routine, routines, printf)?;
                 }
                 let calls = callers
                     .as_ref()

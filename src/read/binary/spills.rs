@@ -87,7 +87,7 @@ impl Routine {
 
 /// One instruction that uses local memory, with its bytes.
 pub struct Mark {
-    offset: u64,
+    pub offset: u64,
     stores: u32,
     pub loads: u32,
     /// The register of its address, where that is not at a fixed place in the frame.
@@ -207,7 +207,7 @@ fn saved_for_caller(frame: &Frame, start: u64, marks: &[Mark]) -> u32 {
 }
 
 /// The spills in a function's section, in order.
-fn marked(file: &File, name: &str) -> Result<Option<Vec<Mark>>> {
+pub fn marked(file: &File, name: &str) -> Result<Option<Vec<Mark>>> {
     let code = file.data(".text.", name)?;
     let (instructions, _) = code.as_chunks::<INSTRUCTION_BYTES>();
     let is_crowded = instructions.len() >= TOO_MANY_MARKS

@@ -1,10 +1,10 @@
-//! How much of a kernel's stack the toolkit's own code may take. The rest holds the user's values.
+//! How much of a kernel's stack holds the user's arrays, and not spills or the toolkit's values.
 
 use anyhow::Result;
 
 use super::loops::INSTRUCTION_BYTES;
 use super::sections::{File, attributes};
-use super::spills::{Routine, accesses};
+use super::spills::{Routine, accesses, marked};
 
 /// `EIATTR_EXTERNS`: the symbols from outside that a kernel calls.
 const EXTERNS: u8 = 0x0f;
@@ -16,10 +16,13 @@ const FLOAT_BYTES: u32 = 32;
 /// The slow path of `sin` and its kin is a function. It takes 40 bytes, and before CUDA 13 a result by its address.
 const DOUBLE_PATH: &str = "__internal_trig_reduction_slowpathd";
 const DOUBLE_BYTES: u32 = 48;
-const LEAST_PRINTF_BYTES: u32 = 8;
+/// What one argument of `printf` takes at most.
+const ARGUMENT_BYTES: u32 = 8;
+/// A load from an address that may be in any memory.
+const LD: u16 = 0x180;
 
-/// `printf` is the symbol of `vprintf`. `None` for a kernel with no stack, and where spills may be what fills it.
-pub fn for_toolkit(
+/// `printf` is the symbol of `vprintf`. `None` for a kernel with no stack.
+pub fn for_arrays(
     file: &File,
     kernel: &Routine,
     routines: &[Routine],
@@ -33,13 +36,11 @@ pub fn for_toolkit(
             .iter()
             .filter(|other| other.section == kernel.section),
     );
-    if kernel.figures.spill_bytes() > Some(0)
-        || own.iter().any(|other| {
-            !other.is_kernel && !other.is_toolkits() && other.figures.spill_bytes() != Some(0)
-        })
-    {
-        return Ok(None);
-    }
+    let spilled: u32 = own
+        .iter()
+        .filter_map(|routine| routine.figures.spill_stores)
+        .sum();
+    let spills = marked(file, &kernel.name)?.unwrap_or_default();
     let code = file.data(".text.", &kernel.name)?;
     let (instructions, _) = code.as_chunks::<INSTRUCTION_BYTES>();
     let floats = instructions
@@ -54,8 +55,14 @@ pub fn for_toolkit(
         own.iter()
             .map(|routine| (routine.start, routine.is_toolkits())),
     );
-    let loads = accesses(code, &starts)
-        .into_iter()
+    let mut uses = accesses(code, &starts);
+    uses.retain(|mark| {
+        spills
+            .binary_search_by_key(&mark.offset, |spill| spill.offset)
+            .is_err()
+    });
+    let loads = uses
+        .iter()
         .filter(|mark| mark.loads > 0 && (mark.index.is_some() || !has_double));
     let loads = Vec::from_iter(loads.map(|mark| mark.index));
     let is_slow_path = |own: &[Option<u8>]| own[0].is_some() && own == [own[0]; FLOAT_LOADS];
@@ -70,13 +77,23 @@ pub fn for_toolkit(
     let prints = attributes(file.data(".nv.info.", &kernel.name)?)
         .flatten()
         .any(calls_printf);
-    Ok(Some(match prints && !loads_array {
-        // The arguments of `printf` are only stored.
-        true => stack,
-        false => stack.min(
-            FLOAT_BYTES * u32::from(floats > 0)
-                + DOUBLE_BYTES * u32::from(has_double)
-                + LEAST_PRINTF_BYTES * u32::from(prints),
-        ),
+    let for_paths = FLOAT_BYTES * u32::from(floats > 0) + DOUBLE_BYTES * u32::from(has_double);
+    // The formats are among the file's initial values.
+    let conversions = memchr::memchr_iter(b'%', file.data(".nv.global.init", "")?).count() as u32;
+    let for_printf =
+        u32::from(prints) * conversions.saturating_add(1).saturating_mul(ARGUMENT_BYTES);
+    let loads_by_pointer = !uses.is_empty()
+        && instructions
+            .iter()
+            .any(|word| u16::from_le_bytes([word[0], word[1]]) & 0x1ff == LD)
+        && stack.saturating_sub(for_paths).saturating_sub(for_printf)
+            > spilled.next_multiple_of(16);
+    let others = for_paths + ARGUMENT_BYTES * u32::from(prints) + 4 * u32::from(spilled > 0);
+    // The arguments of `printf` are only stored, and spills are marked.
+    let has_none = (prints || spilled > 0) && !loads_array && !loads_by_pointer;
+    Ok(Some(if has_none {
+        0
+    } else {
+        stack.saturating_sub(others)
     }))
 }

@@ -114,11 +114,12 @@ fn every_toolkit_gives_the_figures_that_ptxas_printed() {
             let read = |figures, barriers| Figures {
                 spill_stores: spills,
                 spill_loads: spills,
-                toolkit_stack: (Figures::total_stack(&figures) > Some(0)
-                    && !["sm_5", "sm_6"]
-                        .iter()
-                        .any(|old| cubin.arch.starts_with(old)))
-                .then_some(0),
+                array_stack: Figures::total_stack(&figures).filter(|&bytes| {
+                    bytes > 0
+                        && !["sm_5", "sm_6"]
+                            .iter()
+                            .any(|old| cubin.arch.starts_with(old))
+                }),
                 barriers: Some(barriers),
                 ..figures
             };

@@ -233,6 +233,33 @@ fn only_the_users_own_new_array_is_an_error() {
 }
 
 #[test]
+fn old_spills_and_printf_hide_no_new_array() {
+    let source = |unroll: &str, print: &str, pointer: &str| {
+        let sum = |bounds: &str, name: &str, size: u32, end: &str| {
+            format!(
+                "__global__ void {bounds} {name}(float* p, int m) {{ float a[{size}] = {{}};\n#pragma unroll 1\nfor (int t = 0; t < m; t++) {{\n\
+                 #pragma unroll {unroll}\nfor (int i = 0; i < {size}; i++) a[i] += p[t * 99 + threadIdx.x] * p[t + i]; }} {end}\n\
+                 #pragma unroll\nfor (int i = 0; i < {size}; i++) p[i * 1024 + threadIdx.x] = a[i]; }}\n"
+            )
+        };
+        format!(
+            "#include <cstdio>\n{}{}__global__ void picks(float* p, float* q) {{ float v[16]; for (int i = 0; i < 16; i++) v[i] = p[i];\n\
+             float* s = {pointer}; for (int i = 0; i < 16; i++) p[i] = s[15 - i]; if (!p[99]) printf(\"%p\", p); }}\n",
+            sum("__launch_bounds__(256, 8)", "spilled", 64, ""),
+            sum("", "printed", 8, print)
+        )
+    };
+    let shop = accepted(&source(
+        "",
+        "if (m < 0) printf(\"%f %f %f %f\", a[0], a[1], a[2], a[3]);",
+        "v",
+    ));
+    shop.write("k.cu", source("1", "", "q ? q : v"));
+    let run = shop.run(&format!("{CHECK} -- {NVCC} -c k.cu")).exits(1);
+    assert_eq!(run.findings("local-array").len(), 3, "{run}");
+}
+
+#[test]
 fn a_long_list_of_parameters_gives_way_to_the_kernels_place() {
     let overload = |width| {
         kernel("k", width).replace(
