@@ -12,7 +12,7 @@ use crate::gpu::compilers::{self, Family};
 use crate::gpu::file_type::{self, FileType};
 use crate::gpu::product::Product;
 use crate::util::environment::Environment;
-use crate::util::shell;
+use crate::util::{files, shell};
 
 /// Why the commands cannot be trusted, as a clause.
 pub type Doubt = String;
@@ -37,10 +37,19 @@ pub(super) fn kind(line @ (words, dir): &Line, environment: &Environment) -> Res
     let words = &words[settings
         .map(|(name, value)| environment.set(name, value))
         .count()..];
-    let words = &words[words
+    let (launchers, words) = words.split_at(
+        words
+            .iter()
+            .take_while(|word| compilers::is_launcher(word))
+            .count(),
+    );
+    if launchers
         .iter()
-        .take_while(|word| compilers::is_launcher(word))
-        .count()..];
+        .filter_map(|name| environment.find(name, dir).into_iter().next())
+        .any(|path| files::is_script(&path))
+    {
+        return Ok(Kind::Other);
+    }
     let Some((program, args)) = words.split_first() else {
         return Ok(Kind::Idle);
     };

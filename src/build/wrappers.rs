@@ -91,13 +91,19 @@ pub fn real(program: &OsStr, environment: &Environment, dir: &Path) -> Option<Pa
     namesakes.find(|path| !is_masquerade(path) && behind_shim(path).is_none())
 }
 
-/// Whether it is a script that does more than hand its arguments to a binary, as Debian's `nvcc` does.
+/// Whether it is a script that does more than hand its arguments to a binary, as Debian's `nvcc` does. In a repository,
+/// a change may pick another binary.
 pub fn is_script(path: &Path) -> bool {
     let only_forwards = || {
         let text = std::fs::read_to_string(path).ok()?;
         let found =
             regex!(r#"\A(?:#.*\n|\s)*(?:exec +)?"?(/[\w./+-]+)"? +"\$@"\s*\z"#).captures(&text)?;
-        Some(!files::is_script(found[1].as_ref()))
+        let (target, mut folders) = (Path::new(&found[1]), path.ancestors());
+        Some(
+            !files::is_script(target)
+                && !is_masquerade(target)
+                && !folders.any(|folder| folder.join(".git").exists()),
+        )
     };
     files::is_script(path) && only_forwards() != Some(true)
 }

@@ -168,13 +168,13 @@ pub fn hash(path: &Path) -> Option<u64> {
     }
 }
 
-/// Whether it starts with `#!`.
+/// Whether it is text. A binary has a zero among its first bytes.
 pub fn is_script(path: &Path) -> bool {
-    let mut start = [0; 2];
+    let mut start = Vec::new();
     File::open(path)
-        .and_then(|mut file| file.read_exact(&mut start))
+        .and_then(|file| file.take(16).read_to_end(&mut start))
         .is_ok()
-        && start == *b"#!"
+        && !start.contains(&0)
 }
 
 /// The files and folders below `root` that git does not ignore, but for hidden ones.

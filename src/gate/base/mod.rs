@@ -5,6 +5,7 @@ mod recipe;
 
 pub use checkout::merge_base;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -61,12 +62,7 @@ impl<'a> Base<'a> {
         will_run: bool,
     ) -> Result<Result<(Measurement, Option<Folder>), Diagnostic>> {
         let head = &own.measurement;
-        // What a compiler's script reads is not known, so neither is whether that has changed.
-        let kept = self.kept_at(request, head).filter(|_| {
-            own.compiles
-                .iter()
-                .all(|compile| compile.script().is_none())
-        });
+        let mut kept = self.kept_at(request, own);
         let recall = |path: &PathBuf| {
             let recipe = std::fs::read(path.with_extension("recipe")).ok()?;
             let recipe = serde_json::from_slice(&recipe)
@@ -87,6 +83,13 @@ impl<'a> Base<'a> {
                 let Built { measured, folder } = self.build(request, own)?;
                 let recipe = Recipe::of(&measured.compiles, &folder.tree, &folder.top);
                 self.scratch.refuse_read(recipe.outside.keys())?;
+                // What a compiler's script reads is not known, so neither is whether that has changed.
+                kept.take_if(|_| {
+                    measured
+                        .compiles
+                        .iter()
+                        .any(|compile| compile.script().is_some())
+                });
                 let folder = will_run.then_some(folder);
                 (measured.measurement, recipe, Some(measured.scope), folder)
             }
@@ -184,8 +187,11 @@ impl<'a> Base<'a> {
     }
 
     /// Where the measurement is kept: by commit, command, environment and toolchain.
-    fn kept_at(&self, request: &Request, head: &Measurement) -> Option<PathBuf> {
-        let made_by = (env!("CARGO_PKG_VERSION"), head.toolchain.to_string());
+    fn kept_at(&self, request: &Request, own: &Measured) -> Option<PathBuf> {
+        let head = &own.measurement;
+        // Whatever gave this tree other flags, such as a site's script, may give the commit others too.
+        let flags = BTreeSet::from_iter(own.compiles.iter().flat_map(recipe::flags));
+        let made_by = (env!("CARGO_PKG_VERSION"), head.toolchain.to_string(), flags);
         let place = (&self.commit, &self.scratch.folder, inherited_digest());
         let command = (request.build, request.cuda, request.archs);
         let key = format!(

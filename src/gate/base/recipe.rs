@@ -88,7 +88,7 @@ impl Recipe {
 }
 
 /// Paths and quoted text are left out: they differ from tree to tree.
-fn flags(compile: &Compile) -> Flags {
+pub fn flags(compile: &Compile) -> Flags {
     let arguments = compile.arguments();
     let words = arguments
         .plain_words()

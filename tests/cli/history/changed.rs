@@ -113,6 +113,25 @@ fn the_flags_that_a_compilers_script_adds_count() {
 }
 
 #[test]
+fn the_parent_is_built_again_when_a_sites_script_adds_other_flags() {
+    let (shop, site) = (project(), Workshop::new());
+    let [nvcc, flags] = ["nvcc", "flags"].map(|name| site.path(name).display().to_string());
+    site.write(
+        "nvcc",
+        format!("#!/bin/sh\nexec nvcc $(cat {flags}) \"$@\"\n"),
+    );
+    site.sh("chmod +x nvcc");
+    shop.write("a.cu", kernel("alpha", 100));
+    for (size, code) in [(100, 0), (8, 1)] {
+        site.write("flags", format!("-DN={size}"));
+        shop.run(&format!(
+            "{CHECK} --base HEAD -- {nvcc} -std=c++11 -arch=sm_80 -Iinc -c a.cu"
+        ))
+        .exits(code);
+    }
+}
+
+#[test]
 fn a_header_that_no_text_names_is_followed() {
     for (line, flags) in [
         ("#define H <size.h>\n#include H\n", ""),
