@@ -20,7 +20,7 @@ fn figures(change: &Change) -> Option<Hit> {
     let (old_stack, stack) = change.both(Metric::Stack)?;
     let [old_arrays, arrays] = [before, after].map(|side| {
         // Before 12.6, machine code does not tell spills from arrays.
-        let is_mixed = side.spill_bytes() > Some(0) && side.array_stack == side.stack;
+        let is_mixed = side.spill_bytes() > Some(0) && side.array_stack == side.total_stack();
         side.array_stack
             .filter(|_| !change.has_busy_stack && !is_mixed)
     });
@@ -37,7 +37,8 @@ fn figures(change: &Change) -> Option<Hit> {
             } else {
                 0
             };
-            let has_changed = stack > old_stack || is_steep || old_spills > 0 && !spills;
+            let has_changed =
+                stack > old_stack || is_steep || change.fall(Metric::SpillStores).is_some();
             has_changed && may_be_first(toolkit) || stack > old_stack && is_steep
         }
         (_, None) => {

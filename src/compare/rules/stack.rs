@@ -15,7 +15,7 @@ fn figures(change: &Change) -> Option<Hit> {
     let figures = change.after.figures;
     let is_toolkits = figures.array_stack == Some(0)
         && figures.spill_bytes() <= Some(0)
-        && figures.local_memory() == figures.stack;
+        && figures.local_memory() == figures.total_stack();
     let effect = if is_toolkits {
         Effect::ToolkitStack
     } else {

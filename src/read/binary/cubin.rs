@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use anyhow::{Context, Result, ensure};
-use foldhash::{HashMap, HashMapExt, HashSet};
+use foldhash::{HashMap, HashMapExt};
 use object::LittleEndian as LE;
 use object::elf;
 use object::read::elf::{FileHeader, SectionHeader, Sym};
@@ -168,6 +168,13 @@ impl Cubin {
 
     fn add_rows(&mut self, file: &File, routines: &[Routine], printf: Option<u32>) -> Result<()> {
         let callers = callers(file.data(".nv.callgraph", "")?)?;
+        let none = HashMap::new();
+        let frames = stack::Frames {
+            file,
+            routines,
+            calls: callers.as_ref().unwrap_or(&none),
+            printf,
+        };
         // The linker places a file's own `__shared__` variables, for all of its kernels.
         let shares_memory = file
             .section(".nv_debug.shared", "")
@@ -181,12 +188,11 @@ impl Cubin {
                     .kernel(file, routine)
                     .with_context(|| format!("kernel {name:?}"))?;
                 if self.generation() >= 70 {
-                    kernel.figures.array_stack =
-                        stack::for_arrays(file, routine, routines, printf)?;
+                    kernel.figures.array_stack = frames.arrays(routine)?;
                 }
                 let calls = callers
                     .as_ref()
-                    .is_none_or(|all| all.contains(&routine.index));
+                    .is_none_or(|all| all.contains_key(&routine.index));
                 if self.stage == Stage::Relocatable && (calls || shares_memory) {
                     kernel.link = Link::Missing;
                 }
@@ -265,10 +271,16 @@ impl Cubin {
     }
 }
 
-/// The symbols that call anything, from pairs of a caller and a callee. `None` if there is no graph.
-fn callers(graph: &[u8]) -> Result<Option<HashSet<usize>>> {
-    let callers = graph.chunks(8).map(|pair| Ok(u32_at(pair, 0)? as usize));
-    (!graph.is_empty()).then(|| callers.collect()).transpose()
+/// The symbols that call anything, each with its callees. `None` if there is no graph.
+fn callers(graph: &[u8]) -> Result<Option<HashMap<usize, Vec<usize>>>> {
+    let mut callers = HashMap::<_, Vec<_>>::default();
+    for pair in graph.chunks(8) {
+        callers
+            .entry(u32_at(pair, 0)? as usize)
+            .or_default()
+            .push(u32_at(pair, 4)? as usize);
+    }
+    Ok((!graph.is_empty()).then_some(callers))
 }
 
 /// Registers and stack by symbol index. A later record replaces an earlier one.

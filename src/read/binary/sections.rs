@@ -67,7 +67,7 @@ impl<'a> File<'a> {
         data.with_context(|| format!("a cubin's section {prefix}{name} is cut short"))
     }
 
-    /// The relocations of a debug section, each as its place, its symbol's index and its addend.
+    /// The relocations of a section, each as its place, its symbol's index and its addend.
     pub fn relocations(&self, name: &str) -> Result<Vec<(usize, usize, u64)>> {
         let (table, mut all) = (self.data(name, "")?, Vec::new());
         for (form, size) in [(".rel", 16), (".rela", 24)] {
@@ -75,7 +75,7 @@ impl<'a> File<'a> {
                 let (at, symbol) = (u64_at(entry, 0)? as usize, u32_at(entry, 12)? as usize);
                 // The short form leaves its addend in the table.
                 let addend = u64_at(entry, 16).or_else(|_| u64_at(table, at));
-                all.extend(addend.map(|addend| (at, symbol, addend)));
+                all.push((at, symbol, addend.unwrap_or(0)));
             }
         }
         Ok(all)

@@ -260,6 +260,25 @@ fn old_spills_and_printf_hide_no_new_array() {
 }
 
 #[test]
+fn a_linked_callees_array_counts_and_another_kernels_printf_excuses_none() {
+    let source = |index: &str, pointer: &str| {
+        format!(
+            "#include <cstdio>\n__device__ __noinline__ float pick(float* p, int j) {{ float a[16]; for (int i = 0; i < 16; i++) a[i] = p[i]; p[0] = 0; return a[{index}]; }}\n\
+             __device__ __noinline__ float last(float* p) {{ return p[15]; }}\n\
+             __global__ void calls(float* p, int j) {{ p[0] = pick(p, j); }}\n\
+             __global__ void passes(float* p) {{ float a[16]; for (int i = 0; i < 16; i++) a[i] = p[2 * i]; printf(\"%f\", last({pointer})); }}\n\
+             __global__ void logs(int n) {{ printf(\"%d %d %d %d %d %d %d %d %d\", n, n, n, n, n, n, n, n, n); }}\n"
+        )
+    };
+    let (shop, build) = (Workshop::new(), format!("{NVCC} -rdc=true -c k.cu"));
+    shop.write("k.cu", source("3", "p"));
+    shop.run(&format!("update -- {build}")).exits(0);
+    shop.write("k.cu", source("j", "a"));
+    let run = shop.run(&format!("{CHECK} -- {build}")).exits(1);
+    assert_eq!(run.findings("local-array").len(), 2, "{run}");
+}
+
+#[test]
 fn a_long_list_of_parameters_gives_way_to_the_kernels_place() {
     let overload = |width| {
         kernel("k", width).replace(
