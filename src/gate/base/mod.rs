@@ -62,7 +62,7 @@ impl<'a> Base<'a> {
         will_run: bool,
     ) -> Result<Result<(Measurement, Option<Folder>), Diagnostic>> {
         let head = &own.measurement;
-        let mut kept = self.kept_at(request, own);
+        let kept = self.kept_at(request, own);
         let recall = |path: &PathBuf| {
             let recipe = std::fs::read(path.with_extension("recipe")).ok()?;
             let recipe = serde_json::from_slice(&recipe)
@@ -83,13 +83,6 @@ impl<'a> Base<'a> {
                 let Built { measured, folder } = self.build(request, own)?;
                 let recipe = Recipe::of(&measured.compiles, &folder.tree, &folder.top);
                 self.scratch.refuse_read(recipe.outside.keys())?;
-                // What a compiler's script reads is not known, so neither is whether that has changed.
-                kept.take_if(|_| {
-                    measured
-                        .compiles
-                        .iter()
-                        .any(|compile| compile.script().is_some())
-                });
                 let folder = will_run.then_some(folder);
                 (measured.measurement, recipe, Some(measured.scope), folder)
             }
@@ -189,8 +182,23 @@ impl<'a> Base<'a> {
     /// Where the measurement is kept: by commit, command, environment and toolchain.
     fn kept_at(&self, request: &Request, own: &Measured) -> Option<PathBuf> {
         let head = &own.measurement;
-        // Whatever gave this tree other flags, such as a site's script, may give the commit others too.
-        let flags = BTreeSet::from_iter(own.compiles.iter().flat_map(recipe::flags));
+        // While both trees have the same build files, whatever changes the commit's flags shows in this tree's.
+        // What a compiler's script adds may not show.
+        let changes = Git::at(&self.scratch.root).changes(self.commit)?;
+        let mut changed = changes
+            .into_iter()
+            .flat_map(|one| [one.old, one.new])
+            .flatten();
+        let has_script = own
+            .compiles
+            .iter()
+            .any(|compile| compile.script().is_some());
+        (!has_script && changed.all(|file| recipe::sets_no_flag(&file))).then_some(())?;
+        let flags = BTreeSet::from_iter(
+            own.compiles
+                .iter()
+                .flat_map(|compile| compile.arguments().words(&|_| None)),
+        );
         let made_by = (env!("CARGO_PKG_VERSION"), head.toolchain.to_string(), flags);
         let place = (&self.commit, &self.scratch.folder, inherited_digest());
         let command = (request.build, request.cuda, request.archs);

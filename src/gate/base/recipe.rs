@@ -9,7 +9,7 @@ use crate::build::Compile;
 use crate::build::includes::Includes;
 use crate::build::inputs::Scanner;
 use crate::build::plan::macro_of;
-use crate::gpu::file_type;
+use crate::gpu::file_type::FileType;
 use crate::util::files;
 
 type Flags = BTreeSet<String>;
@@ -60,14 +60,10 @@ impl Recipe {
         changed: &[&str],
         mut is_used: impl FnMut(&str) -> bool,
     ) -> Option<(&'a str, [Vec<String>; 2])> {
-        let sets_no_flag = |file: &&str| {
-            self.read.contains(*file)
-                || base.read.contains(*file)
-                || file_type::is_source(file)
-                || file.ends_with(".md")
-                || file.starts_with(".regguard/")
+        let is_idle = |file: &&str| {
+            self.read.contains(*file) || base.read.contains(*file) || sets_no_flag(file)
         };
-        changed.iter().all(sets_no_flag).then_some(())?;
+        changed.iter().all(is_idle).then_some(())?;
         // A build may define its commit or its date for every file, and use it in one.
         let mut only = |a: &Flags, b: &Flags| {
             let flags = a
@@ -87,8 +83,15 @@ impl Recipe {
     }
 }
 
+/// Whether a file is of a kind that builds take no flags from.
+pub fn sets_no_flag(file: &str) -> bool {
+    FileType::of(file).is_some_and(FileType::is_code)
+        || file.ends_with(".md")
+        || file.starts_with(".regguard/")
+}
+
 /// Paths and quoted text are left out: they differ from tree to tree.
-pub fn flags(compile: &Compile) -> Flags {
+fn flags(compile: &Compile) -> Flags {
     let arguments = compile.arguments();
     let words = arguments
         .plain_words()
