@@ -4,6 +4,7 @@ use std::num::NonZeroU32;
 
 use anyhow::{Context, Result, ensure};
 use foldhash::{HashMap, HashMapExt};
+use itertools::Itertools;
 use object::LittleEndian as LE;
 use object::elf;
 use object::read::elf::{FileHeader, SectionHeader, Sym};
@@ -273,12 +274,24 @@ impl Cubin {
 
 /// The symbols that call anything, each with its callees. `None` if there is no graph.
 fn callers(graph: &[u8]) -> Result<Option<HashMap<usize, Vec<usize>>>> {
-    let mut callers = HashMap::<_, Vec<_>>::default();
-    for pair in graph.chunks(8) {
-        callers
-            .entry(u32_at(pair, 0)? as usize)
-            .or_default()
-            .push(u32_at(pair, 4)? as usize);
+    let pair = |pair: &[u8]| Ok((u32_at(pair, 0)? as usize, u32_at(pair, 4)? as usize));
+    let pairs: Vec<_> = graph.chunks(8).map(pair).collect::<Result<_>>()?;
+    // Its lists hold direct calls, functions whose address is taken, and indirect calls. The latter two have a prototype.
+    let lists = Vec::from_iter(pairs.split(|pair| pair.0 == 0).skip(1));
+    let list = |nth: usize| lists.get(nth).copied().unwrap_or_default().iter().copied();
+    let mut callers = HashMap::from_iter(pairs.iter().map(|pair| (pair.0, Vec::new())));
+    let by_prototype = list(1)
+        .map(|(function, prototype)| (prototype, function))
+        .into_group_map();
+    let indirect = list(2).flat_map(|(caller, prototype)| {
+        by_prototype
+            .get(&prototype)
+            .into_iter()
+            .flatten()
+            .map(move |&callee| (caller, callee))
+    });
+    for (caller, callee) in list(0).chain(indirect) {
+        callers.entry(caller).or_default().push(callee);
     }
     Ok((!graph.is_empty()).then_some(callers))
 }

@@ -88,7 +88,7 @@ impl Routine {
 /// One instruction that uses local memory, with its bytes.
 pub struct Mark {
     pub offset: u64,
-    stores: u32,
+    pub stores: u32,
     pub loads: u32,
     /// The register of its address, where that is not at a fixed place in the frame.
     pub index: Option<u8>,
