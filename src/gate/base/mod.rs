@@ -5,7 +5,7 @@ mod recipe;
 
 pub use checkout::merge_base;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -182,24 +182,28 @@ impl<'a> Base<'a> {
     /// Where the measurement is kept: by commit, command, environment and toolchain.
     fn kept_at(&self, request: &Request, own: &Measured) -> Option<PathBuf> {
         let head = &own.measurement;
-        // While both trees have the same build files, whatever changes the commit's flags shows in this tree's.
+        // While both trees have the same build files, whatever changes the commit's flags or headers shows in this tree's.
         // What a compiler's script adds may not show.
-        let changes = Git::at(&self.scratch.root).changes(self.commit)?;
-        let mut changed = changes
-            .into_iter()
-            .flat_map(|one| [one.old, one.new])
-            .flatten();
+        let root = &self.scratch.root;
+        let changes = Git::at(root).changes(self.commit)?.into_iter();
+        let changed = Vec::from_iter(changes.flat_map(|one| [one.old, one.new]).flatten());
         let has_script = own
             .compiles
             .iter()
             .any(|compile| compile.script().is_some());
-        (!has_script && changed.all(|file| recipe::sets_no_flag(&file))).then_some(())?;
-        let flags = BTreeSet::from_iter(
-            own.compiles
-                .iter()
-                .flat_map(|compile| compile.arguments().words(&|_| None)),
-        );
-        let made_by = (env!("CARGO_PKG_VERSION"), head.toolchain.to_string(), flags);
+        (!has_script && changed.iter().all(|file| recipe::sets_no_flag(file))).then_some(())?;
+        let tracked = HashSet::<_>::from_iter(Git::at(root).files(&[]));
+        let (mut scanner, mut told) = (Scanner::new(root), BTreeSet::new());
+        for compile in &own.compiles {
+            // Such as generated headers.
+            let mut read = scanner.read_by(compile);
+            read.retain(|file, _| {
+                files::from_root(root, file)
+                    .is_none_or(|file| !changed.contains(&file) && !tracked.contains(&file))
+            });
+            told.insert((compile.source(), compile.arguments().words(&|_| None), read));
+        }
+        let made_by = (env!("CARGO_PKG_VERSION"), head.toolchain.to_string(), told);
         let place = (&self.commit, &self.scratch.folder, inherited_digest());
         let command = (request.build, request.cuda, request.archs);
         let key = format!(

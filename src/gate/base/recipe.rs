@@ -85,7 +85,7 @@ impl Recipe {
 
 /// Whether a file is of a kind that builds take no flags from.
 pub fn sets_no_flag(file: &str) -> bool {
-    FileType::of(file).is_some_and(FileType::is_code)
+    FileType::of(file).is_some_and(|kind| kind.is_code() || kind.is_binary())
         || file.ends_with(".md")
         || file.starts_with(".regguard/")
 }

@@ -90,11 +90,12 @@ fn a_unit_is_touched_by_its_files_its_command_and_a_shadowing_path() {
 
 #[test]
 fn the_flags_that_a_compilers_script_adds_count() {
-    let (shop, site) = (project(), Workshop::new());
+    let (shop, site) = (project(), tempfile::tempdir().unwrap());
     let wrap = |name: &str, line: &str| {
-        site.write(name, format!("#!/bin/sh\n{line}\n"));
-        site.sh("chmod +x *");
-        site.path(name).display().to_string()
+        let path = site.path().join(name).display().to_string();
+        std::fs::write(&path, format!("#!/bin/sh\n{line}\n")).unwrap();
+        shop.sh(&format!("chmod +x {path}"));
+        path
     };
     let real = bin(NEW).join("nvcc");
     let nvcc = wrap("nvcc", &format!("exec {} \"$@\"", real.display()));
