@@ -182,7 +182,11 @@ impl Frames<'_> {
         let has_none = (for_printf > 0 || spilled > 0 || uses.is_empty())
             && !loads_array
             && !(may_load_by_pointer && (stores_array || has_room));
-        let least = rest.saturating_sub(for_printf.min(ARGUMENT_BYTES)).min(4);
+        let least = if loads_array && floats == 0 {
+            4
+        } else {
+            rest.saturating_sub(for_printf.min(ARGUMENT_BYTES)).min(4)
+        };
         Ok(if has_none {
             0
         } else {
@@ -240,7 +244,7 @@ impl Frames<'_> {
             .or_else(|| values.split(|&byte| byte == 0).map(argument_bytes).max())
             .unwrap_or(0)
             .max(1)
-            .next_multiple_of(16);
+            .next_multiple_of(ARGUMENT_BYTES);
 
         // Some calls share a buffer. The last store before a call shows which it uses.
         let others = BTreeSet::from_iter(
