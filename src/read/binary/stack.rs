@@ -182,7 +182,7 @@ impl Frames<'_> {
         let has_none = (for_printf > 0 || spilled > 0 || uses.is_empty())
             && !loads_array
             && !(may_load_by_pointer && (stores_array || has_room));
-        let least = if loads_array && floats == 0 {
+        let least = if loads_array {
             4
         } else {
             rest.saturating_sub(for_printf.min(ARGUMENT_BYTES)).min(4)
