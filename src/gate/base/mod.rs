@@ -197,6 +197,9 @@ impl<'a> Base<'a> {
         for compile in &own.compiles {
             // Such as generated headers.
             let mut read = scanner.read_by(compile);
+            read.keys()
+                .all(|file| !scanner.includes.scan(file).has_computed_include)
+                .then_some(())?;
             read.retain(|file, _| {
                 files::from_root(root, file)
                     .is_none_or(|file| !changed.contains(&file) && !tracked.contains(&file))
