@@ -1,5 +1,5 @@
 /* Loaded into every program of a build. If that program is a compiler, or a cache in front of one, this replaces it with
- * `regguard launch --hooked PATH ARGV0 ARGS...` before its main() runs. If it is make, ninja, CMake or any compiler, this
+ * `regguard launch --hooked PATH ARGV0 ARGS...` before its main() runs. If it is make, ninja, CMake or a part of any compiler, this
  * notes how it was started.
  *
  * It intercepts no function and is linked with no C library, so that it loads under any glibc. It calls nothing that a
@@ -80,7 +80,8 @@ __attribute__((constructor)) static void start(int argc, char **argv, char **env
     if (is_listed(exe, variable(envp, "REGGUARD_TOOLS="))) note(exe, argv, envp, 1);
     int names_compiler = is_listed(argv[0], compilers) || (argc > 1 && is_listed(argv[1], compilers));
     int is_cache = is_listed(exe, variable(envp, "REGGUARD_CACHES="));
-    if (is_cache || is_listed(exe, compilers) || is_listed(exe, "cc1:cc1plus:f951:cmake:")) note(exe, argv, envp, 0);
+    if (is_cache || is_listed(exe, compilers) || is_listed(exe, "cc1:cc1plus:f951:collect2:cmake:") || is_listed(argv[0], "as:ld:"))
+        note(exe, argv, envp, 0);
     if (!is_listed(exe, compilers) && !(is_cache && names_compiler)) return;
 
     char *next[argc + 5];

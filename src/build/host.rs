@@ -1,6 +1,6 @@
-//! The sources that were compiled for the host alone, so that no kernel can have moved there.
+//! What was compiled for the host alone: no kernel can have moved to those sources, and their objects may launch one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::ledger::Ledger;
@@ -10,6 +10,31 @@ use crate::model::Measurement;
 use crate::util::files;
 
 const FILE: &str = "host.json";
+const OUTPUTS_FILE: &str = "host-outputs.json";
+
+/// What an assembler, a compiler or a linker wrote.
+pub struct HostOutput {
+    pub path: PathBuf,
+    /// Those that it was linked from.
+    pub objects: Vec<PathBuf>,
+}
+
+impl HostOutput {
+    pub(super) fn of(words: &[String], dir: &Path) -> Option<Self> {
+        let name = &words.windows(2).rfind(|pair| pair[0] == "-o")?[1];
+        let is_object = |word: &&String| FileType::of(word) == Some(FileType::Object);
+        let objects = Vec::from_iter(
+            words
+                .iter()
+                .filter(|word| *word != name)
+                .filter(is_object)
+                .map(|word| dir.join(word)),
+        );
+        let path = dir.join(name);
+        ((is_object(&name) || !objects.is_empty()) && !file_type::is_probe(&path))
+            .then_some(Self { path, objects })
+    }
+}
 
 /// The sources of a compiler's command, unless it makes no code.
 pub(super) fn sources(words: &[String], dir: &Path) -> Vec<PathBuf> {
@@ -23,6 +48,19 @@ pub(super) fn sources(words: &[String], dir: &Path) -> Vec<PathBuf> {
 }
 
 impl Ledger<'_> {
+    /// Remembers these, and returns all that earlier builds left too.
+    pub fn host_outputs(&self, written: &[HostOutput]) -> BTreeSet<PathBuf> {
+        let file = self.folder.join(OUTPUTS_FILE);
+        let mut all: BTreeSet<PathBuf> =
+            serde_json::from_slice(&std::fs::read(&file).unwrap_or_default()).unwrap_or_default();
+        all.extend(written.iter().map(|one| one.path.clone()));
+        all.retain(|path| path.is_file());
+        if let Ok(bytes) = serde_json::to_vec(&all) {
+            let _ = files::write_own(&file, &bytes, 0o600);
+        }
+        all
+    }
+
     /// The hash that each source had when it was last compiled.
     pub fn host_sources(&self) -> BTreeMap<PathBuf, Option<u64>> {
         let bytes = std::fs::read(self.folder.join(FILE)).unwrap_or_default();

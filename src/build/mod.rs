@@ -64,11 +64,13 @@ use crate::model::Diagnostic;
 use crate::read::log::Log;
 use crate::toolkit::Toolkit;
 use crate::util::environment::Environment;
+use crate::util::files;
 use crate::util::process::{self, Signals, TICK};
 pub use compile::Compile;
 use compile::Versions;
 pub use environment::NVCC_VARIABLES;
 use escapes::Escapes;
+pub use host::HostOutput;
 pub use offload_link::OffloadLink;
 use relay::Relaying;
 pub use screen::Screen;
@@ -91,6 +93,7 @@ pub struct Build {
     pub tools: Vec<ToolRun>,
     /// All that any compiler was given, the host's too.
     pub sources: Vec<PathBuf>,
+    pub host_outputs: Vec<HostOutput>,
     /// CMake's files of those that it was given.
     pub presets: Vec<PathBuf>,
     pub triton: triton::Output,
@@ -202,6 +205,16 @@ pub fn run(
             .iter()
             .flat_map(|run| host::sources(&run.command, &run.dir)),
     );
+    let mut host_outputs = Vec::from_iter(
+        others
+            .iter()
+            .filter_map(|run| HostOutput::of(&run.command, &run.dir)),
+    );
+    host_outputs.retain(|one| {
+        steps
+            .iter()
+            .all(|step| step.output != files::real_but_last(&one.path))
+    });
     let (mut versions, mut compilers) = (Versions::default(), BTreeSet::new());
     for step in &mut steps {
         if let Some(compile) = &step.compile {
@@ -221,6 +234,7 @@ pub fn run(
         links,
         tools,
         sources,
+        host_outputs,
         presets,
         triton,
         diagnostics: toolkit.map_or(Vec::new(), |toolkit| toolkit.check_use(&compilers)),

@@ -139,6 +139,7 @@ fn cases<'a>(paired: &Paired, settings: &'a Settings) -> Option<Vec<Change<'a>>>
         stored: before.and_then(|row| row.launches.clone()),
         seen: after.launches.clone(),
         is_part: paired.run.units.is_part(),
+        split: after.split.clone(),
     };
     let mut cases = Change::cases(
         before.map(comparable),

@@ -23,7 +23,7 @@ pub fn level(
     if level == Level::Notice && is_doubtful && setting.line.is_none() {
         level = Level::Warning;
     }
-    if is_library_churn && !rule.outlasts_library_change() {
+    if hit.weight == Weight::Harmless || is_library_churn && !rule.outlasts_library_change() {
         level = level.max(Level::Notice);
     }
     level

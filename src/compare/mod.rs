@@ -16,7 +16,7 @@ pub mod timing;
 pub mod update;
 
 use crate::config::policy::Policy;
-use crate::model::{Measurement, Report, Scope, ToolchainChange, Verdict};
+use crate::model::{Code, Measurement, Report, Rule, Scope, ToolchainChange, Verdict};
 use coverage::Purpose;
 use rules::Run;
 
@@ -32,6 +32,16 @@ pub fn judge(
     let report = Report::unjudged(after, scope, diagnostics);
     match report.verdict {
         Verdict::Pass => with_findings(report, &run, policy),
+        // Whether it launches needs no comparison.
+        _ if report
+            .diagnostics
+            .iter()
+            .any(|found| found.is(Code::DebugMismatch)) =>
+        {
+            let mut findings = judge_figures(None, after, policy, scope).findings;
+            findings.retain(|found| found.rule == Rule::Launch);
+            Report { findings, ..report }
+        }
         _ => report,
     }
 }

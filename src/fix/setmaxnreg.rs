@@ -1,11 +1,11 @@
-//! Keeps fixes away from the kernels that use `setmaxnreg`.
+//! Keeps fixes away from the kernels that use `setmaxnreg`, unless a trial shows that their warps still get what they ask for.
 //!
 //! `setmaxnreg.inc` waits until its block has the registers to spare, and a block has only those that it started with.
 //! With a lower count it can wait for ever, and ptxas says nothing. ptxas also leaves the instruction out of a kernel
 //! that has no limit, so a new limit can bring it in.
 
 use super::side_effects::SideEffect;
-use crate::gpu;
+use crate::gpu::{self, pool::Pool};
 use crate::model::{Function, SETMAXNREG_IGNORED};
 
 pub const OWN: &str = "No register limit is offered: it uses setmaxnreg, and would hang if its block started \
@@ -32,6 +32,22 @@ pub fn is_suspect(row: &Function) -> bool {
 /// The hang that a trial risks, from a kernel without and with the fix.
 pub fn harm(control: &Function, trial: &Function) -> Option<SideEffect> {
     let (before, after) = (control.figures.registers?, trial.figures.registers?);
+    let known = control
+        .launches
+        .iter()
+        .flat_map(|launches| launches.known())
+        .map(|launch| launch.threads);
+    let mut blocks = known.chain(trial.figures.launch_bound);
+    let suffices = |threads| {
+        Pool::of(&trial.figures, trial.split.as_deref(), threads)
+            .is_some_and(|pool| pool.surely_suffices())
+    };
+    if control.setmaxnreg == Some(true)
+        && trial.figures.launch_bound.is_some()
+        && blocks.all(suffices)
+    {
+        return None;
+    }
     let cause = match (control.setmaxnreg, trial.setmaxnreg) {
         (Some(false), Some(true)) => "has a setmaxnreg that ptxas no longer ignores",
         _ if after >= before || !may_use(control) => return None,

@@ -9,6 +9,7 @@ pub mod file_type;
 pub mod names;
 mod nvidia;
 mod occupancy;
+pub mod pool;
 pub mod product;
 mod vendor;
 

@@ -3,6 +3,7 @@
 pub mod apart;
 mod built;
 mod caches;
+mod fortran;
 mod input;
 mod join;
 mod no_kernels;
@@ -188,6 +189,12 @@ pub fn finish(
         parts.binaries.add_written(build.started, is_foreign);
         if !has_failed {
             parts.binaries.add_links(&build.links);
+            let earlier = ledger
+                .iter()
+                .flat_map(|ledger| ledger.host_outputs(&build.host_outputs));
+            parts
+                .binaries
+                .add_host_outputs(&build.host_outputs, plan.outputs().cloned().chain(earlier));
         }
         if let Some(root) = root.filter(|_| !has_failed && !request.partial) {
             let unseen = parts.binaries.note_unseen(root, &earlier, &plan);

@@ -241,6 +241,9 @@ impl Parts {
                 .filter(|_| gpu::counts_barriers(row.arch.as_deref()));
         }
         names::assign(&mut measurement);
+        if let Some(root) = root {
+            super::fortran::add_launches(root, &mut measurement.kernels);
+        }
         measurement
             .diagnostics
             .extend(saved::shard_problem(&self.shards, scope.is_part()));

@@ -16,6 +16,8 @@ pub struct Evidence {
     pub timed: Option<Timed>,
     /// Why a launch that cannot start may do no harm.
     pub launch_doubt: Option<LaunchDoubt>,
+    /// Its blocks must all run side by side.
+    pub is_cooperative: bool,
     /// Several kernels have this name.
     pub among_namesakes: bool,
     /// The kernel was paired with its old name by a guess.
@@ -50,10 +52,19 @@ pub enum Effect {
     },
     /// `launched_before` is `None` for a new kernel.
     NoLaunch {
-        block: u32,
+        /// `None` where no size launches.
+        block: Option<u32>,
         obstacle: Obstacle,
         launched_before: Option<bool>,
     },
+
+    /// The warps of a block ask for more registers with `setmaxnreg` than it has.
+    Overdraft {
+        block: u32,
+        asked: u32,
+        pool: u32,
+    },
+    MayOverdraw,
 
     /// The largest block that launches. `before` is a guess where the old bound is not known.
     LowerLimit {
@@ -69,6 +80,8 @@ pub enum Effect {
         change: OccupancyChange,
         largest_block: Option<(u32, bool)>,
     },
+    /// The block went from one size to another.
+    Resized([u32; 2], OccupancyChange),
     UnknownLimits,
     /// The launch bound's block loses nothing, but a smaller one does.
     FreeAtBound {
@@ -156,7 +169,7 @@ pub enum Effect {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LaunchDoubt {
-    OneOfSeveral,
+    OtherArch,
     OldBoundUnknown,
 }
 
@@ -194,6 +207,12 @@ pub enum Basis {
     SmallerBlocks,
     /// Blocks of `size` threads, and how many run side by side.
     Blocks {
+        size: u32,
+        before: u32,
+        after: u32,
+    },
+    /// The same for a size that is only likely.
+    LikelyBlocks {
         size: u32,
         before: u32,
         after: u32,

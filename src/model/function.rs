@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BlockOrigin, Compiler, Figures, Kind, Launches, Spill, Text, Unit};
+use super::{BlockOrigin, Compiler, Figures, Kind, Launches, Spill, Split, Text, Unit};
 
 /// The name of a record whose log gives none.
 pub const UNNAMED: &str = "(unnamed)";
@@ -19,7 +19,7 @@ pub const SETMAXNREG_IGNORED: &str = "setmaxnreg-ignored";
 pub struct Standing {
     #[serde(flatten)]
     pub figures: Figures,
-    /// The policy's block size, else that of a launch, else the launch bound.
+    /// The policy's block size, else that of a launch, else a launch bound that is below the largest block.
     pub block_size: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub block_origin: Option<BlockOrigin>,
@@ -103,6 +103,8 @@ pub struct Function {
     /// Whether its machine code has `setmaxnreg`. `None` where no binary was seen, or the architecture lacks the
     /// instruction. No baseline has it.
     pub setmaxnreg: Option<bool>,
+    /// Where the machine code shows it. No baseline has it.
+    pub split: Option<Arc<Split>>,
     /// The `-maxrregcount` that ptxas said it applied to this kernel. A hint; never stored.
     pub register_cap: Option<u32>,
     /// ptxas said that the kernel's own launch bounds or `__maxnreg__` overrode that flag.

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BlockOrigin, Diagnostic, Extent, Figures, Function, Launch, Launches, Link, Outlook, Shard,
-    Standing, Text, Toolchain, Unit,
+    AnySize, BlockOrigin, Diagnostic, Extent, Figures, Function, Launch, Launches, Link, Outlook,
+    Shard, Split, Standing, Text, Toolchain, Unit,
 };
 
 pub const VERSION: u32 = 1;
@@ -86,6 +86,10 @@ pub struct KernelRow {
     #[serde(skip_serializing_if = "Option::is_none")]
     launches_partial: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    launch_of_unknown_size: Option<AnySize>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    cooperative: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
     own_registers: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     code_hash: Option<NonZeroU32>,
@@ -96,6 +100,8 @@ pub struct KernelRow {
     bound_known: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     setmaxnreg: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    setmaxnreg_split: Option<Arc<Split>>,
     notes_known: Option<bool>,
     debug: Option<bool>,
     #[serde(default)]
@@ -182,6 +188,9 @@ impl KernelRow {
             launches: launches.map_or_else(Vec::new, |launches| launches.known().to_vec()),
             launches_complete: launches.is_some_and(Launches::is_complete),
             launches_partial: launches.map(|launches| launches.extent == Extent::Part),
+            launch_of_unknown_size: launches.and_then(|launches| launches.any_size),
+            cooperative: launches.is_some_and(|launches| launches.is_cooperative),
+            setmaxnreg_split: row.split.clone(),
             own_registers: row.own_registers,
             code_hash: row.code,
             name: row.name.clone(),
@@ -218,8 +227,12 @@ impl KernelRow {
             (true, _) => Extent::All,
         };
         let were_seen = row.launches_partial.is_some() || !row.launches.is_empty();
+        let mut launches = Launches::new(row.launches, extent);
+        (launches.any_size, launches.is_cooperative) =
+            (row.launch_of_unknown_size, row.cooperative);
         Function {
-            launches: were_seen.then(|| Arc::new(Launches::new(row.launches, extent))),
+            launches: were_seen.then(|| Arc::new(launches)),
+            split: row.setmaxnreg_split,
             own_registers: row.own_registers,
             code: row.code_hash,
             name: row.name,

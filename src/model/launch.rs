@@ -14,6 +14,8 @@ pub enum BlockOrigin {
     Openacc,
     /// The warps and the shared memory that Triton compiled it for.
     Triton,
+    /// A launch in CUDA Fortran's source.
+    Source,
     /// A launch that an earlier run saw.
     Baseline,
     /// A launch that `--time` saw on the GPU. No baseline has it.
@@ -28,6 +30,7 @@ impl BlockOrigin {
             Self::HostCode => "launch",
             Self::Openacc => "OpenACC",
             Self::Triton => "Triton",
+            Self::Source => "source",
             Self::Baseline => "baseline",
             Self::RunTime => "run",
             Self::Policy => "policy",
@@ -42,12 +45,15 @@ pub struct Launch {
     pub threads: u32,
     /// Bytes. `None` where they are chosen at run time.
     pub dynamic_shared: Option<u32>,
-    /// It needs more shared memory than the default limit, and the build never opts in to more.
+    /// It needs more shared memory than the default limit, and the build never asks for that much for this kernel.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lacks_opt_in: bool,
-    /// The host code picks between this and another size, and may never pick this one.
+    /// The host code picks between this and another size.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub one_of_several: bool,
+    /// The kernel has this size as its bound on another architecture, or is of a library that has a size for each.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub for_other_arch: bool,
     pub origin: BlockOrigin,
     /// The symbol of the host function that makes it. A hint; never stored.
     #[serde(skip)]
@@ -64,6 +70,7 @@ impl Launch {
             dynamic_shared,
             lacks_opt_in: false,
             one_of_several: false,
+            for_other_arch: false,
             origin,
             caller: None,
             vector_length: None,
@@ -74,6 +81,13 @@ impl Launch {
     pub fn shape(&self) -> (u32, Option<u32>) {
         (self.threads, self.dynamic_shared)
     }
+}
+
+/// Of the launches whose threads are unknown, the one with the most constant dynamic shared bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct AnySize {
+    pub dynamic_shared: u32,
+    pub lacks_opt_in: bool,
 }
 
 /// How many of a kernel's launches are known.
@@ -92,6 +106,9 @@ pub struct Launches {
     /// Sorted, one of each shape: a sure one rather than one of several.
     known: Vec<Launch>,
     pub extent: Extent,
+    pub any_size: Option<AnySize>,
+    /// Some launch needs all of its blocks to run side by side. No baseline has it.
+    pub is_cooperative: bool,
 }
 
 impl Launches {
@@ -106,6 +123,17 @@ impl Launches {
                 extent
             },
             known,
+            any_size: None,
+            is_cooperative: false,
+        }
+    }
+
+    /// With another list, and all else as it is.
+    pub fn with(&self, known: Vec<Launch>, extent: Extent) -> Self {
+        Self {
+            any_size: self.any_size,
+            is_cooperative: self.is_cooperative,
+            ..Self::new(known, extent)
         }
     }
 
@@ -127,6 +155,23 @@ impl Launches {
         let extent = a
             .zip(b)
             .map_or(Extent::Some, |(a, b)| a.extent.min(b.extent));
-        a.or(b).map(|_| Self::new(known.collect(), extent))
+        a.or(b).map(|_| Self {
+            any_size: a
+                .into_iter()
+                .chain(b)
+                .filter_map(|side| side.any_size)
+                .max(),
+            is_cooperative: a.into_iter().chain(b).any(|side| side.is_cooperative),
+            ..Self::new(known.collect(), extent)
+        })
     }
+}
+
+/// The registers per thread that each warp of a block takes with `setmaxnreg`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Split {
+    /// The least that each may ask for. 0 is for one that keeps what it starts with.
+    pub warps: Vec<u32>,
+    /// None has a choice.
+    pub is_exact: bool,
 }

@@ -81,6 +81,12 @@ macro_rules! with_metrics {
                 label: "barriers", unit: "", brief: "barriers", role: Role::BlockCost,
                 judged: Some(|figures| Some(figures.barriers?.max(1))), ..MetricInfo::COST
             },
+            /// The most registers that a `setmaxnreg.inc` asks for.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            SetmaxnregInc, setmaxnreg_inc, [] => MetricInfo { label: "setmaxnreg.inc", unit: "", role: Role::Detail, ..MetricInfo::COST },
+            /// The fewest that a `setmaxnreg.dec` keeps.
+            #[serde(skip_serializing_if = "Option::is_none")]
+            SetmaxnregDec, setmaxnreg_dec, [] => MetricInfo { label: "setmaxnreg.dec", unit: "", role: Role::Detail, ..MetricInfo::COST },
             /// The declared maximum of threads per block.
             LaunchBound, launch_bound, [] => MetricInfo {
                 label: "launch bound", unit: " threads", column: Some("bound"),

@@ -89,6 +89,15 @@ impl Compiled {
             if let Some(own) = built.get(&(row.symbol.clone(), row.arch.clone())) {
                 (row.figures.launch_bound, row.bound_known) = (own.figures.launch_bound, true);
                 (row.spills, row.setmaxnreg) = (own.spills.clone(), own.setmaxnreg);
+                (
+                    row.split,
+                    row.figures.setmaxnreg_inc,
+                    row.figures.setmaxnreg_dec,
+                ) = (
+                    own.split.clone(),
+                    own.figures.setmaxnreg_inc,
+                    own.figures.setmaxnreg_dec,
+                );
                 (row.code, row.figures.array_stack) = (own.code, own.figures.array_stack);
             }
         }

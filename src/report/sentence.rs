@@ -63,14 +63,18 @@ impl Sentence {
             rest.extend(cause.iter().map(|name| format!(", `{name}`")));
         }
         rest += match evidence.launch_doubt {
-            Some(LaunchDoubt::OneOfSeveral) => {
-                " (the host code picks between several sizes, and may never pick this one)"
+            Some(LaunchDoubt::OtherArch) => {
+                " (the host code may keep this size for another architecture)"
             }
             Some(LaunchDoubt::OldBoundUnknown) => {
                 " (the baseline cannot say whether that is new; update it)"
             }
             None => "",
         };
+        if evidence.is_cooperative {
+            rest +=
+                "; a cooperative launch needs all of its blocks resident, so it may stop launching";
+        }
         if evidence.among_namesakes {
             rest += " (several kernels have this name)";
         }
@@ -162,11 +166,12 @@ fn effect(evidence: &Evidence, kind: Kind, vendor: &Vendor) -> Option<String> {
                 Some(true) if evidence.moved.is_empty() && evidence.dynamic_shared.is_none() => "no longer launches:",
                 Some(true) => "no longer launches, as",
             };
-            format!(
-                "a {group} of {block} threads {fails} {}",
-                self::obstacle(obstacle, vendor)
-            )
+            let size = block.map_or("any size".to_owned(), |block| format!("{block} threads"));
+            format!("a {group} of {size} {fails} {}", self::obstacle(obstacle, vendor))
         }
+        Effect::Overdraft { block, asked, pool } => format!("a block of {block} threads hangs, as its warpgroups ask setmaxnreg for {asked} registers and it starts with {pool}"),
+        Effect::MayOverdraw => "it hangs if its warpgroups now ask setmaxnreg for more registers than the block starts with, and this run cannot tell".into(),
+        Effect::Resized([before, after], change) => format!("the {group} went from {before} to {after} threads: {} → {} {}", change.before, change.after, change.unit),
         Effect::Occupancy {
             change,
             largest_block,
@@ -327,7 +332,7 @@ fn obstacle(obstacle: &Obstacle, vendor: &Vendor) -> String {
             largest_block,
         } => format!("{count} {register}s allow at most {largest_block} threads"),
         Obstacle::NoOptIn { needed, most } => format!(
-            "it needs {needed} bytes of shared memory, and nothing in the build calls cudaFuncSetAttribute to ask for more than {most}"
+            "it needs {needed} bytes of shared memory, which is above {most}, and no cudaFuncSetAttribute asks for that much for this kernel"
         ),
         Obstacle::Shared { needed, most } => {
             format!("it needs {needed} bytes of {shared} and a {block} can have {most}")
@@ -346,6 +351,13 @@ fn occupancy(change: &OccupancyChange, block: &str) -> String {
             before,
             after,
         } if before != after => format!("{step} ({before} → {after} {block}s of {size} threads)"),
+        Basis::LikelyBlocks {
+            size,
+            before,
+            after,
+        } => format!(
+            "{step} ({before} → {after} {block}s if they have {size} threads; the size is unknown)"
+        ),
         Basis::SmallerBlocks => format!("{step} in {block}s small enough to launch"),
         Basis::Blocks { .. } | Basis::ResizedBlocks => step,
     }

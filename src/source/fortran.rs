@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::definition::{Definition, Limit, LimitKind};
+use crate::read::fortran::statements;
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")
@@ -80,57 +81,6 @@ fn routine(name: &str, prefix: &str, module: Option<String>, line: u32) -> Defin
         limits: words().filter_map(LimitKind::of).map(limit).collect(),
         ..Definition::default()
     }
-}
-
-/// Each statement with its first line, in lower case. Comments and strings are dropped, except a `name=` value.
-fn statements(text: &str, fixed_form: bool) -> Vec<(u32, String)> {
-    let mut statements: Vec<(u32, String)> = Vec::new();
-    let mut continued = false;
-    for (line, number) in text.lines().zip(1..) {
-        if line.starts_with('#') || fixed_form && line.starts_with(['c', 'C', '*']) {
-            continue;
-        }
-        let marked = line
-            .strip_prefix("     ")
-            .and_then(|rest| rest.strip_prefix(|mark| mark != ' ' && mark != '0'))
-            .filter(|_| fixed_form);
-        let code = without_prose(marked.unwrap_or(line));
-        if code.trim().is_empty() {
-            continue;
-        }
-        let joins = continued || marked.is_some();
-        let unfinished = code.trim_end().strip_suffix('&');
-        continued = unfinished.is_some();
-        let code = unfinished.unwrap_or(&code);
-        let code = code.trim_start().strip_prefix('&').unwrap_or(code);
-        let mut parts = code.split(';');
-        if let Some((_, last)) = statements.last_mut().filter(|_| joins) {
-            last.extend(parts.next());
-        }
-        statements.extend(parts.map(|part| (number, part.to_owned())));
-    }
-    statements
-}
-
-fn without_prose(line: &str) -> String {
-    let mut code = String::new();
-    let (mut quote, mut is_name) = (None, false);
-    for c in line.chars() {
-        match (quote, c) {
-            (None, '!') => break,
-            (None, '\'' | '"') => {
-                quote = Some(c);
-                let key = code.trim_end().strip_suffix('=');
-                is_name = key.is_some_and(|key| key.trim_end().ends_with("name"));
-            }
-            (None, _) => code.push(c.to_ascii_lowercase()),
-            (Some(open), _) if open == c => quote = None,
-            (Some(_), _) => {
-                code.extend(Some(c).filter(|c| is_name && (c.is_ascii_alphanumeric() || *c == '_')))
-            }
-        }
-    }
-    code
 }
 
 #[cfg(test)]

@@ -160,7 +160,7 @@ fn a_run_and_its_binaries_give_one_baseline_apart_from_spills() {
 fn a_launch_bound_decides_the_verdict_from_a_run_and_from_a_saved_log() {
     let shop = Workshop::new();
     let build = |command: &str, values| {
-        shop.write("k.cu", looping("step", "1024", values));
+        shop.write("k.cu", looping("step", "640", values));
         let nvcc = "nvcc -arch=sm_80 -cubin k.cu 2>&1 | tee build.log";
         shop.run(&format!("{command} -- sh -c '{nvcc}'"))
     };
@@ -185,7 +185,7 @@ fn a_launch_bound_decides_the_verdict_from_a_run_and_from_a_saved_log() {
     shop.run("update build.log").exits(0);
     assert!(
         shop.read(BASELINE)
-            .contains("{registers: 40, launch_bound: 1024")
+            .contains("{registers: 40, launch_bound: 640")
     );
 }
 
@@ -195,7 +195,7 @@ fn a_policys_block_size_wins_unless_it_is_above_the_bound() {
     for (name, values) in [("old", 32), ("new", 40)] {
         shop.write(
             "k.cu",
-            looping("step", "1024", values) + &looping("small", "128", 4),
+            looping("step", "640", values) + &looping("small", "128", 4),
         );
         shop.sh(&format!(
             "nvcc -arch=sm_80 -shared -Xcompiler -fPIC -cudart none k.cu -o {name}.so"

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use crate::support::outline::Outlined;
-use crate::support::workshop::Workshop;
+use crate::support::workshop::{NVCC, Workshop, looping};
 use crate::support::{Run, cuda};
 
 const CHECK: &str = "check --format json --try-fixes 0";
@@ -212,7 +212,7 @@ fn saved_shards_get_the_gates_verdict_and_a_log_keeps_the_stored_launches() {
 }
 
 #[test]
-fn the_policys_block_size_wins() {
+fn the_policys_block_size_wins_but_hides_no_launch_that_fails() {
     let shop = Workshop::new();
     write(&shop, 100, "1024");
     shop.write(
@@ -222,7 +222,7 @@ fn the_policys_block_size_wins() {
     shop.run(&format!("update -- {OBJECT}")).exits(0);
     shop.run(&format!("{CHECK} -- {OBJECT}"))
         .exits(0)
-        .gives(&[]);
+        .gives(&["warning launch k"]);
     shop.run("show k.o").exits(0).says("128 policy");
 }
 
@@ -264,8 +264,8 @@ fn a_launch_that_is_meant_for_another_architecture_is_no_error() {
 }
 
 #[test]
-fn a_size_that_the_host_may_not_pick_is_no_launch_error() {
-    changed((100, "256"), (100, "(*p > 0 ? 256 : 1024)"), OBJECT, 0).gives(&["warning launch k"]);
+fn a_size_that_the_host_can_pick_must_launch_unless_it_asks_for_the_kernels_limit() {
+    changed((100, "256"), (100, "(*p > 0 ? 256 : 1024)"), OBJECT, 1).gives(&["error launch k"]);
     let fitted = "([] { cudaFuncAttributes a; cudaFuncGetAttributes(&a, k); return a.maxThreadsPerBlock < 1024 ? 256 : 1024; }())";
     changed((32, fitted), (100, fitted), OBJECT, 1).gives(&["error occupancy k"]);
 }
@@ -361,4 +361,213 @@ fn a_kernel_that_declares_its_block_is_not_taken_for_one_of_a_single_thread() {
     );
     assert_eq!(found["declared"], ([].into(), false));
     assert_eq!(found["single"], ([1].into(), true));
+}
+
+/// Kernels of these names, which keep `values` live, and the host code.
+fn with_host(shop: &Workshop, names: &[&str], values: u32, host: &str) {
+    let kernel = |name: &&str| looping(name, "1", values).replace("__launch_bounds__(1) ", "");
+    shop.write("k.cu", String::from_iter(names.iter().map(kernel)) + host);
+}
+
+#[test]
+fn sizes_are_known_after_a_handler_and_from_the_device_but_not_where_others_set_them() {
+    let shop = Workshop::new();
+    let host = r#"#include <fstream>
+        __attribute__((weak)) int threads() { return 1024; }
+        extern __attribute__((weak)) const struct Size { int threads; } wide = {1024};
+        template <class T> __attribute__((noinline)) void run(T* p, int threads) { exported<<<1, threads>>>(p, 1); }
+        template void run<float>(float*, int);
+        void all(float* p) {
+          first<<<1, 64>>>(p, 1);
+          { std::ofstream log("log"); log << *p << std::endl; }
+          second<<<1, 64>>>(p, 1);
+        }
+        void by_device(float* p) { cudaDeviceProp all; cudaGetDeviceProperties(&all, 0); largest<<<1, all.maxThreadsPerBlock>>>(p, 1); }
+        void by_attribute(float* p) { int n; cudaDeviceGetAttribute(&n, cudaDevAttrMaxThreadsPerBlock, 0); half<<<1, n / 2>>>(p, 1); }
+        void by_others(float* p) { weak<<<1, threads()>>>(p, 1); constant<<<1, wide.threads>>>(p, 1); run(p, 1024); }"#;
+    with_host(
+        &shop,
+        &[
+            "first", "second", "largest", "half", "weak", "constant", "exported",
+        ],
+        8,
+        host,
+    );
+    let found = sizes(
+        &shop
+            .run(&format!("show --format json -- {NVCC} -O3 -c k.cu"))
+            .exits(0),
+    );
+    for (name, threads) in [
+        ("first", 64),
+        ("second", 64),
+        ("largest", 1024),
+        ("half", 512),
+    ] {
+        assert_eq!(found[name], ([threads].into(), true), "{name}");
+    }
+    for name in ["weak", "constant", "exported"] {
+        assert!(!found[name].1, "{name}");
+    }
+}
+
+#[test]
+fn shared_bytes_and_their_opt_in_are_each_kernels_own_at_any_block_size() {
+    let (shop, names) = (
+        Workshop::new(),
+        ["asks", "asks_less", "other", "any", "grows"],
+    );
+    let host = |bytes: u32| {
+        format!(
+            "void run(float* p, int n) {{ const auto most = cudaFuncAttributeMaxDynamicSharedMemorySize;
+            cudaFuncSetAttribute(asks, most, 65536); cudaFuncSetAttribute(asks_less, most, 50000);
+            asks<<<1, 1024, {bytes}>>>(p, 1); asks_less<<<1, 1024, {bytes}>>>(p, 1); other<<<1, 1024, {bytes}>>>(p, 1);
+            any<<<1, n, {bytes}>>>(p, 1); grows<<<1, n, {bytes} / 2>>>(p, 1); }}"
+        )
+    };
+    with_host(&shop, &names, 8, &host(4096));
+    shop.run(&format!("update -- {NVCC} -O2 -c k.cu")).exits(0);
+    with_host(&shop, &names, 8, &host(65536));
+    let run = shop.run(&format!("{CHECK} -- {NVCC} -O2 -c k.cu")).exits(1);
+    run.gives(&[
+        "error launch any",
+        "error launch asks_less",
+        "error launch other",
+        "error occupancy grows",
+    ])
+    .says("if they have 256 threads");
+}
+
+#[test]
+fn a_new_block_size_is_a_notice_and_excuses_no_rise() {
+    changed((32, "1024"), (32, "128"), OBJECT, 0)
+        .gives(&["notice occupancy k"])
+        .says("from 1024 to 128 threads: 32 → 48 warps");
+    changed((32, "1024"), (40, "128"), OBJECT, 1).gives(&["error occupancy k"]);
+}
+
+#[test]
+fn host_code_outside_the_folder_or_a_loose_cubin_stops_an_excuse() {
+    let (shop, outside) = (Workshop::new(), tempfile::tempdir().unwrap());
+    write(&shop, 32, "1024");
+    let launch = "struct dim3 { unsigned x, y, z; }; void k(float*, int);
+        extern \"C\" int cudaLaunchKernel(const void*, dim3, dim3, void**, unsigned long, void*);
+        void small(void** all) { cudaLaunchKernel((void*)k, {1, 1, 1}, {128, 1, 1}, all, 0, 0); }";
+    let object = outside.path().join("small.o").display().to_string();
+    shop.write("small.cpp", launch);
+    for (rest, threads, are_all) in [
+        (
+            format!("g++ -O2 -c small.cpp -o {object}"),
+            vec![128, 1024],
+            true,
+        ),
+        (
+            format!("g++ -O2 -c small.cpp -o {object} && rm {object}"),
+            vec![1024],
+            false,
+        ),
+        (format!("{NVCC} -cubin k.cu"), vec![1024], false),
+    ] {
+        let run = shop
+            .run(&format!(
+                "show --format json -- sh -c '{NVCC} -c k.cu && {rest}'"
+            ))
+            .exits(0);
+        assert_eq!(
+            sizes(&run)["k"],
+            (threads.into_iter().collect(), are_all),
+            "{rest}"
+        );
+    }
+}
+
+#[test]
+fn a_cooperative_launch_that_loses_blocks_may_stop_and_a_debug_kernel_must_launch() {
+    let (shop, host) = (
+        Workshop::new(),
+        "void run(void** all) { cudaLaunchCooperativeKernel((void*)k, 264, 512, all); }",
+    );
+    with_host(&shop, &["k"], 32, host);
+    shop.run(&format!("update -- {NVCC} -c k.cu")).exits(0);
+    with_host(&shop, &["k"], 70, host);
+    shop.run(&format!("check -- {NVCC} -c k.cu"))
+        .exits(1)
+        .says("so it may stop launching")
+        .says("When limited to 64");
+    shop.write(
+        "k.cu",
+        "__global__ void __launch_bounds__(256) k(float*, int) {}\n".to_owned() + host,
+    );
+    shop.run(&format!("{CHECK} -- {NVCC} -G -c k.cu"))
+        .exits(4)
+        .says("debug-mismatch")
+        .says("above the kernel's launch bound");
+}
+
+#[test]
+fn cuda_fortrans_source_gives_a_size_that_can_fail_and_never_excuses() {
+    let shop = Workshop::new();
+    let source = "module m\ninteger, parameter :: threads = 1024\ncontains\nattributes(global) subroutine step(a)\nend subroutine\n\
+        subroutine run(a)\ncall step<<<80, threads>>>(a)\nend subroutine\nend module\n";
+    let log = |registers: u32| {
+        format!(
+            "ptxas info    : Compiling entry function '__m_NMOD_step' for 'sm_70'\nptxas info    : Function properties for __m_NMOD_step\n    \
+        0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads\nptxas info    : Used {registers} registers\n"
+        )
+    };
+    shop.write("m.cuf", source)
+        .write("old.log", log(56))
+        .write("new.log", log(72))
+        .write("free.log", log(64));
+    shop.run("update old.log").exits(0);
+    shop.run(&format!("{CHECK} new.log"))
+        .exits(1)
+        .says("a block of 1024 threads no longer launches");
+    shop.run(&format!("{CHECK} free.log"))
+        .exits(1)
+        .gives(&["error occupancy m::step"]);
+}
+
+/// These kernels can hang: never run them.
+#[test]
+fn warpgroups_that_ask_for_more_than_their_block_has_fail() {
+    let kernel = |name: &str, bounds: &str, is_producer: &str, [low, high]: [u32; 2]| {
+        format!(
+            "__global__ void __launch_bounds__({bounds}) {name}(float* p, int n) {{ if ({is_producer}) {{ asm volatile(\"setmaxnreg.dec.sync.aligned.u32 {low};\"); p[0] = 1; }}
+            else {{ asm volatile(\"setmaxnreg.inc.sync.aligned.u32 {high};\"); p[threadIdx.x] = 2; }} }}\n"
+        )
+    };
+    let (shop, group) = (
+        Workshop::new(),
+        "__shfl_sync(~0u, int(threadIdx.x) / 128, 0) == 0",
+    );
+    let source = |high: u32, blocks: u32| {
+        [
+            kernel("fits", "384, 1", group, [24, 240]),
+            kernel("split", "384, 1", group, [40, high]),
+            kernel("unread", "384, 1", "threadIdx.x < n", [40, high]),
+            kernel(
+                "any_split",
+                &format!("256, {blocks}"),
+                "threadIdx.x < n",
+                [24, 240],
+            ),
+        ]
+        .concat()
+    };
+    let build = "nvcc -std=c++17 -gencode arch=compute_90a,code=sm_90a -gencode arch=compute_100a,code=sm_100a -gencode arch=compute_120a,code=sm_120a -c k.cu";
+    shop.write("k.cu", source(232, 1));
+    shop.run(&format!("update -- {build}")).exits(0);
+    shop.run(&format!("{CHECK} -- {build}")).exits(0).gives(&[]);
+    shop.write("k.cu", source(240, 2));
+    let run = shop.run(&format!("{CHECK} -- {build}")).exits(1);
+    run.gives(
+        &[
+            "error launch any_split",
+            "error launch split",
+            "warning launch unread",
+        ]
+        .map(|one| [one; 3])
+        .concat(),
+    );
 }

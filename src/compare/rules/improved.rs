@@ -19,7 +19,14 @@ pub(super) const CHECK: Check = Check {
 };
 
 fn figures(change: &Change) -> Option<Hit> {
-    let fell = |metric: &Metric| change.fall(*metric).is_some();
+    // A block shares out the registers that it starts with, so fewer are no gain.
+    let has_pool = change
+        .before
+        .is_some_and(|old| old.figures.setmaxnreg_inc.is_some())
+        || change.after.figures.setmaxnreg_inc.is_some();
+    let fell = |metric: &Metric| {
+        change.fall(*metric).is_some() && !(has_pool && *metric == Metric::Registers)
+    };
     let moved = change.moved(Metric::costs().filter(fell));
     moved.first()?;
     let occupancy = change

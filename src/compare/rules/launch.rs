@@ -1,8 +1,9 @@
-//! `launch`: the kernel's known block size does not launch.
+//! `launch`: a block does not launch, or hangs.
 
 use super::{Change, Check, Hit, Weight, register_ratio};
 use crate::gpu::Load;
-use crate::model::{BlockOrigin, Effect, Launch, LaunchDoubt, Metric, Obstacle, Standing};
+use crate::gpu::pool::Pool;
+use crate::model::{BlockOrigin, Effect, LaunchDoubt, Metric, Obstacle, Standing};
 
 pub(super) const CHECK: Check = Check {
     figures,
@@ -12,11 +13,60 @@ pub(super) const CHECK: Check = Check {
 };
 
 fn figures(change: &Change) -> Option<Hit> {
-    let block = change.after.block_size?;
+    let (pool, refused) = (pool(change), refusal(change));
+    [pool, refused]
+        .into_iter()
+        .flatten()
+        .min_by_key(|hit| hit.weight != Weight::Usual)
+}
+
+/// A hang is an error whatever the baseline had.
+fn pool(change: &Change) -> Option<Hit> {
+    let figures = &change.after.figures;
+    let block = change.after.block_size.or(figures.launch_bound);
+    let moved = change.moved([
+        Metric::Registers,
+        Metric::SetmaxnregInc,
+        Metric::SetmaxnregDec,
+    ]);
+    match block.and_then(|block| Some((block, Pool::of(figures, change.split.as_deref(), block)?)))
+    {
+        Some((block, pool)) if pool.asked > pool.registers => Some(Hit::new(
+            moved,
+            Effect::Overdraft {
+                block,
+                asked: pool.asked,
+                pool: pool.registers,
+            },
+        )),
+        Some((_, pool)) if pool.surely_suffices() => None,
+        _ => {
+            let old = change.before?.figures;
+            // A log shows neither the budgets nor the bound.
+            let is_unseen = figures.setmaxnreg_inc.is_none() && figures.launch_bound.is_none();
+            figures
+                .setmaxnreg_inc
+                .or(old.setmaxnreg_inc.filter(|_| is_unseen))?;
+            let has_risen = [Metric::SetmaxnregInc, Metric::SetmaxnregDec]
+                .into_iter()
+                .any(|metric| change.rise(metric).is_some());
+            let is_worse =
+                has_risen || change.fall(Metric::Registers).is_some() || change.old_block.is_some();
+            is_worse.then(|| Hit::new(moved, Effect::MayOverdraw).weighing(Weight::Uncertain))
+        }
+    }
+}
+
+fn refusal(change: &Change) -> Option<Hit> {
+    let block = change.after.block_size;
     let is_policys = change.after.block_origin == Some(BlockOrigin::Policy);
-    let is_one_of_several = |launch: &Launch| launch.one_of_several && !is_policys;
-    let may_be_unused = change.launch.as_ref().is_some_and(is_one_of_several);
-    if let Some(bound) = bound_below(&change.after, block) {
+    let may_be_unused = change
+        .launch
+        .as_ref()
+        .is_some_and(|launch| launch.for_other_arch && !is_policys);
+    if let Some(block) = block
+        && let Some(bound) = bound_below(&change.after, block)
+    {
         let was_above =
             |old: Standing| bound_below(&old, old.block_size.unwrap_or(block)).is_some();
         let may_be_old = change.before.is_some() && !change.knows_old_bound;
@@ -28,14 +78,13 @@ fn figures(change: &Change) -> Option<Hit> {
         return Some(match change.precedent.is_some_and(was_above) {
             _ if is_policys => hit,
             true => hit.weighing(Weight::Inherited),
-            false if may_be_unused => doubted(hit, LaunchDoubt::OneOfSeveral),
+            false if may_be_unused => doubted(hit, LaunchDoubt::OtherArch),
             false if may_be_old => doubted(hit, LaunchDoubt::OldBoundUnknown),
             false => hit,
         });
     }
     let obstacle = obstacle(change, &change.after, block)?;
-    let fitted =
-        |old: Standing| self::obstacle(change, &old, old.block_size.unwrap_or(block)).is_none();
+    let fitted = |old: Standing| self::obstacle(change, &old, old.block_size.or(block)).is_none();
     let effect = |launched_before| Effect::NoLaunch {
         block,
         obstacle,
@@ -47,7 +96,7 @@ fn figures(change: &Change) -> Option<Hit> {
     Some(if !change.precedent.is_none_or(fitted) {
         Hit::of(effect(Some(false))).weighing(Weight::Inherited)
     } else if may_be_unused && !is_lost_to_registers {
-        doubted(Hit::of(effect(None)), LaunchDoubt::OneOfSeveral)
+        doubted(Hit::of(effect(None)), LaunchDoubt::OtherArch)
     } else {
         let moved = change.moved([Metric::Registers, Metric::Shared]);
         Hit::new(moved, effect(change.before.map(|_| true))).with_dynamic_shared(change)
@@ -62,7 +111,7 @@ fn doubted(mut hit: Hit, doubt: LaunchDoubt) -> Hit {
 /// Whether the block is known not to launch.
 pub(super) fn is_refused(change: &Change, standing: &Standing) -> bool {
     standing.block_size.is_some_and(|block| {
-        bound_below(standing, block).is_some() || obstacle(change, standing, block).is_some()
+        bound_below(standing, block).is_some() || obstacle(change, standing, Some(block)).is_some()
     })
 }
 
@@ -71,10 +120,10 @@ fn bound_below(standing: &Standing, block: u32) -> Option<u32> {
 }
 
 /// What keeps a block of this size from launching.
-fn obstacle(change: &Change, standing: &Standing, block: u32) -> Option<Obstacle> {
+fn obstacle(change: &Change, standing: &Standing, block: Option<u32>) -> Option<Obstacle> {
     let (target, count) = change.target.zip(standing.figures.registers)?;
     let largest_block = target.max_block_size(count);
-    if block > largest_block {
+    if block > Some(largest_block) {
         return Some(Obstacle::Registers {
             count,
             largest_block,

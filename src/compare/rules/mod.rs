@@ -102,6 +102,8 @@ impl Hit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Weight {
     Usual,
+    /// It is only worth knowing.
+    Harmless,
     /// It may cost something that the figures do not prove.
     Doubtful,
     /// The baseline has the same fault.
@@ -117,7 +119,7 @@ pub enum Weight {
 impl Weight {
     /// Whether the hit can cover the rules that list it in `covered_by`.
     fn is_cause(self) -> bool {
-        !matches!(self, Self::Inherited | Self::Uncertain)
+        !matches!(self, Self::Inherited | Self::Uncertain | Self::Harmless)
     }
 
     pub fn asks_for_update(self) -> bool {
@@ -145,6 +147,7 @@ fn worst(rule: Rule, check: &Check, cases: &[Change]) -> Option<(usize, Hit)> {
         .filter_map(|(case, change)| Some((case, (check.figures)(change)?)));
     hits.min_by_key(|(_, hit)| {
         (
+            hit.weight == Weight::Harmless,
             hit.weight == Weight::Inherited,
             hit.weight == Weight::Uncertain,
             hit.weight != Weight::Doubtful,

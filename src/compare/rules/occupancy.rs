@@ -1,7 +1,8 @@
 //! `occupancy`: fewer threads run side by side.
 
-use super::{Change, Check, Hit, register_ratio};
-use crate::model::{Basis, Effect, Metric, Rule};
+use super::{Change, Check, Hit, Weight, register_ratio};
+use crate::gpu::Load;
+use crate::model::{Basis, Effect, Metric, OccupancyChange, Rule};
 
 pub(super) const CHECK: Check = Check {
     figures,
@@ -16,7 +17,9 @@ fn figures(change: &Change) -> Option<Hit> {
         change.rise(Metric::Registers)?;
         return Some(Hit::new(registers, Effect::UnknownLimits));
     }
-    let lost = change.occupancy().filter(|lost| lost.after < lost.before)?;
+    let Some(lost) = change.occupancy().filter(|lost| lost.after < lost.before) else {
+        return resized(change);
+    };
     let (moved, largest_block) =
         if matches!(lost.basis, Basis::RegistersAlone | Basis::SmallerBlocks) {
             let largest = change.after.max_block_size?;
@@ -43,14 +46,31 @@ fn figures(change: &Change) -> Option<Hit> {
                 None,
             )
         };
-    Some(
-        Hit::new(
-            moved,
-            Effect::Occupancy {
-                change: lost,
-                largest_block,
-            },
-        )
-        .with_dynamic_shared(change),
+    let mut hit = Hit::new(
+        moved,
+        Effect::Occupancy {
+            change: lost,
+            largest_block,
+        },
+    );
+    hit.evidence.is_cooperative = change.is_cooperative;
+    Some(hit.with_dynamic_shared(change))
+}
+
+fn resized(change: &Change) -> Option<Hit> {
+    let (target, old) = change.target.zip(change.old_block)?;
+    let [before, after] = [old, change.after].map(|side| target.occupancy(&Load::from(&side)));
+    let step = OccupancyChange {
+        before,
+        after,
+        unit: target.unit(),
+        basis: Basis::ResizedBlocks,
+    };
+    (after > 0).then_some(
+        Hit::of(Effect::Resized(
+            [old.block_size?, change.after.block_size?],
+            step,
+        ))
+        .weighing(Weight::Harmless),
     )
 }

@@ -1,15 +1,18 @@
 //! What the rules look at.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use crate::compare::pairing::{self, Group, MatchKind, Pair, Units};
 use crate::config::policy::Settings;
 use crate::gpu::{self, Load, Target, Vendor, names};
 use crate::model::{
     Basis, BlockOrigin, Function, Kind, Launch, Link, Measurement, Metric, Moved, OccupancyChange,
-    Scope, Standing, Text, ToolchainChange,
+    Scope, Split, Standing, Text, ToolchainChange,
 };
 use foldhash::HashSet;
+
+/// Three in four real kernels are launched with one of these.
+const LIKELY_BLOCKS: [u32; 2] = [256, 128];
 
 /// A baseline and a measurement.
 pub struct Run<'a> {
@@ -206,7 +209,11 @@ pub struct Change<'a> {
     pub launch: Option<Launch>,
     /// The old figures in the launch that this one replaces. If that could not start either, the fault is not new.
     pub precedent: Option<Standing>,
-    /// This launch cannot start with the old figures or the new, while another of the kernel's can.
+    /// The same, where that launch had another size.
+    pub old_block: Option<Standing>,
+    pub is_cooperative: bool,
+    pub split: Option<Arc<Split>>,
+    /// Only whether it starts is judged: the policy overrides it, or it never started while another of the kernel's does.
     pub is_idle: bool,
     /// `None` where the architecture is not named or not known.
     pub target: Option<&'static dyn Target>,
@@ -229,6 +236,7 @@ impl Change<'_> {
     /// Nothing changed, and spills were measured. Most rows are so, and only absolute rules can fire on them.
     pub(super) fn is_unchanged(&self) -> bool {
         self.before == Some(self.after)
+            && self.old_block.is_none()
             && self.new_notes.is_empty()
             && self.after.figures.spilled().is_some()
     }
@@ -291,19 +299,56 @@ impl Change<'_> {
         })
     }
 
-    /// Occupancy at the kernel's block size, where that is known.
+    /// Occupancy at the kernel's block size. Where that is unknown, shared memory is judged at the likely ones.
     pub(super) fn occupancy(&self) -> Option<OccupancyChange> {
         let by_registers = self.occupancy_by_registers()?;
-        let Some(size) = self.after.block_size else {
-            return Some(by_registers);
-        };
+        if let Some(size) = self.after.block_size {
+            return self.occupancy_in(size, by_registers);
+        }
+        let takes_more = [Metric::Shared, Metric::Barriers]
+            .into_iter()
+            .any(|metric| self.rise(metric).is_some())
+            || self.dynamic_shared_rise().is_some();
+        let likely = LIKELY_BLOCKS
+            .into_iter()
+            .filter(|_| takes_more && by_registers.after >= by_registers.before);
+        let lost = likely
+            .filter_map(|size| self.occupancy_in(size, by_registers))
+            .find(|change| change.after < change.before);
+        Some(match lost {
+            Some(
+                lost @ OccupancyChange {
+                    basis:
+                        Basis::Blocks {
+                            size,
+                            before,
+                            after,
+                        },
+                    ..
+                },
+            ) => OccupancyChange {
+                basis: Basis::LikelyBlocks {
+                    size,
+                    before,
+                    after,
+                },
+                ..lost
+            },
+            _ => lost.unwrap_or(by_registers),
+        })
+    }
+
+    fn occupancy_in(&self, size: u32, by_registers: OccupancyChange) -> Option<OccupancyChange> {
         let (target, before) = self.target.zip(self.before)?;
         // A baseline made from a log has no bound, though the kernel had one.
         let mut old = Load {
             block_size: before.block_size.or(Some(size)),
             ..Load::from(&before)
         };
-        let mut new = Load::from(&self.after);
+        let mut new = Load {
+            block_size: Some(size),
+            ..Load::from(&self.after)
+        };
         // Barriers that only one side counted are taken to be unchanged.
         old.figures.barriers = old.figures.barriers.or(new.figures.barriers);
         new.figures.barriers = new.figures.barriers.or(old.figures.barriers);

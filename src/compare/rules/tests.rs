@@ -100,7 +100,7 @@ fn a_launch_that_failed_in_the_baseline_too_hides_no_further_loss() {
 #[test]
 fn a_launch_bound_excuses_a_step_with_a_warning() {
     let bounded = |registers| Figures {
-        launch_bound: Some(1024),
+        launch_bound: Some(640),
         ..figures(registers)
     };
     let hits = shown(
@@ -114,7 +114,7 @@ fn a_launch_bound_excuses_a_step_with_a_warning() {
         (1, Rule::Registers, Weight::Doubtful)
     );
     assert_eq!(
-        rules(figures(32), bounded(40), "sm_80", &Settings::default()),
+        rules(bounded(32), bounded(56), "sm_80", &Settings::default()),
         [Rule::Occupancy]
     );
     let small = Figures {
@@ -128,14 +128,19 @@ fn a_launch_bound_excuses_a_step_with_a_warning() {
 }
 
 #[test]
-fn shared_memory_counts_once_the_block_size_is_known() {
+fn shared_memory_counts_at_the_block_size_or_else_at_the_likely_ones() {
     let shared = |bytes| Figures {
         shared: Some(bytes),
         ..figures(32)
     };
     assert_eq!(
-        rules(shared(1024), shared(40000), "sm_80", &Settings::default()),
-        [Rule::SharedMemory]
+        [9000, 12000].map(|bytes| rules(
+            shared(1024),
+            shared(bytes),
+            "sm_80",
+            &Settings::default()
+        )),
+        [[Rule::SharedMemory], [Rule::Occupancy]]
     );
     assert_eq!(
         rules(shared(1024), shared(40000), "sm_80", &with_block(256)),

@@ -14,8 +14,8 @@ use super::rules::Run;
 use crate::config::policy::Policy;
 use crate::gpu::names;
 use crate::model::{
-    BlockOrigin, Code, Evidence, Finding, Function, Launch, Launches, Level, Measurement, Report,
-    Rule, Scope, Shape, Text, Timed, Trace,
+    BlockOrigin, Code, Evidence, Finding, Function, Launch, Level, Measurement, Report, Rule,
+    Scope, Shape, Text, Timed, Trace,
 };
 use crate::util::words::some_of;
 pub use fixes::judge_fix;
@@ -90,7 +90,7 @@ pub fn join_launches(measurement: &mut Measurement, trace: &Trace) {
             .map(|(threads, bytes)| Launch::new(threads, Some(bytes), BlockOrigin::RunTime));
         let mut known = Vec::from_iter(seen.filter(|launch| !found.has(launch)));
         known.extend(found.known().iter().cloned());
-        row.launches = Some(Arc::new(Launches::new(known, found.extent)));
+        row.launches = Some(Arc::new(found.with(known, found.extent)));
     }
 }
 

@@ -88,6 +88,7 @@ fn launches(after: &Function, before: &Function, selection: Selection) -> Option
             stored,
             seen,
             is_part: true,
+            split: None,
         }
         .unchanged()
         .seen

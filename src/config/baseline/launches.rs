@@ -1,11 +1,11 @@
 //! A kernel's launches as a baseline lists them: `[256, 1024+4096, 128+unknown, unknown]`.
 //!
-//! An item is the threads, then any dynamic shared bytes. A last `unknown` says that there may be others.
+//! An item is the threads, then any dynamic shared bytes. A last `unknown` says that there may be others, and may have bytes too.
 
 use serde::de::{Deserialize, Deserializer, Error};
 
 use super::UNKNOWN;
-use crate::model::{BlockOrigin, Extent, Launch, Launches};
+use crate::model::{AnySize, BlockOrigin, Extent, Launch, Launches};
 
 const NO_OPT_IN: &str = " with no opt-in";
 
@@ -24,20 +24,40 @@ pub fn print(launches: &Launches) -> String {
         let remark = if launch.lacks_opt_in { NO_OPT_IN } else { "" };
         format!("{}{shared}{remark}", launch.threads)
     });
-    let others = (!launches.is_complete()).then(|| UNKNOWN.to_owned());
+    let others = (!launches.is_complete()).then(|| match launches.any_size {
+        Some(one) => format!(
+            "{UNKNOWN}+{}{}",
+            one.dynamic_shared,
+            if one.lacks_opt_in { NO_OPT_IN } else { "" }
+        ),
+        None => UNKNOWN.to_owned(),
+    });
     format!("[{}]", Vec::from_iter(known.chain(others)).join(", "))
 }
 
 /// The error is the item that is no launch.
 pub fn parse<'a>(items: impl IntoIterator<Item = &'a str>) -> Result<Launches, &'a str> {
-    let (mut known, mut extent) = (Vec::new(), Extent::All);
+    let (mut known, mut extent, mut any_size) = (Vec::new(), Extent::All, None);
     for item in items {
-        match item {
-            UNKNOWN => extent = Extent::Some,
-            _ => known.push(launch(item).ok_or(item)?),
+        let Some(rest) = item.strip_prefix(UNKNOWN) else {
+            known.push(launch(item).ok_or(item)?);
+            continue;
+        };
+        extent = Extent::Some;
+        if !rest.is_empty() {
+            let bytes = rest
+                .trim_end_matches(NO_OPT_IN)
+                .strip_prefix('+')
+                .and_then(|bytes| bytes.parse().ok());
+            any_size = Some(AnySize {
+                dynamic_shared: bytes.ok_or(item)?,
+                lacks_opt_in: rest.ends_with(NO_OPT_IN),
+            });
         }
     }
-    Ok(Launches::new(known, extent))
+    let mut launches = Launches::new(known, extent);
+    launches.any_size = any_size;
+    Ok(launches)
 }
 
 pub fn launch(item: &str) -> Option<Launch> {
@@ -73,6 +93,7 @@ mod tests {
         for text in [
             "[unknown]",
             "[256]",
+            "[256, unknown+65536 with no opt-in]",
             "[128+unknown, 256+65536 with no opt-in, 1024+4096, unknown]",
         ] {
             let by_line = parse(text[1..text.len() - 1].split(", ")).unwrap();

@@ -3,6 +3,9 @@
 use crate::gpu::{self, Target};
 use crate::model::{BlockOrigin, Figures, Function, Launch, Level, Metric, Rule, Standing};
 
+/// As a launch bound this is HIP's default, and says nothing of the size.
+const LARGEST_BLOCK: u32 = 1024;
+
 /// A rule's level, and the line of the policy file that set it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Setting {
@@ -62,6 +65,15 @@ impl Settings {
         self
     }
 
+    /// As if the policy said nothing of launches.
+    pub fn without_block(&self) -> Self {
+        Self {
+            block_size: None,
+            dynamic_shared: 0,
+            ..*self
+        }
+    }
+
     /// A row's figures in any launch.
     pub fn standing_of(&self, row: &Function) -> Standing {
         self.standing(row.figures, None, row.arch.as_deref().and_then(gpu::find))
@@ -80,7 +92,10 @@ impl Settings {
         let blocks = [
             self.block_size.zip(Some(BlockOrigin::Policy)),
             launch.map(|launch| (launch.threads, launch.origin)),
-            figures.launch_bound.zip(Some(BlockOrigin::LaunchBound)),
+            figures
+                .launch_bound
+                .filter(|&bound| bound < LARGEST_BLOCK)
+                .zip(Some(BlockOrigin::LaunchBound)),
         ];
         let (block_size, block_origin) = figures
             .registers

@@ -162,7 +162,7 @@ impl<'a> Subject<'a> {
         };
         // Under whichever name, it is still there as it was.
         let is_unchanged = (1..=copies(trial)).contains(&copies(control));
-        let is_mended = !is_unchanged && rows.iter().all(|row| self.is_mended_by(row.figures));
+        let is_mended = !is_unchanged && rows.iter().all(|row| self.is_mended_by(row));
         let worst = rows.iter().map(|row| row.figures).max();
         (is_mended && (worst.is_some() || self.row.kind == Kind::DeviceFunction)).then_some(worst)
     }
@@ -180,17 +180,18 @@ impl<'a> Subject<'a> {
             .is_none_or(|(own, least)| own + (least / 8).max(2) >= least)
     }
 
-    /// Whether these figures end the finding, and bring no other loss.
-    pub fn is_mended_by(&self, figures: Figures) -> bool {
+    /// Whether this row's figures end the finding, and bring no other loss.
+    pub fn is_mended_by(&self, row: &Function) -> bool {
         let launched = Launched {
             seen: self.row.launches.clone(),
+            split: row.split.clone(),
             ..Launched::default()
         }
         .unchanged();
         let before = self.finding.before.map(|before| before.figures);
         let cases = Change::cases(
             before,
-            figures,
+            row.figures,
             self.row.arch.as_deref(),
             &self.settings,
             &launched,

@@ -3,7 +3,7 @@
 use super::subject::Subject;
 use crate::explain::blame;
 use crate::explain::blame::attribution::{Blame, Culprit};
-use crate::model::{Cause, CauseKind, ToolchainChange};
+use crate::model::{Cause, CauseKind, Function, ToolchainChange};
 use crate::replay::Runner;
 use crate::toolkit::{self, CudaRequest};
 use crate::util::console;
@@ -48,7 +48,12 @@ pub fn cause(change: &ToolchainChange, blame: Option<&Blame>, subject: &Subject)
                 (&one.name, &one.arch) == (&row.name, &row.arch)
                     && one.after.agrees_with(&row.figures)
             })?;
-            subject.is_mended_by(moved.before).then_some(())?;
+            subject
+                .is_mended_by(&Function {
+                    figures: moved.before,
+                    ..subject.row.clone()
+                })
+                .then_some(())?;
             let stage = match moved.stage {
                 Some(Culprit::FrontEnd) => "; the front end moved it",
                 Some(Culprit::Ptxas) => "; ptxas moved it",

@@ -45,7 +45,10 @@ pub fn suggest(
         let row = named
             .filter(|row| row.arch == finding.arch && row.figures.registers == registers)
             .rfind(telling);
-        if row.is_some_and(|row| row.setmaxnreg == Some(true)) && !need.goal.loosens() {
+        if row.is_some_and(|row| {
+            row.setmaxnreg == Some(true) && !row.split.as_ref().is_some_and(|split| split.is_exact)
+        }) && !need.goal.loosens()
+        {
             finding.advice = Some(setmaxnreg::OWN.to_owned());
             return false;
         }

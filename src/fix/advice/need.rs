@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::goal::Goal;
 use crate::fix::gate::Gate;
 use crate::gpu::{self, Load, Target};
-use crate::model::{Effect, Finding, Metric, Moved, Obstacle, Rule, Standing};
+use crate::model::{Basis, Effect, Finding, Metric, Moved, Obstacle, Rule, Standing};
 
 /// A finding that another register count might mend.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,7 +61,9 @@ pub fn of(findings: &mut [Finding], gate: &Gate) -> Vec<Need> {
                 ))
             }
             (Goal::Tighten(..), finding) => (pins[&kernel(finding)])
-                .map(|pin| Goal::Tighten(pin, None))
+                .map(|pin| {
+                    Goal::Tighten(pin, with_one_more_block(finding).filter(|&most| most > pin))
+                })
                 .ok_or(SPILLING_ALREADY),
             _ => Ok(goal),
         });
@@ -75,7 +77,11 @@ pub fn of(findings: &mut [Finding], gate: &Gate) -> Vec<Need> {
 
 fn goal(finding: &Finding, gate: &Gate) -> Option<Result<Goal, &'static str>> {
     let mendable = [Rule::Launch, Rule::Occupancy, Rule::Spills, Rule::Budget];
-    if !mendable.contains(&finding.rule) || finding.library_churn || finding.evidence.is_inherited {
+    if !mendable.contains(&finding.rule)
+        || finding.library_churn
+        || finding.evidence.is_inherited
+        || matches!(finding.evidence.effect, Effect::Resized(..))
+    {
         return None;
     }
     // It was timed, and costs nothing.
@@ -119,10 +125,16 @@ fn goal(finding: &Finding, gate: &Gate) -> Option<Result<Goal, &'static str>> {
     Some(pin.map(|pin| Goal::Tighten(pin, None)).ok_or(NOT_REGISTERS))
 }
 
-/// For a launch that something other than registers stops.
+/// For what no lower register count mends.
 fn launch_advice(effect: &Effect) -> Option<&'static str> {
     Some(match effect {
         Effect::AboveBound { .. } => "Launch it in blocks within that bound, or raise the bound.",
+        Effect::Overdraft { .. } | Effect::MayOverdraw => {
+            "Lower what its warpgroups ask for, or loosen its launch bounds so that it starts with more."
+        }
+        Effect::Occupancy { change, .. } if matches!(change.basis, Basis::LikelyBlocks { .. }) => {
+            NOT_REGISTERS
+        }
         Effect::NoLaunch { obstacle, .. } => match obstacle {
             Obstacle::Shared { .. } => "Give each block less shared memory.",
             Obstacle::NoOptIn { .. } => {
@@ -158,6 +170,17 @@ fn top_of_old_step(
     (FEWEST_REGISTERS..after.figures.registers?.min(arch.max_registers() + 1))
         .rfind(|&count| occupancy(after, count) >= old.unwrap_or(0).max(1))
         .filter(|_| within_bound)
+}
+
+/// A cooperative launch may not need all of its old blocks.
+fn with_one_more_block(finding: &Finding) -> Option<u32> {
+    let (arch, after) = (
+        gpu::find(finding.arch.as_deref()?)?,
+        finding.after.filter(|_| finding.evidence.is_cooperative)?,
+    );
+    let load = Load::from(&after);
+    (FEWEST_REGISTERS..load.registers().min(arch.max_registers()))
+        .rfind(|&count| arch.occupancy(&load.with_registers(count)) > arch.occupancy(&load))
 }
 
 fn most_that_launch(finding: &Finding) -> Option<u32> {

@@ -110,6 +110,7 @@ impl<'a> Planner<'a> {
             stored: lowest.and_then(|stored| stored.launches.clone()),
             seen: row.launches.clone(),
             is_part: self.run.partial,
+            split: row.split.clone(),
         }
     }
 

@@ -55,6 +55,7 @@ impl Binaries {
             older: &unread,
             is_part: joining.is_part,
             has_untouched: joining.has_untouched,
+            has_unread: self.has_unread_host_code,
         };
         let launched_imports = launches::add(&mut files, &around);
         let assembled = gcc::assemble(&mut files, joining.archs, joining.compilers, &self.dir);

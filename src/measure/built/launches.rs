@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::host_code::{Older, Piece, pieces};
 use crate::gpu::{self, names};
 use crate::measure::join::Binary;
-use crate::model::{BlockOrigin, Extent, Function, Launch, Launches, Text};
+use crate::model::{AnySize, BlockOrigin, Extent, Function, Launch, Launches, Text};
 use crate::read::binary::{Container, Cubin};
 use crate::read::launches::{self, KernelLaunches, Resolved};
 
@@ -30,7 +30,7 @@ struct Whole {
 
 impl Whole {
     /// An archive's member is often on disk by itself too.
-    fn of<'a>(pieces: impl Iterator<Item = &'a Piece>) -> Self {
+    fn of<'a>(pieces: impl Iterator<Item = &'a Piece>, has_archive: bool) -> Self {
         let (mut places, mut codes) = (HashMap::new(), Vec::new());
         for piece in pieces {
             places.entry(piece.hash).or_insert_with(|| {
@@ -39,7 +39,7 @@ impl Whole {
             });
         }
         Self {
-            resolved: launches::resolve(&codes),
+            resolved: launches::resolve(&codes, has_archive),
             places,
         }
     }
@@ -58,6 +58,8 @@ pub struct Surroundings<'a> {
     pub is_part: bool,
     /// The build has other files, which can launch only a kernel whose address they are given.
     pub has_untouched: bool,
+    /// The build compiled host code that is gone.
+    pub has_unread: bool,
 }
 
 /// Returns the symbols that are launched and that no file defines.
@@ -91,10 +93,10 @@ pub fn add(files: &mut [Binary], around: &Surroundings) -> BTreeSet<Text> {
     imports.into_iter().flatten().map(Text::from).collect()
 }
 
-/// The cubins whose kernels the host code registers with CUDA.
+/// The cubins whose kernels the host code registers with CUDA or HIP.
 fn registered(file: &Binary) -> impl Iterator<Item = &Cubin> {
     let cubins = file.cubins();
-    cubins.filter(|cubin| !cubin.kernels.is_empty() && !cubin.is_offloaded && !cubin.is_unreported)
+    cubins.filter(|cubin| !cubin.kernels.is_empty() && !cubin.is_offloaded)
 }
 
 struct Build {
@@ -103,7 +105,8 @@ struct Build {
     older: Older,
     /// The extent to give a kernel's launches when the host code shows no others.
     extent: Extent,
-    may_opt_in: bool,
+    is_part: bool,
+    has_unread: bool,
     has_untouched: bool,
 }
 
@@ -122,9 +125,14 @@ impl Build {
             .filter(|(file, _)| has_own_code(file))
             .flat_map(|(_, pieces)| pieces);
         let all = || own.iter().flatten().chain(others);
-        let objects = Whole::of(all().filter(|piece| !piece.is_linked));
+        let objects = Whole::of(
+            all().filter(|piece| !piece.is_linked),
+            files
+                .iter()
+                .any(|file| file.contents.kind == Container::Archive),
+        );
         let readable = all().filter(|piece| piece.is_linked && piece.code.is_readable());
-        let linked = Whole::of(readable.chain(standing_alone));
+        let linked = Whole::of(readable.chain(standing_alone), false);
 
         let older = Older::read(around.older);
         let is_part = around.is_part || older.may_use_cuda;
@@ -143,7 +151,8 @@ impl Build {
                 false if is_part => Extent::Part,
                 false => Extent::All,
             },
-            may_opt_in: is_part || objects.resolved.may_opt_in() || linked.resolved.may_opt_in(),
+            is_part,
+            has_unread: around.has_unread,
             has_untouched: around.has_untouched,
             objects,
             linked,
@@ -164,7 +173,19 @@ impl Build {
                 let Some(found) = self.find(pieces, symbol) else {
                     continue;
                 };
-                let mut known = self.known(found, kernel);
+                let is_open = self.has_unread && (found.escapes || found.is_exported);
+                let lacks_opt_in = |bytes: u32| {
+                    let most = kernel
+                        .arch
+                        .as_deref()
+                        .and_then(gpu::find)
+                        .map_or(u32::MAX, |target| target.max_shared_without_opt_in());
+                    !self.is_part
+                        && !is_open
+                        && bytes > found.opt_in
+                        && bytes.saturating_add(kernel.figures.shared.unwrap_or(0)) > most
+                };
+                let mut known = known(found, lacks_opt_in);
                 narrow_to_arch(&mut known, kernel, |threads| {
                     bounds.contains(&(symbol, threads))
                 });
@@ -175,10 +196,23 @@ impl Build {
                 let stand_ins = known.extract_if(.., is_stand_in).count();
                 let are_all = found.complete
                     && !(found.escapes && self.has_untouched)
+                    && !is_open
                     && stand_ins == 0
                     && !self.older.imports.contains(symbol);
                 let extent = if are_all { self.extent } else { Extent::Some };
-                all.insert((cubin.hash, index), Launches::new(known, extent));
+                let mut launches = Launches::new(known, extent);
+                let bytes = found
+                    .launches
+                    .iter()
+                    .filter(|launch| launch.threads.is_none())
+                    .filter_map(|launch| launch.dynamic_shared)
+                    .max();
+                launches.any_size = bytes.map(|bytes| AnySize {
+                    dynamic_shared: bytes,
+                    lacks_opt_in: lacks_opt_in(bytes),
+                });
+                launches.is_cooperative = found.is_cooperative;
+                all.insert((cubin.hash, index), launches);
             }
         }
         all
@@ -200,29 +234,22 @@ impl Build {
             found.all(|other| shapes(other).eq(shapes(first)) && other.complete == first.complete)
         })
     }
+}
 
-    fn known(&self, found: &KernelLaunches, kernel: &Function) -> Vec<Launch> {
-        let target = kernel.arch.as_deref().and_then(gpu::find);
-        let most = target
-            .filter(|_| !self.may_opt_in && !found.escapes)
-            .map(|target| target.max_shared_without_opt_in());
-        let known = found.launches.iter().filter_map(|launch| {
-            let needed = launch
-                .dynamic_shared
-                .map(|bytes| bytes.saturating_add(kernel.figures.shared.unwrap_or(0)));
-            Some(Launch {
-                lacks_opt_in: needed.zip(most).is_some_and(|(needed, most)| needed > most),
-                one_of_several: launch.one_of_several,
-                caller: Some(launch.caller.as_str().into()),
-                ..Launch::new(
-                    launch.threads?,
-                    launch.dynamic_shared,
-                    BlockOrigin::HostCode,
-                )
-            })
-        });
-        known.collect()
-    }
+fn known(found: &KernelLaunches, lacks_opt_in: impl Fn(u32) -> bool) -> Vec<Launch> {
+    let known = found.launches.iter().filter_map(|launch| {
+        Some(Launch {
+            lacks_opt_in: launch.dynamic_shared.is_some_and(&lacks_opt_in),
+            one_of_several: launch.one_of_several,
+            caller: Some(launch.caller.as_str().into()),
+            ..Launch::new(
+                launch.threads?,
+                launch.dynamic_shared,
+                BlockOrigin::HostCode,
+            )
+        })
+    });
+    known.collect()
 }
 
 fn shapes(kernel: &KernelLaunches) -> impl Iterator<Item = (Option<u32>, Option<u32>)> {
@@ -246,7 +273,7 @@ fn narrow_to_arch(known: &mut Vec<Launch>, kernel: &Function, is_a_bound: impl F
     let is_library = symbol.is_some_and(|s| names::is_library(&names::stable(s), symbol));
     known.retain(|launch| !is_library || bound.is_none_or(|bound| launch.threads == bound));
     for launch in known {
-        launch.one_of_several |=
+        launch.for_other_arch =
             is_library || Some(launch.threads) != bound && is_a_bound(launch.threads);
     }
 }

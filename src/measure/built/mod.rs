@@ -22,7 +22,7 @@ use anyhow::{Context, Result};
 use tempfile::SpooledTempFile;
 
 use super::join::Binary;
-use crate::build::Step;
+use crate::build::{HostOutput, Step};
 use crate::gpu::file_type::FileType;
 use crate::model::{Code, Diagnostic, Unit};
 use crate::read::binary::{self, Container, Contents, Reader};
@@ -74,6 +74,7 @@ pub struct Binaries {
     /// The files with host code alone, and the objects that the build left as they were.
     host_only: Vec<PathBuf>,
     older_objects: Vec<PathBuf>,
+    has_unread_host_code: bool,
     diagnostics: Vec<Diagnostic>,
 }
 
@@ -319,6 +320,32 @@ impl Binaries {
             match !self.tried.contains_key(&file) && is_foreign(&file) {
                 true => self.drop_output(&file),
                 false => drop(self.add_found(&file, false)),
+            }
+        }
+    }
+
+    /// Adds the host code outside the build's folder: what it was seen to write, and the `other` objects that it has.
+    pub fn add_host_outputs(
+        &mut self,
+        written: &[HostOutput],
+        other: impl Iterator<Item = PathBuf>,
+    ) {
+        let taken = HashSet::<_>::from_iter(
+            written
+                .iter()
+                .filter(|link| link.path.is_file())
+                .flat_map(|link| &link.objects),
+        );
+        self.has_unread_host_code = written
+            .iter()
+            .any(|one| one.objects.is_empty() && !one.path.is_file() && !taken.contains(&one.path));
+        let other = other.filter(|path| FileType::of(path) == Some(FileType::Object));
+        for path in written.iter().map(|one| one.path.clone()).chain(other) {
+            match path.metadata() {
+                Ok(_) if real(&path).starts_with(&self.dir) => {}
+                Ok(facts) if self.is_fresh(&facts) => drop(self.add_found(&path, false)),
+                Ok(_) => self.older_objects.push(path),
+                Err(_) => {}
             }
         }
     }

@@ -7,7 +7,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::shared_cubin::{Row, RowId, SharedCubin, Units};
-use crate::model::{Function, Launches, Text};
+use crate::model::{Extent, Function, Launches, Text};
+use crate::read::binary::Container;
 use crate::read::log::Log;
 
 /// What only ptxas says of a kernel.
@@ -328,13 +329,16 @@ impl Records {
 /// What all the files that hold a kernel, or what it was linked from, say of its launches.
 fn launches(row: Row, sources: &[Row]) -> Option<Arc<Launches>> {
     let rows = [&row].into_iter().chain(sources);
-    let mut all = rows.flat_map(|row| {
-        row.shared
-            .files
-            .iter()
-            .filter_map(|file| file.launches.get(&row.id()))
-    });
-    let first = all.next()?.clone();
+    let files = rows.flat_map(|row| row.shared.files.iter().map(move |file| (file, row.id())));
+    // A cubin that ships by itself is loaded by name, and launched with any size.
+    let is_loose = files
+        .clone()
+        .any(|(file, _)| matches!(file.contents.kind, Container::Cubin | Container::Fatbin));
+    let mut all = files.filter_map(|(file, id)| file.launches.get(&id));
+    let mut first = all.next()?.clone();
+    if is_loose {
+        first.extent = Extent::Some;
+    }
     all.try_fold(first, |so_far, next| {
         Launches::of_both(Some(&so_far), Some(next))
     })

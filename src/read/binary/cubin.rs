@@ -1,6 +1,7 @@
 //! A cubin: an ELF file with the code of one compile or device link, for one architecture.
 
 use std::num::NonZeroU32;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use foldhash::{HashMap, HashMapExt};
@@ -11,6 +12,7 @@ use object::read::elf::{FileHeader, SectionHeader, Sym};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::sections::{File, NameBudget, attributes};
+use super::setmaxnreg::Code;
 use super::spills::{self, Routine};
 use super::window::{u16_at, u32_at};
 use super::{stack, target};
@@ -246,18 +248,33 @@ impl Cubin {
         }
         let counts_reserved = self.generation() >= 90 && self.stage != Stage::Relocatable;
         let own_shared = shared.checked_sub(RESERVED_SHARED);
+        let launch_bound = bounds.into_iter().min().filter(|threads| *threads > 0);
+        let budgets = Code::new(
+            if is_marked {
+                file.data(".text.", name)?
+            } else {
+                &[]
+            },
+            self.generation(),
+        );
         let figures = Figures {
             registers,
+            setmaxnreg_inc: budgets.budgets(true).max(),
+            setmaxnreg_dec: budgets.budgets(false).min(),
             shared: Some(own_shared.filter(|_| counts_reserved).unwrap_or(shared)),
             local: Some(size(".nv.local.")?).filter(|bytes| *bytes > 0),
             barriers: Some(barriers),
-            launch_bound: bounds.into_iter().min().filter(|threads| *threads > 0),
+            launch_bound,
             ..routine.figures
         };
         Ok(Function {
             bound_known: true,
             code: NonZeroU32::new(xxh3_128(file.data(".text.", name)?) as u32),
             setmaxnreg: (is_marked || gpu::has_setmaxnreg(&self.arch)).then_some(is_marked),
+            split: figures
+                .setmaxnreg_inc
+                .and_then(|_| budgets.split(launch_bound.unwrap_or(u32::MAX)))
+                .map(Arc::new),
             notes_known: false,
             debug: Some(file.section(".nv_debug_info_reg_sass", "").is_some()),
             spills: routine.spills.clone(),

@@ -101,7 +101,7 @@ fn leaves(word: u128) -> bool {
 }
 
 /// How many bytes a branch jumps, from the instruction after it.
-fn step(word: u128, generation: u32) -> Option<isize> {
+pub fn step(word: u128, generation: u32) -> Option<isize> {
     // Bits 34 to 81, signed. From sm_90 on, bits 16 to 23 come below them.
     let high = ((word >> 34) as i64) << 16 >> 16;
     let words = match generation {

@@ -18,6 +18,7 @@ mod llvm;
 mod loops;
 mod naming;
 mod sections;
+mod setmaxnreg;
 mod spills;
 mod stack;
 mod target;

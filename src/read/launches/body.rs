@@ -4,8 +4,8 @@ use foldhash::{HashMap, HashSet};
 use iced_x86::{FlowControl, Instruction, Mnemonic};
 use itertools::Itertools;
 
-use super::Budget;
 use super::functions::{Function, Functions, decoder};
+use super::{Budget, exceptions};
 
 pub struct Node {
     pub instruction: Instruction,
@@ -17,6 +17,8 @@ pub struct Node {
     pub next: Option<usize>,
     /// The code after a call that is thought never to return, in case it does.
     pub after_all: Option<usize>,
+    /// Where a call goes on if its callee throws, if that code can return or launch.
+    pub pad: Option<usize>,
     /// Whether several ways meet here.
     pub meets: bool,
     /// Its place in reverse postorder: only a loop leads to a lower rank.
@@ -34,7 +36,7 @@ pub struct Body {
     /// The entry comes first.
     pub nodes: Vec<Node>,
     pub tables: Vec<JumpTable>,
-    /// Code that no jump leads to but that can return or launch: exception handlers.
+    /// Code that can return or launch, and that neither a jump nor a table leads to. It is read as exception handlers.
     pub handlers: Vec<usize>,
     by_address: HashMap<u64, usize>,
     /// The ranks of the calls that lead to a launch, sorted.
@@ -63,6 +65,7 @@ impl Body {
                     jump: None,
                     next,
                     after_all: None,
+                    pad: None,
                     meets: false,
                     rank: 0,
                 });
@@ -70,7 +73,21 @@ impl Body {
         }
         let by_address =
             HashMap::from_iter(nodes.iter().map(|node| node.instruction.ip()).zip(0..));
+        let pads = function.ranges.iter().filter_map(|part| {
+            exceptions::pads(
+                functions.image,
+                part.start,
+                *functions.exception_tables.get(&part.start)?,
+            )
+        });
+        let pads = Vec::from_iter(pads.flatten().sorted_by_key(|(calls, _)| calls.start));
         for node in &mut nodes {
+            let address = node.instruction.ip();
+            let around = pads[..pads.partition_point(|(calls, _)| calls.start <= address)].last();
+            let around = around.filter(|(calls, _)| {
+                calls.contains(&address) && node.instruction.mnemonic() == Mnemonic::Call
+            });
+            node.pad = around.and_then(|(_, pad)| by_address.get(pad).copied());
             let target = node
                 .target
                 .filter(|_| node.instruction.mnemonic() != Mnemonic::Call);
@@ -176,7 +193,10 @@ impl Body {
             };
             // The later address is searched first, which ranks a loop's exit after its body.
             let (low, high) = (node.next.min(node.jump), node.next.max(node.jump));
-            low.into_iter().chain(high).chain(cases.iter().copied())
+            low.into_iter()
+                .chain(high)
+                .chain(cases.iter().copied())
+                .chain(node.pad)
         };
         let mut edges = Vec::with_capacity(count + count / 4);
         let (mut seen, mut postorder, mut roots) = (vec![false; count], Vec::new(), Vec::new());
@@ -221,13 +241,16 @@ impl Body {
         let mut pending: Vec<_> = (0..count)
             .filter(|&i| launches(&self.nodes[i]) || self.nodes[i].leaves())
             .collect();
-        while let Some(index) = pending.pop().filter(|_| roots.len() > 1) {
+        while let Some(index) = pending.pop() {
             if !std::mem::replace(&mut matters[index], true) {
                 pending.extend(into(index));
             }
         }
         for &root in &roots {
             self.nodes[root].meets |= into(root).next().is_some();
+        }
+        for node in &mut self.nodes {
+            node.pad.take_if(|pad| !matters[*pad]);
         }
         roots.retain(|&root| root > 0 && matters[root]);
         self.handlers = roots;

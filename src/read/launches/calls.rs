@@ -17,6 +17,21 @@ const SMALL: u64 = 400;
 const SMALL_WITH_POINTER: u64 = 3000;
 /// The largest that a `cudaFuncAttributes` is in CUDA 12 and 13.
 const ATTRIBUTES_BYTES: u64 = 144;
+/// The same for a `cudaDeviceProp`.
+const PROPERTIES_BYTES: u64 = 1032;
+/// What every supported GPU has: its place in a `cudaDeviceProp`, its `cudaDeviceAttr` and its value. They are the
+/// size of a warp, and the most threads in a block and along its `x` and `y`.
+const DEVICE_LIMITS: [(i64, u64, u64); 4] = [
+    (308, 10, 32),
+    (320, 1, 1024),
+    (324, 2, 1024),
+    (328, 3, 1024),
+];
+/// `cudaFuncAttributeMaxDynamicSharedMemorySize`.
+const MAX_DYNAMIC_SHARED: u64 = 8;
+/// `cudaLaunchAttributeCooperative`, and the size of a `cudaLaunchAttribute`.
+const COOPERATIVE: u64 = 2;
+const LAUNCH_ATTRIBUTE_BYTES: i64 = 72;
 
 /// A block's threads, from `x` and `y` in one value and `z` in another.
 fn threads(xy: Value, z: Value) -> Option<u32> {
@@ -78,6 +93,7 @@ impl Walker<'_> {
 
     fn follows(&mut self, function: usize, state: &State) -> bool {
         if self.chain.len() >= MAX_DEPTH
+            || self.functions.all[function].is_default
             || self.budget.0 <= self.reserve
             || self.chain.iter().any(|&(caller, _)| caller == function)
         {
@@ -216,17 +232,48 @@ impl Walker<'_> {
                 overwrite(state, arguments[3], Some(8));
                 return Some(ZERO);
             }
-            Known::Launch => {
+            Known::Launch | Known::Cooperative => {
                 let size = size(arguments[3], arguments[4], field(state.registers[RSP], 0));
                 self.record(state, site, arguments[0], size);
+                let kernel = self
+                    .function_at(arguments[0])
+                    .filter(|_| known == Known::Cooperative);
+                self.findings.cooperative.extend(kernel);
             }
             Known::LaunchEx => {
                 let [xy, z, shared] = [12, 20, 24].map(|at| field(arguments[0], at));
+                let (list, count) = (
+                    field(arguments[0], 40),
+                    field(arguments[0], 48).part(0, 4).get(),
+                );
+                let attribute = |nth: u64| {
+                    [0, 8].map(|at| {
+                        field(list, nth as i64 * LAUNCH_ATTRIBUTE_BYTES + at)
+                            .part(0, 4)
+                            .get()
+                    })
+                };
+                let is_cooperative = (0..count.unwrap_or(0).min(16))
+                    .map(attribute)
+                    .any(|[id, value]| id == Some(COOPERATIVE) && value != Some(0));
                 self.record(state, site, arguments[1], size(xy, z, shared));
+                let kernel = self.function_at(arguments[1]);
+                self.findings
+                    .cooperative
+                    .extend(kernel.filter(|_| is_cooperative));
+                // One of its attributes allows more shared memory.
+                self.findings.opt_ins.extend(
+                    kernel
+                        .filter(|_| count != Some(0))
+                        .map(|kernel| (kernel, u32::MAX)),
+                );
             }
             Known::GraphNode => {
                 let [kernel, xy, z, shared] = [0, 20, 28, 32].map(|at| field(arguments[4], at));
                 self.record(state, site, kernel, size(xy, z, shared.part(0, 4)));
+                self.findings
+                    .opt_ins
+                    .extend(self.function_at(kernel).map(|kernel| (kernel, u32::MAX)));
                 overwrite(state, arguments[0], Some(8));
             }
             Known::OtherLaunch | Known::EditsLaunch => {
@@ -237,7 +284,34 @@ impl Walker<'_> {
                 self.findings.queried.extend(self.function_at(arguments[1]));
                 overwrite(state, arguments[0], Some(ATTRIBUTES_BYTES));
             }
-            Known::OptIn | Known::NoReturn => {}
+            Known::SetAttribute => {
+                let [attribute, bytes] = [1, 2].map(|nth| arguments[nth].part(0, 4).get());
+                let kernel = self
+                    .function_at(arguments[0])
+                    .filter(|_| attribute.is_none_or(|own| own == MAX_DYNAMIC_SHARED))?;
+                self.findings
+                    .opt_ins
+                    .insert((kernel, bytes.map_or(u32::MAX, |bytes| bytes as u32)));
+            }
+            Known::DeviceProperties => {
+                overwrite(state, arguments[0], Some(PROPERTIES_BYTES));
+                for (at, _, value) in DEVICE_LIMITS {
+                    self.machine
+                        .store(state, arguments[0].offset(at), 4, Value::number(value));
+                }
+            }
+            Known::DeviceAttribute => {
+                let limit = DEVICE_LIMITS
+                    .iter()
+                    .find(|limit| Some(limit.1) == arguments[1].part(0, 4).get());
+                self.machine.store(
+                    state,
+                    arguments[0],
+                    4,
+                    limit.map_or(UNKNOWN, |limit| Value::number(limit.2)),
+                );
+            }
+            Known::NoReturn => {}
             Known::Fill => {
                 self.machine.fill(
                     state,

@@ -23,6 +23,9 @@ pub struct Findings<'a> {
     pub registered: Vec<Option<(u64, &'a [u8])>>,
     /// The kernels whose limits are asked for.
     pub queried: HashSet<u64>,
+    pub cooperative: HashSet<u64>,
+    /// Kernels or imports, each with dynamic shared bytes that are asked for. `u32::MAX` stands for any.
+    pub opt_ins: HashSet<(u64, u32)>,
     /// The kernel of each function that does nothing but launch it.
     pub stubs: HashMap<u64, u64>,
     /// Functions whose launches may depend on a call that was not followed.

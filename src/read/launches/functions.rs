@@ -6,10 +6,10 @@ use foldhash::{HashMap, HashSet};
 use iced_x86::{Decoder, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use memchr::memmem;
 
-use super::Budget;
 use super::image::{Content, Image, Linkage};
 use super::library::{self, Known};
 use super::noreturn::Evidence;
+use super::{Budget, exceptions};
 
 #[derive(Default)]
 pub struct Function<'a> {
@@ -25,6 +25,8 @@ pub struct Function<'a> {
     /// Whether a chain of direct calls leads from it to a launch.
     pub launches: bool,
     pub is_cold_part: bool,
+    /// Another file may define it otherwise.
+    pub is_default: bool,
     returns: bool,
 }
 
@@ -34,6 +36,9 @@ pub struct Functions<'a> {
     pub all: Vec<Function<'a>>,
     /// Functions and imports whose address is stored in data.
     pub in_data: HashSet<u64>,
+    pub exception_tables: HashMap<u64, u64>,
+    /// HIP names a kernel by a constant that holds the address of its stub.
+    pub is_hip: bool,
     starts: HashMap<u64, usize>,
     known: HashMap<u64, Known>,
     /// The imports that never return.
@@ -74,7 +79,13 @@ impl<'a> Functions<'a> {
                     .0
                     .iter()
                     .map(|w| u64::from_le_bytes(*w));
-                let found: Vec<_> = words.filter_map(|word| this.named(word)).collect();
+                let is_in_handle = |word: &u64| {
+                    this.is_hip && this.at(*word).is_some_and(|at| this.all[at].is_stub())
+                };
+                let found: Vec<_> = words
+                    .filter(|word| !is_in_handle(word))
+                    .filter_map(|word| this.named(word))
+                    .collect();
                 this.in_data.extend(found);
             }
         }
@@ -106,6 +117,7 @@ impl<'a> Functions<'a> {
                     name: symbol.name,
                     ranges: vec![symbol.range.clone()],
                     is_cold_part: memmem::find(symbol.name, b".cold").is_some(),
+                    is_default: symbol.is_default,
                     ..Function::default()
                 });
             }
@@ -126,6 +138,11 @@ impl<'a> Functions<'a> {
             image,
             all,
             in_data,
+            exception_tables: exceptions::tables(image),
+            is_hip: image
+                .imports
+                .values()
+                .any(|name| name == b"__hipRegisterFunction"),
             starts,
             known,
             no_return,
@@ -244,7 +261,7 @@ impl<'a> Functions<'a> {
     pub fn returns(&self, address: u64) -> bool {
         match (self.known(address), self.at(address)) {
             (Some(known), _) => known != Known::NoReturn,
-            (None, Some(index)) => self.all[index].returns,
+            (None, Some(index)) => self.all[index].returns || self.all[index].is_default,
             (None, None) => !self.seems_not_to_return(address),
         }
     }
@@ -292,8 +309,17 @@ impl<'a> Functions<'a> {
         (self.image.section(address)?.0 == Content::Got).then(|| self.image.constant(address, 8))?
     }
 
-    /// The function that a PLT entry leads to. Any other address is returned as it is.
+    /// The function that a PLT entry, or the handle of a HIP kernel, leads to. Any other address is returned as it is.
     pub fn through_plt(&self, address: u64) -> u64 {
+        let held = self
+            .is_hip
+            .then(|| self.image.constant(address, 8))
+            .flatten();
+        if let Some(stub) =
+            held.filter(|&held| self.at(held).is_some_and(|at| self.all[at].is_stub()))
+        {
+            return stub;
+        }
         let Some((Content::Plt, bytes)) = self.image.section(address) else {
             return address;
         };

@@ -31,6 +31,8 @@ pub struct Symbol<'a> {
     pub name: &'a [u8],
     pub range: Range<u64>,
     pub linkage: Linkage,
+    /// It is weak, and no inline function or template, whose definitions are all alike.
+    pub is_default: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,6 +42,7 @@ pub enum Content {
     Got,
     Constant,
     Variable,
+    Exceptions,
 }
 
 pub struct Section<'a> {
@@ -69,7 +72,8 @@ pub struct Image<'a> {
     pub stub_variables: Vec<u64>,
     /// Whether an immediate operand can be an address.
     pub absolute: bool,
-    /// Constants that the loader copies in from a library.
+    pub eh_frame: Option<u64>,
+    /// Constants that the loader copies in from a library, or that another file may replace.
     copied: Vec<Range<u64>>,
 }
 
@@ -106,9 +110,9 @@ impl<'a> Elf<'a> {
     }
 
     pub fn has_device_code(&self) -> bool {
-        self.sections
-            .section_by_name(LE, b".nvFatBinSegment")
-            .is_some()
+        [".nvFatBinSegment", ".hipFatBinSegment"]
+            .iter()
+            .any(|name| self.sections.section_by_name(LE, name.as_bytes()).is_some())
     }
 
     /// The name of each symbol that is not local data, and whether it is undefined.
@@ -145,6 +149,9 @@ impl<'a> Elf<'a> {
                 next = (next + 16) & !15;
             }
             starts.push(start);
+            if self.sections.section_name(LE, header) == Ok(b".eh_frame") {
+                image.eh_frame = Some(start);
+            }
             let content = self.content(header);
             loaded.push(content.map(|_| image.sections.len()));
             if let Some(content) = content {
@@ -196,7 +203,12 @@ impl<'a> Elf<'a> {
     /// What a section holds, if host code can run or read it.
     fn content(&self, header: &SectionHeader64<LittleEndian>) -> Option<Content> {
         let flags = header.sh_flags(LE).0;
-        let holds_bytes = [elf::SHT_PROGBITS, elf::SHT_INIT_ARRAY, elf::SHT_FINI_ARRAY];
+        let holds_bytes = [
+            elf::SHT_PROGBITS,
+            elf::SHT_X86_64_UNWIND,
+            elf::SHT_INIT_ARRAY,
+            elf::SHT_FINI_ARRAY,
+        ];
         if flags & elf::SHF_ALLOC.0 == 0
             || flags & elf::SHF_TLS.0 != 0
             || !holds_bytes.contains(&header.sh_type(LE))
@@ -206,12 +218,8 @@ impl<'a> Elf<'a> {
         let name = self.sections.section_name(LE, header).unwrap_or_default();
         let is = |prefix: &str| name.starts_with(prefix.as_bytes());
         Some(match () {
-            () if [".nv", "__nv", ".eh_frame", ".gcc_except"]
-                .into_iter()
-                .any(is) =>
-            {
-                return None;
-            }
+            () if is(".nv") || is("__nv") || is(".hip") => return None,
+            () if is(".eh_frame") || is(".gcc_except") => Content::Exceptions,
             () if is(".plt") => Content::Plt,
             () if is(".got") => Content::Got,
             () if flags & elf::SHF_EXECINSTR.0 != 0 => Content::Code,
@@ -260,6 +268,15 @@ impl<'a> Elf<'a> {
                 symbol.st_value(LE)
             };
             let name = name(&self.symbols, symbol, budget)?;
+            let section = self
+                .symbols
+                .symbol_section(LE, symbol, index)
+                .ok()
+                .flatten()
+                .and_then(|index| self.sections.section(index).ok());
+            let is_default = object
+                && symbol.is_weak()
+                && section.is_some_and(|own| own.sh_flags(LE).0 & elf::SHF_GROUP.0 == 0);
             if symbol.st_type() == elf::STT_FUNC && !symbol.is_undefined(LE) {
                 let range = start..start.checked_add(symbol.st_size(LE))?;
                 let linkage = *visible.get(&(start, name)).unwrap_or(&Linkage::Private);
@@ -267,7 +284,12 @@ impl<'a> Elf<'a> {
                     name,
                     range,
                     linkage,
+                    is_default,
                 });
+            } else if is_default {
+                image
+                    .copied
+                    .push(start..start.checked_add(symbol.st_size(LE))?);
             } else if memchr::memmem::find(name, b"E3__f").is_some() {
                 image.stub_variables.push(start);
             }

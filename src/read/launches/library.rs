@@ -1,4 +1,4 @@
-//! What the functions of the CUDA runtime and of the C and C++ libraries do to their caller.
+//! What the functions of the CUDA and HIP runtimes and of the C and C++ libraries do to their caller.
 
 use std::sync::LazyLock;
 
@@ -21,6 +21,7 @@ pub enum Known {
     GetKernel,
     /// Takes the kernel, the grid, the block, the arguments and the shared bytes.
     Launch,
+    Cooperative,
     /// Takes a `cudaLaunchConfig_t` and the kernel.
     LaunchEx,
     GraphNode,
@@ -28,8 +29,10 @@ pub enum Known {
     OtherLaunch,
     /// Can change a launch that a graph has captured.
     EditsLaunch,
-    /// Can raise a kernel's limit of dynamic shared memory.
-    OptIn,
+    /// Takes a kernel, an attribute and its value.
+    SetAttribute,
+    DeviceProperties,
+    DeviceAttribute,
     /// Tells a kernel's limits, by which its caller may pick a block size.
     Attributes,
     NoReturn,
@@ -43,28 +46,30 @@ use Known::*;
 use Length::*;
 
 impl Known {
-    /// Whether it can raise the limit of dynamic shared memory, as a launch's attributes can too.
-    pub fn may_opt_in(self) -> bool {
-        matches!(self, OptIn | LaunchEx | OtherLaunch | EditsLaunch)
-    }
-
     pub fn launches(self) -> bool {
         matches!(
             self,
-            Push | Launch | LaunchEx | GraphNode | OtherLaunch | EditsLaunch
+            Push | Launch | Cooperative | LaunchEx | GraphNode | OtherLaunch | EditsLaunch
         )
     }
 }
 
 /// Names are separated by spaces, and a final `*` matches any ending.
 const TABLE: &[(Known, &str)] = &[
-    (Register, "__cudaRegisterFunction"),
-    (Push, "__cudaPushCallConfiguration"),
-    (Pop, "__cudaPopCallConfiguration"),
+    (Register, "__cudaRegisterFunction __hipRegisterFunction"),
+    (
+        Push,
+        "__cudaPushCallConfiguration __hipPushCallConfiguration",
+    ),
+    (Pop, "__cudaPopCallConfiguration __hipPopCallConfiguration"),
     (GetKernel, "__cudaGetKernel"),
     (
         Launch,
-        "cudaLaunchKernel __cudaLaunchKernel cudaLaunchCooperativeKernel",
+        "cudaLaunchKernel __cudaLaunchKernel hipLaunchKernel hipExtLaunchKernel",
+    ),
+    (
+        Cooperative,
+        "cudaLaunchCooperativeKernel hipLaunchCooperativeKernel",
     ),
     (LaunchEx, "cudaLaunchKernelExC"),
     (GraphNode, "cudaGraphAddKernelNode"),
@@ -73,19 +78,19 @@ const TABLE: &[(Known, &str)] = &[
         "cudaLaunch cudaLaunchCooperativeKernelMultiDevice cudaGraphAddNode cuLaunch \
          cuLaunchKernel cuLaunchKernelEx cuLaunchCooperativeKernel \
          cuLaunchCooperativeKernelMultiDevice cuLaunchGrid cuLaunchGridAsync \
-         cuGraphAddKernelNode cuGraphAddNode",
+         cuGraphAddKernelNode cuGraphAddNode hipLaunchKernelExC hipLaunchByPtr hipDrvLaunchKernelEx \
+         hipModuleLaunchKernel hipModuleLaunchCooperativeKernel hipLaunchCooperativeKernelMultiDevice \
+         hipExtLaunchMultiKernelMultiDevice hipGraphAddKernelNode hipGraphAddNode",
     ),
     (
         EditsLaunch,
         "cudaGraphKernelNodeSetParams cudaGraphExecKernelNodeSetParams cudaGraphNodeSetParams \
          cudaGraphExecNodeSetParams cuGraphKernelNodeSetParams cuGraphExecKernelNodeSetParams \
-         cuGraphNodeSetParams cuGraphExecNodeSetParams cudaConfigureCall",
+         cuGraphNodeSetParams cuGraphExecNodeSetParams cudaConfigureCall hipConfigureCall \
+         hipGraphKernelNodeSetParams hipGraphExecKernelNodeSetParams hipGraphNodeSetParams \
+         hipGraphExecNodeSetParams",
     ),
-    (
-        OptIn,
-        "cudaFuncSetAttribute cudaKernelSetAttributeForDevice cuFuncSetAttribute \
-         cuKernelSetAttribute cudaGraphKernelNodeSetAttribute cuGraphKernelNodeSetAttribute",
-    ),
+    (SetAttribute, "cudaFuncSetAttribute hipFuncSetAttribute"),
     (
         NoReturn,
         "abort exit _exit _Exit quick_exit __assert_fail __stack_chk_fail _Unwind_Resume \
@@ -97,7 +102,8 @@ const TABLE: &[(Known, &str)] = &[
     (Copy, "memcpy memmove __memcpy_chk __memmove_chk"),
     (
         Writes(&[]),
-        "cudaDeviceSynchronize cudaStreamSynchronize cudaEventSynchronize cudaEventRecord \
+        "hipDeviceSynchronize hipStreamSynchronize hipGetLastError hipGetErrorString hipFree hipMemset \
+         cudaDeviceSynchronize cudaStreamSynchronize cudaEventSynchronize cudaEventRecord \
          cudaGetLastError cudaPeekAtLastError cudaGetErrorString cudaGetErrorName cudaSetDevice \
          cudaFree cudaFreeHost cudaFreeAsync cudaMemset cudaMemsetAsync cudaMemcpyToSymbol \
          cudaMemcpyToSymbolAsync cudaEventDestroy cudaStreamDestroy cudaStreamWaitEvent \
@@ -111,13 +117,13 @@ const TABLE: &[(Known, &str)] = &[
     ),
     (
         Writes(&[(0, Fixed(4))]),
-        "cudaGetDevice cudaGetDeviceCount cudaDeviceGetAttribute cudaEventElapsedTime \
+        "cudaGetDevice cudaGetDeviceCount hipGetDevice hipDeviceGetAttribute cudaEventElapsedTime \
          cudaOccupancyMaxActiveClusters cudaOccupancyMaxActiveBlocksPerMultiprocessor \
          cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags rand_r frexp frexpf modff",
     ),
     (
         Writes(&[(0, Fixed(8))]),
-        "cudaMalloc cudaMallocManaged cudaMallocHost cudaMallocAsync cudaHostAlloc \
+        "hipMalloc cudaMalloc cudaMallocManaged cudaMallocHost cudaMallocAsync cudaHostAlloc \
          cudaEventCreate cudaEventCreateWithFlags cudaStreamCreate cudaStreamCreateWithFlags \
          cudaStreamCreateWithPriority cudaGetSymbolAddress cudaHostGetDevicePointer \
          cudaOccupancyAvailableDynamicSMemPerBlock posix_memalign time modf",
@@ -128,9 +134,9 @@ const TABLE: &[(Known, &str)] = &[
     ),
     (Writes(&[(0, Fixed(16)), (1, Fixed(8))]), "gettimeofday"),
     (Writes(&[(0, Fixed(4)), (1, Fixed(4))]), "sincosf"),
-    (Attributes, "cudaFuncGetAttributes"),
-    // The largest that the structure is in CUDA 12 and 13.
-    (Writes(&[(0, Fixed(1032))]), "cudaGetDeviceProperties"),
+    (Attributes, "cudaFuncGetAttributes hipFuncGetAttributes"),
+    (DeviceProperties, "cudaGetDeviceProperties"),
+    (DeviceAttribute, "cudaDeviceGetAttribute"),
     (Writes(&[(1, Fixed(16))]), "clock_gettime"),
     (
         Writes(&[(1, Fixed(8))]),
@@ -138,7 +144,7 @@ const TABLE: &[(Known, &str)] = &[
     ),
     (
         Writes(&[(0, Argument(2))]),
-        "cudaMemcpy cudaMemcpyAsync cudaMemcpyFromSymbol cudaMemcpyFromSymbolAsync strncpy",
+        "hipMemcpy hipMemcpyAsync cudaMemcpy cudaMemcpyAsync cudaMemcpyFromSymbol cudaMemcpyFromSymbolAsync strncpy",
     ),
     (Writes(&[(0, Argument(1))]), "snprintf __snprintf_chk"),
     (
@@ -160,7 +166,7 @@ pub fn known(mut name: &[u8]) -> Option<Known> {
     static PREFIXES: LazyLock<Vec<(&[u8], Known)>> = LazyLock::new(|| {
         Vec::from_iter(names().filter_map(|(name, known)| Some((name.strip_suffix(b"*")?, known))))
     });
-    for suffix in ["_ptsz", "_ptds", "_v2"] {
+    for suffix in ["_ptsz", "_ptds", "_spt", "_v2"] {
         name = name.strip_suffix(suffix.as_bytes()).unwrap_or(name);
     }
     let by_prefix = || {
@@ -174,7 +180,10 @@ pub fn known(mut name: &[u8]) -> Option<Known> {
     EXACT.get(name).copied().or_else(by_prefix)
 }
 
-/// As `known`, for the CUDA libraries alone, and quick to refuse any other name.
+/// As `known`, for the libraries of CUDA and HIP alone, and quick to refuse any other name.
 pub fn known_cuda(name: &[u8]) -> Option<Known> {
-    (name.starts_with(b"cu") || name.starts_with(b"__cuda")).then(|| known(name))?
+    ["cu", "__cuda", "hip", "__hip"]
+        .iter()
+        .any(|start| name.starts_with(start.as_bytes()))
+        .then(|| known(name))?
 }

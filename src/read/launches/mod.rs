@@ -1,4 +1,4 @@
-//! Finds each CUDA kernel's launches in x86-64 host code, with their threads and shared bytes.
+//! Finds each CUDA or HIP kernel's launches in x86-64 host code, with their threads and shared bytes.
 //!
 //! [`read`] takes one ELF file: `image` loads it, `functions` finds what calls what, and `survey`
 //! has `walk` interpret each function that launches, keeping track of constants and stack
@@ -8,7 +8,8 @@
 //! # Unknown, but never wrong
 //!
 //! - A size that comes from the heap, a global variable, a lookup table, floating-point arithmetic
-//!   or another file. A public function may have any caller, unless it is linked into a program.
+//!   or another file. A public function may have any caller, unless it is linked into a program, and so may a
+//!   template's instance in a library.
 //! - A size on the stack above an array that is indexed at run time, or above a variable whose
 //!   address is given to code that is not followed.
 //! - The sizes of a kernel that has several, if the code asks for its limits and so may pick one that fits.
@@ -17,7 +18,7 @@
 //!
 //! # Assumptions
 //!
-//! - The code keeps to the System V ABI, and its weak definitions are the ones that get linked.
+//! - The code keeps to the System V ABI, and a shared library's own definitions are the ones that it calls.
 //! - An unknown index into a stack array is not negative, unless it was seen to count down.
 //! - Code out of sight writes only upwards from a stack address that it is given. If it keeps the
 //!   address and writes later, in a call that gets none, it stops short of the next address that
@@ -34,6 +35,7 @@ mod arithmetic;
 mod body;
 mod branches;
 mod calls;
+mod exceptions;
 mod findings;
 mod functions;
 mod image;
@@ -81,6 +83,11 @@ pub struct KernelLaunches {
     pub complete: bool,
     /// Its address goes where it is not followed, perhaps to a library that was not read.
     pub escapes: bool,
+    /// Another file can name it.
+    pub is_exported: bool,
+    pub is_cooperative: bool,
+    /// The most dynamic shared bytes that the build may ask for on its behalf.
+    pub opt_in: u32,
 }
 
 /// What one file says about launches.
@@ -96,7 +103,9 @@ pub struct HostCode {
     launches_by_pointer: bool,
     /// Any kernel may have launches that were not seen.
     partial: bool,
+    /// It may ask for more shared memory for any kernel that it imports.
     opts_in: bool,
+    has_main: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -115,6 +124,8 @@ struct Kernel {
     export: Option<(u64, Linkage)>,
     escapes: bool,
     is_queried: bool,
+    is_cooperative: bool,
+    opt_in: u32,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -132,6 +143,8 @@ struct Record {
     launch: Launch,
     /// It counts only if some file imports a symbol with one of these hashes.
     if_imported: Option<Vec<u64>>,
+    /// Or if the file is a library, whose users may call this instance of a template.
+    is_in_template: bool,
 }
 
 /// The steps that are left.
@@ -188,7 +201,11 @@ fn decode(bytes: &[u8], budget: &mut Budget) -> Option<HostCode> {
         }
         let known = library::known_cuda(name);
         launches |= known.is_some_and(|known| known.launches() || known == Known::Register);
-        code.opts_in |= known.is_some_and(Known::may_opt_in);
+        code.opts_in |= known.is_some_and(|known| {
+            known == Known::SetAttribute
+                || known.launches() && known != Known::Push && known != Known::Launch
+        });
+        code.has_main |= name == b"main" && !undefined;
     }
     // Stripping leaves the names that a linked-in runtime has for its own functions.
     if elf.is_stripped() && (launches || memchr::memmem::find(bytes, b"cudaLaunchKernel").is_some())

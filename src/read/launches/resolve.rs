@@ -13,7 +13,6 @@ use super::{FileKind, HostCode, Kernel, KernelLaunches, Launch, Target};
 pub struct Resolved {
     /// For each file, by device symbol.
     kernels: Vec<HashMap<String, KernelLaunches>>,
-    may_opt_in: bool,
     /// What is launched and is no kernel of these files. Some may be functions that work out an argument.
     pub launched_imports: BTreeSet<String>,
 }
@@ -22,11 +21,6 @@ impl Resolved {
     /// The launches of the kernel that a file registers under this name.
     pub fn of(&self, file: usize, device_symbol: &str) -> Option<&KernelLaunches> {
         self.kernels.get(file)?.get(device_symbol)
-    }
-
-    /// Whether some file can raise the 48 KiB limit of dynamic shared memory, or was not read.
-    pub fn may_opt_in(&self) -> bool {
-        self.may_opt_in
     }
 }
 
@@ -58,7 +52,8 @@ struct Build<'a> {
     launched_imports: BTreeSet<String>,
 }
 
-pub fn resolve(files: &[HostCode]) -> Resolved {
+/// With `has_archive`, some of the objects make a library.
+pub fn resolve(files: &[HostCode], has_archive: bool) -> Resolved {
     let mut exported: HashMap<_, Vec<_>> = HashMap::default();
     for (file, code) in files.iter().enumerate() {
         for (index, kernel) in code.kernels.iter().enumerate() {
@@ -72,6 +67,13 @@ pub fn resolve(files: &[HostCode]) -> Resolved {
         launches: Vec::new(),
         complete,
         escapes: kernel.escapes,
+        is_exported: kernel.export.is_some(),
+        is_cooperative: kernel.is_cooperative,
+        opt_in: if complete && !kernel.escapes {
+            kernel.opt_in
+        } else {
+            u32::MAX
+        },
     };
     let kernels = files
         .iter()
@@ -84,7 +86,7 @@ pub fn resolve(files: &[HostCode]) -> Resolved {
         untied: BTreeSet::new(),
         launched_imports: BTreeSet::new(),
     };
-    build.give_launches();
+    build.give_launches(has_archive || !files.iter().any(|code| code.has_main));
     build.doubt_escaped();
     build.doubt_shared_definitions();
     Resolved {
@@ -93,7 +95,6 @@ pub fn resolve(files: &[HostCode]) -> Resolved {
             .zip(build.kernels)
             .map(|(code, all)| by_symbol(code, all))
             .collect(),
-        may_opt_in: files.iter().any(|code| code.opts_in),
         launched_imports: build.launched_imports,
     }
 }
@@ -107,7 +108,7 @@ impl Build<'_> {
             .collect()
     }
 
-    fn give_launches(&mut self) {
+    fn give_launches(&mut self, are_objects_library: bool) {
         let files = self.files;
         let imported: HashSet<_> = files.iter().flat_map(|code| &code.imports).collect();
         let all_read = files.iter().all(HostCode::is_readable);
@@ -115,7 +116,11 @@ impl Build<'_> {
             let mut tied = HashSet::default();
             for record in &code.launches {
                 let is_unused = |names: &Vec<u64>| !names.iter().any(|n| imported.contains(n));
-                if record.if_imported.as_ref().is_some_and(is_unused) {
+                let is_library = code.kind == FileKind::Library
+                    || code.kind == FileKind::Object && are_objects_library;
+                if record.if_imported.as_ref().is_some_and(is_unused)
+                    && !(is_library && record.is_in_template)
+                {
                     continue;
                 }
                 let place = match &record.target {
@@ -151,7 +156,11 @@ impl Build<'_> {
             // A file that names a kernel for no launch that is tied to it may still launch it.
             for &name in &code.imports {
                 for place in self.candidates(file, name) {
-                    self.kernels[place.0][place.1].complete &= tied.contains(&place);
+                    let kernel = &mut self.kernels[place.0][place.1];
+                    kernel.complete &= tied.contains(&place);
+                    if code.opts_in || code.taken_imports.binary_search(&name).is_ok() {
+                        kernel.opt_in = u32::MAX;
+                    }
                 }
             }
         }
@@ -197,8 +206,10 @@ impl Build<'_> {
             };
             let all: BTreeSet<_> = each().flat_map(sizes).collect();
             let complete = each().all(|kernel| kernel.complete);
+            let opt_in = each().map(|kernel| kernel.opt_in).max().unwrap_or(0);
             for (file, index) in group {
                 let kernel = &mut self.kernels[file][index];
+                kernel.opt_in = opt_in;
                 kernel.complete = complete && sizes(kernel) == all;
             }
         }
@@ -221,6 +232,7 @@ fn by_symbol(code: &HostCode, all: Vec<KernelLaunches>) -> HashMap<String, Kerne
         if let Some(other) = kernels.get(&kernel.symbol) {
             let theirs = sizes(other);
             found.escapes |= other.escapes;
+            found.opt_in = found.opt_in.max(other.opt_in);
             found.complete &= other.complete && sizes(&found) == theirs;
             found
                 .launches

@@ -94,6 +94,29 @@ impl State {
         state
     }
 
+    /// At the landing pad of a call that is about to be made.
+    pub fn after_throw(&self, frame: i32) -> Self {
+        let mut state = Self {
+            stack: self.stack.clone(),
+            path: self.path.clone(),
+            registers: [UNKNOWN; REGISTERS],
+            ..Self::new()
+        };
+        for register in PRESERVED {
+            state.registers[register] = self.registers[register];
+        }
+        state.registers[RSP] = Value::Stack(frame);
+        for span in ARGUMENTS
+            .map(|register| self.registers[register].span())
+            .into_iter()
+            .chain([self.outgoing])
+        {
+            state.stack.expose(span);
+        }
+        state.stack.after_call();
+        state
+    }
+
     /// The configuration that no call can have popped yet.
     pub fn waiting(&self) -> Option<Configuration> {
         self.configurations

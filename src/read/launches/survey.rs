@@ -15,6 +15,7 @@ use super::state::{RAX, RDX, Size, State};
 use super::value::hash;
 use super::walk::Walker;
 use super::{Budget, HostCode, Kernel, Launch, Record, Target};
+use crate::gpu::names;
 
 /// The steps that one function may take, callees included.
 const FUNCTION_STEPS: usize = 1_000_000;
@@ -59,7 +60,6 @@ pub fn survey(functions: &Functions, budget: &mut Budget, code: &mut HostCode) {
         (functions.all.iter()).flat_map(|function| function.calls.iter().chain(&function.mentions));
     let named = called.chain(&functions.in_data);
     let used = Vec::from_iter(named.filter_map(|&address| functions.known(address)));
-    code.opts_in = used.iter().any(|known| known.may_opt_in());
     code.partial = used.contains(&Known::EditsLaunch);
     let walker = Walker::new(functions, budget);
     let mut survey = Survey {
@@ -156,7 +156,7 @@ impl Survey<'_> {
                 self.code.partial = true;
                 continue;
             };
-            let (address, symbol) = (functions.through_plt(address), text(symbol));
+            let (handle, address, symbol) = (address, functions.through_plt(address), text(symbol));
             if let Some(&other) = self.kernels.get(&address) {
                 if self.code.kernels[other].symbol != symbol {
                     // The linker folded two host functions, so a launch could be of either.
@@ -170,13 +170,25 @@ impl Survey<'_> {
             let export = functions
                 .at(address)
                 .and_then(|f| functions.all[f].exports.first());
-            let export = export.map(|&(name, linkage)| (hash(name), linkage));
+            let export = export.map(|&(name, linkage)| {
+                (
+                    hash(if functions.is_hip {
+                        symbol.as_bytes()
+                    } else {
+                        name
+                    }),
+                    linkage,
+                )
+            });
+            self.kernels.insert(handle, self.code.kernels.len());
             self.kernels.insert(address, self.code.kernels.len());
             self.code.kernels.push(Kernel {
                 symbol,
                 export,
                 escapes: functions.in_data.contains(&address),
                 is_queried: false,
+                is_cooperative: false,
+                opt_in: 0,
             });
         }
         self.walker.machine.kernels = self.kernels.keys().copied().collect();
@@ -261,7 +273,15 @@ impl Survey<'_> {
     fn report(&mut self, read: Vec<(usize, BTreeSet<Seen>)>) {
         let functions = self.walker.functions;
         for (address, &kernel) in &self.kernels {
-            self.code.kernels[kernel].is_queried = self.walker.findings.queried.contains(address);
+            self.code.kernels[kernel].is_queried |= self.walker.findings.queried.contains(address);
+            self.code.kernels[kernel].is_cooperative |=
+                self.walker.findings.cooperative.contains(address);
+        }
+        for (address, bytes) in &self.walker.findings.opt_ins {
+            if let Some(&kernel) = self.kernels.get(address) {
+                let most = &mut self.code.kernels[kernel].opt_in;
+                *most = (*most).max(*bytes);
+            }
         }
         let mut taken = functions.in_data.clone();
         taken.extend(functions.all.iter().flat_map(|function| &function.mentions));
@@ -300,6 +320,9 @@ impl Survey<'_> {
                         file: 0,
                     },
                     if_imported,
+                    is_in_template: own.is_some()
+                        && launch.size.threads.is_none()
+                        && names::stable(&text(functions.all[index].name)).contains('<'),
                 });
             }
         }

@@ -50,6 +50,8 @@ struct Visit {
     queue: BTreeSet<(usize, usize)>,
     returned: Vec<(State, bool)>,
     handlers_queued: bool,
+    /// The highest stack pointer at a call. A throw drops any arguments that were pushed below it.
+    frame: Option<i32>,
     /// The states after calls that are thought never to return, with the call's node.
     cut_off: Vec<(usize, State)>,
 }
@@ -85,6 +87,7 @@ impl<'a> Walker<'a> {
             queue: BTreeSet::new(),
             returned: Vec::new(),
             handlers_queued: false,
+            frame: None,
             cut_off: Vec::new(),
         };
         self.chain.push((function, context));
@@ -238,6 +241,12 @@ impl<'a> Walker<'a> {
                         for register in PRESERVED {
                             self.machine.lose(state.registers[register]);
                         }
+                    }
+                    visit.frame = visit
+                        .frame
+                        .max(state.registers[RSP].span().map(|top| top.low));
+                    if let Some(pad) = node.pad {
+                        self.arrive(visit, Some(index), pad, state.after_throw(visit.frame?))?;
                     }
                     let callee = node.target.map(Value::number);
                     let callee =

@@ -37,6 +37,39 @@ fn kernels(run: &Run) -> Vec<Value> {
 
 #[test]
 #[ignore = "needs clang-19 and lld-19"]
+fn launches_are_read_from_the_host_code() {
+    let host = "extern \"C\" int __hipPushCallConfiguration(dim3, dim3, unsigned long = 0, void* = 0);
+        void run(float* p, unsigned n) { series<<<dim3{1, 1, 1}, dim3{64, 2, 1}>>>(p, p, 1); caller<<<dim3{1, 1, 1}, dim3{n, 1, 1}>>>(p, p, 1); }
+        void api(void** all) { hipLaunchKernel((void*)reverse, {1, 1, 1}, {256, 1, 1}, all, 512, 0); }";
+    let project = sources();
+    project.write("series.hip", project.read("series.hip") + host);
+    for flags in ["-O0", "-O3", "-O3 -fPIC", "-O3 -fno-pic"] {
+        let run = project
+            .run(&format!(
+                "show --format json -- {HIP} {flags} --offload-arch=gfx90a -c series.hip"
+            ))
+            .exits(0);
+        let shown = |row: Value| {
+            json!([
+                row["name"],
+                row["launches"][0]["threads"],
+                row["launches_complete"]
+            ])
+        };
+        assert_eq!(
+            Vec::from_iter(kernels(&run).into_iter().map(shown)),
+            [
+                json!(["caller", null, false]),
+                json!(["reverse", 256, true]),
+                json!(["series", 128, true])
+            ],
+            "{flags}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs clang-19 and lld-19"]
 fn a_lost_step_a_spill_and_a_callees_spill_fail() {
     for target in TARGETS {
         let (project, build) = gated("series.hip", target);
@@ -69,10 +102,10 @@ fn a_lost_step_a_spill_and_a_callees_spill_fail() {
 
 #[test]
 #[ignore = "needs clang-19 and lld-19"]
-fn lds_costs_occupancy_at_the_policys_block_size() {
+fn lds_costs_occupancy_at_a_likely_block_size_or_the_policys() {
     let (project, build) = gated("series.hip", "gfx90a");
     let larger = format!("{build} -DTILE=4096");
-    check(&project, &larger, 0).gives(&["warning shared-memory reverse"]);
+    check(&project, &larger, 1).says("if they have 256 threads");
     project.write(
         ".regguard/policy.yml",
         "kernels:\n  - {match: reverse, block_size: 256}\n",

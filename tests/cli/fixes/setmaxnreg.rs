@@ -42,21 +42,27 @@ fn offered(run: &Run) -> Vec<String> {
 }
 
 #[test]
-fn its_lost_occupancy_gets_no_limit_from_a_build_a_binary_or_a_measurement() {
+fn its_lost_occupancy_gets_only_a_limit_that_a_trial_shows_to_be_safe() {
     for (before, after) in [
         ("__launch_bounds__(256, 2)", "__launch_bounds__(256, 1)"),
         ("__maxnreg__(128)", "__maxnreg__(168)"),
     ] {
         let project = regressed(&shifting(before), &shifting(after));
-        let built = regguard(&project, "check --format json --fix", BUILD);
+        let built = regguard(&project, "check --format json", BUILD).exits(1);
+        // Without a bound, the block may have any number of warpgroups.
+        assert_eq!(
+            offered(&built).len(),
+            usize::from(before.contains("bounds")),
+            "{built}"
+        );
         project.write(
             "saved.json",
             &project.run("show --format json k.cubin").exits(0).stdout,
         );
         let [binary, saved] = ["k.cubin", "saved.json"]
             .map(|input| project.run(&format!("check --format json {input}")));
-        for run in [built, binary, saved] {
-            let run = run.exits(1).says("it uses setmaxnreg");
+        for run in [binary, saved] {
+            let run = run.exits(1).says("uses setmaxnreg");
             assert!(kinds(&run).is_empty() && compiles(&run).is_empty(), "{run}");
         }
         assert!(project.read("k.cu").contains(after));

@@ -74,8 +74,8 @@ fn levels_that_the_policy_sets() {
 #[test]
 fn launch_bounds() {
     let cells = [
-        "{registers: 40, launch_bound: 1024}",
-        "{registers: 64, launch_bound: 1024}",
+        "{registers: 40, launch_bound: 640}",
+        "{registers: 48, launch_bound: 640}",
     ];
     pin_one("bound-excuses", "", cells, 0);
     pin_one("bound-as-notice", "rules: {registers: notice}\n", cells, 0);

@@ -1,6 +1,7 @@
 //! The blocks at which a kernel is judged: one case for each launch, and one for any that may be unknown.
 //!
 //! The old figures are evaluated at the new block size, so changing only the block size is no regression.
+//! A launch that the policy overrides is judged only for whether it starts.
 
 #[cfg(test)]
 mod tests;
@@ -11,7 +12,7 @@ use super::Change;
 use super::launch::is_refused;
 use crate::config::policy::Settings;
 use crate::gpu::{self, Load, Target};
-use crate::model::{Extent, Figures, Launch, Launches, Standing};
+use crate::model::{AnySize, Extent, Figures, Launch, Launches, Split, Standing};
 
 /// What the two sides of a comparison know of a kernel's launches.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +21,8 @@ pub struct Launched {
     pub seen: Option<Arc<Launches>>,
     /// Files that the run did not cover may launch it too.
     pub is_part: bool,
+    /// What the run's machine code shows.
+    pub split: Option<Arc<Split>>,
 }
 
 impl Launched {
@@ -30,6 +33,7 @@ impl Launched {
             stored: Some(launches.clone()),
             seen: Some(launches),
             is_part: false,
+            split: self.split.clone(),
         }
     }
 
@@ -41,7 +45,11 @@ impl Launched {
     /// then the list counts as incomplete, so the kernel is also judged at an unknown block size.
     fn in_force(&self) -> Launches {
         let Some(seen) = self.seen.as_deref() else {
-            return Launches::new(self.stored().to_vec(), Extent::Some);
+            let stored = self
+                .stored
+                .as_deref()
+                .map(|stored| stored.with(stored.known().to_vec(), Extent::Some));
+            return stored.unwrap_or_else(|| Launches::new(Vec::new(), Extent::Some));
         };
         if !self.is_part && seen.extent != Extent::Part {
             return seen.clone();
@@ -58,7 +66,12 @@ impl Launched {
         if known.len() < self.stored().len() {
             known.extend(unseen.into_iter().cloned());
         }
-        Launches::new(known, if are_all { Extent::All } else { Extent::Some })
+        let mut launches = seen.with(known, if are_all { Extent::All } else { Extent::Some });
+        launches
+            .any_size
+            .iter_mut()
+            .for_each(|one| one.lacks_opt_in = false);
+        launches
     }
 
     /// The stored launch that this one is, or was most likely edited from. `None` for an added one.
@@ -94,17 +107,20 @@ fn with_old_bytes(launch: &Launch, old: Option<&Launch>) -> Launch {
     }
 }
 
-/// Whether the block size changed, and the new figures do worse in the new block than the old figures would,
-/// but no worse than those did in the old block. Such a retuning is not a loss.
-fn is_retuned(
+/// Whether the new figures would cost occupancy in the old block, and the new block does not make up for that.
+fn loses_by_old_block(
     target: &dyn Target,
     in_old_block: Standing,
     before: Standing,
     after: Standing,
 ) -> bool {
     let occupancy = |standing| target.occupancy(&Load::from(&standing));
-    in_old_block.block_size != after.block_size
-        && (occupancy(in_old_block)..occupancy(before)).contains(&occupancy(after))
+    let had = occupancy(in_old_block);
+    occupancy(Standing {
+        figures: after.figures,
+        ..in_old_block
+    }) < had
+        && (occupancy(before).max(1)..had).contains(&occupancy(after))
 }
 
 impl<'a> Change<'a> {
@@ -118,32 +134,48 @@ impl<'a> Change<'a> {
     ) -> Vec<Self> {
         let target = arch.and_then(gpu::find);
         let in_force = launched.in_force();
-        let were_all = launched
+        let old_any_size = launched
             .stored
             .as_deref()
-            .is_some_and(Launches::is_complete);
-        let old = |launch: Option<&Launch>| Some(settings.standing(before?, launch, target));
-        let case = |launch: Option<&Launch>| {
+            .and_then(|stored| stored.any_size);
+        let case = |launch: Option<&Launch>, stated: &Settings| {
+            let old = |launch: Option<&Launch>| Some(stated.standing(before?, launch, target));
             let forerunner = launch.and_then(|launch| launched.forerunner(launch, &in_force));
-            let after = settings.standing(after, launch, target);
-            let before = old(launch
+            let mut after = stated.standing(after, launch, target);
+            let mut before = old(launch
                 .map(|launch| with_old_bytes(launch, forerunner))
                 .as_ref());
             let is_added = launch.is_some() && launched.stored.is_some() && forerunner.is_none();
-            let precedent = match forerunner {
+            let mut precedent = match forerunner {
                 Some(_) => old(forerunner),
-                None if is_added => settings.block_size.and_then(|_| old(None)),
+                None if is_added => stated.block_size.and_then(|_| old(None)),
                 None => before,
             };
-            let is_retuned = |&in_old_block: &Standing| {
-                let sides = target
+            if let Some(now) = in_force
+                .any_size
+                .filter(|_| launch.is_none() && stated.dynamic_shared == 0)
+            {
+                let with = |side: Standing, one: AnySize| Standing {
+                    dynamic_shared: one.dynamic_shared,
+                    lacks_opt_in: one.lacks_opt_in,
+                    ..side
+                };
+                after = with(after, now);
+                before = before.map(|side| with(side, old_any_size.unwrap_or(now)));
+                precedent = precedent.map(|side| with(side, old_any_size.unwrap_or_default()));
+            }
+            let old_block =
+                precedent.filter(|old| forerunner.is_some() && old.block_size != after.block_size);
+            let loses = |&old: &Standing| {
+                target
                     .zip(before)
-                    .filter(|_| were_all && forerunner.is_some());
-                sides
-                    .is_some_and(|(target, before)| is_retuned(target, in_old_block, before, after))
+                    .is_some_and(|(target, before)| loses_by_old_block(target, old, before, after))
             };
             Self {
-                before: precedent.filter(is_retuned).or(before),
+                before: old_block.filter(loses).or(before),
+                old_block,
+                is_cooperative: in_force.is_cooperative,
+                split: launched.split.clone(),
                 after,
                 launch: launch.cloned(),
                 precedent,
@@ -158,16 +190,32 @@ impl<'a> Change<'a> {
                 has_busy_stack: false,
             }
         };
-        let mut cases = Vec::from_iter(in_force.known().iter().map(Some).map(case));
-        cases.extend((!in_force.is_complete()).then(|| case(None)));
-        if cases.len() == 1 {
-            return cases;
-        }
+        let mut cases = Vec::from_iter(
+            in_force
+                .known()
+                .iter()
+                .map(|launch| case(Some(launch), settings)),
+        );
+        cases.extend((!in_force.is_complete()).then(|| case(None, settings)));
         if cases.iter().any(|case| !is_refused(case, &case.after)) {
             for case in &mut cases {
                 case.is_idle = is_refused(case, &case.after)
                     && case.before.is_some_and(|before| is_refused(case, &before));
             }
+        }
+        let bare = settings.without_block();
+        let seen = in_force
+            .known()
+            .iter()
+            .map(Some)
+            .chain(in_force.any_size.map(|_| None))
+            .filter(|_| bare != *settings);
+        cases.extend(seen.map(|launch| Self {
+            is_idle: true,
+            ..case(launch, &bare)
+        }));
+        if cases.len() == 1 {
+            return cases;
         }
         cases.sort_by_cached_key(|case| {
             let kept = case

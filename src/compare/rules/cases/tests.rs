@@ -2,7 +2,7 @@ use super::super::{Weight, on_figures};
 use super::*;
 use crate::model::BlockOrigin;
 
-/// `40: 128 256+4096 1024? ...` is a kernel of 40 registers with three launches. `?` marks one of several
+/// `40: 128 256+4096 1024? ...` is a kernel of 40 registers with three launches. `?` marks one that may be for another architecture
 /// and `!` one with no opt-in. `...` says that there may be others, and `part` that part of the build was
 /// read. With no colon, launches were not looked for. `40/256` has a launch bound.
 fn side(text: &str) -> (Figures, Option<Arc<Launches>>) {
@@ -19,7 +19,7 @@ fn side(text: &str) -> (Figures, Option<Arc<Launches>>) {
         let mut numbers = word.trim_end_matches(['?', '!']).split('+').map(str::parse);
         let threads = numbers.next()?.ok()?;
         Some(Launch {
-            one_of_several: word.ends_with('?'),
+            for_other_arch: word.ends_with('?'),
             lacks_opt_in: word.ends_with('!'),
             ..Launch::new(
                 threads,
@@ -50,6 +50,7 @@ fn judged(before: &str, after: &str, settings: &Settings, is_part: bool) -> Stri
         stored: stored.flatten(),
         seen,
         is_part,
+        split: None,
     };
     let fired = on_figures(&Change::cases(
         before,
@@ -61,6 +62,7 @@ fn judged(before: &str, after: &str, settings: &Settings, is_part: bool) -> Stri
     let shown = fired.iter().filter(|fired| fired.covered_by.is_empty());
     let words = shown.map(|fired| match fired.hit.weight {
         Weight::Inherited | Weight::Uncertain => format!("{}?", fired.rule),
+        Weight::Harmless => "resized".to_owned(),
         _ => fired.rule.to_string(),
     });
     Vec::from_iter(words).join(" ")
@@ -81,7 +83,7 @@ fn only_this_runs_whole_list_of_launches_excuses_a_lost_step() {
         ("40", "48: 1024 ...", "occupancy"),
         ("40", "48: 128 1024", "occupancy"),
         ("40: 1024", "48", "occupancy"),
-        ("40: 128", "48: 1024", "registers"),
+        ("40: 128", "48: 1024", "occupancy"),
         // Part of a build is enough where the baseline shows that nothing else launches the kernel.
         ("40: 1024", "48: 1024 part", "registers"),
         ("40", "48: 1024 part", "occupancy"),
@@ -94,7 +96,8 @@ fn only_this_runs_whole_list_of_launches_excuses_a_lost_step() {
 #[test]
 fn a_new_block_size_is_judged_only_for_whether_it_launches() {
     gives(&[
-        ("40: 256", "40: 1024", ""),
+        ("40: 256", "40: 1024", "resized"),
+        ("36: 256", "40: 1024", "resized registers"),
         ("196: 256", "196: 1024", "launch"),
         ("196: 256", "196: 256 1024", "launch"),
         ("196: ...", "196: 1024", "launch"),
@@ -104,10 +107,11 @@ fn a_new_block_size_is_judged_only_for_whether_it_launches() {
 }
 
 #[test]
-fn a_kernel_that_moves_to_another_block_may_do_as_well_as_in_its_old_one() {
+fn a_rise_is_judged_in_the_new_block_and_in_the_old() {
     gives(&[
-        // 32 warps before and 36 after, though 40 registers would give 48 in the new block.
-        ("40: 1024", "56: 128", "registers"),
+        ("40: 1024", "56: 128", "occupancy"),
+        ("40: 128", "64: 1024", "occupancy"),
+        ("40/1024", "64/1024", "occupancy"),
         ("40: 1024", "72: 128", "occupancy"),
         ("40: 1024", "56: 128 1024", "occupancy"),
         ("40: 1024 ...", "56: 128", "occupancy"),
@@ -164,7 +168,7 @@ fn dynamic_shared_memory_counts() {
         ("32: 256 256+40000", "32: 256+30000 256+40000", "occupancy"),
         // With a new block size, only what is out of proportion counts.
         ("32: 256+1024", "32: 128+40000", "occupancy"),
-        ("32: 64+8192", "32: 256+32768", ""),
+        ("32: 64+8192", "32: 256+32768", "resized"),
     ]);
 }
 

@@ -161,7 +161,12 @@ impl<'a> Outcome<'a> {
             member.wishes.contains(&tried.value)
                 && (measured_in(tried).is_some() || !tried.is_free())
         };
-        let rank = |tried: &&Tried| (!serves(tried), serves(tried).then_some(tried.cost.0));
+        let rank = |tried: &&Tried| {
+            (
+                !serves(tried),
+                (serves(tried) || case.finding.evidence.is_cooperative).then_some(tried.cost.0),
+            )
+        };
         let Some(tried) = slot.tried.iter().filter(is_telling).min_by_key(rank) else {
             let why = match &search.end {
                 Some(End::Stopped(why)) => why,
@@ -322,6 +327,9 @@ fn settle(
     let way_out = match (finding.rule, can_accept) {
         (Rule::Launch, _) => None,
         (Rule::Budget, _) => Some("If the cost is intended, raise the policy's limit."),
+        _ if finding.evidence.is_cooperative => {
+            Some("Accept it only if its grid still fits on the GPU at once.")
+        }
         (_, false) => (finding.waiver.as_ref()).map(|_| "If the cost is intended, waive it."),
         (_, true) => Some("If the cost is intended, accept it with `regguard update`."),
     };

@@ -11,7 +11,7 @@ use super::*;
 /// Reads a file within a small budget, so that a loop which the budget does not count never ends.
 fn survives(bytes: &[u8]) {
     if let Some(code) = decode(bytes, &mut Budget(200_000)) {
-        let build = resolve(std::slice::from_ref(&code));
+        let build = resolve(std::slice::from_ref(&code), false);
         for kernel in &code.kernels {
             let found = build.of(0, &kernel.symbol).unwrap();
             assert!(

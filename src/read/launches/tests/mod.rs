@@ -25,7 +25,10 @@ const UNTIED: &[u8] = fixture!("untied.o");
 const PLAIN: &[u8] = fixture!("plain.o");
 
 fn build(files: &[&[u8]]) -> Resolved {
-    resolve(&Vec::from_iter(files.iter().map(|bytes| read(bytes))))
+    resolve(
+        &Vec::from_iter(files.iter().map(|bytes| read(bytes))),
+        false,
+    )
 }
 
 /// A kernel's known block sizes, and whether they are all.
@@ -47,7 +50,7 @@ fn replaced(bytes: &[u8], old: &str, new: &str) -> Vec<u8> {
 
 #[test]
 fn constant_sizes_are_complete_however_they_reach_the_launch() {
-    let expected: [(&str, &[u32]); 13] = [
+    let expected: [(&str, &[u32]); 12] = [
         ("literal", &[128]),
         ("three_dimensions", &[256]),
         ("ternary", &[128, 256]),
@@ -55,7 +58,6 @@ fn constant_sizes_are_complete_however_they_reach_the_launch() {
         ("cases", &[32, 64, 96]),
         ("by_helper", &[96, 192]),
         ("by_pointer", &[160]),
-        ("by_template", &[48]),
         ("by_api", &[320]),
         ("by_config", &[384]),
         ("outer", &[352]),
@@ -156,7 +158,10 @@ fn namesakes_in_one_file_keep_only_the_sizes_that_they_share() {
     {
         kernel.symbol = "doubling".into();
     }
-    assert_eq!(sizes(&resolve(&[code]), 0, "doubling"), (vec![128], false));
+    assert_eq!(
+        sizes(&resolve(&[code], false), 0, "doubling"),
+        (vec![128], false)
+    );
 }
 
 #[test]
@@ -167,17 +172,35 @@ fn a_launch_of_an_unknown_kernel_may_be_of_any_that_escapes() {
 }
 
 #[test]
-fn a_template_that_another_file_calls_may_get_any_size() {
-    let build = build(&[OPTIMISED, PLAIN]);
+fn a_template_that_another_file_calls_or_that_a_library_has_may_get_any_size() {
+    let program = HostCode {
+        has_main: true,
+        ..read(OPTIMISED)
+    };
+    for has_archive in [false, true] {
+        assert_eq!(
+            sizes(
+                &resolve(std::slice::from_ref(&program), has_archive),
+                0,
+                "by_template"
+            ),
+            (vec![48], !has_archive)
+        );
+    }
+    assert_eq!(
+        sizes(&build(&[LINKED]), 0, "by_template"),
+        (vec![48], false)
+    );
+    let build = resolve(&[program, read(PLAIN)], false);
     assert_eq!(sizes(&build, 0, "by_template"), (vec![48], false));
     assert_eq!(sizes(&build, 0, "by_helper"), (vec![96, 192], true));
 }
 
 #[test]
-fn the_shared_limit_can_be_raised_by_an_attribute_of_the_kernel_or_of_the_launch() {
-    assert!(!build(&[OTHER, PLAIN]).may_opt_in());
-    assert!(build(&[OTHER, UNTIED]).may_opt_in());
-    assert!(build(&[OPTIMISED]).may_opt_in());
+fn only_a_kernel_whose_address_escapes_may_get_another_files_opt_in() {
+    let build = build(&[OPTIMISED, UNTIED]);
+    let most = |kernel| build.of(0, kernel).unwrap().opt_in;
+    assert_eq!([most("literal"), most("stored")], [0, u32::MAX]);
 }
 
 #[test]
@@ -196,7 +219,10 @@ fn a_file_that_cannot_be_read_leaves_launches_known_and_nothing_complete() {
             sizes(&build(&[OPTIMISED, file]), 0, "literal"),
             (vec![128], false)
         );
-        assert!(build(&[file]).may_opt_in());
+        assert_eq!(
+            build(&[OPTIMISED, file]).of(0, "literal").unwrap().opt_in,
+            u32::MAX
+        );
     }
 }
 
@@ -221,7 +247,7 @@ fn running_out_of_steps_never_adds_a_size_or_completes_a_wrong_set() {
         let Some(code) = decode(UNOPTIMISED, &mut Budget(steps)) else {
             continue;
         };
-        let cut = resolve(std::slice::from_ref(&code));
+        let cut = resolve(std::slice::from_ref(&code), false);
         for kernel in &code.kernels {
             let (found, right) = (
                 sizes(&cut, 0, &kernel.symbol),
