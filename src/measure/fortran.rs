@@ -1,12 +1,12 @@
 //! Gives CUDA Fortran's kernels the block sizes that the source states, where host code shows none.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use crate::gpu::file_type::FileType;
 use crate::gpu::names;
 use crate::model::{BlockOrigin, Extent, Function, Launch, Launches};
-use crate::read::fortran::{Stated, sizes};
+use crate::read::fortran::Stated;
 use crate::util::files;
 
 /// The lists that it gives are never complete, so they excuse nothing.
@@ -23,14 +23,16 @@ pub fn add_launches(root: &Path, kernels: &mut [Function]) {
     if !kernels.iter().any(is_wanted) {
         return;
     }
-    let read = |path: PathBuf| {
-        let kind = FileType::of(&path).filter(|kind| kind.is_fortran())?;
-        Some(Stated::of(
-            &String::from_utf8_lossy(&std::fs::read(&path).ok()?),
-            kind == FileType::FixedFortran,
-        ))
-    };
-    let sizes = sizes(&Vec::from_iter(files::unignored(root).filter_map(read)));
+    let mut stated = Stated::default();
+    for path in files::unignored(root) {
+        if let Some(kind) = FileType::of(&path).filter(|kind| kind.is_fortran()) {
+            stated.add(
+                &String::from_utf8_lossy(&std::fs::read(&path).unwrap_or_default()),
+                kind == FileType::FixedFortran,
+            );
+        }
+    }
+    let sizes = stated.sizes();
     for row in kernels.iter_mut().filter(|row| is_wanted(row)) {
         let routine = names::origin(&row.name, None).routine;
         if let Some(threads) = sizes.get(&routine.trim_end_matches('_').to_ascii_lowercase()) {

@@ -1,110 +1,211 @@
 //! Fortran's statements, and the block sizes that CUDA Fortran's launches state.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 use regex::regex;
 
+use crate::util::words::identifiers;
+
 /// A constant may be defined by others, this deep.
 const MOST_DEPTH: usize = 8;
 
-/// What one file says.
+/// A module, a program or a routine.
 #[derive(Default)]
-pub struct Stated {
-    /// A kernel, and the text of its block.
-    launches: Vec<(String, String)>,
+struct Scope {
+    /// The one that contains it.
+    host: Option<usize>,
     /// Every value that a name is given. `None` is for a variable.
     values: HashMap<String, Vec<Option<String>>>,
-    /// Each kernel's name, and the names that its symbol may have.
-    kernels: Vec<(String, Vec<String>)>,
+    /// The modules that it uses, each with what follows its name.
+    uses: Vec<(String, String)>,
 }
 
-/// By each name that a kernel's symbol may have. Namesakes get none.
-pub fn sizes(files: &[Stated]) -> HashMap<String, Vec<u32>> {
-    let kernels = files
-        .iter()
-        .flat_map(|file| &file.kernels)
-        .map(|(name, keys)| (name, keys))
-        .into_group_map();
-    let mut sizes = HashMap::<_, Vec<_>>::new();
-    for file in files {
-        for (kernel, block) in &file.launches {
-            if let Some(keys) = kernels
+/// What a project's files say.
+#[derive(Default)]
+pub struct Stated {
+    scopes: Vec<Scope>,
+    modules: HashMap<String, Vec<usize>>,
+    /// A scope, a kernel, and the text of its block.
+    launches: Vec<(usize, String, String)>,
+    /// By each kernel's name, the names that its symbol may have.
+    kernels: HashMap<String, HashSet<Vec<String>>>,
+}
+
+impl Stated {
+    pub fn add(&mut self, text: &str, fixed_form: bool) {
+        let text = regex!(r"(?ms)^#\s*if\s+0\b.*?^#\s*e(?:lse|lif|ndif)").replace_all(text, "#");
+        let macros = regex!(r"(?m)^#\s*define\s+(\w+)")
+            .captures_iter(&text)
+            .map(|found| found[1].to_lowercase());
+        let (macros, mut module) = (Vec::from_iter(macros), String::new());
+        // A main program needs no head.
+        let mut at = self.open(None, "");
+        for (_, spaced) in statements(&text, fixed_form) {
+            let statement = spaced.replace([' ', '\t'], "");
+            if regex!(r"^end(?:$|subroutine|function|program|procedure|(?:sub)?module)")
+                .is_match(&statement)
+                && !statement.contains('=')
+            {
+                at = self.scopes[at].host.unwrap_or(at);
+            } else if let Some(found) =
+                regex!(r"^\s*(?:(module)|program|submodule\s*\(.*\))\s+(\w+)\s*$").captures(&spaced)
+            {
+                at = self.open(Some(at), "");
+                module = found[2].to_owned();
+                self.modules
+                    .entry(module.clone())
+                    .or_default()
+                    .extend(found.get(1).map(|_| at));
+            } else if let Some(head) =
+                regex!(r"^([\w\s*(),=]*?)\b(?:subroutine|function)\s+(\w+)\s*(\(.*|$)")
+                    .captures(&spaced)
+            {
+                at = self.open(Some(at), &head[3]);
+                if regex!(r"\b(?:grid_)?global\b").is_match(&head[1]) {
+                    // NVHPC joins a module and its routine with `_`.
+                    let bound = regex!(r"name=(\w+)")
+                        .captures(&statement)
+                        .map(|name| name[1].to_lowercase());
+                    let keys = [head[2].to_owned(), format!("{module}_{}", &head[2])]
+                        .into_iter()
+                        .chain(bound);
+                    self.kernels
+                        .entry(head[2].to_owned())
+                        .or_default()
+                        .insert(keys.collect());
+                }
+            } else if let Some(call) = regex!(r"call(\w+)<<<(.*)>>>").captures(&statement) {
+                let block = split(&call[2], ',').get(1).map(|block| block.to_string());
+                let block = block.filter(|block| {
+                    identifiers(block).all(|word| macros.iter().all(|name| name != word))
+                });
+                self.launches
+                    .extend(block.map(|block| (at, call[1].to_owned(), block)));
+            } else {
+                self.scopes[at].declare(&statement);
+            }
+        }
+    }
+
+    fn open(&mut self, host: Option<usize>, arguments: &str) -> usize {
+        let values = identifiers(arguments)
+            .map(|name| (name.to_owned(), vec![None]))
+            .collect();
+        self.scopes.push(Scope {
+            host,
+            values,
+            uses: Vec::new(),
+        });
+        self.scopes.len() - 1
+    }
+
+    /// By each name that a kernel's symbol may have. Namesakes get none.
+    pub fn sizes(&self) -> HashMap<String, Vec<u32>> {
+        let mut sizes = HashMap::<_, Vec<_>>::new();
+        for (scope, kernel, block) in &self.launches {
+            if let Some(keys) = self
+                .kernels
                 .get(kernel)
-                .and_then(|all| all.iter().all_equal_value().ok())
-                && let Some(threads @ 1..) = file.evaluate(block, files, MOST_DEPTH)
+                .and_then(|all| all.iter().exactly_one().ok())
+                && let Some(threads @ 1..) = self.evaluate(block, *scope, MOST_DEPTH)
             {
                 keys.iter()
                     .for_each(|key| sizes.entry(key.clone()).or_default().push(threads));
             }
         }
-    }
-    sizes
-}
-
-impl Stated {
-    pub fn of(text: &str, fixed_form: bool) -> Self {
-        let (mut stated, mut module) = (Self::default(), String::new());
-        for (_, statement) in statements(text, fixed_form) {
-            if let Some(found) = regex!(r"^\s*module\s+(\w+)\s*$").captures(&statement) {
-                module = found[1].to_owned();
-            }
-            let statement = statement.replace([' ', '\t'], "");
-            if let Some(call) = regex!(r"call(\w+)<<<(.*)>>>").captures(&statement) {
-                stated.launches.extend(split(&call[2], ',').get(1).map(|block| (call[1].to_owned(), block.to_string())));
-            } else if let Some(found) = regex!(r"attributes\([\w,]*global\b.*?subroutine(\w+)(?:.*name=(\w+))?").captures(&statement) {
-                // NVHPC joins a module and its routine with `_`.
-                let keys = [found[1].to_owned(), format!("{module}_{}", &found[1])].into_iter().chain(found.get(2).map(|name| name.as_str().to_lowercase()));
-                stated.kernels.push((found[1].to_owned(), keys.collect()));
-            } else if let Some(found) = regex!(r"^(?:parameter\((.*)\)|((?:integer|type\(dim3\)).*)::(.*)|integer(?:\*\d|\(.*?\))?([a-z][^=]*))$").captures(&statement) {
-                let is_constant = found.get(1).is_some() || found.get(2).is_some_and(|kind| kind.as_str().contains("parameter"));
-                for item in split(found.get(1).or(found.get(3)).or(found.get(4)).map_or("", |list| list.as_str()), ',') {
-                    let (name, value) = item.split_once('=').unwrap_or((item, ""));
-                    let values = stated.values.entry(name.to_owned()).or_default();
-                    // A `parameter` statement follows its name's declaration.
-                    values.pop_if(|last| last.is_none() && found.get(1).is_some());
-                    values.push(is_constant.then(|| value.to_owned()));
-                }
-            }
-        }
-        stated
+        sizes
     }
 
-    /// The threads of a product of literals, parameters and `dim3`s. A name must have one value: in this file, or else in all.
-    fn evaluate(&self, text: &str, files: &[Self], depth: usize) -> Option<u32> {
+    /// The threads of a product of literals, parameters and `dim3`s.
+    fn evaluate(&self, text: &str, scope: usize, depth: usize) -> Option<u32> {
         let depth = depth.checked_sub(1)?;
         let factors = match text
             .strip_prefix("dim3(")
             .or(text.strip_prefix('('))
             .and_then(|rest| rest.strip_suffix(')'))
         {
-            Some(inner) if split(text, '*').len() == 1 => split(inner, ','),
-            _ if text.contains('*') => split(text, '*'),
+            _ if split(text, '*').len() > 1 => split(text, '*'),
+            Some(inner) => split(inner, ','),
             _ if text.starts_with(|c: char| c.is_ascii_digit()) => {
                 return regex!(r"^(\d+)(?:_\w+)?$").captures(text)?[1].parse().ok();
             }
             _ => {
-                let owners = if self.values.contains_key(text) {
-                    std::slice::from_ref(self)
-                } else {
-                    files
-                };
-                let values = owners.iter().flat_map(|file| {
-                    file.values
-                        .get(text)
-                        .into_iter()
-                        .flatten()
-                        .map(move |value| (file, value))
-                });
+                let (owner, name) = self.find(text, scope, MOST_DEPTH)?;
+                let values = self.scopes[owner].values.get(&name)?.iter();
                 return values
-                    .map(|(file, value)| file.evaluate(value.as_ref()?, files, depth))
+                    .map(|value| self.evaluate(value.as_ref()?, owner, depth))
                     .all_equal_value()
                     .ok()?;
             }
         };
         factors.into_iter().try_fold(1_u32, |product, factor| {
-            product.checked_mul(self.evaluate(factor, files, depth)?)
+            product.checked_mul(self.evaluate(factor, scope, depth)?)
         })
+    }
+
+    /// The scope that declares a name, and the name that it has there.
+    fn find(&self, name: &str, at: usize, depth: usize) -> Option<(usize, String)> {
+        let (scope, depth) = (&self.scopes[at], depth.checked_sub(1)?);
+        if scope.values.contains_key(name) {
+            return Some((at, name.to_owned()));
+        }
+        for (module, list) in &scope.uses {
+            let items = list
+                .trim_start_matches("only:")
+                .split(',')
+                .map(|item| item.split_once("=>").unwrap_or((item, item)));
+            let listed = items
+                .clone()
+                .find(|(own, _)| *own == name)
+                .map(|(_, theirs)| theirs);
+            let is_open =
+                !list.starts_with("only:") && items.clone().all(|(_, theirs)| theirs != name);
+            let find = |name| {
+                self.find(
+                    name,
+                    *self.modules.get(module)?.iter().exactly_one().ok()?,
+                    depth,
+                )
+            };
+            if let Some(theirs) = listed {
+                return find(theirs);
+            } else if let Some(found) = is_open.then(|| find(name)).flatten() {
+                return Some(found);
+            }
+        }
+        self.find(name, scope.host?, depth)
+    }
+}
+
+impl Scope {
+    fn declare(&mut self, statement: &str) {
+        if let Some(found) = regex!(r"^use(?:,\w+)?(?:::)?(\w+)(?:,(.*))?$").captures(statement) {
+            self.uses.push((
+                found[1].to_owned(),
+                found.get(2).map_or("", |list| list.as_str()).to_owned(),
+            ));
+        }
+        let list = regex!(
+            r"^(?:parameter\((.*)\)|(?:\w+:)?associate\((.*)\)|(.*)::(.*)|(?:integer(?:\*\d|\(.*?\))?|type\(dim3\))([a-z][^=]*))$"
+        );
+        let Some(found) = list.captures(statement) else {
+            return;
+        };
+        let kind = found.get(3).map_or("", |kind| kind.as_str());
+        if kind == "public" || kind == "private" {
+            return;
+        }
+        let items = [1, 2, 4, 5].into_iter().find_map(|group| found.get(group));
+        for item in split(items.map_or("", |items| items.as_str()), ',') {
+            let (name, value) = item.split_once('=').unwrap_or((item, ""));
+            let values = self.values.entry(name.to_owned()).or_default();
+            // A `parameter` statement follows its name's declaration.
+            values.pop_if(|last| last.is_none() && found.get(1).is_some());
+            values.push(
+                (found.get(1).is_some() || kind.contains("parameter")).then(|| value.to_owned()),
+            );
+        }
     }
 }
 
@@ -185,11 +286,27 @@ mod tests {
             ("2 * tile + 1", None),
             ("tile**2", None),
         ] {
-            let caller = format!(
-                "subroutine run\ninteger :: n = 64\ncall K<<<dim3(1, 2, 3), &\n {block}, 0>>>(a)\nend"
+            assert_eq!(
+                size(module, "use m\ninteger :: n = 64", block),
+                threads,
+                "{block}"
             );
-            let sizes = sizes(&[module, &caller].map(|text| Stated::of(text, false)));
-            assert_eq!(sizes.get("m_k").map(|all| all[0]), threads, "{block}");
         }
+        for (head, threads) in [
+            ("", None),
+            ("use m, only: wide => old", Some(96)),
+            ("use m, only: tile", None),
+            ("use m\ntype(dim3) grid, wide", None),
+            ("use m\nassociate(wide => 8)", None),
+        ] {
+            assert_eq!(size(module, head, "wide"), threads, "{head}");
+        }
+    }
+
+    fn size(module: &str, head: &str, block: &str) -> Option<u32> {
+        let mut stated = Stated::default();
+        stated.add(module, false);
+        stated.add(&format!("subroutine run\n{head}\n#if 0\ncall k<<<1, 1>>>(a)\n#endif\ncall K<<<dim3(1, 2, 3), &\n {block}, 0>>>(a)\nend"), false);
+        stated.sizes().get("m_k").map(|all| all[0])
     }
 }
