@@ -31,7 +31,8 @@ impl HostOutput {
                 .map(|word| dir.join(word)),
         );
         let path = dir.join(name);
-        ((is_object(&name) || !objects.is_empty()) && !file_type::is_probe(&path))
+        let is_compile = is_object(&name) || words[0].ends_with("as") && name != "/dev/null";
+        ((is_compile || !objects.is_empty()) && !file_type::is_probe(&path))
             .then_some(Self { path, objects })
     }
 }
@@ -53,7 +54,12 @@ impl Ledger<'_> {
         let file = self.folder.join(OUTPUTS_FILE);
         let mut all: BTreeSet<PathBuf> =
             serde_json::from_slice(&std::fs::read(&file).unwrap_or_default()).unwrap_or_default();
-        all.extend(written.iter().map(|one| one.path.clone()));
+        all.extend(
+            written
+                .iter()
+                .filter(|one| one.objects.is_empty())
+                .map(|one| one.path.clone()),
+        );
         all.retain(|path| path.is_file());
         if let Ok(bytes) = serde_json::to_vec(&all) {
             let _ = files::write_own(&file, &bytes, 0o600);

@@ -29,7 +29,7 @@ use crate::build::ledger::Ledger;
 use crate::build::plan::Plan;
 use crate::build::recall::{doubt_by_age, recall};
 use crate::build::{self, Build, Compile, Place};
-use crate::gpu::file_type;
+use crate::gpu::file_type::{self, FileType};
 use crate::model::{DEFAULT_VARIANT, Measurement, Scope, UnitCount};
 use crate::toolkit::{self, Toolkit};
 use crate::util::files;
@@ -192,9 +192,13 @@ pub fn finish(
             let earlier = ledger
                 .iter()
                 .flat_map(|ledger| ledger.host_outputs(&build.host_outputs));
-            parts
-                .binaries
-                .add_host_outputs(&build.host_outputs, plan.outputs().cloned().chain(earlier));
+            parts.binaries.add_host_outputs(
+                &build.host_outputs,
+                plan.outputs()
+                    .filter(|path| FileType::of(path) == Some(FileType::Object))
+                    .cloned()
+                    .chain(earlier),
+            );
         }
         if let Some(root) = root.filter(|_| !has_failed && !request.partial) {
             let unseen = parts.binaries.note_unseen(root, &earlier, &plan);

@@ -51,7 +51,7 @@ pub struct Launch {
     /// The host code picks between this and another size.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub one_of_several: bool,
-    /// The kernel has this size as its bound on another architecture, or is of a library that has a size for each.
+    /// The host code may keep it for another architecture.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub for_other_arch: bool,
     pub origin: BlockOrigin,

@@ -384,11 +384,12 @@ fn sizes_are_known_after_a_handler_and_from_the_device_but_not_where_others_set_
         }
         void by_device(float* p) { cudaDeviceProp all; cudaGetDeviceProperties(&all, 0); largest<<<1, all.maxThreadsPerBlock>>>(p, 1); }
         void by_attribute(float* p) { int n; cudaDeviceGetAttribute(&n, cudaDevAttrMaxThreadsPerBlock, 0); half<<<1, n / 2>>>(p, 1); }
+        void by_flag(float* p, bool large) { picked<<<1, large ? 1024 : 256>>>(p, 1); }
         void by_others(float* p) { weak<<<1, threads()>>>(p, 1); constant<<<1, wide.threads>>>(p, 1); run(p, 1024); }"#;
     with_host(
         &shop,
         &[
-            "first", "second", "largest", "half", "weak", "constant", "exported",
+            "first", "second", "largest", "half", "picked", "weak", "constant", "exported",
         ],
         8,
         host,
@@ -406,6 +407,7 @@ fn sizes_are_known_after_a_handler_and_from_the_device_but_not_where_others_set_
     ] {
         assert_eq!(found[name], ([threads].into(), true), "{name}");
     }
+    assert_eq!(found["picked"], ([256, 1024].into(), true));
     for name in ["weak", "constant", "exported"] {
         assert!(!found[name].1, "{name}");
     }
@@ -426,9 +428,9 @@ fn shared_bytes_and_their_opt_in_are_each_kernels_own_at_any_block_size() {
         )
     };
     with_host(&shop, &names, 8, &host(4096));
-    shop.run(&format!("update -- {NVCC} -O2 -c k.cu")).exits(0);
+    shop.run(&format!("update -- {NVCC} -c k.cu")).exits(0);
     with_host(&shop, &names, 8, &host(65536));
-    let run = shop.run(&format!("{CHECK} -- {NVCC} -O2 -c k.cu")).exits(1);
+    let run = shop.run(&format!("{CHECK} -- {NVCC} -c k.cu")).exits(1);
     run.gives(&[
         "error launch any",
         "error launch asks_less",
@@ -436,6 +438,16 @@ fn shared_bytes_and_their_opt_in_are_each_kernels_own_at_any_block_size() {
         "error occupancy grows",
     ])
     .says("if they have 256 threads");
+}
+
+#[test]
+fn shared_memory_for_a_larger_gpu_only_warns() {
+    let launch = |bytes: u32| {
+        format!(
+            "1024, [] {{ cudaDeviceProp all; cudaGetDeviceProperties(&all, 0); cudaFuncSetAttribute(k, cudaFuncAttributeMaxDynamicSharedMemorySize, all.sharedMemPerBlockOptin); return all.major >= 9 ? {bytes} : 65536; }}()"
+        )
+    };
+    changed((8, &launch(100_000)), (8, &launch(200_000)), OBJECT, 0).gives(&["warning launch k"]);
 }
 
 #[test]
@@ -453,7 +465,7 @@ fn host_code_outside_the_folder_or_a_loose_cubin_stops_an_excuse() {
     let launch = "struct dim3 { unsigned x, y, z; }; void k(float*, int);
         extern \"C\" int cudaLaunchKernel(const void*, dim3, dim3, void**, unsigned long, void*);
         void small(void** all) { cudaLaunchKernel((void*)k, {1, 1, 1}, {128, 1, 1}, all, 0, 0); }";
-    let object = outside.path().join("small.o").display().to_string();
+    let object = outside.path().join("small.os").display().to_string();
     shop.write("small.cpp", launch);
     for (rest, threads, are_all) in [
         (
@@ -545,6 +557,11 @@ fn warpgroups_that_ask_for_more_than_their_block_has_fail() {
         [
             kernel("fits", "384, 1", group, [24, 240]),
             kernel("split", "384, 1", group, [40, high]),
+            // Its last decrease only gives back what it took.
+            kernel("restores", "384, 1", group, [40, high]).replace(
+                "= 2;",
+                "= 2; asm volatile(\"setmaxnreg.dec.sync.aligned.u32 168;\");",
+            ),
             kernel("unread", "384, 1", "threadIdx.x < n", [40, high]),
             kernel(
                 "any_split",
@@ -564,6 +581,7 @@ fn warpgroups_that_ask_for_more_than_their_block_has_fail() {
     run.gives(
         &[
             "error launch any_split",
+            "error launch restores",
             "error launch split",
             "warning launch unread",
         ]

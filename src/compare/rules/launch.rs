@@ -47,11 +47,19 @@ fn pool(change: &Change) -> Option<Hit> {
             figures
                 .setmaxnreg_inc
                 .or(old.setmaxnreg_inc.filter(|_| is_unseen))?;
-            let has_risen = [Metric::SetmaxnregInc, Metric::SetmaxnregDec]
-                .into_iter()
-                .any(|metric| change.rise(metric).is_some());
-            let is_worse =
-                has_risen || change.fall(Metric::Registers).is_some() || change.old_block.is_some();
+            let has_risen = [
+                Metric::SetmaxnregInc,
+                Metric::SetmaxnregDec,
+                Metric::SetmaxnregTaken,
+            ]
+            .into_iter()
+            .any(|metric| change.rise(metric).is_some());
+            let frees_less = !is_unseen
+                && figures.setmaxnreg_freed.unwrap_or(0) < old.setmaxnreg_freed.unwrap_or(0);
+            let is_worse = has_risen
+                || frees_less
+                || change.fall(Metric::Registers).is_some()
+                || change.old_block.is_some();
             is_worse.then(|| Hit::new(moved, Effect::MayOverdraw).weighing(Weight::Uncertain))
         }
     }

@@ -213,7 +213,7 @@ pub struct Change<'a> {
     pub old_block: Option<Standing>,
     pub is_cooperative: bool,
     pub split: Option<Arc<Split>>,
-    /// Only whether it starts is judged: the policy overrides it, or it never started while another of the kernel's does.
+    /// Only whether it starts is judged: the policy overrides it, or it is not meant to start here, while another of the kernel's does.
     pub is_idle: bool,
     /// `None` where the architecture is not named or not known.
     pub target: Option<&'static dyn Target>,

@@ -107,6 +107,7 @@ struct Build {
     extent: Extent,
     is_part: bool,
     has_unread: bool,
+    asks_device: bool,
     has_untouched: bool,
 }
 
@@ -153,6 +154,7 @@ impl Build {
             },
             is_part,
             has_unread: around.has_unread,
+            asks_device: all().any(|piece| piece.code.asks_device),
             has_untouched: around.has_untouched,
             objects,
             linked,
@@ -186,7 +188,7 @@ impl Build {
                         && bytes.saturating_add(kernel.figures.shared.unwrap_or(0)) > most
                 };
                 let mut known = known(found, lacks_opt_in);
-                narrow_to_arch(&mut known, kernel, |threads| {
+                narrow_to_arch(&mut known, kernel, self.asks_device, |threads| {
                     bounds.contains(&(symbol, threads))
                 });
                 // The launch of a kernel with `__block_size__` says 1, whatever its block is.
@@ -261,7 +263,12 @@ fn shapes(kernel: &KernelLaunches) -> impl Iterator<Item = (Option<u32>, Option<
 
 /// One host code serves every architecture, and may have a launch for each. `is_a_bound` says whether
 /// the kernel has that bound on any of them.
-fn narrow_to_arch(known: &mut Vec<Launch>, kernel: &Function, is_a_bound: impl Fn(u32) -> bool) {
+fn narrow_to_arch(
+    known: &mut Vec<Launch>,
+    kernel: &Function,
+    asks_device: bool,
+    is_a_bound: impl Fn(u32) -> bool,
+) {
     if known
         .windows(2)
         .all(|pair| pair[0].shape() == pair[1].shape())
@@ -272,8 +279,16 @@ fn narrow_to_arch(known: &mut Vec<Launch>, kernel: &Function, is_a_bound: impl F
     // CUB has a launch for each of its tunings, and bounds a kernel by the one that it was compiled for.
     let is_library = symbol.is_some_and(|s| names::is_library(&names::stable(s), symbol));
     known.retain(|launch| !is_library || bound.is_none_or(|bound| launch.threads == bound));
+    // A program that asks what the GPU has may keep more shared memory for a larger one.
+    let most = kernel
+        .arch
+        .as_deref()
+        .and_then(gpu::find)
+        .map(|target| target.max_shared_per_block());
+    let has_fallback = asks_device && known.iter().any(|launch| launch.dynamic_shared <= most);
     for launch in known {
-        launch.for_other_arch =
-            is_library || Some(launch.threads) != bound && is_a_bound(launch.threads);
+        launch.for_other_arch = is_library
+            || has_fallback && launch.dynamic_shared > most
+            || Some(launch.threads) != bound && is_a_bound(launch.threads);
     }
 }

@@ -339,7 +339,6 @@ impl Binaries {
         self.has_unread_host_code = written
             .iter()
             .any(|one| one.objects.is_empty() && !one.path.is_file() && !taken.contains(&one.path));
-        let other = other.filter(|path| FileType::of(path) == Some(FileType::Object));
         for path in written.iter().map(|one| one.path.clone()).chain(other) {
             match path.metadata() {
                 Ok(_) if real(&path).starts_with(&self.dir) => {}

@@ -257,10 +257,21 @@ impl Cubin {
             },
             self.generation(),
         );
+        let [rises, falls] = [true, false].map(|increases| budgets.budgets(increases));
+        let start = registers.unwrap_or(0).min(1024).next_multiple_of(8);
         let figures = Figures {
             registers,
-            setmaxnreg_inc: budgets.budgets(true).max(),
-            setmaxnreg_dec: budgets.budgets(false).min(),
+            setmaxnreg_inc: rises.last().copied(),
+            setmaxnreg_dec: falls.first().copied(),
+            setmaxnreg_taken: rises
+                .last()
+                .map(|_| rises.iter().map(|count| count.saturating_sub(start)).sum()),
+            setmaxnreg_freed: falls.last().map(|_| {
+                falls
+                    .iter()
+                    .map(|&count| start.saturating_sub(count))
+                    .fold(0, u32::saturating_add)
+            }),
             shared: Some(own_shared.filter(|_| counts_reserved).unwrap_or(shared)),
             local: Some(size(".nv.local.")?).filter(|bytes| *bytes > 0),
             barriers: Some(barriers),
@@ -273,7 +284,7 @@ impl Cubin {
             setmaxnreg: (is_marked || gpu::has_setmaxnreg(&self.arch)).then_some(is_marked),
             split: figures
                 .setmaxnreg_inc
-                .and_then(|_| budgets.split(launch_bound.unwrap_or(u32::MAX)))
+                .and_then(|_| budgets.split(launch_bound.unwrap_or(u32::MAX), start))
                 .map(Arc::new),
             notes_known: false,
             debug: Some(file.section(".nv_debug_info_reg_sass", "").is_some()),

@@ -5,6 +5,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 use super::loops::{INSTRUCTION_BYTES, step};
 use crate::model::Split;
 
@@ -43,6 +45,10 @@ const WRITE_ONE: [u32; 17] = [
     0x109, S2UR,
 ];
 const S2UR: u32 = 0x1c3;
+/// Stores, atomics and copies.
+const WORK: [u32; 11] = [
+    0x185, 0x186, 0x188, 0x18a, 0x18e, 0x1a6, 0x1a8, 0x1ae, 0x1b4, 0x1b5, 0x1ba,
+];
 const THREAD_X: u32 = 0x21;
 /// The instructions that all warps together may run.
 const MOST_STEPS: usize = 1 << 23;
@@ -88,16 +94,15 @@ impl Code {
     }
 
     /// The counts of its increases, or of its decreases.
-    pub fn budgets(&self, increases: bool) -> impl Iterator<Item = u32> {
-        self.words
-            .iter()
-            .filter_map(|word| word.budget())
-            .filter(move |budget| budget.1 == increases)
+    pub fn budgets(&self, increases: bool) -> BTreeSet<u32> {
+        let all = self.words.iter().filter_map(|word| word.budget());
+        all.filter(|budget| budget.1 == increases)
             .map(|budget| budget.0)
+            .collect()
     }
 
-    /// For a block of up to this many threads. `None` where it may have more than one dimension.
-    pub fn split(&self, threads: u32) -> Option<Split> {
+    /// For a block of up to this many threads, which start with these registers. `None` where it may have more than one dimension.
+    pub fn split(&self, threads: u32, start: u32) -> Option<Split> {
         let is_flat = self.words.iter().all(|word| {
             word.opcode() != S2R || ![THREAD_X + 1, THREAD_X + 2].contains(&word.bits(72, 8))
         });
@@ -108,27 +113,47 @@ impl Code {
             .map(|thread| self.reached(thread, &mut steps))
             .collect::<Option<_>>()?;
         // One that no warp reaches may be in a function.
-        self.budgets(true)
-            .chain(self.budgets(false))
-            .all(|count| warps.iter().any(|own| own.contains(&count)))
-            .then_some(())?;
+        let reached = BTreeSet::from_iter(warps.iter().flatten().flatten().copied());
+        (reached == &self.budgets(true) | &self.budgets(false)).then_some(())?;
+        // A warp works with its highest count, unless it later gives up more than it took, so that another can rise.
+        let held = |counts: &Vec<u32>| {
+            let least = counts.iter().copied().min().unwrap_or(0);
+            match counts
+                .iter()
+                .position_max()
+                .filter(|&top| counts[top] > start)
+            {
+                Some(top) if counts[top..].iter().all(|&later| later >= start) => vec![counts[top]],
+                Some(top) => vec![least, counts[top]],
+                None => vec![least],
+            }
+        };
+        let or_start = |count: &u32| if *count == 0 { start } else { *count };
+        let warps = Vec::from_iter(
+            warps
+                .iter()
+                .map(|ways| BTreeSet::from_iter(ways.iter().flat_map(held))),
+        );
         Some(Split {
             is_exact: warps.iter().all(|own| own.len() <= 1),
             warps: warps
                 .iter()
-                .map(|own| own.first().copied().unwrap_or(0))
+                .map(|own| own.iter().copied().min_by_key(or_start).unwrap_or(0))
                 .collect(),
         })
     }
 
-    fn reached(&self, thread: u32, steps: &mut usize) -> Option<BTreeSet<u32>> {
-        let (mut states, mut pending, mut reached) = (
-            BTreeMap::from([(0, Known::default())]),
-            BTreeSet::from([0]),
+    /// The counts that a thread sets on each way to its end. A way that ends before any work, as for a block with no tile, is left out.
+    fn reached(&self, thread: u32, steps: &mut usize) -> Option<BTreeSet<Vec<u32>>> {
+        let first = (0, Vec::new(), false);
+        let (mut states, mut pending, mut ways) = (
+            BTreeMap::from([(first.clone(), Known::default())]),
+            BTreeSet::from([first]),
             BTreeSet::new(),
         );
-        while let Some(start) = pending.pop_first() {
-            let mut known = states[&start].clone();
+        while let Some(key) = pending.pop_first() {
+            let (start, mut counts, mut has_worked) = key.clone();
+            let mut known = states[&key].clone();
             for (at, &word) in self.words.iter().enumerate().skip(start) {
                 *steps = steps.checked_sub(1)?;
                 let is_uniform = word.opcode() & 0x180 == UNIFORM && word.opcode() != R2UR
@@ -141,7 +166,13 @@ impl Code {
                     BRA | EXIT => and(runs, known.predicate(word, 87, false)),
                     code if BRX.contains(&code) => return None,
                     code => {
-                        reached.extend(word.budget().map(|budget| budget.0));
+                        if let Some((count, _)) =
+                            word.budget().filter(|(count, _)| !counts.contains(count))
+                        {
+                            runs?;
+                            counts.push(count);
+                        }
+                        has_worked |= WORK.contains(&code) || !counts.is_empty();
                         match CALL.contains(&code) {
                             true => known = Known::default(),
                             false => known.run(word, runs.is_some(), thread, self.generation),
@@ -149,6 +180,9 @@ impl Code {
                         continue;
                     }
                 };
+                if word.opcode() == EXIT && leaves != Some(false) && has_worked {
+                    ways.insert(counts.clone());
+                }
                 let target = step(word.0, self.generation).filter(|_| leaves != Some(false));
                 let target = target.and_then(|bytes| {
                     (at + 1).checked_add_signed(bytes / INSTRUCTION_BYTES as isize)
@@ -157,17 +191,24 @@ impl Code {
                     .into_iter()
                     .chain((leaves != Some(true)).then_some(at + 1))
                 {
+                    let to = (to, counts.clone(), has_worked);
                     let old = states.get(&to);
                     let joined = old.map_or_else(|| known.clone(), |old| old.join(&known));
                     if old != Some(&joined) {
-                        states.insert(to, joined);
+                        states.insert(to.clone(), joined);
                         pending.insert(to);
                     }
                 }
                 break;
             }
         }
-        Some(reached)
+        // It may loop for ever.
+        let longest = states.into_keys().map(|key| key.1).max_by_key(Vec::len);
+        Some(if ways.is_empty() {
+            longest.into_iter().collect()
+        } else {
+            ways
+        })
     }
 }
 

@@ -96,10 +96,21 @@ impl Frames<'_> {
                 .iter()
                 .map(|word| u128::from_le_bytes(*word) as u64),
         );
-        let floats = words
+        let limits = words
             .iter()
-            .filter(|&word| word >> 32 == u64::from(FLOAT_LIMIT))
+            .positions(|word| word >> 32 == u64::from(FLOAT_LIMIT))
+            .map(|at| (at * INSTRUCTION_BYTES) as u64);
+        let with_floats = limits
+            .clone()
+            .map(|at| {
+                own.iter()
+                    .map(|one| one.start)
+                    .filter(|&start| start <= at)
+                    .max()
+            })
+            .dedup()
             .count();
+        let floats = limits.count();
         let is_path = |other: &Routine| other.name.contains(DOUBLE_PATH);
         let for_double = match own.iter().copied().any(is_path) {
             true => DOUBLE_BYTES,
@@ -159,7 +170,7 @@ impl Frames<'_> {
         let loads_array = indexed.len() + fixed > FLOAT_LOADS * floats
             && !(floats > 0 && fixed == 0 && indexed.chunks(FLOAT_LOADS).all(is_slow_path));
 
-        let rest = stack.saturating_sub(FLOAT_BYTES * u32::from(floats > 0) + for_double);
+        let rest = stack.saturating_sub(FLOAT_BYTES * with_floats as u32 + for_double);
         let stores = uses
             .iter()
             .filter(|mark| mark.loads == 0 && mark.index.is_none());

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use regex::bytes::regex;
+
 use super::findings::Site;
 use super::library::{Known, Length};
 use super::machine::overwrite;
@@ -20,8 +22,9 @@ const ATTRIBUTES_BYTES: u64 = 144;
 /// The same for a `cudaDeviceProp`.
 const PROPERTIES_BYTES: u64 = 1032;
 /// What every supported GPU has: its place in a `cudaDeviceProp`, its `cudaDeviceAttr` and its value. They are the
-/// size of a warp, and the most threads in a block and along its `x` and `y`.
-const DEVICE_LIMITS: [(i64, u64, u64); 4] = [
+/// shared bytes that need no opt-in, the size of a warp, and the most threads in a block and along its `x` and `y`.
+const DEVICE_LIMITS: [(i64, u64, u64); 5] = [
+    (296, 8, 48 << 10),
     (308, 10, 32),
     (320, 1, 1024),
     (324, 2, 1024),
@@ -140,7 +143,13 @@ impl Walker<'_> {
         state.outgoing = None;
         let precise = self.precise;
         self.precise |= self.choosing.contains(&function);
-        let mut after = self.run(function, context, state)?;
+        let is_overload =
+            regex!(r"^_ZZ?L?\d+cuda(?:Func[SG]et|Launch(?:Cooperative)?Kernel|OccupancyMaxActive)")
+                .is_match(self.functions.all[function].name);
+        let was_in_overload = std::mem::replace(&mut self.machine.is_in_overload, is_overload);
+        let after = self.run(function, context, state);
+        self.machine.is_in_overload = was_in_overload;
+        let mut after = after?;
         self.precise = precise;
         for state in &mut after {
             state.stack.leave();
@@ -295,6 +304,8 @@ impl Walker<'_> {
             }
             Known::DeviceProperties => {
                 overwrite(state, arguments[0], Some(PROPERTIES_BYTES));
+                self.machine
+                    .store(state, arguments[0].offset(DEVICE_LIMITS[0].0), 8, ZERO);
                 for (at, _, value) in DEVICE_LIMITS {
                     self.machine
                         .store(state, arguments[0].offset(at), 4, Value::number(value));

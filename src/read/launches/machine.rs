@@ -16,6 +16,8 @@ pub struct Machine<'a> {
     pub escaped: HashSet<u64>,
     /// The kernel of each variable in which a stub keeps a handle. The two are treated as one.
     pub handles: HashMap<u64, u64>,
+    /// It is in one of `cuda_runtime.h`'s overloads, which only hand a kernel on to the runtime.
+    pub is_in_overload: bool,
     pub info: InstructionInfoFactory,
 }
 
@@ -91,6 +93,7 @@ impl<'a> Machine<'a> {
             kernels,
             escaped,
             handles,
+            is_in_overload: false,
             info: InstructionInfoFactory::new(),
         }
     }
@@ -123,10 +126,13 @@ impl<'a> Machine<'a> {
 
     pub fn store(&mut self, state: &mut State, address: Value, size: usize, value: Value) {
         let value = value.part(0, size);
-        if address
-            .get()
-            .is_none_or(|at| self.image.stub_variables.binary_search(&at).is_err())
-        {
+        let is_harmless = match address {
+            Value::Stack(_) => self.is_in_overload,
+            _ => address
+                .get()
+                .is_some_and(|at| self.image.stub_variables.binary_search(&at).is_ok()),
+        };
+        if !is_harmless {
             self.lose(value);
         }
         if let Value::Stack(offset) = address {

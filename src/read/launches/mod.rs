@@ -106,6 +106,8 @@ pub struct HostCode {
     /// It may ask for more shared memory for any kernel that it imports.
     opts_in: bool,
     has_main: bool,
+    /// It asks what the GPU has.
+    pub asks_device: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -122,6 +124,8 @@ struct Kernel {
     symbol: String,
     /// The hash of its host function's name, if other files can use it.
     export: Option<(u64, Linkage)>,
+    /// The same of its handle, in HIP.
+    handle: Option<u64>,
     escapes: bool,
     is_queried: bool,
     is_cooperative: bool,
@@ -205,6 +209,10 @@ fn decode(bytes: &[u8], budget: &mut Budget) -> Option<HostCode> {
             known == Known::SetAttribute
                 || known.launches() && known != Known::Push && known != Known::Launch
         });
+        code.asks_device |= matches!(
+            known,
+            Some(Known::DeviceProperties | Known::DeviceAttribute)
+        );
         code.has_main |= name == b"main" && !undefined;
     }
     // Stripping leaves the names that a linked-in runtime has for its own functions.

@@ -24,6 +24,15 @@ impl Resolved {
     }
 }
 
+impl Kernel {
+    fn names(&self) -> impl Iterator<Item = u64> {
+        self.export
+            .map(|export| export.0)
+            .into_iter()
+            .chain(self.handle)
+    }
+}
+
 /// A file, and the index of a kernel in it.
 type Place = (usize, usize);
 
@@ -57,7 +66,7 @@ pub fn resolve(files: &[HostCode], has_archive: bool) -> Resolved {
     let mut exported: HashMap<_, Vec<_>> = HashMap::default();
     for (file, code) in files.iter().enumerate() {
         for (index, kernel) in code.kernels.iter().enumerate() {
-            if let Some((name, _)) = kernel.export {
+            for name in kernel.names() {
                 exported.entry(name).or_default().push((file, index));
             }
         }
@@ -182,7 +191,7 @@ impl Build<'_> {
             };
             if self.untied.iter().any(near) {
                 for (kernel, found) in code.kernels.iter().zip(&mut self.kernels[file]) {
-                    let is_taken = kernel.export.is_some_and(|(name, _)| taken.contains(&name));
+                    let is_taken = kernel.names().any(|name| taken.contains(&name));
                     found.complete &= !kernel.escapes && !is_taken;
                 }
             }

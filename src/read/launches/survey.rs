@@ -170,19 +170,13 @@ impl Survey<'_> {
             let export = functions
                 .at(address)
                 .and_then(|f| functions.all[f].exports.first());
-            let export = export.map(|&(name, linkage)| {
-                (
-                    hash(if functions.is_hip {
-                        symbol.as_bytes()
-                    } else {
-                        name
-                    }),
-                    linkage,
-                )
-            });
+            let export = export.map(|&(name, linkage)| (hash(name), linkage));
             self.kernels.insert(handle, self.code.kernels.len());
             self.kernels.insert(address, self.code.kernels.len());
             self.code.kernels.push(Kernel {
+                handle: export
+                    .filter(|_| functions.is_hip)
+                    .map(|_| hash(symbol.as_bytes())),
                 symbol,
                 export,
                 escapes: functions.in_data.contains(&address),

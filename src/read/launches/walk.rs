@@ -293,6 +293,10 @@ impl<'a> Walker<'a> {
 
     fn select(&mut self, state: &mut State, instruction: &Instruction, held: bool) {
         let value = match instruction.op_count() {
+            _ if is_mask(instruction) => {
+                state.flags = None;
+                Value::number(u64::from(held).wrapping_neg())
+            }
             1 => Value::number(held.into()),
             _ => self.machine.read(state, instruction, held.into()),
         };
@@ -356,14 +360,26 @@ impl<'a> Walker<'a> {
     }
 }
 
-/// Whether this is a `cmov` or a `set`.
+/// gcc picks between two constants with a mask of the carry.
+fn is_mask(instruction: &Instruction) -> bool {
+    instruction.mnemonic() == Mnemonic::Sbb
+        && instruction.op0_kind() == OpKind::Register
+        && instruction.op0_register() == instruction.op1_register()
+}
+
+/// Whether this is a `cmov`, a `set` or such a mask.
 fn selects(instruction: &Instruction) -> bool {
     instruction.condition_code() != ConditionCode::None && instruction.op_count() <= 2
+        || is_mask(instruction)
 }
 
 /// The state if an instruction's condition holds and if it does not, of those that are possible.
 fn outcomes(mut state: State, instruction: &Instruction) -> Vec<(bool, State)> {
-    let condition = instruction.condition_code();
+    let condition = if is_mask(instruction) {
+        ConditionCode::b
+    } else {
+        instruction.condition_code()
+    };
     if let Some(held) = state.flags.and_then(|flags| flags.decide(condition)) {
         return vec![(held, state)];
     }

@@ -43,6 +43,16 @@ fn launches_are_read_from_the_host_code() {
         void api(void** all) { hipLaunchKernel((void*)reverse, {1, 1, 1}, {256, 1, 1}, all, 512, 0); }";
     let project = sources();
     project.write("series.hip", project.read("series.hip") + host);
+    let other = "#include \"hip.h\"\nextern \"C\" int __hipPushCallConfiguration(dim3, dim3, unsigned long = 0, void* = 0);
+        __global__ void reverse(float*); void other(float* p) { reverse<<<dim3{1, 1, 1}, dim3{32, 1, 1}>>>(p); }";
+    project.write("other.hip", other);
+    project
+        .run(&format!(
+            "show -- {HIP} --offload-arch=gfx90a -c series.hip other.hip"
+        ))
+        .exits(0)
+        .says("32,256 launch");
+    std::fs::remove_file(project.path("other.o")).unwrap();
     for flags in ["-O0", "-O3", "-O3 -fPIC", "-O3 -fno-pic"] {
         let run = project
             .run(&format!(

@@ -12,7 +12,7 @@ use super::Change;
 use super::launch::is_refused;
 use crate::config::policy::Settings;
 use crate::gpu::{self, Load, Target};
-use crate::model::{AnySize, Extent, Figures, Launch, Launches, Split, Standing};
+use crate::model::{AnySize, BlockOrigin, Extent, Figures, Launch, Launches, Split, Standing};
 
 /// What the two sides of a comparison know of a kernel's launches.
 #[derive(Clone, Debug, Default)]
@@ -200,13 +200,19 @@ impl<'a> Change<'a> {
         if cases.iter().any(|case| !is_refused(case, &case.after)) {
             for case in &mut cases {
                 case.is_idle = is_refused(case, &case.after)
-                    && case.before.is_some_and(|before| is_refused(case, &before));
+                    && (case.before.is_some_and(|before| is_refused(case, &before))
+                        || case
+                            .launch
+                            .as_ref()
+                            .is_some_and(|launch| launch.for_other_arch));
             }
         }
         let bare = settings.without_block();
+        // A size from the source may be of code that is not compiled.
         let seen = in_force
             .known()
             .iter()
+            .filter(|launch| launch.origin != BlockOrigin::Source)
             .map(Some)
             .chain(in_force.any_size.map(|_| None))
             .filter(|_| bare != *settings);

@@ -1,6 +1,5 @@
 use super::super::{Weight, on_figures};
 use super::*;
-use crate::model::BlockOrigin;
 
 /// `40: 128 256+4096 1024? ...` is a kernel of 40 registers with three launches. `?` marks one that may be for another architecture
 /// and `!` one with no opt-in. `...` says that there may be others, and `part` that part of the build was
