@@ -19,6 +19,10 @@ struct Scope {
     values: HashMap<String, Vec<Option<String>>>,
     /// The modules that it uses, each with what follows its name.
     uses: Vec<(String, String)>,
+    /// Whether a name is private. The empty one stands for all others.
+    private: HashMap<String, bool>,
+    /// It includes a file, which may declare anything.
+    includes: bool,
 }
 
 /// What a project's files say.
@@ -35,24 +39,41 @@ pub struct Stated {
 impl Stated {
     pub fn add(&mut self, text: &str, fixed_form: bool) {
         let text = regex!(r"(?ms)^#\s*if\s+0\b.*?^#\s*e(?:lse|lif|ndif)").replace_all(text, "#");
+        let text = regex!(r"(?m)^#\s*include.*").replace_all(&text, "      include");
         let macros = regex!(r"(?m)^#\s*define\s+(\w+)")
             .captures_iter(&text)
             .map(|found| found[1].to_lowercase());
-        let (macros, mut module) = (Vec::from_iter(macros), String::new());
+        let (macros, mut module, mut interfaces) = (Vec::from_iter(macros), String::new(), 0);
         // A main program needs no head.
         let mut at = self.open(None, "");
         for (_, spaced) in statements(&text, fixed_form) {
-            let statement = spaced.replace([' ', '\t'], "");
-            if regex!(r"^end(?:$|subroutine|function|program|procedure|(?:sub)?module)")
+            let statement = spaced
+                .trim_start_matches(|c: char| c.is_ascii_digit() || c.is_whitespace())
+                .replace([' ', '\t'], "");
+            if let Some(found) =
+                regex!(r"^(end)?(?:abstract)?interface\w*(?:\(.*\))?$").captures(&statement)
+            {
+                interfaces += if found.get(1).is_some() { -1 } else { 1 };
+            } else if regex!(r"^\s*type\s*(?:,.*)?(?:::|\s)\s*\w+\s*$").is_match(&spaced)
+                || interfaces == 0 && statement.starts_with("moduleprocedure")
+            {
+                at = self.open(Some(at), "");
+            } else if regex!(r"^end(?:$|subroutine|function|program|procedure|type|(?:sub)?module)")
                 .is_match(&statement)
                 && !statement.contains('=')
             {
                 at = self.scopes[at].host.unwrap_or(at);
             } else if let Some(found) =
-                regex!(r"^\s*(?:(module)|program|submodule\s*\(.*\))\s+(\w+)\s*$").captures(&spaced)
+                regex!(r"^\s*(?:(module)|program|submodule\s*\(\s*(\w+).*\))\s*\b(\w+)\s*$")
+                    .captures(&spaced)
             {
                 at = self.open(Some(at), "");
-                module = found[2].to_owned();
+                self.scopes[at].uses.extend(
+                    found
+                        .get(2)
+                        .map(|parent| (parent.as_str().to_owned(), String::new())),
+                );
+                module = found[3].to_owned();
                 self.modules
                     .entry(module.clone())
                     .or_default()
@@ -62,7 +83,7 @@ impl Stated {
                     .captures(&spaced)
             {
                 at = self.open(Some(at), &head[3]);
-                if regex!(r"\b(?:grid_)?global\b").is_match(&head[1]) {
+                if interfaces == 0 && regex!(r"\b(?:grid_)?global\b").is_match(&head[1]) {
                     // NVHPC joins a module and its routine with `_`.
                     let bound = regex!(r"name=(\w+)")
                         .captures(&statement)
@@ -95,7 +116,7 @@ impl Stated {
         self.scopes.push(Scope {
             host,
             values,
-            uses: Vec::new(),
+            ..Scope::default()
         });
         self.scopes.len() - 1
     }
@@ -161,12 +182,11 @@ impl Stated {
                 .map(|(_, theirs)| theirs);
             let is_open =
                 !list.starts_with("only:") && items.clone().all(|(_, theirs)| theirs != name);
-            let find = |name| {
-                self.find(
-                    name,
-                    *self.modules.get(module)?.iter().exactly_one().ok()?,
-                    depth,
-                )
+            let find = |name: &str| {
+                let owner = *self.modules.get(module)?.iter().exactly_one().ok()?;
+                let private = &self.scopes[owner].private;
+                (private.get(name).or(private.get("")) != Some(&true))
+                    .then(|| self.find(name, owner, depth))?
             };
             if let Some(theirs) = listed {
                 return find(theirs);
@@ -174,7 +194,7 @@ impl Stated {
                 return Some(found);
             }
         }
-        self.find(name, scope.host?, depth)
+        self.find(name, scope.host.filter(|_| !scope.includes)?, depth)
     }
 }
 
@@ -186,19 +206,28 @@ impl Scope {
                 found.get(2).map_or("", |list| list.as_str()).to_owned(),
             ));
         }
+        self.includes |= statement == "include";
+        if let Some(found) = regex!(r"^(public|private)(?:::)?([\w,]*)$").captures(statement) {
+            return self.private.extend(
+                found[2]
+                    .split(',')
+                    .map(|name| (name.to_owned(), &found[1] == "private")),
+            );
+        }
         let list = regex!(
-            r"^(?:parameter\((.*)\)|(?:\w+:)?associate\((.*)\)|(.*)::(.*)|(?:integer(?:\*\d|\(.*?\))?|type\(dim3\))([a-z][^=]*))$"
+            r"^(?:parameter\((.*)\)|(?:\w+:)?associate\((.*)\)|(.*)::(.*)|(?:integer(?:\*\d|\(.*?\))?|type\(dim3\)|common(?:/\w*/)?)([a-z][^=]*))$"
         );
         let Some(found) = list.captures(statement) else {
             return;
         };
         let kind = found.get(3).map_or("", |kind| kind.as_str());
-        if kind == "public" || kind == "private" {
-            return;
-        }
         let items = [1, 2, 4, 5].into_iter().find_map(|group| found.get(group));
         for item in split(items.map_or("", |items| items.as_str()), ',') {
             let (name, value) = item.split_once('=').unwrap_or((item, ""));
+            if kind.contains("private") || kind.contains("public") {
+                self.private
+                    .insert(name.to_owned(), kind.contains("private"));
+            }
             let values = self.values.entry(name.to_owned()).or_default();
             // A `parameter` statement follows its name's declaration.
             values.pop_if(|last| last.is_none() && found.get(1).is_some());
@@ -275,7 +304,7 @@ mod tests {
 
     #[test]
     fn only_literals_and_parameters_give_a_size() {
-        let module = "module m\ninteger, parameter :: tile = 16, Wide = tile * 64\ninteger old\nparameter (old = 96)\ncontains\nattributes(global) subroutine k(a)\nend subroutine\nend module";
+        let module = "module m\ninteger, parameter :: tile = 16, Wide = tile * 64\ninteger, parameter, private :: n = 8\ntype t\ninteger :: tile\nend type\ninterface\nattributes(global) subroutine k(a)\nend subroutine\nend interface\ninteger old\nparameter (old = 96)\ncontains\nattributes(global) subroutine k(a)\nend subroutine\nend module";
         for (block, threads) in [
             ("1024", Some(1024)),
             ("WIDE", Some(1024)),
@@ -296,6 +325,7 @@ mod tests {
             ("", None),
             ("use m, only: wide => old", Some(96)),
             ("use m, only: tile", None),
+            ("use m, only: wide => n", None),
             ("use m\ntype(dim3) grid, wide", None),
             ("use m\nassociate(wide => 8)", None),
         ] {
