@@ -172,6 +172,6 @@ impl Launches {
 pub struct Split {
     /// The least that each may ask for. 0 is for one that keeps what it starts with.
     pub warps: Vec<u32>,
-    /// None has a choice.
+    /// Each sets at most one count, and has no choice.
     pub is_exact: bool,
 }

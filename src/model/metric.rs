@@ -87,10 +87,10 @@ macro_rules! with_metrics {
             /// The fewest that a `setmaxnreg.dec` keeps.
             #[serde(skip_serializing_if = "Option::is_none")]
             SetmaxnregDec, setmaxnreg_dec, [] => MetricInfo { label: "setmaxnreg.dec", unit: "", role: Role::Detail, ..MetricInfo::COST },
-            /// What all the counts of `setmaxnreg.inc` are above `registers`, added up.
+            /// The counts of `setmaxnreg.inc`, added up.
             #[serde(skip_serializing_if = "Option::is_none")]
             SetmaxnregTaken, setmaxnreg_taken, [] => MetricInfo { role: Role::Detail, ..MetricInfo::COST },
-            /// What those of `setmaxnreg.dec` are below it.
+            /// What those of `setmaxnreg.dec` are below 256, added up.
             #[serde(skip_serializing_if = "Option::is_none")]
             SetmaxnregFreed, setmaxnreg_freed, [] => MetricInfo { role: Role::Detail, ..MetricInfo::COST },
             /// The declared maximum of threads per block.

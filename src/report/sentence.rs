@@ -328,6 +328,10 @@ fn obstacle(obstacle: &Obstacle, vendor: &Vendor) -> String {
     let shared = vendor.label(Metric::Shared);
     match obstacle {
         Obstacle::Registers {
+            largest_block: 1024,
+            ..
+        } => format!("no {block} has more than 1024 threads"),
+        Obstacle::Registers {
             count,
             largest_block,
         } => format!("{count} {register}s allow at most {largest_block} threads"),

@@ -422,7 +422,7 @@ fn shared_bytes_and_their_opt_in_are_each_kernels_own_at_any_block_size() {
     let host = |bytes: u32| {
         format!(
             "void run(float* p, int n) {{ const auto most = cudaFuncAttributeMaxDynamicSharedMemorySize;
-            cudaFuncSetAttribute(asks, most, 65536); cudaFuncSetAttribute(asks_less, most, 50000);
+            cudaFuncSetAttribute(asks, most, 65536); auto less = asks_less; cudaFuncSetAttribute(less, most, 50000);
             asks<<<1, 1024, {bytes}>>>(p, 1); asks_less<<<1, 1024, {bytes}>>>(p, 1); other<<<1, 1024, {bytes}>>>(p, 1);
             any<<<1, n, {bytes}>>>(p, 1); grows<<<1, n, {bytes} / 2>>>(p, 1); }}"
         )
@@ -562,6 +562,12 @@ fn warpgroups_that_ask_for_more_than_their_block_has_fail() {
                 "= 2;",
                 "= 2; asm volatile(\"setmaxnreg.dec.sync.aligned.u32 168;\");",
             ),
+            kernel("all_fall", "384, 1", group, [high - 192, 232])
+                .replace(".dec.", ".inc.")
+                .replace(
+                    "int n) {",
+                    "int n) { asm volatile(\"setmaxnreg.dec.sync.aligned.u32 24;\");",
+                ),
             kernel("unread", "384, 1", "threadIdx.x < n", [40, high]),
             kernel(
                 "any_split",
@@ -580,6 +586,7 @@ fn warpgroups_that_ask_for_more_than_their_block_has_fail() {
     let run = shop.run(&format!("{CHECK} -- {build}")).exits(1);
     run.gives(
         &[
+            "error launch all_fall",
             "error launch any_split",
             "error launch restores",
             "error launch split",

@@ -107,7 +107,6 @@ struct Build {
     extent: Extent,
     is_part: bool,
     has_unread: bool,
-    asks_device: bool,
     has_untouched: bool,
 }
 
@@ -154,7 +153,6 @@ impl Build {
             },
             is_part,
             has_unread: around.has_unread,
-            asks_device: all().any(|piece| piece.code.asks_device),
             has_untouched: around.has_untouched,
             objects,
             linked,
@@ -187,8 +185,8 @@ impl Build {
                         && bytes > found.opt_in
                         && bytes.saturating_add(kernel.figures.shared.unwrap_or(0)) > most
                 };
-                let mut known = known(found, lacks_opt_in);
-                narrow_to_arch(&mut known, kernel, self.asks_device, |threads| {
+                let mut known = known(found, kernel, lacks_opt_in);
+                narrow_to_arch(&mut known, kernel, |threads| {
                     bounds.contains(&(symbol, threads))
                 });
                 // The launch of a kernel with `__block_size__` says 1, whatever its block is.
@@ -206,7 +204,9 @@ impl Build {
                 let bytes = found
                     .launches
                     .iter()
-                    .filter(|launch| launch.threads.is_none())
+                    .filter(|launch| {
+                        launch.threads.is_none() && !is_for_larger_gpu(launch, found, kernel)
+                    })
                     .filter_map(|launch| launch.dynamic_shared)
                     .max();
                 launches.any_size = bytes.map(|bytes| AnySize {
@@ -238,11 +238,16 @@ impl Build {
     }
 }
 
-fn known(found: &KernelLaunches, lacks_opt_in: impl Fn(u32) -> bool) -> Vec<Launch> {
+fn known(
+    found: &KernelLaunches,
+    kernel: &Function,
+    lacks_opt_in: impl Fn(u32) -> bool,
+) -> Vec<Launch> {
     let known = found.launches.iter().filter_map(|launch| {
         Some(Launch {
             lacks_opt_in: launch.dynamic_shared.is_some_and(&lacks_opt_in),
             one_of_several: launch.one_of_several,
+            for_other_arch: is_for_larger_gpu(launch, found, kernel),
             caller: Some(launch.caller.as_str().into()),
             ..Launch::new(
                 launch.threads?,
@@ -254,6 +259,22 @@ fn known(found: &KernelLaunches, lacks_opt_in: impl Fn(u32) -> bool) -> Vec<Laun
     known.collect()
 }
 
+/// Whether it needs more shared memory than this architecture has, in code that asks what the GPU has and can do with less.
+fn is_for_larger_gpu(launch: &launches::Launch, found: &KernelLaunches, kernel: &Function) -> bool {
+    let target = kernel.arch.as_deref().and_then(gpu::find);
+    let most = target.map(|target| {
+        target
+            .max_shared_per_block()
+            .saturating_sub(kernel.figures.shared.unwrap_or(0))
+    });
+    launch.asks_device
+        && launch.dynamic_shared > most
+        && found
+            .launches
+            .iter()
+            .any(|other| other.dynamic_shared <= most)
+}
+
 fn shapes(kernel: &KernelLaunches) -> impl Iterator<Item = (Option<u32>, Option<u32>)> {
     kernel
         .launches
@@ -263,12 +284,7 @@ fn shapes(kernel: &KernelLaunches) -> impl Iterator<Item = (Option<u32>, Option<
 
 /// One host code serves every architecture, and may have a launch for each. `is_a_bound` says whether
 /// the kernel has that bound on any of them.
-fn narrow_to_arch(
-    known: &mut Vec<Launch>,
-    kernel: &Function,
-    asks_device: bool,
-    is_a_bound: impl Fn(u32) -> bool,
-) {
+fn narrow_to_arch(known: &mut Vec<Launch>, kernel: &Function, is_a_bound: impl Fn(u32) -> bool) {
     if known
         .windows(2)
         .all(|pair| pair[0].shape() == pair[1].shape())
@@ -279,16 +295,8 @@ fn narrow_to_arch(
     // CUB has a launch for each of its tunings, and bounds a kernel by the one that it was compiled for.
     let is_library = symbol.is_some_and(|s| names::is_library(&names::stable(s), symbol));
     known.retain(|launch| !is_library || bound.is_none_or(|bound| launch.threads == bound));
-    // A program that asks what the GPU has may keep more shared memory for a larger one.
-    let most = kernel
-        .arch
-        .as_deref()
-        .and_then(gpu::find)
-        .map(|target| target.max_shared_per_block());
-    let has_fallback = asks_device && known.iter().any(|launch| launch.dynamic_shared <= most);
     for launch in known {
-        launch.for_other_arch = is_library
-            || has_fallback && launch.dynamic_shared > most
-            || Some(launch.threads) != bound && is_a_bound(launch.threads);
+        launch.for_other_arch |=
+            is_library || Some(launch.threads) != bound && is_a_bound(launch.threads);
     }
 }

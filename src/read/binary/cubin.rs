@@ -26,6 +26,8 @@ const FRAME_SIZE: u8 = 0x11;
 const MIN_STACK_SIZE: u8 = 0x12;
 const REGCOUNT: u8 = 0x2f;
 const NUM_BARRIERS: u8 = 0x4c;
+/// The highest count that `setmaxnreg` takes.
+const MOST_COUNT: u32 = 256;
 /// The kernel, or a function that it calls, has `setmaxnreg`.
 const REG_RECONFIG: u8 = 0x54;
 
@@ -263,14 +265,12 @@ impl Cubin {
             registers,
             setmaxnreg_inc: rises.last().copied(),
             setmaxnreg_dec: falls.first().copied(),
-            setmaxnreg_taken: rises
-                .last()
-                .map(|_| rises.iter().map(|count| count.saturating_sub(start)).sum()),
+            setmaxnreg_taken: rises.last().map(|_| rises.iter().sum()),
             setmaxnreg_freed: falls.last().map(|_| {
                 falls
                     .iter()
-                    .map(|&count| start.saturating_sub(count))
-                    .fold(0, u32::saturating_add)
+                    .map(|&count| MOST_COUNT.saturating_sub(count))
+                    .sum()
             }),
             shared: Some(own_shared.filter(|_| counts_reserved).unwrap_or(shared)),
             local: Some(size(".nv.local.")?).filter(|bytes| *bytes > 0),

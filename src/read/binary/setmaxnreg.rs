@@ -115,31 +115,33 @@ impl Code {
         // One that no warp reaches may be in a function.
         let reached = BTreeSet::from_iter(warps.iter().flatten().flatten().copied());
         (reached == &self.budgets(true) | &self.budgets(false)).then_some(())?;
-        // A warp works with its highest count, unless it later gives up more than it took, so that another can rise.
-        let held = |counts: &Vec<u32>| {
-            let least = counts.iter().copied().min().unwrap_or(0);
-            match counts
-                .iter()
-                .position_max()
-                .filter(|&top| counts[top] > start)
-            {
-                Some(top) if counts[top..].iter().all(|&later| later >= start) => vec![counts[top]],
-                Some(top) => vec![least, counts[top]],
-                None => vec![least],
-            }
-        };
         let or_start = |count: &u32| if *count == 0 { start } else { *count };
-        let warps = Vec::from_iter(
-            warps
-                .iter()
-                .map(|ways| BTreeSet::from_iter(ways.iter().flat_map(held))),
-        );
+        // While it works, a warp holds its highest count, unless it later gives up more than it took, so that another can rise.
+        let working = |counts: &Vec<u32>| match counts
+            .iter()
+            .position_max()
+            .filter(|&top| counts[top] > start)
+        {
+            Some(top) if counts[top..].iter().all(|&later| later >= start) => counts[top],
+            _ => counts.iter().copied().min().unwrap_or(0),
+        };
+        let last = |counts: &Vec<u32>| counts.last().copied().unwrap_or(0);
+        let least = |held: &dyn Fn(&Vec<u32>) -> u32| {
+            Vec::from_iter(
+                warps
+                    .iter()
+                    .map(|ways| ways.iter().map(held).min_by_key(or_start).unwrap_or(0)),
+            )
+        };
         Some(Split {
-            is_exact: warps.iter().all(|own| own.len() <= 1),
-            warps: warps
-                .iter()
-                .map(|own| own.iter().copied().min_by_key(or_start).unwrap_or(0))
-                .collect(),
+            is_exact: warps.iter().all(|ways| {
+                ways.iter()
+                    .exactly_one()
+                    .is_ok_and(|counts| counts.len() <= 1)
+            }),
+            warps: [least(&last), least(&working)]
+                .into_iter()
+                .max_by_key(|all| all.iter().map(or_start).sum::<u32>())?,
         })
     }
 

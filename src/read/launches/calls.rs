@@ -35,6 +35,10 @@ const MAX_DYNAMIC_SHARED: u64 = 8;
 /// `cudaLaunchAttributeCooperative`, and the size of a `cudaLaunchAttribute`.
 const COOPERATIVE: u64 = 2;
 const LAUNCH_ATTRIBUTE_BYTES: i64 = 72;
+/// The first such attribute that allows more shared memory.
+const SHARED_MEMORY_MODE: u64 = 18;
+/// As `cudaDeviceAttr`s: the compute capability, and the most shared bytes of an SM and of a block.
+const SHARED_QUERIES: [u64; 4] = [75, 76, 81, 97];
 
 /// A block's threads, from `x` and `y` in one value and `z` in another.
 fn threads(xy: Value, z: Value) -> Option<u32> {
@@ -173,6 +177,14 @@ impl Walker<'_> {
             state.stack.expose(state.registers[register].span());
         }
         state.stack.expose(state.outgoing);
+        if let Value::Stack(top) = state.registers[RSP]
+            && !self.machine.stacked.is_empty()
+        {
+            state
+                .stack
+                .visible(top)
+                .for_each(|value| self.machine.lose(value));
+        }
         state.stack.after_call();
     }
 
@@ -265,15 +277,20 @@ impl Walker<'_> {
                 let is_cooperative = (0..count.unwrap_or(0).min(16))
                     .map(attribute)
                     .any(|[id, value]| id == Some(COOPERATIVE) && value != Some(0));
+                let may_opt_in = count.is_none_or(|count| {
+                    count > 16
+                        || (0..count)
+                            .map(attribute)
+                            .any(|[id, _]| id.is_none_or(|id| id >= SHARED_MEMORY_MODE))
+                });
                 self.record(state, site, arguments[1], size(xy, z, shared));
                 let kernel = self.function_at(arguments[1]);
                 self.findings
                     .cooperative
                     .extend(kernel.filter(|_| is_cooperative));
-                // One of its attributes allows more shared memory.
                 self.findings.opt_ins.extend(
                     kernel
-                        .filter(|_| count != Some(0))
+                        .filter(|_| may_opt_in)
                         .map(|kernel| (kernel, u32::MAX)),
                 );
             }
@@ -295,14 +312,19 @@ impl Walker<'_> {
             }
             Known::SetAttribute => {
                 let [attribute, bytes] = [1, 2].map(|nth| arguments[nth].part(0, 4).get());
-                let kernel = self
-                    .function_at(arguments[0])
-                    .filter(|_| attribute.is_none_or(|own| own == MAX_DYNAMIC_SHARED))?;
+                attribute
+                    .is_none_or(|own| own == MAX_DYNAMIC_SHARED)
+                    .then_some(())?;
+                let Some(kernel) = self.function_at(arguments[0]) else {
+                    self.machine.escaped.extend(&self.machine.stacked);
+                    return None;
+                };
                 self.findings
                     .opt_ins
                     .insert((kernel, bytes.map_or(u32::MAX, |bytes| bytes as u32)));
             }
             Known::DeviceProperties => {
+                self.findings.asks_device = true;
                 overwrite(state, arguments[0], Some(PROPERTIES_BYTES));
                 self.machine
                     .store(state, arguments[0].offset(DEVICE_LIMITS[0].0), 8, ZERO);
@@ -312,6 +334,10 @@ impl Walker<'_> {
                 }
             }
             Known::DeviceAttribute => {
+                self.findings.asks_device |= arguments[1]
+                    .part(0, 4)
+                    .get()
+                    .is_none_or(|id| SHARED_QUERIES.contains(&id));
                 let limit = DEVICE_LIMITS
                     .iter()
                     .find(|limit| Some(limit.1) == arguments[1].part(0, 4).get());

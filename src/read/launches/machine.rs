@@ -14,6 +14,8 @@ pub struct Machine<'a> {
     pub kernels: HashSet<u64>,
     /// The kernels whose address went where it cannot be followed.
     pub escaped: HashSet<u64>,
+    /// Those whose address was put on the stack, where it is followed only as long as that slot is.
+    pub stacked: HashSet<u64>,
     /// The kernel of each variable in which a stub keeps a handle. The two are treated as one.
     pub handles: HashMap<u64, u64>,
     /// It is in one of `cuda_runtime.h`'s overloads, which only hand a kernel on to the runtime.
@@ -87,11 +89,12 @@ pub fn address(state: &State, instruction: &Instruction) -> Value {
 
 impl<'a> Machine<'a> {
     pub fn new(image: &'a Image<'a>) -> Self {
-        let (kernels, escaped, handles) = Default::default();
+        let (kernels, escaped, stacked, handles) = Default::default();
         Self {
             image,
             kernels,
             escaped,
+            stacked,
             handles,
             is_in_overload: false,
             info: InstructionInfoFactory::new(),
@@ -126,14 +129,13 @@ impl<'a> Machine<'a> {
 
     pub fn store(&mut self, state: &mut State, address: Value, size: usize, value: Value) {
         let value = value.part(0, size);
-        let is_harmless = match address {
-            Value::Stack(_) => self.is_in_overload,
-            _ => address
+        let kernel = value.get().filter(|address| self.kernels.contains(address));
+        match address {
+            Value::Stack(_) => self.stacked.extend(kernel.filter(|_| !self.is_in_overload)),
+            _ if address
                 .get()
-                .is_some_and(|at| self.image.stub_variables.binary_search(&at).is_ok()),
-        };
-        if !is_harmless {
-            self.lose(value);
+                .is_some_and(|at| self.image.stub_variables.binary_search(&at).is_ok()) => {}
+            _ => self.lose(value),
         }
         if let Value::Stack(offset) = address {
             if matches!(state.registers[RSP], Value::Stack(top) if offset < top + 128) {

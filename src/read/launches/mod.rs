@@ -69,6 +69,8 @@ pub struct Launch {
     pub dynamic_shared: Option<u32>,
     /// The same call has other sizes too, and a branch or a loop picks this one.
     pub one_of_several: bool,
+    /// That function asks for what may tell how much shared memory the GPU has.
+    pub asks_device: bool,
     /// The symbol of the host function that gives the size, or that holds the launch.
     pub caller: String,
     /// The index of the file with that function.
@@ -106,8 +108,6 @@ pub struct HostCode {
     /// It may ask for more shared memory for any kernel that it imports.
     opts_in: bool,
     has_main: bool,
-    /// It asks what the GPU has.
-    pub asks_device: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -209,10 +209,6 @@ fn decode(bytes: &[u8], budget: &mut Budget) -> Option<HostCode> {
             known == Known::SetAttribute
                 || known.launches() && known != Known::Push && known != Known::Launch
         });
-        code.asks_device |= matches!(
-            known,
-            Some(Known::DeviceProperties | Known::DeviceAttribute)
-        );
         code.has_main |= name == b"main" && !undefined;
     }
     // Stripping leaves the names that a linked-in runtime has for its own functions.

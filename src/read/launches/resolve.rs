@@ -78,11 +78,7 @@ pub fn resolve(files: &[HostCode], has_archive: bool) -> Resolved {
         escapes: kernel.escapes,
         is_exported: kernel.export.is_some(),
         is_cooperative: kernel.is_cooperative,
-        opt_in: if complete && !kernel.escapes {
-            kernel.opt_in
-        } else {
-            u32::MAX
-        },
+        opt_in: if complete { kernel.opt_in } else { u32::MAX },
     };
     let kernels = files
         .iter()

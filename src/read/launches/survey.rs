@@ -32,6 +32,7 @@ struct Seen {
     kernel: Option<u64>,
     size: Size,
     one_of_several: bool,
+    asks_device: bool,
 }
 
 impl Seen {
@@ -46,6 +47,7 @@ impl Seen {
 struct Reading {
     launches: BTreeSet<Seen>,
     escaped: HashSet<u64>,
+    stacked: HashSet<u64>,
 }
 
 struct Survey<'a> {
@@ -119,6 +121,8 @@ impl Survey<'_> {
         walker.precise = precise;
         walker.chain.clear();
         walker.machine.escaped.clear();
+        walker.machine.stacked.clear();
+        walker.findings.asks_device = false;
         let returned = walker.run(index, 0, State::new());
         walker.budget.0 += held_back;
         let sites = std::mem::take(&mut walker.findings.sites);
@@ -136,11 +140,13 @@ impl Survey<'_> {
                 kernel,
                 size,
                 one_of_several,
+                asks_device: walker.findings.asks_device,
             }));
         }
         Some(Reading {
             launches: seen,
             escaped: std::mem::take(&mut walker.machine.escaped),
+            stacked: std::mem::take(&mut walker.machine.stacked),
         })
     }
 
@@ -182,7 +188,11 @@ impl Survey<'_> {
                 escapes: functions.in_data.contains(&address),
                 is_queried: false,
                 is_cooperative: false,
-                opt_in: 0,
+                opt_in: if functions.in_data.contains(&address) {
+                    u32::MAX
+                } else {
+                    0
+                },
             });
         }
         self.walker.machine.kernels = self.kernels.keys().copied().collect();
@@ -224,9 +234,17 @@ impl Survey<'_> {
                     .any(|address| self.kernels.contains_key(address));
             let steps_left = self.walker.budget.0;
             let reading = needed.then(|| self.read_alone(index));
-            let Reading { launches, escaped } = reading.unwrap_or_default();
-            for address in &escaped {
-                self.code.kernels[self.kernels[address]].escapes = true;
+            let Reading {
+                launches,
+                escaped,
+                stacked,
+            } = reading.unwrap_or_default();
+            for address in escaped.iter().chain(&stacked) {
+                let kernel = &mut self.code.kernels[self.kernels[address]];
+                kernel.escapes = true;
+                if escaped.contains(address) {
+                    kernel.opt_in = u32::MAX;
+                }
             }
             if launches.iter().all(Seen::is_settled) {
                 self.walker.settled.insert(index);
@@ -310,6 +328,7 @@ impl Survey<'_> {
                         threads: launch.size.threads,
                         dynamic_shared: launch.size.shared,
                         one_of_several: launch.one_of_several,
+                        asks_device: launch.asks_device,
                         caller: text(functions.all[giver].name),
                         file: 0,
                     },
