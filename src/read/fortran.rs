@@ -21,8 +21,8 @@ struct Scope {
     uses: Vec<(String, String)>,
     /// Whether a name is private. The empty one stands for all others.
     private: HashMap<String, bool>,
-    /// It includes a file, which may declare anything.
-    includes: bool,
+    /// It may declare anything else, as in an included file or an interface.
+    is_open: bool,
 }
 
 /// What a project's files say.
@@ -56,28 +56,29 @@ impl Stated {
                 interfaces += if found.get(1).is_some() { -1 } else { 1 };
             } else if regex!(r"^\s*type\s*(?:,.*)?(?:::|\s)\s*\w+\s*$").is_match(&spaced)
                 || interfaces == 0 && statement.starts_with("moduleprocedure")
+                || regex!(r"^(?:\w+:)?block$").is_match(&statement)
             {
                 at = self.open(Some(at), "");
-            } else if regex!(r"^end(?:$|subroutine|function|program|procedure|type|(?:sub)?module)")
-                .is_match(&statement)
+                self.scopes[at].is_open = statement.starts_with("module");
+            } else if regex!(
+                r"^end(?:$|subroutine|function|program|procedure|type|block|(?:sub)?module)"
+            )
+            .is_match(&statement)
                 && !statement.contains('=')
             {
                 at = self.scopes[at].host.unwrap_or(at);
             } else if let Some(found) =
-                regex!(r"^\s*(?:(module)|program|submodule\s*\(\s*(\w+).*\))\s*\b(\w+)\s*$")
+                regex!(r"^\s*(?:module|program|submodule\s*\((?:.*:)?\s*(\w+)\s*\))\s*\b(\w+)\s*$")
                     .captures(&spaced)
             {
                 at = self.open(Some(at), "");
                 self.scopes[at].uses.extend(
                     found
-                        .get(2)
+                        .get(1)
                         .map(|parent| (parent.as_str().to_owned(), String::new())),
                 );
-                module = found[3].to_owned();
-                self.modules
-                    .entry(module.clone())
-                    .or_default()
-                    .extend(found.get(1).map(|_| at));
+                module = found[2].to_owned();
+                self.modules.entry(module.clone()).or_default().push(at);
             } else if let Some(head) =
                 regex!(r"^([\w\s*(),=]*?)\b(?:subroutine|function)\s+(\w+)\s*(\(.*|$)")
                     .captures(&spaced)
@@ -152,7 +153,7 @@ impl Stated {
                 return regex!(r"^(\d+)(?:_\w+)?$").captures(text)?[1].parse().ok();
             }
             _ => {
-                let (owner, name) = self.find(text, scope, MOST_DEPTH)?;
+                let (owner, name) = self.find(text, scope, MOST_DEPTH)??;
                 let values = self.scopes[owner].values.get(&name)?.iter();
                 return values
                     .map(|value| self.evaluate(value.as_ref()?, owner, depth))
@@ -165,36 +166,42 @@ impl Stated {
         })
     }
 
-    /// The scope that declares a name, and the name that it has there.
-    fn find(&self, name: &str, at: usize, depth: usize) -> Option<(usize, String)> {
+    /// The scope that declares a name, and the name that it has there. `Some(None)` if that cannot be known.
+    fn find(&self, name: &str, at: usize, depth: usize) -> Option<Option<(usize, String)>> {
         let (scope, depth) = (&self.scopes[at], depth.checked_sub(1)?);
         if scope.values.contains_key(name) {
-            return Some((at, name.to_owned()));
+            return Some(Some((at, name.to_owned())));
         }
         for (module, list) in &scope.uses {
-            let items = list
-                .trim_start_matches("only:")
-                .split(',')
+            let lists = scope
+                .uses
+                .iter()
+                .filter(|(other, _)| other == module)
+                .map(|(_, list)| list.trim_start_matches("only:"));
+            let items = lists
+                .flat_map(|list| list.split(','))
                 .map(|item| item.split_once("=>").unwrap_or((item, item)));
-            let listed = items
-                .clone()
-                .find(|(own, _)| *own == name)
-                .map(|(_, theirs)| theirs);
-            let is_open =
-                !list.starts_with("only:") && items.clone().all(|(_, theirs)| theirs != name);
             let find = |name: &str| {
-                let owner = *self.modules.get(module)?.iter().exactly_one().ok()?;
+                let Ok(&owner) = self.modules.get(module)?.iter().exactly_one() else {
+                    return Some(None);
+                };
                 let private = &self.scopes[owner].private;
                 (private.get(name).or(private.get("")) != Some(&true))
                     .then(|| self.find(name, owner, depth))?
             };
-            if let Some(theirs) = listed {
-                return find(theirs);
-            } else if let Some(found) = is_open.then(|| find(name)).flatten() {
+            let is_unlisted =
+                !list.starts_with("only:") && items.clone().all(|(_, theirs)| theirs != name);
+            if let Some((_, theirs)) = items.clone().find(|(own, _)| *own == name) {
+                return Some(find(theirs).flatten());
+            } else if let Some(found) = is_unlisted.then(|| find(name)).flatten() {
                 return Some(found);
             }
         }
-        self.find(name, scope.host.filter(|_| !scope.includes)?, depth)
+        if scope.is_open {
+            Some(None)
+        } else {
+            self.find(name, scope.host?, depth)
+        }
     }
 }
 
@@ -206,7 +213,7 @@ impl Scope {
                 found.get(2).map_or("", |list| list.as_str()).to_owned(),
             ));
         }
-        self.includes |= statement == "include";
+        self.is_open |= statement == "include";
         if let Some(found) = regex!(r"^(public|private)(?:::)?([\w,]*)$").captures(statement) {
             return self.private.extend(
                 found[2]

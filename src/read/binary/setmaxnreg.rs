@@ -93,11 +93,12 @@ impl Code {
         }
     }
 
-    /// The counts of its increases, or of its decreases.
-    pub fn budgets(&self, increases: bool) -> BTreeSet<u32> {
+    /// The counts of its increases, or of its decreases, sorted.
+    pub fn budgets(&self, increases: bool) -> Vec<u32> {
         let all = self.words.iter().filter_map(|word| word.budget());
         all.filter(|budget| budget.1 == increases)
             .map(|budget| budget.0)
+            .sorted()
             .collect()
     }
 
@@ -114,7 +115,11 @@ impl Code {
             .collect::<Option<_>>()?;
         // One that no warp reaches may be in a function.
         let reached = BTreeSet::from_iter(warps.iter().flatten().flatten().copied());
-        (reached == &self.budgets(true) | &self.budgets(false)).then_some(())?;
+        [true, false]
+            .iter()
+            .flat_map(|&kind| self.budgets(kind))
+            .all(|count| reached.contains(&count))
+            .then_some(())?;
         let or_start = |count: &u32| if *count == 0 { start } else { *count };
         // While it works, a warp holds its highest count, unless it later gives up more than it took, so that another can rise.
         let working = |counts: &Vec<u32>| match counts

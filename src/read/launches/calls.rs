@@ -39,6 +39,8 @@ const LAUNCH_ATTRIBUTE_BYTES: i64 = 72;
 const SHARED_MEMORY_MODE: u64 = 18;
 /// As `cudaDeviceAttr`s: the compute capability, and the most shared bytes of an SM and of a block.
 const SHARED_QUERIES: [u64; 4] = [75, 76, 81, 97];
+/// Their places in a `cudaDeviceProp`, in CUDA 12 or 13.
+const SHARED_PROPERTIES: [i32; 6] = [360, 364, 624, 640, 672, 696];
 
 /// A block's threads, from `x` and `y` in one value and `z` in another.
 fn threads(xy: Value, z: Value) -> Option<u32> {
@@ -324,7 +326,14 @@ impl Walker<'_> {
                     .insert((kernel, bytes.map_or(u32::MAX, |bytes| bytes as u32)));
             }
             Known::DeviceProperties => {
-                self.findings.asks_device = true;
+                match arguments[0] {
+                    Value::Stack(start) => self
+                        .machine
+                        .watched
+                        .0
+                        .extend(SHARED_PROPERTIES.map(|at| start + at)),
+                    _ => self.machine.watched.1.set(true),
+                }
                 overwrite(state, arguments[0], Some(PROPERTIES_BYTES));
                 self.machine
                     .store(state, arguments[0].offset(DEVICE_LIMITS[0].0), 8, ZERO);
@@ -334,7 +343,7 @@ impl Walker<'_> {
                 }
             }
             Known::DeviceAttribute => {
-                self.findings.asks_device |= arguments[1]
+                *self.machine.watched.1.get_mut() |= arguments[1]
                     .part(0, 4)
                     .get()
                     .is_none_or(|id| SHARED_QUERIES.contains(&id));

@@ -23,8 +23,6 @@ pub struct Findings<'a> {
     pub registered: Vec<Option<(u64, &'a [u8])>>,
     /// The kernels whose limits are asked for.
     pub queried: HashSet<u64>,
-    /// The function that is being read asks for what may tell how much shared memory the GPU has.
-    pub asks_device: bool,
     pub cooperative: HashSet<u64>,
     /// Kernels or imports, each with dynamic shared bytes that are asked for. `u32::MAX` stands for any.
     pub opt_ins: HashSet<(u64, u32)>,

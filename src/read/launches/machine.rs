@@ -1,5 +1,7 @@
 //! Reads and writes an instruction's operands, and memory.
 
+use std::cell::Cell;
+
 use foldhash::{HashMap, HashSet};
 use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic as M, OpKind, Register};
 
@@ -20,6 +22,8 @@ pub struct Machine<'a> {
     pub handles: HashMap<u64, u64>,
     /// It is in one of `cuda_runtime.h`'s overloads, which only hand a kernel on to the runtime.
     pub is_in_overload: bool,
+    /// The places of the device properties that tell how much shared memory it has, and whether one was read.
+    pub watched: (HashSet<i32>, Cell<bool>),
     pub info: InstructionInfoFactory,
 }
 
@@ -97,6 +101,7 @@ impl<'a> Machine<'a> {
             stacked,
             handles,
             is_in_overload: false,
+            watched: Default::default(),
             info: InstructionInfoFactory::new(),
         }
     }
@@ -110,7 +115,12 @@ impl<'a> Machine<'a> {
 
     pub fn load(&self, state: &State, address: Value, size: usize) -> Value {
         let value = match (address, address.get()) {
-            (Value::Stack(offset), _) => state.stack.load(offset, size),
+            (Value::Stack(offset), _) => {
+                self.watched
+                    .1
+                    .set(self.watched.1.get() || self.watched.0.contains(&offset));
+                state.stack.load(offset, size)
+            }
             (Value::Within(span), _) => {
                 let pointers = state.stack.pointers(state.stack.extent(span));
                 Value::within(pointers.map(Some).fold(None, Span::union))

@@ -122,7 +122,7 @@ impl Survey<'_> {
         walker.chain.clear();
         walker.machine.escaped.clear();
         walker.machine.stacked.clear();
-        walker.findings.asks_device = false;
+        walker.machine.watched = Default::default();
         let returned = walker.run(index, 0, State::new());
         walker.budget.0 += held_back;
         let sites = std::mem::take(&mut walker.findings.sites);
@@ -140,7 +140,7 @@ impl Survey<'_> {
                 kernel,
                 size,
                 one_of_several,
-                asks_device: walker.findings.asks_device,
+                asks_device: walker.machine.watched.1.get(),
             }));
         }
         Some(Reading {
@@ -242,7 +242,17 @@ impl Survey<'_> {
             for address in escaped.iter().chain(&stacked) {
                 let kernel = &mut self.code.kernels[self.kernels[address]];
                 kernel.escapes = true;
-                if escaped.contains(address) {
+                // One that is not seen to be used from its slot may leave it unseen, as by an index.
+                let is_used = launches
+                    .iter()
+                    .any(|launch| launch.kernel == Some(*address))
+                    || self
+                        .walker
+                        .findings
+                        .opt_ins
+                        .iter()
+                        .any(|one| one.0 == *address);
+                if escaped.contains(address) || !is_used {
                     kernel.opt_in = u32::MAX;
                 }
             }

@@ -81,7 +81,10 @@ fn a_few_spilled_bytes_are_offered_for_occupancy() {
 #[test]
 fn a_kernel_with_every_register_of_its_block_spills_to_shared_memory() {
     let project = Project::new();
-    let source = |values| cuda::function("__global__ void __launch_bounds__(1024) k", values);
+    let source = |values| {
+        cuda::function("__global__ void __launch_bounds__(1024) k", values)
+            + "void run() { k<<<1, 1024>>>(0); }\n"
+    };
     regress(&project, NVCC, "k.cu", &source(56), &source(66));
     project.write(
         ".regguard/policy.yml",

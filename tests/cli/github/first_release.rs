@@ -55,7 +55,9 @@ fn its_measurement_opens_whole_as_an_input_and_as_a_baseline() {
         .json();
     for (at, kernel) in stored["kernels"].as_array().unwrap().iter().enumerate() {
         for (key, value) in kernel.as_object().unwrap() {
-            assert_eq!(&shown["kernels"][at][key], value, "{key}");
+            // It is worked out, and a bound of 1,024 gives none.
+            let is_dropped = key == "block_size" && kernel["launch_bound"] == 1024;
+            assert!(is_dropped || shown["kernels"][at][key] == *value, "{key}");
         }
     }
     project
