@@ -208,10 +208,14 @@ impl Stated {
 impl Scope {
     fn declare(&mut self, statement: &str) {
         if let Some(found) = regex!(r"^use(?:,\w+)?(?:::)?(\w+)(?:,(.*))?$").captures(statement) {
-            self.uses.push((
-                found[1].to_owned(),
-                found.get(2).map_or("", |list| list.as_str()).to_owned(),
-            ));
+            // What a submodule uses hides what its parent has.
+            self.uses.insert(
+                0,
+                (
+                    found[1].to_owned(),
+                    found.get(2).map_or("", |list| list.as_str()).to_owned(),
+                ),
+            );
         }
         self.is_open |= statement == "include";
         if let Some(found) = regex!(r"^(public|private)(?:::)?([\w,]*)$").captures(statement) {

@@ -424,7 +424,8 @@ fn shared_bytes_and_their_opt_in_are_each_kernels_own_at_any_block_size() {
             "void run(float* p, int n) {{ const auto most = cudaFuncAttributeMaxDynamicSharedMemorySize;
             cudaFuncSetAttribute(asks, most, 65536); auto less = asks_less; cudaFuncSetAttribute(less, most, 50000);
             asks<<<1, 1024, {bytes}>>>(p, 1); asks_less<<<1, 1024, {bytes}>>>(p, 1); other<<<1, 1024, {bytes}>>>(p, 1);
-            any<<<1, n, {bytes}>>>(p, 1); grows<<<1, n, {bytes} / 2>>>(p, 1); }}"
+            any<<<1, n, {bytes}>>>(p, 1); grows<<<1, n, {bytes} / 2>>>(p, 1); }}
+            void prefer() {{ auto kept = other; cudaFuncSetCacheConfig(kept, cudaFuncCachePreferShared); }}"
         )
     };
     with_host(&shop, &names, 8, &host(4096));
@@ -448,6 +449,72 @@ fn shared_memory_for_a_larger_gpu_only_warns() {
         )
     };
     changed((8, &launch(100_000)), (8, &launch(200_000)), OBJECT, 0).gives(&["warning launch k"]);
+}
+
+#[test]
+fn only_a_question_about_shared_memory_excuses_a_launch_wherever_the_answer_is_kept() {
+    let shop = Workshop::new();
+    let cases = [
+        ("a_global", "global", "n > global.multiProcessorCount"),
+        ("a_member", "heap->all", "n > heap->all.multiProcessorCount"),
+        ("b_global", "global", "global.major > 8"),
+        ("b_handed", "local", "is_large(local)"),
+        ("b_member", "heap->all", "heap->all.major > 8"),
+    ];
+    let host = |bytes: u32| {
+        let functions = cases.map(|(kernel, place, test)| format!(
+            "void run_{kernel}(float* p, int n) {{ cudaDeviceProp local; cudaGetDeviceProperties(&{place}, 0);
+            cudaFuncSetAttribute({kernel}, cudaFuncAttributeMaxDynamicSharedMemorySize, {bytes});
+            if ({test}) {kernel}<<<1, 128, {bytes}>>>(p, 1); else {kernel}<<<1, 128>>>(p, 1); }}"));
+        format!("cudaDeviceProp global; struct {{ long other; cudaDeviceProp all; }} static* heap; bool is_large(const cudaDeviceProp&);
+            void set(void* to) {{ heap = (decltype(heap))to; }} {}", functions.join("\n"))
+    };
+    for level in ["-O0", "-O2"] {
+        with_host(&shop, &cases.map(|case| case.0), 8, &host(160_000));
+        shop.run(&format!("update -- {NVCC} {level} -c k.cu"))
+            .exits(0);
+        with_host(&shop, &cases.map(|case| case.0), 8, &host(200_000));
+        shop.run(&format!("{CHECK} -- {NVCC} {level} -c k.cu"))
+            .exits(1)
+            .gives(&[
+                "error launch a_global",
+                "error launch a_member",
+                "warning launch b_global",
+                "warning launch b_handed",
+                "warning launch b_member",
+            ]);
+    }
+}
+
+#[test]
+fn two_budgets_that_become_the_larger_one_warn() {
+    let source = |second: u32| {
+        let set = |verb: &str, count: u32| {
+            format!("asm volatile(\"setmaxnreg.{verb}.sync.aligned.u32 {count};\");")
+        };
+        let (low, high) = (set("dec", 40), set("inc", 240));
+        let last = if second == 240 {
+            high.clone()
+        } else {
+            format!(
+                "if (p[1] > 0) {{ {high} p[2] = 1; }} else {{ {} p[3] = 1; }}",
+                set("inc", second)
+            )
+        };
+        format!(
+            "__global__ void __launch_bounds__(384, 1) k(float* p, int n) {{ if (threadIdx.x < n) {{ {low} p[0] = 1; }} else {{ {last} }} }}"
+        )
+    };
+    let (shop, build) = (
+        Workshop::new(),
+        "nvcc -gencode arch=compute_90a,code=sm_90a -c k.cu",
+    );
+    shop.write("k.cu", source(208));
+    shop.run(&format!("update -- {build}")).exits(0);
+    shop.write("k.cu", source(240));
+    shop.run(&format!("{CHECK} -- {build}"))
+        .exits(0)
+        .gives(&["warning launch k"]);
 }
 
 #[test]
@@ -586,8 +653,8 @@ fn warpgroups_that_ask_for_more_than_their_block_has_fail() {
     let run = shop.run(&format!("{CHECK} -- {build}")).exits(1);
     run.gives(
         &[
-            "error launch all_fall",
             "error launch any_split",
+            "error launch all_fall",
             "error launch restores",
             "error launch split",
             "warning launch unread",

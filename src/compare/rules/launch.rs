@@ -56,7 +56,14 @@ fn pool(change: &Change) -> Option<Hit> {
             .any(|metric| change.rise(metric).is_some());
             let frees_less = !is_unseen
                 && figures.setmaxnreg_freed.unwrap_or(0) < old.setmaxnreg_freed.unwrap_or(0);
+            // Each rise asks for more than a thread starts with. Where one is gone, its warpgroups may take a larger one.
+            let lost = old
+                .setmaxnreg_taken
+                .zip(figures.setmaxnreg_taken)
+                .and_then(|(old, new)| old.checked_sub(new));
+            let is_merged = lost.is_some() && lost >= figures.registers;
             let is_worse = has_risen
+                || is_merged
                 || frees_less
                 || change.fall(Metric::Registers).is_some()
                 || change.old_block.is_some();

@@ -37,10 +37,6 @@ const COOPERATIVE: u64 = 2;
 const LAUNCH_ATTRIBUTE_BYTES: i64 = 72;
 /// The first such attribute that allows more shared memory.
 const SHARED_MEMORY_MODE: u64 = 18;
-/// As `cudaDeviceAttr`s: the compute capability, and the most shared bytes of an SM and of a block.
-const SHARED_QUERIES: [u64; 4] = [75, 76, 81, 97];
-/// Their places in a `cudaDeviceProp`, in CUDA 12 or 13.
-const SHARED_PROPERTIES: [i32; 6] = [360, 364, 624, 640, 672, 696];
 
 /// A block's threads, from `x` and `y` in one value and `z` in another.
 fn threads(xy: Value, z: Value) -> Option<u32> {
@@ -178,6 +174,9 @@ impl Walker<'_> {
             self.machine.lose(state.registers[register]);
             state.stack.expose(state.registers[register].span());
         }
+        for register in ARGUMENTS {
+            self.machine.device.hand_over(state.registers[register]);
+        }
         state.stack.expose(state.outgoing);
         if let Value::Stack(top) = state.registers[RSP]
             && !self.machine.stacked.is_empty()
@@ -212,6 +211,10 @@ impl Walker<'_> {
     /// Runs a library function. Returns its result, if that is known.
     fn library(&mut self, state: &mut State, known: Known, site: u64) -> Option<Value> {
         let arguments = ARGUMENTS.map(|register| state.registers[register]);
+        let given = arguments[..2].iter().filter_map(|argument| argument.get());
+        self.machine
+            .used
+            .extend(given.filter(|address| self.machine.kernels.contains(address)));
         let field = |of: Value, at| self.machine.load(state, of.offset(at), 8);
         match known {
             Known::Register => {
@@ -326,14 +329,7 @@ impl Walker<'_> {
                     .insert((kernel, bytes.map_or(u32::MAX, |bytes| bytes as u32)));
             }
             Known::DeviceProperties => {
-                match arguments[0] {
-                    Value::Stack(start) => self
-                        .machine
-                        .watched
-                        .0
-                        .extend(SHARED_PROPERTIES.map(|at| start + at)),
-                    _ => self.machine.watched.1.set(true),
-                }
+                self.machine.device.fill(arguments[0]);
                 overwrite(state, arguments[0], Some(PROPERTIES_BYTES));
                 self.machine
                     .store(state, arguments[0].offset(DEVICE_LIMITS[0].0), 8, ZERO);
@@ -343,10 +339,7 @@ impl Walker<'_> {
                 }
             }
             Known::DeviceAttribute => {
-                *self.machine.watched.1.get_mut() |= arguments[1]
-                    .part(0, 4)
-                    .get()
-                    .is_none_or(|id| SHARED_QUERIES.contains(&id));
+                self.machine.device.query(arguments[1].part(0, 4).get());
                 let limit = DEVICE_LIMITS
                     .iter()
                     .find(|limit| Some(limit.1) == arguments[1].part(0, 4).get());

@@ -1,11 +1,10 @@
 //! Reads and writes an instruction's operands, and memory.
 
-use std::cell::Cell;
-
 use foldhash::{HashMap, HashSet};
 use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic as M, OpKind, Register};
 
 use super::arithmetic::arithmetic;
+use super::device::Device;
 use super::image::Image;
 use super::state::{RSP, State, XMM};
 use super::value::{Span, UNKNOWN, Value, ZERO};
@@ -18,12 +17,13 @@ pub struct Machine<'a> {
     pub escaped: HashSet<u64>,
     /// Those whose address was put on the stack, where it is followed only as long as that slot is.
     pub stacked: HashSet<u64>,
+    /// Those that were seen to reach the runtime.
+    pub used: HashSet<u64>,
     /// The kernel of each variable in which a stub keeps a handle. The two are treated as one.
     pub handles: HashMap<u64, u64>,
     /// It is in one of `cuda_runtime.h`'s overloads, which only hand a kernel on to the runtime.
     pub is_in_overload: bool,
-    /// The places of the device properties that tell how much shared memory it has, and whether one was read.
-    pub watched: (HashSet<i32>, Cell<bool>),
+    pub device: Device,
     pub info: InstructionInfoFactory,
 }
 
@@ -101,7 +101,8 @@ impl<'a> Machine<'a> {
             stacked,
             handles,
             is_in_overload: false,
-            watched: Default::default(),
+            device: Device::default(),
+            used: HashSet::default(),
             info: InstructionInfoFactory::new(),
         }
     }
@@ -115,12 +116,7 @@ impl<'a> Machine<'a> {
 
     pub fn load(&self, state: &State, address: Value, size: usize) -> Value {
         let value = match (address, address.get()) {
-            (Value::Stack(offset), _) => {
-                self.watched
-                    .1
-                    .set(self.watched.1.get() || self.watched.0.contains(&offset));
-                state.stack.load(offset, size)
-            }
+            (Value::Stack(offset), _) => state.stack.load(offset, size),
             (Value::Within(span), _) => {
                 let pointers = state.stack.pointers(state.stack.extent(span));
                 Value::within(pointers.map(Some).fold(None, Span::union))
@@ -176,6 +172,7 @@ impl<'a> Machine<'a> {
 
     /// `memmove`.
     pub fn copy(&mut self, state: &mut State, to: Value, from: Value, length: Option<u64>) {
+        self.device.copy(to, from);
         if let (Value::Stack(_), Some(length @ ..=128)) = (to, length) {
             let read = |(at, size)| (at, size, self.load(state, from.offset(at), size));
             for (at, size, value) in words(length).map(read).collect::<Vec<_>>() {
@@ -192,11 +189,20 @@ impl<'a> Machine<'a> {
     pub fn read(&self, state: &State, instruction: &Instruction, operand: u32) -> Value {
         match instruction.op_kind(operand) {
             OpKind::Register => register(state, instruction.op_register(operand)),
-            OpKind::Memory => self.load(
-                state,
-                address(state, instruction),
-                size(instruction, operand).min(8),
-            ),
+            OpKind::Memory => {
+                self.device.read(|bytes| {
+                    let mut earlier = *instruction;
+                    earlier.set_memory_displacement64(
+                        instruction.memory_displacement64().wrapping_sub(bytes),
+                    );
+                    address(state, &earlier)
+                });
+                self.load(
+                    state,
+                    address(state, instruction),
+                    size(instruction, operand).min(8),
+                )
+            }
             _ => instruction
                 .try_immediate(operand)
                 .map_or(UNKNOWN, Value::number),

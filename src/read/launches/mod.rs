@@ -35,6 +35,7 @@ mod arithmetic;
 mod body;
 mod branches;
 mod calls;
+mod device;
 mod exceptions;
 mod findings;
 mod functions;

@@ -48,6 +48,7 @@ struct Reading {
     launches: BTreeSet<Seen>,
     escaped: HashSet<u64>,
     stacked: HashSet<u64>,
+    used: HashSet<u64>,
 }
 
 struct Survey<'a> {
@@ -122,7 +123,8 @@ impl Survey<'_> {
         walker.chain.clear();
         walker.machine.escaped.clear();
         walker.machine.stacked.clear();
-        walker.machine.watched = Default::default();
+        walker.machine.used.clear();
+        walker.machine.device = Default::default();
         let returned = walker.run(index, 0, State::new());
         walker.budget.0 += held_back;
         let sites = std::mem::take(&mut walker.findings.sites);
@@ -140,13 +142,14 @@ impl Survey<'_> {
                 kernel,
                 size,
                 one_of_several,
-                asks_device: walker.machine.watched.1.get(),
+                asks_device: walker.machine.device.is_asked(),
             }));
         }
         Some(Reading {
             launches: seen,
             escaped: std::mem::take(&mut walker.machine.escaped),
             stacked: std::mem::take(&mut walker.machine.stacked),
+            used: std::mem::take(&mut walker.machine.used),
         })
     }
 
@@ -238,6 +241,7 @@ impl Survey<'_> {
                 launches,
                 escaped,
                 stacked,
+                used,
             } = reading.unwrap_or_default();
             for address in escaped.iter().chain(&stacked) {
                 let kernel = &mut self.code.kernels[self.kernels[address]];
@@ -246,12 +250,7 @@ impl Survey<'_> {
                 let is_used = launches
                     .iter()
                     .any(|launch| launch.kernel == Some(*address))
-                    || self
-                        .walker
-                        .findings
-                        .opt_ins
-                        .iter()
-                        .any(|one| one.0 == *address);
+                    || used.contains(address);
                 if escaped.contains(address) || !is_used {
                     kernel.opt_in = u32::MAX;
                 }

@@ -80,29 +80,33 @@ fn a_few_spilled_bytes_are_offered_for_occupancy() {
 
 #[test]
 fn a_kernel_with_every_register_of_its_block_spills_to_shared_memory() {
-    let project = Project::new();
+    let (project, build) = (Project::new(), "nvcc -arch=sm_80 -c k.cu");
     let source = |values| {
         cuda::function("__global__ void __launch_bounds__(1024) k", values)
             + "void run() { k<<<1, 1024>>>(0); }\n"
     };
-    regress(&project, NVCC, "k.cu", &source(56), &source(66));
+    regress(&project, build, "k.cu", &source(56), &source(66));
     project.write(
         ".regguard/policy.yml",
         "kernels: [{match: k, max_shared: 1024}]",
     );
     assert_says(
-        &fix(&check(&project, NVCC).exits(1), "smem-spilling", "rejected")["note"],
+        &fix(
+            &check(&project, build).exits(1),
+            "smem-spilling",
+            "rejected",
+        )["note"],
         "passes its budget (shared memory",
     );
     project.write(".regguard/policy.yml", "extends: default");
-    let run = regguard(&project, "check --fix --format json", NVCC).exits(1);
+    let run = regguard(&project, "check --fix --format json", build).exits(1);
     assert_eq!(kinds(&run), ["smem-spilling"]);
     let finding = run.findings("spills").remove(0);
     assert_says(
         &finding["advice"],
         "every register that a block of 1024 threads allows",
     );
-    assert_mended(&project, NVCC, "k", &recommended(&finding));
+    assert_mended(&project, build, "k", &recommended(&finding));
     // ptxas refuses the pragma under these flags, so the edit's `#if` must hide it.
     for flag in ["-G", "-rdc=true"] {
         Run::of(
