@@ -425,7 +425,8 @@ fn shared_bytes_and_their_opt_in_are_each_kernels_own_at_any_block_size() {
             cudaFuncSetAttribute(asks, most, 65536); auto less = asks_less; cudaFuncSetAttribute(less, most, 50000);
             asks<<<1, 1024, {bytes}>>>(p, 1); asks_less<<<1, 1024, {bytes}>>>(p, 1); other<<<1, 1024, {bytes}>>>(p, 1);
             any<<<1, n, {bytes}>>>(p, 1); grows<<<1, n, {bytes} / 2>>>(p, 1); }}
-            void prefer() {{ auto kept = other; cudaFuncSetCacheConfig(kept, cudaFuncCachePreferShared); }}"
+            void prefer() {{ auto kept = other; cudaFuncSetCacheConfig(kept, cudaFuncCachePreferShared); }}
+            void report(int*); void query() {{ int count; auto kept = any; report(&count); }}"
         )
     };
     with_host(&shop, &names, 8, &host(4096));

@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use regex::bytes::regex;
-
 use super::findings::Site;
 use super::library::{Known, Length};
 use super::machine::overwrite;
@@ -145,9 +143,7 @@ impl Walker<'_> {
         state.outgoing = None;
         let precise = self.precise;
         self.precise |= self.choosing.contains(&function);
-        let is_overload =
-            regex!(r"^_ZZ?L?\d+cuda(?:Func[SG]et|Launch(?:Cooperative)?Kernel|OccupancyMaxActive)")
-                .is_match(self.functions.all[function].name);
+        let is_overload = self.functions.all[function].is_overload();
         let was_in_overload = std::mem::replace(&mut self.machine.is_in_overload, is_overload);
         let after = self.run(function, context, state);
         self.machine.is_in_overload = was_in_overload;
@@ -181,10 +177,10 @@ impl Walker<'_> {
         if let Value::Stack(top) = state.registers[RSP]
             && !self.machine.stacked.is_empty()
         {
-            state
-                .stack
-                .visible(top)
-                .for_each(|value| self.machine.lose(value));
+            let visible = state.stack.visible(top).filter_map(Value::get);
+            self.machine
+                .exposed
+                .extend(visible.filter(|address| self.machine.stacked.contains(address)));
         }
         state.stack.after_call();
     }
@@ -322,6 +318,7 @@ impl Walker<'_> {
                     .then_some(())?;
                 let Some(kernel) = self.function_at(arguments[0]) else {
                     self.machine.escaped.extend(&self.machine.stacked);
+                    self.findings.opts_in_by_pointer = true;
                     return None;
                 };
                 self.findings

@@ -60,6 +60,14 @@ impl Function<'_> {
     pub fn is_stub(&self) -> bool {
         memmem::find(self.name, b"__device_stub_").is_some()
     }
+
+    /// Whether it is one of `cuda_runtime.h`'s overloads, which only hand a kernel on to the runtime.
+    pub fn is_overload(&self) -> bool {
+        regex::bytes::regex!(
+            r"^_ZZ?L?\d+cuda(?:Func[SG]et|Launch(?:Cooperative)?Kernel|OccupancyMaxActive)"
+        )
+        .is_match(self.name)
+    }
 }
 
 impl<'a> Functions<'a> {

@@ -17,11 +17,13 @@ pub struct Machine<'a> {
     pub escaped: HashSet<u64>,
     /// Those whose address was put on the stack, where it is followed only as long as that slot is.
     pub stacked: HashSet<u64>,
+    /// Those of them whose slot code that is not followed may read.
+    pub exposed: HashSet<u64>,
     /// Those that were seen to reach the runtime.
     pub used: HashSet<u64>,
     /// The kernel of each variable in which a stub keeps a handle. The two are treated as one.
     pub handles: HashMap<u64, u64>,
-    /// It is in one of `cuda_runtime.h`'s overloads, which only hand a kernel on to the runtime.
+    /// It is in one of `cuda_runtime.h`'s overloads.
     pub is_in_overload: bool,
     pub device: Device,
     pub info: InstructionInfoFactory,
@@ -102,6 +104,7 @@ impl<'a> Machine<'a> {
             handles,
             is_in_overload: false,
             device: Device::default(),
+            exposed: HashSet::default(),
             used: HashSet::default(),
             info: InstructionInfoFactory::new(),
         }

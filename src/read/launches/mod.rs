@@ -108,6 +108,8 @@ pub struct HostCode {
     partial: bool,
     /// It may ask for more shared memory for any kernel that it imports.
     opts_in: bool,
+    /// It may ask for more for a kernel that it gets as a value.
+    opts_in_by_pointer: bool,
     has_main: bool,
 }
 
@@ -131,6 +133,8 @@ struct Kernel {
     is_queried: bool,
     is_cooperative: bool,
     opt_in: u32,
+    /// Its address lies in memory from which other code may take it.
+    is_exposed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -220,6 +224,8 @@ fn decode(bytes: &[u8], budget: &mut Budget) -> Option<HostCode> {
     if launches {
         let image = elf.load(budget)?;
         survey::survey(&Functions::scan(&image, budget)?, budget, &mut code);
+    } else {
+        code.opts_in_by_pointer = code.opts_in;
     }
     Some(code)
 }

@@ -72,13 +72,18 @@ pub fn resolve(files: &[HostCode], has_archive: bool) -> Resolved {
         }
     }
     let complete = !files.iter().any(|code| code.partial);
+    let by_pointer = files.iter().any(|code| code.opts_in_by_pointer);
     let none = |kernel: &Kernel| KernelLaunches {
         launches: Vec::new(),
         complete,
         escapes: kernel.escapes,
         is_exported: kernel.export.is_some(),
         is_cooperative: kernel.is_cooperative,
-        opt_in: if complete { kernel.opt_in } else { u32::MAX },
+        opt_in: if complete && !(by_pointer && kernel.is_exposed) {
+            kernel.opt_in
+        } else {
+            u32::MAX
+        },
     };
     let kernels = files
         .iter()

@@ -48,6 +48,7 @@ struct Reading {
     launches: BTreeSet<Seen>,
     escaped: HashSet<u64>,
     stacked: HashSet<u64>,
+    exposed: HashSet<u64>,
     used: HashSet<u64>,
 }
 
@@ -123,6 +124,7 @@ impl Survey<'_> {
         walker.chain.clear();
         walker.machine.escaped.clear();
         walker.machine.stacked.clear();
+        walker.machine.exposed.clear();
         walker.machine.used.clear();
         walker.machine.device = Default::default();
         let returned = walker.run(index, 0, State::new());
@@ -149,6 +151,7 @@ impl Survey<'_> {
             launches: seen,
             escaped: std::mem::take(&mut walker.machine.escaped),
             stacked: std::mem::take(&mut walker.machine.stacked),
+            exposed: std::mem::take(&mut walker.machine.exposed),
             used: std::mem::take(&mut walker.machine.used),
         })
     }
@@ -191,11 +194,8 @@ impl Survey<'_> {
                 escapes: functions.in_data.contains(&address),
                 is_queried: false,
                 is_cooperative: false,
-                opt_in: if functions.in_data.contains(&address) {
-                    u32::MAX
-                } else {
-                    0
-                },
+                opt_in: 0,
+                is_exposed: functions.in_data.contains(&address),
             });
         }
         self.walker.machine.kernels = self.kernels.keys().copied().collect();
@@ -229,7 +229,17 @@ impl Survey<'_> {
             let unsettled = |callee: usize| {
                 functions.all[callee].launches && !self.walker.settled.contains(&callee)
             };
-            let needed = functions.uses(function, Known::launches)
+            // An overload only hands on what its callers give it.
+            let sets = |function: &Function| {
+                functions.uses(function, |known| known == Known::SetAttribute)
+            };
+            let mut callees = functions
+                .callees(index)
+                .map(|callee| &functions.all[callee]);
+            let opts_in = !function.is_overload()
+                && (sets(function) || callees.any(|callee| callee.is_overload() && sets(callee)));
+            let needed = opts_in
+                || functions.uses(function, Known::launches)
                 || functions.callees(index).any(unsettled)
                 || function
                     .mentions
@@ -241,6 +251,7 @@ impl Survey<'_> {
                 launches,
                 escaped,
                 stacked,
+                exposed,
                 used,
             } = reading.unwrap_or_default();
             for address in escaped.iter().chain(&stacked) {
@@ -251,7 +262,8 @@ impl Survey<'_> {
                     .iter()
                     .any(|launch| launch.kernel == Some(*address))
                     || used.contains(address);
-                if escaped.contains(address) || !is_used {
+                kernel.is_exposed |= !is_used || exposed.contains(address);
+                if escaped.contains(address) {
                     kernel.opt_in = u32::MAX;
                 }
             }
@@ -353,6 +365,9 @@ impl Survey<'_> {
             .filter_map(|address| functions.image.imports.get(address));
         self.code.taken_imports = imports.map(|&name| hash(name)).collect();
         self.code.taken_imports.sort_unstable();
+        let sets = |&address: &u64| functions.known(address) == Some(Known::SetAttribute);
+        self.code.opts_in_by_pointer =
+            self.walker.findings.opts_in_by_pointer || taken.iter().any(sets);
         // A launch function that is called through a pointer may have been called anywhere.
         let launches = |&address: &u64| functions.known(address).is_some_and(Known::launches);
         self.code.launches_by_pointer = taken.iter().any(launches);
