@@ -426,7 +426,8 @@ fn shared_bytes_and_their_opt_in_are_each_kernels_own_at_any_block_size() {
             asks<<<1, 1024, {bytes}>>>(p, 1); asks_less<<<1, 1024, {bytes}>>>(p, 1); other<<<1, 1024, {bytes}>>>(p, 1);
             any<<<1, n, {bytes}>>>(p, 1); grows<<<1, n, {bytes} / 2>>>(p, 1); }}
             void prefer() {{ auto kept = other; cudaFuncSetCacheConfig(kept, cudaFuncCachePreferShared); }}
-            void report(int*); void query() {{ int count; auto kept = any; report(&count); }}"
+            void report(int*); void query() {{ int count; auto kept = other; cudaFuncSetCacheConfig(kept, cudaFuncCachePreferL1); report(&count); }}
+            void ask(void* kernel) {{ cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, 65536); }}"
         )
     };
     with_host(&shop, &names, 8, &host(4096));
@@ -440,6 +441,52 @@ fn shared_bytes_and_their_opt_in_are_each_kernels_own_at_any_block_size() {
         "error occupancy grows",
     ])
     .says("if they have 256 threads");
+}
+
+#[test]
+fn an_opt_in_counts_for_its_own_kernel_and_bytes_through_helpers_tables_and_files() {
+    let (shop, names) = (
+        Workshop::new(),
+        ["captured", "far", "far_less", "helped", "listed", "none"],
+    );
+    let host = format!(
+        "#include <mutex>
+        #define ASK(kernel, bytes) cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes)
+        typedef void (*Kernel)(float*, int); Kernel table[] = {{listed}};
+        template <class K> void ask(K kernel) {{ ASK(kernel, 90000); }}
+        void run(float* p) {{ ask(helped); {} }}
+        void once() {{ static std::once_flag flag; auto kept = captured; std::call_once(flag, [=] {{ ASK(kept, BY_POINTER); }}); }}
+        void all(int n) {{ for (int i = 0; i < n; i++) ASK(table[i], BY_POINTER); }}",
+        names.map(|name| format!("{name}<<<1, 1024, BYTES>>>(p, 1);")).concat());
+    with_host(&shop, &names, 8, &format!("\n{host}"));
+    shop.write(
+        "far.cu",
+        "__global__ void far(float*, int), far_less(float*, int);
+        void ask_far() { auto most = cudaFuncAttributeMaxDynamicSharedMemorySize;
+        cudaFuncSetAttribute(far, most, 65536); cudaFuncSetAttribute(far_less, most, 50000); }",
+    );
+    let build = |bytes: u32, by_pointer: u32| {
+        shop.write(
+            "sizes.h",
+            format!("#define BYTES {bytes}\n#define BY_POINTER {by_pointer}\n"),
+        );
+        format!("-- {NVCC} -include sizes.h -c k.cu far.cu")
+    };
+    shop.run(&format!("update {}", build(4096, 65536))).exits(0);
+    for (by_pointer, refused) in [
+        (65536, &["far_less", "none"][..]),
+        (50000, &["captured", "far_less", "listed", "none"]),
+    ] {
+        let run = shop
+            .run(&format!("{CHECK} {}", build(65536, by_pointer)))
+            .exits(1);
+        let found = Vec::from_iter(
+            run.findings("launch")
+                .into_iter()
+                .map(|one| one["name"].clone()),
+        );
+        assert_eq!(found, refused);
+    }
 }
 
 #[test]

@@ -61,9 +61,7 @@ fn pool(change: &Change) -> Option<Hit> {
                 .setmaxnreg_taken
                 .zip(figures.setmaxnreg_taken)
                 .and_then(|(old, new)| old.checked_sub(new));
-            let is_merged = lost.is_some()
-                && lost >= figures.registers
-                && change.fall(Metric::SetmaxnregInc).is_none();
+            let is_merged = lost.is_some() && lost >= figures.registers;
             let is_worse = has_risen
                 || is_merged
                 || frees_less

@@ -171,17 +171,13 @@ impl Walker<'_> {
             state.stack.expose(state.registers[register].span());
         }
         for register in ARGUMENTS {
-            self.machine.device.hand_over(state.registers[register]);
+            let value = state.registers[register];
+            self.machine.device.hand_over(value);
+            if let Value::Stack(slot) = value {
+                self.machine.lose(state.stack.load(slot, 8));
+            }
         }
         state.stack.expose(state.outgoing);
-        if let Value::Stack(top) = state.registers[RSP]
-            && !self.machine.stacked.is_empty()
-        {
-            let visible = state.stack.visible(top).filter_map(Value::get);
-            self.machine
-                .exposed
-                .extend(visible.filter(|address| self.machine.stacked.contains(address)));
-        }
         state.stack.after_call();
     }
 
@@ -207,10 +203,6 @@ impl Walker<'_> {
     /// Runs a library function. Returns its result, if that is known.
     fn library(&mut self, state: &mut State, known: Known, site: u64) -> Option<Value> {
         let arguments = ARGUMENTS.map(|register| state.registers[register]);
-        let given = arguments[..2].iter().filter_map(|argument| argument.get());
-        self.machine
-            .used
-            .extend(given.filter(|address| self.machine.kernels.contains(address)));
         let field = |of: Value, at| self.machine.load(state, of.offset(at), 8);
         match known {
             Known::Register => {
@@ -316,14 +308,12 @@ impl Walker<'_> {
                 attribute
                     .is_none_or(|own| own == MAX_DYNAMIC_SHARED)
                     .then_some(())?;
+                let bytes = bytes.map_or(u32::MAX, |bytes| bytes as u32);
                 let Some(kernel) = self.function_at(arguments[0]) else {
-                    self.machine.escaped.extend(&self.machine.stacked);
-                    self.findings.opts_in_by_pointer = true;
+                    self.findings.opt_in_by_pointer = self.findings.opt_in_by_pointer.max(bytes);
                     return None;
                 };
-                self.findings
-                    .opt_ins
-                    .insert((kernel, bytes.map_or(u32::MAX, |bytes| bytes as u32)));
+                self.findings.opt_ins.insert((kernel, bytes));
             }
             Known::DeviceProperties => {
                 self.machine.device.fill(arguments[0]);

@@ -90,7 +90,10 @@ const TABLE: &[(Known, &str)] = &[
          hipGraphKernelNodeSetParams hipGraphExecKernelNodeSetParams hipGraphNodeSetParams \
          hipGraphExecNodeSetParams",
     ),
-    (SetAttribute, "cudaFuncSetAttribute hipFuncSetAttribute"),
+    (
+        SetAttribute,
+        "cudaFuncSetAttribute cudaKernelSetAttributeForDevice cuFuncSetAttribute hipFuncSetAttribute",
+    ),
     (
         NoReturn,
         "abort exit _exit _Exit quick_exit __assert_fail __stack_chk_fail _Unwind_Resume \

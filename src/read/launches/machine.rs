@@ -17,9 +17,7 @@ pub struct Machine<'a> {
     pub escaped: HashSet<u64>,
     /// Those whose address was put on the stack, where it is followed only as long as that slot is.
     pub stacked: HashSet<u64>,
-    /// Those of them whose slot code that is not followed may read.
-    pub exposed: HashSet<u64>,
-    /// Those that were seen to reach the runtime.
+    /// Those of them that were seen to be read from their last slot.
     pub used: HashSet<u64>,
     /// The kernel of each variable in which a stub keeps a handle. The two are treated as one.
     pub handles: HashMap<u64, u64>,
@@ -104,7 +102,6 @@ impl<'a> Machine<'a> {
             handles,
             is_in_overload: false,
             device: Device::default(),
-            exposed: HashSet::default(),
             used: HashSet::default(),
             info: InstructionInfoFactory::new(),
         }
@@ -140,7 +137,12 @@ impl<'a> Machine<'a> {
         let value = value.part(0, size);
         let kernel = value.get().filter(|address| self.kernels.contains(address));
         match address {
-            Value::Stack(_) => self.stacked.extend(kernel.filter(|_| !self.is_in_overload)),
+            Value::Stack(_) => {
+                if let Some(kernel) = kernel.filter(|_| !self.is_in_overload) {
+                    self.stacked.insert(kernel);
+                    self.used.remove(&kernel);
+                }
+            }
             _ if address
                 .get()
                 .is_some_and(|at| self.image.stub_variables.binary_search(&at).is_ok()) => {}
@@ -223,6 +225,16 @@ impl<'a> Machine<'a> {
 
     /// Sets the first operand.
     pub fn write(&mut self, state: &mut State, instruction: &Instruction, value: Value) {
+        if !self.stacked.is_empty()
+            && instruction.op1_kind() == OpKind::Memory
+            && matches!(address(state, instruction), Value::Stack(_))
+        {
+            self.used.extend(
+                value
+                    .get()
+                    .filter(|kernel| self.stacked.contains(kernel) && !self.is_in_overload),
+            );
+        }
         self.write_wide(state, instruction, [value, ZERO]);
     }
 

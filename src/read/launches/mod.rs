@@ -106,10 +106,10 @@ pub struct HostCode {
     launches_by_pointer: bool,
     /// Any kernel may have launches that were not seen.
     partial: bool,
-    /// It may ask for more shared memory for any kernel that it imports.
-    opts_in: bool,
-    /// It may ask for more for a kernel that it gets as a value.
-    opts_in_by_pointer: bool,
+    /// The shared bytes that it asks for on behalf of imports, by their hashes.
+    opt_ins: Vec<(u64, u32)>,
+    /// The most that it may ask for a kernel that it gets as a value.
+    opt_in_by_pointer: u32,
     has_main: bool,
 }
 
@@ -189,7 +189,6 @@ impl HostCode {
 pub fn read(bytes: &[u8]) -> HostCode {
     let unreadable = || HostCode {
         partial: true,
-        opts_in: true,
         ..HostCode::default()
     };
     decode(bytes, &mut Budget(FILE_STEPS + bytes.len() / 4)).unwrap_or_else(unreadable)
@@ -209,10 +208,8 @@ fn decode(bytes: &[u8], budget: &mut Budget) -> Option<HostCode> {
             code.imports.push(value::hash(name));
         }
         let known = library::known_cuda(name);
-        launches |= known.is_some_and(|known| known.launches() || known == Known::Register);
-        code.opts_in |= known.is_some_and(|known| {
-            known == Known::SetAttribute
-                || known.launches() && known != Known::Push && known != Known::Launch
+        launches |= known.is_some_and(|known| {
+            known.launches() || matches!(known, Known::Register | Known::SetAttribute)
         });
         code.has_main |= name == b"main" && !undefined;
     }
@@ -224,8 +221,6 @@ fn decode(bytes: &[u8], budget: &mut Budget) -> Option<HostCode> {
     if launches {
         let image = elf.load(budget)?;
         survey::survey(&Functions::scan(&image, budget)?, budget, &mut code);
-    } else {
-        code.opts_in_by_pointer = code.opts_in;
     }
     Some(code)
 }

@@ -72,18 +72,13 @@ pub fn resolve(files: &[HostCode], has_archive: bool) -> Resolved {
         }
     }
     let complete = !files.iter().any(|code| code.partial);
-    let by_pointer = files.iter().any(|code| code.opts_in_by_pointer);
     let none = |kernel: &Kernel| KernelLaunches {
         launches: Vec::new(),
         complete,
         escapes: kernel.escapes,
         is_exported: kernel.export.is_some(),
         is_cooperative: kernel.is_cooperative,
-        opt_in: if complete && !(by_pointer && kernel.is_exposed) {
-            kernel.opt_in
-        } else {
-            u32::MAX
-        },
+        opt_in: if complete { kernel.opt_in } else { u32::MAX },
     };
     let kernels = files
         .iter()
@@ -97,6 +92,7 @@ pub fn resolve(files: &[HostCode], has_archive: bool) -> Resolved {
         launched_imports: BTreeSet::new(),
     };
     build.give_launches(has_archive || !files.iter().any(|code| code.has_main));
+    build.give_opt_ins();
     build.doubt_escaped();
     build.doubt_shared_definitions();
     Resolved {
@@ -168,11 +164,42 @@ impl Build<'_> {
                 for place in self.candidates(file, name) {
                     let kernel = &mut self.kernels[place.0][place.1];
                     kernel.complete &= tied.contains(&place);
-                    if code.opts_in || code.taken_imports.binary_search(&name).is_ok() {
-                        kernel.opt_in = u32::MAX;
-                    }
                 }
             }
+        }
+    }
+
+    /// Those of other files, and those through a pointer, which may be for any kernel whose address is kept.
+    fn give_opt_ins(&mut self) {
+        let files = self.files;
+        let by_pointer = files
+            .iter()
+            .map(|code| code.opt_in_by_pointer)
+            .max()
+            .unwrap_or(0);
+        let mut asked = Vec::new();
+        for (file, code) in files.iter().enumerate() {
+            let exposed = (0..code.kernels.len()).filter(|&index| code.kernels[index].is_exposed);
+            asked.extend(exposed.map(|index| ((file, index), by_pointer)));
+            // The address of an import may be taken only to ask for it by name.
+            let taken = code
+                .taken_imports
+                .iter()
+                .filter(|name| !code.opt_ins.iter().any(|one| one.0 == **name));
+            for (name, bytes) in taken
+                .map(|&name| (name, by_pointer))
+                .chain(code.opt_ins.iter().copied())
+            {
+                asked.extend(
+                    self.candidates(file, name)
+                        .into_iter()
+                        .map(|place| (place, bytes)),
+                );
+            }
+        }
+        for ((file, index), bytes) in asked {
+            let most = &mut self.kernels[file][index].opt_in;
+            *most = bytes.max(*most);
         }
     }
 

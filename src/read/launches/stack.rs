@@ -12,9 +12,6 @@ use itertools::Itertools;
 
 use super::value::{Span, UNKNOWN, Value};
 
-/// How far above the top a call's arguments are looked for.
-const ARGUMENT_BYTES: i32 = 64;
-
 #[derive(Clone, Debug, Default)]
 pub struct Stack {
     /// Aligned words by offset, sorted. One that is absent is unknown.
@@ -136,21 +133,6 @@ impl Stack {
         self.words[self.overlapping(&range)]
             .iter()
             .filter_map(|word| word.1.span())
-    }
-
-    /// What code out of sight can read: all that is exposed, and any arguments above `top`.
-    pub fn visible(&self, top: i32) -> impl Iterator<Item = Value> {
-        let is_visible = move |at: i32| {
-            at - top < ARGUMENT_BYTES
-                || self
-                    .exposed
-                    .iter()
-                    .any(|&span| self.extent(span).contains(&at))
-        };
-        self.words
-            .iter()
-            .filter(move |word| word.1.get().is_some() && is_visible(word.0))
-            .map(|word| word.1)
     }
 
     /// Anything in the range may have been overwritten, or not.

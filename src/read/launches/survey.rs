@@ -48,8 +48,8 @@ struct Reading {
     launches: BTreeSet<Seen>,
     escaped: HashSet<u64>,
     stacked: HashSet<u64>,
-    exposed: HashSet<u64>,
     used: HashSet<u64>,
+    opt_in_by_pointer: u32,
 }
 
 struct Survey<'a> {
@@ -57,6 +57,8 @@ struct Survey<'a> {
     code: &'a mut HostCode,
     /// The index in `code.kernels` of each host function.
     kernels: HashMap<u64, usize>,
+    /// The functions that, read alone, ask for shared bytes for an unknown kernel. Their callers may know it.
+    by_pointer: HashMap<usize, u32>,
 }
 
 pub fn survey(functions: &Functions, budget: &mut Budget, code: &mut HostCode) {
@@ -70,6 +72,7 @@ pub fn survey(functions: &Functions, budget: &mut Budget, code: &mut HostCode) {
         walker,
         code,
         kernels: HashMap::default(),
+        by_pointer: HashMap::default(),
     };
     survey.find_kernels();
     let seen = survey.read_launchers();
@@ -124,8 +127,8 @@ impl Survey<'_> {
         walker.chain.clear();
         walker.machine.escaped.clear();
         walker.machine.stacked.clear();
-        walker.machine.exposed.clear();
         walker.machine.used.clear();
+        walker.findings.opt_in_by_pointer = 0;
         walker.machine.device = Default::default();
         let returned = walker.run(index, 0, State::new());
         walker.budget.0 += held_back;
@@ -151,8 +154,8 @@ impl Survey<'_> {
             launches: seen,
             escaped: std::mem::take(&mut walker.machine.escaped),
             stacked: std::mem::take(&mut walker.machine.stacked),
-            exposed: std::mem::take(&mut walker.machine.exposed),
             used: std::mem::take(&mut walker.machine.used),
+            opt_in_by_pointer: walker.findings.opt_in_by_pointer,
         })
     }
 
@@ -229,17 +232,11 @@ impl Survey<'_> {
             let unsettled = |callee: usize| {
                 functions.all[callee].launches && !self.walker.settled.contains(&callee)
             };
-            // An overload only hands on what its callers give it.
-            let sets = |function: &Function| {
-                functions.uses(function, |known| known == Known::SetAttribute)
-            };
-            let mut callees = functions
+            let needed = functions.uses(function, |known| {
+                known.launches() || known == Known::SetAttribute
+            }) || functions
                 .callees(index)
-                .map(|callee| &functions.all[callee]);
-            let opts_in = !function.is_overload()
-                && (sets(function) || callees.any(|callee| callee.is_overload() && sets(callee)));
-            let needed = opts_in
-                || functions.uses(function, Known::launches)
+                .any(|callee| self.by_pointer.contains_key(&callee))
                 || functions.callees(index).any(unsettled)
                 || function
                     .mentions
@@ -251,23 +248,21 @@ impl Survey<'_> {
                 launches,
                 escaped,
                 stacked,
-                exposed,
                 used,
+                opt_in_by_pointer,
             } = reading.unwrap_or_default();
             for address in escaped.iter().chain(&stacked) {
                 let kernel = &mut self.code.kernels[self.kernels[address]];
                 kernel.escapes = true;
-                // One that is not seen to be used from its slot may leave it unseen, as by an index.
-                let is_used = launches
-                    .iter()
-                    .any(|launch| launch.kernel == Some(*address))
-                    || used.contains(address);
-                kernel.is_exposed |= !is_used || exposed.contains(address);
+                // One that is not seen to be read from its slot may leave it unseen, as by an index.
+                kernel.is_exposed |= opt_in_by_pointer > 0 || !used.contains(address);
                 if escaped.contains(address) {
                     kernel.opt_in = u32::MAX;
                 }
             }
-            if launches.iter().all(Seen::is_settled) {
+            self.by_pointer
+                .extend((opt_in_by_pointer > 0).then_some((index, opt_in_by_pointer)));
+            if opt_in_by_pointer == 0 && launches.iter().all(Seen::is_settled) {
                 self.walker.settled.insert(index);
             } else if steps_left - self.walker.budget.0 > COSTLY_STEPS {
                 self.walker.settled.insert(index);
@@ -314,8 +309,11 @@ impl Survey<'_> {
             if let Some(&kernel) = self.kernels.get(address) {
                 let most = &mut self.code.kernels[kernel].opt_in;
                 *most = (*most).max(*bytes);
+            } else if let Some(name) = functions.image.imports.get(address) {
+                self.code.opt_ins.push((hash(name), *bytes));
             }
         }
+        self.code.opt_ins.sort_unstable();
         let mut taken = functions.in_data.clone();
         taken.extend(functions.all.iter().flat_map(|function| &function.mentions));
         // The first function to see a size is the one that gives it.
@@ -366,8 +364,14 @@ impl Survey<'_> {
         self.code.taken_imports = imports.map(|&name| hash(name)).collect();
         self.code.taken_imports.sort_unstable();
         let sets = |&address: &u64| functions.known(address) == Some(Known::SetAttribute);
-        self.code.opts_in_by_pointer =
-            self.walker.findings.opts_in_by_pointer || taken.iter().any(sets);
+        let open = self
+            .by_pointer
+            .iter()
+            .filter(|(index, _)| self.other_ways_in(**index, &taken).is_none());
+        let asked = open
+            .map(|(_, &bytes)| bytes)
+            .chain(taken.iter().any(sets).then_some(u32::MAX));
+        self.code.opt_in_by_pointer = asked.max().unwrap_or(0);
         // A launch function that is called through a pointer may have been called anywhere.
         let launches = |&address: &u64| functions.known(address).is_some_and(Known::launches);
         self.code.launches_by_pointer = taken.iter().any(launches);
