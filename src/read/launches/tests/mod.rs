@@ -200,7 +200,7 @@ fn a_template_that_another_file_calls_or_that_a_library_has_may_get_any_size() {
 fn only_a_kernel_whose_address_escapes_may_get_another_files_opt_in() {
     let build = build(&[OPTIMISED, UNTIED]);
     let most = |kernel| build.of(0, kernel).unwrap().opt_in;
-    assert_eq!([most("literal"), most("stored")], [0, u32::MAX]);
+    assert_eq!([most("literal"), most("stored")], [0, 65536]);
 }
 
 #[test]
