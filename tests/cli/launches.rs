@@ -447,14 +447,17 @@ fn shared_bytes_and_their_opt_in_are_each_kernels_own_at_any_block_size() {
 fn an_opt_in_counts_for_its_own_kernel_and_bytes_through_helpers_tables_and_files() {
     let (shop, names) = (
         Workshop::new(),
-        ["captured", "far", "far_less", "helped", "listed", "none"],
+        [
+            "captured", "far", "far_less", "helped", "listed", "none", "sized",
+        ],
     );
     let host = format!(
         "#include <mutex>
         #define ASK(kernel, bytes) cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes)
         typedef void (*Kernel)(float*, int); Kernel table[] = {{listed}};
         template <class K> void ask(K kernel) {{ ASK(kernel, 90000); }}
-        void run(float* p) {{ ask(helped); {} }}
+        static void ask_for(int bytes) {{ ASK(sized, bytes); }}
+        void run(float* p) {{ ask(helped); ask_for(50000); {} }}
         void once() {{ static std::once_flag flag; auto kept = captured; std::call_once(flag, [=] {{ ASK(kept, BY_POINTER); }}); }}
         void all(int n) {{ for (int i = 0; i < n; i++) ASK(table[i], BY_POINTER); }}",
         names.map(|name| format!("{name}<<<1, 1024, BYTES>>>(p, 1);")).concat());
@@ -474,8 +477,8 @@ fn an_opt_in_counts_for_its_own_kernel_and_bytes_through_helpers_tables_and_file
     };
     shop.run(&format!("update {}", build(4096, 65536))).exits(0);
     for (by_pointer, refused) in [
-        (65536, &["far_less", "none"][..]),
-        (50000, &["captured", "far_less", "listed", "none"]),
+        (65536, &["far_less", "none", "sized"][..]),
+        (50000, &["captured", "far_less", "listed", "none", "sized"]),
     ] {
         let run = shop
             .run(&format!("{CHECK} {}", build(65536, by_pointer)))

@@ -172,9 +172,9 @@ impl Walker<'_> {
         }
         for register in ARGUMENTS {
             let value = state.registers[register];
-            self.machine.device.hand_over(value);
+            self.machine.hand_over(value);
             if let Value::Stack(slot) = value {
-                self.machine.lose(state.stack.load(slot, 8));
+                self.machine.hand_over(state.stack.load(slot, 8));
             }
         }
         state.stack.expose(state.outgoing);
@@ -308,12 +308,15 @@ impl Walker<'_> {
                 attribute
                     .is_none_or(|own| own == MAX_DYNAMIC_SHARED)
                     .then_some(())?;
-                let bytes = bytes.map_or(u32::MAX, |bytes| bytes as u32);
-                let Some(kernel) = self.function_at(arguments[0]) else {
-                    self.findings.opt_in_by_pointer = self.findings.opt_in_by_pointer.max(bytes);
-                    return None;
-                };
-                self.findings.opt_ins.insert((kernel, bytes));
+                let (kernel, most) = (
+                    self.function_at(arguments[0]),
+                    bytes.map_or(u32::MAX, |bytes| bytes as u32),
+                );
+                if let Some(kernel) = kernel.filter(|_| attribute.and(bytes).is_some()) {
+                    self.findings.opt_ins.insert((kernel, most));
+                } else {
+                    self.findings.open_opt_ins.insert((kernel, most));
+                }
             }
             Known::DeviceProperties => {
                 self.machine.device.fill(arguments[0]);

@@ -26,8 +26,8 @@ pub struct Findings<'a> {
     pub cooperative: HashSet<u64>,
     /// Kernels or imports, each with dynamic shared bytes that are asked for. `u32::MAX` stands for any.
     pub opt_ins: HashSet<(u64, u32)>,
-    /// The most that this reading asked for a kernel that is not known.
-    pub opt_in_by_pointer: u32,
+    /// Those of this reading whose kernel or bytes are not known.
+    pub open_opt_ins: HashSet<(Option<u64>, u32)>,
     /// The kernel of each function that does nothing but launch it.
     pub stubs: HashMap<u64, u64>,
     /// Functions whose launches may depend on a call that was not followed.

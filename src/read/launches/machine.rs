@@ -15,6 +15,8 @@ pub struct Machine<'a> {
     pub kernels: HashSet<u64>,
     /// The kernels whose address went where it cannot be followed.
     pub escaped: HashSet<u64>,
+    /// Those of them that were given to a function that is not followed.
+    pub handed: HashSet<u64>,
     /// Those whose address was put on the stack, where it is followed only as long as that slot is.
     pub stacked: HashSet<u64>,
     /// Those of them that were seen to be read from their last slot.
@@ -102,6 +104,7 @@ impl<'a> Machine<'a> {
             handles,
             is_in_overload: false,
             device: Device::default(),
+            handed: HashSet::default(),
             used: HashSet::default(),
             info: InstructionInfoFactory::new(),
         }
@@ -112,6 +115,13 @@ impl<'a> Machine<'a> {
         if let Some(kernel) = value.get().filter(|address| self.kernels.contains(address)) {
             self.escaped.insert(kernel);
         }
+    }
+
+    pub fn hand_over(&mut self, value: Value) {
+        self.lose(value);
+        self.handed
+            .extend(value.get().filter(|address| self.kernels.contains(address)));
+        self.device.hand_over(value);
     }
 
     pub fn load(&self, state: &State, address: Value, size: usize) -> Value {

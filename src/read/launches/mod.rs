@@ -101,7 +101,7 @@ pub struct HostCode {
     launches: Vec<Record>,
     /// Hashes of its undefined symbols.
     imports: Vec<u64>,
-    /// Those of them whose address it takes.
+    /// Those of them whose address it may take.
     taken_imports: Vec<u64>,
     launches_by_pointer: bool,
     /// Any kernel may have launches that were not seen.
@@ -221,6 +221,9 @@ fn decode(bytes: &[u8], budget: &mut Budget) -> Option<HostCode> {
     if launches {
         let image = elf.load(budget)?;
         survey::survey(&Functions::scan(&image, budget)?, budget, &mut code);
+    } else {
+        code.taken_imports = code.imports.clone();
+        code.taken_imports.sort_unstable();
     }
     Some(code)
 }

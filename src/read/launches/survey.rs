@@ -49,7 +49,8 @@ struct Reading {
     escaped: HashSet<u64>,
     stacked: HashSet<u64>,
     used: HashSet<u64>,
-    opt_in_by_pointer: u32,
+    handed: HashSet<u64>,
+    open_opt_ins: HashSet<(Option<u64>, u32)>,
 }
 
 struct Survey<'a> {
@@ -57,8 +58,8 @@ struct Survey<'a> {
     code: &'a mut HostCode,
     /// The index in `code.kernels` of each host function.
     kernels: HashMap<u64, usize>,
-    /// The functions that, read alone, ask for shared bytes for an unknown kernel. Their callers may know it.
-    by_pointer: HashMap<usize, u32>,
+    /// What each function, read alone, asks for with an unknown kernel or size. Its callers may know more.
+    open_opt_ins: HashMap<usize, HashSet<(Option<u64>, u32)>>,
 }
 
 pub fn survey(functions: &Functions, budget: &mut Budget, code: &mut HostCode) {
@@ -72,7 +73,7 @@ pub fn survey(functions: &Functions, budget: &mut Budget, code: &mut HostCode) {
         walker,
         code,
         kernels: HashMap::default(),
-        by_pointer: HashMap::default(),
+        open_opt_ins: HashMap::default(),
     };
     survey.find_kernels();
     let seen = survey.read_launchers();
@@ -128,7 +129,8 @@ impl Survey<'_> {
         walker.machine.escaped.clear();
         walker.machine.stacked.clear();
         walker.machine.used.clear();
-        walker.findings.opt_in_by_pointer = 0;
+        walker.machine.handed.clear();
+        walker.findings.open_opt_ins.clear();
         walker.machine.device = Default::default();
         let returned = walker.run(index, 0, State::new());
         walker.budget.0 += held_back;
@@ -155,7 +157,8 @@ impl Survey<'_> {
             escaped: std::mem::take(&mut walker.machine.escaped),
             stacked: std::mem::take(&mut walker.machine.stacked),
             used: std::mem::take(&mut walker.machine.used),
-            opt_in_by_pointer: walker.findings.opt_in_by_pointer,
+            handed: std::mem::take(&mut walker.machine.handed),
+            open_opt_ins: std::mem::take(&mut walker.findings.open_opt_ins),
         })
     }
 
@@ -236,7 +239,7 @@ impl Survey<'_> {
                 known.launches() || known == Known::SetAttribute
             }) || functions
                 .callees(index)
-                .any(|callee| self.by_pointer.contains_key(&callee))
+                .any(|callee| self.open_opt_ins.contains_key(&callee))
                 || functions.callees(index).any(unsettled)
                 || function
                     .mentions
@@ -249,24 +252,28 @@ impl Survey<'_> {
                 escaped,
                 stacked,
                 used,
-                opt_in_by_pointer,
+                handed,
+                open_opt_ins,
             } = reading.unwrap_or_default();
             for address in escaped.iter().chain(&stacked) {
                 let kernel = &mut self.code.kernels[self.kernels[address]];
                 kernel.escapes = true;
                 // One that is not seen to be read from its slot may leave it unseen, as by an index.
-                kernel.is_exposed |= opt_in_by_pointer > 0 || !used.contains(address);
-                if escaped.contains(address) {
+                kernel.is_exposed |= escaped.contains(address)
+                    || !used.contains(address)
+                    || open_opt_ins.iter().any(|one| one.0.is_none());
+                if handed.contains(address) {
                     kernel.opt_in = u32::MAX;
                 }
             }
-            self.by_pointer
-                .extend((opt_in_by_pointer > 0).then_some((index, opt_in_by_pointer)));
-            if opt_in_by_pointer == 0 && launches.iter().all(Seen::is_settled) {
+            if open_opt_ins.is_empty() && launches.iter().all(Seen::is_settled) {
                 self.walker.settled.insert(index);
             } else if steps_left - self.walker.budget.0 > COSTLY_STEPS {
                 self.walker.settled.insert(index);
                 self.walker.findings.unfollowed.insert(index);
+            }
+            if !open_opt_ins.is_empty() {
+                self.open_opt_ins.insert(index, open_opt_ins);
             }
             if !launches.is_empty() {
                 read.push((index, launches));
@@ -298,6 +305,39 @@ impl Survey<'_> {
         })
     }
 
+    fn report_opt_ins(&mut self, taken: &HashSet<u64>) {
+        let functions = self.walker.functions;
+        let open = self
+            .open_opt_ins
+            .iter()
+            .filter(|(index, _)| self.other_ways_in(**index, taken).is_none());
+        let mut all = Vec::from_iter(open.flat_map(|(_, own)| own).copied());
+        all.extend(
+            self.walker
+                .findings
+                .opt_ins
+                .iter()
+                .map(|&(kernel, bytes)| (Some(kernel), bytes)),
+        );
+        let is_taken = taken
+            .iter()
+            .any(|&address| functions.known(address) == Some(Known::SetAttribute));
+        all.extend(is_taken.then_some((None, u32::MAX)));
+        all.sort_unstable();
+        for (kernel, bytes) in all {
+            let Some(address) = kernel else {
+                self.code.opt_in_by_pointer = bytes;
+                continue;
+            };
+            if let Some(&own) = self.kernels.get(&address) {
+                let most = &mut self.code.kernels[own].opt_in;
+                *most = bytes.max(*most);
+            } else if let Some(name) = functions.image.imports.get(&address) {
+                self.code.opt_ins.push((hash(name), bytes));
+            }
+        }
+    }
+
     fn report(&mut self, read: Vec<(usize, BTreeSet<Seen>)>) {
         let functions = self.walker.functions;
         for (address, &kernel) in &self.kernels {
@@ -305,17 +345,9 @@ impl Survey<'_> {
             self.code.kernels[kernel].is_cooperative |=
                 self.walker.findings.cooperative.contains(address);
         }
-        for (address, bytes) in &self.walker.findings.opt_ins {
-            if let Some(&kernel) = self.kernels.get(address) {
-                let most = &mut self.code.kernels[kernel].opt_in;
-                *most = (*most).max(*bytes);
-            } else if let Some(name) = functions.image.imports.get(address) {
-                self.code.opt_ins.push((hash(name), *bytes));
-            }
-        }
-        self.code.opt_ins.sort_unstable();
         let mut taken = functions.in_data.clone();
         taken.extend(functions.all.iter().flat_map(|function| &function.mentions));
+        self.report_opt_ins(&taken);
         // The first function to see a size is the one that gives it.
         let mut givers = HashMap::default();
         let mut reported = HashSet::default();
@@ -363,15 +395,6 @@ impl Survey<'_> {
             .filter_map(|address| functions.image.imports.get(address));
         self.code.taken_imports = imports.map(|&name| hash(name)).collect();
         self.code.taken_imports.sort_unstable();
-        let sets = |&address: &u64| functions.known(address) == Some(Known::SetAttribute);
-        let open = self
-            .by_pointer
-            .iter()
-            .filter(|(index, _)| self.other_ways_in(**index, &taken).is_none());
-        let asked = open
-            .map(|(_, &bytes)| bytes)
-            .chain(taken.iter().any(sets).then_some(u32::MAX));
-        self.code.opt_in_by_pointer = asked.max().unwrap_or(0);
         // A launch function that is called through a pointer may have been called anywhere.
         let launches = |&address: &u64| functions.known(address).is_some_and(Known::launches);
         self.code.launches_by_pointer = taken.iter().any(launches);
