@@ -13,6 +13,7 @@ rules:
   new-kernel: warning
   compiler-note: warning
   slower: warning
+  stale-limit: warning
   removed-kernel: warning
   launch-limit: warning
   library-change: warning

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::model::{Fix, FixStatus, Report, SourceEdit};
+use crate::model::{Fix, FixKind, FixStatus, Report, SourceEdit};
 use crate::util::console;
 
 pub fn apply_fixes(root: &Path, report: &Report) -> Result<()> {
@@ -37,7 +37,11 @@ fn edit_file(path: &Path, mut edits: Vec<(&Fix, &SourceEdit)>) -> Result<()> {
     let mut text = fs_err::read(path)?;
     let mut notes = Vec::new();
     for (fix, edit) in edits {
-        let place = format!("{} at {}:{}", fix.text, edit.path, edit.line);
+        let place = match fix.kind {
+            kind if kind.is_at_cause() => fix.text.clone(),
+            FixKind::Removal => format!("the removal of a limit at {}:{}", edit.path, edit.line),
+            _ => format!("{} at {}:{}", fix.text, edit.path, edit.line),
+        };
         notes.push(match edit.apply(&text) {
             Some(edited) => {
                 text = edited;

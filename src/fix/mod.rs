@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use crate::build::{Compile, database};
 use crate::explain::cause::{self, Past};
 use crate::gpu::product::Product;
-use crate::model::{FixKind, Link, Measurement, Report};
+use crate::model::{Finding, FixKind, Link, Measurement, Report, Verdict};
 use crate::source::{self, Located};
 use crate::util::files;
 
@@ -19,6 +19,7 @@ pub mod gate;
 pub mod setmaxnreg;
 mod side_effects;
 mod spill_sites;
+mod stale;
 mod trials;
 mod unseen;
 
@@ -111,29 +112,42 @@ pub fn replay(
     budget: Duration,
     report: &mut Report,
 ) {
-    compile_again(run, past, needs, budget, report);
+    let stale = compile_again(run, past, needs, budget, report);
     let stored = (run.other_baselines()).chain(run.baseline.filter(|_| run.partial));
     let suspects = advice::suspects::Suspects::of(run.measurement, stored);
     for need in needs {
         let finding = &mut report.findings[need.finding];
         suspects.withhold(finding, need.goal, &run.located.sites[need.finding]);
     }
+    for finding in stale {
+        let place = report
+            .findings
+            .partition_point(|other| (other.level, other.rule) <= (finding.level, finding.rule));
+        report.findings.insert(place, finding);
+    }
 }
 
+/// Returns the findings on stale limits.
 fn compile_again(
     run: JudgedRun,
     past: Option<Past>,
     needs: &[Need],
     budget: Duration,
     report: &mut Report,
-) {
+) -> Vec<Finding> {
+    if budget.is_zero() || run.command.is_empty() {
+        return Vec::new();
+    }
+    let is_judged = report.verdict <= Verdict::Fail;
+    let limits = if is_judged {
+        stale::limits(run, &report.findings)
+    } else {
+        Vec::new()
+    };
     let with_lines = report.findings.iter().any(spill_sites::is_lacking);
     let past = past.filter(|_| report.findings.iter().any(cause::is_wanted));
-    if needs.is_empty() && !with_lines && past.is_none()
-        || budget.is_zero()
-        || run.command.is_empty()
-    {
-        return;
+    if needs.is_empty() && !with_lines && past.is_none() && limits.is_empty() {
+        return Vec::new();
     }
     let root = files::real(run.root);
     let listed = database::compiles(run.command, run.compiles);
@@ -151,4 +165,9 @@ fn compile_again(
     );
     trials::try_fixes(run, &runner, needs, report);
     spill_sites::add_replayed(run, &runner, &mut report.findings);
+    limits
+        .iter()
+        .filter_map(|limit| stale::check(limit, run, &runner))
+        .flatten()
+        .collect()
 }

@@ -3,7 +3,7 @@
 use crate::compare::rules::{self, Change, Launched, Weight};
 use crate::config::policy::Settings;
 use crate::gpu::{self, Pin};
-use crate::model::{Figures, Kind, Metric, Rule, Standing, Text};
+use crate::model::{Effect, Figures, Kind, Metric, OccupancyChange, Rule, Standing, Text};
 use crate::report::sentence::Sentence;
 
 /// A kernel or device function of a file that was compiled without and with a fix.
@@ -87,6 +87,29 @@ impl Touched {
             spills,
             is_over_budget,
         })
+    }
+
+    /// An edit to the code may move values to the stack.
+    pub fn more_stack(&self) -> Option<SideEffect> {
+        let has_more = |of: fn(&Figures) -> Option<u32>| {
+            of(&self.trial).unwrap_or(0) > of(&self.control).unwrap_or(0)
+        };
+        (has_more(Figures::local_memory) || has_more(|side| side.array_stack)).then(|| SideEffect {
+            words: "keeps more in local memory".to_owned(),
+            spills: None,
+            is_over_budget: false,
+        })
+    }
+
+    /// The occupancy that the trial gains, if any.
+    pub fn gain(&self) -> Option<OccupancyChange> {
+        let fired = rules::on_figures(&self.cases(Some(self.control), &self.launched.unchanged()));
+        fired
+            .into_iter()
+            .find_map(|fired| match fired.hit.evidence.effect {
+                Effect::Gain { occupancy, .. } => occupancy,
+                _ => None,
+            })
     }
 
     fn misfit(&self) -> Option<String> {

@@ -208,7 +208,8 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
         measured.scope.is_part(),
         false,
     );
-    let will_try = !needs.is_empty() && !asked.request.build.is_empty();
+    let will_try =
+        (!needs.is_empty() || !options.fix_budget.is_zero()) && !asked.request.build.is_empty();
     let variants = will_try.then(|| other_variants(workspace, &path));
     let run = JudgedRun {
         variants: variants.as_deref().unwrap_or_default(),

@@ -82,6 +82,8 @@ pub enum Effect {
     },
     /// The block went from one size to another.
     Resized([u32; 2], OccupancyChange),
+    /// What it would have without its limit: the registers, and the occupancy.
+    StaleLimit(u32, OccupancyChange),
     UnknownLimits,
     /// The launch bound's block loses nothing, but a smaller one does.
     FreeAtBound {

@@ -15,9 +15,19 @@ pub enum FixKind {
     WavesPerEu,
     /// The first argument of `__launch_bounds__`.
     WorkgroupLimit,
+    /// `#pragma unroll` on a loop.
+    Unroll,
+    Noinline,
+    /// Of a limit that has come to cost occupancy.
+    Removal,
 }
 
 impl FixKind {
+    /// Whether it changes the code that needs the registers, and sets no limit.
+    pub fn is_at_cause(self) -> bool {
+        matches!(self, Self::Unroll | Self::Noinline)
+    }
+
     /// Whether a larger value leaves a kernel fewer registers.
     pub fn tightens_upwards(self) -> bool {
         matches!(
@@ -49,7 +59,7 @@ impl FixStatus {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fix {
     pub kind: FixKind,
-    /// The number in the flag or attribute; for `launch-bounds`, the second. `smem-spilling` has 0.
+    /// The number in the flag or attribute; for `launch-bounds`, the second. Those with no number have 0.
     pub value: u32,
     /// The flag or attribute in the compiler's own spelling.
     pub text: String,

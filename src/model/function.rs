@@ -94,6 +94,8 @@ pub struct Function {
     pub copies: u32,
     /// The file that was being compiled, as the build spelled it. A hint; never stored.
     pub source: Option<Text>,
+    /// The Fortran compiler that a log shows to have been run for it. A hint; never stored.
+    pub program: Option<Text>,
     /// The compile that gave it, where that is known. A kernel that several compiles give has a row for each.
     pub unit: Option<Arc<Unit>>,
     /// It is from one of the measurement's `units`, though `unit` may not say which.

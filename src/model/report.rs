@@ -155,7 +155,7 @@ impl Report {
                 false
             }
             // These come from the policy, or from what the run could see or time.
-            Rule::Budget | Rule::UnmeasuredSpills | Rule::Slower => false,
+            Rule::Budget | Rule::UnmeasuredSpills | Rule::Slower | Rule::StaleLimit => false,
             Rule::MissingKernel => prunes || finding.library_churn,
             // One that may have moved has a command of its own.
             Rule::RemovedKernel => prunes || finding.advice.is_none(),

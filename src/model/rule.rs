@@ -27,6 +27,7 @@ macro_rules! with_rules {
             LibraryChange, library_change, "library-change", Warning, Error, "A library's kernel got worse with the library's version";
             LaunchLimit, launch_limit, "launch-limit", Warning, Error, "The largest block that launches is smaller";
             CompilerNote, compiler_note, "compiler-note", Warning, Error, "ptxas reports a potential performance loss";
+            StaleLimit, stale_limit, "stale-limit", Warning, Warning, "A register limit costs occupancy";
             Stack, stack, "stack", Warning, Error, "The stack grew";
             SharedMemory, shared_memory, "shared-memory", Warning, Error, "Shared memory grew";
             Registers, registers, "registers", Notice, Error, "The register count rose";

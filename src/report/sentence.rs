@@ -214,6 +214,7 @@ fn effect(evidence: &Evidence, kind: Kind, vendor: &Vendor) -> Option<String> {
             are not compared with the baseline's"
                 .into()
         }
+        Effect::StaleLimit(count, change) => format!("ptxas takes its limit as a target; without that it needs only {count} {register}s: {}", occupancy(change, group)),
         Effect::UnknownLimits => {
             "the architecture's limits are unknown, so any rise counts as lost occupancy".into()
         }

@@ -13,6 +13,7 @@ mod macros;
 mod python;
 mod regions;
 mod signature;
+pub mod spots;
 #[cfg(test)]
 mod tests;
 mod tokens;
@@ -126,6 +127,16 @@ pub fn defined_but_absent(root: &Path, baseline: &Measurement, run: &Measurement
     (absent.iter())
         .map(|row| names::without_parameters(&row.name).into())
         .collect()
+}
+
+/// Of the definitions of these kernels.
+pub fn index_of<'a>(root: &Path, rows: impl Iterator<Item = &'a Function>) -> Option<Index> {
+    search(
+        root,
+        &rows
+            .map(|row| names::origin(&row.name, None).routine)
+            .collect(),
+    )
 }
 
 /// `None` where there is nothing to search for, or no project to search.

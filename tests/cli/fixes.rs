@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::support::{Ended, Project, Run, cuda};
 
+mod at_cause;
 mod builds;
 mod doubts;
 mod elsewhere;

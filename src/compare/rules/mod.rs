@@ -21,6 +21,7 @@ mod shared_memory;
 mod slower;
 mod spills;
 mod stack;
+mod stale_limit;
 mod toolchain;
 mod unmeasured_spills;
 

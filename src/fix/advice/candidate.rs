@@ -75,6 +75,8 @@ pub struct Offer<'a> {
     pub limiter: Limiter,
     /// Whether `__maxnreg__` may be added to a kernel that has none.
     pub has_maxnreg: bool,
+    /// The largest block of any kernel of its definition, if launch bounds may be added for that.
+    pub largest_block: Option<u32>,
     /// Whether ptxas can be asked to spill to shared memory.
     pub has_smem_spilling: bool,
     /// Whether nvcc may compile the same source.
@@ -122,8 +124,21 @@ impl<'a> Offer<'a> {
             }
             Limiter::BlockSize if goal.loosens() => Vec::new(),
             Limiter::Maxnreg | Limiter::BlockSize => vec![pin(FixKind::Maxnreg)],
-            _ if self.has_maxnreg => vec![pin(FixKind::Maxnreg), pin(FixKind::Maxrregcount)],
-            _ => vec![pin(FixKind::Maxrregcount)],
+            _ => {
+                let arch = finding.arch.as_deref().and_then(gpu::find);
+                let blocks = arch
+                    .zip(self.largest_block)
+                    .and_then(|(arch, threads)| minimum_blocks(arch, threads, count, goal));
+                let bounds = blocks.map(|value| Candidate {
+                    kind: FixKind::LaunchBounds,
+                    value,
+                });
+                bounds
+                    .into_iter()
+                    .chain(self.has_maxnreg.then(|| pin(FixKind::Maxnreg)))
+                    .chain([pin(FixKind::Maxrregcount)])
+                    .collect()
+            }
         }
     }
 
@@ -147,8 +162,14 @@ impl<'a> Offer<'a> {
     }
 
     pub fn attribute(&self, kind: FixKind) -> Option<Attribute<'a>> {
-        let site = self.site.filter(|_| kind != FixKind::Maxrregcount)?;
-        Some(Attribute { site, kind })
+        let site = self
+            .site
+            .filter(|_| kind != FixKind::Maxrregcount && !kind.is_at_cause())?;
+        Some(Attribute {
+            site,
+            kind,
+            threads: self.largest_block.filter(|_| kind == FixKind::LaunchBounds),
+        })
     }
 
     /// Sets the finding's advice, and its fixes to untried ones.
@@ -170,6 +191,14 @@ impl<'a> Offer<'a> {
             Goal::AtLimit => Some(advice_at_limit(finding)),
         };
         add_smaller_blocks(finding);
+        if let Some(most) = need::for_largest_block(finding) {
+            add_advice(
+                finding,
+                &format!(
+                    "If you launch blocks of 1024 threads, hold it to {most} registers even if it spills."
+                ),
+            );
+        }
     }
 
     fn reach(&self, candidate: Candidate, name: &str) -> String {
@@ -259,7 +288,7 @@ fn condition(attribute: Attribute, name: &str) -> Option<String> {
 }
 
 /// The old register count, if it was higher.
-fn fallen_from(finding: &Finding) -> Option<u32> {
+pub fn fallen_from(finding: &Finding) -> Option<u32> {
     let old = finding.before?.figures.registers;
     old.filter(|_| old > finding.after.and_then(|after| after.figures.registers))
 }

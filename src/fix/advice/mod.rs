@@ -35,8 +35,9 @@ pub fn suggest(
     if needs.is_empty() {
         return needs;
     }
-    let telling =
-        |row: &&Function| row.ignores_cap || row.register_cap.is_some() || row.bound_known;
+    let telling = |row: &&Function| {
+        row.ignores_cap || row.register_cap.is_some() || row.bound_known || row.program.is_some()
+    };
     let suspects = Suspects::of(measurement, []);
     needs.retain(|need| {
         let (finding, sites) = (&mut report.findings[need.finding], &sites[need.finding]);
@@ -67,9 +68,10 @@ pub fn suggest(
             return false;
         }
         let offer = Offer {
-            family: family(finding, sites),
+            family: family(finding, row, sites),
             limiter: Limiter::seen(finding, row, sites),
             has_maxnreg: false,
+            largest_block: None,
             has_smem_spilling: false,
             may_be_cuda: true,
             site: Site::sole(sites),
@@ -82,7 +84,10 @@ pub fn suggest(
 }
 
 /// The compiler to spell a fix for. Fortran that nothing else claims is taken for NVHPC's.
-fn family(finding: &Finding, sites: &[Site]) -> Family {
+fn family(finding: &Finding, row: Option<&Function>, sites: &[Site]) -> Family {
+    if let Some(family) = row.and_then(|row| Family::of_program(row.program.as_deref()?)) {
+        return family;
+    }
     let symbol = finding.symbol.as_deref().unwrap_or(&finding.name);
     let like_fortran = symbol.ends_with('_') && !symbol.contains(char::is_uppercase);
     let is_fortran = (sites.first()).map_or(like_fortran, |site| site.definition.fortran);

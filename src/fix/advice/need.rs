@@ -17,6 +17,7 @@ pub struct Need {
 
 /// Fewer registers than this are no use to any compiler.
 const FEWEST_REGISTERS: u32 = 8;
+const LARGEST_BLOCK: u32 = 1024;
 
 const SPILLING_FUNCTION: &str = "A device function gets the registers that its callers are \
     allowed. Loosen their cap or launch bounds, or keep fewer values live; a tighter cap only \
@@ -62,7 +63,12 @@ pub fn of(findings: &mut [Finding], gate: &Gate) -> Vec<Need> {
             }
             (Goal::Tighten(..), finding) => (pins[&kernel(finding)])
                 .map(|pin| {
-                    Goal::Tighten(pin, with_one_more_block(finding).filter(|&most| most > pin))
+                    Goal::Tighten(
+                        pin,
+                        with_one_more_block(finding)
+                            .or(for_largest_block(finding))
+                            .filter(|&most| most > pin),
+                    )
                 })
                 .ok_or(SPILLING_ALREADY),
             _ => Ok(goal),
@@ -170,6 +176,18 @@ fn top_of_old_step(
     (FEWEST_REGISTERS..after.figures.registers?.min(arch.max_registers() + 1))
         .rfind(|&count| occupancy(after, count) >= old.unwrap_or(0).max(1))
         .filter(|_| within_bound)
+}
+
+/// The most registers with which blocks of 1,024 threads launch again, where the size is unknown and they no longer do.
+pub fn for_largest_block(finding: &Finding) -> Option<u32> {
+    let (arch, (before, after)) = (
+        gpu::find(finding.arch.as_deref()?)?,
+        finding.before.zip(finding.after)?,
+    );
+    let is_lost = before.max_block_size == Some(LARGEST_BLOCK)
+        && after.max_block_size < before.max_block_size;
+    (finding.rule == Rule::Occupancy && after.block_size.is_none() && is_lost)
+        .then(|| most_for(arch, Some(LARGEST_BLOCK)))
 }
 
 /// A cooperative launch may not need all of its old blocks.

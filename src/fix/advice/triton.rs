@@ -24,6 +24,11 @@ pub fn suggest(finding: &mut Finding, goal: Goal) -> bool {
             let (kind, text) = (FixKind::Maxnreg, format!("maxnreg={value}"));
             finding.fixes = vec![Candidate { kind, value }.untried(text, UNTRIED.to_owned())];
         }
+        // With no limit at all, ptxas may fall to a low count and spill.
+        Goal::Loosen(value, _) if has_pin && candidate::fallen_from(finding).is_some() => {
+            let (kind, text) = (FixKind::Maxnreg, format!("maxnreg={value}"));
+            finding.fixes = vec![Candidate { kind, value }.untried(text, UNTRIED.to_owned())];
+        }
         Goal::Loosen(..) if has_pin => {
             finding.advice = Some(format!(
                 "It needs more registers: raise any `maxnreg` that it has, or {SMALLER}."

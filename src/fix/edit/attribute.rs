@@ -41,6 +41,8 @@ pub fn spell(kind: FixKind, arguments: &str, site: Option<&Site>) -> String {
 pub struct Attribute<'a> {
     pub site: &'a Site,
     pub kind: FixKind,
+    /// For launch bounds where it has none: its largest block.
+    pub threads: Option<u32>,
 }
 
 impl<'a> Attribute<'a> {
@@ -94,7 +96,10 @@ impl<'a> Attribute<'a> {
         let argument = self.argument(setting, " ");
         let arguments = match self.kind {
             FixKind::SmemSpilling => return Some(SMEM_SPILLING.to_owned()),
-            FixKind::LaunchBounds => format!("{}, {argument}", self.arguments()?.first()?.0),
+            FixKind::LaunchBounds => match self.threads {
+                Some(threads) => format!("{threads}, {argument}"),
+                None => format!("{}, {argument}", self.arguments()?.first()?.0),
+            },
             _ => {
                 let others = self.arguments().unwrap_or_default().iter().skip(1);
                 others.fold(argument, |all, (next, _)| format!("{all}, {next}"))
@@ -137,6 +142,10 @@ impl<'a> Attribute<'a> {
                 on_own_lines(text, at, KNOWS_SMEM_SPILLING, &format!("  {SMEM_SPILLING}"))?
             }
             (_, Some((_, bytes))) => (bytes.clone(), argument),
+            (FixKind::LaunchBounds, None) if self.threads.is_some() => (
+                definition.name_start..definition.name_start,
+                self.text(setting)? + " ",
+            ),
             (FixKind::LaunchBounds, None) => {
                 let (_, threads) = self.arguments()?.first()?;
                 (threads.end..threads.end, format!(", {argument}"))
@@ -157,6 +166,37 @@ impl<'a> Attribute<'a> {
             }
         })
     }
+}
+
+/// The edit that takes out a limit which is one plain number, and what it takes out.
+pub fn removal(site: &Site, text: &[u8]) -> Option<(SourceEdit, String)> {
+    let limit = site
+        .limit(LimitKind::Maxnreg)
+        .or(site.limit(LimitKind::LaunchBounds))?;
+    let (count, last) = limit
+        .arguments
+        .last()
+        .filter(|(count, _)| count.parse::<u32>().is_ok())?;
+    let (bytes, words) = match (limit.kind, &limit.arguments[..]) {
+        (LimitKind::LaunchBounds, [(_, threads), _]) => (
+            threads.end..last.end,
+            format!("the minimum of {count} blocks"),
+        ),
+        (LimitKind::Maxnreg, _) => {
+            let written = regex::bytes::regex!(
+                r"(?-u)\r?\n#if[^\n]*\n\s*__maxnreg__\s*\([^)]*\)\s*\n#endif|__maxnreg__\s*\([^)]*\) ?"
+            );
+            (
+                written
+                    .find_iter(text)
+                    .find(|found| found.range().contains(&last.start))?
+                    .range(),
+                format!("__maxnreg__({count})"),
+            )
+        }
+        _ => return None,
+    };
+    Some((super::replace(&site.path, text, bytes, "")?, words))
 }
 
 /// Puts `code` under an `#if` at a byte of the text, and breaks that line where it has to.

@@ -2,11 +2,13 @@
 
 mod attribute;
 mod narrowing;
+mod spot;
 
 use std::ops::Range;
 
-pub use attribute::{Attribute, Setting, spell};
+pub use attribute::{Attribute, Setting, removal, spell};
 pub use narrowing::Narrowing;
+pub use spot::Spot;
 
 use crate::model::SourceEdit;
 use crate::util::diff;

@@ -15,6 +15,7 @@ mod planner;
 mod portability;
 mod proposal;
 mod search;
+mod unbuilt;
 
 use super::JudgedRun;
 use super::advice::need::Need;

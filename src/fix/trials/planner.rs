@@ -6,6 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::portability::Portability;
+use super::unbuilt::Unbuilt;
 use crate::compare::rules::Launched;
 use crate::fix::side_effects::summary;
 use crate::fix::{JudgedRun, Variant};
@@ -33,6 +34,7 @@ pub struct Planner<'a> {
     pub runner: &'a Runner<'a>,
     pub findings: &'a [Finding],
     pub portability: Portability<'a>,
+    pub unbuilt: Unbuilt<'a>,
     /// Every known kernel, by its unqualified name.
     by_routine: HashMap<String, Vec<Relative<'a>>>,
     measured: HashMap<Key, Vec<&'a Function>>,
@@ -64,6 +66,7 @@ impl<'a> Planner<'a> {
             findings,
             by_routine,
             portability: Portability::new(run),
+            unbuilt: Unbuilt::new(run.root),
             measured,
             about,
             controls: Memo::default(),

@@ -237,6 +237,7 @@ impl Records {
             producer: kernel.producer.clone().or_else(|| shared.producer()),
             source: (hints.source.clone()).or_else(|| shared.origin().source_name()),
             register_cap: hints.register_cap,
+            program: hints.program.clone(),
             ignores_cap: hints.ignores_cap,
             ..kernel.clone()
         };

@@ -16,7 +16,7 @@ const MAX_TOOLCHAINS: usize = 16;
 
 /// What a line must hold to tell anything.
 static HINTS: LazyLock<Regex> = LazyLock::new(|| {
-    let words = "CUDA +object|Entering directory|IBM +XL|nvcc|clang|-rdc|=rdc";
+    let words = "CUDA +object|Entering directory|IBM +XL|nvcc|clang|-rdc|=rdc|-Mcuda|-gpu=";
     Regex::new(&format!("{words}|{}", compilers::any_banner())).unwrap()
 });
 

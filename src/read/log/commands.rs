@@ -15,6 +15,8 @@ const MAX_COMMAND_BYTES: usize = 1 << 20;
 pub struct Announced {
     pub source: Option<Text>,
     pub flags: Option<Flags>,
+    /// Where it is NVHPC's or PGI's, with the cap that it was given.
+    pub program: Option<(Text, Option<u32>)>,
 }
 
 /// A compile for which ptxas should report.
@@ -131,6 +133,26 @@ impl CommandReader {
                 .any(|word| ["-c", "-dc", "-o", "-cubin"].contains(word));
         let is_told = (is_command && !files.is_empty()) || flags != Flags::default();
         self.commands.flags.extend(is_told.then_some(flags));
+        if let Some(&program) = words
+            .iter()
+            .find(|word| matches!(Family::of_program(word), Some(Family::Nvhpc | Family::Pgi)))
+        {
+            // PGI's names outlived its options.
+            let program = if words.iter().any(|word| word.starts_with("-gpu=")) {
+                "nvfortran"
+            } else {
+                program
+            };
+            let cap = words.iter().find_map(|word| {
+                word.split_once("maxregcount:")?
+                    .1
+                    .split(',')
+                    .next()?
+                    .parse()
+                    .ok()
+            });
+            self.last.program = Some((program.into(), cap));
+        }
         let Some(&first) = files.first() else { return };
         // A verbose build announces one compile twice.
         let is_again = |known: &str| Path::new(first).ends_with(known);
@@ -165,6 +187,7 @@ impl CommandReader {
         self.last = Announced {
             source: source.map(Text::from),
             flags,
+            program: None,
         };
     }
 }

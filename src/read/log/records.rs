@@ -26,7 +26,8 @@ impl Entry {
     pub fn complete(self, frame: Option<Frame>, usage: &Usage) -> Compiled {
         let mut kernel = Function::kernel(Some(self.symbol), self.arch, usage.figures(frame));
         kernel.notes = self.said.notes;
-        kernel.register_cap = self.said.register_cap;
+        let (program, cap) = self.announced.program.unzip();
+        (kernel.program, kernel.register_cap) = (program, self.said.register_cap.or(cap.flatten()));
         kernel.source = self.announced.source;
         Compiled {
             kernel,

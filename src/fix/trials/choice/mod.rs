@@ -10,7 +10,7 @@ use super::search::trial::Trial;
 use super::search::{End, Search};
 use crate::fix::advice::candidate::add_advice;
 use crate::fix::advice::goal::Candidate;
-use crate::fix::advice::need::Need;
+use crate::fix::advice::need::{Need, for_largest_block};
 use crate::fix::edit::Setting;
 use crate::fix::{Variant, build_line};
 use crate::gpu::names::UserCode;
@@ -30,6 +30,7 @@ pub fn choose(
 ) {
     let (findings, can_accept) = (&mut report.findings, report.accept.is_some());
     let mut searches = Vec::from_iter(searches);
+    searches.retain(|search| search.place.spot.is_none() || settles_its_files(search, cases));
     searches.sort_by_key(|search| (!is_free(search), preference(search.place.kind)));
     let mut claims = Claims::default();
     let mut offers: HashMap<usize, Vec<Offered>> = HashMap::new();
@@ -64,13 +65,36 @@ pub fn choose(
     }
 }
 
-/// Lower for the kinds of fix that affect less.
+/// Lower for the better kinds of fix: one at the cause, then those that affect less.
 fn preference(kind: FixKind) -> u8 {
     match kind {
-        FixKind::Maxnreg | FixKind::LaunchBounds | FixKind::WavesPerEu => 0,
-        FixKind::Maxrregcount | FixKind::WorkgroupLimit => 1,
-        FixKind::SmemSpilling => 2,
+        FixKind::Unroll | FixKind::Removal => 0,
+        FixKind::Noinline => 1,
+        FixKind::LaunchBounds | FixKind::WavesPerEu => 2,
+        FixKind::Maxnreg => 3,
+        FixKind::Maxrregcount | FixKind::WorkgroupLimit => 4,
+        FixKind::SmemSpilling => 5,
     }
+}
+
+/// Whether an edit at a cause holds, and leaves no finding in its files to a fix that was tried without it.
+fn settles_its_files(search: &Search, cases: &[Result<Case, String>]) -> bool {
+    let Some(End::Found(at, None)) = search.end else {
+        return false;
+    };
+    let trial = &search.trials[at];
+    let mut inside = cases
+        .iter()
+        .flatten()
+        .filter(|case| trial.units.contains(&case.holder));
+    inside.all(|case| {
+        search
+            .place
+            .cases
+            .iter()
+            .any(|own| std::ptr::eq(*own, case))
+            && trial.remainder(case).is_none()
+    })
 }
 
 fn is_free(search: &Search) -> bool {
@@ -82,6 +106,8 @@ fn is_free(search: &Search) -> bool {
 struct Claims<'a> {
     lines: HashSet<(&'a str, u32)>,
     caps: HashMap<usize, u32>,
+    /// Those whose code an edit changes.
+    units: HashSet<usize>,
 }
 
 /// How a search ended, as far as that is the same for all its findings.
@@ -121,6 +147,12 @@ impl<'a> Outcome<'a> {
                 if !outcome.is_line_taken {
                     claims.lines.extend(lines);
                 }
+            }
+            (Tweak::Edit(_), None) => {
+                outcome.is_line_taken = trial.units.iter().any(|unit| claims.units.contains(unit));
+                claims
+                    .units
+                    .extend(trial.units.iter().filter(|_| !outcome.is_line_taken));
             }
             (&Tweak::Cap(cap), _) => {
                 let units = trial.units.iter().flat_map(|&at| runner.with_callees(at));
@@ -164,7 +196,10 @@ impl<'a> Outcome<'a> {
         let rank = |tried: &&Tried| {
             (
                 !serves(tried),
-                (serves(tried) || case.finding.evidence.is_cooperative).then_some(tried.cost.0),
+                (serves(tried)
+                    || case.finding.evidence.is_cooperative
+                    || for_largest_block(case.finding).is_some())
+                .then_some(tried.cost.0),
             )
         };
         let Some(tried) = slot.tried.iter().filter(is_telling).min_by_key(rank) else {
@@ -265,7 +300,11 @@ impl<'a> Outcome<'a> {
             place.attribute?.text(&own)
         };
         let candidate = self.candidate(value);
-        let text = narrowed().unwrap_or_else(|| case.offer.text(candidate, name));
+        let text = place
+            .spot
+            .map(|spot| spot.text(value))
+            .or_else(narrowed)
+            .unwrap_or_else(|| case.offer.text(candidate, name));
         Fix {
             status,
             result: trial.and_then(|trial| Some(trial.own(case).next()?.touched.result())),
@@ -310,6 +349,15 @@ fn settle(
         best.recommended = true;
     }
     finding.fixes = offers.into_iter().map(|(fix, _)| fix).collect();
+    // Two edits for one finding were not tried together.
+    for fix in finding
+        .fixes
+        .iter_mut()
+        .filter(|fix| fix.edit.is_some())
+        .skip(1)
+    {
+        fix.edit = None;
+    }
     // A harmful fix is not made easy to apply.
     for fix in finding.fixes.iter_mut().filter(|fix| !fix.is_offered()) {
         (fix.edit, fix.patch, fix.build_line) = (None, None, None);

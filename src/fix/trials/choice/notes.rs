@@ -51,6 +51,7 @@ pub fn objection(trial: &Trial, case: &Case, slot: usize, candidate: Candidate) 
             let minimum = gpu::vendor(case.finding.arch.as_deref()).words.minimum;
             format!("With {minimum} of {value} {objection}.")
         }
+        FixKind::Unroll | FixKind::Noinline => format!("With it {objection}."),
         FixKind::WorkgroupLimit => format!("With a limit of {value} threads {objection}."),
         _ if case.need.goal.loosens() => format!("When allowed {value} registers {objection}."),
         _ => format!("When limited to {value} {objection}."),
@@ -149,8 +150,14 @@ pub fn directions(place: &Place, trial: &Trial, flagged: &[&Unit], variants: &[&
             say("The #if hides the attribute from compilers that lack it.")
         }
         FixKind::Maxnreg => say("The attribute needs CUDA 12.4 or later."),
-        FixKind::WavesPerEu => {}
+        FixKind::WavesPerEu | FixKind::Removal => {}
+        FixKind::Unroll | FixKind::Noinline => {
+            say("It was compiled in every file that includes it.")
+        }
         FixKind::WorkgroupLimit => say("No larger block launches with it."),
+        FixKind::LaunchBounds if place.attribute.is_some_and(|own| own.threads.is_some()) => {
+            say("No larger block launches with it, and this build has none.")
+        }
         FixKind::LaunchBounds if pin(place.cases[0].finding) == Pin::Waves => {
             say("For AMD the second argument is waves per SIMD; CUDA reads it as blocks per SM.")
         }

@@ -1,12 +1,15 @@
 //! A finding whose file is known, with what can be tried for it.
 
+use std::path::Path;
+
 use crate::fix::advice::candidate::{Limiter, Offer, pin};
 use crate::fix::advice::goal::{Candidate, Goal};
 use crate::fix::advice::need::Need;
+use crate::fix::edit::Spot;
 use crate::fix::trials::planner::Planner;
 use crate::gpu::Pin;
 use crate::gpu::compilers::Family;
-use crate::model::{Compiler, Finding, Function};
+use crate::model::{Compiler, Extent, Finding, Function};
 use crate::replay::{self, Key, Runner, Tweak};
 use crate::source::Site;
 
@@ -27,6 +30,7 @@ pub struct Case<'a> {
     /// Those of every attempt, the most promising first.
     pub candidates: Vec<Candidate>,
     pub offer: Offer<'a>,
+    pub spots: Vec<Spot>,
 }
 
 impl<'a> Case<'a> {
@@ -68,16 +72,25 @@ impl<'a> Case<'a> {
             .min()
             .filter(|_| unit.compile.family == Family::Nvcc);
         let is_whole_program = !unit.arguments.relocatable && !row.is_debug();
+        let has_maxnreg = site.is_some_and(|site| site.definition.limits.is_empty())
+            && oldest >= Some(vec![12, 4]);
         let offer = Offer {
             family: unit.compile.family,
             limiter,
-            has_maxnreg: site.is_some_and(|site| site.definition.limits.is_empty())
-                && oldest >= Some(vec![12, 4]),
+            has_maxnreg,
+            // Another configuration may have a larger block, which `__maxnreg__` would not stop.
+            largest_block: site
+                .filter(|_| {
+                    !has_maxnreg && pin(finding) == Pin::Registers && !unit.arguments.relocatable
+                })
+                .and_then(|site| largest_block(site, planner)),
             has_smem_spilling: site.is_some() && is_whole_program && oldest >= Some(vec![13]),
             may_be_cuda: pin(finding) == Pin::Registers || planner.portability.has_cuda(),
             site,
         };
         let candidates = |attempt| offer.candidates(need.goal, attempt, finding);
+        let mut spots = super::spots::of(finding, site, unit);
+        spots.retain(|spot| !planner.unbuilt.host_may_read(Path::new(&*spot.path)));
         Ok(Self {
             need,
             finding,
@@ -87,8 +100,46 @@ impl<'a> Case<'a> {
             sites,
             candidates: (0..Goal::ATTEMPTS).flat_map(candidates).collect(),
             offer,
+            spots,
         })
     }
+}
+
+/// Launch bounds stop any larger block, so every launch of every kernel of the definition must be known.
+fn largest_block(site: &Site, planner: &Planner) -> Option<u32> {
+    planner.run.variants.is_empty().then_some(())?;
+    (site.definition.limits.is_empty() && !site.limited_by_macro && !site.definition.fortran)
+        .then_some(())?;
+    let largest = |row: &Function| {
+        let launches = row
+            .launches
+            .as_deref()
+            .filter(|launches| launches.extent == Extent::All)?;
+        let stated = planner.run.gate.settings(row).block_size;
+        launches
+            .known()
+            .iter()
+            .map(|launch| launch.threads)
+            .max()
+            .max(stated)
+    };
+    let sizes: Option<Vec<u32>> = planner
+        .relatives(site)
+        .iter()
+        .map(|one| largest(one.row))
+        .collect();
+    let is_compiled = |path: &Path| {
+        !planner
+            .runner
+            .units
+            .readers(&path.to_string_lossy())
+            .is_empty()
+    };
+    sizes?.into_iter().max().filter(|_| {
+        !planner
+            .unbuilt
+            .may_launch(&site.definition.name, is_compiled)
+    })
 }
 
 /// The units that may have a finding's function, likeliest first.

@@ -1,10 +1,10 @@
-//! Where one fix goes: a file's flag, or an attribute of a definition.
+//! Where one fix goes: a file's flag, an attribute of a definition, a loop or a callee.
 
 use std::collections::{BTreeMap, HashSet};
 
 use super::case::Case;
 use super::slots::Values;
-use crate::fix::edit::{self, Attribute, Narrowing, Setting};
+use crate::fix::edit::{self, Attribute, Narrowing, Setting, Spot};
 use crate::fix::trials::planner::{Planner, Relative};
 use crate::gpu::{self, Pin};
 use crate::model::{FixKind, Function};
@@ -16,6 +16,7 @@ const MOST_CONDITIONS: usize = 32;
 pub struct Place<'a> {
     pub planner: &'a Planner<'a>,
     pub kind: FixKind,
+    pub spot: Option<&'a Spot>,
     /// The findings that a fix there is for.
     pub cases: Vec<&'a Case<'a>>,
     /// `None` for a flag, and for an attribute whose definition was not found.
@@ -53,7 +54,12 @@ pub struct Change {
 }
 
 impl<'a> Place<'a> {
-    pub fn new(kind: FixKind, cases: Vec<&'a Case<'a>>, planner: &'a Planner<'a>) -> Self {
+    pub fn new(
+        kind: FixKind,
+        spot: Option<&'a Spot>,
+        cases: Vec<&'a Case<'a>>,
+        planner: &'a Planner<'a>,
+    ) -> Self {
         let attribute = cases[0].offer.attribute(kind);
         let relatives = attribute.map_or(Vec::new(), |attribute| planner.relatives(attribute.site));
         let narrowed =
@@ -68,6 +74,7 @@ impl<'a> Place<'a> {
         Self {
             planner,
             kind,
+            spot,
             cases,
             attribute,
             relatives,
@@ -152,6 +159,17 @@ impl<'a> Place<'a> {
                 is_guarded: false,
             });
         }
+        if let (Some(spot), &Setting::All(value)) = (self.spot, &setting) {
+            let text = fs_err::read(planner.run.root.join(&*spot.path))
+                .map_err(|error| error.to_string())?;
+            let edit = spot.edit(&text, value).ok_or("its line is not UTF-8")?;
+            return Ok(Change {
+                setting,
+                patch: edit::patch(&text, &edit),
+                tweak: Tweak::Edit(edit),
+                is_guarded: false,
+            });
+        }
         let attribute = self
             .attribute
             .ok_or("its definition was not found, so nothing could be edited")?;
@@ -181,7 +199,7 @@ impl Narrowed {
         relatives: &[Relative],
         planner: &Planner,
     ) -> Option<Self> {
-        (attribute.kind != FixKind::SmemSpilling).then_some(())?;
+        (attribute.kind != FixKind::SmemSpilling && attribute.threads.is_none()).then_some(())?;
         let wanted = Vec::from_iter(cases.iter().map(|case| &*case.finding.name));
         let known = Vec::from_iter(relatives.iter().map(|relative| &*relative.row.name));
         let narrowing = Narrowing::of(&attribute.site.definition, &wanted, &known)?;

@@ -48,8 +48,18 @@ pub fn try_all(places: Vec<Place>) -> Vec<Search> {
 impl<'a> Search<'a> {
     /// Its priority, lowest first. Every error's most promising fix gets one trial before any gets a second.
     fn turn(&self) -> (Level, bool, bool) {
-        let Place { kind, cases, .. } = &self.place;
-        let is_alternative = cases.iter().all(|case| case.candidates[0].kind != *kind);
+        let Place {
+            kind, cases, spot, ..
+        } = &self.place;
+        let is_first = |case: &&Case| {
+            spot.map_or(
+                case.candidates
+                    .first()
+                    .is_some_and(|first| first.kind == *kind),
+                |spot| case.spots[0] == *spot,
+            )
+        };
+        let is_alternative = !cases.iter().any(is_first);
         (
             cases[0].finding.level,
             is_alternative,
@@ -103,6 +113,7 @@ impl<'a> Search<'a> {
         let loosens = |(slot, value): (&Slot, &Option<u32>)| {
             slot.members.iter().any(|member| {
                 value.is_some_and(|value| member.wishes.contains(&value))
+                    && self.place.spot.is_none()
                     && self.place.cases[member.case].need.goal.loosens()
             })
         };
@@ -146,6 +157,7 @@ impl<'a> Search<'a> {
                 Vec::from_iter(slot.members.iter().map(|one| (one.case, cases[one.case])));
             let names = HashSet::<_>::from_iter(members.iter().map(|(_, case)| &case.finding.name));
             let costs = trial.harmed_by(nth).map(|(one, harm)| match harm.spills {
+                _ if self.place.spot.is_some() => Cost::Harm,
                 Some(bytes) if names.contains(&one.name) && !harm.is_over_budget => {
                     Cost::OwnSpills(bytes)
                 }

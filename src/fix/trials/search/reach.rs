@@ -8,6 +8,7 @@ use crate::fix::trials::portability::knows_maxnreg;
 use crate::fix::trials::proposal::case;
 use crate::fix::trials::proposal::place::{Effect, Place};
 use crate::fix::{Variant, setmaxnreg};
+use crate::gpu::file_type::FileType;
 use crate::gpu::{self, Pin};
 use crate::model::{FixKind, Function, distinct};
 
@@ -30,6 +31,9 @@ fn unseen<'a>(place: &'a Place, trial: &Trial) -> impl Iterator<Item = &'a Relat
 /// The units that the fix may touch, and that the trial has not been to. The likeliest come first.
 pub fn further_units(place: &Place, trial: &Trial) -> Vec<usize> {
     let (run, runner) = (place.planner.run, place.planner.runner);
+    if let Some(spot) = place.spot {
+        return trial.unvisited(runner.units.readers(&spot.path).to_vec());
+    }
     let mut further = Vec::new();
     let Some(attribute) = place.attribute else {
         for case in &place.cases {
@@ -59,6 +63,15 @@ pub fn further_units(place: &Place, trial: &Trial) -> Vec<usize> {
 
 /// Why the edit cannot be called safe, whatever further files would show.
 pub fn doubt(place: &Place, trial: &Trial) -> Option<String> {
+    let run = place.planner.run;
+    if let Some(spot) = place.spot {
+        // No baseline shows what an edit to the code would do.
+        let is_header = FileType::of(&*spot.path) == Some(FileType::Header);
+        let units = place.planner.runner.units;
+        let has_unseen = run.partial && is_header && units.iter().all(|unit| unit.is_built);
+        return (has_unseen || !run.variants.is_empty())
+            .then(|| "it may also reach kernels that this run does not build".to_owned());
+    }
     let attribute = place.attribute?;
     if let (Some(expression), Setting::All(value)) = (attribute.expression(), &trial.change.setting)
     {

@@ -160,7 +160,7 @@ impl Trial {
         let is_here = |case: &&Case| control.find(&case.key, &case.row.figures).is_some();
         let is_touched = match place.attribute {
             Some(_) => alone.rows.kernels.iter().any(is_reached),
-            None => place.cases.iter().any(is_here),
+            None => place.spot.is_some() || place.cases.iter().any(is_here),
         };
         if !sure && !is_touched && !place.is_renamed {
             return Ok(Vec::new());
@@ -220,8 +220,10 @@ impl Trial {
         let (baseline, launch_bound) = planner.history(&known);
         let launch_bound = launch_bound.or(before.unwrap_or(after).figures.launch_bound);
         let effect = self.effect(place, after);
-        let new_bound =
-            (after.figures.launch_bound).filter(|_| place.kind == FixKind::WorkgroupLimit);
+        let new_bound = (after.figures.launch_bound).filter(|_| {
+            place.kind == FixKind::WorkgroupLimit
+                || place.attribute.is_some_and(|own| own.threads.is_some())
+        });
         let touched = Touched {
             settings: planner.run.gate.settings(&known),
             launched: planner.launched(&known),
@@ -249,7 +251,15 @@ impl Trial {
         let is_changed = touched.trial != touched.control || touched.asked_blocks.is_some();
         let hang = before.and_then(|before| setmaxnreg::harm(before, after));
         Compared {
-            harm: hang.or_else(|| is_changed.then(|| touched.harm(loosens)).flatten()),
+            harm: hang.or_else(|| {
+                is_changed
+                    .then(|| {
+                        touched
+                            .harm(loosens)
+                            .or_else(|| place.spot.and(touched.more_stack()))
+                    })
+                    .flatten()
+            }),
             touched,
             slot,
             key: None,

@@ -1,0 +1,146 @@
+//! One-line fixes: launch bounds, an edit at the cause, and the removal of a limit.
+
+use super::*;
+
+const OBJECT: &str = "nvcc -arch=sm_80 -c k.cu";
+
+#[test]
+#[ignore = "needs micromamba"]
+fn an_old_toolkit_gets_launch_bounds_only_where_every_launch_is_known() {
+    let known = "gather<<<1, 256>>>(0, 0, 1, 1);";
+    for (more, file, is_offered) in [
+        ("", "", true),
+        ("gather<<<1, n>>>(0, 0, 1, 1);", "", false),
+        (
+            "\n#ifdef BIG\ngather<<<1, 512>>>(0, 0, 1, 1);\n#endif\n",
+            "",
+            false,
+        ),
+        (
+            "",
+            "#include \"k.cu\"\nvoid test() { gather<<<1, 512>>>(0, 0, 1, 1); }",
+            false,
+        ),
+    ] {
+        let project = Project::new();
+        let source =
+            |fields| plain(fields) + &format!("int main(int n, char**) {{ {known} {more} }}\n");
+        let run = |command: &str| project.run(&format!("{command} --cuda 12.2.2 -- {OBJECT}"));
+        project.write("test.cu", file).write("k.cu", source(1));
+        run("update").exits(0);
+        project.write("k.cu", source(8));
+        let checked = run("check --fix --format json").exits(1);
+        assert_eq!(
+            kinds(&checked).contains(&"launch-bounds".into()),
+            is_offered,
+            "{checked}"
+        );
+        if is_offered {
+            assert!(
+                project
+                    .read("k.cu")
+                    .contains("__launch_bounds__(256, 8) gather")
+            );
+            assert_predicted(
+                &run("show --format json").exits(0),
+                "gather",
+                &recommended(&checked.json()["findings"][0]),
+            );
+            run("check").exits(0);
+        }
+    }
+}
+
+/// Two files whose kernels call a function of one header, which is committed as `before`.
+fn shared_header(before: &str, after: &str, build: &str) -> Project {
+    let project = Project::new();
+    for name in ["a", "b"] {
+        project.write(&format!("{name}.cu"), format!(
+            "#include \"h.cuh\"\n__global__ void {name}(const double2* __restrict__ x, double2* __restrict__ y, int n, int m) {{ copy(x, y, n, m); }}\n"));
+    }
+    regguard(project.write("h.cuh", before), "update", build).exits(0);
+    project.git(&["init", "-q"]);
+    project.git(&["add", "a.cu", "b.cu", "h.cuh", ".regguard"]);
+    project.git(&["commit", "-qm", "first"]);
+    project.write("h.cuh", after);
+    project
+}
+
+#[test]
+fn one_pragma_in_a_header_mends_the_kernels_of_every_file() {
+    let (build, header) = ("nvcc -arch=sm_80 -c a.cu b.cu", |fields| {
+        gather("__device__ inline void copy", fields)
+    });
+    let project = shared_header(&header("1"), &header("8"), build);
+    // A host compiler may refuse the pragma.
+    project
+        .write("all.h", "#include \"h.cuh\"\n")
+        .write("host.cpp", "#include <all.h>\n");
+    assert!(!kinds(&check(&project, build).exits(1)).contains(&"unroll".into()));
+    project.write("host.cpp", "");
+    let run = regguard(&project, "check --fix --format json", build).exits(1);
+    let fixes = Vec::from_iter(run.findings("occupancy").iter().map(recommended));
+    assert_eq!(fixes.len(), 2, "{run}");
+    assert_eq!(
+        (&fixes[0]["kind"], &fixes[0]["text"]),
+        (&"unroll".into(), &fixes[1]["text"])
+    );
+    assert_eq!(project.read("h.cuh").matches("#pragma unroll").count(), 1);
+    assert_mended(&project, build, "a", &fixes[0]);
+    assert_mended(&project, build, "b", &fixes[1]);
+}
+
+#[test]
+fn a_limit_that_costs_occupancy_is_removed_once_its_kernel_changes() {
+    let project = Project::new();
+    let source = |loads: u32| {
+        format!("__global__ void __maxnreg__(128) k(const float* __restrict__ x, const int* __restrict__ at, float* y, int n) {{
+  float sum = 0;
+  for (int t = 0; t < n; t++)
+#pragma unroll
+    for (int i = 0; i < {loads}; i++) {{ int j = at[(t * {loads} + i) * n + threadIdx.x]; sum += x[j] * x[j + n] + x[j + 2 * n]; }}
+  y[threadIdx.x] = sum;
+}}\n")
+    };
+    regress(&project, OBJECT, "k.cu", &source(32), &source(32));
+    let run = check(&project, OBJECT).exits(0);
+    assert!(
+        compiles(&run).is_empty() && run.findings("stale-limit").is_empty(),
+        "{run}"
+    );
+
+    project.write("k.cu", source(16));
+    let with_ptx =
+        "nvcc -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=compute_90 -c k.cu";
+    assert!(
+        check(&project, with_ptx)
+            .exits(0)
+            .findings("stale-limit")
+            .is_empty()
+    );
+    let run = regguard(&project, "check --fix --format json", OBJECT).exits(0);
+    let best = recommended(&run.findings("stale-limit")[0]);
+    assert_eq!(
+        project.read("k.cu"),
+        source(16).replace("__maxnreg__(128) ", "")
+    );
+    assert_mended(&project, OBJECT, "k", &best);
+}
+
+#[test]
+fn a_flag_is_spelled_as_in_the_logs_own_command() {
+    for (command, flag) in [
+        ("pgf90 -Mcuda=cc70,ptxinfo", "-Mcuda=maxregcount:32"),
+        ("pgf90 -gpu=cc70,ptxinfo", "-gpu=maxregcount:32"),
+    ] {
+        let project = Project::new();
+        for (name, count) in [("old.log", 30), ("new.log", 42)] {
+            project.write(name, format!("{command} -c a.F90\n\
+                ptxas info    : Compiling entry function 'sweep_' for 'sm_70'\n\
+                ptxas info    : Function properties for sweep_\n    0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads\n\
+                ptxas info    : Used {count} registers, 416 bytes cmem[0]\n"));
+        }
+        let run = project.run("diff old.log new.log --format json").exits(1);
+        assert_eq!(fix(&run, "maxrregcount", "untried")["text"], flag);
+    }
+}
