@@ -38,6 +38,12 @@ impl Spot {
                 (line.range(), Default::default())
             }
             Some(_) => return None,
+            // One that is parted from its loop by a comment or an `#endif`.
+            None if regex!(r"(?-u)unroll[^;{}]*\z")
+                .is_match(&before[before.len().saturating_sub(400)..]) =>
+            {
+                return None;
+            }
             None => (
                 start..start,
                 [

@@ -56,6 +56,11 @@ impl<'a> Portability<'a> {
         self.run.other_baselines().chain(own)
     }
 
+    /// Whether a compiler that lacks CUDA's keywords may read this file in a way that no `#include` shows.
+    pub fn may_lack_keywords(&self, path: &str) -> bool {
+        !path.ends_with(".cu") && !path.ends_with(".cuh") || self.signs()[0]
+    }
+
     pub fn has_hip(&self) -> bool {
         self.signs()[1]
     }

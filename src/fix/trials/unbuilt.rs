@@ -65,9 +65,11 @@ impl<'a> Unbuilt<'a> {
                 regex!(r"#\s*(if|endif)|\w+")
                     .captures_iter(text)
                     .any(|found| {
-                        depth += found
-                            .get(1)
-                            .map_or(0, |word| if word.as_str() == "if" { 1 } else { -1 });
+                        depth = match found.get(1).map(|word| word.as_str()) {
+                            Some("if") => depth + 1,
+                            Some(_) => 0.max(depth - 1),
+                            None => depth,
+                        };
                         &found[0] == name && (depth > 0 || !is_compiled(path))
                     })
             })

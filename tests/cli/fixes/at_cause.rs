@@ -7,7 +7,10 @@ const OBJECT: &str = "nvcc -arch=sm_80 -c k.cu";
 #[test]
 #[ignore = "needs micromamba"]
 fn an_old_toolkit_gets_launch_bounds_only_where_every_launch_is_known() {
-    let known = "gather<<<1, 256>>>(0, 0, 1, 1);";
+    let (known, default) = (
+        "gather<<<1, 256>>>(0, 0, 1, 1);",
+        "#ifndef N\n#define N 1\n#endif\n",
+    );
     for (more, file, is_offered) in [
         ("", "", true),
         ("gather<<<1, n>>>(0, 0, 1, 1);", "", false),
@@ -23,8 +26,11 @@ fn an_old_toolkit_gets_launch_bounds_only_where_every_launch_is_known() {
         ),
     ] {
         let project = Project::new();
-        let source =
-            |fields| plain(fields) + &format!("int main(int n, char**) {{ {known} {more} }}\n");
+        let source = |fields| {
+            default.to_owned()
+                + &plain(fields)
+                + &format!("int main(int n, char**) {{ {known} {more} }}\n")
+        };
         let run = |command: &str| project.run(&format!("{command} --cuda 12.2.2 -- {OBJECT}"));
         project.write("test.cu", file).write("k.cu", source(1));
         run("update").exits(0);
@@ -143,4 +149,36 @@ fn a_flag_is_spelled_as_in_the_logs_own_command() {
         let run = project.run("diff old.log new.log --format json").exits(1);
         assert_eq!(fix(&run, "maxrregcount", "untried")["text"], flag);
     }
+}
+
+#[test]
+fn a_callee_is_kept_out_of_line_unless_another_compiler_may_read_it() {
+    let terms = Vec::from_iter((0..32).map(|i| format!("x[{i}00 + at] * (t + {i})")));
+    let source = |calls: &str| {
+        format!(
+        "__device__ inline float wave(const float* __restrict__ x, int at, float t) {{\n  return {};\n}}
+__global__ void k(const float* __restrict__ x, float* __restrict__ y) {{\n  float s = 0;\n  {calls}\n  y[threadIdx.x] = s;\n}}\n",
+        terms.join(" + ").replace("[000", "[0"))
+    };
+    let calls = "s = wave(x, threadIdx.x, s); s = wave(x + 7, threadIdx.x, s); ".repeat(2);
+    let (project, build) = (Project::new(), "nvcc -arch=sm_86 -c k.cu");
+    regguard(project.write("k.cu", source("")), "update", build).exits(0);
+    project.git(&["init", "-q"]);
+    project.git(&["add", "k.cu", ".regguard"]);
+    project.git(&["commit", "-qm", "first"]);
+    project
+        .write("k.cu", source(&calls))
+        .write("host.mk", "FLAGS = -x c++");
+    assert!(!kinds(&check(&project, build).exits(1)).contains(&"noinline".into()));
+
+    project.write("host.mk", "");
+    let run = regguard(&project, "check --fix --format json", build).exits(1);
+    let best = recommended(&run.json()["findings"][0]);
+    assert_eq!(best["text"], "__noinline__ at k.cu:1");
+    let rebuilt = regguard(&project, "show --format json", build).exits(0);
+    assert_eq!(
+        cuda::registers(&rebuilt)["k sm_86"],
+        best["result"]["registers"]
+    );
+    check(&project, build).exits(0);
 }

@@ -152,7 +152,7 @@ pub fn directions(place: &Place, trial: &Trial, flagged: &[&Unit], variants: &[&
         FixKind::Maxnreg => say("The attribute needs CUDA 12.4 or later."),
         FixKind::WavesPerEu | FixKind::Removal => {}
         FixKind::Unroll | FixKind::Noinline => {
-            say("It was compiled in every file that includes it.")
+            say("It was compiled in every GPU unit of this build that includes it.")
         }
         FixKind::WorkgroupLimit => say("No larger block launches with it."),
         FixKind::LaunchBounds if place.attribute.is_some_and(|own| own.threads.is_some()) => {

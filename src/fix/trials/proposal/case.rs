@@ -9,7 +9,7 @@ use crate::fix::edit::Spot;
 use crate::fix::trials::planner::Planner;
 use crate::gpu::Pin;
 use crate::gpu::compilers::Family;
-use crate::model::{Compiler, Extent, Finding, Function};
+use crate::model::{Compiler, Extent, Finding, FixKind, Function};
 use crate::replay::{self, Key, Runner, Tweak};
 use crate::source::Site;
 
@@ -91,6 +91,9 @@ impl<'a> Case<'a> {
         let candidates = |attempt| offer.candidates(need.goal, attempt, finding);
         let mut spots = super::spots::of(finding, site, unit);
         spots.retain(|spot| !planner.unbuilt.host_may_read(Path::new(&*spot.path)));
+        spots.retain(|spot| {
+            spot.kind != FixKind::Noinline || !planner.portability.may_lack_keywords(&spot.path)
+        });
         Ok(Self {
             need,
             finding,
