@@ -17,7 +17,7 @@ static INCLUDE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("a valid pattern")
 });
 static COMPUTED: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?m-u)^[ \t]*#[ \t]*(?:include(?:_next)?\b[ \t]*[^"< \t]|embed\b|import\b)|\*/[ \t]*#[ \t]*include\b"#).expect("a valid pattern")
+    Regex::new(r#"(?m-u)^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*(?:include(?:_next)?\b[ \t]*[^"< \t]|embed\b|import\b)|\*/[ \t]*#[ \t]*include\b"#).expect("a valid pattern")
 });
 
 /// A Fortran file's `use NAME` and `module NAME`.

@@ -105,7 +105,9 @@ impl<'a> Base<'a> {
         ) {
             return Ok(Err(self.unmeasured(&gap)));
         }
-        if let Some((path, scope)) = kept.zip(scope) {
+        if let Some((path, scope)) = kept.zip(scope)
+            && self.may_keep(&recipe, &own.compiles)
+        {
             let mut json = Vec::new();
             report::json::measurement(
                 &Listing {
@@ -177,6 +179,17 @@ impl<'a> Base<'a> {
             self.revision,
             self.hint()
         )))
+    }
+
+    fn may_keep(&self, recipe: &Recipe, own: &[Compile]) -> bool {
+        let root = &self.scratch.root;
+        let listed = Git::at(root)
+            .run(&["ls-tree", "-rz", "--name-only", self.commit], "")
+            .unwrap_or_default();
+        let committed = HashSet::<_>::from_iter(listed.split_terminator('\0'));
+        recipe.is_covered_by(&Recipe::of(own, root, root), |file| {
+            committed.contains(file)
+        })
     }
 
     /// Where the measurement is kept: by commit, command, environment and toolchain.

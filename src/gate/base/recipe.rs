@@ -22,6 +22,9 @@ pub struct Recipe {
     read: BTreeSet<String>,
     /// The files that are not the build's own, each with a hash of its content.
     pub outside: BTreeMap<PathBuf, u64>,
+    /// The names of the files that the build made beside the tree.
+    beside: BTreeSet<String>,
+    has_computed_include: bool,
 }
 
 impl Recipe {
@@ -30,7 +33,14 @@ impl Recipe {
         let (mut recipe, mut scanner) = (Self::default(), Scanner::new(tree));
         for compile in compiles {
             for (file, hash) in scanner.read_by(compile) {
+                recipe.has_computed_include |= scanner.includes.scan(&file).has_computed_include;
                 let file = files::real(&file);
+                let is_beside = file.starts_with(top) && !file.starts_with(tree);
+                recipe.beside.extend(
+                    file.file_name()
+                        .filter(|_| is_beside)
+                        .map(|name| name.to_string_lossy().into_owned()),
+                );
                 recipe.read.extend(files::from_root(tree, &file));
                 (recipe.outside).extend((!file.starts_with(top)).then_some((file, hash)));
             }
@@ -45,6 +55,19 @@ impl Recipe {
             }
         }
         recipe
+    }
+
+    /// Whether all that it read is known, and `other` reads each generated file too, so that a change to one shows there.
+    pub fn is_covered_by(&self, other: &Self, is_committed: impl Fn(&str) -> bool) -> bool {
+        !self.has_computed_include
+            && self
+                .read
+                .difference(&other.read)
+                .all(|file| is_committed(file))
+            && self
+                .beside
+                .iter()
+                .all(|name| other.outside.keys().any(|file| file.ends_with(name)))
     }
 
     /// Whether the files outside are as they were.

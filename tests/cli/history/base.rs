@@ -330,6 +330,29 @@ fn the_base_build_has_the_tags_and_its_own_index_and_follows_the_environment() {
 }
 
 #[test]
+fn a_base_is_built_each_time_if_only_it_reads_a_generated_or_computed_include() {
+    for (include, is_kept) in [
+        ("#include \"plain.h\"", true),
+        ("#include \"made.h\"", false),
+        ("#define NAME \"plain.h\"\n#include NAME", false),
+    ] {
+        let shop = committed(&format!("{include}\n{}", kernel("k", 8)));
+        commit(
+            shop.write("plain.h", "")
+                .write(".gitignore", "*.o\nmade.h\n"),
+        );
+        shop.write("k.cu", kernel("k", 8));
+        let check = format!("check --base HEAD -- sh -c 'touch made.h; {NVCC} -c k.cu'");
+        shop.run(&check).exits(0).says("building HEAD");
+        shop.run(&check).exits(0).says(if is_kept {
+            "was measured before"
+        } else {
+            "building HEAD"
+        });
+    }
+}
+
+#[test]
 fn a_partial_clone_that_lacks_the_files_is_refused() {
     let shop = committed(&kernel("k", 8));
     shop.write("k.cu", kernel("k", 100));
