@@ -71,6 +71,7 @@ impl<'a> Base<'a> {
             Some((saved::parse(&std::fs::read(path).ok()?).ok()?, recipe))
         };
         let earlier = kept.as_ref().filter(|_| !will_run).and_then(recall);
+        let mut may_keep = false;
         let (mut measurement, recipe, scope, folder) = match earlier {
             Some((saved, recipe)) => {
                 console::note(format_args!(
@@ -81,8 +82,12 @@ impl<'a> Base<'a> {
             }
             None => {
                 let Built { measured, folder } = self.build(request, own)?;
-                let recipe = Recipe::of(&measured.compiles, &folder.tree, &folder.top);
+                let mut recipe = Recipe::of(&measured.compiles, &folder.tree, &folder.top);
                 self.scratch.refuse_read(recipe.outside.keys())?;
+                may_keep = kept.is_some()
+                    && self
+                        .watch_generated(&mut recipe, &folder, &own.compiles)
+                        .is_some();
                 let folder = will_run.then_some(folder);
                 (measured.measurement, recipe, Some(measured.scope), folder)
             }
@@ -105,9 +110,7 @@ impl<'a> Base<'a> {
         ) {
             return Ok(Err(self.unmeasured(&gap)));
         }
-        if let Some((path, scope)) = kept.zip(scope)
-            && self.may_keep(&recipe, &own.compiles)
-        {
+        if let Some((path, scope)) = kept.zip(scope).filter(|_| may_keep) {
             let mut json = Vec::new();
             report::json::measurement(
                 &Listing {
@@ -181,14 +184,22 @@ impl<'a> Base<'a> {
         )))
     }
 
-    fn may_keep(&self, recipe: &Recipe, own: &[Compile]) -> bool {
+    /// A file is generated if the commit lacks it, or its build overwrote it.
+    fn watch_generated(&self, recipe: &mut Recipe, built: &Folder, own: &[Compile]) -> Option<()> {
         let root = &self.scratch.root;
         let listed = Git::at(root)
             .run(&["ls-tree", "-rz", "--name-only", self.commit], "")
-            .unwrap_or_default();
-        let committed = HashSet::<_>::from_iter(listed.split_terminator('\0'));
-        recipe.is_covered_by(&Recipe::of(own, root, root), |file| {
-            committed.contains(file)
+            .ok()?;
+        let overwritten = Git::at(&built.tree)
+            .run(
+                &["diff", "--name-only", "--no-renames", "-z", self.commit],
+                "",
+            )
+            .ok()?;
+        let [listed, overwritten] = [&listed, &overwritten]
+            .map(|names| HashSet::<_>::from_iter(names.split_terminator('\0')));
+        recipe.watch_generated(&Recipe::of(own, root, root), root, |file| {
+            !listed.contains(file) || overwritten.contains(file)
         })
     }
 

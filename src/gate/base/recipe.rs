@@ -22,8 +22,8 @@ pub struct Recipe {
     read: BTreeSet<String>,
     /// The files that are not the build's own, each with a hash of its content.
     pub outside: BTreeMap<PathBuf, u64>,
-    /// The names of the files that the build made beside the tree.
-    beside: BTreeSet<String>,
+    /// Those that the build made beside the tree, from the folder above it.
+    beside: BTreeSet<PathBuf>,
     has_computed_include: bool,
 }
 
@@ -35,11 +35,13 @@ impl Recipe {
             for (file, hash) in scanner.read_by(compile) {
                 recipe.has_computed_include |= scanner.includes.scan(&file).has_computed_include;
                 let file = files::real(&file);
-                let is_beside = file.starts_with(top) && !file.starts_with(tree);
+                let beside = tree
+                    .parent()
+                    .and_then(|above| file.strip_prefix(above).ok());
                 recipe.beside.extend(
-                    file.file_name()
-                        .filter(|_| is_beside)
-                        .map(|name| name.to_string_lossy().into_owned()),
+                    beside
+                        .filter(|_| !file.starts_with(tree) && file.starts_with(top))
+                        .map(Path::to_owned),
                 );
                 recipe.read.extend(files::from_root(tree, &file));
                 (recipe.outside).extend((!file.starts_with(top)).then_some((file, hash)));
@@ -57,17 +59,25 @@ impl Recipe {
         recipe
     }
 
-    /// Whether all that it read is known, and `other` reads each generated file too, so that a change to one shows there.
-    pub fn is_covered_by(&self, other: &Self, is_committed: impl Fn(&str) -> bool) -> bool {
-        !self.has_computed_include
-            && self
-                .read
-                .difference(&other.read)
-                .all(|file| is_committed(file))
-            && self
-                .beside
-                .iter()
-                .all(|name| other.outside.keys().any(|file| file.ends_with(name)))
+    /// Lets the user's copy of each generated file stand in for it in [`Self::still_holds`].
+    /// `None` if not all that it read is known, or `own`, the recipe at `root`, does not read such a copy.
+    pub fn watch_generated(
+        &mut self,
+        own: &Self,
+        root: &Path,
+        is_generated: impl Fn(&str) -> bool,
+    ) -> Option<()> {
+        (!self.has_computed_include).then_some(())?;
+        let mut includes = Includes::default();
+        for file in self.read.iter().filter(|file| is_generated(file)) {
+            let copy = root.join(own.read.get(file)?);
+            self.outside.insert(copy.clone(), includes.scan(&copy).hash);
+        }
+        for file in &self.beside {
+            let copy = files::real(&root.parent()?.join(file));
+            self.outside.insert(copy.clone(), *own.outside.get(&copy)?);
+        }
+        Some(())
     }
 
     /// Whether the files outside are as they were.

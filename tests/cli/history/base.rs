@@ -353,6 +353,26 @@ fn a_base_is_built_each_time_if_only_it_reads_a_generated_or_computed_include() 
 }
 
 #[test]
+fn a_base_is_built_again_when_a_header_that_the_build_overwrites_changes() {
+    let (shop, setting) = (
+        committed(&format!("#include \"made.h\"\n{}", kernel("k", 8))),
+        tempfile::NamedTempFile::new().unwrap(),
+    );
+    commit(
+        shop.write("made.h", "// default")
+            .write(".gitignore", "*.o\n"),
+    );
+    let check = format!(
+        "check --base HEAD -- sh -c 'cat {} > made.h; {NVCC} -c k.cu'",
+        setting.path().display()
+    );
+    shop.run(&check).exits(0).says("building HEAD");
+    shop.run(&check).exits(0).says("was measured before");
+    std::fs::write(setting.path(), "#define OTHER").unwrap();
+    shop.run(&check).exits(0).says("building HEAD");
+}
+
+#[test]
 fn a_partial_clone_that_lacks_the_files_is_refused() {
     let shop = committed(&kernel("k", 8));
     shop.write("k.cu", kernel("k", 100));
