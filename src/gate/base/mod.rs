@@ -5,7 +5,7 @@ mod recipe;
 
 pub use checkout::merge_base;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -14,6 +14,7 @@ use crate::build::Compile;
 use crate::build::confine::WRITABLE;
 use crate::build::environment::inherited_digest;
 use crate::build::inputs::Scanner;
+use crate::build::plain::Plain;
 use crate::compare::coverage::{self, Purpose};
 use crate::compare::rules::Run;
 use crate::config::policy::Policy;
@@ -24,6 +25,7 @@ use crate::model::{Code, Diagnostic, Level, Measurement, Scope, Text};
 use crate::read::saved;
 use crate::report::{self, Listing};
 use crate::util::digest::digest;
+use crate::util::environment::Environment;
 use crate::util::git::Git;
 use crate::util::words::some_of;
 use crate::util::{console, files};
@@ -71,7 +73,6 @@ impl<'a> Base<'a> {
             Some((saved::parse(&std::fs::read(path).ok()?).ok()?, recipe))
         };
         let earlier = kept.as_ref().filter(|_| !will_run).and_then(recall);
-        let mut may_keep = false;
         let (mut measurement, recipe, scope, folder) = match earlier {
             Some((saved, recipe)) => {
                 console::note(format_args!(
@@ -82,12 +83,8 @@ impl<'a> Base<'a> {
             }
             None => {
                 let Built { measured, folder } = self.build(request, own)?;
-                let mut recipe = Recipe::of(&measured.compiles, &folder.tree, &folder.top);
+                let recipe = Recipe::of(&measured.compiles, &folder.tree, &folder.top);
                 self.scratch.refuse_read(recipe.outside.keys())?;
-                may_keep = kept.is_some()
-                    && self
-                        .watch_generated(&mut recipe, &folder, &own.compiles)
-                        .is_some();
                 let folder = will_run.then_some(folder);
                 (measured.measurement, recipe, Some(measured.scope), folder)
             }
@@ -110,7 +107,7 @@ impl<'a> Base<'a> {
         ) {
             return Ok(Err(self.unmeasured(&gap)));
         }
-        if let Some((path, scope)) = kept.zip(scope).filter(|_| may_keep) {
+        if let Some((path, scope)) = kept.zip(scope) {
             let mut json = Vec::new();
             report::json::measurement(
                 &Listing {
@@ -184,30 +181,16 @@ impl<'a> Base<'a> {
         )))
     }
 
-    /// A file is generated if the commit lacks it, or its build overwrote it.
-    fn watch_generated(&self, recipe: &mut Recipe, built: &Folder, own: &[Compile]) -> Option<()> {
-        let root = &self.scratch.root;
-        let listed = Git::at(root)
-            .run(&["ls-tree", "-rz", "--name-only", self.commit], "")
-            .ok()?;
-        let overwritten = Git::at(&built.tree)
-            .run(
-                &["diff", "--name-only", "--no-renames", "-z", self.commit],
-                "",
-            )
-            .ok()?;
-        let [listed, overwritten] = [&listed, &overwritten]
-            .map(|names| HashSet::<_>::from_iter(names.split_terminator('\0')));
-        recipe.watch_generated(&Recipe::of(own, root, root), root, |file| {
-            !listed.contains(file) || overwritten.contains(file)
-        })
-    }
-
     /// Where the measurement is kept: by commit, command, environment and toolchain.
     fn kept_at(&self, request: &Request, own: &Measured) -> Option<PathBuf> {
         let head = &own.measurement;
-        // While both trees have the same build files, whatever changes the commit's flags or headers shows in this tree's.
-        // What a compiler's script adds may not show.
+        // While both trees have the same plain build, whatever changes the commit's flags shows in this tree's.
+        // A script or a generator may read anything.
+        let mut environment = Environment::inherited();
+        if let Some(toolkit) = request.cuda.map(crate::toolkit::provide).transpose().ok()? {
+            toolkit.select(&mut environment).ok()?;
+        }
+        Plain::of(request.build, &files::real(".".as_ref()), &environment)?;
         let root = &self.scratch.root;
         let changes = Git::at(root).changes(self.commit)?.into_iter();
         let changed = Vec::from_iter(changes.flat_map(|one| [one.old, one.new]).flatten());
@@ -216,20 +199,8 @@ impl<'a> Base<'a> {
             .iter()
             .any(|compile| compile.script().is_some());
         (!has_script && changed.iter().all(|file| recipe::sets_no_flag(file))).then_some(())?;
-        let tracked = HashSet::<_>::from_iter(Git::at(root).files(&[]));
-        let (mut scanner, mut told) = (Scanner::new(root), BTreeSet::new());
-        for compile in &own.compiles {
-            // Such as generated headers.
-            let mut read = scanner.read_by(compile);
-            read.keys()
-                .all(|file| !scanner.includes.scan(file).has_computed_include)
-                .then_some(())?;
-            read.retain(|file, _| {
-                files::from_root(root, file)
-                    .is_none_or(|file| !changed.contains(&file) && !tracked.contains(&file))
-            });
-            told.insert((compile.source(), compile.arguments().words(&|_| None), read));
-        }
+        let told = |compile: &Compile| (compile.source(), compile.arguments().words(&|_| None));
+        let told = BTreeSet::from_iter(own.compiles.iter().map(told));
         let made_by = (env!("CARGO_PKG_VERSION"), head.toolchain.to_string(), told);
         let place = (&self.commit, &self.scratch.folder, inherited_digest());
         let command = (request.build, request.cuda, request.archs);

@@ -22,8 +22,6 @@ pub struct Recipe {
     read: BTreeSet<String>,
     /// The files that are not the build's own, each with a hash of its content.
     pub outside: BTreeMap<PathBuf, u64>,
-    /// Those that the build made beside the tree, from the folder above it.
-    beside: BTreeSet<PathBuf>,
     has_computed_include: bool,
 }
 
@@ -35,14 +33,6 @@ impl Recipe {
             for (file, hash) in scanner.read_by(compile) {
                 recipe.has_computed_include |= scanner.includes.scan(&file).has_computed_include;
                 let file = files::real(&file);
-                let beside = tree
-                    .parent()
-                    .and_then(|above| file.strip_prefix(above).ok());
-                recipe.beside.extend(
-                    beside
-                        .filter(|_| !file.starts_with(tree) && file.starts_with(top))
-                        .map(Path::to_owned),
-                );
                 recipe.read.extend(files::from_root(tree, &file));
                 (recipe.outside).extend((!file.starts_with(top)).then_some((file, hash)));
             }
@@ -59,31 +49,11 @@ impl Recipe {
         recipe
     }
 
-    /// Lets the user's copy of each generated file stand in for it in [`Self::still_holds`].
-    /// `None` if not all that it read is known, or `own`, the recipe at `root`, does not read such a copy.
-    pub fn watch_generated(
-        &mut self,
-        own: &Self,
-        root: &Path,
-        is_generated: impl Fn(&str) -> bool,
-    ) -> Option<()> {
-        (!self.has_computed_include).then_some(())?;
-        let mut includes = Includes::default();
-        for file in self.read.iter().filter(|file| is_generated(file)) {
-            let copy = root.join(own.read.get(file)?);
-            self.outside.insert(copy.clone(), includes.scan(&copy).hash);
-        }
-        for file in &self.beside {
-            let copy = files::real(&root.parent()?.join(file));
-            self.outside.insert(copy.clone(), *own.outside.get(&copy)?);
-        }
-        Some(())
-    }
-
-    /// Whether the files outside are as they were.
+    /// Whether the files outside are all known, and as they were.
     pub fn still_holds(&self) -> bool {
         let mut includes = Includes::default();
-        (self.outside.iter()).all(|(file, hash)| includes.scan(file).hash == *hash)
+        !self.has_computed_include
+            && (self.outside.iter()).all(|(file, hash)| includes.scan(file).hash == *hash)
     }
 
     /// A source with the flags that only `self` and only `base` gave it, unless one of the `changed` files may be why.

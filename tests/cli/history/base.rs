@@ -303,10 +303,11 @@ fn the_base_build_has_the_tags_and_its_own_index_and_follows_the_environment() {
     );
     commit(&shop);
     shop.git(&["tag", "v1"]);
-    let check = format!("{REGGUARD} check --base HEAD -- sh build.sh");
-    shop.sh(&format!("GIT_DIR=$PWD/.git {check}"))
+    let scripted = format!("{REGGUARD} check --base HEAD -- sh build.sh");
+    shop.sh(&format!("GIT_DIR=$PWD/.git {scripted}"))
         .says("building HEAD");
-    shop.sh(&check).says("was measured before");
+    let check = format!("{REGGUARD} check --base HEAD -- {NVCC} -c k.cu");
+    shop.sh(&check).says("building HEAD");
     shop.sh(&format!(
         "COLUMNS=71 SSH_TTY=x REGGUARD_BASE_FILE=x {check}"
     ))
@@ -320,7 +321,7 @@ fn the_base_build_has_the_tags_and_its_own_index_and_follows_the_environment() {
         format!("git rev-parse --absolute-git-dir; {NVCC} -c k.cu"),
     );
     commit(&shop);
-    let run = shop.sh(&format!("GIT_DIR=$PWD/.git {check}"));
+    let run = shop.sh(&format!("GIT_DIR=$PWD/.git {scripted}"));
     assert!(
         run.stderr
             .lines()
@@ -330,11 +331,11 @@ fn the_base_build_has_the_tags_and_its_own_index_and_follows_the_environment() {
 }
 
 #[test]
-fn a_base_is_built_each_time_if_only_it_reads_a_generated_or_computed_include() {
-    for (include, is_kept) in [
-        ("#include \"plain.h\"", true),
-        ("#include \"made.h\"", false),
-        ("#define NAME \"plain.h\"\n#include NAME", false),
+fn a_base_is_built_each_time_if_its_build_may_read_anything() {
+    for (include, before, is_kept) in [
+        ("#include \"plain.h\"", "", true),
+        ("#include \"made.h\"", "cat plain.h > made.h;", false),
+        ("#define NAME \"plain.h\"\n#include NAME", "", false),
     ] {
         let shop = committed(&format!("{include}\n{}", kernel("k", 8)));
         commit(
@@ -342,34 +343,14 @@ fn a_base_is_built_each_time_if_only_it_reads_a_generated_or_computed_include() 
                 .write(".gitignore", "*.o\nmade.h\n"),
         );
         shop.write("k.cu", kernel("k", 8));
-        let check = format!("check --base HEAD -- sh -c 'touch made.h; {NVCC} -c k.cu'");
+        let check = format!("check --base HEAD -- sh -c '{before} {NVCC} -c k.cu'");
         shop.run(&check).exits(0).says("building HEAD");
         shop.run(&check).exits(0).says(if is_kept {
-            "was measured before"
+            "HEAD was measured before"
         } else {
             "building HEAD"
         });
     }
-}
-
-#[test]
-fn a_base_is_built_again_when_a_header_that_the_build_overwrites_changes() {
-    let (shop, setting) = (
-        committed(&format!("#include \"made.h\"\n{}", kernel("k", 8))),
-        tempfile::NamedTempFile::new().unwrap(),
-    );
-    commit(
-        shop.write("made.h", "// default")
-            .write(".gitignore", "*.o\n"),
-    );
-    let check = format!(
-        "check --base HEAD -- sh -c 'cat {} > made.h; {NVCC} -c k.cu'",
-        setting.path().display()
-    );
-    shop.run(&check).exits(0).says("building HEAD");
-    shop.run(&check).exits(0).says("was measured before");
-    std::fs::write(setting.path(), "#define OTHER").unwrap();
-    shop.run(&check).exits(0).says("building HEAD");
 }
 
 #[test]
