@@ -64,12 +64,13 @@ impl<'a> Base<'a> {
         will_run: bool,
     ) -> Result<Result<(Measurement, Option<Folder>), Diagnostic>> {
         let head = &own.measurement;
-        let kept = self.kept_at(request, own);
+        let now = Recipe::of(&own.compiles, &self.scratch.root, &self.scratch.root);
+        let kept = self.kept_at(request, own, &now);
         let recall = |path: &PathBuf| {
             let recipe = std::fs::read(path.with_extension("recipe")).ok()?;
             let recipe = serde_json::from_slice(&recipe)
                 .ok()
-                .filter(Recipe::still_holds)?;
+                .filter(|then: &Recipe| then.still_holds(&now))?;
             Some((saved::parse(&std::fs::read(path).ok()?).ok()?, recipe))
         };
         let earlier = kept.as_ref().filter(|_| !will_run).and_then(recall);
@@ -182,7 +183,7 @@ impl<'a> Base<'a> {
     }
 
     /// Where the measurement is kept: by commit, command, environment and toolchain.
-    fn kept_at(&self, request: &Request, own: &Measured) -> Option<PathBuf> {
+    fn kept_at(&self, request: &Request, own: &Measured, now: &Recipe) -> Option<PathBuf> {
         let head = &own.measurement;
         // While both trees have the same plain build, whatever changes the commit's flags shows in this tree's.
         // A script or a generator may read anything.
@@ -190,7 +191,7 @@ impl<'a> Base<'a> {
         if let Some(toolkit) = request.cuda.map(crate::toolkit::provide).transpose().ok()? {
             toolkit.select(&mut environment).ok()?;
         }
-        Plain::of(request.build, &files::real(".".as_ref()), &environment)?;
+        let plain = Plain::of(request.build, &files::real(".".as_ref()), &environment)?;
         let root = &self.scratch.root;
         let changes = Git::at(root).changes(self.commit)?.into_iter();
         let changed = Vec::from_iter(changes.flat_map(|one| [one.old, one.new]).flatten());
@@ -201,7 +202,13 @@ impl<'a> Base<'a> {
         (!has_script && changed.iter().all(|file| recipe::sets_no_flag(file))).then_some(())?;
         let told = |compile: &Compile| (compile.source(), compile.arguments().words(&|_| None));
         let told = BTreeSet::from_iter(own.compiles.iter().map(told));
-        let made_by = (env!("CARGO_PKG_VERSION"), head.toolchain.to_string(), told);
+        let made_by = (
+            env!("CARGO_PKG_VERSION"),
+            head.toolchain.to_string(),
+            told,
+            &plain.lines,
+            &now.outside,
+        );
         let place = (&self.commit, &self.scratch.folder, inherited_digest());
         let command = (request.build, request.cuda, request.archs);
         let key = format!(

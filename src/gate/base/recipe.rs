@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::build::Compile;
-use crate::build::includes::Includes;
 use crate::build::inputs::Scanner;
 use crate::build::plan::macro_of;
 use crate::gpu::file_type::FileType;
@@ -49,11 +48,13 @@ impl Recipe {
         recipe
     }
 
-    /// Whether the files outside are all known, and as they were.
-    pub fn still_holds(&self) -> bool {
-        let mut includes = Includes::default();
+    /// Whether the files outside are all known, and `now` finds each of them as it was.
+    pub fn still_holds(&self, now: &Self) -> bool {
         !self.has_computed_include
-            && (self.outside.iter()).all(|(file, hash)| includes.scan(file).hash == *hash)
+            && self
+                .outside
+                .iter()
+                .all(|(file, hash)| now.outside.get(file) == Some(hash))
     }
 
     /// A source with the flags that only `self` and only `base` gave it, unless one of the `changed` files may be why.

@@ -354,6 +354,24 @@ fn a_base_is_built_each_time_if_its_build_may_read_anything() {
 }
 
 #[test]
+fn a_base_is_built_again_when_a_header_outside_appears() {
+    let shop = committed(&format!(
+        "#if __has_include(<site.h>)\n#include <site.h>\n#endif\n{}",
+        kernel("k", 8)
+    ));
+    let site = tempfile::tempdir().unwrap();
+    shop.write("k.cu", shop.read("k.cu") + "// edited");
+    let check = format!(
+        "check --base HEAD -- {NVCC} -I{} -c k.cu",
+        site.path().display()
+    );
+    shop.run(&check).exits(0).says("building HEAD");
+    shop.run(&check).exits(0).says("HEAD was measured before");
+    std::fs::write(site.path().join("site.h"), "").unwrap();
+    shop.run(&check).exits(0).says("building HEAD");
+}
+
+#[test]
 fn a_partial_clone_that_lacks_the_files_is_refused() {
     let shop = committed(&kernel("k", 8));
     shop.write("k.cu", kernel("k", 100));
