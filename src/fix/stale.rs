@@ -42,9 +42,9 @@ pub fn limits<'a>(run: JudgedRun<'a>, findings: &[Finding]) -> Vec<Limit<'a>> {
     };
     let is_wanted = |row: &&Function| {
         run.gate.settings(row).rule(Rule::StaleLimit).level != Level::Off
-            && !findings
-                .iter()
-                .any(|found| found.name == row.name && found.is_loss())
+            && !findings.iter().any(|found| {
+                found.name == row.name && (found.is_loss() || found.rule == Rule::Occupancy)
+            })
     };
     let changed = Vec::from_iter(
         run.measurement

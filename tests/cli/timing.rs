@@ -76,6 +76,8 @@ fn untimed(run: &Run) -> String {
 #[test]
 fn times_settle_the_findings_and_the_fixes_of_the_kernels_that_ran() {
     let (project, outside) = changed();
+    // The recorded times are those of limits, and a sign of a host compiler rules out `__noinline__`.
+    project.write("host.mk", "FLAGS = -x c++");
     let source = project.read("bench.cu");
     let run = check(
         &project,

@@ -193,9 +193,9 @@ fn more_stages_and_new_spills_fail() {
     assert_eq!(findings(&run)[0], format!("occupancy {}", tile(128, 7)));
 
     example.edit(&[("128},", "128}, maxnreg=96,")]);
-    let run = example.check().exits(1).says("raise any `maxnreg`");
+    let run = example.check().exits(1).says("maxnreg=168");
     assert_eq!(findings(&run), [format!("spills {}", tile(128, 3))]);
-    assert_eq!(run.findings("spills")[0]["fixes"], json!([]));
+    assert_eq!(run.findings("spills")[0]["fixes"][0]["value"], json!(168));
 
     let waiver = "kernels:\n  - {match: matmul, rules: {spills: off}}\n";
     example.0.write("policy.yml", waiver);
@@ -340,7 +340,7 @@ fn a_bare_cache_passes_nothing_that_it_cannot_tell() {
     example.edit(&[one_tile, ("128},", "128}, maxnreg=96,")]);
     example.fill("cache-pinned");
     let run = example.run("diff cache-one cache-pinned").exits(1);
-    run.says("at kernels.py:").says("raise any `maxnreg`");
+    run.says("at kernels.py:").says("maxnreg=168");
 }
 
 #[test]
