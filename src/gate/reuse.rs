@@ -23,7 +23,6 @@ use crate::model::{Function, Scope, Toolchain, UnitCount};
 use crate::read::saved;
 use crate::report::{self, Listing};
 use crate::util::digest::digest;
-use crate::util::environment::Environment;
 use crate::util::{actions, console, files};
 
 const OWN_FOLDER: &str = ".regguard";
@@ -249,11 +248,7 @@ struct Outside {
 impl Outside {
     /// `None` where it may take anything. In a workflow it may, since that workflow's own steps set up the machine.
     fn of(request: &Request, root: &Path, compiles: &[Compile]) -> Option<Self> {
-        let mut environment = Environment::inherited();
-        // A fresh machine has yet to install it.
-        if let Some(toolkit) = request.cuda.map(crate::toolkit::provide).transpose().ok()? {
-            toolkit.select(&mut environment).ok()?;
-        }
+        let environment = request.environment().ok()?;
         let plain = match actions::is_running() {
             true => Plain::default(),
             false => Plain::of(request.build, &files::real(".".as_ref()), &environment)?,

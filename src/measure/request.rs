@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::built::Binaries;
 use crate::build;
 use crate::model::{Measurement, Shard};
+use crate::util::environment::Environment;
 
 /// What to measure, and what it is a measurement of.
 #[derive(Clone, Copy, Default)]
@@ -26,6 +27,17 @@ pub struct Request<'a> {
     pub dir: Option<&'a Path>,
     /// A source that names one of its kernels is not a probe, and an old object may be from one of its sources.
     pub baseline: Option<&'a Measurement>,
+}
+
+impl Request<'_> {
+    /// The inherited environment, with the toolkit that was asked for. A fresh machine installs that now.
+    pub fn environment(&self) -> anyhow::Result<Environment> {
+        let mut environment = Environment::inherited();
+        if let Some(toolkit) = self.cuda.map(crate::toolkit::provide).transpose()? {
+            toolkit.select(&mut environment)?;
+        }
+        Ok(environment)
+    }
 }
 
 impl Request<'_> {

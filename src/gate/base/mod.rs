@@ -25,7 +25,6 @@ use crate::model::{Code, Diagnostic, Level, Measurement, Scope, Text};
 use crate::read::saved;
 use crate::report::{self, Listing};
 use crate::util::digest::digest;
-use crate::util::environment::Environment;
 use crate::util::git::Git;
 use crate::util::words::some_of;
 use crate::util::{console, files};
@@ -187,10 +186,7 @@ impl<'a> Base<'a> {
         let head = &own.measurement;
         // While both trees have the same plain build, whatever changes the commit's flags shows in this tree's.
         // A script or a generator may read anything.
-        let mut environment = Environment::inherited();
-        if let Some(toolkit) = request.cuda.map(crate::toolkit::provide).transpose().ok()? {
-            toolkit.select(&mut environment).ok()?;
-        }
+        let environment = request.environment().ok()?;
         let plain = Plain::of(request.build, &files::real(".".as_ref()), &environment)?;
         let root = &self.scratch.root;
         let changes = Git::at(root).changes(self.commit)?.into_iter();
