@@ -10,6 +10,7 @@ pub mod history;
 mod invocation;
 mod moved;
 mod offers;
+mod outside;
 mod parent;
 mod reuse;
 pub mod update;

@@ -1,33 +1,27 @@
 //! Keeps a whole build's measurement, so that the run after an accept needs no build.
 
-use std::collections::{BTreeSet, HashSet};
-use std::hash::{Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::Xxh3Default;
 
-use crate::build::compile::{self, Versions};
+use super::outside::{OWN_FOLDER, Outside, stamp, unignored};
+use crate::build::compile::Versions;
 use crate::build::environment::inherited_digest;
-use crate::build::inputs::{self, Scanner};
-use crate::build::plain::Plain;
 use crate::build::{Compile, results};
 use crate::config::policy::Policy;
-use crate::gpu::file_type::{self, FileType};
+use crate::gpu::file_type::FileType;
 use crate::gpu::names;
-use crate::measure::scratch::paths_in;
 use crate::measure::{self, Measured, Request};
-use crate::model::{Function, Scope, Toolchain, UnitCount};
+use crate::model::{Function, Measurement, Scope, Toolchain, UnitCount};
 use crate::read::saved;
 use crate::report::{self, Listing};
 use crate::util::digest::digest;
 use crate::util::{actions, console, files};
 
-const OWN_FOLDER: &str = ".regguard";
-/// A folder with more, as behind a link to a disk of data, is not worth comparing.
-const MOST_FILES: usize = 50_000;
+/// The extension of a [`KeptParent`].
+const PARENT: &str = "parent";
 
 /// When a kept measurement may stand in for the build.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,20 +76,23 @@ pub fn measure(request: &Request, root: &Path, policy: &Policy, reuse: Reuse) ->
     // A failure to keep it only costs the next run a build.
     let keep = |kept: &Kept| {
         rmp_serde::to_vec(kept)
-            .map(|bytes| files::write_own(&path, &bytes, 0o600))
-            .is_ok()
+            .ok()
+            .and_then(|bytes| files::write_own(&path, &bytes, 0o600).ok())
+            .map(|()| path.clone())
     };
     if let Some(kept) = kept.filter(fits)
-        && let Some(measured) = kept.recall(request, root)
+        && let Some(mut measured) = kept.recall(request, root)
     {
         console::note(
             "these sources were measured before, with this command and compiler, so nothing is built (--rebuild builds them)",
         );
-        keep(&Kept { terms, ..kept });
+        measured.kept_at = keep(&Kept { terms, ..kept });
         return Ok(measured);
     }
-    let _ = std::fs::remove_file(&path);
-    let measured = measure::measure(request)?;
+    for outdated in [&path, &path.with_extension(PARENT)] {
+        let _ = std::fs::remove_file(outdated);
+    }
+    let mut measured = measure::measure(request)?;
     // Somebody may have saved a file meanwhile.
     let is_source = |path: &PathBuf| {
         FileType::of(path).map_or(own.contains(path), |kind| {
@@ -110,7 +107,7 @@ pub fn measure(request: &Request, root: &Path, policy: &Policy, reuse: Reuse) ->
     if !is_edited
         && let Some(kept) = Kept::of(&measured, request, root, policy, (before, terms, started))
     {
-        keep(&kept);
+        measured.kept_at = keep(&kept);
     }
     Ok(measured)
 }
@@ -164,7 +161,10 @@ impl Kept {
                 .iter()
                 .all(|compile| files::real(&compile.dir).starts_with(root)))
         .then_some(())?;
-        let (outside, mut versions) = (Outside::of(request, root, compiles)?, Versions::default());
+        let (outside, mut versions) = (
+            Outside::of(request, root, ".".as_ref(), compiles)?,
+            Versions::default(),
+        );
         (!outside
             .files
             .iter()
@@ -208,7 +208,7 @@ impl Kept {
             Vec::from_iter(self.compiles.iter().map(restored)),
             Versions::default(),
         );
-        let outside = Outside::of(request, root, &compiles)?;
+        let outside = Outside::of(request, root, ".".as_ref(), &compiles)?;
         let is_same = self
             .compiles
             .iter()
@@ -232,132 +232,36 @@ impl Kept {
             },
             compiles,
             only_configures: false,
+            kept_at: None,
         })
     }
 }
 
-/// What a build takes from outside the tree.
-struct Outside {
-    plain: Plain,
-    /// Those that its commands name, or that its sources may include.
-    files: BTreeSet<PathBuf>,
-    /// With the system's and the toolkit's headers, which the scan leaves out.
-    folders: BTreeSet<PathBuf>,
+/// A parent's figures, which hold for as long as the measurement that they are kept beside.
+pub struct KeptParent {
+    path: PathBuf,
+    key: String,
 }
 
-impl Outside {
-    /// `None` where it may take anything. In a workflow it may, since that workflow's own steps set up the machine.
-    fn of(request: &Request, root: &Path, compiles: &[Compile]) -> Option<Self> {
-        let environment = request.environment().ok()?;
-        let plain = match actions::is_running() {
-            true => Plain::default(),
-            false => Plain::of(request.build, &files::real(".".as_ref()), &environment)?,
-        };
-        let operands = plain.lines.iter().flat_map(|(words, dir)| {
-            words
-                .iter()
-                .flat_map(|word| paths_in(word))
-                .map(|path| dir.join(path))
-        });
-        let (mut scanner, mut is_open) = (Scanner::new(root), false);
-        let read = compiles.iter().chain(&plain.compiles).flat_map(|compile| {
-            let options = compile::options_files(&compile.args).map(|file| compile.dir.join(file));
-            let sources = Vec::from_iter(
-                compile
-                    .words
-                    .iter()
-                    .filter(|word| file_type::is_source(word))
-                    .map(|word| files::real(&compile.dir.join(word))),
-            );
-            let included = scanner.closure(Some(compile), sources.into_iter());
-            is_open |= included
-                .keys()
-                .any(|file| scanner.includes.scan(file).has_computed_include);
-            included
-                .into_keys()
-                .chain(options)
-                .chain(compile.named_files())
-                .chain([compile.program.clone()])
-        });
-        let files = BTreeSet::from_iter(operands.chain(read));
-        (actions::is_running() || !is_open).then_some(())?;
-        let outside = |paths: BTreeSet<PathBuf>| {
-            paths
-                .into_iter()
-                .map(|path| files::real(&path))
-                .filter(|path| !path.starts_with(root))
-        };
-        Some(Self {
-            files: outside(files).filter(|path| path.is_file()).collect(),
-            folders: outside(
-                plain
-                    .compiles
-                    .iter()
-                    .flat_map(inputs::header_folders)
-                    .collect(),
-            )
-            .collect(),
-            plain,
-        })
-    }
-
-    /// The commands are part of it, since a makefile may include another from anywhere.
-    fn digest(&self) -> Option<u64> {
-        let files = Vec::from_iter(self.files.iter().map(|path| (path, files::hash(path))));
-        let folders: Option<Vec<_>> = self
-            .folders
-            .iter()
-            .map(|folder| stamp(folder, &HashSet::new()))
-            .collect();
-        let mut hasher = Xxh3Default::new();
-        (&self.plain.lines, files, folders?).hash(&mut hasher);
-        Some(hasher.finish())
-    }
-}
-
-/// A digest of all below a folder. What is not among its `own` files may be large, so it counts by size and time.
-fn stamp(folder: &Path, own: &HashSet<PathBuf>) -> Option<u64> {
-    let mut walk = ignore::WalkBuilder::new(folder);
-    walk.standard_filters(false)
-        .follow_links(true)
-        .sort_by_file_name(Ord::cmp);
-    walk.filter_entry(is_of_build);
-    let mut hasher = Xxh3Default::new();
-    let entries = Vec::from_iter(walk.build().take(MOST_FILES));
-    (entries.len() < MOST_FILES).then_some(())?;
-    for path in entries
-        .into_iter()
-        .flatten()
-        .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
-        .map(ignore::DirEntry::into_path)
-    {
-        match own.contains(&path) {
-            true => files::hash(&path).hash(&mut hasher),
-            false => path
-                .metadata()
-                .ok()
-                .map(|facts| (facts.len(), files::changed(&facts)))
-                .hash(&mut hasher),
+impl KeptParent {
+    pub fn at(beside: &Path, commit: &str, request: &Request) -> Self {
+        Self {
+            path: beside.with_extension(PARENT),
+            key: format!("{commit} {:?}\n", request.cuda),
         }
-        path.hash(&mut hasher);
     }
-    Some(hasher.finish())
-}
 
-/// The files that git would keep, hidden ones too.
-fn unignored(folder: &Path) -> HashSet<PathBuf> {
-    let mut walk = ignore::WalkBuilder::new(folder);
-    walk.hidden(false).filter_entry(is_of_build);
-    walk.build()
-        .flatten()
-        .map(ignore::DirEntry::into_path)
-        .filter(|path| !path.is_dir())
-        .collect()
-}
+    pub fn get(&self) -> Option<Measurement> {
+        let kept = std::fs::read(&self.path).ok()?;
+        let saved = saved::parse(kept.strip_prefix(self.key.as_bytes())?);
+        Some(saved.ok()?.measurement)
+    }
 
-fn is_of_build(entry: &ignore::DirEntry) -> bool {
-    entry.depth() == 0
-        || [".git", OWN_FOLDER]
-            .iter()
-            .all(|name| entry.file_name() != *name)
+    /// A failure only costs the next run a build.
+    pub fn set(&self, listing: &Listing) {
+        let mut kept = self.key.clone().into_bytes();
+        if report::json::measurement(listing, &mut kept).is_ok() {
+            let _ = files::write_own(&self.path, &kept, 0o600);
+        }
+    }
 }

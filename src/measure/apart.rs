@@ -51,5 +51,6 @@ pub fn measure(
         compiles,
         units: None,
         only_configures: false,
+        kept_at: None,
     })
 }

@@ -50,6 +50,8 @@ pub struct Measured {
     pub units: Option<UnitCount>,
     /// The command only configures, so it cannot measure anything without `--changed`.
     pub only_configures: bool,
+    /// Where it is kept, to stand in for the same build again.
+    pub kept_at: Option<PathBuf>,
 }
 
 /// A request whose build has run, and whose results are yet to be read.
@@ -275,6 +277,7 @@ pub fn finish(
             total,
         }),
         only_configures: false,
+        kept_at: None,
         measurement,
         scope,
         compiles,

@@ -33,6 +33,10 @@ impl Request<'_> {
     /// The inherited environment, with the toolkit that was asked for. A fresh machine installs that now.
     pub fn environment(&self) -> anyhow::Result<Environment> {
         let mut environment = Environment::inherited();
+        if let Some(confinement) = self.running.confinement {
+            environment.set(crate::build::stage::SCRATCH, confinement.scratch);
+        }
+        (self.running.unset.iter()).for_each(|name| environment.remove(name));
         if let Some(toolkit) = self.cuda.map(crate::toolkit::provide).transpose()? {
             toolkit.select(&mut environment)?;
         }

@@ -5,16 +5,15 @@ mod recipe;
 
 pub use checkout::merge_base;
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
+use super::outside::Outside;
+use super::reuse::KeptParent;
 use crate::build::Compile;
 use crate::build::confine::WRITABLE;
-use crate::build::environment::inherited_digest;
 use crate::build::inputs::Scanner;
-use crate::build::plain::Plain;
 use crate::compare::coverage::{self, Purpose};
 use crate::compare::rules::Run;
 use crate::config::policy::Policy;
@@ -22,12 +21,10 @@ use crate::gpu::names;
 use crate::measure::scratch::{Built, Folder, Scratch};
 use crate::measure::{Measured, Request};
 use crate::model::{Code, Diagnostic, Level, Measurement, Scope, Text};
-use crate::read::saved;
-use crate::report::{self, Listing};
-use crate::util::digest::digest;
+use crate::report::Listing;
+use crate::util::console;
 use crate::util::git::Git;
 use crate::util::words::some_of;
-use crate::util::{console, files};
 use recipe::Recipe;
 
 pub struct Base<'a> {
@@ -63,30 +60,23 @@ impl<'a> Base<'a> {
         will_run: bool,
     ) -> Result<Result<(Measurement, Option<Folder>), Diagnostic>> {
         let head = &own.measurement;
-        let now = Recipe::of(&own.compiles, &self.scratch.root, &self.scratch.root);
-        let kept = self.kept_at(request, own, &now);
-        let recall = |path: &PathBuf| {
-            let recipe = std::fs::read(path.with_extension("recipe")).ok()?;
-            let recipe = serde_json::from_slice(&recipe)
-                .ok()
-                .filter(|then: &Recipe| then.still_holds(&now))?;
-            Some((saved::parse(&std::fs::read(path).ok()?).ok()?, recipe))
-        };
-        let earlier = kept.as_ref().filter(|_| !will_run).and_then(recall);
-        let (mut measurement, recipe, scope, folder) = match earlier {
-            Some((saved, recipe)) => {
-                console::note(format_args!(
-                    "{} was measured before, with this command and environment",
-                    self.revision
-                ));
-                (saved.measurement, recipe, None, None)
+        let kept =
+            (own.kept_at.as_deref()).map(|beside| KeptParent::at(beside, self.commit, request));
+        let earlier = kept
+            .as_ref()
+            .filter(|_| !will_run)
+            .and_then(KeptParent::get);
+        let (mut measurement, scope, built) = match earlier {
+            Some(measurement) => {
+                console::note(format_args!("{} was measured before too", self.revision));
+                (measurement, Scope::default(), None)
             }
             None => {
                 let Built { measured, folder } = self.build(request, own)?;
                 let recipe = Recipe::of(&measured.compiles, &folder.tree, &folder.top);
-                self.scratch.refuse_read(recipe.outside.keys())?;
-                let folder = will_run.then_some(folder);
-                (measured.measurement, recipe, Some(measured.scope), folder)
+                self.scratch.refuse_read(recipe.outside.iter())?;
+                let built = (recipe, measured.compiles, folder);
+                (measured.measurement, measured.scope, Some(built))
             }
         };
         names::assign(&mut measurement);
@@ -99,36 +89,26 @@ impl<'a> Base<'a> {
         };
         let may_be_empty = !measurement.units.is_empty()
             || (!head.sources().is_empty() && !head.sources().into_iter().any(is_in_commit));
-        if let Some(gap) = self.gap(
-            &measurement,
-            &scope.clone().unwrap_or_default(),
-            policy,
-            may_be_empty,
-        ) {
+        if let Some(gap) = self.gap(&measurement, &scope, policy, may_be_empty) {
             return Ok(Err(self.unmeasured(&gap)));
         }
-        if let Some((path, scope)) = kept.zip(scope) {
-            let mut json = Vec::new();
-            report::json::measurement(
-                &Listing {
-                    measurement: &measurement,
-                    scope: &scope,
-                    policy,
-                },
-                &mut json,
-            )?;
-            // A failure to cache only costs the next run a build.
-            let _ = path.parent().map(std::fs::create_dir_all);
-            let _ = files::write_own(&path, &json, 0o600).and_then(|()| {
-                let recipe = serde_json::to_vec(&recipe)?;
-                files::write_own(&path.with_extension("recipe"), &recipe, 0o600)
+        let Some((recipe, compiles, folder)) = built else {
+            return Ok(Ok((measurement, None)));
+        };
+        if let Some(why) = self.other_flags(&own.compiles, &recipe)? {
+            let why = format!("Nothing to compare with: {why}.");
+            return Ok(Err(Code::BaseUnmeasured.says(why)));
+        }
+        if let Some(kept) = kept
+            && self.takes_no_more(request, &own.compiles, (&compiles, &folder))
+        {
+            kept.set(&Listing {
+                measurement: &measurement,
+                scope: &scope,
+                policy,
             });
         }
-        let unequal =
-            |why| Err(Code::BaseUnmeasured.says(format!("Nothing to compare with: {why}.")));
-        Ok(self
-            .other_flags(&own.compiles, &recipe)?
-            .map_or(Ok((measurement, folder)), unequal))
+        Ok(Ok((measurement, will_run.then_some(folder))))
     }
 
     /// What keeps the commit's measurement from being compared with.
@@ -181,41 +161,29 @@ impl<'a> Base<'a> {
         )))
     }
 
-    /// Where the measurement is kept: by commit, command, environment and toolchain.
-    fn kept_at(&self, request: &Request, own: &Measured, now: &Recipe) -> Option<PathBuf> {
-        let head = &own.measurement;
-        // While both trees have the same plain build, whatever changes the commit's flags shows in this tree's.
-        // A script or a generator may read anything.
-        let environment = request.environment().ok()?;
-        let plain = Plain::of(request.build, &files::real(".".as_ref()), &environment)?;
+    /// Whether the commit's build takes nothing from outside that the user's does not. Then what shows that the user's
+    /// figures still hold shows it for the commit's too.
+    fn takes_no_more(
+        &self,
+        request: &Request,
+        own: &[Compile],
+        (base, folder): (&[Compile], &Folder),
+    ) -> bool {
         let root = &self.scratch.root;
-        let changes = Git::at(root).changes(self.commit)?.into_iter();
-        let changed = Vec::from_iter(changes.flat_map(|one| [one.old, one.new]).flatten());
-        let has_script = own
-            .compiles
-            .iter()
-            .any(|compile| compile.script().is_some());
-        (!has_script && changed.iter().all(|file| recipe::sets_no_flag(file))).then_some(())?;
-        let told = |compile: &Compile| (compile.source(), compile.arguments().words(&|_| None));
-        let told = BTreeSet::from_iter(own.compiles.iter().map(told));
-        let made_by = (
-            env!("CARGO_PKG_VERSION"),
-            head.toolchain.to_string(),
-            told,
-            &plain.lines,
-            &now.outside,
-        );
-        let place = (&self.commit, &self.scratch.folder, inherited_digest());
-        let command = (request.build, request.cuda, request.archs);
-        let key = format!(
-            "{:?}",
-            (made_by, place, command, request.inputs, request.partial)
-        );
-        let folder = files::cache_dir()
-            .ok()
-            .filter(|_| head.toolchain.is_known())?
-            .join("bases");
-        Some(folder.join(digest(&key) + ".json"))
+        // Another makefile may include a file from anywhere.
+        let has_same_build = Git::at(root).changes(self.commit).is_some_and(|changes| {
+            let mut changed = changes
+                .iter()
+                .flat_map(|one| [&one.old, &one.new])
+                .flatten();
+            changed.all(|file| recipe::sets_no_flag(file))
+        });
+        let of = |tree: &Path, compiles| {
+            Outside::of(request, tree, &tree.join(&self.scratch.folder), compiles)
+        };
+        has_same_build
+            && (of(&folder.tree, base).zip(of(root, own)))
+                .is_some_and(|(base, own)| base.is_within(&own))
     }
 
     fn build(&self, request: &Request, own: &Measured) -> Result<Built> {

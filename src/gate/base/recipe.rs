@@ -3,8 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 use crate::build::Compile;
 use crate::build::inputs::Scanner;
 use crate::build::plan::macro_of;
@@ -13,15 +11,14 @@ use crate::util::files;
 
 type Flags = BTreeSet<String>;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 pub struct Recipe {
     /// By source, one set for each of its compiles.
     flags: BTreeMap<String, BTreeSet<Flags>>,
     /// The tree's files, from its root.
     read: BTreeSet<String>,
-    /// The files that are not the build's own, each with a hash of its content.
-    pub outside: BTreeMap<PathBuf, u64>,
-    has_computed_include: bool,
+    /// The files that are not the build's own.
+    pub outside: BTreeSet<PathBuf>,
 }
 
 impl Recipe {
@@ -29,11 +26,10 @@ impl Recipe {
     pub fn of(compiles: &[Compile], tree: &Path, top: &Path) -> Self {
         let (mut recipe, mut scanner) = (Self::default(), Scanner::new(tree));
         for compile in compiles {
-            for (file, hash) in scanner.read_by(compile) {
-                recipe.has_computed_include |= scanner.includes.scan(&file).has_computed_include;
+            for file in scanner.read_by(compile).into_keys() {
                 let file = files::real(&file);
                 recipe.read.extend(files::from_root(tree, &file));
-                (recipe.outside).extend((!file.starts_with(top)).then_some((file, hash)));
+                (recipe.outside).extend((!file.starts_with(top)).then_some(file));
             }
             let sources = compile.files().0.into_iter();
             for source in sources.filter_map(|source| files::from_root(tree, &files::real(&source)))
@@ -46,15 +42,6 @@ impl Recipe {
             }
         }
         recipe
-    }
-
-    /// Whether the files outside are all known, and `now` finds each of them as it was.
-    pub fn still_holds(&self, now: &Self) -> bool {
-        !self.has_computed_include
-            && self
-                .outside
-                .iter()
-                .all(|(file, hash)| now.outside.get(file) == Some(hash))
     }
 
     /// A source with the flags that only `self` and only `base` gave it, unless one of the `changed` files may be why.

@@ -118,6 +118,7 @@ impl Change<'_> {
             compiles: Vec::new(),
             units: None,
             only_configures: true,
+            kept_at: None,
         })
     }
 

@@ -8,8 +8,6 @@ use anyhow::Result;
 use crate::build;
 use crate::build::survey::{self, Doubt, Survey};
 use crate::measure::{self, Request, Started};
-use crate::toolkit;
-use crate::util::environment::Environment;
 use crate::util::files;
 
 /// What a command turned out to be.
@@ -24,19 +22,8 @@ pub enum Named {
 /// Runs the command, unless its words or a dry run show what it compiles.
 pub fn name_compiles(request: &Request) -> Result<Named> {
     let dir = files::real(request.dir.unwrap_or(".".as_ref()));
-    let mut environment = Environment::inherited();
+    let mut environment = request.environment()?;
     environment.set("PWD", &dir);
-    if let Some(confinement) = request.running.confinement {
-        environment.set(build::stage::SCRATCH, confinement.scratch);
-    }
-    request
-        .running
-        .unset
-        .iter()
-        .for_each(|name| environment.remove(name));
-    if let Some(toolkit) = request.cuda.map(toolkit::provide).transpose()? {
-        toolkit.select(&mut environment)?;
-    }
     if let Some(survey) = Survey::of_command(request.build, &dir, &environment) {
         return Ok(Named::Build(survey));
     }

@@ -354,13 +354,13 @@ fn a_base_is_built_each_time_if_its_build_may_read_anything() {
 }
 
 #[test]
-fn a_base_is_built_again_when_a_header_outside_appears() {
+fn a_base_is_built_again_when_a_header_that_only_it_asks_for_appears() {
     let shop = committed(&format!(
         "#if __has_include(<site.h>)\n#include <site.h>\n#endif\n{}",
         kernel("k", 8)
     ));
     let site = tempfile::tempdir().unwrap();
-    shop.write("k.cu", shop.read("k.cu") + "// edited");
+    shop.write("k.cu", kernel("k", 8));
     let check = format!(
         "check --base HEAD -- {NVCC} -I{} -c k.cu",
         site.path().display()
@@ -369,6 +369,17 @@ fn a_base_is_built_again_when_a_header_outside_appears() {
     shop.run(&check).exits(0).says("HEAD was measured before");
     std::fs::write(site.path().join("site.h"), "").unwrap();
     shop.run(&check).exits(0).says("building HEAD");
+    // Now it reads a file that the change does not.
+    shop.run(&check).exits(0).says("building HEAD");
+}
+
+#[test]
+fn a_base_is_built_again_after_any_edit() {
+    let shop = committed(&kernel("k", 8));
+    for edit in ["// one", "// two"] {
+        shop.write("k.cu", kernel("k", 8) + edit);
+        against(&shop, "HEAD").exits(0).says("building HEAD");
+    }
 }
 
 #[test]
