@@ -168,8 +168,8 @@ impl Compile {
         (arguments.sources, outputs.collect())
     }
 
-    /// The files that it names, and the archives that its `-l` and `-L` lead to.
-    pub fn named_files(&self) -> Vec<PathBuf> {
+    /// The files that it names, and the archives that its `-l` and `-L` lead to, or else its `-l` and these folders.
+    pub fn named_files(&self, more: &[PathBuf]) -> Vec<PathBuf> {
         let words = self.all_words();
         let values = |short: &str, long: &str| {
             let mut lists = Vec::new();
@@ -192,7 +192,8 @@ impl Compile {
         let of_variable = self.environment.text("LIBRARY_PATH");
         let folders = values("-L", "--library-path")
             .into_iter()
-            .chain(of_variable.split_terminator(':'));
+            .chain(of_variable.split_terminator(':'))
+            .chain(more.iter().filter_map(|folder| folder.to_str()));
         let archives = iproduct!(folders, values("-l", "--library"));
         let archives = archives.map(|(folder, name)| format!("{folder}/lib{name}.a"));
         let paths = words

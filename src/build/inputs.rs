@@ -125,10 +125,13 @@ impl<'a> Scanner<'a> {
             Some(&found) => found,
             None => *known.entry(place.clone()).or_insert_with_key(search),
         };
+        let is_systems = |folder: &PathBuf| folder.starts_with(SYSTEM_HEADERS[0]);
         let headers = || {
-            toolkit_of(compile)
-                .filter(|home| home.parent() != Some(Path::new("/")))
-                .map(|home| home.join("include"))
+            Vec::from_iter(
+                in_toolkit(compile, &["include"])
+                    .into_iter()
+                    .filter(|folder| !is_systems(folder)),
+            )
         };
         read.iter().any(&mut has) || headers().iter().any(has)
     }
@@ -249,15 +252,46 @@ pub fn toolkit_of(compile: &Compile) -> Option<PathBuf> {
     )
 }
 
+/// These places in a compile's toolkit, where they exist. conda has some only under `targets`.
+pub fn in_toolkit(compile: &Compile, places: &[&str]) -> Vec<PathBuf> {
+    let home = toolkit_of(compile);
+    let targets = home
+        .iter()
+        .flat_map(|home| files::entries(home.join("targets")));
+    let tops = home.iter().cloned().chain(targets);
+    let all = tops.flat_map(|top| places.iter().map(move |place| top.join(place)));
+    let all = all.filter_map(|path| path.canonicalize().ok());
+    Vec::from_iter(BTreeSet::from_iter(all))
+}
+
+/// The compiler, and what it makes device code with. Each may be a package of its own.
+pub fn tools(compile: &Compile) -> Vec<PathBuf> {
+    let places = [
+        "bin/nvcc.profile",
+        "bin/nvlink",
+        "bin/ptxas",
+        "nvvm/bin/cicc",
+        "nvvm/libdevice/libdevice.10.bc",
+    ];
+    [vec![compile.compiler.clone()], in_toolkit(compile, &places)].concat()
+}
+
+/// The folders in which a compile looks for headers without being told to.
+pub fn system_folders(compile: &Compile) -> Vec<PathBuf> {
+    [
+        SYSTEM_HEADERS.map(PathBuf::from).to_vec(),
+        in_toolkit(compile, &["include", "include/cccl"]),
+    ]
+    .concat()
+}
+
 /// Every folder in which a compile looks for headers.
 pub fn header_folders(compile: &Compile) -> Vec<PathBuf> {
-    let toolkit = toolkit_of(compile).map(|home| home.join("include"));
-    let system = SYSTEM_HEADERS.map(PathBuf::from).into_iter().chain(toolkit);
-    Vec::from_iter(
-        system
-            .chain(compile.include_folders())
-            .chain(variable_folders(compile)),
-    )
+    let given = compile
+        .include_folders()
+        .into_iter()
+        .chain(variable_folders(compile));
+    Vec::from_iter(system_folders(compile).into_iter().chain(given))
 }
 
 fn variable_folders(compile: &Compile) -> impl Iterator<Item = PathBuf> {
@@ -322,12 +356,7 @@ pub(super) fn in_rules(rules: &str, dir: &Path) -> BTreeSet<PathBuf> {
 
 /// The files of an include folder that a toolkit's or the system's header would get in place of one of its own.
 pub fn shadowing(folder: &Path, compile: &Compile) -> Vec<PathBuf> {
-    let mut system = Vec::from_iter(SYSTEM_HEADERS.map(PathBuf::from));
-    system.extend(
-        toolkit_of(compile)
-            .iter()
-            .flat_map(|home| ["include", "include/cccl"].map(|name| home.join(name))),
-    );
+    let mut system = system_folders(compile);
     if system
         .iter()
         .any(|own| folder.starts_with(files::real(own)))

@@ -1,7 +1,7 @@
 //! The objects of compiles that ran apart from any build, kept by a digest of their inputs.
 
-use std::collections::HashMap;
-use std::path::PathBuf;
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
@@ -27,7 +27,7 @@ pub struct Results {
 struct Record {
     /// Of the object.
     hash: u64,
-    /// The compiler's programs and the system's headers.
+    /// The compiler's programs and the system's headers and their folders.
     others: Vec<(PathBuf, Option<u64>)>,
     report: String,
 }
@@ -52,6 +52,15 @@ pub fn folder() -> Option<PathBuf> {
         }
     }
     Some(folder)
+}
+
+/// A hash of a file, or of the names in a folder, since `__has_include` may find a new one.
+fn state(path: &Path) -> Option<u64> {
+    let names = || format!("{:?}", BTreeSet::from_iter(files::entries(path.to_owned())));
+    match path.is_dir() {
+        true => Some(xxhash_rust::xxh3::xxh3_64(names().as_bytes())),
+        false => files::hash(path),
+    }
 }
 
 impl Results {
@@ -84,7 +93,7 @@ impl Results {
             *self
                 .hashes
                 .entry(path)
-                .or_insert_with_key(|path| files::hash(path))
+                .or_insert_with_key(|path| state(path))
                 == then
         };
         (files::hash(&object) == Some(hash) && others.into_iter().all(&mut is_same))
@@ -114,13 +123,10 @@ impl Results {
         let others = listed
             .into_iter()
             .filter(|path| !is_in_key(path) && !path.starts_with(files::real(scratch.path())));
-        let tools = inputs::toolkit_of(compile)
-            .into_iter()
-            .flat_map(|home| ["bin/ptxas", "nvvm/bin/cicc"].map(|name| home.join(name)));
         let others = others
-            .chain(tools)
-            .chain([compile.compiler.clone()])
-            .map(|path| (path.clone(), files::hash(&path)));
+            .chain(inputs::tools(compile))
+            .chain(inputs::system_folders(compile))
+            .map(|path| (path.clone(), state(&path)));
         let kept = Record {
             hash: files::hash(&object).unwrap_or_default(),
             others: others.collect(),

@@ -58,7 +58,8 @@ impl Outside {
             included
                 .into_keys()
                 .chain(options)
-                .chain(compile.named_files())
+                .chain(compile.named_files(&inputs::in_toolkit(compile, &["lib", "lib64"])))
+                .chain(inputs::tools(compile))
                 .chain([compile.program.clone()])
         });
         let files = BTreeSet::from_iter(operands.chain(read));

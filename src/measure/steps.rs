@@ -110,7 +110,7 @@ impl ReadStep<'_> {
             .compile
             .iter()
             .filter(is_link)
-            .flat_map(Compile::named_files)
+            .flat_map(|compile| compile.named_files(&[]))
     }
 
     pub fn has_lasting_output(&self) -> bool {

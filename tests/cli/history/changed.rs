@@ -549,6 +549,32 @@ fn a_whole_build_is_not_spared_after_an_edit_elsewhere_or_while_it_ran() {
 }
 
 #[test]
+fn nothing_kept_outlives_a_change_in_the_toolkit() {
+    let (shop, site) = (project(), crate::support::Project::new());
+    let (home, copy) = (bin(NEW).join(".."), site.root().display());
+    shop.sh(&format!(
+        "cp -rs {0}/. {copy} && cp --remove-destination {0}/bin/nvcc {0}/bin/nvcc.profile {copy}/bin",
+        home.display()
+    ));
+    let optional =
+        "#if __has_include(<optional.h>)\n#include <optional.h>\n#else\n#define N 8\n#endif\n";
+    shop.write("a.cu", format!("{optional}{SIZED}"));
+    let line = |mode: &str| {
+        format!("{CHECK} --base HEAD {mode} -- {copy}/bin/nvcc -arch=sm_80 -Iinc -c a.cu")
+    };
+    site.write("targets/x86_64-linux/include/library.h", "");
+    let compiled = || shop.run(&line("")).exits(0).json()["units"]["compiled"].clone();
+    assert_eq!([compiled(), compiled()], [1, 0]);
+    for file in ["targets/x86_64-linux/include/library.h", "bin/nvcc.profile"] {
+        site.write(file, site.read(file) + "\n");
+        assert_eq!(compiled(), 1, "{file}");
+    }
+    shop.run(&line("--changed")).exits(0);
+    site.write("include/optional.h", "#define N 100\n");
+    shop.run(&line("--changed")).exits(1);
+}
+
+#[test]
 fn overloads_are_compiled_together() {
     let shop = project();
     commit(shop.write("b.cu", "__global__ void alpha(int* p) { *p = 1; }\n"));
