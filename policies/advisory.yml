@@ -3,6 +3,7 @@ extends: default
 rules:
   launch: warning
   occupancy: warning
+  opt-in: warning
   spills: warning
   local-array: warning
   budget: warning

@@ -2,6 +2,7 @@
 rules:
   launch: error
   occupancy: error
+  opt-in: error
   spills: error
   local-array: error
   budget: error

@@ -15,6 +15,8 @@ kernels:
     sm_80: {registers: 64, stack: 16, spills: unknown}
   - name: "fill"
     sm_80: {registers: 10}
+  - name: "gather"
+    sm_80: {registers: 30, launches: [256+unknown]}
   - name: "histogram"
     sm_80: {registers: 24, shared: 4096}
   - name: "pack"

@@ -14,6 +14,8 @@ kernels:
     sm_80: {registers: 44}
   - name: "decode"
     sm_80: {registers: 64, spill_stores: 16, spill_loads: 16, stack: 16}
+  - name: "gather"
+    sm_80: {registers: 30, launches: [256+unknown, opt-in 65536]}
   - name: "histogram"
     sm_80: {registers: 24, shared: 1024}
   - name: "old_merge"

@@ -135,12 +135,7 @@ fn cases<'a>(paired: &Paired, settings: &'a Settings) -> Option<Vec<Change<'a>>>
         Some(_) => row.figures.without_callees(),
         None => row.figures,
     };
-    let launched = Launched {
-        stored: before.and_then(|row| row.launches.clone()),
-        seen: after.launches.clone(),
-        is_part: paired.run.units.is_part(),
-        split: after.split.clone(),
-    };
+    let launched = Launched::of(paired);
     let mut cases = Change::cases(
         before.map(comparable),
         figures,

@@ -1,6 +1,6 @@
 //! What a rule saw, as data. `report/sentence` puts it into words.
 
-use super::{Metric, Text, Timed, ToolchainChange};
+use super::{Metric, OptIn, Text, Timed, ToolchainChange};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Evidence {
@@ -65,6 +65,12 @@ pub enum Effect {
         pool: u32,
     },
     MayOverdraw,
+    /// A launch has these dynamic shared bytes, which need an opt-in.
+    UnseenOptIn {
+        bytes: u32,
+    },
+    /// Before and after. The bytes of some launch are not known.
+    LowerOptIn(OptIn, OptIn),
 
     /// The largest block that launches. `before` is a guess where the old bound is not known.
     LowerLimit {

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AnySize, BlockOrigin, Diagnostic, Extent, Figures, Function, Launch, Launches, Link, Outlook,
-    Shard, Split, Standing, Text, Toolchain, Unit,
+    AnySize, BlockOrigin, Diagnostic, Extent, Figures, Function, Launch, Launches, Link, OptIn,
+    Outlook, Shard, Split, Standing, Text, Toolchain, Unit,
 };
 
 pub const VERSION: u32 = 1;
@@ -89,6 +89,12 @@ pub struct KernelRow {
     launch_of_unknown_size: Option<AnySize>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     cooperative: bool,
+    #[serde(default, skip_serializing_if = "OptIn::is_none")]
+    opt_in: OptIn,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    opts_in_elsewhere: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    dynamic_shared_complete: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     own_registers: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -187,9 +193,13 @@ impl KernelRow {
             block_origin: standing.block_origin,
             launches: launches.map_or_else(Vec::new, |launches| launches.known().to_vec()),
             launches_complete: launches.is_some_and(Launches::is_complete),
-            launches_partial: launches.map(|launches| launches.extent == Extent::Part),
+            launches_partial: launches
+                .map(|launches| launches.is_of_part || launches.extent == Extent::Part),
             launch_of_unknown_size: launches.and_then(|launches| launches.any_size),
             cooperative: launches.is_some_and(|launches| launches.is_cooperative),
+            opt_in: launches.map_or(OptIn::None, |launches| launches.opt_in),
+            dynamic_shared_complete: launches.is_some_and(|launches| launches.has_all_bytes),
+            opts_in_elsewhere: launches.is_some_and(|launches| launches.opts_in_elsewhere),
             setmaxnreg_split: row.split.clone(),
             own_registers: row.own_registers,
             code_hash: row.code,
@@ -230,6 +240,9 @@ impl KernelRow {
         let mut launches = Launches::new(row.launches, extent);
         (launches.any_size, launches.is_cooperative) =
             (row.launch_of_unknown_size, row.cooperative);
+        (launches.opt_in, launches.has_all_bytes) = (row.opt_in, row.dynamic_shared_complete);
+        launches.opts_in_elsewhere = row.opts_in_elsewhere;
+        launches.is_of_part = row.launches_partial == Some(true);
         Function {
             launches: were_seen.then(|| Arc::new(launches)),
             split: row.setmaxnreg_split,

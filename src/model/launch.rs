@@ -90,6 +90,27 @@ pub struct AnySize {
     pub lacks_opt_in: bool,
 }
 
+/// The dynamic shared bytes that host code is seen to ask for a kernel, with `cudaFuncSetAttribute`. The more it proves, the greater.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum OptIn {
+    #[default]
+    None,
+    /// They are chosen at run time.
+    Unknown,
+    Bytes(u32),
+    /// They are chosen at run time, after asking what the device has.
+    Most,
+}
+
+impl OptIn {
+    pub fn is_none(&self) -> bool {
+        *self == Self::None
+    }
+}
+
 /// How many of a kernel's launches are known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Extent {
@@ -109,6 +130,13 @@ pub struct Launches {
     pub any_size: Option<AnySize>,
     /// Some launch needs all of its blocks to run side by side. No baseline has it.
     pub is_cooperative: bool,
+    pub opt_in: OptIn,
+    /// Another file than the kernel's makes that opt-in.
+    pub opts_in_elsewhere: bool,
+    /// No launch has more dynamic shared bytes than [`Self::most_bytes`], even if threads are unknown.
+    pub has_all_bytes: bool,
+    /// The files that were read are only part of the build. No baseline has it.
+    pub is_of_part: bool,
 }
 
 impl Launches {
@@ -125,6 +153,10 @@ impl Launches {
             known,
             any_size: None,
             is_cooperative: false,
+            opt_in: OptIn::None,
+            opts_in_elsewhere: false,
+            has_all_bytes: false,
+            is_of_part: false,
         }
     }
 
@@ -133,6 +165,10 @@ impl Launches {
         Self {
             any_size: self.any_size,
             is_cooperative: self.is_cooperative,
+            opt_in: self.opt_in,
+            opts_in_elsewhere: self.opts_in_elsewhere,
+            has_all_bytes: self.has_all_bytes,
+            is_of_part: self.is_of_part,
             ..Self::new(known, extent)
         }
     }
@@ -143,6 +179,18 @@ impl Launches {
 
     pub fn is_complete(&self) -> bool {
         self.extent > Extent::Some
+    }
+
+    /// The most constant dynamic shared bytes of the launches that `count`, and those of unknown size.
+    pub fn most_bytes(&self, count: fn(&&Launch) -> bool) -> Option<u32> {
+        let known = self
+            .known
+            .iter()
+            .filter(count)
+            .filter_map(|launch| launch.dynamic_shared);
+        known
+            .chain(self.any_size.map(|one| one.dynamic_shared))
+            .max()
     }
 
     pub fn has(&self, launch: &Launch) -> bool {
@@ -162,6 +210,17 @@ impl Launches {
                 .filter_map(|side| side.any_size)
                 .max(),
             is_cooperative: a.into_iter().chain(b).any(|side| side.is_cooperative),
+            opt_in: a
+                .into_iter()
+                .chain(b)
+                .map(|side| side.opt_in)
+                .max()
+                .unwrap_or_default(),
+            has_all_bytes: a
+                .zip(b)
+                .is_some_and(|(a, b)| a.has_all_bytes && b.has_all_bytes),
+            is_of_part: a.into_iter().chain(b).any(|side| side.is_of_part),
+            opts_in_elsewhere: a.into_iter().chain(b).any(|side| side.opts_in_elsewhere),
             ..Self::new(known.collect(), extent)
         })
     }

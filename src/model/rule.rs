@@ -16,6 +16,7 @@ macro_rules! with_rules {
             // Variant, file in compare/rules, name, default level, strict level, summary
             NoBaseline, no_baseline, "no-baseline", Error, Error, "There is no baseline yet";
             Launch, launch, "launch", Error, Error, "The kernel's block size does not launch";
+            OptIn, opt_in, "opt-in", Error, Error, "The opt-in to more shared memory may not be enough";
             Spills, spills, "spills", Error, Error, "Register spills grew";
             LocalArray, local_array, "local-array", Error, Error, "Values moved to local memory";
             Occupancy, occupancy, "occupancy", Error, Error, "Fewer warps fit on an SM";

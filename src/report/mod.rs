@@ -110,6 +110,7 @@ pub fn verdict_line(report: &Report) -> String {
     let is_regression = |finding: &Finding| {
         let rules = [
             Rule::Launch,
+            Rule::OptIn,
             Rule::Spills,
             Rule::LocalArray,
             Rule::Occupancy,

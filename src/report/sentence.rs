@@ -7,7 +7,7 @@ use itertools::Itertools;
 use crate::gpu::{self, Vendor, Words};
 use crate::model::{
     Basis, Effect, Evidence, Finding, Kind, LaunchDoubt, Metric, Moved, Obstacle, OccupancyChange,
-    Overrun, Rule, SpillSite, Timed,
+    OptIn, Overrun, Rule, SpillSite, Timed,
 };
 
 /// Plain text, written `lead: rest`.
@@ -171,6 +171,16 @@ fn effect(evidence: &Evidence, kind: Kind, vendor: &Vendor) -> Option<String> {
         }
         Effect::Overdraft { block, asked, pool } => format!("a block of {block} threads hangs, as its warpgroups ask setmaxnreg for {asked} registers and it starts with {pool}"),
         Effect::MayOverdraw => "it hangs if its warpgroups now ask setmaxnreg for more registers than the block starts with, and this run cannot tell".into(),
+        Effect::UnseenOptIn { bytes } => format!("a launch with {bytes} bytes of dynamic shared memory needs cudaFuncSetAttribute to ask for that much for this kernel, and this run cannot see that it does"),
+        Effect::LowerOptIn(before, after) => {
+            let [before, after] = [before, after].map(|side| match side {
+                OptIn::None => "none that this run can see".to_owned(),
+                OptIn::Unknown => "an amount chosen at run time".to_owned(),
+                OptIn::Bytes(bytes) => format!("{bytes} bytes"),
+                OptIn::Most => "what the device has".to_owned(),
+            });
+            format!("the dynamic shared memory that cudaFuncSetAttribute asks for it went from {before} to {after}, and this run cannot tell what its launches need")
+        }
         Effect::Resized([before, after], change) => format!("the {group} went from {before} to {after} threads: {} → {} {}", change.before, change.after, change.unit),
         Effect::Occupancy {
             change,

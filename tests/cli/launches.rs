@@ -476,19 +476,31 @@ fn an_opt_in_counts_for_its_own_kernel_and_bytes_through_helpers_tables_and_file
         format!("-- {NVCC} -include sizes.h -c k.cu far.cu")
     };
     shop.run(&format!("update {}", build(4096, 65536))).exits(0);
-    for (by_pointer, refused) in [
-        (65536, &["far_less", "none", "sized"][..]),
-        (50000, &["captured", "far_less", "listed", "none", "sized"]),
+    // What is asked through a pointer may be for another kernel.
+    for (by_pointer, refused, doubted) in [
+        (
+            65536,
+            &["far_less", "none", "sized"][..],
+            &["captured", "listed"][..],
+        ),
+        (
+            50000,
+            &["captured", "far_less", "listed", "none", "sized"],
+            &[],
+        ),
     ] {
         let run = shop
             .run(&format!("{CHECK} {}", build(65536, by_pointer)))
             .exits(1);
-        let found = Vec::from_iter(
-            run.findings("launch")
-                .into_iter()
-                .map(|one| one["name"].clone()),
-        );
-        assert_eq!(found, refused);
+        let names = |rule| {
+            Vec::from_iter(
+                run.findings(rule)
+                    .into_iter()
+                    .map(|one| one["name"].clone()),
+            )
+        };
+        assert_eq!(names("launch"), refused);
+        assert_eq!(names("opt-in"), doubted);
     }
 }
 

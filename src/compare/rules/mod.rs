@@ -14,6 +14,7 @@ mod missing_kernel;
 mod new_kernel;
 mod no_baseline;
 mod occupancy;
+mod opt_in;
 mod registers;
 mod removed_kernel;
 mod renamed;

@@ -80,21 +80,28 @@ fn inherit_unseen(row: &mut Function, before: &Function) {
 
 /// Only a run of the whole build can show that a launch is gone.
 fn launches(after: &Function, before: &Function, selection: Selection) -> Option<Arc<Launches>> {
-    let (stored, seen) = (before.launches.clone(), after.launches.clone());
-    if seen.is_none() || selection.improved_only {
-        stored
-    } else if selection.partial {
-        Launched {
-            stored,
-            seen,
-            is_part: true,
-            split: None,
-        }
-        .unchanged()
-        .seen
-    } else {
-        seen
+    let Some(seen) = after.launches.as_ref().filter(|_| !selection.improved_only) else {
+        return before.launches.clone();
+    };
+    let launched = |is_part| Launched {
+        stored: before.launches.clone(),
+        seen: Some(seen.clone()),
+        is_part,
+        split: None,
+    };
+    let mut kept = match selection.partial {
+        true => launched(true).unchanged().seen?,
+        false => seen.clone(),
+    };
+    let launched = launched(selection.partial && !selection.is_apart);
+    if let Some(asking) = launched
+        .asking()
+        .filter(|asking| asking.opt_in != kept.opt_in)
+    {
+        let kept = Arc::make_mut(&mut kept);
+        (kept.opt_in, kept.opts_in_elsewhere) = (asking.opt_in, asking.opts_in_elsewhere);
     }
+    Some(kept)
 }
 
 pub fn is_no_worse(row: &Function, before: &Function) -> bool {

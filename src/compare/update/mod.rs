@@ -59,6 +59,7 @@ pub fn apply(old: &Measurement, new: &Measurement, asked: Selection) -> Update {
     let is_careful = asked.is_full() && !asked.prune && !is_replaced;
     let selection = Selection {
         partial: asked.partial || (is_careful && units.is_part()),
+        is_apart: !new.untouched.is_empty(),
         ..asked
     };
     let lacks_units = new.units.is_empty() || old.units.is_empty();

@@ -19,6 +19,8 @@ pub struct Selection<'a> {
     pub partial: bool,
     /// That part is one shard, whose kernels may have moved to another.
     pub is_shard: bool,
+    /// That part is all that a change touches, with every file that can name its kernels.
+    pub is_apart: bool,
     /// What `check` calls `missing-kernel` is removed too.
     pub prune: bool,
     /// The old rows are from a conflicted file, so they go unless the tree still has their kernels.

@@ -1,13 +1,18 @@
 //! A kernel's launches as a baseline lists them: `[256, 1024+4096, 128+unknown, unknown]`.
 //!
 //! An item is the threads, then any dynamic shared bytes. A last `unknown` says that there may be others, and may have bytes too.
+//! After them comes any opt-in to more shared memory: `opt-in 65536`, `opt-in most` or `opt-in unknown`, with
+//! `elsewhere` if another file makes it.
 
 use serde::de::{Deserialize, Deserializer, Error};
 
 use super::UNKNOWN;
-use crate::model::{AnySize, BlockOrigin, Extent, Launch, Launches};
+use crate::model::{AnySize, BlockOrigin, Extent, Launch, Launches, OptIn};
 
 const NO_OPT_IN: &str = " with no opt-in";
+const OPT_IN: &str = "opt-in ";
+const ELSEWHERE: &str = " elsewhere";
+const MOST: &str = "most";
 
 pub fn print(launches: &Launches) -> String {
     // Launches seen only on a GPU are left out: `update` runs no kernels, and the bot must write the same file.
@@ -32,13 +37,38 @@ pub fn print(launches: &Launches) -> String {
         ),
         None => UNKNOWN.to_owned(),
     });
-    format!("[{}]", Vec::from_iter(known.chain(others)).join(", "))
+    let asked = match launches.opt_in {
+        OptIn::None => None,
+        OptIn::Unknown => Some(UNKNOWN.to_owned()),
+        OptIn::Bytes(bytes) => Some(bytes.to_string()),
+        OptIn::Most => Some(MOST.to_owned()),
+    };
+    let place = if launches.opts_in_elsewhere {
+        ELSEWHERE
+    } else {
+        ""
+    };
+    let opt_in = asked.map(|asked| format!("{OPT_IN}{asked}{place}"));
+    format!(
+        "[{}]",
+        Vec::from_iter(known.chain(others).chain(opt_in)).join(", ")
+    )
 }
 
 /// The error is the item that is no launch.
 pub fn parse<'a>(items: impl IntoIterator<Item = &'a str>) -> Result<Launches, &'a str> {
     let (mut known, mut extent, mut any_size) = (Vec::new(), Extent::All, None);
+    let (mut opt_in, mut is_elsewhere) = (OptIn::None, false);
     for item in items {
+        if let Some(asked) = item.strip_prefix(OPT_IN) {
+            is_elsewhere = asked.ends_with(ELSEWHERE);
+            opt_in = match asked.trim_end_matches(ELSEWHERE) {
+                UNKNOWN => OptIn::Unknown,
+                MOST => OptIn::Most,
+                bytes => OptIn::Bytes(bytes.parse().map_err(|_| item)?),
+            };
+            continue;
+        }
         let Some(rest) = item.strip_prefix(UNKNOWN) else {
             known.push(launch(item).ok_or(item)?);
             continue;
@@ -56,7 +86,13 @@ pub fn parse<'a>(items: impl IntoIterator<Item = &'a str>) -> Result<Launches, &
         }
     }
     let mut launches = Launches::new(known, extent);
-    launches.any_size = any_size;
+    (launches.any_size, launches.opt_in) = (any_size, opt_in);
+    launches.opts_in_elsewhere = is_elsewhere;
+    launches.has_all_bytes = launches.is_complete()
+        && launches
+            .known()
+            .iter()
+            .all(|launch| launch.dynamic_shared.is_some());
     Ok(launches)
 }
 
@@ -93,6 +129,9 @@ mod tests {
         for text in [
             "[unknown]",
             "[256]",
+            "[256+65536, opt-in 65536]",
+            "[unknown, opt-in most elsewhere]",
+            "[256+unknown, opt-in unknown]",
             "[256, unknown+65536 with no opt-in]",
             "[128+unknown, 256+65536 with no opt-in, 1024+4096, unknown]",
         ] {
@@ -101,7 +140,7 @@ mod tests {
             let by_parser = by_parser.unwrap().unwrap();
             assert_eq!((print(&by_line), by_parser), (text.to_owned(), by_line));
         }
-        for item in ["0", "", "256+", "many", "-1"] {
+        for item in ["0", "", "256+", "many", "-1", "opt-in some"] {
             assert_eq!(parse([item]), Err(item));
         }
     }

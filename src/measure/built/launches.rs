@@ -182,7 +182,7 @@ impl Build {
                         .map_or(u32::MAX, |target| target.max_shared_without_opt_in());
                     !self.is_part
                         && !is_open
-                        && bytes > found.opt_in
+                        && bytes > found.opt_in.most
                         && bytes.saturating_add(kernel.figures.shared.unwrap_or(0)) > most
                 };
                 let mut known = known(found, kernel, lacks_opt_in);
@@ -194,11 +194,11 @@ impl Build {
                     launch.threads == 1 && kernel.figures.launch_bound > Some(1)
                 };
                 let stand_ins = known.extract_if(.., is_stand_in).count();
-                let are_all = found.complete
-                    && !(found.escapes && self.has_untouched)
+                let has_no_others = !(found.escapes && self.has_untouched)
                     && !is_open
                     && stand_ins == 0
                     && !self.older.imports.contains(symbol);
+                let are_all = found.complete && has_no_others;
                 let extent = if are_all { self.extent } else { Extent::Some };
                 let mut launches = Launches::new(known, extent);
                 let bytes = found
@@ -214,6 +214,9 @@ impl Build {
                     lacks_opt_in: lacks_opt_in(bytes),
                 });
                 launches.is_cooperative = found.is_cooperative;
+                (launches.opt_in, launches.is_of_part) = (found.opt_in.seen, self.is_part);
+                launches.opts_in_elsewhere = found.opt_in.seen > found.own_opt_in;
+                launches.has_all_bytes = found.has_all_bytes && has_no_others;
                 all.insert((cubin.hash, index), launches);
             }
         }

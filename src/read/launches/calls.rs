@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::Asked;
 use super::findings::Site;
 use super::library::{Known, Length};
 use super::machine::overwrite;
 use super::state::{ARGUMENTS, Configuration, PRESERVED, RAX, REGISTERS, RSP, Size, State, XMM};
 use super::value::{Span, UNKNOWN, Value, ZERO, hash};
 use super::walk::Walker;
+use crate::model::OptIn;
 
 const MAX_DEPTH: usize = 10;
 const MAX_CONFIGURATIONS: usize = 4;
@@ -284,7 +286,7 @@ impl Walker<'_> {
                 self.findings.opt_ins.extend(
                     kernel
                         .filter(|_| may_opt_in)
-                        .map(|kernel| (kernel, u32::MAX)),
+                        .map(|kernel| (kernel, Asked::ANY)),
                 );
             }
             Known::GraphNode => {
@@ -292,7 +294,7 @@ impl Walker<'_> {
                 self.record(state, site, kernel, size(xy, z, shared.part(0, 4)));
                 self.findings
                     .opt_ins
-                    .extend(self.function_at(kernel).map(|kernel| (kernel, u32::MAX)));
+                    .extend(self.function_at(kernel).map(|kernel| (kernel, Asked::ANY)));
                 overwrite(state, arguments[0], Some(8));
             }
             Known::OtherLaunch | Known::EditsLaunch => {
@@ -308,14 +310,20 @@ impl Walker<'_> {
                 attribute
                     .is_none_or(|own| own == MAX_DYNAMIC_SHARED)
                     .then_some(())?;
-                let (kernel, most) = (
-                    self.function_at(arguments[0]),
-                    bytes.map_or(u32::MAX, |bytes| bytes as u32),
-                );
+                let kernel = self.function_at(arguments[0]);
+                let asked = Asked {
+                    most: bytes.map_or(u32::MAX, |bytes| bytes as u32),
+                    seen: match bytes {
+                        _ if attribute.is_none() => OptIn::None,
+                        Some(bytes) => OptIn::Bytes(bytes as u32),
+                        None if self.machine.device.is_asked() => OptIn::Most,
+                        None => OptIn::Unknown,
+                    },
+                };
                 if let Some(kernel) = kernel.filter(|_| attribute.and(bytes).is_some()) {
-                    self.findings.opt_ins.insert((kernel, most));
+                    self.findings.opt_ins.insert((kernel, asked));
                 } else {
-                    self.findings.open_opt_ins.insert((kernel, most));
+                    self.findings.open_opt_ins.insert((kernel, asked));
                 }
             }
             Known::DeviceProperties => {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 
+use super::Asked;
 use super::state::Size;
 
 /// A launching call, as reached by one chain of calls.
@@ -24,10 +25,10 @@ pub struct Findings<'a> {
     /// The kernels whose limits are asked for.
     pub queried: HashSet<u64>,
     pub cooperative: HashSet<u64>,
-    /// Kernels or imports, each with dynamic shared bytes that are asked for. `u32::MAX` stands for any.
-    pub opt_ins: HashSet<(u64, u32)>,
+    /// Kernels or imports, each with dynamic shared bytes that are asked for.
+    pub opt_ins: HashSet<(u64, Asked)>,
     /// Those of this reading whose kernel or bytes are not known.
-    pub open_opt_ins: HashSet<(Option<u64>, u32)>,
+    pub open_opt_ins: HashSet<(Option<u64>, Asked)>,
     /// The kernel of each function that does nothing but launch it.
     pub stubs: HashMap<u64, u64>,
     /// Functions whose launches may depend on a call that was not followed.

@@ -53,6 +53,7 @@ mod tests;
 mod value;
 mod walk;
 
+use crate::model::OptIn;
 use functions::Functions;
 use image::{Elf, Linkage};
 use library::Known;
@@ -61,6 +62,29 @@ pub use resolve::{Resolved, resolve};
 /// The steps that any file may take, and one more for every four of its bytes. A step is about the work
 /// of following one instruction.
 const FILE_STEPS: usize = 6_000_000;
+
+/// The dynamic shared bytes that are asked for on a kernel's behalf.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Asked {
+    /// The most that they may be.
+    pub most: u32,
+    pub seen: OptIn,
+}
+
+impl Asked {
+    const ANY: Self = Self::perhaps(u32::MAX);
+
+    const fn perhaps(most: u32) -> Self {
+        Self {
+            most,
+            seen: OptIn::None,
+        }
+    }
+
+    fn add(&mut self, other: Self) {
+        (self.most, self.seen) = (self.most.max(other.most), self.seen.max(other.seen));
+    }
+}
 
 /// One way in which a kernel is launched.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -89,8 +113,11 @@ pub struct KernelLaunches {
     /// Another file can name it.
     pub is_exported: bool,
     pub is_cooperative: bool,
-    /// The most dynamic shared bytes that the build may ask for on its behalf.
-    pub opt_in: u32,
+    pub opt_in: Asked,
+    /// The part of that which the kernel's own file is seen to ask for.
+    pub own_opt_in: OptIn,
+    /// The host code makes no other launch, and each has known dynamic shared bytes.
+    pub has_all_bytes: bool,
 }
 
 /// What one file says about launches.
@@ -107,7 +134,7 @@ pub struct HostCode {
     /// Any kernel may have launches that were not seen.
     partial: bool,
     /// The shared bytes that it asks for on behalf of imports, by their hashes.
-    opt_ins: Vec<(u64, u32)>,
+    opt_ins: Vec<(u64, Asked)>,
     /// The most that it may ask for a kernel that it gets as a value.
     opt_in_by_pointer: u32,
     has_main: bool,
@@ -132,7 +159,7 @@ struct Kernel {
     escapes: bool,
     is_queried: bool,
     is_cooperative: bool,
-    opt_in: u32,
+    opt_in: Asked,
     /// Its address lies in memory from which other code may take it.
     is_exposed: bool,
 }

@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::image::Linkage;
 use super::value::hash;
-use super::{FileKind, HostCode, Kernel, KernelLaunches, Launch, Target};
+use super::{Asked, FileKind, HostCode, Kernel, KernelLaunches, Launch, Target};
 
 /// The launches of every kernel in a build.
 #[derive(Debug)]
@@ -78,7 +78,16 @@ pub fn resolve(files: &[HostCode], has_archive: bool) -> Resolved {
         escapes: kernel.escapes,
         is_exported: kernel.export.is_some(),
         is_cooperative: kernel.is_cooperative,
-        opt_in: if complete { kernel.opt_in } else { u32::MAX },
+        opt_in: Asked {
+            most: if complete {
+                kernel.opt_in.most
+            } else {
+                u32::MAX
+            },
+            ..kernel.opt_in
+        },
+        has_all_bytes: false,
+        own_opt_in: kernel.opt_in.seen,
     };
     let kernels = files
         .iter()
@@ -176,7 +185,7 @@ impl Build<'_> {
             .iter()
             .map(|code| code.opt_in_by_pointer)
             .max()
-            .unwrap_or(0);
+            .map_or(Asked::default(), Asked::perhaps);
         let mut asked = Vec::new();
         for (file, code) in files.iter().enumerate() {
             let exposed = (0..code.kernels.len()).filter(|&index| code.kernels[index].is_exposed);
@@ -198,8 +207,7 @@ impl Build<'_> {
             }
         }
         for ((file, index), bytes) in asked {
-            let most = &mut self.kernels[file][index].opt_in;
-            *most = bytes.max(*most);
+            self.kernels[file][index].opt_in.add(bytes);
         }
     }
 
@@ -243,7 +251,8 @@ impl Build<'_> {
             };
             let all: BTreeSet<_> = each().flat_map(sizes).collect();
             let complete = each().all(|kernel| kernel.complete);
-            let opt_in = each().map(|kernel| kernel.opt_in).max().unwrap_or(0);
+            let mut opt_in = Asked::default();
+            each().for_each(|kernel| opt_in.add(kernel.opt_in));
             for (file, index) in group {
                 let kernel = &mut self.kernels[file][index];
                 kernel.opt_in = opt_in;
@@ -260,16 +269,21 @@ fn by_symbol(code: &HostCode, all: Vec<KernelLaunches>) -> HashMap<String, Kerne
     for (kernel, mut found) in code.kernels.iter().zip(all) {
         found.launches.sort();
         found.launches.dedup();
+        found.has_all_bytes =
+            found.complete && found.launches.iter().all(|l| l.dynamic_shared.is_some());
         let threads = |launch: Option<&Launch>| launch.map(|launch| launch.threads);
         if kernel.is_queried && threads(found.launches.first()) != threads(found.launches.last()) {
             found.launches.clear();
+            found.has_all_bytes = false;
         }
         found.complete &=
             !found.launches.is_empty() && found.launches.iter().all(|l| l.threads.is_some());
         if let Some(other) = kernels.get(&kernel.symbol) {
             let theirs = sizes(other);
             found.escapes |= other.escapes;
-            found.opt_in = found.opt_in.max(other.opt_in);
+            found.opt_in.add(other.opt_in);
+            found.own_opt_in = found.own_opt_in.max(other.own_opt_in);
+            found.has_all_bytes &= other.has_all_bytes && sizes(&found) == theirs;
             found.complete &= other.complete && sizes(&found) == theirs;
             found
                 .launches

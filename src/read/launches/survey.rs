@@ -14,7 +14,7 @@ use super::library::Known;
 use super::state::{RAX, RDX, Size, State};
 use super::value::hash;
 use super::walk::Walker;
-use super::{Budget, HostCode, Kernel, Launch, Record, Target};
+use super::{Asked, Budget, HostCode, Kernel, Launch, Record, Target};
 use crate::gpu::names;
 
 /// The steps that one function may take, callees included.
@@ -50,7 +50,7 @@ struct Reading {
     stacked: HashSet<u64>,
     used: HashSet<u64>,
     handed: HashSet<u64>,
-    open_opt_ins: HashSet<(Option<u64>, u32)>,
+    open_opt_ins: HashSet<(Option<u64>, Asked)>,
 }
 
 struct Survey<'a> {
@@ -59,7 +59,7 @@ struct Survey<'a> {
     /// The index in `code.kernels` of each host function.
     kernels: HashMap<u64, usize>,
     /// What each function, read alone, asks for with an unknown kernel or size. Its callers may know more.
-    open_opt_ins: HashMap<usize, HashSet<(Option<u64>, u32)>>,
+    open_opt_ins: HashMap<usize, HashSet<(Option<u64>, Asked)>>,
 }
 
 pub fn survey(functions: &Functions, budget: &mut Budget, code: &mut HostCode) {
@@ -200,7 +200,7 @@ impl Survey<'_> {
                 escapes: functions.in_data.contains(&address),
                 is_queried: false,
                 is_cooperative: false,
-                opt_in: 0,
+                opt_in: Asked::default(),
                 is_exposed: functions.in_data.contains(&address),
             });
         }
@@ -263,7 +263,7 @@ impl Survey<'_> {
                     || !used.contains(address)
                     || open_opt_ins.iter().any(|one| one.0.is_none());
                 if handed.contains(address) {
-                    kernel.opt_in = u32::MAX;
+                    kernel.opt_in.add(Asked::ANY);
                 }
             }
             if open_opt_ins.is_empty() && launches.iter().all(Seen::is_settled) {
@@ -322,16 +322,15 @@ impl Survey<'_> {
         let is_taken = taken
             .iter()
             .any(|&address| functions.known(address) == Some(Known::SetAttribute));
-        all.extend(is_taken.then_some((None, u32::MAX)));
-        all.sort_unstable();
+        all.extend(is_taken.then_some((None, Asked::ANY)));
+        all.sort_unstable_by_key(|(kernel, asked)| (*kernel, asked.most, asked.seen));
         for (kernel, bytes) in all {
             let Some(address) = kernel else {
-                self.code.opt_in_by_pointer = bytes;
+                self.code.opt_in_by_pointer = bytes.most;
                 continue;
             };
             if let Some(&own) = self.kernels.get(&address) {
-                let most = &mut self.code.kernels[own].opt_in;
-                *most = bytes.max(*most);
+                self.code.kernels[own].opt_in.add(bytes);
             } else if let Some(name) = functions.image.imports.get(&address) {
                 self.code.opt_ins.push((hash(name), bytes));
             }

@@ -7,6 +7,8 @@ mod changed;
 mod edits;
 mod identity;
 mod locations;
+#[cfg(target_arch = "x86_64")]
+mod opt_in;
 mod pull_requests;
 
 use crate::support::workshop::NVCC;

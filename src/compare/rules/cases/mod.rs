@@ -8,8 +8,8 @@ mod tests;
 
 use std::sync::Arc;
 
-use super::Change;
 use super::launch::is_refused;
+use super::{Change, Paired};
 use crate::config::policy::Settings;
 use crate::gpu::{self, Load, Target};
 use crate::model::{AnySize, BlockOrigin, Extent, Figures, Launch, Launches, Split, Standing};
@@ -26,6 +26,16 @@ pub struct Launched {
 }
 
 impl Launched {
+    pub fn of(paired: &Paired) -> Self {
+        let (before, after) = (paired.pair.before, paired.pair.after);
+        Self {
+            stored: before.and_then(|row| row.launches.clone()),
+            seen: after.and_then(|row| row.launches.clone()),
+            is_part: paired.run.units.is_part(),
+            split: after.and_then(|row| row.split.clone()),
+        }
+    }
+
     /// For comparing the run with another compile of the same host code.
     pub fn unchanged(&self) -> Self {
         let launches = Arc::new(self.in_force());
@@ -35,6 +45,17 @@ impl Launched {
             is_part: false,
             split: self.split.clone(),
         }
+    }
+
+    /// The side whose opt-in holds. A stored one may be in a file that the run did not cover.
+    pub fn asking(&self) -> Option<&Launches> {
+        let seen = self.seen.as_deref()?;
+        let is_unseen = |stored: &&Launches| {
+            (self.is_part || seen.is_of_part)
+                && stored.opts_in_elsewhere
+                && stored.opt_in > seen.opt_in
+        };
+        self.stored.as_deref().filter(is_unseen).or(Some(seen))
     }
 
     fn stored(&self) -> &[Launch] {

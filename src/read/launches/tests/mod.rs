@@ -199,7 +199,7 @@ fn a_template_that_another_file_calls_or_that_a_library_has_may_get_any_size() {
 #[test]
 fn only_a_kernel_whose_address_escapes_may_get_another_files_opt_in() {
     let build = build(&[OPTIMISED, UNTIED]);
-    let most = |kernel| build.of(0, kernel).unwrap().opt_in;
+    let most = |kernel| build.of(0, kernel).unwrap().opt_in.most;
     assert_eq!([most("literal"), most("stored")], [0, 65536]);
 }
 
@@ -220,7 +220,11 @@ fn a_file_that_cannot_be_read_leaves_launches_known_and_nothing_complete() {
             (vec![128], false)
         );
         assert_eq!(
-            build(&[OPTIMISED, file]).of(0, "literal").unwrap().opt_in,
+            build(&[OPTIMISED, file])
+                .of(0, "literal")
+                .unwrap()
+                .opt_in
+                .most,
             u32::MAX
         );
     }
