@@ -35,7 +35,7 @@ pub struct Scanner<'a> {
     pub includes: Includes,
     /// Whether a file, or a toolkit's headers, have a word.
     mentioned: HashMap<String, HashMap<PathBuf, bool>>,
-    toolkits: HashMap<PathBuf, Option<PathBuf>>,
+    toolkits: HashMap<PathBuf, Vec<PathBuf>>,
 }
 
 impl<'a> Scanner<'a> {
@@ -143,17 +143,24 @@ impl<'a> Scanner<'a> {
         sources: impl Iterator<Item = PathBuf>,
     ) -> BTreeMap<PathBuf, u64> {
         let arguments = compile.map(Compile::arguments).unwrap_or_default();
-        let toolkit = compile
-            .and_then(|compile| {
-                self.toolkits
-                    .entry(compile.compiler.clone())
-                    .or_insert_with(|| toolkit_of(compile))
-                    .clone()
-            })
-            .filter(|home| !self.root.starts_with(home));
+        // A toolkit's home may be a whole conda environment, with other libraries elsewhere in it.
+        let toolkit = compile.map_or_else(Vec::new, |compile| {
+            let known = self.toolkits.entry(compile.compiler.clone());
+            known
+                .or_insert_with(|| {
+                    let is_apart =
+                        toolkit_of(compile).is_some_and(|home| !self.root.starts_with(home));
+                    if is_apart {
+                        in_toolkit(compile, &["include"])
+                    } else {
+                        Vec::new()
+                    }
+                })
+                .clone()
+        });
         let is_system = |path: &Path| {
-            toolkit.as_ref().is_some_and(|home| path.starts_with(home))
-                || path.starts_with("/usr/include")
+            toolkit.iter().any(|folder| path.starts_with(folder))
+                || path.starts_with(SYSTEM_HEADERS[0])
         };
         let variables = compile.into_iter().flat_map(variable_folders);
         // Fortran's modules are in the working folder.
@@ -252,7 +259,7 @@ pub fn toolkit_of(compile: &Compile) -> Option<PathBuf> {
     )
 }
 
-/// These places in a compile's toolkit, where they exist. conda has some only under `targets`.
+/// These places in a compile's toolkit. conda has some only under `targets`.
 pub fn in_toolkit(compile: &Compile, places: &[&str]) -> Vec<PathBuf> {
     let home = toolkit_of(compile);
     let targets = home
@@ -260,7 +267,7 @@ pub fn in_toolkit(compile: &Compile, places: &[&str]) -> Vec<PathBuf> {
         .flat_map(|home| files::entries(home.join("targets")));
     let tops = home.iter().cloned().chain(targets);
     let all = tops.flat_map(|top| places.iter().map(move |place| top.join(place)));
-    let all = all.filter_map(|path| path.canonicalize().ok());
+    let all = all.map(|path| files::real(&path));
     Vec::from_iter(BTreeSet::from_iter(all))
 }
 

@@ -54,9 +54,18 @@ pub fn folder() -> Option<PathBuf> {
     Some(folder)
 }
 
-/// A hash of a file, or of the names in a folder, since `__has_include` may find a new one.
+/// A hash of a file, or of the names below a folder, since `__has_include` may find a new one.
 fn state(path: &Path) -> Option<u64> {
-    let names = || format!("{:?}", BTreeSet::from_iter(files::entries(path.to_owned())));
+    let names = || {
+        let below = ignore::WalkBuilder::new(path)
+            .standard_filters(false)
+            .build()
+            .flatten();
+        format!(
+            "{:?}",
+            BTreeSet::from_iter(below.map(ignore::DirEntry::into_path))
+        )
+    };
     match path.is_dir() {
         true => Some(xxhash_rust::xxh3::xxh3_64(names().as_bytes())),
         false => files::hash(path),

@@ -71,6 +71,10 @@ def describe(kernel: "Any") -> "dict[str, Any]":
         "attributes": list(source.attrs.items()) if jit else [],
         "asked_warps": asked_warps(kernel),
         "metadata": kernel.metadata._asdict(),
+        # With these, a fix is tried apart from the program.
+        "python": sys.executable,
+        "path": [os.path.abspath(folder) for folder in sys.path],
+        "ttir": kernel.asm.get("ttir"),
     }
 
 

@@ -20,6 +20,7 @@ impl Gate<'_> {
             .map_or_else(Figures::default, |after| after.figures);
         let row = |name: &Text, symbol| Function {
             name: name.clone(),
+            unit: finding.unit.clone(),
             ..Function::kernel(symbol, finding.arch.clone(), figures)
         };
         let current = row(&finding.name, finding.symbol.clone());

@@ -21,6 +21,7 @@ mod side_effects;
 mod spill_sites;
 mod stale;
 mod trials;
+mod triton;
 mod unseen;
 
 use crate::replay::{Runner, Units};
@@ -112,7 +113,9 @@ pub fn replay(
     budget: Duration,
     report: &mut Report,
 ) {
+    let deadline = Instant::now() + budget;
     let stale = compile_again(run, past, needs, budget, report);
+    triton::try_fixes(run, deadline, &mut report.findings);
     let stored = (run.other_baselines()).chain(run.baseline.filter(|_| run.partial));
     let suspects = advice::suspects::Suspects::of(run.measurement, stored);
     for need in needs {

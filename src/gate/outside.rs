@@ -84,8 +84,13 @@ impl Outside {
         })
     }
 
-    pub fn is_within(&self, other: &Self) -> bool {
-        self.files.is_subset(&other.files) && self.folders.is_subset(&other.folders)
+    /// Whether it has nothing that is neither `other`'s nor in that one's tree, as an ignored toolkit may be.
+    pub fn is_within(&self, other: &Self, tree: &Path) -> bool {
+        let mut more = self
+            .files
+            .difference(&other.files)
+            .chain(self.folders.difference(&other.folders));
+        more.all(|path| path.starts_with(tree))
     }
 
     /// The commands are part of it, since a makefile may include another from anywhere.

@@ -24,6 +24,8 @@ pub struct Finding {
     pub kind: Kind,
     #[serde(skip)]
     pub producer: Option<Arc<Compiler>>,
+    #[serde(skip)]
+    pub unit: Option<Arc<super::Unit>>,
     pub symbol: Option<Text>,
     pub arch: Option<Text>,
     /// `None` for a new kernel.
@@ -118,6 +120,7 @@ impl Finding {
             level,
             name,
             producer: None,
+            unit: None,
             symbol: None,
             arch: None,
             before: None,

@@ -90,6 +90,10 @@ pub struct Function {
     pub own_registers: Option<u32>,
     /// A hash of its machine code. No baseline has it.
     pub code: Option<NonZeroU32>,
+    /// What ptxas gave it before the build's device link, where a log has both. A hint; never stored.
+    pub unlinked_registers: Option<u32>,
+    /// The record from which Triton can compile it again. A hint; never stored.
+    pub triton_record: Option<Text>,
     /// How many compiles gave this row.
     pub copies: u32,
     /// The file that was being compiled, as the build spelled it. A hint; never stored.

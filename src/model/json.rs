@@ -9,8 +9,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AnySize, BlockOrigin, Diagnostic, Extent, Figures, Function, Launch, Launches, Link, OptIn,
-    Outlook, Shard, Split, Standing, Text, Toolchain, Unit,
+    AnySize, Asker, BlockOrigin, Diagnostic, Extent, Figures, Function, Launch, Launches, Link,
+    OptIn, Outlook, Shard, Split, Standing, Text, Toolchain, Unit,
 };
 
 pub const VERSION: u32 = 1;
@@ -91,8 +91,8 @@ pub struct KernelRow {
     cooperative: bool,
     #[serde(default, skip_serializing_if = "OptIn::is_none")]
     opt_in: OptIn,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    opts_in_elsewhere: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    opt_in_place: Option<Asker>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     dynamic_shared_complete: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -199,7 +199,9 @@ impl KernelRow {
             cooperative: launches.is_some_and(|launches| launches.is_cooperative),
             opt_in: launches.map_or(OptIn::None, |launches| launches.opt_in),
             dynamic_shared_complete: launches.is_some_and(|launches| launches.has_all_bytes),
-            opts_in_elsewhere: launches.is_some_and(|launches| launches.opts_in_elsewhere),
+            opt_in_place: launches
+                .map(|launches| launches.asker)
+                .filter(|&asker| asker != Asker::Own),
             setmaxnreg_split: row.split.clone(),
             own_registers: row.own_registers,
             code_hash: row.code,
@@ -241,7 +243,7 @@ impl KernelRow {
         (launches.any_size, launches.is_cooperative) =
             (row.launch_of_unknown_size, row.cooperative);
         (launches.opt_in, launches.has_all_bytes) = (row.opt_in, row.dynamic_shared_complete);
-        launches.opts_in_elsewhere = row.opts_in_elsewhere;
+        launches.asker = row.opt_in_place.unwrap_or_default();
         launches.is_of_part = row.launches_partial == Some(true);
         Function {
             launches: were_seen.then(|| Arc::new(launches)),

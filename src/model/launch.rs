@@ -111,6 +111,18 @@ impl OptIn {
     }
 }
 
+/// What it takes to see a kernel's opt-in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Asker {
+    /// The kernel's own object.
+    #[default]
+    Own,
+    Elsewhere,
+    /// A linked file, in which calls from one object to another are followed.
+    Linked,
+}
+
 /// How many of a kernel's launches are known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Extent {
@@ -131,8 +143,8 @@ pub struct Launches {
     /// Some launch needs all of its blocks to run side by side. No baseline has it.
     pub is_cooperative: bool,
     pub opt_in: OptIn,
-    /// Another file than the kernel's makes that opt-in.
-    pub opts_in_elsewhere: bool,
+    /// With no opt-in, how far it was looked for.
+    pub asker: Asker,
     /// No launch has more dynamic shared bytes than [`Self::most_bytes`], even if threads are unknown.
     pub has_all_bytes: bool,
     /// The files that were read are only part of the build. No baseline has it.
@@ -154,7 +166,7 @@ impl Launches {
             any_size: None,
             is_cooperative: false,
             opt_in: OptIn::None,
-            opts_in_elsewhere: false,
+            asker: Asker::Own,
             has_all_bytes: false,
             is_of_part: false,
         }
@@ -166,7 +178,7 @@ impl Launches {
             any_size: self.any_size,
             is_cooperative: self.is_cooperative,
             opt_in: self.opt_in,
-            opts_in_elsewhere: self.opts_in_elsewhere,
+            asker: self.asker,
             has_all_bytes: self.has_all_bytes,
             is_of_part: self.is_of_part,
             ..Self::new(known, extent)
@@ -197,30 +209,53 @@ impl Launches {
         self.known.iter().any(|own| own.shape() == launch.shape())
     }
 
+    /// The same as [`Self::of_both`] for two objects' copies of a kernel, of which each needs its own opt-in.
+    pub fn of_copies(a: &Self, b: &Self) -> Option<Self> {
+        let mut both = Self::of_both(Some(a), Some(b))?;
+        let all = || a.known.iter().chain(&b.known);
+        for launch in &mut both.known {
+            launch.lacks_opt_in =
+                all().any(|own| own.lacks_opt_in && own.shape() == launch.shape());
+        }
+        let may_need = |side: &&Self| {
+            !side.opt_in.is_none()
+                || side
+                    .known
+                    .iter()
+                    .any(|launch| launch.lacks_opt_in || launch.dynamic_shared.is_none())
+        };
+        both.opt_in = [a, b]
+            .into_iter()
+            .filter(may_need)
+            .map(|side| side.opt_in)
+            .min()
+            .unwrap_or_default();
+        Some(both)
+    }
+
     /// The launches of two kernels that are one row. `None` is a kernel whose launches were not seen.
     pub fn of_both(a: Option<&Self>, b: Option<&Self>) -> Option<Self> {
         let known = a.into_iter().chain(b).flat_map(|side| side.known.clone());
         let extent = a
             .zip(b)
             .map_or(Extent::Some, |(a, b)| a.extent.min(b.extent));
-        a.or(b).map(|_| Self {
+        let asking = a.into_iter().chain(b).max_by_key(|side| match side.opt_in {
+            OptIn::None => (side.opt_in, side.asker as i8),
+            seen => (seen, -(side.asker as i8)),
+        });
+        asking.map(|asking| Self {
             any_size: a
                 .into_iter()
                 .chain(b)
                 .filter_map(|side| side.any_size)
                 .max(),
             is_cooperative: a.into_iter().chain(b).any(|side| side.is_cooperative),
-            opt_in: a
-                .into_iter()
-                .chain(b)
-                .map(|side| side.opt_in)
-                .max()
-                .unwrap_or_default(),
+            opt_in: asking.opt_in,
             has_all_bytes: a
                 .zip(b)
                 .is_some_and(|(a, b)| a.has_all_bytes && b.has_all_bytes),
             is_of_part: a.into_iter().chain(b).any(|side| side.is_of_part),
-            opts_in_elsewhere: a.into_iter().chain(b).any(|side| side.opts_in_elsewhere),
+            asker: asking.asker,
             ..Self::new(known.collect(), extent)
         })
     }

@@ -34,7 +34,7 @@ pub use function::{
     Function, Link, Outlook, SETMAXNREG_IGNORED, Standing, UNNAMED, distinct, sort_and_merge,
     units_of,
 };
-pub use launch::{AnySize, BlockOrigin, Extent, Launch, Launches, OptIn, Split};
+pub use launch::{AnySize, Asker, BlockOrigin, Extent, Launch, Launches, OptIn, Split};
 pub use level::Level;
 pub use lineage::{Descent, Lineage};
 pub use measurement::Measurement;

@@ -12,6 +12,7 @@ mod builds;
 mod doubts;
 mod elsewhere;
 mod linked;
+mod model;
 mod setmaxnreg;
 mod spill_sites;
 mod templates;

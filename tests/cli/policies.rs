@@ -160,3 +160,59 @@ fn a_renamed_kernel_keeps_its_budget() {
     .exits(1);
     assert_eq!(outline(&run)[0], "error budget");
 }
+
+#[test]
+fn an_entry_for_a_file_or_folder_holds_for_what_is_compiled_there() {
+    let baseline = |registers: u32| {
+        let row = |name: &str, files: &str| {
+            format!("  - name: {name}\n    sm_80: {{registers: {registers}, {files}}}\n")
+        };
+        let rows = [
+            row("cold", "file: \"io/deep/a.cu\""),
+            row("both", "files: [\"io/deep/a.cu\", \"iota.cu\"]"),
+            row("hot", "file: \"iota.cu\""),
+        ];
+        format!("version: 3\nkernels:\n{}", rows.concat())
+    };
+    let judged = |policy: &str, code| {
+        let run = diff_with(policy, &baseline(40), &baseline(48)).exits(code);
+        let errors = run
+            .findings("occupancy")
+            .into_iter()
+            .filter(|found| found["level"] == "error");
+        Vec::from_iter(errors.map(|found| found["name"].clone()))
+    };
+    for file in ["io", "./io/", "io/*", "io/deep/a.cu", "*/a.cu"] {
+        let policy = format!("kernels: [{{file: '{file}', rules: {{occupancy: warning}}}}]");
+        assert_eq!(judged(&policy, 1), ["both", "hot"], "{file}");
+    }
+    assert_eq!(
+        judged("kernels: [{file: iota.cu, match: h*, block_size: 32}]", 1),
+        ["both", "cold"]
+    );
+    diff_with("kernels: [{file: a.cu}]", &baseline(40), &baseline(40))
+        .exits(0)
+        .says("`a.cu` matches no kernel");
+    diff_with("kernels: [{block_size: 32}]", "", "")
+        .exits(2)
+        .says("needs `match` or `file`");
+}
+
+#[test]
+fn kernels_of_numba_and_warp_get_their_own_limit_and_no_flag() {
+    for (symbol, option) in [
+        (
+            "drift_0a1b2c3d_cuda_kernel_forward",
+            "@wp.kernel(cuda_max_registers=40)",
+        ),
+        (
+            "_ZN8__main__5driftB2v1B6cw51cXE5ArrayIfLi1E1C7mutable7alignedE",
+            "@cuda.jit(max_registers=40)",
+        ),
+    ] {
+        let run = diff(&log(&[(symbol, 40)]), &log(&[(symbol, 48)]))
+            .exits(1)
+            .says(option);
+        assert_eq!(run.findings("occupancy")[0]["fixes"], json!([]));
+    }
+}

@@ -172,8 +172,7 @@ fn neither_a_replaced_tile_nor_an_old_entry_hides_a_regression_and_the_pin_mends
     let [fix] = &finding["fixes"].as_array().unwrap()[..] else {
         panic!("{run}")
     };
-    assert_eq!([&fix["text"], &fix["status"]], ["maxnreg=64", "untried"]);
-    assert!(fix["note"].as_str().unwrap().starts_with("Not tried"));
+    assert_eq!([&fix["text"], &fix["status"]], ["maxnreg=64", "verified"]);
 
     let text = example.run(&format!("check {RUN}")).exits(1);
     assert!(text.stdout.contains(manual("text")), "{text}");
@@ -182,6 +181,18 @@ fn neither_a_replaced_tile_nor_an_old_entry_hides_a_regression_and_the_pin_mends
     example.edit(&[OTHER_TILE, SCALED, ("64},", "64}, maxnreg=64,")]);
     let pinned = example.check().exits(0);
     assert_eq!(findings(&pinned), replaced);
+    let shown = example
+        .run(&format!("show --format json {RUN}"))
+        .exits(0)
+        .json();
+    let row = shown["kernels"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|row| row["name"] == tile(64, 3));
+    for figure in ["registers", "spill_stores", "stack"] {
+        assert_eq!(row.unwrap()[figure], fix["result"][figure], "{figure}");
+    }
 }
 
 #[test]
@@ -196,6 +207,7 @@ fn more_stages_and_new_spills_fail() {
     let run = example.check().exits(1).says("maxnreg=168");
     assert_eq!(findings(&run), [format!("spills {}", tile(128, 3))]);
     assert_eq!(run.findings("spills")[0]["fixes"][0]["value"], json!(168));
+    assert_eq!(run.findings("spills")[0]["fixes"][0]["status"], "verified");
 
     let waiver = "kernels:\n  - {match: matmul, rules: {spills: off}}\n";
     example.0.write("policy.yml", waiver);

@@ -73,7 +73,7 @@ impl Head<'_> {
             };
             list.push(Function {
                 name: measured.name.clone(),
-                unit: None,
+                unit: measured.unit.clone(),
                 parameters: None,
                 ..row.clone()
             });

@@ -37,18 +37,23 @@ fn pairing(paired: &Paired) -> Option<Hit> {
             return Some(Hit::of(Effect::UnseenOptIn { bytes }));
         }
     }
-    let mattered = !matches!(had, OptIn::Bytes(bytes) if !is_large(after, bytes));
+    // A request for what every kernel gets proves nothing.
+    let [had, has] = [had, has].map(|side| match side {
+        OptIn::Bytes(bytes) if !is_large(after, bytes) => OptIn::None,
+        side => side,
+    });
     // One that is now chosen at run time, like the launch's bytes, is as well known as they are.
-    (has < had && mattered && !seen.has_all_bytes && has != OptIn::Unknown)
+    (has < had && !seen.has_all_bytes && has != OptIn::Unknown)
         .then(|| Hit::of(Effect::LowerOptIn(had, has)))
 }
 
-/// `None` where any bytes may have been among those that were not known.
+/// `None` where any bytes may have been among those that were not known. A baseline with no opt-in may be from a release that stored fewer.
 fn most_of(old: &Launches) -> Option<u32> {
     let has_bytes = old
         .known()
         .iter()
         .all(|launch| launch.dynamic_shared.is_some());
+    let has_all = has_bytes && (old.is_complete() || old.any_size.is_some());
     old.most_bytes(|_| true)
-        .filter(|_| has_bytes && (old.is_complete() || old.any_size.is_some()))
+        .filter(|_| has_all || !old.opt_in.is_none())
 }

@@ -6,7 +6,7 @@ use super::selection::Selection;
 use super::warnings::Warnings;
 use crate::compare::pairing::{Pair, Reach};
 use crate::compare::rules::Launched;
-use crate::model::{Figures, Function, Launches, Metric};
+use crate::model::{Asker, Figures, Function, Launches, Metric};
 
 /// What to store for the measured row, if it is to be taken.
 pub fn taken(pair: &Pair, selection: Selection, warnings: &mut Warnings) -> Option<Function> {
@@ -94,12 +94,17 @@ fn launches(after: &Function, before: &Function, selection: Selection) -> Option
         false => seen.clone(),
     };
     let launched = launched(selection.partial && !selection.is_apart);
-    if let Some(asking) = launched
-        .asking()
-        .filter(|asking| asking.opt_in != kept.opt_in)
-    {
+    let asking = launched.asking()?;
+    // A whole build may have found that another file asks.
+    let is_of_part = asking.is_of_part
+        && before
+            .launches
+            .as_ref()
+            .is_none_or(|old| old.asker == Asker::Own);
+    let asked = (asking.opt_in, asking.asker, is_of_part);
+    if (kept.opt_in, kept.asker, kept.is_of_part) != asked {
         let kept = Arc::make_mut(&mut kept);
-        (kept.opt_in, kept.opts_in_elsewhere) = (asking.opt_in, asking.opts_in_elsewhere);
+        (kept.opt_in, kept.asker, kept.is_of_part) = asked;
     }
     Some(kept)
 }

@@ -2,16 +2,17 @@
 //!
 //! An item is the threads, then any dynamic shared bytes. A last `unknown` says that there may be others, and may have bytes too.
 //! After them comes any opt-in to more shared memory: `opt-in 65536`, `opt-in most` or `opt-in unknown`, with
-//! `elsewhere` if another file makes it.
+//! `elsewhere` or `linked` if the kernel's own object does not show it.
 
 use serde::de::{Deserialize, Deserializer, Error};
 
 use super::UNKNOWN;
-use crate::model::{AnySize, BlockOrigin, Extent, Launch, Launches, OptIn};
+use crate::model::{AnySize, Asker, BlockOrigin, Extent, Launch, Launches, OptIn};
 
 const NO_OPT_IN: &str = " with no opt-in";
 const OPT_IN: &str = "opt-in ";
-const ELSEWHERE: &str = " elsewhere";
+const ELSEWHERE: &str = "elsewhere";
+const LINKED: &str = "linked";
 const MOST: &str = "most";
 
 pub fn print(launches: &Launches) -> String {
@@ -43,10 +44,11 @@ pub fn print(launches: &Launches) -> String {
         OptIn::Bytes(bytes) => Some(bytes.to_string()),
         OptIn::Most => Some(MOST.to_owned()),
     };
-    let place = if launches.opts_in_elsewhere {
-        ELSEWHERE
-    } else {
-        ""
+    let place = match launches.asker {
+        // What one part of a build saw, that part will see again.
+        Asker::Elsewhere if !launches.is_of_part => format!(" {ELSEWHERE}"),
+        Asker::Linked => format!(" {LINKED}"),
+        _ => String::new(),
     };
     let opt_in = asked.map(|asked| format!("{OPT_IN}{asked}{place}"));
     format!(
@@ -58,11 +60,17 @@ pub fn print(launches: &Launches) -> String {
 /// The error is the item that is no launch.
 pub fn parse<'a>(items: impl IntoIterator<Item = &'a str>) -> Result<Launches, &'a str> {
     let (mut known, mut extent, mut any_size) = (Vec::new(), Extent::All, None);
-    let (mut opt_in, mut is_elsewhere) = (OptIn::None, false);
+    let (mut opt_in, mut asker) = (OptIn::None, Asker::Own);
     for item in items {
         if let Some(asked) = item.strip_prefix(OPT_IN) {
-            is_elsewhere = asked.ends_with(ELSEWHERE);
-            opt_in = match asked.trim_end_matches(ELSEWHERE) {
+            let (amount, place) = asked.split_once(' ').unwrap_or((asked, ""));
+            asker = match place {
+                "" => Asker::Own,
+                ELSEWHERE => Asker::Elsewhere,
+                LINKED => Asker::Linked,
+                _ => return Err(item),
+            };
+            opt_in = match amount {
                 UNKNOWN => OptIn::Unknown,
                 MOST => OptIn::Most,
                 bytes => OptIn::Bytes(bytes.parse().map_err(|_| item)?),
@@ -87,7 +95,7 @@ pub fn parse<'a>(items: impl IntoIterator<Item = &'a str>) -> Result<Launches, &
     }
     let mut launches = Launches::new(known, extent);
     (launches.any_size, launches.opt_in) = (any_size, opt_in);
-    launches.opts_in_elsewhere = is_elsewhere;
+    launches.asker = asker;
     launches.has_all_bytes = launches.is_complete()
         && launches
             .known()
@@ -131,7 +139,7 @@ mod tests {
             "[256]",
             "[256+65536, opt-in 65536]",
             "[unknown, opt-in most elsewhere]",
-            "[256+unknown, opt-in unknown]",
+            "[256+unknown, opt-in unknown linked]",
             "[256, unknown+65536 with no opt-in]",
             "[128+unknown, 256+65536 with no opt-in, 1024+4096, unknown]",
         ] {

@@ -13,6 +13,7 @@ use crate::model::{Function, Metric, Rule};
 pub struct Entry {
     pub line: u32,
     pub name: Arc<Pattern>,
+    pub file: Option<Arc<Pattern>>,
     pub arch: Option<Arc<Pattern>>,
     pub variant: Option<Arc<Pattern>>,
     pub block_size: Option<u32>,
@@ -28,6 +29,11 @@ impl Entry {
 
     pub fn covers_arch(&self, arch: Option<&str>) -> bool {
         (self.arch.as_ref()).is_none_or(|pattern| pattern.matches(arch.unwrap_or("unknown")))
+    }
+
+    fn covers_file(&self, file: Option<&str>) -> bool {
+        let mut paths = std::iter::successors(file, |path| Some(path.rsplit_once('/')?.0));
+        (self.file.as_ref()).is_none_or(|pattern| paths.any(|path| pattern.matches(path)))
     }
 
     pub fn apply(&self, settings: &mut Settings) {
@@ -59,9 +65,14 @@ impl Entry {
     }
 
     /// Entries that are equal in this hold for the same rows.
-    fn selector(&self) -> [Option<&str>; 3] {
-        [Some(&self.name), self.arch.as_ref(), self.variant.as_ref()]
-            .map(|pattern| pattern.map(|pattern| pattern.text()))
+    fn selector(&self) -> [Option<&str>; 4] {
+        [
+            Some(&self.name),
+            self.file.as_ref(),
+            self.arch.as_ref(),
+            self.variant.as_ref(),
+        ]
+        .map(|pattern| pattern.map(|pattern| pattern.text()))
     }
 
     /// The keys that it gives a value.
@@ -104,12 +115,19 @@ impl Entries {
         Ok(Self { all, live, index })
     }
 
-    /// The places in `all` of the entries that decide this row's settings.
-    pub fn of(&self, row: &Function, variant: &str) -> impl Iterator<Item = usize> {
+    /// The places in `all` of the entries that decide this row's settings, if it is from this source.
+    pub fn of(
+        &self,
+        row: &Function,
+        file: Option<&str>,
+        variant: &str,
+    ) -> impl Iterator<Item = usize> {
         let named = self.index.matching(row).into_iter().map(|at| self.live[at]);
-        named.filter(|&place| {
+        named.filter(move |&place| {
             let entry = &self.all[place];
-            entry.covers_arch(row.arch.as_deref()) && entry.covers_variant(variant)
+            entry.covers_arch(row.arch.as_deref())
+                && entry.covers_variant(variant)
+                && entry.covers_file(file)
         })
     }
 
@@ -119,7 +137,9 @@ impl Entries {
         rows: impl Iterator<Item = &'a Function>,
         variant: &str,
     ) -> impl Iterator<Item = &Entry> {
-        let places: HashSet<_> = rows.flat_map(|row| self.of(row, variant)).collect();
+        let places: HashSet<_> = rows
+            .flat_map(|row| self.of(row, row.file().map(|file| &**file), variant))
+            .collect();
         let used: HashSet<_> = places.iter().map(|&at| self.all[at].selector()).collect();
         (self.all.iter()).filter(move |entry| !used.contains(&entry.selector()))
     }

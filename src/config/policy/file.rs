@@ -56,7 +56,9 @@ macro_rules! define_entry {
         pub struct Entry {
             /// A kernel's name, or a glob on it, with or without its parameters.
             #[serde(rename = "match")]
-            pub name: String,
+            pub name: Option<String>,
+            /// A glob on the source that is compiled, or on a folder above it, from the repository's root.
+            pub file: Option<String>,
             /// A glob on the architecture, such as `sm_8*`.
             pub arch: Option<String>,
             /// A glob on the variant.

@@ -40,6 +40,7 @@ pub const PRESETS: [(&str, Preset); 3] = [
 pub const MAX_POLICY_BYTES: usize = 8 << 20;
 /// A glob with more than stars takes about 20 kB.
 const MAX_ENTRIES: usize = 20_000;
+const ANY: &str = "*";
 
 #[derive(Clone, Debug)]
 pub struct Policy {
@@ -135,15 +136,15 @@ impl Policy {
         }
     }
 
-    /// What holds for one kernel, given its row under each name that it goes by.
+    /// What holds for one kernel, given its row under each name that it goes by. The first that has a source gives the file.
     pub fn settings<'a>(
         &self,
         rows: impl IntoIterator<Item = &'a Function, IntoIter: Clone>,
         variant: &str,
     ) -> Settings {
-        let places = rows
-            .into_iter()
-            .flat_map(|row| self.entries.of(row, variant));
+        let rows = rows.into_iter();
+        let file = rows.clone().find_map(Function::file).map(|file| &**file);
+        let places = rows.flat_map(|row| self.entries.of(row, file, variant));
         let mut places = Vec::from_iter(places);
         places.sort_unstable();
         let mut settings = self.general;
@@ -222,10 +223,15 @@ impl Policy {
             (self.entries.unused(rows(), variant)).filter(|entry| !is_for_another_build(entry));
         let warning = |entry: &Entry| {
             let message = format!(
-                "{}:{}: `{}` matches no kernel; compare its name, `arch` and `variant` with `regguard show` and the policy's `variants`, or remove it",
+                "{}:{}: `{}` matches no kernel; compare its name, `file`, `arch` and `variant` with `regguard show` and the policy's `variants`, or remove it",
                 self.label,
                 entry.line,
-                entry.name.text()
+                entry
+                    .file
+                    .as_ref()
+                    .filter(|_| entry.name.text() == ANY)
+                    .unwrap_or(&entry.name)
+                    .text()
             );
             Code::UnusedPolicyEntry.says(message)
         };
@@ -316,12 +322,23 @@ impl PolicyText<'_> {
             "{}: `block_size` is the threads in a block, from 1 to 1024",
             self.at(&format!("{path}/block_size"))
         );
+        ensure!(
+            entry.name.is_some() || entry.file.is_some(),
+            "{}: an entry needs `match` or `file`, to say which kernels it is for",
+            self.at(&path)
+        );
         let budgets = entry.budgets();
+        let file = (entry.file).map(|text| {
+            text.trim_start_matches("./")
+                .trim_end_matches('/')
+                .to_owned()
+        });
         let lines = self.lines;
         let mut pattern = |key, text| self.pattern(&path, key, text);
         Ok(Entry {
             line: lines.of(&path),
-            name: pattern("match", entry.name)?,
+            name: pattern("match", entry.name.unwrap_or_else(|| ANY.to_owned()))?,
+            file: file.map(|text| pattern("file", text)).transpose()?,
             arch: entry.arch.map(|text| pattern("arch", text)).transpose()?,
             variant: entry
                 .variant

@@ -3,6 +3,7 @@
 pub mod candidate;
 pub mod goal;
 pub mod need;
+mod python;
 mod regions;
 pub mod suspects;
 #[cfg(test)]
@@ -14,7 +15,7 @@ use super::gate::Gate;
 use super::setmaxnreg;
 use crate::gpu::compilers::Family;
 use crate::gpu::names;
-use crate::model::{Finding, Function, Measurement, Report};
+use crate::model::{Finding, FixKind, Function, Measurement, Report};
 use crate::source::Site;
 use candidate::{Limiter, Offer};
 use need::Need;
@@ -22,6 +23,14 @@ use suspects::Suspects;
 
 const LIBRARY: &str = "The library sets this kernel's launch bounds, so no register limit applies. \
                        Look at the functor and the types that it is given.";
+
+const CALLEES_CAP: &str =
+    "A cap must be on the callee's file too; a limit on the kernel alone fails the link.";
+
+/// Says that the device link raised a kernel's registers, from the first count to the second.
+pub fn of_callee((own, linked): (u32, u32), remedy: &str) -> String {
+    format!("Its {linked} registers are a callee's: before the device link it has {own}. {remedy}")
+}
 
 /// Gives findings their untried fixes and their advice. `sites` goes with `report.findings`.
 /// Returns the findings for which a fix is worth trying.
@@ -43,9 +52,9 @@ pub fn suggest(
         let (finding, sites) = (&mut report.findings[need.finding], &sites[need.finding]);
         let registers = finding.after.and_then(|after| after.figures.registers);
         let named = measurement.kernels_named(&finding.name).iter();
-        let row = named
-            .filter(|row| row.arch == finding.arch && row.figures.registers == registers)
-            .rfind(telling);
+        let arch = finding.arch.clone();
+        let is_it = |row: &&Function| row.arch == arch && row.figures.registers == registers;
+        let row = named.clone().filter(is_it).rfind(telling);
         if row.is_some_and(|row| {
             row.setmaxnreg == Some(true) && !row.split.as_ref().is_some_and(|split| split.is_exact)
         }) && !need.goal.loosens()
@@ -55,6 +64,10 @@ pub fn suggest(
         }
         if triton::suggest(finding, need.goal) {
             suspects.withhold(finding, need.goal, sites);
+            return false;
+        }
+        if let Some(advice) = python::advice(finding, need.goal) {
+            finding.advice = Some(advice);
             return false;
         }
         let unbounded =
@@ -77,6 +90,18 @@ pub fn suggest(
             site: Site::sole(sites),
         };
         offer.suggest(need, finding);
+        let own = named.filter(is_it).find_map(|row| row.unlinked_registers);
+        if let Some(counts) = own
+            .zip(registers)
+            .filter(|(own, linked)| own < linked && !need.goal.loosens())
+        {
+            // A limit on the kernel itself would fail the link.
+            finding
+                .fixes
+                .retain(|fix| fix.kind == FixKind::Maxrregcount);
+            finding.advice = Some(of_callee(counts, CALLEES_CAP));
+            candidate::add_smaller_blocks(finding);
+        }
         suspects.withhold(finding, need.goal, sites);
         true
     });

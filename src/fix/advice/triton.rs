@@ -1,5 +1,4 @@
-//! Advice for Triton's kernels, whose register limit is the compile option `maxnreg`. It is never tried, since only the
-//! user's program can repeat that compile.
+//! Advice for Triton's kernels, whose register limit is the compile option `maxnreg`.
 
 use super::candidate;
 use super::goal::{Candidate, Goal};
@@ -7,9 +6,8 @@ use crate::gpu::{Pin, names};
 use crate::model::{BlockOrigin, Finding, FixKind};
 
 const SMALLER: &str = "give each thread less to hold, with smaller blocks or a higher `num_warps`";
-const UNTRIED: &str = "Not tried: regguard does not compile Triton's kernels again. Give it in this \
-    configuration's `triton.Config`, or at the launch, and check again: ptxas may refuse it, or \
-    spill, which can cost more than it gains.";
+const UNTRIED: &str = "Not tried. Give it in this configuration's `triton.Config`, or at the launch, and check \
+    again: ptxas may refuse it, or spill, which can cost more than it gains.";
 
 /// Gives the finding a `maxnreg` fix or advice. Returns whether the kernel is Triton's.
 pub fn suggest(finding: &mut Finding, goal: Goal) -> bool {
@@ -19,13 +17,10 @@ pub fn suggest(finding: &mut Finding, goal: Goal) -> bool {
     }
     // Only the back end for NVIDIA has the option.
     let has_pin = candidate::pin(finding) == Pin::Registers;
+    // With no limit at all, ptxas may fall to a low count and spill.
+    let has_value = has_pin && (!goal.loosens() || candidate::fallen_from(finding).is_some());
     match goal {
-        Goal::Tighten(value, _) if has_pin => {
-            let (kind, text) = (FixKind::Maxnreg, format!("maxnreg={value}"));
-            finding.fixes = vec![Candidate { kind, value }.untried(text, UNTRIED.to_owned())];
-        }
-        // With no limit at all, ptxas may fall to a low count and spill.
-        Goal::Loosen(value, _) if has_pin && candidate::fallen_from(finding).is_some() => {
+        Goal::Tighten(value, _) | Goal::Loosen(value, _) if has_value => {
             let (kind, text) = (FixKind::Maxnreg, format!("maxnreg={value}"));
             finding.fixes = vec![Candidate { kind, value }.untried(text, UNTRIED.to_owned())];
         }

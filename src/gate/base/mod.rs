@@ -183,7 +183,7 @@ impl<'a> Base<'a> {
         };
         has_same_build
             && (of(&folder.tree, base).zip(of(root, own)))
-                .is_some_and(|(base, own)| base.is_within(&own))
+                .is_some_and(|(base, own)| base.is_within(&own, root))
     }
 
     fn build(&self, request: &Request, own: &Measured) -> Result<Built> {

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::host_code::{Older, Piece, pieces};
 use crate::gpu::{self, names};
 use crate::measure::join::Binary;
-use crate::model::{AnySize, BlockOrigin, Extent, Function, Launch, Launches, Text};
+use crate::model::{AnySize, Asker, BlockOrigin, Extent, Function, Launch, Launches, Text};
 use crate::read::binary::{Container, Cubin};
 use crate::read::launches::{self, KernelLaunches, Resolved};
 
@@ -215,7 +215,11 @@ impl Build {
                 });
                 launches.is_cooperative = found.is_cooperative;
                 (launches.opt_in, launches.is_of_part) = (found.opt_in.seen, self.is_part);
-                launches.opts_in_elsewhere = found.opt_in.seen > found.own_opt_in;
+                launches.asker = match found.opt_in.seen > found.own_opt_in {
+                    _ if pieces.iter().any(|piece| piece.is_linked) => Asker::Linked,
+                    true => Asker::Elsewhere,
+                    false => Asker::Own,
+                };
                 launches.has_all_bytes = found.has_all_bytes && has_no_others;
                 all.insert((cubin.hash, index), launches);
             }

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::shared_cubin::{Row, RowId, SharedCubin, Units};
-use crate::model::{Extent, Function, Launches, Text};
+use crate::model::{Asker, Extent, Function, Launches, Text};
 use crate::read::binary::Container;
 use crate::read::log::Log;
 
@@ -335,15 +335,22 @@ fn launches(row: Row, sources: &[Row]) -> Option<Arc<Launches>> {
     let is_loose = files
         .clone()
         .any(|(file, _)| matches!(file.contents.kind, Container::Cubin | Container::Fatbin));
-    let mut all = files.filter_map(|(file, id)| file.launches.get(&id));
-    let mut first = all.next()?.clone();
+    let all = files.filter_map(|(file, id)| file.launches.get(&id));
+    let (linked, objects): (Vec<_>, Vec<_>) = all.partition(|one| one.asker == Asker::Linked);
+    let [linked, objects] = [linked, objects].map(|copies| {
+        let (first, rest) = copies.split_first()?;
+        rest.iter().try_fold((*first).clone(), |so_far, next| {
+            Launches::of_copies(&so_far, next)
+        })
+    });
+    let mut all = match (objects, linked) {
+        (Some(objects), Some(linked)) => Launches::of_both(Some(&objects), Some(&linked))?,
+        (objects, linked) => objects.or(linked)?,
+    };
     if is_loose {
-        first.extent = Extent::Some;
+        all.extent = Extent::Some;
     }
-    all.try_fold(first, |so_far, next| {
-        Launches::of_both(Some(&so_far), Some(next))
-    })
-    .map(Arc::new)
+    Some(Arc::new(all))
 }
 
 /// The one value that all have.

@@ -98,6 +98,7 @@ impl Recorded {
         self.full_names.push(full_name);
         let mut row = Function {
             symbol: Some(name),
+            triton_record: std::str::from_utf8(line).ok().map(Text::from),
             source: (kernel.file.as_deref().and_then(Path::to_str)).map(Text::from),
             ..row.clone()
         };

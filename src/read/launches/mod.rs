@@ -133,8 +133,8 @@ pub struct HostCode {
     launches_by_pointer: bool,
     /// Any kernel may have launches that were not seen.
     partial: bool,
-    /// The shared bytes that it asks for on behalf of imports, by their hashes.
-    opt_ins: Vec<(u64, Asked)>,
+    /// The shared bytes that it asks for on behalf of imports.
+    opt_ins: Vec<(String, Asked)>,
     /// The most that it may ask for a kernel that it gets as a value.
     opt_in_by_pointer: u32,
     has_main: bool,

@@ -13,7 +13,7 @@ use super::{Asked, FileKind, HostCode, Kernel, KernelLaunches, Launch, Target};
 pub struct Resolved {
     /// For each file, by device symbol.
     kernels: Vec<HashMap<String, KernelLaunches>>,
-    /// What is launched and is no kernel of these files. Some may be functions that work out an argument.
+    /// What is launched or opted in, and is no kernel of these files. Some may be functions that work out an argument.
     pub launched_imports: BTreeSet<String>,
 }
 
@@ -165,6 +165,13 @@ impl Build<'_> {
                 };
                 self.kernels[place.0][place.1].launches.push(launch);
             }
+            for (name, _) in &code.opt_ins {
+                match self.candidates(file, hash(name.as_bytes()))[..] {
+                    [place] if all_read => _ = tied.insert(place),
+                    [] => _ = self.launched_imports.insert(name.clone()),
+                    _ => {}
+                }
+            }
             if code.launches_by_pointer {
                 self.untied.insert(file);
             }
@@ -191,14 +198,17 @@ impl Build<'_> {
             let exposed = (0..code.kernels.len()).filter(|&index| code.kernels[index].is_exposed);
             asked.extend(exposed.map(|index| ((file, index), by_pointer)));
             // The address of an import may be taken only to ask for it by name.
-            let taken = code
-                .taken_imports
-                .iter()
-                .filter(|name| !code.opt_ins.iter().any(|one| one.0 == **name));
-            for (name, bytes) in taken
-                .map(|&name| (name, by_pointer))
-                .chain(code.opt_ins.iter().copied())
-            {
+            let taken = code.taken_imports.iter().filter(|name| {
+                !code
+                    .opt_ins
+                    .iter()
+                    .any(|one| hash(one.0.as_bytes()) == **name)
+            });
+            for (name, bytes) in taken.map(|&name| (name, by_pointer)).chain(
+                code.opt_ins
+                    .iter()
+                    .map(|(name, asked)| (hash(name.as_bytes()), *asked)),
+            ) {
                 asked.extend(
                     self.candidates(file, name)
                         .into_iter()
@@ -281,8 +291,12 @@ fn by_symbol(code: &HostCode, all: Vec<KernelLaunches>) -> HashMap<String, Kerne
         if let Some(other) = kernels.get(&kernel.symbol) {
             let theirs = sizes(other);
             found.escapes |= other.escapes;
-            found.opt_in.add(other.opt_in);
-            found.own_opt_in = found.own_opt_in.max(other.own_opt_in);
+            // Each copy needs an opt-in of its own for the sizes that they share.
+            found.opt_in = Asked {
+                most: found.opt_in.most.min(other.opt_in.most),
+                seen: found.opt_in.seen.min(other.opt_in.seen),
+            };
+            found.own_opt_in = found.own_opt_in.min(other.own_opt_in);
             found.has_all_bytes &= other.has_all_bytes && sizes(&found) == theirs;
             found.complete &= other.complete && sizes(&found) == theirs;
             found

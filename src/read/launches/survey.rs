@@ -332,7 +332,7 @@ impl Survey<'_> {
             if let Some(&own) = self.kernels.get(&address) {
                 self.code.kernels[own].opt_in.add(bytes);
             } else if let Some(name) = functions.image.imports.get(&address) {
-                self.code.opt_ins.push((hash(name), bytes));
+                self.code.opt_ins.push((text(name), bytes));
             }
         }
     }

@@ -141,6 +141,7 @@ fn with_link(kernel: &Function, usage: &Usage) -> Function {
     Function {
         figures,
         link: Link::Done,
+        unlinked_registers: compiled.registers,
         ..kernel.clone()
     }
 }

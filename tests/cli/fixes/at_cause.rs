@@ -4,56 +4,92 @@ use super::*;
 
 const OBJECT: &str = "nvcc -arch=sm_80 -c k.cu";
 
+/// What is recommended for `gather`, in a file with this around it, and beside a `size.h`.
+fn recommended_with(cuda: &str, head: &str, main: &str, other: &str) -> Value {
+    let project = Project::new();
+    let source = |fields| {
+        format!(
+            "#include \"size.h\"\n{head}\n{}int main(int n, char**) {{\n{main}\n}}\n",
+            plain(fields)
+        )
+    };
+    let run = |command: &str| project.run(&format!("{command} --cuda {cuda} -- {OBJECT}"));
+    project.write(
+        "size.h",
+        "#ifndef SIZE_H\n#define SIZE_H\nconstexpr int WARPS = 8;\n#endif\n",
+    );
+    project.write("test.cu", other).write("k.cu", source(1));
+    run("update").exits(0);
+    project.write("k.cu", source(8));
+    let fix = recommended(&run("check --fix --format json").exits(1).json()["findings"][0]);
+    if fix["kind"] != "maxrregcount" {
+        assert_predicted(&run("show --format json").exits(0), "gather", &fix);
+        run("check").exits(0);
+    }
+    fix["text"].clone()
+}
+
+const BOUNDS: &str = "__launch_bounds__(256, 8)";
+
+fn launch(threads: &str) -> String {
+    format!("gather<<<max(1, n), {threads}, 0>>>(0, 0, 1, 1);")
+}
+
 #[test]
 #[ignore = "needs micromamba"]
-fn an_old_toolkit_gets_launch_bounds_only_where_every_launch_is_known() {
-    let (known, default) = (
-        "gather<<<1, 256>>>(0, 0, 1, 1);",
-        "#ifndef N\n#define N 1\n#endif\n",
+fn an_old_toolkit_gets_launch_bounds_or_else_the_flag() {
+    assert_eq!(recommended_with("12.2.2", "", &launch("256"), ""), BOUNDS);
+    assert_eq!(
+        recommended_with("12.2.2", "", &launch("n"), ""),
+        "-maxrregcount=32"
     );
-    for (more, file, is_offered) in [
-        ("", "", true),
-        ("gather<<<1, n>>>(0, 0, 1, 1);", "", false),
-        (
-            "\n#ifdef BIG\ngather<<<1, 512>>>(0, 0, 1, 1);\n#endif\n",
-            "",
-            false,
-        ),
-        (
-            "",
-            "#include \"k.cu\"\nvoid test() { gather<<<1, 512>>>(0, 0, 1, 1); }",
-            false,
-        ),
-    ] {
-        let project = Project::new();
-        let source = |fields| {
-            default.to_owned()
-                + &plain(fields)
-                + &format!("int main(int n, char**) {{ {known} {more} }}\n")
-        };
-        let run = |command: &str| project.run(&format!("{command} --cuda 12.2.2 -- {OBJECT}"));
-        project.write("test.cu", file).write("k.cu", source(1));
-        run("update").exits(0);
-        project.write("k.cu", source(8));
-        let checked = run("check --fix --format json").exits(1);
+}
+
+#[test]
+fn launch_bounds_are_preferred_where_the_text_settles_every_block() {
+    let local = format!("const dim3 block(32, WARPS); {}", launch("block"));
+    for (head, main) in [("#define BLOCK (32 * WARPS)", launch("BLOCK")), ("", local)] {
         assert_eq!(
-            kinds(&checked).contains(&"launch-bounds".into()),
-            is_offered,
-            "{checked}"
+            recommended_with(cuda::NEW, head, &main, ""),
+            BOUNDS,
+            "{main}"
         );
-        if is_offered {
-            assert!(
-                project
-                    .read("k.cu")
-                    .contains("__launch_bounds__(256, 8) gather")
-            );
-            assert_predicted(
-                &run("show --format json").exits(0),
-                "gather",
-                &recommended(&checked.json()["findings"][0]),
-            );
-            run("check").exits(0);
-        }
+    }
+}
+
+#[test]
+fn launch_bounds_are_not_offered_where_another_configuration_may_launch_more() {
+    let known = launch("256");
+    let helper = "__global__ void gather(const double2*, double2*, int, int);\nstatic void go(int n, int block) { gather<<<n, block>>>(0, 0, 1, 1); }";
+    for (head, main, other) in [
+        (
+            "",
+            format!("{known}\n#ifdef BIG\n{}\n#endif", launch("512")),
+            "",
+        ),
+        (
+            "",
+            known.clone(),
+            "#include \"k.cu\"\nvoid test() { gather<<<1, 512>>>(0, 0, 1, 1); }",
+        ),
+        (
+            "#ifndef BLOCK\n#define BLOCK 256\n#endif",
+            launch("BLOCK"),
+            "",
+        ),
+        (
+            "",
+            format!(
+                "int block = 256;\n#ifdef BIG\nblock = 512;\n#endif\n{}",
+                launch("block")
+            ),
+            "",
+        ),
+        (helper, "go(n, 256);".to_owned(), ""),
+        ("#ifdef __HIPCC__\n#endif", known.clone(), ""),
+    ] {
+        let text = recommended_with(cuda::NEW, head, &main, other);
+        assert_eq!(text, "__maxnreg__(32)", "{head} {main}");
     }
 }
 

@@ -55,6 +55,28 @@ fn a_callees_registers_need_the_cap_on_its_file_too() {
 }
 
 #[test]
+fn a_log_shows_that_the_registers_are_a_callees() {
+    let project = Project::new();
+    project.write("k.cu", CALLER);
+    for (values, log) in [(40, "old.log"), (70, "new.log")] {
+        project.write("callee.cu", cuda::function("__device__ void work", values));
+        let mut nvcc = std::process::Command::new(cuda::bin(cuda::OLD).join("nvcc"));
+        nvcc.args("-arch=sm_80 -rdc=true -dlink -Xptxas -v -Xnvlink -v k.cu callee.cu".split(' '));
+        project.write(
+            log,
+            &Run::of(nvcc.current_dir(project.root())).exits(0).stderr,
+        );
+    }
+    let run = project.run("diff --format json old.log new.log").exits(1);
+    let finding = run.findings("occupancy").remove(0);
+    assert_says(
+        &finding["advice"],
+        "registers are a callee's: before the device link it has 24",
+    );
+    assert_eq!(kinds(&run), ["maxrregcount"]);
+}
+
+#[test]
 fn a_fix_for_code_that_the_link_compiles_is_never_verified() {
     let project = Project::new();
     let build = "sh -c 'nvcc -arch=sm_80 -dlto -dc k.cu && nvcc -arch=sm_80 -dlto -dlink k.o'";

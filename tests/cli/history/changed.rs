@@ -556,8 +556,7 @@ fn nothing_kept_outlives_a_change_in_the_toolkit() {
         "cp -rs {0}/. {copy} && cp --remove-destination {0}/bin/nvcc {0}/bin/nvcc.profile {copy}/bin",
         home.display()
     ));
-    let optional =
-        "#if __has_include(<optional.h>)\n#include <optional.h>\n#else\n#define N 8\n#endif\n";
+    let optional = "#if __has_include(<crt/optional.h>)\n#include <crt/optional.h>\n#else\n#define N 8\n#endif\n";
     shop.write("a.cu", format!("{optional}{SIZED}"));
     let line = |mode: &str| {
         format!("{CHECK} --base HEAD {mode} -- {copy}/bin/nvcc -arch=sm_80 -Iinc -c a.cu")
@@ -570,8 +569,20 @@ fn nothing_kept_outlives_a_change_in_the_toolkit() {
         assert_eq!(compiled(), 1, "{file}");
     }
     shop.run(&line("--changed")).exits(0);
-    site.write("include/optional.h", "#define N 100\n");
+    site.write("include/crt/optional.h", "#define N 100\n");
     shop.run(&line("--changed")).exits(1);
+
+    // Another library in the same prefix is not the toolkit.
+    site.write("lib/site/library.h", SIZED);
+    let makefile = |size| {
+        format!("all:\n\t{copy}/bin/nvcc -arch=sm_80 -I{copy}/lib/site -DN={size} -c a.cu\n")
+    };
+    commit(
+        shop.write("a.cu", "#include <library.h>\n")
+            .write("Makefile", makefile(8)),
+    );
+    shop.write("Makefile", makefile(100));
+    changed(&shop, "make", 1, 1);
 }
 
 #[test]

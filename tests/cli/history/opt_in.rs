@@ -48,6 +48,7 @@ fn one_that_falls_or_goes_fails_while_the_bytes_are_unknown() {
     assert!(shop.read(BASELINE).contains("[128+unknown, opt-in 65536]"));
     gives(&shop, "k<<<1, 128, n>>>(p);", FAILS);
     gives(&shop, "ASK(50000); k<<<1, 128, n>>>(p);", FAILS);
+    gives(&shop, "ASK(49152); k<<<1, 128, n>>>(p);", FAILS);
     gives(&shop, "ASK(70000); k<<<1, 128, n>>>(p);", &[]);
     gives(&shop, "ASK(n); k<<<1, 128, n>>>(p);", &[]);
     gives(&shop, "k<<<1, 128, 1024>>>(p);", &[]);
@@ -107,4 +108,57 @@ fn part_of_a_build_shows_the_loss_unless_another_file_made_the_request() {
     shop.run(&format!("{CHECK} {part}")).exits(0).gives(&[]);
     shop.run(&format!("update {part}")).exits(0);
     assert!(shop.read(BASELINE).contains("opt-in 65536 elsewhere"));
+}
+
+#[test]
+fn an_edit_to_the_file_that_asks_touches_the_kernel() {
+    let direct = |bytes| {
+        format!(
+            "#include <cuda_runtime.h>\nvoid k(float*); void hand(void*) {{ cudaFuncSetAttribute((void*)k, cudaFuncAttributeMaxDynamicSharedMemorySize, {bytes}); }}"
+        )
+    };
+    let helper = |bytes| {
+        direct(bytes)
+            .replace("(void*) {", "(void* kernel) {")
+            .replace("(void*)k", "kernel")
+    };
+    for (ask, call, place) in [
+        (&direct as &dyn Fn(u32) -> String, "", "elsewhere"),
+        (&helper, "hand((void*)k);", "linked"),
+    ] {
+        let shop = Workshop::new();
+        write(&shop, &format!("{call} k<<<1, 128, n>>>(p);"));
+        shop.write("ask.cpp", ask(65536) + "int main() {}")
+            .write(".gitignore", "*.o\napp\n");
+        shop.write("Makefile", format!("app: k.o ask.o\n\t{NVCC} $^ -o $@\nk.o: k.cu\n\t{NVCC} -c $<\nask.o: ask.cpp\n\t{NVCC} -c $<\n"));
+        shop.run("update -- make").exits(0);
+        assert!(
+            shop.read(BASELINE)
+                .contains(&format!("opt-in 65536 {place}"))
+        );
+        commit(&shop);
+        shop.run(&format!("{CHECK} --partial k.o"))
+            .exits(0)
+            .gives(&[]);
+        shop.write("ask.cpp", ask(50000) + "int main() {}");
+        let run = shop
+            .run(&format!("{CHECK} --base HEAD --changed -- make"))
+            .exits(1);
+        assert_eq!(run.findings("opt-in").len(), 1, "{run}");
+    }
+}
+
+#[test]
+fn each_files_copy_of_a_static_kernel_needs_its_own() {
+    let shop = Workshop::new();
+    let source = |name, ask| {
+        format!("static {KERNEL}void {name}(float* p) {{ {ask} k<<<1, 128, 65536>>>(p); }}")
+    };
+    shop.write("a.cu", source("a", "ASK(65536);"))
+        .write("b.cu", source("b", "ASK(65536);"));
+    shop.run(&format!("update -- {NVCC} -c a.cu b.cu")).exits(0);
+    shop.write("b.cu", source("b", ""));
+    shop.run(&format!("{CHECK} -- {NVCC} -c a.cu b.cu"))
+        .exits(1)
+        .gives(&["error launch k"]);
 }

@@ -12,7 +12,9 @@ use super::launch::is_refused;
 use super::{Change, Paired};
 use crate::config::policy::Settings;
 use crate::gpu::{self, Load, Target};
-use crate::model::{AnySize, BlockOrigin, Extent, Figures, Launch, Launches, Split, Standing};
+use crate::model::{
+    AnySize, Asker, BlockOrigin, Extent, Figures, Launch, Launches, Split, Standing,
+};
 
 /// What the two sides of a comparison know of a kernel's launches.
 #[derive(Clone, Debug, Default)]
@@ -51,9 +53,12 @@ impl Launched {
     pub fn asking(&self) -> Option<&Launches> {
         let seen = self.seen.as_deref()?;
         let is_unseen = |stored: &&Launches| {
-            (self.is_part || seen.is_of_part)
-                && stored.opts_in_elsewhere
-                && stored.opt_in > seen.opt_in
+            seen.opt_in.is_none()
+                && match stored.asker {
+                    Asker::Own => false,
+                    Asker::Elsewhere => (self.is_part || seen.is_of_part) && !stored.is_of_part,
+                    Asker::Linked => seen.asker != Asker::Linked,
+                }
         };
         self.stored.as_deref().filter(is_unseen).or(Some(seen))
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::fix::advice::candidate::{WHOLE_FILE, pin};
 use crate::fix::advice::goal::Candidate;
+use crate::fix::advice::of_callee;
 use crate::fix::edit::Setting;
 use crate::fix::side_effects::{Touched, summary};
 use crate::fix::trials::proposal::case::Case;
@@ -208,7 +209,5 @@ pub fn callees(case: &Case, runner: &Runner) -> Option<String> {
             sources[0],
         ),
     };
-    Some(format!(
-        "Its {linked} registers are a callee's: before the device link it has {own}. {remedy}"
-    ))
+    Some(of_callee((own, linked), &remedy))
 }

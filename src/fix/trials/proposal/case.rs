@@ -78,10 +78,12 @@ impl<'a> Case<'a> {
             family: unit.compile.family,
             limiter,
             has_maxnreg,
-            // Another configuration may have a larger block, which `__maxnreg__` would not stop.
+            // HIP reads the second argument in another way.
             largest_block: site
                 .filter(|_| {
-                    !has_maxnreg && pin(finding) == Pin::Registers && !unit.arguments.relocatable
+                    pin(finding) == Pin::Registers
+                        && !unit.arguments.relocatable
+                        && !(has_maxnreg && planner.portability.has_hip())
                 })
                 .and_then(|site| largest_block(site, planner)),
             has_smem_spilling: site.is_some() && is_whole_program && oldest >= Some(vec![13]),
@@ -141,7 +143,7 @@ fn largest_block(site: &Site, planner: &Planner) -> Option<u32> {
     sizes?.into_iter().max().filter(|_| {
         !planner
             .unbuilt
-            .may_launch(&site.definition.name, is_compiled)
+            .may_launch_larger(&site.definition.name, is_compiled)
     })
 }
 
