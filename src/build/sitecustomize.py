@@ -55,6 +55,14 @@ def asked_warps(kernel: "Any") -> "int | None":
     return int(found[1]) if found else None
 
 
+def tuned_names() -> "list[str] | None":
+    """The constexprs that the configurations give, where an autotuner asked for this compile."""
+    frame: Any = sys._getframe()
+    while frame and type(frame.f_locals.get("self")).__name__ != "Autotuner":
+        frame = frame.f_back
+    return frame and sorted({name for config in frame.f_locals["self"].configs for name in config.kwargs})
+
+
 def describe(kernel: "Any") -> "dict[str, Any]":
     source = kernel.src
     # A kernel that is compiled from IR has no Python function.
@@ -74,6 +82,7 @@ def describe(kernel: "Any") -> "dict[str, Any]":
         # With these, a fix is tried apart from the program.
         "python": sys.executable,
         "path": [os.path.abspath(folder) for folder in sys.path],
+        "tuned": tuned_names(),
         "ttir": kernel.asm.get("ttir"),
     }
 

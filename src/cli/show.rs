@@ -14,6 +14,7 @@ use crate::measure::{Measured, measure};
 use crate::model::{Measurement, Verdict};
 use crate::report::Listing;
 use crate::report::listing::SortKey;
+use crate::source;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -51,6 +52,7 @@ pub fn run(args: &Args) -> Result<u8> {
         mut scope,
         ..
     } = measure(&request)?;
+    source::note_definitions(&workspace.root, &policy, &mut measurement);
     let run = Run::alone(&measurement, &scope);
     measurement.diagnostics = coverage::diagnostics(&run, &policy, Purpose::Show);
     if !args.only.is_empty() && measurement.failure().is_none() {

@@ -63,11 +63,8 @@ pub fn sort(findings: &mut [Finding]) {
 
 fn of_pair(paired: &Paired, policy: &Policy, excused: &[Rule]) -> Vec<Finding> {
     let Paired { run, pair } = paired;
-    // An entry written for the old name still holds for a renamed kernel. A log does not show the file.
-    let is_renamed = |before: &&Function| {
-        pair.after
-            .is_none_or(|after| after.name != before.name || after.unit.is_none())
-    };
+    // An entry written for the old name still holds for a renamed kernel.
+    let is_renamed = |before: &&Function| pair.after.is_none_or(|after| after.name != before.name);
     let rows = pair.after.into_iter().chain(pair.before.filter(is_renamed));
     let settings = policy.settings(rows, &run.scope.variant).excusing(excused);
     let library_churn = paired.is_library_churn();
@@ -104,6 +101,7 @@ fn of_pair(paired: &Paired, policy: &Policy, excused: &[Rule]) -> Vec<Finding> {
             launch: case.and_then(|case| case.launch.clone()).map(Box::new),
             producer: row.producer.clone(),
             unit: row.unit.clone(),
+            defined_in: row.defined_in.clone(),
             symbol: pair.after.and_then(|after| after.symbol.clone()),
             arch: row.arch.clone(),
             before: pair.before.map(|before| match judged {

@@ -21,6 +21,7 @@ impl Gate<'_> {
         let row = |name: &Text, symbol| Function {
             name: name.clone(),
             unit: finding.unit.clone(),
+            defined_in: finding.defined_in.clone(),
             ..Function::kernel(symbol, finding.arch.clone(), figures)
         };
         let current = row(&finding.name, finding.symbol.clone());

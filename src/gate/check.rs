@@ -25,6 +25,7 @@ use crate::github::workflow;
 use crate::measure::{Request, sources};
 use crate::model::{Report, Text, Verdict};
 use crate::report::Listing;
+use crate::source;
 use crate::timing::timer::{self, Timer};
 use crate::util::actions;
 
@@ -92,6 +93,7 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
             reuse::measure(&request, &workspace.root, policy, reuse)?
         }
     };
+    source::note_definitions(&workspace.root, policy, &mut measured.measurement);
     let timer = Timer::start(
         options.time,
         options.time_limit,

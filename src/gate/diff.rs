@@ -10,6 +10,7 @@ use crate::fix;
 use crate::fix::gate::Gate;
 use crate::measure::{self, Request, measure, sources};
 use crate::model::{Level, Report};
+use crate::source;
 
 /// `request` says how to measure both.
 pub fn run(
@@ -36,6 +37,7 @@ pub fn run(
     let old = read(old, None)?.measurement;
     let mut new = read(new, request.variant)?;
     sources::note_absent(&mut new.measurement, &old, root);
+    source::note_definitions(root, policy, &mut new.measurement);
     let doubts = old
         .diagnostics
         .iter()

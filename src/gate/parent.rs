@@ -120,7 +120,8 @@ impl Wanted {
             None => self.build(asked, own, (&old_files, policy), will_run),
         };
         let why = match figures {
-            Ok(Ok((measurement, folder))) => {
+            Ok(Ok((mut measurement, folder))) => {
+                source::note_definitions(&asked.workspace.root, policy, &mut measurement);
                 let mut parent = Parent {
                     command: command::of_change(asked, &self.commit, &measurement, is_of_action),
                     commit: self.commit.clone(),

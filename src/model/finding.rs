@@ -26,6 +26,8 @@ pub struct Finding {
     pub producer: Option<Arc<Compiler>>,
     #[serde(skip)]
     pub unit: Option<Arc<super::Unit>>,
+    #[serde(skip)]
+    pub defined_in: Option<Text>,
     pub symbol: Option<Text>,
     pub arch: Option<Text>,
     /// `None` for a new kernel.
@@ -121,6 +123,7 @@ impl Finding {
             name,
             producer: None,
             unit: None,
+            defined_in: None,
             symbol: None,
             arch: None,
             before: None,

@@ -98,6 +98,8 @@ pub struct KernelRow {
     #[serde(skip_serializing_if = "Option::is_none")]
     own_registers: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    defined_in: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     code_hash: Option<NonZeroU32>,
     #[serde(default)]
     notes: Vec<Text>,
@@ -160,7 +162,10 @@ impl Origin {
 /// Neighbours that differ only in their units are written as one.
 pub fn across_units(rows: &[Function]) -> impl Iterator<Item = &[Function]> {
     rows.chunk_by(|a, b| {
-        a.unit.is_some() && b.unit.is_some() && a.is_alike(b) && a.launches == b.launches
+        a.unit.is_some()
+            && b.unit.is_some()
+            && a.is_alike(b)
+            && (&a.launches, &a.defined_in) == (&b.launches, &b.defined_in)
     })
 }
 
@@ -204,6 +209,7 @@ impl KernelRow {
                 .filter(|&asker| asker != Asker::Own),
             setmaxnreg_split: row.split.clone(),
             own_registers: row.own_registers,
+            defined_in: row.defined_in.clone(),
             code_hash: row.code,
             name: row.name.clone(),
             symbol: row.symbol.clone(),
@@ -249,6 +255,7 @@ impl KernelRow {
             launches: were_seen.then(|| Arc::new(launches)),
             split: row.setmaxnreg_split,
             own_registers: row.own_registers,
+            defined_in: row.defined_in,
             code: row.code_hash,
             name: row.name,
             parameters: row.parameters,

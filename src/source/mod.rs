@@ -27,6 +27,7 @@ pub use follow::{MOST_COMMITS, follow, newly_named};
 pub use index::{Index, Site};
 
 use crate::build::includes::Includes;
+use crate::config::policy::Policy;
 use crate::gpu::names::{self, UserCode};
 use crate::model::{Finding, Function, Location, Measurement, Report, Rule, Text, UNNAMED};
 use crate::read::python::is_python;
@@ -127,6 +128,21 @@ pub fn defined_but_absent(root: &Path, baseline: &Measurement, run: &Measurement
     (absent.iter())
         .map(|row| names::without_parameters(&row.name).into())
         .collect()
+}
+
+/// Gives each kernel the file that defines it, if the policy asks for that and there is just one.
+pub fn note_definitions(root: &Path, policy: &Policy, measurement: &mut Measurement) {
+    let wanted = measurement
+        .kernels
+        .iter()
+        .filter(|_| policy.selects_files());
+    let Some(index) = index_of(root, wanted) else {
+        return;
+    };
+    for row in &mut measurement.kernels {
+        let found = Site::sole(&index.sites_of(row)).map(|site| site.path.clone());
+        row.defined_in = found.or(row.defined_in.take());
+    }
 }
 
 /// Of the definitions of these kernels.

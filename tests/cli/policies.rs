@@ -216,3 +216,23 @@ fn kernels_of_numba_and_warp_get_their_own_limit_and_no_flag() {
         assert_eq!(run.findings("occupancy")[0]["fixes"], json!([]));
     }
 }
+
+#[test]
+fn an_entry_for_a_header_holds_for_the_kernels_that_it_defines() {
+    let project = Project::new();
+    project
+        .write("cold/a.cuh", "__global__ void cold() {}")
+        .write("k.cu", "#include \"cold/a.cuh\"\n__global__ void hot() {}")
+        .write(
+            crate::support::POLICY,
+            "kernels: [{file: cold, rules: {occupancy: warning}}]",
+        );
+    let of = |registers| log(&[("_Z4coldv", registers), ("_Z3hotv", registers)]);
+    project.write("k.log", of(40)).run("update k.log").exits(0);
+    let run = project
+        .write("k.log", of(48))
+        .run("check --format json k.log")
+        .exits(1);
+    assert_eq!(outline(&run), ["error occupancy", "warning occupancy"]);
+    assert_eq!(run.findings("occupancy")[1]["name"], "cold");
+}

@@ -197,6 +197,35 @@ fn neither_a_replaced_tile_nor_an_old_entry_hides_a_regression_and_the_pin_mends
 
 #[test]
 #[ignore = "needs Triton"]
+fn a_limit_is_rejected_if_it_harms_what_shares_its_launch() {
+    let example = Example::new();
+    let plain = |text: &str| {
+        let (head, rest) = text.split_once("@triton.autotune").unwrap();
+        head.to_owned() + &rest[rest.find("@triton.jit").unwrap()..]
+    };
+    let script = COMPILE.replace(
+        "matmul.warmup(matrix, matrix, matrix, 4096,",
+        "for tile in (64, 128): matmul.warmup(matrix, matrix, matrix, 4096, TILE=tile,",
+    );
+    example
+        .0
+        .write("compile_kernels.py", script)
+        .write("kernels.py", plain(KERNELS));
+    example.run(&format!("update {RUN}")).exits(0);
+    example
+        .0
+        .write("kernels.py", plain(&KERNELS.replace(SCALED.0, SCALED.1)));
+    let findings = example.check().exits(1).findings("occupancy");
+    let fix = &findings
+        .iter()
+        .find(|found| found["name"] == tile(64, 3))
+        .unwrap()["fixes"][0];
+    assert_eq!(fix["status"], "rejected");
+    assert!(fix["note"].as_str().unwrap().contains("TILE=128"), "{fix}");
+}
+
+#[test]
+#[ignore = "needs Triton"]
 fn more_stages_and_new_spills_fail() {
     let example = Example::with_baseline();
     example.edit(&[MORE_STAGES]);

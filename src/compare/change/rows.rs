@@ -74,6 +74,7 @@ impl Head<'_> {
             list.push(Function {
                 name: measured.name.clone(),
                 unit: measured.unit.clone(),
+                defined_in: measured.defined_in.clone(),
                 parameters: None,
                 ..row.clone()
             });

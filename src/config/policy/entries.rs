@@ -31,8 +31,10 @@ impl Entry {
         (self.arch.as_ref()).is_none_or(|pattern| pattern.matches(arch.unwrap_or("unknown")))
     }
 
-    fn covers_file(&self, file: Option<&str>) -> bool {
-        let mut paths = std::iter::successors(file, |path| Some(path.rsplit_once('/')?.0));
+    fn covers_file(&self, files: [Option<&str>; 2]) -> bool {
+        let with_folders =
+            |file| std::iter::successors(file, |path: &&str| Some(path.rsplit_once('/')?.0));
+        let mut paths = files.into_iter().flat_map(with_folders);
         (self.file.as_ref()).is_none_or(|pattern| paths.any(|path| pattern.matches(path)))
     }
 
@@ -115,11 +117,11 @@ impl Entries {
         Ok(Self { all, live, index })
     }
 
-    /// The places in `all` of the entries that decide this row's settings, if it is from this source.
+    /// The places in `all` of the entries that decide this row's settings, if it is from these files.
     pub fn of(
         &self,
         row: &Function,
-        file: Option<&str>,
+        files: [Option<&str>; 2],
         variant: &str,
     ) -> impl Iterator<Item = usize> {
         let named = self.index.matching(row).into_iter().map(|at| self.live[at]);
@@ -127,7 +129,7 @@ impl Entries {
             let entry = &self.all[place];
             entry.covers_arch(row.arch.as_deref())
                 && entry.covers_variant(variant)
-                && entry.covers_file(file)
+                && entry.covers_file(files)
         })
     }
 
@@ -138,7 +140,7 @@ impl Entries {
         variant: &str,
     ) -> impl Iterator<Item = &Entry> {
         let places: HashSet<_> = rows
-            .flat_map(|row| self.of(row, row.file().map(|file| &**file), variant))
+            .flat_map(|row| self.of(row, row.policy_files(), variant))
             .collect();
         let used: HashSet<_> = places.iter().map(|&at| self.all[at].selector()).collect();
         (self.all.iter()).filter(move |entry| !used.contains(&entry.selector()))

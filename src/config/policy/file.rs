@@ -57,7 +57,7 @@ macro_rules! define_entry {
             /// A kernel's name, or a glob on it, with or without its parameters.
             #[serde(rename = "match")]
             pub name: Option<String>,
-            /// A glob on the source that is compiled, or on a folder above it, from the repository's root.
+            /// A glob on the source that is compiled, the file that defines the kernel, or a folder above either, from the repository's root.
             pub file: Option<String>,
             /// A glob on the architecture, such as `sm_8*`.
             pub arch: Option<String>,

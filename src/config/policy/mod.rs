@@ -136,15 +136,18 @@ impl Policy {
         }
     }
 
-    /// What holds for one kernel, given its row under each name that it goes by. The first that has a source gives the file.
+    /// What holds for one kernel, given its row under each name that it goes by. The first gives the files.
     pub fn settings<'a>(
         &self,
         rows: impl IntoIterator<Item = &'a Function, IntoIter: Clone>,
         variant: &str,
     ) -> Settings {
         let rows = rows.into_iter();
-        let file = rows.clone().find_map(Function::file).map(|file| &**file);
-        let places = rows.flat_map(|row| self.entries.of(row, file, variant));
+        let files = rows
+            .clone()
+            .next()
+            .map_or([None; 2], Function::policy_files);
+        let places = rows.flat_map(|row| self.entries.of(row, files, variant));
         let mut places = Vec::from_iter(places);
         places.sort_unstable();
         let mut settings = self.general;
@@ -152,6 +155,10 @@ impl Policy {
             self.entries.all[place].apply(&mut settings);
         }
         settings
+    }
+
+    pub fn selects_files(&self) -> bool {
+        self.entries.all.iter().any(|entry| entry.file.is_some())
     }
 
     /// The globs of the entries in which two policies differ. `None` if they may differ for any kernel.

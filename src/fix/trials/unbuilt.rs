@@ -4,13 +4,19 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use regex::{Captures, Match, Regex, regex};
+use itertools::Itertools;
+use regex::{Captures, Regex, regex};
 
 use crate::gpu::file_type::FileType;
 use crate::util::files;
 
 /// From a launch to its numbers, through names.
 const MOST_STEPS: usize = 5;
+/// A macro with its text, or an integer or a `dim3` with any initialiser.
+const DECLARATION: &str = concat!(
+    r"#\s*define\s+NAME\b([^\n/]*(?:/[^\n/*][^\n/]*)*)|",
+    r"\b(?:unsigned|size_t|u?int\d*(?:_t)?|dim3|auto)[\s&]+NAME\b\s*(?:([=({][^;]*);)?"
+);
 
 pub struct Unbuilt<'a> {
     root: &'a Path,
@@ -57,64 +63,73 @@ impl<'a> Unbuilt<'a> {
         })
     }
 
-    /// Whether another configuration may give a kernel another block. It cannot if each mention is in a compiled file and under no
-    /// `#if`, and each launch has a size that the text settles.
-    pub fn may_launch_larger(&self, name: &str, is_compiled: impl Fn(&Path) -> bool) -> bool {
-        let launch = format!(
-            r"\b{}\s*(?:<[^;]*?>\s*)?<<<(?:[^,(]|\([^;]*?\))*,((?:[^,(>]|\([^;]*?\))*)",
-            regex::escape(name)
-        );
-        let (launch, mut has_launch) = (Regex::new(&launch).expect("a valid pattern"), false);
-        let mut texts = self
-            .texts()
-            .iter()
-            .filter(|(_, text)| mentions(text, name).next().is_some());
-        let are_settled = texts.all(|(path, text)| {
-            is_compiled(path)
-                && mentions(text, name).all(|(_, is_conditional)| !is_conditional)
-                && launch
-                    .captures_iter(text)
-                    .filter_map(|found| found.get(1))
-                    .all(|size| {
-                        has_launch = true;
-                        self.is_settled(size.as_str(), &text[..size.start()], 0)
-                    })
-        });
-        !(are_settled && has_launch)
-    }
-
-    /// Whether each name in an expression, which follows the text `before`, stands for numbers that no `#if` or flag chooses.
-    fn is_settled(&self, expression: &str, before: &str, depth: usize) -> bool {
-        let is_fixed = |word: &str, text: &str, found: Captures| {
-            let start = found.get(0).map_or(0, |all| all.start());
-            let value = found.get(1).or(found.get(2));
-            let mut later = mentions(text, word).filter(|(at, _)| *at >= start);
-            later.all(|(at, is_conditional)| {
-                !is_conditional && !is_assigned(&text[at + word.len()..], at, value)
-            }) && value
-                .is_some_and(|value| self.is_settled(value.as_str(), &text[..start], depth + 1))
-        };
-        let mut words = regex!(r"\b[A-Za-z_]\w*")
-            .find_iter(expression)
-            .map(|word| word.as_str());
-        depth < MOST_STEPS && words.all(|word| {
-            // A parameter has no value.
-            let declared = format!(r"#\s*define\s+{word}\b([^\n/]*(?:/[^\n/*][^\n/]*)*)|\b(?:int|unsigned|size_t|u?int\d*(?:_t)?|dim3|auto)[\s&]+{word}\b\s*(?:([=({{][^;]*);)?");
-            let declared = Regex::new(&declared).expect("a valid pattern");
-            if let Some(found) = declared.captures_iter(before).last() {
-                return is_fixed(word, before, found);
+    /// The block sizes of a kernel's launches, in numbers and operators. `None` if another configuration may have others: a mention is
+    /// in a file that was not compiled, under an `#if` or no launch, or the text does not settle a size.
+    pub fn written_sizes(
+        &self,
+        name: &str,
+        is_compiled: impl Fn(&Path) -> bool,
+    ) -> Option<HashSet<String>> {
+        let launch =
+            regex!(r"\A\w+\s*(?:<[^;]*?>\s*)?<<<(?:[^,(]|\([^;]*?\))*,((?:[^,(>]|\([^;]*?\))*)");
+        let mut sizes = HashSet::new();
+        for (path, text) in self.texts() {
+            for (at, is_conditional) in mentions(text, name) {
+                let (before, rest) = text.split_at(at);
+                if regex!(r"//[^\n]*\z").is_match(before) {
+                    continue;
+                }
+                (is_compiled(path) && !is_conditional).then_some(())?;
+                if !regex!(r"__global__[^;{}]*\z").is_match(before) {
+                    sizes.insert(self.settled(&launch.captures(rest)?[1], before, 0)?);
+                }
             }
-            let headers = self.texts().iter().filter(|(path, _)| FileType::of(path) == Some(FileType::Header));
-            let mut all = headers.flat_map(|(_, text)| declared.captures_iter(text).map(move |found| (text, found))).peekable();
-            word == "dim3" || all.peek().is_some() && all.all(|(text, found)| is_fixed(word, text, found))
-        })
+        }
+        Some(sizes)
     }
-}
 
-/// Whether a variable that ends where `rest` starts gets another value than its first.
-fn is_assigned(rest: &str, at: usize, first: Option<Match>) -> bool {
-    first.is_some_and(|first| at > first.end())
-        && regex!(r"\A(\.\w)?\s*(<<|[-+*/])?=[^=]").is_match(rest)
+    /// An expression, which follows the text `before`, with each name's value in its place, unless an `#if` or a flag may choose one.
+    fn settled(&self, expression: &str, before: &str, depth: usize) -> Option<String> {
+        (depth < MOST_STEPS).then_some(())?;
+        let value_of = |word: &str, text: &str, found: Captures| {
+            // A parameter has no value.
+            let (start, value) = (found.get(0)?.start(), found.get(1).or(found.get(2))?);
+            let is_assigned = |at: usize| {
+                at > value.end()
+                    && regex!(r"\A\w+(\.\w)?\s*(<<|[-+*/])?=[^=]").is_match(&text[at..])
+            };
+            let mut later = mentions(text, word).filter(|(at, _)| *at >= start);
+            later
+                .all(|(at, is_conditional)| !is_conditional && !is_assigned(at))
+                .then_some(())?;
+            self.settled(value.as_str(), &text[..start], depth + 1)
+        };
+        let replaced = |word: &str| {
+            if word == "dim3"
+                || !word.starts_with(|first: char| first.is_alphabetic() || first == '_')
+            {
+                return Some(word.to_owned());
+            }
+            let declared = Regex::new(&DECLARATION.replace("NAME", word)).ok()?;
+            if let Some(found) = declared.captures_iter(before).last() {
+                return value_of(word, before, found);
+            }
+            let headers = self
+                .texts()
+                .iter()
+                .filter(|(path, _)| FileType::of(path) == Some(FileType::Header));
+            let all = headers.flat_map(|(_, text)| {
+                declared
+                    .captures_iter(text)
+                    .map(|found| value_of(word, text, found))
+            });
+            all.dedup().exactly_one().ok()?
+        };
+        regex!(r"\w+|[^\s=(){}]")
+            .find_iter(expression)
+            .map(|word| replaced(word.as_str()))
+            .collect()
+    }
 }
 
 /// Where a word stands, and whether that is in or under an `#if` other than the include guard.

@@ -16,7 +16,7 @@ use crate::replay;
 use crate::util::process::ask_within;
 
 const SCRIPT: &str = include_str!("compile.py");
-const WHERE: &str = "Give it to this configuration alone, in its `triton.Config` or at its launch.";
+const OPTIONS: [&str; 3] = ["num_warps", "num_stages", "num_ctas"];
 
 /// A fix that cannot be tried by the deadline stays as it is.
 pub fn try_fixes(run: JudgedRun, deadline: Instant, findings: &mut [Finding]) {
@@ -32,10 +32,20 @@ fn try_fix(finding: &Finding, run: JudgedRun, deadline: Instant) -> Option<Fix> 
         Specialisation::parse(&finding.name)?,
         finding.after?.figures,
     );
-    // One configuration serves every type and alignment of the arguments, and every architecture.
+    let is_own_name = |row: &&Function| row.name == finding.name;
+    let record = record(run.measurement.kernels.iter().find(is_own_name)?)?;
+    // A configuration serves all that differ only in what the launch gives. With no autotuner, one launch may serve them all.
+    let tuned = record["kernel"]["tuned"].as_array();
+    let keys = tuned
+        .into_iter()
+        .flat_map(|names| names.iter().filter_map(Value::as_str).chain(OPTIONS));
     let is_reached = |row: &&Function| {
-        Specialisation::parse(&row.name)
-            .is_some_and(|own| own.function == wanted.function && own.settings == wanted.settings)
+        Specialisation::parse(&row.name).is_some_and(|own| {
+            own.function == wanted.function
+                && keys
+                    .clone()
+                    .all(|key| own.setting(key) == wanted.setting(key))
+        })
     };
     let is_own = |row: &Function| {
         (&row.name, &row.arch) == (&finding.name, &finding.arch)
@@ -53,6 +63,11 @@ fn try_fix(finding: &Finding, run: JudgedRun, deadline: Instant) -> Option<Fix> 
             .baseline
             .into_iter()
             .flat_map(|all| all.rows_named(&row.name, &row.arch));
+        let Some(trial) = compile(row, Some(fix.value), deadline) else {
+            (Instant::now() < deadline).then_some(())?;
+            objection = Some(format!("{} does not compile", row.name));
+            break;
+        };
         let touched = Touched {
             kind: row.kind,
             name: row.name.clone(),
@@ -64,7 +79,7 @@ fn try_fix(finding: &Finding, run: JudgedRun, deadline: Instant) -> Option<Fix> 
             },
             baseline: stored.map(|old| old.figures).min(),
             control,
-            trial: compile(row, Some(fix.value), deadline)?,
+            trial,
             asked_blocks: None,
         };
         let harm = touched.harm(loosens).map(|harm| harm.words);
@@ -82,14 +97,15 @@ fn try_fix(finding: &Finding, run: JudgedRun, deadline: Instant) -> Option<Fix> 
             break;
         }
     }
-    let figures = summary(&result?.figures, &finding.arch);
+    let figures = summary(&result.unwrap_or_default().figures, &finding.arch);
+    let place = tuned.map_or("at the launch", |_| "in its `triton.Config`");
     Some(Fix {
         status: objection
             .as_ref()
             .map_or(FixStatus::Verified, |_| FixStatus::Rejected),
         recommended: objection.is_none(),
         note: Some(objection.map_or_else(
-            || format!("It has {figures}. {WHERE}"),
+            || format!("It has {figures}. Give it {place}."),
             |why| format!("With it {why}."),
         )),
         result,
@@ -97,10 +113,13 @@ fn try_fix(finding: &Finding, run: JudgedRun, deadline: Instant) -> Option<Fix> 
     })
 }
 
+fn record(row: &Function) -> Option<Value> {
+    serde_json::from_str(row.triton_record.as_deref()?).ok()
+}
+
 fn compile(row: &Function, maxnreg: Option<u32>, deadline: Instant) -> Option<Figures> {
-    let (record, scratch) = (row.triton_record.as_deref()?, tempfile::tempdir().ok()?);
-    std::fs::write(scratch.path().join("record.json"), record).ok()?;
-    let record: Value = serde_json::from_str(record).ok()?;
+    let (record, scratch) = (record(row)?, tempfile::tempdir().ok()?);
+    std::fs::write(scratch.path().join("record.json"), record.to_string()).ok()?;
     let mut command = Command::new(record["kernel"]["python"].as_str()?);
     command
         .args(["-B", "-c", SCRIPT, "record.json"])

@@ -86,6 +86,16 @@ fn launch_bounds_are_not_offered_where_another_configuration_may_launch_more() {
             "",
         ),
         (helper, "go(n, 256);".to_owned(), ""),
+        (
+            "",
+            format!("if (sizeof n == 8) {} else {known}", launch("512")),
+            "",
+        ),
+        (
+            "#define GO(kernel) kernel<<<1, 256>>>(0, 0, 1, 1)",
+            format!("{known} GO(gather);"),
+            "",
+        ),
         ("#ifdef __HIPCC__\n#endif", known.clone(), ""),
     ] {
         let text = recommended_with(cuda::NEW, head, &main, other);

@@ -156,9 +156,9 @@ pub fn directions(place: &Place, trial: &Trial, flagged: &[&Unit], variants: &[&
             say("It was compiled in every GPU unit of this build that includes it.")
         }
         FixKind::WorkgroupLimit => say("No larger block launches with it."),
-        FixKind::LaunchBounds if place.attribute.is_some_and(|own| own.threads.is_some()) => {
-            say("No larger block launches with it, and this build has none.")
-        }
+        FixKind::LaunchBounds if place.attribute.is_some_and(|own| own.threads.is_some()) => say(
+            "No larger block launches with it, and this build has none. On a GPU that holds fewer threads, ptxas warns and ignores the second number.",
+        ),
         FixKind::LaunchBounds if pin(place.cases[0].finding) == Pin::Waves => {
             say("For AMD the second argument is waves per SIMD; CUDA reads it as blocks per SM.")
         }

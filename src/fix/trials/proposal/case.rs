@@ -1,12 +1,13 @@
 //! A finding whose file is known, with what can be tried for it.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use crate::fix::advice::candidate::{Limiter, Offer, pin};
 use crate::fix::advice::goal::{Candidate, Goal};
 use crate::fix::advice::need::Need;
 use crate::fix::edit::Spot;
-use crate::fix::trials::planner::Planner;
+use crate::fix::trials::planner::{Planner, Relative};
 use crate::gpu::Pin;
 use crate::gpu::compilers::Family;
 use crate::model::{Compiler, Extent, Finding, FixKind, Function};
@@ -74,6 +75,11 @@ impl<'a> Case<'a> {
         let is_whole_program = !unit.arguments.relocatable && !row.is_debug();
         let has_maxnreg = site.is_some_and(|site| site.definition.limits.is_empty())
             && oldest >= Some(vec![12, 4]);
+        // ptxas warns of bounds that are too much for some GPU.
+        let is_strict = (unit.compile.all_words().iter()).any(|word| {
+            word.contains("Werror") && !word.starts_with("-Xcompiler")
+                || word.contains("warning-as-error")
+        });
         let offer = Offer {
             family: unit.compile.family,
             limiter,
@@ -83,6 +89,7 @@ impl<'a> Case<'a> {
                 .filter(|_| {
                     pin(finding) == Pin::Registers
                         && !unit.arguments.relocatable
+                        && !is_strict
                         && !(has_maxnreg && planner.portability.has_hip())
                 })
                 .and_then(|site| largest_block(site, planner)),
@@ -115,24 +122,15 @@ fn largest_block(site: &Site, planner: &Planner) -> Option<u32> {
     planner.run.variants.is_empty().then_some(())?;
     (site.definition.limits.is_empty() && !site.limited_by_macro && !site.definition.fortran)
         .then_some(())?;
-    let largest = |row: &Function| {
+    let (mut seen, mut stated) = (BTreeSet::new(), None);
+    for Relative { row, .. } in planner.relatives(site) {
         let launches = row
             .launches
             .as_deref()
-            .filter(|launches| launches.extent == Extent::All)?;
-        let stated = planner.run.gate.settings(row).block_size;
-        launches
-            .known()
-            .iter()
-            .map(|launch| launch.threads)
-            .max()
-            .max(stated)
-    };
-    let sizes: Option<Vec<u32>> = planner
-        .relatives(site)
-        .iter()
-        .map(|one| largest(one.row))
-        .collect();
+            .filter(|all| all.extent == Extent::All)?;
+        seen.extend(launches.known().iter().map(|launch| launch.threads));
+        stated = stated.max(planner.run.gate.settings(row).block_size);
+    }
     let is_compiled = |path: &Path| {
         !planner
             .runner
@@ -140,11 +138,14 @@ fn largest_block(site: &Site, planner: &Planner) -> Option<u32> {
             .readers(&path.to_string_lossy())
             .is_empty()
     };
-    sizes?.into_iter().max().filter(|_| {
-        !planner
-            .unbuilt
-            .may_launch_larger(&site.definition.name, is_compiled)
-    })
+    // With more in the text than in the build, the compiler dropped a launch that a flag may bring back.
+    let written = planner
+        .unbuilt
+        .written_sizes(&site.definition.name, is_compiled)?;
+    seen.last()
+        .copied()
+        .max(stated)
+        .filter(|_| (1..=seen.len()).contains(&written.len()))
 }
 
 /// The units that may have a finding's function, likeliest first.
