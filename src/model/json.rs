@@ -96,6 +96,8 @@ pub struct KernelRow {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     dynamic_shared_complete: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
+    own_dynamic_shared: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     own_registers: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     defined_in: Option<Text>,
@@ -207,6 +209,7 @@ impl KernelRow {
             opt_in_place: launches
                 .map(|launches| launches.asker)
                 .filter(|&asker| asker != Asker::Own),
+            own_dynamic_shared: launches.and_then(|launches| launches.own_bytes),
             setmaxnreg_split: row.split.clone(),
             own_registers: row.own_registers,
             defined_in: row.defined_in.clone(),
@@ -250,6 +253,7 @@ impl KernelRow {
             (row.launch_of_unknown_size, row.cooperative);
         (launches.opt_in, launches.has_all_bytes) = (row.opt_in, row.dynamic_shared_complete);
         launches.asker = row.opt_in_place.unwrap_or_default();
+        launches.own_bytes = row.own_dynamic_shared;
         launches.is_of_part = row.launches_partial == Some(true);
         Function {
             launches: were_seen.then(|| Arc::new(launches)),

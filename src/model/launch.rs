@@ -147,6 +147,8 @@ pub struct Launches {
     pub asker: Asker,
     /// No launch has more dynamic shared bytes than [`Self::most_bytes`], even if threads are unknown.
     pub has_all_bytes: bool,
+    /// The most constant bytes of this copy's own launches, where the list has those of other copies too. No baseline has it.
+    pub own_bytes: Option<u32>,
     /// The files that were read are only part of the build. No baseline has it.
     pub is_of_part: bool,
 }
@@ -169,6 +171,7 @@ impl Launches {
             asker: Asker::Own,
             has_all_bytes: false,
             is_of_part: false,
+            own_bytes: None,
         }
     }
 
@@ -181,6 +184,7 @@ impl Launches {
             asker: self.asker,
             has_all_bytes: self.has_all_bytes,
             is_of_part: self.is_of_part,
+            own_bytes: self.own_bytes,
             ..Self::new(known, extent)
         }
     }
@@ -209,7 +213,7 @@ impl Launches {
         self.known.iter().any(|own| own.shape() == launch.shape())
     }
 
-    /// The same as [`Self::of_both`] for two objects' copies of a kernel, of which each needs its own opt-in.
+    /// The same as [`Self::of_both`] for two objects' copies of a kernel, of which one may lack the opt-in that the other has.
     pub fn of_copies(a: &Self, b: &Self) -> Option<Self> {
         let mut both = Self::of_both(Some(a), Some(b))?;
         let all = || a.known.iter().chain(&b.known);
@@ -217,20 +221,21 @@ impl Launches {
             launch.lacks_opt_in =
                 all().any(|own| own.lacks_opt_in && own.shape() == launch.shape());
         }
-        let may_need = |side: &&Self| {
-            !side.opt_in.is_none()
-                || side
-                    .known
-                    .iter()
-                    .any(|launch| launch.lacks_opt_in || launch.dynamic_shared.is_none())
-        };
-        both.opt_in = [a, b]
-            .into_iter()
-            .filter(may_need)
-            .map(|side| side.opt_in)
-            .min()
-            .unwrap_or_default();
         Some(both)
+    }
+
+    /// These launches of all copies, with the opt-in of one object's copy.
+    pub fn for_copy(&self, own: &Self) -> Self {
+        let is_linked = self.asker == Asker::Linked && own.opt_in.is_none();
+        let asking = if is_linked { self } else { own };
+        Self {
+            opt_in: asking.opt_in,
+            asker: asking.asker,
+            has_all_bytes: own.has_all_bytes,
+            own_bytes: Some(own.most_bytes(|_| true).unwrap_or(0))
+                .filter(|&bytes| Some(bytes) < self.most_bytes(|_| true)),
+            ..self.clone()
+        }
     }
 
     /// The launches of two kernels that are one row. `None` is a kernel whose launches were not seen.

@@ -14,6 +14,11 @@ pub(super) const CHECK: Check = Check {
 
 fn pairing(paired: &Paired) -> Option<Hit> {
     let (before, after) = (paired.pair.before, paired.pair.after?);
+    // A further file's copy is paired with one that is still there.
+    let copies = paired.run.after.kernels_named(&after.name);
+    let before = before.filter(|old| {
+        old.file() == after.file() || copies.iter().all(|row| row.file() != old.file())
+    });
     let seen = after.launches.as_deref()?;
     let target = gpu::find(after.arch.as_deref()?)?;
     let free = target.max_shared_without_opt_in();
@@ -28,7 +33,8 @@ fn pairing(paired: &Paired) -> Option<Hit> {
     (free < target.max_shared_per_block()).then_some(())?;
 
     // Triton and the like ask for their kernels by themselves.
-    let needed = seen.most_bytes(|launch| launch.origin == BlockOrigin::HostCode);
+    let needed =
+        (seen.own_bytes).or(seen.most_bytes(|launch| launch.origin == BlockOrigin::HostCode));
     if let Some(bytes) = needed.filter(|&bytes| is_large(after, bytes) && has < OptIn::Bytes(bytes))
     {
         let needed_less =

@@ -2,6 +2,7 @@
 
 mod compiling;
 mod job;
+mod linked_opt_in;
 mod mentions;
 mod naming;
 mod side;
@@ -26,8 +27,7 @@ use crate::config::policy::Policy;
 use crate::gpu::names;
 use crate::measure::{self, Measured, Request, sources};
 use crate::model::{
-    Asker, Code, Diagnostic, Function, Level, Measurement, Rule, Scope, Text, Toolchain, UnitCount,
-    Verdict,
+    Code, Diagnostic, Level, Measurement, Rule, Scope, Toolchain, UnitCount, Verdict,
 };
 use crate::toolkit;
 use crate::util::git::Git;
@@ -246,7 +246,7 @@ impl Change<'_> {
             if touched.add_overloads(run, terms.baselines.into_iter().flatten().chain(&kept)) {
                 continue;
             }
-            self.refuse_linked_opt_in(run, &mut touched, [head, &parent])
+            linked_opt_in::refuse(self.baseline, run, &mut touched, [head, &parent])
                 .map_err(Trouble::Doubt)?;
             if run.untouched.is_empty() || self.stands_alone(run, &old) {
                 run.diagnostics.extend(touched.notices(head));
@@ -258,42 +258,6 @@ impl Change<'_> {
                 "a kernel or an architecture may have left the build",
             );
         }
-    }
-
-    /// Only a linked file shows which kernel a helper in another object opts in.
-    fn refuse_linked_opt_in(
-        &self,
-        run: &Measurement,
-        touched: &mut Touched,
-        sides: [&Side; 2],
-    ) -> Result<(), Doubt> {
-        let asking = |row: &Function| {
-            row.launches
-                .as_ref()
-                .filter(|all| !all.opt_in.is_none())
-                .map(|all| all.asker)
-        };
-        let stored = self.baseline.iter().flat_map(|baseline| &baseline.kernels);
-        let linked = Vec::from_iter(stored.filter(|row| asking(row) == Some(Asker::Linked)));
-        let word = HashSet::from_iter(linked.first().map(|_| "cudaFuncSetAttribute".to_owned()));
-        let helpers = sides.map(|side| touched.mentions.naming(side, &word, |_, _| true));
-        let has_kernel = |name: &Text| run.kernels.iter().any(|row| row.file() == Some(name));
-        let edits_helper = helpers
-            .iter()
-            .flatten()
-            .any(|name| touched.has(name) && !has_kernel(name));
-        let mut doubted = linked.iter().filter(|old| {
-            edits_helper
-                || run
-                    .rows_named(&old.name, &old.arch)
-                    .any(|row| asking(row).is_none())
-        });
-        doubted.next().map_or(Ok(()), |row| {
-            Err(format!(
-                "only the link may show the opt-in of {} to more shared memory",
-                row.name
-            ))
-        })
     }
 
     /// Reading a makefile may write files, which is allowed only in a copy of the change.

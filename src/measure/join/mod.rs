@@ -196,9 +196,9 @@ pub fn join(
         log.saw_compiles(flags);
     }
     let by_unit = |rows: Vec<(Row, Function)>| {
-        let rows = rows
-            .into_iter()
-            .flat_map(|(row, kernel)| for_each_unit(kernel, &done[&row.id()].1));
+        let rows = rows.into_iter().flat_map(|(row, kernel)| {
+            row.with_own_opt_ins(for_each_unit(kernel, &done[&row.id()].1))
+        });
         Vec::from_iter(rows)
     };
     let has_relocatable = own.iter().any(SharedCubin::is_relocatable);

@@ -4,6 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use itertools::Itertools;
+
 use super::file::Binary;
 use crate::model::{Compiler, Function, Unit};
 use crate::read::binary::{Container, Cubin, Stage};
@@ -234,6 +236,32 @@ pub fn for_each_unit(row: Function, units: &Units) -> Vec<Function> {
     match known {
         0 => vec![row],
         _ => units.iter().map(of).collect(),
+    }
+}
+
+impl Row<'_> {
+    /// Objects that have the same code each register a copy of it, with an opt-in of its own.
+    pub fn with_own_opt_ins(self, mut rows: Vec<Function>) -> Vec<Function> {
+        if rows.len() > 1 {
+            let objects = self
+                .shared
+                .files
+                .iter()
+                .filter(|file| file.contents.kind == Container::Object);
+            let own = objects.filter_map(|file| {
+                Some((
+                    file.units.iter().exactly_one().ok()?,
+                    file.launches.get(&self.id())?,
+                ))
+            });
+            let own = HashMap::<_, _>::from_iter(own);
+            for row in &mut rows {
+                if let Some((all, own)) = row.launches.as_ref().zip(own.get(&row.unit)) {
+                    row.launches = Some(Arc::new(all.for_copy(own)));
+                }
+            }
+        }
+        rows
     }
 }
 

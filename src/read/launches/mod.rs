@@ -118,6 +118,8 @@ pub struct KernelLaunches {
     pub own_opt_in: OptIn,
     /// The host code makes no other launch, and each has known dynamic shared bytes.
     pub has_all_bytes: bool,
+    /// Another file names it to opt in, and may pass it on.
+    may_be_handed: bool,
 }
 
 /// What one file says about launches.

@@ -7,6 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::image::Linkage;
 use super::value::hash;
 use super::{Asked, FileKind, HostCode, Kernel, KernelLaunches, Launch, Target};
+use crate::model::OptIn;
 
 /// The launches of every kernel in a build.
 #[derive(Debug)]
@@ -32,6 +33,20 @@ impl Kernel {
             .chain(self.handle)
     }
 }
+
+impl KernelLaunches {
+    fn may_need_opt_in(&self) -> bool {
+        let is_large = |launch: &Launch| {
+            launch
+                .dynamic_shared
+                .is_none_or(|bytes| bytes > FREE_SHARED)
+        };
+        !self.opt_in.seen.is_none() || self.launches.iter().any(is_large)
+    }
+}
+
+/// The bytes that any block may have with no opt-in.
+const FREE_SHARED: u32 = 48 << 10;
 
 /// A file, and the index of a kernel in it.
 type Place = (usize, usize);
@@ -87,6 +102,7 @@ pub fn resolve(files: &[HostCode], has_archive: bool) -> Resolved {
             ..kernel.opt_in
         },
         has_all_bytes: false,
+        may_be_handed: false,
         own_opt_in: kernel.opt_in.seen,
     };
     let kernels = files
@@ -167,7 +183,9 @@ impl Build<'_> {
             }
             for (name, _) in &code.opt_ins {
                 match self.candidates(file, hash(name.as_bytes()))[..] {
-                    [place] if all_read => _ = tied.insert(place),
+                    [place] if all_read => {
+                        self.kernels[place.0][place.1].may_be_handed |= tied.insert(place);
+                    }
                     [] => _ = self.launched_imports.insert(name.clone()),
                     _ => {}
                 }
@@ -286,17 +304,20 @@ fn by_symbol(code: &HostCode, all: Vec<KernelLaunches>) -> HashMap<String, Kerne
             found.launches.clear();
             found.has_all_bytes = false;
         }
-        found.complete &=
-            !found.launches.is_empty() && found.launches.iter().all(|l| l.threads.is_some());
+        found.complete &= !found.may_be_handed
+            && !found.launches.is_empty()
+            && found.launches.iter().all(|l| l.threads.is_some());
         if let Some(other) = kernels.get(&kernel.symbol) {
             let theirs = sizes(other);
             found.escapes |= other.escapes;
-            // Each copy needs an opt-in of its own for the sizes that they share.
-            found.opt_in = Asked {
-                most: found.opt_in.most.min(other.opt_in.most),
-                seen: found.opt_in.seen.min(other.opt_in.seen),
-            };
-            found.own_opt_in = found.own_opt_in.min(other.own_opt_in);
+            // Each copy needs an opt-in of its own, unless it is launched with few bytes or not at all.
+            let asking = [&found, other]
+                .into_iter()
+                .filter(|copy| copy.may_need_opt_in());
+            let least = asking
+                .map(|copy| (copy.opt_in, copy.own_opt_in))
+                .min_by_key(|(asked, _)| (asked.seen, asked.most));
+            (found.opt_in, found.own_opt_in) = least.unwrap_or((Asked::ANY, OptIn::None));
             found.has_all_bytes &= other.has_all_bytes && sizes(&found) == theirs;
             found.complete &= other.complete && sizes(&found) == theirs;
             found

@@ -151,14 +151,34 @@ fn an_edit_to_the_file_that_asks_touches_the_kernel() {
 #[test]
 fn each_files_copy_of_a_static_kernel_needs_its_own() {
     let shop = Workshop::new();
-    let source = |name, ask| {
-        format!("static {KERNEL}void {name}(float* p) {{ {ask} k<<<1, 128, 65536>>>(p); }}")
-    };
-    shop.write("a.cu", source("a", "ASK(65536);"))
-        .write("b.cu", source("b", "ASK(65536);"));
-    shop.run(&format!("update -- {NVCC} -c a.cu b.cu")).exits(0);
-    shop.write("b.cu", source("b", ""));
+    let source = |name, host| format!("static {KERNEL}void {name}(float* p, int n) {{ {host} }}");
+    let build = format!("-- {NVCC} -c a.cu b.cu");
+    shop.write("a.cu", source("a", "ASK(65536); k<<<1, 128, 65536>>>(p);"));
+    for (before, after, findings) in [
+        (
+            "ASK(65536); k<<<1, 128, 65536>>>(p);",
+            "k<<<1, 128, 65536>>>(p);",
+            &["error launch k"][..],
+        ),
+        ("ASK(n); k<<<1, n, n>>>(p);", "k<<<1, n, n>>>(p);", FAILS),
+        ("", "k<<<1, 128, n % 64>>>(p);", &[]),
+    ] {
+        shop.write("b.cu", source("b", before));
+        shop.run(&format!("update {build}")).exits(0);
+        shop.write("b.cu", source("b", after));
+        shop.run(&format!("{CHECK} {build}"))
+            .exits(findings.len() as i32)
+            .gives(findings);
+    }
+}
+
+#[test]
+fn a_new_files_copy_is_not_held_to_anothers() {
+    let shop = Workshop::new();
+    let source = |name, host| format!("static {KERNEL}void {name}(float* p, int n) {{ {host} }}");
+    shop.write("a.cu", source("a", "ASK(65536); k<<<1, 128, 65536>>>(p);"));
+    shop.run(&format!("update -- {NVCC} -c a.cu")).exits(0);
+    shop.write("b.cu", source("b", "k<<<1, 128, n % 64>>>(p);"));
     shop.run(&format!("{CHECK} -- {NVCC} -c a.cu b.cu"))
-        .exits(1)
-        .gives(&["error launch k"]);
+        .exits(0);
 }
