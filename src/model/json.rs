@@ -95,6 +95,8 @@ pub struct KernelRow {
     opt_in_place: Option<Asker>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     dynamic_shared_complete: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    launches_linked: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     own_dynamic_shared: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -210,6 +212,7 @@ impl KernelRow {
                 .map(|launches| launches.asker)
                 .filter(|&asker| asker != Asker::Own),
             own_dynamic_shared: launches.and_then(|launches| launches.own_bytes),
+            launches_linked: launches.is_some_and(|launches| launches.needs_link),
             setmaxnreg_split: row.split.clone(),
             own_registers: row.own_registers,
             defined_in: row.defined_in.clone(),
@@ -254,6 +257,7 @@ impl KernelRow {
         (launches.opt_in, launches.has_all_bytes) = (row.opt_in, row.dynamic_shared_complete);
         launches.asker = row.opt_in_place.unwrap_or_default();
         launches.own_bytes = row.own_dynamic_shared;
+        launches.needs_link = row.launches_linked;
         launches.is_of_part = row.launches_partial == Some(true);
         Function {
             launches: were_seen.then(|| Arc::new(launches)),

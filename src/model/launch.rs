@@ -140,6 +140,8 @@ pub struct Launches {
     known: Vec<Launch>,
     pub extent: Extent,
     pub any_size: Option<AnySize>,
+    /// A size may pass from one object to another, which only a linked file shows.
+    pub needs_link: bool,
     /// Some launch needs all of its blocks to run side by side. No baseline has it.
     pub is_cooperative: bool,
     pub opt_in: OptIn,
@@ -166,6 +168,7 @@ impl Launches {
             },
             known,
             any_size: None,
+            needs_link: false,
             is_cooperative: false,
             opt_in: OptIn::None,
             asker: Asker::Own,
@@ -179,6 +182,7 @@ impl Launches {
     pub fn with(&self, known: Vec<Launch>, extent: Extent) -> Self {
         Self {
             any_size: self.any_size,
+            needs_link: self.needs_link,
             is_cooperative: self.is_cooperative,
             opt_in: self.opt_in,
             asker: self.asker,
@@ -255,6 +259,7 @@ impl Launches {
                 .filter_map(|side| side.any_size)
                 .max(),
             is_cooperative: a.into_iter().chain(b).any(|side| side.is_cooperative),
+            needs_link: a.into_iter().chain(b).any(|side| side.needs_link),
             opt_in: asking.opt_in,
             has_all_bytes: a
                 .zip(b)

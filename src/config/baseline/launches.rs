@@ -1,7 +1,7 @@
 //! A kernel's launches as a baseline lists them: `[256, 1024+4096, 128+unknown, unknown]`.
 //!
 //! An item is the threads, then any dynamic shared bytes. A last `unknown` says that there may be others, and may have bytes too.
-//! After them comes any opt-in to more shared memory: `opt-in 65536`, `opt-in most` or `opt-in unknown`, with
+//! `linked` says that it took a linked file to see some of them. After them comes any opt-in to more shared memory: `opt-in 65536`, `opt-in most` or `opt-in unknown`, with
 //! `elsewhere` or `linked` if the kernel's own object does not show it.
 
 use serde::de::{Deserialize, Deserializer, Error};
@@ -53,7 +53,13 @@ pub fn print(launches: &Launches) -> String {
     let opt_in = asked.map(|asked| format!("{OPT_IN}{asked}{place}"));
     format!(
         "[{}]",
-        Vec::from_iter(known.chain(others).chain(opt_in)).join(", ")
+        Vec::from_iter(
+            known
+                .chain(others)
+                .chain(launches.needs_link.then(|| LINKED.to_owned()))
+                .chain(opt_in)
+        )
+        .join(", ")
     )
 }
 
@@ -61,7 +67,12 @@ pub fn print(launches: &Launches) -> String {
 pub fn parse<'a>(items: impl IntoIterator<Item = &'a str>) -> Result<Launches, &'a str> {
     let (mut known, mut extent, mut any_size) = (Vec::new(), Extent::All, None);
     let (mut opt_in, mut asker) = (OptIn::None, Asker::Own);
+    let mut needs_link = false;
     for item in items {
+        if item == LINKED {
+            needs_link = true;
+            continue;
+        }
         if let Some(asked) = item.strip_prefix(OPT_IN) {
             let (amount, place) = asked.split_once(' ').unwrap_or((asked, ""));
             asker = match place {
@@ -95,7 +106,7 @@ pub fn parse<'a>(items: impl IntoIterator<Item = &'a str>) -> Result<Launches, &
     }
     let mut launches = Launches::new(known, extent);
     (launches.any_size, launches.opt_in) = (any_size, opt_in);
-    launches.asker = asker;
+    (launches.asker, launches.needs_link) = (asker, needs_link);
     launches.has_all_bytes = launches.is_complete()
         && launches
             .known()
@@ -137,6 +148,7 @@ mod tests {
         for text in [
             "[unknown]",
             "[256]",
+            "[256, unknown+0, linked]",
             "[256+65536, opt-in 65536]",
             "[unknown, opt-in most elsewhere]",
             "[256+unknown, opt-in unknown linked]",

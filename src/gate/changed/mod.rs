@@ -2,7 +2,7 @@
 
 mod compiling;
 mod job;
-mod linked_opt_in;
+mod linked;
 mod mentions;
 mod naming;
 mod side;
@@ -246,8 +246,13 @@ impl Change<'_> {
             if touched.add_overloads(run, terms.baselines.into_iter().flatten().chain(&kept)) {
                 continue;
             }
-            linked_opt_in::refuse(self.baseline, run, &mut touched, [head, &parent])
-                .map_err(Trouble::Doubt)?;
+            linked::refuse(
+                self.baseline.into_iter().chain(&kept),
+                run,
+                &mut touched,
+                [head, &parent],
+            )
+            .map_err(Trouble::Doubt)?;
             if run.untouched.is_empty() || self.stands_alone(run, &old) {
                 run.diagnostics.extend(touched.notices(head));
                 wanted.set(old, kept.is_some());

@@ -586,6 +586,28 @@ fn nothing_kept_outlives_a_change_in_the_toolkit() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn a_block_size_that_only_the_link_shows_takes_the_whole_build() {
+    let shop = Workshop::new();
+    let main = |threads| format!("void run(int); int main() {{ run({threads}); }}");
+    shop.write(
+        "k.cu",
+        kernel("k", 70) + "void run(int n) { k<<<1, n>>>(0); }",
+    )
+    .write("main.cpp", main(256))
+    .write(".gitignore", "*.o\napp\n");
+    shop.write("Makefile", format!("app: k.o main.o\n\t{NVCC} $^ -o $@\nk.o: k.cu\n\t{NVCC} -c $<\nmain.o: main.cpp\n\t{NVCC} -c $<\n"));
+    shop.run("update -- make").exits(0);
+    commit(&shop);
+    changed(&shop, "make", 0, 0);
+    shop.write("main.cpp", main(1024));
+    let run = shop
+        .run(&format!("{CHECK} --base HEAD --changed -- make"))
+        .exits(1);
+    assert_eq!(run.findings("launch").len(), 1, "{run}");
+}
+
+#[test]
 fn overloads_are_compiled_together() {
     let shop = project();
     commit(shop.write("b.cu", "__global__ void alpha(int* p) { *p = 1; }\n"));

@@ -97,6 +97,7 @@ impl Launched {
             .any_size
             .iter_mut()
             .for_each(|one| one.lacks_opt_in = false);
+        launches.needs_link |= self.stored.as_ref().is_some_and(|stored| stored.needs_link);
         launches
     }
 
