@@ -58,9 +58,13 @@ def asked_warps(kernel: "Any") -> "int | None":
 def tuned_names() -> "list[str] | None":
     """The constexprs that the configurations give, where an autotuner asked for this compile."""
     frame: Any = sys._getframe()
-    while frame and type(frame.f_locals.get("self")).__name__ != "Autotuner":
+    # Reading a frame's locals keeps them alive, so only Triton's own are read.
+    module = os.path.join("triton", "runtime", "autotuner.py")
+    while frame:
+        if frame.f_code.co_filename.endswith(module) and hasattr(frame.f_locals.get("self"), "configs"):
+            return sorted({name for config in frame.f_locals["self"].configs for name in config.kwargs})
         frame = frame.f_back
-    return frame and sorted({name for config in frame.f_locals["self"].configs for name in config.kwargs})
+    return None
 
 
 def describe(kernel: "Any") -> "dict[str, Any]":

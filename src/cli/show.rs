@@ -50,9 +50,10 @@ pub fn run(args: &Args) -> Result<u8> {
     let Measured {
         mut measurement,
         mut scope,
+        compiles,
         ..
     } = measure(&request)?;
-    source::note_definitions(&workspace.root, &policy, &mut measurement);
+    source::note_definitions(&workspace.root, &policy, &compiles, &mut measurement);
     let run = Run::alone(&measurement, &scope);
     measurement.diagnostics = coverage::diagnostics(&run, &policy, Purpose::Show);
     if !args.only.is_empty() && measurement.failure().is_none() {

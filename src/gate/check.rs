@@ -93,7 +93,12 @@ pub fn run(asked: &Invocation, policy: &Policy, options: &Options) -> Result<Rep
             reuse::measure(&request, &workspace.root, policy, reuse)?
         }
     };
-    source::note_definitions(&workspace.root, policy, &mut measured.measurement);
+    source::note_definitions(
+        &workspace.root,
+        policy,
+        &measured.compiles,
+        &mut measured.measurement,
+    );
     let timer = Timer::start(
         options.time,
         options.time_limit,

@@ -37,7 +37,7 @@ pub fn run(
     let old = read(old, None)?.measurement;
     let mut new = read(new, request.variant)?;
     sources::note_absent(&mut new.measurement, &old, root);
-    source::note_definitions(root, policy, &mut new.measurement);
+    source::note_definitions(root, policy, &[], &mut new.measurement);
     let doubts = old
         .diagnostics
         .iter()

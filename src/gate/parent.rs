@@ -121,7 +121,12 @@ impl Wanted {
         };
         let why = match figures {
             Ok(Ok((mut measurement, folder))) => {
-                source::note_definitions(&asked.workspace.root, policy, &mut measurement);
+                source::note_definitions(
+                    &asked.workspace.root,
+                    policy,
+                    &own.compiles,
+                    &mut measurement,
+                );
                 let mut parent = Parent {
                     command: command::of_change(asked, &self.commit, &measurement, is_of_action),
                     commit: self.commit.clone(),

@@ -110,7 +110,12 @@ pub fn run(
         }
         false => reuse::measure(request, &workspace.root, policy, Reuse::Never)?,
     };
-    source::note_definitions(&workspace.root, policy, &mut measured.measurement);
+    source::note_definitions(
+        &workspace.root,
+        policy,
+        &measured.compiles,
+        &mut measured.measurement,
+    );
     let scope = &measured.scope.clone();
     let selection = selection(scope.is_part());
     let path = asked.baseline_path(&scope.variant);

@@ -30,7 +30,7 @@ use crate::build::plan::Plan;
 use crate::build::recall::{doubt_by_age, recall};
 use crate::build::{self, Build, Compile, Place};
 use crate::gpu::file_type::{self, FileType};
-use crate::model::{DEFAULT_VARIANT, Measurement, Scope, UnitCount};
+use crate::model::{DEFAULT_VARIANT, Function, Measurement, Scope, UnitCount};
 use crate::toolkit::{self, Toolkit};
 use crate::util::files;
 use built::{Binaries, Earlier};
@@ -191,6 +191,13 @@ pub fn finish(
         parts.binaries.add_written(build.started, is_foreign);
         if !has_failed {
             parts.binaries.add_links(&build.links);
+            let mut stored = request
+                .baseline
+                .iter()
+                .flat_map(|baseline| &baseline.kernels);
+            if stored.any(Function::needs_link) {
+                parts.binaries.add_current_programs();
+            }
             let earlier = ledger
                 .iter()
                 .flat_map(|ledger| ledger.host_outputs(&build.host_outputs));

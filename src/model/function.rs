@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BlockOrigin, Compiler, Figures, Kind, Launches, Spill, Split, Text, Unit};
+use super::{Asker, BlockOrigin, Compiler, Figures, Kind, Launches, Spill, Split, Text, Unit};
 
 /// The name of a record whose log gives none.
 pub const UNNAMED: &str = "(unnamed)";
@@ -134,6 +134,13 @@ impl Function {
     /// The source of its unit.
     pub fn file(&self) -> Option<&Text> {
         self.unit.as_ref().map(|unit| &unit.source)
+    }
+
+    /// Whether it took a linked file to see a block size or its opt-in.
+    pub fn needs_link(&self) -> bool {
+        (self.launches.as_ref()).is_some_and(|all| {
+            all.needs_link || all.asker == Asker::Linked && !all.opt_in.is_none()
+        })
     }
 
     /// The files by which a policy may select it.

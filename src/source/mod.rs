@@ -26,6 +26,7 @@ pub use definition::{Definition, LimitKind};
 pub use follow::{MOST_COMMITS, follow, newly_named};
 pub use index::{Index, Site};
 
+use crate::build::Compile;
 use crate::build::includes::Includes;
 use crate::config::policy::Policy;
 use crate::gpu::names::{self, UserCode};
@@ -74,15 +75,7 @@ pub fn locate(
         let (index, sites) = (Index::default(), vec![Vec::new(); report.findings.len()]);
         return Located { index, sites };
     };
-    if !measurement.units.is_empty() && measurement.kernels.iter().all(|row| row.source_listed) {
-        let read = files_read(
-            &mut Includes::default(),
-            root,
-            measurement.units.iter().map(|unit| &unit.source),
-            folders,
-        );
-        index.keep_read(|path| read.contains(&root.join(path)));
-    }
+    keep_read(&mut index, root, measurement, folders);
     let regions = regions::Regions::of(measurement);
     let place = |finding: &mut Finding| {
         if is_in_python(finding) {
@@ -111,6 +104,15 @@ pub fn locate(
     Located { index, sites }
 }
 
+/// Leaves out the files that no unit reads, where every kernel's unit is known.
+fn keep_read(index: &mut Index, root: &Path, measurement: &Measurement, folders: &[PathBuf]) {
+    if !measurement.units.is_empty() && measurement.kernels.iter().all(|row| row.source_listed) {
+        let sources = measurement.units.iter().map(|unit| &unit.source);
+        let read = files_read(&mut Includes::default(), root, sources, folders);
+        index.keep_read(|path| read.contains(&root.join(path)));
+    }
+}
+
 /// The baseline's kernels, without parameters, whose routines the run lacks and the tree still defines.
 pub fn defined_but_absent(root: &Path, baseline: &Measurement, run: &Measurement) -> Vec<Text> {
     let routine = |row: &Function| names::origin(&row.name, None).routine;
@@ -131,14 +133,21 @@ pub fn defined_but_absent(root: &Path, baseline: &Measurement, run: &Measurement
 }
 
 /// Gives each kernel the file that defines it, if the policy asks for that and there is just one.
-pub fn note_definitions(root: &Path, policy: &Policy, measurement: &mut Measurement) {
+pub fn note_definitions(
+    root: &Path,
+    policy: &Policy,
+    compiles: &[Compile],
+    measurement: &mut Measurement,
+) {
     let wanted = measurement
         .kernels
         .iter()
         .filter(|_| policy.selects_files());
-    let Some(index) = index_of(root, wanted) else {
+    let Some(mut index) = index_of(root, wanted) else {
         return;
     };
+    let folders = Vec::from_iter(compiles.iter().flat_map(Compile::include_folders));
+    keep_read(&mut index, root, measurement, &folders);
     for row in &mut measurement.kernels {
         let found = Site::sole(&index.sites_of(row)).map(|site| site.path.clone());
         row.defined_in = found.or(row.defined_in.take());

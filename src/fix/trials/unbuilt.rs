@@ -1,6 +1,6 @@
 //! What a repository's text shows of code that no trial compiles, and that an edit could break.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -12,15 +12,15 @@ use crate::util::files;
 
 /// From a launch to its numbers, through names.
 const MOST_STEPS: usize = 5;
-/// A macro with its text, or an integer or a `dim3` with any initialiser.
+/// A macro with its text, or an integer or a `dim3` with any initialiser. A second declarator gives no value.
 const DECLARATION: &str = concat!(
-    r"#\s*define\s+NAME\b([^\n/]*(?:/[^\n/*][^\n/]*)*)|",
+    r"#\s*define\s+NAME\b(.*)|,\s*NAME\s*[=({]|",
     r"\b(?:unsigned|size_t|u?int\d*(?:_t)?|dim3|auto)[\s&]+NAME\b\s*(?:([=({][^;]*);)?"
 );
 
 pub struct Unbuilt<'a> {
     root: &'a Path,
-    /// Each C++ file, from the root. They are read only if an edit asks.
+    /// Each C++ file, from the root, without its comments. They are read only if an edit asks.
     texts: OnceLock<Vec<(PathBuf, String)>>,
 }
 
@@ -36,7 +36,10 @@ impl<'a> Unbuilt<'a> {
         self.texts.get_or_init(|| {
             let read = |path: PathBuf| {
                 FileType::of(&path).filter(|kind| kind.is_cpp())?;
-                let text = String::from_utf8_lossy(&std::fs::read(&path).ok()?).into_owned();
+                let text = std::fs::read(&path).ok()?;
+                let text = regex!(r"//.*|(?s)/\*.*?\*/")
+                    .replace_all(&String::from_utf8_lossy(&text), " ")
+                    .into_owned();
                 Some((path.strip_prefix(self.root).ok()?.to_owned(), text))
             };
             files::unignored(self.root).filter_map(read).collect()
@@ -63,25 +66,26 @@ impl<'a> Unbuilt<'a> {
         })
     }
 
-    /// The block sizes of a kernel's launches, in numbers and operators. `None` if another configuration may have others: a mention is
+    /// The block sizes of a kernel's launches. `None` if another configuration may have others: a mention is
     /// in a file that was not compiled, under an `#if` or no launch, or the text does not settle a size.
     pub fn written_sizes(
         &self,
         name: &str,
         is_compiled: impl Fn(&Path) -> bool,
-    ) -> Option<HashSet<String>> {
-        let launch =
-            regex!(r"\A\w+\s*(?:<[^;]*?>\s*)?<<<(?:[^,(]|\([^;]*?\))*,((?:[^,(>]|\([^;]*?\))*)");
-        let mut sizes = HashSet::new();
+    ) -> Option<BTreeSet<u32>> {
+        let mut sizes = BTreeSet::new();
         for (path, text) in self.texts() {
             for (at, is_conditional) in mentions(text, name) {
                 let (before, rest) = text.split_at(at);
-                if regex!(r"//[^\n]*\z").is_match(before) {
-                    continue;
-                }
                 (is_compiled(path) && !is_conditional).then_some(())?;
                 if !regex!(r"__global__[^;{}]*\z").is_match(before) {
-                    sizes.insert(self.settled(&launch.captures(rest)?[1], before, 0)?);
+                    let size = self
+                        .settled(block_of(rest)?, before, 0)?
+                        .replace("dim3", "");
+                    let mut factors = size
+                        .split([',', '*'])
+                        .map(|factor| factor.trim_end_matches(['u', 'U']).parse().ok());
+                    sizes.insert(factors.fold_options(1, u32::saturating_mul)?);
                 }
             }
         }
@@ -130,6 +134,19 @@ impl<'a> Unbuilt<'a> {
             .map(|word| replaced(word.as_str()))
             .collect()
     }
+}
+
+/// The second of the arguments between the chevrons, in a text that starts with a launch.
+fn block_of(text: &str) -> Option<&str> {
+    let arguments = regex!(r"\A\w+\s*(?:<[^;]*?>\s*)?<<<([^;]*?)>>>")
+        .captures(text)?
+        .get(1)?;
+    let mut depth = 0;
+    let is_between = |letter| {
+        depth += i32::from("({".contains(letter)) - i32::from(")}".contains(letter));
+        letter == ',' && depth == 0
+    };
+    arguments.as_str().split(is_between).nth(1)
 }
 
 /// Where a word stands, and whether that is in or under an `#if` other than the include guard.

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 
-def main(record: str, *maxnreg: str) -> None:
+def main(record: str, maxnreg: str = "") -> None:
     kernel = json.loads(Path(record).read_text())["kernel"]
     sys.path[:] = kernel["path"]
     triton = importlib.import_module("triton")
@@ -20,7 +20,8 @@ def main(record: str, *maxnreg: str) -> None:
 
     options = {key: frozen(value) for key, value in kernel["metadata"].items()}
     options["num_warps"] = kernel["asked_warps"] or options["num_warps"]
-    options.update({"maxnreg": int(count) for count in maxnreg})
+    if maxnreg:
+        options["maxnreg"] = int(maxnreg)
     Path("trial.ttir").write_text(kernel["ttir"])
     Path("trial.cubin").write_bytes(triton.compile("trial.ttir", target, options).kernel)
 

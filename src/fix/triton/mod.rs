@@ -98,7 +98,10 @@ fn try_fix(finding: &Finding, run: JudgedRun, deadline: Instant) -> Option<Fix> 
         }
     }
     let figures = summary(&result.unwrap_or_default().figures, &finding.arch);
-    let place = tuned.map_or("at the launch", |_| "in its `triton.Config`");
+    let place = tuned.map_or(
+        "at the launch",
+        |_| "in a `triton.Config` that no other function shares",
+    );
     Some(Fix {
         status: objection
             .as_ref()

@@ -2,63 +2,89 @@
 
 use std::collections::HashSet;
 
-use super::compiling::identifier;
+use itertools::Itertools;
+
 use super::side::{Side, Source};
 use super::touch::Touched;
 use crate::build::survey::Doubt;
-use crate::model::{Asker, Function, Measurement, Text};
+use crate::gpu;
+use crate::model::{Function, Launches, Measurement, Text};
 
-/// Fails if the change may affect such a fact of the `records`, which are the baseline and the parent's own run.
+/// Fails if the change may affect such a fact of the `records`, which are the baseline and the parent's own run. Any file may be on the
+/// way from the number to the launch. `compiled` has the parent's touched units, where the command would link.
 pub fn refuse<'a>(
     records: impl Iterator<Item = &'a Measurement>,
-    run: &Measurement,
+    (run, compiled): (&Measurement, Option<&Measurement>),
     touched: &mut Touched,
     sides: [&Side; 2],
 ) -> Result<(), Doubt> {
-    let asker = |row: &Function| {
-        Some(
-            row.launches
-                .as_ref()
-                .filter(|all| !all.opt_in.is_none())?
-                .asker,
+    let linked = Vec::from_iter(
+        records
+            .flat_map(|record| &record.kernels)
+            .filter(|row| row.needs_link()),
+    );
+    let opened = Vec::from_iter(
+        run.kernels
+            .iter()
+            .filter(|row| compiled.is_some_and(|parent| is_newly_open(row, parent))),
+    );
+    if linked.is_empty() && opened.is_empty() {
+        return Ok(());
+    }
+    let mut inputs = |source: &Source| {
+        let words = source
+            .jobs
+            .iter()
+            .map(|job| touched.mentions.used_words(source, job));
+        (
+            words.sorted().concat(),
+            Vec::from_iter(source.read.values().map(|file| file.hash)),
         )
     };
-    let has_size = |row: &Function| row.launches.as_ref().is_some_and(|all| all.needs_link);
-    let rows = records.flat_map(|record| &record.kernels);
-    let linked =
-        Vec::from_iter(rows.filter(|row| has_size(row) || asker(row) == Some(Asker::Linked)));
-    let is_edited = |name: &Text| {
-        let hashes = |source: &Source| Vec::from_iter(source.read.values().map(|file| file.hash));
-        let [new, old] = sides.map(|side| side.sources.get(name).map(hashes));
-        new != old || touched.has(name)
-    };
     let names = sides.iter().flat_map(|side| side.sources.keys());
-    let edited =
-        HashSet::<_>::from_iter(names.filter(|name| !linked.is_empty() && is_edited(name)));
-    let mut doubted = linked.iter().filter(|old| {
-        let is_other = |name: &Text| edited.contains(name) && old.file() != Some(name);
+    let edited = HashSet::<&Text>::from_iter(names.unique().filter(|name| {
+        let [new, old] = sides.map(|side| side.sources.get(*name).map(&mut inputs));
+        new != old
+    }));
+    let edits_other = |row: &Function| edited.iter().any(|&name| row.file() != Some(name));
+    let lacks_some = |old: &Function| {
+        let has_all = |(new, old): (&Launches, &Launches)| {
+            old.known().iter().all(|launch| new.has(launch))
+                && (old.opt_in.is_none() || !new.opt_in.is_none())
+        };
         let mut measured = run.rows_named(&old.name, &old.arch);
-        if has_size(old) {
-            // Any file may be on the way from the number to the launch.
-            let has_all = |row: &Function| {
-                (row.launches.as_ref().zip(old.launches.as_ref()))
-                    .is_some_and(|(new, old)| old.known().iter().all(|launch| new.has(launch)))
-            };
-            return edited.iter().any(|name| is_other(name)) || !measured.all(has_all);
-        }
-        // Its own unit shows what it asks by itself. Any other may be the helper, or call that.
-        let words = HashSet::from(["cudaFuncSetAttribute".to_owned(), identifier(&old.name)]);
-        let mut naming = sides.iter().flat_map(|side| {
-            touched
-                .mentions
-                .naming(side, &words, |name, _| is_other(name))
-        });
-        naming.next().is_some() || measured.any(|row| asker(row).is_none())
-    });
-    doubted.next().map_or(Ok(()), |row| {
-        Err(format!(
+        measured.any(|row| {
+            !row.launches
+                .as_deref()
+                .zip(old.launches.as_deref())
+                .is_some_and(has_all)
+        })
+    };
+    let doubted = linked
+        .into_iter()
+        .find(|old| edits_other(old) || lacks_some(old));
+    match doubted.or(opened.into_iter().find(|row| edits_other(row))) {
+        Some(row) => Err(format!(
             "only the link may show how {} is launched",
             row.name
-        ))
-    })
+        )),
+        None => Ok(()),
+    }
+}
+
+/// Whether it has come to take its block size from elsewhere, and some sizes would not launch.
+fn is_newly_open(row: &Function, parent: &Measurement) -> bool {
+    let is_known = |row: &Function| row.launches.as_ref().is_some_and(|all| all.is_complete());
+    let largest = (row
+        .arch
+        .as_deref()
+        .and_then(gpu::find)
+        .zip(row.figures.registers))
+    .map(|(arch, count)| arch.max_block_size(count));
+    !is_known(row)
+        && largest
+            .into_iter()
+            .chain(row.figures.launch_bound)
+            .any(|threads| threads < 1024)
+        && parent.rows_named(&row.name, &row.arch).any(is_known)
 }

@@ -248,7 +248,7 @@ impl Change<'_> {
             }
             linked::refuse(
                 self.baseline.into_iter().chain(&kept),
-                run,
+                (run, is_dry.then_some(&old)),
                 &mut touched,
                 [head, &parent],
             )

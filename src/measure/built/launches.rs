@@ -194,10 +194,10 @@ impl Build {
                     launch.threads == 1 && kernel.figures.launch_bound > Some(1)
                 };
                 let stand_ins = known.extract_if(.., is_stand_in).count();
-                let has_no_others = !(found.escapes && self.has_untouched)
-                    && !is_open
-                    && stand_ins == 0
-                    && !self.older.imports.contains(symbol);
+                let has_no_others = !(found.escapes && self.has_untouched
+                    || is_open
+                    || stand_ins > 0
+                    || self.older.imports.contains(symbol));
                 let are_all = found.complete && has_no_others;
                 let extent = if are_all { self.extent } else { Extent::Some };
                 let mut launches = Launches::new(known, extent);
@@ -215,8 +215,10 @@ impl Build {
                 });
                 launches.is_cooperative = found.is_cooperative;
                 (launches.opt_in, launches.is_of_part) = (found.opt_in.seen, self.is_part);
+                let is_linked = pieces.iter().any(|piece| piece.is_linked);
+                launches.needs_link = is_linked && self.needs_link(symbol, found);
                 launches.asker = match found.opt_in.seen > found.own_opt_in {
-                    _ if pieces.iter().any(|piece| piece.is_linked) => Asker::Linked,
+                    _ if is_linked => Asker::Linked,
                     true => Asker::Elsewhere,
                     false => Asker::Own,
                 };
@@ -225,6 +227,22 @@ impl Build {
             }
         }
         all
+    }
+
+    /// Whether a linked file's kernel has a size that its object does not show. With no object, any open launcher may pass one on.
+    fn needs_link(&self, symbol: &str, linked: &KernelLaunches) -> bool {
+        let sized = |all: &KernelLaunches| {
+            HashSet::<_>::from_iter(
+                all.launches
+                    .iter()
+                    .filter_map(|launch| Some((launch.threads?, launch.caller.clone()))),
+            )
+        };
+        let is_open = |all: &KernelLaunches| !all.complete;
+        (is_open(linked) || self.objects.resolved.named(symbol).any(is_open)) && {
+            let own = HashSet::from_iter(self.objects.resolved.named(symbol).flat_map(sized));
+            !sized(linked).is_subset(&own)
+        }
     }
 
     fn find(&self, pieces: &[Piece], symbol: &str) -> Option<&KernelLaunches> {

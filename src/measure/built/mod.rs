@@ -324,6 +324,36 @@ impl Binaries {
         }
     }
 
+    /// Adds the programs that the build left as they were, if each was linked from these very objects. They may show more launches.
+    pub fn add_current_programs(&mut self) {
+        let objects = (0..self.files.len()).filter(|place| !self.dropped.contains(place));
+        let objects = objects
+            .map(|place| &self.files[place])
+            .filter(|file| file.is_object());
+        let made = HashMap::<_, _>::from_iter(
+            objects.flat_map(|file| file.hashes().map(|hash| (hash, file.modified))),
+        );
+        for path in find::programs(&self.dir.clone()) {
+            let is_new = !self.tried.contains_key(&real(&path)) && Self::is_readable(&path);
+            let Some((contents, facts)) = is_new.then(|| self.read(&path).ok()).flatten() else {
+                continue;
+            };
+            let mut kernels = contents
+                .cubins
+                .iter()
+                .filter(|cubin| !cubin.kernels.is_empty())
+                .peekable();
+            if kernels.peek().is_some()
+                && kernels.all(|cubin| {
+                    made.get(&cubin.hash)
+                        .is_some_and(|&time| Some(time) <= facts.modified().ok())
+                })
+            {
+                self.add_found(&path, false);
+            }
+        }
+    }
+
     /// Adds the host code outside the build's folder: what it was seen to write, and the `other` objects that it has.
     pub fn add_host_outputs(
         &mut self,

@@ -343,19 +343,10 @@ fn launches(row: Row, sources: &[Row]) -> Option<Arc<Launches>> {
             Launches::of_copies(&so_far, next)
         })
     });
-    let needs_link = linked.as_ref().is_some_and(|linked| {
-        let is_own = |launch| {
-            objects
-                .as_ref()
-                .map_or(linked.is_complete(), |objects| objects.has(launch))
-        };
-        !linked.known().iter().all(is_own)
-    });
     let mut all = match (objects, linked) {
         (Some(objects), Some(linked)) => Launches::of_both(Some(&objects), Some(&linked))?,
         (objects, linked) => objects.or(linked)?,
     };
-    all.needs_link = needs_link;
     if is_loose {
         all.extent = Extent::Some;
     }

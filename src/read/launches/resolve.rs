@@ -23,6 +23,13 @@ impl Resolved {
     pub fn of(&self, file: usize, device_symbol: &str) -> Option<&KernelLaunches> {
         self.kernels.get(file)?.get(device_symbol)
     }
+
+    /// Those of every file that registers this name.
+    pub fn named(&self, device_symbol: &str) -> impl Iterator<Item = &KernelLaunches> {
+        self.kernels
+            .iter()
+            .filter_map(move |file| file.get(device_symbol))
+    }
 }
 
 impl Kernel {

@@ -605,6 +605,8 @@ fn a_block_size_that_only_the_link_shows_takes_the_whole_build() {
         .run(&format!("{CHECK} --base HEAD --changed -- make"))
         .exits(1);
     assert_eq!(run.findings("launch").len(), 1, "{run}");
+    // The program is up to date now.
+    shop.run(&format!("{CHECK} -- make")).exits(1);
 }
 
 #[test]

@@ -80,18 +80,16 @@ impl<'a> Case<'a> {
             word.contains("Werror") && !word.starts_with("-Xcompiler")
                 || word.contains("warning-as-error")
         });
+        // HIP reads their second argument in another way.
+        let refuses_bounds = || {
+            unit.arguments.relocatable || is_strict || has_maxnreg && planner.portability.has_hip()
+        };
         let offer = Offer {
             family: unit.compile.family,
             limiter,
             has_maxnreg,
-            // HIP reads the second argument in another way.
             largest_block: site
-                .filter(|_| {
-                    pin(finding) == Pin::Registers
-                        && !unit.arguments.relocatable
-                        && !is_strict
-                        && !(has_maxnreg && planner.portability.has_hip())
-                })
+                .filter(|_| pin(finding) == Pin::Registers && !refuses_bounds())
                 .and_then(|site| largest_block(site, planner)),
             has_smem_spilling: site.is_some() && is_whole_program && oldest >= Some(vec![13]),
             may_be_cuda: pin(finding) == Pin::Registers || planner.portability.has_cuda(),
@@ -142,10 +140,7 @@ fn largest_block(site: &Site, planner: &Planner) -> Option<u32> {
     let written = planner
         .unbuilt
         .written_sizes(&site.definition.name, is_compiled)?;
-    seen.last()
-        .copied()
-        .max(stated)
-        .filter(|_| (1..=seen.len()).contains(&written.len()))
+    seen.last().copied().max(stated).filter(|_| written == seen)
 }
 
 /// The units that may have a finding's function, likeliest first.
