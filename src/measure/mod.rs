@@ -196,7 +196,7 @@ pub fn finish(
                 .iter()
                 .flat_map(|baseline| &baseline.kernels);
             if stored.any(Function::needs_link) {
-                parts.binaries.add_current_programs();
+                parts.binaries.add_current_programs(plan.outputs());
             }
             let earlier = ledger
                 .iter()

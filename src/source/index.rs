@@ -156,6 +156,18 @@ impl Index {
         }
     }
 
+    /// The definitions of these files alone.
+    pub(super) fn within(&self, is_read: impl Fn(&str) -> bool) -> Self {
+        let mut by_name = self.by_name.clone();
+        by_name
+            .values_mut()
+            .for_each(|sites| sites.retain(|site| is_read(&site.path)));
+        Self {
+            by_name,
+            ..Self::default()
+        }
+    }
+
     pub fn sites_of(&self, row: &Function) -> Vec<Site> {
         let hint = row.file().map(|file| &**file);
         let stored = row.parameters.as_deref().filter(|_| row.symbol.is_none());

@@ -19,20 +19,20 @@ mod tests;
 mod tokens;
 mod walk;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 pub use definition::{Definition, LimitKind};
 pub use follow::{MOST_COMMITS, follow, newly_named};
 pub use index::{Index, Site};
 
-use crate::build::Compile;
 use crate::build::includes::Includes;
+use crate::build::{Compile, inputs};
 use crate::config::policy::Policy;
 use crate::gpu::names::{self, UserCode};
 use crate::model::{Finding, Function, Location, Measurement, Report, Rule, Text, UNNAMED};
 use crate::read::python::is_python;
-use crate::util::files::from_root;
+use crate::util::files::{self, from_root};
 
 /// Where each finding's kernel may be defined.
 pub struct Located {
@@ -75,7 +75,11 @@ pub fn locate(
         let (index, sites) = (Index::default(), vec![Vec::new(); report.findings.len()]);
         return Located { index, sites };
     };
-    keep_read(&mut index, root, measurement, folders);
+    if !measurement.units.is_empty() && measurement.kernels.iter().all(|row| row.source_listed) {
+        let sources = measurement.units.iter().map(|unit| &unit.source);
+        let read = files_read(&mut Includes::default(), root, sources, folders);
+        index.keep_read(|path| read.contains(&root.join(path)));
+    }
     let regions = regions::Regions::of(measurement);
     let place = |finding: &mut Finding| {
         if is_in_python(finding) {
@@ -102,15 +106,6 @@ pub fn locate(
     };
     let sites = report.findings.iter_mut().map(place).collect();
     Located { index, sites }
-}
-
-/// Leaves out the files that no unit reads, where every kernel's unit is known.
-fn keep_read(index: &mut Index, root: &Path, measurement: &Measurement, folders: &[PathBuf]) {
-    if !measurement.units.is_empty() && measurement.kernels.iter().all(|row| row.source_listed) {
-        let sources = measurement.units.iter().map(|unit| &unit.source);
-        let read = files_read(&mut Includes::default(), root, sources, folders);
-        index.keep_read(|path| read.contains(&root.join(path)));
-    }
 }
 
 /// The baseline's kernels, without parameters, whose routines the run lacks and the tree still defines.
@@ -143,13 +138,31 @@ pub fn note_definitions(
         .kernels
         .iter()
         .filter(|_| policy.selects_files());
-    let Some(mut index) = index_of(root, wanted) else {
+    let Some(index) = index_of(root, wanted) else {
         return;
     };
-    let folders = Vec::from_iter(compiles.iter().flat_map(Compile::include_folders));
-    keep_read(&mut index, root, measurement, &folders);
+    // Only the compiler knows which of the files behind an `#if` or a macro it reads.
+    let of_source = |source: &Text| {
+        let path = files::real(&root.join(&**source));
+        let has_it =
+            |compile: &&Compile| compile.files().0.iter().any(|own| files::real(own) == path);
+        let each = compiles
+            .iter()
+            .filter(has_it)
+            .map(|compile| inputs::dependencies(compile, std::slice::from_ref(&path)));
+        let read = each.reduce(|a, b| Some(&a? | &b?))??;
+        Some(index.within(|file| read.contains(&files::real(&root.join(file)))))
+    };
+    let mut read = HashMap::new();
     for row in &mut measurement.kernels {
-        let found = Site::sole(&index.sites_of(row)).map(|site| site.path.clone());
+        let needs_asking =
+            |source: &&Text| index.sites_of(row).iter().any(|site| site.path != **source);
+        let own = (row.file().filter(needs_asking)).and_then(|source| {
+            read.entry(source.clone())
+                .or_insert_with_key(of_source)
+                .as_ref()
+        });
+        let found = Site::sole(&own.unwrap_or(&index).sites_of(row)).map(|site| site.path.clone());
         row.defined_in = found.or(row.defined_in.take());
     }
 }

@@ -15,12 +15,12 @@ const MOST_STEPS: usize = 5;
 /// A macro with its text, or an integer or a `dim3` with any initialiser. A second declarator gives no value.
 const DECLARATION: &str = concat!(
     r"#\s*define\s+NAME\b(.*)|,\s*NAME\s*[=({]|",
-    r"\b(?:unsigned|size_t|u?int\d*(?:_t)?|dim3|auto)[\s&]+NAME\b\s*(?:([=({][^;]*);)?"
+    r"\b(?:unsigned|size_t|u?int\d*(?:_t)?|long|dim3|auto|const)[\s&]+NAME\b\s*(?:([=({][^;]*);)?"
 );
 
 pub struct Unbuilt<'a> {
     root: &'a Path,
-    /// Each C++ file, from the root, without its comments. They are read only if an edit asks.
+    /// Each source or template of one, from the root, without its comments. They are read only if an edit asks.
     texts: OnceLock<Vec<(PathBuf, String)>>,
 }
 
@@ -35,10 +35,16 @@ impl<'a> Unbuilt<'a> {
     fn texts(&self) -> &[(PathBuf, String)] {
         self.texts.get_or_init(|| {
             let read = |path: PathBuf| {
-                FileType::of(&path).filter(|kind| kind.is_cpp())?;
+                (FileType::of(&path).is_some_and(FileType::is_code)
+                    || path
+                        .extension()
+                        .is_some_and(|end| end == "py" || end == "in"))
+                .then_some(())?;
                 let text = std::fs::read(&path).ok()?;
-                let text = regex!(r"//.*|(?s)/\*.*?\*/")
-                    .replace_all(&String::from_utf8_lossy(&text), " ")
+                let quoted_or_comment =
+                    regex!(r#"("(?:[^"\\\n]|\\.)*"|'\\?.')|//.*|(?s)/\*.*?\*/"#);
+                let text = quoted_or_comment
+                    .replace_all(&String::from_utf8_lossy(&text), "$1 ")
                     .into_owned();
                 Some((path.strip_prefix(self.root).ok()?.to_owned(), text))
             };
@@ -62,7 +68,9 @@ impl<'a> Unbuilt<'a> {
             );
         }
         reached.into_iter().any(|file| {
-            file != path && !matches!(FileType::of(file), Some(FileType::Cuda | FileType::Header))
+            file != path
+                && FileType::of(file).is_some()
+                && !matches!(FileType::of(file), Some(FileType::Cuda | FileType::Header))
         })
     }
 
@@ -79,9 +87,7 @@ impl<'a> Unbuilt<'a> {
                 let (before, rest) = text.split_at(at);
                 (is_compiled(path) && !is_conditional).then_some(())?;
                 if !regex!(r"__global__[^;{}]*\z").is_match(before) {
-                    let size = self
-                        .settled(block_of(rest)?, before, 0)?
-                        .replace("dim3", "");
+                    let size = self.settled(block_of(rest)?, path, 0)?.replace("dim3", "");
                     let mut factors = size
                         .split([',', '*'])
                         .map(|factor| factor.trim_end_matches(['u', 'U']).parse().ok());
@@ -92,8 +98,9 @@ impl<'a> Unbuilt<'a> {
         Some(sizes)
     }
 
-    /// An expression, which follows the text `before`, with each name's value in its place, unless an `#if` or a flag may choose one.
-    fn settled(&self, expression: &str, before: &str, depth: usize) -> Option<String> {
+    /// An expression of the file `own`, with each name's value in its place. All that declare a name there and in the headers must
+    /// agree, under no `#if`.
+    fn settled(&self, expression: &str, own: &Path, depth: usize) -> Option<String> {
         (depth < MOST_STEPS).then_some(())?;
         let value_of = |word: &str, text: &str, found: Captures| {
             // A parameter has no value.
@@ -106,7 +113,7 @@ impl<'a> Unbuilt<'a> {
             later
                 .all(|(at, is_conditional)| !is_conditional && !is_assigned(at))
                 .then_some(())?;
-            self.settled(value.as_str(), &text[..start], depth + 1)
+            self.settled(value.as_str(), own, depth + 1)
         };
         let replaced = |word: &str| {
             if word == "dim3"
@@ -115,13 +122,12 @@ impl<'a> Unbuilt<'a> {
                 return Some(word.to_owned());
             }
             let declared = Regex::new(&DECLARATION.replace("NAME", word)).ok()?;
-            if let Some(found) = declared.captures_iter(before).last() {
-                return value_of(word, before, found);
-            }
+            let is_shared =
+                |path: &Path| FileType::of(path).is_none_or(|kind| kind == FileType::Header);
             let headers = self
                 .texts()
                 .iter()
-                .filter(|(path, _)| FileType::of(path) == Some(FileType::Header));
+                .filter(|(path, _)| path == own || is_shared(path));
             let all = headers.flat_map(|(_, text)| {
                 declared
                     .captures_iter(text)

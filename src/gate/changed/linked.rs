@@ -63,7 +63,7 @@ pub fn refuse<'a>(
     let doubted = linked
         .into_iter()
         .find(|old| edits_other(old) || lacks_some(old));
-    match doubted.or(opened.into_iter().find(|row| edits_other(row))) {
+    match doubted.or(opened.first().copied()) {
         Some(row) => Err(format!(
             "only the link may show how {} is launched",
             row.name

@@ -115,18 +115,6 @@ pub fn in_folder(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// The files below `root` that may be programs or shared libraries.
-pub fn programs(root: &Path) -> impl Iterator<Item = PathBuf> {
-    let all = walk(root, is_package)
-        .flatten()
-        .filter(|entry| !is_folder(entry));
-    let all = all.map(|entry| entry.into_path());
-    all.filter(|path| {
-        path.extension()
-            .is_none_or(|end| end == "so" || end == "out" || end == "x" || end == "exe")
-    })
-}
-
 /// The files that a build wrote below `root`, sorted, and the objects that it left as they were. Python's packages are
 /// not searched: they can hold gigabytes of other people's kernels.
 pub fn written(root: &Path, since: SystemTime) -> (Vec<PathBuf>, Vec<PathBuf>) {

@@ -11,7 +11,7 @@ mod scratch_link;
 mod sources;
 mod unseen;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{File, Metadata};
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -324,32 +324,18 @@ impl Binaries {
         }
     }
 
-    /// Adds the programs that the build left as they were, if each was linked from these very objects. They may show more launches.
-    pub fn add_current_programs(&mut self) {
-        let objects = (0..self.files.len()).filter(|place| !self.dropped.contains(place));
-        let objects = objects
-            .map(|place| &self.files[place])
-            .filter(|file| file.is_object());
-        let made = HashMap::<_, _>::from_iter(
-            objects.flat_map(|file| file.hashes().map(|hash| (hash, file.modified))),
-        );
-        for path in find::programs(&self.dir.clone()) {
-            let is_new = !self.tried.contains_key(&real(&path)) && Self::is_readable(&path);
-            let Some((contents, facts)) = is_new.then(|| self.read(&path).ok()).flatten() else {
-                continue;
-            };
-            let mut kernels = contents
-                .cubins
-                .iter()
-                .filter(|cubin| !cubin.kernels.is_empty())
-                .peekable();
-            if kernels.peek().is_some()
-                && kernels.all(|cubin| {
-                    made.get(&cubin.hash)
-                        .is_some_and(|&time| Some(time) <= facts.modified().ok())
+    /// Adds those of the build's `outputs` that are programs or shared libraries, and were up to date. They may show more launches.
+    pub fn add_current_programs<'a>(&mut self, outputs: impl Iterator<Item = &'a PathBuf>) {
+        for path in BTreeSet::from_iter(outputs) {
+            let is_new = !self.tried.contains_key(&real(path))
+                && FileType::of(path) != Some(FileType::Object)
+                && Self::is_readable(path);
+            if is_new
+                && self.read(path).is_ok_and(|(contents, _)| {
+                    contents.kind == Container::Program && contents.has_gpu_code()
                 })
             {
-                self.add_found(&path, false);
+                self.add_found(path, false);
             }
         }
     }

@@ -87,6 +87,11 @@ fn launch_bounds_are_not_offered_where_another_configuration_may_launch_more() {
         ),
         (helper, "go(n, 256);".to_owned(), ""),
         (
+            "#ifndef B\nconst int B = 256;\n#endif\nint other() { const int B = 256; return B; }",
+            launch("B"),
+            "",
+        ),
+        (
             "#ifndef B\n#define B 256\n#endif",
             "gather<<<dim3((n + 1) / 2, 256), B>>>(0, 0, 1, 1);".to_owned(),
             "",

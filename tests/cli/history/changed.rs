@@ -607,6 +607,9 @@ fn a_block_size_that_only_the_link_shows_takes_the_whole_build() {
     assert_eq!(run.findings("launch").len(), 1, "{run}");
     // The program is up to date now.
     shop.run(&format!("{CHECK} -- make")).exits(1);
+    // A copy is no part of the build.
+    shop.sh("cp app before; git checkout main.cpp; make");
+    shop.run(&format!("{CHECK} -- make")).exits(0);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{CHECK, NVCC};
+use crate::support::POLICY;
 use crate::support::cuda::kernel;
 use crate::support::workshop::Workshop;
 
@@ -55,4 +56,25 @@ fn a_namesake_in_a_file_that_the_build_never_read_is_no_location() {
         "src/bias.cuh"
     );
     assert_eq!(run.findings("removed-kernel")[0]["location"], json!(null));
+}
+
+#[test]
+fn a_policy_selects_by_the_header_that_the_compiler_reads() {
+    let shop = Workshop::new();
+    let header = |values| kernel("k", values);
+    shop.write(
+        "k.cu",
+        "#ifdef OLD\n#include \"old/k.cuh\"\n#else\n#include \"new/k.cuh\"\n#endif\n",
+    );
+    shop.write("old/k.cuh", header(8))
+        .write("new/k.cuh", header(8));
+    shop.run(&format!("update -- {NVCC} -c k.cu")).exits(0);
+    shop.write("new/k.cuh", header(100));
+    for (folder, code) in [("old", 1), ("new", 0)] {
+        shop.write(
+            POLICY,
+            format!("kernels: [{{file: {folder}, rules: {{occupancy: off}}}}]"),
+        );
+        shop.run(&format!("{CHECK} -- {NVCC} -c k.cu")).exits(code);
+    }
 }
