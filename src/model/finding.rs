@@ -27,7 +27,7 @@ pub struct Finding {
     #[serde(skip)]
     pub unit: Option<Arc<super::Unit>>,
     #[serde(skip)]
-    pub defined_in: Option<Text>,
+    pub defined_in: Vec<Text>,
     pub symbol: Option<Text>,
     pub arch: Option<Text>,
     /// `None` for a new kernel.
@@ -123,7 +123,7 @@ impl Finding {
             name,
             producer: None,
             unit: None,
-            defined_in: None,
+            defined_in: Vec::new(),
             symbol: None,
             arch: None,
             before: None,

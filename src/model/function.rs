@@ -102,8 +102,8 @@ pub struct Function {
     pub program: Option<Text>,
     /// The compile that gave it, where that is known. A kernel that several compiles give has a row for each.
     pub unit: Option<Arc<Unit>>,
-    /// The file that defines it, where a policy selects by file. No baseline has it.
-    pub defined_in: Option<Text>,
+    /// The files that may define it, where a policy selects by file. No baseline has it.
+    pub defined_in: Vec<Text>,
     /// It is from one of the measurement's `units`, though `unit` may not say which.
     pub source_listed: bool,
     /// A binary was seen, so that no `launch_bound` means that it has none.
@@ -141,11 +141,6 @@ impl Function {
         (self.launches.as_ref()).is_some_and(|all| {
             all.needs_link || all.asker == Asker::Linked && !all.opt_in.is_none()
         })
-    }
-
-    /// The files by which a policy may select it.
-    pub fn policy_files(&self) -> [Option<&str>; 2] {
-        [self.file().map(|file| &**file), self.defined_in.as_deref()]
     }
 
     /// Whether the two are reported as one kernel, whatever their units.

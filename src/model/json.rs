@@ -101,8 +101,8 @@ pub struct KernelRow {
     own_dynamic_shared: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     own_registers: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    defined_in: Option<Text>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    defined_in: Vec<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
     code_hash: Option<NonZeroU32>,
     #[serde(default)]

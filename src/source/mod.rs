@@ -22,6 +22,8 @@ mod walk;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
+
 pub use definition::{Definition, LimitKind};
 pub use follow::{MOST_COMMITS, follow, newly_named};
 pub use index::{Index, Site};
@@ -127,7 +129,7 @@ pub fn defined_but_absent(root: &Path, baseline: &Measurement, run: &Measurement
         .collect()
 }
 
-/// Gives each kernel the file that defines it, if the policy asks for that and there is just one.
+/// Gives each kernel the files that may define it, if the policy asks for that.
 pub fn note_definitions(
     root: &Path,
     policy: &Policy,
@@ -162,8 +164,10 @@ pub fn note_definitions(
                 .or_insert_with_key(of_source)
                 .as_ref()
         });
-        let found = Site::sole(&own.unwrap_or(&index).sites_of(row)).map(|site| site.path.clone());
-        row.defined_in = found.or(row.defined_in.take());
+        let sites = own.unwrap_or(&index).sites_of(row);
+        if !sites.is_empty() {
+            row.defined_in = sites.into_iter().map(|site| site.path).dedup().collect();
+        }
     }
 }
 

@@ -235,4 +235,16 @@ fn an_entry_for_a_header_holds_for_the_kernels_that_it_defines() {
         .exits(1);
     assert_eq!(outline(&run), ["error occupancy", "warning occupancy"]);
     assert_eq!(run.findings("occupancy")[1]["name"], "cold");
+
+    // With a second definition, a budget still holds and a level does not.
+    project.write("warm/a.cuh", "__global__ void cold() {}");
+    project.write(
+        crate::support::POLICY,
+        "kernels: [{file: cold, max_registers: 44, rules: {occupancy: warning}}]",
+    );
+    let run = project.run("check --format json k.log").exits(1);
+    assert_eq!(
+        outline(&run),
+        ["error occupancy", "error occupancy", "error budget"]
+    );
 }

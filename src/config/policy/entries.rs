@@ -31,17 +31,26 @@ impl Entry {
         (self.arch.as_ref()).is_none_or(|pattern| pattern.matches(arch.unwrap_or("unknown")))
     }
 
-    fn covers_file(&self, files: [Option<&str>; 2]) -> bool {
-        let with_folders =
-            |file| std::iter::successors(file, |path: &&str| Some(path.rsplit_once('/')?.0));
-        let mut paths = files.into_iter().flat_map(with_folders);
+    fn covers_file(&self, file: &str) -> bool {
+        let mut paths = std::iter::successors(Some(file), |path| Some(path.rsplit_once('/')?.0));
         (self.file.as_ref()).is_none_or(|pattern| paths.any(|path| pattern.matches(path)))
     }
 
-    pub fn apply(&self, settings: &mut Settings) {
+    fn may_cover(&self, row: &Function) -> bool {
+        let mut files = row.file().into_iter().chain(&row.defined_in);
+        self.file.is_none() || files.any(|file| self.covers_file(file))
+    }
+
+    /// Where the row may as well be from a file that it does not cover, only its budgets hold.
+    pub fn apply(&self, row: &Function, settings: &mut Settings) {
+        settings.budgets = self.budgets.or(settings.budgets);
+        let is_sure = row.file().is_some_and(|file| self.covers_file(file))
+            || row.defined_in.iter().all(|file| self.covers_file(file));
+        if !is_sure {
+            return;
+        }
         settings.block_size = self.block_size.or(settings.block_size);
         settings.dynamic_shared = self.dynamic_shared.unwrap_or(settings.dynamic_shared);
-        settings.budgets = self.budgets.or(settings.budgets);
         for &(rule, setting) in &self.rules {
             settings.set(rule, setting);
         }
@@ -117,11 +126,11 @@ impl Entries {
         Ok(Self { all, live, index })
     }
 
-    /// The places in `all` of the entries that decide this row's settings, if it is from these files.
+    /// The places in `all` of the entries that decide this row's settings, if it is from the files of `placed`.
     pub fn of(
         &self,
         row: &Function,
-        files: [Option<&str>; 2],
+        placed: &Function,
         variant: &str,
     ) -> impl Iterator<Item = usize> {
         let named = self.index.matching(row).into_iter().map(|at| self.live[at]);
@@ -129,7 +138,7 @@ impl Entries {
             let entry = &self.all[place];
             entry.covers_arch(row.arch.as_deref())
                 && entry.covers_variant(variant)
-                && entry.covers_file(files)
+                && entry.may_cover(placed)
         })
     }
 
@@ -139,9 +148,7 @@ impl Entries {
         rows: impl Iterator<Item = &'a Function>,
         variant: &str,
     ) -> impl Iterator<Item = &Entry> {
-        let places: HashSet<_> = rows
-            .flat_map(|row| self.of(row, row.policy_files(), variant))
-            .collect();
+        let places: HashSet<_> = rows.flat_map(|row| self.of(row, row, variant)).collect();
         let used: HashSet<_> = places.iter().map(|&at| self.all[at].selector()).collect();
         (self.all.iter()).filter(move |entry| !used.contains(&entry.selector()))
     }

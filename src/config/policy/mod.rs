@@ -143,16 +143,15 @@ impl Policy {
         variant: &str,
     ) -> Settings {
         let rows = rows.into_iter();
-        let files = rows
-            .clone()
-            .next()
-            .map_or([None; 2], Function::policy_files);
-        let places = rows.flat_map(|row| self.entries.of(row, files, variant));
+        let Some(first) = rows.clone().next() else {
+            return self.general;
+        };
+        let places = rows.flat_map(|row| self.entries.of(row, first, variant));
         let mut places = Vec::from_iter(places);
         places.sort_unstable();
         let mut settings = self.general;
         for place in places {
-            self.entries.all[place].apply(&mut settings);
+            self.entries.all[place].apply(first, &mut settings);
         }
         settings
     }

@@ -5,18 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use itertools::Itertools;
-use regex::{Captures, Regex, regex};
+use regex::regex;
 
 use crate::gpu::file_type::FileType;
 use crate::util::files;
 
 /// From a launch to its numbers, through names.
 const MOST_STEPS: usize = 5;
-/// A macro with its text, or an integer or a `dim3` with any initialiser. A second declarator gives no value.
-const DECLARATION: &str = concat!(
-    r"#\s*define\s+NAME\b(.*)|,\s*NAME\s*[=({]|",
-    r"\b(?:unsigned|size_t|u?int\d*(?:_t)?|long|dim3|auto|const)[\s&]+NAME\b\s*(?:([=({][^;]*);)?"
-);
 
 pub struct Unbuilt<'a> {
     root: &'a Path,
@@ -38,7 +33,7 @@ impl<'a> Unbuilt<'a> {
                 (FileType::of(&path).is_some_and(FileType::is_code)
                     || path
                         .extension()
-                        .is_some_and(|end| end == "py" || end == "in"))
+                        .is_some_and(|end| ["py", "in", "cmake"].iter().any(|own| end == *own)))
                 .then_some(())?;
                 let text = std::fs::read(&path).ok()?;
                 let quoted_or_comment =
@@ -98,47 +93,44 @@ impl<'a> Unbuilt<'a> {
         Some(sizes)
     }
 
-    /// An expression of the file `own`, with each name's value in its place. All that declare a name there and in the headers must
-    /// agree, under no `#if`.
+    /// An expression of the file `own`, with each name's value in its place.
     fn settled(&self, expression: &str, own: &Path, depth: usize) -> Option<String> {
         (depth < MOST_STEPS).then_some(())?;
-        let value_of = |word: &str, text: &str, found: Captures| {
-            // A parameter has no value.
-            let (start, value) = (found.get(0)?.start(), found.get(1).or(found.get(2))?);
-            let is_assigned = |at: usize| {
-                at > value.end()
-                    && regex!(r"\A\w+(\.\w)?\s*(<<|[-+*/])?=[^=]").is_match(&text[at..])
-            };
-            let mut later = mentions(text, word).filter(|(at, _)| *at >= start);
-            later
-                .all(|(at, is_conditional)| !is_conditional && !is_assigned(at))
-                .then_some(())?;
-            self.settled(value.as_str(), own, depth + 1)
+        let replaced = |word: &str| match word != "dim3" && regex!(r"^[A-Za-z_]").is_match(word) {
+            true => self.settled(self.value_of(word, own)?, own, depth + 1),
+            false => Some(word.to_owned()),
         };
-        let replaced = |word: &str| {
-            if word == "dim3"
-                || !word.starts_with(|first: char| first.is_alphabetic() || first == '_')
-            {
-                return Some(word.to_owned());
+        let words = regex!(r"\w+|[^\s=(){}]").find_iter(expression);
+        words.map(|word| replaced(word.as_str())).collect()
+    }
+
+    /// The one value that a name is ever given, in `own` and in the headers, if none of them has it under an `#if`.
+    fn value_of(&self, word: &str, own: &Path) -> Option<&str> {
+        let is_shared =
+            |path: &Path| FileType::of(path).is_none_or(|kind| kind == FileType::Header);
+        let mut values = HashSet::new();
+        for (_, text) in self
+            .texts()
+            .iter()
+            .filter(|(path, _)| path == own || is_shared(path))
+        {
+            for (at, is_conditional) in mentions(text, word) {
+                let (before, rest) = (text[..at].trim_end(), &text[at + word.len()..]);
+                let value = match before.ends_with("define") {
+                    true => rest.lines().next(),
+                    false => regex!(r"\A\s*(?:=[^=]|[({])[^;]*")
+                        .find(rest)
+                        .map(|found| found.as_str()),
+                };
+                // It is a parameter, or is changed in some other way.
+                let is_open = before
+                    .ends_with(|last: char| last.is_alphanumeric() || "_&".contains(last))
+                    || regex!(r"\A(\.\w)?\s*((<<|[-+*/])?=[^=]|\+\+)").is_match(rest);
+                (!is_conditional && (value.is_some() || !is_open)).then_some(())?;
+                values.extend(value.map(str::trim));
             }
-            let declared = Regex::new(&DECLARATION.replace("NAME", word)).ok()?;
-            let is_shared =
-                |path: &Path| FileType::of(path).is_none_or(|kind| kind == FileType::Header);
-            let headers = self
-                .texts()
-                .iter()
-                .filter(|(path, _)| path == own || is_shared(path));
-            let all = headers.flat_map(|(_, text)| {
-                declared
-                    .captures_iter(text)
-                    .map(|found| value_of(word, text, found))
-            });
-            all.dedup().exactly_one().ok()?
-        };
-        regex!(r"\w+|[^\s=(){}]")
-            .find_iter(expression)
-            .map(|word| replaced(word.as_str()))
-            .collect()
+        }
+        values.into_iter().exactly_one().ok()
     }
 }
 
