@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::index::Index;
 use super::{Budgets, Pattern, Setting, Settings};
-use crate::model::{Function, Metric, Rule};
+use crate::model::{Function, Metric, Rule, Text};
 
 #[derive(Clone, Debug)]
 pub struct Entry {
@@ -36,19 +36,8 @@ impl Entry {
         (self.file.as_ref()).is_none_or(|pattern| paths.any(|path| pattern.matches(path)))
     }
 
-    fn may_cover(&self, row: &Function) -> bool {
-        let mut files = row.file().into_iter().chain(&row.defined_in);
-        self.file.is_none() || files.any(|file| self.covers_file(file))
-    }
-
-    /// Where the row may as well be from a file that it does not cover, only its budgets hold.
-    pub fn apply(&self, row: &Function, settings: &mut Settings) {
+    pub fn apply(&self, settings: &mut Settings) {
         settings.budgets = self.budgets.or(settings.budgets);
-        let is_sure = row.file().is_some_and(|file| self.covers_file(file))
-            || row.defined_in.iter().all(|file| self.covers_file(file));
-        if !is_sure {
-            return;
-        }
         settings.block_size = self.block_size.or(settings.block_size);
         settings.dynamic_shared = self.dynamic_shared.unwrap_or(settings.dynamic_shared);
         for &(rule, setting) in &self.rules {
@@ -126,11 +115,11 @@ impl Entries {
         Ok(Self { all, live, index })
     }
 
-    /// The places in `all` of the entries that decide this row's settings, if it is from the files of `placed`.
+    /// The places in `all` of the entries that decide this row's settings, if it is from these files.
     pub fn of(
         &self,
         row: &Function,
-        placed: &Function,
+        files: &[&Text],
         variant: &str,
     ) -> impl Iterator<Item = usize> {
         let named = self.index.matching(row).into_iter().map(|at| self.live[at]);
@@ -138,7 +127,7 @@ impl Entries {
             let entry = &self.all[place];
             entry.covers_arch(row.arch.as_deref())
                 && entry.covers_variant(variant)
-                && entry.may_cover(placed)
+                && (entry.file.is_none() || files.iter().any(|file| entry.covers_file(file)))
         })
     }
 
@@ -148,7 +137,12 @@ impl Entries {
         rows: impl Iterator<Item = &'a Function>,
         variant: &str,
     ) -> impl Iterator<Item = &Entry> {
-        let places: HashSet<_> = rows.flat_map(|row| self.of(row, row, variant)).collect();
+        let places: HashSet<_> = rows
+            .flat_map(|row| {
+                let files = Vec::from_iter(row.file().into_iter().chain(&row.defined_in));
+                Vec::from_iter(self.of(row, &files, variant))
+            })
+            .collect();
         let used: HashSet<_> = places.iter().map(|&at| self.all[at].selector()).collect();
         (self.all.iter()).filter(move |entry| !used.contains(&entry.selector()))
     }

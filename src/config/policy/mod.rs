@@ -13,6 +13,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 
 use entries::{Entries, Entry};
 pub use file::Variant;
@@ -23,7 +24,7 @@ pub use settings::{Budgets, Setting, Settings};
 use crate::gpu;
 use crate::model::{
     Code, DEFAULT_VARIANT, Diagnostic, Function, Level, Location, Measurement, PolicySource, Rule,
-    Shard, check_variant_name,
+    Shard, Text, check_variant_name,
 };
 use crate::util::words;
 use crate::util::yaml::{self, Lines};
@@ -143,17 +144,25 @@ impl Policy {
         variant: &str,
     ) -> Settings {
         let rows = rows.into_iter();
-        let Some(first) = rows.clone().next() else {
-            return self.general;
+        let first = rows.clone().next();
+        let with = |definition: Option<&Text>| {
+            let files =
+                Vec::from_iter(first.and_then(Function::file).into_iter().chain(definition));
+            let places = rows
+                .clone()
+                .flat_map(|row| self.entries.of(row, &files, variant));
+            let mut settings = self.general;
+            places
+                .sorted_unstable()
+                .for_each(|place| self.entries.all[place].apply(&mut settings));
+            settings
         };
-        let places = rows.flat_map(|row| self.entries.of(row, first, variant));
-        let mut places = Vec::from_iter(places);
-        places.sort_unstable();
-        let mut settings = self.general;
-        for place in places {
-            self.entries.all[place].apply(first, &mut settings);
-        }
-        settings
+        let each = first
+            .into_iter()
+            .flat_map(|row| &row.defined_in)
+            .map(|file| with(Some(file)));
+        each.reduce(Settings::strictest)
+            .unwrap_or_else(|| with(None))
     }
 
     pub fn selects_files(&self) -> bool {

@@ -57,6 +57,23 @@ impl Settings {
         self.rules[rule as usize] = setting;
     }
 
+    /// For a kernel that may have either. Where they differ on its launch, that is not stated.
+    pub(super) fn strictest(mut self, other: Self) -> Self {
+        for (own, other) in self.rules.iter_mut().zip(other.rules) {
+            *own = std::cmp::min_by_key(*own, other, |setting| setting.level);
+        }
+        for &metric in Metric::ALL {
+            self.budgets.0[metric] = self.budgets.0[metric]
+                .into_iter()
+                .chain(other.budgets.0[metric])
+                .min();
+        }
+        self.block_size
+            .take_if(|own| Some(*own) != other.block_size);
+        self.dynamic_shared = self.dynamic_shared.max(other.dynamic_shared);
+        self
+    }
+
     /// As if the policy had these rules at `notice`.
     pub fn excusing(mut self, rules: &[Rule]) -> Self {
         for &rule in rules {

@@ -343,7 +343,7 @@ proptest! {
         for rows in rows.chunks(2) {
             let mut expected = policy.general;
             for entry in policy.entries.all.iter().filter(|entry| holds(entry, rows)) {
-                entry.apply(&rows[0], &mut expected);
+                entry.apply(&mut expected);
             }
             prop_assert_eq!(policy.settings(rows, variant), expected);
         }

@@ -106,9 +106,10 @@ impl<'a> Unbuilt<'a> {
 
     /// The one value that a name is ever given, in `own` and in the headers, if none of them has it under an `#if`.
     fn value_of(&self, word: &str, own: &Path) -> Option<&str> {
-        let is_shared =
-            |path: &Path| FileType::of(path).is_none_or(|kind| kind == FileType::Header);
-        let mut values = HashSet::new();
+        let is_shared = |path: &Path| {
+            FileType::of(path).is_none_or(|kind| kind == FileType::Header || !kind.is_code())
+        };
+        let (mut values, mut is_variable, mut is_passed) = (HashSet::new(), false, false);
         for (_, text) in self
             .texts()
             .iter()
@@ -127,10 +128,22 @@ impl<'a> Unbuilt<'a> {
                     .ends_with(|last: char| last.is_alphanumeric() || "_&".contains(last))
                     || regex!(r"\A(\.\w)?\s*((<<|[-+*/])?=[^=]|\+\+)").is_match(rest);
                 (!is_conditional && (value.is_some() || !is_open)).then_some(())?;
+                let statement = before.rsplit([';', '{', '}']).next()?;
+                // A macro's parameter, or a structured binding.
+                (!regex!(r"#\s*define\s+\w+\([^)]*\z|auto[\s&]*\[[^\]]*\z").is_match(statement))
+                    .then_some(())?;
+                is_variable |= value.is_some() && !regex!(r"const|define\z").is_match(statement);
+                is_passed |=
+                    value.is_none() && !statement.contains("<<<") && !rest.starts_with('.');
                 values.extend(value.map(str::trim));
             }
         }
-        values.into_iter().exactly_one().ok()
+        // A callee may take a variable by reference.
+        values
+            .into_iter()
+            .exactly_one()
+            .ok()
+            .filter(|_| !(is_variable && is_passed))
     }
 }
 

@@ -87,6 +87,11 @@ fn launch_bounds_are_not_offered_where_another_configuration_may_launch_more() {
         ),
         (helper, "go(n, 256);".to_owned(), ""),
         (
+            "static void tune(dim3&) {}",
+            format!("dim3 block(256); tune(block); {}", launch("block")),
+            "",
+        ),
+        (
             "void tune(int*);",
             format!("int B = 256; if (0) tune(&B); {}", launch("B")),
             "",
