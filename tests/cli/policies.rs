@@ -240,7 +240,7 @@ fn an_entry_for_a_header_holds_for_the_kernels_that_it_defines() {
     project.write("warm/a.cuh", "__global__ void cold() {}");
     project.write(
         crate::support::POLICY,
-        "kernels: [{file: cold, max_registers: 44, rules: {occupancy: warning}}, {file: warm, max_registers: 99}]",
+        "kernels: [{file: cold, max_registers: 44, rules: {occupancy: warning}}, {file: warm, max_registers: 99, dynamic_shared: 65536}]",
     );
     let run = project.run("check --format json k.log").exits(1);
     assert_eq!(

@@ -68,10 +68,16 @@ impl Settings {
                 .chain(other.budgets.0[metric])
                 .min();
         }
-        self.block_size
-            .take_if(|own| Some(*own) != other.block_size);
-        self.dynamic_shared = self.dynamic_shared.max(other.dynamic_shared);
-        self
+        if (self.block_size, self.dynamic_shared) == (other.block_size, other.dynamic_shared) {
+            return self;
+        }
+        // Any lost step may then be a launch that fails.
+        let levels = [Rule::Occupancy, Rule::Launch].map(|rule| self.rule(rule));
+        self.set(
+            Rule::Occupancy,
+            std::cmp::min_by_key(levels[0], levels[1], |setting| setting.level),
+        );
+        self.without_block()
     }
 
     /// As if the policy had these rules at `notice`.

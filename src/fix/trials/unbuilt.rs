@@ -15,7 +15,7 @@ const MOST_STEPS: usize = 5;
 
 pub struct Unbuilt<'a> {
     root: &'a Path,
-    /// Each source or template of one, from the root, without its comments. They are read only if an edit asks.
+    /// Each source, from the root, without its comments. They are read only if an edit asks.
     texts: OnceLock<Vec<(PathBuf, String)>>,
 }
 
@@ -31,9 +31,7 @@ impl<'a> Unbuilt<'a> {
         self.texts.get_or_init(|| {
             let read = |path: PathBuf| {
                 (FileType::of(&path).is_some_and(FileType::is_code)
-                    || path
-                        .extension()
-                        .is_some_and(|end| ["py", "in", "cmake"].iter().any(|own| end == *own)))
+                    || path.extension().is_some_and(|end| end == "py"))
                 .then_some(())?;
                 let text = std::fs::read(&path).ok()?;
                 let quoted_or_comment =
@@ -104,13 +102,12 @@ impl<'a> Unbuilt<'a> {
         words.map(|word| replaced(word.as_str())).collect()
     }
 
-    /// The one value that a name is ever given, in `own` and in the headers, if none of them has it under an `#if`.
+    /// The one value that `own` gives a name, unless a header has another, or one under an `#if`. A header alone may be generated.
     fn value_of(&self, word: &str, own: &Path) -> Option<&str> {
-        let is_shared = |path: &Path| {
-            FileType::of(path).is_none_or(|kind| kind == FileType::Header || !kind.is_code())
-        };
+        let is_shared = |path: &Path| FileType::of(path) == Some(FileType::Header);
+        let mut is_own = false;
         let (mut values, mut is_variable, mut is_passed) = (HashSet::new(), false, false);
-        for (_, text) in self
+        for (path, text) in self
             .texts()
             .iter()
             .filter(|(path, _)| path == own || is_shared(path))
@@ -133,8 +130,10 @@ impl<'a> Unbuilt<'a> {
                 (!regex!(r"#\s*define\s+\w+\([^)]*\z|auto[\s&]*\[[^\]]*\z").is_match(statement))
                     .then_some(())?;
                 is_variable |= value.is_some() && !regex!(r"const|define\z").is_match(statement);
-                is_passed |=
-                    value.is_none() && !statement.contains("<<<") && !rest.starts_with('.');
+                let is_operand = before.ends_with(['+', '-', '*', '/'])
+                    || regex!(r"\A(\.\w)?\s*[-+*/]").is_match(rest);
+                is_passed |= value.is_none() && !statement.contains("<<<") && !is_operand;
+                is_own |= value.is_some() && path == own;
                 values.extend(value.map(str::trim));
             }
         }
@@ -143,7 +142,7 @@ impl<'a> Unbuilt<'a> {
             .into_iter()
             .exactly_one()
             .ok()
-            .filter(|_| !(is_variable && is_passed))
+            .filter(|_| is_own && !(is_variable && is_passed))
     }
 }
 

@@ -16,7 +16,7 @@ fn recommended_with(cuda: &str, head: &str, main: &str, other: &str) -> Value {
     let run = |command: &str| project.run(&format!("{command} --cuda {cuda} -- {OBJECT}"));
     project.write(
         "size.h",
-        "#ifndef SIZE_H\n#define SIZE_H\nconstexpr int WARPS = 8;\n#endif\n",
+        "#ifndef SIZE_H\n#define SIZE_H\nconstexpr int THREADS = 256;\n#endif\n",
     );
     project.write("test.cu", other).write("k.cu", source(1));
     run("update").exits(0);
@@ -47,8 +47,17 @@ fn an_old_toolkit_gets_launch_bounds_or_else_the_flag() {
 
 #[test]
 fn launch_bounds_are_preferred_where_the_text_settles_every_block() {
-    let local = format!("const dim3 block(32, WARPS); {}", launch("block"));
-    for (head, main) in [("#define BLOCK (32 * WARPS)", launch("BLOCK")), ("", local)] {
+    let local = format!(
+        "dim3 block(32, WARPS); n = (n + block.x - 1) / block.x; {}",
+        launch("block")
+    );
+    for (head, main) in [
+        (
+            "const int WARPS = 8;\n#define BLOCK (32 * WARPS)",
+            launch("BLOCK"),
+        ),
+        ("#define WARPS 8", local),
+    ] {
         assert_eq!(
             recommended_with(cuda::NEW, head, &main, ""),
             BOUNDS,
@@ -86,6 +95,7 @@ fn launch_bounds_are_not_offered_where_another_configuration_may_launch_more() {
             "",
         ),
         (helper, "go(n, 256);".to_owned(), ""),
+        ("", launch("THREADS"), ""),
         (
             "static void tune(dim3&) {}",
             format!("dim3 block(256); tune(block); {}", launch("block")),
