@@ -66,7 +66,19 @@ fn of_pair(paired: &Paired, policy: &Policy, excused: &[Rule]) -> Vec<Finding> {
     // An entry written for the old name still holds for a renamed kernel.
     let is_renamed = |before: &&Function| pair.after.is_none_or(|after| after.name != before.name);
     let rows = pair.after.into_iter().chain(pair.before.filter(is_renamed));
-    let settings = policy.settings(rows, &run.scope.variant).excusing(excused);
+    let each = policy
+        .possible_settings(rows, &run.scope.variant)
+        .into_iter();
+    let mut all =
+        Vec::from_iter(each.flat_map(|settings| under(paired, policy, settings.excusing(excused))));
+    // Of several definitions that it may have, the worst counts.
+    all.sort_by_key(|found| (found.rule, found.level));
+    all.dedup_by_key(|found| found.rule);
+    all
+}
+
+fn under(paired: &Paired, policy: &Policy, settings: Settings) -> Vec<Finding> {
+    let pair = &paired.pair;
     let library_churn = paired.is_library_churn();
     let cases = cases(paired, &settings)
         .filter(|_| !paired.lacks_old_spills())

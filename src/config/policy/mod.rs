@@ -143,6 +143,15 @@ impl Policy {
         rows: impl IntoIterator<Item = &'a Function, IntoIter: Clone>,
         variant: &str,
     ) -> Settings {
+        self.possible_settings(rows, variant)[0]
+    }
+
+    /// The same for each definition that it may have, without repeats. Never empty.
+    pub fn possible_settings<'a>(
+        &self,
+        rows: impl IntoIterator<Item = &'a Function, IntoIter: Clone>,
+        variant: &str,
+    ) -> Vec<Settings> {
         let rows = rows.into_iter();
         let first = rows.clone().next();
         let with = |definition: Option<&Text>| {
@@ -161,8 +170,9 @@ impl Policy {
             .into_iter()
             .flat_map(|row| &row.defined_in)
             .map(|file| with(Some(file)));
-        each.reduce(Settings::strictest)
-            .unwrap_or_else(|| with(None))
+        let mut all = Vec::from_iter(each.dedup());
+        all.extend(all.is_empty().then(|| with(None)));
+        all
     }
 
     pub fn selects_files(&self) -> bool {

@@ -57,29 +57,6 @@ impl Settings {
         self.rules[rule as usize] = setting;
     }
 
-    /// For a kernel that may have either. Where they differ on its launch, that is not stated.
-    pub(super) fn strictest(mut self, other: Self) -> Self {
-        for (own, other) in self.rules.iter_mut().zip(other.rules) {
-            *own = std::cmp::min_by_key(*own, other, |setting| setting.level);
-        }
-        for &metric in Metric::ALL {
-            self.budgets.0[metric] = self.budgets.0[metric]
-                .into_iter()
-                .chain(other.budgets.0[metric])
-                .min();
-        }
-        if (self.block_size, self.dynamic_shared) == (other.block_size, other.dynamic_shared) {
-            return self;
-        }
-        // Any lost step may then be a launch that fails.
-        let levels = [Rule::Occupancy, Rule::Launch].map(|rule| self.rule(rule));
-        self.set(
-            Rule::Occupancy,
-            std::cmp::min_by_key(levels[0], levels[1], |setting| setting.level),
-        );
-        self.without_block()
-    }
-
     /// As if the policy had these rules at `notice`.
     pub fn excusing(mut self, rules: &[Rule]) -> Self {
         for &rule in rules {

@@ -15,7 +15,7 @@ const MOST_STEPS: usize = 5;
 
 pub struct Unbuilt<'a> {
     root: &'a Path,
-    /// Each source, from the root, without its comments. They are read only if an edit asks.
+    /// Each source or template of one, from the root, without its comments. They are read only if an edit asks.
     texts: OnceLock<Vec<(PathBuf, String)>>,
 }
 
@@ -31,7 +31,9 @@ impl<'a> Unbuilt<'a> {
         self.texts.get_or_init(|| {
             let read = |path: PathBuf| {
                 (FileType::of(&path).is_some_and(FileType::is_code)
-                    || path.extension().is_some_and(|end| end == "py"))
+                    || path
+                        .extension()
+                        .is_some_and(|end| ["py", "in", "cmake"].iter().any(|own| end == *own)))
                 .then_some(())?;
                 let text = std::fs::read(&path).ok()?;
                 let quoted_or_comment =
@@ -137,12 +139,12 @@ impl<'a> Unbuilt<'a> {
                 values.extend(value.map(str::trim));
             }
         }
-        // A callee may take a variable by reference.
+        // A callee may take a variable by reference, and any file may set a header's.
         values
             .into_iter()
             .exactly_one()
             .ok()
-            .filter(|_| is_own && !(is_variable && is_passed))
+            .filter(|_| is_own && !(is_variable && (is_passed || is_shared(own))))
     }
 }
 
