@@ -72,7 +72,11 @@ fn of_pair(paired: &Paired, policy: &Policy, excused: &[Rule]) -> Vec<Finding> {
     let mut all =
         Vec::from_iter(each.flat_map(|settings| under(paired, policy, settings.excusing(excused))));
     // Of several definitions that it may have, the worst counts.
-    all.sort_by_key(|found| (found.rule, found.level));
+    let least_budget = |found: &Finding| match &found.evidence.effect {
+        Effect::OverBudget(all) => all.iter().map(|one| one.limit).min(),
+        _ => None,
+    };
+    all.sort_by_key(|found| (found.rule, found.level, least_budget(found)));
     all.dedup_by_key(|found| found.rule);
     all
 }

@@ -30,17 +30,15 @@ impl<'a> Unbuilt<'a> {
     fn texts(&self) -> &[(PathBuf, String)] {
         self.texts.get_or_init(|| {
             let read = |path: PathBuf| {
-                (FileType::of(&path).is_some_and(FileType::is_code)
-                    || path
-                        .extension()
-                        .is_some_and(|end| ["py", "in", "cmake"].iter().any(|own| end == *own)))
-                .then_some(())?;
-                let text = std::fs::read(&path).ok()?;
-                let quoted_or_comment =
-                    regex!(r#"("(?:[^"\\\n]|\\.)*"|'\\?.')|//.*|(?s)/\*.*?\*/"#);
-                let text = quoted_or_comment
-                    .replace_all(&String::from_utf8_lossy(&text), "$1 ")
-                    .into_owned();
+                let is_code = FileType::of(&path).is_some_and(FileType::is_code);
+                let makes_code = regex!(r"(\.(py|in|cmake|cuh?\.[a-z][a-z0-9]+)|CMakeLists\.txt)$");
+                (is_code || makes_code.is_match(&path.to_string_lossy())).then_some(())?;
+                let mut text = String::from_utf8_lossy(&std::fs::read(&path).ok()?).into_owned();
+                if FileType::of(&path).is_some_and(FileType::is_cpp) {
+                    let quoted_or_comment =
+                        regex!(r#"("(?:[^"\\\n]|\\.)*"|'\\?.')|//.*|(?s)/\*.*?\*/"#);
+                    text = quoted_or_comment.replace_all(&text, "$1 ").into_owned();
+                }
                 Some((path.strip_prefix(self.root).ok()?.to_owned(), text))
             };
             files::unignored(self.root).filter_map(read).collect()
