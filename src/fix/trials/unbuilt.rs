@@ -30,8 +30,13 @@ impl<'a> Unbuilt<'a> {
     fn texts(&self) -> &[(PathBuf, String)] {
         self.texts.get_or_init(|| {
             let read = |path: PathBuf| {
-                let is_code = FileType::of(&path).is_some_and(FileType::is_code);
-                let makes_code = regex!(r"(\.(py|in|cmake|cuh?\.[a-z][a-z0-9]+)|CMakeLists\.txt)$");
+                // A template adds an extension to a source's.
+                let is_code = [&path, &path.with_extension("")]
+                    .into_iter()
+                    .filter_map(FileType::of)
+                    .any(FileType::is_code)
+                    && !FileType::of(&path).is_some_and(FileType::is_binary);
+                let makes_code = regex!(r"(\.(py|in|cmake)|CMakeLists\.txt)$");
                 (is_code || makes_code.is_match(&path.to_string_lossy())).then_some(())?;
                 let mut text = String::from_utf8_lossy(&std::fs::read(&path).ok()?).into_owned();
                 if FileType::of(&path).is_some_and(FileType::is_cpp) {
