@@ -117,7 +117,9 @@ impl<'a> Case<'a> {
 
 /// Launch bounds stop any larger block, so every launch of every kernel of the definition must be known.
 fn largest_block(site: &Site, planner: &Planner) -> Option<u32> {
-    planner.run.variants.is_empty().then_some(())?;
+    // A host compiler does not know the attribute.
+    (planner.run.variants.is_empty() && !planner.unbuilt.host_may_read(Path::new(&*site.path)))
+        .then_some(())?;
     (site.definition.limits.is_empty() && !site.limited_by_macro && !site.definition.fortran)
         .then_some(())?;
     let (mut seen, mut stated) = (BTreeSet::new(), None);

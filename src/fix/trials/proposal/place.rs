@@ -177,7 +177,12 @@ impl<'a> Place<'a> {
             .map_err(|error| error.to_string())?;
         let is_guarded = attribute.written().is_none()
             && match self.kind {
-                FixKind::Maxnreg => planner.portability.may_lack_maxnreg(),
+                FixKind::Maxnreg => {
+                    planner.portability.may_lack_maxnreg()
+                        || planner
+                            .unbuilt
+                            .host_may_read((*attribute.site.path).as_ref())
+                }
                 FixKind::WavesPerEu => planner.portability.has_cuda(),
                 _ => false,
             };
